@@ -1,0 +1,164 @@
+// The interface of a driver, which moves packets and decides nothing.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <troupe/capabilities.hpp>
+#include <troupe/layout.hpp>
+
+namespace troupe {
+
+/// One node's number for its connection to one peer. They count from 0 and are never reused.
+enum class link_id : std::uint32_t {};
+
+/// The small track carries control and eager data; the large one, rendezvous payloads.
+enum class track_kind : std::uint8_t { small, large };
+
+/// A reliable, ordered sequence of packets in each direction.
+struct track_id {
+  link_id link;
+  track_kind kind;
+};
+
+/// What a peer's driver needs to connect. Descriptors are lent: duplicate those that you keep.
+struct driver_offer {
+  std::vector<std::byte> bytes = {};
+  std::vector<int> descriptors = {};
+};
+
+/// Names exposed memory to the peer's driver. Only drivers look inside.
+struct remote_key {
+  std::array<std::uint64_t, 2> words{};
+};
+
+/// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
+/// whose length is a multiple of `alignment`, a power of two.
+struct send_window {
+  std::byte* data = nullptr;
+  std::size_t size = 0;
+  std::uint32_t headroom = 0;
+  std::uint32_t alignment = 1;
+
+  /// Where the next packet goes.
+  std::byte* packet() const noexcept { return data + headroom; }
+
+  /// Whether a packet of `bytes` fits.
+  bool fits(std::size_t bytes) const noexcept { return headroom + bytes <= size; }
+
+  /// Moves past a packet of `bytes`, and returns it.
+  std::span<std::byte> take(std::size_t bytes) noexcept {
+    const std::span<std::byte> taken{packet(), bytes};
+    const std::size_t slot = (headroom + bytes + alignment - 1) & ~std::size_t{alignment - 1};
+    data += slot;
+    size -= slot;
+    return taken;
+  }
+};
+
+/// Something that has happened on a track.
+struct driver_event {
+  enum class type : std::uint8_t {
+    received,     ///< `packet` has arrived. It stays valid until the next poll.
+    sent,         ///< The oldest posted send has left.
+    writable,     ///< A `lend` that gave nothing may now succeed.
+    read_done,    ///< The read with `token` has finished.
+    read_refused, ///< The read with `token` cannot be done; the payload is streamed instead.
+    progressed,   ///< Work was done that finished nothing yet.
+    failed,       ///< The link is broken. The peer is dropped.
+  };
+
+  type what;
+  track_id track;
+  std::span<const std::byte> packet = {};
+  std::uint64_t token = 0;
+};
+
+/// The completion side of a driver, which one polling actor owns.
+class completion_source {
+public:
+  virtual ~completion_source() = default;
+
+  /// Writes what has happened to `events`, and returns how many. Every link gets its turn.
+  virtual std::size_t poll(std::span<driver_event> events) noexcept = 0;
+
+  /// Whether `poll` would have something to do.
+  virtual bool peek() noexcept = 0;
+
+  /// With `supports_wait_any`: makes later events turn `descriptor()` readable.
+  virtual void arm() noexcept {}
+
+  /// Undoes `arm`, and clears the descriptor.
+  virtual void disarm() noexcept {}
+
+  /// With `supports_wait_any`: what to sleep on.
+  virtual int descriptor() const noexcept { return -1; }
+
+  /// Without `supports_buf_recv`: lends memory for the track's next packet.
+  virtual void post_recv(track_id /*track*/, std::span<std::byte> /*buffer*/) noexcept {}
+};
+
+/// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time.
+/// `offer` and `connect` may throw; later faults are `failed` events.
+class driver {
+public:
+  virtual ~driver() = default;
+
+  /// What the driver can do. Asked once.
+  virtual capabilities declare() const = 0;
+
+  /// The time that a small packet takes. The quickest driver that both ends have carries a link.
+  virtual std::chrono::nanoseconds latency() const = 0;
+
+  /// The completion side, which lives as long as the driver.
+  virtual completion_source& source() noexcept = 0;
+
+  /// Prepares a link, and returns what the peer's driver will get in `connect`.
+  virtual driver_offer offer(link_id link) = 0;
+
+  /// Completes a link. The peer may have connected, and sent packets, already.
+  virtual void connect(link_id link, const driver_offer& theirs) = 0;
+
+  /// Ends an offered or connected link, with no further events. Returns false, and is called
+  /// again, while the peer can still write memory given to `read`.
+  virtual bool disconnect(link_id link) noexcept = 0;
+
+  /// With `supports_buf_send`: takes back the last window and lends one that fits `bytes`.
+  /// If it gives an empty one, a `writable` event follows.
+  virtual send_window lend(track_id /*track*/, std::size_t /*bytes*/) noexcept { return {}; }
+
+  /// With `supports_buf_send`: sends the next packet of the lent window.
+  virtual void send_lent(track_id /*track*/, std::span<std::byte> /*packet*/) noexcept {}
+
+  /// Without `supports_buf_send`: sends one packet. The bytes stay valid until its `sent` event;
+  /// the list of segments, for this call only.
+  virtual void post_send(track_id /*track*/,
+                         std::span<const std::span<const std::byte>> /*segments*/) noexcept {}
+
+  /// With `supports_data`: as `post_send`, for `bytes` of `data` from `offset` on.
+  virtual void post_send_data(track_id /*track*/, const const_layout& /*data*/,
+                              std::uint64_t /*offset*/, std::size_t /*bytes*/) noexcept {}
+
+  /// With `supports_send_prefetch`: lets the peer `read` this payload, or declines.
+  virtual std::optional<remote_key> expose(link_id /*link*/,
+                                           std::span<const std::byte> /*payload*/) noexcept {
+    return std::nullopt;
+  }
+
+  /// Undoes `expose`.
+  virtual void conceal(link_id /*link*/, const remote_key& /*key*/) noexcept {}
+
+  /// Starts to copy the first `bytes` of a payload that the peer exposed, or declines. `key` comes
+  /// from the wire. A `read_done` or `read_refused` event with `token` follows.
+  virtual bool read(link_id /*link*/, const remote_key& /*key*/, const layout& /*destination*/,
+                    std::uint64_t /*bytes*/, std::uint64_t /*token*/) noexcept {
+    return false;
+  }
+};
+
+} // namespace troupe

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <system_error>
+
+namespace troupe {
+
+/// Why an operation failed. The numbers travel on the wire and never change.
+enum class errc : std::uint8_t {
+  cancelled = 1,        ///< Cancelled before it matched; nothing was delivered.
+  timed_out = 2,        ///< The deadline passed before it matched; nothing was delivered.
+  truncated = 3,        ///< The message did not fit the buffer.
+  peer_lost = 4,        ///< A peer that it involves has died or left.
+  invalid_rank = 5,     ///< The group has no such rank.
+  invalid_argument = 6, ///< Another argument is wrong; the message says which.
+  invalid_setting = 7,  ///< A setting has an unknown name or a value outside its range.
+  limit_exceeded = 8,   ///< A stated limit was reached; the message names it.
+  out_of_memory = 9,    ///< The system refused memory.
+  would_deadlock = 10,  ///< A blocking call was made in an event-based actor.
+  closed = 11,          ///< The node has been closed.
+  cannot_join = 12,     ///< The process cannot join its job.
+  mismatch = 13,        ///< Ranks disagree on the arguments of a collective.
+};
+
+/// The category of every `errc`.
+const std::error_category& error_category() noexcept;
+
+/// Lets a `std::error_code` be compared with an `errc`.
+inline std::error_code make_error_code(errc code) noexcept {
+  return {static_cast<int>(code), error_category()};
+}
+
+/// What an error knows besides its cause.
+struct error_details {
+  std::optional<int> peer;         ///< The rank involved, in the operation's group.
+  std::uint64_t message_bytes = 0; ///< The size of the message, once known.
+  std::uint64_t buffer_bytes = 0;  ///< The size of the caller's buffer.
+};
+
+/// The one exception that Troupe throws. `what()` is a whole sentence for people.
+class error : public std::system_error {
+public:
+  error(errc code, const std::string& message, error_details details = {})
+      : std::system_error{make_error_code(code)}, message_{message}, details_{details} {}
+
+  const char* what() const noexcept override { return message_.what(); }
+
+  /// The rank involved, if there is one.
+  std::optional<int> peer() const noexcept { return details_.peer; }
+
+  /// The size of the message, once known.
+  std::uint64_t message_bytes() const noexcept { return details_.message_bytes; }
+
+  /// The size of the caller's buffer.
+  std::uint64_t buffer_bytes() const noexcept { return details_.buffer_bytes; }
+
+private:
+  std::runtime_error message_; // Unlike a string, it copies without throwing.
+  error_details details_;
+};
+
+} // namespace troupe
+
+template <>
+struct std::is_error_code_enum<troupe::errc> : std::true_type {};

@@ -1,0 +1,174 @@
+// Descriptions of where a message's bytes lie in memory. The two ends need not agree.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace troupe {
+
+namespace detail {
+
+template <class Range>
+using element_of = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
+
+} // namespace detail
+
+/// A contiguous range of trivially copyable values: a vector, array, span or string.
+template <class Range>
+concept plain_range = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
+    std::is_trivially_copyable_v<detail::element_of<Range>>;
+
+/// A `plain_range` whose memory outlives the expression: an lvalue or a view.
+template <class Range>
+concept plain_view = plain_range<Range> && std::ranges::borrowed_range<Range>;
+
+/// One dimension of a strided layout, counted in elements.
+struct dimension {
+  std::uint64_t count;
+  std::uint64_t stride;
+};
+
+/// The most dimensions that a strided layout may have.
+inline constexpr std::size_t max_dimensions = 16;
+
+namespace detail {
+
+class shape;
+
+/// Bytes at `base`: contiguous if there is no shape.
+struct placement {
+  std::byte* base = nullptr;
+  std::uint64_t size = 0;
+  std::shared_ptr<const shape> form = {};
+
+  void gather(std::uint64_t offset, std::span<std::byte> out) const noexcept;
+  void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept;
+  std::span<std::byte> block_at(std::uint64_t offset) const noexcept;
+};
+
+placement place_blocks(std::span<const std::span<const std::byte>> blocks);
+placement place_strided(std::span<const std::byte> memory, std::size_t element_size,
+                        std::span<const dimension> dimensions);
+
+template <plain_range Range>
+std::span<const std::byte> bytes_of(const Range& range) noexcept {
+  return std::as_bytes(std::span{std::ranges::data(range), std::ranges::size(range)});
+}
+
+} // namespace detail
+
+/// A sequence of bytes spread over memory that the caller owns. Cheap to copy and reuse.
+template <class Byte>
+class basic_layout {
+public:
+  /// No bytes.
+  basic_layout() noexcept = default;
+
+  /// The bytes of a contiguous range.
+  template <plain_view Range>
+  requires(std::is_const_v<Byte> || !std::is_const_v<detail::element_of<Range>>)
+      basic_layout(Range&& range)
+  noexcept
+      : where_{const_cast<std::byte*>(detail::bytes_of(range).data()),
+               detail::bytes_of(range).size()} {}
+
+  /// Whatever can be written can be read.
+  template <std::same_as<std::byte> Other>
+  basic_layout(const basic_layout<Other>& other) noexcept : where_{other.placement()} {}
+
+  explicit basic_layout(detail::placement where) noexcept : where_{std::move(where)} {}
+
+  /// The number of bytes.
+  std::uint64_t size() const noexcept { return where_.size; }
+
+  /// Whether all bytes lie in one block.
+  bool contiguous() const noexcept { return where_.form == nullptr; }
+
+  /// The contiguous run that starts at byte `offset`, which must be below `size()`.
+  std::span<Byte> block_at(std::uint64_t offset) const noexcept { return where_.block_at(offset); }
+
+  /// Fills `out` with the bytes from `offset` on, which must exist.
+  void gather(std::uint64_t offset, std::span<std::byte> out) const noexcept {
+    where_.gather(offset, out);
+  }
+
+  /// Overwrites the bytes from `offset` on, which must exist, with `in`.
+  void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept {
+    static_assert(!std::is_const_v<Byte>, "this layout is read-only");
+    where_.scatter(offset, in);
+  }
+
+  const detail::placement& placement() const noexcept { return where_; }
+
+private:
+  detail::placement where_;
+};
+
+/// Memory that can be sent from and received into.
+using layout = basic_layout<std::byte>;
+
+/// Memory that can only be sent from.
+using const_layout = basic_layout<const std::byte>;
+
+namespace detail {
+
+template <class... Ranges>
+using layout_for =
+    std::conditional_t<(std::is_const_v<element_of<Ranges>> || ...), const_layout, layout>;
+
+} // namespace detail
+
+/// The one value `object`.
+template <class T>
+requires std::is_trivially_copyable_v<T>
+auto value(T& object) noexcept {
+  return detail::layout_for<std::span<T>>{std::span<T>{std::addressof(object), 1}};
+}
+
+/// The given ranges, one after another, as an iovec describes them.
+template <plain_view... Ranges>
+auto blocks(Ranges&&... ranges) {
+  const std::initializer_list<std::span<const std::byte>> list{detail::bytes_of(ranges)...};
+  return detail::layout_for<Ranges...>{detail::place_blocks(list)};
+}
+
+/// The spans of a list, one after another.
+template <class T>
+auto blocks(std::vector<std::span<T>> spans) {
+  std::vector<std::span<const std::byte>> list;
+  list.reserve(spans.size());
+  for (const auto span : spans)
+    list.push_back(detail::bytes_of(span));
+  return detail::layout_for<std::span<T>>{detail::place_blocks(list)};
+}
+
+/// The elements `range[i0 * stride0 + i1 * stride1 + ...]`, the last dimension varying fastest.
+/// Throws `errc::invalid_argument` if one lies outside `range`.
+template <plain_view Range>
+auto strided(Range&& range, const std::vector<dimension>& dimensions) {
+  return detail::layout_for<Range>{detail::place_strided(
+      detail::bytes_of(range), sizeof(detail::element_of<Range>), dimensions)};
+}
+
+/// The blocks that `traversal(visit)` passes to `visit`, each a range or a `value`, in that order.
+/// The traversal runs once, here. Use `traversed<const_layout>` for read-only data.
+template <class Layout = layout, class Traversal>
+Layout traversed(Traversal&& traversal) {
+  std::vector<std::span<const std::byte>> list;
+  std::invoke(std::forward<Traversal>(traversal), [&list](const Layout& part) {
+    for (std::uint64_t offset = 0; offset < part.size(); offset += list.back().size())
+      list.push_back(part.block_at(offset));
+  });
+  return Layout{detail::place_blocks(list)};
+}
+
+} // namespace troupe

@@ -1,0 +1,84 @@
+// What an operation takes besides its data: sources, tags, deadlines and options.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+
+namespace troupe {
+
+/// Accepts a message from every rank. It is not -1, so that a rank computed wrongly is an error.
+inline constexpr int any_source = std::numeric_limits<int>::min();
+
+/// The tags that a receive accepts: those equal to `bits` wherever `mask` is set.
+struct tag_pattern {
+  /// Accepts this one tag.
+  constexpr tag_pattern(std::uint64_t tag) noexcept : bits{tag} {}
+
+  std::uint64_t bits;
+  std::uint64_t mask = ~std::uint64_t{0};
+};
+
+/// Accepts every tag that equals `tag` in the bits of `mask`.
+constexpr tag_pattern masked(std::uint64_t tag, std::uint64_t mask) noexcept {
+  tag_pattern pattern{tag & mask};
+  pattern.mask = mask;
+  return pattern;
+}
+
+/// Accepts every tag.
+inline constexpr tag_pattern any_tag = masked(0, 0);
+
+/// A moment on the steady clock, given as such or as a duration from now. By default, never.
+class deadline {
+public:
+  using clock = std::chrono::steady_clock;
+
+  constexpr deadline() noexcept = default;
+
+  constexpr deadline(clock::time_point when) noexcept : when_{when} {}
+
+  template <class Rep, class Period>
+  deadline(std::chrono::duration<Rep, Period> delay) noexcept {
+    using seconds = std::chrono::duration<double>;
+    // Longer delays, such as hours::max(), would overflow the clock.
+    if (seconds{delay} <= seconds::zero())
+      when_ = clock::now();
+    else if (seconds{delay} < std::chrono::years{100})
+      when_ = clock::now() + std::chrono::ceil<clock::duration>(delay);
+  }
+
+  /// The moment; `time_point::max()` for never.
+  constexpr clock::time_point when() const noexcept { return when_; }
+
+private:
+  clock::time_point when_ = clock::time_point::max();
+};
+
+/// Options of `group::send`.
+struct send_options {
+  /// A send still unmatched by then is withdrawn, and fails with `errc::timed_out`.
+  troupe::deadline deadline = {};
+  /// Under the `priority` strategy, higher values overtake waiting messages with other tags.
+  int priority = 0;
+  /// Completes only once a receive has matched the message.
+  bool synchronous = false;
+};
+
+/// Options of `group::recv`, `group::recv_new` and `group::probe`.
+struct recv_options {
+  /// A receive still unmatched by then fails with `errc::timed_out`.
+  troupe::deadline deadline = {};
+  /// Keeps an `any_source` receive waiting when a member of the group dies.
+  bool survive_loss = false;
+  /// The most that `recv_new` allocates. A larger message fails it and stays receivable.
+  std::uint64_t max_bytes = std::uint64_t{1} << 30;
+};
+
+/// Options of collectives.
+struct collective_options {
+  /// A collective unfinished by then fails with `errc::timed_out`, on the ranks it holds up too.
+  troupe::deadline deadline = {};
+};
+
+} // namespace troupe

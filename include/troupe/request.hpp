@@ -1,0 +1,181 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <troupe/buffers.hpp>
+#include <troupe/error.hpp>
+#include <troupe/options.hpp>
+
+namespace troupe {
+
+class request;
+
+namespace detail {
+
+struct operation;
+
+/// Lets the library reach inside its own handles.
+struct access;
+
+/// Defined in <troupe/actors.hpp>, which `then` needs.
+template <class Request>
+struct continuation;
+
+std::optional<std::size_t> wait_any(std::span<request* const> requests);
+
+} // namespace detail
+
+/// What a finished operation reports.
+struct status {
+  int source = 0;          ///< The sender's rank; for a send or a collective, the caller's own.
+  std::uint64_t tag = 0;   ///< The message's tag.
+  std::uint64_t bytes = 0; ///< The message's size.
+};
+
+/// An operation in flight. It completes exactly once: done, failed or cancelled.
+///
+/// Any thread may use a request, one at a time. Dropping an unfinished one detaches it if it owns
+/// its buffer. If it borrows, it is cancelled where possible and the destructor waits.
+class [[nodiscard]] request {
+public:
+  /// An empty request, which counts as finished.
+  request() noexcept = default;
+
+  request(request&& other) noexcept : operation_{std::exchange(other.operation_, nullptr)} {}
+
+  request& operator=(request&& other) noexcept {
+    if (detail::operation* old = std::exchange(operation_, std::exchange(other.operation_, nullptr)))
+      drop(old);
+    return *this;
+  }
+
+  ~request() {
+    if (operation_ != nullptr)
+      drop(operation_);
+  }
+
+  /// Blocks until the operation finishes. Throws its `troupe::error` if it failed.
+  status wait();
+
+  /// Like `wait()`, but reports a failure in `code`; `failure()` has the details.
+  status wait(std::error_code& code) noexcept;
+
+  /// Blocks until the operation finishes, or until `limit`, which leaves it pending.
+  /// Returns whether it has finished; `wait()` then gives the result at once.
+  [[nodiscard]] bool wait_for(deadline limit);
+
+  /// Advances the engine without blocking, and returns whether the operation has finished.
+  [[nodiscard]] bool test() noexcept;
+
+  /// The error of an operation that has finished and failed.
+  std::optional<error> failure() const;
+
+  /// Cancels the operation and waits for its buffer. Returns false if it was too late, in which
+  /// case the result is the ordinary one. A collective cannot be cancelled: it returns at once.
+  bool cancel();
+
+  /// Like `cancel()`, but does not wait. The result says whether it worked.
+  void start_cancel() noexcept;
+
+  /// Lets the operation finish unobserved, and empties this request. Its buffer must be owned or
+  /// passed through `borrow`. A failure is reported on standard error.
+  void detach();
+
+  /// Runs `on_done(status)` or `on_error(caf::error)` in the event-based actor `self` when the
+  /// operation finishes. The buffer must be owned or passed through `borrow`.
+  template <class Self, class OnDone, class OnError, class Request = request>
+  void then(Self self, OnDone on_done, OnError on_error) && {
+    detail::continuation<Request>::attach(std::move(*this), self, std::move(on_done),
+                                          std::move(on_error));
+  }
+
+protected:
+  /// Waits, and returns the container's holder. Throws if the request has none.
+  detail::holder& finished_holder();
+
+private:
+  friend detail::access;
+
+  explicit request(detail::operation* operation) noexcept : operation_{operation} {}
+
+  static void drop(detail::operation* operation) noexcept;
+
+  detail::operation* operation_ = nullptr;
+};
+
+/// A request that owns its buffer, and hands it back on completion.
+template <class Container>
+class [[nodiscard]] owning_request : public request {
+public:
+  owning_request() noexcept = default;
+
+  /// Waits, and returns the container. Throws the operation's error, unless `wait` has already
+  /// reported it: so the container can be had back after a failure too.
+  Container take() {
+    return std::move(static_cast<detail::holder_of<Container>&>(finished_holder()).container);
+  }
+
+  /// As `request::then`. The handlers may take the container too: `on_done(Container, status)` or
+  /// `on_done(Container)`, and `on_error(caf::error, Container)`.
+  template <class Self, class OnDone, class OnError>
+  void then(Self self, OnDone on_done, OnError on_error) && {
+    detail::continuation<owning_request>::attach(std::move(*this), self, std::move(on_done),
+                                                 std::move(on_error));
+  }
+
+private:
+  friend class group;
+
+  explicit owning_request(request&& untyped) noexcept : request{std::move(untyped)} {}
+};
+
+/// The request that an operation on `Data` returns.
+template <class Data>
+using request_for = std::conditional_t<detail::owned_range<Data>, owning_request<Data>, request>;
+
+/// A container or span of requests.
+template <class Range>
+concept request_range =
+    std::ranges::forward_range<Range> && std::derived_from<detail::element_of<Range>, request>;
+
+/// Waits for every request, then throws the error of the first that failed.
+template <request_range Range>
+void wait_all(Range&& requests) {
+  request* failed = nullptr;
+  for (request& each : requests) {
+    std::error_code code;
+    each.wait(code);
+    if (code && failed == nullptr)
+      failed = &each;
+  }
+  if (failed != nullptr)
+    failed->wait();
+}
+
+/// Waits for every request, then throws the error of the first that failed.
+template <class... Requests>
+requires(std::derived_from<std::remove_reference_t<Requests>, request>&&...) void wait_all(
+    Requests&&... requests) {
+  std::error_code code;
+  (requests.wait(code), ...);
+  (requests.wait(), ...);
+}
+
+/// Waits until a request finishes, and returns its index. Passes over those that are empty, waited
+/// for, or returned before; when only such are left, returns nothing.
+template <request_range Range>
+std::optional<std::size_t> wait_any(Range&& requests) {
+  std::vector<request*> list;
+  for (request& each : requests)
+    list.push_back(&each);
+  return detail::wait_any(list);
+}
+
+} // namespace troupe

@@ -1,0 +1,12 @@
+// The whole public API except what needs CAF, which is in <troupe/actors.hpp>.
+#pragma once
+
+#include <troupe/buffers.hpp>
+#include <troupe/error.hpp>
+#include <troupe/group.hpp>
+#include <troupe/layout.hpp>
+#include <troupe/node.hpp>
+#include <troupe/options.hpp>
+#include <troupe/reduction.hpp>
+#include <troupe/request.hpp>
+#include <troupe/shared_array.hpp>

@@ -1,0 +1,38 @@
+// The copies of the message path, which spare small payloads a library call.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <span>
+
+#include <troupe/layout.hpp>
+
+namespace troupe::protocols {
+
+/// As memcpy, but also defined for null pointers when `bytes` is 0.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  if (bytes >= 8 && bytes <= 16) {
+    std::memcpy(to, from, 8);
+    std::memcpy(to + bytes - 8, from + bytes - 8, 8);
+  } else if (bytes != 0) {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+/// Copies all of `data` to `out`.
+inline void pack(const detail::placement& data, std::byte* out) noexcept {
+  if (data.form == nullptr) [[likely]]
+    copy_bytes(out, data.base, data.size);
+  else
+    data.gather(0, {out, data.size});
+}
+
+/// Copies `in` to the start of `data`, which has room for it.
+inline void unpack(std::span<const std::byte> in, const detail::placement& data) noexcept {
+  if (data.form == nullptr) [[likely]]
+    copy_bytes(data.base, in.data(), in.size());
+  else
+    data.scatter(0, in);
+}
+
+} // namespace troupe::protocols

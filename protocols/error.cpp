@@ -1,0 +1,50 @@
+#include <troupe/error.hpp>
+
+namespace troupe {
+namespace {
+
+class category final : public std::error_category {
+public:
+  const char* name() const noexcept override { return "troupe"; }
+
+  std::string message(int code) const override {
+    switch (static_cast<errc>(code)) {
+    case errc::cancelled:
+      return "cancelled";
+    case errc::timed_out:
+      return "timed out";
+    case errc::truncated:
+      return "message truncated";
+    case errc::peer_lost:
+      return "peer lost";
+    case errc::invalid_rank:
+      return "invalid rank";
+    case errc::invalid_argument:
+      return "invalid argument";
+    case errc::invalid_setting:
+      return "invalid setting";
+    case errc::limit_exceeded:
+      return "limit exceeded";
+    case errc::out_of_memory:
+      return "out of memory";
+    case errc::would_deadlock:
+      return "would deadlock";
+    case errc::closed:
+      return "node closed";
+    case errc::cannot_join:
+      return "cannot join the job";
+    case errc::mismatch:
+      return "ranks disagree";
+    }
+    return "unknown error";
+  }
+};
+
+} // namespace
+
+const std::error_category& error_category() noexcept {
+  static const category instance;
+  return instance;
+}
+
+} // namespace troupe

@@ -1,0 +1,56 @@
+// Who a peer is, and how a group numbers its peers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include <troupe/driver.hpp>
+
+namespace troupe::protocols {
+
+/// A node's identity. Each launch draws new ones, so a restarted process is a new peer.
+enum class peer_id : std::uint64_t {};
+
+/// Maps a group's ranks to peers, in constant space.
+struct membership {
+  peer_id first{};
+  int size = 0;
+
+  bool has_rank(int rank) const noexcept { return rank >= 0 && rank < size; }
+
+  peer_id peer_of(int rank) const noexcept {
+    return peer_id{static_cast<std::uint64_t>(first) + static_cast<std::uint64_t>(rank)};
+  }
+
+  bool contains(peer_id peer) const noexcept {
+    return offset_of(peer) < static_cast<std::uint64_t>(size);
+  }
+
+  /// The rank of a peer that the group contains.
+  int rank_of(peer_id peer) const noexcept { return static_cast<int>(offset_of(peer)); }
+
+private:
+  std::uint64_t offset_of(peer_id peer) const noexcept {
+    return static_cast<std::uint64_t>(peer) - static_cast<std::uint64_t>(first);
+  }
+};
+
+/// A link's position in a table of links.
+constexpr std::size_t index_of(link_id link) noexcept {
+  return static_cast<std::size_t>(link);
+}
+
+constexpr std::size_t index_of(track_kind kind) noexcept {
+  return static_cast<std::size_t>(kind);
+}
+
+/// The entry for `link` in `table`, which grows to have one.
+template <class Table>
+auto& entry_for(Table& table, link_id link) {
+  if (index_of(link) >= table.size())
+    table.resize(index_of(link) + 1);
+  return table[index_of(link)];
+}
+
+} // namespace troupe::protocols

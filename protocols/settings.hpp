@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace troupe::protocols {
+
+/// One node's settings. `setting_table` has their defaults and meanings.
+struct settings {
+  /// Starts with the defaults.
+  settings();
+
+  /// Sets `name` from text as people type it. `origin` is how the user spelt it, such as
+  /// `TROUPE_CREDIT`. Throws `errc::invalid_setting`.
+  void set(std::string_view name, std::string_view text, std::string_view origin);
+
+  /// Applies the `TROUPE_<NAME>=value` entries of an environment, and returns a warning for each
+  /// that names no setting.
+  std::vector<std::string> read_environment(std::span<const std::string_view> entries);
+
+  std::string delivery;
+  std::vector<std::string> drivers;
+  std::string strategy;
+  std::uint64_t eager_limit{};
+  std::uint64_t credit{};
+  std::uint64_t piece_size{};
+  std::uint64_t shm_ring_size{};
+  bool shm_single_copy{};
+  std::uint64_t shm_single_copy_from{};
+  std::chrono::nanoseconds spin_time{};
+  std::chrono::nanoseconds takeover_time{};
+  std::chrono::nanoseconds close_timeout{};
+
+  /// Where each value that is not a default came from, by name.
+  std::map<std::string, std::string, std::less<>> origins;
+};
+
+/// The one definition of a setting.
+struct setting {
+  /// How text becomes a field of `settings`, and back.
+  struct type {
+    std::string allowed;
+    std::function<bool(settings&, std::string_view)> parse;
+    std::function<std::string(const settings&)> show;
+  };
+
+  std::string_view name;
+  std::string_view default_text;
+  type values;
+  std::string_view help;
+};
+
+std::span<const setting> setting_table();
+
+/// How the launcher tells a rank of its job. It is not a setting.
+inline constexpr const char* job_variable = "TROUPE_JOB";
+
+} // namespace troupe::protocols

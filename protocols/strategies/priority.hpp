@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <absl/container/btree_map.h>
+
+#include "protocols/match_key.hpp"
+#include "protocols/strategy.hpp"
+
+namespace troupe::protocols {
+
+/// The most urgent send leaves first, but after the older ones with its tag.
+class priority_strategy final : public strategy {
+public:
+  void add(queued& send) override {
+    send.order = next_order_++;
+    by_tag_.obtain(key_of(send)).push_back(send);
+    by_urgency_.emplace(urgency_of(send), &send);
+  }
+
+  queued* next() noexcept override {
+    return by_urgency_.empty() ? nullptr : by_tag_.front(key_of(*by_urgency_.begin()->second));
+  }
+
+  void remove(queued& send) noexcept override {
+    by_tag_.update(key_of(send), [&](queue& same_tag) { same_tag.erase(send); });
+    by_urgency_.erase(urgency_of(send));
+  }
+
+  bool aggregates() const noexcept override { return true; }
+
+private:
+  using urgency = std::pair<std::int64_t, std::uint64_t>;
+
+  static urgency urgency_of(const queued& send) noexcept {
+    return {-std::int64_t{send.priority}, send.order};
+  }
+
+  keyed_chains<queue> by_tag_;
+  absl::btree_map<urgency, queued*> by_urgency_;
+  std::uint64_t next_order_ = 0;
+};
+
+} // namespace troupe::protocols

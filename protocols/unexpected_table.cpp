@@ -1,0 +1,79 @@
+#include "protocols/unexpected_table.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <new>
+
+#include "protocols/copy.hpp"
+
+namespace troupe::protocols {
+
+unexpected_table::~unexpected_table() {
+  const auto free_from = [](unexpected* message) {
+    while (message != nullptr)
+      ::operator delete(std::exchange(message, message_chain::after(*message)));
+  };
+  free_from(all_.front());
+  std::ranges::for_each(spare_, free_from);
+}
+
+std::size_t unexpected_table::size_class(std::size_t body_bytes) noexcept {
+  static_assert(sizeof(unexpected) + max_packet_bytes <= smallest_record << (record_sizes - 1));
+  return std::bit_width((sizeof(unexpected) + body_bytes - 1) / smallest_record);
+}
+
+unexpected& unexpected_table::add(const match_key& key, item_kind kind,
+                                  std::span<const std::byte> body) {
+  const std::size_t size = size_class(body.size());
+  unexpected* message = spare_[size];
+  if (message != nullptr) {
+    spare_[size] = message_chain::after(*message);
+    spare_bytes_ -= smallest_record << size;
+  } else {
+    message = new (::operator new(smallest_record << size)) unexpected;
+  }
+  message->key = key;
+  message->body_bytes = static_cast<std::uint32_t>(body.size());
+  message->kind = kind;
+  copy_bytes(reinterpret_cast<std::byte*>(message + 1), body.data(), body.size());
+  all_.push_back(*message);
+  for (index& each : indexes_)
+    each.chains.obtain(each.pattern.view(key)).push_back(*message, each.hook);
+  return *message;
+}
+
+unexpected_table::index& unexpected_table::index_for(match_pattern pattern) {
+  const auto found = std::ranges::find(indexes_, pattern, &index::pattern);
+  if (found != indexes_.end())
+    return *found;
+  index& added = indexes_.emplace_back(index{pattern, {indexes_.size() + 1}});
+  for (auto* message = all_.front(); message != nullptr; message = message_chain::after(*message))
+    added.chains.obtain(pattern.view(message->key)).push_back(*message, added.hook);
+  return added;
+}
+
+unexpected* unexpected_table::find(const queued& receive) {
+  const auto pattern = match_pattern::of(receive);
+  if (pattern.mask == whole_tag || pattern.mask == 0)
+    return index_for(pattern).chains.front(key_of(receive));
+  unexpected* message = all_.front();
+  while (message != nullptr && pattern.view(message->key) != key_of(receive))
+    message = message_chain::after(*message);
+  return message;
+}
+
+void unexpected_table::remove(unexpected& message) noexcept {
+  all_.erase(message);
+  for (index& each : indexes_)
+    each.chains.update(each.pattern.view(message.key),
+                       [&](message_chain& chain) { chain.erase(message, each.hook); });
+  const std::size_t size = size_class(message.body_bytes);
+  if (spare_bytes_ >= most_spare_bytes) {
+    ::operator delete(&message);
+    return;
+  }
+  message.hooks[0].next = std::exchange(spare_[size], &message);
+  spare_bytes_ += smallest_record << size;
+}
+
+} // namespace troupe::protocols

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "protocols/match_key.hpp"
+#include "protocols/wire.hpp"
+
+namespace troupe::protocols {
+
+/// A message that no receive has taken yet. Its body follows it in memory.
+struct unexpected {
+  /// Its place among all messages, then among those of each pattern that is indexed.
+  std::array<chain_hook<unexpected>, 5> hooks;
+  match_key key;
+  std::uint32_t body_bytes;
+  item_kind kind;
+
+  std::span<const std::byte> body() const noexcept {
+    return {reinterpret_cast<const std::byte*>(this + 1), body_bytes};
+  }
+};
+
+/// Owns the messages that wait for a receive. Exact, any-source and any-tag receives find theirs
+/// in constant time; a partial mask scans them in order of arrival.
+class unexpected_table {
+public:
+  unexpected_table() = default;
+  unexpected_table(const unexpected_table&) = delete;
+  unexpected_table& operator=(const unexpected_table&) = delete;
+  ~unexpected_table();
+
+  bool empty() const noexcept { return all_.empty(); }
+
+  /// Stores a copy of `body`.
+  unexpected& add(const match_key& key, item_kind kind, std::span<const std::byte> body);
+
+  /// The oldest message that `receive` accepts, if there is one.
+  unexpected* find(const queued& receive);
+
+  /// Destroys `message`.
+  void remove(unexpected& message) noexcept;
+
+private:
+  struct hook_at {
+    std::size_t index = 0;
+
+    chain_hook<unexpected>& operator()(unexpected& message) const noexcept {
+      return message.hooks[index];
+    }
+  };
+
+  using message_chain = chain<unexpected, hook_at>;
+
+  /// Built when a receive first needs it, so that programs pay only for the wildcards they use.
+  struct index {
+    match_pattern pattern;
+    hook_at hook;
+    keyed_chains<message_chain> chains = {};
+  };
+
+  /// Records come in sizes that are powers of two, so that freed ones fit later messages.
+  static constexpr std::size_t smallest_record = 128;
+  static constexpr std::size_t record_sizes = 11;
+  static constexpr std::size_t most_spare_bytes = std::size_t{4} << 20;
+
+  static std::size_t size_class(std::size_t body_bytes) noexcept;
+
+  index& index_for(match_pattern pattern);
+
+  message_chain all_;
+  std::vector<index> indexes_;
+  std::array<unexpected*, record_sizes> spare_{};
+  std::size_t spare_bytes_ = 0;
+};
+
+} // namespace troupe::protocols

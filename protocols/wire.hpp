@@ -1,0 +1,112 @@
+// The packets of the small track. A packet is a sequence of items: a header, then a body padded to
+// eight bytes. Numbers are little-endian.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include <troupe/driver.hpp>
+
+namespace troupe::protocols {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// Covers items, the handshake and shared memory. Peers with different versions refuse each other.
+inline constexpr std::uint32_t wire_version = 1;
+
+inline constexpr std::size_t max_packet_bytes = 64 << 10;
+
+/// A driver must carry packets this long, which hold any item but an eager message.
+inline constexpr std::size_t min_packet_bytes = 64;
+
+enum class item_kind : std::uint32_t {
+  // These match a receive. The header holds the context and the tag.
+  eager = 1,    ///< The body is the message.
+  announce = 2, ///< The body is an `announcement`.
+  failure = 3,  ///< The body is a `failure_notice`, which fails the receive.
+  // These control a rendezvous. The header holds the announcement's id and a value.
+  grant = 4,     ///< Asks for the first `value` bytes on the large track.
+  done = 5,      ///< The receiver needs nothing more.
+  withdraw = 6,  ///< The sender wants to cancel.
+  withdrawn = 7, ///< It was still unmatched, and is gone.
+  declined = 8,  ///< The receiver is closing, and will never match it.
+  credit = 9,    ///< Returns `value` bytes of credit.
+};
+
+struct item_header {
+  item_kind kind;
+  std::uint32_t body_bytes;
+  std::uint64_t context_or_id;
+  std::uint64_t tag_or_value;
+};
+
+/// Offers a message whose payload stays with the sender until a receive matches.
+struct announcement {
+  std::uint64_t id;
+  std::uint64_t bytes;
+  std::uint64_t readable; ///< Not 0 if `key` lets the receiver's driver read the payload.
+  remote_key key;
+};
+
+/// Takes the place of a collective's message when the collective has failed at the sender.
+struct failure_notice {
+  std::uint64_t code; ///< An `errc`.
+  std::uint64_t rank; ///< Where it began.
+};
+
+/// An item without a body.
+struct control_item {
+  item_kind kind;
+  std::uint64_t id;
+  std::uint64_t value = 0;
+};
+
+constexpr std::size_t item_bytes(std::size_t body_bytes) noexcept {
+  return sizeof(item_header) + ((body_bytes + 7) & ~std::size_t{7});
+}
+
+static_assert(item_bytes(sizeof(announcement)) <= min_packet_bytes);
+
+/// Writes a header at `out`, and returns where the body goes.
+inline std::byte* write_header(std::byte* out, const item_header& header) noexcept {
+  std::memcpy(out, &header, sizeof header);
+  return out + sizeof header;
+}
+
+template <class Body>
+Body read_body(std::span<const std::byte> body) noexcept {
+  Body value;
+  std::memcpy(&value, body.data(), sizeof value);
+  return value;
+}
+
+struct item {
+  item_header header;
+  std::span<const std::byte> body;
+};
+
+/// Takes the first item off `packet`. Returns false if it is malformed. The header is read once,
+/// since a peer that shares the memory could change it between two reads.
+inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
+  if (packet.size() < sizeof(item_header))
+    return false;
+  out.header = read_body<item_header>(packet);
+  const std::size_t body_bytes = out.header.body_bytes;
+  if (item_bytes(body_bytes) > packet.size())
+    return false;
+  out.body = packet.subspan(sizeof(item_header), body_bytes);
+  packet = packet.subspan(item_bytes(body_bytes));
+  if (out.header.kind == item_kind::eager) [[likely]]
+    return item_bytes(body_bytes) <= max_packet_bytes;
+  if (out.header.kind == item_kind::announce)
+    return body_bytes == sizeof(announcement);
+  if (out.header.kind == item_kind::failure)
+    return body_bytes == sizeof(failure_notice);
+  return out.header.kind >= item_kind::grant && out.header.kind <= item_kind::credit &&
+         body_bytes == 0;
+}
+
+} // namespace troupe::protocols
