@@ -24,7 +24,8 @@ schedule allreduce_schedule(int rank, int size) {
   schedule rounds;
   slot mine = slot::input;
   if (paired) {
-    rounds.push_back({{{receive, rank - 1, slot::scratch, pairing}}, {reduce, slot::scratch, mine}});
+    rounds.push_back(
+        {{{receive, rank - 1, slot::scratch, pairing}}, {reduce, slot::scratch, mine}});
     mine = slot::result;
   }
   const int position = paired ? rank / 2 : rank - pairs;

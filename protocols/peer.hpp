@@ -6,6 +6,7 @@
 #include <string>
 
 #include <troupe/driver.hpp>
+#include <troupe/error.hpp>
 
 namespace troupe::protocols {
 
@@ -34,6 +35,20 @@ private:
   std::uint64_t offset_of(peer_id peer) const noexcept {
     return static_cast<std::uint64_t>(peer) - static_cast<std::uint64_t>(first);
   }
+};
+
+/// Why a link has ended.
+struct loss {
+  /// Each kind fails all that the one before it does.
+  enum class kind : std::uint8_t {
+    left,     ///< In good order. Fails what names the peer.
+    vanished, ///< Without a goodbye. Also fails receives from any source.
+    crashed,  ///< With a failure. Also fails unfinished collectives.
+  };
+
+  kind how;
+  std::string cause; ///< Follows the peer's name in a sentence: "has closed its node".
+  errc code = errc::peer_lost;
 };
 
 /// A link's position in a table of links.

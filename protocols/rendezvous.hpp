@@ -21,6 +21,11 @@ constexpr std::size_t packet_limit(const capabilities& driver) noexcept {
   return std::min<std::uint64_t>(driver.max_msg_size, max_packet_bytes) & ~std::uint64_t{7};
 }
 
+/// How many packets to keep posted on a track, of those that a driver allows.
+constexpr std::size_t packet_window(std::uint32_t allowed) noexcept {
+  return std::min<std::uint32_t>(allowed, 64);
+}
+
 /// The longest eager message in packets of `packet_bytes`, under the `eager_limit` setting.
 constexpr std::uint64_t eager_limit(std::size_t packet_bytes, std::uint64_t setting) noexcept {
   return std::min<std::uint64_t>(setting, packet_bytes - sizeof(item_header));

@@ -154,8 +154,8 @@ settings::settings() {
 void settings::set(std::string_view name, std::string_view text, std::string_view origin) {
   const setting* const found = find_setting(name);
   if (found == nullptr)
-    throw error{errc::invalid_setting,
-                fmt::format("there is no setting {:?}; did you mean {}?", name, nearest_name(name))};
+    throw error{errc::invalid_setting, fmt::format("there is no setting {:?}; did you mean {}?",
+                                                   name, nearest_name(name))};
   const std::string value = cleaned(text);
   if (value.empty())
     return;

@@ -76,6 +76,14 @@ inline std::byte* write_header(std::byte* out, const item_header& header) noexce
   return out + sizeof header;
 }
 
+/// Writes an item that matches a receive and has a fixed body, and returns its end.
+template <class Body>
+std::byte* write_item(std::byte* out, item_kind kind, std::uint64_t context, std::uint64_t tag,
+                      const Body& body) noexcept {
+  std::memcpy(write_header(out, {kind, sizeof body, context, tag}), &body, sizeof body);
+  return out + item_bytes(sizeof body);
+}
+
 template <class Body>
 Body read_body(std::span<const std::byte> body) noexcept {
   Body value;

@@ -45,9 +45,9 @@ inline constexpr bool is_borrowed<borrowed<Data>> = true;
 /// A range, a layout or a `borrow` of either that can be viewed as `Layout`.
 template <class Data, class Layout>
 concept data_for = std::convertible_to<Data, Layout> ||
-    (owned_range<Data> && std::convertible_to<Data&, Layout>) ||
-    (is_borrowed<std::remove_cvref_t<Data>> &&
-     std::convertible_to<decltype(std::declval<Data>().data), Layout>);
+                   (owned_range<Data>&& std::convertible_to<Data&, Layout>) ||
+                   (is_borrowed<std::remove_cvref_t<Data>> &&
+                    std::convertible_to<decltype(std::declval<Data>().data), Layout>);
 
 /// Keeps a container alive, at a fixed address, for as long as the engine needs it.
 class holder {

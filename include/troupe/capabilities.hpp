@@ -11,28 +11,28 @@ enum class reentrance_level : std::uint8_t { per_driver, per_track, concurrent }
 
 /// What a driver declares. The core adapts to this, and never asks which driver it has.
 struct capabilities {
-  std::uint64_t max_msg_size = 0;     ///< The largest packet; 0 for no limit.
-  bool supports_data = false;         ///< Sends part of a layout: `post_send_data`.
-  bool supports_iovec = false;        ///< Sends a packet made of several segments.
-  std::uint64_t max_iovecs = 0;       ///< The most segments in a packet; 0 for no limit.
-  bool supports_buf_send = false;     ///< Lends the memory in which packets are built: `lend`.
-  bool supports_buf_recv = false;     ///< Lends received packets; otherwise needs `post_recv`.
+  std::uint64_t max_msg_size = 0;      ///< The largest packet; 0 for no limit.
+  bool supports_data = false;          ///< Sends part of a layout: `post_send_data`.
+  bool supports_iovec = false;         ///< Sends a packet made of several segments.
+  std::uint64_t max_iovecs = 0;        ///< The most segments in a packet; 0 for no limit.
+  bool supports_buf_send = false;      ///< Lends the memory in which packets are built: `lend`.
+  bool supports_buf_recv = false;      ///< Lends received packets; otherwise needs `post_recv`.
   bool supports_send_prefetch = false; ///< Prepares a payload during the handshake: `expose`.
   bool supports_recv_prefetch = false; ///< Prepares a destination during the handshake.
-  bool supports_recv_any = false;     ///< One posted receive serves every link.
-  bool supports_wait_any = false;     ///< A thread can sleep until any link has an event: `arm`.
-  bool prefers_wait_any = false;      ///< Sleeping is better than polling.
-  bool supports_recv_wait = false;    ///< A thread can block for one packet.
-  bool prefers_recv_wait = false;     ///< Blocking for a packet is better than polling.
-  bool prefers_send_wait = false;     ///< Blocking for a send is better than polling.
-  bool supports_cuda = false;         ///< Accepts CUDA device pointers.
-  bool supports_hip = false;          ///< Accepts HIP device pointers.
-  std::uint32_t max_pkt_sends = 0;    ///< Posted sends in flight per track; 0 for one.
-  std::uint32_t max_pkt_recvs = 0;    ///< Posted receives per track; 0 for one.
+  bool supports_recv_any = false;      ///< One posted receive serves every link.
+  bool supports_wait_any = false;      ///< A thread can sleep until any link has an event: `arm`.
+  bool prefers_wait_any = false;       ///< Sleeping is better than polling.
+  bool supports_recv_wait = false;     ///< A thread can block for one packet.
+  bool prefers_recv_wait = false;      ///< Blocking for a packet is better than polling.
+  bool prefers_send_wait = false;      ///< Blocking for a send is better than polling.
+  bool supports_cuda = false;          ///< Accepts CUDA device pointers.
+  bool supports_hip = false;           ///< Accepts HIP device pointers.
+  std::uint32_t max_pkt_sends = 0;     ///< Posted sends in flight per track; 0 for one.
+  std::uint32_t max_pkt_recvs = 0;     ///< Posted receives per track; 0 for one.
   std::chrono::microseconds min_period{0}; ///< The least time between two polls.
-  bool trk_rdv = false;               ///< Sizes must be agreed first, so never the small track.
-  bool no_send_poll = false;          ///< Needs no poll after each send.
-  bool self = false;                  ///< Reaches its own node only.
+  bool trk_rdv = false;      ///< Sizes must be agreed first, so never the small track.
+  bool no_send_poll = false; ///< Needs no poll after each send.
+  bool self = false;         ///< Reaches its own node only.
   reentrance_level reentrance = reentrance_level::per_driver; ///< Threads allowed inside.
 };
 

@@ -84,13 +84,15 @@ class completion_source {
 public:
   virtual ~completion_source() = default;
 
-  /// Writes what has happened to `events`, and returns how many. Every link gets its turn.
+  /// Writes what has happened to `events`, and returns how many. Links take turns; if it fills
+  /// less than half of `events`, each has had one.
   virtual std::size_t poll(std::span<driver_event> events) noexcept = 0;
 
   /// Whether `poll` would have something to do.
   virtual bool peek() noexcept = 0;
 
-  /// With `supports_wait_any`: makes later events turn `descriptor()` readable.
+  /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
+  /// It is called again, and then `peek`, after any other use of the driver.
   virtual void arm() noexcept {}
 
   /// Undoes `arm`, and clears the descriptor.

@@ -88,9 +88,9 @@ public:
   requires reducible<detail::reduced_element_t<Data>> request_for<Data>
   allreduce(Data&& data, reduction how, const collective_options& options = {})
   const {
-    return request_for<Data>{post_allreduce(nullptr, detail::payload_of(std::forward<Data>(data)),
-                                            detail::element_type_of<detail::reduced_element_t<Data>>,
-                                            how, options)};
+    return request_for<Data>{
+        post_allreduce(nullptr, detail::payload_of(std::forward<Data>(data)),
+                       detail::element_type_of<detail::reduced_element_t<Data>>, how, options)};
   }
 
   /// Writes to each element of `out` the reduction of that element of `in` over all ranks.

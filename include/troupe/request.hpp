@@ -51,7 +51,8 @@ public:
   request(request&& other) noexcept : operation_{std::exchange(other.operation_, nullptr)} {}
 
   request& operator=(request&& other) noexcept {
-    if (detail::operation* old = std::exchange(operation_, std::exchange(other.operation_, nullptr)))
+    if (detail::operation* old =
+            std::exchange(operation_, std::exchange(other.operation_, nullptr)))
       drop(old);
     return *this;
   }

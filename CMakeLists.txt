@@ -1,0 +1,89 @@
+cmake_minimum_required(VERSION 3.21)
+project(troupe VERSION 0.1.0 LANGUAGES CXX)
+
+option(TROUPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WERROR "Treat warnings as errors" OFF)
+option(TROUPE_UNITY "Compile the actors as one file, so that handlers are inlined" ON)
+set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(GNUInstallDirs)
+include(cmake/troupe_find_caf.cmake)
+find_package(Threads REQUIRED)
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+if(TROUPE_SANITIZE)
+  add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TROUPE_SANITIZE})
+endif()
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS protocols/*.cpp collectives/*.cpp drivers/*.cpp)
+file(GLOB_RECURSE actor_sources CONFIGURE_DEPENDS actors/*.cpp)
+file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
+
+# What the library's own code, the program and the tests need beyond the public headers.
+add_library(troupe_internal INTERFACE)
+target_include_directories(troupe_internal INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(troupe_internal INTERFACE
+  absl::btree absl::flat_hash_map absl::node_hash_map absl::strings fmt::fmt PkgConfig::sodium)
+
+add_library(troupe SHARED ${core_sources} ${actor_sources})
+add_library(troupe::troupe ALIAS troupe)
+target_compile_features(troupe PUBLIC cxx_std_20)
+target_include_directories(troupe PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(troupe
+  PUBLIC CAF::core Threads::Threads
+  PRIVATE $<BUILD_INTERFACE:troupe_internal> PkgConfig::hwloc)
+# Calls inside the library are direct, and can be inlined.
+target_compile_options(troupe PRIVATE -fno-semantic-interposition -fno-plt)
+target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
+set_source_files_properties(${actor_sources} PROPERTIES UNITY_GROUP actors)
+set_source_files_properties(${shm_sources} PROPERTIES UNITY_GROUP shm)
+set_target_properties(troupe PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP INSTALL_RPATH_USE_LINK_PATH ON)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(troupe_cli ${cli_sources})
+add_executable(troupe::cli ALIAS troupe_cli)
+target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(troupe_cli PRIVATE troupe troupe_internal CLI11::CLI11)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(troupe_cli PROPERTIES
+  OUTPUT_NAME troupe EXPORT_NAME cli
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
+
+if(TROUPE_DEMOS OR TROUPE_TESTS)
+  add_subdirectory(demos)
+endif()
+if(TROUPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
+configure_file(cmake/troupe-config.cmake.in troupe-config.cmake @ONLY)
+write_basic_package_version_file(troupe-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS troupe troupe_cli EXPORT troupe-targets)
+install(DIRECTORY include/troupe TYPE INCLUDE)
+install(EXPORT troupe-targets NAMESPACE troupe:: DESTINATION ${package_dir})
+install(FILES
+  cmake/troupe_find_caf.cmake
+  ${PROJECT_BINARY_DIR}/troupe-config.cmake
+  ${PROJECT_BINARY_DIR}/troupe-config-version.cmake
+  DESTINATION ${package_dir})

@@ -1,0 +1,46 @@
+#include <caf/scheduled_actor.hpp>
+#include <fmt/format.h>
+#include <troupe/actors.hpp>
+
+#include "actors/engine.hpp"
+#include "actors/operation_pool.hpp"
+
+namespace troupe {
+
+void configure(caf::actor_system_config& config) {
+  actors::seam::prepare(config);
+  for (const protocols::setting& each : protocols::setting_table())
+    actors::seam::add_option(config, std::string{each.name}, std::string{each.help});
+}
+
+std::string describe(const caf::error& error) {
+  if (code_of(error) && error.context().match_elements<std::string>())
+    return error.context().get_as<std::string>(0);
+  return to_string(error);
+}
+
+/// The handler waits as one for a response does, so it suits typed actors and keeps `self` alive.
+void detail::run_when_finished(request& pending, caf::actor_control_block* self,
+                               std::function<void()> handler) {
+  auto* const actor = dynamic_cast<caf::scheduled_actor*>(self->get());
+  if (actor == nullptr)
+    throw error{errc::invalid_argument, "then needs an event-based actor; a blocking one can wait"};
+  operation* const op = access::operation_of(pending);
+  if (op != nullptr)
+    require_detachable(*op, "then");
+  const auto id = actor->new_request_id(caf::message_priority::normal).response_id();
+  actor->add_multiplexed_response_handler(id, caf::behavior{[run = std::move(handler)] { run(); }});
+  auto respond = [id, keep = caf::strong_actor_ptr{self}] {
+    actors::seam::enqueue(*keep->get(), id, caf::make_message());
+  };
+  if (op == nullptr || op->is_done())
+    return respond();
+  op->more.notify = std::move(respond);
+  engine& owner = *op->group->owner;
+  if (owner.post(actors::follow{actors::retain(*op), actors::follow_up::notify}))
+    return owner.pace().nudge();
+  std::exchange(op->more.notify, nullptr)();
+  actors::release(*op);
+}
+
+} // namespace troupe

@@ -1,0 +1,106 @@
+#include <cstdio>
+#include <cstdlib>
+
+#include <fmt/format.h>
+#include <troupe/node.hpp>
+
+#include "actors/engine.hpp"
+#include "drivers/shm/heap.hpp"
+
+namespace troupe {
+namespace {
+
+/// Turns what the system refuses during set-up into Troupe's own error.
+template <class Start>
+auto joining(Start start) {
+  try {
+    return start();
+  } catch (const error&) {
+    throw;
+  } catch (const std::system_error& failure) {
+    throw error{errc::cannot_join, fmt::format("cannot start a node: {}", failure.what())};
+  }
+}
+
+} // namespace
+
+node::node(std::shared_ptr<detail::engine> engine) noexcept : engine_{std::move(engine)} {}
+
+node::node() : node{node_options{}} {}
+
+node::node(const node_options& options)
+    : node{joining([&] { return detail::engine::start(nullptr, options, drivers::take_seat); })} {}
+
+node::node(caf::actor_system& system, const node_options& options)
+    : node{joining([&] { return detail::engine::start(&system, options, drivers::take_seat); })} {}
+
+std::vector<node> node::local_job(int size, const node_options& options) {
+  return joining([&] {
+    std::vector<node> nodes;
+    for (drivers::seat& place : drivers::make_job(size))
+      nodes.push_back(
+          node{detail::engine::start(nullptr, options, [&] { return std::move(place); })});
+    return nodes;
+  });
+}
+
+node& node::operator=(node&& other) noexcept {
+  const node old{std::exchange(engine_, std::exchange(other.engine_, nullptr))};
+  return *this;
+}
+
+node::~node() {
+  if (engine_ != nullptr && !engine_->embedded())
+    engine_->shut_down();
+}
+
+detail::engine& node::engine() const {
+  if (engine_ == nullptr)
+    throw error{errc::closed, "this node has been moved from"};
+  return *engine_;
+}
+
+group node::world() const {
+  return detail::access::make_group(engine().world());
+}
+
+std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t element_size) const {
+  drivers::shared_heap& heap = engine().heap();
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, element_size, &bytes))
+    bytes = std::numeric_limits<std::size_t>::max();
+  try {
+    return bytes == 0 ? nullptr : heap.allocate(bytes);
+  } catch (const std::system_error& failure) {
+    throw error{errc::out_of_memory,
+                fmt::format("rank {}: cannot allocate {} values of {} bytes: {}", world().rank(),
+                            count, element_size, failure.what())};
+  }
+}
+
+request node::start_close(deadline limit) {
+  return detail::access::adopt(engine().start_close(limit));
+}
+
+void node::close(deadline limit) {
+  if (actors::reasons_not_to_block != 0)
+    throw error{errc::would_deadlock, "close would block an event-based actor; use start_close"};
+  request closing = start_close(limit);
+  std::error_code code;
+  closing.wait(code);
+  engine_->stop();
+  closing.wait();
+}
+
+void node::close() {
+  close(engine().settings().close_timeout);
+}
+
+void node::abort(int code) const noexcept {
+  std::fflush(nullptr);
+  if (engine_ != nullptr)
+    engine_->control().abort(code);
+  std::_Exit(code);
+}
+
+} // namespace troupe

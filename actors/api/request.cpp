@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <exception>
+
+#include <fmt/format.h>
+#include <troupe/request.hpp>
+
+#include "actors/engine.hpp"
+#include "actors/operation_pool.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::operation;
+
+bool may_block() noexcept {
+  return actors::reasons_not_to_block == 0;
+}
+
+[[gnu::cold]] error deadlock_in(const operation& op) {
+  return {errc::would_deadlock,
+          fmt::format("rank {}: waiting for a request would block an event-based actor; use then",
+                      op.group->rank)};
+}
+
+bool await(operation* op, deadline limit = {}) noexcept {
+  return op->is_done() || op->group->owner->pace().wait({&op, 1}, limit.when());
+}
+
+status status_of(const operation& op) noexcept {
+  const bool received = op.kind >= operation::type::receive && op.kind <= operation::type::probe;
+  return {received ? op.rank : op.group->rank, op.tag, op.bytes};
+}
+
+void post_cancel(operation& op) noexcept {
+  if (!op.is_done() && !op.group->owner->post(actors::cancel{actors::retain(op), errc::cancelled}))
+    actors::release(op);
+}
+
+/// Passes the request's reference to the engine.
+void let_go(operation& op) noexcept {
+  if (!op.group->owner->post(actors::follow{actors::retain(op), actors::follow_up::release})) {
+    actors::release(op);
+    actors::release(op);
+  }
+}
+
+[[gnu::noinline]] void drop_slowly(operation& op) noexcept {
+  if (op.detachable && op.told != operation::news::result)
+    return let_go(op);
+  if (!op.is_done() && !may_block()) {
+    fmt::print(
+        stderr,
+        "troupe: rank {}: an event-based actor dropped an unfinished request that borrows its "
+        "buffer; keep the request, or pass the buffer by value\n",
+        op.group->rank);
+    std::terminate();
+  }
+  post_cancel(op);
+  await(&op);
+  actors::release(op);
+}
+
+} // namespace
+
+void request::drop(operation* operation) noexcept {
+  if (operation->is_done() && operation->failure() == nullptr) [[likely]]
+    actors::release(*operation);
+  else
+    drop_slowly(*operation);
+}
+
+status request::wait(std::error_code& code) noexcept {
+  code.clear();
+  if (operation_ == nullptr)
+    return {};
+  if (!operation_->is_done()) {
+    if (!may_block()) [[unlikely]] {
+      code = errc::would_deadlock;
+      return {};
+    }
+    await(operation_);
+  }
+  operation_->told = operation::news::result;
+  if (const actors::fault* const why = operation_->failure()) [[unlikely]]
+    code = why->code;
+  return status_of(*operation_);
+}
+
+status request::wait() {
+  if (operation_ == nullptr)
+    return {};
+  if (!operation_->is_done()) {
+    if (!may_block()) [[unlikely]]
+      throw deadlock_in(*operation_);
+    await(operation_);
+  }
+  operation_->told = operation::news::result;
+  if (operation_->failure() != nullptr) [[unlikely]]
+    throw actors::error_of(*operation_);
+  return status_of(*operation_);
+}
+
+bool request::wait_for(deadline limit) {
+  if (operation_ == nullptr || operation_->is_done())
+    return true;
+  if (!may_block())
+    throw deadlock_in(*operation_);
+  return await(operation_, limit);
+}
+
+bool request::test() noexcept {
+  if (operation_ != nullptr && !operation_->is_done())
+    operation_->group->owner->pace().advance(*operation_);
+  return operation_ == nullptr || operation_->is_done();
+}
+
+std::optional<error> request::failure() const {
+  if (operation_ == nullptr || !operation_->is_done() || operation_->failure() == nullptr)
+    return std::nullopt;
+  return actors::error_of(*operation_);
+}
+
+void request::start_cancel() noexcept {
+  if (operation_ != nullptr)
+    post_cancel(*operation_);
+}
+
+bool request::cancel() {
+  if (operation_ == nullptr || operation_->is_collective() ||
+      operation_->kind == operation::type::close)
+    return false;
+  start_cancel();
+  if (!operation_->is_done() && !may_block())
+    throw deadlock_in(*operation_);
+  await(operation_);
+  return operation_->failure() != nullptr && operation_->failure()->code == errc::cancelled;
+}
+
+void request::detach() {
+  if (operation_ == nullptr)
+    return;
+  detail::require_detachable(*operation_, "detach");
+  drop(std::exchange(operation_, nullptr));
+}
+
+detail::holder& request::finished_holder() {
+  if (operation_ == nullptr)
+    throw error{errc::invalid_argument, "this request is empty, so it has no container to take"};
+  if (operation_->told != operation::news::result)
+    wait();
+  return *operation_->more.owner;
+}
+
+void detail::require_detachable(const operation& op, std::string_view call) {
+  if (!op.detachable)
+    throw error{
+        errc::invalid_argument,
+        fmt::format("rank {}: {} needs a buffer that outlives the caller; pass the container "
+                    "by value, or wrap it in troupe::borrow",
+                    op.group->rank, call)};
+}
+
+std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) {
+  std::vector<operation*> pending;
+  for (request* const each : requests)
+    if (operation* const op = access::operation_of(*each);
+        op != nullptr && op->told == operation::news::none)
+      pending.push_back(op);
+  if (pending.empty())
+    return std::nullopt;
+  const auto engine_of = [](const operation* op) { return op->group->owner.get(); };
+  const bool one_engine =
+      std::ranges::count(pending, engine_of(pending[0]), engine_of) == std::ssize(pending);
+  for (std::size_t turn = 0;; ++turn) {
+    if (const auto done = std::ranges::find_if(pending, &operation::is_done);
+        done != pending.end()) {
+      (*done)->told = operation::news::finished;
+      const auto held = [](request* each) { return access::operation_of(*each); };
+      return std::ranges::find(requests, *done, held) - requests.begin();
+    }
+    if (!may_block())
+      throw deadlock_in(*pending[0]);
+    // A thread can sleep on one node only, so requests of several take turns.
+    if (one_engine)
+      engine_of(pending[0])->pace().wait(pending, deadline{}.when());
+    else
+      await(pending[turn % pending.size()], std::chrono::microseconds{200});
+  }
+}
+
+} // namespace troupe

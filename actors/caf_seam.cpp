@@ -1,0 +1,160 @@
+#include "actors/caf_seam.hpp"
+
+#include <pthread.h>
+
+#include <array>
+#include <mutex>
+#include <string_view>
+
+#include <caf/config_option.hpp>
+#include <caf/settings.hpp>
+#include <caf/thread_hook.hpp>
+#include <troupe/actors.hpp>
+
+#include "actors/blocking.hpp"
+
+#ifdef CAF_VERSION_MAJOR
+#include <caf/error_code_enum.hpp>
+#include <caf/init_global_meta_objects.hpp>
+#include <caf/thread_owner.hpp>
+
+CAF_ERROR_CODE_ENUM(troupe::errc)
+
+namespace troupe {
+
+template <class Inspector>
+bool inspect(Inspector& inspector, errc& code) {
+  return inspector.apply([&] { return static_cast<std::uint8_t>(code); },
+                         [&](std::uint8_t number) { code = errc{number}; });
+}
+
+} // namespace troupe
+#else
+#include <caf/scheduler/abstract_coordinator.hpp>
+#endif
+
+namespace troupe::actors::seam {
+namespace {
+
+class scheduler_marker final : public caf::thread_hook {
+  void init(caf::actor_system& /*system*/) override {}
+  void thread_terminates() override {}
+
+#ifdef CAF_VERSION_MAJOR
+  void thread_started(caf::thread_owner owner) override {
+    reasons_not_to_block += owner == caf::thread_owner::scheduler ? 1 : 0;
+  }
+#else
+  /// The hook is not told whose thread it is, but the scheduler has just given its own this name.
+  void thread_started() override {
+    std::array<char, 16> name{};
+    ::pthread_getname_np(::pthread_self(), name.data(), name.size());
+    reasons_not_to_block += std::string_view{name.data()} == "caf.multiplexer" ? 1 : 0;
+  }
+#endif
+};
+
+} // namespace
+
+std::map<std::string, std::string> given_options(const caf::actor_system_config& config) {
+  std::map<std::string, std::string> given;
+  for (const auto& [name, value] : caf::get_or(caf::content(config), "troupe", caf::settings{})) {
+    const auto* const text = caf::get_if<std::string>(&value);
+    given.emplace(name, text != nullptr ? *text : caf::to_string(value));
+  }
+  return given;
+}
+
+#ifdef CAF_VERSION_MAJOR
+
+void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content) {
+  to.enqueue(caf::make_mailbox_element(nullptr, id, std::move(content)), nullptr);
+}
+
+void hand_back(caf::actor_system& system, caf::resumable* job) {
+  system.scheduler().schedule(job);
+}
+
+void prepare(caf::actor_system_config& config) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    caf::core::init_global_meta_objects();
+    caf::init_global_meta_objects<caf::id_block::troupe>();
+  });
+  config.add_thread_hook<scheduler_marker>();
+}
+
+void add_option(caf::actor_system_config& config, const std::string& name,
+                const std::string& help) {
+  config.custom_options().add<std::string>("troupe", name, help);
+}
+
+void make_minimal(caf::actor_system_config& config) {
+  config.set("caf.scheduler.policy", "sharing").set("caf.scheduler.max-threads", 1);
+}
+
+#else
+
+constexpr caf::atom_value category = caf::atom("troupe");
+
+void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content) {
+  to.enqueue(caf::make_mailbox_element(nullptr, id, {}, std::move(content)), nullptr);
+}
+
+void hand_back(caf::actor_system& system, caf::resumable* job) {
+  system.scheduler().enqueue(job);
+}
+
+void prepare(caf::actor_system_config& config) {
+  config.add_error_category(category,
+                            [](std::uint8_t code, caf::atom_value, const caf::message& context) {
+                              return describe(caf::error{code, category, context});
+                            });
+  config.add_thread_hook<scheduler_marker>();
+}
+
+void add_option(caf::actor_system_config& config, const std::string& name,
+                const std::string& help) {
+  // The set of options is protected, but a derived class may name the member.
+  struct opened : caf::actor_system_config {
+    static constexpr auto options() { return &opened::custom_options_; }
+  };
+  // An option of type string would refuse the number in `credit = 65536`.
+  static const caf::config_option::meta_state any_value = [] {
+    auto meta = *caf::detail::option_meta_state_instance<std::string>();
+    meta.check = [](const caf::config_value& /*value*/) { return caf::error{}; };
+    return meta;
+  }();
+  (config.*opened::options()).add(caf::config_option{"troupe", name, help, &any_value});
+}
+
+void make_minimal(caf::actor_system_config& config) {
+  config.set("scheduler.policy", caf::atom("sharing")).set("scheduler.max-threads", 1);
+}
+
+#endif
+
+} // namespace troupe::actors::seam
+
+namespace troupe {
+
+caf::error detail::to_caf_error(const error& error) {
+  const auto code = static_cast<std::uint8_t>(error.code().value());
+  auto sentence = caf::make_message(std::string{error.what()});
+#ifdef CAF_VERSION_MAJOR
+  return caf::error{errc{code}, std::move(sentence)};
+#else
+  return caf::error{code, actors::seam::category, std::move(sentence)};
+#endif
+}
+
+std::optional<errc> code_of(const caf::error& error) {
+#ifdef CAF_VERSION_MAJOR
+  constexpr auto ours = caf::type_id_v<errc>;
+#else
+  constexpr auto ours = actors::seam::category;
+#endif
+  return error && error.category() == ours ? std::optional{errc{error.code()}} : std::nullopt;
+}
+
+} // namespace troupe

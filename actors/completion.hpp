@@ -1,0 +1,37 @@
+// How an actor finishes an operation that it owns. It must not touch the operation afterwards.
+#pragma once
+
+#include <string>
+
+#include "actors/messages.hpp"
+
+namespace troupe::actors {
+
+struct directory;
+
+/// Passes a finished operation to the actor that does its follow-up.
+void finish_with_follow_up(const directory& known, operation& op) noexcept;
+
+/// Finishes `op`, as failed if a fault has been noted in it.
+inline void finish(const directory& known, operation& op) noexcept {
+  op.stage = operation::phase::finished;
+  if (op.follow_ups == 0) [[likely]]
+    op.done.store(true, std::memory_order_release);
+  else
+    finish_with_follow_up(known, op);
+}
+
+/// Makes `op` fail when it finishes. A later fault replaces an earlier one.
+void note_fault(operation& op, fault why) noexcept;
+
+void fail(const directory& known, operation& op, fault why) noexcept;
+
+/// The fault of an operation that was cancelled or has timed out.
+fault cancellation(errc why);
+
+/// The fault of an operation that involves `rank`, whose link has ended.
+fault fault_of(const protocols::loss& why, int rank);
+
+fault node_closed();
+
+} // namespace troupe::actors

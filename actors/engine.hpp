@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include <troupe/node.hpp>
+
+#include "actors/lane_actor.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/progress.hpp"
+#include "drivers/control/switchboard.hpp"
+
+namespace troupe::drivers {
+class shared_heap;
+} // namespace troupe::drivers
+
+namespace troupe::detail {
+
+/// Builds a node's lane, actors and threads, and takes them down. Handles keep it alive after
+/// `stop`, when all it does is refuse their posts.
+class engine : public std::enable_shared_from_this<engine> {
+public:
+  /// Lives in `host`, or in a system of its own if that is null. `take_seat` is called once the
+  /// settings have been accepted.
+  static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
+                                       const std::function<drivers::seat()>& take_seat);
+
+  /// Sends `message` to the node actor. Returns false if the engine has stopped.
+  template <class Message>
+  bool post(Message message) noexcept {
+    return lane_.post(*known_.node, std::move(message));
+  }
+
+  actors::progress& pace() noexcept { return pace_; }
+  drivers::shared_heap& heap() noexcept { return *heap_; }
+  const drivers::switchboard& control() const noexcept { return control_; }
+  const protocols::settings& settings() const noexcept { return settings_; }
+  bool embedded() const noexcept { return embedded_; }
+
+  std::shared_ptr<const group_state> world();
+
+  /// Starts to close. The operation has one reference, which is the caller's.
+  operation& start_close(deadline limit);
+
+  /// Closes, prints what could not be sent, and stops.
+  void shut_down() noexcept;
+
+  /// Ends the threads and the actors of a node that has closed.
+  void stop() noexcept;
+
+private:
+  /// What a node that is not embedded needs of CAF.
+  struct own_system;
+
+  engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
+         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place);
+
+  std::shared_ptr<own_system> owned_;
+  bool embedded_;
+  protocols::settings settings_;
+  std::shared_ptr<drivers::shared_heap> heap_;
+  drivers::ticket pass_;
+  actors::lane lane_;
+  actors::directory known_;
+  actors::progress pace_;
+  drivers::switchboard control_;
+  std::once_flag stopped_;
+};
+
+/// Throws unless the operation's memory stays valid without a caller who waits.
+void require_detachable(const operation& op, std::string_view call);
+
+/// Lets the library reach inside its own handles.
+struct access {
+  static request adopt(operation& op) noexcept { return request{&op}; }
+  static operation*& operation_of(request& handle) noexcept { return handle.operation_; }
+  static group make_group(std::shared_ptr<const group_state> state) noexcept {
+    return group{std::move(state)};
+  }
+};
+
+} // namespace troupe::detail

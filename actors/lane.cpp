@@ -1,0 +1,124 @@
+#include "actors/lane.hpp"
+
+#include <thread>
+
+#include "drivers/spin_hint.hpp"
+
+namespace troupe::actors {
+
+bool lane::enter_soon() noexcept {
+  // A poller lets go within about a microsecond, which is less than mail costs.
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    drivers::spin_hint();
+    if ((state_.load(std::memory_order_relaxed) & held) == 0 && try_enter())
+      return true;
+  }
+  return false;
+}
+
+bool lane::enter() noexcept {
+  while (!enter_soon()) {
+    if (stopped_)
+      return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+void lane::stop() noexcept {
+  if (!enter())
+    return;
+  {
+    const std::lock_guard lock{gate_};
+    stopped_ = true;
+  }
+  run_waiting();
+  if (chores_due_)
+    chores_();
+  actors_.clear();
+  --reasons_not_to_block;
+}
+
+bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
+  {
+    const std::lock_guard lock{gate_};
+    if (stopped_)
+      return false;
+    mail(seal());
+  }
+  // Otherwise the holder has yet to leave, and will find the mail.
+  if (try_enter())
+    leave();
+  return true;
+}
+
+void lane::mail(const envelope& letter) noexcept {
+  ++mail_;
+  seam::enqueue(letter.recipient(), caf::make_message_id(), caf::make_message(letter));
+}
+
+void lane::open_mail(const envelope& letter) noexcept {
+  ++letter.recipient().holds_;
+  letter.open();
+  --letter.recipient().holds_;
+  run_queue();
+  --mail_;
+}
+
+void lane::defer(const envelope& letter) noexcept {
+  if (mailboxes_only_)
+    return mail(letter);
+  ++letter.recipient().holds_;
+  queue_.push_back(letter);
+}
+
+void lane::run_later(caf::resumable* job) {
+  // CAF wakes an actor on its sender's context, so others' actors can turn up here.
+  const auto* const pinned = dynamic_cast<pinned_actor*>(job);
+  if (pinned == nullptr || &pinned->home() != this)
+    return seam::hand_back(system_, job);
+  const std::lock_guard lock{jobs_mutex_};
+  jobs_.push_back(job);
+  state_ |= runnable;
+}
+
+void lane::run_queue() noexcept {
+  // NOLINTNEXTLINE(modernize-loop-convert): handlers add to the queue.
+  for (std::size_t i = 0; i < queue_.size(); ++i) {
+    const envelope letter = queue_[i];
+    letter.open();
+    --letter.recipient().holds_;
+  }
+  queue_.clear();
+}
+
+void lane::run_waiting() noexcept {
+  constexpr std::size_t messages_per_turn = 64;
+  run_queue();
+  while ((state_.load(std::memory_order_relaxed) & runnable) != 0) {
+    std::vector<caf::resumable*> jobs;
+    {
+      const std::lock_guard lock{jobs_mutex_};
+      jobs.swap(jobs_);
+      state_ &= ~runnable;
+    }
+    for (caf::resumable* job : jobs) {
+      if (job->resume(this, messages_per_turn) == caf::resumable::resume_later)
+        run_later(job);
+      else
+        intrusive_ptr_release(job);
+    }
+  }
+}
+
+void lane::finish_and_leave() noexcept {
+  std::uint32_t alone = held;
+  do {
+    run_waiting();
+    if (chores_due_)
+      chores_();
+    alone = held;
+  } while (!queue_.empty() || !state_.compare_exchange_strong(alone, 0));
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <concepts>
+#include <vector>
+
+#include "actors/lane.hpp"
+#include "actors/messages.hpp"
+#include "protocols/settings.hpp"
+
+namespace troupe::drivers {
+class switchboard;
+} // namespace troupe::drivers
+
+namespace troupe::actors {
+
+class progress;
+
+/// What every actor of a lane may know. Nothing here changes once the lane runs.
+struct directory {
+  lane& home;
+  progress& pace;
+  drivers::switchboard& control;
+  const protocols::settings& settings;
+  protocols::peer_id self;
+  node_actor* node = nullptr;
+  matcher* matching = nullptr;
+  std::vector<driver_entry> drivers = {};
+};
+
+/// An engine actor. It handles each of `Messages` in a member function called `on`.
+template <class... Messages>
+class lane_actor : public pinned_actor {
+public:
+  template <class Message>
+  static constexpr bool accepts = (std::same_as<Message, Messages> || ...);
+
+  lane_actor(caf::actor_config& config, const directory& known)
+      : pinned_actor{config, known.home}, known_{known} {}
+
+protected:
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void tell(Actor* recipient, Message message) noexcept {
+    home().deliver(*recipient, std::move(message));
+  }
+
+  const directory& known_;
+};
+
+} // namespace troupe::actors

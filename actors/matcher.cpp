@@ -1,0 +1,228 @@
+#include "actors/matcher.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/completion.hpp"
+#include "actors/large_track.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/small_track.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using protocols::announcement;
+using protocols::item_kind;
+using protocols::read_body;
+
+fault fault_in(const protocols::failure_notice& notice, const operation& op) {
+  const auto rank = static_cast<int>(notice.rank);
+  const bool valid = op.group->members.has_rank(rank) && notice.code >= 1 &&
+                     notice.code <= static_cast<std::uint64_t>(errc::mismatch);
+  const errc code = valid ? static_cast<errc>(notice.code) : errc::peer_lost;
+  const int blamed = valid ? rank : op.rank;
+  if (code == errc::peer_lost || code == errc::closed)
+    return {errc::peer_lost, fmt::format("rank {} has gone", blamed), blamed};
+  return {code, fmt::format("it failed at rank {}: {}", blamed, make_error_code(code).message()),
+          blamed};
+}
+
+} // namespace
+
+void matcher::on(post_receive receive) {
+  operation& op = *receive.op;
+  if (!unexpected_.empty() && take_stored(op))
+    return;
+  if (troubled_) [[unlikely]]
+    if (auto why = hopeless(op))
+      return fail(known_, op, std::move(*why));
+  op.stage = operation::phase::waiting;
+  table_for(op).add(op);
+}
+
+/// Returns whether a stored message has finished with `op`.
+bool matcher::take_stored(operation& op) {
+  protocols::unexpected* const message = unexpected_.find(op);
+  if (message != nullptr && match(op, message->key, message->kind, message->body()))
+    forget(*message);
+  return message != nullptr;
+}
+
+void matcher::on(arrival message) {
+  const protocols::item& item = message.item;
+  const protocols::match_key key{item.header.context_or_id, item.header.tag_or_value, message.link};
+  while (protocols::queued* const receive = receives_.take(key))
+    if (match(operation_of(*receive), key, item.header.kind, item.body)) [[likely]]
+      return;
+  store(key, item);
+}
+
+/// Finishes `op`, or passes it on. Returns false if it leaves the message for another receive.
+bool matcher::match(operation& op, const protocols::match_key& key, item_kind kind,
+                    std::span<const std::byte> body) {
+  source& from = source_of(key.link);
+  op.link = key.link;
+  op.rank = op.group->members.rank_of(from.to->id);
+  op.tag = key.tag;
+  op.mask = protocols::whole_tag;
+  op.bytes = body.size();
+  if (kind != item_kind::eager || op.kind != operation::type::receive ||
+      body.size() > op.where.size) [[unlikely]]
+    return match_rare(op, kind, body);
+  protocols::unpack(body, op.where);
+  finish(known_, op);
+  refund(from, body.size());
+  return true;
+}
+
+bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byte> body) {
+  source& from = source_of(op.link);
+  op.stage = operation::phase::matched;
+  if (kind == item_kind::failure) {
+    fail(known_, op, fault_in(read_body<protocols::failure_notice>(body), op));
+    return true;
+  }
+  const auto offer = kind == item_kind::announce ? read_body<announcement>(body) : announcement{};
+  op.bytes = kind == item_kind::announce ? offer.bytes : body.size();
+  if (op.kind == operation::type::probe ||
+      (op.kind == operation::type::receive_new && !make_room(op))) {
+    finish(known_, op);
+    return false;
+  }
+  if (op.bytes > op.where.size)
+    note_fault(op,
+               {errc::truncated, fmt::format("the message has {} bytes, but the buffer holds {}",
+                                             op.bytes, op.where.size)});
+  if (kind == item_kind::announce) {
+    tell(from.to->large, fetch_payload{&op, offer});
+  } else {
+    protocols::unpack(body.first(std::min(op.bytes, op.where.size)), op.where);
+    finish(known_, op);
+    refund(from, body.size());
+  }
+  return true;
+}
+
+/// Fits the container of a `recv_new` to its message, or notes why not.
+bool matcher::make_room(operation& op) {
+  detail::holder& container = *op.more.owner;
+  const auto refuse = [&](errc code, const std::string& why) {
+    note_fault(op, {code, fmt::format("the message has {} bytes, {}; it can still be received",
+                                      op.bytes, why)});
+    return false;
+  };
+  if (op.bytes > op.more.max_bytes)
+    return refuse(errc::limit_exceeded, fmt::format("and max_bytes is {}", op.more.max_bytes));
+  if (op.bytes % container.element_size() != 0)
+    return refuse(errc::invalid_argument,
+                  fmt::format("which do not make whole elements of {}", container.element_size()));
+  try {
+    op.where = {container.resize(op.bytes), op.bytes};
+  } catch (const std::exception&) {
+    return refuse(errc::out_of_memory, "for which there is no memory");
+  }
+  return true;
+}
+
+void matcher::refund(source& from, std::uint64_t bytes) {
+  if (from.refund.count(bytes, known_.settings.credit)) [[unlikely]]
+    tell(from.to->small, send_control{{item_kind::credit, 0, from.refund.take()}});
+}
+
+void matcher::store(const protocols::match_key& key, const protocols::item& item) {
+  source& from = source_of(key.link);
+  const item_kind kind = item.header.kind;
+  if (kind != item_kind::eager &&
+      from.stored_announcements.size() + from.stored_notices >= protocols::max_pending_sends)
+    return tell(from.to->peer, link_broken{"too many messages were announced"});
+  protocols::unexpected& message = unexpected_.add(key, kind, item.body);
+  if (kind == item_kind::failure) {
+    ++from.stored_notices;
+    return;
+  }
+  if (kind == item_kind::announce) {
+    const std::uint64_t id = read_body<announcement>(message.body()).id;
+    if (closed_)
+      tell(from.to->small, send_control{{item_kind::declined, id}});
+    if (closed_ || !from.stored_announcements.emplace(id, &message).second)
+      return unexpected_.remove(message);
+  }
+  while (protocols::queued* const probe = probes_.empty() ? nullptr : probes_.take(key))
+    match(operation_of(*probe), key, kind, message.body());
+}
+
+void matcher::forget(protocols::unexpected& message) {
+  source& from = source_of(message.key.link);
+  if (message.kind == item_kind::announce)
+    from.stored_announcements.erase(read_body<announcement>(message.body()).id);
+  else if (message.kind == item_kind::failure)
+    --from.stored_notices;
+  unexpected_.remove(message);
+}
+
+void matcher::on(withdrawal request) {
+  source& from = source_of(request.link);
+  const auto found = from.stored_announcements.find(request.id);
+  if (found == from.stored_announcements.end())
+    return;
+  forget(*found->second);
+  tell(from.to->small, send_control{{item_kind::withdrawn, request.id}});
+}
+
+void matcher::on(cancel request) {
+  operation& op = *request.op;
+  if (op.stage == operation::phase::waiting) {
+    table_for(op).remove(op);
+    fail(known_, op, cancellation(request.why));
+  }
+  release(op);
+}
+
+void matcher::on(link_up link) {
+  protocols::entry_for(sources_, link.to->link).to = link.to;
+}
+
+void matcher::on(link_down link) {
+  if (link.why->how != protocols::loss::kind::left)
+    vanished_.push_back(link.link);
+  source_of(link.link).lost = std::move(link.why);
+  fail_hopeless();
+}
+
+void matcher::on(close_matcher /*request*/) {
+  closed_ = true;
+  fail_hopeless();
+  for (source& from : sources_) {
+    for (const auto& [id, message] : std::exchange(from.stored_announcements, {})) {
+      unexpected_.remove(*message);
+      tell(from.to->small, send_control{{item_kind::declined, id}});
+    }
+  }
+  tell(known_.node, matcher_closed{});
+}
+
+/// Why no message will come for `op`, if none will.
+std::optional<fault> matcher::hopeless(const operation& op) {
+  if (closed_)
+    return node_closed();
+  if (op.link != protocols::any_link) {
+    const shared_loss& lost = source_of(op.link).lost;
+    return lost != nullptr ? std::optional{fault_of(*lost, op.rank)} : std::nullopt;
+  }
+  for (const link_id link : vanished_)
+    if (const source& from = source_of(link); op.strict && op.group->members.contains(from.to->id))
+      return fault_of(*from.lost, op.group->members.rank_of(from.to->id));
+  return std::nullopt;
+}
+
+void matcher::fail_hopeless() {
+  troubled_ = true;
+  const auto doomed = [&](protocols::queued& each) { return hopeless(operation_of(each)); };
+  for (protocols::posted_table* table : {&receives_, &probes_})
+    for (protocols::queued* const each : table->take_if(doomed))
+      fail(known_, operation_of(*each), *doomed(*each));
+}
+
+} // namespace troupe::actors

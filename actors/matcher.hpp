@@ -1,0 +1,63 @@
+#pragma once
+
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "actors/lane_actor.hpp"
+#include "protocols/credit.hpp"
+#include "protocols/posted_table.hpp"
+#include "protocols/unexpected_table.hpp"
+
+namespace troupe::actors {
+
+/// Pairs arrivals with receives. Owns the unmatched ones of both.
+class matcher : public lane_actor<post_receive, arrival, cancel, withdrawal, link_up, link_down,
+                                  close_matcher> {
+public:
+  using lane_actor::lane_actor;
+
+  void on(post_receive receive);
+  void on(arrival message);
+  void on(cancel request);
+  void on(withdrawal request);
+  void on(link_up link);
+  void on(link_down link);
+  void on(close_matcher request);
+
+private:
+  struct source {
+    const route* to = nullptr;
+    protocols::credit_refund refund;
+    std::uint64_t stored_notices = 0;
+    absl::flat_hash_map<std::uint64_t, protocols::unexpected*> stored_announcements; ///< By id.
+    shared_loss lost;
+  };
+
+  source& source_of(link_id link) noexcept { return sources_[protocols::index_of(link)]; }
+
+  protocols::posted_table& table_for(const operation& op) noexcept {
+    return op.kind == operation::type::probe ? probes_ : receives_;
+  }
+
+  bool match(operation& op, const protocols::match_key& key, protocols::item_kind kind,
+             std::span<const std::byte> body);
+  bool match_rare(operation& op, protocols::item_kind kind, std::span<const std::byte> body);
+  bool make_room(operation& op);
+  void refund(source& from, std::uint64_t bytes);
+  bool take_stored(operation& op);
+  void store(const protocols::match_key& key, const protocols::item& item);
+  void forget(protocols::unexpected& message);
+  std::optional<fault> hopeless(const operation& op);
+  void fail_hopeless();
+
+  protocols::posted_table receives_;
+  protocols::unexpected_table unexpected_;
+  std::vector<source> sources_; ///< By link.
+  protocols::posted_table probes_;
+  std::vector<link_id> vanished_;
+  bool troubled_ = false; ///< A link has ended, or the node is closing.
+  bool closed_ = false;
+};
+
+} // namespace troupe::actors

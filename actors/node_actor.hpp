@@ -1,0 +1,85 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <vector>
+
+#include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include "actors/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
+/// peers on first use, and closes the node.
+class node_actor : public lane_actor<post_send, post_receive, post_collective, post_close, cancel,
+                                     follow, finished, alarm, schedule_idle, matcher_closed,
+                                     card_received, peer_gone, peer_closed> {
+public:
+  using lane_actor::lane_actor;
+
+  // In node_requests.cpp.
+  void on(post_send send);
+  void on(post_receive receive);
+  void on(post_collective collective);
+  void on(cancel request);
+  void on(follow request);
+  void on(finished done);
+  void on(alarm ring);
+  void on(schedule_idle schedule);
+
+  // In node_peers.cpp.
+  void on(card_received card);
+  void on(peer_gone peer);
+  void on(peer_closed peer);
+  void on(post_close close);
+  void on(matcher_closed answer);
+
+private:
+  using timed_operation = std::pair<std::chrono::steady_clock::time_point, operation*>;
+
+  struct running_collective {
+    schedule_actor* actor;
+    protocols::membership members;
+  };
+
+  /// The route to the peer that `op` names, which is connected if it is new.
+  const route& route_for(const operation& op) {
+    const protocols::peer_id id = op.group->members.peer_of(op.rank);
+    if (recent_ == nullptr || recent_->id != id) [[unlikely]]
+      recent_ = &route_to(id, true);
+    return *recent_;
+  }
+
+  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing.
+  bool admit(operation& op) { return (!op.has_extras && !closing_) || admit_slowly(op); }
+
+  bool admit_slowly(operation& op);
+  void start_deadline(operation& op);
+  void update_alarm();
+  void do_follow_ups(operation& op, std::uint8_t which);
+  void report_unobserved(const operation& op);
+  const route& route_to(protocols::peer_id id, bool open);
+  void abandon_peers();
+  void finish_closing_if_possible();
+
+  const route* recent_ = nullptr;
+  bool closing_ = false;
+  absl::node_hash_map<protocols::peer_id, route> routes_;
+  absl::btree_set<timed_operation> deadlines_;
+  std::set<errc> reported_;
+
+  absl::flat_hash_map<std::uint64_t, std::uint32_t> next_collective_; ///< By context.
+  std::vector<schedule_actor*> idle_schedules_;
+  std::vector<running_collective> running_;
+
+  std::set<protocols::peer_id> open_;
+  std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
+  std::vector<operation*> closers_;
+  bool matcher_closed_ = false;
+  std::optional<std::pair<protocols::peer_id, shared_loss>> abandoned_; ///< The first such peer.
+};
+
+} // namespace troupe::actors

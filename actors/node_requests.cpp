@@ -1,0 +1,151 @@
+// The node actor's part in a request: routing it, timing it, and following up its end.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <troupe/options.hpp>
+
+#include "actors/completion.hpp"
+#include "actors/matcher.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/progress.hpp"
+#include "actors/schedule_actor.hpp"
+#include "actors/small_track.hpp"
+
+namespace troupe::actors {
+
+void node_actor::on(post_send send) {
+  operation& op = *send.op;
+  if (!admit(op))
+    return;
+  const route& to = route_for(op);
+  op.link = to.link;
+  tell(to.small, send);
+}
+
+void node_actor::on(post_receive receive) {
+  operation& op = *receive.op;
+  if (!admit(op))
+    return;
+  op.link = op.rank == any_source ? protocols::any_link : route_for(op).link;
+  tell(known_.matching, receive);
+}
+
+void node_actor::on(post_collective collective) {
+  operation& op = *collective.op;
+  if (!admit(op))
+    return;
+  const protocols::membership& members = op.group->members;
+  for (const auto& [id, why] : crashed_)
+    if (members.contains(id) && op.failure() == nullptr)
+      note_fault(op, fault_of(*why, members.rank_of(id)));
+  if (idle_schedules_.empty())
+    idle_schedules_.push_back(&home().spawn<schedule_actor>(known_));
+  op.more.schedule = idle_schedules_.back();
+  idle_schedules_.pop_back();
+  running_.push_back({op.more.schedule, members});
+  tell(op.more.schedule, start_schedule{&op, next_collective_[op.context]++});
+}
+
+void node_actor::on(schedule_idle schedule) {
+  running_.erase(std::ranges::find(running_, schedule.actor, &running_collective::actor));
+  idle_schedules_.push_back(schedule.actor);
+  if (closing_)
+    finish_closing_if_possible();
+}
+
+bool node_actor::admit_slowly(operation& op) {
+  if (closing_) {
+    fail(known_, op, node_closed());
+    return false;
+  }
+  start_deadline(op);
+  return true;
+}
+
+void node_actor::start_deadline(operation& op) {
+  if (op.more.deadline == std::chrono::steady_clock::time_point::max())
+    return;
+  op.add(follow_up::deadline);
+  deadlines_.emplace(op.more.deadline, &op);
+  update_alarm();
+}
+
+void node_actor::update_alarm() {
+  known_.pace.set_alarm(deadlines_.empty() ? std::chrono::steady_clock::time_point::max()
+                                           : deadlines_.begin()->first);
+}
+
+void node_actor::on(alarm /*ring*/) {
+  const auto now = std::chrono::steady_clock::now();
+  while (!deadlines_.empty() && deadlines_.begin()->first <= now)
+    on(cancel{retain(*deadlines_.extract(deadlines_.begin()).value().second), errc::timed_out});
+  update_alarm();
+}
+
+void node_actor::on(cancel request) {
+  operation& op = *request.op;
+  const bool expired = request.why == errc::timed_out;
+  if (op.stage == operation::phase::finished) {
+    // Too late.
+  } else if (op.kind == operation::type::close) {
+    if (expired)
+      abandon_peers();
+  } else if (op.is_collective()) {
+    if (expired)
+      tell(op.more.schedule, abort_schedule{cancellation(request.why)});
+  } else if (op.kind == operation::type::send) {
+    return tell(route_for(op).small, request);
+  } else {
+    return tell(known_.matching, request);
+  }
+  release(op);
+}
+
+void node_actor::on(follow request) {
+  operation& op = *request.op;
+  if (op.is_done())
+    do_follow_ups(op, static_cast<std::uint8_t>(request.what));
+  else
+    op.add(request.what);
+  release(op);
+}
+
+void node_actor::on(finished done) {
+  operation& op = *done.op;
+  if (op.has(follow_up::deadline) && deadlines_.erase({op.more.deadline, &op}) != 0)
+    update_alarm();
+  // Its request may let go as soon as it is done.
+  retain(op);
+  op.done.store(true, std::memory_order_release);
+  do_follow_ups(op, op.follow_ups);
+  release(op);
+}
+
+void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
+  const auto wanted = [&](follow_up what) {
+    return (which & static_cast<std::uint8_t>(what)) != 0;
+  };
+  if (wanted(follow_up::wake))
+    known_.pace.wake_sleepers();
+  if (wanted(follow_up::notify))
+    std::exchange(op.more.notify, nullptr)();
+  if (wanted(follow_up::release)) {
+    report_unobserved(op);
+    release(op);
+  }
+}
+
+/// Nobody can be told that a detached operation failed, so the first of each kind is printed.
+void node_actor::report_unobserved(const operation& op) {
+  const fault* const why = op.failure();
+  const bool ours = op.context != op.group->context && !op.is_collective();
+  if (why == nullptr || ours || why->code == errc::cancelled ||
+      (why->code == errc::closed && op.kind != operation::type::send))
+    return;
+  if (reported_.insert(why->code).second)
+    fmt::print(stderr, "troupe: {} (nobody was waiting for it)\n", error_of(op).what());
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,46 @@
+#include "actors/operation.hpp"
+
+#include <fmt/format.h>
+#include <troupe/options.hpp>
+
+namespace troupe::actors {
+namespace {
+
+std::string describe_tag(const operation& op) {
+  if (op.mask == protocols::whole_tag)
+    return fmt::format("tag {}", op.tag);
+  return op.mask == 0 ? "any tag" : fmt::format("tag {:#x} under mask {:#x}", op.tag, op.mask);
+}
+
+/// What the operation is, for people: "receive from rank 1 (tag 7)".
+std::string describe(const operation& op) {
+  const std::string peer = op.rank == any_source ? "any rank" : fmt::format("rank {}", op.rank);
+  switch (op.kind) {
+  case operation::type::send:
+  case operation::type::notice:
+    return fmt::format("send of {} bytes to {} ({})", op.where.size, peer, describe_tag(op));
+  case operation::type::receive:
+  case operation::type::receive_new:
+    return fmt::format("receive from {} ({})", peer, describe_tag(op));
+  case operation::type::probe:
+    return fmt::format("probe of {} ({})", peer, describe_tag(op));
+  case operation::type::barrier:
+    return "barrier";
+  case operation::type::allreduce:
+    return fmt::format("allreduce of {} bytes", op.where.size);
+  case operation::type::close:
+    break;
+  }
+  return "close";
+}
+
+} // namespace
+
+error error_of(const operation& op) {
+  const fault& why = *op.failure();
+  return {why.code,
+          fmt::format("rank {}: {} failed: {}", op.group->rank, describe(op), why.cause),
+          {why.rank || op.rank == any_source ? why.rank : op.rank, op.bytes, op.where.size}};
+}
+
+} // namespace troupe::actors

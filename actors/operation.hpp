@@ -1,0 +1,146 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <troupe/buffers.hpp>
+#include <troupe/driver.hpp>
+#include <troupe/error.hpp>
+
+#include "collectives/kernels.hpp"
+#include "protocols/peer.hpp"
+#include "protocols/queued.hpp"
+
+namespace troupe::actors {
+
+class schedule_actor;
+
+/// What must happen when an operation finishes, besides its being marked done.
+enum class follow_up : std::uint8_t {
+  deadline = 1, ///< Forget its deadline.
+  wake = 2,     ///< Wake the threads that sleep.
+  notify = 4,   ///< Call its `notify`.
+  release = 8,  ///< Nobody holds its request: report a failure, and free it.
+  schedule = 16 ///< Give it back to its schedule.
+};
+
+/// Why an operation failed.
+struct fault {
+  errc code;
+  std::string cause;            ///< The end of the error's sentence.
+  std::optional<int> rank = {}; ///< The rank to blame, if not the one that it names.
+};
+
+} // namespace troupe::actors
+
+namespace troupe::detail {
+
+class engine;
+
+struct group_state {
+  std::shared_ptr<engine> owner;
+  protocols::membership members;
+  int rank;
+  std::uint64_t context; ///< Even. The group's collectives use the next one.
+};
+
+/// The state behind a request. From its post until `done`, only the lane touches it, except where
+/// a field says otherwise.
+struct alignas(64) operation : protocols::queued {
+  enum class type : std::uint8_t {
+    send,
+    notice, ///< A send whose data is a `failure_notice`.
+    receive,
+    receive_new,
+    probe,
+    barrier,
+    allreduce,
+    close,
+  };
+
+  enum class phase : std::uint8_t {
+    posted,    ///< Not yet in a queue.
+    waiting,   ///< In a track's backlog, or among the matcher's receives.
+    exposing,  ///< In the backlog, while the driver looks at its payload.
+    exposed,   ///< In the backlog, ready to be announced.
+    announced, ///< The peer has yet to answer.
+    matched,   ///< Too late to cancel.
+    finished,
+  };
+
+  /// What the caller has been told.
+  enum class news : std::uint8_t { none, finished, result };
+
+  /// The parts that most operations do without.
+  struct extras {
+    std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+    std::uint64_t max_bytes = 0;
+    std::optional<remote_key> key = {};
+    std::optional<errc> cancelled = {};
+    actors::schedule_actor* schedule = nullptr; ///< That runs it, or that it is a transfer of.
+    const std::byte* input = nullptr;
+    collectives::kernel kernel = nullptr;
+    std::unique_ptr<holder> owner = {};
+    std::unique_ptr<actors::fault> failure = {};
+    std::function<void()> notify = {}; ///< The caller sets it before it asks for the follow-up.
+  };
+
+  type kind = type::send;
+  phase stage = phase::posted;
+  std::uint8_t follow_ups = 0;
+  std::atomic<bool> done = false; ///< Once set, the lane keeps off, and the results are there.
+  std::atomic<std::uint32_t> references = 1; ///< Its request, and messages that may come late.
+
+  placement where;
+  std::shared_ptr<const group_state> group; ///< Stays while pooled, to spare the counting.
+  std::uint64_t bytes = 0;                  ///< The message's size, once known.
+  int rank = 0;                             ///< The peer that it names, and then the actual one.
+  bool strict = false;     ///< A send is synchronous; a receive does not survive losses.
+  bool has_extras = false; ///< For the lane: whether `more` holds anything.
+  bool detachable = true;  ///< For the caller only.
+  news told = news::none;  ///< For the caller only.
+
+  extras more;
+
+  extras& elaborate() noexcept {
+    has_extras = true;
+    return more;
+  }
+
+  const actors::fault* failure() const noexcept {
+    return has_extras ? more.failure.get() : nullptr;
+  }
+
+  bool has(actors::follow_up what) const noexcept {
+    return (follow_ups & static_cast<std::uint8_t>(what)) != 0;
+  }
+
+  void add(actors::follow_up what) noexcept { follow_ups |= static_cast<std::uint8_t>(what); }
+
+  bool is_done() const noexcept { return done.load(std::memory_order_acquire); }
+
+  bool is_collective() const noexcept { return kind == type::barrier || kind == type::allreduce; }
+};
+
+} // namespace troupe::detail
+
+namespace troupe::actors {
+
+using detail::operation;
+
+/// An operation with one reference, which whoever handles the message must release.
+using operation_ref = operation*;
+
+inline operation& operation_of(protocols::queued& queued) noexcept {
+  return static_cast<operation&>(queued);
+}
+
+/// The whole error of a failed operation.
+error error_of(const operation& op);
+
+} // namespace troupe::actors

@@ -1,0 +1,106 @@
+#include "actors/outlet.hpp"
+
+#include "actors/driver_actor.hpp"
+#include "protocols/rendezvous.hpp"
+#include "protocols/segments.hpp"
+
+namespace troupe::actors {
+
+void outlet::open(const driver_entry& driver) {
+  driver_ = &driver;
+  actor_ = driver.actor;
+  packet_limit_ = protocols::packet_limit(driver.can);
+  if (!driver.can.supports_buf_send)
+    slots_.resize(protocols::packet_window(driver.can.max_pkt_sends));
+  if (state_ == state::unopened)
+    state_ = state::ready;
+}
+
+void outlet::stop() noexcept {
+  state_ = state::stopped;
+  window_ = {};
+}
+
+std::vector<operation*> outlet::close() {
+  std::vector<operation*> unfinished;
+  while (!drained())
+    if (operation* const op = sent())
+      unfinished.push_back(op);
+  slots_.clear();
+  return unfinished;
+}
+
+bool outlet::refill(std::size_t bytes) {
+  if (state_ != state::ready)
+    return false;
+  if (lends()) {
+    state_ = state::asking;
+    window_ = {};
+    home_.deliver(*actor_, lend_window{track_, bytes});
+    return false;
+  }
+  if (!has_free_slot())
+    return false;
+  std::vector<std::byte>& buffer = slot_at(in_flight_).buffer;
+  buffer.resize(packet_limit_);
+  window_ = {buffer.data(), buffer.size()};
+  return true;
+}
+
+void outlet::on(window_lent answer) noexcept {
+  if (state_ != state::asking)
+    return;
+  window_ = answer.window;
+  state_ = window_.size != 0 ? state::ready : state::starved;
+}
+
+void outlet::on(writable /*event*/) noexcept {
+  if (state_ == state::starved)
+    state_ = state::ready;
+}
+
+void outlet::send(std::size_t bytes) {
+  if (lends()) [[likely]]
+    home_.deliver(*actor_, send_lent{track_, window_.take(bytes)});
+  else
+    send_buffer(bytes);
+}
+
+void outlet::send_buffer(std::size_t bytes) {
+  slot& next = slot_at(in_flight_);
+  next.segments.assign(1, {next.buffer.data(), bytes});
+  post(next);
+}
+
+void outlet::post(slot& filled) {
+  window_ = {};
+  ++in_flight_;
+  home_.deliver(*actor_, send_segments{track_, filled.segments});
+}
+
+std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::size_t bytes) {
+  if (driver_->can.supports_data) {
+    ++in_flight_;
+    home_.deliver(*actor_, send_data{track_, &op, offset, bytes});
+    return bytes;
+  }
+  slot& next = slot_at(in_flight_);
+  if (const std::size_t covered = protocols::list_segments(
+          op.where, offset, bytes, driver_->can.max_iovecs, next.segments)) {
+    post(next);
+    return covered;
+  }
+  refill(bytes);
+  op.where.gather(offset, {packet(), bytes});
+  send_buffer(bytes);
+  return bytes;
+}
+
+operation* outlet::sent() noexcept {
+  operation* const completed = std::exchange(slot_at(0).completes, nullptr);
+  oldest_ = (oldest_ + 1) % slots_.size();
+  --in_flight_;
+  return completed;
+}
+
+} // namespace troupe::actors

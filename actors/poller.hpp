@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "actors/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// Asks one completion source what has happened, and tells the tracks.
+///
+/// It gets `poll` only when no message waits anywhere on the lane, so the packets that it passed
+/// on last time are no longer in use.
+class poller : public lane_actor<poll, arm, disarm, watch_link, quieten_link, remind> {
+public:
+  poller(caf::actor_config& config, const directory& known, completion_source* source,
+         const driver_entry* driver)
+      : lane_actor{config, known}, source_{*source}, driver_{*driver},
+        plain_{driver->can.supports_buf_recv && driver->can.min_period.count() == 0} {}
+
+  void on(poll request);
+  void on(arm request);
+  void on(disarm request);
+  void on(watch_link link);
+  void on(quieten_link link);
+  void on(remind track);
+
+private:
+  /// Memory for one packet, for a driver that lends none.
+  struct posted_buffer {
+    track_id track;
+    std::span<std::byte> memory;
+  };
+
+  bool prepare_poll();
+  void dispatch(const driver_event& event);
+  void dispatch_rare(const driver_event& event, const route& to);
+  void run_errands(std::span<const driver_event> events);
+  bool has_errands() const noexcept { return !reminders_.empty() || !quietening_.empty(); }
+
+  completion_source& source_;
+  const driver_entry& driver_;
+  bool plain_; ///< The driver needs nothing done before a poll.
+  std::vector<const route*> routes_;
+  std::vector<track_id> reminders_;
+  std::vector<const route*> quietening_;
+  std::vector<std::vector<std::byte>> receive_memory_; ///< By link.
+  std::vector<posted_buffer> to_post_;
+  std::chrono::steady_clock::time_point next_poll_;
+  std::array<driver_event, 64> events_{};
+};
+
+} // namespace troupe::actors

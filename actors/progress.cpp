@@ -1,0 +1,265 @@
+#include "actors/progress.hpp"
+
+#include <algorithm>
+
+#include "actors/node_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/poller.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto never = progress::clock::time_point::max();
+
+/// The polls for which a thread keeps the lane.
+constexpr int burst_rounds = 64;
+
+/// After this long without work, a thread asks whether another needs its processor.
+constexpr auto courteous_after = 20us;
+
+/// How long a thread that shares its processor polls in vain, yielding in between.
+constexpr auto shared_patience = 200us;
+
+bool any_done(std::span<operation* const> awaited) noexcept {
+  for (const operation* op : awaited) // NOLINT(readability-use-anyofallof): any_of is unrolled.
+    if (op->is_done())
+      return true;
+  return false;
+}
+
+} // namespace
+
+void progress::start() {
+  known_.home.set_chores([this] { do_chores(); });
+  thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
+}
+
+void progress::stop() noexcept {
+  if (!thread_.joinable())
+    return;
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+  }
+  standby_.notify_one();
+  sleepers_.notify_all();
+  bell_.ring();
+  thread_.join();
+}
+
+void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
+  pollers_.push_back(&actor);
+  descriptors_.push_back({descriptor, POLLIN, 0});
+  if (prefers_sleep && descriptor >= 0)
+    prefers_sleep_ = true;
+  // The watcher does not know this descriptor.
+  if (asleep_until_)
+    bell_.ring();
+}
+
+[[gnu::always_inline]] inline void progress::poll_once() noexcept {
+  if (!known_.home.settle()) [[unlikely]]
+    return;
+  for (poller* const each : pollers_)
+    known_.home.deliver(*each, poll{});
+  known_.home.settle();
+}
+
+void progress::ring_alarm() noexcept {
+  if (clock::now() < alarm_)
+    return;
+  // A message that came in time should win over the deadline.
+  for (int round = 0; round < burst_rounds && std::exchange(worked_, false); ++round)
+    poll_once();
+  known_.home.deliver(*known_.node, alarm{});
+  known_.home.settle();
+  worked_ = true;
+}
+
+/// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
+void progress::do_chores() noexcept {
+  if (poll_due_)
+    poll_once();
+  poll_due_ = false;
+  // This thread may have made work that no descriptor will announce.
+  if (asleep_until_ && arm_pollers() < *asleep_until_) {
+    asleep_until_.reset();
+    bell_.ring();
+  }
+  if (std::exchange(wake_due_, false)) {
+    const std::lock_guard lock{mutex_};
+    sleepers_.notify_all();
+    if (watched_)
+      bell_.ring();
+  }
+  known_.home.set_chores_due(asleep_until_.has_value() || poll_due_);
+}
+
+/// Returns whether it found work.
+bool progress::poll_burst(std::span<operation* const> awaited, int rounds,
+                          bool while_busy) noexcept {
+  if (!known_.home.try_enter())
+    return false;
+  bool worked = false;
+  do {
+    worked_ = false;
+    poll_once();
+    worked = worked || worked_;
+  } while (!any_done(awaited) && --rounds > 0 && (worked_ || !while_busy));
+  if (alarm_ != never) [[unlikely]] {
+    ring_alarm();
+    worked = worked || worked_;
+  }
+  known_.home.leave();
+  return worked;
+}
+
+void progress::note_caller() noexcept {
+  caller_polls_.store(caller_polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
+
+void progress::advance(operation& op) noexcept {
+  operation* const awaited = &op;
+  note_caller();
+  if (!poll_burst({&awaited, 1}, burst_rounds, true) && crowd_ != crowding::none)
+    std::this_thread::yield();
+}
+
+bool progress::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
+  bool followed = false;
+  while (!spin(awaited, limit)) {
+    if (clock::now() >= limit)
+      return false;
+    if (!std::exchange(followed, true))
+      for (operation* const op : awaited)
+        if (!known_.home.post(*known_.node, follow{retain(*op), follow_up::wake}))
+          release(*op);
+    sleep([&] { return any_done(awaited); }, limit);
+  }
+  return true;
+}
+
+/// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up.
+bool progress::spin(std::span<operation* const> awaited, clock::time_point limit) noexcept {
+  const bool alone = crowd_ == crowding::none;
+  for (clock::time_point busy_at = never;;) {
+    note_caller();
+    const bool worked = poll_burst(awaited, burst_rounds, !alone);
+    if (any_done(awaited))
+      return true;
+    const auto now = clock::now();
+    if (worked || busy_at == never)
+      busy_at = now;
+    auto patience = known_.settings.spin_time;
+    if (crowd_ == crowding::rationed || prefers_sleep_.load(std::memory_order_relaxed))
+      patience = 0s;
+    else if (!alone)
+      patience = std::min<clock::duration>(patience, shared_patience);
+    if (now >= limit || (!worked && now - busy_at >= patience))
+      return false;
+    if (!worked && (!alone || now - busy_at >= courteous_after))
+      std::this_thread::yield();
+  }
+}
+
+void progress::sleep(condition over, clock::time_point limit) noexcept {
+  std::unique_lock lock{mutex_};
+  if (!sleepers_.wait_until(lock, limit, [&] { return !watched_ || over(); }) || over())
+    return;
+  watched_ = true;
+  lock.unlock();
+  watch(over, limit);
+  lock.lock();
+  watched_ = false;
+  sleepers_.notify_all();
+}
+
+/// Sleeps until a poller has something, the alarm is due, or the bell rings.
+void progress::watch(condition over, clock::time_point limit) noexcept {
+  lane& home = known_.home;
+  if (!home.enter())
+    return;
+  // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
+  const auto until = std::min(limit, arm_pollers());
+  std::vector<pollfd> descriptors = descriptors_;
+  descriptors.push_back({bell_.get(), POLLIN, 0});
+  asleep_until_ = until;
+  home.set_chores_due(true);
+  home.leave();
+
+  if (const auto left = until - clock::now(); left > 0s && !over()) {
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+    const timespec timeout{seconds.count(), (left - seconds).count()};
+    ::ppoll(descriptors.data(), descriptors.size(), until == never ? nullptr : &timeout, nullptr);
+  }
+  bell_.clear();
+
+  if (!home.enter())
+    return;
+  asleep_until_.reset();
+  for (poller* const each : pollers_)
+    home.deliver(*each, disarm{});
+  home.leave();
+}
+
+/// Returns the time by which the lane must be polled even if no descriptor says so.
+progress::clock::time_point progress::arm_pollers() noexcept {
+  wake_by_ = never;
+  known_.home.settle();
+  for (poller* const each : pollers_)
+    known_.home.deliver(*each, arm{});
+  // Mail that is still on its way may hold the pollers' answers.
+  return known_.home.settle() ? std::min(wake_by_, alarm_) : clock::now();
+}
+
+void progress::nudge() noexcept {
+  if (!standing_by_)
+    return;
+  const std::lock_guard lock{mutex_};
+  nudged_ = true;
+  standby_.notify_one();
+}
+
+void progress::run() noexcept {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
+    standby_.wait_for(lock, known_.settings.takeover_time, [&] { return nudged_ || stopping_; });
+    if (!std::exchange(nudged_, false) && caller_polls_.load(std::memory_order_relaxed) != polls)
+      continue;
+    if (watched_) {
+      // A caller sleeps on the pollers, so an idle node needs no ticks.
+      sleepers_.wait(lock, [&] { return !watched_ || stopping_; });
+      continue;
+    }
+    lock.unlock();
+    take_over();
+    lock.lock();
+  }
+}
+
+/// Runs the lane until a caller polls it.
+void progress::take_over() noexcept {
+  const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
+  const auto relieved = [&] {
+    return stopping_ || caller_polls_.load(std::memory_order_relaxed) != polls;
+  };
+  // This thread usually shares a core with the application, so it spins only briefly.
+  const clock::duration patience =
+      crowd_ == crowding::none && !prefers_sleep_
+          ? std::min<clock::duration>(known_.settings.spin_time, courteous_after)
+          : 0s;
+  standing_by_ = false;
+  for (auto busy_at = clock::now(); !relieved();) {
+    if (poll_burst({}, burst_rounds, true))
+      busy_at = clock::now();
+    else if (clock::now() - busy_at >= patience)
+      sleep(relieved, never);
+  }
+  standing_by_ = true;
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <poll.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "actors/lane_actor.hpp"
+#include "drivers/doorbell.hpp"
+
+namespace troupe::actors {
+
+/// Whether a waiting thread has a processor to itself.
+enum class crowding {
+  none,     ///< It may spin.
+  shared,   ///< Others need the processor: it yields between polls, and soon sleeps.
+  rationed, ///< Spinning would use up a quota: it sleeps at once.
+};
+
+/// Decides which thread polls a lane, and when it sleeps.
+///
+/// Whoever waits, polls. When nobody has for a while, a thread of its own takes over. Of the
+/// threads that sleep, one watches the pollers' descriptors and the others wait for it.
+class progress {
+public:
+  using clock = std::chrono::steady_clock;
+
+  progress(const directory& known, crowding crowd) : known_{known}, crowd_{crowd} {}
+  ~progress() { stop(); }
+
+  /// Starts the progress thread.
+  void start();
+
+  void stop() noexcept;
+
+  // For callers.
+
+  /// Runs the lane until one of `awaited` is done, or until `limit`. Returns whether one is.
+  bool wait(std::span<operation* const> awaited, clock::time_point limit) noexcept;
+
+  /// Polls for as long as that finds work and `op` is unfinished, within a bound.
+  void advance(operation& op) noexcept;
+
+  /// Has the progress thread take over now, since no caller is going to wait.
+  void nudge() noexcept;
+
+  // For actors.
+
+  void add_poller(poller& actor, int descriptor, bool prefers_sleep);
+  void note_work() noexcept { worked_ = true; }
+  void poll_before_leaving() noexcept { request(poll_due_); }
+  void wake_sleepers() noexcept { request(wake_due_); }
+
+  /// Sends the node an `alarm` once `when` has passed.
+  void set_alarm(clock::time_point when) noexcept { alarm_ = when; }
+
+  /// A poller's answer to `arm`.
+  void sleep_at_most(clock::duration time) noexcept {
+    wake_by_ = std::min(wake_by_, clock::now() + time);
+  }
+
+private:
+  using condition = absl::FunctionRef<bool()>;
+
+  void request(bool& chore) noexcept {
+    chore = true;
+    known_.home.set_chores_due(true);
+  }
+
+  void poll_once() noexcept;
+  void ring_alarm() noexcept;
+  void do_chores() noexcept;
+  bool poll_burst(std::span<operation* const> awaited, int rounds, bool while_busy) noexcept;
+  void note_caller() noexcept;
+  bool spin(std::span<operation* const> awaited, clock::time_point limit) noexcept;
+  void sleep(condition over, clock::time_point limit) noexcept;
+  void watch(condition over, clock::time_point limit) noexcept;
+  clock::time_point arm_pollers() noexcept;
+  void run() noexcept;
+  void take_over() noexcept;
+
+  const directory& known_;
+  crowding crowd_;
+
+  // The lane guards these.
+  std::vector<poller*> pollers_;
+  std::vector<pollfd> descriptors_;
+  bool worked_ = false;
+  bool poll_due_ = false;
+  bool wake_due_ = false;
+  clock::time_point alarm_ = clock::time_point::max();
+  clock::time_point wake_by_;
+  std::optional<clock::time_point> asleep_until_; ///< While the watcher relies on armed pollers.
+
+  std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only its changing matters.
+  std::atomic<bool> prefers_sleep_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> standing_by_ = true;
+
+  std::mutex mutex_; ///< Guards the two flags below.
+  bool watched_ = false;
+  bool nudged_ = false;
+  std::condition_variable sleepers_;
+  std::condition_variable standby_;
+  drivers::doorbell bell_; ///< Wakes the watcher.
+  std::thread thread_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,213 @@
+// The sending side of a small track.
+
+#include "actors/small_track.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/completion.hpp"
+#include "actors/driver_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/progress.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+
+using protocols::item_bytes;
+using protocols::item_kind;
+
+small_track::small_track(caf::actor_config& config, const directory& known, const route* to)
+    : lane_actor{config, known}, to_{*to}, out_{known.home, {to->link, track_kind::small}},
+      their_credit_{known.settings.credit}, backlog_{protocols::make_strategy(
+                                                known.settings.strategy)} {}
+
+void small_track::on(post_send send) {
+  operation& op = *send.op;
+  const std::size_t bytes = item_bytes(op.where.size);
+  if (waiting_ != 0 || !goes_eagerly(op) || !out_.fits(bytes)) [[unlikely]]
+    return add_to_backlog(op);
+  write_eager(out_.packet(), op);
+  out_.send(bytes);
+  finish(known_, op);
+}
+
+std::byte* small_track::write_eager(std::byte* out, const operation& op) {
+  const auto bytes = static_cast<std::uint32_t>(op.where.size);
+  protocols::pack(op.where,
+                  protocols::write_header(out, {item_kind::eager, bytes, op.context, op.tag}));
+  credit_.spend(bytes);
+  // A caller that only sends would otherwise never see its refunds.
+  if (credit_.low()) [[unlikely]]
+    known_.pace.poll_before_leaving();
+  return out + item_bytes(bytes);
+}
+
+void small_track::add_to_backlog(operation& op) {
+  if (lost_ != nullptr)
+    return fail(known_, op, fault_of(*lost_, op.rank));
+  if (waiting_ + announced_.size() >= protocols::max_pending_sends)
+    return fail(known_, op,
+                {errc::limit_exceeded,
+                 fmt::format("{} sends to that rank are unfinished, which is the limit; wait for "
+                             "some before posting more",
+                             protocols::max_pending_sends)});
+  op.stage = operation::phase::waiting;
+  backlog_->add(op);
+  ++waiting_;
+  send_waiting();
+}
+
+void small_track::remove_from_backlog(operation& op) {
+  backlog_->remove(op);
+  --waiting_;
+}
+
+void small_track::on(send_control control) {
+  if (control.item.kind == item_kind::credit)
+    their_credit_.refund(control.item.value);
+  if (lost_ != nullptr)
+    return;
+  control_.push_back(control.item);
+  ++waiting_;
+  send_waiting();
+}
+
+void small_track::send_waiting() {
+  for (std::size_t bytes = next_item_bytes(); bytes != 0 && out_.reserve(bytes);) {
+    std::byte* const start = out_.packet();
+    const std::byte* const limit = start + out_.room();
+    std::byte* end = start;
+    do {
+      end = write_next_item(end);
+      bytes = next_item_bytes();
+    } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
+    out_.send(static_cast<std::size_t>(end - start));
+  }
+  if (flushing_ && waiting_ == 0 && announced_.size() == 0 && out_.drained()) {
+    flushing_ = false;
+    tell(to_.peer, flushed{});
+  }
+}
+
+/// The size of the item that leaves next; 0 if none is ready.
+std::size_t small_track::next_item_bytes() {
+  if (waiting_ == 0 || !out_.is_open())
+    return 0;
+  if (!control_.empty())
+    return item_bytes(0);
+  operation& op = operation_of(*backlog_->next());
+  if (op.stage == operation::phase::waiting) {
+    if (op.kind == operation::type::notice || goes_eagerly(op))
+      return item_bytes(op.where.size);
+    if (out_.driver().can.supports_send_prefetch && op.where.form == nullptr &&
+        op.where.size > eager_limit_) {
+      op.stage = operation::phase::exposing;
+      tell(out_.driver().actor, expose_payload{&op});
+    }
+  }
+  return op.stage == operation::phase::exposing ? 0 : item_bytes(sizeof(protocols::announcement));
+}
+
+std::byte* small_track::write_next_item(std::byte* out) {
+  if (!control_.empty()) {
+    const protocols::control_item item = control_.front();
+    control_.pop_front();
+    --waiting_;
+    return protocols::write_header(out, {item.kind, 0, item.id, item.value});
+  }
+  operation& op = operation_of(*backlog_->next());
+  remove_from_backlog(op);
+  if (op.kind == operation::type::notice) {
+    out = protocols::write_item(
+        out, item_kind::failure, op.context, op.tag,
+        protocols::read_body<protocols::failure_notice>(op.where.block_at(0)));
+  } else if (goes_eagerly(op)) {
+    out = write_eager(out, op);
+  } else {
+    op.stage = operation::phase::announced;
+    const std::optional<remote_key>& key = op.more.key;
+    return protocols::write_item(out, item_kind::announce, op.context, op.tag,
+                                 protocols::announcement{announced_.add(op, op.where.size),
+                                                         op.where.size, key ? 1U : 0U,
+                                                         key.value_or(remote_key{})});
+  }
+  finish(known_, op);
+  return out;
+}
+
+void small_track::on(payload_exposed send) {
+  operation& op = *send.op;
+  op.stage = operation::phase::exposed;
+  if (op.more.cancelled)
+    return on(cancel{retain(op), *op.more.cancelled});
+  send_waiting();
+}
+
+void small_track::conceal(operation& op) {
+  if (op.more.key && out_.is_open())
+    tell(out_.driver().actor, conceal_payload{to_.link, *op.more.key});
+}
+
+void small_track::on(cancel request) {
+  operation& op = *request.op;
+  if (op.stage == operation::phase::waiting || op.stage == operation::phase::exposed) {
+    remove_from_backlog(op);
+    conceal(op);
+    fail(known_, op, cancellation(request.why));
+    send_waiting();
+  } else if (op.stage == operation::phase::exposing || op.stage == operation::phase::announced) {
+    op.elaborate().cancelled = op.more.cancelled.value_or(request.why);
+    if (op.stage == operation::phase::announced)
+      if (const auto item = announced_.withdraw(op))
+        on(send_control{*item});
+  }
+  release(op);
+}
+
+void small_track::on(connected link) {
+  out_.open(*link.by);
+  credit_ = protocols::credit_balance{link.credit};
+  eager_limit_ = protocols::eager_limit(out_.packet_limit(), known_.settings.eager_limit);
+  send_waiting();
+}
+
+void small_track::on(window_lent answer) {
+  out_.on(answer);
+  send_waiting();
+}
+
+void small_track::on(writable event) {
+  out_.on(event);
+  send_waiting();
+}
+
+void small_track::on(packet_sent /*event*/) {
+  out_.sent();
+  send_waiting();
+}
+
+void small_track::on(flush /*request*/) {
+  flushing_ = true;
+  send_waiting();
+}
+
+void small_track::on(stop_sending /*request*/) {
+  out_.stop();
+}
+
+void small_track::on(link_down link) {
+  lost_ = std::move(link.why);
+  const auto lose = [&](protocols::queued& send) {
+    fail(known_, operation_of(send), fault_of(*lost_, operation_of(send).rank));
+  };
+  announced_.take_all(lose);
+  while (protocols::queued* const send = backlog_->next()) {
+    backlog_->remove(*send);
+    lose(*send);
+  }
+  control_.clear();
+  waiting_ = 0;
+  out_.close();
+}
+
+} // namespace troupe::actors

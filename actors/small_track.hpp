@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "actors/lane_actor.hpp"
+#include "actors/outlet.hpp"
+#include "protocols/credit.hpp"
+#include "protocols/rendezvous.hpp"
+#include "protocols/strategy.hpp"
+
+namespace troupe::actors {
+
+/// Carries one peer's eager messages, announcements and control items, in both directions.
+/// Owns each send until it has left or been granted.
+class small_track : public lane_actor<post_send, cancel, send_control, payload_exposed,
+                                      packet_received, connected, window_lent, writable,
+                                      packet_sent, flush, stop_sending, link_down> {
+public:
+  small_track(caf::actor_config& config, const directory& known, const route* to);
+
+  void on(post_send send);
+  void on(cancel request);
+  void on(send_control control);
+  void on(payload_exposed send);
+  void on(packet_received packet);
+  void on(connected link);
+  void on(window_lent answer);
+  void on(writable event);
+  void on(packet_sent event);
+  void on(flush request);
+  void on(stop_sending request);
+  void on(link_down link);
+
+private:
+  bool goes_eagerly(const operation& op) const noexcept {
+    return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
+  }
+
+  std::byte* write_eager(std::byte* out, const operation& op);
+  void add_to_backlog(operation& op);
+  void remove_from_backlog(operation& op);
+  void send_waiting();
+  std::size_t next_item_bytes();
+  std::byte* write_next_item(std::byte* out);
+  void conceal(operation& op);
+
+  // In small_track_receive.cpp.
+  bool accept(const protocols::item& item);
+  bool settle(const protocols::control_item& answer);
+
+  const route& to_;
+  outlet out_;
+  std::size_t waiting_ = 0; ///< Sends in the backlog, and control items.
+  std::uint64_t eager_limit_ = 0;
+  protocols::credit_balance credit_;       ///< What this end may send.
+  protocols::credit_balance their_credit_; ///< What the peer may send.
+  std::unique_ptr<protocols::strategy> backlog_;
+  std::deque<protocols::control_item> control_;
+  protocols::announced_sends announced_;
+  bool flushing_ = false;
+  bool broken_ = false;
+  shared_loss lost_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,159 @@
+// The workloads of `troupe bench`, shared with its MPI twin so that both do exactly the same.
+//
+// As an application would, a sender writes every cache line of a payload and a receiver reads it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdio>
+#include <functional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace troupe::cli {
+
+struct figure {
+  const char* name;
+  std::size_t bytes;
+  double value;
+  const char* unit;
+  const char* meaning;
+};
+
+inline void print_plain(const figure& measured) {
+  std::printf("%s %zu %.4g %s\n", measured.name, measured.bytes, measured.value, measured.unit);
+  std::fflush(stdout);
+}
+
+/// Runs on both ranks. `Pair` adapts a library's calls; every one of them involves the other rank.
+template <class Pair>
+class workloads {
+public:
+  /// `scale` divides the number of steps.
+  workloads(Pair& pair, int scale) : pair_{pair}, first_{pair.rank() == 0}, scale_{scale} {}
+
+  /// Passes each figure to `report` on rank 0.
+  void run(const std::function<void(const figure&)>& report) {
+    const auto say = [&](const figure& measured) {
+      if (first_)
+        report(measured);
+    };
+    constexpr std::size_t mib = 1 << 20;
+    for (const auto& [bytes, steps] : {std::pair{8U, 20000}, {4096U, 5000}, {65536U, 1000}})
+      say({"latency", bytes, ping_pong(bytes, steps) / 2, "us", "half a round trip"});
+    say({"rate", 8, 1 / burst(8, 64, 2000, false), "M/s", "messages, 64 in flight"});
+    say({"bandwidth", mib, mib / burst(mib, 8, 30, false) / 1e3, "GB/s", "8 in flight"});
+    say({"match10k", 8, burst(8, 10000, 1, true), "us", "per message, 10,000 tags in reverse"});
+    say({"strided", face * sizeof(double), halo(), "us", "a grid's face, both ways"});
+    say({"barrier", 0, time(20000, [&] { pair_.barrier(); }), "us", ""});
+    for (const auto& [count, steps] : {std::pair{1U, 20000}, {1U << 17, 100}})
+      say({"allreduce", count * sizeof(double), sum(count, steps), "us", "sum of doubles"});
+  }
+
+private:
+  static constexpr std::size_t line = 64;
+  static constexpr std::size_t side = 128;
+  static constexpr std::size_t face = side * side;
+
+  void produce(std::span<char> payload) {
+    const char stamp = ++stamp_;
+    for (std::size_t at = 0; at < payload.size(); at += line)
+      payload[at] = stamp;
+  }
+
+  void consume(std::span<const std::byte> payload) {
+    unsigned total = 0;
+    for (std::size_t at = 0; at < payload.size(); at += line)
+      total += std::to_integer<unsigned>(payload[at]);
+    sink_ = total;
+  }
+
+  /// Microseconds per step: the median of five batches, after one to warm up.
+  template <class Step>
+  double time(int steps, Step step) {
+    steps = std::max(1, steps / scale_);
+    pair_.barrier();
+    std::array<double, 6> batches{};
+    for (double& each : batches) {
+      const auto start = std::chrono::steady_clock::now();
+      for (int i = 0; i < steps; ++i)
+        step();
+      const std::chrono::duration<double, std::micro> took =
+          std::chrono::steady_clock::now() - start;
+      each = took.count() / steps;
+    }
+    std::sort(batches.begin() + 1, batches.end());
+    return batches[3];
+  }
+
+  double ping_pong(std::size_t bytes, int steps) {
+    std::vector<char> out(bytes);
+    std::vector<char> in(bytes);
+    const auto serve = [&] {
+      produce(out);
+      pair_.send(out);
+    };
+    return time(steps, [&] {
+      if (first_)
+        serve();
+      pair_.recv(in);
+      consume(std::as_bytes(std::span{in}));
+      if (!first_)
+        serve();
+    });
+  }
+
+  /// Microseconds per message, when `count` go at once to separate buffers and get one reply.
+  double burst(std::size_t bytes, unsigned count, int steps, bool tags_reversed) {
+    std::vector<char> memory(bytes * count);
+    std::vector<typename Pair::request> requests(count);
+    const auto step = [&] {
+      for (unsigned i = 0; i < count; ++i) {
+        const std::span<char> payload{&memory[i * bytes], bytes};
+        if (first_) {
+          produce(payload);
+          requests[i] = pair_.start_send(payload, tags_reversed ? count - i : 1);
+        } else {
+          requests[i] = pair_.start_recv(payload, tags_reversed ? i + 1 : 1);
+        }
+      }
+      pair_.wait_all(requests);
+      if (first_) {
+        pair_.recv({});
+      } else {
+        consume(std::as_bytes(std::span{memory}));
+        pair_.send({});
+      }
+    };
+    return time(steps, step) / count;
+  }
+
+  /// Sends one face of a cube of doubles, and receives the face beside it.
+  double halo() {
+    std::vector<double> cube(face * side);
+    auto exchange = pair_.strided_exchange(std::span{cube}.subspan(1), cube, face, side);
+    return time(50, std::ref(exchange));
+  }
+
+  double sum(std::size_t count, int steps) {
+    std::vector<double> in(count);
+    std::vector<double> out(count);
+    return time(steps, [&] {
+      for (std::size_t i = 0; i < count; i += line / sizeof(double))
+        in[i] += 1;
+      pair_.sum(in, out);
+      consume(std::as_bytes(std::span{out}));
+    });
+  }
+
+  Pair& pair_;
+  bool first_;
+  int scale_;
+  char stamp_ = 0;
+  volatile unsigned sink_ = 0;
+};
+
+} // namespace troupe::cli

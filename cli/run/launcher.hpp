@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "cli/commands.hpp"
+#include "cli/run/output.hpp"
+#include "cli/run/process_group.hpp"
+#include "cli/run/terminal_input.hpp"
+#include "cli/run/verdict.hpp"
+
+namespace troupe::cli {
+
+/// Starts a job's ranks, and stays with them until the last has ended.
+class launcher {
+public:
+  /// Starts the ranks. In start.cpp.
+  explicit launcher(const run_options& options);
+
+  /// Returns the job's exit status. In supervise.cpp, with the rest.
+  int supervise();
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  struct rank_process {
+    pid_t pid;
+    drivers::descriptor socket;
+    bool joined = false;
+    bool said_goodbye = false;
+  };
+
+  /// How the launcher ends the ranks that are left, step by step.
+  enum class stage { running, grace, terminating, killed };
+
+  void serve_once();
+  int timeout_ms() const;
+  void on_signals();
+  void reap();
+  void on_exit(int rank, int wait_status);
+  void hear(int rank);
+  void enter(stage next);
+  void say(const std::string& sentence);
+  int conclude();
+
+  process_group group_;
+  drivers::descriptor signals_;
+  std::vector<rank_process> ranks_;
+  int running_ = 0;
+  std::deque<line_reader> readers_;
+  output_queue out_;
+  terminal_input input_;
+  bool interactive_;
+  verdict verdict_;
+  stage stage_ = stage::running;
+  std::optional<clock::time_point> next_stage_at_;
+  int interrupted_by_ = 0; ///< The signal with which the user has ended the job.
+};
+
+} // namespace troupe::cli

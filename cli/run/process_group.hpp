@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <functional>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "drivers/descriptor.hpp"
+
+namespace troupe::cli {
+
+/// A pipe's reading and writing ends.
+std::array<drivers::descriptor, 2> make_pipe();
+
+/// The program could not be executed.
+struct exec_error : std::system_error {
+  using system_error::system_error;
+};
+
+/// The ranks and all that they start. None outlives it, even if the launcher is killed: a warden
+/// process waits for the launcher to go, and then kills the group.
+class process_group {
+public:
+  /// Create it before any descriptor that the warden should not hold.
+  process_group();
+  process_group(const process_group&) = delete;
+  process_group& operator=(const process_group&) = delete;
+  ~process_group();
+
+  struct recipe {
+    const std::vector<std::string>& command;
+    std::array<int, 3> streams;    ///< What become standard input, output and error.
+    std::function<void()> prepare; ///< Runs in the child, just before the program.
+  };
+
+  /// Starts a member. Throws `exec_error` or `std::system_error`.
+  pid_t start(const recipe& member);
+
+  /// Notes that a member has been waited for, so that its number is no longer its own.
+  void forget(pid_t member) { std::erase(members_, member); }
+
+  void signal(int number) const noexcept;
+
+private:
+  [[noreturn]] void become(const recipe& member, pid_t launcher,
+                           const drivers::descriptor& report) const noexcept;
+
+  drivers::descriptor lifeline_;
+  pid_t warden_;
+  std::vector<pid_t> members_;
+};
+
+} // namespace troupe::cli

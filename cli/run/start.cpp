@@ -1,0 +1,99 @@
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "cli/environment_settings.hpp"
+#include "cli/run/launcher.hpp"
+#include "drivers/control/job.hpp"
+#include "drivers/topology.hpp"
+
+namespace troupe::cli {
+namespace {
+
+using drivers::checked;
+using drivers::descriptor;
+
+descriptor take_signals() {
+  sigset_t taken;
+  ::sigemptyset(&taken);
+  for (const int number : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT})
+    ::sigaddset(&taken, number);
+  // Under nohup, a hang-up stays ignored.
+  if (struct sigaction hang_up{};
+      ::sigaction(SIGHUP, nullptr, &hang_up) == 0 && hang_up.sa_handler != SIG_IGN)
+    ::sigaddset(&taken, SIGHUP);
+  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGPIPE, SIG_IGN);
+  ::sigprocmask(SIG_BLOCK, &taken, nullptr);
+  return descriptor{checked(::signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd")};
+}
+
+/// The launcher needs a few descriptors for each rank, and a rank a few for each peer.
+void allow_descriptors_for(int ranks) {
+  rlimit limit{};
+  checked(::getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
+  limit.rlim_cur =
+      std::clamp(256 + 10 * static_cast<rlim_t>(ranks), limit.rlim_cur, limit.rlim_max);
+  checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+}
+
+/// Keeps the launcher's own descriptors from taking the place of a closed standard stream.
+void fill_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    if (::fcntl(stream, F_GETFD) < 0)
+      checked(::open("/dev/null", O_RDWR), "/dev/null");
+}
+
+} // namespace
+
+launcher::launcher(const run_options& options)
+    : signals_{take_signals()}, interactive_{::isatty(STDIN_FILENO) != 0} {
+  allow_descriptors_for(options.ranks);
+  const drivers::topology host;
+  const auto shares = host.divide(options.ranks);
+  const descriptor nothing{checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null")};
+  const descriptor input = interactive_ ? input_.open() : descriptor::copy_of(STDIN_FILENO);
+  for (drivers::seat& place : drivers::make_job(options.ranks)) {
+    const int rank = place.pass.rank;
+    drivers::invitation invited = drivers::invite(std::move(place));
+    const auto pipe_to = [&](int stream) {
+      auto [reading, writing] = make_pipe();
+      checked(::fcntl(reading.get(), F_SETFL, O_NONBLOCK), "fcntl");
+      readers_.emplace_back(std::move(reading), stream,
+                            options.label ? fmt::format("[{}] ", rank) : "");
+      return std::move(writing);
+    };
+    const descriptor output = pipe_to(STDOUT_FILENO);
+    const descriptor errors = pipe_to(STDERR_FILENO);
+    const auto prepare = [&] {
+      ::fcntl(invited.theirs.get(), F_SETFD, 0);
+      ::putenv(invited.variable.data());
+      if (options.bind && !host.bind(shares[static_cast<std::size_t>(rank)]))
+        fmt::print(stderr, "troupe: rank {} cannot be bound to its cores, and runs on any\n", rank);
+    };
+    const pid_t pid =
+        group_.start({options.command,
+                      {(rank == 0 ? input : nothing).get(), output.get(), errors.get()},
+                      prepare});
+    ranks_.push_back({pid, std::move(invited.ours)});
+    ++running_;
+  }
+}
+
+int run(const run_options& options) {
+  // A bad setting is reported once, rather than by every rank.
+  environment_settings();
+  fill_standard_streams();
+  try {
+    return launcher{options}.supervise();
+  } catch (const exec_error& failure) {
+    fmt::print(stderr, "troupe: cannot run {:?}: {}\n", options.command.front(),
+               failure.code().message());
+    return failure.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+  }
+}
+
+} // namespace troupe::cli

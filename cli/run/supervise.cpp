@@ -1,0 +1,186 @@
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "cli/run/launcher.hpp"
+#include "drivers/control/frame.hpp"
+#include "drivers/control/job.hpp"
+
+namespace troupe::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using drivers::frame_kind;
+
+/// After a failure, the other ranks have this long to notice it and end by themselves.
+constexpr auto grace_time = 1s;
+
+/// After a signal to end, they have this long before they are killed.
+constexpr auto terminate_time = 2s;
+
+/// At a terminal, an unfinished line that has stood this long is taken for a prompt.
+constexpr int prompt_ms = 200;
+
+} // namespace
+
+int launcher::supervise() {
+  while (running_ > 0)
+    serve_once();
+  next_stage_at_.reset();
+  // Whatever the ranks left running could keep the pipes open for ever.
+  group_.signal(SIGKILL);
+  for (line_reader& reader : readers_) {
+    while (reader.descriptor() >= 0 && reader.read(out_)) {
+    }
+    reader.flush(out_);
+  }
+  readers_.clear();
+  const int status = conclude();
+  // A signal from here on means that the user will not wait for a slow reader.
+  for (interrupted_by_ = 0; out_.next_stream() >= 0 && interrupted_by_ == 0;)
+    serve_once();
+  const std::error_code lost = out_.failure(STDOUT_FILENO);
+  if (!lost || lost == std::errc::broken_pipe)
+    return status;
+  fmt::print(stderr, "troupe: cannot write the job's output: {}\n", lost.message());
+  return std::max(status, 1);
+}
+
+int launcher::conclude() {
+  const auto failure = verdict_.first();
+  if (!failure)
+    return 0;
+  const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
+  if (!asked_for && !(failure->status == 128 + SIGPIPE && out_.failure(STDOUT_FILENO)))
+    say(fmt::format("rank {} {}", failure->rank, failure->what));
+  return failure->status;
+}
+
+void launcher::say(const std::string& sentence) {
+  out_.add(STDERR_FILENO, this, "troupe: ", sentence + "\n");
+}
+
+void launcher::serve_once() {
+  std::vector<pollfd> awaited{
+      {signals_.get(), POLLIN, 0}, {out_.next_stream(), POLLOUT, 0}, input_.awaited()};
+  for (const rank_process& rank : ranks_)
+    awaited.push_back({rank.socket.get(), POLLIN, 0});
+  for (const line_reader& reader : readers_)
+    awaited.push_back({out_.full() ? -1 : reader.descriptor(), POLLIN, 0});
+  const bool quiet = ::poll(awaited.data(), awaited.size(), timeout_ms()) == 0;
+
+  auto next = awaited.begin();
+  const auto ready = [&] { return next++->revents != 0; };
+  if (ready())
+    on_signals();
+  if (ready())
+    out_.write_some();
+  if (ready())
+    input_.step();
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+    if (ready())
+      hear(rank);
+  for (line_reader& reader : readers_)
+    if (ready())
+      reader.read(out_);
+  if (quiet && interactive_ && !readers_.empty())
+    readers_.front().flush(out_);
+  if (next_stage_at_ && clock::now() >= *next_stage_at_)
+    enter(stage_ == stage::grace ? stage::terminating : stage::killed);
+}
+
+int launcher::timeout_ms() const {
+  if (next_stage_at_) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_stage_at_ - clock::now());
+    return static_cast<int>(std::max(left, 0ms).count());
+  }
+  return interactive_ && !readers_.empty() && readers_.front().mid_line() ? prompt_ms : -1;
+}
+
+void launcher::enter(stage next) {
+  if (next <= stage_)
+    return;
+  stage_ = next;
+  next_stage_at_ = clock::now() + (next == stage::grace ? grace_time : terminate_time);
+  if (next == stage::terminating) {
+    group_.signal(interrupted_by_ != 0 ? interrupted_by_ : SIGTERM);
+  } else if (next == stage::killed) {
+    group_.signal(SIGKILL);
+    next_stage_at_.reset();
+  }
+}
+
+void launcher::on_signals() {
+  for (signalfd_siginfo received{}; ::read(signals_.get(), &received, sizeof received) > 0;) {
+    const auto number = static_cast<int>(received.ssi_signo);
+    if (number == SIGCHLD) {
+      reap();
+    } else if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
+      group_.signal(number);
+    } else if (number == SIGTSTP) {
+      group_.signal(number);
+      ::raise(SIGSTOP);
+    } else {
+      interrupted_by_ = interrupted_by_ != 0 ? interrupted_by_ : number;
+      enter(stage_ < stage::terminating ? stage::terminating : stage::killed);
+    }
+  }
+}
+
+void launcher::reap() {
+  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
+    pid_t& pid = ranks_[static_cast<std::size_t>(rank)].pid;
+    if (int status = 0; pid != 0 && ::waitpid(pid, &status, WNOHANG) == pid) {
+      group_.forget(std::exchange(pid, 0));
+      --running_;
+      on_exit(rank, status);
+    }
+  }
+}
+
+void launcher::on_exit(int rank, int wait_status) {
+  hear(rank);
+  rank_process& ended = ranks_[static_cast<std::size_t>(rank)];
+  ended.socket = {};
+  if (!ended.said_goodbye && (ended.joined || wait_status != 0))
+    for (const rank_process& other : ranks_)
+      send_frame(other.socket, frame_kind::ended,
+                 drivers::body_of(drivers::ending{rank, wait_status}));
+  // Once the launcher is ending a failed job, further failures are its own doing.
+  if (wait_status == 0 || (stage_ >= stage::terminating && verdict_.failed()))
+    return;
+  if (interrupted_by_ != 0 && (stage_ == stage::killed || WIFSIGNALED(wait_status)))
+    wait_status = W_EXITCODE(0, interrupted_by_);
+  verdict_.add({rank,
+                WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
+                drivers::describe_ending(wait_status)});
+  enter(stage::grace);
+}
+
+void launcher::hear(int rank) {
+  rank_process& speaker = ranks_[static_cast<std::size_t>(rank)];
+  for (drivers::frame received; speaker.socket;) {
+    const drivers::receipt got = receive_frame(speaker.socket, received);
+    if (got == drivers::receipt::nothing)
+      return;
+    const int number = received.as<int>().value_or(0);
+    if (got == drivers::receipt::closed) {
+      speaker.socket = {};
+    } else if (received.kind == frame_kind::joined) {
+      speaker.joined = true;
+    } else if (received.kind == frame_kind::goodbye) {
+      speaker.said_goodbye = true;
+    } else if (received.kind == frame_kind::saw_gone) {
+      verdict_.saw_gone(rank, number);
+    } else if (received.kind == frame_kind::abort) {
+      verdict_.add({rank, number, fmt::format("aborted the job with code {}", number)});
+      enter(stage::terminating);
+    }
+  }
+}
+
+} // namespace troupe::cli

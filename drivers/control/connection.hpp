@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "drivers/control/card.hpp"
+#include "drivers/control/frame.hpp"
+#include "drivers/control/job.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers {
+
+/// One control socket between two nodes. Each end proves that it holds the job's key, and then
+/// cards may pass.
+///
+///   caller    hello ->                proof ->
+///   callee             <- challenge
+class connection {
+public:
+  /// Calls `peer`. Throws `std::system_error`.
+  connection(const ticket& pass, protocols::peer_id peer);
+
+  /// Answers a call.
+  connection(const ticket& pass, descriptor socket) noexcept;
+
+  const descriptor& socket() const noexcept { return socket_; }
+
+  /// Who is at the other end, or claims to be.
+  std::optional<protocols::peer_id> peer() const noexcept { return peer_; }
+
+  bool trusted() const noexcept { return stage_ == stage::trusted; }
+
+  /// Whether the end of this socket says anything about the peer. A stranger's does not.
+  bool speaks_for_peer() const noexcept { return trusted() || stage_ == stage::needs_challenge; }
+
+  /// Handles the frames that are waiting.
+  void serve();
+
+  /// The peer's card, once, when all of it has come.
+  std::optional<card> take_card() noexcept;
+
+  /// Why the connection has ended, if it has.
+  const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
+
+  /// Sends a card on a trusted connection.
+  void send(const card& mine);
+
+  /// Tells the other end `why` it is being dropped.
+  void refuse(const std::string& why) const noexcept;
+
+private:
+  enum class stage { needs_hello, needs_challenge, needs_proof, trusted };
+
+  using nonce = std::array<unsigned char, 32>;
+  using signature = std::array<unsigned char, 32>;
+
+  struct hello {
+    std::uint64_t version;
+    protocols::peer_id caller;
+    protocols::peer_id callee;
+    nonce fresh;
+  };
+
+  struct challenge {
+    nonce fresh;
+    signature proof;
+  };
+
+  /// What both ends sign. The kind of frame keeps one's signature from serving as the other's.
+  struct transcript {
+    hello opening;
+    nonce answer;
+    std::uint64_t signed_in;
+  };
+
+  void handle(frame& received);
+  void on_hello(const frame& received);
+  void on_challenge(const frame& received);
+  void on_offer(frame& received);
+  signature sign(frame_kind kind) noexcept;
+  void verify(frame_kind kind, const signature& theirs);
+
+  const ticket& pass_;
+  descriptor socket_;
+  stage stage_;
+  std::optional<protocols::peer_id> peer_;
+  transcript transcript_{};
+  card theirs_;
+  bool card_complete_ = false;
+  std::optional<protocols::loss> ended_;
+};
+
+} // namespace troupe::drivers

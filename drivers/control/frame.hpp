@@ -1,0 +1,73 @@
+// The messages of control sockets, between two nodes or a node and its launcher.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "drivers/descriptor.hpp"
+
+namespace troupe::drivers {
+
+/// The numbers of `hello`, `refusal` and `ticket` stay the same in every wire version.
+enum class frame_kind : std::uint32_t {
+  // Between nodes.
+  hello = 1,     ///< Opens a handshake.
+  refusal = 2,   ///< Ends a connection; the body says why.
+  challenge = 3, ///< Answers `hello`.
+  proof = 4,     ///< Answers `challenge`.
+  offer = 5,     ///< One driver's part of a card.
+  card = 6,      ///< Ends a card.
+  goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
+  // Between a node and its launcher.
+  ticket = 16,   ///< Gives a rank its place in the job.
+  joined = 17,   ///< The rank has made its node.
+  saw_gone = 18, ///< The rank has seen another go, so its own failure may be a consequence.
+  abort = 19,    ///< The rank ends the job.
+  ended = 20,    ///< A rank's process has ended without a goodbye.
+};
+
+inline constexpr std::size_t max_frame_bytes = 4096;
+inline constexpr std::size_t max_frame_descriptors = 16;
+
+struct frame {
+  frame_kind kind{};
+  std::vector<std::byte> body = {};
+  std::vector<descriptor> descriptors = {};
+
+  /// The start of the body, if it is long enough to be a `T`.
+  template <class T>
+  std::optional<T> as() const noexcept {
+    if (body.size() < sizeof(T))
+      return std::nullopt;
+    T value;
+    std::memcpy(&value, body.data(), sizeof value);
+    return value;
+  }
+
+  /// The body as text that is safe to print.
+  std::string text() const;
+};
+
+template <class T>
+std::span<const std::byte> body_of(const T& value) noexcept {
+  static_assert(std::has_unique_object_representations_v<T>, "padding would leak memory");
+  return std::as_bytes(std::span{&value, 1});
+}
+
+/// Sends one frame without blocking, and returns the error if it cannot.
+std::error_code send_frame(const descriptor& socket, frame_kind kind,
+                           std::span<const std::byte> body = {},
+                           std::span<const descriptor> descriptors = {}) noexcept;
+
+enum class receipt { frame, nothing, closed };
+
+/// Receives one frame without blocking. Throws `std::runtime_error` if it is malformed.
+receipt receive_frame(const descriptor& socket, frame& into);
+
+} // namespace troupe::drivers

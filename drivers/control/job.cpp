@@ -1,0 +1,161 @@
+#include "drivers/control/job.hpp"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+#include <sodium.h>
+
+#include "drivers/control/frame.hpp"
+#include "drivers/cpu_quota.hpp"
+#include "protocols/settings.hpp"
+#include "protocols/wire.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+constexpr int socket_type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+/// Binds or connects a new socket to the peer's address, which is abstract: it is not a file.
+template <class Attach>
+descriptor socket_for(protocols::peer_id peer, Attach attach, const char* failure) {
+  descriptor socket{checked(::socket(AF_UNIX, socket_type, 0), failure)};
+  sockaddr_un address{AF_UNIX, {}};
+  const char* const end =
+      fmt::format_to(&address.sun_path[1], "troupe-{:016x}", static_cast<std::uint64_t>(peer));
+  const auto length = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
+  checked(attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), length), failure);
+  return socket;
+}
+
+/// Names a socket so that a process which did not inherit it can tell.
+std::string name_of(int socket) {
+  struct stat facts {};
+  return ::fstat(socket, &facts) == 0 ? fmt::format("{}:{}", socket, facts.st_ino) : "";
+}
+
+int number_in(const char* variable) {
+  const char* const text = std::getenv(variable);
+  int number = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &number) ? number : 0;
+}
+
+/// Several jobs of one would each compute a wrong answer, so another launcher's ranks refuse.
+void refuse_other_launchers() {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
+    if (number_in(variable) > 1)
+      throw error{errc::cannot_join,
+                  fmt::format("an MPI launcher started {} processes ({}), which this build cannot "
+                              "join; start them with troupe run",
+                              number_in(variable), variable)};
+  // A batch script has the job's variables, but is one process and belongs to no step.
+  const bool script =
+      std::getenv("SLURM_STEP_ID") == nullptr &&
+      (std::getenv("SLURM_GTIDS") != nullptr || std::getenv("SLURM_PROCID") == nullptr) &&
+      std::getenv("SLURM_SUBMIT_DIR") != nullptr;
+  for (const char* variable : {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"}) {
+    if (number_in(variable) > 1 && !script)
+      throw error{errc::cannot_join,
+                  fmt::format("Slurm started {} tasks ({}), but they cannot find each other "
+                              "without PMIx; use srun --mpi=pmix with a build that has PMIx, or "
+                              "one task that calls troupe run",
+                              number_in(variable), variable)};
+    if (number_in(variable) == 1)
+      return;
+  }
+}
+
+seat accept_invitation(const std::string& name) {
+  int inherited = -1;
+  if (!absl::SimpleAtoi(name.substr(0, name.find(':')), &inherited) || name_of(inherited) != name)
+    throw error{
+        errc::cannot_join,
+        fmt::format("{} is {:?}, but this process has no such socket to troupe run; a "
+                    "wrapper must leave it open, and a rank's child must unset the variable",
+                    protocols::job_variable, name)};
+  checked(::fcntl(inherited, F_SETFD, FD_CLOEXEC), "cannot keep the launcher's socket");
+  descriptor launcher = descriptor::copy_of(inherited);
+  frame_kind first{};
+  frame received;
+  // Only a peek, since later frames belong to the node that took the ticket.
+  if (::recv(launcher.get(), &first, sizeof first, MSG_PEEK | MSG_DONTWAIT) <= 0 ||
+      first != frame_kind::ticket || receive_frame(launcher, received) != receipt::frame)
+    throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
+  const std::uint32_t version = received.as<std::uint32_t>().value_or(0);
+  const auto pass = received.as<ticket>();
+  if (version != protocols::wire_version || !pass)
+    throw error{errc::cannot_join,
+                fmt::format("troupe run has wire version {}, but this program has {}", version,
+                            protocols::wire_version)};
+  send_frame(launcher, frame_kind::joined);
+  // Output goes to the launcher through a pipe, where a crash would lose what is buffered.
+  struct stat output {};
+  if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {
+    std::fflush(stdout);
+    ::setlinebuf(stdout);
+  }
+  return {*pass, received.descriptors.empty() ? descriptor{} : std::move(received.descriptors[0]),
+          std::move(launcher)};
+}
+
+} // namespace
+
+std::string describe_ending(int wait_status) {
+  if (WIFEXITED(wait_status))
+    return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
+  return fmt::format("was killed by signal {} ({})", WTERMSIG(wait_status),
+                     ::strsignal(WTERMSIG(wait_status)));
+}
+
+std::vector<seat> make_job(int size) {
+  if (size < 1 || size > max_local_ranks)
+    throw error{errc::invalid_argument,
+                fmt::format("a job on one host has 1 to {} ranks, not {}", max_local_ranks, size)};
+  checked(::sodium_init(), "cannot start libsodium");
+  ticket pass{protocols::wire_version, 0, size, allowed_processors(), {}, {}};
+  ::randombytes_buf(&pass.first, sizeof pass.first);
+  ::randombytes_buf(pass.key.data(), pass.key.size());
+  std::vector<seat> seats;
+  for (; pass.rank < size; ++pass.rank) {
+    seat& made = seats.emplace_back(seat{pass});
+    if (size > 1) {
+      constexpr const char* failure = "cannot create a control socket";
+      made.listener = socket_for(pass.self(), ::bind, failure);
+      checked(::listen(made.listener.get(), max_local_ranks), failure);
+    }
+  }
+  return seats;
+}
+
+descriptor dial(protocols::peer_id peer) {
+  return socket_for(peer, ::connect, "cannot connect");
+}
+
+invitation invite(seat place) {
+  constexpr const char* failure = "cannot create a socket to a rank";
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, socket_type, 0, ends.data()), failure);
+  invitation made{descriptor{ends[0]}, descriptor{ends[1]},
+                  fmt::format("{}={}", protocols::job_variable, name_of(ends[1]))};
+  if (const auto code = send_frame(made.ours, frame_kind::ticket, body_of(place.pass),
+                                   {&place.listener, place.listener ? 1U : 0U}))
+    throw std::system_error{code, failure};
+  return made;
+}
+
+seat take_seat() {
+  const char* const name = std::getenv(protocols::job_variable);
+  if (name != nullptr && *name != '\0')
+    return accept_invitation(name);
+  refuse_other_launchers();
+  return std::move(make_job(1).front());
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,204 @@
+#include "drivers/control/switchboard.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <sodium.h>
+
+#include "drivers/service_thread.hpp"
+
+namespace troupe::drivers {
+
+using protocols::loss;
+using protocols::peer_id;
+
+switchboard::switchboard(seat place, handlers report)
+    : seat_{std::move(place)}, report_{std::move(report)}, hears_launcher_{seat_.launcher} {
+  checked(::sodium_init(), "cannot start libsodium");
+}
+
+void switchboard::start() {
+  if (seat_.listener)
+    thread_ = start_service_thread("troupe.control", [this] { run(); });
+}
+
+void switchboard::stop() noexcept {
+  if (!thread_.joinable())
+    return;
+  {
+    const std::lock_guard lock{mutex_};
+    stopping_ = true;
+  }
+  bell_.ring();
+  thread_.join();
+}
+
+void switchboard::introduce(peer_id peer, card mine) {
+  const std::lock_guard lock{mutex_};
+  if (!finished_.contains(peer))
+    unsent_.emplace(peer, std::move(mine));
+  bell_.ring();
+}
+
+void switchboard::hang_up(peer_id peer, const std::optional<std::string>& complaint) {
+  const std::lock_guard lock{mutex_};
+  finished_.insert(peer);
+  unsent_.erase(peer);
+  lines_.remove_if([&](const connection& line) {
+    if (line.peer() != peer)
+      return false;
+    complaint ? line.refuse(*complaint) : void(send_frame(line.socket(), frame_kind::goodbye));
+    return true;
+  });
+  // A socket closes only when the thread stops waiting on it.
+  bell_.ring();
+}
+
+void switchboard::leave() {
+  const std::lock_guard lock{mutex_};
+  for (const connection& line : lines_)
+    send_frame(line.socket(), frame_kind::goodbye);
+  send_frame(seat_.launcher, frame_kind::goodbye);
+  lines_.clear();
+  unsent_.clear();
+  seat_.listener = {};
+  stopping_ = true;
+  bell_.ring();
+}
+
+void switchboard::abort(int code) const noexcept {
+  send_frame(seat_.launcher, frame_kind::abort, body_of(code));
+}
+
+void switchboard::run() {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    std::vector<pollfd> sockets{{bell_.get(), POLLIN, 0},
+                                {seat_.listener.get(), POLLIN, 0},
+                                {hears_launcher_ ? seat_.launcher.get() : -1, POLLIN, 0}};
+    for (const connection& line : lines_)
+      sockets.push_back({line.socket().get(), POLLIN, 0});
+    lock.unlock();
+    ::poll(sockets.data(), sockets.size(), -1);
+    lock.lock();
+    if (stopping_)
+      return;
+    bell_.clear();
+    std::set<int> ready;
+    for (const pollfd& each : sockets)
+      if (each.revents != 0)
+        ready.insert(each.fd);
+    serve_ready(ready);
+    auto cards = std::exchange(cards_, {});
+    auto losses = std::exchange(losses_, {});
+    lock.unlock();
+    for (auto& [peer, theirs] : cards)
+      report_.on_card(peer, std::move(theirs));
+    for (auto& [peer, why] : losses)
+      report_.on_gone(peer, std::move(why));
+    lock.lock();
+  }
+}
+
+void switchboard::serve_ready(const std::set<int>& ready) {
+  if (ready.contains(seat_.listener.get()))
+    accept_calls();
+  for (connection& line : lines_)
+    if (ready.contains(line.socket().get()))
+      serve(line);
+  call_peers();
+  for (connection& line : lines_)
+    if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
+      lose(*line.peer(), *line.ended());
+  if (ready.contains(seat_.launcher.get()))
+    hear_launcher();
+  lines_.remove_if([&](const connection& line) {
+    return line.ended() || (line.peer() && finished_.contains(*line.peer()));
+  });
+}
+
+void switchboard::accept_calls() {
+  for (;;) {
+    descriptor socket{::accept4(seat_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    if (!socket && errno == EAGAIN)
+      return;
+    const auto stranger = [](const connection& line) { return !line.speaks_for_peer(); };
+    if (!socket) {
+      // Out of descriptors. Waiting callers would hang, so they are turned away for good.
+      fmt::print(stderr, "troupe: rank {}: cannot accept more peers: {}; see ulimit -n\n",
+                 seat_.pass.rank, std::strerror(errno));
+      seat_.listener = {};
+      return;
+    }
+    if (std::cmp_greater_equal(std::ranges::count_if(lines_, stranger), max_strangers))
+      lines_.erase(std::ranges::find_if(lines_, stranger));
+    lines_.emplace_back(seat_.pass, std::move(socket));
+  }
+}
+
+void switchboard::hear_launcher() {
+  frame received;
+  receipt got = receipt::nothing;
+  while ((got = receive_frame(seat_.launcher, received)) == receipt::frame) {
+    const auto news = received.as<ending>();
+    if (received.kind == frame_kind::ended && news && seat_.pass.world().has_rank(news->rank))
+      lose(seat_.pass.world().peer_of(news->rank),
+           news->wait_status == 0 ? loss{loss::kind::vanished, "has ended without closing its node"}
+                                  : loss{loss::kind::crashed, describe_ending(news->wait_status)});
+  }
+  hears_launcher_ = got != receipt::closed;
+}
+
+/// Sends each card that has a trusted connection, and calls each peer that has none on the way.
+void switchboard::call_peers() {
+  std::vector<std::pair<peer_id, loss>> unreachable;
+  std::erase_if(unsent_, [&](const auto& entry) {
+    bool calling = false;
+    for (connection& line : lines_) {
+      if (line.peer() == entry.first && line.trusted()) {
+        line.send(entry.second);
+        return true;
+      }
+      calling = calling || (line.peer() == entry.first && line.speaks_for_peer());
+    }
+    try {
+      if (!calling)
+        lines_.emplace_back(seat_.pass, entry.first);
+    } catch (const std::system_error& failure) {
+      unreachable.emplace_back(
+          entry.first,
+          failure.code() == std::errc::connection_refused
+              ? loss{loss::kind::left, "has ended"}
+              : loss{loss::kind::vanished, fmt::format("cannot be reached: {}", failure.what())});
+    }
+    return false;
+  });
+  for (auto& [peer, why] : unreachable)
+    lose(peer, std::move(why));
+}
+
+void switchboard::serve(connection& line) {
+  line.serve();
+  if (auto theirs = line.take_card(); theirs && !finished_.contains(*line.peer()))
+    cards_.emplace_back(*line.peer(), std::move(*theirs));
+}
+
+void switchboard::lose(peer_id peer, loss why) {
+  // Its card, or a goodbye, may still wait on another socket.
+  for (connection& line : lines_) {
+    if (line.peer() != peer)
+      continue;
+    serve(line);
+    if (line.trusted() && line.ended() && why.how != loss::kind::crashed)
+      why = *line.ended();
+  }
+  finished_.insert(peer);
+  unsent_.erase(peer);
+  send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.pass.world().rank_of(peer)));
+  losses_.emplace_back(peer, std::move(why));
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,63 @@
+// Carries a node's messages to itself. A packet is received where it was posted, with no copy.
+
+#include <array>
+#include <vector>
+
+#include "drivers/registry.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+class self_driver final : public driver, completion_source {
+public:
+  capabilities declare() const override {
+    return {.supports_buf_recv = true,
+            .supports_recv_any = true,
+            .supports_wait_any = true,
+            .max_pkt_sends = 4,
+            .self = true};
+  }
+
+  std::chrono::nanoseconds latency() const override { return std::chrono::nanoseconds{20}; }
+
+  completion_source& source() noexcept override { return *this; }
+
+  driver_offer offer(link_id /*link*/) override { return {}; }
+
+  void connect(link_id /*link*/, const driver_offer& /*theirs*/) override {}
+
+  bool disconnect(link_id /*link*/) noexcept override {
+    pending_.clear();
+    return true;
+  }
+
+  void post_send(track_id track,
+                 std::span<const std::span<const std::byte>> segments) noexcept override {
+    pending_.push_back({driver_event::type::received, track, segments.front()});
+  }
+
+private:
+  std::size_t poll(std::span<driver_event> events) noexcept override {
+    const std::size_t count = std::min(events.size(), pending_.size());
+    std::copy_n(pending_.begin(), count, events.begin());
+    pending_.erase(pending_.begin(), pending_.begin() + static_cast<std::ptrdiff_t>(count));
+    // A received packet is lent until the next poll, so only then has it been sent.
+    for (const driver_event& event : events.first(count))
+      if (event.what == driver_event::type::received)
+        pending_.push_back({driver_event::type::sent, event.track});
+    return count;
+  }
+
+  bool peek() noexcept override { return !pending_.empty(); }
+
+  std::vector<driver_event> pending_;
+};
+
+} // namespace
+
+std::unique_ptr<driver> make_self_driver(const resources& /*node*/) {
+  return std::make_unique<self_driver>();
+}
+
+} // namespace troupe::drivers

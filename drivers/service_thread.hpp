@@ -1,0 +1,39 @@
+// Troupe's threads never take a signal that is meant for the application.
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <thread>
+#include <utility>
+
+namespace troupe::drivers {
+
+/// While it lives, this thread blocks every signal, and so do the threads that it starts.
+class signals_blocked {
+public:
+  signals_blocked() noexcept {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+
+  signals_blocked(const signals_blocked&) = delete;
+  signals_blocked& operator=(const signals_blocked&) = delete;
+
+  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+  sigset_t before_{};
+};
+
+template <class Body>
+std::thread start_service_thread(const char* name, Body body) {
+  const signals_blocked for_the_thread;
+  return std::thread{[name, body = std::move(body)] {
+    ::pthread_setname_np(::pthread_self(), name);
+    body();
+  }};
+}
+
+} // namespace troupe::drivers

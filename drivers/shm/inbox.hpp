@@ -1,0 +1,71 @@
+// The shared memory of one direction of a link. The receiver creates it, so what has been sent
+// outlives the sender.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include <troupe/driver.hpp>
+
+#include "drivers/shm/memory_file.hpp"
+#include "drivers/shm/ring.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers {
+
+/// Keeps a word that one side writes away from others; processors fetch lines in pairs.
+template <class T>
+struct alignas(2 * cache_line) padded : std::atomic<T> {};
+
+/// A large copy, shared out in chunks. The receiver takes them from the front, and the sender from
+/// the back.
+struct alignas(2 * cache_line) shared_copy {
+  std::atomic<std::uint64_t> unclaimed;   ///< A `chunk_range`.
+  std::atomic<std::uint64_t> exposure;    ///< Which of the sender's payloads.
+  std::atomic<std::uint64_t> destination; ///< An address in the receiver.
+  std::atomic<std::uint64_t> bytes;
+  std::atomic<std::uint32_t> helped;  ///< The chunks that the sender has finished with.
+  std::atomic<std::uint32_t> spoiled; ///< Not 0 if it could not write one of them.
+};
+
+struct inbox_header {
+  std::array<padded<std::uint64_t>, 2> consumed; ///< By track.
+  padded<std::uint32_t> asleep;                  ///< The receiver wants its doorbell rung.
+  padded<std::uint32_t> revoked;                 ///< The sender's payloads may no longer be read.
+  std::array<shared_copy, 4> copies;
+};
+
+/// A header, then a ring for each track.
+class inbox {
+public:
+  static constexpr std::size_t header_bytes = 4096;
+  static constexpr std::size_t smallest_ring = 128 << 10;
+
+  static constexpr std::size_t file_bytes(std::size_t ring_bytes) noexcept {
+    return header_bytes + 2 * ring_bytes;
+  }
+
+  inbox(const descriptor& file, std::size_t ring_bytes)
+      : memory_{file, 0, file_bytes(ring_bytes), PROT_READ | PROT_WRITE}, ring_bytes_{ring_bytes} {}
+
+  inbox_header& header() const noexcept {
+    return *reinterpret_cast<inbox_header*>(memory_.bytes().data());
+  }
+
+  /// One end of each track's ring.
+  template <class End>
+  std::array<End, 2> ends() const noexcept {
+    const auto rings = memory_.bytes().subspan(header_bytes);
+    return {End{rings.first(ring_bytes_), header().consumed[0]},
+            End{rings.last(ring_bytes_), header().consumed[1]}};
+  }
+
+private:
+  static_assert(sizeof(inbox_header) <= header_bytes);
+
+  mapping memory_;
+  std::size_t ring_bytes_;
+};
+
+} // namespace troupe::drivers

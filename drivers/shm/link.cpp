@@ -1,0 +1,101 @@
+#include "drivers/shm/link.hpp"
+
+#include <bit>
+#include <stdexcept>
+
+namespace troupe::drivers {
+namespace {
+
+constexpr std::array both_tracks{track_kind::small, track_kind::large};
+
+descriptor take(const driver_offer& offer, shm_link::offered which) {
+  if (offer.descriptors.size() != shm_link::count)
+    throw std::runtime_error{"the peer's offer of shared memory is incomplete"};
+  return descriptor::copy_of(offer.descriptors[which]);
+}
+
+inbox map_inbox(const descriptor& file) {
+  const std::size_t bytes = sealed_size(file);
+  const std::size_t ring_bytes = std::bit_floor(bytes / 2);
+  if (ring_bytes < inbox::smallest_ring || bytes != inbox::file_bytes(ring_bytes))
+    throw std::runtime_error{"the peer's shared memory has an impossible size"};
+  return {file, ring_bytes};
+}
+
+} // namespace
+
+shm_link::shm_link(link_id id, inbox mine, const driver_offer& theirs)
+    : id_{id}, mine_{std::move(mine)}, theirs_{map_inbox(take(theirs, inbox_file))},
+      readers_{mine_.ends<ring_reader>()}, writers_{theirs_.ends<ring_writer>()},
+      bell_{take(theirs, bell)}, process_{take(theirs, lifeline)},
+      helper_{theirs_.header(), process_}, reader_{mine_.header(), process_,
+                                                   take(theirs, heap_file)} {}
+
+send_window shm_link::lend(track_kind track, std::size_t bytes) noexcept {
+  const send_window window = writers_[protocols::index_of(track)].lend(bytes);
+  wanted_[protocols::index_of(track)] = window.size == 0 ? bytes : 0;
+  return window;
+}
+
+bool shm_link::wait_is_over() const noexcept {
+  for (std::size_t track = 0; track < writers_.size(); ++track)
+    if (wanted_[track] != 0 && writers_[track].has_room(wanted_[track]))
+      return true;
+  return reader_.has_work() || helper_.has_work();
+}
+
+void shm_link::poll(event_batch& batch) noexcept {
+  for (ring_reader& ring : readers_) {
+    if (ring.release_due()) [[unlikely]] {
+      ring.release();
+      wake_peer();
+    }
+  }
+  const std::size_t before = batch.size();
+  take_packets(track_kind::small, batch);
+  take_packets(track_kind::large, batch);
+  unsettled_ = batch.size() != before;
+  // A look past the last packet can miss the cache, which would delay the answer to a lone one.
+  appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 32) : 1;
+  if (waiting()) [[unlikely]]
+    advance_transfers(batch);
+}
+
+void shm_link::take_packets(track_kind track, event_batch& batch) noexcept {
+  ring_reader& ring = readers_[protocols::index_of(track)];
+  std::size_t taken = 0;
+  do {
+    std::span<const std::byte> packet;
+    const ring_reader::outcome found = ring.take(packet);
+    if (found == ring_reader::outcome::nothing)
+      return;
+    if (found == ring_reader::outcome::corrupt) [[unlikely]]
+      return batch.add(driver_event::type::failed, {id_, track});
+    batch.add(driver_event::type::received, {id_, track}, packet);
+  } while (track == track_kind::small && ++taken < appetite_ && batch.room() >= turn_events);
+}
+
+void shm_link::advance_transfers(event_batch& batch) noexcept {
+  for (const track_kind track : both_tracks) {
+    std::size_t& wanted = wanted_[protocols::index_of(track)];
+    if (wanted != 0 && writers_[protocols::index_of(track)].has_room(wanted)) {
+      wanted = 0;
+      batch.add(driver_event::type::writable, {id_, track});
+    }
+  }
+  // Either step may leave the peer something to do: a copy to help with, or one to finish.
+  if (const auto result = reader_.idle() ? std::nullopt : reader_.step()) {
+    batch.add(result->what, {id_, track_kind::large}, {}, result->token);
+    wake_peer();
+  } else if (!helper_.idle() && helper_.step()) {
+    batch.add(driver_event::type::progressed, {id_, track_kind::large});
+    wake_peer();
+  }
+}
+
+bool shm_link::revoke() noexcept {
+  theirs_.header().revoked.store(1);
+  return reader_.revoke();
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,57 @@
+#include "drivers/shm/peer_process.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+namespace troupe::drivers {
+namespace {
+
+/// 0 if the process is outside this PID namespace.
+pid_t maker_of(const descriptor& socket) {
+  ucred maker{};
+  socklen_t size = sizeof maker;
+  checked(::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &maker, &size),
+          "cannot identify the peer's process");
+  return maker.pid;
+}
+
+template <class Call>
+bool copy_with(Call call, pid_t pid, std::uint64_t address, std::span<const std::byte> here) {
+  const iovec local{const_cast<std::byte*>(here.data()), here.size()};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): only the kernel follows it.
+  const iovec remote{reinterpret_cast<void*>(address), here.size()};
+  return call(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(here.size());
+}
+
+} // namespace
+
+std::array<descriptor, 2> make_lifeline() {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+          "cannot create a socket");
+  return {descriptor{ends[0]}, descriptor{ends[1]}};
+}
+
+peer_process::peer_process(descriptor lifeline)
+    : lifeline_{std::move(lifeline)}, pid_{maker_of(lifeline_)}, readable_{pid_ != 0}, writable_{
+                                                                                           pid_ !=
+                                                                                           0} {}
+
+bool peer_process::alive() const noexcept {
+  pollfd line{lifeline_.get(), 0, 0};
+  ::poll(&line, 1, 0);
+  return (line.revents & POLLHUP) == 0;
+}
+
+bool peer_process::read(std::uint64_t address, std::span<std::byte> into) noexcept {
+  readable_ = readable_ && copy_with(::process_vm_readv, pid_, address, into);
+  return readable_;
+}
+
+bool peer_process::write(std::uint64_t address, std::span<const std::byte> from) noexcept {
+  writable_ = writable_ && alive() && copy_with(::process_vm_writev, pid_, address, from);
+  return writable_;
+}
+
+} // namespace troupe::drivers

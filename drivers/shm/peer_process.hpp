@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "drivers/descriptor.hpp"
+
+namespace troupe::drivers {
+
+/// A pair of sockets whose second end tells a peer who made it, and whether it still lives.
+std::array<descriptor, 2> make_lifeline();
+
+/// The memory of another process on this host.
+///
+/// Its number comes from the kernel, never from the peer, so it is right in this PID namespace.
+class peer_process {
+public:
+  explicit peer_process(descriptor lifeline);
+
+  /// Whether `read` is worth trying: the process is visible, and none has failed.
+  bool readable() const noexcept { return readable_; }
+
+  /// Whether `write` is worth trying.
+  bool writable() const noexcept { return writable_; }
+
+  /// While this holds, the number has not passed to another process.
+  bool alive() const noexcept;
+
+  /// Copies from `address`. The bytes are the peer's if it is still `alive` afterwards.
+  bool read(std::uint64_t address, std::span<std::byte> into) noexcept;
+
+  /// Copies to `address`, if the peer is alive.
+  bool write(std::uint64_t address, std::span<const std::byte> from) noexcept;
+
+private:
+  descriptor lifeline_;
+  pid_t pid_;
+  bool readable_;
+  bool writable_;
+};
+
+} // namespace troupe::drivers

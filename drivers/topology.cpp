@@ -1,0 +1,83 @@
+#include "drivers/topology.hpp"
+
+#include <hwloc.h>
+
+#include "drivers/descriptor.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+constexpr const char* failure = "hwloc cannot read this host's topology";
+
+using bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+
+bitmap own(hwloc_bitmap_t set) {
+  return {set, hwloc_bitmap_free};
+}
+
+hwloc_topology_t create() {
+  hwloc_topology_t made = nullptr;
+  checked(hwloc_topology_init(&made), failure);
+  return made;
+}
+
+std::string detail_of(hwloc_obj& object) {
+  constexpr std::uint64_t mib = 1 << 20;
+  if (hwloc_obj_type_is_cache(object.type) != 0)
+    return protocols::format_size(object.attr->cache.size);
+  if (object.type == HWLOC_OBJ_NUMANODE)
+    return protocols::format_size(object.attr->numanode.local_memory / mib * mib);
+  const char* const model = hwloc_obj_get_info_by_name(&object, "CPUModel");
+  return model != nullptr ? model : "";
+}
+
+} // namespace
+
+topology::topology() : host_{create(), hwloc_topology_destroy} {
+  checked(hwloc_topology_load(host_.get()), failure);
+  // So that ranks stay inside what taskset or a batch system has given the launcher.
+  const bitmap allowed = own(hwloc_bitmap_alloc());
+  if (hwloc_get_cpubind(host_.get(), allowed.get(), HWLOC_CPUBIND_PROCESS) == 0)
+    checked(hwloc_topology_restrict(host_.get(), allowed.get(), 0), failure);
+}
+
+std::vector<topology::level> topology::levels() const {
+  const std::initializer_list<std::pair<hwloc_obj_type_t, const char*>> wanted{
+      {HWLOC_OBJ_PACKAGE, "packages"},  {HWLOC_OBJ_NUMANODE, "NUMA nodes"},
+      {HWLOC_OBJ_L3CACHE, "L3 caches"}, {HWLOC_OBJ_L2CACHE, "L2 caches"},
+      {HWLOC_OBJ_CORE, "cores"},        {HWLOC_OBJ_PU, "processors"}};
+  std::vector<level> found;
+  for (const auto& [type, name] : wanted)
+    if (hwloc_obj* const first = hwloc_get_obj_by_type(host_.get(), type, 0))
+      found.push_back({name, hwloc_get_nbobjs_by_type(host_.get(), type), detail_of(*first)});
+  return found;
+}
+
+std::vector<std::vector<unsigned>> topology::divide(int ranks) const {
+  // Whole cores while they last, so that no two ranks share one needlessly.
+  const int cores = hwloc_get_type_or_below_depth(host_.get(), HWLOC_OBJ_CORE);
+  const bool enough = std::cmp_less_equal(ranks, hwloc_get_nbobjs_by_depth(host_.get(), cores));
+  std::vector<hwloc_cpuset_t> sets(static_cast<std::size_t>(ranks));
+  hwloc_obj_t root = hwloc_get_root_obj(host_.get());
+  checked(hwloc_distrib(host_.get(), &root, 1, sets.data(), static_cast<unsigned>(ranks),
+                        enough ? cores : INT_MAX, 0),
+          failure);
+  std::vector<std::vector<unsigned>> shares;
+  for (hwloc_cpuset_t each : sets) {
+    const bitmap set = own(each);
+    auto& share = shares.emplace_back();
+    for (int at = hwloc_bitmap_first(set.get()); at >= 0; at = hwloc_bitmap_next(set.get(), at))
+      share.push_back(static_cast<unsigned>(at));
+  }
+  return shares;
+}
+
+bool topology::bind(const std::vector<unsigned>& processors) const noexcept {
+  const bitmap set = own(hwloc_bitmap_alloc());
+  for (const unsigned each : processors)
+    hwloc_bitmap_set(set.get(), each);
+  return hwloc_set_cpubind(host_.get(), set.get(), HWLOC_CPUBIND_PROCESS) == 0;
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+struct hwloc_topology;
+
+namespace troupe::drivers {
+
+/// The part of this host that the process may use, as hwloc sees it.
+class topology {
+public:
+  /// Throws `std::system_error`.
+  topology();
+
+  struct level {
+    std::string name;
+    int count;
+    std::string detail; ///< A cache's size or a memory's, or a package's model.
+  };
+
+  /// Packages, memories, caches, cores and processors.
+  std::vector<level> levels() const;
+
+  /// Divides the processors among `ranks` so that they share as little as they can, and returns the
+  /// system's numbers of each rank's.
+  std::vector<std::vector<unsigned>> divide(int ranks) const;
+
+  /// Confines this process to `processors`. Returns false if the system refuses.
+  bool bind(const std::vector<unsigned>& processors) const noexcept;
+
+private:
+  std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host_;
+};
+
+} // namespace troupe::drivers
