@@ -63,6 +63,13 @@ public:
   /// Adds events to `batch`, which has room for `turn_events`.
   void poll(event_batch& batch) noexcept;
 
+  /// Prepares for the next sends, when `poll` has nothing to do.
+  void use_idle_time() noexcept {
+    for (ring_writer& ring : writers_)
+      if (ring.cold())
+        ring.warm();
+  }
+
   void set_asleep(bool asleep) noexcept {
     mine_.header().asleep.store(asleep ? 1 : 0, std::memory_order_relaxed);
   }

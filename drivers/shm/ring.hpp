@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include <troupe/driver.hpp>
 
@@ -84,6 +85,24 @@ public:
     publish(static_cast<std::uint32_t>(packet_bytes), frame_bytes(packet_bytes));
   }
 
+  /// Whether `warm` has anything to do.
+  bool cold() const noexcept { return position_ != burst_end_ || warmed_ < warm_until_; }
+
+  /// Takes a few free lines back from the reader's cache, until a burst like the last would fit.
+  /// That costs more than filling them does, so it is best done while there is nothing else to do.
+  void warm() noexcept {
+    if (position_ != burst_end_) {
+      const std::uint64_t burst = position_ - std::exchange(burst_end_, position_);
+      warm_until_ = position_ + std::min({burst, free_bytes(), memory_.size() / 2});
+      // The reader polls the first line.
+      warmed_ = std::max(warmed_, position_ + cache_line);
+    }
+    // A store, since a prefetch leaves a shared line as it is.
+    const std::uint64_t end = std::min(warm_until_, warmed_ + 32 * std::uint64_t{cache_line});
+    for (; warmed_ < end; warmed_ += cache_line)
+      word_at(warmed_).store(0, std::memory_order_relaxed);
+  }
+
 private:
   std::uint64_t free_bytes() const noexcept {
     // Acquire: the reader has finished with everything before the position that it published.
@@ -101,6 +120,10 @@ private:
                              std::memory_order_release);
     position_ = next;
   }
+
+  std::uint64_t burst_end_ = 0;
+  std::uint64_t warmed_ = 0;
+  std::uint64_t warm_until_ = 0;
 };
 
 class ring_reader : public ring_end {

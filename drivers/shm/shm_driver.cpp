@@ -89,8 +89,10 @@ private:
   std::size_t poll(std::span<driver_event> events) noexcept override {
     event_batch batch{events};
     for (auto link = connected_.begin(); link != connected_.end(); ++link) {
-      if (!(*link)->has_work())
+      if (!(*link)->has_work()) {
+        (*link)->use_idle_time();
         continue;
+      }
       if (batch.room() < shm_link::turn_events) [[unlikely]] {
         std::rotate(connected_.begin(), link, connected_.end());
         break;
