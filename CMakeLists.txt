@@ -50,6 +50,8 @@ target_link_libraries(troupe
   PRIVATE $<BUILD_INTERFACE:troupe_internal> PkgConfig::hwloc)
 # Calls inside the library are direct, and can be inlined.
 target_compile_options(troupe PRIVATE -fno-semantic-interposition -fno-plt)
+# Merged loads of fields that were stored one by one stall until those stores have left the core.
+target_compile_options(troupe PRIVATE -fno-tree-slp-vectorize)
 target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(${actor_sources} PROPERTIES UNITY_GROUP actors)
 set_source_files_properties(${shm_sources} PROPERTIES UNITY_GROUP shm)

@@ -10,13 +10,13 @@ namespace troupe::actors {
 struct directory;
 
 /// Passes a finished operation to the actor that does its follow-up.
-void finish_with_follow_up(const directory& known, operation& op) noexcept;
+[[gnu::noinline]] void finish_with_follow_up(const directory& known, operation& op) noexcept;
 
 /// Finishes `op`, as failed if a fault has been noted in it.
 inline void finish(const directory& known, operation& op) noexcept {
   op.stage = operation::phase::finished;
   if (op.follow_ups == 0) [[likely]]
-    op.done.store(true, std::memory_order_release);
+    op.mark_done();
   else
     finish_with_follow_up(known, op);
 }
@@ -24,7 +24,7 @@ inline void finish(const directory& known, operation& op) noexcept {
 /// Makes `op` fail when it finishes. A later fault replaces an earlier one.
 void note_fault(operation& op, fault why) noexcept;
 
-void fail(const directory& known, operation& op, fault why) noexcept;
+[[gnu::noinline]] void fail(const directory& known, operation& op, fault why) noexcept;
 
 /// The fault of an operation that was cancelled or has timed out.
 fault cancellation(errc why);
@@ -32,6 +32,6 @@ fault cancellation(errc why);
 /// The fault of an operation that involves `rank`, whose link has ended.
 fault fault_of(const protocols::loss& why, int rank);
 
-fault node_closed();
+[[gnu::noinline]] fault node_closed();
 
 } // namespace troupe::actors

@@ -59,8 +59,8 @@ void driver_actor::on(link_quiet link) {
 
 void driver_actor::on(lend_window request) {
   const window_lent answer{driver_->lend(request.track, request.bytes)};
-  const route& to = route_of(request.track.link);
-  request.track.kind == track_kind::small ? tell(to.small, answer) : tell(to.large, answer);
+  const route& to = route_of(request.track.link());
+  request.track.kind() == track_kind::small ? tell(to.small, answer) : tell(to.large, answer);
 }
 
 void driver_actor::on(send_lent packet) {

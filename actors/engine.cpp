@@ -9,6 +9,7 @@
 #include "actors/poller.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
+#include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"
 #include "drivers/shm/heap.hpp"
@@ -66,6 +67,8 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
     for (const std::string& warning : warnings)
       fmt::print(stderr, "troupe: {}\n", warning);
 
+  // Quick only while the process has one thread.
+  drivers::enable_process_barrier();
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
     const drivers::signals_blocked for_new_threads;
@@ -100,7 +103,7 @@ std::shared_ptr<const group_state> engine::world() {
 }
 
 operation& engine::start_close(deadline limit) {
-  operation& op = actors::make_operation(world(), operation::type::close, any_source, 0);
+  operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);

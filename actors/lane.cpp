@@ -10,7 +10,7 @@ bool lane::enter_soon() noexcept {
   // A poller lets go within about a microsecond, which is less than mail costs.
   for (int attempt = 0; attempt < 64; ++attempt) {
     drivers::spin_hint();
-    if ((state_.load(std::memory_order_relaxed) & held) == 0 && try_enter())
+    if (try_enter())
       return true;
   }
   return false;
@@ -36,7 +36,6 @@ void lane::stop() noexcept {
   if (chores_due_)
     chores_();
   actors_.clear();
-  --reasons_not_to_block;
 }
 
 bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
@@ -79,7 +78,7 @@ void lane::run_later(caf::resumable* job) {
     return seam::hand_back(system_, job);
   const std::lock_guard lock{jobs_mutex_};
   jobs_.push_back(job);
-  state_ |= runnable;
+  lock_.flag();
 }
 
 void lane::run_queue() noexcept {
@@ -95,12 +94,12 @@ void lane::run_queue() noexcept {
 void lane::run_waiting() noexcept {
   constexpr std::size_t messages_per_turn = 64;
   run_queue();
-  while ((state_.load(std::memory_order_relaxed) & runnable) != 0) {
+  while (lock_.flagged()) {
     std::vector<caf::resumable*> jobs;
     {
       const std::lock_guard lock{jobs_mutex_};
       jobs.swap(jobs_);
-      state_ &= ~runnable;
+      lock_.clear_flag();
     }
     for (caf::resumable* job : jobs) {
       if (job->resume(this, messages_per_turn) == caf::resumable::resume_later)
@@ -112,13 +111,11 @@ void lane::run_waiting() noexcept {
 }
 
 void lane::finish_and_leave() noexcept {
-  std::uint32_t alone = held;
   do {
     run_waiting();
     if (chores_due_)
       chores_();
-    alone = held;
-  } while (!queue_.empty() || !state_.compare_exchange_strong(alone, 0));
+  } while (!queue_.empty() || !lock_.try_unlock());
 }
 
 } // namespace troupe::actors

@@ -8,7 +8,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "actors/blocking.hpp"
+#include "actors/lane_lock.hpp"
 #include "actors/pinned_actor.hpp"
 
 namespace troupe::actors {
@@ -18,8 +18,7 @@ class lane final : public seam::executor {
 public:
   /// With `mailboxes_only`, every message goes through its recipient's CAF mailbox.
   lane(caf::actor_system& system, bool mailboxes_only)
-      : executor{system}, system_{system}, mailboxes_only_{mailboxes_only},
-        depth_left_{mailboxes_only ? 0 : max_depth} {}
+      : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {}
 
   // Any thread may call these.
 
@@ -38,12 +37,7 @@ public:
     return true;
   }
 
-  bool try_enter() noexcept {
-    if ((state_.fetch_or(held, std::memory_order_acquire) & held) != 0)
-      return false;
-    ++reasons_not_to_block;
-    return true;
-  }
+  bool try_enter() noexcept { return lock_.try_lock(); }
 
   /// Waits for the lane. Returns false if it has stopped.
   bool enter() noexcept;
@@ -53,17 +47,17 @@ public:
 
   // Only the thread that has entered may call these.
 
-  /// Sends a message between actors: by a call if `to` is idle, and otherwise later.
+  /// Sends a message between actors: by a call if `to` is idle, and otherwise later. No actor is
+  /// entered twice, and peers reach each other only through the few shared ones: that bounds the
+  /// depth.
   template <class Actor, class Message>
   [[gnu::always_inline]] void deliver(Actor& to, Message message) noexcept {
     static_assert(Actor::template accepts<Message>, "the actor does not list this message");
     pinned_actor& actor = to;
-    if (actor.holds_ != 0 || depth_left_ == 0) [[unlikely]]
+    if (actor.holds_ != 0) [[unlikely]]
       return defer(to, std::move(message));
-    ++actor.holds_;
-    --depth_left_;
+    actor.holds_ = 1;
     to.on(std::move(message));
-    ++depth_left_;
     --actor.holds_;
   }
 
@@ -73,6 +67,8 @@ public:
     auto made =
         system_.spawn<Actor, caf::hidden + caf::lazy_init>(std::forward<Arguments>(arguments)...);
     auto& actor = *static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(made));
+    // An actor that is never idle is never called.
+    static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ ? 1 : 0;
     actors_.push_back(caf::actor_cast<caf::strong_actor_ptr>(std::move(made)));
     return actor;
   }
@@ -87,11 +83,8 @@ public:
 
   /// Lets go of the lane, once nothing waits for it.
   void leave() noexcept {
-    std::uint32_t alone = held;
-    // Sequentially consistent, since a thread that goes to sleep relies on it as a barrier.
-    if (!queue_.empty() || chores_due_ || !state_.compare_exchange_strong(alone, 0)) [[unlikely]]
+    if (!queue_.empty() || chores_due_ || !lock_.try_unlock()) [[unlikely]]
       finish_and_leave();
-    --reasons_not_to_block;
   }
 
   /// Sets what a thread does before it leaves, while `set_chores_due` holds.
@@ -102,12 +95,6 @@ public:
   void open_mail(const envelope& letter) noexcept;
 
 private:
-  static constexpr std::uint32_t held = 1;
-  static constexpr std::uint32_t runnable = 2; ///< `jobs_` has something.
-
-  /// How deep handlers may call one another.
-  static constexpr int max_depth = 16;
-
   template <class Actor, class Message>
   [[gnu::noinline]] void defer(Actor& to, Message message) noexcept {
     defer(envelope{to, std::move(message)});
@@ -116,21 +103,20 @@ private:
   bool has_mail() const noexcept { return mail_.load(std::memory_order_relaxed) != 0; }
 
   void run_later(caf::resumable* job) override;
-  bool enter_soon() noexcept;
-  bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
-  void mail(const envelope& letter) noexcept;
-  void defer(const envelope& letter) noexcept;
+  [[gnu::noinline]] bool enter_soon() noexcept;
+  [[gnu::noinline]] bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
+  [[gnu::noinline]] void mail(const envelope& letter) noexcept;
+  [[gnu::noinline]] void defer(const envelope& letter) noexcept;
   void run_queue() noexcept;
-  void run_waiting() noexcept;
-  void finish_and_leave() noexcept;
+  [[gnu::noinline]] void run_waiting() noexcept;
+  [[gnu::noinline]] void finish_and_leave() noexcept;
 
-  std::atomic<std::uint32_t> state_ = 0;
+  lane_lock lock_;                      ///< Flagged while `jobs_` has something.
   std::atomic<std::uint32_t> mail_ = 0; ///< Messages in CAF mailboxes.
 
   caf::actor_system& system_;
   bool mailboxes_only_;
   bool chores_due_ = false;
-  int depth_left_;
   std::vector<envelope> queue_;
   std::vector<caf::strong_actor_ptr> actors_;
   std::function<void()> chores_;

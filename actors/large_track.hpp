@@ -21,7 +21,7 @@ public:
   void on(stream_payload send);
   void on(fetch_payload receive);
   void on(read_ended read);
-  void on(packet_received piece);
+  [[gnu::noinline]] void on(packet_received piece);
   void on(connected link);
   void on(window_lent answer);
   void on(writable event);

@@ -51,12 +51,11 @@ bool matcher::take_stored(operation& op) {
 }
 
 void matcher::on(arrival message) {
-  const protocols::item& item = message.item;
-  const protocols::match_key key{item.header.context_or_id, item.header.tag_or_value, message.link};
+  const protocols::match_key key{message.context, message.tag, message.link};
   while (protocols::queued* const receive = receives_.take(key))
-    if (match(operation_of(*receive), key, item.header.kind, item.body)) [[likely]]
+    if (match(operation_of(*receive), key, message.kind, message.body)) [[likely]]
       return;
-  store(key, item);
+  store(key, message.kind, message.body);
 }
 
 /// Finishes `op`, or passes it on. Returns false if it leaves the message for another receive.
@@ -131,13 +130,13 @@ void matcher::refund(source& from, std::uint64_t bytes) {
     tell(from.to->small, send_control{{item_kind::credit, 0, from.refund.take()}});
 }
 
-void matcher::store(const protocols::match_key& key, const protocols::item& item) {
+void matcher::store(const protocols::match_key& key, item_kind kind,
+                    std::span<const std::byte> body) {
   source& from = source_of(key.link);
-  const item_kind kind = item.header.kind;
   if (kind != item_kind::eager &&
       from.stored_announcements.size() + from.stored_notices >= protocols::max_pending_sends)
     return tell(from.to->peer, link_broken{"too many messages were announced"});
-  protocols::unexpected& message = unexpected_.add(key, kind, item.body);
+  protocols::unexpected& message = unexpected_.add(key, kind, body);
   if (kind == item_kind::failure) {
     ++from.stored_notices;
     return;

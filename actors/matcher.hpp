@@ -20,7 +20,7 @@ public:
   void on(post_receive receive);
   void on(arrival message);
   void on(cancel request);
-  void on(withdrawal request);
+  [[gnu::noinline]] void on(withdrawal request);
   void on(link_up link);
   void on(link_down link);
   void on(close_matcher request);
@@ -42,13 +42,15 @@ private:
 
   bool match(operation& op, const protocols::match_key& key, protocols::item_kind kind,
              std::span<const std::byte> body);
-  bool match_rare(operation& op, protocols::item_kind kind, std::span<const std::byte> body);
+  [[gnu::noinline]] bool match_rare(operation& op, protocols::item_kind kind,
+                                    std::span<const std::byte> body);
   bool make_room(operation& op);
   void refund(source& from, std::uint64_t bytes);
-  bool take_stored(operation& op);
-  void store(const protocols::match_key& key, const protocols::item& item);
+  [[gnu::noinline]] bool take_stored(operation& op);
+  [[gnu::noinline]] void store(const protocols::match_key& key, protocols::item_kind kind,
+                               std::span<const std::byte> body);
   void forget(protocols::unexpected& message);
-  std::optional<fault> hopeless(const operation& op);
+  [[gnu::noinline]] std::optional<fault> hopeless(const operation& op);
   void fail_hopeless();
 
   protocols::posted_table receives_;

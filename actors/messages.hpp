@@ -118,7 +118,8 @@ struct read_ended { std::uint64_t token; bool refused; };
 
 // To the matcher.
 struct link_up { const route* to; };
-struct arrival { link_id link; protocols::item item; };
+struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context; std::uint64_t tag;
+                 std::span<const std::byte> body; };
 struct withdrawal { link_id link; std::uint64_t id; };
 struct close_matcher {};
 

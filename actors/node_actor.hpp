@@ -56,12 +56,12 @@ private:
   /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing.
   bool admit(operation& op) { return (!op.has_extras && !closing_) || admit_slowly(op); }
 
-  bool admit_slowly(operation& op);
+  [[gnu::noinline]] bool admit_slowly(operation& op);
   void start_deadline(operation& op);
   void update_alarm();
   void do_follow_ups(operation& op, std::uint8_t which);
   void report_unobserved(const operation& op);
-  const route& route_to(protocols::peer_id id, bool open);
+  [[gnu::noinline]] const route& route_to(protocols::peer_id id, bool open);
   void abandon_peers();
   void finish_closing_if_possible();
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <troupe/options.hpp>
 
+#include "actors/blocking.hpp"
 #include "actors/completion.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
@@ -118,7 +119,7 @@ void node_actor::on(finished done) {
     update_alarm();
   // Its request may let go as soon as it is done.
   retain(op);
-  op.done.store(true, std::memory_order_release);
+  op.mark_done();
   do_follow_ups(op, op.follow_ups);
   release(op);
 }
@@ -129,8 +130,12 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
   };
   if (wanted(follow_up::wake))
     known_.pace.wake_sleepers();
-  if (wanted(follow_up::notify))
+  if (wanted(follow_up::notify)) {
+    // This may drop the last reference to a user's actor, and so run its destructor.
+    ++reasons_not_to_block;
     std::exchange(op.more.notify, nullptr)();
+    --reasons_not_to_block;
+  }
   if (wanted(follow_up::release)) {
     report_unobserved(op);
     release(op);

@@ -93,15 +93,16 @@ struct alignas(64) operation : protocols::queued {
   type kind = type::send;
   phase stage = phase::posted;
   std::uint8_t follow_ups = 0;
-  std::atomic<bool> done = false; ///< Once set, the lane keeps off, and the results are there.
-  std::atomic<std::uint32_t> references = 1; ///< Its request, and messages that may come late.
+  // These two are reached through atomic_ref, so that a fresh operation is set up by one store.
+  bool done = false;            ///< Once set, the lane keeps off, and the results are there.
+  std::uint32_t references = 1; ///< Its request, and messages that may come late.
 
   placement where;
   std::shared_ptr<const group_state> group; ///< Stays while pooled, to spare the counting.
   std::uint64_t bytes = 0;                  ///< The message's size, once known.
   int rank = 0;                             ///< The peer that it names, and then the actual one.
   bool strict = false;     ///< A send is synchronous; a receive does not survive losses.
-  bool has_extras = false; ///< For the lane: whether `more` holds anything.
+  bool has_extras = false; ///< For the lane: whether `more` or `where` holds anything.
   bool detachable = true;  ///< For the caller only.
   news told = news::none;  ///< For the caller only.
 
@@ -122,7 +123,11 @@ struct alignas(64) operation : protocols::queued {
 
   void add(actors::follow_up what) noexcept { follow_ups |= static_cast<std::uint8_t>(what); }
 
-  bool is_done() const noexcept { return done.load(std::memory_order_acquire); }
+  bool is_done() const noexcept {
+    return std::atomic_ref{const_cast<bool&>(done)}.load(std::memory_order_acquire);
+  }
+
+  void mark_done() noexcept { std::atomic_ref{done}.store(true, std::memory_order_release); }
 
   bool is_collective() const noexcept { return kind == type::barrier || kind == type::allreduce; }
 };

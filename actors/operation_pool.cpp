@@ -15,14 +15,33 @@ struct keeper {
   }
 };
 
-} // namespace
-
-bool make_room() noexcept {
+void open_shelf() noexcept {
   if (std::exchange(opened, true))
-    return false;
+    return;
   thread_local const keeper until_exit;
   mine.room = shelf_size;
-  return true;
+}
+
+} // namespace
+
+void prepare_first(const std::shared_ptr<const detail::group_state>& group) {
+  open_shelf();
+  // Even a shelf without room holds this one, since it is taken at once.
+  if (mine.first == nullptr)
+    shelve(*new operation);
+  operation_of(*mine.first).group = group;
+}
+
+void release_slowly(operation& op) noexcept {
+  if (std::atomic_ref{op.references}.fetch_sub(1, std::memory_order_acq_rel) != 1)
+    return;
+  op.where.form.reset();
+  op.more = {};
+  open_shelf();
+  if (mine.room != 0)
+    shelve(op);
+  else
+    delete &op;
 }
 
 } // namespace troupe::actors::pool

@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include <troupe/options.hpp>
+
 #include "actors/operation.hpp"
 
 namespace troupe::actors {
@@ -17,66 +19,68 @@ struct shelf {
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local shelf mine{};
 
-/// Opens this thread's shelf if it is new. Returns whether it has room.
-bool make_room() noexcept;
+inline void shelve(operation& op) noexcept {
+  op.hook.next = mine.first;
+  mine.first = &op;
+  --mine.room;
+}
+
+/// Makes sure that the shelf starts with an operation of `group`.
+[[gnu::noinline]] void prepare_first(const std::shared_ptr<const detail::group_state>& group);
+
+[[gnu::noinline]] void release_slowly(operation& op) noexcept;
 
 } // namespace pool
 
+/// What an operation starts as.
+struct opening {
+  operation::type kind;
+  int rank = any_source;
+  tag_pattern tag = 0;
+  std::span<const std::byte> memory = {};
+  bool strict = false;
+  bool detachable = true;
+};
+
 /// A fresh operation of `group`, with one reference.
 inline operation& make_operation(const std::shared_ptr<const detail::group_state>& group,
-                                 operation::type kind, int rank, std::uint64_t tag) {
-  operation* op = nullptr;
-  if (pool::mine.first != nullptr) [[likely]] {
-    op = &operation_of(*pool::mine.first);
-    pool::mine.first = op->hook.next;
-    ++pool::mine.room;
-  } else {
-    op = new operation;
-  }
-  if (op->group != group) [[unlikely]]
-    op->group = group;
-  op->context = group->context;
-  op->tag = tag;
-  op->mask = protocols::whole_tag;
-  op->kind = kind;
-  op->stage = operation::phase::posted;
-  op->follow_ups = 0;
-  op->done.store(false, std::memory_order_relaxed);
-  op->references.store(1, std::memory_order_relaxed);
-  op->where.base = nullptr;
-  op->where.size = 0;
-  op->bytes = 0;
-  op->priority = 0;
-  op->rank = rank;
-  op->strict = false;
-  op->told = operation::news::none;
-  op->detachable = true;
-  return *op;
+                                 const opening& with) {
+  if (pool::mine.first == nullptr || operation_of(*pool::mine.first).group != group) [[unlikely]]
+    pool::prepare_first(group);
+  operation& op = operation_of(*pool::mine.first);
+  pool::mine.first = op.hook.next;
+  ++pool::mine.room;
+  op.context = group->context;
+  op.tag = with.tag.bits & with.tag.mask;
+  op.mask = with.tag.mask;
+  op.kind = with.kind;
+  op.stage = operation::phase::posted;
+  op.follow_ups = 0;
+  op.done = false;
+  op.references = 1;
+  op.where.base = const_cast<std::byte*>(with.memory.data());
+  op.where.size = with.memory.size();
+  op.bytes = with.kind == operation::type::receive ? 0 : with.memory.size();
+  op.rank = with.rank;
+  op.strict = with.strict;
+  op.has_extras = false;
+  op.detachable = with.detachable;
+  op.told = operation::news::none;
+  return op;
 }
 
 inline operation_ref retain(operation& op) noexcept {
-  op.references.fetch_add(1, std::memory_order_relaxed);
+  std::atomic_ref{op.references}.fetch_add(1, std::memory_order_relaxed);
   return &op;
 }
 
 inline void release(operation& op) noexcept {
   // The only holder needs no atomic write, since nobody else could add a reference.
-  if (op.references.load(std::memory_order_acquire) != 1 &&
-      op.references.fetch_sub(1, std::memory_order_acq_rel) != 1) [[unlikely]]
-    return;
-  if (op.where.form != nullptr) [[unlikely]]
-    op.where.form.reset();
-  if (op.has_extras) [[unlikely]] {
-    op.has_extras = false;
-    op.more = {};
-  }
-  if (pool::mine.room == 0 && !pool::make_room()) [[unlikely]] {
-    delete &op;
-    return;
-  }
-  op.hook.next = pool::mine.first;
-  pool::mine.first = &op;
-  --pool::mine.room;
+  if (std::atomic_ref{op.references}.load(std::memory_order_acquire) == 1 && !op.has_extras &&
+      pool::mine.room != 0) [[likely]]
+    pool::shelve(op);
+  else
+    pool::release_slowly(op);
 }
 
 } // namespace troupe::actors

@@ -81,7 +81,7 @@ private:
   slot& slot_at(std::size_t age) noexcept { return slots_[(oldest_ + age) % slots_.size()]; }
 
   bool refill(std::size_t bytes);
-  void send_buffer(std::size_t bytes);
+  [[gnu::noinline]] void send_buffer(std::size_t bytes);
   void post(slot& filled);
 
   lane& home_;

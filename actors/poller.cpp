@@ -37,19 +37,19 @@ bool poller::prepare_poll() {
     next_poll_ = now + driver_.can.min_period;
   }
   for (const posted_buffer& buffer : to_post_)
-    if (routes_[index_of(buffer.track.link)] != nullptr)
+    if (routes_[index_of(buffer.track.link())] != nullptr)
       source_.post_recv(buffer.track, buffer.memory);
   to_post_.clear();
   return true;
 }
 
 void poller::dispatch(const driver_event& event) {
-  const route* const to = routes_[index_of(event.track.link)];
+  const route* const to = routes_[index_of(event.track.link())];
   if (to == nullptr) [[unlikely]]
     return;
   if (event.what != driver_event::type::received) [[unlikely]]
     return dispatch_rare(event, *to);
-  if (event.track.kind == track_kind::small)
+  if (event.track.kind() == track_kind::small)
     tell(to->small, packet_received{event.packet});
   else
     tell(to->large, packet_received{event.packet});
@@ -61,7 +61,7 @@ void poller::dispatch(const driver_event& event) {
 
 void poller::dispatch_rare(const driver_event& event, const route& to) {
   const auto tell_track = [&](auto message) {
-    event.track.kind == track_kind::small ? tell(to.small, message) : tell(to.large, message);
+    event.track.kind() == track_kind::small ? tell(to.small, message) : tell(to.large, message);
   };
   switch (event.what) {
   case driver_event::type::sent:
@@ -87,7 +87,7 @@ void poller::run_errands(std::span<const driver_event> events) {
   reminders_.clear();
   std::erase_if(quietening_, [&](const route* to) {
     const auto its = [&](const driver_event& event) {
-      return event.track.link == to->link && event.what != driver_event::type::failed;
+      return event.track.link() == to->link && event.what != driver_event::type::failed;
     };
     const route*& watched = routes_[index_of(to->link)];
     if (watched != nullptr &&

@@ -34,10 +34,10 @@ private:
     std::span<std::byte> memory;
   };
 
-  bool prepare_poll();
+  [[gnu::noinline]] bool prepare_poll();
   void dispatch(const driver_event& event);
-  void dispatch_rare(const driver_event& event, const route& to);
-  void run_errands(std::span<const driver_event> events);
+  [[gnu::noinline]] void dispatch_rare(const driver_event& event, const route& to);
+  [[gnu::noinline]] void run_errands(std::span<const driver_event> events);
   bool has_errands() const noexcept { return !reminders_.empty() || !quietening_.empty(); }
 
   completion_source& source_;

@@ -23,6 +23,9 @@ constexpr auto courteous_after = 20us;
 /// How long a thread that shares its processor polls in vain, yielding in between.
 constexpr auto shared_patience = 200us;
 
+/// When a sleeper first looks again, for events that came just as it armed the pollers.
+constexpr auto first_nap = 1ms;
+
 bool any_done(std::span<operation* const> awaited) noexcept {
   for (const operation* op : awaited) // NOLINT(readability-use-anyofallof): any_of is unrolled.
     if (op->is_done())
@@ -60,7 +63,7 @@ void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
     bell_.ring();
 }
 
-[[gnu::always_inline]] inline void progress::poll_once() noexcept {
+void progress::poll_once() noexcept {
   if (!known_.home.settle()) [[unlikely]]
     return;
   for (poller* const each : pollers_)
@@ -99,8 +102,8 @@ void progress::do_chores() noexcept {
 }
 
 /// Returns whether it found work.
-bool progress::poll_burst(std::span<operation* const> awaited, int rounds,
-                          bool while_busy) noexcept {
+[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited, int rounds,
+                                           bool while_busy) noexcept {
   if (!known_.home.try_enter())
     return false;
   bool worked = false;
@@ -190,10 +193,11 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
   home.set_chores_due(true);
   home.leave();
 
-  if (const auto left = until - clock::now(); left > 0s && !over()) {
-    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
-    const timespec timeout{seconds.count(), (left - seconds).count()};
-    ::ppoll(descriptors.data(), descriptors.size(), until == never ? nullptr : &timeout, nullptr);
+  for (clock::duration nap = first_nap; !over(); nap = std::min<clock::duration>(32 * nap, 10s)) {
+    const auto left = until - clock::now();
+    if (left <= 0s || drivers::await_any(descriptors, std::min(left, nap)) || !home.enter())
+      break;
+    home.leave();
   }
   bell_.clear();
 

@@ -73,7 +73,7 @@ private:
   }
 
   void poll_once() noexcept;
-  void ring_alarm() noexcept;
+  [[gnu::noinline]] void ring_alarm() noexcept;
   void do_chores() noexcept;
   bool poll_burst(std::span<operation* const> awaited, int rounds, bool while_busy) noexcept;
   void note_caller() noexcept;

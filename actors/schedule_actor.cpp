@@ -127,9 +127,10 @@ std::byte* schedule_actor::memory_of(collectives::slot buffer) {
 
 operation& schedule_actor::make_transfer(const transfer& transfer) {
   const bool sends = transfer.way == transfer::direction::send;
-  operation& made =
-      make_operation(op_->group, sends ? operation::type::send : operation::type::receive,
-                     transfer.rank, std::uint64_t{sequence_} << 32 | transfer.label);
+  const auto kind = sends ? operation::type::send : operation::type::receive;
+  operation& made = make_operation(
+      op_->group, {kind, transfer.rank, std::uint64_t{sequence_} << 32 | transfer.label});
+  made.priority = 0;
   made.context = op_->context;
   return made;
 }

@@ -21,7 +21,7 @@ public:
 
   void on(post_send send);
   void on(cancel request);
-  void on(send_control control);
+  [[gnu::noinline]] void on(send_control control);
   void on(payload_exposed send);
   void on(packet_received packet);
   void on(connected link);
@@ -38,7 +38,7 @@ private:
   }
 
   std::byte* write_eager(std::byte* out, const operation& op);
-  void add_to_backlog(operation& op);
+  [[gnu::noinline]] void add_to_backlog(operation& op);
   void remove_from_backlog(operation& op);
   void send_waiting();
   std::size_t next_item_bytes();
@@ -46,7 +46,9 @@ private:
   void conceal(operation& op);
 
   // In small_track_receive.cpp.
+  [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
   bool accept(const protocols::item& item);
+  bool accept_eager(const protocols::item& item);
   bool settle(const protocols::control_item& answer);
 
   const route& to_;

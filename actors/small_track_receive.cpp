@@ -9,35 +9,63 @@
 #include "actors/small_track.hpp"
 
 namespace troupe::actors {
+namespace {
+
+using protocols::item_kind;
+
+arrival arrival_of(link_id link, const protocols::item& item) noexcept {
+  return {link, item.header.kind, item.header.context_or_id, item.header.tag_or_value, item.body};
+}
+
+} // namespace
 
 void small_track::on(packet_received packet) {
-  for (protocols::item item{}; !packet.bytes.empty() && !broken_;) {
-    if (!protocols::read_item(packet.bytes, item) || !accept(item)) [[unlikely]] {
-      broken_ = true;
-      tell(to_.peer, link_broken{fmt::format("an item of kind {} with {} bytes broke the protocol",
-                                             static_cast<std::uint32_t>(item.header.kind),
-                                             item.header.body_bytes)});
-    }
+  for (std::span<const std::byte> rest = packet.bytes; !rest.empty() && !broken_;) {
+    const std::span<const std::byte> from = rest;
+    protocols::item item{};
+    if (!protocols::read_item(rest, item) || item.header.kind != item_kind::eager ||
+        !accept_eager(item)) [[unlikely]]
+      rest = accept_first(from);
   }
 }
 
+bool small_track::accept_eager(const protocols::item& item) {
+  if (!their_credit_.covers(item.body.size())) [[unlikely]]
+    return false;
+  their_credit_.spend(item.body.size());
+  tell(known_.matching, arrival_of(to_.link, item));
+  return true;
+}
+
+/// Handles an item of any kind, and returns what follows it.
+std::span<const std::byte> small_track::accept_first(std::span<const std::byte> packet) {
+  protocols::item item{};
+  if (!protocols::read_item(packet, item) || !accept(item)) {
+    broken_ = true;
+    tell(to_.peer, link_broken{fmt::format("an item of kind {} with {} bytes broke the protocol",
+                                           static_cast<std::uint32_t>(item.header.kind),
+                                           item.header.body_bytes)});
+  }
+  return packet;
+}
+
 bool small_track::accept(const protocols::item& item) {
-  using protocols::item_kind;
   const protocols::item_header& header = item.header;
-  if (header.kind == item_kind::eager) [[likely]] {
-    if (!their_credit_.covers(header.body_bytes))
-      return false;
-    their_credit_.spend(header.body_bytes);
-  } else if (header.kind == item_kind::credit) {
-    return credit_.refund(header.tag_or_value);
-  } else if (header.kind == item_kind::withdraw) {
+  switch (header.kind) {
+  case item_kind::eager:
+    return accept_eager(item);
+  case item_kind::announce:
+  case item_kind::failure:
+    tell(known_.matching, arrival_of(to_.link, item));
+    return true;
+  case item_kind::withdraw:
     tell(known_.matching, withdrawal{to_.link, header.context_or_id});
     return true;
-  } else if (header.kind != item_kind::announce && header.kind != item_kind::failure) {
+  case item_kind::credit:
+    return credit_.refund(header.tag_or_value);
+  default:
     return settle({header.kind, header.context_or_id, header.tag_or_value});
   }
-  tell(known_.matching, arrival{to_.link, item});
-  return true;
 }
 
 bool small_track::settle(const protocols::control_item& answer) {

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/eventfd.h>
+
+#include <chrono>
+#include <span>
 
 #include "drivers/descriptor.hpp"
 
@@ -26,5 +30,12 @@ public:
 private:
   descriptor event_;
 };
+
+/// Sleeps until one of `descriptors` is ready or a signal comes. Returns false if `limit` is first.
+inline bool await_any(std::span<pollfd> descriptors, std::chrono::nanoseconds limit) noexcept {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
+  const timespec timeout{seconds.count(), (limit - seconds).count()};
+  return ::ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr) != 0;
+}
 
 } // namespace troupe::drivers

@@ -131,7 +131,8 @@ std::span<const setting> setting_table() {
       {"piece_size", "8 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through a driver's own memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
-       "The shared memory for each track from each peer, rounded up to a power of two."},
+       "The ring for each peer's small track, rounded up to a power of two. The large has four "
+       "times it."},
       {"shm_single_copy", "on", flag(&settings::shm_single_copy),
        "Whether large messages are copied straight between processes, where the kernel allows."},
       {"shm_single_copy_from", "128 KiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),

@@ -72,7 +72,11 @@ static_assert(item_bytes(sizeof(announcement)) <= min_packet_bytes);
 
 /// Writes a header at `out`, and returns where the body goes.
 inline std::byte* write_header(std::byte* out, const item_header& header) noexcept {
-  std::memcpy(out, &header, sizeof header);
+  // Field by field: a copy of the whole would first be put together on the stack.
+  std::memcpy(out + offsetof(item_header, kind), &header.kind, 4);
+  std::memcpy(out + offsetof(item_header, body_bytes), &header.body_bytes, 4);
+  std::memcpy(out + offsetof(item_header, context_or_id), &header.context_or_id, 8);
+  std::memcpy(out + offsetof(item_header, tag_or_value), &header.tag_or_value, 8);
   return out + sizeof header;
 }
 

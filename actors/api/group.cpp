@@ -15,15 +15,20 @@ namespace {
 
 using actors::make_operation;
 using detail::operation;
+using type = operation::type;
 
 /// Fails an operation that no actor has seen.
-[[gnu::cold]] void reject(operation& op, actors::fault why) {
+[[gnu::cold, gnu::noinline]] void reject(operation& op, actors::fault why) {
   actors::note_fault(op, std::move(why));
   op.stage = operation::phase::finished;
-  op.done = true;
+  op.mark_done();
 }
 
-[[gnu::cold]] void reject_arguments(operation& op) {
+[[gnu::cold, gnu::noinline]] void reject_closed(operation& op) {
+  reject(op, actors::node_closed());
+}
+
+[[gnu::cold, gnu::noinline]] void reject_arguments(operation& op) {
   const int size = op.group->members.size;
   if (op.where.base == nullptr && op.where.form == nullptr && op.where.size != 0)
     reject(op,
@@ -35,39 +40,35 @@ using detail::operation;
                                                 op.rank, size - 1)});
 }
 
-[[gnu::always_inline]] inline void attach(operation& op, detail::payload&& data) {
-  op.where.base = data.where.base;
-  op.where.size = data.where.size;
+/// Gives `op` what a span cannot say of its memory.
+void attach(operation& op, detail::payload&& data) {
   op.detachable = data.detachable;
-  if (data.where.form != nullptr) [[unlikely]]
-    op.where.form = std::move(data.where.form);
-  if (data.owner != nullptr) [[unlikely]]
+  if (data.where.form != nullptr || data.owner != nullptr)
     op.elaborate().owner = std::move(data.owner);
+  op.where = std::move(data.where);
 }
 
 /// Checks `op`, and hands it to the node actor in a `Message`.
 template <class Message>
-[[gnu::always_inline]] inline request submit(operation& op, deadline limit) {
+operation* submit(operation& op, deadline limit) {
   constexpr bool needs_rank = std::same_as<Message, actors::post_send>;
+  const detail::group_state& group = *op.group;
   if (limit.when() != deadline{}.when()) [[unlikely]]
     op.elaborate().deadline = limit.when();
-  if ((!op.group->members.has_rank(op.rank) && (needs_rank || op.rank != any_source)) ||
+  if ((!group.members.has_rank(op.rank) && (needs_rank || op.rank != any_source)) ||
       (op.where.base == nullptr && op.where.size != 0 && op.where.form == nullptr)) [[unlikely]]
     reject_arguments(op);
-  else if (!op.group->owner->post(Message{&op})) [[unlikely]]
-    reject(op, actors::node_closed());
-  return detail::access::adopt(op);
+  else if (!group.owner->post(Message{&op})) [[unlikely]]
+    reject_closed(op);
+  return &op;
 }
 
-[[gnu::always_inline]] inline request submit_receive(operation& op, tag_pattern tag,
-                                                     const recv_options& options) {
-  op.tag = tag.bits & tag.mask;
-  op.mask = tag.mask;
-  op.strict = !options.survive_loss;
-  return submit<actors::post_receive>(op, options.deadline);
+operation* submit_send(operation& op, const send_options& options) {
+  op.priority = options.priority;
+  return submit<actors::post_send>(op, options.deadline);
 }
 
-request submit_collective(operation& op, const collective_options& options) {
+operation* submit_collective(operation& op, const collective_options& options) {
   ++op.context;
   op.bytes = op.where.size;
   return submit<actors::post_collective>(op, options.deadline);
@@ -101,56 +102,75 @@ group group::scope(std::string_view name) const {
   return group{std::make_shared<const detail::group_state>(std::move(scoped))};
 }
 
-request group::post_send(int destination, std::uint64_t tag, detail::payload&& data,
-                         const send_options& options) const {
-  operation& op = make_operation(state_, operation::type::send, destination, tag);
+// The two plain forms are flattened, so that a message reaches the driver without a call.
+
+[[gnu::flatten]] operation* group::post_send(int destination, std::uint64_t tag,
+                                             std::span<const std::byte> data,
+                                             const send_options& options) const {
+  return submit_send(
+      make_operation(state_, {type::send, destination, tag, data, options.synchronous, false}),
+      options);
+}
+
+[[gnu::flatten]] operation* group::post_recv(int source, tag_pattern tag,
+                                             std::span<const std::byte> data,
+                                             const recv_options& options) const {
+  return submit<actors::post_receive>(
+      make_operation(state_, {type::receive, source, tag, data, !options.survive_loss, false}),
+      options.deadline);
+}
+
+operation* group::post_send(int destination, std::uint64_t tag, detail::payload&& data,
+                            const send_options& options) const {
+  operation& op = make_operation(state_, {type::send, destination, tag, {}, options.synchronous});
   attach(op, std::move(data));
   op.bytes = op.where.size;
-  op.priority = options.priority;
-  op.strict = options.synchronous;
-  return submit<actors::post_send>(op, options.deadline);
+  return submit_send(op, options);
 }
 
-request group::post_recv(int source, tag_pattern tag, detail::payload&& data,
-                         const recv_options& options) const {
-  operation& op = make_operation(state_, operation::type::receive, source, 0);
+operation* group::post_recv(int source, tag_pattern tag, detail::payload&& data,
+                            const recv_options& options) const {
+  operation& op = make_operation(state_, {type::receive, source, tag, {}, !options.survive_loss});
   attach(op, std::move(data));
-  return submit_receive(op, tag, options);
+  return submit<actors::post_receive>(op, options.deadline);
 }
 
-request group::post_recv_new(int source, tag_pattern tag, std::unique_ptr<detail::holder> container,
-                             const recv_options& options) const {
-  operation& op = make_operation(state_, operation::type::receive_new, source, 0);
+operation* group::post_recv_new(int source, tag_pattern tag,
+                                std::unique_ptr<detail::holder> container,
+                                const recv_options& options) const {
+  operation& op =
+      make_operation(state_, {type::receive_new, source, tag, {}, !options.survive_loss});
   op.elaborate().owner = std::move(container);
   op.more.max_bytes = options.max_bytes;
-  return submit_receive(op, tag, options);
+  return submit<actors::post_receive>(op, options.deadline);
 }
 
 request group::probe(int source, tag_pattern tag, const recv_options& options) const {
-  return submit_receive(make_operation(state_, operation::type::probe, source, 0), tag, options);
+  operation& op = make_operation(state_, {type::probe, source, tag, {}, !options.survive_loss});
+  return request{submit<actors::post_receive>(op, options.deadline)};
 }
 
 request group::barrier(const collective_options& options) const {
-  operation& op = make_operation(state_, operation::type::barrier, any_source, 0);
+  operation& op = make_operation(state_, {type::barrier});
   op.more.input = nullptr;
-  return submit_collective(op, options);
+  return request{submit_collective(op, options)};
 }
 
-request group::post_allreduce(const detail::payload* in, detail::payload&& out,
-                              detail::element_type type, reduction how,
-                              const collective_options& options) const {
-  operation& op = make_operation(state_, operation::type::allreduce, any_source, 0);
+operation* group::post_allreduce(const detail::payload* in, detail::payload&& out,
+                                 detail::element_type element, reduction how,
+                                 const collective_options& options) const {
+  operation& op = make_operation(state_, {type::allreduce});
   attach(op, std::move(out));
   op.detachable = op.detachable && (in == nullptr || in->detachable);
   op.more.input = in != nullptr ? in->where.base : op.where.base;
-  op.more.kernel = collectives::kernel_for(type, how);
+  op.more.kernel = collectives::kernel_for(element, how);
   auto problem = in != nullptr ? unfit_input(in->where, op.where) : std::nullopt;
   if (op.more.kernel == nullptr)
     problem = fmt::format("there is no reduction {}", static_cast<int>(how));
   if (!problem)
     return submit_collective(op, options);
   reject(op, {errc::invalid_argument, std::move(*problem)});
-  return detail::access::adopt(op);
+  return &op;
 }
 
 } // namespace troupe

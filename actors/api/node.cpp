@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <troupe/node.hpp>
 
+#include "actors/blocking.hpp"
 #include "actors/engine.hpp"
 #include "drivers/shm/heap.hpp"
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <troupe/request.hpp>
 
+#include "actors/blocking.hpp"
 #include "actors/engine.hpp"
 #include "actors/operation_pool.hpp"
 
@@ -24,6 +25,19 @@ bool may_block() noexcept {
 
 bool await(operation* op, deadline limit = {}) noexcept {
   return op->is_done() || op->group->owner->pace().wait({&op, 1}, limit.when());
+}
+
+bool tell_result(operation& finished) noexcept {
+  finished.told = operation::news::result;
+  return finished.failure() == nullptr;
+}
+
+[[gnu::noinline]] bool succeeds_later(operation& op) noexcept {
+  return may_block() && await(&op) && tell_result(op);
+}
+
+[[noreturn, gnu::noinline]] void throw_failure(const operation& op) {
+  throw op.told == operation::news::result ? actors::error_of(op) : deadlock_in(op);
 }
 
 status status_of(const operation& op) noexcept {
@@ -69,35 +83,27 @@ void request::drop(operation* operation) noexcept {
     drop_slowly(*operation);
 }
 
+bool detail::succeeds(request& pending) noexcept {
+  operation* const op = access::operation_of(pending);
+  if (op == nullptr)
+    return true;
+  if (!op->is_done())
+    return succeeds_later(*op);
+  return tell_result(*op);
+}
+
 status request::wait(std::error_code& code) noexcept {
   code.clear();
-  if (operation_ == nullptr)
-    return {};
-  if (!operation_->is_done()) {
-    if (!may_block()) [[unlikely]] {
-      code = errc::would_deadlock;
-      return {};
-    }
-    await(operation_);
-  }
-  operation_->told = operation::news::result;
-  if (const actors::fault* const why = operation_->failure()) [[unlikely]]
-    code = why->code;
-  return status_of(*operation_);
+  if (!detail::succeeds(*this))
+    code = operation_->told == operation::news::result ? operation_->failure()->code
+                                                       : errc::would_deadlock;
+  return operation_ != nullptr && code != errc::would_deadlock ? status_of(*operation_) : status{};
 }
 
 status request::wait() {
-  if (operation_ == nullptr)
-    return {};
-  if (!operation_->is_done()) {
-    if (!may_block()) [[unlikely]]
-      throw deadlock_in(*operation_);
-    await(operation_);
-  }
-  operation_->told = operation::news::result;
-  if (operation_->failure() != nullptr) [[unlikely]]
-    throw actors::error_of(*operation_);
-  return status_of(*operation_);
+  if (!detail::succeeds(*this)) [[unlikely]]
+    throw_failure(*operation_);
+  return operation_ != nullptr ? status_of(*operation_) : status{};
 }
 
 bool request::wait_for(deadline limit) {

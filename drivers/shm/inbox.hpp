@@ -42,8 +42,12 @@ public:
   static constexpr std::size_t header_bytes = 4096;
   static constexpr std::size_t smallest_ring = 128 << 10;
 
+  /// The large track's ring is longer, so that its lines have left the reader's nearest caches by
+  /// the time that they are written again.
+  static constexpr std::size_t large_factor = 4;
+
   static constexpr std::size_t file_bytes(std::size_t ring_bytes) noexcept {
-    return header_bytes + 2 * ring_bytes;
+    return header_bytes + (1 + large_factor) * ring_bytes;
   }
 
   inbox(const descriptor& file, std::size_t ring_bytes)
@@ -58,7 +62,7 @@ public:
   std::array<End, 2> ends() const noexcept {
     const auto rings = memory_.bytes().subspan(header_bytes);
     return {End{rings.first(ring_bytes_), header().consumed[0]},
-            End{rings.last(ring_bytes_), header().consumed[1]}};
+            End{rings.subspan(ring_bytes_), header().consumed[1]}};
   }
 
 private:

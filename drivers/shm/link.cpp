@@ -16,7 +16,7 @@ descriptor take(const driver_offer& offer, shm_link::offered which) {
 
 inbox map_inbox(const descriptor& file) {
   const std::size_t bytes = sealed_size(file);
-  const std::size_t ring_bytes = std::bit_floor(bytes / 2);
+  const std::size_t ring_bytes = std::bit_floor(bytes / (1 + inbox::large_factor));
   if (ring_bytes < inbox::smallest_ring || bytes != inbox::file_bytes(ring_bytes))
     throw std::runtime_error{"the peer's shared memory has an impossible size"};
   return {file, ring_bytes};

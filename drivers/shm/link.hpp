@@ -83,13 +83,14 @@ private:
     return (wanted_[0] | wanted_[1]) != 0 || !reader_.idle() || !helper_.idle();
   }
 
-  bool wait_is_over() const noexcept;
+  [[gnu::noinline]] bool wait_is_over() const noexcept;
   void take_packets(track_kind track, event_batch& batch) noexcept;
-  void advance_transfers(event_batch& batch) noexcept;
+  [[gnu::noinline]] void advance_transfers(event_batch& batch) noexcept;
 
   void wake_peer() noexcept {
-    // Pairs with the fence in `arm`: the peer sees what was just published, or this sees its flag.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+    // A real fence would stall every send. Without one, a peer that falls asleep at this instant
+    // may be missed, and finds the packet on its second look.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     std::atomic<std::uint32_t>& asleep = theirs_.header().asleep;
     if (asleep.load(std::memory_order_relaxed) != 0 && asleep.exchange(0) != 0) [[unlikely]]
       bell_.ring();

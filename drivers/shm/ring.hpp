@@ -93,17 +93,18 @@ public:
   void warm() noexcept {
     if (position_ != burst_end_) {
       const std::uint64_t burst = position_ - std::exchange(burst_end_, position_);
-      warm_until_ = position_ + std::min({burst, free_bytes(), memory_.size() / 2});
+      warm_until_ = position_ + std::min({burst, free_bytes(), longest_warmed});
       // The reader polls the first line.
       warmed_ = std::max(warmed_, position_ + cache_line);
     }
-    // A store, since a prefetch leaves a shared line as it is.
-    const std::uint64_t end = std::min(warm_until_, warmed_ + 32 * std::uint64_t{cache_line});
-    for (; warmed_ < end; warmed_ += cache_line)
-      word_at(warmed_).store(0, std::memory_order_relaxed);
+    const std::uint64_t from = warmed_;
+    warmed_ = std::max(from, std::min(warm_until_, from + 32 * std::uint64_t{cache_line}));
+    claim(from, warmed_);
   }
 
 private:
+  static constexpr std::uint64_t longest_warmed = 128 << 10;
+
   std::uint64_t free_bytes() const noexcept {
     // Acquire: the reader has finished with everything before the position that it published.
     const std::uint64_t used = position_ - consumed_->load(std::memory_order_acquire);
@@ -119,9 +120,25 @@ private:
     word_at(position_).store(std::uint64_t{stamp_of(position_)} << 32 | length,
                              std::memory_order_release);
     position_ = next;
+    if (next >= claimed_ && next - burst_end_ > frame)
+      claim_ahead();
   }
 
-  std::uint64_t burst_end_ = 0;
+  /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once makes
+  /// their journeys overlap; more would only be taken again.
+  void claim_ahead() noexcept {
+    claimed_ = position_ + std::min<std::uint64_t>(4 * cache_line, free_bytes());
+    claim(position_, claimed_);
+  }
+
+  /// By stores, since a prefetch leaves a shared line as it is.
+  void claim(std::uint64_t from, std::uint64_t to) noexcept {
+    for (; from < to; from += cache_line)
+      word_at(from).store(0, std::memory_order_relaxed);
+  }
+
+  std::uint64_t burst_end_ = 0; ///< The position when the writer was last idle.
+  std::uint64_t claimed_ = 0;
   std::uint64_t warmed_ = 0;
   std::uint64_t warm_until_ = 0;
 };

@@ -59,11 +59,11 @@ public:
   }
 
   send_window lend(track_id track, std::size_t bytes) noexcept override {
-    return links_[index_of(track.link)]->lend(track.kind, bytes);
+    return links_[index_of(track.link())]->lend(track.kind(), bytes);
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
-    links_[index_of(track.link)]->send(track.kind, packet.size());
+    links_[index_of(track.link())]->send(track.kind(), packet.size());
   }
 
   std::optional<remote_key> expose(link_id link,
@@ -86,7 +86,7 @@ public:
   }
 
 private:
-  std::size_t poll(std::span<driver_event> events) noexcept override {
+  [[gnu::flatten]] std::size_t poll(std::span<driver_event> events) noexcept override {
     event_batch batch{events};
     for (auto link = connected_.begin(); link != connected_.end(); ++link) {
       if (!(*link)->has_work()) {
@@ -107,7 +107,7 @@ private:
   void arm() noexcept override {
     for (shm_link* link : connected_)
       link->set_asleep(true);
-    // Pairs with the fence of a peer that publishes: it sees the flag, or `peek` sees its packet.
+    // Peers must see the flags before `peek` decides that there is nothing.
     std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 

@@ -104,6 +104,15 @@ payload payload_of(Data&& data) {
   }
 }
 
+/// A payload, or just the bytes of a plain view, which is quicker to pass.
+template <class Data>
+auto argument_of(Data&& data) {
+  if constexpr (plain_view<Data>)
+    return bytes_of(data);
+  else
+    return payload_of(std::forward<Data>(data));
+}
+
 } // namespace detail
 
 /// What `send` accepts.

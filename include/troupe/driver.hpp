@@ -21,9 +21,21 @@ enum class link_id : std::uint32_t {};
 enum class track_kind : std::uint8_t { small, large };
 
 /// A reliable, ordered sequence of packets in each direction.
-struct track_id {
-  link_id link;
-  track_kind kind;
+class track_id {
+public:
+  constexpr track_id() noexcept = default;
+
+  constexpr track_id(link_id link, track_kind kind) noexcept
+      : number_{2 * static_cast<std::uint32_t>(link) + static_cast<std::uint32_t>(kind)} {}
+
+  constexpr link_id link() const noexcept { return link_id{number_ / 2}; }
+  constexpr track_kind kind() const noexcept { return static_cast<track_kind>(number_ % 2); }
+
+  /// Its position in a table of the node's tracks.
+  constexpr std::size_t index() const noexcept { return number_; }
+
+private:
+  std::uint32_t number_ = 0;
 };
 
 /// What a peer's driver needs to connect. Descriptors are lent: duplicate those that you keep.
@@ -92,7 +104,8 @@ public:
   virtual bool peek() noexcept = 0;
 
   /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
-  /// It is called again, and then `peek`, after any other use of the driver.
+  /// It is called again, and then `peek`, after any other use of the driver, and after a
+  /// millisecond of sleep: so an event that races with it need not be signalled.
   virtual void arm() noexcept {}
 
   /// Undoes `arm`, and clears the descriptor.

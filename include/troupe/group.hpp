@@ -57,7 +57,7 @@ public:
   request_for<Data> send(int destination, std::uint64_t tag, Data&& data,
                          const send_options& options = {}) const {
     return request_for<Data>{
-        post_send(destination, tag, detail::payload_of(std::forward<Data>(data)), options)};
+        post_send(destination, tag, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
   /// Receives the oldest message that fits `source` and `tag` into `data`. A longer message fills
@@ -66,7 +66,7 @@ public:
   request_for<Data> recv(int source, tag_pattern tag, Data&& data,
                          const recv_options& options = {}) const {
     return request_for<Data>{
-        post_recv(source, tag, detail::payload_of(std::forward<Data>(data)), options)};
+        post_recv(source, tag, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
   /// Receives a message of unknown size into a new container; `take()` returns it.
@@ -112,15 +112,20 @@ private:
 
   explicit group(std::shared_ptr<const detail::group_state> state) noexcept;
 
-  request post_send(int destination, std::uint64_t tag, detail::payload&& data,
-                    const send_options& options) const;
-  request post_recv(int source, tag_pattern tag, detail::payload&& data,
-                    const recv_options& options) const;
-  request post_recv_new(int source, tag_pattern tag, std::unique_ptr<detail::holder> container,
-                        const recv_options& options) const;
-  request post_allreduce(const detail::payload* in, detail::payload&& out,
-                         detail::element_type type, reduction how,
-                         const collective_options& options) const;
+  detail::operation* post_send(int destination, std::uint64_t tag, std::span<const std::byte> data,
+                               const send_options& options) const;
+  detail::operation* post_recv(int source, tag_pattern tag, std::span<const std::byte> data,
+                               const recv_options& options) const;
+  detail::operation* post_send(int destination, std::uint64_t tag, detail::payload&& data,
+                               const send_options& options) const;
+  detail::operation* post_recv(int source, tag_pattern tag, detail::payload&& data,
+                               const recv_options& options) const;
+  detail::operation* post_recv_new(int source, tag_pattern tag,
+                                   std::unique_ptr<detail::holder> container,
+                                   const recv_options& options) const;
+  detail::operation* post_allreduce(const detail::payload* in, detail::payload&& out,
+                                    detail::element_type type, reduction how,
+                                    const collective_options& options) const;
 
   std::shared_ptr<const detail::group_state> state_;
   int rank_;

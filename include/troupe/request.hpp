@@ -28,6 +28,9 @@ struct access;
 template <class Request>
 struct continuation;
 
+/// Waits, and returns whether the operation has succeeded.
+bool succeeds(request& pending) noexcept;
+
 std::optional<std::size_t> wait_any(std::span<request* const> requests);
 
 } // namespace detail
@@ -98,13 +101,14 @@ public:
   }
 
 protected:
+  explicit request(detail::operation* operation) noexcept : operation_{operation} {}
+
   /// Waits, and returns the container's holder. Throws if the request has none.
   detail::holder& finished_holder();
 
 private:
+  friend class group;
   friend detail::access;
-
-  explicit request(detail::operation* operation) noexcept : operation_{operation} {}
 
   static void drop(detail::operation* operation) noexcept;
 
@@ -134,7 +138,7 @@ public:
 private:
   friend class group;
 
-  explicit owning_request(request&& untyped) noexcept : request{std::move(untyped)} {}
+  explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
 };
 
 /// The request that an operation on `Data` returns.
@@ -150,12 +154,9 @@ concept request_range =
 template <request_range Range>
 void wait_all(Range&& requests) {
   request* failed = nullptr;
-  for (request& each : requests) {
-    std::error_code code;
-    each.wait(code);
-    if (code && failed == nullptr)
+  for (request& each : requests)
+    if (!detail::succeeds(each) && failed == nullptr)
       failed = &each;
-  }
   if (failed != nullptr)
     failed->wait();
 }
@@ -164,8 +165,7 @@ void wait_all(Range&& requests) {
 template <class... Requests>
 requires(std::derived_from<std::remove_reference_t<Requests>, request>&&...) void wait_all(
     Requests&&... requests) {
-  std::error_code code;
-  (requests.wait(code), ...);
+  (detail::succeeds(requests), ...);
   (requests.wait(), ...);
 }
 

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+namespace troupe::actors {
+
+/// Lets one thread at a time run a lane. It never waits, and it tells a holder that is about to
+/// let go whether work has been left for it.
+///
+/// An atomic exchange waits for the thread's earlier stores, which after a send means a cache
+/// line's journey. So a thread that takes the lock many times in a row gets a lease, under which
+/// plain stores suffice. Another thread can end the lease, and pays for the barriers of both.
+class lane_lock {
+public:
+  lane_lock() noexcept;
+
+  bool try_lock() noexcept {
+    lease* const current = lease_.load(std::memory_order_acquire);
+    if (current == nullptr || current->thread != this_thread()) [[unlikely]]
+      return try_lock_unleased();
+    if (current->inside.load(std::memory_order_relaxed)) [[unlikely]]
+      return false;
+    current->inside.store(true, std::memory_order_relaxed);
+    if (!still_holds(*current)) [[unlikely]]
+      return inherit(*current);
+    entered_by_ = current;
+    return true;
+  }
+
+  /// Lets go, unless work has been flagged: then the caller still holds the lock.
+  bool try_unlock() noexcept {
+    lease* const current = entered_by_;
+    if (current == nullptr || flagged()) [[unlikely]]
+      return try_unlock_unleased();
+    current->inside.store(false, std::memory_order_release);
+    return still_holds(*current) || !inherit(*current) || try_unlock_unleased();
+  }
+
+  /// Any thread may flag work. If its `try_lock` then fails, the holder will see the flag.
+  void flag() noexcept { state_ |= work; }
+
+  bool flagged() const noexcept { return (state_.load() & work) != 0; }
+
+  void clear_flag() noexcept { state_ &= ~work; }
+
+private:
+  static constexpr std::uint32_t held = 1; ///< Stays set for the whole of a lease.
+  static constexpr std::uint32_t work = 2;
+
+  struct lease {
+    const void* thread = nullptr;
+    std::atomic<bool> inside = false;
+    bool must_unlock = false; ///< It was ended while its thread was inside.
+  };
+
+  static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
+
+  /// After a store to `inside`. Either this sees the lease end, or whoever ends it sees the store.
+  bool still_holds(const lease& mine) const noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return lease_.load(std::memory_order_acquire) == &mine;
+  }
+
+  [[gnu::noinline]] bool try_lock_unleased() noexcept;
+  [[gnu::noinline]] bool try_unlock_unleased() noexcept;
+  bool end_lease() noexcept;
+  [[gnu::noinline]] bool inherit(lease& ended) noexcept;
+
+  std::atomic<lease*> lease_ = nullptr;
+  std::atomic<std::uint32_t> state_ = 0;
+
+  // The holder's.
+  lease* entered_by_ = nullptr;
+  const void* last_thread_ = nullptr;
+  std::uint32_t streak_ = 0;
+  bool may_lease_;
+  std::map<const void*, lease> leases_; ///< Never freed, since a thread may be slow to see its end.
+
+  std::mutex ending_; ///< Guards `must_unlock`, and is held while a lease ends.
+};
+
+} // namespace troupe::actors
