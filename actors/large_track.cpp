@@ -15,6 +15,8 @@ constexpr std::uint64_t bytes_per_turn = 64 << 10;
 } // namespace
 
 void large_track::on(stream_payload send) {
+  if (outgoing_.empty())
+    sent_this_turn_ = 0;
   outgoing_.push_back({send.op, send.bytes});
   send_pieces();
 }
@@ -45,8 +47,7 @@ bool large_track::send_piece(transfer& send) {
     bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size);
     if (!out_.reserve(bytes))
       return false;
-    send.op->where.gather(send.moved, {out_.packet(), bytes});
-    out_.send(bytes);
+    out_.send_copy(*send.op, send.moved, bytes);
     sent_this_turn_ += bytes;
   }
   send.moved += bytes;

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <deque>
-
 #include <absl/container/flat_hash_map.h>
 
 #include "actors/lane_actor.hpp"
 #include "actors/outlet.hpp"
+#include "protocols/fifo.hpp"
 
 namespace troupe::actors {
 
@@ -49,8 +48,8 @@ private:
 
   const route& to_;
   outlet out_;
-  std::deque<transfer> outgoing_;
-  std::deque<transfer> incoming_;
+  protocols::fifo<transfer> outgoing_;
+  protocols::fifo<transfer> incoming_;
   absl::flat_hash_map<std::uint64_t, read> reads_; ///< By token.
   std::uint64_t last_token_ = 0;
   std::uint64_t sent_this_turn_ = 0;

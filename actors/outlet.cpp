@@ -1,6 +1,7 @@
 #include "actors/outlet.hpp"
 
 #include "actors/driver_actor.hpp"
+#include "protocols/copy.hpp"
 #include "protocols/rendezvous.hpp"
 #include "protocols/segments.hpp"
 
@@ -66,6 +67,14 @@ void outlet::send(std::size_t bytes) {
     send_buffer(bytes);
 }
 
+void outlet::send_copy(const operation& op, std::uint64_t offset, std::size_t bytes) {
+  if (window_.uncached)
+    protocols::gather_uncached(op.where, offset, {packet(), bytes});
+  else
+    op.where.gather(offset, {packet(), bytes});
+  send(bytes);
+}
+
 void outlet::send_buffer(std::size_t bytes) {
   slot& next = slot_at(in_flight_);
   next.segments.assign(1, {next.buffer.data(), bytes});
@@ -91,8 +100,7 @@ std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::si
     return covered;
   }
   refill(bytes);
-  op.where.gather(offset, {packet(), bytes});
-  send_buffer(bytes);
+  send_copy(op, offset, bytes);
   return bytes;
 }
 

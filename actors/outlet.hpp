@@ -43,6 +43,9 @@ public:
     return std::min(window_.size - window_.headroom, packet_limit_);
   }
 
+  /// Sends `bytes` of a payload from `offset` on, which fit, as a copy.
+  void send_copy(const operation& op, std::uint64_t offset, std::size_t bytes);
+
   /// Sends the packet that has been built.
   void send(std::size_t bytes);
 

@@ -205,7 +205,7 @@ void small_track::on(link_down link) {
     backlog_->remove(*send);
     lose(*send);
   }
-  control_.clear();
+  control_ = {};
   waiting_ = 0;
   out_.close();
 }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 
 #include "actors/lane_actor.hpp"
 #include "actors/outlet.hpp"
 #include "protocols/credit.hpp"
+#include "protocols/fifo.hpp"
 #include "protocols/rendezvous.hpp"
 #include "protocols/strategy.hpp"
 
@@ -58,7 +58,7 @@ private:
   protocols::credit_balance credit_;       ///< What this end may send.
   protocols::credit_balance their_credit_; ///< What the peer may send.
   std::unique_ptr<protocols::strategy> backlog_;
-  std::deque<protocols::control_item> control_;
+  protocols::fifo<protocols::control_item> control_;
   protocols::announced_sends announced_;
   bool flushing_ = false;
   bool broken_ = false;

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <filesystem>
+#include <span>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
@@ -14,6 +15,21 @@ using namespace troupe;
 
 constexpr int usage_error = 2;
 
+/// Takes the program and its arguments off the end of `troupe run ...`. They must arrive exactly as
+/// typed, and CLI11 would split `[a,b]` and drop `--`.
+std::vector<std::string> take_command(std::span<char*>& words, const CLI::App& run) {
+  if (words.size() < 2 || words[1] != run.get_name())
+    return {};
+  const std::span<char*> all = words;
+  auto next = all.begin() + 2;
+  for (; next != all.end() && **next == '-' && std::string_view{*next} != "--"; ++next)
+    if (const auto* option = run.get_option_no_throw(*next);
+        option != nullptr && option->get_items_expected_max() > 0 && next + 1 != all.end())
+      ++next;
+  words = {all.begin(), next};
+  return {next != all.end() && **next == '-' ? next + 1 : next, all.end()};
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app{"Troupe: a message-passing engine made of actors.", "troupe"};
   app.set_version_flag("--version", "troupe " TROUPE_VERSION);
@@ -26,9 +42,8 @@ int dispatch(int argc, char** argv) {
       ->required();
   run->add_flag("--label", running.label, "Start each line of output with its rank");
   run->add_flag("!--no-bind", running.bind, "Leave the choice of cores to the system");
-  run->add_option("command", running.command, "The program and its arguments")->required();
-  run->positionals_at_end();
-  run->footer("Example: troupe run -n 4 --label ./solver --size 100");
+  run->footer("The program and its arguments follow the options.\nExample: troupe run -n 4 --label "
+              "./solver --size 100");
 
   CLI::App* const info = app.add_subcommand("info", "Show the topology, drivers and settings");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
@@ -41,7 +56,11 @@ int dispatch(int argc, char** argv) {
   bench->footer("Example: troupe run -n 2 troupe bench");
 
   try {
-    app.parse(argc, argv);
+    std::span words{argv, argv + argc};
+    running.command = take_command(words, *run);
+    app.parse(static_cast<int>(words.size()), words.data());
+    if (*run && running.command.empty())
+      throw CLI::RequiredError{"A program to run"};
   } catch (const CLI::ParseError& failure) {
     return app.exit(failure) == 0 ? 0 : usage_error;
   }

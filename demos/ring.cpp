@@ -107,6 +107,8 @@ private:
     if (ended_)
       return;
     data.resize(piece_bytes);
+    if (!file_.is_open())
+      file_.open(path_, std::ios::binary);
     file_.read(data.data(), piece_bytes);
     data.resize(static_cast<std::size_t>(file_.gcount()));
     if (file_.fail() && !file_.eof())
@@ -116,7 +118,7 @@ private:
   }
 
   std::string path_;
-  std::ifstream file_{path_, std::ios::binary};
+  std::ifstream file_;
   bool ended_ = false;
 };
 

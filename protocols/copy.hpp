@@ -27,6 +27,13 @@ inline void pack(const detail::placement& data, std::byte* out) noexcept {
     data.gather(0, {out, data.size});
 }
 
+/// Copies past the caches, where the processor can.
+void copy_uncached(std::byte* to, std::span<const std::byte> from) noexcept;
+
+/// As `placement::gather`, but past the caches.
+void gather_uncached(const detail::placement& data, std::uint64_t offset,
+                     std::span<std::byte> out) noexcept;
+
 /// Copies `in` to the start of `data`, which has room for it.
 inline void unpack(std::span<const std::byte> in, const detail::placement& data) noexcept {
   if (data.form == nullptr) [[likely]]

@@ -55,13 +55,25 @@ setting::type choice(std::string settings::*field, const std::vector<std::string
           [=](const settings& from) { return from.*field; }};
 }
 
+bool parse_flag(std::string_view text, bool& value) {
+  return absl::SimpleAtob(std::string{text == "on" ? "yes" : text == "off" ? "no" : text}, &value);
+}
+
 setting::type flag(bool settings::*field) {
   return {"on or off",
-          [=](settings& into, std::string_view text) {
-            const std::string word{text == "on" ? "yes" : text == "off" ? "no" : text};
-            return absl::SimpleAtob(word, &(into.*field));
-          },
+          [=](settings& into, std::string_view text) { return parse_flag(text, into.*field); },
           [=](const settings& from) { return from.*field ? "on" : "off"; }};
+}
+
+setting::type flag_or_auto(std::optional<bool> settings::*field) {
+  return {"auto, on or off",
+          [=](settings& into, std::string_view text) {
+            (into.*field).reset();
+            return text == "auto" || parse_flag(text, (into.*field).emplace());
+          },
+          [=](const settings& from) {
+            return !(from.*field) ? "auto" : *(from.*field) ? "on" : "off";
+          }};
 }
 
 setting::type name_list(std::vector<std::string> settings::*field) {
@@ -137,6 +149,8 @@ std::span<const setting> setting_table() {
        "Whether large messages are copied straight between processes, where the kernel allows."},
       {"shm_single_copy_from", "128 KiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
        "The shortest message that the kernel copies between processes."},
+      {"shm_detour", "auto", flag_or_auto(&settings::shm_detour),
+       "Whether large messages bypass the caches. With auto, they do while that is the quicker."},
       {"spin_time", "2 ms", duration(&settings::spin_time, 0s, 1min),
        "How long a waiting thread with a core of its own polls in vain before it sleeps."},
       {"takeover_time", "4 ms", duration(&settings::takeover_time, 50us, 1s),

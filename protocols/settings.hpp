@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,7 @@ struct settings {
   std::uint64_t shm_ring_size{};
   bool shm_single_copy{};
   std::uint64_t shm_single_copy_from{};
+  std::optional<bool> shm_detour;
   std::chrono::nanoseconds spin_time{};
   std::chrono::nanoseconds takeover_time{};
   std::chrono::nanoseconds close_timeout{};

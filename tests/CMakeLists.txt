@@ -1,0 +1,47 @@
+find_package(doctest REQUIRED)
+include("${doctest_DIR}/doctest.cmake")
+
+add_executable(test_rank jobs/rank.cpp)
+target_link_libraries(test_rank PRIVATE troupe troupe_internal)
+
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC troupe troupe_internal doctest::doctest)
+# The engine is tested as it ships; optimising the tests would only slow the build.
+target_compile_options(test_main PUBLIC -O0)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "allocation_test")
+add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
+target_link_libraries(troupe_tests PRIVATE test_main)
+target_compile_definitions(troupe_tests PRIVATE
+  TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
+  RANK_PROGRAM="$<TARGET_FILE:test_rank>"
+  RING_PROGRAM="$<TARGET_FILE:ring>"
+  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+add_dependencies(troupe_tests troupe_cli test_rank ring)
+
+set(common_properties TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
+doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
+  TEST_SPEC --test-suite-exclude=no-engine
+  PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+
+if(NOT TROUPE_SANITIZE)
+  # It replaces malloc, so it is a program of its own.
+  add_executable(allocation_test actors/allocation_test.cpp)
+  target_link_libraries(allocation_test PRIVATE test_main)
+  doctest_discover_tests(allocation_test PROPERTIES ${common_properties})
+
+  add_test(NAME "an installed Troupe builds and runs a user's program"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  add_executable(mpi_twin bench/mpi_twin.cpp)
+  target_include_directories(mpi_twin PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(mpi_twin PRIVATE MPI::MPI_CXX)
+else()
+  message(STATUS "No MPI found, so the benchmark's MPI twin is not built")
+endif()

@@ -8,6 +8,7 @@
 
 #include <troupe/driver.hpp>
 
+#include "drivers/shm/distance.hpp"
 #include "drivers/shm/memory_file.hpp"
 #include "drivers/shm/ring.hpp"
 #include "protocols/peer.hpp"
@@ -34,12 +35,13 @@ struct inbox_header {
   padded<std::uint32_t> asleep;                  ///< The receiver wants its doorbell rung.
   padded<std::uint32_t> revoked;                 ///< The sender's payloads may no longer be read.
   std::array<shared_copy, 4> copies;
+  distance_probe probe;
 };
 
 /// A header, then a ring for each track.
 class inbox {
 public:
-  static constexpr std::size_t header_bytes = 4096;
+  static constexpr std::size_t header_bytes = 8192;
   static constexpr std::size_t smallest_ring = 128 << 10;
 
   /// The large track's ring is longer, so that its lines have left the reader's nearest caches by

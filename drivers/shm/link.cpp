@@ -24,16 +24,21 @@ inbox map_inbox(const descriptor& file) {
 
 } // namespace
 
-shm_link::shm_link(link_id id, inbox mine, const driver_offer& theirs)
+shm_link::shm_link(link_id id, inbox mine, const driver_offer& theirs, std::optional<bool> detour)
     : id_{id}, mine_{std::move(mine)}, theirs_{map_inbox(take(theirs, inbox_file))},
       readers_{mine_.ends<ring_reader>()}, writers_{theirs_.ends<ring_writer>()},
-      bell_{take(theirs, bell)}, process_{take(theirs, lifeline)},
-      helper_{theirs_.header(), process_}, reader_{mine_.header(), process_,
-                                                   take(theirs, heap_file)} {}
+      bell_{take(theirs, bell)}, process_{take(theirs, lifeline)}, helper_{theirs_.header(),
+                                                                           process_},
+      reader_{mine_.header(), process_, take(theirs, heap_file)}, gauge_{theirs_.header().probe,
+                                                                         detour} {}
 
 send_window shm_link::lend(track_kind track, std::size_t bytes) noexcept {
-  const send_window window = writers_[protocols::index_of(track)].lend(bytes);
+  send_window window = writers_[protocols::index_of(track)].lend(bytes);
   wanted_[protocols::index_of(track)] = window.size == 0 ? bytes : 0;
+  if (track == track_kind::large && window.size != 0) {
+    gauge_.measure();
+    window.uncached = gauge_.far();
+  }
   return window;
 }
 
@@ -57,6 +62,7 @@ void shm_link::poll(event_batch& batch) noexcept {
   unsettled_ = batch.size() != before;
   // A look past the last packet can miss the cache, which would delay the answer to a lone one.
   appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 32) : 1;
+  mine_.header().probe.answer();
   if (waiting()) [[unlikely]]
     advance_transfers(batch);
 }

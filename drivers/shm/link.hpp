@@ -40,7 +40,7 @@ public:
   /// The descriptors of an offer, in order.
   enum offered : std::size_t { inbox_file, bell, lifeline, heap_file, count };
 
-  shm_link(link_id id, inbox mine, const driver_offer& theirs);
+  shm_link(link_id id, inbox mine, const driver_offer& theirs, std::optional<bool> detour);
 
   link_id id() const noexcept { return id_; }
 
@@ -51,6 +51,7 @@ public:
     wake_peer();
   }
 
+  distance_gauge& gauge() noexcept { return gauge_; }
   copy_helper& helper() noexcept { return helper_; }
   copy_reader& reader() noexcept { return reader_; }
 
@@ -65,9 +66,10 @@ public:
 
   /// Prepares for the next sends, when `poll` has nothing to do.
   void use_idle_time() noexcept {
-    for (ring_writer& ring : writers_)
-      if (ring.cold())
-        ring.warm();
+    if (writers_[0].cold())
+      writers_[0].warm();
+    if (!gauge_.far() && writers_[1].cold())
+      writers_[1].warm();
   }
 
   void set_asleep(bool asleep) noexcept {
@@ -108,6 +110,7 @@ private:
   peer_process process_;
   copy_helper helper_;
   copy_reader reader_;
+  distance_gauge gauge_;
 };
 
 } // namespace troupe::drivers

@@ -120,7 +120,7 @@ private:
     word_at(position_).store(std::uint64_t{stamp_of(position_)} << 32 | length,
                              std::memory_order_release);
     position_ = next;
-    if (next >= claimed_ && next - burst_end_ > frame)
+    if (next >= claimed_ && frame <= 4 * cache_line && next - burst_end_ > frame)
       claim_ahead();
   }
 
@@ -131,10 +131,11 @@ private:
     claim(position_, claimed_);
   }
 
-  /// By stores, since a prefetch leaves a shared line as it is.
+  /// By stores, since a prefetch leaves a shared line as it is. They change nothing, since the next
+  /// packets may already have been built there.
   void claim(std::uint64_t from, std::uint64_t to) noexcept {
     for (; from < to; from += cache_line)
-      word_at(from).store(0, std::memory_order_relaxed);
+      word_at(from).store(word_at(from).load(std::memory_order_relaxed), std::memory_order_relaxed);
   }
 
   std::uint64_t burst_end_ = 0; ///< The position when the writer was last idle.

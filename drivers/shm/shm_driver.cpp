@@ -17,7 +17,8 @@ public:
   explicit shm_driver(const resources& node)
       : ring_bytes_{std::bit_ceil(node.settings.shm_ring_size)},
         single_copy_{node.settings.shm_single_copy},
-        single_copy_from_{node.settings.shm_single_copy_from}, heap_{node.heap} {}
+        single_copy_from_{node.settings.shm_single_copy_from}, detour_{node.settings.shm_detour},
+        heap_{node.heap} {}
 
   capabilities declare() const override {
     return {.max_msg_size = inbox::smallest_ring / 4,
@@ -43,7 +44,7 @@ public:
 
   void connect(link_id link, const driver_offer& theirs) override {
     auto& made = protocols::entry_for(links_, link);
-    made = std::make_unique<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs);
+    made = std::make_unique<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs, detour_);
     offered_.erase(link);
     connected_.push_back(made.get());
   }
@@ -72,7 +73,9 @@ public:
       return heap_key(*offset);
     if (!single_copy_ || payload.size() < single_copy_from_)
       return std::nullopt;
-    return links_[index_of(link)]->helper().expose(payload);
+    shm_link& to = *links_[index_of(link)];
+    to.gauge().measure();
+    return to.gauge().far() ? std::nullopt : std::optional{to.helper().expose(payload)};
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
@@ -122,6 +125,7 @@ private:
   std::size_t ring_bytes_;
   bool single_copy_;
   std::uint64_t single_copy_from_;
+  std::optional<bool> detour_;
   std::shared_ptr<shared_heap> heap_;
   doorbell bell_;
   std::array<drivers::descriptor, 2> lifeline_ = make_lifeline();

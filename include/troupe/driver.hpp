@@ -56,6 +56,7 @@ struct send_window {
   std::size_t size = 0;
   std::uint32_t headroom = 0;
   std::uint32_t alignment = 1;
+  bool uncached = false; ///< It is best filled by stores that bypass the caches.
 
   /// Where the next packet goes.
   std::byte* packet() const noexcept { return data + headroom; }

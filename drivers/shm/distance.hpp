@@ -1,0 +1,56 @@
+// Between cores that share no cache, overwriting lines that the other has read is so slow that a
+// detour through main memory wins, even over a single copy. A virtual machine hides which cores
+// those are and moves them about, so each link keeps measuring.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace troupe::drivers {
+
+/// Memory that the receiver reads and the sender then overwrites, half in each way.
+struct alignas(128) distance_probe {
+  enum class state : std::uint32_t { unused, written, read };
+
+  static constexpr std::size_t half_bytes = 2048;
+
+  std::atomic<state> turn;
+  alignas(128) std::array<std::array<std::byte, half_bytes>, 2> halves;
+
+  /// The receiver's part.
+  void answer() noexcept {
+    if (turn.load(std::memory_order_relaxed) == state::written) [[unlikely]]
+      read_all();
+  }
+
+private:
+  [[gnu::noinline]] void read_all() noexcept;
+};
+
+/// The sender's part.
+class distance_gauge {
+public:
+  /// With a `fixed` answer, it measures nothing.
+  distance_gauge(distance_probe& probe, std::optional<bool> fixed) noexcept
+      : probe_{probe}, measures_{!fixed}, far_{fixed.value_or(false)} {}
+
+  /// Whether writing past the caches has lately been the quicker.
+  bool far() const noexcept { return far_; }
+
+  /// Takes one measurement, of about a microsecond, if the receiver has done its part.
+  void measure() noexcept;
+
+  /// Counts one measurement. It takes several alike to change `far`.
+  void count(bool uncached_won) noexcept;
+
+private:
+  distance_probe& probe_;
+  bool measures_;
+  bool far_;
+  int evidence_ = 0;
+};
+
+} // namespace troupe::drivers

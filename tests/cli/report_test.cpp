@@ -1,0 +1,43 @@
+#include <sstream>
+
+#include "tests/support/launch.hpp"
+
+namespace troupe::test {
+namespace {
+
+TEST_CASE("info shows the topology, each driver's capabilities and where settings came from") {
+  std::string words;
+  std::istringstream printed{shell("TROUPE_EAGER_LIMIT=4k $troupe info").out};
+  for (std::string word; printed >> word;)
+    words += word + " ";
+  for (const char* part :
+       {"Topology packages", "capabilities self shm ", " self yes no ",
+        "max_msg_size unlimited 32 KiB", "reentrance per_driver",
+        "eager_limit 4 KiB from TROUPE_EAGER_LIMIT", "strategy aggregate default"})
+    CHECK_HAS(words, part);
+}
+
+TEST_CASE("bench prints each workload as name, bytes, value and unit") {
+  std::vector<std::string> rows;
+  for (const std::string& line : quietly("$troupe run -n 2 $troupe bench --plain 1000")) {
+    std::string name;
+    std::size_t bytes = 0;
+    double value = 0;
+    std::string unit;
+    std::istringstream{line} >> name >> bytes >> value >> unit;
+    CHECK(value > 0);
+    rows.push_back(fmt::format("{} {} {}", name, bytes, unit));
+  }
+  CHECK(rows == std::vector<std::string>{"latency 8 us", "latency 4096 us", "latency 65536 us",
+                                         "rate 8 M/s", "bandwidth 1048576 GB/s", "match10k 8 us",
+                                         "strided 131072 us", "barrier 0 us", "allreduce 8 us",
+                                         "allreduce 1048576 us"});
+}
+
+TEST_CASE("bench starts its own two ranks, and refuses any other number") {
+  CHECK(quietly("$troupe bench 1000").size() == 11);
+  CHECK_HAS(shell("$troupe run -n 3 $troupe bench").err, "bench needs 2 ranks, not 3");
+}
+
+} // namespace
+} // namespace troupe::test

@@ -1,0 +1,148 @@
+#include <csignal>
+#include <set>
+
+#include "cli/run/verdict.hpp"
+#include "drivers/cpu_quota.hpp"
+#include "drivers/topology.hpp"
+#include "tests/support/launch.hpp"
+
+namespace troupe::test {
+namespace {
+
+using lines = std::vector<std::string>;
+
+TEST_CASE("the launcher always exits as the rank that failed first, and names it") {
+  for (int run = 0; run < 200; ++run) {
+    const outcome result = shell("$troupe run -n 3 $rank exit_three");
+    REQUIRE(result.status == 3);
+    REQUIRE(result.err.ends_with("troupe: rank 2 exited with status 3\n"));
+  }
+}
+
+TEST_CASE("a rank that failed because it saw another go is not the first") {
+  cli::verdict verdict;
+  verdict.saw_gone(0, 3);
+  verdict.saw_gone(0, 1);
+  verdict.saw_gone(1, 2);
+  verdict.saw_gone(2, 0);
+  for (const int rank : {0, 1, 2})
+    verdict.add({rank, 10 + rank, ""});
+  CHECK(verdict.first()->status == 12);
+}
+
+TEST_CASE("abort ends the job with its code") {
+  const outcome result = shell("$troupe run -n 3 $rank abort 42");
+  CHECK(result.status == 42);
+  CHECK(result.err == "troupe: rank 1 aborted the job with code 42\n");
+}
+
+TEST_CASE("ranks that abort after long lines lose none, and mix none") {
+  const outcome result = shell("$troupe run -n 4 --label $rank lines_then_abort");
+  CHECK(result.status == 128 + SIGABRT);
+  const lines printed = lines_of(result.out);
+  CHECK(printed.size() == 80);
+  for (int rank = 0; rank < 4; ++rank)
+    CHECK(std::ranges::count(
+              printed, fmt::format("[{}] {}", rank,
+                                   std::string(100'000, static_cast<char>('a' + rank)))) == 20);
+}
+
+TEST_CASE("output keeps its stream and its bytes, and an unfinished last line stays apart") {
+  const outcome result = shell(R"($troupe run -n 1 bash -c "printf 'a\r\n\n\0{}'; printf b >&2")");
+  CHECK(result.out == std::string{"a\r\n\n\0{}", 7});
+  CHECK(result.err == "b");
+  CHECK(sorted(quietly("$troupe run --label -n 2 printf x")) == lines{"[0] x", "[1] x"});
+}
+
+TEST_CASE("standard input goes to rank 0 alone") {
+  CHECK(sorted(quietly("seq 100000 | $troupe run -n 3 --label wc -l")) ==
+        lines{"[0] 100000", "[1] 0", "[2] 0"});
+}
+
+TEST_CASE("what is typed at a terminal reaches rank 0") {
+  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  CHECK_HAS(shell("echo typed | script -qec '$troupe run -n 1 --label head -1' /dev/null").out,
+            "[0] typed");
+}
+
+TEST_CASE("the program's own options are its own") {
+  CHECK(quietly("$troupe run -n 1 printf '%s,' -n 3 --label --help 'a b' '' run [x,y] --") ==
+        lines{"-n,3,--label,--help,a b,,run,[x,y],--,"});
+  CHECK(quietly("$troupe run -n 1 -- echo -- x") == lines{"-- x"});
+}
+
+TEST_CASE("a reader that stops early, or a full disk, ends the job") {
+  CHECK(quietly("$troupe run -n 2 yes | head -1") == lines{"y"});
+  const outcome full = shell("$troupe run -n 1 echo x > /dev/full");
+  CHECK(full.status == 1);
+  CHECK_HAS(full.err, "No space left");
+}
+
+TEST_CASE("no rank survives a signal to the launcher, nor does what it started") {
+  for (const int number : {SIGINT, SIGTERM, SIGKILL}) {
+    process job{"exec $troupe run -n 3 bash -c 'sleep 1000 & echo $!; exec $rank pid_then_wait'"};
+    const lines pids = job.lines(6);
+    ::kill(job.pid(), number);
+    CHECK(job.finish().status == 128 + number);
+    for (const std::string& pid : pids)
+      CHECK(ends(std::stoi(pid)));
+  }
+}
+
+TEST_CASE("signals reach the ranks, and those that ignore an interrupt are killed") {
+  process job{"exec $troupe run -n 2 bash -c \"trap '' INT; trap 'echo got' USR1; echo ready;"
+              "while :; do sleep 1000 & wait; done\" 2> /dev/null"};
+  job.lines(2);
+  ::kill(job.pid(), SIGUSR1);
+  CHECK(job.lines(4) == lines{"ready", "ready", "got", "got"});
+  ::kill(job.pid(), SIGINT);
+  CHECK(job.finish().status == 128 + SIGINT);
+}
+
+TEST_CASE("ranks get cores of their own while there are enough, and then share them evenly") {
+  const auto processors = static_cast<std::size_t>(drivers::allowed_processors());
+  std::map<unsigned, int> load;
+  for (const auto& share : drivers::topology{}.divide(static_cast<int>(3 * processors)))
+    for (const unsigned processor : share)
+      ++load[processor];
+  CHECK(load.size() == processors);
+  CHECK(std::ranges::all_of(load, [](auto entry) { return entry.second == 3; }));
+
+  SKIP_UNLESS(processors > 1, "there is one processor");
+  const auto distinct = [](const char* options) {
+    const lines masks =
+        quietly(fmt::format("$troupe run -n 2 {} grep Cpus_allowed: /proc/self/status", options));
+    return std::set(masks.begin(), masks.end()).size();
+  };
+  CHECK(distinct("") == 2);
+  CHECK(distinct("--no-bind") == 1);
+  CHECK(quietly(fmt::format("taskset -c {} $troupe run -n 2 nproc", load.rbegin()->first)) ==
+        lines{"1", "1"});
+}
+
+TEST_CASE("a missing program, a bad count or a bad setting is named once") {
+  const outcome missing = shell("$troupe run -n 4 ./no-such-program");
+  CHECK(missing.status == 127);
+  CHECK(missing.err == "troupe: cannot run \"./no-such-program\": No such file or directory\n");
+  CHECK(shell("$troupe run -n 2 /dev/null").status == 126);
+  for (const char* count : {"0", "many", "5000"}) {
+    const outcome bad = shell(fmt::format("$troupe run -n {} true", count));
+    CHECK(bad.status == 2);
+    CHECK_HAS(bad.err, count);
+  }
+  const outcome setting = shell("TROUPE_CREDIT=2x $troupe run -n 4 $rank nothing");
+  CHECK(setting.status == 1);
+  CHECK(setting.err == "troupe: TROUPE_CREDIT is \"2x\", but must be a size from 0 to 1 GiB\n");
+}
+
+TEST_CASE("a misspelt variable is warned of once, with or without the launcher") {
+  for (const char* launcher : {"", "$troupe run -n 3"}) {
+    const outcome result = shell(fmt::format("TROUPE_CREDT=1 {} $rank nothing", launcher));
+    CHECK(result.status == 0);
+    CHECK(result.err ==
+          "troupe: TROUPE_CREDT is not a setting and is ignored; did you mean TROUPE_CREDIT?\n");
+  }
+}
+
+} // namespace
+} // namespace troupe::test

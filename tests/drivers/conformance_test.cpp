@@ -1,0 +1,215 @@
+// What must hold on every driver, and on every path through it. A new driver adds a wiring.
+
+#include <functional>
+#include <random>
+
+#include "tests/support/job.hpp"
+#include "tests/support/test_driver.hpp"
+
+namespace troupe::test {
+namespace {
+
+struct wiring {
+  std::string name;
+  int ranks; ///< Messages go from the first to the last.
+  std::map<std::string, std::string> settings = {};
+  std::optional<capabilities> test_driver = {};
+};
+
+const std::vector<wiring>& wirings() {
+  static const std::vector<wiring> all{
+      {"self", 1},
+      {"shm, single copy", 2, {{"shm_detour", "off"}}},
+      {"shm, pipelined", 2, {{"shm_detour", "off"}, {"shm_single_copy", "off"}}},
+      {"shm, past the caches", 2, {{"shm_detour", "on"}, {"strategy", "priority"}}},
+      {"shm, no credit", 2, {{"credit", "0"}, {"strategy", "fifo"}, {"shm_ring_size", "128k"}}},
+      {"a driver that can do nothing special", 2, {}, capabilities{}},
+      {"a driver that lends short packets",
+       2,
+       {},
+       capabilities{.max_msg_size = 3001,
+                    .supports_buf_send = true,
+                    .supports_buf_recv = true,
+                    .supports_wait_any = true,
+                    .no_send_poll = true}},
+      {"a driver that takes segments",
+       2,
+       {},
+       capabilities{.supports_iovec = true,
+                    .max_iovecs = 3,
+                    .supports_wait_any = true,
+                    .prefers_wait_any = true,
+                    .max_pkt_sends = 4,
+                    .max_pkt_recvs = 2}},
+      {"a driver that takes layouts",
+       2,
+       {},
+       capabilities{.supports_data = true,
+                    .supports_send_prefetch = true,
+                    .supports_wait_any = true,
+                    .min_period = 20us}},
+  };
+  return all;
+}
+
+void on_every_driver(const std::function<void(const group& from, const group& to)>& body) {
+  for (const wiring& each : wirings()) {
+    INFO(each.name);
+    const auto network = std::make_shared<test_network>(each.test_driver.value_or(capabilities{}));
+    node_options options = each.test_driver ? network->options() : node_options{};
+    options.settings = each.settings;
+    {
+      const job ranks{each.ranks, options};
+      body(ranks[0], ranks[each.ranks - 1]);
+    }
+    for (const std::string& violation : network->seen().violations)
+      FAIL(violation);
+    CHECK(network->seen().small_packets.empty() != each.test_driver.has_value());
+  }
+}
+
+TEST_CASE("every driver carries messages of every size, expected or not") {
+  on_every_driver([](const group& from, const group& to) {
+    for (const std::size_t size :
+         {0U, 1U, 7U, 8U, 17U, 2976U, 2977U, 16384U, 16385U, 131071U, 131072U, 3'000'001U}) {
+      check_transfer(from, to, size);
+      auto sent = to.send(0, 5, pattern(size));
+      CHECK(finish(from.probe(to.rank(), 5)).bytes == size);
+      CHECK(same(from.recv_new(to.rank(), 5).take(), pattern(size)));
+      finish(sent);
+    }
+  });
+}
+
+TEST_CASE("every driver keeps the order of messages whatever their sizes") {
+  on_every_driver([](const group& from, const group& to) {
+    std::mt19937 random{7};
+    std::vector<std::size_t> sizes;
+    std::vector<request> sends;
+    for (std::uint64_t i = 0; i < 300; ++i) {
+      sizes.push_back(random() % (std::size_t{1} << random() % 19));
+      sends.push_back(
+          from.send(to.rank(), i, pattern(sizes.back(), i), {.synchronous = i % 50 == 0}));
+    }
+    std::vector<owning_request<bytes>> receives;
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      receives.push_back(to.recv_new(i % 2 == 0 ? 0 : any_source, any_tag));
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      REQUIRE(finish(receives[i]).tag == i);
+      REQUIRE(same(receives[i].take(), pattern(sizes[i], i)));
+    }
+    wait_all(sends);
+  });
+}
+
+TEST_CASE("every driver joins layouts that do not agree") {
+  const auto layouts_in = [](bytes& memory, std::size_t size) {
+    const std::span all{memory};
+    return std::vector<layout>{
+        all.first(size), strided(memory, {{size / 8, 16}, {8, 1}}),
+        strided(memory, {{2, size}, {size / 200, 130}, {100, 1}}),
+        blocks(all.subspan(size, size / 2), all.first(1), all.subspan(3, size / 2 - 1))};
+  };
+  on_every_driver([&](const group& from, const group& to) {
+    for (const std::size_t size : {1000U, 300'000U}) {
+      bytes source = pattern(2 * size);
+      for (const layout& out : layouts_in(source, size)) {
+        bytes packed(size);
+        out.gather(0, packed);
+        for (std::size_t shape = 0; shape < 4; ++shape) {
+          bytes target(2 * size);
+          bytes expected(2 * size);
+          layouts_in(expected, size)[shape].scatter(0, packed);
+          request received = to.recv(0, 1, layouts_in(target, size)[shape]);
+          finish(from.send(to.rank(), 1, out));
+          finish(received);
+          REQUIRE(same(target, expected));
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("on every driver a short buffer gets both sizes and no overrun, and the link goes on") {
+  on_every_driver([](const group& from, const group& to) {
+    for (const auto& [size, room] :
+         {std::pair{8U, 4U}, {8U, 0U}, {8U << 20, 4U}, {8U << 20, 0U}, {8U << 20, 4U << 20}}) {
+      bytes memory(room + 64);
+      request sent = from.send(to.rank(), 3, pattern(size));
+      const error failure = failure_of(to.recv(0, 3, std::span{memory}.first(room)));
+      CHECK(failure.code() == errc::truncated);
+      CHECK(failure.message_bytes() == size);
+      CHECK(failure.buffer_bytes() == room);
+      CHECK_HAS(failure.what(), "has " + std::to_string(size) + " bytes, but the buffer holds " +
+                                    std::to_string(room));
+      bytes expected = pattern(room);
+      expected.resize(room + 64);
+      CHECK(same(memory, expected));
+      finish(sent);
+      check_transfer(from, to, medium);
+    }
+  });
+}
+
+TEST_CASE("on every driver empty and null buffers complete in every operation") {
+  on_every_driver([](const group& from, const group& to) {
+    const std::span<int> null;
+    for (const bool synchronous : {false, true}) {
+      request sent = from.send(to.rank(), 1, null, {.synchronous = synchronous});
+      CHECK(finish(to.probe(0, 1)).bytes == 0);
+      CHECK(finish(to.recv(0, 1, null)).bytes == 0);
+      finish(sent);
+    }
+    from.send(to.rank(), 2, borrow(layout{})).detach();
+    CHECK(to.recv_new(0, 2).take().empty());
+    request other = from.rank() != to.rank() ? from.allreduce(null, sum) : request{};
+    CHECK(finish(to.allreduce(null, null, sum)).bytes == 0);
+    finish(other);
+  });
+}
+
+TEST_CASE("on every driver a synchronous send waits for its receive") {
+  on_every_driver([](const group& from, const group& to) {
+    request sent = from.send(to.rank(), 1, pattern(8), {.synchronous = true});
+    finish(to.probe(0, 1));
+    catch_up(to, from);
+    CHECK_FALSE(sent.test());
+    finish(to.recv_new(0, 1));
+    finish(sent);
+  });
+}
+
+TEST_CASE("on every driver a send that nobody receives can be cancelled or time out") {
+  on_every_driver([](const group& from, const group& to) {
+    for (const std::size_t size : {medium, large}) {
+      auto cancelled = from.send(to.rank(), 1, pattern(size));
+      finish(to.probe(0, 1));
+      CHECK(cancelled.cancel());
+      CHECK(failure_of(cancelled).code() == errc::cancelled);
+      CHECK(same(cancelled.take(), pattern(size)));
+      CHECK(failure_of(from.send(to.rank(), 1, pattern(size), {.deadline = 2ms})).code() ==
+            errc::timed_out);
+      const request next = from.send(to.rank(), 1, pattern(3));
+      CHECK(to.recv_new(0, 1).take().size() == 3);
+    }
+  });
+}
+
+TEST_CASE("on every driver the result of a cancel says whether the message was delivered") {
+  on_every_driver([](const group& from, const group& to) {
+    for (std::uint64_t tag = 0; tag < 60; ++tag) {
+      const std::size_t size = std::array{std::size_t{8}, medium, large / 5}.at(tag % 3);
+      request sent = from.send(to.rank(), tag, pattern(size, tag));
+      if (tag % 4 == 0)
+        catch_up(from, to);
+      auto received = to.recv_new(0, tag);
+      if (sent.cancel())
+        REQUIRE(received.cancel());
+      else
+        REQUIRE(same(received.take(), pattern(size, tag)));
+    }
+  });
+}
+
+} // namespace
+} // namespace troupe::test

@@ -1,0 +1,75 @@
+#include <sys/socket.h>
+
+#include "drivers/control/connection.hpp"
+#include "tests/support/checks.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+struct two_seats {
+  connection answer() const {
+    return {seats[1].pass, descriptor{::accept(seats[1].listener.get(), nullptr, nullptr)}};
+  }
+
+  static void talk(connection& caller, connection& callee) {
+    for (int turn = 0; turn < 3; ++turn) {
+      callee.serve();
+      caller.serve();
+    }
+  }
+
+  std::vector<seat> seats = make_job(2);
+  protocols::peer_id callee_id = seats[1].pass.self();
+};
+
+TEST_SUITE_BEGIN("no-engine");
+
+TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
+  connection caller{seats[0].pass, callee_id};
+  connection callee = answer();
+  talk(caller, callee);
+  REQUIRE(caller.trusted());
+  CHECK(callee.peer() == seats[0].pass.self());
+  card mine{.credit = 42};
+  mine.offers.push_back({"one", std::chrono::nanoseconds{5}, {std::byte{9}}, {}});
+  mine.offers[0].descriptors.push_back(descriptor::copy_of(STDERR_FILENO));
+  caller.send(mine);
+  callee.serve();
+  const auto theirs = callee.take_card();
+  REQUIRE(theirs);
+  CHECK(theirs->credit == 42);
+  CHECK(theirs->offers.at(0).driver == "one");
+  CHECK(theirs->offers.at(0).bytes == mine.offers[0].bytes);
+  CHECK(theirs->offers.at(0).descriptors.size() == 1);
+}
+
+TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sides") {
+  seats[0].pass.key[0] ^= 1;
+  connection caller{seats[0].pass, callee_id};
+  connection callee = answer();
+  talk(caller, callee);
+  for (const connection* side : {&caller, &callee}) {
+    CHECK_FALSE(side->trusted());
+    REQUIRE(side->ended());
+    CHECK_HAS(side->ended()->cause, "different job keys");
+  }
+}
+
+TEST_CASE_FIXTURE(two_seats, "another wire version, or a card without a handshake, is refused") {
+  for (const auto& [kind, reason] :
+       {std::pair{frame_kind::hello, "wire version 99"}, {frame_kind::card, "out of turn"}}) {
+    const descriptor stranger = dial(callee_id);
+    send_frame(stranger, kind, body_of(std::uint64_t{99}));
+    connection callee = answer();
+    callee.serve();
+    CHECK(callee.ended());
+    CHECK_FALSE(callee.speaks_for_peer());
+    CHECK_FALSE(callee.take_card());
+    frame reply;
+    REQUIRE(receive_frame(stranger, reply) == receipt::frame);
+    CHECK_HAS(reply.text(), reason);
+  }
+}
+
+} // namespace
+} // namespace troupe::drivers

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <string_view>
+
+#include <doctest/doctest.h>
+#include <troupe/error.hpp>
+
+/// Ends a test that this machine cannot run, and has CTest show it as skipped.
+#define SKIP_UNLESS(condition, reason)                                                             \
+  if (!(condition)) {                                                                              \
+    MESSAGE("SKIPPED: " reason);                                                                   \
+    return;                                                                                        \
+  }
+
+#define CHECK_HAS(text, part)                                                                      \
+  do {                                                                                             \
+    const std::string whole_text{text};                                                            \
+    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, whole_text);                         \
+  } while (false)
+
+namespace troupe::test {
+
+/// The error that `action` throws. The test fails if it throws none.
+template <class Action>
+error thrown_by(Action action) {
+  try {
+    action();
+  } catch (const error& thrown) {
+    return thrown;
+  }
+  FAIL("no troupe::error was thrown");
+  return {errc{}, ""};
+}
+
+} // namespace troupe::test
