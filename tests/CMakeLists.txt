@@ -20,10 +20,11 @@ target_compile_definitions(troupe_tests PRIVATE
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank ring)
 
-set(common_properties TIMEOUT 300 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+# A name that doctest did not find would otherwise pass.
+set(common_properties
+  TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
-doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
-  TEST_SPEC --test-suite-exclude=no-engine
+doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: " TEST_SPEC "*"
   PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
 
 if(NOT TROUPE_SANITIZE)

@@ -53,8 +53,6 @@ struct stage {
   recorder& actor = home.spawn<recorder>(home);
 };
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("a busy actor gets its messages afterwards and in order, by either delivery") {
   for (const bool mailboxes_only : {false, true}) {
     stage one{mailboxes_only};

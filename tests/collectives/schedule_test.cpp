@@ -76,8 +76,6 @@ private:
   std::map<std::tuple<int, int, std::uint32_t>, std::pair<buffer, std::set<int>>> in_flight_;
 };
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("no rank leaves a barrier before it has heard of all") {
   for (int size = 1; size <= 40; ++size)
     for (const simulated_rank& each : simulation{barrier_schedule, size}.ranks)

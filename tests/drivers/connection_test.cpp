@@ -22,8 +22,6 @@ struct two_seats {
   protocols::peer_id callee_id = seats[1].pass.self();
 };
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
   connection caller{seats[0].pass, callee_id};
   connection callee = answer();

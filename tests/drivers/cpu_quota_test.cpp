@@ -8,8 +8,6 @@
 namespace troupe::test {
 namespace {
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("the CPU quota is the least of a control group's and its ancestors'") {
   const scratch_folder root;
   CHECK(std::isinf(drivers::cpu_quota(root.path())));

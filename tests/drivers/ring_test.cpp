@@ -29,8 +29,6 @@ struct ring {
   std::span<const std::byte> taken;
 };
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("a ring gives its packets in order, through filling, wrapping and warming") {
   ring both;
   std::mt19937 random{3};

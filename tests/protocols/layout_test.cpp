@@ -52,8 +52,6 @@ void check_strided(std::mt19937& random) {
   CHECK(target == expected);
 }
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("a strided layout visits what nested loops do, wherever it is cut") {
   std::mt19937 random{1};
   for (int round = 0; round < 300; ++round) {

@@ -94,8 +94,6 @@ private:
   std::list<unexpected*> messages_;
 };
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("matching agrees with a search from the oldest, under wildcards, masks and cancels") {
   for (unsigned seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);

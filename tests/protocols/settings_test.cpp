@@ -18,8 +18,6 @@ settings from(std::string_view entry) {
   return read;
 }
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("settings mean the same however people type them") {
   for (const char* size :
        {"65536", "64k", "64K", "64KiB", "64 kb", " 64kib\r\n", "\"64k\"", "0.0625M"})

@@ -16,8 +16,6 @@ bool parses(const item_header& header, std::size_t packet_bytes) {
   return read_item(packet, parsed);
 }
 
-TEST_SUITE_BEGIN("no-engine");
-
 TEST_CASE("an item has the bytes of wire version 1") {
   static_assert(wire_version == 1);
   std::array<std::uint8_t, 40> written{};
