@@ -54,7 +54,17 @@ class scheduler_marker final : public caf::thread_hook {
 #endif
 };
 
+/// The set of options is protected, but a derived class may name the member.
+struct opened : caf::actor_system_config {
+  static constexpr auto options() { return &opened::custom_options_; }
+};
+
 } // namespace
+
+bool has_option(const caf::actor_system_config& config, std::string_view name) {
+  return (config.*opened::options()).qualified_name_lookup("troupe." + std::string{name}) !=
+         nullptr;
+}
 
 std::map<std::string, std::string> given_options(const caf::actor_system_config& config) {
   std::map<std::string, std::string> given;
@@ -115,10 +125,6 @@ void prepare(caf::actor_system_config& config) {
 
 void add_option(caf::actor_system_config& config, const std::string& name,
                 const std::string& help) {
-  // The set of options is protected, but a derived class may name the member.
-  struct opened : caf::actor_system_config {
-    static constexpr auto options() { return &opened::custom_options_; }
-  };
   // An option of type string would refuse the number in `credit = 65536`.
   static const caf::config_option::meta_state any_value = [] {
     auto meta = *caf::detail::option_meta_state_instance<std::string>();

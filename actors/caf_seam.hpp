@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
@@ -79,6 +80,9 @@ void prepare(caf::actor_system_config& config);
 
 /// Adds the option `troupe.<name>`, which takes text or any of CAF's values.
 void add_option(caf::actor_system_config& config, const std::string& name, const std::string& help);
+
+/// Whether `add_option` has added `troupe.<name>`.
+bool has_option(const caf::actor_system_config& config, std::string_view name);
 
 /// The `troupe.*` options that have been given, as text.
 std::map<std::string, std::string> given_options(const caf::actor_system_config& config);

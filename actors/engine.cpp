@@ -52,6 +52,8 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
 
 std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
                                       const std::function<drivers::seat()>& take_seat) {
+  if (host != nullptr && !is_configured(host->config()))
+    throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
   protocols::settings settings;
   const auto warnings = settings.read_environment(drivers::environment());
   if (host != nullptr)

@@ -67,6 +67,9 @@ private:
   std::once_flag stopped_;
 };
 
+/// Whether `troupe::configure` has seen `config`.
+bool is_configured(const caf::actor_system_config& config);
+
 /// Throws unless the operation's memory stays valid without a caller who waits.
 void require_detachable(const operation& op, std::string_view call);
 

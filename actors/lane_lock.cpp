@@ -1,5 +1,7 @@
 #include "actors/lane_lock.hpp"
 
+#include <utility>
+
 #include "drivers/process_barrier.hpp"
 
 namespace troupe::actors {

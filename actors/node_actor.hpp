@@ -33,7 +33,7 @@ public:
   // In node_peers.cpp.
   void on(card_received card);
   void on(peer_gone peer);
-  void on(peer_closed peer);
+  void on(const peer_closed& peer);
   void on(post_close close);
   void on(matcher_closed answer);
 

@@ -43,7 +43,7 @@ void node_actor::on(peer_gone peer) {
   tell(actor, std::move(peer));
 }
 
-void node_actor::on(peer_closed peer) {
+void node_actor::on(const peer_closed& peer) {
   open_.erase(peer.id);
   if (peer.why->code == errc::timed_out && !abandoned_)
     abandoned_ = {peer.id, peer.why};

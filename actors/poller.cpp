@@ -116,9 +116,8 @@ void poller::on(disarm /*request*/) {
 
 void poller::on(watch_link link) {
   const link_id id = link.to->link;
-  if (routes_.empty())
-    known_.pace.add_poller(*this, driver_.can.supports_wait_any ? source_.descriptor() : -1,
-                           driver_.can.prefers_wait_any);
+  known_.pace.add_poller(*this, driver_.can.supports_wait_any ? source_.descriptor() : -1,
+                         driver_.can.prefers_wait_any);
   protocols::entry_for(routes_, id) = link.to;
   if (driver_.can.supports_buf_recv)
     return;

@@ -54,11 +54,13 @@ void progress::stop() noexcept {
 }
 
 void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
-  pollers_.push_back(&actor);
-  descriptors_.push_back({descriptor, POLLIN, 0});
+  if (std::ranges::count(pollers_, &actor) == 0) {
+    pollers_.push_back(&actor);
+    descriptors_.push_back({descriptor, POLLIN, 0});
+  }
   if (prefers_sleep && descriptor >= 0)
     prefers_sleep_ = true;
-  // The watcher does not know this descriptor.
+  // The watcher must start afresh: its descriptors and its second look did not cover this link.
   if (asleep_until_)
     bell_.ring();
 }

@@ -51,6 +51,7 @@ public:
 
   // For actors.
 
+  /// Says that a poller has a new link.
   void add_poller(poller& actor, int descriptor, bool prefers_sleep);
   void note_work() noexcept { worked_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }

@@ -44,7 +44,7 @@ void schedule_actor::on(start_schedule start) {
                   : collectives::allreduce_schedule(wanted.rank, wanted.size);
   }
   try {
-    if (wanted.size > 1 && scratch_.size() < op_->where.size)
+    if (wanted.size > 1 && op_->failure() == nullptr && scratch_.size() < op_->where.size)
       scratch_.resize(op_->where.size);
   } catch (const std::bad_alloc&) {
     give_up({errc::out_of_memory, "there is no memory for a second buffer of that size"});

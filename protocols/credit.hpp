@@ -9,7 +9,7 @@ namespace troupe::protocols {
 /// The most sends to one peer that may be unfinished at once.
 inline constexpr std::uint64_t max_pending_sends = std::uint64_t{1} << 20;
 
-/// What an eager message costs: its payload, and the record that holds it if it is unexpected.
+/// What an eager message costs: its payload, and most of the record that holds it if unexpected.
 constexpr std::uint64_t credit_cost(std::uint64_t bytes) noexcept {
   return bytes + 128;
 }

@@ -42,20 +42,25 @@ unexpected& unexpected_table::add(const match_key& key, item_kind kind,
   return *message;
 }
 
-unexpected_table::index& unexpected_table::index_for(match_pattern pattern) {
+unexpected_table::index* unexpected_table::index_for(match_pattern pattern) {
   const auto found = std::ranges::find(indexes_, pattern, &index::pattern);
   if (found != indexes_.end())
-    return *found;
+    return &*found;
+  if (pattern.mask != whole_tag && pattern.mask != 0) {
+    if (masks_ == indexed_masks)
+      return nullptr;
+    ++masks_;
+  }
   index& added = indexes_.emplace_back(index{pattern, {indexes_.size() + 1}});
   for (auto* message = all_.front(); message != nullptr; message = message_chain::after(*message))
     added.chains.obtain(pattern.view(message->key)).push_back(*message, added.hook);
-  return added;
+  return &added;
 }
 
 unexpected* unexpected_table::find(const queued& receive) {
   const auto pattern = match_pattern::of(receive);
-  if (pattern.mask == whole_tag || pattern.mask == 0)
-    return index_for(pattern).chains.front(key_of(receive));
+  if (index* const indexed = index_for(pattern))
+    return indexed->chains.front(key_of(receive));
   unexpected* message = all_.front();
   while (message != nullptr && pattern.view(message->key) != key_of(receive))
     message = message_chain::after(*message);

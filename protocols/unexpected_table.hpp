@@ -12,10 +12,13 @@
 
 namespace troupe::protocols {
 
+/// How many patterns with a partial mask get an index. The four without one always do.
+inline constexpr std::size_t indexed_masks = 2;
+
 /// A message that no receive has taken yet. Its body follows it in memory.
 struct unexpected {
   /// Its place among all messages, then among those of each pattern that is indexed.
-  std::array<chain_hook<unexpected>, 5> hooks;
+  std::array<chain_hook<unexpected>, 1 + 4 + indexed_masks> hooks;
   match_key key;
   std::uint32_t body_bytes;
   item_kind kind;
@@ -25,8 +28,8 @@ struct unexpected {
   }
 };
 
-/// Owns the messages that wait for a receive. Exact, any-source and any-tag receives find theirs
-/// in constant time; a partial mask scans them in order of arrival.
+/// Owns the messages that wait for a receive. A receive finds its own in constant time, unless
+/// its mask is partial and came too late for an index: then it scans them in order of arrival.
 class unexpected_table {
 public:
   unexpected_table() = default;
@@ -63,17 +66,18 @@ private:
     keyed_chains<message_chain> chains = {};
   };
 
-  /// Records come in sizes that are powers of two, so that freed ones fit later messages.
-  static constexpr std::size_t smallest_record = 128;
-  static constexpr std::size_t record_sizes = 11;
+  /// Records come in sizes that double, so that freed ones fit later messages.
+  static constexpr std::size_t smallest_record = 192;
+  static constexpr std::size_t record_sizes = 10;
   static constexpr std::size_t most_spare_bytes = std::size_t{4} << 20;
 
   static std::size_t size_class(std::size_t body_bytes) noexcept;
 
-  index& index_for(match_pattern pattern);
+  index* index_for(match_pattern pattern);
 
   message_chain all_;
   std::vector<index> indexes_;
+  std::size_t masks_ = 0; ///< The indexes with a partial mask.
   std::array<unexpected*, record_sizes> spare_{};
   std::size_t spare_bytes_ = 0;
 };

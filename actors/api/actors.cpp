@@ -7,7 +7,13 @@
 
 namespace troupe {
 
+bool detail::is_configured(const caf::actor_system_config& config) {
+  return actors::seam::has_option(config, protocols::setting_table().front().name);
+}
+
 void configure(caf::actor_system_config& config) {
+  if (detail::is_configured(config))
+    return;
   actors::seam::prepare(config);
   for (const protocols::setting& each : protocols::setting_table())
     actors::seam::add_option(config, std::string{each.name}, std::string{each.help});

@@ -48,18 +48,24 @@ void attach(operation& op, detail::payload&& data) {
   op.where = std::move(data.where);
 }
 
-/// Checks `op`, and hands it to the node actor in a `Message`.
+/// Hands `op` to the node actor in a `Message`.
+template <class Message>
+operation* post(operation& op, deadline limit) {
+  if (limit.when() != deadline{}.when()) [[unlikely]]
+    op.elaborate().deadline = limit.when();
+  if (!op.group->owner->post(Message{&op})) [[unlikely]]
+    reject_closed(op);
+  return &op;
+}
+
+/// Checks a send or a receive, and posts it.
 template <class Message>
 operation* submit(operation& op, deadline limit) {
   constexpr bool needs_rank = std::same_as<Message, actors::post_send>;
-  const detail::group_state& group = *op.group;
-  if (limit.when() != deadline{}.when()) [[unlikely]]
-    op.elaborate().deadline = limit.when();
-  if ((!group.members.has_rank(op.rank) && (needs_rank || op.rank != any_source)) ||
-      (op.where.base == nullptr && op.where.size != 0 && op.where.form == nullptr)) [[unlikely]]
-    reject_arguments(op);
-  else if (!group.owner->post(Message{&op})) [[unlikely]]
-    reject_closed(op);
+  if ((op.group->members.has_rank(op.rank) || (!needs_rank && op.rank == any_source)) &&
+      (op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr)) [[likely]]
+    return post<Message>(op, limit);
+  reject_arguments(op);
   return &op;
 }
 
@@ -71,15 +77,15 @@ operation* submit_send(operation& op, const send_options& options) {
 operation* submit_collective(operation& op, const collective_options& options) {
   ++op.context;
   op.bytes = op.where.size;
-  return submit<actors::post_collective>(op, options.deadline);
+  return post<actors::post_collective>(op, options.deadline);
 }
 
 /// Why `in` cannot be reduced into `out`, if it cannot.
-std::optional<std::string> unfit_input(const detail::placement& in, const detail::placement& out) {
+std::optional<std::string> unfit(const detail::placement& in, const detail::placement& out) {
   if (in.size != out.size)
     return fmt::format("the input has {} bytes, but the output has {}", in.size, out.size);
-  if (in.base == nullptr && in.size != 0)
-    return "the input is null";
+  if ((in.base == nullptr || out.base == nullptr) && in.size != 0)
+    return "a buffer is null";
   const auto [low, high] = std::minmax(in.base, out.base, std::less{});
   if (low != high && std::less{}(high, low + in.size))
     return "the input and the output overlap without being the same";
@@ -157,20 +163,20 @@ request group::barrier(const collective_options& options) const {
 }
 
 operation* group::post_allreduce(const detail::payload* in, detail::payload&& out,
-                                 detail::element_type element, reduction how,
+                                 detail::element_type type, reduction how,
                                  const collective_options& options) const {
-  operation& op = make_operation(state_, {type::allreduce});
+  operation& op = make_operation(state_, {operation::type::allreduce});
   attach(op, std::move(out));
   op.detachable = op.detachable && (in == nullptr || in->detachable);
   op.more.input = in != nullptr ? in->where.base : op.where.base;
-  op.more.kernel = collectives::kernel_for(element, how);
-  auto problem = in != nullptr ? unfit_input(in->where, op.where) : std::nullopt;
+  op.more.kernel = collectives::kernel_for(type, how);
+  auto problem = unfit(in != nullptr ? in->where : op.where, op.where);
   if (op.more.kernel == nullptr)
     problem = fmt::format("there is no reduction {}", static_cast<int>(how));
-  if (!problem)
-    return submit_collective(op, options);
-  reject(op, {errc::invalid_argument, std::move(*problem)});
-  return &op;
+  // It is posted all the same, so that it takes its turn and fails on the other ranks too.
+  if (problem)
+    actors::note_fault(op, {errc::invalid_argument, std::move(*problem)});
+  return submit_collective(op, options);
 }
 
 } // namespace troupe

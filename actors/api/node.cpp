@@ -98,6 +98,9 @@ void node::close() {
 }
 
 void node::abort(int code) const noexcept {
+  // A status has eight bits, and a failure must not turn into 0.
+  if (code != 0 && code % 256 == 0)
+    code = 1;
   std::fflush(nullptr);
   if (engine_ != nullptr)
     engine_->control().abort(code);

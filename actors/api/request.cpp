@@ -139,7 +139,8 @@ bool request::cancel() {
   if (!operation_->is_done() && !may_block())
     throw deadlock_in(*operation_);
   await(operation_);
-  return operation_->failure() != nullptr && operation_->failure()->code == errc::cancelled;
+  const actors::fault* const why = operation_->failure();
+  return why != nullptr && (why->code == errc::cancelled || why->code == errc::timed_out);
 }
 
 void request::detach() {

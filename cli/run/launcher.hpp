@@ -28,7 +28,6 @@ private:
   struct rank_process {
     pid_t pid;
     drivers::descriptor socket;
-    bool joined = false;
     bool said_goodbye = false;
   };
 

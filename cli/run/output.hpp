@@ -42,8 +42,10 @@ private:
     std::error_code failure;
   };
 
-  const stream_state& state_of(int stream) const { return streams_[stream == STDERR_FILENO]; }
-  stream_state& state_of(int stream) { return streams_[stream == STDERR_FILENO]; }
+  const stream_state& state_of(int stream) const {
+    return streams_[stream == STDERR_FILENO ? 1 : 0];
+  }
+  stream_state& state_of(int stream) { return streams_[stream == STDERR_FILENO ? 1 : 0]; }
 
   std::deque<piece> pieces_;
   std::size_t bytes_ = 0;

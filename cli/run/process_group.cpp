@@ -3,7 +3,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
+#include <fstream>
+#include <iterator>
 
 #include "drivers/service_thread.hpp"
 
@@ -18,28 +21,70 @@ std::array<descriptor, 2> make_pipe() {
   return {descriptor{ends[0]}, descriptor{ends[1]}};
 }
 
-process_group::process_group() {
-  auto [watched, held] = make_pipe();
-  const drivers::signals_blocked for_the_warden;
-  warden_ = checked(::fork(), "cannot start a process");
-  if (warden_ != 0) {
-    checked(::setpgid(warden_, warden_), "cannot create a process group");
-    lifeline_ = std::move(held);
-    return;
-  }
+namespace {
+
+std::set<pid_t> children() {
+  std::ifstream list{"/proc/thread-self/children"};
+  return {std::istream_iterator<pid_t>{list}, {}};
+}
+
+/// Reads each member's number, negated when it has ended, until the launcher has gone.
+[[noreturn]] void be_warden(const descriptor& lifeline) {
   ::prctl(PR_SET_NAME, "troupe.warden");
-  held = {};
-  char nothing = 0;
-  if (::read(watched.get(), &nothing, 1) == 0)
-    ::kill(-::getpid(), SIGKILL);
+  std::set<pid_t> members;
+  for (pid_t news = 0; ::read(lifeline.get(), &news, sizeof news) > 0;)
+    news > 0 ? void(members.insert(news)) : void(members.erase(-news));
+  for (const pid_t member : members)
+    ::kill(-member, SIGKILL);
+  ::kill(-::getpid(), SIGKILL);
   ::_exit(0);
 }
 
-process_group::~process_group() {
+} // namespace
+
+process_group::process_group() : strangers_{children()} {
+  // Orphans come here rather than to init, so that none can slip away.
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  auto [watched, held] = make_pipe();
+  const drivers::signals_blocked for_the_warden;
+  warden_ = checked(::fork(), "cannot start a process");
+  if (warden_ == 0) {
+    held = {};
+    be_warden(watched);
+  }
+  checked(::setpgid(warden_, warden_), "cannot create a process group");
+  lifeline_ = std::move(held);
+}
+
+void process_group::tell_warden(pid_t news) const noexcept {
+  // If the warden has been killed, there is nobody to tell.
+  [[maybe_unused]] const ssize_t written = ::write(lifeline_.get(), &news, sizeof news);
+}
+
+std::optional<process_group::ending> process_group::reap() {
+  for (ending ended{}; (ended.pid = ::waitpid(-1, &ended.wait_status, WNOHANG)) > 0;) {
+    if (std::erase(members_, ended.pid) != 0) {
+      tell_warden(-ended.pid);
+      return ended;
+    }
+  }
+  return std::nullopt;
+}
+
+void process_group::kill_all() noexcept {
+  if (!lifeline_)
+    return;
   signal(SIGKILL);
   members_.push_back(warden_);
-  for (const pid_t member : members_)
-    ::waitpid(member, nullptr, 0);
+  while (!members_.empty()) {
+    for (const pid_t child : std::exchange(members_, {}))
+      if (::kill(child, SIGKILL) == 0)
+        ::waitpid(child, nullptr, 0);
+      else
+        strangers_.insert(child);
+    std::ranges::set_difference(children(), strangers_, std::back_inserter(members_));
+  }
+  lifeline_ = {};
 }
 
 pid_t process_group::start(const recipe& member) {
@@ -49,6 +94,7 @@ pid_t process_group::start(const recipe& member) {
   if (child == 0)
     become(member, launcher, writing);
   members_.push_back(child);
+  tell_warden(child);
   writing = {};
   // A successful exec closes the pipe with nothing in it.
   if (int failure = 0; ::read(reading.get(), &failure, sizeof failure) > 0)
@@ -83,9 +129,10 @@ void process_group::become(const recipe& member, pid_t launcher,
 
 void process_group::signal(int number) const noexcept {
   for (const pid_t member : members_)
-    if (::getpgid(member) != warden_)
-      ::kill(member, number);
-  ::kill(-warden_, number);
+    if (const pid_t group = ::getpgid(member); group != warden_)
+      ::kill(group == member ? -member : member, number);
+  if (lifeline_)
+    ::kill(-warden_, number);
 }
 
 } // namespace troupe::cli

@@ -4,6 +4,8 @@
 
 #include <array>
 #include <functional>
+#include <optional>
+#include <set>
 #include <string>
 #include <system_error>
 #include <vector>
@@ -21,14 +23,14 @@ struct exec_error : std::system_error {
 };
 
 /// The ranks and all that they start. None outlives it, even if the launcher is killed: a warden
-/// process waits for the launcher to go, and then kills the group.
+/// process waits for the launcher to go, and then kills the group, and any that a member leads.
 class process_group {
 public:
   /// Create it before any descriptor that the warden should not hold.
   process_group();
   process_group(const process_group&) = delete;
   process_group& operator=(const process_group&) = delete;
-  ~process_group();
+  ~process_group() { kill_all(); }
 
   struct recipe {
     const std::vector<std::string>& command;
@@ -39,15 +41,26 @@ public:
   /// Starts a member. Throws `exec_error` or `std::system_error`.
   pid_t start(const recipe& member);
 
-  /// Notes that a member has been waited for, so that its number is no longer its own.
-  void forget(pid_t member) { std::erase(members_, member); }
+  struct ending {
+    pid_t pid;
+    int wait_status;
+  };
+
+  /// A member that has ended, if there is one.
+  std::optional<ending> reap();
 
   void signal(int number) const noexcept;
+
+  /// Kills the members and all their descendants, and waits for them.
+  void kill_all() noexcept;
 
 private:
   [[noreturn]] void become(const recipe& member, pid_t launcher,
                            const drivers::descriptor& report) const noexcept;
 
+  void tell_warden(pid_t news) const noexcept;
+
+  std::set<pid_t> strangers_; ///< Children that this process had before it became the launcher.
   drivers::descriptor lifeline_;
   pid_t warden_;
   std::vector<pid_t> members_;

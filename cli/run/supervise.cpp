@@ -32,7 +32,7 @@ int launcher::supervise() {
     serve_once();
   next_stage_at_.reset();
   // Whatever the ranks left running could keep the pipes open for ever.
-  group_.signal(SIGKILL);
+  group_.kill_all();
   for (line_reader& reader : readers_) {
     while (reader.descriptor() >= 0 && reader.read(out_)) {
     }
@@ -132,13 +132,11 @@ void launcher::on_signals() {
 }
 
 void launcher::reap() {
-  for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-    pid_t& pid = ranks_[static_cast<std::size_t>(rank)].pid;
-    if (int status = 0; pid != 0 && ::waitpid(pid, &status, WNOHANG) == pid) {
-      group_.forget(std::exchange(pid, 0));
-      --running_;
-      on_exit(rank, status);
-    }
+  while (const auto ended = group_.reap()) {
+    const auto rank = std::ranges::find(ranks_, ended->pid, &rank_process::pid);
+    rank->pid = 0;
+    --running_;
+    on_exit(static_cast<int>(rank - ranks_.begin()), ended->wait_status);
   }
 }
 
@@ -146,7 +144,7 @@ void launcher::on_exit(int rank, int wait_status) {
   hear(rank);
   rank_process& ended = ranks_[static_cast<std::size_t>(rank)];
   ended.socket = {};
-  if (!ended.said_goodbye && (ended.joined || wait_status != 0))
+  if (!ended.said_goodbye)
     for (const rank_process& other : ranks_)
       send_frame(other.socket, frame_kind::ended,
                  drivers::body_of(drivers::ending{rank, wait_status}));
@@ -170,8 +168,6 @@ void launcher::hear(int rank) {
     const int number = received.as<int>().value_or(0);
     if (got == drivers::receipt::closed) {
       speaker.socket = {};
-    } else if (received.kind == frame_kind::joined) {
-      speaker.joined = true;
     } else if (received.kind == frame_kind::goodbye) {
       speaker.said_goodbye = true;
     } else if (received.kind == frame_kind::saw_gone) {

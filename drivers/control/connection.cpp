@@ -62,6 +62,7 @@ void connection::serve() {
 
 void connection::handle(frame& received) {
   const auto is = [&](frame_kind kind, stage in) { return received.kind == kind && stage_ == in; };
+  explained_ = received.kind == frame_kind::goodbye || received.kind == frame_kind::refusal;
   if (received.kind == frame_kind::goodbye) {
     ended_ = {loss::kind::left, "has closed its node"};
   } else if (received.kind == frame_kind::refusal) {

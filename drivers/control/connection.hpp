@@ -44,6 +44,9 @@ public:
   /// Why the connection has ended, if it has.
   const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
 
+  /// Whether the other end said why it ended the connection.
+  bool explained() const noexcept { return explained_; }
+
   /// Sends a card on a trusted connection.
   void send(const card& mine);
 
@@ -89,6 +92,7 @@ private:
   transcript transcript_{};
   card theirs_;
   bool card_complete_ = false;
+  bool explained_ = false;
   std::optional<protocols::loss> ended_;
 };
 

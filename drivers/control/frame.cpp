@@ -38,7 +38,6 @@ std::string frame::text() const {
 std::error_code send_frame(const descriptor& socket, frame_kind kind,
                            std::span<const std::byte> body,
                            std::span<const descriptor> descriptors) noexcept {
-  static_assert(sizeof(descriptor) == sizeof(int));
   if (body.size() > max_frame_bytes || descriptors.size() > max_frame_descriptors)
     return std::make_error_code(std::errc::message_size);
   socket_message message{kind, body};
@@ -46,9 +45,10 @@ std::error_code send_frame(const descriptor& socket, frame_kind kind,
     message.header.msg_controllen = 0;
   } else {
     cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-    *rights = {CMSG_LEN(descriptors.size_bytes()), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
-    message.header.msg_controllen = CMSG_SPACE(descriptors.size_bytes());
+    *rights = {CMSG_LEN(descriptors.size() * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::ranges::transform(descriptors, reinterpret_cast<int*>(CMSG_DATA(rights)),
+                           &descriptor::get);
+    message.header.msg_controllen = CMSG_SPACE(descriptors.size() * sizeof(int));
   }
   if (::sendmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
     return {errno, std::generic_category()};

@@ -26,10 +26,9 @@ enum class frame_kind : std::uint32_t {
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
   // Between a node and its launcher.
   ticket = 16,   ///< Gives a rank its place in the job.
-  joined = 17,   ///< The rank has made its node.
-  saw_gone = 18, ///< The rank has seen another go, so its own failure may be a consequence.
-  abort = 19,    ///< The rank ends the job.
-  ended = 20,    ///< A rank's process has ended without a goodbye.
+  saw_gone = 17, ///< The rank has seen another go, so its own failure may be a consequence.
+  abort = 18,    ///< The rank ends the job.
+  ended = 19,    ///< A rank's process has ended without a goodbye.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

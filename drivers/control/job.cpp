@@ -94,7 +94,6 @@ seat accept_invitation(const std::string& name) {
     throw error{errc::cannot_join,
                 fmt::format("troupe run has wire version {}, but this program has {}", version,
                             protocols::wire_version)};
-  send_frame(launcher, frame_kind::joined);
   // Output goes to the launcher through a pipe, where a crash would lose what is buffered.
   struct stat output {};
   if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {

@@ -38,23 +38,42 @@ void switchboard::stop() noexcept {
 
 void switchboard::introduce(peer_id peer, card mine) {
   const std::lock_guard lock{mutex_};
-  if (!finished_.contains(peer))
+  // If the peer's card is here, sends are about to succeed, and it needs this one to receive them.
+  if (!finished_.contains(peer) && !try_send(peer, mine))
     unsent_.emplace(peer, std::move(mine));
   bell_.ring();
 }
 
+bool switchboard::try_send(peer_id peer, const card& mine) {
+  const auto line = std::ranges::find_if(lines_, [&](const connection& each) {
+    return each.peer() == peer && each.trusted() && !each.ended();
+  });
+  if (line != lines_.end())
+    line->send(mine);
+  return line != lines_.end();
+}
+
 void switchboard::hang_up(peer_id peer, const std::optional<std::string>& complaint) {
   const std::lock_guard lock{mutex_};
-  finished_.insert(peer);
+  finished_.emplace(peer, complaint);
   unsent_.erase(peer);
-  lines_.remove_if([&](const connection& line) {
-    if (line.peer() != peer)
-      return false;
-    complaint ? line.refuse(*complaint) : void(send_frame(line.socket(), frame_kind::goodbye));
-    return true;
-  });
+  drop_finished();
   // A socket closes only when the thread stops waiting on it.
   bell_.ring();
+}
+
+/// A call can turn out to be from a finished peer later, and must hear the same last word.
+void switchboard::drop_finished() {
+  lines_.remove_if([&](const connection& line) {
+    const auto found = line.peer() ? finished_.find(*line.peer()) : finished_.end();
+    if (found == finished_.end())
+      return false;
+    if (const std::optional<std::string>& complaint = found->second)
+      line.refuse(*complaint);
+    else
+      send_frame(line.socket(), frame_kind::goodbye);
+    return true;
+  });
 }
 
 void switchboard::leave() {
@@ -115,9 +134,8 @@ void switchboard::serve_ready(const std::set<int>& ready) {
       lose(*line.peer(), *line.ended());
   if (ready.contains(seat_.launcher.get()))
     hear_launcher();
-  lines_.remove_if([&](const connection& line) {
-    return line.ended() || (line.peer() && finished_.contains(*line.peer()));
-  });
+  drop_finished();
+  lines_.remove_if([](const connection& line) { return line.ended().has_value(); });
 }
 
 void switchboard::accept_calls() {
@@ -156,14 +174,11 @@ void switchboard::hear_launcher() {
 void switchboard::call_peers() {
   std::vector<std::pair<peer_id, loss>> unreachable;
   std::erase_if(unsent_, [&](const auto& entry) {
-    bool calling = false;
-    for (connection& line : lines_) {
-      if (line.peer() == entry.first && line.trusted()) {
-        line.send(entry.second);
-        return true;
-      }
-      calling = calling || (line.peer() == entry.first && line.speaks_for_peer());
-    }
+    if (try_send(entry.first, entry.second))
+      return true;
+    const bool calling = std::ranges::any_of(lines_, [&](const connection& line) {
+      return line.peer() == entry.first && line.speaks_for_peer();
+    });
     try {
       if (!calling)
         lines_.emplace_back(seat_.pass, entry.first);
@@ -187,15 +202,18 @@ void switchboard::serve(connection& line) {
 }
 
 void switchboard::lose(peer_id peer, loss why) {
-  // Its card, or a goodbye, may still wait on another socket.
+  // Its card, or its last word, may still wait on another socket.
+  bool said = why.how == loss::kind::crashed;
   for (connection& line : lines_) {
     if (line.peer() != peer)
       continue;
     serve(line);
-    if (line.trusted() && line.ended() && why.how != loss::kind::crashed)
+    if (!said && line.ended() && (line.trusted() || (line.speaks_for_peer() && line.explained()))) {
       why = *line.ended();
+      said = line.explained();
+    }
   }
-  finished_.insert(peer);
+  finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
   send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.pass.world().rank_of(peer)));
   losses_.emplace_back(peer, std::move(why));

@@ -57,6 +57,8 @@ private:
   void accept_calls();
   void hear_launcher();
   void call_peers();
+  bool try_send(protocols::peer_id peer, const card& mine);
+  void drop_finished();
   void serve(connection& line);
   void lose(protocols::peer_id peer, protocols::loss why);
 
@@ -70,7 +72,7 @@ private:
   bool hears_launcher_;
   std::list<connection> lines_;
   std::map<protocols::peer_id, card> unsent_;
-  std::set<protocols::peer_id> finished_;
+  std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
   std::vector<std::pair<protocols::peer_id, card>> cards_;
   std::vector<std::pair<protocols::peer_id, protocols::loss>> losses_;
 };

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <csignal>
+
 namespace troupe::drivers {
 namespace {
 
@@ -41,7 +43,8 @@ peer_process::peer_process(descriptor lifeline)
 bool peer_process::alive() const noexcept {
   pollfd line{lifeline_.get(), 0, 0};
   ::poll(&line, 1, 0);
-  return (line.revents & POLLHUP) == 0;
+  // A child that it has forked can keep the lifeline open.
+  return (line.revents & POLLHUP) == 0 && (pid_ == 0 || ::kill(pid_, 0) == 0 || errno != ESRCH);
 }
 
 bool peer_process::read(std::uint64_t address, std::span<std::byte> into) noexcept {

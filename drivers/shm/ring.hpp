@@ -16,7 +16,7 @@
 
 namespace troupe::drivers {
 
-inline constexpr std::uint32_t cache_line = 64;
+inline constexpr std::uint64_t cache_line = 64;
 
 /// What both ends of a ring know. Positions count bytes, and never wrap.
 class ring_end {
@@ -32,7 +32,7 @@ protected:
   static constexpr std::uint32_t filler = 0xffff'ffff;
 
   static constexpr std::uint64_t frame_bytes(std::uint64_t packet_bytes) noexcept {
-    return (header_bytes + packet_bytes + cache_line - 1) & ~std::uint64_t{cache_line - 1};
+    return (header_bytes + packet_bytes + cache_line - 1) & ~(cache_line - 1);
   }
 
   /// Never 0, so that fresh memory holds no frame.
@@ -98,7 +98,7 @@ public:
       warmed_ = std::max(warmed_, position_ + cache_line);
     }
     const std::uint64_t from = warmed_;
-    warmed_ = std::max(from, std::min(warm_until_, from + 32 * std::uint64_t{cache_line}));
+    warmed_ = std::max(from, std::min(warm_until_, from + 32 * cache_line));
     claim(from, warmed_);
   }
 
@@ -108,7 +108,7 @@ private:
   std::uint64_t free_bytes() const noexcept {
     // Acquire: the reader has finished with everything before the position that it published.
     const std::uint64_t used = position_ - consumed_->load(std::memory_order_acquire);
-    return (memory_.size() - std::min(used, memory_.size())) & ~std::uint64_t{cache_line - 1};
+    return (memory_.size() - std::min(used, memory_.size())) & ~(cache_line - 1);
   }
 
   void publish(std::uint32_t length, std::uint64_t frame) noexcept {
@@ -127,7 +127,7 @@ private:
   /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once makes
   /// their journeys overlap; more would only be taken again.
   void claim_ahead() noexcept {
-    claimed_ = position_ + std::min<std::uint64_t>(4 * cache_line, free_bytes());
+    claimed_ = position_ + std::min(4 * cache_line, free_bytes());
     claim(position_, claimed_);
   }
 

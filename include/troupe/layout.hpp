@@ -44,6 +44,11 @@ namespace detail {
 
 class shape;
 
+/// A view whose memory can be seen as `Byte`s without losing a const.
+template <class Range, class Byte>
+concept view_of = plain_view<Range> &&
+    (std::is_const_v<Byte> || !std::is_const_v<element_of<Range>>);
+
 /// Bytes at `base`: contiguous if there is no shape.
 struct placement {
   std::byte* base = nullptr;
@@ -74,10 +79,9 @@ public:
   basic_layout() noexcept = default;
 
   /// The bytes of a contiguous range.
-  template <plain_view Range>
-  requires(std::is_const_v<Byte> || !std::is_const_v<detail::element_of<Range>>)
-      basic_layout(Range&& range)
-  noexcept
+  template <detail::view_of<Byte> Range>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): a layout is not a range.
+  basic_layout(Range&& range) noexcept
       : where_{const_cast<std::byte*>(detail::bytes_of(range).data()),
                detail::bytes_of(range).size()} {}
 

@@ -81,8 +81,9 @@ public:
   /// The error of an operation that has finished and failed.
   std::optional<error> failure() const;
 
-  /// Cancels the operation and waits for its buffer. Returns false if it was too late, in which
-  /// case the result is the ordinary one. A collective cannot be cancelled: it returns at once.
+  /// Cancels the operation and waits for its buffer. Returns whether it ended unmatched, by this or
+  /// by its deadline; if not, the result is the ordinary one. A collective cannot be cancelled: it
+  /// returns at once.
   bool cancel();
 
   /// Like `cancel()`, but does not wait. The result says whether it worked.

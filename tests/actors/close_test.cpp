@@ -18,6 +18,27 @@ TEST_CASE("what was sent before a close is still received") {
   CHECK_HAS(failure_of(ranks[1].recv_new(0, 1)).what(), "rank 0 has closed its node");
 }
 
+TEST_CASE("a close that races with the first call loses no message and is seen as a close") {
+  for (int round = 0; round < 600; ++round) {
+    CAPTURE(round);
+    job ranks{2};
+    request from_anyone = ranks[1].recv_new(any_source, 2);
+    request named = ranks[1].recv_new(0, 1);
+    // The delay sweeps across the handshake that the receive has started.
+    for (const deadline delay{round * 1us}; deadline::clock::now() < delay.when();) {
+    }
+    if (round % 2 == 0)
+      finish(ranks[0].send(1, 1, pattern(8)));
+    else
+      ranks[0].probe(1, 0).detach();
+    ranks.nodes[0].close();
+    REQUIRE(named.wait_for(patience));
+    REQUIRE(named.failure().has_value() == (round % 2 != 0));
+    REQUIRE(failure_of(ranks[1].probe(0, 1)).code() == errc::peer_lost);
+    REQUIRE(from_anyone.cancel());
+  }
+}
+
 TEST_CASE("a peer that leaves fails just the requests that name it") {
   job ranks{3};
   catch_up(ranks[0], ranks[1]);

@@ -78,6 +78,16 @@ TEST_CASE("a collective that times out fails on the ranks that come late too") {
   CHECK(reduced<int>(ranks, {1, 2, 3}, sum) == std::vector(3, 6));
 }
 
+TEST_CASE("a collective with a bad argument fails on every rank, and keeps its turn") {
+  const job ranks{2};
+  std::vector<int> values(3);
+  request waiting = ranks[1].allreduce(std::vector{1}, sum);
+  CHECK(failure_of(ranks[0].allreduce(values, std::vector{1}, sum)).code() ==
+        errc::invalid_argument);
+  CHECK_HAS(failure_of(waiting).what(), "failed at rank 0: invalid argument");
+  CHECK(reduced<int>(ranks, {100, 200}, sum) == std::vector(2, 300));
+}
+
 TEST_CASE("allreduce refuses buffers that do not go together") {
   const job ranks{1};
   std::vector<int> values(10);

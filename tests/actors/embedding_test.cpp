@@ -110,6 +110,12 @@ TEST_CASE("an embedded engine outlives its handle, until its system stops") {
   CHECK(failure_of(pending).code() == errc::closed);
 }
 
+TEST_CASE_FIXTURE(application, "a system that was not configured gets no node") {
+  caf::actor_system_config plain;
+  caf::actor_system other{plain};
+  CHECK_HAS(thrown_by([&] { const node refused{other}; }).what(), "troupe::configure");
+}
+
 TEST_CASE("CAF's command line and configuration file reach the settings") {
   const auto refusal = [](std::vector<std::string> arguments, const std::string& file) {
     caf::actor_system_config config;

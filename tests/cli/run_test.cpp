@@ -34,6 +34,7 @@ TEST_CASE("abort ends the job with its code") {
   const outcome result = shell("$troupe run -n 3 $rank abort 42");
   CHECK(result.status == 42);
   CHECK(result.err == "troupe: rank 1 aborted the job with code 42\n");
+  CHECK(shell("$troupe run -n 2 $rank abort 256").status == 1);
 }
 
 TEST_CASE("ranks that abort after long lines lose none, and mix none") {
@@ -80,13 +81,22 @@ TEST_CASE("a reader that stops early, or a full disk, ends the job") {
 
 TEST_CASE("no rank survives a signal to the launcher, nor does what it started") {
   for (const int number : {SIGINT, SIGTERM, SIGKILL}) {
-    process job{"exec $troupe run -n 3 bash -c 'sleep 1000 & echo $!; exec $rank pid_then_wait'"};
+    // timeout puts itself and its child in a process group of their own.
+    process job{"exec $troupe run -n 3 bash -c 'sleep 1000 & echo $!;"
+                "exec timeout 1000 $rank pid_then_wait'"};
     const lines pids = job.lines(6);
     ::kill(job.pid(), number);
     CHECK(job.finish().status == 128 + number);
     for (const std::string& pid : pids)
       CHECK(ends(std::stoi(pid)));
   }
+}
+
+TEST_CASE("what a rank leaves running is killed, even in another session") {
+  const lines pids = quietly("$troupe run -n 2 setsid -w bash -c '(setsid sleep 1000 & echo $!)'");
+  REQUIRE(pids.size() == 2);
+  for (const std::string& pid : pids)
+    CHECK(ends(std::stoi(pid)));
 }
 
 TEST_CASE("signals reach the ranks, and those that ignore an interrupt are killed") {

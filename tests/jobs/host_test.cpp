@@ -22,6 +22,17 @@ TEST_CASE("a job needs no room in /dev/shm and leaves no file there") {
             .size() == 4);
 }
 
+TEST_CASE("eight ranks work when they find a quota of half a core, and so never spin") {
+  SKIP_UNLESS(allowed("--mount"), "this host allows no mount namespace");
+  const auto printed = quietly(fmt::format(
+      "{} --mount bash -ec 'mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir cpu;"
+      "echo 50000 100000 | tee cpu.max > cpu/cpu.max; $troupe info | grep quota;"
+      "$troupe run -n 8 $rank exchange'",
+      isolated));
+  CHECK(printed.size() == 9);
+  CHECK_HAS(printed.at(0), "0.5 cores");
+}
+
 TEST_CASE("a job needs no network, and no hostname that resolves") {
   SKIP_UNLESS(allowed("--net --uts"), "this host allows no network namespace");
   CHECK(quietly(fmt::format("{} --net --uts bash -ec 'hostname nowhere.invalid;"

@@ -56,6 +56,11 @@ TEST_CASE("a death in the middle of a transfer fails it on the other side") {
   }
 }
 
+TEST_CASE("a rank that ends before it has made a node fails those that wait for anyone") {
+  CHECK_HAS(shell("echo | $troupe run -n 2 bash -c 'read || exec $rank hear_anyone'").err,
+            "rank 0 has ended");
+}
+
 TEST_CASE("a failure that nobody waits for is printed") {
   CHECK_HAS(shell("$rank unobserved_failure").err, "there is no rank 1");
 }

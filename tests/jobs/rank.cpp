@@ -238,6 +238,7 @@ void unobserved_failure(const scene& job) {
 
 const std::map<std::string_view, void (*)(const scene&)> scenarios{
     {"nothing", [](const scene& job) { job.world.barrier().wait(); }},
+    {"hear_anyone", [](const scene& job) { job.world.recv_new(any_source, 0).wait(); }},
     {"exchange", exchange},
     {"exchange_denied", exchange_denied},
     {"kernel_copy_fatal", kernel_copy_fatal},
