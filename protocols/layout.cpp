@@ -223,6 +223,7 @@ placement place_strided(std::span<const std::byte> memory, std::size_t element_s
   // Dimensions that continue one another merge, so that blocks and rows are as long as they can be.
   std::size_t block = element_size;
   std::vector<dimension> merged;
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile views::reverse.
   for (auto each = dimensions.rbegin(); each != dimensions.rend(); ++each) {
     const std::uint64_t stride = each->stride * element_size;
     if (each->count == 1)

@@ -30,8 +30,9 @@ void posted_table::remove(queued& receive) noexcept {
   pattern_class& from = class_of(receive);
   from.chains.update(key_of(receive), [&](queue& chain) { chain.erase(receive); });
   if (--from.count == 0 && &from != &exact_) {
-    spare_.push_back(std::move(from));
-    wildcards_.erase(wildcards_.begin() + (&from - wildcards_.data()));
+    const auto emptied = wildcards_.begin() + (&from - wildcards_.data());
+    spare_.push_back(std::move(*emptied));
+    wildcards_.erase(emptied);
   }
 }
 

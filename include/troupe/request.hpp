@@ -175,6 +175,7 @@ requires(std::derived_from<std::remove_reference_t<Requests>, request>&&...) voi
 template <request_range Range>
 std::optional<std::size_t> wait_any(Range&& requests) {
   std::vector<request*> list;
+  list.reserve(static_cast<std::size_t>(std::ranges::distance(requests)));
   for (request& each : requests)
     list.push_back(&each);
   return detail::wait_any(list);

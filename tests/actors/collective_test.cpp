@@ -9,6 +9,7 @@ namespace {
 template <class T>
 std::vector<T> reduced(const job& ranks, std::vector<T> inputs, reduction how) {
   std::vector<request> pending;
+  pending.reserve(inputs.size());
   for (int rank = 0; T & each : inputs)
     pending.push_back(ranks[rank++].allreduce(std::span{&each, 1}, how));
   wait_all(pending);

@@ -111,7 +111,7 @@ TEST_CASE("many threads may post and wait on one node at once") {
     for (int thread = 0; thread < 2 * threads; ++thread)
       all.emplace_back(converse, thread % 2, thread / 2);
   }
-  CHECK(correct == 2 * threads * rounds);
+  CHECK(correct == rounds * 2 * threads);
 }
 
 } // namespace

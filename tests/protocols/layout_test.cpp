@@ -28,10 +28,11 @@ template <class T>
 void check_strided(std::mt19937& random) {
   std::vector<dimension> dimensions(1 + random() % 4);
   std::uint64_t extent = 1;
-  for (auto each = dimensions.rbegin(); each != dimensions.rend(); ++each) {
-    *each = {1 + random() % 5, extent + random() % 3};
-    extent = each->count * each->stride;
+  for (dimension& each : dimensions) {
+    each = {1 + random() % 5, extent + random() % 3};
+    extent = each.count * each.stride;
   }
+  std::ranges::reverse(dimensions);
   const bytes source = pattern(extent * sizeof(T), extent);
   const std::span elements{reinterpret_cast<const T*>(source.data()), extent};
   std::vector<T> target(extent);

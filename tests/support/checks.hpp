@@ -14,13 +14,15 @@
     return;                                                                                        \
   }
 
-#define CHECK_HAS(text, part)                                                                      \
-  do {                                                                                             \
-    const std::string whole_text{text};                                                            \
-    CHECK_MESSAGE(whole_text.find(part) != std::string::npos, whole_text);                         \
-  } while (false)
+#define CHECK_HAS(text, part) ::troupe::test::check_has((text), (part), __FILE__, __LINE__)
 
 namespace troupe::test {
+
+inline void check_has(const std::string& text, const std::string& part, const char* file,
+                      int line) {
+  INFO(doctest::String{file}, ":", line, ": \"", part, "\" should be in: ", text);
+  CHECK(text.find(part) != std::string::npos);
+}
 
 /// The error that `action` throws. The test fails if it throws none.
 template <class Action>
