@@ -14,8 +14,8 @@
 #include "actors/blocking.hpp"
 
 #ifdef CAF_VERSION_MAJOR
-#include <caf/error_code_enum.hpp>
 #include <caf/init_global_meta_objects.hpp>
+#include <caf/is_error_code_enum.hpp>
 #include <caf/thread_owner.hpp>
 
 CAF_ERROR_CODE_ENUM(troupe::errc)
@@ -89,7 +89,7 @@ void prepare(caf::actor_system_config& config) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     caf::core::init_global_meta_objects();
-    caf::init_global_meta_objects<caf::id_block::troupe>();
+    caf::init_global_meta_objects<caf::id_block::troupe_engine>();
   });
   config.add_thread_hook<scheduler_marker>();
 }

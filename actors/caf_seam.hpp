@@ -20,10 +20,10 @@
 #include <troupe/error.hpp>
 
 // High enough to be clear of applications' own blocks.
-CAF_BEGIN_TYPE_ID_BLOCK(troupe, 0x3f00)
-CAF_ADD_TYPE_ID(troupe, (::troupe::actors::envelope), "troupe::envelope")
-CAF_ADD_TYPE_ID(troupe, (::troupe::errc), "troupe::errc")
-CAF_END_TYPE_ID_BLOCK(troupe)
+CAF_BEGIN_TYPE_ID_BLOCK(troupe_engine, 0x3f00)
+CAF_ADD_TYPE_ID(troupe_engine, (troupe::actors::envelope))
+CAF_ADD_TYPE_ID(troupe_engine, (troupe::errc))
+CAF_END_TYPE_ID_BLOCK(troupe_engine)
 #else
 #include <caf/execution_unit.hpp>
 #endif

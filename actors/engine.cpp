@@ -125,7 +125,7 @@ void engine::stop() noexcept {
   std::call_once(stopped_, [&] {
     control_.stop();
     pace_.stop();
-    lane_.stop();
+    lane_.retire();
     owned_.reset();
   });
 }

@@ -25,7 +25,7 @@ bool lane::enter() noexcept {
   return true;
 }
 
-void lane::stop() noexcept {
+void lane::retire() noexcept {
   if (!enter())
     return;
   {

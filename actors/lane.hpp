@@ -43,7 +43,7 @@ public:
   bool enter() noexcept;
 
   /// Handles what is left, and ends every actor.
-  void stop() noexcept;
+  void retire() noexcept;
 
   // Only the thread that has entered may call these.
 
@@ -121,7 +121,7 @@ private:
   std::vector<caf::strong_actor_ptr> actors_;
   std::function<void()> chores_;
 
-  std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `stop`.
+  std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `retire`.
   std::atomic<bool> stopped_ = false;
 
   std::mutex jobs_mutex_;

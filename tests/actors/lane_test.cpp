@@ -39,7 +39,7 @@ public:
 
 struct stage {
   explicit stage(bool mailboxes_only) : home{system, mailboxes_only} {}
-  ~stage() { home.stop(); }
+  ~stage() { home.retire(); }
 
   static caf::actor_system_config& prepared(caf::actor_system_config& config) {
     seam::prepare(config);
@@ -70,7 +70,7 @@ TEST_CASE("whoever leaves a lane handles the mail that came meanwhile") {
   one.home.leave();
   CHECK(one.actor.seen == std::vector{1});
   CHECK(one.actor.through_mailbox == 1);
-  one.home.stop();
+  one.home.retire();
   CHECK_FALSE(one.home.post(one.actor, number{2}));
 }
 
