@@ -17,7 +17,8 @@ struct application {
   /// Runs `body` in an event-based actor, and returns when the actor has nothing left to wait for.
   template <class Body>
   void in_actor(Body body) {
-    system.spawn([&](caf::event_based_actor* actor) { body(actor); });
+    // With no argument, CAF 0.17 binds a null reference, which the sanitizer reports.
+    system.spawn([&](caf::event_based_actor* actor, int) { body(actor); }, 0);
     system.await_all_actors_done();
   }
 
@@ -83,8 +84,9 @@ TEST_CASE_FIXTURE(application, "an event-based actor may not wait, nor lend a bu
 }
 
 TEST_CASE_FIXTURE(application, "a blocking actor may wait") {
-  system.spawn(
-      [&](caf::blocking_actor*) { log.push_back(world.recv_new<std::string>(0, 1).take()); });
+  system.spawn([&](caf::blocking_actor*,
+                   int source) { log.push_back(world.recv_new<std::string>(source, 1).take()); },
+               0);
   finish(world.send(0, 1, std::string{"hello"}, {.synchronous = true}));
   system.await_all_actors_done();
   CHECK(log == std::vector<std::string>{"hello"});

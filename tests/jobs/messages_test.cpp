@@ -29,9 +29,9 @@ TEST_CASE("the kernel copies a large message, unless its memory came from alloca
 }
 
 TEST_CASE("flooding a receiver that sleeps throttles the sender, bounds memory and loses nothing") {
+  SKIP_UNLESS(!sanitized, "a sanitizer keeps freed memory");
   const auto growth = quietly("$troupe run -n 2 $rank flood");
   REQUIRE(growth.size() == 2);
-  SKIP_UNLESS(!sanitized, "a sanitizer keeps freed memory");
   for (const std::string& kib : growth)
     CHECK(std::stol(kib) < 8 << 10);
 }

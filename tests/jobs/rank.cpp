@@ -61,6 +61,11 @@ void filter(const std::vector<unsigned>& calls, unsigned action) {
       "cannot install a seccomp filter");
 }
 
+void barriers(const scene& job) {
+  for (int round = 0; round < 1000; ++round)
+    job.world.barrier().wait();
+}
+
 void exchange(const scene& job) {
   const auto seed = [](int from, int to) {
     return static_cast<std::uint64_t>(from) * 100 + static_cast<std::uint64_t>(to);
@@ -80,8 +85,7 @@ void exchange(const scene& job) {
   }
   const auto total = job.world.allreduce(std::vector(50'000, job.rank + 1), sum).take();
   require(total == std::vector(50'000, job.size * (job.size + 1) / 2), "a sum is wrong");
-  for (int round = 0; round < 1000; ++round)
-    job.world.barrier().wait();
+  barriers(job);
   fmt::print("rank {} of {} is done\n", job.rank, job.size);
 }
 
@@ -239,6 +243,7 @@ void unobserved_failure(const scene& job) {
 const std::map<std::string_view, void (*)(const scene&)> scenarios{
     {"nothing", [](const scene& job) { job.world.barrier().wait(); }},
     {"hear_anyone", [](const scene& job) { job.world.recv_new(any_source, 0).wait(); }},
+    {"barriers", barriers},
     {"exchange", exchange},
     {"exchange_denied", exchange_denied},
     {"kernel_copy_fatal", kernel_copy_fatal},
