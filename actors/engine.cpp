@@ -17,10 +17,8 @@
 namespace troupe::detail {
 namespace {
 
-actors::crowding crowding_of(const drivers::ticket& pass) {
-  if (drivers::cpu_quota() < std::min(pass.size, pass.processors))
-    return actors::crowding::rationed;
-  return pass.size > pass.processors ? actors::crowding::shared : actors::crowding::none;
+bool crowded(const drivers::ticket& pass) {
+  return pass.size > pass.processors || pass.size > drivers::cpu_quota();
 }
 
 } // namespace
@@ -41,7 +39,7 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                drivers::seat place)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
       heap_{std::move(heap)}, pass_{place.pass}, lane_{system, settings_.delivery == "mailbox"},
-      known_{lane_, pace_, control_, settings_, pass_.self()}, pace_{known_, crowding_of(pass_)},
+      known_{lane_, pace_, control_, settings_, pass_.self()}, pace_{known_, crowded(pass_)},
       control_{std::move(place),
                {[this](protocols::peer_id id, drivers::card card) {
                   post(actors::card_received{id, std::move(card)});

@@ -20,7 +20,8 @@ constexpr int burst_rounds = 64;
 /// After this long without work, a thread asks whether another needs its processor.
 constexpr auto courteous_after = 20us;
 
-/// How long a thread that shares its processor polls in vain, yielding in between.
+/// How long a thread that shares its processor polls in vain, yielding in between. Sleeping at once
+/// would cost more, even under a quota.
 constexpr auto shared_patience = 200us;
 
 /// When a sleeper first looks again, for events that came just as it armed the pollers.
@@ -129,7 +130,7 @@ void progress::note_caller() noexcept {
 void progress::advance(operation& op) noexcept {
   operation* const awaited = &op;
   note_caller();
-  if (!poll_burst({&awaited, 1}, burst_rounds, true) && crowd_ != crowding::none)
+  if (!poll_burst({&awaited, 1}, burst_rounds, true) && crowded_)
     std::this_thread::yield();
 }
 
@@ -149,23 +150,22 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
 
 /// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up.
 bool progress::spin(std::span<operation* const> awaited, clock::time_point limit) noexcept {
-  const bool alone = crowd_ == crowding::none;
   for (clock::time_point busy_at = never;;) {
     note_caller();
-    const bool worked = poll_burst(awaited, burst_rounds, !alone);
+    const bool worked = poll_burst(awaited, burst_rounds, crowded_);
     if (any_done(awaited))
       return true;
     const auto now = clock::now();
     if (worked || busy_at == never)
       busy_at = now;
     auto patience = known_.settings.spin_time;
-    if (crowd_ == crowding::rationed || prefers_sleep_.load(std::memory_order_relaxed))
+    if (prefers_sleep_.load(std::memory_order_relaxed))
       patience = 0s;
-    else if (!alone)
+    else if (crowded_)
       patience = std::min<clock::duration>(patience, shared_patience);
     if (now >= limit || (!worked && now - busy_at >= patience))
       return false;
-    if (!worked && (!alone || now - busy_at >= courteous_after))
+    if (!worked && (crowded_ || now - busy_at >= courteous_after))
       std::this_thread::yield();
   }
 }
@@ -255,7 +255,7 @@ void progress::take_over() noexcept {
   };
   // This thread usually shares a core with the application, so it spins only briefly.
   const clock::duration patience =
-      crowd_ == crowding::none && !prefers_sleep_
+      !crowded_ && !prefers_sleep_
           ? std::min<clock::duration>(known_.settings.spin_time, courteous_after)
           : 0s;
   standing_by_ = false;

@@ -15,13 +15,6 @@
 
 namespace troupe::actors {
 
-/// Whether a waiting thread has a processor to itself.
-enum class crowding {
-  none,     ///< It may spin.
-  shared,   ///< Others need the processor: it yields between polls, and soon sleeps.
-  rationed, ///< Spinning would use up a quota: it sleeps at once.
-};
-
 /// Decides which thread polls a lane, and when it sleeps.
 ///
 /// Whoever waits, polls. When nobody has for a while, a thread of its own takes over. Of the
@@ -30,7 +23,8 @@ class progress {
 public:
   using clock = std::chrono::steady_clock;
 
-  progress(const directory& known, crowding crowd) : known_{known}, crowd_{crowd} {}
+  /// If `crowded`, others need the processor: a waiter yields between polls, and soon sleeps.
+  progress(const directory& known, bool crowded) : known_{known}, crowded_{crowded} {}
   ~progress() { stop(); }
 
   /// Starts the progress thread.
@@ -86,7 +80,7 @@ private:
   void take_over() noexcept;
 
   const directory& known_;
-  crowding crowd_;
+  bool crowded_;
 
   // The lane guards these.
   std::vector<poller*> pollers_;

@@ -22,7 +22,7 @@ TEST_CASE("a job needs no room in /dev/shm and leaves no file there") {
             .size() == 4);
 }
 
-TEST_CASE("eight ranks work when they find a quota of half a core, and so never spin") {
+TEST_CASE("eight ranks work when they find a quota of half a core") {
   SKIP_UNLESS(allowed("--mount"), "this host allows no mount namespace");
   const auto printed = quietly(fmt::format(
       "{} --mount bash -ec 'mount -t tmpfs none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir cpu;"
