@@ -140,7 +140,7 @@ std::span<const setting> setting_table() {
        "The longest message sent before a receive matches it. A driver's packets may lower it."},
       {"credit", "2 MiB", size(&settings::credit, 0, gib),
        "The unexpected bytes that one peer may store here. A message counts 128 more than it has."},
-      {"piece_size", "8 KiB", size(&settings::piece_size, 64, 64 * kib),
+      {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through a driver's own memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
        "The ring for each peer's small track, rounded up to a power of two. The large has four "

@@ -61,7 +61,7 @@ void shm_link::poll(event_batch& batch) noexcept {
   take_packets(track_kind::large, batch);
   unsettled_ = batch.size() != before;
   // A look past the last packet can miss the cache, which would delay the answer to a lone one.
-  appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 32) : 1;
+  appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 16) : 1;
   mine_.header().probe.answer();
   if (waiting()) [[unlikely]]
     advance_transfers(batch);

@@ -5,8 +5,13 @@
 namespace troupe::drivers {
 namespace {
 
-/// Long enough to pay for a system call, and short enough to share out a message evenly.
-constexpr std::uint64_t chunk_bytes = 128 << 10;
+constexpr std::uint64_t longest_chunk = 512 << 10;
+
+/// Each system call is dear, so a copy is only halved, unless that would hold up the lane.
+std::uint64_t chunk_of(std::uint64_t bytes) noexcept {
+  constexpr std::uint64_t step = 64 << 10;
+  return std::clamp((bytes / 2 + step - 1) / step * step, step, longest_chunk);
+}
 
 /// The chunks that nobody has claimed, in one word. The generation keeps a slow sender from
 /// claiming in a later copy with what it read of an earlier one.
@@ -27,10 +32,10 @@ struct chunk_range {
   bool empty() const noexcept { return front >= back; }
 };
 
-constexpr std::uint64_t longest_copy = chunk_range::most * chunk_bytes;
+constexpr std::uint64_t longest_copy = chunk_range::most * longest_chunk;
 
 std::uint32_t chunks_in(std::uint64_t bytes) noexcept {
-  return static_cast<std::uint32_t>((bytes + chunk_bytes - 1) / chunk_bytes);
+  return static_cast<std::uint32_t>((bytes + chunk_of(bytes) - 1) / chunk_of(bytes));
 }
 
 } // namespace
@@ -60,10 +65,10 @@ bool copy_helper::step() noexcept {
     // The claim keeps the receiver from reusing the other fields.
     const auto payload = exposed_.find(copy.exposure.load());
     const std::uint64_t bytes = copy.bytes;
-    const std::uint64_t offset = range.back * chunk_bytes;
+    const std::uint64_t offset = range.back * chunk_of(bytes);
     if (payload == exposed_.end() || bytes > payload->second.size() || offset >= bytes ||
         !peer_.write(copy.destination + offset,
-                     payload->second.subspan(offset, std::min(chunk_bytes, bytes - offset))))
+                     payload->second.subspan(offset, std::min(chunk_of(bytes), bytes - offset))))
       copy.spoiled = 1;
     ++copy.helped;
     return true;
@@ -115,8 +120,8 @@ bool copy_reader::helper_finished(const read& job) noexcept {
 }
 
 void copy_reader::copy_chunk(read& job) noexcept {
-  const std::uint64_t offset = job.front++ * chunk_bytes;
-  const std::uint64_t bytes = std::min(chunk_bytes, job.bytes - offset);
+  const std::uint64_t offset = job.front++ * chunk_of(job.bytes);
+  const std::uint64_t bytes = std::min(chunk_of(job.bytes), job.bytes - offset);
   if (!in_heap(job.key))
     job.failed =
         !peer_.read(job.key.words[0] + offset, job.destination.block_at(offset).first(bytes));
