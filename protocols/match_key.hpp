@@ -84,9 +84,12 @@ private:
   struct hash {
     std::size_t operator()(const match_key& key) const noexcept {
       constexpr std::uint64_t golden = 0x9e37'79b9'7f4a'7c15;
+      constexpr std::uint64_t run = 16;
       const std::uint64_t rest = (key.context + static_cast<std::uint64_t>(key.link)) * golden;
-      const absl::uint128 product = absl::uint128{key.tag + rest} * golden;
-      return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+      const absl::uint128 product = absl::uint128{key.tag / run + rest} * golden;
+      // Abseil places a key by all but the low 7 bits, and filters by those. Stepping both keeps
+      // a run of tags in neighbouring slots, and so in few cache lines.
+      return (absl::Uint128High64(product) ^ absl::Uint128Low64(product)) + key.tag % run * 129;
     }
   };
 

@@ -29,9 +29,13 @@ void distance_probe::read_all() noexcept {
 }
 
 void distance_gauge::measure() noexcept {
-  const distance_probe::state turn = probe_.turn.load(std::memory_order_acquire);
-  if (!measures_ || turn == distance_probe::state::written)
+  const auto now = std::chrono::steady_clock::now();
+  if (!measures_ || now < due_)
     return;
+  const distance_probe::state turn = probe_.turn.load(std::memory_order_acquire);
+  if (turn == distance_probe::state::written)
+    return;
+  due_ = now + std::chrono::microseconds{500};
   if (turn == distance_probe::state::read) {
     const std::array<std::byte, distance_probe::half_bytes> zeros{};
     const auto cached = time_of([&] { probe_.halves[0] = zeros; });

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -40,7 +41,8 @@ public:
   /// Whether writing past the caches has lately been the quicker.
   bool far() const noexcept { return far_; }
 
-  /// Takes one measurement, of about a microsecond, if the receiver has done its part.
+  /// Takes one measurement, of about a microsecond, if one is due and the receiver has done its
+  /// part.
   void measure() noexcept;
 
   /// Counts one measurement. It takes several alike to change `far`.
@@ -51,6 +53,7 @@ private:
   bool measures_;
   bool far_;
   int evidence_ = 0;
+  std::chrono::steady_clock::time_point due_;
 };
 
 } // namespace troupe::drivers

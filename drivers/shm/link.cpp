@@ -57,8 +57,8 @@ void shm_link::poll(event_batch& batch) noexcept {
     }
   }
   const std::size_t before = batch.size();
-  take_packets(track_kind::small, batch);
-  take_packets(track_kind::large, batch);
+  take_packets(track_kind::small, std::min(appetite_, batch.room() - turn_events + 1), batch);
+  take_packets(track_kind::large, 1, batch);
   unsettled_ = batch.size() != before;
   // A look past the last packet can miss the cache, which would delay the answer to a lone one.
   appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 16) : 1;
@@ -67,18 +67,21 @@ void shm_link::poll(event_batch& batch) noexcept {
     advance_transfers(batch);
 }
 
-void shm_link::take_packets(track_kind track, event_batch& batch) noexcept {
-  ring_reader& ring = readers_[protocols::index_of(track)];
-  std::size_t taken = 0;
-  do {
-    std::span<const std::byte> packet;
+void shm_link::take_packets(track_kind track, std::size_t most, event_batch& batch) noexcept {
+  if (!readers_[protocols::index_of(track)].has_frame())
+    return;
+  // A copy stays in registers, whereas each event written might alias the member.
+  ring_reader ring = readers_[protocols::index_of(track)];
+  const track_id from{id_, track};
+  for (std::span<const std::byte> packet; most != 0; --most) {
     const ring_reader::outcome found = ring.take(packet);
-    if (found == ring_reader::outcome::nothing)
-      return;
     if (found == ring_reader::outcome::corrupt) [[unlikely]]
-      return batch.add(driver_event::type::failed, {id_, track});
-    batch.add(driver_event::type::received, {id_, track}, packet);
-  } while (track == track_kind::small && ++taken < appetite_ && batch.room() >= turn_events);
+      batch.add(driver_event::type::failed, from);
+    if (found != ring_reader::outcome::packet)
+      break;
+    batch.add(driver_event::type::received, from, packet);
+  }
+  readers_[protocols::index_of(track)].catch_up_with(ring);
 }
 
 void shm_link::advance_transfers(event_batch& batch) noexcept {

@@ -86,7 +86,7 @@ private:
   }
 
   [[gnu::noinline]] bool wait_is_over() const noexcept;
-  void take_packets(track_kind track, event_batch& batch) noexcept;
+  void take_packets(track_kind track, std::size_t most, event_batch& batch) noexcept;
   [[gnu::noinline]] void advance_transfers(event_batch& batch) noexcept;
 
   void wake_peer() noexcept {

@@ -172,6 +172,9 @@ public:
     }
   }
 
+  /// Moves past what a copy of this reader has taken.
+  void catch_up_with(const ring_reader& copy) noexcept { position_ = copy.position_; }
+
   /// Whether enough has been taken to be worth a cache line's journey to the writer.
   bool release_due() const noexcept { return position_ - released_ >= memory_.size() / 8; }
 
