@@ -189,15 +189,16 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
     return;
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
   const auto until = std::min(limit, arm_pollers());
-  std::vector<pollfd> descriptors = descriptors_;
-  descriptors.push_back({bell_.get(), POLLIN, 0});
+  watched_descriptors_ = descriptors_;
+  watched_descriptors_.push_back({bell_.get(), POLLIN, 0});
   asleep_until_ = until;
   home.set_chores_due(true);
   home.leave();
 
   for (clock::duration nap = first_nap; !over(); nap = std::min<clock::duration>(32 * nap, 10s)) {
     const auto left = until - clock::now();
-    if (left <= 0s || drivers::await_any(descriptors, std::min(left, nap)) || !home.enter())
+    if (left <= 0s || drivers::await_any(watched_descriptors_, std::min(left, nap)) ||
+        !home.enter())
       break;
     home.leave();
   }

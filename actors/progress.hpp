@@ -102,7 +102,8 @@ private:
   bool nudged_ = false;
   std::condition_variable sleepers_;
   std::condition_variable standby_;
-  drivers::doorbell bell_; ///< Wakes the watcher.
+  drivers::doorbell bell_;                  ///< Wakes the watcher.
+  std::vector<pollfd> watched_descriptors_; ///< The watcher's.
   std::thread thread_;
 };
 

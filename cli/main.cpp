@@ -15,6 +15,11 @@ using namespace troupe;
 
 constexpr int usage_error = 2;
 
+/// CLI11 would read 010 as eight.
+std::string decimal(std::string number) {
+  return number.erase(0, std::min(number.find_first_not_of('0'), number.size() - 1));
+}
+
 /// Takes the program and its arguments off the end of `troupe run ...`. They must arrive exactly as
 /// typed, and CLI11 would split `[a,b]` and drop `--`.
 std::vector<std::string> take_command(std::span<char*>& words, const CLI::App& run) {
@@ -38,6 +43,7 @@ int dispatch(int argc, char** argv) {
   cli::run_options running;
   CLI::App* const run = app.add_subcommand("run", "Start a program as a job of several ranks");
   run->add_option("-n,--ranks", running.ranks, "How many ranks")
+      ->transform(decimal)
       ->check(CLI::Range(1, drivers::max_local_ranks))
       ->required();
   run->add_flag("--label", running.label, "Start each line of output with its rank");
@@ -68,7 +74,7 @@ int dispatch(int argc, char** argv) {
     return cli::run(running);
   if (*info)
     return cli::info();
-  if (*bench && std::getenv(protocols::job_variable) != nullptr)
+  if (const char* job = std::getenv(protocols::job_variable); *bench && job != nullptr && *job != 0)
     return cli::bench(measuring);
   if (*bench) {
     cli::run_options pair{.ranks = 2, .command = {argv, argv + argc}};

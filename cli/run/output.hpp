@@ -64,8 +64,6 @@ public:
   /// -1 once it has ended.
   int descriptor() const noexcept { return pipe_.get(); }
 
-  bool mid_line() const noexcept { return !partial_.empty(); }
-
   /// Reads once, without blocking. Returns whether there was anything.
   bool read(output_queue& out);
 

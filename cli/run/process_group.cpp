@@ -28,6 +28,12 @@ std::set<pid_t> children() {
   return {std::istream_iterator<pid_t>{list}, {}};
 }
 
+/// /proc may be that of another PID namespace, whose numbers mean other processes here.
+bool is_child(pid_t pid) {
+  siginfo_t state{};
+  return ::waitid(P_PID, static_cast<id_t>(pid), &state, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
 /// Reads each member's number, negated when it has ended, until the launcher has gone.
 [[noreturn]] void be_warden(const descriptor& lifeline) {
   ::prctl(PR_SET_NAME, "troupe.warden");
@@ -43,8 +49,10 @@ std::set<pid_t> children() {
 } // namespace
 
 process_group::process_group() : strangers_{children()} {
-  // Orphans come here rather than to init, so that none can slip away.
-  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  // Orphans come here rather than to init, so that none can slip away. But those of a stranger
+  // could not be told from those of a rank.
+  if (strangers_.empty())
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   auto [watched, held] = make_pipe();
   const drivers::signals_blocked for_the_warden;
   warden_ = checked(::fork(), "cannot start a process");
@@ -63,6 +71,8 @@ void process_group::tell_warden(pid_t news) const noexcept {
 
 std::optional<process_group::ending> process_group::reap() {
   for (ending ended{}; (ended.pid = ::waitpid(-1, &ended.wait_status, WNOHANG)) > 0;) {
+    if (ended.pid == warden_)
+      warden_ = 0;
     if (std::erase(members_, ended.pid) != 0) {
       tell_warden(-ended.pid);
       return ended;
@@ -75,10 +85,11 @@ void process_group::kill_all() noexcept {
   if (!lifeline_)
     return;
   signal(SIGKILL);
-  members_.push_back(warden_);
+  if (warden_ != 0)
+    members_.push_back(std::exchange(warden_, 0));
   while (!members_.empty()) {
     for (const pid_t child : std::exchange(members_, {}))
-      if (::kill(child, SIGKILL) == 0)
+      if (is_child(child) && ::kill(child, SIGKILL) == 0)
         ::waitpid(child, nullptr, 0);
       else
         strangers_.insert(child);
@@ -131,7 +142,7 @@ void process_group::signal(int number) const noexcept {
   for (const pid_t member : members_)
     if (const pid_t group = ::getpgid(member); group != warden_)
       ::kill(group == member ? -member : member, number);
-  if (lifeline_)
+  if (warden_ != 0)
     ::kill(-warden_, number);
 }
 

@@ -40,8 +40,11 @@ int launcher::supervise() {
   }
   readers_.clear();
   const int status = conclude();
-  // A signal from here on means that the user will not wait for a slow reader.
-  for (interrupted_by_ = 0; out_.next_stream() >= 0 && interrupted_by_ == 0;)
+  // After a signal, a slow reader of the output gets only a short time.
+  stage_ = stage::running;
+  if (interrupted_by_ != 0)
+    enter(stage::terminating);
+  while (out_.next_stream() >= 0 && stage_ != stage::killed)
     serve_once();
   const std::error_code lost = out_.failure(STDOUT_FILENO);
   if (!lost || lost == std::errc::broken_pipe)
@@ -98,7 +101,8 @@ int launcher::timeout_ms() const {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_stage_at_ - clock::now());
     return static_cast<int>(std::max(left, 0ms).count());
   }
-  return interactive_ && !readers_.empty() && readers_.front().mid_line() ? prompt_ms : -1;
+  // No event tells of a move to the foreground, either.
+  return interactive_ ? prompt_ms : -1;
 }
 
 void launcher::enter(stage next) {

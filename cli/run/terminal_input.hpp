@@ -25,7 +25,8 @@ public:
     if (!pipe_ || held_ != 0)
       return {pipe_.get(), POLLOUT, 0};
     // A read from the background would stop the launcher.
-    return {::tcgetpgrp(STDIN_FILENO) == ::getpgrp() ? STDIN_FILENO : -1, POLLIN, 0};
+    const pid_t foreground = ::tcgetpgrp(STDIN_FILENO);
+    return {foreground < 0 || foreground == ::getpgrp() ? STDIN_FILENO : -1, POLLIN, 0};
   }
 
   void step() noexcept {

@@ -62,11 +62,12 @@ void refuse_other_launchers() {
       std::getenv("SLURM_SUBMIT_DIR") != nullptr;
   for (const char* variable : {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"}) {
     if (number_in(variable) > 1 && !script)
-      throw error{errc::cannot_join,
-                  fmt::format("Slurm started {} tasks ({}), but they cannot find each other "
-                              "without PMIx; use srun --mpi=pmix with a build that has PMIx, or "
-                              "one task that calls troupe run",
-                              number_in(variable), variable)};
+      throw error{
+          errc::cannot_join,
+          fmt::format(
+              "Slurm started {} tasks ({}), but they cannot find each other; start one task that "
+              "calls troupe run (srun --mpi=pmix needs PMIx, which this build lacks)",
+              number_in(variable), variable)};
     if (number_in(variable) == 1)
       return;
   }

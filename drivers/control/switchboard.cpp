@@ -141,13 +141,16 @@ void switchboard::serve_ready(const std::set<int>& ready) {
 void switchboard::accept_calls() {
   for (;;) {
     descriptor socket{::accept4(seat_.listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
-    if (!socket && errno == EAGAIN)
+    const int failure = errno;
+    // A lack of descriptors is reported even when nobody is calling.
+    if (pollfd waiting{seat_.listener.get(), POLLIN, 0};
+        !socket && (failure == EAGAIN || failure == ECONNABORTED || ::poll(&waiting, 1, 0) == 0))
       return;
     const auto stranger = [](const connection& line) { return !line.speaks_for_peer(); };
     if (!socket) {
       // Out of descriptors. Waiting callers would hang, so they are turned away for good.
       fmt::print(stderr, "troupe: rank {}: cannot accept more peers: {}; see ulimit -n\n",
-                 seat_.pass.rank, std::strerror(errno));
+                 seat_.pass.rank, std::strerror(failure));
       seat_.listener = {};
       return;
     }

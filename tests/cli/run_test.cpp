@@ -69,6 +69,7 @@ TEST_CASE("what is typed at a terminal reaches rank 0") {
 TEST_CASE("the program's own options are its own") {
   CHECK(quietly("$troupe run -n 1 printf '%s,' -n 3 --label --help 'a b' '' run [x,y] --") ==
         lines{"-n,3,--label,--help,a b,,run,[x,y],--,"});
+  CHECK(quietly("$troupe run -n 010 echo x").size() == 10);
   CHECK(quietly("$troupe run -n 1 -- echo -- x") == lines{"-- x"});
 }
 
@@ -97,6 +98,21 @@ TEST_CASE("what a rank leaves running is killed, even in another session") {
   REQUIRE(pids.size() == 2);
   for (const std::string& pid : pids)
     CHECK(ends(std::stoi(pid)));
+}
+
+TEST_CASE("the launcher spares what it did not start") {
+  CHECK(quietly("( (sleep 0.6; echo survived) & sleep 0.1 ) & exec $troupe run -n 1 sleep 0.3") ==
+        lines{"survived"});
+}
+
+TEST_CASE("one signal ends a launcher whose output nobody reads") {
+  const scratch_folder folder;
+  process job{fmt::format("cd '{}'; mkfifo stalled; exec 3>&1; exec $troupe run -n 1 bash -c "
+                          "'seq 60000; echo ready >&3; sleep 1000' 1<> stalled",
+                          folder.path().string())};
+  job.lines(1);
+  ::kill(job.pid(), SIGTERM);
+  CHECK(job.finish().status == 128 + SIGTERM);
 }
 
 TEST_CASE("signals reach the ranks, and those that ignore an interrupt are killed") {

@@ -54,18 +54,18 @@ TEST_CASE("where the kernel refuses to copy between processes, messages arrive q
 }
 
 TEST_CASE("killing every rank, at any moment of its start, leaves nothing behind") {
+  const scratch_folder folder;
   for (int milliseconds = 0; milliseconds < 60; milliseconds += 4) {
     // Each rank is the shell, and starts its own killer.
-    const outcome result = shell(fmt::format("$troupe run -n 3 bash -c 'echo $$; (sleep 0.{:03}; "
+    const outcome result = shell(fmt::format("cd '{}'; export TMPDIR=$PWD HOME=$PWD;"
+                                             "$troupe run -n 3 bash -c 'echo $$; (sleep 0.{:03}; "
                                              "kill -9 $$) & exec $rank pid_then_wait'",
-                                             milliseconds));
+                                             folder.path().string(), milliseconds));
     CHECK(result.status == 128 + SIGKILL);
     for (const std::string& pid : lines_of(result.out))
       CHECK(ends(std::stoi(pid)));
   }
-  CHECK(quietly("find /dev/shm /tmp -maxdepth 1 -name '*troupe*' -not -name 'troupe-test-*'"
-                " -newer /proc/$PPID")
-            .empty());
+  CHECK(std::filesystem::is_empty(folder.path()));
   quietly("$troupe run -n 3 $rank nothing");
 }
 

@@ -160,6 +160,7 @@ void idle(const scene& job) {
 
 /// Rank 1 dies with requests of every kind pending on rank 0, which prints how each ended.
 void death(const scene& job) {
+  std::signal(SIGTERM, SIG_IGN); // More time to report, on a loaded machine.
   job.world.barrier().wait();
   if (job.rank == 1) {
     job.world.send(0, 9, pattern(8)).wait();
@@ -194,6 +195,7 @@ void death(const scene& job) {
 
 /// The ranks pass large messages round until one of them kills itself in the middle.
 void death_in_transfer(const scene& job) {
+  std::signal(SIGTERM, SIG_IGN);
   bytes data(16 << 20);
   if (job.rank == std::stoi(job.argument))
     ::ualarm(50'000, 0);
