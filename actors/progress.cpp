@@ -105,11 +105,12 @@ void progress::do_chores() noexcept {
 }
 
 /// Returns whether it found work.
-[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited, int rounds,
+[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited,
                                            bool while_busy) noexcept {
   if (!known_.home.try_enter())
     return false;
   bool worked = false;
+  int rounds = burst_rounds;
   do {
     worked_ = false;
     poll_once();
@@ -130,7 +131,7 @@ void progress::note_caller() noexcept {
 void progress::advance(operation& op) noexcept {
   operation* const awaited = &op;
   note_caller();
-  if (!poll_burst({&awaited, 1}, burst_rounds, true) && crowded_)
+  if (!poll_burst({&awaited, 1}, true) && crowded_)
     std::this_thread::yield();
 }
 
@@ -152,7 +153,7 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
 bool progress::spin(std::span<operation* const> awaited, clock::time_point limit) noexcept {
   for (clock::time_point busy_at = never;;) {
     note_caller();
-    const bool worked = poll_burst(awaited, burst_rounds, crowded_);
+    const bool worked = poll_burst(awaited, crowded_);
     if (any_done(awaited))
       return true;
     const auto now = clock::now();
@@ -261,7 +262,7 @@ void progress::take_over() noexcept {
           : 0s;
   standing_by_ = false;
   for (auto busy_at = clock::now(); !relieved();) {
-    if (poll_burst({}, burst_rounds, true))
+    if (poll_burst({}, true))
       busy_at = clock::now();
     else if (clock::now() - busy_at >= patience)
       sleep(relieved, never);

@@ -70,7 +70,7 @@ private:
   void poll_once() noexcept;
   [[gnu::noinline]] void ring_alarm() noexcept;
   void do_chores() noexcept;
-  bool poll_burst(std::span<operation* const> awaited, int rounds, bool while_busy) noexcept;
+  bool poll_burst(std::span<operation* const> awaited, bool while_busy) noexcept;
   void note_caller() noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit) noexcept;
   void sleep(condition over, clock::time_point limit) noexcept;
