@@ -20,8 +20,12 @@ find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(fabric REQUIRED libfabric>=1.17)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
+pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=4)
+pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
@@ -47,7 +51,11 @@ target_include_directories(troupe PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(troupe
   PUBLIC CAF::core Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:troupe_internal> PkgConfig::hwloc)
+  PRIVATE $<BUILD_INTERFACE:troupe_internal> PkgConfig::hwloc PkgConfig::pmix PkgConfig::verbs
+          nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# libfabric is loaded at run time, so only its headers and its folder are wanted.
+target_include_directories(troupe SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
+target_link_directories(troupe PRIVATE ${fabric_LIBRARY_DIRS})
 # Calls inside the library are direct, and can be inlined.
 target_compile_options(troupe PRIVATE -fno-semantic-interposition -fno-plt)
 # Merged loads of fields that were stored one by one stall until those stores have left the core.

@@ -11,7 +11,7 @@
 namespace troupe::actors {
 
 void driver_actor::on(make_offer request) {
-  offered answer{&entry_, {entry_.name, entry_.latency, {}, {}}, {}};
+  offered answer{&entry_, {entry_.end}, {}};
   try {
     driver_offer made = driver_->offer(request.to->link);
     offered_.insert(request.to->link);
@@ -19,31 +19,31 @@ void driver_actor::on(make_offer request) {
     for (const int lent : made.descriptors)
       answer.offer.descriptors.push_back(drivers::descriptor::copy_of(lent));
   } catch (const std::exception& failure) {
-    answer.failure = fmt::format("driver {}: {}", entry_.name, failure.what());
+    answer.failure = failure.what();
   }
   tell(request.to->peer, std::move(answer));
 }
 
 void driver_actor::on(connect_link request) {
-  const route& to = *request.to;
+  const route& to = *request.rail->to;
   driver_offer theirs{std::move(request.theirs.bytes)};
   for (const drivers::descriptor& each : request.theirs.descriptors)
     theirs.descriptors.push_back(each.get());
   try {
     driver_->connect(to.link, theirs);
   } catch (const std::exception& failure) {
-    return tell(to.peer, link_broken{fmt::format("driver {}: {}", entry_.name, failure.what())});
+    return tell(to.peer,
+                link_broken{fmt::format("driver {}: {}", entry_.end.name, failure.what())});
   }
   offered_.erase(to.link);
-  protocols::entry_for(routes_, to.link) = &to;
-  tell(entry_.polled_by, watch_link{&to});
-  tell(to.large, connected{&entry_, request.credit});
-  tell(to.small, connected{&entry_, request.credit});
+  protocols::entry_for(rails_, to.link) = request.rail;
+  tell(entry_.polled_by, watch_link{request.rail});
+  tell(to.peer, rail_connected{});
 }
 
 void driver_actor::on(disconnect_link request) {
   const link_id link = request.to->link;
-  if (protocols::entry_for(routes_, link) != nullptr)
+  if (protocols::entry_for(rails_, link) != nullptr)
     return tell(entry_.polled_by, quieten_link{request.to, request.drain});
   if (offered_.erase(link) != 0)
     driver_->disconnect(link);
@@ -59,8 +59,9 @@ void driver_actor::on(link_quiet link) {
 
 void driver_actor::on(lend_window request) {
   const window_lent answer{driver_->lend(request.track, request.bytes)};
-  const route& to = route_of(request.track.link());
-  request.track.kind() == track_kind::small ? tell(to.small, answer) : tell(to.large, answer);
+  const rail_route& rail = rail_of(request.track.link());
+  request.track.kind() == track_kind::small ? tell(rail.to->small, answer)
+                                            : tell(rail.large, answer);
 }
 
 void driver_actor::on(send_lent packet) {
@@ -84,20 +85,39 @@ void driver_actor::after_send() {
     known_.pace.poll_before_leaving();
 }
 
-void driver_actor::on(expose_payload request) {
-  operation& op = *request.op;
-  op.elaborate().key = driver_->expose(op.link, {op.where.base, op.where.size});
-  tell(route_of(op.link).small, payload_exposed{&op});
+void driver_actor::on(prefetch_payload hint) {
+  driver_->prefetch_send(hint.memory);
 }
 
-void driver_actor::on(conceal_payload request) {
+void driver_actor::on(prefetch_destination hint) {
+  driver_->prefetch_recv(hint.memory);
+}
+
+void driver_actor::on(expose_payload request) {
+  const rail_route& rail = rail_of(request.link);
+  tell(rail.to->small,
+       payload_exposed{request.op, rail.index, driver_->expose(request.link, request.memory)});
+}
+
+void driver_actor::on(admit_write request) {
+  tell(rail_of(request.link).large,
+       write_admitted{request.id, driver_->admit(request.link, request.memory, request.id)});
+}
+
+void driver_actor::on(conceal_memory request) {
   driver_->conceal(request.link, request.key);
 }
 
-void driver_actor::on(read_payload request) {
-  const link_id link = request.op->link;
-  if (!driver_->read(link, request.key, layout{request.op->where}, request.bytes, request.token))
-    tell(route_of(link).large, read_ended{request.token, true});
+void driver_actor::on(read_piece request) {
+  const rail_route& rail = rail_of(request.link);
+  const protocols::announcement& offer = request.op->more.announced;
+  if (!driver_->read(request.link, offer.keys.at(rail.index), layout{request.op->where},
+                     request.offset, request.bytes, offer.id))
+    tell(rail.large, read_ended{offer.id, true});
+}
+
+void driver_actor::on(write_piece request) {
+  driver_->write(request.link, request.key, request.memory, request.immediate, request.id);
 }
 
 } // namespace troupe::actors

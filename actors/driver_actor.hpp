@@ -9,9 +9,10 @@
 namespace troupe::actors {
 
 /// Owns one driver, and makes every call to its sending side.
-class driver_actor : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet,
-                                       lend_window, send_lent, send_segments, send_data,
-                                       expose_payload, conceal_payload, read_payload> {
+class driver_actor
+    : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet, lend_window,
+                        send_lent, send_segments, send_data, prefetch_payload, prefetch_destination,
+                        expose_payload, admit_write, conceal_memory, read_piece, write_piece> {
 public:
   driver_actor(caf::actor_config& config, const directory& known, std::unique_ptr<driver> owned,
                const driver_entry* entry)
@@ -25,19 +26,23 @@ public:
   void on(send_lent packet);
   void on(send_segments packet);
   void on(send_data packet);
+  void on(prefetch_payload hint);
+  void on(prefetch_destination hint);
   void on(expose_payload request);
-  void on(conceal_payload request);
-  void on(read_payload request);
+  void on(admit_write request);
+  void on(conceal_memory request);
+  void on(read_piece request);
+  void on(write_piece request);
 
 private:
-  const route& route_of(link_id link) const { return *routes_[protocols::index_of(link)]; }
+  const rail_route& rail_of(link_id link) const { return *rails_[protocols::index_of(link)]; }
 
   void after_send();
 
   std::unique_ptr<driver> driver_;
   const driver_entry& entry_;
-  std::set<link_id> offered_; ///< And not connected.
-  std::vector<const route*> routes_;
+  std::set<link_id> offered_;            ///< And not connected.
+  std::vector<const rail_route*> rails_; ///< By link.
 };
 
 } // namespace troupe::actors

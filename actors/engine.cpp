@@ -9,6 +9,7 @@
 #include "actors/poller.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
+#include "drivers/join/take_seat.hpp"
 #include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"
@@ -17,8 +18,8 @@
 namespace troupe::detail {
 namespace {
 
-bool crowded(const drivers::ticket& pass) {
-  return pass.size > pass.processors || pass.size > drivers::cpu_quota();
+bool crowded(const drivers::seat& place) {
+  return place.shares_processors || place.neighbours > drivers::cpu_quota();
 }
 
 } // namespace
@@ -39,17 +40,22 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                drivers::seat place)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
       heap_{std::move(heap)}, pass_{place.pass}, lane_{system, settings_.delivery == "mailbox"},
-      known_{lane_, pace_, control_, settings_, pass_.self()}, pace_{known_, crowded(pass_)},
-      control_{std::move(place),
-               {[this](protocols::peer_id id, drivers::card card) {
-                  post(actors::card_received{id, std::move(card)});
-                },
-                [this](protocols::peer_id id, protocols::loss why) {
-                  post(actors::peer_gone{id, std::move(why)});
-                }}} {}
+      known_{lane_, pace_, control_, settings_, pass_.self()}, pace_{known_, crowded(place)},
+      control_{std::move(place), settings_.connect_timeout, std::bind_front(&engine::hear, this)} {}
+
+void engine::hear(protocols::peer_id id, drivers::switchboard::news what) {
+  if (auto* const peer = std::get_if<drivers::switchboard::reached>(&what))
+    post(actors::peer_reached{id, std::move(peer->routes)});
+  else if (auto* const card = std::get_if<drivers::card>(&what))
+    post(actors::card_received{id, std::move(*card)});
+  else if (auto* const why = std::get_if<protocols::loss>(&what))
+    post(actors::peer_gone{id, std::move(*why)});
+  else
+    post(actors::peer_ready{id});
+}
 
 std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
-                                      const std::function<drivers::seat()>& take_seat) {
+                                      std::optional<drivers::seat> given) {
   if (host != nullptr && !is_configured(host->config()))
     throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
   protocols::settings settings;
@@ -59,16 +65,17 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
       settings.set(name, text, "troupe." + name);
   for (const auto& [name, text] : options.settings)
     settings.set(name, text, "the setting " + name);
+  drivers::check_driver_names(settings, options);
+  // Quick only while the process has one thread.
+  drivers::enable_process_barrier();
+  drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
   auto heap = std::make_shared<drivers::shared_heap>();
-  auto made = drivers::make_drivers({settings, heap}, options);
-  drivers::seat place = take_seat();
+  auto made = drivers::make_drivers({settings, heap, place.spans_hosts()}, options);
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
       fmt::print(stderr, "troupe: {}\n", warning);
 
-  // Quick only while the process has one thread.
-  drivers::enable_process_barrier();
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
     const drivers::signals_blocked for_new_threads;
@@ -82,10 +89,11 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   actors::directory& known = self->known_;
   known.node = &home.spawn<actors::node_actor>(known);
   known.matching = &home.spawn<actors::matcher>(known);
-  known.drivers.reserve(made.size()); // Actors keep pointers to the entries.
-  for (auto& [name, instance] : made) {
+  known.unavailable = std::move(made.unavailable);
+  known.drivers.reserve(made.rails.size()); // Actors keep pointers to the entries.
+  for (auto& [end, for_this_host, instance] : made.rails) {
     auto& entry = known.drivers.emplace_back(
-        actors::driver_entry{name, normalised(instance->declare()), instance->latency()});
+        actors::driver_entry{end, normalised(instance->declare()), for_this_host});
     entry.polled_by = &home.spawn<actors::poller>(known, &instance->source(), &entry);
     entry.actor = &home.spawn<actors::driver_actor>(known, std::move(instance), &entry);
   }

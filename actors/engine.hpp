@@ -20,10 +20,10 @@ namespace troupe::detail {
 /// `stop`, when all it does is refuse their posts.
 class engine : public std::enable_shared_from_this<engine> {
 public:
-  /// Lives in `host`, or in a system of its own if that is null. `take_seat` is called once the
-  /// settings have been accepted.
+  /// Lives in `host`, or in a system of its own if that is null. Without a `given` seat, it takes
+  /// one once the settings have been accepted.
   static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
-                                       const std::function<drivers::seat()>& take_seat);
+                                       std::optional<drivers::seat> given = {});
 
   /// Sends `message` to the node actor. Returns false if the engine has stopped.
   template <class Message>
@@ -33,7 +33,7 @@ public:
 
   actors::progress& pace() noexcept { return pace_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
-  const drivers::switchboard& control() const noexcept { return control_; }
+  drivers::switchboard& control() noexcept { return control_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   bool embedded() const noexcept { return embedded_; }
 
@@ -55,6 +55,8 @@ private:
   engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
          std::shared_ptr<drivers::shared_heap> heap, drivers::seat place);
 
+  void hear(protocols::peer_id id, drivers::switchboard::news what);
+
   std::shared_ptr<own_system> owned_;
   bool embedded_;
   protocols::settings settings_;
@@ -75,6 +77,7 @@ void require_detachable(const operation& op, std::string_view call);
 
 /// Lets the library reach inside its own handles.
 struct access {
+  static engine& engine_of(const node& handle) { return handle.engine(); }
   static request adopt(operation& op) noexcept { return request{&op}; }
   static operation*& operation_of(request& handle) noexcept { return handle.operation_; }
   static group make_group(std::shared_ptr<const group_state> state) noexcept {

@@ -25,6 +25,7 @@ struct directory {
   node_actor* node = nullptr;
   matcher* matching = nullptr;
   std::vector<driver_entry> drivers = {};
+  std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };
 
 /// An engine actor. It handles each of `Messages` in a member function called `on`.

@@ -8,53 +8,57 @@
 
 namespace troupe::actors {
 
-/// Moves the payloads of one peer's matched announcements: by the driver's `read`, or as packets
-/// without headers, in the order in which they were granted.
-class large_track
-    : public lane_actor<stream_payload, fetch_payload, read_ended, packet_received, connected,
-                        window_lent, writable, packet_sent, flush, stop_sending, link_down> {
+/// Moves pieces of payloads over one rail of one link: by the driver's `read` or `write`, or as
+/// packets without headers, in the order in which they were granted.
+class large_track : public lane_actor<serve_piece, write_ended, window_lent, writable, packet_sent,
+                                      fetch_piece, read_ended, write_admitted, write_landed,
+                                      packet_received, stop_sending, link_down> {
 public:
-  large_track(caf::actor_config& config, const directory& known, const route* to)
-      : lane_actor{config, known}, to_{*to}, out_{known.home, {to->link, track_kind::large}} {}
+  large_track(caf::actor_config& config, const directory& known, const rail_route* rail);
 
-  void on(stream_payload send);
-  void on(fetch_payload receive);
-  void on(read_ended read);
-  [[gnu::noinline]] void on(packet_received piece);
-  void on(connected link);
+  // In large_track.cpp.
+  void on(serve_piece request);
+  void on(write_ended write);
   void on(window_lent answer);
   void on(writable event);
   void on(packet_sent event);
-  void on(flush request);
   void on(stop_sending request);
-  void on(link_down link);
+  void on(const link_down& link);
+
+  // In large_track_receive.cpp.
+  void on(fetch_piece request);
+  void on(read_ended read);
+  void on(write_admitted write);
+  void on(write_landed write);
+  [[gnu::noinline]] void on(packet_received packet);
 
 private:
-  struct transfer {
-    operation* op;
+  /// What is left of a piece that goes as packets.
+  struct stream {
+    const operation* op;
+    std::uint64_t id;
+    std::uint64_t offset;
     std::uint64_t bytes;
-    std::uint64_t moved = 0;
   };
 
-  struct read {
-    transfer what;
-    std::uint64_t announcement;
+  struct remote_copy {
+    fetch_piece piece;
+    std::optional<remote_key> admitted = {};
   };
 
-  void send_pieces();
-  bool send_piece(transfer& send);
-  void ask_for_stream(const read& wanted);
-  void report_if_flushed();
+  void send_packets();
+  bool send_packet(stream& send);
+  void ask_for_piece(const fetch_piece& piece);
+  void ask_for_stream(const fetch_piece& piece);
 
+  const rail_route& rail_;
   const route& to_;
   outlet out_;
-  protocols::fifo<transfer> outgoing_;
-  protocols::fifo<transfer> incoming_;
-  absl::flat_hash_map<std::uint64_t, read> reads_; ///< By token.
-  std::uint64_t last_token_ = 0;
+  bool immediate_;
+  protocols::fifo<stream> outgoing_;
+  protocols::fifo<stream> incoming_;
+  absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and admitted writes, by id.
   std::uint64_t sent_this_turn_ = 0;
-  bool flushing_ = false;
-  shared_loss lost_;
 };
 
 } // namespace troupe::actors

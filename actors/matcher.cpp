@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
-#include "actors/large_track.hpp"
+#include "actors/fetcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
 #include "protocols/copy.hpp"
+#include "protocols/cost_model.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -40,6 +41,14 @@ void matcher::on(post_receive receive) {
       return fail(known_, op, std::move(*why));
   op.stage = operation::phase::waiting;
   table_for(op).add(op);
+  if (op.where.size > protocols::least_eager) [[unlikely]]
+    expect(op);
+}
+
+/// The peer's drivers may want to prepare a large buffer before its message comes.
+void matcher::expect(const operation& op) {
+  if (op.link != protocols::any_link && op.where.form == nullptr)
+    tell(source_of(op.link).to->fetching, expect_payload{{op.where.base, op.where.size}});
 }
 
 /// Returns whether a stored message has finished with `op`.
@@ -95,7 +104,8 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
                {errc::truncated, fmt::format("the message has {} bytes, but the buffer holds {}",
                                              op.bytes, op.where.size)});
   if (kind == item_kind::announce) {
-    tell(from.to->large, fetch_payload{&op, offer});
+    op.elaborate().announced = offer;
+    tell(from.to->fetching, fetch_payload{&op});
   } else {
     protocols::unpack(body.first(std::min(op.bytes, op.where.size)), op.where);
     finish(known_, op);

@@ -44,6 +44,7 @@ private:
              std::span<const std::byte> body);
   [[gnu::noinline]] bool match_rare(operation& op, protocols::item_kind kind,
                                     std::span<const std::byte> body);
+  [[gnu::noinline]] void expect(const operation& op);
   static bool make_room(operation& op);
   void refund(source& from, std::uint64_t bytes);
   [[gnu::noinline]] bool take_stored(operation& op);

@@ -3,20 +3,25 @@
 
 #include <chrono>
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <troupe/driver.hpp>
 
 #include "actors/operation.hpp"
 #include "drivers/control/card.hpp"
+#include "protocols/link_plan.hpp"
 #include "protocols/peer.hpp"
+#include "protocols/rendezvous.hpp"
 #include "protocols/wire.hpp"
 
 namespace troupe::actors {
 
 class driver_actor;
+class fetcher;
 class large_track;
 class matcher;
 class node_actor;
@@ -27,9 +32,9 @@ class small_track;
 
 /// A driver, as others know it.
 struct driver_entry {
-  std::string name;
+  protocols::rail_end end;
   capabilities can;
-  std::chrono::nanoseconds latency;
+  bool for_this_host; ///< Whether peers on this host are offered it.
   poller* polled_by = nullptr;
   driver_actor* actor = nullptr;
 };
@@ -40,7 +45,23 @@ struct route {
   protocols::peer_id id;
   peer_actor* peer = nullptr;
   small_track* small = nullptr;
-  large_track* large = nullptr;
+  fetcher* fetching = nullptr;
+};
+
+/// One rail of a link. Like the link's other rails, it does not change once chosen.
+struct rail_route {
+  const route* to;
+  const driver_entry* by;
+  large_track* large;
+  std::uint32_t index; ///< Rail 0 also carries the small track.
+  const protocols::rail_end* joint;
+};
+
+/// A link whose rails have been chosen.
+struct link_rails {
+  protocols::link_plan plan;
+  std::vector<rail_route> rails;
+  std::uint64_t credit = 0;
 };
 
 using shared_loss = std::shared_ptr<const protocols::loss>;
@@ -54,6 +75,7 @@ struct post_collective { operation* op; };
 struct post_close { operation* op; };
 struct cancel { operation_ref op; errc why; };
 struct follow { operation_ref op; follow_up what; };
+struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
 
 // To the node.
 struct finished { operation* op; };        ///< It has a follow-up.
@@ -64,12 +86,16 @@ struct peer_closed { protocols::peer_id id; shared_loss why; };
 
 // From the switchboard, through the node, to a peer.
 struct card_received { protocols::peer_id id; drivers::card card; };
+struct peer_reached { protocols::peer_id id; std::vector<protocols::ip_route> routes; };
+struct peer_ready { protocols::peer_id id; };
 struct peer_gone { protocols::peer_id id; protocols::loss why; };
 
 // To a peer.
 struct open_link {};
 struct offered { const driver_entry* by; drivers::card::offer offer; std::string failure; };
+struct rail_connected {};
 struct link_broken { std::string why; };
+struct rail_failed { const rail_route* rail; std::string why; };
 struct leave_peer {};                      ///< Finish the sends, and say goodbye.
 struct abandon_peer {};                    ///< Say goodbye now.
 struct flushed {};
@@ -77,44 +103,60 @@ struct disconnected {};
 
 // To a driver.
 struct make_offer { const route* to; };
-struct connect_link { const route* to; drivers::card::offer theirs; std::uint64_t credit; };
+struct connect_link { const rail_route* rail; drivers::card::offer theirs; };
 struct disconnect_link { const route* to; bool drain; };
 struct link_quiet { const route* to; };    ///< None of its events is in flight.
 struct lend_window { track_id track; std::size_t bytes; };
 struct send_lent { track_id track; std::span<std::byte> packet; };
 struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
 struct send_data { track_id track; const operation* op; std::uint64_t offset; std::size_t bytes; };
-struct expose_payload { operation* op; };
-struct conceal_payload { link_id link; remote_key key; };
-struct read_payload { const operation* op; remote_key key; std::uint64_t bytes;
-                      std::uint64_t token; };
+struct prefetch_payload { std::span<const std::byte> memory; };
+struct prefetch_destination { std::span<std::byte> memory; };
+struct expose_payload { link_id link; operation* op; std::span<const std::byte> memory; };
+struct admit_write { link_id link; std::span<std::byte> memory; std::uint64_t id; };
+struct conceal_memory { link_id link; remote_key key; };
+struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
+struct write_piece { link_id link; bool immediate; remote_key key;
+                     std::span<const std::byte> memory; std::uint64_t id; };
 
 // To a poller.
 struct poll {};
 struct arm {};
 struct disarm {};
-struct watch_link { const route* to; };
+struct watch_link { const rail_route* rail; };
 struct quieten_link { const route* to; bool drain; };
 struct remind { track_id track; };         ///< Send `writable` after the next poll.
 
-// To a track.
-struct connected { const driver_entry* by; std::uint64_t credit; };
+// To a track or a fetcher.
+struct connected { const link_rails* link; };
 struct window_lent { send_window window; };
 struct writable {};
 struct packet_sent {};
 struct packet_received { std::span<const std::byte> bytes; };
-struct flush {};                           ///< Answer `flushed` when nothing is left to do.
+struct flush { bool fence; };              ///< Answer `flushed` when nothing is left to do.
 struct stop_sending {};
 struct link_down { link_id link; shared_loss why; };
 
 // To a small track.
-struct payload_exposed { operation* op; };
+struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
 struct send_control { protocols::control_item item; };
+struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant piece; };
+struct piece_sent { std::uint64_t id; };
 
-// To a large track.
-struct stream_payload { operation* op; std::uint64_t bytes; };
-struct fetch_payload { operation* op; protocols::announcement offer; };
-struct read_ended { std::uint64_t token; bool refused; };
+// To a fetcher.
+struct expect_payload { std::span<std::byte> memory; };
+struct fetch_payload { operation* op; };   ///< It has its announcement.
+struct piece_landed { std::uint64_t id; };
+struct fence_received {};
+
+// To a large track. The operation is lent, to be read only, until the piece has moved.
+struct serve_piece { const operation* op; std::uint64_t id; protocols::grant piece; };
+struct fetch_piece { const operation* op; std::uint64_t offset; std::uint64_t bytes;
+                     std::uint64_t pieces; };
+struct read_ended { std::uint64_t id; bool refused; };
+struct write_admitted { std::uint64_t id; std::optional<remote_key> key; };
+struct write_ended { std::uint64_t id; };
+struct write_landed { std::uint64_t id; };
 
 // To the matcher.
 struct link_up { const route* to; };

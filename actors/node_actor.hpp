@@ -14,9 +14,10 @@ namespace troupe::actors {
 
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
-class node_actor : public lane_actor<post_send, post_receive, post_collective, post_close, cancel,
-                                     follow, finished, alarm, schedule_idle, matcher_closed,
-                                     card_received, peer_gone, peer_closed> {
+class node_actor
+    : public lane_actor<post_send, post_receive, post_collective, post_close, cancel, follow,
+                        finished, alarm, schedule_idle, matcher_closed, inspect_link, card_received,
+                        peer_reached, peer_ready, peer_gone, peer_closed> {
 public:
   using lane_actor::lane_actor;
 
@@ -31,7 +32,10 @@ public:
   void on(schedule_idle schedule);
 
   // In node_peers.cpp.
+  void on(inspect_link request);
   void on(card_received card);
+  void on(peer_reached peer);
+  void on(peer_ready peer);
   void on(peer_gone peer);
   void on(const peer_closed& peer);
   void on(post_close close);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/completion.hpp"
-#include "actors/large_track.hpp"
+#include "actors/fetcher.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/peer_actor.hpp"
@@ -21,7 +21,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
     return to;
   to.peer = &home().spawn<peer_actor>(known_, &to);
   to.small = &home().spawn<small_track>(known_, &to);
-  to.large = &home().spawn<large_track>(known_, &to);
+  to.fetching = &home().spawn<fetcher>(known_, &to);
   open_.insert(id);
   tell(known_.matching, link_up{&to});
   if (open)
@@ -32,8 +32,26 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
 void node_actor::on(card_received card) {
   if (closing_ && !routes_.contains(card.id))
     return known_.control.hang_up(card.id, std::nullopt);
-  peer_actor* const peer = route_to(card.id, true).peer;
+  peer_actor* const peer = route_to(card.id, false).peer;
   tell(peer, std::move(card));
+}
+
+void node_actor::on(peer_reached peer) {
+  peer_actor* const actor = routes_.at(peer.id).peer;
+  tell(actor, std::move(peer));
+}
+
+void node_actor::on(peer_ready peer) {
+  if (const auto found = routes_.find(peer.id); found != routes_.end())
+    tell(found->second.peer, peer);
+}
+
+void node_actor::on(inspect_link request) {
+  if (closing_)
+    return request.answer.set_exception(
+        std::make_exception_ptr(error{errc::closed, node_closed().cause}));
+  peer_actor* const peer = route_to(request.id, true).peer;
+  tell(peer, std::move(request));
 }
 
 void node_actor::on(peer_gone peer) {

@@ -15,6 +15,7 @@
 #include "collectives/kernels.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/queued.hpp"
+#include "protocols/wire.hpp"
 
 namespace troupe::actors {
 
@@ -66,7 +67,7 @@ struct alignas(64) operation : protocols::queued {
   enum class phase : std::uint8_t {
     posted,    ///< Not yet in a queue.
     waiting,   ///< In a track's backlog, or among the matcher's receives.
-    exposing,  ///< In the backlog, while the driver looks at its payload.
+    exposing,  ///< In the backlog, while the drivers look at its payload.
     exposed,   ///< In the backlog, ready to be announced.
     announced, ///< The peer has yet to answer.
     matched,   ///< Too late to cancel.
@@ -80,7 +81,8 @@ struct alignas(64) operation : protocols::queued {
   struct extras {
     std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
     std::uint64_t max_bytes = 0;
-    std::optional<remote_key> key = {};
+    protocols::announcement announced = {}; ///< What a send says, or a receive has been told.
+    std::uint32_t exposing = 0;             ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
     actors::schedule_actor* schedule = nullptr; ///< That runs it, or that it is a transfer of.
     const std::byte* input = nullptr;

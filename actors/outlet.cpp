@@ -2,15 +2,17 @@
 
 #include "actors/driver_actor.hpp"
 #include "protocols/copy.hpp"
+#include "protocols/device_memory.hpp"
 #include "protocols/rendezvous.hpp"
 #include "protocols/segments.hpp"
 
 namespace troupe::actors {
 
-void outlet::open(const driver_entry& driver) {
+void outlet::open(const rail_route& rail) {
+  const driver_entry& driver = *rail.by;
   driver_ = &driver;
   actor_ = driver.actor;
-  packet_limit_ = protocols::packet_limit(driver.can);
+  packet_limit_ = rail.joint->packet_bytes;
   if (!driver.can.supports_buf_send)
     slots_.resize(protocols::packet_window(driver.can.max_pkt_sends));
   if (state_ == state::unopened)
@@ -22,13 +24,9 @@ void outlet::stop() noexcept {
   window_ = {};
 }
 
-std::vector<operation*> outlet::close() {
-  std::vector<operation*> unfinished;
-  while (!drained())
-    if (operation* const op = sent())
-      unfinished.push_back(op);
+void outlet::close() noexcept {
+  in_flight_ = 0;
   slots_.clear();
-  return unfinished;
 }
 
 bool outlet::refill(std::size_t bytes) {
@@ -88,14 +86,17 @@ void outlet::post(slot& filled) {
 }
 
 std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::size_t bytes) {
-  if (driver_->can.supports_data) {
+  const bool in_place = protocols::addressable(driver_->can, op.where);
+  if (in_place && driver_->can.supports_data) {
     ++in_flight_;
     home_.deliver(*actor_, send_data{track_, &op, offset, bytes});
     return bytes;
   }
   slot& next = slot_at(in_flight_);
-  if (const std::size_t covered = protocols::list_segments(
-          op.where, offset, bytes, driver_->can.max_iovecs, next.segments)) {
+  if (const std::size_t covered =
+          !in_place ? 0
+                    : protocols::list_segments(op.where, offset, bytes, driver_->can.max_iovecs,
+                                               next.segments)) {
     post(next);
     return covered;
   }
@@ -104,8 +105,8 @@ std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::si
   return bytes;
 }
 
-operation* outlet::sent() noexcept {
-  operation* const completed = std::exchange(slot_at(0).completes, nullptr);
+std::optional<std::uint64_t> outlet::sent() noexcept {
+  const auto completed = std::exchange(slot_at(0).completes, std::nullopt);
   oldest_ = (oldest_ + 1) % slots_.size();
   --in_flight_;
   return completed;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,18 +15,15 @@ class outlet {
 public:
   outlet(lane& home, track_id track) noexcept : home_{home}, track_{track} {}
 
-  void open(const driver_entry& driver);
+  void open(const rail_route& rail);
 
   /// From now on it has no room, and sends nothing.
   void stop() noexcept;
 
-  /// Frees its buffers, once the driver has disconnected. Returns what `sent` still would have.
-  std::vector<operation*> close();
+  /// Frees its buffers, once the driver has disconnected.
+  void close() noexcept;
 
   bool is_open() const noexcept { return state_ != state::unopened && state_ != state::stopped; }
-
-  /// The driver of an outlet that has been opened.
-  const driver_entry& driver() const noexcept { return *driver_; }
 
   std::size_t packet_limit() const noexcept { return packet_limit_; }
 
@@ -61,11 +59,11 @@ public:
   /// Needs a free slot. Returns how many it took.
   std::size_t send_part(const operation& op, std::uint64_t offset, std::size_t bytes);
 
-  /// Has `sent` return `op` for the packet that was posted last.
-  void finish_with_last(operation& op) noexcept { slot_at(in_flight_ - 1).completes = &op; }
+  /// Has `sent` return `id` for the packet that was posted last.
+  void finish_with_last(std::uint64_t id) noexcept { slot_at(in_flight_ - 1).completes = id; }
 
-  /// Notes that the oldest packet has left, and returns the operation that it completes, if any.
-  operation* sent() noexcept;
+  /// Notes that the oldest packet has left, and returns the piece that it completes, if any.
+  std::optional<std::uint64_t> sent() noexcept;
 
   // For a driver that does.
 
@@ -78,7 +76,7 @@ private:
   struct slot {
     std::vector<std::byte> buffer;
     std::vector<std::span<const std::byte>> segments;
-    operation* completes = nullptr;
+    std::optional<std::uint64_t> completes;
   };
 
   slot& slot_at(std::size_t age) noexcept { return slots_[(oldest_ + age) % slots_.size()]; }

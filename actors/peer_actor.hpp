@@ -8,29 +8,46 @@
 
 namespace troupe::actors {
 
-/// Takes the link to one peer through its life: it chooses a driver, and ends the link in the order
-/// that frees every buffer safely.
-class peer_actor : public lane_actor<open_link, offered, card_received, peer_gone, link_broken,
-                                     leave_peer, abandon_peer, flushed, disconnected> {
+/// Takes the link to one peer through its life: it chooses the rails, and ends the link in the
+/// order that frees every buffer safely.
+class peer_actor
+    : public lane_actor<open_link, peer_reached, offered, card_received, rail_connected, peer_ready,
+                        inspect_link, peer_gone, link_broken, rail_failed, leave_peer, abandon_peer,
+                        flushed, disconnected> {
 public:
   peer_actor(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
 
+  // In peer_opening.cpp.
   void on(open_link request);
+  void on(peer_reached peer);
   void on(offered answer);
   void on(card_received theirs);
+  void on(rail_connected rail);
+  void on(peer_ready peer);
+  void on(inspect_link request);
+
+  // In peer_ending.cpp.
   void on(peer_gone peer);
   void on(link_broken link);
+  void on(const rail_failed& rail);
   void on(leave_peer request);
   void on(abandon_peer request);
   void on(flushed track);
   void on(disconnected driver);
 
 private:
-  //   opening -> connected -> ending -> ended, and any of the first two may skip to ending
-  enum class state { opening, connected, ending, ended };
+  /// In this order; each may skip to `ending`.
+  enum class state { calling, offering, connecting, confirming, connected, ending, ended };
 
-  void connect_if_ready();
+  bool is_local() const noexcept;
+  std::string unsuited(const driver_entry& driver) const;
+  void make_offers(std::vector<protocols::ip_route> routes);
+  void choose_rails_if_ready();
+  void report_no_rail(std::string_view problem);
+  void start_sending();
+  void answer_inspections();
+
   void hang_up(protocols::loss why, const std::optional<std::string>& complaint);
   void end(protocols::loss why, bool drain);
   void disconnect(const driver_entry& driver, bool drain);
@@ -38,14 +55,17 @@ private:
   void report();
 
   const route& to_;
-  state state_ = state::opening;
+  state state_ = state::calling;
   std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
-  std::size_t answers_ = 0;
+  std::size_t awaited_ = 0;                ///< Of those, the ones that have yet to answer.
   std::size_t disconnecting_ = 0;
   drivers::card mine_;
-  std::vector<const driver_entry*> usable_;
-  std::string failures_;
+  std::vector<const driver_entry*> offering_; ///< In the order of the card.
+  std::vector<protocols::ip_route> routes_;
   std::optional<drivers::card> theirs_;
+  link_rails link_;
+  bool peer_ready_ = false;
+  std::vector<inspect_link> inspections_;
   int flushes_ = 0;
   shared_loss lost_;
 };

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "actors/driver_actor.hpp"
 #include "actors/large_track.hpp"
 #include "actors/peer_actor.hpp"
@@ -37,31 +35,39 @@ bool poller::prepare_poll() {
     next_poll_ = now + driver_.can.min_period;
   }
   for (const posted_buffer& buffer : to_post_)
-    if (routes_[index_of(buffer.track.link())] != nullptr)
-      source_.post_recv(buffer.track, buffer.memory);
+    if (!buffer.track)
+      source_.post_recv_any(buffer.memory);
+    else if (rails_[index_of(buffer.track->link())] != nullptr)
+      source_.post_recv(*buffer.track, buffer.memory);
   to_post_.clear();
   return true;
 }
 
 void poller::dispatch(const driver_event& event) {
-  const route* const to = routes_[index_of(event.track.link())];
-  if (to == nullptr) [[unlikely]]
+  if (!plain_) [[unlikely]]
+    post_again(event);
+  const rail_route* const rail = rails_[index_of(event.track.link())];
+  if (rail == nullptr) [[unlikely]]
     return;
   if (event.what != driver_event::type::received) [[unlikely]]
-    return dispatch_rare(event, *to);
+    return dispatch_rare(event, *rail);
   if (event.track.kind() == track_kind::small)
-    tell(to->small, packet_received{event.packet});
+    tell(rail->to->small, packet_received{event.packet});
   else
-    tell(to->large, packet_received{event.packet});
-  if (!plain_ && !driver_.can.supports_buf_recv) [[unlikely]]
-    to_post_.push_back(
-        {event.track,
-         {const_cast<std::byte*>(event.packet.data()), protocols::packet_limit(driver_.can)}});
+    tell(rail->large, packet_received{event.packet});
 }
 
-void poller::dispatch_rare(const driver_event& event, const route& to) {
+/// A buffer of the poller's own goes back to the driver before the next poll.
+void poller::post_again(const driver_event& event) {
+  if (event.what == driver_event::type::received && !driver_.can.supports_buf_recv)
+    to_post_.push_back({driver_.can.supports_recv_any ? std::nullopt : std::optional{event.track},
+                        {const_cast<std::byte*>(event.packet.data()), driver_.end.packet_bytes}});
+}
+
+void poller::dispatch_rare(const driver_event& event, const rail_route& rail) {
   const auto tell_track = [&](auto message) {
-    event.track.kind() == track_kind::small ? tell(to.small, message) : tell(to.large, message);
+    event.track.kind() == track_kind::small ? tell(rail.to->small, message)
+                                            : tell(rail.large, message);
   };
   switch (event.what) {
   case driver_event::type::sent:
@@ -70,9 +76,16 @@ void poller::dispatch_rare(const driver_event& event, const route& to) {
     return tell_track(writable{});
   case driver_event::type::read_done:
   case driver_event::type::read_refused:
-    return tell(to.large, read_ended{event.token, event.what == driver_event::type::read_refused});
+    return tell(rail.large,
+                read_ended{event.token, event.what == driver_event::type::read_refused});
+  case driver_event::type::write_done:
+    return tell(rail.large, write_ended{event.token});
+  case driver_event::type::written:
+    return tell(rail.large, write_landed{event.token});
   case driver_event::type::failed:
-    return tell(to.peer, link_broken{fmt::format("driver {} has failed", driver_.name)});
+    return tell(rail.to->peer, rail_failed{&rail,
+                                           {reinterpret_cast<const char*>(event.packet.data()),
+                                            event.packet.size()}});
   case driver_event::type::received:
   case driver_event::type::progressed:
     return;
@@ -89,7 +102,7 @@ void poller::run_errands(std::span<const driver_event> events) {
     const auto its = [&](const driver_event& event) {
       return event.track.link() == to->link && event.what != driver_event::type::failed;
     };
-    const route*& watched = routes_[index_of(to->link)];
+    const rail_route*& watched = rails_[index_of(to->link)];
     if (watched != nullptr &&
         (events.size() >= events_.size() / 2 || std::ranges::any_of(events, its)))
       return false;
@@ -101,10 +114,8 @@ void poller::run_errands(std::span<const driver_event> events) {
 
 void poller::on(arm /*request*/) {
   using namespace std::chrono_literals;
-  if (driver_.can.supports_wait_any)
-    source_.arm();
-  else
-    known_.pace.sleep_at_most(std::max<std::chrono::microseconds>(driver_.can.min_period, 1ms));
+  if (const auto soon = driver_.can.supports_wait_any ? source_.arm() : 1ms)
+    known_.pace.sleep_at_most(std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
   if (has_errands() || !to_post_.empty() || source_.peek())
     known_.pace.sleep_at_most(driver_.can.min_period);
 }
@@ -115,24 +126,29 @@ void poller::on(disarm /*request*/) {
 }
 
 void poller::on(watch_link link) {
-  const link_id id = link.to->link;
+  const link_id id = link.rail->to->link;
   known_.pace.add_poller(*this, driver_.can.supports_wait_any ? source_.descriptor() : -1,
                          driver_.can.prefers_wait_any);
-  protocols::entry_for(routes_, id) = link.to;
+  protocols::entry_for(rails_, id) = link.rail;
   if (driver_.can.supports_buf_recv)
     return;
-  const std::size_t bytes = protocols::packet_limit(driver_.can);
-  const std::size_t buffers = 2 * protocols::packet_window(driver_.can.max_pkt_recvs);
-  auto& memory = protocols::entry_for(receive_memory_, id);
-  memory.resize(buffers * bytes);
-  for (std::size_t i = 0; i < buffers; ++i)
-    to_post_.push_back({{id, i % 2 == 0 ? track_kind::small : track_kind::large},
-                        std::span{memory}.subspan(i * bytes, bytes)});
+  if (!driver_.can.supports_recv_any) {
+    add_buffers(track_id{id, track_kind::large});
+    if (link.rail->index == 0)
+      add_buffers(track_id{id, track_kind::small});
+  } else if (receive_memory_.empty()) {
+    add_buffers(std::nullopt);
+  }
+}
+
+void poller::add_buffers(std::optional<track_id> track) {
+  for (std::size_t i = 0; i < protocols::packet_window(driver_.can.max_pkt_recvs); ++i)
+    to_post_.push_back({track, receive_memory_.emplace_back(driver_.end.packet_bytes)});
 }
 
 void poller::on(quieten_link link) {
   if (!link.drain)
-    routes_[index_of(link.to->link)] = nullptr;
+    rails_[index_of(link.to->link)] = nullptr;
   quietening_.push_back(link.to);
 }
 

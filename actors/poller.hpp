@@ -30,23 +30,25 @@ public:
 private:
   /// Memory for one packet, for a driver that lends none.
   struct posted_buffer {
-    track_id track;
+    std::optional<track_id> track; ///< None if it serves any.
     std::span<std::byte> memory;
   };
 
   [[gnu::noinline]] bool prepare_poll();
   void dispatch(const driver_event& event);
-  [[gnu::noinline]] void dispatch_rare(const driver_event& event, const route& to);
+  [[gnu::noinline]] void dispatch_rare(const driver_event& event, const rail_route& rail);
+  [[gnu::noinline]] void post_again(const driver_event& event);
+  void add_buffers(std::optional<track_id> track);
   [[gnu::noinline]] void run_errands(std::span<const driver_event> events);
   bool has_errands() const noexcept { return !reminders_.empty() || !quietening_.empty(); }
 
   completion_source& source_;
   const driver_entry& driver_;
-  bool plain_; ///< The driver needs nothing done before a poll.
-  std::vector<const route*> routes_;
+  bool plain_;                           ///< The driver needs nothing done before a poll.
+  std::vector<const rail_route*> rails_; ///< By link; null if not watched.
   std::vector<track_id> reminders_;
   std::vector<const route*> quietening_;
-  std::vector<std::vector<std::byte>> receive_memory_; ///< By link.
+  std::vector<std::vector<std::byte>> receive_memory_;
   std::vector<posted_buffer> to_post_;
   std::chrono::steady_clock::time_point next_poll_;
   std::array<driver_event, 64> events_{};

@@ -5,11 +5,11 @@
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
-#include "actors/driver_actor.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "protocols/copy.hpp"
+#include "protocols/cost_model.hpp"
 
 namespace troupe::actors {
 
@@ -72,6 +72,13 @@ void small_track::on(send_control control) {
   send_waiting();
 }
 
+void small_track::on(send_grant grant) {
+  if (lost_ != nullptr)
+    return;
+  grants_.push_back(grant.piece);
+  on(send_control{{item_kind::grant, grant.id, grant.pieces}});
+}
+
 void small_track::send_waiting() {
   for (std::size_t bytes = next_item_bytes(); bytes != 0 && out_.reserve(bytes);) {
     std::byte* const start = out_.packet();
@@ -83,10 +90,23 @@ void small_track::send_waiting() {
     } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
     out_.send(static_cast<std::size_t>(end - start));
   }
-  if (flushing_ && waiting_ == 0 && announced_.size() == 0 && out_.drained()) {
-    flushing_ = false;
-    tell(to_.peer, flushed{});
+  if (!to_prefetch_.empty())
+    prefetch_announced();
+  if (flushing_ != flushing::no)
+    report_if_flushed();
+}
+
+/// A goodbye on the control socket could overtake packets on a network, so the peer is asked first.
+void small_track::report_if_flushed() {
+  if (flushing_ == flushing::at_fence || waiting_ != 0 || announced_.size() != 0 || !out_.drained())
+    return;
+  if (flushing_ == flushing::then_fence && out_.is_open() &&
+      !link_->rails.front().joint->traits.host_only) {
+    flushing_ = flushing::at_fence;
+    return on(send_control{{item_kind::fence, 0}});
   }
+  flushing_ = flushing::no;
+  tell(to_.peer, flushed{});
 }
 
 /// The size of the item that leaves next; 0 if none is ready.
@@ -94,18 +114,14 @@ std::size_t small_track::next_item_bytes() {
   if (waiting_ == 0 || !out_.is_open())
     return 0;
   if (!control_.empty())
-    return item_bytes(0);
+    return item_bytes(control_.front().kind == item_kind::grant ? grants_.front().wire_bytes() : 0);
   operation& op = operation_of(*backlog_->next());
   if (op.stage == operation::phase::waiting) {
     if (op.kind == operation::type::notice || goes_eagerly(op))
       return item_bytes(op.where.size);
-    if (out_.driver().can.supports_send_prefetch && op.where.form == nullptr &&
-        op.where.size > eager_limit_) {
-      op.stage = operation::phase::exposing;
-      tell(out_.driver().actor, expose_payload{&op});
-    }
+    prepare_announcement(op);
   }
-  return op.stage == operation::phase::exposing ? 0 : item_bytes(sizeof(protocols::announcement));
+  return op.stage == operation::phase::exposing ? 0 : item_bytes(op.more.announced.wire_bytes());
 }
 
 std::byte* small_track::write_next_item(std::byte* out) {
@@ -113,7 +129,11 @@ std::byte* small_track::write_next_item(std::byte* out) {
     const protocols::control_item item = control_.front();
     control_.pop_front();
     --waiting_;
-    return protocols::write_header(out, {item.kind, 0, item.id, item.value});
+    if (item.kind != item_kind::grant)
+      return protocols::write_header(out, {item.kind, 0, item.id, item.value});
+    const protocols::grant piece = grants_.front();
+    grants_.pop_front();
+    return protocols::write_item(out, item.kind, item.id, item.value, piece, piece.wire_bytes());
   }
   operation& op = operation_of(*backlog_->next());
   remove_from_backlog(op);
@@ -121,31 +141,13 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = protocols::write_item(
         out, item_kind::failure, op.context, op.tag,
         protocols::read_body<protocols::failure_notice>(op.where.block_at(0)));
-  } else if (goes_eagerly(op)) {
+  } else if (op.stage == operation::phase::waiting && goes_eagerly(op)) {
     out = write_eager(out, op);
   } else {
-    op.stage = operation::phase::announced;
-    const std::optional<remote_key>& key = op.more.key;
-    return protocols::write_item(out, item_kind::announce, op.context, op.tag,
-                                 protocols::announcement{announced_.add(op, op.where.size),
-                                                         op.where.size, key ? 1U : 0U,
-                                                         key.value_or(remote_key{})});
+    return write_announcement(out, op);
   }
   finish(known_, op);
   return out;
-}
-
-void small_track::on(payload_exposed send) {
-  operation& op = *send.op;
-  op.stage = operation::phase::exposed;
-  if (op.more.cancelled)
-    return on(cancel{retain(op), *op.more.cancelled});
-  send_waiting();
-}
-
-void small_track::conceal(operation& op) {
-  if (op.more.key && out_.is_open())
-    tell(out_.driver().actor, conceal_payload{to_.link, *op.more.key});
 }
 
 void small_track::on(cancel request) {
@@ -165,9 +167,10 @@ void small_track::on(cancel request) {
 }
 
 void small_track::on(connected link) {
-  out_.open(*link.by);
-  credit_ = protocols::credit_balance{link.credit};
-  eager_limit_ = protocols::eager_limit(out_.packet_limit(), known_.settings.eager_limit);
+  link_ = link.link;
+  out_.open(link_->rails.front());
+  credit_ = protocols::credit_balance{link_->credit};
+  eager_limit_ = protocols::eager_limit(*link_->rails.front().joint, known_.settings.eager_limit);
   send_waiting();
 }
 
@@ -186,8 +189,8 @@ void small_track::on(packet_sent /*event*/) {
   send_waiting();
 }
 
-void small_track::on(flush /*request*/) {
-  flushing_ = true;
+void small_track::on(flush request) {
+  flushing_ = request.fence ? flushing::then_fence : flushing::yes;
   send_waiting();
 }
 
@@ -206,6 +209,7 @@ void small_track::on(link_down link) {
     lose(*send);
   }
   control_ = {};
+  grants_ = {};
   waiting_ = 0;
   out_.close();
 }

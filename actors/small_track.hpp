@@ -12,9 +12,9 @@
 namespace troupe::actors {
 
 /// Carries one peer's eager messages, announcements and control items, in both directions.
-/// Owns each send until it has left or been granted.
-class small_track : public lane_actor<post_send, cancel, send_control, payload_exposed,
-                                      packet_received, connected, window_lent, writable,
+/// Owns each send until it has left, in all its pieces.
+class small_track : public lane_actor<post_send, cancel, send_control, send_grant, payload_exposed,
+                                      piece_sent, packet_received, connected, window_lent, writable,
                                       packet_sent, flush, stop_sending, link_down> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
@@ -22,7 +22,9 @@ public:
   void on(post_send send);
   void on(cancel request);
   [[gnu::noinline]] void on(send_control control);
+  void on(send_grant grant);
   void on(payload_exposed send);
+  void on(piece_sent piece);
   void on(packet_received packet);
   void on(connected link);
   void on(window_lent answer);
@@ -33,6 +35,8 @@ public:
   void on(link_down link);
 
 private:
+  enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
+
   bool goes_eagerly(const operation& op) const noexcept {
     return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
   }
@@ -43,15 +47,23 @@ private:
   void send_waiting();
   std::size_t next_item_bytes();
   std::byte* write_next_item(std::byte* out);
+  void report_if_flushed();
+
+  // In small_track_rendezvous.cpp.
+  void prepare_announcement(operation& op);
+  std::byte* write_announcement(std::byte* out, operation& op);
+  void prefetch_announced();
   void conceal(operation& op);
+  bool serve(const protocols::control_item& answer, const protocols::grant& piece);
+  bool conclude(const std::optional<protocols::announced_sends::verdict>& verdict);
 
   // In small_track_receive.cpp.
   [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
   bool accept(const protocols::item& item);
   bool accept_eager(const protocols::item& item);
-  bool settle(const protocols::control_item& answer);
 
   const route& to_;
+  const link_rails* link_ = nullptr;
   outlet out_;
   std::size_t waiting_ = 0; ///< Sends in the backlog, and control items.
   std::uint64_t eager_limit_ = 0;
@@ -59,8 +71,10 @@ private:
   protocols::credit_balance their_credit_; ///< What the peer may send.
   std::unique_ptr<protocols::strategy> backlog_;
   protocols::fifo<protocols::control_item> control_;
+  protocols::fifo<protocols::grant> grants_; ///< The bodies of those in `control_`.
   protocols::announced_sends announced_;
-  bool flushing_ = false;
+  std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
+  flushing flushing_ = flushing::no;
   bool broken_ = false;
   shared_loss lost_;
 };

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/completion.hpp"
+#include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
 #include "actors/peer_actor.hpp"
@@ -63,34 +63,25 @@ bool small_track::accept(const protocols::item& item) {
     return true;
   case item_kind::credit:
     return credit_.refund(header.tag_or_value);
+  case item_kind::grant:
+    return serve({header.kind, header.context_or_id, header.tag_or_value},
+                 protocols::read_body<protocols::grant>(item.body));
+  case item_kind::written:
+    if (link_ == nullptr || header.tag_or_value >= link_->rails.size())
+      return false;
+    tell(link_->rails[header.tag_or_value].large, write_landed{header.context_or_id});
+    return true;
+  case item_kind::fence:
+    tell(to_.fetching, fence_received{});
+    return true;
+  case item_kind::fenced:
+    if (std::exchange(flushing_, flushing::no) != flushing::at_fence)
+      return false;
+    tell(to_.peer, flushed{});
+    return true;
   default:
-    return settle({header.kind, header.context_or_id, header.tag_or_value});
+    return conclude(announced_.settle({header.kind, header.context_or_id, header.tag_or_value}));
   }
-}
-
-bool small_track::settle(const protocols::control_item& answer) {
-  using action = protocols::announced_sends::verdict::action;
-  const auto verdict = announced_.settle(answer);
-  if (!verdict)
-    return false;
-  operation& op = operation_of(*verdict->send);
-  op.stage = operation::phase::matched;
-  conceal(op);
-  if (verdict->what == action::stream)
-    tell(to_.large, stream_payload{&op, verdict->bytes});
-  else if (verdict->what == action::succeed)
-    finish(known_, op);
-  else if (verdict->what == action::cancel)
-    fail(known_, op, cancellation(op.more.cancelled.value_or(errc::cancelled)));
-  else if (to_.id == known_.self)
-    fail(known_, op, node_closed());
-  else
-    fail(known_, op,
-         {errc::peer_lost,
-          fmt::format("rank {} has closed its node without receiving it", op.rank)});
-  if (flushing_)
-    send_waiting();
-  return true;
 }
 
 } // namespace troupe::actors

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "drivers/environment.hpp"
+#include "drivers/join/take_seat.hpp"
 #include "protocols/settings.hpp"
 
 namespace troupe::cli {
@@ -13,6 +14,18 @@ inline protocols::settings environment_settings() {
   for (const std::string& warning : settings.read_environment(drivers::environment()))
     fmt::print(stderr, "troupe: {}\n", warning);
   return settings;
+}
+
+/// As `environment_settings`, for a rank, whose node or launcher prints the warnings.
+inline protocols::settings rank_settings() {
+  protocols::settings settings;
+  settings.read_environment(drivers::environment());
+  return settings;
+}
+
+/// Whether this process has been started as a rank.
+inline bool in_job() {
+  return drivers::is_launched(rank_settings());
 }
 
 } // namespace troupe::cli

@@ -7,6 +7,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
+#include "cli/figures.hpp"
+#include "cli/links.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/shm/heap.hpp"
@@ -18,13 +20,18 @@ namespace {
 
 using rows = std::vector<std::pair<std::string_view, std::string>>;
 
-rows rows_of(const driver& described) {
-  const capabilities can = normalised(described.declare());
+rows rows_of(const drivers::driver_set::rail& described) {
+  const capabilities can = normalised(described.instance->declare());
+  const rail_traits& traits = described.end.traits;
   constexpr auto unlimited = std::numeric_limits<std::uint64_t>::max();
   const auto flag = [](bool value) { return value ? "yes" : "no"; };
   constexpr std::array levels{"per_driver", "per_track", "concurrent"};
   return {
-      {"latency", protocols::format_duration(described.latency())},
+      {"fabric", traits.fabric.empty() ? "-" : traits.fabric},
+      {"address", traits.address.empty() ? "-" : traits.address},
+      {"figures", described.end.measured ? "measured" : "declared"},
+      {"latency", describe_latency(traits.latency)},
+      {"bandwidth", describe_bandwidth(traits.bandwidth)},
       {"max_msg_size",
        can.max_msg_size == unlimited ? "unlimited" : protocols::format_size(can.max_msg_size)},
       {"supports_data", flag(can.supports_data)},
@@ -52,8 +59,9 @@ rows rows_of(const driver& described) {
   };
 }
 
-void print_row(std::string_view name, const std::vector<std::string>& cells) {
-  const std::string line = fmt::format("{:<26}{:<12}", name, fmt::join(cells, " "));
+void print_row(std::string_view name, const std::vector<std::string>& cells,
+               std::size_t width = 12) {
+  const std::string line = fmt::format("{:<26}{:<{}}", name, fmt::join(cells, " "), width);
   fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
 }
 
@@ -65,19 +73,23 @@ void print_topology() {
   print_row("  CPU quota", {std::isinf(quota) ? "none" : fmt::format("{:.3g} cores", quota)});
 }
 
-void print_drivers(const std::vector<drivers::named_driver>& made) {
+void print_drivers(const drivers::driver_set& made) {
   std::vector<std::string> names;
   std::vector<rows> columns;
-  for (const auto& [name, instance] : made) {
-    names.push_back(name);
-    columns.push_back(rows_of(*instance));
+  std::size_t width = 12;
+  for (const drivers::driver_set::rail& rail : made.rails) {
+    width = std::max(width, names.emplace_back(rail.end.name).size());
+    for (const auto& [name, cell] : columns.emplace_back(rows_of(rail)))
+      width = std::max(width, cell.size());
   }
-  print_row("Drivers and capabilities", names);
+  print_row("Drivers and capabilities", names, width);
   for (std::size_t row = 0; row < columns.front().size(); ++row) {
     std::vector<std::string> cells(columns.size());
     std::ranges::transform(columns, cells.begin(), [&](rows& each) { return each[row].second; });
-    print_row(fmt::format("  {}", columns.front()[row].first), cells);
+    print_row(fmt::format("  {}", columns.front()[row].first), cells, width);
   }
+  for (const auto& [name, why] : made.unavailable)
+    fmt::print("  no {}: {}\n", name, why);
 }
 
 void print_settings(const protocols::settings& settings) {
@@ -94,8 +106,11 @@ void print_settings(const protocols::settings& settings) {
 } // namespace
 
 int info() {
+  if (in_job())
+    return show_links();
   const protocols::settings settings = environment_settings();
-  const auto made = drivers::make_drivers({settings, std::make_shared<drivers::shared_heap>()}, {});
+  const auto made =
+      drivers::make_drivers({settings, std::make_shared<drivers::shared_heap>(), true}, {});
   fmt::print("troupe {}\n\n", TROUPE_VERSION);
   print_topology();
   fmt::print("\n");

@@ -1,4 +1,4 @@
-#include <cstdlib>
+#include <array>
 #include <filesystem>
 #include <span>
 
@@ -6,14 +6,22 @@
 #include <fmt/format.h>
 
 #include "cli/commands.hpp"
+#include "cli/environment_settings.hpp"
 #include "drivers/control/job.hpp"
-#include "protocols/settings.hpp"
 
 namespace {
 
 using namespace troupe;
 
 constexpr int usage_error = 2;
+
+/// The flags of `troupe run` that stand for settings.
+constexpr std::array<std::array<const char*, 4>, 4> job_flags{{
+    {"--join", "TROUPE_JOIN", "HOST:PORT", "Meet the ranks of other hosts at this address"},
+    {"--key-file", "TROUPE_KEY_FILE", "FILE", "The secret that all of them hold"},
+    {"--job-size", "TROUPE_JOB_SIZE", "INT", "How many ranks there are on all hosts"},
+    {"--first-rank", "TROUPE_RANK", "INT", "The first rank on this host, if it matters"},
+}};
 
 /// CLI11 would read 010 as eight.
 std::string decimal(std::string number) {
@@ -48,11 +56,21 @@ int dispatch(int argc, char** argv) {
       ->required();
   run->add_flag("--label", running.label, "Start each line of output with its rank");
   run->add_flag("!--no-bind", running.bind, "Leave the choice of cores to the system");
+  for (const auto& [flag, variable, value, help] : job_flags)
+    run->add_option_function<std::string>(
+           flag, [&, name = variable](const std::string& text) { running.variables[name] = text; },
+           help)
+        ->type_name(value);
   run->footer("The program and its arguments follow the options.\nExample: troupe run -n 4 --label "
               "./solver --size 100");
 
-  CLI::App* const info = app.add_subcommand("info", "Show the topology, drivers and settings");
+  CLI::App* const info =
+      app.add_subcommand("info", "Show the topology, drivers and settings; in a job, the links");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
+
+  CLI::App* const calibrate =
+      app.add_subcommand("calibrate", "Measure each rail between two ranks, and save the profile");
+  calibrate->footer("Example: mpirun -n 2 --map-by node troupe calibrate");
 
   cli::bench_options measuring;
   CLI::App* const bench = app.add_subcommand("bench", "Measure messages between two ranks");
@@ -74,9 +92,9 @@ int dispatch(int argc, char** argv) {
     return cli::run(running);
   if (*info)
     return cli::info();
-  if (const char* job = std::getenv(protocols::job_variable); *bench && job != nullptr && *job != 0)
-    return cli::bench(measuring);
-  if (*bench) {
+  if (*bench || *calibrate) {
+    if (cli::in_job())
+      return *bench ? cli::bench(measuring) : cli::calibrate();
     cli::run_options pair{.ranks = 2, .command = {argv, argv + argc}};
     pair.command.front() = std::filesystem::read_symlink("/proc/self/exe");
     return cli::run(pair);

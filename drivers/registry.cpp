@@ -1,53 +1,193 @@
 #include "drivers/registry.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include "protocols/wire.hpp"
+#include "drivers/ip/interfaces.hpp"
+#include "drivers/nic/mapping_watch.hpp"
+#include "drivers/rail_figures.hpp"
+#include "drivers/waiting_driver.hpp"
 
 namespace troupe::drivers {
 namespace {
 
-void check_usable(const named_driver& made) {
-  if (made.name.empty() || made.name.size() > max_driver_name)
-    throw error{errc::invalid_argument, fmt::format("the driver name {:?} must have 1 to {} bytes",
-                                                    made.name, max_driver_name)};
-  if (made.instance == nullptr)
-    throw error{errc::invalid_argument,
-                fmt::format("the maker of driver {} returned nothing", made.name)};
-  const std::uint64_t packet = normalised(made.instance->declare()).max_msg_size;
-  if (packet < protocols::min_packet_bytes)
-    throw error{errc::invalid_argument,
-                fmt::format("driver {} carries packets of {} bytes, but {} are needed", made.name,
-                            packet, protocols::min_packet_bytes)};
+using protocols::driver_of;
+
+struct maker {
+  std::function<std::vector<named_driver>(const resources&)> make;
+  bool networked = false;
+};
+
+template <class Make>
+maker single(const std::string& name, Make make) {
+  return {[=](const resources& node) {
+    std::vector<named_driver> one;
+    if (one.emplace_back(named_driver{name, make(node)}).instance == nullptr)
+      throw error{errc::invalid_argument,
+                  fmt::format("the maker of driver {} returned nothing", name)};
+    return one;
+  }};
 }
+
+std::map<std::string, maker> all_makers(const node_options& options) {
+  std::map<std::string, maker> makers{
+      {"self", single("self", make_self_driver)},
+      {"shm", single("shm", make_shm_driver)},
+      {"ofi", {make_ofi_drivers, true}},
+      {"verbs", {make_verbs_drivers, true}},
+  };
+  for (const auto& [typed, make] : options.drivers) {
+    const std::string name = absl::AsciiStrToLower(typed);
+    makers.insert_or_assign(name, single(name, [make = make](const resources&) { return make(); }));
+  }
+  return makers;
+}
+
+/// Whether the `drivers` setting names `driver`, or a rail of it.
+bool is_asked_for(const protocols::settings& settings, std::string_view driver) {
+  return std::ranges::count(settings.drivers, driver_of(driver), driver_of) != 0;
+}
+
+/// Collects the rails that the settings allow, and the names of what is present.
+class selection {
+public:
+  explicit selection(const resources& node) noexcept : node_{node}, settings_{node.settings} {}
+
+  void consider(const std::string& name, const maker& source) {
+    const bool asked = is_asked_for(settings_, name);
+    if (!asked && !settings_.drivers.empty() && name != "self")
+      return skip(name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
+    // A provider that is named is looked for even so, since its absence is an error.
+    if (!asked && source.networked && !node_.spans_hosts &&
+        (name != "ofi" || settings_.ofi_provider_name.empty()))
+      return skip(name, "the job is on one host");
+    if (!source.networked)
+      return add(source.make(node_), true);
+    std::vector<named_driver> rails;
+    try {
+      rails = source.make(node_);
+      keep_usable(name, rails);
+    } catch (const error&) {
+      throw;
+    } catch (const std::runtime_error& failure) {
+      skip(name, failure.what());
+    }
+    add(std::move(rails), asked);
+  }
+
+  driver_set finish() {
+    check_interfaces();
+    for (const std::string& wanted : settings_.drivers)
+      check_present(wanted);
+    return std::move(made_);
+  }
+
+private:
+  void skip(const std::string& name, std::string why) {
+    made_.unavailable.push_back({name, std::move(why)});
+  }
+
+  void keep_usable(const std::string& driver, std::vector<named_driver>& rails) {
+    // A job on one host stays on loopback if it can, and others have no use for it.
+    const bool stays_local =
+        !node_.spans_hosts && std::ranges::any_of(rails, &named_driver::loopback);
+    std::set<std::string> own;
+    std::erase_if(rails, [&](const named_driver& rail) {
+      const std::set<std::string> names{rail.instance->describe().device, rail.interface,
+                                        rail.name.substr(driver.size() + 1)};
+      own.insert(names.begin(), names.end());
+      if (settings_.interface.empty())
+        return rail.loopback != stays_local && !is_named(settings_.drivers, rail.name);
+      return std::ranges::none_of(
+          names, [&](const std::string& each) { return is_named(settings_.interface, each); });
+    });
+    own.erase("");
+    devices_.insert(own.begin(), own.end());
+    if (rails.empty())
+      skip(driver, own.empty() ? "it finds no interface"
+                               : fmt::format("it has only {}", fmt::join(own, ", ")));
+  }
+
+  void add(std::vector<named_driver> rails, bool for_this_host) {
+    for (named_driver& rail : rails) {
+      if (settings_.drivers.empty() || rail.name == "self" ||
+          is_named(settings_.drivers, rail.name) ||
+          is_named(settings_.drivers, std::string{driver_of(rail.name)}))
+        made_.rails.push_back({protocols::rail_end{rail.name}, for_this_host,
+                               with_helper_threads(std::move(rail.instance))});
+      else
+        skip(rail.name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
+    }
+  }
+
+  void check_interfaces() {
+    if (settings_.interface.empty())
+      return;
+    for (const interface_address& each : interface_addresses())
+      devices_.insert(each.name);
+    for (const std::string& each : rdma_device_names())
+      devices_.insert(each);
+    for (const std::string& wanted : settings_.interface)
+      if (std::ranges::none_of(devices_, [&](auto& each) { return is_named({&wanted, 1}, each); }))
+        throw error{errc::invalid_setting, fmt::format("{} names {:?}, but this host has only {}",
+                                                       settings_.origin_of("interface"), wanted,
+                                                       fmt::join(devices_, ", "))};
+  }
+
+  void check_present(const std::string& wanted) const {
+    std::set<std::string> present;
+    for (const driver_set::rail& rail : made_.rails) {
+      if (is_named({&wanted, 1}, rail.end.name) || driver_of(rail.end.name) == wanted)
+        return;
+      present.insert(rail.end.name);
+    }
+    std::string why = "there is no such rail";
+    for (const auto& [name, reason] : made_.unavailable) {
+      if (name == driver_of(wanted))
+        why = reason;
+      else if (driver_of(name) == driver_of(wanted))
+        present.insert(name);
+    }
+    throw error{errc::invalid_setting,
+                fmt::format("{} names {}, but {}; the rails present are {}",
+                            settings_.origin_of("drivers"), wanted, why, fmt::join(present, ", "))};
+  }
+
+  const resources& node_;
+  const protocols::settings& settings_;
+  driver_set made_;
+  std::set<std::string> devices_;
+};
 
 } // namespace
 
-std::vector<named_driver> make_drivers(const resources& node, const node_options& options) {
-  decltype(options.drivers) makers{
-      {"self", [&] { return make_self_driver(node); }},
-      {"shm", [&] { return make_shm_driver(node); }},
-  };
-  for (const auto& [name, make] : options.drivers)
-    makers.insert_or_assign(absl::AsciiStrToLower(name), make);
+std::shared_ptr<mapping_watch> resources::mappings() const {
+  if (!started_watch)
+    started_watch = settings.use_reg_cache ? mapping_watch::start() : nullptr;
+  return *started_watch;
+}
 
-  std::vector<std::string> known;
-  for (const auto& maker : makers)
-    known.push_back(maker.first);
-  const std::vector<std::string>& allowed = node.settings.drivers;
-  for (const std::string& name : allowed)
-    if (!makers.contains(name))
+void check_driver_names(const protocols::settings& settings, const node_options& options) {
+  std::set<std::string> known;
+  for (const auto& each : all_makers(options))
+    known.emplace(driver_of(each.first));
+  for (const std::string& name : settings.drivers)
+    if (!known.contains(std::string{driver_of(name)}))
       throw error{errc::invalid_setting,
                   fmt::format("{} names the driver {:?}, but there are only {}",
-                              node.settings.origins.at("drivers"), name, fmt::join(known, ", "))};
+                              settings.origin_of("drivers"), name, fmt::join(known, ", "))};
+}
 
-  std::vector<named_driver> made;
-  for (const auto& [name, make] : makers)
-    if (allowed.empty() || name == "self" || std::ranges::count(allowed, name) != 0)
-      check_usable(made.emplace_back(named_driver{name, make()}));
+driver_set make_drivers(const resources& node, const node_options& options) {
+  check_driver_names(node.settings, options);
+  selection chosen{node};
+  for (const auto& [name, source] : all_makers(options))
+    chosen.consider(name, source);
+  driver_set made = chosen.finish();
+  assess_rails(made.rails, node.settings);
   return made;
 }
 

@@ -1,37 +1,67 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <troupe/driver.hpp>
 #include <troupe/node.hpp>
 
+#include "protocols/link_plan.hpp"
 #include "protocols/settings.hpp"
 
 namespace troupe::drivers {
 
+class mapping_watch;
 class shared_heap;
 
 /// What a node gives to the drivers that come with Troupe.
 struct resources {
   const protocols::settings& settings;
   std::shared_ptr<shared_heap> heap;
+  bool spans_hosts = false;
+
+  /// What lets registrations be kept; null if they must not be.
+  std::shared_ptr<mapping_watch> mappings() const;
+
+  mutable std::optional<std::shared_ptr<mapping_watch>> started_watch = {};
 };
 
 struct named_driver {
   std::string name;
   std::unique_ptr<driver> instance;
+  std::string interface = {}; ///< That carries it, if that is not its device.
+  bool loopback = false;
 };
 
-/// The longest name of a driver.
-inline constexpr std::size_t max_driver_name = 32;
+/// A node's drivers.
+struct driver_set {
+  struct rail {
+    protocols::rail_end end;
+    bool for_this_host; ///< Whether peers on this host are offered it.
+    std::unique_ptr<driver> instance;
+  };
 
-/// Makes the drivers that the `drivers` setting allows, among Troupe's and those of `options`.
-/// Throws `errc::invalid_setting` if it names another.
-std::vector<named_driver> make_drivers(const resources& node, const node_options& options);
+  std::vector<rail> rails;
+  std::vector<protocols::link_plan::refusal> unavailable;
+};
+
+/// Throws `errc::invalid_setting` if the `drivers` setting names an unknown one.
+void check_driver_names(const protocols::settings& settings, const node_options& options);
+
+/// Makes the drivers that the settings allow, among Troupe's and those of `options`. On one host, a
+/// network driver is made only if a setting names it. Throws `errc::invalid_setting` if something
+/// that they name is absent.
+driver_set make_drivers(const resources& node, const node_options& options);
 
 std::unique_ptr<driver> make_self_driver(const resources& node);
 std::unique_ptr<driver> make_shm_driver(const resources& node);
+
+// These make a rail for each NIC, or throw `std::runtime_error` to say why there is none.
+std::vector<named_driver> make_ofi_drivers(const resources& node);
+std::vector<named_driver> make_verbs_drivers(const resources& node);
+
+std::vector<std::string> rdma_device_names();
 
 } // namespace troupe::drivers

@@ -19,7 +19,10 @@ public:
             .self = true};
   }
 
-  std::chrono::nanoseconds latency() const override { return std::chrono::nanoseconds{20}; }
+  rail_traits describe() const override {
+    return {
+        .latency = std::chrono::nanoseconds{20}, .bandwidth = 10'000'000'000, .host_only = true};
+  }
 
   completion_source& source() noexcept override { return *this; }
 

@@ -80,4 +80,27 @@ bool topology::bind(const std::vector<unsigned>& processors) const noexcept {
   return hwloc_set_cpubind(host_.get(), set.get(), HWLOC_CPUBIND_PROCESS) == 0;
 }
 
+std::vector<int> distances_to(const std::vector<std::string>& devices) {
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host{create(),
+                                                                        hwloc_topology_destroy};
+  checked(hwloc_topology_set_io_types_filter(host.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT),
+          failure);
+  checked(hwloc_topology_load(host.get()), failure);
+  const bitmap own_processors = own(hwloc_bitmap_alloc());
+  checked(hwloc_get_cpubind(host.get(), own_processors.get(), HWLOC_CPUBIND_THREAD), failure);
+  const auto is_near = [&](const hwloc_obj* part) {
+    return part != nullptr && hwloc_bitmap_intersects(part->cpuset, own_processors.get()) != 0;
+  };
+  std::vector<int> distances(devices.size());
+  for (hwloc_obj* device = nullptr;
+       (device = hwloc_get_next_osdev(host.get(), device)) != nullptr;) {
+    hwloc_obj* const place = hwloc_get_non_io_ancestor_obj(host.get(), device);
+    for (std::size_t i = 0; i < devices.size(); ++i)
+      if (device->name != nullptr && devices[i] == device->name && !is_near(place))
+        distances[i] =
+            is_near(hwloc_get_ancestor_obj_by_type(host.get(), HWLOC_OBJ_PACKAGE, place)) ? 1 : 2;
+  }
+  return distances;
+}
+
 } // namespace troupe::drivers

@@ -34,4 +34,8 @@ private:
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host_;
 };
 
+/// How far each device, by the system's name, lies from this thread's processors: 0 if beside one
+/// of them or unknown, 1 if in the same package, and otherwise 2. Throws `std::system_error`.
+std::vector<int> distances_to(const std::vector<std::string>& devices);
+
 } // namespace troupe::drivers

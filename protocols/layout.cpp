@@ -7,20 +7,9 @@
 #include <troupe/layout.hpp>
 
 #include "protocols/copy.hpp"
+#include "protocols/shape.hpp"
 
 namespace troupe::detail {
-
-/// The arrangement of bytes that are not contiguous. Any offset can be reached without a cursor,
-/// so one shape serves many transfers at once.
-class shape {
-public:
-  virtual ~shape() = default;
-  virtual void gather(std::byte* base, std::uint64_t offset, std::span<std::byte> out) const = 0;
-  virtual void scatter(std::byte* base, std::uint64_t offset,
-                       std::span<const std::byte> in) const = 0;
-  virtual std::span<std::byte> block_at(std::byte* base, std::uint64_t offset) const = 0;
-};
-
 namespace {
 
 /// Copies between a layout's memory and packed bytes; packed bytes that are const are the source.
@@ -194,6 +183,15 @@ void placement::scatter(std::uint64_t offset, std::span<const std::byte> in) con
 
 std::span<std::byte> placement::block_at(std::uint64_t offset) const noexcept {
   return form == nullptr ? std::span{base, size}.subspan(offset) : form->block_at(base, offset);
+}
+
+memory_kind placement::memory() const noexcept {
+  return form == nullptr ? memory_kind::host : form->memory();
+}
+
+void require_host_memory(const placement& part) {
+  if (part.memory() != memory_kind::host)
+    throw error{errc::invalid_argument, "a device_span cannot be part of another layout"};
 }
 
 placement place_blocks(std::span<const std::span<const std::byte>> blocks) {

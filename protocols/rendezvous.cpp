@@ -2,23 +2,52 @@
 
 namespace troupe::protocols {
 
-std::optional<announced_sends::verdict>
-announced_sends::settle(const control_item& answer) noexcept {
+using verdict = announced_sends::verdict;
+
+bool announced_sends::count_answer(entry& send, std::uint64_t pieces) noexcept {
+  if (send.pieces == 0 && pieces <= max_rails)
+    send.pieces = static_cast<std::uint8_t>(pieces);
+  if (pieces != send.pieces || send.answered == send.pieces)
+    return false;
+  ++send.answered;
+  return true;
+}
+
+std::optional<verdict> announced_sends::settle(const control_item& answer) noexcept {
   const auto found = sends_.find(answer.id);
   if (found == sends_.end())
     return std::nullopt;
-  const entry send = found->second;
-  verdict result{verdict::action::succeed, send.send, answer.value};
-  if (answer.kind == item_kind::grant && answer.value > 0 && answer.value <= send.bytes)
-    result.what = verdict::action::stream;
-  else if (answer.kind == item_kind::withdrawn && send.withdrawing)
-    result.what = verdict::action::cancel;
-  else if (answer.kind == item_kind::declined)
-    result.what = verdict::action::fail;
-  else if (answer.kind != item_kind::done)
+  entry& send = found->second;
+  if (answer.kind == item_kind::done)
+    return count_answer(send, answer.value) ? piece_sent(answer.id) : std::nullopt;
+  const bool withdrawn = answer.kind == item_kind::withdrawn && send.withdrawing;
+  if (send.pieces != 0 || (!withdrawn && answer.kind != item_kind::declined))
     return std::nullopt;
+  const verdict result{withdrawn ? verdict::action::cancel : verdict::action::fail, send.send};
   sends_.erase(found);
   return result;
+}
+
+queued* announced_sends::grant_piece(const control_item& answer, const grant& piece) noexcept {
+  const auto found = sends_.find(answer.id);
+  if (found == sends_.end() || piece.rail >= max_rails)
+    return nullptr;
+  entry& send = found->second;
+  const bool valid = piece.bytes != 0 && piece.bytes <= send.bytes &&
+                     piece.offset <= send.bytes - piece.bytes &&
+                     (piece.keyed == 0 || (send.writable >> piece.rail & 1U) != 0);
+  return valid && count_answer(send, answer.value) ? send.send : nullptr;
+}
+
+std::optional<verdict> announced_sends::piece_sent(std::uint64_t id) noexcept {
+  const auto found = sends_.find(id);
+  if (found == sends_.end())
+    return std::nullopt;
+  queued* const send = found->second.send;
+  if (++found->second.gone < found->second.pieces)
+    return verdict{verdict::action::wait, send};
+  sends_.erase(found);
+  return verdict{verdict::action::succeed, send};
 }
 
 } // namespace troupe::protocols

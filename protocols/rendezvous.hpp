@@ -1,15 +1,17 @@
 // Which protocol carries a message, and the sender's side of a rendezvous.
 //
-//   sender    announce ->                                 withdraw ->
-//   receiver            (read) done | grant (stream)                 withdrawn, unless matched
+//   sender    announce ->                                           withdraw ->
+//   receiver       for each piece: (read) done | grant (stream)     withdrawn, unless matched
+//                                | grant with a key (write; then written, or an immediate)
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include <absl/container/flat_hash_map.h>
-#include <troupe/capabilities.hpp>
+#include <troupe/driver.hpp>
 
 #include "protocols/queued.hpp"
 #include "protocols/wire.hpp"
@@ -26,27 +28,36 @@ constexpr std::size_t packet_window(std::uint32_t allowed) noexcept {
   return std::min<std::uint32_t>(allowed, 64);
 }
 
-/// The longest eager message in packets of `packet_bytes`, under the `eager_limit` setting.
-constexpr std::uint64_t eager_limit(std::size_t packet_bytes, std::uint64_t setting) noexcept {
-  return std::min<std::uint64_t>(setting, packet_bytes - sizeof(item_header));
+/// The ways in which a rail moves a payload, best first.
+struct payload_ways {
+  bool read;
+  bool write;
+  bool immediate; ///< A write announces its own end.
+};
+
+/// What the `rdv_protocol` setting leaves of the ways that a rail has. Streaming always remains.
+constexpr payload_ways allowed_ways(const rail_traits& has, std::string_view protocol) noexcept {
+  const bool any = protocol == "auto_select";
+  return {has.reads && (any || protocol == "read"),
+          has.writes && (any || protocol == "write" || protocol == "writeimm"),
+          has.immediate && protocol != "write"};
 }
 
-/// The sends that one peer has been told of and has not answered.
+/// The sends that one peer has been told of, until every piece of each has gone.
 class announced_sends {
 public:
-  /// What an answer means for its send.
+  /// What an event means for its send.
   struct verdict {
-    enum class action { stream, succeed, cancel, fail } what;
+    enum class action { wait, succeed, cancel, fail } what;
     queued* send;
-    std::uint64_t bytes; ///< How many to stream.
   };
 
   std::size_t size() const noexcept { return sends_.size(); }
 
   /// Records `send`, and returns its id, which its `order` holds from then on.
-  std::uint64_t add(queued& send, std::uint64_t bytes) {
+  std::uint64_t add(queued& send, std::uint64_t bytes, std::uint32_t writable) {
     send.order = next_id_++;
-    sends_.emplace(send.order, entry{&send, bytes, false});
+    sends_.emplace(send.order, entry{&send, bytes, writable});
     return send.order;
   }
 
@@ -57,8 +68,14 @@ public:
     return control_item{item_kind::withdraw, send.order};
   }
 
-  /// Ends the rendezvous that `answer` is about. Gives nothing if the peer broke the protocol.
+  /// Takes an answer without a body. Gives nothing if the peer broke the protocol.
   std::optional<verdict> settle(const control_item& answer) noexcept;
+
+  /// Takes a grant, and returns the send that it is a piece of; null if it breaks the protocol.
+  queued* grant_piece(const control_item& answer, const grant& piece) noexcept;
+
+  /// Notes that a granted piece has gone. Gives nothing if its send has failed meanwhile.
+  std::optional<verdict> piece_sent(std::uint64_t id) noexcept;
 
   /// Removes every send, and passes each to `visit`.
   template <class Visit>
@@ -71,8 +88,15 @@ private:
   struct entry {
     queued* send;
     std::uint64_t bytes;
-    bool withdrawing;
+    std::uint32_t writable;
+    bool withdrawing = false;
+    std::uint8_t pieces = 0; ///< 0 until the first answer says how many.
+    std::uint8_t answered = 0;
+    std::uint8_t gone = 0;
   };
+
+  /// Counts an answer that is about one of `pieces`. Returns false if there is no such piece.
+  static bool count_answer(entry& send, std::uint64_t pieces) noexcept;
 
   absl::flat_hash_map<std::uint64_t, entry> sends_;
   std::uint64_t next_id_ = 0;

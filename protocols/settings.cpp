@@ -2,99 +2,24 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <troupe/error.hpp>
-
-#include "protocols/quantities.hpp"
-#include "protocols/strategy.hpp"
 
 namespace troupe::protocols {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr std::uint64_t kib = 1 << 10;
-constexpr std::uint64_t mib = 1 << 20;
-constexpr std::uint64_t gib = 1 << 30;
-
-template <class T, class Parse, class Format>
-setting::type ranged(T settings::*field, T least, T most, std::string_view what, Parse parse,
-                     Format format) {
-  return {fmt::format("{} from {} to {}", what, format(least), format(most)),
-          [=](settings& into, std::string_view text) {
-            const auto value = parse(text);
-            if (!value || *value < least || *value > most)
-              return false;
-            into.*field = *value;
-            return true;
-          },
-          [=](const settings& from) { return format(from.*field); }};
-}
-
-setting::type size(std::uint64_t settings::*field, std::uint64_t least, std::uint64_t most) {
-  return ranged(field, least, most, "a size", parse_size, format_size);
-}
-
-setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
-                       std::chrono::nanoseconds most) {
-  return ranged(field, least, most, "a duration", parse_duration, format_duration);
-}
-
-setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names) {
-  return {fmt::format("one of {}", fmt::join(names, ", ")),
-          [=](settings& into, std::string_view text) {
-            if (std::ranges::find(names, text) == names.end())
-              return false;
-            into.*field = text;
-            return true;
-          },
-          [=](const settings& from) { return from.*field; }};
-}
-
-bool parse_flag(std::string_view text, bool& value) {
-  return absl::SimpleAtob(std::string{text == "on" ? "yes" : text == "off" ? "no" : text}, &value);
-}
-
-setting::type flag(bool settings::*field) {
-  return {"on or off",
-          [=](settings& into, std::string_view text) { return parse_flag(text, into.*field); },
-          [=](const settings& from) { return from.*field ? "on" : "off"; }};
-}
-
-setting::type flag_or_auto(std::optional<bool> settings::*field) {
-  return {"auto, on or off",
-          [=](settings& into, std::string_view text) {
-            (into.*field).reset();
-            return text == "auto" || parse_flag(text, (into.*field).emplace());
-          },
-          [=](const settings& from) {
-            return !(from.*field) ? "auto" : *(from.*field) ? "on" : "off";
-          }};
-}
-
-setting::type name_list(std::vector<std::string> settings::*field) {
-  return {"all, or names between commas",
-          [=](settings& into, std::string_view text) {
-            into.*field =
-                absl::StrSplit(std::string{text}, absl::ByAnyChar(",; \t"), absl::SkipEmpty());
-            if (text == "all")
-              (into.*field).clear();
-            return text == "all" || !(into.*field).empty();
-          },
-          [=](const settings& from) {
-            return (from.*field).empty() ? "all" : fmt::format("{}", fmt::join(from.*field, ","));
-          }};
-}
-
-/// Lower case, without the white space and quotes that files of variables leave around a value.
-std::string cleaned(std::string_view typed) {
+/// Without the white space and quotes that files of variables leave around a value.
+std::string unwrapped(std::string_view typed) {
   constexpr std::string_view wrapping = " \t\r\n\"'";
   typed.remove_prefix(std::min(typed.find_first_not_of(wrapping), typed.size()));
-  return absl::AsciiStrToLower(std::string{typed.substr(0, typed.find_last_not_of(wrapping) + 1)});
+  return std::string{typed.substr(0, typed.find_last_not_of(wrapping) + 1)};
+}
+
+std::string cleaned(std::string_view typed) {
+  return absl::AsciiStrToLower(unwrapped(typed));
 }
 
 const setting* find_setting(std::string_view typed) {
@@ -128,39 +53,6 @@ std::string nearest_name(std::string_view typed) {
 
 } // namespace
 
-std::span<const setting> setting_table() {
-  static const std::vector<setting> table{
-      {"delivery", "direct", choice(&settings::delivery, {"direct", "mailbox"}),
-       "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
-      {"drivers", "all", name_list(&settings::drivers),
-       "The drivers that may reach other nodes. A node always reaches itself."},
-      {"strategy", "aggregate", choice(&settings::strategy, strategy_names()),
-       "How waiting sends are ordered and packed."},
-      {"eager_limit", "16 KiB", size(&settings::eager_limit, 0, 64 * kib),
-       "The longest message sent before a receive matches it. A driver's packets may lower it."},
-      {"credit", "2 MiB", size(&settings::credit, 0, gib),
-       "The unexpected bytes that one peer may store here. A message counts 128 more than it has."},
-      {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
-       "The step of a pipelined copy through a driver's own memory."},
-      {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
-       "The ring for each peer's small track, rounded up to a power of two. The large has four "
-       "times it."},
-      {"shm_single_copy", "on", flag(&settings::shm_single_copy),
-       "Whether large messages are copied straight between processes, where the kernel allows."},
-      {"shm_single_copy_from", "128 KiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
-       "The shortest message that the kernel copies between processes."},
-      {"shm_detour", "auto", flag_or_auto(&settings::shm_detour),
-       "Whether large messages bypass the caches. With auto, they do while that is the quicker."},
-      {"spin_time", "2 ms", duration(&settings::spin_time, 0s, 1min),
-       "How long a waiting thread with a core of its own polls in vain before it sleeps."},
-      {"takeover_time", "4 ms", duration(&settings::takeover_time, 50us, 1s),
-       "How long nobody may poll before the progress thread does."},
-      {"close_timeout", "30 s", duration(&settings::close_timeout, 0s, 24h),
-       "How long closing a node waits for unfinished sends, unless given a deadline."},
-  };
-  return table;
-}
-
 settings::settings() {
   for (const setting& each : setting_table())
     each.values.parse(*this, each.default_text);
@@ -171,13 +63,19 @@ void settings::set(std::string_view name, std::string_view text, std::string_vie
   if (found == nullptr)
     throw error{errc::invalid_setting, fmt::format("there is no setting {:?}; did you mean {}?",
                                                    name, nearest_name(name))};
-  const std::string value = cleaned(text);
+  const std::string value = found->values.keeps_case ? unwrapped(text) : cleaned(text);
   if (value.empty())
     return;
   if (!found->values.parse(*this, value))
     throw error{errc::invalid_setting,
                 fmt::format("{} is {:?}, but must be {}", origin, text, found->values.allowed)};
   origins.insert_or_assign(std::string{found->name}, origin);
+}
+
+std::string settings::origin_of(std::string_view name) const {
+  const auto found = origins.find(name);
+  return found != origins.end() ? found->second
+                                : "TROUPE_" + absl::AsciiStrToUpper(std::string{name});
 }
 
 std::vector<std::string> settings::read_environment(std::span<const std::string_view> entries) {

@@ -2,6 +2,8 @@
 // eight bytes. Numbers are little-endian.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -17,10 +19,14 @@ static_assert(std::endian::native == std::endian::little);
 /// Covers items, the handshake and shared memory. Peers with different versions refuse each other.
 inline constexpr std::uint32_t wire_version = 1;
 
-inline constexpr std::size_t max_packet_bytes = 64 << 10;
+/// Holds a message of 64 KiB with its header.
+inline constexpr std::size_t max_packet_bytes = 65 << 10;
 
 /// A driver must carry packets this long, which hold any item but an eager message.
-inline constexpr std::size_t min_packet_bytes = 64;
+inline constexpr std::size_t min_packet_bytes = 256;
+
+/// The most rails that one link uses.
+inline constexpr std::size_t max_rails = 4;
 
 enum class item_kind : std::uint32_t {
   // These match a receive. The header holds the context and the tag.
@@ -28,12 +34,16 @@ enum class item_kind : std::uint32_t {
   announce = 2, ///< The body is an `announcement`.
   failure = 3,  ///< The body is a `failure_notice`, which fails the receive.
   // These control a rendezvous. The header holds the announcement's id and a value.
-  grant = 4,     ///< Asks for the first `value` bytes on the large track.
-  done = 5,      ///< The receiver needs nothing more.
+  grant = 4,     ///< The body is a `grant`. The value is as for `done`.
+  done = 5,      ///< A piece needs nothing more. The value is how many pieces there are.
   withdraw = 6,  ///< The sender wants to cancel.
   withdrawn = 7, ///< It was still unmatched, and is gone.
   declined = 8,  ///< The receiver is closing, and will never match it.
-  credit = 9,    ///< Returns `value` bytes of credit.
+  written = 9,   ///< The piece on rail `value` has been written.
+  // These concern the link.
+  credit = 10, ///< Returns `value` bytes of credit.
+  fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
+  fenced = 12, ///< It has.
 };
 
 struct item_header {
@@ -47,8 +57,26 @@ struct item_header {
 struct announcement {
   std::uint64_t id;
   std::uint64_t bytes;
-  std::uint64_t readable; ///< Not 0 if `key` lets the receiver's driver read the payload.
+  std::uint32_t readable;                 ///< A bit for each rail on which the payload can be read.
+  std::uint32_t writable;                 ///< A bit for each rail on which the sender can write it.
+  std::array<remote_key, max_rails> keys; ///< Those after the last readable rail's are not sent.
+
+  std::size_t wire_bytes() const noexcept {
+    return offsetof(announcement, keys) + std::bit_width(readable) * sizeof(remote_key);
+  }
+};
+
+/// Asks for one piece of an announced payload, on one rail.
+struct grant {
+  std::uint64_t offset;
+  std::uint64_t bytes;
+  std::uint32_t rail;
+  std::uint32_t keyed; ///< 1 to have it written with `key`; 0 to have it streamed, and no key sent.
   remote_key key;
+
+  std::size_t wire_bytes() const noexcept {
+    return offsetof(grant, key) + keyed * sizeof(remote_key);
+  }
 };
 
 /// Takes the place of a collective's message when the collective has failed at the sender.
@@ -80,19 +108,26 @@ inline std::byte* write_header(std::byte* out, const item_header& header) noexce
   return out + sizeof header;
 }
 
-/// Writes an item that matches a receive and has a fixed body, and returns its end.
+/// Writes an item with the first `bytes` of `body`, and returns its end.
 template <class Body>
 std::byte* write_item(std::byte* out, item_kind kind, std::uint64_t context, std::uint64_t tag,
-                      const Body& body) noexcept {
-  std::memcpy(write_header(out, {kind, sizeof body, context, tag}), &body, sizeof body);
-  return out + item_bytes(sizeof body);
+                      const Body& body, std::size_t bytes = sizeof(Body)) noexcept {
+  std::memcpy(write_header(out, {kind, static_cast<std::uint32_t>(bytes), context, tag}), &body,
+              bytes);
+  return out + item_bytes(bytes);
+}
+
+/// What `body` lacks of a `Body` is zero.
+template <class Body>
+Body read_body(std::span<const std::byte> body) noexcept {
+  Body value{};
+  std::memcpy(&value, body.data(), std::min(body.size(), sizeof value));
+  return value;
 }
 
 template <class Body>
-Body read_body(std::span<const std::byte> body) noexcept {
-  Body value;
-  std::memcpy(&value, body.data(), sizeof value);
-  return value;
+bool is_whole(std::span<const std::byte> body) noexcept {
+  return body.size() <= sizeof(Body) && body.size() == read_body<Body>(body).wire_bytes();
 }
 
 struct item {
@@ -105,7 +140,7 @@ struct item {
 inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   if (packet.size() < sizeof(item_header))
     return false;
-  out.header = read_body<item_header>(packet);
+  std::memcpy(&out.header, packet.data(), sizeof out.header);
   const std::size_t body_bytes = out.header.body_bytes;
   if (item_bytes(body_bytes) > packet.size())
     return false;
@@ -114,10 +149,12 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   if (out.header.kind == item_kind::eager) [[likely]]
     return item_bytes(body_bytes) <= max_packet_bytes;
   if (out.header.kind == item_kind::announce)
-    return body_bytes == sizeof(announcement);
+    return is_whole<announcement>(out.body);
+  if (out.header.kind == item_kind::grant)
+    return is_whole<grant>(out.body);
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
-  return out.header.kind >= item_kind::grant && out.header.kind <= item_kind::credit &&
+  return out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced &&
          body_bytes == 0;
 }
 

@@ -30,17 +30,16 @@ node::node(std::shared_ptr<detail::engine> engine) noexcept : engine_{std::move(
 node::node() : node{node_options{}} {}
 
 node::node(const node_options& options)
-    : node{joining([&] { return detail::engine::start(nullptr, options, drivers::take_seat); })} {}
+    : node{joining([&] { return detail::engine::start(nullptr, options); })} {}
 
 node::node(caf::actor_system& system, const node_options& options)
-    : node{joining([&] { return detail::engine::start(&system, options, drivers::take_seat); })} {}
+    : node{joining([&] { return detail::engine::start(&system, options); })} {}
 
 std::vector<node> node::local_job(int size, const node_options& options) {
   return joining([&] {
     std::vector<node> nodes;
     for (drivers::seat& place : drivers::make_job(size))
-      nodes.push_back(
-          node{detail::engine::start(nullptr, options, [&] { return std::move(place); })});
+      nodes.push_back(node{detail::engine::start(nullptr, options, std::move(place))});
     return nodes;
   });
 }

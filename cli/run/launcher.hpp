@@ -40,15 +40,18 @@ private:
   void reap();
   void on_exit(int rank, int wait_status);
   void hear(int rank);
+  void number_from(int first_rank);
   void enter(stage next);
   void say(const std::string& sentence);
   int conclude();
 
   process_group group_;
   drivers::descriptor signals_;
+  bool labelled_;
+  int first_rank_ = 0; ///< In a job of several launchers. Only what is printed counts from it.
   std::vector<rank_process> ranks_;
   int running_ = 0;
-  std::deque<line_reader> readers_;
+  std::deque<line_reader> readers_; ///< Two for each rank.
   output_queue out_;
   terminal_input input_;
   bool interactive_;

@@ -58,8 +58,9 @@ public:
   /// A longer line is passed on in parts.
   static constexpr std::size_t max_line = 64 << 20;
 
-  line_reader(drivers::descriptor pipe, int stream, std::string label)
-      : pipe_{std::move(pipe)}, stream_{stream}, label_{std::move(label)} {}
+  line_reader(drivers::descriptor pipe, int stream) : pipe_{std::move(pipe)}, stream_{stream} {}
+
+  void set_label(std::string label) { label_ = std::move(label); }
 
   /// -1 once it has ended.
   int descriptor() const noexcept { return pipe_.get(); }

@@ -50,7 +50,8 @@ void fill_standard_streams() {
 } // namespace
 
 launcher::launcher(const run_options& options)
-    : signals_{take_signals()}, interactive_{::isatty(STDIN_FILENO) != 0} {
+    : signals_{take_signals()}, labelled_{options.label}, interactive_{::isatty(STDIN_FILENO) !=
+                                                                       0} {
   allow_descriptors_for(options.ranks);
   const drivers::topology host;
   const auto shares = host.divide(options.ranks);
@@ -62,8 +63,7 @@ launcher::launcher(const run_options& options)
     const auto pipe_to = [&](int stream) {
       auto [reading, writing] = make_pipe();
       checked(::fcntl(reading.get(), F_SETFL, O_NONBLOCK), "fcntl");
-      readers_.emplace_back(std::move(reading), stream,
-                            options.label ? fmt::format("[{}] ", rank) : "");
+      readers_.emplace_back(std::move(reading), stream);
       return std::move(writing);
     };
     const descriptor output = pipe_to(STDOUT_FILENO);
@@ -81,9 +81,12 @@ launcher::launcher(const run_options& options)
     ranks_.push_back({pid, std::move(invited.ours)});
     ++running_;
   }
+  number_from(0);
 }
 
 int run(const run_options& options) {
+  for (const auto& [name, value] : options.variables)
+    ::setenv(name.c_str(), value.c_str(), 1);
   // A bad setting is reported once, rather than by every rank.
   environment_settings();
   fill_standard_streams();

@@ -59,7 +59,7 @@ int launcher::conclude() {
     return 0;
   const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
   if (!asked_for && !(failure->status == 128 + SIGPIPE && out_.failure(STDOUT_FILENO)))
-    say(fmt::format("rank {} {}", failure->rank, failure->what));
+    say(fmt::format("rank {} {}", first_rank_ + failure->rank, failure->what));
   return failure->status;
 }
 
@@ -163,6 +163,12 @@ void launcher::on_exit(int rank, int wait_status) {
   enter(stage::grace);
 }
 
+void launcher::number_from(int first_rank) {
+  first_rank_ = first_rank;
+  for (int index = 0; line_reader & reader : readers_)
+    reader.set_label(labelled_ ? fmt::format("[{}] ", first_rank + index++ / 2) : "");
+}
+
 void launcher::hear(int rank) {
   rank_process& speaker = ranks_[static_cast<std::size_t>(rank)];
   for (drivers::frame received; speaker.socket;) {
@@ -176,8 +182,12 @@ void launcher::hear(int rank) {
       speaker.said_goodbye = true;
     } else if (received.kind == frame_kind::saw_gone) {
       verdict_.saw_gone(rank, number);
-    } else if (received.kind == frame_kind::abort) {
-      verdict_.add({rank, number, fmt::format("aborted the job with code {}", number)});
+    } else if (received.kind == frame_kind::seated) {
+      number_from(number);
+    } else if (const auto order = received.as<drivers::abortion>();
+               order && received.kind == frame_kind::abort) {
+      verdict_.add(
+          {order->rank - first_rank_, number, fmt::format("aborted the job with code {}", number)});
       enter(stage::terminating);
     }
   }

@@ -1,26 +1,41 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <vector>
 
-#include "drivers/descriptor.hpp"
+#include "drivers/control/channel.hpp"
+#include "protocols/link_plan.hpp"
 
 namespace troupe::drivers {
+
+/// The longest name of a rail, of a fabric, or of an address.
+inline constexpr std::size_t max_name_bytes = 64;
+
+/// The most rails that a node may have.
+inline constexpr std::size_t max_offers = 64;
 
 /// What a node tells a peer so that their drivers can connect.
 struct card {
   struct offer {
-    std::string driver;
-    std::chrono::nanoseconds latency;
-    std::vector<std::byte> bytes;
-    std::vector<descriptor> descriptors;
+    protocols::rail_end end;
+    std::vector<std::byte> bytes = {};
+    std::vector<descriptor> descriptors = {};
   };
 
   std::vector<offer> offers = {};
+  std::vector<protocols::ip_route> routes = {};
   std::uint64_t credit = 0;
+
+  /// Sends all its frames, and returns the first failure.
+  std::error_code send(const channel& over) const;
+
+  /// Adds an `offer`, `route` or `card` frame, and returns whether that was the last.
+  /// Throws `std::runtime_error`.
+  bool add(frame& part);
 };
+
+/// Why no card could carry `end`; empty if one can.
+std::string fault_in(const protocols::rail_end& end);
 
 } // namespace troupe::drivers

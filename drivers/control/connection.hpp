@@ -1,51 +1,69 @@
 #pragma once
 
+#include <poll.h>
+
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "drivers/control/card.hpp"
-#include "drivers/control/frame.hpp"
 #include "drivers/control/job.hpp"
 #include "protocols/peer.hpp"
 
 namespace troupe::drivers {
 
 /// One control socket between two nodes. Each end proves that it holds the job's key, and then
-/// cards may pass.
+/// other frames may pass.
 ///
 ///   caller    hello ->                proof ->
 ///   callee             <- challenge
 class connection {
 public:
-  /// Calls `peer`. Throws `std::system_error`.
-  connection(const ticket& pass, protocols::peer_id peer);
+  using clock = std::chrono::steady_clock;
+
+  /// Calls `peer` on a socket that has been dialled.
+  connection(const ticket& pass, descriptor socket, protocols::peer_id peer) noexcept;
 
   /// Answers a call.
   connection(const ticket& pass, descriptor socket) noexcept;
 
-  const descriptor& socket() const noexcept { return socket_; }
+  const channel& line() const noexcept { return line_; }
+
+  /// What `serve` waits for.
+  pollfd awaited() const noexcept;
+
+  clock::time_point began() const noexcept { return began_; }
 
   /// Who is at the other end, or claims to be.
   std::optional<protocols::peer_id> peer() const noexcept { return peer_; }
 
+  bool dialling() const noexcept { return stage_ == stage::dialling; }
   bool trusted() const noexcept { return stage_ == stage::trusted; }
 
   /// Whether the end of this socket says anything about the peer. A stranger's does not.
   bool speaks_for_peer() const noexcept { return trusted() || stage_ == stage::needs_challenge; }
 
-  /// Handles the frames that are waiting.
+  /// Handles what is waiting.
   void serve();
 
   /// The peer's card, once, when all of it has come.
   std::optional<card> take_card() noexcept;
+
+  /// The other frames that have come from a trusted peer.
+  std::vector<frame> take_frames() noexcept { return std::exchange(frames_, {}); }
 
   /// Why the connection has ended, if it has.
   const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
 
   /// Whether the other end said why it ended the connection.
   bool explained() const noexcept { return explained_; }
+
+  /// Why one end has refused the other, unless that was plainly no node at all; otherwise empty.
+  const std::string& mismatch() const noexcept { return mismatch_; }
 
   /// Sends a card on a trusted connection.
   void send(const card& mine);
@@ -54,7 +72,7 @@ public:
   void refuse(const std::string& why) const noexcept;
 
 private:
-  enum class stage { needs_hello, needs_challenge, needs_proof, trusted };
+  enum class stage { dialling, needs_hello, needs_challenge, needs_proof, trusted };
 
   using nonce = std::array<unsigned char, 32>;
   using signature = std::array<unsigned char, 32>;
@@ -78,21 +96,25 @@ private:
     std::uint64_t signed_in;
   };
 
+  void say_hello() noexcept;
+  void finish_dialling();
   void handle(frame& received);
   void on_hello(const frame& received);
   void on_challenge(const frame& received);
-  void on_offer(frame& received);
   signature sign(frame_kind kind) noexcept;
   void verify(frame_kind kind, const signature& theirs);
 
   const ticket& pass_;
-  descriptor socket_;
+  channel line_;
   stage stage_;
+  clock::time_point began_ = clock::now();
   std::optional<protocols::peer_id> peer_;
   transcript transcript_{};
   card theirs_;
   bool card_complete_ = false;
+  std::vector<frame> frames_;
   bool explained_ = false;
+  std::string mismatch_;
   std::optional<protocols::loss> ended_;
 };
 

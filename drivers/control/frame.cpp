@@ -26,13 +26,15 @@ struct socket_message {
 
 } // namespace
 
+std::string printable(std::string_view text) {
+  std::string safe{text};
+  std::ranges::replace_if(
+      safe, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return safe;
+}
+
 std::string frame::text() const {
-  std::string printable(body.size(), ' ');
-  std::ranges::transform(body, printable.begin(), [](std::byte each) {
-    const auto letter = static_cast<char>(each);
-    return letter >= ' ' && letter <= '~' ? letter : '?';
-  });
-  return printable;
+  return printable({reinterpret_cast<const char*>(body.data()), body.size()});
 }
 
 std::error_code send_frame(const descriptor& socket, frame_kind kind,

@@ -6,7 +6,9 @@
 #include <cstring>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -24,10 +26,16 @@ enum class frame_kind : std::uint32_t {
   offer = 5,     ///< One driver's part of a card.
   card = 6,      ///< Ends a card.
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
+  route = 8,     ///< Part of a card: two addresses between which a call has succeeded.
+  ready = 9,     ///< The sender's drivers have connected.
+  // At a meeting.
+  arrival = 12,  ///< A guest names its party.
+  seated = 13,   ///< The party's first rank. It tells its launcher too.
+  gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.
   // Between a node and its launcher.
   ticket = 16,   ///< Gives a rank its place in the job.
   saw_gone = 17, ///< The rank has seen another go, so its own failure may be a consequence.
-  abort = 18,    ///< The rank ends the job.
+  abort = 18,    ///< A rank ends the job. Between launchers, it goes from node to node.
   ended = 19,    ///< A rank's process has ended without a goodbye.
 };
 
@@ -49,6 +57,14 @@ struct frame {
     return value;
   }
 
+  /// As `as`, but throws `std::runtime_error` if the body is too short.
+  template <class T>
+  T read() const {
+    if (const auto value = as<T>())
+      return *value;
+    throw std::runtime_error{"a control message is too short"};
+  }
+
   /// The body as text that is safe to print.
   std::string text() const;
 };
@@ -58,6 +74,15 @@ std::span<const std::byte> body_of(const T& value) noexcept {
   static_assert(std::has_unique_object_representations_v<T>, "padding would leak memory");
   return std::as_bytes(std::span{&value, 1});
 }
+
+template <class T>
+void append(std::vector<std::byte>& body, const T& value) {
+  body.resize(body.size() + sizeof value);
+  std::memcpy(&body[body.size() - sizeof value], body_of(value).data(), sizeof value);
+}
+
+/// `text` with a question mark for all that is not printable ASCII.
+std::string printable(std::string_view text);
 
 /// Sends one frame without blocking, and returns the error if it cannot.
 std::error_code send_frame(const descriptor& socket, frame_kind kind,

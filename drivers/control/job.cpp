@@ -5,6 +5,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -41,37 +42,14 @@ std::string name_of(int socket) {
   return ::fstat(socket, &facts) == 0 ? fmt::format("{}:{}", socket, facts.st_ino) : "";
 }
 
-int number_in(const char* variable) {
-  const char* const text = std::getenv(variable);
-  int number = 0;
-  return text != nullptr && absl::SimpleAtoi(text, &number) ? number : 0;
+seat seat_for(const ticket& pass) {
+  return {.pass = pass,
+          .launched = pass.world(),
+          .neighbours = pass.size,
+          .shares_processors = pass.size > pass.processors};
 }
 
-/// Several jobs of one would each compute a wrong answer, so another launcher's ranks refuse.
-void refuse_other_launchers() {
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
-    if (number_in(variable) > 1)
-      throw error{errc::cannot_join,
-                  fmt::format("an MPI launcher started {} processes ({}), which this build cannot "
-                              "join; start them with troupe run",
-                              number_in(variable), variable)};
-  // A batch script has the job's variables, but is one process and belongs to no step.
-  const bool script =
-      std::getenv("SLURM_STEP_ID") == nullptr &&
-      (std::getenv("SLURM_GTIDS") != nullptr || std::getenv("SLURM_PROCID") == nullptr) &&
-      std::getenv("SLURM_SUBMIT_DIR") != nullptr;
-  for (const char* variable : {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"}) {
-    if (number_in(variable) > 1 && !script)
-      throw error{
-          errc::cannot_join,
-          fmt::format(
-              "Slurm started {} tasks ({}), but they cannot find each other; start one task that "
-              "calls troupe run (srun --mpi=pmix needs PMIx, which this build lacks)",
-              number_in(variable), variable)};
-    if (number_in(variable) == 1)
-      return;
-  }
-}
+} // namespace
 
 seat accept_invitation(const std::string& name) {
   int inherited = -1;
@@ -101,11 +79,21 @@ seat accept_invitation(const std::string& name) {
     std::fflush(stdout);
     ::setlinebuf(stdout);
   }
-  return {*pass, received.descriptors.empty() ? descriptor{} : std::move(received.descriptors[0]),
-          std::move(launcher)};
+  seat place = seat_for(*pass);
+  place.listeners = std::move(received.descriptors);
+  place.launcher = std::move(launcher);
+  return place;
 }
 
-} // namespace
+bool seat::shares_host(protocols::peer_id peer) const noexcept {
+  const auto host_of = [&](int rank) { return contacts[static_cast<std::size_t>(rank)].host; };
+  return !spans_hosts() || host_of(pass.world().rank_of(peer)) == host_of(pass.rank);
+}
+
+std::span<const ip_endpoint> seat::addresses_of(protocols::peer_id peer) const noexcept {
+  const auto& all = contacts[static_cast<std::size_t>(pass.world().rank_of(peer))].addresses;
+  return {all.begin(), std::ranges::find(all, 0, &ip_endpoint::port)};
+}
 
 std::string describe_ending(int wait_status) {
   if (WIFEXITED(wait_status))
@@ -124,14 +112,18 @@ std::vector<seat> make_job(int size) {
   ::randombytes_buf(pass.key.data(), pass.key.size());
   std::vector<seat> seats;
   for (; pass.rank < size; ++pass.rank) {
-    seat& made = seats.emplace_back(seat{pass});
-    if (size > 1) {
-      constexpr const char* failure = "cannot create a control socket";
-      made.listener = socket_for(pass.self(), ::bind, failure);
-      checked(::listen(made.listener.get(), max_local_ranks), failure);
-    }
+    seat& made = seats.emplace_back(seat_for(pass));
+    if (size > 1)
+      made.listeners.push_back(listen_as(pass.self()));
   }
   return seats;
+}
+
+descriptor listen_as(protocols::peer_id self) {
+  constexpr const char* failure = "cannot create a control socket";
+  descriptor listener = socket_for(self, ::bind, failure);
+  checked(::listen(listener.get(), max_local_ranks), failure);
+  return listener;
 }
 
 descriptor dial(protocols::peer_id peer) {
@@ -144,18 +136,10 @@ invitation invite(seat place) {
   checked(::socketpair(AF_UNIX, socket_type, 0, ends.data()), failure);
   invitation made{descriptor{ends[0]}, descriptor{ends[1]},
                   fmt::format("{}={}", protocols::job_variable, name_of(ends[1]))};
-  if (const auto code = send_frame(made.ours, frame_kind::ticket, body_of(place.pass),
-                                   {&place.listener, place.listener ? 1U : 0U}))
+  if (const auto code =
+          send_frame(made.ours, frame_kind::ticket, body_of(place.pass), place.listeners))
     throw std::system_error{code, failure};
   return made;
-}
-
-seat take_seat() {
-  const char* const name = std::getenv(protocols::job_variable);
-  if (name != nullptr && *name != '\0')
-    return accept_invitation(name);
-  refuse_other_launchers();
-  return std::move(make_job(1).front());
 }
 
 } // namespace troupe::drivers

@@ -1,12 +1,15 @@
-// How a process gets its place in a job.
+// A node's place in a job, and the jobs that one host makes for itself.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "drivers/descriptor.hpp"
+#include "drivers/ip/address.hpp"
 #include "protocols/peer.hpp"
 
 namespace troupe::drivers {
@@ -14,13 +17,16 @@ namespace troupe::drivers {
 /// The most ranks on one host.
 inline constexpr int max_local_ranks = 4096;
 
+/// The most addresses at which a node listens.
+inline constexpr std::size_t max_addresses = 16;
+
 using job_key = std::array<unsigned char, 32>;
 
 struct ticket {
   std::uint32_t version;
   std::int32_t rank;
   std::int32_t size;
-  std::int32_t processors; ///< How many the ranks have between them.
+  std::int32_t processors; ///< How many the ranks of one launcher have between them.
   protocols::peer_id first;
   job_key key;
 
@@ -30,24 +36,55 @@ struct ticket {
 
 /// The body of an `ended` frame.
 struct ending {
-  std::int32_t rank;
+  std::int32_t rank; ///< Counted from the launcher's first.
   std::int32_t wait_status;
+};
+
+/// The body of an `abort` frame.
+struct abortion {
+  std::int32_t code;
+  std::int32_t rank;
 };
 
 /// How a process ended, as the rest of a sentence: "exited with status 3".
 std::string describe_ending(int wait_status);
 
+/// Where one rank can be called. A host is a network namespace of a running kernel.
+struct contact {
+  std::uint64_t host;
+  std::array<ip_endpoint, max_addresses> addresses; ///< They end at the first without a port.
+};
+
+/// Another launcher than `troupe run`. Destroying it says that the rank has finished.
+class process_manager {
+public:
+  virtual ~process_manager() = default;
+  virtual void abort(int code) noexcept = 0;
+};
+
 /// All that one node needs to find the others. A job of one has no sockets.
 struct seat {
   ticket pass;
-  descriptor listener = {};
+  std::vector<descriptor> listeners = {}; ///< That for this host comes first.
   descriptor launcher = {};
+  protocols::membership launched = {}; ///< The ranks that `launcher` has started.
+  std::unique_ptr<process_manager> manager = {};
+  std::vector<contact> contacts = {}; ///< By rank. A job on one host has none.
+  int neighbours = 1;                 ///< The ranks on this machine.
+  bool shares_processors = false;     ///< Whether they have less than one each.
+
+  bool spans_hosts() const noexcept { return !contacts.empty(); }
+  bool shares_host(protocols::peer_id peer) const noexcept;
+  std::span<const ip_endpoint> addresses_of(protocols::peer_id peer) const noexcept;
 };
 
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
 std::vector<seat> make_job(int size);
 
-/// Connects to a peer's listener. Throws `std::system_error`.
+/// Makes the listener at which the peers on this host call `self`. Throws `std::system_error`.
+descriptor listen_as(protocols::peer_id self);
+
+/// Connects to that of a peer. Throws `std::system_error`.
 descriptor dial(protocols::peer_id peer);
 
 /// The launcher's way to one rank.
@@ -60,7 +97,7 @@ struct invitation {
 /// Leaves `place` in a socket. The key is never in the environment or on a command line.
 invitation invite(seat place);
 
-/// Takes this process's seat: the launcher's, or one in a job of one. Throws `errc::cannot_join`.
-seat take_seat();
+/// Takes the seat that the variable's value `name` leads to. Throws `errc::cannot_join`.
+seat accept_invitation(const std::string& name);
 
 } // namespace troupe::drivers

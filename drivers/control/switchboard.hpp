@@ -8,8 +8,10 @@
 #include <set>
 #include <string>
 #include <thread>
+#include <variant>
 #include <vector>
 
+#include "drivers/control/call.hpp"
 #include "drivers/control/connection.hpp"
 #include "drivers/control/job.hpp"
 #include "drivers/doorbell.hpp"
@@ -18,26 +20,43 @@ namespace troupe::drivers {
 
 /// A node's control sockets, and the thread that serves them. Any thread may call.
 ///
-/// Two nodes that call each other at once keep both sockets; each card takes the first to be ready.
+/// Two nodes keep every socket that has passed its handshake; each frame takes the first.
 class switchboard {
 public:
-  /// Called on the switchboard's thread. A peer may be reported gone again, for a worse reason.
-  struct handlers {
-    std::function<void(protocols::peer_id, card)> on_card;
-    std::function<void(protocols::peer_id, protocols::loss)> on_gone;
+  struct reached {
+    std::vector<protocols::ip_route> routes;
   };
 
-  switchboard(seat place, handlers report);
+  struct confirmed {};
+
+  /// A peer may be reported lost again, for a worse reason.
+  using news = std::variant<reached, card, confirmed, protocols::loss>;
+
+  /// `report` is called on the switchboard's thread. Callers get `patience` to prove themselves,
+  /// and peers on other hosts to answer.
+  switchboard(seat place, std::chrono::nanoseconds patience,
+              std::function<void(protocols::peer_id, news)> report);
   ~switchboard() { stop(); }
 
   /// Starts to answer calls.
   void start();
 
-  /// Ends the thread. No handler runs afterwards.
+  /// Ends the thread, and lets go of the launcher. Nothing is reported afterwards.
   void stop() noexcept;
 
-  /// Gives `peer` this node's card, calling it first if need be.
+  bool shares_host(protocols::peer_id peer) const noexcept { return seat_.shares_host(peer); }
+
+  /// Finds the routes to a peer on another host, and reports it `reached` or lost.
+  void call(protocols::peer_id peer);
+
+  /// Gives `peer` this node's card. One on this host is called first, if need be.
   void introduce(protocols::peer_id peer, card mine);
+
+  /// Tells a peer that has this node's card that it may send.
+  void confirm(protocols::peer_id peer);
+
+  /// Drops `peer` with `complaint`, unless its sockets soon give a better reason.
+  void suspect(protocols::peer_id peer, std::string complaint);
 
   /// Closes the sockets to `peer` for good: with a goodbye, or with a `complaint`.
   void hang_up(protocols::peer_id peer, const std::optional<std::string>& complaint);
@@ -45,36 +64,52 @@ public:
   /// Says goodbye to everyone, and accepts no more calls.
   void leave();
 
-  /// Asks the launcher, if there is one, to end the job.
-  void abort(int code) const noexcept;
+  /// Asks all who can to end the job, and ends this process.
+  [[noreturn]] void abort(int code) noexcept;
 
 private:
-  /// Calls that have not proved themselves; beyond this many, the oldest is dropped.
-  static constexpr std::size_t max_strangers = max_local_ranks;
+  using clock = std::chrono::steady_clock;
 
-  void run();
-  void serve_ready(const std::set<int>& ready);
-  void accept_calls();
-  void hear_launcher();
-  void call_peers();
-  bool try_send(protocols::peer_id peer, const card& mine);
+  struct suspicion {
+    clock::time_point until;
+    std::string complaint;
+  };
+
+  connection* line_to(protocols::peer_id peer);
   void drop_finished();
+  [[noreturn]] void spread(const abortion& order) const noexcept;
+
+  // In switchboard_thread.cpp.
+  void run();
+  std::vector<pollfd> awaited() const;
+  clock::time_point next_deadline() const;
+  void serve_ready(const std::set<int>& ready);
+  void accept_calls(descriptor& listener);
+  void hear_launcher();
+  void call_local_peers();
+  void call_remote_peers();
   void serve(connection& line);
+  void end_suspicions();
+  void drop_strangers();
   void lose(protocols::peer_id peer, protocols::loss why);
 
   seat seat_;
-  handlers report_;
+  std::chrono::nanoseconds patience_;
+  std::function<void(protocols::peer_id, news)> report_;
   doorbell bell_;
   std::thread thread_;
 
-  std::mutex mutex_; ///< Guards the rest, and the listener.
+  std::mutex mutex_; ///< Guards the rest, and the seat's sockets.
   bool stopping_ = false;
   bool hears_launcher_;
+  bool warned_ = false;
   std::list<connection> lines_;
+  std::vector<protocols::peer_id> to_call_;
+  std::map<protocols::peer_id, drivers::call> calls_;
   std::map<protocols::peer_id, card> unsent_;
+  std::map<protocols::peer_id, suspicion> suspects_;
   std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
-  std::vector<std::pair<protocols::peer_id, card>> cards_;
-  std::vector<std::pair<protocols::peer_id, protocols::loss>> losses_;
+  std::vector<std::pair<protocols::peer_id, news>> news_;
 };
 
 } // namespace troupe::drivers

@@ -24,13 +24,17 @@ public:
     return {.max_msg_size = inbox::smallest_ring / 4,
             .supports_buf_send = true,
             .supports_buf_recv = true,
-            .supports_send_prefetch = true,
             .supports_recv_any = true,
             .supports_wait_any = true,
             .no_send_poll = true};
   }
 
-  std::chrono::nanoseconds latency() const override { return std::chrono::nanoseconds{150}; }
+  rail_traits describe() const override {
+    return {.latency = std::chrono::nanoseconds{150},
+            .bandwidth = 10'000'000'000,
+            .host_only = true,
+            .reads = true};
+  }
 
   completion_source& source() noexcept override { return *this; }
 
@@ -82,9 +86,9 @@ public:
     links_[index_of(link)]->helper().conceal(key);
   }
 
-  bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t bytes,
-            std::uint64_t token) noexcept override {
-    return (single_copy_ || in_heap(key)) &&
+  bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
+            std::uint64_t bytes, std::uint64_t token) noexcept override {
+    return offset == 0 && (single_copy_ || in_heap(key)) &&
            links_[index_of(link)]->reader().start(key, destination, bytes, token);
   }
 
@@ -107,11 +111,12 @@ private:
 
   bool peek() noexcept override { return std::ranges::any_of(connected_, &shm_link::has_work); }
 
-  void arm() noexcept override {
+  std::optional<std::chrono::nanoseconds> arm() noexcept override {
     for (shm_link* link : connected_)
       link->set_asleep(true);
     // Peers must see the flags before `peek` decides that there is nothing.
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    return std::nullopt;
   }
 
   void disarm() noexcept override {

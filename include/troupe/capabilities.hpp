@@ -7,7 +7,11 @@
 namespace troupe {
 
 /// How many threads may be inside a driver at once.
-enum class reentrance_level : std::uint8_t { per_driver, per_track, concurrent };
+enum class reentrance_level : std::uint8_t {
+  per_driver, ///< One.
+  per_track,  ///< One that sends on each track, and one for all other calls.
+  concurrent, ///< Any number.
+};
 
 /// What a driver declares. The core adapts to this, and never asks which driver it has.
 struct capabilities {
@@ -17,14 +21,14 @@ struct capabilities {
   std::uint64_t max_iovecs = 0;        ///< The most segments in a packet; 0 for no limit.
   bool supports_buf_send = false;      ///< Lends the memory in which packets are built: `lend`.
   bool supports_buf_recv = false;      ///< Lends received packets; otherwise needs `post_recv`.
-  bool supports_send_prefetch = false; ///< Prepares a payload during the handshake: `expose`.
-  bool supports_recv_prefetch = false; ///< Prepares a destination during the handshake.
+  bool supports_send_prefetch = false; ///< Prepares a payload during the handshake.
+  bool supports_recv_prefetch = false; ///< Prepares a destination ahead of the handshake.
   bool supports_recv_any = false;      ///< One posted receive serves every link.
   bool supports_wait_any = false;      ///< A thread can sleep until any link has an event: `arm`.
   bool prefers_wait_any = false;       ///< Sleeping is better than polling.
-  bool supports_recv_wait = false;     ///< A thread can block for one packet.
+  bool supports_recv_wait = false;     ///< A thread can block for one packet: `await_recv`.
   bool prefers_recv_wait = false;      ///< Blocking for a packet is better than polling.
-  bool prefers_send_wait = false;      ///< Blocking for a send is better than polling.
+  bool prefers_send_wait = false;      ///< Blocking for a send is better: `await_send`.
   bool supports_cuda = false;          ///< Accepts CUDA device pointers.
   bool supports_hip = false;           ///< Accepts HIP device pointers.
   std::uint32_t max_pkt_sends = 0;     ///< Posted sends in flight per track; 0 for one.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <troupe/capabilities.hpp>
@@ -44,9 +45,22 @@ struct driver_offer {
   std::vector<int> descriptors = {};
 };
 
-/// Names exposed memory to the peer's driver. Only drivers look inside.
+/// Names memory to the peer's driver. Only drivers look inside.
 struct remote_key {
-  std::array<std::uint64_t, 2> words{};
+  std::array<std::uint64_t, 3> words{};
+};
+
+/// Where one instance of a driver, a rail, leads and how fast. A calibration overrides the figures.
+struct rail_traits {
+  std::chrono::nanoseconds latency{};      ///< Of a small packet, one way.
+  std::uint64_t bandwidth = 1'000'000'000; ///< In bytes a second.
+  bool host_only = false;   ///< It reaches this host only, and a packet that is sent has arrived.
+  bool reads = false;       ///< It has `expose` and `read`.
+  bool writes = false;      ///< It has `admit` and `write`.
+  bool immediate = false;   ///< A `write` can tell the peer that it has landed.
+  std::string fabric = {};  ///< Two rails meet only if this is the same.
+  std::string address = {}; ///< Its IP address, if any. Two rails meet only over a proven route.
+  std::string device = {};  ///< The system's name for its NIC, by which the nearest is found.
 };
 
 /// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
@@ -82,8 +96,10 @@ struct driver_event {
     writable,     ///< A `lend` that gave nothing may now succeed.
     read_done,    ///< The read with `token` has finished.
     read_refused, ///< The read with `token` cannot be done; the payload is streamed instead.
+    write_done,   ///< The write with `token` has reached the peer's memory.
+    written,      ///< A write with an immediate has filled what was admitted with `token`.
     progressed,   ///< Work was done that finished nothing yet.
-    failed,       ///< The link is broken. The peer is dropped.
+    failed,       ///< The link is broken, and `packet` may say why. The peer is dropped.
   };
 
   type what;
@@ -106,8 +122,9 @@ public:
 
   /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
   /// It is called again, and then `peek`, after any other use of the driver, and after a
-  /// millisecond of sleep: so an event that races with it need not be signalled.
-  virtual void arm() noexcept {}
+  /// millisecond of sleep: so an event that races with it need not be signalled. Returns how soon
+  /// it needs a poll regardless, if it does.
+  virtual std::optional<std::chrono::nanoseconds> arm() noexcept { return std::nullopt; }
 
   /// Undoes `arm`, and clears the descriptor.
   virtual void disarm() noexcept {}
@@ -117,9 +134,17 @@ public:
 
   /// Without `supports_buf_recv`: lends memory for the track's next packet.
   virtual void post_recv(track_id /*track*/, std::span<std::byte> /*buffer*/) noexcept {}
+
+  /// With `supports_recv_any`, in place of `post_recv`: lends memory for any track's next packet.
+  virtual void post_recv_any(std::span<std::byte> /*buffer*/) noexcept {}
+
+  /// With `supports_recv_wait`: blocks, on a helper thread, until `poll` has something to do or
+  /// `limit` is up. Returns whether it has.
+  virtual bool await_recv(std::chrono::nanoseconds /*limit*/) noexcept { return false; }
 };
 
-/// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time.
+/// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time;
+/// only the two that block can overlap others, as far as `reentrance` allows.
 /// `offer` and `connect` may throw; later faults are `failed` events.
 class driver {
 public:
@@ -128,8 +153,8 @@ public:
   /// What the driver can do. Asked once.
   virtual capabilities declare() const = 0;
 
-  /// The time that a small packet takes. The quickest driver that both ends have carries a link.
-  virtual std::chrono::nanoseconds latency() const = 0;
+  /// Where it leads. Asked once.
+  virtual rail_traits describe() const = 0;
 
   /// The completion side, which lives as long as the driver.
   virtual completion_source& source() noexcept = 0;
@@ -137,11 +162,11 @@ public:
   /// Prepares a link, and returns what the peer's driver will get in `connect`.
   virtual driver_offer offer(link_id link) = 0;
 
-  /// Completes a link. The peer may have connected, and sent packets, already.
+  /// Completes a link. Over a `host_only` rail, the peer may have sent packets already.
   virtual void connect(link_id link, const driver_offer& theirs) = 0;
 
   /// Ends an offered or connected link, with no further events. Returns false, and is called
-  /// again, while the peer can still write memory given to `read`.
+  /// again, while memory given to `read`, `write` or `admit` can still be written or read.
   virtual bool disconnect(link_id link) noexcept = 0;
 
   /// With `supports_buf_send`: takes back the last window and lends one that fits `bytes`.
@@ -160,21 +185,48 @@ public:
   virtual void post_send_data(track_id /*track*/, const const_layout& /*data*/,
                               std::uint64_t /*offset*/, std::size_t /*bytes*/) noexcept {}
 
-  /// With `supports_send_prefetch`: lets the peer `read` this payload, or declines.
+  /// With `prefers_send_wait`: blocks, on a helper thread, until the track's oldest posted send has
+  /// left or `limit` is up. Returns whether it has.
+  virtual bool await_send(track_id /*track*/, std::chrono::nanoseconds /*limit*/) noexcept {
+    return false;
+  }
+
+  /// With `supports_send_prefetch`: hints that this payload will be written to a peer. The memory
+  /// may have been freed since, so it must not be touched.
+  virtual void prefetch_send(std::span<const std::byte> /*payload*/) noexcept {}
+
+  /// With `supports_recv_prefetch`: the same hint for memory that a payload may come to.
+  virtual void prefetch_recv(std::span<std::byte> /*destination*/) noexcept {}
+
+  /// With `reads`: lets the peer `read` this payload, or declines.
   virtual std::optional<remote_key> expose(link_id /*link*/,
                                            std::span<const std::byte> /*payload*/) noexcept {
     return std::nullopt;
   }
 
-  /// Undoes `expose`.
+  /// With `writes`: lets the peer `write` this memory, or declines.
+  virtual std::optional<remote_key> admit(link_id /*link*/, std::span<std::byte> /*destination*/,
+                                          std::uint64_t /*token*/) noexcept {
+    return std::nullopt;
+  }
+
+  /// Undoes `expose` or `admit`.
   virtual void conceal(link_id /*link*/, const remote_key& /*key*/) noexcept {}
 
-  /// Starts to copy the first `bytes` of a payload that the peer exposed, or declines. `key` comes
-  /// from the wire. A `read_done` or `read_refused` event with `token` follows.
+  /// Starts to copy `bytes` from `offset` on of a payload that the peer exposed to the same place
+  /// in `destination`, or declines. `key` comes from the wire. A `read_done` or `read_refused`
+  /// event with `token` follows.
   virtual bool read(link_id /*link*/, const remote_key& /*key*/, const layout& /*destination*/,
-                    std::uint64_t /*bytes*/, std::uint64_t /*token*/) noexcept {
+                    std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
+                    std::uint64_t /*token*/) noexcept {
     return false;
   }
+
+  /// Starts to copy `source` to memory that the peer admitted. A `write_done` event with `token`
+  /// follows; with `immediate`, so does a `written` event at the peer.
+  virtual void write(link_id /*link*/, const remote_key& /*key*/,
+                     std::span<const std::byte> /*source*/, bool /*immediate*/,
+                     std::uint64_t /*token*/) noexcept {}
 };
 
 } // namespace troupe

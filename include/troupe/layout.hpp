@@ -40,6 +40,9 @@ struct dimension {
 /// The most dimensions that a strided layout may have.
 inline constexpr std::size_t max_dimensions = 16;
 
+/// Whose addresses a layout has.
+enum class memory_kind : std::uint8_t { host, cuda, hip };
+
 namespace detail {
 
 class shape;
@@ -58,8 +61,10 @@ struct placement {
   void gather(std::uint64_t offset, std::span<std::byte> out) const noexcept;
   void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept;
   std::span<std::byte> block_at(std::uint64_t offset) const noexcept;
+  memory_kind memory() const noexcept;
 };
 
+void require_host_memory(const placement& part);
 placement place_blocks(std::span<const std::span<const std::byte>> blocks);
 placement place_strided(std::span<const std::byte> memory, std::size_t element_size,
                         std::span<const dimension> dimensions);
@@ -94,8 +99,11 @@ public:
   /// The number of bytes.
   std::uint64_t size() const noexcept { return where_.size; }
 
-  /// Whether all bytes lie in one block.
+  /// Whether all bytes lie in one block of host memory.
   bool contiguous() const noexcept { return where_.form == nullptr; }
+
+  /// Whose addresses `block_at` gives.
+  memory_kind memory() const noexcept { return where_.memory(); }
 
   /// The contiguous run that starts at byte `offset`, which must be below `size()`.
   std::span<Byte> block_at(std::uint64_t offset) const noexcept { return where_.block_at(offset); }
@@ -169,6 +177,7 @@ template <class Layout = layout, class Traversal>
 Layout traversed(Traversal&& traversal) {
   std::vector<std::span<const std::byte>> list;
   std::invoke(std::forward<Traversal>(traversal), [&list](const Layout& part) {
+    detail::require_host_memory(part.placement());
     for (std::uint64_t offset = 0; offset < part.size(); offset += list.back().size())
       list.push_back(part.block_at(offset));
   });

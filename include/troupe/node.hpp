@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -25,15 +27,27 @@ namespace detail {
 class engine;
 } // namespace detail
 
+/// A job that the application has already, such as an MPI communicator.
+struct job_exchange {
+  int rank = 0;
+  int size = 1;
+  /// Gives every rank the `mine` of all, in the order of their ranks. They are equally long.
+  /// It is called twice, inside the node's constructor, and carries the job's key.
+  std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather = {};
+};
+
 /// Options of one node.
 struct node_options {
   /// Values by name, as in docs/settings.md. They override `TROUPE_<NAME>` and CAF's options.
   std::map<std::string, std::string> settings = {};
-  /// Makers of further drivers, by name; see <troupe/driver.hpp>.
+  /// Makers of further drivers, by name; see <troupe/driver.hpp>. `a:0` and `a:1` are rails of `a`.
   std::map<std::string, std::function<std::unique_ptr<driver>()>> drivers = {};
+  /// The job to join, in place of any launcher's.
+  std::optional<job_exchange> job = {};
 };
 
-/// This process's member of a job. A job of one, unless `troupe run` started the process.
+/// This process's member of a job. The job is of one, unless a launcher started the process, or
+/// an option names another. Except under plain `troupe run`, joining waits for all ranks.
 class node {
 public:
   /// Joins the job, with an actor system of its own. The destructor closes the node.
@@ -73,10 +87,12 @@ public:
   /// As `close(limit)`, but does not block.
   request start_close(deadline limit);
 
-  /// Ends every process of the job at once. The launcher exits with `code`.
+  /// Ends the job at once. The launcher exits with `code`.
   [[noreturn]] void abort(int code) const noexcept;
 
 private:
+  friend detail::access;
+
   explicit node(std::shared_ptr<detail::engine> engine) noexcept;
 
   detail::engine& engine() const;

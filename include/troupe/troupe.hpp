@@ -2,6 +2,7 @@
 #pragma once
 
 #include <troupe/buffers.hpp>
+#include <troupe/device.hpp>
 #include <troupe/error.hpp>
 #include <troupe/group.hpp>
 #include <troupe/layout.hpp>

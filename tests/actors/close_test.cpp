@@ -99,11 +99,13 @@ TEST_CASE("bad options are refused by name") {
   const auto refusal = [](const std::string& name, const std::string& text) {
     return std::string{thrown_by([&] { const node self{{{{name, text}}}}; }).what()};
   };
-  CHECK_HAS(refusal("drivers", "shm,pigeon"), "\"pigeon\", but there are only self, shm");
+  CHECK_HAS(refusal("drivers", "shm,pigeon"),
+            "\"pigeon\", but there are only ofi, self, shm, verbs");
   CHECK_HAS(refusal("credit", "plenty"), "the setting credit is \"plenty\"");
   CHECK_HAS(thrown_by([] { node::local_job(0); }).what(), "not 0");
   const job apart{2, {{{"drivers", "self"}}}};
-  CHECK_HAS(failure_of(apart[0].send(1, 0, bytes{})).what(), "see the drivers setting");
+  CHECK_HAS(failure_of(apart[0].send(1, 0, bytes{})).what(),
+            "shm: the setting drivers does not name it");
 }
 
 } // namespace

@@ -7,7 +7,7 @@ namespace {
 
 TEST_CASE("info shows the topology, each driver's capabilities and where settings came from") {
   std::string words;
-  std::istringstream printed{shell("TROUPE_EAGER_LIMIT=4k $troupe info").out};
+  std::istringstream printed{shell("TROUPE_EAGER_LIMIT=4k TROUPE_DRIVERS=shm $troupe info").out};
   for (std::string word; printed >> word;)
     words += word + " ";
   for (const char* part :

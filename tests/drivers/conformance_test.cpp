@@ -3,7 +3,10 @@
 #include <functional>
 #include <random>
 
+#include <fmt/format.h>
+
 #include "tests/support/job.hpp"
+#include "tests/support/rdma.hpp"
 #include "tests/support/test_driver.hpp"
 
 namespace troupe::test {
@@ -16,13 +19,34 @@ struct wiring {
   std::optional<capabilities> test_driver = {};
 };
 
-const std::vector<wiring>& wirings() {
-  static const std::vector<wiring> all{
+wiring nic_wiring(const std::string& driver, const std::string& provider,
+                  const std::string& protocol) {
+  return {fmt::format("{} {}, {}", driver, provider, protocol),
+          2,
+          {{"drivers", driver},
+           {"ofi_provider_name", provider},
+           {"rdv_protocol", protocol},
+           {"eager_limit", "16k"}}};
+}
+
+std::vector<wiring> wirings() {
+  if (wants_rdma())
+    return {nic_wiring("verbs", "auto", "read"), nic_wiring("verbs", "auto", "write"),
+            nic_wiring("verbs", "auto", "writeimm"), nic_wiring("ofi", "verbs;ofi_rxm", "read"),
+            nic_wiring("ofi", "verbs;ofi_rxm", "writeimm")};
+  return {
       {"self", 1},
       {"shm, single copy", 2, {{"shm_detour", "off"}}},
       {"shm, pipelined", 2, {{"shm_detour", "off"}, {"shm_single_copy", "off"}}},
       {"shm, past the caches", 2, {{"shm_detour", "on"}, {"strategy", "priority"}}},
       {"shm, no credit", 2, {{"credit", "0"}, {"strategy", "fifo"}, {"shm_ring_size", "128k"}}},
+      nic_wiring("ofi", "net", "read"),
+      nic_wiring("ofi", "net", "write"),
+      nic_wiring("ofi", "net", "writeimm"),
+      nic_wiring("ofi", "tcp;ofi_rxm", "read"),
+      nic_wiring("ofi", "tcp;ofi_rxm", "writeimm"),
+      nic_wiring("ofi", "shm", "read"),
+      nic_wiring("ofi", "shm", "writeimm"),
       {"a driver that can do nothing special", 2, {}, capabilities{}},
       {"a driver that lends short packets",
        2,
@@ -44,12 +68,8 @@ const std::vector<wiring>& wirings() {
       {"a driver that takes layouts",
        2,
        {},
-       capabilities{.supports_data = true,
-                    .supports_send_prefetch = true,
-                    .supports_wait_any = true,
-                    .min_period = 20us}},
+       capabilities{.supports_data = true, .supports_wait_any = true, .min_period = 20us}},
   };
-  return all;
 }
 
 void on_every_driver(const std::function<void(const group& from, const group& to)>& body) {
@@ -67,6 +87,8 @@ void on_every_driver(const std::function<void(const group& from, const group& to
     CHECK(network->seen().small_packets.empty() != each.test_driver.has_value());
   }
 }
+
+TEST_SUITE_BEGIN("drivers");
 
 TEST_CASE("every driver carries messages of every size, expected or not") {
   on_every_driver([](const group& from, const group& to) {
@@ -210,6 +232,8 @@ TEST_CASE("on every driver the result of a cancel says whether the message was d
     }
   });
 }
+
+TEST_SUITE_END();
 
 } // namespace
 } // namespace troupe::test

@@ -8,7 +8,7 @@ namespace {
 
 struct two_seats {
   connection answer() const {
-    return {seats[1].pass, descriptor{::accept(seats[1].listener.get(), nullptr, nullptr)}};
+    return {seats[1].pass, descriptor{::accept(seats[1].listeners.at(0).get(), nullptr, nullptr)}};
   }
 
   static void talk(connection& caller, connection& callee) {
@@ -23,27 +23,31 @@ struct two_seats {
 };
 
 TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
-  connection caller{seats[0].pass, callee_id};
+  connection caller{seats[0].pass, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   REQUIRE(caller.trusted());
   CHECK(callee.peer() == seats[0].pass.self());
-  card mine{.credit = 42};
-  mine.offers.push_back({"one", std::chrono::nanoseconds{5}, {std::byte{9}}, {}});
+  card mine{.routes = {{"a", "b"}}, .credit = 42};
+  mine.offers.push_back({{"one", {.writes = true, .address = "::1"}, 512}, {std::byte{9}}});
   mine.offers[0].descriptors.push_back(descriptor::copy_of(STDERR_FILENO));
   caller.send(mine);
   callee.serve();
   const auto theirs = callee.take_card();
   REQUIRE(theirs);
   CHECK(theirs->credit == 42);
-  CHECK(theirs->offers.at(0).driver == "one");
+  CHECK(theirs->routes == mine.routes);
+  CHECK(theirs->offers.at(0).end.name == "one");
+  CHECK(theirs->offers.at(0).end.traits.address == "::1");
+  CHECK(theirs->offers.at(0).end.traits.writes);
+  CHECK_FALSE(theirs->offers.at(0).end.traits.reads);
   CHECK(theirs->offers.at(0).bytes == mine.offers[0].bytes);
   CHECK(theirs->offers.at(0).descriptors.size() == 1);
 }
 
 TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sides") {
   seats[0].pass.key[0] ^= 1;
-  connection caller{seats[0].pass, callee_id};
+  connection caller{seats[0].pass, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   for (const connection* side : {&caller, &callee}) {

@@ -91,7 +91,7 @@ TEST_CASE("a process that another launcher started refuses to be a job of one") 
     CHECK_HAS(result.err, "Slurm started 4 tasks");
     CHECK_HAS(result.err, "--mpi=pmix");
   }
-  CHECK_HAS(shell("OMPI_COMM_WORLD_SIZE=2 $rank nothing").err, "start them with troupe run");
+  CHECK_HAS(shell("OMPI_COMM_WORLD_SIZE=2 $rank nothing").err, "without PMIx");
   quietly("SLURM_NTASKS=4 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1 $rank nothing");
   quietly("SLURM_NTASKS=4 SLURM_SUBMIT_DIR=/ SLURM_GTIDS=0 SLURM_PROCID=0 $rank nothing");
   quietly("SLURM_NTASKS=4 $troupe run -n 2 $rank nothing");

@@ -28,6 +28,9 @@ TEST_CASE("settings mean the same however people type them") {
     CHECK_FALSE(from(fmt::format("TROUPE_SHM_SINGLE_COPY={}", no)).shm_single_copy);
   CHECK(from("troupe_strategy= FIFO ").strategy == "fifo");
   CHECK(from("TROUPE_DRIVERS=SHM, self").drivers == std::vector<std::string>{"shm", "self"});
+  CHECK(from("TROUPE_KEY_FILE= '/My Key'\r").key_file == "/My Key");
+  CHECK(from("TROUPE_JOB_SIZE= 010 ").job_size == 10);
+  CHECK_FALSE(from("TROUPE_EAGER_LIMIT=Auto").eager_limit);
   CHECK(from("TROUPE_CREDIT=").credit == settings{}.credit);
 }
 
@@ -36,7 +39,8 @@ TEST_CASE("a bad value is refused with the value and what is allowed") {
     const error refusal = test::thrown_by([&] { from(fmt::format("TROUPE_EAGER_LIMIT={}", bad)); });
     CHECK(refusal.code() == errc::invalid_setting);
     CHECK(refusal.what() ==
-          fmt::format("TROUPE_EAGER_LIMIT is \"{}\", but must be a size from 0 to 64 KiB", bad));
+          fmt::format("TROUPE_EAGER_LIMIT is \"{}\", but must be auto, or a size from 0 to 64 KiB",
+                      bad));
   }
   CHECK_HAS(test::thrown_by([] { from("TROUPE_STRATEGY=lifo"); }).what(),
             "fifo, aggregate, priority");

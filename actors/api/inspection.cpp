@@ -1,0 +1,25 @@
+#include "actors/api/inspection.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/engine.hpp"
+
+namespace troupe::actors {
+
+protocols::link_plan inspect(const node& self, int rank) {
+  detail::engine& engine = detail::access::engine_of(self);
+  inspect_link request{engine.world()->members.peer_of(rank), {}};
+  auto answer = request.answer.get_future();
+  if (!engine.post(std::move(request)))
+    throw error{errc::closed, "the node has been closed"};
+  engine.pace().nudge();
+  try {
+    return answer.get();
+  } catch (const error& failure) {
+    throw error{static_cast<errc>(failure.code().value()),
+                fmt::format("rank {} {}", rank, failure.what()),
+                {rank}};
+  }
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "actors/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// Divides each payload that one peer has announced among the link's rails. Owns the receive from
+/// its match until every piece has landed.
+class fetcher : public lane_actor<expect_payload, fetch_payload, piece_landed, fence_received,
+                                  connected, flush, stop_sending, link_down> {
+public:
+  fetcher(caf::actor_config& config, const directory& known, const route* to)
+      : lane_actor{config, known}, to_{*to} {}
+
+  void on(expect_payload receive);
+  [[gnu::noinline]] void on(fetch_payload receive);
+  void on(piece_landed piece);
+  void on(fence_received fence);
+  void on(connected link);
+  void on(flush request);
+  void on(stop_sending request);
+  void on(link_down link);
+
+private:
+  struct fetch {
+    operation* op;
+    std::uint64_t pieces; ///< That have yet to land.
+  };
+
+  void answer_if_idle();
+
+  const route& to_;
+  const link_rails* link_ = nullptr;
+  absl::flat_hash_map<std::uint64_t, fetch> fetches_; ///< By announcement.
+  bool stopped_ = false;
+  bool flushing_ = false;
+  bool fenced_ = false;
+  shared_loss lost_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,114 @@
+// How a peer actor ends its link.
+
+#include <fmt/format.h>
+
+#include "actors/driver_actor.hpp"
+#include "actors/fetcher.hpp"
+#include "actors/large_track.hpp"
+#include "actors/matcher.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/small_track.hpp"
+#include "drivers/control/switchboard.hpp"
+
+namespace troupe::actors {
+
+using protocols::loss;
+
+void peer_actor::on(leave_peer /*request*/) {
+  if (lost_ == nullptr)
+    tell(to_.small, flush{false});
+}
+
+/// The small track goes twice, since the fetcher gives it work: a read ends with an item.
+void peer_actor::on(flushed /*track*/) {
+  if (++flushes_ == 1)
+    tell(to_.fetching, flush{false});
+  else if (flushes_ == 2)
+    tell(to_.small, flush{true});
+  else
+    hang_up({loss::kind::left, "was left by this node", errc::closed}, std::nullopt);
+}
+
+void peer_actor::on(abandon_peer /*request*/) {
+  hang_up({loss::kind::left,
+           "had not taken all its messages when this node's time to close ran out",
+           errc::timed_out},
+          std::nullopt);
+}
+
+void peer_actor::on(link_broken link) {
+  hang_up({loss::kind::vanished, "cannot be reached: " + link.why}, link.why);
+}
+
+/// A network often breaks because the peer has closed or died, which its socket tells better.
+void peer_actor::on(const rail_failed& rail) {
+  std::string why = fmt::format("driver {} has failed{}{}", rail.rail->joint->name,
+                                rail.why.empty() ? "" : ": ", rail.why);
+  if (rail.rail->joint->traits.host_only || to_.id == known_.self)
+    on(link_broken{std::move(why)});
+  else
+    known_.control.suspect(to_.id, std::move(why));
+}
+
+void peer_actor::hang_up(loss why, const std::optional<std::string>& complaint) {
+  if (lost_ != nullptr)
+    return;
+  known_.control.hang_up(to_.id, complaint);
+  end(std::move(why), false);
+}
+
+/// What the peer sent before it went is still received.
+void peer_actor::on(peer_gone peer) {
+  if (lost_ == nullptr)
+    return end(std::move(peer.why), true);
+  if (peer.why.how <= lost_->how || lost_->code != errc::peer_lost)
+    return;
+  lost_ = std::make_shared<const loss>(std::move(peer.why));
+  if (state_ == state::ended)
+    report();
+}
+
+void peer_actor::end(loss why, bool drain) {
+  state_ = state::ending;
+  lost_ = std::make_shared<const loss>(std::move(why));
+  mine_ = {};
+  theirs_.reset();
+  tell(to_.small, stop_sending{});
+  for (const rail_route& rail : link_.rails)
+    tell(rail.large, stop_sending{});
+  tell(to_.fetching, stop_sending{});
+  answer_inspections();
+  for (const driver_entry* driver : asked_)
+    disconnect(*driver, drain);
+  report_if_ended();
+}
+
+void peer_actor::disconnect(const driver_entry& driver, bool drain) {
+  ++disconnecting_;
+  tell(driver.actor, disconnect_link{&to_, drain});
+}
+
+void peer_actor::on(disconnected /*driver*/) {
+  --disconnecting_;
+  report_if_ended();
+}
+
+/// Only now can nobody write the buffers of the requests that fail.
+void peer_actor::report_if_ended() {
+  if (state_ != state::ending || disconnecting_ != 0)
+    return;
+  state_ = state::ended;
+  report();
+}
+
+void peer_actor::report() {
+  for (const rail_route& rail : link_.rails)
+    tell(rail.large, link_down{to_.link, lost_});
+  tell(to_.small, link_down{to_.link, lost_});
+  tell(to_.fetching, link_down{to_.link, lost_});
+  tell(known_.matching, link_down{to_.link, lost_});
+  tell(known_.node, peer_closed{to_.id, lost_});
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <system_error>
+#include <vector>
+
+#include "drivers/control/frame.hpp"
+
+namespace troupe::drivers {
+
+/// A socket that carries frames. On TCP, each follows its kind and its length.
+class channel {
+public:
+  explicit channel(descriptor socket) noexcept;
+
+  const descriptor& socket() const noexcept { return socket_; }
+  bool is_tcp() const noexcept { return tcp_; }
+
+  /// As `send_frame`. On TCP it waits briefly for room, since half a frame cannot be taken back.
+  std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
+                       std::span<const descriptor> descriptors = {}) const noexcept;
+
+  /// As `receive_frame`.
+  receipt receive(frame& into);
+
+private:
+  struct header {
+    frame_kind kind;
+    std::uint32_t bytes;
+  };
+
+  receipt fill(std::size_t bytes);
+
+  descriptor socket_;
+  bool tcp_;
+  std::vector<std::byte> partial_;
+};
+
+} // namespace troupe::drivers

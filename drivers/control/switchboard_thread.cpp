@@ -1,0 +1,248 @@
+// What a switchboard's thread does.
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "drivers/control/switchboard.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+using protocols::loss;
+using protocols::peer_id;
+
+/// Calls that have not proved themselves; beyond this many, the oldest is dropped.
+constexpr std::ptrdiff_t max_strangers = max_local_ranks;
+
+bool is_stranger(const connection& line) {
+  return !line.speaks_for_peer();
+}
+
+/// A caller on this host that is silent is a stopped rank, which may yet go on.
+bool can_time_out(const connection& line) {
+  return is_stranger(line) && line.line().is_tcp();
+}
+
+} // namespace
+
+void switchboard::run() {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    std::vector<pollfd> sockets = awaited();
+    const clock::duration left = std::max(next_deadline() - clock::now(), clock::duration{});
+    lock.unlock();
+    await_any(sockets, left);
+    lock.lock();
+    if (stopping_)
+      return;
+    bell_.clear();
+    std::set<int> ready;
+    for (const pollfd& each : sockets)
+      if (each.revents != 0)
+        ready.insert(each.fd);
+    serve_ready(ready);
+    auto heard = std::exchange(news_, {});
+    lock.unlock();
+    for (auto& [peer, what] : heard)
+      report_(peer, std::move(what));
+    lock.lock();
+  }
+}
+
+std::vector<pollfd> switchboard::awaited() const {
+  std::vector<pollfd> sockets{{bell_.get(), POLLIN, 0},
+                              {hears_launcher_ ? seat_.launcher.get() : -1, POLLIN, 0}};
+  for (const descriptor& listener : seat_.listeners)
+    sockets.push_back({listener.get(), POLLIN, 0});
+  for (const connection& line : lines_)
+    sockets.push_back(line.awaited());
+  for (const auto& [peer, each] : calls_)
+    each.list(sockets);
+  return sockets;
+}
+
+switchboard::clock::time_point switchboard::next_deadline() const {
+  auto next = clock::now() + std::chrono::hours{24};
+  for (const connection& line : lines_)
+    if (can_time_out(line))
+      next = std::min(next, line.began() + patience_);
+  for (const auto& [peer, each] : calls_)
+    next = std::min(next, each.deadline());
+  for (const auto& [peer, each] : suspects_)
+    next = std::min(next, each.until);
+  return next;
+}
+
+void switchboard::serve_ready(const std::set<int>& ready) {
+  for (descriptor& listener : seat_.listeners)
+    if (ready.contains(listener.get()))
+      accept_calls(listener);
+  for (connection& line : lines_)
+    if (ready.contains(line.line().socket().get()))
+      serve(line);
+  call_remote_peers();
+  call_local_peers();
+  for (connection& line : lines_)
+    if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
+      lose(*line.peer(), *line.ended());
+  if (ready.contains(seat_.launcher.get()))
+    hear_launcher();
+  end_suspicions();
+  drop_finished();
+  drop_strangers();
+}
+
+void switchboard::accept_calls(descriptor& listener) {
+  for (;;) {
+    descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    const int failure = errno;
+    if (socket) {
+      if (std::ranges::count_if(lines_, is_stranger) >= max_strangers)
+        lines_.erase(std::ranges::find_if(lines_, is_stranger));
+      lines_.emplace_back(seat_.pass, std::move(socket));
+      continue;
+    }
+    // A lack of descriptors is reported even when nobody is calling.
+    if (pollfd waiting{listener.get(), POLLIN, 0};
+        (failure != EMFILE && failure != ENFILE) || ::poll(&waiting, 1, 0) == 0)
+      return;
+    if (const auto oldest = std::ranges::find_if(lines_, can_time_out); oldest != lines_.end()) {
+      lines_.erase(oldest);
+      return;
+    }
+    // Waiting callers would hang, so they are turned away for good.
+    fmt::print(stderr, "troupe: rank {}: cannot accept more peers: {}; see ulimit -n\n",
+               seat_.pass.rank, std::strerror(failure));
+    listener = {};
+    return;
+  }
+}
+
+void switchboard::hear_launcher() {
+  frame received;
+  receipt got = receipt::nothing;
+  while ((got = receive_frame(seat_.launcher, received)) == receipt::frame) {
+    const auto heard = received.as<ending>();
+    if (received.kind == frame_kind::ended && heard && seat_.launched.has_rank(heard->rank))
+      lose(seat_.launched.peer_of(heard->rank),
+           heard->wait_status == 0
+               ? loss{loss::kind::vanished, "has ended without closing its node"}
+               : loss{loss::kind::crashed, describe_ending(heard->wait_status)});
+  }
+  hears_launcher_ = got != receipt::closed;
+}
+
+/// Sends each card that has a trusted connection, and calls each peer that has none on the way.
+void switchboard::call_local_peers() {
+  std::vector<std::pair<peer_id, loss>> unreachable;
+  std::erase_if(unsent_, [&](const auto& entry) {
+    if (connection* const line = line_to(entry.first)) {
+      line->send(entry.second);
+      return true;
+    }
+    const bool calling = std::ranges::any_of(lines_, [&](const connection& line) {
+      return line.peer() == entry.first && line.speaks_for_peer();
+    });
+    try {
+      if (!calling)
+        lines_.emplace_back(seat_.pass, dial(entry.first), entry.first);
+    } catch (const std::system_error& failure) {
+      unreachable.emplace_back(
+          entry.first,
+          failure.code() == std::errc::connection_refused
+              ? loss{loss::kind::left, "has ended"}
+              : loss{loss::kind::vanished, fmt::format("cannot be reached: {}", failure.what())});
+    }
+    return false;
+  });
+  for (auto& [peer, why] : unreachable)
+    lose(peer, std::move(why));
+}
+
+void switchboard::call_remote_peers() {
+  for (const peer_id peer : std::exchange(to_call_, {})) {
+    try {
+      calls_.try_emplace(peer, seat_.pass, peer, seat_.addresses_of(peer), patience_);
+    } catch (const std::system_error& failure) {
+      lose(peer, {loss::kind::vanished, fmt::format("cannot be reached: {}", failure.what())});
+    }
+  }
+  for (auto next = calls_.begin(); next != calls_.end();) {
+    auto& [peer, each] = *next;
+    std::list<connection> proven;
+    each.serve(proven);
+    for (connection& line : proven)
+      serve(line);
+    lines_.splice(lines_.end(), proven);
+    if (!each.over()) {
+      ++next;
+      continue;
+    }
+    // Without a route, a peer that has called this node still sends its card.
+    if (!each.routes().empty())
+      news_.emplace_back(peer, reached{each.routes()});
+    else if (line_to(peer) == nullptr && !finished_.contains(peer))
+      lose(peer, each.failure());
+    next = calls_.erase(next);
+  }
+}
+
+void switchboard::serve(connection& line) {
+  line.serve();
+  if (!line.trusted() || finished_.contains(*line.peer()))
+    return;
+  if (auto theirs = line.take_card())
+    news_.emplace_back(*line.peer(), std::move(*theirs));
+  for (const frame& received : line.take_frames()) {
+    if (received.kind == frame_kind::ready)
+      news_.emplace_back(*line.peer(), confirmed{});
+    else if (const auto order = received.as<abortion>();
+             order && received.kind == frame_kind::abort)
+      spread(*order);
+  }
+}
+
+void switchboard::end_suspicions() {
+  std::erase_if(suspects_, [&](const auto& entry) {
+    const auto& [peer, doubt] = entry;
+    if (clock::now() < doubt.until)
+      return false;
+    if (finished_.emplace(peer, doubt.complaint).second)
+      lose(peer, {loss::kind::vanished, "cannot be reached: " + doubt.complaint});
+    return true;
+  });
+}
+
+/// Also forgets the lines that have ended.
+void switchboard::drop_strangers() {
+  lines_.remove_if([&](const connection& line) {
+    if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
+      fmt::print(stderr, "troupe: rank {}: turned a caller away: {}\n", seat_.pass.rank,
+                 line.mismatch());
+    return line.ended() || (can_time_out(line) && clock::now() >= line.began() + patience_);
+  });
+}
+
+void switchboard::lose(peer_id peer, loss why) {
+  // Its card, or its last word, may still wait on another socket.
+  bool said = why.how == loss::kind::crashed;
+  for (connection& line : lines_) {
+    if (line.peer() != peer)
+      continue;
+    serve(line);
+    if (!said && line.ended() && (line.trusted() || (line.speaks_for_peer() && line.explained()))) {
+      why = *line.ended();
+      said = line.explained();
+    }
+  }
+  finished_.emplace(peer, "it has been taken for lost");
+  unsent_.erase(peer);
+  if (seat_.launched.contains(peer))
+    send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.launched.rank_of(peer)));
+  news_.emplace_back(peer, std::move(why));
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+
+#include <troupe/driver.hpp>
+
+namespace troupe::drivers {
+
+/// Lets as many threads into a driver as its `reentrance` allows.
+class driver_gate {
+public:
+  explicit driver_gate(reentrance_level level) noexcept : level_{level} {}
+
+  /// Whether a thread that blocks inside can hold up another.
+  bool excludes() const noexcept { return level_ != reentrance_level::concurrent; }
+
+  /// Held for one call, which sends on `track` if one is given.
+  [[nodiscard]] std::unique_lock<std::mutex> enter(std::optional<track_id> track = {}) {
+    if (!excludes())
+      return {};
+    door& way = track && level_ == reentrance_level::per_track
+                    ? doors_[1 + track->index() % (doors_.size() - 1)]
+                    : doors_[0];
+    // Without the queue, a helper that blocks over and over would never let the lane in.
+    const std::lock_guard first_in_line{way.queue};
+    return std::unique_lock{way.inside};
+  }
+
+private:
+  struct door {
+    std::mutex queue;
+    std::mutex inside;
+  };
+
+  reentrance_level level_;
+  std::array<door, 1 + 32> doors_;
+};
+
+} // namespace troupe::drivers

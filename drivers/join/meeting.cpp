@@ -1,0 +1,82 @@
+#include "drivers/join/meeting.hpp"
+
+#include <fmt/format.h>
+
+#include "drivers/control/frame.hpp"
+#include "drivers/ip/tcp.hpp"
+#include "drivers/join/gather.hpp"
+#include "drivers/join/key_file.hpp"
+#include "protocols/wire.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+/// Listens at the address if it is this host's and nobody else does.
+descriptor try_to_host(const resolved_address& place) {
+  for (const ip_endpoint& each : place.endpoints) {
+    try {
+      if (!place.by_name)
+        return listen_at(each);
+      // A host often knows its own name as a loopback address, which the others do not.
+      listen_at({each.address});
+      ip_endpoint everywhere = each;
+      std::fill(everywhere.address.bytes.begin() + (each.address.is_v4() ? 12 : 0),
+                everywhere.address.bytes.end(), 0);
+      return listen_at(everywhere);
+    } catch (const std::system_error& failure) {
+      if (failure.code() == std::errc::address_in_use)
+        break;
+    }
+  }
+  return {};
+}
+
+resolved_address place_of(const protocols::settings& settings) {
+  for (const auto& [name, given] : {std::pair{"key_file", !settings.key_file.empty()},
+                                    {"job_size", settings.job_size.has_value()}})
+    if (!given)
+      throw error{errc::invalid_setting, fmt::format("{} needs {} too", settings.origin_of("join"),
+                                                     settings.origin_of(name))};
+  try {
+    return resolve(settings.join);
+  } catch (const std::runtime_error& failure) {
+    throw error{errc::invalid_setting, fmt::format("{} is {:?}, but {}", settings.origin_of("join"),
+                                                   settings.join, failure.what())};
+  }
+}
+
+} // namespace
+
+ticket meeting_terms::pass(int role) const noexcept {
+  return {protocols::wire_version, role, 2, 0, {}, key};
+}
+
+void meeting_terms::give_up(const std::string& why) const {
+  throw error{errc::cannot_join, fmt::format("cannot join the job at {}: {}", place, why)};
+}
+
+seat join_at_address(const protocols::settings& settings, seat launched) {
+  const resolved_address place = place_of(settings);
+  const meeting_terms terms{settings.join,
+                            read_key_file(settings.key_file),
+                            {static_cast<std::uint64_t>(launched.pass.first), host_identity(),
+                             launched.pass.size, *settings.job_size, settings.rank.value_or(-1)},
+                            settings.join_timeout};
+  if (const std::string why = protocols::seating{terms.own}.admit(terms.own); !why.empty())
+    terms.give_up(why);
+  launched.listeners.clear();
+  descriptor listener = try_to_host(place);
+  const auto met =
+      listener ? host_meeting(terms, std::move(listener)) : attend_meeting(terms, place.endpoints);
+  const int first = met->first_rank();
+  const int rank = first + launched.pass.rank;
+  send_frame(launched.launcher, frame_kind::seated, body_of(first));
+  seat joined =
+      gather_seat({rank, terms.own.job_size, std::bind_front(&meeting::allgather, met.get(), rank)},
+                  terms.key, settings);
+  joined.launcher = std::move(launched.launcher);
+  joined.launched = {joined.pass.world().peer_of(first), launched.pass.size};
+  return joined;
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <deque>
+#include <thread>
+
+#include <fmt/format.h>
+
+#include "drivers/control/connection.hpp"
+#include "drivers/doorbell.hpp"
+#include "drivers/ip/interfaces.hpp"
+#include "drivers/ip/tcp.hpp"
+#include "drivers/join/meeting.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+using namespace std::chrono_literals;
+using clock = std::chrono::steady_clock;
+
+/// How long one address of a name may stay silent before the next is tried.
+constexpr auto dial_time = 3s;
+
+class attended_meeting final : public meeting {
+public:
+  attended_meeting(const meeting_terms& terms, std::span<const ip_endpoint> addresses)
+      : terms_{terms}, pass_{terms.pass(1)} {
+    find_host(addresses);
+    host_->line().send(frame_kind::arrival, body_of(terms_.own));
+    // The host's deadline, which it explains, is no later than this.
+    first_rank_ =
+        next(frame_kind::seated, clock::now() + terms_.patience + 1s).as<int>().value_or(-1);
+    if (first_rank_ < 0 || first_rank_ > terms_.own.job_size - terms_.own.size)
+      terms_.give_up("its host broke the protocol");
+  }
+
+  int first_rank() const noexcept override { return first_rank_; }
+
+  void allgather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) override {
+    std::vector<std::byte> body;
+    append(body, rank);
+    body.insert(body.end(), mine.begin(), mine.end());
+    host_->line().send(frame_kind::gathered, body);
+    const auto deadline = clock::now() + terms_.patience + 1s;
+    while (!all.empty()) {
+      const frame part = next(frame_kind::gathered, deadline);
+      if (part.body.size() > all.size())
+        terms_.give_up("its host broke the protocol");
+      std::ranges::copy(part.body, all.begin());
+      all = all.subspan(part.body.size());
+    }
+  }
+
+private:
+  /// The host may not have started yet, so only its own refusal is final.
+  void find_host(std::span<const ip_endpoint> addresses) {
+    std::vector<std::string> outcomes(addresses.size());
+    for (auto pause = 2ms;; pause = std::min(2 * pause, 250ms)) {
+      for (auto outcome = outcomes.begin(); const ip_endpoint& address : addresses) {
+        const std::string failure = try_address(address);
+        if (failure.empty())
+          return;
+        *outcome++ = fmt::format("{} ({})", address.text(), failure);
+      }
+      if (clock::now() + pause >= terms_.deadline)
+        terms_.give_up(fmt::format("nobody answered within {}; tried {}; {}",
+                                   protocols::format_duration(terms_.patience),
+                                   fmt::join(outcomes, ", "), describe_own_addresses()));
+      std::this_thread::sleep_for(pause);
+    }
+  }
+
+  /// Returns why it failed, if it did.
+  std::string try_address(const ip_endpoint& address) {
+    try {
+      host_.emplace(pass_, dial(address), pass_.world().peer_of(0));
+    } catch (const std::system_error& failure) {
+      return failure.code().message();
+    }
+    const auto dialled_by = std::min(terms_.deadline, clock::now() + dial_time);
+    while (!host_->trusted() && !host_->ended())
+      if (!serve(host_->dialling() ? dialled_by : terms_.deadline))
+        return "timed out";
+    if (!host_->mismatch().empty())
+      terms_.give_up(host_->mismatch());
+    return host_->trusted() ? "" : host_->ended()->cause;
+  }
+
+  /// Returns false if the time is up.
+  bool serve(clock::time_point deadline) {
+    pollfd socket = host_->awaited();
+    if (!await_any({&socket, 1}, std::max(deadline - clock::now(), clock::duration{})))
+      return false;
+    host_->serve();
+    std::ranges::move(host_->take_frames(), std::back_inserter(said_));
+    return true;
+  }
+
+  frame next(frame_kind kind, clock::time_point deadline) {
+    while (said_.empty()) {
+      if (host_->ended())
+        terms_.give_up(host_->explained() ? host_->mismatch() : "its host has ended");
+      if (!serve(deadline))
+        terms_.give_up(fmt::format("the other ranks did not all come within {}",
+                                   protocols::format_duration(terms_.patience)));
+    }
+    frame first = std::move(said_.front());
+    said_.pop_front();
+    if (first.kind != kind)
+      terms_.give_up("its host broke the protocol");
+    return first;
+  }
+
+  const meeting_terms& terms_;
+  ticket pass_;
+  std::optional<connection> host_;
+  std::deque<frame> said_;
+  int first_rank_ = 0;
+};
+
+} // namespace
+
+std::unique_ptr<meeting> attend_meeting(const meeting_terms& terms,
+                                        std::span<const ip_endpoint> addresses) {
+  return std::make_unique<attended_meeting>(terms, addresses);
+}
+
+} // namespace troupe::drivers

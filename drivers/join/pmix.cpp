@@ -1,0 +1,113 @@
+#include "drivers/join/pmix.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include <fmt/format.h>
+#include <pmix.h>
+
+#include "drivers/join/gather.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+void require(pmix_status_t status, std::string_view what) {
+  if (status != PMIX_SUCCESS)
+    throw error{errc::cannot_join,
+                fmt::format("PMIx cannot {}: {}", what, ::PMIx_Error_string(status))};
+}
+
+struct release_value {
+  void operator()(pmix_value_t* value) const noexcept { PMIX_VALUE_RELEASE(value); }
+};
+
+using owned_value = std::unique_ptr<pmix_value_t, release_value>;
+
+pmix_info_t flag(const char* key) {
+  pmix_info_t info{};
+  const bool yes = true;
+  require(::PMIx_Info_load(&info, key, &yes, PMIX_BOOL), "take an option");
+  return info;
+}
+
+/// The library counts its users, so an MPI in the same process is not disturbed.
+class pmix_client final : public process_manager {
+public:
+  pmix_client() {
+    const signals_blocked for_its_thread;
+    require(::PMIx_Init(&self_, nullptr, 0), "reach the launcher");
+  }
+
+  pmix_client(const pmix_client&) = delete;
+  pmix_client& operator=(const pmix_client&) = delete;
+  ~pmix_client() override { ::PMIx_Finalize(nullptr, 0); }
+
+  void abort(int code) noexcept override {
+    ::PMIx_Abort(code, fmt::format("rank {} aborted the job", self_.rank).c_str(), nullptr, 0);
+  }
+
+  int rank() const noexcept { return static_cast<int>(self_.rank); }
+
+  int size() const {
+    const owned_value size = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    require(size != nullptr && size->type == PMIX_UINT32 ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND,
+            "tell the size of the job");
+    return static_cast<int>(size->data.uint32);
+  }
+
+  bool has_gathered() const {
+    const pmix_info_t here_only = flag(PMIX_OPTIONAL);
+    return get(self_.rank, "troupe.0", &here_only) != nullptr;
+  }
+
+  void allgather(std::span<const std::byte> mine, std::span<std::byte> all) {
+    const std::string key = fmt::format("troupe.{}", round_++);
+    pmix_value_t value{};
+    value.type = PMIX_BYTE_OBJECT;
+    value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(mine.data())), mine.size()};
+    require(::PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "store an address");
+    require(::PMIx_Commit(), "publish an address");
+    const pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+    require(::PMIx_Fence(nullptr, 0, &collect, 1), "wait for the other ranks");
+    for (pmix_rank_t rank = 0; !all.empty(); ++rank, all = all.subspan(mine.size())) {
+      const owned_value theirs = get(rank, key.c_str());
+      if (theirs == nullptr || theirs->type != PMIX_BYTE_OBJECT ||
+          theirs->data.bo.size != mine.size())
+        throw error{errc::cannot_join,
+                    fmt::format("rank {} has not started a node of this version", rank)};
+      std::memcpy(all.data(), theirs->data.bo.bytes, mine.size());
+    }
+  }
+
+private:
+  owned_value get(pmix_rank_t rank, const char* key, const pmix_info_t* option = nullptr) const {
+    pmix_proc_t owner = self_;
+    owner.rank = rank;
+    pmix_value_t* value = nullptr;
+    const pmix_status_t status = ::PMIx_Get(&owner, key, option, option != nullptr ? 1 : 0, &value);
+    return owned_value{status == PMIX_SUCCESS ? value : nullptr};
+  }
+
+  pmix_proc_t self_{};
+  int round_ = 0;
+};
+
+} // namespace
+
+bool has_pmix() {
+  return std::getenv("PMIX_NAMESPACE") != nullptr && std::getenv("PMIX_RANK") != nullptr;
+}
+
+seat join_by_pmix(const protocols::settings& settings) {
+  auto client = std::make_unique<pmix_client>();
+  if (client->has_gathered())
+    throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
+  seat place = gather_seat(
+      {client->rank(), client->size(), std::bind_front(&pmix_client::allgather, client.get())}, {},
+      settings);
+  place.manager = std::move(client);
+  return place;
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,78 @@
+#include "drivers/join/take_seat.hpp"
+
+#include <cstdlib>
+
+#include <absl/strings/numbers.h>
+#include <fmt/format.h>
+
+#include "drivers/join/gather.hpp"
+#include "drivers/join/meeting.hpp"
+#include "drivers/join/pmix.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+int number_in(const char* variable) {
+  const char* const text = std::getenv(variable);
+  int number = 0;
+  return text != nullptr && absl::SimpleAtoi(text, &number) ? number : 0;
+}
+
+/// Several jobs of one would each compute a wrong answer, so another launcher's ranks refuse.
+void refuse_other_launchers() {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"})
+    if (number_in(variable) > 1)
+      throw error{
+          errc::cannot_join,
+          fmt::format("an MPI launcher without PMIx started {} processes ({}); give the node "
+                      "an allgather in node_options::job, or use troupe run",
+                      number_in(variable), variable)};
+  // A batch script has the job's variables, but is one process and belongs to no step.
+  const bool script =
+      std::getenv("SLURM_STEP_ID") == nullptr &&
+      (std::getenv("SLURM_GTIDS") != nullptr || std::getenv("SLURM_PROCID") == nullptr) &&
+      std::getenv("SLURM_SUBMIT_DIR") != nullptr;
+  for (const char* variable : {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS", "SLURM_NPROCS"}) {
+    if (number_in(variable) > 1 && !script)
+      throw error{errc::cannot_join, fmt::format("Slurm started {} tasks ({}), but they cannot "
+                                                 "find each other; start them with srun --mpi=pmix",
+                                                 number_in(variable), variable)};
+    if (number_in(variable) == 1)
+      return;
+  }
+}
+
+std::string invitation_name() {
+  const char* const name = std::getenv(protocols::job_variable);
+  return name != nullptr ? name : "";
+}
+
+seat invited_or_alone() {
+  const std::string name = invitation_name();
+  return name.empty() ? std::move(make_job(1).front()) : accept_invitation(name);
+}
+
+} // namespace
+
+bool is_launched(const protocols::settings& settings) {
+  return !settings.join.empty() || !invitation_name().empty() || has_pmix();
+}
+
+seat take_seat(const protocols::settings& settings, const node_options& options) {
+  if (options.job)
+    return gather_seat(*options.job, {}, settings);
+  if (!settings.join.empty())
+    return join_at_address(settings, invited_or_alone());
+  if (settings.job_size.value_or(1) > 1 || settings.rank.value_or(0) > 0)
+    throw error{errc::invalid_setting,
+                fmt::format("{} needs {} too",
+                            settings.origin_of(settings.rank ? "rank" : "job_size"),
+                            settings.origin_of("join"))};
+  if (invitation_name().empty() && has_pmix())
+    return join_by_pmix(settings);
+  if (invitation_name().empty())
+    refuse_other_launchers();
+  return invited_or_alone();
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,297 @@
+// A driver for any NIC: packets from a registered pool, and payloads by reads and writes.
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <list>
+
+#include <fmt/format.h>
+
+#include "drivers/control/frame.hpp"
+#include "drivers/nic/packet_flow.hpp"
+#include "drivers/nic/remote_memory.hpp"
+#include "drivers/registry.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+using namespace std::chrono_literals;
+using clock = std::chrono::steady_clock;
+
+/// How long a write may still trickle in, where the NIC cannot cut a peer off.
+constexpr auto last_write_time = 500ms;
+
+std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
+  return {const_cast<std::byte*>(memory.data()), memory.size()};
+}
+
+class nic_driver final : public driver, completion_source {
+public:
+  nic_driver(std::unique_ptr<nic> card, const resources& node)
+      : nic_{std::move(card)}, limits_{nic_->declare()}, traits_{nic_->describe()},
+        patience_{node.settings.connect_timeout}, cache_bytes_{node.settings.reg_cache_size},
+        expects_writes_{node.settings.rdv_protocol.starts_with("write")}, watch_{
+                                                                              limits_.locks
+                                                                                  ? node.mappings()
+                                                                                  : nullptr} {}
+
+  ~nic_driver() override { shut(); }
+
+  capabilities declare() const override {
+    return {.max_msg_size = packet_pool::slot_bytes(limits_) - sizeof(packet_flow::header),
+            .supports_buf_send = true,
+            .supports_buf_recv = true,
+            .supports_send_prefetch = watch_ != nullptr,
+            .supports_recv_prefetch = watch_ != nullptr,
+            .supports_recv_any = true,
+            .supports_wait_any = limits_.sleeps,
+            .no_send_poll = true};
+  }
+
+  rail_traits describe() const override { return traits_; }
+
+  completion_source& source() noexcept override { return *this; }
+
+  driver_offer offer(link_id link) override {
+    try {
+      if (!running_) {
+        nic_->open();
+        running_.emplace(*this);
+      }
+      const std::vector<std::byte> address = nic_->offer(link);
+      driver_offer made;
+      append(made.bytes, running_->packets.offer(link));
+      made.bytes.insert(made.bytes.end(), address.begin(), address.end());
+      peers_[link];
+      return made;
+    } catch (const std::system_error& failure) {
+      if (!running_)
+        nic_->close();
+      blame_lock_limit(failure);
+      throw;
+    }
+  }
+
+  void connect(link_id link, const driver_offer& theirs) override {
+    const auto first = frame{{}, theirs.bytes}.read<packet_flow::header>();
+    peers_.at(link) = nic_->connect(link, std::span{theirs.bytes}.subspan(sizeof first));
+    running_->packets.connect(link, first);
+  }
+
+  bool disconnect(link_id link) noexcept override {
+    end(link);
+    std::erase_if(events_, [&](const driver_event& event) { return event.track.link() == link; });
+    if (!running_)
+      return true;
+    const auto ending = ending_.find(link);
+    const bool reachable = ending != ending_.end();
+    const bool busy = running_->remote.has_transfers(link);
+    if ((busy || reachable) && peers_.empty())
+      shut();
+    else if (busy || (reachable && clock::now() < ending->second))
+      return false;
+    ending_.erase(link);
+    return true;
+  }
+
+  send_window lend(track_id track, std::size_t /*bytes*/) noexcept override {
+    return running_ ? running_->packets.lend(track) : send_window{};
+  }
+
+  void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
+    running_->packets.send(track, packet.size());
+  }
+
+  void prefetch_send(std::span<const std::byte> payload) noexcept override {
+    if (running_)
+      running_->cache.acquire(writable(payload), memory_use::source);
+  }
+
+  void prefetch_recv(std::span<std::byte> destination) noexcept override {
+    if (running_)
+      running_->cache.acquire(destination,
+                              expects_writes_ ? memory_use::admitted : memory_use::sink);
+  }
+
+  std::optional<remote_key> expose(link_id link,
+                                   std::span<const std::byte> payload) noexcept override {
+    if (!peers_.contains(link))
+      return std::nullopt;
+    return running_->remote.expose(link, writable(payload), memory_use::exposed, 0);
+  }
+
+  std::optional<remote_key> admit(link_id link, std::span<std::byte> destination,
+                                  std::uint64_t token) noexcept override {
+    if (!peers_.contains(link))
+      return std::nullopt;
+    return running_->remote.expose(link, destination, memory_use::admitted, token);
+  }
+
+  void conceal(link_id link, const remote_key& key) noexcept override {
+    if (peers_.contains(link))
+      running_->remote.conceal(key);
+  }
+
+  bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
+            std::uint64_t bytes, std::uint64_t token) noexcept override {
+    return peers_.contains(link) && destination.contiguous() &&
+           running_->remote.start(work::type::read, link, key, offset,
+                                  destination.block_at(offset).first(bytes), token);
+  }
+
+  void write(link_id link, const remote_key& key, std::span<const std::byte> source, bool immediate,
+             std::uint64_t token) noexcept override {
+    if (peers_.contains(link))
+      running_->remote.start(immediate ? work::type::write_immediate : work::type::write, link, key,
+                             0, writable(source), token);
+  }
+
+private:
+  /// All that needs the endpoint.
+  struct machinery {
+    explicit machinery(nic_driver& owner)
+        : pool{*owner.nic_}, queue{*owner.nic_, owner.ended_, owner.patience_},
+          cache{*owner.nic_, owner.watch_, owner.cache_bytes_},
+          remote{cache, queue, owner.events_, pool.bounce(), owner.limits_.largest_transfer},
+          packets{pool, queue, owner.events_, owner.traits_.latency, owner.patience_} {}
+
+    packet_pool pool;
+    post_queue queue;
+    registration_cache cache;
+    remote_memory remote;
+    packet_flow packets;
+  };
+
+  void blame_lock_limit(const std::system_error& failure) const {
+    rlimit limit{};
+    if (limits_.locks && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+        limit.rlim_cur != RLIM_INFINITY &&
+        (failure.code() == std::errc::not_enough_memory ||
+         failure.code() == std::errc::operation_not_permitted))
+      throw std::runtime_error{
+          fmt::format("cannot lock {} for {} (limit is {}); raise it with ulimit -l",
+                      protocols::format_size(packet_pool::bytes(limits_)), traits_.device,
+                      protocols::format_size(limit.rlim_cur))};
+  }
+
+  /// Stops a link's traffic as far as the NIC can.
+  void end(link_id link) noexcept {
+    if (peers_.erase(link) == 0)
+      return;
+    running_->packets.disconnect(link);
+    running_->queue.drop(link, "disconnected");
+    nic_->disconnect(link, ended_);
+    const remote_memory::access had = running_->remote.conceal_all(link);
+    if (limits_.revokes || (!had.reads && !had.writes))
+      return;
+    running_->cache.clear();
+    ending_[link] = clock::now() + (had.writes ? last_write_time : 0s);
+  }
+
+  /// Closing the endpoint is the one sure way to end what a silent peer has left unfinished.
+  void shut() noexcept {
+    nic_->close();
+    running_.reset();
+    ended_.clear();
+    ending_.clear();
+    events_.clear();
+  }
+
+  void fail(link_id link, const char* why) {
+    const auto peer = peers_.find(link);
+    if (peer == peers_.end())
+      return;
+    const std::string& text = complaints_.emplace_back(fmt::format("{} ({})", why, peer->second));
+    events_.push_back(
+        {driver_event::type::failed, {link, track_kind::small}, std::as_bytes(std::span{text})});
+    end(link);
+  }
+
+  void handle(const completion& done) {
+    if (done.immediate)
+      running_->remote.on_immediate(*done.immediate);
+    work* const item = done.item;
+    const bool receives = item != nullptr && item->what == work::type::receive;
+    if (const auto link = item != nullptr && !receives ? item->link : done.link;
+        link && done.failure != nullptr)
+      fail(*link, done.failure);
+    if (receives || (item != nullptr && item->what == work::type::send))
+      running_->packets.complete(done);
+    else if (item != nullptr)
+      running_->remote.complete(*item, peers_.contains(item->link));
+  }
+
+  /// Turns what the NIC has done into events.
+  void collect() noexcept {
+    nic_->poll(ended_);
+    if (!running_->queue.empty())
+      running_->queue.retry();
+    // NOLINTNEXTLINE(modernize-loop-convert): handling one can add another.
+    for (std::size_t i = 0; i < ended_.size(); ++i)
+      handle(completion{ended_[i]});
+    ended_.clear();
+    if (const auto link = running_->packets.overdue())
+      fail(*link, "a packet has been lost");
+  }
+
+  std::size_t poll(std::span<driver_event> events) noexcept override {
+    if (!running_)
+      return 0;
+    if (events_.empty()) {
+      complaints_.clear();
+      running_->packets.recycle();
+      running_->cache.purge();
+      collect();
+      running_->packets.end_poll();
+    }
+    const std::size_t count = std::min(events.size(), events_.size());
+    const auto taken = events_.begin() + static_cast<std::ptrdiff_t>(count);
+    std::copy(events_.begin(), taken, events.begin());
+    events_.erase(events_.begin(), taken);
+    return count;
+  }
+
+  bool peek() noexcept override {
+    if (!running_)
+      return false;
+    if (events_.empty())
+      collect();
+    return !events_.empty() || running_->packets.has_work();
+  }
+
+  std::optional<std::chrono::nanoseconds> arm() noexcept override {
+    if (!running_)
+      return std::nullopt;
+    const auto soon = nic_->arm();
+    // No NIC promises a signal when it can take work again.
+    return running_->queue.empty() && !running_->packets.has_gaps()
+               ? soon
+               : std::min<std::chrono::nanoseconds>(soon.value_or(1ms), 1ms);
+  }
+
+  void disarm() noexcept override { nic_->disarm(); }
+  int descriptor() const noexcept override { return nic_->descriptor(); }
+
+  std::unique_ptr<nic> nic_;
+  nic::limits limits_;
+  rail_traits traits_;
+  std::chrono::nanoseconds patience_;
+  std::uint64_t cache_bytes_;
+  bool expects_writes_;
+  std::shared_ptr<mapping_watch> watch_;
+  std::map<link_id, std::string> peers_;        ///< The links that have not ended, with addresses.
+  std::map<link_id, clock::time_point> ending_; ///< Those whose peers may yet reach memory.
+  completions ended_;
+  std::vector<driver_event> events_;
+  std::list<std::string> complaints_; ///< Lent to events.
+  std::optional<machinery> running_;
+};
+
+} // namespace
+
+std::unique_ptr<driver> make_nic_driver(std::unique_ptr<nic> card, const resources& node) {
+  return std::make_unique<nic_driver>(std::move(card), node);
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,169 @@
+#include "drivers/nic/packet_flow.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <sodium.h>
+
+namespace troupe::drivers {
+namespace {
+
+using protocols::index_of;
+
+/// So that a slow peer leaves packets for the others.
+constexpr std::size_t most_in_flight = packet_pool::sends / 4;
+
+/// Far more than a NIC holds. A packet from beyond is dropped, which ends its link in time.
+constexpr std::uint32_t most_early = 4096;
+
+} // namespace
+
+packet_flow::packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
+                         std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience)
+    : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time}, patience_{patience} {
+  for (work& packet : pool.for_receiving())
+    queue_.post_receive(packet);
+}
+
+packet_flow::link_state* packet_flow::find(link_id link) const noexcept {
+  return index_of(link) < links_.size() ? links_[index_of(link)].get() : nullptr;
+}
+
+packet_flow::header packet_flow::offer(link_id link) {
+  header first{0, static_cast<std::uint32_t>(track_id{link, track_kind::small}.index()), 0};
+  ::randombytes_buf(&first.cookie, sizeof first.cookie);
+  protocols::entry_for(links_, link) = std::make_unique<link_state>(link_state{first.cookie});
+  return first;
+}
+
+void packet_flow::connect(link_id link, const header& theirs) {
+  link_state& state = *find(link);
+  state.connected = true;
+  for (std::uint32_t kind = 0; track_state & track : state.tracks)
+    track.next_out = {theirs.cookie, theirs.track + kind++, 0};
+}
+
+void packet_flow::disconnect(link_id link) noexcept {
+  if (find(link) == nullptr)
+    return;
+  for (const track_state& track : find(link)->tracks)
+    if (track.lent != nullptr)
+      pool_.give_back(*track.lent);
+  links_[index_of(link)].reset();
+  std::erase_if(starved_, [&](track_id track) { return track.link() == link; });
+  std::erase_if(gaps_, [&](const auto& gap) { return gap.first.first == link; });
+}
+
+bool packet_flow::can_lend(const link_state& link) const noexcept {
+  return !pool_.empty() && link.in_flight < most_in_flight;
+}
+
+send_window packet_flow::lend(track_id track) noexcept {
+  link_state* const link = find(track.link());
+  if (link == nullptr)
+    return {};
+  work*& packet = link->tracks[index_of(track.kind())].lent;
+  // A socket sends inside the post, so without this no backlog would ever form.
+  const bool busy = track.kind() == track_kind::small && link->sent_in_poll == polls_ &&
+                    clock::now() - link->sent_at < busy_time_;
+  if (packet == nullptr && (busy || !can_lend(*link))) {
+    starved_.push_back(track);
+    return {};
+  }
+  if (packet == nullptr)
+    packet = &pool_.take();
+  const auto bytes = static_cast<std::uint32_t>(packet->memory.size());
+  return {packet->memory.data(), bytes, sizeof(header), bytes};
+}
+
+void packet_flow::send(track_id track, std::size_t bytes) noexcept {
+  link_state* const link = find(track.link());
+  if (link == nullptr)
+    return;
+  track_state& state = link->tracks[index_of(track.kind())];
+  work& packet = *std::exchange(state.lent, nullptr);
+  std::memcpy(packet.memory.data(), &state.next_out, sizeof(header));
+  ++state.next_out.sequence;
+  packet.link = track.link();
+  packet.memory = packet.memory.first(sizeof(header) + bytes);
+  ++link->in_flight;
+  queue_.post(packet);
+  if (track.kind() == track_kind::small) {
+    link->sent_in_poll = polls_;
+    link->sent_at = clock::now();
+  }
+}
+
+void packet_flow::complete(const completion& done) {
+  work& packet = *done.item;
+  if (packet.what == work::type::send) {
+    if (link_state* const link = find(packet.link))
+      --link->in_flight;
+    return pool_.give_back(packet);
+  }
+  received_.push_back(&packet);
+  if (done.failure == nullptr && !done.immediate && done.bytes >= sizeof(header))
+    receive(packet.memory.first(std::min(done.bytes, packet.memory.size())));
+}
+
+void packet_flow::receive(std::span<const std::byte> packet) {
+  header start{};
+  std::memcpy(&start, packet.data(), sizeof start);
+  const track_id track{link_id{start.track / 2}, static_cast<track_kind>(start.track % 2)};
+  link_state* const link = find(track.link());
+  if (link == nullptr || !link->connected || start.cookie != link->cookie)
+    return;
+  track_state& state = link->tracks[index_of(track.kind())];
+  const std::span<const std::byte> body = packet.subspan(sizeof start);
+  const std::pair gap{track.link(), track.kind()};
+  if (start.sequence != state.next_in) [[unlikely]] {
+    // A copy, since the missing packet may need this buffer.
+    if (start.sequence - state.next_in < most_early)
+      state.early.try_emplace(start.sequence, body.begin(), body.end());
+    gaps_.try_emplace(gap, clock::now());
+    return;
+  }
+  events_.push_back({driver_event::type::received, track, body});
+  ++state.next_in;
+  if (gaps_.empty()) [[likely]]
+    return;
+  for (; auto next = state.early.extract(state.next_in); ++state.next_in)
+    events_.push_back(
+        {driver_event::type::received, track, reordered_.emplace_back(std::move(next.mapped()))});
+  if (state.early.empty())
+    gaps_.erase(gap);
+  else
+    gaps_[gap] = clock::now();
+}
+
+void packet_flow::recycle() {
+  for (work* const packet : received_)
+    queue_.post_receive(*packet);
+  received_.clear();
+  reordered_.clear();
+}
+
+void packet_flow::end_poll() {
+  ++polls_;
+  std::erase_if(starved_, [&](track_id track) {
+    if (!can_lend(*find(track.link())))
+      return false;
+    events_.push_back({driver_event::type::writable, track});
+    return true;
+  });
+}
+
+bool packet_flow::has_work() const noexcept {
+  return !received_.empty() || std::ranges::any_of(starved_, [&](track_id track) {
+    return can_lend(*find(track.link()));
+  });
+}
+
+std::optional<link_id> packet_flow::overdue() const noexcept {
+  for (const auto& [track, since] : gaps_)
+    if (clock::now() - since > patience_)
+      return track.first;
+  return std::nullopt;
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "drivers/nic/packet_pool.hpp"
+#include "drivers/nic/post_queue.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers {
+
+/// The tracks of one NIC's links: it lends packets, numbers them, and puts arrivals in order.
+class packet_flow {
+public:
+  /// Starts every packet.
+  struct header {
+    std::uint64_t cookie;   ///< The receiver's secret for this link, since anyone can reach a port.
+    std::uint32_t track;    ///< The receiver's index of it.
+    std::uint32_t sequence; ///< Counts the track's packets.
+  };
+
+  /// A small track counts as busy for `busy_time` after a send, or until the next poll. A packet
+  /// that is missing for `patience` is lost.
+  packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
+              std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience);
+
+  /// Returns the header with which the peer starts.
+  header offer(link_id link);
+  void connect(link_id link, const header& theirs);
+  void disconnect(link_id link) noexcept;
+
+  send_window lend(track_id track) noexcept;
+  void send(track_id track, std::size_t bytes) noexcept;
+
+  /// Takes a packet that has been sent or received, or has failed.
+  void complete(const completion& done);
+
+  /// Posts again the packets of past events.
+  void recycle();
+
+  /// Ends each track's busy time, and tells those that wait for a packet.
+  void end_poll();
+
+  /// Whether a poll has something to do, even if the NIC has not.
+  bool has_work() const noexcept;
+
+  /// The links on which later packets have overtaken one.
+  bool has_gaps() const noexcept { return !gaps_.empty(); }
+
+  /// One of those that has waited too long.
+  std::optional<link_id> overdue() const noexcept;
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  struct track_state {
+    header next_out{};
+    std::uint32_t next_in = 0;
+    work* lent = nullptr;
+    std::map<std::uint32_t, std::vector<std::byte>> early;
+  };
+
+  struct link_state {
+    std::uint64_t cookie;
+    bool connected = false;
+    std::size_t in_flight = 0;
+    std::uint64_t sent_in_poll = 0;
+    clock::time_point sent_at = {};
+    std::array<track_state, 2> tracks = {};
+  };
+
+  link_state* find(link_id link) const noexcept;
+  bool can_lend(const link_state& link) const noexcept;
+  void receive(std::span<const std::byte> packet);
+
+  packet_pool& pool_;
+  post_queue& queue_;
+  std::vector<driver_event>& events_;
+  std::chrono::nanoseconds busy_time_;
+  std::chrono::nanoseconds patience_;
+  std::vector<std::unique_ptr<link_state>> links_;
+  std::uint64_t polls_ = 1;
+  std::vector<track_id> starved_;
+  std::vector<work*> received_;                   ///< Lent to events.
+  std::vector<std::vector<std::byte>> reordered_; ///< Likewise.
+  std::map<std::pair<link_id, track_kind>, clock::time_point> gaps_;
+};
+
+} // namespace troupe::drivers

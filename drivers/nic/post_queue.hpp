@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "drivers/nic/nic.hpp"
+
+namespace troupe::drivers {
+
+/// Posts work, and holds what the NIC cannot take yet, in order for each link.
+class post_queue {
+public:
+  /// A link whose first work is not taken within `patience` has failed to connect.
+  post_queue(nic& card, completions& ended, std::chrono::nanoseconds patience) noexcept
+      : nic_{card}, ended_{ended}, patience_{patience} {}
+
+  void post(work& item);
+  void post_receive(work& item);
+
+  bool empty() const noexcept { return waiting_.empty() && receives_.empty(); }
+
+  void retry();
+
+  /// Fails what waits for `link`.
+  void drop(link_id link, const char* why);
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  struct backlog {
+    std::deque<work*> items;
+    clock::time_point since = clock::now();
+  };
+
+  bool try_post(work& item);
+
+  nic& nic_;
+  completions& ended_;
+  std::chrono::nanoseconds patience_;
+  std::map<link_id, backlog> waiting_;
+  std::vector<work*> receives_;
+  std::vector<bool> has_posted_; ///< By link.
+};
+
+} // namespace troupe::drivers

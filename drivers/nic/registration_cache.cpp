@@ -1,0 +1,95 @@
+#include "drivers/nic/registration_cache.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace troupe::drivers {
+namespace {
+
+bool holds(std::span<const std::byte> outer, std::span<const std::byte> inner) noexcept {
+  return !std::less{}(inner.data(), outer.data()) &&
+         !std::less{}(outer.data() + outer.size(), inner.data() + inner.size());
+}
+
+} // namespace
+
+registration_cache::registration_cache(nic& card, std::shared_ptr<mapping_watch> watch,
+                                       std::uint64_t max_bytes)
+    : nic_{card}, watch_{std::move(watch)}, max_bytes_{max_bytes} {}
+
+std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> memory,
+                                                          memory_use use) noexcept {
+  if (auto kept = find(memory, use))
+    return kept;
+  // Watched first, so that no change can fall between the two.
+  const page_range pages = page_range::around(memory);
+  const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
+  std::shared_ptr<const region> made = enrol(memory, use);
+  if (made == nullptr && !entries_.empty()) {
+    clear();
+    made = enrol(memory, use);
+  }
+  if (!watched)
+    return made;
+  if (made == nullptr || !made->locked || !watch_->is_anonymous(pages)) {
+    watch_->unwatch(pages);
+    return made;
+  }
+  entries_.push_front({made, use});
+  bytes_ += memory.size();
+  while (bytes_ > max_bytes_ || entries_.size() > max_entries)
+    evict(std::prev(entries_.end()));
+  return made;
+}
+
+std::shared_ptr<const region> registration_cache::find(std::span<std::byte> memory,
+                                                       memory_use use) noexcept {
+  if (watch_ == nullptr)
+    return nullptr;
+  const auto search = [&] {
+    return std::ranges::find_if(entries_, [&](const entry& each) {
+      return covers(each.use, use) && holds(each.registered->memory, memory);
+    });
+  };
+  const bool trusted = search() != entries_.end() && watch_->is_settled(page_range::around(memory));
+  apply_changes();
+  const auto found = search();
+  if (found == entries_.end())
+    return nullptr;
+  if (!trusted) {
+    evict(found);
+    return nullptr;
+  }
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->registered;
+}
+
+std::shared_ptr<const region> registration_cache::enrol(std::span<std::byte> memory,
+                                                        memory_use use) noexcept {
+  try {
+    return nic_.enrol(memory, use);
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+}
+
+void registration_cache::apply_changes() noexcept {
+  std::array<page_range, mapping_watch::remembered> buffer{};
+  for (const page_range& changed : watch_->changes_since(seen_, buffer))
+    for (auto each = entries_.begin(); each != entries_.end();)
+      each = page_range::around(each->registered->memory).overlaps(changed) ? evict(each)
+                                                                            : std::next(each);
+}
+
+registration_cache::position registration_cache::evict(position victim) noexcept {
+  watch_->unwatch(page_range::around(victim->registered->memory));
+  bytes_ -= victim->registered->memory.size();
+  return entries_.erase(victim);
+}
+
+void registration_cache::clear() noexcept {
+  while (!entries_.empty())
+    evict(entries_.begin());
+}
+
+} // namespace troupe::drivers

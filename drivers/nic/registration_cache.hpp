@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <span>
+
+#include "drivers/nic/mapping_watch.hpp"
+#include "drivers/nic/nic.hpp"
+
+namespace troupe::drivers {
+
+/// Registers memory, and keeps the registrations that it can tell are still true.
+class registration_cache {
+public:
+  static constexpr std::size_t max_entries = 1024;
+
+  /// Without a `watch`, it keeps nothing.
+  registration_cache(nic& card, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes);
+  registration_cache(const registration_cache&) = delete;
+  registration_cache& operator=(const registration_cache&) = delete;
+  ~registration_cache() { clear(); }
+
+  /// A region that holds `memory`; null if the NIC refuses even with nothing kept.
+  std::shared_ptr<const region> acquire(std::span<std::byte> memory, memory_use use) noexcept;
+
+  /// Lets go of the registrations of memory that has gone, so that their keys stop working.
+  void purge() noexcept {
+    if (watch_ != nullptr && watch_->changes() != seen_)
+      apply_changes();
+  }
+
+  void clear() noexcept;
+
+private:
+  struct entry {
+    std::shared_ptr<const region> registered;
+    memory_use use;
+  };
+
+  using position = std::list<entry>::iterator;
+
+  std::shared_ptr<const region> find(std::span<std::byte> memory, memory_use use) noexcept;
+  std::shared_ptr<const region> enrol(std::span<std::byte> memory, memory_use use) noexcept;
+  void apply_changes() noexcept;
+  position evict(position victim) noexcept;
+
+  nic& nic_;
+  std::shared_ptr<mapping_watch> watch_;
+  std::uint64_t max_bytes_;
+  std::uint64_t bytes_ = 0;
+  std::uint64_t seen_ = 0;
+  std::list<entry> entries_; ///< The latest to be used comes first.
+};
+
+} // namespace troupe::drivers

@@ -1,0 +1,113 @@
+#include "drivers/nic/remote_memory.hpp"
+
+#include <algorithm>
+
+namespace troupe::drivers {
+
+std::optional<remote_key> remote_memory::expose(link_id link, std::span<std::byte> memory,
+                                                memory_use use, std::uint64_t token) {
+  std::shared_ptr<const region> registered = cache_.acquire(memory, use);
+  if (registered == nullptr)
+    return std::nullopt;
+  while (exposures_.contains(++last_exposure_)) {
+  }
+  const auto offset = static_cast<std::uint64_t>(memory.data() - registered->memory.data());
+  const remote_key key{{registered->address + offset, registered->key, last_exposure_}};
+  exposures_.emplace(last_exposure_,
+                     exposure{link, std::move(registered),
+                              use == memory_use::admitted ? std::optional{token} : std::nullopt});
+  return key;
+}
+
+void remote_memory::conceal(const remote_key& key) noexcept {
+  exposures_.erase(static_cast<std::uint32_t>(key.words[2]));
+}
+
+void remote_memory::on_immediate(std::uint32_t number) {
+  if (const auto found = exposures_.find(number);
+      found != exposures_.end() && found->second.awaited)
+    events_.push_back({driver_event::type::written,
+                       {found->second.link, track_kind::large},
+                       {},
+                       *std::exchange(found->second.awaited, std::nullopt)});
+}
+
+bool remote_memory::start(work::type what, link_id link, const remote_key& key,
+                          std::uint64_t offset, std::span<std::byte> memory, std::uint64_t token) {
+  const bool reading = what == work::type::read;
+  auto registered = cache_.acquire(memory, reading ? memory_use::sink : memory_use::source);
+  if (registered == nullptr && reading)
+    return false;
+  auto made =
+      std::make_unique<transfer>(transfer{{.link = link,
+                                           .remote_address = key.words[0] + offset,
+                                           .remote_key = key.words[1],
+                                           .immediate = static_cast<std::uint32_t>(key.words[2])},
+                                          what,
+                                          memory,
+                                          std::move(registered),
+                                          token});
+  transfer& copy = *made;
+  transfers_.emplace(&copy, std::move(made));
+  if (copy.own == nullptr)
+    bouncing_.push_back(&copy);
+  if (copy.own != nullptr || bouncing_.size() == 1)
+    post_chunk(copy);
+  return true;
+}
+
+void remote_memory::post_chunk(transfer& copy) {
+  copy.remote_address += copy.memory.size();
+  const std::size_t most = copy.own != nullptr ? largest_ : bounce_.memory.size();
+  copy.memory = copy.rest.first(std::min(copy.rest.size(), most));
+  copy.rest = copy.rest.subspan(copy.memory.size());
+  copy.registered = copy.own != nullptr ? copy.own.get() : bounce_.registered;
+  if (copy.own == nullptr)
+    copy.memory = {bounce_.memory.begin(),
+                   std::ranges::copy(copy.memory, bounce_.memory.begin()).out};
+  copy.what = copy.last_chunk == work::type::write_immediate && !copy.rest.empty()
+                  ? work::type::write
+                  : copy.last_chunk;
+  queue_.post(copy);
+}
+
+void remote_memory::complete(work& item, bool proceed) {
+  transfer& copy = *transfers_.at(&item);
+  if (proceed && !copy.rest.empty())
+    return post_chunk(copy);
+  if (proceed)
+    events_.push_back({copy.what == work::type::read ? driver_event::type::read_done
+                                                     : driver_event::type::write_done,
+                       {copy.link, track_kind::large},
+                       {},
+                       copy.token});
+  const bool bounced = copy.own == nullptr;
+  transfers_.erase(&item);
+  if (!bounced)
+    return;
+  bouncing_.pop_front();
+  if (!bouncing_.empty())
+    post_chunk(*bouncing_.front());
+}
+
+remote_memory::access remote_memory::conceal_all(link_id link) noexcept {
+  access had;
+  absl::erase_if(exposures_, [&](const auto& entry) {
+    if (entry.second.link != link)
+      return false;
+    (entry.second.awaited ? had.writes : had.reads) = true;
+    return true;
+  });
+  const transfer* const posted = bouncing_.empty() ? nullptr : bouncing_.front();
+  std::erase_if(bouncing_, [&](const transfer* copy) {
+    return copy != posted && copy->link == link && transfers_.erase(copy) != 0;
+  });
+  return had;
+}
+
+bool remote_memory::has_transfers(link_id link) const noexcept {
+  return std::ranges::any_of(transfers_,
+                             [&](const auto& entry) { return entry.second->link == link; });
+}
+
+} // namespace troupe::drivers

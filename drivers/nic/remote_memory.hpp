@@ -1,0 +1,79 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "drivers/nic/post_queue.hpp"
+#include "drivers/nic/registration_cache.hpp"
+
+namespace troupe::drivers {
+
+/// One NIC's reads and writes, and the memory that its peers may read and write.
+///
+/// A key holds the memory's address, the NIC's key, and the number of the exposure, which is also
+/// the immediate of a write to it.
+class remote_memory {
+public:
+  /// Payloads that cannot be registered are written through `bounce`.
+  remote_memory(registration_cache& cache, post_queue& queue, std::vector<driver_event>& events,
+                const work& bounce, std::uint64_t largest_transfer) noexcept
+      : cache_{cache}, queue_{queue}, events_{events}, bounce_{bounce}, largest_{largest_transfer} {
+  }
+
+  std::optional<remote_key> expose(link_id link, std::span<std::byte> memory, memory_use use,
+                                   std::uint64_t token);
+  void conceal(const remote_key& key) noexcept;
+
+  /// Starts a read or a write. Returns false if a read cannot be done.
+  bool start(work::type what, link_id link, const remote_key& key, std::uint64_t offset,
+             std::span<std::byte> memory, std::uint64_t token);
+
+  /// Takes a read or a write that has ended. With `proceed`, the link is still there.
+  void complete(work& item, bool proceed);
+
+  void on_immediate(std::uint32_t number);
+
+  /// What `conceal_all` has found.
+  struct access {
+    bool reads = false;
+    bool writes = false;
+  };
+
+  /// Ends a link's exposures, and forgets the work that has not been posted.
+  access conceal_all(link_id link) noexcept;
+
+  bool has_transfers(link_id link) const noexcept;
+
+private:
+  struct exposure {
+    link_id link;
+    std::shared_ptr<const region> registered;
+    std::optional<std::uint64_t> awaited; ///< The token of an admitted write.
+  };
+
+  /// Has one chunk in flight at a time, so that an immediate never overtakes data.
+  struct transfer : work {
+    work::type last_chunk;
+    std::span<std::byte> rest;
+    std::shared_ptr<const region> own; ///< Null if it bounces.
+    std::uint64_t token;
+  };
+
+  void post_chunk(transfer& copy);
+
+  registration_cache& cache_;
+  post_queue& queue_;
+  std::vector<driver_event>& events_;
+  const work& bounce_;
+  std::uint64_t largest_;
+  absl::flat_hash_map<std::uint32_t, exposure> exposures_;
+  std::uint32_t last_exposure_ = 0;
+  absl::flat_hash_map<const work*, std::unique_ptr<transfer>> transfers_;
+  std::deque<transfer*> bouncing_; ///< The first has the packet.
+};
+
+} // namespace troupe::drivers

@@ -1,0 +1,260 @@
+#include "drivers/ofi/endpoint.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+#include <sodium.h>
+
+#include "drivers/service_thread.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+
+static_assert(sizeof(work::reserved) >= sizeof(fi_context2) && offsetof(work, reserved) == 0);
+
+struct ofi_region final : region {
+  owned<fid_mr> registration;
+};
+
+constexpr std::uint64_t access_for(memory_use use) noexcept {
+  switch (use) {
+  case memory_use::packets:
+    return FI_SEND | FI_RECV | FI_WRITE;
+  case memory_use::source:
+    return FI_WRITE;
+  case memory_use::exposed:
+    return FI_WRITE | FI_REMOTE_READ;
+  case memory_use::sink:
+    return FI_READ;
+  case memory_use::admitted:
+    break;
+  }
+  return FI_READ | FI_REMOTE_WRITE;
+}
+
+class endpoint final : public nic {
+public:
+  endpoint(const fi_info& info, rail_traits traits)
+      : info_{libfabric().dupinfo(&info)}, traits_{std::move(traits)} {}
+
+  rail_traits describe() const override { return traits_; }
+
+  /// Whether there is a wait object shows only on opening, so `arm` stands in for a missing one.
+  limits declare() const noexcept override {
+    return {.largest_transfer = info_->ep_attr->max_msg_size,
+            .most_receives = info_->rx_attr->size,
+            .locks = needs(FI_MR_LOCAL) || needs(FI_MR_ALLOCATED),
+            .revokes = false,
+            .sleeps = true};
+  }
+
+  void open() override {
+    const signals_blocked for_its_threads;
+    if (queue_ == nullptr)
+      open_domain();
+    fi_av_attr table{};
+    table.type = info_->domain_attr->av_type;
+    addresses_ = opened<fid_av>(
+        "fi_av_open", [&](auto out) { return ::fi_av_open(domain_.get(), &table, out, nullptr); });
+    endpoint_ = opened<fid_ep>("fi_endpoint", [&](auto out) {
+      return ::fi_endpoint(domain_.get(), info_.get(), out, nullptr);
+    });
+    check(::fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "fi_ep_bind");
+    check(::fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    check(::fi_enable(endpoint_.get()), "fi_enable");
+  }
+
+  void close() noexcept override {
+    if (std::exchange(endpoint_, nullptr) == nullptr)
+      return;
+    for (completions abandoned; read_queue(abandoned);)
+      abandoned.clear();
+    addresses_.reset();
+  }
+
+  std::vector<std::byte> offer(link_id /*link*/) override {
+    std::vector<std::byte> name(longest_address);
+    std::size_t length = name.size();
+    check(::fi_getname(&endpoint_->fid, name.data(), &length), "fi_getname");
+    name.resize(length);
+    return name;
+  }
+
+  std::string connect(link_id link, std::span<const std::byte> theirs) override {
+    // The provider decides how much to read, and an address may be text that needs an end.
+    std::array<std::byte, longest_address + 1> name{};
+    std::copy_n(theirs.begin(), std::min(theirs.size(), longest_address), name.begin());
+    fi_addr_t& address = protocols::entry_for(peers_, link);
+    if (::fi_av_insert(addresses_.get(), name.data(), 1, &address, 0, nullptr) != 1)
+      throw std::runtime_error{"the provider does not accept the peer's address"};
+    std::array<char, longest_address> text{};
+    std::size_t length = text.size() - 1;
+    ::fi_av_straddr(addresses_.get(), name.data(), text.data(), &length);
+    return text.data();
+  }
+
+  /// libfabric cannot end one connection, and an address must stay while work for it is posted.
+  void disconnect(link_id /*link*/, completions& /*ended*/) noexcept override {}
+
+  std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
+    auto made = std::make_unique<ofi_region>();
+    made->memory = memory;
+    if (!needs(FI_MR_LOCAL) && use != memory_use::exposed && use != memory_use::admitted)
+      return made;
+    made->registration = opened<fid_mr>("fi_mr_reg", [&](auto out) {
+      int result = -FI_ENOKEY;
+      for (int attempt = 0; attempt < 16 && result == -FI_ENOKEY; ++attempt)
+        result = ::fi_mr_reg(domain_.get(), memory.data(), memory.size(), access_for(use), 0,
+                             fresh_key(), 0, out, nullptr);
+      return result;
+    });
+    fid_mr* const registration = made->registration.get();
+    if (needs(FI_MR_ENDPOINT)) {
+      check(::fi_mr_bind(registration, &endpoint_->fid, 0), "fi_mr_bind");
+      check(::fi_mr_enable(registration), "fi_mr_enable");
+    }
+    made->handle = ::fi_mr_desc(registration);
+    made->key = ::fi_mr_key(registration);
+    made->address = needs(FI_MR_VIRT_ADDR) ? reinterpret_cast<std::uint64_t>(memory.data()) : 0;
+    made->locked = declare().locks;
+    return made;
+  }
+
+  bool post(work& item, completions& ended) noexcept override {
+    const bool injects =
+        item.what == work::type::send && item.memory.size() <= info_->tx_attr->inject_size;
+    const ssize_t result = injects ? ::fi_inject(endpoint_.get(), item.memory.data(),
+                                                 item.memory.size(), peer_of(item))
+                                   : start(item);
+    if (result == -FI_EAGAIN)
+      return false;
+    if (injects || result != 0)
+      ended.push_back(
+          {&item, result != 0 ? libfabric().strerror(static_cast<int>(-result)) : nullptr});
+    return true;
+  }
+
+  void poll(completions& ended) noexcept override { read_queue(ended); }
+
+  std::optional<std::chrono::nanoseconds> arm() noexcept override {
+    if (descriptor_ < 0)
+      return 1ms;
+    fid* waited = &queue_->fid;
+    const int result = ::fi_trywait(fabric_.get(), &waited, 1);
+    if (result == FI_SUCCESS)
+      return std::nullopt;
+    return result == -FI_EAGAIN ? 0ms : 1ms;
+  }
+
+  void disarm() noexcept override {}
+  int descriptor() const noexcept override { return descriptor_; }
+
+private:
+  static constexpr std::size_t longest_address = 256;
+
+  bool needs(int mode) const noexcept { return (info_->domain_attr->mr_mode & mode) != 0; }
+
+  fi_addr_t peer_of(const work& item) const noexcept {
+    return peers_[protocols::index_of(item.link)];
+  }
+
+  /// Random, since the key is all that keeps a stranger from the memory.
+  std::uint64_t fresh_key() const noexcept {
+    std::uint64_t key = 0;
+    if (!needs(FI_MR_PROV_KEY))
+      ::randombytes_buf(&key, std::min(sizeof key, info_->domain_attr->mr_key_size));
+    return key;
+  }
+
+  void open_domain() {
+    domain_.reset();
+    fabric_ = opened<fid_fabric>("fi_fabric", [&](auto out) {
+      return libfabric().fabric(info_->fabric_attr, out, nullptr);
+    });
+    domain_ = opened<fid_domain>("fi_domain", [&](auto out) {
+      return ::fi_domain(fabric_.get(), info_.get(), out, nullptr);
+    });
+    queue_ = opened<fid_cq>("fi_cq_open", [&](auto out) {
+      fi_cq_attr wanted{};
+      wanted.size = info_->tx_attr->size + info_->rx_attr->size;
+      wanted.format = FI_CQ_FORMAT_DATA;
+      wanted.wait_obj = FI_WAIT_FD;
+      if (::fi_cq_open(domain_.get(), &wanted, out, nullptr) == 0)
+        return 0;
+      wanted.wait_obj = FI_WAIT_NONE;
+      return ::fi_cq_open(domain_.get(), &wanted, out, nullptr);
+    });
+    if (::fi_control(&queue_->fid, FI_GETWAIT, &descriptor_) != 0)
+      descriptor_ = -1;
+  }
+
+  ssize_t start(work& item) noexcept {
+    fid_ep* const from = endpoint_.get();
+    void* handle = item.registered->handle;
+    const iovec near{item.memory.data(), item.memory.size()};
+    if (item.what == work::type::receive)
+      return ::fi_recv(from, near.iov_base, near.iov_len, handle, FI_ADDR_UNSPEC, &item);
+    if (item.what == work::type::send)
+      return ::fi_send(from, near.iov_base, near.iov_len, handle, peer_of(item), &item);
+    const fi_rma_iov far{item.remote_address, near.iov_len, item.remote_key};
+    const fi_msg_rma copy{&near, &handle, 1, peer_of(item), &far, 1, &item, item.immediate};
+    if (item.what == work::type::read)
+      return ::fi_readmsg(from, &copy, FI_COMPLETION);
+    // What follows a write, a packet or another write, may take it as landed.
+    return ::fi_writemsg(from, &copy,
+                         FI_COMPLETION | FI_DELIVERY_COMPLETE |
+                             (item.what == work::type::write_immediate ? FI_REMOTE_CQ_DATA : 0));
+  }
+
+  /// A peer's write has a context here only if it uses up a receive.
+  work* work_of(void* context, std::uint64_t flags) const noexcept {
+    const bool has_none = (flags & FI_REMOTE_WRITE) != 0 && (info_->mode & FI_RX_CQ_DATA) == 0;
+    return has_none ? nullptr : static_cast<work*>(context);
+  }
+
+  /// Returns whether there was anything.
+  bool read_queue(completions& ended) noexcept {
+    const ssize_t count = ::fi_cq_read(queue_.get(), entries_.data(), entries_.size());
+    if (count == -FI_EAVAIL) {
+      fi_cq_err_entry fault{};
+      if (::fi_cq_readerr(queue_.get(), &fault, 0) != 1)
+        return false;
+      ended.push_back({work_of(fault.op_context, fault.flags), libfabric().strerror(fault.err)});
+      return true;
+    }
+    constexpr std::uint64_t immediate = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+    for (const fi_cq_data_entry& entry :
+         std::span{entries_}.first(static_cast<std::size_t>(std::max<ssize_t>(count, 0)))) {
+      ended.push_back({work_of(entry.op_context, entry.flags), nullptr, entry.len});
+      if ((entry.flags & immediate) == immediate)
+        ended.back().immediate = static_cast<std::uint32_t>(entry.data);
+    }
+    return count > 0;
+  }
+
+  owned_info info_;
+  rail_traits traits_;
+  owned<fid_fabric> fabric_;
+  owned<fid_domain> domain_;
+  owned<fid_cq> queue_;
+  owned<fid_av> addresses_;
+  owned<fid_ep> endpoint_;
+  int descriptor_ = -1;
+  std::vector<fi_addr_t> peers_; ///< By link.
+  std::array<fi_cq_data_entry, 32> entries_{};
+};
+
+} // namespace
+
+std::unique_ptr<nic> make_endpoint(const fi_info& info, rail_traits traits) {
+  return std::make_unique<endpoint>(info, std::move(traits));
+}
+
+} // namespace troupe::drivers::ofi

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+namespace troupe::drivers::ofi {
+
+/// The few functions that libfabric exports; the rest of its interface is inline.
+///
+/// It is loaded on first need, since merely linking it costs every process a quarter of a second.
+struct library {
+  decltype(&::fi_version) version;
+  decltype(&::fi_getinfo) getinfo;
+  decltype(&::fi_dupinfo) dupinfo;
+  decltype(&::fi_freeinfo) freeinfo;
+  decltype(&::fi_fabric) fabric;
+  decltype(&::fi_strerror) strerror;
+};
+
+/// Throws `std::runtime_error` if it is not installed.
+const library& libfabric();
+
+/// Throws `std::system_error` if `result` is one of libfabric's negative codes.
+void check(long result, std::string_view call);
+
+struct free_info {
+  void operator()(fi_info* list) const noexcept { libfabric().freeinfo(list); }
+};
+
+using owned_info = std::unique_ptr<fi_info, free_info>;
+
+struct close_object {
+  template <class Object>
+  void operator()(Object* object) const noexcept {
+    ::fi_close(&object->fid);
+  }
+};
+
+template <class Object>
+using owned = std::unique_ptr<Object, close_object>;
+
+/// Owns what `open` writes to its argument.
+template <class Object, class Open>
+owned<Object> opened(std::string_view call, Open open) {
+  Object* made = nullptr;
+  check(open(&made), call);
+  return owned<Object>{made};
+}
+
+} // namespace troupe::drivers::ofi

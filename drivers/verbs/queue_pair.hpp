@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+
+#include "drivers/verbs/port.hpp"
+
+namespace troupe::drivers::verbs {
+
+/// A protection domain whose queue pairs one thread at a time uses, which spares the device's
+/// library its locks. It is the plain domain where the device has no such thing.
+class thread_domain {
+public:
+  explicit thread_domain(ibv_pd& plain) noexcept;
+
+  ibv_pd& get() const noexcept { return parent_ != nullptr ? *parent_ : plain_; }
+
+private:
+  ibv_pd& plain_;
+  owned<ibv_td> threads_;
+  owned<ibv_pd> parent_;
+};
+
+/// The reliable connection of one link.
+///
+/// A short packet is copied into its request and needs no completion, so only one in so many asks
+/// for it. That completion frees the places of those before.
+class queue_pair {
+public:
+  /// The low bits of a request's id. Above them is the link; a receive's id is its `work`.
+  static constexpr std::uint64_t signalled = 1;
+  static constexpr std::uint64_t unsignalled = 2;
+  static constexpr int link_shift = 2;
+
+  /// What the peer's queue pair needs to know.
+  struct address {
+    std::array<std::uint8_t, 16> gid;
+    std::uint32_t number;
+    std::uint32_t first_packet;
+    std::uint32_t lid;
+    std::uint32_t mtu;
+    std::uint32_t reads; ///< How many it serves at once.
+    std::uint32_t routed;
+  };
+
+  queue_pair(const port& where, ibv_pd& plain, std::shared_ptr<thread_domain> domain, ibv_cq& queue,
+             ibv_srq& receives);
+
+  const address& own_address() const noexcept { return own_; }
+
+  /// Returns the peer's address, for people.
+  std::string connect(const address& theirs);
+
+  /// As `nic::post`.
+  bool post(work& item, completions& ended) noexcept;
+
+  /// How many completions are to come.
+  std::size_t awaited() const noexcept { return awaited_.size(); }
+
+  /// Notes the next of them, and returns its work, if that has not ended already.
+  work* complete() noexcept;
+
+  /// From here on the peer reaches no memory through it.
+  void break_off() noexcept;
+
+private:
+  struct request {
+    work* item;
+    std::uint32_t places;
+  };
+
+  const port& port_;
+  std::shared_ptr<thread_domain> domain_;
+  owned<ibv_qp> pair_;
+  ibv_qp_cap has_{};
+  address own_{};
+  std::uint32_t places_taken_ = 0;
+  std::uint32_t unsignalled_ = 0;
+  std::deque<request> awaited_;
+};
+
+} // namespace troupe::drivers::verbs

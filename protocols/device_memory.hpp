@@ -1,0 +1,22 @@
+// Which memory a driver may be given. The rest is staged.
+#pragma once
+
+#include <troupe/capabilities.hpp>
+#include <troupe/layout.hpp>
+
+namespace troupe::protocols {
+
+/// Whether a driver may be given the addresses of `data`.
+inline bool addressable(const capabilities& driver, const detail::placement& data) noexcept {
+  const memory_kind kind = data.memory();
+  return kind == memory_kind::host ||
+         (kind == memory_kind::cuda ? driver.supports_cuda : driver.supports_hip);
+}
+
+/// Whether a driver may be given all of `data`, which is not empty, as one span.
+inline bool one_span(const capabilities& driver, const detail::placement& data) noexcept {
+  return data.form == nullptr ||
+         (addressable(driver, data) && data.block_at(0).size() == data.size);
+}
+
+} // namespace troupe::protocols

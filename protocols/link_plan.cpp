@@ -1,0 +1,132 @@
+#include "protocols/link_plan.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "protocols/wire.hpp"
+
+namespace troupe::protocols {
+namespace {
+
+/// A rail with less than this share of the best bandwidth gains little, and holds up every
+/// message if its figure is wrong.
+constexpr std::uint64_t least_share = 10;
+
+/// Why two ends do not meet; empty if they do.
+std::string obstacle(const rail_end& mine, const rail_end& theirs, const link_facts& facts) {
+  const std::string& from = mine.traits.address;
+  const std::string& to = theirs.traits.address;
+  if (mine.traits.fabric != theirs.traits.fabric)
+    return fmt::format("it is on {}, and the peer on {}", mine.traits.fabric, theirs.traits.fabric);
+  if (from.empty() || to.empty() || (facts.one_host && from == to) ||
+      std::ranges::count(facts.routes, ip_route{from, to}) != 0)
+    return {};
+  return fmt::format("no route leads from {} to {}", from, to);
+}
+
+rail_end joint_of(const rail_end& mine, const rail_end& theirs) {
+  rail_end joint = mine;
+  rail_traits& both = joint.traits;
+  const rail_traits& other = theirs.traits;
+  // A measurement covers the whole way, so it beats what the other end declares.
+  if (mine.measured == theirs.measured) {
+    both.latency = (both.latency + other.latency) / 2;
+    both.bandwidth = std::min(both.bandwidth, other.bandwidth);
+  } else if (theirs.measured) {
+    both.latency = other.latency;
+    both.bandwidth = other.bandwidth;
+  }
+  both.host_only = both.host_only && other.host_only;
+  both.reads = both.reads && other.reads;
+  both.writes = both.writes && other.writes;
+  both.immediate = both.immediate && other.immediate;
+  joint.packet_bytes = std::min(mine.packet_bytes, theirs.packet_bytes);
+  joint.large_only = mine.large_only || theirs.large_only;
+  joint.measured = mine.measured || theirs.measured;
+  return joint;
+}
+
+/// Every pair of ends that meet, best first. Notes in `reasons` why each of mine meets none.
+std::vector<rail> candidates_of(const link_facts& facts, std::vector<std::string>& reasons) {
+  std::vector<rail> found;
+  for (std::size_t i = 0; i < facts.mine.size(); ++i) {
+    const rail_end& mine = facts.mine[i];
+    reasons.push_back(fmt::format("the peer offers no {} rail", driver_of(mine.name)));
+    for (std::size_t k = 0; k < facts.theirs.size(); ++k) {
+      const rail_end& theirs = facts.theirs[k];
+      if (driver_of(mine.name) != driver_of(theirs.name))
+        continue;
+      if (std::string why = obstacle(mine, theirs, facts); why.empty())
+        found.push_back({i, k, theirs.name, joint_of(mine, theirs)});
+      else
+        reasons.back() = std::move(why);
+    }
+  }
+  // Among equals, like names pair up, since the NICs of two hosts are usually cabled alike.
+  std::ranges::sort(found, {}, [&](const rail& each) {
+    return std::tuple{each.joint.large_only,
+                      each.joint.traits.latency,
+                      ~each.joint.traits.bandwidth,
+                      each.joint.name != each.their_name,
+                      facts.leads ? each.mine : each.theirs,
+                      facts.leads ? each.theirs : each.mine};
+  });
+  return found;
+}
+
+bool same_nic(const rail_end& one, const rail_end& other) {
+  return one.name == other.name ||
+         (!one.traits.address.empty() && one.traits.address == other.traits.address);
+}
+
+/// Why `next` does not join the rails chosen so far; empty if it does.
+std::string objection(const rail& next, std::span<const rail> chosen, const link_facts& facts) {
+  if (chosen.empty())
+    return next.joint.large_only ? "it cannot carry a small track (trk_rdv)" : "";
+  const std::string& first = chosen.front().joint.name;
+  if (driver_of(next.joint.name) != driver_of(first) && !next.joint.large_only)
+    return fmt::format("{} is quicker", first);
+  for (const rail& taken : chosen)
+    if (same_nic(facts.mine[taken.mine], facts.mine[next.mine]) ||
+        same_nic(facts.theirs[taken.theirs], facts.theirs[next.theirs]))
+      return fmt::format("{} uses the same NIC", taken.joint.name);
+  return chosen.size() < max_rails ? "" : fmt::format("a link has at most {} rails", max_rails);
+}
+
+} // namespace
+
+bool link_plan::uses(std::string_view name) const noexcept {
+  return std::ranges::any_of(rails, [&](const rail& each) { return each.joint.name == name; });
+}
+
+link_plan plan_link(const link_facts& facts) {
+  std::vector<std::string> reasons;
+  link_plan plan;
+  std::uint64_t widest = 0;
+  std::vector<std::string> their_alternatives;
+  for (rail& next : candidates_of(facts, reasons)) {
+    if (!next.joint.large_only && std::ranges::count(plan.alternatives, next.joint.name) == 0 &&
+        std::ranges::count(their_alternatives, next.their_name) == 0) {
+      plan.alternatives.push_back(next.joint.name);
+      their_alternatives.push_back(next.their_name);
+    }
+    reasons[next.mine] = objection(next, plan.rails, facts);
+    if (reasons[next.mine].empty())
+      widest = std::max(widest, plan.rails.emplace_back(std::move(next)).joint.traits.bandwidth);
+  }
+  for (rail& each : plan.rails) {
+    each.carries_large = each.joint.traits.bandwidth >= widest / least_share;
+    reasons[each.mine] = each.carries_large || &each == &plan.rails.front()
+                             ? ""
+                             : "it has under a tenth of the best rail's bandwidth";
+  }
+  std::erase_if(plan.rails, [&](const rail& each) { return !reasons[each.mine].empty(); });
+  for (std::size_t i = 0; i < reasons.size(); ++i)
+    if (!reasons[i].empty() && !plan.uses(facts.mine[i].name))
+      plan.passed_over.push_back({facts.mine[i].name, std::move(reasons[i])});
+  return plan;
+}
+
+} // namespace troupe::protocols

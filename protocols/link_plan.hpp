@@ -1,0 +1,75 @@
+// Which rails carry a link. Both ends work this out from the same facts, and so agree.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <troupe/driver.hpp>
+
+namespace troupe::protocols {
+
+/// One end of a possible rail.
+struct rail_end {
+  std::string name; ///< `driver`, or `driver:device`.
+  rail_traits traits = {};
+  std::uint64_t packet_bytes = 0;
+  bool large_only = false; ///< It declares `trk_rdv`.
+  bool measured = false;   ///< Its figures come from a calibration.
+};
+
+/// The part of a rail's name before the colon.
+constexpr std::string_view driver_of(std::string_view rail) noexcept {
+  return rail.substr(0, rail.find(':'));
+}
+
+/// Two IP addresses between which a connection has succeeded.
+struct ip_route {
+  std::string mine;
+  std::string theirs;
+
+  bool operator==(const ip_route&) const = default;
+};
+
+/// Two ends that have met.
+struct rail {
+  std::size_t mine; ///< Positions among the ends of each node.
+  std::size_t theirs;
+  std::string their_name;
+  rail_end joint; ///< Under this end's name, what both can do.
+  bool carries_large = true;
+};
+
+struct link_plan {
+  struct refusal {
+    std::string name;
+    std::string why;
+
+    bool operator==(const refusal&) const = default;
+  };
+
+  std::vector<rail> rails = {}; ///< The first carries the small track. Empty if no ends meet.
+  std::vector<refusal> passed_over = {};
+  /// The ends that could carry the link alone, in step with the other node's list of theirs.
+  std::vector<std::string> alternatives = {};
+
+  /// Whether an end called `name` is among the rails. A NIC has an end for each of its addresses.
+  bool uses(std::string_view name) const noexcept;
+};
+
+/// What a plan follows from. Exactly one of the two nodes `leads`, which breaks ties. On
+/// `one_host`, ends with the same address meet without a route.
+struct link_facts {
+  std::span<const rail_end> mine;
+  std::span<const rail_end> theirs;
+  std::span<const ip_route> routes = {};
+  bool one_host = false;
+  bool leads = false;
+};
+
+link_plan plan_link(const link_facts& facts);
+
+} // namespace troupe::protocols

@@ -1,0 +1,119 @@
+#include "protocols/setting_types.hpp"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+
+#include "protocols/quantities.hpp"
+
+namespace troupe::protocols::setting_types {
+namespace {
+
+template <class T, class Parse, class Format>
+setting::type ranged(T settings::*field, T least, T most, std::string_view what, Parse parse,
+                     Format format) {
+  return {fmt::format("{} from {} to {}", what, format(least), format(most)),
+          [=](settings& into, std::string_view text) {
+            const auto value = parse(text);
+            if (!value || *value < least || *value > most)
+              return false;
+            into.*field = *value;
+            return true;
+          },
+          [=](const settings& from) { return format(from.*field); }};
+}
+
+template <class T, class Parse, class Format>
+setting::type or_auto(std::optional<T> settings::*field, T least, T most, std::string_view what,
+                      Parse parse, Format format) {
+  return {fmt::format("auto, or {} from {} to {}", what, format(least), format(most)),
+          [=](settings& into, std::string_view text) {
+            const std::optional<T> value = into.*field = parse(text);
+            return text == "auto" || (value && *value >= least && *value <= most);
+          },
+          [=](const settings& from) { return from.*field ? format(*(from.*field)) : "auto"; }};
+}
+
+bool parse_flag(std::string_view text, bool& value) {
+  return absl::SimpleAtob(std::string{text == "on" ? "yes" : text == "off" ? "no" : text}, &value);
+}
+
+} // namespace
+
+setting::type size(std::uint64_t settings::*field, std::uint64_t least, std::uint64_t most) {
+  return ranged(field, least, most, "a size", parse_size, format_size);
+}
+
+setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
+                       std::chrono::nanoseconds most) {
+  return ranged(field, least, most, "a duration", parse_duration, format_duration);
+}
+
+setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::uint64_t most) {
+  return or_auto(field, std::uint64_t{0}, most, "a size", parse_size, format_size);
+}
+
+setting::type number_or_auto(std::optional<int> settings::*field, int least, int most) {
+  const auto parse = [](std::string_view text) {
+    int value = 0;
+    return absl::SimpleAtoi(std::string{text}, &value) ? std::optional{value} : std::nullopt;
+  };
+  return or_auto(field, least, most, "a number", parse,
+                 [](int value) { return fmt::to_string(value); });
+}
+
+setting::type text(std::string settings::*field, std::string_view what) {
+  return {std::string{what},
+          [=](settings& into, std::string_view typed) {
+            into.*field = absl::AsciiStrToLower(std::string{typed}) == "auto" ? "" : typed;
+            return true;
+          },
+          [=](const settings& from) { return (from.*field).empty() ? "auto" : from.*field; }, true};
+}
+
+setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names) {
+  return {fmt::format("one of {}", fmt::join(names, ", ")),
+          [=](settings& into, std::string_view text) {
+            if (std::ranges::find(names, text) == names.end())
+              return false;
+            into.*field = text;
+            return true;
+          },
+          [=](const settings& from) { return from.*field; }};
+}
+
+setting::type flag(bool settings::*field) {
+  return {"on or off",
+          [=](settings& into, std::string_view text) { return parse_flag(text, into.*field); },
+          [=](const settings& from) { return from.*field ? "on" : "off"; }};
+}
+
+setting::type flag_or_auto(std::optional<bool> settings::*field) {
+  return {"auto, on or off",
+          [=](settings& into, std::string_view text) {
+            (into.*field).reset();
+            return text == "auto" || parse_flag(text, (into.*field).emplace());
+          },
+          [=](const settings& from) {
+            return !(from.*field) ? "auto" : *(from.*field) ? "on" : "off";
+          }};
+}
+
+setting::type name_list(std::vector<std::string> settings::*field) {
+  return {"all, or names between commas",
+          [=](settings& into, std::string_view text) {
+            into.*field =
+                absl::StrSplit(std::string{text}, absl::ByAnyChar(",; \t"), absl::SkipEmpty());
+            if (text == "all")
+              (into.*field).clear();
+            return text == "all" || !(into.*field).empty();
+          },
+          [=](const settings& from) {
+            return (from.*field).empty() ? "all" : fmt::format("{}", fmt::join(from.*field, ","));
+          }};
+}
+
+} // namespace troupe::protocols::setting_types

@@ -1,0 +1,21 @@
+// The kinds of value that a setting can have. Each binds one to a field of `settings`.
+#pragma once
+
+#include "protocols/settings.hpp"
+
+namespace troupe::protocols::setting_types {
+
+setting::type size(std::uint64_t settings::*field, std::uint64_t least, std::uint64_t most);
+setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::uint64_t most);
+setting::type number_or_auto(std::optional<int> settings::*field, int least, int most);
+setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
+                       std::chrono::nanoseconds most);
+setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names);
+setting::type flag(bool settings::*field);
+setting::type flag_or_auto(std::optional<bool> settings::*field);
+setting::type name_list(std::vector<std::string> settings::*field);
+
+/// Keeps its letter case. `auto` leaves the field empty.
+setting::type text(std::string settings::*field, std::string_view what);
+
+} // namespace troupe::protocols::setting_types

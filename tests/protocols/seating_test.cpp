@@ -1,0 +1,37 @@
+#include "protocols/seating.hpp"
+#include "tests/support/checks.hpp"
+
+namespace troupe::protocols {
+namespace {
+
+using ranks = std::map<std::uint64_t, int>;
+
+TEST_CASE("the meeting's host is seated first, and the parties of one host together") {
+  const party own{9, 70, 2, 5, -1};
+  seating seats{own};
+  for (const party& each : {own, {1, 20, 1, 5, -1}, {2, 70, 1, 5, -1}, {3, 20, 1, 5, -1}})
+    CHECK(seats.admit(each) == "");
+  CHECK_FALSE(seats.complete());
+  CHECK(seats.admit(own) == "");
+  CHECK(seats.complete());
+  CHECK(seats.first_ranks() == ranks{{9, 0}, {2, 2}, {1, 3}, {3, 4}});
+}
+
+TEST_CASE("a party that does not fit is told why, and one that leaves frees its ranks") {
+  const party own{9, 0, 1, 4, 3};
+  const party pair{1, 0, 2, 4, 0};
+  seating seats{own};
+  seats.admit(own);
+  CHECK(seats.admit(pair) == "");
+  CHECK_HAS(seats.admit({2, 0, 1, 5, 2}), "it expects 5 ranks, but the job has 4");
+  CHECK_HAS(seats.admit({2, 0, 2, 4, 2}), "has room for 1");
+  CHECK_HAS(seats.admit({2, 0, 1, 4, -1}), "some do not");
+  CHECK_HAS(seats.admit({2, 0, 1, 4, 4}), "has no rank 4");
+  CHECK_HAS(seats.admit({2, 0, 1, 4, 1}), "rank 1 is taken");
+  seats.remove(pair);
+  CHECK(seats.admit({2, 0, 3, 4, 0}) == "");
+  CHECK(seats.first_ranks() == ranks{{2, 0}, {9, 3}});
+}
+
+} // namespace
+} // namespace troupe::protocols
