@@ -1,3 +1,5 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
 find_package(doctest REQUIRED)
 include("${doctest_DIR}/doctest.cmake")
 
@@ -12,7 +14,7 @@ target_compile_options(test_main PUBLIC -O0)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
-target_link_libraries(troupe_tests PRIVATE test_main)
+target_link_libraries(troupe_tests PRIVATE test_main PkgConfig::verbs)
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
@@ -35,14 +37,25 @@ if(NOT TROUPE_SANITIZE)
 
   add_test(NAME "an installed Troupe builds and runs a user's program"
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+
+  foreach(suite drivers rdma)
+    add_test(NAME "on Soft-RoCE: ${suite}"
+      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/soft-roce $<TARGET_FILE:troupe_tests> --test-suite=${suite})
+    set_tests_properties("on Soft-RoCE: ${suite}" PROPERTIES TIMEOUT 1800 PROCESSORS 2
+      SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "SKIPPED:;test cases: +0 ")
+  endforeach()
 endif()
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI QUIET COMPONENTS CXX)
 if(MPI_CXX_FOUND)
+  add_executable(inside_mpi jobs/inside_mpi.cpp)
+  target_link_libraries(inside_mpi PRIVATE troupe MPI::MPI_CXX)
+  add_dependencies(troupe_tests inside_mpi)
+  target_compile_definitions(troupe_tests PRIVATE
+    MPIRUN="${MPIEXEC_EXECUTABLE}" INSIDE_MPI_PROGRAM="$<TARGET_FILE:inside_mpi>")
+
   add_executable(mpi_twin bench/mpi_twin.cpp)
   target_include_directories(mpi_twin PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(mpi_twin PRIVATE MPI::MPI_CXX)
 else()
-  message(STATUS "No MPI found, so the benchmark's MPI twin is not built")
+  message(STATUS "No MPI found, so its tests skip, and the benchmark's MPI twin is not built")
 endif()

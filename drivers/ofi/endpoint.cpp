@@ -146,6 +146,9 @@ public:
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
     if (descriptor_ < 0)
       return 1ms;
+    if (wait_set_ != nullptr)
+      return wait_set_->ops->wait(wait_set_.get(), 0) == -FI_ETIMEDOUT ? std::nullopt
+                                                                       : std::optional{0ms};
     fid* waited = &queue_->fid;
     const int result = ::fi_trywait(fabric_.get(), &waited, 1);
     if (result == FI_SUCCESS)
@@ -173,19 +176,33 @@ private:
     return key;
   }
 
+  /// Until 1.19, the plain TCP provider's `fi_trywait` leaves the descriptor readable for good.
+  /// Waiting on a set clears it.
+  bool needs_wait_set() const noexcept {
+    const std::string_view provider = info_->fabric_attr->prov_name;
+    return libfabric().version() < FI_VERSION(1, 19) && (provider == "net" || provider == "tcp");
+  }
+
   void open_domain() {
     domain_.reset();
+    wait_set_.reset();
     fabric_ = opened<fid_fabric>("fi_fabric", [&](auto out) {
       return libfabric().fabric(info_->fabric_attr, out, nullptr);
     });
     domain_ = opened<fid_domain>("fi_domain", [&](auto out) {
       return ::fi_domain(fabric_.get(), info_.get(), out, nullptr);
     });
+    if (needs_wait_set())
+      wait_set_ = opened<fid_wait>("fi_wait_open", [&](auto out) {
+        fi_wait_attr wanted{FI_WAIT_FD, 0};
+        return fabric_->ops->wait_open(fabric_.get(), &wanted, out);
+      });
     queue_ = opened<fid_cq>("fi_cq_open", [&](auto out) {
       fi_cq_attr wanted{};
       wanted.size = info_->tx_attr->size + info_->rx_attr->size;
       wanted.format = FI_CQ_FORMAT_DATA;
-      wanted.wait_obj = FI_WAIT_FD;
+      wanted.wait_obj = wait_set_ != nullptr ? FI_WAIT_SET : FI_WAIT_FD;
+      wanted.wait_set = wait_set_.get();
       if (::fi_cq_open(domain_.get(), &wanted, out, nullptr) == 0)
         return 0;
       wanted.wait_obj = FI_WAIT_NONE;
@@ -242,6 +259,7 @@ private:
   owned_info info_;
   rail_traits traits_;
   owned<fid_fabric> fabric_;
+  owned<fid_wait> wait_set_;
   owned<fid_domain> domain_;
   owned<fid_cq> queue_;
   owned<fid_av> addresses_;

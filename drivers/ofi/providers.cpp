@@ -100,6 +100,15 @@ std::optional<ip_address> address_of(const fi_info& info) {
   return endpoint ? std::optional{endpoint->address} : std::nullopt;
 }
 
+/// Whether the list has the same domain with an IP address, over which a route can be proved.
+bool has_address(const fi_info* list, const fi_info& like) {
+  for (; list != nullptr; list = list->next)
+    if (provider_of(*list) == provider_of(like) && address_of(*list) &&
+        std::string_view{list->domain_attr->name} == like.domain_attr->name)
+      return true;
+  return false;
+}
+
 rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& address) {
   const std::string_view provider = provider_of(info);
   rail_traits traits{.latency = 2us,
@@ -134,6 +143,8 @@ std::vector<named_driver> make_ofi_drivers(const resources& node) {
       const std::optional<ip_address> address = address_of(*info);
       const auto carrier = std::ranges::find(interfaces, address, &interface_address::address);
       if (provider_of(*info) != provider || (address && carrier == interfaces.end()))
+        continue;
+      if (!address && has_address(list.get(), *info))
         continue;
       rail_traits traits = traits_of(*info, address);
       if (seen.emplace(traits.device, traits.address).second)

@@ -17,6 +17,23 @@ TEST_CASE("info shows the topology, each driver's capabilities and where setting
     CHECK_HAS(words, part);
 }
 
+TEST_CASE("calibrate starts its own two ranks, and keeps what the profile has on other rails") {
+  const scratch_folder folder;
+  folder.write("p",
+               R"({"version": 1, "rails": {"verbs:x": {"latency_ns": 1, "bytes_per_second": 2}}})");
+  const std::string in_folder =
+      fmt::format("cd '{}'; export TROUPE_PROFILE=p;", folder.path().string());
+  CHECK(quietly(in_folder + "$troupe calibrate").at(0).starts_with("shm "));
+  CHECK_HAS(folder.read("p"), "verbs:x");
+  CHECK_HAS(shell(in_folder + "$troupe run -n 2 $troupe info").out, "GB/s, measured");
+
+  folder.write("p", R"({"version": 7, "rails": {}})");
+  for (const char* command : {"$troupe calibrate", "$rank nothing"})
+    CHECK_HAS(shell(in_folder + command).err, "cannot use the profile \"p\": it has version 7");
+  CHECK_HAS(folder.read("p"), "7");
+  CHECK_HAS(shell("TROUPE_PROFILE=/no/such $rank nothing").err, "there is no such file");
+}
+
 TEST_CASE("bench prints each workload as name, bytes, value and unit") {
   std::vector<std::string> rows;
   for (const std::string& line : quietly("$troupe run -n 2 $troupe bench --plain 1000")) {

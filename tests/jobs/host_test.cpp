@@ -97,6 +97,29 @@ TEST_CASE("a process that another launcher started refuses to be a job of one") 
   quietly("SLURM_NTASKS=4 $troupe run -n 2 $rank nothing");
 }
 
+TEST_CASE("an absent provider, interface or driver is an error that lists those present") {
+  for (const auto& [setting, problem, present] :
+       {std::tuple{"OFI_PROVIDER_NAME=pigeon",
+                   "is \"pigeon\", but the providers here are: ", "tcp;ofi_rxm"},
+        {"INTERFACE=eth77", "names \"eth77\", but this host has only ", "lo"},
+        {"DRIVERS=ofi:eth77", "names ofi:eth77, but there is no such rail", "ofi:lo"}}) {
+    const outcome result = shell(fmt::format("TROUPE_{} $rank nothing", setting));
+    CHECK(result.status == 1);
+    CHECK_HAS(result.err, problem);
+    CHECK_HAS(result.err, present);
+  }
+}
+
+TEST_CASE("a host without RDMA says so only when verbs is asked for") {
+  SKIP_UNLESS(!std::filesystem::exists("/sys/class/infiniband"), "this host has RDMA");
+  quietly("$troupe info");
+  CHECK_HAS(shell("TROUPE_DRIVERS=verbs $rank nothing").err, "this host has no RDMA device");
+}
+
+TEST_CASE("loading libfabric leaves the application's signals alone") {
+  quietly("TROUPE_DRIVERS=ofi $troupe run -n 2 $rank default_handlers");
+}
+
 TEST_CASE("a rank has one node, and a process without the launcher's socket has none") {
   CHECK_HAS(shell("$troupe run -n 1 $rank second_node").err, "already made its node");
   CHECK_HAS(shell("TROUPE_JOB=1:2 $rank nothing").err, "no such socket");

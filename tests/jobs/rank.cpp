@@ -89,6 +89,46 @@ void exchange(const scene& job) {
   fmt::print("rank {} of {} is done\n", job.rank, job.size);
 }
 
+/// Before each of two exchanges, waits for the end of a FIFO.
+void gated_exchange(const scene& job) {
+  for (const int round : {0, 1}) {
+    std::ifstream{fmt::format("{}{}-{}", job.argument, job.rank, round)}.get();
+    exchange(job);
+  }
+}
+
+/// Prints, for each other rank, whether a message comes from it.
+void greet_all(const scene& job) {
+  for (int other = 0; other < job.size; ++other) {
+    try {
+      request heard = job.world.recv_new(other, 0);
+      job.world.send(other, 0, bytes{}).wait();
+      heard.wait();
+      fmt::print("rank {} heard rank {}\n", job.rank, other);
+    } catch (const error& failure) {
+      fmt::print("{}\n", failure.what());
+    }
+  }
+}
+
+void send_and_exit(const scene& job) {
+  const auto payload = [](std::uint64_t i) { return pattern(i == 99 ? 1 << 20 : 10'000, i); };
+  for (std::uint64_t i = 0; i < 100; ++i) {
+    if (job.rank == 0)
+      job.world.send(1, 0, payload(i)).wait();
+    else
+      require(same(job.world.recv_new(0, 0).take(), payload(i)), "a message is wrong");
+  }
+  if (job.rank == 1)
+    fmt::print("all 100 came\n");
+}
+
+void default_handlers(const scene& job) {
+  job.world.barrier().wait();
+  for (const int number : {SIGINT, SIGTERM, SIGABRT, SIGILL})
+    require(std::signal(number, SIG_DFL) == SIG_DFL, "a signal has got a handler");
+}
+
 void exchange_denied(const scene& job) {
   std::vector<unsigned> calls{SYS_process_vm_writev};
   if (job.argument == "both")
@@ -197,6 +237,7 @@ void death(const scene& job) {
 void death_in_transfer(const scene& job) {
   std::signal(SIGTERM, SIG_IGN);
   bytes data(16 << 20);
+  job.world.barrier().wait();
   if (job.rank == std::stoi(job.argument))
     ::ualarm(50'000, 0);
   for (;;)
@@ -247,6 +288,10 @@ const std::map<std::string_view, void (*)(const scene&)> scenarios{
     {"hear_anyone", [](const scene& job) { job.world.recv_new(any_source, 0).wait(); }},
     {"barriers", barriers},
     {"exchange", exchange},
+    {"gated_exchange", gated_exchange},
+    {"greet_all", greet_all},
+    {"send_and_exit", send_and_exit},
+    {"default_handlers", default_handlers},
     {"exchange_denied", exchange_denied},
     {"kernel_copy_fatal", kernel_copy_fatal},
     {"huge", huge},

@@ -1,0 +1,115 @@
+// What the ofi and verbs drivers share, on a NIC that misbehaves on request.
+
+#include "drivers/registry.hpp"
+#include "tests/support/job.hpp"
+#include "tests/support/test_nic.hpp"
+
+namespace troupe::test {
+namespace {
+
+struct nic_job {
+  job start(const char* protocol = "auto_select") {
+    const auto make = [this] {
+      return make_nic_driver(std::make_unique<test_nic>(wire), {settings, {}});
+    };
+    return job{2,
+               {{{"drivers", "nic"}, {"rdv_protocol", protocol}, {"takeover_time", takeover}},
+                {{"nic", make}}}};
+  }
+
+  test_wire wire;
+  protocols::settings settings;
+  std::string takeover = "100us";
+};
+
+TEST_CASE_FIXTURE(nic_job, "order holds on a NIC that shuffles packets and asks to try again") {
+  wire.awkward = true;
+  for (const char* protocol : {"read", "write", "writeimm", "stream"}) {
+    const job ranks = start(protocol);
+    const auto size_of = [](std::uint64_t i) { return i * i * i % 100'000; };
+    std::vector<request> sends;
+    for (std::uint64_t i = 0; i < 100; ++i)
+      sends.push_back(ranks[0].send(1, 0, pattern(size_of(i), i)));
+    for (std::uint64_t i = 0; i < 100; ++i)
+      REQUIRE(same(ranks[1].recv_new(0, 0).take(), pattern(size_of(i), i)));
+    wait_all(sends);
+  }
+}
+
+TEST_CASE_FIXTURE(nic_job, "a lone message leaves a NIC at once, and a burst shares packets") {
+  takeover = "1s";
+  const job ranks = start();
+  catch_up(ranks[0], ranks[1]);
+  catch_up(ranks[1], ranks[0]);
+  const std::size_t before = wire.packets;
+  std::vector<request> sends(64);
+  finish(ranks[0].send(1, 0, pattern(8)));
+  CHECK(wire.packets == before + 1);
+  std::ranges::generate(sends, [&] { return ranks[0].send(1, 0, pattern(8)); });
+  wait_all(sends);
+  // The progress thread may come between once.
+  CHECK(wire.packets <= before + 4);
+}
+
+TEST_CASE_FIXTURE(nic_job, "a payload longer than a NIC's largest transfer goes in several") {
+  wire.largest_transfer = 400'000;
+  for (const char* protocol : {"read", "write", "writeimm"}) {
+    const job ranks = start(protocol);
+    wire.transfers = 0;
+    check_transfer(ranks[0], ranks[1], large);
+    CHECK(wire.transfers == 4);
+  }
+}
+
+TEST_CASE_FIXTURE(nic_job, "payloads that cannot be registered are written through a packet") {
+  wire.most_source_bytes = 1000;
+  const job ranks = start();
+  std::array sends{request{ranks[0].send(1, 0, pattern(large, 0))},
+                   request{ranks[0].send(1, 1, pattern(large, 1))}};
+  std::array receives{ranks[1].recv_new(0, 0), ranks[1].recv_new(0, 1)};
+  CHECK(same(receives[1].take(), pattern(large, 1)));
+  CHECK(same(receives[0].take(), pattern(large, 0)));
+  wait_all(sends);
+  CHECK(wire.transfers > 2 * large / (16 << 10));
+}
+
+TEST_CASE_FIXTURE(nic_job, "a NIC that cannot connect times out and names the peer's address") {
+  settings.connect_timeout = 20ms;
+  wire.refuses_all = true;
+  const job ranks = start();
+  CHECK_HAS(failure_of(ranks[0].send(1, 0, pattern(large))).what(),
+            "driver nic has failed: timed out while connecting (port 2)");
+}
+
+TEST_CASE_FIXTURE(nic_job, "a NIC's error, or a packet that it loses, ends the link at both ends") {
+  settings.connect_timeout = 20ms;
+  for (const bool loses : {false, true}) {
+    const job ranks = start();
+    catch_up(ranks[0], ranks[1]);
+    wire.failure = loses ? nullptr : "cable cut";
+    wire.loses_next = loses;
+    finish(ranks[0].send(1, 0, bytes{}));
+    request sent = ranks[0].send(1, 1, pattern(large));
+    const char* const reason = loses ? "a packet has been lost" : "cable cut";
+    CHECK_HAS(failure_of(ranks[1].recv_new(0, 1)).what(), reason);
+    CHECK_HAS(failure_of(sent).what(), reason);
+    wire.failure = nullptr;
+  }
+}
+
+TEST_CASE_FIXTURE(nic_job, "a packet without the link's secret is ignored") {
+  const job ranks = start();
+  catch_up(ranks[0], ranks[1]);
+  for (const std::uint32_t sequence : {0U, 1U, 2U}) {
+    const std::array<std::uint32_t, 10> forged{1, 2, 0, sequence, 99};
+    const auto content = std::as_bytes(std::span{forged});
+    const std::lock_guard lock{wire.mutex};
+    for (auto& inbox : wire.inboxes)
+      inbox.push_back({{content.begin(), content.end()}});
+  }
+  check_transfer(ranks[0], ranks[1], 8);
+  check_transfer(ranks[1], ranks[0], large);
+}
+
+} // namespace
+} // namespace troupe::test

@@ -1,0 +1,140 @@
+// A NIC between the nodes of one process, which is as awkward as a provider may be.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <random>
+
+#include "drivers/nic/nic.hpp"
+#include "tests/support/pattern.hpp"
+
+namespace troupe::test {
+
+/// What the test NICs of one job share, and how they behave.
+struct test_wire {
+  struct packet {
+    bytes content;
+    std::optional<std::uint32_t> immediate = {};
+  };
+
+  std::atomic<bool> awkward = false; ///< Refuses every third post, and shuffles packets.
+  std::atomic<bool> refuses_all = false;
+  std::atomic<bool> loses_next = false;
+  std::atomic<const char*> failure = nullptr;
+  std::atomic<std::size_t> most_source_bytes = ~std::size_t{0}; ///< That can be registered.
+  std::uint64_t largest_transfer = 1 << 30;
+
+  std::atomic<std::size_t> packets = 0;
+  std::atomic<std::size_t> transfers = 0;
+  std::atomic<std::size_t> enrolments = 0;
+  std::atomic<std::size_t> regions = 0; ///< Now.
+
+  std::mutex mutex;
+  std::mt19937 random{1};
+  std::deque<std::deque<packet>> inboxes;
+};
+
+class test_nic final : public drivers::nic {
+public:
+  explicit test_nic(test_wire& wire) : wire_{wire} {
+    const std::lock_guard lock{wire_.mutex};
+    inbox_ = &wire_.inboxes.emplace_back();
+    number_ = wire_.inboxes.size();
+  }
+
+  /// The long latency keeps a track busy until the next poll, however slow the machine.
+  rail_traits describe() const override {
+    return {.latency = std::chrono::seconds{5}, .reads = true, .writes = true, .immediate = true};
+  }
+
+  limits declare() const noexcept override {
+    return {wire_.largest_transfer, 4, true, true, false};
+  }
+  void open() override {}
+  void close() noexcept override { receives_.clear(); }
+  bytes offer(link_id /*link*/) override { return bytes(number_); }
+
+  std::string connect(link_id link, std::span<const std::byte> theirs) override {
+    const std::lock_guard lock{wire_.mutex};
+    peers_[link] = &wire_.inboxes.at(theirs.size() - 1);
+    return "port " + std::to_string(theirs.size());
+  }
+
+  void disconnect(link_id /*link*/, drivers::completions& /*ended*/) noexcept override {}
+
+  std::unique_ptr<drivers::region> enrol(std::span<std::byte> memory,
+                                         drivers::memory_use use) override {
+    if (covers(use, drivers::memory_use::source) && memory.size() > wire_.most_source_bytes)
+      throw std::system_error{ENOMEM, std::generic_category()};
+    auto made = std::make_unique<counted_region>(wire_);
+    made->memory = memory;
+    made->address = std::bit_cast<std::uint64_t>(memory.data());
+    made->locked = true;
+    return made;
+  }
+
+  bool post(drivers::work& item, drivers::completions& ended) noexcept override {
+    using type = drivers::work::type;
+    const std::lock_guard lock{wire_.mutex};
+    if ((wire_.awkward && wire_.random() % 3 == 0) ||
+        (wire_.refuses_all && item.what != type::receive))
+      return false;
+    if (item.what == type::receive) {
+      receives_.push_back(&item);
+      return true;
+    }
+    ended.push_back({&item, wire_.failure});
+    if (wire_.failure != nullptr || wire_.loses_next.exchange(false))
+      return true;
+    ++(item.what == type::send ? wire_.packets : wire_.transfers);
+    auto* const far = std::bit_cast<std::byte*>(item.remote_address);
+    if (item.what == type::send)
+      peers_.at(item.link)->push_back({{item.memory.begin(), item.memory.end()}});
+    else if (item.what == type::read)
+      std::copy_n(far, item.memory.size(), item.memory.begin());
+    else
+      std::ranges::copy(item.memory, far);
+    if (item.what == type::write_immediate)
+      peers_.at(item.link)->push_back({{}, item.immediate});
+    return true;
+  }
+
+  void poll(drivers::completions& ended) noexcept override {
+    const std::lock_guard lock{wire_.mutex};
+    if (wire_.awkward)
+      std::ranges::shuffle(*inbox_, wire_.random);
+    for (; !inbox_->empty() && !receives_.empty(); inbox_->pop_front(), receives_.pop_front()) {
+      const test_wire::packet& next = inbox_->front();
+      std::ranges::copy(next.content, receives_.front()->memory.begin());
+      ended.push_back({receives_.front(), nullptr, next.content.size(), {}, next.immediate});
+    }
+  }
+
+  std::optional<std::chrono::nanoseconds> arm() noexcept override { return std::nullopt; }
+  void disarm() noexcept override {}
+  int descriptor() const noexcept override { return -1; }
+
+private:
+  struct counted_region final : drivers::region {
+    explicit counted_region(test_wire& counter) : wire{counter} {
+      ++wire.enrolments;
+      ++wire.regions;
+    }
+
+    ~counted_region() override { --wire.regions; }
+
+    test_wire& wire;
+  };
+
+  test_wire& wire_;
+  std::size_t number_;
+  std::deque<test_wire::packet>* inbox_;
+  std::map<link_id, std::deque<test_wire::packet>*> peers_;
+  std::deque<drivers::work*> receives_;
+};
+
+} // namespace troupe::test
