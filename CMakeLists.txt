@@ -37,6 +37,7 @@ endif()
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS protocols/*.cpp collectives/*.cpp drivers/*.cpp)
 file(GLOB_RECURSE actor_sources CONFIGURE_DEPENDS actors/*.cpp)
 file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
+file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 
 # What the library's own code, the program and the tests need beyond the public headers.
 add_library(troupe_internal INTERFACE)
@@ -63,6 +64,7 @@ target_compile_options(troupe PRIVATE -fno-tree-slp-vectorize)
 target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
 set_source_files_properties(${actor_sources} PROPERTIES UNITY_GROUP actors)
 set_source_files_properties(${shm_sources} PROPERTIES UNITY_GROUP shm)
+set_source_files_properties(${nic_sources} PROPERTIES UNITY_GROUP nic)
 set_target_properties(troupe PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP INSTALL_RPATH_USE_LINK_PATH ON)

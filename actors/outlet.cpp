@@ -47,10 +47,17 @@ bool outlet::refill(std::size_t bytes) {
 }
 
 void outlet::on(window_lent answer) noexcept {
-  if (state_ != state::asking)
+  if (state_ != state::asking && state_ != state::asking_ahead)
     return;
   window_ = answer.window;
-  state_ = window_.size != 0 ? state::ready : state::starved;
+  state_ = window_.size == 0 && state_ == state::asking ? state::starved : state::ready;
+}
+
+void outlet::borrow_ahead() {
+  if (state_ != state::ready || !lends() || window_.size != 0)
+    return;
+  state_ = state::asking_ahead;
+  home_.deliver(*actor_, lend_window{track_, protocols::item_bytes(0)});
 }
 
 void outlet::on(writable /*event*/) noexcept {

@@ -70,8 +70,11 @@ public:
   void on(window_lent answer) noexcept;
   void on(writable event) noexcept;
 
+  /// Asks for a window that nothing needs yet. A refusal does not hold up a later send.
+  void borrow_ahead();
+
 private:
-  enum class state : std::uint8_t { unopened, ready, asking, starved, stopped };
+  enum class state : std::uint8_t { unopened, ready, asking, asking_ahead, starved, stopped };
 
   struct slot {
     std::vector<std::byte> buffer;

@@ -181,6 +181,8 @@ void small_track::on(window_lent answer) {
 
 void small_track::on(writable event) {
   out_.on(event);
+  if (waiting_ == 0)
+    out_.borrow_ahead();
   send_waiting();
 }
 

@@ -107,8 +107,10 @@ private:
     own.erase("");
     devices_.insert(own.begin(), own.end());
     if (rails.empty())
-      skip(driver, own.empty() ? "it finds no interface"
-                               : fmt::format("it has only {}", fmt::join(own, ", ")));
+      skip(driver, own.empty()
+                       ? "it finds no interface"
+                       : fmt::format("it has only {}, which {} does not name", fmt::join(own, ", "),
+                                     settings_.origin_of("interface")));
   }
 
   void add(std::vector<named_driver> rails, bool for_this_host) {

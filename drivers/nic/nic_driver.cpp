@@ -231,8 +231,9 @@ private:
     for (std::size_t i = 0; i < ended_.size(); ++i)
       handle(completion{ended_[i]});
     ended_.clear();
-    if (const auto link = running_->packets.overdue())
-      fail(*link, "a packet has been lost");
+    if (running_->packets.has_gaps()) [[unlikely]]
+      if (const auto link = running_->packets.overdue())
+        fail(*link, "a packet has been lost");
   }
 
   std::size_t poll(std::span<driver_event> events) noexcept override {

@@ -91,6 +91,7 @@ void packet_flow::send(track_id track, std::size_t bytes) noexcept {
   if (track.kind() == track_kind::small) {
     link->sent_in_poll = polls_;
     link->sent_at = clock::now();
+    last_sender_ = track;
   }
 }
 
@@ -145,6 +146,10 @@ void packet_flow::recycle() {
 
 void packet_flow::end_poll() {
   ++polls_;
+  // It is the likeliest to send next, and can borrow its packet now, while nothing waits for that.
+  if (const auto track = std::exchange(last_sender_, std::nullopt);
+      track && pool_.is_plentiful() && find(track->link()) != nullptr)
+    events_.push_back({driver_event::type::writable, *track});
   std::erase_if(starved_, [&](track_id track) {
     if (!can_lend(*find(track.link())))
       return false;

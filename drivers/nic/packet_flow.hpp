@@ -85,6 +85,7 @@ private:
   std::vector<std::unique_ptr<link_state>> links_;
   std::uint64_t polls_ = 1;
   std::vector<track_id> starved_;
+  std::optional<track_id> last_sender_;           ///< Since the last poll.
   std::vector<work*> received_;                   ///< Lent to events.
   std::vector<std::vector<std::byte>> reordered_; ///< Likewise.
   std::map<std::pair<link_id, track_kind>, clock::time_point> gaps_;

@@ -19,7 +19,7 @@ public:
   static constexpr std::size_t sends = 64;
 
   static constexpr std::size_t receives(const nic::limits& limits) noexcept {
-    return std::min<std::size_t>(limits.locks ? 128 : 32, limits.most_receives);
+    return std::min<std::size_t>(limits.locks ? 128 : 8, limits.most_receives);
   }
 
   /// With one packet more, through which payloads that cannot be registered are written.
@@ -44,6 +44,7 @@ public:
   std::span<work> for_receiving() noexcept { return std::span{packets_}.subspan(1 + sends); }
 
   bool empty() const noexcept { return free_.empty(); }
+  bool is_plentiful() const noexcept { return free_.size() > sends / 2; }
 
   /// The one that was used last, which is the likeliest to be in a cache.
   work& take() noexcept {

@@ -93,7 +93,7 @@ struct driver_event {
   enum class type : std::uint8_t {
     received,     ///< `packet` has arrived. It stays valid until the next poll.
     sent,         ///< The oldest posted send has left.
-    writable,     ///< A `lend` that gave nothing may now succeed.
+    writable,     ///< A `lend` may now succeed. A small track that is idle borrows ahead.
     read_done,    ///< The read with `token` has finished.
     read_refused, ///< The read with `token` cannot be done; the payload is streamed instead.
     write_done,   ///< The write with `token` has reached the peer's memory.
