@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <caf/config_option.hpp>
+#include <caf/logger.hpp>
 #include <caf/settings.hpp>
 #include <caf/thread_hook.hpp>
 #include <troupe/actors.hpp>
@@ -60,6 +61,15 @@ struct opened : caf::actor_system_config {
 };
 
 } // namespace
+
+logger_returned::logger_returned() noexcept : had_one_{caf::logger::current_logger() != nullptr} {}
+
+logger_returned::~logger_returned() {
+#ifndef CAF_VERSION_MAJOR
+  if (!had_one_)
+    caf::logger::set_current_actor_system(nullptr);
+#endif
+}
 
 bool has_option(const caf::actor_system_config& config, std::string_view name) {
   return (config.*opened::options()).qualified_name_lookup("troupe." + std::string{name}) !=

@@ -69,6 +69,19 @@ private:
 };
 #endif
 
+/// CAF 0.17 gives a thread that spawns a share in the system's logger, and the system cannot end
+/// until that thread has. A thread that had none before this has none after it.
+class logger_returned {
+public:
+  logger_returned() noexcept;
+  logger_returned(const logger_returned&) = delete;
+  logger_returned& operator=(const logger_returned&) = delete;
+  ~logger_returned();
+
+private:
+  [[maybe_unused]] bool had_one_;
+};
+
 /// Puts an anonymous message in an actor's mailbox.
 void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content);
 

@@ -79,6 +79,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
     const drivers::signals_blocked for_new_threads;
+    const actors::seam::logger_returned afterwards;
     owned = std::make_shared<own_system>();
   }
   caf::actor_system& system = host != nullptr ? *host : owned->system;

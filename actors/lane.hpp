@@ -64,6 +64,7 @@ public:
   /// Starts an actor, which lives until the lane stops.
   template <class Actor, class... Arguments>
   Actor& spawn(Arguments&&... arguments) {
+    const seam::logger_returned afterwards;
     auto made =
         system_.spawn<Actor, caf::hidden + caf::lazy_init>(std::forward<Arguments>(arguments)...);
     auto& actor = *static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(made));

@@ -22,6 +22,7 @@ void poller::on(poll /*request*/) {
   if (events.empty())
     return;
   known_.pace.note_work();
+  nap_ = shortest_nap;
   for (const driver_event& event : events)
     dispatch(event);
 }
@@ -113,14 +114,17 @@ void poller::run_errands(std::span<const driver_event> events) {
 }
 
 void poller::on(arm /*request*/) {
-  using namespace std::chrono_literals;
-  if (const auto soon = driver_.can.supports_wait_any ? source_.arm() : 1ms)
+  auto soon = driver_.can.supports_wait_any ? source_.arm() : std::nullopt;
+  if (!driver_.can.supports_wait_any || (!driver_.can.self && source_.descriptor() < 0))
+    soon = std::min(soon.value_or(nap_), nap_);
+  if (soon)
     known_.pace.sleep_at_most(std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
   if (has_errands() || !to_post_.empty() || source_.peek())
     known_.pace.sleep_at_most(driver_.can.min_period);
 }
 
 void poller::on(disarm /*request*/) {
+  nap_ = std::min(nap_ + nap_ / 8, longest_nap);
   if (driver_.can.supports_wait_any)
     source_.disarm();
 }

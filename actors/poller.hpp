@@ -28,6 +28,10 @@ public:
   void on(remind track);
 
 private:
+  /// A source with nothing to sleep on is polled ever less often while it is idle.
+  static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::milliseconds{1};
+  static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{16};
+
   /// Memory for one packet, for a driver that lends none.
   struct posted_buffer {
     std::optional<track_id> track; ///< None if it serves any.
@@ -51,6 +55,7 @@ private:
   std::vector<std::vector<std::byte>> receive_memory_;
   std::vector<posted_buffer> to_post_;
   std::chrono::steady_clock::time_point next_poll_;
+  std::chrono::nanoseconds nap_ = shortest_nap;
   std::array<driver_event, 64> events_{};
 };
 

@@ -137,7 +137,7 @@ void progress::advance(operation& op) noexcept {
 
 bool progress::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
   bool followed = false;
-  while (!spin(awaited, limit)) {
+  while (!spin(awaited, limit, followed)) {
     if (clock::now() >= limit)
       return false;
     if (!std::exchange(followed, true))
@@ -149,18 +149,21 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
   return true;
 }
 
-/// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up.
-bool progress::spin(std::span<operation* const> awaited, clock::time_point limit) noexcept {
+/// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up; if
+/// `drowsy`, that is at once unless there is work.
+bool progress::spin(std::span<operation* const> awaited, clock::time_point limit,
+                    bool drowsy) noexcept {
   for (clock::time_point busy_at = never;;) {
     note_caller();
-    const bool worked = poll_burst(awaited, crowded_);
+    const bool worked = poll_burst(awaited, crowded_ || drowsy);
     if (any_done(awaited))
       return true;
     const auto now = clock::now();
     if (worked || busy_at == never)
       busy_at = now;
     auto patience = known_.settings.spin_time;
-    if (prefers_sleep_.load(std::memory_order_relaxed))
+    drowsy = drowsy && !worked;
+    if (drowsy || prefers_sleep_.load(std::memory_order_relaxed))
       patience = 0s;
     else if (crowded_)
       patience = std::min<clock::duration>(patience, shared_patience);

@@ -72,7 +72,7 @@ private:
   void do_chores() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy) noexcept;
   void note_caller() noexcept;
-  bool spin(std::span<operation* const> awaited, clock::time_point limit) noexcept;
+  bool spin(std::span<operation* const> awaited, clock::time_point limit, bool drowsy) noexcept;
   void sleep(condition over, clock::time_point limit) noexcept;
   void watch(condition over, clock::time_point limit) noexcept;
   clock::time_point arm_pollers() noexcept;

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <array>
-#include <csignal>
 #include <stdexcept>
 #include <system_error>
 
@@ -11,28 +9,6 @@
 
 namespace troupe::drivers::ofi {
 namespace {
-
-/// The PSM libraries that libfabric may link take these signals as they load.
-class handlers_kept {
-public:
-  handlers_kept() noexcept {
-    for (std::size_t i = 0; i < signals.size(); ++i)
-      ::sigaction(signals[i], nullptr, &before_[i]);
-  }
-
-  handlers_kept(const handlers_kept&) = delete;
-  handlers_kept& operator=(const handlers_kept&) = delete;
-
-  ~handlers_kept() {
-    for (std::size_t i = 0; i < signals.size(); ++i)
-      ::sigaction(signals[i], &before_[i], nullptr);
-  }
-
-private:
-  static constexpr std::array signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
-
-  std::array<struct sigaction, signals.size()> before_{};
-};
 
 library load() {
   const handlers_kept for_the_application;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <csignal>
 #include <memory>
 #include <string_view>
 
@@ -25,6 +27,28 @@ const library& libfabric();
 
 /// Throws `std::system_error` if `result` is one of libfabric's negative codes.
 void check(long result, std::string_view call);
+
+/// The PSM libraries take these signals as they load, and the shm provider as an endpoint opens.
+class handlers_kept {
+public:
+  handlers_kept() noexcept {
+    for (std::size_t i = 0; i < signals.size(); ++i)
+      ::sigaction(signals[i], nullptr, &before_[i]);
+  }
+
+  handlers_kept(const handlers_kept&) = delete;
+  handlers_kept& operator=(const handlers_kept&) = delete;
+
+  ~handlers_kept() {
+    for (std::size_t i = 0; i < signals.size(); ++i)
+      ::sigaction(signals[i], &before_[i], nullptr);
+  }
+
+private:
+  static constexpr std::array signals{SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
+
+  std::array<struct sigaction, signals.size()> before_{};
+};
 
 struct free_info {
   void operator()(fi_info* list) const noexcept { libfabric().freeinfo(list); }

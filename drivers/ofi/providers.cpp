@@ -121,6 +121,9 @@ rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& addr
                      .device = info.domain_attr->name};
   if (uses_sockets(provider) || core_of(provider) == "udp" || provider == "sockets")
     traits.latency = 15us;
+  // Until 1.18, it crashes if an endpoint closes while a read or an immediate is half received.
+  if (provider == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18))
+    traits.reads = traits.immediate = false;
   if (provider == "shm" || provider == "sm2")
     traits.fabric += fmt::format(" of host {:016x}", host_identity());
   if (info.nic != nullptr && info.nic->link_attr != nullptr && info.nic->link_attr->speed >= 8)

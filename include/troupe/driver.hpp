@@ -129,7 +129,7 @@ public:
   /// Undoes `arm`, and clears the descriptor.
   virtual void disarm() noexcept {}
 
-  /// With `supports_wait_any`: what to sleep on.
+  /// With `supports_wait_any`: what to sleep on. With -1, it is polled by the clock.
   virtual int descriptor() const noexcept { return -1; }
 
   /// Without `supports_buf_recv`: lends memory for the track's next packet.

@@ -3,6 +3,14 @@
 namespace troupe::test {
 namespace {
 
+TEST_CASE("any thread can close a node") {
+  node self;
+  const group world = self.world();
+  check_transfer(world, world, 8);
+  std::thread{[&] { self.close(); }}.join();
+  CHECK(failure_of(world.barrier()).code() == errc::closed);
+}
+
 TEST_CASE("what was sent before a close is still received") {
   job ranks{2};
   for (int i = 0; i < 10'000; ++i)

@@ -90,6 +90,28 @@ void on_every_driver(const std::function<void(const group& from, const group& to
 
 TEST_SUITE_BEGIN("drivers");
 
+TEST_CASE("on every driver either end can close in the middle of a transfer") {
+  const bytes payload = pattern(16 << 20);
+  for (const wiring& each : wirings()) {
+    if (each.test_driver || each.ranks == 1)
+      continue;
+    for (const std::size_t closer : {0U, 1U}) {
+      INFO(each.name, ", closed by rank ", closer);
+      std::vector<node> nodes = node::local_job(2, {each.settings});
+      check_transfer(nodes[0].world(), nodes[1].world(), 8);
+      bytes room(payload.size());
+      std::array ends{nodes[0].world().send(1, 0, payload), nodes[1].world().recv(0, 0, room)};
+      [[maybe_unused]] const bool early = ends[1].wait_for(1ms);
+      std::error_code cut_short;
+      nodes[closer].start_close(0s).wait(cut_short);
+      nodes[closer].close();
+      REQUIRE(ends[0].wait_for(patience));
+      REQUIRE(ends[1].wait_for(patience));
+      CHECK((ends[1].failure() || same(room, payload)));
+    }
+  }
+}
+
 TEST_CASE("every driver carries messages of every size, expected or not") {
   on_every_driver([](const group& from, const group& to) {
     for (const std::size_t size :

@@ -204,6 +204,22 @@ TEST_CASE("an idle rank with a network link uses under 1% of a core") {
     CHECK(std::stod(line) < 1);
 }
 
+TEST_CASE("with each provider, idle ranks sleep and keep their signal handlers") {
+  NEEDS_CLUSTER();
+  SKIP_UNLESS(!sanitized, "a sanitizer takes time and signals of its own");
+  for (const std::string provider : {"tcp;ofi_rxm", "shm"}) {
+    CAPTURE(provider);
+    const auto usage = quietly(on_cluster(1, 1,
+                                          fmt::format(R"(
+      export TROUPE_DRIVERS=ofi TROUPE_OFI_PROVIDER_NAME='{}'
+      on 1 $troupe run -n 2 $rank default_handlers && on 1 $troupe run -n 2 $rank idle 3)",
+                                                      provider)));
+    REQUIRE(usage.size() == 2);
+    for (const std::string& line : usage)
+      CHECK(std::stod(line) < 1);
+  }
+}
+
 TEST_CASE("two local ranks talk TCP when asked to, and otherwise open no port") {
   NEEDS_CLUSTER();
   const auto connections = [](const char* settings) {
