@@ -124,7 +124,7 @@ void poller::on(arm /*request*/) {
 }
 
 void poller::on(disarm /*request*/) {
-  nap_ = std::min(nap_ + nap_ / 8, longest_nap);
+  nap_ = std::min(nap_ + nap_ / 4, longest_nap);
   if (driver_.can.supports_wait_any)
     source_.disarm();
 }

@@ -30,7 +30,7 @@ public:
 private:
   /// A source with nothing to sleep on is polled ever less often while it is idle.
   static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::milliseconds{1};
-  static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{16};
+  static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{32};
 
   /// Memory for one packet, for a driver that lends none.
   struct posted_buffer {

@@ -25,7 +25,8 @@ std::vector<interface_address> interface_addresses() {
     if (const auto endpoint = ip_endpoint::of(each->ifa_addr);
         endpoint && (each->ifa_flags & IFF_UP) != 0 && !endpoint->address.is_link_local())
       found.push_back({each->ifa_name, endpoint->address});
-  std::ranges::stable_partition(found, &ip_address::is_v4, &interface_address::address);
+  std::stable_partition(found.begin(), found.end(),
+                        [](const interface_address& each) { return each.address.is_v4(); });
   return found;
 }
 

@@ -24,7 +24,9 @@ struct page_range {
     return first < other.last && other.first < last;
   }
 
-  auto operator<=>(const page_range&) const = default;
+  bool operator<(const page_range& other) const noexcept {
+    return std::pair{first, last} < std::pair{other.first, other.last};
+  }
 };
 
 /// Learns from the kernel, through a userfaultfd, when memory is unmapped, moved or discarded. No

@@ -1,10 +1,12 @@
 #include "drivers/ofi/endpoint.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <mutex>
 #include <set>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -29,32 +31,6 @@ struct ofi_region final : region {
 
   owned<fid_mr> registration;
   std::set<ofi_region*>* bound = nullptr; ///< Lists it, if it belongs to the endpoint.
-};
-
-/// An endpoint and all that it rests on.
-struct handles {
-  owned<fid_fabric> fabric;
-  owned<fid_wait> wait_set;
-  owned<fid_domain> domain;
-  owned<fid_cq> queue;
-  owned<fid_av> addresses;
-  owned<fid_ep> endpoint;
-};
-
-/// The shm provider's endpoints in one process use each other's mappings. So one that ends is kept
-/// here, unpolled, until the last has ended.
-struct neighbourhood {
-  static std::shared_ptr<neighbourhood> join() {
-    static std::mutex joining;
-    static std::weak_ptr<neighbourhood> current;
-    const std::lock_guard lock{joining};
-    auto found = current.lock();
-    current = found = found != nullptr ? found : std::make_shared<neighbourhood>();
-    return found;
-  }
-
-  std::mutex mutex;
-  std::vector<handles> ended;
 };
 
 constexpr std::uint64_t access_for(memory_use use) noexcept {
@@ -92,45 +68,37 @@ public:
   void open() override {
     const signals_blocked for_its_threads;
     const handlers_kept for_the_application;
-    if (std::string_view{info_->fabric_attr->prov_name} == "shm")
-      neighbours_ = neighbourhood::join();
-    if (own_.queue == nullptr)
+    if (queue_ == nullptr)
       open_domain();
     fi_av_attr table{};
     table.type = info_->domain_attr->av_type;
-    own_.addresses = opened<fid_av>("fi_av_open", [&](auto out) {
-      return ::fi_av_open(own_.domain.get(), &table, out, nullptr);
+    addresses_ = opened<fid_av>(
+        "fi_av_open", [&](auto out) { return ::fi_av_open(domain_.get(), &table, out, nullptr); });
+    endpoint_ = opened<fid_ep>("fi_endpoint", [&](auto out) {
+      return ::fi_endpoint(domain_.get(), info_.get(), out, nullptr);
     });
-    own_.endpoint = opened<fid_ep>("fi_endpoint", [&](auto out) {
-      return ::fi_endpoint(own_.domain.get(), info_.get(), out, nullptr);
-    });
-    check(::fi_ep_bind(own_.endpoint.get(), &own_.addresses->fid, 0), "fi_ep_bind");
-    check(::fi_ep_bind(own_.endpoint.get(), &own_.queue->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
-    check(::fi_enable(own_.endpoint.get()), "fi_enable");
+    check(::fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "fi_ep_bind");
+    check(::fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    check(::fi_enable(endpoint_.get()), "fi_enable");
   }
 
   void close() noexcept override {
-    if (own_.endpoint == nullptr)
+    if (endpoint_ == nullptr)
       return;
-    if (neighbours_.use_count() > 1) {
-      const std::lock_guard lock{neighbours_->mutex};
-      neighbours_->ended.push_back(std::exchange(own_, {}));
-      return;
-    }
     // Version 1 wants an endpoint closed before its registrations, and version 2 after them.
     if (libfabric().version() >= FI_VERSION(2, 0))
       for (ofi_region* const each : bound_)
         each->registration.reset();
-    own_.endpoint.reset();
+    endpoint_.reset();
     for (completions abandoned; read_queue(abandoned);)
       abandoned.clear();
-    own_.addresses.reset();
+    addresses_.reset();
   }
 
   std::vector<std::byte> offer(link_id /*link*/) override {
     std::vector<std::byte> name(longest_address);
     std::size_t length = name.size();
-    check(::fi_getname(&own_.endpoint->fid, name.data(), &length), "fi_getname");
+    check(::fi_getname(&endpoint_->fid, name.data(), &length), "fi_getname");
     name.resize(length);
     return name;
   }
@@ -139,12 +107,16 @@ public:
     // The provider decides how much to read, and an address may be text that needs an end.
     std::array<std::byte, longest_address + 1> name{};
     std::copy_n(theirs.begin(), std::min(theirs.size(), longest_address), name.begin());
+    // Such endpoints share mappings: 1.17 crashes as one closes, and 2.6 on a long message.
+    if (std::string_view{reinterpret_cast<const char*>(name.data())}.starts_with(
+            fmt::format("fi_shm://{}:", ::getpid())))
+      throw std::runtime_error{"libfabric's shm provider cannot link two nodes of one process"};
     fi_addr_t& address = protocols::entry_for(peers_, link);
-    if (::fi_av_insert(own_.addresses.get(), name.data(), 1, &address, 0, nullptr) != 1)
+    if (::fi_av_insert(addresses_.get(), name.data(), 1, &address, 0, nullptr) != 1)
       throw std::runtime_error{"the provider does not accept the peer's address"};
     std::array<char, longest_address> text{};
     std::size_t length = text.size() - 1;
-    ::fi_av_straddr(own_.addresses.get(), name.data(), text.data(), &length);
+    ::fi_av_straddr(addresses_.get(), name.data(), text.data(), &length);
     return text.data();
   }
 
@@ -159,13 +131,13 @@ public:
     made->registration = opened<fid_mr>("fi_mr_reg", [&](auto out) {
       int result = -FI_ENOKEY;
       for (int attempt = 0; attempt < 16 && result == -FI_ENOKEY; ++attempt)
-        result = ::fi_mr_reg(own_.domain.get(), memory.data(), memory.size(), access_for(use), 0,
+        result = ::fi_mr_reg(domain_.get(), memory.data(), memory.size(), access_for(use), 0,
                              fresh_key(), 0, out, nullptr);
       return result;
     });
     fid_mr* const registration = made->registration.get();
     if (needs(FI_MR_ENDPOINT)) {
-      check(::fi_mr_bind(registration, &own_.endpoint->fid, 0), "fi_mr_bind");
+      check(::fi_mr_bind(registration, &endpoint_->fid, 0), "fi_mr_bind");
       check(::fi_mr_enable(registration), "fi_mr_enable");
       (made->bound = &bound_)->insert(made.get());
     }
@@ -179,7 +151,7 @@ public:
   bool post(work& item, completions& ended) noexcept override {
     const bool injects =
         item.what == work::type::send && item.memory.size() <= info_->tx_attr->inject_size;
-    const ssize_t result = injects ? ::fi_inject(own_.endpoint.get(), item.memory.data(),
+    const ssize_t result = injects ? ::fi_inject(endpoint_.get(), item.memory.data(),
                                                  item.memory.size(), peer_of(item))
                                    : start(item);
     if (result == -FI_EAGAIN)
@@ -195,11 +167,11 @@ public:
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
     if (descriptor_ < 0)
       return std::nullopt;
-    if (own_.wait_set != nullptr)
-      return own_.wait_set->ops->wait(own_.wait_set.get(), 0) == -FI_ETIMEDOUT ? std::nullopt
-                                                                               : std::optional{0ms};
-    fid* waited = &own_.queue->fid;
-    const int result = ::fi_trywait(own_.fabric.get(), &waited, 1);
+    if (wait_set_ != nullptr)
+      return wait_set_->ops->wait(wait_set_.get(), 0) == -FI_ETIMEDOUT ? std::nullopt
+                                                                       : std::optional{0ms};
+    fid* waited = &queue_->fid;
+    const int result = ::fi_trywait(fabric_.get(), &waited, 1);
     if (result == FI_SUCCESS)
       return std::nullopt;
     return result == -FI_EAGAIN ? 0ms : 1ms;
@@ -233,36 +205,36 @@ private:
   }
 
   void open_domain() {
-    own_.domain.reset();
-    own_.wait_set.reset();
-    own_.fabric = opened<fid_fabric>("fi_fabric", [&](auto out) {
+    domain_.reset();
+    wait_set_.reset();
+    fabric_ = opened<fid_fabric>("fi_fabric", [&](auto out) {
       return libfabric().fabric(info_->fabric_attr, out, nullptr);
     });
-    own_.domain = opened<fid_domain>("fi_domain", [&](auto out) {
-      return ::fi_domain(own_.fabric.get(), info_.get(), out, nullptr);
+    domain_ = opened<fid_domain>("fi_domain", [&](auto out) {
+      return ::fi_domain(fabric_.get(), info_.get(), out, nullptr);
     });
     if (needs_wait_set())
-      own_.wait_set = opened<fid_wait>("fi_wait_open", [&](auto out) {
+      wait_set_ = opened<fid_wait>("fi_wait_open", [&](auto out) {
         fi_wait_attr wanted{FI_WAIT_FD, 0};
-        return own_.fabric->ops->wait_open(own_.fabric.get(), &wanted, out);
+        return fabric_->ops->wait_open(fabric_.get(), &wanted, out);
       });
-    own_.queue = opened<fid_cq>("fi_cq_open", [&](auto out) {
+    queue_ = opened<fid_cq>("fi_cq_open", [&](auto out) {
       fi_cq_attr wanted{};
       wanted.size = info_->tx_attr->size + info_->rx_attr->size;
       wanted.format = FI_CQ_FORMAT_DATA;
-      wanted.wait_obj = own_.wait_set != nullptr ? FI_WAIT_SET : FI_WAIT_FD;
-      wanted.wait_set = own_.wait_set.get();
-      if (::fi_cq_open(own_.domain.get(), &wanted, out, nullptr) == 0)
+      wanted.wait_obj = wait_set_ != nullptr ? FI_WAIT_SET : FI_WAIT_FD;
+      wanted.wait_set = wait_set_.get();
+      if (::fi_cq_open(domain_.get(), &wanted, out, nullptr) == 0)
         return 0;
       wanted.wait_obj = FI_WAIT_NONE;
-      return ::fi_cq_open(own_.domain.get(), &wanted, out, nullptr);
+      return ::fi_cq_open(domain_.get(), &wanted, out, nullptr);
     });
-    if (::fi_control(&own_.queue->fid, FI_GETWAIT, &descriptor_) != 0)
+    if (::fi_control(&queue_->fid, FI_GETWAIT, &descriptor_) != 0)
       descriptor_ = -1;
   }
 
   ssize_t start(work& item) noexcept {
-    fid_ep* const from = own_.endpoint.get();
+    fid_ep* const from = endpoint_.get();
     void* handle = item.registered->handle;
     const iovec near{item.memory.data(), item.memory.size()};
     if (item.what == work::type::receive)
@@ -287,10 +259,10 @@ private:
 
   /// Returns whether there was anything.
   bool read_queue(completions& ended) noexcept {
-    const ssize_t count = ::fi_cq_read(own_.queue.get(), entries_.data(), entries_.size());
+    const ssize_t count = ::fi_cq_read(queue_.get(), entries_.data(), entries_.size());
     if (count == -FI_EAVAIL) {
       fi_cq_err_entry fault{};
-      if (::fi_cq_readerr(own_.queue.get(), &fault, 0) != 1)
+      if (::fi_cq_readerr(queue_.get(), &fault, 0) != 1)
         return false;
       ended.push_back({work_of(fault.op_context, fault.flags), libfabric().strerror(fault.err)});
       return true;
@@ -307,8 +279,12 @@ private:
 
   owned_info info_;
   rail_traits traits_;
-  std::shared_ptr<neighbourhood> neighbours_;
-  handles own_;
+  owned<fid_fabric> fabric_;
+  owned<fid_wait> wait_set_;
+  owned<fid_domain> domain_;
+  owned<fid_cq> queue_;
+  owned<fid_av> addresses_;
+  owned<fid_ep> endpoint_;
   std::set<ofi_region*> bound_;
   int descriptor_ = -1;
   std::vector<fi_addr_t> peers_; ///< By link.

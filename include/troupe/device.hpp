@@ -27,9 +27,8 @@ placement place_on_device(std::span<const std::byte> memory, device owner);
 /// Device memory as a message. A driver that accepts such pointers gets them; for any other, the
 /// bytes are staged through host memory.
 template <class T>
-auto device_span(std::span<T> memory, device owner) {
-  return detail::layout_for<std::span<T>>{
-      detail::place_on_device(std::as_bytes(memory), std::move(owner))};
+auto device_span(std::span<T> memory, const device& owner) {
+  return detail::layout_for<std::span<T>>{detail::place_on_device(std::as_bytes(memory), owner)};
 }
 
 } // namespace troupe

@@ -263,7 +263,7 @@ TEST_CASE("seeded random capabilities and rails all deliver the same bytes in th
       auto received = wired.ranks[1].recv_new(0, any_tag);
       REQUIRE(finish(received).tag == i % 3);
       bytes got = received.take();
-      std::ranges::rotate(got, got.begin() + (i % 2 == 0 ? 0 : std::ssize(got) / 2));
+      std::rotate(got.begin(), got.begin() + (i % 2 == 0 ? 0 : std::ssize(got) / 2), got.end());
       REQUIRE(same(got, payloads[i]));
     }
     wait_all(sends);

@@ -45,8 +45,6 @@ std::vector<wiring> wirings() {
       nic_wiring("ofi", "net", "writeimm"),
       nic_wiring("ofi", "tcp;ofi_rxm", "read"),
       nic_wiring("ofi", "tcp;ofi_rxm", "writeimm"),
-      nic_wiring("ofi", "shm", "read"),
-      nic_wiring("ofi", "shm", "writeimm"),
       {"a driver that can do nothing special", 2, {}, capabilities{}},
       {"a driver that lends short packets",
        2,

@@ -4,6 +4,7 @@
 
 #include "protocols/profile.hpp"
 #include "tests/support/cluster.hpp"
+#include "tests/support/job.hpp"
 
 namespace troupe::test {
 namespace {
@@ -202,6 +203,16 @@ TEST_CASE("an idle rank with a network link uses under 1% of a core") {
   REQUIRE(usage.size() == 2);
   for (const std::string& line : usage)
     CHECK(std::stod(line) < 1);
+}
+
+TEST_CASE("libfabric's shm provider links processes by every protocol, and refuses one process") {
+  for (const char* protocol : {"read", "write", "writeimm", "stream"})
+    CHECK(quietly(fmt::format("TROUPE_DRIVERS=ofi TROUPE_OFI_PROVIDER_NAME=shm "
+                              "TROUPE_RDV_PROTOCOL={} $troupe run -n 3 $rank exchange",
+                              protocol))
+              .size() == 3);
+  const job ranks{2, {{{"drivers", "ofi"}, {"ofi_provider_name", "shm"}}}};
+  CHECK_HAS(failure_of(ranks[0].recv_new(1, 0)).what(), "cannot link two nodes of one process");
 }
 
 TEST_CASE("with each provider, idle ranks sleep and keep their signal handlers") {
