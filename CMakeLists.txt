@@ -43,7 +43,11 @@ file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 add_library(troupe_internal INTERFACE)
 target_include_directories(troupe_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_internal INTERFACE
-  absl::btree absl::flat_hash_map absl::node_hash_map absl::strings fmt::fmt PkgConfig::sodium)
+  absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map absl::strings fmt::fmt PkgConfig::sodium)
+
+# For our programs of actors, which use the calls that both CAFs have.
+add_library(troupe_both_cafs INTERFACE)
+target_compile_options(troupe_both_cafs INTERFACE -Wno-deprecated-declarations)
 
 add_library(troupe SHARED ${core_sources} ${actor_sources})
 add_library(troupe::troupe ALIAS troupe)
@@ -73,7 +77,7 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(troupe_cli PRIVATE troupe troupe_internal CLI11::CLI11)
+target_link_libraries(troupe_cli PRIVATE troupe troupe_internal troupe_both_cafs CLI11::CLI11)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(troupe_cli PROPERTIES
   OUTPUT_NAME troupe EXPORT_NAME cli

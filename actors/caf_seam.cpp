@@ -1,6 +1,7 @@
 #include "actors/caf_seam.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <array>
 #include <mutex>
@@ -10,26 +11,15 @@
 #include <caf/logger.hpp>
 #include <caf/settings.hpp>
 #include <caf/thread_hook.hpp>
+#include <sodium.h>
 #include <troupe/actors.hpp>
 
 #include "actors/blocking.hpp"
 
 #ifdef CAF_VERSION_MAJOR
+#include <caf/detail/actor_system_access.hpp>
 #include <caf/init_global_meta_objects.hpp>
-#include <caf/is_error_code_enum.hpp>
 #include <caf/thread_owner.hpp>
-
-CAF_ERROR_CODE_ENUM(troupe::errc)
-
-namespace troupe {
-
-template <class Inspector>
-bool inspect(Inspector& inspector, errc& code) {
-  return inspector.apply([&] { return static_cast<std::uint8_t>(code); },
-                         [&](std::uint8_t number) { code = errc{number}; });
-}
-
-} // namespace troupe
 #else
 #include <caf/scheduler/abstract_coordinator.hpp>
 #endif
@@ -37,20 +27,40 @@ bool inspect(Inspector& inspector, errc& code) {
 namespace troupe::actors::seam {
 namespace {
 
-class scheduler_marker final : public caf::thread_hook {
-  void init(caf::actor_system& /*system*/) override {}
+caf::node_id fresh_node_id() {
+  std::array<std::uint8_t, 20> host{};
+  ::randombytes_buf(host.data(), host.size());
+  return caf::make_node_id(static_cast<std::uint32_t>(::getpid()), host);
+}
+
+void mark_thread(bool is_worker) noexcept {
+  on_scheduler = is_worker;
+  reasons_not_to_block += is_worker ? 1 : 0;
+}
+
+/// The first hook into a system: before any actor has copied its node id. caf::io may replace that.
+class system_hook final : public caf::thread_hook {
   void thread_terminates() override {}
 
 #ifdef CAF_VERSION_MAJOR
+  void init(caf::actor_system& system) override {
+    caf::detail::actor_system_access{system}.node(fresh_node_id());
+  }
+
   void thread_started(caf::thread_owner owner) override {
-    reasons_not_to_block += owner == caf::thread_owner::scheduler ? 1 : 0;
+    mark_thread(owner == caf::thread_owner::scheduler);
   }
 #else
+  /// The field is private, but not constant.
+  void init(caf::actor_system& system) override {
+    const_cast<caf::node_id&>(system.node()) = fresh_node_id();
+  }
+
   /// The hook is not told whose thread it is, but the scheduler has just given its own this name.
   void thread_started() override {
     std::array<char, 16> name{};
     ::pthread_getname_np(::pthread_self(), name.data(), name.size());
-    reasons_not_to_block += std::string_view{name.data()} == "caf.multiplexer" ? 1 : 0;
+    mark_thread(std::string_view{name.data()} == "caf.multiplexer");
   }
 #endif
 };
@@ -87,8 +97,8 @@ std::map<std::string, std::string> given_options(const caf::actor_system_config&
 
 #ifdef CAF_VERSION_MAJOR
 
-void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content) {
-  to.enqueue(caf::make_mailbox_element(nullptr, id, std::move(content)), nullptr);
+caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) {
+  return caf::make_mailbox_element(nullptr, id, std::move(content));
 }
 
 void hand_back(caf::actor_system& system, caf::resumable* job) {
@@ -99,9 +109,10 @@ void prepare(caf::actor_system_config& config) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     caf::core::init_global_meta_objects();
+    caf::init_global_meta_objects<caf::id_block::troupe>();
     caf::init_global_meta_objects<caf::id_block::troupe_engine>();
   });
-  config.add_thread_hook<scheduler_marker>();
+  config.add_thread_hook<system_hook>();
 }
 
 void add_option(caf::actor_system_config& config, const std::string& name,
@@ -117,8 +128,8 @@ void make_minimal(caf::actor_system_config& config) {
 
 constexpr caf::atom_value category = caf::atom("troupe");
 
-void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content) {
-  to.enqueue(caf::make_mailbox_element(nullptr, id, {}, std::move(content)), nullptr);
+caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) {
+  return caf::make_mailbox_element(nullptr, id, {}, std::move(content));
 }
 
 void hand_back(caf::actor_system& system, caf::resumable* job) {
@@ -130,7 +141,13 @@ void prepare(caf::actor_system_config& config) {
                             [](std::uint8_t code, caf::atom_value, const caf::message& context) {
                               return describe(caf::error{code, category, context});
                             });
-  config.add_thread_hook<scheduler_marker>();
+  config.add_message_type<buffer>("troupe::buffer");
+  // add_message_type would add a vector of them too, which CAF reads into an uninitialised value.
+  config.type_names_by_rtti.emplace(typeid(peer), "troupe::peer");
+  config.value_factories_by_name.emplace("troupe::peer", &caf::make_type_erased_value<peer>);
+  config.add_message_type<member_joined>("troupe::member_joined");
+  config.add_message_type<member_lost>("troupe::member_lost");
+  config.add_thread_hook<system_hook>();
 }
 
 void add_option(caf::actor_system_config& config, const std::string& name,

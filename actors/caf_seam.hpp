@@ -1,4 +1,5 @@
-// All that differs between CAF 0.17 and CAF 1.
+// All that differs between CAF 0.17 and CAF 1 is here, in caf_codec.hpp and in
+// <troupe/caf_seam.hpp>.
 #pragma once
 
 #include <map>
@@ -6,35 +7,42 @@
 #include <string>
 #include <string_view>
 
+#include <caf/actor_proxy.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/system_messages.hpp>
 #include <caf/typed_actor.hpp>
 #include <caf/typed_event_based_actor.hpp>
+#include <troupe/caf_seam.hpp>
 
 #include "actors/envelope.hpp"
 
-// CAF 1.1.0 gives CAF_VERSION a value below that of 0.17.
-#ifdef CAF_VERSION_MAJOR
-#include <caf/scheduler.hpp>
-#include <troupe/error.hpp>
+namespace troupe::actors::seam {
 
-// High enough to be clear of applications' own blocks.
+/// Dies with the message that it is part of.
+struct receipt {
+  std::shared_ptr<void> on_read;
+};
+
+} // namespace troupe::actors::seam
+
+#ifdef CAF_VERSION_MAJOR
 CAF_BEGIN_TYPE_ID_BLOCK(troupe_engine, 0x3f00)
 CAF_ADD_TYPE_ID(troupe_engine, (troupe::actors::envelope))
-CAF_ADD_TYPE_ID(troupe_engine, (troupe::errc))
+CAF_ADD_TYPE_ID(troupe_engine, (troupe::actors::seam::receipt))
 CAF_END_TYPE_ID_BLOCK(troupe_engine)
-#else
-#include <caf/execution_unit.hpp>
 #endif
 
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::envelope)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::actors::seam::receipt)
 
 namespace troupe::actors::seam {
 
+using context = detail::caf_context;
+using enqueue_result = detail::caf_enqueue_result;
+
 #ifdef CAF_VERSION_MAJOR
-using context = caf::scheduler;
-using enqueue_result = bool;
 using handle = caf::typed_actor<caf::result<void>(envelope)>;
 
 /// Something that CAF asks to run actors.
@@ -51,9 +59,38 @@ private:
   void start() final {}
   void stop() final {}
 };
+
+/// Something for CAF's scheduler to run. It starts with the reference that the scheduler takes.
+class job : public caf::resumable, public caf::ref_counted {
+  void ref_resumable() const noexcept final { ref(); }
+  void deref_resumable() const noexcept final { deref(); }
+};
+
+class proxy_base : public caf::actor_proxy {
+public:
+  using actor_proxy::actor_proxy;
+
+private:
+  const char* name() const final { return "troupe.proxy"; }
+  void force_close_mailbox() final {}
+};
+
+inline void run_next(context& worker, caf::resumable* job) {
+  worker.delay(job);
+}
+
+inline bool is_exit(const caf::mailbox_element& element) noexcept {
+  return element.payload.match_elements<caf::exit_msg>();
+}
+
+inline caf::message content_of(const caf::mailbox_element& element) {
+  return element.payload;
+}
+
+inline bool has_stages(const caf::mailbox_element& /*element*/) noexcept {
+  return false;
+}
 #else
-using context = caf::execution_unit;
-using enqueue_result = void;
 using handle = caf::typed_actor<caf::reacts_to<envelope>>;
 
 /// Something that CAF asks to run actors.
@@ -67,6 +104,31 @@ protected:
 private:
   void exec_later(caf::resumable* job) final { run_later(job); }
 };
+
+/// Something for CAF's scheduler to run. It starts with the reference that the scheduler takes.
+class job : public caf::resumable, public caf::ref_counted {
+  void intrusive_ptr_add_ref_impl() final { ref(); }
+  void intrusive_ptr_release_impl() final { deref(); }
+};
+
+using proxy_base = caf::actor_proxy;
+
+inline void run_next(context& worker, caf::resumable* job) {
+  worker.exec_later(job);
+}
+
+inline bool is_exit(const caf::mailbox_element& element) noexcept {
+  return element.content().type_token() == caf::make_type_token<caf::exit_msg>();
+}
+
+inline caf::message content_of(const caf::mailbox_element& element) {
+  return element.copy_content_to_message();
+}
+
+/// Whether its answer goes on to further actors, and not back to its sender.
+inline bool has_stages(const caf::mailbox_element& element) noexcept {
+  return !element.stages.empty();
+}
 #endif
 
 /// CAF 0.17 gives a thread that spawns a share in the system's logger, and the system cannot end
@@ -82,13 +144,27 @@ private:
   [[maybe_unused]] bool had_one_;
 };
 
-/// Puts an anonymous message in an actor's mailbox.
-void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content);
+/// Whether `actor` lives on `node`. A system's own actors share the very data of its id.
+inline bool is_of(const caf::strong_actor_ptr& actor, const caf::node_id& node) noexcept {
+  return actor != nullptr &&
+         (actor->node().operator->() == node.operator->() || actor->node() == node);
+}
+
+/// An anonymous message.
+caf::mailbox_element_ptr make_element(caf::message content,
+                                      caf::message_id id = caf::make_message_id());
+
+/// Puts one in an actor's mailbox.
+inline void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content,
+                    context* host = nullptr) {
+  to.enqueue(make_element(std::move(content), id), host);
+}
 
 /// Has the system's own scheduler run `job`.
 void hand_back(caf::actor_system& system, caf::resumable* job);
 
-/// Registers Troupe's types, and marks the scheduler's threads as ones that must not block.
+/// Registers Troupe's types, gives the system a node id, and marks the scheduler's threads as ones
+/// that must not block.
 void prepare(caf::actor_system_config& config);
 
 /// Adds the option `troupe.<name>`, which takes text or any of CAF's values.

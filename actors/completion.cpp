@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/node_actor.hpp"
+#include "actors/remote/courier.hpp"
 #include "actors/schedule_actor.hpp"
 
 namespace troupe::actors {
@@ -10,6 +11,8 @@ namespace troupe::actors {
 void finish_with_follow_up(const directory& known, operation& op) noexcept {
   if (op.has(follow_up::schedule))
     known.home.deliver(*op.more.schedule, transfer_done{&op});
+  else if (op.has(follow_up::courier))
+    known.home.deliver(*op.more.carrier, transfer_done{&op});
   else
     known.home.deliver(*known.node, finished{&op});
 }
@@ -21,6 +24,12 @@ void note_fault(operation& op, fault why) noexcept {
 void fail(const directory& known, operation& op, fault why) noexcept {
   note_fault(op, std::move(why));
   finish(known, op);
+}
+
+void reject(operation& op, fault why) noexcept {
+  note_fault(op, std::move(why));
+  op.stage = operation::phase::finished;
+  op.mark_done();
 }
 
 fault cancellation(errc why) {

@@ -26,6 +26,9 @@ void note_fault(operation& op, fault why) noexcept;
 
 [[gnu::noinline]] void fail(const directory& known, operation& op, fault why) noexcept;
 
+/// Fails an operation that no actor has seen.
+[[gnu::cold, gnu::noinline]] void reject(operation& op, fault why) noexcept;
+
 /// The fault of an operation that was cancelled or has timed out.
 fault cancellation(errc why);
 

@@ -1,5 +1,7 @@
 #include "actors/engine.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
@@ -7,6 +9,8 @@
 #include "actors/matcher.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/poller.hpp"
+#include "actors/remote/postmaster.hpp"
+#include "actors/remote/registrar.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
 #include "drivers/join/take_seat.hpp"
@@ -37,11 +41,41 @@ struct engine::own_system {
 
 engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
-               drivers::seat place)
+               drivers::seat place, node_options options)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
-      heap_{std::move(heap)}, pass_{place.pass}, lane_{system, settings_.delivery == "mailbox"},
-      known_{lane_, pace_, control_, settings_, pass_.self()}, pace_{known_, crowded(place)},
-      control_{std::move(place), settings_.connect_timeout, std::bind_front(&engine::hear, this)} {}
+      heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers)}, pass_{place.pass},
+      address_{place.service ? place.service->address() : ""},
+      lane_{system, settings_.delivery == "mailbox"}, known_{*this,
+                                                             system,
+                                                             system.node(),
+                                                             lane_,
+                                                             guests_,
+                                                             pace_,
+                                                             control_,
+                                                             settings_,
+                                                             pass_.self(),
+                                                             pass_.world(),
+                                                             place.service.has_value()},
+      guests_{known_}, pace_{known_, crowded(place)}, control_{
+                                                          std::move(place),
+                                                          settings_.connect_timeout,
+                                                          std::bind_front(&engine::hear, this)} {}
+
+/// Passes over the rails that it has already.
+void engine::add_drivers(drivers::driver_set made) {
+  known_.unavailable = std::move(made.unavailable);
+  for (auto& [end, for_this_host, instance] : made.rails) {
+    const auto is_same = [&rail = end](const actors::driver_entry& each) {
+      return each.end.name == rail.name && each.end.traits.address == rail.traits.address;
+    };
+    if (std::ranges::any_of(known_.drivers, is_same))
+      continue;
+    auto& entry = known_.drivers.emplace_back(
+        actors::driver_entry{end, normalised(instance->declare()), for_this_host});
+    entry.polled_by = &lane_.spawn<actors::poller>(known_, &instance->source(), &entry);
+    entry.actor = &lane_.spawn<actors::driver_actor>(known_, std::move(instance), &entry);
+  }
+}
 
 void engine::hear(protocols::peer_id id, drivers::switchboard::news what) {
   if (auto* const peer = std::get_if<drivers::switchboard::reached>(&what))
@@ -83,23 +117,25 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
     owned = std::make_shared<own_system>();
   }
   caf::actor_system& system = host != nullptr ? *host : owned->system;
-  std::shared_ptr<engine> self{
-      new engine{system, std::move(owned), std::move(settings), std::move(heap), std::move(place)}};
+  const auto own = place.service;
+  const auto sponsor = place.sponsor;
+  const bool networked = place.spans_hosts();
+  std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),
+                                          std::move(heap), std::move(place), options}};
+  if (networked)
+    std::call_once(self->networked_, [] {});
 
   actors::lane& home = self->lane_;
   actors::directory& known = self->known_;
   known.node = &home.spawn<actors::node_actor>(known);
   known.matching = &home.spawn<actors::matcher>(known);
-  known.unavailable = std::move(made.unavailable);
-  known.drivers.reserve(made.rails.size()); // Actors keep pointers to the entries.
-  for (auto& [end, for_this_host, instance] : made.rails) {
-    auto& entry = known.drivers.emplace_back(
-        actors::driver_entry{end, normalised(instance->declare()), for_this_host});
-    entry.polled_by = &home.spawn<actors::poller>(known, &instance->source(), &entry);
-    entry.actor = &home.spawn<actors::driver_actor>(known, std::move(instance), &entry);
-  }
+  known.post = &home.spawn<actors::postmaster>(known);
+  known.names = &home.spawn<actors::registrar>(known, own, sponsor);
+  self->add_drivers(std::move(made));
   self->pace_.start();
   self->control_.start();
+  if (own)
+    self->join_cluster(*own);
   // This actor of CAF's ends after the application's, while the system still works.
   if (host != nullptr)
     host->spawn_serv()->get()->attach_functor([self] { self->shut_down(); });
@@ -120,18 +156,32 @@ operation& engine::start_close(deadline limit) {
 }
 
 void engine::shut_down() noexcept {
-  operation* const op = &start_close(settings_.close_timeout);
+  close_and_report(settings_.close_timeout);
+  stop();
+}
+
+void engine::close_and_report(deadline limit) noexcept {
+  operation* const op = &start_close(limit);
   pace_.wait({&op, 1}, actors::progress::clock::time_point::max());
   if (op->failure() != nullptr)
     fmt::print(stderr, "troupe: {}\n", actors::error_of(*op).what());
   actors::release(*op);
-  stop();
 }
 
 void engine::stop() noexcept {
   std::call_once(stopped_, [&] {
+    termination_.reset();
+    stopping_.ring();
+    {
+      const std::lock_guard lock{searches_mutex_};
+      searches_ended_ = true;
+      searches_.clear();
+    }
     control_.stop();
     pace_.stop();
+    lane_.enter();
+    guests_.stop();
+    lane_.leave();
     lane_.retire();
     owned_.reset();
   });

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <mutex>
 
 #include <troupe/node.hpp>
 
+#include "actors/guests.hpp"
 #include "actors/lane_actor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/progress.hpp"
 #include "drivers/control/switchboard.hpp"
+#include "drivers/registry.hpp"
+#include "drivers/termination_watch.hpp"
 
 namespace troupe::drivers {
 class shared_heap;
@@ -31,6 +35,7 @@ public:
     return lane_.post(*known_.node, std::move(message));
   }
 
+  const actors::directory& known() const noexcept { return known_; }
   actors::progress& pace() noexcept { return pace_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::switchboard& control() noexcept { return control_; }
@@ -48,25 +53,56 @@ public:
   /// Ends the threads and the actors of a node that has closed.
   void stop() noexcept;
 
+  // In engine_service.cpp.
+
+  const std::string& address() const noexcept { return address_; }
+
+  /// The registrar's latest list, which any thread may read.
+  std::vector<member> members() const;
+  void set_members(std::vector<member> members);
+
+  /// Asks at `address` on a thread of its own, and tells the registrar.
+  void find_server(std::shared_ptr<const actors::call> asked, std::string address, deadline limit);
+
 private:
   /// What a node that is not embedded needs of CAF.
   struct own_system;
 
   engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
-         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place);
+         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options);
 
+  void add_drivers(drivers::driver_set made);
   void hear(protocols::peer_id id, drivers::switchboard::news what);
+  void close_and_report(deadline limit) noexcept;
+
+  // In engine_service.cpp.
+  void join_cluster(const drivers::member_record& own);
+  [[noreturn]] void drain_and_exit() noexcept;
+  void reach_other_hosts();
 
   std::shared_ptr<own_system> owned_;
   bool embedded_;
   protocols::settings settings_;
   std::shared_ptr<drivers::shared_heap> heap_;
+  node_options options_; ///< Its makers of drivers.
   drivers::ticket pass_;
+  std::string address_;
   actors::lane lane_;
   actors::directory known_;
+  actors::guests guests_;
   actors::progress pace_;
   drivers::switchboard control_;
+  std::once_flag networked_;
   std::once_flag stopped_;
+  std::unique_ptr<drivers::termination_watch> termination_;
+
+  mutable std::mutex members_mutex_;
+  std::vector<member> members_;
+
+  drivers::doorbell stopping_; ///< Ends the searches.
+  std::mutex searches_mutex_;
+  std::vector<std::future<void>> searches_;
+  bool searches_ended_ = false;
 };
 
 /// Whether `troupe::configure` has seen `config`.

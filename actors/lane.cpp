@@ -1,5 +1,6 @@
 #include "actors/lane.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "drivers/spin_hint.hpp"
@@ -35,16 +36,33 @@ void lane::retire() noexcept {
   run_waiting();
   if (chores_due_)
     chores_();
+  dismissed_.clear();
   actors_.clear();
 }
 
-bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
-  {
-    const std::lock_guard lock{gate_};
-    if (stopped_)
-      return false;
+void lane::dismiss(pinned_actor& actor) {
+  const auto entry = std::ranges::find(actors_, actor.ctrl(), &caf::strong_actor_ptr::get);
+  dismissed_.push_back(std::move(*entry));
+  actors_.erase(entry);
+}
+
+void lane::collect() noexcept {
+  if ((dismissed_.empty() && discarded_.empty()) || !settle())
+    return;
+  dismissed_.clear();
+  discarded_.clear();
+}
+
+bool lane::mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept {
+  const std::lock_guard lock{gate_};
+  if (!stopped_)
     mail(seal());
-  }
+  return !stopped_;
+}
+
+bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
+  if (!mail_unless_stopped(seal))
+    return false;
   // Otherwise the holder has yet to leave, and will find the mail.
   if (try_enter())
     leave();

@@ -26,16 +26,31 @@ public:
   template <class Actor, class Message>
   bool post(Actor& to, Message message) noexcept {
     static_assert(Actor::template accepts<Message>);
-    if (!try_enter() && !enter_soon()) [[unlikely]]
-      return post_by_mail([&] { return envelope{to, std::move(message)}; });
-    // An earlier message from this thread may still be in the mailbox.
-    if (has_mail()) [[unlikely]]
-      mail(envelope{to, std::move(message)});
-    else
-      deliver(to, std::move(message));
+    if (!try_enter()) [[unlikely]] {
+      if (is_served())
+        return post_from_inside(to, std::move(message));
+      if (!enter_soon())
+        return post_by_mail([&] { return envelope{to, std::move(message)}; });
+    }
+    deliver_in_order(to, std::move(message));
     leave();
     return true;
   }
+
+  /// As `post`, but runs nothing: the message waits for the next thread that enters.
+  template <class Actor, class Message>
+  bool post_for_later(Actor& to, Message message) noexcept {
+    static_assert(Actor::template accepts<Message>);
+    return mail_unless_stopped([&] { return envelope{to, std::move(message)}; });
+  }
+
+  /// The lane that this thread is polling, if any. Only then may it run users' code there.
+  static const lane*& served() noexcept {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local const lane* current = nullptr;
+    return current;
+  }
+
+  bool is_served() const noexcept { return served() == this; }
 
   bool try_enter() noexcept { return lock_.try_lock(); }
 
@@ -61,7 +76,7 @@ public:
     --actor.holds_;
   }
 
-  /// Starts an actor, which lives until the lane stops.
+  /// Starts an actor, which lives until it is dismissed or the lane stops.
   template <class Actor, class... Arguments>
   Actor& spawn(Arguments&&... arguments) {
     const seam::logger_returned afterwards;
@@ -73,6 +88,15 @@ public:
     actors_.push_back(caf::actor_cast<caf::strong_actor_ptr>(std::move(made)));
     return actor;
   }
+
+  /// Ends an actor that will get no more messages than it has already.
+  void dismiss(pinned_actor& actor);
+
+  /// Keeps what such actors point to for as long as they live.
+  void discard(std::shared_ptr<void> state) { discarded_.push_back(std::move(state)); }
+
+  /// Frees both, unless a message waits.
+  void collect() noexcept;
 
   /// Handles waiting messages. Returns whether none is left, in any mailbox.
   bool settle() noexcept {
@@ -95,7 +119,30 @@ public:
   /// Handles a message that has come through a CAF mailbox.
   void open_mail(const envelope& letter) noexcept;
 
+  /// Says whether a user's actor is running, with no engine actor beneath it.
+  void set_hosting(bool hosting) noexcept { hosting_ = hosting; }
+
 private:
+  /// An earlier message from this thread may still be in the mailbox.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void deliver_in_order(Actor& to, Message message) noexcept {
+    if (has_mail()) [[unlikely]]
+      mail(envelope{to, std::move(message)});
+    else
+      deliver(to, std::move(message));
+  }
+
+  /// What a pinned actor sends is seen through at once, so that it leaves while that actor goes on.
+  template <class Actor, class Message>
+  [[gnu::noinline]] bool post_from_inside(Actor& to, Message message) noexcept {
+    const bool outermost = std::exchange(hosting_, false);
+    deliver_in_order(to, std::move(message));
+    if (outermost)
+      settle();
+    hosting_ = outermost;
+    return true;
+  }
+
   template <class Actor, class Message>
   [[gnu::noinline]] void defer(Actor& to, Message message) noexcept {
     defer(envelope{to, std::move(message)});
@@ -106,6 +153,7 @@ private:
   void run_later(caf::resumable* job) override;
   [[gnu::noinline]] bool enter_soon() noexcept;
   [[gnu::noinline]] bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
+  bool mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept;
   [[gnu::noinline]] void mail(const envelope& letter) noexcept;
   [[gnu::noinline]] void defer(const envelope& letter) noexcept;
   void run_queue() noexcept;
@@ -118,8 +166,11 @@ private:
   caf::actor_system& system_;
   bool mailboxes_only_;
   bool chores_due_ = false;
+  bool hosting_ = false;
   std::vector<envelope> queue_;
   std::vector<caf::strong_actor_ptr> actors_;
+  std::vector<caf::strong_actor_ptr> dismissed_;
+  std::vector<std::shared_ptr<void>> discarded_;
   std::function<void()> chores_;
 
   std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `retire`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <deque>
 #include <vector>
 
 #include "actors/lane.hpp"
@@ -13,18 +14,27 @@ class switchboard;
 
 namespace troupe::actors {
 
+class guests;
 class progress;
 
-/// What every actor of a lane may know. Nothing here changes once the lane runs.
+/// What every actor of a lane may know. Once the lane runs, only drivers are ever added.
 struct directory {
+  detail::engine& owner;
+  caf::actor_system& system;
+  const caf::node_id& own_node;
   lane& home;
+  guests& users;
   progress& pace;
   drivers::switchboard& control;
   const protocols::settings& settings;
   protocols::peer_id self;
+  protocols::membership world;
+  bool is_member; ///< Of a cluster.
   node_actor* node = nullptr;
   matcher* matching = nullptr;
-  std::vector<driver_entry> drivers = {};
+  postmaster* post = nullptr;
+  registrar* names = nullptr;
+  std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };
 

@@ -190,23 +190,35 @@ void matcher::on(cancel request) {
 }
 
 void matcher::on(link_up link) {
-  protocols::entry_for(sources_, link.to->link).to = link.to;
+  (protocols::entry_for(sources_, link.to->link) = std::make_shared<source>())->to = link.to;
 }
 
 void matcher::on(link_down link) {
-  if (link.why->how != protocols::loss::kind::left)
+  if (link.why->how != protocols::loss::kind::left && source_of(link.link).to != nullptr)
     vanished_.push_back(link.link);
   source_of(link.link).lost = std::move(link.why);
   fail_hopeless();
 }
 
+void matcher::on(offer_link link) {
+  if (const route* const to = source_of(link.link).to;
+      to != nullptr && !unexpected_.has_any_from(link.link))
+    tell(known_.node, link_unneeded{to->id});
+}
+
+void matcher::on(forget_link link) {
+  std::erase(vanished_, link.link);
+  forgotten_->lost = source_of(link.link).lost;
+  sources_[protocols::index_of(link.link)] = forgotten_;
+}
+
 void matcher::on(close_matcher /*request*/) {
   closed_ = true;
   fail_hopeless();
-  for (source& from : sources_) {
-    for (const auto& [id, message] : std::exchange(from.stored_announcements, {})) {
+  for (const std::shared_ptr<source>& from : sources_) {
+    for (const auto& [id, message] : std::exchange(from->stored_announcements, {})) {
       unexpected_.remove(*message);
-      tell(from.to->small, send_control{{item_kind::declined, id}});
+      tell(from->to->small, send_control{{item_kind::declined, id}});
     }
   }
   tell(known_.node, matcher_closed{});

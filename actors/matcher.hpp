@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -13,7 +14,7 @@ namespace troupe::actors {
 
 /// Pairs arrivals with receives. Owns the unmatched ones of both.
 class matcher : public lane_actor<post_receive, arrival, cancel, withdrawal, link_up, link_down,
-                                  close_matcher> {
+                                  offer_link, forget_link, close_matcher> {
 public:
   using lane_actor::lane_actor;
 
@@ -23,6 +24,8 @@ public:
   [[gnu::noinline]] void on(withdrawal request);
   void on(link_up link);
   void on(link_down link);
+  void on(offer_link link);
+  void on(forget_link link);
   void on(close_matcher request);
 
 private:
@@ -34,7 +37,7 @@ private:
     shared_loss lost;
   };
 
-  source& source_of(link_id link) noexcept { return sources_[protocols::index_of(link)]; }
+  source& source_of(link_id link) noexcept { return *sources_[protocols::index_of(link)]; }
 
   protocols::posted_table& table_for(const operation& op) noexcept {
     return op.kind == operation::type::probe ? probes_ : receives_;
@@ -56,7 +59,8 @@ private:
 
   protocols::posted_table receives_;
   protocols::unexpected_table unexpected_;
-  std::vector<source> sources_; ///< By link.
+  std::vector<std::shared_ptr<source>> sources_; ///< By link. Those that are forgotten share one.
+  std::shared_ptr<source> forgotten_ = std::make_shared<source>();
   protocols::posted_table probes_;
   std::vector<link_id> vanished_;
   bool troubled_ = false; ///< A link has ended, or the node is closing.

@@ -20,6 +20,7 @@
 
 namespace troupe::actors {
 
+class courier;
 class driver_actor;
 class fetcher;
 class large_track;
@@ -27,8 +28,12 @@ class matcher;
 class node_actor;
 class peer_actor;
 class poller;
+class postmaster;
+class registrar;
 class schedule_actor;
 class small_track;
+struct letter;
+struct parcel;
 
 /// A driver, as others know it.
 struct driver_entry {
@@ -46,6 +51,7 @@ struct route {
   peer_actor* peer = nullptr;
   small_track* small = nullptr;
   fetcher* fetching = nullptr;
+  courier* carrying = nullptr;
 };
 
 /// One rail of a link. Like the link's other rails, it does not change once chosen.
@@ -72,6 +78,7 @@ using shared_loss = std::shared_ptr<const protocols::loss>;
 struct post_send { operation* op; };
 struct post_receive { operation* op; };
 struct post_collective { operation* op; };
+struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct cancel { operation_ref op; errc why; };
 struct follow { operation_ref op; follow_up what; };
@@ -82,7 +89,14 @@ struct finished { operation* op; };        ///< It has a follow-up.
 struct alarm {};                           ///< The earliest deadline has passed.
 struct schedule_idle { schedule_actor* actor; };
 struct matcher_closed {};
+struct post_closed {};
 struct peer_closed { protocols::peer_id id; shared_loss why; };
+struct peer_broken { protocols::peer_id id; std::string why; };
+struct find_route { protocols::peer_id id; };       ///< Its courier answers the postmaster.
+struct visit_flushed { protocols::peer_id id; };
+struct sweep_after { std::chrono::nanoseconds delay; };
+struct group_made { std::weak_ptr<const protocols::roll> peers; };
+struct link_unneeded { protocols::peer_id id; };
 
 // From the switchboard, through the node, to a peer.
 struct card_received { protocols::peer_id id; drivers::card card; };
@@ -100,6 +114,7 @@ struct leave_peer {};                      ///< Finish the sends, and say goodby
 struct abandon_peer {};                    ///< Say goodbye now.
 struct flushed {};
 struct disconnected {};
+struct retire {};                          ///< Nothing will be sent to it or its tracks again.
 
 // To a driver.
 struct make_offer { const route* to; };
@@ -141,6 +156,7 @@ struct link_down { link_id link; shared_loss why; };
 struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
 struct send_control { protocols::control_item item; };
 struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant piece; };
+struct send_letter { letter* mail; };
 struct piece_sent { std::uint64_t id; };
 
 // To a fetcher.
@@ -163,7 +179,23 @@ struct link_up { const route* to; };
 struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context; std::uint64_t tag;
                  std::span<const std::byte> body; };
 struct withdrawal { link_id link; std::uint64_t id; };
+struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
+struct forget_link { link_id link; };
 struct close_matcher {};
+
+// To a courier.
+struct send_attachments { letter* mail; };
+struct letter_part { bool last; std::uint64_t attachments; std::uint64_t label;
+                     std::span<const std::byte> bytes; };
+
+// To the postmaster. remote/postmaster.hpp and remote/registrar.hpp have those with CAF's types.
+struct route_found { const route* to; };
+struct letter_moved { letter* mail; bool with_next = false; }; ///< Or one of its attachments has.
+struct letter_arrived { const route* from; std::uint64_t label; std::span<const std::byte> bytes; };
+struct parcel_arrived { const route* from; parcel* whole; };
+struct sweep {};
+struct end_visit { protocols::peer_id id; };
+struct close_post {};                      ///< It comes through the registrar.
 
 // To a schedule.
 struct start_schedule { operation* op; std::uint32_t sequence; };

@@ -9,15 +9,18 @@
 #include <absl/container/node_hash_map.h>
 
 #include "actors/lane_actor.hpp"
+#include "actors/remote/block_cache.hpp"
 
 namespace troupe::actors {
 
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_collective, post_close, cancel, follow,
-                        finished, alarm, schedule_idle, matcher_closed, inspect_link, card_received,
-                        peer_reached, peer_ready, peer_gone, peer_closed> {
+    : public lane_actor<post_send, post_receive, post_collective, post_call, post_close, cancel,
+                        follow, finished, alarm, schedule_idle, matcher_closed, inspect_link,
+                        card_received, peer_reached, peer_ready, peer_gone, peer_broken,
+                        peer_closed, post_closed, find_route, visit_flushed, sweep_after,
+                        group_made, link_unneeded> {
 public:
   using lane_actor::lane_actor;
 
@@ -25,10 +28,12 @@ public:
   void on(post_send send);
   void on(post_receive receive);
   void on(post_collective collective);
+  void on(post_call call);
   void on(cancel request);
   void on(follow request);
   void on(finished done);
   void on(alarm ring);
+  void on(sweep_after request);
   void on(schedule_idle schedule);
 
   // In node_peers.cpp.
@@ -37,8 +42,14 @@ public:
   void on(peer_reached peer);
   void on(peer_ready peer);
   void on(peer_gone peer);
+  void on(peer_broken peer);
+  void on(find_route request);
+  void on(visit_flushed visit);
   void on(const peer_closed& peer);
+  void on(group_made group);
+  void on(link_unneeded link);
   void on(post_close close);
+  void on(post_closed answer);
   void on(matcher_closed answer);
 
 private:
@@ -66,13 +77,18 @@ private:
   void do_follow_ups(operation& op, std::uint8_t which);
   void report_unobserved(const operation& op);
   [[gnu::noinline]] const route& route_to(protocols::peer_id id, bool open);
+  bool is_in_a_group(protocols::peer_id id) const;
   void abandon_peers();
   void finish_closing_if_possible();
 
   const route* recent_ = nullptr;
   bool closing_ = false;
+  bool post_closed_ = false; ///< No link may open any more.
+  std::uint32_t links_ = 0;
+  std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>(); ///< For the couriers.
   absl::node_hash_map<protocols::peer_id, route> routes_;
   absl::btree_set<timed_operation> deadlines_;
+  std::optional<std::chrono::steady_clock::time_point> sweep_at_;
   std::set<errc> reported_;
 
   absl::flat_hash_map<std::uint64_t, std::uint32_t> next_collective_; ///< By context.
@@ -80,6 +96,8 @@ private:
   std::vector<running_collective> running_;
 
   std::set<protocols::peer_id> open_;
+  std::set<protocols::peer_id> departed_; ///< Outsiders whose routes have yet to be freed.
+  std::vector<std::weak_ptr<const protocols::roll>> groups_;
   std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
   std::vector<operation*> closers_;
   bool matcher_closed_ = false;

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "actors/completion.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/peer_actor.hpp"
+#include "actors/remote/courier.hpp"
+#include "actors/remote/registrar.hpp"
 #include "actors/schedule_actor.hpp"
 #include "actors/small_track.hpp"
 #include "drivers/control/switchboard.hpp"
@@ -14,14 +18,15 @@
 namespace troupe::actors {
 
 const route& node_actor::route_to(protocols::peer_id id, bool open) {
-  const link_id next{static_cast<std::uint32_t>(routes_.size())};
-  const auto [entry, is_new] = routes_.try_emplace(id, route{next, id});
+  const auto [entry, is_new] = routes_.try_emplace(id, route{link_id{links_}, id});
   route& to = entry->second;
   if (!is_new)
     return to;
+  ++links_;
   to.peer = &home().spawn<peer_actor>(known_, &to);
   to.small = &home().spawn<small_track>(known_, &to);
   to.fetching = &home().spawn<fetcher>(known_, &to);
+  to.carrying = &home().spawn<courier>(known_, &to, blocks_);
   open_.insert(id);
   tell(known_.matching, link_up{&to});
   if (open)
@@ -37,8 +42,8 @@ void node_actor::on(card_received card) {
 }
 
 void node_actor::on(peer_reached peer) {
-  peer_actor* const actor = routes_.at(peer.id).peer;
-  tell(actor, std::move(peer));
+  if (const auto found = routes_.find(peer.id); found != routes_.end())
+    tell(found->second.peer, std::move(peer));
 }
 
 void node_actor::on(peer_ready peer) {
@@ -55,13 +60,59 @@ void node_actor::on(inspect_link request) {
 }
 
 void node_actor::on(peer_gone peer) {
-  if (closing_ && !routes_.contains(peer.id))
+  if (post_closed_ && !routes_.contains(peer.id))
     return;
   peer_actor* const actor = route_to(peer.id, false).peer;
   tell(actor, std::move(peer));
 }
 
+void node_actor::on(peer_broken peer) {
+  if (const auto found = routes_.find(peer.id); found != routes_.end())
+    tell(found->second.peer, link_broken{std::move(peer.why)});
+}
+
+void node_actor::on(find_route request) {
+  if (!post_closed_)
+    tell(route_to(request.id, true).carrying, request);
+}
+
+void node_actor::on(visit_flushed visit) {
+  if (const auto found = routes_.find(visit.id); found != routes_.end())
+    tell(found->second.peer, leave_peer{});
+}
+
+void node_actor::on(group_made group) {
+  std::erase_if(groups_, [](const auto& each) { return each.expired(); });
+  groups_.push_back(std::move(group.peers));
+}
+
+bool node_actor::is_in_a_group(protocols::peer_id id) const {
+  return std::ranges::any_of(groups_, [&](const auto& each) {
+    const auto group = each.lock();
+    return group != nullptr && group->ranks.contains(id);
+  });
+}
+
+/// Members and clients come and go without end, so all that served one is freed. A route stays
+/// while it can still explain a failure to a group, or has messages to be received.
+void node_actor::on(link_unneeded link) {
+  if (is_in_a_group(link.id) || departed_.erase(link.id) == 0)
+    return;
+  auto entry = routes_.extract(link.id);
+  recent_ = nullptr;
+  known_.control.forget(link.id);
+  tell(known_.matching, forget_link{entry.mapped().link});
+  tell(entry.mapped().peer, retire{});
+  home().discard(std::make_shared<decltype(entry)>(std::move(entry)));
+}
+
 void node_actor::on(const peer_closed& peer) {
+  if (!known_.world.contains(peer.id) && routes_.contains(peer.id)) {
+    departed_.insert(peer.id);
+    for (const protocols::peer_id id : departed_)
+      if (!is_in_a_group(id))
+        tell(known_.matching, offer_link{routes_.at(id).link});
+  }
   open_.erase(peer.id);
   if (peer.why->code == errc::timed_out && !abandoned_)
     abandoned_ = {peer.id, peer.why};
@@ -81,6 +132,12 @@ void node_actor::on(post_close close) {
     return finish_closing_if_possible();
   for (const running_collective& each : running_)
     tell(each.actor, abort_schedule{node_closed()});
+  tell(known_.names, close_post{});
+}
+
+/// The letters have left, and their attachments no longer need the matcher.
+void node_actor::on(post_closed /*answer*/) {
+  post_closed_ = true;
   tell(known_.matching, close_matcher{});
 }
 
@@ -104,8 +161,12 @@ void node_actor::finish_closing_if_possible() {
   const auto abandoned = std::exchange(abandoned_, std::nullopt);
   for (operation* const close : std::exchange(closers_, {})) {
     if (abandoned)
-      note_fault(*close,
-                 fault_of(*abandoned->second, close->group->members.rank_of(abandoned->first)));
+      note_fault(*close, {abandoned->second->code,
+                          fmt::format("{} {}", protocols::name_of(abandoned->first, known_.world),
+                                      abandoned->second->cause),
+                          known_.world.contains(abandoned->first)
+                              ? std::optional{known_.world.rank_of(abandoned->first)}
+                              : std::nullopt});
     finish(known_, *close);
   }
 }

@@ -11,6 +11,8 @@
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/progress.hpp"
+#include "actors/remote/postmaster.hpp"
+#include "actors/remote/registrar.hpp"
 #include "actors/schedule_actor.hpp"
 #include "actors/small_track.hpp"
 
@@ -49,6 +51,11 @@ void node_actor::on(post_collective collective) {
   tell(op.more.schedule, start_schedule{&op, next_collective_[op.context]++});
 }
 
+void node_actor::on(post_call call) {
+  if (admit(*call.op))
+    call.op->more.asked->is_for_postmaster() ? tell(known_.post, call) : tell(known_.names, call);
+}
+
 void node_actor::on(schedule_idle schedule) {
   running_.erase(std::ranges::find(running_, schedule.actor, &running_collective::actor));
   idle_schedules_.push_back(schedule.actor);
@@ -74,14 +81,24 @@ void node_actor::start_deadline(operation& op) {
 }
 
 void node_actor::update_alarm() {
-  known_.pace.set_alarm(deadlines_.empty() ? std::chrono::steady_clock::time_point::max()
-                                           : deadlines_.begin()->first);
+  constexpr auto never = std::chrono::steady_clock::time_point::max();
+  known_.pace.set_alarm(
+      std::min(sweep_at_.value_or(never), deadlines_.empty() ? never : deadlines_.begin()->first));
+}
+
+void node_actor::on(sweep_after request) {
+  sweep_at_ = std::chrono::steady_clock::now() + request.delay;
+  update_alarm();
 }
 
 void node_actor::on(alarm /*ring*/) {
   const auto now = std::chrono::steady_clock::now();
   while (!deadlines_.empty() && deadlines_.begin()->first <= now)
     on(cancel{retain(*deadlines_.extract(deadlines_.begin()).value().second), errc::timed_out});
+  if (sweep_at_ && *sweep_at_ <= now) {
+    sweep_at_.reset();
+    tell(known_.post, sweep{});
+  }
   update_alarm();
 }
 
@@ -96,6 +113,9 @@ void node_actor::on(cancel request) {
   } else if (op.is_collective()) {
     if (expired)
       tell(op.more.schedule, abort_schedule{cancellation(request.why)});
+  } else if (op.kind == operation::type::call) {
+    return op.more.asked->is_for_postmaster() ? tell(known_.post, request)
+                                              : tell(known_.names, request);
   } else if (op.kind == operation::type::send) {
     return tell(route_for(op).small, request);
   } else {
@@ -132,9 +152,8 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
     known_.pace.wake_sleepers();
   if (wanted(follow_up::notify)) {
     // This may drop the last reference to a user's actor, and so run its destructor.
-    ++reasons_not_to_block;
+    const users_code inside;
     std::exchange(op.more.notify, nullptr)();
-    --reasons_not_to_block;
   }
   if (wanted(follow_up::release)) {
     report_unobserved(op);

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <troupe/options.hpp>
 
+#include "actors/remote/call.hpp"
+
 namespace troupe::actors {
 namespace {
 
@@ -28,6 +30,8 @@ std::string describe(const operation& op) {
     return "barrier";
   case operation::type::allreduce:
     return fmt::format("allreduce of {} bytes", op.where.size);
+  case operation::type::call:
+    return op.more.asked->purpose;
   case operation::type::close:
     break;
   }
@@ -38,8 +42,10 @@ std::string describe(const operation& op) {
 
 error error_of(const operation& op) {
   const fault& why = *op.failure();
+  const bool ranked = op.kind != operation::type::call || op.group->members.size > 1;
   return {why.code,
-          fmt::format("rank {}: {} failed: {}", op.group->rank, describe(op), why.cause),
+          fmt::format("{}{} failed: {}", ranked ? fmt::format("rank {}: ", op.group->rank) : "",
+                      describe(op), why.cause),
           {why.rank || op.rank == any_source ? why.rank : op.rank, op.bytes, op.where.size}};
 }
 

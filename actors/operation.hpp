@@ -8,9 +8,9 @@
 #include <optional>
 #include <string>
 
-#include <troupe/buffers.hpp>
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
+#include <troupe/ownership.hpp>
 
 #include "collectives/kernels.hpp"
 #include "protocols/peer.hpp"
@@ -19,15 +19,18 @@
 
 namespace troupe::actors {
 
+class courier;
 class schedule_actor;
+struct call;
 
 /// What must happen when an operation finishes, besides its being marked done.
 enum class follow_up : std::uint8_t {
-  deadline = 1, ///< Forget its deadline.
-  wake = 2,     ///< Wake the threads that sleep.
-  notify = 4,   ///< Call its `notify`.
-  release = 8,  ///< Nobody holds its request: report a failure, and free it.
-  schedule = 16 ///< Give it back to its schedule.
+  deadline = 1,  ///< Forget its deadline.
+  wake = 2,      ///< Wake the threads that sleep.
+  notify = 4,    ///< Call its `notify`.
+  release = 8,   ///< Nobody holds its request: report a failure, and free it.
+  schedule = 16, ///< Give it back to its schedule.
+  courier = 32,  ///< Give it back to its courier.
 };
 
 /// Why an operation failed.
@@ -61,6 +64,7 @@ struct alignas(64) operation : protocols::queued {
     probe,
     barrier,
     allreduce,
+    call,
     close,
   };
 
@@ -85,6 +89,8 @@ struct alignas(64) operation : protocols::queued {
     std::uint32_t exposing = 0;             ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
     actors::schedule_actor* schedule = nullptr; ///< That runs it, or that it is a transfer of.
+    actors::courier* carrier = nullptr;
+    std::shared_ptr<actors::call> asked = {};
     const std::byte* input = nullptr;
     collectives::kernel kernel = nullptr;
     std::unique_ptr<holder> owner = {};

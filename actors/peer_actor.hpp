@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/lane_actor.hpp"
+#include "drivers/control/switchboard.hpp"
 
 namespace troupe::actors {
 
@@ -13,10 +14,10 @@ namespace troupe::actors {
 class peer_actor
     : public lane_actor<open_link, peer_reached, offered, card_received, rail_connected, peer_ready,
                         inspect_link, peer_gone, link_broken, rail_failed, leave_peer, abandon_peer,
-                        flushed, disconnected> {
+                        flushed, disconnected, retire> {
 public:
   peer_actor(caf::actor_config& config, const directory& known, const route* to)
-      : lane_actor{config, known}, to_{*to} {}
+      : lane_actor{config, known}, to_{*to}, local_{known.control.shares_host(to->id)} {}
 
   // In peer_opening.cpp.
   void on(open_link request);
@@ -35,12 +36,12 @@ public:
   void on(abandon_peer request);
   void on(flushed track);
   void on(disconnected driver);
+  void on(retire request);
 
 private:
   /// In this order; each may skip to `ending`.
   enum class state { calling, offering, connecting, confirming, connected, ending, ended };
 
-  bool is_local() const noexcept;
   std::string unsuited(const driver_entry& driver) const;
   void make_offers(std::vector<protocols::ip_route> routes);
   void choose_rails_if_ready();
@@ -56,6 +57,7 @@ private:
 
   const route& to_;
   state state_ = state::calling;
+  bool local_;
   std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
   std::size_t awaited_ = 0;                ///< Of those, the ones that have yet to answer.
   std::size_t disconnecting_ = 0;
@@ -66,6 +68,7 @@ private:
   link_rails link_;
   bool peer_ready_ = false;
   std::vector<inspect_link> inspections_;
+  bool leaving_ = false;
   int flushes_ = 0;
   shared_loss lost_;
 };

@@ -8,6 +8,8 @@
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/peer_actor.hpp"
+#include "actors/progress.hpp"
+#include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
 #include "drivers/control/switchboard.hpp"
 
@@ -16,7 +18,7 @@ namespace troupe::actors {
 using protocols::loss;
 
 void peer_actor::on(leave_peer /*request*/) {
-  if (lost_ == nullptr)
+  if (lost_ == nullptr && !std::exchange(leaving_, true))
     tell(to_.small, flush{false});
 }
 
@@ -108,7 +110,18 @@ void peer_actor::report() {
   tell(to_.small, link_down{to_.link, lost_});
   tell(to_.fetching, link_down{to_.link, lost_});
   tell(known_.matching, link_down{to_.link, lost_});
+  tell(to_.carrying, link_down{to_.link, lost_});
   tell(known_.node, peer_closed{to_.id, lost_});
+}
+
+void peer_actor::on(retire /*request*/) {
+  for (const rail_route& rail : link_.rails)
+    home().dismiss(*rail.large);
+  home().dismiss(*to_.small);
+  home().dismiss(*to_.fetching);
+  home().dismiss(*to_.carrying);
+  home().dismiss(*this);
+  known_.pace.poll_before_leaving();
 }
 
 } // namespace troupe::actors

@@ -24,12 +24,8 @@ std::vector<ip_route> seen_from_here(std::vector<ip_route> routes) {
 
 } // namespace
 
-bool peer_actor::is_local() const noexcept {
-  return known_.control.shares_host(to_.id);
-}
-
 void peer_actor::on(open_link /*request*/) {
-  if (is_local())
+  if (local_)
     make_offers({});
   else
     known_.control.call(to_.id);
@@ -53,7 +49,7 @@ void peer_actor::on(card_received theirs) {
 /// Why the peer is not offered `driver`; empty if it is.
 std::string peer_actor::unsuited(const driver_entry& driver) const {
   const rail_traits& traits = driver.end.traits;
-  if (is_local())
+  if (local_)
     return driver.for_this_host ? "" : "the peer is on this host";
   if (traits.host_only)
     return "the peer is on another host";
@@ -114,7 +110,7 @@ void peer_actor::choose_rails_if_ready() {
   std::ranges::transform(theirs_->offers, theirs.begin(), &drivers::card::offer::end);
   std::ranges::copy(seen_from_here(theirs_->routes), std::back_inserter(routes_));
   protocols::link_plan plan =
-      protocols::plan_link({mine, theirs, routes_, is_local(), known_.self < to_.id});
+      protocols::plan_link({mine, theirs, routes_, local_, known_.control.leads(to_.id)});
   std::ranges::copy_if(link_.plan.passed_over, std::back_inserter(plan.passed_over),
                        [&](const auto& each) { return !plan.uses(each.name); });
   link_ = {std::move(plan), {}, theirs_->credit};

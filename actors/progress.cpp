@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/guests.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/poller.hpp"
@@ -69,6 +70,7 @@ void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
 void progress::poll_once() noexcept {
   if (!known_.home.settle()) [[unlikely]]
     return;
+  ++polls_;
   for (poller* const each : pollers_)
     known_.home.deliver(*each, poll{});
   known_.home.settle();
@@ -90,6 +92,7 @@ void progress::do_chores() noexcept {
   if (poll_due_)
     poll_once();
   poll_due_ = false;
+  known_.home.collect();
   // This thread may have made work that no descriptor will announce.
   if (asleep_until_ && arm_pollers() < *asleep_until_) {
     asleep_until_.reset();
@@ -111,15 +114,21 @@ void progress::do_chores() noexcept {
     return false;
   bool worked = false;
   int rounds = burst_rounds;
+  const lane* const outer = std::exchange(lane::served(), &known_.home);
   do {
     worked_ = false;
     poll_once();
+    if (known_.users.due()) [[unlikely]] {
+      known_.users.run();
+      worked_ = true;
+    }
     worked = worked || worked_;
   } while (!any_done(awaited) && --rounds > 0 && (worked_ || !while_busy));
   if (alarm_ != never) [[unlikely]] {
     ring_alarm();
     worked = worked || worked_;
   }
+  lane::served() = outer;
   known_.home.leave();
   return worked;
 }
@@ -133,6 +142,21 @@ void progress::advance(operation& op) noexcept {
   note_caller();
   if (!poll_burst({&awaited, 1}, true) && crowded_)
     std::this_thread::yield();
+}
+
+bool progress::serve_once() noexcept {
+  note_caller();
+  return poll_burst({}, true);
+}
+
+bool progress::keeps_spinning(clock::duration idle, clock::duration most) const noexcept {
+  if (prefers_sleep_.load(std::memory_order_relaxed) || stopping_ ||
+      idle >= std::min({most, known_.settings.spin_time,
+                        crowded_ ? clock::duration{shared_patience} : most}))
+    return false;
+  if (crowded_ || idle >= courteous_after)
+    std::this_thread::yield();
+  return true;
 }
 
 bool progress::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
@@ -161,16 +185,10 @@ bool progress::spin(std::span<operation* const> awaited, clock::time_point limit
     const auto now = clock::now();
     if (worked || busy_at == never)
       busy_at = now;
-    auto patience = known_.settings.spin_time;
     drowsy = drowsy && !worked;
-    if (drowsy || prefers_sleep_.load(std::memory_order_relaxed))
-      patience = 0s;
-    else if (crowded_)
-      patience = std::min<clock::duration>(patience, shared_patience);
-    if (now >= limit || (!worked && now - busy_at >= patience))
+    if (now >= limit ||
+        (!worked && (drowsy || !keeps_spinning(now - busy_at, clock::duration::max()))))
       return false;
-    if (!worked && (crowded_ || now - busy_at >= courteous_after))
-      std::this_thread::yield();
   }
 }
 
@@ -192,6 +210,7 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
   if (!home.enter())
     return;
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
+  dozing_ = true;
   const auto until = std::min(limit, arm_pollers());
   watched_descriptors_ = descriptors_;
   watched_descriptors_.push_back({bell_.get(), POLLIN, 0});
@@ -206,6 +225,7 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
       break;
     home.leave();
   }
+  dozing_ = false;
   bell_.clear();
 
   if (!home.enter())
@@ -223,7 +243,7 @@ progress::clock::time_point progress::arm_pollers() noexcept {
   for (poller* const each : pollers_)
     known_.home.deliver(*each, arm{});
   // Mail that is still on its way may hold the pollers' answers.
-  return known_.home.settle() ? std::min(wake_by_, alarm_) : clock::now();
+  return known_.home.settle() && !known_.users.due() ? std::min(wake_by_, alarm_) : clock::now();
 }
 
 void progress::nudge() noexcept {
@@ -234,7 +254,14 @@ void progress::nudge() noexcept {
   standby_.notify_one();
 }
 
+void progress::summon() noexcept {
+  if (dozing_)
+    bell_.ring();
+  nudge();
+}
+
 void progress::run() noexcept {
+  own_thread_ = std::this_thread::get_id();
   std::unique_lock lock{mutex_};
   while (!stopping_) {
     const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
@@ -258,16 +285,16 @@ void progress::take_over() noexcept {
   const auto relieved = [&] {
     return stopping_ || caller_polls_.load(std::memory_order_relaxed) != polls;
   };
-  // This thread usually shares a core with the application, so it spins only briefly.
-  const clock::duration patience =
-      !crowded_ && !prefers_sleep_
-          ? std::min<clock::duration>(known_.settings.spin_time, courteous_after)
-          : 0s;
   standing_by_ = false;
   for (auto busy_at = clock::now(); !relieved();) {
+    // This thread usually shares a core with the application, so it spins only briefly, unless the
+    // application's actors live on it.
+    clock::duration patience = crowded_ ? 0s : courteous_after;
+    if (known_.users.any_pinned())
+      patience = clock::duration::max();
     if (poll_burst({}, true))
       busy_at = clock::now();
-    else if (clock::now() - busy_at >= patience)
+    else if (!keeps_spinning(clock::now() - busy_at, patience))
       sleep(relieved, never);
   }
   standing_by_ = true;

@@ -43,10 +43,22 @@ public:
   /// Has the progress thread take over now, since no caller is going to wait.
   void nudge() noexcept;
 
+  /// Gets some thread to serve the lane, even one that sleeps.
+  void summon() noexcept;
+
+  /// Polls as a caller, for as long as that finds work, within a bound. Returns whether it did.
+  bool serve_once() noexcept;
+
+  /// Whether a thread that has been `idle` should poll on, up to `most`. It may yield first.
+  bool keeps_spinning(clock::duration idle, clock::duration most) const noexcept;
+
+  bool is_own_thread() const noexcept { return std::this_thread::get_id() == own_thread_; }
+
   // For actors.
 
   /// Says that a poller has a new link.
   void add_poller(poller& actor, int descriptor, bool prefers_sleep);
+  std::uint64_t polls() const noexcept { return polls_; }
   void note_work() noexcept { worked_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }
   void wake_sleepers() noexcept { request(wake_due_); }
@@ -85,6 +97,7 @@ private:
   // The lane guards these.
   std::vector<poller*> pollers_;
   std::vector<pollfd> descriptors_;
+  std::uint64_t polls_ = 0;
   bool worked_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;
@@ -96,6 +109,8 @@ private:
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> standing_by_ = true;
+  std::atomic<bool> dozing_ = false; ///< A watcher is going to sleep, or sleeps.
+  std::atomic<std::thread::id> own_thread_;
 
   std::mutex mutex_; ///< Guards the two flags below.
   bool watched_ = false;

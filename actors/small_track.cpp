@@ -8,6 +8,7 @@
 #include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
+#include "actors/remote/postmaster.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/cost_model.hpp"
 
@@ -90,6 +91,8 @@ void small_track::send_waiting() {
     } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
     out_.send(static_cast<std::size_t>(end - start));
   }
+  if (written_ != nullptr)
+    tell(known_.post, letter_moved{std::exchange(written_, nullptr), true});
   if (!to_prefetch_.empty())
     prefetch_announced();
   if (flushing_ != flushing::no)
@@ -115,6 +118,8 @@ std::size_t small_track::next_item_bytes() {
     return 0;
   if (!control_.empty())
     return item_bytes(control_.front().kind == item_kind::grant ? grants_.front().wire_bytes() : 0);
+  if (letter_is_next())
+    return item_bytes(next_letter_part().size());
   operation& op = operation_of(*backlog_->next());
   if (op.stage == operation::phase::waiting) {
     if (op.kind == operation::type::notice || goes_eagerly(op))
@@ -135,6 +140,9 @@ std::byte* small_track::write_next_item(std::byte* out) {
     grants_.pop_front();
     return protocols::write_item(out, item.kind, item.id, item.value, piece, piece.wire_bytes());
   }
+  if (letter_is_next())
+    return write_letter_part(out);
+  letters_turn_ = true;
   operation& op = operation_of(*backlog_->next());
   remove_from_backlog(op);
   if (op.kind == operation::type::notice) {
@@ -180,6 +188,7 @@ void small_track::on(window_lent answer) {
 }
 
 void small_track::on(writable event) {
+  reminder_due_ = false;
   out_.on(event);
   if (waiting_ == 0)
     out_.borrow_ahead();
@@ -210,6 +219,8 @@ void small_track::on(link_down link) {
     backlog_->remove(*send);
     lose(*send);
   }
+  for (letter* const mail : std::exchange(letters_, {}))
+    tell(known_.post, letter_moved{mail});
   control_ = {};
   grants_ = {};
   waiting_ = 0;

@@ -11,15 +11,17 @@
 
 namespace troupe::actors {
 
-/// Carries one peer's eager messages, announcements and control items, in both directions.
+/// Carries one peer's eager messages, letters, announcements and control items, in both directions.
 /// Owns each send until it has left, in all its pieces.
-class small_track : public lane_actor<post_send, cancel, send_control, send_grant, payload_exposed,
-                                      piece_sent, packet_received, connected, window_lent, writable,
-                                      packet_sent, flush, stop_sending, link_down> {
+class small_track
+    : public lane_actor<post_send, cancel, send_letter, send_control, send_grant, payload_exposed,
+                        piece_sent, packet_received, connected, window_lent, writable, packet_sent,
+                        flush, stop_sending, link_down> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
   void on(post_send send);
+  void on(send_letter send);
   void on(cancel request);
   [[gnu::noinline]] void on(send_control control);
   void on(send_grant grant);
@@ -49,6 +51,11 @@ private:
   std::byte* write_next_item(std::byte* out);
   void report_if_flushed();
 
+  // In small_track_letters.cpp.
+  bool letter_is_next() noexcept;
+  std::span<const std::byte> next_letter_part() noexcept;
+  [[gnu::noinline]] std::byte* write_letter_part(std::byte* out);
+
   // In small_track_rendezvous.cpp.
   void prepare_announcement(operation& op);
   std::byte* write_announcement(std::byte* out, operation& op);
@@ -65,13 +72,20 @@ private:
   const route& to_;
   const link_rails* link_ = nullptr;
   outlet out_;
-  std::size_t waiting_ = 0; ///< Sends in the backlog, and control items.
+  std::size_t waiting_ = 0; ///< Sends in the backlog, letters, and control items.
   std::uint64_t eager_limit_ = 0;
   protocols::credit_balance credit_;       ///< What this end may send.
   protocols::credit_balance their_credit_; ///< What the peer may send.
   std::unique_ptr<protocols::strategy> backlog_;
   protocols::fifo<protocols::control_item> control_;
   protocols::fifo<protocols::grant> grants_; ///< The bodies of those in `control_`.
+  protocols::fifo<letter*> letters_;
+  letter* written_ = nullptr;     ///< Those that the postmaster has yet to be told of.
+  std::size_t letter_offset_ = 0; ///< How much of the first has left.
+  bool letters_turn_ = true;
+  bool reminder_due_ = false;
+  std::uint32_t burst_ = 0;       ///< Letters since the lane last polled.
+  std::uint64_t burst_began_ = 0; ///< The number of that poll.
   protocols::announced_sends announced_;
   std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
   flushing flushing_ = flushing::no;

@@ -6,6 +6,7 @@
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
 #include "actors/peer_actor.hpp"
+#include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
 
 namespace troupe::actors {
@@ -57,6 +58,11 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::announce:
   case item_kind::failure:
     tell(known_.matching, arrival_of(to_.link, item));
+    return true;
+  case item_kind::letter:
+  case item_kind::letter_part:
+    tell(to_.carrying, letter_part{header.kind == item_kind::letter, header.context_or_id,
+                                   header.tag_or_value, item.body});
     return true;
   case item_kind::withdraw:
     tell(known_.matching, withdrawal{to_.link, header.context_or_id});

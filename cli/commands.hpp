@@ -11,6 +11,7 @@ struct run_options {
   int ranks = 1;
   bool label = false;
   bool bind = true;
+  bool service = false; ///< The processes are members of a cluster, and not one job.
   std::map<std::string, std::string> variables = {}; ///< For the ranks' environment.
   std::vector<std::string> command = {};
 };
@@ -25,10 +26,20 @@ int calibrate();
 
 struct bench_options {
   bool plain = false;
+  bool actors = false;
   int scale = 1; ///< Divides the number of steps.
 };
 
-/// Runs as one rank of two.
+/// These run as one rank of two.
 int bench(const bench_options& options);
+int bench_actors(const bench_options& options);
+
+struct status_options {
+  std::string address;
+  std::string key_file;
+  bool json = false;
+};
+
+int status(const status_options& options);
 
 } // namespace troupe::cli

@@ -16,8 +16,10 @@ using namespace troupe;
 constexpr int usage_error = 2;
 
 /// The flags of `troupe run` that stand for settings.
-constexpr std::array<std::array<const char*, 4>, 4> job_flags{{
-    {"--join", "TROUPE_JOIN", "HOST:PORT", "Meet the ranks of other hosts at this address"},
+constexpr std::array<std::array<const char*, 4>, 5> job_flags{{
+    {"--listen", "TROUPE_LISTEN", "HOST:PORT", "With --service: the address of the first node"},
+    {"--join", "TROUPE_JOIN", "HOST:PORT",
+     "Meet the ranks of other hosts here; with --service, join this member"},
     {"--key-file", "TROUPE_KEY_FILE", "FILE", "The secret that all of them hold"},
     {"--job-size", "TROUPE_JOB_SIZE", "INT", "How many ranks there are on all hosts"},
     {"--first-rank", "TROUPE_RANK", "INT", "The first rank on this host, if it matters"},
@@ -50,10 +52,11 @@ int dispatch(int argc, char** argv) {
 
   cli::run_options running;
   CLI::App* const run = app.add_subcommand("run", "Start a program as a job of several ranks");
-  run->add_option("-n,--ranks", running.ranks, "How many ranks")
-      ->transform(decimal)
-      ->check(CLI::Range(1, drivers::max_local_ranks))
-      ->required();
+  const CLI::Option* const ranks = run->add_option("-n,--ranks", running.ranks, "How many ranks")
+                                       ->transform(decimal)
+                                       ->check(CLI::Range(1, drivers::max_local_ranks));
+  run->add_flag("--service", running.service,
+                "Start long-running members of a cluster, one by default");
   run->add_flag("--label", running.label, "Start each line of output with its rank");
   run->add_flag("!--no-bind", running.bind, "Leave the choice of cores to the system");
   for (const auto& [flag, variable, value, help] : job_flags)
@@ -75,14 +78,25 @@ int dispatch(int argc, char** argv) {
   cli::bench_options measuring;
   CLI::App* const bench = app.add_subcommand("bench", "Measure messages between two ranks");
   bench->add_flag("--plain", measuring.plain, "Print lines of name, bytes, value and unit");
+  bench->add_flag("--actors", measuring.actors, "Measure actors' messages, pinned and scheduled");
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")
       ->check(CLI::Range(1, 1'000'000));
   bench->footer("Example: troupe run -n 2 troupe bench");
+
+  cli::status_options asking;
+  CLI::App* const status =
+      app.add_subcommand("status", "List the members, services and traffic of a cluster");
+  status->add_option("address", asking.address, "Any member")->type_name("HOST:PORT")->required();
+  status->add_option("--key-file", asking.key_file, "The cluster's secret")->type_name("FILE");
+  status->add_flag("--json", asking.json, "Print JSON");
+  status->footer("Example: troupe status host1:7000 --json");
 
   try {
     std::span words{argv, argv + argc};
     running.command = take_command(words, *run);
     app.parse(static_cast<int>(words.size()), words.data());
+    if (*run && !*ranks && !running.service)
+      throw CLI::RequiredError{"--ranks"};
     if (*run && running.command.empty())
       throw CLI::RequiredError{"A program to run"};
   } catch (const CLI::ParseError& failure) {
@@ -92,7 +106,11 @@ int dispatch(int argc, char** argv) {
     return cli::run(running);
   if (*info)
     return cli::info();
+  if (*status)
+    return cli::status(asking);
   if (*bench || *calibrate) {
+    if (cli::in_job() && measuring.actors)
+      return cli::bench_actors(measuring);
     if (cli::in_job())
       return *bench ? cli::bench(measuring) : cli::calibrate();
     cli::run_options pair{.ranks = 2, .command = {argv, argv + argc}};

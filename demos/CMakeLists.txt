@@ -1,2 +1,7 @@
 add_executable(ring ring.cpp)
 target_link_libraries(ring PRIVATE troupe::troupe)
+
+file(GLOB kv_sources CONFIGURE_DEPENDS kv/*.cpp)
+add_executable(kv_demo ${kv_sources})
+target_link_libraries(kv_demo PRIVATE troupe::troupe troupe_both_cafs)
+set_target_properties(kv_demo PROPERTIES OUTPUT_NAME kv UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 0)

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <troupe/error.hpp>
@@ -17,10 +15,7 @@ namespace fs = std::filesystem;
 fs::path profile_path(const protocols::settings& settings) {
   if (!settings.profile.empty())
     return absl::EqualsIgnoreCase(settings.profile, "none") ? "" : settings.profile;
-  for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, {"HOME", ".config"}})
-    if (const char* const folder = std::getenv(variable); folder != nullptr && *folder != '\0')
-      return fs::path{folder} / below / "troupe/profile.json";
-  return {};
+  return configuration_file("profile.json");
 }
 
 protocols::profile read_profile(const fs::path& file) {

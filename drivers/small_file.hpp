@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <stdexcept>
 #include <string>
@@ -21,6 +23,14 @@ inline std::string read_small_file(const std::string& path, std::size_t most) {
   if (text.size() > most)
     throw std::runtime_error{fmt::format("it is longer than the limit of {} bytes", most)};
   return text;
+}
+
+/// Where the user's file `name` is by default; empty if the user has no home.
+inline std::filesystem::path configuration_file(std::string_view name) {
+  for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, {"HOME", ".config"}})
+    if (const char* const folder = std::getenv(variable); folder != nullptr && *folder != '\0')
+      return std::filesystem::path{folder} / below / "troupe" / name;
+  return {};
 }
 
 } // namespace troupe::drivers

@@ -32,9 +32,17 @@ public:
     case errc::closed:
       return "node closed";
     case errc::cannot_join:
-      return "cannot join the job";
+      return "cannot join";
     case errc::mismatch:
       return "ranks disagree";
+    case errc::unknown_name:
+      return "unknown name";
+    case errc::name_taken:
+      return "name taken";
+    case errc::wrong_interface:
+      return "wrong interface";
+    case errc::undecodable:
+      return "undecodable message";
     }
     return "unknown error";
   }

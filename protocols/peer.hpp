@@ -3,39 +3,64 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
+#include <troupe/peer.hpp>
 
 namespace troupe::protocols {
 
-/// A node's identity. Each launch draws new ones, so a restarted process is a new peer.
-enum class peer_id : std::uint64_t {};
+using peer_id = troupe::peer;
 
-/// Maps a group's ranks to peers, in constant space.
+/// Any peers, in the order of their ranks.
+struct roll {
+  explicit roll(std::vector<peer_id> by_rank);
+
+  std::vector<peer_id> peers;
+  std::map<peer_id, int> ranks;
+};
+
+/// Maps a group's ranks to peers. Those of a job follow on from the first, and so take no space.
 struct membership {
   peer_id first{};
   int size = 0;
+  std::shared_ptr<const roll> listed = {};
 
   bool has_rank(int rank) const noexcept { return rank >= 0 && rank < size; }
 
   peer_id peer_of(int rank) const noexcept {
+    if (listed != nullptr) [[unlikely]]
+      return listed->peers[static_cast<std::size_t>(rank)];
     return peer_id{static_cast<std::uint64_t>(first) + static_cast<std::uint64_t>(rank)};
   }
 
   bool contains(peer_id peer) const noexcept {
-    return offset_of(peer) < static_cast<std::uint64_t>(size);
+    return listed != nullptr ? listed->ranks.contains(peer)
+                             : offset_of(peer) < static_cast<std::uint64_t>(size);
   }
 
   /// The rank of a peer that the group contains.
-  int rank_of(peer_id peer) const noexcept { return static_cast<int>(offset_of(peer)); }
+  int rank_of(peer_id peer) const noexcept {
+    return listed != nullptr ? listed_rank_of(peer) : static_cast<int>(offset_of(peer));
+  }
 
 private:
   std::uint64_t offset_of(peer_id peer) const noexcept {
     return static_cast<std::uint64_t>(peer) - static_cast<std::uint64_t>(first);
   }
+
+  [[gnu::noinline, gnu::cold]] int listed_rank_of(peer_id peer) const noexcept {
+    const auto found = listed->ranks.find(peer);
+    return found != listed->ranks.end() ? found->second : -1;
+  }
 };
+
+/// For people: "rank 3", or "node" and its identity.
+std::string name_of(peer_id peer, const membership& world);
 
 /// Why a link has ended.
 struct loss {

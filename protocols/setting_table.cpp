@@ -24,16 +24,21 @@ std::span<const setting> setting_table() {
       {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
        "The calibration profile. With auto, `troupe/profile.json` in `$XDG_CONFIG_HOME` or "
        "`~/.config`, if it is there."},
+      {"listen", "auto", text(&settings::listen, "auto, or HOST:PORT"),
+       "Makes the node a service at this address; port 0 takes a free one. With auto, a node that "
+       "joins a cluster listens on the interface that leads there."},
       {"join", "auto", text(&settings::join, "auto, or HOST:PORT"),
-       "The address at which the processes of a job meet. With auto, their launcher joins them."},
-      {"key_file", "auto", text(&settings::key_file, "a file"),
-       "The secret of a job that meets at an address."},
+       "A member of the cluster to join; or, with `job_size`, the address at which the processes "
+       "of a job meet."},
+      {"key_file", "auto", text(&settings::key_file, "auto, or a file"),
+       "The secret of a cluster, or of a job that meets at an address. With auto, a cluster's is "
+       "`troupe/service.key` beside the default profile."},
       {"job_size", "auto", number_or_auto(&settings::job_size, 1, max_job_size),
        "How many ranks meet at the address."},
       {"rank", "auto", number_or_auto(&settings::rank, 0, max_job_size - 1),
        "The rank to take at the address; under `troupe run`, that of its first process."},
       {"join_timeout", "1 min", duration(&settings::join_timeout, 1ms, 24h),
-       "How long to wait for all the ranks at the address."},
+       "How long to wait for a cluster, or for all the ranks at the address."},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
        "How long a peer on another host, or a caller, may take to answer."},
       {"strategy", "aggregate", choice(&settings::strategy, strategy_names()),
@@ -46,6 +51,11 @@ std::span<const setting> setting_table() {
        "How the payloads that this node sends move, on rails that can. The others stream them."},
       {"credit", "2 MiB", size(&settings::credit, 0, gib),
        "The unexpected bytes that one peer may store here. A message counts 128 more than it has."},
+      {"actor_window", "4 MiB", size(&settings::actor_window, 128 * kib, 1024 * gib),
+       "What this node may leave unread in one remote actor's mailbox. A message counts 256 bytes "
+       "more than it has."},
+      {"actor_queue", "64 MiB", size(&settings::actor_queue, 64 * kib, 1024 * gib),
+       "The actor messages that may wait here for one peer, counted likewise. More are refused."},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
@@ -82,6 +92,9 @@ std::span<const setting> setting_table() {
        "How long nobody may poll before the progress thread does."},
       {"close_timeout", "30 s", duration(&settings::close_timeout, 0s, 24h),
        "How long closing a node waits for unfinished sends, unless given a deadline."},
+      {"drain_on_sigterm", "on", flag(&settings::drain_on_sigterm),
+       "Whether SIGTERM makes a member of a cluster drain and exit, unless the program handles "
+       "it."},
   };
   return table;
 }

@@ -35,6 +35,7 @@ struct settings {
   std::vector<std::string> drivers;
   std::vector<std::string> interface;
   std::string profile;
+  std::string listen;
   std::string join;
   std::string key_file;
   std::optional<int> job_size;
@@ -45,6 +46,8 @@ struct settings {
   std::optional<std::uint64_t> eager_limit;
   std::string rdv_protocol;
   std::uint64_t credit{};
+  std::uint64_t actor_window{};
+  std::uint64_t actor_queue{};
   std::uint64_t piece_size{};
   std::uint64_t shm_ring_size{};
   bool shm_single_copy{};
@@ -60,6 +63,7 @@ struct settings {
   std::chrono::nanoseconds spin_time{};
   std::chrono::nanoseconds takeover_time{};
   std::chrono::nanoseconds close_timeout{};
+  bool drain_on_sigterm{};
 
   /// Where each value that is not a default came from, by name.
   std::map<std::string, std::string, std::less<>> origins;

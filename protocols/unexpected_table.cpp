@@ -67,6 +67,13 @@ unexpected* unexpected_table::find(const queued& receive) {
   return message;
 }
 
+bool unexpected_table::has_any_from(link_id link) const noexcept {
+  unexpected* each = all_.front();
+  while (each != nullptr && each->key.link != link)
+    each = message_chain::after(*each);
+  return each != nullptr;
+}
+
 void unexpected_table::remove(unexpected& message) noexcept {
   all_.erase(message);
   for (index& each : indexes_)

@@ -45,6 +45,8 @@ public:
   /// The oldest message that `receive` accepts, if there is one.
   unexpected* find(const queued& receive);
 
+  bool has_any_from(link_id link) const noexcept;
+
   /// Destroys `message`.
   void remove(unexpected& message) noexcept;
 

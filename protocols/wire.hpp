@@ -44,6 +44,10 @@ enum class item_kind : std::uint32_t {
   credit = 10, ///< Returns `value` bytes of credit.
   fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
   fenced = 12, ///< It has.
+  // These carry a letter; see letter.hpp. The header holds how many attachments it has, and its
+  // label.
+  letter = 13,      ///< The body is all of it, or its end.
+  letter_part = 14, ///< The body is a part, and more follows.
 };
 
 struct item_header {
@@ -146,7 +150,8 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return false;
   out.body = packet.subspan(sizeof(item_header), body_bytes);
   packet = packet.subspan(item_bytes(body_bytes));
-  if (out.header.kind == item_kind::eager) [[likely]]
+  if (out.header.kind == item_kind::eager || out.header.kind == item_kind::letter ||
+      out.header.kind == item_kind::letter_part) [[likely]]
     return item_bytes(body_bytes) <= max_packet_bytes;
   if (out.header.kind == item_kind::announce)
     return is_whole<announcement>(out.body);

@@ -6,6 +6,20 @@ include("${doctest_DIR}/doctest.cmake")
 add_executable(test_rank jobs/rank.cpp)
 target_link_libraries(test_rank PRIVATE troupe troupe_internal)
 
+add_executable(actor_programs jobs/actor_programs.cpp)
+add_executable(beside_caf_io jobs/beside_caf_io.cpp)
+if(CAF_FOUND)
+  find_package(CAF CONFIG REQUIRED COMPONENTS io)
+  set(CAF_IO_LIBRARY CAF::io)
+else()
+  find_library(CAF_IO_LIBRARY caf_io REQUIRED)
+endif()
+target_link_libraries(beside_caf_io PRIVATE ${CAF_IO_LIBRARY})
+foreach(program actor_programs beside_caf_io)
+  target_link_libraries(${program} PRIVATE troupe troupe_both_cafs troupe_internal)
+  target_compile_options(${program} PRIVATE -O0)
+endforeach()
+
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC troupe troupe_internal doctest::doctest)
 # The engine is tested as it ships; optimising the tests would only slow the build.
@@ -14,13 +28,16 @@ target_compile_options(test_main PUBLIC -O0)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
-target_link_libraries(troupe_tests PRIVATE test_main PkgConfig::verbs)
+target_link_libraries(troupe_tests PRIVATE test_main troupe_both_cafs nlohmann_json::nlohmann_json PkgConfig::verbs)
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
+  KV_PROGRAM="$<TARGET_FILE:kv_demo>"
+  ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
+  BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-add_dependencies(troupe_tests troupe_cli test_rank ring)
+add_dependencies(troupe_tests troupe_cli test_rank ring kv_demo actor_programs beside_caf_io)
 
 # A name that doctest did not find would otherwise pass.
 set(common_properties

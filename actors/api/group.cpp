@@ -14,15 +14,9 @@ namespace troupe {
 namespace {
 
 using actors::make_operation;
+using actors::reject;
 using detail::operation;
 using type = operation::type;
-
-/// Fails an operation that no actor has seen.
-[[gnu::cold, gnu::noinline]] void reject(operation& op, actors::fault why) {
-  actors::note_fault(op, std::move(why));
-  op.stage = operation::phase::finished;
-  op.mark_done();
-}
 
 [[gnu::cold, gnu::noinline]] void reject_closed(operation& op) {
   reject(op, actors::node_closed());
@@ -96,6 +90,13 @@ std::optional<std::string> unfit(const detail::placement& in, const detail::plac
 
 group::group(std::shared_ptr<const detail::group_state> state) noexcept
     : state_{std::move(state)}, rank_{state_->rank}, size_{state_->members.size} {}
+
+peer group::peer_of(int rank) const {
+  if (!state_->members.has_rank(rank))
+    throw error{errc::invalid_rank,
+                fmt::format("there is no rank {}; the group has ranks 0 to {}", rank, size_ - 1)};
+  return state_->members.peer_of(rank);
+}
 
 group group::scope(std::string_view name) const {
   // The hash must be the same in every process, which those of std and Abseil need not be.

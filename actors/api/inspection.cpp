@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/engine.hpp"
+#include "actors/api/calls.hpp"
 
 namespace troupe::actors {
 
@@ -20,6 +20,19 @@ protocols::link_plan inspect(const node& self, int rank) {
                 fmt::format("rank {} {}", rank, failure.what()),
                 {rank}};
   }
+}
+
+std::vector<protocols::node_report> describe_cluster(const node& client, peer server,
+                                                     deadline limit) {
+  std::string reports;
+  run_call(detail::access::engine_of(client),
+           {call::type::describe,
+            "asking the cluster for its status",
+            server,
+            {note_kind::describe, 0},
+            [&](peer /*from*/, note& answer) { reports = std::move(answer.text); }},
+           limit);
+  return protocols::parse_reports(reports);
 }
 
 } // namespace troupe::actors

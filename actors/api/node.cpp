@@ -2,9 +2,8 @@
 #include <cstdlib>
 
 #include <fmt/format.h>
-#include <troupe/node.hpp>
+#include <troupe/actors.hpp>
 
-#include "actors/blocking.hpp"
 #include "actors/engine.hpp"
 #include "drivers/shm/heap.hpp"
 
@@ -54,6 +53,10 @@ node::~node() {
     engine_->shut_down();
 }
 
+request node::adopt(detail::operation* operation) noexcept {
+  return detail::access::adopt(*operation);
+}
+
 detail::engine& node::engine() const {
   if (engine_ == nullptr)
     throw error{errc::closed, "this node has been moved from"};
@@ -83,8 +86,7 @@ request node::start_close(deadline limit) {
 }
 
 void node::close(deadline limit) {
-  if (actors::reasons_not_to_block != 0)
-    throw error{errc::would_deadlock, "close would block an event-based actor; use start_close"};
+  detail::require_may_block("close");
   request closing = start_close(limit);
   std::error_code code;
   closing.wait(code);

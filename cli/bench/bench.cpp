@@ -1,8 +1,6 @@
-#include <fmt/format.h>
 #include <troupe/troupe.hpp>
 
-#include "cli/bench/workloads.hpp"
-#include "cli/commands.hpp"
+#include "cli/bench/report.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -40,27 +38,15 @@ private:
   int other_;
 };
 
-void print_row(const figure& measured) {
-  const std::string line =
-      fmt::format("{:<10} {:>8} {:>10.4g} {:<5} {}", measured.name, measured.bytes, measured.value,
-                  measured.unit, measured.meaning);
-  fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-}
-
 } // namespace
 
 int bench(const bench_options& options) {
   const node self;
   const group world = self.world();
-  if (world.size() != 2) {
-    if (world.rank() == 0)
-      fmt::print(stderr, "troupe: bench needs 2 ranks, not {}\n", world.size());
+  if (!start_report(world, options))
     return 1;
-  }
-  if (!options.plain && world.rank() == 0)
-    fmt::print("{:<10} {:>8} {:>10} unit\n", "workload", "bytes", "value");
   troupe_pair pair{world};
-  workloads{pair, options.scale}.run(options.plain ? print_plain : print_row);
+  workloads{pair, options.scale}.run(std::bind_front(report, options));
   return 0;
 }
 

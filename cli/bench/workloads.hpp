@@ -28,6 +28,20 @@ inline void print_plain(const figure& measured) {
   std::fflush(stdout);
 }
 
+/// Microseconds for `batch`: the median of five, after one to warm up.
+template <class Batch>
+double median_batch(Batch batch) {
+  std::array<double, 6> times{};
+  for (double& each : times) {
+    const auto start = std::chrono::steady_clock::now();
+    batch();
+    each =
+        std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count();
+  }
+  std::sort(times.begin() + 1, times.end());
+  return times[3];
+}
+
 /// Runs on both ranks. `Pair` adapts a library's calls; every one of them involves the other rank.
 template <class Pair>
 class workloads {
@@ -71,22 +85,16 @@ private:
     sink_ = total;
   }
 
-  /// Microseconds per step: the median of five batches, after one to warm up.
+  /// Microseconds per step.
   template <class Step>
   double time(int steps, Step step) {
     steps = std::max(1, steps / scale_);
     pair_.barrier();
-    std::array<double, 6> batches{};
-    for (double& each : batches) {
-      const auto start = std::chrono::steady_clock::now();
-      for (int i = 0; i < steps; ++i)
-        step();
-      const std::chrono::duration<double, std::micro> took =
-          std::chrono::steady_clock::now() - start;
-      each = took.count() / steps;
-    }
-    std::sort(batches.begin() + 1, batches.end());
-    return batches[3];
+    return median_batch([&] {
+             for (int i = 0; i < steps; ++i)
+               step();
+           }) /
+           steps;
   }
 
   double ping_pong(std::size_t bytes, int steps) {

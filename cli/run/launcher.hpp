@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/run/output.hpp"
 #include "cli/run/process_group.hpp"
+#include "cli/run/service.hpp"
 #include "cli/run/terminal_input.hpp"
 #include "cli/run/verdict.hpp"
 
@@ -17,7 +18,7 @@ namespace troupe::cli {
 class launcher {
 public:
   /// Starts the ranks. In start.cpp.
-  explicit launcher(const run_options& options);
+  launcher(const run_options& options, const protocols::settings& settings);
 
   /// Returns the job's exit status. In supervise.cpp, with the rest.
   int supervise();
@@ -48,6 +49,8 @@ private:
   process_group group_;
   drivers::descriptor signals_;
   bool labelled_;
+  bool service_; ///< Each process goes on without the others.
+  clock::duration drain_time_;
   int first_rank_ = 0; ///< In a job of several launchers. Only what is printed counts from it.
   std::vector<rank_process> ranks_;
   int running_ = 0;

@@ -47,19 +47,33 @@ void fill_standard_streams() {
       checked(::open("/dev/null", O_RDWR), "/dev/null");
 }
 
+std::vector<start> plan_job(int ranks) {
+  std::vector<start> plan;
+  for (drivers::seat& place : drivers::make_job(ranks))
+    plan.push_back({std::move(place)});
+  return plan;
+}
+
 } // namespace
 
-launcher::launcher(const run_options& options)
-    : signals_{take_signals()}, labelled_{options.label}, interactive_{::isatty(STDIN_FILENO) !=
-                                                                       0} {
+launcher::launcher(const run_options& options, const protocols::settings& settings)
+    : labelled_{options.label}, service_{options.service}, drain_time_{options.service
+                                                                           ? settings.close_timeout
+                                                                           : clock::duration{}},
+      interactive_{::isatty(STDIN_FILENO) != 0} {
   allow_descriptors_for(options.ranks);
+  // Until here a signal simply ends the launcher, which may be waiting for a cluster.
+  std::vector<start> plan =
+      options.service ? plan_services(settings, options.ranks) : plan_job(options.ranks);
+  signals_ = take_signals();
   const drivers::topology host;
   const auto shares = host.divide(options.ranks);
   const descriptor nothing{checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null")};
   const descriptor input = interactive_ ? input_.open() : descriptor::copy_of(STDIN_FILENO);
-  for (drivers::seat& place : drivers::make_job(options.ranks)) {
-    const int rank = place.pass.rank;
-    drivers::invitation invited = drivers::invite(std::move(place));
+  for (start& each : plan) {
+    const int rank = running_;
+    drivers::invitation invited = drivers::invite(std::move(each.place));
+    each.variables.push_back(invited.variable);
     const auto pipe_to = [&](int stream) {
       auto [reading, writing] = make_pipe();
       checked(::fcntl(reading.get(), F_SETFL, O_NONBLOCK), "fcntl");
@@ -70,7 +84,8 @@ launcher::launcher(const run_options& options)
     const descriptor errors = pipe_to(STDERR_FILENO);
     const auto prepare = [&] {
       ::fcntl(invited.theirs.get(), F_SETFD, 0);
-      ::putenv(invited.variable.data());
+      for (std::string& variable : each.variables)
+        ::putenv(variable.data());
       if (options.bind && !host.bind(shares[static_cast<std::size_t>(rank)]))
         fmt::print(stderr, "troupe: rank {} cannot be bound to its cores, and runs on any\n", rank);
     };
@@ -88,10 +103,10 @@ int run(const run_options& options) {
   for (const auto& [name, value] : options.variables)
     ::setenv(name.c_str(), value.c_str(), 1);
   // A bad setting is reported once, rather than by every rank.
-  environment_settings();
+  const protocols::settings settings = environment_settings();
   fill_standard_streams();
   try {
-    return launcher{options}.supervise();
+    return launcher{options, settings}.supervise();
   } catch (const exec_error& failure) {
     fmt::print(stderr, "troupe: cannot run {:?}: {}\n", options.command.front(),
                failure.code().message());

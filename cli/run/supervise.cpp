@@ -109,7 +109,8 @@ void launcher::enter(stage next) {
   if (next <= stage_)
     return;
   stage_ = next;
-  next_stage_at_ = clock::now() + (next == stage::grace ? grace_time : terminate_time);
+  next_stage_at_ =
+      clock::now() + (next == stage::grace ? grace_time : drain_time_ + terminate_time);
   if (next == stage::terminating) {
     group_.signal(interrupted_by_ != 0 ? interrupted_by_ : SIGTERM);
   } else if (next == stage::killed) {
@@ -148,7 +149,7 @@ void launcher::on_exit(int rank, int wait_status) {
   hear(rank);
   rank_process& ended = ranks_[static_cast<std::size_t>(rank)];
   ended.socket = {};
-  if (!ended.said_goodbye)
+  if (!ended.said_goodbye && !service_)
     for (const rank_process& other : ranks_)
       send_frame(other.socket, frame_kind::ended,
                  drivers::body_of(drivers::ending{rank, wait_status}));
@@ -160,7 +161,10 @@ void launcher::on_exit(int rank, int wait_status) {
   verdict_.add({rank,
                 WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
                 drivers::describe_ending(wait_status)});
-  enter(stage::grace);
+  if (!service_)
+    enter(stage::grace);
+  else if (running_ > 0 && interrupted_by_ == 0)
+    say(fmt::format("rank {} {}; the others go on", rank, drivers::describe_ending(wait_status)));
 }
 
 void launcher::number_from(int first_rank) {

@@ -18,8 +18,8 @@ connection::connection(const ticket& pass, descriptor socket, protocols::peer_id
     say_hello();
 }
 
-connection::connection(const ticket& pass, descriptor socket) noexcept
-    : pass_{pass}, line_{std::move(socket)}, stage_{stage::needs_hello} {}
+connection::connection(const ticket& pass, descriptor socket, callers welcome) noexcept
+    : pass_{pass}, welcome_{welcome}, line_{std::move(socket)}, stage_{stage::needs_hello} {}
 
 pollfd connection::awaited() const noexcept {
   return {line_.socket().get(), static_cast<short>(dialling() ? POLLOUT : POLLIN), 0};
@@ -95,8 +95,10 @@ void connection::on_hello(const frame& received) {
         mismatch_ = fmt::format("the caller has wire version {}, and the callee has {}", version,
                                 protocols::wire_version)};
   const hello& opening = transcript_.opening = received.read<hello>();
-  if (opening.callee != pass_.self() || opening.caller == pass_.self() ||
-      !pass_.world().contains(opening.caller))
+  const bool open = welcome_ == callers::any;
+  const bool visits = open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
+  if ((opening.callee != pass_.self() && !visits) || opening.caller == pass_.self() ||
+      (!open && !pass_.world().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
   peer_ = opening.caller;
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());

@@ -28,8 +28,11 @@ public:
   /// Calls `peer` on a socket that has been dialled.
   connection(const ticket& pass, descriptor socket, protocols::peer_id peer) noexcept;
 
+  /// Whose calls are answered: those of the job's ranks, or of all who hold the key.
+  enum class callers : std::uint8_t { ranks, any };
+
   /// Answers a call.
-  connection(const ticket& pass, descriptor socket) noexcept;
+  connection(const ticket& pass, descriptor socket, callers welcome = callers::ranks) noexcept;
 
   const channel& line() const noexcept { return line_; }
 
@@ -40,6 +43,9 @@ public:
 
   /// Who is at the other end, or claims to be.
   std::optional<protocols::peer_id> peer() const noexcept { return peer_; }
+
+  /// The identity by which a caller knows this end.
+  protocols::peer_id called_as() const noexcept { return transcript_.opening.callee; }
 
   bool dialling() const noexcept { return stage_ == stage::dialling; }
   bool trusted() const noexcept { return stage_ == stage::trusted; }
@@ -104,7 +110,8 @@ private:
   signature sign(frame_kind kind) noexcept;
   void verify(frame_kind kind, const signature& theirs);
 
-  const ticket& pass_;
+  ticket pass_;
+  callers welcome_ = callers::ranks;
   channel line_;
   stage stage_;
   clock::time_point began_ = clock::now();

@@ -28,6 +28,8 @@ enum class frame_kind : std::uint32_t {
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
   route = 8,     ///< Part of a card: two addresses between which a call has succeeded.
   ready = 9,     ///< The sender's drivers have connected.
+  inquiry = 10,  ///< Asks a service who it is.
+  identity = 11, ///< Answers with a `member_record`.
   // At a meeting.
   arrival = 12,  ///< A guest names its party.
   seated = 13,   ///< The party's first rank. It tells its launcher too.

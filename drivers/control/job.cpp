@@ -85,14 +85,18 @@ seat accept_invitation(const std::string& name) {
   return place;
 }
 
-bool seat::shares_host(protocols::peer_id peer) const noexcept {
-  const auto host_of = [&](int rank) { return contacts[static_cast<std::size_t>(rank)].host; };
-  return !spans_hosts() || host_of(pass.world().rank_of(peer)) == host_of(pass.rank);
+std::span<const ip_endpoint> contact::endpoints() const noexcept {
+  return {addresses.begin(), std::ranges::find(addresses, 0, &ip_endpoint::port)};
 }
 
-std::span<const ip_endpoint> seat::addresses_of(protocols::peer_id peer) const noexcept {
-  const auto& all = contacts[static_cast<std::size_t>(pass.world().rank_of(peer))].addresses;
-  return {all.begin(), std::ranges::find(all, 0, &ip_endpoint::port)};
+bool seat::spans_hosts() const noexcept {
+  return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
+}
+
+ticket visitor_pass(const job_key& key) {
+  ticket pass{protocols::wire_version, 0, 2, 0, {}, key};
+  ::randombytes_buf(&pass.first, sizeof pass.first);
+  return pass;
 }
 
 std::string describe_ending(int wait_status) {

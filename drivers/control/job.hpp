@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -53,6 +54,17 @@ std::string describe_ending(int wait_status);
 struct contact {
   std::uint64_t host;
   std::array<ip_endpoint, max_addresses> addresses; ///< They end at the first without a port.
+
+  std::span<const ip_endpoint> endpoints() const noexcept;
+};
+
+/// How to reach a member of a cluster.
+struct member_record {
+  protocols::peer_id id;
+  contact at;
+
+  /// Its first address, for people.
+  std::string address() const { return at.addresses.front().text(); }
 };
 
 /// Another launcher than `troupe run`. Destroying it says that the rank has finished.
@@ -69,14 +81,18 @@ struct seat {
   descriptor launcher = {};
   protocols::membership launched = {}; ///< The ranks that `launcher` has started.
   std::unique_ptr<process_manager> manager = {};
-  std::vector<contact> contacts = {}; ///< By rank. A job on one host has none.
-  int neighbours = 1;                 ///< The ranks on this machine.
-  bool shares_processors = false;     ///< Whether they have less than one each.
+  std::vector<contact> contacts = {};        ///< By rank. A job on one host has none.
+  int neighbours = 1;                        ///< The ranks on this machine.
+  bool shares_processors = false;            ///< Whether they have less than one each.
+  std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
+  std::optional<member_record> sponsor = {}; ///< The member through which it joins.
 
-  bool spans_hosts() const noexcept { return !contacts.empty(); }
-  bool shares_host(protocols::peer_id peer) const noexcept;
-  std::span<const ip_endpoint> addresses_of(protocols::peer_id peer) const noexcept;
+  /// Whether any peer may be on another host.
+  bool spans_hosts() const noexcept;
 };
+
+/// A client's connection is a job of two with fresh identities, in which the client has rank 0.
+ticket visitor_pass(const job_key& key);
 
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
 std::vector<seat> make_job(int size);

@@ -7,6 +7,7 @@
 
 #include <sodium.h>
 
+#include "drivers/join/gather.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::drivers {
@@ -27,8 +28,65 @@ switchboard::switchboard(seat place, std::chrono::nanoseconds patience,
 }
 
 void switchboard::start() {
+  const std::lock_guard lock{mutex_};
   if (!seat_.listeners.empty())
+    start_thread();
+}
+
+void switchboard::start_thread() {
+  if (!stopping_ && !thread_.joinable())
     thread_ = start_service_thread("troupe.control", [this] { run(); });
+}
+
+void switchboard::meet(const member_record& member) {
+  const std::lock_guard lock{mutex_};
+  outsiders_.try_emplace(
+      member.id,
+      acquaintance{seat_.pass, member.id, member.at.host == seat_.service->at.host, member.at});
+}
+
+peer_id switchboard::visit(const member_record& server, const job_key& key) {
+  const acquaintance way{visitor_pass(key), server.id, server.at.host == host_identity(),
+                         server.at};
+  const std::lock_guard lock{mutex_};
+  start_thread();
+  return outsiders_.emplace(way.pass.world().peer_of(1), way).first->first;
+}
+
+void switchboard::forget(peer_id peer) {
+  const std::lock_guard lock{mutex_};
+  drop_finished();
+  std::erase(to_call_, peer);
+  calls_.erase(peer);
+  suspects_.erase(peer);
+  finished_.erase(peer);
+  outsiders_.erase(peer);
+  bell_.ring();
+}
+
+std::optional<switchboard::acquaintance> switchboard::find(peer_id peer) const {
+  const protocols::membership world = seat_.pass.world();
+  if (!world.contains(peer)) {
+    const auto found = outsiders_.find(peer);
+    return found != outsiders_.end() ? std::optional{found->second} : std::nullopt;
+  }
+  if (seat_.contacts.empty())
+    return acquaintance{seat_.pass, peer, true};
+  const auto contact_of = [&](int rank) { return seat_.contacts[static_cast<std::size_t>(rank)]; };
+  const contact theirs = contact_of(world.rank_of(peer));
+  return acquaintance{seat_.pass, peer, theirs.host == contact_of(seat_.pass.rank).host, theirs};
+}
+
+bool switchboard::shares_host(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  const auto way = find(peer);
+  return way && way->local;
+}
+
+bool switchboard::leads(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  const auto way = find(peer);
+  return way && way->pass.self() < peer;
 }
 
 void switchboard::stop() noexcept {
@@ -51,6 +109,7 @@ connection* switchboard::line_to(peer_id peer) {
 void switchboard::call(peer_id peer) {
   const std::lock_guard lock{mutex_};
   to_call_.push_back(peer);
+  start_thread();
   bell_.ring();
 }
 
@@ -59,7 +118,7 @@ void switchboard::introduce(peer_id peer, card mine) {
   // If the peer's card is here, sends are about to succeed, and it needs this one to receive them.
   if (connection* const line = line_to(peer))
     line->send(mine);
-  else if (!finished_.contains(peer) && shares_host(peer))
+  else if (const auto way = find(peer); way && way->local && !finished_.contains(peer))
     unsent_.emplace(peer, std::move(mine));
   bell_.ring();
 }

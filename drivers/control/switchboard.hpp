@@ -44,7 +44,19 @@ public:
   /// Ends the thread, and lets go of the launcher. Nothing is reported afterwards.
   void stop() noexcept;
 
-  bool shares_host(protocols::peer_id peer) const noexcept { return seat_.shares_host(peer); }
+  /// Learns how to reach a member of this node's cluster.
+  void meet(const member_record& member);
+
+  /// Learns how to reach `server` as its client, and returns the peer that stands for it.
+  protocols::peer_id visit(const member_record& server, const job_key& key);
+
+  /// Drops all that it knows of a peer outside the job, whose link has ended.
+  void forget(protocols::peer_id peer);
+
+  bool shares_host(protocols::peer_id peer) const;
+
+  /// True at exactly one end of each link.
+  bool leads(protocols::peer_id peer) const;
 
   /// Finds the routes to a peer on another host, and reports it `reached` or lost.
   void call(protocols::peer_id peer);
@@ -75,6 +87,16 @@ private:
     std::string complaint;
   };
 
+  /// How a peer is reached.
+  struct acquaintance {
+    ticket pass;                 ///< Its `self` is what the peer calls this node.
+    protocols::peer_id listener; ///< Names the peer's socket on this host.
+    bool local;
+    contact at = {};
+  };
+
+  std::optional<acquaintance> find(protocols::peer_id peer) const;
+  void start_thread();
   connection* line_to(protocols::peer_id peer);
   void drop_finished();
   [[noreturn]] void spread(const abortion& order) const noexcept;
@@ -99,10 +121,11 @@ private:
   doorbell bell_;
   std::thread thread_;
 
-  std::mutex mutex_; ///< Guards the rest, and the seat's sockets.
+  mutable std::mutex mutex_; ///< Guards the rest, and the seat's sockets.
   bool stopping_ = false;
   bool hears_launcher_;
   bool warned_ = false;
+  std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
   std::list<connection> lines_;
   std::vector<protocols::peer_id> to_call_;
   std::map<protocols::peer_id, drivers::call> calls_;

@@ -102,7 +102,8 @@ void switchboard::accept_calls(descriptor& listener) {
     if (socket) {
       if (std::ranges::count_if(lines_, is_stranger) >= max_strangers)
         lines_.erase(std::ranges::find_if(lines_, is_stranger));
-      lines_.emplace_back(seat_.pass, std::move(socket));
+      lines_.emplace_back(seat_.pass, std::move(socket),
+                          seat_.service ? connection::callers::any : connection::callers::ranks);
       continue;
     }
     // A lack of descriptors is reported even when nobody is calling.
@@ -147,8 +148,8 @@ void switchboard::call_local_peers() {
       return line.peer() == entry.first && line.speaks_for_peer();
     });
     try {
-      if (!calling)
-        lines_.emplace_back(seat_.pass, dial(entry.first), entry.first);
+      if (const auto way = find(entry.first); way && !calling)
+        lines_.emplace_back(way->pass, dial(way->listener), entry.first);
     } catch (const std::system_error& failure) {
       unreachable.emplace_back(
           entry.first,
@@ -165,7 +166,10 @@ void switchboard::call_local_peers() {
 void switchboard::call_remote_peers() {
   for (const peer_id peer : std::exchange(to_call_, {})) {
     try {
-      calls_.try_emplace(peer, seat_.pass, peer, seat_.addresses_of(peer), patience_);
+      if (const auto way = find(peer))
+        calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), patience_);
+      else
+        news_.emplace_back(peer, loss{loss::kind::vanished, "has gone, or was never known here"});
     } catch (const std::system_error& failure) {
       lose(peer, {loss::kind::vanished, fmt::format("cannot be reached: {}", failure.what())});
     }
@@ -194,13 +198,21 @@ void switchboard::serve(connection& line) {
   line.serve();
   if (!line.trusted() || finished_.contains(*line.peer()))
     return;
-  if (auto theirs = line.take_card())
+  if (auto theirs = line.take_card()) {
+    if (!find(*line.peer()))
+      outsiders_.emplace(
+          *line.peer(),
+          acquaintance{ticket{0, 0, 1, 0, line.called_as(), {}}, {}, !line.line().is_tcp()});
     news_.emplace_back(*line.peer(), std::move(*theirs));
+  }
   for (const frame& received : line.take_frames()) {
     if (received.kind == frame_kind::ready)
       news_.emplace_back(*line.peer(), confirmed{});
-    else if (const auto order = received.as<abortion>();
-             order && received.kind == frame_kind::abort)
+    else if (received.kind == frame_kind::inquiry && seat_.service)
+      line.line().send(frame_kind::identity, body_of(*seat_.service));
+    else if (const auto order = received.as<abortion>(); order &&
+                                                         received.kind == frame_kind::abort &&
+                                                         seat_.pass.world().contains(*line.peer()))
       spread(*order);
   }
 }
@@ -238,6 +250,9 @@ void switchboard::lose(peer_id peer, loss why) {
       said = line.explained();
     }
   }
+  // A caller that only inquired, or gave up early, was never a peer.
+  if (!find(peer))
+    return;
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
   if (seat_.launched.contains(peer))

@@ -28,6 +28,10 @@ bool ip_address::is_loopback() const noexcept {
   return is_v4() ? bytes[12] == 127 : bytes == std::bit_cast<decltype(bytes)>(in6addr_loopback);
 }
 
+bool ip_address::is_unspecified() const noexcept {
+  return std::all_of(bytes.begin() + (is_v4() ? 12 : 0), bytes.end(), std::logical_not{});
+}
+
 bool ip_address::is_link_local() const noexcept {
   return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80;
 }
@@ -72,7 +76,7 @@ std::string ip_endpoint::text() const {
                          : fmt::format("[{}]:{}", address.text(), port);
 }
 
-resolved_address resolve(std::string_view text) {
+resolved_address resolve(std::string_view text, std::uint16_t least_port) {
   const std::size_t colon = std::min(text.rfind(':'), text.size());
   std::string host{text.substr(0, colon)};
   absl::StripAsciiWhitespace(&host);
@@ -81,9 +85,10 @@ resolved_address resolve(std::string_view text) {
     host = host.substr(1, host.size() - 2);
   unsigned port = 0;
   if (colon == text.size() || !absl::SimpleAtoi(std::string{text.substr(colon + 1)}, &port) ||
-      port == 0 || port > 65535 || host.empty() ||
+      port < least_port || port > 65535 || host.empty() ||
       (!bracketed && host.find(':') != std::string::npos))
-    throw std::runtime_error{"must be HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535"};
+    throw std::runtime_error{
+        fmt::format("must be HOST:PORT or [IPV6]:PORT, with a port from {} to 65535", least_port)};
 
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;

@@ -19,6 +19,7 @@ struct ip_address {
   bool is_v4() const noexcept;
   bool is_loopback() const noexcept;
   bool is_link_local() const noexcept;
+  bool is_unspecified() const noexcept;
   std::string text() const;
 
   bool operator==(const ip_address&) const = default;
@@ -43,6 +44,6 @@ struct resolved_address {
 };
 
 /// Looks up `host:port` or `[v6]:port`. Throws `std::runtime_error`.
-resolved_address resolve(std::string_view text);
+resolved_address resolve(std::string_view text, std::uint16_t least_port = 1);
 
 } // namespace troupe::drivers

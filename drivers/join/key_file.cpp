@@ -39,4 +39,39 @@ job_key read_key_file(const std::string& path) {
   return key;
 }
 
+std::string cluster_key_file(const protocols::settings& settings) {
+  std::string path =
+      settings.key_file.empty() ? configuration_file("service.key").string() : settings.key_file;
+  if (path.empty())
+    throw error{errc::invalid_setting,
+                fmt::format("a cluster needs a key, so set {}", settings.origin_of("key_file"))};
+  return path;
+}
+
+bool make_key_file(const std::string& path) {
+  namespace fs = std::filesystem;
+  try {
+    if (fs::exists(path))
+      return false;
+    fs::create_directories(fs::absolute(path).parent_path());
+    checked(::sodium_init(), "cannot start libsodium");
+    job_key key{};
+    ::randombytes_buf(key.data(), key.size());
+    // Linked into place, so that a launcher that starts at the same time never sees half of it.
+    std::string draft = path + ".XXXXXX";
+    const descriptor file{checked(::mkostemp(draft.data(), O_CLOEXEC), "mkostemp")};
+    const bool made =
+        ::dprintf(file.get(), "%s\n", fmt::format("{:02x}", fmt::join(key, "")).c_str()) > 0 &&
+        ::link(draft.c_str(), path.c_str()) == 0;
+    const int failure = errno;
+    fs::remove(draft);
+    if (!made && failure != EEXIST)
+      throw std::system_error{failure, std::generic_category()};
+    return made;
+  } catch (const std::system_error& failure) {
+    throw error{errc::cannot_join,
+                fmt::format("cannot make the key file {:?}: {}", path, failure.code().message())};
+  }
+}
+
 } // namespace troupe::drivers

@@ -32,11 +32,9 @@ descriptor try_to_host(const resolved_address& place) {
 }
 
 resolved_address place_of(const protocols::settings& settings) {
-  for (const auto& [name, given] : {std::pair{"key_file", !settings.key_file.empty()},
-                                    {"job_size", settings.job_size.has_value()}})
-    if (!given)
-      throw error{errc::invalid_setting, fmt::format("{} needs {} too", settings.origin_of("join"),
-                                                     settings.origin_of(name))};
+  if (settings.key_file.empty())
+    throw error{errc::invalid_setting, fmt::format("{} needs {} too", settings.origin_of("join"),
+                                                   settings.origin_of("key_file"))};
   try {
     return resolve(settings.join);
   } catch (const std::runtime_error& failure) {

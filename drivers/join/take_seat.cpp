@@ -8,6 +8,7 @@
 #include "drivers/join/gather.hpp"
 #include "drivers/join/meeting.hpp"
 #include "drivers/join/pmix.hpp"
+#include "drivers/join/service.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -55,10 +56,22 @@ seat invited_or_alone() {
 } // namespace
 
 bool is_launched(const protocols::settings& settings) {
-  return !settings.join.empty() || !invitation_name().empty() || has_pmix();
+  return (!settings.join.empty() && settings.job_size) || !invitation_name().empty() || has_pmix();
 }
 
 seat take_seat(const protocols::settings& settings, const node_options& options) {
+  const bool member =
+      !settings.listen.empty() || (!settings.join.empty() && !settings.job_size && !options.job);
+  if (member) {
+    if (options.job || settings.job_size || settings.rank)
+      throw error{errc::invalid_setting,
+                  fmt::format("a member of a cluster is a job of one, so {} does not go with {}",
+                              settings.origin_of(settings.listen.empty() ? "join" : "listen"),
+                              options.job
+                                  ? "node_options::job"
+                                  : settings.origin_of(settings.rank ? "rank" : "job_size"))};
+    return take_service_seat(settings, invited_or_alone());
+  }
   if (options.job)
     return gather_seat(*options.job, {}, settings);
   if (!settings.join.empty())

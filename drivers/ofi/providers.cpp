@@ -121,8 +121,8 @@ rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& addr
                      .device = info.domain_attr->name};
   if (uses_sockets(provider) || core_of(provider) == "udp" || provider == "sockets")
     traits.latency = 15us;
-  // Until 1.18, it crashes if an endpoint closes while a read or an immediate is half received.
-  if (provider == "tcp;ofi_rxm" && libfabric().version() < FI_VERSION(1, 18))
+  // It crashes if an endpoint closes while a read or an immediate is half received.
+  if (provider == "tcp;ofi_rxm")
     traits.reads = traits.immediate = false;
   if (provider == "shm" || provider == "sm2")
     traits.fabric += fmt::format(" of host {:016x}", host_identity());

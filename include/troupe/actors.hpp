@@ -5,18 +5,30 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <utility>
 
+#include <caf/actor.hpp>
+#include <caf/actor_cast.hpp>
 #include <caf/actor_control_block.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/error.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/message.hpp>
+#include <troupe/caf_seam.hpp>
 #include <troupe/troupe.hpp>
 
 namespace troupe {
 
 /// Adds Troupe's message types and its `troupe.*` options. Call it before the actor system exists.
 void configure(caf::actor_system_config& config);
+
+/// A configuration that has been through `configure`, for `caf_main` to take or to derive from.
+struct config : caf::actor_system_config {
+  config() { configure(*this); }
+};
 
 /// The cause of an error that came from Troupe; nothing for any other error.
 std::optional<errc> code_of(const caf::error& error);
@@ -75,5 +87,154 @@ struct continuation {
   }
 };
 
+/// Where a call puts the handle that it gets, and the interface that this must have.
+struct wanted_handle {
+  std::unique_ptr<holder> slot;
+  void (*fill)(holder& slot, caf::strong_actor_ptr actor);
+  std::set<std::string> interface;
+};
+
+/// These throw unless the engine is embedded.
+caf::actor_system& system_of(const engine& owner);
+std::shared_ptr<caf_context> lane_of(engine& owner);
+
+/// Throws `errc::would_deadlock` in an event-based actor.
+void require_may_block(std::string_view call);
+
+operation* post_publish(engine& owner, caf::strong_actor_ptr actor, std::set<std::string> interface,
+                        std::string_view name, const call_options& options);
+operation* post_lookup(engine& owner, std::optional<destination> where, std::string_view name,
+                       wanted_handle wanted, const call_options& options);
+operation* post_spawn(engine& owner, destination where, std::string_view type,
+                      const caf::message& arguments, wanted_handle wanted,
+                      const call_options& options);
+operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
+                     const call_options& options);
+void watch_members(engine& owner, caf::strong_actor_ptr watcher);
+peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
+
+template <class Handle>
+wanted_handle want(const engine& owner) {
+  return {std::make_unique<holder_of<Handle>>(Handle{}),
+          [](holder& slot, caf::strong_actor_ptr actor) {
+            static_cast<holder_of<Handle>&>(slot).container =
+                caf::actor_cast<Handle>(std::move(actor));
+          },
+          system_of(owner).message_types<Handle>()};
+}
+
+/// An `Actor` that only a lane runs.
+template <class Actor>
+class pinned final : public Actor {
+public:
+  template <class... Arguments>
+  pinned(caf::actor_config& settings, std::shared_ptr<caf_context> lane, Arguments&&... arguments)
+      : Actor(settings, std::forward<Arguments>(arguments)...), lane_{std::move(lane)} {}
+
+  using caf::abstract_actor::enqueue;
+
+  caf_enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context* /*sender*/) override {
+    return Actor::enqueue(std::move(element), lane_.get());
+  }
+
+  void launch(caf_context* /*spawner*/, bool lazy, bool hide) override {
+    Actor::launch(lane_.get(), lazy, hide);
+  }
+
+private:
+  static_assert(std::derived_from<Actor, caf::scheduled_actor>, "a blocking actor needs a thread");
+
+  std::shared_ptr<caf_context> lane_;
+};
+
 } // namespace detail
+
+template <class Handle>
+request node::start_publish(const Handle& actor, std::string_view name,
+                            const call_options& options) const {
+  return adopt(detail::post_publish(engine(), caf::actor_cast<caf::strong_actor_ptr>(actor),
+                                    detail::system_of(engine()).message_types(actor), name,
+                                    options));
+}
+
+template <class Handle>
+void node::publish(const Handle& actor, std::string_view name, const call_options& options) const {
+  detail::require_may_block("publish");
+  start_publish(actor, name, options).wait();
+}
+
+template <class Handle>
+owning_request<Handle> node::start_lookup(destination where, std::string_view name,
+                                          const call_options& options) const {
+  return owning_request<Handle>{
+      detail::post_lookup(engine(), where, name, detail::want<Handle>(engine()), options)};
+}
+
+template <class Handle>
+Handle node::lookup(destination where, std::string_view name, const call_options& options) const {
+  detail::require_may_block("lookup");
+  return start_lookup<Handle>(where, name, options).take();
+}
+
+template <class Handle>
+owning_request<Handle> node::start_lookup(std::string_view name,
+                                          const call_options& options) const {
+  return owning_request<Handle>{
+      detail::post_lookup(engine(), std::nullopt, name, detail::want<Handle>(engine()), options)};
+}
+
+template <class Handle>
+Handle node::lookup(std::string_view name, const call_options& options) const {
+  detail::require_may_block("lookup");
+  return start_lookup<Handle>(name, options).take();
+}
+
+template <class Handle>
+owning_request<Handle> node::start_remote_spawn(destination where, std::string_view type,
+                                                const caf::message& arguments,
+                                                const call_options& options) const {
+  return owning_request<Handle>{detail::post_spawn(engine(), where, type, arguments,
+                                                   detail::want<Handle>(engine()), options)};
+}
+
+template <class Handle>
+Handle node::remote_spawn(destination where, std::string_view type, const caf::message& arguments,
+                          const call_options& options) const {
+  detail::require_may_block("remote_spawn");
+  return start_remote_spawn<Handle>(where, type, arguments, options).take();
+}
+
+template <class Function, class... Arguments>
+auto node::spawn_pinned(Function function, Arguments&&... arguments) const {
+  using actor = caf::infer_impl_from_fun_t<Function>;
+  caf::actor_config settings;
+  settings.init_fun = caf::detail::init_fun_factory<actor, Function>{}(
+      std::move(function), std::forward<Arguments>(arguments)...);
+  return caf::infer_handle_from_fun_t<Function>{
+      detail::system_of(engine()).spawn_impl<detail::pinned<actor>, caf::no_spawn_options>(
+          settings, detail::lane_of(engine()))};
+}
+
+template <class Actor, class... Arguments>
+auto node::spawn_pinned(Arguments&&... arguments) const {
+  return detail::system_of(engine()).spawn<detail::pinned<Actor>>(
+      detail::lane_of(engine()), std::forward<Arguments>(arguments)...);
+}
+
+template <class Handle>
+request node::room_for(const Handle& receiver, const call_options& options) const {
+  return adopt(
+      detail::post_room(engine(), caf::actor_cast<caf::strong_actor_ptr>(receiver), options));
+}
+
+template <class Handle>
+void node::watch_members(const Handle& watcher) const {
+  detail::watch_members(engine(), caf::actor_cast<caf::strong_actor_ptr>(watcher));
+}
+
+template <class Handle>
+peer node::peer_of(const Handle& actor) const {
+  return detail::peer_of(engine(), caf::actor_cast<caf::strong_actor_ptr>(actor));
+}
+
 } // namespace troupe

@@ -20,8 +20,12 @@ enum class errc : std::uint8_t {
   out_of_memory = 9,    ///< The system refused memory.
   would_deadlock = 10,  ///< A blocking call was made in an event-based actor.
   closed = 11,          ///< The node has been closed.
-  cannot_join = 12,     ///< The process cannot join its job.
+  cannot_join = 12,     ///< The process cannot join its job or cluster, or connect to one.
   mismatch = 13,        ///< Ranks disagree on the arguments of a collective.
+  unknown_name = 14,    ///< No actor is published, or no type registered, under the name.
+  name_taken = 15,      ///< An actor is published under the name already.
+  wrong_interface = 16, ///< The actor does not have the interface of the handle's type.
+  undecodable = 17,     ///< A message has a type that one of the two nodes cannot serialise.
 };
 
 /// The category of every `errc`.

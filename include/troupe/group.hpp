@@ -7,8 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <troupe/buffers.hpp>
 #include <troupe/options.hpp>
+#include <troupe/ownership.hpp>
+#include <troupe/peer.hpp>
 #include <troupe/reduction.hpp>
 #include <troupe/request.hpp>
 
@@ -47,6 +48,9 @@ public:
 
   /// The number of ranks.
   int size() const noexcept { return size_; }
+
+  /// The identity of a rank. Throws `errc::invalid_rank`.
+  peer peer_of(int rank) const;
 
   /// The same ranks with tags and collectives of their own, so that two libraries cannot receive
   /// each other's messages. Equal names give the same scope on every rank. It is not collective.

@@ -7,16 +7,20 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
 #include <troupe/group.hpp>
 #include <troupe/options.hpp>
+#include <troupe/peer.hpp>
 #include <troupe/request.hpp>
 #include <troupe/shared_array.hpp>
 
 namespace caf {
+class actor;
 class actor_system;
+class message;
 } // namespace caf
 
 namespace troupe {
@@ -48,6 +52,8 @@ struct node_options {
 
 /// This process's member of a job. The job is of one, unless a launcher started the process, or
 /// an option names another. Except under plain `troupe run`, joining waits for all ranks.
+///
+/// With the setting `listen`, or `join` without `job_size`, it is a member of a cluster as well.
 class node {
 public:
   /// Joins the job, with an actor system of its own. The destructor closes the node.
@@ -76,6 +82,93 @@ public:
   requires std::is_trivially_copyable_v<T> shared_array<T> allocate(std::size_t count)
   const { return {allocate_bytes(count, sizeof(T)), count}; }
 
+  // Clusters; see docs/services.md.
+
+  /// This node's identity.
+  peer id() const;
+
+  /// Where others can join or connect, with the port that it really has. Empty if nowhere.
+  std::string address() const;
+
+  /// The cluster as this node knows it now, itself included, in the order of their identities.
+  /// Empty if it is in none.
+  std::vector<member> members() const;
+
+  /// A group of `peers`, which are members or ranks of the world, and include this node. Each of
+  /// them makes it from the same list and name. It is not collective.
+  group make_group(std::vector<peer> peers, std::string_view name = {}) const;
+
+  /// Connects to the service at `address` as a client, with the `key_file` setting, and returns the
+  /// peer that stands for this connection. Throws `errc::cannot_join`.
+  peer connect(std::string_view address, const call_options& options = {}) const;
+
+  /// As `connect`, but does not block.
+  owning_request<peer> start_connect(std::string_view address,
+                                     const call_options& options = {}) const;
+
+  /// Sends what waits for `server`, and then ends a connection that `connect` made.
+  void disconnect(peer server) const;
+
+  // Actors; see docs/actors.md. These need <troupe/actors.hpp>, and a node that is embedded. Those
+  // that block throw `troupe::error`, and have a form for use inside an actor.
+
+  /// Gives `actor` a name, which keeps it alive until it quits or is unpublished. In a cluster, no
+  /// other member may have the name.
+  template <class Handle>
+  void publish(const Handle& actor, std::string_view name, const call_options& options = {}) const;
+  template <class Handle>
+  request start_publish(const Handle& actor, std::string_view name,
+                        const call_options& options = {}) const;
+
+  /// Withdraws a name that this node has published.
+  void unpublish(std::string_view name) const;
+
+  /// The actor that `where` publishes as `name`, now or before the deadline. A client's server
+  /// looks through its whole cluster.
+  template <class Handle = caf::actor>
+  Handle lookup(destination where, std::string_view name, const call_options& options = {}) const;
+  template <class Handle = caf::actor>
+  owning_request<Handle> start_lookup(destination where, std::string_view name,
+                                      const call_options& options = {}) const;
+
+  /// As above, from any member of the cluster, or else any rank of the world.
+  template <class Handle = caf::actor>
+  Handle lookup(std::string_view name, const call_options& options = {}) const;
+  template <class Handle = caf::actor>
+  owning_request<Handle> start_lookup(std::string_view name,
+                                      const call_options& options = {}) const;
+
+  /// Spawns an actor at `where`, whose configuration has `add_actor_type(type, ...)`.
+  template <class Handle = caf::actor>
+  Handle remote_spawn(destination where, std::string_view type, const caf::message& arguments,
+                      const call_options& options = {}) const;
+  template <class Handle = caf::actor>
+  owning_request<Handle> start_remote_spawn(destination where, std::string_view type,
+                                            const caf::message& arguments,
+                                            const call_options& options = {}) const;
+
+  /// Spawns an event-based actor that runs on this node's lane, between its polls. That is the
+  /// quickest place, and a handler that takes long holds up all traffic.
+  template <class Function, class... Arguments>
+  auto spawn_pinned(Function function, Arguments&&... arguments) const;
+
+  /// As above, for a class.
+  template <class Actor, class... Arguments>
+  auto spawn_pinned(Arguments&&... arguments) const;
+
+  /// Completes when at least half of the `actor_queue` for the node of `receiver` is free.
+  template <class Handle>
+  request room_for(const Handle& receiver, const call_options& options = {deadline{}}) const;
+
+  /// Sends `watcher` a `member_joined` for each member, and then each change. It keeps `watcher`
+  /// alive until that quits.
+  template <class Handle>
+  void watch_members(const Handle& watcher) const;
+
+  /// The peer on which `actor` lives, or through which it is reached.
+  template <class Handle>
+  peer peer_of(const Handle& actor) const;
+
   /// Fails pending receives, finishes pending sends and leaves the job. It is not collective.
   /// Sends unfinished at `limit` fail, and it throws `errc::timed_out`, but the node is closed.
   /// From then on, operations fail with `errc::closed`.
@@ -94,6 +187,8 @@ private:
   friend detail::access;
 
   explicit node(std::shared_ptr<detail::engine> engine) noexcept;
+
+  static request adopt(detail::operation* operation) noexcept;
 
   detail::engine& engine() const;
   std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t element_size) const;

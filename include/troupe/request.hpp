@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include <troupe/buffers.hpp>
 #include <troupe/error.hpp>
 #include <troupe/options.hpp>
+#include <troupe/ownership.hpp>
 
 namespace troupe {
 
@@ -138,6 +138,7 @@ public:
 
 private:
   friend class group;
+  friend class node;
 
   explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
 };

@@ -1,13 +1,15 @@
 // The whole public API except what needs CAF, which is in <troupe/actors.hpp>.
 #pragma once
 
-#include <troupe/buffers.hpp>
+#include <troupe/buffer.hpp>
 #include <troupe/device.hpp>
 #include <troupe/error.hpp>
 #include <troupe/group.hpp>
 #include <troupe/layout.hpp>
 #include <troupe/node.hpp>
 #include <troupe/options.hpp>
+#include <troupe/ownership.hpp>
+#include <troupe/peer.hpp>
 #include <troupe/reduction.hpp>
 #include <troupe/request.hpp>
 #include <troupe/shared_array.hpp>

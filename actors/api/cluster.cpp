@@ -1,0 +1,75 @@
+// A node's calls that concern its cluster, or one that it is a client of.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <sodium.h>
+#include <troupe/actors.hpp>
+
+#include "actors/api/calls.hpp"
+#include "actors/remote/postmaster.hpp"
+
+namespace troupe {
+
+using actors::call;
+
+peer node::id() const {
+  return engine().known().self;
+}
+
+std::string node::address() const {
+  return engine().address();
+}
+
+std::vector<member> node::members() const {
+  return engine().members();
+}
+
+group node::make_group(std::vector<peer> peers, std::string_view name) const {
+  const auto listed = std::make_shared<const protocols::roll>(std::move(peers));
+  if (listed->ranks.size() != listed->peers.size())
+    throw error{errc::invalid_argument, "a group cannot list a peer twice"};
+  if (!listed->ranks.contains(id()))
+    throw error{errc::invalid_argument,
+                fmt::format("a group must list the node that makes it, {}", to_string(id()))};
+  engine().post(actors::group_made{listed});
+  const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
+  const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
+                                    listed->peers.size() * sizeof(peer)};
+  return detail::access::make_group(std::make_shared<const detail::group_state>(detail::group_state{
+                                        engine_, members, members.rank_of(id()), 1}))
+      .scope(identities)
+      .scope(name);
+}
+
+owning_request<peer> node::start_connect(std::string_view address,
+                                         const call_options& options) const {
+  auto result = std::make_unique<detail::holder_of<peer>>(peer{});
+  const auto asked = std::make_shared<call>(
+      call{call::type::connect,
+           fmt::format("connecting to {:?}", address),
+           std::nullopt,
+           {actors::note_kind::greet, 0},
+           [slot = result.get()](peer from, actors::note& /*answer*/) { slot->container = from; }});
+  owning_request<peer> pending{
+      actors::start_call(engine(), asked, options.deadline, std::move(result))};
+  engine().find_server(asked, std::string{address}, options.deadline);
+  return pending;
+}
+
+peer node::connect(std::string_view address, const call_options& options) const {
+  detail::require_may_block("connect");
+  return start_connect(address, options).take();
+}
+
+void node::disconnect(peer server) const {
+  const actors::directory& known = engine().known();
+  if (known.world.contains(server) || std::ranges::count(members(), server, &member::id) != 0)
+    throw error{errc::invalid_argument,
+                fmt::format("{} is no connection of a client; a node leaves by closing",
+                            protocols::name_of(server, known.world))};
+  known.home.post(*known.post, actors::end_visit{server});
+  known.pace.nudge();
+}
+
+} // namespace troupe

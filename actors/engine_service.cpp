@@ -1,0 +1,99 @@
+// An engine's part in a cluster: joining it, visiting one, and draining.
+
+#include <cstdio>
+#include <cstdlib>
+
+#include <fmt/format.h>
+
+#include "actors/api/calls.hpp"
+#include "actors/engine.hpp"
+#include "actors/remote/registrar.hpp"
+#include "drivers/join/gather.hpp"
+#include "drivers/join/key_file.hpp"
+#include "drivers/join/service.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::detail {
+
+using actors::call;
+
+std::vector<member> engine::members() const {
+  const std::lock_guard lock{members_mutex_};
+  return members_;
+}
+
+void engine::set_members(std::vector<member> members) {
+  const std::lock_guard lock{members_mutex_};
+  members_ = std::move(members);
+}
+
+void engine::join_cluster(const drivers::member_record& own) {
+  try {
+    actors::run_call(*this,
+                     {call::type::join,
+                      fmt::format("joining the cluster at {:?}", settings_.join),
+                      std::nullopt,
+                      {actors::note_kind::join, 0, actors::text_of(own)}},
+                     settings_.join_timeout);
+  } catch (const error& failure) {
+    shut_down();
+    throw error{errc::cannot_join, failure.what()};
+  }
+  if (settings_.drain_on_sigterm)
+    termination_ = drivers::termination_watch::start([this] { drain_and_exit(); });
+}
+
+void engine::drain_and_exit() noexcept {
+  const deadline limit{settings_.close_timeout};
+  for (const auto& [step, purpose] : {std::pair{call::type::drain, "answering the last requests"},
+                                      {call::type::dismiss, "ending the published actors"}}) {
+    try {
+      actors::run_call(*this, {step, purpose}, limit);
+    } catch (const error& failure) {
+      if (failure.code() != errc::closed)
+        fmt::print(stderr, "troupe: {}\n", failure.what());
+    }
+  }
+  // What those have sent still gets a moment, even if they have used up the time.
+  close_and_report(std::max(limit.when(), deadline{std::chrono::seconds{1}}.when()));
+  std::fflush(nullptr);
+  std::_Exit(0);
+}
+
+void engine::find_server(std::shared_ptr<const call> asked, std::string address, deadline limit) {
+  const auto search = [this, asked = std::move(asked), address = std::move(address), limit] {
+    actors::server_found found{asked, std::nullopt, {}};
+    try {
+      const drivers::job_key key = drivers::read_key_file(drivers::cluster_key_file(settings_));
+      const auto until = std::min(limit.when(), deadline{settings_.connect_timeout}.when());
+      const drivers::member_record server =
+          drivers::inquire({address, key, until, false, &stopping_}).server;
+      if (server.at.host != drivers::host_identity())
+        reach_other_hosts();
+      found.id = control_.visit(server, key);
+    } catch (const std::runtime_error& failure) {
+      found.failure = failure.what();
+    }
+    lane_.post(*known_.names, std::move(found));
+  };
+  const std::lock_guard lock{searches_mutex_};
+  std::erase_if(searches_, [](const std::future<void>& each) {
+    return each.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+  });
+  const drivers::signals_blocked for_the_thread;
+  if (!searches_ended_)
+    searches_.push_back(std::async(std::launch::async, search));
+}
+
+/// Network drivers are dear to load, so a client makes them only when it needs them.
+void engine::reach_other_hosts() {
+  std::call_once(networked_, [&] {
+    drivers::driver_set made = drivers::make_drivers({settings_, heap_, true}, options_);
+    if (!lane_.enter())
+      return;
+    add_drivers(std::move(made));
+    lane_.leave();
+  });
+}
+
+} // namespace troupe::detail

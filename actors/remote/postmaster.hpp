@@ -1,0 +1,164 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include "actors/lane_actor.hpp"
+#include "actors/remote/correspondent.hpp"
+#include "actors/remote/proxy.hpp"
+#include "protocols/report.hpp"
+
+namespace troupe::actors {
+
+// clang-format off
+struct post_letter { letter* mail; refusal* unfit; };   ///< It owns both.
+struct actor_ended { protocols::peer_id id; std::uint64_t number; caf::error reason; };
+struct mail_read { protocols::peer_id id; std::uint64_t number; std::uint64_t cost; };
+struct send_note { protocols::peer_id to; note content; };
+struct open_waiting {};
+// clang-format on
+
+/// Carries messages between this node's actors and its peers'. Owns the proxies, and keeps alive
+/// the actors that peers have handles to.
+class postmaster
+    : public lane_actor<post_letter, send_note, letter_moved, route_found, mail_read, post_call,
+                        cancel, letter_arrived, parcel_arrived, open_waiting, peer_closed,
+                        actor_ended, sweep, end_visit, close_post> {
+public:
+  postmaster(caf::actor_config& config, const directory& known);
+
+  // In postmaster_send.cpp.
+  [[gnu::noinline]] void on(post_letter post);
+  [[gnu::noinline]] void on(send_note send);
+  [[gnu::noinline]] void on(letter_moved moved);
+  [[gnu::noinline]] void on(route_found found);
+  [[gnu::noinline]] void on(mail_read read);
+  [[gnu::noinline]] void on(post_call request);
+  [[gnu::noinline]] void on(cancel request);
+
+  // In postmaster_receive.cpp.
+  [[gnu::noinline]] void on(letter_arrived arrived);
+  [[gnu::noinline]] void on(parcel_arrived arrived);
+  [[gnu::noinline]] void on(open_waiting request);
+
+  // In postmaster_handles.cpp.
+  [[gnu::noinline]] void on(actor_ended ended);
+  [[gnu::noinline]] void on(sweep request);
+
+  // In postmaster_ending.cpp.
+  [[gnu::noinline]] void on(const peer_closed& peer);
+  [[gnu::noinline]] void on(end_visit request);
+  [[gnu::noinline]] void on(close_post request);
+
+private:
+  using request_key = std::pair<const caf::actor_control_block*, std::uint64_t>;
+
+  /// What has arrived while no thread was serving the lane.
+  struct waiting {
+    protocols::peer_id from;
+    std::variant<parcel, shared_loss, note> what;
+  };
+
+  struct open_request {
+    protocols::peer_id to;
+    caf::weak_actor_ptr sender;
+    caf::message_id id;
+  };
+
+  /// An actor of this node that some peer has a number for.
+  struct own_actor {
+    caf::weak_actor_ptr actor;
+    std::size_t shown_to = 0;
+    std::size_t pinned_by = 0;
+  };
+
+  static request_key key_of(const caf::strong_actor_ptr& requester, caf::message_id id) noexcept {
+    return {requester.get(), id.request_id().integer_value()};
+  }
+
+  std::string name_of(protocols::peer_id id) const;
+
+  // In postmaster_send.cpp.
+  correspondent* find_peer(protocols::peer_id id) noexcept;
+  correspondent& with(protocols::peer_id id);
+  [[gnu::noinline]] correspondent& meet(protocols::peer_id id);
+  [[gnu::noinline]] void refuse(letter& mail, const refusal& why);
+  [[gnu::noinline]] void drop(letter& mail);
+  void admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail);
+  void send_held(correspondent& peer, correspondent::seen& recipient, bool regardless);
+  letter_ptr take_held(correspondent& peer, correspondent::seen& recipient);
+  void transmit(correspondent& peer, letter_ptr mail);
+  void hand_to_track(const route& to, letter* mail);
+  void say(correspondent& peer, protocols::letter_kind kind, std::uint64_t target,
+           std::uint64_t label);
+  void unqueue(correspondent& peer, std::uint64_t cost);
+  void complain(const refusal& why);
+
+  // In postmaster_receive.cpp.
+  void put_aside(waiting what);
+  void open(protocols::peer_id from, std::uint64_t label, std::span<const std::byte> bytes,
+            std::span<seam::attachment> attachments);
+  void open_control(correspondent& peer, std::uint64_t label, const protocols::letter_view& mail);
+  void open_message(correspondent& peer, caf::message_id id, const protocols::letter_view& mail,
+                    std::span<seam::attachment> attachments);
+  void open_note(correspondent& peer, std::uint64_t label, const protocols::letter_view& mail,
+                 std::span<seam::attachment> attachments);
+  caf::mailbox_element_ptr unpack(std::span<const std::byte> content,
+                                  std::span<seam::attachment>& attachments,
+                                  std::shared_ptr<void> receipt = {});
+  caf::strong_actor_ptr sender_of(correspondent& peer, const protocols::letter_view& mail);
+  void break_link(correspondent& peer, std::string why);
+  void finish_draining_if_possible();
+
+  // In postmaster_handles.cpp.
+  bool is_own(const caf::strong_actor_ptr& actor) const noexcept;
+  std::uint64_t number_of(const caf::strong_actor_ptr& actor) const noexcept;
+  std::uint64_t show(correspondent& peer, const caf::strong_actor_ptr& actor);
+  void list(correspondent& peer, letter& mail, const caf::strong_actor_ptr& actor);
+  caf::strong_actor_ptr find(const seam::packed::mention& handle) const;
+  void unpin(correspondent& peer, std::uint64_t number, std::uint64_t pins, bool forget);
+  void report_end(correspondent& peer, std::uint64_t number, const caf::error& reason);
+  void tidy_registry(caf::actor_id id);
+  caf::strong_actor_ptr make_proxy(const caf::node_id& node, caf::actor_id id, proxy::way to);
+  correspondent::seen& see(correspondent& peer, const caf::node_id& node, caf::actor_id id,
+                           proxy::way to);
+  caf::strong_actor_ptr receive_handle(correspondent& from, const protocols::listed_handle& handle);
+  void return_pin(protocols::peer_id to, std::uint64_t number);
+  void on_adopt(correspondent& peer, caf::actor_id id);
+  void on_adopted(correspondent& peer, caf::actor_id id, std::uint64_t pins);
+  void forget_proxy(const caf::strong_actor_ptr& handle);
+  void end_proxy(correspondent& peer, std::uint64_t number, const caf::error& reason,
+                 const std::shared_ptr<const refusal>& cut_off);
+
+  // In postmaster_ending.cpp.
+  void lose(protocols::peer_id id, const refusal& why);
+  void send_all_held(correspondent& peer);
+  void finish_closing_if_possible();
+
+  seam::unpacker unpacker_;
+  std::vector<std::byte> own_node_;
+  absl::node_hash_map<protocols::peer_id, correspondent> peers_;
+  correspondent* recent_ = nullptr;
+  std::deque<waiting> waiting_;
+  std::vector<caf::strong_actor_ptr> mentioned_; ///< By the letter that is being opened.
+
+  absl::flat_hash_map<caf::actor_id, own_actor> own_;
+  std::unordered_multimap<std::size_t, caf::actor_control_block*> proxies_; ///< By node and id.
+  bool sweep_due_ = false;
+
+  absl::flat_hash_map<request_key, open_request> asked_;      ///< By this node's actors.
+  absl::flat_hash_map<request_key, protocols::peer_id> owed_; ///< To others', if it is a service.
+  operation* draining_ = nullptr;
+  bool refuses_requests_ = false;
+
+  std::size_t moving_ = 0; ///< Letters that have been transmitted, and have not yet left.
+  enum class stage : std::uint8_t { open, closing, closed } stage_ = stage::open;
+  protocols::traffic traffic_;
+  std::set<errc> complained_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,242 @@
+// The postmaster's way in. Opening a letter runs users' code, so it waits for a thread that serves.
+
+#include <fmt/format.h>
+
+#include "actors/blocking.hpp"
+#include "actors/completion.hpp"
+#include "actors/engine.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/remote/postmaster.hpp"
+#include "actors/remote/registrar.hpp"
+#include "protocols/byte_stream.hpp"
+
+namespace troupe::actors {
+
+using protocols::letter_kind;
+using protocols::letter_view;
+using protocols::peer_id;
+
+void postmaster::on(letter_arrived arrived) {
+  if (stage_ == stage::closed) [[unlikely]]
+    return;
+  if (waiting_.empty() && home().is_served()) [[likely]]
+    open(arrived.from->id, arrived.label, arrived.bytes, {});
+  else
+    put_aside(
+        {arrived.from->id, parcel{arrived.label, {arrived.bytes.begin(), arrived.bytes.end()}}});
+}
+
+void postmaster::on(parcel_arrived arrived) {
+  const std::unique_ptr<parcel> whole{arrived.whole};
+  put_aside({arrived.from->id, std::move(*whole)});
+}
+
+void postmaster::put_aside(waiting what) {
+  if (stage_ == stage::closed)
+    return;
+  waiting_.push_back(std::move(what));
+  known_.users.call_postmaster();
+}
+
+void postmaster::on(open_waiting /*request*/) {
+  const users_code inside;
+  while (!waiting_.empty()) {
+    auto [from, what] = std::move(waiting_.front());
+    waiting_.pop_front();
+    if (auto* const whole = std::get_if<parcel>(&what)) {
+      open(from, whole->label, whole->bytes, whole->attachments);
+    } else if (auto* const content = std::get_if<note>(&what)) {
+      tell(known_.names, note_arrived{from, std::move(*content), traffic_});
+    } else {
+      const shared_loss& why = std::get<shared_loss>(what);
+      lose(from, {why->code, fmt::format("{} {}", name_of(from), why->cause)});
+      tell(known_.names, peer_closed{from, why});
+    }
+  }
+}
+
+void postmaster::open(peer_id from, std::uint64_t label, std::span<const std::byte> bytes,
+                      std::span<seam::attachment> attachments) {
+  const users_code inside;
+  correspondent& peer = with(from);
+  const std::optional<letter_view> mail = protocols::read_letter(bytes);
+  if (!mail || (!peer.node && mail->header.kind != letter_kind::hello)) [[unlikely]]
+    return break_link(peer, "a letter is malformed");
+  for (const protocols::listed_handle& handle : mail->handles)
+    mentioned_.push_back(receive_handle(peer, handle));
+  if (mail->header.kind == letter_kind::message) [[likely]]
+    open_message(peer, caf::message_id{label}, *mail, attachments);
+  else if (mail->header.kind == letter_kind::note)
+    open_note(peer, label, *mail, attachments);
+  else
+    open_control(peer, label, *mail);
+  for (const caf::strong_actor_ptr& actor : mentioned_)
+    if (is_own(actor))
+      tidy_registry(actor->id());
+  mentioned_.clear();
+}
+
+void postmaster::break_link(correspondent& peer, std::string why) {
+  tell(known_.node, peer_broken{peer.id, std::move(why)});
+}
+
+caf::strong_actor_ptr postmaster::sender_of(correspondent& peer, const letter_view& mail) {
+  if (mail.header.form != protocols::sender_form::own)
+    return mail.header.form == protocols::sender_form::listed ? mentioned_.front() : nullptr;
+  const std::uint64_t id = mail.header.sender;
+  correspondent::seen& sender = see(peer, peer.node, id, {peer.id, id, peer.id});
+  ++sender.pins;
+  return sender.proxy;
+}
+
+caf::mailbox_element_ptr postmaster::unpack(std::span<const std::byte> content,
+                                            std::span<seam::attachment>& attachments,
+                                            std::shared_ptr<void> receipt) {
+  std::size_t next = 0;
+  const auto find = [&](const caf::node_id& node, caf::actor_id id) {
+    // The table is in the order of the content, so the search goes on from the last find.
+    for (std::size_t tried = 0; tried < mentioned_.size(); ++tried)
+      if (const auto& each = mentioned_[next++ % mentioned_.size()];
+          each != nullptr && each->id() == id && each->node() == node)
+        return each;
+    caf::strong_actor_ptr ended = make_proxy(node, id, {});
+    proxy::of(ended).end(caf::make_error(caf::exit_reason::unknown), nullptr);
+    return ended;
+  };
+  return unpacker_.unpack(content, attachments, find, std::move(receipt));
+}
+
+void postmaster::open_message(correspondent& peer, caf::message_id id, const letter_view& mail,
+                              std::span<seam::attachment> attachments) {
+  seam::context* const host = known_.users.scheduling();
+  std::uint64_t bytes = mail.content.size();
+  for (const seam::attachment& each : attachments)
+    bytes += std::visit([](const auto& run) { return run.size(); }, each);
+  ++traffic_.messages_received;
+  traffic_.bytes_received += bytes;
+
+  caf::strong_actor_ptr sender = sender_of(peer, mail);
+  correspondent::shown* const shown = peer.exports.find(mail.header.target);
+  const caf::strong_actor_ptr unpinned =
+      shown != nullptr && shown->kept == nullptr ? shown->watch.actor() : nullptr;
+  const caf::strong_actor_ptr& recipient =
+      shown != nullptr && shown->kept != nullptr ? shown->kept : unpinned;
+  if (recipient == nullptr) [[unlikely]] {
+    if (id.is_request())
+      send_error(sender, id, caf::make_error(caf::sec::request_receiver_down), host);
+    return;
+  }
+  std::shared_ptr<void> receipt;
+  if (id.is_response())
+    asked_.erase(key_of(recipient, id));
+  else if ((shown->unread += protocols::letter_cost(bytes)) >= protocols::read_step)
+    receipt = {nullptr,
+               [owner = known_.owner.shared_from_this(),
+                read = mail_read{peer.id, mail.header.target, std::exchange(shown->unread, 0)}](
+                   void*) { owner->known().home.post(*owner->known().post, read); }};
+
+  const auto refuse = [&](errc code, const std::string& why) {
+    const refusal whole{code, fmt::format("{} cannot take a message from {}: {}",
+                                          name_of(known_.self), name_of(peer.id), why)};
+    if (id.is_response())
+      seam::enqueue(*recipient->get(), id, caf::make_message(to_caf_error(whole)), host);
+    else if (sender != nullptr)
+      send_error(sender, id, to_caf_error(whole), host);
+    else
+      complain(whole);
+  };
+  if (refuses_requests_ && id.is_request()) [[unlikely]]
+    return refuse(errc::closed, "it is shutting down");
+  caf::mailbox_element_ptr element;
+  try {
+    element = unpack(mail.content, attachments, std::move(receipt));
+  } catch (const std::exception& failure) {
+    return refuse(errc::undecodable, failure.what());
+  }
+  if (id.is_request() && known_.is_member && sender != nullptr && !is_own(sender))
+    owed_.emplace(key_of(sender, id), proxy::of(sender).to.through);
+  element->mid = id;
+  element->sender = std::move(sender);
+  recipient->get()->enqueue(std::move(element), host);
+}
+
+void postmaster::open_note(correspondent& peer, std::uint64_t label, const letter_view& mail,
+                           std::span<seam::attachment> attachments) {
+  note content{static_cast<note_kind>(mail.header.target), label};
+  try {
+    std::span<const std::byte> rest = mail.content;
+    const auto element = unpack(protocols::take_bytes(rest, mail.header.sender), attachments);
+    const seam::content& parts = element->content();
+    if (!parts.match_elements<std::string, std::uint8_t, caf::strong_actor_ptr,
+                              std::set<std::string>>())
+      return break_link(peer, "a note is malformed");
+    content.text = parts.get_as<std::string>(0);
+    if (const auto code = parts.get_as<std::uint8_t>(1))
+      content.failure = errc{code};
+    content.actor = parts.get_as<caf::strong_actor_ptr>(2);
+    content.interface = parts.get_as<std::set<std::string>>(3);
+    content.arguments = seam::content_of(*unpack(rest, attachments));
+  } catch (const std::exception& failure) {
+    content.failure = errc::undecodable;
+    content.text = fmt::format("{} cannot take it: {}", name_of(known_.self), failure.what());
+  }
+  tell(known_.names, note_arrived{peer.id, std::move(content), traffic_});
+}
+
+void postmaster::open_control(correspondent& peer, std::uint64_t label, const letter_view& mail) {
+  const std::uint64_t target = mail.header.target;
+  switch (mail.header.kind) {
+  case letter_kind::hello:
+    if (target != seam::major_version)
+      return break_link(peer, fmt::format("one end has CAF {}, and the other CAF {}", target,
+                                          seam::major_version));
+    peer.node = seam::load_node(mail.content);
+    return;
+  case letter_kind::link:
+  case letter_kind::unlink: {
+    const correspondent::shown* const shown = peer.exports.find(target);
+    const auto local = shown != nullptr ? shown->watch.actor() : nullptr;
+    const caf::strong_actor_ptr sender = sender_of(peer, mail);
+    if (proxy* const remote = local != nullptr ? proxy::of(sender, known_.owner) : nullptr)
+      mail.header.kind == letter_kind::link ? remote->accept_link(local)
+                                            : remote->unlink_from(local);
+    return;
+  }
+  case letter_kind::ended: {
+    caf::error reason = caf::make_error(caf::exit_reason::unknown);
+    try {
+      std::span<seam::attachment> none;
+      if (const auto element = unpack(mail.content, none);
+          element->content().match_elements<caf::error>())
+        reason = element->content().get_as<caf::error>(0);
+    } catch (const std::exception& failure) {
+      reason = to_caf_error(
+          {errc::undecodable, fmt::format("its exit reason cannot be read: {}", failure.what())});
+    }
+    return end_proxy(peer, target, reason, nullptr);
+  }
+  case letter_kind::release:
+  case letter_kind::forget:
+    return unpin(peer, target, label, mail.header.kind == letter_kind::forget);
+  case letter_kind::read:
+    if (correspondent::seen* const seen = peer.imports.find(target)) {
+      seen->unread -= std::min(label, seen->unread);
+      send_held(peer, *seen, false);
+    }
+    return;
+  case letter_kind::adopt:
+    return on_adopt(peer, target);
+  case letter_kind::adopted:
+    return on_adopted(peer, target, label);
+  case letter_kind::message:
+  case letter_kind::note:
+    return;
+  }
+}
+
+void postmaster::finish_draining_if_possible() {
+  if (draining_ != nullptr && owed_.empty())
+    finish(known_, *std::exchange(draining_, nullptr));
+}
+
+} // namespace troupe::actors

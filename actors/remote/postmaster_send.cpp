@@ -1,0 +1,313 @@
+// The postmaster's way out: admission, windows, and handing letters to their tracks.
+
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include "actors/blocking.hpp"
+#include "actors/completion.hpp"
+#include "actors/guests.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/remote/call.hpp"
+#include "actors/remote/courier.hpp"
+#include "actors/remote/postmaster.hpp"
+#include "actors/remote/registrar.hpp"
+#include "actors/small_track.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::actors {
+
+using protocols::letter_kind;
+using protocols::peer_id;
+
+postmaster::postmaster(caf::actor_config& config, const directory& known)
+    : lane_actor{config, known}, unpacker_{known.system}, own_node_{seam::save_node(
+                                                              known.system.node())} {}
+
+std::string postmaster::name_of(peer_id id) const {
+  return protocols::name_of(id, known_.world);
+}
+
+correspondent* postmaster::find_peer(peer_id id) noexcept {
+  if (recent_ != nullptr && recent_->id == id) [[likely]]
+    return recent_;
+  const auto found = peers_.find(id);
+  return found != peers_.end() ? recent_ = &found->second : nullptr;
+}
+
+correspondent& postmaster::with(peer_id id) {
+  correspondent* const known = find_peer(id);
+  return known != nullptr ? *known : meet(id);
+}
+
+correspondent& postmaster::meet(peer_id id) {
+  correspondent& peer = peers_.emplace(id, correspondent{id}).first->second;
+  auto hello = make_letter(letter_kind::hello, id, seam::major_version);
+  hello->packed.bytes.insert(hello->packed.bytes.end(), own_node_.begin(), own_node_.end());
+  transmit(peer, std::move(hello));
+  tell(known_.node, find_route{id});
+  return peer;
+}
+
+void postmaster::on(route_found found) {
+  const auto entry = peers_.find(found.to->id);
+  if (entry == peers_.end() || entry->second.lost)
+    return;
+  entry->second.to = found.to;
+  for (letter* const mail : std::exchange(entry->second.outbox, {}))
+    hand_to_track(*found.to, mail);
+}
+
+void postmaster::on(post_letter post) {
+  const users_code inside;
+  letter_ptr mail{post.mail};
+  const std::unique_ptr<refusal> unfit{post.unfit};
+  const caf::message_id id{mail->label};
+  if (!owed_.empty() && mail->header.kind == letter_kind::message && !id.is_async()) {
+    // A request that is delegated to another node is no longer owed either.
+    owed_.erase(key_of(id.is_response() ? mail->recipient : mail->sender, id));
+    finish_draining_if_possible();
+  }
+  correspondent* const peer = find_peer(mail->to);
+  if (peer == nullptr || stage_ != stage::open) [[unlikely]]
+    return drop(*mail);
+  correspondent::seen* const recipient = peer->imports.find(mail->header.target);
+  if (recipient == nullptr || recipient->proxy != mail->recipient) [[unlikely]]
+    return drop(*mail);
+  if (unfit != nullptr) [[unlikely]]
+    return refuse(*mail, *unfit);
+  if (peer->queued != 0 && peer->queued + mail->cost > known_.settings.actor_queue && !mail->exempt)
+      [[unlikely]] {
+    ++traffic_.messages_refused;
+    return refuse(*mail, {errc::limit_exceeded,
+                          fmt::format("{} bytes wait for it, and {} is {}; wait for node.room_for",
+                                      peer->queued, known_.settings.origin_of("actor_queue"),
+                                      protocols::format_size(known_.settings.actor_queue))});
+  }
+  admit(*peer, *recipient, std::move(mail));
+}
+
+/// The sender is told; or, in place of a response, the requester.
+void postmaster::refuse(letter& mail, const refusal& why) {
+  const caf::message_id id{mail.label};
+  const refusal whole{why.code, fmt::format("{}: cannot send a message to {}: {}",
+                                            name_of(known_.self), name_of(mail.to), why.sentence)};
+  if (id.is_response()) {
+    auto instead = make_letter(mail.header.kind, mail.to, mail.header.target, mail.label);
+    pack_into(*instead, known_.system, caf::make_message(to_caf_error(whole)));
+    instead->recipient = mail.recipient;
+    instead->sender = mail.sender;
+    instead->exempt = true;
+    on(post_letter{instead.release(), nullptr});
+  } else if (mail.sender == nullptr || mail.sender->get()->getf(is_terminated_flag)) {
+    complain(whole);
+  } else {
+    send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
+  }
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      tidy_registry(handle.id);
+}
+
+/// As for a local actor that has ended, only a request is answered.
+void postmaster::drop(letter& mail) {
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      tidy_registry(handle.id);
+  const caf::message_id id{mail.label};
+  if (mail.header.kind != letter_kind::message || !id.is_request())
+    return;
+  asked_.erase(key_of(mail.sender, id));
+  const auto& cut_off = proxy::of(mail.recipient).cut_off;
+  caf::error why = caf::make_error(caf::sec::request_receiver_down);
+  if (cut_off != nullptr)
+    why = to_caf_error(*cut_off);
+  else if (stage_ != stage::open)
+    why = to_caf_error({errc::closed, node_closed().cause});
+  send_error(mail.sender, id, std::move(why), known_.users.scheduling());
+}
+
+/// Nobody can be told of these, so the first of each kind is printed.
+void postmaster::complain(const refusal& why) {
+  if (complained_.insert(why.code).second)
+    fmt::print(stderr, "troupe: {} (it has no sender to tell)\n", why.sentence);
+}
+
+void postmaster::admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail) {
+  const caf::message_id id{mail->label};
+  const bool is_message = mail->header.kind == letter_kind::message;
+  recipient.used = true;
+  peer.queued += mail->cost;
+  traffic_.bytes_queued += mail->cost;
+  if (is_message && id.is_request() && is_own(mail->sender))
+    asked_.insert_or_assign(key_of(mail->sender, id),
+                            open_request{peer.id, mail->sender.get(), id});
+  const bool counts = is_message && !id.is_response();
+  if (recipient.held.empty() && (!counts || recipient.unread < known_.settings.actor_window))
+      [[likely]] {
+    recipient.unread += counts ? mail->cost : 0;
+    return transmit(peer, std::move(mail));
+  }
+  ++peer.held_by_sender[mail->sender.get()];
+  recipient.held.push_back(std::move(mail));
+}
+
+letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recipient) {
+  letter_ptr mail = std::move(recipient.held.front());
+  recipient.held.pop_front();
+  const auto count = peer.held_by_sender.find(mail->sender.get());
+  if (--count->second != 0)
+    return mail;
+  peer.held_by_sender.erase(count);
+  // Its end has waited for this letter, and comes round again behind it.
+  const std::uint64_t number = number_of(mail->sender);
+  if (const auto* const shown = peer.exports.find(number); shown != nullptr && shown->ended)
+    tell(this, actor_ended{peer.id, number, *shown->ended});
+  return mail;
+}
+
+void postmaster::send_held(correspondent& peer, correspondent::seen& recipient, bool regardless) {
+  while (!recipient.held.empty()) {
+    const letter& next = *recipient.held.front();
+    if (next.header.kind == letter_kind::message && !caf::message_id{next.label}.is_response()) {
+      if (!regardless && recipient.unread >= known_.settings.actor_window)
+        return;
+      recipient.unread += next.cost;
+    }
+    transmit(peer, take_held(peer, recipient));
+  }
+}
+
+void postmaster::transmit(correspondent& peer, letter_ptr mail) {
+  protocols::letter_header& header = mail->header;
+  std::vector<std::byte>& bytes = mail->packed.bytes;
+  const std::size_t content_end = bytes.size();
+  if (is_own(mail->sender)) {
+    header.form = protocols::sender_form::own;
+    header.sender = show(peer, mail->sender);
+  } else if (mail->sender != nullptr) {
+    header.form = protocols::sender_form::listed;
+    list(peer, *mail, mail->sender);
+  }
+  for (const auto& handle : mail->packed.handles)
+    if (const caf::strong_actor_ptr actor = find(handle))
+      list(peer, *mail, actor);
+  header.table_bytes = static_cast<std::uint32_t>(bytes.size() - content_end);
+  std::memcpy(bytes.data(), &header, sizeof header);
+  if (header.kind == letter_kind::message) {
+    ++traffic_.messages_sent;
+    traffic_.bytes_sent += mail->cost - protocols::letter_cost(0);
+  }
+  ++moving_;
+  if (peer.to != nullptr) [[likely]]
+    hand_to_track(*peer.to, mail.release());
+  else
+    peer.outbox.push_back(mail.release());
+}
+
+void postmaster::hand_to_track(const route& to, letter* mail) {
+  mail->moving = 1 + static_cast<std::uint32_t>(mail->packed.attachments.size());
+  const bool attached = mail->moving != 1;
+  tell(to.small, send_letter{mail});
+  if (attached) [[unlikely]]
+    tell(to.carrying, send_attachments{mail});
+}
+
+void postmaster::say(correspondent& peer, letter_kind kind, std::uint64_t target,
+                     std::uint64_t label) {
+  transmit(peer, make_letter(kind, peer.id, target, label));
+}
+
+void postmaster::on(send_note send) {
+  const users_code inside;
+  note& content = send.content;
+  if (stage_ == stage::closed)
+    return;
+  if (send.to == known_.self)
+    return put_aside({send.to, std::move(content)});
+  auto mail = make_letter(letter_kind::note, send.to, static_cast<std::uint64_t>(content.kind),
+                          content.number);
+  mail->element = seam::make_element(caf::make_message(
+      std::move(content.text), static_cast<std::uint8_t>(content.failure.value_or(errc{})),
+      std::move(content.actor), std::move(content.interface)));
+  mail->arguments = std::move(content.arguments);
+  try {
+    // CAF 0.17 would hide a failure to read a message inside a message, so there are two parts.
+    pack_into(*mail, known_.system, mail->element->content());
+    mail->header.sender = mail->packed.bytes.size() - sizeof mail->header;
+    pack_into(*mail, known_.system, mail->arguments);
+  } catch (const error& failure) {
+    return put_aside({send.to, note{note_kind::answer, content.number, failure.what(),
+                                    static_cast<errc>(failure.code().value())}});
+  }
+  mail->cost = 0;
+  transmit(with(send.to), std::move(mail));
+}
+
+void postmaster::on(letter_moved moved) {
+  const users_code inside;
+  const peer_id to = moved.mail->to;
+  std::uint64_t cost = 0;
+  for (letter* next = moved.mail; next != nullptr;) {
+    letter* const mail = std::exchange(next, moved.with_next ? next->next : nullptr);
+    if (--mail->moving != 0)
+      continue;
+    cost += mail->cost;
+    --moving_;
+    recycle_letter{}(mail);
+  }
+  if (correspondent* const peer = find_peer(to))
+    unqueue(*peer, cost);
+  if (moving_ == 0 && stage_ == stage::closing) [[unlikely]]
+    finish_closing_if_possible();
+}
+
+void postmaster::unqueue(correspondent& peer, std::uint64_t cost) {
+  cost = std::min(cost, peer.queued);
+  peer.queued -= cost;
+  traffic_.bytes_queued -= cost;
+  if (!peer.awaiting_room.empty() && peer.queued <= known_.settings.actor_queue / 2) [[unlikely]]
+    for (operation* const op : std::exchange(peer.awaiting_room, {}))
+      finish(known_, *op);
+}
+
+void postmaster::on(mail_read read) {
+  if (const auto peer = peers_.find(read.id); peer != peers_.end() && stage_ == stage::open)
+    say(peer->second, letter_kind::read, read.number, read.cost);
+}
+
+void postmaster::on(post_call request) {
+  operation& op = *request.op;
+  const call& asked = *op.more.asked;
+  op.stage = operation::phase::waiting;
+  if (asked.kind == call::type::drain) {
+    refuses_requests_ = true;
+    draining_ = &op;
+    return finish_draining_if_possible();
+  }
+  const auto peer = peers_.find(*asked.where);
+  if (peer == peers_.end()) {
+    // A local actor has no queue, and one that has ended takes everything.
+    const auto& handle = asked.question.actor;
+    const refusal* const cut_off = handle != nullptr ? proxy::of(handle).cut_off.get() : nullptr;
+    return cut_off != nullptr ? fail(known_, op, {cut_off->code, cut_off->sentence})
+                              : finish(known_, op);
+  }
+  peer->second.awaiting_room.push_back(&op);
+  unqueue(peer->second, 0);
+}
+
+void postmaster::on(cancel request) {
+  operation& op = *request.op;
+  if (op.stage == operation::phase::waiting) {
+    if (&op == draining_)
+      draining_ = nullptr;
+    else
+      std::erase(peers_.at(*op.more.asked->where).awaiting_room, &op);
+    fail(known_, op, cancellation(request.why));
+  }
+  release(op);
+}
+
+} // namespace troupe::actors

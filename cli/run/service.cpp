@@ -1,0 +1,45 @@
+#include "cli/run/service.hpp"
+
+#include <cstdio>
+
+#include <fmt/format.h>
+
+#include "drivers/cpu_quota.hpp"
+#include "drivers/ip/tcp.hpp"
+#include "drivers/join/key_file.hpp"
+#include "drivers/join/service.hpp"
+
+namespace troupe::cli {
+
+std::vector<start> plan_services(protocols::settings settings, int count) {
+  const std::string key_file = drivers::cluster_key_file(settings);
+  if (settings.join.empty() && drivers::make_key_file(key_file))
+    fmt::print(stderr, "troupe: made the key {}\n", key_file);
+  const drivers::job_key key = drivers::read_key_file(key_file);
+  if (settings.listen.empty() && settings.join.empty())
+    settings.listen = "127.0.0.1:0";
+  drivers::descriptor first = settings.listen.empty()
+                                  ? drivers::listen_at({drivers::ask_to_join(settings, key).own})
+                                  : drivers::listen_as_service(settings);
+  const drivers::ip_address host = near_end(first).address;
+
+  std::vector<start> plan;
+  std::string sponsor = settings.join;
+  while (std::ssize(plan) < count) {
+    drivers::descriptor listener = plan.empty() ? std::move(first) : drivers::listen_at({host});
+    const std::string address = contact_of(listener, settings).addresses.front().text();
+    start& next = plan.emplace_back(start{
+        std::move(drivers::make_job(1).front()),
+        {"TROUPE_LISTEN=" + address, "TROUPE_JOIN=" + sponsor, "TROUPE_KEY_FILE=" + key_file}});
+    next.place.listeners.push_back(std::move(listener));
+    // Each is a job of one, but they share this machine.
+    next.place.pass.processors = count > drivers::allowed_processors() ? 0 : 1;
+    if (plan.size() == 1)
+      sponsor = address;
+    fmt::print("listening at {}\n", address);
+  }
+  std::fflush(stdout);
+  return plan;
+}
+
+} // namespace troupe::cli

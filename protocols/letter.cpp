@@ -1,0 +1,45 @@
+#include "protocols/letter.hpp"
+
+#include "protocols/wire.hpp"
+
+namespace troupe::protocols {
+namespace {
+
+struct entry_header {
+  std::uint64_t number;
+  std::uint64_t actor;
+  peer_id home;
+  std::uint64_t node_bytes;
+};
+
+} // namespace
+
+std::optional<letter_view> read_letter(std::span<const std::byte> bytes) {
+  if (bytes.size() < sizeof(letter_header))
+    return std::nullopt;
+  letter_view view{read_body<letter_header>(bytes), bytes.subspan(sizeof(letter_header)), {}};
+  const letter_header& header = view.header;
+  if (header.kind < letter_kind::hello || header.kind > letter_kind::note ||
+      header.form > sender_form::listed || header.table_bytes > view.content.size() ||
+      (header.form == sender_form::listed && header.table_bytes == 0))
+    return std::nullopt;
+  for (auto table = view.content.last(header.table_bytes); !table.empty();) {
+    const auto entry = read_body<entry_header>(table);
+    if (table.size() < sizeof entry || entry.node_bytes > table.size() - sizeof entry)
+      return std::nullopt;
+    view.handles.push_back(
+        {entry.number, entry.actor, entry.home, table.subspan(sizeof entry, entry.node_bytes)});
+    table = table.subspan(sizeof entry + entry.node_bytes);
+  }
+  view.content = view.content.first(view.content.size() - header.table_bytes);
+  return view;
+}
+
+void list_handle(std::vector<std::byte>& letter, const listed_handle& handle) {
+  const entry_header entry{handle.number, handle.actor, handle.home, handle.node.size()};
+  for (const std::span<const std::byte> part :
+       {std::span<const std::byte>{std::as_bytes(std::span{&entry, 1})}, handle.node})
+    letter.insert(letter.end(), part.begin(), part.end());
+}
+
+} // namespace troupe::protocols

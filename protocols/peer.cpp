@@ -1,0 +1,24 @@
+#include "protocols/peer.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe {
+
+std::string to_string(peer id) {
+  return fmt::format("{:016x}", static_cast<std::uint64_t>(id));
+}
+
+namespace protocols {
+
+roll::roll(std::vector<peer_id> by_rank) : peers{std::move(by_rank)} {
+  for (int rank = 0; const peer_id each : peers)
+    ranks.emplace(each, rank++);
+}
+
+std::string name_of(peer_id peer, const membership& world) {
+  return world.contains(peer) ? fmt::format("rank {}", world.rank_of(peer))
+                              : fmt::format("node {}", to_string(peer));
+}
+
+} // namespace protocols
+} // namespace troupe

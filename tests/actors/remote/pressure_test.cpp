@@ -1,0 +1,92 @@
+// Queues and mailboxes stay bounded, and no message is dropped in silence.
+
+#include "tests/support/actor_nodes.hpp"
+
+namespace troupe::test {
+namespace {
+
+const node_options tight{{{"actor_window", "128k"}, {"actor_queue", "256k"}}};
+
+/// Counts strings in order, once the gate is open.
+template <class Pass>
+caf::actor spawn_counter(actor_node& at, Pass pass) {
+  return at.system.spawn<caf::detached>([pass]() -> caf::behavior {
+    pass();
+    const auto count = std::make_shared<std::int32_t>();
+    return {[=](const std::string& /*payload*/) { ++*count; },
+            [=](caf::get_atom) { return *count; }};
+  });
+}
+
+TEST_CASE(
+    "a stuck receiver gets one window, the sender an error, and other actors their messages") {
+  actor_job job{2, tight};
+  gate stuck;
+  const caf::actor slow = job.share(spawn_counter(job[1], stuck.pass()));
+  const caf::actor other = job.share(job[1].system.spawn(mirror));
+  constexpr std::int32_t tries = 1000;
+  constexpr std::int32_t cost = 1024 + 256;
+  std::int32_t refused = 0;
+  for (std::int32_t i = 0; i < tries; ++i) {
+    job[0].self->send(slow, std::string(1024, 'x'));
+    if (i == 200)
+      CHECK(job[0].ask<std::int32_t>(other, i) == i);
+  }
+  request room = job[0]->room_for(slow);
+  CHECK_FALSE(room.wait_for(100ms));
+  CHECK(failure_of(job[0]->room_for(slow, {1ms})).code() == errc::timed_out);
+  for (bool more = true; more;)
+    job[0].self->receive(
+        [&](const caf::error& why) {
+          CHECK(code_of(why) == errc::limit_exceeded);
+          CHECK_HAS(describe(why), "actor_queue is 256 KiB; wait for node.room_for");
+          ++refused;
+        },
+        caf::after(0s) >> [&] { more = false; });
+  CHECK(tries - refused <= (128 + 256) * 1024 / cost + 1);
+  CHECK(tries - refused >= 256 * 1024 / cost - 10);
+  stuck.open();
+  finish(room);
+  CHECK(job[0].ask<std::int32_t>(slow, caf::get_atom_v) == tries - refused);
+}
+
+void send_batches(caf::event_based_actor* self, const node* own, const caf::actor& to, int left,
+                  const caf::actor& witness) {
+  if (left == 0)
+    return self->request(to, patience, caf::get_atom_v).then([=](std::int32_t count) {
+      self->send(witness, count);
+    });
+  for (int i = 0; i < 50; ++i)
+    self->send(to, std::string(2000, 'x'));
+  own->room_for(to).then(
+      self, [=] { send_batches(self, own, to, left - 1, witness); },
+      [=](const caf::error& why) { self->quit(why); });
+}
+
+TEST_CASE("an actor that waits for room between batches loses nothing, pinned or not") {
+  for (const bool pinned : {false, true}) {
+    actor_job job{2, tight};
+    const caf::actor counter = job.share(spawn_counter(job[1], [] {}));
+    const auto witness = caf::actor_cast<caf::actor>(job[0].self);
+    pinned ? job[0]->spawn_pinned(send_batches, &*job[0].node, counter, 100, witness)
+           : job[0].system.spawn(send_batches, &*job[0].node, counter, 100, witness);
+    CHECK(job[0].receive<std::int32_t>() == 5000);
+  }
+}
+
+TEST_CASE("one message may be larger than the queue, and a wait for room ends with its peer") {
+  actor_job job{2, tight};
+  const caf::actor remote = job.share(job[1].system.spawn(mirror));
+  CHECK(job[0].ask<buffer>(remote, buffer{bytes(large)}).size() == large);
+  const caf::actor deaf = job.share(caf::actor_cast<caf::actor>(job[1].self));
+  for (int i = 0; i < 2; ++i) {
+    finish(job[0]->room_for(deaf));
+    job[0].self->send(deaf, buffer{bytes(large)});
+  }
+  request room = job[0]->room_for(deaf);
+  job[1].node->close();
+  CHECK(failure_of(room).code() == errc::peer_lost);
+}
+
+} // namespace
+} // namespace troupe::test

@@ -1,0 +1,175 @@
+// Programs of actors as processes: CAF's remoting examples, services, and their commands.
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/cluster.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// Runs a script in a folder of its own, which is also its home.
+///
+/// `serve NAME COMMAND...` starts a server, waits for its first line, and sets `$address` to that
+/// line's last word and `$server` to its process. `await FILE PATTERN` waits for a line.
+outcome run_script(const std::string& script, bool with_key = true) {
+  const scratch_folder home;
+  return shell(fmt::format(R"(cd '{}'; export HOME=$PWD XDG_CONFIG_HOME=
+    trap 'kill -KILL $(jobs -p) 2> /dev/null' EXIT
+    await() {{ until grep -qs "$2" "$1"; do ((SECONDS < 100)) || exit 99; sleep 0.02; done; }}
+    serve() {{ "${{@:2}}" > "$1" & server=$!; await "$1" .; address=$(awk '{{ print $NF; exit }}' "$1"); }}
+    {}
+    {})",
+                           home.path().string(),
+                           with_key ? "(umask 077; echo a key for this test only > key); export "
+                                      "TROUPE_KEY_FILE=key"
+                                    : "",
+                           script));
+}
+
+std::vector<std::string> lines_from(const std::string& script) {
+  const outcome result = run_script(script);
+  CHECK(result.err == "");
+  CHECK(result.status == 0);
+  return lines_of(result.out);
+}
+
+using lines = std::vector<std::string>;
+
+TEST_CASE("a calculator's client holds its tasks while its server is killed and restarted") {
+  CHECK(lines_from(R"(
+    serve first $actors --program=calculator_server --troupe.listen=127.0.0.1:0
+    mkfifo tasks
+    $actors --program=calculator_console --argument="$address" < tasks > sums & client=$!
+    exec 3> tasks
+    echo 1 >&3; await sums 2
+    disown $server; kill -KILL $server
+    echo 2 3 >&3; exec 3>&-
+    while kill -0 $server 2> /dev/null; do sleep 0.02; done
+    TROUPE_LISTEN=$address serve second $actors --program=calculator_server
+    wait $client && cat sums && kill $server && wait $server)") == lines{"2", "4", "6"});
+}
+
+TEST_CASE("a service with no actor stays up, and spawns typed and stateful ones for a client") {
+  CHECK(lines_from(R"(
+    TROUPE_LISTEN=' LOCALHOST:0 ' serve log $actors --program=bare_server
+    for round in 1 2; do $actors --program=spawning_client --argument="$address"; done
+    kill $server; wait $server)") == lines{"5 -2", "5 -2"});
+}
+
+TEST_CASE("the ranks of a job chat through one actor, and then all exit") {
+  CHECK(quietly("$troupe run -n 3 $actors --program=chat") == lines(3, "012"));
+}
+
+TEST_CASE("after a delegated request the ranks exit in any order") {
+  for (const int last : {0, 1, 2})
+    CHECK(quietly(fmt::format("$troupe run -n 3 $actors --program=delegation --argument={}",
+                              last)) == lines{"42"});
+}
+
+TEST_CASE("caf::io works in the same process, and carries buffers too") {
+  CHECK(quietly("$troupe run -n 2 '" BESIDE_CAF_IO_PROGRAM "'") ==
+        lines{"10000", "10000", "10000", "one actor"});
+}
+
+TEST_CASE("SIGTERM lets a service answer what it has taken, ends its actors, and exits 0") {
+  CHECK(lines_from(R"(
+    TROUPE_LISTEN=127.0.0.1:0 serve log $actors --program=slow_server
+    $actors --program=patient_client --argument="$address" & client=$!
+    await log asked; kill $server
+    wait $client && wait $server && tail -n 1 log)") == lines{"42", "saved"});
+}
+
+TEST_CASE("troupe run --service makes a private key, goes on without a node, and drains") {
+  const outcome result = run_script(R"sh(
+    serve log $troupe run --service -n 3 \
+      bash -c 'echo $$ > "$TROUPE_LISTEN"; exec $actors --program=bare_server'
+    launcher=$server first=$address
+    await log '^127.*:' && second=$(awk 'NR == 2 { print $NF }' log)
+    members() { until (($($troupe status "$second" | wc -l) == $1 + 1)); do sleep 0.02; done; }
+    members 3
+    stat -c %a .config/troupe/service.key
+    kill -KILL "$(< "$first")"; members 2
+    serve more $troupe run --service --join "$second" $actors --program=bare_server
+    await more '^127.*:'; members 3
+    kill $server; wait $server; echo $?; members 2
+    kill $launcher; wait $launcher; echo $?)sh",
+                                    false);
+  CHECK(lines_of(result.out) == lines{"600", "0", "137"});
+  CHECK_HAS(result.err, "made the key");
+  CHECK_HAS(result.err, "rank 0 was killed by signal 9 (Killed); the others go on");
+}
+
+TEST_CASE("troupe status lists members, services and traffic, and names stay text") {
+  const lines printed = lines_from(R"sh(
+    TROUPE_LISTEN=127.0.0.1:0 serve first $actors --program=slow_server
+    $actors --program=patient_client --argument="$address" > /dev/null
+    TROUPE_LISTEN=127.0.0.2:0 TROUPE_JOIN=$address \
+      serve second $actors --program=calculator_server --argument=$'a\e[31m\xc3\xa9'
+    $troupe status "$address"; $troupe status --json "$address" | tr -d '\n'
+    kill $(jobs -p); wait)sh");
+  REQUIRE(printed.size() == 4);
+  CHECK(printed[0].starts_with("member"));
+  CHECK(printed[1].ends_with("  slow"));
+  CHECK(printed[2].ends_with("  \"a\\x1b[31m\xc3\xa9\""));
+  const nlohmann::json members = nlohmann::json::parse(printed[3]).at("members");
+  CHECK(members.at(0).at("traffic").at("messages_received") == 1);
+  CHECK(members.at(0).at("traffic").at("messages_sent") == 1);
+  CHECK(members.at(1).at("services").at(0) == "a\x1b[31m\xc3\xa9");
+  CHECK(printed[2].starts_with(members.at(1).at("id").get<std::string>()));
+}
+
+TEST_CASE("a service's commands say what is wrong with the key, the address or the job") {
+  for (const auto& [script, reason] :
+       {std::pair{"TROUPE_KEY_FILE= $troupe status 127.0.0.1:1", "service.key\": No such file"},
+        {"chmod 644 key; $troupe run --service true", "chmod 600"},
+        {"$troupe run --service --listen 127.0.0.1:x true", "must be HOST:PORT"},
+        {"TROUPE_LISTEN=127.0.0.1:0 $troupe run -n 2 $rank nothing", "troupe run --service"},
+        {"TROUPE_LISTEN=127.0.0.1:0 TROUPE_JOB_SIZE=2 $rank nothing", "a job of one"}}) {
+    const outcome result = run_script(script);
+    CHECK(result.status == 1);
+    CHECK_HAS(result.err, reason);
+  }
+}
+
+TEST_CASE("a join that nobody answers times out, naming the address") {
+  NEEDS_CLUSTER();
+  CHECK_HAS(
+      shell(on_cluster(2, 1,
+                       "TROUPE_JOIN=10.0.0.1:7000 TROUPE_JOIN_TIMEOUT=300ms on 2 $rank nothing"))
+          .err,
+      "tried 10.0.0.1:7000 (Connection refused)");
+}
+
+TEST_CASE("the kv demo keeps its keys when the first of three hosts is killed") {
+  NEEDS_CLUSTER();
+  const outcome result = shell("'" SOURCE_FOLDER "/demos/kv/cluster'");
+  CHECK(result.err == "");
+  CHECK(result.status == 0);
+  CHECK_HAS(result.out, "from its copy at 10.0.0.");
+  CHECK_HAS(result.out, "Nepal: Kathmandu");
+  CHECK_HAS(result.out, "Both have exited with status 0");
+}
+
+TEST_CASE("the kv client puts, gets and deletes, and says when there is no such key") {
+  const outcome result = run_script(R"sh(
+    serve log $troupe run --service -n 2 $kv serve
+    $kv "$address" put 'a key' 'a value' && $kv "$address" get 'a key' &&
+      $kv "$address" delete 'a key' && $kv "$address" get 'a key'
+    echo $?; kill $server; wait $server; echo $?)sh");
+  CHECK(lines_of(result.out) == lines{"a value", "1", "0"});
+  CHECK(result.err == "kv: there is no such key\n");
+}
+
+TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves") {
+  SKIP_UNLESS(!sanitized, "a sanitizer has a heap of its own");
+  const lines growth = quietly("$troupe run -n 2 $actors --program=flood --argument=1000000");
+  REQUIRE(growth.size() == 2);
+  for (const std::string& bytes : growth)
+    CHECK(std::stoi(bytes) < 4'000'000);
+  CHECK(std::stoi(
+            lines_from("TROUPE_LISTEN=127.0.0.1:0 $actors --program=churn --argument=200").at(0)) <
+        200 * 200);
+}
+
+} // namespace
+} // namespace troupe::test
