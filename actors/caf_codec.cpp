@@ -143,14 +143,14 @@ unpacker::~unpacker() = default;
 
 caf::mailbox_element_ptr unpacker::unpack(std::span<const std::byte> bytes,
                                           std::span<attachment>& attachments, resolver find,
-                                          std::shared_ptr<void> receipt) {
+                                          receipt on_read) {
   const lent<std::span<attachment>> for_buffers{being_unpacked, attachments};
   const absl::Cleanup afterwards = [&] {
     if (std::exchange(state_->asked, false))
       state_->proxies.clear();
   };
   state_->find = &find;
-  value_reader reader{state_->system, state_->proxies, bytes, std::move(receipt)};
+  value_reader reader{state_->system, state_->proxies, bytes, std::move(on_read)};
   while (void* const value = reader.next()) {
     if (reader.holds<std::string>())
       unpack_run<std::string>(value, bytes);

@@ -63,11 +63,11 @@ public:
   unpacker& operator=(const unpacker&) = delete;
   ~unpacker();
 
-  /// Makes an anonymous element, and takes its attachments off the list. `receipt` lives until its
+  /// Makes an anonymous element, and takes its attachments off the list. `on_read` lives until its
   /// recipient has finished with it. Throws as `pack` does.
   caf::mailbox_element_ptr unpack(std::span<const std::byte> bytes,
                                   std::span<attachment>& attachments, resolver find,
-                                  std::shared_ptr<void> receipt = {});
+                                  receipt on_read = {});
 
 private:
   struct state;

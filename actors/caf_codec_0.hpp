@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include "actors/caf_codec.hpp"
+#include "actors/spares.hpp"
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors::seam {
@@ -110,8 +111,10 @@ private:
 /// A mailbox element that holds its values itself, which takes half the allocations of a message.
 class received_element final : public caf::mailbox_element, public caf::type_erased_tuple {
 public:
-  explicit received_element(std::shared_ptr<void> receipt) noexcept
-      : receipt_{std::move(receipt)} {}
+  explicit received_element(receipt on_read) noexcept : on_read_{std::move(on_read)} {}
+
+  static void* operator new(std::size_t bytes);
+  static void operator delete(void* memory) noexcept;
 
   void append(caf::type_erased_value_ptr value) {
     token_ = caf::add_to_type_token(token_, value->type().first);
@@ -159,15 +162,28 @@ private:
 
   absl::InlinedVector<caf::type_erased_value_ptr, 4> values_;
   std::uint32_t token_ = caf::make_type_token();
-  std::shared_ptr<void> receipt_;
+  receipt on_read_;
 };
+
+union element_memory {
+  element_memory* next;
+  alignas(received_element) std::array<std::byte, sizeof(received_element)> bytes;
+};
+
+inline void* received_element::operator new(std::size_t /*bytes*/) {
+  return spares<element_memory>::take();
+}
+
+inline void received_element::operator delete(void* memory) noexcept {
+  spares<element_memory>::give(new (memory) element_memory);
+}
 
 class value_reader {
 public:
   /// Takes the types off `bytes`.
   value_reader(caf::actor_system& system, caf::proxy_registry& proxies,
-               std::span<const std::byte>& bytes, std::shared_ptr<void> receipt)
-      : context_{&system}, values_{new received_element{std::move(receipt)}}, element_{values_} {
+               std::span<const std::byte>& bytes, receipt on_read)
+      : context_{&system}, values_{new received_element{std::move(on_read)}}, element_{values_} {
     context_.proxy_registry_ptr(&proxies);
     for (auto count = take<std::uint16_t>(bytes); count != 0; --count)
       values_->append(make_value(system.types(), bytes));

@@ -78,7 +78,6 @@ public:
   bool value(const std::u16string& x) override { return out_.value(x); }
   bool value(const std::u32string& x) override { return out_.value(x); }
   bool value(caf::span<const std::byte> x) override { return out_.value(x); }
-  bool list(const std::vector<bool>& xs) override { return out_.value(xs); }
   // clang-format on
 
 private:
@@ -126,7 +125,7 @@ class value_reader {
 public:
   /// Takes the types off `bytes`.
   value_reader(caf::actor_system& system, caf::proxy_registry& proxies,
-               std::span<const std::byte>& bytes, std::shared_ptr<void> on_read)
+               std::span<const std::byte>& bytes, receipt on_read)
       : system_{system}, types_{read_types(bytes)} {
     std::size_t size = caf::detail::padded_size_v<receipt>;
     for (const caf::type_id_t type : types_)
@@ -141,10 +140,8 @@ public:
       meta.default_construct(std::exchange(place, place + meta.padded_size));
       values_->inc_constructed_elements();
     }
-    if (on_read != nullptr) {
-      new (place) receipt{std::move(on_read)};
-      values_->inc_constructed_elements();
-    }
+    new (place) receipt{std::move(on_read)};
+    values_->inc_constructed_elements();
     caf::proxy_registry::current(&proxies);
   }
 

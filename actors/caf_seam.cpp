@@ -109,7 +109,7 @@ void prepare(caf::actor_system_config& config) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     caf::core::init_global_meta_objects();
-    caf::init_global_meta_objects<caf::id_block::troupe>();
+    caf::init_global_meta_objects<caf::id_block::troupe_messages>();
     caf::init_global_meta_objects<caf::id_block::troupe_engine>();
   });
   config.add_thread_hook<system_hook>();

@@ -20,9 +20,32 @@
 
 namespace troupe::actors::seam {
 
-/// Dies with the message that it is part of.
-struct receipt {
-  std::shared_ptr<void> on_read;
+/// Dies with the message that it is part of, and then tells that this has been read.
+class receipt {
+public:
+  struct tally {
+    virtual ~tally() = default;
+    virtual void add(std::uint64_t cost) noexcept = 0;
+  };
+
+  receipt() noexcept = default;
+  receipt(std::shared_ptr<tally> to, std::uint64_t cost) noexcept
+      : to_{std::move(to)}, cost_{cost} {}
+  receipt(receipt&&) noexcept = default;
+
+  /// CAF 1 wants one. A copy counts for nothing.
+  receipt(const receipt& /*other*/) noexcept {}
+
+  receipt& operator=(const receipt&) = delete;
+
+  ~receipt() {
+    if (to_ != nullptr)
+      to_->add(cost_);
+  }
+
+private:
+  std::shared_ptr<tally> to_;
+  std::uint64_t cost_ = 0;
 };
 
 } // namespace troupe::actors::seam

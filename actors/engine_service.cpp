@@ -36,7 +36,8 @@ void engine::join_cluster(const drivers::member_record& own) {
                       {actors::note_kind::join, 0, actors::text_of(own)}},
                      settings_.join_timeout);
   } catch (const error& failure) {
-    shut_down();
+    close_and_report(std::chrono::milliseconds{200});
+    stop();
     throw error{errc::cannot_join, failure.what()};
   }
   if (settings_.drain_on_sigterm)

@@ -24,8 +24,10 @@ void small_track::on(packet_received packet) {
   for (std::span<const std::byte> rest = packet.bytes; !rest.empty() && !broken_;) {
     const std::span<const std::byte> from = rest;
     protocols::item item{};
-    if (!protocols::read_item(rest, item) || item.header.kind != item_kind::eager ||
-        !accept_eager(item)) [[unlikely]]
+    const bool whole = protocols::read_item(rest, item);
+    if (whole && item.header.kind == item_kind::letter) [[unlikely]]
+      accept_letter(item);
+    else if (!whole || item.header.kind != item_kind::eager || !accept_eager(item)) [[unlikely]]
       rest = accept_first(from);
   }
 }
@@ -36,6 +38,11 @@ bool small_track::accept_eager(const protocols::item& item) {
   their_credit_.spend(item.body.size());
   tell(known_.matching, arrival_of(to_.link, item));
   return true;
+}
+
+void small_track::accept_letter(const protocols::item& item) {
+  tell(to_.carrying, letter_part{item.header.kind == item_kind::letter, item.header.context_or_id,
+                                 item.header.tag_or_value, item.body});
 }
 
 /// Handles an item of any kind, and returns what follows it.
@@ -61,8 +68,7 @@ bool small_track::accept(const protocols::item& item) {
     return true;
   case item_kind::letter:
   case item_kind::letter_part:
-    tell(to_.carrying, letter_part{header.kind == item_kind::letter, header.context_or_id,
-                                   header.tag_or_value, item.body});
+    accept_letter(item);
     return true;
   case item_kind::withdraw:
     tell(known_.matching, withdrawal{to_.link, header.context_or_id});

@@ -45,13 +45,15 @@ int status(const status_options& options) {
   // A shell that has a service's variables must not make a member of this.
   const node client{
       {.settings = {{"listen", "auto"}, {"join", "auto"}, {"key_file", options.key_file}}}};
-  const auto members =
-      actors::describe_cluster(client, client.connect(options.address), call_options{}.deadline);
+  const auto [members, silent] =
+      actors::describe_cluster(client, client.connect(options.address), std::chrono::seconds{5});
   if (options.json)
     fmt::print("{}\n", protocols::format_reports(members));
   else
     print_table(members);
-  return 0;
+  for (const std::string& each : silent)
+    fmt::print(stderr, "troupe: no answer from {}\n", each);
+  return silent.empty() ? 0 : 1;
 }
 
 } // namespace troupe::cli

@@ -14,25 +14,26 @@ struct entry_header {
 
 } // namespace
 
-std::optional<letter_view> read_letter(std::span<const std::byte> bytes) {
-  if (bytes.size() < sizeof(letter_header))
-    return std::nullopt;
-  letter_view view{read_body<letter_header>(bytes), bytes.subspan(sizeof(letter_header)), {}};
+bool read_letter(std::span<const std::byte> bytes, letter_view& view) {
+  if (bytes.size() < sizeof view.header)
+    return false;
+  std::memcpy(&view.header, bytes.data(), sizeof view.header);
+  view.content = bytes.subspan(sizeof view.header);
   const letter_header& header = view.header;
-  if (header.kind < letter_kind::hello || header.kind > letter_kind::note ||
+  if (header.kind < letter_kind::hello || header.kind > letter_kind::passed ||
       header.form > sender_form::listed || header.table_bytes > view.content.size() ||
       (header.form == sender_form::listed && header.table_bytes == 0))
-    return std::nullopt;
+    return false;
   for (auto table = view.content.last(header.table_bytes); !table.empty();) {
     const auto entry = read_body<entry_header>(table);
     if (table.size() < sizeof entry || entry.node_bytes > table.size() - sizeof entry)
-      return std::nullopt;
+      return false;
     view.handles.push_back(
         {entry.number, entry.actor, entry.home, table.subspan(sizeof entry, entry.node_bytes)});
     table = table.subspan(sizeof entry + entry.node_bytes);
   }
   view.content = view.content.first(view.content.size() - header.table_bytes);
-  return view;
+  return true;
 }
 
 void list_handle(std::vector<std::byte>& letter, const listed_handle& handle) {

@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,6 +29,7 @@ enum class letter_kind : std::uint16_t {
   adopted = 10, ///< Answers `adopt`, in order. The label is how many pins it gives.
   note = 11,    ///< Between registrars. `target` is a `note_kind`, and the label numbers a call.
   ///< The content is two lists of values, and `sender` the length of the first.
+  passed = 12, ///< The request of `target`, with the id `label`, has gone on to the peer `sender`.
 };
 
 enum class sender_form : std::uint16_t {
@@ -60,8 +60,8 @@ struct letter_view {
   std::vector<listed_handle> handles;
 };
 
-/// Gives nothing if it is malformed.
-std::optional<letter_view> read_letter(std::span<const std::byte> bytes);
+/// Returns false if it is malformed.
+bool read_letter(std::span<const std::byte> bytes, letter_view& view);
 
 void list_handle(std::vector<std::byte>& letter, const listed_handle& handle);
 

@@ -16,8 +16,8 @@ roll::roll(std::vector<peer_id> by_rank) : peers{std::move(by_rank)} {
 }
 
 std::string name_of(peer_id peer, const membership& world) {
-  return world.contains(peer) ? fmt::format("rank {}", world.rank_of(peer))
-                              : fmt::format("node {}", to_string(peer));
+  return world.size > 1 && world.contains(peer) ? fmt::format("rank {}", world.rank_of(peer))
+                                                : fmt::format("node {}", to_string(peer));
 }
 
 } // namespace protocols

@@ -59,7 +59,7 @@ private:
   }
 };
 
-/// For people: "rank 3", or "node" and its identity.
+/// For people: "rank 3" in a job of several, or else "node" and its identity.
 std::string name_of(peer_id peer, const membership& world);
 
 /// Why a link has ended.

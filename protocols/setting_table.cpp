@@ -40,7 +40,8 @@ std::span<const setting> setting_table() {
       {"join_timeout", "1 min", duration(&settings::join_timeout, 1ms, 24h),
        "How long to wait for a cluster, or for all the ranks at the address."},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
-       "How long a peer on another host, or a caller, may take to answer."},
+       "How long a peer on another host, or a caller, may take to answer. A linked host that is "
+       "silent for so long is lost."},
       {"strategy", "aggregate", choice(&settings::strategy, strategy_names()),
        "How waiting sends are ordered and packed."},
       {"eager_limit", "auto", size_or_auto(&settings::eager_limit, 64 * kib),
@@ -54,8 +55,9 @@ std::span<const setting> setting_table() {
       {"actor_window", "4 MiB", size(&settings::actor_window, 128 * kib, 1024 * gib),
        "What this node may leave unread in one remote actor's mailbox. A message counts 256 bytes "
        "more than it has."},
-      {"actor_queue", "64 MiB", size(&settings::actor_queue, 64 * kib, 1024 * gib),
-       "The actor messages that may wait here for one peer, counted likewise. More are refused."},
+      {"actor_queue", "256 MiB", size(&settings::actor_queue, 64 * kib, 1024 * gib),
+       "The actor messages that may wait here for one peer, counted likewise, and a quarter of it "
+       "for one actor. More are refused."},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),

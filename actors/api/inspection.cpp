@@ -22,17 +22,16 @@ protocols::link_plan inspect(const node& self, int rank) {
   }
 }
 
-std::vector<protocols::node_report> describe_cluster(const node& client, peer server,
-                                                     deadline limit) {
-  std::string reports;
+cluster_description describe_cluster(const node& client, peer server, deadline limit) {
+  note reports{};
   run_call(detail::access::engine_of(client),
            {call::type::describe,
             "asking the cluster for its status",
             server,
             {note_kind::describe, 0},
-            [&](peer /*from*/, note& answer) { reports = std::move(answer.text); }},
+            [&](peer /*from*/, note& answer) { reports = std::move(answer); }},
            limit);
-  return protocols::parse_reports(reports);
+  return {protocols::parse_reports(reports.text), std::move(reports.interface)};
 }
 
 } // namespace troupe::actors

@@ -48,8 +48,8 @@ struct correspondent {
     exit_watch watch;
     caf::strong_actor_ptr kept = {}; ///< While it has pins.
     std::uint64_t pins = 0;
-    std::uint64_t unread = 0;             ///< Delivered since the last message with a receipt.
-    std::optional<caf::error> ended = {}; ///< The peer is told after its last message.
+    std::shared_ptr<seam::receipt::tally> tally = {}; ///< Of what it has read.
+    std::optional<caf::error> ended = {};             ///< The peer is told after its last message.
   };
 
   /// An actor that the peer has numbered.
@@ -59,6 +59,7 @@ struct correspondent {
     bool used = true;                ///< Since the last sweep.
     std::uint64_t unread = 0;        ///< What is in its mailbox, or on the way there.
     std::list<letter_ptr> held = {}; ///< Until it has read more.
+    std::uint64_t held_cost = 0;
   };
 
   /// A pin that a third node keeps until this peer has given one of its own.
@@ -70,6 +71,7 @@ struct correspondent {
   protocols::peer_id id;
   const route* to = nullptr; ///< Null until the node has found it, and once it is lost.
   bool lost = false;
+  bool in_cluster = false;          ///< It is a member, as this node is.
   std::vector<letter*> outbox = {}; ///< While there is no route.
   caf::node_id node = {};
   numbered<shown> exports = {};

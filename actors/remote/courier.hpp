@@ -18,7 +18,7 @@ public:
           std::shared_ptr<block_cache> blocks);
 
   [[gnu::noinline]] void on(send_attachments send);
-  [[gnu::noinline]] void on(letter_part part);
+  void on(letter_part part);
   [[gnu::noinline]] void on(transfer_done transfer);
   [[gnu::noinline]] void on(find_route request);
   [[gnu::noinline]] void on(link_down link);

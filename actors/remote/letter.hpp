@@ -34,7 +34,7 @@ struct letter {
   caf::mailbox_element_ptr element; ///< Keeps its attachments, handles or receipt alive.
   caf::message arguments;           ///< Likewise, for a note.
   std::uint64_t cost = 0;           ///< Counts against the peer's queue.
-  bool exempt = false;      ///< From that limit: it is the error that stands for a response.
+  bool exempt = false; ///< From that limit: links, exits, and the errors that stand for responses.
   std::uint32_t moving = 0; ///< Its parts that have yet to be reported moved.
   letter* next = nullptr;   ///< In a track's report of several, or among the spare ones.
 };
@@ -57,13 +57,14 @@ struct parcel {
 };
 
 enum class note_kind : std::uint8_t {
-  greet = 1,    ///< Asks for nothing but an answer.
-  join = 2,     ///< `text` is the newcomer's record. The answer has those of all members.
-  claim = 3,    ///< Asks whether the name `text` is free.
-  seek = 4,     ///< Asks for the actor named `text`. `unknown_name` may come first, with the names.
-  unseek = 5,   ///< Withdraws that. It has no answer.
-  spawn = 6,    ///< `text` is the type.
-  describe = 7, ///< The answer has reports.
+  greet = 1,  ///< Asks for nothing but an answer.
+  join = 2,   ///< `text` is the newcomer's record. The answer has those of all members.
+  claim = 3,  ///< Asks whether the name `text` is free.
+  seek = 4,   ///< Asks for the actor named `text`. `unknown_name` may come first, with the names.
+  unseek = 5, ///< Withdraws that. It has no answer.
+  spawn = 6,  ///< `text` is the type.
+  describe =
+      7, ///< The answer has reports. `timed_out` may come first, with some and the rest's names.
   answer = 8,
 };
 

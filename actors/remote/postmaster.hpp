@@ -67,6 +67,7 @@ private:
     protocols::peer_id to;
     caf::weak_actor_ptr sender;
     caf::message_id id;
+    caf::strong_actor_ptr kept = {}; ///< Once it has been passed on.
   };
 
   /// An actor of this node that some peer has a number for.
@@ -95,6 +96,7 @@ private:
   void hand_to_track(const route& to, letter* mail);
   void say(correspondent& peer, protocols::letter_kind kind, std::uint64_t target,
            std::uint64_t label);
+  bool has_room(correspondent& peer, const operation& waiter) const;
   void unqueue(correspondent& peer, std::uint64_t cost);
   void complain(const refusal& why);
 
@@ -109,9 +111,19 @@ private:
                  std::span<seam::attachment> attachments);
   caf::mailbox_element_ptr unpack(std::span<const std::byte> content,
                                   std::span<seam::attachment>& attachments,
-                                  std::shared_ptr<void> receipt = {});
+                                  seam::receipt on_read = {});
   caf::strong_actor_ptr sender_of(correspondent& peer, const protocols::letter_view& mail);
   void break_link(correspondent& peer, std::string why);
+
+  // In postmaster_requests.cpp.
+  bool is_common(const proxy& remote);
+  void track_request(correspondent& to, const letter& mail);
+  void on_passed(correspondent& from, std::uint64_t requester, caf::message_id id,
+                 protocols::peer_id to);
+  caf::strong_actor_ptr find_requester(caf::actor_id id) const;
+  void settle_debt(const caf::strong_actor_ptr& requester, caf::message_id id);
+  void fail_requests(protocols::peer_id lost, const refusal& why);
+  void forget_ended_requesters();
   void finish_draining_if_possible();
 
   // In postmaster_handles.cpp.
@@ -148,9 +160,10 @@ private:
 
   absl::flat_hash_map<caf::actor_id, own_actor> own_;
   std::unordered_multimap<std::size_t, caf::actor_control_block*> proxies_; ///< By node and id.
+  std::uint64_t proxies_made_ = 0;
   bool sweep_due_ = false;
 
-  absl::flat_hash_map<request_key, open_request> asked_;      ///< By this node's actors.
+  absl::flat_hash_map<request_key, open_request> asked_; ///< Whose answers will come to this node.
   absl::flat_hash_map<request_key, protocols::peer_id> owed_; ///< To others', if it is a service.
   operation* draining_ = nullptr;
   bool refuses_requests_ = false;

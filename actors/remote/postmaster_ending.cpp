@@ -28,14 +28,7 @@ void postmaster::lose(protocols::peer_id id, const refusal& why) {
   peer.to = nullptr;
   for (operation* const op : std::exchange(peer.awaiting_room, {}))
     fail(known_, *op, {why.code, why.sentence});
-  absl::erase_if(asked_, [&](const auto& entry) {
-    if (entry.second.to == id)
-      send_error(entry.second.sender.lock(), entry.second.id, to_caf_error(why),
-                 known_.users.scheduling());
-    return entry.second.to == id;
-  });
-  absl::erase_if(owed_, [&](const auto& entry) { return entry.second == id; });
-  finish_draining_if_possible();
+  fail_requests(id, why);
 
   const auto cut_off = std::make_shared<const refusal>(why);
   for (auto next = peer.imports.begin(); next != peer.imports.end();)

@@ -1,5 +1,6 @@
 // The life of a handle that crosses nodes: its pins, its proxy, and the news of its end.
 
+#include <absl/hash/hash.h>
 #include <caf/actor_registry.hpp>
 #include <caf/make_actor.hpp>
 
@@ -34,7 +35,13 @@ bool postmaster::is_own(const caf::strong_actor_ptr& actor) const noexcept {
 }
 
 std::uint64_t postmaster::number_of(const caf::strong_actor_ptr& actor) const noexcept {
-  return is_own(actor) ? actor->id() : passed_on | reinterpret_cast<std::uintptr_t>(actor.get());
+  if (actor == nullptr || is_own(actor)) [[likely]]
+    return actor != nullptr ? actor->id() : 0;
+  // An address would come round again while letters for its last owner are on their way.
+  const proxy* const remote = proxy::of(actor, known_.owner);
+  return passed_on |
+         (remote != nullptr ? remote->serial
+                            : absl::HashOf(seam::save_node(actor->node()), actor->id()));
 }
 
 /// Pins `actor` once for `peer`, and returns its number.
@@ -146,8 +153,8 @@ void postmaster::report_end(correspondent& peer, std::uint64_t number, const caf
 caf::strong_actor_ptr postmaster::make_proxy(const caf::node_id& node, caf::actor_id id,
                                              proxy::way to) {
   caf::actor_config config;
-  return caf::make_actor<proxy, caf::strong_actor_ptr>(id, node, &known_.system, config,
-                                                       known_.owner.shared_from_this(), to);
+  return caf::make_actor<proxy, caf::strong_actor_ptr>(
+      id, node, &known_.system, config, known_.owner.shared_from_this(), to, ++proxies_made_);
 }
 
 correspondent::seen& postmaster::see(correspondent& peer, const caf::node_id& node,
@@ -205,7 +212,9 @@ void postmaster::return_pin(peer_id to, std::uint64_t number) {
 }
 
 void postmaster::on_adopt(correspondent& peer, caf::actor_id id) {
-  const caf::strong_actor_ptr actor = find({known_.own_node, id, nullptr});
+  caf::strong_actor_ptr actor = find({known_.own_node, id, nullptr});
+  if (actor == nullptr)
+    actor = find_requester(id);
   if (actor != nullptr)
     show(peer, actor);
   say(peer, letter_kind::adopted, id, actor != nullptr ? 1 : 0);
@@ -266,10 +275,7 @@ void postmaster::on(sweep /*request*/) {
       }
     }
   }
-  absl::erase_if(asked_, [](const auto& entry) {
-    const caf::strong_actor_ptr sender = entry.second.sender.lock();
-    return sender == nullptr || sender->get()->getf(is_terminated_flag);
-  });
+  forget_ended_requesters();
   sweep_due_ = !proxies_.empty();
   if (sweep_due_)
     tell(known_.node, sweep_after{sweep_interval(proxies_.size() + asked_.size())});

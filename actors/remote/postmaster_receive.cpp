@@ -16,6 +16,29 @@ using protocols::letter_kind;
 using protocols::letter_view;
 using protocols::peer_id;
 
+namespace {
+
+/// Adds up what one actor has read of one peer's messages, on whichever threads it does.
+class read_tally final : public seam::receipt::tally {
+public:
+  read_tally(std::shared_ptr<detail::engine> owner, mail_read about) noexcept
+      : owner_{std::move(owner)}, about_{about} {}
+
+  void add(std::uint64_t cost) noexcept override {
+    if (unreported_.fetch_add(cost, std::memory_order_relaxed) + cost < protocols::read_step)
+      return;
+    const directory& known = owner_->known();
+    known.home.post(*known.post, mail_read{about_.id, about_.number, unreported_.exchange(0)});
+  }
+
+private:
+  std::shared_ptr<detail::engine> owner_;
+  mail_read about_;
+  std::atomic<std::uint64_t> unreported_ = 0;
+};
+
+} // namespace
+
 void postmaster::on(letter_arrived arrived) {
   if (stage_ == stage::closed) [[unlikely]]
     return;
@@ -59,17 +82,18 @@ void postmaster::open(peer_id from, std::uint64_t label, std::span<const std::by
                       std::span<seam::attachment> attachments) {
   const users_code inside;
   correspondent& peer = with(from);
-  const std::optional<letter_view> mail = protocols::read_letter(bytes);
-  if (!mail || (!peer.node && mail->header.kind != letter_kind::hello)) [[unlikely]]
+  letter_view mail;
+  if (!protocols::read_letter(bytes, mail) ||
+      (!peer.node && mail.header.kind != letter_kind::hello)) [[unlikely]]
     return break_link(peer, "a letter is malformed");
-  for (const protocols::listed_handle& handle : mail->handles)
+  for (const protocols::listed_handle& handle : mail.handles)
     mentioned_.push_back(receive_handle(peer, handle));
-  if (mail->header.kind == letter_kind::message) [[likely]]
-    open_message(peer, caf::message_id{label}, *mail, attachments);
-  else if (mail->header.kind == letter_kind::note)
-    open_note(peer, label, *mail, attachments);
+  if (mail.header.kind == letter_kind::message) [[likely]]
+    open_message(peer, caf::message_id{label}, mail, attachments);
+  else if (mail.header.kind == letter_kind::note)
+    open_note(peer, label, mail, attachments);
   else
-    open_control(peer, label, *mail);
+    open_control(peer, label, mail);
   for (const caf::strong_actor_ptr& actor : mentioned_)
     if (is_own(actor))
       tidy_registry(actor->id());
@@ -91,7 +115,7 @@ caf::strong_actor_ptr postmaster::sender_of(correspondent& peer, const letter_vi
 
 caf::mailbox_element_ptr postmaster::unpack(std::span<const std::byte> content,
                                             std::span<seam::attachment>& attachments,
-                                            std::shared_ptr<void> receipt) {
+                                            seam::receipt on_read) {
   std::size_t next = 0;
   const auto find = [&](const caf::node_id& node, caf::actor_id id) {
     // The table is in the order of the content, so the search goes on from the last find.
@@ -103,7 +127,7 @@ caf::mailbox_element_ptr postmaster::unpack(std::span<const std::byte> content,
     proxy::of(ended).end(caf::make_error(caf::exit_reason::unknown), nullptr);
     return ended;
   };
-  return unpacker_.unpack(content, attachments, find, std::move(receipt));
+  return unpacker_.unpack(content, attachments, find, std::move(on_read));
 }
 
 void postmaster::open_message(correspondent& peer, caf::message_id id, const letter_view& mail,
@@ -126,14 +150,14 @@ void postmaster::open_message(correspondent& peer, caf::message_id id, const let
       send_error(sender, id, caf::make_error(caf::sec::request_receiver_down), host);
     return;
   }
-  std::shared_ptr<void> receipt;
   if (id.is_response())
     asked_.erase(key_of(recipient, id));
-  else if ((shown->unread += protocols::letter_cost(bytes)) >= protocols::read_step)
-    receipt = {nullptr,
-               [owner = known_.owner.shared_from_this(),
-                read = mail_read{peer.id, mail.header.target, std::exchange(shown->unread, 0)}](
-                   void*) { owner->known().home.post(*owner->known().post, read); }};
+  else if (id.is_request() && !asked_.empty() && is_own(sender))
+    asked_.erase(key_of(sender, id)); // It has been delegated back, and is answered here.
+  if (shown->tally == nullptr) [[unlikely]]
+    shown->tally = std::make_shared<read_tally>(known_.owner.shared_from_this(),
+                                                mail_read{peer.id, mail.header.target, 0});
+  seam::receipt on_read{id.is_response() ? nullptr : shown->tally, protocols::letter_cost(bytes)};
 
   const auto refuse = [&](errc code, const std::string& why) {
     const refusal whole{code, fmt::format("{} cannot take a message from {}: {}",
@@ -149,7 +173,7 @@ void postmaster::open_message(correspondent& peer, caf::message_id id, const let
     return refuse(errc::closed, "it is shutting down");
   caf::mailbox_element_ptr element;
   try {
-    element = unpack(mail.content, attachments, std::move(receipt));
+    element = unpack(mail.content, attachments, std::move(on_read));
   } catch (const std::exception& failure) {
     return refuse(errc::undecodable, failure.what());
   }
@@ -163,6 +187,7 @@ void postmaster::open_message(correspondent& peer, caf::message_id id, const let
 void postmaster::open_note(correspondent& peer, std::uint64_t label, const letter_view& mail,
                            std::span<seam::attachment> attachments) {
   note content{static_cast<note_kind>(mail.header.target), label};
+  peer.in_cluster = peer.in_cluster || content.kind == note_kind::join;
   try {
     std::span<const std::byte> rest = mail.content;
     const auto element = unpack(protocols::take_bytes(rest, mail.header.sender), attachments);
@@ -224,6 +249,8 @@ void postmaster::open_control(correspondent& peer, std::uint64_t label, const le
       send_held(peer, *seen, false);
     }
     return;
+  case letter_kind::passed:
+    return on_passed(peer, target, caf::message_id{label}, peer_id{mail.header.sender});
   case letter_kind::adopt:
     return on_adopt(peer, target);
   case letter_kind::adopted:
@@ -232,11 +259,6 @@ void postmaster::open_control(correspondent& peer, std::uint64_t label, const le
   case letter_kind::note:
     return;
   }
-}
-
-void postmaster::finish_draining_if_possible() {
-  if (draining_ != nullptr && owed_.empty())
-    finish(known_, *std::exchange(draining_, nullptr));
 }
 
 } // namespace troupe::actors

@@ -64,11 +64,8 @@ void postmaster::on(post_letter post) {
   letter_ptr mail{post.mail};
   const std::unique_ptr<refusal> unfit{post.unfit};
   const caf::message_id id{mail->label};
-  if (!owed_.empty() && mail->header.kind == letter_kind::message && !id.is_async()) {
-    // A request that is delegated to another node is no longer owed either.
-    owed_.erase(key_of(id.is_response() ? mail->recipient : mail->sender, id));
-    finish_draining_if_possible();
-  }
+  if (!owed_.empty() && mail->header.kind == letter_kind::message && id.is_response())
+    settle_debt(mail->recipient, id);
   correspondent* const peer = find_peer(mail->to);
   if (peer == nullptr || stage_ != stage::open) [[unlikely]]
     return drop(*mail);
@@ -77,13 +74,18 @@ void postmaster::on(post_letter post) {
     return drop(*mail);
   if (unfit != nullptr) [[unlikely]]
     return refuse(*mail, *unfit);
-  if (peer->queued != 0 && peer->queued + mail->cost > known_.settings.actor_queue && !mail->exempt)
-      [[unlikely]] {
+  const std::uint64_t limit = known_.settings.actor_queue;
+  const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
+  const bool its_full = recipient->held_cost != 0 && recipient->held_cost + mail->cost > limit / 4;
+  if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
     ++traffic_.messages_refused;
-    return refuse(*mail, {errc::limit_exceeded,
-                          fmt::format("{} bytes wait for it, and {} is {}; wait for node.room_for",
-                                      peer->queued, known_.settings.origin_of("actor_queue"),
-                                      protocols::format_size(known_.settings.actor_queue))});
+    return refuse(
+        *mail,
+        {errc::limit_exceeded,
+         fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
+                     "actor; wait for node.room_for",
+                     all_full ? peer->queued : recipient->held_cost, all_full ? "it" : "that actor",
+                     known_.settings.origin_of("actor_queue"), protocols::format_size(limit))});
   }
   admit(*peer, *recipient, std::move(mail));
 }
@@ -140,9 +142,8 @@ void postmaster::admit(correspondent& peer, correspondent::seen& recipient, lett
   recipient.used = true;
   peer.queued += mail->cost;
   traffic_.bytes_queued += mail->cost;
-  if (is_message && id.is_request() && is_own(mail->sender))
-    asked_.insert_or_assign(key_of(mail->sender, id),
-                            open_request{peer.id, mail->sender.get(), id});
+  if (is_message && id.is_request())
+    track_request(peer, *mail);
   const bool counts = is_message && !id.is_response();
   if (recipient.held.empty() && (!counts || recipient.unread < known_.settings.actor_window))
       [[likely]] {
@@ -150,12 +151,14 @@ void postmaster::admit(correspondent& peer, correspondent::seen& recipient, lett
     return transmit(peer, std::move(mail));
   }
   ++peer.held_by_sender[mail->sender.get()];
+  recipient.held_cost += mail->cost;
   recipient.held.push_back(std::move(mail));
 }
 
 letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recipient) {
   letter_ptr mail = std::move(recipient.held.front());
   recipient.held.pop_front();
+  recipient.held_cost -= mail->cost;
   const auto count = peer.held_by_sender.find(mail->sender.get());
   if (--count->second != 0)
     return mail;
@@ -242,7 +245,9 @@ void postmaster::on(send_note send) {
                                     static_cast<errc>(failure.code().value())}});
   }
   mail->cost = 0;
-  transmit(with(send.to), std::move(mail));
+  correspondent& peer = with(send.to);
+  peer.in_cluster = peer.in_cluster || content.kind == note_kind::join;
+  transmit(peer, std::move(mail));
 }
 
 void postmaster::on(letter_moved moved) {
@@ -263,13 +268,22 @@ void postmaster::on(letter_moved moved) {
     finish_closing_if_possible();
 }
 
+bool postmaster::has_room(correspondent& peer, const operation& waiter) const {
+  const std::uint64_t promised = known_.settings.actor_queue / 8;
+  const auto* const recipient =
+      peer.imports.find(proxy::of(waiter.more.asked->question.actor).to.number);
+  return peer.queued + promised <= known_.settings.actor_queue &&
+         (recipient == nullptr || recipient->held_cost <= promised);
+}
+
 void postmaster::unqueue(correspondent& peer, std::uint64_t cost) {
   cost = std::min(cost, peer.queued);
   peer.queued -= cost;
   traffic_.bytes_queued -= cost;
-  if (!peer.awaiting_room.empty() && peer.queued <= known_.settings.actor_queue / 2) [[unlikely]]
-    for (operation* const op : std::exchange(peer.awaiting_room, {}))
-      finish(known_, *op);
+  if (peer.awaiting_room.empty()) [[likely]]
+    return;
+  for (operation* const op : std::exchange(peer.awaiting_room, {}))
+    has_room(peer, *op) ? finish(known_, *op) : peer.awaiting_room.push_back(op);
 }
 
 void postmaster::on(mail_read read) {

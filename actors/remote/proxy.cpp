@@ -31,6 +31,7 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
       make_letter(letter_kind::message, to.through, to.number, element->mid.integer_value());
   mail->recipient = ctrl();
   mail->sender = std::move(element->sender);
+  mail->exempt = seam::is_exit(*element);
   std::unique_ptr<refusal> unfit;
   try {
     if (seam::has_stages(*element))
@@ -96,6 +97,7 @@ void proxy::post_link(letter_kind kind, caf::abstract_actor& other) {
   auto mail = make_letter(kind, to.through, to.number);
   mail->recipient = ctrl();
   mail->sender = other.ctrl();
+  mail->exempt = true;
   const directory& known = owner_->known();
   if (!known.home.post_for_later(*known.post, post_letter{mail.get(), nullptr}))
     return;

@@ -31,8 +31,9 @@ public:
     return *static_cast<proxy*>(handle->get());
   }
 
-  proxy(caf::actor_config& config, std::shared_ptr<detail::engine> owner, way to) noexcept
-      : seam::proxy_base{config}, to{to}, owner_{std::move(owner)} {}
+  proxy(caf::actor_config& config, std::shared_ptr<detail::engine> owner, way to,
+        std::uint64_t serial) noexcept
+      : seam::proxy_base{config}, to{to}, serial{serial}, owner_{std::move(owner)} {}
 
   using caf::abstract_actor::enqueue;
   seam::enqueue_result enqueue(caf::mailbox_element_ptr element, seam::context* sender) override;
@@ -44,6 +45,7 @@ public:
   void end(caf::error reason, seam::context* host) { cleanup(std::move(reason), host); }
 
   const way to;
+  const std::uint64_t serial; ///< Among this node's proxies.
 
   /// Set if it ended with its link. The lane guards it.
   std::shared_ptr<const refusal> cut_off;

@@ -162,6 +162,9 @@ void registrar::on_answer(errand_entry& work, peer_id from, note answer) {
   const call& asked = *work.second.asked;
   if (asked.kind == call::type::lookup && answer.failure == errc::unknown_name) {
     work.second.other_names.merge(answer.interface);
+  } else if (asked.kind == call::type::describe && answer.failure == errc::timed_out) {
+    work.second.so_far = std::move(answer);
+    return;
   } else if (answer.failure || asked.kind == call::type::connect ||
              asked.kind == call::type::spawn || asked.kind == call::type::lookup) {
     return conclude(work, from, std::move(answer));
@@ -177,6 +180,16 @@ void registrar::on_answer(errand_entry& work, peer_id from, note answer) {
   }
   if (work.second.awaited.erase(from) != 0 && work.second.awaited.empty())
     on_all_answered(work);
+  else if (asked.kind == call::type::describe && work.second.op == nullptr)
+    report_so_far(work.second);
+}
+
+/// The client makes do with this if a member stays silent.
+void registrar::report_so_far(const errand& work) {
+  note partial = failed(errc::timed_out, protocols::format_reports(work.reports));
+  for (const peer_id each : work.awaited)
+    partial.interface.insert(name_of(each));
+  reply(work.client, std::move(partial));
 }
 
 void registrar::on_all_answered(errand_entry& work) {
@@ -229,6 +242,10 @@ void registrar::on(cancel request) {
     const errand& pending = work.second;
     if (pending.op != request.op)
       return;
+    if (std::optional<note> partial = pending.so_far) {
+      partial->failure.reset();
+      return conclude(work, known_.self, std::move(*partial));
+    }
     fault why = cancellation(request.why);
     if (request.why == errc::timed_out && !pending.awaited.empty())
       why.cause += fmt::format(", with no answer from {}", name_of(*pending.awaited.begin()));

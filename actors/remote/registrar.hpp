@@ -66,6 +66,7 @@ private:
     std::set<peer_id> awaited = {};
     std::set<std::string> other_names = {};
     std::vector<protocols::node_report> reports = {};
+    std::optional<note> so_far = {};
   };
 
   using errand_entry = std::pair<const std::uint64_t, errand>;
@@ -84,6 +85,7 @@ private:
   void reply(const asker& to, note answer);
   void serve(const asker& from, note question, const protocols::traffic& so_far);
   void on_answer(errand_entry& work, peer_id from, note answer);
+  void report_so_far(const errand& work);
   void on_all_answered(errand_entry& work);
   void conclude(errand_entry& work, peer_id from, note answer);
   void refuse(errand_entry& work, errc code, std::string why);

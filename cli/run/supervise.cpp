@@ -131,7 +131,9 @@ void launcher::on_signals() {
       ::raise(SIGSTOP);
     } else {
       interrupted_by_ = interrupted_by_ != 0 ? interrupted_by_ : number;
-      enter(stage_ < stage::terminating ? stage::terminating : stage::killed);
+      // Supervisors often send SIGTERM twice, to a process and to its group.
+      enter(stage_ < stage::terminating || (service_ && number == SIGTERM) ? stage::terminating
+                                                                           : stage::killed);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "drivers/control/switchboard.hpp"
+#include "drivers/ip/tcp.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -199,6 +200,8 @@ void switchboard::serve(connection& line) {
   if (!line.trusted() || finished_.contains(*line.peer()))
     return;
   if (auto theirs = line.take_card()) {
+    if (line.line().is_tcp())
+      limit_silence(line.line().socket(), patience_);
     if (!find(*line.peer()))
       outsiders_.emplace(
           *line.peer(),

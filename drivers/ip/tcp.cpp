@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <algorithm>
+
 namespace troupe::drivers {
 namespace {
 
@@ -57,6 +59,18 @@ std::error_code dial_result(const descriptor& socket) noexcept {
   socklen_t length = sizeof code;
   ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &code, &length);
   return {code, std::generic_category()};
+}
+
+void limit_silence(const descriptor& socket, std::chrono::nanoseconds limit) noexcept {
+  // Probes count in seconds, and the first must leave time for an answer.
+  const int seconds =
+      std::max(2, static_cast<int>(std::chrono::ceil<std::chrono::seconds>(limit).count()));
+  for (const auto& [level, option, value] :
+       {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
+        {IPPROTO_TCP, TCP_KEEPIDLE, std::min(seconds / 2, 3600)},
+        {IPPROTO_TCP, TCP_KEEPINTVL, 1},
+        {IPPROTO_TCP, TCP_USER_TIMEOUT, 1000 * seconds}})
+    ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
 ip_endpoint near_end(const descriptor& socket) noexcept {

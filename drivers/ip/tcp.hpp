@@ -1,6 +1,8 @@
 // TCP sockets that do not block. What fails throws `std::system_error`.
 #pragma once
 
+#include <chrono>
+
 #include "drivers/descriptor.hpp"
 #include "drivers/ip/address.hpp"
 
@@ -14,6 +16,9 @@ descriptor dial(const ip_endpoint& where);
 
 /// How the connecting has ended.
 std::error_code dial_result(const descriptor& socket) noexcept;
+
+/// Has the kernel break the connection once the other host has been silent for `limit`.
+void limit_silence(const descriptor& socket, std::chrono::nanoseconds limit) noexcept;
 
 /// The two ends of a socket; unspecified if it is not TCP, or no longer connected.
 ip_endpoint near_end(const descriptor& socket) noexcept;

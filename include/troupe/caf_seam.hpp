@@ -18,13 +18,13 @@
 #include <caf/scheduler.hpp>
 
 // High enough to be clear of applications' own blocks.
-CAF_BEGIN_TYPE_ID_BLOCK(troupe, 0x3e00)
-CAF_ADD_TYPE_ID(troupe, (::troupe::errc))
-CAF_ADD_TYPE_ID(troupe, (::troupe::buffer))
-CAF_ADD_TYPE_ID(troupe, (::troupe::peer))
-CAF_ADD_TYPE_ID(troupe, (::troupe::member_joined))
-CAF_ADD_TYPE_ID(troupe, (::troupe::member_lost))
-CAF_END_TYPE_ID_BLOCK(troupe)
+CAF_BEGIN_TYPE_ID_BLOCK(troupe_messages, 0x3e00)
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::errc))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::buffer))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::peer))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_joined))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_lost))
+CAF_END_TYPE_ID_BLOCK(troupe_messages)
 
 CAF_ERROR_CODE_ENUM(troupe::errc)
 #else

@@ -156,7 +156,7 @@ public:
   template <class Actor, class... Arguments>
   auto spawn_pinned(Arguments&&... arguments) const;
 
-  /// Completes when at least half of the `actor_queue` for the node of `receiver` is free.
+  /// Completes when an eighth of the `actor_queue` setting can be sent to `receiver`.
   template <class Handle>
   request room_for(const Handle& receiver, const call_options& options = {deadline{}}) const;
 

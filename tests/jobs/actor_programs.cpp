@@ -14,13 +14,17 @@
 
 #include "tests/support/signature.hpp"
 
-namespace {
-
 using namespace std::chrono_literals;
 using troupe::test::signature;
 using number = std::int32_t;
 using calculator = caf::typed_actor<signature<number, caf::add_atom, number, number>,
                                     signature<number, caf::sub_atom, number, number>>;
+
+CAF_BEGIN_TYPE_ID_BLOCK(programs, caf::first_custom_type_id)
+CAF_ADD_TYPE_ID(programs, (calculator))
+CAF_END_TYPE_ID_BLOCK(programs)
+
+namespace {
 
 calculator::behavior_type calculate() {
   return {[](caf::add_atom, number a, number b) { return a + b; },
@@ -286,4 +290,4 @@ void caf_main(caf::actor_system& system, const options& given) {
 
 } // namespace
 
-CAF_MAIN()
+CAF_MAIN(caf::id_block::programs)

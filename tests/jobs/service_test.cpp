@@ -79,6 +79,48 @@ TEST_CASE("SIGTERM lets a service answer what it has taken, ends its actors, and
     wait $client && wait $server && tail -n 1 log)") == lines{"42", "saved"});
 }
 
+TEST_CASE("a member that drains first passes on the answers that it relays") {
+  CHECK(lines_from(R"(
+    TROUPE_LISTEN=127.0.0.1:0 serve log $actors --program=slow_server; owner=$server
+    TROUPE_LISTEN=127.0.0.1:0 TROUPE_JOIN=$address serve relay $actors --program=bare_server
+    $actors --program=patient_client --argument="$address" & client=$!
+    await log asked; kill $server
+    wait $client && wait $server && kill $owner && wait $owner)") == lines{"42"});
+}
+
+TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
+  const outcome result = run_script(R"(
+    TROUPE_LISTEN=127.0.0.1:0 serve first $actors --program=bare_server; first=$address
+    TROUPE_LISTEN=127.0.0.2:0 TROUPE_JOIN=$first serve second $actors --program=bare_server
+    kill -STOP $server; disown $server
+    $troupe status "$first"; echo $?; kill -KILL $server; kill $(jobs -p); wait)");
+  CHECK(lines_of(result.out).size() == 3);
+  CHECK(result.out.ends_with("\n1\n"));
+  CHECK_HAS(result.err, "no answer from node ");
+  CHECK_HAS(result.err, " at 127.0.0.2:");
+}
+
+TEST_CASE("each side of a partition loses the other, and can then publish the same name") {
+  NEEDS_CLUSTER();
+  const lines printed = quietly(on_cluster(2, 1, R"sh(
+    export TROUPE_CONNECT_TIMEOUT=2s
+    await() { until grep -qs "$2" "$1"; do ((SECONDS < 100)) || exit 99; sleep 0.05; done; }
+    for h in 1 2; do
+      TROUPE_LISTEN=10.0.0.$h:7000 TROUPE_JOIN=10.0.0.1:7000 \
+        nsenter --net=/run/netns/host$h $kv serve > /run/log$h &
+      await /run/log$h "serving at"
+    done
+    await /run/log1 "shard 7: spawned at 10.0.0.2"
+    on 1 $kv 10.0.0.1:7000 put key value
+    ip link set port0-2 nomaster
+    for h in 1 2; do
+      await /run/log$h "its host has stopped answering"
+      on $h $kv 10.0.0.$h:7000 get key
+    done
+    kill $(jobs -p); wait)sh"));
+  CHECK(printed == lines{"value", "value"});
+}
+
 TEST_CASE("troupe run --service makes a private key, goes on without a node, and drains") {
   const outcome result = run_script(R"sh(
     serve log $troupe run --service -n 3 \
@@ -165,7 +207,7 @@ TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves
   const lines growth = quietly("$troupe run -n 2 $actors --program=flood --argument=1000000");
   REQUIRE(growth.size() == 2);
   for (const std::string& bytes : growth)
-    CHECK(std::stoi(bytes) < 4'000'000);
+    CHECK(std::stoi(bytes) < 1'000'000);
   CHECK(std::stoi(
             lines_from("TROUPE_LISTEN=127.0.0.1:0 $actors --program=churn --argument=200").at(0)) <
         200 * 200);

@@ -21,7 +21,8 @@ TEST_CASE("a letter has the bytes of wire version 1, and is read back") {
   const std::vector<std::byte> bytes = letter_with_a_handle();
   const std::array<std::uint8_t, 16> start{2, 0, 2, 0, 35, 0, 0, 0, 7};
   CHECK(std::memcmp(bytes.data(), start.data(), start.size()) == 0);
-  const letter_view view = read_letter(bytes).value();
+  letter_view view;
+  REQUIRE(read_letter(bytes, view));
   CHECK(view.content.size() == 2);
   REQUIRE(view.handles.size() == 1);
   CHECK(view.handles[0].number == 8);
@@ -32,13 +33,14 @@ TEST_CASE("a letter has the bytes of wire version 1, and is read back") {
 
 TEST_CASE("a letter that is cut short, of no known kind, or with a broken table is refused") {
   const std::vector<std::byte> whole = letter_with_a_handle();
+  letter_view view;
   for (std::size_t size = 0; size < whole.size() - 2; ++size)
-    CHECK_FALSE(read_letter(std::span{whole}.first(size)));
+    CHECK_FALSE(read_letter(std::span{whole}.first(size), view));
   for (const auto& [offset, value] :
-       {std::pair{0U, 0}, {0U, 12}, {2U, 3}, {4U, 0}, {4U, 38}, {50U, 4}}) {
+       {std::pair{0U, 0}, {0U, 13}, {2U, 3}, {4U, 0}, {4U, 38}, {50U, 4}}) {
     std::vector<std::byte> bytes = whole;
     bytes.at(offset) = static_cast<std::byte>(value);
-    CHECK_FALSE(read_letter(bytes));
+    CHECK_FALSE(read_letter(bytes, view));
   }
 }
 

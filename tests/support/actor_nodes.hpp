@@ -52,11 +52,14 @@ auto inspect(Inspector& inspector, garbled& x) {
 /// One that cannot be sent at all.
 struct local_only {};
 
+using adder = caf::typed_actor<signature<std::int32_t, caf::add_atom, std::int32_t>>;
+
 } // namespace troupe::test
 
 CAF_BEGIN_TYPE_ID_BLOCK(tests, caf::first_custom_type_id)
 CAF_ADD_TYPE_ID(tests, (troupe::test::order))
 CAF_ADD_TYPE_ID(tests, (troupe::test::garbled))
+CAF_ADD_TYPE_ID(tests, (troupe::test::adder))
 CAF_ADD_TYPE_ID(tests, (std::vector<bool>))
 #ifdef CAF_VERSION_MAJOR
 CAF_ADD_TYPE_ID(tests, (troupe::test::local_only))
@@ -68,7 +71,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::test::local_only)
 namespace troupe::test {
 
 using settings_map = std::map<std::string, std::string>;
-using adder = caf::typed_actor<signature<std::int32_t, caf::add_atom, std::int32_t>>;
 
 inline adder::behavior_type add_to(std::int32_t base) {
   return {[=](caf::add_atom, std::int32_t more) { return base + more; }};

@@ -125,6 +125,47 @@ TEST_CASE_FIXTURE(three_members, "a client reaches the whole cluster, and is no 
   CHECK(thrown_by([&] { second->disconnect(third->id()); }).code() == errc::invalid_argument);
 }
 
+TEST_CASE_FIXTURE(three_members, "a relayed request fails with the member that has it") {
+  third->publish(caf::actor_cast<caf::actor>(third.self), "deaf");
+  actor_node client{key.client()};
+  const caf::actor deaf = client->lookup(client->connect(second->address()), "deaf");
+  auto pending = client.self->request(deaf, patience, caf::get_atom_v);
+  client.self->send(deaf, 1);
+  third.receive<std::int32_t>();
+  third.node->close();
+  pending.receive([] { FAIL("nobody could answer"); },
+                  [&](const caf::error& why) {
+                    CHECK(describe(why) ==
+                          "node " + to_string(third->id()) + " has closed its node");
+                  });
+}
+
+TEST_CASE_FIXTURE(three_members, "a relayed message for an actor that has ended reaches no other") {
+  const auto witness = caf::actor_cast<caf::actor>(third.self);
+  third->publish(third.system.spawn([=](caf::event_based_actor* self) {
+    return caf::behavior{[=](std::int32_t own) {
+      return self->spawn([=](caf::event_based_actor* child) {
+        return caf::behavior{[=](std::int32_t meant) {
+          if (meant != own)
+            child->send(witness, meant);
+          child->quit();
+        }};
+      });
+    }};
+  }),
+                 "maker");
+  actor_node client{key.client()};
+  const caf::actor maker = client->lookup(client->connect(second->address()), "maker");
+  for (std::int32_t round = 0; round < 50; ++round) {
+    const auto child = client.ask<caf::actor>(maker, round);
+    for (int i = 0; i < 200; ++i)
+      client.self->send(child, round);
+  }
+  client.ask<caf::actor>(maker, 0);
+  third.self->send(witness, -1);
+  CHECK(third.receive<std::int32_t>() == -1);
+}
+
 TEST_CASE("a client reconnects after it has hung up, and after its server has been replaced") {
   const cluster_key key;
   std::optional<actor_node> server{key.first()};

@@ -141,6 +141,28 @@ TEST_CASE("a node that goes breaks links, and answers present and later requests
   CHECK(thrown_by([&] { here->lookup(0, "any"); }).code() == errc::closed);
 }
 
+TEST_CASE("a delegated request outlives the node that passed it on, but not the one that has it") {
+  for (const bool answers : {true, false}) {
+    actor_job job{3};
+    const caf::actor last = job.share(handle_of(job[2]), 2, 1);
+    const caf::actor middle = job.share(job[1].system.spawn([=](caf::event_based_actor* self) {
+      return caf::behavior{[=](std::int32_t x) { return self->delegate(last, x); }};
+    }));
+    auto pending = job[0].self->request(middle, patience, 1);
+    job[2].self->receive([&](std::int32_t x) {
+      job[1].node->close();
+      if (!answers)
+        job[2].node->close();
+      return x;
+    });
+    pending.receive([&](std::int32_t /*x*/) { CHECK(answers); },
+                    [&](const caf::error& why) {
+                      CHECK_FALSE(answers);
+                      CHECK(describe(why) == "rank 2 has closed its node");
+                    });
+  }
+}
+
 TEST_CASE("what was sent before a close is delivered, whatever the window") {
   actor_job job{2, {{{"actor_window", "128k"}}}};
   const caf::actor sink = job.share(handle_of(job[1]));

@@ -5,7 +5,7 @@
 namespace troupe::test {
 namespace {
 
-const node_options tight{{{"actor_window", "128k"}, {"actor_queue", "256k"}}};
+const node_options tight{{{"actor_window", "128k"}, {"actor_queue", "1m"}}};
 
 /// Counts strings in order, once the gate is open.
 template <class Pass>
@@ -27,11 +27,10 @@ TEST_CASE(
   constexpr std::int32_t tries = 1000;
   constexpr std::int32_t cost = 1024 + 256;
   std::int32_t refused = 0;
-  for (std::int32_t i = 0; i < tries; ++i) {
+  for (std::int32_t i = 0; i < tries; ++i)
     job[0].self->send(slow, std::string(1024, 'x'));
-    if (i == 200)
-      CHECK(job[0].ask<std::int32_t>(other, i) == i);
-  }
+  finish(job[0]->room_for(other));
+  CHECK(job[0].ask<std::int32_t>(other, 1) == 1);
   request room = job[0]->room_for(slow);
   CHECK_FALSE(room.wait_for(100ms));
   CHECK(failure_of(job[0]->room_for(slow, {1ms})).code() == errc::timed_out);
@@ -39,7 +38,7 @@ TEST_CASE(
     job[0].self->receive(
         [&](const caf::error& why) {
           CHECK(code_of(why) == errc::limit_exceeded);
-          CHECK_HAS(describe(why), "actor_queue is 256 KiB; wait for node.room_for");
+          CHECK_HAS(describe(why), "wait for that actor, and the setting actor_queue is 1 MiB");
           ++refused;
         },
         caf::after(0s) >> [&] { more = false; });
@@ -72,6 +71,42 @@ TEST_CASE("an actor that waits for room between batches loses nothing, pinned or
            : job[0].system.spawn(send_batches, &*job[0].node, counter, 100, witness);
     CHECK(job[0].receive<std::int32_t>() == 5000);
   }
+}
+
+bool has_room(const actor_node& sender, const caf::actor& receiver) {
+  std::error_code full;
+  sender->room_for(receiver, {500ms}).wait(full);
+  return !full;
+}
+
+TEST_CASE("messages that are skipped count as unread, whatever is read between them") {
+  actor_job job{2, tight};
+  const caf::actor picky = job.share(job[1].system.spawn([](caf::event_based_actor* self) {
+    self->set_default_handler(caf::skip);
+    return caf::behavior{[](const buffer& /*payload*/) {}};
+  }));
+  int rounds = 0;
+  for (; rounds < 100 && has_room(job[0], picky); ++rounds) {
+    job[0].self->send(picky, std::string(30'000, 'x'));
+    job[0].self->send(picky, buffer{bytes(70'000)});
+  }
+  CHECK(rounds < 10);
+}
+
+TEST_CASE("a link and an exit get through a queue that is full") {
+  actor_job job{2, tight};
+  const caf::actor remote = job.share(job[1].system.spawn(mirror));
+  const caf::actor deaf = job.share(caf::actor_cast<caf::actor>(job[1].self));
+  for (int i = 0; i < 2; ++i) {
+    finish(job[0]->room_for(deaf));
+    job[0].self->send(deaf, buffer{bytes(large)});
+  }
+  job[0].self->link_to(remote);
+  job[0].self->send_exit(remote, caf::exit_reason::user_shutdown);
+  job[0].self->receive(
+      [](const caf::exit_msg& exit) { CHECK((exit.reason == caf::exit_reason::user_shutdown)); },
+      [](const caf::error& why) { FAIL(describe(why)); },
+      caf::after(patience) >> [] { FAIL("no exit came"); });
 }
 
 TEST_CASE("one message may be larger than the queue, and a wait for room ends with its peer") {
