@@ -102,7 +102,7 @@ TEST_CASE("a link and an exit get through a queue that is full") {
     job[0].self->send(deaf, buffer{bytes(large)});
   }
   job[0].self->link_to(remote);
-  job[0].self->send_exit(remote, caf::exit_reason::user_shutdown);
+  caf::anon_send_exit(remote, caf::exit_reason::user_shutdown);
   job[0].self->receive(
       [](const caf::exit_msg& exit) { CHECK((exit.reason == caf::exit_reason::user_shutdown)); },
       [](const caf::error& why) { FAIL(describe(why)); },
