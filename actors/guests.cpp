@@ -39,7 +39,7 @@ public:
     if (pace.keeps_spinning(now - *idle_since_, 200us))
       return resume_later;
     owner_.job_polls_ = false;
-    pace.summon();
+    owner_.summon();
     return done;
   }
 
@@ -88,8 +88,10 @@ void guests::poll_from_scheduler(seam::context* worker) noexcept {
 }
 
 void guests::summon() noexcept {
+  // The job may be stuck behind a long handler, so a sleeper is woken regardless.
+  known_.pace.wake_watcher();
   if (!job_polls_)
-    known_.pace.summon();
+    known_.pace.nudge();
 }
 
 void guests::expect_answer(seam::context* sender) noexcept {

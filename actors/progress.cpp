@@ -254,10 +254,9 @@ void progress::nudge() noexcept {
   standby_.notify_one();
 }
 
-void progress::summon() noexcept {
+void progress::wake_watcher() noexcept {
   if (dozing_)
     bell_.ring();
-  nudge();
 }
 
 void progress::run() noexcept {

@@ -43,8 +43,8 @@ public:
   /// Has the progress thread take over now, since no caller is going to wait.
   void nudge() noexcept;
 
-  /// Gets some thread to serve the lane, even one that sleeps.
-  void summon() noexcept;
+  /// Wakes the thread that sleeps on the pollers, if there is one.
+  void wake_watcher() noexcept;
 
   /// Polls as a caller, for as long as that finds work, within a bound. Returns whether it did.
   bool serve_once() noexcept;

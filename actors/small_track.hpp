@@ -67,7 +67,7 @@ private:
   // In small_track_receive.cpp.
   [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
   bool accept(const protocols::item& item);
-  void accept_letter(const protocols::item& item);
+  void accept_letter(const protocols::item& item, std::span<const std::byte> rest);
   bool accept_eager(const protocols::item& item);
 
   const route& to_;

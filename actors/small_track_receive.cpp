@@ -26,7 +26,7 @@ void small_track::on(packet_received packet) {
     protocols::item item{};
     const bool whole = protocols::read_item(rest, item);
     if (whole && item.header.kind == item_kind::letter) [[unlikely]]
-      accept_letter(item);
+      accept_letter(item, rest);
     else if (!whole || item.header.kind != item_kind::eager || !accept_eager(item)) [[unlikely]]
       rest = accept_first(from);
   }
@@ -40,7 +40,11 @@ bool small_track::accept_eager(const protocols::item& item) {
   return true;
 }
 
-void small_track::accept_letter(const protocols::item& item) {
+void small_track::accept_letter(const protocols::item& item, std::span<const std::byte> rest) {
+  // The rest of a batch is in another core's cache, and is read too slowly for the hardware to
+  // guess.
+  if (constexpr std::size_t ahead = 192; rest.size() > ahead)
+    __builtin_prefetch(&rest[ahead]);
   tell(to_.carrying, letter_part{item.header.kind == item_kind::letter, item.header.context_or_id,
                                  item.header.tag_or_value, item.body});
 }
@@ -68,7 +72,7 @@ bool small_track::accept(const protocols::item& item) {
     return true;
   case item_kind::letter:
   case item_kind::letter_part:
-    accept_letter(item);
+    accept_letter(item, {});
     return true;
   case item_kind::withdraw:
     tell(known_.matching, withdrawal{to_.link, header.context_or_id});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <stdexcept>
+#include <thread>
 
 #include <fmt/format.h>
 #include <rdma/fi_cm.h>
@@ -85,6 +86,8 @@ public:
   void close() noexcept override {
     if (endpoint_ == nullptr)
       return;
+    if (std::string_view{info_->fabric_attr->prov_name} == "verbs;ofi_rxm")
+      await_silence();
     // Version 1 wants an endpoint closed before its registrations, and version 2 after them.
     if (libfabric().version() >= FI_VERSION(2, 0))
       for (ofi_region* const each : bound_)
@@ -195,6 +198,19 @@ private:
     if (!needs(FI_MR_PROV_KEY))
       ::randombytes_buf(&key, std::min(sizeof key, info_->domain_attr->mr_key_size));
     return key;
+  }
+
+  /// If a packet waits unread as a connection closes, rxm posts its buffer to the freed connection.
+  void await_silence() noexcept {
+    using clock = std::chrono::steady_clock;
+    const auto limit = clock::now() + 500ms;
+    completions abandoned;
+    for (auto heard = clock::now(); clock::now() < std::min(limit, heard + 50ms);
+         abandoned.clear()) {
+      std::this_thread::sleep_for(1ms);
+      while (read_queue(abandoned))
+        heard = clock::now();
+    }
   }
 
   /// Until 1.19, the plain TCP provider's `fi_trywait` leaves the descriptor readable for good.
