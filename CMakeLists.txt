@@ -45,9 +45,11 @@ target_include_directories(troupe_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_internal INTERFACE
   absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map absl::strings fmt::fmt PkgConfig::sodium)
 
-# For our programs of actors, which use the calls that both CAFs have.
+# For our programs of actors, which use the calls that both CAFs have. CAF 0.17 binds a reference to
+# null when it spawns a function without arguments.
+set(actor_program_options -Wno-deprecated-declarations -fno-sanitize=null)
 add_library(troupe_both_cafs INTERFACE)
-target_compile_options(troupe_both_cafs INTERFACE -Wno-deprecated-declarations)
+target_compile_options(troupe_both_cafs INTERFACE ${actor_program_options})
 
 add_library(troupe SHARED ${core_sources} ${actor_sources})
 add_library(troupe::troupe ALIAS troupe)
@@ -77,7 +79,8 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(troupe_cli PRIVATE troupe troupe_internal troupe_both_cafs CLI11::CLI11)
+target_link_libraries(troupe_cli PRIVATE troupe troupe_internal CLI11::CLI11)
+set_source_files_properties(cli/bench/actors.cpp PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(troupe_cli PROPERTIES
   OUTPUT_NAME troupe EXPORT_NAME cli

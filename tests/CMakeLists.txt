@@ -28,7 +28,9 @@ target_compile_options(test_main PUBLIC -O0)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
-target_link_libraries(troupe_tests PRIVATE test_main troupe_both_cafs nlohmann_json::nlohmann_json PkgConfig::verbs)
+target_link_libraries(troupe_tests PRIVATE test_main nlohmann_json::nlohmann_json PkgConfig::verbs)
+file(GLOB remote_sources CONFIGURE_DEPENDS actors/remote/*.cpp)
+set_source_files_properties(${remote_sources} PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
