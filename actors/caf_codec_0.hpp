@@ -30,7 +30,7 @@ inline caf::binary_deserializer source_of(std::span<const std::byte> bytes,
   return {context, {reinterpret_cast<const caf::byte*>(bytes.data()), bytes.size()}};
 }
 
-inline void write_node(std::vector<std::byte>& bytes, caf::node_id node) {
+inline void write_node(std::vector<std::byte>& bytes, const caf::node_id& node) {
   byte_serializer{nullptr, bytes}(node);
 }
 

@@ -115,8 +115,8 @@ void registrar::on(note_arrived arrived) {
   note& content = arrived.content;
   if (closed_)
     return;
-  if (content.kind != note_kind::answer)
-    return serve({arrived.from, content.number}, std::move(content), arrived.so_far);
+  if (const asker from{arrived.from, content.number}; content.kind != note_kind::answer)
+    return serve(from, std::move(content), arrived.so_far);
   if (const auto work = errands_.find(content.number);
       work != errands_.end() && work->second.sent_to.contains(arrived.from))
     on_answer(*work, arrived.from, std::move(content));

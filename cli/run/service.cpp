@@ -26,7 +26,7 @@ std::vector<start> plan_services(protocols::settings settings, int count) {
   std::vector<start> plan;
   std::string sponsor = settings.join;
   while (std::ssize(plan) < count) {
-    drivers::descriptor listener = plan.empty() ? std::move(first) : drivers::listen_at({host});
+    drivers::descriptor listener = first ? std::exchange(first, {}) : drivers::listen_at({host});
     const std::string address = contact_of(listener, settings).addresses.front().text();
     start& next = plan.emplace_back(start{
         std::move(drivers::make_job(1).front()),

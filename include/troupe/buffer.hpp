@@ -22,6 +22,7 @@ public:
   explicit buffer(std::size_t size);
 
   /// Takes over a container, such as a vector, a string or a `shared_array`, without a copy.
+  // NOLINTBEGIN(bugprone-forwarding-reference-overload): the constraint rules that out.
   template <class Container>
   requires(!std::same_as<std::remove_cvref_t<Container>, buffer> &&
            detail::owned_range<Container>) explicit buffer(Container&& container) {
@@ -30,6 +31,7 @@ public:
     data_ = {std::move(owner), bytes.data()};
     size_ = bytes.size();
   }
+  // NOLINTEND(bugprone-forwarding-reference-overload)
 
   buffer(const buffer&) noexcept = default;
   buffer& operator=(const buffer&) noexcept = default;

@@ -36,6 +36,7 @@ TEST_CASE("nodes that join at once through different members all find each other
   actor_node second{key.joining(first)};
   std::deque<actor_node> newcomers(6);
   std::vector<std::future<void>> joins;
+  joins.reserve(newcomers.size());
   for (actor_node& each : newcomers)
     joins.push_back(
         std::async(std::launch::async,
