@@ -252,7 +252,9 @@ void exit_three(const scene& job) {
 }
 
 void abort_job(const scene& job) {
-  job.world.barrier().wait();
+  // After one, a rank may still be calling a peer, and would find it gone before it hears why.
+  for (int round = 0; round < 2; ++round)
+    job.world.barrier().wait();
   if (job.rank == 1)
     job.self.abort(std::stoi(job.argument));
   ::pause();
