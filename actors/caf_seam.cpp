@@ -147,6 +147,7 @@ void prepare(caf::actor_system_config& config) {
   config.value_factories_by_name.emplace("troupe::peer", &caf::make_type_erased_value<peer>);
   config.add_message_type<member_joined>("troupe::member_joined");
   config.add_message_type<member_lost>("troupe::member_lost");
+  config.add_message_type<region_key>("troupe::region_key");
   config.add_thread_hook<system_hook>();
 }
 

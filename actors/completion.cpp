@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "actors/node_actor.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/schedule_actor.hpp"
 
@@ -13,6 +15,10 @@ void finish_with_follow_up(const directory& known, operation& op) noexcept {
     known.home.deliver(*op.more.schedule, transfer_done{&op});
   else if (op.has(follow_up::courier))
     known.home.deliver(*op.more.carrier, transfer_done{&op});
+  else if (op.has(follow_up::errand) && op.more.sender != nullptr)
+    known.home.deliver(*op.more.sender, transfer_done{&op});
+  else if (op.has(follow_up::errand))
+    known.home.deliver(*known.dispatching, transfer_done{&op});
   else
     known.home.deliver(*known.node, finished{&op});
 }
@@ -38,6 +44,18 @@ fault cancellation(errc why) {
 
 fault fault_of(const protocols::loss& why, int rank) {
   return {why.code, fmt::format("rank {} {}", rank, why.cause), rank};
+}
+
+fault refused_access(errc why, std::uint64_t offset, std::uint64_t size) {
+  if (why == errc::out_of_bounds)
+    return {why,
+            fmt::format("from offset {} it reaches outside the region's {} bytes", offset, size)};
+  if (why == errc::misaligned)
+    return {why, fmt::format("the word at offset {} is not aligned to 8 bytes", offset)};
+  if (why == errc::not_permitted)
+    return {why, "the region's rights do not allow it; an atomic needs both, and one block of "
+                 "host memory"};
+  return {why, "the key names no region on this lane; it is wrong, or has been released"};
 }
 
 fault node_closed() {

@@ -35,6 +35,10 @@ fault cancellation(errc why);
 /// The fault of an operation that involves `rank`, whose link has ended.
 fault fault_of(const protocols::loss& why, int rank);
 
+/// The fault of an access at `offset` of a region of `size` bytes.
+[[gnu::cold, gnu::noinline]] fault refused_access(errc why, std::uint64_t offset,
+                                                  std::uint64_t size);
+
 [[gnu::noinline]] fault node_closed();
 
 } // namespace troupe::actors

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "actors/large_track.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/poller.hpp"
 #include "actors/progress.hpp"
@@ -36,6 +38,7 @@ void driver_actor::on(connect_link request) {
                 link_broken{fmt::format("driver {}: {}", entry_.end.name, failure.what())});
   }
   offered_.erase(to.link);
+  connected_.insert(to.link);
   protocols::entry_for(rails_, to.link) = request.rail;
   tell(entry_.polled_by, watch_link{request.rail});
   tell(to.peer, rail_connected{});
@@ -43,6 +46,7 @@ void driver_actor::on(connect_link request) {
 
 void driver_actor::on(disconnect_link request) {
   const link_id link = request.to->link;
+  connected_.erase(link);
   if (protocols::entry_for(rails_, link) != nullptr)
     return tell(entry_.polled_by, quieten_link{request.to, request.drain});
   if (offered_.erase(link) != 0)
@@ -118,6 +122,31 @@ void driver_actor::on(read_piece request) {
 
 void driver_actor::on(write_piece request) {
   driver_->write(request.link, request.key, request.memory, request.immediate, request.id);
+}
+
+void driver_actor::on(const open_memory& request) {
+  const bool possible = connected_.contains(request.link) && request.memory.size() != 0;
+  tell(known_.dispatching,
+       memory_opened{request.link, request.region,
+                     possible ? driver_->open_region(request.link, request.memory, request.writable)
+                              : std::nullopt});
+}
+
+void driver_actor::on(close_memory request) {
+  if (connected_.contains(request.link))
+    driver_->conceal(request.link, request.key);
+}
+
+void driver_actor::on(map_memory request) {
+  tell(rail_of(request.link).to->asking,
+       memory_mapped{request.region, driver_->map_region(request.link, request.key, request.bytes,
+                                                         request.writable)});
+}
+
+void driver_actor::on(access_memory request) {
+  if (!driver_->access_region(request.link, request.key, request.offset, request.near,
+                              request.writes, request.id | access_token))
+    tell(rail_of(request.link).to->asking, access_ended{request.id, true});
 }
 
 } // namespace troupe::actors

@@ -12,7 +12,8 @@ namespace troupe::actors {
 class driver_actor
     : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet, lend_window,
                         send_lent, send_segments, send_data, prefetch_payload, prefetch_destination,
-                        expose_payload, admit_write, conceal_memory, read_piece, write_piece> {
+                        expose_payload, admit_write, conceal_memory, read_piece, write_piece,
+                        open_memory, close_memory, map_memory, access_memory> {
 public:
   driver_actor(caf::actor_config& config, const directory& known, std::unique_ptr<driver> owned,
                const driver_entry* entry)
@@ -33,6 +34,10 @@ public:
   void on(conceal_memory request);
   void on(read_piece request);
   void on(write_piece request);
+  [[gnu::noinline]] void on(const open_memory& request);
+  [[gnu::noinline]] void on(close_memory request);
+  [[gnu::noinline]] void on(map_memory request);
+  [[gnu::noinline]] void on(access_memory request);
 
 private:
   const rail_route& rail_of(link_id link) const { return *rails_[protocols::index_of(link)]; }
@@ -42,6 +47,7 @@ private:
   std::unique_ptr<driver> driver_;
   const driver_entry& entry_;
   std::set<link_id> offered_;            ///< And not connected.
+  std::set<link_id> connected_;          ///< And not yet being disconnected.
   std::vector<const rail_route*> rails_; ///< By link.
 };
 

@@ -7,7 +7,9 @@
 #include "actors/completion.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/matcher.hpp"
+#include "actors/one_sided/dispatcher.hpp"
 #include "actors/operation_pool.hpp"
+#include "actors/packet_stock.hpp"
 #include "actors/poller.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
@@ -41,25 +43,50 @@ struct engine::own_system {
 
 engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
-               drivers::seat place, node_options options)
+               drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
       heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers)}, pass_{place.pass},
-      address_{place.service ? place.service->address() : ""},
-      lane_{system, settings_.delivery == "mailbox"}, known_{*this,
-                                                             system,
-                                                             system.node(),
-                                                             lane_,
-                                                             guests_,
-                                                             pace_,
-                                                             control_,
-                                                             settings_,
-                                                             pass_.self(),
-                                                             pass_.world(),
-                                                             place.service.has_value()},
-      guests_{known_}, pace_{known_, crowded(place)}, control_{
-                                                          std::move(place),
-                                                          settings_.connect_timeout,
-                                                          std::bind_front(&engine::hear, this)} {}
+      address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
+      spans_hosts_{place.spans_hosts()}, registering_{std::move(registering)},
+      control_(std::make_shared<drivers::switchboard>(std::move(place), settings_.connect_timeout,
+                                                      std::bind_front(&engine::hear, this))),
+      lane_(system, settings_.delivery == "mailbox"),
+      known_(make_directory(system, protocols::lane_key::main, nullptr)), guests_(known_),
+      calls_(known_), pace_(known_, crowded_) {}
+
+engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
+               std::shared_ptr<packet_stock> packets)
+    : embedded_{main.embedded_}, settings_{std::move(settings)}, heap_{main.heap_},
+      pass_{main.pass_}, crowded_{main.crowded_},
+      spans_hosts_{main.spans_hosts_}, control_{main.control_},
+      lane_(main.known_.system, settings_.delivery == "mailbox"),
+      known_(make_directory(main.known_.system, key, std::move(packets))), guests_(known_),
+      calls_(known_), pace_(known_, crowded_) {}
+
+actors::directory engine::make_directory(caf::actor_system& system, protocols::lane_key key,
+                                         std::shared_ptr<packet_stock> packets) {
+  if (packets == nullptr && settings_.alloc_default_packet_pool)
+    packets = std::make_shared<packet_stock>(settings_);
+  return {*this,         system,
+          system.node(), lane_,
+          guests_,       calls_,
+          pace_,         *control_,
+          settings_,     pass_.self(),
+          pass_.world(), !address_.empty(),
+          key,           std::move(packets)};
+}
+
+void engine::start_actors(drivers::driver_set made,
+                          const std::optional<drivers::member_record>& own,
+                          const std::optional<drivers::member_record>& sponsor) {
+  known_.node = &lane_.spawn<actors::node_actor>(known_);
+  known_.matching = &lane_.spawn<actors::matcher>(known_);
+  known_.dispatching = &lane_.spawn<actors::dispatcher>(known_);
+  known_.post = &lane_.spawn<actors::postmaster>(known_);
+  known_.names = &lane_.spawn<actors::registrar>(known_, own, sponsor);
+  add_drivers(std::move(made));
+  pace_.start();
+}
 
 /// Passes over the rails that it has already.
 void engine::add_drivers(drivers::driver_set made) {
@@ -77,17 +104,6 @@ void engine::add_drivers(drivers::driver_set made) {
   }
 }
 
-void engine::hear(protocols::peer_id id, drivers::switchboard::news what) {
-  if (auto* const peer = std::get_if<drivers::switchboard::reached>(&what))
-    post(actors::peer_reached{id, std::move(peer->routes)});
-  else if (auto* const card = std::get_if<drivers::card>(&what))
-    post(actors::card_received{id, std::move(*card)});
-  else if (auto* const why = std::get_if<protocols::loss>(&what))
-    post(actors::peer_gone{id, std::move(*why)});
-  else
-    post(actors::peer_ready{id});
-}
-
 std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
                                       std::optional<drivers::seat> given) {
   if (host != nullptr && !is_configured(host->config()))
@@ -99,12 +115,15 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
       settings.set(name, text, "troupe." + name);
   for (const auto& [name, text] : options.settings)
     settings.set(name, text, "the setting " + name);
+  settings.check();
   drivers::check_driver_names(settings, options);
   // Quick only while the process has one thread.
   drivers::enable_process_barrier();
   drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
   auto heap = std::make_shared<drivers::shared_heap>();
-  auto made = drivers::make_drivers({settings, heap, place.spans_hosts()}, options);
+  auto registering = std::make_shared<std::mutex>();
+  auto made = drivers::make_drivers(
+      {settings, heap, place.spans_hosts(), !settings.alloc_default_device, registering}, options);
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
@@ -121,19 +140,16 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   const auto sponsor = place.sponsor;
   const bool networked = place.spans_hosts();
   std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),
-                                          std::move(heap), std::move(place), options}};
+                                          std::move(heap), std::move(place), options,
+                                          std::move(registering)}};
   if (networked)
     std::call_once(self->networked_, [] {});
 
-  actors::lane& home = self->lane_;
-  actors::directory& known = self->known_;
-  known.node = &home.spawn<actors::node_actor>(known);
-  known.matching = &home.spawn<actors::matcher>(known);
-  known.post = &home.spawn<actors::postmaster>(known);
-  known.names = &home.spawn<actors::registrar>(known, own, sponsor);
-  self->add_drivers(std::move(made));
-  self->pace_.start();
-  self->control_.start();
+  self->start_actors(std::move(made), own, sponsor);
+  // The main lane's failure to reach a peer must not end the links of the others.
+  if (!self->settings_.alloc_default_device)
+    self->control_->share();
+  self->control_->start();
   if (own)
     self->join_cluster(*own);
   // This actor of CAF's ends after the application's, while the system still works.
@@ -144,12 +160,26 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
 
 std::shared_ptr<const group_state> engine::world() {
   return std::make_shared<const group_state>(
-      group_state{shared_from_this(), pass_.world(), pass_.rank, 0});
+      group_state{shared_from_this(), pass_.world(), pass_.rank, 0, default_matching()});
+}
+
+std::optional<match_by> engine::default_matching() const noexcept {
+  return settings_.alloc_default_matching_engine ? std::optional{match_by::rank_and_tag}
+                                                 : std::nullopt;
+}
+
+void engine::claim_handler(std::uint64_t key, std::string_view name) {
+  const std::lock_guard lock{handlers_mutex_};
+  if (!handler_keys_.insert(key).second)
+    throw error{errc::name_taken,
+                fmt::format("rank {}: this group has a handler {:?} on this lane already",
+                            pass_.rank, name)};
 }
 
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
+  close_lanes(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);
   return op;
@@ -177,9 +207,13 @@ void engine::stop() noexcept {
       searches_ended_ = true;
       searches_.clear();
     }
-    control_.stop();
+    if (known_.key == protocols::lane_key::main)
+      control_->stop();
+    for (const std::shared_ptr<engine>& each : last_lanes())
+      each->stop();
     pace_.stop();
     lane_.enter();
+    calls_.stop();
     guests_.stop();
     lane_.leave();
     lane_.retire();

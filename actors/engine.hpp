@@ -1,11 +1,15 @@
 #pragma once
 
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include <troupe/node.hpp>
 
+#include "actors/access.hpp"
+#include "actors/callbacks.hpp"
 #include "actors/guests.hpp"
 #include "actors/lane_actor.hpp"
 #include "actors/node_actor.hpp"
@@ -20,8 +24,8 @@ class shared_heap;
 
 namespace troupe::detail {
 
-/// Builds a node's lane, actors and threads, and takes them down. Handles keep it alive after
-/// `stop`, when all it does is refuse their posts.
+/// Builds a lane, its actors and its threads, and takes them down. That of a node's main lane owns
+/// the others. Handles keep it alive after `stop`, when all it does is refuse their posts.
 class engine : public std::enable_shared_from_this<engine> {
 public:
   /// Lives in `host`, or in a system of its own if that is null. Without a `given` seat, it takes
@@ -38,7 +42,7 @@ public:
   const actors::directory& known() const noexcept { return known_; }
   actors::progress& pace() noexcept { return pace_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
-  drivers::switchboard& control() noexcept { return control_; }
+  drivers::switchboard& control() noexcept { return *control_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   bool embedded() const noexcept { return embedded_; }
 
@@ -52,6 +56,15 @@ public:
 
   /// Ends the threads and the actors of a node that has closed.
   void stop() noexcept;
+
+  /// Throws `errc::name_taken` if this lane has had a handler with `key`.
+  void claim_handler(std::uint64_t key, std::string_view name);
+
+  /// Makes a further lane of this node. It is in engine_lanes.cpp.
+  std::shared_ptr<engine> add_lane(std::string_view name, const lane_options& options);
+
+  /// What `group_state::by` is for a group without a matcher of its own.
+  std::optional<match_by> default_matching() const noexcept;
 
   // In engine_service.cpp.
 
@@ -69,11 +82,24 @@ private:
   struct own_system;
 
   engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
-         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options);
+         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options,
+         std::shared_ptr<std::mutex> registering);
 
+  engine(const engine& main, protocols::lane_key key, protocols::settings settings,
+         std::shared_ptr<packet_stock> packets);
+
+  actors::directory make_directory(caf::actor_system& system, protocols::lane_key key,
+                                   std::shared_ptr<packet_stock> packets);
+  void start_actors(drivers::driver_set made, const std::optional<drivers::member_record>& own,
+                    const std::optional<drivers::member_record>& sponsor);
   void add_drivers(drivers::driver_set made);
-  void hear(protocols::peer_id id, drivers::switchboard::news what);
   void close_and_report(deadline limit) noexcept;
+
+  // In engine_lanes.cpp.
+  void hear(protocols::peer_id id, drivers::switchboard::news what);
+  void pass_on(protocols::peer_id id, drivers::switchboard::news what);
+  std::vector<std::shared_ptr<engine>> last_lanes();
+  void close_lanes(deadline limit);
 
   // In engine_service.cpp.
   void join_cluster(const drivers::member_record& own);
@@ -87,14 +113,28 @@ private:
   node_options options_; ///< Its makers of drivers.
   drivers::ticket pass_;
   std::string address_;
-  actors::lane lane_;
+  bool crowded_;
+  bool spans_hosts_;
+  std::shared_ptr<std::mutex> registering_;
+  std::shared_ptr<drivers::switchboard> control_;
+  alignas(128) actors::lane lane_;
   actors::directory known_;
   actors::guests guests_;
+  actors::callbacks calls_;
   actors::progress pace_;
-  drivers::switchboard control_;
   std::once_flag networked_;
   std::once_flag stopped_;
   std::unique_ptr<drivers::termination_watch> termination_;
+
+  std::mutex handlers_mutex_;
+  std::set<std::uint64_t> handler_keys_;
+
+  std::mutex lanes_mutex_; ///< Guards these four.
+  std::map<protocols::lane_key, std::shared_ptr<engine>> lanes_;
+  std::multimap<protocols::lane_key, std::pair<protocols::peer_id, drivers::switchboard::news>>
+      early_news_;                                       ///< For lanes that have yet to be made.
+  std::map<protocols::peer_id, protocols::loss> losses_; ///< Likewise, of the world's ranks.
+  bool lanes_ended_ = false;
 
   mutable std::mutex members_mutex_;
   std::vector<member> members_;
@@ -111,14 +151,11 @@ bool is_configured(const caf::actor_system_config& config);
 /// Throws unless the operation's memory stays valid without a caller who waits.
 void require_detachable(const operation& op, std::string_view call);
 
-/// Lets the library reach inside its own handles.
-struct access {
-  static engine& engine_of(const node& handle) { return handle.engine(); }
-  static request adopt(operation& op) noexcept { return request{&op}; }
-  static operation*& operation_of(request& handle) noexcept { return handle.operation_; }
-  static group make_group(std::shared_ptr<const group_state> state) noexcept {
-    return group{std::move(state)};
-  }
-};
+/// Runs `action` on the lane once `op` has finished; or at once, if it has.
+void when_finished(operation& op, std::function<void()> action);
+
+/// Has `listener` told once `op` has finished. Returns false if it has, and the lane has stopped.
+/// With `adopts`, it takes over the request's reference.
+bool listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie, bool adopts);
 
 } // namespace troupe::detail

@@ -71,7 +71,7 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
           drivers::inquire({address, key, until, false, &stopping_}).server;
       if (server.at.host != drivers::host_identity())
         reach_other_hosts();
-      found.id = control_.visit(server, key);
+      found.id = control_->visit(server, key);
     } catch (const std::runtime_error& failure) {
       found.failure = failure.what();
     }
@@ -89,7 +89,8 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
 /// Network drivers are dear to load, so a client makes them only when it needs them.
 void engine::reach_other_hosts() {
   std::call_once(networked_, [&] {
-    drivers::driver_set made = drivers::make_drivers({settings_, heap_, true}, options_);
+    drivers::driver_set made = drivers::make_drivers(
+        {settings_, heap_, true, !settings_.alloc_default_device, registering_}, options_);
     if (!lane_.enter())
       return;
     add_drivers(std::move(made));

@@ -44,6 +44,33 @@ public:
     return mail_unless_stopped([&] { return envelope{to, std::move(message)}; });
   }
 
+  /// Runs `work` inside the lane, where it may `see_through`. Returns false if the lane has
+  /// stopped; or if another thread runs it, unless `waits`.
+  template <class Work>
+  bool visit(bool waits, Work work) noexcept {
+    if (is_served()) [[unlikely]] {
+      if (!std::exchange(hosting_, false))
+        return false;
+      work();
+      return hosting_ = true;
+    }
+    if (!try_enter() && (!waits || !enter())) [[unlikely]]
+      return false;
+    work();
+    leave();
+    return true;
+  }
+
+  /// As `post`, but the message has been handled on return, so that no packet can overtake it.
+  /// The handlers of another lane must not wait for this one, and only post.
+  template <class Actor, class Message>
+  bool post_now(Actor& to, Message message) noexcept {
+    return visit(served() == nullptr, [&] { see_through(to, message); }) ||
+           post(to, std::move(message));
+  }
+
+  bool has_stopped() const noexcept { return stopped_; }
+
   /// The lane that this thread is polling, if any. Only then may it run users' code there.
   static const lane*& served() noexcept {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local const lane* current = nullptr;
@@ -74,6 +101,14 @@ public:
     actor.holds_ = 1;
     to.on(std::move(message));
     --actor.holds_;
+  }
+
+  /// Sends a message from outside any actor, and handles all that follows from it.
+  template <class Actor, class Message>
+  void see_through(Actor& to, Message message) noexcept {
+    deliver_in_order(to, std::move(message));
+    while (!settle()) {
+    }
   }
 
   /// Starts an actor, which lives until it is dismissed or the lane stops.

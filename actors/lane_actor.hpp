@@ -12,8 +12,13 @@ namespace troupe::drivers {
 class switchboard;
 } // namespace troupe::drivers
 
+namespace troupe::detail {
+class packet_stock;
+} // namespace troupe::detail
+
 namespace troupe::actors {
 
+class callbacks;
 class guests;
 class progress;
 
@@ -24,14 +29,18 @@ struct directory {
   const caf::node_id& own_node;
   lane& home;
   guests& users;
+  callbacks& calls;
   progress& pace;
   drivers::switchboard& control;
   const protocols::settings& settings;
   protocols::peer_id self;
   protocols::membership world;
   bool is_member; ///< Of a cluster.
+  protocols::lane_key key;
+  std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
   node_actor* node = nullptr;
   matcher* matching = nullptr;
+  dispatcher* dispatching = nullptr;
   postmaster* post = nullptr;
   registrar* names = nullptr;
   std::deque<driver_entry> drivers = {};

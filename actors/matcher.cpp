@@ -1,5 +1,7 @@
 #include "actors/matcher.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
@@ -34,13 +36,14 @@ fault fault_in(const protocols::failure_notice& notice, const operation& op) {
 
 void matcher::on(post_receive receive) {
   operation& op = *receive.op;
-  if (!unexpected_.empty() && take_stored(op))
+  queues& its = queues_of(op.context);
+  if (!its.unexpected.empty() && take_stored(op))
     return;
   if (troubled_) [[unlikely]]
     if (auto why = hopeless(op))
       return fail(known_, op, std::move(*why));
   op.stage = operation::phase::waiting;
-  table_for(op).add(op);
+  its.table_for(op).add(op);
   if (op.where.size > protocols::least_eager) [[unlikely]]
     expect(op);
 }
@@ -53,7 +56,7 @@ void matcher::expect(const operation& op) {
 
 /// Returns whether a stored message has finished with `op`.
 bool matcher::take_stored(operation& op) {
-  protocols::unexpected* const message = unexpected_.find(op);
+  protocols::unexpected* const message = queues_of(op.context).unexpected.find(op);
   if (message != nullptr && match(op, message->key, message->kind, message->body()))
     forget(*message);
   return message != nullptr;
@@ -61,7 +64,7 @@ bool matcher::take_stored(operation& op) {
 
 void matcher::on(arrival message) {
   const protocols::match_key key{message.context, message.tag, message.link};
-  while (protocols::queued* const receive = receives_.take(key))
+  while (protocols::queued* const receive = queues_of(key.context).receives.take(key))
     if (match(operation_of(*receive), key, message.kind, message.body)) [[likely]]
       return;
   store(key, message.kind, message.body);
@@ -146,7 +149,8 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
   if (kind != item_kind::eager &&
       from.stored_announcements.size() + from.stored_notices >= protocols::max_pending_sends)
     return tell(from.to->peer, link_broken{"too many messages were announced"});
-  protocols::unexpected& message = unexpected_.add(key, kind, body);
+  queues& its = queues_of(key.context);
+  protocols::unexpected& message = its.unexpected.add(key, kind, body);
   if (kind == item_kind::failure) {
     ++from.stored_notices;
     return;
@@ -156,9 +160,9 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
     if (closed_)
       tell(from.to->small, send_control{{item_kind::declined, id}});
     if (closed_ || !from.stored_announcements.emplace(id, &message).second)
-      return unexpected_.remove(message);
+      return its.unexpected.remove(message);
   }
-  while (protocols::queued* const probe = probes_.empty() ? nullptr : probes_.take(key))
+  while (protocols::queued* const probe = its.probes.empty() ? nullptr : its.probes.take(key))
     match(operation_of(*probe), key, kind, message.body());
 }
 
@@ -168,7 +172,7 @@ void matcher::forget(protocols::unexpected& message) {
     from.stored_announcements.erase(read_body<announcement>(message.body()).id);
   else if (message.kind == item_kind::failure)
     --from.stored_notices;
-  unexpected_.remove(message);
+  queues_of(message.key.context).unexpected.remove(message);
 }
 
 void matcher::on(withdrawal request) {
@@ -183,7 +187,7 @@ void matcher::on(withdrawal request) {
 void matcher::on(cancel request) {
   operation& op = *request.op;
   if (op.stage == operation::phase::waiting) {
-    table_for(op).remove(op);
+    queues_of(op.context).table_for(op).remove(op);
     fail(known_, op, cancellation(request.why));
   }
   release(op);
@@ -201,8 +205,9 @@ void matcher::on(link_down link) {
 }
 
 void matcher::on(offer_link link) {
+  const auto has_any = [&](const queues* each) { return each->unexpected.has_any_from(link.link); };
   if (const route* const to = source_of(link.link).to;
-      to != nullptr && !unexpected_.has_any_from(link.link))
+      to != nullptr && std::ranges::none_of(all_queues(), has_any))
     tell(known_.node, link_unneeded{to->id});
 }
 
@@ -212,12 +217,38 @@ void matcher::on(forget_link link) {
   sources_[protocols::index_of(link.link)] = forgotten_;
 }
 
+matcher::queues& matcher::find_queues(std::uint64_t context) noexcept {
+  const auto found = separate_.find(context);
+  return found != separate_.end() ? *found->second : common_;
+}
+
+std::vector<matcher::queues*> matcher::all_queues() {
+  std::vector<queues*> all{&common_};
+  for (const auto& each : separate_)
+    all.push_back(each.second.get());
+  return all;
+}
+
+/// A peer may have been quicker, so its messages move over.
+void matcher::on(add_queues request) {
+  if (separate_.contains(request.context))
+    return;
+  queues& added = *(separate_[request.context] = std::make_unique<queues>(request.linear));
+  for (protocols::unexpected* const early : common_.unexpected.all_of(request.context)) {
+    protocols::unexpected& moved = added.unexpected.add(early->key, early->kind, early->body());
+    if (moved.kind == item_kind::announce)
+      source_of(moved.key.link).stored_announcements[read_body<announcement>(moved.body()).id] =
+          &moved;
+    common_.unexpected.remove(*early);
+  }
+}
+
 void matcher::on(close_matcher /*request*/) {
   closed_ = true;
   fail_hopeless();
   for (const std::shared_ptr<source>& from : sources_) {
     for (const auto& [id, message] : std::exchange(from->stored_announcements, {})) {
-      unexpected_.remove(*message);
+      queues_of(message->key.context).unexpected.remove(*message);
       tell(from->to->small, send_control{{item_kind::declined, id}});
     }
   }
@@ -241,9 +272,10 @@ std::optional<fault> matcher::hopeless(const operation& op) {
 void matcher::fail_hopeless() {
   troubled_ = true;
   const auto doomed = [&](protocols::queued& each) { return hopeless(operation_of(each)); };
-  for (protocols::posted_table* table : {&receives_, &probes_})
-    for (protocols::queued* const each : table->take_if(doomed))
-      fail(known_, operation_of(*each), *doomed(*each));
+  for (queues* const its : all_queues())
+    for (protocols::posted_table* table : {&its->receives, &its->probes})
+      for (protocols::queued* const each : table->take_if(doomed))
+        fail(known_, operation_of(*each), *doomed(*each));
 }
 
 } // namespace troupe::actors

@@ -14,9 +14,10 @@ namespace troupe::actors {
 
 /// Pairs arrivals with receives. Owns the unmatched ones of both.
 class matcher : public lane_actor<post_receive, arrival, cancel, withdrawal, link_up, link_down,
-                                  offer_link, forget_link, close_matcher> {
+                                  offer_link, forget_link, add_queues, close_matcher> {
 public:
-  using lane_actor::lane_actor;
+  matcher(caf::actor_config& config, const directory& known)
+      : lane_actor{config, known}, common_{known.settings.matching_engine_type == "queue"} {}
 
   void on(post_receive receive);
   void on(arrival message);
@@ -26,6 +27,7 @@ public:
   void on(link_down link);
   void on(offer_link link);
   void on(forget_link link);
+  void on(add_queues request);
   void on(close_matcher request);
 
 private:
@@ -39,9 +41,24 @@ private:
 
   source& source_of(link_id link) noexcept { return *sources_[protocols::index_of(link)]; }
 
-  protocols::posted_table& table_for(const operation& op) noexcept {
-    return op.kind == operation::type::probe ? probes_ : receives_;
+  struct queues {
+    explicit queues(bool linear) noexcept : receives{linear}, unexpected{linear}, probes{linear} {}
+
+    protocols::posted_table& table_for(const operation& op) noexcept {
+      return op.kind == operation::type::probe ? probes : receives;
+    }
+
+    protocols::posted_table receives;
+    protocols::unexpected_table unexpected;
+    protocols::posted_table probes;
+  };
+
+  queues& queues_of(std::uint64_t context) noexcept {
+    return separate_.empty() ? common_ : find_queues(context);
   }
+
+  [[gnu::noinline]] queues& find_queues(std::uint64_t context) noexcept;
+  std::vector<queues*> all_queues();
 
   bool match(operation& op, const protocols::match_key& key, protocols::item_kind kind,
              std::span<const std::byte> body);
@@ -57,11 +74,10 @@ private:
   [[gnu::noinline]] std::optional<fault> hopeless(const operation& op);
   void fail_hopeless();
 
-  protocols::posted_table receives_;
-  protocols::unexpected_table unexpected_;
+  queues common_;
+  absl::flat_hash_map<std::uint64_t, std::unique_ptr<queues>> separate_; ///< By context.
   std::vector<std::shared_ptr<source>> sources_; ///< By link. Those that are forgotten share one.
   std::shared_ptr<source> forgotten_ = std::make_shared<source>();
-  protocols::posted_table probes_;
   std::vector<link_id> vanished_;
   bool troubled_ = false; ///< A link has ended, or the node is closing.
   bool closed_ = false;

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <troupe/attempt.hpp>
 #include <troupe/driver.hpp>
 
 #include "actors/operation.hpp"
@@ -21,7 +22,9 @@
 namespace troupe::actors {
 
 class courier;
+class dispatcher;
 class driver_actor;
+class envoy;
 class fetcher;
 class large_track;
 class matcher;
@@ -32,6 +35,7 @@ class postmaster;
 class registrar;
 class schedule_actor;
 class small_track;
+struct handler_entry;
 struct letter;
 struct parcel;
 
@@ -52,6 +56,7 @@ struct route {
   small_track* small = nullptr;
   fetcher* fetching = nullptr;
   courier* carrying = nullptr;
+  envoy* asking = nullptr;
 };
 
 /// One rail of a link. Like the link's other rails, it does not change once chosen.
@@ -68,7 +73,11 @@ struct link_rails {
   protocols::link_plan plan;
   std::vector<rail_route> rails;
   std::uint64_t credit = 0;
+  protocols::brief_format brief = {};
 };
+
+/// Marks the tokens of accesses to regions, among those of pieces.
+inline constexpr std::uint64_t access_token = std::uint64_t{1} << 63;
 
 using shared_loss = std::shared_ptr<const protocols::loss>;
 
@@ -80,6 +89,11 @@ struct post_receive { operation* op; };
 struct post_collective { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
+struct post_errand { operation* op; std::uint64_t handler = 0; std::uint64_t region = 0;
+                     std::uint64_t offset = 0; std::uint64_t operand = 0;
+                     std::uint64_t expected = 0; };
+struct post_region { operation* op; std::uint64_t terms; };
+struct reconsider { operation* op; retry_reason* refusal; }; ///< Null if it cannot be refused.
 struct cancel { operation_ref op; errc why; };
 struct follow { operation_ref op; follow_up what; };
 struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
@@ -97,6 +111,8 @@ struct visit_flushed { protocols::peer_id id; };
 struct sweep_after { std::chrono::nanoseconds delay; };
 struct group_made { std::weak_ptr<const protocols::roll> peers; };
 struct link_unneeded { protocols::peer_id id; };
+struct lane_closing {};                    ///< Another of the node's has begun to.
+struct lane_closed { std::optional<fault> why; };
 
 // From the switchboard, through the node, to a peer.
 struct card_received { protocols::peer_id id; drivers::card card; };
@@ -133,6 +149,12 @@ struct conceal_memory { link_id link; remote_key key; };
 struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
 struct write_piece { link_id link; bool immediate; remote_key key;
                      std::span<const std::byte> memory; std::uint64_t id; };
+struct open_memory { link_id link; std::uint64_t region; layout memory; bool writable; };
+struct close_memory { link_id link; remote_key key; };
+struct map_memory { link_id link; bool writable; remote_key key; std::uint64_t region;
+                    std::uint64_t bytes; };
+struct access_memory { link_id link; bool writes; remote_key key; std::uint64_t offset;
+                       std::span<std::byte> near; std::uint64_t id; };
 
 // To a poller.
 struct poll {};
@@ -157,6 +179,8 @@ struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote
 struct send_control { protocols::control_item item; };
 struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant piece; };
 struct send_letter { letter* mail; };
+struct send_active { operation* op; std::uint32_t handler; };
+struct send_errand { operation* op; };
 struct piece_sent { std::uint64_t id; };
 
 // To a fetcher.
@@ -181,7 +205,23 @@ struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context;
 struct withdrawal { link_id link; std::uint64_t id; };
 struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
 struct forget_link { link_id link; };
+struct add_queues { std::uint64_t context; bool linear; };
 struct close_matcher {};
+
+// To an envoy.
+struct errand_arrived { link_id link; protocols::item whole; };
+struct memory_mapped { std::uint64_t region; std::shared_ptr<std::byte> start; };
+struct access_ended { std::uint64_t id; bool declined; };
+
+// To the dispatcher.
+struct add_handler { std::shared_ptr<handler_entry> entry; };
+struct active_arrived { link_id link; std::uint32_t handler; std::uint64_t tag;
+                        std::span<const std::byte> payload; };
+struct memory_opened { link_id link; std::uint64_t region; std::optional<remote_key> key; };
+struct calls_made {};                      ///< The handlers have had all that it gave them.
+struct room_made {};                       ///< In a completion queue that was full.
+struct flush_link { const route* to; };    ///< Answer `flushed` when the peer holds no region.
+struct close_dispatcher {};
 
 // To a courier.
 struct send_attachments { letter* mail; };

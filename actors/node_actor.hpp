@@ -16,11 +16,12 @@ namespace troupe::actors {
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_collective, post_call, post_close, cancel,
-                        follow, finished, alarm, schedule_idle, matcher_closed, inspect_link,
-                        card_received, peer_reached, peer_ready, peer_gone, peer_broken,
-                        peer_closed, post_closed, find_route, visit_flushed, sweep_after,
-                        group_made, link_unneeded> {
+    : public lane_actor<post_send, post_receive, post_collective, post_call, post_errand,
+                        post_region, post_close, reconsider, cancel, follow, finished, alarm,
+                        schedule_idle, matcher_closed, inspect_link, card_received, peer_reached,
+                        peer_ready, peer_gone, peer_broken, peer_closed, post_closed, find_route,
+                        visit_flushed, sweep_after, group_made, link_unneeded, lane_closing,
+                        lane_closed> {
 public:
   using lane_actor::lane_actor;
 
@@ -29,6 +30,9 @@ public:
   void on(post_receive receive);
   void on(post_collective collective);
   void on(post_call call);
+  void on(post_errand errand);
+  void on(post_region region);
+  [[gnu::noinline]] void on(reconsider request);
   void on(cancel request);
   void on(follow request);
   void on(finished done);
@@ -49,6 +53,8 @@ public:
   void on(group_made group);
   void on(link_unneeded link);
   void on(post_close close);
+  void on(lane_closing lane);
+  void on(lane_closed lane);
   void on(post_closed answer);
   void on(matcher_closed answer);
 
@@ -72,6 +78,7 @@ private:
   bool admit(operation& op) { return (!op.has_extras && !closing_) || admit_slowly(op); }
 
   [[gnu::noinline]] bool admit_slowly(operation& op);
+  [[gnu::noinline]] void flush_all(operation& op);
   void start_deadline(operation& op);
   void update_alarm();
   void do_follow_ups(operation& op, std::uint8_t which);
@@ -101,6 +108,8 @@ private:
   std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
   std::vector<operation*> closers_;
   bool matcher_closed_ = false;
+  std::size_t closing_lanes_ = 0;
+  std::optional<fault> lane_fault_;                                     ///< The first of theirs.
   std::optional<std::pair<protocols::peer_id, shared_loss>> abandoned_; ///< The first such peer.
 };
 

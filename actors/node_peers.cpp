@@ -8,6 +8,8 @@
 #include "actors/fetcher.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/remote/registrar.hpp"
@@ -27,6 +29,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
   to.small = &home().spawn<small_track>(known_, &to);
   to.fetching = &home().spawn<fetcher>(known_, &to);
   to.carrying = &home().spawn<courier>(known_, &to, blocks_);
+  to.asking = &home().spawn<envoy>(known_, &to);
   open_.insert(id);
   tell(known_.matching, link_up{&to});
   if (open)
@@ -36,7 +39,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
 
 void node_actor::on(card_received card) {
   if (closing_ && !routes_.contains(card.id))
-    return known_.control.hang_up(card.id, std::nullopt);
+    return known_.control.hang_up(card.id, known_.key, std::nullopt);
   peer_actor* const peer = route_to(card.id, false).peer;
   tell(peer, std::move(card));
 }
@@ -100,7 +103,8 @@ void node_actor::on(link_unneeded link) {
     return;
   auto entry = routes_.extract(link.id);
   recent_ = nullptr;
-  known_.control.forget(link.id);
+  if (known_.key == protocols::lane_key::main)
+    known_.control.forget(link.id);
   tell(known_.matching, forget_link{entry.mapped().link});
   tell(entry.mapped().peer, retire{});
   home().discard(std::make_shared<decltype(entry)>(std::move(entry)));
@@ -138,7 +142,19 @@ void node_actor::on(post_close close) {
 /// The letters have left, and their attachments no longer need the matcher.
 void node_actor::on(post_closed /*answer*/) {
   post_closed_ = true;
+  tell(known_.dispatching, close_dispatcher{});
   tell(known_.matching, close_matcher{});
+}
+
+void node_actor::on(lane_closing /*lane*/) {
+  ++closing_lanes_;
+}
+
+void node_actor::on(lane_closed lane) {
+  --closing_lanes_;
+  if (!lane_fault_)
+    lane_fault_ = std::move(lane.why);
+  finish_closing_if_possible();
 }
 
 /// From here on the tracks get no new work.
@@ -155,11 +171,16 @@ void node_actor::abandon_peers() {
 }
 
 void node_actor::finish_closing_if_possible() {
-  if (closers_.empty() || !matcher_closed_ || !open_.empty() || !running_.empty())
+  if (closers_.empty() || !matcher_closed_ || !open_.empty() || !running_.empty() ||
+      closing_lanes_ != 0)
     return;
-  known_.control.leave();
+  if (known_.key == protocols::lane_key::main)
+    known_.control.leave();
+  const auto lane_fault = std::exchange(lane_fault_, std::nullopt);
   const auto abandoned = std::exchange(abandoned_, std::nullopt);
   for (operation* const close : std::exchange(closers_, {})) {
+    if (lane_fault)
+      note_fault(*close, *lane_fault);
     if (abandoned)
       note_fault(*close, {abandoned->second->code,
                           fmt::format("{} {}", protocols::name_of(abandoned->first, known_.world),

@@ -6,9 +6,12 @@
 #include <troupe/options.hpp>
 
 #include "actors/blocking.hpp"
+#include "actors/callbacks.hpp"
 #include "actors/completion.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/progress.hpp"
 #include "actors/remote/postmaster.hpp"
@@ -54,6 +57,53 @@ void node_actor::on(post_collective collective) {
 void node_actor::on(post_call call) {
   if (admit(*call.op))
     call.op->more.asked->is_for_postmaster() ? tell(known_.post, call) : tell(known_.names, call);
+}
+
+void node_actor::on(post_errand errand) {
+  operation& op = *errand.op;
+  if (!admit(op))
+    return;
+  if (op.rank == any_source) [[unlikely]]
+    return flush_all(op);
+  const route& to = route_for(op);
+  op.link = to.link;
+  tell(to.asking, errand);
+}
+
+/// A peer without a route has had no access.
+void node_actor::flush_all(operation& op) {
+  const auto left = std::make_shared<std::size_t>(0);
+  for (const auto& [id, to] : routes_) {
+    if (!op.group->members.contains(id))
+      continue;
+    operation& part = make_operation(op.group, {op.kind, op.group->members.rank_of(id)});
+    part.context = protocols::payload_context;
+    part.add(follow_up::notify);
+    part.add(follow_up::release);
+    part.elaborate().notify = [this, left, &op, &part] {
+      if (part.failure() != nullptr)
+        note_fault(op, *part.failure());
+      if (--*left == 0)
+        finish(known_, op);
+    };
+    ++*left;
+    tell(to.asking, post_errand{&part});
+  }
+  if (*left == 0)
+    finish(known_, op);
+}
+
+void node_actor::on(post_region region) {
+  if (admit(*region.op))
+    tell(known_.dispatching, region);
+}
+
+void node_actor::on(reconsider request) {
+  const operation& op = *request.op;
+  if (op.kind == operation::type::send)
+    tell(route_for(op).small, request);
+  else if (op.kind >= operation::type::active)
+    tell(route_for(op).asking, request);
 }
 
 void node_actor::on(schedule_idle schedule) {
@@ -105,8 +155,13 @@ void node_actor::on(alarm /*ring*/) {
 void node_actor::on(cancel request) {
   operation& op = *request.op;
   const bool expired = request.why == errc::timed_out;
-  if (op.stage == operation::phase::finished) {
+  if (op.stage == operation::phase::finished ||
+      (op.kind == operation::type::flush && op.rank == any_source)) {
     // Too late.
+  } else if (op.kind >= operation::type::active) {
+    return tell(route_for(op).asking, request);
+  } else if (op.kind == operation::type::region) {
+    return tell(known_.dispatching, request);
   } else if (op.kind == operation::type::close) {
     if (expired)
       abandon_peers();
@@ -155,18 +210,23 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
     const users_code inside;
     std::exchange(op.more.notify, nullptr)();
   }
-  if (wanted(follow_up::release)) {
+  if (wanted(follow_up::signal)) {
+    const users_code inside;
+    known_.calls.signal(std::move(op.more.listener), event_of(op, wanted(follow_up::release)));
+  } else if (wanted(follow_up::release)) {
     report_unobserved(op);
-    release(op);
   }
+  if (wanted(follow_up::release))
+    release(op);
 }
 
 /// Nobody can be told that a detached operation failed, so the first of each kind is printed.
 void node_actor::report_unobserved(const operation& op) {
   const fault* const why = op.failure();
   const bool ours = op.context != op.group->context && !op.is_collective();
+  const bool sends = op.kind == operation::type::send || op.kind >= operation::type::active;
   if (why == nullptr || ours || why->code == errc::cancelled ||
-      (why->code == errc::closed && op.kind != operation::type::send))
+      (why->code == errc::closed && !sends))
     return;
   if (reported_.insert(why->code).second)
     fmt::print(stderr, "troupe: {} (nobody was waiting for it)\n", error_of(op).what());

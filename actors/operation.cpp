@@ -17,6 +17,7 @@ std::string describe_tag(const operation& op) {
 /// What the operation is, for people: "receive from rank 1 (tag 7)".
 std::string describe(const operation& op) {
   const std::string peer = op.rank == any_source ? "any rank" : fmt::format("rank {}", op.rank);
+  const std::string at = op.rank == any_source ? "" : " at " + peer;
   switch (op.kind) {
   case operation::type::send:
   case operation::type::notice:
@@ -32,6 +33,24 @@ std::string describe(const operation& op) {
     return fmt::format("allreduce of {} bytes", op.where.size);
   case operation::type::call:
     return op.more.asked->purpose;
+  case operation::type::region:
+    return fmt::format("exposure of {} bytes", op.where.size);
+  case operation::type::active:
+    return fmt::format("active message {:?} of {} bytes to {}", op.handler_text, op.where.size,
+                       peer);
+  case operation::type::rpc:
+    return fmt::format("remote call {:?} to {}", op.handler_text, peer);
+  case operation::type::put:
+    return fmt::format("put of {} bytes{}", op.where.size, at);
+  case operation::type::get:
+    return fmt::format("get of {} bytes{}", op.where.size, at);
+  case operation::type::fetch_add:
+    return "fetch_add" + at;
+  case operation::type::compare_swap:
+    return "compare_swap" + at;
+  case operation::type::flush:
+  case operation::type::errand:
+    return "flush" + at;
   case operation::type::close:
     break;
   }
@@ -39,6 +58,11 @@ std::string describe(const operation& op) {
 }
 
 } // namespace
+
+status status_of(const operation& op) noexcept {
+  const bool received = op.kind >= operation::type::receive && op.kind <= operation::type::probe;
+  return {received ? op.rank : op.group->rank, op.tag, op.bytes};
+}
 
 error error_of(const operation& op) {
   const fault& why = *op.failure();

@@ -8,11 +8,14 @@
 #include <optional>
 #include <string>
 
+#include <troupe/buffer.hpp>
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
+#include <troupe/lane.hpp>
 #include <troupe/ownership.hpp>
 
 #include "collectives/kernels.hpp"
+#include "protocols/errand.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/queued.hpp"
 #include "protocols/wire.hpp"
@@ -20,6 +23,7 @@
 namespace troupe::actors {
 
 class courier;
+class envoy;
 class schedule_actor;
 struct call;
 
@@ -31,6 +35,8 @@ enum class follow_up : std::uint8_t {
   release = 8,   ///< Nobody holds its request: report a failure, and free it.
   schedule = 16, ///< Give it back to its schedule.
   courier = 32,  ///< Give it back to its courier.
+  errand = 64,   ///< Give it back to its envoy, or else to the dispatcher.
+  signal = 128,  ///< Tell its `listener`.
 };
 
 /// Why an operation failed.
@@ -45,12 +51,15 @@ struct fault {
 namespace troupe::detail {
 
 class engine;
+class sink;
 
 struct group_state {
   std::shared_ptr<engine> owner;
   protocols::membership members;
   int rank;
   std::uint64_t context; ///< Even. The group's collectives use the next one.
+  std::optional<match_by> by = match_by::rank_and_tag; ///< Nothing if it has no matcher.
+  std::optional<bool> own_queues = {};                 ///< With a matcher: whether they are linear.
 };
 
 /// The state behind a request. From its post until `done`, only the lane touches it, except where
@@ -66,6 +75,16 @@ struct alignas(64) operation : protocols::queued {
     allreduce,
     call,
     close,
+    region, ///< Lasts while it is exposed. Its tag is the secret.
+    errand, ///< One that an actor has made.
+    // These go through an envoy.
+    active,
+    rpc,
+    put,
+    get,
+    fetch_add,
+    compare_swap,
+    flush,
   };
 
   enum class phase : std::uint8_t {
@@ -95,7 +114,16 @@ struct alignas(64) operation : protocols::queued {
     collectives::kernel kernel = nullptr;
     std::unique_ptr<holder> owner = {};
     std::unique_ptr<actors::fault> failure = {};
-    std::function<void()> notify = {}; ///< The caller sets it before it asks for the follow-up.
+    actors::envoy* sender = nullptr;
+    protocols::errand errand =
+        {};             ///< Unless its kind is none, a track sends this, holding `where`.
+    buffer held = {};   ///< A remote call's header, or the memory of `where`.
+    bool tried = false; ///< It waits in a backlog, and was the try form of a post.
+
+    // The caller sets these before it asks for the follow-up.
+    std::function<void()> notify = {};
+    std::shared_ptr<sink> listener = {};
+    std::uint64_t cookie = 0;
   };
 
   type kind = type::send;
@@ -115,6 +143,10 @@ struct alignas(64) operation : protocols::queued {
   news told = news::none;  ///< For the caller only.
 
   extras more;
+
+  // The name of its handler, for errors. It stays while pooled, to spare the copy.
+  std::uint64_t handler_hash = 0;
+  std::string handler_text;
 
   extras& elaborate() noexcept {
     has_extras = true;
@@ -137,6 +169,10 @@ struct alignas(64) operation : protocols::queued {
 
   void mark_done() noexcept { std::atomic_ref{done}.store(true, std::memory_order_release); }
 
+  bool is_errand() const noexcept {
+    return has_extras && more.errand.kind != protocols::errand_kind::none;
+  }
+
   bool is_collective() const noexcept { return kind == type::barrier || kind == type::allreduce; }
 };
 
@@ -152,6 +188,8 @@ using operation_ref = operation*;
 inline operation& operation_of(protocols::queued& queued) noexcept {
   return static_cast<operation&>(queued);
 }
+
+status status_of(const operation& op) noexcept;
 
 /// The whole error of a failed operation.
 error error_of(const operation& op);

@@ -7,6 +7,8 @@
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "actors/remote/courier.hpp"
@@ -19,14 +21,18 @@ using protocols::loss;
 
 void peer_actor::on(leave_peer /*request*/) {
   if (lost_ == nullptr && !std::exchange(leaving_, true))
-    tell(to_.small, flush{false});
+    tell(to_.asking, flush{false});
 }
 
 /// The small track goes twice, since the fetcher gives it work: a read ends with an item.
 void peer_actor::on(flushed /*track*/) {
   if (++flushes_ == 1)
-    tell(to_.fetching, flush{false});
+    tell(known_.dispatching, flush_link{&to_});
   else if (flushes_ == 2)
+    tell(to_.small, flush{false});
+  else if (flushes_ == 3)
+    tell(to_.fetching, flush{false});
+  else if (flushes_ == 4)
     tell(to_.small, flush{true});
   else
     hang_up({loss::kind::left, "was left by this node", errc::closed}, std::nullopt);
@@ -56,7 +62,7 @@ void peer_actor::on(const rail_failed& rail) {
 void peer_actor::hang_up(loss why, const std::optional<std::string>& complaint) {
   if (lost_ != nullptr)
     return;
-  known_.control.hang_up(to_.id, complaint);
+  known_.control.hang_up(to_.id, known_.key, complaint);
   end(std::move(why), false);
 }
 
@@ -80,6 +86,7 @@ void peer_actor::end(loss why, bool drain) {
   for (const rail_route& rail : link_.rails)
     tell(rail.large, stop_sending{});
   tell(to_.fetching, stop_sending{});
+  tell(to_.asking, stop_sending{});
   answer_inspections();
   for (const driver_entry* driver : asked_)
     disconnect(*driver, drain);
@@ -111,6 +118,8 @@ void peer_actor::report() {
   tell(to_.fetching, link_down{to_.link, lost_});
   tell(known_.matching, link_down{to_.link, lost_});
   tell(to_.carrying, link_down{to_.link, lost_});
+  tell(to_.asking, link_down{to_.link, lost_});
+  tell(known_.dispatching, link_down{to_.link, lost_});
   tell(known_.node, peer_closed{to_.id, lost_});
 }
 
@@ -120,6 +129,7 @@ void peer_actor::on(retire /*request*/) {
   home().dismiss(*to_.small);
   home().dismiss(*to_.fetching);
   home().dismiss(*to_.carrying);
+  home().dismiss(*to_.asking);
   home().dismiss(*this);
   known_.pace.poll_before_leaving();
 }

@@ -7,6 +7,8 @@
 #include "actors/driver_actor.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
 #include "drivers/control/switchboard.hpp"
@@ -20,6 +22,11 @@ std::vector<ip_route> seen_from_here(std::vector<ip_route> routes) {
   for (ip_route& each : routes)
     std::swap(each.mine, each.theirs);
   return routes;
+}
+
+protocols::brief_format brief_of(const protocols::settings& settings) {
+  return {static_cast<std::uint32_t>(settings.imm_nbits_tag),
+          static_cast<std::uint32_t>(settings.imm_nbits_rcomp)};
 }
 
 } // namespace
@@ -94,6 +101,8 @@ void peer_actor::on(offered answer) {
     return report_no_rail("no driver can make a link");
   mine_.credit = known_.settings.credit;
   mine_.routes = routes_;
+  mine_.lane = known_.key;
+  mine_.brief = brief_of(known_.settings);
   if (to_.id == known_.self)
     theirs_ = std::move(mine_);
   else
@@ -113,7 +122,8 @@ void peer_actor::choose_rails_if_ready() {
       protocols::plan_link({mine, theirs, routes_, local_, known_.control.leads(to_.id)});
   std::ranges::copy_if(link_.plan.passed_over, std::back_inserter(plan.passed_over),
                        [&](const auto& each) { return !plan.uses(each.name); });
-  link_ = {std::move(plan), {}, theirs_->credit};
+  link_ = {
+      std::move(plan), {}, theirs_->credit, brief_of(known_.settings).agreed_with(theirs_->brief)};
   if (link_.plan.rails.empty())
     return report_no_rail("the two ends have no driver in common");
 
@@ -131,6 +141,8 @@ void peer_actor::choose_rails_if_ready() {
   for (const driver_entry* driver : unused)
     disconnect(*driver, false);
   tell(to_.fetching, connected{&link_});
+  tell(to_.asking, connected{&link_});
+  tell(known_.dispatching, connected{&link_});
   awaited_ = link_.rails.size();
   for (const rail_route& rail : link_.rails)
     tell(rail.by->actor,
@@ -155,7 +167,7 @@ void peer_actor::on(rail_connected /*rail*/) {
                            return !rail.joint->traits.host_only;
                          });
   if (networked)
-    known_.control.confirm(to_.id);
+    known_.control.confirm(to_.id, known_.key);
   if (!networked || peer_ready_)
     start_sending();
 }

@@ -4,6 +4,7 @@
 
 #include "actors/driver_actor.hpp"
 #include "actors/large_track.hpp"
+#include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "actors/small_track.hpp"
@@ -70,6 +71,9 @@ void poller::dispatch_rare(const driver_event& event, const rail_route& rail) {
     event.track.kind() == track_kind::small ? tell(rail.to->small, message)
                                             : tell(rail.large, message);
   };
+  if ((event.token & access_token) != 0)
+    return tell(rail.to->asking, access_ended{event.token & ~access_token,
+                                              event.what == driver_event::type::read_refused});
   switch (event.what) {
   case driver_event::type::sent:
     return tell_track(packet_sent{});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/callbacks.hpp"
 #include "actors/guests.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
@@ -67,13 +68,15 @@ void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
     bell_.ring();
 }
 
-void progress::poll_once() noexcept {
+void progress::poll_once(bool lends) noexcept {
   if (!known_.home.settle()) [[unlikely]]
     return;
   ++polls_;
+  lends_ = lends;
   for (poller* const each : pollers_)
     known_.home.deliver(*each, poll{});
   known_.home.settle();
+  lends_ = false;
 }
 
 void progress::ring_alarm() noexcept {
@@ -108,8 +111,8 @@ void progress::do_chores() noexcept {
 }
 
 /// Returns whether it found work.
-[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited,
-                                           bool while_busy) noexcept {
+[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited, bool while_busy,
+                                           const condition* over) noexcept {
   if (!known_.home.try_enter())
     return false;
   bool worked = false;
@@ -117,13 +120,18 @@ void progress::do_chores() noexcept {
   const lane* const outer = std::exchange(lane::served(), &known_.home);
   do {
     worked_ = false;
-    poll_once();
+    poll_once(true);
+    if (known_.calls.due()) [[unlikely]] {
+      known_.calls.run();
+      worked_ = true;
+    }
     if (known_.users.due()) [[unlikely]] {
       known_.users.run();
       worked_ = true;
     }
     worked = worked || worked_;
-  } while (!any_done(awaited) && --rounds > 0 && (worked_ || !while_busy));
+  } while (!any_done(awaited) && --rounds > 0 &&
+           (worked_ ? over == nullptr || !(*over)() : !while_busy));
   if (alarm_ != never) [[unlikely]] {
     ring_alarm();
     worked = worked || worked_;
@@ -171,6 +179,36 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
     sleep([&] { return any_done(awaited); }, limit);
   }
   return true;
+}
+
+bool progress::wait_until(condition over, clock::time_point limit) noexcept {
+  const auto ended = [&] { return stopping_ || over(); };
+  for (clock::time_point busy_at = never; !ended();) {
+    note_caller();
+    const bool worked = poll_burst({}, crowded_, &over);
+    if (over())
+      return true;
+    const auto now = clock::now();
+    if (now >= limit)
+      return false;
+    if (worked || busy_at == never)
+      busy_at = now;
+    if (worked || keeps_spinning(now - busy_at, clock::duration::max()))
+      continue;
+    ++listeners_;
+    sleep(ended, limit);
+    --listeners_;
+  }
+  return over();
+}
+
+void progress::announce() noexcept {
+  if (listeners_ == 0)
+    return;
+  const std::lock_guard lock{mutex_};
+  sleepers_.notify_all();
+  if (watched_)
+    bell_.ring();
 }
 
 /// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up; if
@@ -243,7 +281,9 @@ progress::clock::time_point progress::arm_pollers() noexcept {
   for (poller* const each : pollers_)
     known_.home.deliver(*each, arm{});
   // Mail that is still on its way may hold the pollers' answers.
-  return known_.home.settle() && !known_.users.due() ? std::min(wake_by_, alarm_) : clock::now();
+  return known_.home.settle() && !known_.users.due() && !known_.calls.due()
+             ? std::min(wake_by_, alarm_)
+             : clock::now();
 }
 
 void progress::nudge() noexcept {

@@ -22,6 +22,7 @@ namespace troupe::actors {
 class progress {
 public:
   using clock = std::chrono::steady_clock;
+  using condition = absl::FunctionRef<bool()>;
 
   /// If `crowded`, others need the processor: a waiter yields between polls, and soon sleeps.
   progress(const directory& known, bool crowded) : known_{known}, crowded_{crowded} {}
@@ -36,6 +37,12 @@ public:
 
   /// Runs the lane until one of `awaited` is done, or until `limit`. Returns whether one is.
   bool wait(std::span<operation* const> awaited, clock::time_point limit) noexcept;
+
+  /// As `wait`, until `over` or until the lane stops. Whoever brings that about must `announce` it.
+  bool wait_until(condition over, clock::time_point limit) noexcept;
+
+  /// Has those who sleep in `wait_until` look again.
+  void announce() noexcept;
 
   /// Polls for as long as that finds work and `op` is unfinished, within a bound.
   void advance(operation& op) noexcept;
@@ -59,6 +66,8 @@ public:
   /// Says that a poller has a new link.
   void add_poller(poller& actor, int descriptor, bool prefers_sleep);
   std::uint64_t polls() const noexcept { return polls_; }
+  /// Whether the handlers will run before the next poll, and so can be lent a packet.
+  bool lends() const noexcept { return lends_; }
   void note_work() noexcept { worked_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }
   void wake_sleepers() noexcept { request(wake_due_); }
@@ -72,17 +81,16 @@ public:
   }
 
 private:
-  using condition = absl::FunctionRef<bool()>;
-
   void request(bool& chore) noexcept {
     chore = true;
     known_.home.set_chores_due(true);
   }
 
-  void poll_once() noexcept;
+  void poll_once(bool lends = false) noexcept;
   [[gnu::noinline]] void ring_alarm() noexcept;
   void do_chores() noexcept;
-  bool poll_burst(std::span<operation* const> awaited, bool while_busy) noexcept;
+  bool poll_burst(std::span<operation* const> awaited, bool while_busy,
+                  const condition* over = nullptr) noexcept;
   void note_caller() noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit, bool drowsy) noexcept;
   void sleep(condition over, clock::time_point limit) noexcept;
@@ -99,6 +107,7 @@ private:
   std::vector<pollfd> descriptors_;
   std::uint64_t polls_ = 0;
   bool worked_ = false;
+  bool lends_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;
   clock::time_point alarm_ = clock::time_point::max();
@@ -106,6 +115,7 @@ private:
   std::optional<clock::time_point> asleep_until_; ///< While the watcher relies on armed pollers.
 
   std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only its changing matters.
+  std::atomic<std::uint32_t> listeners_ = 0;    ///< Threads that sleep in `wait_until`.
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> standing_by_ = true;

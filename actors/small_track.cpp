@@ -46,21 +46,54 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
 void small_track::add_to_backlog(operation& op) {
   if (lost_ != nullptr)
     return fail(known_, op, fault_of(*lost_, op.rank));
-  if (waiting_ + announced_.size() >= protocols::max_pending_sends)
+  // An envoy's window bounds these, and the peer could not do without one.
+  const bool exempt = op.is_errand() || op.context == protocols::payload_context ||
+                      op.context == protocols::result_context;
+  if (waiting_ + announced_.size() >= protocols::max_pending_sends && !exempt)
     return fail(known_, op,
                 {errc::limit_exceeded,
                  fmt::format("{} sends to that rank are unfinished, which is the limit; wait for "
                              "some before posting more",
                              protocols::max_pending_sends)});
   op.stage = operation::phase::waiting;
-  backlog_->add(op);
-  ++waiting_;
+  enter_backlog(op);
   send_waiting();
+}
+
+void small_track::enter_backlog(operation& op) {
+  backlog_->add(op);
+  census_.enter(op);
+  newest_ = &op;
+  ++waiting_;
 }
 
 void small_track::remove_from_backlog(operation& op) {
   backlog_->remove(op);
+  census_.leave(op);
+  if (newest_ == &op)
+    newest_ = nullptr;
   --waiting_;
+}
+
+/// Only the newest can be taken out and put back without a change of order.
+void small_track::on(reconsider request) {
+  operation& op = *request.op;
+  if (newest_ != &op || op.stage != operation::phase::waiting)
+    return;
+  remove_from_backlog(op);
+  const retry_reason why =
+      request.refusal != nullptr ? census_.objection(known_.settings) : retry_reason::none;
+  operation* waits = why == retry_reason::none ? stand_in_for(known_, op) : nullptr;
+  if (waits == nullptr && request.refusal == nullptr)
+    waits = &op;
+  if (waits != nullptr) {
+    waits->elaborate().tried = true;
+    enter_backlog(*waits);
+  } else {
+    *request.refusal = why != retry_reason::none ? why : retry_reason::no_packet;
+  }
+  if (waits != &op)
+    finish(known_, op);
 }
 
 void small_track::on(send_control control) {
@@ -121,6 +154,8 @@ std::size_t small_track::next_item_bytes() {
   if (letter_is_next())
     return item_bytes(next_letter_part().size());
   operation& op = operation_of(*backlog_->next());
+  if (op.is_errand())
+    return protocols::errand_bytes(op.more.errand, op.where.size, brief_);
   if (op.stage == operation::phase::waiting) {
     if (op.kind == operation::type::notice || goes_eagerly(op))
       return item_bytes(op.where.size);
@@ -149,6 +184,8 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = protocols::write_item(
         out, item_kind::failure, op.context, op.tag,
         protocols::read_body<protocols::failure_notice>(op.where.block_at(0)));
+  } else if (op.is_errand()) {
+    out = write_errand(out, op);
   } else if (op.stage == operation::phase::waiting && goes_eagerly(op)) {
     out = write_eager(out, op);
   } else {
@@ -176,6 +213,7 @@ void small_track::on(cancel request) {
 
 void small_track::on(connected link) {
   link_ = link.link;
+  brief_ = link_->brief;
   out_.open(link_->rails.front());
   credit_ = protocols::credit_balance{link_->credit};
   eager_limit_ = protocols::eager_limit(*link_->rails.front().joint, known_.settings.eager_limit);
@@ -216,7 +254,7 @@ void small_track::on(link_down link) {
   };
   announced_.take_all(lose);
   while (protocols::queued* const send = backlog_->next()) {
-    backlog_->remove(*send);
+    remove_from_backlog(operation_of(*send));
     lose(*send);
   }
   for (letter* const mail : std::exchange(letters_, {}))

@@ -4,6 +4,7 @@
 
 #include "actors/lane_actor.hpp"
 #include "actors/outlet.hpp"
+#include "actors/trial.hpp"
 #include "protocols/credit.hpp"
 #include "protocols/fifo.hpp"
 #include "protocols/rendezvous.hpp"
@@ -11,18 +12,21 @@
 
 namespace troupe::actors {
 
-/// Carries one peer's eager messages, letters, announcements and control items, in both directions.
-/// Owns each send until it has left, in all its pieces.
-class small_track
-    : public lane_actor<post_send, cancel, send_letter, send_control, send_grant, payload_exposed,
-                        piece_sent, packet_received, connected, window_lent, writable, packet_sent,
-                        flush, stop_sending, link_down> {
+/// Carries one peer's eager messages, letters, errands, announcements and control items, in both
+/// directions. Owns each send until it has left, in all its pieces.
+class small_track : public lane_actor<post_send, cancel, reconsider, send_letter, send_active,
+                                      send_errand, send_control, send_grant, payload_exposed,
+                                      piece_sent, packet_received, connected, window_lent, writable,
+                                      packet_sent, flush, stop_sending, link_down> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
   void on(post_send send);
   void on(send_letter send);
+  void on(send_active send);
+  void on(send_errand send);
   void on(cancel request);
+  [[gnu::noinline]] void on(reconsider request);
   [[gnu::noinline]] void on(send_control control);
   void on(send_grant grant);
   void on(payload_exposed send);
@@ -45,6 +49,7 @@ private:
 
   std::byte* write_eager(std::byte* out, const operation& op);
   [[gnu::noinline]] void add_to_backlog(operation& op);
+  void enter_backlog(operation& op);
   void remove_from_backlog(operation& op);
   void send_waiting();
   std::size_t next_item_bytes();
@@ -55,6 +60,12 @@ private:
   bool letter_is_next() noexcept;
   std::span<const std::byte> next_letter_part() noexcept;
   [[gnu::noinline]] std::byte* write_letter_part(std::byte* out);
+
+  // In small_track_errands.cpp.
+  [[gnu::noinline]] void queue_active(operation& op, std::uint32_t handler);
+  std::byte* write_errand(std::byte* out, const operation& op) const;
+  bool accept_brief(std::span<const std::byte>& packet);
+  bool accept_errand(const protocols::item& item);
 
   // In small_track_rendezvous.cpp.
   void prepare_announcement(operation& op);
@@ -77,7 +88,10 @@ private:
   std::uint64_t eager_limit_ = 0;
   protocols::credit_balance credit_;       ///< What this end may send.
   protocols::credit_balance their_credit_; ///< What the peer may send.
+  protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
+  backlog_census census_;
+  const operation* newest_ = nullptr; ///< The last to join the backlog, while it is there.
   protocols::fifo<protocols::control_item> control_;
   protocols::fifo<protocols::grant> grants_; ///< The bodies of those in `control_`.
   protocols::fifo<letter*> letters_;

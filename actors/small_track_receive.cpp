@@ -28,7 +28,8 @@ void small_track::on(packet_received packet) {
     if (whole && item.header.kind == item_kind::letter) [[unlikely]]
       accept_letter(item, rest);
     else if (!whole || item.header.kind != item_kind::eager || !accept_eager(item)) [[unlikely]]
-      rest = accept_first(from);
+      if (rest = from; !accept_brief(rest))
+        rest = accept_first(from);
   }
 }
 
@@ -74,6 +75,8 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::letter_part:
     accept_letter(item, {});
     return true;
+  case item_kind::errand:
+    return accept_errand(item);
   case item_kind::withdraw:
     tell(known_.matching, withdrawal{to_.link, header.context_or_id});
     return true;

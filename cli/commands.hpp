@@ -18,8 +18,13 @@ struct run_options {
 
 int run(const run_options& options);
 
+struct info_options {
+  bool settings = false;
+  bool markdown = false;
+};
+
 /// Describes this host; or, as a rank of a job, its links.
-int info();
+int info(const info_options& options);
 
 /// Runs as one rank of two, whose rails it measures.
 int calibrate();

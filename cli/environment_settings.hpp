@@ -13,6 +13,7 @@ inline protocols::settings environment_settings() {
   protocols::settings settings;
   for (const std::string& warning : settings.read_environment(drivers::environment()))
     fmt::print(stderr, "troupe: {}\n", warning);
+  settings.check();
   return settings;
 }
 

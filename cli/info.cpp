@@ -96,7 +96,7 @@ void print_settings(const protocols::settings& settings) {
   fmt::print("Settings\n");
   for (const protocols::setting& each : protocols::setting_table()) {
     const auto origin = settings.origins.find(each.name);
-    print_row(fmt::format("  {}", each.name),
+    print_row(fmt::format("  {:<30}", each.name),
               {each.values.show(settings),
                origin != settings.origins.end() ? "from " + origin->second : "default"});
     fmt::print("      {}\n", each.help);
@@ -105,7 +105,15 @@ void print_settings(const protocols::settings& settings) {
 
 } // namespace
 
-int info() {
+int info(const info_options& options) {
+  if (options.markdown) {
+    fmt::print("{}", protocols::settings_in_markdown());
+    return 0;
+  }
+  if (options.settings) {
+    print_settings(environment_settings());
+    return 0;
+  }
   if (in_job())
     return show_links();
   const protocols::settings settings = environment_settings();

@@ -67,8 +67,11 @@ int dispatch(int argc, char** argv) {
   run->footer("The program and its arguments follow the options.\nExample: troupe run -n 4 --label "
               "./solver --size 100");
 
+  cli::info_options showing;
   CLI::App* const info =
       app.add_subcommand("info", "Show the topology, drivers and settings; in a job, the links");
+  info->add_flag("--settings", showing.settings, "Show only each setting's value, source and help");
+  info->add_flag("--markdown", showing.markdown, "Print the manual's table of settings");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
 
   CLI::App* const calibrate =
@@ -105,7 +108,7 @@ int dispatch(int argc, char** argv) {
   if (*run)
     return cli::run(running);
   if (*info)
-    return cli::info();
+    return cli::info(showing);
   if (*status)
     return cli::status(asking);
   if (*bench || *calibrate) {

@@ -1,6 +1,9 @@
 add_executable(ring ring.cpp)
 target_link_libraries(ring PRIVATE troupe::troupe)
 
+add_executable(bfs bfs/main.cpp)
+target_link_libraries(bfs PRIVATE troupe::troupe)
+
 file(GLOB kv_sources CONFIGURE_DEPENDS kv/*.cpp)
 add_executable(kv_demo ${kv_sources})
 target_link_libraries(kv_demo PRIVATE troupe::troupe troupe_both_cafs)

@@ -46,7 +46,7 @@ void assess_rails(std::span<driver_set::rail> rails, const protocols::settings& 
   for (auto& [end, for_this_host, instance] : rails) {
     const capabilities can = normalised(instance->declare());
     end.traits = instance->describe();
-    end.packet_bytes = protocols::packet_limit(can);
+    end.packet_bytes = std::min(protocols::packet_limit(can), settings.packet_size / 8 * 8);
     end.large_only = can.trk_rdv;
     if (const auto found = measured.find(absl::AsciiStrToLower(end.name));
         found != measured.end()) {

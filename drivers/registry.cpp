@@ -58,10 +58,15 @@ public:
 
   void consider(const std::string& name, const maker& source) {
     const bool asked = is_asked_for(settings_, name);
+    const bool is_backend = name == (settings_.backend == "ibv" ? "verbs" : settings_.backend);
+    if (node_.only_self && name != "self")
+      return skip(name, settings_.origin_of("alloc_default_device") + " is off");
+    if (source.networked && settings_.backend != "auto" && !is_backend)
+      return skip(name, fmt::format("{} is {}", settings_.origin_of("backend"), settings_.backend));
     if (!asked && !settings_.drivers.empty() && name != "self")
       return skip(name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
-    // A provider that is named is looked for even so, since its absence is an error.
-    if (!asked && source.networked && !node_.spans_hosts &&
+    // A provider or backend that is named is looked for even so, since its absence is an error.
+    if (!asked && source.networked && !node_.spans_hosts && !is_backend &&
         (name != "ofi" || settings_.ofi_provider_name.empty()))
       return skip(name, "the job is on one host");
     if (!source.networked)
@@ -75,10 +80,16 @@ public:
     } catch (const std::runtime_error& failure) {
       skip(name, failure.what());
     }
+    if (is_backend && rails.empty())
+      throw error{errc::invalid_setting,
+                  fmt::format("{} is {}, but {}", settings_.origin_of("backend"), settings_.backend,
+                              made_.unavailable.back().why)};
     add(std::move(rails), asked);
   }
 
   driver_set finish() {
+    if (node_.only_self)
+      return std::move(made_);
     check_interfaces();
     for (const std::string& wanted : settings_.drivers)
       check_present(wanted);
@@ -164,6 +175,15 @@ private:
   std::set<std::string> devices_;
 };
 
+void open_endpoint(const driver_set::rail& rail) {
+  try {
+    rail.instance->open();
+  } catch (const std::runtime_error& failure) {
+    throw error{errc::cannot_join,
+                fmt::format("cannot open {}: {}", rail.end.name, failure.what())};
+  }
+}
+
 } // namespace
 
 std::shared_ptr<mapping_watch> resources::mappings() const {
@@ -190,6 +210,8 @@ driver_set make_drivers(const resources& node, const node_options& options) {
     chosen.consider(name, source);
   driver_set made = chosen.finish();
   assess_rails(made.rails, node.settings);
+  if (node.settings.alloc_default_endpoint)
+    std::ranges::for_each(made.rails, open_endpoint);
   return made;
 }
 

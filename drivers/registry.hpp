@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct resources {
   const protocols::settings& settings;
   std::shared_ptr<shared_heap> heap;
   bool spans_hosts = false;
+  bool only_self = false;
+  std::shared_ptr<std::mutex> registering = {}; ///< The same for all of a node's lanes.
 
   /// What lets registrations be kept; null if they must not be.
   std::shared_ptr<mapping_watch> mappings() const;

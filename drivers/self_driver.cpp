@@ -1,6 +1,7 @@
 // Carries a node's messages to itself. A packet is received where it was posted, with no copy.
 
 #include <array>
+#include <bit>
 #include <vector>
 
 #include "drivers/registry.hpp"
@@ -38,6 +39,19 @@ public:
   void post_send(track_id track,
                  std::span<const std::span<const std::byte>> segments) noexcept override {
     pending_.push_back({driver_event::type::received, track, segments.front()});
+  }
+
+  std::optional<remote_key> open_region(link_id /*link*/, const layout& memory,
+                                        bool /*writable*/) noexcept override {
+    if (!memory.contiguous())
+      return std::nullopt;
+    return remote_key{{std::bit_cast<std::uint64_t>(memory.block_at(0).data())}};
+  }
+
+  std::shared_ptr<std::byte> map_region(link_id /*link*/, const remote_key& key,
+                                        std::uint64_t /*bytes*/,
+                                        bool /*writable*/) noexcept override {
+    return {std::shared_ptr<void>{}, std::bit_cast<std::byte*>(key.words[0])};
   }
 
 private:

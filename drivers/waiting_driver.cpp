@@ -48,6 +48,8 @@ public:
   rail_traits describe() const override { return traits_; }
   completion_source& source() noexcept override { return *this; }
 
+  void open() override { call(&driver::open); }
+
   driver_offer offer(link_id link) override { return call(&driver::offer, link); }
 
   void connect(link_id link, const driver_offer& theirs) override {
@@ -115,6 +117,22 @@ public:
   void write(link_id link, const remote_key& key, std::span<const std::byte> source, bool immediate,
              std::uint64_t token) noexcept override {
     call(&driver::write, link, key, source, immediate, token);
+  }
+
+  std::optional<remote_key> open_region(link_id link, const layout& memory,
+                                        bool writable) noexcept override {
+    return call(&driver::open_region, link, memory, writable);
+  }
+
+  std::shared_ptr<std::byte> map_region(link_id link, const remote_key& key, std::uint64_t bytes,
+                                        bool writable) noexcept override {
+    return call(&driver::map_region, link, key, bytes, writable);
+  }
+
+  bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
+                     std::span<std::byte> near, bool writes,
+                     std::uint64_t token) noexcept override {
+    return call(&driver::access_region, link, key, offset, near, writes, token);
   }
 
 private:

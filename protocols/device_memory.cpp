@@ -26,6 +26,10 @@ public:
 
   memory_kind memory() const override { return owner_.kind; }
 
+  std::optional<dma_buf> find_dma_buf(std::byte* base) const override {
+    return owner_.find_dma_buf ? owner_.find_dma_buf({base, size_}) : std::nullopt;
+  }
+
 private:
   std::size_t size_;
   device owner_;

@@ -43,6 +43,14 @@ public:
       return "wrong interface";
     case errc::undecodable:
       return "undecodable message";
+    case errc::invalid_key:
+      return "invalid key";
+    case errc::out_of_bounds:
+      return "out of bounds";
+    case errc::not_permitted:
+      return "not permitted";
+    case errc::misaligned:
+      return "misaligned";
     }
     return "unknown error";
   }

@@ -16,6 +16,9 @@ namespace troupe::protocols {
 
 using peer_id = troupe::peer;
 
+/// The hash of a lane's name.
+enum class lane_key : std::uint64_t { main };
+
 /// Any peers, in the order of their ranks.
 struct roll {
   explicit roll(std::vector<peer_id> by_rank);

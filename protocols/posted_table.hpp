@@ -13,10 +13,15 @@ namespace troupe::protocols {
 /// however many receives there are.
 class posted_table {
 public:
-  bool empty() const noexcept { return exact_.count == 0 && wildcards_.empty(); }
+  /// If `linear`, it keeps one queue, and an arrival searches that.
+  explicit posted_table(bool linear = false) noexcept : linear_{linear} {}
+
+  bool empty() const noexcept { return exact_.count == 0 && wildcards_.empty() && line_.empty(); }
 
   void add(queued& receive) {
     receive.order = next_order_++;
+    if (linear_) [[unlikely]]
+      return line_.push_back(receive);
     pattern_class& into = class_of(receive);
     into.chains.obtain(key_of(receive)).push_back(receive);
     ++into.count;
@@ -24,8 +29,8 @@ public:
 
   /// Removes and returns the oldest receive that accepts `message`, if there is one.
   queued* take(const match_key& message) noexcept {
-    if (!wildcards_.empty()) [[unlikely]]
-      return take_among_wildcards(message);
+    if (!wildcards_.empty() || linear_) [[unlikely]]
+      return linear_ ? take_from_line(message) : take_among_wildcards(message);
     queued* oldest = nullptr;
     exact_.chains.update(message, [&](queue& chain) {
       oldest = chain.front();
@@ -61,8 +66,11 @@ private:
 
   pattern_class& wildcard_class(match_pattern pattern);
   queued* take_among_wildcards(const match_key& message) noexcept;
+  queued* take_from_line(const match_key& message) noexcept;
   std::vector<queued*> all() const;
 
+  bool linear_;
+  queue line_;
   pattern_class exact_;
   std::vector<pattern_class> wildcards_; ///< Only those with receives.
   std::vector<pattern_class> spare_;     ///< Emptied classes, kept for their memory.

@@ -1,5 +1,6 @@
 #include "protocols/setting_types.hpp"
 #include "protocols/strategy.hpp"
+#include "protocols/wire.hpp"
 
 namespace troupe::protocols {
 namespace {
@@ -19,6 +20,9 @@ std::span<const setting> setting_table() {
        "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
       {"drivers", "all", name_list(&settings::drivers),
        "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
+      {"backend", "auto", choice(&settings::backend, {"auto", "ibv", "ofi", "none"}),
+       "Narrows the network drivers to verbs, to libfabric, or to neither. It is an error if that "
+       "one is absent."},
       {"interface", "all", name_list(&settings::interface),
        "The network interfaces and RDMA devices that may be used."},
       {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
@@ -26,19 +30,23 @@ std::span<const setting> setting_table() {
        "`~/.config`, if it is there."},
       {"listen", "auto", text(&settings::listen, "auto, or HOST:PORT"),
        "Makes the node a service at this address; port 0 takes a free one. With auto, a node that "
-       "joins a cluster listens on the interface that leads there."},
+       "joins a cluster listens on the interface that leads there.",
+       resource::node},
       {"join", "auto", text(&settings::join, "auto, or HOST:PORT"),
        "A member of the cluster to join; or, with `job_size`, the address at which the processes "
-       "of a job meet."},
+       "of a job meet.",
+       resource::node},
       {"key_file", "auto", text(&settings::key_file, "auto, or a file"),
        "The secret of a cluster, or of a job that meets at an address. With auto, a cluster's is "
-       "`troupe/service.key` beside the default profile."},
+       "`troupe/service.key` beside the default profile.",
+       resource::node},
       {"job_size", "auto", number_or_auto(&settings::job_size, 1, max_job_size),
-       "How many ranks meet at the address."},
+       "How many ranks meet at the address.", resource::node},
       {"rank", "auto", number_or_auto(&settings::rank, 0, max_job_size - 1),
-       "The rank to take at the address; under `troupe run`, that of its first process."},
+       "The rank to take at the address; under `troupe run`, that of its first process.",
+       resource::node},
       {"join_timeout", "1 min", duration(&settings::join_timeout, 1ms, 24h),
-       "How long to wait for a cluster, or for all the ranks at the address."},
+       "How long to wait for a cluster, or for all the ranks at the address.", resource::node},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
        "How long a peer on another host, or a caller, may take to answer. A linked host that is "
        "silent for so long is lost."},
@@ -51,13 +59,16 @@ std::span<const setting> setting_table() {
        choice(&settings::rdv_protocol, {"auto_select", "read", "write", "writeimm", "stream"}),
        "How the payloads that this node sends move, on rails that can. The others stream them."},
       {"credit", "2 MiB", size(&settings::credit, 0, gib),
-       "The unexpected bytes that one peer may store here. A message counts 128 more than it has."},
+       "The unexpected bytes that one peer may store here. A message counts 128 more than it has. "
+       "Its active messages may take as much again, and at least 260 KiB."},
       {"actor_window", "4 MiB", size(&settings::actor_window, 128 * kib, 1024 * gib),
        "What this node may leave unread in one remote actor's mailbox. A message counts 256 bytes "
-       "more than it has."},
+       "more than it has.",
+       resource::node},
       {"actor_queue", "256 MiB", size(&settings::actor_queue, 64 * kib, 1024 * gib),
        "The actor messages that may wait here for one peer, counted likewise, and a quarter of it "
-       "for one actor. More are refused."},
+       "for one actor. More are refused.",
+       resource::node},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
@@ -77,9 +88,9 @@ std::span<const setting> setting_table() {
        choice(&settings::ibv_td_strategy, {"none", "all_qp", "per_qp"}),
        "Which queue pairs share a thread domain, on devices that have them."},
       {"ibv_odp_strategy", "auto",
-       choice(&settings::ibv_odp_strategy, {"auto", "none", "explicit_odp"}),
+       choice(&settings::ibv_odp_strategy, {"auto", "none", "explicit_odp", "implicit_odp"}),
        "On-demand paging of payloads, on devices that have it. With auto, of those that cannot be "
-       "locked."},
+       "locked. With implicit_odp, one key covers the whole process."},
       {"ibv_prefetch_strategy", "prefetch_write",
        choice(&settings::ibv_prefetch_strategy,
               {"none", "prefetch", "prefetch_write", "prefetch_no_fault"}),
@@ -88,15 +99,80 @@ std::span<const setting> setting_table() {
        "Whether registrations that lock memory are kept for reuse, where that is safe."},
       {"reg_cache_size", "1 GiB", size(&settings::reg_cache_size, 0, 1024 * gib),
        "The memory that each rail's kept registrations may cover."},
+      {"use_dmabuf", "on", flag(&settings::use_dmabuf),
+       "Whether verbs registers a region of device memory by its dma-buf. After a failure it stops "
+       "trying, and such regions are reached by messages."},
+      {"ibv_force_gid_auto_select", "off", flag(&settings::ibv_force_gid_auto_select),
+       "Whether packets carry a GID on InfiniBand too, as they must between subnets."},
+      {"max_msg_size", "2 GiB", size(&settings::max_msg_size, 4 * kib, 1024 * gib),
+       "The longest operation given to a NIC, within its own limit. Longer copies take several."},
+      {"max_inject_size", "220 B", size(&settings::max_inject_size, 0, 64 * kib),
+       "The longest packet that a NIC sends inline, and the longest tried post that waits as a "
+       "copy without a packet of the pool."},
+      {"net_max_sends", "128", number(&settings::net_max_sends, 1, 1 << 20),
+       "The depth of each peer's queue of sends: in a NIC, and for tried posts."},
+      {"net_send_reserved_pct", "0.25", fraction(&settings::net_send_reserved_pct),
+       "The share of that depth that tried posts may not take."},
+      {"net_max_recvs", "auto", number_or_auto(&settings::net_max_recvs, 1, 1 << 16),
+       "The receives kept posted to a NIC. With auto, 128 where memory is locked, and otherwise "
+       "8."},
+      {"net_max_cqes", "auto", number_or_auto(&settings::net_max_cqes, 16, 1 << 24),
+       "The depth of a NIC's completion queue, of which receives may take a quarter. With auto, "
+       "8192 for verbs, and what a provider's queues hold."},
+      {"ofi_lock_mode", "7", number(&settings::ofi_lock_mode, 0, 15),
+       "Which calls give up on a lane that another thread runs, on every driver. It is the sum of: "
+       "1 for tried sends and accesses, 2 for tried receives, 4 for `progress`. With 8, a node's "
+       "lanes register memory one at a time."},
+      {"alloc_default_device", "on", flag(&settings::alloc_default_device),
+       "Whether the main lane has drivers that reach other nodes.", resource::node},
+      {"alloc_default_endpoint", "off", flag(&settings::alloc_default_endpoint),
+       "Whether each NIC's endpoint opens with its lane, and not for the first peer."},
+      {"alloc_progress_endpoint", "off", flag(&settings::alloc_progress_endpoint),
+       "Whether verbs gives each peer a second queue pair, for reads and writes. Both ends must "
+       "want it."},
+      {"alloc_default_packet_pool", "on", flag(&settings::alloc_default_packet_pool),
+       "Whether a lane that is given no pool makes one."},
+      {"alloc_default_matching_engine", "on", flag(&settings::alloc_default_matching_engine),
+       "Whether a group that has been given no matcher can receive. Collectives always can."},
+      {"packet_size", "65 KiB", size(&settings::packet_size, min_packet_bytes, max_packet_bytes),
+       "The length of a pool's packets, and the longest that a lane sends, header included. A link "
+       "takes the less of its two ends.",
+       resource::pool},
+      {"npackets", "4096", number(&settings::npackets, 1, 1 << 24),
+       "The packets of a pool. They take memory only once used.", resource::pool},
+      {"packet_return_threshold", "4 KiB", size(&settings::packet_return_threshold, 0, gib),
+       "A packet that holds more returns to the thread that took it, and any other stays with the "
+       "one that frees it.",
+       resource::pool},
+      {"imm_nbits_tag", "16", number(&settings::imm_nbits_tag, 0, 31),
+       "The bits for the tag in an active message's header of 8 bytes. A wider tag takes one of "
+       "24. A link takes the less of its two ends."},
+      {"imm_nbits_rcomp", "15", number(&settings::imm_nbits_rcomp, 0, 31),
+       "Likewise for the handler's number. The two have at most 31 bits."},
+      {"matching_engine_type", "map", choice(&settings::matching_engine_type, {"map", "queue"}),
+       "Whether matching hashes, or searches in order of age.", resource::matcher},
+      {"zero_copy_am", "off", flag(&settings::zero_copy_am),
+       "Whether a short active message that outlives its poll is lent in a packet of the pool, "
+       "and not in memory from the heap.",
+       resource::handler},
+      {"sync_threshold", "1", number(&settings::sync_threshold, 1, 1 << 30),
+       "The events that a synchronizer yields at a time.", resource::synchronizer},
+      {"cq_type", "lcrq", choice(&settings::cq_type, {"array_atomic", "lcrq"}),
+       "The kind of a completion queue: array_atomic is bounded, and lcrq is not.",
+       resource::queue},
+      {"cq_default_length", "65536", number(&settings::cq_default_length, 1, 1 << 30),
+       "The events that a bounded queue holds.", resource::queue},
       {"spin_time", "2 ms", duration(&settings::spin_time, 0s, 1min),
        "How long a waiting thread with a core of its own polls in vain before it sleeps."},
       {"takeover_time", "4 ms", duration(&settings::takeover_time, 50us, 1s),
        "How long nobody may poll before the progress thread does."},
       {"close_timeout", "30 s", duration(&settings::close_timeout, 0s, 24h),
-       "How long closing a node waits for unfinished sends, unless given a deadline."},
+       "How long closing a node waits for unfinished sends, unless given a deadline.",
+       resource::node},
       {"drain_on_sigterm", "on", flag(&settings::drain_on_sigterm),
        "Whether SIGTERM makes a member of a cluster drain and exit, unless the program handles "
-       "it."},
+       "it.",
+       resource::node},
   };
   return table;
 }

@@ -1,6 +1,7 @@
 #include "protocols/setting_types.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
@@ -37,6 +38,19 @@ setting::type or_auto(std::optional<T> settings::*field, T least, T most, std::s
           [=](const settings& from) { return from.*field ? format(*(from.*field)) : "auto"; }};
 }
 
+/// A count, such as that of packets, may be written `64k`.
+std::optional<int> parse_number(std::string_view text) {
+  if (int value = 0; absl::SimpleAtoi(std::string{text}, &value))
+    return value;
+  const auto count = parse_size(text);
+  return count && std::in_range<int>(*count) ? std::optional{static_cast<int>(*count)}
+                                             : std::nullopt;
+}
+
+std::string format_number(int value) {
+  return fmt::to_string(value);
+}
+
 bool parse_flag(std::string_view text, bool& value) {
   return absl::SimpleAtob(std::string{text == "on" ? "yes" : text == "off" ? "no" : text}, &value);
 }
@@ -57,12 +71,23 @@ setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::u
 }
 
 setting::type number_or_auto(std::optional<int> settings::*field, int least, int most) {
-  const auto parse = [](std::string_view text) {
-    int value = 0;
-    return absl::SimpleAtoi(std::string{text}, &value) ? std::optional{value} : std::nullopt;
-  };
-  return or_auto(field, least, most, "a number", parse,
-                 [](int value) { return fmt::to_string(value); });
+  return or_auto(field, least, most, "a number", parse_number, format_number);
+}
+
+setting::type number(int settings::*field, int least, int most) {
+  return ranged(field, least, most, "a number", parse_number, format_number);
+}
+
+setting::type fraction(double settings::*field) {
+  return {"a fraction from 0 to below 1, such as 0.25 or 25%",
+          [=](settings& into, std::string_view text) {
+            const bool percent = text.ends_with('%');
+            text.remove_suffix(percent ? 1 : 0);
+            const bool parsed = absl::SimpleAtod(std::string{text}, &(into.*field));
+            into.*field /= percent ? 100 : 1;
+            return parsed && into.*field >= 0 && into.*field < 1;
+          },
+          [=](const settings& from) { return fmt::to_string(from.*field); }};
 }
 
 setting::type text(std::string settings::*field, std::string_view what) {

@@ -7,6 +7,8 @@ namespace troupe::protocols::setting_types {
 
 setting::type size(std::uint64_t settings::*field, std::uint64_t least, std::uint64_t most);
 setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::uint64_t most);
+setting::type number(int settings::*field, int least, int most);
+setting::type fraction(double settings::*field);
 setting::type number_or_auto(std::optional<int> settings::*field, int least, int most);
 setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
                        std::chrono::nanoseconds most);

@@ -1,6 +1,7 @@
 #include "protocols/settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -70,6 +71,42 @@ void settings::set(std::string_view name, std::string_view text, std::string_vie
     throw error{errc::invalid_setting,
                 fmt::format("{} is {:?}, but must be {}", origin, text, found->values.allowed)};
   origins.insert_or_assign(std::string{found->name}, origin);
+}
+
+settings settings::specialised(resource kind, const setting_values& given) const {
+  settings own = *this;
+  for (const auto& [name, text] : given) {
+    const setting* const found = find_setting(name);
+    if (found != nullptr && found->scope != kind &&
+        (kind != resource::lane || found->scope == resource::node))
+      throw error{errc::invalid_setting,
+                  fmt::format("{} is a setting of a {}, and a {} cannot have its own", found->name,
+                              name_of(found->scope), name_of(kind))};
+    own.set(name, text, fmt::format("the {}'s setting {}", name_of(kind), name));
+  }
+  own.check();
+  return own;
+}
+
+void settings::check() const {
+  if (imm_nbits_tag + imm_nbits_rcomp > 31)
+    throw error{errc::invalid_setting,
+                fmt::format("{} is {} and {} is {}, but together they may be at most 31",
+                            origin_of("imm_nbits_tag"), imm_nbits_tag, origin_of("imm_nbits_rcomp"),
+                            imm_nbits_rcomp)};
+}
+
+std::string_view name_of(resource kind) noexcept {
+  constexpr std::array names{"node", "lane", "pool", "matcher", "queue", "synchronizer", "handler"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+std::string settings_in_markdown() {
+  std::string table = "| Name | Of a | Default | Allowed | Meaning |\n|---|---|---|---|---|\n";
+  for (const setting& each : setting_table())
+    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", each.name, name_of(each.scope),
+                         each.default_text, each.values.allowed, each.help);
+  return table;
 }
 
 std::string settings::origin_of(std::string_view name) const {

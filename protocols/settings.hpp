@@ -10,10 +10,19 @@
 #include <string_view>
 #include <vector>
 
+#include <troupe/options.hpp>
+
 namespace troupe::protocols {
 
 /// The most ranks in a job.
 inline constexpr int max_job_size = 1 << 20;
+
+/// What can have a value of its own for a setting. A lane can for all but the node's, and passes
+/// them on to what is made for it.
+enum class resource : std::uint8_t { node, lane, pool, matcher, queue, synchronizer, handler };
+
+/// The bits of `ofi_lock_mode`.
+enum class lock_mode : std::uint8_t { send = 1, recv = 2, poll = 4, registration = 8 };
 
 /// One node's settings. `setting_table` has their defaults and meanings.
 struct settings {
@@ -27,6 +36,14 @@ struct settings {
   /// Applies the `TROUPE_<NAME>=value` entries of an environment, and returns a warning for each
   /// that names no setting.
   std::vector<std::string> read_environment(std::span<const std::string_view> entries);
+
+  /// A copy for a resource of some `kind`, with the values `given`. Throws `errc::invalid_setting`.
+  settings specialised(resource kind, const setting_values& given) const;
+
+  /// Throws `errc::invalid_setting` if values contradict each other.
+  void check() const;
+
+  bool has(lock_mode bit) const noexcept { return (ofi_lock_mode & static_cast<int>(bit)) != 0; }
 
   /// How the user has spelt the setting `name`, or could.
   std::string origin_of(std::string_view name) const;
@@ -64,6 +81,31 @@ struct settings {
   std::chrono::nanoseconds takeover_time{};
   std::chrono::nanoseconds close_timeout{};
   bool drain_on_sigterm{};
+  std::string backend;
+  bool alloc_default_device{};
+  bool alloc_default_packet_pool{};
+  bool alloc_default_matching_engine{};
+  bool alloc_default_endpoint{};
+  bool alloc_progress_endpoint{};
+  std::uint64_t packet_size{};
+  int npackets{};
+  std::uint64_t packet_return_threshold{};
+  int imm_nbits_tag{};
+  int imm_nbits_rcomp{};
+  std::string matching_engine_type;
+  std::uint64_t max_msg_size{};
+  std::uint64_t max_inject_size{};
+  int net_max_sends{};
+  std::optional<int> net_max_recvs;
+  std::optional<int> net_max_cqes;
+  double net_send_reserved_pct{};
+  int ofi_lock_mode{};
+  bool ibv_force_gid_auto_select{};
+  bool use_dmabuf{};
+  int sync_threshold{};
+  bool zero_copy_am{};
+  std::string cq_type;
+  int cq_default_length{};
 
   /// Where each value that is not a default came from, by name.
   std::map<std::string, std::string, std::less<>> origins;
@@ -83,9 +125,15 @@ struct setting {
   std::string_view default_text;
   type values;
   std::string_view help;
+  resource scope = resource::lane;
 };
 
 std::span<const setting> setting_table();
+
+std::string_view name_of(resource kind) noexcept;
+
+/// The table of docs/settings.md.
+std::string settings_in_markdown();
 
 /// How the launcher tells a rank of its job. It is not a setting.
 inline constexpr const char* job_variable = "TROUPE_JOB";

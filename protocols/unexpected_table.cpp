@@ -59,7 +59,7 @@ unexpected_table::index* unexpected_table::index_for(match_pattern pattern) {
 
 unexpected* unexpected_table::find(const queued& receive) {
   const auto pattern = match_pattern::of(receive);
-  if (index* const indexed = index_for(pattern))
+  if (index* const indexed = linear_ ? nullptr : index_for(pattern))
     return indexed->chains.front(key_of(receive));
   unexpected* message = all_.front();
   while (message != nullptr && pattern.view(message->key) != key_of(receive))
@@ -72,6 +72,14 @@ bool unexpected_table::has_any_from(link_id link) const noexcept {
   while (each != nullptr && each->key.link != link)
     each = message_chain::after(*each);
   return each != nullptr;
+}
+
+std::vector<unexpected*> unexpected_table::all_of(std::uint64_t context) const {
+  std::vector<unexpected*> found;
+  for (unexpected* each = all_.front(); each != nullptr; each = message_chain::after(*each))
+    if (each->key.context == context)
+      found.push_back(each);
+  return found;
 }
 
 void unexpected_table::remove(unexpected& message) noexcept {

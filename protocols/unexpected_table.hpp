@@ -32,7 +32,8 @@ struct unexpected {
 /// its mask is partial and came too late for an index: then it scans them in order of arrival.
 class unexpected_table {
 public:
-  unexpected_table() = default;
+  /// If `linear`, it keeps no index, and every receive scans.
+  explicit unexpected_table(bool linear = false) noexcept : linear_{linear} {}
   unexpected_table(const unexpected_table&) = delete;
   unexpected_table& operator=(const unexpected_table&) = delete;
   ~unexpected_table();
@@ -46,6 +47,11 @@ public:
   unexpected* find(const queued& receive);
 
   bool has_any_from(link_id link) const noexcept;
+
+  /// The messages of one context, oldest first.
+  std::vector<unexpected*> all_of(std::uint64_t context) const;
+
+  std::size_t index_count() const noexcept { return indexes_.size(); }
 
   /// Destroys `message`.
   void remove(unexpected& message) noexcept;
@@ -78,6 +84,7 @@ private:
   index* index_for(match_pattern pattern);
 
   message_chain all_;
+  bool linear_;
   std::vector<index> indexes_;
   std::size_t masks_ = 0; ///< The indexes with a partial mask.
   std::array<unexpected*, record_sizes> spare_{};

@@ -48,6 +48,7 @@ enum class item_kind : std::uint32_t {
   // label.
   letter = 13,      ///< The body is all of it, or its end.
   letter_part = 14, ///< The body is a part, and more follows.
+  errand = 15,      ///< See errand.hpp, which also has the items whose highest bit is set.
 };
 
 struct item_header {
@@ -59,7 +60,7 @@ struct item_header {
 
 /// Offers a message whose payload stays with the sender until a receive matches.
 struct announcement {
-  std::uint64_t id;
+  std::uint64_t id; ///< Its highest bit is clear.
   std::uint64_t bytes;
   std::uint32_t readable;                 ///< A bit for each rail on which the payload can be read.
   std::uint32_t writable;                 ///< A bit for each rail on which the sender can write it.
@@ -151,10 +152,10 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   out.body = packet.subspan(sizeof(item_header), body_bytes);
   packet = packet.subspan(item_bytes(body_bytes));
   if (out.header.kind == item_kind::eager || out.header.kind == item_kind::letter ||
-      out.header.kind == item_kind::letter_part) [[likely]]
+      out.header.kind == item_kind::letter_part || out.header.kind == item_kind::errand) [[likely]]
     return item_bytes(body_bytes) <= max_packet_bytes;
   if (out.header.kind == item_kind::announce)
-    return is_whole<announcement>(out.body);
+    return is_whole<announcement>(out.body) && read_body<announcement>(out.body).id >> 63 == 0;
   if (out.header.kind == item_kind::grant)
     return is_whole<grant>(out.body);
   if (out.header.kind == item_kind::failure)

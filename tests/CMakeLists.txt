@@ -26,7 +26,7 @@ target_link_libraries(test_main PUBLIC troupe troupe_internal doctest::doctest)
 target_compile_options(test_main PUBLIC -O0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER sources EXCLUDE REGEX "allocation_test")
+list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
 target_link_libraries(troupe_tests PRIVATE test_main nlohmann_json::nlohmann_json PkgConfig::verbs)
 file(GLOB remote_sources CONFIGURE_DEPENDS actors/remote/*.cpp)
@@ -35,11 +35,19 @@ target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
+  BFS_PROGRAM="$<TARGET_FILE:bfs>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-add_dependencies(troupe_tests troupe_cli test_rank ring kv_demo actor_programs beside_caf_io)
+add_dependencies(troupe_tests troupe_cli test_rank ring bfs kv_demo actor_programs beside_caf_io)
+
+# What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
+file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test")
+add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
+  actors/collective_test.cpp actors/request_test.cpp support/test_driver.cpp)
+target_link_libraries(thread_tests PRIVATE test_main)
 
 # A name that doctest did not find would otherwise pass.
 set(common_properties
@@ -47,6 +55,12 @@ set(common_properties
 doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
 doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: " TEST_SPEC "*"
   PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+
+# It replaces libibverbs, so it is a program of its own.
+add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp)
+target_link_libraries(verbs_request_test PRIVATE test_main)
+set_target_properties(verbs_request_test PROPERTIES ENABLE_EXPORTS ON)
+doctest_discover_tests(verbs_request_test PROPERTIES ${common_properties})
 
 if(NOT TROUPE_SANITIZE)
   # It replaces malloc, so it is a program of its own.

@@ -3,7 +3,6 @@
 #include <troupe/actors.hpp>
 
 #include "actors/engine.hpp"
-#include "actors/operation_pool.hpp"
 
 namespace troupe {
 
@@ -39,14 +38,24 @@ void detail::run_when_finished(request& pending, caf::actor_control_block* self,
   auto respond = [id, keep = caf::strong_actor_ptr{self}] {
     actors::seam::enqueue(*keep->get(), id, caf::make_message());
   };
-  if (op == nullptr || op->is_done())
-    return respond();
-  op->more.notify = std::move(respond);
-  engine& owner = *op->group->owner;
-  if (owner.post(actors::follow{actors::retain(*op), actors::follow_up::notify}))
-    return owner.pace().nudge();
-  std::exchange(op->more.notify, nullptr)();
-  actors::release(*op);
+  op == nullptr ? respond() : when_finished(*op, std::move(respond));
+}
+
+void detail::send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,
+                            const setting_values& settings) {
+  if (actor == nullptr)
+    throw error{errc::invalid_argument,
+                fmt::format("the handler {:?} was given a null actor", name.text())};
+  ranks.on_active(
+      name,
+      [actor = std::move(actor),
+       users = &access::state_of(ranks)->owner->known().users](const active_message& message) {
+        actors::seam::enqueue(
+            *actor->get(), caf::make_message_id(),
+            caf::make_message(std::int32_t{message.source}, message.tag, message.keep()),
+            users->scheduling());
+      },
+      settings);
 }
 
 } // namespace troupe

@@ -36,8 +36,9 @@ group node::make_group(std::vector<peer> peers, std::string_view name) const {
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
                                     listed->peers.size() * sizeof(peer)};
-  return detail::access::make_group(std::make_shared<const detail::group_state>(detail::group_state{
-                                        engine_, members, members.rank_of(id()), 1}))
+  return detail::access::make_group(
+             std::make_shared<const detail::group_state>(detail::group_state{
+                 engine_, members, members.rank_of(id()), 1, engine_->default_matching()}))
       .scope(identities)
       .scope(name);
 }

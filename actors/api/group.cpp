@@ -1,30 +1,17 @@
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include <fmt/format.h>
-#include <sodium.h>
 #include <troupe/group.hpp>
 
-#include "actors/completion.hpp"
-#include "actors/engine.hpp"
-#include "actors/operation_pool.hpp"
+#include "actors/api/posting.hpp"
+#include "actors/matcher.hpp"
+#include "protocols/name_hash.hpp"
 
 namespace troupe {
-namespace {
 
-using actors::make_operation;
-using actors::reject;
-using detail::operation;
-using type = operation::type;
-
-[[gnu::cold, gnu::noinline]] void reject_closed(operation& op) {
-  reject(op, actors::node_closed());
-}
-
-[[gnu::cold, gnu::noinline]] void reject_arguments(operation& op) {
+void actors::reject_arguments(operation& op) {
   const int size = op.group->members.size;
-  if (op.where.base == nullptr && op.where.form == nullptr && op.where.size != 0)
+  if (!has_memory(op))
     reject(op,
            {errc::invalid_argument, fmt::format("the buffer of {} bytes is null", op.where.size)});
   else if (op.rank == any_source)
@@ -34,44 +21,69 @@ using type = operation::type;
                                                 op.rank, size - 1)});
 }
 
-/// Gives `op` what a span cannot say of its memory.
-void attach(operation& op, detail::payload&& data) {
-  op.detachable = data.detachable;
-  if (data.where.form != nullptr || data.owner != nullptr)
-    op.elaborate().owner = std::move(data.owner);
-  op.where = std::move(data.where);
-}
+namespace {
 
-/// Hands `op` to the node actor in a `Message`.
-template <class Message>
-operation* post(operation& op, deadline limit) {
-  if (limit.when() != deadline{}.when()) [[unlikely]]
-    op.elaborate().deadline = limit.when();
-  if (!op.group->owner->post(Message{&op})) [[unlikely]]
-    reject_closed(op);
-  return &op;
-}
+using actors::attach;
+using actors::make_operation;
+using actors::posting;
+using actors::reject;
+using detail::operation;
+using type = operation::type;
 
-/// Checks a send or a receive, and posts it.
-template <class Message>
-operation* submit(operation& op, deadline limit) {
-  constexpr bool needs_rank = std::same_as<Message, actors::post_send>;
-  if ((op.group->members.has_rank(op.rank) || (!needs_rank && op.rank == any_source)) &&
-      (op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr)) [[likely]]
-    return post<Message>(op, limit);
-  reject_arguments(op);
-  return &op;
-}
-
-operation* submit_send(operation& op, const send_options& options) {
+template <class Form>
+operation* submit_send(operation& op, const send_options& options, Form&& form) {
   op.priority = options.priority;
-  return submit<actors::post_send>(op, options.deadline);
+  actors::set_deadline(op, options.deadline);
+  if (op.group->members.has_rank(op.rank) && actors::has_memory(op)) [[likely]]
+    form(actors::post_send{&op});
+  else
+    actors::reject_arguments(op);
+  return &op;
+}
+
+/// Makes wildcards of what the group's matcher does not compare. Returns false if it has none.
+[[gnu::noinline]] bool fit_to_matcher(operation& op) {
+  const std::optional<match_by> by = op.group->by;
+  if (!by)
+    reject(op, {errc::invalid_setting,
+                op.group->owner->settings().origin_of("alloc_default_matching_engine") +
+                    " is off; give the group a matcher"});
+  if (by == match_by::tag || by == match_by::neither)
+    op.rank = any_source;
+  if (by == match_by::rank || by == match_by::neither)
+    op.tag = op.mask = 0;
+  return by.has_value();
+}
+
+template <class Form>
+operation* submit_receive(operation& op, const recv_options& options, Form&& form) {
+  actors::set_deadline(op, options.deadline);
+  if ((!op.group->members.has_rank(op.rank) && op.rank != any_source) || !actors::has_memory(op))
+      [[unlikely]]
+    actors::reject_arguments(op);
+  else if (op.group->by == match_by::rank_and_tag || fit_to_matcher(op)) [[likely]]
+    form(actors::post_receive{&op});
+  return &op;
 }
 
 operation* submit_collective(operation& op, const collective_options& options) {
   ++op.context;
   op.bytes = op.where.size;
-  return post<actors::post_collective>(op, options.deadline);
+  actors::set_deadline(op, options.deadline);
+  posting{}(actors::post_collective{&op});
+  return &op;
+}
+
+std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
+  return protocols::name_hash(name, outer) & ~std::uint64_t{1};
+}
+
+/// Has the lane make the queues of a group with a matcher.
+group announced(detail::group_state state) {
+  const actors::directory& known = state.owner->known();
+  if (state.own_queues)
+    known.home.post_now(*known.matching, actors::add_queues{state.context, *state.own_queues});
+  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
 }
 
 /// Why `in` cannot be reduced into `out`, if it cannot.
@@ -99,14 +111,30 @@ peer group::peer_of(int rank) const {
 }
 
 group group::scope(std::string_view name) const {
-  // The hash must be the same in every process, which those of std and Abseil need not be.
-  std::array<unsigned char, crypto_shorthash_KEYBYTES> key{};
-  std::memcpy(key.data(), &state_->context, sizeof state_->context);
   detail::group_state scoped = *state_;
-  ::crypto_shorthash(reinterpret_cast<unsigned char*>(&scoped.context),
-                     reinterpret_cast<const unsigned char*>(name.data()), name.size(), key.data());
-  scoped.context &= ~std::uint64_t{1};
-  return group{std::make_shared<const detail::group_state>(std::move(scoped))};
+  scoped.context = context_within(scoped.context, name);
+  return announced(std::move(scoped));
+}
+
+group group::on(const lane& home) const {
+  detail::group_state moved = *state_;
+  moved.owner = detail::access::engine_of(home);
+  if (&moved.owner->control() != &state_->owner->control())
+    throw error{errc::invalid_argument, "a group can only be put on a lane of its own node"};
+  if (moved.members.listed != nullptr)
+    moved.owner->post(actors::group_made{moved.members.listed});
+  if (!moved.own_queues)
+    moved.by = moved.owner->default_matching();
+  return announced(std::move(moved));
+}
+
+group group::with(const matcher& matching) const {
+  // No receive can have been posted in this scope, since a name cannot lead there.
+  detail::group_state own = *state_;
+  own.context = context_within(own.context | 1, matching.name_);
+  own.by = matching.by_;
+  own.own_queues = matching.linear_;
+  return announced(std::move(own));
 }
 
 // The two plain forms are flattened, so that a message reaches the driver without a call.
@@ -116,30 +144,41 @@ group group::scope(std::string_view name) const {
                                              const send_options& options) const {
   return submit_send(
       make_operation(state_, {type::send, destination, tag, data, options.synchronous, false}),
-      options);
+      options, posting{});
 }
 
 [[gnu::flatten]] operation* group::post_recv(int source, tag_pattern tag,
                                              std::span<const std::byte> data,
                                              const recv_options& options) const {
-  return submit<actors::post_receive>(
+  return submit_receive(
       make_operation(state_, {type::receive, source, tag, data, !options.survive_loss, false}),
-      options.deadline);
+      options, posting{});
 }
 
 operation* group::post_send(int destination, std::uint64_t tag, detail::payload&& data,
                             const send_options& options) const {
   operation& op = make_operation(state_, {type::send, destination, tag, {}, options.synchronous});
-  attach(op, std::move(data));
-  op.bytes = op.where.size;
-  return submit_send(op, options);
+  return submit_send(attach(op, std::move(data)), options, posting{});
 }
 
 operation* group::post_recv(int source, tag_pattern tag, detail::payload&& data,
                             const recv_options& options) const {
   operation& op = make_operation(state_, {type::receive, source, tag, {}, !options.survive_loss});
-  attach(op, std::move(data));
-  return submit<actors::post_receive>(op, options.deadline);
+  return submit_receive(attach(op, std::move(data)), options, posting{});
+}
+
+attempt group::attempt_send(int destination, std::uint64_t tag, detail::payload&& data,
+                            const send_options& options) const {
+  operation& op = make_operation(state_, {type::send, destination, tag, {}, options.synchronous});
+  actors::trying form;
+  return form.result(*submit_send(attach(op, std::move(data)), options, form));
+}
+
+attempt group::attempt_recv(int source, tag_pattern tag, detail::payload&& data,
+                            const recv_options& options) const {
+  operation& op = make_operation(state_, {type::receive, source, tag, {}, !options.survive_loss});
+  actors::trying form{protocols::lock_mode::recv};
+  return form.result(*submit_receive(attach(op, std::move(data)), options, form));
 }
 
 operation* group::post_recv_new(int source, tag_pattern tag,
@@ -149,12 +188,12 @@ operation* group::post_recv_new(int source, tag_pattern tag,
       make_operation(state_, {type::receive_new, source, tag, {}, !options.survive_loss});
   op.elaborate().owner = std::move(container);
   op.more.max_bytes = options.max_bytes;
-  return submit<actors::post_receive>(op, options.deadline);
+  return submit_receive(op, options, posting{});
 }
 
 request group::probe(int source, tag_pattern tag, const recv_options& options) const {
   operation& op = make_operation(state_, {type::probe, source, tag, {}, !options.survive_loss});
-  return request{submit<actors::post_receive>(op, options.deadline)};
+  return request{submit_receive(op, options, posting{})};
 }
 
 request group::barrier(const collective_options& options) const {

@@ -11,6 +11,7 @@
 namespace troupe {
 namespace {
 
+using actors::status_of;
 using detail::operation;
 
 bool may_block() noexcept {
@@ -40,9 +41,12 @@ bool tell_result(operation& finished) noexcept {
   throw op.told == operation::news::result ? actors::error_of(op) : deadlock_in(op);
 }
 
-status status_of(const operation& op) noexcept {
-  const bool received = op.kind >= operation::type::receive && op.kind <= operation::type::probe;
-  return {received ? op.rank : op.group->rank, op.tag, op.bytes};
+/// Returns false if the lane has stopped, and so `op` has finished.
+bool follow(operation& op, actors::follow_up what) noexcept {
+  if (op.group->owner->post(actors::follow{actors::retain(op), what}))
+    return true;
+  actors::release(op);
+  return false;
 }
 
 void post_cancel(operation& op) noexcept {
@@ -52,10 +56,8 @@ void post_cancel(operation& op) noexcept {
 
 /// Passes the request's reference to the engine.
 void let_go(operation& op) noexcept {
-  if (!op.group->owner->post(actors::follow{actors::retain(op), actors::follow_up::release})) {
+  if (!follow(op, actors::follow_up::release))
     actors::release(op);
-    actors::release(op);
-  }
 }
 
 [[gnu::noinline]] void drop_slowly(operation& op) noexcept {
@@ -148,6 +150,76 @@ void request::detach() {
     return;
   detail::require_detachable(*operation_, "detach");
   drop(std::exchange(operation_, nullptr));
+}
+
+void detail::when_finished(operation& op, std::function<void()> action) {
+  if (op.is_done())
+    return action();
+  const std::shared_ptr<engine> owner = op.group->owner;
+  op.more.notify = std::move(action);
+  if (follow(op, actors::follow_up::notify))
+    owner->pace().nudge();
+  else
+    std::exchange(op.more.notify, nullptr)();
+}
+
+bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
+                    bool adopts) {
+  // Whoever waits for any other kind polls, but nobody may be going to for a function.
+  const std::shared_ptr<engine> unattended =
+      listener->runs_users_code() ? op.group->owner : nullptr;
+  op.more.listener = std::move(listener);
+  op.more.cookie = cookie;
+  const auto also = adopts ? static_cast<unsigned>(actors::follow_up::release) : 0U;
+  if (!follow(op, static_cast<actors::follow_up>(static_cast<unsigned>(actors::follow_up::signal) |
+                                                 also))) {
+    op.more.listener.reset();
+    return false;
+  }
+  if (unattended != nullptr && !unattended->known().home.is_served())
+    unattended->pace().nudge();
+  return true;
+}
+
+void request::signal(const completion& target, std::uint64_t context) && {
+  if (operation_ == nullptr)
+    throw error{errc::invalid_argument, "this request is empty, so it has nothing to signal"};
+  detail::require_detachable(*operation_, "signal");
+  const std::shared_ptr<detail::sink>& listener = detail::access::sink_of(target);
+  operation& op = *std::exchange(operation_, nullptr);
+  if (detail::listen(op, listener, context, true))
+    return;
+  event happened = actors::event_of(op, true);
+  actors::release(op);
+  listener->offer(happened, nullptr);
+}
+
+class detail::resumption::waker final : public sink {
+public:
+  explicit waker(std::coroutine_handle<> suspended) noexcept : coroutine{suspended.address()} {}
+
+  bool runs_users_code() const noexcept override { return true; }
+
+  bool offer(event& /*happened*/, engine* /*patient*/) override {
+    if (void* const address = coroutine.exchange(nullptr))
+      std::coroutine_handle<>::from_address(address).resume();
+    return true;
+  }
+
+  std::atomic<void*> coroutine;
+};
+
+detail::resumption::~resumption() {
+  if (waker_ != nullptr)
+    waker_->coroutine = nullptr;
+}
+
+bool detail::resumption::arrange(request& pending, std::coroutine_handle<> suspended) {
+  operation* const op = access::operation_of(pending);
+  if (op == nullptr || op->is_done())
+    return false;
+  waker_ = std::make_shared<waker>(suspended);
+  return listen(*op, waker_, 0, false);
 }
 
 detail::holder& request::finished_holder() {

@@ -1,3 +1,6 @@
+#include <atomic>
+#include <cstring>
+
 #include <troupe/troupe.hpp>
 
 #include "cli/bench/report.hpp"
@@ -9,7 +12,17 @@ class troupe_pair {
 public:
   using request = troupe::request;
 
-  explicit troupe_pair(group world) : world_{std::move(world)}, other_{1 - world_.rank()} {}
+  explicit troupe_pair(const node& self)
+      : world_{self.world()}, other_{1 - world_.rank()}, lane_{self.main_lane()},
+        word_{self.allocate<std::uint64_t>(1)}, region_{world_.expose(word_)},
+        on_lanes_{world_.on(lane{self, "first"}), world_.on(lane{self, "second"})} {
+    world_.on_active(ping, [this](const active_message& message) {
+      std::memcpy(heard_.data(), message.data.data(), heard_.size());
+      arrived_.store(true, std::memory_order_release);
+    });
+    const region_key mine = region_.key();
+    troupe::wait_all(world_.recv(other_, 0, value(theirs_)), world_.send(other_, 0, value(mine)));
+  }
 
   int rank() const { return world_.rank(); }
 
@@ -33,9 +46,51 @@ public:
     };
   }
 
+  void send_active(std::span<char> data) { world_.send_active(other_, ping, 0, data).wait(); }
+
+  std::span<const std::byte> await_active() {
+    lane_.progress_until([this] { return arrived_.load(std::memory_order_acquire); });
+    arrived_.store(false, std::memory_order_relaxed);
+    return heard_;
+  }
+
+  void put(const std::uint64_t& word) {
+    world_.put(theirs_, 0, std::span{&word, 1}).wait();
+    world_.flush(other_).wait();
+  }
+
+  void get(std::uint64_t& word) {
+    world_.get(theirs_, 0, std::span{&word, 1}).wait();
+    world_.flush(other_).wait();
+  }
+
+  std::uint64_t fetch_add(std::uint64_t amount) {
+    return world_.fetch_add(theirs_, 0, amount).take();
+  }
+
+  static bool has_threads() { return true; }
+  void sleep_in_barrier() { barrier(); }
+
+  request start_send_to_self(std::size_t thread, std::span<char> data) const {
+    return on_lanes_[thread].send(1 - other_, 1, data);
+  }
+
+  request start_recv_from_self(std::size_t thread, std::span<char> data) const {
+    return on_lanes_[thread].recv(1 - other_, 1, data);
+  }
+
 private:
+  static constexpr handler_name ping{"ping"};
+
   group world_;
   int other_;
+  lane lane_;
+  shared_array<std::uint64_t> word_;
+  region region_;
+  region_key theirs_;
+  std::array<group, 2> on_lanes_;
+  std::array<std::byte, 8> heard_{};
+  std::atomic<bool> arrived_ = false;
 };
 
 } // namespace
@@ -45,7 +100,7 @@ int bench(const bench_options& options) {
   const group world = self.world();
   if (!start_report(world, options))
     return 1;
-  troupe_pair pair{world};
+  troupe_pair pair{self};
   workloads{pair, options.scale}.run(std::bind_front(report, options));
   return 0;
 }

@@ -3,13 +3,18 @@
 // As an application would, a sender writes every cache line of a payload and a receiver reads it.
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <span>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -65,6 +70,15 @@ public:
     say({"barrier", 0, time(20000, [&] { pair_.barrier(); }), "us", ""});
     for (const auto& [count, steps] : {std::pair{1U, 20000}, {1U << 17, 100}})
       say({"allreduce", count * sizeof(double), sum(count, steps), "us", "sum of doubles"});
+    say({"active", 8, active_ping_pong() / 2, "us", "half a round trip of active messages"});
+    std::uint64_t word = 0;
+    say({"put", 8, access([&] { pair_.put(++word); }), "us", "with a flush"});
+    say({"get", 8, access([&] { pair_.get(word); }), "us", "with a flush"});
+    say({"fetch_add", 8, access([&] { word = pair_.fetch_add(1); }), "us", ""});
+    if (!pair_.has_threads())
+      return;
+    say({"one_lane", 8, 1 / self_burst(1), "M/s", "one thread, to its own node"});
+    say({"two_lanes", 8, 2 / self_burst(2), "M/s", "two threads, each on a lane"});
   }
 
 private:
@@ -137,6 +151,63 @@ private:
       }
     };
     return time(steps, step) / count;
+  }
+
+  double active_ping_pong() {
+    std::vector<char> out(8);
+    const auto serve = [&] {
+      produce(out);
+      pair_.send_active(out);
+    };
+    return time(20000, [&] {
+      if (first_)
+        serve();
+      consume(pair_.await_active());
+      if (!first_)
+        serve();
+    });
+  }
+
+  /// Microseconds for one access by the first rank, to memory that the library has allocated.
+  template <class Access>
+  double access(Access step) {
+    const double each = time(200000, [&] {
+      if (first_)
+        step();
+    });
+    pair_.barrier();
+    return each;
+  }
+
+  /// Microseconds per message of each of the first rank's threads. The other rank sleeps.
+  double self_burst(std::size_t threads) {
+    constexpr std::size_t count = 64;
+    const int steps = std::max(1, 10000 / scale_);
+    const auto work = [&](std::size_t index) {
+      // A launcher binds a rank to one core.
+      cpu_set_t any;
+      std::memset(&any, 0xff, sizeof any);
+      ::sched_setaffinity(0, sizeof any, &any);
+      std::array<char, 8 * count> out{};
+      std::array<char, 8 * count> in{};
+      std::vector<typename Pair::request> requests(2 * count);
+      for (int step = 0; step < steps; ++step) {
+        for (std::size_t i = 0; i < count; ++i)
+          requests[i] = pair_.start_recv_from_self(index, {&in[8 * i], 8});
+        for (std::size_t i = 0; i < count; ++i) {
+          ++out[8 * i];
+          requests[count + i] = pair_.start_send_to_self(index, {&out[8 * i], 8});
+        }
+        pair_.wait_all(requests);
+      }
+    };
+    const double batch = median_batch([&] {
+      std::vector<std::jthread> running;
+      for (std::size_t index = 0; first_ && index < threads; ++index)
+        running.emplace_back(work, index);
+    });
+    pair_.sleep_in_barrier();
+    return batch / steps / count;
   }
 
   /// Sends one face of a cube of doubles, and receives the face beside it.

@@ -29,6 +29,12 @@ struct route_body {
   name theirs;
 };
 
+struct card_body {
+  std::uint64_t credit;
+  protocols::lane_key lane;
+  protocols::brief_format brief;
+};
+
 template <class End>
 auto flags_of(End& end) {
   return std::array{&end.traits.host_only, &end.traits.reads, &end.traits.writes,
@@ -105,7 +111,7 @@ std::error_code card::send(const channel& over) const {
     if (const auto failure = over.send(frame_kind::route,
                                        body_of(route_body{padded(each.mine), padded(each.theirs)})))
       return failure;
-  return over.send(frame_kind::card, body_of(credit));
+  return over.send(frame_kind::card, body_of(card_body{credit, lane, brief}));
 }
 
 bool card::add(frame& part) {
@@ -117,7 +123,10 @@ bool card::add(frame& part) {
     const auto body = part.read<route_body>();
     routes.push_back({text_of(body.mine), text_of(body.theirs)});
   } else {
-    credit = part.read<std::uint64_t>();
+    const auto body = part.read<card_body>();
+    credit = body.credit;
+    lane = body.lane;
+    brief = body.brief;
   }
   return part.kind == frame_kind::card;
 }

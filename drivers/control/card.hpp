@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "drivers/control/channel.hpp"
+#include "protocols/errand.hpp"
 #include "protocols/link_plan.hpp"
+#include "protocols/peer.hpp"
 
 namespace troupe::drivers {
 
@@ -26,6 +28,8 @@ struct card {
   std::vector<offer> offers = {};
   std::vector<protocols::ip_route> routes = {};
   std::uint64_t credit = 0;
+  protocols::lane_key lane{};
+  protocols::brief_format brief = {};
 
   /// Sends all its frames, and returns the first failure.
   std::error_code send(const channel& over) const;

@@ -81,7 +81,8 @@ void connection::handle(frame& received) {
   } else if (trusted() &&
              (received.kind == frame_kind::offer || received.kind == frame_kind::route ||
               received.kind == frame_kind::card)) {
-    card_complete_ = theirs_.add(received);
+    if (theirs_.add(received))
+      cards_.push_back(std::exchange(theirs_, {}));
   } else if (trusted() && received.kind >= frame_kind::ready) {
     frames_.push_back(std::move(received));
   } else {
@@ -130,9 +131,11 @@ void connection::verify(frame_kind kind, const signature& theirs) {
 }
 
 std::optional<card> connection::take_card() noexcept {
-  if (!std::exchange(card_complete_, false))
+  if (cards_.empty())
     return std::nullopt;
-  return std::exchange(theirs_, {});
+  card oldest = std::move(cards_.front());
+  cards_.erase(cards_.begin());
+  return oldest;
 }
 
 void connection::send(const card& mine) {

@@ -56,7 +56,7 @@ public:
   /// Handles what is waiting.
   void serve();
 
-  /// The peer's card, once, when all of it has come.
+  /// The oldest of the peer's cards, one for each lane, that has come whole.
   std::optional<card> take_card() noexcept;
 
   /// The other frames that have come from a trusted peer.
@@ -118,7 +118,7 @@ private:
   std::optional<protocols::peer_id> peer_;
   transcript transcript_{};
   card theirs_;
-  bool card_complete_ = false;
+  std::vector<card> cards_;
   std::vector<frame> frames_;
   bool explained_ = false;
   std::string mismatch_;

@@ -27,13 +27,15 @@ enum class frame_kind : std::uint32_t {
   card = 6,      ///< Ends a card.
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
   route = 8,     ///< Part of a card: two addresses between which a call has succeeded.
-  ready = 9,     ///< The sender's drivers have connected.
+  ready = 9,     ///< The drivers of the sender's lane have connected.
   inquiry = 10,  ///< Asks a service who it is.
   identity = 11, ///< Answers with a `member_record`.
   // At a meeting.
   arrival = 12,  ///< A guest names its party.
   seated = 13,   ///< The party's first rank. It tells its launcher too.
   gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.
+  // Between nodes again.
+  lane_end = 15, ///< Ends one lane's link. After the lane comes any complaint.
   // Between a node and its launcher.
   ticket = 16,   ///< Gives a rank its place in the job.
   saw_gone = 17, ///< The rank has seen another go, so its own failure may be a consequence.

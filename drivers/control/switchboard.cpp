@@ -55,7 +55,10 @@ peer_id switchboard::visit(const member_record& server, const job_key& key) {
 
 void switchboard::forget(peer_id peer) {
   const std::lock_guard lock{mutex_};
+  if (shared_)
+    finished_.emplace(peer, std::nullopt);
   drop_finished();
+  ended_lanes_.erase(peer);
   std::erase(to_call_, peer);
   calls_.erase(peer);
   suspects_.erase(peer);
@@ -123,10 +126,10 @@ void switchboard::introduce(peer_id peer, card mine) {
   bell_.ring();
 }
 
-void switchboard::confirm(peer_id peer) {
+void switchboard::confirm(peer_id peer, protocols::lane_key lane) {
   const std::lock_guard lock{mutex_};
   if (const connection* const line = line_to(peer))
-    line->line().send(frame_kind::ready);
+    line->line().send(frame_kind::ready, body_of(lane));
 }
 
 void switchboard::suspect(peer_id peer, std::string complaint) {
@@ -135,8 +138,31 @@ void switchboard::suspect(peer_id peer, std::string complaint) {
   bell_.ring();
 }
 
-void switchboard::hang_up(peer_id peer, const std::optional<std::string>& complaint) {
+void switchboard::share() {
   const std::lock_guard lock{mutex_};
+  shared_ = true;
+}
+
+void switchboard::send_lane_end(peer_id peer, protocols::lane_key lane) {
+  const std::string& complaint = ended_lanes_[peer][lane];
+  const auto text = std::as_bytes(std::span{complaint});
+  std::vector<std::byte> body;
+  append(body, lane);
+  body.insert(body.end(), text.begin(), text.end());
+  body.resize(std::min(body.size(), max_frame_bytes));
+  if (const connection* const line = line_to(peer))
+    line->line().send(frame_kind::lane_end, body);
+}
+
+void switchboard::hang_up(peer_id peer, protocols::lane_key lane,
+                          const std::optional<std::string>& complaint) {
+  const std::lock_guard lock{mutex_};
+  if (shared_) {
+    ended_lanes_[peer].emplace(lane, complaint.value_or(""));
+    std::erase_if(unsent_,
+                  [&](auto& each) { return each.first == peer && each.second.lane == lane; });
+    return send_lane_end(peer, lane);
+  }
   finished_.emplace(peer, complaint);
   unsent_.erase(peer);
   drop_finished();

@@ -27,10 +27,17 @@ public:
     std::vector<protocols::ip_route> routes;
   };
 
-  struct confirmed {};
+  struct confirmed {
+    protocols::lane_key lane;
+  };
 
-  /// A peer may be reported lost again, for a worse reason.
-  using news = std::variant<reached, card, confirmed, protocols::loss>;
+  struct lane_ended {
+    protocols::lane_key lane;
+    protocols::loss why;
+  };
+
+  /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
+  using news = std::variant<reached, card, confirmed, lane_ended, protocols::loss>;
 
   /// `report` is called on the switchboard's thread. Callers get `patience` to prove themselves,
   /// and peers on other hosts to answer.
@@ -65,13 +72,17 @@ public:
   void introduce(protocols::peer_id peer, card mine);
 
   /// Tells a peer that has this node's card that it may send.
-  void confirm(protocols::peer_id peer);
+  void confirm(protocols::peer_id peer, protocols::lane_key lane);
 
   /// Drops `peer` with `complaint`, unless its sockets soon give a better reason.
   void suspect(protocols::peer_id peer, std::string complaint);
 
-  /// Closes the sockets to `peer` for good: with a goodbye, or with a `complaint`.
-  void hang_up(protocols::peer_id peer, const std::optional<std::string>& complaint);
+  /// From now on the sockets serve several lanes, and outlast the link of each.
+  void share();
+
+  /// Ends a lane's link to `peer` for good: with a goodbye, or with a `complaint`.
+  void hang_up(protocols::peer_id peer, protocols::lane_key lane,
+               const std::optional<std::string>& complaint);
 
   /// Says goodbye to everyone, and accepts no more calls.
   void leave();
@@ -99,6 +110,7 @@ private:
   void start_thread();
   connection* line_to(protocols::peer_id peer);
   void drop_finished();
+  void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
   [[noreturn]] void spread(const abortion& order) const noexcept;
 
   // In switchboard_thread.cpp.
@@ -111,6 +123,7 @@ private:
   void call_local_peers();
   void call_remote_peers();
   void serve(connection& line);
+  void hear(connection& line, const frame& received);
   void end_suspicions();
   void drop_strangers();
   void lose(protocols::peer_id peer, protocols::loss why);
@@ -125,13 +138,15 @@ private:
   bool stopping_ = false;
   bool hears_launcher_;
   bool warned_ = false;
+  bool shared_ = false;
   std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
   std::list<connection> lines_;
   std::vector<protocols::peer_id> to_call_;
   std::map<protocols::peer_id, drivers::call> calls_;
-  std::map<protocols::peer_id, card> unsent_;
+  std::multimap<protocols::peer_id, card> unsent_;
   std::map<protocols::peer_id, suspicion> suspects_;
   std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
+  std::map<protocols::peer_id, std::map<protocols::lane_key, std::string>> ended_lanes_;
   std::vector<std::pair<protocols::peer_id, news>> news_;
 };
 

@@ -199,24 +199,40 @@ void switchboard::serve(connection& line) {
   line.serve();
   if (!line.trusted() || finished_.contains(*line.peer()))
     return;
-  if (auto theirs = line.take_card()) {
+  while (auto theirs = line.take_card()) {
     if (line.line().is_tcp())
       limit_silence(line.line().socket(), patience_);
     if (!find(*line.peer()))
       outsiders_.emplace(
           *line.peer(),
           acquaintance{ticket{0, 0, 1, 0, line.called_as(), {}}, {}, !line.line().is_tcp()});
-    news_.emplace_back(*line.peer(), std::move(*theirs));
+    // The lane may have ended while there was no socket on which to say so.
+    if (const auto ended = ended_lanes_.find(*line.peer());
+        ended != ended_lanes_.end() && ended->second.contains(theirs->lane))
+      send_lane_end(*line.peer(), theirs->lane);
+    else
+      news_.emplace_back(*line.peer(), std::move(*theirs));
   }
-  for (const frame& received : line.take_frames()) {
-    if (received.kind == frame_kind::ready)
-      news_.emplace_back(*line.peer(), confirmed{});
-    else if (received.kind == frame_kind::inquiry && seat_.service)
-      line.line().send(frame_kind::identity, body_of(*seat_.service));
-    else if (const auto order = received.as<abortion>(); order &&
-                                                         received.kind == frame_kind::abort &&
-                                                         seat_.pass.world().contains(*line.peer()))
-      spread(*order);
+  for (const frame& received : line.take_frames())
+    hear(line, received);
+}
+
+void switchboard::hear(connection& line, const frame& received) {
+  const peer_id peer = *line.peer();
+  const auto lane = received.as<protocols::lane_key>();
+  const auto order = received.as<abortion>();
+  if (received.kind == frame_kind::ready && lane) {
+    news_.emplace_back(peer, confirmed{*lane});
+  } else if (received.kind == frame_kind::lane_end && lane && find(peer)) {
+    const std::string complaint = received.text().substr(sizeof *lane);
+    news_.emplace_back(peer, lane_ended{*lane, complaint.empty()
+                                                   ? loss{loss::kind::left, "has closed its node"}
+                                                   : loss{loss::kind::vanished,
+                                                          "has refused the link: " + complaint}});
+  } else if (received.kind == frame_kind::inquiry && seat_.service) {
+    line.line().send(frame_kind::identity, body_of(*seat_.service));
+  } else if (received.kind == frame_kind::abort && order && seat_.pass.world().contains(peer)) {
+    spread(*order);
   }
 }
 

@@ -1,6 +1,7 @@
 // What libfabric and verbs have in common: work that is posted, and completes later.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
@@ -11,7 +12,10 @@
 #include <string>
 #include <vector>
 
+#include <troupe/device.hpp>
 #include <troupe/driver.hpp>
+
+#include "protocols/settings.hpp"
 
 namespace troupe::drivers {
 
@@ -22,6 +26,7 @@ enum class memory_use : std::uint8_t {
   exposed,  ///< As `source`, and read by peers.
   sink,     ///< Read into.
   admitted, ///< As `sink`, and written by peers.
+  shared,   ///< Read and written by peers.
 };
 
 constexpr bool covers(memory_use has, memory_use wanted) noexcept {
@@ -96,6 +101,13 @@ public:
   /// Throws `std::system_error`.
   virtual std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) = 0;
 
+  /// As `enrol`, for device memory; null if it cannot.
+  virtual std::unique_ptr<region> enrol_dma_buf(std::span<std::byte> /*memory*/,
+                                                const dma_buf& /*file*/,
+                                                memory_use /*use*/) noexcept {
+    return nullptr;
+  }
+
   /// Returns false if it must be tried again after a poll. Work that ends at once goes to `ended`.
   virtual bool post(work& item, completions& ended) noexcept = 0;
 
@@ -106,6 +118,14 @@ public:
   virtual void disarm() noexcept = 0;
   virtual int descriptor() const noexcept = 0;
 };
+
+/// The receives to keep posted, of the `most` that a NIC takes.
+inline std::size_t receives_for(const protocols::settings& settings, bool locks,
+                                std::size_t most) noexcept {
+  const int wanted = settings.net_max_recvs.value_or(locks ? 128 : 8);
+  return std::min(most, static_cast<std::size_t>(
+                            std::min(wanted, settings.net_max_cqes.value_or(4 * wanted) / 4)));
+}
 
 struct resources;
 

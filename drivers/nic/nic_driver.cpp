@@ -26,11 +26,21 @@ std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
   return {const_cast<std::byte*>(memory.data()), memory.size()};
 }
 
+nic::limits limits_of(const nic& card, const protocols::settings& settings) noexcept {
+  nic::limits limits = card.declare();
+  limits.largest_transfer = std::min(limits.largest_transfer, settings.max_msg_size);
+  limits.most_receives = receives_for(settings, limits.locks, limits.most_receives);
+  return limits;
+}
+
 class nic_driver final : public driver, completion_source {
 public:
   nic_driver(std::unique_ptr<nic> card, const resources& node)
-      : nic_{std::move(card)}, limits_{nic_->declare()}, traits_{nic_->describe()},
+      : nic_{std::move(card)}, limits_{limits_of(*nic_, node.settings)}, traits_{nic_->describe()},
         patience_{node.settings.connect_timeout}, cache_bytes_{node.settings.reg_cache_size},
+        depth_{static_cast<std::size_t>(node.settings.net_max_sends)},
+        registering_{node.settings.has(protocols::lock_mode::registration) ? node.registering
+                                                                           : nullptr},
         expects_writes_{node.settings.rdv_protocol.starts_with("write")}, watch_{
                                                                               limits_.locks
                                                                                   ? node.mappings()
@@ -39,7 +49,8 @@ public:
   ~nic_driver() override { shut(); }
 
   capabilities declare() const override {
-    return {.max_msg_size = packet_pool::slot_bytes(limits_) - sizeof(packet_flow::header),
+    return {.max_msg_size = std::min(packet_pool::slot_bytes(limits_), limits_.largest_transfer) -
+                            sizeof(packet_flow::header),
             .supports_buf_send = true,
             .supports_buf_recv = true,
             .supports_send_prefetch = watch_ != nullptr,
@@ -53,12 +64,22 @@ public:
 
   completion_source& source() noexcept override { return *this; }
 
-  driver_offer offer(link_id link) override {
+  void open() override {
     try {
       if (!running_) {
         nic_->open();
         running_.emplace(*this);
       }
+    } catch (const std::system_error& failure) {
+      nic_->close();
+      blame_lock_limit(failure);
+      throw;
+    }
+  }
+
+  driver_offer offer(link_id link) override {
+    open();
+    try {
       const std::vector<std::byte> address = nic_->offer(link);
       driver_offer made;
       append(made.bytes, running_->packets.offer(link));
@@ -66,8 +87,6 @@ public:
       peers_[link];
       return made;
     } catch (const std::system_error& failure) {
-      if (!running_)
-        nic_->close();
       blame_lock_limit(failure);
       throw;
     }
@@ -147,14 +166,28 @@ public:
                              0, writable(source), token);
   }
 
+  std::optional<remote_key> open_region(link_id link, const layout& memory,
+                                        bool is_writable) noexcept override {
+    return peers_.contains(link) ? running_->remote.open(link, memory, is_writable) : std::nullopt;
+  }
+
+  bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
+                     std::span<std::byte> near, bool writes,
+                     std::uint64_t token) noexcept override {
+    return peers_.contains(link) &&
+           running_->remote.start(writes ? work::type::write : work::type::read, link, key, offset,
+                                  near, token);
+  }
+
 private:
   /// All that needs the endpoint.
   struct machinery {
     explicit machinery(nic_driver& owner)
-        : pool{*owner.nic_}, queue{*owner.nic_, owner.ended_, owner.patience_},
-          cache{*owner.nic_, owner.watch_, owner.cache_bytes_},
+        : pool{*owner.nic_, owner.limits_}, queue{*owner.nic_, owner.ended_, owner.patience_},
+          cache{*owner.nic_, owner.watch_, owner.cache_bytes_, owner.registering_.get()},
           remote{cache, queue, owner.events_, pool.bounce(), owner.limits_.largest_transfer},
-          packets{pool, queue, owner.events_, owner.traits_.latency, owner.patience_} {}
+          packets{pool,        queue, owner.events_, owner.traits_.latency, owner.patience_,
+                  owner.depth_} {}
 
     packet_pool pool;
     post_queue queue;
@@ -279,6 +312,8 @@ private:
   rail_traits traits_;
   std::chrono::nanoseconds patience_;
   std::uint64_t cache_bytes_;
+  std::size_t depth_;
+  std::shared_ptr<std::mutex> registering_;
   bool expects_writes_;
   std::shared_ptr<mapping_watch> watch_;
   std::map<link_id, std::string> peers_;        ///< The links that have not ended, with addresses.

@@ -11,7 +11,7 @@ namespace {
 using protocols::index_of;
 
 /// So that a slow peer leaves packets for the others.
-constexpr std::size_t most_in_flight = packet_pool::sends / 4;
+constexpr std::size_t fair_share = packet_pool::sends / 4;
 
 /// Far more than a NIC holds. A packet from beyond is dropped, which ends its link in time.
 constexpr std::uint32_t most_early = 4096;
@@ -19,8 +19,10 @@ constexpr std::uint32_t most_early = 4096;
 } // namespace
 
 packet_flow::packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
-                         std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience)
-    : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time}, patience_{patience} {
+                         std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
+                         std::size_t depth)
+    : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time}, patience_{patience},
+      most_in_flight_{std::min(depth, fair_share)} {
   for (work& packet : pool.for_receiving())
     queue_.post_receive(packet);
 }
@@ -55,7 +57,7 @@ void packet_flow::disconnect(link_id link) noexcept {
 }
 
 bool packet_flow::can_lend(const link_state& link) const noexcept {
-  return !pool_.empty() && link.in_flight < most_in_flight;
+  return !pool_.empty() && link.in_flight < most_in_flight_;
 }
 
 send_window packet_flow::lend(track_id track) noexcept {

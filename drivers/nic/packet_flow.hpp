@@ -24,9 +24,10 @@ public:
   };
 
   /// A small track counts as busy for `busy_time` after a send, or until the next poll. A packet
-  /// that is missing for `patience` is lost.
+  /// that is missing for `patience` is lost. A link has at most `depth` packets in flight.
   packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
-              std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience);
+              std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
+              std::size_t depth);
 
   /// Returns the header with which the peer starts.
   header offer(link_id link);
@@ -82,6 +83,7 @@ private:
   std::vector<driver_event>& events_;
   std::chrono::nanoseconds busy_time_;
   std::chrono::nanoseconds patience_;
+  std::size_t most_in_flight_;
   std::vector<std::unique_ptr<link_state>> links_;
   std::uint64_t polls_ = 1;
   std::vector<track_id> starved_;

@@ -18,19 +18,15 @@ public:
 
   static constexpr std::size_t sends = 64;
 
-  static constexpr std::size_t receives(const nic::limits& limits) noexcept {
-    return std::min<std::size_t>(limits.locks ? 128 : 8, limits.most_receives);
-  }
-
   /// With one packet more, through which payloads that cannot be registered are written.
   static constexpr std::size_t bytes(const nic::limits& limits) noexcept {
-    return (1 + sends + receives(limits)) * slot_bytes(limits);
+    return (1 + sends + limits.most_receives) * slot_bytes(limits);
   }
 
   /// Throws `std::system_error`.
-  explicit packet_pool(nic& card)
-      : slot_{slot_bytes(card.declare())}, packets_(1 + sends + receives(card.declare())),
-        memory_{new std::byte[packets_.size() * slot_]},
+  packet_pool(nic& card, const nic::limits& limits)
+      : slot_{slot_bytes(limits)},
+        packets_(1 + sends + limits.most_receives), memory_{new std::byte[packets_.size() * slot_]},
         registered_{card.enrol({memory_.get(), packets_.size() * slot_}, memory_use::packets)} {
     for (work& each : packets_) {
       each.registered = registered_.get();

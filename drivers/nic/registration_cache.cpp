@@ -14,8 +14,8 @@ bool holds(std::span<const std::byte> outer, std::span<const std::byte> inner) n
 } // namespace
 
 registration_cache::registration_cache(nic& card, std::shared_ptr<mapping_watch> watch,
-                                       std::uint64_t max_bytes)
-    : nic_{card}, watch_{std::move(watch)}, max_bytes_{max_bytes} {}
+                                       std::uint64_t max_bytes, std::mutex* turn)
+    : nic_{card}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn} {}
 
 std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> memory,
                                                           memory_use use) noexcept {
@@ -64,10 +64,12 @@ std::shared_ptr<const region> registration_cache::find(std::span<std::byte> memo
   return found->registered;
 }
 
-std::shared_ptr<const region> registration_cache::enrol(std::span<std::byte> memory,
-                                                        memory_use use) noexcept {
+std::shared_ptr<const region>
+registration_cache::enrol(std::span<std::byte> memory, memory_use use,
+                          const std::optional<dma_buf>& file) noexcept {
+  const auto lock = turn_ != nullptr ? std::unique_lock{*turn_} : std::unique_lock<std::mutex>{};
   try {
-    return nic_.enrol(memory, use);
+    return file ? nic_.enrol_dma_buf(memory, *file, use) : nic_.enrol(memory, use);
   } catch (const std::system_error&) {
     return nullptr;
   }

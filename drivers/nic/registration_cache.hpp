@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <span>
 
 #include "drivers/nic/mapping_watch.hpp"
@@ -15,14 +16,19 @@ class registration_cache {
 public:
   static constexpr std::size_t max_entries = 1024;
 
-  /// Without a `watch`, it keeps nothing.
-  registration_cache(nic& card, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes);
+  /// Without a `watch`, it keeps nothing. Any `turn` is held while it registers.
+  registration_cache(nic& card, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
+                     std::mutex* turn = nullptr);
   registration_cache(const registration_cache&) = delete;
   registration_cache& operator=(const registration_cache&) = delete;
   ~registration_cache() { clear(); }
 
   /// A region that holds `memory`; null if the NIC refuses even with nothing kept.
   std::shared_ptr<const region> acquire(std::span<std::byte> memory, memory_use use) noexcept;
+
+  /// A registration that is not kept, so that its key ends with it; null if the NIC refuses.
+  std::shared_ptr<const region> enrol(std::span<std::byte> memory, memory_use use,
+                                      const std::optional<dma_buf>& file = {}) noexcept;
 
   /// Lets go of the registrations of memory that has gone, so that their keys stop working.
   void purge() noexcept {
@@ -41,13 +47,13 @@ private:
   using position = std::list<entry>::iterator;
 
   std::shared_ptr<const region> find(std::span<std::byte> memory, memory_use use) noexcept;
-  std::shared_ptr<const region> enrol(std::span<std::byte> memory, memory_use use) noexcept;
   void apply_changes() noexcept;
   position evict(position victim) noexcept;
 
   nic& nic_;
   std::shared_ptr<mapping_watch> watch_;
   std::uint64_t max_bytes_;
+  std::mutex* turn_;
   std::uint64_t bytes_ = 0;
   std::uint64_t seen_ = 0;
   std::list<entry> entries_; ///< The latest to be used comes first.

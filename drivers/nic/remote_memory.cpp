@@ -2,21 +2,48 @@
 
 #include <algorithm>
 
+#include "protocols/shape.hpp"
+
 namespace troupe::drivers {
+namespace {
+
+/// Registering so little costs more than waiting for the bounce packet.
+constexpr std::size_t always_bounced = 256;
+
+} // namespace
 
 std::optional<remote_key> remote_memory::expose(link_id link, std::span<std::byte> memory,
                                                 memory_use use, std::uint64_t token) {
   std::shared_ptr<const region> registered = cache_.acquire(memory, use);
   if (registered == nullptr)
     return std::nullopt;
+  return add({link, std::move(registered),
+              use == memory_use::admitted ? std::optional{token} : std::nullopt},
+             memory);
+}
+
+std::optional<remote_key> remote_memory::open(link_id link, const layout& memory, bool writable) {
+  const memory_use use = writable ? memory_use::shared : memory_use::exposed;
+  const std::span<std::byte> block = memory.block_at(0);
+  for (const auto& [number, each] : exposures_)
+    if (each.region_use == use && each.registered->memory.data() == block.data() &&
+        each.registered->memory.size() == memory.size())
+      return add({link, each.registered, {}, use}, block);
+  const detail::placement& where = memory.placement();
+  const auto file = memory.contiguous() ? std::nullopt : where.form->find_dma_buf(where.base);
+  auto registered = memory.contiguous() || file ? cache_.enrol(block, use, file) : nullptr;
+  if (registered == nullptr)
+    return std::nullopt;
+  return add({link, std::move(registered), {}, use}, block);
+}
+
+remote_key remote_memory::add(exposure opened, std::span<const std::byte> memory) {
   while (exposures_.contains(++last_exposure_)) {
   }
-  const auto offset = static_cast<std::uint64_t>(memory.data() - registered->memory.data());
-  const remote_key key{{registered->address + offset, registered->key, last_exposure_}};
-  exposures_.emplace(last_exposure_,
-                     exposure{link, std::move(registered),
-                              use == memory_use::admitted ? std::optional{token} : std::nullopt});
-  return key;
+  const region& registered = *opened.registered;
+  const auto offset = static_cast<std::uint64_t>(memory.data() - registered.memory.data());
+  exposures_.emplace(last_exposure_, std::move(opened));
+  return {{registered.address + offset, registered.key, last_exposure_}};
 }
 
 void remote_memory::conceal(const remote_key& key) noexcept {
@@ -35,8 +62,10 @@ void remote_memory::on_immediate(std::uint32_t number) {
 bool remote_memory::start(work::type what, link_id link, const remote_key& key,
                           std::uint64_t offset, std::span<std::byte> memory, std::uint64_t token) {
   const bool reading = what == work::type::read;
-  auto registered = cache_.acquire(memory, reading ? memory_use::sink : memory_use::source);
-  if (registered == nullptr && reading)
+  const bool is_short = memory.size() <= always_bounced;
+  auto registered =
+      is_short ? nullptr : cache_.acquire(memory, reading ? memory_use::sink : memory_use::source);
+  if (registered == nullptr && reading && !is_short)
     return false;
   auto made =
       std::make_unique<transfer>(transfer{{.link = link,
@@ -58,13 +87,15 @@ bool remote_memory::start(work::type what, link_id link, const remote_key& key,
 
 void remote_memory::post_chunk(transfer& copy) {
   copy.remote_address += copy.memory.size();
-  const std::size_t most = copy.own != nullptr ? largest_ : bounce_.memory.size();
-  copy.memory = copy.rest.first(std::min(copy.rest.size(), most));
+  const std::size_t most =
+      copy.own != nullptr ? largest_ : std::min(largest_, bounce_.memory.size());
+  copy.memory = copy.chunk = copy.rest.first(std::min(copy.rest.size(), most));
   copy.rest = copy.rest.subspan(copy.memory.size());
   copy.registered = copy.own != nullptr ? copy.own.get() : bounce_.registered;
   if (copy.own == nullptr)
-    copy.memory = {bounce_.memory.begin(),
-                   std::ranges::copy(copy.memory, bounce_.memory.begin()).out};
+    copy.memory = bounce_.memory.first(copy.chunk.size());
+  if (copy.own == nullptr && copy.last_chunk != work::type::read)
+    std::ranges::copy(copy.chunk, copy.memory.begin());
   copy.what = copy.last_chunk == work::type::write_immediate && !copy.rest.empty()
                   ? work::type::write
                   : copy.last_chunk;
@@ -73,6 +104,8 @@ void remote_memory::post_chunk(transfer& copy) {
 
 void remote_memory::complete(work& item, bool proceed) {
   transfer& copy = *transfers_.at(&item);
+  if (proceed && copy.own == nullptr && copy.what == work::type::read)
+    std::ranges::copy(copy.memory, copy.chunk.begin());
   if (proceed && !copy.rest.empty())
     return post_chunk(copy);
   if (proceed)
@@ -95,7 +128,8 @@ remote_memory::access remote_memory::conceal_all(link_id link) noexcept {
   absl::erase_if(exposures_, [&](const auto& entry) {
     if (entry.second.link != link)
       return false;
-    (entry.second.awaited ? had.writes : had.reads) = true;
+    (entry.second.awaited || entry.second.region_use == memory_use::shared ? had.writes
+                                                                           : had.reads) = true;
     return true;
   });
   const transfer* const posted = bouncing_.empty() ? nullptr : bouncing_.front();

@@ -18,7 +18,7 @@ namespace troupe::drivers {
 /// the immediate of a write to it.
 class remote_memory {
 public:
-  /// Payloads that cannot be registered are written through `bounce`.
+  /// Very short copies go through `bounce`, and so do writes that cannot be registered.
   remote_memory(registration_cache& cache, post_queue& queue, std::vector<driver_event>& events,
                 const work& bounce, std::uint64_t largest_transfer) noexcept
       : cache_{cache}, queue_{queue}, events_{events}, bounce_{bounce}, largest_{largest_transfer} {
@@ -26,6 +26,10 @@ public:
 
   std::optional<remote_key> expose(link_id link, std::span<std::byte> memory, memory_use use,
                                    std::uint64_t token);
+
+  /// Exposes a region. All its peers share one registration, which ends with the last.
+  std::optional<remote_key> open(link_id link, const layout& memory, bool writable);
+
   void conceal(const remote_key& key) noexcept;
 
   /// Starts a read or a write. Returns false if a read cannot be done.
@@ -53,6 +57,7 @@ private:
     link_id link;
     std::shared_ptr<const region> registered;
     std::optional<std::uint64_t> awaited; ///< The token of an admitted write.
+    std::optional<memory_use> region_use = {};
   };
 
   /// Has one chunk in flight at a time, so that an immediate never overtakes data.
@@ -61,8 +66,10 @@ private:
     std::span<std::byte> rest;
     std::shared_ptr<const region> own; ///< Null if it bounces.
     std::uint64_t token;
+    std::span<std::byte> chunk = {}; ///< The caller's part of what is in flight.
   };
 
+  remote_key add(exposure opened, std::span<const std::byte> memory);
   void post_chunk(transfer& copy);
 
   registration_cache& cache_;

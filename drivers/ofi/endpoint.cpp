@@ -37,13 +37,15 @@ struct ofi_region final : region {
 constexpr std::uint64_t access_for(memory_use use) noexcept {
   switch (use) {
   case memory_use::packets:
-    return FI_SEND | FI_RECV | FI_WRITE;
+    return FI_SEND | FI_RECV | FI_WRITE | FI_READ;
   case memory_use::source:
     return FI_WRITE;
   case memory_use::exposed:
     return FI_WRITE | FI_REMOTE_READ;
   case memory_use::sink:
     return FI_READ;
+  case memory_use::shared:
+    return FI_REMOTE_READ | FI_REMOTE_WRITE;
   case memory_use::admitted:
     break;
   }
@@ -52,8 +54,11 @@ constexpr std::uint64_t access_for(memory_use use) noexcept {
 
 class endpoint final : public nic {
 public:
-  endpoint(const fi_info& info, rail_traits traits)
-      : info_{libfabric().dupinfo(&info)}, traits_{std::move(traits)} {}
+  endpoint(const fi_info& info, rail_traits traits, const protocols::settings& settings)
+      : info_{libfabric().dupinfo(&info)}, traits_{std::move(traits)},
+        most_injected_{std::min(info.tx_attr->inject_size, settings.max_inject_size)},
+        queue_depth_{settings.net_max_cqes ? static_cast<std::size_t>(*settings.net_max_cqes)
+                                           : info.tx_attr->size + info.rx_attr->size} {}
 
   rail_traits describe() const override { return traits_; }
 
@@ -129,7 +134,8 @@ public:
   std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
     auto made = std::make_unique<ofi_region>();
     made->memory = memory;
-    if (!needs(FI_MR_LOCAL) && use != memory_use::exposed && use != memory_use::admitted)
+    if (!needs(FI_MR_LOCAL) && use != memory_use::exposed && use != memory_use::admitted &&
+        use != memory_use::shared)
       return made;
     made->registration = opened<fid_mr>("fi_mr_reg", [&](auto out) {
       int result = -FI_ENOKEY;
@@ -152,8 +158,7 @@ public:
   }
 
   bool post(work& item, completions& ended) noexcept override {
-    const bool injects =
-        item.what == work::type::send && item.memory.size() <= info_->tx_attr->inject_size;
+    const bool injects = item.what == work::type::send && item.memory.size() <= most_injected_;
     const ssize_t result = injects ? ::fi_inject(endpoint_.get(), item.memory.data(),
                                                  item.memory.size(), peer_of(item))
                                    : start(item);
@@ -236,7 +241,7 @@ private:
       });
     queue_ = opened<fid_cq>("fi_cq_open", [&](auto out) {
       fi_cq_attr wanted{};
-      wanted.size = info_->tx_attr->size + info_->rx_attr->size;
+      wanted.size = queue_depth_;
       wanted.format = FI_CQ_FORMAT_DATA;
       wanted.wait_obj = wait_set_ != nullptr ? FI_WAIT_SET : FI_WAIT_FD;
       wanted.wait_set = wait_set_.get();
@@ -295,6 +300,8 @@ private:
 
   owned_info info_;
   rail_traits traits_;
+  std::size_t most_injected_;
+  std::size_t queue_depth_;
   owned<fid_fabric> fabric_;
   owned<fid_wait> wait_set_;
   owned<fid_domain> domain_;
@@ -309,8 +316,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<nic> make_endpoint(const fi_info& info, rail_traits traits) {
-  return std::make_unique<endpoint>(info, std::move(traits));
+std::unique_ptr<nic> make_endpoint(const fi_info& info, rail_traits traits,
+                                   const protocols::settings& settings) {
+  return std::make_unique<endpoint>(info, std::move(traits), settings);
 }
 
 } // namespace troupe::drivers::ofi

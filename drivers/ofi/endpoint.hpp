@@ -8,6 +8,7 @@
 namespace troupe::drivers::ofi {
 
 /// A reliable datagram endpoint that does as `info` says.
-std::unique_ptr<nic> make_endpoint(const fi_info& info, rail_traits traits);
+std::unique_ptr<nic> make_endpoint(const fi_info& info, rail_traits traits,
+                                   const protocols::settings& settings);
 
 } // namespace troupe::drivers::ofi

@@ -152,7 +152,7 @@ std::vector<named_driver> make_ofi_drivers(const resources& node) {
       rail_traits traits = traits_of(*info, address);
       if (seen.emplace(traits.device, traits.address).second)
         rails.push_back({"ofi:" + traits.device,
-                         make_nic_driver(ofi::make_endpoint(*info, traits), node),
+                         make_nic_driver(ofi::make_endpoint(*info, traits, node.settings), node),
                          address ? carrier->name : "", address && address->is_loopback()});
     }
   }

@@ -3,6 +3,8 @@
 #include <sys/sysinfo.h>
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace troupe::drivers {
 namespace {
@@ -32,7 +34,7 @@ std::shared_ptr<void> shared_heap::allocate(std::size_t bytes) {
     gaps_.emplace(offset + bytes, end);
   std::byte* const address = memory.bytes().data();
   blocks_.emplace(address, block{std::move(memory), offset});
-  in_use_ = true;
+  ++changes_;
   lock.unlock();
   return {address, [heap = shared_from_this()](std::byte* freed) { heap->release(freed); }};
 }
@@ -45,6 +47,7 @@ std::uint64_t shared_heap::find_gap(std::size_t bytes) const noexcept {
 
 void shared_heap::release(const std::byte* address) noexcept {
   const std::lock_guard lock{mutex_};
+  ++changes_;
   const block freed = std::move(blocks_.extract(address).mapped());
   const std::size_t bytes = freed.memory.bytes().size();
   ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
@@ -59,19 +62,49 @@ void shared_heap::release(const std::byte* address) noexcept {
     gaps_.emplace(freed.offset, end);
 }
 
-std::optional<std::uint64_t>
-shared_heap::offset_of(std::span<const std::byte> bytes) const noexcept {
-  if (!in_use_.load(std::memory_order_relaxed))
+std::optional<std::uint64_t> heap_index::offset_of(std::span<const std::byte> bytes) noexcept {
+  const std::uint64_t changes = heap_.changes_.load(std::memory_order_acquire);
+  if (changes == 0)
     return std::nullopt;
-  const std::lock_guard lock{mutex_};
-  const auto after = blocks_.upper_bound(bytes.data());
-  if (after == blocks_.begin())
+  if (std::exchange(seen_, changes) != changes)
+    known_.clear();
+  const auto address = std::bit_cast<std::uintptr_t>(bytes.data());
+  if (const auto after = known_.upper_bound(address);
+      after == known_.begin() || std::prev(after)->second.end <= address)
+    look_up(bytes.data());
+  const auto& [start, found] = *std::prev(known_.upper_bound(address));
+  if (!found.offset || bytes.size() > found.end - address)
     return std::nullopt;
-  const auto& [start, found] = *std::prev(after);
-  const auto inside = static_cast<std::uint64_t>(bytes.data() - start);
-  if (inside + bytes.size() > found.memory.bytes().size())
-    return std::nullopt;
-  return found.offset + inside;
+  return *found.offset + (address - start);
+}
+
+void heap_index::look_up(const std::byte* address) {
+  const std::lock_guard lock{heap_.mutex_};
+  const auto after = heap_.blocks_.upper_bound(address);
+  std::uintptr_t start = 0;
+  if (after != heap_.blocks_.begin()) {
+    const auto& [first, before] = *std::prev(after);
+    start = std::bit_cast<std::uintptr_t>(first) + before.memory.bytes().size();
+    known_[std::bit_cast<std::uintptr_t>(first)] = {start, before.offset};
+  }
+  if (start <= std::bit_cast<std::uintptr_t>(address))
+    known_[start] = {after != heap_.blocks_.end() ? std::bit_cast<std::uintptr_t>(after->first)
+                                                  : ~std::uintptr_t{0},
+                     std::nullopt};
+}
+
+std::shared_ptr<std::byte> heap_view::map(std::uint64_t offset, std::uint64_t bytes,
+                                          bool writable) const noexcept {
+  try {
+    if (const std::size_t size = sealed_size(file_); offset > size || bytes > size - offset)
+      return nullptr;
+    const std::uint64_t lead = offset % static_cast<std::uint64_t>(::getpagesize());
+    const auto pages = std::make_shared<mapping>(file_, offset - lead, lead + bytes,
+                                                 writable ? PROT_READ | PROT_WRITE : PROT_READ);
+    return {pages, &pages->bytes()[lead]};
+  } catch (const std::runtime_error&) {
+    return nullptr;
+  }
 }
 
 const std::byte* heap_view::at(std::uint64_t offset, std::uint64_t bytes) noexcept {

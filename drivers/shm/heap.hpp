@@ -19,12 +19,11 @@ public:
   /// Returns zeroed memory that keeps the heap alive. Throws `std::system_error`.
   std::shared_ptr<void> allocate(std::size_t bytes);
 
-  /// Where `bytes` lie in the file, if they lie in one allocation.
-  std::optional<std::uint64_t> offset_of(std::span<const std::byte> bytes) const noexcept;
-
   const descriptor& file() const noexcept { return file_; }
 
 private:
+  friend class heap_index;
+
   struct block {
     mapping memory;
     std::uint64_t offset;
@@ -35,18 +34,44 @@ private:
 
   descriptor file_ = create_memory_file("troupe-heap", 0);
   mutable std::mutex mutex_;
-  std::atomic<bool> in_use_ = false; ///< Spares the lock to programs that never allocate.
+  std::atomic<std::uint64_t> changes_ = 0;
   std::map<const std::byte*, block> blocks_;
   std::map<std::uint64_t, std::uint64_t> gaps_{{0, std::uint64_t{1} << 62}}; ///< Start to end.
 };
 
-/// A read-only view of a peer's heap, mapped when first needed.
+/// One driver's memory of a heap's allocations, so that lanes do not meet at the heap's lock.
+class heap_index {
+public:
+  explicit heap_index(const shared_heap& heap) noexcept : heap_{heap} {}
+
+  /// Where `bytes` lie in the file, if they lie in one allocation.
+  std::optional<std::uint64_t> offset_of(std::span<const std::byte> bytes) noexcept;
+
+private:
+  /// An allocation, or the addresses between two.
+  struct stretch {
+    std::uintptr_t end;
+    std::optional<std::uint64_t> offset;
+  };
+
+  void look_up(const std::byte* address);
+
+  const shared_heap& heap_;
+  std::uint64_t seen_ = 0;
+  std::map<std::uintptr_t, stretch> known_; ///< By start.
+};
+
+/// A view of a peer's heap, mapped when first needed.
 class heap_view {
 public:
   explicit heap_view(descriptor file) noexcept : file_{std::move(file)} {}
 
   /// The `bytes` at `offset`, valid until the next call; null if the heap has no such bytes.
   const std::byte* at(std::uint64_t offset, std::uint64_t bytes) noexcept;
+
+  /// As `at`, but in a mapping of their own.
+  std::shared_ptr<std::byte> map(std::uint64_t offset, std::uint64_t bytes,
+                                 bool writable) const noexcept;
 
 private:
   descriptor file_;

@@ -18,7 +18,7 @@ public:
       : ring_bytes_{std::bit_ceil(node.settings.shm_ring_size)},
         single_copy_{node.settings.shm_single_copy},
         single_copy_from_{node.settings.shm_single_copy_from}, detour_{node.settings.shm_detour},
-        heap_{node.heap} {}
+        heap_{node.heap}, allocations_{*heap_} {}
 
   capabilities declare() const override {
     return {.max_msg_size = inbox::smallest_ring / 4,
@@ -73,7 +73,7 @@ public:
 
   std::optional<remote_key> expose(link_id link,
                                    std::span<const std::byte> payload) noexcept override {
-    if (const auto offset = heap_->offset_of(payload))
+    if (const auto offset = allocations_.offset_of(payload))
       return heap_key(*offset);
     if (!single_copy_ || payload.size() < single_copy_from_)
       return std::nullopt;
@@ -90,6 +90,18 @@ public:
             std::uint64_t bytes, std::uint64_t token) noexcept override {
     return offset == 0 && (single_copy_ || in_heap(key)) &&
            links_[index_of(link)]->reader().start(key, destination, bytes, token);
+  }
+
+  std::optional<remote_key> open_region(link_id /*link*/, const layout& memory,
+                                        bool /*writable*/) noexcept override {
+    const auto offset =
+        memory.contiguous() ? allocations_.offset_of(memory.block_at(0)) : std::nullopt;
+    return offset ? std::optional{heap_key(*offset)} : std::nullopt;
+  }
+
+  std::shared_ptr<std::byte> map_region(link_id link, const remote_key& key, std::uint64_t bytes,
+                                        bool writable) noexcept override {
+    return links_[index_of(link)]->reader().heap().map(key.words[0], bytes, writable);
   }
 
 private:
@@ -132,6 +144,7 @@ private:
   std::uint64_t single_copy_from_;
   std::optional<bool> detour_;
   std::shared_ptr<shared_heap> heap_;
+  heap_index allocations_;
   doorbell bell_;
   std::array<drivers::descriptor, 2> lifeline_ = make_lifeline();
   std::map<link_id, drivers::descriptor> offered_;

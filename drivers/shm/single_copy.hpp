@@ -58,6 +58,8 @@ public:
   copy_reader(inbox_header& mine, peer_process& peer, descriptor heap) noexcept
       : mine_{mine}, peer_{peer}, heap_{std::move(heap)} {}
 
+  const heap_view& heap() const noexcept { return heap_; }
+
   /// As `driver::read`.
   bool start(const remote_key& key, const layout& destination, std::uint64_t bytes,
              std::uint64_t token);

@@ -64,7 +64,9 @@ void add_ports(ibv_device* device, const resources& node, std::vector<named_driv
       continue;
     }
     where.gid = *gid;
-    where.routed = gid->gid_type != IBV_GID_TYPE_IB || node.settings.ibv_gid_idx.value_or(-1) >= 0;
+    where.routed = gid->gid_type != IBV_GID_TYPE_IB ||
+                   node.settings.ibv_gid_idx.value_or(-1) >= 0 ||
+                   node.settings.ibv_force_gid_auto_select;
     rails.push_back({"verbs:" + name, make_nic_driver(make_endpoint(where, node.settings), node),
                      interface_of(*gid)});
   }

@@ -19,7 +19,7 @@ struct port {
   std::uint8_t number;
   ibv_port_attr state;
   ibv_gid_entry gid;
-  bool routed; ///< Packets carry the GID: always on RoCE, and on InfiniBand if an index is set.
+  bool routed; ///< Packets carry the GID: always on RoCE, and on InfiniBand if a setting asks.
 
   rail_traits describe() const;
 

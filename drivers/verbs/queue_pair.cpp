@@ -13,7 +13,6 @@
 namespace troupe::drivers::verbs {
 namespace {
 
-constexpr std::uint32_t send_depth = 128;
 constexpr std::uint32_t signal_every = 16;
 constexpr int most_reads = 16;
 
@@ -43,20 +42,20 @@ thread_domain::thread_domain(ibv_pd& plain) noexcept : plain_{plain} {
   parent_.reset(::ibv_alloc_parent_domain(plain.context, &both));
 }
 
-queue_pair::queue_pair(const port& where, ibv_pd& plain, std::shared_ptr<thread_domain> domain,
-                       ibv_cq& queue, ibv_srq& receives)
-    : port_{where}, domain_{std::move(domain)} {
-  ibv_qp_init_attr wanted{nullptr, &queue, &queue, &receives, {}, IBV_QPT_RC, 0};
+queue_pair::queue_pair(const port& where, const shape& wanted, ibv_pd& plain,
+                       std::shared_ptr<thread_domain> domain, ibv_cq& queue, ibv_srq& receives)
+    : port_{where}, shape_{wanted}, domain_{std::move(domain)} {
+  ibv_qp_init_attr asked{nullptr, &queue, &queue, &receives, {}, IBV_QPT_RC, 0};
   // A device does not tell how much it takes inline, except by refusing.
   ibv_qp* made = nullptr;
-  for (const std::uint32_t inline_bytes : {220U, 64U, 0U}) {
-    wanted.cap = {send_depth, 0, 1, 0, inline_bytes};
-    made = ::ibv_create_qp(domain_ != nullptr ? &domain_->get() : &plain, &wanted);
+  for (const std::uint32_t inline_bytes : {wanted.most_inline, 220U, 64U, 0U}) {
+    asked.cap = {wanted.depth, 0, 1, 0, std::min(inline_bytes, wanted.most_inline)};
+    made = ::ibv_create_qp(domain_ != nullptr ? &domain_->get() : &plain, &asked);
     if (made != nullptr)
       break;
   }
   pair_ = own(made, "ibv_create_qp");
-  has_ = wanted.cap;
+  shape_.most_inline = std::min(asked.cap.max_inline_data, wanted.most_inline);
 
   ibv_qp_attr initial{};
   initial.qp_state = IBV_QPS_INIT;
@@ -112,17 +111,15 @@ std::string queue_pair::connect(const address& theirs) {
 }
 
 bool queue_pair::post(work& item, completions& ended) noexcept {
-  if (places_taken_ == send_depth)
+  if (places_taken_ == shape_.depth)
     return false;
-  const bool is_inline =
-      item.what == work::type::send && item.memory.size() <= has_.max_inline_data;
-  const bool signals = !is_inline || unsignalled_ + 1 == signal_every;
+  const bool is_inline = item.what == work::type::send && item.memory.size() <= shape_.most_inline;
+  const bool signals = !is_inline || unsignalled_ + 1 == std::min(signal_every, shape_.depth);
   ibv_sge memory{reinterpret_cast<std::uint64_t>(item.memory.data()),
                  static_cast<std::uint32_t>(item.memory.size()),
                  static_cast<const ibv_mr*>(item.registered->handle)->lkey};
   ibv_send_wr posted{};
-  posted.wr_id =
-      static_cast<std::uint64_t>(item.link) << link_shift | (signals ? signalled : unsignalled);
+  posted.wr_id = shape_.slot << slot_shift | (signals ? signalled : unsignalled);
   posted.sg_list = &memory;
   posted.num_sge = 1;
   posted.opcode = opcode_of(item.what);

@@ -22,16 +22,16 @@ private:
   owned<ibv_pd> parent_;
 };
 
-/// The reliable connection of one link.
+/// A reliable connection of one link.
 ///
 /// A short packet is copied into its request and needs no completion, so only one in so many asks
 /// for it. That completion frees the places of those before.
 class queue_pair {
 public:
-  /// The low bits of a request's id. Above them is the link; a receive's id is its `work`.
+  /// The low bits of a request's id. Above them is the pair's slot; a receive's id is its `work`.
   static constexpr std::uint64_t signalled = 1;
   static constexpr std::uint64_t unsignalled = 2;
-  static constexpr int link_shift = 2;
+  static constexpr int slot_shift = 2;
 
   /// What the peer's queue pair needs to know.
   struct address {
@@ -44,8 +44,14 @@ public:
     std::uint32_t routed;
   };
 
-  queue_pair(const port& where, ibv_pd& plain, std::shared_ptr<thread_domain> domain, ibv_cq& queue,
-             ibv_srq& receives);
+  struct shape {
+    std::size_t slot; ///< Its place in its endpoint's table.
+    std::uint32_t depth;
+    std::uint32_t most_inline;
+  };
+
+  queue_pair(const port& where, const shape& wanted, ibv_pd& plain,
+             std::shared_ptr<thread_domain> domain, ibv_cq& queue, ibv_srq& receives);
 
   const address& own_address() const noexcept { return own_; }
 
@@ -71,9 +77,9 @@ private:
   };
 
   const port& port_;
+  shape shape_;
   std::shared_ptr<thread_domain> domain_;
   owned<ibv_qp> pair_;
-  ibv_qp_cap has_{};
   address own_{};
   std::uint32_t places_taken_ = 0;
   std::uint32_t unsignalled_ = 0;

@@ -112,6 +112,8 @@ operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                      const call_options& options);
 void watch_members(engine& owner, caf::strong_actor_ptr watcher);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
+void send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,
+                    const setting_values& settings);
 
 template <class Handle>
 wanted_handle want(const engine& owner) {
@@ -148,6 +150,15 @@ private:
 };
 
 } // namespace detail
+
+template <class Handle>
+requires requires(const Handle& actor) {
+  actor.address();
+}
+void group::on_active(handler_name name, const Handle& actor,
+                      const setting_values& settings) const {
+  detail::send_active_to(*this, name, caf::actor_cast<caf::strong_actor_ptr>(actor), settings);
+}
 
 template <class Handle>
 request node::start_publish(const Handle& actor, std::string_view name,

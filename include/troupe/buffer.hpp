@@ -10,6 +10,10 @@
 
 namespace troupe {
 
+namespace detail {
+struct access;
+} // namespace detail
+
 /// Bytes that ride anywhere in an actor message, and cross to another node without being
 /// serialised. Copies share them, so nobody may write once one has been sent.
 class buffer {
@@ -62,6 +66,8 @@ public:
   buffer slice(std::size_t offset, std::size_t size) const;
 
 private:
+  friend detail::access;
+
   std::shared_ptr<std::byte> data_;
   std::size_t size_ = 0;
 };

@@ -11,6 +11,7 @@
 #include <troupe/buffer.hpp>
 #include <troupe/error.hpp>
 #include <troupe/peer.hpp>
+#include <troupe/region.hpp>
 
 // CAF 1.1.0 gives CAF_VERSION a value below that of 0.17.
 #ifdef CAF_VERSION_MAJOR
@@ -24,6 +25,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::buffer))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::peer))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_joined))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_lost))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::region_key))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)
 
 CAF_ERROR_CODE_ENUM(troupe::errc)
@@ -80,6 +82,13 @@ template <class Inspector>
 auto inspect(Inspector& inspector, member_lost& event) {
   return detail::inspect_fields(inspector, event, "member_lost", std::pair{"id", &event.id},
                                 std::pair{"left", &event.left}, std::pair{"reason", &event.reason});
+}
+
+template <class Inspector>
+auto inspect(Inspector& inspector, region_key& key) {
+  return detail::inspect_fields(inspector, key, "region_key", std::pair{"owner", &key.owner},
+                                std::pair{"secret", &key.secret}, std::pair{"bytes", &key.bytes},
+                                std::pair{"terms", &key.terms});
 }
 
 #ifdef CAF_VERSION_MAJOR

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -159,6 +160,9 @@ public:
   /// The completion side, which lives as long as the driver.
   virtual completion_source& source() noexcept = 0;
 
+  /// With `alloc_default_endpoint`: makes now what the first `offer` would. It may throw.
+  virtual void open() {}
+
   /// Prepares a link, and returns what the peer's driver will get in `connect`.
   virtual driver_offer offer(link_id link) = 0;
 
@@ -210,7 +214,7 @@ public:
     return std::nullopt;
   }
 
-  /// Undoes `expose` or `admit`.
+  /// Undoes `expose`, `admit` or `open_region`.
   virtual void conceal(link_id /*link*/, const remote_key& /*key*/) noexcept {}
 
   /// Starts to copy `bytes` from `offset` on of a payload that the peer exposed to the same place
@@ -227,6 +231,29 @@ public:
   virtual void write(link_id /*link*/, const remote_key& /*key*/,
                      std::span<const std::byte> /*source*/, bool /*immediate*/,
                      std::uint64_t /*token*/) noexcept {}
+
+  // Regions. Whatever a driver declines goes as messages.
+
+  /// Lets the peer read `memory` any number of times, and write it if `writable`; or declines.
+  virtual std::optional<remote_key> open_region(link_id /*link*/, const layout& /*memory*/,
+                                                bool /*writable*/) noexcept {
+    return std::nullopt;
+  }
+
+  /// The `bytes` of a region that the peer has opened, as memory of this process; or null.
+  virtual std::shared_ptr<std::byte> map_region(link_id /*link*/, const remote_key& /*key*/,
+                                                std::uint64_t /*bytes*/,
+                                                bool /*writable*/) noexcept {
+    return nullptr;
+  }
+
+  /// Starts to copy between `near` and such a region, from `offset` on; or declines. A `write_done`
+  /// or `read_done` event with `token` follows.
+  virtual bool access_region(link_id /*link*/, const remote_key& /*key*/, std::uint64_t /*offset*/,
+                             std::span<std::byte> /*near*/, bool /*writes*/,
+                             std::uint64_t /*token*/) noexcept {
+    return false;
+  }
 };
 
 } // namespace troupe

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <troupe/group.hpp>
+#include <troupe/lane.hpp>
 #include <troupe/options.hpp>
 #include <troupe/peer.hpp>
 #include <troupe/request.hpp>
@@ -42,8 +43,8 @@ struct job_exchange {
 
 /// Options of one node.
 struct node_options {
-  /// Values by name, as in docs/settings.md. They override `TROUPE_<NAME>` and CAF's options.
-  std::map<std::string, std::string> settings = {};
+  /// They override `TROUPE_<NAME>` and CAF's options.
+  setting_values settings = {};
   /// Makers of further drivers, by name; see <troupe/driver.hpp>. `a:0` and `a:1` are rails of `a`.
   std::map<std::string, std::function<std::unique_ptr<driver>()>> drivers = {};
   /// The job to join, in place of any launcher's.
@@ -75,6 +76,9 @@ public:
 
   /// All ranks of the job.
   group world() const;
+
+  /// The lane of remote actors, and of every group that has not been put on another.
+  lane main_lane() const;
 
   /// Memory for `count` values that peers on this host copy from with no system call.
   /// It comes in whole pages. Throws `errc::out_of_memory`.

@@ -4,8 +4,13 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <map>
+#include <string>
 
 namespace troupe {
+
+/// Values by name, as in docs/settings.md.
+using setting_values = std::map<std::string, std::string>;
 
 /// Accepts a message from every rank. It is not -1, so that a rank computed wrongly is an error.
 inline constexpr int any_source = std::numeric_limits<int>::min();

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <coroutine>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <system_error>
@@ -15,6 +17,7 @@
 
 namespace troupe {
 
+class completion;
 class request;
 
 namespace detail {
@@ -32,6 +35,41 @@ struct continuation;
 bool succeeds(request& pending) noexcept;
 
 std::optional<std::size_t> wait_any(std::span<request* const> requests);
+
+/// Has a coroutine resumed once a request has finished, unless this is gone by then.
+class resumption {
+public:
+  resumption() noexcept = default;
+  resumption(resumption&& other) noexcept = default;
+  resumption& operator=(resumption&& other) = delete;
+  ~resumption();
+
+  /// Returns false if the request has finished already.
+  bool arrange(request& pending, std::coroutine_handle<> suspended);
+
+private:
+  class waker;
+
+  std::shared_ptr<waker> waker_;
+};
+
+template <class Request>
+struct awaiter {
+  Request pending;
+  resumption later = {};
+
+  bool await_ready() const noexcept { return false; }
+  bool await_suspend(std::coroutine_handle<> suspended) {
+    return later.arrange(pending, suspended);
+  }
+
+  auto await_resume() {
+    if constexpr (requires { pending.take(); })
+      return pending.take();
+    else
+      return pending.wait();
+  }
+};
 
 } // namespace detail
 
@@ -93,6 +131,15 @@ public:
   /// passed through `borrow`. A failure is reported on standard error.
   void detach();
 
+  /// Has `target` told when the operation finishes, and empties this request. The buffer must be
+  /// owned or passed through `borrow`.
+  void signal(const completion& target, std::uint64_t context = 0) &&;
+
+  /// Gives what `wait` does. Unless the operation has finished, the coroutine goes on as a
+  /// `handler`, on a thread that polls the lane.
+  auto operator co_await() & noexcept { return detail::awaiter<request&>{*this}; }
+  auto operator co_await() && noexcept { return detail::awaiter<request>{std::move(*this)}; }
+
   /// Runs `on_done(status)` or `on_error(caf::error)` in the event-based actor `self` when the
   /// operation finishes. The buffer must be owned or passed through `borrow`.
   template <class Self, class OnDone, class OnError, class Request = request>
@@ -109,6 +156,7 @@ protected:
 
 private:
   friend class group;
+  friend class rpc;
   friend detail::access;
 
   static void drop(detail::operation* operation) noexcept;
@@ -128,6 +176,10 @@ public:
     return std::move(static_cast<detail::holder_of<Container>&>(finished_holder()).container);
   }
 
+  /// As for any request, but gives what `take` does.
+  auto operator co_await() & noexcept { return detail::awaiter<owning_request&>{*this}; }
+  auto operator co_await() && noexcept { return detail::awaiter<owning_request>{std::move(*this)}; }
+
   /// As `request::then`. The handlers may take the container too: `on_done(Container, status)` or
   /// `on_done(Container)`, and `on_error(caf::error, Container)`.
   template <class Self, class OnDone, class OnError>
@@ -139,6 +191,7 @@ public:
 private:
   friend class group;
   friend class node;
+  friend class rpc;
 
   explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
 };

@@ -1,15 +1,20 @@
 // The whole public API except what needs CAF, which is in <troupe/actors.hpp>.
 #pragma once
 
+#include <troupe/active.hpp>
+#include <troupe/attempt.hpp>
 #include <troupe/buffer.hpp>
+#include <troupe/completion.hpp>
 #include <troupe/device.hpp>
 #include <troupe/error.hpp>
 #include <troupe/group.hpp>
+#include <troupe/lane.hpp>
 #include <troupe/layout.hpp>
 #include <troupe/node.hpp>
 #include <troupe/options.hpp>
 #include <troupe/ownership.hpp>
 #include <troupe/peer.hpp>
 #include <troupe/reduction.hpp>
+#include <troupe/region.hpp>
 #include <troupe/request.hpp>
 #include <troupe/shared_array.hpp>

@@ -69,6 +69,27 @@ TEST_CASE("a small message allocates nothing") {
   CHECK(allocations_between(0, "direct") == 0);
 }
 
+TEST_CASE("a short active message, a packet and an access to mapped memory allocate nothing") {
+  const job ranks{2, {{{"takeover_time", "1s"}}}};
+  auto memory = ranks.nodes[1].allocate<std::uint64_t>(1);
+  const region exposed = ranks[1].expose(memory);
+  const lane target = ranks.lane_of(1);
+  const packet_pool pool = target.pool().value();
+  ranks[1].on_active("nothing", [](const active_message&) {});
+  const auto complete = [&](request pending) {
+    do
+      target.progress();
+    while (!pending.test());
+    pending.wait();
+  };
+  CHECK(allocations_in([&] {
+          buffer packet = *pool.take(8);
+          complete(ranks[0].send_active(1, "nothing", 0, packet));
+          complete(ranks[0].put(exposed.key(), 0, packet));
+          complete(ranks[0].fetch_add(exposed.key(), 0, 1));
+        }) < 10); // The few refunds may need a new operation.
+}
+
 TEST_CASE("the count sees the allocations of CAF's mailboxes") {
   CHECK(allocations_between(1, "mailbox") > 10'000);
 }

@@ -1,9 +1,12 @@
 // The workloads of `troupe bench --plain`, over MPI: mpirun -n 2 --bind-to core mpi_twin
+//
+// The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others.
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <string_view>
 
 #include <mpi.h>
 
@@ -19,7 +22,21 @@ class mpi_pair {
 public:
   using request = MPI_Request;
 
-  explicit mpi_pair(int rank) : other_{1 - rank} {}
+  explicit mpi_pair(int rank) : other_{1 - rank} {
+    std::uint64_t* word = nullptr;
+    MPI_Win_allocate(sizeof *word, sizeof *word, MPI_INFO_NULL, MPI_COMM_WORLD, &word, &window_);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, window_);
+    for (MPI_Comm& each : own_)
+      MPI_Comm_dup(MPI_COMM_SELF, &each);
+  }
+
+  mpi_pair(const mpi_pair&) = delete;
+  mpi_pair& operator=(const mpi_pair&) = delete;
+
+  ~mpi_pair() {
+    MPI_Win_unlock_all(window_);
+    MPI_Win_free(&window_);
+  }
 
   int rank() const { return 1 - other_; }
 
@@ -36,6 +53,25 @@ public:
     MPI_Irecv(data.data(), count_of(data.size()), MPI_BYTE, other_, count_of(tag), MPI_COMM_WORLD,
               &started);
     return started;
+  }
+
+  request start_send_to_self(std::size_t thread, std::span<char> data) const {
+    request started{};
+    MPI_Isend(data.data(), count_of(data.size()), MPI_BYTE, 0, 1, own_[thread], &started);
+    return started;
+  }
+
+  request start_recv_from_self(std::size_t thread, std::span<char> data) const {
+    request started{};
+    MPI_Irecv(data.data(), count_of(data.size()), MPI_BYTE, 0, 1, own_[thread], &started);
+    return started;
+  }
+
+  static void sleep_in_barrier() {
+    request entered{};
+    MPI_Ibarrier(MPI_COMM_WORLD, &entered);
+    for (int done = 0; done == 0; MPI_Test(&entered, &done, MPI_STATUS_IGNORE))
+      std::this_thread::sleep_for(std::chrono::milliseconds{10});
   }
   // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
@@ -72,14 +108,50 @@ public:
     };
   }
 
+  // MPI has no active messages, so these are its plain ones.
+  void send_active(std::span<char> data) const { send(data); }
+
+  std::span<const std::byte> await_active() {
+    recv(heard_);
+    return std::as_bytes(std::span{heard_});
+  }
+
+  void put(const std::uint64_t& word) const {
+    MPI_Put(&word, 1, MPI_UINT64_T, other_, 0, 1, MPI_UINT64_T, window_);
+    MPI_Win_flush(other_, window_);
+  }
+
+  void get(std::uint64_t& word) const {
+    MPI_Get(&word, 1, MPI_UINT64_T, other_, 0, 1, MPI_UINT64_T, window_);
+    MPI_Win_flush(other_, window_);
+  }
+
+  std::uint64_t fetch_add(std::uint64_t amount) const {
+    std::uint64_t before = 0;
+    MPI_Fetch_and_op(&amount, &before, MPI_UINT64_T, other_, 0, MPI_SUM, window_);
+    MPI_Win_flush(other_, window_);
+    return before;
+  }
+
+  static bool has_threads() {
+    int level = 0;
+    MPI_Query_thread(&level);
+    return level == MPI_THREAD_MULTIPLE;
+  }
+
 private:
   int other_;
+  MPI_Win window_{};
+  std::array<MPI_Comm, 2> own_{};
+  std::array<char, 8> heard_{};
 };
 
 } // namespace
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  const bool threads = argv[argc - 1] == std::string_view{"--threads"};
+  int level = 0;
+  MPI_Init_thread(&argc, &argv, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   int rank = 0;
   int size = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

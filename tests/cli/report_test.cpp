@@ -34,6 +34,17 @@ TEST_CASE("calibrate starts its own two ranks, and keeps what the profile has on
   CHECK_HAS(shell("TROUPE_PROFILE=/no/such $rank nothing").err, "there is no such file");
 }
 
+TEST_CASE("info --settings prints each setting's value, source and help, and nothing else") {
+  const auto lines = quietly("TROUPE_NPACKETS=' 1K' $troupe info --settings");
+  CHECK(lines.front() == "Settings");
+  const auto row =
+      std::ranges::find_if(lines, [](auto& line) { return line.starts_with("  npackets"); });
+  REQUIRE(row != lines.end());
+  CHECK_HAS(row[0], " 1024 ");
+  CHECK_HAS(row[0], "from TROUPE_NPACKETS");
+  CHECK_HAS(row[1], "The packets of a pool");
+}
+
 TEST_CASE("bench prints each workload as name, bytes, value and unit") {
   std::vector<std::string> rows;
   for (const std::string& line : quietly("$troupe run -n 2 $troupe bench --plain 1000")) {
@@ -45,14 +56,15 @@ TEST_CASE("bench prints each workload as name, bytes, value and unit") {
     CHECK(value > 0);
     rows.push_back(fmt::format("{} {} {}", name, bytes, unit));
   }
-  CHECK(rows == std::vector<std::string>{"latency 8 us", "latency 4096 us", "latency 65536 us",
-                                         "rate 8 M/s", "bandwidth 1048576 GB/s", "match10k 8 us",
-                                         "strided 131072 us", "barrier 0 us", "allreduce 8 us",
-                                         "allreduce 1048576 us"});
+  CHECK(rows == std::vector<std::string>{
+                    "latency 8 us", "latency 4096 us", "latency 65536 us", "rate 8 M/s",
+                    "bandwidth 1048576 GB/s", "match10k 8 us", "strided 131072 us", "barrier 0 us",
+                    "allreduce 8 us", "allreduce 1048576 us", "active 8 us", "put 8 us", "get 8 us",
+                    "fetch_add 8 us", "one_lane 8 M/s", "two_lanes 8 M/s"});
 }
 
 TEST_CASE("bench starts its own two ranks, and refuses any other number") {
-  CHECK(quietly("$troupe bench 1000").size() == 11);
+  CHECK(quietly("$troupe bench 1000").size() == 17);
   CHECK_HAS(shell("$troupe run -n 3 $troupe bench").err, "bench needs 2 ranks, not 3");
 }
 

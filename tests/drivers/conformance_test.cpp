@@ -1,90 +1,14 @@
-// What must hold on every driver, and on every path through it. A new driver adds a wiring.
+// What must hold on every driver, and on every path through it.
 
 #include <functional>
 #include <random>
 
 #include <fmt/format.h>
 
-#include "tests/support/job.hpp"
-#include "tests/support/rdma.hpp"
-#include "tests/support/test_driver.hpp"
+#include "tests/support/wirings.hpp"
 
 namespace troupe::test {
 namespace {
-
-struct wiring {
-  std::string name;
-  int ranks; ///< Messages go from the first to the last.
-  std::map<std::string, std::string> settings = {};
-  std::optional<capabilities> test_driver = {};
-};
-
-wiring nic_wiring(const std::string& driver, const std::string& provider,
-                  const std::string& protocol) {
-  return {fmt::format("{} {}, {}", driver, provider, protocol),
-          2,
-          {{"drivers", driver},
-           {"ofi_provider_name", provider},
-           {"rdv_protocol", protocol},
-           {"eager_limit", "16k"}}};
-}
-
-std::vector<wiring> wirings() {
-  if (wants_rdma())
-    return {nic_wiring("verbs", "auto", "read"), nic_wiring("verbs", "auto", "write"),
-            nic_wiring("verbs", "auto", "writeimm"), nic_wiring("ofi", "verbs;ofi_rxm", "read"),
-            nic_wiring("ofi", "verbs;ofi_rxm", "writeimm")};
-  return {
-      {"self", 1},
-      {"shm, single copy", 2, {{"shm_detour", "off"}}},
-      {"shm, pipelined", 2, {{"shm_detour", "off"}, {"shm_single_copy", "off"}}},
-      {"shm, past the caches", 2, {{"shm_detour", "on"}, {"strategy", "priority"}}},
-      {"shm, no credit", 2, {{"credit", "0"}, {"strategy", "fifo"}, {"shm_ring_size", "128k"}}},
-      nic_wiring("ofi", "net", "read"),
-      nic_wiring("ofi", "net", "write"),
-      nic_wiring("ofi", "net", "writeimm"),
-      nic_wiring("ofi", "tcp;ofi_rxm", "read"),
-      nic_wiring("ofi", "tcp;ofi_rxm", "writeimm"),
-      {"a driver that can do nothing special", 2, {}, capabilities{}},
-      {"a driver that lends short packets",
-       2,
-       {},
-       capabilities{.max_msg_size = 3001,
-                    .supports_buf_send = true,
-                    .supports_buf_recv = true,
-                    .supports_wait_any = true,
-                    .no_send_poll = true}},
-      {"a driver that takes segments",
-       2,
-       {},
-       capabilities{.supports_iovec = true,
-                    .max_iovecs = 3,
-                    .supports_wait_any = true,
-                    .prefers_wait_any = true,
-                    .max_pkt_sends = 4,
-                    .max_pkt_recvs = 2}},
-      {"a driver that takes layouts",
-       2,
-       {},
-       capabilities{.supports_data = true, .supports_wait_any = true, .min_period = 20us}},
-  };
-}
-
-void on_every_driver(const std::function<void(const group& from, const group& to)>& body) {
-  for (const wiring& each : wirings()) {
-    INFO(each.name);
-    const auto network = std::make_shared<test_network>(each.test_driver.value_or(capabilities{}));
-    node_options options = each.test_driver ? network->options() : node_options{};
-    options.settings = each.settings;
-    {
-      const job ranks{each.ranks, options};
-      body(ranks[0], ranks[each.ranks - 1]);
-    }
-    for (const std::string& violation : network->seen().violations)
-      FAIL(violation);
-    CHECK(network->seen().small_packets.empty() != each.test_driver.has_value());
-  }
-}
 
 TEST_SUITE_BEGIN("drivers");
 

@@ -14,9 +14,9 @@ TEST_CASE("the heap reuses what was freed, zeroed, and a peer's view stays insid
   };
   std::array pages{heap->allocate(1), heap->allocate(page), heap->allocate(page),
                    heap->allocate(9)};
-  CHECK(heap->offset_of(bytes_of(pages[1], page).subspan(5)) == page + 5);
-  CHECK_FALSE(heap->offset_of(bytes_of(pages[1], page + 1)));
-  CHECK_FALSE(heap->offset_of(pattern(8)));
+  CHECK(drivers::heap_index{*heap}.offset_of(bytes_of(pages[1], page).subspan(5)) == page + 5);
+  CHECK_FALSE(drivers::heap_index{*heap}.offset_of(bytes_of(pages[1], page + 1)));
+  CHECK_FALSE(drivers::heap_index{*heap}.offset_of(pattern(8)));
 
   drivers::heap_view view{drivers::descriptor::copy_of(heap->file().get())};
   bytes_of(pages[1], 1)[0] = std::byte{7};
@@ -27,7 +27,7 @@ TEST_CASE("the heap reuses what was freed, zeroed, and a peer's view stays insid
   for (const std::size_t freed : {0U, 2U, 1U})
     pages.at(freed).reset();
   const auto merged = heap->allocate(3 * page);
-  CHECK(heap->offset_of(bytes_of(merged, 1)) == 0);
+  CHECK(drivers::heap_index{*heap}.offset_of(bytes_of(merged, 1)) == 0);
   CHECK(same(bytes_of(merged, 3 * page), bytes(3 * page)));
 }
 

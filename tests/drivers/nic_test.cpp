@@ -1,26 +1,9 @@
 // What the ofi and verbs drivers share, on a NIC that misbehaves on request.
 
-#include "drivers/registry.hpp"
-#include "tests/support/job.hpp"
-#include "tests/support/test_nic.hpp"
+#include "tests/support/nic_job.hpp"
 
 namespace troupe::test {
 namespace {
-
-struct nic_job {
-  job start(const char* protocol = "auto_select") {
-    const auto make = [this] {
-      return make_nic_driver(std::make_unique<test_nic>(wire), {settings, {}});
-    };
-    return job{2,
-               {{{"drivers", "nic"}, {"rdv_protocol", protocol}, {"takeover_time", takeover}},
-                {{"nic", make}}}};
-  }
-
-  test_wire wire;
-  protocols::settings settings;
-  std::string takeover = "100us";
-};
 
 TEST_CASE_FIXTURE(nic_job, "order holds on a NIC that shuffles packets and asks to try again") {
   wire.awkward = true;

@@ -58,12 +58,9 @@ TEST_CASE("a misspelt name is answered with the nearest") {
 TEST_CASE("the manual has every setting as the table does") {
   const std::string manual =
       (std::ostringstream{} << std::ifstream{SOURCE_FOLDER "/docs/settings.md"}.rdbuf()).str();
-  for (const setting& each : setting_table()) {
+  for (const setting& each : setting_table())
     CHECK(each.values.show(settings{}) == each.default_text);
-    const std::string row = fmt::format("| `{}` | {} | {} | {} |", each.name, each.default_text,
-                                        each.values.allowed, each.help);
-    CHECK_MESSAGE(manual.find(row) != std::string::npos, row);
-  }
+  CHECK_MESSAGE(manual.ends_with(settings_in_markdown()), "run ./dev docs");
 }
 
 } // namespace

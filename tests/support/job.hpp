@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -35,6 +36,8 @@ public:
 
   const group& operator[](int rank) const { return worlds_.at(static_cast<std::size_t>(rank)); }
 
+  lane lane_of(int rank) const { return nodes.at(static_cast<std::size_t>(rank)).main_lane(); }
+
   std::vector<node> nodes;
 
 private:
@@ -64,6 +67,11 @@ inline error failure_of(request&& pending) {
 inline void catch_up(const group& from, const group& to) {
   const request sent = from.scope("catch up").send(to.rank(), 0, bytes{});
   finish(to.scope("catch up").recv(from.rank(), 0, bytes{}));
+}
+
+/// Runs `home` until `done`.
+inline void await(const lane& home, const std::function<bool()>& done) {
+  REQUIRE(home.progress_until(done, patience));
 }
 
 /// Sends `size` bytes, and checks that they arrive.

@@ -32,8 +32,8 @@ process::process(const std::string& command) {
     ::posix_spawn_file_actions_adddup2(&actions, theirs.emplace_back(ends[1]).get(), stream++);
   }
   const std::string script = "export troupe='" TROUPE_PROGRAM "' rank='" RANK_PROGRAM
-                             "' ring='" RING_PROGRAM "' kv='" KV_PROGRAM "' actors='" ACTORS_PROGRAM
-                             "'\n" +
+                             "' bfs='" BFS_PROGRAM "' ring='" RING_PROGRAM "' kv='" KV_PROGRAM
+                             "' actors='" ACTORS_PROGRAM "'\n" +
                              command;
   const std::array<const char*, 4> arguments{"bash", "-c", script.c_str(), nullptr};
   errno = ::posix_spawnp(&pid_, "bash", &actions, nullptr,

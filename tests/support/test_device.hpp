@@ -31,8 +31,12 @@ public:
 
   layout span(std::size_t offset, std::size_t size) const {
     return device_span(addresses_.bytes().subspan(offset, size),
-                       {kind_, [this](void* to, const void* from, std::size_t bytes) {
+                       {kind_,
+                        [this](void* to, const void* from, std::size_t bytes) {
                           std::memcpy(reach(to), reach(from), bytes);
+                        },
+                        [this](std::span<const std::byte> memory) {
+                          return dma_buf{file_.get(), offset_of(memory.data())};
                         }});
   }
 

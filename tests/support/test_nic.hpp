@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 #include <deque>
+#include <future>
 #include <map>
 #include <mutex>
 #include <random>
@@ -32,6 +33,10 @@ struct test_wire {
   std::atomic<std::size_t> transfers = 0;
   std::atomic<std::size_t> enrolments = 0;
   std::atomic<std::size_t> regions = 0; ///< Now.
+  std::atomic<std::size_t> endpoints = 0;
+  std::atomic<std::size_t> most_receives = 0;
+  std::atomic<std::size_t> enrolments_in_turn = 0; ///< With `registering` held.
+  std::shared_ptr<std::mutex> registering = std::make_shared<std::mutex>();
 
   std::mutex mutex;
   std::mt19937 random{1};
@@ -54,7 +59,7 @@ public:
   limits declare() const noexcept override {
     return {wire_.largest_transfer, 4, true, true, false};
   }
-  void open() override {}
+  void open() override { ++wire_.endpoints; }
   void close() noexcept override { receives_.clear(); }
   bytes offer(link_id /*link*/) override { return bytes(number_); }
 
@@ -70,6 +75,8 @@ public:
                                          drivers::memory_use use) override {
     if (covers(use, drivers::memory_use::source) && memory.size() > wire_.most_source_bytes)
       throw std::system_error{ENOMEM, std::generic_category()};
+    const auto is_held = [&] { return !std::unique_lock{*wire_.registering, std::try_to_lock}; };
+    wire_.enrolments_in_turn += std::async(std::launch::async, is_held).get() ? 1 : 0;
     auto made = std::make_unique<counted_region>(wire_);
     made->memory = memory;
     made->address = std::bit_cast<std::uint64_t>(memory.data());
@@ -85,6 +92,7 @@ public:
       return false;
     if (item.what == type::receive) {
       receives_.push_back(&item);
+      wire_.most_receives = std::max<std::size_t>(wire_.most_receives, receives_.size());
       return true;
     }
     ended.push_back({&item, wire_.failure});

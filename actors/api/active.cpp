@@ -1,0 +1,169 @@
+// Active messages and remote calls, at both ends.
+
+#include <fmt/format.h>
+#include <troupe/group.hpp>
+
+#include "actors/api/posting.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/packet_stock.hpp"
+
+namespace troupe {
+namespace {
+
+using actors::handler_entry;
+using detail::operation;
+using shared_group = std::shared_ptr<const detail::group_state>;
+
+/// A handler that has yet to be given what it does.
+handler_entry entry_for(const shared_group& group, handler_name name, bool for_rpc,
+                        const setting_values& given) {
+  const detail::engine& owner = *group->owner;
+  const bool pooled =
+      owner.settings().specialised(protocols::resource::handler, given).zero_copy_am;
+  return {protocols::handler_key(name.hash(), group->context, for_rpc), std::string{name.text()},
+          group, pooled ? owner.known().packets.get() : nullptr};
+}
+
+void add_entry(handler_entry entry) {
+  if (entry.name.empty() || (!entry.on_message && !entry.on_call && entry.target == nullptr))
+    throw error{errc::invalid_argument, "a handler needs a name and a function"};
+  detail::engine& owner = *entry.group->owner;
+  owner.claim_handler(entry.key, entry.name);
+  const actors::directory& known = owner.known();
+  if (!known.home.post_now(*known.dispatching,
+                           actors::add_handler{std::make_shared<handler_entry>(std::move(entry))}))
+    throw error{errc::closed, "cannot register a handler: " + actors::node_closed().cause};
+}
+
+[[gnu::cold, gnu::noinline]] void reject_size(operation& op, const char* what,
+                                              std::uint64_t limit) {
+  actors::reject(op, {errc::limit_exceeded, fmt::format("{} has at most {} bytes", what, limit)});
+}
+
+template <class Form>
+operation* submit_message(operation& op, handler_name name, const errand_options& options,
+                          Form&& form) {
+  op.priority = 0;
+  actors::set_deadline(op, options.deadline);
+  const bool is_rpc = op.kind == operation::type::rpc;
+  const std::uint64_t key = actors::name_handler(op, name, is_rpc);
+  if (!op.group->members.has_rank(op.rank) || !actors::has_memory(op)) [[unlikely]]
+    actors::reject_arguments(op);
+  else if (!is_rpc && op.where.size > max_active_bytes) [[unlikely]]
+    reject_size(op, "an active message, unlike a remote call,", max_active_bytes);
+  else
+    form(actors::post_errand{&op, key});
+  return &op;
+}
+
+template <class Form>
+operation* submit_rpc(operation& op, handler_name name, const const_layout& header,
+                      const errand_options& options, Form&& form) {
+  if (header.size() > max_rpc_header_bytes) {
+    actors::name_handler(op, name, true);
+    reject_size(op, "a header", max_rpc_header_bytes);
+    return &op;
+  }
+  op.elaborate().held = buffer{header.size()};
+  if (header.size() != 0)
+    header.gather(0, op.more.held);
+  return submit_message(op, name, options, form);
+}
+
+operation& make_message(const shared_group& group, operation::type kind, int destination,
+                        std::uint64_t tag, detail::payload&& data) {
+  return actors::attach(actors::make_operation(group, {kind, destination, tag}), std::move(data));
+}
+
+} // namespace
+
+void group::on_active(handler_name name, std::function<void(const active_message&)> function,
+                      const setting_values& settings) const {
+  handler_entry entry = entry_for(state_, name, false, settings);
+  entry.on_message = std::move(function);
+  add_entry(std::move(entry));
+}
+
+void group::on_active(handler_name name, const completion& target,
+                      const setting_values& settings) const {
+  handler_entry entry = entry_for(state_, name, false, settings);
+  const std::shared_ptr<detail::sink>& sink = detail::access::sink_of(target);
+  if (!sink->runs_users_code())
+    entry.target = sink;
+  else
+    entry.on_message = [sink](const active_message& message) {
+      event happened{.result = {message.source, message.tag, message.bytes},
+                     .data = message.keep()};
+      sink->offer(happened, nullptr);
+    };
+  add_entry(std::move(entry));
+}
+
+void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const {
+  handler_entry entry = entry_for(state_, name, true, {});
+  entry.on_call = std::move(function);
+  add_entry(std::move(entry));
+}
+
+[[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
+                                               std::uint64_t tag, std::span<const std::byte> data,
+                                               const errand_options& options) const {
+  return submit_message(actors::make_operation(state_, {operation::type::active, destination, tag,
+                                                        data, false, false}),
+                        name, options, actors::posting{});
+}
+
+operation* group::post_active(int destination, handler_name name, std::uint64_t tag,
+                              detail::payload&& data, const errand_options& options) const {
+  return submit_message(
+      make_message(state_, operation::type::active, destination, tag, std::move(data)), name,
+      options, actors::posting{});
+}
+
+attempt group::attempt_active(int destination, handler_name name, std::uint64_t tag,
+                              detail::payload&& data, const errand_options& options) const {
+  operation& op = make_message(state_, operation::type::active, destination, tag, std::move(data));
+  actors::trying form;
+  return form.result(*submit_message(op, name, options, form));
+}
+
+operation* group::post_rpc(int destination, handler_name name, std::uint64_t tag,
+                           const const_layout& header, detail::payload&& body,
+                           const errand_options& options) const {
+  return submit_rpc(make_message(state_, operation::type::rpc, destination, tag, std::move(body)),
+                    name, header, options, actors::posting{});
+}
+
+attempt group::attempt_rpc(int destination, handler_name name, std::uint64_t tag,
+                           const const_layout& header, detail::payload&& body,
+                           const errand_options& options) const {
+  operation& op = make_message(state_, operation::type::rpc, destination, tag, std::move(body));
+  actors::trying form;
+  return form.result(*submit_rpc(op, name, header, options, form));
+}
+
+active_message::active_message(detail::arrived_call& call) noexcept
+    : source{call.about.source}, tag{call.about.tag}, bytes{call.about.bytes}, data{call.data},
+      call_{call} {}
+
+buffer active_message::keep() const {
+  return call_.kept.empty() ? detail::copy_of(call_.data, call_.to->stock) : call_.kept;
+}
+
+operation* rpc::post_receive(detail::payload&& into) {
+  detail::arrived_call& arrived = call();
+  operation& op = make_message(arrived.to->group, operation::type::receive, arrived.about.source,
+                               arrived.body, std::move(into));
+  op.context = protocols::payload_context;
+  if (arrived.body == 0) {
+    actors::reject(op, {errc::invalid_argument, "the body of a remote call can be received once"});
+  } else if (!actors::has_memory(op)) {
+    actors::reject_arguments(op);
+  } else {
+    arrived.body = 0;
+    actors::posting{}(actors::post_receive{&op});
+  }
+  return &op;
+}
+
+} // namespace troupe

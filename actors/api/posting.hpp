@@ -1,0 +1,103 @@
+// How the API hands an operation to its lane: for good, or on trial.
+#pragma once
+
+#include <troupe/attempt.hpp>
+
+#include "actors/completion.hpp"
+#include "actors/engine.hpp"
+#include "actors/operation_pool.hpp"
+
+namespace troupe::actors {
+
+[[gnu::cold, gnu::noinline]] inline void reject_closed(operation& op) {
+  reject(op, node_closed());
+}
+
+/// Rejects an operation whose buffer is null, or else whose rank is wrong.
+[[gnu::cold, gnu::noinline]] void reject_arguments(operation& op);
+
+[[gnu::noinline]] inline void remember_handler(operation& op, handler_name name) {
+  op.handler_hash = name.hash();
+  op.handler_text = name.text();
+}
+
+inline bool has_memory(const operation& op) noexcept {
+  return op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr;
+}
+
+/// Gives `op` what a span cannot say of its memory.
+inline operation& attach(operation& op, detail::payload&& data) {
+  op.detachable = data.detachable;
+  if (data.where.form != nullptr || data.owner != nullptr)
+    op.elaborate().owner = std::move(data.owner);
+  op.where = std::move(data.where);
+  if (op.kind != operation::type::receive)
+    op.bytes = op.where.size;
+  return op;
+}
+
+inline void set_deadline(operation& op, deadline limit) noexcept {
+  if (limit.when() != deadline{}.when()) [[unlikely]]
+    op.elaborate().deadline = limit.when();
+}
+
+/// Returns the handler's key.
+inline std::uint64_t name_handler(operation& op, handler_name name, bool for_rpc) {
+  if (op.handler_hash != name.hash()) [[unlikely]]
+    remember_handler(op, name);
+  return protocols::handler_key(name.hash(), op.group->context, for_rpc);
+}
+
+/// The ordinary form of a post.
+struct posting {
+  template <class Message>
+  void operator()(Message message) const noexcept {
+    if (!message.op->group->owner->post(message)) [[unlikely]]
+      reject_closed(*message.op);
+  }
+};
+
+/// The try form.
+class trying {
+public:
+  explicit trying(protocols::lock_mode gives_up = protocols::lock_mode::send) noexcept
+      : gives_up_{gives_up} {}
+
+  template <class Message>
+  void operator()(Message message) noexcept {
+    operation& op = *message.op;
+    const directory& known = op.group->owner->known();
+    const bool visited = known.home.visit(!known.settings.has(gives_up_), [&] {
+      known.home.see_through(*known.node, message);
+      if (!op.is_done())
+        known.home.see_through(*known.node, reconsider{&op, &refusal_});
+      // So that trying again is enough to make room.
+      if (refusal_ != retry_reason::none)
+        known.pace.poll_before_leaving();
+    });
+    if (!visited && known.home.has_stopped())
+      reject_closed(op);
+    else if (!visited)
+      refusal_ = retry_reason::lock;
+  }
+
+  /// Takes over `op`. Throws its error if it has failed already.
+  template <class Request = request>
+  basic_attempt<Request> result(operation& op) const {
+    if (refusal_ != retry_reason::none) {
+      release(op);
+      return {post_outcome::retry, refusal_};
+    }
+    auto pending = detail::access::adopt<Request>(op);
+    if (!op.is_done())
+      return {post_outcome::posted, refusal_, std::move(pending)};
+    pending.wait();
+    return {post_outcome::done, refusal_, std::move(pending)};
+  }
+
+private:
+  protocols::lock_mode gives_up_;
+  retry_reason refusal_ = retry_reason::none;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,180 @@
+// Regions, and accesses to them.
+
+#include <fmt/format.h>
+#include <sodium.h>
+#include <troupe/group.hpp>
+
+#include "actors/api/posting.hpp"
+#include "actors/one_sided/errands.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::operation;
+using protocols::region_terms;
+using shared_group = std::shared_ptr<const detail::group_state>;
+
+[[gnu::cold, gnu::noinline]] void reject_access(operation& op, const region_key& key,
+                                                std::uint64_t offset, std::optional<errc> why) {
+  if (!actors::has_memory(op))
+    actors::reject_arguments(op);
+  else if (op.rank == any_source)
+    actors::reject(op, {errc::invalid_key, "the key's owner is not in this group"});
+  else
+    actors::reject(op, actors::refused_access(why.value_or(errc::invalid_key), offset, key.bytes));
+}
+
+/// A bad access stops here, before any driver can see it.
+template <class Form>
+operation* submit_access(actors::post_errand errand, const region_key& key, deadline limit,
+                         Form&& form) {
+  operation& op = *errand.op;
+  const protocols::membership& members = op.group->members;
+  op.priority = 0;
+  op.rank = members.contains(key.owner) ? members.rank_of(key.owner) : any_source;
+  errand.region = key.secret;
+  actors::set_deadline(op, limit);
+  const auto why = protocols::check_access(key.bytes, key.terms, actors::right_for(op.kind),
+                                           errand.offset, op.bytes);
+  if (why || op.rank == any_source || !actors::has_memory(op)) [[unlikely]]
+    reject_access(op, key, errand.offset, why);
+  else
+    form(errand);
+  return &op;
+}
+
+template <class Form>
+operation* submit_copy(operation& op, const region_key& key, std::uint64_t offset,
+                       const access_options& options, Form&& form) {
+  const std::uint64_t signal =
+      options.signal.text().empty() ? 0 : actors::name_handler(op, options.signal, false);
+  return submit_access({&op, signal, 0, offset}, key, options.deadline, form);
+}
+
+operation& make_copy(const shared_group& group, bool writes, std::span<const std::byte> data,
+                     const access_options& options) {
+  return actors::make_operation(group, {writes ? operation::type::put : operation::type::get, 0,
+                                        options.tag, data, false, false});
+}
+
+template <class Form>
+operation& submit_atomic(const shared_group& group, operation::type kind, const region_key& key,
+                         actors::post_errand errand, const errand_options& options, Form&& form) {
+  errand.op = &actors::make_operation(group, {kind});
+  errand.op->bytes = sizeof(std::uint64_t);
+  return *submit_access(errand, key, options.deadline, form);
+}
+
+template <class Form>
+operation& submit_flush(const shared_group& group, int rank, const errand_options& options,
+                        Form&& form) {
+  operation& op = actors::make_operation(group, {operation::type::flush, rank});
+  actors::set_deadline(op, options.deadline);
+  if (group->members.has_rank(rank)) [[likely]]
+    form(actors::post_errand{&op});
+  else
+    actors::reject_arguments(op);
+  return op;
+}
+
+} // namespace
+
+region group::post_region(detail::payload&& memory, rights allowed, bool is_writable) const {
+  auto terms = static_cast<std::uint64_t>(allowed);
+  std::uint64_t secret = 0;
+  ::randombytes_buf(&secret, sizeof secret);
+  operation& op =
+      actors::attach(actors::make_operation(state_, {operation::type::region, any_source, secret}),
+                     std::move(memory));
+  request exposure{&op};
+  const bool is_valid =
+      terms >= region_terms::read && terms <= (region_terms::read | region_terms::write);
+  if (allowed == rights::read_write && op.where.form == nullptr)
+    terms |= region_terms::atomic | reinterpret_cast<std::uintptr_t>(op.where.base) % 8
+                                        << region_terms::phase_shift;
+  const region_key key{state_->members.peer_of(rank_), secret, op.where.size, terms};
+  if (!actors::has_memory(op))
+    actors::reject_arguments(op);
+  else if (!is_valid || (!is_writable && allowed != rights::read))
+    actors::reject(
+        op, {errc::invalid_argument, "the rights are none, or let constant memory be written"});
+  else if (const actors::directory& known = state_->owner->known();
+           !known.home.post_now(*known.node, actors::post_region{&op, terms}))
+    actors::reject_closed(op);
+  if (op.is_done())
+    exposure.wait();
+  return {key, std::move(exposure)};
+}
+
+// The plain forms are flattened, so that an access to mapped memory makes no call.
+
+[[gnu::flatten]] operation* group::post_access(bool writes, const region_key& key,
+                                               std::uint64_t offset,
+                                               std::span<const std::byte> data,
+                                               const access_options& options) const {
+  return submit_copy(make_copy(state_, writes, data, options), key, offset, options,
+                     actors::posting{});
+}
+
+operation* group::post_access(bool writes, const region_key& key, std::uint64_t offset,
+                              detail::payload&& data, const access_options& options) const {
+  operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
+  return submit_copy(op, key, offset, options, actors::posting{});
+}
+
+attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t offset,
+                              detail::payload&& data, const access_options& options) const {
+  operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
+  actors::trying form;
+  return form.result(*submit_copy(op, key, offset, options, form));
+}
+
+[[gnu::flatten]] atomic_request group::fetch_add(const region_key& key, std::uint64_t offset,
+                                                 std::uint64_t amount,
+                                                 const errand_options& options) const {
+  return atomic_request{&submit_atomic(state_, operation::type::fetch_add, key,
+                                       {nullptr, 0, 0, offset, amount}, options,
+                                       actors::posting{})};
+}
+
+[[gnu::flatten]] atomic_request group::compare_swap(const region_key& key, std::uint64_t offset,
+                                                    std::uint64_t expected, std::uint64_t desired,
+                                                    const errand_options& options) const {
+  return atomic_request{&submit_atomic(state_, operation::type::compare_swap, key,
+                                       {nullptr, 0, 0, offset, desired, expected}, options,
+                                       actors::posting{})};
+}
+
+basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,
+                                                   std::uint64_t amount,
+                                                   const errand_options& options) const {
+  actors::trying form;
+  return form.result<atomic_request>(submit_atomic(state_, operation::type::fetch_add, key,
+                                                   {nullptr, 0, 0, offset, amount}, options, form));
+}
+
+basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std::uint64_t offset,
+                                                      std::uint64_t expected, std::uint64_t desired,
+                                                      const errand_options& options) const {
+  actors::trying form;
+  return form.result<atomic_request>(submit_atomic(state_, operation::type::compare_swap, key,
+                                                   {nullptr, 0, 0, offset, desired, expected},
+                                                   options, form));
+}
+
+[[gnu::flatten]] request group::flush(int rank, const errand_options& options) const {
+  return request{&submit_flush(state_, rank, options, actors::posting{})};
+}
+
+attempt group::try_flush(int rank, const errand_options& options) const {
+  actors::trying form;
+  return form.result(submit_flush(state_, rank, options, form));
+}
+
+request group::flush() const {
+  operation& op = actors::make_operation(state_, {operation::type::flush});
+  actors::posting{}(actors::post_errand{&op});
+  return request{&op};
+}
+
+} // namespace troupe

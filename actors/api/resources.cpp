@@ -1,0 +1,79 @@
+// Lanes, packet pools and matchers.
+
+#include <fmt/format.h>
+#include <troupe/actors.hpp>
+
+#include "actors/engine.hpp"
+#include "actors/packet_stock.hpp"
+
+namespace troupe {
+namespace {
+
+protocols::settings settings_for(const node& owner, protocols::resource kind,
+                                 const setting_values& given) {
+  return detail::access::engine_of(owner).settings().specialised(kind, given);
+}
+
+} // namespace
+
+packet_pool::packet_pool(std::shared_ptr<detail::packet_stock> stock) noexcept
+    : stock_{std::move(stock)} {}
+
+packet_pool::packet_pool(const node& owner, const setting_values& settings)
+    : packet_pool{std::make_shared<detail::packet_stock>(
+          settings_for(owner, protocols::resource::pool, settings))} {}
+
+std::optional<buffer> packet_pool::take(std::size_t bytes) const {
+  if (bytes > stock_->packet_bytes())
+    throw error{errc::invalid_argument,
+                fmt::format("{} bytes do not fit this pool's packet_size of {}", bytes,
+                            stock_->packet_bytes())};
+  return stock_->take(bytes);
+}
+
+std::size_t packet_pool::available() const {
+  return stock_->available();
+}
+
+std::size_t packet_pool::cached() const {
+  return stock_->cached();
+}
+
+lane::lane(std::shared_ptr<detail::engine> engine) noexcept : engine_{std::move(engine)} {}
+
+lane::lane(const node& owner, std::string_view name, const lane_options& options) {
+  try {
+    engine_ = detail::access::engine_of(owner).add_lane(name, options);
+  } catch (const error&) {
+    throw;
+  } catch (const std::system_error& failure) {
+    throw error{errc::limit_exceeded,
+                fmt::format("cannot make the lane {:?}: {}", name, failure.what())};
+  }
+}
+
+bool lane::progress() const noexcept {
+  actors::lane& home = engine_->known().home;
+  if (!engine_->settings().has(protocols::lock_mode::poll) && !home.is_served() && home.enter())
+    home.leave();
+  return engine_->pace().serve_once();
+}
+
+bool lane::progress_until(const std::function<bool()>& done, deadline limit) const {
+  if (done())
+    return true;
+  detail::require_may_block("progress_until");
+  return engine_->pace().wait_until(done, limit.when());
+}
+
+std::optional<packet_pool> lane::pool() const {
+  const std::shared_ptr<detail::packet_stock>& stock = engine_->known().packets;
+  return stock != nullptr ? std::optional{detail::access::make_pool(stock)} : std::nullopt;
+}
+
+matcher::matcher(const node& owner, std::string_view name, match_by by,
+                 const setting_values& settings)
+    : name_{name}, by_{by}, linear_{settings_for(owner, protocols::resource::matcher, settings)
+                                        .matching_engine_type == "queue"} {}
+
+} // namespace troupe

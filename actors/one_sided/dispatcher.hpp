@@ -1,0 +1,103 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "actors/callbacks.hpp"
+
+namespace troupe::actors {
+
+/// Does the errands of each peer in order. Owns a lane's handlers and regions.
+class dispatcher : public lane_actor<add_handler, active_arrived, errand_arrived, transfer_done,
+                                     calls_made, room_made, connected, link_down, close_dispatcher,
+                                     post_region, cancel, memory_opened, flush_link> {
+public:
+  using lane_actor::lane_actor;
+
+  // In dispatcher.cpp.
+  void on(add_handler handler);
+  void on(active_arrived message);
+  [[gnu::noinline]] void on(errand_arrived errand);
+  [[gnu::noinline]] void on(transfer_done transfer);
+  [[gnu::noinline]] void on(calls_made calls);
+  void on(room_made queue);
+  void on(connected link);
+  void on(link_down link);
+  void on(close_dispatcher request);
+
+  // In dispatcher_regions.cpp.
+  void on(post_region region);
+  void on(cancel request);
+  [[gnu::noinline]] void on(memory_opened memory);
+  void on(flush_link link);
+
+private:
+  struct waiting_errand {
+    protocols::errand what;
+    buffer held;
+  };
+
+  struct source {
+    link_id link;
+    protocols::peer_id id;
+    const rail_route* rail; ///< Null once the link is down.
+    std::shared_ptr<const detail::group_state> group;
+    std::list<waiting_errand> waiting = {};
+    bool busy = false;   ///< A payload is landing, or a region is being opened.
+    bool spoilt = false; ///< A payload has not landed, so no signal or flush may say that all have.
+    bool flushing = false;
+    protocols::errand landing = {};
+    std::uint64_t owed = 0;
+    std::uint64_t stored = 0; ///< What those that wait cost.
+    std::size_t regions = 0;  ///< That it holds.
+  };
+
+  struct exposed_region {
+    operation* op;
+    std::uint64_t terms;
+    bool released = false;
+    std::map<link_id, std::optional<remote_key>> holders = {};
+  };
+
+  source& source_of(link_id link) noexcept { return *sources_[protocols::index_of(link)]; }
+
+  // These return false if a full queue makes the errand wait. `kept` may be the memory of `held`.
+  bool run(source& from, const protocols::errand& what, std::span<const std::byte> held,
+           const buffer& kept);
+  bool hand_over(source& from, std::uint32_t number, detail::arrived_call call);
+  [[gnu::noinline]] bool hand_over_copy(detail::arrived_call call);
+
+  [[gnu::noinline]] void store(source& from, const protocols::errand& what,
+                               std::span<const std::byte> held);
+  void advance(link_id link);
+  void count(source& from, std::uint64_t bytes) noexcept;
+  void answer(const source& to, const protocols::errand& what, buffer held = {});
+  [[gnu::noinline]] void complain(const source& from, const char* why);
+  void resolve(const source& from, std::uint64_t key);
+  void fetch_message(source& from, const protocols::errand& what);
+  void receive(source& from, const protocols::errand& what, detail::placement into,
+               buffer memory = {});
+
+  // In dispatcher_regions.cpp.
+  void access(source& from, const protocols::errand& what, std::span<const std::byte> held);
+  void send_part(const source& to, const protocols::errand& get, detail::placement part);
+  void open(source& from, std::uint64_t secret);
+  void take_back(source& from, std::uint64_t secret);
+  void revoke(std::uint64_t secret);
+  void finish_if_unheld(std::uint64_t secret);
+  std::vector<std::uint64_t> secrets() const;
+
+  std::vector<std::unique_ptr<source>> sources_; ///< By link.
+  std::vector<std::shared_ptr<handler_entry>> handlers_;
+  std::uint64_t refund_at_ = protocols::errand_window(known_.settings.credit) / 4;
+  absl::flat_hash_map<std::uint64_t, std::uint32_t> numbers_; ///< Of the handlers, by key.
+  std::map<std::uint64_t, exposed_region> regions_;           ///< By secret.
+  bool closed_ = false;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,146 @@
+// The dispatcher's regions: who holds each, and the accesses that come as messages.
+
+#include "actors/completion.hpp"
+#include "actors/driver_actor.hpp"
+#include "actors/one_sided/dispatcher.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/packet_stock.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/small_track.hpp"
+#include "protocols/copy.hpp"
+#include "protocols/shape.hpp"
+
+namespace troupe::actors {
+
+using protocols::errand_kind;
+using protocols::region_terms;
+
+void dispatcher::on(post_region region) {
+  regions_.emplace(region.op->tag, exposed_region{region.op, region.terms});
+}
+
+void dispatcher::open(source& from, std::uint64_t secret) {
+  const auto found = regions_.find(secret);
+  if (found == regions_.end() || from.rail == nullptr)
+    return answer(from, {.kind = errand_kind::opened, .region = secret});
+  from.busy = true;
+  tell(from.rail->by->actor, open_memory{from.link, secret, layout{found->second.op->where},
+                                         (found->second.terms & region_terms::write) != 0});
+}
+
+void dispatcher::on(memory_opened memory) {
+  source& from = source_of(memory.link);
+  from.busy = false;
+  const auto found = regions_.find(memory.region);
+  if (found != regions_.end() && !found->second.released &&
+      found->second.holders.emplace(from.link, memory.key).second) {
+    ++from.regions;
+    answer(from,
+           {.kind = errand_kind::opened,
+            .region = memory.region,
+            .bytes = found->second.op->where.size,
+            .operand = found->second.terms},
+           memory.key ? detail::copy_of(std::as_bytes(std::span{memory.key->words})) : buffer{});
+  } else {
+    if (memory.key && from.rail != nullptr)
+      tell(from.rail->by->actor, close_memory{from.link, *memory.key});
+    answer(from, {.kind = errand_kind::opened, .region = memory.region});
+  }
+  advance(from.link);
+}
+
+/// An origin checks each access, so one that is wrong here breaks the protocol.
+void dispatcher::access(source& from, const protocols::errand& what,
+                        std::span<const std::byte> held) {
+  const bool is_atomic = what.kind >= errand_kind::fetch_add;
+  const bool puts = what.kind <= errand_kind::long_put;
+  const std::uint64_t bytes = what.kind == errand_kind::put ? held.size() : what.bytes;
+  const std::uint64_t plain_right = puts ? region_terms::write : region_terms::read;
+  const auto found = regions_.find(what.region);
+  if (found == regions_.end() || !found->second.holders.contains(from.link) ||
+      protocols::check_access(found->second.op->where.size, found->second.terms,
+                              is_atomic ? region_terms::atomic : plain_right, what.offset, bytes) ||
+      (is_atomic && bytes != sizeof(std::uint64_t)))
+    return complain(from, "an access came that its region does not allow");
+  detail::placement part = detail::part_of(found->second.op->where, what.offset, bytes);
+  if (what.kind == errand_kind::put)
+    protocols::unpack(held, part);
+  else if (puts)
+    receive(from, what, std::move(part));
+  else if (is_atomic)
+    answer(from, {.kind = errand_kind::result,
+                  .id = what.id,
+                  .operand = apply_atomic(what.kind == errand_kind::fetch_add, part.base,
+                                          what.operand, what.expected)});
+  else if (from.rail != nullptr)
+    send_part(from, what, std::move(part));
+}
+
+/// The region outlasts the send, since the origin keeps it until the bytes have come.
+void dispatcher::send_part(const source& to, const protocols::errand& get, detail::placement part) {
+  const bool is_held = get.kind == errand_kind::get;
+  if (is_held && part.size > protocols::errand_room(to.rail->joint->packet_bytes))
+    return complain(to, "a get came whose result fits no packet");
+  operation& op = make_transfer(to.group, to.link, operation::type::send, follow_up::release);
+  op.context = protocols::result_context;
+  op.tag = get.id;
+  op.where = std::move(part);
+  if (!is_held)
+    return tell(to.rail->to->small, post_send{&op});
+  op.more.errand = {.kind = errand_kind::result, .id = get.id};
+  tell(to.rail->to->small, send_errand{&op});
+}
+
+void dispatcher::on(cancel request) {
+  if (regions_.contains(request.op->tag))
+    revoke(request.op->tag);
+  release(*request.op);
+}
+
+void dispatcher::revoke(std::uint64_t secret) {
+  exposed_region& region = regions_.at(secret);
+  if (!std::exchange(region.released, true))
+    for (const auto& each : region.holders)
+      answer(source_of(each.first), {.kind = errand_kind::revoke, .region = secret});
+  finish_if_unheld(secret);
+}
+
+void dispatcher::take_back(source& from, std::uint64_t secret) {
+  const auto found = regions_.find(secret);
+  const auto holder = found != regions_.end() ? found->second.holders.extract(from.link)
+                                              : decltype(found->second.holders)::node_type{};
+  if (holder.empty())
+    return;
+  --from.regions;
+  if (holder.mapped() && from.rail != nullptr)
+    tell(from.rail->by->actor, close_memory{from.link, *holder.mapped()});
+  finish_if_unheld(secret);
+  if (from.flushing && from.regions == 0 && from.rail != nullptr) {
+    from.flushing = false;
+    tell(from.rail->to->peer, flushed{});
+  }
+}
+
+void dispatcher::finish_if_unheld(std::uint64_t secret) {
+  if (const auto found = regions_.find(secret);
+      found->second.released && found->second.holders.empty())
+    finish(known_, *regions_.extract(found).mapped().op);
+}
+
+void dispatcher::on(flush_link link) {
+  source* const from = protocols::entry_for(sources_, link.to->link).get();
+  if (from != nullptr && from->regions != 0)
+    from->flushing = true;
+  else
+    tell(link.to->peer, flushed{});
+}
+
+std::vector<std::uint64_t> dispatcher::secrets() const {
+  std::vector<std::uint64_t> all;
+  all.reserve(regions_.size());
+  for (const auto& each : regions_)
+    all.push_back(each.first);
+  return all;
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,301 @@
+// An envoy's backlog, its messages, and what it hears from the peer.
+
+#include "actors/one_sided/envoy.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/completion.hpp"
+#include "actors/matcher.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/peer_actor.hpp"
+#include "actors/progress.hpp"
+#include "actors/small_track.hpp"
+#include "protocols/cost_model.hpp"
+
+namespace troupe::actors {
+
+using protocols::errand_kind;
+
+void envoy::on(post_errand errand) {
+  if (!backlog_.empty() || !start(errand)) [[unlikely]]
+    add_to_backlog(errand);
+}
+
+bool envoy::start(const post_errand& errand) {
+  const operation::type kind = errand.op->kind;
+  if (kind == operation::type::flush)
+    return start_flush(errand);
+  if (rail_ == nullptr || (errand.handler != 0 && errand.handler != recent_handler_ &&
+                           !recall_handler(errand))) [[unlikely]]
+    return false;
+  return kind <= operation::type::rpc ? start_message(errand) : start_access(errand);
+}
+
+bool envoy::recall_handler(const post_errand& errand) {
+  const auto found = handlers_.find(errand.handler);
+  if (found == handlers_.end()) {
+    ask(*errand.op, {.kind = errand_kind::resolve, .id = errand.handler});
+    return false;
+  }
+  std::tie(recent_handler_, recent_number_) = *found;
+  return true;
+}
+
+bool envoy::start_message(const post_errand& errand) {
+  operation& op = *errand.op;
+  if (op.kind != operation::type::active || op.where.size > most_held_ || window_ <= 0) [[unlikely]]
+    return start_long_message(errand);
+  spend(op.where.size);
+  tell(to_.small, send_active{&op, recent_number_});
+  return true;
+}
+
+bool envoy::start_long_message(const post_errand& errand) {
+  operation& op = *errand.op;
+  if (!has_room())
+    return false;
+  const bool is_rpc = op.kind == operation::type::rpc;
+  const std::uint64_t id = track(errand);
+  send({.kind = is_rpc ? errand_kind::rpc : errand_kind::long_active,
+        .handler = recent_number_,
+        .tag = op.tag,
+        .id = id,
+        .bytes = op.where.size},
+       std::move(op.more.held));
+  move_payload(op, id);
+  return true;
+}
+
+void envoy::spend(std::uint64_t bytes) noexcept {
+  window_ -= static_cast<std::int64_t>(protocols::credit_cost(bytes));
+}
+
+void envoy::send(const protocols::errand& what, buffer held) {
+  spend(what.kind == errand_kind::long_active ? what.bytes : held.size());
+  tell(to_.small, send_errand{&make_errand(peer_, to_.link, what, std::move(held))});
+}
+
+void envoy::send_signal(const post_errand& errand, std::uint64_t tag) {
+  send({.kind = errand_kind::signal,
+        .handler = handlers_.at(errand.handler),
+        .tag = tag,
+        .bytes = errand.op->where.size});
+}
+
+std::uint64_t envoy::track(const post_errand& errand) {
+  started_.emplace(++last_id_, started{errand, errand.op->context, errand.op->tag});
+  if (errand.op->kind >= operation::type::put && errand.op->kind != operation::type::flush)
+    ++regions_.at(errand.region).unanswered;
+  return last_id_;
+}
+
+/// The operation itself becomes the send, or the receive, of the payload.
+void envoy::move_payload(operation& op, std::uint64_t id) {
+  const bool receives = op.kind == operation::type::get;
+  op.context = receives ? protocols::result_context : protocols::payload_context;
+  op.tag = id;
+  op.add(follow_up::errand);
+  op.elaborate().sender = this;
+  receives ? tell(known_.matching, post_receive{&op}) : tell(to_.small, post_send{&op});
+}
+
+void envoy::on(transfer_done transfer) {
+  transfer.op->follow_ups &= static_cast<std::uint8_t>(~static_cast<unsigned>(follow_up::errand));
+  conclude(transfer.op->tag);
+  advance();
+}
+
+void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
+  const started ended = started_.extract(id).mapped();
+  operation& op = *ended.errand.op;
+  op.context = ended.context;
+  op.tag = found.value_or(ended.tag);
+  if (op.kind >= operation::type::put && op.kind != operation::type::flush) {
+    if (ended.errand.handler != 0 && op.failure() == nullptr)
+      send_signal(ended.errand, ended.tag);
+    --regions_.at(ended.errand.region).unanswered;
+    give_back_if_unused(ended.errand.region);
+  }
+  finish(known_, op);
+}
+
+void envoy::add_to_backlog(const post_errand& errand) {
+  operation& op = *errand.op;
+  if (lost_ != nullptr)
+    return fail(known_, op, fault_of(*lost_, op.rank));
+  if (backlog_.size() >= protocols::max_pending_sends)
+    return fail(known_, op,
+                {errc::limit_exceeded,
+                 fmt::format("{} operations wait for that rank, which is the limit; wait for some "
+                             "before posting more",
+                             protocols::max_pending_sends)});
+  backlog_.push_back(errand);
+  census_.enter(op);
+  // A caller that only sends would otherwise never hear the answers.
+  known_.pace.poll_before_leaving();
+}
+
+void envoy::take_from_backlog(std::list<post_errand>::iterator entry) {
+  census_.leave(*entry->op);
+  if (asker_ == entry->op)
+    asker_ = nullptr;
+  backlog_.erase(entry);
+}
+
+/// Starts what can start.
+void envoy::advance() {
+  while (!backlog_.empty() && !asking_) {
+    // The operation may be gone once it has started.
+    operation& op = *backlog_.front().op;
+    const bool tried = op.has_extras && op.more.tried;
+    census_.leave(op);
+    if (!start(backlog_.front())) {
+      op.more.tried = tried;
+      return census_.enter(op);
+    }
+    backlog_.pop_front();
+  }
+  if (!flushing_ || !backlog_.empty() || !started_.empty() || asking_)
+    return;
+  flushing_ = false;
+  recent_region_ = nullptr;
+  for (const auto& each : std::exchange(regions_, {}))
+    send({.kind = errand_kind::give_back, .region = each.first});
+  tell(to_.peer, flushed{});
+}
+
+void envoy::ask(const operation& op, const protocols::errand& question) {
+  if (std::exchange(asking_, true))
+    return;
+  asker_ = &op;
+  send(question);
+}
+
+void envoy::refuse_asker(errc why) {
+  if (asker_ == nullptr)
+    return;
+  operation& op = *backlog_.front().op;
+  take_from_backlog(backlog_.begin());
+  if (why != errc::unknown_name)
+    return fail(known_, op, refused_access(why, 0, 0));
+  fail(known_, op,
+       {why, fmt::format("rank {} has no handler {:?} of {} on this group and lane; register it "
+                         "before others send",
+                         op.rank, op.handler_text,
+                         op.kind == operation::type::rpc ? "remote calls" : "active messages")});
+}
+
+void envoy::on(errand_arrived answer) {
+  const protocols::errand what = protocols::take_errand(answer.whole);
+  bool valid = true;
+  if (what.kind == errand_kind::result) {
+    valid = take_result(what, answer.whole.body);
+  } else if (what.kind == errand_kind::refund) {
+    valid = what.bytes <= 2 * max_active_bytes + protocols::errand_window(max_active_bytes);
+    window_ += valid ? static_cast<std::int64_t>(what.bytes) : 0;
+  } else if (what.kind == errand_kind::revoke) {
+    if (const auto found = regions_.find(what.region); found != regions_.end()) {
+      found->second.revoked = true;
+      recent_region_ = nullptr;
+      give_back_if_unused(what.region);
+    }
+  } else if (!std::exchange(asking_, false)) {
+    valid = false;
+  } else if (what.kind == errand_kind::opened) {
+    take_opened(what, answer.whole.body);
+  } else if (what.operand != 0) {
+    handlers_.emplace(what.id, what.handler);
+  } else {
+    refuse_asker(errc::unknown_name);
+  }
+  if (!asking_)
+    asker_ = nullptr;
+  valid ? advance() : tell(to_.peer, link_broken{"an answer came that was not asked for"});
+}
+
+bool envoy::take_result(const protocols::errand& answer, std::span<const std::byte> held) {
+  const auto found = started_.find(answer.id);
+  if (found == started_.end())
+    return false;
+  const operation& op = *found->second.errand.op;
+  const bool gets = op.kind == operation::type::get;
+  if (op.kind < operation::type::get || op.has(follow_up::errand) ||
+      held.size() != (gets ? op.where.size : 0))
+    return false;
+  if (!held.empty())
+    op.where.scatter(0, held);
+  conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
+  return true;
+}
+
+void envoy::on(reconsider request) {
+  operation& op = *request.op;
+  if (backlog_.empty() || backlog_.back().op != &op) {
+    if (op.is_errand())
+      tell(to_.small, reconsider{&op, nullptr});
+    return;
+  }
+  census_.leave(op);
+  *request.refusal = census_.objection(known_.settings);
+  op.elaborate().tried = true;
+  census_.enter(op);
+  if (*request.refusal == retry_reason::none)
+    return;
+  take_from_backlog(std::prev(backlog_.end()));
+  finish(known_, op);
+}
+
+void envoy::on(cancel request) {
+  operation& op = *request.op;
+  if (const auto entry = std::ranges::find(backlog_, &op, &post_errand::op);
+      entry != backlog_.end()) {
+    take_from_backlog(entry);
+    fail(known_, op, cancellation(request.why));
+    advance();
+  }
+  release(op);
+}
+
+void envoy::on(connected link) {
+  rail_ = &link.link->rails.front();
+  peer_ = group_of(to_.id);
+  window_ = static_cast<std::int64_t>(protocols::errand_window(link.link->credit));
+  most_held_ = std::min(protocols::eager_limit(*rail_->joint, known_.settings.eager_limit),
+                        protocols::errand_room(rail_->joint->packet_bytes));
+  advance();
+}
+
+void envoy::on(flush /*request*/) {
+  flushing_ = true;
+  advance();
+}
+
+void envoy::on(stop_sending /*request*/) {
+  rail_ = nullptr;
+  flushing_ = false;
+}
+
+/// The payloads that others hold come back through `transfer_done`.
+void envoy::on(link_down link) {
+  lost_ = std::move(link.why);
+  std::vector<std::uint64_t> unanswered;
+  for (const auto& [id, each] : started_)
+    if (!each.errand.op->has(follow_up::errand))
+      unanswered.push_back(id);
+  for (const std::uint64_t id : unanswered) {
+    operation& op = *started_.at(id).errand.op;
+    note_fault(op, fault_of(*lost_, op.rank));
+    conclude(id);
+  }
+  while (!backlog_.empty()) {
+    operation& op = *backlog_.front().op;
+    take_from_backlog(backlog_.begin());
+    fail(known_, op, fault_of(*lost_, op.rank));
+  }
+  for (auto& each : regions_)
+    each.second.mapped.reset();
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include "actors/lane_actor.hpp"
+#include "actors/trial.hpp"
+
+namespace troupe::actors {
+
+/// Starts the active messages and accesses that go to one peer, in order and within its window.
+/// Knows the peer's handlers and regions that have been used.
+class envoy
+    : public lane_actor<post_errand, reconsider, cancel, errand_arrived, transfer_done,
+                        memory_mapped, access_ended, connected, flush, stop_sending, link_down> {
+public:
+  envoy(caf::actor_config& config, const directory& known, const route* to)
+      : lane_actor{config, known}, to_{*to} {}
+
+  // In envoy.cpp.
+  void on(post_errand errand);
+  [[gnu::noinline]] void on(reconsider request);
+  [[gnu::noinline]] void on(cancel request);
+  [[gnu::noinline]] void on(errand_arrived answer);
+  [[gnu::noinline]] void on(transfer_done transfer);
+  void on(connected link);
+  void on(flush request);
+  void on(stop_sending request);
+  void on(link_down link);
+
+  // In envoy_regions.cpp.
+  [[gnu::noinline]] void on(memory_mapped memory);
+  [[gnu::noinline]] void on(access_ended access);
+
+private:
+  struct open_region {
+    std::uint64_t bytes = 0;
+    std::uint64_t terms = 0;
+    std::optional<remote_key> key = {};
+    std::shared_ptr<std::byte> mapped = {};
+    std::size_t unanswered = 0;
+    bool revoked = false;
+  };
+
+  /// An operation that has started, and waits for the peer or a driver.
+  struct started {
+    post_errand errand;
+    std::uint64_t context; ///< These two are the caller's, for which a payload has others.
+    std::uint64_t tag;
+  };
+
+  // These return false if the errand must wait.
+  bool start(const post_errand& errand);
+  bool start_message(const post_errand& errand);
+  bool start_access(const post_errand& errand);
+  bool start_flush(const post_errand& errand);
+  [[gnu::noinline]] bool start_long_message(const post_errand& errand);
+  [[gnu::noinline]] bool start_distant_access(const post_errand& errand, const open_region& region);
+  [[gnu::noinline]] bool start_distant_flush(const post_errand& errand);
+  [[gnu::noinline]] bool recall_handler(const post_errand& errand);
+  [[gnu::noinline]] bool recall_region(const post_errand& errand);
+
+  bool has_room() const noexcept {
+    return window_ > 0 && started_.size() < protocols::max_unanswered;
+  }
+
+  [[gnu::noinline]] void add_to_backlog(const post_errand& errand);
+  void take_from_backlog(std::list<post_errand>::iterator entry);
+  void ask(const operation& op, const protocols::errand& question);
+  void refuse_asker(errc why);
+  void advance();
+  void send(const protocols::errand& what, buffer held = {});
+  void spend(std::uint64_t bytes) noexcept;
+  [[gnu::noinline]] void send_signal(const post_errand& errand, std::uint64_t tag);
+  [[gnu::noinline]] std::uint64_t track(const post_errand& errand);
+  void move_payload(operation& op, std::uint64_t id);
+  void conclude(std::uint64_t id, std::optional<std::uint64_t> found = {});
+  bool take_result(const protocols::errand& answer, std::span<const std::byte> held);
+
+  // In envoy_regions.cpp.
+  [[gnu::noinline]] bool has_unanswered_access() const noexcept;
+  void access_in_place(const post_errand& errand, std::byte* place);
+  void access_by_message(const post_errand& errand, std::uint64_t id);
+  void take_opened(const protocols::errand& answer, std::span<const std::byte> held);
+  void give_back_if_unused(std::uint64_t secret);
+
+  const route& to_;
+  const rail_route* rail_ = nullptr; ///< Null before the link has one, and once it is ending.
+  std::list<post_errand> backlog_;
+  std::int64_t window_ = 0;
+  std::uint64_t most_held_ = 0; ///< Longer payloads follow their errands.
+  std::uint64_t recent_handler_ = 0;
+  std::uint32_t recent_number_ = 0;
+  std::uint64_t recent_secret_ = 0;
+  open_region* recent_region_ = nullptr;
+  bool unfenced_ = false;  ///< A put has gone to mapped memory since the last flush.
+  bool unflushed_ = false; ///< One has gone as a message.
+  bool asking_ = false;
+  bool flushing_ = false;
+  const operation* asker_ = nullptr; ///< For which it is asking, unless that has been cancelled.
+  std::uint64_t last_id_ = 0;
+  backlog_census census_;
+  absl::flat_hash_map<std::uint64_t, std::uint32_t> handlers_; ///< Their numbers, by key.
+  absl::node_hash_map<std::uint64_t, open_region> regions_;    ///< By secret.
+  absl::flat_hash_map<std::uint64_t, started> started_;        ///< By id.
+  std::shared_ptr<const detail::group_state> peer_;
+  shared_loss lost_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,181 @@
+// An envoy's accesses. It tries mapped memory, then the driver, then messages. Atomics never go to
+// a driver, so only processors ever do them.
+
+#include <algorithm>
+
+#include "actors/completion.hpp"
+#include "actors/driver_actor.hpp"
+#include "actors/one_sided/envoy.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/small_track.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+
+using protocols::errand_kind;
+using protocols::region_terms;
+
+bool envoy::start_access(const post_errand& errand) {
+  operation& op = *errand.op;
+  if ((recent_region_ == nullptr || recent_secret_ != errand.region) && !recall_region(errand))
+      [[unlikely]]
+    return false;
+  const open_region& region = *recent_region_;
+  // The caller has checked what the key says, which may have been changed.
+  if (const auto why = protocols::check_access(region.bytes, region.terms, right_for(op.kind),
+                                               errand.offset, op.bytes)) [[unlikely]] {
+    fail(known_, op, refused_access(*why, errand.offset, region.bytes));
+    return true;
+  }
+  if (region.mapped == nullptr || (errand.handler != 0 && window_ <= 0)) [[unlikely]]
+    return start_distant_access(errand, region);
+  access_in_place(errand, region.mapped.get() + errand.offset);
+  return true;
+}
+
+void envoy::access_in_place(const post_errand& errand, std::byte* place) {
+  operation& op = *errand.op;
+  if (op.kind == operation::type::put) {
+    protocols::pack(op.where, place);
+    unfenced_ = true;
+  } else if (op.kind == operation::type::get) {
+    protocols::unpack({place, op.where.size}, op.where);
+  } else {
+    op.tag =
+        apply_atomic(op.kind == operation::type::fetch_add, place, errand.operand, errand.expected);
+  }
+  if (errand.handler != 0) [[unlikely]]
+    send_signal(errand, op.tag);
+  finish(known_, op);
+}
+
+bool envoy::recall_region(const post_errand& errand) {
+  const auto found = regions_.find(errand.region);
+  if (found == regions_.end())
+    ask(*errand.op, {.kind = errand_kind::open, .region = errand.region});
+  // One that is revoked is asked for again, and refused, once it has been given back.
+  if (found == regions_.end() || found->second.revoked)
+    return false;
+  recent_secret_ = errand.region;
+  recent_region_ = &found->second;
+  return true;
+}
+
+bool envoy::start_distant_access(const post_errand& errand, const open_region& region) {
+  operation& op = *errand.op;
+  if (!has_room())
+    return false;
+  const bool puts = op.kind == operation::type::put;
+  const rail_traits& can = rail_->joint->traits;
+  if (region.key && op.where.form == nullptr && op.where.size != 0 &&
+      (puts ? can.writes : can.reads)) {
+    tell(rail_->by->actor, access_memory{to_.link,
+                                         puts,
+                                         *region.key,
+                                         errand.offset,
+                                         {op.where.base, op.where.size},
+                                         track(errand)});
+  } else if (puts && op.where.size <= most_held_) {
+    // The target takes errands in order, so the signal need not wait. The track may free `op`.
+    const protocols::errand signal{.kind = errand_kind::signal,
+                                   .handler = recent_number_,
+                                   .tag = op.tag,
+                                   .bytes = op.where.size};
+    op.elaborate().errand = {
+        .kind = errand_kind::put, .region = errand.region, .offset = errand.offset};
+    spend(op.where.size);
+    unflushed_ = true;
+    tell(to_.small, send_errand{&op});
+    if (errand.handler != 0)
+      send(signal);
+  } else {
+    access_by_message(errand, track(errand));
+  }
+  return true;
+}
+
+void envoy::access_by_message(const post_errand& errand, std::uint64_t id) {
+  operation& op = *errand.op;
+  errand_kind kind = errand_kind::long_put;
+  if (op.kind == operation::type::get)
+    kind = op.where.size <= most_held_ ? errand_kind::get : errand_kind::long_get;
+  else if (op.kind != operation::type::put)
+    kind =
+        op.kind == operation::type::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
+  send({kind, 0, 0, id, errand.region, errand.offset, op.bytes, errand.operand, errand.expected});
+  unflushed_ = unflushed_ || kind == errand_kind::long_put;
+  if (kind == errand_kind::long_put || kind == errand_kind::long_get)
+    move_payload(op, id);
+}
+
+void envoy::on(access_ended access) {
+  const auto found = started_.find(access.id);
+  if (found == started_.end())
+    return;
+  if (access.declined)
+    return access_by_message(found->second.errand, access.id);
+  conclude(access.id);
+  advance();
+}
+
+bool envoy::start_flush(const post_errand& errand) {
+  if (!started_.empty() && has_unanswered_access()) [[unlikely]]
+    return false;
+  if (std::exchange(unfenced_, false))
+    std::atomic_thread_fence(std::memory_order_seq_cst); // Later gets must not pass the puts.
+  if (!unflushed_) [[likely]] {
+    finish(known_, *errand.op);
+    return true;
+  }
+  return start_distant_flush(errand);
+}
+
+/// An earlier flush counts, since this one relies on it.
+bool envoy::has_unanswered_access() const noexcept {
+  return std::ranges::any_of(started_, [](const auto& each) {
+    return each.second.errand.op->kind >= operation::type::put;
+  });
+}
+
+bool envoy::start_distant_flush(const post_errand& errand) {
+  if (rail_ == nullptr || !has_room()) {
+    // It fails in the backlog if the peer is lost, and that need be said only once.
+    unflushed_ = lost_ == nullptr;
+    return false;
+  }
+  unflushed_ = false;
+  send({.kind = errand_kind::flush, .id = track(errand)});
+  return true;
+}
+
+void envoy::take_opened(const protocols::errand& answer, std::span<const std::byte> held) {
+  if (answer.operand == 0)
+    return refuse_asker(errc::invalid_key);
+  open_region& region = regions_[answer.region];
+  region.bytes = answer.bytes;
+  region.terms = answer.operand;
+  if (held.size() != sizeof(remote_key) || rail_ == nullptr)
+    return;
+  region.key = protocols::read_body<remote_key>(held);
+  asking_ = true;
+  tell(rail_->by->actor, map_memory{to_.link, (region.terms & region_terms::write) != 0,
+                                    *region.key, answer.region, region.bytes});
+}
+
+void envoy::on(memory_mapped memory) {
+  if (const auto found = regions_.find(memory.region); found != regions_.end())
+    found->second.mapped = std::move(memory.start);
+  asking_ = false;
+  asker_ = nullptr;
+  advance();
+}
+
+void envoy::give_back_if_unused(std::uint64_t secret) {
+  const auto found = regions_.find(secret);
+  if (!found->second.revoked || found->second.unanswered != 0)
+    return;
+  regions_.erase(found);
+  send({.kind = errand_kind::give_back, .region = secret});
+}
+
+} // namespace troupe::actors

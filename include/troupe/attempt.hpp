@@ -1,0 +1,36 @@
+// What the try form of a post answers.
+#pragma once
+
+#include <cstdint>
+
+#include <troupe/request.hpp>
+
+namespace troupe {
+
+enum class post_outcome : std::uint8_t {
+  done,   ///< It has finished, and its buffer is free.
+  posted, ///< Its request will finish.
+  retry,  ///< Nothing has happened.
+};
+
+enum class retry_reason : std::uint8_t {
+  none,
+  lock,      ///< Another thread is running the lane.
+  no_packet, ///< It would have to wait as a copy, and the lane's pool is empty.
+  no_room,   ///< As many tried posts wait for the peer as `net_max_sends` allows.
+  backlog,   ///< Ordinary posts wait for the peer.
+};
+
+template <class Request>
+struct [[nodiscard]] basic_attempt {
+  post_outcome outcome = post_outcome::retry;
+  retry_reason reason = retry_reason::none;
+  Request pending = {}; ///< Empty after a retry. If done, it has the status.
+
+  /// Whether the post was taken.
+  explicit operator bool() const noexcept { return outcome != post_outcome::retry; }
+};
+
+using attempt = basic_attempt<request>;
+
+} // namespace troupe

@@ -1,0 +1,88 @@
+// Memory that peers read and write while its owner does something else.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include <troupe/active.hpp>
+#include <troupe/peer.hpp>
+#include <troupe/request.hpp>
+
+namespace troupe {
+
+/// What peers may do to a region. Atomics need both.
+enum class rights : std::uint8_t { read = 1, write = 2, read_write = 3 };
+
+/// Names a region on its lane. It is plain data, to be sent in any message.
+struct region_key {
+  peer owner{};
+  std::uint64_t secret = 0; ///< Random, and never used again.
+  std::uint64_t bytes = 0;
+  std::uint64_t terms = 0; ///< The rights, and where atomics may go.
+
+  bool operator==(const region_key&) const = default;
+};
+
+/// Memory that `group::expose` has opened to peers. It must stay mapped until it is released.
+class [[nodiscard]] region {
+public:
+  region() noexcept = default;
+  region(region&& other) noexcept = default;
+
+  region& operator=(region&& other) noexcept {
+    const request old = release();
+    key_ = other.key_;
+    exposure_ = std::move(other.exposure_);
+    return *this;
+  }
+
+  /// Releases it, and waits as a dropped request does.
+  ~region() { exposure_.start_cancel(); }
+
+  region_key key() const noexcept { return key_; }
+
+  /// Ends the key. Completes when no peer can reach the memory any more.
+  request release() noexcept {
+    exposure_.start_cancel();
+    return std::move(exposure_);
+  }
+
+private:
+  friend class group;
+
+  region(const region_key& key, request exposure) noexcept
+      : key_{key}, exposure_{std::move(exposure)} {}
+
+  region_key key_;
+  request exposure_;
+};
+
+/// Options of `group::put` and `group::get`.
+struct access_options {
+  /// One that has not started by then fails with `errc::timed_out`.
+  troupe::deadline deadline = {};
+  /// A handler of the region's owner, which gets an empty message once the bytes have moved.
+  handler_name signal = {};
+  std::uint64_t tag = 0; ///< Of that message.
+};
+
+/// An atomic operation in flight. The `tag` of its status is what the word held before.
+class [[nodiscard]] atomic_request : public request {
+public:
+  atomic_request() noexcept = default;
+
+  /// Waits, and returns what the word held before.
+  std::uint64_t take() { return wait().tag; }
+
+  /// As for any request, but gives what `take` does.
+  auto operator co_await() & noexcept { return detail::awaiter<atomic_request&>{*this}; }
+  auto operator co_await() && noexcept { return detail::awaiter<atomic_request>{std::move(*this)}; }
+
+private:
+  friend class group;
+  friend detail::access;
+
+  explicit atomic_request(detail::operation* operation) noexcept : request{operation} {}
+};
+
+} // namespace troupe
