@@ -89,9 +89,7 @@ struct post_receive { operation* op; };
 struct post_collective { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
-struct post_errand { operation* op; std::uint64_t handler = 0; std::uint64_t region = 0;
-                     std::uint64_t offset = 0; std::uint64_t operand = 0;
-                     std::uint64_t expected = 0; };
+struct post_errand { operation* op; };
 struct post_region { operation* op; std::uint64_t terms; };
 struct reconsider { operation* op; retry_reason* refusal; }; ///< Null if it cannot be refused.
 struct cancel { operation_ref op; errc why; };

@@ -142,6 +142,15 @@ struct alignas(64) operation : protocols::queued {
   bool detachable = true;  ///< For the caller only.
   news told = news::none;  ///< For the caller only.
 
+  /// What an operation that goes through an envoy is aimed at. It sets those fields that it needs.
+  struct {
+    std::uint64_t handler; ///< A key; or 0 for an access without a signal.
+    std::uint64_t region;
+    std::uint64_t offset;
+    std::uint64_t operand;
+    std::uint64_t expected;
+  } aim = {};
+
   extras more;
 
   // The name of its handler, for errors. It stays while pooled, to spare the copy.

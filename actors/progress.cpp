@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/blocking.hpp"
 #include "actors/callbacks.hpp"
 #include "actors/guests.hpp"
 #include "actors/node_actor.hpp"
@@ -92,8 +93,11 @@ void progress::ring_alarm() noexcept {
 
 /// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
 void progress::do_chores() noexcept {
-  if (poll_due_)
+  if (poll_due_) {
     poll_once();
+    if (++quick_posts_ >= quick_posts_per_poll)
+      relieve_own_thread();
+  }
   poll_due_ = false;
   known_.home.collect();
   // This thread may have made work that no descriptor will announce.
@@ -108,6 +112,19 @@ void progress::do_chores() noexcept {
       bell_.ring();
   }
   known_.home.set_chores_due(asleep_until_.has_value() || poll_due_);
+}
+
+/// A caller that only posts would otherwise fight that thread for the lane. It cannot run users'
+/// code, so it leaves that thread in place for such.
+void progress::relieve_own_thread() noexcept {
+  quick_posts_ = 0;
+  if (reasons_not_to_block != 0 || is_own_thread() || known_.users.any_pinned())
+    return;
+  if (known_.calls.due() || known_.users.due())
+    return nudge();
+  note_caller();
+  if (!standing_by_)
+    wake_watcher();
 }
 
 /// Returns whether it found work.

@@ -70,6 +70,13 @@ public:
   bool lends() const noexcept { return lends_; }
   void note_work() noexcept { worked_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }
+
+  /// Counts a post that has needed no wait. A caller that makes many polls in between.
+  void note_quick_post() noexcept {
+    if (++quick_posts_ >= quick_posts_per_poll) [[unlikely]]
+      poll_before_leaving();
+  }
+
   void wake_sleepers() noexcept { request(wake_due_); }
 
   /// Sends the node an `alarm` once `when` has passed.
@@ -81,6 +88,8 @@ public:
   }
 
 private:
+  static constexpr std::uint32_t quick_posts_per_poll = 256;
+
   void request(bool& chore) noexcept {
     chore = true;
     known_.home.set_chores_due(true);
@@ -89,6 +98,7 @@ private:
   void poll_once(bool lends = false) noexcept;
   [[gnu::noinline]] void ring_alarm() noexcept;
   void do_chores() noexcept;
+  void relieve_own_thread() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
                   const condition* over = nullptr) noexcept;
   void note_caller() noexcept;
@@ -106,6 +116,7 @@ private:
   std::vector<poller*> pollers_;
   std::vector<pollfd> descriptors_;
   std::uint64_t polls_ = 0;
+  std::uint32_t quick_posts_ = 0;
   bool worked_ = false;
   bool lends_ = false;
   bool poll_due_ = false;

@@ -46,13 +46,13 @@ operation* submit_message(operation& op, handler_name name, const errand_options
   op.priority = 0;
   actors::set_deadline(op, options.deadline);
   const bool is_rpc = op.kind == operation::type::rpc;
-  const std::uint64_t key = actors::name_handler(op, name, is_rpc);
+  op.aim.handler = actors::name_handler(op, name, is_rpc);
   if (!op.group->members.has_rank(op.rank) || !actors::has_memory(op)) [[unlikely]]
     actors::reject_arguments(op);
   else if (!is_rpc && op.where.size > max_active_bytes) [[unlikely]]
     reject_size(op, "an active message, unlike a remote call,", max_active_bytes);
   else
-    form(actors::post_errand{&op, key});
+    form(actors::post_errand{&op});
   return &op;
 }
 
@@ -113,8 +113,9 @@ void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const 
                         name, options, actors::posting{});
 }
 
-operation* group::post_active(int destination, handler_name name, std::uint64_t tag,
-                              detail::payload&& data, const errand_options& options) const {
+[[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
+                                               std::uint64_t tag, detail::payload&& data,
+                                               const errand_options& options) const {
   return submit_message(
       make_message(state_, operation::type::active, destination, tag, std::move(data)), name,
       options, actors::posting{});

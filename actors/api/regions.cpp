@@ -15,40 +15,42 @@ using protocols::region_terms;
 using shared_group = std::shared_ptr<const detail::group_state>;
 
 [[gnu::cold, gnu::noinline]] void reject_access(operation& op, const region_key& key,
-                                                std::uint64_t offset, std::optional<errc> why) {
+                                                std::optional<errc> why) {
   if (!actors::has_memory(op))
     actors::reject_arguments(op);
   else if (op.rank == any_source)
     actors::reject(op, {errc::invalid_key, "the key's owner is not in this group"});
   else
-    actors::reject(op, actors::refused_access(why.value_or(errc::invalid_key), offset, key.bytes));
+    actors::reject(
+        op, actors::refused_access(why.value_or(errc::invalid_key), op.aim.offset, key.bytes));
 }
 
 /// A bad access stops here, before any driver can see it.
 template <class Form>
-operation* submit_access(actors::post_errand errand, const region_key& key, deadline limit,
+operation* submit_access(operation& op, const region_key& key, std::uint64_t offset, deadline limit,
                          Form&& form) {
-  operation& op = *errand.op;
   const protocols::membership& members = op.group->members;
+  const auto why =
+      protocols::check_access(key.bytes, key.terms, actors::right_for(op.kind), offset, op.bytes);
+  const int rank = members.contains(key.owner) ? members.rank_of(key.owner) : any_source;
   op.priority = 0;
-  op.rank = members.contains(key.owner) ? members.rank_of(key.owner) : any_source;
-  errand.region = key.secret;
+  op.rank = rank;
+  op.aim.region = key.secret;
+  op.aim.offset = offset;
   actors::set_deadline(op, limit);
-  const auto why = protocols::check_access(key.bytes, key.terms, actors::right_for(op.kind),
-                                           errand.offset, op.bytes);
-  if (why || op.rank == any_source || !actors::has_memory(op)) [[unlikely]]
-    reject_access(op, key, errand.offset, why);
+  if (why || rank == any_source || !actors::has_memory(op)) [[unlikely]]
+    reject_access(op, key, why);
   else
-    form(errand);
+    form(actors::post_errand{&op});
   return &op;
 }
 
 template <class Form>
 operation* submit_copy(operation& op, const region_key& key, std::uint64_t offset,
                        const access_options& options, Form&& form) {
-  const std::uint64_t signal =
+  op.aim.handler =
       options.signal.text().empty() ? 0 : actors::name_handler(op, options.signal, false);
-  return submit_access({&op, signal, 0, offset}, key, options.deadline, form);
+  return submit_access(op, key, offset, options.deadline, form);
 }
 
 operation& make_copy(const shared_group& group, bool writes, std::span<const std::byte> data,
@@ -57,12 +59,12 @@ operation& make_copy(const shared_group& group, bool writes, std::span<const std
                                         options.tag, data, false, false});
 }
 
-template <class Form>
-operation& submit_atomic(const shared_group& group, operation::type kind, const region_key& key,
-                         actors::post_errand errand, const errand_options& options, Form&& form) {
-  errand.op = &actors::make_operation(group, {kind});
-  errand.op->bytes = sizeof(std::uint64_t);
-  return *submit_access(errand, key, options.deadline, form);
+operation& make_atomic(const shared_group& group, operation::type kind, std::uint64_t operand,
+                       std::uint64_t expected = 0) {
+  operation& op = actors::make_operation(group, {kind});
+  op.bytes = sizeof(std::uint64_t);
+  op.aim = {0, 0, 0, operand, expected};
+  return op;
 }
 
 template <class Form>
@@ -132,34 +134,34 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
 [[gnu::flatten]] atomic_request group::fetch_add(const region_key& key, std::uint64_t offset,
                                                  std::uint64_t amount,
                                                  const errand_options& options) const {
-  return atomic_request{&submit_atomic(state_, operation::type::fetch_add, key,
-                                       {nullptr, 0, 0, offset, amount}, options,
-                                       actors::posting{})};
+  return atomic_request{submit_access(make_atomic(state_, operation::type::fetch_add, amount), key,
+                                      offset, options.deadline, actors::posting{})};
 }
 
 [[gnu::flatten]] atomic_request group::compare_swap(const region_key& key, std::uint64_t offset,
                                                     std::uint64_t expected, std::uint64_t desired,
                                                     const errand_options& options) const {
-  return atomic_request{&submit_atomic(state_, operation::type::compare_swap, key,
-                                       {nullptr, 0, 0, offset, desired, expected}, options,
-                                       actors::posting{})};
+  return atomic_request{
+      submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
+                    offset, options.deadline, actors::posting{})};
 }
 
 basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,
                                                    std::uint64_t amount,
                                                    const errand_options& options) const {
   actors::trying form;
-  return form.result<atomic_request>(submit_atomic(state_, operation::type::fetch_add, key,
-                                                   {nullptr, 0, 0, offset, amount}, options, form));
+  return form.result<atomic_request>(
+      *submit_access(make_atomic(state_, operation::type::fetch_add, amount), key, offset,
+                     options.deadline, form));
 }
 
 basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std::uint64_t offset,
                                                       std::uint64_t expected, std::uint64_t desired,
                                                       const errand_options& options) const {
   actors::trying form;
-  return form.result<atomic_request>(submit_atomic(state_, operation::type::compare_swap, key,
-                                                   {nullptr, 0, 0, offset, desired, expected},
-                                                   options, form));
+  return form.result<atomic_request>(
+      *submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
+                     offset, options.deadline, form));
 }
 
 [[gnu::flatten]] request group::flush(int rank, const errand_options& options) const {

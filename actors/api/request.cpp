@@ -102,7 +102,7 @@ status request::wait(std::error_code& code) noexcept {
   return operation_ != nullptr && code != errc::would_deadlock ? status_of(*operation_) : status{};
 }
 
-status request::wait() {
+[[gnu::flatten]] status request::wait() {
   if (!detail::succeeds(*this)) [[unlikely]]
     throw_failure(*operation_);
   return operation_ != nullptr ? status_of(*operation_) : status{};

@@ -19,45 +19,44 @@ namespace troupe::actors {
 using protocols::errand_kind;
 
 void envoy::on(post_errand errand) {
-  if (!backlog_.empty() || !start(errand)) [[unlikely]]
-    add_to_backlog(errand);
+  operation& op = *errand.op;
+  if (!backlog_.empty() || !start(op)) [[unlikely]]
+    add_to_backlog(op);
 }
 
-bool envoy::start(const post_errand& errand) {
-  const operation::type kind = errand.op->kind;
+bool envoy::start(operation& op) {
+  const operation::type kind = op.kind;
   if (kind == operation::type::flush)
-    return start_flush(errand);
-  if (rail_ == nullptr || (errand.handler != 0 && errand.handler != recent_handler_ &&
-                           !recall_handler(errand))) [[unlikely]]
+    return start_flush(op);
+  if (rail_ == nullptr || (op.aim.handler != 0 && op.aim.handler != recent_handler_ &&
+                           !recall_handler(op))) [[unlikely]]
     return false;
-  return kind <= operation::type::rpc ? start_message(errand) : start_access(errand);
+  return kind <= operation::type::rpc ? start_message(op) : start_access(op);
 }
 
-bool envoy::recall_handler(const post_errand& errand) {
-  const auto found = handlers_.find(errand.handler);
+bool envoy::recall_handler(operation& op) {
+  const auto found = handlers_.find(op.aim.handler);
   if (found == handlers_.end()) {
-    ask(*errand.op, {.kind = errand_kind::resolve, .id = errand.handler});
+    ask(op, {.kind = errand_kind::resolve, .id = op.aim.handler});
     return false;
   }
   std::tie(recent_handler_, recent_number_) = *found;
   return true;
 }
 
-bool envoy::start_message(const post_errand& errand) {
-  operation& op = *errand.op;
+bool envoy::start_message(operation& op) {
   if (op.kind != operation::type::active || op.where.size > most_held_ || window_ <= 0) [[unlikely]]
-    return start_long_message(errand);
+    return start_long_message(op);
   spend(op.where.size);
   tell(to_.small, send_active{&op, recent_number_});
   return true;
 }
 
-bool envoy::start_long_message(const post_errand& errand) {
-  operation& op = *errand.op;
+bool envoy::start_long_message(operation& op) {
   if (!has_room())
     return false;
   const bool is_rpc = op.kind == operation::type::rpc;
-  const std::uint64_t id = track(errand);
+  const std::uint64_t id = track(op);
   send({.kind = is_rpc ? errand_kind::rpc : errand_kind::long_active,
         .handler = recent_number_,
         .tag = op.tag,
@@ -77,17 +76,17 @@ void envoy::send(const protocols::errand& what, buffer held) {
   tell(to_.small, send_errand{&make_errand(peer_, to_.link, what, std::move(held))});
 }
 
-void envoy::send_signal(const post_errand& errand, std::uint64_t tag) {
+void envoy::send_signal(operation& op, std::uint64_t tag) {
   send({.kind = errand_kind::signal,
-        .handler = handlers_.at(errand.handler),
+        .handler = handlers_.at(op.aim.handler),
         .tag = tag,
-        .bytes = errand.op->where.size});
+        .bytes = op.where.size});
 }
 
-std::uint64_t envoy::track(const post_errand& errand) {
-  started_.emplace(++last_id_, started{errand, errand.op->context, errand.op->tag});
-  if (errand.op->kind >= operation::type::put && errand.op->kind != operation::type::flush)
-    ++regions_.at(errand.region).unanswered;
+std::uint64_t envoy::track(operation& op) {
+  started_.emplace(++last_id_, started{&op, op.context, op.tag});
+  if (op.kind >= operation::type::put && op.kind != operation::type::flush)
+    ++regions_.at(op.aim.region).unanswered;
   return last_id_;
 }
 
@@ -109,20 +108,19 @@ void envoy::on(transfer_done transfer) {
 
 void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
   const started ended = started_.extract(id).mapped();
-  operation& op = *ended.errand.op;
+  operation& op = *ended.op;
   op.context = ended.context;
   op.tag = found.value_or(ended.tag);
   if (op.kind >= operation::type::put && op.kind != operation::type::flush) {
-    if (ended.errand.handler != 0 && op.failure() == nullptr)
-      send_signal(ended.errand, ended.tag);
-    --regions_.at(ended.errand.region).unanswered;
-    give_back_if_unused(ended.errand.region);
+    if (op.aim.handler != 0 && op.failure() == nullptr)
+      send_signal(op, ended.tag);
+    --regions_.at(op.aim.region).unanswered;
+    give_back_if_unused(op.aim.region);
   }
   finish(known_, op);
 }
 
-void envoy::add_to_backlog(const post_errand& errand) {
-  operation& op = *errand.op;
+void envoy::add_to_backlog(operation& op) {
   if (lost_ != nullptr)
     return fail(known_, op, fault_of(*lost_, op.rank));
   if (backlog_.size() >= protocols::max_pending_sends)
@@ -131,15 +129,15 @@ void envoy::add_to_backlog(const post_errand& errand) {
                  fmt::format("{} operations wait for that rank, which is the limit; wait for some "
                              "before posting more",
                              protocols::max_pending_sends)});
-  backlog_.push_back(errand);
+  backlog_.push_back(&op);
   census_.enter(op);
   // A caller that only sends would otherwise never hear the answers.
   known_.pace.poll_before_leaving();
 }
 
-void envoy::take_from_backlog(std::list<post_errand>::iterator entry) {
-  census_.leave(*entry->op);
-  if (asker_ == entry->op)
+void envoy::take_from_backlog(std::list<operation*>::iterator entry) {
+  census_.leave(**entry);
+  if (asker_ == *entry)
     asker_ = nullptr;
   backlog_.erase(entry);
 }
@@ -148,10 +146,10 @@ void envoy::take_from_backlog(std::list<post_errand>::iterator entry) {
 void envoy::advance() {
   while (!backlog_.empty() && !asking_) {
     // The operation may be gone once it has started.
-    operation& op = *backlog_.front().op;
+    operation& op = *backlog_.front();
     const bool tried = op.has_extras && op.more.tried;
     census_.leave(op);
-    if (!start(backlog_.front())) {
+    if (!start(op)) {
       op.more.tried = tried;
       return census_.enter(op);
     }
@@ -176,7 +174,7 @@ void envoy::ask(const operation& op, const protocols::errand& question) {
 void envoy::refuse_asker(errc why) {
   if (asker_ == nullptr)
     return;
-  operation& op = *backlog_.front().op;
+  operation& op = *backlog_.front();
   take_from_backlog(backlog_.begin());
   if (why != errc::unknown_name)
     return fail(known_, op, refused_access(why, 0, 0));
@@ -219,7 +217,7 @@ bool envoy::take_result(const protocols::errand& answer, std::span<const std::by
   const auto found = started_.find(answer.id);
   if (found == started_.end())
     return false;
-  const operation& op = *found->second.errand.op;
+  const operation& op = *found->second.op;
   const bool gets = op.kind == operation::type::get;
   if (op.kind < operation::type::get || op.has(follow_up::errand) ||
       held.size() != (gets ? op.where.size : 0))
@@ -232,7 +230,7 @@ bool envoy::take_result(const protocols::errand& answer, std::span<const std::by
 
 void envoy::on(reconsider request) {
   operation& op = *request.op;
-  if (backlog_.empty() || backlog_.back().op != &op) {
+  if (backlog_.empty() || backlog_.back() != &op) {
     if (op.is_errand())
       tell(to_.small, reconsider{&op, nullptr});
     return;
@@ -249,8 +247,7 @@ void envoy::on(reconsider request) {
 
 void envoy::on(cancel request) {
   operation& op = *request.op;
-  if (const auto entry = std::ranges::find(backlog_, &op, &post_errand::op);
-      entry != backlog_.end()) {
+  if (const auto entry = std::ranges::find(backlog_, &op); entry != backlog_.end()) {
     take_from_backlog(entry);
     fail(known_, op, cancellation(request.why));
     advance();
@@ -282,15 +279,15 @@ void envoy::on(link_down link) {
   lost_ = std::move(link.why);
   std::vector<std::uint64_t> unanswered;
   for (const auto& [id, each] : started_)
-    if (!each.errand.op->has(follow_up::errand))
+    if (!each.op->has(follow_up::errand))
       unanswered.push_back(id);
   for (const std::uint64_t id : unanswered) {
-    operation& op = *started_.at(id).errand.op;
+    operation& op = *started_.at(id).op;
     note_fault(op, fault_of(*lost_, op.rank));
     conclude(id);
   }
   while (!backlog_.empty()) {
-    operation& op = *backlog_.front().op;
+    operation& op = *backlog_.front();
     take_from_backlog(backlog_.begin());
     fail(known_, op, fault_of(*lost_, op.rank));
   }

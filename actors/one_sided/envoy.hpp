@@ -48,49 +48,49 @@ private:
 
   /// An operation that has started, and waits for the peer or a driver.
   struct started {
-    post_errand errand;
+    operation* op;
     std::uint64_t context; ///< These two are the caller's, for which a payload has others.
     std::uint64_t tag;
   };
 
   // These return false if the errand must wait.
-  bool start(const post_errand& errand);
-  bool start_message(const post_errand& errand);
-  bool start_access(const post_errand& errand);
-  bool start_flush(const post_errand& errand);
-  [[gnu::noinline]] bool start_long_message(const post_errand& errand);
-  [[gnu::noinline]] bool start_distant_access(const post_errand& errand, const open_region& region);
-  [[gnu::noinline]] bool start_distant_flush(const post_errand& errand);
-  [[gnu::noinline]] bool recall_handler(const post_errand& errand);
-  [[gnu::noinline]] bool recall_region(const post_errand& errand);
+  bool start(operation& op);
+  bool start_message(operation& op);
+  bool start_access(operation& op);
+  bool start_flush(operation& op);
+  [[gnu::noinline]] bool start_long_message(operation& op);
+  [[gnu::noinline]] bool start_distant_access(operation& op, const open_region& region);
+  [[gnu::noinline]] bool start_distant_flush(operation& op);
+  [[gnu::noinline]] bool recall_handler(operation& op);
+  [[gnu::noinline]] bool recall_region(operation& op);
 
   bool has_room() const noexcept {
     return window_ > 0 && started_.size() < protocols::max_unanswered;
   }
 
-  [[gnu::noinline]] void add_to_backlog(const post_errand& errand);
-  void take_from_backlog(std::list<post_errand>::iterator entry);
+  [[gnu::noinline]] void add_to_backlog(operation& op);
+  void take_from_backlog(std::list<operation*>::iterator entry);
   void ask(const operation& op, const protocols::errand& question);
   void refuse_asker(errc why);
   void advance();
   void send(const protocols::errand& what, buffer held = {});
   void spend(std::uint64_t bytes) noexcept;
-  [[gnu::noinline]] void send_signal(const post_errand& errand, std::uint64_t tag);
-  [[gnu::noinline]] std::uint64_t track(const post_errand& errand);
+  [[gnu::noinline]] void send_signal(operation& op, std::uint64_t tag);
+  [[gnu::noinline]] std::uint64_t track(operation& op);
   void move_payload(operation& op, std::uint64_t id);
   void conclude(std::uint64_t id, std::optional<std::uint64_t> found = {});
   bool take_result(const protocols::errand& answer, std::span<const std::byte> held);
 
   // In envoy_regions.cpp.
   [[gnu::noinline]] bool has_unanswered_access() const noexcept;
-  void access_in_place(const post_errand& errand, std::byte* place);
-  void access_by_message(const post_errand& errand, std::uint64_t id);
+  void access_in_place(operation& op, std::byte* place);
+  void access_by_message(operation& op, std::uint64_t id);
   void take_opened(const protocols::errand& answer, std::span<const std::byte> held);
   void give_back_if_unused(std::uint64_t secret);
 
   const route& to_;
   const rail_route* rail_ = nullptr; ///< Null before the link has one, and once it is ending.
-  std::list<post_errand> backlog_;
+  std::list<operation*> backlog_;
   std::int64_t window_ = 0;
   std::uint64_t most_held_ = 0; ///< Longer payloads follow their errands.
   std::uint64_t recent_handler_ = 0;

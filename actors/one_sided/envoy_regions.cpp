@@ -7,6 +7,7 @@
 #include "actors/driver_actor.hpp"
 #include "actors/one_sided/envoy.hpp"
 #include "actors/one_sided/errands.hpp"
+#include "actors/progress.hpp"
 #include "actors/small_track.hpp"
 #include "protocols/copy.hpp"
 
@@ -15,26 +16,24 @@ namespace troupe::actors {
 using protocols::errand_kind;
 using protocols::region_terms;
 
-bool envoy::start_access(const post_errand& errand) {
-  operation& op = *errand.op;
-  if ((recent_region_ == nullptr || recent_secret_ != errand.region) && !recall_region(errand))
+bool envoy::start_access(operation& op) {
+  if ((recent_region_ == nullptr || recent_secret_ != op.aim.region) && !recall_region(op))
       [[unlikely]]
     return false;
   const open_region& region = *recent_region_;
   // The caller has checked what the key says, which may have been changed.
   if (const auto why = protocols::check_access(region.bytes, region.terms, right_for(op.kind),
-                                               errand.offset, op.bytes)) [[unlikely]] {
-    fail(known_, op, refused_access(*why, errand.offset, region.bytes));
+                                               op.aim.offset, op.bytes)) [[unlikely]] {
+    fail(known_, op, refused_access(*why, op.aim.offset, region.bytes));
     return true;
   }
-  if (region.mapped == nullptr || (errand.handler != 0 && window_ <= 0)) [[unlikely]]
-    return start_distant_access(errand, region);
-  access_in_place(errand, region.mapped.get() + errand.offset);
+  if (region.mapped == nullptr || (op.aim.handler != 0 && window_ <= 0)) [[unlikely]]
+    return start_distant_access(op, region);
+  access_in_place(op, region.mapped.get() + op.aim.offset);
   return true;
 }
 
-void envoy::access_in_place(const post_errand& errand, std::byte* place) {
-  operation& op = *errand.op;
+void envoy::access_in_place(operation& op, std::byte* place) {
   if (op.kind == operation::type::put) {
     protocols::pack(op.where, place);
     unfenced_ = true;
@@ -42,67 +41,65 @@ void envoy::access_in_place(const post_errand& errand, std::byte* place) {
     protocols::unpack({place, op.where.size}, op.where);
   } else {
     op.tag =
-        apply_atomic(op.kind == operation::type::fetch_add, place, errand.operand, errand.expected);
+        apply_atomic(op.kind == operation::type::fetch_add, place, op.aim.operand, op.aim.expected);
   }
-  if (errand.handler != 0) [[unlikely]]
-    send_signal(errand, op.tag);
+  if (op.aim.handler != 0) [[unlikely]]
+    send_signal(op, op.tag);
+  known_.pace.note_quick_post();
   finish(known_, op);
 }
 
-bool envoy::recall_region(const post_errand& errand) {
-  const auto found = regions_.find(errand.region);
+bool envoy::recall_region(operation& op) {
+  const auto found = regions_.find(op.aim.region);
   if (found == regions_.end())
-    ask(*errand.op, {.kind = errand_kind::open, .region = errand.region});
+    ask(op, {.kind = errand_kind::open, .region = op.aim.region});
   // One that is revoked is asked for again, and refused, once it has been given back.
   if (found == regions_.end() || found->second.revoked)
     return false;
-  recent_secret_ = errand.region;
+  recent_secret_ = op.aim.region;
   recent_region_ = &found->second;
   return true;
 }
 
-bool envoy::start_distant_access(const post_errand& errand, const open_region& region) {
-  operation& op = *errand.op;
+bool envoy::start_distant_access(operation& op, const open_region& region) {
   if (!has_room())
     return false;
   const bool puts = op.kind == operation::type::put;
   const rail_traits& can = rail_->joint->traits;
   if (region.key && op.where.form == nullptr && op.where.size != 0 &&
       (puts ? can.writes : can.reads)) {
-    tell(rail_->by->actor, access_memory{to_.link,
-                                         puts,
-                                         *region.key,
-                                         errand.offset,
-                                         {op.where.base, op.where.size},
-                                         track(errand)});
+    tell(
+        rail_->by->actor,
+        access_memory{
+            to_.link, puts, *region.key, op.aim.offset, {op.where.base, op.where.size}, track(op)});
   } else if (puts && op.where.size <= most_held_) {
     // The target takes errands in order, so the signal need not wait. The track may free `op`.
+    const bool signals = op.aim.handler != 0;
     const protocols::errand signal{.kind = errand_kind::signal,
                                    .handler = recent_number_,
                                    .tag = op.tag,
                                    .bytes = op.where.size};
     op.elaborate().errand = {
-        .kind = errand_kind::put, .region = errand.region, .offset = errand.offset};
+        .kind = errand_kind::put, .region = op.aim.region, .offset = op.aim.offset};
     spend(op.where.size);
     unflushed_ = true;
     tell(to_.small, send_errand{&op});
-    if (errand.handler != 0)
+    if (signals)
       send(signal);
   } else {
-    access_by_message(errand, track(errand));
+    access_by_message(op, track(op));
   }
   return true;
 }
 
-void envoy::access_by_message(const post_errand& errand, std::uint64_t id) {
-  operation& op = *errand.op;
+void envoy::access_by_message(operation& op, std::uint64_t id) {
   errand_kind kind = errand_kind::long_put;
   if (op.kind == operation::type::get)
     kind = op.where.size <= most_held_ ? errand_kind::get : errand_kind::long_get;
   else if (op.kind != operation::type::put)
     kind =
         op.kind == operation::type::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
-  send({kind, 0, 0, id, errand.region, errand.offset, op.bytes, errand.operand, errand.expected});
+  send({kind, 0, 0, id, op.aim.region, op.aim.offset, op.bytes, op.aim.operand, op.aim.expected});
   unflushed_ = unflushed_ || kind == errand_kind::long_put;
   if (kind == errand_kind::long_put || kind == errand_kind::long_get)
     move_payload(op, id);
@@ -113,38 +110,37 @@ void envoy::on(access_ended access) {
   if (found == started_.end())
     return;
   if (access.declined)
-    return access_by_message(found->second.errand, access.id);
+    return access_by_message(*found->second.op, access.id);
   conclude(access.id);
   advance();
 }
 
-bool envoy::start_flush(const post_errand& errand) {
+bool envoy::start_flush(operation& op) {
   if (!started_.empty() && has_unanswered_access()) [[unlikely]]
     return false;
   if (std::exchange(unfenced_, false))
     std::atomic_thread_fence(std::memory_order_seq_cst); // Later gets must not pass the puts.
   if (!unflushed_) [[likely]] {
-    finish(known_, *errand.op);
+    finish(known_, op);
     return true;
   }
-  return start_distant_flush(errand);
+  return start_distant_flush(op);
 }
 
 /// An earlier flush counts, since this one relies on it.
 bool envoy::has_unanswered_access() const noexcept {
-  return std::ranges::any_of(started_, [](const auto& each) {
-    return each.second.errand.op->kind >= operation::type::put;
-  });
+  return std::ranges::any_of(
+      started_, [](const auto& each) { return each.second.op->kind >= operation::type::put; });
 }
 
-bool envoy::start_distant_flush(const post_errand& errand) {
+bool envoy::start_distant_flush(operation& op) {
   if (rail_ == nullptr || !has_room()) {
     // It fails in the backlog if the peer is lost, and that need be said only once.
     unflushed_ = lost_ == nullptr;
     return false;
   }
   unflushed_ = false;
-  send({.kind = errand_kind::flush, .id = track(errand)});
+  send({.kind = errand_kind::flush, .id = track(op)});
   return true;
 }
 

@@ -1,6 +1,3 @@
-#include <atomic>
-#include <cstring>
-
 #include <troupe/troupe.hpp>
 
 #include "cli/bench/report.hpp"
@@ -16,10 +13,6 @@ public:
       : world_{self.world()}, other_{1 - world_.rank()}, lane_{self.main_lane()},
         word_{self.allocate<std::uint64_t>(1)}, region_{world_.expose(word_)},
         on_lanes_{world_.on(lane{self, "first"}), world_.on(lane{self, "second"})} {
-    world_.on_active(ping, [this](const active_message& message) {
-      std::memcpy(heard_.data(), message.data.data(), heard_.size());
-      arrived_.store(true, std::memory_order_release);
-    });
     const region_key mine = region_.key();
     troupe::wait_all(world_.recv(other_, 0, value(theirs_)), world_.send(other_, 0, value(mine)));
   }
@@ -46,13 +39,17 @@ public:
     };
   }
 
-  void send_active(std::span<char> data) { world_.send_active(other_, ping, 0, data).wait(); }
-
-  std::span<const std::byte> await_active() {
-    lane_.progress_until([this] { return arrived_.load(std::memory_order_acquire); });
-    arrived_.store(false, std::memory_order_relaxed);
-    return heard_;
+  template <class Handler>
+  void on_active(Handler handle) {
+    world_.on_active(ping, [handle](const active_message& message) { handle(message.data); });
   }
+
+  /// A handler cannot wait. The payload lasts until the answer has come.
+  void send_active(std::span<char> data) {
+    world_.send_active(other_, ping, 0, borrow(data)).detach();
+  }
+
+  void handle_until(const std::function<bool()>& done) { lane_.progress_until(done); }
 
   void put(const std::uint64_t& word) {
     world_.put(theirs_, 0, std::span{&word, 1}).wait();
@@ -89,8 +86,6 @@ private:
   region region_;
   region_key theirs_;
   std::array<group, 2> on_lanes_;
-  std::array<std::byte, 8> heard_{};
-  std::atomic<bool> arrived_ = false;
 };
 
 } // namespace

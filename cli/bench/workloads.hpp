@@ -7,12 +7,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <future>
 #include <span>
 #include <thread>
 #include <utility>
@@ -77,8 +79,8 @@ public:
     say({"fetch_add", 8, access([&] { word = pair_.fetch_add(1); }), "us", ""});
     if (!pair_.has_threads())
       return;
-    say({"one_lane", 8, 1 / self_burst(1), "M/s", "one thread, to its own node"});
-    say({"two_lanes", 8, 2 / self_burst(2), "M/s", "two threads, each on a lane"});
+    say({"one_lane", 8, self_rate(1), "M/s", "one thread, to its own node"});
+    say({"two_lanes", 8, self_rate(2), "M/s", "two threads, each on a lane"});
   }
 
 private:
@@ -153,19 +155,31 @@ private:
     return time(steps, step) / count;
   }
 
+  /// Each message is answered by its handler.
   double active_ping_pong() {
+    const int steps = std::max(1, 20000 / scale_);
     std::vector<char> out(8);
+    std::atomic<int> heard = 0;
     const auto serve = [&] {
       produce(out);
       pair_.send_active(out);
     };
-    return time(20000, [&] {
-      if (first_)
+    pair_.on_active([&](std::span<const std::byte> in) {
+      const int count = heard.load(std::memory_order_relaxed) + 1;
+      consume(in);
+      if (!first_ || count % steps != 0)
         serve();
-      consume(pair_.await_active());
-      if (!first_)
-        serve();
+      heard.store(count, std::memory_order_release);
     });
+    pair_.barrier();
+    int wanted = 0;
+    return median_batch([&] {
+             if (first_)
+               serve();
+             wanted += steps;
+             pair_.handle_until([&] { return heard.load(std::memory_order_acquire) >= wanted; });
+           }) /
+           steps;
   }
 
   /// Microseconds for one access by the first rank, to memory that the library has allocated.
@@ -179,35 +193,49 @@ private:
     return each;
   }
 
-  /// Microseconds per message of each of the first rank's threads. The other rank sleeps.
-  double self_burst(std::size_t threads) {
+  /// Bursts to its own node, until told to stop. Returns how many messages it has sent.
+  std::size_t send_to_self(std::size_t thread, const std::atomic<bool>& stop) {
     constexpr std::size_t count = 64;
-    const int steps = std::max(1, 10000 / scale_);
-    const auto work = [&](std::size_t index) {
-      // A launcher binds a rank to one core.
-      cpu_set_t any;
-      std::memset(&any, 0xff, sizeof any);
-      ::sched_setaffinity(0, sizeof any, &any);
-      std::array<char, 8 * count> out{};
-      std::array<char, 8 * count> in{};
-      std::vector<typename Pair::request> requests(2 * count);
-      for (int step = 0; step < steps; ++step) {
-        for (std::size_t i = 0; i < count; ++i)
-          requests[i] = pair_.start_recv_from_self(index, {&in[8 * i], 8});
-        for (std::size_t i = 0; i < count; ++i) {
-          ++out[8 * i];
-          requests[count + i] = pair_.start_send_to_self(index, {&out[8 * i], 8});
-        }
-        pair_.wait_all(requests);
+    // A launcher binds a rank to one core.
+    cpu_set_t any;
+    std::memset(&any, 0xff, sizeof any);
+    ::sched_setaffinity(0, sizeof any, &any);
+    std::array<char, 8 * count> out{};
+    std::array<char, 8 * count> in{};
+    std::vector<typename Pair::request> requests(2 * count);
+    std::size_t sent = 0;
+    do {
+      for (std::size_t i = 0; i < count; ++i)
+        requests[i] = pair_.start_recv_from_self(thread, {&in[8 * i], 8});
+      for (std::size_t i = 0; i < count; ++i) {
+        ++out[8 * i];
+        requests[count + i] = pair_.start_send_to_self(thread, {&out[8 * i], 8});
       }
-    };
-    const double batch = median_batch([&] {
-      std::vector<std::jthread> running;
-      for (std::size_t index = 0; first_ && index < threads; ++index)
-        running.emplace_back(work, index);
-    });
+      pair_.wait_all(requests);
+      sent += count;
+    } while (!stop);
+    return sent;
+  }
+
+  /// The messages a microsecond of all the first rank's threads. The other rank sleeps.
+  double self_rate(std::size_t threads) {
+    std::array<double, 5> rates{};
+    for (double& rate : std::span{rates}.first(first_ ? rates.size() : 0)) {
+      alignas(128) std::atomic<bool> stop = false;
+      const auto start = std::chrono::steady_clock::now();
+      std::vector<std::future<std::size_t>> running(threads);
+      for (std::size_t i = 0; i < threads; ++i)
+        running[i] = std::async(std::launch::async, [&, i] { return send_to_self(i, stop); });
+      std::this_thread::sleep_for(std::chrono::microseconds{100'000 / scale_});
+      stop = true;
+      for (auto& each : running)
+        rate += static_cast<double>(each.get());
+      rate /= std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}
+                  .count();
+    }
     pair_.sleep_in_barrier();
-    return batch / steps / count;
+    std::ranges::sort(rates);
+    return rates[2];
   }
 
   /// Sends one face of a cube of doubles, and receives the face beside it.

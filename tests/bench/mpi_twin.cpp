@@ -111,9 +111,13 @@ public:
   // MPI has no active messages, so these are its plain ones.
   void send_active(std::span<char> data) const { send(data); }
 
-  std::span<const std::byte> await_active() {
-    recv(heard_);
-    return std::as_bytes(std::span{heard_});
+  void on_active(std::function<void(std::span<const std::byte>)> handle) {
+    handle_ = std::move(handle);
+  }
+
+  void handle_until(const std::function<bool()>& done) const {
+    for (std::array<char, 8> in{}; !done(); handle_(std::as_bytes(std::span{in})))
+      recv(in);
   }
 
   void put(const std::uint64_t& word) const {
@@ -143,7 +147,7 @@ private:
   int other_;
   MPI_Win window_{};
   std::array<MPI_Comm, 2> own_{};
-  std::array<char, 8> heard_{};
+  std::function<void(std::span<const std::byte>)> handle_;
 };
 
 } // namespace
