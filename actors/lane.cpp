@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <tuple>
 
 #include "drivers/spin_hint.hpp"
 
@@ -70,11 +71,14 @@ bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
 }
 
 void lane::mail(const envelope& letter) noexcept {
+  caf::mailbox_element_ptr element = seam::make_element(caf::make_message(letter));
   ++mail_;
-  seam::enqueue(letter.recipient(), caf::make_message_id(), caf::make_message(letter));
+  letter.recipient().enqueue(std::move(element), nullptr);
 }
 
 void lane::open_mail(const envelope& letter) noexcept {
+  // The mailbox gives this order too, but inside CAF, where ThreadSanitizer cannot see it.
+  std::ignore = mail_.load(std::memory_order_acquire);
   ++letter.recipient().holds_;
   letter.open();
   --letter.recipient().holds_;

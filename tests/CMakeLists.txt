@@ -6,6 +6,9 @@ include("${doctest_DIR}/doctest.cmake")
 add_executable(test_rank jobs/rank.cpp)
 target_link_libraries(test_rank PRIVATE troupe troupe_internal)
 
+add_executable(one_sided_rank jobs/one_sided_rank.cpp)
+target_link_libraries(one_sided_rank PRIVATE troupe troupe_internal)
+
 add_executable(actor_programs jobs/actor_programs.cpp)
 add_executable(beside_caf_io jobs/beside_caf_io.cpp)
 if(CAF_FOUND)
@@ -34,13 +37,14 @@ set_source_files_properties(${remote_sources} PROPERTIES COMPILE_OPTIONS "${acto
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
+  ONE_SIDED_PROGRAM="$<TARGET_FILE:one_sided_rank>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-add_dependencies(troupe_tests troupe_cli test_rank ring bfs kv_demo actor_programs beside_caf_io)
+add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank ring bfs kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp)

@@ -10,6 +10,7 @@
 
 #include "drivers/shm/distance.hpp"
 #include "drivers/shm/memory_file.hpp"
+#include "drivers/shm/race_token.hpp"
 #include "drivers/shm/ring.hpp"
 #include "protocols/peer.hpp"
 
@@ -53,7 +54,10 @@ public:
   }
 
   inbox(const descriptor& file, std::size_t ring_bytes)
-      : memory_{file, 0, file_bytes(ring_bytes), PROT_READ | PROT_WRITE}, ring_bytes_{ring_bytes} {}
+      : memory_{file, 0, file_bytes(ring_bytes), PROT_READ | PROT_WRITE},
+        ring_bytes_{ring_bytes}, token_{file} {}
+
+  const race_token& token() const noexcept { return token_; }
 
   inbox_header& header() const noexcept {
     return *reinterpret_cast<inbox_header*>(memory_.bytes().data());
@@ -72,6 +76,7 @@ private:
 
   mapping memory_;
   std::size_t ring_bytes_;
+  [[no_unique_address]] race_token token_;
 };
 
 } // namespace troupe::drivers

@@ -79,6 +79,7 @@ void shm_link::take_packets(track_kind track, std::size_t most, event_batch& bat
       batch.add(driver_event::type::failed, from);
     if (found != ring_reader::outcome::packet)
       break;
+    mine_.token().acquire();
     batch.add(driver_event::type::received, from, packet);
   }
   readers_[protocols::index_of(track)].catch_up_with(ring);

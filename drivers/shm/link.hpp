@@ -47,6 +47,7 @@ public:
   send_window lend(track_kind track, std::size_t bytes) noexcept;
 
   void send(track_kind track, std::size_t bytes) noexcept {
+    theirs_.token().release();
     writers_[protocols::index_of(track)].send(bytes);
     wake_peer();
   }
