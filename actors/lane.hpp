@@ -54,7 +54,7 @@ public:
       work();
       return hosting_ = true;
     }
-    if (!try_enter() && (!waits || !enter())) [[unlikely]]
+    if (!try_enter() && (!may_wait(waits) || !enter())) [[unlikely]]
       return false;
     work();
     leave();
@@ -62,11 +62,10 @@ public:
   }
 
   /// As `post`, but the message has been handled on return, so that no packet can overtake it.
-  /// The handlers of another lane must not wait for this one, and only post.
+  /// The handlers of another lane only post.
   template <class Actor, class Message>
   bool post_now(Actor& to, Message message) noexcept {
-    return visit(served() == nullptr, [&] { see_through(to, message); }) ||
-           post(to, std::move(message));
+    return visit(true, [&] { see_through(to, message); }) || post(to, std::move(message));
   }
 
   bool has_stopped() const noexcept { return stopped_; }
@@ -76,6 +75,9 @@ public:
     [[gnu::tls_model("initial-exec")]] static constinit thread_local const lane* current = nullptr;
     return current;
   }
+
+  /// A lane's handlers never wait for another lane, whose handlers might be waiting for theirs.
+  static bool may_wait(bool wishes) noexcept { return wishes && served() == nullptr; }
 
   bool is_served() const noexcept { return served() == this; }
 

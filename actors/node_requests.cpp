@@ -78,6 +78,8 @@ void node_actor::flush_all(operation& op) {
       continue;
     operation& part = make_operation(op.group, {op.kind, op.group->members.rank_of(id)});
     part.context = protocols::payload_context;
+    part.elaborate().deadline = op.more.deadline;
+    start_deadline(part);
     part.add(follow_up::notify);
     part.add(follow_up::release);
     part.elaborate().notify = [this, left, &op, &part] {
@@ -102,7 +104,7 @@ void node_actor::on(reconsider request) {
   const operation& op = *request.op;
   if (op.kind == operation::type::send)
     tell(route_for(op).small, request);
-  else if (op.kind >= operation::type::active)
+  else if (op.goes_through_envoy())
     tell(route_for(op).asking, request);
 }
 
@@ -158,7 +160,7 @@ void node_actor::on(cancel request) {
   if (op.stage == operation::phase::finished ||
       (op.kind == operation::type::flush && op.rank == any_source)) {
     // Too late.
-  } else if (op.kind >= operation::type::active) {
+  } else if (op.goes_through_envoy()) {
     return tell(route_for(op).asking, request);
   } else if (op.kind == operation::type::region) {
     return tell(known_.dispatching, request);
@@ -224,7 +226,7 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
 void node_actor::report_unobserved(const operation& op) {
   const fault* const why = op.failure();
   const bool ours = op.context != op.group->context && !op.is_collective();
-  const bool sends = op.kind == operation::type::send || op.kind >= operation::type::active;
+  const bool sends = op.kind == operation::type::send || op.goes_through_envoy();
   if (why == nullptr || ours || why->code == errc::cancelled ||
       (why->code == errc::closed && !sends))
     return;

@@ -80,6 +80,7 @@ struct alignas(64) operation : protocols::queued {
     // These go through an envoy.
     active,
     rpc,
+    // Of those, the next four name a region.
     put,
     get,
     fetch_add,
@@ -182,6 +183,8 @@ struct alignas(64) operation : protocols::queued {
     return has_extras && more.errand.kind != protocols::errand_kind::none;
   }
 
+  bool goes_through_envoy() const noexcept { return kind >= type::active; }
+  bool names_region() const noexcept { return kind >= type::put && kind <= type::compare_swap; }
   bool is_collective() const noexcept { return kind == type::barrier || kind == type::allreduce; }
 };
 

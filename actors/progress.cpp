@@ -199,8 +199,7 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
 }
 
 bool progress::wait_until(condition over, clock::time_point limit) noexcept {
-  const auto ended = [&] { return stopping_ || over(); };
-  for (clock::time_point busy_at = never; !ended();) {
+  for (clock::time_point busy_at = never; !stopping_ && !over();) {
     note_caller();
     const bool worked = poll_burst({}, crowded_, &over);
     if (over())
@@ -210,19 +209,29 @@ bool progress::wait_until(condition over, clock::time_point limit) noexcept {
       return false;
     if (worked || busy_at == never)
       busy_at = now;
-    if (worked || keeps_spinning(now - busy_at, clock::duration::max()))
-      continue;
-    ++listeners_;
-    sleep(ended, limit);
-    --listeners_;
+    if (!worked && !keeps_spinning(now - busy_at, clock::duration::max()))
+      listen(over, limit);
   }
   return over();
+}
+
+/// Sleeps until the next announcement. `over` may be a user's, so it never runs under the mutex.
+void progress::listen(condition over, clock::time_point limit) noexcept {
+  ++listeners_;
+  const std::uint32_t heard = announcements_;
+  // A handler that did not see this listener has left the lane by then.
+  if (known_.home.enter())
+    known_.home.leave();
+  if (!over())
+    sleep([&] { return stopping_ || announcements_ != heard; }, limit);
+  --listeners_;
 }
 
 void progress::announce() noexcept {
   if (listeners_ == 0)
     return;
   const std::lock_guard lock{mutex_};
+  ++announcements_;
   sleepers_.notify_all();
   if (watched_)
     bell_.ring();

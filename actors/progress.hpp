@@ -103,6 +103,7 @@ private:
                   const condition* over = nullptr) noexcept;
   void note_caller() noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit, bool drowsy) noexcept;
+  void listen(condition over, clock::time_point limit) noexcept;
   void sleep(condition over, clock::time_point limit) noexcept;
   void watch(condition over, clock::time_point limit) noexcept;
   clock::time_point arm_pollers() noexcept;
@@ -127,6 +128,7 @@ private:
 
   std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only its changing matters.
   std::atomic<std::uint32_t> listeners_ = 0;    ///< Threads that sleep in `wait_until`.
+  std::atomic<std::uint32_t> announcements_ = 0;
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> standing_by_ = true;

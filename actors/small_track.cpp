@@ -61,7 +61,7 @@ void small_track::add_to_backlog(operation& op) {
 }
 
 void small_track::enter_backlog(operation& op) {
-  backlog_->add(op);
+  op.is_errand() ? backlog_->add_in_line(op) : backlog_->add(op);
   census_.enter(op);
   newest_ = &op;
   ++waiting_;

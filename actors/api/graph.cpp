@@ -1,3 +1,4 @@
+#include <deque>
 #include <exception>
 #include <mutex>
 
@@ -29,23 +30,22 @@ public:
   }
 
   void start() {
-    const std::lock_guard lock{mutex_};
+    std::unique_lock lock{mutex_};
     require_idle("start");
     running_ = true;
     failure_ = nullptr;
     for (std::size_t i = 0; i < steps_.size(); ++i)
       if ((steps_[i].waits_for = steps_[i].predecessors) == 0)
         ready_.push_back(i);
-    run_ready();
+    work(lock);
   }
 
   bool runs_users_code() const noexcept override { return true; }
 
   bool offer(event& happened, engine* /*patient*/) override {
-    const std::lock_guard lock{mutex_};
-    --in_flight_;
-    settle(happened.context);
-    run_ready();
+    std::unique_lock lock{mutex_};
+    finished_.push_back(happened.context);
+    work(lock);
     return true;
   }
 
@@ -59,15 +59,15 @@ public:
     await_condition(
         *home_, [&] { return !running_; }, limit, "a graph");
     const std::lock_guard lock{mutex_};
-    if (failure_ != nullptr)
+    if (!running_ && failure_ != nullptr)
       std::rethrow_exception(failure_);
   }
 
   void abandon() noexcept {
-    {
-      const std::lock_guard lock{mutex_};
-      give_up(std::make_exception_ptr(error{errc::cancelled, "the graph has been destroyed"}));
-    }
+    std::unique_lock lock{mutex_};
+    abandoned_ = true;
+    work(lock);
+    lock.unlock();
     if (actors::reasons_not_to_block == 0)
       home_->pace().wait_until([&] { return !running_; }, deadline{}.when());
   }
@@ -86,28 +86,45 @@ private:
       throw error{errc::invalid_argument, fmt::format("cannot {} a graph that is running", verb)};
   }
 
-  void run_ready() {
-    ++in_flight_; // So that a call inside a step cannot take the graph for finished.
-    while (!ready_.empty()) {
-      const std::size_t index = ready_.front();
-      ready_.pop_front();
-      if (failure_ != nullptr)
-        continue;
-      try {
-        const actors::users_code inside;
-        steps_[index].pending = steps_[index].action();
-        operation* const op = access::operation_of(steps_[index].pending);
-        if (op != nullptr && !op->is_done() && listen(*op, shared_from_this(), index, false))
-          ++in_flight_;
-        else
-          settle(index);
-      } catch (...) {
-        give_up(std::current_exception());
-      }
-    }
-    if (--in_flight_ == 0) {
-      running_ = false;
+  /// One thread at a time works, and the others leave it their news. It holds no lock meanwhile,
+  /// since an action may wait for the lane whose thread brings that news.
+  void work(std::unique_lock<std::mutex>& lock) {
+    if (std::exchange(working_, true))
+      return;
+    do {
+      const std::vector<std::size_t> news = std::exchange(finished_, {});
+      lock.unlock();
+      in_flight_ -= news.size();
+      for (const std::size_t index : news)
+        settle(index);
+      for (; !stops() && !ready_.empty(); ready_.pop_front())
+        run(ready_.front());
+      ready_.clear();
+      lock.lock();
+    } while (!finished_.empty() || (abandoned_ && failure_ == nullptr));
+    working_ = false;
+    running_ = in_flight_ != 0;
+    if (!running_)
       home_->pace().announce();
+  }
+
+  bool stops() {
+    if (abandoned_)
+      give_up(std::make_exception_ptr(error{errc::cancelled, "the graph has been destroyed"}));
+    return failure_ != nullptr;
+  }
+
+  void run(std::size_t index) {
+    try {
+      const actors::users_code inside;
+      steps_[index].pending = steps_[index].action();
+      operation* const op = access::operation_of(steps_[index].pending);
+      if (op != nullptr && !op->is_done() && listen(*op, shared_from_this(), index, false))
+        ++in_flight_;
+      else
+        settle(index);
+    } catch (...) {
+      give_up(std::current_exception());
     }
   }
 
@@ -131,7 +148,12 @@ private:
 
   std::shared_ptr<engine> home_;
   std::atomic<bool> running_ = false;
-  std::recursive_mutex mutex_; ///< A step may poll, and so end another on its own thread.
+  std::atomic<bool> abandoned_ = false;
+  std::mutex mutex_;
+  bool working_ = false;
+  std::vector<std::size_t> finished_;
+
+  // While `working_`, these are the worker's.
   std::vector<step_state> steps_;
   std::deque<std::size_t> ready_;
   std::size_t in_flight_ = 0;

@@ -173,8 +173,9 @@ attempt group::try_flush(int rank, const errand_options& options) const {
   return form.result(submit_flush(state_, rank, options, form));
 }
 
-request group::flush() const {
+request group::flush(const errand_options& options) const {
   operation& op = actors::make_operation(state_, {operation::type::flush});
+  actors::set_deadline(op, options.deadline);
   actors::posting{}(actors::post_errand{&op});
   return request{&op};
 }

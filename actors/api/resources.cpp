@@ -1,8 +1,11 @@
 // Lanes, packet pools and matchers.
 
+#include <exception>
+
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/blocking.hpp"
 #include "actors/engine.hpp"
 #include "actors/packet_stock.hpp"
 
@@ -54,7 +57,7 @@ lane::lane(const node& owner, std::string_view name, const lane_options& options
 
 bool lane::progress() const noexcept {
   actors::lane& home = engine_->known().home;
-  if (!engine_->settings().has(protocols::lock_mode::poll) && !home.is_served() && home.enter())
+  if (actors::lane::may_wait(!engine_->settings().has(protocols::lock_mode::poll)) && home.enter())
     home.leave();
   return engine_->pace().serve_once();
 }
@@ -63,7 +66,23 @@ bool lane::progress_until(const std::function<bool()>& done, deadline limit) con
   if (done())
     return true;
   detail::require_may_block("progress_until");
-  return engine_->pace().wait_until(done, limit.when());
+  // `done` may take what it finds, so it is not asked again once it has answered.
+  bool answered = false;
+  std::exception_ptr thrown;
+  const auto over = [&]() noexcept {
+    try {
+      const actors::users_code inside;
+      answered = answered || done();
+    } catch (...) {
+      answered = true;
+      thrown = std::current_exception();
+    }
+    return answered;
+  };
+  engine_->pace().wait_until(over, limit.when());
+  if (thrown != nullptr)
+    std::rethrow_exception(thrown);
+  return answered;
 }
 
 std::optional<packet_pool> lane::pool() const {

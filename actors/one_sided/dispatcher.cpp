@@ -2,6 +2,8 @@
 
 #include "actors/one_sided/dispatcher.hpp"
 
+#include <algorithm>
+
 #include "actors/matcher.hpp"
 #include "actors/one_sided/errands.hpp"
 #include "actors/packet_stock.hpp"
@@ -30,14 +32,26 @@ void dispatcher::on(active_arrived message) {
 void dispatcher::on(errand_arrived errand) {
   source& from = source_of(errand.link);
   const protocols::errand what = protocols::take_errand(errand.whole);
-  if (from.busy || !from.waiting.empty() || !run(from, what, errand.whole.body, {}))
+  // A full queue must not hold up the release of a region that has nothing to do with it.
+  const bool has_turn = (!from.busy && from.waiting.empty()) ||
+                        (what.kind == errand_kind::give_back && !from.needs(what.region));
+  if (!has_turn || !run(from, what, errand.whole.body, {}))
     store(from, what, errand.whole.body);
+}
+
+bool dispatcher::source::needs(std::uint64_t secret) const noexcept {
+  return (busy && landing.region == secret) ||
+         std::ranges::any_of(waiting, [&](const waiting_errand& each) {
+           return each.what.region == secret && each.what.kind != errand_kind::give_back;
+         });
 }
 
 void dispatcher::store(source& from, const protocols::errand& what,
                        std::span<const std::byte> held) {
-  // What has started may overdraw the window, with a signal each.
-  if (from.stored > 4 * refund_at_ + 2 * protocols::max_unanswered * protocols::max_packet_bytes)
+  // The last message may overdraw the window, and so may a signal for each access that has started.
+  constexpr std::uint64_t overdraft =
+      max_active_bytes + 2 * protocols::max_unanswered * protocols::max_packet_bytes;
+  if (from.stored > 4 * refund_at_ + overdraft)
     return complain(from, "errands came past the window");
   from.stored += protocols::credit_cost(held.size());
   from.waiting.push_back({what, detail::copy_of(held)});
@@ -53,9 +67,7 @@ void dispatcher::advance(link_id link) {
   }
   if (from.busy || from.rail != nullptr)
     return;
-  if (from.regions != 0)
-    for (const std::uint64_t secret : secrets())
-      take_back(from, secret);
+  take_back_unneeded(from);
   sources_[protocols::index_of(link)].reset();
 }
 
@@ -81,8 +93,7 @@ bool dispatcher::run(source& from, const protocols::errand& what, std::span<cons
     take_back(from, what.region);
     break;
   case errand_kind::flush:
-    if (!from.spoilt)
-      answer(from, {.kind = errand_kind::result, .id = what.id});
+    answer(from, {.kind = errand_kind::result, .id = what.id, .operand = from.spoilt ? 1U : 0U});
     break;
   default:
     access(from, what, held);
@@ -209,6 +220,7 @@ void dispatcher::on(link_down link) {
   if (protocols::entry_for(sources_, link.link) == nullptr)
     return;
   source_of(link.link).rail = nullptr;
+  take_back_unneeded(source_of(link.link));
   advance(link.link);
 }
 

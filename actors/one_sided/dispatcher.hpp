@@ -50,11 +50,14 @@ private:
     std::list<waiting_errand> waiting = {};
     bool busy = false;   ///< A payload is landing, or a region is being opened.
     bool spoilt = false; ///< A payload has not landed, so no signal or flush may say that all have.
-    bool flushing = false;
+    bool leaving = false; ///< This node is ending the link, so it opens no region.
     protocols::errand landing = {};
     std::uint64_t owed = 0;
     std::uint64_t stored = 0; ///< What those that wait cost.
     std::size_t regions = 0;  ///< That it holds.
+
+    /// Whether an errand that has come, and is unfinished, names this region.
+    bool needs(std::uint64_t secret) const noexcept;
   };
 
   struct exposed_region {
@@ -88,6 +91,7 @@ private:
   void send_part(const source& to, const protocols::errand& get, detail::placement part);
   void open(source& from, std::uint64_t secret);
   void take_back(source& from, std::uint64_t secret);
+  void take_back_unneeded(source& from);
   void revoke(std::uint64_t secret);
   void finish_if_unheld(std::uint64_t secret);
   std::vector<std::uint64_t> secrets() const;

@@ -32,7 +32,7 @@ void dispatcher::on(memory_opened memory) {
   source& from = source_of(memory.link);
   from.busy = false;
   const auto found = regions_.find(memory.region);
-  if (found != regions_.end() && !found->second.released &&
+  if (found != regions_.end() && !found->second.released && !from.leaving &&
       found->second.holders.emplace(from.link, memory.key).second) {
     ++from.regions;
     answer(from,
@@ -52,8 +52,9 @@ void dispatcher::on(memory_opened memory) {
 /// An origin checks each access, so one that is wrong here breaks the protocol.
 void dispatcher::access(source& from, const protocols::errand& what,
                         std::span<const std::byte> held) {
-  const bool is_atomic = what.kind >= errand_kind::fetch_add;
-  const bool puts = what.kind <= errand_kind::long_put;
+  const bool is_atomic =
+      what.kind == errand_kind::fetch_add || what.kind == errand_kind::compare_swap;
+  const bool puts = what.kind == errand_kind::put || what.kind == errand_kind::long_put;
   const std::uint64_t bytes = what.kind == errand_kind::put ? held.size() : what.bytes;
   const std::uint64_t plain_right = puts ? region_terms::write : region_terms::read;
   const auto found = regions_.find(what.region);
@@ -115,10 +116,15 @@ void dispatcher::take_back(source& from, std::uint64_t secret) {
   if (holder.mapped() && from.rail != nullptr)
     tell(from.rail->by->actor, close_memory{from.link, *holder.mapped()});
   finish_if_unheld(secret);
-  if (from.flushing && from.regions == 0 && from.rail != nullptr) {
-    from.flushing = false;
+  if (from.leaving && from.regions == 0 && from.rail != nullptr)
     tell(from.rail->to->peer, flushed{});
-  }
+}
+
+void dispatcher::take_back_unneeded(source& from) {
+  if (from.regions != 0)
+    for (const std::uint64_t secret : secrets())
+      if (!from.needs(secret))
+        take_back(from, secret);
 }
 
 void dispatcher::finish_if_unheld(std::uint64_t secret) {
@@ -129,10 +135,13 @@ void dispatcher::finish_if_unheld(std::uint64_t secret) {
 
 void dispatcher::on(flush_link link) {
   source* const from = protocols::entry_for(sources_, link.to->link).get();
-  if (from != nullptr && from->regions != 0)
-    from->flushing = true;
-  else
-    tell(link.to->peer, flushed{});
+  if (from != nullptr)
+    from->leaving = true;
+  if (from == nullptr || from->regions == 0)
+    return tell(link.to->peer, flushed{});
+  for (const auto& [secret, region] : regions_)
+    if (!region.released && region.holders.contains(from->link))
+      answer(*from, {.kind = errand_kind::revoke, .region = secret});
 }
 
 std::vector<std::uint64_t> dispatcher::secrets() const {

@@ -25,13 +25,12 @@ void envoy::on(post_errand errand) {
 }
 
 bool envoy::start(operation& op) {
-  const operation::type kind = op.kind;
-  if (kind == operation::type::flush)
+  if (op.kind == operation::type::flush)
     return start_flush(op);
   if (rail_ == nullptr || (op.aim.handler != 0 && op.aim.handler != recent_handler_ &&
                            !recall_handler(op))) [[unlikely]]
     return false;
-  return kind <= operation::type::rpc ? start_message(op) : start_access(op);
+  return op.names_region() ? start_access(op) : start_message(op);
 }
 
 bool envoy::recall_handler(operation& op) {
@@ -85,7 +84,7 @@ void envoy::send_signal(operation& op, std::uint64_t tag) {
 
 std::uint64_t envoy::track(operation& op) {
   started_.emplace(++last_id_, started{&op, op.context, op.tag});
-  if (op.kind >= operation::type::put && op.kind != operation::type::flush)
+  if (op.names_region())
     ++regions_.at(op.aim.region).unanswered;
   return last_id_;
 }
@@ -111,7 +110,7 @@ void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
   operation& op = *ended.op;
   op.context = ended.context;
   op.tag = found.value_or(ended.tag);
-  if (op.kind >= operation::type::put && op.kind != operation::type::flush) {
+  if (op.names_region()) {
     if (op.aim.handler != 0 && op.failure() == nullptr)
       send_signal(op, ended.tag);
     --regions_.at(op.aim.region).unanswered;
@@ -217,13 +216,17 @@ bool envoy::take_result(const protocols::errand& answer, std::span<const std::by
   const auto found = started_.find(answer.id);
   if (found == started_.end())
     return false;
-  const operation& op = *found->second.op;
+  operation& op = *found->second.op;
   const bool gets = op.kind == operation::type::get;
   if (op.kind < operation::type::get || op.has(follow_up::errand) ||
       held.size() != (gets ? op.where.size : 0))
     return false;
   if (!held.empty())
     op.where.scatter(0, held);
+  if (op.kind == operation::type::flush && answer.operand != 0)
+    note_fault(op,
+               {errc::peer_lost,
+                fmt::format("rank {} is closing, and has dropped a payload", op.rank), op.rank});
   conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
   return true;
 }

@@ -90,7 +90,7 @@ private:
 
 /// Options of active messages, remote calls, atomics and flushes.
 struct errand_options {
-  /// One that has not left by then fails with `errc::timed_out`.
+  /// One that still waits to start by then fails with `errc::timed_out`.
   troupe::deadline deadline = {};
 };
 

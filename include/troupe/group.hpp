@@ -205,7 +205,7 @@ public:
   request flush(int rank, const errand_options& options = {}) const;
 
   /// As above, for every peer.
-  request flush() const;
+  request flush(const errand_options& options = {}) const;
 
   // The try forms, which answer `retry` where the others would add to a backlog. They own no
   // buffer, and throw what has failed at once.

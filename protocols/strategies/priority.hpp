@@ -13,18 +13,15 @@ namespace troupe::protocols {
 /// The most urgent send leaves first, but after the older ones with its tag.
 class priority_strategy final : public strategy {
 public:
-  void add(queued& send) override {
-    send.order = next_order_++;
-    by_tag_.obtain(key_of(send)).push_back(send);
-    by_urgency_.emplace(urgency_of(send), &send);
-  }
+  void add(queued& send) override { enter(send, false); }
+  void add_in_line(queued& send) override { enter(send, true); }
 
   queued* next() noexcept override {
-    return by_urgency_.empty() ? nullptr : by_tag_.front(key_of(*by_urgency_.begin()->second));
+    return by_urgency_.empty() ? nullptr : by_tag_.front(chain_of(*by_urgency_.begin()->second));
   }
 
   void remove(queued& send) noexcept override {
-    by_tag_.update(key_of(send), [&](queue& same_tag) { same_tag.erase(send); });
+    by_tag_.update(chain_of(send), [&](queue& same_tag) { same_tag.erase(send); });
     by_urgency_.erase(urgency_of(send));
   }
 
@@ -35,6 +32,17 @@ private:
 
   static urgency urgency_of(const queued& send) noexcept {
     return {-std::int64_t{send.priority}, send.order};
+  }
+
+  /// The lowest bit of its `order` says whether a send is in line. No other send is for any link.
+  static match_key chain_of(const queued& send) noexcept {
+    return send.order % 2 != 0 ? match_key{0, 0, any_link} : key_of(send);
+  }
+
+  void enter(queued& send, bool in_line) {
+    send.order = 2 * next_order_++ + (in_line ? 1 : 0);
+    by_tag_.obtain(chain_of(send)).push_back(send);
+    by_urgency_.emplace(urgency_of(send), &send);
   }
 
   keyed_chains<queue> by_tag_;

@@ -1,6 +1,7 @@
 // Active messages and remote calls.
 
 #include <atomic>
+#include <future>
 
 #include "tests/support/wirings.hpp"
 
@@ -180,6 +181,48 @@ TEST_CASE("closing delivers the active messages that wait, and a peer that has c
   heard.wait(3000, patience);
   CHECK(failure_of(ranks[0].send_active(1, "count", 0, bytes{})).code() == errc::closed);
   CHECK(failure_of(ranks[1].send_active(0, "count", 0, bytes{})).code() == errc::peer_lost);
+}
+
+TEST_CASE("a message longer than any window waits behind a full queue") {
+  const job ranks{2};
+  const completion_queue queue{ranks.lane_of(1),
+                               {{"cq_type", "array_atomic"}, {"cq_default_length", "1"}}};
+  bytes memory(8);
+  region exposed = ranks[1].expose(memory);
+  ranks[1].on_active("slow", queue);
+  finish(ranks[0].get(exposed.key(), 0, bytes(8)));
+  finish(ranks[0].send_active(1, "slow", 0, bytes{}));
+  const bytes huge(std::size_t{160} << 20);
+  finish(ranks[0].send_active(1, "slow", 1, huge));
+  // These need no window: a question, and the region's return.
+  request unknown = ranks[0].send_active(1, "other", 0, bytes{});
+  finish(exposed.release());
+  check_transfer(ranks[0], ranks[1], 8);
+  CHECK(queue.pop(patience).result.tag == 0);
+  CHECK(queue.pop(patience).data.size() == huge.size());
+  CHECK(failure_of(unknown).code() == errc::unknown_name);
+}
+
+TEST_CASE("an urgent send does not pull an active message with its tag past earlier ones") {
+  const job ranks{2, {{{"strategy", "priority"}, {"shm_ring_size", "128k"}}}};
+  const completion_queue queue{ranks.lane_of(1)};
+  std::promise<void> entered;
+  std::promise<void> freed;
+  ranks[1].on_active("log", queue);
+  ranks[1].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
+    entered.set_value();
+    until.wait();
+  });
+  finish(ranks[0].send_active(1, "log", 0, bytes{}));
+  finish(ranks[0].send_active(1, "stall", 0, bytes{}));
+  entered.get_future().wait();
+  constexpr std::uint64_t last = 200;
+  for (std::uint64_t tag = 1; tag <= last; ++tag)
+    ranks[0].send_active(1, "log", tag, pattern(1000)).detach();
+  ranks[0].send(1, last, bytes{}, {.priority = 9}).detach();
+  freed.set_value();
+  for (std::uint64_t tag = 0; tag <= last; ++tag)
+    REQUIRE(queue.pop(patience).result.tag == tag);
 }
 
 } // namespace

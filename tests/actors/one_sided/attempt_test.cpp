@@ -1,6 +1,7 @@
 // The try forms, and the settings that decide their answers.
 
 #include <future>
+#include <latch>
 
 #include "tests/support/wired_job.hpp"
 
@@ -152,6 +153,28 @@ TEST_CASE("ofi_lock_mode: only the calls that it names give up on a lane that is
       CHECK((bit == mode || answer.wait_for(10ms) == std::future_status::timeout));
     freed.set_value();
   }
+}
+
+TEST_CASE("a handler's try does not wait for another lane, whatever ofi_lock_mode says") {
+  const job ranks{1, {patient({})}};
+  const lane side{ranks.nodes[0], "side"};
+  const std::array<group, 2> on{ranks[0], ranks[0].on(side)};
+  std::latch inside{2};
+  std::latch tried{2};
+  std::array<std::promise<retry_reason>, 2> reasons;
+  for (const std::size_t i : {0U, 1U}) {
+    on.at(i).on_active("cross", [&, i](const active_message&) {
+      inside.arrive_and_wait();
+      const bytes none;
+      const retry_reason reason = on.at(1 - i).try_send(0, 0, none).reason;
+      side.progress();
+      tried.arrive_and_wait();
+      reasons.at(i).set_value(reason);
+    });
+    on.at(i).send_active(0, "cross", 0, bytes{}).detach();
+  }
+  for (auto& each : reasons)
+    CHECK(each.get_future().get() == retry_reason::lock);
 }
 
 } // namespace

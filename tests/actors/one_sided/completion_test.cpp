@@ -207,5 +207,44 @@ TEST_CASE_FIXTURE(two_ranks, "a coroutine that is destroyed while it waits is no
   CHECK(finish(ranks[1].probe(0, any_tag)).tag == 7);
 }
 
+TEST_CASE_FIXTURE(two_ranks, "a wait's condition may take what it finds, signal, or throw") {
+  const completion_queue queue{home};
+  const counter asked{home};
+  expect(1, queue);
+  auto late = std::async(std::launch::async, [&] {
+    asked.wait(200, patience);
+    send(1);
+  });
+  await(home, [&] {
+    ranks[1].send(1, 9, bytes{}).signal(asked);
+    return queue.try_pop().has_value();
+  });
+  late.get();
+
+  int calls = 0;
+  const auto throws_later = [&] { return ++calls < 3 ? false : throw std::range_error{"mine"}; };
+  CHECK_THROWS_WITH_AS(home.progress_until(throws_later), "mine", std::range_error);
+  CHECK(calls == 3);
+}
+
+TEST_CASE_FIXTURE(two_ranks, "a step may wait for the lane while another step ends there") {
+  bytes memory(8);
+  region exposed;
+  std::promise<void> entered;
+  ranks[1].on_active("mark", [&](const active_message&) { entered.set_value(); });
+  graph steps{home};
+  steps.add([&] { return ranks[1].recv(0, 1, bytes(8)); });
+  steps.add([&] {
+    ranks[0].send(1, 1, pattern(8)).detach();
+    ranks[0].send_active(1, "mark", 0, bytes{}).detach();
+    entered.get_future().wait();
+    exposed = ranks[1].expose(memory);
+    return request{};
+  });
+  steps.start();
+  steps.wait(patience);
+  CHECK(ranks[0].get(exposed.key(), 0, bytes(8)).take() == memory);
+}
+
 } // namespace
 } // namespace troupe::test

@@ -228,5 +228,54 @@ TEST_CASE("either end can close while a region is in use") {
   }
 }
 
+TEST_CASE("a full queue does not hold up a release, though its sender has gone") {
+  job ranks{2};
+  const completion_queue queue{ranks.lane_of(1),
+                               {{"cq_type", "array_atomic"}, {"cq_default_length", "1"}}};
+  ranks[1].on_active("slow", queue);
+  bytes memory(8);
+  std::array exposed{ranks[1].expose(memory), ranks[1].expose(memory)};
+  for (const region& each : exposed)
+    finish(ranks[0].get(each.key(), 0, bytes(8)));
+  for (std::uint64_t tag = 0; tag < 3; ++tag)
+    finish(ranks[0].send_active(1, "slow", tag, bytes{}));
+  finish(exposed[0].release());
+  ranks.nodes[0].close();
+  finish(exposed[1].release());
+  for (std::uint64_t tag = 0; tag < 3; ++tag)
+    CHECK(queue.pop(patience).result.tag == tag);
+}
+
+TEST_CASE("a flush of every peer has a deadline too") {
+  const job ranks{2};
+  bytes memory(8);
+  const region exposed = ranks[1].expose(memory);
+  const group unanswered = ranks[0].on(lane{ranks.nodes[0], "made at one end"});
+  request put = unanswered.put(exposed.key(), 0, bytes(8));
+  CHECK(failure_of(unanswered.flush({.deadline = 1ms})).code() == errc::timed_out);
+  const lane other_end{ranks.nodes[1], "made at one end"};
+  CHECK(failure_of(put).code() == errc::invalid_key);
+}
+
+TEST_CASE("both ends can close while puts and a flush are on their way") {
+  for (int round = 0; round < 10; ++round) {
+    job ranks{2};
+    bytes memory(large);
+    const region exposed = ranks[1].expose(memory);
+    finish(ranks[0].get(exposed.key(), 0, bytes(8)));
+    std::vector<request> pending;
+    pending.reserve(21);
+    for (int i = 0; i < 20; ++i)
+      pending.push_back(ranks[0].put(exposed.key(), 0, pattern(large)));
+    pending.push_back(ranks[0].flush(1));
+    request first = ranks.nodes[1].start_close(patience);
+    finish(ranks.nodes[0].start_close(patience));
+    finish(first);
+    for (request& each : pending)
+      CHECK((each.wait_for(patience) &&
+             (!each.failure() || each.failure()->code() != errc::timed_out)));
+  }
+}
+
 } // namespace
 } // namespace troupe::test
