@@ -57,7 +57,7 @@ void callbacks::retry() {
   std::erase_if(refused_, [](const auto& each) { return each.second.empty(); });
 }
 
-void callbacks::call(detail::arrived_call& arrived) const noexcept {
+void callbacks::call(detail::arrived_call& arrived) noexcept {
   handler_entry& to = *arrived.to;
   rpc message = detail::access::make_call(arrived);
   try {

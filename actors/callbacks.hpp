@@ -81,7 +81,7 @@ public:
 private:
   using pending_signal = std::pair<std::shared_ptr<detail::sink>, event>;
 
-  void call(detail::arrived_call& arrived) const noexcept;
+  static void call(detail::arrived_call& arrived) noexcept;
   void give(pending_signal& pending) noexcept;
 
   const directory& known_;

@@ -18,9 +18,9 @@ bool lane::enter_soon() noexcept {
   return false;
 }
 
-bool lane::enter() noexcept {
+bool lane::enter(deadline limit) noexcept {
   while (!enter_soon()) {
-    if (stopped_)
+    if (stopped_ || deadline::clock::now() >= limit.when())
       return false;
     std::this_thread::yield();
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/functional/function_ref.h>
+#include <troupe/options.hpp>
 
 #include "actors/lane_lock.hpp"
 #include "actors/pinned_actor.hpp"
@@ -83,8 +84,8 @@ public:
 
   bool try_enter() noexcept { return lock_.try_lock(); }
 
-  /// Waits for the lane. Returns false if it has stopped.
-  bool enter() noexcept;
+  /// Waits for the lane. Returns false if it has stopped, or at `limit`.
+  bool enter(deadline limit = {}) noexcept;
 
   /// Handles what is left, and ends every actor.
   void retire() noexcept;

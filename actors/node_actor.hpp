@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -79,6 +80,7 @@ private:
 
   [[gnu::noinline]] bool admit_slowly(operation& op);
   [[gnu::noinline]] void flush_all(operation& op);
+  void finish_if_flushed(operation& op);
   void start_deadline(operation& op);
   void update_alarm();
   void do_follow_ups(operation& op, std::uint8_t which);
@@ -97,6 +99,7 @@ private:
   absl::btree_set<timed_operation> deadlines_;
   std::optional<std::chrono::steady_clock::time_point> sweep_at_;
   std::set<errc> reported_;
+  std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.
 
   absl::flat_hash_map<std::uint64_t, std::uint32_t> next_collective_; ///< By context.
   std::vector<schedule_actor*> idle_schedules_;

@@ -72,27 +72,30 @@ void node_actor::on(post_errand errand) {
 
 /// A peer without a route has had no access.
 void node_actor::flush_all(operation& op) {
-  const auto left = std::make_shared<std::size_t>(0);
   for (const auto& [id, to] : routes_) {
     if (!op.group->members.contains(id))
       continue;
     operation& part = make_operation(op.group, {op.kind, op.group->members.rank_of(id)});
     part.context = protocols::payload_context;
-    part.elaborate().deadline = op.more.deadline;
-    start_deadline(part);
     part.add(follow_up::notify);
     part.add(follow_up::release);
-    part.elaborate().notify = [this, left, &op, &part] {
+    part.elaborate().notify = [this, &op, &part] {
       if (part.failure() != nullptr)
         note_fault(op, *part.failure());
-      if (--*left == 0)
-        finish(known_, op);
+      flush_parts_.at(&op).erase(&part);
+      finish_if_flushed(op);
     };
-    ++*left;
+    flush_parts_[&op].insert(&part);
     tell(to.asking, post_errand{&part});
   }
-  if (*left == 0)
-    finish(known_, op);
+  finish_if_flushed(op);
+}
+
+void node_actor::finish_if_flushed(operation& op) {
+  if (!flush_parts_[&op].empty())
+    return;
+  flush_parts_.erase(&op);
+  finish(known_, op);
 }
 
 void node_actor::on(post_region region) {
@@ -157,9 +160,11 @@ void node_actor::on(alarm /*ring*/) {
 void node_actor::on(cancel request) {
   operation& op = *request.op;
   const bool expired = request.why == errc::timed_out;
-  if (op.stage == operation::phase::finished ||
-      (op.kind == operation::type::flush && op.rank == any_source)) {
+  if (op.stage == operation::phase::finished) {
     // Too late.
+  } else if (op.kind == operation::type::flush && op.rank == any_source) {
+    for (operation* const part : flush_parts_.at(&op))
+      on(cancel{retain(*part), request.why});
   } else if (op.goes_through_envoy()) {
     return tell(route_for(op).asking, request);
   } else if (op.kind == operation::type::region) {
@@ -187,7 +192,7 @@ void node_actor::on(follow request) {
     do_follow_ups(op, static_cast<std::uint8_t>(request.what));
   else
     op.add(request.what);
-  release(op);
+  release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): the message holds a reference.
 }
 
 void node_actor::on(finished done) {
@@ -198,7 +203,7 @@ void node_actor::on(finished done) {
   retain(op);
   op.mark_done();
   do_follow_ups(op, op.follow_ups);
-  release(op);
+  release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): it is retained above.
 }
 
 void node_actor::do_follow_ups(operation& op, std::uint8_t which) {

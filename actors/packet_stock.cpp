@@ -30,7 +30,7 @@ struct packet_stock::depot {
     bool closed = false;
   };
 
-  packet* take_from(cache& victim, cache& mine) {
+  static packet* take_from(cache& victim, cache& mine) {
     const std::scoped_lock lock{victim.mutex, mine.mutex};
     if (victim.free.empty())
       return nullptr;

@@ -144,6 +144,7 @@ void progress::relieve_own_thread() noexcept {
     }
     if (known_.users.due()) [[unlikely]] {
       known_.users.run();
+      announce();
       worked_ = true;
     }
     worked = worked || worked_;
@@ -220,7 +221,7 @@ void progress::listen(condition over, clock::time_point limit) noexcept {
   ++listeners_;
   const std::uint32_t heard = announcements_;
   // A handler that did not see this listener has left the lane by then.
-  if (known_.home.enter())
+  if (known_.home.enter(limit))
     known_.home.leave();
   if (!over())
     sleep([&] { return stopping_ || announcements_ != heard; }, limit);
@@ -271,7 +272,7 @@ void progress::sleep(condition over, clock::time_point limit) noexcept {
 /// Sleeps until a poller has something, the alarm is due, or the bell rings.
 void progress::watch(condition over, clock::time_point limit) noexcept {
   lane& home = known_.home;
-  if (!home.enter())
+  if (!home.enter(limit))
     return;
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
   dozing_ = true;

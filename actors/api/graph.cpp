@@ -1,6 +1,9 @@
+#include <condition_variable>
 #include <deque>
 #include <exception>
 #include <mutex>
+#include <optional>
+#include <thread>
 
 #include <troupe/completion.hpp>
 
@@ -67,6 +70,9 @@ public:
     std::unique_lock lock{mutex_};
     abandoned_ = true;
     work(lock);
+    // An action may be using what the caller is about to free.
+    if (actors::lane::may_wait(worker_ != std::this_thread::get_id()))
+      idle_.wait(lock, [&] { return !worker_; });
     lock.unlock();
     if (actors::reasons_not_to_block == 0)
       home_->pace().wait_until([&] { return !running_; }, deadline{}.when());
@@ -89,8 +95,9 @@ private:
   /// One thread at a time works, and the others leave it their news. It holds no lock meanwhile,
   /// since an action may wait for the lane whose thread brings that news.
   void work(std::unique_lock<std::mutex>& lock) {
-    if (std::exchange(working_, true))
+    if (worker_)
       return;
+    worker_ = std::this_thread::get_id();
     do {
       const std::vector<std::size_t> news = std::exchange(finished_, {});
       lock.unlock();
@@ -102,7 +109,8 @@ private:
       ready_.clear();
       lock.lock();
     } while (!finished_.empty() || (abandoned_ && failure_ == nullptr));
-    working_ = false;
+    worker_.reset();
+    idle_.notify_all();
     running_ = in_flight_ != 0;
     if (!running_)
       home_->pace().announce();
@@ -150,10 +158,11 @@ private:
   std::atomic<bool> running_ = false;
   std::atomic<bool> abandoned_ = false;
   std::mutex mutex_;
-  bool working_ = false;
+  std::optional<std::thread::id> worker_;
+  std::condition_variable idle_;
   std::vector<std::size_t> finished_;
 
-  // While `working_`, these are the worker's.
+  // While there is a worker, these are its own.
   std::vector<step_state> steps_;
   std::deque<std::size_t> ready_;
   std::size_t in_flight_ = 0;

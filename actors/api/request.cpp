@@ -138,6 +138,7 @@ bool request::cancel() {
       operation_->kind == operation::type::close)
     return false;
   start_cancel();
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): this request holds a reference.
   if (!operation_->is_done() && !may_block())
     throw deadlock_in(*operation_);
   await(operation_);

@@ -63,9 +63,6 @@ bool lane::progress() const noexcept {
 }
 
 bool lane::progress_until(const std::function<bool()>& done, deadline limit) const {
-  if (done())
-    return true;
-  detail::require_may_block("progress_until");
   // `done` may take what it finds, so it is not asked again once it has answered.
   bool answered = false;
   std::exception_ptr thrown;
@@ -79,7 +76,10 @@ bool lane::progress_until(const std::function<bool()>& done, deadline limit) con
     }
     return answered;
   };
-  engine_->pace().wait_until(over, limit.when());
+  if (!over()) {
+    detail::require_may_block("progress_until");
+    engine_->pace().wait_until(over, limit.when());
+  }
   if (thrown != nullptr)
     std::rethrow_exception(thrown);
   return answered;

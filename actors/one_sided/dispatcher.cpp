@@ -2,8 +2,6 @@
 
 #include "actors/one_sided/dispatcher.hpp"
 
-#include <algorithm>
-
 #include "actors/matcher.hpp"
 #include "actors/one_sided/errands.hpp"
 #include "actors/packet_stock.hpp"
@@ -32,18 +30,10 @@ void dispatcher::on(active_arrived message) {
 void dispatcher::on(errand_arrived errand) {
   source& from = source_of(errand.link);
   const protocols::errand what = protocols::take_errand(errand.whole);
-  // A full queue must not hold up the release of a region that has nothing to do with it.
-  const bool has_turn = (!from.busy && from.waiting.empty()) ||
-                        (what.kind == errand_kind::give_back && !from.needs(what.region));
-  if (!has_turn || !run(from, what, errand.whole.body, {}))
+  if (what.kind == errand_kind::give_back)
+    note_return(from, what.region);
+  else if (from.busy || !from.waiting.empty() || !run(from, what, errand.whole.body, {}))
     store(from, what, errand.whole.body);
-}
-
-bool dispatcher::source::needs(std::uint64_t secret) const noexcept {
-  return (busy && landing.region == secret) ||
-         std::ranges::any_of(waiting, [&](const waiting_errand& each) {
-           return each.what.region == secret && each.what.kind != errand_kind::give_back;
-         });
 }
 
 void dispatcher::store(source& from, const protocols::errand& what,
@@ -62,13 +52,12 @@ void dispatcher::advance(link_id link) {
   for (; !from.busy && !from.waiting.empty(); from.waiting.pop_front()) {
     const auto& [what, held] = from.waiting.front();
     if (!run(from, what, held, held))
-      return;
+      break;
     from.stored -= protocols::credit_cost(held.size());
   }
-  if (from.busy || from.rail != nullptr)
-    return;
   take_back_unneeded(from);
-  sources_[protocols::index_of(link)].reset();
+  if (from.rail == nullptr && !from.busy && from.waiting.empty())
+    sources_[protocols::index_of(link)].reset();
 }
 
 bool dispatcher::run(source& from, const protocols::errand& what, std::span<const std::byte> held,
@@ -88,9 +77,6 @@ bool dispatcher::run(source& from, const protocols::errand& what, std::span<cons
     break;
   case errand_kind::open:
     open(from, what.region);
-    break;
-  case errand_kind::give_back:
-    take_back(from, what.region);
     break;
   case errand_kind::flush:
     answer(from, {.kind = errand_kind::result, .id = what.id, .operand = from.spoilt ? 1U : 0U});
@@ -216,19 +202,20 @@ void dispatcher::on(connected link) {
 }
 
 /// What the peer sent before it went is still done.
-void dispatcher::on(link_down link) {
+void dispatcher::on(const link_down& link) {
   if (protocols::entry_for(sources_, link.link) == nullptr)
     return;
-  source_of(link.link).rail = nullptr;
-  take_back_unneeded(source_of(link.link));
+  source& from = source_of(link.link);
+  from.rail = nullptr;
+  from.returned = from.regions;
   advance(link.link);
 }
 
 void dispatcher::on(close_dispatcher /*request*/) {
   closed_ = true;
   on(room_made{});
-  for (const std::uint64_t secret : secrets())
-    revoke(secret);
+  for (auto next = regions_.begin(); next != regions_.end();)
+    revoke((next++)->first);
 }
 
 } // namespace troupe::actors

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -27,7 +28,7 @@ public:
   [[gnu::noinline]] void on(calls_made calls);
   void on(room_made queue);
   void on(connected link);
-  void on(link_down link);
+  void on(const link_down& link);
   void on(close_dispatcher request);
 
   // In dispatcher_regions.cpp.
@@ -53,8 +54,9 @@ private:
     bool leaving = false; ///< This node is ending the link, so it opens no region.
     protocols::errand landing = {};
     std::uint64_t owed = 0;
-    std::uint64_t stored = 0; ///< What those that wait cost.
-    std::size_t regions = 0;  ///< That it holds.
+    std::uint64_t stored = 0;              ///< What those that wait cost.
+    std::set<std::uint64_t> regions = {};  ///< The secrets of those that it holds.
+    std::set<std::uint64_t> returned = {}; ///< Of those, what it has finished with.
 
     /// Whether an errand that has come, and is unfinished, names this region.
     bool needs(std::uint64_t secret) const noexcept;
@@ -90,11 +92,11 @@ private:
   void access(source& from, const protocols::errand& what, std::span<const std::byte> held);
   void send_part(const source& to, const protocols::errand& get, detail::placement part);
   void open(source& from, std::uint64_t secret);
+  void note_return(source& from, std::uint64_t secret);
   void take_back(source& from, std::uint64_t secret);
   void take_back_unneeded(source& from);
   void revoke(std::uint64_t secret);
   void finish_if_unheld(std::uint64_t secret);
-  std::vector<std::uint64_t> secrets() const;
 
   std::vector<std::unique_ptr<source>> sources_; ///< By link.
   std::vector<std::shared_ptr<handler_entry>> handlers_;

@@ -1,5 +1,7 @@
 // The dispatcher's regions: who holds each, and the accesses that come as messages.
 
+#include <algorithm>
+
 #include "actors/completion.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
@@ -32,9 +34,9 @@ void dispatcher::on(memory_opened memory) {
   source& from = source_of(memory.link);
   from.busy = false;
   const auto found = regions_.find(memory.region);
-  if (found != regions_.end() && !found->second.released && !from.leaving &&
+  if (found != regions_.end() && !found->second.released && !from.leaving && from.rail != nullptr &&
       found->second.holders.emplace(from.link, memory.key).second) {
-    ++from.regions;
+    from.regions.insert(memory.region);
     answer(from,
            {.kind = errand_kind::opened,
             .region = memory.region,
@@ -106,25 +108,36 @@ void dispatcher::revoke(std::uint64_t secret) {
   finish_if_unheld(secret);
 }
 
-void dispatcher::take_back(source& from, std::uint64_t secret) {
-  const auto found = regions_.find(secret);
-  const auto holder = found != regions_.end() ? found->second.holders.extract(from.link)
-                                              : decltype(found->second.holders)::node_type{};
-  if (holder.empty())
-    return;
-  --from.regions;
-  if (holder.mapped() && from.rail != nullptr)
-    tell(from.rail->by->actor, close_memory{from.link, *holder.mapped()});
-  finish_if_unheld(secret);
-  if (from.leaving && from.regions == 0 && from.rail != nullptr)
-    tell(from.rail->to->peer, flushed{});
+/// A return passes the errands that wait, so that a full queue does not hold up a release.
+void dispatcher::note_return(source& from, std::uint64_t secret) {
+  count(from, 0);
+  if (from.regions.contains(secret))
+    from.returned.insert(secret);
+  take_back_unneeded(from);
+}
+
+bool dispatcher::source::needs(std::uint64_t secret) const noexcept {
+  return (busy && landing.region == secret) ||
+         std::ranges::any_of(waiting, [&](const waiting_errand& each) {
+           return each.what.region == secret && each.what.kind != errand_kind::open;
+         });
 }
 
 void dispatcher::take_back_unneeded(source& from) {
-  if (from.regions != 0)
-    for (const std::uint64_t secret : secrets())
-      if (!from.needs(secret))
-        take_back(from, secret);
+  for (auto next = from.returned.begin(); next != from.returned.end();)
+    if (const std::uint64_t secret = *next++; !from.needs(secret))
+      take_back(from, secret);
+}
+
+void dispatcher::take_back(source& from, std::uint64_t secret) {
+  const std::optional<remote_key> key = regions_.at(secret).holders.extract(from.link).mapped();
+  from.regions.erase(secret);
+  from.returned.erase(secret);
+  if (key && from.rail != nullptr)
+    tell(from.rail->by->actor, close_memory{from.link, *key});
+  finish_if_unheld(secret);
+  if (from.leaving && from.regions.empty() && from.rail != nullptr)
+    tell(from.rail->to->peer, flushed{});
 }
 
 void dispatcher::finish_if_unheld(std::uint64_t secret) {
@@ -137,19 +150,11 @@ void dispatcher::on(flush_link link) {
   source* const from = protocols::entry_for(sources_, link.to->link).get();
   if (from != nullptr)
     from->leaving = true;
-  if (from == nullptr || from->regions == 0)
+  if (from == nullptr || from->regions.empty())
     return tell(link.to->peer, flushed{});
-  for (const auto& [secret, region] : regions_)
-    if (!region.released && region.holders.contains(from->link))
+  for (const std::uint64_t secret : from->regions)
+    if (!regions_.at(secret).released)
       answer(*from, {.kind = errand_kind::revoke, .region = secret});
-}
-
-std::vector<std::uint64_t> dispatcher::secrets() const {
-  std::vector<std::uint64_t> all;
-  all.reserve(regions_.size());
-  for (const auto& each : regions_)
-    all.push_back(each.first);
-  return all;
 }
 
 } // namespace troupe::actors

@@ -223,10 +223,12 @@ bool envoy::take_result(const protocols::errand& answer, std::span<const std::by
     return false;
   if (!held.empty())
     op.where.scatter(0, held);
-  if (op.kind == operation::type::flush && answer.operand != 0)
+  if (op.kind == operation::type::flush && answer.operand != 0) {
+    unflushed_ = true; // So that no later flush succeeds.
     note_fault(op,
                {errc::peer_lost,
                 fmt::format("rank {} is closing, and has dropped a payload", op.rank), op.rank});
+  }
   conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
   return true;
 }

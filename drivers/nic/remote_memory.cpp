@@ -37,7 +37,7 @@ std::optional<remote_key> remote_memory::open(link_id link, const layout& memory
   return add({link, std::move(registered), {}, use}, block);
 }
 
-remote_key remote_memory::add(exposure opened, std::span<const std::byte> memory) {
+remote_key remote_memory::add(exposure&& opened, std::span<const std::byte> memory) {
   while (exposures_.contains(++last_exposure_)) {
   }
   const region& registered = *opened.registered;

@@ -69,7 +69,7 @@ private:
     std::span<std::byte> chunk = {}; ///< The caller's part of what is in flight.
   };
 
-  remote_key add(exposure opened, std::span<const std::byte> memory);
+  remote_key add(exposure&& opened, std::span<const std::byte> memory);
   void post_chunk(transfer& copy);
 
   registration_cache& cache_;

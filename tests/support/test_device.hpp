@@ -14,6 +14,7 @@ class test_device {
 public:
   test_device(memory_kind kind, std::size_t size)
       : kind_{kind}, file_{drivers::create_memory_file("test-device", size)},
+        // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): a mapping sets them.
         addresses_{file_, 0, size, PROT_NONE}, content_{file_, 0, size, PROT_READ | PROT_WRITE} {}
 
   memory_kind kind() const noexcept { return kind_; }

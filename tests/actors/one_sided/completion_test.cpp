@@ -246,5 +246,18 @@ TEST_CASE_FIXTURE(two_ranks, "a step may wait for the lane while another step en
   CHECK(ranks[0].get(exposed.key(), 0, bytes(8)).take() == memory);
 }
 
+TEST_CASE_FIXTURE(two_ranks, "a wait ends at its deadline while a handler holds the lane") {
+  std::promise<void> entered;
+  std::promise<void> freed;
+  ranks[1].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
+    entered.set_value();
+    until.wait();
+  });
+  finish(ranks[0].send_active(1, "stall", 0, bytes{}));
+  entered.get_future().wait();
+  CHECK(thrown_by([&] { completion_queue{home}.pop(5ms); }).code() == errc::timed_out);
+  freed.set_value();
+}
+
 } // namespace
 } // namespace troupe::test

@@ -246,13 +246,36 @@ TEST_CASE("a full queue does not hold up a release, though its sender has gone")
     CHECK(queue.pop(patience).result.tag == tag);
 }
 
-TEST_CASE("a flush of every peer has a deadline too") {
+TEST_CASE("a release waits for a put behind a full queue, and no longer") {
+  const job ranks{2, {{{"shm_single_copy", "off"}}}};
+  const completion_queue queue{ranks.lane_of(1),
+                               {{"cq_type", "array_atomic"}, {"cq_default_length", "1"}}};
+  ranks[1].on_active("slow", queue);
+  bytes memory(8);
+  region exposed = ranks[1].expose(memory);
+  finish(ranks[0].get(exposed.key(), 0, bytes(8)));
+  for (std::uint64_t tag = 0; tag < 3; ++tag) {
+    finish(ranks[0].send_active(1, "slow", tag, bytes{}));
+    if (tag == 1)
+      finish(ranks[0].put(exposed.key(), 0, pattern(8)));
+  }
+  request released = exposed.release();
+  catch_up(ranks[1], ranks[0]);
+  catch_up(ranks[0], ranks[1]);
+  CHECK_FALSE(released.test());
+  CHECK(queue.pop(patience).result.tag == 0);
+  finish(released);
+  CHECK(memory == pattern(8));
+}
+
+TEST_CASE("a flush of every peer can time out, or be cancelled") {
   const job ranks{2};
   bytes memory(8);
   const region exposed = ranks[1].expose(memory);
   const group unanswered = ranks[0].on(lane{ranks.nodes[0], "made at one end"});
   request put = unanswered.put(exposed.key(), 0, bytes(8));
   CHECK(failure_of(unanswered.flush({.deadline = 1ms})).code() == errc::timed_out);
+  CHECK(unanswered.flush().cancel());
   const lane other_end{ranks.nodes[1], "made at one end"};
   CHECK(failure_of(put).code() == errc::invalid_key);
 }
@@ -264,9 +287,10 @@ TEST_CASE("both ends can close while puts and a flush are on their way") {
     const region exposed = ranks[1].expose(memory);
     finish(ranks[0].get(exposed.key(), 0, bytes(8)));
     std::vector<request> pending;
-    pending.reserve(21);
+    pending.reserve(22);
     for (int i = 0; i < 20; ++i)
       pending.push_back(ranks[0].put(exposed.key(), 0, pattern(large)));
+    pending.push_back(ranks[0].flush(1));
     pending.push_back(ranks[0].flush(1));
     request first = ranks.nodes[1].start_close(patience);
     finish(ranks.nodes[0].start_close(patience));
@@ -274,6 +298,7 @@ TEST_CASE("both ends can close while puts and a flush are on their way") {
     for (request& each : pending)
       CHECK((each.wait_for(patience) &&
              (!each.failure() || each.failure()->code() != errc::timed_out)));
+    CHECK(pending[20].failure().has_value() == pending[21].failure().has_value());
   }
 }
 
