@@ -10,7 +10,7 @@
 namespace troupe::test {
 namespace {
 
-using outcome = drivers::ring_reader::outcome;
+using reading = drivers::ring_reader::outcome;
 
 struct ring {
   bool send(const bytes& packet) {
@@ -40,7 +40,7 @@ TEST_CASE("a ring gives its packets in order, through filling, wrapping and warm
     } else if (choice < 5) {
       const bytes packet = pattern(random() % (1U << random() % 11), random());
       both.send(packet) ? expected.push_back(packet) : void(++refusals);
-    } else if (both.reader.take(both.taken) == outcome::packet) {
+    } else if (both.reader.take(both.taken) == reading::packet) {
       REQUIRE(same(both.taken, expected.at(0)));
       expected.pop_front();
       both.reader.release();
@@ -58,7 +58,7 @@ TEST_CASE("packets built in one window may all be sent afterwards") {
     std::ranges::copy(pattern(100, seed), window.take(100).begin());
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     both.writer.send(100);
-    REQUIRE(both.reader.take(both.taken) == outcome::packet);
+    REQUIRE(both.reader.take(both.taken) == reading::packet);
     CHECK(same(both.taken, pattern(100, seed)));
   }
 }
@@ -71,17 +71,17 @@ TEST_CASE("an old payload that looks like the next frame is not taken for one") 
   std::memcpy(&forged[56], &header, sizeof header);
   for (const bytes& packet : {forged, pattern(8)}) {
     REQUIRE(both.send(packet));
-    REQUIRE(both.reader.take(both.taken) == outcome::packet);
+    REQUIRE(both.reader.take(both.taken) == reading::packet);
     both.reader.release();
   }
-  CHECK(both.reader.take(both.taken) == outcome::nothing);
+  CHECK(both.reader.take(both.taken) == reading::nothing);
 }
 
 TEST_CASE("a scribbled ring never leads outside its memory") {
   ring both;
   REQUIRE(both.send(pattern(8)));
   both.words[0] |= 0x7fff'0000;
-  CHECK(both.reader.take(both.taken) == outcome::corrupt);
+  CHECK(both.reader.take(both.taken) == reading::corrupt);
   both.consumed = 1ULL << 40;
   CHECK(both.writer.lend(8).size == 0);
 }
