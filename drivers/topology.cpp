@@ -12,7 +12,7 @@ constexpr const char* failure = "hwloc cannot read this host's topology";
 
 using bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
-bitmap own(hwloc_bitmap_t set) {
+bitmap own_bitmap(hwloc_bitmap_t set) {
   return {set, hwloc_bitmap_free};
 }
 
@@ -37,7 +37,7 @@ std::string detail_of(hwloc_obj& object) {
 topology::topology() : host_{create(), hwloc_topology_destroy} {
   checked(hwloc_topology_load(host_.get()), failure);
   // So that ranks stay inside what taskset or a batch system has given the launcher.
-  const bitmap allowed = own(hwloc_bitmap_alloc());
+  const bitmap allowed = own_bitmap(hwloc_bitmap_alloc());
   if (hwloc_get_cpubind(host_.get(), allowed.get(), HWLOC_CPUBIND_PROCESS) == 0)
     checked(hwloc_topology_restrict(host_.get(), allowed.get(), 0), failure);
 }
@@ -65,7 +65,7 @@ std::vector<std::vector<unsigned>> topology::divide(int ranks) const {
           failure);
   std::vector<std::vector<unsigned>> shares;
   for (hwloc_cpuset_t each : sets) {
-    const bitmap set = own(each);
+    const bitmap set = own_bitmap(each);
     auto& share = shares.emplace_back();
     for (int at = hwloc_bitmap_first(set.get()); at >= 0; at = hwloc_bitmap_next(set.get(), at))
       share.push_back(static_cast<unsigned>(at));
@@ -74,7 +74,7 @@ std::vector<std::vector<unsigned>> topology::divide(int ranks) const {
 }
 
 bool topology::bind(const std::vector<unsigned>& processors) const noexcept {
-  const bitmap set = own(hwloc_bitmap_alloc());
+  const bitmap set = own_bitmap(hwloc_bitmap_alloc());
   for (const unsigned each : processors)
     hwloc_bitmap_set(set.get(), each);
   return hwloc_set_cpubind(host_.get(), set.get(), HWLOC_CPUBIND_PROCESS) == 0;
@@ -86,7 +86,7 @@ std::vector<int> distances_to(const std::vector<std::string>& devices) {
   checked(hwloc_topology_set_io_types_filter(host.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT),
           failure);
   checked(hwloc_topology_load(host.get()), failure);
-  const bitmap own_processors = own(hwloc_bitmap_alloc());
+  const bitmap own_processors = own_bitmap(hwloc_bitmap_alloc());
   checked(hwloc_get_cpubind(host.get(), own_processors.get(), HWLOC_CPUBIND_THREAD), failure);
   const auto is_near = [&](const hwloc_obj* part) {
     return part != nullptr && hwloc_bitmap_intersects(part->cpuset, own_processors.get()) != 0;
