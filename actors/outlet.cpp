@@ -114,7 +114,7 @@ std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::si
 
 std::optional<std::uint64_t> outlet::sent() noexcept {
   const auto completed = std::exchange(slot_at(0).completes, std::nullopt);
-  oldest_ = (oldest_ + 1) % slots_.size();
+  oldest_ = index_of(1);
   --in_flight_;
   return completed;
 }

@@ -82,7 +82,12 @@ private:
     std::optional<std::uint64_t> completes;
   };
 
-  slot& slot_at(std::size_t age) noexcept { return slots_[(oldest_ + age) % slots_.size()]; }
+  /// A division would take a fifth of a short message's time.
+  std::size_t index_of(std::size_t age) const noexcept {
+    return oldest_ + age - (oldest_ + age < slots_.size() ? 0 : slots_.size());
+  }
+
+  slot& slot_at(std::size_t age) noexcept { return slots_[index_of(age)]; }
 
   bool refill(std::size_t bytes);
   [[gnu::noinline]] void send_buffer(std::size_t bytes);
