@@ -202,14 +202,16 @@ void switchboard::abort(int code) noexcept {
   spread({code, seat_.pass.rank});
 }
 
+/// The farthest hear first, since the launcher kills this process once anyone has told it.
 void switchboard::spread(const abortion& order) const noexcept {
+  if (seat_.manager == nullptr && seat_.launched.size < seat_.pass.size)
+    for (const bool remote : {true, false})
+      for (const connection& line : lines_)
+        if (line.trusted() && line.line().is_tcp() == remote)
+          line.line().send(frame_kind::abort, body_of(order));
   send_frame(seat_.launcher, frame_kind::abort, body_of(order));
   if (seat_.manager != nullptr)
     seat_.manager->abort(order.code);
-  else if (seat_.launched.size < seat_.pass.size)
-    for (const connection& line : lines_)
-      if (line.trusted())
-        line.line().send(frame_kind::abort, body_of(order));
   std::_Exit(order.code);
 }
 

@@ -226,8 +226,9 @@ TEST_CASE("with each provider, idle ranks sleep and keep their signal handlers")
       on 1 $troupe run -n 2 $rank default_handlers && on 1 $troupe run -n 2 $rank idle 3)",
                                                       provider)));
     REQUIRE(usage.size() == 2);
+    // shm has nothing to sleep on, so it is polled each millisecond.
     for (const std::string& line : usage)
-      CHECK(std::stod(line) < 1);
+      CHECK(std::stod(line) < (provider == "shm" ? 5 : 1));
   }
 }
 
