@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "actors/collective/schedule_actor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/envoy.hpp"
 #include "actors/remote/courier.hpp"
-#include "actors/schedule_actor.hpp"
 
 namespace troupe::actors {
 

@@ -4,6 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/convener.hpp"
+#include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/matcher.hpp"
@@ -15,6 +18,7 @@
 #include "actors/remote/registrar.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
+#include "drivers/join/gather.hpp"
 #include "drivers/join/take_seat.hpp"
 #include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
@@ -45,9 +49,12 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
                drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
-      heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers)}, pass_{place.pass},
-      address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
-      spans_hosts_{place.spans_hosts()}, registering_{std::move(registering)},
+      heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers),
+                                       .collective_drivers = std::move(options.collective_drivers)},
+      pass_{place.pass}, address_{place.service ? place.service->address() : ""},
+      crowded_{crowded(place)}, spans_hosts_{place.spans_hosts()},
+      host_{spans_hosts_ || place.service ? drivers::host_identity() : 0}, registering_{std::move(
+                                                                               registering)},
       control_(std::make_shared<drivers::switchboard>(std::move(place), settings_.connect_timeout,
                                                       std::bind_front(&engine::hear, this))),
       lane_(system, settings_.delivery == "mailbox"),
@@ -57,8 +64,8 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_stock> packets)
     : embedded_{main.embedded_}, settings_{std::move(settings)}, heap_{main.heap_},
-      pass_{main.pass_}, crowded_{main.crowded_},
-      spans_hosts_{main.spans_hosts_}, control_{main.control_},
+      options_{main.options_}, pass_{main.pass_}, crowded_{main.crowded_},
+      spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
       known_(make_directory(main.known_.system, key, std::move(packets))), guests_(known_),
       calls_(known_), pace_(known_, crowded_) {}
@@ -76,7 +83,24 @@ actors::directory engine::make_directory(caf::actor_system& system, protocols::l
           key,           std::move(packets)};
 }
 
-void engine::start_actors(drivers::driver_set made,
+engine::collective_choices::collective_choices(const protocols::settings& settings,
+                                               const node_options& options,
+                                               const drivers::driver_set& made)
+    : forced{collectives::parse_forced(settings.collective_algorithm,
+                                       settings.origin_of("collective_algorithm"))} {
+  const bool has_shm =
+      std::ranges::any_of(made.rails, [](const auto& rail) { return rail.end.name == "shm"; });
+  try {
+    if (!settings.collective_driver.empty() || has_shm)
+      usual = drivers::find_collective_driver(
+          settings.collective_driver.empty() ? "shm" : settings.collective_driver, options);
+  } catch (const error& failure) {
+    throw error{errc::invalid_setting,
+                fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};
+  }
+}
+
+void engine::start_actors(drivers::driver_set made, collective_choices chosen,
                           const std::optional<drivers::member_record>& own,
                           const std::optional<drivers::member_record>& sponsor) {
   known_.node = &lane_.spawn<actors::node_actor>(known_);
@@ -84,6 +108,9 @@ void engine::start_actors(drivers::driver_set made,
   known_.dispatching = &lane_.spawn<actors::dispatcher>(known_);
   known_.post = &lane_.spawn<actors::postmaster>(known_);
   known_.names = &lane_.spawn<actors::registrar>(known_, own, sponsor);
+  known_.conducting = &lane_.spawn<actors::conductor>(known_, chosen.forced);
+  known_.convening = &lane_.spawn<actors::convener>(known_, std::move(chosen.usual));
+  known_.relaying = &lane_.spawn<actors::relay>(known_);
   add_drivers(std::move(made));
   pace_.start();
 }
@@ -124,6 +151,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   auto registering = std::make_shared<std::mutex>();
   auto made = drivers::make_drivers(
       {settings, heap, place.spans_hosts(), !settings.alloc_default_device, registering}, options);
+  collective_choices chosen{settings, options, made};
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
@@ -145,7 +173,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   if (networked)
     std::call_once(self->networked_, [] {});
 
-  self->start_actors(std::move(made), own, sponsor);
+  self->start_actors(std::move(made), std::move(chosen), own, sponsor);
   // The main lane's failure to reach a peer must not end the links of the others.
   if (!self->settings_.alloc_default_device)
     self->control_->share();

@@ -14,6 +14,8 @@
 #include "actors/lane_actor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/progress.hpp"
+#include "collectives/signature.hpp"
+#include "drivers/collective/catalogue.hpp"
 #include "drivers/control/switchboard.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/termination_watch.hpp"
@@ -44,6 +46,9 @@ public:
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::switchboard& control() noexcept { return *control_; }
   const protocols::settings& settings() const noexcept { return settings_; }
+  const node_options& options() const noexcept { return options_; }
+  /// The same for the nodes of one host.
+  std::uint64_t host() const noexcept { return host_; }
   bool embedded() const noexcept { return embedded_; }
 
   std::shared_ptr<const group_state> world();
@@ -90,7 +95,17 @@ private:
 
   actors::directory make_directory(caf::actor_system& system, protocols::lane_key key,
                                    std::shared_ptr<packet_stock> packets);
-  void start_actors(drivers::driver_set made, const std::optional<drivers::member_record>& own,
+  /// What the settings of a lane say of its collectives. Throws `errc::invalid_setting`.
+  struct collective_choices {
+    collective_choices(const protocols::settings& settings, const node_options& options,
+                       const drivers::driver_set& made);
+
+    collectives::forced_algorithms forced;
+    drivers::collective_maker usual;
+  };
+
+  void start_actors(drivers::driver_set made, collective_choices chosen,
+                    const std::optional<drivers::member_record>& own,
                     const std::optional<drivers::member_record>& sponsor);
   void add_drivers(drivers::driver_set made);
   void close_and_report(deadline limit) noexcept;
@@ -115,6 +130,7 @@ private:
   std::string address_;
   bool crowded_;
   bool spans_hosts_;
+  std::uint64_t host_;
   std::shared_ptr<std::mutex> registering_;
   std::shared_ptr<drivers::switchboard> control_;
   alignas(128) actors::lane lane_;

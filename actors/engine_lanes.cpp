@@ -28,6 +28,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
   own.listen.clear();
   auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_}, options_);
+  collective_choices chosen{own, options_, made};
   const lane_key key{protocols::name_hash(name) | 1};
 
   const std::lock_guard lock{lanes_mutex_};
@@ -44,7 +45,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   control_->share();
   std::shared_ptr<engine> added{new engine{
       *this, key, std::move(own), options.pool ? access::stock_of(*options.pool) : nullptr}};
-  added->start_actors(std::move(made), std::nullopt, std::nullopt);
+  added->start_actors(std::move(made), std::move(chosen), std::nullopt, std::nullopt);
   lanes_.emplace(key, added);
   while (auto early = early_news_.extract(key))
     added->pass_on(early.mapped().first, std::move(early.mapped().second));

@@ -43,6 +43,9 @@ struct directory {
   dispatcher* dispatching = nullptr;
   postmaster* post = nullptr;
   registrar* names = nullptr;
+  conductor* conducting = nullptr;
+  convener* convening = nullptr;
+  relay* relaying = nullptr;
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };

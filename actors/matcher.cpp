@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/node_actor.hpp"
@@ -20,16 +21,18 @@ using protocols::announcement;
 using protocols::item_kind;
 using protocols::read_body;
 
-fault fault_in(const protocols::failure_notice& notice, const operation& op) {
-  const auto rank = static_cast<int>(notice.rank);
-  const bool valid = op.group->members.has_rank(rank) && notice.code >= 1 &&
-                     notice.code <= static_cast<std::uint64_t>(errc::mismatch);
-  const errc code = valid ? static_cast<errc>(notice.code) : errc::peer_lost;
-  const int blamed = valid ? rank : op.rank;
-  if (code == errc::peer_lost || code == errc::closed)
-    return {errc::peer_lost, fmt::format("rank {} has gone", blamed), blamed};
-  return {code, fmt::format("it failed at rank {}: {}", blamed, make_error_code(code).message()),
-          blamed};
+fault fault_in(const protocols::failure_notice& notice) {
+  const bool known = notice.code >= 1 && notice.code <= static_cast<std::uint64_t>(errc::mismatch);
+  return {known ? static_cast<errc>(notice.code) : errc::peer_lost, "it has failed on its way",
+          std::nullopt, peer{notice.peer}};
+}
+
+/// The size and number of a message whose payload has yet to come.
+announcement offer_in(item_kind kind, std::span<const std::byte> body) {
+  if (kind == item_kind::announce)
+    return read_body<announcement>(body);
+  const auto order = read_body<protocols::relay_order>(body);
+  return {order.id, order.bytes, 0, 0, {}};
 }
 
 } // namespace
@@ -92,11 +95,11 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
   source& from = source_of(op.link);
   op.stage = operation::phase::matched;
   if (kind == item_kind::failure) {
-    fail(known_, op, fault_in(read_body<protocols::failure_notice>(body), op));
+    fail(known_, op, fault_in(read_body<protocols::failure_notice>(body)));
     return true;
   }
-  const auto offer = kind == item_kind::announce ? read_body<announcement>(body) : announcement{};
-  op.bytes = kind == item_kind::announce ? offer.bytes : body.size();
+  const auto offer = kind != item_kind::eager ? offer_in(kind, body) : announcement{};
+  op.bytes = kind != item_kind::eager ? offer.bytes : body.size();
   if (op.kind == operation::type::probe ||
       (op.kind == operation::type::receive_new && !make_room(op))) {
     finish(known_, op);
@@ -106,9 +109,10 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
     note_fault(op,
                {errc::truncated, fmt::format("the message has {} bytes, but the buffer holds {}",
                                              op.bytes, op.where.size)});
-  if (kind == item_kind::announce) {
+  if (kind != item_kind::eager) {
     op.elaborate().announced = offer;
-    tell(from.to->fetching, fetch_payload{&op});
+    kind == item_kind::announce ? tell(from.to->fetching, fetch_payload{&op})
+                                : tell(known_.relaying, claim_relayed{&op});
   } else {
     protocols::unpack(body.first(std::min(op.bytes, op.where.size)), op.where);
     finish(known_, op);
@@ -151,10 +155,8 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
     return tell(from.to->peer, link_broken{"too many messages were announced"});
   queues& its = queues_of(key.context);
   protocols::unexpected& message = its.unexpected.add(key, kind, body);
-  if (kind == item_kind::failure) {
+  if (kind == item_kind::failure || kind == item_kind::relayed)
     ++from.stored_notices;
-    return;
-  }
   if (kind == item_kind::announce) {
     const std::uint64_t id = read_body<announcement>(message.body()).id;
     if (closed_)
@@ -170,9 +172,22 @@ void matcher::forget(protocols::unexpected& message) {
   source& from = source_of(message.key.link);
   if (message.kind == item_kind::announce)
     from.stored_announcements.erase(read_body<announcement>(message.body()).id);
-  else if (message.kind == item_kind::failure)
+  else if (message.kind != item_kind::eager)
     --from.stored_notices;
   queues_of(message.key.context).unexpected.remove(message);
+}
+
+/// Their senders finish as if they had been received.
+void matcher::on(discard request) {
+  for (protocols::unexpected* const message : common_.unexpected.all_of(request.context)) {
+    source& from = source_of(message->key.link);
+    if (message->kind == item_kind::eager)
+      refund(from, message->body_bytes);
+    else if (message->kind == item_kind::announce)
+      tell(from.to->small,
+           send_control{{item_kind::done, read_body<announcement>(message->body()).id, 1}});
+    forget(*message);
+  }
 }
 
 void matcher::on(withdrawal request) {

@@ -13,8 +13,8 @@
 namespace troupe::actors {
 
 /// Pairs arrivals with receives. Owns the unmatched ones of both.
-class matcher : public lane_actor<post_receive, arrival, cancel, withdrawal, link_up, link_down,
-                                  offer_link, forget_link, add_queues, close_matcher> {
+class matcher : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up,
+                                  link_down, offer_link, forget_link, add_queues, close_matcher> {
 public:
   matcher(caf::actor_config& config, const directory& known)
       : lane_actor{config, known}, common_{known.settings.matching_engine_type == "queue"} {}
@@ -22,6 +22,7 @@ public:
   void on(post_receive receive);
   void on(arrival message);
   void on(cancel request);
+  [[gnu::noinline]] void on(discard request);
   [[gnu::noinline]] void on(withdrawal request);
   void on(link_up link);
   void on(link_down link);

@@ -21,6 +21,10 @@
 
 namespace troupe::actors {
 
+class collective_driver_actor;
+class collective_poller;
+class conductor;
+class convener;
 class courier;
 class dispatcher;
 class driver_actor;
@@ -33,7 +37,7 @@ class peer_actor;
 class poller;
 class postmaster;
 class registrar;
-class schedule_actor;
+class relay;
 class small_track;
 struct handler_entry;
 struct letter;
@@ -86,7 +90,9 @@ using shared_loss = std::shared_ptr<const protocols::loss>;
 // From callers, through the node.
 struct post_send { operation* op; };
 struct post_receive { operation* op; };
+struct post_signed { operation* op; };
 struct post_collective { operation* op; };
+struct post_multicast { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct post_errand { operation* op; };
@@ -99,7 +105,8 @@ struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> 
 // To the node.
 struct finished { operation* op; };        ///< It has a follow-up.
 struct alarm {};                           ///< The earliest deadline has passed.
-struct schedule_idle { schedule_actor* actor; };
+struct conductor_closed {};
+struct relay_closed {};
 struct matcher_closed {};
 struct post_closed {};
 struct peer_closed { protocols::peer_id id; shared_loss why; };
@@ -179,6 +186,7 @@ struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant pie
 struct send_letter { letter* mail; };
 struct send_active { operation* op; std::uint32_t handler; };
 struct send_errand { operation* op; };
+struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
 struct piece_sent { std::uint64_t id; };
 
 // To a fetcher.
@@ -235,10 +243,20 @@ struct sweep {};
 struct end_visit { protocols::peer_id id; };
 struct close_post {};                      ///< It comes through the registrar.
 
-// To a schedule.
-struct start_schedule { operation* op; std::uint32_t sequence; };
+// To the conductor. collective/messages.hpp has the rest.
+struct word_arrived { const route* from; protocols::call_id id; std::span<const std::byte> body; };
+struct patrol {};
+struct close_conductor {};
+
+// To the relay.
+struct order_arrived { const route* from; std::span<const std::byte> body; };
+struct claim_relayed { operation* op; };   ///< It has the order's id, as an announcement's.
+struct part_sent { operation* whole; operation* part; };
+struct segment_moved { std::uint64_t id; operation* op; };
+struct close_relay {};
+
+// To whoever has made a transfer.
 struct transfer_done { operation* op; };
-struct abort_schedule { fault why; };
 
 // clang-format on
 

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include <absl/container/btree_set.h>
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
 #include "actors/lane_actor.hpp"
@@ -17,19 +16,21 @@ namespace troupe::actors {
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_collective, post_call, post_errand,
-                        post_region, post_close, reconsider, cancel, follow, finished, alarm,
-                        schedule_idle, matcher_closed, inspect_link, card_received, peer_reached,
-                        peer_ready, peer_gone, peer_broken, peer_closed, post_closed, find_route,
-                        visit_flushed, sweep_after, group_made, link_unneeded, lane_closing,
-                        lane_closed> {
+    : public lane_actor<post_send, post_receive, post_signed, post_collective, post_multicast,
+                        post_call, post_errand, post_region, post_close, reconsider, cancel, follow,
+                        finished, alarm, conductor_closed, relay_closed, matcher_closed,
+                        inspect_link, card_received, peer_reached, peer_ready, peer_gone,
+                        peer_broken, peer_closed, post_closed, find_route, visit_flushed,
+                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed> {
 public:
   using lane_actor::lane_actor;
 
   // In node_requests.cpp.
   void on(post_send send);
   void on(post_receive receive);
+  void on(post_signed send);
   void on(post_collective collective);
+  void on(post_multicast multicast);
   void on(post_call call);
   void on(post_errand errand);
   void on(post_region region);
@@ -39,7 +40,6 @@ public:
   void on(finished done);
   void on(alarm ring);
   void on(sweep_after request);
-  void on(schedule_idle schedule);
 
   // In node_peers.cpp.
   void on(inspect_link request);
@@ -56,16 +56,13 @@ public:
   void on(post_close close);
   void on(lane_closing lane);
   void on(lane_closed lane);
+  void on(conductor_closed answer);
+  void on(relay_closed answer);
   void on(post_closed answer);
   void on(matcher_closed answer);
 
 private:
   using timed_operation = std::pair<std::chrono::steady_clock::time_point, operation*>;
-
-  struct running_collective {
-    schedule_actor* actor;
-    protocols::membership members;
-  };
 
   /// The route to the peer that `op` names, which is connected if it is new.
   const route& route_for(const operation& op) {
@@ -92,6 +89,7 @@ private:
 
   const route* recent_ = nullptr;
   bool closing_ = false;
+  bool relays_ = true;       ///< Multicasts are still passed on, even if it is closing.
   bool post_closed_ = false; ///< No link may open any more.
   std::uint32_t links_ = 0;
   std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>(); ///< For the couriers.
@@ -101,15 +99,11 @@ private:
   std::set<errc> reported_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.
 
-  absl::flat_hash_map<std::uint64_t, std::uint32_t> next_collective_; ///< By context.
-  std::vector<schedule_actor*> idle_schedules_;
-  std::vector<running_collective> running_;
-
   std::set<protocols::peer_id> open_;
   std::set<protocols::peer_id> departed_; ///< Outsiders whose routes have yet to be freed.
   std::vector<std::weak_ptr<const protocols::roll>> groups_;
-  std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
   std::vector<operation*> closers_;
+  bool conductor_closed_ = false;
   bool matcher_closed_ = false;
   std::size_t closing_lanes_ = 0;
   std::optional<fault> lane_fault_;                                     ///< The first of theirs.

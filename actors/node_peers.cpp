@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/matcher.hpp"
@@ -13,7 +15,6 @@
 #include "actors/peer_actor.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/remote/registrar.hpp"
-#include "actors/schedule_actor.hpp"
 #include "actors/small_track.hpp"
 #include "drivers/control/switchboard.hpp"
 
@@ -38,7 +39,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
 }
 
 void node_actor::on(card_received card) {
-  if (closing_ && !routes_.contains(card.id))
+  if (closing_ && !relays_ && !routes_.contains(card.id))
     return known_.control.hang_up(card.id, known_.key, std::nullopt);
   peer_actor* const peer = route_to(card.id, false).peer;
   tell(peer, std::move(card));
@@ -120,12 +121,8 @@ void node_actor::on(const peer_closed& peer) {
   open_.erase(peer.id);
   if (peer.why->code == errc::timed_out && !abandoned_)
     abandoned_ = {peer.id, peer.why};
-  if (peer.why->how == protocols::loss::kind::crashed) {
-    crashed_.emplace_back(peer.id, peer.why);
-    for (const auto& [actor, members] : running_)
-      if (members.contains(peer.id))
-        tell(actor, abort_schedule{fault_of(*peer.why, members.rank_of(peer.id))});
-  }
+  tell(known_.conducting, peer);
+  tell(known_.relaying, peer);
   finish_closing_if_possible();
 }
 
@@ -134,8 +131,17 @@ void node_actor::on(post_close close) {
   start_deadline(*close.op);
   if (std::exchange(closing_, true))
     return finish_closing_if_possible();
-  for (const running_collective& each : running_)
-    tell(each.actor, abort_schedule{node_closed()});
+  tell(known_.conducting, close_conductor{});
+  tell(known_.relaying, close_relay{});
+}
+
+void node_actor::on(conductor_closed /*answer*/) {
+  conductor_closed_ = true;
+  finish_closing_if_possible();
+}
+
+void node_actor::on(relay_closed /*answer*/) {
+  relays_ = false;
   tell(known_.names, close_post{});
 }
 
@@ -166,12 +172,13 @@ void node_actor::on(matcher_closed /*answer*/) {
 }
 
 void node_actor::abandon_peers() {
+  relays_ = false;
   for (const protocols::peer_id id : open_)
     tell(routes_.at(id).peer, abandon_peer{});
 }
 
 void node_actor::finish_closing_if_possible() {
-  if (closers_.empty() || !matcher_closed_ || !open_.empty() || !running_.empty() ||
+  if (closers_.empty() || !matcher_closed_ || !open_.empty() || !conductor_closed_ ||
       closing_lanes_ != 0)
     return;
   if (known_.key == protocols::lane_key::main)

@@ -7,6 +7,8 @@
 
 #include "actors/blocking.hpp"
 #include "actors/callbacks.hpp"
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
@@ -16,7 +18,6 @@
 #include "actors/progress.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
-#include "actors/schedule_actor.hpp"
 #include "actors/small_track.hpp"
 
 namespace troupe::actors {
@@ -38,20 +39,27 @@ void node_actor::on(post_receive receive) {
   tell(known_.matching, receive);
 }
 
-void node_actor::on(post_collective collective) {
-  operation& op = *collective.op;
-  if (!admit(op))
+void node_actor::on(post_signed send) {
+  if (!admit(*send.op))
     return;
-  const protocols::membership& members = op.group->members;
-  for (const auto& [id, why] : crashed_)
-    if (members.contains(id) && op.failure() == nullptr)
-      note_fault(op, fault_of(*why, members.rank_of(id)));
-  if (idle_schedules_.empty())
-    idle_schedules_.push_back(&home().spawn<schedule_actor>(known_));
-  op.more.schedule = idle_schedules_.back();
-  idle_schedules_.pop_back();
-  running_.push_back({op.more.schedule, members});
-  tell(op.more.schedule, start_schedule{&op, next_collective_[op.context]++});
+  const route& to = route_for(*send.op);
+  send.op->link = to.link;
+  tell(to.small, send);
+}
+
+void node_actor::on(post_collective collective) {
+  if (admit(*collective.op))
+    tell(known_.conducting, collective);
+}
+
+/// Its parts start here, so that a later send cannot overtake them.
+void node_actor::on(post_multicast multicast) {
+  if (!admit(*multicast.op))
+    return;
+  const auto& parts = multicast.op->more.collective->parts;
+  tell(known_.relaying, multicast);
+  for (const auto& part : parts)
+    on(post_send{part.get()});
 }
 
 void node_actor::on(post_call call) {
@@ -111,15 +119,8 @@ void node_actor::on(reconsider request) {
     tell(route_for(op).asking, request);
 }
 
-void node_actor::on(schedule_idle schedule) {
-  running_.erase(std::ranges::find(running_, schedule.actor, &running_collective::actor));
-  idle_schedules_.push_back(schedule.actor);
-  if (closing_)
-    finish_closing_if_possible();
-}
-
 bool node_actor::admit_slowly(operation& op) {
-  if (closing_) {
+  if (closing_ && !(relays_ && op.context == protocols::relay_context)) {
     fail(known_, op, node_closed());
     return false;
   }
@@ -174,11 +175,12 @@ void node_actor::on(cancel request) {
       abandon_peers();
   } else if (op.is_collective()) {
     if (expired)
-      tell(op.more.schedule, abort_schedule{cancellation(request.why)});
+      return op.kind == operation::type::multicast ? tell(known_.relaying, request)
+                                                   : tell(known_.conducting, request);
   } else if (op.kind == operation::type::call) {
     return op.more.asked->is_for_postmaster() ? tell(known_.post, request)
                                               : tell(known_.names, request);
-  } else if (op.kind == operation::type::send) {
+  } else if (op.kind == operation::type::send || op.kind == operation::type::signed_send) {
     return tell(route_for(op).small, request);
   } else {
     return tell(known_.matching, request);
@@ -230,8 +232,9 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
 /// Nobody can be told that a detached operation failed, so the first of each kind is printed.
 void node_actor::report_unobserved(const operation& op) {
   const fault* const why = op.failure();
-  const bool ours = op.context != op.group->context && !op.is_collective();
-  const bool sends = op.kind == operation::type::send || op.goes_through_envoy();
+  const bool ours = op.context != op.group->context;
+  const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
+                     op.goes_through_envoy();
   if (why == nullptr || ours || why->code == errc::cancelled ||
       (why->code == errc::closed && !sends))
     return;

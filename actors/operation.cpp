@@ -4,6 +4,7 @@
 #include <troupe/options.hpp>
 
 #include "actors/remote/call.hpp"
+#include "collectives/signature.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -14,12 +15,21 @@ std::string describe_tag(const operation& op) {
   return op.mask == 0 ? "any tag" : fmt::format("tag {:#x} under mask {:#x}", op.tag, op.mask);
 }
 
+std::string describe_collective(const operation& op) {
+  if (op.call.role == collective_call::part::question)
+    return "question about the group's collectives";
+  if (op.call.kind == collective_kind::load_driver)
+    return fmt::format("load of the collective driver {:?}", op.more.collective->driver_name);
+  return collectives::describe(op.call.sign);
+}
+
 /// What the operation is, for people: "receive from rank 1 (tag 7)".
 std::string describe(const operation& op) {
   const std::string peer = op.rank == any_source ? "any rank" : fmt::format("rank {}", op.rank);
   const std::string at = op.rank == any_source ? "" : " at " + peer;
   switch (op.kind) {
   case operation::type::send:
+  case operation::type::signed_send:
   case operation::type::notice:
     return fmt::format("send of {} bytes to {} ({})", op.where.size, peer, describe_tag(op));
   case operation::type::receive:
@@ -27,10 +37,10 @@ std::string describe(const operation& op) {
     return fmt::format("receive from {} ({})", peer, describe_tag(op));
   case operation::type::probe:
     return fmt::format("probe of {} ({})", peer, describe_tag(op));
-  case operation::type::barrier:
-    return "barrier";
-  case operation::type::allreduce:
-    return fmt::format("allreduce of {} bytes", op.where.size);
+  case operation::type::collective:
+    return describe_collective(op);
+  case operation::type::multicast:
+    return fmt::format("multicast of {} bytes ({})", op.where.size, describe_tag(op));
   case operation::type::call:
     return op.more.asked->purpose;
   case operation::type::region:

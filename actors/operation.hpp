@@ -14,7 +14,7 @@
 #include <troupe/lane.hpp>
 #include <troupe/ownership.hpp>
 
-#include "collectives/kernels.hpp"
+#include "actors/collective/call.hpp"
 #include "protocols/errand.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/queued.hpp"
@@ -24,7 +24,6 @@ namespace troupe::actors {
 
 class courier;
 class envoy;
-class schedule_actor;
 struct call;
 
 /// What must happen when an operation finishes, besides its being marked done.
@@ -42,8 +41,9 @@ enum class follow_up : std::uint8_t {
 /// Why an operation failed.
 struct fault {
   errc code;
-  std::string cause;            ///< The end of the error's sentence.
-  std::optional<int> rank = {}; ///< The rank to blame, if not the one that it names.
+  std::string cause;                ///< The end of the error's sentence.
+  std::optional<int> rank = {};     ///< The rank to blame, if not the one that it names.
+  std::optional<peer> culprit = {}; ///< The node to blame, if the operation's group may lack it.
 };
 
 } // namespace troupe::actors
@@ -60,6 +60,7 @@ struct group_state {
   std::uint64_t context; ///< Even. The group's collectives use the next one.
   std::optional<match_by> by = match_by::rank_and_tag; ///< Nothing if it has no matcher.
   std::optional<bool> own_queues = {};                 ///< With a matcher: whether they are linear.
+  std::shared_ptr<void> lifetime = {}; ///< Of a group that cannot be made again, and its offspring.
 };
 
 /// The state behind a request. From its post until `done`, only the lane touches it, except where
@@ -67,12 +68,13 @@ struct group_state {
 struct alignas(64) operation : protocols::queued {
   enum class type : std::uint8_t {
     send,
-    notice, ///< A send whose data is a `failure_notice`.
+    signed_send, ///< A send that follows its collective's word.
+    notice,      ///< A send whose data is the body of an item.
     receive,
     receive_new,
     probe,
-    barrier,
-    allreduce,
+    collective,
+    multicast,
     call,
     close,
     region, ///< Lasts while it is exposed. Its tag is the secret.
@@ -108,11 +110,13 @@ struct alignas(64) operation : protocols::queued {
     protocols::announcement announced = {}; ///< What a send says, or a receive has been told.
     std::uint32_t exposing = 0;             ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
-    actors::schedule_actor* schedule = nullptr; ///< That runs it, or that it is a transfer of.
+    actors::schedule_actor* schedule = nullptr; ///< That it is a transfer of.
+    const protocols::call_word* word = nullptr; ///< A signed send's, as is the next.
+    protocols::call_id of_call = {};
+    protocols::item_kind item = {}; ///< A notice's.
     actors::courier* carrier = nullptr;
     std::shared_ptr<actors::call> asked = {};
-    const std::byte* input = nullptr;
-    collectives::kernel kernel = nullptr;
+    std::unique_ptr<actors::collective_extras> collective = {};
     std::unique_ptr<holder> owner = {};
     std::unique_ptr<actors::fault> failure = {};
     actors::envoy* sender = nullptr;
@@ -153,6 +157,7 @@ struct alignas(64) operation : protocols::queued {
   } aim = {};
 
   extras more;
+  actors::collective_call call = {};
 
   // The name of its handler, for errors. It stays while pooled, to spare the copy.
   std::uint64_t handler_hash = 0;
@@ -185,7 +190,15 @@ struct alignas(64) operation : protocols::queued {
 
   bool goes_through_envoy() const noexcept { return kind >= type::active; }
   bool names_region() const noexcept { return kind >= type::put && kind <= type::compare_swap; }
-  bool is_collective() const noexcept { return kind == type::barrier || kind == type::allreduce; }
+  bool is_collective() const noexcept {
+    return kind == type::collective || kind == type::multicast;
+  }
+
+  actors::collective_extras& collective_extras() {
+    if (elaborate().collective == nullptr)
+      more.collective = std::make_unique<actors::collective_extras>();
+    return *more.collective;
+  }
 };
 
 } // namespace troupe::detail

@@ -1,5 +1,9 @@
 #include "actors/operation_pool.hpp"
 
+void troupe::actors::releaser::operator()(operation* op) const noexcept {
+  release(*op);
+}
+
 namespace troupe::actors::pool {
 namespace {
 

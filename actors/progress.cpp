@@ -4,6 +4,8 @@
 
 #include "actors/blocking.hpp"
 #include "actors/callbacks.hpp"
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/driver_actors.hpp"
 #include "actors/guests.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
@@ -69,6 +71,33 @@ void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
     bell_.ring();
 }
 
+void progress::add_collective_poller(collective_poller& actor, int descriptor) {
+  collective_pollers_.emplace_back(&actor, descriptor);
+  if (asleep_until_)
+    bell_.ring();
+}
+
+void progress::remove_collective_poller(const collective_poller& actor) {
+  std::erase_if(collective_pollers_, [&](const auto& each) { return each.first == &actor; });
+  if (asleep_until_)
+    bell_.ring();
+}
+
+template <class Message>
+void progress::tell_collective_pollers(Message message) noexcept {
+  // NOLINTNEXTLINE(modernize-loop-convert): the end of a call may load or unload a driver.
+  for (std::size_t i = 0; i < collective_pollers_.size(); ++i)
+    known_.home.deliver(*collective_pollers_[i].first, message);
+}
+
+void progress::send_patrol() noexcept {
+  if (clock::now() < patrol_)
+    return;
+  patrol_ = never;
+  known_.home.deliver(*known_.conducting, patrol{});
+  known_.home.settle();
+}
+
 void progress::poll_once(bool lends) noexcept {
   if (!known_.home.settle()) [[unlikely]]
     return;
@@ -76,6 +105,8 @@ void progress::poll_once(bool lends) noexcept {
   lends_ = lends;
   for (poller* const each : pollers_)
     known_.home.deliver(*each, poll{});
+  if (polls_collectives_)
+    tell_collective_pollers(poll{});
   known_.home.settle();
   lends_ = false;
 }
@@ -154,6 +185,8 @@ void progress::relieve_own_thread() noexcept {
     ring_alarm();
     worked = worked || worked_;
   }
+  if (patrol_ != never && !any_done(awaited)) [[unlikely]]
+    send_patrol();
   lane::served() = outer;
   known_.home.leave();
   return worked;
@@ -278,6 +311,8 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
   dozing_ = true;
   const auto until = std::min(limit, arm_pollers());
   watched_descriptors_ = descriptors_;
+  for (const auto& each : collective_pollers_)
+    watched_descriptors_.push_back({each.second, POLLIN, 0});
   watched_descriptors_.push_back({bell_.get(), POLLIN, 0});
   asleep_until_ = until;
   home.set_chores_due(true);
@@ -298,6 +333,7 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
   asleep_until_.reset();
   for (poller* const each : pollers_)
     home.deliver(*each, disarm{});
+  tell_collective_pollers(disarm{});
   home.leave();
 }
 
@@ -307,9 +343,11 @@ progress::clock::time_point progress::arm_pollers() noexcept {
   known_.home.settle();
   for (poller* const each : pollers_)
     known_.home.deliver(*each, arm{});
+  if (polls_collectives_)
+    tell_collective_pollers(arm{});
   // Mail that is still on its way may hold the pollers' answers.
   return known_.home.settle() && !known_.users.due() && !known_.calls.due()
-             ? std::min(wake_by_, alarm_)
+             ? std::min({wake_by_, alarm_, patrol_})
              : clock::now();
 }
 

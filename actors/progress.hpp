@@ -65,6 +65,10 @@ public:
 
   /// Says that a poller has a new link.
   void add_poller(poller& actor, int descriptor, bool prefers_sleep);
+  void add_collective_poller(collective_poller& actor, int descriptor);
+  void remove_collective_poller(const collective_poller& actor);
+  /// Says whether any collective driver has requests.
+  void poll_collectives(bool wanted) noexcept { polls_collectives_ = wanted; }
   std::uint64_t polls() const noexcept { return polls_; }
   /// Whether the handlers will run before the next poll, and so can be lent a packet.
   bool lends() const noexcept { return lends_; }
@@ -82,6 +86,9 @@ public:
   /// Sends the node an `alarm` once `when` has passed.
   void set_alarm(clock::time_point when) noexcept { alarm_ = when; }
 
+  /// Sends the conductor a `patrol` once `when` has passed, and some wait is not over at once.
+  void set_patrol(clock::time_point when) noexcept { patrol_ = when; }
+
   /// A poller's answer to `arm`.
   void sleep_at_most(clock::duration time) noexcept {
     wake_by_ = std::min(wake_by_, clock::now() + time);
@@ -97,6 +104,9 @@ private:
 
   void poll_once(bool lends = false) noexcept;
   [[gnu::noinline]] void ring_alarm() noexcept;
+  [[gnu::noinline]] void send_patrol() noexcept;
+  template <class Message>
+  void tell_collective_pollers(Message message) noexcept;
   void do_chores() noexcept;
   void relieve_own_thread() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
@@ -116,6 +126,8 @@ private:
   // The lane guards these.
   std::vector<poller*> pollers_;
   std::vector<pollfd> descriptors_;
+  std::vector<std::pair<collective_poller*, int>> collective_pollers_; ///< With descriptors.
+  bool polls_collectives_ = false;
   std::uint64_t polls_ = 0;
   std::uint32_t quick_posts_ = 0;
   bool worked_ = false;
@@ -123,6 +135,7 @@ private:
   bool poll_due_ = false;
   bool wake_due_ = false;
   clock::time_point alarm_ = clock::time_point::max();
+  clock::time_point patrol_ = clock::time_point::max();
   clock::time_point wake_by_;
   std::optional<clock::time_point> asleep_until_; ///< While the watcher relies on armed pollers.
 

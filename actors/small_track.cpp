@@ -32,6 +32,23 @@ void small_track::on(post_send send) {
   finish(known_, op);
 }
 
+void small_track::on(post_signed send) {
+  operation& op = *send.op;
+  const std::size_t bytes = word_bytes(op) + item_bytes(op.where.size);
+  if (waiting_ != 0 || !goes_whole(op) || !out_.fits(bytes))
+    return add_to_backlog(op);
+  write_eager(write_word(out_.packet(), op), op);
+  out_.send(bytes);
+  finish(known_, op);
+}
+
+std::byte* small_track::write_word(std::byte* out, const operation& op) noexcept {
+  return op.kind != operation::type::signed_send
+             ? out
+             : protocols::write_item(out, item_kind::collective, op.more.of_call.stream,
+                                     op.more.of_call.sequence, *op.more.word);
+}
+
 std::byte* small_track::write_eager(std::byte* out, const operation& op) {
   const auto bytes = static_cast<std::uint32_t>(op.where.size);
   protocols::pack(op.where,
@@ -157,11 +174,13 @@ std::size_t small_track::next_item_bytes() {
   if (op.is_errand())
     return protocols::errand_bytes(op.more.errand, op.where.size, brief_);
   if (op.stage == operation::phase::waiting) {
-    if (op.kind == operation::type::notice || goes_eagerly(op))
-      return item_bytes(op.where.size);
+    if (op.kind == operation::type::notice || goes_whole(op))
+      return word_bytes(op) + item_bytes(op.where.size);
     prepare_announcement(op);
   }
-  return op.stage == operation::phase::exposing ? 0 : item_bytes(op.more.announced.wire_bytes());
+  return op.stage == operation::phase::exposing
+             ? 0
+             : word_bytes(op) + item_bytes(op.more.announced.wire_bytes());
 }
 
 std::byte* small_track::write_next_item(std::byte* out) {
@@ -180,13 +199,13 @@ std::byte* small_track::write_next_item(std::byte* out) {
   letters_turn_ = true;
   operation& op = operation_of(*backlog_->next());
   remove_from_backlog(op);
+  out = write_word(out, op);
   if (op.kind == operation::type::notice) {
-    out = protocols::write_item(
-        out, item_kind::failure, op.context, op.tag,
-        protocols::read_body<protocols::failure_notice>(op.where.block_at(0)));
+    out =
+        protocols::write_item(out, op.more.item, op.context, op.tag, *op.where.base, op.where.size);
   } else if (op.is_errand()) {
     out = write_errand(out, op);
-  } else if (op.stage == operation::phase::waiting && goes_eagerly(op)) {
+  } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
     out = write_eager(out, op);
   } else {
     return write_announcement(out, op);

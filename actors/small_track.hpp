@@ -14,14 +14,17 @@ namespace troupe::actors {
 
 /// Carries one peer's eager messages, letters, errands, announcements and control items, in both
 /// directions. Owns each send until it has left, in all its pieces.
-class small_track : public lane_actor<post_send, cancel, reconsider, send_letter, send_active,
-                                      send_errand, send_control, send_grant, payload_exposed,
-                                      piece_sent, packet_received, connected, window_lent, writable,
-                                      packet_sent, flush, stop_sending, link_down> {
+class small_track
+    : public lane_actor<post_send, post_signed, discard, cancel, reconsider, send_letter,
+                        send_active, send_errand, send_control, send_grant, payload_exposed,
+                        piece_sent, packet_received, connected, window_lent, writable, packet_sent,
+                        flush, stop_sending, link_down> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
   void on(post_send send);
+  void on(post_signed send);
+  void on(discard request);
   void on(send_letter send);
   void on(send_active send);
   void on(send_errand send);
@@ -47,6 +50,18 @@ private:
     return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
   }
 
+  /// The same for one that may have a word before it.
+  bool goes_whole(const operation& op) const noexcept {
+    return goes_eagerly(op) &&
+           word_bytes(op) + protocols::item_bytes(op.where.size) <= out_.packet_limit();
+  }
+
+  static std::size_t word_bytes(const operation& op) noexcept {
+    return op.kind == operation::type::signed_send ? protocols::item_bytes(sizeof *op.more.word)
+                                                   : 0;
+  }
+
+  static std::byte* write_word(std::byte* out, const operation& op) noexcept;
   std::byte* write_eager(std::byte* out, const operation& op);
   [[gnu::noinline]] void add_to_backlog(operation& op);
   void enter_backlog(operation& op);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/relay.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
@@ -31,6 +33,10 @@ void small_track::on(packet_received packet) {
       if (rest = from; !accept_brief(rest))
         rest = accept_first(from);
   }
+}
+
+void small_track::on(discard request) {
+  tell(known_.matching, request);
 }
 
 bool small_track::accept_eager(const protocols::item& item) {
@@ -67,6 +73,15 @@ bool small_track::accept(const protocols::item& item) {
   switch (header.kind) {
   case item_kind::eager:
     return accept_eager(item);
+  case item_kind::collective:
+    if (item.body.size() < sizeof(protocols::call_word))
+      return false;
+    tell(known_.conducting,
+         word_arrived{&to_, {header.context_or_id, header.tag_or_value}, item.body});
+    return true;
+  case item_kind::relayed:
+    tell(known_.relaying, order_arrived{&to_, item.body});
+    [[fallthrough]];
   case item_kind::announce:
   case item_kind::failure:
     tell(known_.matching, arrival_of(to_.link, item));

@@ -32,10 +32,11 @@ int calibrate();
 struct bench_options {
   bool plain = false;
   bool actors = false;
+  bool collectives = false;
   int scale = 1; ///< Divides the number of steps.
 };
 
-/// These run as one rank of two.
+/// These run as one rank of two; or of any number, for collectives alone.
 int bench(const bench_options& options);
 int bench_actors(const bench_options& options);
 

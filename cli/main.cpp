@@ -82,6 +82,10 @@ int dispatch(int argc, char** argv) {
   CLI::App* const bench = app.add_subcommand("bench", "Measure messages between two ranks");
   bench->add_flag("--plain", measuring.plain, "Print lines of name, bytes, value and unit");
   bench->add_flag("--actors", measuring.actors, "Measure actors' messages, pinned and scheduled");
+  bench
+      ->add_flag("--collectives", measuring.collectives,
+                 "Measure only collectives, among any number of ranks")
+      ->excludes("--actors");
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")
       ->check(CLI::Range(1, 1'000'000));
   bench->footer("Example: troupe run -n 2 troupe bench");

@@ -1,70 +1,114 @@
 #include "collectives/kernels.hpp"
 
 #include <algorithm>
-#include <cstdint>
+#include <array>
+#include <bit>
 #include <type_traits>
+
+#ifdef __x86_64__
+#define TROUPE_TARGET(features) [[gnu::target(features)]]
+#define TROUPE_CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+#else
+#define TROUPE_TARGET(features)
+#define TROUPE_CPU_HAS(feature) false
+#endif
 
 namespace troupe::collectives {
 namespace {
 
 template <reduction How, class T>
-T combine(T left, T right) {
-  // Unsigned arithmetic wraps around, where signed overflow would be undefined.
-  using number = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+[[gnu::always_inline]] inline T apply(T left, T right) {
+  // A short type would be promoted to int, whose overflow is undefined.
+  using number = std::conditional_t<(sizeof(T) < sizeof(unsigned)), unsigned, T>;
   if constexpr (How == reduction::sum)
-    return static_cast<T>(static_cast<number>(left) + static_cast<number>(right));
+    return static_cast<T>(number{left} + number{right});
   else if constexpr (How == reduction::product)
-    return static_cast<T>(static_cast<number>(left) * static_cast<number>(right));
+    return static_cast<T>(number{left} * number{right});
   else if constexpr (How == reduction::min)
-    return std::min(left, right);
+    return right < left ? right : left;
+  else if constexpr (How == reduction::max)
+    return left < right ? right : left;
+  else if constexpr (How == reduction::bit_and)
+    return left & right;
+  else if constexpr (How == reduction::bit_or)
+    return left | right;
   else
-    return std::max(left, right);
+    return left ^ right;
 }
+
+/// One loop, compiled for each width.
+template <reduction How, class T>
+struct loop {
+  [[gnu::always_inline]] static bool baseline(const reducer& /*self*/, std::byte* out,
+                                              const std::byte* left, const std::byte* right,
+                                              std::size_t bytes) noexcept {
+    // The output may be an operand, but no element depends on another.
+#pragma omp simd
+    for (std::size_t i = 0; i < bytes / sizeof(T); ++i)
+      reinterpret_cast<T*>(out)[i] =
+          apply<How>(reinterpret_cast<const T*>(left)[i], reinterpret_cast<const T*>(right)[i]);
+    return true;
+  }
+
+  TROUPE_TARGET("avx2")
+  static bool avx2(const reducer& self, std::byte* out, const std::byte* left,
+                   const std::byte* right, std::size_t bytes) noexcept {
+    return baseline(self, out, left, right, bytes);
+  }
+
+  TROUPE_TARGET("avx512f,avx512bw,avx512dq")
+  static bool avx512(const reducer& self, std::byte* out, const std::byte* left,
+                     const std::byte* right, std::size_t bytes) noexcept {
+    return baseline(self, out, left, right, bytes);
+  }
+};
+
+using by_width = std::array<reducer::kernel, 3>;
 
 template <reduction How, class T>
-void reduce(std::span<std::byte> out, const std::byte* left, const std::byte* right) {
-  const auto* const first = reinterpret_cast<const T*>(left);
-  std::transform(first, first + out.size() / sizeof(T), reinterpret_cast<const T*>(right),
-                 reinterpret_cast<T*>(out.data()), [](T a, T b) { return combine<How>(a, b); });
-}
+constexpr by_width widths{loop<How, T>::baseline, loop<How, T>::avx2, loop<How, T>::avx512};
 
-template <class T>
-kernel kernel_of(reduction how) {
-  switch (how) {
-  case reduction::sum:
-    return reduce<reduction::sum, T>;
-  case reduction::product:
-    return reduce<reduction::product, T>;
-  case reduction::min:
-    return reduce<reduction::min, T>;
-  case reduction::max:
-    return reduce<reduction::max, T>;
-  }
-  return nullptr;
-}
+/// Only min and max care for a sign, and the bitwise operators not even for a size.
+template <class T, class Wrapping = T>
+constexpr std::array<by_width, 7> operators{
+    widths<reduction::sum, Wrapping>,
+    widths<reduction::product, Wrapping>,
+    widths<reduction::min, T>,
+    widths<reduction::max, T>,
+    std::is_integral_v<T> ? widths<reduction::bit_and, std::uint8_t> : by_width{},
+    std::is_integral_v<T> ? widths<reduction::bit_or, std::uint8_t> : by_width{},
+    std::is_integral_v<T> ? widths<reduction::bit_xor, std::uint8_t> : by_width{}};
 
-template <class Signed>
-kernel integer_kernel(detail::element_type type, reduction how) {
-  return type.kind == detail::element_type::family::signed_integer
-             ? kernel_of<Signed>(how)
-             : kernel_of<std::make_unsigned_t<Signed>>(how);
-}
+/// By family, and then by the logarithm of the size.
+constexpr std::array<std::array<std::array<by_width, 7>, 4>, 4> all_kernels{{
+    {},
+    {operators<std::int8_t, std::uint8_t>, operators<std::int16_t, std::uint16_t>,
+     operators<std::int32_t, std::uint32_t>, operators<std::int64_t, std::uint64_t>},
+    {operators<std::uint8_t>, operators<std::uint16_t>, operators<std::uint32_t>,
+     operators<std::uint64_t>},
+    {{{}, {}, operators<float>, operators<double>}},
+}};
 
 } // namespace
 
-kernel kernel_for(detail::element_type type, reduction how) noexcept {
-  if (type.kind == detail::element_type::family::floating_point)
-    return type.size == sizeof(float) ? kernel_of<float>(how) : kernel_of<double>(how);
-  switch (type.size) {
-  case 1:
-    return integer_kernel<std::int8_t>(type, how);
-  case 2:
-    return integer_kernel<std::int16_t>(type, how);
-  case 4:
-    return integer_kernel<std::int32_t>(type, how);
-  default:
-    return integer_kernel<std::int64_t>(type, how);
-  }
+bool is_supported(vector_width width) noexcept {
+  if (width == vector_width::avx512)
+    return TROUPE_CPU_HAS("avx512bw") && TROUPE_CPU_HAS("avx512dq");
+  return width == vector_width::baseline || TROUPE_CPU_HAS("avx2");
+}
+
+vector_width best_width() noexcept {
+  // Processors from before VBMI2 lower their clocks for 512 bits, and so slow the application.
+  if (is_supported(vector_width::avx512) && TROUPE_CPU_HAS("avx512vbmi2"))
+    return vector_width::avx512;
+  return is_supported(vector_width::avx2) ? vector_width::avx2 : vector_width::baseline;
+}
+
+reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept {
+  if (how > reduction::bit_xor || type.size > 8)
+    return nullptr;
+  return all_kernels[static_cast<std::size_t>(type.kind)][static_cast<std::size_t>(
+      std::countr_zero(type.size))][static_cast<std::size_t>(how)][static_cast<std::size_t>(width)];
 }
 
 } // namespace troupe::collectives

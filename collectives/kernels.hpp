@@ -1,15 +1,21 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
+#include <cstdint>
 
-#include <troupe/reduction.hpp>
+#include <troupe/collective_driver.hpp>
 
 namespace troupe::collectives {
 
-/// Fills `out` with `left` combined with `right`, element by element. `out` may be either of them.
-using kernel = void (*)(std::span<std::byte> out, const std::byte* left, const std::byte* right);
+/// The vector instructions that a kernel may use. All give the same bits.
+enum class vector_width : std::uint8_t { baseline, avx2, avx512 };
 
-kernel kernel_for(detail::element_type type, reduction how) noexcept;
+/// Whether this processor can run such kernels.
+bool is_supported(vector_width width) noexcept;
+
+/// The width that is quickest on this processor.
+vector_width best_width() noexcept;
+
+/// Null if there is no such operator for the type.
+reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept;
 
 } // namespace troupe::collectives

@@ -8,3 +8,7 @@ file(GLOB kv_sources CONFIGURE_DEPENDS kv/*.cpp)
 add_executable(kv_demo ${kv_sources})
 target_link_libraries(kv_demo PRIVATE troupe::troupe troupe_both_cafs)
 set_target_properties(kv_demo PROPERTIES OUTPUT_NAME kv UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+
+find_package(PNG REQUIRED)
+add_executable(heat heat/main.cpp)
+target_link_libraries(heat PRIVATE troupe::troupe CLI11::CLI11 PNG::PNG)

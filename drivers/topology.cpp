@@ -103,4 +103,20 @@ std::vector<int> distances_to(const std::vector<std::string>& devices) {
   return distances;
 }
 
+int own_package() noexcept {
+  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host{create(),
+                                                                        hwloc_topology_destroy};
+  const bitmap own_processors = own_bitmap(hwloc_bitmap_alloc());
+  // hwloc would otherwise move this thread to each processor in turn.
+  if (hwloc_topology_set_flags(host.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||
+      hwloc_topology_load(host.get()) != 0 ||
+      hwloc_get_cpubind(host.get(), own_processors.get(), HWLOC_CPUBIND_PROCESS) != 0)
+    return -1;
+  for (hwloc_obj* each = nullptr;
+       (each = hwloc_get_next_obj_by_type(host.get(), HWLOC_OBJ_PACKAGE, each)) != nullptr;)
+    if (hwloc_bitmap_isincluded(own_processors.get(), each->cpuset) != 0)
+      return static_cast<int>(each->logical_index);
+  return -1;
+}
+
 } // namespace troupe::drivers

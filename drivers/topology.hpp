@@ -38,4 +38,7 @@ private:
 /// of them or unknown, 1 if in the same package, and otherwise 2. Throws `std::system_error`.
 std::vector<int> distances_to(const std::vector<std::string>& devices);
 
+/// The number of the package that this process is bound within; -1 if none, or unknown.
+int own_package() noexcept;
+
 } // namespace troupe::drivers

@@ -18,12 +18,12 @@ std::span<const setting> setting_table() {
   static const std::vector<setting> table{
       {"delivery", "direct", choice(&settings::delivery, {"direct", "mailbox"}),
        "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
-      {"drivers", "all", name_list(&settings::drivers),
+      {"drivers", "all", name_list(&settings::drivers, "all"),
        "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
       {"backend", "auto", choice(&settings::backend, {"auto", "ibv", "ofi", "none"}),
        "Narrows the network drivers to verbs, to libfabric, or to neither. It is an error if that "
        "one is absent."},
-      {"interface", "all", name_list(&settings::interface),
+      {"interface", "all", name_list(&settings::interface, "all"),
        "The network interfaces and RDMA devices that may be used."},
       {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
        "The calibration profile. With auto, `troupe/profile.json` in `$XDG_CONFIG_HOME` or "
@@ -69,6 +69,17 @@ std::span<const setting> setting_table() {
        "The actor messages that may wait here for one peer, counted likewise, and a quarter of it "
        "for one actor. More are refused.",
        resource::node},
+      {"collective_driver", "auto",
+       text(&settings::collective_driver, "auto, none, a name, or a library"),
+       "The collective driver that each group starts with. With auto, shm if the lane may use "
+       "shared memory."},
+      {"collective_algorithm", "auto", name_list(&settings::collective_algorithm, "auto"),
+       "Forces algorithms where they fit: `ring` for all collectives, or `broadcast:chain` for "
+       "one."},
+      {"collective_trace", "off", flag(&settings::collective_trace),
+       "Whether a group's rank 0 prints how each different collective has run."},
+      {"relay_memory", "256 MiB", size(&settings::relay_memory, 0, 1024 * gib),
+       "What multicasts may hold here before a receive matches them. One is always relayed."},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),

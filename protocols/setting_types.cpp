@@ -5,6 +5,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
@@ -127,17 +128,18 @@ setting::type flag_or_auto(std::optional<bool> settings::*field) {
           }};
 }
 
-setting::type name_list(std::vector<std::string> settings::*field) {
-  return {"all, or names between commas",
+setting::type name_list(std::vector<std::string> settings::*field, std::string_view for_none) {
+  return {fmt::format("{}, or names between commas", for_none),
           [=](settings& into, std::string_view text) {
-            into.*field =
-                absl::StrSplit(std::string{text}, absl::ByAnyChar(",; \t"), absl::SkipEmpty());
-            if (text == "all")
+            into.*field = absl::StrSplit(absl::StrReplaceAll(std::string{text}, {{": ", ":"}}),
+                                         absl::ByAnyChar(",; \t"), absl::SkipEmpty());
+            if (text == for_none)
               (into.*field).clear();
-            return text == "all" || !(into.*field).empty();
+            return text == for_none || !(into.*field).empty();
           },
           [=](const settings& from) {
-            return (from.*field).empty() ? "all" : fmt::format("{}", fmt::join(from.*field, ","));
+            return (from.*field).empty() ? std::string{for_none}
+                                         : fmt::format("{}", fmt::join(from.*field, ","));
           }};
 }
 

@@ -15,7 +15,9 @@ setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::n
 setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names);
 setting::type flag(bool settings::*field);
 setting::type flag_or_auto(std::optional<bool> settings::*field);
-setting::type name_list(std::vector<std::string> settings::*field);
+
+/// The word `for_none` leaves the field empty.
+setting::type name_list(std::vector<std::string> settings::*field, std::string_view for_none);
 
 /// Keeps its letter case. `auto` leaves the field empty.
 setting::type text(std::string settings::*field, std::string_view what);

@@ -62,6 +62,8 @@ struct settings {
   std::string backend;
   std::string matching_engine_type;
   std::string cq_type;
+  std::string collective_driver;
+  std::vector<std::string> collective_algorithm;
   std::vector<std::string> drivers;
   std::vector<std::string> interface;
   std::chrono::nanoseconds join_timeout{};
@@ -73,6 +75,7 @@ struct settings {
   std::uint64_t credit{};
   std::uint64_t actor_window{};
   std::uint64_t actor_queue{};
+  std::uint64_t relay_memory{};
   std::uint64_t piece_size{};
   std::uint64_t shm_ring_size{};
   std::uint64_t shm_single_copy_from{};
@@ -106,6 +109,7 @@ struct settings {
   bool ibv_force_gid_auto_select{};
   bool use_dmabuf{};
   bool zero_copy_am{};
+  bool collective_trace{};
 
   /// Where each value that is not a default came from, by name.
   std::map<std::string, std::string, std::less<>> origins;

@@ -49,6 +49,8 @@ enum class item_kind : std::uint32_t {
   letter = 13,      ///< The body is all of it, or its end.
   letter_part = 14, ///< The body is a part, and more follows.
   errand = 15,      ///< See errand.hpp, which also has the items whose highest bit is set.
+  collective = 16,  ///< See call_word.hpp.
+  relayed = 17,     ///< Matches a receive, as the first three do. The body is a `relay_order`.
 };
 
 struct item_header {
@@ -84,10 +86,28 @@ struct grant {
   }
 };
 
-/// Takes the place of a collective's message when the collective has failed at the sender.
+/// A multicast's segments travel as tagged messages of this context.
+inline constexpr std::uint64_t relay_context = 8;
+
+/// Offers a multicast, and gives its recipient a place in the tree that the payload comes down.
+struct relay_order {
+  static constexpr std::uint32_t max_segments = 256;
+
+  std::uint64_t id; ///< The tag of the first segment. The others follow on.
+  std::uint64_t bytes;
+  std::uint32_t segments;
+  std::uint32_t children;
+  std::array<std::uint64_t, 21> peers; ///< The parent, and then the children. No more are sent.
+
+  std::size_t wire_bytes() const noexcept {
+    return offsetof(relay_order, peers) + (std::size_t{1} + children) * sizeof(std::uint64_t);
+  }
+};
+
+/// Takes the place of a segment that has not reached its sender.
 struct failure_notice {
   std::uint64_t code; ///< An `errc`.
-  std::uint64_t rank; ///< Where it began.
+  std::uint64_t peer; ///< Where it began.
 };
 
 /// An item without a body.
@@ -102,6 +122,7 @@ constexpr std::size_t item_bytes(std::size_t body_bytes) noexcept {
 }
 
 static_assert(item_bytes(sizeof(announcement)) <= min_packet_bytes);
+static_assert(item_bytes(sizeof(relay_order)) <= min_packet_bytes);
 
 /// Writes a header at `out`, and returns where the body goes.
 inline std::byte* write_header(std::byte* out, const item_header& header) noexcept {
@@ -152,12 +173,16 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   out.body = packet.subspan(sizeof(item_header), body_bytes);
   packet = packet.subspan(item_bytes(body_bytes));
   if (out.header.kind == item_kind::eager || out.header.kind == item_kind::letter ||
-      out.header.kind == item_kind::letter_part || out.header.kind == item_kind::errand) [[likely]]
+      out.header.kind == item_kind::letter_part || out.header.kind == item_kind::errand ||
+      out.header.kind == item_kind::collective) [[likely]]
     return item_bytes(body_bytes) <= max_packet_bytes;
   if (out.header.kind == item_kind::announce)
     return is_whole<announcement>(out.body) && read_body<announcement>(out.body).id >> 63 == 0;
   if (out.header.kind == item_kind::grant)
     return is_whole<grant>(out.body);
+  if (out.header.kind == item_kind::relayed)
+    return is_whole<relay_order>(out.body) &&
+           read_body<relay_order>(out.body).segments - 1 < relay_order::max_segments;
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced &&

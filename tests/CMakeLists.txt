@@ -1,6 +1,7 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 find_package(doctest REQUIRED)
+find_package(PNG REQUIRED)
 include("${doctest_DIR}/doctest.cmake")
 
 add_executable(test_rank jobs/rank.cpp)
@@ -8,6 +9,12 @@ target_link_libraries(test_rank PRIVATE troupe troupe_internal)
 
 add_executable(one_sided_rank jobs/one_sided_rank.cpp)
 target_link_libraries(one_sided_rank PRIVATE troupe troupe_internal)
+
+add_executable(collective_rank jobs/collective_rank.cpp)
+target_link_libraries(collective_rank PRIVATE troupe troupe_internal)
+
+add_library(future_driver MODULE support/future_driver.cpp)
+target_link_libraries(future_driver PRIVATE troupe)
 
 add_executable(actor_programs jobs/actor_programs.cpp)
 add_executable(beside_caf_io jobs/beside_caf_io.cpp)
@@ -31,26 +38,30 @@ target_compile_options(test_main PUBLIC -O0)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
-target_link_libraries(troupe_tests PRIVATE test_main nlohmann_json::nlohmann_json PkgConfig::verbs)
+target_link_libraries(troupe_tests PRIVATE test_main nlohmann_json::nlohmann_json PkgConfig::verbs PNG::PNG)
 file(GLOB remote_sources CONFIGURE_DEPENDS actors/remote/*.cpp)
 set_source_files_properties(${remote_sources} PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
   ONE_SIDED_PROGRAM="$<TARGET_FILE:one_sided_rank>"
+  COLLECTIVE_PROGRAM="$<TARGET_FILE:collective_rank>"
+  FUTURE_DRIVER="$<TARGET_FILE:future_driver>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
+  HEAT_PROGRAM="$<TARGET_FILE:heat>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank ring bfs kv_demo actor_programs beside_caf_io)
+add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank future_driver
+  ring bfs heat kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
-file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test")
+file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
-  actors/collective_test.cpp actors/request_test.cpp support/test_driver.cpp)
+  actors/request_test.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main)
 
 # A name that doctest did not find would otherwise pass.
@@ -86,9 +97,13 @@ endif()
 if(MPI_CXX_FOUND)
   add_executable(inside_mpi jobs/inside_mpi.cpp)
   target_link_libraries(inside_mpi PRIVATE troupe MPI::MPI_CXX)
-  add_dependencies(troupe_tests inside_mpi)
+  add_executable(against_mpi jobs/against_mpi.cpp)
+  target_link_libraries(against_mpi PRIVATE troupe fmt::fmt MPI::MPI_CXX)
+  target_compile_options(against_mpi PRIVATE -O0)
+  add_dependencies(troupe_tests inside_mpi against_mpi)
   target_compile_definitions(troupe_tests PRIVATE
-    MPIRUN="${MPIEXEC_EXECUTABLE}" INSIDE_MPI_PROGRAM="$<TARGET_FILE:inside_mpi>")
+    MPIRUN="${MPIEXEC_EXECUTABLE}" INSIDE_MPI_PROGRAM="$<TARGET_FILE:inside_mpi>"
+    AGAINST_MPI_PROGRAM="$<TARGET_FILE:against_mpi>")
 
   add_executable(mpi_twin bench/mpi_twin.cpp)
   target_include_directories(mpi_twin PRIVATE ${PROJECT_SOURCE_DIR})

@@ -21,6 +21,21 @@ void actors::reject_arguments(operation& op) {
                                                 op.rank, size - 1)});
 }
 
+std::shared_ptr<detail::group_state>
+actors::offspring_of(const detail::group_state& parent,
+                     const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context) {
+  parent.owner->post(group_made{listed});
+  const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
+  return std::make_shared<detail::group_state>(
+      detail::group_state{parent.owner,
+                          members,
+                          members.rank_of(parent.owner->known().self),
+                          context,
+                          parent.owner->default_matching(),
+                          {},
+                          parent.lifetime});
+}
+
 namespace {
 
 using actors::attach;
@@ -66,14 +81,6 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
   return &op;
 }
 
-operation* submit_collective(operation& op, const collective_options& options) {
-  ++op.context;
-  op.bytes = op.where.size;
-  actors::set_deadline(op, options.deadline);
-  posting{}(actors::post_collective{&op});
-  return &op;
-}
-
 std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
   return protocols::name_hash(name, outer) & ~std::uint64_t{1};
 }
@@ -84,18 +91,6 @@ group announced(detail::group_state state) {
   if (state.own_queues)
     known.home.post_now(*known.matching, actors::add_queues{state.context, *state.own_queues});
   return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
-}
-
-/// Why `in` cannot be reduced into `out`, if it cannot.
-std::optional<std::string> unfit(const detail::placement& in, const detail::placement& out) {
-  if (in.size != out.size)
-    return fmt::format("the input has {} bytes, but the output has {}", in.size, out.size);
-  if ((in.base == nullptr || out.base == nullptr) && in.size != 0)
-    return "a buffer is null";
-  const auto [low, high] = std::minmax(in.base, out.base, std::less{});
-  if (low != high && std::less{}(high, low + in.size))
-    return "the input and the output overlap without being the same";
-  return std::nullopt;
 }
 
 } // namespace
@@ -114,6 +109,21 @@ group group::scope(std::string_view name) const {
   detail::group_state scoped = *state_;
   scoped.context = context_within(scoped.context, name);
   return announced(std::move(scoped));
+}
+
+group group::subgroup(const std::vector<int>& ranks, std::string_view name) const {
+  std::vector<peer> peers(ranks.size());
+  std::ranges::transform(ranks, peers.begin(), std::bind_front(&group::peer_of, this));
+  const auto listed = std::make_shared<const protocols::roll>(std::move(peers));
+  if (listed->ranks.size() != ranks.size())
+    throw error{errc::invalid_argument, "a group cannot list a rank twice"};
+  if (std::ranges::count(ranks, rank_) == 0)
+    throw error{errc::invalid_argument,
+                fmt::format("a group must list the rank that makes it, {}", rank_)};
+  const std::string_view numbers{reinterpret_cast<const char*>(ranks.data()),
+                                 ranks.size() * sizeof(int)};
+  return detail::access::make_group(actors::offspring_of(
+      *state_, listed, context_within(context_within(state_->context | 1, numbers), name)));
 }
 
 group group::on(const lane& home) const {
@@ -194,29 +204,6 @@ operation* group::post_recv_new(int source, tag_pattern tag,
 request group::probe(int source, tag_pattern tag, const recv_options& options) const {
   operation& op = make_operation(state_, {type::probe, source, tag, {}, !options.survive_loss});
   return request{submit_receive(op, options, posting{})};
-}
-
-request group::barrier(const collective_options& options) const {
-  operation& op = make_operation(state_, {type::barrier});
-  op.more.input = nullptr;
-  return request{submit_collective(op, options)};
-}
-
-operation* group::post_allreduce(const detail::payload* in, detail::payload&& out,
-                                 detail::element_type type, reduction how,
-                                 const collective_options& options) const {
-  operation& op = make_operation(state_, {operation::type::allreduce});
-  attach(op, std::move(out));
-  op.detachable = op.detachable && (in == nullptr || in->detachable);
-  op.more.input = in != nullptr ? in->where.base : op.where.base;
-  op.more.kernel = collectives::kernel_for(type, how);
-  auto problem = unfit(in != nullptr ? in->where : op.where, op.where);
-  if (op.more.kernel == nullptr)
-    problem = fmt::format("there is no reduction {}", static_cast<int>(how));
-  // It is posted all the same, so that it takes its turn and fails on the other ranks too.
-  if (problem)
-    actors::note_fault(op, {errc::invalid_argument, std::move(*problem)});
-  return submit_collective(op, options);
 }
 
 } // namespace troupe

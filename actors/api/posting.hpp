@@ -16,6 +16,11 @@ namespace troupe::actors {
 /// Rejects an operation whose buffer is null, or else whose rank is wrong.
 [[gnu::cold, gnu::noinline]] void reject_arguments(operation& op);
 
+/// A group of the peers `listed`, which include this node, on the lane of `parent`.
+std::shared_ptr<detail::group_state>
+offspring_of(const detail::group_state& parent,
+             const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context);
+
 [[gnu::noinline]] inline void remember_handler(operation& op, handler_name name) {
   op.handler_hash = name.hash();
   op.handler_text = name.text();

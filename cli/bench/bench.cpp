@@ -1,23 +1,41 @@
 #include <troupe/troupe.hpp>
 
 #include "cli/bench/report.hpp"
+#include "cli/bench/workloads.hpp"
 
 namespace troupe::cli {
 namespace {
 
-class troupe_pair {
+class troupe_ranks {
+public:
+  explicit troupe_ranks(group all) : all_{std::move(all)} {}
+
+  int rank() const { return all_.rank(); }
+  int size() const { return all_.size(); }
+  void barrier() const { all_.barrier().wait(); }
+  void broadcast(int root, std::span<char> data) const { all_.broadcast(root, data).wait(); }
+  void alltoall(std::span<char> in, std::span<char> out) const { all_.alltoall(in, out).wait(); }
+
+  void sum(const std::vector<double>& in, std::vector<double>& out) const {
+    all_.allreduce(in, out, troupe::sum).wait();
+  }
+
+private:
+  group all_;
+};
+
+class troupe_pair : public troupe_ranks {
 public:
   using request = troupe::request;
 
   explicit troupe_pair(const node& self)
-      : world_{self.world()}, other_{1 - world_.rank()}, lane_{self.main_lane()},
-        word_{self.allocate<std::uint64_t>(1)}, region_{world_.expose(word_)},
-        on_lanes_{world_.on(lane{self, "first"}), world_.on(lane{self, "second"})} {
+      : troupe_ranks{self.world()}, world_{self.world()}, other_{1 - world_.rank()},
+        lane_{self.main_lane()}, word_{self.allocate<std::uint64_t>(1)},
+        region_{world_.expose(word_)}, on_lanes_{world_.on(lane{self, "first"}),
+                                                 world_.on(lane{self, "second"})} {
     const region_key mine = region_.key();
     troupe::wait_all(world_.recv(other_, 0, value(theirs_)), world_.send(other_, 0, value(mine)));
   }
-
-  int rank() const { return world_.rank(); }
 
   request start_send(std::span<char> data, unsigned tag) { return world_.send(other_, tag, data); }
   request start_recv(std::span<char> data, unsigned tag) { return world_.recv(other_, tag, data); }
@@ -25,11 +43,6 @@ public:
 
   void send(std::span<char> data) { start_send(data, 0).wait(); }
   void recv(std::span<char> data) { start_recv(data, 0).wait(); }
-  void barrier() { world_.barrier().wait(); }
-
-  void sum(const std::vector<double>& in, std::vector<double>& out) {
-    world_.allreduce(in, out, troupe::sum).wait();
-  }
 
   auto strided_exchange(std::span<double> from, std::span<double> to, std::size_t count,
                         std::size_t stride) {
@@ -95,8 +108,14 @@ int bench(const bench_options& options) {
   const group world = self.world();
   if (!start_report(world, options))
     return 1;
-  troupe_pair pair{self};
-  workloads{pair, options.scale}.run(std::bind_front(report, options));
+  const reporter say = reporter_for(world.rank(), std::bind_front(report, options));
+  if (options.collectives) {
+    troupe_ranks ranks{world};
+    collective_workloads{ranks, options.scale}.run(say);
+  } else {
+    troupe_pair pair{self};
+    workloads{pair, options.scale}.run(say);
+  }
   return 0;
 }
 

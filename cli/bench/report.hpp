@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <troupe/group.hpp>
 
-#include "cli/bench/workloads.hpp"
+#include "cli/bench/exercise.hpp"
 #include "cli/commands.hpp"
 
 namespace troupe::cli {
@@ -15,11 +15,13 @@ inline int name_width(const bench_options& options) {
 
 /// Prints the heading; or why the job is unfit, and returns false.
 inline bool start_report(const group& world, const bench_options& options) {
-  if (world.rank() == 0 && world.size() != 2)
-    fmt::print(stderr, "troupe: bench needs 2 ranks, not {}\n", world.size());
+  const bool fits = world.size() == 2 || options.collectives;
+  if (world.rank() == 0 && !fits)
+    fmt::print(stderr, "troupe: bench needs 2 ranks, not {}, unless it has --collectives\n",
+               world.size());
   else if (world.rank() == 0 && !options.plain)
     fmt::print("{:<{}} {:>8} {:>10} unit\n", "workload", name_width(options), "bytes", "value");
-  return world.size() == 2;
+  return fits;
 }
 
 inline void report(const bench_options& options, const figure& measured) {

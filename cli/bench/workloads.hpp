@@ -1,6 +1,4 @@
 // The workloads of `troupe bench`, shared with its MPI twin so that both do exactly the same.
-//
-// As an application would, a sender writes every cache line of a payload and a receiver reads it.
 #pragma once
 
 #include <sched.h>
@@ -11,7 +9,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <functional>
 #include <future>
@@ -20,48 +17,17 @@
 #include <utility>
 #include <vector>
 
+#include "cli/bench/collectives.hpp"
+
 namespace troupe::cli {
-
-struct figure {
-  const char* name;
-  std::size_t bytes;
-  double value;
-  const char* unit;
-  const char* meaning;
-};
-
-inline void print_plain(const figure& measured) {
-  std::printf("%s %zu %.4g %s\n", measured.name, measured.bytes, measured.value, measured.unit);
-  std::fflush(stdout);
-}
-
-/// Microseconds for `batch`: the median of five, after one to warm up.
-template <class Batch>
-double median_batch(Batch batch) {
-  std::array<double, 6> times{};
-  for (double& each : times) {
-    const auto start = std::chrono::steady_clock::now();
-    batch();
-    each =
-        std::chrono::duration<double, std::micro>{std::chrono::steady_clock::now() - start}.count();
-  }
-  std::sort(times.begin() + 1, times.end());
-  return times[3];
-}
 
 /// Runs on both ranks. `Pair` adapts a library's calls; every one of them involves the other rank.
 template <class Pair>
-class workloads {
+class workloads : exercise {
 public:
-  /// `scale` divides the number of steps.
-  workloads(Pair& pair, int scale) : pair_{pair}, first_{pair.rank() == 0}, scale_{scale} {}
+  workloads(Pair& pair, int scale) : exercise{scale}, pair_{pair}, first_{pair.rank() == 0} {}
 
-  /// Passes each figure to `report` on rank 0.
-  void run(const std::function<void(const figure&)>& report) {
-    const auto say = [&](const figure& measured) {
-      if (first_)
-        report(measured);
-    };
+  void run(const reporter& say) {
     constexpr std::size_t mib = 1 << 20;
     for (const auto& [bytes, steps] : {std::pair{8U, 20000}, {4096U, 5000}, {65536U, 1000}})
       say({"latency", bytes, ping_pong(bytes, steps) / 2, "us", "half a round trip"});
@@ -69,9 +35,7 @@ public:
     say({"bandwidth", mib, mib / burst(mib, 8, 30, false) / 1e3, "GB/s", "8 in flight"});
     say({"match10k", 8, burst(8, 10000, 1, true), "us", "per message, 10,000 tags in reverse"});
     say({"strided", face * sizeof(double), halo(), "us", "a grid's face, both ways"});
-    say({"barrier", 0, time(20000, [&] { pair_.barrier(); }), "us", ""});
-    for (const auto& [count, steps] : {std::pair{1U, 20000}, {1U << 17, 100}})
-      say({"allreduce", count * sizeof(double), sum(count, steps), "us", "sum of doubles"});
+    collective_workloads{pair_, scale()}.run(say);
     say({"active", 8, active_ping_pong() / 2, "us", "half a round trip of active messages"});
     std::uint64_t word = 0;
     say({"put", 8, access([&] { pair_.put(++word); }), "us", "with a flush"});
@@ -84,34 +48,8 @@ public:
   }
 
 private:
-  static constexpr std::size_t line = 64;
   static constexpr std::size_t side = 128;
   static constexpr std::size_t face = side * side;
-
-  void produce(std::span<char> payload) {
-    const char stamp = ++stamp_;
-    for (std::size_t at = 0; at < payload.size(); at += line)
-      payload[at] = stamp;
-  }
-
-  void consume(std::span<const std::byte> payload) {
-    unsigned total = 0;
-    for (std::size_t at = 0; at < payload.size(); at += line)
-      total += std::to_integer<unsigned>(payload[at]);
-    sink_ = total;
-  }
-
-  /// Microseconds per step.
-  template <class Step>
-  double time(int steps, Step step) {
-    steps = std::max(1, steps / scale_);
-    pair_.barrier();
-    return median_batch([&] {
-             for (int i = 0; i < steps; ++i)
-               step();
-           }) /
-           steps;
-  }
 
   double ping_pong(std::size_t bytes, int steps) {
     std::vector<char> out(bytes);
@@ -120,7 +58,7 @@ private:
       produce(out);
       pair_.send(out);
     };
-    return time(steps, [&] {
+    return time(pair_, steps, [&] {
       if (first_)
         serve();
       pair_.recv(in);
@@ -152,12 +90,12 @@ private:
         pair_.send({});
       }
     };
-    return time(steps, step) / count;
+    return time(pair_, steps, step) / count;
   }
 
   /// Each message is answered by its handler.
   double active_ping_pong() {
-    const int steps = std::max(1, 20000 / scale_);
+    const int steps = std::max(1, 20000 / scale());
     std::vector<char> out(8);
     std::atomic<int> heard = 0;
     const auto serve = [&] {
@@ -185,7 +123,7 @@ private:
   /// Microseconds for one access by the first rank, to memory that the library has allocated.
   template <class Access>
   double access(Access step) {
-    const double each = time(200000, [&] {
+    const double each = time(pair_, 200000, [&] {
       if (first_)
         step();
     });
@@ -226,7 +164,7 @@ private:
       std::vector<std::future<std::size_t>> running(threads);
       for (std::size_t i = 0; i < threads; ++i)
         running[i] = std::async(std::launch::async, [&, i] { return send_to_self(i, stop); });
-      std::this_thread::sleep_for(std::chrono::microseconds{100'000 / scale_});
+      std::this_thread::sleep_for(std::chrono::microseconds{100'000 / scale()});
       stop = true;
       for (auto& each : running)
         rate += static_cast<double>(each.get());
@@ -242,25 +180,11 @@ private:
   double halo() {
     std::vector<double> cube(face * side);
     auto exchange = pair_.strided_exchange(std::span{cube}.subspan(1), cube, face, side);
-    return time(50, std::ref(exchange));
-  }
-
-  double sum(std::size_t count, int steps) {
-    std::vector<double> in(count);
-    std::vector<double> out(count);
-    return time(steps, [&] {
-      for (std::size_t i = 0; i < count; i += line / sizeof(double))
-        in[i] += 1;
-      pair_.sum(in, out);
-      consume(std::as_bytes(std::span{out}));
-    });
+    return time(pair_, 50, std::ref(exchange));
   }
 
   Pair& pair_;
   bool first_;
-  int scale_;
-  char stamp_ = 0;
-  volatile unsigned sink_ = 0;
 };
 
 } // namespace troupe::cli

@@ -4,16 +4,17 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include <troupe/active.hpp>
 #include <troupe/attempt.hpp>
+#include <troupe/collective.hpp>
 #include <troupe/options.hpp>
 #include <troupe/ownership.hpp>
 #include <troupe/peer.hpp>
-#include <troupe/reduction.hpp>
 #include <troupe/region.hpp>
 #include <troupe/request.hpp>
 
@@ -25,20 +26,6 @@ class matcher;
 namespace detail {
 
 struct group_state;
-
-template <class Data>
-struct reduced_element {};
-template <plain_range Data>
-struct reduced_element<Data> {
-  using type = std::remove_const_t<element_of<Data>>;
-};
-template <class T>
-struct reduced_element<borrowed<std::span<T>>> {
-  using type = std::remove_const_t<T>;
-};
-
-template <class Data>
-using reduced_element_t = typename reduced_element<std::remove_cvref_t<Data>>::type;
 
 /// Data that no request would own.
 template <class Data>
@@ -101,32 +88,218 @@ public:
   /// Completes, with its status, when a message that fits is waiting. The message stays.
   request probe(int source, tag_pattern tag, const recv_options& options = {}) const;
 
-  /// Completes once every rank has entered. Ranks start a group's collectives in the same order.
+  /// Sends `data` to each of `recipients`, who receive it as if by a `send`. A long message is
+  /// relayed by their engines. Completes when the buffer may be reused, and cannot be cancelled.
+  template <readable Data>
+  request_for<Data> multicast(const std::vector<int>& recipients, std::uint64_t tag, Data&& data,
+                              const multicast_options& options = {}) const {
+    return request_for<Data>{
+        post_multicast(recipients, tag, detail::payload_of(std::forward<Data>(data)), options)};
+  }
+
+  // Collectives; see docs/collectives.md. Ranks start a group's in the same order. Blocks lie in
+  // the order of their ranks. A buffer that only the root uses may be empty elsewhere.
+
+  /// Completes once every rank has entered.
   request barrier(const collective_options& options = {}) const;
 
-  /// Replaces each element of `data` with its reduction over all ranks.
+  /// Completes on `root` once every rank has entered. The others do not wait.
+  request waitall(int root, const collective_options& options = {}) const;
+
+  /// Copies the root's `data` to that of all others.
   template <writable Data>
-  requires reducible<detail::reduced_element_t<Data>> request_for<Data>
-  allreduce(Data&& data, reduction how, const collective_options& options = {})
-  const {
-    return request_for<Data>{
-        post_allreduce(nullptr, detail::payload_of(std::forward<Data>(data)),
-                       detail::element_type_of<detail::reduced_element_t<Data>>, how, options)};
+  request_for<Data> broadcast(int root, Data&& data, const collective_options& options = {}) const {
+    return collect({collective_kind::broadcast, root}, detail::in_place{}, std::forward<Data>(data),
+                   options);
   }
 
-  /// Writes to each element of `out` the reduction of that element of `in` over all ranks.
-  /// `in` is always borrowed.
+  /// Gives each rank its block of the root's `in`.
   template <readable In, writable Out>
-  requires(!detail::owned_range<In> &&
-           std::same_as<detail::reduced_element_t<In>, detail::reduced_element_t<Out>>)
-      request_for<Out> allreduce(In&& in, Out&& out, reduction how,
-                                 const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out> scatter(int root, In&& in, Out&& out,
+                                                           const collective_options& options = {})
   const {
-    const detail::payload input = detail::payload_of(std::forward<In>(in));
-    return request_for<Out>{post_allreduce(&input, detail::payload_of(std::forward<Out>(out)),
-                                           detail::element_type_of<detail::reduced_element_t<Out>>,
-                                           how, options)};
+    return collect({collective_kind::scatter, root}, std::forward<In>(in), std::forward<Out>(out),
+                   options);
   }
+
+  /// As `scatter`, with blocks of `sizes`, which only the root needs.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out> scatterv(int root, In&& in, const counts& sizes,
+                                                            Out&& out,
+                                                            const collective_options& options = {})
+  const {
+    return collect({collective_kind::scatterv, root, &sizes}, std::forward<In>(in),
+                   std::forward<Out>(out), options);
+  }
+
+  /// Puts each rank's `in` in its block of the root's `out`.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out> gather(int root, In&& in, Out&& out,
+                                                          const collective_options& options = {})
+  const {
+    return collect({collective_kind::gather, root}, std::forward<In>(in), std::forward<Out>(out),
+                   options);
+  }
+
+  /// As `gather`, with blocks of `sizes`, which only the root needs.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out>
+  gatherv(int root, In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
+  const {
+    return collect({collective_kind::gatherv, root, nullptr, &sizes}, std::forward<In>(in),
+                   std::forward<Out>(out), options);
+  }
+
+  /// Puts each rank's `in` in its block of every `out`.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out> allgather(In&& in, Out&& out,
+                                                             const collective_options& options = {})
+  const {
+    return collect({collective_kind::allgather}, std::forward<In>(in), std::forward<Out>(out),
+                   options);
+  }
+
+  /// As above, when each has its own block in `data` already.
+  template <writable Data>
+  request_for<Data> allgather(Data&& data, const collective_options& options = {}) const {
+    return collect({collective_kind::allgather}, detail::in_place{}, std::forward<Data>(data),
+                   options);
+  }
+
+  /// As `allgather`, with blocks of `sizes`.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out>
+  allgatherv(In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
+  const {
+    return collect({collective_kind::allgatherv, 0, nullptr, &sizes}, std::forward<In>(in),
+                   std::forward<Out>(out), options);
+  }
+
+  /// Puts block j of rank i's `in` in block i of rank j's `out`.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out> alltoall(In&& in, Out&& out,
+                                                            const collective_options& options = {})
+  const {
+    return collect({collective_kind::alltoall}, std::forward<In>(in), std::forward<Out>(out),
+                   options);
+  }
+
+  /// As above, in place.
+  template <writable Data>
+  request_for<Data> alltoall(Data&& data, const collective_options& options = {}) const {
+    return collect({collective_kind::alltoall}, detail::in_place{}, std::forward<Data>(data),
+                   options);
+  }
+
+  /// As `alltoall`, with blocks of the given sizes.
+  template <readable In, writable Out>
+  requires detail::alike<In, Out> request_for<Out> alltoallv(In&& in, const counts& in_sizes,
+                                                             Out&& out, const counts& out_sizes,
+                                                             const collective_options& options = {})
+  const {
+    return collect({collective_kind::alltoallv, 0, &in_sizes, &out_sizes}, std::forward<In>(in),
+                   std::forward<Out>(out), options);
+  }
+
+  /// Writes to each element of the root's `out` the reduction of that of every `in`.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out>
+  reduce(int root, In&& in, Out&& out, Operator how, const collective_options& options = {})
+  const {
+    return collect({collective_kind::reduce, root}, std::forward<In>(in), std::forward<Out>(out),
+                   options, std::move(how));
+  }
+
+  /// As above, in place. Only the root's `data` changes.
+  template <writable Data, detail::reduces<Data> Operator>
+  request_for<Data> reduce(int root, Data&& data, Operator how,
+                           const collective_options& options = {}) const {
+    return collect({collective_kind::reduce, root}, detail::in_place{}, std::forward<Data>(data),
+                   options, std::move(how));
+  }
+
+  /// As `reduce`, to the `out` of every rank.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out>
+  allreduce(In&& in, Out&& out, Operator how, const collective_options& options = {})
+  const {
+    return collect({collective_kind::allreduce}, std::forward<In>(in), std::forward<Out>(out),
+                   options, std::move(how));
+  }
+
+  /// As above, in place.
+  template <writable Data, detail::reduces<Data> Operator>
+  request_for<Data> allreduce(Data&& data, Operator how,
+                              const collective_options& options = {}) const {
+    return collect({collective_kind::allreduce}, detail::in_place{}, std::forward<Data>(data),
+                   options, std::move(how));
+  }
+
+  /// Gives each rank its block of the reduction.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out>
+  reduce_scatter(In&& in, Out&& out, Operator how, const collective_options& options = {})
+  const {
+    return collect({collective_kind::reduce_scatter}, std::forward<In>(in), std::forward<Out>(out),
+                   options, std::move(how));
+  }
+
+  /// As above, with blocks of `sizes`.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out>
+  reduce_scatter(In&& in, const counts& sizes, Out&& out, Operator how,
+                 const collective_options& options = {})
+  const {
+    return collect({collective_kind::reduce_scatter, 0, &sizes}, std::forward<In>(in),
+                   std::forward<Out>(out), options, std::move(how));
+  }
+
+  /// Gives each rank the reduction over the ranks up to and including itself.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out>
+  scan(In&& in, Out&& out, Operator how, const collective_options& options = {})
+  const {
+    return collect({collective_kind::scan}, std::forward<In>(in), std::forward<Out>(out), options,
+                   std::move(how));
+  }
+
+  /// As above, in place.
+  template <writable Data, detail::reduces<Data> Operator>
+  request_for<Data> scan(Data&& data, Operator how, const collective_options& options = {}) const {
+    return collect({collective_kind::scan}, detail::in_place{}, std::forward<Data>(data), options,
+                   std::move(how));
+  }
+
+  // Further groups. Each has tags and collectives of its own.
+
+  /// The group of the ranks that give the same `color`, in the order of their `key`s and then of
+  /// their ranks here. It is collective.
+  owning_request<group> split(std::int64_t color, std::int64_t key = 0,
+                              const collective_options& options = {}) const;
+
+  /// The group of the ranks on this host. It is collective.
+  owning_request<group> split_by_host(const collective_options& options = {}) const;
+
+  /// The group of `ranks`, in that order. Just they call it, with the same list and name, and none
+  /// waits. Throws `troupe::error`.
+  group subgroup(const std::vector<int>& ranks, std::string_view name = {}) const;
+
+  // Collective drivers; see docs/collective-drivers.md.
+
+  /// Has the driver `name` serve this group from now on. It is collective, and waits for the calls
+  /// that the last driver has. If it fails, that one stays.
+  request load_driver(std::string_view name) const;
+
+  /// Likewise leaves the group without one.
+  request unload_driver() const;
+
+  /// The name of the group's driver, or "none". Like `plan_for`, it is not collective, but waits
+  /// until every rank has made one of these two calls or a collective.
+  owning_request<std::string> driver_name(const call_options& options = {}) const;
+
+  /// How the group would run such a call, where `bytes` is as in `collective_request`.
+  owning_request<collective_plan> plan_for(collective_kind kind, std::uint64_t bytes,
+                                           const call_options& options = {}) const;
 
   // Active messages; see docs/one-sided.md. A handler stays until the node closes. It must not
   // block. Registering takes `zero_copy_am`, and throws `errc::name_taken`.
@@ -266,9 +439,28 @@ private:
   detail::operation* post_recv_new(int source, tag_pattern tag,
                                    std::unique_ptr<detail::holder> container,
                                    const recv_options& options) const;
-  detail::operation* post_allreduce(const detail::payload* in, detail::payload&& out,
-                                    detail::element_type type, reduction how,
-                                    const collective_options& options) const;
+  detail::operation* post_multicast(const std::vector<int>& recipients, std::uint64_t tag,
+                                    detail::payload&& data, const multicast_options& options) const;
+  detail::operation* post_collective(detail::operands& with,
+                                     const collective_options& options) const;
+
+  template <class In, class Out, class Operator = std::nullopt_t>
+  request_for<Out> collect(detail::operands&& with, In&& in, Out&& out,
+                           const collective_options& options, Operator how = std::nullopt) const {
+    using element = std::conditional_t<std::same_as<detail::element_t<Out>, std::byte>,
+                                       detail::element_t<In>, detail::element_t<Out>>;
+    with.type = detail::element_type_of<element>;
+    if constexpr (std::same_as<Operator, reduction>)
+      with.how = how;
+    else if constexpr (!std::same_as<Operator, std::nullopt_t>)
+      with.function = std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
+    if constexpr (!std::same_as<In, detail::in_place>) {
+      with.has_input = true;
+      with.in = detail::payload_of(std::forward<In>(in));
+    }
+    with.out = detail::payload_of(std::forward<Out>(out));
+    return request_for<Out>{post_collective(with, options)};
+  }
 
   detail::operation* post_active(int destination, handler_name name, std::uint64_t tag,
                                  std::span<const std::byte> data,

@@ -131,11 +131,36 @@ using layout = basic_layout<std::byte>;
 /// Memory that can only be sent from.
 using const_layout = basic_layout<const std::byte>;
 
+/// A layout of whole values of `T`, which a collective can count and reduce.
+template <class T>
+class layout_of : public std::conditional_t<std::is_const_v<T>, const_layout, layout> {
+  using untyped = std::conditional_t<std::is_const_v<T>, const_layout, layout>;
+
+public:
+  using untyped::untyped;
+
+  /// Says what `bytes` holds.
+  explicit layout_of(untyped bytes) noexcept : untyped{std::move(bytes)} {}
+};
+
 namespace detail {
+
+template <class... Elements>
+struct common_element {
+  using type = std::byte;
+};
+template <class First, std::same_as<First>... Others>
+struct common_element<First, Others...> {
+  using type = First;
+};
+
+template <class... Ranges>
+using common_element_t = typename common_element<std::remove_const_t<element_of<Ranges>>...>::type;
 
 template <class... Ranges>
 using layout_for =
-    std::conditional_t<(std::is_const_v<element_of<Ranges>> || ...), const_layout, layout>;
+    layout_of<std::conditional_t<(std::is_const_v<element_of<Ranges>> || ...),
+                                 const common_element_t<Ranges...>, common_element_t<Ranges...>>>;
 
 } // namespace detail
 

@@ -26,6 +26,7 @@ class message;
 
 namespace troupe {
 
+class collective_driver;
 class driver;
 
 namespace detail {
@@ -49,6 +50,9 @@ struct node_options {
   std::map<std::string, std::function<std::unique_ptr<driver>()>> drivers = {};
   /// The job to join, in place of any launcher's.
   std::optional<job_exchange> job = {};
+  /// Makers of further collective drivers, by name; see <troupe/collective_driver.hpp>.
+  std::map<std::string, std::function<std::unique_ptr<collective_driver>()>> collective_drivers =
+      {};
 };
 
 /// This process's member of a job. The job is of one, unless a launcher started the process, or

@@ -80,10 +80,4 @@ struct recv_options {
   std::uint64_t max_bytes = std::uint64_t{1} << 30;
 };
 
-/// Options of collectives.
-struct collective_options {
-  /// A collective unfinished by then fails with `errc::timed_out`, on the ranks it holds up too.
-  troupe::deadline deadline = {};
-};
-
 } // namespace troupe

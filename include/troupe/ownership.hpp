@@ -31,6 +31,11 @@ borrowed<basic_layout<Byte>> borrow(basic_layout<Byte> data) noexcept {
   return {std::move(data)};
 }
 
+template <class T>
+borrowed<layout_of<T>> borrow(layout_of<T> data) noexcept {
+  return {std::move(data)};
+}
+
 namespace detail {
 
 /// An rvalue container, which its request owns.

@@ -4,6 +4,7 @@
 #include <troupe/active.hpp>
 #include <troupe/attempt.hpp>
 #include <troupe/buffer.hpp>
+#include <troupe/collective.hpp>
 #include <troupe/completion.hpp>
 #include <troupe/device.hpp>
 #include <troupe/error.hpp>

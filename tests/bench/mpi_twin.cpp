@@ -1,6 +1,7 @@
 // The workloads of `troupe bench --plain`, over MPI: mpirun -n 2 --bind-to core mpi_twin
 //
-// The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others.
+// The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others. With
+// --collectives, any number of ranks run only those rows.
 
 #include <algorithm>
 #include <cstdio>
@@ -18,11 +19,40 @@ int count_of(std::size_t size) {
   return static_cast<int>(size);
 }
 
-class mpi_pair {
+class mpi_ranks {
+public:
+  mpi_ranks() {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  }
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  static void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
+
+  static void broadcast(int root, std::span<char> data) {
+    MPI_Bcast(data.data(), count_of(data.size()), MPI_BYTE, root, MPI_COMM_WORLD);
+  }
+
+  void alltoall(std::span<char> in, std::span<char> out) const {
+    const int each = count_of(in.size()) / size_;
+    MPI_Alltoall(in.data(), each, MPI_BYTE, out.data(), each, MPI_BYTE, MPI_COMM_WORLD);
+  }
+
+  static void sum(const std::vector<double>& in, std::vector<double>& out) {
+    MPI_Allreduce(in.data(), out.data(), count_of(in.size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  }
+
+private:
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+class mpi_pair : public mpi_ranks {
 public:
   using request = MPI_Request;
 
-  explicit mpi_pair(int rank) : other_{1 - rank} {
+  mpi_pair() {
     std::uint64_t* word = nullptr;
     MPI_Win_allocate(sizeof *word, sizeof *word, MPI_INFO_NULL, MPI_COMM_WORLD, &word, &window_);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window_);
@@ -37,8 +67,6 @@ public:
     MPI_Win_unlock_all(window_);
     MPI_Win_free(&window_);
   }
-
-  int rank() const { return 1 - other_; }
 
   // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the caller waits for these.
   request start_send(std::span<char> data, unsigned tag) const {
@@ -86,12 +114,6 @@ public:
   void recv(std::span<char> data) const {
     MPI_Recv(data.data(), count_of(data.size()), MPI_BYTE, other_, 0, MPI_COMM_WORLD,
              MPI_STATUS_IGNORE);
-  }
-
-  static void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
-
-  static void sum(const std::vector<double>& in, std::vector<double>& out) {
-    MPI_Allreduce(in.data(), out.data(), count_of(in.size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   }
 
   auto strided_exchange(std::span<double> from, std::span<double> to, std::size_t count,
@@ -144,7 +166,7 @@ public:
   }
 
 private:
-  int other_;
+  int other_ = 1 - rank();
   MPI_Win window_{};
   std::array<MPI_Comm, 2> own_{};
   std::function<void(std::span<const std::byte>)> handle_;
@@ -153,20 +175,23 @@ private:
 } // namespace
 
 int main(int argc, char** argv) {
-  const bool threads = argv[argc - 1] == std::string_view{"--threads"};
+  using namespace troupe::cli;
+  const std::string_view flag = argv[argc - 1];
   int level = 0;
-  MPI_Init_thread(&argc, &argv, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
-  int rank = 0;
-  int size = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (size == 2) {
-    mpi_pair pair{rank};
-    const int scale = argc > 1 ? std::max(1, std::atoi(argv[1])) : 1;
-    troupe::cli::workloads{pair, scale}.run(troupe::cli::print_plain);
-  } else if (rank == 0) {
-    std::fprintf(stderr, "mpi_twin needs 2 ranks, not %d\n", size);
+  MPI_Init_thread(&argc, &argv, flag == "--threads" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                  &level);
+  mpi_ranks ranks;
+  const int scale = argc > 1 ? std::max(1, std::atoi(argv[1])) : 1;
+  const reporter say = reporter_for(ranks.rank(), print_plain);
+  const bool fits = ranks.size() == 2 || flag == "--collectives";
+  if (flag == "--collectives") {
+    collective_workloads{ranks, scale}.run(say);
+  } else if (fits) {
+    mpi_pair pair;
+    workloads{pair, scale}.run(say);
+  } else if (ranks.rank() == 0) {
+    std::fprintf(stderr, "mpi_twin needs 2 ranks, not %d\n", ranks.size());
   }
   MPI_Finalize();
-  return size == 2 ? 0 : 1;
+  return fits ? 0 : 1;
 }

@@ -56,15 +56,31 @@ TEST_CASE("bench prints each workload as name, bytes, value and unit") {
     CHECK(value > 0);
     rows.push_back(fmt::format("{} {} {}", name, bytes, unit));
   }
-  CHECK(rows == std::vector<std::string>{
-                    "latency 8 us", "latency 4096 us", "latency 65536 us", "rate 8 M/s",
-                    "bandwidth 1048576 GB/s", "match10k 8 us", "strided 131072 us", "barrier 0 us",
-                    "allreduce 8 us", "allreduce 1048576 us", "active 8 us", "put 8 us", "get 8 us",
-                    "fetch_add 8 us", "one_lane 8 M/s", "two_lanes 8 M/s"});
+  CHECK(rows == std::vector<std::string>{"latency 8 us",
+                                         "latency 4096 us",
+                                         "latency 65536 us",
+                                         "rate 8 M/s",
+                                         "bandwidth 1048576 GB/s",
+                                         "match10k 8 us",
+                                         "strided 131072 us",
+                                         "barrier 0 us",
+                                         "allreduce 8 us",
+                                         "allreduce 1048576 us",
+                                         "broadcast 8 us",
+                                         "broadcast 1048576 us",
+                                         "alltoall 8 us",
+                                         "alltoall 1048576 us",
+                                         "active 8 us",
+                                         "put 8 us",
+                                         "get 8 us",
+                                         "fetch_add 8 us",
+                                         "one_lane 8 M/s",
+                                         "two_lanes 8 M/s"});
 }
 
-TEST_CASE("bench starts its own two ranks, and refuses any other number") {
-  CHECK(quietly("$troupe bench 1000").size() == 17);
+TEST_CASE("bench starts its own two ranks, and takes any other number only for collectives") {
+  CHECK(quietly("$troupe bench 1000").size() == 21);
+  CHECK(quietly("$troupe run -n 3 $troupe bench --collectives 1000").size() == 8);
   CHECK_HAS(shell("$troupe run -n 3 $troupe bench").err, "bench needs 2 ranks, not 3");
 }
 

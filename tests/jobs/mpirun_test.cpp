@@ -5,6 +5,7 @@
 #ifndef MPIRUN
 #define MPIRUN "false"
 #define INSIDE_MPI_PROGRAM ""
+#define AGAINST_MPI_PROGRAM ""
 #endif
 
 #define NEEDS_MPIRUN()                                                                             \
@@ -51,6 +52,13 @@ TEST_CASE("a node shares PMIx with MPI") {
   NEEDS_MPIRUN();
   CHECK(sorted(quietly(mpirun("-n 2 '" INSIDE_MPI_PROGRAM "' pmix"))) ==
         lines{"0 is 0 of 2, sum 1", "1 is 1 of 2, sum 1"});
+}
+
+TEST_CASE("random collectives on random groups give the results of Open MPI") {
+  NEEDS_MPIRUN();
+  for (const char* driver : {"auto", "none"})
+    CHECK(quietly(mpirun(fmt::format("-n 5 -x TROUPE_COLLECTIVE_DRIVER={} '{}'", driver,
+                                     AGAINST_MPI_PROGRAM))) == lines(5, "312 cases agree"));
 }
 
 } // namespace

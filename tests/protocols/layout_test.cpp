@@ -98,7 +98,8 @@ TEST_CASE("a traversal gives its blocks in the order visited") {
 
 TEST_CASE("an uncached copy is exact at every alignment") {
   const bytes source = pattern(40'000);
-  for (const const_layout& from : {const_layout{source}, strided(source, {{2000, 20}, {9, 1}})}) {
+  for (const const_layout& from :
+       std::vector<const_layout>{source, strided(source, {{2000, 20}, {9, 1}})}) {
     for (std::size_t shift = 0; shift < 70; shift += 3) {
       for (const std::size_t size : {0U, 1U, 63U, 64U, 200U, 17'000U}) {
         bytes expected(size + 140);

@@ -33,7 +33,7 @@ process::process(const std::string& command) {
   }
   const std::string script = "export troupe='" TROUPE_PROGRAM "' rank='" RANK_PROGRAM
                              "' bfs='" BFS_PROGRAM "' ring='" RING_PROGRAM "' kv='" KV_PROGRAM
-                             "' actors='" ACTORS_PROGRAM "'\n" +
+                             "' heat='" HEAT_PROGRAM "' actors='" ACTORS_PROGRAM "'\n" +
                              command;
   const std::array<const char*, 4> arguments{"bash", "-c", script.c_str(), nullptr};
   errno = ::posix_spawnp(&pid_, "bash", &actions, nullptr,

@@ -17,8 +17,8 @@ struct outcome {
   std::string err = {};
 };
 
-/// A shell command that runs beside the test. `$troupe`, `$rank`, `$actors`, `$ring`, `$bfs` and
-/// `$kv` name the programs.
+/// A shell command that runs beside the test. `$troupe`, `$rank`, `$actors`, `$ring`, `$bfs`,
+/// `$heat` and `$kv` name the programs.
 class process {
 public:
   explicit process(const std::string& command);

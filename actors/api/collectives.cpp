@@ -1,0 +1,161 @@
+// A group's collectives, and the calls about them.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/api/operands.hpp"
+#include "actors/api/posting.hpp"
+#include "actors/collective/making.hpp"
+#include "collectives/algorithm.hpp"
+#include "protocols/name_hash.hpp"
+
+namespace troupe {
+namespace {
+
+using actors::collective_call;
+using actors::make_collective;
+using detail::operation;
+
+[[gnu::noinline]] void force_algorithm(operation& op, std::string_view name) {
+  const std::uint8_t number = collectives::number_of(name);
+  const collectives::task sample = collectives::sample_of(op.call.sign);
+  if (number != 0 && collectives::algorithms()[number - 1]->cost(sample))
+    op.call.sign.algorithm = number;
+  else
+    actors::note_fault(
+        op, {errc::invalid_argument, fmt::format("it has no algorithm {:?}, but only {}", name,
+                                                 collectives::algorithm_names(&sample))});
+}
+
+[[gnu::noinline]] void give_tag(collective_call& call, std::uint64_t tag) {
+  call.role = collective_call::part::tagged;
+  call.stream =
+      protocols::name_hash({reinterpret_cast<const char*>(&tag), sizeof tag}, call.stream) | 1;
+}
+
+operation* submit_collective(operation& op, const collective_options& options) {
+  if (options.tag) [[unlikely]]
+    give_tag(op.call, *options.tag);
+  if (!options.algorithm.empty()) [[unlikely]]
+    force_algorithm(op, options.algorithm);
+  actors::set_deadline(op, options.deadline);
+  actors::posting{}(actors::post_collective{&op});
+  return &op;
+}
+
+template <class Result>
+Result& give_result(operation& op, Result initial) {
+  auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
+  Result& result = holder->container;
+  op.elaborate().owner = std::move(holder);
+  return result;
+}
+
+struct split_wish {
+  std::int64_t color;
+  std::int64_t key;
+};
+
+group group_after_split(const operation& op) {
+  const detail::group_state& parent = *op.group;
+  const auto* const wishes = reinterpret_cast<const split_wish*>(op.call.output);
+  std::vector<int> ranks;
+  for (int rank = 0; rank < parent.members.size; ++rank)
+    if (wishes[rank].color == wishes[parent.rank].color)
+      ranks.push_back(rank);
+  std::ranges::stable_sort(ranks, {}, [&](int rank) { return wishes[rank].key; });
+  std::vector<peer> peers(ranks.size());
+  std::ranges::transform(ranks, peers.begin(),
+                         [&](int rank) { return parent.members.peer_of(rank); });
+  const std::string name = fmt::format("{} {}", op.call.sequence, wishes[parent.rank].color);
+  auto state =
+      actors::offspring_of(parent, std::make_shared<const protocols::roll>(std::move(peers)),
+                           protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1});
+  state->lifetime = std::make_shared<char>();
+  return detail::access::make_group(std::move(state));
+}
+
+operation& make_question(const std::shared_ptr<const detail::group_state>& group,
+                         collective_kind kind, std::uint64_t bytes) {
+  const bool exists = kind <= collective_kind::load_driver;
+  operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
+  op.call.role = collective_call::part::question;
+  if (kind > collective_kind::waitall)
+    op.call.bytes = op.call.sign.bytes = bytes;
+  if (!exists)
+    actors::note_fault(op, {errc::invalid_argument,
+                            fmt::format("there is no collective {}", static_cast<int>(kind))});
+  return op;
+}
+
+} // namespace
+
+[[gnu::flatten]] request group::barrier(const collective_options& options) const {
+  return request{submit_collective(make_collective(state_, collective_kind::barrier), options)};
+}
+
+request group::waitall(int root, const collective_options& options) const {
+  operation& op = make_collective(state_, collective_kind::waitall, root);
+  actors::check_root(op);
+  return request{submit_collective(op, options)};
+}
+
+[[gnu::flatten]] operation* group::post_collective(detail::operands& with,
+                                                   const collective_options& options) const {
+  operation& op = make_collective(state_, with.kind, with.root);
+  actors::take_operands(op, with);
+  return submit_collective(op, options);
+}
+
+owning_request<group> group::split(std::int64_t color, std::int64_t key,
+                                   const collective_options& options) const {
+  const split_wish mine{color, key};
+  operation& op =
+      actors::make_exchange(state_, collective_kind::split, std::as_bytes(std::span{&mine, 1}));
+  op.collective_extras().conclude = [&result = give_result(op, *this)](const operation& done) {
+    result = group_after_split(done);
+  };
+  return owning_request<group>{submit_collective(op, options)};
+}
+
+owning_request<group> group::split_by_host(const collective_options& options) const {
+  return split(static_cast<std::int64_t>(state_->owner->host()), 0, options);
+}
+
+request group::load_driver(std::string_view name) const {
+  operation& op = make_collective(state_, collective_kind::load_driver);
+  actors::collective_extras& more = op.collective_extras();
+  more.driver_name = name;
+  try {
+    more.maker = std::make_shared<const drivers::collective_maker>(
+        drivers::find_collective_driver(name, state_->owner->options()));
+  } catch (const error& failure) {
+    actors::note_fault(op, {static_cast<errc>(failure.code().value()), failure.what()});
+  }
+  return request{submit_collective(op, {})};
+}
+
+request group::unload_driver() const {
+  return load_driver("none");
+}
+
+owning_request<std::string> group::driver_name(const call_options& options) const {
+  operation& op = make_question(state_, collective_kind::barrier, 0);
+  op.collective_extras().answer =
+      [&result = give_result(op, std::string{})](const collective_plan& /*plan*/,
+                                                 const std::string& driver) { result = driver; };
+  return owning_request<std::string>{submit_collective(op, {options.deadline})};
+}
+
+owning_request<collective_plan> group::plan_for(collective_kind kind, std::uint64_t bytes,
+                                                const call_options& options) const {
+  operation& op = make_question(state_, kind, bytes);
+  op.collective_extras().answer = [&result = give_result(op, collective_plan{})](
+                                      const collective_plan& plan, const std::string& /*driver*/) {
+    result = plan;
+  };
+  return owning_request<collective_plan>{submit_collective(op, {options.deadline})};
+}
+
+} // namespace troupe

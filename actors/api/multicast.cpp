@@ -1,0 +1,122 @@
+// A multicast's root orders each recipient directly, so the message keeps its place among the
+// root's others. Only the payload takes the tree.
+
+#include "collectives/multicast.hpp"
+
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+#include <sodium.h>
+
+#include "actors/api/posting.hpp"
+#include "actors/collective/relay.hpp"
+#include "actors/notice.hpp"
+
+namespace troupe {
+namespace {
+
+using collectives::multicast_tree;
+using detail::operation;
+
+std::optional<actors::fault> fault_among(std::vector<int> recipients, int size) {
+  std::ranges::sort(recipients);
+  for (const int rank : recipients)
+    if (rank < 0 || rank >= size)
+      return actors::fault{
+          errc::invalid_rank,
+          fmt::format("there is no rank {}; the group has ranks 0 to {}", rank, size - 1)};
+  if (const auto twice = std::ranges::adjacent_find(recipients); twice != recipients.end())
+    return actors::fault{errc::invalid_argument, fmt::format("rank {} is listed twice", *twice)};
+  return std::nullopt;
+}
+
+std::optional<multicast_tree::shape> shape_called(std::string_view typed) {
+  const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string{typed}));
+  if (name == "flat")
+    return multicast_tree::shape::flat;
+  if (name == "binomial")
+    return multicast_tree::shape::binomial;
+  return name == "chain" ? std::optional{multicast_tree::shape::chain} : std::nullopt;
+}
+
+/// Makes the sends of one multicast.
+struct fan_out {
+  void add(operation& part) const {
+    part.priority = whole.priority;
+    part.add(actors::follow_up::notify);
+    part.elaborate().notify = [&all = whole, &part] {
+      const actors::directory& known = all.group->owner->known();
+      known.home.deliver(*known.relaying, actors::part_sent{&all, &part});
+    };
+    whole.more.collective->parts.emplace_back(&part);
+  }
+
+  void send(int rank, std::uint64_t context, std::uint64_t tag, detail::placement data) const {
+    operation& part = actors::make_operation(whole.group, {operation::type::send, rank, tag});
+    part.context = context;
+    add(actors::attach(part, {std::move(data)}));
+  }
+
+  /// `places` starts with the root.
+  void relay_through(const std::vector<int>& places, multicast_tree::shape form) const {
+    const multicast_tree tree{form, places.size() - 1};
+    const auto peer_at = [&](std::size_t place) {
+      return static_cast<std::uint64_t>(whole.group->members.peer_of(places[place]));
+    };
+    protocols::relay_order order{0, whole.bytes, multicast_tree::segments_for(whole.bytes), 0, {}};
+    ::randombytes_buf(&order.id, sizeof order.id);
+    for (std::size_t place = 1; place < places.size(); ++place) {
+      const std::vector<std::size_t> children = tree.children_of(place);
+      order.children = static_cast<std::uint32_t>(children.size());
+      order.peers[0] = peer_at(tree.parent_of(place));
+      std::ranges::transform(children, order.peers.begin() + 1, peer_at);
+      add(actors::make_notice(whole.group, places[place],
+                              {protocols::item_kind::relayed,
+                               static_cast<std::uint32_t>(order.wire_bytes()), whole.context,
+                               whole.tag},
+                              &order));
+    }
+    for (const std::size_t child : tree.children_of(0))
+      for (std::uint32_t index = 0; index < order.segments; ++index)
+        send(places[child], protocols::relay_context, order.id + index,
+             actors::segment_of(whole.where, order, index));
+  }
+
+  operation& whole;
+};
+
+} // namespace
+
+operation* group::post_multicast(const std::vector<int>& recipients, std::uint64_t tag,
+                                 detail::payload&& data, const multicast_options& options) const {
+  operation& op = actors::make_operation(state_, {operation::type::multicast, any_source, tag});
+  actors::attach(op, std::move(data)).collective_extras();
+  op.priority = options.priority;
+  const auto form = options.tree.empty() ? multicast_tree::best_for(recipients.size(), op.bytes)
+                                         : shape_called(options.tree);
+  if (!actors::has_memory(op)) {
+    actors::reject_arguments(op);
+  } else if (auto why = fault_among(recipients, size_)) {
+    actors::reject(op, std::move(*why));
+  } else if (!form) {
+    actors::reject(op, {errc::invalid_argument,
+                        fmt::format("there is no tree {:?}, but only flat, binomial and chain",
+                                    options.tree)});
+  } else {
+    std::vector<int> places{rank_};
+    for (const int rank : recipients) {
+      if (form == multicast_tree::shape::flat || rank == rank_)
+        fan_out{op}.send(rank, op.context, tag, op.where);
+      else
+        places.push_back(rank);
+    }
+    if (places.size() > 1)
+      fan_out{op}.relay_through(places, *form);
+    actors::set_deadline(op, options.deadline);
+    actors::posting{}(actors::post_multicast{&op});
+  }
+  return &op;
+}
+
+} // namespace troupe

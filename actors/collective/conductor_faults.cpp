@@ -1,0 +1,346 @@
+// The conductor's part in a call that stalls or fails.
+//
+// Messages of calls that disagree never match. The ranks find out from the word that leads each
+// message, or from the question of one that has stalled.
+
+#include <bit>
+
+#include <fmt/format.h>
+
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/driver_actors.hpp"
+#include "actors/collective/schedule_actor.hpp"
+#include "actors/completion.hpp"
+#include "actors/matcher.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/notice.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/progress.hpp"
+#include "actors/small_track.hpp"
+#include "drivers/control/frame.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using collectives::call_failure;
+using collectives::ledger;
+using protocols::call_word;
+
+operation& make_word(const std::shared_ptr<const detail::group_state>& group, int rank,
+                     const protocols::call_id& id, const call_word& word,
+                     std::string_view cause = {}) {
+  operation& op = make_notice(
+      group, rank, {protocols::item_kind::collective, sizeof word, id.stream, id.sequence}, &word,
+      std::as_bytes(std::span{cause.substr(0, protocols::max_cause_bytes)}));
+  op.add(follow_up::release);
+  return op;
+}
+
+call_word word_of(const protocols::signature& sign, const call_failure& why) {
+  return {sign, call_word::purpose::failure, static_cast<std::uint16_t>(why.code), why.rank};
+}
+
+collectives::shared_failure failure_in(std::span<const std::byte> body) {
+  const auto word = protocols::read_body<call_word>(body);
+  if (word.what != call_word::purpose::failure)
+    return nullptr;
+  const auto cause = body.subspan(sizeof word);
+  return std::make_shared<const call_failure>(call_failure{
+      static_cast<errc>(word.code), word.rank,
+      drivers::printable({reinterpret_cast<const char*>(cause.data()), cause.size()})});
+}
+
+discard messages_of(const protocols::call_id& id, const protocols::signature& sign) {
+  return {protocols::context_of(protocols::fingerprint_of(id, sign))};
+}
+
+} // namespace
+
+template <class Message>
+void conductor::tell_runner(const operation& op, Message message) {
+  message.session = op.call.group->seat.session;
+  retain(*message.op);
+  if (op.call.is == collective_call::place::driven)
+    tell(op.call.group->seat.actor, std::move(message));
+  else if (op.call.is == collective_call::place::scheduled)
+    tell(op.call.runner, std::move(message));
+  else
+    release(*message.op);
+}
+
+/// Fails a new call if anything is known against it.
+bool conductor::is_doomed(operation& op) {
+  const collective_call& call = op.call;
+  if (op.failure() != nullptr) {
+    condemn(op, fault{*op.failure()});
+    return true;
+  }
+  for (const auto& [id, why] : crashed_) {
+    if (op.group->members.contains(id)) {
+      condemn(op, fault_of(*why, op.group->members.rank_of(id)), false);
+      return true;
+    }
+  }
+  if (call.role == collective_call::part::question)
+    return false;
+  shared_failure why;
+  if (const auto early = ledger_.expects_any() ? ledger_.take_expected(call.id()) : std::nullopt) {
+    why = early->failure != nullptr
+              ? early->failure
+              : collectives::disagreement({call.id(), call.sign, op.group->rank, nullptr}, *early);
+    if (why != nullptr)
+      tell(known_.matching, messages_of(call.id(), early->sign));
+  }
+  if (why == nullptr && !for_next_call_.empty() && call.kind != collective_kind::load_driver)
+    if (auto late = for_next_call_.extract(call.stream))
+      why = std::move(late.mapped());
+  if (why != nullptr)
+    condemn(op, why);
+  return why != nullptr;
+}
+
+operation* conductor::find_unfinished(const call_id& id) {
+  if (const auto found = undriven_.find(id); found != undriven_.end())
+    return found->second;
+  const auto group = driven_ != 0 ? assemblies_.find(id.stream) : assemblies_.end();
+  protocols::queued* each = group != assemblies_.end() ? group->second.driven.front() : nullptr;
+  while (each != nullptr && operation_of(*each).call.sequence < id.sequence)
+    each = protocols::queue::after(*each);
+  return each != nullptr && operation_of(*each).call.id() == id ? &operation_of(*each) : nullptr;
+}
+
+std::vector<operation*> conductor::all_unfinished() {
+  std::vector<operation*> all{questions_.begin(), questions_.end()};
+  for (const auto& each : undriven_)
+    all.push_back(each.second);
+  for (auto group = assemblies_.begin(); driven_ != 0 && group != assemblies_.end(); ++group)
+    for (auto* each = group->second.driven.front(); each != nullptr;
+         each = protocols::queue::after(*each))
+      all.push_back(&operation_of(*each));
+  return all;
+}
+
+bool conductor::has_started(const call_id& id) const {
+  if (const auto group = assemblies_.find(id.stream); group != assemblies_.end())
+    return id.sequence < group->second.next;
+  const auto tagged = next_tagged_.find(id.stream);
+  return tagged != next_tagged_.end() && id.sequence < tagged->second;
+}
+
+void conductor::on(word_arrived word) {
+  const auto said = protocols::read_body<call_word>(word.body);
+  const ledger::record heard{word.id, said.sign, said.rank, failure_in(word.body)};
+  shared_failure why;
+  if (operation* const op = find_unfinished(word.id)) {
+    why = hear_of_unfinished(*op, said, heard, word.from->id);
+  } else if (has_started(word.id)) {
+    why = hear_of_finished(word, heard);
+  } else {
+    is_plain_ = false;
+    why = ledger_.expect(heard).failure;
+  }
+  if (why == nullptr || said.what > call_word::purpose::question)
+    return;
+  if (said.what == call_word::purpose::data)
+    tell(word.from->small, messages_of(word.id, said.sign));
+  if (said.what == call_word::purpose::question || why->code == errc::mismatch)
+    answer(*word.from, word.id, said.sign, why);
+}
+
+/// Returns why the call fails, if it does.
+conductor::shared_failure conductor::hear_of_unfinished(operation& op, const call_word& word,
+                                                        const ledger::record& heard,
+                                                        protocols::peer_id from) {
+  if (const auto known = failing_.empty() ? failing_.end() : failing_.find(&op);
+      known != failing_.end())
+    return known->second;
+  if (word.what == call_word::purpose::forgotten) {
+    const int rank = op.group->members.rank_of(from);
+    tell_runner(op, give_up_on{&op,
+                               nullptr,
+                               rank,
+                               {errc::mismatch,
+                                fmt::format("rank {} has long finished another call in its place, "
+                                            "or failed in this one",
+                                            rank),
+                                rank}});
+  }
+  shared_failure why =
+      heard.failure != nullptr
+          ? heard.failure
+          : collectives::disagreement({heard.id, op.call.sign, op.group->rank, nullptr}, heard);
+  if (why != nullptr)
+    condemn(op, why);
+  return why;
+}
+
+conductor::shared_failure conductor::hear_of_finished(const word_arrived& word,
+                                                      const ledger::record& heard) {
+  const auto said = protocols::read_body<call_word>(word.body);
+  const ledger::record* const mine = ledger_.recall(word.id);
+  if (mine == nullptr) {
+    if (said.what == call_word::purpose::data)
+      tell(word.from->small, messages_of(word.id, said.sign));
+    else if (said.what == call_word::purpose::question)
+      answer(*word.from, word.id, said.sign, nullptr);
+    return nullptr;
+  }
+  if (mine->failure != nullptr)
+    return mine->failure;
+  shared_failure why =
+      heard.failure != nullptr ? heard.failure : collectives::disagreement(*mine, heard);
+  if (why == nullptr || why->code != errc::mismatch)
+    return nullptr;
+  // A sender of data may have finished too, and then no request has failed anywhere.
+  if (said.what == call_word::purpose::data)
+    report_late(word.id, *why);
+  else if (!std::exchange(has_warned_, true))
+    fmt::print(stderr, "troupe: rank {}: {} had finished here, but {}\n", mine->rank,
+               collectives::describe(mine->sign), why->cause);
+  ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank, why);
+  return why;
+}
+
+/// Fails the stream's next call, in place of one that has finished.
+void conductor::report_late(const call_id& id, const call_failure& why) {
+  const auto late = std::make_shared<const call_failure>(
+      call_failure{why.code, why.rank, "in an earlier call, " + why.cause});
+  call_id next{id.stream, id.sequence + 1};
+  while (has_started(next) && find_unfinished(next) == nullptr)
+    ++next.sequence;
+  if (operation* const op = find_unfinished(next);
+      op != nullptr && op->call.kind != collective_kind::load_driver)
+    return condemn(*op, late);
+  for_next_call_.emplace(id.stream, late);
+  is_plain_ = false;
+}
+
+/// Without a failure, it says that the call has been forgotten.
+void conductor::answer(const route& to, const call_id& id, const protocols::signature& sign,
+                       const shared_failure& why) {
+  const auto peer = group_of(to.id);
+  tell(to.small,
+       post_send{why != nullptr ? &make_word(peer, 0, id, word_of(sign, *why), why->cause)
+                                : &make_word(peer, 0, id, {sign, call_word::purpose::forgotten})});
+}
+
+void conductor::on(const call_failed& call) {
+  condemn(*call.op, call.why);
+}
+
+void conductor::on(cancel request) {
+  // A cancel can cross the call's end.
+  if (request.op->stage != operation::phase::finished)
+    condemn(*request.op, cancellation(request.why));
+  release(*request.op);
+}
+
+void conductor::condemn(operation& op, const fault& why, bool spreads) {
+  condemn(op,
+          std::make_shared<const call_failure>(
+              call_failure{why.code, why.rank.value_or(op.group->rank), why.cause}),
+          spreads);
+}
+
+void conductor::condemn(operation& op, const shared_failure& why, bool spreads) {
+  using place = collective_call::place;
+  collective_call& call = op.call;
+  if (call.is == place::convening || !failing_.emplace(&op, why).second)
+    return;
+  if (call.role != collective_call::part::question) {
+    ledger_.note(call.id(), call.sign, op.group->rank, why);
+    if (spreads && !is_closing_)
+      spread(op, why);
+  }
+  if (call.is == place::scheduled || call.is == place::driven)
+    return tell_runner(op, stop_call{&op, nullptr});
+  if (call.is == place::held)
+    call.group->held.erase(op);
+  end(op);
+}
+
+/// Each rank that fails tells those 2^k above it. One that this misses asks, once it stalls.
+void conductor::spread(const operation& op, const shared_failure& why) {
+  const int size = op.group->members.size;
+  for (int distance = 1; distance < size; distance *= 2)
+    tell(known_.node, post_send{&make_word(op.group, (op.group->rank + distance) % size,
+                                           op.call.id(), word_of(op.call.sign, *why), why->cause)});
+}
+
+/// All ranks learn of these reasons by themselves.
+void conductor::condemn_all(absl::FunctionRef<std::optional<fault>(operation&)> reason_for) {
+  // The end of one may end others.
+  const std::vector<operation*> all = all_unfinished();
+  for (operation* const op : all)
+    retain(*op);
+  for (operation* const op : all) {
+    if (const auto why = op->stage != operation::phase::finished ? reason_for(*op) : std::nullopt)
+      condemn(*op, *why, false);
+    release(*op);
+  }
+}
+
+void conductor::note_failure(operation& op, const call_failure& why) {
+  const bool is_own = why.rank == op.group->rank;
+  const bool names_ranks = why.code == errc::mismatch || why.code == errc::peer_lost;
+  note_fault(op,
+             {why.code,
+              is_own || names_ranks ? why.cause
+                                    : fmt::format("it failed at rank {}: {}", why.rank, why.cause),
+              is_own ? std::nullopt : std::optional{why.rank}});
+  if (op.call.role != collective_call::part::question)
+    tell(known_.matching, messages_of(op.call.id(), op.call.sign));
+}
+
+void conductor::on(const peer_closed& peer) {
+  if (peer.why->how == protocols::loss::kind::crashed) {
+    crashed_.emplace_back(peer.id, peer.why);
+    is_plain_ = false;
+  }
+  condemn_all([&](operation& op) -> std::optional<fault> {
+    if (!op.group->members.contains(peer.id))
+      return std::nullopt;
+    fault why = fault_of(*peer.why, op.group->members.rank_of(peer.id));
+    if (peer.why->how == protocols::loss::kind::crashed)
+      return why;
+    if (op.call.is == collective_call::place::driven)
+      tell_runner(op, give_up_on{&op, nullptr, *why.rank, why});
+    return std::nullopt;
+  });
+}
+
+/// A call that stalls asks those that it awaits, ever more rarely.
+void conductor::on(patrol /*request*/) {
+  constexpr std::uint32_t longest_pause = 64;
+  is_patrolling_ = false;
+  for (operation* const op : all_unfinished()) {
+    collective_call& call = op->call;
+    if (call.is != collective_call::place::scheduled && call.is != collective_call::place::driven)
+      continue;
+    keep_watch();
+    if (++call.age > 1 && (std::has_single_bit(call.age) || call.age % longest_pause == 0))
+      tell_runner(*op, name_awaited{op, nullptr});
+  }
+}
+
+void conductor::on(call_stalled call) {
+  const operation* const op = find_unfinished(call.id);
+  if (op == nullptr || !op->group->members.has_rank(call.rank))
+    return;
+  operation& question =
+      make_word(op->group, call.rank, call.id,
+                {op->call.sign, call_word::purpose::question, 0, op->group->rank});
+  question.add(follow_up::notify);
+  question.more.notify = [this, call, &question] {
+    if (const fault* const why = question.failure(); why != nullptr && why->code == errc::peer_lost)
+      tell(this, question_failed{call.id, call.rank, *why});
+  };
+  tell(known_.node, post_send{&question});
+}
+
+void conductor::on(question_failed question) {
+  if (operation* const op = find_unfinished(question.id))
+    tell_runner(*op, give_up_on{op, nullptr, question.rank, std::move(question.why)});
+}
+
+} // namespace troupe::actors

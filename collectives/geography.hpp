@@ -1,0 +1,41 @@
+// Where a group's ranks are, and what their links cost. Every rank works it out from the same
+// introductions, and so makes the same choices.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <troupe/collective_driver.hpp>
+
+#include "collectives/task.hpp"
+
+namespace troupe::collectives {
+
+/// What each rank tells the others before a group's first collective.
+struct introduction {
+  struct rail {
+    std::uint64_t latency;   ///< In nanoseconds.
+    std::uint64_t bandwidth; ///< In bytes a second.
+  };
+
+  std::uint64_t host;
+  std::int64_t package; ///< -1 if it is not bound to one.
+  rail near;            ///< Its quickest within the host.
+  rail far;             ///< Its quickest to other hosts.
+  std::uint64_t driver; ///< The hash of its collective driver's name.
+};
+
+struct geography {
+  geography(std::span<const introduction> all, int rank);
+
+  team everyone() const noexcept {
+    return {topology.size(), topology.rank, costs, {}, tiers ? &*tiers : nullptr};
+  }
+
+  collective_topology topology;
+  link_costs costs;            ///< For an algorithm that takes no notice of domains.
+  std::optional<levels> tiers; ///< If there are several domains, and one has several ranks.
+};
+
+} // namespace troupe::collectives

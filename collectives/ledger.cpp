@@ -1,0 +1,41 @@
+#include "collectives/ledger.hpp"
+
+#include "collectives/signature.hpp"
+#include "protocols/credit.hpp"
+
+namespace troupe::collectives {
+
+const ledger::record* ledger::recall(const call_id& id) const noexcept {
+  for (std::uint64_t age = 1; age <= std::min<std::uint64_t>(noted_, memory); ++age)
+    if (const record& each = past_[(noted_ - age) % memory]; each.id == id)
+      return &each;
+  return nullptr;
+}
+
+const ledger::record& ledger::expect(const record& heard) {
+  // Whoever has not been heard asks again once it stalls.
+  if (early_.size() >= protocols::max_pending_sends && !early_.contains(heard.id))
+    return heard;
+  const auto [entry, is_new] = early_.try_emplace(heard.id, heard);
+  record& known = entry->second;
+  if (is_new || known.failure != nullptr)
+    return known;
+  known.failure = heard.failure != nullptr ? heard.failure : disagreement(known, heard);
+  if (known.failure == nullptr && known.sign.type == 0)
+    known = heard;
+  return known;
+}
+
+std::optional<ledger::record> ledger::take_expected(const call_id& id) {
+  auto entry = early_.extract(id);
+  return entry ? std::optional{std::move(entry.mapped())} : std::nullopt;
+}
+
+shared_failure disagreement(const ledger::record& one, const ledger::record& other) {
+  if (one.sign.agrees_with(other.sign))
+    return nullptr;
+  return std::make_shared<const call_failure>(call_failure{
+      errc::mismatch, other.rank, difference(one.rank, one.sign, other.rank, other.sign)});
+}
+
+} // namespace troupe::collectives

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "protocols/call_word.hpp"
+
+namespace troupe::collectives {
+
+using protocols::call_id;
+
+/// Why a call has failed, in words that hold on every rank.
+struct call_failure {
+  errc code;
+  int rank; ///< The one to blame.
+  std::string cause;
+};
+
+using shared_failure = std::shared_ptr<const call_failure>;
+
+/// What a rank knows of the calls that it has yet to make, and of those it has lately made.
+class ledger {
+public:
+  /// How many calls it remembers.
+  static constexpr std::size_t memory = 256;
+
+  struct record {
+    call_id id;
+    protocols::signature sign;
+    int rank; ///< That has this signature.
+    shared_failure failure;
+  };
+
+  /// Notes a call of this rank's, or its failure.
+  void note(const call_id& id, const protocols::signature& sign, int rank,
+            shared_failure failure = {}) noexcept {
+    past_[noted_++ % memory] = {id, sign, rank, std::move(failure)};
+  }
+
+  /// The latest note of a call, if it has not been forgotten.
+  const record* recall(const call_id& id) const noexcept;
+
+  /// Keeps another rank's word of a call that this one has yet to make. Returns the record.
+  const record& expect(const record& heard);
+
+  /// Takes what has been kept for a call.
+  std::optional<record> take_expected(const call_id& id);
+
+  bool expects_any() const noexcept { return !early_.empty(); }
+
+private:
+  std::array<record, memory> past_{};
+  std::uint64_t noted_ = 0;
+  absl::flat_hash_map<call_id, record> early_;
+};
+
+/// The failure of a call on which two ranks disagree; null if they agree.
+shared_failure disagreement(const ledger::record& one, const ledger::record& other);
+
+} // namespace troupe::collectives

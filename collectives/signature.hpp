@@ -1,0 +1,51 @@
+// Signatures: their text for people, and the task that each stands for.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+
+#include "collectives/task.hpp"
+#include "protocols/call_word.hpp"
+
+namespace troupe::collectives {
+
+using protocols::signature;
+
+inline constexpr std::size_t kind_count =
+    static_cast<std::size_t>(collective_kind::load_driver) + 1;
+
+constexpr bool has_root(collective_kind kind) noexcept {
+  using enum collective_kind;
+  return kind == waitall || kind == broadcast || kind == scatter || kind == gather ||
+         kind == reduce || kind == scatterv || kind == gatherv;
+}
+
+constexpr std::uint8_t type_code(element_type type) noexcept {
+  return type.kind == element_type::family::other
+             ? 0
+             : static_cast<std::uint8_t>(static_cast<unsigned>(type.kind) << 4 | type.size);
+}
+
+/// Such as "allreduce of 8 bytes".
+std::string describe(const signature& sign);
+
+/// What two ranks disagree on, as a sentence. It is the same whichever of them asks.
+std::string difference(int one, const signature& its, int other, const signature& theirs);
+
+/// The task of a call, without its buffers.
+task task_of(const signature& sign, const team& ranks);
+
+/// Such a task in a group where every algorithm fits that can.
+task sample_of(const signature& sign);
+
+/// The algorithm that a setting forces for each kind, by number; or 0.
+using forced_algorithms = std::array<std::uint8_t, kind_count>;
+
+/// Reads entries such as `ring` and `broadcast:chain`. Throws `errc::invalid_setting`.
+forced_algorithms parse_forced(std::span<const std::string> entries, std::string_view origin);
+
+/// The names of the algorithms that can do `job`, or of all.
+std::string algorithm_names(const task* job = nullptr);
+
+} // namespace troupe::collectives

@@ -1,0 +1,166 @@
+// The memory that the ranks of a group share. Each writes its own outbox, and reads the others'.
+//
+// A call is a series of steps. A step's place follows from the numbers of the call and the step,
+// and its stamp from the fingerprint. So ranks that disagree never take each other's data, and one
+// that gives up a call is in step again at the next.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <troupe/collective_driver.hpp>
+
+namespace troupe::drivers {
+
+class board {
+public:
+  static constexpr int max_ranks = 128;
+  static constexpr std::size_t cell_bytes = 48;
+  static constexpr std::size_t chunk_bytes = 32 << 10;
+  static constexpr std::uint32_t cells = 64;
+  static constexpr std::uint32_t chunks = 8;
+  static constexpr std::uint64_t max_steps = 1 << 24;
+
+  /// A short step crosses in the one cache line that its readers poll.
+  struct alignas(64) cell {
+    std::atomic<std::uint64_t> stamp;
+    std::atomic<std::uint64_t> label; ///< The call's number, kind and root.
+    std::array<std::byte, cell_bytes> data;
+  };
+
+  struct outbox {
+    /// The position before which this rank reads nothing more.
+    alignas(128) std::atomic<std::uint64_t> progress;
+    /// A bit for each rank that sleeps until this one moves.
+    alignas(128) std::array<std::atomic<std::uint64_t>, max_ranks / 64> sleepers;
+    alignas(128) std::array<cell, cells> short_steps;
+    alignas(4096) std::array<std::array<std::byte, chunk_bytes>, chunks> long_steps;
+  };
+
+  /// One step of a call.
+  struct step {
+    const collective_request& call;
+    std::uint64_t number;
+    bool is_long;
+
+    std::uint64_t position() const noexcept { return (call.sequence + 1) * max_steps + number; }
+    std::uint64_t turn() const noexcept { return call.sequence + number; }
+    std::uint64_t stamp() const noexcept { return call.fingerprint + (number << 8); }
+  };
+
+  static std::uint64_t label_of(const collective_request& call) noexcept {
+    return (call.sequence + 1) << 16 | static_cast<std::uint64_t>(call.kind) << 8 |
+           static_cast<std::uint64_t>(call.root);
+  }
+
+  board() noexcept = default;
+
+  board(std::span<outbox> all, int rank) noexcept
+      : all_{all.data()}, mine_{&all[static_cast<std::size_t>(rank)]},
+        size_{static_cast<int>(all.size())}, rank_{rank} {
+    mine_->progress = floor_;
+  }
+
+  int size() const noexcept { return size_; }
+  int rank() const noexcept { return rank_; }
+
+  std::byte* data(int rank, const step& at) const noexcept {
+    return at.is_long ? all_[rank].long_steps[at.turn() % chunks].data()
+                      : all_[rank].short_steps[at.turn() % cells].data.data();
+  }
+
+  /// A rank that may still read what `at` would overwrite.
+  std::optional<int> obstacle_to(const step& at) noexcept {
+    if (is_free(at)) [[likely]]
+      return std::nullopt;
+    const int last = find_floor(at.position());
+    return is_free(at) ? std::nullopt : std::optional{last};
+  }
+
+  void publish(const step& at) noexcept {
+    cell& target = mine_->short_steps[at.turn() % cells];
+    target.label.store(label_of(at.call), std::memory_order_relaxed);
+    // Release: whoever sees the stamp sees the data.
+    target.stamp.store(at.stamp(), std::memory_order_release);
+    cell_uses_[at.turn() % cells] = at.position();
+    if (at.is_long)
+      chunk_uses_[at.turn() % chunks] = at.position();
+  }
+
+  bool has_published(int rank, const step& at) const noexcept {
+    return agree(all_[rank].short_steps[at.turn() % cells].stamp.load(std::memory_order_acquire),
+                 at.stamp());
+  }
+
+  /// The label that `rank` has published under the same number as `label`, if it is another.
+  std::optional<std::uint64_t> rival_of(int rank, std::uint64_t label) const noexcept {
+    const std::uint64_t theirs =
+        all_[rank].short_steps[((label >> 16) - 1) % cells].label.load(std::memory_order_relaxed);
+    return theirs != label && theirs >> 16 == label >> 16 ? std::optional{theirs} : std::nullopt;
+  }
+
+  /// Release: the reads of earlier steps are over before anybody overwrites them.
+  void move_on_to(const step& at) noexcept {
+    mine_->progress.store(at.position(), std::memory_order_release);
+  }
+
+  void set_asleep(int awaited, bool asleep) noexcept {
+    std::atomic<std::uint64_t>& word = all_[awaited].sleepers[static_cast<std::size_t>(rank_ / 64)];
+    const std::uint64_t bit = std::uint64_t{1} << rank_ % 64;
+    asleep ? word.fetch_or(bit) : word.fetch_and(~bit);
+  }
+
+  /// There is no fence, so one that falls asleep at this instant is left to its second look.
+  bool has_sleepers() const noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return (mine_->sleepers[0].load(std::memory_order_relaxed) |
+            mine_->sleepers[1].load(std::memory_order_relaxed)) != 0;
+  }
+
+  template <class Wake>
+  void take_sleepers(Wake wake) noexcept {
+    for (int first = 0; std::atomic<std::uint64_t> & word : mine_->sleepers) {
+      for (std::uint64_t bits = word.exchange(0); bits != 0; bits &= bits - 1)
+        if (const int rank = first + std::countr_zero(bits); rank < size_)
+          wake(rank);
+      first += 64;
+    }
+  }
+
+private:
+  /// Positions wrap round, so they are compared by their distances from the floor.
+  bool is_free(const step& at) const noexcept {
+    const std::uint64_t unsettled = at.position() - floor_;
+    return cell_uses_[at.turn() % cells] - floor_ >= unsettled &&
+           (!at.is_long || chunk_uses_[at.turn() % chunks] - floor_ >= unsettled);
+  }
+
+  /// Returns the other rank that is farthest behind.
+  [[gnu::noinline]] int find_floor(std::uint64_t now) noexcept {
+    std::int64_t most = 0;
+    int last = rank_;
+    for (int rank = 0; rank < size_; ++rank) {
+      const auto behind =
+          static_cast<std::int64_t>(now - all_[rank].progress.load(std::memory_order_acquire));
+      if (rank != rank_ && behind > most) {
+        most = behind;
+        last = rank;
+      }
+    }
+    floor_ = now - static_cast<std::uint64_t>(most);
+    return last;
+  }
+
+  outbox* all_ = nullptr;
+  outbox* mine_ = nullptr;
+  int size_ = 0;
+  int rank_ = 0;
+  std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
+  std::array<std::uint64_t, cells> cell_uses_{};
+  std::array<std::uint64_t, chunks> chunk_uses_{};
+};
+
+} // namespace troupe::drivers

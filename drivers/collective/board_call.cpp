@@ -1,0 +1,181 @@
+#include "drivers/collective/board_call.hpp"
+
+#include <algorithm>
+
+#include "protocols/copy.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+/// Whether a step has a piece for each rank.
+constexpr bool deals(collective_kind kind) noexcept {
+  return kind == collective_kind::scatter || kind == collective_kind::alltoall;
+}
+
+void copy_unless_there(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  if (to != from)
+    protocols::copy_bytes(to, from, bytes);
+}
+
+} // namespace
+
+bool board_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept {
+  // Among many ranks, a piece for each is so short that messages do better.
+  if (deals(kind) && ranks > 16)
+    return bytes <= 4096;
+  return bytes <= board::max_steps * 1024;
+}
+
+void board_call::begin(const collective_request& call) noexcept {
+  using enum collective_kind;
+  call_ = &call;
+  written_ = read_ = 0;
+  const bool is_root = call.root == board_.rank();
+  gives_ = true;
+  first_source_ = 0;
+  last_source_ = board_.size();
+  if (call.kind == broadcast || call.kind == scatter) {
+    gives_ = is_root;
+    first_source_ = call.root;
+    last_source_ = is_root ? call.root : call.root + 1;
+  } else if (call.kind == waitall || call.kind == gather || call.kind == reduce) {
+    // A root that reduces in place reads its own operand from the board.
+    gives_ = !is_root || (call.kind == reduce && call.input == call.output);
+    last_source_ = is_root ? board_.size() : 0;
+  }
+  next_source_ = first_source_;
+  steps_ = 1;
+  piece_ = call.bytes;
+  shares_out_ = false;
+  is_long_ = call.bytes * (deals(call.kind) ? static_cast<unsigned>(board_.size()) : 1) >
+             board::cell_bytes;
+  if (is_long_)
+    divide_into_steps();
+  try_write();
+  board_.move_on_to(at(only_gives() ? board::max_steps : 0));
+}
+
+void board_call::divide_into_steps() noexcept {
+  const auto ranks = static_cast<std::size_t>(board_.size());
+  std::size_t most = deals(call_->kind) ? board::chunk_bytes / ranks / 64 * 64 : board::chunk_bytes;
+  if (call_->kind == collective_kind::reduce || call_->kind == collective_kind::allreduce)
+    most -= most % call_->combine.type.size;
+  piece_ = std::min<std::uint64_t>(call_->bytes, most);
+  steps_ = (call_->bytes + piece_ - 1) / piece_;
+  // It spares each rank the reading of every piece, at the price of a second step.
+  shares_out_ = call_->kind == collective_kind::allreduce && (ranks - 2) * call_->bytes >= 8192;
+  if (shares_out_)
+    steps_ *= 2;
+}
+
+board_call::span_of_bytes board_call::piece_at(std::uint64_t number) const noexcept {
+  const std::uint64_t offset = (shares_out_ ? number / 2 : number) * piece_;
+  return {offset, std::min<std::uint64_t>(piece_, call_->bytes - offset)};
+}
+
+board_call::span_of_bytes board_call::share_of(int rank, std::size_t bytes) const noexcept {
+  const std::size_t element = call_->combine.type.size;
+  const auto start = [&](int each) {
+    return bytes / element * static_cast<std::size_t>(each) /
+           static_cast<std::size_t>(board_.size()) * element;
+  };
+  return {start(rank), start(rank + 1) - start(rank)};
+}
+
+bool board_call::try_write() noexcept {
+  // A step may be read here until `read_` has passed it, and a share comes from the step before.
+  if (!gives_ || written_ == steps_ ||
+      written_ - read_ >= (shares_out_ && written_ % 2 == 1 ? 1 : board::chunks))
+    return false;
+  const board::step next = at(written_);
+  if (board_.obstacle_to(next))
+    return false;
+  if (piece_ != 0)
+    write(board_.data(board_.rank(), next));
+  board_.publish(next);
+  ++written_;
+  return true;
+}
+
+void board_call::write(std::byte* to) const noexcept {
+  const auto [offset, bytes] = piece_at(written_);
+  if (deals(call_->kind)) {
+    const auto me = static_cast<std::size_t>(board_.rank());
+    std::byte* const own =
+        call_->output + (call_->kind == collective_kind::alltoall ? me * call_->bytes : 0);
+    for (std::size_t rank = 0; rank < static_cast<std::size_t>(board_.size()); ++rank)
+      copy_unless_there(rank == me ? own + offset : to + rank * piece_,
+                        call_->input + rank * call_->bytes + offset, bytes);
+  } else if (shares_out_ && written_ % 2 == 1) {
+    const span_of_bytes share = share_of(board_.rank(), bytes);
+    protocols::copy_bytes(to, call_->output + offset + share.offset, share.bytes);
+  } else {
+    protocols::copy_bytes(
+        to, (call_->kind == collective_kind::broadcast ? call_->output : call_->input) + offset,
+        bytes);
+  }
+}
+
+std::optional<int> board_call::missing_source() noexcept {
+  for (; next_source_ != last_source_; ++next_source_)
+    if (next_source_ != board_.rank() && !board_.has_published(next_source_, at(read_)))
+      return next_source_;
+  return std::nullopt;
+}
+
+std::optional<int> board_call::awaited() noexcept {
+  return gives_ && written_ == read_ ? board_.obstacle_to(at(written_)) : missing_source();
+}
+
+board_call::outcome board_call::advance() noexcept {
+  const bool wrote = try_write();
+  // In place, a piece must have left before its result overwrites it.
+  if ((gives_ && written_ == read_) || missing_source())
+    return wrote ? outcome::moved : outcome::blocked;
+  if (piece_ != 0 && !only_gives() && !read()) [[unlikely]]
+    return outcome::failed;
+  if (++read_ == steps_)
+    return outcome::done;
+  next_source_ = first_source_;
+  if (!only_gives())
+    board_.move_on_to(at(read_));
+  return outcome::moved;
+}
+
+bool board_call::read() const noexcept {
+  using enum collective_kind;
+  const auto [offset, bytes] = piece_at(read_);
+  const bool spreads = shares_out_ && read_ % 2 == 1;
+  if (!spreads && (call_->kind == reduce || call_->kind == allreduce))
+    return fold(offset, shares_out_ ? share_of(board_.rank(), bytes) : span_of_bytes{0, bytes});
+  const std::size_t lane =
+      deals(call_->kind) ? static_cast<std::size_t>(board_.rank()) * piece_ : 0;
+  for (int rank = first_source_; rank != last_source_; ++rank) {
+    const span_of_bytes part =
+        spreads
+            ? share_of(rank, bytes)
+            : span_of_bytes{static_cast<std::size_t>(rank - first_source_) * call_->bytes, bytes};
+    std::byte* const to = call_->output + offset + part.offset;
+    if (rank != board_.rank())
+      protocols::copy_bytes(to, board_.data(rank, at(read_)) + lane, part.bytes);
+    else if (call_->kind == gather || call_->kind == allgather)
+      copy_unless_there(to, call_->input + offset, bytes);
+  }
+  return true;
+}
+
+/// Reduces `part` of the piece at `offset`, in the order of the ranks.
+bool board_call::fold(std::uint64_t offset, span_of_bytes part) const noexcept {
+  const auto operand = [&](int rank) -> const std::byte* {
+    // In place, the first result has overwritten the input of any later rank.
+    const bool at_hand = rank == board_.rank() && (rank < 2 || call_->input != call_->output);
+    return (at_hand ? call_->input + offset : board_.data(rank, at(read_))) + part.offset;
+  };
+  std::byte* const result = call_->output + offset + part.offset;
+  for (int rank = 1; rank < board_.size(); ++rank)
+    if (!call_->combine(result, rank == 1 ? operand(0) : result, operand(rank), part.bytes))
+      return false;
+  return true;
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,62 @@
+// The collective driver `shm`, for groups on one host.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "drivers/collective/board_session.hpp"
+#include "drivers/collective/catalogue.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+class board_driver final : public collective_driver {
+public:
+  bool available(const collective_topology& topology, collective_kind kind,
+                 std::uint64_t bytes) const noexcept override {
+    return kind <= collective_kind::allreduce && board_call::fits(kind, bytes, topology.size());
+  }
+
+  std::unique_ptr<collective_session> open(const collective_topology& topology) override {
+    constexpr std::size_t max_groups = 256;
+    if (topology.hosts != 1 || topology.size() < 2 || topology.size() > board::max_ranks)
+      throw std::runtime_error{
+          fmt::format("it serves only groups of 2 to {} ranks on one host", board::max_ranks)};
+    if (shared_.sessions == max_groups)
+      throw std::runtime_error{fmt::format("it serves {} groups, which is the limit", max_groups)};
+    return std::make_unique<board_session>(shared_, topology);
+  }
+
+  bool poll(std::vector<collective_outcome>& finished) noexcept override {
+    if (shared_.busy.size() > 1) [[unlikely]]
+      std::erase_if(shared_.busy, std::mem_fn(&board_session::rest));
+    bool worked = false;
+    for (board_session* const each : shared_.busy)
+      worked = each->poll(finished) || worked;
+    return worked;
+  }
+
+  std::optional<std::chrono::nanoseconds> arm() noexcept override {
+    if (std::ranges::all_of(shared_.busy, &board_session::arm))
+      return std::nullopt;
+    return std::chrono::nanoseconds::zero();
+  }
+
+  void disarm() noexcept override {
+    std::ranges::for_each(shared_.busy, &board_session::disarm);
+    shared_.bell.clear();
+  }
+
+  int descriptor() const noexcept override { return shared_.bell.get(); }
+
+private:
+  board_session::commons shared_;
+};
+
+} // namespace
+
+std::unique_ptr<collective_driver> make_board_driver() {
+  return std::make_unique<board_driver>();
+}
+
+} // namespace troupe::drivers

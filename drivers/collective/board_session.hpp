@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drivers/collective/board_call.hpp"
+#include "drivers/collective/pigeonhole.hpp"
+#include "drivers/shm/memory_file.hpp"
+
+namespace troupe::drivers {
+
+/// Runs one group's calls on a board that its rank 0 makes, one after another.
+class board_session final : public collective_session {
+public:
+  /// What the sessions of one driver share.
+  struct commons {
+    pigeonhole bell;
+    std::vector<board_session*> busy; ///< One that has gone idle may stay until the next poll.
+    std::size_t sessions = 0;
+  };
+
+  board_session(commons& driver, const collective_topology& topology);
+  board_session(const board_session&) = delete;
+  board_session& operator=(const board_session&) = delete;
+  ~board_session() override;
+
+  collective_offer offer() override;
+  void connect(std::span<const collective_offer> offers) override;
+  void confirm() override;
+  void start(const collective_request& request) noexcept override;
+  bool abandon(const collective_request& request) noexcept override;
+  std::optional<int> awaited(const collective_request& request) noexcept override;
+
+  /// Returns whether it did any work.
+  bool poll(std::vector<collective_outcome>& finished) noexcept;
+
+  /// Returns true if it has no call, and so must be taken off the list.
+  bool rest() noexcept { return current_ == nullptr && std::exchange(listed_, false); }
+
+  /// Has the rank that it awaits wake this one. Returns false if it can go on already.
+  bool arm() noexcept;
+  void disarm() noexcept;
+
+private:
+  struct addresses {
+    std::uint64_t bell;
+    pigeonhole::address door;
+  };
+
+  void end_call() noexcept;
+  void wake_sleepers() noexcept;
+  [[gnu::noinline]] void check_gifts(collective_outcome& outcome) noexcept;
+
+  commons& driver_;
+  const collective_topology& topology_;
+  std::optional<pigeonhole> door_{std::in_place}; ///< For the board's file, until that has come.
+  descriptor file_;
+  mapping memory_;
+  std::vector<std::uint64_t> bells_; ///< By rank.
+  board board_;
+  board_call call_{board_};
+  const collective_request* current_ = nullptr;
+  std::deque<const collective_request*> waiting_;
+  bool listed_ = false;
+  std::optional<int> watched_;
+  std::vector<std::uint64_t> gifts_; ///< The labels of calls in which it has heard from nobody.
+  std::string complaint_;
+};
+
+} // namespace troupe::drivers

@@ -1,0 +1,27 @@
+// Finds collective drivers by name.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <troupe/collective_driver.hpp>
+#include <troupe/node.hpp>
+
+namespace troupe::drivers {
+
+/// A driver that has been found. `none` has no way to make one.
+struct collective_maker {
+  std::string name = "none";
+  /// What it returns keeps the driver's library loaded.
+  std::function<std::shared_ptr<collective_driver>()> make = {};
+};
+
+/// `name` is `none`, `shm`, one of `options`, the path of a library, or the middle of the name
+/// `libtroupe-NAME.so`. Throws `errc::unknown_name`, or `errc::invalid_argument` if it is unfit.
+collective_maker find_collective_driver(std::string_view name, const node_options& options);
+
+std::unique_ptr<collective_driver> make_board_driver();
+
+} // namespace troupe::drivers

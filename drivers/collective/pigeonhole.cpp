@@ -1,0 +1,62 @@
+#include "drivers/collective/pigeonhole.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <functional>
+
+#include <fmt/format.h>
+#include <sodium.h>
+
+#include "drivers/control/frame.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+descriptor make_datagram_socket() {
+  return descriptor{checked(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                            "cannot create a socket")};
+}
+
+template <class Call>
+auto with_name(std::uint64_t name, Call call) {
+  sockaddr_un at{AF_UNIX, {}};
+  const char* const end = fmt::format_to(&at.sun_path[1], "troupe-group-{:016x}", name);
+  return call(reinterpret_cast<const sockaddr*>(&at),
+              static_cast<socklen_t>(end - reinterpret_cast<const char*>(&at)));
+}
+
+} // namespace
+
+pigeonhole::pigeonhole() : socket_{make_datagram_socket()} {
+  ::randombytes_buf(&address_, sizeof address_);
+  checked(with_name(address_.name, std::bind_front(::bind, get())), "cannot name a socket");
+}
+
+void pigeonhole::knock(std::uint64_t name) const noexcept {
+  with_name(name, std::bind_front(::sendto, get(), nullptr, std::size_t{0}, MSG_NOSIGNAL));
+}
+
+void pigeonhole::clear() const noexcept {
+  // A stranger could keep it full for ever.
+  for (int left = 256; left > 0 && ::recv(get(), nullptr, 0, 0) >= 0; --left) {
+  }
+}
+
+void pigeonhole::give(const address& to, const descriptor& file) {
+  constexpr const char* failure = "cannot pass shared memory to a rank";
+  const descriptor line = make_datagram_socket();
+  checked(with_name(to.name, std::bind_front(::connect, line.get())), failure);
+  if (const auto code = send_frame(line, frame_kind::ticket, body_of(to.secret), {&file, 1}))
+    throw std::system_error{code, failure};
+}
+
+descriptor pigeonhole::take() const {
+  for (frame given; receive_frame(socket_, given) == receipt::frame;)
+    if (given.body.size() == address_.secret.size() && given.descriptors.size() == 1 &&
+        ::sodium_memcmp(given.body.data(), address_.secret.data(), given.body.size()) == 0)
+      return std::move(given.descriptors.front());
+  throw std::runtime_error{"the group's shared memory has not come"};
+}
+
+} // namespace troupe::drivers

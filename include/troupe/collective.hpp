@@ -1,0 +1,135 @@
+// What collectives take and give, besides their data.
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <troupe/options.hpp>
+#include <troupe/ownership.hpp>
+#include <troupe/reduction.hpp>
+
+namespace troupe {
+
+/// The numbers travel on the wire and never change.
+enum class collective_kind : std::uint8_t {
+  barrier,
+  waitall,
+  broadcast,
+  scatter,
+  gather,
+  allgather,
+  alltoall,
+  reduce,
+  allreduce,
+  reduce_scatter,
+  scan,
+  scatterv,
+  gatherv,
+  allgatherv,
+  alltoallv,
+  split,
+  load_driver,
+};
+
+/// The name of the call, such as "allreduce".
+std::string_view to_string(collective_kind kind) noexcept;
+
+/// Options of collectives. Ranks must agree on all but the deadline.
+struct collective_options {
+  /// A collective unfinished by then fails with `errc::timed_out`, on the ranks it holds up too.
+  troupe::deadline deadline = {};
+  /// Calls with a tag match only each other, in order. Give each actor or thread its own.
+  std::optional<std::uint64_t> tag = {};
+  /// Forces an algorithm of docs/collectives.md, in place of the driver and the cost model.
+  std::string_view algorithm = {};
+};
+
+/// Options of `group::multicast`.
+struct multicast_options {
+  /// What has not left this node by then is withdrawn. Other recipients may have the message.
+  troupe::deadline deadline = {};
+  /// As for a send.
+  int priority = 0;
+  /// Forces `flat`, `binomial` or `chain`.
+  std::string_view tree = {};
+};
+
+/// A number of elements for each rank, from any list of integers.
+class counts {
+public:
+  counts(std::initializer_list<std::int64_t> each) : values_{each} {}
+
+  template <std::ranges::forward_range Range>
+  requires std::integral<std::ranges::range_value_t<Range>> counts(const Range& each)
+      : values_(std::ranges::begin(each), std::ranges::end(each)) {}
+
+  const std::vector<std::int64_t>& values() const noexcept { return values_; }
+
+private:
+  std::vector<std::int64_t> values_;
+};
+
+/// How a group would run a collective.
+struct collective_plan {
+  bool by_driver = false;             ///< Its driver is available, and so takes the call.
+  std::string algorithm = {};         ///< The schedule that runs otherwise.
+  std::chrono::nanoseconds cost = {}; ///< What the cost model predicts for that.
+};
+
+namespace detail {
+
+/// A layout that has lost its type has bytes.
+template <class Data>
+struct element_in {
+  using type = std::byte;
+};
+template <plain_range Data>
+struct element_in<Data> {
+  using type = std::remove_const_t<element_of<Data>>;
+};
+template <class T>
+struct element_in<layout_of<T>> {
+  using type = std::remove_const_t<T>;
+};
+template <class Data>
+struct element_in<borrowed<Data>> : element_in<Data> {};
+
+template <class Data>
+using element_t = typename element_in<std::remove_cvref_t<Data>>::type;
+
+/// The two buffers of a collective have the same elements, unless one has bytes.
+template <class In, class Out>
+concept alike = std::same_as<element_t<In>, element_t<Out>> ||
+    std::same_as<element_t<In>, std::byte> || std::same_as<element_t<Out>, std::byte>;
+
+template <class Operator, class In, class Out = In>
+concept reduces =
+    std::same_as<element_t<In>, element_t<Out>> && operator_for<Operator, element_t<Out>>;
+
+/// Stands for the input of a collective that has one buffer.
+struct in_place {};
+
+/// A collective's arguments, with their types erased.
+struct operands {
+  collective_kind kind;
+  int root = 0;
+  const counts* in_counts = nullptr;
+  const counts* out_counts = nullptr;
+  bool has_input = false;
+  element_type type = {};
+  std::optional<reduction> how = {};
+  std::unique_ptr<user_operator> function = {};
+  payload in = {};
+  payload out = {};
+};
+
+} // namespace detail
+} // namespace troupe

@@ -1,0 +1,98 @@
+// What ranks tell each other of a collective call, besides its data.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <utility>
+
+#include <absl/numeric/int128.h>
+#include <troupe/collective.hpp>
+#include <troupe/error.hpp>
+
+#include "protocols/wire.hpp"
+
+namespace troupe::protocols {
+
+/// The same on every rank. A stream is a group's calls with one tag, or with none.
+struct call_id {
+  std::uint64_t stream;
+  std::uint64_t sequence;
+
+  bool operator==(const call_id&) const = default;
+
+  template <class Hash>
+  friend Hash AbslHashValue(Hash state, const call_id& id) { // NOLINT(*-identifier-naming)
+    return Hash::combine(std::move(state), id.stream, id.sequence);
+  }
+};
+
+/// All on which the ranks of a call must agree.
+struct signature {
+  /// Values of `how` that are not one more than a `reduction`.
+  static constexpr std::uint8_t own_function = 0xfe;
+  static constexpr std::uint8_t own_commutative_function = 0xff;
+
+  collective_kind kind;
+  std::uint8_t type = 0;      ///< The family in the high half, and the size. 0 agrees with any.
+  std::uint8_t how = 0;       ///< 0 if it reduces nothing.
+  std::uint8_t algorithm = 0; ///< 0 unless it is forced.
+  std::int32_t root = 0;
+  std::uint64_t bytes = 0;
+  std::uint32_t element = 0; ///< The size of what a user's function takes.
+  std::uint32_t counts = 0;  ///< A hash of those that every rank knows.
+
+  bool operator==(const signature&) const = default;
+
+  signature untyped() const noexcept {
+    signature any = *this;
+    any.type = 0;
+    return any;
+  }
+
+  bool agrees_with(const signature& other) const noexcept {
+    return untyped() == other.untyped() && (type == other.type || type == 0 || other.type == 0);
+  }
+};
+
+/// See `collective_request::fingerprint`.
+inline std::uint64_t fingerprint_of(const call_id& id, const signature& sign) noexcept {
+  const auto fold = [](std::uint64_t one, std::uint64_t other) {
+    const absl::uint128 product =
+        absl::uint128{one ^ 0x9e37'79b9'7f4a'7c15} * (other ^ 0xc2b2'ae3d'27d4'eb4f);
+    return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+  };
+  constexpr std::uint64_t type_bits = 0xff00;
+  const auto words = std::bit_cast<std::array<std::uint64_t, 3>>(sign);
+  const std::uint64_t hash =
+      fold(fold(id.stream, id.sequence) + words[2], fold(words[0] & ~type_bits, words[1]));
+  return (hash & ~std::uint64_t{0xff}) | sign.type;
+}
+
+/// The context of a call's messages, so that they match only where the ranks agree. It is odd, and
+/// so no group's.
+constexpr std::uint64_t context_of(std::uint64_t fingerprint) noexcept {
+  return fingerprint | 0xff;
+}
+
+/// The body of a `collective` item, whose header holds the `call_id`.
+struct call_word {
+  enum class purpose : std::uint16_t {
+    data,      ///< A message of the call follows, in the same packet.
+    question,  ///< The sender has long been waiting for this rank.
+    failure,   ///< The call has failed. The cause follows, as text.
+    forgotten, ///< The sender has finished the call, and no longer knows what it was.
+  };
+
+  signature sign;
+  purpose what = purpose::data;
+  std::uint16_t code = 0; ///< A failure's `errc`.
+  std::int32_t rank = 0;  ///< The sender's; or the one that a failure blames.
+};
+
+/// The longest cause, which fits any packet.
+inline constexpr std::size_t max_cause_bytes = min_packet_bytes - item_bytes(sizeof(call_word));
+
+static_assert(item_bytes(sizeof(call_word)) + item_bytes(sizeof(announcement)) <= min_packet_bytes);
+
+} // namespace troupe::protocols

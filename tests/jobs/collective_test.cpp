@@ -1,0 +1,46 @@
+// Collectives among processes.
+
+#include "tests/support/cluster.hpp"
+
+#define COLLECTIVES " '" COLLECTIVE_PROGRAM "' "
+
+namespace troupe::test {
+namespace {
+
+TEST_CASE("processes on one host use the driver shm, and on TCP the schedules") {
+  CHECK(quietly("$troupe run -n 5" COLLECTIVES "trials") ==
+        std::vector<std::string>(5, "5 with shm, 5 with shm"));
+  CHECK(quietly("TROUPE_DRIVERS=ofi TROUPE_INTERFACE=lo $troupe run -n 3" COLLECTIVES "trials") ==
+        std::vector<std::string>(3, "3 with none, 3 with none"));
+}
+
+TEST_CASE("across hosts, collectives take two levels, and the trace says so") {
+  NEEDS_CLUSTER();
+  const outcome result =
+      shell(on_cluster(2, 1, "TROUPE_COLLECTIVE_TRACE=on job 3" COLLECTIVES "trials"));
+  CHECK(result.status == 0);
+  CHECK(lines_of(result.out) == std::vector<std::string>(6, "6 with none, 3 with shm"));
+  CHECK_HAS(result.err, "allreduce of 24 bytes among 6 ranks: two_level, expected to take ");
+  CHECK_HAS(result.err, "allreduce of 24 bytes among 3 ranks: the driver shm\n");
+  CHECK_HAS(result.err, "a group of 6 does without the collective driver shm");
+}
+
+TEST_CASE("a sum of 1e16, 1 and -1e16 has the same bits on every rank and in every run") {
+  for (const char* setting :
+       {"", "TROUPE_COLLECTIVE_DRIVER=none", "TROUPE_COLLECTIVE_ALGORITHM=flat"}) {
+    const auto hashes = quietly(fmt::format(
+        "for run in 1 2 3; do {} $troupe run -n 6" COLLECTIVES "delayed_sums; done", setting));
+    CHECK(hashes == std::vector(18, hashes.at(0)));
+  }
+}
+
+TEST_CASE("a rank that is killed in an allreduce fails it on the others, which name that rank") {
+  for (const char* driver : {"auto", "none"})
+    CHECK(lines_of(
+              shell(fmt::format("TROUPE_COLLECTIVE_DRIVER={} $troupe run -n 4" COLLECTIVES "death",
+                                driver))
+                  .out) == std::vector(3, "2 " + make_error_code(errc::peer_lost).message()));
+}
+
+} // namespace
+} // namespace troupe::test
