@@ -93,7 +93,8 @@ engine::collective_choices::collective_choices(const protocols::settings& settin
   try {
     if (!settings.collective_driver.empty() || has_shm)
       usual = drivers::find_collective_driver(
-          settings.collective_driver.empty() ? "shm" : settings.collective_driver, options);
+          settings.collective_driver.empty() ? "shm" : settings.collective_driver, options,
+          settings);
   } catch (const error& failure) {
     throw error{errc::invalid_setting,
                 fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};

@@ -203,6 +203,21 @@ void progress::advance(operation& op) noexcept {
     std::this_thread::yield();
 }
 
+bool progress::hasten(const operation& op) noexcept {
+  constexpr std::uint32_t calls_per_full_poll = 32;
+  if (!known_.home.try_enter())
+    return false;
+  note_caller();
+  if (op.call.is == collective_call::place::driven && ++hastened_ % calls_per_full_poll != 0) {
+    int rounds = crowded_ ? 1 : burst_rounds;
+    do
+      tell_collective_pollers(poll{});
+    while (!op.is_done() && --rounds > 0 && known_.home.settle());
+  }
+  known_.home.leave();
+  return op.is_done();
+}
+
 bool progress::serve_once() noexcept {
   note_caller();
   return poll_burst({}, true);

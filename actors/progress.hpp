@@ -38,6 +38,10 @@ public:
   /// Runs the lane until one of `awaited` is done, or until `limit`. Returns whether one is.
   bool wait(std::span<operation* const> awaited, clock::time_point limit) noexcept;
 
+  /// Briefly polls just the collective drivers, if they have the collective `op`. Returns whether
+  /// it is done.
+  bool hasten(const operation& op) noexcept;
+
   /// As `wait`, until `over` or until the lane stops. Whoever brings that about must `announce` it.
   bool wait_until(condition over, clock::time_point limit) noexcept;
 
@@ -128,6 +132,7 @@ private:
   std::vector<pollfd> descriptors_;
   std::vector<std::pair<collective_poller*, int>> collective_pollers_; ///< With descriptors.
   bool polls_collectives_ = false;
+  std::uint32_t hastened_ = 0;
   std::uint64_t polls_ = 0;
   std::uint32_t quick_posts_ = 0;
   bool worked_ = false;

@@ -89,6 +89,13 @@ constexpr std::array<std::array<std::array<by_width, 7>, 4>, 4> all_kernels{{
     {{{}, {}, operators<float>, operators<double>}},
 }};
 
+[[gnu::noinline]] vector_width best_width() noexcept {
+  // Processors from before VBMI2 lower their clocks for 512 bits, and so slow the application.
+  if (is_supported(vector_width::avx512) && TROUPE_CPU_HAS("avx512vbmi2"))
+    return vector_width::avx512;
+  return is_supported(vector_width::avx2) ? vector_width::avx2 : vector_width::baseline;
+}
+
 } // namespace
 
 bool is_supported(vector_width width) noexcept {
@@ -97,18 +104,16 @@ bool is_supported(vector_width width) noexcept {
   return width == vector_width::baseline || TROUPE_CPU_HAS("avx2");
 }
 
-vector_width best_width() noexcept {
-  // Processors from before VBMI2 lower their clocks for 512 bits, and so slow the application.
-  if (is_supported(vector_width::avx512) && TROUPE_CPU_HAS("avx512vbmi2"))
-    return vector_width::avx512;
-  return is_supported(vector_width::avx2) ? vector_width::avx2 : vector_width::baseline;
-}
-
 reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept {
   if (how > reduction::bit_xor || type.size > 8)
     return nullptr;
   return all_kernels[static_cast<std::size_t>(type.kind)][static_cast<std::size_t>(
       std::countr_zero(type.size))][static_cast<std::size_t>(how)][static_cast<std::size_t>(width)];
+}
+
+[[gnu::flatten]] reducer::kernel kernel_for(element_type type, reduction how) noexcept {
+  static const vector_width width = best_width();
+  return kernel_for(type, how, width);
 }
 
 } // namespace troupe::collectives

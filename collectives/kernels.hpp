@@ -12,10 +12,10 @@ enum class vector_width : std::uint8_t { baseline, avx2, avx512 };
 /// Whether this processor can run such kernels.
 bool is_supported(vector_width width) noexcept;
 
-/// The width that is quickest on this processor.
-vector_width best_width() noexcept;
-
 /// Null if there is no such operator for the type.
 reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept;
+
+/// The same, of the width that is quickest on this processor.
+reducer::kernel kernel_for(element_type type, reduction how) noexcept;
 
 } // namespace troupe::collectives

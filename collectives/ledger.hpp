@@ -36,10 +36,16 @@ public:
     shared_failure failure;
   };
 
-  /// Notes a call of this rank's, or its failure.
-  void note(const call_id& id, const protocols::signature& sign, int rank,
-            shared_failure failure = {}) noexcept {
-    past_[noted_++ % memory] = {id, sign, rank, std::move(failure)};
+  /// Notes a call of this rank's.
+  [[gnu::always_inline]] record& note(const call_id& id, const protocols::signature& sign,
+                                      int rank) noexcept {
+    record& oldest = past_[noted_++ % memory];
+    oldest.id = id;
+    oldest.sign = sign;
+    oldest.rank = rank;
+    if (oldest.failure != nullptr) [[unlikely]]
+      oldest.failure.reset();
+    return oldest;
   }
 
   /// The latest note of a call, if it has not been forgotten.

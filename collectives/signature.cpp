@@ -131,7 +131,10 @@ forced_algorithms parse_forced(std::span<const std::string> entries, std::string
                                                      origin, entry, algorithm_names(&sample))};
     forced[kind] = number;
   }
-  std::ranges::replace(forced, 0, for_all);
+  for (std::size_t kind = 0; for_all != 0 && kind < kind_count; ++kind)
+    if (forced[kind] == 0 &&
+        algorithms()[for_all - 1]->cost(sample_of({static_cast<collective_kind>(kind)})))
+      forced[kind] = for_all;
   return forced;
 }
 

@@ -44,6 +44,16 @@ operation* submit_collective(operation& op, const collective_options& options) {
   return &op;
 }
 
+[[gnu::noinline]] void take_slowly(operation& op, const detail::plain_operands& plain) {
+  const collective_kind kind = op.call.kind;
+  detail::operands given{{plain.root}, kind, kind != collective_kind::broadcast, plain.type};
+  if (kind == collective_kind::allreduce)
+    given.how = plain.how;
+  given.in = detail::payload_of(plain.in);
+  given.out = detail::payload_of(plain.out);
+  actors::take_operands(op, given);
+}
+
 template <class Result>
 Result& give_result(operation& op, Result initial) {
   auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
@@ -101,12 +111,28 @@ request group::waitall(int root, const collective_options& options) const {
   return request{submit_collective(op, options)};
 }
 
-[[gnu::flatten]] operation* group::post_collective(detail::operands& with,
-                                                   const collective_options& options) const {
+[[gnu::noinline]] operation* group::post_collective(detail::operands& with,
+                                                    const collective_options& options) const {
   operation& op = make_collective(state_, with.kind, with.root);
   actors::take_operands(op, with);
   return submit_collective(op, options);
 }
+
+template <collective_kind Kind>
+[[gnu::flatten]] operation* group::post_plain(const detail::plain_operands& with,
+                                              const collective_options& options) const {
+  operation& op = make_collective(state_, Kind, with.root);
+  if (!actors::take_plain_operands<Kind>(op, with)) [[unlikely]]
+    take_slowly(op, with);
+  return submit_collective(op, options);
+}
+
+template operation* group::post_plain<collective_kind::allreduce>(const detail::plain_operands&,
+                                                                  const collective_options&) const;
+template operation* group::post_plain<collective_kind::alltoall>(const detail::plain_operands&,
+                                                                 const collective_options&) const;
+template operation* group::post_plain<collective_kind::broadcast>(const detail::plain_operands&,
+                                                                  const collective_options&) const;
 
 owning_request<group> group::split(std::int64_t color, std::int64_t key,
                                    const collective_options& options) const {
@@ -129,7 +155,7 @@ request group::load_driver(std::string_view name) const {
   more.driver_name = name;
   try {
     more.maker = std::make_shared<const drivers::collective_maker>(
-        drivers::find_collective_driver(name, state_->owner->options()));
+        drivers::find_collective_driver(name, state_->owner->options(), state_->owner->settings()));
   } catch (const error& failure) {
     actors::note_fault(op, {static_cast<errc>(failure.code().value()), failure.what()});
   }

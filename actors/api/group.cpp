@@ -17,8 +17,22 @@ void actors::reject_arguments(operation& op) {
   else if (op.rank == any_source)
     reject(op, {errc::invalid_rank, "any_source is not a destination"});
   else
-    reject(op, {errc::invalid_rank, fmt::format("there is no rank {}; the group has ranks 0 to {}",
-                                                op.rank, size - 1)});
+    reject(op, no_such_rank(op.rank, size));
+}
+
+actors::fault actors::no_such_rank(int rank, int size) {
+  return {errc::invalid_rank,
+          fmt::format("there is no rank {}; the group has ranks 0 to {}", rank, size - 1)};
+}
+
+std::optional<actors::fault> actors::fault_among(std::vector<int> ranks, int size) {
+  std::ranges::sort(ranks);
+  for (const int rank : ranks)
+    if (rank < 0 || rank >= size)
+      return no_such_rank(rank, size);
+  if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
+    return fault{errc::invalid_argument, fmt::format("rank {} is listed twice", *twice)};
+  return std::nullopt;
 }
 
 std::shared_ptr<detail::group_state>
@@ -100,8 +114,7 @@ group::group(std::shared_ptr<const detail::group_state> state) noexcept
 
 peer group::peer_of(int rank) const {
   if (!state_->members.has_rank(rank))
-    throw error{errc::invalid_rank,
-                fmt::format("there is no rank {}; the group has ranks 0 to {}", rank, size_ - 1)};
+    throw error{errc::invalid_rank, actors::no_such_rank(rank, size_).cause};
   return state_->members.peer_of(rank);
 }
 
@@ -112,11 +125,11 @@ group group::scope(std::string_view name) const {
 }
 
 group group::subgroup(const std::vector<int>& ranks, std::string_view name) const {
+  if (const auto why = actors::fault_among(ranks, size_))
+    throw error{why->code, why->cause};
   std::vector<peer> peers(ranks.size());
   std::ranges::transform(ranks, peers.begin(), std::bind_front(&group::peer_of, this));
   const auto listed = std::make_shared<const protocols::roll>(std::move(peers));
-  if (listed->ranks.size() != ranks.size())
-    throw error{errc::invalid_argument, "a group cannot list a rank twice"};
   if (std::ranges::count(ranks, rank_) == 0)
     throw error{errc::invalid_argument,
                 fmt::format("a group must list the rank that makes it, {}", rank_)};

@@ -19,18 +19,6 @@ namespace {
 using collectives::multicast_tree;
 using detail::operation;
 
-std::optional<actors::fault> fault_among(std::vector<int> recipients, int size) {
-  std::ranges::sort(recipients);
-  for (const int rank : recipients)
-    if (rank < 0 || rank >= size)
-      return actors::fault{
-          errc::invalid_rank,
-          fmt::format("there is no rank {}; the group has ranks 0 to {}", rank, size - 1)};
-  if (const auto twice = std::ranges::adjacent_find(recipients); twice != recipients.end())
-    return actors::fault{errc::invalid_argument, fmt::format("rank {} is listed twice", *twice)};
-  return std::nullopt;
-}
-
 std::optional<multicast_tree::shape> shape_called(std::string_view typed) {
   const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string{typed}));
   if (name == "flat")
@@ -97,7 +85,7 @@ operation* group::post_multicast(const std::vector<int>& recipients, std::uint64
                                          : shape_called(options.tree);
   if (!actors::has_memory(op)) {
     actors::reject_arguments(op);
-  } else if (auto why = fault_among(recipients, size_)) {
+  } else if (auto why = actors::fault_among(recipients, size_)) {
     actors::reject(op, std::move(*why));
   } else if (!form) {
     actors::reject(op, {errc::invalid_argument,

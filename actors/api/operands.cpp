@@ -4,8 +4,6 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/blocking.hpp"
-#include "collectives/kernels.hpp"
-#include "collectives/signature.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe::actors {
@@ -65,24 +63,18 @@ public:
 
 private:
   void take_operator() {
-    call_.combine.type = given_.type;
-    call_.combine.builtin = given_.how;
     if (given_.how) {
-      static const collectives::vector_width width = collectives::best_width();
-      call_.sign.how = static_cast<std::uint8_t>(static_cast<int>(*given_.how) + 1);
-      call_.combine.function = collectives::kernel_for(given_.type, *given_.how, width);
-      if (call_.combine.function == nullptr && *given_.how <= reduction::bit_xor)
+      if (take_reduction(call_, given_.type, *given_.how))
+        return;
+      if (*given_.how <= reduction::bit_xor)
         refuse_operands("a bitwise operator needs integers");
-      if (call_.combine.function == nullptr)
-        refuse_operands("there is no reduction {}", static_cast<int>(*given_.how));
-      return;
+      refuse_operands("there is no reduction {}", static_cast<int>(*given_.how));
     }
     call_.sign.how = given_.function->commutes ? protocols::signature::own_commutative_function
                                                : protocols::signature::own_function;
     call_.sign.element = given_.type.size;
     op_.collective_extras().function = std::move(given_.function);
-    call_.combine.function = apply_users_function;
-    call_.combine.state = op_.more.collective.get();
+    call_.combine = {apply_users_function, op_.more.collective.get(), given_.type, std::nullopt};
   }
 
   /// Returns the size that goes in the signature.
@@ -142,7 +134,7 @@ private:
   /// Only a layout that has been given its type can fail this.
   std::uint64_t whole_elements(std::uint64_t bytes) const {
     const std::uint32_t size = given_.type.size;
-    if ((std::has_single_bit(size) ? bytes & (size - 1) : bytes % size) != 0)
+    if (bytes % size != 0)
       refuse_operands("{} bytes do not make whole elements of {}", bytes, size);
     return bytes;
   }
@@ -245,9 +237,7 @@ private:
 
 void check_root(operation& op) noexcept {
   if (!op.group->members.has_rank(op.call.root)) [[unlikely]]
-    note_fault(op,
-               {errc::invalid_rank, fmt::format("there is no rank {}; the group has ranks 0 to {}",
-                                                op.call.root, op.group->members.size - 1)});
+    note_fault(op, no_such_rank(op.call.root, op.group->members.size));
 }
 
 void take_operands(operation& op, detail::operands& given) noexcept {

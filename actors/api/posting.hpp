@@ -16,6 +16,12 @@ namespace troupe::actors {
 /// Rejects an operation whose buffer is null, or else whose rank is wrong.
 [[gnu::cold, gnu::noinline]] void reject_arguments(operation& op);
 
+/// The fault of naming `rank` in a group of `size`, which lacks it.
+[[gnu::cold, gnu::noinline]] fault no_such_rank(int rank, int size);
+
+/// What is wrong with a list of different ranks, if anything is.
+std::optional<fault> fault_among(std::vector<int> ranks, int size);
+
 /// A group of the peers `listed`, which include this node, on the lane of `parent`.
 std::shared_ptr<detail::group_state>
 offspring_of(const detail::group_state& parent,

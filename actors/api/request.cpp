@@ -33,8 +33,13 @@ bool tell_result(operation& finished) noexcept {
   return finished.failure() == nullptr;
 }
 
-[[gnu::noinline]] bool succeeds_later(operation& op) noexcept {
+[[gnu::noinline]] bool succeeds_after_wait(operation& op) noexcept {
   return may_block() && await(&op) && tell_result(op);
+}
+
+[[gnu::noinline, gnu::flatten]] bool succeeds_after_haste(operation& op) noexcept {
+  return may_block() && op.group->owner->pace().hasten(op) ? tell_result(op)
+                                                           : succeeds_after_wait(op);
 }
 
 [[noreturn, gnu::noinline]] void throw_failure(const operation& op) {
@@ -90,7 +95,8 @@ bool detail::succeeds(request& pending) noexcept {
   if (op == nullptr)
     return true;
   if (!op->is_done())
-    return succeeds_later(*op);
+    return op->kind == operation::type::collective ? succeeds_after_haste(*op)
+                                                   : succeeds_after_wait(*op);
   return tell_result(*op);
 }
 

@@ -197,7 +197,7 @@ conductor::shared_failure conductor::hear_of_finished(const word_arrived& word,
   else if (!std::exchange(has_warned_, true))
     fmt::print(stderr, "troupe: rank {}: {} had finished here, but {}\n", mine->rank,
                collectives::describe(mine->sign), why->cause);
-  ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank, why);
+  ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank).failure = why;
   return why;
 }
 
@@ -248,7 +248,7 @@ void conductor::condemn(operation& op, const shared_failure& why, bool spreads) 
   if (call.is == place::convening || !failing_.emplace(&op, why).second)
     return;
   if (call.role != collective_call::part::question) {
-    ledger_.note(call.id(), call.sign, op.group->rank, why);
+    ledger_.note(call.id(), call.sign, op.group->rank).failure = why;
     if (spreads && !is_closing_)
       spread(op, why);
   }

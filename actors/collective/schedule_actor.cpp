@@ -45,7 +45,8 @@ const collectives::algorithm& algorithm_for(const protocols::signature& sign,
   if (sign.algorithm != 0)
     if (const auto& forced = *collectives::algorithms()[sign.algorithm - 1]; forced.cost(job))
       return forced;
-  return collectives::choose(job);
+  // In any other tree, a rank would wait for those below it.
+  return sign.kind == collective_kind::waitall ? collectives::flat : collectives::choose(job);
 }
 
 void schedule_actor::on(start_schedule start) {

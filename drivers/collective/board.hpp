@@ -13,6 +13,9 @@
 
 #include <troupe/collective_driver.hpp>
 
+#include "drivers/shm/distance.hpp"
+#include "protocols/copy.hpp"
+
 namespace troupe::drivers {
 
 class board {
@@ -31,24 +34,29 @@ public:
     std::array<std::byte, cell_bytes> data;
   };
 
-  struct outbox {
+  struct alignas(4096) outbox {
     /// The position before which this rank reads nothing more.
     alignas(128) std::atomic<std::uint64_t> progress;
     /// A bit for each rank that sleeps until this one moves.
     alignas(128) std::array<std::atomic<std::uint64_t>, max_ranks / 64> sleepers;
     alignas(128) std::array<cell, cells> short_steps;
-    alignas(4096) std::array<std::array<std::byte, chunk_bytes>, chunks> long_steps;
+    /// The next rank answers it.
+    distance_probe probe;
+    /// These start off a page's boundary: Zen 3 copies several times slower to an address that is
+    /// a few bytes further into its page than the source, as malloc's large blocks would be.
+    alignas(128) std::array<std::array<std::byte, chunk_bytes>, chunks> long_steps;
   };
 
   /// One step of a call.
   struct step {
-    const collective_request& call;
+    std::uint64_t sequence;
+    std::uint64_t fingerprint;
     std::uint64_t number;
     bool is_long;
 
-    std::uint64_t position() const noexcept { return (call.sequence + 1) * max_steps + number; }
-    std::uint64_t turn() const noexcept { return call.sequence + number; }
-    std::uint64_t stamp() const noexcept { return call.fingerprint + (number << 8); }
+    std::uint64_t position() const noexcept { return (sequence + 1) * max_steps + number; }
+    std::uint64_t turn() const noexcept { return sequence + number; }
+    std::uint64_t stamp() const noexcept { return fingerprint + (number << 8); }
   };
 
   static std::uint64_t label_of(const collective_request& call) noexcept {
@@ -56,11 +64,12 @@ public:
            static_cast<std::uint64_t>(call.root);
   }
 
-  board() noexcept = default;
-
-  board(std::span<outbox> all, int rank) noexcept
-      : all_{all.data()}, mine_{&all[static_cast<std::size_t>(rank)]},
-        size_{static_cast<int>(all.size())}, rank_{rank} {
+  void attach(std::span<outbox> all, int rank, std::optional<bool> detour) noexcept {
+    all_ = all.data();
+    mine_ = &all_[rank];
+    size_ = static_cast<int>(all.size());
+    rank_ = rank;
+    gauge_.emplace(mine_->probe, detour);
     mine_->progress = floor_;
   }
 
@@ -72,6 +81,20 @@ public:
                       : all_[rank].short_steps[at.turn() % cells].data.data();
   }
 
+  /// Comes before each call of several steps.
+  void gauge_distance() noexcept {
+    gauge_->measure();
+    all_[(rank_ + size_ - 1) % size_].probe.answer();
+  }
+
+  /// Copies to where `data` has pointed.
+  void write(std::byte* to, std::span<const std::byte> from) const noexcept {
+    if (constexpr std::size_t worth_a_detour = 8192; from.size() >= worth_a_detour && gauge_->far())
+      protocols::copy_uncached(to, from);
+    else
+      protocols::copy_bytes(to, from.data(), from.size());
+  }
+
   /// A rank that may still read what `at` would overwrite.
   std::optional<int> obstacle_to(const step& at) noexcept {
     if (is_free(at)) [[likely]]
@@ -80,14 +103,25 @@ public:
     return is_free(at) ? std::nullopt : std::optional{last};
   }
 
-  void publish(const step& at) noexcept {
+  void publish(const step& at, std::uint64_t label) noexcept {
     cell& target = mine_->short_steps[at.turn() % cells];
-    target.label.store(label_of(at.call), std::memory_order_relaxed);
+    target.label.store(label, std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the data.
     target.stamp.store(at.stamp(), std::memory_order_release);
     cell_uses_[at.turn() % cells] = at.position();
     if (at.is_long)
       chunk_uses_[at.turn() % chunks] = at.position();
+  }
+
+  /// Takes the cell after `at` back from its last readers, so that the next store finds it here.
+  void look_ahead(const step& at) const noexcept {
+    const cell& next = mine_->short_steps[(at.turn() + 1) % cells];
+#ifdef __x86_64__
+    // The builtin would fetch it only for reading, unless built for one processor.
+    asm volatile("prefetchw %0" : : "m"(next));
+#else
+    __builtin_prefetch(&next, 1);
+#endif
   }
 
   bool has_published(int rank, const step& at) const noexcept {
@@ -158,6 +192,7 @@ private:
   outbox* mine_ = nullptr;
   int size_ = 0;
   int rank_ = 0;
+  std::optional<distance_gauge> gauge_;
   std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
   std::array<std::uint64_t, cells> cell_uses_{};
   std::array<std::uint64_t, chunks> chunk_uses_{};

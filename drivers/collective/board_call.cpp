@@ -27,9 +27,44 @@ bool board_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) noex
 }
 
 void board_call::begin(const collective_request& call) noexcept {
-  using enum collective_kind;
   call_ = &call;
-  written_ = read_ = 0;
+  read_ = 0;
+  steps_ = 1;
+  piece_ = call.bytes;
+  shares_out_ = is_long_ = false;
+  is_brief_ = begin_brief(call);
+  if (!is_brief_)
+    begin_in_steps(call);
+  board_.look_ahead(at(0));
+}
+
+/// The calls whose latency matters most publish before they do anything else.
+bool board_call::begin_brief(const collective_request& call) noexcept {
+  const board::step only{call.sequence, call.fingerprint, 0, false};
+  const bool broadcasts = call.kind == collective_kind::broadcast;
+  if ((call.kind != collective_kind::barrier && call.kind != collective_kind::allreduce &&
+       !broadcasts) ||
+      call.bytes > board::cell_bytes)
+    return false;
+  const bool gives = !broadcasts || call.root == board_.rank();
+  if (gives) {
+    if (board_.obstacle_to(only))
+      return false;
+    protocols::copy_bytes(board_.data(board_.rank(), only), broadcasts ? call.output : call.input,
+                          call.bytes);
+    board_.publish(only, board::label_of(call));
+  }
+  gives_ = gives;
+  written_ = 1;
+  next_source_ = first_source_ = call.root;
+  last_source_ = broadcasts ? call.root + (gives ? 0 : 1) : board_.size();
+  board_.move_on_to(only);
+  return true;
+}
+
+void board_call::begin_in_steps(const collective_request& call) noexcept {
+  using enum collective_kind;
+  written_ = 0;
   const bool is_root = call.root == board_.rank();
   gives_ = true;
   first_source_ = 0;
@@ -44,14 +79,11 @@ void board_call::begin(const collective_request& call) noexcept {
     last_source_ = is_root ? board_.size() : 0;
   }
   next_source_ = first_source_;
-  steps_ = 1;
-  piece_ = call.bytes;
-  shares_out_ = false;
   is_long_ = call.bytes * (deals(call.kind) ? static_cast<unsigned>(board_.size()) : 1) >
              board::cell_bytes;
   if (is_long_)
     divide_into_steps();
-  try_write();
+  is_brief_ = (try_write() || !gives_) && !is_long_;
   board_.move_on_to(at(only_gives() ? board::max_steps : 0));
 }
 
@@ -66,6 +98,8 @@ void board_call::divide_into_steps() noexcept {
   shares_out_ = call_->kind == collective_kind::allreduce && (ranks - 2) * call_->bytes >= 8192;
   if (shares_out_)
     steps_ *= 2;
+  if (steps_ > 1)
+    board_.gauge_distance();
 }
 
 board_call::span_of_bytes board_call::piece_at(std::uint64_t number) const noexcept {
@@ -92,7 +126,7 @@ bool board_call::try_write() noexcept {
     return false;
   if (piece_ != 0)
     write(board_.data(board_.rank(), next));
-  board_.publish(next);
+  board_.publish(next, board::label_of(*call_));
   ++written_;
   return true;
 }
@@ -103,23 +137,26 @@ void board_call::write(std::byte* to) const noexcept {
     const auto me = static_cast<std::size_t>(board_.rank());
     std::byte* const own =
         call_->output + (call_->kind == collective_kind::alltoall ? me * call_->bytes : 0);
-    for (std::size_t rank = 0; rank < static_cast<std::size_t>(board_.size()); ++rank)
-      copy_unless_there(rank == me ? own + offset : to + rank * piece_,
-                        call_->input + rank * call_->bytes + offset, bytes);
+    for (std::size_t rank = 0; rank < static_cast<std::size_t>(board_.size()); ++rank) {
+      const std::byte* const from = call_->input + rank * call_->bytes + offset;
+      rank == me ? copy_unless_there(own + offset, from, bytes)
+                 : board_.write(to + rank * piece_, {from, bytes});
+    }
   } else if (shares_out_ && written_ % 2 == 1) {
     const span_of_bytes share = share_of(board_.rank(), bytes);
-    protocols::copy_bytes(to, call_->output + offset + share.offset, share.bytes);
+    board_.write(to, {call_->output + offset + share.offset, share.bytes});
   } else {
-    protocols::copy_bytes(
-        to, (call_->kind == collective_kind::broadcast ? call_->output : call_->input) + offset,
-        bytes);
+    board_.write(
+        to, {(call_->kind == collective_kind::broadcast ? call_->output : call_->input) + offset,
+             bytes});
   }
 }
 
 std::optional<int> board_call::missing_source() noexcept {
-  for (; next_source_ != last_source_; ++next_source_)
-    if (next_source_ != board_.rank() && !board_.has_published(next_source_, at(read_)))
-      return next_source_;
+  const board::step next = at(read_);
+  for (int rank = next_source_; rank != last_source_; ++rank)
+    if (rank != board_.rank() && !board_.has_published(rank, next))
+      return next_source_ = rank;
   return std::nullopt;
 }
 
@@ -128,6 +165,17 @@ std::optional<int> board_call::awaited() noexcept {
 }
 
 board_call::outcome board_call::advance() noexcept {
+  if (!is_brief_)
+    return take_step();
+  if (missing_source())
+    return outcome::blocked;
+  if (piece_ == 0 || only_gives())
+    return outcome::done;
+  const bool has_read = call_->kind == collective_kind::allreduce ? fold(0, {0, piece_}) : read();
+  return has_read ? outcome::done : outcome::failed;
+}
+
+board_call::outcome board_call::take_step() noexcept {
   const bool wrote = try_write();
   // In place, a piece must have left before its result overwrites it.
   if ((gives_ && written_ == read_) || missing_source())

@@ -38,14 +38,19 @@ private:
     std::size_t bytes;
   };
 
-  board::step at(std::uint64_t number) const noexcept { return {*call_, number, is_long_}; }
+  board::step at(std::uint64_t number) const noexcept {
+    return {call_->sequence, call_->fingerprint, number, is_long_};
+  }
   span_of_bytes piece_at(std::uint64_t number) const noexcept;
   span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
+  bool begin_brief(const collective_request& call) noexcept;
+  [[gnu::noinline]] void begin_in_steps(const collective_request& call) noexcept;
+  [[gnu::noinline]] outcome take_step() noexcept;
   void divide_into_steps() noexcept;
   bool try_write() noexcept;
   void write(std::byte* to) const noexcept;
   std::optional<int> missing_source() noexcept;
-  bool read() const noexcept;
+  [[gnu::noinline]] bool read() const noexcept;
   bool fold(std::uint64_t offset, span_of_bytes part) const noexcept;
 
   board& board_;
@@ -59,6 +64,7 @@ private:
   int next_source_ = 0; ///< Those before it have written the step that is read next.
   bool gives_ = false;
   bool is_long_ = false;
+  bool is_brief_ = false;   ///< All that is left is to read one cell of each source.
   bool shares_out_ = false; ///< Each rank reduces a share of a piece; the next step spreads them.
 };
 

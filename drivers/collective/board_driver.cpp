@@ -12,6 +12,8 @@ namespace {
 
 class board_driver final : public collective_driver {
 public:
+  explicit board_driver(std::optional<bool> detour) : shared_{detour} {}
+
   bool available(const collective_topology& topology, collective_kind kind,
                  std::uint64_t bytes) const noexcept override {
     return kind <= collective_kind::allreduce && board_call::fits(kind, bytes, topology.size());
@@ -27,13 +29,8 @@ public:
     return std::make_unique<board_session>(shared_, topology);
   }
 
-  bool poll(std::vector<collective_outcome>& finished) noexcept override {
-    if (shared_.busy.size() > 1) [[unlikely]]
-      std::erase_if(shared_.busy, std::mem_fn(&board_session::rest));
-    bool worked = false;
-    for (board_session* const each : shared_.busy)
-      worked = each->poll(finished) || worked;
-    return worked;
+  [[gnu::flatten]] bool poll(std::vector<collective_outcome>& finished) noexcept override {
+    return shared_.busy.size() == 1 ? shared_.busy.front()->poll(finished) : poll_all(finished);
   }
 
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
@@ -50,13 +47,21 @@ public:
   int descriptor() const noexcept override { return shared_.bell.get(); }
 
 private:
+  [[gnu::noinline]] bool poll_all(std::vector<collective_outcome>& finished) noexcept {
+    std::erase_if(shared_.busy, std::mem_fn(&board_session::rest));
+    bool worked = false;
+    for (board_session* const each : shared_.busy)
+      worked = each->poll(finished) || worked;
+    return worked;
+  }
+
   board_session::commons shared_;
 };
 
 } // namespace
 
-std::unique_ptr<collective_driver> make_board_driver() {
-  return std::make_unique<board_driver>();
+std::unique_ptr<collective_driver> make_board_driver(const protocols::settings& settings) {
+  return std::make_unique<board_driver>(settings.shm_detour);
 }
 
 } // namespace troupe::drivers

@@ -43,14 +43,14 @@ void board_session::confirm() {
   if (sealed_size(file) != bytes)
     throw std::runtime_error{"the group's shared memory has an impossible size"};
   memory_ = {file, 0, bytes, PROT_READ | PROT_WRITE};
-  board_ = {{reinterpret_cast<board::outbox*>(memory_.bytes().data()), bells_.size()},
-            topology_.rank};
+  board_.attach({reinterpret_cast<board::outbox*>(memory_.bytes().data()), bells_.size()},
+                topology_.rank, driver_.detour);
   gifts_.reserve(board::cells);
 }
 
 [[gnu::flatten]] void board_session::start(const collective_request& request) noexcept {
   if (current_ != nullptr) [[unlikely]]
-    return waiting_.push_back(&request);
+    return queue(request);
   call_.begin(request);
   current_ = &request;
   wake_sleepers();
@@ -102,10 +102,17 @@ void board_session::end_call() noexcept {
   call_.leave();
   current_ = nullptr;
   wake_sleepers();
-  if (!waiting_.empty()) [[unlikely]] {
-    start(*waiting_.front());
-    waiting_.pop_front();
-  }
+  if (!waiting_.empty()) [[unlikely]]
+    start_next();
+}
+
+void board_session::queue(const collective_request& request) noexcept {
+  waiting_.push_back(&request);
+}
+
+void board_session::start_next() noexcept {
+  start(*waiting_.front());
+  waiting_.pop_front();
 }
 
 bool board_session::abandon(const collective_request& request) noexcept {
@@ -121,8 +128,12 @@ std::optional<int> board_session::awaited(const collective_request& request) noe
 
 void board_session::wake_sleepers() noexcept {
   if (board_.has_sleepers()) [[unlikely]]
-    board_.take_sleepers(
-        [&](int rank) { driver_.bell.knock(bells_[static_cast<std::size_t>(rank)]); });
+    knock();
+}
+
+void board_session::knock() noexcept {
+  board_.take_sleepers(
+      [&](int rank) { driver_.bell.knock(bells_[static_cast<std::size_t>(rank)]); });
 }
 
 bool board_session::arm() noexcept {

@@ -16,8 +16,9 @@ class board_session final : public collective_session {
 public:
   /// What the sessions of one driver share.
   struct commons {
-    pigeonhole bell;
-    std::vector<board_session*> busy; ///< One that has gone idle may stay until the next poll.
+    std::optional<bool> detour; ///< The setting `shm_detour`.
+    pigeonhole bell = {};
+    std::vector<board_session*> busy = {}; ///< One that has gone idle may stay until the next poll.
     std::size_t sessions = 0;
   };
 
@@ -51,6 +52,9 @@ private:
 
   void end_call() noexcept;
   void wake_sleepers() noexcept;
+  [[gnu::noinline]] void queue(const collective_request& request) noexcept;
+  [[gnu::noinline]] void start_next() noexcept;
+  [[gnu::noinline]] void knock() noexcept;
   [[gnu::noinline]] void check_gifts(collective_outcome& outcome) noexcept;
 
   commons& driver_;

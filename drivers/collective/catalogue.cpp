@@ -27,13 +27,14 @@ collective_maker plugin_in(const std::shared_ptr<void>& library, const std::stri
 
 } // namespace
 
-collective_maker find_collective_driver(std::string_view name, const node_options& options) {
+collective_maker find_collective_driver(std::string_view name, const node_options& options,
+                                        const protocols::settings& settings) {
   const std::string typed{absl::StripAsciiWhitespace(std::string{name})};
   const std::string lower = absl::AsciiStrToLower(typed);
   if (lower == "none")
     return {};
   std::map<std::string, std::function<std::unique_ptr<collective_driver>()>> known{
-      {"shm", make_board_driver}};
+      {"shm", std::bind_front(make_board_driver, settings)}};
   for (const auto& [given, make] : options.collective_drivers)
     known.insert_or_assign(absl::AsciiStrToLower(given), make);
   if (const auto found = known.find(lower); found != known.end())

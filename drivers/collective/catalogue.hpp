@@ -9,6 +9,8 @@
 #include <troupe/collective_driver.hpp>
 #include <troupe/node.hpp>
 
+#include "protocols/settings.hpp"
+
 namespace troupe::drivers {
 
 /// A driver that has been found. `none` has no way to make one.
@@ -20,8 +22,9 @@ struct collective_maker {
 
 /// `name` is `none`, `shm`, one of `options`, the path of a library, or the middle of the name
 /// `libtroupe-NAME.so`. Throws `errc::unknown_name`, or `errc::invalid_argument` if it is unfit.
-collective_maker find_collective_driver(std::string_view name, const node_options& options);
+collective_maker find_collective_driver(std::string_view name, const node_options& options,
+                                        const protocols::settings& settings);
 
-std::unique_ptr<collective_driver> make_board_driver();
+std::unique_ptr<collective_driver> make_board_driver(const protocols::settings& settings);
 
 } // namespace troupe::drivers

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -117,12 +118,24 @@ concept reduces =
 /// Stands for the input of a collective that has one buffer.
 struct in_place {};
 
-/// A collective's arguments, with their types erased.
-struct operands {
-  collective_kind kind;
+/// The arguments of an allreduce, broadcast or alltoall of borrowed, contiguous data.
+struct plain_operands {
+  std::span<const std::byte> in;
+  std::span<const std::byte> out;
+  element_type type;
+  int root = 0;
+  reduction how = {};
+};
+
+struct arrangement {
   int root = 0;
   const counts* in_counts = nullptr;
   const counts* out_counts = nullptr;
+};
+
+/// Any collective's arguments, with their types erased.
+struct operands : arrangement {
+  collective_kind kind;
   bool has_input = false;
   element_type type = {};
   std::optional<reduction> how = {};

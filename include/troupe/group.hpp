@@ -109,8 +109,8 @@ public:
   /// Copies the root's `data` to that of all others.
   template <writable Data>
   request_for<Data> broadcast(int root, Data&& data, const collective_options& options = {}) const {
-    return collect({collective_kind::broadcast, root}, detail::in_place{}, std::forward<Data>(data),
-                   options);
+    return collect<collective_kind::broadcast>({root}, detail::in_place{}, std::forward<Data>(data),
+                                               options);
   }
 
   /// Gives each rank its block of the root's `in`.
@@ -118,8 +118,8 @@ public:
   requires detail::alike<In, Out> request_for<Out> scatter(int root, In&& in, Out&& out,
                                                            const collective_options& options = {})
   const {
-    return collect({collective_kind::scatter, root}, std::forward<In>(in), std::forward<Out>(out),
-                   options);
+    return collect<collective_kind::scatter>({root}, std::forward<In>(in), std::forward<Out>(out),
+                                             options);
   }
 
   /// As `scatter`, with blocks of `sizes`, which only the root needs.
@@ -128,8 +128,8 @@ public:
                                                             Out&& out,
                                                             const collective_options& options = {})
   const {
-    return collect({collective_kind::scatterv, root, &sizes}, std::forward<In>(in),
-                   std::forward<Out>(out), options);
+    return collect<collective_kind::scatterv>({root, &sizes}, std::forward<In>(in),
+                                              std::forward<Out>(out), options);
   }
 
   /// Puts each rank's `in` in its block of the root's `out`.
@@ -137,8 +137,8 @@ public:
   requires detail::alike<In, Out> request_for<Out> gather(int root, In&& in, Out&& out,
                                                           const collective_options& options = {})
   const {
-    return collect({collective_kind::gather, root}, std::forward<In>(in), std::forward<Out>(out),
-                   options);
+    return collect<collective_kind::gather>({root}, std::forward<In>(in), std::forward<Out>(out),
+                                            options);
   }
 
   /// As `gather`, with blocks of `sizes`, which only the root needs.
@@ -146,8 +146,8 @@ public:
   requires detail::alike<In, Out> request_for<Out>
   gatherv(int root, In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
   const {
-    return collect({collective_kind::gatherv, root, nullptr, &sizes}, std::forward<In>(in),
-                   std::forward<Out>(out), options);
+    return collect<collective_kind::gatherv>({root, nullptr, &sizes}, std::forward<In>(in),
+                                             std::forward<Out>(out), options);
   }
 
   /// Puts each rank's `in` in its block of every `out`.
@@ -155,15 +155,15 @@ public:
   requires detail::alike<In, Out> request_for<Out> allgather(In&& in, Out&& out,
                                                              const collective_options& options = {})
   const {
-    return collect({collective_kind::allgather}, std::forward<In>(in), std::forward<Out>(out),
-                   options);
+    return collect<collective_kind::allgather>({}, std::forward<In>(in), std::forward<Out>(out),
+                                               options);
   }
 
   /// As above, when each has its own block in `data` already.
   template <writable Data>
   request_for<Data> allgather(Data&& data, const collective_options& options = {}) const {
-    return collect({collective_kind::allgather}, detail::in_place{}, std::forward<Data>(data),
-                   options);
+    return collect<collective_kind::allgather>({}, detail::in_place{}, std::forward<Data>(data),
+                                               options);
   }
 
   /// As `allgather`, with blocks of `sizes`.
@@ -171,8 +171,8 @@ public:
   requires detail::alike<In, Out> request_for<Out>
   allgatherv(In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
   const {
-    return collect({collective_kind::allgatherv, 0, nullptr, &sizes}, std::forward<In>(in),
-                   std::forward<Out>(out), options);
+    return collect<collective_kind::allgatherv>({0, nullptr, &sizes}, std::forward<In>(in),
+                                                std::forward<Out>(out), options);
   }
 
   /// Puts block j of rank i's `in` in block i of rank j's `out`.
@@ -180,15 +180,15 @@ public:
   requires detail::alike<In, Out> request_for<Out> alltoall(In&& in, Out&& out,
                                                             const collective_options& options = {})
   const {
-    return collect({collective_kind::alltoall}, std::forward<In>(in), std::forward<Out>(out),
-                   options);
+    return collect<collective_kind::alltoall>({}, std::forward<In>(in), std::forward<Out>(out),
+                                              options);
   }
 
   /// As above, in place.
   template <writable Data>
   request_for<Data> alltoall(Data&& data, const collective_options& options = {}) const {
-    return collect({collective_kind::alltoall}, detail::in_place{}, std::forward<Data>(data),
-                   options);
+    return collect<collective_kind::alltoall>({}, detail::in_place{}, std::forward<Data>(data),
+                                              options);
   }
 
   /// As `alltoall`, with blocks of the given sizes.
@@ -197,8 +197,8 @@ public:
                                                              Out&& out, const counts& out_sizes,
                                                              const collective_options& options = {})
   const {
-    return collect({collective_kind::alltoallv, 0, &in_sizes, &out_sizes}, std::forward<In>(in),
-                   std::forward<Out>(out), options);
+    return collect<collective_kind::alltoallv>({0, &in_sizes, &out_sizes}, std::forward<In>(in),
+                                               std::forward<Out>(out), options);
   }
 
   /// Writes to each element of the root's `out` the reduction of that of every `in`.
@@ -206,16 +206,16 @@ public:
   requires detail::reduces<Operator, In, Out> request_for<Out>
   reduce(int root, In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
-    return collect({collective_kind::reduce, root}, std::forward<In>(in), std::forward<Out>(out),
-                   options, std::move(how));
+    return collect<collective_kind::reduce>({root}, std::forward<In>(in), std::forward<Out>(out),
+                                            options, std::move(how));
   }
 
   /// As above, in place. Only the root's `data` changes.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> reduce(int root, Data&& data, Operator how,
                            const collective_options& options = {}) const {
-    return collect({collective_kind::reduce, root}, detail::in_place{}, std::forward<Data>(data),
-                   options, std::move(how));
+    return collect<collective_kind::reduce>({root}, detail::in_place{}, std::forward<Data>(data),
+                                            options, std::move(how));
   }
 
   /// As `reduce`, to the `out` of every rank.
@@ -223,16 +223,16 @@ public:
   requires detail::reduces<Operator, In, Out> request_for<Out>
   allreduce(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
-    return collect({collective_kind::allreduce}, std::forward<In>(in), std::forward<Out>(out),
-                   options, std::move(how));
+    return collect<collective_kind::allreduce>({}, std::forward<In>(in), std::forward<Out>(out),
+                                               options, std::move(how));
   }
 
   /// As above, in place.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> allreduce(Data&& data, Operator how,
                               const collective_options& options = {}) const {
-    return collect({collective_kind::allreduce}, detail::in_place{}, std::forward<Data>(data),
-                   options, std::move(how));
+    return collect<collective_kind::allreduce>({}, detail::in_place{}, std::forward<Data>(data),
+                                               options, std::move(how));
   }
 
   /// Gives each rank its block of the reduction.
@@ -240,8 +240,8 @@ public:
   requires detail::reduces<Operator, In, Out> request_for<Out>
   reduce_scatter(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
-    return collect({collective_kind::reduce_scatter}, std::forward<In>(in), std::forward<Out>(out),
-                   options, std::move(how));
+    return collect<collective_kind::reduce_scatter>(
+        {}, std::forward<In>(in), std::forward<Out>(out), options, std::move(how));
   }
 
   /// As above, with blocks of `sizes`.
@@ -250,8 +250,8 @@ public:
   reduce_scatter(In&& in, const counts& sizes, Out&& out, Operator how,
                  const collective_options& options = {})
   const {
-    return collect({collective_kind::reduce_scatter, 0, &sizes}, std::forward<In>(in),
-                   std::forward<Out>(out), options, std::move(how));
+    return collect<collective_kind::reduce_scatter>(
+        {0, &sizes}, std::forward<In>(in), std::forward<Out>(out), options, std::move(how));
   }
 
   /// Gives each rank the reduction over the ranks up to and including itself.
@@ -259,15 +259,15 @@ public:
   requires detail::reduces<Operator, In, Out> request_for<Out>
   scan(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
-    return collect({collective_kind::scan}, std::forward<In>(in), std::forward<Out>(out), options,
-                   std::move(how));
+    return collect<collective_kind::scan>({}, std::forward<In>(in), std::forward<Out>(out), options,
+                                          std::move(how));
   }
 
   /// As above, in place.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> scan(Data&& data, Operator how, const collective_options& options = {}) const {
-    return collect({collective_kind::scan}, detail::in_place{}, std::forward<Data>(data), options,
-                   std::move(how));
+    return collect<collective_kind::scan>({}, detail::in_place{}, std::forward<Data>(data), options,
+                                          std::move(how));
   }
 
   // Further groups. Each has tags and collectives of its own.
@@ -444,22 +444,39 @@ private:
   detail::operation* post_collective(detail::operands& with,
                                      const collective_options& options) const;
 
-  template <class In, class Out, class Operator = std::nullopt_t>
-  request_for<Out> collect(detail::operands&& with, In&& in, Out&& out,
+  template <collective_kind Kind>
+  detail::operation* post_plain(const detail::plain_operands& with,
+                                const collective_options& options) const;
+
+  template <collective_kind Kind, class In, class Out, class Operator = std::nullopt_t>
+  request_for<Out> collect(detail::arrangement places, In&& in, Out&& out,
                            const collective_options& options, Operator how = std::nullopt) const {
     using element = std::conditional_t<std::same_as<detail::element_t<Out>, std::byte>,
                                        detail::element_t<In>, detail::element_t<Out>>;
-    with.type = detail::element_type_of<element>;
-    if constexpr (std::same_as<Operator, reduction>)
-      with.how = how;
-    else if constexpr (!std::same_as<Operator, std::nullopt_t>)
-      with.function = std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
-    if constexpr (!std::same_as<In, detail::in_place>) {
-      with.has_input = true;
-      with.in = detail::payload_of(std::forward<In>(in));
+    constexpr bool has_input = !std::same_as<In, detail::in_place>;
+    constexpr bool is_builtin = std::same_as<Operator, reduction>;
+    if constexpr (plain_view<Out> && (plain_view<In> || !has_input) &&
+                  (Kind == collective_kind::broadcast || Kind == collective_kind::alltoall ||
+                   (Kind == collective_kind::allreduce && is_builtin))) {
+      detail::plain_operands with{detail::bytes_of(out), detail::bytes_of(out),
+                                  detail::element_type_of<element>, places.root};
+      if constexpr (has_input)
+        with.in = detail::bytes_of(in);
+      if constexpr (is_builtin)
+        with.how = how;
+      return request_for<Out>{post_plain<Kind>(with, options)};
+    } else {
+      detail::operands with{places, Kind, has_input, detail::element_type_of<element>};
+      if constexpr (is_builtin)
+        with.how = how;
+      else if constexpr (!std::same_as<Operator, std::nullopt_t>)
+        with.function =
+            std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
+      if constexpr (has_input)
+        with.in = detail::payload_of(std::forward<In>(in));
+      with.out = detail::payload_of(std::forward<Out>(out));
+      return request_for<Out>{post_collective(with, options)};
     }
-    with.out = detail::payload_of(std::forward<Out>(out));
-    return request_for<Out>{post_collective(with, options)};
   }
 
   detail::operation* post_active(int destination, handler_name name, std::uint64_t tag,

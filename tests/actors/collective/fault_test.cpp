@@ -182,7 +182,7 @@ TEST_CASE("closing a node fails its unfinished collectives") {
     ranks.nodes[0].close();
     for (request& each : pending)
       CHECK(failure_of(each).code() == errc::closed);
-    CHECK(failure_of(ranks[1].barrier()).code() == errc::peer_lost);
+    CHECK(failure_of(ranks[1].barrier({.tag = 2})).code() == errc::peer_lost);
   }
 }
 
