@@ -41,6 +41,9 @@ void release_slowly(operation& op) noexcept {
     return;
   op.where.form.reset();
   op.more = {};
+  // On another thread's shelf, it might keep such a group and its resources for good.
+  if (op.group->lifetime != nullptr)
+    op.group.reset();
   open_shelf();
   if (mine.room != 0)
     shelve(op);

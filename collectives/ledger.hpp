@@ -48,6 +48,12 @@ public:
     return oldest;
   }
 
+  /// Whether this rank's last note is of just such a call, which has not failed.
+  bool is_latest(const call_id& id, const protocols::signature& sign) const noexcept {
+    const record& last = past_[(noted_ - 1) % memory];
+    return last.id == id && last.sign == sign && last.failure == nullptr;
+  }
+
   /// The latest note of a call, if it has not been forgotten.
   const record* recall(const call_id& id) const noexcept;
 

@@ -38,9 +38,10 @@ target_compile_options(test_main PUBLIC -O0)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
 add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
-target_link_libraries(troupe_tests PRIVATE test_main nlohmann_json::nlohmann_json PkgConfig::verbs PNG::PNG)
-file(GLOB remote_sources CONFIGURE_DEPENDS actors/remote/*.cpp)
-set_source_files_properties(${remote_sources} PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
+target_link_libraries(troupe_tests
+  PRIVATE test_main troupe_both_cafs nlohmann_json::nlohmann_json PkgConfig::verbs PNG::PNG)
+# The headers cost more than the tests, so files go in batches.
+set_target_properties(troupe_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
@@ -63,12 +64,19 @@ list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|driver_test|result_
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main)
+set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 
 # A name that doctest did not find would otherwise pass.
 set(common_properties
   TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
-doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: " TEST_SPEC "*"
+# These have no actors. Under sanitizers, only the jobs within one process are repeated.
+set(unrepeated "*/tests/collectives/*,*/tests/protocols/*")
+if(TROUPE_SANITIZE)
+  string(APPEND unrepeated ",*/tests/cli/*,*/tests/demos/*,*/tests/jobs/*")
+endif()
+doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
+  TEST_SPEC "*" "--source-file-exclude=${unrepeated}"
   PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
 
 # It replaces libibverbs, so it is a program of its own.

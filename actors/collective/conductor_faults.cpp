@@ -71,6 +71,11 @@ void conductor::tell_runner(const operation& op, Message message) {
 /// Fails a new call if anything is known against it.
 bool conductor::is_doomed(operation& op) {
   const collective_call& call = op.call;
+  const bool is_question = call.role == collective_call::part::question;
+  const auto early =
+      !is_question && ledger_.expects_any() ? ledger_.take_expected(call.id()) : std::nullopt;
+  if (early && (op.failure() != nullptr || !early->sign.agrees_with(call.sign)))
+    tell(known_.matching, messages_of(call.id(), early->sign));
   if (op.failure() != nullptr) {
     condemn(op, fault{*op.failure()});
     return true;
@@ -81,16 +86,13 @@ bool conductor::is_doomed(operation& op) {
       return true;
     }
   }
-  if (call.role == collective_call::part::question)
+  if (is_question)
     return false;
   shared_failure why;
-  if (const auto early = ledger_.expects_any() ? ledger_.take_expected(call.id()) : std::nullopt) {
+  if (early)
     why = early->failure != nullptr
               ? early->failure
               : collectives::disagreement({call.id(), call.sign, op.group->rank, nullptr}, *early);
-    if (why != nullptr)
-      tell(known_.matching, messages_of(call.id(), early->sign));
-  }
   if (why == nullptr && !for_next_call_.empty() && call.kind != collective_kind::load_driver)
     if (auto late = for_next_call_.extract(call.stream))
       why = std::move(late.mapped());
@@ -129,6 +131,8 @@ bool conductor::has_started(const call_id& id) const {
 
 void conductor::on(word_arrived word) {
   const auto said = protocols::read_body<call_word>(word.body);
+  if (said.what == call_word::purpose::data && ledger_.is_latest(word.id, said.sign)) [[likely]]
+    return;
   const ledger::record heard{word.id, said.sign, said.rank, failure_in(word.body)};
   shared_failure why;
   if (operation* const op = find_unfinished(word.id)) {

@@ -122,6 +122,8 @@ void schedule_actor::post(std::uint32_t index) {
                                   next.peer,
                                   next.label,
                                   {memory_of(bytes), bytes.bytes}});
+  if (op_->group->lifetime != nullptr)
+    made.elaborate(); // So that its release lets go of the group.
   made.priority = 0;
   made.context = protocols::context_of(op_->call.fingerprint);
   made.aim.offset = index;

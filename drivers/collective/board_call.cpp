@@ -20,9 +20,9 @@ void copy_unless_there(std::byte* to, const std::byte* from, std::size_t bytes) 
 } // namespace
 
 bool board_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept {
-  // Among many ranks, a piece for each is so short that messages do better.
-  if (deals(kind) && ranks > 16)
-    return bytes <= 4096;
+  // With a piece for each rank, steps are so many that messages do better.
+  if (deals(kind) && ranks > 2)
+    return bytes <= (ranks > 16 ? 4 << 10 : 128 << 10);
   return bytes <= board::max_steps * 1024;
 }
 

@@ -8,3 +8,6 @@ foreach(source ${sources})
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE troupe::troupe)
 endforeach()
+
+add_library(troupe-tally MODULE plugin/tally.cpp)
+target_link_libraries(troupe-tally PRIVATE troupe::troupe)

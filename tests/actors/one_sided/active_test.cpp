@@ -1,8 +1,8 @@
 // Active messages and remote calls.
 
 #include <atomic>
-#include <future>
 
+#include "tests/support/stall.hpp"
 #include "tests/support/wirings.hpp"
 
 namespace troupe::test {
@@ -206,21 +206,14 @@ TEST_CASE("a message longer than any window waits behind a full queue") {
 TEST_CASE("an urgent send does not pull an active message with its tag past earlier ones") {
   const job ranks{2, {{{"strategy", "priority"}, {"shm_ring_size", "128k"}}}};
   const completion_queue queue{ranks.lane_of(1)};
-  std::promise<void> entered;
-  std::promise<void> freed;
   ranks[1].on_active("log", queue);
-  ranks[1].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
-    entered.set_value();
-    until.wait();
-  });
   finish(ranks[0].send_active(1, "log", 0, bytes{}));
-  finish(ranks[0].send_active(1, "stall", 0, bytes{}));
-  entered.get_future().wait();
+  stall stalled{ranks[0], ranks[1]};
   constexpr std::uint64_t last = 200;
   for (std::uint64_t tag = 1; tag <= last; ++tag)
     ranks[0].send_active(1, "log", tag, pattern(1000)).detach();
   ranks[0].send(1, last, bytes{}, {.priority = 9}).detach();
-  freed.set_value();
+  stalled.release();
   for (std::uint64_t tag = 0; tag <= last; ++tag)
     REQUIRE(queue.pop(patience).result.tag == tag);
 }

@@ -3,6 +3,7 @@
 #include <future>
 #include <latch>
 
+#include "tests/support/stall.hpp"
 #include "tests/support/wired_job.hpp"
 
 namespace troupe::test {
@@ -134,14 +135,7 @@ TEST_CASE("tried active messages are refused once a slow handler's window is ful
 TEST_CASE("ofi_lock_mode: only the calls that it names give up on a lane that is held") {
   for (const int mode : {1, 2, 4}) {
     const job ranks{1, {{{"ofi_lock_mode", std::to_string(mode)}}}};
-    std::promise<void> entered;
-    std::promise<void> freed;
-    ranks[0].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
-      entered.set_value();
-      until.wait();
-    });
-    ranks[0].send_active(0, "stall", 0, bytes{}).detach();
-    entered.get_future().wait();
+    stall stalled{ranks[0], ranks[0]};
     bytes none;
     const auto start = [](auto call) { return std::async(std::launch::async, call); };
     std::map<int, std::future<bool>> gave_up;
@@ -151,7 +145,7 @@ TEST_CASE("ofi_lock_mode: only the calls that it names give up on a lane that is
     CHECK(gave_up[mode].get());
     for (const auto& [bit, answer] : gave_up)
       CHECK((bit == mode || answer.wait_for(10ms) == std::future_status::timeout));
-    freed.set_value();
+    stalled.release();
   }
 }
 

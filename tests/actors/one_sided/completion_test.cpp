@@ -4,7 +4,7 @@
 #include <future>
 #include <numeric>
 
-#include "tests/support/job.hpp"
+#include "tests/support/stall.hpp"
 
 namespace troupe::test {
 namespace {
@@ -247,16 +247,9 @@ TEST_CASE_FIXTURE(two_ranks, "a step may wait for the lane while another step en
 }
 
 TEST_CASE_FIXTURE(two_ranks, "a wait ends at its deadline while a handler holds the lane") {
-  std::promise<void> entered;
-  std::promise<void> freed;
-  ranks[1].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
-    entered.set_value();
-    until.wait();
-  });
-  finish(ranks[0].send_active(1, "stall", 0, bytes{}));
-  entered.get_future().wait();
+  stall stalled{ranks[0], ranks[1]};
   CHECK(thrown_by([&] { completion_queue{home}.pop(5ms); }).code() == errc::timed_out);
-  freed.set_value();
+  stalled.release();
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "protocols/unexpected_table.hpp"
+#include "tests/support/stall.hpp"
 #include "tests/support/wirings.hpp"
 
 namespace troupe::test {
@@ -64,16 +65,9 @@ TEST_CASE("a lane goes on while a handler holds up another") {
   const job ranks{2};
   const std::array<group, 2> side{ranks[0].on(lane{ranks.nodes[0], "side"}),
                                   ranks[1].on(lane{ranks.nodes[1], "side"})};
-  std::promise<void> entered;
-  std::promise<void> freed;
-  ranks[1].on_active("stall", [&, until = freed.get_future().share()](const active_message&) {
-    entered.set_value();
-    until.wait();
-  });
-  finish(ranks[0].send_active(1, "stall", 0, bytes{}));
-  entered.get_future().wait();
+  stall stalled{ranks[0], ranks[1]};
   check_transfer(side[0], side[1], large);
-  freed.set_value();
+  stalled.release();
 }
 
 TEST_CASE("closing a node flushes its lanes, and fails what peers await on theirs") {
