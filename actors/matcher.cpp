@@ -22,9 +22,8 @@ using protocols::item_kind;
 using protocols::read_body;
 
 fault fault_in(const protocols::failure_notice& notice) {
-  const bool known = notice.code >= 1 && notice.code <= static_cast<std::uint64_t>(errc::mismatch);
-  return {known ? static_cast<errc>(notice.code) : errc::peer_lost, "it has failed on its way",
-          std::nullopt, peer{notice.peer}};
+  return {protocols::errc_from(notice.code), "it has failed on its way", std::nullopt,
+          peer{notice.peer}};
 }
 
 /// The size and number of a message whose payload has yet to come.

@@ -56,7 +56,8 @@ void node_actor::on(post_collective collective) {
 void node_actor::on(post_multicast multicast) {
   if (!admit(*multicast.op))
     return;
-  const auto& parts = multicast.op->more.collective->parts;
+  // With no parts it finishes at once, and its caller may free it.
+  const std::span parts{multicast.op->more.collective->parts};
   tell(known_.relaying, multicast);
   for (const auto& part : parts)
     on(post_send{part.get()});

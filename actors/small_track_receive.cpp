@@ -74,7 +74,9 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::eager:
     return accept_eager(item);
   case item_kind::collective:
-    if (item.body.size() < sizeof(protocols::call_word))
+    if (item.body.size() < sizeof(protocols::call_word) ||
+        protocols::read_body<protocols::call_word>(item.body).what >
+            protocols::call_word::purpose::forgotten)
       return false;
     tell(known_.conducting,
          word_arrived{&to_, {header.context_or_id, header.tag_or_value}, item.body});

@@ -11,6 +11,7 @@
 #include <span>
 
 #include <troupe/driver.hpp>
+#include <troupe/error.hpp>
 
 namespace troupe::protocols {
 
@@ -102,7 +103,18 @@ struct relay_order {
   std::size_t wire_bytes() const noexcept {
     return offsetof(relay_order, peers) + (std::size_t{1} + children) * sizeof(std::uint64_t);
   }
+
+  bool is_possible() const noexcept {
+    return children < peers.size() && segments - 1 < max_segments;
+  }
 };
+
+/// The failure of a collective or a multicast, as a peer has numbered it.
+constexpr errc errc_from(std::uint64_t code) noexcept {
+  return code >= 1 && code <= static_cast<std::uint64_t>(errc::unknown_name)
+             ? static_cast<errc>(code)
+             : errc::peer_lost;
+}
 
 /// Takes the place of a segment that has not reached its sender.
 struct failure_notice {
@@ -181,8 +193,7 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   if (out.header.kind == item_kind::grant)
     return is_whole<grant>(out.body);
   if (out.header.kind == item_kind::relayed)
-    return is_whole<relay_order>(out.body) &&
-           read_body<relay_order>(out.body).segments - 1 < relay_order::max_segments;
+    return is_whole<relay_order>(out.body) && read_body<relay_order>(out.body).is_possible();
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced &&

@@ -78,7 +78,9 @@ group group_after_split(const operation& op) {
   std::vector<peer> peers(ranks.size());
   std::ranges::transform(ranks, peers.begin(),
                          [&](int rank) { return parent.members.peer_of(rank); });
-  const std::string name = fmt::format("{} {}", op.call.sequence, wishes[parent.rank].color);
+  const std::string name =
+      fmt::format("{} {} {}", static_cast<std::uint64_t>(parent.owner->known().key),
+                  op.call.sequence, wishes[parent.rank].color);
   auto state =
       actors::offspring_of(parent, std::make_shared<const protocols::roll>(std::move(peers)),
                            protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1});

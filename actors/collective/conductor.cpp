@@ -19,6 +19,8 @@ namespace {
 using call_part = collective_call::part;
 using call_place = collective_call::place;
 
+constexpr std::size_t most_idle = 32;
+
 /// A waitall must not wait for the meeting, so a group's first few do without it. After those, a
 /// rank is so far ahead that holding it back is only fair.
 bool is_early_waitall(const collective_call& call) {
@@ -84,11 +86,14 @@ void conductor::drop_unused_assemblies() {
       continue;
     }
     for (const std::uint64_t tagged : group.tagged_streams)
-      next_tagged_.erase(tagged);
+      next_tagged_.erase(dropped_.emplace_back(tagged));
+    dropped_.push_back(stream);
     for_next_call_.erase(stream);
     tell(known_.convening, vacate{group.seat});
     assemblies_.erase(each++);
   }
+  for (constexpr std::size_t remembered = 4096; dropped_.size() > remembered;)
+    dropped_.pop_front();
   sweep_at_ = assemblies_.size() + std::max<std::size_t>(16, assemblies_.size() / 4);
 }
 
@@ -178,7 +183,6 @@ void conductor::on(call_declined call) {
 
 /// An actor that has run such a call has its schedule still.
 void conductor::schedule(operation& op) {
-  constexpr std::size_t most_idle = 16;
   collective_call& call = op.call;
   auto idle = std::ranges::find_if(idle_schedules_, [&](const idle_schedule& each) {
     return each.context == op.group->context && each.sign == call.sign;
@@ -273,6 +277,11 @@ void conductor::end_slowly(operation& op) {
   assembly& group = *call.group;
   if (call.is == call_place::scheduled)
     idle_schedules_.push_back({call.runner, op.group->context, call.sign});
+  if (idle_schedules_.size() > most_idle) {
+    home().dismiss(*idle_schedules_.front().actor);
+    idle_schedules_.erase(idle_schedules_.begin());
+    known_.pace.poll_before_leaving();
+  }
   if (&op == group.load && !failing_.contains(&op)) {
     call.is = call_place::convening;
     return tell(known_.convening, convene{&group, op.group, op.more.collective->maker});

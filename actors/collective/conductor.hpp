@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <set>
@@ -120,6 +121,7 @@ private:
   assembly* recent_ = nullptr;
   absl::node_hash_map<std::uint64_t, assembly> assemblies_; ///< By the stream without a tag.
   std::size_t sweep_at_ = 16;
+  std::deque<std::uint64_t> dropped_; ///< The streams of the groups that have been freed last.
   absl::flat_hash_map<std::uint64_t, std::uint64_t> next_tagged_; ///< By stream.
   absl::flat_hash_map<call_id, operation*> undriven_;
   std::set<operation*> questions_;

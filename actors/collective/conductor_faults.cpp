@@ -46,7 +46,7 @@ collectives::shared_failure failure_in(std::span<const std::byte> body) {
     return nullptr;
   const auto cause = body.subspan(sizeof word);
   return std::make_shared<const call_failure>(call_failure{
-      static_cast<errc>(word.code), word.rank,
+      protocols::errc_from(word.code), word.rank,
       drivers::printable({reinterpret_cast<const char*>(cause.data()), cause.size()})});
 }
 
@@ -59,13 +59,13 @@ discard messages_of(const protocols::call_id& id, const protocols::signature& si
 template <class Message>
 void conductor::tell_runner(const operation& op, Message message) {
   message.session = op.call.group->seat.session;
-  retain(*message.op);
-  if (op.call.is == collective_call::place::driven)
+  if (op.call.is == collective_call::place::driven) {
+    retain(*message.op);
     tell(op.call.group->seat.actor, std::move(message));
-  else if (op.call.is == collective_call::place::scheduled)
+  } else if (op.call.is == collective_call::place::scheduled) {
+    retain(*message.op);
     tell(op.call.runner, std::move(message));
-  else
-    release(*message.op);
+  }
 }
 
 /// Fails a new call if anything is known against it.
@@ -125,8 +125,9 @@ std::vector<operation*> conductor::all_unfinished() {
 bool conductor::has_started(const call_id& id) const {
   if (const auto group = assemblies_.find(id.stream); group != assemblies_.end())
     return id.sequence < group->second.next;
-  const auto tagged = next_tagged_.find(id.stream);
-  return tagged != next_tagged_.end() && id.sequence < tagged->second;
+  if (const auto tagged = next_tagged_.find(id.stream); tagged != next_tagged_.end())
+    return id.sequence < tagged->second;
+  return std::ranges::count(dropped_, id.stream) != 0;
 }
 
 void conductor::on(word_arrived word) {
@@ -196,9 +197,9 @@ conductor::shared_failure conductor::hear_of_finished(const word_arrived& word,
   if (why == nullptr || why->code != errc::mismatch)
     return nullptr;
   // A sender of data may have finished too, and then no request has failed anywhere.
-  if (said.what == call_word::purpose::data)
+  if (said.what == call_word::purpose::data && assemblies_.contains(word.id.stream))
     report_late(word.id, *why);
-  else if (!std::exchange(has_warned_, true))
+  if (!std::exchange(has_warned_, true))
     fmt::print(stderr, "troupe: rank {}: {} had finished here, but {}\n", mine->rank,
                collectives::describe(mine->sign), why->cause);
   ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank).failure = why;
@@ -287,11 +288,12 @@ void conductor::condemn_all(absl::FunctionRef<std::optional<fault>(operation&)> 
 void conductor::note_failure(operation& op, const call_failure& why) {
   const bool is_own = why.rank == op.group->rank;
   const bool names_ranks = why.code == errc::mismatch || why.code == errc::peer_lost;
-  note_fault(op,
-             {why.code,
-              is_own || names_ranks ? why.cause
-                                    : fmt::format("it failed at rank {}: {}", why.rank, why.cause),
-              is_own ? std::nullopt : std::optional{why.rank}});
+  note_fault(
+      op,
+      {why.code,
+       is_own || names_ranks ? why.cause
+                             : fmt::format("it failed at rank {}: {}", why.rank, why.cause),
+       is_own || !op.group->members.has_rank(why.rank) ? std::nullopt : std::optional{why.rank}});
   if (op.call.role != collective_call::part::question)
     tell(known_.matching, messages_of(op.call.id(), op.call.sign));
 }

@@ -140,15 +140,16 @@ void convener::adjourn(assembly* group, std::optional<fault> why) {
 }
 
 collective_driver_actor& convener::load(const drivers::collective_maker& wanted) {
-  if (!loaded_.contains(wanted.name)) {
+  const std::pair key{wanted.name, wanted.plugin};
+  if (!loaded_.contains(key)) {
     const std::shared_ptr<collective_driver> made = wanted.make();
     if (made == nullptr)
       throw std::runtime_error{"its maker has returned nothing"};
     auto& poller = home().spawn<collective_poller>(known_, made);
-    loaded_[wanted.name] = {&home().spawn<collective_driver_actor>(known_, made), &poller, 0};
+    loaded_[key] = {&home().spawn<collective_driver_actor>(known_, made), &poller, 0};
     known_.pace.add_collective_poller(poller, made->descriptor());
   }
-  loaded_driver& driver = loaded_.at(wanted.name);
+  loaded_driver& driver = loaded_.at(key);
   ++driver.groups;
   return *driver.actor;
 }
@@ -157,7 +158,8 @@ void convener::on(const vacate& request) {
   if (request.seat.actor == nullptr)
     return;
   tell(request.seat.actor, close_session{request.seat.session});
-  const auto found = loaded_.find(request.seat.name);
+  const auto found = std::ranges::find(loaded_, request.seat.actor,
+                                       [](const auto& each) { return each.second.actor; });
   if (--found->second.groups != 0)
     return;
   known_.pace.remove_collective_poller(*found->second.poller);

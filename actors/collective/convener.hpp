@@ -53,7 +53,7 @@ private:
   std::shared_ptr<const drivers::collective_maker> usual_;
   std::optional<int> package_;
   std::map<assembly*, meeting> meetings_;
-  std::map<std::string, loaded_driver> loaded_; ///< By name.
+  std::map<std::pair<std::string, const collective_plugin*>, loaded_driver> loaded_;
 };
 
 } // namespace troupe::actors

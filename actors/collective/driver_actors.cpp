@@ -38,9 +38,13 @@ void collective_driver_actor::on(name_awaited request) {
 
 void collective_driver_actor::on(give_up_on request) {
   collective_session& session = *request.session->instance;
-  if (session.awaited(request.op->call) == request.rank && session.abandon(request.op->call)) {
-    tell(known_.conducting, call_failed{request.op, std::move(request.why)});
-    tell(known_.conducting, call_ended{request.op});
+  if (session.awaited(request.op->call) == request.rank) {
+    if (std::string cause = session.difference(request.op->call, request.rank); !cause.empty())
+      request.why = {errc::mismatch, std::move(cause), request.rank};
+    if (session.abandon(request.op->call)) {
+      tell(known_.conducting, call_failed{request.op, std::move(request.why)});
+      tell(known_.conducting, call_ended{request.op});
+    }
   }
   release(*request.op);
 }

@@ -75,7 +75,7 @@ void relay::on(cancel request) {
 
 void relay::on(order_arrived order) {
   const auto given = protocols::read_body<relay_order>(order.body);
-  if (state_ == state::closed || passages_.contains(given.id))
+  if (!given.is_possible() || state_ == state::closed || passages_.contains(given.id))
     return;
   std::vector<peer> peers;
   for (const std::uint64_t each : std::span{given.peers}.first(1 + given.children))
@@ -161,6 +161,8 @@ void relay::on(segment_moved segment) {
                          {},
                          {},
                          why->culprit.value_or(through.hops->members.peer_of(0))};
+    else if (segment.op->bytes < segment.op->where.size && !through.failure)
+      through.failure = {errc::truncated, {}, {}, through.hops->members.peer_of(0)};
     pass_on(through, static_cast<std::uint32_t>(segment.op->tag - segment.id));
   }
   release(*segment.op);

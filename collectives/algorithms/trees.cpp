@@ -47,9 +47,9 @@ public:
     extent partial = job_.in;
     if (!into && !children_.empty())
       into = steps_.scratch(partial.bytes);
-    for (auto child = children_.rbegin(); child != children_.rend(); ++child)
-      steps_.combine(ranks_[child->leader], *into, std::exchange(partial, *into),
-                     child->leader < ranks_.me);
+    for (const run& child : smallest_first())
+      steps_.combine(ranks_[child.leader], *into, std::exchange(partial, *into),
+                     child.leader < ranks_.me);
     if (parent_)
       steps_.send(*parent_, partial);
     return partial;
@@ -71,8 +71,8 @@ public:
     if (parent_ && children_.empty())
       return steps_.send(*parent_, job_.in);
     const extent whole = holder_of(job_.out, in_place);
-    for (auto child = children_.rbegin(); child != children_.rend(); ++child)
-      steps_.receive(ranks_[child->leader], blocks_of(whole, *child));
+    for (const run& child : smallest_first())
+      steps_.receive(ranks_[child.leader], blocks_of(whole, child));
     steps_.copy(job_.blocks.of(whole, ranks_.me), job_.in);
     if (parent_)
       steps_.send(*parent_, blocks_of(whole, own_));
@@ -109,6 +109,8 @@ private:
     int first;
     int last;
   };
+
+  std::vector<run> smallest_first() const { return {children_.rbegin(), children_.rend()}; }
 
   extent blocks_of(extent whole, const run& subtree) const {
     return job_.blocks.of(whole, subtree.first, subtree.last);

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 
 #include <troupe/collective_driver.hpp>
 
@@ -21,7 +22,7 @@ namespace troupe::drivers {
 class board {
 public:
   static constexpr int max_ranks = 128;
-  static constexpr std::size_t cell_bytes = 48;
+  static constexpr std::size_t cell_bytes = 40;
   static constexpr std::size_t chunk_bytes = 32 << 10;
   static constexpr std::uint32_t cells = 64;
   static constexpr std::uint32_t chunks = 8;
@@ -31,6 +32,7 @@ public:
   struct alignas(64) cell {
     std::atomic<std::uint64_t> stamp;
     std::atomic<std::uint64_t> label; ///< The call's number, kind and root.
+    std::atomic<std::uint64_t> bytes;
     std::array<std::byte, cell_bytes> data;
   };
 
@@ -39,6 +41,7 @@ public:
     alignas(128) std::atomic<std::uint64_t> progress;
     /// A bit for each rank that sleeps until this one moves.
     alignas(128) std::array<std::atomic<std::uint64_t>, max_ranks / 64> sleepers;
+    alignas(128) std::atomic<std::uint64_t> latest_waitall; ///< Its label.
     alignas(128) std::array<cell, cells> short_steps;
     /// The next rank answers it.
     distance_probe probe;
@@ -58,11 +61,6 @@ public:
     std::uint64_t turn() const noexcept { return sequence + number; }
     std::uint64_t stamp() const noexcept { return fingerprint + (number << 8); }
   };
-
-  static std::uint64_t label_of(const collective_request& call) noexcept {
-    return (call.sequence + 1) << 16 | static_cast<std::uint64_t>(call.kind) << 8 |
-           static_cast<std::uint64_t>(call.root);
-  }
 
   void attach(std::span<outbox> all, int rank, std::optional<bool> detour) noexcept {
     all_ = all.data();
@@ -103,12 +101,15 @@ public:
     return is_free(at) ? std::nullopt : std::optional{last};
   }
 
-  void publish(const step& at, std::uint64_t label) noexcept {
+  void publish(const step& at, const collective_request& call, bool is_gift) noexcept {
     cell& target = mine_->short_steps[at.turn() % cells];
-    target.label.store(label, std::memory_order_relaxed);
+    target.bytes.store(call.bytes, std::memory_order_relaxed);
+    target.label.store(label_of(call), std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the data.
     target.stamp.store(at.stamp(), std::memory_order_release);
     cell_uses_[at.turn() % cells] = at.position();
+    if (is_gift && at.number == 0)
+      gifts_ |= std::uint64_t{1} << at.turn() % cells;
     if (at.is_long)
       chunk_uses_[at.turn() % chunks] = at.position();
   }
@@ -129,12 +130,34 @@ public:
                  at.stamp());
   }
 
-  /// The label that `rank` has published under the same number as `label`, if it is another.
-  std::optional<std::uint64_t> rival_of(int rank, std::uint64_t label) const noexcept {
-    const std::uint64_t theirs =
-        all_[rank].short_steps[((label >> 16) - 1) % cells].label.load(std::memory_order_relaxed);
-    return theirs != label && theirs >> 16 == label >> 16 ? std::optional{theirs} : std::nullopt;
+  // A waitall takes no cell, so that it never waits for room. A rank shows only its latest.
+
+  void enter_waitall(const collective_request& call) noexcept {
+    mine_->latest_waitall.store(label_of(call), std::memory_order_release);
+    has_unchecked_waitall_ = true;
   }
+
+  std::optional<int> missing_from(const collective_request& waitall) const noexcept {
+    const std::uint64_t mine = label_of(waitall);
+    for (int rank = 0; rank < size_; ++rank)
+      if (const std::uint64_t theirs = all_[rank].latest_waitall.load(std::memory_order_acquire);
+          theirs != mine && turn_of(theirs) <= turn_of(mine))
+        return rank;
+    return std::nullopt;
+  }
+
+  /// How the call that `rank` has made in place of `call` differs, if that shows.
+  std::string difference_from(int rank, const collective_request& call) const;
+
+  // Two ranks that each take themselves for the root hear from nobody. So such a gift is compared
+  // with the others' calls later, at the latest before its cell is used again.
+
+  bool needs_audit() const noexcept {
+    return gifts_ != 0 || has_unchecked_waitall_ || !complaint_.empty();
+  }
+
+  /// Returns the first disagreement that has been found since the last time, if any.
+  [[gnu::noinline]] std::string audit() noexcept;
 
   /// Release: the reads of earlier steps are over before anybody overwrites them.
   void move_on_to(const step& at) noexcept {
@@ -165,6 +188,15 @@ public:
   }
 
 private:
+  static std::uint64_t label_of(const collective_request& call) noexcept {
+    return (call.sequence + 1) << 16 | static_cast<std::uint64_t>(call.kind) << 8 |
+           static_cast<std::uint64_t>(call.root);
+  }
+
+  static std::uint64_t turn_of(std::uint64_t label) noexcept {
+    return label >> 16;
+  }
+
   /// Positions wrap round, so they are compared by their distances from the floor.
   bool is_free(const step& at) const noexcept {
     const std::uint64_t unsettled = at.position() - floor_;
@@ -173,20 +205,11 @@ private:
   }
 
   /// Returns the other rank that is farthest behind.
-  [[gnu::noinline]] int find_floor(std::uint64_t now) noexcept {
-    std::int64_t most = 0;
-    int last = rank_;
-    for (int rank = 0; rank < size_; ++rank) {
-      const auto behind =
-          static_cast<std::int64_t>(now - all_[rank].progress.load(std::memory_order_acquire));
-      if (rank != rank_ && behind > most) {
-        most = behind;
-        last = rank;
-      }
-    }
-    floor_ = now - static_cast<std::uint64_t>(most);
-    return last;
-  }
+  [[gnu::noinline]] int find_floor(std::uint64_t now) noexcept;
+
+  std::string difference_from(int rank, std::uint64_t label, std::uint64_t bytes,
+                              std::uint64_t stamp) const;
+  void check_gift(std::size_t index) noexcept;
 
   outbox* all_ = nullptr;
   outbox* mine_ = nullptr;
@@ -194,6 +217,9 @@ private:
   int rank_ = 0;
   std::optional<distance_gauge> gauge_;
   std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
+  std::uint64_t gifts_ = 0; ///< A bit for each cell whose gift has yet to be checked.
+  bool has_unchecked_waitall_ = false;
+  std::string complaint_;
   std::array<std::uint64_t, cells> cell_uses_{};
   std::array<std::uint64_t, chunks> chunk_uses_{};
 };

@@ -52,7 +52,7 @@ bool board_call::begin_brief(const collective_request& call) noexcept {
       return false;
     protocols::copy_bytes(board_.data(board_.rank(), only), broadcasts ? call.output : call.input,
                           call.bytes);
-    board_.publish(only, board::label_of(call));
+    board_.publish(only, call, broadcasts);
   }
   gives_ = gives;
   written_ = 1;
@@ -73,7 +73,7 @@ void board_call::begin_in_steps(const collective_request& call) noexcept {
     gives_ = is_root;
     first_source_ = call.root;
     last_source_ = is_root ? call.root : call.root + 1;
-  } else if (call.kind == waitall || call.kind == gather || call.kind == reduce) {
+  } else if (call.kind == gather || call.kind == reduce) {
     // A root that reduces in place reads its own operand from the board.
     gives_ = !is_root || (call.kind == reduce && call.input == call.output);
     last_source_ = is_root ? board_.size() : 0;
@@ -126,7 +126,7 @@ bool board_call::try_write() noexcept {
     return false;
   if (piece_ != 0)
     write(board_.data(board_.rank(), next));
-  board_.publish(next, board::label_of(*call_));
+  board_.publish(next, *call_, only_gives());
   ++written_;
   return true;
 }

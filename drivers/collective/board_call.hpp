@@ -4,8 +4,8 @@
 
 namespace troupe::drivers {
 
-/// Runs one call on a board. In each step a rank writes a piece, if it has any to give, and then
-/// reads those of its sources. Its writing may run ahead.
+/// Runs one call but a waitall on a board. In each step a rank writes a piece, if it has any to
+/// give, and then reads those of its sources. Its writing may run ahead.
 class board_call {
 public:
   enum class outcome : std::uint8_t { blocked, moved, done, failed };

@@ -12,6 +12,8 @@ board_session::board_session(commons& driver, const collective_topology& topolog
 }
 
 board_session::~board_session() {
+  if (const std::string complaint = board_.audit(); !complaint.empty())
+    fmt::print(stderr, "troupe: rank {}: {}\n", topology_.rank, complaint);
   disarm();
   std::erase(driver_.busy, this);
   --driver_.sessions;
@@ -45,20 +47,23 @@ void board_session::confirm() {
   memory_ = {file, 0, bytes, PROT_READ | PROT_WRITE};
   board_.attach({reinterpret_cast<board::outbox*>(memory_.bytes().data()), bells_.size()},
                 topology_.rank, driver_.detour);
-  gifts_.reserve(board::cells);
 }
 
 [[gnu::flatten]] void board_session::start(const collective_request& request) noexcept {
-  if (current_ != nullptr) [[unlikely]]
-    return queue(request);
-  call_.begin(request);
-  current_ = &request;
+  if (current_ != nullptr || request.kind == collective_kind::waitall) [[unlikely]] {
+    queue(request);
+  } else {
+    call_.begin(request);
+    current_ = &request;
+  }
   wake_sleepers();
   if (!std::exchange(listed_, true))
     driver_.busy.push_back(this);
 }
 
 bool board_session::poll(std::vector<collective_outcome>& finished) noexcept {
+  if (!waitalls_.empty()) [[unlikely]]
+    poll_waitalls(finished);
   if (current_ == nullptr)
     return false;
   const board_call::outcome result = call_.advance();
@@ -71,31 +76,27 @@ bool board_session::poll(std::vector<collective_outcome>& finished) noexcept {
   collective_outcome& outcome = finished.emplace_back(collective_outcome{current_});
   if (result == board_call::outcome::failed) [[unlikely]]
     outcome.failure = errc::invalid_argument;
-  else if (call_.only_gives() && gifts_.size() < board::cells)
-    gifts_.push_back(board::label_of(*current_));
-  else if (!gifts_.empty() && call_.hears_all())
-    check_gifts(outcome);
+  else if (board_.needs_audit() && call_.hears_all())
+    audit(outcome);
   end_call();
   return true;
 }
 
-/// Two ranks that each take themselves for the root would otherwise never know.
-void board_session::check_gifts(collective_outcome& outcome) noexcept {
-  const auto call_in = [](std::uint64_t label) {
-    return fmt::format("{} with root {}",
-                       to_string(static_cast<collective_kind>(label >> 8 & 0xff)), label & 0xff);
-  };
-  for (const std::uint64_t mine : gifts_) {
-    for (int rank = 0; rank < board_.size() && !outcome.failure; ++rank) {
-      if (const auto theirs = board_.rival_of(rank, mine)) {
-        complaint_ =
-            fmt::format("in an earlier call, ranks disagree: rank {} has {}, but rank {} has {}",
-                        board_.rank(), call_in(mine), rank, call_in(*theirs));
-        outcome = {outcome.request, errc::mismatch, complaint_};
-      }
-    }
-  }
-  gifts_.clear();
+void board_session::poll_waitalls(std::vector<collective_outcome>& finished) noexcept {
+  bool is_held_up = false;
+  std::erase_if(waitalls_, [&](const collective_request* each) {
+    // A rank that is missing from one is missing from the later ones.
+    if (each->root == board_.rank() && (is_held_up = is_held_up || board_.missing_from(*each)))
+      return false;
+    finished.push_back({each});
+    return true;
+  });
+}
+
+void board_session::audit(collective_outcome& outcome) noexcept {
+  complaint_ = board_.audit();
+  if (!complaint_.empty())
+    outcome = {outcome.request, errc::mismatch, complaint_};
 }
 
 void board_session::end_call() noexcept {
@@ -107,7 +108,10 @@ void board_session::end_call() noexcept {
 }
 
 void board_session::queue(const collective_request& request) noexcept {
-  waiting_.push_back(&request);
+  if (request.kind != collective_kind::waitall)
+    return waiting_.push_back(&request);
+  board_.enter_waitall(request);
+  waitalls_.push_back(&request);
 }
 
 void board_session::start_next() noexcept {
@@ -117,13 +121,19 @@ void board_session::start_next() noexcept {
 
 bool board_session::abandon(const collective_request& request) noexcept {
   if (&request != current_)
-    return std::erase(waiting_, &request) != 0;
+    return std::erase(waiting_, &request) + std::erase(waitalls_, &request) != 0;
   end_call();
   return true;
 }
 
 std::optional<int> board_session::awaited(const collective_request& request) noexcept {
+  if (request.kind == collective_kind::waitall && request.root == board_.rank())
+    return board_.missing_from(request);
   return &request == current_ ? call_.awaited() : std::nullopt;
+}
+
+std::string board_session::difference(const collective_request& request, int rank) {
+  return board_.difference_from(rank, request);
 }
 
 void board_session::wake_sleepers() noexcept {
@@ -138,19 +148,23 @@ void board_session::knock() noexcept {
 
 bool board_session::arm() noexcept {
   disarm();
-  if (current_ == nullptr)
-    return true;
-  watched_ = call_.awaited();
-  if (!watched_)
+  return (current_ == nullptr || watch(*current_)) &&
+         (waitalls_.empty() || watch(*waitalls_.front()));
+}
+
+bool board_session::watch(const collective_request& request) noexcept {
+  const std::optional<int> rank = awaited(request);
+  if (!rank)
     return false;
   // This is a fence too, so the rank sees it before the second look decides on sleep.
-  board_.set_asleep(*watched_, true);
-  return call_.awaited() == watched_;
+  board_.set_asleep(watched_.emplace_back(*rank), true);
+  return awaited(request) == rank;
 }
 
 void board_session::disarm() noexcept {
-  if (const auto rank = std::exchange(watched_, std::nullopt))
-    board_.set_asleep(*rank, false);
+  for (const int rank : watched_)
+    board_.set_asleep(rank, false);
+  watched_.clear();
 }
 
 } // namespace troupe::drivers

@@ -11,7 +11,7 @@
 
 namespace troupe::drivers {
 
-/// Runs one group's calls on a board that its rank 0 makes, one after another.
+/// Runs one group's calls on a board that its rank 0 makes, one after another; waitalls go at once.
 class board_session final : public collective_session {
 public:
   /// What the sessions of one driver share.
@@ -33,12 +33,15 @@ public:
   void start(const collective_request& request) noexcept override;
   bool abandon(const collective_request& request) noexcept override;
   std::optional<int> awaited(const collective_request& request) noexcept override;
+  std::string difference(const collective_request& request, int rank) override;
 
   /// Returns whether it did any work.
   bool poll(std::vector<collective_outcome>& finished) noexcept;
 
   /// Returns true if it has no call, and so must be taken off the list.
-  bool rest() noexcept { return current_ == nullptr && std::exchange(listed_, false); }
+  bool rest() noexcept {
+    return current_ == nullptr && waitalls_.empty() && std::exchange(listed_, false);
+  }
 
   /// Has the rank that it awaits wake this one. Returns false if it can go on already.
   bool arm() noexcept;
@@ -55,7 +58,9 @@ private:
   [[gnu::noinline]] void queue(const collective_request& request) noexcept;
   [[gnu::noinline]] void start_next() noexcept;
   [[gnu::noinline]] void knock() noexcept;
-  [[gnu::noinline]] void check_gifts(collective_outcome& outcome) noexcept;
+  [[gnu::noinline]] void poll_waitalls(std::vector<collective_outcome>& finished) noexcept;
+  [[gnu::noinline]] void audit(collective_outcome& outcome) noexcept;
+  bool watch(const collective_request& request) noexcept;
 
   commons& driver_;
   const collective_topology& topology_;
@@ -67,9 +72,9 @@ private:
   board_call call_{board_};
   const collective_request* current_ = nullptr;
   std::deque<const collective_request*> waiting_;
+  std::vector<const collective_request*> waitalls_;
   bool listed_ = false;
-  std::optional<int> watched_;
-  std::vector<std::uint64_t> gifts_; ///< The labels of calls in which it has heard from nobody.
+  std::vector<int> watched_;
   std::string complaint_;
 };
 

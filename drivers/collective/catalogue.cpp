@@ -19,10 +19,12 @@ collective_maker plugin_in(const std::shared_ptr<void>& library, const std::stri
     throw error{errc::invalid_argument,
                 fmt::format("{:?} was built for version {} of the interface, but this is {}", file,
                             plugin->interface, collective_interface)};
-  return {absl::AsciiStrToLower(plugin->name), [library, plugin] {
+  return {absl::AsciiStrToLower(plugin->name),
+          [library, plugin] {
             return std::shared_ptr<collective_driver>{
                 plugin->make(), [library](const collective_driver* made) { delete made; }};
-          }};
+          },
+          plugin};
 }
 
 } // namespace

@@ -18,6 +18,7 @@ struct collective_maker {
   std::string name = "none";
   /// What it returns keeps the driver's library loaded.
   std::function<std::shared_ptr<collective_driver>()> make = {};
+  const collective_plugin* plugin = nullptr; ///< Tells libraries apart that give the same name.
 };
 
 /// `name` is `none`, `shm`, one of `options`, the path of a library, or the middle of the name

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -103,6 +104,9 @@ public:
   /// A rank without which `request` cannot go on at this instant. The engine asks that rank, so
   /// that a disagreement or a departure is an error and no hang.
   virtual std::optional<int> awaited(const collective_request& request) noexcept = 0;
+
+  /// Comes if the awaited `rank` can no longer be asked. Says how its call differs, if that shows.
+  virtual std::string difference(const collective_request& /*request*/, int /*rank*/) { return {}; }
 };
 
 /// One actor of a lane owns each instance, and makes one call at a time, to it or its sessions.

@@ -154,6 +154,26 @@ TEST_CASE("at 128 ranks, so do the schedules that have steps for every pair") {
                    {dissemination, trial::alltoall, log, n * log, n * n / 2 * log}});
 }
 
+TEST_CASE("at 4,096 ranks, single ranks of those send what theory gives") {
+  using namespace collectives;
+  constexpr std::uint64_t n = 4096;
+  for (const theory& row : {theory{ring, trial::allgather, 0, n - 1, n - 1},
+                            {ring, trial::allreduce, 0, 2 * (n - 1), 2 * (n - 1), n},
+                            {flat, trial::alltoall, 0, n - 1, n - 1},
+                            {dissemination, trial::alltoall, 0, 12, n / 2 * 12}}) {
+    for (const int rank : {0, 1234, 4095}) {
+      task job = simulation::task_of({row.kind, n, 0, row.count}, rank, nullptr);
+      job.in = {slot::input, 0, row.kind == trial::allgather ? 8 : job.bytes};
+      job.out = {slot::output, 0, job.bytes};
+      std::pair<std::uint64_t, std::uint64_t> sent;
+      for (const step& each : make_schedule(row.how, job).steps)
+        if (each.what == step::action::send)
+          sent = {sent.first + 1, sent.second + each.left.bytes};
+      CHECK(sent == std::pair{row.messages, 8 * row.words_sent});
+    }
+  }
+}
+
 TEST_CASE("the cost model follows the size, the ranks and the links") {
   const auto choice = [](collective_kind kind, std::uint64_t bytes, const auto& places) {
     return std::string{

@@ -80,13 +80,50 @@ void death(const group& world) {
   }
 }
 
+/// Rank `Victim` dies while a multicast waits for room at rank 1, on its way down a chain.
+template <int Victim>
+void multicast_death(const group& world) {
+  std::signal(SIGTERM, SIG_IGN);
+  world.barrier().wait();
+  if (world.rank() == 0) {
+    world.multicast({1, 2}, 1, words(1 << 20), {.tree = "chain"}).detach();
+    world.multicast({1, 2, 3}, 2, words(1 << 20), {.tree = "chain"}).detach();
+  } else {
+    world.probe(0, 2).wait();
+  }
+  if (world.rank() == 2)
+    world.recv_new(0, 1).wait();
+  request received = world.rank() >= 2 ? request{world.recv_new(0, 2)} : request{};
+  std::error_code code;
+  world.waitall(Victim).wait(code);
+  if (world.rank() == Victim)
+    ::raise(SIGKILL);
+  // Rank 1 stays until the others have given up, since closing would make room.
+  if (world.rank() < 2)
+    world.recv_new(3, 0).wait(code);
+  received.wait(code);
+  if (code)
+    fmt::print("{} {}\n", received.failure()->peer().value_or(-1), code.message());
+}
+
+void two_roots(const group& world) {
+  world.broadcast(world.rank(), std::vector{1}, {.tag = 5}).wait();
+  world.barrier({.tag = 6}).wait();
+  world.broadcast(world.rank(), std::vector{1}).wait();
+}
+
 } // namespace
 } // namespace troupe::test
 
 int main(int argc, char** argv) {
   using namespace troupe::test;
   const std::map<std::string_view, void (*)(const troupe::group&)> scenarios{
-      {"trials", trials}, {"delayed_sums", delayed_sums}, {"death", death}};
+      {"trials", trials},
+      {"delayed_sums", delayed_sums},
+      {"death", death},
+      {"root_death", multicast_death<0>},
+      {"relay_death", multicast_death<1>},
+      {"two_roots", two_roots}};
   try {
     const troupe::node self;
     scenarios.at(argc > 1 ? argv[1] : "")(self.world());

@@ -42,5 +42,19 @@ TEST_CASE("a rank that is killed in an allreduce fails it on the others, which n
                   .out) == std::vector(3, "2 " + make_error_code(errc::peer_lost).message()));
 }
 
+TEST_CASE("a multicast whose root or relay is killed fails behind it, and names that rank") {
+  for (const auto& [scenario, victim] : {std::pair{"root_death", "0 "}, {"relay_death", "1 "}})
+    CHECK(
+        lines_of(
+            shell(fmt::format("TROUPE_RELAY_MEMORY=0 $troupe run -n 4" COLLECTIVES "{}", scenario))
+                .out) == std::vector(2, victim + make_error_code(errc::peer_lost).message()));
+}
+
+TEST_CASE("ranks print a disagreement that no later call could report") {
+  const std::string said = shell("$troupe run -n 2" COLLECTIVES "two_roots").err;
+  CHECK_HAS(said, "had finished here, but ranks disagree on the root");
+  CHECK_HAS(said, "in an earlier call, ranks disagree on the root: rank 0 has 0, but rank 1 has 1");
+}
+
 } // namespace
 } // namespace troupe::test

@@ -33,6 +33,21 @@ TEST_CASE("waitall holds only its root") {
   });
 }
 
+TEST_CASE("nor does a waitall wait behind another call, or for another rank that is late") {
+  with_and_without_driver(3, [](const members& ranks) {
+    meet(ranks);
+    request unfinished = ranks[1].barrier();
+    for (int round = 0; round < 200; ++round)
+      finish(ranks[1].waitall(0));
+    std::vector<request> pending;
+    for (const group& each : {ranks[0], ranks[2]})
+      for (int round = -1; round < 200; ++round)
+        pending.push_back(round < 0 ? each.barrier() : each.waitall(0));
+    finish_all(std::move(pending));
+    finish(unfinished);
+  });
+}
+
 TEST_CASE("many collectives may be in flight, small and large") {
   for (const int size : {1, 2, 5}) {
     with_and_without_driver(size, [&](const members& ranks) {

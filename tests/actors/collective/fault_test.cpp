@@ -79,6 +79,36 @@ TEST_CASE(
   });
 }
 
+TEST_CASE("they learn of it even if many calls follow in which they only give") {
+  const job ranks{2};
+  const members both = members_of(ranks);
+  finish_all(on_all(both, [](auto& each) { return each.broadcast(each.rank(), ints{1}); }));
+  for (int call = 0; call < 300; ++call)
+    finish_all(on_all(both, [&](auto& each) { return each.broadcast(call % 3 % 2, ints{1}); }));
+  CHECK_HAS(failures_after(both, {}), "in an earlier call, ranks disagree on the root");
+}
+
+TEST_CASE("so do ranks that each take the other for the root of a waitall") {
+  const job ranks{2};
+  const members both = members_of(ranks);
+  for (int call = 0; call < 20; ++call)
+    meet(both);
+  CHECK_HAS(
+      failures_after(both, on_all(both, [](auto& each) { return each.waitall(1 - each.rank()); })),
+      "in an earlier call, ranks disagree on the root");
+}
+
+TEST_CASE("the difference is named even if the rank that gave has left") {
+  for (const char* driver : {"auto", "none"}) {
+    job ranks{2, {{{"collective_driver", driver}}}};
+    meet(members_of(ranks));
+    finish(ranks[0].broadcast(0, ints(2)));
+    ranks.nodes[0].close();
+    CHECK_HAS(failure_of(ranks[1].broadcast(0, ints(3))).what(),
+              "on the size: rank 0 has 8 bytes, but rank 1 has 12 bytes");
+  }
+}
+
 TEST_CASE("counts that do not go together are an error that names them") {
   const job ranks{2};
   request giver = ranks[1].gatherv(0, ints(3), ints{}, {});

@@ -19,6 +19,7 @@ TEST_CASE("a multicast reaches just its recipients, by any tree") {
       request sent = ranks[3].multicast(recipients, 5, data, {.tree = tree});
       std::vector<bytes> buffers(recipients.size(), bytes(size));
       std::vector<request> pending;
+      pending.reserve(buffers.size());
       for (bytes& each : buffers)
         pending.push_back(ranks[recipients[pending.size()]].recv(3, 5, each));
       finish_all(std::move(pending));
