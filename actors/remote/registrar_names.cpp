@@ -14,6 +14,13 @@ std::string describe_interface(const std::set<std::string>& signatures) {
                             : fmt::format("typed as {}", fmt::join(signatures, ", "));
 }
 
+void send_shutdown(const caf::strong_actor_ptr& actor, const directory& known) {
+  seam::enqueue(
+      *actor->get(), caf::make_message_id(),
+      caf::make_message(caf::exit_msg{{}, caf::make_error(caf::exit_reason::user_shutdown)}),
+      known.users.scheduling());
+}
+
 } // namespace
 
 /// Of two claims that cross, that of the lower peer wins; on one node, the earlier.
@@ -51,6 +58,11 @@ void registrar::publish(const note& claim) {
       reply(seeker.first, found(published));
     return seeker.second == claim.text;
   });
+  // A node that drains waits for every name, however late.
+  if (std::ranges::any_of(errands_, [](const errand_entry& work) {
+        return work.second.asked->kind == call::type::dismiss;
+      }))
+    send_shutdown(claim.actor, known_);
 }
 
 void registrar::on(const withdraw_name& request) {
@@ -66,10 +78,7 @@ void registrar::on(const withdraw_name& request) {
 /// Also ends the wait for that, once no name is left.
 void registrar::dismiss_published() {
   for (const auto& [name, published] : names_)
-    seam::enqueue(
-        *published.actor->get(), caf::make_message_id(),
-        caf::make_message(caf::exit_msg{{}, caf::make_error(caf::exit_reason::user_shutdown)}),
-        known_.users.scheduling());
+    send_shutdown(published.actor, known_);
   for_each_errand([&](errand_entry& work) {
     if (names_.empty() && work.second.asked->kind == call::type::dismiss)
       conclude(work, known_.self, {});

@@ -208,6 +208,24 @@ void slow_server(const scene& at) {
   fmt::print("{}\n", at.node->address());
 }
 
+/// Its actor publishes a successor when it is told to exit.
+void succeeded_server(const scene& at) {
+  const caf::actor successor = at.system.spawn([](caf::event_based_actor* self) {
+    self->set_exit_handler([=](const caf::exit_msg&) { fmt::print("ended\n"), self->quit(); });
+    return caf::behavior{[](caf::ok_atom) {}};
+  });
+  at.node->publish(at.system.spawn([successor, node = at.node](caf::event_based_actor* self) {
+    self->set_exit_handler([=](const caf::exit_msg&) {
+      node->start_publish(successor, "successor")
+          .then(
+              self, [=] { self->quit(); }, [](const caf::error&) {});
+    });
+    return caf::behavior{[](caf::ok_atom) {}};
+  }),
+                   "first");
+  fmt::print("{}\n", at.node->address());
+}
+
 void patient_client(const scene& at) {
   fmt::print("{}\n", at.ask<number>(at.node->lookup(at.node->connect(at.argument), "slow"),
                                     caf::get_atom_v));
@@ -276,6 +294,7 @@ void caf_main(caf::actor_system& system, const options& given) {
       {"chat", chat},
       {"delegation", delegation},
       {"slow_server", slow_server},
+      {"succeeded_server", succeeded_server},
       {"patient_client", patient_client},
       {"flood", flood},
       {"churn", churn}};

@@ -79,6 +79,12 @@ TEST_CASE("SIGTERM lets a service answer what it has taken, ends its actors, and
     wait $client && wait $server && tail -n 1 log)") == lines{"42", "saved"});
 }
 
+TEST_CASE("SIGTERM also ends an actor that is published during the drain") {
+  CHECK(lines_from(R"(
+    TROUPE_LISTEN=127.0.0.1:0 serve log $actors --program=succeeded_server
+    kill $server; wait $server && tail -n 1 log)") == lines{"ended"});
+}
+
 TEST_CASE("a member that drains first passes on the answers that it relays") {
   CHECK(lines_from(R"(
     TROUPE_LISTEN=127.0.0.1:0 serve log $actors --program=slow_server; owner=$server
