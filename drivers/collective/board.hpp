@@ -25,7 +25,9 @@ public:
   static constexpr std::size_t cell_bytes = 40;
   static constexpr std::size_t chunk_bytes = 32 << 10;
   static constexpr std::uint32_t cells = 64;
-  static constexpr std::uint32_t chunks = 8;
+  /// Enough that a chunk has left its readers' own caches when it is next written. Taking its lines
+  /// back from there would halve the speed.
+  static constexpr std::uint32_t chunks = 32;
   static constexpr std::uint64_t max_steps = 1 << 24;
 
   /// A short step crosses in the one cache line that its readers poll.

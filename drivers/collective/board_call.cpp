@@ -7,9 +7,14 @@
 namespace troupe::drivers {
 namespace {
 
-/// Whether a step has a piece for each rank.
+/// Whether a step has a piece for each other rank.
 constexpr bool deals(collective_kind kind) noexcept {
   return kind == collective_kind::scatter || kind == collective_kind::alltoall;
+}
+
+/// Which of the pieces that `dealer` has written is for `rank`.
+constexpr std::size_t piece_for(std::size_t rank, std::size_t dealer) noexcept {
+  return rank < dealer ? rank : rank - 1;
 }
 
 void copy_unless_there(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
@@ -79,7 +84,7 @@ void board_call::begin_in_steps(const collective_request& call) noexcept {
     last_source_ = is_root ? board_.size() : 0;
   }
   next_source_ = first_source_;
-  is_long_ = call.bytes * (deals(call.kind) ? static_cast<unsigned>(board_.size()) : 1) >
+  is_long_ = call.bytes * (deals(call.kind) ? static_cast<unsigned>(board_.size() - 1) : 1) >
              board::cell_bytes;
   if (is_long_)
     divide_into_steps();
@@ -89,7 +94,8 @@ void board_call::begin_in_steps(const collective_request& call) noexcept {
 
 void board_call::divide_into_steps() noexcept {
   const auto ranks = static_cast<std::size_t>(board_.size());
-  std::size_t most = deals(call_->kind) ? board::chunk_bytes / ranks / 64 * 64 : board::chunk_bytes;
+  std::size_t most =
+      deals(call_->kind) ? board::chunk_bytes / (ranks - 1) / 64 * 64 : board::chunk_bytes;
   if (call_->kind == collective_kind::reduce || call_->kind == collective_kind::allreduce)
     most -= most % call_->combine.type.size;
   piece_ = std::min<std::uint64_t>(call_->bytes, most);
@@ -140,7 +146,7 @@ void board_call::write(std::byte* to) const noexcept {
     for (std::size_t rank = 0; rank < static_cast<std::size_t>(board_.size()); ++rank) {
       const std::byte* const from = call_->input + rank * call_->bytes + offset;
       rank == me ? copy_unless_there(own + offset, from, bytes)
-                 : board_.write(to + rank * piece_, {from, bytes});
+                 : board_.write(to + piece_for(rank, me) * piece_, {from, bytes});
     }
   } else if (shares_out_ && written_ % 2 == 1) {
     const span_of_bytes share = share_of(board_.rank(), bytes);
@@ -196,9 +202,10 @@ bool board_call::read() const noexcept {
   const bool spreads = shares_out_ && read_ % 2 == 1;
   if (!spreads && (call_->kind == reduce || call_->kind == allreduce))
     return fold(offset, shares_out_ ? share_of(board_.rank(), bytes) : span_of_bytes{0, bytes});
-  const std::size_t lane =
-      deals(call_->kind) ? static_cast<std::size_t>(board_.rank()) * piece_ : 0;
+  const auto me = static_cast<std::size_t>(board_.rank());
   for (int rank = first_source_; rank != last_source_; ++rank) {
+    const std::size_t lane =
+        deals(call_->kind) ? piece_for(me, static_cast<std::size_t>(rank)) * piece_ : 0;
     const span_of_bytes part =
         spreads
             ? share_of(rank, bytes)
