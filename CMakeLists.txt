@@ -38,6 +38,8 @@ file(GLOB_RECURSE protocol_sources CONFIGURE_DEPENDS protocols/*.cpp collectives
 file(GLOB_RECURSE driver_sources CONFIGURE_DEPENDS drivers/*.cpp)
 file(GLOB_RECURSE actor_sources CONFIGURE_DEPENDS actors/*.cpp)
 file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
+file(GLOB copy_sources CONFIGURE_DEPENDS actors/copies/*.cpp actors/api/copies.cpp)
+file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 
 # What the library's own code, the program and the tests need beyond the public headers.
@@ -71,12 +73,15 @@ target_compile_options(troupe PRIVATE -fno-tree-slp-vectorize)
 # Reduction kernels are vectorised by pragma, and costs must round alike on every rank.
 target_compile_options(troupe PRIVATE -fopenmp-simd -ffp-contract=off)
 target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
-foreach(group actor protocol driver shm nic)
+foreach(group actor protocol driver shm nic copy plan)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(cmake/troupe_gpu.cmake)
+troupe_add_gpu_modules(troupe drivers/gpu/runtime.cu ${PROJECT_BINARY_DIR} gpu_modules)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(troupe_cli ${cli_sources})
@@ -102,6 +107,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
 configure_file(cmake/troupe-config.cmake.in troupe-config.cmake @ONLY)
 write_basic_package_version_file(troupe-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(TARGETS troupe troupe_cli EXPORT troupe-targets)
+install(PROGRAMS ${gpu_modules} TYPE LIB)
 install(DIRECTORY include/troupe TYPE INCLUDE)
 install(EXPORT troupe-targets NAMESPACE troupe:: DESTINATION ${package_dir})
 install(FILES

@@ -11,6 +11,8 @@
 namespace troupe::actors {
 
 void finish_with_follow_up(const directory& known, operation& op) noexcept {
+  if (op.has_extras && std::exchange(op.more.is_lent, false)) [[unlikely]]
+    return;
   if (op.has(follow_up::schedule))
     known.home.deliver(*op.more.schedule, transfer_done{&op});
   else if (op.has(follow_up::courier))
@@ -21,6 +23,16 @@ void finish_with_follow_up(const directory& known, operation& op) noexcept {
     known.home.deliver(*known.dispatching, transfer_done{&op});
   else
     known.home.deliver(*known.node, finished{&op});
+}
+
+void start_loan(operation& send) noexcept {
+  send.elaborate().is_lent = true;
+  send.add(follow_up::wake);
+}
+
+void end_loan(const directory& known, operation& send) noexcept {
+  if (!std::exchange(send.more.is_lent, false))
+    finish(known, send);
 }
 
 void note_fault(operation& op, fault why) noexcept {
@@ -54,8 +66,12 @@ fault refused_access(errc why, std::uint64_t offset, std::uint64_t size) {
     return {why, fmt::format("the word at offset {} is not aligned to 8 bytes", offset)};
   if (why == errc::not_permitted)
     return {why, "the region's rights do not allow it; an atomic needs both, and one block of "
-                 "host memory"};
+                 "host memory, and only a copy reaches a file or objects"};
   return {why, "the key names no region on this lane; it is wrong, or has been released"};
+}
+
+fault staging_failure(const char* why) {
+  return {errc::gpu_failed, fmt::format("a copy of its device memory has failed: {}", why)};
 }
 
 fault node_closed() {

@@ -21,6 +21,10 @@ inline void finish(const directory& known, operation& op) noexcept {
     finish_with_follow_up(known, op);
 }
 
+/// Lends the memory of a send to a copy. Whatever finishes it meanwhile takes effect at `end_loan`.
+void start_loan(operation& send) noexcept;
+void end_loan(const directory& known, operation& send) noexcept;
+
 /// Makes `op` fail when it finishes. A later fault replaces an earlier one.
 void note_fault(operation& op, fault why) noexcept;
 
@@ -40,5 +44,8 @@ fault fault_of(const protocols::loss& why, int rank);
                                                   std::uint64_t size);
 
 [[gnu::noinline]] fault node_closed();
+
+/// The fault of an operation whose `backing` has noted a failure.
+fault staging_failure(const char* why);
 
 } // namespace troupe::actors

@@ -9,6 +9,7 @@
 #include "actors/poller.hpp"
 #include "actors/progress.hpp"
 #include "actors/small_track.hpp"
+#include "protocols/shape.hpp"
 
 namespace troupe::actors {
 
@@ -100,12 +101,17 @@ void driver_actor::on(prefetch_destination hint) {
 void driver_actor::on(expose_payload request) {
   const rail_route& rail = rail_of(request.link);
   tell(rail.to->small,
-       payload_exposed{request.op, rail.index, driver_->expose(request.link, request.memory)});
+       payload_exposed{request.op, rail.index,
+                       driver_->expose(request.link, const_layout{request.op->where})});
 }
 
 void driver_actor::on(admit_write request) {
   tell(rail_of(request.link).large,
-       write_admitted{request.id, driver_->admit(request.link, request.memory, request.id)});
+       write_admitted{
+           request.id,
+           driver_->admit(request.link,
+                          layout{detail::part_of(request.op->where, request.offset, request.bytes)},
+                          request.id)});
 }
 
 void driver_actor::on(conceal_memory request) {
@@ -121,7 +127,9 @@ void driver_actor::on(read_piece request) {
 }
 
 void driver_actor::on(write_piece request) {
-  driver_->write(request.link, request.key, request.memory, request.immediate, request.id);
+  driver_->write(request.link, request.key,
+                 const_layout{detail::part_of(request.op->where, request.offset, request.bytes)},
+                 request.immediate, request.id);
 }
 
 void driver_actor::on(const open_memory& request) {

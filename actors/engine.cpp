@@ -8,7 +8,12 @@
 #include "actors/collective/convener.hpp"
 #include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
+#include "actors/copies/foreman.hpp"
+#include "actors/copies/herald.hpp"
+#include "actors/copies/orderer.hpp"
+#include "actors/copies/porter.hpp"
 #include "actors/driver_actor.hpp"
+#include "actors/gate.hpp"
 #include "actors/matcher.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/operation_pool.hpp"
@@ -51,10 +56,12 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
       heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers),
                                        .collective_drivers = std::move(options.collective_drivers)},
-      pass_{place.pass}, address_{place.service ? place.service->address() : ""},
-      crowded_{crowded(place)}, spans_hosts_{place.spans_hosts()},
-      host_{spans_hosts_ || place.service ? drivers::host_identity() : 0}, registering_{std::move(
-                                                                               registering)},
+      pass_{place.pass}, memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
+      address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
+      spans_hosts_{place.spans_hosts()}, host_{spans_hosts_ || place.service
+                                                   ? drivers::host_identity()
+                                                   : 0},
+      registering_{std::move(registering)},
       control_(std::make_shared<drivers::switchboard>(std::move(place), settings_.connect_timeout,
                                                       std::bind_front(&engine::hear, this))),
       lane_(system, settings_.delivery == "mailbox"),
@@ -64,7 +71,8 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_stock> packets)
     : embedded_{main.embedded_}, settings_{std::move(settings)}, heap_{main.heap_},
-      options_{main.options_}, pass_{main.pass_}, crowded_{main.crowded_},
+      options_{main.options_}, pass_{main.pass_}, memories_{main.memories_},
+      crowded_{main.crowded_},
       spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
       known_(make_directory(main.known_.system, key, std::move(packets))), guests_(known_),
@@ -80,7 +88,8 @@ actors::directory engine::make_directory(caf::actor_system& system, protocols::l
           pace_,         *control_,
           settings_,     pass_.self(),
           pass_.world(), !address_.empty(),
-          key,           std::move(packets)};
+          key,           std::move(packets),
+          memories_};
 }
 
 engine::collective_choices::collective_choices(const protocols::settings& settings,
@@ -112,6 +121,12 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.conducting = &lane_.spawn<actors::conductor>(known_, chosen.forced);
   known_.convening = &lane_.spawn<actors::convener>(known_, std::move(chosen.usual));
   known_.relaying = &lane_.spawn<actors::relay>(known_);
+  known_.gating = &lane_.spawn<actors::gate>(known_);
+  known_.ordering = &lane_.spawn<actors::orderer>(known_);
+  known_.heralding = &lane_.spawn<actors::herald>(known_);
+  known_.porting = &lane_.spawn<actors::porter>(known_);
+  known_.staging = &lane_.spawn<actors::foreman>(known_);
+  known_.memcpy_bandwidth = made.memcpy_bandwidth;
   add_drivers(std::move(made));
   pace_.start();
 }

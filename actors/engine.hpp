@@ -127,6 +127,7 @@ private:
   std::shared_ptr<drivers::shared_heap> heap_;
   node_options options_; ///< Its makers of drivers.
   drivers::ticket pass_;
+  std::shared_ptr<const drivers::memories> memories_;
   std::string address_;
   bool crowded_;
   bool spans_hosts_;

@@ -3,11 +3,17 @@
 #include <algorithm>
 
 #include "actors/completion.hpp"
+#include "actors/copies/messages.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/large_track.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/one_sided/errands.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
+#include "drivers/copies/memories.hpp"
 #include "protocols/cost_model.hpp"
+#include "protocols/device_memory.hpp"
 
 namespace troupe::actors {
 
@@ -28,6 +34,60 @@ void fetcher::on(fetch_payload receive) {
     tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
     return finish(known_, op);
   }
+  if (suits_copy(op, bytes)) [[unlikely]]
+    return fetch_by_copy(op, bytes);
+  fetch_pieces(op, bytes);
+}
+
+bool fetcher::suits_copy(const operation& op, std::uint64_t bytes) const noexcept {
+  const std::uint32_t marks = op.more.announced.writable;
+  const auto is_staged_here = [&](const rail_route& rail) {
+    return !protocols::addressable(rail.by->can, op.where);
+  };
+  return ((marks & protocols::announcement::staged) != 0 ||
+          (op.where.form != nullptr && std::ranges::any_of(link_->rails, is_staged_here))) &&
+         (marks & protocols::announcement::one_block) != 0 && detail::is_one_block(op.where) &&
+         bytes >= least_planned_bytes && !copies::is_piece_context(op.context) && lost_ == nullptr;
+}
+
+void fetcher::fetch_by_copy(operation& op, std::uint64_t bytes) {
+  const copies::pattern all{1, 0, {{bytes, 1}}};
+  operation& copy = make_operation(group_of(to_.id), {operation::type::copy});
+  copy.elaborate().copying = std::make_shared<copy_call>(copy_call{
+      {.from = copies::end{{to_.id}, copies::lender::send, op.more.announced.id, false, all},
+       .to = {.memory = known_.memories->locate(op.where), .form = all}},
+      {detail::placement{}, op.where}});
+  copy.more.serves = true;
+  copy.add(follow_up::notify);
+  // This actor may have gone with its link by then.
+  copy.more.notify = [&known = known_, &copy, done = copy_fetched{to_.id, &op, {}}]() mutable {
+    if (copy.failure() != nullptr)
+      done.failure = *copy.failure();
+    known.home.deliver(*known.node, std::move(done));
+    release(copy);
+  };
+  ++copies_;
+  tell(known_.node, post_copy{&copy});
+}
+
+/// If the copy has failed, the ordinary way either works or tells why not; but it could not tell of
+/// the sender's GPU.
+void fetcher::on(copy_fetched fetched) {
+  operation& op = *fetched.op;
+  --copies_;
+  if (!fetched.failure || fetched.failure->code == errc::gpu_failed) {
+    if (fetched.failure)
+      note_fault(op, {errc::gpu_failed, "a GPU has failed to move it"});
+    tell(to_.small, send_control{{protocols::item_kind::done, op.more.announced.id, 1}});
+    finish(known_, op);
+  } else {
+    fetch_pieces(op, std::min(op.more.announced.bytes, op.where.size));
+  }
+  answer_if_idle();
+}
+
+void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
+  const std::uint64_t id = op.more.announced.id;
   if (lost_ != nullptr)
     return fail(known_, op, fault_of(*lost_, op.rank));
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
@@ -66,7 +126,7 @@ void fetcher::on(flush /*request*/) {
 }
 
 void fetcher::answer_if_idle() {
-  if (!fetches_.empty())
+  if (!fetches_.empty() || copies_ != 0)
     return;
   if (std::exchange(fenced_, false))
     tell(to_.small, send_control{{protocols::item_kind::fenced, 0}});

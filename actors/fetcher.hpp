@@ -7,15 +7,17 @@
 namespace troupe::actors {
 
 /// Divides each payload that one peer has announced among the link's rails. Owns the receive from
-/// its match until every piece has landed.
-class fetcher : public lane_actor<expect_payload, fetch_payload, piece_landed, fence_received,
-                                  connected, flush, stop_sending, link_down> {
+/// its match until every piece has landed. A payload that must be staged for a GPU comes by a
+/// planned copy.
+class fetcher : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed,
+                                  fence_received, connected, flush, stop_sending, link_down> {
 public:
   fetcher(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
 
   void on(expect_payload receive);
   [[gnu::noinline]] void on(fetch_payload receive);
+  void on(copy_fetched fetched);
   void on(piece_landed piece);
   void on(fence_received fence);
   void on(connected link);
@@ -29,11 +31,15 @@ private:
     std::uint64_t pieces; ///< That have yet to land.
   };
 
+  void fetch_pieces(operation& op, std::uint64_t bytes);
+  bool suits_copy(const operation& op, std::uint64_t bytes) const noexcept;
+  [[gnu::noinline]] void fetch_by_copy(operation& op, std::uint64_t bytes);
   void answer_if_idle();
 
   const route& to_;
   const link_rails* link_ = nullptr;
   absl::flat_hash_map<std::uint64_t, fetch> fetches_; ///< By announcement.
+  std::size_t copies_ = 0;                            ///< Receives that the orderer has.
   bool stopped_ = false;
   bool flushing_ = false;
   bool fenced_ = false;

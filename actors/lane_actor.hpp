@@ -9,6 +9,7 @@
 #include "protocols/settings.hpp"
 
 namespace troupe::drivers {
+class memories;
 class switchboard;
 } // namespace troupe::drivers
 
@@ -38,6 +39,8 @@ struct directory {
   bool is_member; ///< Of a cluster.
   protocols::lane_key key;
   std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
+  std::shared_ptr<const drivers::memories> memories;
+  std::uint64_t memcpy_bandwidth = 1;
   node_actor* node = nullptr;
   matcher* matching = nullptr;
   dispatcher* dispatching = nullptr;
@@ -46,6 +49,11 @@ struct directory {
   conductor* conducting = nullptr;
   convener* convening = nullptr;
   relay* relaying = nullptr;
+  gate* gating = nullptr;
+  orderer* ordering = nullptr;
+  herald* heralding = nullptr;
+  porter* porting = nullptr;
+  foreman* staging = nullptr;
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };

@@ -27,10 +27,8 @@ void large_track::on(serve_piece request) {
   if (!out_.is_open())
     return;
   if (piece.keyed != 0)
-    return tell(rail_.by->actor,
-                write_piece{to_.link, immediate_, piece.key,
-                            request.op->where.block_at(piece.offset).first(piece.bytes),
-                            request.id});
+    return tell(rail_.by->actor, write_piece{to_.link, immediate_, piece.key, request.op,
+                                             piece.offset, piece.bytes, request.id});
   if (outgoing_.empty())
     sent_this_turn_ = 0;
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});

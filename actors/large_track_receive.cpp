@@ -37,8 +37,7 @@ void large_track::ask_for_piece(const fetch_piece& piece) {
       !protocols::one_span(rail_.by->can, op.where))
     return ask_for_stream(piece);
   copies_.emplace(offer.id, remote_copy{piece});
-  tell(rail_.by->actor,
-       admit_write{to_.link, op.where.block_at(piece.offset).first(piece.bytes), offer.id});
+  tell(rail_.by->actor, admit_write{to_.link, &op, piece.offset, piece.bytes, offer.id});
 }
 
 void large_track::on(write_admitted write) {

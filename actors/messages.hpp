@@ -19,8 +19,13 @@
 #include "protocols/rendezvous.hpp"
 #include "protocols/wire.hpp"
 
+namespace troupe::drivers {
+class gpu;
+} // namespace troupe::drivers
+
 namespace troupe::actors {
 
+class channel;
 class collective_driver_actor;
 class collective_poller;
 class conductor;
@@ -30,11 +35,16 @@ class dispatcher;
 class driver_actor;
 class envoy;
 class fetcher;
+class foreman;
+class gate;
+class herald;
 class large_track;
 class matcher;
 class node_actor;
+class orderer;
 class peer_actor;
 class poller;
+class porter;
 class postmaster;
 class registrar;
 class relay;
@@ -85,6 +95,18 @@ inline constexpr std::uint64_t access_token = std::uint64_t{1} << 63;
 
 using shared_loss = std::shared_ptr<const protocols::loss>;
 
+/// Operations that keep their order at the gate: those of one kind, with one context or the like.
+using gate_line = std::pair<operation::type, std::uint64_t>;
+
+enum class copy_side : std::uint8_t { from, to };
+
+/// Names memory that a copy borrows. The secret is a region's, or the id of an announcement.
+struct loan_id {
+  std::uint64_t copy;
+  copy_side side;
+  std::uint64_t secret;
+};
+
 // clang-format off
 
 // From callers, through the node.
@@ -93,6 +115,7 @@ struct post_receive { operation* op; };
 struct post_signed { operation* op; };
 struct post_collective { operation* op; };
 struct post_multicast { operation* op; };
+struct post_copy { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct post_errand { operation* op; };
@@ -106,7 +129,10 @@ struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> 
 struct finished { operation* op; };        ///< It has a follow-up.
 struct alarm {};                           ///< The earliest deadline has passed.
 struct conductor_closed {};
+struct gate_closed {};
 struct relay_closed {};
+struct copies_closed {};
+struct pass { operation* op; };            ///< From the gate. It may have a fault.
 struct matcher_closed {};
 struct post_closed {};
 struct peer_closed { protocols::peer_id id; shared_loss why; };
@@ -115,6 +141,7 @@ struct find_route { protocols::peer_id id; };       ///< Its courier answers the
 struct visit_flushed { protocols::peer_id id; };
 struct sweep_after { std::chrono::nanoseconds delay; };
 struct group_made { std::weak_ptr<const protocols::roll> peers; };
+struct reach { protocols::peer_id id; };   ///< The herald hears of the link, or gets this back.
 struct link_unneeded { protocols::peer_id id; };
 struct lane_closing {};                    ///< Another of the node's has begun to.
 struct lane_closed { std::optional<fault> why; };
@@ -148,12 +175,13 @@ struct send_segments { track_id track; std::span<const std::span<const std::byte
 struct send_data { track_id track; const operation* op; std::uint64_t offset; std::size_t bytes; };
 struct prefetch_payload { std::span<const std::byte> memory; };
 struct prefetch_destination { std::span<std::byte> memory; };
-struct expose_payload { link_id link; operation* op; std::span<const std::byte> memory; };
-struct admit_write { link_id link; std::span<std::byte> memory; std::uint64_t id; };
+struct expose_payload { link_id link; operation* op; };
+struct admit_write { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes;
+                     std::uint64_t id; };
 struct conceal_memory { link_id link; remote_key key; };
 struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
-struct write_piece { link_id link; bool immediate; remote_key key;
-                     std::span<const std::byte> memory; std::uint64_t id; };
+struct write_piece { link_id link; bool immediate; remote_key key; const operation* op;
+                     std::uint64_t offset; std::uint64_t bytes; std::uint64_t id; };
 struct open_memory { link_id link; std::uint64_t region; layout memory; bool writable; };
 struct close_memory { link_id link; remote_key key; };
 struct map_memory { link_id link; bool writable; remote_key key; std::uint64_t region;
@@ -194,6 +222,8 @@ struct expect_payload { std::span<std::byte> memory; };
 struct fetch_payload { operation* op; };   ///< It has its announcement.
 struct piece_landed { std::uint64_t id; };
 struct fence_received {};
+struct copy_fetched { protocols::peer_id from; operation* op;
+                      std::optional<fault> failure; }; ///< Through the node.
 
 // To a large track. The operation is lent, to be read only, until the piece has moved.
 struct serve_piece { const operation* op; std::uint64_t id; protocols::grant piece; };
@@ -254,6 +284,20 @@ struct claim_relayed { operation* op; };   ///< It has the order's id, as an ann
 struct part_sent { operation* whole; operation* part; };
 struct segment_moved { std::uint64_t id; operation* op; };
 struct close_relay {};
+
+// To the gate.
+struct hold { operation* op; gate_line line; };
+struct request_ended { const operation* op; }; ///< Only its address may be used.
+struct close_gate { bool gives_up; };      ///< The first is answered, and has it false.
+
+// Between the porter and those who lend it memory. copies/messages.hpp has the rest.
+struct borrow_memory { loan_id loan; protocols::peer_id asker; };
+struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};
+                     bool is_permitted = true; operation* send = nullptr; };
+struct return_memory { loan_id loan; bool is_written; };
+struct gpu_seen { std::shared_ptr<drivers::gpu> gpus; };
+struct knock { const route* from; bool refuses; };
+struct close_copies {};                    ///< It goes from the orderer to the porter and the herald.
 
 // To whoever has made a transfer.
 struct transfer_done { operation* op; };

@@ -17,10 +17,11 @@ namespace troupe::actors {
 /// peers on first use, and closes the node.
 class node_actor
     : public lane_actor<post_send, post_receive, post_signed, post_collective, post_multicast,
-                        post_call, post_errand, post_region, post_close, reconsider, cancel, follow,
-                        finished, alarm, conductor_closed, relay_closed, matcher_closed,
-                        inspect_link, card_received, peer_reached, peer_ready, peer_gone,
-                        peer_broken, peer_closed, post_closed, find_route, visit_flushed,
+                        post_copy, pass, reach, borrow_memory, copy_fetched, gate_closed,
+                        copies_closed, post_call, post_errand, post_region, post_close, reconsider,
+                        cancel, follow, finished, alarm, conductor_closed, relay_closed,
+                        matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
+                        peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
                         sweep_after, group_made, link_unneeded, lane_closing, lane_closed> {
 public:
   using lane_actor::lane_actor;
@@ -31,6 +32,8 @@ public:
   void on(post_signed send);
   void on(post_collective collective);
   void on(post_multicast multicast);
+  void on(post_copy copy);
+  [[gnu::noinline]] void on(pass held);
   void on(post_call call);
   void on(post_errand errand);
   void on(post_region region);
@@ -49,6 +52,9 @@ public:
   void on(peer_gone peer);
   void on(peer_broken peer);
   void on(find_route request);
+  void on(reach request);
+  void on(borrow_memory request);
+  void on(copy_fetched fetched);
   void on(visit_flushed visit);
   void on(const peer_closed& peer);
   void on(group_made group);
@@ -57,7 +63,9 @@ public:
   void on(lane_closing lane);
   void on(lane_closed lane);
   void on(conductor_closed answer);
+  void on(gate_closed answer);
   void on(relay_closed answer);
+  void on(copies_closed answer);
   void on(post_closed answer);
   void on(matcher_closed answer);
 
@@ -72,10 +80,12 @@ private:
     return *recent_;
   }
 
-  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing.
-  bool admit(operation& op) { return (!op.has_extras && !closing_) || admit_slowly(op); }
+  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing, or
+  /// has gone to the gate.
+  bool admit(operation& op) { return (!op.has_extras && !is_wary_) || admit_slowly(op); }
 
   [[gnu::noinline]] bool admit_slowly(operation& op);
+  bool stage(operation& op);
   [[gnu::noinline]] void flush_all(operation& op);
   void finish_if_flushed(operation& op);
   void start_deadline(operation& op);
@@ -88,14 +98,16 @@ private:
   void finish_closing_if_possible();
 
   const route* recent_ = nullptr;
+  bool is_wary_ = false; ///< It is closing, or the gate holds something.
   bool closing_ = false;
-  bool relays_ = true;       ///< Multicasts are still passed on, even if it is closing.
+  bool serves_ = true;       ///< Multicasts and copies still go on, even if it is closing.
   bool post_closed_ = false; ///< No link may open any more.
   std::uint32_t links_ = 0;
   std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>(); ///< For the couriers.
   absl::node_hash_map<protocols::peer_id, route> routes_;
   absl::btree_set<timed_operation> deadlines_;
   std::optional<std::chrono::steady_clock::time_point> sweep_at_;
+  std::map<gate_line, std::size_t> held_; ///< How many of each line the gate has.
   std::set<errc> reported_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.
 

@@ -7,7 +7,11 @@
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
+#include "actors/copies/herald.hpp"
+#include "actors/copies/orderer.hpp"
+#include "actors/copies/porter.hpp"
 #include "actors/fetcher.hpp"
+#include "actors/gate.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
@@ -39,7 +43,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
 }
 
 void node_actor::on(card_received card) {
-  if (closing_ && !relays_ && !routes_.contains(card.id))
+  if (closing_ && !serves_ && !routes_.contains(card.id))
     return known_.control.hang_up(card.id, known_.key, std::nullopt);
   peer_actor* const peer = route_to(card.id, false).peer;
   tell(peer, std::move(card));
@@ -78,6 +82,30 @@ void node_actor::on(peer_broken peer) {
 void node_actor::on(find_route request) {
   if (!post_closed_)
     tell(route_to(request.id, true).carrying, request);
+}
+
+void node_actor::on(reach request) {
+  if (serves_)
+    route_to(request.id, true);
+  if (!serves_ || !open_.contains(request.id))
+    tell(known_.heralding, request);
+}
+
+void node_actor::on(borrow_memory request) {
+  if (const auto found = routes_.find(request.asker); found != routes_.end())
+    tell(found->second.small, request);
+  else
+    tell(known_.porting, memory_lent{request.loan});
+}
+
+void node_actor::on(copy_fetched fetched) {
+  if (const auto found = routes_.find(fetched.from); found != routes_.end())
+    tell(found->second.fetching, std::move(fetched));
+  else if (!fetched.failure)
+    finish(known_, *fetched.op);
+  else
+    fail(known_, *fetched.op,
+         fault_of({protocols::loss::kind::vanished, "has gone"}, fetched.op->rank));
 }
 
 void node_actor::on(visit_flushed visit) {
@@ -123,6 +151,7 @@ void node_actor::on(const peer_closed& peer) {
     abandoned_ = {peer.id, peer.why};
   tell(known_.conducting, peer);
   tell(known_.relaying, peer);
+  tell(known_.heralding, peer);
   finish_closing_if_possible();
 }
 
@@ -131,7 +160,12 @@ void node_actor::on(post_close close) {
   start_deadline(*close.op);
   if (std::exchange(closing_, true))
     return finish_closing_if_possible();
+  is_wary_ = true;
   tell(known_.conducting, close_conductor{});
+  tell(known_.gating, close_gate{false});
+}
+
+void node_actor::on(gate_closed /*answer*/) {
   tell(known_.relaying, close_relay{});
 }
 
@@ -141,7 +175,11 @@ void node_actor::on(conductor_closed /*answer*/) {
 }
 
 void node_actor::on(relay_closed /*answer*/) {
-  relays_ = false;
+  tell(known_.ordering, close_copies{});
+}
+
+void node_actor::on(copies_closed /*answer*/) {
+  serves_ = false;
   tell(known_.names, close_post{});
 }
 
@@ -172,7 +210,8 @@ void node_actor::on(matcher_closed /*answer*/) {
 }
 
 void node_actor::abandon_peers() {
-  relays_ = false;
+  serves_ = false;
+  tell(known_.gating, close_gate{true});
   for (const protocols::peer_id id : open_)
     tell(routes_.at(id).peer, abandon_peer{});
 }

@@ -10,6 +10,8 @@
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
+#include "actors/copies/orderer.hpp"
+#include "actors/gate.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
@@ -19,6 +21,7 @@
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
 
 namespace troupe::actors {
 
@@ -61,6 +64,41 @@ void node_actor::on(post_multicast multicast) {
   tell(known_.relaying, multicast);
   for (const auto& part : parts)
     on(post_send{part.get()});
+}
+
+void node_actor::on(post_copy copy) {
+  if (admit(*copy.op))
+    tell(known_.ordering, copy);
+}
+
+/// A collective that has failed must take its turn even so, unless the conductor has closed.
+void node_actor::on(pass held) {
+  operation& op = *held.op;
+  if (const auto line = held_.find(*line_of(op)); --line->second == 0)
+    held_.erase(line);
+  is_wary_ = closing_ || !held_.empty();
+  op.stage = operation::phase::posted;
+  op.more.has_passed = true;
+  const bool is_collective = op.kind == operation::type::collective;
+  if (op.failure() == nullptr && closing_ && (is_collective || !serves_))
+    note_fault(op, node_closed());
+  if (op.failure() != nullptr && (closing_ || !is_collective))
+    return finish(known_, op);
+  if (op.is_collective())
+    start_deadline(op);
+  if (is_collective) {
+    if (op.more.collective != nullptr && op.more.collective->pack_input)
+      op.more.collective->pack_input();
+    on(post_collective{&op});
+  } else if (op.kind == operation::type::multicast) {
+    on(post_multicast{&op});
+  } else if (op.kind == operation::type::copy) {
+    on(post_copy{&op});
+  } else if (op.goes_through_envoy()) {
+    on(post_errand{&op});
+  } else {
+    op.kind == operation::type::send ? on(post_send{&op}) : on(post_receive{&op});
+  }
 }
 
 void node_actor::on(post_call call) {
@@ -114,6 +152,8 @@ void node_actor::on(post_region region) {
 
 void node_actor::on(reconsider request) {
   const operation& op = *request.op;
+  if (op.stage == operation::phase::held)
+    return;
   if (op.kind == operation::type::send)
     tell(route_for(op).small, request);
   else if (op.goes_through_envoy())
@@ -121,12 +161,32 @@ void node_actor::on(reconsider request) {
 }
 
 bool node_actor::admit_slowly(operation& op) {
-  if (closing_ && !(relays_ && op.context == protocols::relay_context)) {
+  if (op.more.has_passed)
+    return stage(op);
+  if (closing_ && !(serves_ && op.more.serves)) {
     fail(known_, op, node_closed());
     return false;
   }
-  start_deadline(op);
-  return true;
+  const auto line = op.more.awaits != nullptr || !held_.empty() ? line_of(op) : std::nullopt;
+  const bool waits = line && (op.more.awaits != nullptr || held_.contains(*line));
+  // A collective cannot leave its line.
+  if (!waits || !op.is_collective())
+    start_deadline(op);
+  if (!waits)
+    return stage(op);
+  ++held_[*line];
+  is_wary_ = true;
+  op.stage = operation::phase::held;
+  op.elaborate();
+  tell(known_.gating, hold{&op, *line});
+  return false;
+}
+
+bool node_actor::stage(operation& op) {
+  auto why = op.where.form != nullptr ? stage_from_gpu(op) : std::nullopt;
+  if (why)
+    fail(known_, op, std::move(*why));
+  return !why;
 }
 
 void node_actor::start_deadline(operation& op) {
@@ -164,6 +224,10 @@ void node_actor::on(cancel request) {
   const bool expired = request.why == errc::timed_out;
   if (op.stage == operation::phase::finished) {
     // Too late.
+  } else if (op.stage == operation::phase::held && !op.is_collective()) {
+    return tell(known_.gating, request);
+  } else if (op.kind == operation::type::copy) {
+    return tell(known_.ordering, request);
   } else if (op.kind == operation::type::flush && op.rank == any_source) {
     for (operation* const part : flush_parts_.at(&op))
       on(cancel{retain(*part), request.why});
@@ -202,6 +266,9 @@ void node_actor::on(finished done) {
   operation& op = *done.op;
   if (op.has(follow_up::deadline) && deadlines_.erase({op.more.deadline, &op}) != 0)
     update_alarm();
+  if (const detail::backing* const behind = detail::backing_of(op.where))
+    if (const char* const why = behind->failure; why != nullptr && op.failure() == nullptr)
+      note_fault(op, staging_failure(why));
   // Its request may let go as soon as it is done.
   retain(op);
   op.mark_done();
@@ -215,6 +282,8 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
   };
   if (wanted(follow_up::wake))
     known_.pace.wake_sleepers();
+  if (wanted(follow_up::wake) && !held_.empty()) [[unlikely]]
+    tell(known_.gating, request_ended{&op});
   if (wanted(follow_up::notify)) {
     // This may drop the last reference to a user's actor, and so run its destructor.
     const users_code inside;
@@ -235,7 +304,7 @@ void node_actor::report_unobserved(const operation& op) {
   const fault* const why = op.failure();
   const bool ours = op.context != op.group->context;
   const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
-                     op.goes_through_envoy();
+                     op.kind == operation::type::copy || op.goes_through_envoy();
   if (why == nullptr || ours || why->code == errc::cancelled ||
       (why->code == errc::closed && !sends))
     return;

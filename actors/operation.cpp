@@ -41,6 +41,8 @@ std::string describe(const operation& op) {
     return describe_collective(op);
   case operation::type::multicast:
     return fmt::format("multicast of {} bytes ({})", op.where.size, describe_tag(op));
+  case operation::type::copy:
+    return op.bytes == 0 ? "copy" : fmt::format("copy of {} bytes", op.bytes);
   case operation::type::call:
     return op.more.asked->purpose;
   case operation::type::region:

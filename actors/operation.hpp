@@ -25,6 +25,8 @@ namespace troupe::actors {
 class courier;
 class envoy;
 struct call;
+struct copy_call;
+struct precondition;
 
 /// What must happen when an operation finishes, besides its being marked done.
 enum class follow_up : std::uint8_t {
@@ -75,6 +77,7 @@ struct alignas(64) operation : protocols::queued {
     probe,
     collective,
     multicast,
+    copy,
     call,
     close,
     region, ///< Lasts while it is exposed. Its tag is the secret.
@@ -92,6 +95,7 @@ struct alignas(64) operation : protocols::queued {
 
   enum class phase : std::uint8_t {
     posted,    ///< Not yet in a queue.
+    held,      ///< At the gate.
     waiting,   ///< In a track's backlog, or among the matcher's receives.
     exposing,  ///< In the backlog, while the drivers look at its payload.
     exposed,   ///< In the backlog, ready to be announced.
@@ -121,9 +125,15 @@ struct alignas(64) operation : protocols::queued {
     std::unique_ptr<actors::fault> failure = {};
     actors::envoy* sender = nullptr;
     protocols::errand errand =
-        {};             ///< Unless its kind is none, a track sends this, holding `where`.
-    buffer held = {};   ///< A remote call's header, or the memory of `where`.
-    bool tried = false; ///< It waits in a backlog, and was the try form of a post.
+        {};                  ///< Unless its kind is none, a track sends this, holding `where`.
+    buffer held = {};        ///< A remote call's header, or the memory of `where`.
+    bool tried = false;      ///< It waits in a backlog, and was the try form of a post.
+    buffer staged = {};      ///< The memory of `where`, in place of a device's.
+    bool serves = false;     ///< A peer may need it, so it goes on while the node starts to close.
+    bool has_passed = false; ///< The gate, or it is part of one that has.
+    bool is_lent = false;    ///< See `start_loan`.
+    std::shared_ptr<actors::precondition> awaits = {};
+    std::shared_ptr<actors::copy_call> copying = {};
 
     // The caller sets these before it asks for the follow-up.
     std::function<void()> notify = {};

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/copies/herald.hpp"
+#include "actors/copies/porter.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
@@ -143,6 +145,8 @@ void peer_actor::choose_rails_if_ready() {
   tell(to_.fetching, connected{&link_});
   tell(to_.asking, connected{&link_});
   tell(known_.dispatching, connected{&link_});
+  tell(known_.porting, connected{&link_});
+  tell(known_.heralding, connected{&link_});
   awaited_ = link_.rails.size();
   for (const rail_route& rail : link_.rails)
     tell(rail.by->actor,

@@ -6,6 +6,8 @@
 #include "actors/callbacks.hpp"
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/driver_actors.hpp"
+#include "actors/copies/channel.hpp"
+#include "actors/gate.hpp"
 #include "actors/guests.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
@@ -90,6 +92,30 @@ void progress::tell_collective_pollers(Message message) noexcept {
     known_.home.deliver(*collective_pollers_[i].first, message);
 }
 
+void progress::add_channel(channel& busy) {
+  channels_.push_back(&busy);
+  polls_others_ = true;
+}
+
+void progress::remove_channel(const channel& idle) noexcept {
+  std::erase(channels_, &idle);
+  poll_gate(polls_gate_);
+}
+
+void progress::poll_gate(bool wanted) noexcept {
+  polls_gate_ = wanted;
+  polls_others_ = wanted || !channels_.empty();
+}
+
+template <class Message>
+void progress::tell_channels_and_gate(Message message) noexcept {
+  // NOLINTNEXTLINE(modernize-loop-convert): the end of a piece changes the list.
+  for (std::size_t i = 0; i < channels_.size(); ++i)
+    known_.home.deliver(*channels_[i], message);
+  if (polls_gate_)
+    known_.home.deliver(*known_.gating, message);
+}
+
 void progress::send_patrol() noexcept {
   if (clock::now() < patrol_)
     return;
@@ -107,6 +133,8 @@ void progress::poll_once(bool lends) noexcept {
     known_.home.deliver(*each, poll{});
   if (polls_collectives_)
     tell_collective_pollers(poll{});
+  if (polls_others_) [[unlikely]]
+    tell_channels_and_gate(poll{});
   known_.home.settle();
   lends_ = false;
 }
@@ -360,6 +388,7 @@ progress::clock::time_point progress::arm_pollers() noexcept {
     known_.home.deliver(*each, arm{});
   if (polls_collectives_)
     tell_collective_pollers(arm{});
+  tell_channels_and_gate(arm{});
   // Mail that is still on its way may hold the pollers' answers.
   return known_.home.settle() && !known_.users.due() && !known_.calls.due()
              ? std::min({wake_by_, alarm_, patrol_})

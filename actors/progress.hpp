@@ -73,6 +73,10 @@ public:
   void remove_collective_poller(const collective_poller& actor);
   /// Says whether any collective driver has requests.
   void poll_collectives(bool wanted) noexcept { polls_collectives_ = wanted; }
+  /// A channel is polled while it has pieces, and the gate while it holds anything.
+  void add_channel(channel& busy);
+  void remove_channel(const channel& idle) noexcept;
+  void poll_gate(bool wanted) noexcept;
   std::uint64_t polls() const noexcept { return polls_; }
   /// Whether the handlers will run before the next poll, and so can be lent a packet.
   bool lends() const noexcept { return lends_; }
@@ -111,6 +115,8 @@ private:
   [[gnu::noinline]] void send_patrol() noexcept;
   template <class Message>
   void tell_collective_pollers(Message message) noexcept;
+  template <class Message>
+  [[gnu::noinline]] void tell_channels_and_gate(Message message) noexcept;
   void do_chores() noexcept;
   void relieve_own_thread() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
@@ -132,6 +138,9 @@ private:
   std::vector<pollfd> descriptors_;
   std::vector<std::pair<collective_poller*, int>> collective_pollers_; ///< With descriptors.
   bool polls_collectives_ = false;
+  bool polls_others_ = false; ///< Either of the next two.
+  bool polls_gate_ = false;
+  std::vector<channel*> channels_;
   std::uint32_t hastened_ = 0;
   std::uint64_t polls_ = 0;
   std::uint32_t quick_posts_ = 0;

@@ -17,8 +17,8 @@ namespace troupe::actors {
 class small_track
     : public lane_actor<post_send, post_signed, discard, cancel, reconsider, send_letter,
                         send_active, send_errand, send_control, send_grant, payload_exposed,
-                        piece_sent, packet_received, connected, window_lent, writable, packet_sent,
-                        flush, stop_sending, link_down> {
+                        piece_sent, borrow_memory, packet_received, connected, window_lent,
+                        writable, packet_sent, flush, stop_sending, link_down> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
@@ -34,6 +34,7 @@ public:
   void on(send_grant grant);
   void on(payload_exposed send);
   void on(piece_sent piece);
+  void on(borrow_memory request);
   void on(packet_received packet);
   void on(connected link);
   void on(window_lent answer);

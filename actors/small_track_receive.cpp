@@ -4,6 +4,7 @@
 
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/relay.hpp"
+#include "actors/copies/herald.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
@@ -91,6 +92,9 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::letter:
   case item_kind::letter_part:
     accept_letter(item, {});
+    return true;
+  case item_kind::copy:
+    tell(known_.heralding, knock{&to_, header.tag_or_value != 0});
     return true;
   case item_kind::errand:
     return accept_errand(item);

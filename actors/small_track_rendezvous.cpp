@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
+#include "actors/copies/porter.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/large_track.hpp"
 #include "actors/operation_pool.hpp"
@@ -18,14 +19,18 @@ void small_track::prepare_announcement(operation& op) {
     return;
   const protocols::shares shares = protocols::split(link_->plan.rails, op.where.size);
   operation::extras& more = op.elaborate();
+  if (detail::is_one_block(op.where))
+    more.announced.writable |= protocols::announcement::one_block;
   for (const rail_route& rail : link_->rails) {
+    if (shares.at(rail.index) != 0 && !protocols::addressable(rail.by->can, op.where))
+      more.announced.writable |= protocols::announcement::staged;
     if (shares.at(rail.index) == 0 || !protocols::one_span(rail.by->can, op.where))
       continue;
     const auto ways = protocols::allowed_ways(rail.joint->traits, known_.settings.rdv_protocol);
     more.announced.writable |= static_cast<std::uint32_t>(ways.write) << rail.index;
     if (ways.read) {
       ++more.exposing;
-      tell(rail.by->actor, expose_payload{to_.link, &op, op.where.block_at(0)});
+      tell(rail.by->actor, expose_payload{to_.link, &op});
     }
   }
   op.stage = more.exposing != 0 ? operation::phase::exposing : operation::phase::exposed;
@@ -52,7 +57,7 @@ std::byte* small_track::write_announcement(std::byte* out, operation& op) {
   offer.bytes = op.where.size;
   for (const rail_route& rail : link_->rails)
     if (((offer.writable & ~offer.readable) >> rail.index & 1U) != 0 &&
-        rail.by->can.supports_send_prefetch)
+        rail.by->can.supports_send_prefetch && !detail::is_on_gpu(op.where))
       to_prefetch_.emplace_back(rail.by, op.where.block_at(0));
   return protocols::write_item(out, protocols::item_kind::announce, op.context, op.tag, offer,
                                offer.wire_bytes());
@@ -80,6 +85,19 @@ bool small_track::serve(const protocols::control_item& answer, const protocols::
   operation_of(*send).stage = operation::phase::matched;
   tell(link_->rails[piece.rail].large, serve_piece{&operation_of(*send), answer.id, piece});
   return true;
+}
+
+/// The receiver fetches it by a planned copy, and then says that it is done.
+void small_track::on(borrow_memory request) {
+  memory_lent answer{request.loan};
+  protocols::queued* const send = announced_.find(request.loan.secret);
+  if (send != nullptr && !operation_of(*send).more.is_lent &&
+      request.loan.side == copy_side::from) {
+    answer.send = &operation_of(*send);
+    answer.where = answer.send->where;
+    start_loan(*answer.send);
+  }
+  tell(known_.porting, std::move(answer));
 }
 
 void small_track::on(piece_sent piece) {

@@ -1,12 +1,14 @@
 // Measures each rail between two ranks, through a pair of nodes that has only that rail.
 
 #include <algorithm>
+#include <cstring>
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <troupe/troupe.hpp>
 
 #include "actors/api/inspection.hpp"
+#include "cli/bench/exercise.hpp"
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
 #include "cli/figures.hpp"
@@ -57,6 +59,15 @@ protocols::measurement measure(const group& pair) {
   return found;
 }
 
+/// Between buffers that no cache holds. A profile's latency is never 0.
+protocols::measurement measure_memcpy() {
+  std::vector<char> from(64 << 20, 1);
+  std::vector<char> to(from.size());
+  const double microseconds =
+      median_batch([&] { std::memcpy(to.data(), from.data(), from.size()), from.swap(to); });
+  return {1ns, static_cast<std::uint64_t>(static_cast<double>(from.size()) * 1e6 / microseconds)};
+}
+
 job_exchange exchange_over(const group& world) {
   return {world.rank(), 2, [world](std::span<const std::byte> mine, std::span<std::byte> all) {
             const int other = 1 - world.rank();
@@ -93,6 +104,10 @@ int calibrate() {
       fmt::print("{:<24} {:>10} {:>12}\n", rail, describe_latency(found.latency),
                  describe_bandwidth(found.bandwidth));
   }
+  const auto& local = measured[std::string{protocols::memcpy_rail}] = measure_memcpy();
+  if (world.rank() == 0)
+    fmt::print("{:<24} {:>10} {:>12}\n", protocols::memcpy_rail, "",
+               describe_bandwidth(local.bandwidth));
   // One after the other, since the two may share the file.
   for (const int writer : {0, 1}) {
     if (world.rank() == writer) {

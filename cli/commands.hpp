@@ -33,12 +33,14 @@ struct bench_options {
   bool plain = false;
   bool actors = false;
   bool collectives = false;
+  bool copies = false;
   int scale = 1; ///< Divides the number of steps.
 };
 
 /// These run as one rank of two; or of any number, for collectives alone.
 int bench(const bench_options& options);
 int bench_actors(const bench_options& options);
+int bench_copies(const bench_options& options);
 
 struct status_options {
   std::string address;

@@ -86,6 +86,9 @@ int dispatch(int argc, char** argv) {
       ->add_flag("--collectives", measuring.collectives,
                  "Measure only collectives, among any number of ranks")
       ->excludes("--actors");
+  bench->add_flag("--copies", measuring.copies, "Measure planned copies")
+      ->excludes("--actors")
+      ->excludes("--collectives");
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")
       ->check(CLI::Range(1, 1'000'000));
   bench->footer("Example: troupe run -n 2 troupe bench");
@@ -118,6 +121,8 @@ int dispatch(int argc, char** argv) {
   if (*bench || *calibrate) {
     if (cli::in_job() && measuring.actors)
       return cli::bench_actors(measuring);
+    if (cli::in_job() && measuring.copies)
+      return cli::bench_copies(measuring);
     if (cli::in_job())
       return *bench ? cli::bench(measuring) : cli::calibrate();
     cli::run_options pair{.ranks = 2, .command = {argv, argv + argc}};

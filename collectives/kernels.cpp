@@ -19,15 +19,16 @@ namespace {
 template <reduction How, class T>
 [[gnu::always_inline]] inline T apply(T left, T right) {
   // A short type would be promoted to int, whose overflow is undefined.
-  using number = std::conditional_t<(sizeof(T) < sizeof(unsigned)), unsigned, T>;
+  using compared = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
+  using number = std::conditional_t<(sizeof(compared) < sizeof(unsigned)), unsigned, compared>;
   if constexpr (How == reduction::sum)
-    return static_cast<T>(number{left} + number{right});
+    return static_cast<T>(static_cast<number>(left) + static_cast<number>(right));
   else if constexpr (How == reduction::product)
-    return static_cast<T>(number{left} * number{right});
+    return static_cast<T>(static_cast<number>(left) * static_cast<number>(right));
   else if constexpr (How == reduction::min)
-    return right < left ? right : left;
+    return static_cast<compared>(right) < static_cast<compared>(left) ? right : left;
   else if constexpr (How == reduction::max)
-    return left < right ? right : left;
+    return static_cast<compared>(left) < static_cast<compared>(right) ? right : left;
   else if constexpr (How == reduction::bit_and)
     return left & right;
   else if constexpr (How == reduction::bit_or)
@@ -80,13 +81,14 @@ constexpr std::array<by_width, 7> operators{
     std::is_integral_v<T> ? widths<reduction::bit_xor, std::uint8_t> : by_width{}};
 
 /// By family, and then by the logarithm of the size.
-constexpr std::array<std::array<std::array<by_width, 7>, 4>, 4> all_kernels{{
+constexpr std::array<std::array<std::array<by_width, 7>, 4>, 5> all_kernels{{
     {},
     {operators<std::int8_t, std::uint8_t>, operators<std::int16_t, std::uint16_t>,
      operators<std::int32_t, std::uint32_t>, operators<std::int64_t, std::uint64_t>},
     {operators<std::uint8_t>, operators<std::uint16_t>, operators<std::uint32_t>,
      operators<std::uint64_t>},
-    {{{}, {}, operators<float>, operators<double>}},
+    {{{}, operators<float16>, operators<float>, operators<double>}},
+    {{{}, operators<bfloat16>}},
 }};
 
 [[gnu::noinline]] vector_width best_width() noexcept {

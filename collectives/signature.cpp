@@ -19,10 +19,10 @@ namespace collectives {
 namespace {
 
 std::string type_of(const signature& sign) {
-  constexpr std::array<std::string_view, 4> families{"", "int", "uint", "float"};
+  constexpr std::array<std::string_view, 8> families{"", "int", "uint", "float", "bfloat"};
   if (sign.type == 0)
     return fmt::format("elements of {} bytes", sign.element);
-  return fmt::format("{}{}", families[sign.type >> 4 & 3], sign.type % 16 * 8);
+  return fmt::format("{}{}", families[sign.type >> 4 & 7], sign.type % 16 * 8);
 }
 
 std::string_view operator_of(const signature& sign) {

@@ -11,4 +11,14 @@ set_target_properties(kv_demo PROPERTIES OUTPUT_NAME kv UNITY_BUILD ${TROUPE_UNI
 
 find_package(PNG REQUIRED)
 add_executable(heat heat/main.cpp)
+target_include_directories(heat PRIVATE .)
 target_link_libraries(heat PRIVATE troupe::troupe CLI11::CLI11 PNG::PNG)
+troupe_add_gpu_modules(heat heat/gpu_cells.cu ${CMAKE_CURRENT_BINARY_DIR} heat_modules)
+if(heat_modules)
+  list(GET heat_modules 0 heat_module)
+  target_link_libraries(heat PRIVATE ${heat_module})
+  target_compile_definitions(heat PRIVATE HEAT_HAS_GPU)
+endif()
+
+add_executable(transpose transpose.cpp)
+target_link_libraries(transpose PRIVATE troupe::troupe CLI11::CLI11)

@@ -37,12 +37,15 @@ void prefer_near_nics(std::span<driver_set::rail> rails) {
 
 } // namespace
 
-void assess_rails(std::span<driver_set::rail> rails, const protocols::settings& settings) {
+void assess_rails(driver_set& made, const protocols::settings& settings) {
+  const std::span rails{made.rails};
   if (rails.size() > max_offers)
     throw error{errc::limit_exceeded,
                 fmt::format("this node has {} rails, but the limit is {}; choose some with {}",
                             rails.size(), max_offers, settings.origin_of("interface"))};
   const protocols::profile measured = profile_of(settings);
+  if (const auto found = measured.find(protocols::memcpy_rail); found != measured.end())
+    made.memcpy_bandwidth = found->second.bandwidth;
   for (auto& [end, for_this_host, instance] : rails) {
     const capabilities can = normalised(instance->declare());
     end.traits = instance->describe();

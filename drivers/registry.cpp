@@ -209,7 +209,7 @@ driver_set make_drivers(const resources& node, const node_options& options) {
   for (const auto& [name, source] : all_makers(options))
     chosen.consider(name, source);
   driver_set made = chosen.finish();
-  assess_rails(made.rails, node.settings);
+  assess_rails(made, node.settings);
   if (node.settings.alloc_default_endpoint)
     std::ranges::for_each(made.rails, open_endpoint);
   return made;

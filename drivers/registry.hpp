@@ -48,6 +48,7 @@ struct driver_set {
 
   std::vector<rail> rails;
   std::vector<protocols::link_plan::refusal> unavailable;
+  std::uint64_t memcpy_bandwidth = 8'000'000'000; ///< Unless the profile has one.
 };
 
 /// Throws `errc::invalid_setting` if the `drivers` setting names an unknown one.

@@ -34,11 +34,15 @@ std::string detail_of(hwloc_obj& object) {
 
 } // namespace
 
-topology::topology() : host_{create(), hwloc_topology_destroy} {
+topology::topology(scope wanted) : host_{create(), hwloc_topology_destroy} {
+  if (wanted == scope::memories)
+    checked(hwloc_topology_set_flags(host_.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING),
+            failure);
   checked(hwloc_topology_load(host_.get()), failure);
   // So that ranks stay inside what taskset or a batch system has given the launcher.
   const bitmap allowed = own_bitmap(hwloc_bitmap_alloc());
-  if (hwloc_get_cpubind(host_.get(), allowed.get(), HWLOC_CPUBIND_PROCESS) == 0)
+  if (wanted == scope::processors &&
+      hwloc_get_cpubind(host_.get(), allowed.get(), HWLOC_CPUBIND_PROCESS) == 0)
     checked(hwloc_topology_restrict(host_.get(), allowed.get(), 0), failure);
 }
 
@@ -78,6 +82,34 @@ bool topology::bind(const std::vector<unsigned>& processors) const noexcept {
   for (const unsigned each : processors)
     hwloc_bitmap_set(set.get(), each);
   return hwloc_set_cpubind(host_.get(), set.get(), HWLOC_CPUBIND_PROCESS) == 0;
+}
+
+int topology::numa_nodes() const noexcept {
+  return hwloc_get_nbobjs_by_type(host_.get(), HWLOC_OBJ_NUMANODE);
+}
+
+int topology::numa_node_of(const void* address) const noexcept {
+  const bitmap found = own_bitmap(hwloc_bitmap_alloc());
+  if (hwloc_get_area_memlocation(host_.get(), address, 1, found.get(), HWLOC_MEMBIND_BYNODESET) !=
+      0)
+    return 0;
+  const hwloc_obj* const node = hwloc_get_numanode_obj_by_os_index(
+      host_.get(), static_cast<unsigned>(hwloc_bitmap_first(found.get())));
+  return node != nullptr ? static_cast<int>(node->logical_index) : 0;
+}
+
+std::shared_ptr<void> topology::allocate(const std::shared_ptr<const topology>& host, int numa_node,
+                                         std::size_t bytes) {
+  hwloc_topology* const all = host->host_.get();
+  const hwloc_obj* const node =
+      hwloc_get_obj_by_type(all, HWLOC_OBJ_NUMANODE, static_cast<unsigned>(numa_node));
+  void* const memory = node != nullptr
+                           ? hwloc_alloc_membind(all, bytes, node->nodeset, HWLOC_MEMBIND_BIND,
+                                                 HWLOC_MEMBIND_BYNODESET)
+                           : hwloc_alloc(all, bytes);
+  if (memory == nullptr)
+    return nullptr;
+  return {memory, [host, bytes](void* unused) { hwloc_free(host->host_.get(), unused, bytes); }};
 }
 
 std::vector<int> distances_to(const std::vector<std::string>& devices) {

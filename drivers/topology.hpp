@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,8 +12,11 @@ namespace troupe::drivers {
 /// The part of this host that the process may use, as hwloc sees it.
 class topology {
 public:
+  /// What must be right. Some of the processors' details need this thread to visit each.
+  enum class scope : std::uint8_t { processors, memories };
+
   /// Throws `std::system_error`.
-  topology();
+  explicit topology(scope wanted = scope::processors);
 
   struct level {
     std::string name;
@@ -29,6 +33,15 @@ public:
 
   /// Confines this process to `processors`. Returns false if the system refuses.
   bool bind(const std::vector<unsigned>& processors) const noexcept;
+
+  int numa_nodes() const noexcept;
+
+  /// Which of them has the page at `address`; 0 if that is not known.
+  int numa_node_of(const void* address) const noexcept;
+
+  /// Whole pages, on a NUMA node unless that is -1. Null if there are none.
+  static std::shared_ptr<void> allocate(const std::shared_ptr<const topology>& host, int numa_node,
+                                        std::size_t bytes);
 
 private:
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host_;

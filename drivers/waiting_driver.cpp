@@ -95,12 +95,11 @@ public:
     call(&driver::prefetch_recv, destination);
   }
 
-  std::optional<remote_key> expose(link_id link,
-                                   std::span<const std::byte> payload) noexcept override {
+  std::optional<remote_key> expose(link_id link, const const_layout& payload) noexcept override {
     return call(&driver::expose, link, payload);
   }
 
-  std::optional<remote_key> admit(link_id link, std::span<std::byte> destination,
+  std::optional<remote_key> admit(link_id link, const layout& destination,
                                   std::uint64_t token) noexcept override {
     return call(&driver::admit, link, destination, token);
   }
@@ -114,7 +113,7 @@ public:
     return call(&driver::read, link, key, destination, offset, bytes, token);
   }
 
-  void write(link_id link, const remote_key& key, std::span<const std::byte> source, bool immediate,
+  void write(link_id link, const remote_key& key, const const_layout& source, bool immediate,
              std::uint64_t token) noexcept override {
     call(&driver::write, link, key, source, immediate, token);
   }

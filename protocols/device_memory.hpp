@@ -8,9 +8,9 @@ namespace troupe::protocols {
 
 /// Whether a driver may be given the addresses of `data`.
 inline bool addressable(const capabilities& driver, const detail::placement& data) noexcept {
-  const memory_kind kind = data.memory();
-  return kind == memory_kind::host ||
-         (kind == memory_kind::cuda ? driver.supports_cuda : driver.supports_hip);
+  const address_space kind = data.memory();
+  return kind == address_space::host ||
+         (kind == address_space::cuda ? driver.supports_cuda : driver.supports_hip);
 }
 
 /// Whether a driver may be given all of `data`, which is not empty, as one span.

@@ -184,7 +184,11 @@ struct region_terms {
   static constexpr std::uint64_t read = 1;
   static constexpr std::uint64_t write = 2;
   static constexpr std::uint64_t atomic = 4; ///< It is one block of host memory, with both rights.
-  static constexpr int phase_shift = 8;      ///< Above this is its address, modulo eight.
+  static constexpr int copy_shift = 3;       ///< Above this are the first two again, for copies.
+  static constexpr std::uint64_t objects = 32;
+  static constexpr int phase_shift = 8;  ///< Above this is its address, modulo eight.
+  static constexpr int kind_shift = 16;  ///< Above this is a byte for its kind of memory.
+  static constexpr int index_shift = 24; ///< Above this is that memory's index.
 };
 
 /// Why an access that needs the right `wanted` is refused, if it is.

@@ -51,6 +51,12 @@ public:
       return "not permitted";
     case errc::misaligned:
       return "misaligned";
+    case errc::no_route:
+      return "no route";
+    case errc::io_failed:
+      return "file failure";
+    case errc::gpu_failed:
+      return "GPU failure";
     }
     return "unknown error";
   }

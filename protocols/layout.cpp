@@ -66,8 +66,10 @@ private:
 /// Equal blocks on a grid. Strides are in bytes here, and the innermost dimension comes first.
 class grid final : public shape {
 public:
-  grid(std::size_t block, std::vector<dimension> dimensions)
-      : block_{block}, dimensions_{std::move(dimensions)} {}
+  grid(std::size_t block, std::vector<dimension> dimensions, given_strides given)
+      : block_{block}, dimensions_{std::move(dimensions)}, given_{std::move(given)} {}
+
+  const given_strides* strides() const noexcept override { return &given_; }
 
   void gather(std::byte* base, std::uint64_t offset, std::span<std::byte> out) const override {
     walk(base, offset, out);
@@ -136,6 +138,7 @@ private:
 
   std::size_t block_;
   std::vector<dimension> dimensions_;
+  given_strides given_;
 };
 
 /// Returns the number of elements that `dimensions` select among `available`.
@@ -185,12 +188,12 @@ std::span<std::byte> placement::block_at(std::uint64_t offset) const noexcept {
   return form == nullptr ? std::span{base, size}.subspan(offset) : form->block_at(base, offset);
 }
 
-memory_kind placement::memory() const noexcept {
-  return form == nullptr ? memory_kind::host : form->memory();
+address_space placement::memory() const noexcept {
+  return form == nullptr ? address_space::host : form->memory();
 }
 
 void require_host_memory(const placement& part) {
-  if (part.memory() != memory_kind::host)
+  if (part.memory() != address_space::host)
     throw error{errc::invalid_argument, "a device_span cannot be part of another layout"};
 }
 
@@ -236,7 +239,10 @@ placement place_strided(std::span<const std::byte> memory, std::size_t element_s
   auto* const base = const_cast<std::byte*>(memory.data());
   if (merged.empty())
     return {base, size};
-  return {base, size, std::make_shared<grid>(block, std::move(merged))};
+  return {base, size,
+          std::make_shared<grid>(
+              block, std::move(merged),
+              given_strides{element_size, {dimensions.begin(), dimensions.end()}, memory.size()})};
 }
 
 } // namespace troupe::detail

@@ -22,6 +22,9 @@ struct measurement {
   bool operator==(const measurement&) const = default;
 };
 
+/// The name under which a profile has the speed of a copy within the host's memory.
+inline constexpr std::string_view memcpy_rail = "memcpy";
+
 /// By rail name, in lower case.
 using profile = std::map<std::string, measurement, std::less<>>;
 

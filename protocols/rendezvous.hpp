@@ -61,6 +61,12 @@ public:
     return send.order;
   }
 
+  /// Null if there is no such send.
+  queued* find(std::uint64_t id) const noexcept {
+    const auto found = sends_.find(id);
+    return found != sends_.end() ? found->second.send : nullptr;
+  }
+
   /// The item that asks the peer to forget `send`, unless it has been asked already.
   std::optional<control_item> withdraw(const queued& send) noexcept {
     if (std::exchange(sends_.at(send.order).withdrawing, true))

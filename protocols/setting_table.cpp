@@ -80,6 +80,9 @@ std::span<const setting> setting_table() {
        "Whether a group's rank 0 prints how each different collective has run."},
       {"relay_memory", "256 MiB", size(&settings::relay_memory, 0, 1024 * gib),
        "What multicasts may hold here before a receive matches them. One is always relayed."},
+      {"copy_memory", "64 MiB", size(&settings::copy_memory, 0, 1024 * gib),
+       "The buffers of planned copies: half for those that leave, and half for the others. One of "
+       "each always runs."},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
@@ -110,9 +113,12 @@ std::span<const setting> setting_table() {
        "Whether registrations that lock memory are kept for reuse, where that is safe."},
       {"reg_cache_size", "1 GiB", size(&settings::reg_cache_size, 0, 1024 * gib),
        "The memory that each rail's kept registrations may cover."},
+      {"gpu_direct", "off", flag(&settings::gpu_direct),
+       "Whether long messages and copies go straight between a GPU and a NIC: by dma-buf in verbs, "
+       "and by FI_HMEM in a provider that has it. It has never run on hardware."},
       {"use_dmabuf", "on", flag(&settings::use_dmabuf),
-       "Whether verbs registers a region of device memory by its dma-buf. After a failure it stops "
-       "trying, and such regions are reached by messages."},
+       "Whether verbs registers device memory by its dma-buf. After a failure it stops "
+       "trying, and such memory is staged."},
       {"ibv_force_gid_auto_select", "off", flag(&settings::ibv_force_gid_auto_select),
        "Whether packets carry a GID on InfiniBand too, as they must between subnets."},
       {"max_msg_size", "2 GiB", size(&settings::max_msg_size, 4 * kib, 1024 * gib),

@@ -76,6 +76,7 @@ struct settings {
   std::uint64_t actor_window{};
   std::uint64_t actor_queue{};
   std::uint64_t relay_memory{};
+  std::uint64_t copy_memory{};
   std::uint64_t piece_size{};
   std::uint64_t shm_ring_size{};
   std::uint64_t shm_single_copy_from{};
@@ -108,6 +109,7 @@ struct settings {
   bool alloc_progress_endpoint{};
   bool ibv_force_gid_auto_select{};
   bool use_dmabuf{};
+  bool gpu_direct{};
   bool zero_copy_am{};
   bool collective_trace{};
 

@@ -52,6 +52,7 @@ enum class item_kind : std::uint32_t {
   errand = 15,      ///< See errand.hpp, which also has the items whose highest bit is set.
   collective = 16,  ///< See call_word.hpp.
   relayed = 17,     ///< Matches a receive, as the first three do. The body is a `relay_order`.
+  copy = 18, ///< With the value 0, a word follows; see copies/words.hpp. With 1, no more are taken.
 };
 
 struct item_header {
@@ -63,6 +64,10 @@ struct item_header {
 
 /// Offers a message whose payload stays with the sender until a receive matches.
 struct announcement {
+  // Beside the rails, `writable` has these bits.
+  static constexpr std::uint32_t one_block = 1U << 30; ///< A planned copy could fetch it.
+  static constexpr std::uint32_t staged = 1U << 31;    ///< It is a GPU's, which no rail can reach.
+
   std::uint64_t id; ///< Its highest bit is clear.
   std::uint64_t bytes;
   std::uint32_t readable;                 ///< A bit for each rail on which the payload can be read.
@@ -196,7 +201,8 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return is_whole<relay_order>(out.body) && read_body<relay_order>(out.body).is_possible();
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
-  return out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced &&
+  return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
+          out.header.kind == item_kind::copy) &&
          body_bytes == 0;
 }
 

@@ -13,6 +13,10 @@ target_link_libraries(one_sided_rank PRIVATE troupe troupe_internal)
 add_executable(collective_rank jobs/collective_rank.cpp)
 target_link_libraries(collective_rank PRIVATE troupe troupe_internal)
 
+add_executable(copy_rank jobs/copy_rank.cpp)
+target_link_libraries(copy_rank PRIVATE troupe fmt::fmt)
+target_compile_options(copy_rank PRIVATE -O1)
+
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)
 
@@ -37,7 +41,8 @@ target_compile_options(test_main PUBLIC -O0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
-add_executable(troupe_tests ${sources} support/process.cpp support/test_driver.cpp)
+add_executable(troupe_tests ${sources} support/process.cpp support/scratch_folder.cpp
+  support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(troupe_tests
   PRIVATE test_main troupe_both_cafs nlohmann_json::nlohmann_json PkgConfig::verbs PNG::PNG)
 # The headers cost more than the tests, so files go in batches.
@@ -47,22 +52,25 @@ target_compile_definitions(troupe_tests PRIVATE
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
   ONE_SIDED_PROGRAM="$<TARGET_FILE:one_sided_rank>"
   COLLECTIVE_PROGRAM="$<TARGET_FILE:collective_rank>"
+  COPY_PROGRAM="$<TARGET_FILE:copy_rank>"
   FUTURE_DRIVER="$<TARGET_FILE:future_driver>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
   HEAT_PROGRAM="$<TARGET_FILE:heat>"
+  TRANSPOSE_PROGRAM="$<TARGET_FILE:transpose>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank future_driver
-  ring bfs heat kv_demo actor_programs beside_caf_io)
+add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
+  future_driver ring bfs heat transpose kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
-file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp)
+file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
+  actors/copies/fault_test.cpp)
 list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
-  actors/request_test.cpp support/test_driver.cpp)
+  actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main)
 set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 
@@ -80,7 +88,8 @@ doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
   PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
 
 # It replaces libibverbs, so it is a program of its own.
-add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp)
+add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp
+  support/test_device.cpp)
 target_link_libraries(verbs_request_test PRIVATE test_main)
 set_target_properties(verbs_request_test PROPERTIES ENABLE_EXPORTS ON)
 doctest_discover_tests(verbs_request_test PROPERTIES ${common_properties})
@@ -101,6 +110,17 @@ if(NOT TROUPE_SANITIZE)
       SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "SKIPPED:;test cases: +0 ")
   endforeach()
 endif()
+
+if(CUDAToolkit_FOUND)
+  add_executable(on_cuda gpu/on_cuda.cpp)
+  target_link_libraries(on_cuda PRIVATE troupe troupe_internal CUDA::cudart_static)
+  set(on_cuda troupe_cli run -n 2 $<TARGET_FILE:on_cuda>)
+else()
+  set(on_cuda echo "SKIPPED: there is no CUDA Toolkit")
+endif()
+add_test(NAME "on a GPU: two processes, streams, and pooled and managed memory" COMMAND ${on_cuda})
+set_tests_properties("on a GPU: two processes, streams, and pooled and managed memory"
+  PROPERTIES ${common_properties})
 
 if(MPI_CXX_FOUND)
   add_executable(inside_mpi jobs/inside_mpi.cpp)

@@ -14,6 +14,7 @@ namespace troupe {
 namespace {
 
 using actors::collective_call;
+using actors::give_result;
 using actors::make_collective;
 using detail::operation;
 
@@ -34,7 +35,15 @@ using detail::operation;
       protocols::name_hash({reinterpret_cast<const char*>(&tag), sizeof tag}, call.stream) | 1;
 }
 
+[[gnu::noinline]] void wait_for_stream(operation& op, gpu_stream stream,
+                                       std::initializer_list<const detail::placement*> data = {}) {
+  if (auto why = op.more.awaits == nullptr ? actors::mark_stream(op, stream, data) : std::nullopt)
+    actors::note_fault(op, std::move(*why));
+}
+
 operation* submit_collective(operation& op, const collective_options& options) {
+  if (options.stream) [[unlikely]]
+    wait_for_stream(op, options.stream);
   if (options.tag) [[unlikely]]
     give_tag(op.call, *options.tag);
   if (!options.algorithm.empty()) [[unlikely]]
@@ -52,14 +61,6 @@ operation* submit_collective(operation& op, const collective_options& options) {
   given.in = detail::payload_of(plain.in);
   given.out = detail::payload_of(plain.out);
   actors::take_operands(op, given);
-}
-
-template <class Result>
-Result& give_result(operation& op, Result initial) {
-  auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
-  Result& result = holder->container;
-  op.elaborate().owner = std::move(holder);
-  return result;
 }
 
 struct split_wish {
@@ -116,6 +117,8 @@ request group::waitall(int root, const collective_options& options) const {
 [[gnu::noinline]] operation* group::post_collective(detail::operands& with,
                                                     const collective_options& options) const {
   operation& op = make_collective(state_, with.kind, with.root);
+  if (options.stream)
+    wait_for_stream(op, options.stream, {&with.in.where, &with.out.where});
   actors::take_operands(op, with);
   return submit_collective(op, options);
 }

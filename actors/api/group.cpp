@@ -63,10 +63,10 @@ template <class Form>
 operation* submit_send(operation& op, const send_options& options, Form&& form) {
   op.priority = options.priority;
   actors::set_deadline(op, options.deadline);
-  if (op.group->members.has_rank(op.rank) && actors::has_memory(op)) [[likely]]
-    form(actors::post_send{&op});
-  else
+  if (!op.group->members.has_rank(op.rank) || !actors::has_memory(op)) [[unlikely]]
     actors::reject_arguments(op);
+  else if (actors::await_stream(op, options.stream, {&op.where})) [[likely]]
+    form(actors::post_send{&op});
   return &op;
 }
 
@@ -90,7 +90,8 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
   if ((!op.group->members.has_rank(op.rank) && op.rank != any_source) || !actors::has_memory(op))
       [[unlikely]]
     actors::reject_arguments(op);
-  else if (op.group->by == match_by::rank_and_tag || fit_to_matcher(op)) [[likely]]
+  else if ((op.group->by == match_by::rank_and_tag || fit_to_matcher(op)) &&
+           actors::await_stream(op, options.stream, {&op.where})) [[likely]]
     form(actors::post_receive{&op});
   return &op;
 }

@@ -33,7 +33,8 @@ struct fan_out {
   void add(operation& part) const {
     part.priority = whole.priority;
     part.add(actors::follow_up::notify);
-    part.elaborate().notify = [&all = whole, &part] {
+    part.elaborate().has_passed = true;
+    part.more.notify = [&all = whole, &part] {
       const actors::directory& known = all.group->owner->known();
       known.home.deliver(*known.relaying, actors::part_sent{&all, &part});
     };

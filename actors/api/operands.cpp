@@ -212,8 +212,17 @@ private:
     collective_extras& more = op_.collective_extras();
     const bool broadcasts = call_.kind == collective_kind::broadcast;
     more.packed_input = buffer{broadcasts && is_root_ ? call_.output_bytes : call_.input_bytes};
-    if (!more.packed_input.empty())
-      in_.gather(given_.has_input ? 0 : own_offset_, more.packed_input);
+    const auto gather = [&op = op_, in = in_, offset = given_.has_input ? 0 : own_offset_] {
+      if (buffer& packed = op.more.collective->packed_input; !packed.empty())
+        in.gather(offset, packed);
+      if (const detail::backing* const behind = detail::backing_of(in);
+          behind != nullptr && behind->failure != nullptr)
+        note_fault(op, staging_failure(behind->failure));
+    };
+    if (op_.more.awaits != nullptr)
+      more.pack_input = gather;
+    else
+      gather();
     call_.input = more.packed_input.data();
     if (broadcasts && is_root_)
       call_.output = more.packed_input.data();

@@ -6,6 +6,7 @@
 #include "actors/completion.hpp"
 #include "actors/engine.hpp"
 #include "actors/operation_pool.hpp"
+#include "protocols/shape.hpp"
 
 namespace troupe::actors {
 
@@ -42,6 +43,9 @@ inline operation& attach(operation& op, detail::payload&& data) {
   if (data.where.form != nullptr || data.owner != nullptr)
     op.elaborate().owner = std::move(data.owner);
   op.where = std::move(data.where);
+  // So that the node sees it finish, and looks for a failure of the device.
+  if (detail::is_on_gpu(op.where))
+    op.add(follow_up::wake);
   if (op.kind != operation::type::receive)
     op.bytes = op.where.size;
   return op;
@@ -50,6 +54,31 @@ inline operation& attach(operation& op, detail::payload&& data) {
 inline void set_deadline(operation& op, deadline limit) noexcept {
   if (limit.when() != deadline{}.when()) [[unlikely]]
     op.elaborate().deadline = limit.when();
+}
+
+/// Has `op` wait for the work that is now on `stream`, in the runtime of `data` if that has one.
+/// Returns why it cannot.
+[[gnu::noinline]] std::optional<fault>
+mark_stream(operation& op, gpu_stream stream, std::initializer_list<const detail::placement*> data);
+
+/// As `mark_stream`, if there is a stream. Returns false if it has rejected `op`.
+inline bool await_stream(operation& op, gpu_stream stream,
+                         std::initializer_list<const detail::placement*> data) {
+  if (!stream) [[likely]]
+    return true;
+  auto why = mark_stream(op, stream, data);
+  if (why)
+    reject(op, std::move(*why));
+  return !why;
+}
+
+/// Has `op` own the result that its request hands back.
+template <class Result>
+Result& give_result(operation& op, Result initial) {
+  auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
+  Result& result = holder->container;
+  op.elaborate().owner = std::move(holder);
+  return result;
 }
 
 /// Returns the handler's key.

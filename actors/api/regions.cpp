@@ -6,6 +6,8 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/one_sided/errands.hpp"
+#include "drivers/copies/memories.hpp"
+#include "drivers/copies/open_file.hpp"
 
 namespace troupe {
 namespace {
@@ -50,7 +52,9 @@ operation* submit_copy(operation& op, const region_key& key, std::uint64_t offse
                        const access_options& options, Form&& form) {
   op.aim.handler =
       options.signal.text().empty() ? 0 : actors::name_handler(op, options.signal, false);
-  return submit_access(op, key, offset, options.deadline, form);
+  return actors::await_stream(op, options.stream, {&op.where})
+             ? submit_access(op, key, offset, options.deadline, form)
+             : &op;
 }
 
 operation& make_copy(const shared_group& group, bool writes, std::span<const std::byte> data,
@@ -79,6 +83,21 @@ operation& submit_flush(const shared_group& group, int rank, const errand_option
   return op;
 }
 
+/// What the key of a region says, besides its size.
+std::uint64_t terms_of(const operation& op, std::uint64_t allowed) {
+  const detail::backing* const behind = detail::backing_of(op.where);
+  const copies::memory_id memory = op.group->owner->known().memories->locate(op.where);
+  std::uint64_t terms = allowed << region_terms::copy_shift |
+                        static_cast<std::uint64_t>(memory.kind) << region_terms::kind_shift |
+                        std::uint64_t{memory.index} << region_terms::index_shift;
+  if (behind != nullptr && behind->is_for_copies_only())
+    return terms | (behind->objects ? region_terms::objects : 0);
+  if (allowed == (region_terms::read | region_terms::write) && op.where.form == nullptr)
+    terms |= region_terms::atomic | reinterpret_cast<std::uintptr_t>(op.where.base) % 8
+                                        << region_terms::phase_shift;
+  return terms | allowed;
+}
+
 } // namespace
 
 region group::post_region(detail::payload&& memory, rights allowed, bool is_writable) const {
@@ -91,15 +110,19 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
   request exposure{&op};
   const bool is_valid =
       terms >= region_terms::read && terms <= (region_terms::read | region_terms::write);
-  if (allowed == rights::read_write && op.where.form == nullptr)
-    terms |= region_terms::atomic | reinterpret_cast<std::uintptr_t>(op.where.base) % 8
-                                        << region_terms::phase_shift;
+  const detail::backing* const behind = detail::backing_of(op.where);
+  const drivers::open_file* const file = behind != nullptr ? behind->file.get() : nullptr;
+  terms = terms_of(op, terms);
   const region_key key{state_->members.peer_of(rank_), secret, op.where.size, terms};
   if (!actors::has_memory(op))
     actors::reject_arguments(op);
   else if (!is_valid || (!is_writable && allowed != rights::read))
     actors::reject(
         op, {errc::invalid_argument, "the rights are none, or let constant memory be written"});
+  else if (file != nullptr && ((allowed != rights::read && !file->writable) ||
+                               (allowed != rights::write && !file->readable)))
+    actors::reject(op, {errc::not_permitted,
+                        fmt::format("the file {:?} was opened with fewer rights", file->path)});
   else if (const actors::directory& known = state_->owner->known();
            !known.home.post_now(*known.node, actors::post_region{&op, terms}))
     actors::reject_closed(op);

@@ -66,6 +66,7 @@ struct releaser {
 struct collective_extras {
   std::unique_ptr<detail::holder> input_owner;
   buffer packed_input;                    ///< For a layout that is not contiguous.
+  std::function<void()> pack_input;       ///< If that must wait for a stream.
   buffer packed_output;                   ///< Likewise. It is unpacked at the end.
   std::vector<std::uint64_t> offsets;     ///< Of the blocks, if counts have been given.
   std::vector<std::uint64_t> out_offsets; ///< For the output of an alltoallv.

@@ -54,6 +54,7 @@ void relay::on(part_sent part) {
       operation& instead =
           make_failure(whole.group, part.part->rank, part.part->tag, why->code, known_.self);
       instead.add(follow_up::release);
+      instead.more.serves = true;
       tell(known_.node, post_send{&instead});
     }
   }
@@ -140,7 +141,8 @@ void relay::post(passage& through, operation& transfer) {
   transfer.context = protocols::relay_context;
   transfer.priority = 0;
   transfer.add(follow_up::notify);
-  transfer.elaborate().notify = [this, id = through.order.id, &transfer] {
+  transfer.elaborate().serves = true;
+  transfer.more.notify = [this, id = through.order.id, &transfer] {
     tell(this, segment_moved{id, &transfer});
   };
   if (transfer.kind == operation::type::receive)

@@ -14,9 +14,10 @@
 namespace troupe::actors {
 
 /// Does the errands of each peer in order. Owns a lane's handlers and regions.
-class dispatcher : public lane_actor<add_handler, active_arrived, errand_arrived, transfer_done,
-                                     calls_made, room_made, connected, link_down, close_dispatcher,
-                                     post_region, cancel, memory_opened, flush_link> {
+class dispatcher
+    : public lane_actor<add_handler, active_arrived, errand_arrived, transfer_done, calls_made,
+                        room_made, connected, link_down, close_dispatcher, post_region, cancel,
+                        memory_opened, flush_link, borrow_memory, return_memory> {
 public:
   using lane_actor::lane_actor;
 
@@ -36,6 +37,8 @@ public:
   void on(cancel request);
   [[gnu::noinline]] void on(memory_opened memory);
   void on(flush_link link);
+  void on(borrow_memory request);
+  void on(return_memory memory);
 
 private:
   struct waiting_errand {
@@ -66,6 +69,7 @@ private:
     operation* op;
     std::uint64_t terms;
     bool released = false;
+    std::size_t loans = 0; ///< To copies.
     std::map<link_id, std::optional<remote_key>> holders = {};
   };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/completion.hpp"
+#include "actors/copies/porter.hpp"
 #include "actors/driver_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/errands.hpp"
@@ -19,11 +20,33 @@ using protocols::region_terms;
 
 void dispatcher::on(post_region region) {
   regions_.emplace(region.op->tag, exposed_region{region.op, region.terms});
+  if (const auto* const behind = detail::backing_of(region.op->where);
+      behind != nullptr && behind->gpu != nullptr)
+    tell(known_.porting, gpu_seen{behind->gpu});
+}
+
+void dispatcher::on(borrow_memory request) {
+  memory_lent answer{request.loan};
+  if (const auto found = regions_.find(request.loan.secret);
+      found != regions_.end() && !found->second.released) {
+    const std::uint64_t right =
+        request.loan.side == copy_side::to ? region_terms::write : region_terms::read;
+    ++found->second.loans;
+    answer.where = found->second.op->where;
+    answer.is_permitted = (found->second.terms >> region_terms::copy_shift & right) != 0;
+  }
+  tell(known_.porting, std::move(answer));
+}
+
+void dispatcher::on(return_memory memory) {
+  --regions_.at(memory.loan.secret).loans;
+  finish_if_unheld(memory.loan.secret);
 }
 
 void dispatcher::open(source& from, std::uint64_t secret) {
   const auto found = regions_.find(secret);
-  if (found == regions_.end() || from.rail == nullptr)
+  if (found == regions_.end() || from.rail == nullptr ||
+      (found->second.terms & (region_terms::read | region_terms::write)) == 0)
     return answer(from, {.kind = errand_kind::opened, .region = secret});
   from.busy = true;
   tell(from.rail->by->actor, open_memory{from.link, secret, layout{found->second.op->where},
@@ -142,7 +165,7 @@ void dispatcher::take_back(source& from, std::uint64_t secret) {
 
 void dispatcher::finish_if_unheld(std::uint64_t secret) {
   if (const auto found = regions_.find(secret);
-      found->second.released && found->second.holders.empty())
+      found->second.released && found->second.holders.empty() && found->second.loans == 0)
     finish(known_, *regions_.extract(found).mapped().op);
 }
 

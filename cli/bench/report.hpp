@@ -20,7 +20,7 @@ inline bool start_report(const group& world, const bench_options& options) {
     fmt::print(stderr, "troupe: bench needs 2 ranks, not {}, unless it has --collectives\n",
                world.size());
   else if (world.rank() == 0 && !options.plain)
-    fmt::print("{:<{}} {:>8} {:>10} unit\n", "workload", name_width(options), "bytes", "value");
+    fmt::print("{:<{}} {:>10} {:>10} unit\n", "workload", name_width(options), "bytes", "value");
   return fits;
 }
 
@@ -28,7 +28,7 @@ inline void report(const bench_options& options, const figure& measured) {
   if (options.plain)
     return print_plain(measured);
   const std::string line =
-      fmt::format("{:<{}} {:>8} {:>10.4g} {:<5} {}", measured.name, name_width(options),
+      fmt::format("{:<{}} {:>10} {:>10.4g} {:<5} {}", measured.name, name_width(options),
                   measured.bytes, measured.value, measured.unit, measured.meaning);
   fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
 }

@@ -15,6 +15,7 @@
 #include <caf/all.hpp>
 #include <troupe/actors.hpp>
 
+#include "decimal.hpp"
 #include "picture.hpp"
 #include "progress_bar.hpp"
 #include "tile.hpp"
@@ -26,6 +27,7 @@ struct problem {
   std::size_t size = 0;
   int steps = 0;
   std::string picture_file;
+  bool on_gpu = false;
 };
 
 [[noreturn]] void give_up(const troupe::node& node, const std::string& why) {
@@ -75,10 +77,16 @@ private:
       return;
     if (bar_)
       bar_->show(step_, given_.steps);
-    if (step_ == given_.steps)
-      return given_.picture_file.empty() ? conclude() : draw();
-    ++step_;
-    start_step(tile_.relax());
+    try {
+      if (step_ == given_.steps) {
+        tile_.leave_gpu();
+        return given_.picture_file.empty() ? conclude() : draw();
+      }
+      ++step_;
+      start_step(tile_.relax());
+    } catch (const std::exception& failure) {
+      give_up(node_, failure.what());
+    }
   }
 
   void draw() {
@@ -117,7 +125,7 @@ private:
   troupe::group world_;
   problem given_;
   area area_{given_.size, world_.size(), world_.rank()};
-  tile tile_{area_, world_.rank()};
+  tile tile_{area_, world_.rank(), given_.on_gpu};
   std::optional<picture> picture_; ///< Only rank 0 has these two.
   std::optional<progress_bar> bar_;
   int step_ = 0;
@@ -125,11 +133,6 @@ private:
   double change_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
-
-/// CLI11 would read 010 as eight.
-std::string decimal(std::string number) {
-  return number.erase(0, std::min(number.find_first_not_of('0'), number.size() - 1));
-}
 
 int run(const troupe::node& node, caf::actor_system& system, int argc, char** argv) {
   const bool first = node.world().rank() == 0;
@@ -144,6 +147,7 @@ int run(const troupe::node& node, caf::actor_system& system, int argc, char** ar
       ->transform(decimal)
       ->check(CLI::Range(0, 1'000'000'000));
   app.add_option("--picture", given.picture_file, "Draw the result")->type_name("FILE.png");
+  app.add_flag("--gpu", given.on_gpu, "Keep the cells on a GPU, and step them there");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& failure) {

@@ -6,9 +6,12 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 #include <vector>
 
-#include <troupe/layout.hpp>
+#include <troupe/device.hpp>
+
+#include "gpu_cells.hpp"
 
 namespace heat {
 
@@ -52,20 +55,28 @@ public:
     troupe::layout halo;
   };
 
-  tile(const area& where, int rank) : at_{where}, rank_{rank} {
+  tile(const area& where, int rank, bool on_gpu) : at_{where}, rank_{rank} {
     for_each_cell([&](std::size_t index, std::size_t y, std::size_t x) {
       cells_[index] = is_hot(y, x) ? 1 : 0;
     });
+#ifdef HEAT_HAS_GPU
+    if (on_gpu)
+      gpu_ = upload(cells_, width_, rank);
+#endif
+    if (on_gpu && gpu_ == nullptr)
+      throw std::runtime_error{"--gpu finds no GPU: it was built without CUDA or HIP"};
   }
 
   std::vector<border> borders() {
     std::vector<border> all;
-    const auto row = [&](std::size_t y) {
-      return std::span{cells_}.subspan(y * width_ + 1, at_.columns);
+    const auto line = [&](std::size_t first, troupe::dimension along) {
+      if (gpu_ != nullptr)
+        return troupe::strided(troupe::device_span(gpu_->address() + first, cells_.size() - first),
+                               {along});
+      return troupe::strided(std::span{cells_}.subspan(first), {along});
     };
-    const auto column = [&](std::size_t x) {
-      return troupe::strided(std::span{cells_}.subspan(width_ + x), {{at_.rows, width_}});
-    };
+    const auto row = [&](std::size_t y) { return line(y * width_ + 1, {at_.columns, 1}); };
+    const auto column = [&](std::size_t x) { return line(width_ + x, {at_.rows, width_}); };
     if (at_.top != 0)
       all.push_back({rank_ - at_.across, row(1), row(0)});
     if (at_.left != 0)
@@ -79,6 +90,8 @@ public:
 
   /// One explicit step. Returns the greatest change of a cell.
   double relax() {
+    if (gpu_ != nullptr)
+      return gpu_->relax();
     double most = 0;
     for_each_cell([&](std::size_t i, std::size_t /*y*/, std::size_t /*x*/) {
       next_[i] =
@@ -88,6 +101,12 @@ public:
     });
     cells_.swap(next_);
     return most;
+  }
+
+  /// Brings the cells back to the host, for the next two.
+  void leave_gpu() {
+    if (gpu_ != nullptr)
+      std::exchange(gpu_, nullptr)->download(cells_);
   }
 
   /// The tiles' checksums add up to the plate's, however it is cut.
@@ -132,6 +151,7 @@ private:
   std::size_t width_ = at_.columns + 2;
   std::vector<double> cells_ = std::vector<double>((at_.rows + 2) * width_);
   std::vector<double> next_ = cells_;
+  std::unique_ptr<gpu_cells> gpu_;
 };
 
 } // namespace heat

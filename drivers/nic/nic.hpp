@@ -12,10 +12,10 @@
 #include <string>
 #include <vector>
 
-#include <troupe/device.hpp>
 #include <troupe/driver.hpp>
 
 #include "protocols/settings.hpp"
+#include "protocols/shape.hpp"
 
 namespace troupe::drivers {
 
@@ -75,9 +75,10 @@ public:
   struct limits {
     std::uint64_t largest_transfer;
     std::size_t most_receives;
-    bool locks;   ///< Registering is dear, and counts against `ulimit -l`.
-    bool revokes; ///< `disconnect` ends the link's work, and the peer's access.
-    bool sleeps;  ///< It has a descriptor.
+    bool locks;               ///< Registering is dear, and counts against `ulimit -l`.
+    bool revokes;             ///< `disconnect` ends the link's work, and the peer's access.
+    bool sleeps;              ///< It has a descriptor.
+    bool reaches_gpu = false; ///< Messages in device memory are worth an `enrol_device`.
   };
 
   virtual ~nic() = default;
@@ -101,10 +102,9 @@ public:
   /// Throws `std::system_error`.
   virtual std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) = 0;
 
-  /// As `enrol`, for device memory; null if it cannot.
-  virtual std::unique_ptr<region> enrol_dma_buf(std::span<std::byte> /*memory*/,
-                                                const dma_buf& /*file*/,
-                                                memory_use /*use*/) noexcept {
+  /// As `enrol`, for one block of a GPU's memory; null if it cannot.
+  virtual std::unique_ptr<region> enrol_device(const detail::placement& /*memory*/,
+                                               memory_use /*use*/) {
     return nullptr;
   }
 

@@ -57,6 +57,8 @@ public:
             .supports_recv_prefetch = watch_ != nullptr,
             .supports_recv_any = true,
             .supports_wait_any = limits_.sleeps,
+            .supports_cuda = limits_.reaches_gpu,
+            .supports_hip = limits_.reaches_gpu,
             .no_send_poll = true};
   }
 
@@ -133,18 +135,17 @@ public:
                               expects_writes_ ? memory_use::admitted : memory_use::sink);
   }
 
-  std::optional<remote_key> expose(link_id link,
-                                   std::span<const std::byte> payload) noexcept override {
+  std::optional<remote_key> expose(link_id link, const const_layout& payload) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, writable(payload), memory_use::exposed, 0);
+    return running_->remote.expose(link, payload.placement(), memory_use::exposed, 0);
   }
 
-  std::optional<remote_key> admit(link_id link, std::span<std::byte> destination,
+  std::optional<remote_key> admit(link_id link, const layout& destination,
                                   std::uint64_t token) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, destination, memory_use::admitted, token);
+    return running_->remote.expose(link, destination.placement(), memory_use::admitted, token);
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
@@ -154,16 +155,16 @@ public:
 
   bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
             std::uint64_t bytes, std::uint64_t token) noexcept override {
-    return peers_.contains(link) && destination.contiguous() &&
+    return peers_.contains(link) && detail::is_one_block(destination.placement()) &&
            running_->remote.start(work::type::read, link, key, offset,
-                                  destination.block_at(offset).first(bytes), token);
+                                  detail::part_of(destination.placement(), offset, bytes), token);
   }
 
-  void write(link_id link, const remote_key& key, std::span<const std::byte> source, bool immediate,
+  void write(link_id link, const remote_key& key, const const_layout& source, bool immediate,
              std::uint64_t token) noexcept override {
     if (peers_.contains(link))
       running_->remote.start(immediate ? work::type::write_immediate : work::type::write, link, key,
-                             0, writable(source), token);
+                             0, source.placement(), token);
   }
 
   std::optional<remote_key> open_region(link_id link, const layout& memory,
@@ -176,7 +177,7 @@ public:
                      std::uint64_t token) noexcept override {
     return peers_.contains(link) &&
            running_->remote.start(writes ? work::type::write : work::type::read, link, key, offset,
-                                  near, token);
+                                  {near.data(), near.size()}, token);
   }
 
 private:

@@ -24,10 +24,10 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
   // Watched first, so that no change can fall between the two.
   const page_range pages = page_range::around(memory);
   const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
-  std::shared_ptr<const region> made = enrol(memory, use);
+  std::shared_ptr<const region> made = enrol({memory.data(), memory.size()}, use);
   if (made == nullptr && !entries_.empty()) {
     clear();
-    made = enrol(memory, use);
+    made = enrol({memory.data(), memory.size()}, use);
   }
   if (!watched)
     return made;
@@ -64,12 +64,31 @@ std::shared_ptr<const region> registration_cache::find(std::span<std::byte> memo
   return found->registered;
 }
 
-std::shared_ptr<const region>
-registration_cache::enrol(std::span<std::byte> memory, memory_use use,
-                          const std::optional<dma_buf>& file) noexcept {
+std::shared_ptr<const region> registration_cache::acquire(const detail::placement& block,
+                                                          memory_use use) noexcept {
+  constexpr std::size_t max_device_entries = 64;
+  const detail::backing* const behind = detail::backing_of(block);
+  if (!detail::is_on_gpu(block))
+    return acquire(block.block_at(0), use);
+  for (const device_entry& each : device_entries_)
+    if (each.span.lock().get() == behind && covers(each.use, use) &&
+        holds(each.registered->memory, block.block_at(0)))
+      return each.registered;
+  std::shared_ptr<const region> made = enrol(block, use);
+  if (made != nullptr && max_bytes_ != 0)
+    device_entries_.push_front({{made, use}, behind->weak_from_this()});
+  device_entries_.resize(std::min(device_entries_.size(), max_device_entries));
+  return made;
+}
+
+std::shared_ptr<const region> registration_cache::enrol(const detail::placement& block,
+                                                        memory_use use) noexcept {
+  if (!detail::is_one_block(block))
+    return nullptr;
   const auto lock = turn_ != nullptr ? std::unique_lock{*turn_} : std::unique_lock<std::mutex>{};
   try {
-    return file ? nic_.enrol_dma_buf(memory, *file, use) : nic_.enrol(memory, use);
+    return detail::is_on_gpu(block) ? nic_.enrol_device(block, use)
+                                    : nic_.enrol({block.base, block.size}, use);
   } catch (const std::system_error&) {
     return nullptr;
   }
@@ -90,6 +109,7 @@ registration_cache::position registration_cache::evict(position victim) noexcept
 }
 
 void registration_cache::clear() noexcept {
+  device_entries_.clear();
   while (!entries_.empty())
     evict(entries_.begin());
 }

@@ -26,14 +26,18 @@ public:
   /// A region that holds `memory`; null if the NIC refuses even with nothing kept.
   std::shared_ptr<const region> acquire(std::span<std::byte> memory, memory_use use) noexcept;
 
+  /// Likewise for one block, which may be a GPU's. That is kept while its `device_span` lives.
+  std::shared_ptr<const region> acquire(const detail::placement& block, memory_use use) noexcept;
+
   /// A registration that is not kept, so that its key ends with it; null if the NIC refuses.
-  std::shared_ptr<const region> enrol(std::span<std::byte> memory, memory_use use,
-                                      const std::optional<dma_buf>& file = {}) noexcept;
+  std::shared_ptr<const region> enrol(const detail::placement& block, memory_use use) noexcept;
 
   /// Lets go of the registrations of memory that has gone, so that their keys stop working.
   void purge() noexcept {
     if (watch_ != nullptr && watch_->changes() != seen_)
       apply_changes();
+    if (!device_entries_.empty()) [[unlikely]]
+      device_entries_.remove_if([](const device_entry& each) { return each.span.expired(); });
   }
 
   void clear() noexcept;
@@ -42,6 +46,10 @@ private:
   struct entry {
     std::shared_ptr<const region> registered;
     memory_use use;
+  };
+
+  struct device_entry : entry {
+    std::weak_ptr<const detail::backing> span;
   };
 
   using position = std::list<entry>::iterator;
@@ -56,7 +64,8 @@ private:
   std::mutex* turn_;
   std::uint64_t bytes_ = 0;
   std::uint64_t seen_ = 0;
-  std::list<entry> entries_; ///< The latest to be used comes first.
+  std::list<entry> entries_;               ///< The latest to be used comes first.
+  std::list<device_entry> device_entries_; ///< The newest comes first.
 };
 
 } // namespace troupe::drivers

@@ -12,14 +12,14 @@ constexpr std::size_t always_bounced = 256;
 
 } // namespace
 
-std::optional<remote_key> remote_memory::expose(link_id link, std::span<std::byte> memory,
+std::optional<remote_key> remote_memory::expose(link_id link, const detail::placement& memory,
                                                 memory_use use, std::uint64_t token) {
   std::shared_ptr<const region> registered = cache_.acquire(memory, use);
   if (registered == nullptr)
     return std::nullopt;
   return add({link, std::move(registered),
               use == memory_use::admitted ? std::optional{token} : std::nullopt},
-             memory);
+             memory.block_at(0));
 }
 
 std::optional<remote_key> remote_memory::open(link_id link, const layout& memory, bool writable) {
@@ -29,9 +29,7 @@ std::optional<remote_key> remote_memory::open(link_id link, const layout& memory
     if (each.region_use == use && each.registered->memory.data() == block.data() &&
         each.registered->memory.size() == memory.size())
       return add({link, each.registered, {}, use}, block);
-  const detail::placement& where = memory.placement();
-  const auto file = memory.contiguous() ? std::nullopt : where.form->find_dma_buf(where.base);
-  auto registered = memory.contiguous() || file ? cache_.enrol(block, use, file) : nullptr;
+  auto registered = cache_.enrol(memory.placement(), use);
   if (registered == nullptr)
     return std::nullopt;
   return add({link, std::move(registered), {}, use}, block);
@@ -60,9 +58,10 @@ void remote_memory::on_immediate(std::uint32_t number) {
 }
 
 bool remote_memory::start(work::type what, link_id link, const remote_key& key,
-                          std::uint64_t offset, std::span<std::byte> memory, std::uint64_t token) {
+                          std::uint64_t offset, const detail::placement& memory,
+                          std::uint64_t token) {
   const bool reading = what == work::type::read;
-  const bool is_short = memory.size() <= always_bounced;
+  const bool is_short = memory.size <= always_bounced;
   auto registered =
       is_short ? nullptr : cache_.acquire(memory, reading ? memory_use::sink : memory_use::source);
   if (registered == nullptr && reading && !is_short)
@@ -74,6 +73,7 @@ bool remote_memory::start(work::type what, link_id link, const remote_key& key,
                                            .immediate = static_cast<std::uint32_t>(key.words[2])},
                                           what,
                                           memory,
+                                          memory.block_at(0),
                                           std::move(registered),
                                           token});
   transfer& copy = *made;
@@ -87,15 +87,16 @@ bool remote_memory::start(work::type what, link_id link, const remote_key& key,
 
 void remote_memory::post_chunk(transfer& copy) {
   copy.remote_address += copy.memory.size();
+  copy.offset += copy.memory.size();
   const std::size_t most =
       copy.own != nullptr ? largest_ : std::min(largest_, bounce_.memory.size());
-  copy.memory = copy.chunk = copy.rest.first(std::min(copy.rest.size(), most));
+  copy.memory = copy.rest.first(std::min(copy.rest.size(), most));
   copy.rest = copy.rest.subspan(copy.memory.size());
   copy.registered = copy.own != nullptr ? copy.own.get() : bounce_.registered;
   if (copy.own == nullptr)
-    copy.memory = bounce_.memory.first(copy.chunk.size());
+    copy.memory = bounce_.memory.first(copy.memory.size());
   if (copy.own == nullptr && copy.last_chunk != work::type::read)
-    std::ranges::copy(copy.chunk, copy.memory.begin());
+    copy.whole.gather(copy.offset, copy.memory);
   copy.what = copy.last_chunk == work::type::write_immediate && !copy.rest.empty()
                   ? work::type::write
                   : copy.last_chunk;
@@ -105,7 +106,7 @@ void remote_memory::post_chunk(transfer& copy) {
 void remote_memory::complete(work& item, bool proceed) {
   transfer& copy = *transfers_.at(&item);
   if (proceed && copy.own == nullptr && copy.what == work::type::read)
-    std::ranges::copy(copy.memory, copy.chunk.begin());
+    copy.whole.scatter(copy.offset, copy.memory);
   if (proceed && !copy.rest.empty())
     return post_chunk(copy);
   if (proceed)

@@ -24,7 +24,7 @@ public:
       : cache_{cache}, queue_{queue}, events_{events}, bounce_{bounce}, largest_{largest_transfer} {
   }
 
-  std::optional<remote_key> expose(link_id link, std::span<std::byte> memory, memory_use use,
+  std::optional<remote_key> expose(link_id link, const detail::placement& memory, memory_use use,
                                    std::uint64_t token);
 
   /// Exposes a region. All its peers share one registration, which ends with the last.
@@ -34,7 +34,7 @@ public:
 
   /// Starts a read or a write. Returns false if a read cannot be done.
   bool start(work::type what, link_id link, const remote_key& key, std::uint64_t offset,
-             std::span<std::byte> memory, std::uint64_t token);
+             const detail::placement& memory, std::uint64_t token);
 
   /// Takes a read or a write that has ended. With `proceed`, the link is still there.
   void complete(work& item, bool proceed);
@@ -63,10 +63,11 @@ private:
   /// Has one chunk in flight at a time, so that an immediate never overtakes data.
   struct transfer : work {
     work::type last_chunk;
+    detail::placement whole; ///< One block, which a processor may be unable to reach.
     std::span<std::byte> rest;
     std::shared_ptr<const region> own; ///< Null if it bounces.
     std::uint64_t token;
-    std::span<std::byte> chunk = {}; ///< The caller's part of what is in flight.
+    std::uint64_t offset = 0; ///< Of what is in flight, in `whole`.
   };
 
   remote_key add(exposure&& opened, std::span<const std::byte> memory);

@@ -68,7 +68,8 @@ public:
             .most_receives = info_->rx_attr->size,
             .locks = needs(FI_MR_LOCAL) || needs(FI_MR_ALLOCATED),
             .revokes = false,
-            .sleeps = true};
+            .sleeps = true,
+            .reaches_gpu = (info_->caps & FI_HMEM) != 0};
   }
 
   void open() override {
@@ -132,16 +133,36 @@ public:
   void disconnect(link_id /*link*/, completions& /*ended*/) noexcept override {}
 
   std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
+    return enrol_in(FI_HMEM_SYSTEM, 0, memory, use);
+  }
+
+  std::unique_ptr<region> enrol_device(const detail::placement& block, memory_use use) override {
+    if (!declare().reaches_gpu)
+      return nullptr;
+    return enrol_in(block.memory() == address_space::cuda ? FI_HMEM_CUDA : FI_HMEM_ROCR,
+                    detail::backing_of(block)->device, {block.base, block.size}, use);
+  }
+
+  std::unique_ptr<region> enrol_in(fi_hmem_iface space, int device, std::span<std::byte> memory,
+                                   memory_use use) {
     auto made = std::make_unique<ofi_region>();
     made->memory = memory;
-    if (!needs(FI_MR_LOCAL) && use != memory_use::exposed && use != memory_use::admitted &&
-        use != memory_use::shared)
+    if (space == FI_HMEM_SYSTEM && !needs(FI_MR_LOCAL) && use != memory_use::exposed &&
+        use != memory_use::admitted && use != memory_use::shared)
       return made;
     made->registration = opened<fid_mr>("fi_mr_reg", [&](auto out) {
       int result = -FI_ENOKEY;
-      for (int attempt = 0; attempt < 16 && result == -FI_ENOKEY; ++attempt)
-        result = ::fi_mr_reg(domain_.get(), memory.data(), memory.size(), access_for(use), 0,
-                             fresh_key(), 0, out, nullptr);
+      const iovec range{memory.data(), memory.size()};
+      fi_mr_attr wanted{};
+      wanted.mr_iov = &range;
+      wanted.iov_count = 1;
+      wanted.access = access_for(use);
+      wanted.iface = space;
+      wanted.device.cuda = device;
+      for (int attempt = 0; attempt < 16 && result == -FI_ENOKEY; ++attempt) {
+        wanted.requested_key = fresh_key();
+        result = ::fi_mr_regattr(domain_.get(), &wanted, 0, out);
+      }
       return result;
     });
     fid_mr* const registration = made->registration.get();

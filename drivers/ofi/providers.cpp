@@ -38,16 +38,16 @@ bool needs_naming(std::string_view provider) {
          provider.ends_with("ofi_mrail");
 }
 
-ofi::owned_info list_endpoints() {
+ofi::owned_info list_endpoints(bool with_gpus) {
   const ofi::owned_info hints{libfabric().dupinfo(nullptr)};
-  hints->caps = FI_MSG | FI_RMA;
+  hints->caps = FI_MSG | FI_RMA | (with_gpus ? FI_HMEM : 0);
   hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-  hints->domain_attr->mr_mode =
-      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                FI_MR_ENDPOINT | (with_gpus ? FI_MR_HMEM : 0);
   const auto version = std::min<std::uint32_t>(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION),
                                                libfabric().version());
   fi_info* list = nullptr;
@@ -109,6 +109,15 @@ bool has_address(const fi_info* list, const fi_info& like) {
   return false;
 }
 
+/// The entry of `list` for the same domain and address as `info`; or else that itself.
+const fi_info& twin_of(const fi_info& info, const fi_info* list) {
+  for (; list != nullptr; list = list->next)
+    if (provider_of(*list) == provider_of(info) && address_of(*list) == address_of(info) &&
+        std::string_view{list->domain_attr->name} == info.domain_attr->name)
+      return *list;
+  return info;
+}
+
 rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& address) {
   const std::string_view provider = provider_of(info);
   rail_traits traits{.latency = 2us,
@@ -137,7 +146,8 @@ rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& addr
 
 std::vector<named_driver> make_ofi_drivers(const resources& node) {
   const signals_blocked for_its_threads;
-  const ofi::owned_info list = list_endpoints();
+  const ofi::owned_info list = list_endpoints(false);
+  const ofi::owned_info with_gpus = node.settings.gpu_direct ? list_endpoints(true) : nullptr;
   const std::vector<interface_address> interfaces = interface_addresses();
   std::vector<named_driver> rails;
   for (const std::string& provider : choose_providers(list.get(), node.settings)) {
@@ -151,9 +161,11 @@ std::vector<named_driver> make_ofi_drivers(const resources& node) {
         continue;
       rail_traits traits = traits_of(*info, address);
       if (seen.emplace(traits.device, traits.address).second)
-        rails.push_back({"ofi:" + traits.device,
-                         make_nic_driver(ofi::make_endpoint(*info, traits, node.settings), node),
-                         address ? carrier->name : "", address && address->is_loopback()});
+        rails.push_back(
+            {"ofi:" + traits.device,
+             make_nic_driver(
+                 ofi::make_endpoint(twin_of(*info, with_gpus.get()), traits, node.settings), node),
+             address ? carrier->name : "", address && address->is_loopback()});
     }
   }
   return rails;

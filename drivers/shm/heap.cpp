@@ -39,6 +39,15 @@ std::shared_ptr<void> shared_heap::allocate(std::size_t bytes) {
   return {address, [heap = shared_from_this()](std::byte* freed) { heap->release(freed); }};
 }
 
+bool shared_heap::holds(const std::byte* address) const noexcept {
+  if (changes_ == 0)
+    return false;
+  const std::lock_guard lock{mutex_};
+  const auto after = blocks_.upper_bound(address);
+  return after != blocks_.begin() &&
+         std::less{}(address, std::to_address(std::prev(after)->second.memory.bytes().end()));
+}
+
 std::uint64_t shared_heap::find_gap(std::size_t bytes) const noexcept {
   // The last gap is endless.
   return std::ranges::find_if(gaps_, [&](auto gap) { return gap.second - gap.first >= bytes; })

@@ -19,6 +19,8 @@ public:
   /// Returns zeroed memory that keeps the heap alive. Throws `std::system_error`.
   std::shared_ptr<void> allocate(std::size_t bytes);
 
+  bool holds(const std::byte* address) const noexcept;
+
   const descriptor& file() const noexcept { return file_; }
 
 private:

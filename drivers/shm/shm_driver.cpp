@@ -71,8 +71,8 @@ public:
     links_[index_of(track.link())]->send(track.kind(), packet.size());
   }
 
-  std::optional<remote_key> expose(link_id link,
-                                   std::span<const std::byte> payload) noexcept override {
+  std::optional<remote_key> expose(link_id link, const const_layout& whole) noexcept override {
+    const std::span<const std::byte> payload = whole.block_at(0);
     if (const auto offset = allocations_.offset_of(payload))
       return heap_key(*offset);
     if (!single_copy_ || payload.size() < single_copy_from_)

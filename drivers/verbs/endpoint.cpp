@@ -57,7 +57,8 @@ public:
                 settings_, true, static_cast<std::size_t>(port_.device.orig_attr.max_srq_wr)),
             .locks = true,
             .revokes = true,
-            .sleeps = true};
+            .sleeps = true,
+            .reaches_gpu = settings_.gpu_direct && settings_.use_dmabuf};
   }
 
   void open() override {
@@ -137,13 +138,14 @@ public:
     return paged;
   }
 
-  std::unique_ptr<region> enrol_dma_buf(std::span<std::byte> memory, const dma_buf& file,
-                                        memory_use use) noexcept override {
-    if (!settings_.use_dmabuf)
+  std::unique_ptr<region> enrol_device(const detail::placement& block, memory_use use) override {
+    const auto file = settings_.use_dmabuf ? block.form->find_dma_buf(block.base) : std::nullopt;
+    if (!file)
       return nullptr;
-    owned<ibv_mr> made{::ibv_reg_dmabuf_mr(domain_.get(), file.offset, memory.size(),
+    const std::span memory{block.base, block.size};
+    owned<ibv_mr> made{::ibv_reg_dmabuf_mr(domain_.get(), file->offset, memory.size(),
                                            reinterpret_cast<std::uint64_t>(memory.data()),
-                                           file.descriptor, static_cast<int>(access_for(use)))};
+                                           file->descriptor, static_cast<int>(access_for(use)))};
     settings_.use_dmabuf = made != nullptr;
     return made != nullptr ? region_of(memory, std::move(made), true) : nullptr;
   }

@@ -43,7 +43,7 @@ enum class collective_kind : std::uint8_t {
 /// The name of the call, such as "allreduce".
 std::string_view to_string(collective_kind kind) noexcept;
 
-/// Options of collectives. Ranks must agree on all but the deadline.
+/// Options of collectives. Ranks must agree on the tag and the algorithm.
 struct collective_options {
   /// A collective unfinished by then fails with `errc::timed_out`, on the ranks it holds up too.
   troupe::deadline deadline = {};
@@ -51,6 +51,8 @@ struct collective_options {
   std::optional<std::uint64_t> tag = {};
   /// Forces an algorithm of docs/collectives.md, in place of the driver and the cost model.
   std::string_view algorithm = {};
+  /// As for a send.
+  gpu_stream stream = {};
 };
 
 /// Options of `group::multicast`.
@@ -86,25 +88,6 @@ struct collective_plan {
 };
 
 namespace detail {
-
-/// A layout that has lost its type has bytes.
-template <class Data>
-struct element_in {
-  using type = std::byte;
-};
-template <plain_range Data>
-struct element_in<Data> {
-  using type = std::remove_const_t<element_of<Data>>;
-};
-template <class T>
-struct element_in<layout_of<T>> {
-  using type = std::remove_const_t<T>;
-};
-template <class Data>
-struct element_in<borrowed<Data>> : element_in<Data> {};
-
-template <class Data>
-using element_t = typename element_in<std::remove_cvref_t<Data>>::type;
 
 /// The two buffers of a collective have the same elements, unless one has bytes.
 template <class In, class Out>

@@ -1,44 +1,34 @@
-// Messages that lie in a GPU's memory.
+// Data that lies in a GPU's memory.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <optional>
 #include <span>
-#include <utility>
+#include <vector>
 
 #include <troupe/layout.hpp>
 
 namespace troupe {
 
-/// Where device memory lies in a dma-buf, whose descriptor is lent.
-struct dma_buf {
-  int descriptor;
-  std::uint64_t offset;
-};
-
-/// A GPU runtime, as far as staging needs one.
-struct device {
-  memory_kind kind;
-  /// Copies between host and device memory, either way, as `cudaMemcpyDefault` does, and returns
-  /// when done. Whichever thread runs the engine calls it, and it must not throw.
-  std::function<void(void* to, const void* from, std::size_t bytes)> copy;
-  /// Lets a NIC reach a region of this memory. It is called like `copy`.
-  std::function<std::optional<dma_buf>(std::span<const std::byte>)> find_dma_buf = {};
-};
-
 namespace detail {
 
-placement place_on_device(std::span<const std::byte> memory, device owner);
+placement place_on_device(std::span<const std::byte> memory);
+placement stride_on_device(const placement& whole, std::size_t element_size,
+                           std::span<const dimension> dimensions);
 
 } // namespace detail
 
-/// Device memory as a message. A driver that accepts such pointers gets them; for any other, the
-/// bytes are staged through host memory.
+/// `count` values that CUDA or HIP has allocated: on a device, pooled, managed or pinned. This is
+/// the one call that asks the runtime where memory lies, so keep the result. Throws
+/// `errc::gpu_failed` if there is no GPU, and `errc::invalid_argument` for ordinary host memory.
 template <class T>
-auto device_span(std::span<T> memory, const device& owner) {
-  return detail::layout_for<std::span<T>>{detail::place_on_device(std::as_bytes(memory), owner)};
+requires std::is_trivially_copyable_v<T> layout_of<T> device_span(T* values, std::size_t count) {
+  return layout_of<T>{detail::place_on_device(std::as_bytes(std::span{values, count}))};
+}
+
+/// As for a range, of a `device_span`.
+template <class T>
+layout_of<T> strided(const layout_of<T>& span, const std::vector<dimension>& dimensions) {
+  return layout_of<T>{detail::stride_on_device(span.placement(), sizeof(T), dimensions)};
 }
 
 } // namespace troupe

@@ -202,14 +202,15 @@ public:
   /// With `supports_recv_prefetch`: the same hint for memory that a payload may come to.
   virtual void prefetch_recv(std::span<std::byte> /*destination*/) noexcept {}
 
-  /// With `reads`: lets the peer `read` this payload, or declines.
+  /// With `reads`: lets the peer `read` this payload, or declines. Here, in `admit` and in `write`,
+  /// a layout is one block.
   virtual std::optional<remote_key> expose(link_id /*link*/,
-                                           std::span<const std::byte> /*payload*/) noexcept {
+                                           const const_layout& /*payload*/) noexcept {
     return std::nullopt;
   }
 
   /// With `writes`: lets the peer `write` this memory, or declines.
-  virtual std::optional<remote_key> admit(link_id /*link*/, std::span<std::byte> /*destination*/,
+  virtual std::optional<remote_key> admit(link_id /*link*/, const layout& /*destination*/,
                                           std::uint64_t /*token*/) noexcept {
     return std::nullopt;
   }
@@ -228,9 +229,8 @@ public:
 
   /// Starts to copy `source` to memory that the peer admitted. A `write_done` event with `token`
   /// follows; with `immediate`, so does a `written` event at the peer.
-  virtual void write(link_id /*link*/, const remote_key& /*key*/,
-                     std::span<const std::byte> /*source*/, bool /*immediate*/,
-                     std::uint64_t /*token*/) noexcept {}
+  virtual void write(link_id /*link*/, const remote_key& /*key*/, const const_layout& /*source*/,
+                     bool /*immediate*/, std::uint64_t /*token*/) noexcept {}
 
   // Regions. Whatever a driver declines goes as messages.
 

@@ -21,15 +21,18 @@ enum class errc : std::uint8_t {
   would_deadlock = 10,  ///< A blocking call was made in an event-based actor.
   closed = 11,          ///< The node has been closed.
   cannot_join = 12,     ///< The process cannot join its job or cluster, or connect to one.
-  mismatch = 13,        ///< Ranks disagree on the arguments of a collective.
+  mismatch = 13,        ///< Ranks disagree on a collective, or a copy's ends on their shape.
   unknown_name = 14,    ///< No actor, type of actor or handler has the name.
   name_taken = 15,      ///< An actor, a handler or a lane has the name already.
   wrong_interface = 16, ///< The actor does not have the interface of the handle's type.
-  undecodable = 17,     ///< A message has a type that one of the two nodes cannot serialise.
+  undecodable = 17,     ///< A message or an object cannot be serialised, or read back.
   invalid_key = 18,     ///< The region has been released, or never was.
   out_of_bounds = 19,   ///< An access reaches outside its region.
   not_permitted = 20,   ///< The region's rights do not allow the access.
   misaligned = 21,      ///< An atomic's word is not at a multiple of eight bytes.
+  no_route = 22,        ///< No channels lead from a copy's source to its destination.
+  io_failed = 23,       ///< A file cannot be opened, read or written.
+  gpu_failed = 24,      ///< There is no GPU, or its runtime reports a failure.
 };
 
 /// The category of every `errc`.

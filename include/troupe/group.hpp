@@ -12,6 +12,7 @@
 #include <troupe/active.hpp>
 #include <troupe/attempt.hpp>
 #include <troupe/collective.hpp>
+#include <troupe/copy.hpp>
 #include <troupe/options.hpp>
 #include <troupe/ownership.hpp>
 #include <troupe/peer.hpp>
@@ -350,6 +351,17 @@ public:
     return post_region(detail::payload_of(std::forward<Data>(memory)), allowed, writable<Data>);
   }
 
+  /// Likewise a file, with no more rights than it was opened with. Only copies reach it.
+  region expose(const file& content, rights allowed = rights::read) const {
+    return post_region({content.placement(), nullptr, false}, allowed, true);
+  }
+
+  /// Likewise objects.
+  template <class T>
+  region expose(const objects<T>& values, rights allowed = rights::read_write) const {
+    return post_region({values.placement(), nullptr, false}, allowed, true);
+  }
+
   /// Writes `data` to a region. Completes when the buffer may be reused; see `flush`.
   template <readable Data>
   request_for<Data> put(const region_key& key, std::uint64_t offset, Data&& data,
@@ -379,6 +391,50 @@ public:
 
   /// As above, for every peer.
   request flush(const errand_options& options = {}) const;
+
+  // Planned copies; see docs/copies.md. Each end is a `view`, or data as for a message. Their
+  // shapes must be equal, unless one has a single dimension and as many elements.
+
+  /// Copies by the cheapest route. Completes when the destination has it all.
+  template <class From, class To>
+  requires detail::copyable<From, To> request_for<To> copy(From&& from, To&& to,
+                                                           const copy_options& options = {})
+  const {
+    detail::copy_end source{std::forward<From>(from)};
+    return request_for<To>{post_copy({&source}, detail::copy_end{std::forward<To>(to)}, options)};
+  }
+
+  /// Likewise, but combines each element with the one that is there.
+  template <class From, class To>
+  requires detail::copyable<From, To> && reducible<detail::copy_element_t<To>> request_for<To>
+  copy(From&& from, To&& to, reduction how, const copy_options& options = {})
+  const {
+    detail::copy_end source{std::forward<From>(from)};
+    return request_for<To>{
+        post_copy({&source, {}, how, detail::element_type_of<detail::copy_element_t<To>>},
+                  detail::copy_end{std::forward<To>(to)}, options)};
+  }
+
+  /// Gives every element of `to` the same value.
+  template <detail::copy_destination To>
+  requires std::is_trivially_copyable_v<detail::copy_element_t<To>> request_for<To>
+  fill(To&& to, const detail::copy_element_t<To>& element, const copy_options& options = {})
+  const {
+    static_assert(sizeof element <= max_fill_bytes);
+    return request_for<To>{post_copy({nullptr, std::as_bytes(std::span{&element, 1})},
+                                     detail::copy_end{std::forward<To>(to)}, options)};
+  }
+
+  /// The route that such a copy would take. Nothing moves.
+  template <class From, class To>
+  requires detail::copyable<From, To> && detail::lent<From> && detail::lent<To>
+      owning_request<copy_plan> plan_copy(From&& from, To&& to, std::optional<reduction> how = {})
+  const {
+    detail::copy_end source{std::forward<From>(from)};
+    return owning_request<copy_plan>{
+        post_copy({&source, {}, how, detail::element_type_of<detail::copy_element_t<To>>, true},
+                  detail::copy_end{std::forward<To>(to)}, {})};
+  }
 
   // The try forms, which answer `retry` where the others would add to a backlog. They own no
   // buffer, and throw what has failed at once.
@@ -493,6 +549,8 @@ private:
                                  const access_options& options) const;
   detail::operation* post_access(bool writes, const region_key& key, std::uint64_t offset,
                                  detail::payload&& data, const access_options& options) const;
+  detail::operation* post_copy(const detail::copy_work& work, detail::copy_end&& to,
+                               const copy_options& options) const;
 
   attempt attempt_send(int destination, std::uint64_t tag, detail::payload&& data,
                        const send_options& options) const;

@@ -41,7 +41,7 @@ struct dimension {
 inline constexpr std::size_t max_dimensions = 16;
 
 /// Whose addresses a layout has.
-enum class memory_kind : std::uint8_t { host, cuda, hip };
+enum class address_space : std::uint8_t { host, cuda, hip };
 
 namespace detail {
 
@@ -61,7 +61,7 @@ struct placement {
   void gather(std::uint64_t offset, std::span<std::byte> out) const noexcept;
   void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept;
   std::span<std::byte> block_at(std::uint64_t offset) const noexcept;
-  memory_kind memory() const noexcept;
+  address_space memory() const noexcept;
 };
 
 void require_host_memory(const placement& part);
@@ -103,7 +103,7 @@ public:
   bool contiguous() const noexcept { return where_.form == nullptr; }
 
   /// Whose addresses `block_at` gives.
-  memory_kind memory() const noexcept { return where_.memory(); }
+  address_space memory() const noexcept { return where_.memory(); }
 
   /// The contiguous run that starts at byte `offset`, which must be below `size()`.
   std::span<Byte> block_at(std::uint64_t offset) const noexcept { return where_.block_at(offset); }

@@ -7,6 +7,8 @@
 #include <map>
 #include <string>
 
+#include <troupe/gpu_stream.hpp>
+
 namespace troupe {
 
 /// Values by name, as in docs/settings.md.
@@ -68,6 +70,9 @@ struct send_options {
   int priority = 0;
   /// Completes only once a receive has matched the message.
   bool synchronous = false;
+  /// It starts once the work that is now on this stream has finished, and later sends of the group
+  /// wait behind it. The stream is the current device's.
+  gpu_stream stream = {};
 };
 
 /// Options of `group::recv`, `group::recv_new` and `group::probe`.
@@ -78,6 +83,8 @@ struct recv_options {
   bool survive_loss = false;
   /// The most that `recv_new` allocates. A larger message fails it and stays receivable.
   std::uint64_t max_bytes = std::uint64_t{1} << 30;
+  /// As for a send.
+  gpu_stream stream = {};
 };
 
 } // namespace troupe

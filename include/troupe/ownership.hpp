@@ -54,6 +54,25 @@ concept data_for = std::convertible_to<Data, Layout> ||
                    (is_borrowed<std::remove_cvref_t<Data>> &&
                     std::convertible_to<decltype(std::declval<Data>().data), Layout>);
 
+/// A layout that has lost its type has bytes.
+template <class Data>
+struct element_in {
+  using type = std::byte;
+};
+template <plain_range Data>
+struct element_in<Data> {
+  using type = std::remove_const_t<element_of<Data>>;
+};
+template <class T>
+struct element_in<layout_of<T>> {
+  using type = std::remove_const_t<T>;
+};
+template <class Data>
+struct element_in<borrowed<Data>> : element_in<Data> {};
+
+template <class Data>
+using element_t = typename element_in<std::remove_cvref_t<Data>>::type;
+
 /// Keeps a container alive, at a fixed address, for as long as the engine needs it.
 class holder {
 public:

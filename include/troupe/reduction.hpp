@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <troupe/half.hpp>
+
 namespace troupe {
 
 /// The operators that come with Troupe. Integers wrap around; the bitwise ones need integers.
@@ -23,10 +25,11 @@ inline constexpr reduction bit_and = reduction::bit_and;
 inline constexpr reduction bit_or = reduction::bit_or;
 inline constexpr reduction bit_xor = reduction::bit_xor;
 
-/// An element that they take: an integer of up to 64 bits, a float or a double.
+/// An element that they take: an integer or a floating-point number of up to 64 bits.
 template <class T>
-concept reducible = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
-                    std::same_as<T, float> || std::same_as<T, double>;
+concept reducible =
+    (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) || std::same_as<T, float> ||
+    std::same_as<T, double> || std::same_as<T, float16> || std::same_as<T, bfloat16>;
 
 /// Marks a function of your own whose operands may be swapped, which allows more algorithms.
 template <class Function>
@@ -50,7 +53,13 @@ concept operator_for = (std::same_as<Operator, reduction> && reducible<T>) ||
 
 /// What a collective knows of its elements.
 struct element_type {
-  enum class family : std::uint8_t { other, signed_integer, unsigned_integer, floating_point };
+  enum class family : std::uint8_t {
+    other,
+    signed_integer,
+    unsigned_integer,
+    floating_point,
+    brain_float
+  };
 
   family kind = family::other;
   std::uint32_t size = 1;
@@ -60,10 +69,11 @@ namespace detail {
 
 template <class T>
 inline constexpr element_type element_type_of{
-    !reducible<T>            ? element_type::family::other
-    : std::floating_point<T> ? element_type::family::floating_point
-    : std::is_signed_v<T>    ? element_type::family::signed_integer
-                             : element_type::family::unsigned_integer,
+    !reducible<T>               ? element_type::family::other
+    : std::same_as<T, bfloat16> ? element_type::family::brain_float
+    : !std::integral<T>         ? element_type::family::floating_point
+    : std::is_signed_v<T>       ? element_type::family::signed_integer
+                                : element_type::family::unsigned_integer,
     sizeof(T)};
 
 /// A user's function, with its type erased.

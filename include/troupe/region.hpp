@@ -18,7 +18,7 @@ struct region_key {
   peer owner{};
   std::uint64_t secret = 0; ///< Random, and never used again.
   std::uint64_t bytes = 0;
-  std::uint64_t terms = 0; ///< The rights, and where atomics may go.
+  std::uint64_t terms = 0; ///< The rights, the kind of memory, and where atomics may go.
 
   bool operator==(const region_key&) const = default;
 };
@@ -63,7 +63,8 @@ struct access_options {
   troupe::deadline deadline = {};
   /// A handler of the region's owner, which gets an empty message once the bytes have moved.
   handler_name signal = {};
-  std::uint64_t tag = 0; ///< Of that message.
+  std::uint64_t tag = 0;  ///< Of that message.
+  gpu_stream stream = {}; ///< As for a send.
 };
 
 /// An atomic operation in flight. The `tag` of its status is what the word held before.

@@ -138,7 +138,7 @@ TEST_CASE("reentrance says which calls may overlap one that blocks") {
 }
 
 TEST_CASE("supports_cuda and supports_hip get device pointers, and other drivers staged bytes") {
-  const auto gets_pointers = [](memory_kind kind, capabilities can, const rail_traits& traits) {
+  const auto gets_pointers = [](address_space kind, capabilities can, const rail_traits& traits) {
     const test_device gpu{kind, 2 * large};
     const wired_job wired{wired_job::rails{std::make_shared<test_network>(can, traits, &gpu)}};
     for (const std::size_t size : {std::size_t{100}, large}) {
@@ -155,10 +155,10 @@ TEST_CASE("supports_cuda and supports_hip get device pointers, and other drivers
     for (const bool layouts : {false, true}) {
       const capabilities cuda{.supports_data = layouts, .supports_cuda = true};
       const capabilities hip{.supports_data = layouts, .supports_hip = true};
-      CHECK(gets_pointers(memory_kind::cuda, cuda, traits));
-      CHECK(gets_pointers(memory_kind::hip, hip, traits));
-      CHECK_FALSE(gets_pointers(memory_kind::cuda, hip, traits));
-      CHECK_FALSE(gets_pointers(memory_kind::hip, cuda, traits));
+      CHECK(gets_pointers(address_space::cuda, cuda, traits));
+      CHECK(gets_pointers(address_space::hip, hip, traits));
+      CHECK_FALSE(gets_pointers(address_space::cuda, hip, traits));
+      CHECK_FALSE(gets_pointers(address_space::hip, cuda, traits));
     }
   }
 }

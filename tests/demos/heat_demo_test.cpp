@@ -52,6 +52,13 @@ TEST_CASE_FIXTURE(plate, "in the heat demo's picture, heat has spread from the d
   CHECK(red_at(1, 40, 62) == 153);
 }
 
+TEST_CASE_FIXTURE(plate, "on a GPU: the heat demo has the host's checksum") {
+  const outcome alone = shell(command(1, "--size 37 --steps 40 --gpu"));
+  SKIP_UNLESS(!alone.err.starts_with("heat: --gpu finds no GPU"), "this machine has no GPU");
+  for (const int ranks : {1, 4, 6})
+    CHECK(checksum(ranks, "--size 37 --steps 40 --gpu") == checksum(1, "--size 37 --steps 40"));
+}
+
 TEST_CASE_FIXTURE(plate, "the heat demo shows its progress on a terminal") {
   SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
   const std::string shown =

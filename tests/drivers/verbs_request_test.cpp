@@ -110,7 +110,7 @@ TEST_CASE("alloc_progress_endpoint: writes take a second queue pair, if both end
 }
 
 TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until that fails") {
-  const test_device gpu{memory_kind::cuda, 8192};
+  const test_device gpu{address_space::cuda, 8192};
   const auto opens = [&](const mocked_driver& mock, std::size_t offset) {
     return mock.verbs->open_region(mock.link, gpu.span(offset, 100), true).has_value();
   };
@@ -122,6 +122,18 @@ TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until tha
   CHECK_FALSE(opens(mock, 100));
   CHECK_FALSE(opens(mock, 200));
   CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 100});
+}
+
+TEST_CASE("gpu_direct: verbs takes device pointers, and registers each device_span once") {
+  const test_device gpu{address_space::cuda, 8192};
+  CHECK_FALSE(mocked_driver{{}}.verbs->declare().supports_cuda);
+  const mocked_driver mock{{{"gpu_direct", "on"}}};
+  CHECK(mock.verbs->declare().supports_cuda);
+  const layout kept = gpu.span(4096, 1000);
+  for (const layout& each : {kept, kept, gpu.span(4096, 1000)})
+    mock.verbs->conceal(mock.link, mock.verbs->expose(mock.link, each).value());
+  CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 4096});
+  CHECK(mock.asked.registrations.empty());
 }
 
 } // namespace

@@ -56,7 +56,8 @@ TEST_CASE("calibration finds a throttled rail, and later jobs give it less") {
                                                       folder.path().string())));
   CHECK(result.err == "");
   const protocols::profile saved = protocols::parse_profile(folder.read("troupe/profile.json"));
-  CHECK(saved.size() == 2);
+  CHECK(saved.size() == 3);
+  CHECK(saved.at("memcpy").bandwidth > 30'000'000);
   CHECK(saved.at("ofi:eth1").bandwidth < 30'000'000);
   CHECK_HAS(result.out, "GB/s, measured");
   CHECK(result.out.find("declared") == std::string::npos);

@@ -39,7 +39,7 @@ TEST_CASE("an item that is cut short, unknown or of the wrong length is refused"
   CHECK_FALSE(parses({item_kind::grant, 8, 0, 0}, 64));
   CHECK_FALSE(parses({item_kind::relayed, 32, 0, 0}, 64)); // It has no segments.
   CHECK_FALSE(parses({item_kind{0}, 0, 0, 0}, 24));
-  CHECK_FALSE(parses({item_kind{18}, 0, 0, 0}, 24));
+  CHECK_FALSE(parses({item_kind{19}, 0, 0, 0}, 24));
 }
 
 TEST_CASE("a rendezvous accepts only the answers that its peer may give") {

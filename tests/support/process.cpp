@@ -33,7 +33,8 @@ process::process(const std::string& command) {
   }
   const std::string script = "export troupe='" TROUPE_PROGRAM "' rank='" RANK_PROGRAM
                              "' bfs='" BFS_PROGRAM "' ring='" RING_PROGRAM "' kv='" KV_PROGRAM
-                             "' heat='" HEAT_PROGRAM "' actors='" ACTORS_PROGRAM "'\n" +
+                             "' transpose='" TRANSPOSE_PROGRAM "' heat='" HEAT_PROGRAM
+                             "' actors='" ACTORS_PROGRAM "'\n" +
                              command;
   const std::array<const char*, 4> arguments{"bash", "-c", script.c_str(), nullptr};
   errno = ::posix_spawnp(&pid_, "bash", &actions, nullptr,
@@ -95,26 +96,6 @@ bool ends(pid_t pid) {
     return errno == ESRCH;
   std::array<pollfd, 1> awaited{{{handle.get(), POLLIN, 0}}};
   return drivers::await_any(awaited, std::chrono::seconds{30});
-}
-
-scratch_folder::scratch_folder() {
-  std::string name = std::filesystem::temp_directory_path() / "troupe-test-XXXXXX";
-  checked(::mkdtemp(name.data()) != nullptr ? 0 : -1, "mkdtemp");
-  path_ = name;
-}
-
-scratch_folder::~scratch_folder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-void scratch_folder::write(const std::string& name, const std::string& content) const {
-  std::filesystem::create_directories((path_ / name).parent_path());
-  std::ofstream{path_ / name, std::ios::binary} << content;
-}
-
-std::string scratch_folder::read(const std::string& name) const {
-  return (std::ostringstream{} << std::ifstream{path_ / name, std::ios::binary}.rdbuf()).str();
 }
 
 } // namespace troupe::test

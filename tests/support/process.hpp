@@ -3,11 +3,11 @@
 #include <sys/types.h>
 
 #include <array>
-#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "drivers/descriptor.hpp"
+#include "tests/support/scratch_folder.hpp"
 
 namespace troupe::test {
 
@@ -18,7 +18,7 @@ struct outcome {
 };
 
 /// A shell command that runs beside the test. `$troupe`, `$rank`, `$actors`, `$ring`, `$bfs`,
-/// `$heat` and `$kv` name the programs.
+/// `$heat`, `$transpose` and `$kv` name the programs.
 class process {
 public:
   explicit process(const std::string& command);
@@ -50,24 +50,5 @@ std::vector<std::string> lines_of(const std::string& text);
 
 /// Waits until the process `pid` has ended, and returns whether it did.
 bool ends(pid_t pid);
-
-/// A folder that lasts as long as the test.
-class scratch_folder {
-public:
-  scratch_folder();
-  scratch_folder(const scratch_folder&) = delete;
-  scratch_folder& operator=(const scratch_folder&) = delete;
-  ~scratch_folder();
-
-  const std::filesystem::path& path() const noexcept { return path_; }
-
-  /// Writes a file, with the folders above it.
-  void write(const std::string& name, const std::string& content) const;
-
-  std::string read(const std::string& name) const;
-
-private:
-  std::filesystem::path path_;
-};
 
 } // namespace troupe::test

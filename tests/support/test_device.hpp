@@ -1,56 +1,110 @@
 #pragma once
 
-#include <cstring>
+#include <atomic>
+#include <functional>
+#include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
-#include <troupe/device.hpp>
+#include <troupe/troupe.hpp>
 
-#include "drivers/shm/memory_file.hpp"
+#include "drivers/gpu/gpu.hpp"
 
 namespace troupe::test {
 
-/// Stands in for a GPU: the host faults on its addresses, and reaches the bytes by another mapping.
-class test_device {
+/// Stands in for a runtime with two GPUs. The host faults on their addresses, work on a stream is
+/// done only once its event has been asked after a few times, and what a real one would refuse or
+/// get wrong is noted. At its end nothing may have been noted, or be left allocated.
+class test_runtime {
 public:
-  test_device(memory_kind kind, std::size_t size)
-      : kind_{kind}, file_{drivers::create_memory_file("test-device", size)},
-        // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): a mapping sets them.
-        addresses_{file_, 0, size, PROT_NONE}, content_{file_, 0, size, PROT_READ | PROT_WRITE} {}
+  /// What has happened, and what is to.
+  struct books {
+    std::atomic<int> calls = 0;
+    std::atomic<int> kernels = 0;
+    std::atomic<int> waits = 0; ///< That have blocked their thread.
+    std::atomic<int> frees = 0;
+    std::atomic<int> opens = 0;
+    std::atomic<int> open_now = 0;
+    std::atomic<int> most_in_flight = 0; ///< Events of one stream.
+    std::atomic<bool> refuses_opens = false;
+    std::atomic<bool> refuses_shares = false; ///< As for pooled and managed memory.
+    std::atomic<bool> is_full = false;
+    std::atomic<bool> fails_work = false;
+  };
 
-  memory_kind kind() const noexcept { return kind_; }
-  std::span<std::byte> content() const noexcept { return content_.bytes(); }
+  explicit test_runtime(address_space kind = address_space::cuda);
+  test_runtime(const test_runtime&) = delete;
+  test_runtime& operator=(const test_runtime&) = delete;
+  ~test_runtime();
 
-  bool owns(const void* address) const noexcept {
-    return offset_of(address) < addresses_.bytes().size();
+  const std::shared_ptr<drivers::gpu>& gpus() const noexcept { return gpus_; }
+  books& seen() const noexcept;
+
+  /// Where the host finds the byte at `address`, which need not be a device's.
+  std::byte* reach(const void* address) const;
+
+  /// The device that is current on this thread.
+  static int& current();
+
+  /// A stream of the application's, on device 0. Nothing on it runs until `open`.
+  gpu_stream make_closed_stream() const;
+  void open(gpu_stream stream) const;
+  void enqueue(gpu_stream stream, std::function<void()> work) const;
+  void synchronize(gpu_stream stream) const;
+
+private:
+  class state;
+
+  std::shared_ptr<state> state_;
+  std::shared_ptr<drivers::gpu> gpus_;
+};
+
+/// Values in the memory of any runtime.
+template <class T>
+class device_array {
+public:
+  device_array(const std::shared_ptr<drivers::gpu>& gpus, const std::vector<T>& values,
+               int device = 0, bool pinned = false)
+      : memory_{gpus->allocate(device, pinned, values.size() * sizeof(T))},
+        all_{drivers::place_on(
+            gpus, {static_cast<std::byte*>(memory_.get()), values.size() * sizeof(T)})} {
+    all_.scatter(0, std::as_bytes(std::span{values}));
   }
 
-  /// Where the host finds the byte at `address`, which need not be this device's.
-  std::byte* reach(const void* address) const noexcept {
-    return owns(address) ? &content()[offset_of(address)]
-                         : static_cast<std::byte*>(const_cast<void*>(address));
-  }
+  const layout_of<T>& span() const noexcept { return all_; }
 
-  layout span(std::size_t offset, std::size_t size) const {
-    return device_span(addresses_.bytes().subspan(offset, size),
-                       {kind_,
-                        [this](void* to, const void* from, std::size_t bytes) {
-                          std::memcpy(reach(to), reach(from), bytes);
-                        },
-                        [this](std::span<const std::byte> memory) {
-                          return dma_buf{file_.get(), offset_of(memory.data())};
-                        }});
+  std::vector<T> values() const {
+    std::vector<T> now(all_.size() / sizeof(T));
+    all_.gather(0, std::as_writable_bytes(std::span{now}));
+    return now;
   }
 
 private:
-  std::uintptr_t offset_of(const void* address) const noexcept {
-    return reinterpret_cast<std::uintptr_t>(address) -
-           reinterpret_cast<std::uintptr_t>(addresses_.bytes().data());
+  drivers::gpu::handle memory_;
+  layout_of<T> all_;
+};
+
+/// One block of a `test_runtime`'s.
+class test_device {
+public:
+  test_device(address_space kind, std::size_t size)
+      : runtime_{kind}, memory_{runtime_.gpus()->allocate(0, false, size)},
+        addresses_{static_cast<std::byte*>(memory_.get()), size} {}
+
+  address_space kind() const noexcept { return runtime_.gpus()->space(); }
+  std::span<std::byte> content() const { return {reach(addresses_.data()), addresses_.size()}; }
+  bool owns(const void* address) const { return reach(address) != address; }
+  std::byte* reach(const void* address) const { return runtime_.reach(address); }
+
+  layout span(std::size_t offset, std::size_t size) const {
+    return layout{drivers::place_on(runtime_.gpus(), addresses_.subspan(offset, size))};
   }
 
-  memory_kind kind_;
-  drivers::descriptor file_;
-  drivers::mapping addresses_;
-  drivers::mapping content_;
+private:
+  test_runtime runtime_;
+  drivers::gpu::handle memory_;
+  std::span<std::byte> addresses_;
 };
 
 } // namespace troupe::test

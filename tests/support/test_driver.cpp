@@ -109,13 +109,13 @@ public:
   }
 
   std::optional<remote_key> expose(link_id /*link*/,
-                                   std::span<const std::byte> payload) noexcept override {
-    return key_of(payload, network_->traits_.reads, 0);
+                                   const const_layout& payload) noexcept override {
+    return key_of(payload.block_at(0), network_->traits_.reads, 0);
   }
 
-  std::optional<remote_key> admit(link_id /*link*/, std::span<std::byte> destination,
+  std::optional<remote_key> admit(link_id /*link*/, const layout& destination,
                                   std::uint64_t token) noexcept override {
-    return key_of(destination, network_->traits_.writes, token);
+    return key_of(destination.block_at(0), network_->traits_.writes, token);
   }
 
   void conceal(link_id /*link*/, const remote_key& /*key*/) noexcept override {
@@ -134,8 +134,9 @@ public:
     return true;
   }
 
-  void write(link_id link, const remote_key& key, std::span<const std::byte> source, bool immediate,
+  void write(link_id link, const remote_key& key, const const_layout& whole, bool immediate,
              std::uint64_t token) noexcept override {
+    const std::span<const std::byte> source = whole.block_at(0);
     const auto inside = enter();
     require(source.size() == key.words[1], "a write of another size than was admitted");
     require(!immediate || network_->traits_.immediate, "an immediate on a rail without them");
@@ -185,7 +186,7 @@ private:
     const test_device* const device = network_->device_;
     if (device == nullptr || !device->owns(address))
       return const_cast<std::byte*>(address);
-    require(device->kind() == memory_kind::cuda ? can_.supports_cuda : can_.supports_hip,
+    require(device->kind() == address_space::cuda ? can_.supports_cuda : can_.supports_hip,
             "a pointer of a device that it does not support");
     ++record_.device_pointers;
     return device->reach(address);

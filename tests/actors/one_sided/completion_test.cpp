@@ -159,9 +159,11 @@ TEST_CASE_FIXTURE(two_ranks, "a graph stops at the first step that fails") {
 }
 
 /// A coroutine that starts at once. Its frame stays until this is destroyed, unless it ends.
-struct task {
+struct test_task {
   struct promise_type {
-    task get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+    test_task get_return_object() {
+      return {std::coroutine_handle<promise_type>::from_promise(*this)};
+    }
     // NOLINTBEGIN(readability-convert-member-functions-to-static): they are called on an object.
     std::suspend_never initial_suspend() { return {}; }
     std::suspend_never final_suspend() noexcept { return {}; }
@@ -173,7 +175,7 @@ struct task {
   std::coroutine_handle<promise_type> frame;
 };
 
-task converse(group world, region_key key, std::promise<std::vector<std::uint64_t>> result) {
+test_task converse(group world, region_key key, std::promise<std::vector<std::uint64_t>> result) {
   std::vector<std::uint64_t> seen;
   bytes lent(8);
   seen.push_back((co_await world.recv(0, any_tag, lent)).tag);

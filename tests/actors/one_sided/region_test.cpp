@@ -193,8 +193,8 @@ TEST_CASE_FIXTURE(nic_job, "a NIC reads and writes regions, but is never given a
 }
 
 TEST_CASE("a region may be a device's, but then has no atomics") {
+  const test_device gpu{address_space::cuda, large + 8};
   const job ranks{2};
-  const test_device gpu{memory_kind::cuda, large + 8};
   const region exposed = ranks[1].expose(gpu.span(0, large + 8));
   for (const std::size_t size : {std::size_t{100}, large}) {
     finish(ranks[0].put(exposed.key(), 5, pattern(size)));

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "actors/copies/messages.hpp"
+#include "actors/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// The polling actor of one queue: the processor's, a file thread's, or a GPU's stream. It is
+/// polled only while that has pieces.
+class channel : public lane_actor<move_piece, poll, arm> {
+public:
+  channel(caf::actor_config& config, const directory& known,
+          std::shared_ptr<drivers::copy_queue> queue)
+      : lane_actor{config, known}, queue_{std::move(queue)} {}
+
+  void on(move_piece request);
+  [[gnu::noinline]] void on(poll request);
+  void on(arm request);
+
+private:
+  std::shared_ptr<drivers::copy_queue> queue_;
+  std::size_t pieces_ = 0;
+  std::vector<drivers::piece_outcome> finished_;
+};
+
+} // namespace troupe::actors

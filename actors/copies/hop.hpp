@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+
+#include "actors/copies/messages.hpp"
+#include "actors/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// What the foreman lends a hop, until that has ended.
+struct hop_task {
+  /// The half of a hop between nodes that this one has.
+  struct half {
+    std::shared_ptr<const detail::group_state> other;
+    std::uint64_t run;
+    bool sends;
+  };
+
+  std::uint64_t copy;
+  drivers::hop_work work;
+  std::optional<std::uint64_t> bytes; ///< Nothing for objects, whose last piece is a short one.
+  std::uint64_t step;
+  std::optional<half> crossing = {};
+  channel* by = nullptr; ///< Unless it crosses.
+  hop* before = nullptr;
+  hop* after = nullptr;
+};
+
+/// Moves a copy's stream over one hop, a few pieces at a time, as far as the buffers at its two
+/// sides allow. Idle ones are pooled.
+class hop : public lane_actor<start_hop, stop_hop, filled, drained, piece_moved, piece_crossed> {
+public:
+  using lane_actor::lane_actor;
+
+  void on(start_hop start);
+  void on(stop_hop request);
+  void on(filled stream);
+  void on(drained stream);
+  void on(piece_moved piece);
+  void on(piece_crossed piece);
+
+private:
+  struct in_flight {
+    std::uint64_t begin;
+    std::uint64_t end;
+    operation* transfer = nullptr;
+    bool is_done = false;
+  };
+
+  void advance();
+  std::optional<std::uint64_t> next_end() const noexcept;
+  void cross(in_flight& piece);
+  void note_done(std::uint64_t begin, std::uint64_t end);
+  void stop(copies::setback why);
+
+  hop_task* task_ = nullptr; ///< Null once it has ended.
+  std::deque<in_flight> pieces_;
+  std::size_t window_ = 0;
+  std::uint64_t length_ = 0; ///< These four are positions in the stream.
+  std::uint64_t started_ = 0;
+  std::uint64_t readable_ = 0;
+  std::uint64_t writable_ = 0;
+  bool is_finished_ = false;
+  std::optional<copies::setback> failure_;
+};
+
+} // namespace troupe::actors

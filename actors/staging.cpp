@@ -1,0 +1,27 @@
+#include "actors/staging.hpp"
+
+#include "actors/completion.hpp"
+#include "protocols/shape.hpp"
+
+namespace troupe::actors {
+
+std::optional<fault> stage_from_gpu(operation& op) {
+  using enum operation::type;
+  const detail::backing* const behind = detail::backing_of(op.where);
+  if (behind == nullptr || !detail::is_on_gpu(op.where) ||
+      (op.kind != send && op.kind != put && op.kind != active) ||
+      (detail::is_one_block(op.where) && op.where.size >= least_planned_bytes) || op.more.serves)
+    return std::nullopt;
+  try {
+    op.more.staged = buffer{op.where.size};
+  } catch (const std::bad_alloc&) {
+    return fault{errc::out_of_memory, "there is no memory to stage its device data"};
+  }
+  op.where.gather(0, op.more.staged);
+  if (const char* const why = behind->failure)
+    return staging_failure(why);
+  op.where = layout{op.more.staged}.placement();
+  return std::nullopt;
+}
+
+} // namespace troupe::actors

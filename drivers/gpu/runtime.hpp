@@ -1,0 +1,109 @@
+// The calls that Troupe makes of CUDA or HIP, and no more. runtime.cu has them for both.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <optional>
+#include <span>
+
+#include <troupe/reduction.hpp>
+
+#include "protocols/copies/box.hpp"
+
+namespace troupe::drivers {
+
+/// What a runtime's calls throw.
+class gpu_failure : public std::exception {
+public:
+  /// `text` is static.
+  explicit gpu_failure(const char* text) noexcept : text_{text} {}
+
+  const char* what() const noexcept override { return text_; }
+
+private:
+  const char* text_;
+};
+
+/// One box for a stream. A plain run may have any memory at its ends; anything else is a kernel's,
+/// and so needs the current device's memory, or pinned or opened memory.
+struct gpu_work {
+  std::byte* to;
+  const std::byte* from; ///< Null for a fill.
+  copies::box part;
+  std::span<const std::byte> value = {}; ///< Of a fill, where each run starts `phase` into it.
+  std::size_t phase = 0;
+  std::optional<reduction> how = {};
+  element_type type = {};
+
+  bool is_plain_run() const noexcept { return from != nullptr && !how && part.bytes() == part.run; }
+};
+
+/// Any thread may call. What makes something does so on that thread's current device.
+class gpu_runtime {
+public:
+  /// Raised with each change here, since the runtime is a library of its own.
+  static constexpr int version = 1;
+
+  struct location {
+    enum class type : std::uint8_t { unknown, pinned, device } kind;
+    int device = 0; ///< Managed and pooled memory count as their device's.
+  };
+
+  using ipc_handle = std::array<std::byte, 64>;
+
+  struct allocation {
+    ipc_handle handle;
+    std::uint64_t offset; ///< Of the address that was asked for.
+  };
+
+  struct exported_pages {
+    int descriptor; ///< The caller's to close.
+    std::uint64_t offset;
+  };
+
+  virtual ~gpu_runtime() = default;
+
+  virtual bool is_hip() const noexcept = 0;
+  virtual int count_devices() = 0;
+  virtual location locate(const void* address) = 0;
+
+  virtual int current_device() = 0;
+
+  /// Makes `device` current, and returns what `leave` needs to undo that.
+  virtual void* enter(int device) = 0;
+  virtual void leave(void* before) noexcept = 0;
+
+  /// Null if there is too little.
+  virtual void* allocate(bool pinned, std::size_t bytes) = 0;
+
+  /// This may wait for the whole device.
+  virtual void free(bool pinned, void* memory) noexcept = 0;
+
+  /// One that never waits for the default stream.
+  virtual void* make_stream() = 0;
+  virtual void destroy_stream(void* stream) noexcept = 0;
+  virtual void enqueue(void* stream, const gpu_work& work) = 0;
+
+  /// Makes an event that happens when the work that is now on `stream` has finished.
+  virtual void* record(void* stream) = 0;
+  virtual bool has_happened(void* event) = 0;
+  virtual void await(void* event) = 0;
+  virtual void destroy_event(void* event) noexcept = 0;
+
+  /// Nothing for memory that no other process can open, such as pooled and managed memory.
+  virtual std::optional<allocation> share(const void* address) noexcept = 0;
+
+  /// Null if this process or this device cannot.
+  virtual void* open(const ipc_handle& handle) noexcept = 0;
+  virtual void close(void* opened) noexcept = 0;
+
+  virtual std::optional<exported_pages>
+  export_dma_buf(std::span<const std::byte> memory) noexcept = 0;
+};
+
+} // namespace troupe::drivers
+
+/// What libtroupe_cuda and libtroupe_hip export. Null if `version` is not theirs.
+extern "C" troupe::drivers::gpu_runtime* troupe_make_gpu_runtime(int version);

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+// What cudaStream_t and hipStream_t point to.
+struct CUstream_st;  // NOLINT(readability-identifier-naming)
+struct ihipStream_t; // NOLINT(readability-identifier-naming)
+
+namespace troupe {
+
+/// A stream of the CUDA or HIP runtime, whose default stream is one too. By default, none.
+class gpu_stream {
+public:
+  gpu_stream() noexcept = default;
+  gpu_stream(CUstream_st* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
+  gpu_stream(ihipStream_t* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
+
+  explicit operator bool() const noexcept { return word_ != 0; }
+
+  /// The runtime's own handle.
+  void* handle() const noexcept {
+    return reinterpret_cast<void*>(word_ - 1); // NOLINT(performance-no-int-to-ptr)
+  }
+
+private:
+  std::uintptr_t word_ = 0;
+};
+
+} // namespace troupe
