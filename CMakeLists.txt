@@ -39,6 +39,7 @@ file(GLOB_RECURSE driver_sources CONFIGURE_DEPENDS drivers/*.cpp)
 file(GLOB_RECURSE actor_sources CONFIGURE_DEPENDS actors/*.cpp)
 file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
 file(GLOB copy_sources CONFIGURE_DEPENDS actors/copies/*.cpp actors/api/copies.cpp)
+file(GLOB stream_sources CONFIGURE_DEPENDS actors/streams/*.cpp actors/api/streams.cpp protocols/streams/*.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 
@@ -73,7 +74,7 @@ target_compile_options(troupe PRIVATE -fno-tree-slp-vectorize)
 # Reduction kernels are vectorised by pragma, and costs must round alike on every rank.
 target_compile_options(troupe PRIVATE -fopenmp-simd -ffp-contract=off)
 target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
-foreach(group actor protocol driver shm nic copy plan)
+foreach(group actor protocol driver shm nic copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe PROPERTIES

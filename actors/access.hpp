@@ -35,6 +35,12 @@ struct access {
 
   static rpc make_call(arrived_call& call) noexcept { return rpc{call}; }
 
+  static draft make_draft(draft::loan loan) noexcept {
+    draft made;
+    made.loan_ = std::move(loan);
+    return made;
+  }
+
   static buffer make_buffer(std::shared_ptr<std::byte> data, std::size_t size) noexcept {
     buffer made;
     made.data_ = std::move(data);

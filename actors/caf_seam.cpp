@@ -148,6 +148,7 @@ void prepare(caf::actor_system_config& config) {
   config.add_message_type<member_joined>("troupe::member_joined");
   config.add_message_type<member_lost>("troupe::member_lost");
   config.add_message_type<region_key>("troupe::region_key");
+  config.add_message_type<block>("troupe::block");
   config.add_thread_hook<system_hook>();
 }
 

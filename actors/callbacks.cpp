@@ -74,7 +74,8 @@ void callbacks::give(pending_signal& pending) noexcept {
   try {
     pending.first->offer(pending.second, nullptr);
   } catch (...) {
-    report_exception(known_.world.rank_of(known_.self), "a completion handler", has_thrown_);
+    report_exception(known_.partitions.of(known_.self).members.rank_of(known_.self),
+                     "a completion handler", has_thrown_);
   }
 }
 

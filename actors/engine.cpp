@@ -21,6 +21,7 @@
 #include "actors/poller.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
+#include "actors/streams/desk.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
 #include "drivers/join/gather.hpp"
@@ -56,7 +57,8 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
       heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers),
                                        .collective_drivers = std::move(options.collective_drivers)},
-      pass_{place.pass}, memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
+      pass_{place.pass}, partitions_{pass_.universe(), place.programs},
+      memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
       spans_hosts_{place.spans_hosts()}, host_{spans_hosts_ || place.service
                                                    ? drivers::host_identity()
@@ -71,8 +73,8 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_stock> packets)
     : embedded_{main.embedded_}, settings_{std::move(settings)}, heap_{main.heap_},
-      options_{main.options_}, pass_{main.pass_}, memories_{main.memories_},
-      crowded_{main.crowded_},
+      options_{main.options_}, pass_{main.pass_},
+      partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
       spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
       known_(make_directory(main.known_.system, key, std::move(packets))), guests_(known_),
@@ -82,13 +84,21 @@ actors::directory engine::make_directory(caf::actor_system& system, protocols::l
                                          std::shared_ptr<packet_stock> packets) {
   if (packets == nullptr && settings_.alloc_default_packet_pool)
     packets = std::make_shared<packet_stock>(settings_);
-  return {*this,         system,
-          system.node(), lane_,
-          guests_,       calls_,
-          pace_,         *control_,
-          settings_,     pass_.self(),
-          pass_.world(), !address_.empty(),
-          key,           std::move(packets),
+  return {*this,
+          system,
+          system.node(),
+          lane_,
+          guests_,
+          calls_,
+          pace_,
+          *control_,
+          settings_,
+          pass_.self(),
+          pass_.universe(),
+          partitions_,
+          !address_.empty(),
+          key,
+          std::move(packets),
           memories_};
 }
 
@@ -126,6 +136,7 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.heralding = &lane_.spawn<actors::herald>(known_);
   known_.porting = &lane_.spawn<actors::porter>(known_);
   known_.staging = &lane_.spawn<actors::foreman>(known_);
+  known_.ushering = &lane_.spawn<actors::usher>(known_);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   add_drivers(std::move(made));
   pace_.start();
@@ -203,8 +214,14 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
 }
 
 std::shared_ptr<const group_state> engine::world() {
+  const protocols::membership& members = partitions_.of(known_.self).members;
+  return std::make_shared<const group_state>(group_state{
+      shared_from_this(), members, members.rank_of(known_.self), 0, default_matching()});
+}
+
+std::shared_ptr<const group_state> engine::universe() {
   return std::make_shared<const group_state>(
-      group_state{shared_from_this(), pass_.world(), pass_.rank, 0, default_matching()});
+      group_state{shared_from_this(), pass_.universe(), pass_.rank, 0, default_matching()});
 }
 
 std::optional<match_by> engine::default_matching() const noexcept {
@@ -217,12 +234,14 @@ void engine::claim_handler(std::uint64_t key, std::string_view name) {
   if (!handler_keys_.insert(key).second)
     throw error{errc::name_taken,
                 fmt::format("rank {}: this group has a handler {:?} on this lane already",
-                            pass_.rank, name)};
+                            world()->rank, name)};
 }
 
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
+  for (const auto& [id, each] : streams_.close())
+    each->close_unobserved();
   close_lanes(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);

@@ -14,6 +14,7 @@
 #include "actors/lane_actor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/progress.hpp"
+#include "actors/streams/ledger.hpp"
 #include "collectives/signature.hpp"
 #include "drivers/collective/catalogue.hpp"
 #include "drivers/control/switchboard.hpp"
@@ -45,6 +46,7 @@ public:
   actors::progress& pace() noexcept { return pace_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::switchboard& control() noexcept { return *control_; }
+  stream_ledger& streams() noexcept { return streams_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   const node_options& options() const noexcept { return options_; }
   /// The same for the nodes of one host.
@@ -52,6 +54,7 @@ public:
   bool embedded() const noexcept { return embedded_; }
 
   std::shared_ptr<const group_state> world();
+  std::shared_ptr<const group_state> universe();
 
   /// Starts to close. The operation has one reference, which is the caller's.
   operation& start_close(deadline limit);
@@ -127,6 +130,7 @@ private:
   std::shared_ptr<drivers::shared_heap> heap_;
   node_options options_; ///< Its makers of drivers.
   drivers::ticket pass_;
+  protocols::partition_table partitions_;
   std::shared_ptr<const drivers::memories> memories_;
   std::string address_;
   bool crowded_;
@@ -142,6 +146,8 @@ private:
   std::once_flag networked_;
   std::once_flag stopped_;
   std::unique_ptr<drivers::termination_watch> termination_;
+
+  stream_ledger streams_;
 
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;

@@ -34,7 +34,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   const std::lock_guard lock{lanes_mutex_};
   const auto refusal = [&](errc code, const std::string& why) {
     return error{code,
-                 fmt::format("rank {}: cannot make the lane {:?}: {}", pass_.rank, name, why)};
+                 fmt::format("rank {}: cannot make the lane {:?}: {}", world()->rank, name, why)};
   };
   if (lanes_ended_)
     throw refusal(errc::closed, "this node has been closed");
@@ -72,7 +72,7 @@ void engine::hear(protocols::peer_id id, switchboard::news what) {
                    : each.second->pass_on(id, std::get<switchboard::reached>(what));
   if (why != nullptr) {
     std::erase_if(early_news_, [&](const auto& each) { return each.second.first == id; });
-    if (known_.world.contains(id) && (!losses_.contains(id) || losses_.at(id).how < why->how))
+    if (known_.universe.contains(id) && (!losses_.contains(id) || losses_.at(id).how < why->how))
       losses_.insert_or_assign(id, *why);
   }
   lock.unlock();

@@ -6,6 +6,7 @@
 
 #include "actors/lane.hpp"
 #include "actors/messages.hpp"
+#include "protocols/partitions.hpp"
 #include "protocols/settings.hpp"
 
 namespace troupe::drivers {
@@ -35,7 +36,8 @@ struct directory {
   drivers::switchboard& control;
   const protocols::settings& settings;
   protocols::peer_id self;
-  protocols::membership world;
+  protocols::membership universe;
+  const protocols::partition_table& partitions;
   bool is_member; ///< Of a cluster.
   protocols::lane_key key;
   std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
@@ -54,6 +56,7 @@ struct directory {
   herald* heralding = nullptr;
   porter* porting = nullptr;
   foreman* staging = nullptr;
+  usher* ushering = nullptr;
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };

@@ -49,6 +49,7 @@ class postmaster;
 class registrar;
 class relay;
 class small_track;
+class usher;
 struct handler_entry;
 struct letter;
 struct parcel;
@@ -116,6 +117,7 @@ struct post_signed { operation* op; };
 struct post_collective { operation* op; };
 struct post_multicast { operation* op; };
 struct post_copy { operation* op; };
+struct post_stream { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct post_errand { operation* op; };
@@ -132,6 +134,7 @@ struct conductor_closed {};
 struct gate_closed {};
 struct relay_closed {};
 struct copies_closed {};
+struct streams_closed {};
 struct pass { operation* op; };            ///< From the gate. It may have a fault.
 struct matcher_closed {};
 struct post_closed {};
@@ -142,6 +145,7 @@ struct visit_flushed { protocols::peer_id id; };
 struct sweep_after { std::chrono::nanoseconds delay; };
 struct group_made { std::weak_ptr<const protocols::roll> peers; };
 struct reach { protocols::peer_id id; };   ///< The herald hears of the link, or gets this back.
+struct watch_peer { protocols::peer_id id; }; ///< The usher hears of its end, even of a past one.
 struct link_unneeded { protocols::peer_id id; };
 struct lane_closing {};                    ///< Another of the node's has begun to.
 struct lane_closed { std::optional<fault> why; };
@@ -298,6 +302,9 @@ struct return_memory { loan_id loan; bool is_written; };
 struct gpu_seen { std::shared_ptr<drivers::gpu> gpus; };
 struct knock { const route* from; bool refuses; };
 struct close_copies {};                    ///< It goes from the orderer to the porter and the herald.
+
+// To the usher. streams/messages.hpp has the rest.
+struct close_streams {};
 
 // To whoever has made a transfer.
 struct transfer_done { operation* op; };

@@ -10,6 +10,7 @@
 
 #include "actors/lane_actor.hpp"
 #include "actors/remote/block_cache.hpp"
+#include "actors/streams/usher.hpp"
 
 namespace troupe::actors {
 
@@ -22,7 +23,9 @@ class node_actor
                         cancel, follow, finished, alarm, conductor_closed, relay_closed,
                         matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
                         peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
-                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed> {
+                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed,
+                        post_stream, open_stream, commit_draft, return_draft, return_block,
+                        add_demand, stop_reading, drop_stream, watch_peer, streams_closed> {
 public:
   using lane_actor::lane_actor;
 
@@ -34,6 +37,7 @@ public:
   void on(post_multicast multicast);
   void on(post_copy copy);
   [[gnu::noinline]] void on(pass held);
+  void on(post_stream call);
   void on(post_call call);
   void on(post_errand errand);
   void on(post_region region);
@@ -44,6 +48,14 @@ public:
   void on(alarm ring);
   void on(sweep_after request);
 
+  /// These pass here only to keep their order among a stream's calls.
+  template <class Message>
+  requires(usher::accepts<Message>&& requires(Message message) {
+    message.stream;
+  }) void on(Message message) {
+    tell(known_.ushering, std::move(message));
+  }
+
   // In node_peers.cpp.
   void on(inspect_link request);
   void on(card_received card);
@@ -53,6 +65,7 @@ public:
   void on(peer_broken peer);
   void on(find_route request);
   void on(reach request);
+  void on(watch_peer request);
   void on(borrow_memory request);
   void on(copy_fetched fetched);
   void on(visit_flushed visit);
@@ -64,6 +77,7 @@ public:
   void on(lane_closed lane);
   void on(conductor_closed answer);
   void on(gate_closed answer);
+  void on(streams_closed answer);
   void on(relay_closed answer);
   void on(copies_closed answer);
   void on(post_closed answer);
@@ -100,7 +114,7 @@ private:
   const route* recent_ = nullptr;
   bool is_wary_ = false; ///< It is closing, or the gate holds something.
   bool closing_ = false;
-  bool serves_ = true;       ///< Multicasts and copies still go on, even if it is closing.
+  bool serves_ = true;       ///< Streams, multicasts and copies still go on, even if it is closing.
   bool post_closed_ = false; ///< No link may open any more.
   std::uint32_t links_ = 0;
   std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>(); ///< For the couriers.

@@ -91,6 +91,13 @@ void node_actor::on(reach request) {
     tell(known_.heralding, request);
 }
 
+void node_actor::on(watch_peer request) {
+  if (!serves_)
+    return;
+  if (peer_actor* const peer = route_to(request.id, true).peer; !open_.contains(request.id))
+    tell(peer, request);
+}
+
 void node_actor::on(borrow_memory request) {
   if (const auto found = routes_.find(request.asker); found != routes_.end())
     tell(found->second.small, request);
@@ -140,7 +147,7 @@ void node_actor::on(link_unneeded link) {
 }
 
 void node_actor::on(const peer_closed& peer) {
-  if (!known_.world.contains(peer.id) && routes_.contains(peer.id)) {
+  if (!known_.universe.contains(peer.id) && routes_.contains(peer.id)) {
     departed_.insert(peer.id);
     for (const protocols::peer_id id : departed_)
       if (!is_in_a_group(id))
@@ -152,6 +159,7 @@ void node_actor::on(const peer_closed& peer) {
   tell(known_.conducting, peer);
   tell(known_.relaying, peer);
   tell(known_.heralding, peer);
+  tell(known_.ushering, peer);
   finish_closing_if_possible();
 }
 
@@ -166,6 +174,10 @@ void node_actor::on(post_close close) {
 }
 
 void node_actor::on(gate_closed /*answer*/) {
+  tell(known_.ushering, close_streams{});
+}
+
+void node_actor::on(streams_closed /*answer*/) {
   tell(known_.relaying, close_relay{});
 }
 
@@ -229,10 +241,10 @@ void node_actor::finish_closing_if_possible() {
       note_fault(*close, *lane_fault);
     if (abandoned)
       note_fault(*close, {abandoned->second->code,
-                          fmt::format("{} {}", protocols::name_of(abandoned->first, known_.world),
+                          fmt::format("{} {}", known_.partitions.name_of(abandoned->first),
                                       abandoned->second->cause),
-                          known_.world.contains(abandoned->first)
-                              ? std::optional{known_.world.rank_of(abandoned->first)}
+                          known_.universe.contains(abandoned->first)
+                              ? std::optional{known_.universe.rank_of(abandoned->first)}
                               : std::nullopt});
     finish(known_, *close);
   }

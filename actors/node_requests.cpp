@@ -101,6 +101,11 @@ void node_actor::on(pass held) {
   }
 }
 
+void node_actor::on(post_stream call) {
+  if (admit(*call.op))
+    tell(known_.ushering, call);
+}
+
 void node_actor::on(post_call call) {
   if (admit(*call.op))
     call.op->more.asked->is_for_postmaster() ? tell(known_.post, call) : tell(known_.names, call);
@@ -228,6 +233,8 @@ void node_actor::on(cancel request) {
     return tell(known_.gating, request);
   } else if (op.kind == operation::type::copy) {
     return tell(known_.ordering, request);
+  } else if (op.kind == operation::type::stream) {
+    return tell(known_.ushering, request);
   } else if (op.kind == operation::type::flush && op.rank == any_source) {
     for (operation* const part : flush_parts_.at(&op))
       on(cancel{retain(*part), request.why});

@@ -23,6 +23,16 @@ std::string describe_collective(const operation& op) {
   return collectives::describe(op.call.sign);
 }
 
+std::string describe_stream_call(const operation& op) {
+  constexpr std::array calls{"write to",         "wait for a buffer of",
+                             "wait for room in", "flush of",
+                             "close of",         "question about",
+                             "read of",          "read of",
+                             "search for",       "timer of"};
+  return fmt::format("{} the stream {:?}",
+                     calls.at(static_cast<std::size_t>(op.more.streaming.what)), op.handler_text);
+}
+
 /// What the operation is, for people: "receive from rank 1 (tag 7)".
 std::string describe(const operation& op) {
   const std::string peer = op.rank == any_source ? "any rank" : fmt::format("rank {}", op.rank);
@@ -43,6 +53,8 @@ std::string describe(const operation& op) {
     return fmt::format("multicast of {} bytes ({})", op.where.size, describe_tag(op));
   case operation::type::copy:
     return op.bytes == 0 ? "copy" : fmt::format("copy of {} bytes", op.bytes);
+  case operation::type::stream:
+    return describe_stream_call(op);
   case operation::type::call:
     return op.more.asked->purpose;
   case operation::type::region:

@@ -15,6 +15,7 @@
 #include <troupe/ownership.hpp>
 
 #include "actors/collective/call.hpp"
+#include "actors/streams/call.hpp"
 #include "protocols/errand.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/queued.hpp"
@@ -78,6 +79,7 @@ struct alignas(64) operation : protocols::queued {
     collective,
     multicast,
     copy,
+    stream,
     call,
     close,
     region, ///< Lasts while it is exposed. Its tag is the secret.
@@ -134,6 +136,7 @@ struct alignas(64) operation : protocols::queued {
     bool is_lent = false;    ///< See `start_loan`.
     std::shared_ptr<actors::precondition> awaits = {};
     std::shared_ptr<actors::copy_call> copying = {};
+    actors::stream_call streaming = {};
 
     // The caller sets these before it asks for the follow-up.
     std::function<void()> notify = {};
@@ -169,7 +172,7 @@ struct alignas(64) operation : protocols::queued {
   extras more;
   actors::collective_call call = {};
 
-  // The name of its handler, for errors. It stays while pooled, to spare the copy.
+  // The name of its handler or its stream, for errors. It stays while pooled, to spare the copy.
   std::uint64_t handler_hash = 0;
   std::string handler_text;
 

@@ -14,7 +14,7 @@ namespace troupe::actors {
 class peer_actor
     : public lane_actor<open_link, peer_reached, offered, card_received, rail_connected, peer_ready,
                         inspect_link, peer_gone, link_broken, rail_failed, leave_peer, abandon_peer,
-                        flushed, disconnected, retire> {
+                        flushed, disconnected, watch_peer, retire> {
 public:
   peer_actor(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to}, local_{known.control.shares_host(to->id)} {}
@@ -36,6 +36,7 @@ public:
   void on(abandon_peer request);
   void on(flushed track);
   void on(disconnected driver);
+  void on(watch_peer request);
   void on(retire request);
 
 private:

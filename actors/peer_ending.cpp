@@ -123,6 +123,11 @@ void peer_actor::report() {
   tell(known_.node, peer_closed{to_.id, lost_});
 }
 
+/// The node passes this on only once the link has ended.
+void peer_actor::on(watch_peer /*request*/) {
+  tell(known_.ushering, peer_closed{to_.id, lost_});
+}
+
 void peer_actor::on(retire /*request*/) {
   for (const rail_route& rail : link_.rails)
     home().dismiss(*rail.large);

@@ -63,9 +63,10 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
 void small_track::add_to_backlog(operation& op) {
   if (lost_ != nullptr)
     return fail(known_, op, fault_of(*lost_, op.rank));
-  // An envoy's window bounds these, and the peer could not do without one.
+  // An envoy's window or a stream's buffers bound these, and the peer could not do without one.
   const bool exempt = op.is_errand() || op.context == protocols::payload_context ||
-                      op.context == protocols::result_context;
+                      op.context == protocols::result_context ||
+                      op.context == streams::note_context;
   if (waiting_ + announced_.size() >= protocols::max_pending_sends && !exempt)
     return fail(known_, op,
                 {errc::limit_exceeded,

@@ -11,6 +11,7 @@
 #include "actors/peer_actor.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
+#include "actors/streams/usher.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -96,6 +97,12 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::copy:
     tell(known_.heralding, knock{&to_, header.tag_or_value != 0});
     return true;
+  case item_kind::stream: {
+    const auto said = protocols::read_body<streams::note>(item.body);
+    if (said.is_possible())
+      tell(known_.ushering, stream_note{&to_, said});
+    return said.is_possible();
+  }
   case item_kind::errand:
     return accept_errand(item);
   case item_kind::withdraw:

@@ -7,13 +7,18 @@
 
 namespace troupe::cli {
 
-struct run_options {
+struct program {
   int ranks = 1;
+  std::vector<std::string> command = {};
+  std::string name = {}; ///< Of its partition, if it was given one.
+};
+
+struct run_options {
+  std::vector<program> programs = {};
   bool label = false;
   bool bind = true;
   bool service = false; ///< The processes are members of a cluster, and not one job.
   std::map<std::string, std::string> variables = {}; ///< For the ranks' environment.
-  std::vector<std::string> command = {};
 };
 
 int run(const run_options& options);
@@ -34,6 +39,7 @@ struct bench_options {
   bool actors = false;
   bool collectives = false;
   bool copies = false;
+  bool streams = false;
   int scale = 1; ///< Divides the number of steps.
 };
 

@@ -22,3 +22,6 @@ endif()
 
 add_executable(transpose transpose.cpp)
 target_link_libraries(transpose PRIVATE troupe::troupe CLI11::CLI11)
+
+add_executable(wordcount wordcount.cpp)
+target_link_libraries(wordcount PRIVATE troupe::troupe CLI11::CLI11)

@@ -15,10 +15,5 @@ roll::roll(std::vector<peer_id> by_rank) : peers{std::move(by_rank)} {
     ranks.emplace(each, rank++);
 }
 
-std::string name_of(peer_id peer, const membership& world) {
-  return world.size > 1 && world.contains(peer) ? fmt::format("rank {}", world.rank_of(peer))
-                                                : fmt::format("node {}", to_string(peer));
-}
-
 } // namespace protocols
 } // namespace troupe

@@ -62,9 +62,6 @@ private:
   }
 };
 
-/// For people: "rank 3" in a job of several, or else "node" and its identity.
-std::string name_of(peer_id peer, const membership& world);
-
 /// Why a link has ended.
 struct loss {
   /// Each kind fails all that the one before it does.

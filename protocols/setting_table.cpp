@@ -1,3 +1,4 @@
+#include "protocols/partitions.hpp"
 #include "protocols/setting_types.hpp"
 #include "protocols/strategy.hpp"
 #include "protocols/wire.hpp"
@@ -45,6 +46,9 @@ std::span<const setting> setting_table() {
       {"rank", "auto", number_or_auto(&settings::rank, 0, max_job_size - 1),
        "The rank to take at the address; under `troupe run`, that of its first process.",
        resource::node},
+      {"partition", "auto",
+       text(&settings::partition, "auto, or a name of up to 63 bytes", max_partition_name),
+       "The name of this program's partition. With auto, that of its file.", resource::node},
       {"join_timeout", "1 min", duration(&settings::join_timeout, 1ms, 24h),
        "How long to wait for a cluster, or for all the ranks at the address.", resource::node},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
@@ -179,6 +183,17 @@ std::span<const setting> setting_table() {
        resource::queue},
       {"cq_default_length", "65536", number(&settings::cq_default_length, 1, 1 << 30),
        "The events that a bounded queue holds.", resource::queue},
+      {"stream_input_buffers", "3", number(&settings::stream_input_buffers, 1, 4096),
+       "The blocks that a reader holds for each of its writers.", resource::stream},
+      {"stream_output_buffers", "auto",
+       number_or_auto(&settings::stream_output_buffers, 1, 1 << 20),
+       "The blocks that a writer holds for all its readers. With auto, 3, and under by_key one "
+       "more for each reader.",
+       resource::stream},
+      {"stream_input_memory", "256 MiB", size(&settings::stream_input_memory, 1, 1024 * gib),
+       "The most that all input buffers of an open stream take.", resource::stream},
+      {"stream_record_age", "100 ms", duration(&settings::stream_record_age, 1ms, 24h),
+       "How long a record waits in a part-filled block.", resource::stream},
       {"spin_time", "2 ms", duration(&settings::spin_time, 0s, 1min),
        "How long a waiting thread with a core of its own polls in vain before it sleeps."},
       {"takeover_time", "4 ms", duration(&settings::takeover_time, 50us, 1s),

@@ -91,11 +91,11 @@ setting::type fraction(double settings::*field) {
           [=](const settings& from) { return fmt::to_string(from.*field); }};
 }
 
-setting::type text(std::string settings::*field, std::string_view what) {
+setting::type text(std::string settings::*field, std::string_view what, std::size_t longest) {
   return {std::string{what},
           [=](settings& into, std::string_view typed) {
             into.*field = absl::AsciiStrToLower(std::string{typed}) == "auto" ? "" : typed;
-            return true;
+            return typed.size() <= longest;
           },
           [=](const settings& from) { return (from.*field).empty() ? "auto" : from.*field; }, true};
 }

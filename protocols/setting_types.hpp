@@ -20,6 +20,7 @@ setting::type flag_or_auto(std::optional<bool> settings::*field);
 setting::type name_list(std::vector<std::string> settings::*field, std::string_view for_none);
 
 /// Keeps its letter case. `auto` leaves the field empty.
-setting::type text(std::string settings::*field, std::string_view what);
+setting::type text(std::string settings::*field, std::string_view what,
+                   std::size_t longest = std::string::npos);
 
 } // namespace troupe::protocols::setting_types

@@ -97,7 +97,8 @@ void settings::check() const {
 }
 
 std::string_view name_of(resource kind) noexcept {
-  constexpr std::array names{"node", "lane", "pool", "matcher", "queue", "synchronizer", "handler"};
+  constexpr std::array names{"node",  "lane",         "pool",    "matcher",
+                             "queue", "synchronizer", "handler", "stream"};
   return names[static_cast<std::size_t>(kind)];
 }
 

@@ -19,7 +19,16 @@ inline constexpr int max_job_size = 1 << 20;
 
 /// What can have a value of its own for a setting. A lane can for all but the node's, and passes
 /// them on to what is made for it.
-enum class resource : std::uint8_t { node, lane, pool, matcher, queue, synchronizer, handler };
+enum class resource : std::uint8_t {
+  node,
+  lane,
+  pool,
+  matcher,
+  queue,
+  synchronizer,
+  handler,
+  stream
+};
 
 /// The bits of `ofi_lock_mode`.
 enum class lock_mode : std::uint8_t { send = 1, recv = 2, poll = 4, registration = 8 };
@@ -53,6 +62,7 @@ struct settings {
   std::string listen;
   std::string join;
   std::string key_file;
+  std::string partition;
   std::string strategy;
   std::string rdv_protocol;
   std::string ofi_provider_name;
@@ -71,12 +81,14 @@ struct settings {
   std::chrono::nanoseconds spin_time{};
   std::chrono::nanoseconds takeover_time{};
   std::chrono::nanoseconds close_timeout{};
+  std::chrono::nanoseconds stream_record_age{};
   std::optional<std::uint64_t> eager_limit;
   std::uint64_t credit{};
   std::uint64_t actor_window{};
   std::uint64_t actor_queue{};
   std::uint64_t relay_memory{};
   std::uint64_t copy_memory{};
+  std::uint64_t stream_input_memory{};
   std::uint64_t piece_size{};
   std::uint64_t shm_ring_size{};
   std::uint64_t shm_single_copy_from{};
@@ -89,6 +101,8 @@ struct settings {
   std::optional<int> job_size;
   std::optional<int> rank;
   std::optional<int> ibv_gid_idx;
+  std::optional<int> stream_output_buffers;
+  int stream_input_buffers{};
   int npackets{};
   int imm_nbits_tag{};
   int imm_nbits_rcomp{};

@@ -13,6 +13,8 @@
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
 
+#include "protocols/streams/note.hpp"
+
 namespace troupe::protocols {
 
 static_assert(std::endian::native == std::endian::little);
@@ -53,6 +55,7 @@ enum class item_kind : std::uint32_t {
   collective = 16,  ///< See call_word.hpp.
   relayed = 17,     ///< Matches a receive, as the first three do. The body is a `relay_order`.
   copy = 18, ///< With the value 0, a word follows; see copies/words.hpp. With 1, no more are taken.
+  stream = 19, ///< The body is a `streams::note`.
 };
 
 struct item_header {
@@ -199,6 +202,8 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return is_whole<grant>(out.body);
   if (out.header.kind == item_kind::relayed)
     return is_whole<relay_order>(out.body) && read_body<relay_order>(out.body).is_possible();
+  if (out.header.kind == item_kind::stream)
+    return body_bytes == sizeof(streams::note);
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||

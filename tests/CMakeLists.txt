@@ -17,6 +17,10 @@ add_executable(copy_rank jobs/copy_rank.cpp)
 target_link_libraries(copy_rank PRIVATE troupe fmt::fmt)
 target_compile_options(copy_rank PRIVATE -O1)
 
+add_executable(stream_rank jobs/stream_rank.cpp)
+target_link_libraries(stream_rank PRIVATE troupe fmt::fmt)
+target_compile_options(stream_rank PRIVATE -O1)
+
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)
 
@@ -58,17 +62,19 @@ target_compile_definitions(troupe_tests PRIVATE
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
   HEAT_PROGRAM="$<TARGET_FILE:heat>"
   TRANSPOSE_PROGRAM="$<TARGET_FILE:transpose>"
+  WORDCOUNT_PROGRAM="$<TARGET_FILE:wordcount>"
+  STREAM_PROGRAM="$<TARGET_FILE:stream_rank>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
-  future_driver ring bfs heat transpose kv_demo actor_programs beside_caf_io)
+  future_driver ring bfs heat transpose wordcount stream_rank kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|driver_test|result_test")
+  actors/copies/fault_test.cpp actors/streams/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main)

@@ -65,10 +65,10 @@ peer node::connect(std::string_view address, const call_options& options) const 
 
 void node::disconnect(peer server) const {
   const actors::directory& known = engine().known();
-  if (known.world.contains(server) || std::ranges::count(members(), server, &member::id) != 0)
+  if (known.universe.contains(server) || std::ranges::count(members(), server, &member::id) != 0)
     throw error{errc::invalid_argument,
                 fmt::format("{} is no connection of a client; a node leaves by closing",
-                            protocols::name_of(server, known.world))};
+                            known.partitions.name_of(server))};
   known.home.post(*known.post, actors::end_visit{server});
   known.pace.nudge();
 }

@@ -35,9 +35,22 @@ node::node(caf::actor_system& system, const node_options& options)
     : node{joining([&] { return detail::engine::start(&system, options); })} {}
 
 std::vector<node> node::local_job(int size, const node_options& options) {
+  return local_job({{std::string{}, size}}, options);
+}
+
+std::vector<node> node::local_job(const std::vector<std::pair<std::string, int>>& partitions,
+                                  const node_options& options) {
+  std::vector<protocols::program_label> programs;
+  for (const auto& [name, size] : partitions) {
+    if (name.size() > protocols::max_partition_name)
+      throw error{errc::invalid_argument,
+                  fmt::format("a partition's name has up to {} bytes, not {}",
+                              protocols::max_partition_name, name.size())};
+    programs.push_back(drivers::own_label(name, static_cast<int>(programs.size()), size));
+  }
   return joining([&] {
     std::vector<node> nodes;
-    for (drivers::seat& place : drivers::make_job(size))
+    for (drivers::seat& place : drivers::make_job(programs))
       nodes.push_back(node{detail::engine::start(nullptr, options, std::move(place))});
     return nodes;
   });

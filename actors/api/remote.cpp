@@ -36,7 +36,7 @@ std::optional<actors::fault> fault_in_name(std::string_view name) {
 operation* post_for_handle(engine& owner, std::shared_ptr<call> asked,
                            std::optional<destination> where, detail::wanted_handle wanted,
                            const call_options& options) {
-  const protocols::membership& world = owner.known().world;
+  const protocols::membership& world = owner.known().partitions.of(owner.known().self).members;
   auto why = fault_in_name(asked->question.text);
   if (const int* const rank = where ? std::get_if<int>(&*where) : nullptr) {
     asked->where = world.peer_of(*rank);

@@ -66,6 +66,8 @@ void let_go(operation& op) noexcept {
 }
 
 [[gnu::noinline]] void drop_slowly(operation& op) noexcept {
+  if (op.kind == operation::type::stream && op.more.streaming.takes())
+    post_cancel(op);
   if (op.detachable && op.told != operation::news::result)
     return let_go(op);
   if (!op.is_done() && !may_block()) {

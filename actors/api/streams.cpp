@@ -1,34 +1,263 @@
-// Operations that wait for a GPU's stream.
+// The calls of a stream.
+
+#include <exception>
 
 #include <fmt/format.h>
+#include <troupe/actors.hpp>
 
 #include "actors/api/posting.hpp"
-#include "actors/gate.hpp"
-#include "drivers/gpu/gpu.hpp"
+#include "actors/streams/desk.hpp"
+#include "drivers/shm/heap.hpp"
+#include "protocols/name_hash.hpp"
 
-namespace troupe::actors {
+namespace troupe {
+namespace {
 
-std::optional<fault> mark_stream(operation& op, gpu_stream stream,
-                                 std::initializer_list<const detail::placement*> data) {
-  try {
-    std::shared_ptr<drivers::gpu> gpus;
-    for (const detail::placement* const each : data)
-      if (const detail::backing* const behind = detail::backing_of(*each);
-          behind != nullptr && gpus == nullptr)
-        gpus = behind->gpu;
-    if (gpus == nullptr)
-      gpus = drivers::gpu::installed();
-    op.elaborate().awaits = std::make_shared<precondition>(precondition{
-        nullptr, gpus, gpus->runtime().current_device(), gpus->record(stream.handle())});
-    return std::nullopt;
-  } catch (const error& failure) {
-    return fault{errc::gpu_failed, fmt::format("it has a stream, but {}", failure.what())};
-  } catch (const drivers::gpu_failure& failure) {
-    return fault{
-        errc::gpu_failed,
-        fmt::format("it cannot wait for its stream, which must be the current device's: {}",
-                    failure.what())};
+using actors::stream_call;
+using detail::access;
+using detail::desk;
+using detail::operation;
+
+constexpr std::size_t usual_output_buffers = 3;
+
+/// Ends a stream when its last handle goes. The desk may live on, for a timer.
+class stream_life {
+public:
+  explicit stream_life(std::shared_ptr<desk> shared) noexcept : shared_{std::move(shared)} {}
+  stream_life(const stream_life&) = delete;
+  stream_life& operator=(const stream_life&) = delete;
+
+  ~stream_life() {
+    const bool is_orderly = std::uncaught_exceptions() <= exceptions_;
+    is_orderly ? shared_->close_unobserved() : static_cast<void>(shared_->close());
+    shared_->stop_reading(is_orderly);
+    shared_->owner().post(actors::drop_stream{shared_->plan().id});
+    shared_->owner().streams().strike(shared_->plan().id);
   }
+
+private:
+  std::shared_ptr<desk> shared_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+void check_options(std::string_view name, const stream_options& options,
+                   const protocols::settings& settings) {
+  const auto refuse = [&](const std::string& why) {
+    throw error{errc::invalid_argument, fmt::format("cannot make the stream {:?}: {}", name, why)};
+  };
+  if (options.block_size == 0 || options.block_size > max_block_size)
+    refuse(fmt::format("its block size is {}, but must be from 1 to {}", options.block_size,
+                       max_block_size));
+  if (options.is_open && !options.from.partners().empty())
+    refuse("it is open to all writers, so it cannot list some");
+  if (!options.is_open && options.from.partners().empty() && options.to.partners().empty())
+    refuse("it has neither writers nor readers; give it from, to or is_open");
+  if (options.is_open && settings.stream_input_memory < options.block_size)
+    refuse(fmt::format("{} is {} bytes, which is less than one block of {}",
+                       settings.origin_of("stream_input_memory"), settings.stream_input_memory,
+                       options.block_size));
 }
 
-} // namespace troupe::actors
+std::shared_ptr<actors::stream_plan> plan_for(detail::engine& owner, std::string_view name,
+                                              const stream_options& options,
+                                              const protocols::settings& settings) {
+  const std::size_t pages = options.writing == balance::by_key ? options.to.partners().size() : 0;
+  const std::uint64_t number = protocols::name_hash(std::to_string(owner.streams().next_number()),
+                                                    static_cast<std::uint64_t>(owner.known().self));
+  auto plan = std::make_shared<actors::stream_plan>(actors::stream_plan{
+      number | streams::writer_bit, std::string{name}, protocols::name_hash(name), options,
+      static_cast<std::size_t>(settings.stream_input_buffers), settings.stream_input_memory,
+      settings.stream_output_buffers ? static_cast<std::size_t>(*settings.stream_output_buffers)
+                                     : usual_output_buffers + pages,
+      nullptr});
+  try {
+    if (plan->writes())
+      plan->pool = owner.heap().allocate(plan->output_buffers * plan->stride());
+  } catch (const std::system_error& failure) {
+    throw error{errc::out_of_memory,
+                fmt::format("cannot make the stream {:?} with {} output buffers of {} bytes: {}",
+                            name, plan->output_buffers, options.block_size, failure.what())};
+  }
+  return plan;
+}
+
+template <class Result>
+owning_request<Result> with_result(operation& op) {
+  actors::give_result(op, Result{});
+  return access::adopt<owning_request<Result>>(op);
+}
+
+template <class Result>
+owning_request<Result> posted(const desk& shared, operation& op) {
+  owning_request<Result> pending = with_result<Result>(op);
+  shared.post(op);
+  return pending;
+}
+
+template <class Result>
+std::optional<Result> tried(const desk& shared, operation& op) {
+  owning_request<Result> pending = with_result<Result>(op);
+  return shared.attempt(pending) ? std::optional{pending.take()} : std::nullopt;
+}
+
+operation& with_memory(operation& op, detail::payload data) {
+  if (!actors::has_memory(actors::attach(op, std::move(data))) && !op.is_done())
+    actors::reject(op, {errc::invalid_argument, "its buffer is null"});
+  return op;
+}
+
+operation& make_write(desk& shared, detail::payload data, const write_options& options) {
+  shared.seal();
+  operation& op =
+      with_memory(shared.make_call(stream_call::action::write, options.deadline), std::move(data));
+  op.tag = options.key;
+  op.mask = protocols::whole_tag;
+  if (const std::size_t most = shared.plan().options.block_size; op.where.size > most)
+    actors::reject(op,
+                   {errc::invalid_argument,
+                    fmt::format("it has {} bytes, but the block size is {}", op.where.size, most)});
+  return op;
+}
+
+} // namespace
+
+std::size_t detail::count_records(std::size_t bytes, std::size_t size) {
+  if (bytes % size != 0)
+    throw error{errc::mismatch,
+                fmt::format("a block of {} bytes does not make whole records of {}", bytes, size)};
+  return bytes / size;
+}
+
+draft::~draft() {
+  if (loan_.engine != nullptr)
+    static_cast<detail::engine*>(loan_.engine.get())
+        ->post(actors::return_draft{loan_.stream, loan_.slot});
+}
+
+stream::stream(const node& owner, std::string_view name, const stream_options& options) {
+  detail::engine& runner = access::engine_of(owner);
+  const auto settings =
+      runner.settings().specialised(protocols::resource::stream, options.settings);
+  check_options(name, options, settings);
+  const auto plan = plan_for(runner, name, options, settings);
+  const auto made =
+      std::make_shared<desk>(runner.shared_from_this(), plan, settings.stream_record_age);
+  if (!runner.streams().enter(plan->id, made))
+    throw error{errc::closed,
+                fmt::format("cannot make the stream {:?}: this node has been closed", name)};
+  if (plan->reads() && !runner.streams().claim_name(plan->name_key)) {
+    runner.streams().strike(plan->id);
+    throw error{errc::name_taken, fmt::format("this node reads a stream {:?} already", name)};
+  }
+  runner.post(actors::open_stream{plan->id, plan});
+  desk_ = {std::make_shared<stream_life>(made), made.get()};
+}
+
+std::size_t stream::block_size() const noexcept {
+  return desk_->plan().options.block_size;
+}
+
+operation* stream::post_write(detail::payload data, const write_options& options) const {
+  return &desk_->post(make_write(*desk_, std::move(data), options));
+}
+
+bool stream::try_write(const const_layout& data, std::uint64_t key) const {
+  request pending = access::adopt(make_write(*desk_, {data.placement()}, {key}));
+  return desk_->attempt(pending);
+}
+
+owning_request<draft> stream::reserve(const wait_options& options) const {
+  desk_->seal();
+  return posted<draft>(*desk_, desk_->make_call(stream_call::action::reserve, options.deadline));
+}
+
+std::optional<draft> stream::try_reserve() const {
+  desk_->seal();
+  return tried<draft>(*desk_, desk_->make_call(stream_call::action::reserve));
+}
+
+void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const {
+  desk_->commit(filled, bytes, key);
+}
+
+bool stream::append_bytes(std::span<const std::byte> record, std::uint64_t key, bool waits) const {
+  return desk_->append(record, key, waits);
+}
+
+request stream::room(const wait_options& options) const {
+  return access::adopt(desk_->post(desk_->make_call(stream_call::action::room, options.deadline)));
+}
+
+request stream::flush(const wait_options& options) const {
+  desk_->seal();
+  return access::adopt(desk_->post(desk_->make_call(stream_call::action::flush, options.deadline)));
+}
+
+request stream::close(const wait_options& options) const {
+  if (!desk_->plan().writes()) {
+    desk_->stop_reading(true);
+    return {};
+  }
+  desk_->close();
+  return access::adopt(desk_->post(desk_->make_call(stream_call::action::close, options.deadline)));
+}
+
+std::vector<lost_reader> stream::lost_readers() const {
+  operation& op = desk_->make_call(stream_call::action::census);
+  auto pending = with_result<std::vector<lost_reader>>(op);
+  if (!desk_->attempt(pending))
+    throw error{errc::would_deadlock, "lost_readers would have to wait for the main lane"};
+  return pending.take();
+}
+
+owning_request<block> stream::borrow(const wait_options& options) const {
+  return posted<block>(*desk_, desk_->make_call(stream_call::action::borrow, options.deadline));
+}
+
+std::optional<block> stream::try_borrow() const {
+  return tried<block>(*desk_, desk_->make_call(stream_call::action::borrow));
+}
+
+owning_request<block> stream::post_read(detail::payload into, const wait_options& options) const {
+  return posted<block>(
+      *desk_,
+      with_memory(desk_->make_call(stream_call::action::read, options.deadline), std::move(into)));
+}
+
+std::optional<block> stream::try_read(const layout& into) const {
+  return tried<block>(*desk_,
+                      with_memory(desk_->make_call(stream_call::action::read), {into.placement()}));
+}
+
+void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::size_t blocks) {
+  if (actor == nullptr || !shared.plan().reads())
+    throw error{errc::invalid_argument,
+                fmt::format("a demand on the stream {:?} failed: {}", shared.plan().name,
+                            actor == nullptr ? "its actor is null"
+                                             : "it was made without writers, in the option from")};
+  system_of(shared.owner());
+  if (blocks != 0 &&
+      !shared.owner().post(actors::add_demand{shared.plan().id, std::move(actor), blocks}))
+    throw error{errc::closed, fmt::format("a demand on the stream {:?} failed: {}",
+                                          shared.plan().name, actors::node_closed().cause)};
+  if (!shared.owner().known().home.is_served())
+    shared.owner().pace().nudge();
+}
+
+owning_request<peer> node::start_find_stream(std::string_view name,
+                                             const call_options& options) const {
+  operation& op = actors::make_operation(engine().world(), {operation::type::stream});
+  op.elaborate().streaming = {stream_call::action::find, true, protocols::name_hash(name)};
+  actors::name_handler(op, name, false);
+  actors::set_deadline(op, options.deadline);
+  owning_request<peer> pending = with_result<peer>(op);
+  actors::posting{}(actors::post_stream{&op});
+  return pending;
+}
+
+peer node::find_stream(std::string_view name, const call_options& options) const {
+  detail::require_may_block("find_stream");
+  return start_find_stream(name, options).take();
+}
+
+} // namespace troupe

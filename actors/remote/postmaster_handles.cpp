@@ -184,7 +184,7 @@ caf::strong_actor_ptr postmaster::receive_handle(correspondent& from,
   }
   const peer_id home = handle.number < passed_on ? from.id : handle.home;
   if (home == from.id || home == known_.self ||
-      !(peers_.contains(home) || known_.world.contains(home))) {
+      !(peers_.contains(home) || known_.universe.contains(home))) {
     correspondent::seen& seen = see(from, node, handle.actor, {from.id, handle.number, home});
     ++seen.pins;
     return seen.proxy;

@@ -14,7 +14,7 @@ using protocols::peer_id;
 bool postmaster::is_common(const proxy& remote) {
   const correspondent* const peer = find_peer(remote.to.through);
   return remote.to.home == remote.to.through && peer != nullptr &&
-         (peer->in_cluster || known_.world.contains(peer->id));
+         (peer->in_cluster || known_.universe.contains(peer->id));
 }
 
 void postmaster::track_request(correspondent& to, const letter& mail) {

@@ -26,7 +26,7 @@ postmaster::postmaster(caf::actor_config& config, const directory& known)
                                                               known.system.node())} {}
 
 std::string postmaster::name_of(peer_id id) const {
-  return protocols::name_of(id, known_.world);
+  return known_.partitions.name_of(id);
 }
 
 correspondent* postmaster::find_peer(peer_id id) noexcept {

@@ -46,7 +46,7 @@ registrar::registrar(caf::actor_config& config, const directory& known,
 
 std::string registrar::name_of(peer_id id) const {
   const auto member = members_.find(id);
-  return protocols::name_of(id, known_.world) +
+  return known_.partitions.name_of(id) +
          (member != members_.end() ? " at " + member->second.address() : "");
 }
 
@@ -76,8 +76,8 @@ void registrar::begin(errand work) {
     for (const auto& [id, record] : members_)
       ask(entry, id);
   } else if (asked.kind == call::type::lookup) {
-    for (int rank = 0; rank < known_.world.size; ++rank)
-      ask(entry, known_.world.peer_of(rank));
+    for (int rank = 0; rank < known_.universe.size; ++rank)
+      ask(entry, known_.universe.peer_of(rank));
   }
   if (entry.second.awaited.empty())
     on_all_answered(entry);

@@ -1,6 +1,7 @@
 #include <troupe/troupe.hpp>
 
 #include "cli/bench/report.hpp"
+#include "cli/bench/streams.hpp"
 #include "cli/bench/workloads.hpp"
 
 namespace troupe::cli {
@@ -112,6 +113,10 @@ int bench(const bench_options& options) {
   if (options.collectives) {
     troupe_ranks ranks{world};
     collective_workloads{ranks, options.scale}.run(say);
+  } else if (options.streams) {
+    troupe_pair pair{self};
+    say(workloads{pair, options.scale}.bandwidth());
+    measure_streams(self, say, options.scale);
   } else {
     troupe_pair pair{self};
     workloads{pair, options.scale}.run(say);

@@ -10,7 +10,7 @@
 namespace troupe::cli {
 
 inline int name_width(const bench_options& options) {
-  return options.actors ? 23 : 10;
+  return options.actors ? 23 : 12;
 }
 
 /// Prints the heading; or why the job is unfit, and returns false.

@@ -28,11 +28,10 @@ public:
   workloads(Pair& pair, int scale) : exercise{scale}, pair_{pair}, first_{pair.rank() == 0} {}
 
   void run(const reporter& say) {
-    constexpr std::size_t mib = 1 << 20;
     for (const auto& [bytes, steps] : {std::pair{8U, 20000}, {4096U, 5000}, {65536U, 1000}})
       say({"latency", bytes, ping_pong(bytes, steps) / 2, "us", "half a round trip"});
     say({"rate", 8, 1 / burst(8, 64, 2000, false), "M/s", "messages, 64 in flight"});
-    say({"bandwidth", mib, mib / burst(mib, 8, 30, false) / 1e3, "GB/s", "8 in flight"});
+    say(bandwidth());
     say({"match10k", 8, burst(8, 10000, 1, true), "us", "per message, 10,000 tags in reverse"});
     say({"strided", face * sizeof(double), halo(), "us", "a grid's face, both ways"});
     collective_workloads{pair_, scale()}.run(say);
@@ -45,6 +44,11 @@ public:
       return;
     say({"one_lane", 8, self_rate(1), "M/s", "one thread, to its own node"});
     say({"two_lanes", 8, self_rate(2), "M/s", "two threads, each on a lane"});
+  }
+
+  figure bandwidth() {
+    constexpr std::size_t mib = 1 << 20;
+    return {"bandwidth", mib, mib / burst(mib, 8, 30, false) / 1e3, "GB/s", "8 in flight"};
   }
 
 private:

@@ -11,6 +11,7 @@
 #include "cli/run/service.hpp"
 #include "cli/run/terminal_input.hpp"
 #include "cli/run/verdict.hpp"
+#include "protocols/partitions.hpp"
 
 namespace troupe::cli {
 
@@ -41,8 +42,9 @@ private:
   void reap();
   void on_exit(int rank, int wait_status);
   void hear(int rank);
-  void number_from(int first_rank);
+  void label_lines();
   void enter(stage next);
+  std::string name_of(int rank) const;
   void say(const std::string& sentence);
   int conclude();
 
@@ -51,7 +53,9 @@ private:
   bool labelled_;
   bool service_; ///< Each process goes on without the others.
   clock::duration drain_time_;
-  int first_rank_ = 0; ///< In a job of several launchers. Only what is printed counts from it.
+  protocols::partition_table partitions_; ///< Of the ranks here, which count from 0.
+  std::optional<int>
+      first_rank_; ///< In a job of several launchers. Only what is printed counts from it.
   std::vector<rank_process> ranks_;
   int running_ = 0;
   std::deque<line_reader> readers_; ///< Two for each rank.

@@ -109,7 +109,7 @@ pid_t process_group::start(const recipe& member) {
   writing = {};
   // A successful exec closes the pipe with nothing in it.
   if (int failure = 0; ::read(reading.get(), &failure, sizeof failure) > 0)
-    throw exec_error{failure, std::generic_category()};
+    throw exec_error{failure, member.command.front()};
   return child;
 }
 

@@ -19,7 +19,10 @@ std::array<drivers::descriptor, 2> make_pipe();
 
 /// The program could not be executed.
 struct exec_error : std::system_error {
-  using system_error::system_error;
+  exec_error(int number, std::string path)
+      : system_error{number, std::generic_category()}, program{std::move(path)} {}
+
+  std::string program;
 };
 
 /// The ranks and all that they start. None outlives it, even if the launcher is killed: a warden

@@ -2,6 +2,7 @@
 #include <sys/signalfd.h>
 
 #include <csignal>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -47,9 +48,27 @@ void fill_standard_streams() {
       checked(::open("/dev/null", O_RDWR), "/dev/null");
 }
 
-std::vector<start> plan_job(int ranks) {
+std::vector<protocols::program_label> labels_of(const run_options& options,
+                                                const protocols::settings& settings) {
+  std::vector<protocols::program_label> labels;
+  for (const auto& [ranks, command, name] : options.programs) {
+    const std::string& given =
+        name.empty() && options.programs.size() == 1 ? settings.partition : name;
+    labels.push_back(given.empty() ? protocols::program_label::unnamed(
+                                         command.front(), static_cast<int>(labels.size()), ranks)
+                                   : protocols::program_label::named(given, ranks));
+  }
+  return labels;
+}
+
+int ranks_of(const run_options& options) {
+  return std::accumulate(options.programs.begin(), options.programs.end(), 0,
+                         [](int sum, const program& each) { return sum + each.ranks; });
+}
+
+std::vector<start> plan_job(std::span<const protocols::program_label> labels) {
   std::vector<start> plan;
-  for (drivers::seat& place : drivers::make_job(ranks))
+  for (drivers::seat& place : drivers::make_job(labels))
     plan.push_back({std::move(place)});
   return plan;
 }
@@ -60,18 +79,24 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
     : labelled_{options.label}, service_{options.service}, drain_time_{options.service
                                                                            ? settings.close_timeout
                                                                            : clock::duration{}},
+      partitions_{{{}, ranks_of(options)}, labels_of(options, settings)},
       interactive_{::isatty(STDIN_FILENO) != 0} {
-  allow_descriptors_for(options.ranks);
+  const int size = ranks_of(options);
+  allow_descriptors_for(size);
   // Until here a signal simply ends the launcher, which may be waiting for a cluster.
   std::vector<start> plan =
-      options.service ? plan_services(settings, options.ranks) : plan_job(options.ranks);
+      options.service ? plan_services(settings, size) : plan_job(labels_of(options, settings));
   signals_ = take_signals();
   const drivers::topology host;
-  const auto shares = host.divide(options.ranks);
+  const auto shares = host.divide(size);
   const descriptor nothing{checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null")};
   const descriptor input = interactive_ ? input_.open() : descriptor::copy_of(STDIN_FILENO);
+  std::vector<const program*> programs;
+  for (const program& each : options.programs)
+    programs.insert(programs.end(), static_cast<std::size_t>(each.ranks), &each);
   for (start& each : plan) {
     const int rank = running_;
+    const program& its = *programs[static_cast<std::size_t>(rank)];
     drivers::invitation invited = drivers::invite(std::move(each.place));
     each.variables.push_back(invited.variable);
     const auto pipe_to = [&](int stream) {
@@ -84,19 +109,19 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
     const descriptor errors = pipe_to(STDERR_FILENO);
     const auto prepare = [&] {
       ::fcntl(invited.theirs.get(), F_SETFD, 0);
+      // The seat has the name.
+      ::unsetenv("TROUPE_PARTITION");
       for (std::string& variable : each.variables)
         ::putenv(variable.data());
       if (options.bind && !host.bind(shares[static_cast<std::size_t>(rank)]))
         fmt::print(stderr, "troupe: rank {} cannot be bound to its cores, and runs on any\n", rank);
     };
-    const pid_t pid =
-        group_.start({options.command,
-                      {(rank == 0 ? input : nothing).get(), output.get(), errors.get()},
-                      prepare});
+    const pid_t pid = group_.start(
+        {its.command, {(rank == 0 ? input : nothing).get(), output.get(), errors.get()}, prepare});
     ranks_.push_back({pid, std::move(invited.ours)});
     ++running_;
   }
-  number_from(0);
+  label_lines();
 }
 
 int run(const run_options& options) {
@@ -108,8 +133,7 @@ int run(const run_options& options) {
   try {
     return launcher{options, settings}.supervise();
   } catch (const exec_error& failure) {
-    fmt::print(stderr, "troupe: cannot run {:?}: {}\n", options.command.front(),
-               failure.code().message());
+    fmt::print(stderr, "troupe: cannot run {:?}: {}\n", failure.program, failure.code().message());
     return failure.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
 }

@@ -59,7 +59,7 @@ int launcher::conclude() {
     return 0;
   const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
   if (!asked_for && !(failure->status == 128 + SIGPIPE && out_.failure(STDOUT_FILENO)))
-    say(fmt::format("rank {} {}", first_rank_ + failure->rank, failure->what));
+    say(fmt::format("{} {}", name_of(failure->rank), failure->what));
   return failure->status;
 }
 
@@ -166,13 +166,22 @@ void launcher::on_exit(int rank, int wait_status) {
   if (!service_)
     enter(stage::grace);
   else if (running_ > 0 && interrupted_by_ == 0)
-    say(fmt::format("rank {} {}; the others go on", rank, drivers::describe_ending(wait_status)));
+    say(fmt::format("{} {}; the others go on", name_of(rank),
+                    drivers::describe_ending(wait_status)));
 }
 
-void launcher::number_from(int first_rank) {
-  first_rank_ = first_rank;
+/// Only the ranks know their partitions' ranks in a job of several launchers.
+std::string launcher::name_of(int rank) const {
+  return first_rank_ || partitions_.all().size() == 1
+             ? fmt::format("rank {}", first_rank_.value_or(0) + rank)
+             : partitions_.name_of(partitions_.universe().peer_of(rank));
+}
+
+void launcher::label_lines() {
+  constexpr std::string_view word = "rank ";
   for (int index = 0; line_reader & reader : readers_)
-    reader.set_label(labelled_ ? fmt::format("[{}] ", first_rank + index++ / 2) : "");
+    reader.set_label(labelled_ ? fmt::format("[{}] ", name_of(index++ / 2).substr(word.size()))
+                               : "");
 }
 
 void launcher::hear(int rank) {
@@ -189,11 +198,12 @@ void launcher::hear(int rank) {
     } else if (received.kind == frame_kind::saw_gone) {
       verdict_.saw_gone(rank, number);
     } else if (received.kind == frame_kind::seated) {
-      number_from(number);
+      first_rank_ = number;
+      label_lines();
     } else if (const auto order = received.as<drivers::abortion>();
                order && received.kind == frame_kind::abort) {
-      verdict_.add(
-          {order->rank - first_rank_, number, fmt::format("aborted the job with code {}", number)});
+      verdict_.add({order->rank - first_rank_.value_or(0), number,
+                    fmt::format("aborted the job with code {}", number)});
       enter(stage::terminating);
     }
   }

@@ -99,7 +99,7 @@ void connection::on_hello(const frame& received) {
   const bool open = welcome_ == callers::any;
   const bool visits = open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
   if ((opening.callee != pass_.self() && !visits) || opening.caller == pass_.self() ||
-      (!open && !pass_.world().contains(opening.caller)))
+      (!open && !pass_.universe().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
   peer_ = opening.caller;
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());

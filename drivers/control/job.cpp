@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +17,7 @@
 
 #include "drivers/control/frame.hpp"
 #include "drivers/cpu_quota.hpp"
+#include "protocols/byte_stream.hpp"
 #include "protocols/settings.hpp"
 #include "protocols/wire.hpp"
 
@@ -42,9 +44,10 @@ std::string name_of(int socket) {
   return ::fstat(socket, &facts) == 0 ? fmt::format("{}:{}", socket, facts.st_ino) : "";
 }
 
-seat seat_for(const ticket& pass) {
+seat seat_for(const ticket& pass, std::span<const protocols::program_label> programs) {
   return {.pass = pass,
-          .launched = pass.world(),
+          .programs = {programs.begin(), programs.end()},
+          .launched = pass.universe(),
           .neighbours = pass.size,
           .shares_processors = pass.size > pass.processors};
 }
@@ -79,7 +82,10 @@ seat accept_invitation(const std::string& name) {
     std::fflush(stdout);
     ::setlinebuf(stdout);
   }
-  seat place = seat_for(*pass);
+  std::vector<protocols::program_label> programs;
+  for (auto rest = std::span<const std::byte>{received.body}.subspan(sizeof *pass); !rest.empty();)
+    programs.push_back(protocols::take<protocols::program_label>(rest));
+  seat place = seat_for(*pass, programs);
   place.listeners = std::move(received.descriptors);
   place.launcher = std::move(launcher);
   return place;
@@ -106,17 +112,35 @@ std::string describe_ending(int wait_status) {
                      ::strsignal(WTERMSIG(wait_status)));
 }
 
+protocols::program_label own_label(std::string_view name, int number, int ranks) {
+  return name.empty() ? protocols::program_label::unnamed(::program_invocation_name, number, ranks)
+                      : protocols::program_label::named(name, ranks);
+}
+
 std::vector<seat> make_job(int size) {
-  if (size < 1 || size > max_local_ranks)
+  return make_job(std::array{own_label({}, 0, size)});
+}
+
+std::vector<seat> make_job(std::span<const protocols::program_label> programs) {
+  if (programs.empty() || programs.size() > max_programs)
     throw error{errc::invalid_argument,
-                fmt::format("a job on one host has 1 to {} ranks, not {}", max_local_ranks, size)};
+                fmt::format("a job on one host has 1 to {} programs, not {}", max_programs,
+                            programs.size())};
+  int size = 0;
+  for (const protocols::program_label& each : programs) {
+    if (each.ranks < 1 || each.ranks > max_local_ranks - size)
+      throw error{errc::invalid_argument,
+                  fmt::format("a job on one host has 1 to {} ranks, not {}", max_local_ranks,
+                              each.ranks < 1 ? each.ranks : std::int64_t{size} + each.ranks)};
+    size += each.ranks;
+  }
   checked(::sodium_init(), "cannot start libsodium");
   ticket pass{protocols::wire_version, 0, size, allowed_processors(), {}, {}};
   ::randombytes_buf(&pass.first, sizeof pass.first);
   ::randombytes_buf(pass.key.data(), pass.key.size());
   std::vector<seat> seats;
   for (; pass.rank < size; ++pass.rank) {
-    seat& made = seats.emplace_back(seat_for(pass));
+    seat& made = seats.emplace_back(seat_for(pass, programs));
     if (size > 1)
       made.listeners.push_back(listen_as(pass.self()));
   }
@@ -140,8 +164,11 @@ invitation invite(seat place) {
   checked(::socketpair(AF_UNIX, socket_type, 0, ends.data()), failure);
   invitation made{descriptor{ends[0]}, descriptor{ends[1]},
                   fmt::format("{}={}", protocols::job_variable, name_of(ends[1]))};
-  if (const auto code =
-          send_frame(made.ours, frame_kind::ticket, body_of(place.pass), place.listeners))
+  std::vector<std::byte> body;
+  append(body, place.pass);
+  for (const protocols::program_label& each : place.programs)
+    append(body, each);
+  if (const auto code = send_frame(made.ours, frame_kind::ticket, body, place.listeners))
     throw std::system_error{code, failure};
   return made;
 }

@@ -11,12 +11,15 @@
 
 #include "drivers/descriptor.hpp"
 #include "drivers/ip/address.hpp"
-#include "protocols/peer.hpp"
+#include "protocols/partitions.hpp"
 
 namespace troupe::drivers {
 
 /// The most ranks on one host.
 inline constexpr int max_local_ranks = 4096;
+
+/// The most programs that one launcher starts.
+inline constexpr std::size_t max_programs = 32;
 
 /// The most addresses at which a node listens.
 inline constexpr std::size_t max_addresses = 16;
@@ -31,8 +34,8 @@ struct ticket {
   protocols::peer_id first;
   job_key key;
 
-  protocols::membership world() const noexcept { return {first, size}; }
-  protocols::peer_id self() const noexcept { return world().peer_of(rank); }
+  protocols::membership universe() const noexcept { return {first, size}; }
+  protocols::peer_id self() const noexcept { return universe().peer_of(rank); }
 };
 
 /// The body of an `ended` frame.
@@ -77,7 +80,8 @@ public:
 /// All that one node needs to find the others. A job of one has no sockets.
 struct seat {
   ticket pass;
-  std::vector<descriptor> listeners = {}; ///< That for this host comes first.
+  std::vector<protocols::program_label> programs = {}; ///< Of all ranks, in their order.
+  std::vector<descriptor> listeners = {};              ///< That for this host comes first.
   descriptor launcher = {};
   protocols::membership launched = {}; ///< The ranks that `launcher` has started.
   std::unique_ptr<process_manager> manager = {};
@@ -95,7 +99,13 @@ struct seat {
 ticket visitor_pass(const job_key& key);
 
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
+std::vector<seat> make_job(std::span<const protocols::program_label> programs);
+
+/// Likewise, of this program alone.
 std::vector<seat> make_job(int size);
+
+/// This process's own, as the launcher's program `number` unless it has a `name`.
+protocols::program_label own_label(std::string_view name = {}, int number = 0, int ranks = 1);
 
 /// Makes the listener at which the peers on this host call `self`. Throws `std::system_error`.
 descriptor listen_as(protocols::peer_id self);

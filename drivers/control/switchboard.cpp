@@ -50,7 +50,7 @@ peer_id switchboard::visit(const member_record& server, const job_key& key) {
                          server.at};
   const std::lock_guard lock{mutex_};
   start_thread();
-  return outsiders_.emplace(way.pass.world().peer_of(1), way).first->first;
+  return outsiders_.emplace(way.pass.universe().peer_of(1), way).first->first;
 }
 
 void switchboard::forget(peer_id peer) {
@@ -68,15 +68,15 @@ void switchboard::forget(peer_id peer) {
 }
 
 std::optional<switchboard::acquaintance> switchboard::find(peer_id peer) const {
-  const protocols::membership world = seat_.pass.world();
-  if (!world.contains(peer)) {
+  const protocols::membership universe = seat_.pass.universe();
+  if (!universe.contains(peer)) {
     const auto found = outsiders_.find(peer);
     return found != outsiders_.end() ? std::optional{found->second} : std::nullopt;
   }
   if (seat_.contacts.empty())
     return acquaintance{seat_.pass, peer, true};
   const auto contact_of = [&](int rank) { return seat_.contacts[static_cast<std::size_t>(rank)]; };
-  const contact theirs = contact_of(world.rank_of(peer));
+  const contact theirs = contact_of(universe.rank_of(peer));
   return acquaintance{seat_.pass, peer, theirs.host == contact_of(seat_.pass.rank).host, theirs};
 }
 

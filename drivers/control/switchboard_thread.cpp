@@ -231,7 +231,7 @@ void switchboard::hear(connection& line, const frame& received) {
                                                           "has refused the link: " + complaint}});
   } else if (received.kind == frame_kind::inquiry && seat_.service) {
     line.line().send(frame_kind::identity, body_of(*seat_.service));
-  } else if (received.kind == frame_kind::abort && order && seat_.pass.world().contains(peer)) {
+  } else if (received.kind == frame_kind::abort && order && seat_.pass.universe().contains(peer)) {
     spread(*order);
   }
 }

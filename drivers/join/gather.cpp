@@ -28,6 +28,12 @@ struct greeting {
   job_key salt;
 };
 
+/// What each rank of a job that spans hosts says next.
+struct introduction {
+  protocols::program_label label;
+  contact at;
+};
+
 std::uint64_t digest(std::span<const std::byte> bytes) {
   std::array<std::uint64_t, 2> hash{};
   ::crypto_generichash(reinterpret_cast<unsigned char*>(hash.data()), sizeof hash,
@@ -100,7 +106,7 @@ std::uint64_t host_identity() {
 }
 
 seat gather_seat(const job_exchange& with, const job_key& secret,
-                 const protocols::settings& settings) {
+                 const protocols::program_label& label, const protocols::settings& settings) {
   if (!with.allgather || with.size > protocols::max_job_size || with.rank < 0 ||
       with.rank >= with.size)
     throw error{
@@ -132,11 +138,14 @@ seat gather_seat(const job_exchange& with, const job_key& secret,
     place.listeners.push_back(listen_as(place.pass.self()));
   if (std::ranges::count(all, mine.host, &greeting::host) == with.size) {
     // Nobody may call before everybody listens.
-    gather(with, std::uint64_t{0});
+    place.programs = gather(with, label);
   } else {
     contact reachable{mine.host, {}};
     listen_on_network(place, reachable, settings.interface);
-    place.contacts = gather(with, reachable);
+    for (const introduction& each : gather(with, introduction{label, reachable})) {
+      place.programs.push_back(each.label);
+      place.contacts.push_back(each.at);
+    }
   }
   return place;
 }

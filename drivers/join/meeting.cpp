@@ -1,5 +1,7 @@
 #include "drivers/join/meeting.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "drivers/control/frame.hpp"
@@ -29,6 +31,14 @@ descriptor try_to_host(const resolved_address& place) {
     }
   }
   return {};
+}
+
+protocols::program_label label_of(const seat& launched) {
+  int rank = launched.pass.rank;
+  auto label = *std::ranges::find_if(launched.programs,
+                                     [&](const auto& each) { return (rank -= each.ranks) < 0; });
+  label.ranks = 1;
+  return label;
 }
 
 resolved_address place_of(const protocols::settings& settings) {
@@ -71,9 +81,9 @@ seat join_at_address(const protocols::settings& settings, seat launched) {
   send_frame(launched.launcher, frame_kind::seated, body_of(first));
   seat joined =
       gather_seat({rank, terms.own.job_size, std::bind_front(&meeting::allgather, met.get(), rank)},
-                  terms.key, settings);
+                  terms.key, label_of(launched), settings);
   joined.launcher = std::move(launched.launcher);
-  joined.launched = {joined.pass.world().peer_of(first), launched.pass.size};
+  joined.launched = {joined.pass.universe().peer_of(first), launched.pass.size};
   return joined;
 }
 

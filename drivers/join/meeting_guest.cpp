@@ -72,7 +72,7 @@ private:
   /// Returns why it failed, if it did.
   std::string try_address(const ip_endpoint& address) {
     try {
-      host_.emplace(pass_, dial(address), pass_.world().peer_of(0));
+      host_.emplace(pass_, dial(address), pass_.universe().peer_of(0));
     } catch (const std::system_error& failure) {
       return failure.code().message();
     }

@@ -56,6 +56,14 @@ public:
     return static_cast<int>(size->data.uint32);
   }
 
+  /// Which of the launcher's programs this is. One that does not say has a single program.
+  int program() const {
+    const pmix_info_t here_only = flag(PMIX_OPTIONAL);
+    const owned_value number = get(self_.rank, PMIX_APPNUM, &here_only);
+    return number != nullptr && number->type == PMIX_UINT32 ? static_cast<int>(number->data.uint32)
+                                                            : 0;
+  }
+
   bool has_gathered() const {
     const pmix_info_t here_only = flag(PMIX_OPTIONAL);
     return get(self_.rank, "troupe.0", &here_only) != nullptr;
@@ -105,7 +113,7 @@ seat join_by_pmix(const protocols::settings& settings) {
     throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
   seat place = gather_seat(
       {client->rank(), client->size(), std::bind_front(&pmix_client::allgather, client.get())}, {},
-      settings);
+      own_label(settings.partition, client->program()), settings);
   place.manager = std::move(client);
   return place;
 }

@@ -25,7 +25,7 @@ public:
     for (const ip_endpoint& each : addresses) {
       const ticket pass = visitor_pass(terms.key);
       try {
-        attempts_.push_back({each, connection{pass, dial(each), pass.world().peer_of(1)}});
+        attempts_.push_back({each, connection{pass, dial(each), pass.universe().peer_of(1)}});
       } catch (const std::system_error& failure) {
         note(each, failure.code().message());
       }

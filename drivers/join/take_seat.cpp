@@ -48,9 +48,20 @@ std::string invitation_name() {
   return name != nullptr ? name : "";
 }
 
-seat invited_or_alone() {
+seat invited_or_alone(const protocols::settings& settings) {
   const std::string name = invitation_name();
-  return name.empty() ? std::move(make_job(1).front()) : accept_invitation(name);
+  seat place = name.empty() ? std::move(make_job(1).front()) : accept_invitation(name);
+  if (settings.partition.empty())
+    return place;
+  if (place.pass.size == 1)
+    place.programs = {own_label(settings.partition)};
+  // The other ranks have heard only the launcher's name for it.
+  const protocols::partition_table table{place.pass.universe(), place.programs};
+  if (const std::string& given = table.of(place.pass.self()).name; given != settings.partition)
+    throw error{errc::invalid_setting,
+                fmt::format("{} is {:?}, but troupe run has named this program {:?}; use --name",
+                            settings.origin_of("partition"), settings.partition, given)};
+  return place;
 }
 
 } // namespace
@@ -70,12 +81,12 @@ seat take_seat(const protocols::settings& settings, const node_options& options)
                               options.job
                                   ? "node_options::job"
                                   : settings.origin_of(settings.rank ? "rank" : "job_size"))};
-    return take_service_seat(settings, invited_or_alone());
+    return take_service_seat(settings, invited_or_alone(settings));
   }
   if (options.job)
-    return gather_seat(*options.job, {}, settings);
+    return gather_seat(*options.job, {}, own_label(settings.partition), settings);
   if (!settings.join.empty())
-    return join_at_address(settings, invited_or_alone());
+    return join_at_address(settings, invited_or_alone(settings));
   if (settings.job_size.value_or(1) > 1 || settings.rank.value_or(0) > 0)
     throw error{errc::invalid_setting,
                 fmt::format("{} needs {} too",
@@ -85,7 +96,7 @@ seat take_seat(const protocols::settings& settings, const node_options& options)
     return join_by_pmix(settings);
   if (invitation_name().empty())
     refuse_other_launchers();
-  return invited_or_alone();
+  return invited_or_alone(settings);
 }
 
 } // namespace troupe::drivers

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <caf/actor_system.hpp>
+#include <troupe/block.hpp>
 #include <troupe/buffer.hpp>
 #include <troupe/error.hpp>
 #include <troupe/peer.hpp>
@@ -26,6 +27,7 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::peer))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_joined))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_lost))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::region_key))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::block))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)
 
 CAF_ERROR_CODE_ENUM(troupe::errc)
@@ -91,9 +93,17 @@ auto inspect(Inspector& inspector, region_key& key) {
                                 std::pair{"terms", &key.terms});
 }
 
+template <class Inspector>
+auto inspect(Inspector& inspector, block& read) {
+  return detail::inspect_fields(inspector, read, "block", std::pair{"kind", &read.kind},
+                                std::pair{"writer", &read.writer}, std::pair{"key", &read.key},
+                                std::pair{"bytes", &read.bytes}, std::pair{"data", &read.data},
+                                std::pair{"reason", &read.reason});
+}
+
 #ifdef CAF_VERSION_MAJOR
 template <class Inspector, class Enum>
-requires std::same_as<Enum, errc> || std::same_as<Enum, peer>
+requires std::same_as<Enum, errc> || std::same_as<Enum, peer> || std::same_as<Enum, block_kind>
 bool inspect(Inspector& inspector, Enum& value) {
   using number = std::underlying_type_t<Enum>;
   return inspector.apply([&] { return static_cast<number>(value); },

@@ -51,6 +51,9 @@ public:
   /// The identity of a rank. Throws `errc::invalid_rank`.
   peer peer_of(int rank) const;
 
+  /// Those of all ranks, in order.
+  std::vector<peer> peers() const;
+
   /// The same ranks with tags and collectives of their own, so that two libraries cannot receive
   /// each other's messages. Equal names give the same scope on every rank. It is not collective.
   group scope(std::string_view name) const;

@@ -9,11 +9,13 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include <troupe/group.hpp>
 #include <troupe/lane.hpp>
 #include <troupe/options.hpp>
+#include <troupe/partition.hpp>
 #include <troupe/peer.hpp>
 #include <troupe/request.hpp>
 #include <troupe/shared_array.hpp>
@@ -74,11 +76,15 @@ public:
   /// A whole job of `size` nodes in this process, for tests. Element i has rank i.
   static std::vector<node> local_job(int size, const node_options& options = {});
 
+  /// Likewise of several partitions, each with a name and a size, in the universe's order.
+  static std::vector<node> local_job(const std::vector<std::pair<std::string, int>>& partitions,
+                                     const node_options& options = {});
+
   node(node&& other) noexcept = default;
   node& operator=(node&& other) noexcept;
   ~node();
 
-  /// All ranks of the job.
+  /// All ranks of this program.
   group world() const;
 
   /// The lane of remote actors, and of every group that has not been put on another.
@@ -89,6 +95,34 @@ public:
   template <class T = std::byte>
   requires std::is_trivially_copyable_v<T> shared_array<T> allocate(std::size_t count)
   const { return {allocate_bytes(count, sizeof(T)), count}; }
+
+  // Partitions and streams; see docs/streams.md. None of these is collective.
+
+  /// All ranks of the job, whichever program they run.
+  group universe() const;
+
+  /// The job's programs, in the order of their first ranks in the universe.
+  std::vector<partition> partitions() const;
+
+  /// The one that this node is in.
+  partition own_partition() const;
+
+  /// Throws `errc::unknown_name`, with the names that there are.
+  partition find_partition(std::string_view name) const;
+
+  /// This node's partners in `partition`, whose ranks get the same pairs from the same `how` and
+  /// `seed`. Throws `errc::mismatch` if a fixed map has unequal sizes.
+  peer_map map(std::string_view partition, mapping how, std::uint64_t seed = 0) const;
+
+  /// Likewise between any two lists of ranks or members, of which `own` has this node.
+  peer_map map(const std::vector<peer>& own, const std::vector<peer>& others, mapping how,
+               std::uint64_t seed = 0) const;
+
+  /// A member of the cluster, or else a rank of the universe, that reads an open stream `name`, now
+  /// or before the deadline. Throws `errc::unknown_name`.
+  peer find_stream(std::string_view name, const call_options& options = {}) const;
+  owning_request<peer> start_find_stream(std::string_view name,
+                                         const call_options& options = {}) const;
 
   // Clusters; see docs/services.md.
 
@@ -102,7 +136,7 @@ public:
   /// Empty if it is in none.
   std::vector<member> members() const;
 
-  /// A group of `peers`, which are members or ranks of the world, and include this node. Each of
+  /// A group of `peers`, which are members or ranks of the universe, and include this node. Each of
   /// them makes it from the same list and name. It is not collective.
   group make_group(std::vector<peer> peers, std::string_view name = {}) const;
 
@@ -139,7 +173,7 @@ public:
   owning_request<Handle> start_lookup(destination where, std::string_view name,
                                       const call_options& options = {}) const;
 
-  /// As above, from any member of the cluster, or else any rank of the world.
+  /// As above, from any member of the cluster, or else any rank of the universe.
   template <class Handle = caf::actor>
   Handle lookup(std::string_view name, const call_options& options = {}) const;
   template <class Handle = caf::actor>

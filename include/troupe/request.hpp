@@ -157,6 +157,7 @@ protected:
 private:
   friend class group;
   friend class rpc;
+  friend class stream;
   friend detail::access;
 
   static void drop(detail::operation* operation) noexcept;
@@ -192,6 +193,8 @@ private:
   friend class group;
   friend class node;
   friend class rpc;
+  friend class stream;
+  friend detail::access;
 
   explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
 };

@@ -3,6 +3,7 @@
 
 #include <troupe/active.hpp>
 #include <troupe/attempt.hpp>
+#include <troupe/block.hpp>
 #include <troupe/buffer.hpp>
 #include <troupe/collective.hpp>
 #include <troupe/completion.hpp>
@@ -19,9 +20,11 @@
 #include <troupe/objects.hpp>
 #include <troupe/options.hpp>
 #include <troupe/ownership.hpp>
+#include <troupe/partition.hpp>
 #include <troupe/peer.hpp>
 #include <troupe/reduction.hpp>
 #include <troupe/region.hpp>
 #include <troupe/request.hpp>
 #include <troupe/shared_array.hpp>
+#include <troupe/stream.hpp>
 #include <troupe/view.hpp>

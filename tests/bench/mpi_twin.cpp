@@ -1,7 +1,7 @@
 // The workloads of `troupe bench --plain`, over MPI: mpirun -n 2 --bind-to core mpi_twin
 //
 // The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others. With
-// --collectives, any number of ranks run only those rows.
+// --collectives, any number of ranks run only those rows. --streams has the rows of streams.
 
 #include <algorithm>
 #include <cstdio>
@@ -11,6 +11,7 @@
 
 #include <mpi.h>
 
+#include "cli/bench/blocks.hpp"
 #include "cli/bench/workloads.hpp"
 
 namespace {
@@ -172,6 +173,62 @@ private:
   std::function<void(std::span<const std::byte>)> handle_;
 };
 
+/// As MALP does it: three sends in flight, and three receives posted.
+class mpi_ends : public mpi_ranks {
+public:
+  mpi_ends() {
+    pending_.fill(MPI_REQUEST_NULL);
+    for (std::size_t slot = 0; rank() == 1 && slot < slots; ++slot)
+      post(slot);
+  }
+
+  mpi_ends(const mpi_ends&) = delete;
+  mpi_ends& operator=(const mpi_ends&) = delete;
+
+  // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): a later call waits for each.
+  ~mpi_ends() {
+    for (std::size_t slot = 0; rank() == 1 && slot < slots; ++slot)
+      MPI_Cancel(&pending_[slot]);
+    MPI_Waitall(slots, pending_.data(), MPI_STATUSES_IGNORE);
+  }
+
+  template <class Fill>
+  void write(Fill fill) {
+    const std::size_t slot = next_finished();
+    fill(block(slot));
+    MPI_Isend(block(slot).data(), size, MPI_BYTE, 1, tag, MPI_COMM_WORLD, &pending_[slot]);
+  }
+
+  template <class Use>
+  void read(Use use) {
+    const std::size_t slot = next_finished();
+    use(std::as_bytes(block(slot)));
+    post(slot);
+  }
+
+private:
+  static constexpr std::size_t slots = 3;
+  static constexpr std::size_t size = troupe::cli::bench_block_size;
+  static constexpr int tag = 2;
+
+  std::span<char> block(std::size_t slot) { return std::span{memory_}.subspan(slot * size, size); }
+
+  void post(std::size_t slot) {
+    MPI_Irecv(block(slot).data(), size, MPI_BYTE, 0, tag, MPI_COMM_WORLD, &pending_[slot]);
+  }
+
+  std::size_t next_finished() {
+    const std::size_t slot = turn_++ % slots;
+    MPI_Wait(&pending_[slot], MPI_STATUS_IGNORE);
+    return slot;
+  }
+  // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+  std::vector<char> memory_ = std::vector<char>(slots * size);
+  std::array<MPI_Request, slots> pending_{};
+  std::size_t turn_ = 0;
+};
+
 } // namespace
 
 int main(int argc, char** argv) {
@@ -186,6 +243,11 @@ int main(int argc, char** argv) {
   const bool fits = ranks.size() == 2 || flag == "--collectives";
   if (flag == "--collectives") {
     collective_workloads{ranks, scale}.run(say);
+  } else if (fits && flag == "--streams") {
+    mpi_pair pair;
+    say(workloads{pair, scale}.bandwidth());
+    mpi_ends ends;
+    block_workloads{ends, scale}.run(say);
   } else if (fits) {
     mpi_pair pair;
     workloads{pair, scale}.run(say);

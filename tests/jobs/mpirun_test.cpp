@@ -35,6 +35,17 @@ TEST_CASE("mpirun starts a job through PMIx") {
   CHECK_HAS(shell(mpirun("-n 2 $troupe info")).out, "rank 1 to rank 0");
 }
 
+TEST_CASE("mpirun's programs are partitions, named by a setting or else by their files") {
+  NEEDS_MPIRUN();
+  CHECK(sorted(quietly(
+            mpirun("-n 2 env TROUPE_PARTITION=sim $streams describe : -n 1 $streams describe"))) ==
+        lines{"sim 0/2 0/3 sim=2,stream_rank=1 []", "sim 1/2 1/3 sim=2,stream_rank=1 []",
+              "stream_rank 0/1 2/3 sim=2,stream_rank=1 []"});
+  CHECK(quietly(mpirun("-n 2 -x TROUPE_PARTITION=sim $streams write analysis 10 close : "
+                       "-n 1 -x TROUPE_PARTITION=analysis $streams read sim")) ==
+        lines{"total 110"});
+}
+
 TEST_CASE("under mpirun an abort ends the job with its code, and a rank has one node") {
   NEEDS_MPIRUN();
   CHECK(shell(mpirun("-n 3 $rank abort 7")).status == 7);

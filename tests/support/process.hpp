@@ -18,7 +18,7 @@ struct outcome {
 };
 
 /// A shell command that runs beside the test. `$troupe`, `$rank`, `$actors`, `$ring`, `$bfs`,
-/// `$heat`, `$transpose` and `$kv` name the programs.
+/// `$heat`, `$transpose`, `$wordcount`, `$streams` and `$kv` name the programs.
 class process {
 public:
   explicit process(const std::string& command);

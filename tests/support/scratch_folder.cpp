@@ -1,6 +1,7 @@
 #include "tests/support/scratch_folder.hpp"
 
 #include <fstream>
+#include <sstream>
 
 #include "drivers/descriptor.hpp"
 

@@ -1,0 +1,108 @@
+// A node's calls that concern the programs of its job, and maps between them.
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "actors/engine.hpp"
+#include "protocols/streams/pairing.hpp"
+
+namespace troupe {
+namespace {
+
+std::vector<peer> peers_in(const protocols::membership& members) {
+  std::vector<peer> peers(static_cast<std::size_t>(members.size));
+  for (int rank = 0; peer & each : peers)
+    each = members.peer_of(rank++);
+  return peers;
+}
+
+partition partition_from(const protocols::partition_table::entry& found) {
+  return {found.name, peers_in(found.members)};
+}
+
+} // namespace
+
+peer_map::peer_map(const std::vector<peer>& partners) {
+  std::set<peer> seen;
+  for (const peer each : partners)
+    if (seen.insert(each).second)
+      partners_.push_back(each);
+}
+
+peer_map& peer_map::operator+=(const peer_map& more) {
+  std::vector<peer> both = partners_;
+  both.insert(both.end(), more.partners_.begin(), more.partners_.end());
+  return *this = peer_map{both};
+}
+
+std::vector<peer> group::peers() const {
+  return peers_in(state_->members);
+}
+
+group node::universe() const {
+  return detail::access::make_group(engine().universe()).scope("universe");
+}
+
+std::vector<partition> node::partitions() const {
+  const auto& entries = engine().known().partitions.all();
+  std::vector<partition> all(entries.size());
+  std::ranges::transform(entries, all.begin(), partition_from);
+  return all;
+}
+
+partition node::own_partition() const {
+  return partition_from(engine().known().partitions.of(id()));
+}
+
+partition node::find_partition(std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const auto& each : engine().known().partitions.all()) {
+    if (each.name == name)
+      return partition_from(each);
+    names.push_back(each.name);
+  }
+  throw error{errc::unknown_name, fmt::format("there is no partition {:?}; this job has {:?}", name,
+                                              fmt::join(names, ", "))};
+}
+
+peer_map node::map(std::string_view partition, mapping how, std::uint64_t seed) const {
+  const std::vector<peer> others = find_partition(partition).peers;
+  const troupe::partition own = own_partition();
+  try {
+    return map(own.peers, others, how, seed);
+  } catch (const error& failure) {
+    throw error{errc{static_cast<std::uint8_t>(failure.code().value())},
+                fmt::format("cannot map {:?} to {:?}: {}", own.name, partition, failure.what())};
+  }
+}
+
+peer_map node::map(const std::vector<peer>& own, const std::vector<peer>& others, mapping how,
+                   std::uint64_t seed) const {
+  const auto self = std::ranges::find(own, id());
+  if (self == own.end())
+    throw error{
+        errc::invalid_argument,
+        fmt::format("a map's own side must list the node that makes it, {}", to_string(id()))};
+  if (others.empty())
+    throw error{errc::invalid_argument, "a map's other side is empty"};
+  for (const std::vector<peer>* side : {&own, &others})
+    if (peer_map{*side}.partners().size() != side->size())
+      throw error{errc::invalid_argument, "a map's side cannot list a peer twice"};
+  if (how == mapping::fixed && own.size() != others.size())
+    throw error{errc::mismatch,
+                fmt::format("a fixed map needs equal sizes, but these are {} and {}", own.size(),
+                            others.size())};
+  // Writers and readers would both lead, and so disagree.
+  if (how == mapping::random && own == others)
+    throw error{errc::invalid_argument, "a random map needs two different sides"};
+  std::vector<peer> partners;
+  for (const std::size_t rank : streams::partners_of(
+           {static_cast<std::size_t>(self - own.begin()), own.size(), others.size(), own < others},
+           how, seed))
+    partners.push_back(others[rank]);
+  return peer_map{partners};
+}
+
+} // namespace troupe

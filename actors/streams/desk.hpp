@@ -1,0 +1,117 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "actors/lane_lock.hpp"
+#include "actors/streams/messages.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::detail {
+
+/// What the handles of one stream share, on the callers' side of the lane: the blocks that they are
+/// filling with records, and whether they may still write.
+class desk : public std::enable_shared_from_this<desk> {
+public:
+  desk(std::shared_ptr<engine> owner, std::shared_ptr<const actors::stream_plan> plan,
+       std::chrono::nanoseconds record_age);
+  desk(const desk&) = delete;
+  desk& operator=(const desk&) = delete;
+
+  const actors::stream_plan& plan() const noexcept { return *plan_; }
+  engine& owner() const noexcept { return *owner_; }
+
+  /// An operation of this stream, for `post` or `attempt`.
+  operation& make_call(actors::stream_call::action what, deadline limit = {}) const;
+  operation& post(operation& op) const noexcept;
+
+  /// Runs `pending` if it need not wait, and returns whether it did. Throws its failure.
+  bool attempt(request& pending) const;
+
+  /// Returns false if it would have to wait and may not.
+  bool append(std::span<const std::byte> record, std::uint64_t key, bool waits) {
+    if (!lock_.try_lock()) [[unlikely]]
+      wait_for_lock();
+    page& its = page_for(key);
+    // An empty record is never fit, since it would pass on a closed stream.
+    const bool fits = record.size() - 1 < its.room;
+    if (fits) [[likely]]
+      its.add(record);
+    unlock();
+    return fits || append_slowly(record, key, waits);
+  }
+
+  void commit(draft& filled, std::size_t bytes, std::uint64_t key);
+
+  /// Sends the part-filled blocks, so that what follows cannot overtake them.
+  void seal();
+
+  /// Seals, and refuses all further records and commits. Returns false if it had done so already.
+  bool close();
+
+  /// Closes, for callers who no longer can.
+  void close_unobserved();
+
+  void stop_reading(bool is_orderly);
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  /// A block that is being filled with records.
+  struct page {
+    std::byte* next = nullptr;
+    std::size_t room = 0;
+    draft block = {};
+    std::uint64_t key = 0;
+    clock::time_point begun = {};
+
+    bool is_open() const noexcept { return next != nullptr; }
+
+    void add(std::span<const std::byte> record) noexcept {
+      std::byte* const at = std::exchange(next, next + record.size());
+      room -= record.size();
+      protocols::copy_bytes(at, record.data(), record.size());
+    }
+  };
+
+  /// Holds the lock while it lives.
+  class turn;
+
+  page& page_for(std::uint64_t key) noexcept { return pages_[is_keyed_ ? key % pages_.size() : 0]; }
+
+  [[gnu::noinline]] void wait_for_lock() noexcept;
+
+  void unlock() noexcept {
+    while (!lock_.try_unlock())
+      [[unlikely]] seal_aged();
+  }
+
+  [[gnu::noinline]] bool append_slowly(std::span<const std::byte> record, std::uint64_t key,
+                                       bool waits);
+  draft reserve_page(std::uint64_t key, bool waits) const;
+  void require_open(std::string_view call) const;
+  void send(draft& filled, std::size_t bytes, std::uint64_t key);
+  void seal(page& filled);
+  void make_room();
+  void start_timer(clock::time_point begun);
+  [[gnu::noinline]] void seal_aged() noexcept;
+
+  actors::lane_lock lock_;  ///< Guards these. It is flagged when the timer has run out.
+  std::vector<page> pages_; ///< One for each output if keyed.
+  bool is_keyed_;
+  std::size_t open_pages_ = 0;
+  std::size_t reserving_ = 0; ///< Threads that wait for a buffer for a page.
+  bool has_timer_ = false;
+  bool is_closed_ = false;
+
+  std::shared_ptr<engine> owner_;
+  std::shared_ptr<const group_state> world_;
+  std::shared_ptr<const actors::stream_plan> plan_;
+  handler_name name_;
+  std::chrono::nanoseconds record_age_;
+  std::once_flag stopped_;
+};
+
+} // namespace troupe::detail

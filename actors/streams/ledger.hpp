@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+namespace troupe::detail {
+
+class desk;
+
+/// The streams that a node's callers have. Any thread may call.
+class stream_ledger {
+public:
+  /// A number that no other stream of this node gets.
+  std::uint64_t next_number() {
+    const std::lock_guard lock{mutex_};
+    return ++made_;
+  }
+
+  /// Returns false if a stream of that name is being read.
+  bool claim_name(std::uint64_t name) {
+    const std::lock_guard lock{mutex_};
+    return names_.insert(name).second;
+  }
+
+  void release_name(std::uint64_t name) {
+    const std::lock_guard lock{mutex_};
+    names_.erase(name);
+  }
+
+  /// Returns false if the node is closing.
+  bool enter(std::uint64_t stream, const std::shared_ptr<desk>& made) {
+    const std::lock_guard lock{mutex_};
+    return !is_closed_ && desks_.emplace(stream, made).second;
+  }
+
+  void strike(std::uint64_t stream) {
+    const std::lock_guard lock{mutex_};
+    desks_.erase(stream);
+  }
+
+  /// Takes no more, and returns those that it has.
+  std::map<std::uint64_t, std::shared_ptr<desk>> close() {
+    const std::lock_guard lock{mutex_};
+    is_closed_ = true;
+    return std::exchange(desks_, {});
+  }
+
+private:
+  std::mutex mutex_;
+  std::uint64_t made_ = 0;
+  std::set<std::uint64_t> names_;
+  std::map<std::uint64_t, std::shared_ptr<desk>> desks_;
+  bool is_closed_ = false;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,82 @@
+// What the actors of streams are told.
+#pragma once
+
+#include <troupe/stream.hpp>
+
+#include "actors/caf_seam.hpp"
+#include "actors/lane_actor.hpp"
+#include "protocols/streams/note.hpp"
+
+namespace troupe::actors {
+
+/// One end of a stream, as its caller has made it. It never changes.
+struct stream_plan {
+  std::uint64_t id; ///< Also its number as a writer.
+  std::string name;
+  std::uint64_t name_key;
+  stream_options options;
+  std::size_t input_buffers;
+  std::uint64_t input_memory;
+  std::size_t output_buffers;
+  std::shared_ptr<void> pool; ///< The output buffers.
+
+  bool reads() const noexcept { return options.is_open || !options.from.partners().empty(); }
+  bool writes() const noexcept { return !options.to.partners().empty(); }
+
+  /// From one buffer to the next.
+  std::size_t stride() const noexcept { return (options.block_size + 63) & ~std::size_t{63}; }
+};
+
+/// How a writer has ended.
+struct writer_end {
+  std::uint64_t blocks;
+  bool is_clean;
+
+  static writer_end of(const streams::note& said) noexcept {
+    return {said.amount, said.what == streams::note::purpose::end};
+  }
+};
+
+// clang-format off
+
+// From callers, through the node and the usher. So do `post_stream` and `cancel`.
+struct open_stream { std::uint64_t stream; std::shared_ptr<const stream_plan> plan; };
+struct commit_draft { std::uint64_t stream; std::size_t slot; std::size_t bytes; std::uint64_t key; };
+struct return_draft { std::uint64_t stream; std::size_t slot; };
+struct return_block { std::uint64_t stream; std::uint64_t input; std::byte* memory; };
+struct add_demand { std::uint64_t stream; caf::strong_actor_ptr actor; std::size_t blocks; };
+struct stop_reading { std::uint64_t stream; bool is_orderly; };
+struct drop_stream { std::uint64_t stream; };                  ///< Its last handle has gone.
+
+// To the usher.
+struct stream_note { const route* from; streams::note said; };
+struct stream_flushed {};                                      ///< Answers `close_streams`.
+struct reader_ended { std::uint64_t stream; };                 ///< It has nothing left to do.
+struct writer_ended { std::uint64_t stream; };
+struct seek_again { std::uint64_t name; std::chrono::milliseconds patience; };
+
+// To a stream's actors.
+struct note_heard { peer from; streams::note said; };
+struct add_writer { peer from; std::uint64_t writer; std::uint64_t block_size;
+                    std::optional<writer_end> end = {}; };
+struct block_moved { std::uint64_t place; operation* op; };    ///< Of that slot, or that input.
+
+// clang-format on
+
+/// An operation that sends `said` to `to`. Nobody hears of its failure, since a loss says as much.
+operation& make_note(peer to, const streams::note& said);
+
+/// An operation that runs `then` on the lane at `until`, or when the node closes.
+operation& make_pause(detail::engine& owner, deadline until, std::function<void()> then);
+
+inline fault stream_closed() {
+  return {errc::closed, "it has been closed"};
+}
+
+/// Where `op` keeps what its request hands back.
+template <class Result>
+Result& result_of(operation& op) noexcept {
+  return static_cast<detail::holder_of<Result>&>(*op.more.owner).container;
+}
+
+} // namespace troupe::actors

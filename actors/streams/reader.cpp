@@ -1,0 +1,144 @@
+// How a stream's blocks reach those who have asked for them.
+
+#include "actors/streams/reader.hpp"
+
+#include <fmt/format.h>
+#include <troupe/actors.hpp>
+
+#include "actors/blocking.hpp"
+#include "actors/completion.hpp"
+#include "actors/engine.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/streams/usher.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+
+void stream_reader::on(post_stream call) {
+  if (!call.op->more.streaming.waits && !has_news())
+    return fail(known_, *call.op, cancellation(errc::cancelled));
+  takers_.push_back({call.op});
+  advance();
+}
+
+void stream_reader::on(add_demand request) {
+  if (!takers_.empty() && takers_.back().actor == request.actor) {
+    std::size_t& blocks = takers_.back().blocks;
+    blocks += std::min(request.blocks, ~blocks);
+  } else {
+    takers_.push_back({nullptr, std::move(request.actor), request.blocks});
+  }
+  advance();
+}
+
+void stream_reader::on(cancel request) {
+  if (std::erase_if(takers_, [&](const taker& each) { return each.op == request.op; }) != 0)
+    fail(known_, *request.op, cancellation(request.why));
+  release(*request.op);
+}
+
+bool stream_reader::has_news() const noexcept {
+  return !flow_.empty() || !events_.empty() ||
+         (!plan_->options.is_open && live_ == 0 && awaited_.empty());
+}
+
+void stream_reader::advance() {
+  // Dropping the last reference to a user's actor runs its destructor.
+  const users_code inside;
+  for (admit_writers(); !takers_.empty() && has_news(); admit_writers()) {
+    taker next = std::move(takers_.front());
+    takers_.pop_front();
+    if (next.op != nullptr)
+      serve(*next.op);
+    else if (serve(next))
+      takers_.push_back(std::move(next));
+  }
+  if (is_stopped_ && inputs_.empty() && !std::exchange(has_ended_, true))
+    tell(known_.ushering, reader_ended{plan_->id});
+}
+
+void stream_reader::serve(operation& op) {
+  auto& result = result_of<block>(op);
+  if (!events_.empty()) {
+    if (!plan_->options.is_open)
+      note_fault(op, *events_.front().why);
+    result = take_event();
+  } else if (flow_.empty()) {
+    if (first_loss_)
+      note_fault(op, *first_loss_);
+  } else if (const streams::inflow::parcel next = flow_.choose();
+             op.more.streaming.what == stream_call::action::borrow) {
+    result = lend(next);
+  } else if (next.bytes > op.where.size) {
+    op.bytes = next.bytes;
+    note_fault(op, {errc::truncated,
+                    fmt::format("the block has {} bytes, but the buffer holds {}; it can still be "
+                                "read",
+                                next.bytes, op.where.size)});
+  } else {
+    const input_at from = inputs_.find(next.input);
+    result = {block_kind::data, from->second.id(), next.key, next.bytes};
+    protocols::unpack({next.memory, next.bytes}, op.where);
+    flow_.take(next);
+    acknowledge(from, next.memory);
+  }
+  if (op.failure() == nullptr)
+    op.bytes = result.bytes;
+  finish(known_, op);
+}
+
+/// Returns whether the actor wants more.
+bool stream_reader::serve(taker& demand) {
+  caf::abstract_actor& actor = *demand.actor->get();
+  if (actor.getf(caf::abstract_actor::is_terminated_flag))
+    return false;
+  const auto send = [&](auto content) {
+    seam::enqueue(actor, caf::make_message_id(), caf::make_message(std::move(content)),
+                  known_.users.scheduling());
+  };
+  if (events_.empty() && flow_.empty()) {
+    if (first_loss_)
+      send(detail::to_caf_error(
+          {first_loss_->code, fmt::format("the stream {:?} has not ended cleanly: {}", plan_->name,
+                                          first_loss_->cause)}));
+    else
+      send(block{});
+    // However often it has asked, an actor gets one end.
+    std::erase_if(takers_, [&](const taker& each) { return each.actor == demand.actor; });
+    return false;
+  }
+  send(events_.empty() ? lend(flow_.choose()) : take_event());
+  return --demand.blocks != 0;
+}
+
+block stream_reader::lend(const streams::inflow::parcel& next) {
+  const input_at from = inputs_.find(next.input);
+  input& its = from->second;
+  const auto give_back = [owner = known_.owner.shared_from_this(), keep = its.memory,
+                          stream = plan_->id, number = next.input](std::byte* memory) {
+    owner->post(return_block{stream, number, memory});
+  };
+  block lent{block_kind::data, its.id(), next.key, next.bytes,
+             detail::access::make_buffer({next.memory, give_back}, next.bytes)};
+  ++its.lent;
+  flow_.take(next);
+  review(from);
+  return lent;
+}
+
+block stream_reader::take_event() {
+  const event first = std::move(events_.front());
+  events_.pop_front();
+  return {.kind = first.why ? block_kind::writer_lost : block_kind::writer_closed,
+          .writer = first.writer,
+          .reason = first.why ? first.why->cause : ""};
+}
+
+void stream_reader::fail_takers() {
+  const users_code inside;
+  for (const taker& each : std::exchange(takers_, {}))
+    if (each.op != nullptr)
+      fail(known_, *each.op, stream_closed());
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,169 @@
+// The usher's part in this node's own streams.
+
+#include "actors/streams/usher.hpp"
+
+#include "actors/blocking.hpp"
+#include "actors/completion.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/operation_pool.hpp"
+#include "actors/streams/reader.hpp"
+#include "actors/streams/writer.hpp"
+
+namespace troupe::actors {
+
+usher::reading* usher::reader_named(std::uint64_t name) {
+  for (auto [each, last] = names_.equal_range(name); each != last; ++each)
+    if (reading& found = readers_.at(each->second); !found.is_stopped)
+      return &found;
+  return nullptr;
+}
+
+stream_reader* usher::reader_of(std::uint64_t stream) const {
+  const auto found = readers_.find(stream);
+  return found != readers_.end() && !found->second.is_stopped ? found->second.actor : nullptr;
+}
+
+stream_writer* usher::writer_of(std::uint64_t stream) const {
+  const auto found = writers_.find(stream);
+  return found != writers_.end() ? found->second : nullptr;
+}
+
+void usher::on(const open_stream& request) {
+  const stream_plan& plan = *request.plan;
+  if (is_closed_)
+    return;
+  if (plan.reads()) {
+    reading& its =
+        readers_[plan.id] = {&home().spawn<stream_reader>(known_, request.plan), request.plan};
+    names_.emplace(plan.name_key, plan.id);
+    for (const peer each : plan.options.from.partners())
+      its.mapped[each] = false;
+    std::vector<add_writer> early;
+    for (auto [each, last] = early_.equal_range(plan.name_key); each != last;
+         each = early_.erase(each))
+      early.push_back(each->second);
+    for (const add_writer& each : early)
+      if (const auto refusal = seat(plan.name_key, each))
+        tell(known_.node, post_send{&make_note(each.from, {*refusal, 0, each.writer})});
+    tell(its.actor, request);
+  }
+  if (plan.writes())
+    tell(writers_[plan.id] = &home().spawn<stream_writer>(known_, request.plan), request);
+}
+
+void usher::on(post_stream call) {
+  operation& op = *call.op;
+  const stream_call asked = op.more.streaming;
+  if (is_closed_ && asked.what != stream_call::action::census) {
+    fail(known_, op, node_closed());
+  } else if (asked.what == stream_call::action::pause) {
+    pauses_.insert(&op);
+  } else if (asked.what == stream_call::action::find) {
+    finds_.emplace(asked.stream, &op);
+    seek(asked.stream, std::chrono::milliseconds{10});
+  } else if (asked.is_for_outputs() && writer_of(asked.stream) != nullptr) {
+    tell(writer_of(asked.stream), call);
+  } else if (!asked.is_for_outputs() && reader_of(asked.stream) != nullptr) {
+    tell(reader_of(asked.stream), call);
+  } else {
+    fail(known_, op, stream_closed());
+  }
+}
+
+void usher::on(cancel request) {
+  operation& op = *request.op;
+  const stream_call asked = op.more.streaming;
+  if (asked.what == stream_call::action::pause) {
+    if (pauses_.erase(&op) != 0)
+      finish(known_, op);
+  } else if (asked.what == stream_call::action::find) {
+    if (std::erase_if(finds_, [&](const auto& each) { return each.second == &op; }) != 0)
+      fail(known_, op,
+           request.why == errc::timed_out
+               ? fault{errc::unknown_name, "no node had it open before the deadline"}
+               : cancellation(request.why));
+  } else if (asked.is_for_outputs() && writer_of(asked.stream) != nullptr) {
+    return tell(writer_of(asked.stream), request);
+  } else if (!asked.is_for_outputs() && reader_of(asked.stream) != nullptr) {
+    return tell(reader_of(asked.stream), request);
+  }
+  release(op);
+}
+
+void usher::on(commit_draft filled) {
+  if (stream_writer* const actor = writer_of(filled.stream))
+    tell(actor, filled);
+}
+
+void usher::on(return_draft unused) {
+  if (stream_writer* const actor = writer_of(unused.stream))
+    tell(actor, unused);
+}
+
+void usher::on(return_block block) {
+  if (stream_reader* const actor = reader_of(block.stream))
+    tell(actor, block);
+}
+
+void usher::on(add_demand request) {
+  const users_code inside;
+  add_demand own = std::move(request);
+  if (stream_reader* const actor = reader_of(own.stream))
+    tell(actor, std::move(own));
+}
+
+void usher::on(stop_reading request) {
+  if (reader_of(request.stream) == nullptr)
+    return;
+  reading& its = readers_.at(request.stream);
+  its.is_stopped = true;
+  for (const auto& [writer, has_attached] : its.mapped)
+    if (!has_attached)
+      missed_.emplace(its.plan->name_key, writer);
+  tell(its.actor, request);
+}
+
+void usher::on(drop_stream handle) {
+  if (stream_writer* const actor = writer_of(handle.stream))
+    tell(actor, handle);
+}
+
+void usher::on(reader_ended reader) {
+  const auto ended = readers_.extract(reader.stream);
+  const auto [first, last] = names_.equal_range(ended.mapped().plan->name_key);
+  names_.erase(
+      std::find_if(first, last, [&](const auto& each) { return each.second == reader.stream; }));
+  home().dismiss(*ended.mapped().actor);
+  known_.pace.poll_before_leaving();
+}
+
+void usher::on(writer_ended writer) {
+  home().dismiss(*writers_.extract(writer.stream).mapped());
+  known_.pace.poll_before_leaving();
+}
+
+/// Readers stop first, or two nodes that write to each other would both wait.
+void usher::on(close_streams request) {
+  is_closed_ = true;
+  for (const auto& [stream, its] : readers_)
+    on(stop_reading{stream, true});
+  for (const auto& [name, each] : std::exchange(early_, {}))
+    tell(known_.node,
+         post_send{&make_note(each.from, {streams::note::purpose::leave, 0, each.writer})});
+  for (const auto& [name, op] : std::exchange(finds_, {}))
+    fail(known_, *op, node_closed());
+  for (operation* const op : std::exchange(pauses_, {}))
+    fail(known_, *op, node_closed());
+  flushing_ = writers_.size();
+  for (const auto& [stream, actor] : writers_)
+    tell(actor, request);
+  if (writers_.empty())
+    tell(known_.node, streams_closed{});
+}
+
+void usher::on(stream_flushed /*writer*/) {
+  if (--flushing_ == 0)
+    tell(known_.node, streams_closed{});
+}
+
+} // namespace troupe::actors
