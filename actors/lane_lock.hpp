@@ -15,6 +15,12 @@ namespace troupe::actors {
 /// plain stores suffice. Another thread can end the lease, and pays for the barriers of both.
 class lane_lock {
 public:
+  struct lease {
+    const void* thread = nullptr;
+    std::atomic<bool> inside = false;
+    bool must_unlock = false; ///< It was ended while its thread was inside.
+  };
+
   lane_lock() noexcept;
 
   bool try_lock() noexcept {
@@ -39,6 +45,28 @@ public:
     return still_holds(*current) || !inherit(*current) || try_unlock_unleased();
   }
 
+  /// Runs `work` if this thread has the lease, and returns true if that does. Otherwise it returns
+  /// `rest(is_done, entered)`, which must `step_out` of a lease that it is given. Unlike the pair
+  /// above it makes no other call, so its caller need save no register.
+  template <class Work, class Rest>
+  bool under_lease(Work work, Rest rest) {
+    lease* const current = lease_.load(std::memory_order_acquire);
+    if (current == nullptr || current->thread != this_thread() ||
+        current->inside.load(std::memory_order_relaxed)) [[unlikely]]
+      return rest(false, nullptr);
+    current->inside.store(true, std::memory_order_relaxed);
+    if (!still_holds(*current) || !work()) [[unlikely]]
+      return rest(false, current);
+    current->inside.store(false, std::memory_order_release);
+    return still_holds(*current) || rest(true, current);
+  }
+
+  /// Steps out of a lease. Returns whether the caller is left holding the lock, since it has ended.
+  bool step_out(lease& entered) noexcept {
+    entered.inside.store(false, std::memory_order_release);
+    return !still_holds(entered) && inherit(entered);
+  }
+
   /// Any thread may flag work. If its `try_lock` then fails, the holder will see the flag.
   void flag() noexcept { state_ |= work; }
 
@@ -49,12 +77,6 @@ public:
 private:
   static constexpr std::uint32_t held = 1; ///< Stays set for the whole of a lease.
   static constexpr std::uint32_t work = 2;
-
-  struct lease {
-    const void* thread = nullptr;
-    std::atomic<bool> inside = false;
-    bool must_unlock = false; ///< It was ended while its thread was inside.
-  };
 
   static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
 

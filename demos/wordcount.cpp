@@ -160,7 +160,7 @@ void count(const troupe::node& node, const std::vector<std::string>& paths) {
 int run(const troupe::node& node, int argc, char** argv) {
   CLI::App app{"Counts the words of files, and prints the most frequent first.", "wordcount"};
   // As an option's values, a file called [a,b] would be split.
-  app.allow_extras().footer("FILE... follow the options.");
+  app.allow_extras()->footer("FILE... follow the options.");
   try {
     app.parse(argc, argv);
     if (app.remaining().empty())

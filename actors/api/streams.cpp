@@ -180,7 +180,8 @@ void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const 
   desk_->commit(filled, bytes, key);
 }
 
-bool stream::append_bytes(std::span<const std::byte> record, std::uint64_t key, bool waits) const {
+[[gnu::flatten]] bool stream::append_bytes(std::span<const std::byte> record, std::uint64_t key,
+                                           bool waits) const {
   return desk_->append(record, key, waits);
 }
 

@@ -163,6 +163,18 @@ draft desk::reserve_page(std::uint64_t key, bool waits) const {
   return waits || attempt(pending) ? pending.take() : draft{};
 }
 
+bool desk::step_out(actors::lane_lock::lease* entered) noexcept {
+  if (entered != nullptr && lock_.step_out(*entered))
+    unlock();
+  return true;
+}
+
+bool desk::retry(std::span<const std::byte> record, std::uint64_t key, bool waits,
+                 actors::lane_lock::lease* entered) {
+  step_out(entered);
+  return append_slowly(record, key, waits);
+}
+
 bool desk::append_slowly(std::span<const std::byte> record, std::uint64_t key, bool waits) {
   if (record.size() > plan_->options.block_size)
     throw error{errc::invalid_argument,
@@ -172,11 +184,13 @@ bool desk::append_slowly(std::span<const std::byte> record, std::uint64_t key, b
   page& its = page_for(key);
   {
     const turn mine{*this};
-    require_open("append to");
-    if (record.size() <= its.room) {
+    if (record.size() <= its.room && its.is_open()) [[likely]] {
       its.add(record);
       return true;
     }
+    require_open("append to");
+    if (record.empty())
+      return true;
     seal(its);
     make_room();
     ++reserving_;

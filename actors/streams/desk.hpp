@@ -7,6 +7,7 @@
 
 #include "actors/lane_lock.hpp"
 #include "actors/streams/messages.hpp"
+#include "drivers/prefetch.hpp"
 #include "protocols/copy.hpp"
 
 namespace troupe::detail {
@@ -32,15 +33,19 @@ public:
 
   /// Returns false if it would have to wait and may not.
   bool append(std::span<const std::byte> record, std::uint64_t key, bool waits) {
-    if (!lock_.try_lock()) [[unlikely]]
-      wait_for_lock();
-    page& its = page_for(key);
-    // An empty record is never fit, since it would pass on a closed stream.
-    const bool fits = record.size() - 1 < its.room;
-    if (fits) [[likely]]
-      its.add(record);
-    unlock();
-    return fits || append_slowly(record, key, waits);
+    const auto add = [&] {
+      page& its = page_for(key);
+      const bool fits = record.size() <= its.room;
+      if (fits) [[likely]]
+        its.add(record);
+      return fits;
+    };
+    // These sizes need no call of memcpy.
+    if (record.size() < 8 || record.size() > 16)
+      return append_slowly(record, key, waits);
+    return lock_.under_lease(add, [&](bool is_done, actors::lane_lock::lease* entered) {
+      return is_done ? step_out(entered) : retry(record, key, waits, entered);
+    });
   }
 
   void commit(draft& filled, std::size_t bytes, std::uint64_t key);
@@ -73,15 +78,20 @@ private:
       std::byte* const at = std::exchange(next, next + record.size());
       room -= record.size();
       protocols::copy_bytes(at, record.data(), record.size());
+      // The buffer's lines are in the cache of whoever read its last block.
+      if (constexpr std::size_t ahead = 2048; room > ahead)
+        drivers::prefetch_to_write(at[ahead]);
     }
   };
 
   /// Holds the lock while it lives.
   class turn;
 
-  page& page_for(std::uint64_t key) noexcept { return pages_[is_keyed_ ? key % pages_.size() : 0]; }
+  page& page_for(std::uint64_t key) noexcept {
+    return is_keyed_ ? pages_[key % pages_.size()] : pages_.front();
+  }
 
-  [[gnu::noinline]] void wait_for_lock() noexcept;
+  void wait_for_lock() noexcept;
 
   void unlock() noexcept {
     while (!lock_.try_unlock())
@@ -90,6 +100,9 @@ private:
 
   [[gnu::noinline]] bool append_slowly(std::span<const std::byte> record, std::uint64_t key,
                                        bool waits);
+  [[gnu::noinline]] bool step_out(actors::lane_lock::lease* entered) noexcept;
+  [[gnu::noinline]] bool retry(std::span<const std::byte> record, std::uint64_t key, bool waits,
+                               actors::lane_lock::lease* entered);
   draft reserve_page(std::uint64_t key, bool waits) const;
   void require_open(std::string_view call) const;
   void send(draft& filled, std::size_t bytes, std::uint64_t key);

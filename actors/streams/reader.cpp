@@ -13,10 +13,18 @@
 #include "protocols/copy.hpp"
 
 namespace troupe::actors {
+namespace {
+
+/// Far more than it costs to wake the progress thread.
+constexpr std::chrono::microseconds long_absence{500};
+
+} // namespace
 
 void stream_reader::on(post_stream call) {
   if (!call.op->more.streaming.waits && !has_news())
     return fail(known_, *call.op, cancellation(errc::cancelled));
+  if (const auto served = std::exchange(served_at_, std::nullopt))
+    is_caller_slow_ = std::chrono::steady_clock::now() - *served > long_absence;
   takers_.push_back({call.op});
   advance();
 }
@@ -85,6 +93,10 @@ void stream_reader::serve(operation& op) {
   if (op.failure() == nullptr)
     op.bytes = result.bytes;
   finish(known_, op);
+  served_at_ = std::chrono::steady_clock::now();
+  // The next block would hold one of its writer's buffers for as long as the caller computes.
+  if (is_caller_slow_)
+    known_.pace.nudge();
 }
 
 /// Returns whether the actor wants more.

@@ -103,6 +103,8 @@ private:
   std::deque<taker> takers_;
   std::deque<event> events_;
   std::optional<fault> first_loss_;
+  std::optional<std::chrono::steady_clock::time_point> served_at_; ///< Until the next call.
+  bool is_caller_slow_ = false;
   bool is_stopped_ = false;
   bool has_ended_ = false;
 };

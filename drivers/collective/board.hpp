@@ -14,6 +14,7 @@
 
 #include <troupe/collective_driver.hpp>
 
+#include "drivers/prefetch.hpp"
 #include "drivers/shm/distance.hpp"
 #include "protocols/copy.hpp"
 
@@ -118,13 +119,7 @@ public:
 
   /// Takes the cell after `at` back from its last readers, so that the next store finds it here.
   void look_ahead(const step& at) const noexcept {
-    const cell& next = mine_->short_steps[(at.turn() + 1) % cells];
-#ifdef __x86_64__
-    // The builtin would fetch it only for reading, unless built for one processor.
-    asm volatile("prefetchw %0" : : "m"(next));
-#else
-    __builtin_prefetch(&next, 1);
-#endif
+    prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
   }
 
   bool has_published(int rank, const step& at) const noexcept {
@@ -195,9 +190,7 @@ private:
            static_cast<std::uint64_t>(call.root);
   }
 
-  static std::uint64_t turn_of(std::uint64_t label) noexcept {
-    return label >> 16;
-  }
+  static std::uint64_t turn_of(std::uint64_t label) noexcept { return label >> 16; }
 
   /// Positions wrap round, so they are compared by their distances from the floor.
   bool is_free(const step& at) const noexcept {

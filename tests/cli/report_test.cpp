@@ -78,6 +78,13 @@ TEST_CASE("bench prints each workload as name, bytes, value and unit") {
                                          "two_lanes 8 M/s"});
 }
 
+TEST_CASE("bench has rows for streams") {
+  std::string names;
+  for (const std::string& line : quietly("$troupe bench --streams --plain 1000"))
+    names += line.substr(0, line.find(' ') + 1);
+  CHECK(names == "bandwidth stream stream_copy records round_robin least_loaded lag_memory ");
+}
+
 TEST_CASE("bench starts its own two ranks, and takes any other number only for collectives") {
   CHECK(quietly("$troupe bench 1000").size() == 21);
   CHECK(quietly("$troupe run -n 3 $troupe bench --collectives 1000").size() == 8);

@@ -210,7 +210,7 @@ TEST_CASE("threads share a keyed stream, even with fewer buffers than readers") 
                        std::async(std::launch::async, drain, in[1])};
     const auto write = [&](int first) {
       for (int number = first; number < 6000; number += 3)
-        out.append(number, static_cast<std::uint64_t>(number));
+        out.append(std::array{number, number}, static_cast<std::uint64_t>(number));
     };
     for (auto& each : std::array{std::async(std::launch::async, write, 0),
                                  std::async(std::launch::async, write, 1),
@@ -220,13 +220,32 @@ TEST_CASE("threads share a keyed stream, even with fewer buffers than readers") 
     std::set<int> all;
     for (int reader = 0; auto& each : readers) {
       std::array latest{-1, -1, -1};
-      for (const int number : each.get())
+      numbers got = each.get();
+      got.erase(std::unique(got.begin(), got.end()), got.end());
+      for (const int number : got)
         REQUIRE((number % 2 == std::min(reader, 1) && all.insert(number).second &&
                  std::exchange(latest.at(static_cast<std::size_t>(number % 3)), number) < number));
       ++reader;
     }
     CHECK(all.size() == 6000);
   }
+}
+
+TEST_CASE("no record is lost when ageing interrupts a thread that appends without a pause") {
+  const job ranks{2};
+  const stream_options options{.block_size = 1 << 19, .settings = {{"stream_record_age", "1ms"}}};
+  constexpr std::uint64_t count = 1'000'000;
+  auto writing = std::async(std::launch::async, [&] {
+    const stream out = writer_at(ranks, 0, {1}, options);
+    for (std::uint64_t number = 0; number < count; ++number)
+      out.append(number);
+  });
+  const stream in = reader_at(ranks, 1, {0}, options);
+  std::uint64_t in_order = 0;
+  while (const block next = next_block(in))
+    for (const std::uint64_t each : next.records<std::uint64_t>())
+      in_order += each == in_order ? 1 : 0;
+  CHECK(in_order == count);
 }
 
 TEST_CASE("a reader sees the end only once all its writers have closed") {
