@@ -241,7 +241,7 @@ operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
   for (const auto& [id, each] : streams_.close())
-    each->close_unobserved();
+    each->abandon();
   close_lanes(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);

@@ -168,7 +168,10 @@ int run(const troupe::node& node, int argc, char** argv) {
   } catch (const CLI::ParseError& failure) {
     return node.world().rank() == 0 ? app.exit(failure) : 0;
   }
-  or_abort(node, [&] { count(node, app.remaining()); });
+  std::vector<std::string> paths = app.remaining();
+  if (const auto mark = std::ranges::find(paths, "--"); mark != paths.end())
+    paths.erase(mark);
+  or_abort(node, [&] { count(node, paths); });
   return 0;
 }
 

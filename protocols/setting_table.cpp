@@ -187,7 +187,8 @@ std::span<const setting> setting_table() {
        "The blocks that a reader holds for each of its writers.", resource::stream},
       {"stream_output_buffers", "auto",
        number_or_auto(&settings::stream_output_buffers, 1, 1 << 20),
-       "The blocks that a writer holds for all its readers. With auto, 3, and under by_key one "
+       "The blocks that a writer holds for all its readers. With auto, 3, and under by_key or "
+       "least_loaded one "
        "more for each reader.",
        resource::stream},
       {"stream_input_memory", "256 MiB", size(&settings::stream_input_memory, 1, 1024 * gib),

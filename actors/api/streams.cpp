@@ -28,9 +28,8 @@ public:
   stream_life& operator=(const stream_life&) = delete;
 
   ~stream_life() {
-    const bool is_orderly = std::uncaught_exceptions() <= exceptions_;
-    is_orderly ? shared_->close_unobserved() : static_cast<void>(shared_->close());
-    shared_->stop_reading(is_orderly);
+    shared_->abandon();
+    shared_->stop_reading(std::uncaught_exceptions() <= exceptions_);
     shared_->owner().post(actors::drop_stream{shared_->plan().id});
     shared_->owner().streams().strike(shared_->plan().id);
   }
@@ -52,23 +51,25 @@ void check_options(std::string_view name, const stream_options& options,
     refuse("it is open to all writers, so it cannot list some");
   if (!options.is_open && options.from.partners().empty() && options.to.partners().empty())
     refuse("it has neither writers nor readers; give it from, to or is_open");
-  if (options.is_open && settings.stream_input_memory < options.block_size)
+  if (options.is_open && settings.stream_input_memory < actors::stride_of(options.block_size))
     refuse(fmt::format("{} is {} bytes, which is less than one block of {}",
                        settings.origin_of("stream_input_memory"), settings.stream_input_memory,
-                       options.block_size));
+                       actors::stride_of(options.block_size)));
 }
 
 std::shared_ptr<actors::stream_plan> plan_for(detail::engine& owner, std::string_view name,
                                               const stream_options& options,
                                               const protocols::settings& settings) {
-  const std::size_t pages = options.writing == balance::by_key ? options.to.partners().size() : 0;
+  const bool has_shares =
+      options.writing == balance::by_key || options.writing == balance::least_loaded;
+  const std::size_t shares = has_shares ? options.to.partners().size() : 0;
   const std::uint64_t number = protocols::name_hash(std::to_string(owner.streams().next_number()),
                                                     static_cast<std::uint64_t>(owner.known().self));
   auto plan = std::make_shared<actors::stream_plan>(actors::stream_plan{
       number | streams::writer_bit, std::string{name}, protocols::name_hash(name), options,
       static_cast<std::size_t>(settings.stream_input_buffers), settings.stream_input_memory,
       settings.stream_output_buffers ? static_cast<std::size_t>(*settings.stream_output_buffers)
-                                     : usual_output_buffers + pages,
+                                     : usual_output_buffers + shares,
       nullptr});
   try {
     if (plan->writes())
@@ -237,10 +238,10 @@ void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::si
                             actor == nullptr ? "its actor is null"
                                              : "it was made without writers, in the option from")};
   system_of(shared.owner());
-  if (blocks != 0 &&
-      !shared.owner().post(actors::add_demand{shared.plan().id, std::move(actor), blocks}))
+  if (shared.has_stopped() || (blocks != 0 && !shared.owner().post(actors::add_demand{
+                                                  shared.plan().id, std::move(actor), blocks})))
     throw error{errc::closed, fmt::format("a demand on the stream {:?} failed: {}",
-                                          shared.plan().name, actors::node_closed().cause)};
+                                          shared.plan().name, actors::stream_closed().cause)};
   if (!shared.owner().known().home.is_served())
     shared.owner().pace().nudge();
 }

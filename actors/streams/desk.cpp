@@ -129,17 +129,16 @@ bool desk::close() {
   return !std::exchange(is_closed_, true);
 }
 
-void desk::close_unobserved() {
+void desk::abandon() {
   if (plan_->writes() && close())
-    access::adopt(post(make_call(stream_call::action::close))).detach();
+    access::adopt(post(make_call(stream_call::action::flush))).detach();
 }
 
 void desk::stop_reading(bool is_orderly) {
-  if (plan_->reads())
-    std::call_once(stopped_, [&] {
-      owner_->post(actors::stop_reading{plan_->id, is_orderly});
-      owner_->streams().release_name(plan_->name_key);
-    });
+  if (!plan_->reads() || has_stopped_.exchange(true))
+    return;
+  owner_->post(actors::stop_reading{plan_->id, is_orderly});
+  owner_->streams().release_name(plan_->name_key);
 }
 
 /// Pages may not hold every buffer while another is wanted.

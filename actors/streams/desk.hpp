@@ -1,8 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "actors/lane_lock.hpp"
@@ -56,10 +56,11 @@ public:
   /// Seals, and refuses all further records and commits. Returns false if it had done so already.
   bool close();
 
-  /// Closes, for callers who no longer can.
-  void close_unobserved();
+  /// Lets what has been written leave, for callers who no longer can close.
+  void abandon();
 
   void stop_reading(bool is_orderly);
+  bool has_stopped() const noexcept { return has_stopped_; }
 
 private:
   using clock = std::chrono::steady_clock;
@@ -124,7 +125,7 @@ private:
   std::shared_ptr<const actors::stream_plan> plan_;
   handler_name name_;
   std::chrono::nanoseconds record_age_;
-  std::once_flag stopped_;
+  std::atomic<bool> has_stopped_ = false;
 };
 
 } // namespace troupe::detail

@@ -9,6 +9,11 @@
 
 namespace troupe::actors {
 
+/// What a buffer takes, so that the next is aligned too.
+constexpr std::size_t stride_of(std::size_t block_size) noexcept {
+  return (block_size + 63) & ~std::size_t{63};
+}
+
 /// One end of a stream, as its caller has made it. It never changes.
 struct stream_plan {
   std::uint64_t id; ///< Also its number as a writer.
@@ -22,9 +27,7 @@ struct stream_plan {
 
   bool reads() const noexcept { return options.is_open || !options.from.partners().empty(); }
   bool writes() const noexcept { return !options.to.partners().empty(); }
-
-  /// From one buffer to the next.
-  std::size_t stride() const noexcept { return (options.block_size + 63) & ~std::size_t{63}; }
+  std::size_t stride() const noexcept { return stride_of(options.block_size); }
 };
 
 /// How a writer has ended.

@@ -45,6 +45,12 @@ void stream_reader::on(cancel request) {
   release(*request.op);
 }
 
+template <class Content>
+void stream_reader::send_to(caf::abstract_actor& actor, Content content) {
+  seam::enqueue(actor, caf::make_message_id(), caf::make_message(std::move(content)),
+                known_.users.scheduling());
+}
+
 bool stream_reader::has_news() const noexcept {
   return !flow_.empty() || !events_.empty() ||
          (!plan_->options.is_open && live_ == 0 && awaited_.empty());
@@ -104,22 +110,18 @@ bool stream_reader::serve(taker& demand) {
   caf::abstract_actor& actor = *demand.actor->get();
   if (actor.getf(caf::abstract_actor::is_terminated_flag))
     return false;
-  const auto send = [&](auto content) {
-    seam::enqueue(actor, caf::make_message_id(), caf::make_message(std::move(content)),
-                  known_.users.scheduling());
-  };
   if (events_.empty() && flow_.empty()) {
     if (first_loss_)
-      send(detail::to_caf_error(
-          {first_loss_->code, fmt::format("the stream {:?} has not ended cleanly: {}", plan_->name,
-                                          first_loss_->cause)}));
+      send_to(actor, detail::to_caf_error({first_loss_->code,
+                                           fmt::format("the stream {:?} has not ended cleanly: {}",
+                                                       plan_->name, first_loss_->cause)}));
     else
-      send(block{});
+      send_to(actor, block{});
     // However often it has asked, an actor gets one end.
     std::erase_if(takers_, [&](const taker& each) { return each.actor == demand.actor; });
     return false;
   }
-  send(events_.empty() ? lend(flow_.choose()) : take_event());
+  send_to(actor, events_.empty() ? lend(flow_.choose()) : take_event());
   return --demand.blocks != 0;
 }
 
@@ -151,6 +153,8 @@ void stream_reader::fail_takers() {
   for (const taker& each : std::exchange(takers_, {}))
     if (each.op != nullptr)
       fail(known_, *each.op, stream_closed());
+    else
+      send_to(*each.actor->get(), block{.reason = stream_closed().cause});
 }
 
 } // namespace troupe::actors

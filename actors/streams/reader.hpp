@@ -88,6 +88,8 @@ private:
   bool serve(taker& demand);
   block lend(const streams::inflow::parcel& next);
   block take_event();
+  template <class Content>
+  void send_to(caf::abstract_actor& actor, Content content);
   void fail_takers();
 
   std::shared_ptr<const stream_plan> plan_;

@@ -39,7 +39,7 @@ void stream_reader::on(const add_writer& writer) {
 }
 
 void stream_reader::admit_writers() {
-  const std::size_t most = plan_->options.is_open ? plan_->input_memory / plan_->options.block_size
+  const std::size_t most = plan_->options.is_open ? plan_->input_memory / plan_->stride()
                                                   : std::numeric_limits<std::size_t>::max();
   const auto will_free_some = [](const auto& each) {
     return each.second.buffers != 0 && (each.second.end || each.second.gone);
@@ -200,7 +200,7 @@ void stream_reader::review(input_at from) {
       note_end(its.id(), std::nullopt);
     else
       note_end(its.id(), fault{errc::peer_lost,
-                               is_whole ? "has dropped its stream after an exception" : *its.gone});
+                               is_whole ? "has left the stream without closing it" : *its.gone});
   }
   if (its.lent != 0)
     return;

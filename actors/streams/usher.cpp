@@ -2,6 +2,8 @@
 
 #include "actors/streams/usher.hpp"
 
+#include <troupe/actors.hpp>
+
 #include "actors/blocking.hpp"
 #include "actors/completion.hpp"
 #include "actors/node_actor.hpp"
@@ -110,6 +112,10 @@ void usher::on(add_demand request) {
   add_demand own = std::move(request);
   if (stream_reader* const actor = reader_of(own.stream))
     tell(actor, std::move(own));
+  else
+    seam::enqueue(*own.actor->get(), caf::make_message_id(),
+                  caf::make_message(block{.reason = stream_closed().cause}),
+                  known_.users.scheduling());
 }
 
 void usher::on(stop_reading request) {

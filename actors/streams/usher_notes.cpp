@@ -60,10 +60,9 @@ std::optional<streams::note::purpose> usher::seat(std::uint64_t name, const add_
   if (is_closed_)
     return leave;
   reading* const its = reader_named(name);
-  if (its != nullptr && !its->plan->options.is_open && !its->mapped.contains(writer.from))
-    return not_mapped;
   if (its != nullptr &&
-      (its->plan->options.is_open || !std::exchange(its->mapped.at(writer.from), true)))
+      (its->plan->options.is_open ||
+       (its->mapped.contains(writer.from) && !std::exchange(its->mapped.at(writer.from), true))))
     tell(its->actor, writer);
   else if (early_.size() < streams::max_writers)
     early_.emplace(name, writer);

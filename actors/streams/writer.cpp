@@ -15,7 +15,7 @@ namespace troupe::actors {
 stream_writer::stream_writer(caf::actor_config& config, const directory& known,
                              std::shared_ptr<const stream_plan> plan)
     : lane_actor{config, known}, plan_{std::move(plan)},
-      flow_{plan_->options.to.partners().size(), plan_->options.writing,
+      flow_{plan_->options.to.partners().size(), plan_->options.writing, plan_->output_buffers,
             plan_->options.seed + static_cast<std::uint64_t>(known.universe.rank_of(known.self))},
       serials_(plan_->output_buffers) {
   for (const peer each : plan_->options.to.partners()) {
@@ -40,8 +40,15 @@ void stream_writer::on(post_stream call) {
     return list_lost(op);
   if (asked.what == stream_call::action::close) {
     closes_.push_back(&op);
+    is_clean_ = true;
     start_closing();
-  } else if (is_closed_ && asked.what != stream_call::action::flush) {
+  } else if (asked.what == stream_call::action::flush) {
+    const auto is_write = [](const operation* each) {
+      return each->more.streaming.what == stream_call::action::write;
+    };
+    auto place = std::find_if(waiting_.rbegin(), waiting_.rend(), is_write).base();
+    waiting_.insert(place, &op);
+  } else if (is_closed_) {
     return fail(known_, op, stream_closed());
   } else if (!waiting_.empty() || !serve(op)) {
     asked.waits ? waiting_.push_back(&op) : fail(known_, op, cancellation(errc::cancelled));
@@ -147,6 +154,7 @@ void stream_writer::on(block_moved block) {
   const std::unique_ptr<operation, releaser> op{block.op};
   const std::size_t index = indices_.at(op->group->members.first);
   const fault* const why = op->failure();
+  flow_.arrive(index);
   if (why != nullptr && !outputs_[index].loss) {
     outputs_[index].stranded.push_back(block.place);
     if (why->code != errc::peer_lost)

@@ -81,7 +81,7 @@ private:
   std::optional<std::size_t> refused_by_;
 
   bool is_closed_ = false;
-  bool is_abandoned_ = false;
+  bool is_clean_ = false;   ///< Its caller has closed it.
   bool has_ended_ = false;  ///< Every output has.
   std::size_t settled_ = 0; ///< Outputs, from the first, that owe nothing after the end.
   bool is_dropped_ = false; ///< Until the usher has been told.

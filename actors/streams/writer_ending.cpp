@@ -39,8 +39,6 @@ void stream_writer::on(note_heard heard) {
          fmt::format("reads blocks of {} bytes, but these have {}", said.amount,
                      plan_->options.block_size),
          false);
-  else if (said.what == not_mapped)
-    lose(index, errc::mismatch, "does not have this node among its writers", false);
   else if (said.what == full)
     lose(index, errc::limit_exceeded,
          fmt::format("has no buffer for another writer; its stream_input_memory is {} bytes",
@@ -127,7 +125,6 @@ void stream_writer::start_closing() {
 
 void stream_writer::on(drop_stream /*handle*/) {
   is_dropped_ = true;
-  is_abandoned_ = !is_closed_;
   start_closing();
   advance();
 }
@@ -144,8 +141,7 @@ void stream_writer::on(close_streams /*request*/) {
 
 void stream_writer::end_output(std::size_t index) {
   if (!std::exchange(outputs_[index].is_ended, true))
-    say(outputs_[index],
-        is_abandoned_ ? streams::note::purpose::abandon : streams::note::purpose::end,
+    say(outputs_[index], is_clean_ ? streams::note::purpose::end : streams::note::purpose::abandon,
         flow_.of(index).sent);
 }
 

@@ -39,7 +39,7 @@ struct block {
   /// The input buffer itself, unless `read` has copied it. The writer can fill it again once the
   /// last copy of this has gone. It is aligned to 64 bytes.
   buffer data = {};
-  std::string reason = {}; ///< Why the writer is lost, as a sentence for people.
+  std::string reason = {}; ///< Why the writer is lost; or why the end is early, for an actor.
 
   /// False at the end.
   explicit operator bool() const noexcept { return kind != block_kind::end; }

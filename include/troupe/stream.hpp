@@ -64,7 +64,7 @@ struct lost_reader {
 };
 
 /// One node's end of a stream. A cheap handle, which threads may share. When the last copy goes, it
-/// stops reading and closes; if an exception is the cause, its readers see an error.
+/// stops reading. What it has written still leaves, but only after `close` do readers see an end.
 class stream {
 public:
   /// Meets the ends called `name` on the nodes that `options` list. It does not wait for them.
@@ -108,7 +108,7 @@ public:
   request room(const wait_options& options = {}) const;
 
   /// Completes when all that was written before has left for the readers' buffers. Fails with
-  /// `errc::peer_lost`, once, for each reader that is lost.
+  /// `errc::peer_lost` if a reader, or a block for one, has been lost since the last flush.
   request flush(const wait_options& options = {}) const;
 
   /// Ends the writing, and completes once every reader has acknowledged all its blocks. It fails as
@@ -121,7 +121,8 @@ public:
   // Reading. Unless the stream is open, a writer's loss fails one read with `errc::peer_lost`, and
   // then every read that would give the end.
 
-  /// Lends the next block in its input buffer. Dropping the request cancels it.
+  /// Lends the next block in its input buffer. Dropping the request cancels it; or,
+  /// if it has its block, drops that.
   owning_request<block> borrow(const wait_options& options = {}) const;
   [[nodiscard]] std::optional<block> try_borrow() const;
 

@@ -26,7 +26,6 @@ struct note {
     grant,      ///< The amount is how many receives it has posted for this writer, in all.
     leave,      ///< It reads no more. The writer answers with `end`.
     wrong_size, ///< It refuses. The amount is its own block size.
-    not_mapped, ///< It refuses, since its map lacks this writer.
     full,       ///< It refuses. The amount is its `stream_input_memory`.
     no_memory,  ///< It refuses. The amount is what the system has refused it.
     crowded,    ///< It refuses, for `max_writers`.

@@ -5,8 +5,9 @@
 
 namespace troupe::streams {
 
-outflow::outflow(std::size_t outputs, balance how, std::uint64_t seed)
-    : how_{how}, random_{seed}, accounts_(outputs), alive_(outputs) {
+outflow::outflow(std::size_t outputs, balance how, std::size_t buffers, std::uint64_t seed)
+    : how_{how}, share_{std::max<std::size_t>(buffers / outputs, 1)}, random_{seed},
+      accounts_(outputs), alive_(outputs) {
   std::iota(alive_.begin(), alive_.end(), 0);
 }
 
@@ -39,7 +40,8 @@ std::optional<std::size_t> outflow::choose() {
   std::optional<std::size_t> best;
   for (std::size_t step = 0; step < alive_.size(); ++step) {
     const std::size_t each = alive_[(first + step) % alive_.size()];
-    if (how_ == balance::round_robin || (has_credit(each) && (!best || load(each) < load(*best))))
+    const bool has_room = has_credit(each) && accounts_[each].moving < share_;
+    if (how_ == balance::round_robin || (has_room && (!best || load(each) < load(*best))))
       best = each;
     if (best && (how_ == balance::round_robin || load(*best) == 0))
       break;
@@ -64,6 +66,7 @@ std::optional<outflow::parcel> outflow::next() {
   const parcel leaving = *found;
   waiting_.erase(found);
   ++accounts_[*leaving.output].sent;
+  ++accounts_[*leaving.output].moving;
   return leaving;
 }
 

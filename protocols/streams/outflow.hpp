@@ -27,10 +27,11 @@ public:
     std::uint64_t granted = 0;
     std::uint64_t sent = 0;
     std::uint64_t acknowledged = 0;
+    std::size_t moving = 0; ///< Of those sent, the ones that still hold a buffer.
     bool is_lost = false;
   };
 
-  outflow(std::size_t outputs, balance how, std::uint64_t seed);
+  outflow(std::size_t outputs, balance how, std::size_t buffers, std::uint64_t seed);
 
   const account& of(std::size_t output) const noexcept { return accounts_[output]; }
   bool empty() const noexcept { return waiting_.empty(); }
@@ -44,6 +45,9 @@ public:
   /// The next block that can leave, which counts as sent.
   std::optional<parcel> next();
 
+  /// Notes that a block for `output` no longer needs its buffer.
+  void arrive(std::size_t output) noexcept { --accounts_[output].moving; }
+
   /// Takes a reader's totals. Returns false if they cannot be true.
   bool grant(std::size_t output, std::uint64_t granted, std::uint64_t acknowledged) noexcept;
 
@@ -55,6 +59,7 @@ private:
   std::optional<std::size_t> choose();
 
   balance how_;
+  std::size_t share_; ///< Of the buffers, what a reader that fetches nothing can hold up.
   std::mt19937_64 random_;
   std::vector<account> accounts_;
   std::vector<std::size_t> alive_; ///< In order.

@@ -18,7 +18,7 @@ TEST_CASE("wordcount splits at ASCII white space, and sorts by count and then by
   folder.write("more", "a");
   folder.write("empty", "");
   for (const int ranks : {1, 2, 5}) {
-    const outcome result = wordcount(folder, ranks, "'[a,b]' empty more");
+    const outcome result = wordcount(folder, ranks, "'[a,b]' empty -- more");
     CHECK(result.err == "");
     CHECK(result.out == "3 a\n3 b\n1 %s\n1 B\n1 z\0z\n1 \xc3\xa9\xc2\xa0\n"s);
   }

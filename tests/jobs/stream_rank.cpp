@@ -39,7 +39,7 @@ void write_to(const node& self, const peer_map& readers, const arguments& given)
   for (int number = 1; number <= std::stoi(given.at(1)); ++number)
     out.write(std::vector<int>(block_size / sizeof(int), number)).wait();
   if (given.at(2) == "forget")
-    return;
+    return out.close().detach();
   if (given.at(2) == "throw") {
     out.flush().wait();
     throw std::runtime_error{"thrown"};

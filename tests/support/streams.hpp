@@ -35,6 +35,12 @@ inline void put(const stream& out, int number, std::uint64_t key = 0) {
   finish(out.write(std::vector{number}, {key}));
 }
 
+/// A whole stream of one block, whose close nobody awaits.
+inline void put_and_close(const stream& out, int number) {
+  put(out, number);
+  out.close().detach();
+}
+
 inline block next_block(const stream& in) {
   return in.borrow({patience}).take();
 }

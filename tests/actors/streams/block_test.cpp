@@ -118,7 +118,12 @@ TEST_CASE("drafts and borrowed blocks are the stream's own buffers") {
       .settings = {{"stream_output_buffers", "1"}, {"stream_input_buffers", "1"}}};
   const stream out = writer_at(ranks, 0, {1}, single);
   const stream in = reader_at(ranks, 1, {0}, single);
-  const std::byte* const output = out.reserve().take().data();
+  std::optional held = out.reserve().take();
+  const std::byte* const output = held->data();
+  auto waiting = out.reserve();
+  finish(out.flush());
+  held.reset();
+  waiting.take();
   std::set<const std::byte*> inputs;
   for (std::size_t length = 1; length < 5; ++length) {
     draft next = out.reserve({patience}).take();
@@ -239,6 +244,7 @@ TEST_CASE("no record is lost when ageing interrupts a thread that appends withou
     const stream out = writer_at(ranks, 0, {1}, options);
     for (std::uint64_t number = 0; number < count; ++number)
       out.append(number);
+    out.close().wait();
   });
   const stream in = reader_at(ranks, 1, {0}, options);
   std::uint64_t in_order = 0;
@@ -253,16 +259,27 @@ TEST_CASE("a reader sees the end only once all its writers have closed") {
   const stream in = reader_at(ranks, 0, {1, 2});
   finish(writer_at(ranks, 1, {0}).close());
   CHECK(!in.try_borrow());
-  put(writer_at(ranks, 2, {0}), 7);
+  put_and_close(writer_at(ranks, 2, {0}), 7);
   CHECK(drain(in) == numbers{7});
 }
 
 TEST_CASE("a name serves one stream after another, whichever end comes first") {
   const job ranks{2};
   for (int number = 0; number < 3; ++number)
-    put(writer_at(ranks, 0, {1}), number);
+    put_and_close(writer_at(ranks, 0, {1}), number);
   for (int number = 0; number < 3; ++number)
     CHECK(drain(reader_at(ranks, 1, {0})) == numbers{number});
+}
+
+TEST_CASE("a writer that a reader has not mapped waits for its next stream of that name") {
+  const job ranks{3};
+  std::optional first = reader_at(ranks, 0, {1});
+  put_and_close(writer_at(ranks, 2, {0}), 2);
+  converse(ranks, 0, 2);
+  put_and_close(writer_at(ranks, 1, {0}), 1);
+  CHECK(drain(*first) == numbers{1});
+  first.reset();
+  CHECK(drain(reader_at(ranks, 0, {2})) == numbers{2});
 }
 
 TEST_CASE("one stream reads and writes, and goes on reading once it has closed") {
@@ -283,7 +300,7 @@ TEST_CASE("an open stream names its writers, tells of their ends, and goes on") 
   const stream in = end_at(ranks, 0, {.is_open = true});
   CHECK(found.take() == ranks.nodes[0].id());
   for (const int rank : {1, 2, 1}) {
-    put(writer_at(ranks, rank, {0}), rank);
+    put_and_close(writer_at(ranks, rank, {0}), rank);
     for (const block_kind expected : {block_kind::data, block_kind::writer_closed}) {
       const block next = next_block(in);
       CHECK(next.kind == expected);

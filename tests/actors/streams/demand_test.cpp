@@ -75,14 +75,22 @@ TEST_CASE("to an actor a lost writer is a block, and then an error in place of t
   actor_job ranks{2};
   const stream in = actors_end(ranks, false);
   in.demand(ranks[1].self, 5);
-  thrown_by([&] {
-    const stream out = actors_end(ranks, true);
-    throw error{errc::io_failed, ""};
+  ranks[0].system.spawn([out = actors_end(ranks, true)](caf::event_based_actor* self) {
+    self->quit(caf::exit_reason::kill);
   });
   CHECK(ranks[1].receive<block>().kind == block_kind::writer_lost);
   const auto last = ranks[1].receive<caf::error>();
   CHECK(code_of(last) == errc::peer_lost);
-  CHECK_HAS(describe(last), R"(the stream "test" has not ended cleanly: rank 0 has dropped)");
+  CHECK_HAS(describe(last), R"(the stream "test" has not ended cleanly: rank 0 has left)");
+}
+
+TEST_CASE("an actor's demand ends when its stream stops reading") {
+  actor_job ranks{2};
+  const stream in = actors_end(ranks, false);
+  in.demand(ranks[1].self, 5);
+  finish(in.close());
+  CHECK(ranks[1].receive<block>().reason == "it has been closed");
+  CHECK(thrown_by([&] { in.demand(ranks[1].self); }).code() == errc::closed);
 }
 
 } // namespace

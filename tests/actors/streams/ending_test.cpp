@@ -74,23 +74,14 @@ TEST_CASE("unequal block sizes are an error at both ends") {
   CHECK(failure_of(out.close()).code() == errc::mismatch);
 }
 
-TEST_CASE("a writer that its reader has not mapped is told so") {
-  const job ranks{3};
-  const stream in = reader_at(ranks, 1, {2});
-  check_refusal(failure_of(writer_at(ranks, 0, {1}).close()), errc::mismatch, "among its writers");
-}
-
-TEST_CASE("a writer that an exception unwinds is an error to its reader, after its blocks") {
+TEST_CASE("a writer that goes without closing is an error to its reader, after its blocks") {
   const job ranks{3};
   const stream in = reader_at(ranks, 0, {1, 2});
   const stream other = writer_at(ranks, 2, {0});
-  thrown_by([&] {
-    const stream out = writer_at(ranks, 1, {0});
-    out.append(1);
-    throw error{errc::io_failed, ""};
-  });
+  writer_at(ranks, 1, {0}).append(1);
   CHECK(next_number(in) == 1);
-  check_refusal(failure_of(in.borrow()), errc::peer_lost, "rank 1 has dropped its stream");
+  check_refusal(failure_of(in.borrow()), errc::peer_lost,
+                "rank 1 has left the stream without closing it");
   put(other, 2);
   CHECK(next_number(in) == 2);
   finish(other.close());
@@ -168,7 +159,8 @@ TEST_CASE("a node that closes delivers its streams' last records, and fails thei
   const stream in = reader_at(ranks, 1, {0});
   finish(closing);
   ranks.nodes[0].close();
-  CHECK(drain(in) == std::vector{1});
+  CHECK(next_number(in) == 1);
+  CHECK(failure_of(in.borrow()).code() == errc::peer_lost);
   CHECK(thrown_by([&] { out.append(2); }).code() == errc::closed);
   CHECK(failure_of(out.write(bytes(1))).code() == errc::closed);
   CHECK(thrown_by([&] { writer_at(ranks, 0, {1}); }).code() == errc::closed);
@@ -176,7 +168,7 @@ TEST_CASE("a node that closes delivers its streams' last records, and fails thei
 
 TEST_CASE("an empty stream ends cleanly, even if its writer has gone before its reader comes") {
   job ranks{2};
-  writer_at(ranks, 0, {1});
+  writer_at(ranks, 0, {1}).close().detach();
   ranks.nodes[0].close();
   CHECK(failure_of(ranks[1].recv(0, 0, bytes{})).code() == errc::peer_lost);
   CHECK(drain(reader_at(ranks, 1, {0})).empty());

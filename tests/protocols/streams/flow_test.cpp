@@ -15,7 +15,7 @@ namespace {
 using places = std::vector<std::size_t>;
 
 outflow granted_flow(balance how, const places& credits, std::uint64_t seed = 0) {
-  outflow flow{credits.size(), how, seed};
+  outflow flow{credits.size(), how, 9, seed};
   for (std::size_t output = 0; output < credits.size(); ++output)
     REQUIRE(flow.grant(output, credits[output], 0));
   return flow;
@@ -45,6 +45,7 @@ TEST_CASE("a writer's balance picks the reader") {
   auto least = granted_flow(balance::least_loaded, {3, 1, 3});
   CHECK(departures(least, places(5)) == places{0, 1, 2, 0, 2});
   REQUIRE(least.grant(2, 5, 2));
+  least.arrive(2);
   CHECK(departures(least, places(2)) == places{2, 2});
 
   auto keyed = granted_flow(balance::by_key, {1, 9, 9});
@@ -52,6 +53,13 @@ TEST_CASE("a writer's balance picks the reader") {
   CHECK(keyed.lose(0).size() == 1);
   CHECK(keyed.obstacle_to(9) == 0);
   CHECK(!keyed.obstacle_to(10));
+}
+
+TEST_CASE("under least_loaded a reader that fetches nothing holds only its share of the buffers") {
+  auto flow = granted_flow(balance::least_loaded, {99, 99, 0});
+  CHECK(departures(flow, places(8)) == places{0, 1, 0, 1, 0, 1});
+  flow.arrive(1);
+  CHECK(departures(flow, {}) == places{1});
 }
 
 TEST_CASE("a random balance follows its seed, and uses every reader") {
@@ -80,12 +88,13 @@ TEST_CASE(
   for (int round = 0; round < 500; ++round) {
     CAPTURE(round);
     const std::size_t outputs = 1 + random() % 4;
-    outflow flow{outputs, static_cast<balance>(round % 5), random()};
+    outflow flow{outputs, static_cast<balance>(round % 5), 2, random()};
     std::set<std::size_t> waiting;
     std::map<std::size_t, std::size_t> last;
     const auto send_all = [&] {
       while (const auto left = flow.next()) {
         const outflow::account& its = flow.of(*left->output);
+        flow.arrive(*left->output);
         REQUIRE((waiting.erase(left->slot) == 1 && !its.is_lost && its.sent <= its.granted &&
                  std::exchange(last[*left->output], left->slot) < left->slot));
       }
