@@ -27,6 +27,8 @@ struct access {
     return group{std::move(state)};
   }
 
+  static node make_node(std::shared_ptr<engine> runner) noexcept { return node{std::move(runner)}; }
+
   static lane make_lane(std::shared_ptr<engine> runner) noexcept { return lane{std::move(runner)}; }
 
   static packet_pool make_pool(std::shared_ptr<packet_stock> stock) noexcept {

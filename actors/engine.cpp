@@ -1,6 +1,7 @@
 #include "actors/engine.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include <fmt/format.h>
 
@@ -19,9 +20,11 @@
 #include "actors/operation_pool.hpp"
 #include "actors/packet_stock.hpp"
 #include "actors/poller.hpp"
+#include "actors/recovery/arbiter.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/streams/desk.hpp"
+#include "drivers/control/switchboard.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
 #include "drivers/join/gather.hpp"
@@ -53,10 +56,12 @@ struct engine::own_system {
 
 engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
-               drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering)
-    : owned_{std::move(owned)}, embedded_{owned_ == nullptr}, settings_{std::move(settings)},
-      heap_{std::move(heap)}, options_{.drivers = std::move(options.drivers),
-                                       .collective_drivers = std::move(options.collective_drivers)},
+               drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering,
+               const simulation& simulated)
+    : owned_{std::move(owned)}, embedded_{owned_ == nullptr},
+      is_simulated_{simulated != nullptr}, settings_{std::move(settings)}, heap_{std::move(heap)},
+      options_{.drivers = std::move(options.drivers),
+               .collective_drivers = std::move(options.collective_drivers)},
       pass_{place.pass}, partitions_{pass_.universe(), place.programs},
       memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
@@ -64,16 +69,17 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                                                    ? drivers::host_identity()
                                                    : 0},
       registering_{std::move(registering)},
-      control_(std::make_shared<drivers::switchboard>(std::move(place), settings_.connect_timeout,
-                                                      std::bind_front(&engine::hear, this))),
+      control_(simulated ? simulated(std::bind_front(&engine::hear, this))
+                         : std::make_shared<drivers::switchboard>(
+                               std::move(place), settings_, std::bind_front(&engine::hear, this))),
       lane_(system, settings_.delivery == "mailbox"),
       known_(make_directory(system, protocols::lane_key::main, nullptr)), guests_(known_),
       calls_(known_), pace_(known_, crowded_) {}
 
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_stock> packets)
-    : embedded_{main.embedded_}, settings_{std::move(settings)}, heap_{main.heap_},
-      options_{main.options_}, pass_{main.pass_},
+    : embedded_{main.embedded_}, is_simulated_{main.is_simulated_}, settings_{std::move(settings)},
+      heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
       spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
@@ -136,10 +142,13 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.heralding = &lane_.spawn<actors::herald>(known_);
   known_.porting = &lane_.spawn<actors::porter>(known_);
   known_.staging = &lane_.spawn<actors::foreman>(known_);
+  known_.judging = &lane_.spawn<actors::arbiter>(known_);
   known_.ushering = &lane_.spawn<actors::usher>(known_);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   add_drivers(std::move(made));
-  pace_.start();
+  pace_.start(!is_simulated_);
+  if (settings_.stall_timeout.count() != 0)
+    post(actors::watch_for_stall{});
 }
 
 /// Passes over the rails that it has already.
@@ -159,7 +168,8 @@ void engine::add_drivers(drivers::driver_set made) {
 }
 
 std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
-                                      std::optional<drivers::seat> given) {
+                                      std::optional<drivers::seat> given,
+                                      const simulation& simulated) {
   if (host != nullptr && !is_configured(host->config()))
     throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
   protocols::settings settings;
@@ -194,9 +204,10 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   const auto own = place.service;
   const auto sponsor = place.sponsor;
   const bool networked = place.spans_hosts();
+  const bool reports = settings.report_on_sigusr1.value_or(bool{place.launcher});
   std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),
                                           std::move(heap), std::move(place), options,
-                                          std::move(registering)}};
+                                          std::move(registering), simulated}};
   if (networked)
     std::call_once(self->networked_, [] {});
 
@@ -205,10 +216,13 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   if (!self->settings_.alloc_default_device)
     self->control_->share();
   self->control_->start();
+  if (reports)
+    self->stall_signal_ =
+        drivers::signal_watch::start(SIGUSR1, [&runner = *self] { runner.report_stalls(); });
   if (own)
     self->join_cluster(*own);
   // This actor of CAF's ends after the application's, while the system still works.
-  if (host != nullptr)
+  if (host != nullptr && simulated == nullptr)
     host->spawn_serv()->get()->attach_functor([self] { self->shut_down(); });
   return self;
 }
@@ -264,6 +278,7 @@ void engine::close_and_report(deadline limit) noexcept {
 void engine::stop() noexcept {
   std::call_once(stopped_, [&] {
     termination_.reset();
+    stall_signal_.reset();
     stopping_.ring();
     {
       const std::lock_guard lock{searches_mutex_};

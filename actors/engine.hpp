@@ -17,9 +17,9 @@
 #include "actors/streams/ledger.hpp"
 #include "collectives/signature.hpp"
 #include "drivers/collective/catalogue.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 #include "drivers/registry.hpp"
-#include "drivers/termination_watch.hpp"
+#include "drivers/signal_watch.hpp"
 
 namespace troupe::drivers {
 class shared_heap;
@@ -31,10 +31,16 @@ namespace troupe::detail {
 /// the others. Handles keep it alive after `stop`, when all it does is refuse their posts.
 class engine : public std::enable_shared_from_this<engine> {
 public:
+  /// Makes a control plane in place of the sockets. An engine that has one starts no thread, and
+  /// runs only when it is polled.
+  using simulation =
+      std::function<std::shared_ptr<drivers::control_plane>(drivers::control_plane::reporter)>;
+
   /// Lives in `host`, or in a system of its own if that is null. Without a `given` seat, it takes
   /// one once the settings have been accepted.
   static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
-                                       std::optional<drivers::seat> given = {});
+                                       std::optional<drivers::seat> given = {},
+                                       const simulation& simulated = {});
 
   /// Sends `message` to the node actor. Returns false if the engine has stopped.
   template <class Message>
@@ -45,7 +51,7 @@ public:
   const actors::directory& known() const noexcept { return known_; }
   actors::progress& pace() noexcept { return pace_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
-  drivers::switchboard& control() noexcept { return *control_; }
+  drivers::control_plane& control() noexcept { return *control_; }
   stream_ledger& streams() noexcept { return streams_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   const node_options& options() const noexcept { return options_; }
@@ -91,7 +97,7 @@ private:
 
   engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
          std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options,
-         std::shared_ptr<std::mutex> registering);
+         std::shared_ptr<std::mutex> registering, const simulation& simulated);
 
   engine(const engine& main, protocols::lane_key key, protocols::settings settings,
          std::shared_ptr<packet_stock> packets);
@@ -114,9 +120,10 @@ private:
   void close_and_report(deadline limit) noexcept;
 
   // In engine_lanes.cpp.
-  void hear(protocols::peer_id id, drivers::switchboard::news what);
-  void pass_on(protocols::peer_id id, drivers::switchboard::news what);
+  void hear(protocols::peer_id id, drivers::control_plane::news what);
+  void pass_on(protocols::peer_id id, drivers::control_plane::news what);
   std::vector<std::shared_ptr<engine>> last_lanes();
+  void report_stalls();
   void close_lanes(deadline limit);
 
   // In engine_service.cpp.
@@ -126,6 +133,7 @@ private:
 
   std::shared_ptr<own_system> owned_;
   bool embedded_;
+  bool is_simulated_;
   protocols::settings settings_;
   std::shared_ptr<drivers::shared_heap> heap_;
   node_options options_; ///< Its makers of drivers.
@@ -137,7 +145,7 @@ private:
   bool spans_hosts_;
   std::uint64_t host_;
   std::shared_ptr<std::mutex> registering_;
-  std::shared_ptr<drivers::switchboard> control_;
+  std::shared_ptr<drivers::control_plane> control_;
   alignas(128) actors::lane lane_;
   actors::directory known_;
   actors::guests guests_;
@@ -145,7 +153,8 @@ private:
   actors::progress pace_;
   std::once_flag networked_;
   std::once_flag stopped_;
-  std::unique_ptr<drivers::termination_watch> termination_;
+  std::unique_ptr<drivers::signal_watch> termination_;
+  std::unique_ptr<drivers::signal_watch> stall_signal_;
 
   stream_ledger streams_;
 
@@ -154,7 +163,7 @@ private:
 
   std::mutex lanes_mutex_; ///< Guards these four.
   std::map<protocols::lane_key, std::shared_ptr<engine>> lanes_;
-  std::multimap<protocols::lane_key, std::pair<protocols::peer_id, drivers::switchboard::news>>
+  std::multimap<protocols::lane_key, std::pair<protocols::peer_id, drivers::control_plane::news>>
       early_news_;                                       ///< For lanes that have yet to be made.
   std::map<protocols::peer_id, protocols::loss> losses_; ///< Likewise, of the world's ranks.
   bool lanes_ended_ = false;

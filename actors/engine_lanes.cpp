@@ -9,15 +9,15 @@
 namespace troupe::detail {
 namespace {
 
-using drivers::switchboard;
+using drivers::control_plane;
 using protocols::lane_key;
 
-std::optional<lane_key> addressee_of(const switchboard::news& what) {
+std::optional<lane_key> addressee_of(const control_plane::news& what) {
   if (const auto* const card = std::get_if<drivers::card>(&what))
     return card->lane;
-  if (const auto* const word = std::get_if<switchboard::confirmed>(&what))
+  if (const auto* const word = std::get_if<control_plane::confirmed>(&what))
     return word->lane;
-  if (const auto* const end = std::get_if<switchboard::lane_ended>(&what))
+  if (const auto* const end = std::get_if<control_plane::lane_ended>(&what))
     return end->lane;
   return std::nullopt;
 }
@@ -54,7 +54,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   return added;
 }
 
-void engine::hear(protocols::peer_id id, switchboard::news what) {
+void engine::hear(protocols::peer_id id, control_plane::news what) {
   const std::optional<lane_key> key = addressee_of(what);
   if (key == lane_key::main)
     return pass_on(id, std::move(what));
@@ -69,7 +69,7 @@ void engine::hear(protocols::peer_id id, switchboard::news what) {
   const auto* const why = std::get_if<protocols::loss>(&what);
   for (const auto& each : lanes_)
     why != nullptr ? each.second->pass_on(id, *why)
-                   : each.second->pass_on(id, std::get<switchboard::reached>(what));
+                   : each.second->pass_on(id, std::get<control_plane::reached>(what));
   if (why != nullptr) {
     std::erase_if(early_news_, [&](const auto& each) { return each.second.first == id; });
     if (known_.universe.contains(id) && (!losses_.contains(id) || losses_.at(id).how < why->how))
@@ -79,17 +79,24 @@ void engine::hear(protocols::peer_id id, switchboard::news what) {
   pass_on(id, std::move(what));
 }
 
-void engine::pass_on(protocols::peer_id id, switchboard::news what) {
-  if (auto* const peer = std::get_if<switchboard::reached>(&what))
+void engine::pass_on(protocols::peer_id id, control_plane::news what) {
+  if (auto* const peer = std::get_if<control_plane::reached>(&what))
     post(actors::peer_reached{id, std::move(peer->routes)});
   else if (auto* const card = std::get_if<drivers::card>(&what))
     post(actors::card_received{id, std::move(*card)});
   else if (auto* const why = std::get_if<protocols::loss>(&what))
     post(actors::peer_gone{id, std::move(*why)});
-  else if (auto* const end = std::get_if<switchboard::lane_ended>(&what))
+  else if (auto* const end = std::get_if<control_plane::lane_ended>(&what))
     post(actors::peer_gone{id, std::move(end->why)});
   else
     post(actors::peer_ready{id});
+}
+
+void engine::report_stalls() {
+  post(actors::report_stall{true});
+  const std::lock_guard lock{lanes_mutex_};
+  for (const auto& each : lanes_)
+    each.second->post(actors::report_stall{true});
 }
 
 /// No lane can be made from now on.

@@ -1,5 +1,6 @@
 // An engine's part in a cluster: joining it, visiting one, and draining.
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -41,7 +42,7 @@ void engine::join_cluster(const drivers::member_record& own) {
     throw error{errc::cannot_join, failure.what()};
   }
   if (settings_.drain_on_sigterm)
-    termination_ = drivers::termination_watch::start([this] { drain_and_exit(); });
+    termination_ = drivers::signal_watch::start(SIGTERM, [this] { drain_and_exit(); });
 }
 
 void engine::drain_and_exit() noexcept {

@@ -9,8 +9,9 @@ namespace troupe::actors {
 /// Divides each payload that one peer has announced among the link's rails. Owns the receive from
 /// its match until every piece has landed. A payload that must be staged for a GPU comes by a
 /// planned copy.
-class fetcher : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed,
-                                  fence_received, connected, flush, stop_sending, link_down> {
+class fetcher
+    : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed, fence_received,
+                        connected, flush, stop_sending, link_down, survey> {
 public:
   fetcher(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -24,6 +25,9 @@ public:
   void on(flush request);
   void on(stop_sending request);
   void on(link_down link);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct fetch {

@@ -11,7 +11,7 @@
 
 namespace troupe::drivers {
 class memories;
-class switchboard;
+class control_plane;
 } // namespace troupe::drivers
 
 namespace troupe::detail {
@@ -33,7 +33,7 @@ struct directory {
   guests& users;
   callbacks& calls;
   progress& pace;
-  drivers::switchboard& control;
+  drivers::control_plane& control;
   const protocols::settings& settings;
   protocols::peer_id self;
   protocols::membership universe;
@@ -57,6 +57,7 @@ struct directory {
   porter* porting = nullptr;
   foreman* staging = nullptr;
   usher* ushering = nullptr;
+  arbiter* judging = nullptr;
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };

@@ -13,8 +13,9 @@
 namespace troupe::actors {
 
 /// Pairs arrivals with receives. Owns the unmatched ones of both.
-class matcher : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up,
-                                  link_down, offer_link, forget_link, add_queues, close_matcher> {
+class matcher
+    : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up, link_down,
+                        offer_link, forget_link, add_queues, close_matcher, survey> {
 public:
   matcher(caf::actor_config& config, const directory& known)
       : lane_actor{config, known}, common_{known.settings.matching_engine_type == "queue"} {}
@@ -30,6 +31,9 @@ public:
   void on(forget_link link);
   void on(add_queues request);
   void on(close_matcher request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct source {

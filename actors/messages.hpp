@@ -25,6 +25,7 @@ class gpu;
 
 namespace troupe::actors {
 
+class arbiter;
 class channel;
 class collective_driver_actor;
 class collective_poller;
@@ -49,6 +50,7 @@ class postmaster;
 class registrar;
 class relay;
 class small_track;
+class stall_report;
 class usher;
 struct handler_entry;
 struct letter;
@@ -118,6 +120,7 @@ struct post_collective { operation* op; };
 struct post_multicast { operation* op; };
 struct post_copy { operation* op; };
 struct post_stream { operation* op; };
+struct post_shrink { operation* op; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct post_errand { operation* op; };
@@ -147,6 +150,8 @@ struct group_made { std::weak_ptr<const protocols::roll> peers; };
 struct reach { protocols::peer_id id; };   ///< The herald hears of the link, or gets this back.
 struct watch_peer { protocols::peer_id id; }; ///< The usher hears of its end, even of a past one.
 struct link_unneeded { protocols::peer_id id; };
+struct report_stall { bool is_asked_for; };
+struct watch_for_stall {};
 struct lane_closing {};                    ///< Another of the node's has begun to.
 struct lane_closed { std::optional<fault> why; };
 
@@ -173,6 +178,7 @@ struct make_offer { const route* to; };
 struct connect_link { const rail_route* rail; drivers::card::offer theirs; };
 struct disconnect_link { const route* to; bool drain; };
 struct link_quiet { const route* to; };    ///< None of its events is in flight.
+struct driver_failed { std::string why; }; ///< Its poller gets this too.
 struct lend_window { track_id track; std::size_t bytes; };
 struct send_lent { track_id track; std::span<std::byte> packet; };
 struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
@@ -279,7 +285,8 @@ struct close_post {};                      ///< It comes through the registrar.
 
 // To the conductor. collective/messages.hpp has the rest.
 struct word_arrived { const route* from; protocols::call_id id; std::span<const std::byte> body; };
-struct patrol {};
+struct patrol {};                          ///< The relay gets it too.
+struct retire_group { std::shared_ptr<const detail::group_state> group; };
 struct close_conductor {};
 
 // To the relay.
@@ -287,6 +294,8 @@ struct order_arrived { const route* from; std::span<const std::byte> body; };
 struct claim_relayed { operation* op; };   ///< It has the order's id, as an announcement's.
 struct part_sent { operation* whole; operation* part; };
 struct segment_moved { std::uint64_t id; operation* op; };
+struct relay_queried { peer child; std::uint64_t id; peer root; }; ///< Through the node.
+struct relay_denied { peer parent; std::uint64_t id; };
 struct close_relay {};
 
 // To the gate.
@@ -305,6 +314,12 @@ struct close_copies {};                    ///< It goes from the orderer to the 
 
 // To the usher. streams/messages.hpp has the rest.
 struct close_streams {};
+
+// To the arbiter.
+struct close_arbiter {};
+
+// To all that hold requests.
+struct survey { std::shared_ptr<stall_report> report; };
 
 // To whoever has made a transfer.
 struct transfer_done { operation* op; };

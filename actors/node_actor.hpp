@@ -17,15 +17,15 @@ namespace troupe::actors {
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_signed, post_collective, post_multicast,
-                        post_copy, pass, reach, borrow_memory, copy_fetched, gate_closed,
-                        copies_closed, post_call, post_errand, post_region, post_close, reconsider,
-                        cancel, follow, finished, alarm, conductor_closed, relay_closed,
-                        matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
-                        peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
-                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed,
-                        post_stream, open_stream, commit_draft, return_draft, return_block,
-                        add_demand, stop_reading, drop_stream, watch_peer, streams_closed> {
+    : public lane_actor<
+          post_send, post_receive, post_signed, post_collective, post_multicast, post_copy, pass,
+          reach, borrow_memory, copy_fetched, gate_closed, copies_closed, post_call, post_errand,
+          post_region, post_close, reconsider, cancel, follow, finished, alarm, conductor_closed,
+          relay_closed, matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
+          peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed, sweep_after,
+          group_made, link_unneeded, lane_closing, lane_closed, post_stream, open_stream,
+          commit_draft, return_draft, return_block, add_demand, stop_reading, drop_stream,
+          watch_peer, streams_closed, post_shrink, relay_queried, report_stall, watch_for_stall> {
 public:
   using lane_actor::lane_actor;
 
@@ -66,6 +66,8 @@ public:
   void on(find_route request);
   void on(reach request);
   void on(watch_peer request);
+  void on(post_shrink shrink);
+  void on(relay_queried query);
   void on(borrow_memory request);
   void on(copy_fetched fetched);
   void on(visit_flushed visit);
@@ -82,6 +84,10 @@ public:
   void on(copies_closed answer);
   void on(post_closed answer);
   void on(matcher_closed answer);
+
+  // In recovery/surveys.cpp.
+  void on(report_stall request);
+  void on(watch_for_stall request);
 
 private:
   using timed_operation = std::pair<std::chrono::steady_clock::time_point, operation*>;
@@ -108,6 +114,7 @@ private:
   void report_unobserved(const operation& op);
   [[gnu::noinline]] const route& route_to(protocols::peer_id id, bool open);
   bool is_in_a_group(protocols::peer_id id) const;
+  void send_survey(const std::shared_ptr<stall_report>& report);
   void abandon_peers();
   void finish_closing_if_possible();
 
@@ -121,6 +128,7 @@ private:
   absl::node_hash_map<protocols::peer_id, route> routes_;
   absl::btree_set<timed_operation> deadlines_;
   std::optional<std::chrono::steady_clock::time_point> sweep_at_;
+  std::optional<std::chrono::steady_clock::time_point> trial_at_; ///< For `stall_timeout`.
   std::map<gate_line, std::size_t> held_; ///< How many of each line the gate has.
   std::set<errc> reported_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.

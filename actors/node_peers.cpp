@@ -17,10 +17,11 @@
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
+#include "actors/recovery/arbiter.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/small_track.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
 
@@ -98,6 +99,24 @@ void node_actor::on(watch_peer request) {
     tell(peer, request);
 }
 
+/// While the root's link lasts, its order may yet come.
+void node_actor::on(relay_queried query) {
+  if (serves_ && !open_.contains(route_to(query.root, true).id))
+    tell(known_.relaying, query);
+}
+
+void node_actor::on(post_shrink shrink) {
+  if (!admit(*shrink.op))
+    return;
+  const std::shared_ptr<const detail::group_state> group = shrink.op->group;
+  begin_shrink request{shrink.op, {}};
+  for (const auto& [id, to] : routes_)
+    if (!open_.contains(id) && group->members.contains(id))
+      request.lost.insert(group->members.rank_of(id));
+  tell(known_.judging, std::move(request));
+  tell(known_.conducting, retire_group{group});
+}
+
 void node_actor::on(borrow_memory request) {
   if (const auto found = routes_.find(request.asker); found != routes_.end())
     tell(found->second.small, request);
@@ -160,6 +179,7 @@ void node_actor::on(const peer_closed& peer) {
   tell(known_.relaying, peer);
   tell(known_.heralding, peer);
   tell(known_.ushering, peer);
+  tell(known_.judging, peer);
   finish_closing_if_possible();
 }
 
@@ -170,6 +190,7 @@ void node_actor::on(post_close close) {
     return finish_closing_if_possible();
   is_wary_ = true;
   tell(known_.conducting, close_conductor{});
+  tell(known_.judging, close_arbiter{});
   tell(known_.gating, close_gate{false});
 }
 

@@ -18,6 +18,7 @@
 #include "actors/one_sided/envoy.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/progress.hpp"
+#include "actors/recovery/arbiter.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/small_track.hpp"
@@ -204,8 +205,8 @@ void node_actor::start_deadline(operation& op) {
 
 void node_actor::update_alarm() {
   constexpr auto never = std::chrono::steady_clock::time_point::max();
-  known_.pace.set_alarm(
-      std::min(sweep_at_.value_or(never), deadlines_.empty() ? never : deadlines_.begin()->first));
+  known_.pace.set_alarm(std::min({sweep_at_.value_or(never), trial_at_.value_or(never),
+                                  deadlines_.empty() ? never : deadlines_.begin()->first}));
 }
 
 void node_actor::on(sweep_after request) {
@@ -221,6 +222,8 @@ void node_actor::on(alarm /*ring*/) {
     sweep_at_.reset();
     tell(known_.post, sweep{});
   }
+  if (trial_at_ && *trial_at_ <= now)
+    on(watch_for_stall{});
   update_alarm();
 }
 
@@ -233,6 +236,8 @@ void node_actor::on(cancel request) {
     return tell(known_.gating, request);
   } else if (op.kind == operation::type::copy) {
     return tell(known_.ordering, request);
+  } else if (op.kind == operation::type::shrink) {
+    return tell(known_.judging, request);
   } else if (op.kind == operation::type::stream) {
     return tell(known_.ushering, request);
   } else if (op.kind == operation::type::flush && op.rank == any_source) {

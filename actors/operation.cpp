@@ -33,8 +33,9 @@ std::string describe_stream_call(const operation& op) {
                      calls.at(static_cast<std::size_t>(op.more.streaming.what)), op.handler_text);
 }
 
-/// What the operation is, for people: "receive from rank 1 (tag 7)".
-std::string describe(const operation& op) {
+} // namespace
+
+std::string name_of_request(const operation& op) {
   const std::string peer = op.rank == any_source ? "any rank" : fmt::format("rank {}", op.rank);
   const std::string at = op.rank == any_source ? "" : " at " + peer;
   switch (op.kind) {
@@ -55,6 +56,8 @@ std::string describe(const operation& op) {
     return op.bytes == 0 ? "copy" : fmt::format("copy of {} bytes", op.bytes);
   case operation::type::stream:
     return describe_stream_call(op);
+  case operation::type::shrink:
+    return "shrink";
   case operation::type::call:
     return op.more.asked->purpose;
   case operation::type::region:
@@ -81,8 +84,6 @@ std::string describe(const operation& op) {
   return "close";
 }
 
-} // namespace
-
 status status_of(const operation& op) noexcept {
   const bool received = op.kind >= operation::type::receive && op.kind <= operation::type::probe;
   return {received ? op.rank : op.group->rank, op.tag, op.bytes};
@@ -93,7 +94,7 @@ error error_of(const operation& op) {
   const bool ranked = op.kind != operation::type::call || op.group->members.size > 1;
   return {why.code,
           fmt::format("{}{} failed: {}", ranked ? fmt::format("rank {}: ", op.group->rank) : "",
-                      describe(op), why.cause),
+                      name_of_request(op), why.cause),
           {why.rank || op.rank == any_source ? why.rank : op.rank, op.bytes, op.where.size}};
 }
 

@@ -80,6 +80,7 @@ struct alignas(64) operation : protocols::queued {
     multicast,
     copy,
     stream,
+    shrink,
     call,
     close,
     region, ///< Lasts while it is exposed. Its tag is the secret.
@@ -137,6 +138,8 @@ struct alignas(64) operation : protocols::queued {
     std::shared_ptr<actors::precondition> awaits = {};
     std::shared_ptr<actors::copy_call> copying = {};
     actors::stream_call streaming = {};
+    bool was_waiting = false; ///< These two are for `stall_report`.
+    bool is_reported = false;
 
     // The caller sets these before it asks for the follow-up.
     std::function<void()> notify = {};
@@ -228,6 +231,15 @@ inline operation& operation_of(protocols::queued& queued) noexcept {
 }
 
 status status_of(const operation& op) noexcept;
+
+/// Where `op` keeps what its request hands back.
+template <class Result>
+Result& result_of(operation& op) noexcept {
+  return static_cast<detail::holder_of<Result>&>(*op.more.owner).container;
+}
+
+/// What the operation is, for people: "receive from rank 1 (tag 7)".
+std::string name_of_request(const operation& op);
 
 /// The whole error of a failed operation.
 error error_of(const operation& op);

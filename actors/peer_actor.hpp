@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "actors/lane_actor.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
 

@@ -13,7 +13,7 @@
 #include "actors/progress.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
 

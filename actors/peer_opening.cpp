@@ -13,7 +13,7 @@
 #include "actors/one_sided/envoy.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -15,9 +15,14 @@ namespace troupe::actors {
 using protocols::index_of;
 
 void poller::on(poll /*request*/) {
-  if (!plain_ && !prepare_poll()) [[unlikely]]
-    return;
-  const std::span<const driver_event> events{events_.data(), source_.poll(events_)};
+  std::span<const driver_event> events;
+  try {
+    if (!plain_ && !prepare_poll()) [[unlikely]]
+      return;
+    events = {events_.data(), source_.poll(events_)};
+  } catch (...) {
+    return note_failure();
+  }
   if (has_errands()) [[unlikely]]
     run_errands(events);
   if (events.empty())
@@ -28,8 +33,25 @@ void poller::on(poll /*request*/) {
     dispatch(event);
 }
 
-/// Returns false if it is too soon to poll.
+void poller::note_failure() noexcept {
+  const driver_failed failure{current_failure()};
+  on(failure);
+  tell(driver_.actor, failure);
+}
+
+void poller::on(const driver_failed& /*driver*/) {
+  has_failed_ = true;
+  plain_ = false;
+  to_post_.clear();
+  known_.pace.forget_descriptor(*this);
+}
+
+/// Returns false if it is too soon to poll, or too late.
 bool poller::prepare_poll() {
+  if (has_failed_ && has_errands())
+    run_errands({});
+  if (has_failed_)
+    return false;
   if (driver_.can.min_period.count() != 0) {
     const auto now = std::chrono::steady_clock::now();
     if (now < next_poll_)
@@ -117,7 +139,9 @@ void poller::run_errands(std::span<const driver_event> events) {
   });
 }
 
-void poller::on(arm /*request*/) {
+void poller::on(arm /*request*/) try {
+  if (has_failed_)
+    return has_errands() ? known_.pace.sleep_at_most({}) : void();
   auto soon = driver_.can.supports_wait_any ? source_.arm() : std::nullopt;
   if (!driver_.can.supports_wait_any || (!driver_.can.self && source_.descriptor() < 0))
     soon = std::min(soon.value_or(nap_), nap_);
@@ -125,12 +149,17 @@ void poller::on(arm /*request*/) {
     known_.pace.sleep_at_most(std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
   if (has_errands() || !to_post_.empty() || source_.peek())
     known_.pace.sleep_at_most(driver_.can.min_period);
+} catch (...) {
+  note_failure();
+  known_.pace.sleep_at_most({});
 }
 
-void poller::on(disarm /*request*/) {
+void poller::on(disarm /*request*/) try {
   nap_ = std::min(nap_ + nap_ / 4, longest_nap);
-  if (driver_.can.supports_wait_any)
+  if (driver_.can.supports_wait_any && !has_failed_)
     source_.disarm();
+} catch (...) {
+  note_failure();
 }
 
 void poller::on(watch_link link) {

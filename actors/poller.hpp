@@ -13,7 +13,8 @@ namespace troupe::actors {
 ///
 /// It gets `poll` only when no message waits anywhere on the lane, so the packets that it passed
 /// on last time are no longer in use.
-class poller : public lane_actor<poll, arm, disarm, watch_link, quieten_link, remind> {
+class poller
+    : public lane_actor<poll, arm, disarm, watch_link, quieten_link, remind, driver_failed> {
 public:
   poller(caf::actor_config& config, const directory& known, completion_source* source,
          const driver_entry* driver)
@@ -26,6 +27,7 @@ public:
   void on(watch_link link);
   void on(quieten_link link);
   void on(remind track);
+  void on(const driver_failed& driver);
 
 private:
   /// A source with nothing to sleep on is polled ever less often while it is idle.
@@ -38,6 +40,7 @@ private:
     std::span<std::byte> memory;
   };
 
+  [[gnu::cold, gnu::noinline]] void note_failure() noexcept;
   [[gnu::noinline]] bool prepare_poll();
   void dispatch(const driver_event& event);
   [[gnu::noinline]] void dispatch_rare(const driver_event& event, const rail_route& rail);
@@ -48,7 +51,8 @@ private:
 
   completion_source& source_;
   const driver_entry& driver_;
-  bool plain_;                           ///< The driver needs nothing done before a poll.
+  bool plain_; ///< The driver needs nothing done before a poll.
+  bool has_failed_ = false;
   std::vector<const rail_route*> rails_; ///< By link; null if not watched.
   std::vector<track_id> reminders_;
   std::vector<const route*> quietening_;

@@ -6,6 +6,7 @@
 #include "actors/callbacks.hpp"
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/driver_actors.hpp"
+#include "actors/collective/relay.hpp"
 #include "actors/copies/channel.hpp"
 #include "actors/gate.hpp"
 #include "actors/guests.hpp"
@@ -43,9 +44,10 @@ bool any_done(std::span<operation* const> awaited) noexcept {
 
 } // namespace
 
-void progress::start() {
+void progress::start(bool with_thread) {
   known_.home.set_chores([this] { do_chores(); });
-  thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
+  if (with_thread)
+    thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
 }
 
 void progress::stop() noexcept {
@@ -71,6 +73,12 @@ void progress::add_poller(poller& actor, int descriptor, bool prefers_sleep) {
   // The watcher must start afresh: its descriptors and its second look did not cover this link.
   if (asleep_until_)
     bell_.ring();
+}
+
+void progress::forget_descriptor(const poller& actor) {
+  for (std::size_t index = 0; index < pollers_.size(); ++index)
+    if (pollers_[index] == &actor)
+      descriptors_[index].fd = -1;
 }
 
 void progress::add_collective_poller(collective_poller& actor, int descriptor) {
@@ -121,6 +129,7 @@ void progress::send_patrol() noexcept {
     return;
   patrol_ = never;
   known_.home.deliver(*known_.conducting, patrol{});
+  known_.home.deliver(*known_.relaying, patrol{});
   known_.home.settle();
 }
 

@@ -28,8 +28,8 @@ public:
   progress(const directory& known, bool crowded) : known_{known}, crowded_{crowded} {}
   ~progress() { stop(); }
 
-  /// Starts the progress thread.
-  void start();
+  /// Without the progress thread, only callers run the lane.
+  void start(bool with_thread);
 
   void stop() noexcept;
 
@@ -69,6 +69,7 @@ public:
 
   /// Says that a poller has a new link.
   void add_poller(poller& actor, int descriptor, bool prefers_sleep);
+  void forget_descriptor(const poller& actor);
   void add_collective_poller(collective_poller& actor, int descriptor);
   void remove_collective_poller(const collective_poller& actor);
   /// Says whether any collective driver has requests.
@@ -94,8 +95,12 @@ public:
   /// Sends the node an `alarm` once `when` has passed.
   void set_alarm(clock::time_point when) noexcept { alarm_ = when; }
 
-  /// Sends the conductor a `patrol` once `when` has passed, and some wait is not over at once.
-  void set_patrol(clock::time_point when) noexcept { patrol_ = when; }
+  /// Sends the conductor and the relay a `patrol` in 50 ms, or when the next wait is not over at
+  /// once.
+  void patrol_soon() noexcept {
+    if (patrol_ == clock::time_point::max())
+      patrol_ = clock::now() + std::chrono::milliseconds{50};
+  }
 
   /// A poller's answer to `arm`.
   void sleep_at_most(clock::duration time) noexcept {

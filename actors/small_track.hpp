@@ -18,7 +18,7 @@ class small_track
     : public lane_actor<post_send, post_signed, discard, cancel, reconsider, send_letter,
                         send_active, send_errand, send_control, send_grant, payload_exposed,
                         piece_sent, borrow_memory, packet_received, connected, window_lent,
-                        writable, packet_sent, flush, stop_sending, link_down> {
+                        writable, packet_sent, flush, stop_sending, link_down, survey> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
@@ -43,6 +43,9 @@ public:
   void on(flush request);
   void on(stop_sending request);
   void on(link_down link);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };

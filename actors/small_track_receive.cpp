@@ -9,6 +9,7 @@
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
 #include "actors/peer_actor.hpp"
+#include "actors/recovery/arbiter.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
 #include "actors/streams/usher.hpp"
@@ -78,7 +79,7 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::collective:
     if (item.body.size() < sizeof(protocols::call_word) ||
         protocols::read_body<protocols::call_word>(item.body).what >
-            protocols::call_word::purpose::forgotten)
+            protocols::call_word::purpose::absent)
       return false;
     tell(known_.conducting,
          word_arrived{&to_, {header.context_or_id, header.tag_or_value}, item.body});
@@ -89,6 +90,12 @@ bool small_track::accept(const protocols::item& item) {
   case item_kind::announce:
   case item_kind::failure:
     tell(known_.matching, arrival_of(to_.link, item));
+    return true;
+  case item_kind::relay_query:
+    tell(known_.node, relay_queried{to_.id, header.context_or_id, peer{header.tag_or_value}});
+    return true;
+  case item_kind::relay_denial:
+    tell(known_.relaying, relay_denied{to_.id, header.context_or_id});
     return true;
   case item_kind::letter:
   case item_kind::letter_part:
@@ -102,6 +109,13 @@ bool small_track::accept(const protocols::item& item) {
     if (said.is_possible())
       tell(known_.ushering, stream_note{&to_, said});
     return said.is_possible();
+  }
+  case item_kind::shrink: {
+    const auto said = protocols::read_body<protocols::shrink_note>(item.body);
+    if (said.what > protocols::shrink_note::part::gap)
+      return false;
+    tell(known_.judging, shrink_heard{to_.id, said});
+    return true;
   }
   case item_kind::errand:
     return accept_errand(item);

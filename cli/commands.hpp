@@ -17,7 +17,8 @@ struct run_options {
   std::vector<program> programs = {};
   bool label = false;
   bool bind = true;
-  bool service = false; ///< The processes are members of a cluster, and not one job.
+  bool keeps_going = false; ///< The job outlives a rank that fails.
+  bool service = false;     ///< The processes are members of a cluster, and not one job.
   std::map<std::string, std::string> variables = {}; ///< For the ranks' environment.
 };
 

@@ -25,3 +25,6 @@ target_link_libraries(transpose PRIVATE troupe::troupe CLI11::CLI11)
 
 add_executable(wordcount wordcount.cpp)
 target_link_libraries(wordcount PRIVATE troupe::troupe CLI11::CLI11)
+
+add_executable(survivor survivor.cpp)
+target_link_libraries(survivor PRIVATE troupe::troupe)

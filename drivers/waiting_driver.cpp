@@ -59,7 +59,7 @@ public:
       wake_on(source_.descriptor());
   }
 
-  bool disconnect(link_id link) noexcept override {
+  bool disconnect(link_id link) override {
     std::unique_lock lock{mutex_};
     std::erase_if(sends_, [&](const auto& entry) { return entry.second.track.link() == link; });
     changed_.wait(lock, [&] { return awaited_link_ != link; });
@@ -67,70 +67,66 @@ public:
     return call(&driver::disconnect, link);
   }
 
-  send_window lend(track_id track, std::size_t bytes) noexcept override {
+  send_window lend(track_id track, std::size_t bytes) override {
     const auto turn = gate_.enter(track);
     return plain_->lend(track, bytes);
   }
 
-  void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
+  void send_lent(track_id track, std::span<std::byte> packet) override {
     const auto turn = gate_.enter(track);
     plain_->send_lent(track, packet);
   }
 
-  void post_send(track_id track,
-                 std::span<const std::span<const std::byte>> segments) noexcept override {
+  void post_send(track_id track, std::span<const std::span<const std::byte>> segments) override {
     post(&driver::post_send, track, segments);
   }
 
   void post_send_data(track_id track, const const_layout& data, std::uint64_t offset,
-                      std::size_t bytes) noexcept override {
+                      std::size_t bytes) override {
     post(&driver::post_send_data, track, data, offset, bytes);
   }
 
-  void prefetch_send(std::span<const std::byte> payload) noexcept override {
+  void prefetch_send(std::span<const std::byte> payload) override {
     call(&driver::prefetch_send, payload);
   }
 
-  void prefetch_recv(std::span<std::byte> destination) noexcept override {
+  void prefetch_recv(std::span<std::byte> destination) override {
     call(&driver::prefetch_recv, destination);
   }
 
-  std::optional<remote_key> expose(link_id link, const const_layout& payload) noexcept override {
+  std::optional<remote_key> expose(link_id link, const const_layout& payload) override {
     return call(&driver::expose, link, payload);
   }
 
   std::optional<remote_key> admit(link_id link, const layout& destination,
-                                  std::uint64_t token) noexcept override {
+                                  std::uint64_t token) override {
     return call(&driver::admit, link, destination, token);
   }
 
-  void conceal(link_id link, const remote_key& key) noexcept override {
-    call(&driver::conceal, link, key);
-  }
+  void conceal(link_id link, const remote_key& key) override { call(&driver::conceal, link, key); }
 
   bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
-            std::uint64_t bytes, std::uint64_t token) noexcept override {
+            std::uint64_t bytes, std::uint64_t token) override {
     return call(&driver::read, link, key, destination, offset, bytes, token);
   }
 
   void write(link_id link, const remote_key& key, const const_layout& source, bool immediate,
-             std::uint64_t token) noexcept override {
+             std::uint64_t token) override {
     call(&driver::write, link, key, source, immediate, token);
   }
 
   std::optional<remote_key> open_region(link_id link, const layout& memory,
-                                        bool writable) noexcept override {
+                                        bool writable) override {
     return call(&driver::open_region, link, memory, writable);
   }
 
   std::shared_ptr<std::byte> map_region(link_id link, const remote_key& key, std::uint64_t bytes,
-                                        bool writable) noexcept override {
+                                        bool writable) override {
     return call(&driver::map_region, link, key, bytes, writable);
   }
 
   bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
-                     std::span<std::byte> near, bool writes,
-                     std::uint64_t token) noexcept override {
+                     std::span<std::byte> near, bool writes, std::uint64_t token) override {
     return call(&driver::access_region, link, key, offset, near, writes, token);
   }
 
@@ -173,7 +169,7 @@ private:
     ::epoll_ctl(wakers_.get(), EPOLL_CTL_ADD, readable, &wanted);
   }
 
-  std::size_t poll(std::span<driver_event> events) noexcept override {
+  std::size_t poll(std::span<driver_event> events) override {
     const std::size_t count = [&] {
       const auto turn = gate_.enter();
       return source_.poll(events);
@@ -194,12 +190,12 @@ private:
     ++sent_events_;
   }
 
-  bool peek() noexcept override {
+  bool peek() override {
     const auto turn = gate_.enter();
     return source_.peek();
   }
 
-  std::optional<std::chrono::nanoseconds> arm() noexcept override {
+  std::optional<std::chrono::nanoseconds> arm() override {
     if (receiver_.joinable()) {
       update([&] { armed_ = true; });
       return std::nullopt;
@@ -208,7 +204,7 @@ private:
     return can_.supports_wait_any ? source_.arm() : 1ms;
   }
 
-  void disarm() noexcept override {
+  void disarm() override {
     update([&] { armed_ = false; });
     bell_.clear();
     if (sleeps_by_itself()) {
@@ -219,12 +215,12 @@ private:
 
   int descriptor() const noexcept override { return wakers_.get(); }
 
-  void post_recv(track_id track, std::span<std::byte> buffer) noexcept override {
+  void post_recv(track_id track, std::span<std::byte> buffer) override {
     const auto turn = gate_.enter();
     source_.post_recv(track, buffer);
   }
 
-  void post_recv_any(std::span<std::byte> buffer) noexcept override {
+  void post_recv_any(std::span<std::byte> buffer) override {
     const auto turn = gate_.enter();
     source_.post_recv_any(buffer);
   }

@@ -84,6 +84,9 @@ struct call_word {
     question,  ///< The sender has long been waiting for this rank.
     failure,   ///< The call has failed. The cause follows, as text.
     forgotten, ///< The sender has finished the call, and no longer knows what it was.
+    roll_call, ///< Asks whether this rank has made the call. The next two answer.
+    present,
+    absent,
   };
 
   signature sign;

@@ -42,6 +42,9 @@ public:
 
   void remove(queued& receive) noexcept;
 
+  /// Oldest first.
+  std::vector<queued*> all() const;
+
   /// Removes and returns the receives for which `doomed` holds, oldest first.
   template <class Predicate>
   std::vector<queued*> take_if(Predicate doomed) {
@@ -67,7 +70,6 @@ private:
   pattern_class& wildcard_class(match_pattern pattern);
   queued* take_among_wildcards(const match_key& message) noexcept;
   queued* take_from_line(const match_key& message) noexcept;
-  std::vector<queued*> all() const;
 
   bool linear_;
   queue line_;

@@ -90,6 +90,12 @@ public:
       visit(*each.second.send);
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& each : sends_)
+      visit(*each.second.send);
+  }
+
 private:
   struct entry {
     queued* send;

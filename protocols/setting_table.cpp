@@ -52,8 +52,25 @@ std::span<const setting> setting_table() {
       {"join_timeout", "1 min", duration(&settings::join_timeout, 1ms, 24h),
        "How long to wait for a cluster, or for all the ranks at the address.", resource::node},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
-       "How long a peer on another host, or a caller, may take to answer. A linked host that is "
-       "silent for so long is lost."},
+       "How long a peer on another host, or a caller, may take to answer."},
+      {"failure_timeout", "20 s", duration(&settings::failure_timeout, 20ms, 24h),
+       "How long a peer may be frozen or cut off before it is lost.", resource::node},
+      {"stall_timeout", "0", duration(&settings::stall_timeout, 0s, 24h),
+       "A lane prints what it waits for when all its requests have waited for so long. With 0, it "
+       "never does."},
+      {"report_on_sigusr1", "auto", flag_or_auto(&settings::report_on_sigusr1),
+       "Whether SIGUSR1 makes the node print what it waits for, unless the program handles it. "
+       "With auto, under `troupe run`.",
+       resource::node},
+      {"max_handshakes", "4096", number(&settings::max_handshakes, 1, 1 << 20),
+       "The callers that have yet to prove that they hold the key. Beyond that, the oldest is "
+       "refused.",
+       resource::node},
+      {"max_peers", "16384", number(&settings::max_peers, 1, 1 << 24),
+       "The clients and fellow members that a service takes calls from.", resource::node},
+      {"max_message_memory", "4 GiB", size(&settings::max_message_memory, mib, 4 * gib),
+       "The longest active message, part of an actor's message, or relayed multicast that this "
+       "node takes into memory of its own."},
       {"strategy", "aggregate", choice(&settings::strategy, strategy_names()),
        "How waiting sends are ordered and packed."},
       {"eager_limit", "auto", size_or_auto(&settings::eager_limit, 64 * kib),

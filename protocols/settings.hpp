@@ -78,6 +78,8 @@ struct settings {
   std::vector<std::string> interface;
   std::chrono::nanoseconds join_timeout{};
   std::chrono::nanoseconds connect_timeout{};
+  std::chrono::nanoseconds failure_timeout{};
+  std::chrono::nanoseconds stall_timeout{};
   std::chrono::nanoseconds spin_time{};
   std::chrono::nanoseconds takeover_time{};
   std::chrono::nanoseconds close_timeout{};
@@ -86,6 +88,7 @@ struct settings {
   std::uint64_t credit{};
   std::uint64_t actor_window{};
   std::uint64_t actor_queue{};
+  std::uint64_t max_message_memory{};
   std::uint64_t relay_memory{};
   std::uint64_t copy_memory{};
   std::uint64_t stream_input_memory{};
@@ -103,6 +106,8 @@ struct settings {
   std::optional<int> ibv_gid_idx;
   std::optional<int> stream_output_buffers;
   int stream_input_buffers{};
+  int max_handshakes{};
+  int max_peers{};
   int npackets{};
   int imm_nbits_tag{};
   int imm_nbits_rcomp{};
@@ -114,6 +119,7 @@ struct settings {
   int cq_default_length{};
   bool shm_single_copy{};
   std::optional<bool> shm_detour;
+  std::optional<bool> report_on_sigusr1;
   bool use_reg_cache{};
   bool drain_on_sigterm{};
   bool alloc_default_device{};

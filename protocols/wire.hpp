@@ -13,6 +13,7 @@
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
 
+#include "protocols/agreement.hpp"
 #include "protocols/streams/note.hpp"
 
 namespace troupe::protocols {
@@ -56,6 +57,10 @@ enum class item_kind : std::uint32_t {
   relayed = 17,     ///< Matches a receive, as the first three do. The body is a `relay_order`.
   copy = 18, ///< With the value 0, a word follows; see copies/words.hpp. With 1, no more are taken.
   stream = 19, ///< The body is a `streams::note`.
+  shrink = 20, ///< The body is a `shrink_note`.
+  // The header holds a multicast's id, and its root.
+  relay_query = 21,  ///< A child has long been waiting for its segments.
+  relay_denial = 22, ///< The parent has lost the root, and has no more of them.
 };
 
 struct item_header {
@@ -204,10 +209,13 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return is_whole<relay_order>(out.body) && read_body<relay_order>(out.body).is_possible();
   if (out.header.kind == item_kind::stream)
     return body_bytes == sizeof(streams::note);
+  if (out.header.kind == item_kind::shrink)
+    return body_bytes == sizeof(shrink_note);
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
-          out.header.kind == item_kind::copy) &&
+          out.header.kind == item_kind::copy || out.header.kind == item_kind::relay_query ||
+          out.header.kind == item_kind::relay_denial) &&
          body_bytes == 0;
 }
 

@@ -21,10 +21,15 @@ add_executable(stream_rank jobs/stream_rank.cpp)
 target_link_libraries(stream_rank PRIVATE troupe fmt::fmt)
 target_compile_options(stream_rank PRIVATE -O1)
 
+add_executable(scale bench/scale.cpp)
+target_link_libraries(scale PRIVATE troupe fmt::fmt)
+target_compile_options(scale PRIVATE -O1)
+
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)
 
 add_executable(actor_programs jobs/actor_programs.cpp)
+add_executable(chaos_rank jobs/chaos_rank.cpp)
 add_executable(beside_caf_io jobs/beside_caf_io.cpp)
 if(CAF_FOUND)
   find_package(CAF CONFIG REQUIRED COMPONENTS io)
@@ -33,7 +38,7 @@ else()
   find_library(CAF_IO_LIBRARY caf_io REQUIRED)
 endif()
 target_link_libraries(beside_caf_io PRIVATE ${CAF_IO_LIBRARY})
-foreach(program actor_programs beside_caf_io)
+foreach(program actor_programs chaos_rank beside_caf_io)
   target_link_libraries(${program} PRIVATE troupe troupe_both_cafs troupe_internal)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()
@@ -64,16 +69,19 @@ target_compile_definitions(troupe_tests PRIVATE
   TRANSPOSE_PROGRAM="$<TARGET_FILE:transpose>"
   WORDCOUNT_PROGRAM="$<TARGET_FILE:wordcount>"
   STREAM_PROGRAM="$<TARGET_FILE:stream_rank>"
+  CHAOS_PROGRAM="$<TARGET_FILE:chaos_rank>"
+  SURVIVOR_PROGRAM="$<TARGET_FILE:survivor>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
-  future_driver ring bfs heat transpose wordcount stream_rank kv_demo actor_programs beside_caf_io)
+  future_driver ring bfs heat transpose wordcount stream_rank
+  chaos_rank survivor kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp actors/streams/*_test.cpp)
+  actors/copies/fault_test.cpp actors/streams/*_test.cpp actors/recovery/*_test.cpp)
 list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
@@ -92,6 +100,9 @@ endif()
 doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
   TEST_SPEC "*" "--source-file-exclude=${unrepeated}"
   PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+
+add_subdirectory(simulation)
+add_subdirectory(fuzz)
 
 # It replaces libibverbs, so it is a program of its own.
 add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp

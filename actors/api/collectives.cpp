@@ -154,6 +154,14 @@ owning_request<group> group::split_by_host(const collective_options& options) co
   return split(static_cast<std::int64_t>(state_->owner->host()), 0, options);
 }
 
+owning_request<survivors> group::shrink(const wait_options& options) const {
+  operation& op = actors::make_operation(state_, {operation::type::shrink});
+  give_result(op, survivors{*this});
+  actors::set_deadline(op, options.deadline);
+  actors::posting{}(actors::post_shrink{&op});
+  return owning_request<survivors>{&op};
+}
+
 request group::load_driver(std::string_view name) const {
   operation& op = make_collective(state_, collective_kind::load_driver);
   actors::collective_extras& more = op.collective_extras();

@@ -113,7 +113,7 @@ void conductor::admit(operation& op) {
     tell(known_.convening, convene{&group, op.group, nullptr});
   if (!is_doomed(op))
     route_call(op);
-  is_plain_ = forced_ == collectives::forced_algorithms{} && crashed_.empty() &&
+  is_plain_ = forced_ == collectives::forced_algorithms{} && crashed_.empty() && !has_retired_ &&
               for_next_call_.empty() && !ledger_.expects_any();
 }
 
@@ -208,7 +208,7 @@ void conductor::keep_watch() {
 
 void conductor::start_patrols() {
   is_patrolling_ = true;
-  known_.pace.set_patrol(std::chrono::steady_clock::now() + std::chrono::milliseconds{50});
+  known_.pace.patrol_soon();
 }
 
 void conductor::ask(operation& op) {
@@ -307,6 +307,8 @@ void conductor::end(operation& op) {
     if (more->conclude)
       more->conclude(op);
   }
+  if (op.failure() != nullptr && op.call.role == call_part::ordered)
+    group.failed.add(op.call.sequence, op.call.sequence + 1);
   const bool was_load = &op == group.load;
   finish(known_, op);
   if (--unfinished_ == 0 && is_closing_)
@@ -340,6 +342,8 @@ void conductor::trace(const operation& op) {
 
 void conductor::on(close_conductor /*request*/) {
   is_closing_ = true;
+  end_roll_calls(0);
+  retiring_.clear();
   if (unfinished_ == 0)
     tell(known_.node, conductor_closed{});
   condemn_all([](const operation& /*op*/) { return node_closed(); });

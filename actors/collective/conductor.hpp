@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 #include <set>
@@ -31,13 +32,21 @@ struct assembly {
   operation* load = nullptr;
   std::optional<std::weak_ptr<void>> lifetime;
   std::vector<std::uint64_t> tagged_streams;
+  protocols::gaps failed;        ///< Of the calls without a tag.
+  std::optional<int> retired_by; ///< This rank, once it has called `shrink`.
 };
+
+/// An operation that sends `word`. Nobody hears of its failure.
+operation& make_word(const std::shared_ptr<const detail::group_state>& group, int rank,
+                     const protocols::call_id& id, const protocols::call_word& word,
+                     std::string_view cause = {});
 
 /// Numbers each group's collectives, and gives them to its driver or to a schedule actor. Compares
 /// them with the other ranks', and sees that a failure reaches all.
-class conductor : public lane_actor<post_collective, call_ended, call_declined, availability,
-                                    convened, close_conductor, word_arrived, call_failed, cancel,
-                                    patrol, call_stalled, question_failed, peer_closed> {
+class conductor
+    : public lane_actor<post_collective, call_ended, call_declined, availability, convened,
+                        close_conductor, word_arrived, call_failed, cancel, patrol, call_stalled,
+                        question_failed, peer_closed, retire_group, survey> {
 public:
   conductor(caf::actor_config& config, const directory& known,
             collectives::forced_algorithms forced)
@@ -60,6 +69,10 @@ public:
   void on(question_failed question);
   void on(const peer_closed& peer);
 
+  // In conductor_recovery.cpp.
+  void on(const retire_group& request);
+  void on(const survey& request);
+
 private:
   using call_id = protocols::call_id;
   using shared_failure = collectives::shared_failure;
@@ -68,6 +81,17 @@ private:
     schedule_actor* actor;
     std::uint64_t context;
     protocols::signature sign;
+  };
+
+  /// A question to all ranks, for a report.
+  struct roll_call {
+    std::shared_ptr<stall_report> report;
+    call_id id;
+    std::shared_ptr<const detail::group_state> group;
+    std::string call;
+    std::set<int> silent = {};
+    std::set<int> absent = {};
+    std::uint32_t age = 0; ///< In patrols.
   };
 
   // In conductor.cpp.
@@ -106,6 +130,12 @@ private:
               const shared_failure& why);
   void note_failure(operation& op, const collectives::call_failure& why);
 
+  // In conductor_recovery.cpp.
+  void report_retired();
+  shared_failure retirement_of(std::uint64_t stream) const;
+  void hear_roll_call(const word_arrived& word, const protocols::call_word& said);
+  void end_roll_calls(std::uint32_t patrols);
+
   /// Sends `message` to whoever runs `op`.
   template <class Message>
   void tell_runner(const operation& op, Message message);
@@ -133,6 +163,10 @@ private:
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
   std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
   bool has_warned_ = false;
+  bool has_retired_ = false;
+  std::vector<std::shared_ptr<const detail::group_state>>
+      retiring_; ///< Their calls have yet to end.
+  std::list<roll_call> roll_calls_;
 };
 
 } // namespace troupe::actors

@@ -26,16 +26,6 @@ using collectives::call_failure;
 using collectives::ledger;
 using protocols::call_word;
 
-operation& make_word(const std::shared_ptr<const detail::group_state>& group, int rank,
-                     const protocols::call_id& id, const call_word& word,
-                     std::string_view cause = {}) {
-  operation& op = make_notice(
-      group, rank, {protocols::item_kind::collective, sizeof word, id.stream, id.sequence}, &word,
-      std::as_bytes(std::span{cause.substr(0, protocols::max_cause_bytes)}));
-  op.add(follow_up::release);
-  return op;
-}
-
 call_word word_of(const protocols::signature& sign, const call_failure& why) {
   return {sign, call_word::purpose::failure, static_cast<std::uint16_t>(why.code), why.rank};
 }
@@ -55,6 +45,15 @@ discard messages_of(const protocols::call_id& id, const protocols::signature& si
 }
 
 } // namespace
+
+operation& make_word(const std::shared_ptr<const detail::group_state>& group, int rank,
+                     const protocols::call_id& id, const call_word& word, std::string_view cause) {
+  operation& op = make_notice(
+      group, rank, {protocols::item_kind::collective, sizeof word, id.stream, id.sequence}, &word,
+      std::as_bytes(std::span{cause.substr(0, protocols::max_cause_bytes)}));
+  op.add(follow_up::release);
+  return op;
+}
 
 template <class Message>
 void conductor::tell_runner(const operation& op, Message message) {
@@ -88,8 +87,9 @@ bool conductor::is_doomed(operation& op) {
   }
   if (is_question)
     return false;
-  shared_failure why;
-  if (early)
+  shared_failure why =
+      call.role != collective_call::part::meeting ? retirement_of(op.group->context + 1) : nullptr;
+  if (early && why == nullptr)
     why = early->failure != nullptr
               ? early->failure
               : collectives::disagreement({call.id(), call.sign, op.group->rank, nullptr}, *early);
@@ -119,6 +119,10 @@ std::vector<operation*> conductor::all_unfinished() {
     for (auto* each = group->second.driven.front(); each != nullptr;
          each = protocols::queue::after(*each))
       all.push_back(&operation_of(*each));
+  // The order of a hash table differs from run to run.
+  std::ranges::stable_sort(all, {}, [](const operation* op) {
+    return std::pair{op->call.stream, op->call.sequence};
+  });
   return all;
 }
 
@@ -134,6 +138,8 @@ void conductor::on(word_arrived word) {
   const auto said = protocols::read_body<call_word>(word.body);
   if (said.what == call_word::purpose::data && ledger_.is_latest(word.id, said.sign)) [[likely]]
     return;
+  if (said.what >= call_word::purpose::roll_call)
+    return hear_roll_call(word, said);
   const ledger::record heard{word.id, said.sign, said.rank, failure_in(word.body)};
   shared_failure why;
   if (operation* const op = find_unfinished(word.id)) {
@@ -142,7 +148,9 @@ void conductor::on(word_arrived word) {
     why = hear_of_finished(word, heard);
   } else {
     is_plain_ = false;
-    why = ledger_.expect(heard).failure;
+    why = retirement_of(word.id.stream);
+    if (why == nullptr)
+      why = ledger_.expect(heard).failure;
   }
   if (why == nullptr || said.what > call_word::purpose::question)
     return;
@@ -319,6 +327,8 @@ void conductor::on(const peer_closed& peer) {
 void conductor::on(patrol /*request*/) {
   constexpr std::uint32_t longest_pause = 64;
   is_patrolling_ = false;
+  report_retired();
+  end_roll_calls(1);
   for (operation* const op : all_unfinished()) {
     collective_call& call = op->call;
     if (call.is != collective_call::place::scheduled && call.is != collective_call::place::driven)

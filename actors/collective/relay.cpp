@@ -5,6 +5,8 @@
 #include "actors/completion.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/notice.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/progress.hpp"
 #include "collectives/task.hpp"
 #include "protocols/shape.hpp"
 
@@ -78,6 +80,8 @@ void relay::on(order_arrived order) {
   const auto given = protocols::read_body<relay_order>(order.body);
   if (!given.is_possible() || state_ == state::closed || passages_.contains(given.id))
     return;
+  if (passages_.size() >= protocols::max_pending_sends)
+    return tell(known_.node, peer_broken{order.from->id, "too many multicasts were announced"});
   std::vector<peer> peers;
   for (const std::uint64_t each : std::span{given.peers}.first(1 + given.children))
     peers.push_back(peer{each});
@@ -116,9 +120,12 @@ void relay::on(claim_relayed claim) {
 void relay::start(passage& through) {
   const relay_order& order = through.order;
   through.has_started = true;
+  known_.pace.patrol_soon();
   held_ += weight_of(order);
   try {
-    if (order.children != 0)
+    if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
+      through.failure = {errc::limit_exceeded, {}, {}, known_.self};
+    else if (order.children != 0)
       through.payload = buffer{order.bytes};
   } catch (const std::exception&) {
     through.failure = {errc::out_of_memory, {}, {}, known_.self};
@@ -204,13 +211,18 @@ void relay::deliver(passage& through) {
   if (const auto& why = through.failure) {
     const protocols::membership& members = op.group->members;
     const int rank = members.contains(*why->culprit) ? members.rank_of(*why->culprit) : op.rank;
-    return fail(known_, op,
-                {why->code,
-                 why->code == errc::peer_lost
-                     ? fmt::format("rank {}, which was to pass it on, has gone", rank)
-                     : fmt::format("it failed on its way, at rank {}: {}", rank,
-                                   make_error_code(why->code).message()),
-                 rank});
+    return fail(
+        known_, op,
+        {why->code,
+         why->code == errc::peer_lost
+             ? fmt::format("rank {}, which was to pass it on, has gone", rank)
+         : why->code == errc::limit_exceeded
+             ? fmt::format(
+                   "it is longer than the max_message_memory of rank {}, which was to pass it on",
+                   rank)
+             : fmt::format("it failed on its way, at rank {}: {}", rank,
+                           make_error_code(why->code).message()),
+         rank});
   }
   if (!through.payload.empty())
     protocols::unpack({through.payload.data(), std::min(through.order.bytes, op.where.size)},
@@ -222,13 +234,52 @@ void relay::deliver(passage& through) {
 void relay::on(const peer_closed& peer) {
   if (peer.why->how == protocols::loss::kind::left)
     return;
+  for (auto& [id, through] : passages_)
+    if (through.root == peer.id && (!through.has_started || !through.landing.empty()))
+      give_up(through);
+}
+
+void relay::give_up(passage& through) {
+  through.failure = {errc::peer_lost, {}, {}, through.root};
+  for (operation* const segment : through.landing)
+    tell(known_.node, cancel{retain(*segment), errc::cancelled});
+}
+
+/// Nor may a root whose link to just the parent has broken.
+void relay::on(patrol /*request*/) {
+  constexpr std::uint32_t patrols_per_query = 20;
   for (auto& [id, through] : passages_) {
-    if (through.root != peer.id || (through.has_started && through.landing.empty()))
+    const peer parent = through.hops->members.peer_of(0);
+    if (through.landing.empty() || parent == through.root)
       continue;
-    through.failure = {errc::peer_lost, {}, {}, peer.id};
-    for (operation* const segment : through.landing)
-      tell(known_.node, cancel{retain(*segment), errc::cancelled});
+    known_.pace.patrol_soon();
+    if (++through.age % patrols_per_query == 0)
+      say(parent, protocols::item_kind::relay_query, id, through.root);
   }
+}
+
+void relay::on(relay_queried query) {
+  if (!passages_.contains(query.id))
+    say(query.child, protocols::item_kind::relay_denial, query.id, query.root);
+}
+
+/// A parent that has passed it all on has no passage either, but then every segment has matched.
+void relay::on(relay_denied denial) {
+  const auto found = passages_.find(denial.id);
+  const auto is_unmatched = [](const operation* each) {
+    return each->stage == operation::phase::waiting;
+  };
+  if (found != passages_.end() && found->second.hops->members.peer_of(0) == denial.parent &&
+      std::ranges::any_of(found->second.landing, is_unmatched))
+    give_up(found->second);
+}
+
+void relay::say(peer to, protocols::item_kind what, std::uint64_t id, peer root) {
+  operation& op =
+      make_notice(group_of(to), 0, {what, 0, id, static_cast<std::uint64_t>(root)}, &id);
+  op.add(follow_up::release);
+  op.more.serves = true;
+  tell(known_.node, post_send{&op});
 }
 
 /// It goes on until its children have all that they were promised.

@@ -16,7 +16,8 @@ detail::placement segment_of(const detail::placement& whole, const protocols::re
 /// Sees a lane's own multicasts leave, and passes others' down their trees. Owns the payloads that
 /// it has fetched before a receive has matched them.
 class relay : public lane_actor<post_multicast, cancel, order_arrived, claim_relayed, peer_closed,
-                                close_relay, part_sent, segment_moved> {
+                                close_relay, part_sent, segment_moved, patrol, relay_queried,
+                                relay_denied> {
 public:
   using lane_actor::lane_actor;
 
@@ -27,6 +28,9 @@ public:
   [[gnu::noinline]] void on(claim_relayed claim);
   void on(segment_moved segment);
   void on(const peer_closed& peer);
+  void on(patrol request);
+  void on(relay_queried query);
+  void on(relay_denied denial);
   void on(close_relay request);
 
 private:
@@ -36,6 +40,7 @@ private:
     protocols::peer_id root;
     std::shared_ptr<const detail::group_state> hops; ///< The parent, and then the children.
     bool has_started = false;
+    std::uint32_t age = 0; ///< In patrols.
     bool is_claimed = false;
     operation* receive = nullptr; ///< The application's, until it is finished.
     buffer payload = {};          ///< Only if it has children.
@@ -48,6 +53,8 @@ private:
   void start(passage& through);
   void pass_on(passage& through, std::uint32_t index);
   void post(passage& through, operation& transfer);
+  void give_up(passage& through);
+  void say(peer to, protocols::item_kind what, std::uint64_t id, peer root);
   void settle(passage& through);
   void deliver(passage& through);
   void report_if_closed();

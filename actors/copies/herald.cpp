@@ -14,6 +14,13 @@ namespace {
 
 using word_bytes = std::vector<std::byte>;
 
+/// A vector would be filled with zeros on the word of an announcement alone.
+class untouched_bytes final : public detail::holder {
+  std::byte* resize(std::uint64_t bytes) override { return (memory_ = buffer{bytes}).data(); }
+
+  buffer memory_;
+};
+
 operation& make_knock(peer to, bool refuses) {
   operation& op =
       make_notice(group_of(to), 0,
@@ -77,13 +84,15 @@ void herald::on(knock sign) {
   if (sign.refuses) {
     inboxes_[from].end = "is closing its node";
     pass_on(from);
+  } else if (inboxes_[from].receives.size() >= protocols::max_pending_sends) {
+    tell(known_.node, peer_broken{from, "too many words about copies were announced"});
   } else if (is_closed_) {
     operation& refusal = make_knock(from, true);
     refusal.link = sign.from->link;
     tell(sign.from->small, post_send{&refusal});
   } else {
     operation& op = make_operation(group_of(from), {operation::type::receive_new, 0});
-    op.elaborate().owner = std::make_unique<detail::growing_holder<word_bytes>>();
+    op.elaborate().owner = std::make_unique<untouched_bytes>();
     op.more.max_bytes = copies::max_word_bytes;
     inboxes_[from].receives.push_back(&op);
     callers_.insert(from);

@@ -10,7 +10,7 @@ namespace troupe::actors {
 /// Orders a lane's copies from the nodes of their sources, and lends those the callers' own memory.
 /// Owns each operation until the answer has come, and that memory is back.
 class orderer : public lane_actor<post_copy, cancel, borrow_memory, return_memory,
-                                  heard<copies::ended>, peer_silent, close_copies> {
+                                  heard<copies::ended>, peer_silent, close_copies, survey> {
 public:
   orderer(caf::actor_config& config, const directory& known);
 
@@ -21,6 +21,9 @@ public:
   void on(heard<copies::ended>&& answer);
   void on(const peer_silent& silent);
   void on(close_copies request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct entry {

@@ -60,6 +60,10 @@ void porter::take_on(job& copy, const copy_call* own) {
   const copies::order& order = copy.order();
   if (state_ != state::open)
     return fail(copy, here(errc::peer_lost, "is closing its node"));
+  if (jobs_.size() > protocols::max_pending_sends)
+    return fail(
+        copy, here(errc::limit_exceeded, fmt::format("has {} unfinished copies, which is the limit",
+                                                     protocols::max_pending_sends)));
   if (order.how && collectives::kernel_for(order.type, *order.how) == nullptr)
     return fail(copy, here(errc::invalid_argument, "has no such reduction"));
   if (copy.is_source && order.from)

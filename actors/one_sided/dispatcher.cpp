@@ -152,6 +152,8 @@ void dispatcher::resolve(const source& from, std::uint64_t key) {
 void dispatcher::fetch_message(source& from, const protocols::errand& what) {
   if (what.bytes > max_active_bytes)
     return complain(from, "an active message is past the limit");
+  if (what.bytes > known_.settings.max_message_memory)
+    return complain(from, "an active message is longer than its receiver's max_message_memory");
   try {
     buffer memory{what.bytes};
     const detail::placement into{memory.data(), memory.size()};

@@ -14,9 +14,9 @@ namespace troupe::actors {
 
 /// Starts the active messages and accesses that go to one peer, in order and within its window.
 /// Knows the peer's handlers and regions that have been used.
-class envoy
-    : public lane_actor<post_errand, reconsider, cancel, errand_arrived, transfer_done,
-                        memory_mapped, access_ended, connected, flush, stop_sending, link_down> {
+class envoy : public lane_actor<post_errand, reconsider, cancel, errand_arrived, transfer_done,
+                                memory_mapped, access_ended, connected, flush, stop_sending,
+                                link_down, survey> {
 public:
   envoy(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -35,6 +35,9 @@ public:
   // In envoy_regions.cpp.
   [[gnu::noinline]] void on(memory_mapped memory);
   [[gnu::noinline]] void on(access_ended access);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct open_region {

@@ -1,5 +1,6 @@
 #include "actors/remote/courier.hpp"
 
+#include "actors/completion.hpp"
 #include "actors/matcher.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
@@ -17,25 +18,27 @@ public:
   letter* mail;
 };
 
-/// Makes the container that the matching message's tag asks for.
+/// A vector or a string would be filled with zeros on the word of an announcement alone.
 class courier::incoming_holder final : public detail::holder {
 public:
   incoming_holder(incoming& of, seam::attachment& slot, block_cache& blocks) noexcept
       : letter{of}, slot_{slot}, blocks_{blocks} {}
 
   std::byte* resize(std::uint64_t bytes) override {
-    switch (static_cast<attachment_kind>(op->tag)) {
-    case attachment_kind::bytes:
-      return reinterpret_cast<std::byte*>(slot_.emplace<seam::byte_vector>(bytes).data());
-    case attachment_kind::text:
-      return reinterpret_cast<std::byte*>(slot_.emplace<std::string>(bytes, '\0').data());
-    default:
-      return slot_.emplace<buffer>(blocks_.make(bytes)).data();
-    }
+    return slot_.emplace<buffer>(blocks_.make(bytes)).data();
+  }
+
+  /// Makes the container that the message's tag asks for, once the bytes have come.
+  void convert(std::uint64_t tag) {
+    const buffer landed = std::get<buffer>(slot_);
+    const auto* const first = reinterpret_cast<const detail::caf_byte*>(landed.data());
+    if (static_cast<attachment_kind>(tag) == attachment_kind::bytes)
+      slot_.emplace<seam::byte_vector>(first, first + landed.size());
+    else if (static_cast<attachment_kind>(tag) == attachment_kind::text)
+      slot_.emplace<std::string>(reinterpret_cast<const char*>(first), landed.size());
   }
 
   incoming& letter;
-  const operation* op = nullptr;
 
 private:
   seam::attachment& slot_;
@@ -80,10 +83,13 @@ void courier::assemble(const letter_part& part) {
   if (spoilt_)
     return;
   // The table of handles comes on top of the limit.
-  if (partial_.size() > 2 * protocols::max_letter_bytes ||
+  if (partial_.size() > 2 * known_.settings.max_message_memory ||
       part.attachments > protocols::max_attachments) {
     spoilt_ = true;
-    return tell(to_.peer, link_broken{"a letter is past the limits"});
+    return tell(
+        to_.peer,
+        link_broken{
+            "an actor's message is past its receiver's max_message_memory, or has too many parts"});
   }
   partial_.insert(partial_.end(), part.bytes.begin(), part.bytes.end());
   if (!part.last)
@@ -92,11 +98,9 @@ void courier::assemble(const letter_part& part) {
       {part.label, std::exchange(partial_, {}), std::vector<seam::attachment>(part.attachments)},
       part.attachments});
   for (seam::attachment& slot : next.whole.attachments) {
-    auto owner = std::make_unique<incoming_holder>(next, slot, *blocks_);
-    const operation*& its = owner->op;
-    operation& op = start(operation::type::receive_new, std::move(owner));
-    its = &op;
-    op.more.max_bytes = protocols::max_letter_bytes;
+    operation& op = start(operation::type::receive_new,
+                          std::make_unique<incoming_holder>(next, slot, *blocks_));
+    op.more.max_bytes = known_.settings.max_message_memory;
     tell(known_.matching, post_receive{&op});
   }
   pass_on();
@@ -108,12 +112,22 @@ void courier::on(transfer_done transfer) {
     tell(known_.post, letter_moved{static_cast<outgoing_holder&>(*op.more.owner).mail});
     return release(op);
   }
-  incoming& letter = static_cast<incoming_holder&>(*op.more.owner).letter;
+  auto& holder = static_cast<incoming_holder&>(*op.more.owner);
+  incoming& letter = holder.letter;
   --letter.missing;
+  try {
+    if (op.failure() == nullptr)
+      holder.convert(op.tag);
+  } catch (const std::bad_alloc&) {
+    note_fault(op, {errc::out_of_memory, "there is no memory for it"});
+  }
   if (const fault* const why = op.failure()) {
     letter.spoilt = true;
-    if (why->code == errc::out_of_memory || why->code == errc::limit_exceeded)
+    if (why->code == errc::out_of_memory)
       tell(to_.peer, link_broken{"an actor's message cannot be taken: " + why->cause});
+    else if (why->code == errc::limit_exceeded)
+      tell(to_.peer,
+           link_broken{"an actor's message is longer than its receiver's max_message_memory"});
   }
   release(op);
   pass_on();

@@ -27,7 +27,7 @@ struct open_waiting {};
 class postmaster
     : public lane_actor<post_letter, send_note, letter_moved, route_found, mail_read, post_call,
                         cancel, letter_arrived, parcel_arrived, open_waiting, peer_closed,
-                        actor_ended, sweep, end_visit, close_post> {
+                        actor_ended, sweep, end_visit, close_post, survey> {
 public:
   postmaster(caf::actor_config& config, const directory& known);
 
@@ -53,6 +53,9 @@ public:
   [[gnu::noinline]] void on(const peer_closed& peer);
   [[gnu::noinline]] void on(end_visit request);
   [[gnu::noinline]] void on(close_post request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   using request_key = std::pair<const caf::actor_control_block*, std::uint64_t>;

@@ -9,7 +9,7 @@
 #include "actors/completion.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/remote/postmaster.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
 namespace {

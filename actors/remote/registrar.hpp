@@ -28,8 +28,9 @@ std::string text_of(const drivers::member_record& record);
 /// Keeps this node's published names and its list of members, and asks other registrars for theirs.
 ///
 /// Nothing is replicated: a name lives on the node that has published it, and goes with it.
-class registrar : public lane_actor<post_call, cancel, note_arrived, peer_closed, close_post,
-                                    server_found, withdraw_name, add_watcher, watcher_ended> {
+class registrar
+    : public lane_actor<post_call, cancel, note_arrived, peer_closed, close_post, server_found,
+                        withdraw_name, add_watcher, watcher_ended, survey> {
 public:
   /// With a record of its `own`, the node is a member of a cluster.
   registrar(caf::actor_config& config, const directory& known,
@@ -50,6 +51,9 @@ public:
   // In registrar_members.cpp.
   [[gnu::noinline]] void on(const add_watcher& request);
   [[gnu::noinline]] void on(watcher_ended watcher);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   using peer_id = protocols::peer_id;

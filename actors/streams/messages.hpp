@@ -76,10 +76,4 @@ inline fault stream_closed() {
   return {errc::closed, "it has been closed"};
 }
 
-/// Where `op` keeps what its request hands back.
-template <class Result>
-Result& result_of(operation& op) noexcept {
-  return static_cast<detail::holder_of<Result>&>(*op.more.owner).container;
-}
-
 } // namespace troupe::actors

@@ -12,7 +12,7 @@ namespace troupe::actors {
 /// The inputs of one stream. Each has buffers of its own, in which it keeps receives posted.
 class stream_reader
     : public lane_actor<open_stream, add_writer, note_heard, block_moved, return_block, peer_closed,
-                        stop_reading, post_stream, add_demand, cancel> {
+                        stop_reading, post_stream, add_demand, cancel, survey> {
 public:
   stream_reader(caf::actor_config& config, const directory& known,
                 std::shared_ptr<const stream_plan> plan);
@@ -30,6 +30,9 @@ public:
   void on(post_stream call);
   void on(add_demand request);
   void on(cancel request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct receive {

@@ -13,10 +13,10 @@ class stream_writer;
 
 /// Starts and ends the actors of a node's streams, and leads calls and notes to them. It holds the
 /// writers that come before their reader, and looks for open streams on other nodes.
-class usher
-    : public lane_actor<open_stream, post_stream, cancel, commit_draft, return_draft, return_block,
-                        add_demand, stop_reading, drop_stream, stream_note, peer_closed,
-                        reader_ended, writer_ended, close_streams, stream_flushed, seek_again> {
+class usher : public lane_actor<open_stream, post_stream, cancel, commit_draft, return_draft,
+                                return_block, add_demand, stop_reading, drop_stream, stream_note,
+                                peer_closed, reader_ended, writer_ended, close_streams,
+                                stream_flushed, seek_again, survey> {
 public:
   using lane_actor::lane_actor;
 
@@ -39,6 +39,9 @@ public:
   void on(stream_note note);
   void on(const peer_closed& peer);
   void on(seek_again request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct reading {

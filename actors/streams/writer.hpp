@@ -12,7 +12,7 @@ namespace troupe::actors {
 /// The outputs of one stream. Owns the buffers that they share.
 class stream_writer
     : public lane_actor<open_stream, post_stream, cancel, commit_draft, return_draft, note_heard,
-                        block_moved, peer_closed, drop_stream, close_streams> {
+                        block_moved, peer_closed, drop_stream, close_streams, survey> {
 public:
   stream_writer(caf::actor_config& config, const directory& known,
                 std::shared_ptr<const stream_plan> plan);
@@ -30,6 +30,9 @@ public:
   void on(const peer_closed& peer);
   void on(drop_stream handle);
   void on(close_streams request);
+
+  // In recovery/surveys.cpp.
+  void on(const survey& request);
 
 private:
   struct output {

@@ -163,7 +163,8 @@ void stream_writer::settle() {
   if (!unsent_.empty() || (settled_ < outputs_.size() && !is_hurried_))
     return;
   for (operation* const op : std::exchange(closes_, {}))
-    report(*op);
+    settled_ < outputs_.size() && unreported_.empty() ? fail(known_, *op, node_closed())
+                                                      : report(*op);
   if (std::exchange(owes_flush_, false))
     tell(known_.ushering, stream_flushed{});
   if (std::exchange(is_dropped_, false))

@@ -86,6 +86,9 @@ CLI::App& add_run(CLI::App& app, run_options& options) {
       "--service", [&] { options.service = true; },
       "Start long-running members of a cluster, one by default");
   run.add_flag_callback(
+      "--keep-going", [&] { options.keeps_going = true; },
+      "Let the other ranks go on when one fails");
+  run.add_flag_callback(
       "--label", [&] { options.label = true; }, "Start each line of output with its rank");
   run.add_flag_callback(
       "--no-bind", [&] { options.bind = false; }, "Leave the choice of cores to the system");

@@ -31,6 +31,7 @@ private:
     pid_t pid;
     drivers::descriptor socket;
     bool said_goodbye = false;
+    bool is_silent = false; ///< It has been killed for that.
   };
 
   /// How the launcher ends the ranks that are left, step by step.
@@ -41,6 +42,7 @@ private:
   void on_signals();
   void reap();
   void on_exit(int rank, int wait_status);
+  void kill_silent(int rank);
   void hear(int rank);
   void label_lines();
   void enter(stage next);
@@ -52,6 +54,8 @@ private:
   drivers::descriptor signals_;
   bool labelled_;
   bool service_; ///< Each process goes on without the others.
+  bool keeps_going_;
+  bool has_survivor_ = false;
   clock::duration drain_time_;
   protocols::partition_table partitions_; ///< Of the ranks here, which count from 0.
   std::optional<int>

@@ -76,9 +76,8 @@ std::vector<start> plan_job(std::span<const protocols::program_label> labels) {
 } // namespace
 
 launcher::launcher(const run_options& options, const protocols::settings& settings)
-    : labelled_{options.label}, service_{options.service}, drain_time_{options.service
-                                                                           ? settings.close_timeout
-                                                                           : clock::duration{}},
+    : labelled_{options.label}, service_{options.service}, keeps_going_{options.keeps_going},
+      drain_time_{options.service ? settings.close_timeout : clock::duration{}},
       partitions_{{{}, ranks_of(options)}, labels_of(options, settings)},
       interactive_{::isatty(STDIN_FILENO) != 0} {
   const int size = ranks_of(options);

@@ -54,6 +54,8 @@ int launcher::supervise() {
 }
 
 int launcher::conclude() {
+  if (keeps_going_ && has_survivor_ && interrupted_by_ == 0)
+    verdict_.forgive_killed();
   const auto failure = verdict_.first();
   if (!failure)
     return 0;
@@ -155,19 +157,21 @@ void launcher::on_exit(int rank, int wait_status) {
     for (const rank_process& other : ranks_)
       send_frame(other.socket, frame_kind::ended,
                  drivers::body_of(drivers::ending{rank, wait_status}));
+  has_survivor_ = has_survivor_ || wait_status == 0;
   // Once the launcher is ending a failed job, further failures are its own doing.
   if (wait_status == 0 || (stage_ >= stage::terminating && verdict_.failed()))
     return;
   if (interrupted_by_ != 0 && (stage_ == stage::killed || WIFSIGNALED(wait_status)))
     wait_status = W_EXITCODE(0, interrupted_by_);
+  const std::string what =
+      ended.is_silent ? "stopped answering, and was killed" : drivers::describe_ending(wait_status);
   verdict_.add({rank,
                 WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
-                drivers::describe_ending(wait_status)});
-  if (!service_)
+                what, WIFSIGNALED(wait_status)});
+  if (!service_ && !keeps_going_)
     enter(stage::grace);
   else if (running_ > 0 && interrupted_by_ == 0)
-    say(fmt::format("{} {}; the others go on", name_of(rank),
-                    drivers::describe_ending(wait_status)));
+    say(fmt::format("{} {}; the others go on", name_of(rank), what));
 }
 
 /// Only the ranks know their partitions' ranks in a job of several launchers.
@@ -184,6 +188,16 @@ void launcher::label_lines() {
                                : "");
 }
 
+/// Its loss is final, and it could hold up the others by a copy that it has begun.
+void launcher::kill_silent(int rank) {
+  if (rank < 0 || rank >= std::ssize(ranks_))
+    return;
+  if (rank_process& frozen = ranks_[static_cast<std::size_t>(rank)]; frozen.pid != 0) {
+    frozen.is_silent = true;
+    ::kill(frozen.pid, SIGKILL);
+  }
+}
+
 void launcher::hear(int rank) {
   rank_process& speaker = ranks_[static_cast<std::size_t>(rank)];
   for (drivers::frame received; speaker.socket;) {
@@ -197,6 +211,8 @@ void launcher::hear(int rank) {
       speaker.said_goodbye = true;
     } else if (received.kind == frame_kind::saw_gone) {
       verdict_.saw_gone(rank, number);
+    } else if (received.kind == frame_kind::silent) {
+      kill_silent(number);
     } else if (received.kind == frame_kind::seated) {
       first_rank_ = number;
       label_lines();

@@ -17,11 +17,17 @@ public:
     int rank;
     int status;       ///< For the launcher to exit with.
     std::string what; ///< "exited with status 3".
+    bool was_killed = false;
   };
 
   void add(failure failed) { failures_.push_back(std::move(failed)); }
 
   void saw_gone(int witness, int gone) { seen_[witness].push_back(gone); }
+
+  /// Passes over the ranks that were killed, as the others have done without them.
+  void forgive_killed() {
+    std::erase_if(failures_, [](const failure& each) { return each.was_killed; });
+  }
 
   bool failed() const noexcept { return !failures_.empty(); }
 

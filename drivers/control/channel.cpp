@@ -53,7 +53,7 @@ receipt channel::fill(std::size_t bytes) {
     partial_.resize(bytes);
     const ssize_t got = ::recv(socket_.get(), &partial_[had], bytes - had, MSG_DONTWAIT);
     if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH))
-      throw std::runtime_error{"its host has stopped answering"};
+      throw silent_host{};
     const bool later = got < 0 && errno == EAGAIN;
     partial_.resize(had + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
     if (got <= 0)

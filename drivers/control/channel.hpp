@@ -8,6 +8,11 @@
 
 namespace troupe::drivers {
 
+/// What a channel throws when the system has given up on the other end.
+struct silent_host : std::runtime_error {
+  silent_host() : runtime_error{"its host has stopped answering"} {}
+};
+
 /// A socket that carries frames. On TCP, each follows its kind and its length.
 class channel {
 public:

@@ -51,6 +51,8 @@ void connection::serve() {
       const receipt got = line_.receive(received);
       if (got == receipt::nothing)
         return;
+      has_heard_ = true;
+      was_cut_ = got == receipt::closed && trusted();
       if (got == receipt::frame)
         handle(received);
       else if (trusted())
@@ -58,10 +60,18 @@ void connection::serve() {
       else
         ended_ = {loss::kind::left, "has ended"};
     }
+  } catch (const silent_host& fault) {
+    was_cut_ = fell_silent_ = trusted();
+    ended_ = {trusted() ? loss::kind::crashed : loss::kind::vanished,
+              fmt::format("cannot be reached: {}", fault.what())};
   } catch (const std::runtime_error& fault) {
-    refuse(fault.what());
-    ended_ = {loss::kind::vanished, fmt::format("cannot be reached: {}", fault.what())};
+    end(fault.what());
   }
+}
+
+void connection::end(const std::string& why) {
+  refuse(why);
+  ended_ = {loss::kind::vanished, "cannot be reached: " + why};
 }
 
 void connection::handle(frame& received) {
@@ -81,6 +91,7 @@ void connection::handle(frame& received) {
   } else if (trusted() &&
              (received.kind == frame_kind::offer || received.kind == frame_kind::route ||
               received.kind == frame_kind::card)) {
+    has_had_card_ = true;
     if (theirs_.add(received))
       cards_.push_back(std::exchange(theirs_, {}));
   } else if (trusted() && received.kind >= frame_kind::ready) {

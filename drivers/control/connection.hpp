@@ -47,6 +47,8 @@ public:
   /// The identity by which a caller knows this end.
   protocols::peer_id called_as() const noexcept { return transcript_.opening.callee; }
 
+  bool is_outgoing() const noexcept { return transcript_.opening.caller == pass_.self(); }
+  bool has_had_card() const noexcept { return has_had_card_; }
   bool dialling() const noexcept { return stage_ == stage::dialling; }
   bool trusted() const noexcept { return stage_ == stage::trusted; }
 
@@ -65,6 +67,13 @@ public:
   /// Why the connection has ended, if it has.
   const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
 
+  /// Whether it has ended by the death of a trusted peer, or by the silence of its host.
+  bool was_cut() const noexcept { return was_cut_; }
+  bool fell_silent() const noexcept { return fell_silent_; }
+
+  /// Whether a frame has come since the last call.
+  bool take_sign_of_life() noexcept { return std::exchange(has_heard_, false); }
+
   /// Whether the other end said why it ended the connection.
   bool explained() const noexcept { return explained_; }
 
@@ -76,6 +85,9 @@ public:
 
   /// Tells the other end `why` it is being dropped.
   void refuse(const std::string& why) const noexcept;
+
+  /// Refuses, and ends the connection.
+  void end(const std::string& why);
 
 private:
   enum class stage { dialling, needs_hello, needs_challenge, needs_proof, trusted };
@@ -121,6 +133,10 @@ private:
   std::vector<card> cards_;
   std::vector<frame> frames_;
   bool explained_ = false;
+  bool has_had_card_ = false;
+  bool was_cut_ = false;
+  bool fell_silent_ = false;
+  bool has_heard_ = false;
   std::string mismatch_;
   std::optional<protocols::loss> ended_;
 };

@@ -41,6 +41,11 @@ enum class frame_kind : std::uint32_t {
   saw_gone = 17, ///< The rank has seen another go, so its own failure may be a consequence.
   abort = 18,    ///< A rank ends the job. Between launchers, it goes from node to node.
   ended = 19,    ///< A rank's process has ended without a goodbye.
+  silent = 20,   ///< A rank has stopped answering, and is lost to the others.
+  // Between nodes again.
+  probe = 21, ///< Asks for `alive`.
+  alive = 22,
+  rumour = 23, ///< A third node is lost.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -28,8 +28,9 @@ constexpr int socket_type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 /// Binds or connects a new socket to the peer's address, which is abstract: it is not a file.
 template <class Attach>
-descriptor socket_for(protocols::peer_id peer, Attach attach, const char* failure) {
-  descriptor socket{checked(::socket(AF_UNIX, socket_type, 0), failure)};
+descriptor socket_for(protocols::peer_id peer, Attach attach, const char* failure,
+                      int type = socket_type) {
+  descriptor socket{checked(::socket(AF_UNIX, type, 0), failure)};
   sockaddr_un address{AF_UNIX, {}};
   const char* const end =
       fmt::format_to(&address.sun_path[1], "troupe-{:016x}", static_cast<std::uint64_t>(peer));
@@ -156,6 +157,23 @@ descriptor listen_as(protocols::peer_id self) {
 
 descriptor dial(protocols::peer_id peer) {
   return socket_for(peer, ::connect, "cannot connect");
+}
+
+/// Each type of socket has its own abstract names.
+descriptor mark_started(protocols::peer_id self) {
+  descriptor mark =
+      socket_for(self, ::bind, "cannot create a control socket", SOCK_DGRAM | SOCK_CLOEXEC);
+  ::shutdown(mark.get(), SHUT_RD);
+  return mark;
+}
+
+bool has_started(protocols::peer_id peer) noexcept {
+  try {
+    socket_for(peer, ::connect, "", SOCK_DGRAM | SOCK_CLOEXEC);
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
 }
 
 invitation invite(seat place) {

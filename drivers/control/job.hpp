@@ -113,6 +113,11 @@ descriptor listen_as(protocols::peer_id self);
 /// Connects to that of a peer. Throws `std::system_error`.
 descriptor dial(protocols::peer_id peer);
 
+/// Shows the peers on this host that `self` has made its node, for as long as the result lives. Its
+/// listener is there before that. Throws `std::system_error`.
+descriptor mark_started(protocols::peer_id self);
+bool has_started(protocols::peer_id peer) noexcept;
+
 /// The launcher's way to one rank.
 struct invitation {
   descriptor ours;

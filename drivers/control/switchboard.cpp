@@ -20,17 +20,23 @@ constexpr std::chrono::milliseconds last_word_time{200};
 
 } // namespace
 
-switchboard::switchboard(seat place, std::chrono::nanoseconds patience,
-                         std::function<void(peer_id, news)> report)
-    : seat_{std::move(place)}, patience_{patience}, report_{std::move(report)},
-      hears_launcher_{seat_.launcher} {
+/// Where a launcher tells of every death, a short job need never call its neighbours.
+switchboard::switchboard(seat place, const protocols::settings& settings, reporter report)
+    : seat_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
+                                       static_cast<std::size_t>(settings.max_handshakes),
+                                       static_cast<std::size_t>(settings.max_peers)},
+      report_{std::move(report)}, hears_launcher_{seat_.launcher}, lookout_{seat_.pass.self()},
+      next_tick_{clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout},
+      ring_is_broken_{seat_.launched.size < seat_.pass.size} {
   checked(::sodium_init(), "cannot start libsodium");
 }
 
 void switchboard::start() {
   const std::lock_guard lock{mutex_};
-  if (!seat_.listeners.empty())
-    start_thread();
+  if (seat_.listeners.empty())
+    return;
+  start_mark_ = mark_started(seat_.pass.self());
+  start_thread();
 }
 
 void switchboard::start_thread() {
@@ -64,6 +70,10 @@ void switchboard::forget(peer_id peer) {
   suspects_.erase(peer);
   finished_.erase(peer);
   outsiders_.erase(peer);
+  lookout_.forget(peer);
+  watch_calls_.erase(peer);
+  unwatched_.erase(peer);
+  rumours_.erase(peer);
   bell_.ring();
 }
 
@@ -107,6 +117,12 @@ connection* switchboard::line_to(peer_id peer) {
     return each.peer() == peer && each.trusted() && !each.ended();
   });
   return line != lines_.end() ? &*line : nullptr;
+}
+
+bool switchboard::is_calling(peer_id peer) const {
+  return std::ranges::any_of(lines_, [&](const connection& line) {
+    return line.peer() == peer && line.speaks_for_peer();
+  });
 }
 
 void switchboard::call(peer_id peer) {

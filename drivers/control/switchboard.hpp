@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <deque>
 #include <list>
 #include <map>
 #include <mutex>
@@ -8,87 +8,41 @@
 #include <set>
 #include <string>
 #include <thread>
-#include <variant>
 #include <vector>
 
 #include "drivers/control/call.hpp"
 #include "drivers/control/connection.hpp"
-#include "drivers/control/job.hpp"
+#include "drivers/control/control_plane.hpp"
 #include "drivers/doorbell.hpp"
+#include "protocols/lookout.hpp"
+#include "protocols/settings.hpp"
 
 namespace troupe::drivers {
 
 /// A node's control sockets, and the thread that serves them. Any thread may call.
 ///
 /// Two nodes keep every socket that has passed its handshake; each frame takes the first.
-class switchboard {
+class switchboard final : public control_plane {
 public:
-  struct reached {
-    std::vector<protocols::ip_route> routes;
-  };
+  switchboard(seat place, const protocols::settings& settings, reporter report);
+  ~switchboard() override { stop(); }
 
-  struct confirmed {
-    protocols::lane_key lane;
-  };
-
-  struct lane_ended {
-    protocols::lane_key lane;
-    protocols::loss why;
-  };
-
-  /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
-  using news = std::variant<reached, card, confirmed, lane_ended, protocols::loss>;
-
-  /// `report` is called on the switchboard's thread. Callers get `patience` to prove themselves,
-  /// and peers on other hosts to answer.
-  switchboard(seat place, std::chrono::nanoseconds patience,
-              std::function<void(protocols::peer_id, news)> report);
-  ~switchboard() { stop(); }
-
-  /// Starts to answer calls.
-  void start();
-
-  /// Ends the thread, and lets go of the launcher. Nothing is reported afterwards.
-  void stop() noexcept;
-
-  /// Learns how to reach a member of this node's cluster.
-  void meet(const member_record& member);
-
-  /// Learns how to reach `server` as its client, and returns the peer that stands for it.
-  protocols::peer_id visit(const member_record& server, const job_key& key);
-
-  /// Drops all that it knows of a peer outside the job, whose link has ended.
-  void forget(protocols::peer_id peer);
-
-  bool shares_host(protocols::peer_id peer) const;
-
-  /// True at exactly one end of each link.
-  bool leads(protocols::peer_id peer) const;
-
-  /// Finds the routes to a peer on another host, and reports it `reached` or lost.
-  void call(protocols::peer_id peer);
-
-  /// Gives `peer` this node's card. One on this host is called first, if need be.
-  void introduce(protocols::peer_id peer, card mine);
-
-  /// Tells a peer that has this node's card that it may send.
-  void confirm(protocols::peer_id peer, protocols::lane_key lane);
-
-  /// Drops `peer` with `complaint`, unless its sockets soon give a better reason.
-  void suspect(protocols::peer_id peer, std::string complaint);
-
-  /// From now on the sockets serve several lanes, and outlast the link of each.
-  void share();
-
-  /// Ends a lane's link to `peer` for good: with a goodbye, or with a `complaint`.
+  void start() override;
+  void stop() noexcept override;
+  void meet(const member_record& member) override;
+  protocols::peer_id visit(const member_record& server, const job_key& key) override;
+  void forget(protocols::peer_id peer) override;
+  bool shares_host(protocols::peer_id peer) const override;
+  bool leads(protocols::peer_id peer) const override;
+  void call(protocols::peer_id peer) override;
+  void introduce(protocols::peer_id peer, card mine) override;
+  void confirm(protocols::peer_id peer, protocols::lane_key lane) override;
+  void suspect(protocols::peer_id peer, std::string complaint) override;
+  void share() override;
   void hang_up(protocols::peer_id peer, protocols::lane_key lane,
-               const std::optional<std::string>& complaint);
-
-  /// Says goodbye to everyone, and accepts no more calls.
-  void leave();
-
-  /// Asks all who can to end the job, and ends this process.
-  [[noreturn]] void abort(int code) noexcept;
+               const std::optional<std::string>& complaint) override;
+  void leave() override;
+  [[noreturn]] void abort(int code) noexcept override;
 
 private:
   using clock = std::chrono::steady_clock;
@@ -96,6 +50,20 @@ private:
   struct suspicion {
     clock::time_point until;
     std::string complaint;
+  };
+
+  struct limits {
+    std::chrono::nanoseconds patience; ///< For a handshake.
+    std::chrono::nanoseconds silence;
+    std::size_t handshakes;
+    std::size_t outsiders;
+  };
+
+  /// The start of a `rumour` frame. The cause follows.
+  struct rumour {
+    protocols::peer_id about;
+    std::uint32_t how;
+    std::uint32_t is_silent;
   };
 
   /// How a peer is reached.
@@ -109,6 +77,7 @@ private:
   std::optional<acquaintance> find(protocols::peer_id peer) const;
   void start_thread();
   connection* line_to(protocols::peer_id peer);
+  bool is_calling(protocols::peer_id peer) const;
   void drop_finished();
   void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
   [[noreturn]] void spread(const abortion& order) const noexcept;
@@ -122,15 +91,27 @@ private:
   void hear_launcher();
   void call_local_peers();
   void call_remote_peers();
+  void end_call(protocols::peer_id peer, const drivers::call& over);
   void serve(connection& line);
   void hear(connection& line, const frame& received);
   void end_suspicions();
   void drop_strangers();
   void lose(protocols::peer_id peer, protocols::loss why);
 
+  // In switchboard_watch.cpp.
+  bool is_fellow(protocols::peer_id peer) const;
+  std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
+  void keep_watch();
+  void tick();
+  void probe(protocols::peer_id peer);
+  void give_up_watching(protocols::peer_id peer);
+  void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
+  void hear_rumours();
+
   seat seat_;
-  std::chrono::nanoseconds patience_;
-  std::function<void(protocols::peer_id, news)> report_;
+  limits limits_;
+  reporter report_;
+  descriptor start_mark_;
   doorbell bell_;
   std::thread thread_;
 
@@ -148,6 +129,14 @@ private:
   std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
   std::map<protocols::peer_id, std::map<protocols::lane_key, std::string>> ended_lanes_;
   std::vector<std::pair<protocols::peer_id, news>> news_;
+
+  protocols::lookout lookout_;
+  clock::time_point next_tick_;
+  bool ring_is_broken_;
+  std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
+  std::set<protocols::peer_id> unwatched_;
+  std::map<protocols::peer_id, protocols::loss::kind> rumours_; ///< The worst told of each.
+  std::deque<std::pair<protocols::peer_id, frame>> heard_rumours_;
 };
 
 } // namespace troupe::drivers

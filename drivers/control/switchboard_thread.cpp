@@ -15,9 +15,6 @@ namespace {
 using protocols::loss;
 using protocols::peer_id;
 
-/// Calls that have not proved themselves; beyond this many, the oldest is dropped.
-constexpr std::ptrdiff_t max_strangers = max_local_ranks;
-
 bool is_stranger(const connection& line) {
   return !line.speaks_for_peer();
 }
@@ -66,10 +63,10 @@ std::vector<pollfd> switchboard::awaited() const {
 }
 
 switchboard::clock::time_point switchboard::next_deadline() const {
-  auto next = clock::now() + std::chrono::hours{24};
+  auto next = ring_is_broken_ ? clock::now() : next_tick_;
   for (const connection& line : lines_)
     if (can_time_out(line))
-      next = std::min(next, line.began() + patience_);
+      next = std::min(next, line.began() + limits_.patience);
   for (const auto& [peer, each] : calls_)
     next = std::min(next, each.deadline());
   for (const auto& [peer, each] : suspects_)
@@ -88,10 +85,13 @@ void switchboard::serve_ready(const std::set<int>& ready) {
   call_local_peers();
   for (connection& line : lines_)
     if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
-      lose(*line.peer(), *line.ended());
+      line.was_cut() ? spread_loss(*line.peer(), *line.ended(), line.fell_silent())
+                     : lose(*line.peer(), *line.ended());
   if (ready.contains(seat_.launcher.get()))
     hear_launcher();
+  hear_rumours();
   end_suspicions();
+  keep_watch();
   drop_finished();
   drop_strangers();
 }
@@ -101,8 +101,13 @@ void switchboard::accept_calls(descriptor& listener) {
     descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     const int failure = errno;
     if (socket) {
-      if (std::ranges::count_if(lines_, is_stranger) >= max_strangers)
-        lines_.erase(std::ranges::find_if(lines_, is_stranger));
+      if (std::cmp_greater_equal(std::ranges::count_if(lines_, is_stranger), limits_.handshakes)) {
+        const auto oldest = std::ranges::find_if(lines_, is_stranger);
+        oldest->refuse(fmt::format(
+            "{} newer callers have yet to prove themselves, which is the callee's max_handshakes",
+            limits_.handshakes));
+        lines_.erase(oldest);
+      }
       lines_.emplace_back(seat_.pass, std::move(socket),
                           seat_.service ? connection::callers::any : connection::callers::ranks);
       continue;
@@ -129,10 +134,11 @@ void switchboard::hear_launcher() {
   while ((got = receive_frame(seat_.launcher, received)) == receipt::frame) {
     const auto heard = received.as<ending>();
     if (received.kind == frame_kind::ended && heard && seat_.launched.has_rank(heard->rank))
-      lose(seat_.launched.peer_of(heard->rank),
-           heard->wait_status == 0
-               ? loss{loss::kind::vanished, "has ended without closing its node"}
-               : loss{loss::kind::crashed, describe_ending(heard->wait_status)});
+      spread_loss(seat_.launched.peer_of(heard->rank),
+                  heard->wait_status == 0
+                      ? loss{loss::kind::vanished, "has ended without closing its node"}
+                      : loss{loss::kind::crashed, describe_ending(heard->wait_status)},
+                  false);
   }
   hears_launcher_ = got != receipt::closed;
 }
@@ -145,11 +151,8 @@ void switchboard::call_local_peers() {
       line->send(entry.second);
       return true;
     }
-    const bool calling = std::ranges::any_of(lines_, [&](const connection& line) {
-      return line.peer() == entry.first && line.speaks_for_peer();
-    });
     try {
-      if (const auto way = find(entry.first); way && !calling)
+      if (const auto way = find(entry.first); way && !is_calling(entry.first))
         lines_.emplace_back(way->pass, dial(way->listener), entry.first);
     } catch (const std::system_error& failure) {
       unreachable.emplace_back(
@@ -166,9 +169,10 @@ void switchboard::call_local_peers() {
 
 void switchboard::call_remote_peers() {
   for (const peer_id peer : std::exchange(to_call_, {})) {
+    watch_calls_.erase(peer);
     try {
       if (const auto way = find(peer))
-        calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), patience_);
+        calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), limits_.patience);
       else
         news_.emplace_back(peer, loss{loss::kind::vanished, "has gone, or was never known here"});
     } catch (const std::system_error& failure) {
@@ -186,12 +190,32 @@ void switchboard::call_remote_peers() {
       ++next;
       continue;
     }
-    // Without a route, a peer that has called this node still sends its card.
-    if (!each.routes().empty())
-      news_.emplace_back(peer, reached{each.routes()});
-    else if (line_to(peer) == nullptr && !finished_.contains(peer))
-      lose(peer, each.failure());
+    end_call(peer, each);
     next = calls_.erase(next);
+  }
+}
+
+void switchboard::end_call(peer_id peer, const drivers::call& over) {
+  const connection* const line = line_to(peer);
+  const auto any_line = [&](bool (connection::*has)() const noexcept) {
+    return std::ranges::any_of(lines_, [&](const connection& each) {
+      return each.peer() == peer && each.trusted() && (each.*has)();
+    });
+  };
+  if (watch_calls_.erase(peer) != 0) {
+    // One that times out is called again, until the lookout gives up.
+    if (line == nullptr && clock::now() < over.deadline())
+      give_up_watching(peer);
+  } else if (!over.routes().empty()) {
+    news_.emplace_back(peer, reached{over.routes()});
+  } else if (line != nullptr &&
+             (!any_line(&connection::is_outgoing) || any_line(&connection::has_had_card))) {
+    // Only the peer can call, and its line shows a route.
+    const descriptor& socket = line->line().socket();
+    news_.emplace_back(
+        peer, reached{{{near_end(socket).address.text(), far_end(socket).address.text()}}});
+  } else if (!finished_.contains(peer)) {
+    lose(peer, over.failure());
   }
 }
 
@@ -199,9 +223,15 @@ void switchboard::serve(connection& line) {
   line.serve();
   if (!line.trusted() || finished_.contains(*line.peer()))
     return;
+  if (line.take_sign_of_life())
+    lookout_.hear(*line.peer());
   while (auto theirs = line.take_card()) {
     if (line.line().is_tcp())
-      limit_silence(line.line().socket(), patience_);
+      limit_silence(line.line().socket(), limits_.silence);
+    if (!find(*line.peer()) && outsiders_.size() >= limits_.outsiders)
+      return line.end(
+          fmt::format("the callee has {} clients and fellow members, which is its max_peers",
+                      limits_.outsiders));
     if (!find(*line.peer()))
       outsiders_.emplace(
           *line.peer(),
@@ -221,7 +251,11 @@ void switchboard::hear(connection& line, const frame& received) {
   const peer_id peer = *line.peer();
   const auto lane = received.as<protocols::lane_key>();
   const auto order = received.as<abortion>();
-  if (received.kind == frame_kind::ready && lane) {
+  if (received.kind == frame_kind::probe) {
+    line.line().send(frame_kind::alive);
+  } else if (received.kind == frame_kind::rumour) {
+    heard_rumours_.emplace_back(peer, frame{received.kind, received.body});
+  } else if (received.kind == frame_kind::ready && lane) {
     news_.emplace_back(peer, confirmed{*lane});
   } else if (received.kind == frame_kind::lane_end && lane && find(peer)) {
     const std::string complaint = received.text().substr(sizeof *lane);
@@ -253,7 +287,7 @@ void switchboard::drop_strangers() {
     if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
       fmt::print(stderr, "troupe: rank {}: turned a caller away: {}\n", seat_.pass.rank,
                  line.mismatch());
-    return line.ended() || (can_time_out(line) && clock::now() >= line.began() + patience_);
+    return line.ended() || (can_time_out(line) && clock::now() >= line.began() + limits_.patience);
   });
 }
 
@@ -274,6 +308,9 @@ void switchboard::lose(peer_id peer, loss why) {
     return;
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
+  lookout_.forget(peer);
+  ring_is_broken_ =
+      ring_is_broken_ || (why.how != loss::kind::left && seat_.launched.size < seat_.pass.size);
   if (seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.launched.rank_of(peer)));
   news_.emplace_back(peer, std::move(why));

@@ -116,28 +116,28 @@ public:
 
   /// Writes what has happened to `events`, and returns how many. Links take turns; if it fills
   /// less than half of `events`, each has had one.
-  virtual std::size_t poll(std::span<driver_event> events) noexcept = 0;
+  virtual std::size_t poll(std::span<driver_event> events) = 0;
 
   /// Whether `poll` would have something to do.
-  virtual bool peek() noexcept = 0;
+  virtual bool peek() = 0;
 
   /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
   /// It is called again, and then `peek`, after any other use of the driver, and after a
   /// millisecond of sleep: so an event that races with it need not be signalled. Returns how soon
   /// it needs a poll regardless, if it does.
-  virtual std::optional<std::chrono::nanoseconds> arm() noexcept { return std::nullopt; }
+  virtual std::optional<std::chrono::nanoseconds> arm() { return std::nullopt; }
 
   /// Undoes `arm`, and clears the descriptor.
-  virtual void disarm() noexcept {}
+  virtual void disarm() {}
 
   /// With `supports_wait_any`: what to sleep on. With -1, it is polled by the clock.
   virtual int descriptor() const noexcept { return -1; }
 
   /// Without `supports_buf_recv`: lends memory for the track's next packet.
-  virtual void post_recv(track_id /*track*/, std::span<std::byte> /*buffer*/) noexcept {}
+  virtual void post_recv(track_id /*track*/, std::span<std::byte> /*buffer*/) {}
 
   /// With `supports_recv_any`, in place of `post_recv`: lends memory for any track's next packet.
-  virtual void post_recv_any(std::span<std::byte> /*buffer*/) noexcept {}
+  virtual void post_recv_any(std::span<std::byte> /*buffer*/) {}
 
   /// With `supports_recv_wait`: blocks, on a helper thread, until `poll` has something to do or
   /// `limit` is up. Returns whether it has.
@@ -146,7 +146,8 @@ public:
 
 /// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time;
 /// only the two that block can overlap others, as far as `reentrance` allows.
-/// `offer` and `connect` may throw; later faults are `failed` events.
+/// If `offer` or `connect` throws, that link fails, as by a `failed` event. If any other call does,
+/// the driver has failed: it loses all its links, and gets no call but `disconnect` again.
 class driver {
 public:
   virtual ~driver() = default;
@@ -171,23 +172,23 @@ public:
 
   /// Ends an offered or connected link, with no further events. Returns false, and is called
   /// again, while memory given to `read`, `write` or `admit` can still be written or read.
-  virtual bool disconnect(link_id link) noexcept = 0;
+  virtual bool disconnect(link_id link) = 0;
 
   /// With `supports_buf_send`: takes back the last window and lends one that fits `bytes`.
   /// If it gives an empty one, a `writable` event follows.
-  virtual send_window lend(track_id /*track*/, std::size_t /*bytes*/) noexcept { return {}; }
+  virtual send_window lend(track_id /*track*/, std::size_t /*bytes*/) { return {}; }
 
   /// With `supports_buf_send`: sends the next packet of the lent window.
-  virtual void send_lent(track_id /*track*/, std::span<std::byte> /*packet*/) noexcept {}
+  virtual void send_lent(track_id /*track*/, std::span<std::byte> /*packet*/) {}
 
   /// Without `supports_buf_send`: sends one packet. The bytes stay valid until its `sent` event;
   /// the list of segments, for this call only.
   virtual void post_send(track_id /*track*/,
-                         std::span<const std::span<const std::byte>> /*segments*/) noexcept {}
+                         std::span<const std::span<const std::byte>> /*segments*/) {}
 
   /// With `supports_data`: as `post_send`, for `bytes` of `data` from `offset` on.
   virtual void post_send_data(track_id /*track*/, const const_layout& /*data*/,
-                              std::uint64_t /*offset*/, std::size_t /*bytes*/) noexcept {}
+                              std::uint64_t /*offset*/, std::size_t /*bytes*/) {}
 
   /// With `prefers_send_wait`: blocks, on a helper thread, until the track's oldest posted send has
   /// left or `limit` is up. Returns whether it has.
@@ -197,53 +198,50 @@ public:
 
   /// With `supports_send_prefetch`: hints that this payload will be written to a peer. The memory
   /// may have been freed since, so it must not be touched.
-  virtual void prefetch_send(std::span<const std::byte> /*payload*/) noexcept {}
+  virtual void prefetch_send(std::span<const std::byte> /*payload*/) {}
 
   /// With `supports_recv_prefetch`: the same hint for memory that a payload may come to.
-  virtual void prefetch_recv(std::span<std::byte> /*destination*/) noexcept {}
+  virtual void prefetch_recv(std::span<std::byte> /*destination*/) {}
 
   /// With `reads`: lets the peer `read` this payload, or declines. Here, in `admit` and in `write`,
   /// a layout is one block.
-  virtual std::optional<remote_key> expose(link_id /*link*/,
-                                           const const_layout& /*payload*/) noexcept {
+  virtual std::optional<remote_key> expose(link_id /*link*/, const const_layout& /*payload*/) {
     return std::nullopt;
   }
 
   /// With `writes`: lets the peer `write` this memory, or declines.
   virtual std::optional<remote_key> admit(link_id /*link*/, const layout& /*destination*/,
-                                          std::uint64_t /*token*/) noexcept {
+                                          std::uint64_t /*token*/) {
     return std::nullopt;
   }
 
   /// Undoes `expose`, `admit` or `open_region`.
-  virtual void conceal(link_id /*link*/, const remote_key& /*key*/) noexcept {}
+  virtual void conceal(link_id /*link*/, const remote_key& /*key*/) {}
 
   /// Starts to copy `bytes` from `offset` on of a payload that the peer exposed to the same place
   /// in `destination`, or declines. `key` comes from the wire. A `read_done` or `read_refused`
   /// event with `token` follows.
   virtual bool read(link_id /*link*/, const remote_key& /*key*/, const layout& /*destination*/,
-                    std::uint64_t /*offset*/, std::uint64_t /*bytes*/,
-                    std::uint64_t /*token*/) noexcept {
+                    std::uint64_t /*offset*/, std::uint64_t /*bytes*/, std::uint64_t /*token*/) {
     return false;
   }
 
   /// Starts to copy `source` to memory that the peer admitted. A `write_done` event with `token`
   /// follows; with `immediate`, so does a `written` event at the peer.
   virtual void write(link_id /*link*/, const remote_key& /*key*/, const const_layout& /*source*/,
-                     bool /*immediate*/, std::uint64_t /*token*/) noexcept {}
+                     bool /*immediate*/, std::uint64_t /*token*/) {}
 
   // Regions. Whatever a driver declines goes as messages.
 
   /// Lets the peer read `memory` any number of times, and write it if `writable`; or declines.
   virtual std::optional<remote_key> open_region(link_id /*link*/, const layout& /*memory*/,
-                                                bool /*writable*/) noexcept {
+                                                bool /*writable*/) {
     return std::nullopt;
   }
 
   /// The `bytes` of a region that the peer has opened, as memory of this process; or null.
   virtual std::shared_ptr<std::byte> map_region(link_id /*link*/, const remote_key& /*key*/,
-                                                std::uint64_t /*bytes*/,
-                                                bool /*writable*/) noexcept {
+                                                std::uint64_t /*bytes*/, bool /*writable*/) {
     return nullptr;
   }
 
@@ -251,7 +249,7 @@ public:
   /// or `read_done` event with `token` follows.
   virtual bool access_region(link_id /*link*/, const remote_key& /*key*/, std::uint64_t /*offset*/,
                              std::span<std::byte> /*near*/, bool /*writes*/,
-                             std::uint64_t /*token*/) noexcept {
+                             std::uint64_t /*token*/) {
     return false;
   }
 };

@@ -23,6 +23,7 @@ namespace troupe {
 
 class lane;
 class matcher;
+struct survivors;
 
 namespace detail {
 
@@ -283,6 +284,10 @@ public:
 
   /// The group of the ranks on this host. It is collective.
   owning_request<group> split_by_host(const collective_options& options = {}) const;
+
+  /// Agrees with the ranks that are left on a group of just them, even if more are lost meanwhile.
+  /// Each calls it when it likes, and this group's later collectives fail. See docs/failures.md.
+  owning_request<survivors> shrink(const wait_options& options = {}) const;
 
   /// The group of `ranks`, in that order. Just they call it, with the same list and name, and none
   /// waits. Throws `troupe::error`.
@@ -570,6 +575,15 @@ private:
   std::shared_ptr<const detail::group_state> state_;
   int rank_;
   int size_;
+};
+
+/// What `group::shrink` gives. It is the same on all ranks of the new group.
+struct survivors {
+  group ranks;                ///< In their old order.
+  std::vector<int> lost = {}; ///< The others, by their old ranks.
+  /// The last of the old group's collectives that has succeeded on all of `ranks`. Those without a
+  /// tag count, from 1; it is 0 if there is none.
+  std::uint64_t last_completed = 0;
 };
 
 } // namespace troupe

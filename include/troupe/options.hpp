@@ -62,6 +62,12 @@ private:
   clock::time_point when_ = clock::time_point::max();
 };
 
+/// Options of the calls that by default wait for ever: a stream's, and `group::shrink`.
+struct wait_options {
+  /// One that still waits by then fails with `errc::timed_out`. A stream's has moved no block.
+  troupe::deadline deadline = {};
+};
+
 /// Options of `group::send`.
 struct send_options {
   /// A send still unmatched by then is withdrawn, and fails with `errc::timed_out`.

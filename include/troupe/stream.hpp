@@ -44,12 +44,6 @@ struct stream_options {
   setting_values settings = {}; ///< Those that start with `stream_`.
 };
 
-/// Options of the calls of a stream that wait.
-struct wait_options {
-  /// One that still waits by then fails with `errc::timed_out`, and has moved no block.
-  troupe::deadline deadline = {};
-};
-
 /// Options of `stream::write`.
 struct write_options {
   std::uint64_t key = 0;

@@ -84,7 +84,7 @@ TEST_CASE("troupe status lists the members that answer, and names one that is fr
 TEST_CASE("each side of a partition loses the other, and can then publish the same name") {
   NEEDS_CLUSTER();
   const lines printed = quietly(on_cluster(2, 1, R"sh(
-    export TROUPE_CONNECT_TIMEOUT=2s
+    export TROUPE_FAILURE_TIMEOUT=2s
     await() { until grep -qs "$2" "$1"; do ((SECONDS < 100)) || exit 99; sleep 0.05; done; }
     for h in 1 2; do
       TROUPE_LISTEN=10.0.0.$h:7000 TROUPE_JOIN=10.0.0.1:7000 \

@@ -44,8 +44,10 @@ void write_to(const node& self, const peer_map& readers, const arguments& given)
     out.flush().wait();
     throw std::runtime_error{"thrown"};
   }
-  if (given.at(2) == "die") {
+  if (given.at(2) == "die" || given.at(2) == "freeze") {
     out.flush().wait();
+    if (given.at(2) == "freeze")
+      std::raise(SIGSTOP);
     ::_exit(0);
   }
   out.close().wait();

@@ -34,7 +34,8 @@ process::process(const std::string& command) {
   const std::string script = "export troupe='" TROUPE_PROGRAM "' rank='" RANK_PROGRAM
                              "' bfs='" BFS_PROGRAM "' ring='" RING_PROGRAM "' kv='" KV_PROGRAM
                              "' transpose='" TRANSPOSE_PROGRAM "' heat='" HEAT_PROGRAM
-                             "' wordcount='" WORDCOUNT_PROGRAM "' streams='" STREAM_PROGRAM
+                             "' wordcount='" WORDCOUNT_PROGRAM "' chaos='" CHAOS_PROGRAM
+                             "' survivor='" SURVIVOR_PROGRAM "' streams='" STREAM_PROGRAM
                              "' actors='" ACTORS_PROGRAM "'\n" +
                              command;
   const std::array<const char*, 4> arguments{"bash", "-c", script.c_str(), nullptr};

@@ -57,8 +57,10 @@ public:
     transmit(tracks_.at(id.index()), {packet.begin(), packet.end()});
   }
 
-  void post_send(track_id id, std::span<const std::span<const std::byte>> list) noexcept override {
+  void post_send(track_id id, std::span<const std::span<const std::byte>> list) override {
     const auto inside = enter(id);
+    if (std::exchange(network_->send_throws_, false))
+      throw std::runtime_error{"as the test has asked"};
     require(list.size() <= can_.max_iovecs, "more segments than max_iovecs");
     record_.most_segments = std::max(record_.most_segments, list.size());
     post(id, [this, segments = std::vector(list.begin(), list.end())] {
@@ -262,8 +264,10 @@ private:
     }
   }
 
-  std::size_t poll(std::span<driver_event> events) noexcept override {
+  std::size_t poll(std::span<driver_event> events) override {
     const auto inside = enter();
+    if (network_->polls_throw_)
+      throw std::runtime_error{"as the test has asked"};
     check_period();
     ++record_.polls;
     ++polls_since_send_;
@@ -381,6 +385,11 @@ void test_network::pause(bool paused) {
   const std::lock_guard lock{mutex_};
   paused_ = paused;
   wake_all();
+}
+
+void test_network::make_throw(bool in_poll) {
+  const std::lock_guard lock{mutex_};
+  (in_poll ? polls_throw_ : send_throws_) = true;
 }
 
 void test_network::inject(track_kind track, const bytes& packet) {

@@ -67,6 +67,9 @@ public:
   /// While paused, no packet leaves.
   void pause(bool paused);
 
+  /// From now on every poll throws; or else just the next `post_send`.
+  void make_throw(bool in_poll);
+
   /// Delivers `packet` at both ends of every link.
   void inject(track_kind track, const bytes& packet);
 
@@ -90,6 +93,8 @@ private:
   std::deque<drivers::doorbell> bells_;
   record record_;
   bool paused_ = false;
+  bool polls_throw_ = false;
+  bool send_throws_ = false;
 };
 
 } // namespace troupe::test

@@ -1,0 +1,114 @@
+// The conductor's part in a shrink, and in a report of a stall.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/collective/conductor.hpp"
+#include "actors/collective/convener.hpp"
+#include "actors/node_actor.hpp"
+#include "actors/one_sided/errands.hpp"
+#include "actors/recovery/arbiter.hpp"
+#include "actors/recovery/stall_report.hpp"
+
+namespace troupe::actors {
+
+/// The group makes no more calls. It still comes to its meeting, which others' calls may wait for.
+void conductor::on(const retire_group& request) {
+  assembly& group = find_assembly(*request.group);
+  if (!group.retired_by) {
+    group.retired_by = request.group->rank;
+    group.failed.add(group.next, protocols::gaps::endless);
+  }
+  has_retired_ = true;
+  is_plain_ = false;
+  if (!std::exchange(group.has_convened, true))
+    tell(known_.convening, convene{&group, request.group, nullptr});
+  retiring_.push_back(request.group);
+  report_retired();
+}
+
+void conductor::report_retired() {
+  std::erase_if(retiring_, [&](const auto& members) {
+    const assembly& group = assemblies_.at(members->context + 1);
+    const auto is_its = [&](const operation* op) {
+      return op->call.group == &group && op->call.role == collective_call::part::ordered;
+    };
+    if (std::ranges::any_of(all_unfinished(), is_its))
+      return false;
+    tell(known_.judging, group_retired{members->context, group.failed});
+    return true;
+  });
+  if (!retiring_.empty())
+    keep_watch();
+}
+
+conductor::shared_failure conductor::retirement_of(std::uint64_t stream) const {
+  const auto group = has_retired_ ? assemblies_.find(stream) : assemblies_.end();
+  if (group == assemblies_.end() || !group->second.retired_by)
+    return nullptr;
+  const int rank = *group->second.retired_by;
+  return std::make_shared<const collectives::call_failure>(collectives::call_failure{
+      errc::peer_lost, rank, fmt::format("rank {} has called shrink on this group", rank)});
+}
+
+/// Asks every rank about the oldest call of each stream.
+void conductor::on(const survey& request) {
+  std::set<std::uint64_t> asked;
+  for (operation* const op : all_unfinished()) {
+    const collective_call& call = op->call;
+    if (call.role == collective_call::part::meeting)
+      continue;
+    if (request.report->is_trial() || call.role == collective_call::part::question ||
+        op->group->members.size == 1 || !asked.insert(call.stream).second) {
+      request.report->add(*op);
+      continue;
+    }
+    roll_call& roll = roll_calls_.emplace_back(
+        roll_call{request.report, call.id(), op->group,
+                  fmt::format("{}, call {} of a group of {}", name_of_request(*op),
+                              call.sequence + 1, op->group->members.size)});
+    for (int rank = 0; rank < op->group->members.size; ++rank)
+      if (rank != op->group->rank)
+        tell(known_.node,
+             post_send{&make_word(op->group, *roll.silent.insert(rank).first, call.id(),
+                                  {call.sign, protocols::call_word::purpose::roll_call})});
+    keep_watch();
+  }
+}
+
+void conductor::hear_roll_call(const word_arrived& word, const protocols::call_word& said) {
+  using purpose = protocols::call_word::purpose;
+  if (said.what == purpose::roll_call)
+    return tell(known_.node,
+                post_send{&make_word(
+                    group_of(word.from->id), 0, word.id,
+                    {said.sign, has_started(word.id) ? purpose::present : purpose::absent})});
+  for (auto& each : roll_calls_)
+    if (const int rank = each.group->members.rank_of(word.from->id);
+        each.id == word.id && each.silent.erase(rank) != 0 && said.what == purpose::absent)
+      each.absent.insert(rank);
+  end_roll_calls(0);
+}
+
+void conductor::end_roll_calls(std::uint32_t patrols) {
+  constexpr std::uint32_t longest_wait = 20;
+  roll_calls_.remove_if([&](roll_call& each) {
+    each.age += patrols;
+    if (!each.silent.empty() && each.age < longest_wait && !is_closing_)
+      return false;
+    std::vector<std::string> findings;
+    if (!each.absent.empty())
+      findings.push_back("not entered by " + name_ranks(each.absent));
+    if (!each.silent.empty())
+      findings.push_back("no answer from " + name_ranks(each.silent));
+    if (findings.empty())
+      findings.emplace_back("all have entered");
+    each.report->add(fmt::format("{}: {}", each.call, fmt::join(findings, "; ")));
+    return true;
+  });
+  if (!roll_calls_.empty())
+    keep_watch();
+}
+
+} // namespace troupe::actors

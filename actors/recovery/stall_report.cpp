@@ -1,0 +1,75 @@
+#include "actors/recovery/stall_report.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/operation_pool.hpp"
+
+namespace troupe::actors {
+
+void stall_report::add(operation& op, const std::string& detail) {
+  if (op.group->owner == nullptr ||
+      (op.context != op.group->context && op.context != protocols::payload_context))
+    return;
+  if (is_trial()) {
+    has_fresh_ = !std::exchange(op.elaborate().was_waiting, true) || has_fresh_;
+    has_stale_ = has_stale_ || !op.more.is_reported;
+    seen_.push_back(retain(op));
+    return;
+  }
+  if (lines_.size() >= most_lines && detail.empty())
+    return void(++unlisted_);
+  std::string line = name_of_request(op);
+  if (op.group->members.has_rank(op.rank))
+    if (const std::string name = known_.partitions.name_of(op.group->members.peer_of(op.rank));
+        name != fmt::format("rank {}", op.rank))
+      line += ", which is " + name;
+  add(detail.empty() ? line : fmt::format("{}: {}", line, detail));
+}
+
+void stall_report::add(const std::string& line) {
+  if (lines_.size() < 2 * most_lines || lines_.contains(line))
+    ++lines_[line];
+  else
+    ++unlisted_;
+}
+
+stall_report::~stall_report() {
+  if (is_trial()) {
+    for (operation* const op : seen_) {
+      op->more.is_reported = op->more.is_reported || !has_fresh_;
+      release(*op);
+    }
+    if (has_stale_ && !has_fresh_)
+      on_stall_();
+    return;
+  }
+  const bool is_main = known_.key == protocols::lane_key::main;
+  if (lines_.empty() && !is_main)
+    return;
+  const std::string name = known_.partitions.name_of(known_.self);
+  std::string text =
+      fmt::format("troupe: {}{} {} ({})\n", name, is_main ? "" : ", on another lane,",
+                  lines_.empty() ? "waits for nothing" : "waits", occasion_);
+  for (const auto& [line, count] : lines_)
+    text += fmt::format("troupe: {}:   {}{}\n", name, line,
+                        count > 1 ? fmt::format(" ({} times)", count) : "");
+  if (unlisted_ != 0)
+    text += fmt::format("troupe: {}:   and {} more\n", name, unlisted_);
+  std::fputs(text.c_str(), stderr);
+}
+
+std::string name_ranks(const std::set<int>& ranks) {
+  std::vector<std::string> runs;
+  for (auto each = ranks.begin(); each != ranks.end();) {
+    const int first = *each;
+    int last = first;
+    while (++each != ranks.end() && *each == last + 1)
+      ++last;
+    runs.push_back(first == last
+                       ? std::to_string(first)
+                       : fmt::format("{}{}{}", first, last == first + 1 ? ", " : " to ", last));
+  }
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "));
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "drivers/control/card.hpp"
+#include "drivers/control/job.hpp"
+
+namespace troupe::drivers {
+
+/// How a node meets its peers, and learns of their ends. Any thread may call.
+class control_plane {
+public:
+  struct reached {
+    std::vector<protocols::ip_route> routes;
+  };
+
+  struct confirmed {
+    protocols::lane_key lane;
+  };
+
+  struct lane_ended {
+    protocols::lane_key lane;
+    protocols::loss why;
+  };
+
+  /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
+  using news = std::variant<reached, card, confirmed, lane_ended, protocols::loss>;
+
+  /// Never called from inside a call of the node's.
+  using reporter = std::function<void(protocols::peer_id, news)>;
+
+  virtual ~control_plane() = default;
+
+  /// Starts to answer calls.
+  virtual void start() = 0;
+
+  /// Lets go of the launcher. Nothing is reported afterwards.
+  virtual void stop() noexcept = 0;
+
+  /// Learns how to reach a member of this node's cluster.
+  virtual void meet(const member_record& member) = 0;
+
+  /// Learns how to reach `server` as its client, and returns the peer that stands for it.
+  virtual protocols::peer_id visit(const member_record& server, const job_key& key) = 0;
+
+  /// Drops all that it knows of a peer outside the job, whose link has ended.
+  virtual void forget(protocols::peer_id peer) = 0;
+
+  virtual bool shares_host(protocols::peer_id peer) const = 0;
+
+  /// True at exactly one end of each link.
+  virtual bool leads(protocols::peer_id peer) const = 0;
+
+  /// Finds the routes to a peer on another host, and reports it `reached` or lost.
+  virtual void call(protocols::peer_id peer) = 0;
+
+  /// Gives `peer` this node's card. One on this host is called first, if need be.
+  virtual void introduce(protocols::peer_id peer, card mine) = 0;
+
+  /// Tells a peer that has this node's card that it may send.
+  virtual void confirm(protocols::peer_id peer, protocols::lane_key lane) = 0;
+
+  /// Drops `peer` with `complaint`, unless a better reason soon comes.
+  virtual void suspect(protocols::peer_id peer, std::string complaint) = 0;
+
+  /// From now on it serves several lanes, and outlasts the link of each.
+  virtual void share() = 0;
+
+  /// Ends a lane's link to `peer` for good: with a goodbye, or with a `complaint`.
+  virtual void hang_up(protocols::peer_id peer, protocols::lane_key lane,
+                       const std::optional<std::string>& complaint) = 0;
+
+  /// Says goodbye to everyone, and accepts no more calls.
+  virtual void leave() = 0;
+
+  /// Asks all who can to end the job, and ends this process.
+  virtual void abort(int code) noexcept = 0;
+};
+
+} // namespace troupe::drivers

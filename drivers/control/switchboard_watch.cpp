@@ -1,0 +1,148 @@
+// How a switchboard finds the peers that have fallen silent, and spreads a loss.
+
+#include <fmt/format.h>
+
+#include "drivers/control/switchboard.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+
+using protocols::loss;
+using protocols::peer_id;
+
+/// A client, and a client's server, call this node by another name.
+bool switchboard::is_fellow(peer_id peer) const {
+  const auto way = find(peer);
+  return way && way->pass.self() == seat_.pass.self();
+}
+
+/// The ring is the job's, or else the cluster's.
+std::optional<peer_id> switchboard::next_in_ring(peer_id after) const {
+  const protocols::membership universe = seat_.pass.universe();
+  const peer_id self = seat_.pass.self();
+  const auto step = [&](peer_id from) {
+    if (universe.size > 1)
+      return universe.peer_of((universe.rank_of(from) + 1) % universe.size);
+    const auto found = outsiders_.upper_bound(from);
+    if (from < self)
+      return found != outsiders_.end() ? std::min(found->first, self) : self;
+    if (found != outsiders_.end())
+      return found->first;
+    return outsiders_.empty() ? self : std::min(outsiders_.begin()->first, self);
+  };
+  for (peer_id next = step(after); next != self; next = step(next))
+    if (!finished_.contains(next) && !unwatched_.contains(next) && is_fellow(next))
+      return next;
+  return std::nullopt;
+}
+
+void switchboard::keep_watch() {
+  if (clock::now() >= next_tick_) {
+    next_tick_ = clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout;
+    tick();
+  }
+  // A peer that cannot be called makes way for the next.
+  while (std::exchange(ring_is_broken_, false))
+    for (const peer_id each : lookout_.mend(std::bind_front(&switchboard::next_in_ring, this)))
+      probe(each);
+}
+
+void switchboard::tick() {
+  for (const peer_id each : lookout_.unheard())
+    if (const auto way = find(each); !way || finished_.contains(each))
+      lookout_.forget(each);
+    else if (way->local && line_to(each) == nullptr && !has_started(way->listener))
+      lookout_.excuse(each);
+  const protocols::lookout::orders given = lookout_.tick();
+  for (const peer_id each : given.overdue)
+    if (!finished_.contains(each))
+      spread_loss(each,
+                  {loss::kind::crashed,
+                   "has not answered for " + protocols::format_duration(limits_.silence)},
+                  true);
+  for (const peer_id each : given.probe)
+    probe(each);
+  for (const auto& [peer, way] : outsiders_)
+    if ((seat_.pass.size > 1 || !is_fellow(peer)) && line_to(peer) != nullptr &&
+        lookout_.examine(peer))
+      probe(peer);
+  ring_is_broken_ = true;
+}
+
+/// A handshake counts as an answer.
+void switchboard::probe(peer_id peer) {
+  if (const connection* const line = line_to(peer)) {
+    line->line().send(frame_kind::probe);
+    return;
+  }
+  const auto way = find(peer);
+  try {
+    if (!way || finished_.contains(peer))
+      give_up_watching(peer);
+    else if (way->local && !is_calling(peer))
+      lines_.emplace_back(way->pass, dial(way->listener), peer);
+    else if (!way->local && !calls_.contains(peer))
+      watch_calls_.insert(
+          calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), limits_.patience)
+              .first->first);
+  } catch (const std::system_error&) {
+    give_up_watching(peer);
+  }
+}
+
+/// It may have left in good order, or have no route from here. Whoever needs it will find out.
+void switchboard::give_up_watching(peer_id peer) {
+  lookout_.forget(peer);
+  if (find(peer))
+    unwatched_.insert(peer);
+  ring_is_broken_ = true;
+}
+
+/// Tells all who might not learn of it by themselves. The members of a cluster are all linked, and
+/// a launcher tells of the deaths among its own ranks.
+void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
+  const bool needs_telling =
+      is_fellow(peer) && (is_silent || (seat_.pass.universe().contains(peer) &&
+                                        seat_.launched.size < seat_.pass.size));
+  std::vector<std::byte> body;
+  append(body, rumour{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
+  const auto text =
+      std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
+  body.insert(body.end(), text.begin(), text.end());
+  const auto [told, is_new] = rumours_.try_emplace(peer, why.how);
+  if (!is_new && told->second >= why.how)
+    return;
+  told->second = why.how;
+  if (is_silent && seat_.launched.contains(peer))
+    send_frame(seat_.launcher, frame_kind::silent, body_of(seat_.launched.rank_of(peer)));
+  lose(peer, std::move(why));
+  if (!find(peer))
+    rumours_.erase(peer);
+  for (const connection& line : lines_) {
+    if (!needs_telling || !line.trusted() || line.ended() || finished_.contains(*line.peer()) ||
+        !is_fellow(*line.peer()))
+      continue;
+    line.line().send(frame_kind::rumour, body);
+    // A whole host or network may have gone with it, and its watchers too.
+    if (is_silent && lookout_.examine(*line.peer()))
+      line.line().send(frame_kind::probe);
+  }
+}
+
+void switchboard::hear_rumours() {
+  while (!heard_rumours_.empty()) {
+    const auto [teller, received] = std::move(heard_rumours_.front());
+    heard_rumours_.pop_front();
+    const auto said = received.as<rumour>();
+    if (said && said->about != seat_.pass.self() && is_fellow(teller) && is_fellow(said->about) &&
+        (said->about != teller))
+      spread_loss(said->about,
+                  {said->how == static_cast<std::uint32_t>(loss::kind::crashed)
+                       ? loss::kind::crashed
+                       : loss::kind::vanished,
+                   received.text().substr(sizeof *said)},
+                  said->is_silent != 0);
+  }
+}
+
+} // namespace troupe::drivers

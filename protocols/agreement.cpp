@@ -1,0 +1,97 @@
+#include "protocols/agreement.hpp"
+
+#include <algorithm>
+
+namespace troupe::protocols {
+
+void gaps::add(std::uint64_t first, std::uint64_t last) {
+  std::erase_if(all_, [&](const auto& each) {
+    const bool touches = each.first <= last && first <= each.second;
+    if (touches) {
+      first = std::min(first, each.first);
+      last = std::max(last, each.second);
+    }
+    return touches;
+  });
+  all_[first] = last;
+  if (all_.size() > most)
+    all_.begin()->second = all_.extract(std::next(all_.begin())).mapped();
+}
+
+agreement::agreement(int rank, int size, word own)
+    : rank_{rank}, size_{size}, own_{std::move(own)} {
+  step();
+}
+
+void agreement::lose(int rank) {
+  if (rank == rank_ || !own_.lost.insert(rank).second)
+    return;
+  awaited_.erase(rank);
+  step();
+}
+
+void agreement::hear(int from, const word& said) {
+  if (own_.lost.contains(from))
+    return;
+  if (said.what != word::purpose::verdict) {
+    verdict_ ? void(words_.emplace_back(from, *verdict_)) : void(askers_.insert(from));
+    if (said.what == word::purpose::report && !verdict_) {
+      reports_.insert_or_assign(from, said);
+      awaited_.erase(from);
+      step();
+    }
+  } else if (!verdict_ && said.lost.contains(rank_)) {
+    estranged_.push_back(from);
+    lose(from);
+  } else if (!verdict_) {
+    accept(said);
+  }
+}
+
+void agreement::step() {
+  if (verdict_)
+    return;
+  int lowest = std::max(leader_, 0);
+  while (own_.lost.contains(lowest))
+    ++lowest;
+  if (std::exchange(leader_, lowest) != lowest) {
+    if (lowest != rank_)
+      words_.emplace_back(lowest, own_);
+    for (int each = rank_ + 1; lowest == rank_ && each < size_; ++each)
+      if (!own_.lost.contains(each) && !reports_.contains(each))
+        words_.emplace_back(*awaited_.insert(each).first, word{word::purpose::poll});
+  }
+  if (leader_ == rank_ && awaited_.empty())
+    accept(judge());
+}
+
+/// Of two ranks that have lost each other, the lower stays.
+agreement::word agreement::judge() const {
+  word verdict{word::purpose::verdict, own_.lost, own_.failed};
+  for (const auto& [from, report] : reports_)
+    if (!verdict.lost.contains(from))
+      verdict.lost.insert(report.lost.begin(), report.lost.end());
+  verdict.lost.erase(rank_);
+  for (const auto& [from, report] : reports_)
+    if (!verdict.lost.contains(from))
+      for (const auto& [first, last] : report.failed.all())
+        verdict.failed.add(first, last);
+  return verdict;
+}
+
+void agreement::accept(word verdict) {
+  for (int each = 0; leader_ == rank_ && each < size_; ++each)
+    if (each != rank_ && !verdict.lost.contains(each))
+      askers_.insert(each);
+  for (const int each : askers_)
+    if (each != leader_ && !own_.lost.contains(each))
+      words_.emplace_back(each, verdict);
+  for (const int each : verdict.lost)
+    if (each < size_ && !own_.lost.contains(each))
+      estranged_.push_back(each);
+  verdict_ = std::move(verdict);
+  reports_.clear();
+  askers_.clear();
+}
+
+} // namespace troupe::protocols

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace troupe::protocols {
+
+/// The collectives of a group, by number, that have not succeeded at some rank.
+class gaps {
+public:
+  static constexpr std::uint64_t endless = std::numeric_limits<std::uint64_t>::max();
+
+  /// Adds those from `first` up to `last`. Beyond `most` gaps, the two oldest become one.
+  void add(std::uint64_t first, std::uint64_t last);
+
+  /// One more than the last that has succeeded. Those that were never made must have been added.
+  std::uint64_t completed() const noexcept { return all_.empty() ? 0 : all_.rbegin()->first; }
+
+  const std::map<std::uint64_t, std::uint64_t>& all() const noexcept { return all_; }
+
+private:
+  static constexpr std::size_t most = 64;
+
+  std::map<std::uint64_t, std::uint64_t> all_; ///< No two touch.
+};
+
+/// One rank's part in agreeing on who has survived.
+///
+/// The lowest rank that is not lost collects a report from each, and sends a verdict. If it is lost
+/// meanwhile, the next asks everybody, and takes over any verdict that one of them has.
+class agreement {
+public:
+  struct word {
+    enum class purpose : std::uint8_t { poll, report, verdict } what;
+    std::set<int> lost = {};
+    gaps failed = {};
+  };
+
+  /// `own` is this rank's report.
+  agreement(int rank, int size, word own);
+
+  void lose(int rank);
+  void hear(int from, const word& said);
+
+  /// What must be sent, and to whom.
+  std::vector<std::pair<int, word>> take_words() noexcept { return std::exchange(words_, {}); }
+
+  /// The ranks that have gone on without this one, to which it must end its links.
+  std::vector<int> take_estranged() noexcept { return std::exchange(estranged_, {}); }
+
+  /// Whose word it needs, until there is a verdict.
+  std::set<int> awaited() const { return leader_ == rank_ ? awaited_ : std::set{leader_}; }
+
+  const std::optional<word>& verdict() const noexcept { return verdict_; }
+
+private:
+  void step();
+  word judge() const;
+  void accept(word verdict);
+
+  int rank_;
+  int size_;
+  word own_;
+  int leader_ = -1; ///< That it has reported to, or is.
+  std::map<int, word> reports_;
+  std::set<int> askers_;
+  std::set<int> awaited_; ///< By a leader.
+  std::optional<word> verdict_;
+  std::vector<std::pair<int, word>> words_;
+  std::vector<int> estranged_;
+};
+
+/// The body of an item of the kind `shrink`. A word is its parts, and then its purpose.
+struct shrink_note {
+  static constexpr std::uint64_t context = 14;
+
+  enum class part : std::uint64_t { poll, report, verdict, lost_rank, gap };
+
+  part what;
+  std::uint64_t group;
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+};
+
+} // namespace troupe::protocols

@@ -1,0 +1,240 @@
+// One rank of the jobs that tests/jobs/chaos_test.cpp launches:
+//
+//   chaos_rank SCENARIO [ARGUMENT...]
+
+#include <unistd.h>
+
+#include <csignal>
+#include <future>
+#include <map>
+#include <random>
+#include <thread>
+
+#include <caf/all.hpp>
+#include <fmt/format.h>
+#include <troupe/actors.hpp>
+
+#include "tests/support/pattern.hpp"
+
+namespace troupe::test {
+namespace {
+
+using namespace std::chrono_literals;
+using clock = std::chrono::steady_clock;
+
+struct scene {
+  caf::actor_system& system;
+  const node& self;
+  group world;
+  std::vector<std::string> given;
+};
+
+void require(bool holds, const char* what) {
+  if (!holds)
+    throw std::logic_error{what};
+}
+
+/// What the victim does with each of the others, and they with it, for as long as both live.
+class traffic {
+public:
+  traffic(const scene& job, int victim)
+      : job_{job}, world_{job.world}, victim_{victim}, region_{world_.expose(memory_)},
+        keys_(static_cast<std::size_t>(world_.size())) {
+    world_.on_active("chaos", [](const active_message& /*message*/) {});
+    job.self.publish(job.system.spawn([]() -> caf::behavior {
+      return {[](const buffer& same) { return same; }};
+    }),
+                     "echo");
+    world_.allgather(std::vector{region_.key()}, keys_).wait();
+    for (int rank = 0; rank < world_.size(); ++rank)
+      echoes_.push_back(job.self.lookup(rank, "echo", {deadline{}}));
+  }
+
+  /// Ends only by throwing.
+  void keep_up(const std::string& kind, int other) const {
+    const peer_map partner{{world_.peer_of(other)}};
+    const stream both{job_.self,
+                      fmt::format("with {}", other + world_.rank()),
+                      {.from = partner, .to = partner, .block_size = data_.size()}};
+    const caf::actor& echo = echoes_[static_cast<std::size_t>(other)];
+    try {
+      for (std::size_t turn = 0;; ++turn)
+        step(kind, other, both, echo, std::span{data_}.first(turn % 2 == 0 ? data_.size() : 8));
+    } catch (const error&) {
+      std::error_code ignored;
+      both.close().wait(ignored);
+      throw;
+    }
+  }
+
+private:
+  void step(const std::string& kind, int other, const stream& both, const caf::actor& echo,
+            std::span<const std::byte> part) const {
+    const region_key& theirs = keys_[static_cast<std::size_t>(other)];
+    bytes in(part.size());
+    if (kind == "messages") {
+      wait_all(world_.recv(other, 0, in), world_.send(other, 0, part));
+    } else if (kind == "accesses") {
+      wait_all(world_.put(theirs, 0, part), world_.flush(other), world_.get(theirs, 0, in));
+    } else if (kind == "active") {
+      world_.send_active(other, "chaos", 0, part).wait();
+      world_.get(theirs, 0, in).wait();
+    } else if (kind == "copies") {
+      world_.copy(view<std::byte>{theirs}.strided({{part.size(), 1}}), in).wait();
+    } else if (kind == "streams") {
+      wait_all(both.write(part), both.read(in));
+    } else if (kind == "actors") {
+      const caf::scoped_actor asker{job_.system};
+      asker->request(echo, caf::infinite, buffer{bytes(part.begin(), part.end())})
+          .receive([&](const buffer& back) { in.assign(back.begin(), back.end()); },
+                   [](const caf::error& why) {
+                     throw error{code_of(why).value_or(errc{}), describe(why)};
+                   });
+    } else if (kind == "multicasts" && world_.rank() != victim_) {
+      world_.recv(victim_, 0, in).wait();
+    } else if (kind == "multicasts") {
+      std::vector<int> others;
+      for (int rank = 0; rank < world_.size(); ++rank)
+        if (rank != victim_)
+          others.push_back(rank);
+      return void(world_.multicast(others, 0, part, {.tree = "chain"}).wait());
+    } else {
+      world_.allreduce(part, in, [](std::byte one, std::byte other) { return one | other; }).wait();
+    }
+    require(same(in, part), "the data is wrong");
+  }
+
+  const scene& job_;
+  group world_;
+  int victim_;
+  bytes data_ = pattern(1'200'000);
+  bytes memory_ = data_;
+  region region_;
+  std::vector<region_key> keys_;
+  std::vector<caf::actor> echoes_;
+};
+
+void go_on_without(const group& world) {
+  const survivors left = world.shrink().take();
+  const int count = left.ranks.allreduce(std::vector{1}, sum).take()[0];
+  fmt::print("{} go on without {}\n", count, fmt::join(left.lost, " "));
+}
+
+/// Takes the kind of traffic, a signal, and a seed for the victim and its moment.
+void strike(const scene& job) {
+  const std::string& kind = job.given.at(0);
+  std::mt19937 random{static_cast<std::uint32_t>(std::stoul(job.given.at(2)))};
+  const int victim = static_cast<int>(random() % static_cast<unsigned>(job.world.size()));
+  const traffic work{job, victim};
+  // A barrier could still fail at the others, if the victim were quick to go.
+  job.world.waitall(victim).wait();
+  if (job.world.rank() == victim) {
+    const bool is_shared = kind == "collectives" || kind == "multicasts";
+    std::vector<std::future<void>> partners;
+    for (int other = 0; other < job.world.size(); ++other)
+      if (other != victim && (partners.empty() || !is_shared))
+        partners.push_back(
+            std::async(std::launch::async, [&, other] { work.keep_up(kind, other); }));
+    std::this_thread::sleep_for(std::chrono::microseconds{random() % 40'000});
+    ::kill(::getpid(), std::stoi(job.given.at(1)));
+    ::pause();
+  }
+  try {
+    work.keep_up(kind, victim);
+  } catch (const error& failure) {
+    if (failure.code() != errc::peer_lost)
+      throw;
+  }
+  go_on_without(job.world);
+}
+
+/// Makes collectives for so many milliseconds, or until one fails. It says when it has begun.
+void reduce(const scene& job) {
+  const auto until = clock::now() + std::chrono::milliseconds{std::stoi(job.given.at(0))};
+  const std::vector data(25'000, 7);
+  try {
+    job.world.barrier().wait();
+    fmt::print("begun\n");
+    while (job.world.allreduce(std::vector{int{clock::now() < until}}, min).take()[0] != 0)
+      require(job.world.allreduce(std::vector{data}, max).take() == data, "the data is wrong");
+  } catch (const error& failure) {
+    require(failure.code() == errc::peer_lost, failure.what());
+  }
+  go_on_without(job.world);
+}
+
+/// Rank 1 calls nothing for so many milliseconds.
+void compute(const scene& job) {
+  job.world.barrier().wait();
+  const auto until = clock::now() + std::chrono::milliseconds{std::stoi(job.given.at(0))};
+  while (job.world.rank() == 1 && clock::now() < until) {
+  }
+  job.world.barrier().wait();
+}
+
+/// The last rank raises a signal, and the others, who have no link, print how many milliseconds
+/// they took to notice. The steady clock is one for all namespaces.
+void notice(const scene& job) {
+  const clock::time_point when =
+      clock::time_point{std::chrono::ceil<std::chrono::seconds>(clock::now().time_since_epoch())} +
+      1s;
+  if (job.world.rank() == job.world.size() - 1) {
+    std::this_thread::sleep_until(when);
+    ::kill(::getpid(), std::stoi(job.given.at(0)));
+  }
+  std::error_code code;
+  job.world.recv(any_source, 0, bytes{}).wait(code);
+  require(code == errc::peer_lost, "it was no loss");
+  fmt::print("{:.1f}\n",
+             std::chrono::duration<double, std::milli>{(clock::now() - when) % 1s}.count());
+}
+
+/// Each rank waits for something else. The last waits for its input to end, and lets them go.
+void stick(const scene& job) {
+  const group& world = job.world;
+  world.barrier().wait();
+  request pending;
+  const stream in{job.self, "samples", {.from = peer_map{{world.peer_of(2)}}}};
+  const request read = world.rank() == 1 ? in.borrow() : request{};
+  if (world.rank() == 0)
+    pending = world.recv(2, 7, bytes{});
+  if (world.rank() == 1)
+    pending = world.send(2, 8, bytes(100'000));
+  request entered = world.rank() < 2 ? world.barrier() : request{};
+  fmt::print("stuck\n");
+  while (world.rank() >= 2 && ::access(job.given.at(0).c_str(), F_OK) != 0)
+    std::this_thread::sleep_for(10ms);
+  if (world.rank() == 2)
+    wait_all(world.send(0, 7, bytes{}), world.recv_new(1, 8));
+  if (world.rank() >= 2)
+    entered = world.barrier();
+  wait_all(pending, entered);
+}
+
+} // namespace
+} // namespace troupe::test
+
+int main(int argc, char** argv) {
+  using namespace troupe::test;
+  const std::map<std::string, void (*)(const scene&)> scenarios{{"strike", strike},
+                                                                {"reduce", reduce},
+                                                                {"compute", compute},
+                                                                {"notice", notice},
+                                                                {"stick", stick}};
+  try {
+    troupe::config settings;
+    caf::actor_system system{settings};
+    troupe::node self{system};
+    try {
+      scenarios.at(argv[1])({system, self, self.world(), {argv + 2, argv + argc}});
+    } catch (const std::exception& failure) {
+      std::fprintf(stderr, "%s\n", failure.what());
+      self.abort(1);
+    }
+    self.close();
+    return 0;
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "%s\n", failure.what());
+    return 1;
+  }
+}

@@ -1,0 +1,172 @@
+// Real processes that are killed, frozen, cut off or stuck.
+
+#include <csignal>
+#include <random>
+
+#include "tests/support/cluster.hpp"
+#include "tests/support/service_script.hpp"
+
+namespace troupe::test {
+namespace {
+
+constexpr std::array kinds_of_traffic{"messages", "accesses", "active",     "copies",
+                                      "streams",  "actors",   "multicasts", "collectives"};
+
+void check_survival(const char* kind, const char* drivers, int signal, unsigned seed) {
+  const std::string command =
+      fmt::format("TROUPE_DRIVERS={} TROUPE_FAILURE_TIMEOUT={} $troupe run -n 4 --keep-going "
+                  "$chaos strike {} {} {}",
+                  drivers, signal == SIGKILL ? "1h" : "2s", kind, signal, seed);
+  CAPTURE(command);
+  const auto victim = std::mt19937{seed}() % 4;
+  const outcome result = shell(command);
+  CHECK(result.status == 0);
+  CHECK(lines_of(result.out) == std::vector(3, fmt::format("3 go on without {}", victim)));
+  CHECK(result.err == fmt::format("troupe: rank {} {}; the others go on\n", victim,
+                                  signal == SIGKILL ? "was killed by signal 9 (Killed)"
+                                                    : "stopped answering, and was killed"));
+}
+
+TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of traffic") {
+  for (unsigned seed = 0; const char* kind : kinds_of_traffic)
+    for (const char* drivers : {"shm", "shm", "ofi"})
+      check_survival(kind, drivers, SIGKILL, ++seed);
+}
+
+TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of traffic") {
+  for (unsigned seed = 100; const char* kind : kinds_of_traffic) {
+    ++seed;
+    check_survival(kind, seed % 3 == 0 ? "ofi" : "shm", SIGSTOP, seed);
+  }
+}
+
+TEST_CASE(
+    "a rank that computes, that starts late, or that is stopped with its whole job is not lost") {
+  CHECK(lines_from(R"(
+    export TROUPE_FAILURE_TIMEOUT=1s
+    $troupe run -n 3 $chaos compute 4000
+    $troupe run -n 2 $chaos compute 0 : -n 1 sh -c 'sleep 3; exec $chaos compute 0'
+    serve log $troupe run -n 3 $chaos reduce 3000
+    kill -TSTP $server; sleep 2; kill -CONT $server
+    wait -f $server; grep -c '3 go on' log)")
+            .back() == "3");
+}
+
+TEST_CASE(
+    "without --keep-going a frozen rank ends its job, and with it a failed survivor still counts") {
+  const outcome frozen =
+      shell(fmt::format("TROUPE_FAILURE_TIMEOUT=1s $troupe run -n 3 $chaos notice {}", SIGSTOP));
+  CHECK(frozen.status == 128 + SIGKILL);
+  CHECK_HAS(frozen.err, "rank 2 stopped answering, and was killed");
+  CHECK(
+      shell("$troupe run --keep-going -n 1 sh -c 'exit 3' : -n 1 sh -c 'sleep 1.5; echo on'").out ==
+      "on\n");
+  CHECK(shell("$troupe run --keep-going -n 1 sh -c 'exit 3' : -n 1 true").status == 3);
+  CHECK(shell("$troupe run --keep-going -n 2 sh -c 'kill -KILL $$'").status == 128 + SIGKILL);
+}
+
+TEST_CASE("a death or a freeze on another host reaches ranks that have never talked to anybody") {
+  NEEDS_CLUSTER();
+  for (const int signal : {SIGKILL, SIGSTOP})
+    CHECK(lines_of(
+              shell(on_cluster(
+                        3, 1,
+                        fmt::format("TROUPE_FAILURE_TIMEOUT=2s job 2 --keep-going $chaos notice {}",
+                                    signal)))
+                  .out)
+              .size() == 5);
+}
+
+#define NEEDS_NFTABLES()                                                                           \
+  SKIP_UNLESS(shell(on_cluster(1, 1, "on 1 nft add table inet chaos")).status == 0,                \
+              "this host has no nftables in namespaces")
+
+/// Runs collectives on two hosts, and adds `rule` at both once they have begun.
+std::vector<std::string> reduce_under(const std::string& rule, const std::string& timeout,
+                                      int length) {
+  auto said = quietly(on_cluster(2, 1,
+                                 fmt::format(R"(
+    TROUPE_FAILURE_TIMEOUT={} job 2 --keep-going $chaos reduce {} > /run/log & running=$!
+    until [[ $(grep -c begun /run/log) == 4 ]]; do sleep 0.02; done
+    for host in 1 2; do
+      on $host nft 'add table inet chaos; add chain inet chaos in {{ type filter hook input priority 0; }}'
+      on $host nft add rule inet chaos in iifname eth0 {} counter drop
+    done
+    wait $running && grep -v begun /run/log && on 1 nft list ruleset | grep -c 'packets [1-9]')",
+                                             timeout, length, rule)));
+  return sorted(std::move(said));
+}
+
+TEST_CASE("each side of a partition goes on alone") {
+  NEEDS_NFTABLES();
+  CHECK(reduce_under("", "2s", 600'000) ==
+        std::vector<std::string>{"1", "2 go on without 0 1", "2 go on without 0 1",
+                                 "2 go on without 2 3", "2 go on without 2 3"});
+}
+
+TEST_CASE("the loss of one packet in a hundred loses no rank and no data") {
+  NEEDS_NFTABLES();
+  std::vector<std::string> expected(5, "4 go on without ");
+  expected[0] = "1";
+  CHECK(reduce_under("numgen inc mod 100 == 0", "20s", 3000) == expected);
+}
+
+TEST_CASE("a cluster loses a frozen member, and a server a frozen client") {
+  CHECK(lines_from(R"(
+    export TROUPE_FAILURE_TIMEOUT=1s
+    TROUPE_LISTEN=127.0.0.1:0 serve log $streams collect 2
+    TROUPE_JOIN=$address $streams member - 2 freeze & disown; member=$!
+    await log 'lost 3'
+    $streams client $address 3 freeze & disown; client=$!
+    wait $server; kill -KILL $member $client; tail -n +2 log)") ==
+        std::vector<std::string>{"lost 3", "lost 6"});
+}
+
+TEST_CASE("a stuck job says what each rank waits for, on SIGUSR1 or after a set time") {
+  for (const char* occasion : {"SIGUSR1", "have waited for"}) {
+    CAPTURE(occasion);
+    const std::string said = run_script(fmt::format(R"(
+      [[ '{}' == SIGUSR1 ]] || export TROUPE_STALL_TIMEOUT=200ms
+      $troupe run -n 4 $chaos stick go > log 2> report & running=$!
+      until [[ $(grep -cs stuck log) == 4 ]]; do sleep 0.02; done
+      [[ -n $TROUPE_STALL_TIMEOUT ]] || kill -USR1 $running
+      await report 'rank 0: .*ranks 2, 3'; await report 'rank 1: .*ranks 2, 3'
+      touch go; wait $running && cat report)",
+                                                    occasion))
+                                 .out;
+    for (
+        const char* line :
+        {occasion, "troupe: rank 0:   receive from rank 2 (tag 7)\n",
+         "rank 0:   barrier, call 2 of a group of 4: not entered by ranks 2, 3\n",
+         "rank 1:   send of 100000 bytes to rank 2 (tag 8): no receive has taken it\n",
+         R"(rank 1:   read of the stream "samples": it waits for rank 2, which has not made its end)"})
+      CHECK_HAS(said, line);
+  }
+}
+
+TEST_CASE("a service refuses a peer or a handshake beyond its limit, by name") {
+  const auto said = lines_from(R"(
+    TROUPE_MAX_PEERS=1 TROUPE_MAX_HANDSHAKES=2 TROUPE_LISTEN=127.0.0.1:0 serve log $streams collect 9
+    port=/dev/tcp/127.0.0.1/${address##*:}
+    exec 3<> $port 4<> $port 5<> $port; tail -c +9 <&3; echo
+    $streams client $address 1 freeze & frozen=$!; disown
+    until [[ $(< /proc/$frozen/stat) == *') T '* ]]; do sleep 0.02; done
+    $streams client $address 1 close; kill -KILL $frozen; disown $server; kill -KILL $server)");
+  REQUIRE(said.size() == 2);
+  CHECK_HAS(said[0], "max_handshakes");
+  CHECK_HAS(said[1], "max_peers");
+}
+
+TEST_CASE("the survivor demo prints the right total without a worker") {
+  for (const int ranks : {3, 6}) {
+    const outcome result = shell(fmt::format("$troupe run -n {} --keep-going $survivor", ranks));
+    CHECK(result.status == 0);
+    CHECK_HAS(result.err, fmt::format("rank {} was killed by signal 9", ranks - 1));
+    CHECK_HAS(result.out, fmt::format("{} of {} ranks are left", ranks - 1, ranks));
+    CHECK(lines_of(result.out).back() == "there are 348513 primes below 5000000");
+  }
+  CHECK(lines_of(shell("$survivor").out).back() == "there are 348513 primes below 5000000");
+}
+
+} // namespace
+} // namespace troupe::test

@@ -1,0 +1,145 @@
+// The lookout's ring, and the survivors' agreement, each among many plain state machines.
+
+#include <deque>
+#include <random>
+
+#include "protocols/agreement.hpp"
+#include "protocols/lookout.hpp"
+#include "tests/support/checks.hpp"
+
+namespace troupe::protocols {
+namespace {
+
+/// Lookouts whose probes are answered at once, unless their target is silent. A loss spreads at
+/// once.
+struct watched_ring {
+  explicit watched_ring(std::uint64_t count) : size{count} {
+    for (std::uint64_t each = 0; each < size; ++each)
+      all.emplace_back(peer_id{each});
+  }
+
+  /// Returns the most probes that a node has sent.
+  std::size_t tick() {
+    std::size_t most = 0;
+    for (std::uint64_t self = 0; self < size; ++self) {
+      if (silent.contains(peer_id{self}))
+        continue;
+      lookout::orders given = all[self].tick();
+      lost.insert(given.overdue.begin(), given.overdue.end());
+      const auto after = [&](peer_id from) {
+        auto next = static_cast<std::uint64_t>(from);
+        do
+          next = (next + 1) % size;
+        while (lost.contains(peer_id{next}));
+        return next != self ? std::optional{peer_id{next}} : std::nullopt;
+      };
+      std::ranges::copy(all[self].mend(after), std::back_inserter(given.probe));
+      for (const peer_id each : given.probe)
+        if (!silent.contains(each))
+          all[self].hear(each);
+      most = std::max(most, given.probe.size());
+    }
+    return most;
+  }
+
+  std::uint64_t size;
+  std::vector<lookout> all = {};
+  std::set<peer_id> silent = {};
+  std::set<peer_id> lost = {};
+};
+
+TEST_CASE(
+    "a node probes two peers whatever the size of its cluster, and suspects none that answers") {
+  for (const std::uint64_t size : {3U, 1024U}) {
+    watched_ring ring{size};
+    for (int tick = 0; tick < 20; ++tick)
+      CHECK(ring.tick() == 2);
+    CHECK(ring.lost.empty());
+  }
+}
+
+TEST_CASE("a silent peer is lost after a whole timeout, and a whole host of them in a few more") {
+  watched_ring ring{200};
+  ring.tick();
+  for (std::uint64_t each = 50; each < 114; ++each)
+    ring.silent.insert(peer_id{each});
+  for (int tick = 0; tick < lookout::ticks_per_timeout; ++tick)
+    ring.tick();
+  CHECK(ring.lost.empty());
+  ring.tick();
+  CHECK(ring.lost.contains(peer_id{50}));
+  for (int tick = 0; tick < 3 * (lookout::ticks_per_timeout + 1); ++tick)
+    ring.tick();
+  CHECK(ring.lost == ring.silent);
+  for (int tick = 0; tick < 3; ++tick)
+    ring.tick();
+  CHECK(ring.tick() == 2);
+}
+
+TEST_CASE("gaps merge, and give the last call outside them") {
+  gaps failed;
+  failed.add(9, gaps::endless);
+  failed.add(3, 4);
+  CHECK(failed.completed() == 9);
+  failed.add(7, 9);
+  CHECK(failed.completed() == 7);
+  failed.add(4, 7);
+  CHECK(failed.completed() == 3);
+  gaps many;
+  for (std::uint64_t each = 0; each < 1000; each += 2)
+    many.add(each, each + 1);
+  CHECK(many.all().size() == 64);
+  CHECK(many.completed() == 998);
+}
+
+TEST_CASE("the ranks that survive have one verdict, whoever dies after whichever word") {
+  std::mt19937_64 random{9};
+  for (int round = 0; round < 2000; ++round) {
+    CAPTURE(round);
+    const int size = 1 + static_cast<int>(random() % 6);
+    std::vector<agreement> ranks;
+    for (int rank = 0; rank < size; ++rank) {
+      agreement::word own{agreement::word::purpose::report};
+      own.failed.add(static_cast<std::uint64_t>(10 - rank), gaps::endless);
+      ranks.emplace_back(rank, size, own);
+    }
+    // In each direction words keep their order. Nothing stands for the sender's death.
+    std::map<std::pair<int, int>, std::deque<std::optional<agreement::word>>> wires;
+    std::set<int> dead;
+    do {
+      for (int rank = 0; agreement & each : ranks) {
+        for (auto& [to, said] : each.take_words())
+          if (!dead.contains(rank))
+            wires[{rank, to}].emplace_back(std::move(said));
+        ++rank;
+      }
+      if (const int victim = static_cast<int>(random() % 40);
+          victim < size && dead.insert(victim).second)
+        for (int to = 0; to < size; ++to) {
+          auto& wire = wires[{victim, to}];
+          wire.resize(random() % (wire.size() + 1));
+          wire.emplace_back();
+        }
+      std::erase_if(wires, [](const auto& each) { return each.second.empty(); });
+      if (wires.empty())
+        break;
+      auto& [ends, wire] = *std::next(wires.begin(), static_cast<int>(random() % wires.size()));
+      agreement& hearer = ranks[static_cast<std::size_t>(ends.second)];
+      wire.front() ? hearer.hear(ends.first, *wire.front()) : hearer.lose(ends.first);
+      wire.pop_front();
+    } while (true);
+    std::set<std::pair<std::set<int>, std::uint64_t>> verdicts;
+    for (int rank = 0; const agreement& each : ranks) {
+      if (dead.contains(rank++))
+        continue;
+      REQUIRE(each.verdict());
+      REQUIRE(std::ranges::includes(dead, each.verdict()->lost));
+      REQUIRE(std::cmp_less_equal(each.verdict()->failed.completed(), 11 - rank));
+      verdicts.emplace(each.verdict()->lost, each.verdict()->failed.completed());
+    }
+    CHECK(verdicts.size() <= 1);
+  }
+}
+
+} // namespace
+} // namespace troupe::protocols

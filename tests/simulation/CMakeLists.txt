@@ -1,0 +1,15 @@
+add_library(simulated_cluster OBJECT accesses.cpp cluster.cpp collectives.cpp judge.cpp messages.cpp
+  timeline.cpp wire_driver.cpp)
+target_link_libraries(simulated_cluster PUBLIC troupe troupe_internal troupe_both_cafs)
+target_compile_options(simulated_cluster PUBLIC -O1)
+
+add_executable(simulation main.cpp)
+target_link_libraries(simulation PRIVATE simulated_cluster CLI11::CLI11)
+# It replaces the steady clock.
+set_target_properties(simulation PROPERTIES ENABLE_EXPORTS ON)
+set_target_properties(simulated_cluster PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
+
+add_test(NAME "simulated jobs keep the guarantees under faults" COMMAND simulation 1 400)
+add_test(NAME "a multicast ends when its root cannot reach a relay" COMMAND simulation 3571)
+add_test(NAME "a simulated job repeats itself" COMMAND simulation 1001 100 --twice)
+add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 3 --nodes 100)

@@ -1,0 +1,225 @@
+#include "tests/simulation/cluster.hpp"
+
+#include <troupe/actors.hpp>
+
+#include "actors/engine.hpp"
+#include "tests/simulation/wire_driver.hpp"
+
+namespace troupe::simulation {
+namespace {
+
+using protocols::lane_key;
+using protocols::loss;
+
+/// Only pinned actors run, so a few systems serve every run. Nodes that share one are one to CAF.
+caf::actor_system& system_for(int rank) {
+  struct host {
+    config settings;
+    caf::actor_system system{(actors::seam::make_minimal(settings), settings)};
+  };
+  static auto* const hosts = new std::map<int, host>;
+  return (*hosts)[rank % 8].system;
+}
+
+} // namespace
+
+class cluster::control final : public drivers::control_plane {
+public:
+  control(cluster& nodes, int rank) noexcept : nodes_{nodes}, rank_{rank} {}
+
+private:
+  void start() override {}
+  void stop() noexcept override {}
+  void share() override {}
+  void meet(const drivers::member_record& /*member*/) override { std::abort(); }
+  peer visit(const drivers::member_record& /*server*/, const drivers::job_key& /*key*/) override {
+    std::abort();
+  }
+  void abort(int /*code*/) noexcept override { std::abort(); }
+  void forget(peer /*id*/) override {}
+  bool shares_host(peer id) const override { return nodes_.members_.contains(id); }
+  bool leads(peer id) const override { return rank_ < nodes_.members_.rank_of(id); }
+
+  /// Only one that is not in the job is called.
+  void call(peer id) override {
+    nodes_.time_.after(1us, [&own = nodes_.seat_of(rank_), id] {
+      own.report(id, loss{loss::kind::vanished, "was never known here"});
+    });
+  }
+
+  void introduce(peer id, drivers::card mine) override {
+    const int to = nodes_.members_.rank_of(id);
+    nodes_.tell(rank_, to,
+                [&nodes = nodes_, from = rank_, to,
+                 card = std::make_shared<drivers::card>(std::move(mine))] {
+                  nodes.seat_of(to).callers.insert(from);
+                  if (nodes.seat_of(to).has_left || nodes.parted_.contains({to, from}))
+                    nodes.tell(to, from, [&nodes, from, to] {
+                      nodes.report(from, to, loss{loss::kind::left, "has ended"});
+                    });
+                  else
+                    nodes.report(to, from, std::move(*card));
+                });
+  }
+
+  void confirm(peer id, lane_key lane) override {
+    send(nodes_.members_.rank_of(id), confirmed{lane});
+  }
+
+  void suspect(peer id, std::string complaint) override {
+    nodes_.time_.after(200ms, [&nodes = nodes_, this, id, complaint] {
+      const int other = nodes.members_.rank_of(id);
+      if (!nodes.members_.contains(id) || nodes.parted_.contains({rank_, other}))
+        return;
+      hang_up(id, lane_key::main, complaint);
+      nodes.report(rank_, other, loss{loss::kind::vanished, "cannot be reached: " + complaint});
+    });
+  }
+
+  void hang_up(peer id, lane_key /*lane*/, const std::optional<std::string>& complaint) override {
+    const int to = nodes_.members_.rank_of(id);
+    if (nodes_.members_.contains(id) && to != rank_ && nodes_.parted_.emplace(rank_, to).second)
+      send(to, complaint ? loss{loss::kind::vanished, "has refused the link: " + *complaint}
+                         : loss{loss::kind::left, "has closed its node"});
+  }
+
+  void leave() override {
+    nodes_.seat_of(rank_).has_left = true;
+    for (const int each : nodes_.seat_of(rank_).callers)
+      hang_up(nodes_.members_.peer_of(each), lane_key::main, std::nullopt);
+  }
+
+  template <class News>
+  void send(int to, News what) {
+    nodes_.tell(rank_, to, [&nodes = nodes_, from = rank_, to, what] {
+      if (!nodes.parted_.contains({to, from}))
+        nodes.report(to, from, what);
+    });
+  }
+
+  cluster& nodes_;
+  int rank_;
+};
+
+cluster::cluster(timeline& time, int size, std::vector<rail_manners> rails,
+                 const setting_values& settings)
+    : time_{time}, members_{peer{1 << 20}, size}, rails_{std::move(rails)},
+      seats_(static_cast<std::size_t>(size)) {
+  for (int rank = 0; seat & each : seats_) {
+    node_options options{settings};
+    options.settings.insert({{"drivers", "wire"}, {"profile", "none"}});
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail)
+      options.drivers["wire:" + std::to_string(rail)] = [&, rail] {
+        auto made = std::make_unique<wire_driver>(*this, rank, rail);
+        each.drivers.push_back(made.get());
+        return made;
+      };
+    drivers::seat place{.pass = {protocols::wire_version, rank, size, size, members_.first, {}},
+                        .programs = {drivers::own_label("simulation", 0, size)}};
+    each.handle = detail::access::make_node(detail::engine::start(
+        &system_for(rank), options, std::move(place), [&](drivers::control_plane::reporter report) {
+          each.report = std::move(report);
+          return std::make_shared<control>(*this, rank);
+        }));
+    ++rank;
+  }
+}
+
+cluster::~cluster() {
+  for (seat& each : seats_)
+    detail::access::engine_of(*each.handle).stop();
+}
+
+bool cluster::is_cut(int one, int other) const {
+  return is_dead(one) || is_dead(other) || side_.contains(one) != side_.contains(other);
+}
+
+void cluster::tell(int from, int to, std::function<void()> arrival) {
+  time_.in_order(last_told_[{from, to}], 5us + time_.up_to(300us), [=, this] {
+    if (!is_cut(from, to))
+      arrival();
+  });
+}
+
+void cluster::report(int to, int about, drivers::control_plane::news what) {
+  if (std::holds_alternative<loss>(what))
+    parted_.emplace(to, about);
+  if (!seat_of(to).has_left)
+    wake(to).report(members_.peer_of(about), std::move(what));
+}
+
+void cluster::poll_awake() {
+  while (!awake_.empty())
+    for (const seat& each = seat_of(awake_.extract(awake_.begin()).value());
+         detail::access::engine_of(*each.handle).pace().serve_once();) {
+    }
+}
+
+/// Deadlines and patrols are seen at the next round, in which every node polls.
+bool cluster::run(const std::function<bool()>& done, duration patience) {
+  for (const moment limit = time_.now() + patience; time_.now() < limit;) {
+    for (int rank = 0; rank < size(); ++rank)
+      wake(rank);
+    const moment round = time_.now() + std::clamp<duration>(time_.elapsed() / 8, 500us, 50ms);
+    do
+      poll_awake();
+    while (time_.step(round));
+    if (done())
+      return true;
+  }
+  return false;
+}
+
+/// The engine runs on, cut off from all, so that it can be taken down at the end.
+void cluster::kill(int rank, loss::kind how, duration delay) {
+  seat_of(rank).is_dead = true;
+  for (int other = 0; other < size(); ++other)
+    if (other != rank)
+      time_.after(time_.up_to(delay), [=, this] {
+        report(other, rank, loss{how, "has died"});
+        report(rank, other, loss{loss::kind::crashed, "is out of reach of the dead"});
+      });
+}
+
+void cluster::partition(const std::set<int>& side, duration delay) {
+  if (!side_.empty())
+    return;
+  side_ = side;
+  for (int one = 0; one < size(); ++one)
+    for (int other = 0; other < size(); ++other)
+      if (side.contains(one) != side.contains(other))
+        time_.after(delay + time_.up_to(delay), [=, this] {
+          report(one, other, loss{loss::kind::crashed, "has not answered"});
+        });
+}
+
+void cluster::break_link(int one, int other) {
+  seat_of(one).drivers.front()->add_event(other, driver_event::type::failed, track_kind::small);
+}
+
+void cluster::break_driver(int rank, std::size_t rail) {
+  wake(rank).drivers.at(rail % rails_.size())->break_down();
+}
+
+void cluster::close(int rank) {
+  if (seat& its = wake(rank); !its.closing)
+    its.closing = its.handle->start_close(30s);
+}
+
+std::vector<int> cluster::close_all(duration patience) {
+  for (int rank = 0; rank < size(); ++rank)
+    time_.after(time_.up_to(1ms), [this, rank] { close(rank); });
+  std::vector<int> open;
+  run(
+      [&] {
+        open.clear();
+        for (int rank = 0; rank < size(); ++rank)
+          if (!is_closed(rank) || !seat_of(rank).closing->test())
+            open.push_back(rank);
+        return open.empty();
+      },
+      patience);
+  return open;
+}
+
+} // namespace troupe::simulation

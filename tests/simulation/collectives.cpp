@@ -1,0 +1,119 @@
+#include <fmt/format.h>
+
+#include "tests/simulation/workloads.hpp"
+
+namespace troupe::simulation {
+namespace {
+
+using words = std::vector<std::uint64_t>;
+
+/// A group on which every rank makes calls until one fails, and then shrinks.
+struct series {
+  words lengths;                               ///< Of each call. The shrunk make just one.
+  std::map<int, std::uint64_t> succeeded = {}; ///< By rank: its last call that has.
+  std::map<int, std::pair<std::vector<int>, std::uint64_t>> verdicts = {}; ///< By rank.
+};
+
+std::vector<int> ranks_of(stage& run, const group& ranks) {
+  std::vector<int> listed;
+  for (const peer each : ranks.peers())
+    listed.push_back(static_cast<int>(static_cast<std::uint64_t>(each) -
+                                      static_cast<std::uint64_t>(run.nodes[0].id())));
+  return listed;
+}
+
+/// Each gives its rank plus one, and each kind of call has its own sum.
+owning_request<words> start_call(const group& ranks, std::uint64_t length,
+                                 std::uint64_t& expected) {
+  const auto size = static_cast<std::uint64_t>(ranks.size());
+  const auto own = static_cast<std::uint64_t>(ranks.rank()) + 1;
+  if (length % 4 == 0) {
+    expected = length * (length % size + 1);
+    return ranks.broadcast(static_cast<int>(length % size), words(length, own));
+  }
+  if (length % 4 == 1 && size < 64) {
+    expected = (length / size) * size * (size + 1) / 2;
+    return ranks.alltoall(words(length / size * size, own));
+  }
+  if (length % 4 == 2) {
+    expected = length * own * (own + 1) / 2;
+    return ranks.scan(words(length, own), sum);
+  }
+  expected = length * size * (size + 1) / 2;
+  return ranks.allreduce(words(length, own), sum);
+}
+
+void make_call(stage& run, series& calls, const group& ranks, int rank, std::uint64_t number);
+
+void check_verdict(stage& run, series& calls, int rank, const survivors& left) {
+  const std::vector<int> members = ranks_of(run, left.ranks);
+  const auto& mine = calls.verdicts[rank] = {members, left.last_completed};
+  if (run.nodes.is_dead(rank))
+    return;
+  for (const int other : members) {
+    run.rules.require(calls.succeeded[other] >= left.last_completed,
+                      "a survivor lacks the last completed call");
+    run.rules.require(!calls.verdicts.contains(other) || calls.verdicts.at(other) == mine ||
+                          run.rules.is_excused({{}, rank, members}),
+                      "two survivors have different verdicts");
+  }
+  run.rules.require(
+      std::ranges::any_of(members,
+                          [&](int each) { return calls.succeeded[each] == left.last_completed; }),
+      "all survivors have completed a later call");
+  run.rules.require(left.lost.empty() || run.rules.is_excused({{}, rank, run.everyone()}),
+                    "a rank was left out");
+}
+
+void shrink(stage& run, series& calls, const group& ranks, int rank) {
+  run.rules.later(spread, [=, &run, &calls] {
+    run.rules.follow({"a shrink", rank, {rank}}, ranks.shrink(),
+                     [&run, &calls, rank](owning_request<survivors>& done) {
+                       const survivors left = done.take();
+                       check_verdict(run, calls, rank, left);
+                       std::uint64_t expected = 0;
+                       auto pending = start_call(left.ranks, 3, expected);
+                       run.rules.follow({"a survivors' allreduce", rank, ranks_of(run, left.ranks)},
+                                        std::move(pending),
+                                        [&run, expected](owning_request<words>& sum) {
+                                          run.rules.require(3 * sum.take()[0] == expected,
+                                                            "the survivors' sum is wrong");
+                                        });
+                     });
+  });
+}
+
+void make_call(stage& run, series& calls, const group& ranks, int rank, std::uint64_t number) {
+  if (number == calls.lengths.size())
+    return shrink(run, calls, ranks, rank);
+  std::uint64_t expected = 0;
+  auto pending = start_call(ranks, calls.lengths[number], expected);
+  run.rules.follow(
+      {fmt::format("collective {} of length {}", number, calls.lengths[number]), rank,
+       run.everyone()},
+      std::move(pending),
+      [=, &run, &calls](owning_request<words>& done) {
+        std::uint64_t total = 0;
+        for (const std::uint64_t each : done.take())
+          total += each;
+        run.rules.require(total == expected, "a collective's result is wrong");
+        calls.succeeded[rank] = number + 1;
+        make_call(run, calls, ranks, rank, number + 1);
+      },
+      [=, &run, &calls] { shrink(run, calls, ranks, rank); });
+}
+
+} // namespace
+
+void reduce_and_shrink(stage& run) {
+  auto& calls = run.keep<series>(words(run.time.below(6)));
+  std::ranges::generate(calls.lengths,
+                        [&] { return run.any_size() / (run.nodes.size() < 64 ? 8 : 512); });
+  const std::string scope = std::to_string(++run.serial);
+  for (const int rank : run.everyone())
+    run.rules.later(spread, [=, &run, &calls] {
+      make_call(run, calls, run.nodes.world(rank).scope(scope), rank, 0);
+    });
+}
+
+} // namespace troupe::simulation
