@@ -31,7 +31,9 @@ private:
     pid_t pid;
     drivers::descriptor socket;
     bool said_goodbye = false;
-    bool is_silent = false; ///< It has been killed for that.
+    pid_t node_pid = 0;                              ///< Under a wrapper it is not `pid`.
+    std::optional<clock::time_point> answer_by = {}; ///< Once others have found it silent.
+    bool is_silent = false;                          ///< It has been killed for that.
   };
 
   /// How the launcher ends the ranks that are left, step by step.
@@ -42,7 +44,8 @@ private:
   void on_signals();
   void reap();
   void on_exit(int rank, int wait_status);
-  void kill_silent(int rank);
+  void question(int rank);
+  void kill_silent();
   void hear(int rank);
   void label_lines();
   void enter(stage next);

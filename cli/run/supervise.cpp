@@ -94,6 +94,7 @@ void launcher::serve_once() {
       reader.read(out_);
   if (quiet && interactive_ && !readers_.empty())
     readers_.front().flush(out_);
+  kill_silent();
   if (next_stage_at_ && clock::now() >= *next_stage_at_)
     enter(stage_ == stage::grace ? stage::terminating : stage::killed);
 }
@@ -104,7 +105,8 @@ int launcher::timeout_ms() const {
     return static_cast<int>(std::max(left, 0ms).count());
   }
   // No event tells of a move to the foreground, either.
-  return interactive_ ? prompt_ms : -1;
+  const auto is_questioned = [](const rank_process& each) { return each.answer_by.has_value(); };
+  return interactive_ || std::ranges::any_of(ranks_, is_questioned) ? prompt_ms : -1;
 }
 
 void launcher::enter(stage next) {
@@ -188,13 +190,27 @@ void launcher::label_lines() {
                                : "");
 }
 
-/// Its loss is final, and it could hold up the others by a copy that it has begun.
-void launcher::kill_silent(int rank) {
+/// It may only be cut off from those who have lost it.
+void launcher::question(int rank) {
   if (rank < 0 || rank >= std::ssize(ranks_))
     return;
-  if (rank_process& frozen = ranks_[static_cast<std::size_t>(rank)]; frozen.pid != 0) {
-    frozen.is_silent = true;
-    ::kill(frozen.pid, SIGKILL);
+  rank_process& accused = ranks_[static_cast<std::size_t>(rank)];
+  if (!accused.answer_by && !send_frame(accused.socket, frame_kind::probe))
+    accused.answer_by = clock::now() + grace_time;
+}
+
+/// Its loss is final, and it could hold up the others by a copy that it has begun.
+void launcher::kill_silent() {
+  for (rank_process& each : ranks_) {
+    if (!each.answer_by || clock::now() < *each.answer_by)
+      continue;
+    each.answer_by.reset();
+    each.is_silent = each.pid != 0 && !each.said_goodbye;
+    // Outside the job's process group, the number may have gone to another process.
+    if (each.is_silent && each.node_pid != 0 && ::getpgid(each.node_pid) == ::getpgid(each.pid))
+      ::kill(each.node_pid, SIGKILL);
+    if (each.is_silent)
+      ::kill(each.pid, SIGKILL);
   }
 }
 
@@ -212,7 +228,10 @@ void launcher::hear(int rank) {
     } else if (received.kind == frame_kind::saw_gone) {
       verdict_.saw_gone(rank, number);
     } else if (received.kind == frame_kind::silent) {
-      kill_silent(number);
+      question(number);
+    } else if (received.kind == frame_kind::alive) {
+      speaker.node_pid = received.sender;
+      speaker.answer_by.reset();
     } else if (received.kind == frame_kind::seated) {
       first_rank_ = number;
       label_lines();

@@ -57,6 +57,7 @@ void call::serve(std::list<connection>& lines) {
       lines.splice(lines.end(), attempts_, attempt);
     } else if (const auto& ended = attempt->ended()) {
       note(*address, attempt->mismatch().empty() ? ended->cause : attempt->mismatch());
+      met_silence_ = met_silence_ || attempt->fell_silent();
       refused_ = refused_ || ended->how == loss::kind::left;
       if (attempt->explained() && ended->how == loss::kind::left)
         farewell_ = ended;

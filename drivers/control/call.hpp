@@ -33,6 +33,9 @@ public:
 
   const std::vector<protocols::ip_route>& routes() const noexcept { return routes_; }
 
+  /// Whether a host has not answered, unlike one that refuses or to which no route leads.
+  bool met_silence() const noexcept { return !refused_ && (met_silence_ || !attempts_.empty()); }
+
   /// What to say of a call that has found no route.
   protocols::loss failure() const;
 
@@ -45,6 +48,7 @@ private:
   std::vector<std::string> outcomes_;
   std::string own_ = describe_own_addresses();
   bool refused_ = false;
+  bool met_silence_ = false;
   std::optional<protocols::loss> farewell_;
   std::chrono::nanoseconds patience_;
   clock::time_point began_ = clock::now();

@@ -36,7 +36,9 @@ void connection::say_hello() noexcept {
 void connection::finish_dialling() {
   if (pollfd socket = awaited(); ::poll(&socket, 1, 0) <= 0)
     return;
-  if (const std::error_code failure = dial_result(line_.socket()))
+  const std::error_code failure = dial_result(line_.socket());
+  fell_silent_ = failure == std::errc::host_unreachable || failure == std::errc::timed_out;
+  if (failure)
     ended_ = {failure == std::errc::connection_refused ? loss::kind::left : loss::kind::vanished,
               failure.message()};
   else

@@ -72,6 +72,8 @@ receipt receive_frame(const descriptor& socket, frame& into) {
     const auto* const numbers = reinterpret_cast<const int*>(CMSG_DATA(rights));
     for (const int number : std::span{numbers, (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int)})
       into.descriptors.emplace_back(number);
+  } else if (rights != nullptr && rights->cmsg_type == SCM_CREDENTIALS) {
+    into.sender = reinterpret_cast<const ucred*>(CMSG_DATA(rights))->pid;
   }
   if ((message.header.msg_flags & MSG_CTRUNC) != 0)
     throw std::runtime_error{"too many open files; raise the limit with ulimit -n"};

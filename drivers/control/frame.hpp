@@ -42,7 +42,7 @@ enum class frame_kind : std::uint32_t {
   abort = 18,    ///< A rank ends the job. Between launchers, it goes from node to node.
   ended = 19,    ///< A rank's process has ended without a goodbye.
   silent = 20,   ///< A rank has stopped answering, and is lost to the others.
-  // Between nodes again.
+  // Between nodes again. The first two serve the launcher as well.
   probe = 21, ///< Asks for `alive`.
   alive = 22,
   rumour = 23, ///< A third node is lost.
@@ -55,6 +55,7 @@ struct frame {
   frame_kind kind{};
   std::vector<std::byte> body = {};
   std::vector<descriptor> descriptors = {};
+  int sender = 0; ///< Its process, as the kernel tells it to a socket with `SO_PASSCRED`.
 
   /// The start of the body, if it is long enough to be a `T`.
   template <class T>

@@ -182,6 +182,8 @@ invitation invite(seat place) {
   checked(::socketpair(AF_UNIX, socket_type, 0, ends.data()), failure);
   invitation made{descriptor{ends[0]}, descriptor{ends[1]},
                   fmt::format("{}={}", protocols::job_variable, name_of(ends[1]))};
+  const int on = 1;
+  checked(::setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &on, sizeof on), failure);
   std::vector<std::byte> body;
   append(body, place.pass);
   for (const protocols::program_label& each : place.programs)

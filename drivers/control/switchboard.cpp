@@ -2,6 +2,8 @@
 
 #include "drivers/control/switchboard.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -36,6 +38,7 @@ void switchboard::start() {
   if (seat_.listeners.empty())
     return;
   start_mark_ = mark_started(seat_.pass.self());
+  send_frame(seat_.launcher, frame_kind::alive);
   start_thread();
 }
 
@@ -208,6 +211,9 @@ void switchboard::leave() {
   lines_.clear();
   calls_.clear();
   unsent_.clear();
+  // A child that the program has forked may hold them too.
+  for (const descriptor& listener : seat_.listeners)
+    ::shutdown(listener.get(), SHUT_RDWR);
   seat_.listeners.clear();
   stopping_ = true;
   bell_.ring();

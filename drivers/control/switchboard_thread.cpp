@@ -133,6 +133,8 @@ void switchboard::hear_launcher() {
   receipt got = receipt::nothing;
   while ((got = receive_frame(seat_.launcher, received)) == receipt::frame) {
     const auto heard = received.as<ending>();
+    if (received.kind == frame_kind::probe)
+      send_frame(seat_.launcher, frame_kind::alive);
     if (received.kind == frame_kind::ended && heard && seat_.launched.has_rank(heard->rank))
       spread_loss(seat_.launched.peer_of(heard->rank),
                   heard->wait_status == 0
@@ -203,8 +205,8 @@ void switchboard::end_call(peer_id peer, const drivers::call& over) {
     });
   };
   if (watch_calls_.erase(peer) != 0) {
-    // One that times out is called again, until the lookout gives up.
-    if (line == nullptr && clock::now() < over.deadline())
+    // A silent one is called again, until the lookout gives up.
+    if (line == nullptr && !over.met_silence())
       give_up_watching(peer);
   } else if (!over.routes().empty()) {
     news_.emplace_back(peer, reached{over.routes()});
@@ -309,8 +311,7 @@ void switchboard::lose(peer_id peer, loss why) {
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
   lookout_.forget(peer);
-  ring_is_broken_ =
-      ring_is_broken_ || (why.how != loss::kind::left && seat_.launched.size < seat_.pass.size);
+  ring_is_broken_ = ring_is_broken_ || seat_.launched.size < seat_.pass.size;
   if (seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.launched.rank_of(peer)));
   news_.emplace_back(peer, std::move(why));

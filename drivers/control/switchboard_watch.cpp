@@ -85,8 +85,10 @@ void switchboard::probe(peer_id peer) {
       watch_calls_.insert(
           calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), limits_.patience)
               .first->first);
-  } catch (const std::system_error&) {
-    give_up_watching(peer);
+  } catch (const std::system_error& failure) {
+    // Any other failure is this node's own, and the next tick tries again.
+    failure.code() == std::errc::connection_refused ? give_up_watching(peer)
+                                                    : lookout_.forget(peer);
   }
 }
 

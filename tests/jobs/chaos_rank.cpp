@@ -189,6 +189,19 @@ void notice(const scene& job) {
              std::chrono::duration<double, std::milli>{(clock::now() - when) % 1s}.count());
 }
 
+/// All but ranks 0 and 3 close, which leaves those two without a watcher. Then rank 3 dies.
+void thin_out(const scene& job) {
+  std::error_code code;
+  if (job.world.rank() == 3) {
+    std::this_thread::sleep_for(2s);
+    ::kill(::getpid(), SIGKILL);
+  }
+  if (job.world.rank() == 0)
+    job.world.recv(any_source, 0, bytes{}, {.deadline = 60s}).wait(code);
+  if (code)
+    fmt::print("{}\n", code == errc::peer_lost ? "lost" : code.message());
+}
+
 /// Each rank waits for something else. The last waits for its input to end, and lets them go.
 void stick(const scene& job) {
   const group& world = job.world;
@@ -216,11 +229,9 @@ void stick(const scene& job) {
 
 int main(int argc, char** argv) {
   using namespace troupe::test;
-  const std::map<std::string, void (*)(const scene&)> scenarios{{"strike", strike},
-                                                                {"reduce", reduce},
-                                                                {"compute", compute},
-                                                                {"notice", notice},
-                                                                {"stick", stick}};
+  const std::map<std::string, void (*)(const scene&)> scenarios{
+      {"strike", strike}, {"reduce", reduce},     {"compute", compute},
+      {"notice", notice}, {"thin_out", thin_out}, {"stick", stick}};
   try {
     troupe::config settings;
     caf::actor_system system{settings};

@@ -77,6 +77,23 @@ TEST_CASE("a death or a freeze on another host reaches ranks that have never tal
               .size() == 5);
 }
 
+TEST_CASE("a death is noticed after the victim's watchers have closed") {
+  NEEDS_CLUSTER();
+  CHECK(
+      shell(on_cluster(6, 1, "TROUPE_FAILURE_TIMEOUT=1h job 1 --keep-going $chaos thin_out")).out ==
+      "lost\n");
+}
+
+TEST_CASE("the key is on no command line, in no environment and in no output") {
+  CHECK(lines_from(R"(
+    tr -d ' \n' < key > bare
+    TROUPE_LISTEN=127.0.0.1:0 serve log $troupe run --service $streams collect 1
+    for process in $server $(cat /proc/$server/task/*/children); do cat /proc/$process/{cmdline,environ}; done > seen
+    $streams client $address 1 close >> log 2>&1; wait $server
+    grep -ac TROUPE_JOB= seen; grep -acFf bare seen log || true)") ==
+        std::vector<std::string>{"1", "seen:0", "log:0"});
+}
+
 #define NEEDS_NFTABLES()                                                                           \
   SKIP_UNLESS(shell(on_cluster(1, 1, "on 1 nft add table inet chaos")).status == 0,                \
               "this host has no nftables in namespaces")

@@ -106,7 +106,7 @@ void make_call(stage& run, series& calls, const group& ranks, int rank, std::uin
 } // namespace
 
 void reduce_and_shrink(stage& run) {
-  auto& calls = run.keep<series>(words(run.time.below(6)));
+  auto& calls = run.keep<series>(series{words(run.time.below(6))});
   std::ranges::generate(calls.lengths,
                         [&] { return run.any_size() / (run.nodes.size() < 64 ? 8 : 512); });
   const std::string scope = std::to_string(++run.serial);

@@ -1,5 +1,8 @@
 // Survivors, failed drivers and limits, within one process.
 
+#include <fstream>
+
+#include "drivers/shm/inbox.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/test_driver.hpp"
 
@@ -56,6 +59,26 @@ TEST_CASE("a driver that throws loses its own peers, and the other drivers go on
     check_transfer(ranks[0], ranks[2], large);
     check_transfer(ranks[0], ranks[0], large);
   }
+}
+
+TEST_CASE("a scribbled ring ends its link, and no other") {
+  const job ranks{3};
+  check_transfer(ranks[0], ranks[1], 8);
+  request waiting = ranks[1].recv(0, 0, bytes{});
+  std::ifstream maps{"/proc/self/maps"};
+  std::string line;
+  while (std::getline(maps, line) && line.find("troupe-inbox") == std::string::npos) {
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto* const words = reinterpret_cast<std::uint64_t*>(std::stoull(line, nullptr, 16) +
+                                                       drivers::inbox::header_bytes);
+  // Wherever the reader is, it finds the right stamp and an impossible length.
+  for (std::uint64_t frame = 0; frame < 64; ++frame)
+    std::atomic_ref{words[8 * frame]} = (frame | 0x8000'0000) << 32 | 0x7fff'ffff;
+  ranks.lane_of(0).progress();
+  CHECK(failure_of(waiting).code() == errc::peer_lost);
+  check_transfer(ranks[0], ranks[2], large);
+  check_transfer(ranks[2], ranks[1], large);
 }
 
 TEST_CASE("what is longer than max_message_memory is refused by that name") {
