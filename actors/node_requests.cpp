@@ -229,9 +229,10 @@ void node_actor::on(alarm /*ring*/) {
 
 void node_actor::on(cancel request) {
   operation& op = *request.op;
-  const bool expired = request.why == errc::timed_out;
-  if (op.stage == operation::phase::finished) {
-    // Too late.
+  const bool needs_deadline = op.is_collective() || op.kind == operation::type::close;
+  if (op.stage == operation::phase::finished ||
+      (needs_deadline && request.why != errc::timed_out)) {
+    // Too late, or it cannot be cancelled.
   } else if (op.stage == operation::phase::held && !op.is_collective()) {
     return tell(known_.gating, request);
   } else if (op.kind == operation::type::copy) {
@@ -248,12 +249,10 @@ void node_actor::on(cancel request) {
   } else if (op.kind == operation::type::region) {
     return tell(known_.dispatching, request);
   } else if (op.kind == operation::type::close) {
-    if (expired)
-      abandon_peers();
+    abandon_peers();
   } else if (op.is_collective()) {
-    if (expired)
-      return op.kind == operation::type::multicast ? tell(known_.relaying, request)
-                                                   : tell(known_.conducting, request);
+    return op.kind == operation::type::multicast ? tell(known_.relaying, request)
+                                                 : tell(known_.conducting, request);
   } else if (op.kind == operation::type::call) {
     return op.more.asked->is_for_postmaster() ? tell(known_.post, request)
                                               : tell(known_.names, request);

@@ -89,9 +89,9 @@ owning_request<Result> with_result(operation& op) {
 }
 
 template <class Result>
-owning_request<Result> posted(const desk& shared, operation& op) {
+owning_request<Result> posted(operation& op) {
   owning_request<Result> pending = with_result<Result>(op);
-  shared.post(op);
+  desk::post(op);
   return pending;
 }
 
@@ -159,7 +159,7 @@ std::size_t stream::block_size() const noexcept {
 }
 
 operation* stream::post_write(detail::payload data, const write_options& options) const {
-  return &desk_->post(make_write(*desk_, std::move(data), options));
+  return &desk::post(make_write(*desk_, std::move(data), options));
 }
 
 bool stream::try_write(const const_layout& data, std::uint64_t key) const {
@@ -169,7 +169,7 @@ bool stream::try_write(const const_layout& data, std::uint64_t key) const {
 
 owning_request<draft> stream::reserve(const wait_options& options) const {
   desk_->seal();
-  return posted<draft>(*desk_, desk_->make_call(stream_call::action::reserve, options.deadline));
+  return posted<draft>(desk_->make_call(stream_call::action::reserve, options.deadline));
 }
 
 std::optional<draft> stream::try_reserve() const {
@@ -187,12 +187,12 @@ void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const 
 }
 
 request stream::room(const wait_options& options) const {
-  return access::adopt(desk_->post(desk_->make_call(stream_call::action::room, options.deadline)));
+  return access::adopt(desk::post(desk_->make_call(stream_call::action::room, options.deadline)));
 }
 
 request stream::flush(const wait_options& options) const {
   desk_->seal();
-  return access::adopt(desk_->post(desk_->make_call(stream_call::action::flush, options.deadline)));
+  return access::adopt(desk::post(desk_->make_call(stream_call::action::flush, options.deadline)));
 }
 
 request stream::close(const wait_options& options) const {
@@ -201,7 +201,7 @@ request stream::close(const wait_options& options) const {
     return {};
   }
   desk_->close();
-  return access::adopt(desk_->post(desk_->make_call(stream_call::action::close, options.deadline)));
+  return access::adopt(desk::post(desk_->make_call(stream_call::action::close, options.deadline)));
 }
 
 std::vector<lost_reader> stream::lost_readers() const {
@@ -213,7 +213,7 @@ std::vector<lost_reader> stream::lost_readers() const {
 }
 
 owning_request<block> stream::borrow(const wait_options& options) const {
-  return posted<block>(*desk_, desk_->make_call(stream_call::action::borrow, options.deadline));
+  return posted<block>(desk_->make_call(stream_call::action::borrow, options.deadline));
 }
 
 std::optional<block> stream::try_borrow() const {
@@ -222,7 +222,6 @@ std::optional<block> stream::try_borrow() const {
 
 owning_request<block> stream::post_read(detail::payload into, const wait_options& options) const {
   return posted<block>(
-      *desk_,
       with_memory(desk_->make_call(stream_call::action::read, options.deadline), std::move(into)));
 }
 

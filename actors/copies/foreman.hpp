@@ -10,6 +10,8 @@
 
 namespace troupe::actors {
 
+class hop;
+
 /// Gives each leg of a copy its buffers, and runs its hops. Owns the buffers, and pools the hops.
 ///
 /// A leg takes all its buffers at once, and those that send have a budget apart from the others. A

@@ -7,6 +7,8 @@
 
 namespace troupe::actors {
 
+class hop;
+
 /// What the foreman lends a hop, until that has ended.
 struct hop_task {
   /// The half of a hop between nodes that this one has.

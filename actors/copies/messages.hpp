@@ -12,7 +12,6 @@
 
 namespace troupe::actors {
 
-class hop;
 struct hop_task;
 
 /// What an operation has when it is a copy.

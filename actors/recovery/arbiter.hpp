@@ -42,7 +42,7 @@ private:
     std::vector<operation*> callers = {};
   };
 
-  void pass(sitting& held, peer from, word said);
+  static void pass(sitting& held, peer from, word said);
   void advance(std::uint64_t group, sitting& held);
   void send(std::uint64_t group, peer to, const word& said);
 

@@ -49,7 +49,7 @@ operation& desk::make_call(stream_call::action what, deadline limit) const {
   return op;
 }
 
-operation& desk::post(operation& op) const noexcept {
+operation& desk::post(operation& op) noexcept {
   if (!op.is_done())
     actors::posting{}(actors::post_stream{&op});
   return op;

@@ -26,7 +26,7 @@ public:
 
   /// An operation of this stream, for `post` or `attempt`.
   operation& make_call(actors::stream_call::action what, deadline limit = {}) const;
-  operation& post(operation& op) const noexcept;
+  static operation& post(operation& op) noexcept;
 
   /// Runs `pending` if it need not wait, and returns whether it did. Throws its failure.
   bool attempt(request& pending) const;

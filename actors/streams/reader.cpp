@@ -90,7 +90,7 @@ void stream_reader::serve(operation& op) {
                                 "read",
                                 next.bytes, op.where.size)});
   } else {
-    const input_at from = inputs_.find(next.input);
+    const auto from = inputs_.find(next.input);
     result = {block_kind::data, from->second.id(), next.key, next.bytes};
     protocols::unpack({next.memory, next.bytes}, op.where);
     flow_.take(next);
@@ -126,7 +126,7 @@ bool stream_reader::serve(taker& demand) {
 }
 
 block stream_reader::lend(const streams::inflow::parcel& next) {
-  const input_at from = inputs_.find(next.input);
+  const auto from = inputs_.find(next.input);
   input& its = from->second;
   const auto give_back = [owner = known_.owner.shared_from_this(), keep = its.memory,
                           stream = plan_->id, number = next.input](std::byte* memory) {

@@ -72,7 +72,7 @@ void stream_reader::admit(const add_writer& writer, std::size_t buffers) {
           writer, streams::note::purpose::no_memory, bytes,
           {errc::out_of_memory, fmt::format("was refused, for lack of {} bytes of memory", bytes)});
   }
-  const input_at at = inputs_.emplace(admitted_++, std::move(fresh)).first;
+  const auto at = inputs_.emplace(admitted_++, std::move(fresh)).first;
   by_peer_.emplace(writer.from, at->first);
   buffers_ += buffers;
   ++live_;
@@ -118,7 +118,7 @@ void stream_reader::say(const input& to, streams::note::purpose what) {
 
 /// A short block can land before a long one that was sent first.
 void stream_reader::on(block_moved block) {
-  const input_at from = inputs_.find(block.place);
+  const auto from = inputs_.find(block.place);
   input& its = from->second;
   std::ranges::find(its.posted, block.op, &receive::op)->has_finished = true;
   for (; !its.posted.empty() && its.posted.front().has_finished; its.posted.pop_front()) {
@@ -137,7 +137,7 @@ void stream_reader::on(block_moved block) {
 }
 
 void stream_reader::on(return_block block) {
-  const input_at from = inputs_.find(block.input);
+  const auto from = inputs_.find(block.input);
   if (from == inputs_.end() || is_stopped_)
     return;
   --from->second.lent;
@@ -163,7 +163,7 @@ void stream_reader::on(note_heard heard) {
     return inputs_.at(each.second).context == heard.said.writer;
   });
   if (found != last) {
-    const input_at from = inputs_.find(found->second);
+    const auto from = inputs_.find(found->second);
     input& its = from->second;
     if (its.end || heard.said.amount > its.granted || heard.said.amount < its.landed)
       return tell(known_.node, peer_broken{heard.from, "it has miscounted a stream's blocks"});
@@ -181,7 +181,7 @@ void stream_reader::on(const peer_closed& peer) {
   if (std::erase_if(arrivals_, is_cut_off) + awaited_.erase(peer.id) != 0)
     note_end(peer.id, fault{errc::peer_lost, peer.why->cause});
   for (auto [each, last] = by_peer_.equal_range(peer.id); each != last;) {
-    const input_at from = inputs_.find(each++->second);
+    const auto from = inputs_.find(each++->second);
     from->second.gone = peer.why->cause;
     review(from);
   }

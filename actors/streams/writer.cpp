@@ -111,7 +111,7 @@ void stream_writer::write(operation& op) {
   if (const detail::backing* const behind = detail::backing_of(op.where))
     if (const char* const why = behind->failure)
       return fail(known_, op, staging_failure(why));
-  enqueue({take_slot(), op.where.size, op.tag});
+  line_up({take_slot(), op.where.size, op.tag});
   finish(known_, op);
 }
 
@@ -121,7 +121,7 @@ void stream_writer::on(commit_draft filled) {
     unreported_.insert(*obstacle);
     free_.push_back(filled.slot);
   } else {
-    enqueue({filled.slot, filled.bytes, filled.key});
+    line_up({filled.slot, filled.bytes, filled.key});
   }
   advance();
 }
@@ -131,7 +131,7 @@ void stream_writer::on(return_draft unused) {
   advance();
 }
 
-void stream_writer::enqueue(const streams::outflow::parcel& block) {
+void stream_writer::line_up(const streams::outflow::parcel& block) {
   unsent_.insert(serials_[block.slot] = written_++);
   flow_.add(block);
 }

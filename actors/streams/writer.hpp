@@ -51,7 +51,7 @@ private:
   bool serve(operation& op);
   std::optional<fault> objection_to(const operation& op) const;
   void write(operation& op);
-  void enqueue(const streams::outflow::parcel& block);
+  void line_up(const streams::outflow::parcel& block);
   void send(const streams::outflow::parcel& block);
   std::size_t take_slot();
   void free_slot(std::size_t slot);

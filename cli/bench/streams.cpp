@@ -1,12 +1,12 @@
 #include "cli/bench/streams.hpp"
 
-#include <fstream>
 #include <future>
 #include <thread>
 
 #include <troupe/troupe.hpp>
 
 #include "cli/bench/blocks.hpp"
+#include "cli/bench/memory.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -114,17 +114,6 @@ double share_of_readers(balance how, seconds length) {
     all = {all.blocks_in_time + its.blocks_in_time, all.rate + its.rate};
   }
   return all.rate > 0 ? 100 * all.blocks_in_time / length.count() / all.rate : 0;
-}
-
-/// The memory of this process in MiB, with each page counted once.
-double memory_in_use() {
-  std::ifstream rollup{"/proc/self/smaps_rollup"};
-  std::string word;
-  while (rollup >> word && word != "Pss:") {
-  }
-  double kib = 0;
-  rollup >> kib;
-  return kib / 1024;
 }
 
 /// What a writer and a reader take together, when the reader takes one block for each thousand

@@ -172,7 +172,8 @@ void launcher::on_exit(int rank, int wait_status) {
                 what, WIFSIGNALED(wait_status)});
   if (!service_ && !keeps_going_)
     enter(stage::grace);
-  else if (running_ > 0 && interrupted_by_ == 0)
+  else if (interrupted_by_ == 0 &&
+           (running_ > 0 || (keeps_going_ && has_survivor_ && WIFSIGNALED(wait_status))))
     say(fmt::format("{} {}; the others go on", name_of(rank), what));
 }
 

@@ -8,28 +8,18 @@
 #include <malloc.h>
 
 #include <filesystem>
-#include <fstream>
 #include <random>
 
 #include <fmt/format.h>
 #include <troupe/troupe.hpp>
+
+#include "cli/bench/memory.hpp"
 
 namespace {
 
 using namespace troupe;
 using clock = std::chrono::steady_clock;
 using bytes = std::vector<char>;
-
-/// A page that several processes share counts once among them all.
-double mib_in_use() {
-  std::ifstream rollup{"/proc/self/smaps_rollup"};
-  std::string word;
-  while (rollup >> word && word != "Pss:") {
-  }
-  double kib = 0;
-  rollup >> kib;
-  return kib / 1024;
-}
 
 /// Once by the collective, and once by messages, which link every pair.
 void alltoall(const group& world) {
@@ -47,7 +37,7 @@ void alltoall(const group& world) {
   wait_all(pending);
   world.barrier().wait();
   const std::chrono::duration<double> took = clock::now() - start;
-  const double total = world.allreduce(std::vector{mib_in_use()}, sum).take()[0];
+  const double total = world.allreduce(std::vector{cli::memory_in_use()}, sum).take()[0];
   if (world.rank() == 0)
     fmt::print("{} ranks, 64 KiB for each pair: {:.2f} s, {:.0f} MiB\n", world.size(), took.count(),
                total);
@@ -117,13 +107,14 @@ void soak(const node& self, int minutes) {
   const auto start = clock::now();
   for (int minute = 1, rounds = 0; minute <= minutes; ++rounds) {
     mixed_round(self, keys, 1 + random() % (std::size_t{1} << random() % 21));
-    if (world.allreduce(std::vector{int{clock::now() - start > std::chrono::minutes{minute}}}, max)
-            .take()[0] == 0)
+    const bool is_due = clock::now() - start > std::chrono::minutes{minute};
+    if (world.allreduce(std::vector{is_due ? 1 : 0}, max).take()[0] == 0)
       continue;
     const auto descriptors =
         std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
     const auto totals =
-        world.allreduce(std::vector{mib_in_use(), static_cast<double>(descriptors)}, sum).take();
+        world.allreduce(std::vector{cli::memory_in_use(), static_cast<double>(descriptors)}, sum)
+            .take();
     if (world.rank() == 0)
       fmt::print("minute {}: {} rounds, {:.1f} MiB, {} descriptors\n", minute, rounds, totals[0],
                  totals[1]);

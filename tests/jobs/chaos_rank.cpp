@@ -155,7 +155,7 @@ void reduce(const scene& job) {
   try {
     job.world.barrier().wait();
     fmt::print("begun\n");
-    while (job.world.allreduce(std::vector{int{clock::now() < until}}, min).take()[0] != 0)
+    while (job.world.allreduce(std::vector{clock::now() < until ? 1 : 0}, min).take()[0] != 0)
       require(job.world.allreduce(std::vector{data}, max).take() == data, "the data is wrong");
   } catch (const error& failure) {
     require(failure.code() == errc::peer_lost, failure.what());

@@ -25,7 +25,6 @@ TEST_CASE("a bad list of programs is refused") {
         {"-n 1 true : true", "--ranks"},
         {"-n 1 --name a true : -n 1 --name a true", "two programs"},
         {"-n 1 --name '' true", "name"}}) {
-    CAPTURE(arguments);
     const outcome result = shell(fmt::format("$troupe run {}", arguments));
     CHECK(result.status == 2);
     CHECK_HAS(result.err, complaint);

@@ -92,48 +92,69 @@ TEST_CASE("gaps merge, and give the last call outside them") {
   CHECK(many.completed() == 998);
 }
 
+/// Ranks whose words arrive in any order, but keep it in each direction.
+struct agreeing_ranks {
+  explicit agreeing_ranks(int size) {
+    for (int rank = 0; rank < size; ++rank) {
+      agreement::word own{agreement::word::purpose::report};
+      own.failed.add(static_cast<std::uint64_t>(10 - rank), gaps::endless);
+      all.emplace_back(rank, size, own);
+    }
+  }
+
+  void send() {
+    for (int rank = 0; agreement & each : all) {
+      for (auto& [to, said] : each.take_words())
+        if (!dead.contains(rank))
+          wires[{rank, to}].emplace_back(std::move(said));
+      ++rank;
+    }
+  }
+
+  /// Its last words may be lost.
+  void kill(int victim, std::mt19937_64& random) {
+    if (victim >= std::ssize(all) || !dead.insert(victim).second)
+      return;
+    for (int to = 0; to < std::ssize(all); ++to) {
+      auto& wire = wires[{victim, to}];
+      wire.resize(random() % (wire.size() + 1));
+      wire.emplace_back();
+    }
+  }
+
+  /// Returns false if nothing is on its way.
+  bool deliver(std::mt19937_64& random) {
+    std::erase_if(wires, [](const auto& each) { return each.second.empty(); });
+    if (wires.empty())
+      return false;
+    auto& [ends, wire] = *std::next(wires.begin(), static_cast<int>(random() % wires.size()));
+    agreement& hearer = all[static_cast<std::size_t>(ends.second)];
+    wire.front() ? hearer.hear(ends.first, *wire.front()) : hearer.lose(ends.first);
+    wire.pop_front();
+    return true;
+  }
+
+  std::vector<agreement> all;
+  /// Nothing stands for the sender's death.
+  std::map<std::pair<int, int>, std::deque<std::optional<agreement::word>>> wires;
+  std::set<int> dead;
+};
+
 TEST_CASE("the ranks that survive have one verdict, whoever dies after whichever word") {
   std::mt19937_64 random{9};
   for (int round = 0; round < 2000; ++round) {
     CAPTURE(round);
-    const int size = 1 + static_cast<int>(random() % 6);
-    std::vector<agreement> ranks;
-    for (int rank = 0; rank < size; ++rank) {
-      agreement::word own{agreement::word::purpose::report};
-      own.failed.add(static_cast<std::uint64_t>(10 - rank), gaps::endless);
-      ranks.emplace_back(rank, size, own);
-    }
-    // In each direction words keep their order. Nothing stands for the sender's death.
-    std::map<std::pair<int, int>, std::deque<std::optional<agreement::word>>> wires;
-    std::set<int> dead;
+    agreeing_ranks ranks{1 + static_cast<int>(random() % 6)};
     do {
-      for (int rank = 0; agreement & each : ranks) {
-        for (auto& [to, said] : each.take_words())
-          if (!dead.contains(rank))
-            wires[{rank, to}].emplace_back(std::move(said));
-        ++rank;
-      }
-      if (const int victim = static_cast<int>(random() % 40);
-          victim < size && dead.insert(victim).second)
-        for (int to = 0; to < size; ++to) {
-          auto& wire = wires[{victim, to}];
-          wire.resize(random() % (wire.size() + 1));
-          wire.emplace_back();
-        }
-      std::erase_if(wires, [](const auto& each) { return each.second.empty(); });
-      if (wires.empty())
-        break;
-      auto& [ends, wire] = *std::next(wires.begin(), static_cast<int>(random() % wires.size()));
-      agreement& hearer = ranks[static_cast<std::size_t>(ends.second)];
-      wire.front() ? hearer.hear(ends.first, *wire.front()) : hearer.lose(ends.first);
-      wire.pop_front();
-    } while (true);
+      ranks.send();
+      ranks.kill(static_cast<int>(random() % 40), random);
+    } while (ranks.deliver(random));
     std::set<std::pair<std::set<int>, std::uint64_t>> verdicts;
-    for (int rank = 0; const agreement& each : ranks) {
-      if (dead.contains(rank++))
+    for (int rank = 0; const agreement& each : ranks.all) {
+      if (ranks.dead.contains(rank++))
         continue;
       REQUIRE(each.verdict());
-      REQUIRE(std::ranges::includes(dead, each.verdict()->lost));
+      REQUIRE(std::ranges::includes(ranks.dead, each.verdict()->lost));
       REQUIRE(std::cmp_less_equal(each.verdict()->failed.completed(), 11 - rank));
       verdicts.emplace(each.verdict()->lost, each.verdict()->failed.completed());
     }

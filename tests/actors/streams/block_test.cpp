@@ -19,6 +19,7 @@ TEST_CASE("blocks of every length arrive whole and in order, on every driver" *
     const stream in = reader_at(ranks, last, {0}, {.block_size = size});
     const std::vector<std::size_t> lengths{size, 1, 0, medium, size, 8, size - 1, 9};
     std::vector<request> writes;
+    writes.reserve(lengths.size());
     for (const std::size_t length : lengths)
       writes.push_back(out.write(pattern(length, length), {.key = ~length}));
     request closed = out.close();
