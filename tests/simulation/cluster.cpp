@@ -134,7 +134,7 @@ bool cluster::is_cut(int one, int other) const {
   return is_dead(one) || is_dead(other) || side_.contains(one) != side_.contains(other);
 }
 
-void cluster::tell(int from, int to, std::function<void()> arrival) {
+void cluster::tell(int from, int to, const std::function<void()>& arrival) {
   time_.in_order(last_told_[{from, to}], 5us + time_.up_to(300us), [=, this] {
     if (!is_cut(from, to))
       arrival();

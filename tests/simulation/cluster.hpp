@@ -81,7 +81,7 @@ private:
   seat& seat_of(int rank) { return seats_.at(static_cast<std::size_t>(rank)); }
   seat& wake(int rank) { return seat_of(*awake_.insert(rank).first); }
   bool is_cut(int one, int other) const;
-  void tell(int from, int to, std::function<void()> arrival);
+  void tell(int from, int to, const std::function<void()>& arrival);
   void report(int to, int about, drivers::control_plane::news what);
   void poll_awake();
 

@@ -81,7 +81,7 @@ void wire_driver::transmit(track_id track, bytes packet) {
   far_end& far = ends_.at(track.link());
   if (nodes_.tamper)
     nodes_.tamper(packet);
-  time_.note(static_cast<std::uint64_t>(rank_ * nodes_.size() + far.rank));
+  time_.note(static_cast<std::uint64_t>(rank_) << 32 | static_cast<std::uint64_t>(far.rank));
   time_.in_order(far.last_arrival.at(index_of(track.kind())), delay(),
                  [this, rank = far.rank, track, packet = std::move(packet)]() mutable {
                    if (!nodes_.is_cut(rank_, rank))
@@ -90,8 +90,8 @@ void wire_driver::transmit(track_id track, bytes packet) {
                  });
 }
 
-std::optional<remote_key> wire_driver::open(link_id link, std::span<const std::byte> memory,
-                                            std::uint64_t token) {
+std::optional<remote_key> wire_driver::key_for(link_id link, std::span<const std::byte> memory,
+                                               std::uint64_t token) {
   if (time_.one_in(8))
     return std::nullopt;
   exposed_[++keys_] = {link, {const_cast<std::byte*>(memory.data()), memory.size()}, token};
@@ -99,12 +99,12 @@ std::optional<remote_key> wire_driver::open(link_id link, std::span<const std::b
 }
 
 std::optional<remote_key> wire_driver::expose(link_id link, const const_layout& payload) {
-  return open(link, payload.block_at(0), 0);
+  return key_for(link, payload.block_at(0), 0);
 }
 
 std::optional<remote_key> wire_driver::admit(link_id link, const layout& destination,
                                              std::uint64_t token) {
-  return open(link, destination.block_at(0), token);
+  return key_for(link, destination.block_at(0), token);
 }
 
 void wire_driver::conceal(link_id /*link*/, const remote_key& key) {

@@ -56,8 +56,8 @@ private:
   wire_driver& at(int rank) const { return *nodes_.seat_of(rank).drivers.at(rail_); }
   duration delay() const { return manners_.delay / 4 + time_.up_to(4 * manners_.delay); }
   void transmit(track_id track, bytes packet);
-  std::optional<remote_key> open(link_id link, std::span<const std::byte> memory,
-                                 std::uint64_t token);
+  std::optional<remote_key> key_for(link_id link, std::span<const std::byte> memory,
+                                    std::uint64_t token);
 
   cluster& nodes_;
   timeline& time_;
