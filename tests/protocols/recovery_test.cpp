@@ -1,5 +1,6 @@
 // The lookout's ring, and the survivors' agreement, each among many plain state machines.
 
+#include <algorithm>
 #include <deque>
 #include <random>
 
