@@ -52,21 +52,20 @@ public:
   void run() {
     const band rows{given_.rows, world_.rank(), world_.size()};
     const band columns{given_.columns, world_.rank(), world_.size()};
-    const troupe::region in = is_first() ? world_.expose(open_input()) : troupe::region{};
+    if (is_first())
+      in_ = world_.expose(open_input());
     std::vector<double> before(rows.count * given_.columns);
-    copy("read", matrix{from_first(in)}.strided({{before.size(), 1}}, rows.first * given_.columns),
+    copy("read", matrix{from_first(in_)}.strided({{before.size(), 1}}, rows.first * given_.columns),
          matrix{before})
         .wait();
 
-    std::vector<double> after(columns.count * given_.rows);
-    exchange(before, rows, after);
+    after_.resize(columns.count * given_.rows);
+    exchange(before, rows);
 
-    const troupe::region out =
-        is_first()
-            ? world_.expose(troupe::file::create(given_.out, given_.bytes()), troupe::rights::write)
-            : troupe::region{};
-    copy("write", matrix{after},
-         matrix{from_first(out)}.strided({{after.size(), 1}}, columns.first * given_.rows))
+    if (is_first())
+      out_ = world_.expose(troupe::file::create(given_.out, given_.bytes()), troupe::rights::write);
+    copy("write", matrix{after_},
+         matrix{from_first(out_)}.strided({{after_.size(), 1}}, columns.first * given_.rows))
         .wait();
     world_.barrier().wait();
     print_routes();
@@ -89,10 +88,10 @@ private:
     return world_.broadcast(0, std::vector{exposed.key()}).take()[0];
   }
 
-  void exchange(std::vector<double>& before, const band& rows, std::vector<double>& after) {
-    const troupe::region mine = world_.expose(after);
+  void exchange(std::vector<double>& before, const band& rows) {
+    mine_ = world_.expose(after_);
     std::vector<troupe::region_key> keys(static_cast<std::size_t>(world_.size()));
-    world_.allgather(std::vector{mine.key()}, keys).wait();
+    world_.allgather(std::vector{mine_.key()}, keys).wait();
     std::vector<troupe::request> pending;
     for (int step = 0; step < world_.size(); ++step) {
       const int rank = (world_.rank() + step) % world_.size();
@@ -124,6 +123,11 @@ private:
   troupe::group world_;
   problem given_;
   std::string routes_;
+  // They outlast a failure, so that no other rank fails for their lack before its cause is printed.
+  std::vector<double> after_;
+  troupe::region in_;
+  troupe::region mine_;
+  troupe::region out_;
 };
 
 int run(const troupe::node& node, int argc, char** argv) {
@@ -145,8 +149,9 @@ int run(const troupe::node& node, int argc, char** argv) {
     return world.rank() == 0 ? app.exit(failure) : 0;
   }
   const auto start = std::chrono::steady_clock::now();
+  transposer work{world, given};
   try {
-    transposer{world, given}.run();
+    work.run();
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "transpose: %s\n", failure.what());
     node.abort(1);

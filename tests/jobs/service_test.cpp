@@ -95,7 +95,7 @@ TEST_CASE("each side of a partition loses the other, and can then publish the sa
     on 1 $kv 10.0.0.1:7000 put key value
     ip link set port0-2 nomaster
     for h in 1 2; do
-      await /run/log$h "its host has stopped answering"
+      await /run/log$h "its host has stopped answering\|has not answered for 2"
       on $h $kv 10.0.0.$h:7000 get key
     done
     kill $(jobs -p); wait)sh"));
