@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/one_sided/errands.hpp"
 #include "actors/operation_pool.hpp"
 #include "protocols/copy.hpp"
 
@@ -19,6 +20,14 @@ inline operation& make_notice(const std::shared_ptr<const detail::group_state>& 
   op.strict = true;
   op.elaborate().item = header.kind;
   op.more.held = std::move(whole);
+  return op;
+}
+
+/// A notice between the engines of two nodes, for which nobody waits.
+inline operation& make_word(peer to, const protocols::item_header& header, const void* body) {
+  operation& op = make_notice(group_of(to), 0, header, body);
+  op.add(follow_up::release);
+  op.more.serves = true;
   return op;
 }
 

@@ -81,8 +81,8 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|driver_test|result_test")
+  actors/copies/fault_test.cpp actors/recovery/*_test.cpp actors/streams/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main)

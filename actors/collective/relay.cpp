@@ -29,6 +29,15 @@ operation& make_failure(const std::shared_ptr<const detail::group_state>& group,
                      &notice);
 }
 
+std::string failure_at_relay(errc code, int rank) {
+  if (code == errc::peer_lost)
+    return fmt::format("rank {}, which was to pass it on, has gone", rank);
+  if (code == errc::limit_exceeded)
+    return fmt::format(
+        "it is longer than the max_message_memory of rank {}, which was to pass it on", rank);
+  return fmt::format("it failed on its way, at rank {}: {}", rank, make_error_code(code).message());
+}
+
 } // namespace
 
 detail::placement segment_of(const detail::placement& whole, const relay_order& order,
@@ -211,18 +220,7 @@ void relay::deliver(passage& through) {
   if (const auto& why = through.failure) {
     const protocols::membership& members = op.group->members;
     const int rank = members.contains(*why->culprit) ? members.rank_of(*why->culprit) : op.rank;
-    return fail(
-        known_, op,
-        {why->code,
-         why->code == errc::peer_lost
-             ? fmt::format("rank {}, which was to pass it on, has gone", rank)
-         : why->code == errc::limit_exceeded
-             ? fmt::format(
-                   "it is longer than the max_message_memory of rank {}, which was to pass it on",
-                   rank)
-             : fmt::format("it failed on its way, at rank {}: {}", rank,
-                           make_error_code(why->code).message()),
-         rank});
+    return fail(known_, op, {why->code, failure_at_relay(why->code, rank), rank});
   }
   if (!through.payload.empty())
     protocols::unpack({through.payload.data(), std::min(through.order.bytes, op.where.size)},
@@ -275,11 +273,8 @@ void relay::on(relay_denied denial) {
 }
 
 void relay::say(peer to, protocols::item_kind what, std::uint64_t id, peer root) {
-  operation& op =
-      make_notice(group_of(to), 0, {what, 0, id, static_cast<std::uint64_t>(root)}, &id);
-  op.add(follow_up::release);
-  op.more.serves = true;
-  tell(known_.node, post_send{&op});
+  tell(known_.node,
+       post_send{&make_word(to, {what, 0, id, static_cast<std::uint64_t>(root)}, &id)});
 }
 
 /// It goes on until its children have all that they were promised.

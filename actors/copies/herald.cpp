@@ -22,12 +22,8 @@ class untouched_bytes final : public detail::holder {
 };
 
 operation& make_knock(peer to, bool refuses) {
-  operation& op =
-      make_notice(group_of(to), 0,
-                  {protocols::item_kind::copy, 0, copies::word_context, refuses ? 1U : 0U}, &to);
-  op.add(follow_up::release);
-  op.more.serves = true;
-  return op;
+  return make_word(to, {protocols::item_kind::copy, 0, copies::word_context, refuses ? 1U : 0U},
+                   &to);
 }
 
 } // namespace

@@ -108,13 +108,10 @@ void arbiter::advance(std::uint64_t group, sitting& held) {
 }
 
 void arbiter::send(std::uint64_t group, peer to, const word& said) {
-  const auto alone = group_of(to);
   const auto post = [&](const shrink_note& note) {
-    operation& op = make_notice(
-        alone, 0, {protocols::item_kind::shrink, sizeof note, shrink_note::context, 0}, &note);
-    op.add(follow_up::release);
-    op.more.serves = true;
-    tell(known_.node, post_send{&op});
+    tell(known_.node,
+         post_send{&make_word(
+             to, {protocols::item_kind::shrink, sizeof note, shrink_note::context, 0}, &note)});
   };
   for (const int rank : said.lost)
     post({shrink_note::part::lost_rank, group, static_cast<std::uint64_t>(rank)});

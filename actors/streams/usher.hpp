@@ -45,6 +45,13 @@ public:
 
 private:
   struct reading {
+    /// Returns whether it takes a writer from `from`. Each that is mapped attaches once.
+    bool take_place_for(peer from) {
+      const auto found = mapped.find(from);
+      return plan->options.is_open ||
+             (found != mapped.end() && !std::exchange(found->second, true));
+    }
+
     stream_reader* actor;
     std::shared_ptr<const stream_plan> plan;
     std::map<peer, bool> mapped = {}; ///< With whether it has attached.

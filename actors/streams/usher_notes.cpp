@@ -12,12 +12,8 @@
 namespace troupe::actors {
 
 operation& make_note(peer to, const streams::note& said) {
-  operation& op =
-      make_notice(group_of(to), 0,
-                  {protocols::item_kind::stream, sizeof said, streams::note_context, 0}, &said);
-  op.add(follow_up::release);
-  op.more.serves = true;
-  return op;
+  return make_word(to, {protocols::item_kind::stream, sizeof said, streams::note_context, 0},
+                   &said);
 }
 
 /// Past the node, which may have closed too far to let it through.
@@ -60,9 +56,7 @@ std::optional<streams::note::purpose> usher::seat(std::uint64_t name, const add_
   if (is_closed_)
     return leave;
   reading* const its = reader_named(name);
-  if (its != nullptr &&
-      (its->plan->options.is_open ||
-       (its->mapped.contains(writer.from) && !std::exchange(its->mapped.at(writer.from), true))))
+  if (its != nullptr && its->take_place_for(writer.from))
     tell(its->actor, writer);
   else if (early_.size() < streams::max_writers)
     early_.emplace(name, writer);

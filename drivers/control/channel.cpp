@@ -41,10 +41,19 @@ std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
       rest = rest.subspan(static_cast<std::size_t>(sent));
     else if (errno != EAGAIN)
       return {errno, std::generic_category()};
-    else if (pollfd room{socket_.get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms) == 0)
+    else if (!await_room())
       return std::make_error_code(std::errc::timed_out);
   }
   return {};
+}
+
+/// Giving up ends the connection, so that it holds nobody up twice, and nothing follows half a
+/// frame.
+bool channel::await_room() const noexcept {
+  if (pollfd room{socket_.get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms) != 0)
+    return true;
+  ::shutdown(socket_.get(), SHUT_RDWR);
+  return false;
 }
 
 /// Reads until the partial frame has `bytes`.

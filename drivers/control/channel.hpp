@@ -34,6 +34,7 @@ private:
     std::uint32_t bytes;
   };
 
+  bool await_room() const noexcept;
   receipt fill(std::size_t bytes);
 
   descriptor socket_;

@@ -93,6 +93,9 @@ struct seat {
 
   /// Whether any peer may be on another host.
   bool spans_hosts() const noexcept;
+
+  /// Whether one `troupe run` sees the end of every rank.
+  bool has_one_launcher() const noexcept { return launched.size >= pass.size; }
 };
 
 /// A client's connection is a job of two with fresh identities, in which the client has rank 0.

@@ -29,7 +29,7 @@ switchboard::switchboard(seat place, const protocols::settings& settings, report
                                        static_cast<std::size_t>(settings.max_peers)},
       report_{std::move(report)}, hears_launcher_{seat_.launcher}, lookout_{seat_.pass.self()},
       next_tick_{clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout},
-      ring_is_broken_{seat_.launched.size < seat_.pass.size} {
+      ring_is_broken_{!seat_.has_one_launcher()} {
   checked(::sodium_init(), "cannot start libsodium");
 }
 
@@ -226,7 +226,7 @@ void switchboard::abort(int code) noexcept {
 
 /// The farthest hear first, since the launcher kills this process once anyone has told it.
 void switchboard::spread(const abortion& order) const noexcept {
-  if (seat_.manager == nullptr && seat_.launched.size < seat_.pass.size)
+  if (seat_.manager == nullptr && !seat_.has_one_launcher())
     for (const bool remote : {true, false})
       for (const connection& line : lines_)
         if (line.trusted() && line.line().is_tcp() == remote)

@@ -311,7 +311,7 @@ void switchboard::lose(peer_id peer, loss why) {
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
   lookout_.forget(peer);
-  ring_is_broken_ = ring_is_broken_ || seat_.launched.size < seat_.pass.size;
+  ring_is_broken_ = ring_is_broken_ || !seat_.has_one_launcher();
   if (seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.launched.rank_of(peer)));
   news_.emplace_back(peer, std::move(why));

@@ -103,18 +103,18 @@ void switchboard::give_up_watching(peer_id peer) {
 /// Tells all who might not learn of it by themselves. The members of a cluster are all linked, and
 /// a launcher tells of the deaths among its own ranks.
 void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
+  const auto [told, is_new] = rumours_.try_emplace(peer, why.how);
+  if (!is_new && told->second >= why.how)
+    return;
+  told->second = why.how;
   const bool needs_telling =
-      is_fellow(peer) && (is_silent || (seat_.pass.universe().contains(peer) &&
-                                        seat_.launched.size < seat_.pass.size));
+      is_fellow(peer) &&
+      (is_silent || (seat_.pass.universe().contains(peer) && !seat_.has_one_launcher()));
   std::vector<std::byte> body;
   append(body, rumour{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
   const auto text =
       std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
   body.insert(body.end(), text.begin(), text.end());
-  const auto [told, is_new] = rumours_.try_emplace(peer, why.how);
-  if (!is_new && told->second >= why.how)
-    return;
-  told->second = why.how;
   if (is_silent && seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::silent, body_of(seat_.launched.rank_of(peer)));
   lose(peer, std::move(why));

@@ -22,6 +22,20 @@ struct two_seats {
   protocols::peer_id callee_id = seats[1].pass.self();
 };
 
+TEST_CASE("a control socket whose other end never reads is given up once, and for good") {
+  std::array<int, 2> ends{};
+  REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  const descriptor deaf{ends[1]};
+  channel line{descriptor{ends[0]}};
+  std::error_code failure;
+  while (!failure)
+    failure = line.send(frame_kind::rumour, std::vector<std::byte>(max_frame_bytes));
+  CHECK(failure == std::errc::timed_out);
+  CHECK(line.send(frame_kind::probe) == std::errc::broken_pipe);
+  frame received;
+  CHECK(line.receive(received) == receipt::closed);
+}
+
 TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
   connection caller{seats[0].pass, dial(callee_id), callee_id};
   connection callee = answer();

@@ -1,5 +1,5 @@
 # Without TROUPE_FUZZ it is only compiled.
-add_library(fuzz_targets OBJECT main.cpp packets.cpp parsers.cpp)
+add_library(fuzz_targets OBJECT main.cpp packets.cpp parsers.cpp sockets.cpp transports.cpp)
 target_link_libraries(fuzz_targets PUBLIC simulated_cluster)
 set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 

@@ -14,8 +14,10 @@ using namespace troupe::fuzz;
 
 auto chosen_target() {
   const std::map<std::string, void (*)(input)> targets{
-      {"profile", profile}, {"reports", reports}, {"copy_words", copy_words}, {"letters", letters},
-      {"ring", ring},       {"control", control}, {"packets", packets}};
+      {"profile", profile}, {"reports", reports},     {"copy_words", copy_words},
+      {"letters", letters}, {"ring", ring},           {"board", collective_board},
+      {"nic", nic},         {"handshake", handshake}, {"switchboard", switchboard},
+      {"meeting", meeting}, {"records", records},     {"packets", packets}};
   const char* const name = std::getenv("FUZZ_TARGET");
   if (name != nullptr && targets.contains(name))
     return targets.at(name);

@@ -4,17 +4,44 @@
 #include <cstddef>
 #include <span>
 
+#include "protocols/wire.hpp"
+
 namespace troupe::fuzz {
 
 using input = std::span<const std::byte>;
+
+/// Takes a value off the input. What that lacks is zero.
+template <class Value>
+Value take(input& data) {
+  const auto value = protocols::read_body<Value>(data);
+  data = data.subspan(std::min(data.size(), sizeof value));
+  return value;
+}
+
+/// Takes a length, and up to so many bytes.
+inline input take_part(input& data) {
+  const std::size_t length = take<std::uint8_t>(data);
+  const input part = data.first(std::min(length, data.size()));
+  data = data.subspan(part.size());
+  return part;
+}
 
 // In parsers.cpp.
 void profile(input data);
 void reports(input data);
 void copy_words(input data);
 void letters(input data);
+
+// In transports.cpp.
 void ring(input data);
-void control(input data);
+void collective_board(input data);
+void nic(input data);
+
+// In sockets.cpp.
+void handshake(input data);
+void switchboard(input data);
+void meeting(input data);
+void records(input data);
 
 // In packets.cpp.
 void packets(input data);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <future>
 #include <map>
 #include <random>
@@ -24,7 +25,7 @@ using clock = std::chrono::steady_clock;
 
 struct scene {
   caf::actor_system& system;
-  const node& self;
+  node& self;
   group world;
   std::vector<std::string> given;
 };
@@ -114,10 +115,60 @@ private:
   std::vector<caf::actor> echoes_;
 };
 
+/// Shrinks until a collective has succeeded on all who are left.
 void go_on_without(const group& world) {
-  const survivors left = world.shrink().take();
-  const int count = left.ranks.allreduce(std::vector{1}, sum).take()[0];
-  fmt::print("{} go on without {}\n", count, fmt::join(left.lost, " "));
+  for (group ranks = world.shrink().take().ranks;;) {
+    std::vector<int> present(static_cast<std::size_t>(world.size()));
+    present.at(static_cast<std::size_t>(world.rank())) = 1;
+    std::error_code code;
+    ranks.allreduce(present, sum).wait(code);
+    const survivors left = ranks.shrink().take();
+    ranks = left.ranks;
+    if (left.last_completed == 0 || !left.lost.empty())
+      continue;
+    std::vector<int> lost;
+    for (int rank = 0; const int each : present)
+      if (++rank; each == 0)
+        lost.push_back(rank - 1);
+    return fmt::print("{} go on without {}\n", ranks.size(), fmt::join(lost, " "));
+  }
+}
+
+/// The last rank dies, and then rank 0, which leads the shrink, so many microseconds into it.
+void strike_twice(const scene& job) {
+  const int last = job.world.size() - 1;
+  job.world.waitall(last).wait();
+  if (job.world.rank() == last)
+    ::kill(::getpid(), SIGKILL);
+  std::error_code code;
+  job.world.barrier().wait(code);
+  if (job.world.rank() != 0)
+    return go_on_without(job.world);
+  const request shrinking = job.world.shrink();
+  std::this_thread::sleep_for(std::chrono::microseconds{std::stoi(job.given.at(0))});
+  ::kill(::getpid(), SIGKILL);
+}
+
+/// Rank 1 forks a child that keeps its sockets, and closes. Only then does rank 0 call it.
+void leave_child(const scene& job) {
+  const std::string& sign = job.given.at(0);
+  if (job.world.rank() == 1) {
+    if (::fork() == 0)
+      ::pause();
+    job.self.close();
+    std::ofstream{sign} << "closed";
+  }
+  while (::access(sign.c_str(), F_OK) != 0)
+    std::this_thread::sleep_for(10ms);
+  std::error_code code;
+  if (job.world.rank() == 0) {
+    job.world.send(1, 0, bytes{}, {.deadline = 60s}).wait(code);
+    fmt::print("{}\n", code == errc::peer_lost ? "lost" : code.message());
+    std::remove(sign.c_str());
+  }
+  // The launcher ends the child with its parent.
+  while (::access(sign.c_str(), F_OK) == 0)
+    std::this_thread::sleep_for(10ms);
 }
 
 /// Takes the kind of traffic, a signal, and a seed for the victim and its moment.
@@ -230,8 +281,10 @@ void stick(const scene& job) {
 int main(int argc, char** argv) {
   using namespace troupe::test;
   const std::map<std::string, void (*)(const scene&)> scenarios{
-      {"strike", strike}, {"reduce", reduce},     {"compute", compute},
-      {"notice", notice}, {"thin_out", thin_out}, {"stick", stick}};
+      {"strike", strike},           {"strike_twice", strike_twice},
+      {"leave_child", leave_child}, {"reduce", reduce},
+      {"compute", compute},         {"notice", notice},
+      {"thin_out", thin_out},       {"stick", stick}};
   try {
     troupe::config settings;
     caf::actor_system system{settings};

@@ -1,31 +1,11 @@
 // Real processes that are killed, frozen, cut off or stuck.
 
-#include <csignal>
-#include <random>
-
+#include "tests/support/chaos.hpp"
 #include "tests/support/cluster.hpp"
 #include "tests/support/service_script.hpp"
 
 namespace troupe::test {
 namespace {
-
-constexpr std::array kinds_of_traffic{"messages", "accesses", "active",     "copies",
-                                      "streams",  "actors",   "multicasts", "collectives"};
-
-void check_survival(const char* kind, const char* drivers, int signal, unsigned seed) {
-  const std::string command =
-      fmt::format("TROUPE_DRIVERS={} TROUPE_FAILURE_TIMEOUT={} $troupe run -n 4 --keep-going "
-                  "$chaos strike {} {} {}",
-                  drivers, signal == SIGKILL ? "1h" : "2s", kind, signal, seed);
-  CAPTURE(command);
-  const auto victim = std::mt19937{seed}() % 4;
-  const outcome result = shell(command);
-  CHECK(result.status == 0);
-  CHECK(lines_of(result.out) == std::vector(3, fmt::format("3 go on without {}", victim)));
-  CHECK(result.err == fmt::format("troupe: rank {} {}; the others go on\n", victim,
-                                  signal == SIGKILL ? "was killed by signal 9 (Killed)"
-                                                    : "stopped answering, and was killed"));
-}
 
 TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of traffic") {
   for (unsigned seed = 0; const char* kind : kinds_of_traffic)
@@ -38,6 +18,28 @@ TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of tra
     ++seed;
     check_survival(kind, seed % 3 == 0 ? "ofi" : "shm", SIGSTOP, seed);
   }
+}
+
+TEST_CASE("survivors agree although the leader of their shrink is killed during it") {
+  for (const int microseconds : {0, 100, 300, 1000, 3000, 30'000}) {
+    CAPTURE(microseconds);
+    CHECK(lines_of(shell(fmt::format("$troupe run -n 5 --keep-going $chaos strike_twice {}",
+                                     microseconds))
+                       .out) == std::vector<std::string>(3, "3 go on without 0 4"));
+  }
+}
+
+TEST_CASE("a rank that has closed is known to have, although its child has its sockets") {
+  CHECK(lines_from("TROUPE_FAILURE_TIMEOUT=1h $troupe run -n 2 $chaos leave_child sign") ==
+        std::vector<std::string>{"lost"});
+}
+
+TEST_CASE("a frozen rank is killed under a wrapper too") {
+  const outcome result = shell(fmt::format(
+      "TROUPE_FAILURE_TIMEOUT=1s $troupe run -n 3 --keep-going sh -c '$chaos notice {}; exit $?'",
+      SIGSTOP));
+  CHECK(lines_of(result.out).size() == 2);
+  CHECK_HAS(result.err, "rank 2 stopped answering, and was killed");
 }
 
 TEST_CASE(
@@ -119,6 +121,24 @@ TEST_CASE("each side of a partition goes on alone") {
   CHECK(reduce_under("", "2s", 600'000) ==
         std::vector<std::string>{"1", "2 go on without 0 1", "2 go on without 0 1",
                                  "2 go on without 2 3", "2 go on without 2 3"});
+}
+
+TEST_CASE("after a cut between just two hosts, those who go on together agree on who they are") {
+  NEEDS_NFTABLES();
+  const auto said = lines_of(shell(on_cluster(4, 1, R"(
+    TROUPE_FAILURE_TIMEOUT=2s job 1 --keep-going $chaos reduce 600000 > /run/log & running=$!
+    until [[ $(grep -c begun /run/log) == 4 ]]; do sleep 0.02; done
+    on 1 nft 'add table inet chaos; add chain inet chaos in { type filter hook input priority 0; }'
+    on 1 nft add rule inet chaos in ip saddr 10.0.0.2 drop
+    on 1 nft add rule inet chaos in ip6 saddr fd00::2 drop
+    wait $running && grep -v begun /run/log)"))
+                                 .out);
+  CHECK(said.size() == 4);
+  for (const std::string& line : said) {
+    CAPTURE(line);
+    CHECK(std::ranges::count(said, line) == std::stoi(line));
+    CHECK(std::stoi(line) < 4);
+  }
 }
 
 TEST_CASE("the loss of one packet in a hundred loses no rank and no data") {

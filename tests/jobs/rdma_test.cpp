@@ -1,8 +1,6 @@
 // Jobs on RDMA devices. CTest runs these under tests/soft-roce.
 
-#include <csignal>
-
-#include "tests/support/launch.hpp"
+#include "tests/support/chaos.hpp"
 #include "tests/support/rdma.hpp"
 
 #define NEEDS_RDMA() SKIP_UNLESS(wants_rdma(), "it runs under tests/soft-roce")
@@ -62,6 +60,14 @@ TEST_CASE("over verbs, a death in the middle of a transfer fails it on the other
       CHECK_HAS(result.err, fmt::format("failed: rank {} ", victim));
     }
   }
+}
+
+TEST_CASE("over verbs, survivors go on after SIGKILL or SIGSTOP at a random moment") {
+  NEEDS_RDMA();
+  for (unsigned seed = 0; const char* kind : kinds_of_traffic)
+    check_survival(kind, "verbs", SIGKILL, ++seed);
+  // Emulation can hold up a healthy rank for seconds.
+  check_survival("accesses", "verbs", SIGSTOP, 1, "10s");
 }
 
 TEST_CASE("an idle rank sleeps on its completion channel") {

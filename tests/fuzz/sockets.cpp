@@ -1,0 +1,143 @@
+// What nodes say on control sockets, and while they join. All stays on this host.
+
+#include <sys/socket.h>
+
+#include <future>
+
+#include "drivers/control/switchboard.hpp"
+#include "drivers/ip/tcp.hpp"
+#include "drivers/join/gather.hpp"
+#include "drivers/join/meeting.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace troupe::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+using drivers::connection;
+using drivers::frame_kind;
+
+/// Proves the key, and sends the frames in `data`: a kind, a length and a body each.
+void speak(connection& line, input data, peer known = {}) {
+  for (pollfd socket = line.awaited();
+       !line.trusted() && !line.ended() && drivers::await_any({&socket, 1}, 1s);
+       socket = line.awaited())
+    line.serve();
+  while (!data.empty()) {
+    const auto choice = take<std::uint8_t>(data);
+    const input given = take_part(data);
+    std::vector body(given.begin(), given.end());
+    // Identities are random, so the input could not guess one.
+    if (choice >= 128 && body.size() >= sizeof known)
+      std::memcpy(body.data(), &known, sizeof known);
+    // A rank may end its job.
+    if (const auto kind = static_cast<frame_kind>(choice % 32); kind != frame_kind::abort)
+      line.line().send(kind, body);
+  }
+}
+
+template <class Work>
+void unless_refused(Work work) {
+  try {
+    work();
+  } catch (const error& failure) {
+    if (failure.code() != errc::cannot_join)
+      throw;
+  }
+}
+
+} // namespace
+
+/// The first byte says whether the rest comes before or after a handshake.
+void handshake(input data) {
+  static const std::vector<drivers::seat> seats = drivers::make_job(2);
+  std::array<int, 2> ends{};
+  if (data.empty() || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0)
+    return;
+  drivers::connection caller{seats[0].pass, drivers::descriptor{ends[0]}, seats[1].pass.self()};
+  drivers::connection callee{seats[1].pass, drivers::descriptor{ends[1]},
+                             drivers::connection::callers::any};
+  const auto choice = std::to_integer<unsigned>(data[0]);
+  for (unsigned turn = 0; turn < choice % 4; ++turn) {
+    caller.serve();
+    callee.serve();
+  }
+  ::send(ends.at(choice / 4 % 2), data.data() + 1, data.size() - 1, MSG_NOSIGNAL);
+  for (drivers::connection* const each : {&callee, &caller}) {
+    each->serve();
+    each->take_card();
+  }
+}
+
+/// Rank 1 of three talks to the switchboard of rank 0.
+void switchboard(input data) {
+  std::vector<drivers::seat> seats = drivers::make_job(3);
+  const peer callee = seats[0].pass.self();
+  const drivers::ticket& pass = seats[1].pass;
+  std::promise<void> done;
+  std::once_flag once;
+  drivers::switchboard hub{
+      std::move(seats[0]), {}, [&](peer about, const drivers::control_plane::news& what) {
+        if (about == pass.self() && std::holds_alternative<protocols::loss>(what))
+          std::call_once(once, [&] { done.set_value(); });
+      }};
+  hub.start();
+  {
+    connection line{pass, drivers::dial(callee), callee};
+    speak(line, data, seats[2].pass.self());
+  }
+  done.get_future().wait();
+}
+
+/// The first byte says whether the rest is from the host of a meeting, or from its guest.
+void meeting(input data) {
+  const bool is_from_host = take<std::uint8_t>(data) % 2 == 1;
+  const drivers::meeting_terms terms{"here", {}, {0, 0, 1, 2, -1}, 20ms};
+  drivers::descriptor listener =
+      drivers::listen_at(drivers::resolve("127.0.0.1:0", 0).endpoints.at(0));
+  const drivers::ip_endpoint place = drivers::near_end(listener);
+  auto genuine = std::async(std::launch::async, [&] {
+    unless_refused([&] {
+      const auto met = is_from_host ? drivers::attend_meeting(terms, {&place, 1})
+                                    : drivers::host_meeting(terms, std::move(listener));
+      std::array<std::byte, 8> all{};
+      met->allgather(met->first_rank(), std::array<std::byte, 4>{}, all);
+    });
+  });
+  const drivers::ticket pass = terms.pass(is_from_host ? 0 : 1);
+  if (!is_from_host) {
+    connection line{pass, drivers::dial(place), pass.universe().peer_of(0)};
+    speak(line, data);
+  } else if (pollfd call{listener.get(), POLLIN, 0}; drivers::await_any({&call, 1}, 1s)) {
+    connection line{pass, drivers::descriptor{::accept(listener.get(), nullptr, nullptr)}};
+    speak(line, data);
+  }
+  genuine.get();
+}
+
+/// The records of a job of three, as changes to rank 0's own; and then that of a cluster's member.
+void records(input data) {
+  protocols::settings settings;
+  settings.interface = {"lo"};
+  const auto allgather = [&](input mine, std::span<std::byte> all) {
+    for (std::size_t at = 0; at < all.size(); ++at)
+      all[at] = mine[at % mine.size()];
+    for (auto edits = take<std::uint8_t>(data); edits != 0; --edits) {
+      const std::size_t at = mine.size() + take<std::uint16_t>(data) % (2 * mine.size());
+      all[at] = take<std::byte>(data);
+    }
+  };
+  unless_refused([&] {
+    const drivers::seat place =
+        drivers::gather_seat({0, 3, allgather}, {}, drivers::own_label(), settings);
+    const protocols::partition_table programs{place.pass.universe(), place.programs};
+    for (int rank = 0; rank < 3; ++rank)
+      programs.name_of(place.pass.universe().peer_of(rank));
+    for (const drivers::contact& each : place.contacts)
+      for (const drivers::ip_endpoint& address : each.endpoints())
+        address.text();
+  });
+  take<drivers::member_record>(data).address();
+}
+
+} // namespace troupe::fuzz

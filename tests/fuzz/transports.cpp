@@ -1,0 +1,122 @@
+// What drivers read from shared memory and from a NIC.
+
+#include <cstring>
+
+#include "drivers/collective/board_call.hpp"
+#include "drivers/nic/packet_flow.hpp"
+#include "drivers/shm/ring.hpp"
+#include "protocols/wire.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "tests/support/test_nic.hpp"
+
+namespace troupe::fuzz {
+namespace {
+
+using drivers::board;
+
+bool keep_left(const reducer& /*self*/, std::byte* out, const std::byte* left,
+               const std::byte* /*right*/, std::size_t bytes) noexcept {
+  std::memmove(out, left, bytes);
+  return true;
+}
+
+/// Writes the words that the ranks of a board read of each other.
+void scribble(board::outbox& box, std::uint64_t sequence, input& data) {
+  // Plain noise would never have the number of a call.
+  const auto near = [&](std::uint64_t value) { return value ^ take<std::uint64_t>(data); };
+  box.progress = near((sequence + 1) * board::max_steps);
+  box.sleepers[0] = box.sleepers[1] = near(0);
+  box.latest_waitall = near((sequence + 1) << 16);
+  const auto steps = take<std::uint8_t>(data) % 8U;
+  for (std::uint64_t number = 0; number < steps; ++number) {
+    board::cell& cell = box.short_steps.at((sequence + number) % board::cells);
+    cell.stamp = near(number << 8);
+    cell.label = near((sequence + 1) << 16);
+    cell.bytes = near(0);
+  }
+}
+
+} // namespace
+
+/// The input is the shared memory, and the writer's view of the reader's position.
+void ring(input data) {
+  std::vector<std::uint64_t> words(128);
+  const std::span memory = std::as_writable_bytes(std::span{words});
+  std::ranges::copy(data.first(std::min(data.size(), memory.size())), memory.begin());
+  std::atomic<std::uint64_t> consumed = words[1];
+  drivers::ring_reader reader{memory, consumed};
+  std::vector<std::byte> copy;
+  for (input packet; reader.take(packet) == drivers::ring_reader::outcome::packet;)
+    copy.assign(packet.begin(), packet.end());
+  drivers::ring_writer writer{memory, consumed};
+  for (const std::byte each : data.first(std::min<std::size_t>(data.size(), 32))) {
+    const auto size = std::to_integer<std::size_t>(each);
+    if (const send_window window = writer.lend(size); window.size != 0) {
+      std::memset(window.packet(), 0, size);
+      writer.send(size);
+      writer.warm();
+    }
+  }
+}
+
+/// Rank 0 of three makes calls, and before each the input writes to all of the board.
+void collective_board(input data) {
+  static std::vector<board::outbox> boxes(3);
+  board shared;
+  shared.attach(boxes, 0, false);
+  drivers::board_call call{shared};
+  for (std::uint64_t sequence = 0; !data.empty(); ++sequence) {
+    using enum collective_kind;
+    constexpr std::array kinds{barrier,   broadcast, scatter, gather,
+                               allgather, alltoall,  reduce,  allreduce};
+    const collective_kind kind = kinds.at(take<std::uint8_t>(data) % kinds.size());
+    const std::size_t bytes = kind == barrier ? 0 : take<std::uint16_t>(data);
+    const int root = kind == barrier || kind == allreduce || kind == allgather || kind == alltoall
+                         ? 0
+                         : take<std::uint8_t>(data) % 3;
+    const std::vector<std::byte> in(3 * bytes);
+    std::vector<std::byte> out(3 * bytes);
+    const collective_request request{kind,       root,     bytes, in.data(),
+                                     out.data(), sequence, 0,     {keep_left, nullptr, {}, {}}};
+    for (board::outbox& each : boxes)
+      scribble(each, sequence, data);
+    call.begin(request);
+    while (call.advance() == drivers::board_call::outcome::moved) {
+    }
+    shared.take_sleepers([&](int rank) { boxes.at(static_cast<std::size_t>(rank)); });
+    shared.missing_from(request);
+    shared.difference_from(call.awaited().value_or(1), request);
+    shared.audit();
+    call.leave();
+  }
+}
+
+/// Packets from a NIC, each after its length. One with an odd length gets the link's secret.
+void nic(input data) {
+  static test::test_wire wire;
+  static test::test_nic card{wire};
+  static drivers::packet_pool pool{card, card.declare()};
+  card.close();
+  drivers::completions ended;
+  drivers::post_queue queue{card, ended, {}};
+  std::vector<driver_event> events;
+  drivers::packet_flow flow{pool, queue, events, {}, {}, 4};
+  const auto first = flow.offer(link_id{0});
+  flow.connect(link_id{0}, first);
+  for (drivers::work& slot = pool.for_receiving().front(); !data.empty(); events.clear()) {
+    const input packet = take_part(data);
+    std::ranges::copy(packet, slot.memory.begin());
+    if (packet.size() % 2 == 1)
+      std::memcpy(slot.memory.data(), &first.cookie, sizeof first.cookie);
+    flow.complete({&slot, nullptr, packet.size()});
+    for (const driver_event& each : events) {
+      input rest = each.packet;
+      for (protocols::item found{}; protocols::read_item(rest, found);) {
+      }
+    }
+    flow.overdue();
+    flow.recycle();
+  }
+}
+
+} // namespace troupe::fuzz
