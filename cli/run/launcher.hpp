@@ -28,6 +28,9 @@ private:
   using clock = std::chrono::steady_clock;
 
   struct rank_process {
+    /// The process that has its node, as far as that is known.
+    pid_t node() const noexcept;
+
     pid_t pid;
     drivers::descriptor socket;
     bool said_goodbye = false;
@@ -42,6 +45,7 @@ private:
   void serve_once();
   int timeout_ms() const;
   void on_signals();
+  void ask_for_reports() const;
   void reap();
   void on_exit(int rank, int wait_status);
   void question(int rank);

@@ -123,12 +123,26 @@ void launcher::enter(stage next) {
   }
 }
 
+/// Outside the job's process group, the number may have gone to another process.
+pid_t launcher::rank_process::node() const noexcept {
+  return pid != 0 && node_pid != 0 && ::getpgid(node_pid) == ::getpgid(pid) ? node_pid : pid;
+}
+
+/// The signal would end a wrapper, such as a shell, so it goes to each node's own process.
+void launcher::ask_for_reports() const {
+  for (const rank_process& each : ranks_)
+    if (each.pid != 0)
+      ::kill(each.node(), SIGUSR1);
+}
+
 void launcher::on_signals() {
   for (signalfd_siginfo received{}; ::read(signals_.get(), &received, sizeof received) > 0;) {
     const auto number = static_cast<int>(received.ssi_signo);
     if (number == SIGCHLD) {
       reap();
-    } else if (number == SIGUSR1 || number == SIGUSR2 || number == SIGCONT) {
+    } else if (number == SIGUSR1) {
+      ask_for_reports();
+    } else if (number == SIGUSR2 || number == SIGCONT) {
       group_.signal(number);
     } else if (number == SIGTSTP) {
       group_.signal(number);
@@ -207,11 +221,9 @@ void launcher::kill_silent() {
       continue;
     each.answer_by.reset();
     each.is_silent = each.pid != 0 && !each.said_goodbye;
-    // Outside the job's process group, the number may have gone to another process.
-    if (each.is_silent && each.node_pid != 0 && ::getpgid(each.node_pid) == ::getpgid(each.pid))
-      ::kill(each.node_pid, SIGKILL);
     if (each.is_silent)
-      ::kill(each.pid, SIGKILL);
+      for (const pid_t process : {each.node(), each.pid})
+        ::kill(process, SIGKILL);
   }
 }
 

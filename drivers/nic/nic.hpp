@@ -99,6 +99,9 @@ public:
 
   virtual void disconnect(link_id link, completions& ended) noexcept = 0;
 
+  /// Tries to make the work fail that a link still has after `disconnect`.
+  virtual void abandon(link_id /*link*/) noexcept {}
+
   /// Throws `std::system_error`.
   virtual std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) = 0;
 

@@ -217,6 +217,8 @@ private:
     running_->queue.drop(link, "disconnected");
     nic_->disconnect(link, ended_);
     const remote_memory::access had = running_->remote.conceal_all(link);
+    if (running_->remote.has_transfers(link))
+      nic_->abandon(link);
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
     running_->cache.clear();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <stdexcept>
 #include <thread>
@@ -14,6 +15,7 @@
 #include <rdma/fi_rma.h>
 #include <sodium.h>
 
+#include "drivers/ofi/provider_sockets.hpp"
 #include "drivers/service_thread.hpp"
 #include "protocols/peer.hpp"
 
@@ -108,13 +110,14 @@ public:
     std::vector<std::byte> name(longest_address);
     std::size_t length = name.size();
     check(::fi_getname(&endpoint_->fid, name.data(), &length), "fi_getname");
+    own_listener_ = listener_in(name.data());
     name.resize(length);
     return name;
   }
 
   std::string connect(link_id link, std::span<const std::byte> theirs) override {
     // The provider decides how much to read, and an address may be text that needs an end.
-    std::array<std::byte, longest_address + 1> name{};
+    alignas(sockaddr_storage) std::array<std::byte, longest_address + 1> name{};
     std::copy_n(theirs.begin(), std::min(theirs.size(), longest_address), name.begin());
     // Such endpoints share mappings: 1.17 crashes as one closes, and 2.6 on a long message.
     if (std::string_view{reinterpret_cast<const char*>(name.data())}.starts_with(
@@ -123,6 +126,8 @@ public:
     fi_addr_t& address = protocols::entry_for(peers_, link);
     if (::fi_av_insert(addresses_.get(), name.data(), 1, &address, 0, nullptr) != 1)
       throw std::runtime_error{"the provider does not accept the peer's address"};
+    if (const auto listener = listener_in(name.data()))
+      listeners_[link] = *listener;
     std::array<char, longest_address> text{};
     std::size_t length = text.size() - 1;
     ::fi_av_straddr(addresses_.get(), name.data(), text.data(), &length);
@@ -130,7 +135,19 @@ public:
   }
 
   /// libfabric cannot end one connection, and an address must stay while work for it is posted.
-  void disconnect(link_id /*link*/, completions& /*ended*/) noexcept override {}
+  void disconnect(link_id link, completions& /*ended*/) noexcept override {
+    disconnected_ = listeners_.extract(link);
+  }
+
+  /// A read whose request has arrived has nothing to send again, so TCP would wait for ever.
+  void abandon(link_id link) noexcept override {
+    if (!own_listener_ || !disconnected_ || disconnected_.key() != link)
+      return;
+    const ip_endpoint& lost = disconnected_.mapped();
+    break_connections(*own_listener_, lost, std::ranges::any_of(listeners_, [&](const auto& each) {
+      return each.second.address == lost.address;
+    }));
+  }
 
   std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
     return enrol_in(FI_HMEM_SYSTEM, 0, memory, use);
@@ -211,6 +228,14 @@ public:
 
 private:
   static constexpr std::size_t longest_address = 256;
+
+  /// Where the endpoint with this name listens, if the provider is one of those over TCP.
+  std::optional<ip_endpoint> listener_in(const std::byte* name) const noexcept {
+    const std::string_view provider = info_->fabric_attr->prov_name;
+    return provider.starts_with("net") || provider.starts_with("tcp")
+               ? ip_endpoint::of(reinterpret_cast<const sockaddr*>(name))
+               : std::nullopt;
+  }
 
   bool needs(int mode) const noexcept { return (info_->domain_attr->mr_mode & mode) != 0; }
 
@@ -332,6 +357,9 @@ private:
   std::set<ofi_region*> bound_;
   int descriptor_ = -1;
   std::vector<fi_addr_t> peers_; ///< By link.
+  std::optional<ip_endpoint> own_listener_;
+  std::map<link_id, ip_endpoint> listeners_;
+  decltype(listeners_)::node_type disconnected_; ///< The latest to leave those.
   std::array<fi_cq_data_entry, 32> entries_{};
 };
 

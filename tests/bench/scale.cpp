@@ -1,9 +1,8 @@
 // Troupe at scale:
 //
 //   troupe run -n 64 scale alltoall      the memory of all ranks together
-//   troupe run -n 2 scale queues         time and memory for each pending receive and waiting
-//   message troupe run -n 3 scale soak MINUTES   memory and descriptors under mixed work, each
-//   minute
+//   troupe run -n 2 scale queues         time and memory for each waiting receive and message
+//   troupe run -n 3 scale soak MINUTES   memory and descriptors under mixed work
 
 #include <malloc.h>
 

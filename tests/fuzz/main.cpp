@@ -17,7 +17,8 @@ auto chosen_target() {
       {"profile", profile}, {"reports", reports},     {"copy_words", copy_words},
       {"letters", letters}, {"ring", ring},           {"board", collective_board},
       {"nic", nic},         {"handshake", handshake}, {"switchboard", switchboard},
-      {"meeting", meeting}, {"records", records},     {"packets", packets}};
+      {"meeting", meeting}, {"records", records},     {"packets", packets},
+      {"offers", offers}};
   const char* const name = std::getenv("FUZZ_TARGET");
   if (name != nullptr && targets.contains(name))
     return targets.at(name);

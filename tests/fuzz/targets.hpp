@@ -36,6 +36,7 @@ void letters(input data);
 void ring(input data);
 void collective_board(input data);
 void nic(input data);
+void offers(input data);
 
 // In sockets.cpp.
 void handshake(input data);

@@ -4,6 +4,7 @@
 
 #include "drivers/collective/board_call.hpp"
 #include "drivers/nic/packet_flow.hpp"
+#include "drivers/registry.hpp"
 #include "drivers/shm/ring.hpp"
 #include "protocols/wire.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -117,6 +118,26 @@ void nic(input data) {
     flow.overdue();
     flow.recycle();
   }
+}
+
+/// What a peer offers for a link over a NIC. The address in it is the provider's to parse.
+void offers(input data) {
+  static const protocols::settings settings;
+  static test::test_wire wire;
+  static const auto rail =
+      drivers::make_nic_driver(std::make_unique<test::test_nic>(wire), {settings, nullptr});
+  const track_id track{link_id{0}, track_kind::small};
+  rail->offer(track.link());
+  try {
+    rail->connect(track.link(), {{data.begin(), data.end()}});
+    if (send_window window = rail->lend(track, 8); window.fits(8))
+      rail->send_lent(track, window.take(8));
+  } catch (const std::exception&) {
+    // A refusal is a right answer.
+  }
+  std::array<driver_event, 8> events{};
+  rail->source().poll(events);
+  rail->disconnect(track.link());
 }
 
 } // namespace troupe::fuzz

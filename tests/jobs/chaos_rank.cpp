@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <fstream>
 #include <future>
 #include <map>
@@ -199,19 +200,49 @@ void strike(const scene& job) {
   go_on_without(job.world);
 }
 
-/// Makes collectives for so many milliseconds, or until one fails. It says when it has begun.
+/// Makes collectives for so many milliseconds, until a file exists, or until one fails. It says
+/// when it has begun.
 void reduce(const scene& job) {
   const auto until = clock::now() + std::chrono::milliseconds{std::stoi(job.given.at(0))};
+  const auto goes_on = [&] {
+    return clock::now() < until && (job.given.size() < 2 || !std::filesystem::exists(job.given[1]));
+  };
   const std::vector data(25'000, 7);
   try {
     job.world.barrier().wait();
     fmt::print("begun\n");
-    while (job.world.allreduce(std::vector{clock::now() < until ? 1 : 0}, min).take()[0] != 0)
+    while (job.world.allreduce(std::vector{goes_on() ? 1 : 0}, min).take()[0] != 0)
       require(job.world.allreduce(std::vector{data}, max).take() == data, "the data is wrong");
   } catch (const error& failure) {
     require(failure.code() == errc::peer_lost, failure.what());
   }
   go_on_without(job.world);
+}
+
+/// All are linked to all, and the last rank sends long messages to the first two of three hosts
+/// until one is lost.
+void pour(const scene& job) {
+  const group& world = job.world;
+  const int last = world.size() - 1;
+  const int receivers = world.size() / 3 * 2;
+  bytes data(32 << 20);
+  std::vector<request> pending;
+  for (int rank = 0; rank <= last; ++rank)
+    wait_all(world.send(rank, 1, bytes{}), world.recv(rank, 1, bytes{}));
+  try {
+    for (bool is_first = true;; is_first = false, pending.clear()) {
+      for (int rank = 0; rank < receivers && world.rank() == last; ++rank)
+        pending.push_back(world.send(rank, 0, data));
+      if (world.rank() != last)
+        pending.push_back(world.recv(world.rank() < receivers ? last : 0, 0, data));
+      if (is_first)
+        fmt::print("begun\n");
+      wait_all(pending);
+    }
+  } catch (const error& failure) {
+    require(failure.code() == errc::peer_lost, failure.what());
+  }
+  go_on_without(world);
 }
 
 /// Rank 1 calls nothing for so many milliseconds.
@@ -223,31 +254,45 @@ void compute(const scene& job) {
   job.world.barrier().wait();
 }
 
-/// The last rank raises a signal, and the others, who have no link, print how many milliseconds
-/// they took to notice. The steady clock is one for all namespaces.
+/// The last rank raises a signal, and the others, who have no link, say that they have noticed.
+/// Given a file to pass the moment in, they add how many milliseconds that took. The steady clock
+/// is one for all namespaces.
 void notice(const scene& job) {
-  const clock::time_point when =
-      clock::time_point{std::chrono::ceil<std::chrono::seconds>(clock::now().time_since_epoch())} +
-      1s;
+  const std::string moment = job.given.size() > 1 ? job.given[1] : "/dev/null";
+  const auto now = [] {
+    return std::chrono::duration<double, std::milli>{clock::now().time_since_epoch()}.count();
+  };
   if (job.world.rank() == job.world.size() - 1) {
-    std::this_thread::sleep_until(when);
+    std::this_thread::sleep_for(1500ms);
+    std::ofstream{moment} << fmt::to_string(now());
     ::kill(::getpid(), std::stoi(job.given.at(0)));
   }
   std::error_code code;
   job.world.recv(any_source, 0, bytes{}).wait(code);
+  const double noticed = now();
   require(code == errc::peer_lost, "it was no loss");
-  fmt::print("{:.1f}\n",
-             std::chrono::duration<double, std::milli>{(clock::now() - when) % 1s}.count());
+  double struck = 0;
+  fmt::print("noticed{}\n",
+             std::ifstream{moment} >> struck ? fmt::format(" in {:.1f} ms", noticed - struck) : "");
 }
 
-/// All but ranks 0 and 3 close, which leaves those two without a watcher. Then rank 3 dies.
+/// All but ranks 0 and 3 close, which leaves those two without a watcher. Then rank 3 dies. Each of
+/// the others adds a byte to a file when it is ready.
 void thin_out(const scene& job) {
-  std::error_code code;
-  if (job.world.rank() == 3) {
+  const std::string& ready = job.given.at(0);
+  const int rank = job.world.rank();
+  const auto all = static_cast<std::uintmax_t>(job.world.size());
+  if (rank != 0 && rank != 3)
+    job.self.close();
+  std::ofstream{ready, std::ios::app} << '.';
+  if (rank == 3) {
+    while (std::filesystem::file_size(ready) != all)
+      std::this_thread::sleep_for(10ms);
     std::this_thread::sleep_for(2s);
     ::kill(::getpid(), SIGKILL);
   }
-  if (job.world.rank() == 0)
+  std::error_code code;
+  if (rank == 0)
     job.world.recv(any_source, 0, bytes{}, {.deadline = 60s}).wait(code);
   if (code)
     fmt::print("{}\n", code == errc::peer_lost ? "lost" : code.message());
@@ -280,11 +325,15 @@ void stick(const scene& job) {
 
 int main(int argc, char** argv) {
   using namespace troupe::test;
-  const std::map<std::string, void (*)(const scene&)> scenarios{
-      {"strike", strike},           {"strike_twice", strike_twice},
-      {"leave_child", leave_child}, {"reduce", reduce},
-      {"compute", compute},         {"notice", notice},
-      {"thin_out", thin_out},       {"stick", stick}};
+  const std::map<std::string, void (*)(const scene&)> scenarios{{"strike", strike},
+                                                                {"strike_twice", strike_twice},
+                                                                {"leave_child", leave_child},
+                                                                {"reduce", reduce},
+                                                                {"compute", compute},
+                                                                {"notice", notice},
+                                                                {"thin_out", thin_out},
+                                                                {"pour", pour},
+                                                                {"stick", stick}};
   try {
     troupe::config settings;
     caf::actor_system system{settings};

@@ -14,10 +14,9 @@ TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of tra
 }
 
 TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of traffic") {
-  for (unsigned seed = 100; const char* kind : kinds_of_traffic) {
-    ++seed;
-    check_survival(kind, seed % 3 == 0 ? "ofi" : "shm", SIGSTOP, seed);
-  }
+  for (unsigned seed = 100; const char* kind : kinds_of_traffic)
+    for (const char* drivers : {"shm", "ofi"})
+      check_survival(kind, drivers, SIGSTOP, ++seed);
 }
 
 TEST_CASE("survivors agree although the leader of their shrink is killed during it") {
@@ -81,9 +80,9 @@ TEST_CASE("a death or a freeze on another host reaches ranks that have never tal
 
 TEST_CASE("a death is noticed after the victim's watchers have closed") {
   NEEDS_CLUSTER();
-  CHECK(
-      shell(on_cluster(6, 1, "TROUPE_FAILURE_TIMEOUT=1h job 1 --keep-going $chaos thin_out")).out ==
-      "lost\n");
+  CHECK(shell(on_cluster(6, 1,
+                         "TROUPE_FAILURE_TIMEOUT=1h job 1 --keep-going $chaos thin_out /run/ready"))
+            .out == "lost\n");
 }
 
 TEST_CASE("the key is on no command line, in no environment and in no output") {
@@ -102,23 +101,24 @@ TEST_CASE("the key is on no command line, in no environment and in no output") {
 
 /// Runs collectives on two hosts, and adds `rule` at both once they have begun.
 std::vector<std::string> reduce_under(const std::string& rule, const std::string& timeout,
-                                      int length) {
+                                      const std::string& then) {
   auto said = quietly(on_cluster(2, 1,
                                  fmt::format(R"(
-    TROUPE_FAILURE_TIMEOUT={} job 2 --keep-going $chaos reduce {} > /run/log & running=$!
-    until [[ $(grep -c begun /run/log) == 4 ]]; do sleep 0.02; done
+    TROUPE_FAILURE_TIMEOUT={} job 2 --keep-going $chaos reduce 600000 /run/stop > /run/log & running=$!
+    until [[ $(grep -cs begun /run/log) == 4 ]]; do sleep 0.02; done
     for host in 1 2; do
       on $host nft 'add table inet chaos; add chain inet chaos in {{ type filter hook input priority 0; }}'
       on $host nft add rule inet chaos in iifname eth0 {} counter drop
     done
+    {}
     wait $running && grep -v begun /run/log && on 1 nft list ruleset | grep -c 'packets [1-9]')",
-                                             timeout, length, rule)));
+                                             timeout, rule, then)));
   return sorted(std::move(said));
 }
 
 TEST_CASE("each side of a partition goes on alone") {
   NEEDS_NFTABLES();
-  CHECK(reduce_under("", "2s", 600'000) ==
+  CHECK(reduce_under("", "2s", "") ==
         std::vector<std::string>{"1", "2 go on without 0 1", "2 go on without 0 1",
                                  "2 go on without 2 3", "2 go on without 2 3"});
 }
@@ -127,7 +127,7 @@ TEST_CASE("after a cut between just two hosts, those who go on together agree on
   NEEDS_NFTABLES();
   const auto said = lines_of(shell(on_cluster(4, 1, R"(
     TROUPE_FAILURE_TIMEOUT=2s job 1 --keep-going $chaos reduce 600000 > /run/log & running=$!
-    until [[ $(grep -c begun /run/log) == 4 ]]; do sleep 0.02; done
+    until [[ $(grep -cs begun /run/log) == 4 ]]; do sleep 0.02; done
     on 1 nft 'add table inet chaos; add chain inet chaos in { type filter hook input priority 0; }'
     on 1 nft add rule inet chaos in ip saddr 10.0.0.2 drop
     on 1 nft add rule inet chaos in ip6 saddr fd00::2 drop
@@ -141,11 +141,28 @@ TEST_CASE("after a cut between just two hosts, those who go on together agree on
   }
 }
 
+TEST_CASE("a host that is unplugged amid long transfers fails them, and other links go on") {
+  NEEDS_CLUSTER();
+  for (const int ranks : {1, 2}) {
+    const auto said = quietly(on_cluster(3, 1,
+                                         fmt::format(R"(
+      TROUPE_FAILURE_TIMEOUT=2s job {0} --keep-going $chaos pour > /run/log & running=$!
+      until [[ $(grep -cs begun /run/log) == $((3 * {0})) ]]; do sleep 0.02; done
+      ip link set port0-3 down
+      wait $running && grep -v begun /run/log)",
+                                                     ranks)));
+    CHECK(std::ranges::count(said, ranks == 1 ? "2 go on without 2" : "4 go on without 4 5") ==
+          2 * ranks);
+  }
+}
+
 TEST_CASE("the loss of one packet in a hundred loses no rank and no data") {
   NEEDS_NFTABLES();
   std::vector<std::string> expected(5, "4 go on without ");
   expected[0] = "1";
-  CHECK(reduce_under("numgen inc mod 100 == 0", "20s", 3000) == expected);
+  CHECK(reduce_under("numgen inc mod 100 == 0", "20s",
+                     "sleep 3; until on 1 nft list ruleset | grep -q 'packets [1-9]'; do sleep "
+                     "0.1; done; touch /run/stop") == expected);
 }
 
 TEST_CASE("a cluster loses a frozen member, and a server a frozen client") {
@@ -164,10 +181,11 @@ TEST_CASE("a stuck job says what each rank waits for, on SIGUSR1 or after a set 
     CAPTURE(occasion);
     const std::string said = run_script(fmt::format(R"(
       [[ '{}' == SIGUSR1 ]] || export TROUPE_STALL_TIMEOUT=200ms
-      $troupe run -n 4 $chaos stick go > log 2> report & running=$!
+      $troupe run -n 4 sh -c '$chaos stick go; exit $?' > log 2> report & running=$!
       until [[ $(grep -cs stuck log) == 4 ]]; do sleep 0.02; done
       [[ -n $TROUPE_STALL_TIMEOUT ]] || kill -USR1 $running
-      await report 'rank 0: .*ranks 2, 3'; await report 'rank 1: .*ranks 2, 3'
+      await report 'rank 0: .*call 2 .*ranks 2, 3'; await report 'rank 1: .*call 2 .*ranks 2, 3'
+      await report 'no receive has taken it'; await report 'has not made its end'
       touch go; wait $running && cat report)",
                                                     occasion))
                                  .out;

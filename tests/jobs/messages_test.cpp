@@ -21,8 +21,8 @@ TEST_CASE("a message of 2 GiB and 100 bytes arrives whole") {
   // Twice what it needs, since its twin through mailboxes may run beside it.
   SKIP_UNLESS(shell("awk '/MemAvailable/ { exit $2 < 9 * 2 ^ 20 }' /proc/meminfo").status == 0,
               "less than 9 GiB of memory is free");
-  for (const char* detour : {"off", "on"})
-    CHECK(quietly(fmt::format("TROUPE_SHM_DETOUR={} $troupe run -n 2 $rank huge", detour)) ==
+  for (const char* way : {"SHM_DETOUR=off", "SHM_DETOUR=on", "DRIVERS=ofi"})
+    CHECK(quietly(fmt::format("TROUPE_{} $troupe run -n 2 $rank huge", way)) ==
           std::vector<std::string>{"2147483748"});
 }
 

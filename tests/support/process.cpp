@@ -36,7 +36,7 @@ process::process(const std::string& command) {
                              "' transpose='" TRANSPOSE_PROGRAM "' heat='" HEAT_PROGRAM
                              "' wordcount='" WORDCOUNT_PROGRAM "' chaos='" CHAOS_PROGRAM
                              "' survivor='" SURVIVOR_PROGRAM "' streams='" STREAM_PROGRAM
-                             "' actors='" ACTORS_PROGRAM "'\n" +
+                             "' tour='" TOUR_PROGRAM "' actors='" ACTORS_PROGRAM "'\n" +
                              command;
   const std::array<const char*, 4> arguments{"bash", "-c", script.c_str(), nullptr};
   errno = ::posix_spawnp(&pid_, "bash", &actions, nullptr,

@@ -18,8 +18,8 @@ struct outcome {
 };
 
 /// A shell command that runs beside the test. `$troupe`, `$rank`, `$actors`, `$ring`, `$bfs`,
-/// `$heat`, `$transpose`, `$wordcount`, `$streams`, `$chaos`, `$survivor` and `$kv` name the
-/// programs.
+/// `$heat`, `$transpose`, `$wordcount`, `$streams`, `$chaos`, `$survivor`, `$tour` and `$kv` name
+/// the programs.
 class process {
 public:
   explicit process(const std::string& command);
