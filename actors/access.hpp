@@ -17,6 +17,7 @@ struct access {
   static const auto& state_of(const group& handle) noexcept { return handle.state_; }
   static const auto& sink_of(const completion& handle) noexcept { return handle.sink_; }
   static const auto& stock_of(const packet_pool& handle) noexcept { return handle.stock_; }
+  static auto& holder_of(event& told) noexcept { return told.owned_; }
 
   template <class Request = request>
   static Request adopt(operation& op) noexcept {

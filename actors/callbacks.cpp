@@ -21,18 +21,19 @@ namespace {
     what = thrown.what();
   } catch (...) {
   }
-  fmt::print(stderr, "troupe: rank {}: {} has thrown, and the lane goes on: {}\n", rank, thrower,
-             what);
+  drivers::logger::error("rank {}: {} has thrown, and the lane goes on: {}", rank, thrower, what);
 }
 
 } // namespace
 
 event event_of(operation& op, bool takes_container) {
-  event made{status_of(op), std::nullopt, op.more.cookie};
+  event made;
+  made.result = status_of(op);
+  made.context = op.more.cookie;
   if (op.failure() != nullptr)
     made.failure = error_of(op);
   if (takes_container)
-    made.owned = std::move(op.more.owner);
+    detail::access::holder_of(made) = std::move(op.more.owner);
   return made;
 }
 

@@ -57,8 +57,8 @@ void driver_actor::on(make_offer request) {
     answer.offer.bytes = std::move(made.bytes);
     for (const int lent : made.descriptors)
       answer.offer.descriptors.push_back(drivers::descriptor::copy_of(lent));
-  } catch (const std::exception& failure) {
-    answer.failure = failure.what();
+  } catch (...) {
+    answer.failure = current_failure();
   }
   tell(request.to->peer, std::move(answer));
 }
@@ -72,9 +72,9 @@ void driver_actor::on(connect_link request) {
     if (failure_)
       throw std::runtime_error{"it has failed: " + *failure_};
     driver_->connect(to.link, theirs);
-  } catch (const std::exception& failure) {
+  } catch (...) {
     return tell(to.peer,
-                link_broken{fmt::format("driver {}: {}", entry_.end.name, failure.what())});
+                link_broken{fmt::format("driver {}: {}", entry_.end.name, current_failure())});
   }
   offered_.erase(to.link);
   connected_.insert(to.link);
@@ -123,6 +123,18 @@ void driver_actor::on(send_data packet) {
                                    packet.bytes);
   });
   after_send();
+}
+
+std::optional<crossing> driver_actor::crossing_of(send_lent packet) const noexcept {
+  const std::span<const std::byte> whole = packet.packet;
+  return crossing_of(send_segments{packet.track, {&whole, 1}});
+}
+
+/// A small track's packet is one segment.
+std::optional<crossing> driver_actor::crossing_of(send_segments packet) const noexcept {
+  if (packet.track.kind() != track_kind::small)
+    return std::nullopt;
+  return crossing{rail_of(packet.track.link()).to->id, packet.segments.front().size(), true};
 }
 
 void driver_actor::after_send() {

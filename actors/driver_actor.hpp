@@ -43,6 +43,9 @@ public:
   [[gnu::noinline]] void on(access_memory request);
   [[gnu::noinline]] void on(const driver_failed& driver);
 
+  std::optional<crossing> crossing_of(send_lent packet) const noexcept;
+  std::optional<crossing> crossing_of(send_segments packet) const noexcept;
+
 private:
   const rail_route& rail_of(link_id link) const { return *rails_[protocols::index_of(link)]; }
 

@@ -126,6 +126,14 @@ engine::collective_choices::collective_choices(const protocols::settings& settin
   }
 }
 
+void engine::start_trace(std::optional<drivers::trace_file> file, const engine& main,
+                         std::string_view lane_name) {
+  if (file)
+    lane_.trace_with(std::make_unique<actors::tracer>(
+        known_, std::move(*file),
+        main.address_.empty() ? partitions_.name_of(known_.self) : main.address_, lane_name));
+}
+
 void engine::start_actors(drivers::driver_set made, collective_choices chosen,
                           const std::optional<drivers::member_record>& own,
                           const std::optional<drivers::member_record>& sponsor) {
@@ -192,7 +200,8 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
-      fmt::print(stderr, "troupe: {}\n", warning);
+      drivers::logger{settings}.warning("{}", warning);
+  auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
 
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
@@ -211,6 +220,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   if (networked)
     std::call_once(self->networked_, [] {});
 
+  self->start_trace(std::move(trace), *self, "main lane");
   self->start_actors(std::move(made), std::move(chosen), own, sponsor);
   // The main lane's failure to reach a peer must not end the links of the others.
   if (!self->settings_.alloc_default_device)
@@ -271,7 +281,7 @@ void engine::close_and_report(deadline limit) noexcept {
   operation* const op = &start_close(limit);
   pace_.wait({&op, 1}, actors::progress::clock::time_point::max());
   if (op->failure() != nullptr)
-    fmt::print(stderr, "troupe: {}\n", actors::error_of(*op).what());
+    drivers::logger::error("{}", actors::error_of(*op).what());
   actors::release(*op);
 }
 

@@ -74,6 +74,9 @@ public:
   /// Throws `errc::name_taken` if this lane has had a handler with `key`.
   void claim_handler(std::uint64_t key, std::string_view name);
 
+  /// Those of all lanes. It is in engine_lanes.cpp.
+  std::vector<traffic_counter> counters();
+
   /// Makes a further lane of this node. It is in engine_lanes.cpp.
   std::shared_ptr<engine> add_lane(std::string_view name, const lane_options& options);
 
@@ -113,6 +116,8 @@ private:
     drivers::collective_maker usual;
   };
 
+  void start_trace(std::optional<drivers::trace_file> file, const engine& main,
+                   std::string_view lane_name);
   void start_actors(drivers::driver_set made, collective_choices chosen,
                     const std::optional<drivers::member_record>& own,
                     const std::optional<drivers::member_record>& sponsor);

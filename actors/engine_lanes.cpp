@@ -42,9 +42,11 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
     throw refusal(errc::name_taken, "there is one already");
   if (lanes_.size() == max_lanes)
     throw refusal(errc::limit_exceeded, fmt::format("there are {}, which is the limit", max_lanes));
+  auto trace = drivers::trace_file::open(own, pass_.universe().first);
   control_->share();
   std::shared_ptr<engine> added{new engine{
       *this, key, std::move(own), options.pool ? access::stock_of(*options.pool) : nullptr}};
+  added->start_trace(std::move(trace), *this, name);
   added->start_actors(std::move(made), std::move(chosen), std::nullopt, std::nullopt);
   lanes_.emplace(key, added);
   while (auto early = early_news_.extract(key))
@@ -97,6 +99,28 @@ void engine::report_stalls() {
   const std::lock_guard lock{lanes_mutex_};
   for (const auto& each : lanes_)
     each.second->post(actors::report_stall{true});
+}
+
+std::vector<traffic_counter> engine::counters() {
+  std::vector<std::shared_ptr<engine>> all{shared_from_this()};
+  {
+    const std::lock_guard lock{lanes_mutex_};
+    for (const auto& each : lanes_)
+      all.push_back(each.second);
+  }
+  if (all.size() > 1 && actors::lane::served() != nullptr)
+    throw error{errc::would_deadlock, "code that runs on a lane cannot read the counters of other "
+                                      "lanes; ask from another thread or an unpinned actor"};
+  protocols::counter_sheet sheet;
+  for (const std::shared_ptr<engine>& each : all) {
+    actors::lane& home = each->lane_;
+    if (home.visit(true, [&] { home.see_through(*each->known_.node, actors::tally{&sheet}); }))
+      continue;
+    if (home.has_stopped())
+      throw error{errc::closed, "this node has been closed, so it has no counters"};
+    throw error{errc::would_deadlock, "the counters cannot be read inside a step of the engine"};
+  }
+  return sheet.rows(known_.universe);
 }
 
 /// No lane can be made from now on.

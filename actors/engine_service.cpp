@@ -53,7 +53,7 @@ void engine::drain_and_exit() noexcept {
       actors::run_call(*this, {step, purpose}, limit);
     } catch (const error& failure) {
       if (failure.code() != errc::closed)
-        fmt::print(stderr, "troupe: {}\n", failure.what());
+        drivers::logger::error("{}", failure.what());
     }
   }
   // What those have sent still gets a moment, even if they have used up the time.

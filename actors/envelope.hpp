@@ -5,46 +5,92 @@
 #include <cstring>
 #include <memory>
 #include <new>
+#include <optional>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
+
+#include <troupe/peer.hpp>
 
 namespace troupe::actors {
 
 class pinned_actor;
+
+/// A packet of a small track, as a trace shows it. An actor's `crossing_of` says that a message
+/// sends or brings one.
+struct crossing {
+  peer with;
+  std::size_t bytes;
+  bool leaves;
+};
 
 /// A typed message that has to wait, with its recipient. It must be opened exactly once.
 ///
 /// It is the one message type that CAF sees, so engine messages need no type ids and no copying.
 class envelope {
 public:
+  /// There is one for each pair of an actor's type and a message's.
+  struct contents {
+    void (*open)(pinned_actor&, const std::byte*);
+    std::optional<crossing> (*packet)(const pinned_actor&, const std::byte*); ///< May be null.
+    const std::type_info& actor;
+    const std::type_info& message;
+  };
+
   envelope() noexcept = default;
 
   template <class Actor, class Message>
-  envelope(Actor& to, Message message) : recipient_{&to} {
+  envelope(Actor& to, Message message) : recipient_{&to}, what_{&contents_of<Actor, Message>} {
     if constexpr (std::is_trivially_copyable_v<Message>) {
       static_assert(sizeof(Message) <= sizeof content_, "this message would need an allocation");
       new (content_.data()) Message{message};
-      open_ = [](pinned_actor& actor, const std::byte* content) {
-        static_cast<Actor&>(actor).on(*std::launder(reinterpret_cast<const Message*>(content)));
-      };
     } else {
       new (content_.data()) Message* {new Message{std::move(message)}};
-      open_ = [](pinned_actor& actor, const std::byte* content) {
-        const std::unique_ptr<Message> boxed{
-            *std::launder(reinterpret_cast<Message* const*>(content))};
-        static_cast<Actor&>(actor).on(std::move(*boxed));
-      };
     }
   }
 
   pinned_actor& recipient() const noexcept { return *recipient_; }
+  const contents& what() const noexcept { return *what_; }
+
+  std::optional<crossing> packet() const noexcept {
+    return what_->packet != nullptr ? what_->packet(*recipient_, content_.data()) : std::nullopt;
+  }
 
   /// Runs the recipient's handler.
-  void open() const { open_(*recipient_, content_.data()); }
+  void open() const { what_->open(*recipient_, content_.data()); }
 
 private:
+  template <class Value>
+  static const Value& stored(const std::byte* content) noexcept {
+    return *std::launder(reinterpret_cast<const Value*>(content));
+  }
+
+  template <class Actor, class Message>
+  static void open_as(pinned_actor& actor, const std::byte* content) {
+    if constexpr (std::is_trivially_copyable_v<Message>) {
+      static_cast<Actor&>(actor).on(stored<Message>(content));
+    } else {
+      const std::unique_ptr<Message> boxed{stored<Message*>(content)};
+      static_cast<Actor&>(actor).on(std::move(*boxed));
+    }
+  }
+
+  template <class Actor, class Message>
+  static constexpr decltype(contents::packet) packet_reader() noexcept {
+    if constexpr (requires(const Actor& actor, Message message) { actor.crossing_of(message); })
+      return [](const pinned_actor& actor, const std::byte* content) -> std::optional<crossing> {
+        return static_cast<const Actor&>(actor).crossing_of(stored<Message>(content));
+      };
+    else
+      return nullptr;
+  }
+
+  template <class Actor, class Message>
+  static constexpr contents contents_of{&open_as<Actor, Message>, packet_reader<Actor, Message>(),
+                                        typeid(Actor), typeid(Message)};
+
   pinned_actor* recipient_ = nullptr;
-  void (*open_)(pinned_actor&, const std::byte*) = nullptr;
+  const contents* what_ = nullptr;
   alignas(std::uint64_t) std::array<std::byte, 64> content_{};
 };
 

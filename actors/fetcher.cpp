@@ -30,6 +30,8 @@ void fetcher::on(fetch_payload receive) {
   operation& op = *receive.op;
   const std::uint64_t id = op.more.announced.id;
   const std::uint64_t bytes = std::min(op.more.announced.bytes, op.where.size);
+  if (link_ != nullptr)
+    protocols::count(fetched_, link_->plan.rails, bytes);
   if (bytes == 0) {
     tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
     return finish(known_, op);

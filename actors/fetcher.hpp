@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// planned copy.
 class fetcher
     : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed, fence_received,
-                        connected, flush, stop_sending, link_down, survey> {
+                        connected, flush, stop_sending, link_down, survey, tally> {
 public:
   fetcher(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -29,6 +29,9 @@ public:
   // In recovery/surveys.cpp.
   void on(const survey& request);
 
+  // In insight/tallies.cpp.
+  void on(tally request);
+
 private:
   struct fetch {
     operation* op;
@@ -44,6 +47,7 @@ private:
   const link_rails* link_ = nullptr;
   absl::flat_hash_map<std::uint64_t, fetch> fetches_; ///< By announcement.
   std::size_t copies_ = 0;                            ///< Receives that the orderer has.
+  protocols::amount_by_rail fetched_{};
   bool stopped_ = false;
   bool flushing_ = false;
   bool fenced_ = false;

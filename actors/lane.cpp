@@ -37,6 +37,8 @@ void lane::retire() noexcept {
   run_waiting();
   if (chores_due_)
     chores_();
+  if (tracer_ != nullptr)
+    std::exchange(tracer_, nullptr)->flush();
   dismissed_.clear();
   actors_.clear();
 }
@@ -80,8 +82,7 @@ void lane::open_mail(const envelope& letter) noexcept {
   // The mailbox gives this order too, but inside CAF, where ThreadSanitizer cannot see it.
   std::ignore = mail_.load(std::memory_order_acquire);
   ++letter.recipient().holds_;
-  letter.open();
-  --letter.recipient().holds_;
+  open(letter);
   run_queue();
   --mail_;
 }
@@ -89,8 +90,15 @@ void lane::open_mail(const envelope& letter) noexcept {
 void lane::defer(const envelope& letter) noexcept {
   if (mailboxes_only_)
     return mail(letter);
-  ++letter.recipient().holds_;
+  if (++letter.recipient().holds_ == 2 && tracer_ != nullptr) [[unlikely]]
+    return open(letter);
   queue_.push_back(letter);
+}
+
+/// Lets go of the hold that the message has on its recipient.
+void lane::open(const envelope& letter) noexcept {
+  tracer_ != nullptr ? tracer_->open(letter) : letter.open();
+  --letter.recipient().holds_;
 }
 
 void lane::run_later(caf::resumable* job) {
@@ -107,8 +115,7 @@ void lane::run_queue() noexcept {
   // NOLINTNEXTLINE(modernize-loop-convert): handlers add to the queue.
   for (std::size_t i = 0; i < queue_.size(); ++i) {
     const envelope letter = queue_[i];
-    letter.open();
-    --letter.recipient().holds_;
+    open(letter);
   }
   queue_.clear();
 }

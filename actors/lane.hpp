@@ -9,6 +9,7 @@
 #include <absl/functional/function_ref.h>
 #include <troupe/options.hpp>
 
+#include "actors/insight/tracer.hpp"
 #include "actors/lane_lock.hpp"
 #include "actors/pinned_actor.hpp"
 
@@ -20,6 +21,9 @@ public:
   /// With `mailboxes_only`, every message goes through its recipient's CAF mailbox.
   lane(caf::actor_system& system, bool mailboxes_only)
       : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {}
+
+  /// Comes before the first actor is spawned.
+  void trace_with(std::unique_ptr<tracer> recorder) noexcept { tracer_ = std::move(recorder); }
 
   // Any thread may call these.
 
@@ -121,8 +125,9 @@ public:
     auto made =
         system_.spawn<Actor, caf::hidden + caf::lazy_init>(std::forward<Arguments>(arguments)...);
     auto& actor = *static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(made));
-    // An actor that is never idle is never called.
-    static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ ? 1 : 0;
+    // An actor that is never idle gets all through `defer`, so neither mode costs the others a
+    // test.
+    static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ || tracer_ != nullptr ? 1 : 0;
     actors_.push_back(caf::actor_cast<caf::strong_actor_ptr>(std::move(made)));
     return actor;
   }
@@ -194,6 +199,7 @@ private:
   bool mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept;
   [[gnu::noinline]] void mail(const envelope& letter) noexcept;
   [[gnu::noinline]] void defer(const envelope& letter) noexcept;
+  void open(const envelope& letter) noexcept;
   void run_queue() noexcept;
   [[gnu::noinline]] void run_waiting() noexcept;
   [[gnu::noinline]] void finish_and_leave() noexcept;
@@ -206,6 +212,7 @@ private:
   bool chores_due_ = false;
   bool hosting_ = false;
   std::vector<envelope> queue_;
+  std::unique_ptr<tracer> tracer_;
   std::vector<caf::strong_actor_ptr> actors_;
   std::vector<caf::strong_actor_ptr> dismissed_;
   std::vector<std::shared_ptr<void>> discarded_;

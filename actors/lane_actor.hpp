@@ -6,6 +6,7 @@
 
 #include "actors/lane.hpp"
 #include "actors/messages.hpp"
+#include "drivers/logger.hpp"
 #include "protocols/partitions.hpp"
 #include "protocols/settings.hpp"
 
@@ -42,6 +43,7 @@ struct directory {
   protocols::lane_key key;
   std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
   std::shared_ptr<const drivers::memories> memories;
+  drivers::logger log{settings};
   std::uint64_t memcpy_bandwidth = 1;
   node_actor* node = nullptr;
   matcher* matching = nullptr;

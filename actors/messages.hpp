@@ -15,6 +15,7 @@
 #include "actors/operation.hpp"
 #include "drivers/control/card.hpp"
 #include "protocols/link_plan.hpp"
+#include "protocols/meter.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/rendezvous.hpp"
 #include "protocols/wire.hpp"
@@ -320,6 +321,9 @@ struct close_arbiter {};
 
 // To all that hold requests.
 struct survey { std::shared_ptr<stall_report> report; };
+
+// To all that count traffic.
+struct tally { protocols::counter_sheet* sheet; };
 
 // To whoever has made a transfer.
 struct transfer_done { operation* op; };

@@ -17,15 +17,16 @@ namespace troupe::actors {
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<
-          post_send, post_receive, post_signed, post_collective, post_multicast, post_copy, pass,
-          reach, borrow_memory, copy_fetched, gate_closed, copies_closed, post_call, post_errand,
-          post_region, post_close, reconsider, cancel, follow, finished, alarm, conductor_closed,
-          relay_closed, matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
-          peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed, sweep_after,
-          group_made, link_unneeded, lane_closing, lane_closed, post_stream, open_stream,
-          commit_draft, return_draft, return_block, add_demand, stop_reading, drop_stream,
-          watch_peer, streams_closed, post_shrink, relay_queried, report_stall, watch_for_stall> {
+    : public lane_actor<post_send, post_receive, post_signed, post_collective, post_multicast,
+                        post_copy, pass, reach, borrow_memory, copy_fetched, gate_closed,
+                        copies_closed, post_call, post_errand, post_region, post_close, reconsider,
+                        cancel, follow, finished, alarm, conductor_closed, relay_closed,
+                        matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
+                        peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
+                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed,
+                        post_stream, open_stream, commit_draft, return_draft, return_block,
+                        add_demand, stop_reading, drop_stream, watch_peer, streams_closed,
+                        post_shrink, relay_queried, report_stall, watch_for_stall, tally> {
 public:
   using lane_actor::lane_actor;
 
@@ -88,6 +89,9 @@ public:
   // In recovery/surveys.cpp.
   void on(report_stall request);
   void on(watch_for_stall request);
+
+  // In insight/tallies.cpp.
+  void on(tally request);
 
 private:
   using timed_operation = std::pair<std::chrono::steady_clock::time_point, operation*>;

@@ -320,7 +320,7 @@ void node_actor::report_unobserved(const operation& op) {
       (why->code == errc::closed && !sends))
     return;
   if (reported_.insert(why->code).second)
-    fmt::print(stderr, "troupe: {} (nobody was waiting for it)\n", error_of(op).what());
+    known_.log.warning("{} (nobody was waiting for it)", error_of(op).what());
 }
 
 } // namespace troupe::actors

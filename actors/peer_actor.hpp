@@ -47,6 +47,7 @@ private:
   void make_offers(std::vector<protocols::ip_route> routes);
   void choose_rails_if_ready();
   void report_no_rail(std::string_view problem);
+  void log_rails() const;
   void start_sending();
   void answer_inspections();
 

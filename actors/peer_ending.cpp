@@ -80,6 +80,8 @@ void peer_actor::on(peer_gone peer) {
 void peer_actor::end(loss why, bool drain) {
   state_ = state::ending;
   lost_ = std::make_shared<const loss>(std::move(why));
+  known_.log.info("{}: {} {}", known_.partitions.name_of(known_.self),
+                  known_.partitions.name_of(to_.id), lost_->cause);
   mine_ = {};
   theirs_.reset();
   tell(to_.small, stop_sending{});

@@ -182,8 +182,18 @@ void peer_actor::on(peer_ready /*peer*/) {
     start_sending();
 }
 
+void peer_actor::log_rails() const {
+  const std::string self = known_.partitions.name_of(known_.self);
+  const std::string other = known_.partitions.name_of(to_.id);
+  for (const rail_route& rail : link_.rails)
+    known_.log.info("{}: linked to {} over {}", self, other, rail.joint->name);
+  for (const auto& [name, why] : link_.plan.passed_over)
+    known_.log.debug("{}: not linked to {} over {}: {}", self, other, name, why);
+}
+
 void peer_actor::start_sending() {
   state_ = state::connected;
+  log_rails();
   tell(to_.small, connected{&link_});
   answer_inspections();
 }

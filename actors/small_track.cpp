@@ -54,6 +54,7 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
   protocols::pack(op.where,
                   protocols::write_header(out, {item_kind::eager, bytes, op.context, op.tag}));
   credit_.spend(bytes);
+  protocols::count(eager_meter_.sent, bytes);
   // A caller that only sends would otherwise never see its refunds.
   if (credit_.low()) [[unlikely]]
     known_.pace.poll_before_leaving();

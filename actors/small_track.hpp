@@ -18,7 +18,7 @@ class small_track
     : public lane_actor<post_send, post_signed, discard, cancel, reconsider, send_letter,
                         send_active, send_errand, send_control, send_grant, payload_exposed,
                         piece_sent, borrow_memory, packet_received, connected, window_lent,
-                        writable, packet_sent, flush, stop_sending, link_down, survey> {
+                        writable, packet_sent, flush, stop_sending, link_down, survey, tally> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
@@ -46,6 +46,13 @@ public:
 
   // In recovery/surveys.cpp.
   void on(const survey& request);
+
+  // In insight/tallies.cpp.
+  void on(tally request);
+
+  crossing crossing_of(packet_received packet) const noexcept {
+    return {to_.id, packet.bytes.size(), false};
+  }
 
 private:
   enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
@@ -82,7 +89,7 @@ private:
 
   // In small_track_errands.cpp.
   [[gnu::noinline]] void queue_active(operation& op, std::uint32_t handler);
-  std::byte* write_errand(std::byte* out, const operation& op) const;
+  std::byte* write_errand(std::byte* out, const operation& op);
   bool accept_brief(std::span<const std::byte>& packet);
   bool accept_errand(const protocols::item& item);
 
@@ -107,6 +114,9 @@ private:
   std::uint64_t eager_limit_ = 0;
   protocols::credit_balance credit_;       ///< What this end may send.
   protocols::credit_balance their_credit_; ///< What the peer may send.
+  protocols::meter eager_meter_;
+  protocols::meter errand_meter_;
+  protocols::meter letter_meter_;
   protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
   backlog_census census_;
@@ -122,6 +132,7 @@ private:
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
   protocols::announced_sends announced_;
   std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
+  protocols::amount_by_rail served_{};
   flushing flushing_ = flushing::no;
   bool broken_ = false;
   shared_loss lost_;

@@ -15,6 +15,7 @@ void small_track::on(send_active send) {
     return queue_active(op, send.handler);
   protocols::pack(op.where, brief_.write(out_.packet(), send.handler, op.tag, op.where.size));
   out_.send(bytes);
+  protocols::count(errand_meter_.sent, op.where.size);
   finish(known_, op);
 }
 
@@ -27,22 +28,28 @@ void small_track::on(send_errand send) {
   add_to_backlog(*send.op);
 }
 
-std::byte* small_track::write_errand(std::byte* out, const operation& op) const {
+std::byte* small_track::write_errand(std::byte* out, const operation& op) {
+  protocols::count(errand_meter_.sent, op.where.size);
   protocols::pack(op.where, protocols::write_errand(out, op.more.errand, op.where.size, brief_));
   return out + protocols::errand_bytes(op.more.errand, op.where.size, brief_);
 }
 
 bool small_track::accept_brief(std::span<const std::byte>& packet) {
   const auto message = link_ != nullptr ? brief_.read(packet) : std::nullopt;
-  if (message)
-    tell(known_.dispatching,
-         active_arrived{to_.link, message->handler, message->tag, message->payload});
-  return message.has_value();
+  if (!message)
+    return false;
+  protocols::count(errand_meter_.received, message->payload.size());
+  tell(known_.dispatching,
+       active_arrived{to_.link, message->handler, message->tag, message->payload});
+  return true;
 }
 
 bool small_track::accept_errand(const protocols::item& item) {
   if (!protocols::is_errand(item))
     return false;
+  protocols::item opened = item;
+  protocols::take_errand(opened);
+  protocols::count(errand_meter_.received, opened.body.size());
   if (protocols::kind_of(item) >= protocols::errand_kind::resolved)
     tell(to_.asking, errand_arrived{to_.link, item});
   else

@@ -38,6 +38,7 @@ void small_track::on(send_letter send) {
   if (waiting_ == 0 && !batched && bytes <= out_.packet_limit() && out_.fits(bytes)) [[likely]] {
     write_part(out_.packet(), item_kind::letter, *send.mail, whole);
     out_.send(bytes);
+    protocols::count(letter_meter_.sent, whole.size());
   } else if (lost_ == nullptr) {
     letters_.push_back(send.mail);
     ++waiting_;
@@ -65,7 +66,9 @@ std::byte* small_track::write_letter_part(std::byte* out) {
   const std::span<const std::byte> part = next_letter_part();
   letters_turn_ = false;
   letter_offset_ += part.size();
-  if (letter_offset_ < mail->packed.bytes.size())
+  const bool is_last = letter_offset_ == mail->packed.bytes.size();
+  protocols::count(letter_meter_.sent, part.size(), is_last);
+  if (!is_last)
     return write_part(out, item_kind::letter_part, *mail, part);
   out = write_part(out, item_kind::letter, *mail, part);
   letter_offset_ = 0;

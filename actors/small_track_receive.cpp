@@ -46,6 +46,7 @@ bool small_track::accept_eager(const protocols::item& item) {
   if (!their_credit_.covers(item.body.size())) [[unlikely]]
     return false;
   their_credit_.spend(item.body.size());
+  protocols::count(eager_meter_.received, item.body.size());
   tell(known_.matching, arrival_of(to_.link, item));
   return true;
 }
@@ -55,6 +56,7 @@ void small_track::accept_letter(const protocols::item& item, std::span<const std
   // guess.
   if (constexpr std::size_t ahead = 192; rest.size() > ahead)
     __builtin_prefetch(&rest[ahead]);
+  protocols::count(letter_meter_.received, item.body.size(), item.header.kind == item_kind::letter);
   tell(to_.carrying, letter_part{item.header.kind == item_kind::letter, item.header.context_or_id,
                                  item.header.tag_or_value, item.body});
 }

@@ -115,6 +115,8 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::verdi
     return true;
   conceal(op);
   if (verdict->what == action::succeed)
+    protocols::count(served_, link_->plan.rails, op.where.size);
+  if (verdict->what == action::succeed)
     finish(known_, op);
   else if (verdict->what == action::cancel)
     fail(known_, op, cancellation(op.more.cancelled.value_or(errc::cancelled)));

@@ -20,7 +20,7 @@ std::optional<fault> stage_from_gpu(operation& op) {
   op.where.gather(0, op.more.staged);
   if (const char* const why = behind->failure)
     return staging_failure(why);
-  op.where = layout{op.more.staged}.placement();
+  op.where = detail::placement_of(layout{op.more.staged});
   return std::nullopt;
 }
 

@@ -27,6 +27,7 @@ int run(const run_options& options);
 struct info_options {
   bool settings = false;
   bool markdown = false;
+  bool json = false;
 };
 
 /// Describes this host; or, as a rank of a job, its links.
@@ -37,6 +38,8 @@ int calibrate();
 
 struct bench_options {
   bool plain = false;
+  bool json = false;
+  bool sweep = false;
   bool actors = false;
   bool collectives = false;
   bool copies = false;

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include "drivers/environment.hpp"
 #include "drivers/join/take_seat.hpp"
+#include "drivers/logger.hpp"
 #include "protocols/settings.hpp"
 
 namespace troupe::cli {
@@ -12,7 +11,7 @@ namespace troupe::cli {
 inline protocols::settings environment_settings() {
   protocols::settings settings;
   for (const std::string& warning : settings.read_environment(drivers::environment()))
-    fmt::print(stderr, "troupe: {}\n", warning);
+    drivers::logger{settings}.warning("{}", warning);
   settings.check();
   return settings;
 }

@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
 #include "cli/figures.hpp"
+#include "cli/json.hpp"
 #include "cli/links.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/registry.hpp"
@@ -18,45 +19,63 @@
 namespace troupe::cli {
 namespace {
 
-using rows = std::vector<std::pair<std::string_view, std::string>>;
+/// Null stands for no limit.
+json limit_of(std::uint64_t value) {
+  return value == std::numeric_limits<std::uint64_t>::max() ? json{} : json(value);
+}
 
-rows rows_of(const drivers::driver_set::rail& described) {
+json facts_of(const drivers::driver_set::rail& described) {
   const capabilities can = normalised(described.instance->declare());
   const rail_traits& traits = described.end.traits;
-  constexpr auto unlimited = std::numeric_limits<std::uint64_t>::max();
-  const auto flag = [](bool value) { return value ? "yes" : "no"; };
   constexpr std::array levels{"per_driver", "per_track", "concurrent"};
   return {
-      {"fabric", traits.fabric.empty() ? "-" : traits.fabric},
-      {"address", traits.address.empty() ? "-" : traits.address},
+      {"name", described.end.name},
+      {"fabric", traits.fabric},
+      {"address", traits.address},
       {"figures", described.end.measured ? "measured" : "declared"},
-      {"latency", describe_latency(traits.latency)},
-      {"bandwidth", describe_bandwidth(traits.bandwidth)},
-      {"max_msg_size",
-       can.max_msg_size == unlimited ? "unlimited" : protocols::format_size(can.max_msg_size)},
-      {"supports_data", flag(can.supports_data)},
-      {"supports_iovec", flag(can.supports_iovec)},
-      {"max_iovecs", can.max_iovecs == unlimited ? "unlimited" : fmt::to_string(can.max_iovecs)},
-      {"supports_buf_send", flag(can.supports_buf_send)},
-      {"supports_buf_recv", flag(can.supports_buf_recv)},
-      {"supports_send_prefetch", flag(can.supports_send_prefetch)},
-      {"supports_recv_prefetch", flag(can.supports_recv_prefetch)},
-      {"supports_recv_any", flag(can.supports_recv_any)},
-      {"supports_wait_any", flag(can.supports_wait_any)},
-      {"prefers_wait_any", flag(can.prefers_wait_any)},
-      {"supports_recv_wait", flag(can.supports_recv_wait)},
-      {"prefers_recv_wait", flag(can.prefers_recv_wait)},
-      {"prefers_send_wait", flag(can.prefers_send_wait)},
-      {"supports_cuda", flag(can.supports_cuda)},
-      {"supports_hip", flag(can.supports_hip)},
-      {"max_pkt_sends", fmt::to_string(can.max_pkt_sends)},
-      {"max_pkt_recvs", fmt::to_string(can.max_pkt_recvs)},
-      {"min_period", protocols::format_duration(can.min_period)},
-      {"trk_rdv", flag(can.trk_rdv)},
-      {"no_send_poll", flag(can.no_send_poll)},
-      {"self", flag(can.self)},
+      {"latency", traits.latency.count()},
+      {"bandwidth", traits.bandwidth},
+      {"max_msg_size", limit_of(can.max_msg_size)},
+      {"supports_data", can.supports_data},
+      {"supports_iovec", can.supports_iovec},
+      {"max_iovecs", limit_of(can.max_iovecs)},
+      {"supports_buf_send", can.supports_buf_send},
+      {"supports_buf_recv", can.supports_buf_recv},
+      {"supports_send_prefetch", can.supports_send_prefetch},
+      {"supports_recv_prefetch", can.supports_recv_prefetch},
+      {"supports_recv_any", can.supports_recv_any},
+      {"supports_wait_any", can.supports_wait_any},
+      {"prefers_wait_any", can.prefers_wait_any},
+      {"supports_recv_wait", can.supports_recv_wait},
+      {"prefers_recv_wait", can.prefers_recv_wait},
+      {"prefers_send_wait", can.prefers_send_wait},
+      {"supports_cuda", can.supports_cuda},
+      {"supports_hip", can.supports_hip},
+      {"max_pkt_sends", can.max_pkt_sends},
+      {"max_pkt_recvs", can.max_pkt_recvs},
+      {"min_period", can.min_period.count()},
+      {"trk_rdv", can.trk_rdv},
+      {"no_send_poll", can.no_send_poll},
+      {"self", can.self},
       {"reentrance", levels.at(static_cast<std::size_t>(can.reentrance))},
   };
+}
+
+std::string cell_of(const std::string& name, const json& value) {
+  if (value.is_null())
+    return "unlimited";
+  if (value.is_boolean())
+    return value.get<bool>() ? "yes" : "no";
+  if (value.is_string())
+    return value != "" ? value.get<std::string>() : "-";
+  const auto number = value.get<std::uint64_t>();
+  if (name == "latency")
+    return describe_latency(std::chrono::nanoseconds{number});
+  if (name == "min_period")
+    return protocols::format_duration(std::chrono::nanoseconds{number});
+  if (name == "bandwidth")
+    return describe_bandwidth(number);
+  return name == "max_msg_size" ? protocols::format_size(number) : fmt::to_string(number);
 }
 
 void print_row(std::string_view name, const std::vector<std::string>& cells,
@@ -74,20 +93,18 @@ void print_topology() {
 }
 
 void print_drivers(const drivers::driver_set& made) {
-  std::vector<std::string> names;
-  std::vector<rows> columns;
+  std::vector<std::pair<std::string, std::vector<std::string>>> rows;
   std::size_t width = 12;
   for (const drivers::driver_set::rail& rail : made.rails) {
-    width = std::max(width, names.emplace_back(rail.end.name).size());
-    for (const auto& [name, cell] : columns.emplace_back(rows_of(rail)))
-      width = std::max(width, cell.size());
+    const json facts = facts_of(rail);
+    rows.resize(facts.size());
+    for (auto row = rows.begin(); const auto& [name, value] : facts.items()) {
+      row->first = name == "name" ? "Drivers and capabilities" : "  " + name;
+      width = std::max(width, (row++)->second.emplace_back(cell_of(name, value)).size());
+    }
   }
-  print_row("Drivers and capabilities", names, width);
-  for (std::size_t row = 0; row < columns.front().size(); ++row) {
-    std::vector<std::string> cells(columns.size());
-    std::ranges::transform(columns, cells.begin(), [&](rows& each) { return each[row].second; });
-    print_row(fmt::format("  {}", columns.front()[row].first), cells, width);
-  }
+  for (const auto& [name, cells] : rows)
+    print_row(name, cells, width);
   for (const auto& [name, why] : made.unavailable)
     fmt::print("  no {}: {}\n", name, why);
 }
@@ -103,6 +120,34 @@ void print_settings(const protocols::settings& settings) {
   }
 }
 
+json settings_in_json(const protocols::settings& settings) {
+  json all;
+  for (const protocols::setting& each : protocols::setting_table()) {
+    const auto origin = settings.origins.find(each.name);
+    all[std::string{each.name}] = {
+        {"value", each.values.show(settings)},
+        {"from", origin != settings.origins.end() ? origin->second : "default"},
+        {"help", each.help}};
+  }
+  return all;
+}
+
+json host_in_json(const drivers::driver_set& made, const protocols::settings& settings) {
+  json all{{"version", TROUPE_VERSION},
+           {"topology", json::array()},
+           {"cpu_quota", drivers::cpu_quota()}, // Infinity is printed as null.
+           {"drivers", json::array()},
+           {"unavailable", json::array()},
+           {"settings", settings_in_json(settings)}};
+  for (const auto& [name, count, detail] : drivers::topology{}.levels())
+    all["topology"].push_back({{"name", name}, {"count", count}, {"detail", detail}});
+  for (const drivers::driver_set::rail& rail : made.rails)
+    all["drivers"].push_back(facts_of(rail));
+  for (const auto& [name, why] : made.unavailable)
+    all["unavailable"].push_back({{"name", name}, {"reason", why}});
+  return all;
+}
+
 } // namespace
 
 int info(const info_options& options) {
@@ -111,14 +156,19 @@ int info(const info_options& options) {
     return 0;
   }
   if (options.settings) {
-    print_settings(environment_settings());
+    const protocols::settings settings = environment_settings();
+    options.json ? print_json(settings_in_json(settings)) : print_settings(settings);
     return 0;
   }
   if (in_job())
-    return show_links();
+    return show_links(options.json);
   const protocols::settings settings = environment_settings();
   const auto made =
       drivers::make_drivers({settings, std::make_shared<drivers::shared_heap>(), true}, {});
+  if (options.json) {
+    print_json(host_in_json(made, settings));
+    return 0;
+  }
   fmt::print("troupe {}\n\n", TROUPE_VERSION);
   print_topology();
   fmt::print("\n");

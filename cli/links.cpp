@@ -8,6 +8,7 @@
 #include "actors/api/inspection.hpp"
 #include "cli/environment_settings.hpp"
 #include "cli/figures.hpp"
+#include "cli/json.hpp"
 #include "protocols/cost_model.hpp"
 #include "protocols/quantities.hpp"
 #include "protocols/rendezvous.hpp"
@@ -68,6 +69,51 @@ std::string describe(const protocols::link_plan& plan, const protocols::settings
   return text;
 }
 
+json in_json(const protocols::link_plan& plan, const protocols::settings& settings) {
+  json link{{"eager_limit", protocols::eager_limit(plan.rails.front().joint, settings.eager_limit)},
+            {"rails", json::array()},
+            {"passed_over", json::array()}};
+  for (const protocols::rail& each : plan.rails)
+    link["rails"].push_back({{"name", each.joint.name},
+                             {"to", each.their_name},
+                             {"fabric", each.joint.traits.fabric},
+                             {"figures", each.joint.measured ? "measured" : "declared"},
+                             {"latency", each.joint.traits.latency.count()},
+                             {"bandwidth", each.joint.traits.bandwidth},
+                             {"rendezvous", protocol_on(each, settings)}});
+  for (const auto& [name, why] : plan.passed_over)
+    link["passed_over"].push_back({{"name", name}, {"reason", why}});
+  return link;
+}
+
+std::string links_in_json(const node& self, const protocols::settings& settings, bool& complete) {
+  const group world = self.world();
+  json links = json::array();
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (rank == world.rank() && world.size() > 1)
+      continue;
+    json link{{"from", world.rank()}, {"to", rank}};
+    try {
+      link.update(in_json(actors::inspect(self, rank), settings));
+    } catch (const error& failure) {
+      link["error"] = failure.what();
+      complete = false;
+    }
+    links.push_back(std::move(link));
+  }
+  return text_of(links);
+}
+
+void print_links(const std::vector<std::string>& parts, bool as_json) {
+  if (!as_json)
+    return fmt::print("{}", fmt::join(parts, ""));
+  json all = json::array();
+  for (const std::string& part : parts)
+    for (const json& link : json::parse(part))
+      all.push_back(link);
+  print_json(all);
+}
+
 /// Peers whose links are alike share an entry.
 std::string describe_links(const node& self, const protocols::settings& settings, bool& complete) {
   const group world = self.world();
@@ -94,20 +140,22 @@ std::string describe_links(const node& self, const protocols::settings& settings
 
 } // namespace
 
-int show_links() {
+int show_links(bool as_json) {
   const node self;
   const group world = self.world();
   bool complete = true;
-  const std::string own = describe_links(self, rank_settings(), complete);
+  std::vector parts{(as_json ? links_in_json : describe_links)(self, rank_settings(), complete)};
   // Rank 0 may be among those that cannot be reached.
-  if (!complete || world.rank() == 0)
-    fmt::print("{}", own);
-  if (!complete)
+  if (!complete) {
+    print_links(parts, as_json);
     return 1;
+  }
   if (world.rank() != 0)
-    world.send(0, 0, own).wait();
+    world.send(0, 0, parts.front()).wait();
   for (int rank = 1; rank < world.size() && world.rank() == 0; ++rank)
-    fmt::print("{}", world.recv_new<std::string>(rank, 0).take());
+    parts.push_back(world.recv_new<std::string>(rank, 0).take());
+  if (world.rank() == 0)
+    print_links(parts, as_json);
   world.barrier().wait();
   return 0;
 }

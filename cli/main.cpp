@@ -15,7 +15,7 @@ constexpr int usage_error = 2;
 
 int dispatch(int argc, char** argv) {
   CLI::App app{"Troupe: a message-passing engine made of actors.", "troupe"};
-  app.set_version_flag("--version", "troupe " TROUPE_VERSION);
+  app.footer("Example: troupe run -n 4 ./program");
   app.require_subcommand(0, 1);
 
   cli::run_options running;
@@ -26,6 +26,7 @@ int dispatch(int argc, char** argv) {
       app.add_subcommand("info", "Show the topology, drivers and settings; in a job, the links");
   info->add_flag("--settings", showing.settings, "Show only each setting's value, source and help");
   info->add_flag("--markdown", showing.markdown, "Print the manual's table of settings");
+  info->add_flag("--json", showing.json, "Print JSON")->excludes("--markdown");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
 
   CLI::App* const calibrate =
@@ -35,18 +36,14 @@ int dispatch(int argc, char** argv) {
   cli::bench_options measuring;
   CLI::App* const bench = app.add_subcommand("bench", "Measure messages between two ranks");
   bench->add_flag("--plain", measuring.plain, "Print lines of name, bytes, value and unit");
-  bench->add_flag("--actors", measuring.actors, "Measure actors' messages, pinned and scheduled");
-  bench
-      ->add_flag("--collectives", measuring.collectives,
-                 "Measure only collectives, among any number of ranks")
-      ->excludes("--actors");
-  bench->add_flag("--copies", measuring.copies, "Measure planned copies")
-      ->excludes("--actors")
-      ->excludes("--collectives");
-  bench->add_flag("--streams", measuring.streams, "Measure streams of blocks and of records")
-      ->excludes("--actors")
-      ->excludes("--collectives")
-      ->excludes("--copies");
+  bench->add_flag("--json", measuring.json, "Print JSON")->excludes("--plain");
+  CLI::App* const suite = bench->add_option_group("Suites", "In place of the usual workloads");
+  suite->add_flag("--actors", measuring.actors, "Actors' messages, pinned and scheduled");
+  suite->add_flag("--collectives", measuring.collectives, "Collectives, among any number of ranks");
+  suite->add_flag("--copies", measuring.copies, "Planned copies");
+  suite->add_flag("--streams", measuring.streams, "Streams of blocks and of records");
+  suite->add_flag("--sweep", measuring.sweep, "Latency and bandwidth from 1 byte to 64 MiB");
+  suite->require_option(0, 1);
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")
       ->check(CLI::Range(1, 1'000'000));
   bench->footer("Example: troupe run -n 2 troupe bench");
@@ -58,6 +55,9 @@ int dispatch(int argc, char** argv) {
   status->add_option("--key-file", asking.key_file, "The cluster's secret")->type_name("FILE");
   status->add_flag("--json", asking.json, "Print JSON");
   status->footer("Example: troupe status host1:7000 --json");
+
+  for (CLI::App* const command : {&app, &run, info, calibrate, bench, status})
+    command->set_version_flag("--version", "troupe " TROUPE_VERSION);
 
   try {
     if (argc > 1 && argv[1] == run.get_name())

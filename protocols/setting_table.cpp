@@ -19,6 +19,11 @@ std::span<const setting> setting_table() {
   static const std::vector<setting> table{
       {"delivery", "direct", choice(&settings::delivery, {"direct", "mailbox"}),
        "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
+      {"log_level", "warning", choice(&settings::log_level, {log_levels.begin(), log_levels.end()}),
+       "What is printed to standard error. With info, also each link's start and end; with debug, "
+       "the drivers that it has passed over."},
+      {"trace", "off", text(&settings::trace, "off, or a file"),
+       "Where to write a timeline of the actors' messages, for Perfetto. Ranks share the file."},
       {"drivers", "all", name_list(&settings::drivers, "all"),
        "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
       {"backend", "auto", choice(&settings::backend, {"auto", "ibv", "ofi", "none"}),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -16,6 +17,9 @@ namespace troupe::protocols {
 
 /// The most ranks in a job.
 inline constexpr int max_job_size = 1 << 20;
+
+/// Each prints all that those before it do.
+inline constexpr std::array<std::string_view, 4> log_levels{"error", "warning", "info", "debug"};
 
 /// What can have a value of its own for a setting. A lane can for all but the node's, and passes
 /// them on to what is made for it.
@@ -58,6 +62,8 @@ struct settings {
   std::string origin_of(std::string_view name) const;
 
   std::string delivery;
+  std::string log_level;
+  std::string trace;
   std::string profile;
   std::string listen;
   std::string join;

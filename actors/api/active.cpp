@@ -41,7 +41,7 @@ void add_entry(handler_entry entry) {
 }
 
 template <class Form>
-operation* submit_message(operation& op, handler_name name, const errand_options& options,
+operation* submit_message(operation& op, handler_name name, const wait_options& options,
                           Form&& form) {
   op.priority = 0;
   actors::set_deadline(op, options.deadline);
@@ -58,7 +58,7 @@ operation* submit_message(operation& op, handler_name name, const errand_options
 
 template <class Form>
 operation* submit_rpc(operation& op, handler_name name, const const_layout& header,
-                      const errand_options& options, Form&& form) {
+                      const wait_options& options, Form&& form) {
   if (header.size() > max_rpc_header_bytes) {
     actors::name_handler(op, name, true);
     reject_size(op, "a header", max_rpc_header_bytes);
@@ -92,8 +92,9 @@ void group::on_active(handler_name name, const completion& target,
     entry.target = sink;
   else
     entry.on_message = [sink](const active_message& message) {
-      event happened{.result = {message.source, message.tag, message.bytes},
-                     .data = message.keep()};
+      event happened;
+      happened.result = {message.source, message.tag, message.bytes};
+      happened.data = message.keep();
       sink->offer(happened, nullptr);
     };
   add_entry(std::move(entry));
@@ -107,7 +108,7 @@ void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const 
 
 [[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
                                                std::uint64_t tag, std::span<const std::byte> data,
-                                               const errand_options& options) const {
+                                               const wait_options& options) const {
   return submit_message(actors::make_operation(state_, {operation::type::active, destination, tag,
                                                         data, false, false}),
                         name, options, actors::posting{});
@@ -115,14 +116,14 @@ void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const 
 
 [[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
                                                std::uint64_t tag, detail::payload&& data,
-                                               const errand_options& options) const {
+                                               const wait_options& options) const {
   return submit_message(
       make_message(state_, operation::type::active, destination, tag, std::move(data)), name,
       options, actors::posting{});
 }
 
 attempt group::attempt_active(int destination, handler_name name, std::uint64_t tag,
-                              detail::payload&& data, const errand_options& options) const {
+                              detail::payload&& data, const wait_options& options) const {
   operation& op = make_message(state_, operation::type::active, destination, tag, std::move(data));
   actors::trying form;
   return form.result(*submit_message(op, name, options, form));
@@ -130,14 +131,14 @@ attempt group::attempt_active(int destination, handler_name name, std::uint64_t 
 
 operation* group::post_rpc(int destination, handler_name name, std::uint64_t tag,
                            const const_layout& header, detail::payload&& body,
-                           const errand_options& options) const {
+                           const wait_options& options) const {
   return submit_rpc(make_message(state_, operation::type::rpc, destination, tag, std::move(body)),
                     name, header, options, actors::posting{});
 }
 
 attempt group::attempt_rpc(int destination, handler_name name, std::uint64_t tag,
                            const const_layout& header, detail::payload&& body,
-                           const errand_options& options) const {
+                           const wait_options& options) const {
   operation& op = make_message(state_, operation::type::rpc, destination, tag, std::move(body));
   actors::trying form;
   return form.result(*submit_rpc(op, name, header, options, form));

@@ -84,6 +84,10 @@ lane node::main_lane() const {
   return detail::access::make_lane(engine().shared_from_this());
 }
 
+std::vector<traffic_counter> node::counters() const {
+  return engine().counters();
+}
+
 std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t element_size) const {
   drivers::shared_heap& heap = engine().heap();
   std::size_t bytes = 0;

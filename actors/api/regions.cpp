@@ -72,7 +72,7 @@ operation& make_atomic(const shared_group& group, operation::type kind, std::uin
 }
 
 template <class Form>
-operation& submit_flush(const shared_group& group, int rank, const errand_options& options,
+operation& submit_flush(const shared_group& group, int rank, const wait_options& options,
                         Form&& form) {
   operation& op = actors::make_operation(group, {operation::type::flush, rank});
   actors::set_deadline(op, options.deadline);
@@ -156,14 +156,14 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
 
 [[gnu::flatten]] atomic_request group::fetch_add(const region_key& key, std::uint64_t offset,
                                                  std::uint64_t amount,
-                                                 const errand_options& options) const {
+                                                 const wait_options& options) const {
   return atomic_request{submit_access(make_atomic(state_, operation::type::fetch_add, amount), key,
                                       offset, options.deadline, actors::posting{})};
 }
 
 [[gnu::flatten]] atomic_request group::compare_swap(const region_key& key, std::uint64_t offset,
                                                     std::uint64_t expected, std::uint64_t desired,
-                                                    const errand_options& options) const {
+                                                    const wait_options& options) const {
   return atomic_request{
       submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
                     offset, options.deadline, actors::posting{})};
@@ -171,7 +171,7 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
 
 basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,
                                                    std::uint64_t amount,
-                                                   const errand_options& options) const {
+                                                   const wait_options& options) const {
   actors::trying form;
   return form.result<atomic_request>(
       *submit_access(make_atomic(state_, operation::type::fetch_add, amount), key, offset,
@@ -180,23 +180,23 @@ basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::u
 
 basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std::uint64_t offset,
                                                       std::uint64_t expected, std::uint64_t desired,
-                                                      const errand_options& options) const {
+                                                      const wait_options& options) const {
   actors::trying form;
   return form.result<atomic_request>(
       *submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
                      offset, options.deadline, form));
 }
 
-[[gnu::flatten]] request group::flush(int rank, const errand_options& options) const {
+[[gnu::flatten]] request group::flush(int rank, const wait_options& options) const {
   return request{&submit_flush(state_, rank, options, actors::posting{})};
 }
 
-attempt group::try_flush(int rank, const errand_options& options) const {
+attempt group::try_flush(int rank, const wait_options& options) const {
   actors::trying form;
   return form.result(submit_flush(state_, rank, options, form));
 }
 
-request group::flush(const errand_options& options) const {
+request group::flush(const wait_options& options) const {
   operation& op = actors::make_operation(state_, {operation::type::flush});
   actors::set_deadline(op, options.deadline);
   actors::posting{}(actors::post_errand{&op});

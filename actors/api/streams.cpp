@@ -47,11 +47,11 @@ void check_options(std::string_view name, const stream_options& options,
   if (options.block_size == 0 || options.block_size > max_block_size)
     refuse(fmt::format("its block size is {}, but must be from 1 to {}", options.block_size,
                        max_block_size));
-  if (options.is_open && !options.from.partners().empty())
+  if (options.open && !options.from.partners().empty())
     refuse("it is open to all writers, so it cannot list some");
-  if (!options.is_open && options.from.partners().empty() && options.to.partners().empty())
-    refuse("it has neither writers nor readers; give it from, to or is_open");
-  if (options.is_open && settings.stream_input_memory < actors::stride_of(options.block_size))
+  if (!options.open && options.from.partners().empty() && options.to.partners().empty())
+    refuse("it has neither writers nor readers; give it from, to or open");
+  if (options.open && settings.stream_input_memory < actors::stride_of(options.block_size))
     refuse(fmt::format("{} is {} bytes, which is less than one block of {}",
                        settings.origin_of("stream_input_memory"), settings.stream_input_memory,
                        actors::stride_of(options.block_size)));
@@ -163,7 +163,7 @@ operation* stream::post_write(detail::payload data, const write_options& options
 }
 
 bool stream::try_write(const const_layout& data, std::uint64_t key) const {
-  request pending = access::adopt(make_write(*desk_, {data.placement()}, {key}));
+  request pending = access::adopt(make_write(*desk_, {detail::placement_of(data)}, {key}));
   return desk_->attempt(pending);
 }
 
@@ -226,8 +226,8 @@ owning_request<block> stream::post_read(detail::payload into, const wait_options
 }
 
 std::optional<block> stream::try_read(const layout& into) const {
-  return tried<block>(*desk_,
-                      with_memory(desk_->make_call(stream_call::action::read), {into.placement()}));
+  return tried<block>(*desk_, with_memory(desk_->make_call(stream_call::action::read),
+                                          {detail::placement_of(into)}));
 }
 
 void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::size_t blocks) {

@@ -208,8 +208,8 @@ conductor::shared_failure conductor::hear_of_finished(const word_arrived& word,
   if (said.what == call_word::purpose::data && assemblies_.contains(word.id.stream))
     report_late(word.id, *why);
   if (!std::exchange(has_warned_, true))
-    fmt::print(stderr, "troupe: rank {}: {} had finished here, but {}\n", mine->rank,
-               collectives::describe(mine->sign), why->cause);
+    drivers::logger::error("rank {}: {} had finished here, but {}", mine->rank,
+                           collectives::describe(mine->sign), why->cause);
   ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank).failure = why;
   return why;
 }

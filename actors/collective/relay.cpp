@@ -140,7 +140,7 @@ void relay::start(passage& through) {
     through.failure = {errc::out_of_memory, {}, {}, known_.self};
   }
   const detail::placement into =
-      order.children != 0 ? layout{through.payload}.placement() : through.receive->where;
+      order.children != 0 ? detail::placement_of(layout{through.payload}) : through.receive->where;
   for (std::uint32_t index = 0; index < order.segments; ++index) {
     operation& segment =
         make_operation(through.hops, {operation::type::receive, 0, order.id + index});
@@ -189,16 +189,18 @@ void relay::on(segment_moved segment) {
 
 void relay::pass_on(passage& through, std::uint32_t index) {
   const std::uint64_t tag = through.order.id + index;
-  const const_layout segment{segment_of(layout{through.payload}.placement(), through.order, index)};
+  const const_layout segment{
+      segment_of(detail::placement_of(layout{through.payload}), through.order, index)};
   for (int child = 1; child < through.hops->members.size; ++child) {
     ++through.leaving;
     post(through, through.failure
                       ? make_failure(through.hops, child, tag, through.failure->code,
                                      *through.failure->culprit)
-                      : make_operation(through.hops, {operation::type::send,
-                                                      child,
-                                                      tag,
-                                                      {segment.placement().base, segment.size()}}));
+                      : make_operation(through.hops,
+                                       {operation::type::send,
+                                        child,
+                                        tag,
+                                        {detail::placement_of(segment).base, segment.size()}}));
   }
 }
 

@@ -112,7 +112,9 @@ bool dispatcher::hand_over_copy(detail::arrived_call call) {
     known_.calls.add(std::move(call));
     return true;
   }
-  event happened{.result = call.about, .data = std::move(call.kept)};
+  event happened;
+  happened.result = call.about;
+  happened.data = std::move(call.kept);
   return call.to->target->offer(happened, closed_ ? nullptr : &known_.owner);
 }
 

@@ -262,6 +262,7 @@ void envoy::on(cancel request) {
 
 void envoy::on(connected link) {
   rail_ = &link.link->rails.front();
+  driver_name_ = rail_->joint->name;
   peer_ = group_of(to_.id);
   window_ = static_cast<std::int64_t>(protocols::errand_window(link.link->credit));
   most_held_ = std::min(protocols::eager_limit(*rail_->joint, known_.settings.eager_limit),

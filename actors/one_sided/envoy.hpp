@@ -16,7 +16,7 @@ namespace troupe::actors {
 /// Knows the peer's handlers and regions that have been used.
 class envoy : public lane_actor<post_errand, reconsider, cancel, errand_arrived, transfer_done,
                                 memory_mapped, access_ended, connected, flush, stop_sending,
-                                link_down, survey> {
+                                link_down, survey, tally> {
 public:
   envoy(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -38,6 +38,9 @@ public:
 
   // In recovery/surveys.cpp.
   void on(const survey& request);
+
+  // In insight/tallies.cpp.
+  void on(tally request);
 
 private:
   struct open_region {
@@ -86,6 +89,7 @@ private:
 
   // In envoy_regions.cpp.
   [[gnu::noinline]] bool has_unanswered_access() const noexcept;
+  void count_direct(const operation& op) noexcept;
   void access_in_place(operation& op, std::byte* place);
   void access_by_message(operation& op, std::uint64_t id);
   void take_opened(const protocols::errand& answer, std::span<const std::byte> held);
@@ -100,6 +104,7 @@ private:
   std::uint32_t recent_number_ = 0;
   std::uint64_t recent_secret_ = 0;
   open_region* recent_region_ = nullptr;
+  protocols::meter direct_meter_;
   bool unfenced_ = false;  ///< A put has gone to mapped memory since the last flush.
   bool unflushed_ = false; ///< One has gone as a message.
   bool asking_ = false;
@@ -111,6 +116,7 @@ private:
   absl::node_hash_map<std::uint64_t, open_region> regions_;    ///< By secret.
   absl::flat_hash_map<std::uint64_t, started> started_;        ///< By id.
   std::shared_ptr<const detail::group_state> peer_;
+  std::string driver_name_; ///< It outlasts `rail_`.
   shared_loss lost_;
 };
 

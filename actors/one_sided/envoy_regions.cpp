@@ -33,7 +33,13 @@ bool envoy::start_access(operation& op) {
   return true;
 }
 
+void envoy::count_direct(const operation& op) noexcept {
+  protocols::count(op.kind == operation::type::get ? direct_meter_.received : direct_meter_.sent,
+                   op.bytes);
+}
+
 void envoy::access_in_place(operation& op, std::byte* place) {
+  count_direct(op);
   if (op.kind == operation::type::put) {
     protocols::pack(op.where, place);
     unfenced_ = true;
@@ -111,6 +117,7 @@ void envoy::on(access_ended access) {
     return;
   if (access.declined)
     return access_by_message(*found->second.op, access.id);
+  count_direct(*found->second.op);
   conclude(access.id);
   advance();
 }

@@ -133,7 +133,7 @@ void postmaster::drop(letter& mail) {
 /// Nobody can be told of these, so the first of each kind is printed.
 void postmaster::complain(const refusal& why) {
   if (complained_.insert(why.code).second)
-    fmt::print(stderr, "troupe: {} (it has no sender to tell)\n", why.sentence);
+    known_.log.warning("{} (it has no sender to tell)", why.sentence);
 }
 
 void postmaster::admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail) {

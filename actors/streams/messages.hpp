@@ -25,7 +25,7 @@ struct stream_plan {
   std::size_t output_buffers;
   std::shared_ptr<void> pool; ///< The output buffers.
 
-  bool reads() const noexcept { return options.is_open || !options.from.partners().empty(); }
+  bool reads() const noexcept { return options.open || !options.from.partners().empty(); }
   bool writes() const noexcept { return !options.to.partners().empty(); }
   std::size_t stride() const noexcept { return stride_of(options.block_size); }
 };

@@ -53,7 +53,7 @@ void stream_reader::send_to(caf::abstract_actor& actor, Content content) {
 
 bool stream_reader::has_news() const noexcept {
   return !flow_.empty() || !events_.empty() ||
-         (!plan_->options.is_open && live_ == 0 && awaited_.empty());
+         (!plan_->options.open && live_ == 0 && awaited_.empty());
 }
 
 void stream_reader::advance() {
@@ -74,7 +74,7 @@ void stream_reader::advance() {
 void stream_reader::serve(operation& op) {
   auto& result = result_of<block>(op);
   if (!events_.empty()) {
-    if (!plan_->options.is_open)
+    if (!plan_->options.open)
       note_fault(op, *events_.front().why);
     result = take_event();
   } else if (flow_.empty()) {

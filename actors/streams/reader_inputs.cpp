@@ -26,7 +26,7 @@ void stream_reader::on(const open_stream& /*request*/) {
 void stream_reader::on(const add_writer& writer) {
   using enum streams::note::purpose;
   awaited_.erase(writer.from);
-  if (plan_->options.is_open &&
+  if (plan_->options.open &&
       inputs_.size() + arrivals_.size() + events_.size() >= streams::max_writers)
     tell(known_.node, post_send{&make_note(writer.from, {crowded, 0, writer.writer})});
   else if (writer.block_size != plan_->options.block_size)
@@ -39,8 +39,8 @@ void stream_reader::on(const add_writer& writer) {
 }
 
 void stream_reader::admit_writers() {
-  const std::size_t most = plan_->options.is_open ? plan_->input_memory / plan_->stride()
-                                                  : std::numeric_limits<std::size_t>::max();
+  const std::size_t most = plan_->options.open ? plan_->input_memory / plan_->stride()
+                                               : std::numeric_limits<std::size_t>::max();
   const auto will_free_some = [](const auto& each) {
     return each.second.buffers != 0 && (each.second.end || each.second.gone);
   };
@@ -93,7 +93,7 @@ void stream_reader::note_end(peer writer, std::optional<fault> why) {
     why->cause = fmt::format("{} {}", known_.partitions.name_of(writer), why->cause);
   if (!first_loss_)
     first_loss_ = why;
-  if (why || plan_->options.is_open)
+  if (why || plan_->options.open)
     events_.push_back({writer, std::move(why)});
 }
 

@@ -48,8 +48,7 @@ private:
     /// Returns whether it takes a writer from `from`. Each that is mapped attaches once.
     bool take_place_for(peer from) {
       const auto found = mapped.find(from);
-      return plan->options.is_open ||
-             (found != mapped.end() && !std::exchange(found->second, true));
+      return plan->options.open || (found != mapped.end() && !std::exchange(found->second, true));
     }
 
     stream_reader* actor;

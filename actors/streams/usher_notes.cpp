@@ -34,7 +34,7 @@ void usher::on(stream_note note) {
     end_writer(from, said);
   } else if (said.what == streams::note::purpose::seek) {
     if (const reading* const its = reader_named(said.name);
-        its != nullptr && its->plan->options.is_open)
+        its != nullptr && its->plan->options.open)
       answer(*note.from, {found, said.name});
   } else if (said.what == found) {
     while (const auto find = finds_.extract(said.name)) {

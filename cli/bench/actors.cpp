@@ -62,12 +62,12 @@ double time_round(const placement& place, const caf::actor& peer, int rounds, in
          rounds;
 }
 
-void measure(const placement& place, const bench_options& options) {
+void measure(const placement& place, const reporter& tell, int scale) {
   const caf::actor peer = place.self.lookup(1, place.name("echo"), {deadline{}});
-  const auto rounds = [&](int full) { return std::max(1, full / options.scale); };
+  const auto rounds = [&](int full) { return std::max(1, full / scale); };
   const auto say = [&](const char* name, std::size_t bytes, double value, const char* unit,
                        const char* meaning) {
-    report(options, {place.name(name).c_str(), bytes, value, unit, meaning});
+    tell({place.name(name).c_str(), bytes, value, unit, meaning});
   };
   constexpr std::size_t mib = 1 << 20;
   say("actor_latency", 4, time_round(place, peer, rounds(1000), 0, std::int64_t{}) / 2, "us",
@@ -88,23 +88,21 @@ int bench_actors(const bench_options& options) {
   config settings;
   caf::actor_system system{settings};
   const node self{system};
-  if (!start_report(self.world(), options))
-    return 1;
-  // For their first tens of milliseconds, CAF's idle workers wake every 50 us to look for work.
-  std::this_thread::sleep_for(std::chrono::milliseconds{200});
-  for (const bool pinned : {true, false}) {
-    const placement place{self, system, pinned};
-    if (self.world().rank() == 0) {
-      measure(place, options);
-    } else {
-      const caf::actor server = place.spawn(echo);
-      self.publish(server, place.name("echo"));
-      caf::scoped_actor {
-        system
-        } -> wait_for(server);
+  return report(self.world(), options, [&](const reporter& say) {
+    // For their first tens of milliseconds, CAF's idle workers wake every 50 us to look for work.
+    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    for (const bool pinned : {true, false}) {
+      const placement place{self, system, pinned};
+      if (self.world().rank() == 0) {
+        measure(place, say, options.scale);
+      } else {
+        const caf::actor server = place.spawn(echo);
+        self.publish(server, place.name("echo"));
+        const caf::scoped_actor waiter{system};
+        waiter->wait_for(server);
+      }
     }
-  }
-  return 0;
+  });
 }
 
 } // namespace troupe::cli

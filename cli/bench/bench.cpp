@@ -107,21 +107,20 @@ private:
 int bench(const bench_options& options) {
   const node self;
   const group world = self.world();
-  if (!start_report(world, options))
-    return 1;
-  const reporter say = reporter_for(world.rank(), std::bind_front(report, options));
-  if (options.collectives) {
-    troupe_ranks ranks{world};
-    collective_workloads{ranks, options.scale}.run(say);
-  } else if (options.streams) {
+  return report(world, options, [&](const reporter& say) {
+    if (options.collectives) {
+      troupe_ranks ranks{world};
+      return collective_workloads{ranks, options.scale}.run(say);
+    }
     troupe_pair pair{self};
-    say(workloads{pair, options.scale}.bandwidth());
-    measure_streams(self, say, options.scale);
-  } else {
-    troupe_pair pair{self};
-    workloads{pair, options.scale}.run(say);
-  }
-  return 0;
+    workloads between{pair, options.scale};
+    if (options.streams) {
+      say(between.bandwidth());
+      measure_streams(self, say, options.scale);
+    } else {
+      options.sweep ? between.sweep(say) : between.run(say);
+    }
+  });
 }
 
 } // namespace troupe::cli

@@ -137,11 +137,9 @@ private:
 int bench_copies(const bench_options& options) {
   const node self;
   const group world = self.world();
-  if (!start_report(world, options))
-    return 1;
-  copy_workloads{world, reporter_for(world.rank(), std::bind_front(report, options)), options.scale}
-      .run();
-  return 0;
+  return report(world, options, [&](const reporter& say) {
+    copy_workloads{world, say, options.scale}.run();
+  });
 }
 
 } // namespace troupe::cli

@@ -46,6 +46,16 @@ public:
     say({"two_lanes", 8, self_rate(2), "M/s", "two threads, each on a lane"});
   }
 
+  /// Latency and bandwidth at each power of two, for about the same time each.
+  void sweep(const reporter& say) {
+    for (std::size_t bytes = 1; bytes <= 64 << 20; bytes *= 2) {
+      const auto steps = static_cast<int>((std::size_t{32} << 20) / (bytes + 8192));
+      say({"latency", bytes, ping_pong(bytes, steps) / 2, "us", ""});
+      say({"bandwidth", bytes, static_cast<double>(bytes) / burst(bytes, 8, steps / 4, false) / 1e3,
+           "GB/s", ""});
+    }
+  }
+
   figure bandwidth() {
     constexpr std::size_t mib = 1 << 20;
     return {"bandwidth", mib, mib / burst(mib, 8, 30, false) / 1e3, "GB/s", "8 in flight"};

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include <fmt/format.h>
+#include "drivers/logger.hpp"
 
 namespace troupe::drivers {
 
@@ -13,7 +13,7 @@ board_session::board_session(commons& driver, const collective_topology& topolog
 
 board_session::~board_session() {
   if (const std::string complaint = board_.audit(); !complaint.empty())
-    fmt::print(stderr, "troupe: rank {}: {}\n", topology_.rank, complaint);
+    logger::error("rank {}: {}", topology_.rank, complaint);
   disarm();
   std::erase(driver_.busy, this);
   --driver_.sessions;

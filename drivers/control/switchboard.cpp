@@ -27,7 +27,8 @@ switchboard::switchboard(seat place, const protocols::settings& settings, report
     : seat_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
                                        static_cast<std::size_t>(settings.max_handshakes),
                                        static_cast<std::size_t>(settings.max_peers)},
-      report_{std::move(report)}, hears_launcher_{seat_.launcher}, lookout_{seat_.pass.self()},
+      log_{settings}, report_{std::move(report)},
+      hears_launcher_{seat_.launcher}, lookout_{seat_.pass.self()},
       next_tick_{clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout},
       ring_is_broken_{!seat_.has_one_launcher()} {
   checked(::sodium_init(), "cannot start libsodium");

@@ -14,6 +14,7 @@
 #include "drivers/control/connection.hpp"
 #include "drivers/control/control_plane.hpp"
 #include "drivers/doorbell.hpp"
+#include "drivers/logger.hpp"
 #include "protocols/lookout.hpp"
 #include "protocols/settings.hpp"
 
@@ -110,6 +111,7 @@ private:
 
   seat seat_;
   limits limits_;
+  logger log_;
   reporter report_;
   descriptor start_mark_;
   doorbell bell_;

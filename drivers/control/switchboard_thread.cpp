@@ -121,8 +121,8 @@ void switchboard::accept_calls(descriptor& listener) {
       return;
     }
     // Waiting callers would hang, so they are turned away for good.
-    fmt::print(stderr, "troupe: rank {}: cannot accept more peers: {}; see ulimit -n\n",
-               seat_.pass.rank, std::strerror(failure));
+    logger::error("rank {}: cannot accept more peers: {}; see ulimit -n", seat_.pass.rank,
+                  std::strerror(failure));
     listener = {};
     return;
   }
@@ -287,8 +287,7 @@ void switchboard::end_suspicions() {
 void switchboard::drop_strangers() {
   lines_.remove_if([&](const connection& line) {
     if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
-      fmt::print(stderr, "troupe: rank {}: turned a caller away: {}\n", seat_.pass.rank,
-                 line.mismatch());
+      log_.warning("rank {}: turned a caller away: {}", seat_.pass.rank, line.mismatch());
     return line.ended() || (can_time_out(line) && clock::now() >= line.began() + limits_.patience);
   });
 }

@@ -62,10 +62,10 @@ void switchboard::tick() {
                   true);
   for (const peer_id each : given.probe)
     probe(each);
-  for (const auto& [peer, way] : outsiders_)
-    if ((seat_.pass.size > 1 || !is_fellow(peer)) && line_to(peer) != nullptr &&
-        lookout_.examine(peer))
-      probe(peer);
+  for (const connection& line : lines_)
+    if (line.trusted() && !line.ended() && outsiders_.contains(*line.peer()) &&
+        (seat_.pass.size > 1 || !is_fellow(*line.peer())) && lookout_.examine(*line.peer()))
+      line.line().send(frame_kind::probe);
   ring_is_broken_ = true;
 }
 

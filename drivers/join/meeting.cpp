@@ -69,7 +69,8 @@ seat join_at_address(const protocols::settings& settings, seat launched) {
                             read_key_file(settings.key_file),
                             {static_cast<std::uint64_t>(launched.pass.first), host_identity(),
                              launched.pass.size, *settings.job_size, settings.rank.value_or(-1)},
-                            settings.join_timeout};
+                            settings.join_timeout,
+                            logger{settings}};
   if (const std::string why = protocols::seating{terms.own}.admit(terms.own); !why.empty())
     terms.give_up(why);
   launched.listeners.clear();

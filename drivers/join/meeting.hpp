@@ -8,6 +8,7 @@
 #include <string>
 
 #include "drivers/control/job.hpp"
+#include "drivers/logger.hpp"
 #include "protocols/seating.hpp"
 #include "protocols/settings.hpp"
 
@@ -18,6 +19,7 @@ struct meeting_terms {
   job_key key;
   protocols::party own;
   std::chrono::nanoseconds patience;
+  logger log{};
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + patience;
 
   /// Until there are ranks, handshakes take the host for rank 0 of 2, and each guest for rank 1.

@@ -111,8 +111,7 @@ private:
         comer.talk.refuse(refusal);
     }
     if (!refusal.empty() && warnings_.size() < max_warnings && warnings_.insert(refusal).second)
-      fmt::print(stderr, "troupe: the job at {} turned {} away: {}\n", terms_.place, comer.address,
-                 refusal);
+      terms_.log.warning("the job at {} turned {} away: {}", terms_.place, comer.address, refusal);
     if (comer.talk.ended() && comer.party)
       seats_.remove(*comer.party);
     return refusal.empty() && !comer.talk.ended();

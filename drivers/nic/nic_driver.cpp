@@ -138,14 +138,15 @@ public:
   std::optional<remote_key> expose(link_id link, const const_layout& payload) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, payload.placement(), memory_use::exposed, 0);
+    return running_->remote.expose(link, detail::placement_of(payload), memory_use::exposed, 0);
   }
 
   std::optional<remote_key> admit(link_id link, const layout& destination,
                                   std::uint64_t token) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, destination.placement(), memory_use::admitted, token);
+    return running_->remote.expose(link, detail::placement_of(destination), memory_use::admitted,
+                                   token);
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
@@ -155,16 +156,17 @@ public:
 
   bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
             std::uint64_t bytes, std::uint64_t token) noexcept override {
-    return peers_.contains(link) && detail::is_one_block(destination.placement()) &&
+    return peers_.contains(link) && detail::is_one_block(detail::placement_of(destination)) &&
            running_->remote.start(work::type::read, link, key, offset,
-                                  detail::part_of(destination.placement(), offset, bytes), token);
+                                  detail::part_of(detail::placement_of(destination), offset, bytes),
+                                  token);
   }
 
   void write(link_id link, const remote_key& key, const const_layout& source, bool immediate,
              std::uint64_t token) noexcept override {
     if (peers_.contains(link))
       running_->remote.start(immediate ? work::type::write_immediate : work::type::write, link, key,
-                             0, source.placement(), token);
+                             0, detail::placement_of(source), token);
   }
 
   std::optional<remote_key> open_region(link_id link, const layout& memory,

@@ -29,6 +29,7 @@ public:
   /// Names none.
   constexpr handler_name() noexcept = default;
 
+  /// Views `text`, which must outlive the call that gets this.
   constexpr handler_name(std::string_view text) noexcept : text_{text} {
     for (const char letter : text)
       hash_ = (hash_ ^ static_cast<unsigned char>(letter)) * 0x100'0000'01b3;
@@ -37,7 +38,10 @@ public:
   constexpr handler_name(const char* text) noexcept : handler_name{std::string_view{text}} {}
   handler_name(const std::string& text) noexcept : handler_name{std::string_view{text}} {}
 
+  /// The name itself.
   constexpr std::string_view text() const noexcept { return text_; }
+
+  /// What it is looked up by.
   constexpr std::uint64_t hash() const noexcept { return hash_; }
 
 private:
@@ -52,8 +56,8 @@ public:
   active_message& operator=(const active_message&) = delete;
   ~active_message() = default;
 
-  int source = 0;
-  std::uint64_t tag = 0;
+  int source = 0;        ///< The sender's rank.
+  std::uint64_t tag = 0; ///< As the sender gave it.
   /// The size of `data`; or of the put or get that this signals, or of a remote call's body.
   std::uint64_t bytes = 0;
   /// The payload, or a remote call's header. A short one is lent where it came, with no copy.
@@ -86,12 +90,6 @@ private:
   explicit rpc(detail::arrived_call& call) noexcept : active_message{call} {}
 
   detail::operation* post_receive(detail::payload&& into);
-};
-
-/// Options of active messages, remote calls, atomics and flushes.
-struct errand_options {
-  /// One that still waits to start by then fails with `errc::timed_out`.
-  troupe::deadline deadline = {};
 };
 
 } // namespace troupe

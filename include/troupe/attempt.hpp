@@ -7,20 +7,23 @@
 
 namespace troupe {
 
+/// What has become of a tried post.
 enum class post_outcome : std::uint8_t {
   done,   ///< It has finished, and its buffer is free.
   posted, ///< Its request will finish.
   retry,  ///< Nothing has happened.
 };
 
+/// Why a post must be tried again.
 enum class retry_reason : std::uint8_t {
-  none,
+  none,      ///< It need not.
   lock,      ///< Another thread is running the lane.
   no_packet, ///< It would have to wait as a copy, and the lane's pool is empty.
   no_room,   ///< As many tried posts wait for the peer as `net_max_sends` allows.
   backlog,   ///< Ordinary posts wait for the peer.
 };
 
+/// The answer of a try form whose ordinary form returns a `Request`.
 template <class Request>
 struct [[nodiscard]] basic_attempt {
   post_outcome outcome = post_outcome::retry;
@@ -31,6 +34,7 @@ struct [[nodiscard]] basic_attempt {
   explicit operator bool() const noexcept { return outcome != post_outcome::retry; }
 };
 
+/// The answer of all try forms but the atomics'.
 using attempt = basic_attempt<request>;
 
 } // namespace troupe

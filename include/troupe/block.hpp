@@ -23,6 +23,7 @@ std::size_t count_records(std::size_t bytes, std::size_t size);
 
 } // namespace detail
 
+/// Whether a block is data, or which event.
 enum class block_kind : std::uint8_t {
   data,          ///< What a writer has written.
   writer_closed, ///< Of an open stream: that writer's blocks have all been read.
@@ -33,9 +34,9 @@ enum class block_kind : std::uint8_t {
 /// What a read gives: data, or else an event.
 struct block {
   block_kind kind = block_kind::end;
-  peer writer{};
-  std::uint64_t key = 0;
-  std::uint64_t bytes = 0;
+  peer writer{};           ///< Whom it comes from, or is about.
+  std::uint64_t key = 0;   ///< As its writer gave it.
+  std::uint64_t bytes = 0; ///< The size of its data.
   /// The input buffer itself, unless `read` has copied it. The writer can fill it again once the
   /// last copy of this has gone. It is aligned to 64 bytes.
   buffer data = {};

@@ -19,7 +19,7 @@
 
 namespace troupe {
 
-/// The numbers travel on the wire and never change.
+/// Which collective a call is. The numbers travel on the wire and never change.
 enum class collective_kind : std::uint8_t {
   barrier,
   waitall,

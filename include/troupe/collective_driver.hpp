@@ -25,8 +25,8 @@ struct collective_topology {
     int package; ///< Counted over all hosts. Ranks that are not bound to one share a number.
   };
 
-  int rank;
-  int hosts;
+  int rank;                  ///< This node's.
+  int hosts;                 ///< How many there are.
   std::vector<place> places; ///< By rank.
 
   int size() const noexcept { return static_cast<int>(places.size()); }
@@ -87,6 +87,7 @@ class collective_session {
 public:
   virtual ~collective_session() = default;
 
+  /// What the other ranks get in `connect`.
   virtual collective_offer offer() { return {}; }
 
   /// Takes every rank's offer.

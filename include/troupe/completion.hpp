@@ -22,21 +22,26 @@ class graph_state;
 } // namespace detail
 
 /// What a completion object is told.
-struct event {
-  status result = {};
-  std::optional<error> failure = {};
-  std::uint64_t context = 0; ///< As given to `request::signal`.
-  buffer data = {};          ///< The payload of an active message.
-  std::shared_ptr<detail::holder> owned = {};
+class event {
+public:
+  status result = {};                ///< What `request::wait` would give.
+  std::optional<error> failure = {}; ///< What it would throw.
+  std::uint64_t context = 0;         ///< As given to `request::signal`.
+  buffer data = {};                  ///< The payload of an active message.
 
   /// The container that the request owned. Throws `errc::invalid_argument` if it is no such.
   template <class Container>
   Container take() {
-    auto* const held = dynamic_cast<detail::holder_of<Container>*>(owned.get());
+    auto* const held = dynamic_cast<detail::holder_of<Container>*>(owned_.get());
     if (held == nullptr)
       throw error{errc::invalid_argument, "this event has no container of that type"};
     return std::move(held->container);
   }
+
+private:
+  friend detail::access;
+
+  std::shared_ptr<detail::holder> owned_;
 };
 
 /// Any of the four kinds that follow.
@@ -55,12 +60,13 @@ private:
 /// Yields its events `sync_threshold` at a time.
 class synchronizer : public completion {
 public:
+  /// Takes `sync_threshold`.
   explicit synchronizer(const lane& home, const setting_values& settings = {});
 
   /// Polls, and returns the next events if all are there.
   std::optional<std::vector<event>> test() const;
 
-  /// Throws `errc::timed_out` or `errc::closed`.
+  /// Blocks for the next events. Throws `errc::timed_out` or `errc::closed`.
   std::vector<event> wait(deadline limit = {}) const;
 };
 
@@ -68,22 +74,26 @@ public:
 /// further ones wait on their lane, and hold up their senders.
 class completion_queue : public completion {
 public:
+  /// Takes `cq_type` and `cq_default_length`.
   explicit completion_queue(const lane& home, const setting_values& settings = {});
 
   /// The oldest event. If there is none, it polls and looks again.
   std::optional<event> try_pop() const;
 
-  /// Throws `errc::timed_out` or `errc::closed`.
+  /// Blocks for the oldest event. Throws `errc::timed_out` or `errc::closed`.
   event pop(deadline limit = {}) const;
 
+  /// The events that it holds now.
   std::size_t size() const;
 };
 
 /// Counts its events, and keeps only the first failure.
 class counter : public completion {
 public:
+  /// Starts at 0.
   explicit counter(const lane& home);
 
+  /// The events so far, failures included.
   std::uint64_t count() const;
 
   /// Waits until the count is at least `wanted`. Throws that failure, `errc::timed_out` or
@@ -100,8 +110,10 @@ public:
 /// Steps that each start once those before them have finished. One thread builds and starts it.
 class graph {
 public:
+  /// Names a step of this graph.
   enum class step : std::size_t {};
 
+  /// An empty graph, whose `test` and `wait` run `home`.
   explicit graph(const lane& home);
   graph(graph&& other) noexcept = default;
   graph& operator=(graph&& other) = delete;

@@ -33,7 +33,15 @@ struct copy_options {
   bool stream_waits = false;
 };
 
-enum class memory_kind : std::uint8_t { host, shared, registered, pinned, gpu, file };
+/// What a memory is, which decides the channels that reach it.
+enum class memory_kind : std::uint8_t {
+  host,       ///< Ordinary memory.
+  shared,     ///< From `node::allocate`, which peers on its host can map.
+  registered, ///< Buffers of the engine's, whose registration a NIC keeps.
+  pinned,     ///< Host memory that a GPU reaches.
+  gpu,        ///< A device's own.
+  file,       ///< An open `file`.
+};
 
 /// One memory of one node.
 struct memory_name {
@@ -61,6 +69,7 @@ struct copy_plan {
   std::uint64_t buffer_bytes = 0;       ///< Between the hops, on both nodes together.
 };
 
+/// The enumerator's name.
 std::string_view to_string(memory_kind kind) noexcept;
 
 /// A line for each hop, and one for the whole.
@@ -99,7 +108,7 @@ concept copyable = copy_source<From> && copy_destination<To> &&
 /// An end of a copy, with the container that its request is to own.
 struct copy_end {
   template <class T>
-  explicit copy_end(const view<T>& given) noexcept : viewed{&given.array()} {}
+  explicit copy_end(const view<T>& given) noexcept : viewed{&given.array_} {}
 
   template <readable Data>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): an end is not readable.

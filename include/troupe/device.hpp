@@ -28,7 +28,7 @@ requires std::is_trivially_copyable_v<T> layout_of<T> device_span(T* values, std
 /// As for a range, of a `device_span`.
 template <class T>
 layout_of<T> strided(const layout_of<T>& span, const std::vector<dimension>& dimensions) {
-  return layout_of<T>{detail::stride_on_device(span.placement(), sizeof(T), dimensions)};
+  return layout_of<T>{detail::stride_on_device(detail::placement_of(span), sizeof(T), dimensions)};
 }
 
 } // namespace troupe

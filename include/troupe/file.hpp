@@ -23,9 +23,10 @@ public:
   /// Its length when it was opened.
   std::uint64_t size() const noexcept { return where_.size; }
 
-  const detail::placement& placement() const noexcept { return where_; }
-
 private:
+  template <class Handle>
+  friend const detail::placement& detail::placement_of(const Handle& handle) noexcept;
+
   explicit file(detail::placement where) noexcept : where_{std::move(where)} {}
 
   detail::placement where_;

@@ -15,6 +15,7 @@ public:
   gpu_stream(CUstream_st* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
   gpu_stream(ihipStream_t* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
 
+  /// Whether it is a stream.
   explicit operator bool() const noexcept { return word_ != 0; }
 
   /// The runtime's own handle.

@@ -334,7 +334,7 @@ public:
   /// `errc::unknown_name` if the destination has none of that name yet.
   template <readable Data>
   request_for<Data> send_active(int destination, handler_name name, std::uint64_t tag, Data&& data,
-                                const errand_options& options = {}) const {
+                                const wait_options& options = {}) const {
     return request_for<Data>{post_active(destination, name, tag,
                                          detail::argument_of(std::forward<Data>(data)), options)};
   }
@@ -343,7 +343,7 @@ public:
   template <readable Data>
   request_for<Data> send_rpc(int destination, handler_name name, std::uint64_t tag,
                              const const_layout& header, Data&& body,
-                             const errand_options& options = {}) const {
+                             const wait_options& options = {}) const {
     return request_for<Data>{post_rpc(destination, name, tag, header,
                                       detail::payload_of(std::forward<Data>(body)), options)};
   }
@@ -361,13 +361,13 @@ public:
 
   /// Likewise a file, with no more rights than it was opened with. Only copies reach it.
   region expose(const file& content, rights allowed = rights::read) const {
-    return post_region({content.placement(), nullptr, false}, allowed, true);
+    return post_region({detail::placement_of(content), nullptr, false}, allowed, true);
   }
 
   /// Likewise objects.
   template <class T>
   region expose(const objects<T>& values, rights allowed = rights::read_write) const {
-    return post_region({values.placement(), nullptr, false}, allowed, true);
+    return post_region({detail::placement_of(values), nullptr, false}, allowed, true);
   }
 
   /// Writes `data` to a region. Completes when the buffer may be reused; see `flush`.
@@ -388,17 +388,17 @@ public:
 
   /// Adds `amount` to a word of 64 bits, atomically.
   atomic_request fetch_add(const region_key& key, std::uint64_t offset, std::uint64_t amount,
-                           const errand_options& options = {}) const;
+                           const wait_options& options = {}) const;
 
   /// Replaces such a word with `desired` if it is `expected`, atomically.
   atomic_request compare_swap(const region_key& key, std::uint64_t offset, std::uint64_t expected,
-                              std::uint64_t desired, const errand_options& options = {}) const;
+                              std::uint64_t desired, const wait_options& options = {}) const;
 
   /// Completes when this lane's earlier accesses to `rank` have taken effect.
-  request flush(int rank, const errand_options& options = {}) const;
+  request flush(int rank, const wait_options& options = {}) const;
 
   /// As above, for every peer.
-  request flush(const errand_options& options = {}) const;
+  request flush(const wait_options& options = {}) const;
 
   // Planned copies; see docs/copies.md. Each end is a `view`, or data as for a message. Their
   // shapes must be equal, unless one has a single dimension and as many elements.
@@ -447,45 +447,56 @@ public:
   // The try forms, which answer `retry` where the others would add to a backlog. They own no
   // buffer, and throw what has failed at once.
 
+  /// Tries `send`.
   template <readable Data>
   requires detail::lent<Data> attempt try_send(int destination, std::uint64_t tag, Data&& data,
                                                const send_options& options = {})
   const { return attempt_send(destination, tag, detail::payload_of(data), options); }
 
+  /// Tries `recv`.
   template <writable Data>
   requires detail::lent<Data> attempt try_recv(int source, tag_pattern tag, Data&& data,
                                                const recv_options& options = {})
   const { return attempt_recv(source, tag, detail::payload_of(data), options); }
 
+  /// Tries `send_active`.
   template <readable Data>
   requires detail::lent<Data> attempt try_send_active(int destination, handler_name name,
                                                       std::uint64_t tag, Data&& data,
-                                                      const errand_options& options = {})
+                                                      const wait_options& options = {})
   const { return attempt_active(destination, name, tag, detail::payload_of(data), options); }
 
+  /// Tries `send_rpc`.
   template <readable Data>
   requires detail::lent<Data> attempt try_send_rpc(int destination, handler_name name,
                                                    std::uint64_t tag, const const_layout& header,
-                                                   Data&& body, const errand_options& options = {})
+                                                   Data&& body, const wait_options& options = {})
   const { return attempt_rpc(destination, name, tag, header, detail::payload_of(body), options); }
 
+  /// Tries `put`.
   template <readable Data>
   requires detail::lent<Data> attempt try_put(const region_key& key, std::uint64_t offset,
                                               Data&& data, const access_options& options = {})
   const { return attempt_access(true, key, offset, detail::payload_of(data), options); }
 
+  /// Tries `get`.
   template <writable Data>
   requires detail::lent<Data> attempt try_get(const region_key& key, std::uint64_t offset,
                                               Data&& data, const access_options& options = {})
   const { return attempt_access(false, key, offset, detail::payload_of(data), options); }
 
+  /// Tries `fetch_add`.
   basic_attempt<atomic_request> try_fetch_add(const region_key& key, std::uint64_t offset,
                                               std::uint64_t amount,
-                                              const errand_options& options = {}) const;
+                                              const wait_options& options = {}) const;
+
+  /// Tries `compare_swap`.
   basic_attempt<atomic_request> try_compare_swap(const region_key& key, std::uint64_t offset,
                                                  std::uint64_t expected, std::uint64_t desired,
-                                                 const errand_options& options = {}) const;
-  attempt try_flush(int rank, const errand_options& options = {}) const;
+                                                 const wait_options& options = {}) const;
+
+  /// Tries `flush`.
+  attempt try_flush(int rank, const wait_options& options = {}) const;
 
 private:
   friend detail::access;
@@ -545,12 +556,12 @@ private:
 
   detail::operation* post_active(int destination, handler_name name, std::uint64_t tag,
                                  std::span<const std::byte> data,
-                                 const errand_options& options) const;
+                                 const wait_options& options) const;
   detail::operation* post_active(int destination, handler_name name, std::uint64_t tag,
-                                 detail::payload&& data, const errand_options& options) const;
+                                 detail::payload&& data, const wait_options& options) const;
   detail::operation* post_rpc(int destination, handler_name name, std::uint64_t tag,
                               const const_layout& header, detail::payload&& body,
-                              const errand_options& options) const;
+                              const wait_options& options) const;
   region post_region(detail::payload&& memory, rights allowed, bool is_writable) const;
   detail::operation* post_access(bool writes, const region_key& key, std::uint64_t offset,
                                  std::span<const std::byte> data,
@@ -565,10 +576,10 @@ private:
   attempt attempt_recv(int source, tag_pattern tag, detail::payload&& data,
                        const recv_options& options) const;
   attempt attempt_active(int destination, handler_name name, std::uint64_t tag,
-                         detail::payload&& data, const errand_options& options) const;
+                         detail::payload&& data, const wait_options& options) const;
   attempt attempt_rpc(int destination, handler_name name, std::uint64_t tag,
                       const const_layout& header, detail::payload&& body,
-                      const errand_options& options) const;
+                      const wait_options& options) const;
   attempt attempt_access(bool writes, const region_key& key, std::uint64_t offset,
                          detail::payload&& data, const access_options& options) const;
 

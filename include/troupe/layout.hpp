@@ -33,8 +33,8 @@ concept plain_view = plain_range<Range> && std::ranges::borrowed_range<Range>;
 
 /// One dimension of a strided layout, counted in elements.
 struct dimension {
-  std::uint64_t count;
-  std::uint64_t stride;
+  std::uint64_t count;  ///< How many positions it has.
+  std::uint64_t stride; ///< From each to the next.
 };
 
 /// The most dimensions that a strided layout may have.
@@ -64,6 +64,12 @@ struct placement {
   address_space memory() const noexcept;
 };
 
+/// Where a layout, a file or an array of objects lies.
+template <class Handle>
+const placement& placement_of(const Handle& handle) noexcept {
+  return handle.where_;
+}
+
 void require_host_memory(const placement& part);
 placement place_blocks(std::span<const std::span<const std::byte>> blocks);
 placement place_strided(std::span<const std::byte> memory, std::size_t element_size,
@@ -92,8 +98,9 @@ public:
 
   /// Whatever can be written can be read.
   template <std::same_as<std::byte> Other>
-  basic_layout(const basic_layout<Other>& other) noexcept : where_{other.placement()} {}
+  basic_layout(const basic_layout<Other>& other) noexcept : where_{detail::placement_of(other)} {}
 
+  /// For Troupe's own use.
   explicit basic_layout(detail::placement where) noexcept : where_{std::move(where)} {}
 
   /// The number of bytes.
@@ -119,9 +126,10 @@ public:
     where_.scatter(offset, in);
   }
 
-  const detail::placement& placement() const noexcept { return where_; }
-
 private:
+  template <class Handle>
+  friend const detail::placement& detail::placement_of(const Handle& handle) noexcept;
+
   detail::placement where_;
 };
 
@@ -202,7 +210,7 @@ template <class Layout = layout, class Traversal>
 Layout traversed(Traversal&& traversal) {
   std::vector<std::span<const std::byte>> list;
   std::invoke(std::forward<Traversal>(traversal), [&list](const Layout& part) {
-    detail::require_host_memory(part.placement());
+    detail::require_host_memory(detail::placement_of(part));
     for (std::uint64_t offset = 0; offset < part.size(); offset += list.back().size())
       list.push_back(part.block_at(offset));
   });

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <troupe/counters.hpp>
 #include <troupe/group.hpp>
 #include <troupe/lane.hpp>
 #include <troupe/options.hpp>
@@ -96,6 +97,10 @@ public:
   requires std::is_trivially_copyable_v<T> shared_array<T> allocate(std::size_t count)
   const { return {allocate_bytes(count, sizeof(T)), count}; }
 
+  /// The traffic of all lanes so far. It waits for no peer, so an actor on CAF's scheduler may call
+  /// it. Throws `errc::closed`; and `errc::would_deadlock` on one lane of several.
+  std::vector<traffic_counter> counters() const;
+
   // Partitions and streams; see docs/streams.md. None of these is collective.
 
   /// All ranks of the job, whichever program they run.
@@ -107,7 +112,7 @@ public:
   /// The one that this node is in.
   partition own_partition() const;
 
-  /// Throws `errc::unknown_name`, with the names that there are.
+  /// The one called `name`. Throws `errc::unknown_name`, with the names that there are.
   partition find_partition(std::string_view name) const;
 
   /// This node's partners in `partition`, whose ranks get the same pairs from the same `how` and
@@ -121,6 +126,8 @@ public:
   /// A member of the cluster, or else a rank of the universe, that reads an open stream `name`, now
   /// or before the deadline. Throws `errc::unknown_name`.
   peer find_stream(std::string_view name, const call_options& options = {}) const;
+
+  /// As `find_stream`, but does not block.
   owning_request<peer> start_find_stream(std::string_view name,
                                          const call_options& options = {}) const;
 
@@ -158,6 +165,8 @@ public:
   /// other member may have the name.
   template <class Handle>
   void publish(const Handle& actor, std::string_view name, const call_options& options = {}) const;
+
+  /// As `publish`, but does not block.
   template <class Handle>
   request start_publish(const Handle& actor, std::string_view name,
                         const call_options& options = {}) const;
@@ -169,13 +178,17 @@ public:
   /// looks through its whole cluster.
   template <class Handle = caf::actor>
   Handle lookup(destination where, std::string_view name, const call_options& options = {}) const;
+
+  /// As `lookup`, but does not block.
   template <class Handle = caf::actor>
   owning_request<Handle> start_lookup(destination where, std::string_view name,
                                       const call_options& options = {}) const;
 
-  /// As above, from any member of the cluster, or else any rank of the universe.
+  /// As `lookup`, from any member of the cluster, or else any rank of the universe.
   template <class Handle = caf::actor>
   Handle lookup(std::string_view name, const call_options& options = {}) const;
+
+  /// Likewise, but does not block.
   template <class Handle = caf::actor>
   owning_request<Handle> start_lookup(std::string_view name,
                                       const call_options& options = {}) const;
@@ -184,6 +197,8 @@ public:
   template <class Handle = caf::actor>
   Handle remote_spawn(destination where, std::string_view type, const caf::message& arguments,
                       const call_options& options = {}) const;
+
+  /// As `remote_spawn`, but does not block.
   template <class Handle = caf::actor>
   owning_request<Handle> start_remote_spawn(destination where, std::string_view type,
                                             const caf::message& arguments,

@@ -56,9 +56,10 @@ public:
     where_ = detail::place_objects(std::as_bytes(values), std::move(erased));
   }
 
-  const detail::placement& placement() const noexcept { return where_; }
-
 private:
+  template <class Handle>
+  friend const detail::placement& detail::placement_of(const Handle& handle) noexcept;
+
   detail::placement where_;
 };
 

@@ -41,10 +41,13 @@ class deadline {
 public:
   using clock = std::chrono::steady_clock;
 
+  /// Never.
   constexpr deadline() noexcept = default;
 
+  /// At `when`.
   constexpr deadline(clock::time_point when) noexcept : when_{when} {}
 
+  /// After `delay` from now.
   template <class Rep, class Period>
   deadline(std::chrono::duration<Rep, Period> delay) noexcept {
     using seconds = std::chrono::duration<double>;
@@ -62,9 +65,10 @@ private:
   clock::time_point when_ = clock::time_point::max();
 };
 
-/// Options of the calls that by default wait for ever: a stream's, and `group::shrink`.
+/// Options of the calls that have only a deadline, and by default wait for ever.
 struct wait_options {
-  /// One that still waits by then fails with `errc::timed_out`. A stream's has moved no block.
+  /// One that still waits by then fails with `errc::timed_out`. A stream's has moved no block; an
+  /// active message, a remote call, an atomic or a flush has not started.
   troupe::deadline deadline = {};
 };
 

@@ -116,15 +116,15 @@ struct payload {
 template <class Data>
 payload payload_of(Data&& data) {
   if constexpr (is_borrowed<std::remove_cvref_t<Data>>) {
-    return {const_layout{data.data}.placement()};
+    return {placement_of(const_layout{data.data})};
   } else if constexpr (owned_range<Data>) {
     auto owner = std::make_unique<holder_of<Data>>(std::forward<Data>(data));
-    return {const_layout{owner->container}.placement(), std::move(owner)};
+    return {placement_of(const_layout{owner->container}), std::move(owner)};
   } else if constexpr (plain_view<Data>) {
     const auto bytes = bytes_of(data);
     return {{const_cast<std::byte*>(bytes.data()), bytes.size()}, nullptr, false};
   } else {
-    return {data.placement(), nullptr, false};
+    return {placement_of(data), nullptr, false};
   }
 }
 

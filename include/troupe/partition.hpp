@@ -11,7 +11,7 @@ namespace troupe {
 
 /// One program of a job.
 struct partition {
-  std::string name;
+  std::string name;        ///< From `--name`, or else that of its program's file.
   std::vector<peer> peers; ///< In the order of their ranks in its world.
 };
 
@@ -41,6 +41,7 @@ private:
   std::vector<peer> partners_;
 };
 
+/// The partners of both.
 inline peer_map operator+(peer_map left, const peer_map& right) {
   return left += right;
 }

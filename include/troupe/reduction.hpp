@@ -17,6 +17,7 @@ namespace troupe {
 /// The operators that come with Troupe. Integers wrap around; the bitwise ones need integers.
 enum class reduction : std::uint8_t { sum, product, min, max, bit_and, bit_or, bit_xor };
 
+/// Short names of the same.
 inline constexpr reduction sum = reduction::sum;
 inline constexpr reduction product = reduction::product;
 inline constexpr reduction min = reduction::min;

@@ -39,6 +39,7 @@ public:
   /// Releases it, and waits as a dropped request does.
   ~region() { exposure_.start_cancel(); }
 
+  /// What peers need to reach it.
   region_key key() const noexcept { return key_; }
 
   /// Ends the key. Completes when no peer can reach the memory any more.

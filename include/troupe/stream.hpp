@@ -30,23 +30,24 @@ enum class balance : std::uint8_t {
   by_key,       ///< The reader at `key` modulo their number; the block with the least key.
 };
 
+/// The largest block.
 inline constexpr std::size_t max_block_size = std::size_t{1} << 30;
 
 /// Options of one end of a stream. It reads, writes, or both.
 struct stream_options {
-  peer_map from = {};   ///< Its writers.
-  peer_map to = {};     ///< Its readers.
-  bool is_open = false; ///< In place of `from`: any node may write, and the stream never ends.
+  peer_map from = {}; ///< Its writers.
+  peer_map to = {};   ///< Its readers.
+  bool open = false;  ///< In place of `from`: any node may write, and the stream never ends.
   std::size_t block_size = std::size_t{1} << 20; ///< The same at both ends.
-  balance writing = balance::round_robin;
-  balance reading = balance::round_robin;
-  std::uint64_t seed = 0;
-  setting_values settings = {}; ///< Those that start with `stream_`.
+  balance writing = balance::round_robin;        ///< How this end chooses a reader.
+  balance reading = balance::round_robin;        ///< How it chooses a writer.
+  std::uint64_t seed = 0;                        ///< Of `balance::random`.
+  setting_values settings = {};                  ///< Those that start with `stream_`.
 };
 
 /// Options of `stream::write`.
 struct write_options {
-  std::uint64_t key = 0;
+  std::uint64_t key = 0;          ///< It travels with the block, and `balance::by_key` goes by it.
   troupe::deadline deadline = {}; ///< For an output buffer to come free.
 };
 
@@ -65,6 +66,7 @@ public:
   /// Throws `errc::name_taken` if this node reads a stream of that name already.
   stream(const node& owner, std::string_view name, const stream_options& options);
 
+  /// The most bytes in one block.
   std::size_t block_size() const noexcept;
 
   // Writing.
@@ -80,6 +82,8 @@ public:
 
   /// Lends an output buffer once one is free, so that a block needs no copy.
   owning_request<draft> reserve(const wait_options& options = {}) const;
+
+  /// As `reserve`, but gives nothing if no buffer is free now.
   [[nodiscard]] std::optional<draft> try_reserve() const;
 
   /// Writes the first `bytes` of `filled` as a block, and empties it. It never waits.
@@ -109,15 +113,17 @@ public:
   /// `flush` does. A stream that only reads stops at once.
   request close(const wait_options& options = {}) const;
 
-  /// Those known so far.
+  /// The readers that are known to have gone early.
   std::vector<lost_reader> lost_readers() const;
 
   // Reading. Unless the stream is open, a writer's loss fails one read with `errc::peer_lost`, and
   // then every read that would give the end.
 
-  /// Lends the next block in its input buffer. Dropping the request cancels it; or,
-  /// if it has its block, drops that.
+  /// Lends the next block in its input buffer. Dropping the request cancels it; or, if it has its
+  /// block, drops that.
   owning_request<block> borrow(const wait_options& options = {}) const;
+
+  /// As `borrow`, but gives nothing if no block is there now.
   [[nodiscard]] std::optional<block> try_borrow() const;
 
   /// Copies the next block to `into`. One that does not fit fails it with `errc::truncated`, and
@@ -126,6 +132,8 @@ public:
   requires(!detail::owned_range<Data>) owning_request<block> read(Data&& into,
                                                                   const wait_options& options = {})
   const { return post_read(detail::payload_of(std::forward<Data>(into)), options); }
+
+  /// As `read`, but gives nothing if no block is there now.
   [[nodiscard]] std::optional<block> try_read(const layout& into) const;
 
   /// Sends `actor` the next `blocks` as `troupe::block` messages. A lost writer is a block too, and

@@ -8,6 +8,7 @@
 #include <troupe/collective.hpp>
 #include <troupe/completion.hpp>
 #include <troupe/copy.hpp>
+#include <troupe/counters.hpp>
 #include <troupe/device.hpp>
 #include <troupe/error.hpp>
 #include <troupe/file.hpp>

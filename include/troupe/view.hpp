@@ -20,6 +20,8 @@ inline constexpr std::size_t max_indices = std::size_t{1} << 24;
 
 namespace detail {
 
+struct copy_end;
+
 /// A view with its type erased.
 struct array {
   std::size_t element_size = 1;
@@ -61,12 +63,14 @@ public:
     array_.is_plain = std::is_trivially_copyable_v<T>;
   }
 
+  /// Of a file.
   explicit view(const file& content) requires std::is_trivially_copyable_v<T> {
-    array_.where = content.placement();
+    array_.where = detail::placement_of(content);
   }
 
+  /// Of objects that need a serializer.
   explicit view(const objects<std::remove_const_t<T>>& values) {
-    array_.where = values.placement();
+    array_.where = detail::placement_of(values);
     array_.detachable = false;
   }
 
@@ -85,9 +89,9 @@ public:
     return part;
   }
 
-  const detail::array& array() const noexcept { return array_; }
-
 private:
+  friend detail::copy_end;
+
   detail::array array_{sizeof(T)};
 };
 

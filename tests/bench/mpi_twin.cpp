@@ -1,7 +1,8 @@
 // The workloads of `troupe bench --plain`, over MPI: mpirun -n 2 --bind-to core mpi_twin
 //
 // The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others. With
-// --collectives, any number of ranks run only those rows. --streams has the rows of streams.
+// --collectives, any number of ranks run only those rows. --streams and --sweep are as
+// for `troupe bench`.
 
 #include <algorithm>
 #include <cstdio>
@@ -250,7 +251,8 @@ int main(int argc, char** argv) {
     block_workloads{ends, scale}.run(say);
   } else if (fits) {
     mpi_pair pair;
-    workloads{pair, scale}.run(say);
+    workloads between{pair, scale};
+    flag == "--sweep" ? between.sweep(say) : between.run(say);
   } else if (ranks.rank() == 0) {
     std::fprintf(stderr, "mpi_twin needs 2 ranks, not %d\n", ranks.size());
   }

@@ -1,5 +1,7 @@
 #include <sstream>
 
+#include <nlohmann/json.hpp>
+
 #include "tests/support/launch.hpp"
 
 namespace troupe::test {
@@ -76,6 +78,42 @@ TEST_CASE("bench prints each workload as name, bytes, value and unit") {
                                          "fetch_add 8 us",
                                          "one_lane 8 M/s",
                                          "two_lanes 8 M/s"});
+}
+
+TEST_CASE("info and bench print JSON") {
+  const auto parsed = [](const char* command) { return nlohmann::json::parse(shell(command).out); };
+  const auto host = parsed("TROUPE_DRIVERS=shm TROUPE_PARTITION='a\"\xff' $troupe info --json");
+  CHECK(host.at("drivers").at(1).at("max_msg_size") == 32768);
+  CHECK(host.at("drivers").at(0).at("self") == true);
+  CHECK(host.at("settings").at("partition").at("value") == "a\"\uFFFD");
+  CHECK(parsed("$troupe info --settings --json").at("credit").at("from") == "default");
+
+  const auto links = parsed("$troupe run -n 3 $troupe info --json");
+  REQUIRE(links.size() == 6);
+  CHECK(links[5].at("from") == 2);
+  CHECK(links[5].at("rails").at(0).at("name") == "shm");
+
+  const auto rows = parsed("$troupe bench --collectives --json 1000");
+  CHECK(rows.size() == 7);
+  CHECK(rows[0].at("workload") == "barrier");
+  CHECK(rows[0].at("value") > 0);
+}
+
+TEST_CASE("every command has a version, and help with an example") {
+  for (const char* command : {"", "run", "info", "calibrate", "bench", "status"}) {
+    CAPTURE(command);
+    CHECK(quietly(fmt::format("$troupe {} --version", command)).at(0).starts_with("troupe 0."));
+    CHECK_HAS(shell(fmt::format("$troupe {} --help", command)).out, "Example: ");
+  }
+}
+
+TEST_CASE("bench sweeps each power of two up to 64 MiB, and runs one suite at a time") {
+  SKIP_UNLESS(!sanitized, "it moves gigabytes");
+  const auto rows = quietly("$troupe bench --sweep --plain 1000");
+  REQUIRE(rows.size() == 54);
+  CHECK(rows.front().starts_with("latency 1 "));
+  CHECK(rows.back().starts_with("bandwidth 67108864 "));
+  CHECK(shell("$troupe bench --sweep --actors").status == 2);
 }
 
 TEST_CASE("bench has rows for streams") {

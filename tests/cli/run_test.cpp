@@ -1,4 +1,5 @@
 #include <csignal>
+#include <map>
 #include <set>
 
 #include "cli/run/verdict.hpp"

@@ -1,5 +1,7 @@
 // Registered memory on real NICs: libfabric's TCP, or under tests/soft-roce, RDMA.
 
+#include <map>
+
 #include "drivers/registry.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/pages.hpp"

@@ -77,7 +77,7 @@ void read(const node& self, const arguments& given) {
 
 /// A service that adds up what each writer sends, until so many have ended.
 void collect(const node& self, const arguments& given) {
-  const stream in{self, "numbers", {.is_open = true, .block_size = block_size}};
+  const stream in{self, "numbers", {.open = true, .block_size = block_size}};
   say(self.address());
   std::map<peer, int> totals;
   for (int ended = 0; ended < std::stoi(given.at(0));) {

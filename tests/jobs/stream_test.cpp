@@ -1,5 +1,7 @@
 // Partitions and streams between processes.
 
+#include <map>
+
 #include "tests/support/service_script.hpp"
 
 namespace troupe::test {

@@ -105,7 +105,8 @@ TEST_CASE("an uncached copy is exact at every alignment") {
         bytes expected(size + 140);
         bytes copied(size + 140);
         from.gather(5, std::span{expected}.subspan(shift, size));
-        protocols::gather_uncached(from.placement(), 5, std::span{copied}.subspan(shift, size));
+        protocols::gather_uncached(detail::placement_of(from), 5,
+                                   std::span{copied}.subspan(shift, size));
         REQUIRE(same(copied, expected));
       }
     }

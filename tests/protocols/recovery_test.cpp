@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <random>
+#include <set>
 
 #include "protocols/agreement.hpp"
 #include "protocols/lookout.hpp"

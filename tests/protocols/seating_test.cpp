@@ -1,3 +1,5 @@
+#include <map>
+
 #include "protocols/seating.hpp"
 #include "tests/support/checks.hpp"
 

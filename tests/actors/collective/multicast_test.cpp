@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/support/collectives.hpp"
 
 namespace troupe::test {

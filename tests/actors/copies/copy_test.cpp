@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <random>
 
 #include "tests/support/arrays.hpp"
 #include "tests/support/scratch_folder.hpp"

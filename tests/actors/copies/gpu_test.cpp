@@ -1,3 +1,5 @@
+#include <random>
+
 #include "tests/support/arrays.hpp"
 #include "tests/support/rdma.hpp"
 #include "tests/support/wired_job.hpp"
@@ -248,7 +250,8 @@ TEST_CASE_FIXTURE(
   words64 theirs{0, 6};
   const region exposed = ranks[1].expose(theirs);
   const gpu_stream stream = runtime.make_closed_stream();
-  runtime.enqueue(stream, [&] { *runtime.reach(data.span().placement().base) = std::byte{5}; });
+  runtime.enqueue(stream,
+                  [&] { *runtime.reach(detail::placement_of(data.span()).base) = std::byte{5}; });
   const int waits = seen.waits;
   std::vector<request> pending;
   pending.push_back(ranks[0].send(1, 0, data.span(), {.stream = stream}));
@@ -289,7 +292,7 @@ TEST_CASE_FIXTURE(gpu_job, "a stream can wait for a local copy") {
   request copied = ranks[0].copy(in.span(), out.span(), {.stream = stream, .stream_waits = true});
   std::uint64_t last = 0;
   runtime.enqueue(stream, [&] {
-    std::memcpy(&last, runtime.reach(out.span().placement().base + 7'999'992), 8);
+    std::memcpy(&last, runtime.reach(detail::placement_of(out.span()).base + 7'999'992), 8);
   });
   finish(ranks[0].copy(in.span(), upload(words64(1'000'000)).span()));
   CHECK_FALSE(copied.test());

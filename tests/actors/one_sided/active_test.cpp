@@ -1,6 +1,7 @@
 // Active messages and remote calls.
 
 #include <atomic>
+#include <map>
 
 #include "tests/support/stall.hpp"
 #include "tests/support/wirings.hpp"

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <latch>
+#include <map>
 
 #include "tests/support/stall.hpp"
 #include "tests/support/wired_job.hpp"

@@ -1,6 +1,7 @@
 // Remote memory.
 
 #include <atomic>
+#include <future>
 #include <numeric>
 
 #include "tests/support/nic_job.hpp"

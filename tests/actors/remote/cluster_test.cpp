@@ -1,5 +1,8 @@
 // Members that join and leave, and clients that connect.
 
+#include <deque>
+#include <future>
+
 #include "tests/support/actor_nodes.hpp"
 
 namespace troupe::test {

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <numeric>
+#include <set>
 
 #include "tests/support/streams.hpp"
 #include "tests/support/wirings.hpp"
@@ -298,7 +299,7 @@ TEST_CASE("one stream reads and writes, and goes on reading once it has closed")
 TEST_CASE("an open stream names its writers, tells of their ends, and goes on") {
   const job ranks{3};
   auto found = ranks.nodes[1].start_find_stream("test", {patience});
-  const stream in = end_at(ranks, 0, {.is_open = true});
+  const stream in = end_at(ranks, 0, {.open = true});
   CHECK(found.take() == ranks.nodes[0].id());
   for (const int rank : {1, 2, 1}) {
     put_and_close(writer_at(ranks, rank, {0}), rank);
@@ -316,8 +317,7 @@ TEST_CASE("an open stream names its writers, tells of their ends, and goes on") 
 
 TEST_CASE("an open stream's buffers stay within their cap") {
   const job ranks{2};
-  const stream in =
-      end_at(ranks, 1, {.is_open = true, .settings = {{"stream_input_memory", "256"}}});
+  const stream in = end_at(ranks, 1, {.open = true, .settings = {{"stream_input_memory", "256"}}});
   const stream_options single{.settings = {{"stream_output_buffers", "1"}}};
   const stream first = writer_at(ranks, 0, {1}, single);
   const stream second = writer_at(ranks, 0, {1}, single);

@@ -22,15 +22,15 @@ TEST_CASE("a stream with bad options is refused") {
   check_refusal(refusal({.to = self, .block_size = 0}), errc::invalid_argument, "block size is 0");
   check_refusal(refusal({.to = self, .block_size = max_block_size + 1}), errc::invalid_argument,
                 "1073741824");
-  check_refusal(refusal({.from = self, .is_open = true}), errc::invalid_argument, "cannot list");
-  check_refusal(refusal({.is_open = true, .settings = {{"stream_input_memory", "64k"}}}),
+  check_refusal(refusal({.from = self, .open = true}), errc::invalid_argument, "cannot list");
+  check_refusal(refusal({.open = true, .settings = {{"stream_input_memory", "64k"}}}),
                 errc::invalid_argument, "less than one block");
   check_refusal(refusal({.to = self, .settings = {{"stream_input_buffers", "0"}}}),
                 errc::invalid_setting, "stream_input_buffers");
   check_refusal(refusal({.to = self, .settings = {{"credit", "0"}}}), errc::invalid_setting,
                 "a stream cannot have its own");
   const stream first = reader_at(ranks, 0, {0});
-  check_refusal(refusal({.is_open = true}), errc::name_taken, R"(reads a stream "test" already)");
+  check_refusal(refusal({.open = true}), errc::name_taken, R"(reads a stream "test" already)");
 }
 
 TEST_CASE("what a stream cannot take is an error, and spoils nothing") {

@@ -1,5 +1,7 @@
 // Partitions and maps.
 
+#include <set>
+
 #include "tests/support/job.hpp"
 
 namespace troupe::test {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "drivers/descriptor.hpp"
+#include "protocols/peer.hpp"
+#include "protocols/settings.hpp"
+
+namespace troupe::drivers {
+
+/// A JSON array of trace events, which many processes extend. It is whole after each addition.
+class trace_file {
+public:
+  using clock = std::chrono::system_clock;
+
+  /// The one that the setting `trace` names, if any. It starts afresh unless it is of `job`, or a
+  /// running node writes to it. Throws `errc::invalid_setting`.
+  static std::optional<trace_file> open(const protocols::settings& settings, peer job);
+
+  /// What its times count from.
+  clock::time_point epoch() const noexcept { return epoch_; }
+
+  /// Each event starts with a comma. Throws `std::system_error`, and then has added none.
+  void append(std::string events) const;
+
+private:
+  trace_file(const std::string& path, peer job);
+
+  descriptor file_;
+  clock::time_point epoch_ = clock::now();
+};
+
+} // namespace troupe::drivers
