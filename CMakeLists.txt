@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(troupe VERSION 0.1.0 LANGUAGES CXX)
+project(troupe VERSION 0.1.0 DESCRIPTION "A message-passing engine made of actors" LANGUAGES CXX)
 
 option(TROUPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
@@ -60,31 +60,43 @@ set(actor_program_options -Wno-deprecated-declarations -fno-sanitize=null)
 add_library(troupe_both_cafs INTERFACE)
 target_compile_options(troupe_both_cafs INTERFACE ${actor_program_options})
 
-add_library(troupe SHARED ${protocol_sources} ${driver_sources} ${actor_sources})
-add_library(troupe::troupe ALIAS troupe)
-target_compile_features(troupe PUBLIC cxx_std_20)
-target_include_directories(troupe PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(troupe
-  PUBLIC CAF::core Threads::Threads
-  PRIVATE $<BUILD_INTERFACE:troupe_internal> PkgConfig::hwloc PkgConfig::pmix PkgConfig::verbs
-          nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_library(troupe_engine OBJECT ${protocol_sources} ${driver_sources} ${actor_sources})
+set(engine_libraries PkgConfig::hwloc PkgConfig::pmix PkgConfig::verbs ${CMAKE_DL_LIBS})
+target_include_directories(troupe_engine PRIVATE include)
+target_link_libraries(troupe_engine
+  PRIVATE CAF::core Threads::Threads troupe_internal nlohmann_json::nlohmann_json ${engine_libraries})
 # libfabric is loaded at run time, so only its headers and its folder are wanted.
-target_include_directories(troupe SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
-target_link_directories(troupe PRIVATE ${fabric_LIBRARY_DIRS})
+target_include_directories(troupe_engine SYSTEM PRIVATE ${fabric_INCLUDE_DIRS})
 # Calls inside the library are direct, and can be inlined.
-target_compile_options(troupe PRIVATE -fno-semantic-interposition -fno-plt)
+target_compile_options(troupe_engine PRIVATE -fno-semantic-interposition -fno-plt)
 # Merged loads of fields that were stored one by one stall until those stores have left the core.
-target_compile_options(troupe PRIVATE -fno-tree-slp-vectorize)
+target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 # Reduction kernels are vectorised by pragma, and costs must round alike on every rank.
-target_compile_options(troupe PRIVATE -fopenmp-simd -ffp-contract=off)
-target_link_options(troupe PRIVATE LINKER:-Bsymbolic-functions)
+target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
 foreach(group actor protocol driver shm nic copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
-set_target_properties(troupe PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-  UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)
+
+# The same code twice. Users' library exports the public API; the other, for the troupe program and
+# the tests, exports all.
+foreach(library troupe troupe_private)
+  add_library(${library} SHARED $<TARGET_OBJECTS:troupe_engine>)
+  target_compile_features(${library} PUBLIC cxx_std_20)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library}
+    PUBLIC CAF::core Threads::Threads PRIVATE $<BUILD_INTERFACE:troupe_internal> ${engine_libraries})
+  target_link_directories(${library} PRIVATE ${fabric_LIBRARY_DIRS})
+  target_link_options(${library} PRIVATE LINKER:-Bsymbolic-functions)
+  set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION} INSTALL_RPATH_USE_LINK_PATH ON)
+endforeach()
+add_library(troupe::troupe ALIAS troupe)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(troupe PRIVATE LINKER:--version-script=${exports})
+set_target_properties(troupe PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+target_link_libraries(troupe_private INTERFACE troupe_internal)
+add_dependencies(troupe_private troupe)
 
 include(cmake/troupe_gpu.cmake)
 troupe_add_gpu_modules(troupe drivers/gpu/runtime.cu ${PROJECT_BINARY_DIR} gpu_modules)
@@ -93,11 +105,13 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(troupe_cli PRIVATE troupe troupe_internal CLI11::CLI11)
+target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/bench/actors.cpp PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
+set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp
+  PROPERTIES UNITY_GROUP reports)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(troupe_cli PROPERTIES
-  OUTPUT_NAME troupe EXPORT_NAME cli
+  OUTPUT_NAME troupe EXPORT_NAME cli UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP
   INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(TROUPE_DEMOS OR TROUPE_TESTS)
@@ -108,16 +122,4 @@ if(TROUPE_TESTS)
   add_subdirectory(tests)
 endif()
 
-include(CMakePackageConfigHelpers)
-set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
-configure_file(cmake/troupe-config.cmake.in troupe-config.cmake @ONLY)
-write_basic_package_version_file(troupe-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(TARGETS troupe troupe_cli EXPORT troupe-targets)
-install(PROGRAMS ${gpu_modules} TYPE LIB)
-install(DIRECTORY include/troupe TYPE INCLUDE)
-install(EXPORT troupe-targets NAMESPACE troupe:: DESTINATION ${package_dir})
-install(FILES
-  cmake/troupe_find_caf.cmake
-  ${PROJECT_BINARY_DIR}/troupe-config.cmake
-  ${PROJECT_BINARY_DIR}/troupe-config-version.cmake
-  DESTINATION ${package_dir})
+include(cmake/troupe_install.cmake)

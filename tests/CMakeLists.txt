@@ -5,13 +5,13 @@ find_package(PNG REQUIRED)
 include("${doctest_DIR}/doctest.cmake")
 
 add_executable(test_rank jobs/rank.cpp)
-target_link_libraries(test_rank PRIVATE troupe troupe_internal)
+target_link_libraries(test_rank PRIVATE troupe_private)
 
 add_executable(one_sided_rank jobs/one_sided_rank.cpp)
-target_link_libraries(one_sided_rank PRIVATE troupe troupe_internal)
+target_link_libraries(one_sided_rank PRIVATE troupe_private)
 
 add_executable(collective_rank jobs/collective_rank.cpp)
-target_link_libraries(collective_rank PRIVATE troupe troupe_internal)
+target_link_libraries(collective_rank PRIVATE troupe_private)
 
 add_executable(copy_rank jobs/copy_rank.cpp)
 target_link_libraries(copy_rank PRIVATE troupe fmt::fmt)
@@ -22,7 +22,7 @@ target_link_libraries(stream_rank PRIVATE troupe fmt::fmt)
 target_compile_options(stream_rank PRIVATE -O1)
 
 add_executable(scale bench/scale.cpp)
-target_link_libraries(scale PRIVATE troupe troupe_internal)
+target_link_libraries(scale PRIVATE troupe_private)
 target_compile_options(scale PRIVATE -O1)
 
 add_library(future_driver MODULE support/future_driver.cpp)
@@ -39,12 +39,12 @@ else()
 endif()
 target_link_libraries(beside_caf_io PRIVATE ${CAF_IO_LIBRARY})
 foreach(program actor_programs chaos_rank beside_caf_io)
-  target_link_libraries(${program} PRIVATE troupe troupe_both_cafs troupe_internal)
+  target_link_libraries(${program} PRIVATE troupe_private troupe_both_cafs)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()
 
 add_library(test_main OBJECT support/main.cpp)
-target_link_libraries(test_main PUBLIC troupe troupe_internal doctest::doctest)
+target_link_libraries(test_main PUBLIC troupe_private doctest::doctest)
 # The engine is tested as it ships; optimising the tests would only slow the build.
 target_compile_options(test_main PUBLIC -O0)
 
@@ -71,13 +71,14 @@ target_compile_definitions(troupe_tests PRIVATE
   STREAM_PROGRAM="$<TARGET_FILE:stream_rank>"
   CHAOS_PROGRAM="$<TARGET_FILE:chaos_rank>"
   SURVIVOR_PROGRAM="$<TARGET_FILE:survivor>"
+  TOUR_PROGRAM="$<TARGET_FILE:tour>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
   future_driver ring bfs heat transpose wordcount stream_rank
-  chaos_rank survivor kv_demo actor_programs beside_caf_io)
+  chaos_rank survivor tour kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
@@ -119,6 +120,12 @@ if(NOT TROUPE_SANITIZE)
 
   add_test(NAME "an installed Troupe builds and runs a user's program"
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR})
+  add_test(NAME "the library exports the public API, and nothing else"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/exports $<TARGET_FILE:troupe> $<TARGET_FILE:troupe_private>)
+  add_test(NAME "the Debian package builds and runs a user's program, by pkg-config"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/deb ${CMAKE_CPACK_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  set_tests_properties("the Debian package builds and runs a user's program, by pkg-config"
+    PROPERTIES ${common_properties})
 
   foreach(suite drivers rdma)
     add_test(NAME "on Soft-RoCE: ${suite}"
@@ -130,7 +137,7 @@ endif()
 
 if(CUDAToolkit_FOUND)
   add_executable(on_cuda gpu/on_cuda.cpp)
-  target_link_libraries(on_cuda PRIVATE troupe troupe_internal CUDA::cudart_static)
+  target_link_libraries(on_cuda PRIVATE troupe_private CUDA::cudart_static)
   set(on_cuda troupe_cli run -n 2 $<TARGET_FILE:on_cuda>)
 else()
   set(on_cuda echo "SKIPPED: there is no CUDA Toolkit")

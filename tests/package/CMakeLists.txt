@@ -9,5 +9,8 @@ foreach(source ${sources})
   target_link_libraries(${program} PRIVATE troupe::troupe)
 endforeach()
 
-add_library(troupe-tally MODULE plugin/tally.cpp)
+add_library(fragments OBJECT others/fragments.cpp)
+target_link_libraries(fragments PRIVATE troupe::troupe)
+
+add_library(troupe-tally MODULE others/tally.cpp)
 target_link_libraries(troupe-tally PRIVATE troupe::troupe)

@@ -1,6 +1,6 @@
 add_library(simulated_cluster OBJECT accesses.cpp cluster.cpp collectives.cpp judge.cpp messages.cpp
   timeline.cpp wire_driver.cpp)
-target_link_libraries(simulated_cluster PUBLIC troupe troupe_internal troupe_both_cafs)
+target_link_libraries(simulated_cluster PUBLIC troupe_private troupe_both_cafs)
 target_compile_options(simulated_cluster PUBLIC -O1)
 
 add_executable(simulation main.cpp)
