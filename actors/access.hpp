@@ -28,6 +28,7 @@ struct access {
     return group{std::move(state)};
   }
 
+  /// For the simulation, which starts its engines itself.
   static node make_node(std::shared_ptr<engine> runner) noexcept { return node{std::move(runner)}; }
 
   static lane make_lane(std::shared_ptr<engine> runner) noexcept { return lane{std::move(runner)}; }

@@ -78,9 +78,9 @@ private:
   void write_name(const caf::rtti_pair& type) {
     const std::string& name = system_.types().portable_name(type);
     if (name == system_.types().default_type_name())
-      throw std::runtime_error{
-          fmt::format("its type {} has not been added to the sender's configuration",
-                      caf::detail::pretty_type_name(*type.second))};
+      throw std::runtime_error{fmt::format(
+          "its type {} has not been added to the sender's configuration by add_message_type",
+          caf::detail::pretty_type_name(*type.second))};
     put(bytes_, static_cast<std::uint16_t>(name.size()));
     const auto text = std::as_bytes(std::span{name});
     bytes_.insert(bytes_.end(), text.begin(), text.end());
@@ -218,8 +218,9 @@ private:
     const std::string name{reinterpret_cast<const char*>(text.data()), text.size()};
     if (auto made = types.make_value(name))
       return made;
-    throw std::runtime_error{
-        fmt::format("its type {:?} has not been added to the receiver's configuration", name)};
+    throw std::runtime_error{fmt::format(
+        "its type {:?} has not been added to the receiver's configuration by add_message_type",
+        name)};
   }
 
   caf::scoped_execution_unit context_;

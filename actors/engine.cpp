@@ -297,7 +297,7 @@ void engine::stop() noexcept {
     }
     if (known_.key == protocols::lane_key::main)
       control_->stop();
-    for (const std::shared_ptr<engine>& each : last_lanes())
+    for (const std::shared_ptr<engine>& each : other_lanes(true))
       each->stop();
     pace_.stop();
     lane_.enter();

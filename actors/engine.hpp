@@ -74,7 +74,7 @@ public:
   /// Throws `errc::name_taken` if this lane has had a handler with `key`.
   void claim_handler(std::uint64_t key, std::string_view name);
 
-  /// Those of all lanes. It is in engine_lanes.cpp.
+  /// Those of all lanes. It is in insight/tallies.cpp.
   std::vector<traffic_counter> counters();
 
   /// Makes a further lane of this node. It is in engine_lanes.cpp.
@@ -127,7 +127,8 @@ private:
   // In engine_lanes.cpp.
   void hear(protocols::peer_id id, drivers::control_plane::news what);
   void pass_on(protocols::peer_id id, drivers::control_plane::news what);
-  std::vector<std::shared_ptr<engine>> last_lanes();
+  /// If they `are_last`, no lane can be made from now on.
+  std::vector<std::shared_ptr<engine>> other_lanes(bool are_last);
   void report_stalls();
   void close_lanes(deadline limit);
 

@@ -29,6 +29,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   own.listen.clear();
   auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_}, options_);
   collective_choices chosen{own, options_, made};
+  auto trace = drivers::trace_file::open(own, pass_.universe().first);
   const lane_key key{protocols::name_hash(name) | 1};
 
   const std::lock_guard lock{lanes_mutex_};
@@ -42,7 +43,6 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
     throw refusal(errc::name_taken, "there is one already");
   if (lanes_.size() == max_lanes)
     throw refusal(errc::limit_exceeded, fmt::format("there are {}, which is the limit", max_lanes));
-  auto trace = drivers::trace_file::open(own, pass_.universe().first);
   control_->share();
   std::shared_ptr<engine> added{new engine{
       *this, key, std::move(own), options.pool ? access::stock_of(*options.pool) : nullptr}};
@@ -96,37 +96,13 @@ void engine::pass_on(protocols::peer_id id, control_plane::news what) {
 
 void engine::report_stalls() {
   post(actors::report_stall{true});
-  const std::lock_guard lock{lanes_mutex_};
-  for (const auto& each : lanes_)
-    each.second->post(actors::report_stall{true});
+  for (const std::shared_ptr<engine>& each : other_lanes(false))
+    each->post(actors::report_stall{true});
 }
 
-std::vector<traffic_counter> engine::counters() {
-  std::vector<std::shared_ptr<engine>> all{shared_from_this()};
-  {
-    const std::lock_guard lock{lanes_mutex_};
-    for (const auto& each : lanes_)
-      all.push_back(each.second);
-  }
-  if (all.size() > 1 && actors::lane::served() != nullptr)
-    throw error{errc::would_deadlock, "code that runs on a lane cannot read the counters of other "
-                                      "lanes; ask from another thread or an unpinned actor"};
-  protocols::counter_sheet sheet;
-  for (const std::shared_ptr<engine>& each : all) {
-    actors::lane& home = each->lane_;
-    if (home.visit(true, [&] { home.see_through(*each->known_.node, actors::tally{&sheet}); }))
-      continue;
-    if (home.has_stopped())
-      throw error{errc::closed, "this node has been closed, so it has no counters"};
-    throw error{errc::would_deadlock, "the counters cannot be read inside a step of the engine"};
-  }
-  return sheet.rows(known_.universe);
-}
-
-/// No lane can be made from now on.
-std::vector<std::shared_ptr<engine>> engine::last_lanes() {
+std::vector<std::shared_ptr<engine>> engine::other_lanes(bool are_last) {
   const std::lock_guard lock{lanes_mutex_};
-  lanes_ended_ = true;
+  lanes_ended_ |= are_last;
   std::vector<std::shared_ptr<engine>> all;
   all.reserve(lanes_.size());
   for (const auto& each : lanes_)
@@ -136,7 +112,7 @@ std::vector<std::shared_ptr<engine>> engine::last_lanes() {
 
 /// They close side by side with this one, which lets go of the control sockets after the last.
 void engine::close_lanes(deadline limit) {
-  for (const std::shared_ptr<engine>& each : last_lanes()) {
+  for (const std::shared_ptr<engine>& each : other_lanes(true)) {
     post(actors::lane_closing{});
     operation& op = each->start_close(limit);
     when_finished(op, [self = shared_from_this(), &op] {

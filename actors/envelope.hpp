@@ -79,6 +79,7 @@ private:
   static constexpr decltype(contents::packet) packet_reader() noexcept {
     if constexpr (requires(const Actor& actor, Message message) { actor.crossing_of(message); })
       return [](const pinned_actor& actor, const std::byte* content) -> std::optional<crossing> {
+        static_assert(std::is_trivially_copyable_v<Message>, "any other is boxed");
         return static_cast<const Actor&>(actor).crossing_of(stored<Message>(content));
       };
     else

@@ -30,11 +30,9 @@ void fetcher::on(fetch_payload receive) {
   operation& op = *receive.op;
   const std::uint64_t id = op.more.announced.id;
   const std::uint64_t bytes = std::min(op.more.announced.bytes, op.where.size);
-  if (link_ != nullptr)
-    protocols::count(fetched_, link_->plan.rails, bytes);
   if (bytes == 0) {
     tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
-    return finish(known_, op);
+    return conclude(op);
   }
   if (suits_copy(op, bytes)) [[unlikely]]
     return fetch_by_copy(op, bytes);
@@ -81,7 +79,7 @@ void fetcher::on(copy_fetched fetched) {
     if (fetched.failure)
       note_fault(op, {errc::gpu_failed, "a GPU has failed to move it"});
     tell(to_.small, send_control{{protocols::item_kind::done, op.more.announced.id, 1}});
-    finish(known_, op);
+    conclude(op);
   } else {
     fetch_pieces(op, std::min(op.more.announced.bytes, op.where.size));
   }
@@ -113,8 +111,14 @@ void fetcher::on(piece_landed piece) {
   const auto found = fetches_.find(piece.id);
   if (found == fetches_.end() || --found->second.pieces != 0)
     return;
-  finish(known_, *fetches_.extract(found).mapped().op);
+  conclude(*fetches_.extract(found).mapped().op);
   answer_if_idle();
+}
+
+void fetcher::conclude(operation& op) {
+  if (link_ != nullptr)
+    protocols::count(fetched_, link_->plan.rails, std::min(op.more.announced.bytes, op.where.size));
+  finish(known_, op);
 }
 
 void fetcher::on(fence_received /*fence*/) {

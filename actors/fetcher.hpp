@@ -41,6 +41,7 @@ private:
   void fetch_pieces(operation& op, std::uint64_t bytes);
   bool suits_copy(const operation& op, std::uint64_t bytes) const noexcept;
   [[gnu::noinline]] void fetch_by_copy(operation& op, std::uint64_t bytes);
+  void conclude(operation& op);
   void answer_if_idle();
 
   const route& to_;

@@ -38,7 +38,7 @@ void lane::retire() noexcept {
   if (chores_due_)
     chores_();
   if (tracer_ != nullptr)
-    std::exchange(tracer_, nullptr)->flush();
+    std::exchange(tracer_, nullptr)->flush(true);
   dismissed_.clear();
   actors_.clear();
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
 #include <troupe/options.hpp>
 
 #include "actors/blocking.hpp"

@@ -81,7 +81,7 @@ std::string name_of_request(const operation& op) {
   case operation::type::close:
     break;
   }
-  return "close";
+  return "close of the node";
 }
 
 status status_of(const operation& op) noexcept {

@@ -35,7 +35,8 @@ void peer_actor::on(flushed /*track*/) {
   else if (flushes_ == 4)
     tell(to_.small, flush{true});
   else
-    hang_up({loss::kind::left, "was left by this node", errc::closed}, std::nullopt);
+    hang_up({loss::kind::left, "is no longer linked, since this node has closed", errc::closed},
+            std::nullopt);
 }
 
 void peer_actor::on(abandon_peer /*request*/) {
@@ -80,8 +81,9 @@ void peer_actor::on(peer_gone peer) {
 void peer_actor::end(loss why, bool drain) {
   state_ = state::ending;
   lost_ = std::make_shared<const loss>(std::move(why));
-  known_.log.info("{}: {} {}", known_.partitions.name_of(known_.self),
-                  known_.partitions.name_of(to_.id), lost_->cause);
+  if (to_.id != known_.self)
+    known_.log.info("{}: {} {}", known_.partitions.name_of(known_.self),
+                    known_.partitions.name_of(to_.id), lost_->cause);
   mine_ = {};
   theirs_.reset();
   tell(to_.small, stop_sending{});

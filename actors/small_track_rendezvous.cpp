@@ -114,18 +114,18 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::verdi
   if (verdict->what == action::wait)
     return true;
   conceal(op);
-  if (verdict->what == action::succeed)
+  if (verdict->what == action::succeed) {
     protocols::count(served_, link_->plan.rails, op.where.size);
-  if (verdict->what == action::succeed)
     finish(known_, op);
-  else if (verdict->what == action::cancel)
+  } else if (verdict->what == action::cancel) {
     fail(known_, op, cancellation(op.more.cancelled.value_or(errc::cancelled)));
-  else if (to_.id == known_.self)
+  } else if (to_.id == known_.self) {
     fail(known_, op, node_closed());
-  else
+  } else {
     fail(known_, op,
          {errc::peer_lost,
           fmt::format("rank {} has closed its node without receiving it", op.rank)});
+  }
   if (flushing_ != flushing::no)
     report_if_flushed();
   return true;

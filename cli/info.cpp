@@ -32,7 +32,7 @@ json facts_of(const drivers::driver_set::rail& described) {
       {"name", described.end.name},
       {"fabric", traits.fabric},
       {"address", traits.address},
-      {"figures", described.end.measured ? "measured" : "declared"},
+      {"figures", source_of_figures(described.end.measured)},
       {"latency", traits.latency.count()},
       {"bandwidth", traits.bandwidth},
       {"max_msg_size", limit_of(can.max_msg_size)},
@@ -53,7 +53,7 @@ json facts_of(const drivers::driver_set::rail& described) {
       {"supports_hip", can.supports_hip},
       {"max_pkt_sends", can.max_pkt_sends},
       {"max_pkt_recvs", can.max_pkt_recvs},
-      {"min_period", can.min_period.count()},
+      {"min_period", std::chrono::nanoseconds{can.min_period}.count()},
       {"trk_rdv", can.trk_rdv},
       {"no_send_poll", can.no_send_poll},
       {"self", can.self},
@@ -67,7 +67,7 @@ std::string cell_of(const std::string& name, const json& value) {
   if (value.is_boolean())
     return value.get<bool>() ? "yes" : "no";
   if (value.is_string())
-    return value != "" ? value.get<std::string>() : "-";
+    return value.get<std::string>().empty() ? "-" : value.get<std::string>();
   const auto number = value.get<std::uint64_t>();
   if (name == "latency")
     return describe_latency(std::chrono::nanoseconds{number});
@@ -80,8 +80,7 @@ std::string cell_of(const std::string& name, const json& value) {
 
 void print_row(std::string_view name, const std::vector<std::string>& cells,
                std::size_t width = 12) {
-  const std::string line = fmt::format("{:<26}{:<{}}", name, fmt::join(cells, " "), width);
-  fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  print_trimmed(fmt::format("{:<26}{:<{}}", name, fmt::join(cells, " "), width));
 }
 
 void print_topology() {
@@ -109,17 +108,6 @@ void print_drivers(const drivers::driver_set& made) {
     fmt::print("  no {}: {}\n", name, why);
 }
 
-void print_settings(const protocols::settings& settings) {
-  fmt::print("Settings\n");
-  for (const protocols::setting& each : protocols::setting_table()) {
-    const auto origin = settings.origins.find(each.name);
-    print_row(fmt::format("  {:<30}", each.name),
-              {each.values.show(settings),
-               origin != settings.origins.end() ? "from " + origin->second : "default"});
-    fmt::print("      {}\n", each.help);
-  }
-}
-
 json settings_in_json(const protocols::settings& settings) {
   json all;
   for (const protocols::setting& each : protocols::setting_table()) {
@@ -130,6 +118,17 @@ json settings_in_json(const protocols::settings& settings) {
         {"help", each.help}};
   }
   return all;
+}
+
+void print_settings(const protocols::settings& settings) {
+  fmt::print("Settings\n");
+  const json all = settings_in_json(settings);
+  for (const auto& [name, facts] : all.items()) {
+    const std::string from = facts.at("from");
+    print_row(fmt::format("  {:<30}", name),
+              {facts.at("value").get<std::string>(), from == "default" ? from : "from " + from});
+    fmt::print("      {}\n", facts.at("help").get<std::string>());
+  }
 }
 
 json host_in_json(const drivers::driver_set& made, const protocols::settings& settings) {

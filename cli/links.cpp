@@ -53,8 +53,7 @@ std::string describe(const protocols::link_plan& plan, const protocols::settings
     add("rail " + each.joint.name,
         fmt::format("to {}{}{}: {}, {}, {}", each.their_name, traits.fabric.empty() ? "" : " over ",
                     traits.fabric, describe_latency(traits.latency),
-                    describe_bandwidth(traits.bandwidth),
-                    each.joint.measured ? "measured" : "declared"));
+                    describe_bandwidth(traits.bandwidth), source_of_figures(each.joint.measured)));
   }
   const protocols::rail_end& quickest = plan.rails.front().joint;
   const std::uint64_t eager = protocols::eager_limit(quickest, settings.eager_limit);
@@ -77,7 +76,7 @@ json in_json(const protocols::link_plan& plan, const protocols::settings& settin
     link["rails"].push_back({{"name", each.joint.name},
                              {"to", each.their_name},
                              {"fabric", each.joint.traits.fabric},
-                             {"figures", each.joint.measured ? "measured" : "declared"},
+                             {"figures", source_of_figures(each.joint.measured)},
                              {"latency", each.joint.traits.latency.count()},
                              {"bandwidth", each.joint.traits.bandwidth},
                              {"rendezvous", protocol_on(each, settings)}});
@@ -86,22 +85,36 @@ json in_json(const protocols::link_plan& plan, const protocols::settings& settin
   return link;
 }
 
-std::string links_in_json(const node& self, const protocols::settings& settings, bool& complete) {
+struct link_report {
+  int to;
+  std::optional<protocols::link_plan> plan = {};
+  std::string failure = {}; ///< Why there is no plan.
+};
+
+std::vector<link_report> inspect_links(const node& self) {
   const group world = self.world();
-  json links = json::array();
+  std::vector<link_report> links;
   for (int rank = 0; rank < world.size(); ++rank) {
     if (rank == world.rank() && world.size() > 1)
       continue;
-    json link{{"from", world.rank()}, {"to", rank}};
     try {
-      link.update(in_json(actors::inspect(self, rank), settings));
+      links.push_back({rank, actors::inspect(self, rank)});
     } catch (const error& failure) {
-      link["error"] = failure.what();
-      complete = false;
+      links.push_back({rank, std::nullopt, failure.what()});
     }
-    links.push_back(std::move(link));
   }
-  return text_of(links);
+  return links;
+}
+
+std::string links_in_json(int from, const std::vector<link_report>& links,
+                          const protocols::settings& settings) {
+  json all = json::array();
+  for (const link_report& each : links) {
+    json link{{"from", from}, {"to", each.to}};
+    link.update(each.plan ? in_json(*each.plan, settings) : json{{"error", each.failure}});
+    all.push_back(std::move(link));
+  }
+  return text_of(all);
 }
 
 void print_links(const std::vector<std::string>& parts, bool as_json) {
@@ -115,25 +128,18 @@ void print_links(const std::vector<std::string>& parts, bool as_json) {
 }
 
 /// Peers whose links are alike share an entry.
-std::string describe_links(const node& self, const protocols::settings& settings, bool& complete) {
-  const group world = self.world();
+std::string describe_links(int from, const std::vector<link_report>& links,
+                           const protocols::settings& settings) {
   std::vector<std::pair<std::string, std::vector<int>>> entries;
-  for (int rank = 0; rank < world.size(); ++rank) {
-    std::string text;
-    try {
-      if (rank == world.rank() && world.size() > 1)
-        continue;
-      text = describe(actors::inspect(self, rank), settings);
-    } catch (const error& failure) {
-      text = fmt::format("  {}\n", failure.what());
-      complete = false;
-    }
+  for (const link_report& link : links) {
+    const std::string text =
+        link.plan ? describe(*link.plan, settings) : fmt::format("  {}\n", link.failure);
     auto entry = std::ranges::find(entries, text, [](const auto& each) { return each.first; });
-    (entry != entries.end() ? *entry : entries.emplace_back(text, 0)).second.push_back(rank);
+    (entry != entries.end() ? *entry : entries.emplace_back(text, 0)).second.push_back(link.to);
   }
   std::string all;
   for (const auto& [text, ranks] : entries)
-    all += fmt::format("rank {} to rank{} {}\n{}", world.rank(), ranks.size() > 1 ? "s" : "",
+    all += fmt::format("rank {} to rank{} {}\n{}", from, ranks.size() > 1 ? "s" : "",
                        fmt::join(ranks, ", "), text);
   return all;
 }
@@ -143,10 +149,11 @@ std::string describe_links(const node& self, const protocols::settings& settings
 int show_links(bool as_json) {
   const node self;
   const group world = self.world();
-  bool complete = true;
-  std::vector parts{(as_json ? links_in_json : describe_links)(self, rank_settings(), complete)};
+  const std::vector<link_report> links = inspect_links(self);
+  std::vector parts{
+      (as_json ? links_in_json : describe_links)(world.rank(), links, rank_settings())};
   // Rank 0 may be among those that cannot be reached.
-  if (!complete) {
+  if (std::ranges::any_of(links, [](const link_report& each) { return !each.plan; })) {
     print_links(parts, as_json);
     return 1;
   }

@@ -65,7 +65,11 @@ int dispatch(int argc, char** argv) {
     else
       app.parse(argc, argv);
   } catch (const CLI::ParseError& failure) {
-    return app.exit(failure) == 0 ? 0 : usage_error;
+    if (app.exit(failure) == 0)
+      return 0;
+    if (app.get_subcommands().empty())
+      fmt::print(stderr, "The commands are run, info, calibrate, bench and status.\n");
+    return usage_error;
   }
   if (run)
     return cli::run(running);

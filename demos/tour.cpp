@@ -37,7 +37,7 @@ void add_up_ranks(const troupe::group& ranks) {
 }
 
 void write_samples(const troupe::node& node) {
-  const troupe::stream out{node, "samples", {.to = troupe::peer_map{{node.world().peer_of(0)}}}};
+  const troupe::stream out{node, "samples", {.to = node.world().peer_of(0)}};
   for (int sample = 0; sample < 1'000'000; ++sample)
     out.append(sample);
   out.close().wait();
@@ -45,8 +45,7 @@ void write_samples(const troupe::node& node) {
 
 void read_samples(const troupe::node& node) {
   const std::vector<troupe::peer> all = node.world().peers();
-  const troupe::stream in{
-      node, "samples", {.from = troupe::peer_map{std::vector(all.begin() + 1, all.end())}}};
+  const troupe::stream in{node, "samples", {.from = std::vector(all.begin() + 1, all.end())}};
   std::size_t count = 0;
   while (const troupe::block next = in.borrow().take())
     count += next.records<int>().size();

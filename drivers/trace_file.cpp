@@ -1,6 +1,7 @@
 #include "drivers/trace_file.hpp"
 
 #include <charconv>
+#include <filesystem>
 #include <string_view>
 #include <tuple>
 
@@ -18,13 +19,16 @@ constexpr std::size_t trace_digits = 16;
 /// Bytes of the file that stand for locks. Each writer holds the second for as long as it lives.
 enum class trace_lock : std::uint8_t { changing, in_use };
 
-/// With `F_OFD_GETLK`, returns whether another holds it.
+/// Returns whether it has got the lock; with `F_OFD_GETLK`, whether another holds it.
 bool lock_trace(const descriptor& file, int command, trace_lock which, short how) {
   struct flock range {};
   range.l_type = how;
   range.l_start = static_cast<off_t>(which);
   range.l_len = 1;
-  checked(TEMP_FAILURE_RETRY(::fcntl(file.get(), command, &range)), "it cannot be locked");
+  const auto result = TEMP_FAILURE_RETRY(::fcntl(file.get(), command, &range));
+  if (result < 0 && (errno == EAGAIN || errno == EACCES))
+    return false;
+  checked(result, "it cannot be locked");
   return range.l_type != F_UNLCK;
 }
 
@@ -39,11 +43,14 @@ void write_trace(const descriptor& file, std::string_view text, off_t at) {
 
 } // namespace
 
-std::optional<trace_file> trace_file::open(const protocols::settings& settings, peer job) {
-  if (settings.trace.empty() || absl::EqualsIgnoreCase(settings.trace, "off"))
-    return std::nullopt;
+std::optional<trace_file> trace_file::open(protocols::settings& settings, peer job) {
+  for (const char* word : {"", "off", "no", "false", "0"})
+    if (absl::EqualsIgnoreCase(settings.trace, word))
+      return std::nullopt;
   try {
-    return trace_file{settings.trace, job};
+    trace_file opened{settings.trace, job};
+    settings.trace = std::filesystem::absolute(settings.trace);
+    return opened;
   } catch (const std::runtime_error& failure) {
     throw error{errc::invalid_setting,
                 fmt::format("{} is {:?}, but {}", settings.origin_of("trace"), settings.trace,
@@ -78,12 +85,13 @@ trace_file::trace_file(const std::string& path, peer job)
   lock_trace(file_, F_OFD_SETLK, trace_lock::changing, F_UNLCK);
 }
 
-void trace_file::append(std::string events) const {
-  lock_trace(file_, F_OFD_SETLKW, trace_lock::changing, F_WRLCK);
+bool trace_file::append(std::string_view events, bool waits) const {
+  if (!lock_trace(file_, waits ? F_OFD_SETLKW : F_OFD_SETLK, trace_lock::changing, F_WRLCK))
+    return false;
   const off_t size = ::lseek(file_.get(), 0, SEEK_END);
   const off_t at = size - std::ssize(trace_end);
   try {
-    write_trace(file_, events.append(trace_end), at);
+    write_trace(file_, fmt::format("{}{}", events, trace_end), at);
   } catch (const std::system_error&) {
     std::ignore = ::ftruncate(file_.get(), size);
     std::ignore = ::pwrite(file_.get(), trace_end.data(), trace_end.size(), at);
@@ -91,6 +99,7 @@ void trace_file::append(std::string events) const {
     throw;
   }
   lock_trace(file_, F_OFD_SETLK, trace_lock::changing, F_UNLCK);
+  return true;
 }
 
 } // namespace troupe::drivers

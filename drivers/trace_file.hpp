@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "drivers/descriptor.hpp"
 #include "protocols/peer.hpp"
@@ -16,14 +17,17 @@ public:
   using clock = std::chrono::system_clock;
 
   /// The one that the setting `trace` names, if any. It starts afresh unless it is of `job`, or a
-  /// running node writes to it. Throws `errc::invalid_setting`.
-  static std::optional<trace_file> open(const protocols::settings& settings, peer job);
+  /// running node writes to it. It makes that path absolute, for later lanes. Throws
+  /// `errc::invalid_setting`.
+  static std::optional<trace_file> open(protocols::settings& settings, peer job);
 
   /// What its times count from.
   clock::time_point epoch() const noexcept { return epoch_; }
 
-  /// Each event starts with a comma. Throws `std::system_error`, and then has added none.
-  void append(std::string events) const;
+  /// Each event starts with a comma. Unless it `waits`, it returns false while another process
+  /// writes, since that one may have been stopped. Throws `std::system_error`, and then has added
+  /// none.
+  bool append(std::string_view events, bool waits) const;
 
 private:
   trace_file(const std::string& path, peer job);

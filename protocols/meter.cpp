@@ -25,12 +25,12 @@ void counter_sheet::add(peer_id with, const std::string& driver, protocol_kind p
   }
 }
 
-std::vector<traffic_counter> counter_sheet::rows(const membership& universe) const {
+std::vector<traffic_counter> counter_sheet::rows(peer_id self, const membership& universe) const {
   std::vector<traffic_counter> all;
   all.reserve(sums_.size());
   for (const auto& [key, sum] : sums_) {
     const auto& [with, driver, protocol] = key;
-    all.push_back({with,
+    all.push_back({self, with,
                    universe.contains(with) ? std::optional{universe.rank_of(with)} : std::nullopt,
                    driver, protocol, sum.sent, sum.received});
   }
@@ -38,3 +38,12 @@ std::vector<traffic_counter> counter_sheet::rows(const membership& universe) con
 }
 
 } // namespace troupe::protocols
+
+namespace troupe {
+
+std::string_view to_string(protocol_kind kind) noexcept {
+  constexpr std::array names{"eager", "rendezvous", "actor", "one_sided", "direct_access"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+} // namespace troupe

@@ -34,7 +34,7 @@ public:
   void add(peer_id with, const std::string& driver, protocol_kind protocol, const meter& counts);
 
   /// In the order of peer, driver and protocol.
-  std::vector<traffic_counter> rows(const membership& universe) const;
+  std::vector<traffic_counter> rows(peer_id self, const membership& universe) const;
 
 private:
   std::map<std::tuple<peer_id, std::string, protocol_kind>, meter> sums_;

@@ -25,18 +25,13 @@ constexpr std::array<metric, 4> metrics{{
 
 std::string labels_of(const traffic_counter& row) {
   return fmt::format(
-      R"(peer="{}",rank="{}",driver="{}",protocol="{}")", to_string(row.peer),
-      row.rank ? fmt::to_string(*row.rank) : "",
+      R"(node="{}",peer="{}",rank="{}",driver="{}",protocol="{}")", to_string(row.node),
+      to_string(row.peer), row.rank ? fmt::to_string(*row.rank) : "",
       absl::StrReplaceAll(row.driver, {{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}}),
       to_string(row.protocol));
 }
 
 } // namespace
-
-std::string_view to_string(protocol_kind kind) noexcept {
-  constexpr std::array names{"eager", "rendezvous", "actor", "one_sided", "direct_access"};
-  return names[static_cast<std::size_t>(kind)];
-}
 
 std::string to_prometheus(std::span<const traffic_counter> counters) {
   std::string text;

@@ -74,7 +74,8 @@ void let_go(operation& op) noexcept {
     fmt::print(
         stderr,
         "troupe: rank {}: an event-based actor dropped an unfinished request that borrows its "
-        "buffer; keep the request, or pass the buffer by value\n",
+        "buffer, or gave it to then; pass the container by value, wrap it in troupe::borrow, or "
+        "keep the request\n",
         op.group->rank);
     std::terminate();
   }

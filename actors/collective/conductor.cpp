@@ -333,11 +333,10 @@ void conductor::trace(const operation& op) {
                           : "expected",
                       std::chrono::duration<double, std::micro>{plan.cost}.count());
   }
-  const std::string line =
-      fmt::format("troupe: {} among {} ranks: {}\n", collectives::describe(call.sign),
-                  op.group->members.size, how);
+  const std::string line = fmt::format("{} among {} ranks: {}", collectives::describe(call.sign),
+                                       op.group->members.size, how);
   if (traced_.size() < most_lines && traced_.insert(line).second)
-    fmt::print(stderr, "{}", line);
+    drivers::logger::error("{}", line);
 }
 
 void conductor::on(close_conductor /*request*/) {

@@ -127,8 +127,8 @@ void convener::after_step(assembly* group, meeting& held) {
 
 void convener::do_without(assembly* group, meeting& held, fault why) {
   if (!held.insists && known_.settings.collective_trace && held.members->rank == 0)
-    fmt::print(stderr, "troupe: a group of {} does without the collective driver {}: {}\n",
-               held.members->members.size, held.wanted->name, why.cause);
+    drivers::logger::error("a group of {} does without the collective driver {}: {}",
+                           held.members->members.size, held.wanted->name, why.cause);
   on(vacate{std::exchange(held.seat, {})});
   adjourn(group, held.insists ? std::optional{std::move(why)} : std::nullopt);
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "actors/copies/herald.hpp"
 #include "actors/copies/porter.hpp"
 #include "actors/matcher.hpp"

@@ -65,7 +65,7 @@ void tracer::open(const envelope& letter) noexcept {
   if (slices_.size() != before || !(sleeps || message == typeid(poll) || message == typeid(disarm)))
     slices_.push_back(running);
   if (depth_ == 0 && (sleeps || slices_.size() >= slices_per_write))
-    flush();
+    flush(false);
 }
 
 /// A small track's packets arrive in order, so both ends number them alike.
@@ -92,13 +92,14 @@ std::string tracer::format(const slice& done) {
   return text + "}\n";
 }
 
-void tracer::flush() noexcept {
+void tracer::flush(bool is_last) noexcept {
   if (!file_ || (slices_.empty() && unwritten_.empty()))
     return;
   try {
     for (const slice& each : std::exchange(slices_, {}))
       unwritten_ += format(each);
-    file_->append(std::exchange(unwritten_, {}));
+    if (file_->append(unwritten_, is_last))
+      unwritten_.clear();
   } catch (const std::exception& failure) {
     drivers::logger::error("{}: the trace {:?} ends here, since {}",
                            known_.partitions.name_of(known_.self), known_.settings.trace,

@@ -23,8 +23,9 @@ public:
   /// Runs the recipient's handler.
   void open(const envelope& letter) noexcept;
 
-  /// Writes what it has. If that fails, it says so and records no more.
-  void flush() noexcept;
+  /// Writes what it has. If that fails, it says so and records no more. Unless it `is_last`, it
+  /// keeps that for later while the file is busy.
+  void flush(bool is_last) noexcept;
 
 private:
   using clock = drivers::trace_file::clock;

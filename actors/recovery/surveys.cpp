@@ -118,11 +118,16 @@ void stream_reader::on(const survey& request) {
       writers.push_back(known_.partitions.name_of(each.id()) +
                         (each.lent == each.buffers ? ", whose buffers are all borrowed" : ""));
   writers.resize(std::min<std::size_t>(writers.size(), 8));
-  for (const taker& each : takers_)
+  const std::string detail = writers.empty()
+                                 ? "it has no writer"
+                                 : fmt::format("it waits for {}", fmt::join(writers, "; "));
+  for (const taker& each : takers_) {
     if (each.op != nullptr)
-      request.report->add(*each.op, writers.empty()
-                                        ? "it has no writer"
-                                        : fmt::format("it waits for {}", fmt::join(writers, "; ")));
+      request.report->add(*each.op, detail);
+    else
+      request.report->add(
+          fmt::format("an actor's demand on the stream {:?}: {}", plan_->name, detail));
+  }
 }
 
 void stream_writer::on(const survey& request) {

@@ -1,7 +1,5 @@
 // What the postmaster does when a peer goes, or its own node closes.
 
-#include <fmt/format.h>
-
 #include "actors/blocking.hpp"
 #include "actors/completion.hpp"
 #include "actors/guests.hpp"

@@ -105,6 +105,9 @@ void postmaster::refuse(letter& mail, const refusal& why) {
   } else if (mail.sender == nullptr || mail.sender->get()->getf(is_terminated_flag)) {
     complain(whole);
   } else {
+    // By default the error ends its sender, and CAF says nothing.
+    if (why.code == errc::undecodable && !id.is_request() && complained_.insert(why.code).second)
+      known_.log.warning("{}", whole.sentence);
     send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
   }
   for (const auto& handle : mail.packed.handles)

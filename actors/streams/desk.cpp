@@ -198,8 +198,14 @@ bool desk::append_slowly(std::span<const std::byte> record, std::uint64_t key, b
   std::exception_ptr failure;
   try {
     fresh = reserve_page(key, waits);
-  } catch (const error&) {
-    failure = std::current_exception();
+  } catch (const error& why) {
+    failure = why.code() != errc::would_deadlock
+                  ? std::current_exception()
+                  : std::make_exception_ptr(
+                        error{errc::would_deadlock,
+                              fmt::format("rank {}: append to the stream {:?} would block an "
+                                          "event-based actor; use try_append, and room().then",
+                                          world_->rank, plan_->name)});
   }
   const turn mine{*this};
   --reserving_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/figures.hpp"
 #include "cli/json.hpp"
 
 namespace troupe::cli {
@@ -27,10 +28,8 @@ int report(const group& world, const bench_options& options,
                              {"unit", measured.unit}});
     if (options.plain)
       return print_plain(measured);
-    const std::string line =
-        fmt::format("{:<{}} {:>10} {:>10.4g} {:<5} {}", measured.name, width, measured.bytes,
-                    measured.value, measured.unit, measured.meaning);
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    print_trimmed(fmt::format("{:<{}} {:>10} {:>10.4g} {:<5} {}", measured.name, width,
+                              measured.bytes, measured.value, measured.unit, measured.meaning));
   }));
   if (prints && options.json)
     print_json(rows);

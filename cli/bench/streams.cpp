@@ -17,7 +17,7 @@ using seconds = std::chrono::duration<double>;
 
 /// From rank 0 to rank 1.
 stream between_ranks(const node& self, std::string_view name) {
-  const peer_map other{{self.world().peers().at(self.world().rank() == 0 ? 1 : 0)}};
+  const peer_map other{self.world().peers().at(self.world().rank() == 0 ? 1 : 0)};
   return {self, name,
           self.world().rank() == 0 ? stream_options{.to = other, .block_size = bench_block_size}
                                    : stream_options{.from = other, .block_size = bench_block_size}};

@@ -74,9 +74,11 @@ void check_programs(const run_options& options) {
 CLI::App& add_run(CLI::App& app, run_options& options) {
   CLI::App& run = *app.add_subcommand("run", "Start programs as a job of several ranks");
   run.add_option_function<int>(
-         "-n,--ranks", [&](int ranks) { options.programs.back().ranks = ranks; }, "How many ranks")
+         "-n,--ranks", [&](int ranks) { options.programs.back().ranks = ranks; },
+         "How many ranks; needed unless it is a service")
+      ->type_name("RANKS")
       ->transform(decimal)
-      ->check(CLI::Range(1, drivers::max_local_ranks));
+      ->check(CLI::Range(1, drivers::max_local_ranks).description(""));
   run.add_option_function<std::string>(
          "--name", [&](const std::string& name) { options.programs.back().name = name; },
          "The name of the program's partition; by default, that of its file")
@@ -98,8 +100,7 @@ CLI::App& add_run(CLI::App& app, run_options& options) {
            help)
         ->type_name(value);
   run.footer(
-      "The program and its arguments follow the options. A lone colon starts another program, with "
-      "its\n"
+      "PROGRAM [ARGUMENT...] follows the options. A lone colon starts another program, with its\n"
       "own -n and --name. After --, the rest is one program's.\n"
       "Example: troupe run -n 4 --name sim ./sim --size 100 : -n 2 --name analysis ./analyse");
   return run;

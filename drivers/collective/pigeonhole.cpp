@@ -1,13 +1,13 @@
 #include "drivers/collective/pigeonhole.hpp"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <functional>
 
 #include <fmt/format.h>
 #include <sodium.h>
 
+#include "drivers/abstract_socket.hpp"
 #include "drivers/control/frame.hpp"
 
 namespace troupe::drivers {
@@ -18,23 +18,19 @@ descriptor make_datagram_socket() {
                             "cannot create a socket")};
 }
 
-template <class Call>
-auto with_name(std::uint64_t name, Call call) {
-  sockaddr_un at{AF_UNIX, {}};
-  const char* const end = fmt::format_to(&at.sun_path[1], "troupe-group-{:016x}", name);
-  return call(reinterpret_cast<const sockaddr*>(&at),
-              static_cast<socklen_t>(end - reinterpret_cast<const char*>(&at)));
-}
+constexpr const char* pigeonhole_prefix = "troupe-group";
 
 } // namespace
 
 pigeonhole::pigeonhole() : socket_{make_datagram_socket()} {
   ::randombytes_buf(&address_, sizeof address_);
-  checked(with_name(address_.name, std::bind_front(::bind, get())), "cannot name a socket");
+  checked(with_abstract_name(pigeonhole_prefix, address_.name, std::bind_front(::bind, get())),
+          "cannot name a socket");
 }
 
 void pigeonhole::knock(std::uint64_t name) const noexcept {
-  with_name(name, std::bind_front(::sendto, get(), nullptr, std::size_t{0}, MSG_NOSIGNAL));
+  with_abstract_name(pigeonhole_prefix, name,
+                     std::bind_front(::sendto, get(), nullptr, std::size_t{0}, MSG_NOSIGNAL));
 }
 
 void pigeonhole::clear() const noexcept {
@@ -46,7 +42,8 @@ void pigeonhole::clear() const noexcept {
 void pigeonhole::give(const address& to, const descriptor& file) {
   constexpr const char* failure = "cannot pass shared memory to a rank";
   const descriptor line = make_datagram_socket();
-  checked(with_name(to.name, std::bind_front(::connect, line.get())), failure);
+  checked(with_abstract_name(pigeonhole_prefix, to.name, std::bind_front(::connect, line.get())),
+          failure);
   if (const auto code = send_frame(line, frame_kind::ticket, body_of(to.secret), {&file, 1}))
     throw std::system_error{code, failure};
 }

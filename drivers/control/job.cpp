@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include <fmt/format.h>
 #include <sodium.h>
 
+#include "drivers/abstract_socket.hpp"
 #include "drivers/control/frame.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "protocols/byte_stream.hpp"
@@ -31,11 +31,9 @@ template <class Attach>
 descriptor socket_for(protocols::peer_id peer, Attach attach, const char* failure,
                       int type = socket_type) {
   descriptor socket{checked(::socket(AF_UNIX, type, 0), failure)};
-  sockaddr_un address{AF_UNIX, {}};
-  const char* const end =
-      fmt::format_to(&address.sun_path[1], "troupe-{:016x}", static_cast<std::uint64_t>(peer));
-  const auto length = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
-  checked(attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), length), failure);
+  with_abstract_name("troupe", static_cast<std::uint64_t>(peer), [&](auto address, auto length) {
+    checked(attach(socket.get(), address, length), failure);
+  });
   return socket;
 }
 

@@ -1,7 +1,5 @@
 // How a switchboard finds the peers that have fallen silent, and spreads a loss.
 
-#include <fmt/format.h>
-
 #include "drivers/control/switchboard.hpp"
 #include "protocols/quantities.hpp"
 

@@ -59,6 +59,7 @@ public:
   endpoint(const fi_info& info, rail_traits traits, const protocols::settings& settings)
       : info_{libfabric().dupinfo(&info)}, traits_{std::move(traits)},
         most_injected_{std::min(info.tx_attr->inject_size, settings.max_inject_size)},
+        failure_timeout_{settings.failure_timeout},
         queue_depth_{settings.net_max_cqes ? static_cast<std::size_t>(*settings.net_max_cqes)
                                            : info.tx_attr->size + info.rx_attr->size} {}
 
@@ -144,9 +145,9 @@ public:
     if (!own_listener_ || !disconnected_ || disconnected_.key() != link)
       return;
     const ip_endpoint& lost = disconnected_.mapped();
-    break_connections(*own_listener_, lost, std::ranges::any_of(listeners_, [&](const auto& each) {
-      return each.second.address == lost.address;
-    }));
+    const bool has_others = std::ranges::any_of(
+        listeners_, [&](const auto& each) { return each.second.address == lost.address; });
+    break_connections(*own_listener_, lost, has_others, failure_timeout_);
   }
 
   std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
@@ -347,6 +348,7 @@ private:
   owned_info info_;
   rail_traits traits_;
   std::size_t most_injected_;
+  std::chrono::nanoseconds failure_timeout_;
   std::size_t queue_depth_;
   owned<fid_fabric> fabric_;
   owned<fid_wait> wait_set_;

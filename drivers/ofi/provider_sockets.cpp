@@ -6,7 +6,8 @@
 
 namespace troupe::drivers::ofi {
 
-void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others) noexcept {
+void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others,
+                       std::chrono::nanoseconds timeout) noexcept {
   std::error_code failure;
   for (std::filesystem::directory_iterator entry{"/proc/self/fd", failure}, end; entry != end;
        entry.increment(failure)) {
@@ -24,7 +25,7 @@ void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has
     if (is_accepted ? !has_others : far.port == lost.port)
       ::shutdown(socket.get(), SHUT_RDWR);
     else if (is_accepted)
-      limit_silence(socket, std::chrono::seconds{10});
+      limit_silence(socket, timeout);
   }
 }
 

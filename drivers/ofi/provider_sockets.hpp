@@ -1,13 +1,16 @@
 // libfabric cannot end one connection. Its TCP providers' sockets are this process's, though.
 #pragma once
 
+#include <chrono>
+
 #include "drivers/ip/address.hpp"
 
 namespace troupe::drivers::ofi {
 
 /// Breaks the connections between the endpoints that listen at `own` and at `lost`, so that the
 /// provider fails their work. One that `lost` has dialled looks like any other from its host. So
-/// if that host `has_others`, those are only made to break should it be silent.
-void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others) noexcept;
+/// if that host `has_others`, those are only made to break should it be silent for `timeout`.
+void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others,
+                       std::chrono::nanoseconds timeout) noexcept;
 
 } // namespace troupe::drivers::ofi

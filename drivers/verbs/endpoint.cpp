@@ -228,9 +228,7 @@ private:
   }
 
   bool post_receive(work& item) noexcept {
-    ibv_sge memory{reinterpret_cast<std::uint64_t>(item.memory.data()),
-                   static_cast<std::uint32_t>(item.memory.size()),
-                   static_cast<const ibv_mr*>(item.registered->handle)->lkey};
+    ibv_sge memory = segment_of(item);
     ibv_recv_wr posted{reinterpret_cast<std::uint64_t>(&item), nullptr, &memory, 1};
     ibv_recv_wr* refused = nullptr;
     return ::ibv_post_srq_recv(receives_.get(), &posted, &refused) == 0;

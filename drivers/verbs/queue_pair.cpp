@@ -115,9 +115,7 @@ bool queue_pair::post(work& item, completions& ended) noexcept {
     return false;
   const bool is_inline = item.what == work::type::send && item.memory.size() <= shape_.most_inline;
   const bool signals = !is_inline || unsignalled_ + 1 == std::min(signal_every, shape_.depth);
-  ibv_sge memory{reinterpret_cast<std::uint64_t>(item.memory.data()),
-                 static_cast<std::uint32_t>(item.memory.size()),
-                 static_cast<const ibv_mr*>(item.registered->handle)->lkey};
+  ibv_sge memory = segment_of(item);
   ibv_send_wr posted{};
   posted.wr_id = shape_.slot << slot_shift | (signals ? signalled : unsignalled);
   posted.sg_list = &memory;

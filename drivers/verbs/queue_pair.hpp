@@ -8,6 +8,13 @@
 
 namespace troupe::drivers::verbs {
 
+/// The memory of `item`, as a work request names it.
+inline ibv_sge segment_of(const work& item) noexcept {
+  return {reinterpret_cast<std::uint64_t>(item.memory.data()),
+          static_cast<std::uint32_t>(item.memory.size()),
+          static_cast<const ibv_mr*>(item.registered->handle)->lkey};
+}
+
 /// A protection domain whose queue pairs one thread at a time uses, which spares the device's
 /// library its locks. It is the plain domain where the device has no such thing.
 class thread_domain {

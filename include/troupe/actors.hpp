@@ -45,7 +45,7 @@ void run_when_finished(request& pending, caf::actor_control_block* self,
                        std::function<void()> handler);
 
 template <class Request>
-struct continuation {
+struct continuation<Request, void> {
   template <class Self, class OnDone, class OnError>
   static void attach(Request&& pending, Self self, OnDone on_done, OnError on_error) {
     // CAF copies handlers, and neither a request nor the caller's handlers need be copyable.
@@ -74,16 +74,22 @@ struct continuation {
       handler(finished.take());
     else if constexpr (std::invocable<Handler&, status>)
       handler(result);
-    else
+    else if constexpr (std::invocable<Handler&>)
       handler();
+    else
+      static_assert(std::invocable<Handler&>, "on_done takes nothing, a troupe::status, the "
+                                              "request's container, or the container and a status");
   }
 
   template <class Handler>
   static void report(Request& finished, Handler& handler, caf::error failure) {
     if constexpr (requires { handler(failure, finished.take()); })
       handler(failure, finished.take());
-    else
+    else if constexpr (std::invocable<Handler&, caf::error&>)
       handler(failure);
+    else
+      static_assert(std::invocable<Handler&, caf::error&>,
+                    "on_error takes a caf::error, and may take the request's container after it");
   }
 };
 

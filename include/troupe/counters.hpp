@@ -33,6 +33,7 @@ struct amount {
 
 /// A node's traffic with one peer, over one driver and by one protocol.
 struct traffic_counter {
+  troupe::peer node{}; ///< The one that has counted.
   troupe::peer peer{};
   std::optional<int> rank = {}; ///< The peer's in the universe, if it has one.
   std::string driver = {};      ///< The rail's name, such as `shm` or `ofi:eth0`.

@@ -97,8 +97,9 @@ public:
   requires std::is_trivially_copyable_v<T> shared_array<T> allocate(std::size_t count)
   const { return {allocate_bytes(count, sizeof(T)), count}; }
 
-  /// The traffic of all lanes so far. It waits for no peer, so an actor on CAF's scheduler may call
-  /// it. Throws `errc::closed`; and `errc::would_deadlock` on one lane of several.
+  /// The traffic of all lanes so far, without clients and members that have gone. It waits for no
+  /// peer, so an actor on CAF's scheduler may call it. Throws `errc::closed`; and
+  /// `errc::would_deadlock` on one lane of several, or in a reduction.
   std::vector<traffic_counter> counters() const;
 
   // Partitions and streams; see docs/streams.md. None of these is collective.

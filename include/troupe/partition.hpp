@@ -28,8 +28,11 @@ class peer_map {
 public:
   peer_map() noexcept = default;
 
-  /// Exactly these, such as a client's server.
-  explicit peer_map(const std::vector<peer>& partners);
+  /// Exactly these, such as a group's `peers()`.
+  peer_map(const std::vector<peer>& partners);
+
+  /// Just this one, such as a client's server.
+  peer_map(peer partner) : partners_{partner} {}
 
   /// Adds those of `more` that it lacks.
   peer_map& operator+=(const peer_map& more);

@@ -27,9 +27,10 @@ struct operation;
 /// Lets the library reach inside its own handles.
 struct access;
 
-/// Defined in <troupe/actors.hpp>, which `then` needs.
-template <class Request>
-struct continuation;
+template <class Request, class = void>
+struct continuation {
+  static_assert(!std::is_class_v<Request>, "then needs #include <troupe/actors.hpp>");
+};
 
 /// Waits, and returns whether the operation has succeeded.
 bool succeeds(request& pending) noexcept;

@@ -96,7 +96,7 @@ public:
     append_bytes(bytes_in(record), key, true);
   }
 
-  /// As `append`, but returns false in place of blocking.
+  /// As `append`, but returns false in place of blocking. Both throw if the stream has failed.
   template <class Record>
   [[nodiscard]] bool try_append(const Record& record, std::uint64_t key = 0) const {
     return append_bytes(bytes_in(record), key, false);

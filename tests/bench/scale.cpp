@@ -88,8 +88,8 @@ void mixed_round(const node& self, const std::vector<region_key>& keys, std::siz
   wait_all(world.recv(last, 1, in), world.multicast({next}, 1, out, {.tree = "chain"}));
   const stream both{self,
                     "soak",
-                    {.from = peer_map{{world.peer_of(last)}},
-                     .to = peer_map{{world.peer_of(next)}},
+                    {.from = peer_map{world.peer_of(last)},
+                     .to = peer_map{world.peer_of(next)},
                      .block_size = size}};
   wait_all(both.write(out), both.read(in), both.close());
   world.split(0).take().allreduce(std::vector<float>(size / 4), sum).wait();

@@ -54,7 +54,7 @@ public:
 
   /// Ends only by throwing.
   void keep_up(const std::string& kind, int other) const {
-    const peer_map partner{{world_.peer_of(other)}};
+    const peer_map partner{world_.peer_of(other)};
     const stream both{job_.self,
                       fmt::format("with {}", other + world_.rank()),
                       {.from = partner, .to = partner, .block_size = data_.size()}};
@@ -303,7 +303,10 @@ void stick(const scene& job) {
   const group& world = job.world;
   world.barrier().wait();
   request pending;
-  const stream in{job.self, "samples", {.from = peer_map{{world.peer_of(2)}}}};
+  const caf::scoped_actor reader{job.system};
+  const stream in{job.self, "samples", {.from = world.peer_of(2)}};
+  if (world.rank() == 0)
+    in.demand(caf::actor{reader});
   const request read = world.rank() == 1 ? in.borrow() : request{};
   if (world.rank() == 0)
     pending = world.recv(2, 7, bytes{});

@@ -185,7 +185,8 @@ TEST_CASE("a stuck job says what each rank waits for, on SIGUSR1 or after a set 
       until [[ $(grep -cs stuck log) == 4 ]]; do sleep 0.02; done
       [[ -n $TROUPE_STALL_TIMEOUT ]] || kill -USR1 $running
       await report 'rank 0: .*call 2 .*ranks 2, 3'; await report 'rank 1: .*call 2 .*ranks 2, 3'
-      await report 'no receive has taken it'; await report 'has not made its end'
+      await report 'no receive has taken it'; await report 'read .*has not made its end'
+      await report 'demand on the stream "samples": it waits for rank 2'
       touch go; wait $running && cat report)",
                                                     occasion))
                                  .out;

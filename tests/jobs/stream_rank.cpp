@@ -102,9 +102,9 @@ void play(const node& self, const std::string& part, const arguments& given) {
   else if (part == "collect")
     collect(self, given);
   else if (part == "client")
-    write_to(self, peer_map{{self.connect(given.at(0))}}, given);
+    write_to(self, peer_map{self.connect(given.at(0))}, given);
   else
-    write_to(self, peer_map{{self.find_stream("numbers")}}, given);
+    write_to(self, peer_map{self.find_stream("numbers")}, given);
 }
 
 } // namespace

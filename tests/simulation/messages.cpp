@@ -168,11 +168,11 @@ void pour_stream(stage& run) {
   stream_options writing{.block_size = whole.block_size,
                          .writing = static_cast<balance>(run.time.below(5))};
   for (const int rank : writers) {
-    reading.from += peer_map{{run.nodes[rank].id()}};
+    reading.from += peer_map{run.nodes[rank].id()};
     whole.accounts[run.nodes[rank].id()];
   }
   for (const int rank : readers)
-    writing.to += peer_map{{run.nodes[rank].id()}};
+    writing.to += peer_map{run.nodes[rank].id()};
   std::ranges::set_union(writers, readers, std::back_inserter(whole.involved));
   const std::string name = std::to_string(++run.serial);
   for (const int rank : writers)

@@ -48,6 +48,17 @@ TEST_CASE("counters add up over lanes, and outlast the peer but not the node") {
   CHECK(thrown_by([&] { ranks.nodes[0].counters(); }).code() == errc::closed);
 }
 
+TEST_CASE("a reduction that asks for the counters gets an error, and no hang") {
+  const job ranks{2};
+  const auto asks = [&](int /*left*/, int /*right*/) {
+    return static_cast<int>(thrown_by([&] { ranks.nodes[1].counters(); }).code().value());
+  };
+  auto first = ranks[0].allreduce(std::vector{0}, asks);
+  auto second = ranks[1].allreduce(std::vector{0}, asks);
+  CHECK(second.take() == std::vector{static_cast<int>(errc::would_deadlock)});
+  finish(first);
+}
+
 TEST_CASE("an access to mapped memory counts at its origin, and an active message at both ends") {
   const job ranks{2};
   auto memory = ranks.nodes[1].allocate(64);

@@ -7,7 +7,7 @@ namespace troupe::test {
 namespace {
 
 stream actors_end(actor_job& ranks, bool writes) {
-  const peer_map other{{ranks[writes ? 1 : 0]->id()}};
+  const peer_map other{ranks[writes ? 1 : 0]->id()};
   return {
       *ranks[writes ? 0 : 1].node,
       "test",
@@ -45,6 +45,19 @@ TEST_CASE("an actor writes as there is room, and another gets the blocks that it
     }};
   });
   CHECK(ranks[1].receive<int>() == 1999 * 1000);
+}
+
+TEST_CASE("an append that would block an actor names the calls that do not") {
+  actor_job ranks{2};
+  const caf::actor boss{ranks[0].self};
+  ranks[0].system.spawn([boss, out = actors_end(ranks, true)] {
+    caf::anon_send(boss, std::string{thrown_by([&] {
+                                       for (;;)
+                                         out.append(1);
+                                     }).what()});
+  });
+  CHECK_HAS(ranks[0].receive<std::string>(), "use try_append, and room().then");
+  const stream in = actors_end(ranks, false);
 }
 
 TEST_CASE("an actor gets no more blocks than it has demanded, and one that has quit gets none") {

@@ -94,7 +94,7 @@ TEST_CASE("a partner that has gone before the stream was made is a loss") {
   catch_up(ranks[0], ranks[1]);
   ranks.nodes[1].close();
   CHECK(failure_of(ranks[0].recv(1, 0, bytes{})).code() == errc::peer_lost);
-  for (const peer_map& partner : {gone, peer_map{{peer{1}}}}) {
+  for (const peer_map& partner : {gone, peer_map{peer{1}}}) {
     const stream both = end_at(ranks, 0, {.from = partner, .to = partner});
     CHECK(failure_of(both.borrow()).code() == errc::peer_lost);
     CHECK(failure_of(both.write(bytes(1))).code() == errc::peer_lost);
