@@ -295,8 +295,8 @@ struct order_arrived { const route* from; std::span<const std::byte> body; };
 struct claim_relayed { operation* op; };   ///< It has the order's id, as an announcement's.
 struct part_sent { operation* whole; operation* part; };
 struct segment_moved { std::uint64_t id; operation* op; };
-struct relay_queried { peer child; std::uint64_t id; peer root; }; ///< Through the node.
-struct relay_denied { peer parent; std::uint64_t id; };
+struct relay_queried { peer from; std::uint64_t id; peer root; }; ///< Through the node.
+struct relay_denied { peer from; std::uint64_t id; };
 struct close_relay {};
 
 // To the gate.

@@ -83,7 +83,7 @@ struct call_word {
     data,      ///< A message of the call follows, in the same packet.
     question,  ///< The sender has long been waiting for this rank.
     failure,   ///< The call has failed. The cause follows, as text.
-    forgotten, ///< The sender has finished the call, and no longer knows what it was.
+    forgotten, ///< The sender no longer knows the call; or with `errc::closed`, never will.
     roll_call, ///< Asks whether this rank has made the call. The next two answer.
     present,
     absent,

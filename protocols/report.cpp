@@ -19,8 +19,14 @@ std::string format_reports(std::vector<node_report> members) {
 }
 
 std::vector<node_report> parse_reports(std::string_view text) {
+  // The library would cast any number to a count, which is undefined for one out of range.
+  const auto counts_only = [](int /*depth*/, json::parse_event_t /*event*/, const json& value) {
+    if (value.is_number() && !value.is_number_unsigned())
+      throw std::runtime_error{"a member's report is malformed: " + value.dump() + " is no count"};
+    return true;
+  };
   try {
-    return json::parse(text).at("members").get<std::vector<node_report>>();
+    return json::parse(text, counts_only).at("members").get<std::vector<node_report>>();
   } catch (const json::exception& failure) {
     throw std::runtime_error{std::string{"a member's report is malformed: "} + failure.what()};
   }

@@ -59,8 +59,8 @@ enum class item_kind : std::uint32_t {
   stream = 19, ///< The body is a `streams::note`.
   shrink = 20, ///< The body is a `shrink_note`.
   // The header holds a multicast's id, and its root.
-  relay_query = 21,  ///< A child has long been waiting for its segments.
-  relay_denial = 22, ///< The parent has lost the root, and has no more of them.
+  relay_query = 21,  ///< A parent or a child has long been waiting for the other.
+  relay_denial = 22, ///< That other has lost the root, and has no part in it now.
 };
 
 struct item_header {

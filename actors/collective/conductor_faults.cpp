@@ -146,6 +146,11 @@ void conductor::on(word_arrived word) {
     why = hear_of_unfinished(*op, said, heard, word.from->id);
   } else if (has_started(word.id)) {
     why = hear_of_finished(word, heard);
+  } else if (is_closing_ && said.what == call_word::purpose::question) {
+    // The close may be waiting for a receive that the asker posts only after this call.
+    const call_word never{said.sign, call_word::purpose::forgotten,
+                          static_cast<std::uint16_t>(errc::closed)};
+    tell(word.from->small, post_send{&make_word(group_of(word.from->id), 0, word.id, never)});
   } else {
     is_plain_ = false;
     why = retirement_of(word.id.stream);
@@ -169,14 +174,14 @@ conductor::shared_failure conductor::hear_of_unfinished(operation& op, const cal
     return known->second;
   if (word.what == call_word::purpose::forgotten) {
     const int rank = op.group->members.rank_of(from);
-    tell_runner(op, give_up_on{&op,
-                               nullptr,
-                               rank,
-                               {errc::mismatch,
-                                fmt::format("rank {} has long finished another call in its place, "
-                                            "or failed in this one",
-                                            rank),
-                                rank}});
+    fault why = word.code == static_cast<std::uint16_t>(errc::closed)
+                    ? fault{errc::peer_lost, fmt::format("rank {} has closed its node", rank), rank}
+                    : fault{errc::mismatch,
+                            fmt::format("rank {} has long finished another call in its place, "
+                                        "or failed in this one",
+                                        rank),
+                            rank};
+    tell_runner(op, give_up_on{&op, nullptr, rank, std::move(why)});
   }
   shared_failure why =
       heard.failure != nullptr

@@ -171,7 +171,7 @@ void relay::post(passage& through, operation& transfer) {
 void relay::on(segment_moved segment) {
   passage& through = passages_.at(segment.id);
   if (through.landing.erase(segment.op) == 0) {
-    --through.leaving;
+    through.leaving.erase(segment.op);
   } else {
     if (const fault* const why = segment.op->failure();
         why != nullptr && why->code != errc::truncated && !through.failure)
@@ -192,15 +192,16 @@ void relay::pass_on(passage& through, std::uint32_t index) {
   const const_layout segment{
       segment_of(detail::placement_of(layout{through.payload}), through.order, index)};
   for (int child = 1; child < through.hops->members.size; ++child) {
-    ++through.leaving;
-    post(through, through.failure
-                      ? make_failure(through.hops, child, tag, through.failure->code,
-                                     *through.failure->culprit)
-                      : make_operation(through.hops,
-                                       {operation::type::send,
-                                        child,
-                                        tag,
-                                        {detail::placement_of(segment).base, segment.size()}}));
+    operation& send =
+        through.failure
+            ? make_failure(through.hops, child, tag, through.failure->code,
+                           *through.failure->culprit)
+            : make_operation(through.hops, {operation::type::send,
+                                            child,
+                                            tag,
+                                            {detail::placement_of(segment).base, segment.size()}});
+    through.leaving.insert(&send);
+    post(through, send);
   }
 }
 
@@ -209,7 +210,7 @@ void relay::settle(passage& through) {
     return;
   if (through.receive != nullptr)
     deliver(through);
-  if (through.leaving != 0 || (!through.is_claimed && state_ == state::open))
+  if (!through.leaving.empty() || (!through.is_claimed && state_ == state::open))
     return;
   held_ -= weight_of(through.order);
   passages_.erase(std::uint64_t{through.order.id});
@@ -245,33 +246,49 @@ void relay::give_up(passage& through) {
     tell(known_.node, cancel{retain(*segment), errc::cancelled});
 }
 
-/// Nor may a root whose link to just the parent has broken.
+/// Nor may a root whose link to just one recipient has broken.
 void relay::on(patrol /*request*/) {
   constexpr std::uint32_t patrols_per_query = 20;
   for (auto& [id, through] : passages_) {
-    const peer parent = through.hops->members.peer_of(0);
-    if (through.landing.empty() || parent == through.root)
+    if (through.landing.empty() && through.leaving.empty())
       continue;
     known_.pace.patrol_soon();
     if (++through.age % patrols_per_query == 0)
-      say(parent, protocols::item_kind::relay_query, id, through.root);
+      query_neighbours(through);
   }
+}
+
+void relay::query_neighbours(const passage& through) {
+  const protocols::membership& hops = through.hops->members;
+  std::set<int> awaited;
+  if (!through.landing.empty() && hops.peer_of(0) != through.root)
+    awaited.insert(0);
+  for (const operation* const send : through.leaving)
+    awaited.insert(send->rank);
+  for (const int rank : awaited)
+    say(hops.peer_of(rank), protocols::item_kind::relay_query, through.order.id, through.root);
 }
 
 void relay::on(relay_queried query) {
   if (!passages_.contains(query.id))
-    say(query.child, protocols::item_kind::relay_denial, query.id, query.root);
+    say(query.from, protocols::item_kind::relay_denial, query.id, query.root);
 }
 
-/// A parent that has passed it all on has no passage either, but then every segment has matched.
+/// One that has done its part has no passage either, but then every segment has matched.
 void relay::on(relay_denied denial) {
   const auto found = passages_.find(denial.id);
+  if (found == passages_.end())
+    return;
+  passage& through = found->second;
+  const protocols::membership& hops = through.hops->members;
   const auto is_unmatched = [](const operation* each) {
     return each->stage == operation::phase::waiting;
   };
-  if (found != passages_.end() && found->second.hops->members.peer_of(0) == denial.parent &&
-      std::ranges::any_of(found->second.landing, is_unmatched))
-    give_up(found->second);
+  if (hops.peer_of(0) == denial.from && std::ranges::any_of(through.landing, is_unmatched))
+    give_up(through);
+  for (operation* const send : through.leaving)
+    if (send->kind == operation::type::send && hops.peer_of(send->rank) == denial.from)
+      tell(known_.node, cancel{retain(*send), errc::cancelled});
 }
 
 void relay::say(peer to, protocols::item_kind what, std::uint64_t id, peer root) {
@@ -284,7 +301,7 @@ void relay::on(close_relay /*request*/) {
   state_ = state::closing;
   std::erase_if(passages_, [&](const auto& each) {
     const passage& through = each.second;
-    const bool is_over = through.has_started && through.landing.empty() && through.leaving == 0;
+    const bool is_over = through.has_started && through.landing.empty() && through.leaving.empty();
     held_ -= is_over ? weight_of(through.order) : 0;
     return is_over;
   });

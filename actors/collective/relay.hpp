@@ -45,7 +45,7 @@ private:
     operation* receive = nullptr; ///< The application's, until it is finished.
     buffer payload = {};          ///< Only if it has children.
     std::set<operation*> landing = {};
-    std::size_t leaving = 0;
+    std::set<operation*> leaving = {};
     std::optional<fault> failure = {};
   };
 
@@ -54,6 +54,7 @@ private:
   void pass_on(passage& through, std::uint32_t index);
   void post(passage& through, operation& transfer);
   void give_up(passage& through);
+  void query_neighbours(const passage& through);
   void say(peer to, protocols::item_kind what, std::uint64_t id, peer root);
   void settle(passage& through);
   void deliver(passage& through);

@@ -83,15 +83,14 @@ void mixed_round(const node& self, const std::vector<region_key>& keys, std::siz
   bytes in(size);
   wait_all(world.recv(last, 0, in), world.send(next, 0, out),
            world.send_active(next, "soak", 0, out));
-  wait_all(world.put(theirs, 0, out), world.get(theirs, 0, in), world.flush(next));
+  wait_all(world.put(theirs, 0, out), world.get(theirs, 0, in));
+  world.flush(next).wait();
   world.copy(view<char>{theirs}.strided({{size, 1}}), in).wait();
   wait_all(world.recv(last, 1, in), world.multicast({next}, 1, out, {.tree = "chain"}));
-  const stream both{self,
-                    "soak",
-                    {.from = peer_map{world.peer_of(last)},
-                     .to = peer_map{world.peer_of(next)},
-                     .block_size = size}};
-  wait_all(both.write(out), both.read(in), both.close());
+  const stream both{
+      self, "soak", {.from = world.peer_of(last), .to = world.peer_of(next), .block_size = size}};
+  request written = both.write(out);
+  wait_all(written, both.read(in), both.close());
   world.split(0).take().allreduce(std::vector<float>(size / 4), sum).wait();
 }
 

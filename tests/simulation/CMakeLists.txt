@@ -11,5 +11,6 @@ set_target_properties(simulated_cluster PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 
 add_test(NAME "simulated jobs keep the guarantees under faults" COMMAND simulation 1 400)
 add_test(NAME "a multicast ends when its root cannot reach a relay" COMMAND simulation 3571)
+add_test(NAME "a relay lets go of a child that its root cannot reach" COMMAND simulation 12870)
 add_test(NAME "a simulated job repeats itself" COMMAND simulation 1001 100 --twice)
 add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 3 --nodes 100)

@@ -202,6 +202,22 @@ TEST_CASE("a rank that leaves fails the calls that need it, but not those that i
   }
 }
 
+TEST_CASE("a collective fails if it waits for a rank whose close waits for a receive") {
+  for (const bool has_met : {false, true}) {
+    job ranks{2};
+    if (has_met)
+      meet(members_of(ranks));
+    request sent = ranks[0].send(1, 0, bytes(large));
+    request closed = ranks.nodes[0].start_close(deadline{});
+    const error why = failure_of(ranks[1].barrier());
+    CHECK(why.code() == errc::peer_lost);
+    CHECK(why.peer() == 0);
+    finish(ranks[1].recv(0, 0, bytes(large)));
+    finish(sent);
+    finish(closed);
+  }
+}
+
 TEST_CASE("closing a node fails its unfinished collectives") {
   for (const bool has_met : {false, true}) {
     job ranks{2};
