@@ -42,11 +42,13 @@ void alltoall(const group& world) {
                total);
 }
 
+/// The bytes that are allocated, without what the allocator keeps for later.
+double heap() {
+  return static_cast<double>(::mallinfo2().uordblks + ::mallinfo2().hblkhd);
+}
+
 /// The receives have the tags in the opposite order.
 void queue_up(const group& world, std::uint64_t count, bool receives_first) {
-  const auto heap = [] {
-    return static_cast<double>(::mallinfo2().uordblks + ::mallinfo2().hblkhd);
-  };
   std::vector<request> pending(count);
   char byte = 0;
   const auto post = [&] {
@@ -110,12 +112,14 @@ void soak(const node& self, int minutes) {
       continue;
     const auto descriptors =
         std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
-    const auto totals =
-        world.allreduce(std::vector{cli::memory_in_use(), static_cast<double>(descriptors)}, sum)
-            .take();
+    const auto totals = world
+                            .allreduce(std::vector{cli::memory_in_use(), heap() / (1 << 20),
+                                                   static_cast<double>(descriptors)},
+                                       sum)
+                            .take();
     if (world.rank() == 0)
-      fmt::print("minute {}: {} rounds, {:.1f} MiB, {} descriptors\n", minute, rounds, totals[0],
-                 totals[1]);
+      fmt::print("minute {}: {} rounds, {:.1f} MiB, {:.1f} allocated, {} descriptors\n", minute,
+                 rounds, totals[0], totals[1], totals[2]);
     ++minute;
   }
 }
