@@ -7,8 +7,6 @@ void troupe::actors::releaser::operator()(operation* op) const noexcept {
 namespace troupe::actors::pool {
 namespace {
 
-constexpr std::uint32_t shelf_size = 16 << 10;
-
 constinit thread_local bool opened = false;
 
 /// Frees a thread's operations when it ends.
@@ -19,14 +17,18 @@ struct keeper {
   }
 };
 
-void open_shelf() noexcept {
+void open_shelf(std::uint32_t size = 16 << 10) noexcept {
   if (std::exchange(opened, true))
     return;
   thread_local const keeper until_exit;
-  mine.room = shelf_size;
+  mine.room = size;
 }
 
 } // namespace
+
+void keep_few() noexcept {
+  open_shelf(512);
+}
 
 void prepare_first(const std::shared_ptr<const detail::group_state>& group) {
   open_shelf();

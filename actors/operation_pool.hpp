@@ -28,6 +28,10 @@ inline void shelve(operation& op) noexcept {
 /// Makes sure that the shelf starts with an operation of `group`.
 [[gnu::noinline]] void prepare_first(const std::shared_ptr<const detail::group_state>& group);
 
+/// Gives a new thread a short shelf. One that mostly frees what others have made would fill a long
+/// one, and never use it.
+void keep_few() noexcept;
+
 [[gnu::noinline]] void release_slowly(operation& op) noexcept;
 
 } // namespace pool

@@ -418,6 +418,7 @@ void progress::wake_watcher() noexcept {
 }
 
 void progress::run() noexcept {
+  pool::keep_few();
   own_thread_ = std::this_thread::get_id();
   std::unique_lock lock{mutex_};
   while (!stopping_) {
