@@ -84,7 +84,7 @@ void collective_board(input data) {
     call.begin(request);
     while (call.advance() == drivers::board_call::outcome::moved) {
     }
-    shared.take_sleepers([&](int rank) { boxes.at(static_cast<std::size_t>(rank)); });
+    shared.take_sleepers([&](int rank) { std::ignore = boxes.at(static_cast<std::size_t>(rank)); });
     shared.missing_from(request);
     shared.difference_from(call.awaited().value_or(1), request);
     shared.audit();
