@@ -4,8 +4,10 @@
 #include <array>
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
+
+#include "protocols/wire.hpp"
 
 namespace troupe::protocols {
 namespace {
@@ -37,7 +39,32 @@ void finish_streaming() noexcept {
 #endif
 }
 
+#ifdef __x86_64__
+/// Needs a line or more. The first and the last are copied twice, so that the rest are aligned.
+[[gnu::target("avx2")]] void copy_by_vectors(std::byte* to, const std::byte* from,
+                                             std::size_t bytes) noexcept {
+  std::memcpy(to, from, line);
+  for (std::size_t at = to_line(to); at + line <= bytes; at += line) {
+    const auto* const source = reinterpret_cast<const __m256i*>(from + at);
+    const __m256i low = _mm256_loadu_si256(source);
+    const __m256i high = _mm256_loadu_si256(source + 1);
+    _mm256_store_si256(reinterpret_cast<__m256i*>(to + at), low);
+    _mm256_store_si256(reinterpret_cast<__m256i*>(to + at) + 1, high);
+  }
+  std::memcpy(to + bytes - line, from + bytes - line, line);
+}
+#endif
+
 } // namespace
+
+void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+#ifdef __x86_64__
+  // AMD's string instruction is up to a sixth slower at lines that another core holds.
+  if (bytes <= max_packet_bytes && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
+    return copy_by_vectors(to, from, bytes);
+#endif
+  std::memcpy(to, from, bytes);
+}
 
 void copy_uncached(std::byte* to, std::span<const std::byte> from) noexcept {
   stream(to, from);

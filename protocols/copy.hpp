@@ -9,11 +9,19 @@
 
 namespace troupe::protocols {
 
+/// Beyond this, glibc's memcpy may use the processor's string instruction.
+inline constexpr std::size_t longest_vector_copy = 2048;
+
+/// As memcpy for more than that, tuned for packets that go from one core's cache to another's.
+void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept;
+
 /// As memcpy, but also defined for null pointers when `bytes` is 0.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
   if (bytes >= 8 && bytes <= 16) {
     std::memcpy(to, from, 8);
     std::memcpy(to + bytes - 8, from + bytes - 8, 8);
+  } else if (bytes > longest_vector_copy) {
+    copy_long(to, from, bytes);
   } else if (bytes != 0) {
     std::memcpy(to, from, bytes);
   }
