@@ -26,8 +26,9 @@ struct link_costs {
   }
 };
 
-/// The nanoseconds to reduce, or to copy, a byte.
-inline constexpr double work_per_byte = 0.1;
+/// The nanoseconds to copy a byte, and to reduce one, which goes through three buffers.
+inline constexpr double copy_per_byte = 0.1;
+inline constexpr double reduce_per_byte = 0.15;
 
 /// Ranks that lie in several domains: hosts, or else packages.
 struct levels {

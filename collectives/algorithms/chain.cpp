@@ -59,7 +59,7 @@ std::optional<double> chain_cost(const task& job) {
   const double passing =
       (job.ranks.size - 1) * job.ranks.costs.messages(1, segment) +
       (count - 1) * (2 * job.ranks.costs.gap + segment * job.ranks.costs.per_byte);
-  const double reducing = passing + (job.ranks.size + count - 2) * segment * work_per_byte;
+  const double reducing = passing + (job.ranks.size + count - 2) * segment * reduce_per_byte;
   switch (job.kind) {
   case collective_kind::broadcast:
     return passing;

@@ -65,7 +65,7 @@ std::optional<double> dissemination_cost(const task& job) {
   constexpr double per_copy = 20;
   if (job.kind == collective_kind::alltoall)
     return rounds * ranks.costs.messages(1, job.size() / 2) +
-           (rounds + 2) * job.size() * work_per_byte + 3 * per_copy * ranks.size;
+           (rounds + 2) * job.size() * copy_per_byte + 3 * per_copy * ranks.size;
   return std::nullopt;
 }
 

@@ -28,7 +28,7 @@ struct hypercube {
 
   /// What the pairs add to a collective that ends with `bytes` everywhere.
   double pairing_cost(double bytes) const noexcept {
-    return pairs == 0 ? 0 : 2 * ranks.costs.messages(1, bytes) + bytes * work_per_byte;
+    return pairs == 0 ? 0 : 2 * ranks.costs.messages(1, bytes) + bytes * reduce_per_byte;
   }
 
   /// Has the corners run `core`, which takes their input and fills `job.out`.

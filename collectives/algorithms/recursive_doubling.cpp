@@ -64,7 +64,7 @@ void build_doubling(builder& steps, const task& job) {
 std::optional<double> doubling_cost(const task& job) {
   const hypercube cube{job.ranks};
   const link_costs& costs = job.ranks.costs;
-  const double round = costs.messages(1, job.size()) + job.size() * work_per_byte;
+  const double round = costs.messages(1, job.size()) + job.size() * reduce_per_byte;
   switch (job.kind) {
   case collective_kind::allreduce:
     return cube.dimensions() * round + cube.pairing_cost(job.size());

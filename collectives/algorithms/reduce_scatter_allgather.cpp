@@ -44,7 +44,7 @@ std::optional<double> cost_in_parts(const task& job) {
   const hypercube cube{job.ranks};
   double total = cube.pairing_cost(job.size());
   for (int parts = 2; parts <= cube.corners; parts *= 2)
-    total += 2 * costs.messages(1, job.size() / parts) + job.size() / parts * work_per_byte;
+    total += 2 * costs.messages(1, job.size() / parts) + job.size() / parts * reduce_per_byte;
   return total;
 }
 

@@ -42,7 +42,7 @@ void build_ring(builder& steps, const task& job) {
 std::optional<double> ring_cost(const task& job) {
   const double block = job.size() / job.ranks.size;
   const double lap = (job.ranks.size - 1) * job.ranks.costs.messages(1, block);
-  const double reducing = lap + (job.ranks.size - 1) * block * work_per_byte;
+  const double reducing = lap + (job.ranks.size - 1) * block * reduce_per_byte;
   if (job.kind == collective_kind::allgather)
     return lap;
   if (job.kind == collective_kind::reduce_scatter && job.commutes)

@@ -144,7 +144,7 @@ std::optional<double> tree_cost(const task& job, int radix) {
                                       job.size() * static_cast<double>(width) / job.ranks.size);
     children += static_cast<double>(count);
   }
-  const double reducing = whole + children * job.size() * work_per_byte;
+  const double reducing = whole + children * job.size() * reduce_per_byte;
   switch (job.kind) {
   case collective_kind::broadcast:
     return whole;
