@@ -5,7 +5,6 @@
 #include <string_view>
 #include <tuple>
 
-#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 namespace troupe::drivers {
@@ -44,9 +43,8 @@ void write_trace(const descriptor& file, std::string_view text, off_t at) {
 } // namespace
 
 std::optional<trace_file> trace_file::open(protocols::settings& settings, peer job) {
-  for (const char* word : {"", "off", "no", "false", "0"})
-    if (absl::EqualsIgnoreCase(settings.trace, word))
-      return std::nullopt;
+  if (settings.trace.empty())
+    return std::nullopt;
   try {
     trace_file opened{settings.trace, job};
     settings.trace = std::filesystem::absolute(settings.trace);

@@ -22,7 +22,7 @@ std::span<const setting> setting_table() {
       {"log_level", "warning", choice(&settings::log_level, {log_levels.begin(), log_levels.end()}),
        "What is printed to standard error. With info, also each link's start and end; with debug, "
        "the drivers that it has passed over."},
-      {"trace", "off", text(&settings::trace, "off, or a file"),
+      {"trace", "off", file_or_off(&settings::trace),
        "Where to write a timeline of the actors' messages, for Perfetto. Ranks share the file."},
       {"drivers", "all", name_list(&settings::drivers, "all"),
        "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
@@ -116,7 +116,7 @@ std::span<const setting> setting_table() {
        "times it."},
       {"shm_single_copy", "on", flag(&settings::shm_single_copy),
        "Whether large messages are copied straight between processes, where the kernel allows."},
-      {"shm_single_copy_from", "128 KiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
+      {"shm_single_copy_from", "1 MiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
        "The shortest message that the kernel copies between processes."},
       {"shm_detour", "auto", flag_or_auto(&settings::shm_detour),
        "Whether large messages bypass the caches. With auto, they do while that is the quicker."},

@@ -100,6 +100,17 @@ setting::type text(std::string settings::*field, std::string_view what, std::siz
           [=](const settings& from) { return (from.*field).empty() ? "auto" : from.*field; }, true};
 }
 
+setting::type file_or_off(std::string settings::*field) {
+  return {"off, or a file",
+          [=](settings& into, std::string_view typed) {
+            bool is_on = false;
+            const bool is_flag = parse_flag(absl::AsciiStrToLower(std::string{typed}), is_on);
+            into.*field = is_flag ? "" : typed;
+            return !is_on;
+          },
+          [=](const settings& from) { return (from.*field).empty() ? "off" : from.*field; }, true};
+}
+
 setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names) {
   return {fmt::format("one of {}", fmt::join(names, ", ")),
           [=](settings& into, std::string_view text) {

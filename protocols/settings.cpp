@@ -6,7 +6,6 @@
 #include <utility>
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <fmt/format.h>
 #include <troupe/error.hpp>
 
@@ -95,11 +94,6 @@ void settings::check() const {
                 fmt::format("{} is {} and {} is {}, but together they may be at most 31",
                             origin_of("imm_nbits_tag"), imm_nbits_tag, origin_of("imm_nbits_rcomp"),
                             imm_nbits_rcomp)};
-  for (const char* word : {"on", "yes", "true", "1"})
-    if (absl::EqualsIgnoreCase(trace, word))
-      throw error{errc::invalid_setting,
-                  fmt::format("{} is {:?}, but it must name a file, such as trace.json",
-                              origin_of("trace"), trace)};
 }
 
 std::string_view name_of(resource kind) noexcept {

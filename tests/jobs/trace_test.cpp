@@ -72,7 +72,7 @@ TEST_CASE("a trace overwrites no other file, and a place that cannot take one is
   };
   CHECK_HAS(refusal("notes"), "that file is not a trace");
   CHECK(folder.read("notes") == "mine");
-  CHECK_HAS(shell("TROUPE_TRACE=On $troupe run -n 1 true").err, "it must name a file");
+  CHECK_HAS(shell("TROUPE_TRACE=On $troupe run -n 1 true").err, "off, or a file");
   CHECK_HAS(refusal("no/such"), "no/such\", but it cannot be opened: No such file");
 }
 
