@@ -186,14 +186,4 @@ private:
 /// Whether `troupe::configure` has seen `config`.
 bool is_configured(const caf::actor_system_config& config);
 
-/// Throws unless the operation's memory stays valid without a caller who waits.
-void require_detachable(const operation& op, std::string_view call);
-
-/// Runs `action` on the lane once `op` has finished; or at once, if it has.
-void when_finished(operation& op, std::function<void()> action);
-
-/// Has `listener` told once `op` has finished. Returns false if it has, and the lane has stopped.
-/// With `adopts`, it takes over the request's reference.
-bool listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie, bool adopts);
-
 } // namespace troupe::detail

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/sequels.hpp"
 #include "actors/engine.hpp"
 #include "actors/operation_pool.hpp"
 #include "protocols/name_hash.hpp"

@@ -47,10 +47,9 @@ bool small_track::accept_brief(std::span<const std::byte>& packet) {
 bool small_track::accept_errand(const protocols::item& item) {
   if (!protocols::is_errand(item))
     return false;
-  protocols::item opened = item;
-  protocols::take_errand(opened);
-  protocols::count(errand_meter_.received, opened.body.size());
-  if (protocols::kind_of(item) >= protocols::errand_kind::resolved)
+  const protocols::errand_kind kind = protocols::kind_of(item);
+  protocols::count(errand_meter_.received, item.body.size() - protocols::fixed_bytes(kind));
+  if (kind >= protocols::errand_kind::resolved)
     tell(to_.asking, errand_arrived{to_.link, item});
   else
     tell(known_.dispatching, errand_arrived{to_.link, item});

@@ -56,8 +56,12 @@ int dispatch(int argc, char** argv) {
   status->add_flag("--json", asking.json, "Print JSON");
   status->footer("Example: troupe status host1:7000 --json");
 
-  for (CLI::App* const command : {&app, &run, info, calibrate, bench, status})
+  app.set_version_flag("--version", "troupe " TROUPE_VERSION);
+  std::vector<std::string> names;
+  for (CLI::App* const command : app.get_subcommands({})) {
     command->set_version_flag("--version", "troupe " TROUPE_VERSION);
+    names.push_back(command->get_name());
+  }
 
   try {
     if (argc > 1 && argv[1] == run.get_name())
@@ -68,7 +72,7 @@ int dispatch(int argc, char** argv) {
     if (app.exit(failure) == 0)
       return 0;
     if (app.get_subcommands().empty())
-      fmt::print(stderr, "The commands are run, info, calibrate, bench and status.\n");
+      fmt::print(stderr, "The commands are {}.\n", fmt::join(names, ", "));
     return usage_error;
   }
   if (run)

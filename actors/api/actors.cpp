@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/api/sequels.hpp"
 #include "actors/engine.hpp"
 
 namespace troupe {

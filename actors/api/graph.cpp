@@ -7,6 +7,7 @@
 
 #include <troupe/completion.hpp>
 
+#include "actors/api/sequels.hpp"
 #include "actors/api/waiting.hpp"
 #include "actors/blocking.hpp"
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <troupe/request.hpp>
 
+#include "actors/api/sequels.hpp"
 #include "actors/blocking.hpp"
 #include "actors/engine.hpp"
 #include "actors/operation_pool.hpp"

@@ -97,10 +97,8 @@ public:
   /// Returns the peer's address, for people.
   virtual std::string connect(link_id link, std::span<const std::byte> theirs) = 0;
 
-  virtual void disconnect(link_id link, completions& ended) noexcept = 0;
-
-  /// Tries to make the work fail that a link still has after `disconnect`.
-  virtual void abandon(link_id /*link*/) noexcept {}
+  /// If the link `has_transfers`, it tries to make them fail.
+  virtual void disconnect(link_id link, bool has_transfers, completions& ended) noexcept = 0;
 
   /// Throws `std::system_error`.
   virtual std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) = 0;

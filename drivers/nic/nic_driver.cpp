@@ -217,10 +217,8 @@ private:
       return;
     running_->packets.disconnect(link);
     running_->queue.drop(link, "disconnected");
-    nic_->disconnect(link, ended_);
+    nic_->disconnect(link, running_->remote.has_transfers(link), ended_);
     const remote_memory::access had = running_->remote.conceal_all(link);
-    if (running_->remote.has_transfers(link))
-      nic_->abandon(link);
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
     running_->cache.clear();

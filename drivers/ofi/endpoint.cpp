@@ -136,15 +136,12 @@ public:
   }
 
   /// libfabric cannot end one connection, and an address must stay while work for it is posted.
-  void disconnect(link_id link, completions& /*ended*/) noexcept override {
-    disconnected_ = listeners_.extract(link);
-  }
-
-  /// A read whose request has arrived has nothing to send again, so TCP would wait for ever.
-  void abandon(link_id link) noexcept override {
-    if (!own_listener_ || !disconnected_ || disconnected_.key() != link)
+  void disconnect(link_id link, bool has_transfers, completions& /*ended*/) noexcept override {
+    const auto listener = listeners_.extract(link);
+    if (!has_transfers || !listener || !own_listener_)
       return;
-    const ip_endpoint& lost = disconnected_.mapped();
+    // A read whose request has arrived has nothing to send again, so TCP would wait for ever.
+    const ip_endpoint& lost = listener.mapped();
     const bool has_others = std::ranges::any_of(
         listeners_, [&](const auto& each) { return each.second.address == lost.address; });
     break_connections(*own_listener_, lost, has_others, failure_timeout_);
@@ -361,7 +358,6 @@ private:
   std::vector<fi_addr_t> peers_; ///< By link.
   std::optional<ip_endpoint> own_listener_;
   std::map<link_id, ip_endpoint> listeners_;
-  decltype(listeners_)::node_type disconnected_; ///< The latest to leave those.
   std::array<fi_cq_data_entry, 32> entries_{};
 };
 

@@ -107,7 +107,7 @@ public:
     return pairs_[slot_of(link)]->connect(offered.read<queue_pair::address>());
   }
 
-  void disconnect(link_id link, completions& ended) noexcept override {
+  void disconnect(link_id link, bool /*has_transfers*/, completions& ended) noexcept override {
     for (std::unique_ptr<queue_pair>& pair : std::span{pairs_}.subspan(slot_of(link), 2)) {
       if (pair == nullptr)
         continue;

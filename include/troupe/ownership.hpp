@@ -139,12 +139,14 @@ auto argument_of(Data&& data) {
 
 } // namespace detail
 
+// Compilers quote these two definitions, so each has its advice on the same line.
+
 /// What `send` accepts.
 template <class Data>
-concept readable = detail::data_for<Data, const_layout>;
+concept readable = detail::data_for<Data, const_layout>; // Wrap one object in troupe::value.
 
 /// What `recv` accepts.
 template <class Data>
-concept writable = detail::data_for<Data, layout>;
+concept writable = detail::data_for<Data, layout>; // Wrap one object in troupe::value. Not const.
 
 } // namespace troupe

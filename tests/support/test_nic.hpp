@@ -69,7 +69,8 @@ public:
     return "port " + std::to_string(theirs.size());
   }
 
-  void disconnect(link_id /*link*/, drivers::completions& /*ended*/) noexcept override {}
+  void disconnect(link_id /*link*/, bool /*has_transfers*/,
+                  drivers::completions& /*ended*/) noexcept override {}
 
   std::unique_ptr<drivers::region> enrol(std::span<std::byte> memory,
                                          drivers::memory_use use) override {

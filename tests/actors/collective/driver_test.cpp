@@ -16,9 +16,11 @@ struct gate {
   std::atomic<int> started = 0;
   std::atomic<int> instances = 0;
   std::atomic<int> refusing_rank = -1;
+  std::atomic<collective_kind> taken = collective_kind::barrier;
+  std::atomic<std::optional<reduction>> last_builtin{std::nullopt};
 };
 
-/// Takes barriers, and finishes them while the gate is open.
+/// Takes one kind of call, and finishes them while the gate is open.
 class gate_driver final : public collective_driver {
 public:
   explicit gate_driver(gate& shared) : gate_{shared} { ++gate_.instances; }
@@ -26,7 +28,7 @@ public:
 
   bool available(const collective_topology& /*topology*/, collective_kind kind,
                  std::uint64_t /*bytes*/) const noexcept override {
-    return kind == collective_kind::barrier;
+    return kind == gate_.taken;
   }
 
   std::unique_ptr<collective_session> open(const collective_topology& topology) override {
@@ -47,6 +49,8 @@ private:
 
     void start(const collective_request& call) noexcept override {
       ++driver.gate_.started;
+      if (call.kind == collective_kind::allreduce)
+        driver.gate_.last_builtin = call.combine.builtin;
       driver.held_.push_back(&call);
     }
 
@@ -96,6 +100,17 @@ TEST_CASE_FIXTURE(gated_job,
   finish_all(load("shm"));
   CHECK(driver() == "shm");
   check_usable(ranks);
+}
+
+TEST_CASE_FIXTURE(gated_job, "a driver learns which operator a reduction has, if it is built in") {
+  shared.taken = collective_kind::allreduce;
+  finish_all(load("gate"));
+  const auto builtin_of = [&](auto how) {
+    take_all(on_all(ranks, [&](const group& each) { return each.allreduce(std::vector{1}, how); }));
+    return shared.last_builtin.load();
+  };
+  CHECK(builtin_of(reduction::max) == reduction::max);
+  CHECK(builtin_of(std::plus<int>{}) == std::nullopt);
 }
 
 TEST_CASE_FIXTURE(gated_job, "unloading a busy driver waits for it") {

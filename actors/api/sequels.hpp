@@ -1,0 +1,23 @@
+// What can be made to follow the end of a request that nobody waits for.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "actors/operation.hpp"
+
+namespace troupe::detail {
+
+/// Throws unless the operation's memory stays valid without a caller who waits.
+void require_detachable(const operation& op, std::string_view call);
+
+/// Runs `action` on the lane once `op` has finished; or at once, if it has.
+void when_finished(operation& op, std::function<void()> action);
+
+/// Has `listener` told once `op` has finished. Returns false if it has, and the lane has stopped.
+/// With `adopts`, it takes over the request's reference.
+bool listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie, bool adopts);
+
+} // namespace troupe::detail
