@@ -141,8 +141,13 @@ remote_memory::access remote_memory::conceal_all(link_id link) noexcept {
 }
 
 bool remote_memory::has_transfers(link_id link) const noexcept {
-  return std::ranges::any_of(transfers_,
-                             [&](const auto& entry) { return entry.second->link == link; });
+  const auto waits_for_packet = [&](const transfer* copy) {
+    return !bouncing_.empty() && copy != bouncing_.front() &&
+           std::ranges::find(bouncing_, copy) != bouncing_.end();
+  };
+  return std::ranges::any_of(transfers_, [&](const auto& entry) {
+    return entry.second->link == link && !waits_for_packet(entry.second.get());
+  });
 }
 
 } // namespace troupe::drivers

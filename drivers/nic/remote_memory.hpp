@@ -50,6 +50,7 @@ public:
   /// Ends a link's exposures, and forgets the work that has not been posted.
   access conceal_all(link_id link) noexcept;
 
+  /// Whether the NIC has been given any.
   bool has_transfers(link_id link) const noexcept;
 
 private:
