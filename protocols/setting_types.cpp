@@ -103,9 +103,10 @@ setting::type text(std::string settings::*field, std::string_view what, std::siz
 setting::type file_or_off(std::string settings::*field) {
   return {"off, or a file",
           [=](settings& into, std::string_view typed) {
+            const std::string word = absl::AsciiStrToLower(std::string{typed});
             bool is_on = false;
-            const bool is_flag = parse_flag(absl::AsciiStrToLower(std::string{typed}), is_on);
-            into.*field = is_flag ? "" : typed;
+            const bool is_file = word != "auto" && word != "none" && !parse_flag(word, is_on);
+            into.*field = is_file ? typed : "";
             return !is_on;
           },
           [=](const settings& from) { return (from.*field).empty() ? "off" : from.*field; }, true};

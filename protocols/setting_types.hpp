@@ -23,7 +23,7 @@ setting::type name_list(std::vector<std::string> settings::*field, std::string_v
 setting::type text(std::string settings::*field, std::string_view what,
                    std::size_t longest = std::string::npos);
 
-/// Keeps its letter case. `off` leaves the field empty, and `on` names no file.
+/// Keeps its letter case. `off`, `none` and `auto` leave the field empty, and `on` names no file.
 setting::type file_or_off(std::string settings::*field);
 
 } // namespace troupe::protocols::setting_types

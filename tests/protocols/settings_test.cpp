@@ -26,6 +26,8 @@ TEST_CASE("settings mean the same however people type them") {
     CHECK(from(fmt::format("TROUPE_SPIN_TIME={}", time)).spin_time == 1500us);
   for (const char* no : {"off", "OFF", "0", "false", "No"})
     CHECK_FALSE(from(fmt::format("TROUPE_SHM_SINGLE_COPY={}", no)).shm_single_copy);
+  for (const char* nowhere : {"Off", "no", "0", "none", "AUTO"})
+    CHECK(from(fmt::format("TROUPE_TRACE={}", nowhere)).trace.empty());
   CHECK(from("troupe_strategy= FIFO ").strategy == "fifo");
   CHECK(from("TROUPE_DRIVERS=SHM, self").drivers == std::vector<std::string>{"shm", "self"});
   CHECK(from("TROUPE_KEY_FILE= '/My Key'\r").key_file == "/My Key");
