@@ -43,7 +43,7 @@ inline std::vector<wiring> wirings() {
             nic_wiring("ofi", "verbs;ofi_rxm", "writeimm")};
   return {
       {"self", 1},
-      {"shm, single copy", 2, {{"shm_detour", "off"}}},
+      {"shm, single copy", 2, {{"shm_detour", "off"}, {"shm_single_copy_from", "128k"}}},
       {"shm, pipelined", 2, {{"shm_detour", "off"}, {"shm_single_copy", "off"}}},
       {"shm, past the caches", 2, {{"shm_detour", "on"}, {"strategy", "priority"}}},
       {"shm, no credit", 2, {{"credit", "0"}, {"strategy", "fifo"}, {"shm_ring_size", "128k"}}},
