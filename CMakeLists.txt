@@ -73,6 +73,8 @@ target_compile_options(troupe_engine PRIVATE -fno-semantic-interposition -fno-pl
 target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 # Reduction kernels are vectorised by pragma, and costs must round alike on every rank.
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
+# A project that fetches Troupe often has no build type.
+target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
 foreach(group actor protocol driver shm nic copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
