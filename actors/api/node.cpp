@@ -106,6 +106,10 @@ request node::start_close(deadline limit) {
   return detail::access::adopt(engine().start_close(limit));
 }
 
+request node::start_close() {
+  return start_close(engine().settings().close_timeout);
+}
+
 void node::close(deadline limit) {
   detail::require_may_block("close");
   request closing = start_close(limit);

@@ -109,7 +109,7 @@ operation* detail::post_spawn(engine& owner, destination where, std::string_view
 }
 
 operation* detail::post_room(engine& owner, const caf::strong_actor_ptr& receiver,
-                             const call_options& options) {
+                             const wait_options& options) {
   auto asked =
       std::make_shared<call>(call{call::type::room, "waiting for room", owner.known().self});
   if (const actors::proxy* const remote = actors::proxy::of(receiver, owner)) {

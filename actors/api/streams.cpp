@@ -162,8 +162,8 @@ operation* stream::post_write(detail::payload data, const write_options& options
   return &desk::post(make_write(*desk_, std::move(data), options));
 }
 
-bool stream::try_write(const const_layout& data, std::uint64_t key) const {
-  request pending = access::adopt(make_write(*desk_, {detail::placement_of(data)}, {key}));
+bool stream::try_write(const const_layout& data, const write_options& options) const {
+  request pending = access::adopt(make_write(*desk_, {detail::placement_of(data)}, {options.key}));
   return desk_->attempt(pending);
 }
 

@@ -83,7 +83,8 @@ struct continuation<Request, void> {
 
   template <class Handler>
   static void report(Request& finished, Handler& handler, caf::error failure) {
-    if constexpr (requires { handler(failure, finished.take()); })
+    if constexpr (!std::same_as<Request, atomic_request> &&
+                  requires { handler(failure, finished.take()); })
       handler(failure, finished.take());
     else if constexpr (std::invocable<Handler&, caf::error&>)
       handler(failure);
@@ -115,7 +116,7 @@ operation* post_spawn(engine& owner, destination where, std::string_view type,
                       const caf::message& arguments, wanted_handle wanted,
                       const call_options& options);
 operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
-                     const call_options& options);
+                     const wait_options& options);
 void watch_members(engine& owner, caf::strong_actor_ptr watcher);
 void add_demand(const desk& shared, caf::strong_actor_ptr actor, std::size_t blocks);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
@@ -245,7 +246,7 @@ auto node::spawn_pinned(Arguments&&... arguments) const {
 }
 
 template <class Handle>
-request node::room_for(const Handle& receiver, const call_options& options) const {
+request node::room_for(const Handle& receiver, const wait_options& options) const {
   return adopt(
       detail::post_room(engine(), caf::actor_cast<caf::strong_actor_ptr>(receiver), options));
 }

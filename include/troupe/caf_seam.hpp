@@ -74,6 +74,8 @@ auto inspect_fields(Inspector& inspector, Object& /*object*/, const char* name,
 
 } // namespace detail
 
+// CAF finds each `inspect` by itself, to serialise and print the types that actors may send.
+
 template <class Inspector>
 auto inspect(Inspector& inspector, member_joined& event) {
   return detail::inspect_fields(inspector, event, "member_joined", std::pair{"id", &event.id},

@@ -68,12 +68,15 @@ struct multicast_options {
 /// A number of elements for each rank, from any list of integers.
 class counts {
 public:
+  /// From a list in braces.
   counts(std::initializer_list<std::int64_t> each) : values_{each} {}
 
+  /// From a container or a view.
   template <std::ranges::forward_range Range>
   requires std::integral<std::ranges::range_value_t<Range>> counts(const Range& each)
       : values_(std::ranges::begin(each), std::ranges::end(each)) {}
 
+  /// By rank.
   const std::vector<std::int64_t>& values() const noexcept { return values_; }
 
 private:

@@ -44,9 +44,9 @@ struct reducer {
     return function(*this, out, left, right, bytes);
   }
 
-  kernel function;
-  void* state;
-  element_type type;
+  kernel function;                  ///< What the call operator calls.
+  void* state;                      ///< For `function` alone.
+  element_type type;                ///< Of the operands.
   std::optional<reduction> builtin; ///< Nothing for a user's function.
 };
 

@@ -104,6 +104,7 @@ public:
 /// Calls a function, on a thread that polls the event's lane. It must not block.
 class handler : public completion {
 public:
+  /// `function` gets each event.
   explicit handler(std::function<void(event)> function);
 };
 

@@ -42,8 +42,8 @@ private:
 
 /// What a peer's driver needs to connect. Descriptors are lent: duplicate those that you keep.
 struct driver_offer {
-  std::vector<std::byte> bytes = {};
-  std::vector<int> descriptors = {};
+  std::vector<std::byte> bytes = {}; ///< In any form that the driver likes.
+  std::vector<int> descriptors = {}; ///< They reach only peers on this host.
 };
 
 /// Names memory to the peer's driver. Only drivers look inside.

@@ -9,8 +9,8 @@ namespace troupe {
 
 /// Why an operation failed. The numbers travel on the wire and never change.
 enum class errc : std::uint8_t {
-  cancelled = 1,        ///< Cancelled before it matched; nothing was delivered.
-  timed_out = 2,        ///< The deadline passed before it matched; nothing was delivered.
+  cancelled = 1,        ///< It was cancelled. Of a message, nothing was delivered.
+  timed_out = 2,        ///< Its deadline passed. Its options say what that leaves.
   truncated = 3,        ///< The message did not fit the buffer.
   peer_lost = 4,        ///< A peer that it involves has died or left.
   invalid_rank = 5,     ///< The group has no such rank.
@@ -45,7 +45,7 @@ inline std::error_code make_error_code(errc code) noexcept {
 
 /// What an error knows besides its cause.
 struct error_details {
-  std::optional<int> peer;         ///< The rank involved, in the operation's group.
+  std::optional<int> rank;         ///< The rank involved, in the operation's group.
   std::uint64_t message_bytes = 0; ///< The size of the message, once known.
   std::uint64_t buffer_bytes = 0;  ///< The size of the caller's buffer.
 };
@@ -53,13 +53,15 @@ struct error_details {
 /// The one exception that Troupe throws. `what()` is a whole sentence for people.
 class error : public std::system_error {
 public:
+  /// Drivers throw these too.
   error(errc code, const std::string& message, error_details details = {})
       : std::system_error{make_error_code(code)}, message_{message}, details_{details} {}
 
+  /// The message, as it was given.
   const char* what() const noexcept override { return message_.what(); }
 
   /// The rank involved, if there is one.
-  std::optional<int> peer() const noexcept { return details_.peer; }
+  std::optional<int> rank() const noexcept { return details_.rank; }
 
   /// The size of the message, once known.
   std::uint64_t message_bytes() const noexcept { return details_.message_bytes; }

@@ -12,7 +12,11 @@ namespace troupe {
 class gpu_stream {
 public:
   gpu_stream() noexcept = default;
+
+  /// From a `cudaStream_t`.
   gpu_stream(CUstream_st* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
+
+  /// From a `hipStream_t`.
   gpu_stream(ihipStream_t* stream) noexcept : word_{reinterpret_cast<std::uintptr_t>(stream) + 1} {}
 
   /// Whether it is a stream.

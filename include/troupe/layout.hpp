@@ -172,9 +172,13 @@ using layout_for =
 
 } // namespace detail
 
-/// The one value `object`.
+/// A trivially copyable value that is not itself a pointer, or a view such as a span.
 template <class T>
-requires std::is_trivially_copyable_v<T>
+concept plain_value = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
+                      !std::ranges::borrowed_range<std::remove_cv_t<T>>;
+
+/// The one value `object`.
+template <plain_value T>
 auto value(T& object) noexcept {
   return detail::layout_for<std::span<T>>{std::span<T>{std::addressof(object), 1}};
 }

@@ -216,7 +216,7 @@ public:
 
   /// Completes when an eighth of the `actor_queue` setting can be sent to `receiver`.
   template <class Handle>
-  request room_for(const Handle& receiver, const call_options& options = {deadline{}}) const;
+  request room_for(const Handle& receiver, const wait_options& options = {}) const;
 
   /// Sends `watcher` a `member_joined` for each member, and then each change. It keeps `watcher`
   /// alive until that quits.
@@ -237,6 +237,9 @@ public:
 
   /// As `close(limit)`, but does not block.
   request start_close(deadline limit);
+
+  /// As `close()`, but does not block.
+  request start_close();
 
   /// Ends the job at once. The launcher exits with `code`.
   [[noreturn]] void abort(int code) const noexcept;

@@ -72,6 +72,12 @@ struct wait_options {
   troupe::deadline deadline = {};
 };
 
+/// Options of the calls that need an answer from other nodes.
+struct call_options {
+  /// Ten seconds from the call, unless given.
+  troupe::deadline deadline = std::chrono::seconds{10};
+};
+
 /// Options of `group::send`.
 struct send_options {
   /// A send still unmatched by then is withdrawn, and fails with `errc::timed_out`.

@@ -1,12 +1,9 @@
 // Nodes by identity, which outlasts any numbering.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <variant>
-
-#include <troupe/options.hpp>
 
 namespace troupe {
 
@@ -38,12 +35,6 @@ struct member_lost {
   peer id{};
   bool left = false;       ///< It closed its node, and did not fail.
   std::string reason = {}; ///< A sentence for people.
-};
-
-/// Options of the calls that need an answer from other nodes.
-struct call_options {
-  /// Ten seconds from the call, unless given.
-  troupe::deadline deadline = std::chrono::seconds{10};
 };
 
 } // namespace troupe

@@ -62,8 +62,8 @@ struct element_type {
     brain_float
   };
 
-  family kind = family::other;
-  std::uint32_t size = 1;
+  family kind = family::other; ///< `other` for a type that only a user's function can reduce.
+  std::uint32_t size = 1;      ///< In bytes.
 };
 
 namespace detail {

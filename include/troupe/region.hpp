@@ -15,10 +15,10 @@ enum class rights : std::uint8_t { read = 1, write = 2, read_write = 3 };
 
 /// Names a region on its lane. It is plain data, to be sent in any message.
 struct region_key {
-  peer owner{};
+  peer owner{};             ///< The node that has the memory.
   std::uint64_t secret = 0; ///< Random, and never used again.
-  std::uint64_t bytes = 0;
-  std::uint64_t terms = 0; ///< The rights, the kind of memory, and where atomics may go.
+  std::uint64_t bytes = 0;  ///< The size of the region.
+  std::uint64_t terms = 0;  ///< The rights, the kind of memory, and where atomics may go.
 
   bool operator==(const region_key&) const = default;
 };
@@ -79,6 +79,13 @@ public:
   /// As for any request, but gives what `take` does.
   auto operator co_await() & noexcept { return detail::awaiter<atomic_request&>{*this}; }
   auto operator co_await() && noexcept { return detail::awaiter<atomic_request>{std::move(*this)}; }
+
+  /// As `request::then`. The handler may take the word too: `on_done(std::uint64_t)`.
+  template <class Self, class OnDone, class OnError, class Request = atomic_request>
+  void then(Self self, OnDone on_done, OnError on_error) && {
+    detail::continuation<Request>::attach(std::move(*this), self, std::move(on_done),
+                                          std::move(on_error));
+  }
 
 private:
   friend class group;

@@ -77,8 +77,8 @@ public:
     return request_for<Data>{post_write(detail::payload_of(std::forward<Data>(data)), options)};
   }
 
-  /// As `write`, but returns false if no buffer is free now.
-  [[nodiscard]] bool try_write(const const_layout& data, std::uint64_t key = 0) const;
+  /// As `write`, but returns false if no buffer is free now. So it has no use for a deadline.
+  [[nodiscard]] bool try_write(const const_layout& data, const write_options& options = {}) const;
 
   /// Lends an output buffer once one is free, so that a block needs no copy.
   owning_request<draft> reserve(const wait_options& options = {}) const;
@@ -147,7 +147,7 @@ private:
     if constexpr (plain_range<const Record>) {
       return std::as_bytes(std::span{record});
     } else {
-      static_assert(std::is_trivially_copyable_v<Record> && !std::is_pointer_v<Record>,
+      static_assert(plain_value<Record>,
                     "a record is a plain value, or a contiguous range of such");
       return std::as_bytes(std::span{&record, 1});
     }

@@ -58,7 +58,7 @@ TEST_CASE("a peer that leaves fails just the requests that name it") {
        {failure_of(from_leaver), failure_of(to_leaver), failure_of(ranks[0].send(1, 0, bytes{})),
         failure_of(ranks[2].send(1, 0, bytes{})), failure_of(ranks[2].probe(1, 0))}) {
     CHECK(failure.code() == errc::peer_lost);
-    CHECK(failure.peer() == 1);
+    CHECK(failure.rank() == 1);
   }
   finish(ranks[2].send(0, 1, bytes{}));
   CHECK(finish(from_anyone).source == 2);
@@ -86,7 +86,7 @@ TEST_CASE("a close that runs out of time says so, and gives the buffers back") {
   finish(ranks[1].probe(0, 0));
   const error late = thrown_by([&] { ranks.nodes[0].close(5ms); });
   CHECK(late.code() == errc::timed_out);
-  CHECK(late.peer() == 1);
+  CHECK(late.rank() == 1);
   CHECK(failure_of(sent).code() == errc::timed_out);
   // The announcement is still there, but the memory behind it is the sender's again.
   CHECK(failure_of(ranks[1].recv_new(0, 0)).code() == errc::peer_lost);
@@ -96,7 +96,7 @@ TEST_CASE("nodes that close with sends to each other do not wait for each other"
   job ranks{2};
   std::array<request, 2> sends{ranks[0].send(1, 0, pattern(large)),
                                ranks[1].send(0, 0, pattern(large))};
-  request first = ranks.nodes[0].start_close(patience);
+  request first = ranks.nodes[0].start_close();
   ranks.nodes[1].close(patience);
   finish(first);
   for (request& each : sends)

@@ -48,6 +48,18 @@ TEST_CASE_FIXTURE(application,
   CHECK(log == std::vector<std::string>{"posted", "sent", "hello"});
 }
 
+TEST_CASE_FIXTURE(application, "then gives what an atomic's word held") {
+  std::uint64_t word = 41;
+  const region exposed = world.expose(value(word));
+  in_actor([&](caf::event_based_actor* actor) {
+    world.fetch_add(exposed.key(), 0, 1)
+        .then(
+            actor, [this](std::uint64_t held) { log.push_back(std::to_string(held)); }, log_error);
+  });
+  CHECK(log == std::vector<std::string>{"41"});
+  CHECK(word == 42);
+}
+
 TEST_CASE_FIXTURE(application, "then reports a failure as a caf::error") {
   std::optional<errc> code;
   in_actor([&](caf::event_based_actor* actor) {

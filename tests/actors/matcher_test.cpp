@@ -96,7 +96,7 @@ TEST_CASE("an unknown rank or a null buffer fails its own request by name, and n
     for (const error& failure : {failure_of(sent), failure_of(ranks[0].recv_new(rank, 0)),
                                  failure_of(ranks[0].probe(rank, 0))}) {
       CHECK(failure.code() == errc::invalid_rank);
-      CHECK(failure.peer() == rank);
+      CHECK(failure.rank() == rank);
       CHECK_HAS(failure.what(), "no rank " + std::to_string(rank) + "; the group has ranks 0 to 1");
     }
     CHECK(same(sent.take(), pattern(4)));

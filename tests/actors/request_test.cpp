@@ -15,6 +15,15 @@ static_assert(can_receive_into<std::vector<int>&> && can_receive_into<std::vecto
 static_assert(!can_receive_into<const std::vector<int>&> && !can_receive_into<const_layout>);
 static_assert(!can_receive_into<std::vector<std::string>&> && !can_receive_into<std::list<int>&>);
 
+template <class T>
+constexpr bool has_value_form = requires(T object) {
+  value(object);
+};
+
+static_assert(has_value_form<int> && has_value_form<const std::array<int, 2>>);
+static_assert(!has_value_form<int*> && !has_value_form<std::span<int>> &&
+              !has_value_form<const std::string_view>);
+
 TEST_CASE("wait_for leaves a request pending, and test alone completes it") {
   const job ranks{2, {{{"takeover_time", "1s"}}}};
   auto received = ranks[1].recv_new(0, 0);
@@ -47,7 +56,7 @@ TEST_CASE("wait_all waits for all before it throws the first error") {
   const job ranks{2};
   std::array<request, 3> requests{ranks[0].probe(7, 0), ranks[0].probe(1, 0, {.deadline = 5ms}),
                                   ranks[0].probe(8, 0)};
-  CHECK(thrown_by([&] { wait_all(requests); }).peer() == 7);
+  CHECK(thrown_by([&] { wait_all(requests); }).rank() == 7);
   REQUIRE(requests[1].failure());
   std::error_code code;
   requests[1].wait(code);

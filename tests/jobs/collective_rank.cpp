@@ -76,7 +76,7 @@ void death(const group& world) {
     });
     summed.wait(code);
     if (code)
-      fmt::print("{} {}\n", summed.failure()->peer().value_or(-1), code.message());
+      fmt::print("{} {}\n", summed.failure()->rank().value_or(-1), code.message());
   }
 }
 
@@ -103,7 +103,7 @@ void multicast_death(const group& world) {
     world.recv_new(3, 0).wait(code);
   received.wait(code);
   if (code)
-    fmt::print("{} {}\n", received.failure()->peer().value_or(-1), code.message());
+    fmt::print("{} {}\n", received.failure()->rank().value_or(-1), code.message());
 }
 
 void two_roots(const group& world) {

@@ -225,7 +225,7 @@ void death(const scene& job) {
   pending["later"] = job.world.send(1, 0, bytes{});
   for (auto& [name, each] : pending) {
     each.wait(code);
-    require(code == errc::peer_lost && each.failure()->peer() == 1, "a request did not fail");
+    require(code == errc::peer_lost && each.failure()->rank() == 1, "a request did not fail");
     fmt::print("{}: {}\n", name, each.failure()->what());
   }
   require(same(job.world.recv_new(1, 9).take(), pattern(8)), "a sent message was lost");

@@ -134,7 +134,7 @@ TEST_CASE_FIXTURE(gated_job, "a deadline takes a call back from its driver") {
   finish_all(load("gate"));
   shared.is_open = false;
   CHECK(failure_of(ranks[0].barrier({2ms})).code() == errc::timed_out);
-  CHECK(failure_of(ranks[1].barrier()).peer() == 0);
+  CHECK(failure_of(ranks[1].barrier()).rank() == 0);
 }
 
 TEST_CASE_FIXTURE(gated_job,

@@ -131,7 +131,7 @@ TEST_CASE("a collective that times out fails on the ranks that come late too") {
       CHECK(failure_of(start(0, 2ms)).code() == errc::timed_out);
       request second = start(1, {});
       CHECK_HAS(failure_of(start(2, {})).what(), "it failed at rank 0: its deadline passed");
-      CHECK(failure_of(second).peer() == 0);
+      CHECK(failure_of(second).rank() == 0);
       check_usable(ranks);
     });
   }
@@ -196,7 +196,7 @@ TEST_CASE("a rank that leaves fails the calls that need it, but not those that i
       CHECK(result == ints{42});
     for (request& each : on_all(left, [](const group& one) { return one.barrier(); })) {
       CHECK(failure_of(each).code() == errc::peer_lost);
-      CHECK(each.failure()->peer() == 2);
+      CHECK(each.failure()->rank() == 2);
     }
     check_usable({ranks[0].subgroup({0, 1}), ranks[1].subgroup({0, 1})});
   }
@@ -211,7 +211,7 @@ TEST_CASE("a collective fails if it waits for a rank whose close waits for a rec
     request closed = ranks.nodes[0].start_close(deadline{});
     const error why = failure_of(ranks[1].barrier());
     CHECK(why.code() == errc::peer_lost);
-    CHECK(why.peer() == 0);
+    CHECK(why.rank() == 0);
     finish(ranks[1].recv(0, 0, bytes(large)));
     finish(sent);
     finish(closed);

@@ -101,7 +101,7 @@ TEST_CASE("a relay that has gone is an error at the root and behind it, and no h
   request sent = ranks[0].multicast({1, 2, 3}, 5, pattern(large), {.tree = "chain"});
   for (const int rank : {2, 3})
     CHECK_HAS(failure_of(ranks[rank].recv_new(0, 5)).what(), "rank 1, which was to pass it on");
-  CHECK(failure_of(sent).peer() == 1);
+  CHECK(failure_of(sent).rank() == 1);
 }
 
 TEST_CASE("a multicast that nobody receives ends at its deadline") {

@@ -93,7 +93,7 @@ TEST_CASE("a writer stops when its own buffers and its reader's are full") {
   CHECK(!room.test());
   held.reset();
   finish(room);
-  CHECK(out.try_write(more));
+  CHECK(out.try_write(more, {.key = 3}));
   request closed = out.close();
   CHECK(drain(in) == numbers{1, 2, 3, 4, 5, 6});
   finish(closed);
