@@ -16,6 +16,15 @@
 namespace troupe::collectives {
 namespace {
 
+/// g++ does not vectorise a choice between objects of a class, so those go by their bits.
+template <class T>
+[[gnu::always_inline]] inline T either(bool takes_right, T left, T right) {
+  using word = std::conditional_t<std::is_arithmetic_v<T>, T, std::uint16_t>;
+  const auto left_word = std::bit_cast<word>(left);
+  const auto right_word = std::bit_cast<word>(right);
+  return std::bit_cast<T>(takes_right ? right_word : left_word);
+}
+
 template <reduction How, class T>
 [[gnu::always_inline]] inline T apply(T left, T right) {
   // A short type would be promoted to int, whose overflow is undefined.
@@ -26,9 +35,9 @@ template <reduction How, class T>
   else if constexpr (How == reduction::product)
     return static_cast<T>(static_cast<number>(left) * static_cast<number>(right));
   else if constexpr (How == reduction::min)
-    return static_cast<compared>(right) < static_cast<compared>(left) ? right : left;
+    return either(static_cast<compared>(right) < static_cast<compared>(left), left, right);
   else if constexpr (How == reduction::max)
-    return static_cast<compared>(left) < static_cast<compared>(right) ? right : left;
+    return either(static_cast<compared>(left) < static_cast<compared>(right), left, right);
   else if constexpr (How == reduction::bit_and)
     return left & right;
   else if constexpr (How == reduction::bit_or)
@@ -40,11 +49,13 @@ template <reduction How, class T>
 /// One loop, compiled for each width.
 template <reduction How, class T>
 struct loop {
+  static constexpr bool is_vectorised = !std::is_same_v<T, float16>; // That converts by calls.
+
   [[gnu::always_inline]] static bool baseline(const reducer& /*self*/, std::byte* out,
                                               const std::byte* left, const std::byte* right,
                                               std::size_t bytes) noexcept {
     // The output may be an operand, but no element depends on another.
-#pragma omp simd
+#pragma omp simd if (simd : is_vectorised)
     for (std::size_t i = 0; i < bytes / sizeof(T); ++i)
       reinterpret_cast<T*>(out)[i] =
           apply<How>(reinterpret_cast<const T*>(left)[i], reinterpret_cast<const T*>(right)[i]);
