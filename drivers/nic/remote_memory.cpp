@@ -141,13 +141,12 @@ remote_memory::access remote_memory::conceal_all(link_id link) noexcept {
 }
 
 bool remote_memory::has_transfers(link_id link) const noexcept {
-  const auto waits_for_packet = [&](const transfer* copy) {
-    return !bouncing_.empty() && copy != bouncing_.front() &&
-           std::ranges::find(bouncing_, copy) != bouncing_.end();
-  };
-  return std::ranges::any_of(transfers_, [&](const auto& entry) {
-    return entry.second->link == link && !waits_for_packet(entry.second.get());
+  const auto all = std::ranges::count_if(
+      transfers_, [&](const auto& entry) { return entry.second->link == link; });
+  const auto unposted = std::ranges::count_if(bouncing_, [&](const transfer* copy) {
+    return copy != bouncing_.front() && copy->link == link;
   });
+  return all > unposted;
 }
 
 } // namespace troupe::drivers
