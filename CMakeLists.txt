@@ -14,6 +14,8 @@ endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# A program need not be linked again when only the library has changed.
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 include(GNUInstallDirs)
 include(cmake/troupe_find_caf.cmake)
@@ -30,6 +32,8 @@ pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+# Otherwise ccache could give clang a precompiled header that it takes for stale.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 if(TROUPE_SANITIZE)
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TROUPE_SANITIZE})
@@ -45,6 +49,13 @@ file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
 file(GLOB copy_sources CONFIGURE_DEPENDS actors/copies/*.cpp actors/api/copies.cpp)
 file(GLOB stream_sources CONFIGURE_DEPENDS actors/streams/*.cpp actors/api/streams.cpp protocols/streams/*.cpp
   actors/recovery/*.cpp)
+# Actors that no message passes on its way. Nothing is gained by inlining them, and the rest then
+# compiles in half the time.
+file(GLOB setup_sources CONFIGURE_DEPENDS actors/engine*.cpp actors/gate.cpp actors/node_peers.cpp
+  actors/operation.cpp actors/peer_*.cpp actors/insight/tallies.cpp actors/remote/registrar*.cpp
+  actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
+  actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/remote.cpp
+  actors/collective/conductor_recovery.cpp actors/collective/convener.cpp actors/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 
@@ -53,6 +64,10 @@ add_library(troupe_internal INTERFACE)
 target_include_directories(troupe_internal INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe_internal INTERFACE
   absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map absl::strings fmt::fmt PkgConfig::sodium)
+
+# Parsing these takes longer than compiling most files.
+set(library_headers <absl/container/btree_set.h> <absl/container/flat_hash_map.h>
+  <absl/container/node_hash_map.h> <caf/all.hpp> <fmt/format.h> <algorithm> <future> <ranges>)
 
 # For our programs of actors, which use the calls that both CAFs have. CAF 0.17 binds a reference to
 # null when it spawns a function without arguments.
@@ -75,10 +90,11 @@ target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
 # A project that fetches Troupe often has no build type.
 target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
-foreach(group actor protocol driver shm nic copy plan stream)
+foreach(group actor setup protocol driver shm nic copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)
+target_precompile_headers(troupe_engine PRIVATE ${library_headers})
 
 # The same code twice. Users' library exports the public API; the other, for the troupe program and
 # the tests, exports all.

@@ -56,6 +56,7 @@ target_link_libraries(troupe_tests
   PRIVATE test_main troupe_both_cafs nlohmann_json::nlohmann_json PkgConfig::verbs PNG::PNG)
 # The headers cost more than the tests, so files go in batches.
 set_target_properties(troupe_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+target_precompile_headers(troupe_tests PRIVATE ${library_headers} <doctest/doctest.h> <troupe/troupe.hpp>)
 target_compile_definitions(troupe_tests PRIVATE
   TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>"
   RANK_PROGRAM="$<TARGET_FILE:test_rank>"
@@ -80,27 +81,28 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
   future_driver ring bfs heat transpose wordcount stream_rank
   chaos_rank survivor tour kv_demo actor_programs beside_caf_io)
 
-# What ThreadSanitizer runs: the tests that stay in one process, and leave CAF's scheduler alone.
+# What ThreadSanitizer runs: the tests of threads that stay in one process.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp actors/recovery/*_test.cpp actors/streams/*_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|partition_test|driver_test|result_test")
+  actors/copies/fault_test.cpp actors/lane_test.cpp actors/recovery/*_test.cpp actors/remote/*_test.cpp
+  actors/streams/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
-target_link_libraries(thread_tests PRIVATE test_main)
-set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
+target_link_libraries(thread_tests PRIVATE test_main troupe_both_cafs)
+set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 
 # A name that doctest did not find would otherwise pass.
-set(common_properties
-  TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:" FAIL_REGULAR_EXPRESSION "test cases: +0 ")
-doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
-# These have no actors. Under sanitizers, only the jobs within one process are repeated.
-set(unrepeated "*/tests/collectives/*,*/tests/protocols/*")
-if(TROUPE_SANITIZE)
-  string(APPEND unrepeated ",*/tests/cli/*,*/tests/demos/*,*/tests/jobs/*")
+set(common_properties TIMEOUT 600 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+if(TROUPE_SANITIZE STREQUAL thread)
+  doctest_discover_tests(thread_tests PROPERTIES ${common_properties} LABELS threads)
+else()
+  doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
 endif()
-doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
-  TEST_SPEC "*" "--source-file-exclude=${unrepeated}"
-  PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+if(NOT TROUPE_SANITIZE)
+  doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
+    TEST_SPEC "*" "--source-file=*/tests/actors/*,*/tests/drivers/conformance_test.cpp"
+    PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+endif()
 
 add_subdirectory(simulation)
 add_subdirectory(fuzz)
@@ -130,8 +132,8 @@ if(NOT TROUPE_SANITIZE)
   foreach(suite drivers rdma)
     add_test(NAME "on Soft-RoCE: ${suite}"
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/soft-roce $<TARGET_FILE:troupe_tests> --test-suite=${suite})
-    set_tests_properties("on Soft-RoCE: ${suite}" PROPERTIES TIMEOUT 1800 PROCESSORS 2
-      SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "SKIPPED:;test cases: +0 ")
+    set_tests_properties("on Soft-RoCE: ${suite}" PROPERTIES ${common_properties}
+      TIMEOUT 1800 PROCESSORS 2 LABELS guest)
   endforeach()
 endif()
 
@@ -140,7 +142,7 @@ if(CUDAToolkit_FOUND)
   target_link_libraries(on_cuda PRIVATE troupe_private CUDA::cudart_static)
   set(on_cuda troupe_cli run -n 2 $<TARGET_FILE:on_cuda>)
 else()
-  set(on_cuda echo "SKIPPED: there is no CUDA Toolkit")
+  set(on_cuda sh -c "echo SKIPPED: there is no CUDA Toolkit && exit 77")
 endif()
 add_test(NAME "on a GPU: two processes, streams, and pooled and managed memory" COMMAND ${on_cuda})
 set_tests_properties("on a GPU: two processes, streams, and pooled and managed memory"

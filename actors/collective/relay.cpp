@@ -8,6 +8,7 @@
 #include "actors/one_sided/errands.hpp"
 #include "actors/progress.hpp"
 #include "collectives/task.hpp"
+#include "protocols/credit.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe::actors {

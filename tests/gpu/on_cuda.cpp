@@ -126,7 +126,7 @@ int main(int argc, char** argv) {
   if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
     if (world.rank() == 0)
       fmt::print("SKIPPED: this machine has no GPU\n");
-    return 0;
+    return 77;
   }
   try {
     require(world.size() == 2, "there are two ranks");

@@ -7,16 +7,20 @@
 #include <doctest/doctest.h>
 #include <troupe/error.hpp>
 
-/// Ends a test that this machine cannot run, and has CTest show it as skipped.
+/// Ends a test that this machine cannot run, and has CTest show it as skipped, unless it has failed
+/// already.
 #define SKIP_UNLESS(condition, reason)                                                             \
   if (!(condition)) {                                                                              \
     MESSAGE("SKIPPED: " reason);                                                                   \
+    ::troupe::test::has_skipped = true;                                                            \
     return;                                                                                        \
   }
 
 #define CHECK_HAS(text, part) ::troupe::test::check_has((text), (part), __FILE__, __LINE__)
 
 namespace troupe::test {
+
+inline bool has_skipped = false;
 
 inline void check_has(const std::string& text, const std::string& part, const char* file,
                       int line) {
