@@ -1,7 +1,16 @@
-# Without TROUPE_FUZZ it is only compiled.
 add_library(fuzz_targets OBJECT main.cpp packets.cpp parsers.cpp sockets.cpp transports.cpp)
 target_link_libraries(fuzz_targets PUBLIC simulated_cluster)
+target_compile_options(fuzz_targets PUBLIC $<$<NOT:$<BOOL:${TROUPE_FUZZ}>>:-O0>)
 set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
+
+add_executable(fuzz_replay replay.cpp)
+target_link_libraries(fuzz_replay PRIVATE fuzz_targets simulated_cluster)
+set_target_properties(fuzz_replay PROPERTIES ENABLE_EXPORTS ON)
+file(GLOB seed_folders CONFIGURE_DEPENDS seeds/*)
+foreach(folder ${seed_folders})
+  cmake_path(GET folder FILENAME target)
+  add_test(NAME "the fuzz target ${target} survives its seeds" COMMAND fuzz_replay ${folder})
+endforeach()
 
 if(TROUPE_FUZZ)
   add_executable(fuzz)

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
-#include <string>
 
 #include "tests/fuzz/targets.hpp"
 
@@ -13,12 +11,6 @@ namespace {
 using namespace troupe::fuzz;
 
 auto chosen_target() {
-  const std::map<std::string, void (*)(input)> targets{
-      {"profile", profile}, {"reports", reports},     {"copy_words", copy_words},
-      {"letters", letters}, {"ring", ring},           {"board", collective_board},
-      {"nic", nic},         {"handshake", handshake}, {"switchboard", switchboard},
-      {"meeting", meeting}, {"records", records},     {"packets", packets},
-      {"offers", offers}};
   const char* const name = std::getenv("FUZZ_TARGET");
   if (name != nullptr && targets.contains(name))
     return targets.at(name);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
+#include <string>
 
 #include "protocols/wire.hpp"
 
@@ -46,5 +48,12 @@ void records(input data);
 
 // In packets.cpp.
 void packets(input data);
+
+inline const std::map<std::string, void (*)(input)> targets{
+    {"profile", profile}, {"reports", reports},     {"copy_words", copy_words},
+    {"letters", letters}, {"ring", ring},           {"board", collective_board},
+    {"nic", nic},         {"handshake", handshake}, {"switchboard", switchboard},
+    {"meeting", meeting}, {"records", records},     {"packets", packets},
+    {"offers", offers}};
 
 } // namespace troupe::fuzz
