@@ -1,16 +1,19 @@
 add_library(simulated_cluster OBJECT accesses.cpp cluster.cpp collectives.cpp judge.cpp messages.cpp
-  timeline.cpp wire_driver.cpp)
+  scenarios.cpp timeline.cpp wire_driver.cpp)
 target_link_libraries(simulated_cluster PUBLIC troupe_private troupe_both_cafs)
-target_compile_options(simulated_cluster PUBLIC -O1)
+target_compile_options(simulated_cluster PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Og>)
 
 add_executable(simulation main.cpp)
 target_link_libraries(simulation PRIVATE simulated_cluster CLI11::CLI11)
+target_compile_options(simulation PRIVATE -O0)
 # It replaces the steady clock.
 set_target_properties(simulation PROPERTIES ENABLE_EXPORTS ON)
 set_target_properties(simulated_cluster PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 
 add_test(NAME "simulated jobs keep the guarantees under faults" COMMAND simulation 1 400)
-add_test(NAME "a multicast ends when its root cannot reach a relay" COMMAND simulation 3571)
-add_test(NAME "a relay lets go of a child that its root cannot reach" COMMAND simulation 12870)
+add_test(NAME "a multicast ends when its root cannot reach a relay"
+  COMMAND simulation 1 20 --scenario unreachable-relay)
+add_test(NAME "a relay lets go of a child that its root cannot reach"
+  COMMAND simulation 1 20 --scenario unreachable-child)
 add_test(NAME "a simulated job repeats itself" COMMAND simulation 1001 100 --twice)
 add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 3 --nodes 100)

@@ -61,24 +61,29 @@ std::string strike(stage& run) {
                      rank, other);
 }
 
+void draw_work(stage& run, std::vector<std::string>& faults) {
+  reduce_and_shrink(run);
+  for (std::uint64_t count = 2 + run.time.below(8); count != 0; --count)
+    run.time.among({send_in_order, cancel_send, multicast, pour_stream,
+                    run.nodes.size() <= 8 ? ask_actor : send_in_order, access_region, send_active,
+                    copy_by_third})(run);
+  for (std::uint64_t count = run.time.below(4); count != 0; --count)
+    run.rules.later(run.time.among<duration>({2 * spread, 20 * spread}),
+                    [&] { faults.push_back(strike(run)); });
+}
+
 /// Ends the process if a guarantee is broken, since its engines may then never stop.
-result simulate(std::uint64_t seed, int size) {
+result simulate(std::uint64_t seed, int size, const std::string& scenario) {
   timeline time{seed};
   std::vector<rail_manners> rails = draw_rails(time);
   const setting_values settings = draw_settings(time);
-  cluster nodes{time, size != 0 ? size : 2 + static_cast<int>(time.below(5)), std::move(rails),
-                settings};
+  if (size == 0)
+    size = scenario.empty() ? 2 + static_cast<int>(time.below(5)) : 4;
+  cluster nodes{time, size, std::move(rails), settings};
   judge rules{nodes};
   stage run{nodes, time, rules};
-  reduce_and_shrink(run);
-  for (std::uint64_t count = 2 + time.below(8); count != 0; --count)
-    time.among({send_in_order, cancel_send, multicast, pour_stream,
-                size <= 8 ? ask_actor : send_in_order, access_region, send_active,
-                copy_by_third})(run);
   std::vector<std::string> faults;
-  for (std::uint64_t count = time.below(4); count != 0; --count)
-    rules.later(time.among<duration>({2 * spread, 20 * spread}),
-                [&] { faults.push_back(strike(run)); });
+  scenario.empty() ? draw_work(run, faults) : scenarios.at(scenario)(run);
 
   if (!nodes.run([&] { return rules.review(); }, 25s)) {
     rules.report_unfinished();
@@ -111,9 +116,12 @@ int run_seeds(int argc, char** argv) {
   std::uint64_t count = 1;
   int size = 0;
   bool twice = false;
+  std::string scenario;
   app.add_option("FIRST", first, "The first seed")->required();
   app.add_option("COUNT", count, "How many seeds");
   app.add_option("--nodes", size, "In place of 2 to 6")->check(CLI::Range(1, 4096));
+  app.add_option("--scenario", scenario, "In place of random work and faults")
+      ->check(CLI::IsMember(scenarios));
   app.add_flag("--twice", twice, "Check that each seed repeats itself");
   CLI11_PARSE(app, argc, argv);
   // Every node would load them anew.
@@ -124,8 +132,8 @@ int run_seeds(int argc, char** argv) {
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     *fmt::format_to(last_words.data(), "seed {} crashes or spins\n", seed) = '\0';
     ::alarm(size > 64 ? 600 : 60);
-    const result one = simulate(seed, size);
-    if (twice && simulate(seed, size).fingerprint != one.fingerprint) {
+    const result one = simulate(seed, size, scenario);
+    if (twice && simulate(seed, size, scenario).fingerprint != one.fingerprint) {
       fmt::print("seed {} does not repeat itself\n", seed);
       return 1;
     }

@@ -49,4 +49,7 @@ void copy_by_third(stage& run);
 // In collectives.cpp.
 void reduce_and_shrink(stage& run);
 
+/// In scenarios.cpp. Each is a whole run of four nodes, by name.
+extern const std::map<std::string, void (*)(stage&)> scenarios;
+
 } // namespace troupe::simulation
