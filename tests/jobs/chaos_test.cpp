@@ -86,13 +86,19 @@ TEST_CASE("a death is noticed after the victim's watchers have closed") {
 }
 
 TEST_CASE("the key is on no command line, in no environment and in no output") {
+  // The launcher prints its address before it starts the node, so the script waits for that. The
+  // decoy shows that a key would be found.
   CHECK(lines_from(R"(
-    tr -d ' \n' < key > bare
-    TROUPE_LISTEN=127.0.0.1:0 serve log $troupe run --service $streams collect 1
-    for process in $server $(cat /proc/$server/task/*/children); do cat /proc/$process/{cmdline,environ}; done > seen
-    $streams client $address 1 close >> log 2>&1; wait $server
-    grep -ac TROUPE_JOB= seen; grep -acFf bare seen log || true)") ==
-        std::vector<std::string>{"1", "seen:0", "log:0"});
+    tr -d '\n' < key > forms; echo >> forms; tr -d ' \n' < key >> forms
+    look_at() { for process; do cat /proc/$process/{cmdline,environ}; done; }
+    await_in() { until eval "$2" > $1; grep -aq $3 $1; do ((SECONDS < 100)) || exit 99; sleep 0.02; done; }
+    TROUPE_LISTEN=127.0.0.1:0 serve out $troupe run --service $streams collect 1 2> err
+    await_in seen 'look_at $server $(cat /proc/$server/task/*/children)' TROUPE_JOB=
+    DECOY=$(cat key) sleep 100 & disown; decoy=$!
+    await_in planted 'look_at $decoy' DECOY=; kill $decoy
+    $streams client $address 1 close > client 2>&1; wait $server
+    grep -acFf forms seen out err client planted)") ==
+        std::vector<std::string>{"seen:0", "out:0", "err:0", "client:0", "planted:1"});
 }
 
 #define NEEDS_NFTABLES()                                                                           \
