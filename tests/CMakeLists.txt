@@ -92,7 +92,7 @@ target_link_libraries(thread_tests PRIVATE test_main troupe_both_cafs)
 set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 
 # A name that doctest did not find would otherwise pass.
-set(common_properties TIMEOUT 600 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+set(common_properties TIMEOUT 300 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 if(TROUPE_SANITIZE STREQUAL thread)
   doctest_discover_tests(thread_tests PROPERTIES ${common_properties} LABELS threads)
 else()
