@@ -1,5 +1,7 @@
-// Reads an edge list as SNAP publishes them.
+// Reads an edge list: as SNAP or KONECT publishes them, as CSV, or in Matrix Market's format.
 #pragma once
+
+#include <strings.h>
 
 #include <algorithm>
 #include <charconv>
@@ -10,6 +12,8 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace bfs {
 
@@ -25,53 +29,69 @@ std::optional<Number> parse(std::string_view word) {
   return failure == std::errc{} && stop == end ? std::optional{value} : std::nullopt;
 }
 
-/// Takes the first word off `text`. It is empty if there is none.
-inline std::string_view take_word(std::string_view& text) {
-  constexpr std::string_view blanks = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  const std::string_view word = text.substr(0, text.find_first_of(blanks));
-  text.remove_prefix(word.size());
-  return word;
+/// The fields of a line, without any comment.
+inline std::vector<std::string_view> fields_of(std::string_view line) {
+  constexpr std::string_view between = " \t,;\"";
+  line = line.substr(0, line.find_first_of("#%"));
+  std::vector<std::string_view> fields;
+  for (auto at = line.find_first_not_of(between); at != std::string_view::npos;
+       at = line.find_first_not_of(between, at + fields.back().size()))
+    fields.push_back(line.substr(at, line.find_first_of(between, at) - at));
+  return fields;
 }
 
-/// Passes the edge of a line, if it has one, to `add`. Returns false if the line is bad.
-template <class Add>
-bool read_edge(std::string_view line, Add& add) {
-  line = line.substr(0, line.find('#'));
-  const std::string_view first = take_word(line);
-  if (first.empty())
-    return true;
-  const auto from = parse<vertex>(first);
-  const auto to = parse<vertex>(take_word(line));
-  // Some lists have a third column: a time, a sign or a weight.
-  const std::string_view weight = take_word(line);
-  if (!from || !to || (!weight.empty() && !parse<double>(weight)) || !take_word(line).empty())
-    return false;
-  add(*from, *to);
-  return true;
+/// Reads a line that ends in LF, CR or both. Returns false at the end of the file.
+inline bool read_line(std::istream& file, std::string& line) {
+  line.clear();
+  char next = 0;
+  while (line.size() <= longest_line && file.get(next) && next != '\n' && next != '\r')
+    line += next;
+  if (next == '\r' && file.peek() == '\n')
+    file.ignore();
+  return !line.empty() || next != 0;
+}
+
+inline bool starts_with_any_case(std::string_view text, std::string_view start) {
+  return text.size() >= start.size() && ::strncasecmp(text.data(), start.data(), start.size()) == 0;
 }
 
 /// Calls `add(from, to)` for each edge. Throws `std::runtime_error`.
 template <class Add>
 void read_edges(const std::string& path, Add add) {
-  std::ifstream file{path};
-  std::string memory(longest_line + 1, '\0');
-  std::uint64_t number = 1;
-  const auto bad_line = [&](const std::string& why) {
-    return std::runtime_error{path + ", line " + std::to_string(number) + ": " + why};
-  };
-  for (; file.getline(memory.data(), std::ssize(memory)); ++number) {
-    std::string_view line{memory.data(),
-                          static_cast<std::size_t>(file.gcount() - (file.eof() ? 0 : 1))};
+  std::ifstream file{path, std::ios::binary};
+  const auto is_number = [](std::string_view field) { return parse<double>(field).has_value(); };
+  bool is_first = true;
+  bool is_matrix = false;
+  std::string text;
+  for (std::uint64_t number = 1; read_line(file, text); ++number) {
+    const auto bad_line = [&](const std::string& why) {
+      return std::runtime_error{path + ", line " + std::to_string(number) + ": " + why};
+    };
+    if (text.size() > longest_line)
+      throw bad_line("it is longer than 1 MiB");
+    std::string_view line = text;
     if (constexpr std::string_view mark = "\xEF\xBB\xBF"; number == 1 && line.starts_with(mark))
       line.remove_prefix(mark.size());
-    if (!read_edge(line, add))
-      throw bad_line("an edge is two whole numbers from 0 to 2^64 - 1, and perhaps a weight");
+    is_matrix = is_matrix || (is_first && starts_with_any_case(line, "%%MatrixMarket"));
+    const std::vector<std::string_view> fields = fields_of(line);
+    if (fields.empty())
+      continue;
+    // A matrix starts with its sizes, and a table may start with the names of its columns.
+    if (std::exchange(is_first, false)) {
+      if (is_matrix && fields.size() != 3)
+        throw bad_line("a matrix must have the coordinate format, with three sizes");
+      if (is_matrix || (fields.size() > 1 && std::ranges::none_of(fields, is_number)))
+        continue;
+    }
+    const auto from = parse<vertex>(fields[0]);
+    const auto to = fields.size() > 1 ? parse<vertex>(fields[1]) : std::nullopt;
+    if (!from || !to || fields.size() > 4 || !std::ranges::all_of(fields, is_number))
+      throw bad_line(
+          "an edge is two whole numbers from 0 to 2^64 - 1, and perhaps a weight and a time");
+    add(*from, *to);
   }
   if (!file.is_open() || file.bad())
     throw std::runtime_error{"cannot read " + path + ": " + std::strerror(errno)};
-  if (!file.eof())
-    throw bad_line("it is longer than 1 MiB");
 }
 
 } // namespace bfs

@@ -73,5 +73,21 @@ TEST_CASE_FIXTURE(edge_file, "the bfs demo names a bad line, a missing vertex an
   CHECK_HAS(shell("$troupe run -n 2 $bfs /no/such 1").err, "cannot read /no/such: No such file");
 }
 
+TEST_CASE_FIXTURE(edge_file, "the bfs demo reads every usual format of an edge list alike") {
+  for (const std::string content :
+       {"1 2\n2 3\n3 4\n1 5\n", "# a graph\r1 2\r2 3 # more\r3 4\r1 5\r",
+        "Source,Target\r\n1,2\r\n2,3\r\n3,4\r\n1,5",
+        "\"from\";\"to\"\n\"1\";\"2\"\n2; 3\n3;4\n1;5\n",
+        "% sym positive\n% 4 5 5\n1 2 1 1136070000\n2 3 1 1136070001\n3 4 2 9\n1 5 1 9\n",
+        "%%MatrixMarket matrix coordinate real symmetric\n% made up\n4 1 4\n2 1 0.5\n3 2 1e3\n"
+        "4 3 -1\n5 1 2\n"}) {
+    CAPTURE(content);
+    const outcome result = bfs(2, content, "1");
+    CHECK(result.err == "");
+    CHECK(result.out == "0 1\n1 2\n2 1\n3 1\n");
+  }
+  CHECK_HAS(bfs(2, "%%MatrixMarket matrix array real general\n2 2\n1\n", "1").err, "coordinate");
+}
+
 } // namespace
 } // namespace troupe::test
