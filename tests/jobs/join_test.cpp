@@ -94,7 +94,7 @@ TEST_CASE("a bad address, key file or rank is refused before anybody is called")
         {"TROUPE_KEY_FILE=/run", "Is a directory"},
         {"TROUPE_KEY_FILE=/dev/zero", "longer than the limit of 4096 bytes"},
         {"echo short > /run/key;", "it has 5 bytes, but needs 16"},
-        {"chmod 640 /run/key;", "chmod 600"}})
+        {"chmod 604 /run/key;", "chmod 600"}})
     CHECK_HAS(meet(fmt::format("{} on 2 $rank nothing", mistake)).err, reason);
 }
 
