@@ -5,6 +5,9 @@
 #include <bit>
 #include <type_traits>
 
+#include "collectives/extremum.hpp"
+#include "collectives/float_modes.hpp"
+
 #ifdef __x86_64__
 #define TROUPE_TARGET(features) [[gnu::target(features)]]
 #define TROUPE_CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
@@ -16,13 +19,22 @@
 namespace troupe::collectives {
 namespace {
 
-/// g++ does not vectorise a choice between objects of a class, so those go by their bits.
 template <class T>
-[[gnu::always_inline]] inline T either(bool takes_right, T left, T right) {
-  using word = std::conditional_t<std::is_arithmetic_v<T>, T, std::uint16_t>;
-  const auto left_word = std::bit_cast<word>(left);
-  const auto right_word = std::bit_cast<word>(right);
-  return std::bit_cast<T>(takes_right ? right_word : left_word);
+constexpr auto infinity_bits = std::int16_t{std::is_same_v<T, float16> ? 0x7c00 : 0x7f80};
+template <>
+constexpr auto infinity_bits<float> = std::int32_t{0x7f80'0000};
+template <>
+constexpr auto infinity_bits<double> = std::int64_t{0x7ff0'0000'0000'0000};
+
+template <reduction How, class T>
+[[gnu::always_inline]] inline T choose(T left, T right) {
+  if constexpr (std::is_integral_v<T>) {
+    return (How == reduction::max ? left < right : right < left) ? right : left;
+  } else {
+    using word = std::remove_const_t<decltype(infinity_bits<T>)>;
+    return std::bit_cast<T>(extremum(How == reduction::max, infinity_bits<T>,
+                                     std::bit_cast<word>(left), std::bit_cast<word>(right)));
+  }
 }
 
 template <reduction How, class T>
@@ -34,10 +46,8 @@ template <reduction How, class T>
     return static_cast<T>(static_cast<number>(left) + static_cast<number>(right));
   else if constexpr (How == reduction::product)
     return static_cast<T>(static_cast<number>(left) * static_cast<number>(right));
-  else if constexpr (How == reduction::min)
-    return either(static_cast<compared>(right) < static_cast<compared>(left), left, right);
-  else if constexpr (How == reduction::max)
-    return either(static_cast<compared>(left) < static_cast<compared>(right), left, right);
+  else if constexpr (How == reduction::min || How == reduction::max)
+    return choose<How>(left, right);
   else if constexpr (How == reduction::bit_and)
     return left & right;
   else if constexpr (How == reduction::bit_or)
@@ -49,11 +59,12 @@ template <reduction How, class T>
 /// One loop, compiled for each width.
 template <reduction How, class T>
 struct loop {
+  static constexpr bool rounds =
+      !std::is_integral_v<T> && (How == reduction::sum || How == reduction::product);
   static constexpr bool is_vectorised = !std::is_same_v<T, float16>; // That converts by calls.
 
-  [[gnu::always_inline]] static bool baseline(const reducer& /*self*/, std::byte* out,
-                                              const std::byte* left, const std::byte* right,
-                                              std::size_t bytes) noexcept {
+  [[gnu::always_inline]] static bool run(std::byte* out, const std::byte* left,
+                                         const std::byte* right, std::size_t bytes) noexcept {
     // The output may be an operand, but no element depends on another.
 #pragma omp simd if (simd : is_vectorised)
     for (std::size_t i = 0; i < bytes / sizeof(T); ++i)
@@ -62,23 +73,52 @@ struct loop {
     return true;
   }
 
+  static bool baseline(const reducer& /*self*/, std::byte* out, const std::byte* left,
+                       const std::byte* right, std::size_t bytes) noexcept {
+    return run(out, left, right, bytes);
+  }
+
   TROUPE_TARGET("avx2")
-  static bool avx2(const reducer& self, std::byte* out, const std::byte* left,
+  static bool avx2(const reducer& /*self*/, std::byte* out, const std::byte* left,
                    const std::byte* right, std::size_t bytes) noexcept {
-    return baseline(self, out, left, right, bytes);
+    return run(out, left, right, bytes);
   }
 
   TROUPE_TARGET("avx512f,avx512bw,avx512dq")
-  static bool avx512(const reducer& self, std::byte* out, const std::byte* left,
+  static bool avx512(const reducer& /*self*/, std::byte* out, const std::byte* left,
                      const std::byte* right, std::size_t bytes) noexcept {
-    return baseline(self, out, left, right, bytes);
+    return run(out, left, right, bytes);
   }
 };
 
 using by_width = std::array<reducer::kernel, 3>;
 
+/// Never inlined, since a compiler may move arithmetic past a change of modes.
+[[gnu::noinline]] bool call_with_modes_reset(reducer::kernel loop, const reducer& self,
+                                             std::byte* out, const std::byte* left,
+                                             const std::byte* right, std::size_t bytes) noexcept {
+  const default_float_modes inside;
+  return loop(self, out, left, right, bytes);
+}
+
+template <reducer::kernel Loop>
+bool in_default_modes(const reducer& self, std::byte* out, const std::byte* left,
+                      const std::byte* right, std::size_t bytes) noexcept {
+  return default_float_modes::hold() ? Loop(self, out, left, right, bytes)
+                                     : call_with_modes_reset(Loop, self, out, left, right, bytes);
+}
+
+template <class Loop>
+constexpr by_width widths_of() {
+  if constexpr (Loop::rounds)
+    return {in_default_modes<Loop::baseline>, in_default_modes<Loop::avx2>,
+            in_default_modes<Loop::avx512>};
+  else
+    return {Loop::baseline, Loop::avx2, Loop::avx512};
+}
+
 template <reduction How, class T>
-constexpr by_width widths{loop<How, T>::baseline, loop<How, T>::avx2, loop<How, T>::avx512};
+constexpr by_width widths = widths_of<loop<How, T>>();
 
 /// Only min and max care for a sign, and the bitwise operators not even for a size.
 template <class T, class Wrapping = T>

@@ -14,8 +14,10 @@ float16::float16(float value) noexcept : bits{0x7fff} {
   const float size = std::fmin(std::fabs(value), 65536.0F);
   const int exponent = size < 0x1p-14F ? -14 : std::ilogb(size);
   // The leading bit, and any carry from the rounding, add to the exponent's field.
+  const float scaled = std::ldexp(size, 10 - exponent);
+  // Unlike lrint, remainder rounds to the nearest whatever mode this thread has set.
   const int field =
-      ((exponent + 14) << 10) + static_cast<int>(std::lrint(std::ldexp(size, 10 - exponent)));
+      ((exponent + 14) << 10) + static_cast<int>(scaled - std::remainder(scaled, 1.0F));
   bits = static_cast<std::uint16_t>((std::signbit(value) ? 0x8000 : 0) |
                                     (field < infinite ? field : infinite));
 }

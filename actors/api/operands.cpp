@@ -4,6 +4,7 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/blocking.hpp"
+#include "collectives/float_modes.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe::actors {
@@ -21,6 +22,7 @@ bool apply_users_function(const reducer& self, std::byte* out, const std::byte* 
                           const std::byte* right, std::size_t bytes) noexcept {
   auto& more = *static_cast<collective_extras*>(self.state);
   const users_code inside;
+  const collectives::default_float_modes modes;
   try {
     more.function->apply(out, left, right, bytes);
     return true;

@@ -12,6 +12,7 @@
 #include "actors/completion.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/progress.hpp"
+#include "collectives/float_modes.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -42,6 +43,7 @@ bool suits_driver(const collective_call& call) {
 }
 
 collective_plan plan_of(const collective_call& call, bool by_driver) {
+  const collectives::default_float_modes for_the_costs;
   const collectives::task job = collectives::task_of(call.sign, call.group->places->everyone());
   const collectives::algorithm& how = algorithm_for(call.sign, job);
   return {by_driver, std::string{how.name},

@@ -7,6 +7,7 @@
 #include "actors/collective/conductor.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
+#include "collectives/float_modes.hpp"
 #include "collectives/signature.hpp"
 #include "protocols/copy.hpp"
 
@@ -70,6 +71,7 @@ void schedule_actor::prepare(const collectives::geography* places) {
   const bool has_counts = more != nullptr && !more->offsets.empty();
   if (const purpose wanted{op_->group->context, word_.sign, in, out};
       has_counts || planned_ != wanted) {
+    const collectives::default_float_modes for_the_costs;
     collectives::task job = collectives::task_of(
         word_.sign, places != nullptr ? places->everyone()
                                       : collectives::team{op_->group->members.size, word_.rank});

@@ -1,4 +1,5 @@
 #include <deque>
+#include <mutex>
 
 #include <fmt/format.h>
 
@@ -26,6 +27,9 @@ void move_bytes(const piece& part) noexcept {
   const hop_work& work = *part.work;
   std::byte* const to = work.to.memory.base;
   const bool uncached = !work.to.is_ring && work.to.form.bytes() >= uncached_from;
+  // Copies on other lanes may be reducing into the same memory.
+  static std::mutex reducing;
+  const auto alone = work.how ? std::unique_lock{reducing} : std::unique_lock<std::mutex>{};
   work.for_each_box(part.begin, part.end, [&](const copies::box& each, std::uint64_t at) {
     if (!work.value.empty())
       copies::fill_box(to, work.value, at % work.value.size(), each);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "collectives/extremum.hpp"
 #include "drivers/gpu/runtime.hpp"
 
 #if defined(__CUDACC__) || defined(__HIPCC__)
@@ -116,35 +117,73 @@ struct overwrite {
   }
 };
 
+/// Replaces `*place` with `desired` if it is `expected`, atomically. Returns what it was.
+template <class Unit>
+TROUPE_IN_KERNEL Unit compare_and_swap(Unit* place, Unit expected, Unit desired) {
+#if defined(__CUDACC__) || defined(__HIPCC__)
+  return atomicCAS(place, expected, desired);
+#else
+  return __sync_val_compare_and_swap(place, expected, desired);
+#endif
+}
+
+template <class To, class From>
+TROUPE_IN_KERNEL To same_bits(const From& from) {
+  To to;
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
 /// Gives the bits that the host's kernels do. A `Word` of 16 bits that is no integer goes through
 /// float.
 struct reduce_by {
+  /// It is atomic, since a copy on another stream may be reducing into the same word.
   template <class Word>
   TROUPE_IN_KERNEL void operator()(Word& out, const Word& in) const {
-    if constexpr (std::is_integral_v<Word>) {
-      const auto left = static_cast<std::uint64_t>(out); // NOLINT(bugprone-signed-char-misuse)
-      const auto right = static_cast<std::uint64_t>(in); // NOLINT(bugprone-signed-char-misuse)
-      if (how == reduction::bit_and || how == reduction::bit_or)
-        out = static_cast<Word>(how == reduction::bit_and ? left & right : left | right);
-      else if (how == reduction::bit_xor)
-        out = static_cast<Word>(left ^ right);
-      else
-        apply<std::uint64_t, Word>(out, in);
-    } else {
-      using number = std::conditional_t<sizeof(Word) == 2, float, Word>;
-      apply<number, number>(out, in);
+    using unit = std::conditional_t<sizeof(Word) == 8, unsigned long long, unsigned>;
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(&out) % sizeof(unit);
+    auto* const place = reinterpret_cast<unit*>(reinterpret_cast<char*>(&out) - offset);
+    for (unit seen = *place;;) {
+      unit wanted = seen;
+      char* const part = reinterpret_cast<char*>(&wanted) + offset;
+      const Word result =
+          combine(same_bits<Word>(*reinterpret_cast<char(*)[sizeof(Word)]>(part)), in);
+      __builtin_memcpy(part, &result, sizeof result);
+      const unit found = compare_and_swap(place, seen, wanted);
+      if (found == seen)
+        return;
+      seen = found;
     }
   }
 
-  template <class Number, class Compared, class Word>
-  TROUPE_IN_KERNEL void apply(Word& out, const Word& in) const {
-    if (how == reduction::sum)
-      out = static_cast<Word>(static_cast<Number>(out) + static_cast<Number>(in));
-    else if (how == reduction::product)
-      out = static_cast<Word>(static_cast<Number>(out) * static_cast<Number>(in));
-    else if (how == reduction::min ? static_cast<Compared>(in) < static_cast<Compared>(out)
-                                   : static_cast<Compared>(out) < static_cast<Compared>(in))
-      out = in;
+  template <class Word>
+  TROUPE_IN_KERNEL Word combine(Word left, Word right) const {
+    if (how == reduction::min || how == reduction::max)
+      return choose(left, right);
+    using real = std::conditional_t<sizeof(Word) == 2, float, Word>;
+    using number = std::conditional_t<std::is_integral_v<Word>, std::uint64_t, real>;
+    const auto one = static_cast<number>(left);    // NOLINT(bugprone-signed-char-misuse)
+    const auto other = static_cast<number>(right); // NOLINT(bugprone-signed-char-misuse)
+    if constexpr (std::is_integral_v<Word>) {
+      if (how == reduction::bit_and || how == reduction::bit_or)
+        return static_cast<Word>(how == reduction::bit_and ? one & other : one | other);
+      if (how == reduction::bit_xor)
+        return static_cast<Word>(one ^ other);
+    }
+    return static_cast<Word>(how == reduction::sum ? one + other : one * other);
+  }
+
+  template <class Word>
+  TROUPE_IN_KERNEL Word choose(Word left, Word right) const {
+    if constexpr (std::is_integral_v<Word>) {
+      return (how == reduction::max ? left < right : right < left) ? right : left;
+    } else {
+      using longer = std::conditional_t<sizeof(Word) == 4, std::int32_t, std::int64_t>;
+      using bits = std::conditional_t<sizeof(Word) == 2, std::int16_t, longer>;
+      const auto infinity = same_bits<bits>(static_cast<Word>(same_bits<float>(0x7f80'0000)));
+      return same_bits<Word>(collectives::extremum(how == reduction::max, infinity,
+                                                   same_bits<bits>(left), same_bits<bits>(right)));
+    }
   }
 
   reduction how;
