@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include "actors/caf_codec.hpp"
+#include "actors/caf_floats.hpp"
 #include "actors/spares.hpp"
 #include "protocols/byte_stream.hpp"
 
@@ -25,9 +26,12 @@ using protocols::take_bytes;
 
 using byte_serializer = caf::serializer_impl<std::vector<std::byte>>;
 
-inline caf::binary_deserializer source_of(std::span<const std::byte> bytes,
-                                          caf::execution_unit* context = nullptr) {
-  return {context, {reinterpret_cast<const caf::byte*>(bytes.data()), bytes.size()}};
+inline caf::span<const caf::byte> caf_bytes(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const caf::byte*>(bytes.data()), bytes.size()};
+}
+
+inline caf::binary_deserializer source_of(std::span<const std::byte> bytes) {
+  return {nullptr, caf_bytes(bytes)};
 }
 
 inline void write_node(std::vector<std::byte>& bytes, const caf::node_id& node) {
@@ -41,6 +45,41 @@ inline bool read_node(std::span<const std::byte> bytes, caf::node_id& node) {
 inline bool read_handle(std::span<const std::byte> bytes, caf::actor_id& id, caf::node_id& node) {
   return !source_of(bytes)(id, node);
 }
+
+/// A `Base` that does what CAF's `Binary` does, apart from floating-point numbers. Those classes
+/// are final, so it wraps one.
+template <class Base, class Binary>
+class exact final : public Base {
+public:
+  template <class Context, class Bytes>
+  exact(Context&& context, Bytes&& bytes) : Base{context}, binary{context, bytes} {}
+
+  // clang-format off
+  caf::error begin_object(std::uint16_t& type, std::string& name) override { return binary.begin_object(type, name); }
+  caf::error end_object() override { return {}; }
+  caf::error begin_sequence(std::size_t& size) override { return binary.begin_sequence(size); }
+  caf::error end_sequence() override { return {}; }
+  caf::error apply_raw(std::size_t bytes, void* data) override { return binary.apply_raw(bytes, data); }
+
+  Binary binary;
+
+private:
+  caf::error apply_impl(std::int8_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::uint8_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::int16_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::uint16_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::int32_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::uint32_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::int64_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::uint64_t& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::string& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::u16string& x) override { return binary.apply(x); }
+  caf::error apply_impl(std::u32string& x) override { return binary.apply(x); }
+  caf::error apply_impl(float& x) override { return apply_raw(value_bytes<float>, &x); }
+  caf::error apply_impl(double& x) override { return apply_raw(value_bytes<double>, &x); }
+  caf::error apply_impl(long double& x) override { return apply_raw(value_bytes<long double>, &x); }
+  // clang-format on
+};
 
 class value_writer {
 public:
@@ -65,7 +104,7 @@ public:
 
   void write(std::size_t index) {
     const std::size_t start = bytes_.size();
-    byte_serializer sink{system_, bytes_};
+    exact<caf::serializer, byte_serializer> sink{system_, bytes_};
     if (const caf::error failure = values_.save(index, sink))
       throw std::runtime_error{"CAF cannot serialise it: " + system_.render(failure)};
     find_handles(start);
@@ -198,10 +237,10 @@ public:
   }
 
   void read(std::span<const std::byte>& bytes) {
-    caf::binary_deserializer source = source_of(bytes, &context_);
+    exact<caf::deserializer, caf::binary_deserializer> source{&context_, caf_bytes(bytes)};
     if (const caf::error failure = values_->load(index_, source))
       throw std::runtime_error{"CAF cannot deserialise it: " + context_.system().render(failure)};
-    bytes = bytes.last(source.remaining());
+    bytes = bytes.last(source.binary.remaining());
   }
 
   caf::mailbox_element_ptr finish() { return std::move(element_); }

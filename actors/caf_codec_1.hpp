@@ -7,6 +7,7 @@
 
 #include <caf/binary_deserializer.hpp>
 #include <caf/binary_serializer.hpp>
+#include <caf/deserializer.hpp>
 #include <caf/detail/message_data.hpp>
 #include <caf/detail/meta_object.hpp>
 #include <caf/proxy_registry.hpp>
@@ -14,6 +15,7 @@
 #include <fmt/format.h>
 
 #include "actors/caf_codec.hpp"
+#include "actors/caf_floats.hpp"
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors::seam {
@@ -35,7 +37,8 @@ inline bool read_handle(std::span<const std::byte> bytes, caf::actor_id& id, caf
   return source.apply(id) && source.apply(node);
 }
 
-/// Writes what a binary serialiser does, and notes where the handles are.
+/// Writes what a binary serialiser does, apart from floating-point numbers, and notes where the
+/// handles are.
 class handle_spotter final : public caf::serializer {
 public:
   handle_spotter(caf::actor_system& system, std::vector<std::byte>& bytes,
@@ -71,9 +74,9 @@ public:
   bool value(std::uint32_t x) override { return out_.value(x); }
   bool value(std::int64_t x) override { return out_.value(x); }
   bool value(std::uint64_t x) override { return out_.value(x); }
-  bool value(float x) override { return out_.value(x); }
-  bool value(double x) override { return out_.value(x); }
-  bool value(long double x) override { return out_.value(x); }
+  bool value(float x) override { return write_exactly(x); }
+  bool value(double x) override { return write_exactly(x); }
+  bool value(long double x) override { return write_exactly(x); }
   bool value(std::string_view x) override { return out_.value(x); }
   bool value(const std::u16string& x) override { return out_.value(x); }
   bool value(const std::u32string& x) override { return out_.value(x); }
@@ -81,8 +84,66 @@ public:
   // clang-format on
 
 private:
+  template <class Float>
+  bool write_exactly(const Float& x) {
+    return out_.value(caf::span{reinterpret_cast<const std::byte*>(&x), value_bytes<Float>});
+  }
+
   caf::binary_serializer out_;
   std::vector<std::size_t>& handles_;
+};
+
+/// Reads what a `handle_spotter` has written.
+class exact_reader final : public caf::deserializer {
+public:
+  exact_reader(caf::actor_system& system, std::span<const std::byte> bytes)
+      : deserializer{system}, in_{system, bytes.data(), bytes.size()} {}
+
+  std::size_t remaining() const noexcept { return in_.remaining(); }
+
+  std::string failure() const { return to_string(in_.get_error() ? in_.get_error() : get_error()); }
+
+  using types = caf::span<const caf::type_id_t>;
+
+  // clang-format off
+  bool fetch_next_object_type(caf::type_id_t& type) override { return in_.fetch_next_object_type(type); }
+  bool begin_object(caf::type_id_t /*type*/, std::string_view /*name*/) override { return true; }
+  bool end_object() override { return true; }
+  bool begin_field(std::string_view /*name*/) override { return true; }
+  bool begin_field(std::string_view name, bool& present) override { return in_.begin_field(name, present); }
+  bool begin_field(std::string_view name, types of, std::size_t& index) override { return in_.begin_field(name, of, index); }
+  bool begin_field(std::string_view name, bool& present, types of, std::size_t& index) override { return in_.begin_field(name, present, of, index); }
+  bool end_field() override { return true; }
+  bool begin_tuple(std::size_t /*size*/) override { return true; }
+  bool end_tuple() override { return true; }
+  bool begin_sequence(std::size_t& size) override { return in_.begin_sequence(size); }
+  bool end_sequence() override { return true; }
+  bool value(bool& x) override { return in_.value(x); }
+  bool value(std::byte& x) override { return in_.value(x); }
+  bool value(std::int8_t& x) override { return in_.value(x); }
+  bool value(std::uint8_t& x) override { return in_.value(x); }
+  bool value(std::int16_t& x) override { return in_.value(x); }
+  bool value(std::uint16_t& x) override { return in_.value(x); }
+  bool value(std::int32_t& x) override { return in_.value(x); }
+  bool value(std::uint32_t& x) override { return in_.value(x); }
+  bool value(std::int64_t& x) override { return in_.value(x); }
+  bool value(std::uint64_t& x) override { return in_.value(x); }
+  bool value(std::string& x) override { return in_.value(x); }
+  bool value(std::u16string& x) override { return in_.value(x); }
+  bool value(std::u32string& x) override { return in_.value(x); }
+  bool value(float& x) override { return read_exactly(x); }
+  bool value(double& x) override { return read_exactly(x); }
+  bool value(long double& x) override { return read_exactly(x); }
+  bool value(caf::span<std::byte> x) override { return in_.value(x); }
+  // clang-format on
+
+private:
+  template <class Float>
+  bool read_exactly(Float& x) {
+    return in_.value(caf::span{reinterpret_cast<std::byte*>(&x), value_bytes<Float>});
+  }
+
+  caf::binary_deserializer in_;
 };
 
 class value_writer {
@@ -159,10 +220,10 @@ public:
 
   void read(std::span<const std::byte>& bytes) {
     const auto& type = caf::detail::global_meta_object(types_[index_]);
-    caf::binary_deserializer source{system_, bytes.data(), bytes.size()};
-    if (!type.load_binary(source, values_->at(index_)))
-      throw std::runtime_error{fmt::format("CAF cannot deserialise its type {}: {}", type.type_name,
-                                           to_string(source.get_error()))};
+    exact_reader source{system_, bytes};
+    if (!type.load(source, values_->at(index_)))
+      throw std::runtime_error{
+          fmt::format("CAF cannot deserialise its type {}: {}", type.type_name, source.failure())};
     bytes = bytes.last(source.remaining());
   }
 

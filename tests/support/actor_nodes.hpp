@@ -50,6 +50,19 @@ auto inspect(Inspector& inspector, garbled& x) {
 }
 
 /// One that cannot be sent at all.
+struct measures {
+  std::vector<float> singles;
+  std::map<std::int32_t, double> doubles;
+  long double extended = 0;
+};
+
+template <class Inspector>
+auto inspect(Inspector& inspector, measures& x) {
+  return detail::inspect_fields(inspector, x, "measures", std::pair{"singles", &x.singles},
+                                std::pair{"doubles", &x.doubles},
+                                std::pair{"extended", &x.extended});
+}
+
 struct local_only {};
 
 using adder = caf::typed_actor<signature<std::int32_t, caf::add_atom, std::int32_t>>;
@@ -59,6 +72,7 @@ using adder = caf::typed_actor<signature<std::int32_t, caf::add_atom, std::int32
 CAF_BEGIN_TYPE_ID_BLOCK(tests, caf::first_custom_type_id)
 CAF_ADD_TYPE_ID(tests, (troupe::test::order))
 CAF_ADD_TYPE_ID(tests, (troupe::test::garbled))
+CAF_ADD_TYPE_ID(tests, (troupe::test::measures))
 CAF_ADD_TYPE_ID(tests, (troupe::test::adder))
 CAF_ADD_TYPE_ID(tests, (std::vector<bool>))
 #ifdef CAF_VERSION_MAJOR
@@ -81,6 +95,8 @@ inline caf::behavior mirror() {
   return {[](std::int32_t x) { return x; },
           [](const std::string& x) { return x; },
           [](const order& x) { return x; },
+          [](double x) { return x; },
+          [](const measures& x) { return x; },
           [](const buffer& x) { return x; },
           [](const caf::actor& x) { return x; },
           [](const std::vector<bool>& x) { return x; },

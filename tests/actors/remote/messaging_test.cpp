@@ -1,5 +1,7 @@
 // Messages and requests between actors on different nodes.
 
+#include <bit>
+#include <cmath>
 #include <random>
 
 #include "tests/support/actor_nodes.hpp"
@@ -176,6 +178,28 @@ TEST_CASE("a long buffer goes by rendezvous, and more of them than can be attach
   CHECK(std::ranges::count_if(back.drawings, [](const buffer& each) {
           return same(each, pattern(5000, 5000));
         }) == 1100);
+}
+
+TEST_CASE("floating-point numbers arrive with their bits, in any type or container") {
+  actor_job job{2};
+  const caf::actor remote = job.share(job[1].system.spawn(mirror));
+  std::vector<std::uint64_t> patterns{
+      0x7ff0'0000'0000'0000, 0xfff0'0000'0000'0000, 0x7ff8'0000'0000'0123, 0x8000'0000'0000'0000,
+      0x0000'0000'0000'0001, 0x7f80'0000'ff80'0000, 0x7fc0'0123'8000'0000};
+  std::generate_n(std::back_inserter(patterns), 50, std::mt19937_64{3});
+  for (const std::uint64_t bits : patterns) {
+    CAPTURE(bits);
+    const auto number = std::bit_cast<double>(bits);
+    CHECK(std::bit_cast<std::uint64_t>(job[0].ask<double>(remote, number)) == bits);
+    const auto halves = std::bit_cast<std::array<float, 2>>(bits);
+    const long double third = static_cast<long double>(number) / 3;
+    const auto back =
+        job[0].ask<measures>(remote, measures{{halves[0], halves[1]}, {{1, number}}, third});
+    CHECK(std::bit_cast<std::uint64_t>(std::array{back.singles.at(0), back.singles.at(1)}) == bits);
+    CHECK(std::bit_cast<std::uint64_t>(back.doubles.at(1)) == bits);
+    CHECK((std::isnan(third) ? std::isnan(back.extended) : back.extended == third));
+    CHECK(std::signbit(back.extended) == std::signbit(third));
+  }
 }
 
 } // namespace
