@@ -71,6 +71,8 @@ private:
     caf::weak_actor_ptr sender;
     caf::message_id id;
     caf::strong_actor_ptr kept = {}; ///< Once it has been passed on.
+    /// From whom to whom, for the notices that have overtaken an earlier one.
+    std::vector<std::pair<protocols::peer_id, protocols::peer_id>> early_passes = {};
   };
 
   /// An actor of this node that some peer has a number for.
@@ -94,6 +96,8 @@ private:
   [[gnu::noinline]] void drop(letter& mail);
   void admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail);
   void send_held(correspondent& peer, correspondent::seen& recipient, bool regardless);
+  void send_held_of(correspondent& peer, correspondent::seen& recipient,
+                    const caf::strong_actor_ptr& sender);
   letter_ptr take_held(correspondent& peer, correspondent::seen& recipient);
   void transmit(correspondent& peer, letter_ptr mail);
   void hand_to_track(const route& to, letter* mail);
@@ -164,6 +168,7 @@ private:
   absl::flat_hash_map<caf::actor_id, own_actor> own_;
   std::unordered_multimap<std::size_t, caf::actor_control_block*> proxies_; ///< By node and id.
   std::uint64_t proxies_made_ = 0;
+  std::uint64_t proxies_until_sweep_ = 1024;
   bool sweep_due_ = false;
 
   absl::flat_hash_map<request_key, open_request> asked_; ///< Whose answers will come to this node.

@@ -28,6 +28,12 @@ std::chrono::nanoseconds sweep_interval(std::size_t proxies) noexcept {
   return 50ms + 10us * proxies;
 }
 
+/// So many new proxies bring the next sweep forward, or else they could come faster than they go.
+/// Its cost is then still a constant for each.
+std::uint64_t made_between_sweeps(std::size_t proxies) noexcept {
+  return 1024 + proxies / 4;
+}
+
 } // namespace
 
 bool postmaster::is_own(const caf::strong_actor_ptr& actor) const noexcept {
@@ -168,6 +174,8 @@ correspondent::seen& postmaster::see(correspondent& peer, const caf::node_id& no
   proxies_.emplace(hash_of(node, id), seen.proxy.get());
   if (!std::exchange(sweep_due_, true))
     tell(known_.node, sweep_after{sweep_interval(proxies_.size())});
+  if (--proxies_until_sweep_ == 0)
+    tell(known_.node, sweep_after{});
   return seen;
 }
 
@@ -276,6 +284,7 @@ void postmaster::on(sweep /*request*/) {
     }
   }
   forget_ended_requesters();
+  proxies_until_sweep_ = made_between_sweeps(proxies_.size() + asked_.size());
   sweep_due_ = !proxies_.empty();
   if (sweep_due_)
     tell(known_.node, sweep_after{sweep_interval(proxies_.size() + asked_.size())});

@@ -47,14 +47,22 @@ void postmaster::on_passed(correspondent& from, std::uint64_t requester, caf::me
   const auto request = asked_.find(key_of(sender, id));
   if (request == asked_.end())
     return;
-  // Two notices have crossed, so its place is not known, and only its timeout can end it.
-  if (request->second.to != from.id || to == known_.self) {
-    asked_.erase(request);
-    return;
+  // Notices come from different nodes, so a later one may be the first to arrive.
+  open_request& open = request->second;
+  open.early_passes.emplace_back(from.id, to);
+  for (;;) {
+    const auto next =
+        std::ranges::find(open.early_passes, open.to, [](auto pass) { return pass.first; });
+    if (next == open.early_passes.end())
+      break;
+    open.to = next->second;
+    open.early_passes.erase(next);
   }
-  request->second.to = to;
-  request->second.kept = sender;
-  with(to);
+  open.kept = sender;
+  if (open.to == known_.self)
+    asked_.erase(request);
+  else
+    with(open.to);
 }
 
 /// The node that passed its request on may have gone, and with it the only pin.

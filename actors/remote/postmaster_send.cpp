@@ -76,7 +76,8 @@ void postmaster::on(post_letter post) {
     return refuse(*mail, *unfit);
   const std::uint64_t limit = known_.settings.actor_queue;
   const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
-  const bool its_full = recipient->held_cost != 0 && recipient->held_cost + mail->cost > limit / 4;
+  const bool its_full = !caf::message_id{mail->label}.is_response() && recipient->held_cost != 0 &&
+                        recipient->held_cost + mail->cost > limit / 4;
   if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
     ++traffic_.messages_refused;
     return refuse(
@@ -148,8 +149,13 @@ void postmaster::admit(correspondent& peer, correspondent::seen& recipient, lett
   if (is_message && id.is_request())
     track_request(peer, *mail);
   const bool counts = is_message && !id.is_response();
-  if (recipient.held.empty() && (!counts || recipient.unread < known_.settings.actor_window))
-      [[likely]] {
+  // An actor that awaits a response reads nothing else, so a full window would never open. Only
+  // the responder's own messages must stay ahead of it.
+  const bool is_response = is_message && !counts;
+  if (is_response && !recipient.held.empty()) [[unlikely]]
+    send_held_of(peer, recipient, mail->sender);
+  if (is_response || (recipient.held.empty() &&
+                      (!counts || recipient.unread < known_.settings.actor_window))) [[likely]] {
     recipient.unread += counts ? mail->cost : 0;
     return transmit(peer, std::move(mail));
   }
@@ -176,11 +182,26 @@ letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recip
 void postmaster::send_held(correspondent& peer, correspondent::seen& recipient, bool regardless) {
   while (!recipient.held.empty()) {
     const letter& next = *recipient.held.front();
-    if (next.header.kind == letter_kind::message && !caf::message_id{next.label}.is_response()) {
+    if (next.header.kind == letter_kind::message) {
       if (!regardless && recipient.unread >= known_.settings.actor_window)
         return;
       recipient.unread += next.cost;
     }
+    transmit(peer, take_held(peer, recipient));
+  }
+}
+
+void postmaster::send_held_of(correspondent& peer, correspondent::seen& recipient,
+                              const caf::strong_actor_ptr& sender) {
+  if (!peer.held_by_sender.contains(sender.get()))
+    return;
+  // In its order, each goes to the front and leaves from there.
+  for (auto next = recipient.held.begin(); next != recipient.held.end();) {
+    const auto each = next++;
+    if ((*each)->sender != sender)
+      continue;
+    recipient.unread += (*each)->header.kind == letter_kind::message ? (*each)->cost : 0;
+    recipient.held.splice(recipient.held.begin(), recipient.held, each);
     transmit(peer, take_held(peer, recipient));
   }
 }

@@ -173,5 +173,60 @@ TEST_CASE("what was sent before a close is delivered, whatever the window") {
     CHECK(same(job[1].receive<buffer>(), pattern(100'000)));
 }
 
+TEST_CASE("remote handles are released as fast as they are made") {
+  struct counted : caf::event_based_actor {
+    counted(caf::actor_config& config, std::shared_ptr<int> token)
+        : event_based_actor{config}, token{std::move(token)} {}
+    caf::behavior make_behavior() override {
+      return {[](std::int32_t x) { return x; }};
+    }
+    std::shared_ptr<int> token;
+  };
+  const auto living = std::make_shared<int>();
+  actor_job job{2};
+  const caf::actor maker =
+      job.share(job[1].system.spawn([&living](caf::event_based_actor* self) -> caf::behavior {
+        return {[&living, self](caf::get_atom) {
+          return self->spawn<counted, caf::lazy_init>(living);
+        }};
+      }));
+  // The bound counts handles and not time, so it holds on a machine of any speed.
+  long most = 0;
+  for (int made = 0; made < 12'000; ++made) {
+    job[0].ask<caf::actor>(maker, caf::get_atom_v);
+    most = std::max(most, living.use_count());
+  }
+  CHECK(most < 6000);
+}
+
+TEST_CASE("a request that was delegated many times fails with the node that has it") {
+  constexpr std::size_t hops = 4;
+  for (int round = 0; round < 3; ++round) {
+    actor_job job{hops + 1};
+    caf::actor next = job[hops].system.spawn(
+        [witness = handle_of(job[hops])](caf::event_based_actor* self) -> caf::behavior {
+          const auto kept = std::make_shared<caf::response_promise>();
+          return {[=](std::int32_t /*question*/) {
+            *kept = self->make_response_promise();
+            self->send(witness, true);
+            return *kept;
+          }};
+        });
+    const caf::actor last = next;
+    for (std::size_t at = hops - 1; at > 0; --at)
+      next = job[at].system.spawn(
+          [onward = job.share(next, at + 1, at)](caf::event_based_actor* self) -> caf::behavior {
+            return {[=](std::int32_t question) { return self->delegate(onward, question); }};
+          });
+    // The first node's link to the requester is open, and the later ones' have yet to be.
+    auto pending = job[0].self->request(job.share(next), patience, std::int32_t{1});
+    CHECK(job[hops].receive<bool>());
+    job[hops].node->close();
+    caf::anon_send_exit(last, caf::exit_reason::kill);
+    pending.receive([](std::int32_t /*answer*/) { FAIL("nobody has answered"); },
+                    [](const caf::error& why) { CHECK(code_of(why) == errc::peer_lost); });
+  }
+}
+
 } // namespace
 } // namespace troupe::test

@@ -123,5 +123,28 @@ TEST_CASE("one message may be larger than the queue, and a wait for room ends wi
   CHECK(failure_of(room).code() == errc::peer_lost);
 }
 
+TEST_CASE("an actor that awaits a response gets it although its window is full") {
+  actor_job job{2, tight};
+  const caf::actor server =
+      job.share(job[1].system.spawn([](caf::event_based_actor* self) -> caf::behavior {
+        return {[=](const caf::actor& client) {
+          for (int i = 0; i < 200; ++i)
+            self->send(client, std::string(1024, 'x'));
+          return std::int32_t{7};
+        }};
+      }));
+  job[0].system.spawn(
+      [server, judge = caf::actor{job[0].self}](caf::event_based_actor* self) -> caf::behavior {
+        self->request(server, caf::infinite, caf::actor_cast<caf::actor>(self))
+            .await([=](std::int32_t answer) { self->send(judge, answer); });
+        return {[=, count = 0](const std::string& /*payload*/) mutable {
+          if (++count == 200)
+            self->send(judge, true);
+        }};
+      });
+  CHECK(job[0].receive<std::int32_t>() == 7);
+  CHECK(job[0].receive<bool>());
+}
+
 } // namespace
 } // namespace troupe::test
