@@ -71,6 +71,9 @@ public:
   /// Ends the threads and the actors of a node that has closed.
   void stop() noexcept;
 
+  /// Nobody can be told that such an operation has failed, so the first of each kind is printed.
+  void report_unobserved(const operation& op) noexcept;
+
   /// Throws `errc::name_taken` if this lane has had a handler with `key`.
   void claim_handler(std::uint64_t key, std::string_view name);
 
@@ -163,6 +166,7 @@ private:
   std::unique_ptr<drivers::signal_watch> stall_signal_;
 
   stream_ledger streams_;
+  std::atomic<std::uint64_t> reported_ = 0; ///< A bit for each `errc`.
 
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;

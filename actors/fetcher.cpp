@@ -70,15 +70,18 @@ void fetcher::fetch_by_copy(operation& op, std::uint64_t bytes) {
   tell(known_.node, post_copy{&copy});
 }
 
-/// If the copy has failed, the ordinary way either works or tells why not; but it could not tell of
-/// the sender's GPU.
+/// If the copy has failed, the ordinary way either works or tells why not.
 void fetcher::on(copy_fetched fetched) {
   operation& op = *fetched.op;
   --copies_;
   if (!fetched.failure || fetched.failure->code == errc::gpu_failed) {
     if (fetched.failure)
       note_fault(op, {errc::gpu_failed, "a GPU has failed to move it"});
-    tell(to_.small, send_control{{protocols::item_kind::done, op.more.announced.id, 1}});
+    tell(
+        to_.small,
+        send_control{{fetched.failure ? protocols::item_kind::declined : protocols::item_kind::done,
+                      op.more.announced.id,
+                      fetched.failure ? static_cast<std::uint64_t>(errc::gpu_failed) : 1}});
     conclude(op);
   } else {
     fetch_pieces(op, std::min(op.more.announced.bytes, op.where.size));
@@ -92,7 +95,8 @@ void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
     return fail(known_, op, fault_of(*lost_, op.rank));
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
   const auto pieces = shares.size() - static_cast<std::size_t>(std::ranges::count(shares, 0));
-  if (!fetches_.emplace(id, fetch{&op, pieces}).second) {
+  const bool is_staged = (op.more.announced.writable & protocols::announcement::staged) != 0;
+  if (!fetches_.emplace(id, fetch{&op, pieces + (is_staged ? 1 : 0)}).second) {
     const std::string why = "two messages were announced under one number";
     tell(to_.peer, link_broken{why});
     return fail(known_, op,
@@ -113,6 +117,18 @@ void fetcher::on(piece_landed piece) {
     return;
   conclude(*fetches_.extract(found).mapped().op);
   answer_if_idle();
+}
+
+void fetcher::on(payload_staged payload) {
+  const auto found = fetches_.find(payload.id);
+  if (found == fetches_.end() ||
+      (found->second.op->more.announced.writable & protocols::announcement::staged) == 0)
+    return;
+  // So that a second verdict cannot stand for a piece.
+  found->second.op->more.announced.writable &= ~protocols::announcement::staged;
+  if (payload.has_failed)
+    note_fault(*found->second.op, {errc::gpu_failed, "the GPU that held it has failed"});
+  on(piece_landed{payload.id});
 }
 
 void fetcher::conclude(operation& op) {

@@ -22,7 +22,8 @@ using protocols::item_kind;
 using protocols::read_body;
 
 fault fault_in(const protocols::failure_notice& notice) {
-  return {protocols::errc_from(notice.code), "it has failed on its way", std::nullopt,
+  const errc code = protocols::errc_from(notice.code);
+  return {code, "it has failed on its way: " + make_error_code(code).message(), std::nullopt,
           peer{notice.peer}};
 }
 
@@ -159,7 +160,8 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
   if (kind == item_kind::announce) {
     const std::uint64_t id = read_body<announcement>(message.body()).id;
     if (closed_)
-      tell(from.to->small, send_control{{item_kind::declined, id}});
+      tell(from.to->small,
+           send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});
     if (closed_ || !from.stored_announcements.emplace(id, &message).second)
       return its.unexpected.remove(message);
   }
@@ -263,7 +265,8 @@ void matcher::on(close_matcher /*request*/) {
   for (const std::shared_ptr<source>& from : sources_) {
     for (const auto& [id, message] : std::exchange(from->stored_announcements, {})) {
       queues_of(message->key.context).unexpected.remove(*message);
-      tell(from->to->small, send_control{{item_kind::declined, id}});
+      tell(from->to->small,
+           send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});
     }
   }
   tell(known_.node, matcher_closed{});

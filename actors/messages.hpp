@@ -232,6 +232,7 @@ struct piece_sent { std::uint64_t id; };
 struct expect_payload { std::span<std::byte> memory; };
 struct fetch_payload { operation* op; };   ///< It has its announcement.
 struct piece_landed { std::uint64_t id; };
+struct payload_staged { std::uint64_t id; bool has_failed; };
 struct fence_received {};
 struct copy_fetched { protocols::peer_id from; operation* op;
                       std::optional<fault> failure; }; ///< Through the node.

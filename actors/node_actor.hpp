@@ -115,7 +115,6 @@ private:
   void start_deadline(operation& op);
   void update_alarm();
   void do_follow_ups(operation& op, std::uint8_t which);
-  void report_unobserved(const operation& op);
   [[gnu::noinline]] const route& route_to(protocols::peer_id id, bool open);
   bool is_in_a_group(protocols::peer_id id) const;
   void send_survey(const std::shared_ptr<stall_report>& report);
@@ -133,8 +132,7 @@ private:
   absl::btree_set<timed_operation> deadlines_;
   std::optional<std::chrono::steady_clock::time_point> sweep_at_;
   std::optional<std::chrono::steady_clock::time_point> trial_at_; ///< For `stall_timeout`.
-  std::map<gate_line, std::size_t> held_; ///< How many of each line the gate has.
-  std::set<errc> reported_;
+  std::map<gate_line, std::size_t> held_;                  ///< How many of each line the gate has.
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.
 
   std::set<protocols::peer_id> open_;

@@ -10,6 +10,7 @@
 #include "actors/collective/relay.hpp"
 #include "actors/completion.hpp"
 #include "actors/copies/orderer.hpp"
+#include "actors/engine.hpp"
 #include "actors/gate.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
@@ -276,9 +277,8 @@ void node_actor::on(finished done) {
   operation& op = *done.op;
   if (op.has(follow_up::deadline) && deadlines_.erase({op.more.deadline, &op}) != 0)
     update_alarm();
-  if (const detail::backing* const behind = detail::backing_of(op.where))
-    if (const char* const why = behind->failure; why != nullptr && op.failure() == nullptr)
-      note_fault(op, staging_failure(why));
+  if (op.where.form != nullptr && op.kind != operation::type::region)
+    note_device_failure(op);
   // Its request may let go as soon as it is done.
   retain(op);
   op.mark_done();
@@ -303,23 +303,10 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
     const users_code inside;
     known_.calls.signal(std::move(op.more.listener), event_of(op, wanted(follow_up::release)));
   } else if (wanted(follow_up::release)) {
-    report_unobserved(op);
+    known_.owner.report_unobserved(op);
   }
   if (wanted(follow_up::release))
     release(op);
-}
-
-/// Nobody can be told that a detached operation failed, so the first of each kind is printed.
-void node_actor::report_unobserved(const operation& op) {
-  const fault* const why = op.failure();
-  const bool ours = op.context != op.group->context;
-  const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
-                     op.kind == operation::type::copy || op.goes_through_envoy();
-  if (why == nullptr || ours || why->code == errc::cancelled ||
-      (why->code == errc::closed && !sends))
-    return;
-  if (reported_.insert(why->code).second)
-    known_.log.warning("{} (nobody was waiting for it)", error_of(op).what());
 }
 
 } // namespace troupe::actors

@@ -85,8 +85,7 @@ std::string name_of_request(const operation& op) {
 }
 
 status status_of(const operation& op) noexcept {
-  const bool received = op.kind >= operation::type::receive && op.kind <= operation::type::probe;
-  return {received ? op.rank : op.group->rank, op.tag, op.bytes};
+  return {op.is_receive() ? op.rank : op.group->rank, op.tag, op.bytes};
 }
 
 error error_of(const operation& op) {

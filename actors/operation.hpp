@@ -141,6 +141,8 @@ struct alignas(64) operation : protocols::queued {
     bool was_waiting = false; ///< These two are for `stall_report`.
     bool is_reported = false;
 
+    bool is_failure_seen = false; ///< By the caller.
+
     // The caller sets these before it asks for the follow-up.
     std::function<void()> notify = {};
     std::shared_ptr<sink> listener = {};
@@ -162,6 +164,8 @@ struct alignas(64) operation : protocols::queued {
   bool has_extras = false; ///< For the lane: whether `more` or `where` holds anything.
   bool detachable = true;  ///< For the caller only.
   news told = news::none;  ///< For the caller only.
+  /// For the caller only: the exceptions that were in flight at a post which did not finish it.
+  std::uint8_t exceptions = 0;
 
   /// What an operation that goes through an envoy is aimed at. It sets those fields that it needs.
   struct {
@@ -208,6 +212,10 @@ struct alignas(64) operation : protocols::queued {
   bool names_region() const noexcept { return kind >= type::put && kind <= type::compare_swap; }
   bool is_collective() const noexcept {
     return kind == type::collective || kind == type::multicast;
+  }
+
+  bool is_receive() const noexcept {
+    return kind == type::receive || kind == type::receive_new || kind == type::probe;
   }
 
   actors::collective_extras& collective_extras() {

@@ -134,6 +134,9 @@ bool small_track::accept(const protocols::item& item) {
       return false;
     tell(link_->rails[header.tag_or_value].large, write_landed{header.context_or_id});
     return true;
+  case item_kind::staged:
+    tell(to_.fetching, payload_staged{header.context_or_id, header.tag_or_value != 0});
+    return true;
   case item_kind::fence:
     tell(to_.fetching, fence_received{});
     return true;

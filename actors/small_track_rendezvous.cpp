@@ -8,6 +8,7 @@
 #include "actors/large_track.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
 #include "protocols/cost_model.hpp"
 #include "protocols/device_memory.hpp"
 
@@ -116,9 +117,15 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::verdi
   conceal(op);
   if (verdict->what == action::succeed) {
     protocols::count(served_, link_->plan.rails, op.where.size);
+    if ((op.more.announced.writable & protocols::announcement::staged) != 0) [[unlikely]]
+      on(send_control{{protocols::item_kind::staged, op.order, note_device_failure(op) ? 1U : 0U}});
     finish(known_, op);
   } else if (verdict->what == action::cancel) {
     fail(known_, op, cancellation(op.more.cancelled.value_or(errc::cancelled)));
+  } else if (verdict->why != errc::closed) {
+    fail(known_, op,
+         {verdict->why, fmt::format("rank {} has not received it: {}", op.rank,
+                                    make_error_code(verdict->why).message())});
   } else if (to_.id == known_.self) {
     fail(known_, op, node_closed());
   } else {

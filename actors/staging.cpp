@@ -10,7 +10,8 @@ std::optional<fault> stage_from_gpu(operation& op) {
   const detail::backing* const behind = detail::backing_of(op.where);
   if (behind == nullptr || !detail::is_on_gpu(op.where) ||
       (op.kind != send && op.kind != put && op.kind != active) ||
-      (detail::is_one_block(op.where) && op.where.size >= least_planned_bytes) || op.more.serves)
+      (detail::is_one_block(op.where) && op.where.size > protocols::max_packet_bytes) ||
+      op.more.serves)
     return std::nullopt;
   try {
     op.more.staged = buffer{op.where.size};
@@ -22,6 +23,14 @@ std::optional<fault> stage_from_gpu(operation& op) {
     return staging_failure(why);
   op.where = detail::placement_of(layout{op.more.staged});
   return std::nullopt;
+}
+
+bool note_device_failure(operation& op) {
+  const detail::backing* const behind = detail::backing_of(op.where);
+  const char* const why = behind != nullptr ? behind->failure.load() : nullptr;
+  if (why != nullptr && op.failure() == nullptr)
+    note_fault(op, staging_failure(why));
+  return why != nullptr;
 }
 
 } // namespace troupe::actors

@@ -45,7 +45,7 @@ enum class errand_kind : std::uint32_t {
   // From a target.
   resolved, ///< `operand` is 1 if there is such a handler.
   opened,   ///< `bytes` and `operand` are as in the key, or 0. It may hold a `remote_key`.
-  result,   ///< Ends the errand `id`. `operand` is an atomic's find, or 1 if a flush fails.
+  result,   ///< Ends the errand `id`. `operand` is an atomic's find, or else any `errc`.
   revoke,   ///< Asks to be given `region` back.
   refund,   ///< Returns `bytes` of the window.
 };

@@ -23,7 +23,8 @@ std::optional<verdict> announced_sends::settle(const control_item& answer) noexc
   const bool withdrawn = answer.kind == item_kind::withdrawn && send.withdrawing;
   if (send.pieces != 0 || (!withdrawn && answer.kind != item_kind::declined))
     return std::nullopt;
-  const verdict result{withdrawn ? verdict::action::cancel : verdict::action::fail, send.send};
+  const verdict result{withdrawn ? verdict::action::cancel : verdict::action::fail, send.send,
+                       errc_from(answer.value)};
   sends_.erase(found);
   return result;
 }

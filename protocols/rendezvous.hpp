@@ -50,6 +50,7 @@ public:
   struct verdict {
     enum class action { wait, succeed, cancel, fail } what;
     queued* send;
+    errc why = {}; ///< Of a failure.
   };
 
   std::size_t size() const noexcept { return sends_.size(); }

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <span>
 
 #include <troupe/driver.hpp>
@@ -21,7 +22,7 @@ namespace troupe::protocols {
 static_assert(std::endian::native == std::endian::little);
 
 /// Covers items, the handshake and shared memory. Peers with different versions refuse each other.
-inline constexpr std::uint32_t wire_version = 1;
+inline constexpr std::uint32_t wire_version = 2;
 
 /// Holds a message of 64 KiB with its header.
 inline constexpr std::size_t max_packet_bytes = 65 << 10;
@@ -42,7 +43,7 @@ enum class item_kind : std::uint32_t {
   done = 5,      ///< A piece needs nothing more. The value is how many pieces there are.
   withdraw = 6,  ///< The sender wants to cancel.
   withdrawn = 7, ///< It was still unmatched, and is gone.
-  declined = 8,  ///< The receiver is closing, and will never match it.
+  declined = 8,  ///< The receiver will never have it. The value is the `errc` that says why.
   written = 9,   ///< The piece on rail `value` has been written.
   // These concern the link.
   credit = 10, ///< Returns `value` bytes of credit.
@@ -61,6 +62,8 @@ enum class item_kind : std::uint32_t {
   // The header holds a multicast's id, and its root.
   relay_query = 21,  ///< A parent or a child has long been waiting for the other.
   relay_denial = 22, ///< That other has lost the root, and has no part in it now.
+  /// Follows the pieces of a `staged` announcement. The value is 1 if their device has failed.
+  staged = 23,
 };
 
 struct item_header {
@@ -124,7 +127,7 @@ struct relay_order {
 
 /// The failure of a collective or a multicast, as a peer has numbered it.
 constexpr errc errc_from(std::uint64_t code) noexcept {
-  return code >= 1 && code <= static_cast<std::uint64_t>(errc::unknown_name)
+  return code >= 1 && code <= std::numeric_limits<std::underlying_type_t<errc>>::max()
              ? static_cast<errc>(code)
              : errc::peer_lost;
 }
@@ -215,7 +218,7 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
           out.header.kind == item_kind::copy || out.header.kind == item_kind::relay_query ||
-          out.header.kind == item_kind::relay_denial) &&
+          out.header.kind == item_kind::relay_denial || out.header.kind == item_kind::staged) &&
          body_bytes == 0;
 }
 

@@ -51,8 +51,8 @@ inline operation& attach(operation& op, detail::payload&& data) {
   return op;
 }
 
-inline void set_deadline(operation& op, deadline limit) noexcept {
-  if (limit.when() != deadline{}.when()) [[unlikely]]
+inline void set_deadline(operation& op, time_limit limit) noexcept {
+  if (limit.is_set()) [[unlikely]]
     op.elaborate().deadline = limit.when();
 }
 
@@ -88,12 +88,22 @@ inline std::uint64_t name_handler(operation& op, handler_name name, bool for_rpc
   return protocols::handler_key(name.hash(), op.group->context, for_rpc);
 }
 
+/// Lets `drop` tell an exception that unwinds past the request from one that was already in flight,
+/// as when a destructor sends. Receives are cancelled either way.
+template <class Message>
+void count_exceptions(Message message) noexcept {
+  if constexpr (!std::same_as<Message, post_receive> && !std::same_as<Message, post_collective>)
+    if (!message.op->is_done()) [[unlikely]]
+      message.op->exceptions = static_cast<std::uint8_t>(std::uncaught_exceptions());
+}
+
 /// The ordinary form of a post.
 struct posting {
   template <class Message>
   void operator()(Message message) const noexcept {
     if (!message.op->group->owner->post(message)) [[unlikely]]
       reject_closed(*message.op);
+    count_exceptions(message);
   }
 };
 
@@ -129,6 +139,7 @@ public:
       return {post_outcome::retry, refusal_};
     }
     auto pending = detail::access::adopt<Request>(op);
+    op.exceptions = static_cast<std::uint8_t>(op.is_done() ? 0 : std::uncaught_exceptions());
     if (!op.is_done())
       return {post_outcome::posted, refusal_, std::move(pending)};
     pending.wait();

@@ -29,8 +29,8 @@ using shared_group = std::shared_ptr<const detail::group_state>;
 
 /// A bad access stops here, before any driver can see it.
 template <class Form>
-operation* submit_access(operation& op, const region_key& key, std::uint64_t offset, deadline limit,
-                         Form&& form) {
+operation* submit_access(operation& op, const region_key& key, std::uint64_t offset,
+                         time_limit limit, Form&& form) {
   const protocols::membership& members = op.group->members;
   const auto why =
       protocols::check_access(key.bytes, key.terms, actors::right_for(op.kind), offset, op.bytes);

@@ -60,29 +60,55 @@ void post_cancel(operation& op) noexcept {
     actors::release(op);
 }
 
-/// Passes the request's reference to the engine.
+/// Passes the request's reference to the engine, which prints a failure.
 void let_go(operation& op) noexcept {
-  if (!follow(op, actors::follow_up::release))
-    actors::release(op);
+  if (follow(op, actors::follow_up::release))
+    return;
+  op.group->owner->report_unobserved(op);
+  actors::release(op);
 }
 
-[[gnu::noinline]] void drop_slowly(operation& op) noexcept {
-  if (op.kind == operation::type::stream && op.more.streaming.takes())
-    post_cancel(op);
-  if (op.detachable && op.told != operation::news::result)
-    return let_go(op);
-  if (!op.is_done() && !may_block()) {
-    fmt::print(
-        stderr,
-        "troupe: rank {}: an event-based actor dropped an unfinished request that borrows its "
-        "buffer, or gave it to then; pass the container by value, wrap it in troupe::borrow, or "
-        "keep the request\n",
+bool is_unwound(const operation& op) noexcept {
+  return std::uncaught_exceptions() > op.exceptions;
+}
+
+/// A worker of CAF's scheduler should not wait, but it can. Code that runs inside a lane cannot.
+bool can_wait() noexcept {
+  return actors::reasons_not_to_block == (actors::on_scheduler ? 1 : 0) &&
+         actors::lane::served() == nullptr;
+}
+
+/// Whether it would take a message, a block or a buffer that nobody could get once it is dropped.
+bool takes_in_vain(const operation& op) noexcept {
+  if (op.kind == operation::type::stream)
+    return op.more.streaming.takes();
+  // The sender of a remote call waits until its body has been received.
+  return op.is_receive() && op.context == op.group->context &&
+         (!op.detachable || op.more.owner != nullptr);
+}
+
+/// Returns once nobody uses the caller's buffer.
+void await_buffer(operation& op) noexcept {
+  if (!op.is_done() && !can_wait()) {
+    drivers::logger::error(
+        "rank {}: a handler or a pinned actor dropped an unfinished request that borrows its "
+        "buffer; pass the container by value, wrap it in troupe::borrow, or keep the request",
         op.group->rank);
     std::terminate();
   }
-  post_cancel(op);
   await(&op);
-  actors::release(op);
+}
+
+[[gnu::noinline]] void drop_slowly(operation& op) noexcept {
+  const bool is_given_up = takes_in_vain(op) || (!op.detachable && is_unwound(op));
+  if (is_given_up)
+    post_cancel(op);
+  if (!op.detachable)
+    await_buffer(op);
+  const bool is_known =
+      op.is_done() && (is_given_up || op.failure() == nullptr ||
+                       op.told == operation::news::result || op.more.is_failure_seen);
+  is_known ? actors::release(op) : let_go(op);
 }
 
 } // namespace
@@ -92,6 +118,15 @@ void request::drop(operation* operation) noexcept {
     actors::release(*operation);
   else
     drop_slowly(*operation);
+}
+
+void detail::finish_attempt(request& pending) noexcept {
+  operation* const op = access::operation_of(pending);
+  if (op == nullptr || is_unwound(*op) || (op->detachable && !can_wait()))
+    return;
+  await_buffer(*op);
+  // The caller takes it for done, so even a receive's failure is printed.
+  op->detachable = true;
 }
 
 bool detail::succeeds(request& pending) noexcept {
@@ -135,6 +170,7 @@ bool request::test() noexcept {
 std::optional<error> request::failure() const {
   if (operation_ == nullptr || !operation_->is_done() || operation_->failure() == nullptr)
     return std::nullopt;
+  operation_->more.is_failure_seen = true;
   return actors::error_of(*operation_);
 }
 
@@ -153,14 +189,18 @@ bool request::cancel() {
     throw deadlock_in(*operation_);
   await(operation_);
   const actors::fault* const why = operation_->failure();
-  return why != nullptr && (why->code == errc::cancelled || why->code == errc::timed_out);
+  if (why == nullptr || (why->code != errc::cancelled && why->code != errc::timed_out))
+    return false;
+  operation_->more.is_failure_seen = true;
+  return true;
 }
 
 void request::detach() {
   if (operation_ == nullptr)
     return;
   detail::require_detachable(*operation_, "detach");
-  drop(std::exchange(operation_, nullptr));
+  operation& op = *std::exchange(operation_, nullptr);
+  op.is_done() || op.kind == operation::type::stream ? drop(&op) : let_go(op);
 }
 
 void detail::when_finished(operation& op, std::function<void()> action) {

@@ -8,6 +8,7 @@
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
 
 namespace troupe::actors {
 
@@ -79,7 +80,9 @@ bool dispatcher::run(source& from, const protocols::errand& what, std::span<cons
     open(from, what.region);
     break;
   case errand_kind::flush:
-    answer(from, {.kind = errand_kind::result, .id = what.id, .operand = from.spoilt ? 1U : 0U});
+    answer(from, {.kind = errand_kind::result,
+                  .id = what.id,
+                  .operand = static_cast<std::uint64_t>(from.spoilt.value_or(errc{}))});
     break;
   default:
     access(from, what, held);
@@ -181,8 +184,12 @@ void dispatcher::on(transfer_done transfer) {
   operation& op = *transfer.op;
   source& from = source_of(op.link);
   from.busy = false;
-  if (op.failure() != nullptr || op.bytes != op.where.size) {
-    from.spoilt = true;
+  if (note_device_failure(op)) {
+    from.spoilt = errc::gpu_failed;
+  } else if (op.failure() != nullptr || op.bytes != op.where.size) {
+    // A sender whose GPU has failed knows that, and sends no signal.
+    if (op.failure() == nullptr || op.failure()->code != errc::gpu_failed)
+      from.spoilt = errc::peer_lost;
   } else if (from.landing.kind == errand_kind::long_active) {
     from.stored += protocols::credit_cost(op.bytes);
     from.waiting.push_front(

@@ -52,8 +52,9 @@ private:
     const rail_route* rail; ///< Null once the link is down.
     std::shared_ptr<const detail::group_state> group;
     std::list<waiting_errand> waiting = {};
-    bool busy = false;   ///< A payload is landing, or a region is being opened.
-    bool spoilt = false; ///< A payload has not landed, so no signal or flush may say that all have.
+    bool busy = false; ///< A payload is landing, or a region is being opened.
+    /// Why a payload has not landed, after which no signal or flush may say that all have.
+    std::optional<errc> spoilt = {};
     bool leaving = false; ///< This node is ending the link, so it opens no region.
     protocols::errand landing = {};
     std::uint64_t owed = 0;
@@ -95,6 +96,7 @@ private:
   // In dispatcher_regions.cpp.
   void access(source& from, const protocols::errand& what, std::span<const std::byte> held);
   void send_part(const source& to, const protocols::errand& get, detail::placement part);
+  void refuse_get(const source& to, const protocols::errand& get, errc why);
   void open(source& from, std::uint64_t secret);
   void note_return(source& from, std::uint64_t secret);
   void take_back(source& from, std::uint64_t secret);

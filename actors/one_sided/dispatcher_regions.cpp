@@ -5,11 +5,13 @@
 #include "actors/completion.hpp"
 #include "actors/copies/porter.hpp"
 #include "actors/driver_actor.hpp"
+#include "actors/notice.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/errands.hpp"
 #include "actors/packet_stock.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/shape.hpp"
 
@@ -89,17 +91,21 @@ void dispatcher::access(source& from, const protocols::errand& what,
       (is_atomic && bytes != sizeof(std::uint64_t)))
     return complain(from, "an access came that its region does not allow");
   detail::placement part = detail::part_of(found->second.op->where, what.offset, bytes);
-  if (what.kind == errand_kind::put)
+  if (what.kind == errand_kind::put) {
     protocols::unpack(held, part);
-  else if (puts)
+    if (const auto* const behind = detail::backing_of(part);
+        behind != nullptr && behind->failure != nullptr)
+      from.spoilt = errc::gpu_failed;
+  } else if (puts) {
     receive(from, what, std::move(part));
-  else if (is_atomic)
+  } else if (is_atomic) {
     answer(from, {.kind = errand_kind::result,
                   .id = what.id,
                   .operand = apply_atomic(what.kind == errand_kind::fetch_add, part.base,
                                           what.operand, what.expected)});
-  else if (from.rail != nullptr)
+  } else if (from.rail != nullptr) {
     send_part(from, what, std::move(part));
+  }
 }
 
 /// The region outlasts the send, since the origin keeps it until the bytes have come.
@@ -111,10 +117,26 @@ void dispatcher::send_part(const source& to, const protocols::errand& get, detai
   op.context = protocols::result_context;
   op.tag = get.id;
   op.where = std::move(part);
+  if (const auto why = stage_from_gpu(op)) {
+    release(op);
+    return refuse_get(to, get, why->code);
+  }
   if (!is_held)
     return tell(to.rail->to->small, post_send{&op});
   op.more.errand = {.kind = errand_kind::result, .id = get.id};
   tell(to.rail->to->small, send_errand{&op});
+}
+
+void dispatcher::refuse_get(const source& to, const protocols::errand& get, errc why) {
+  const auto code = static_cast<std::uint64_t>(why);
+  if (get.kind == errand_kind::get)
+    return answer(to, {.kind = errand_kind::result, .id = get.id, .operand = code});
+  const protocols::failure_notice notice{code, static_cast<std::uint64_t>(known_.self)};
+  operation& op = make_notice(
+      to.group, 0,
+      {protocols::item_kind::failure, sizeof notice, protocols::result_context, get.id}, &notice);
+  op.add(follow_up::release);
+  tell(to.rail->to->small, post_send{&op});
 }
 
 void dispatcher::on(cancel request) {

@@ -12,6 +12,7 @@
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "actors/small_track.hpp"
+#include "actors/staging.hpp"
 #include "protocols/cost_model.hpp"
 
 namespace troupe::actors {
@@ -111,6 +112,7 @@ void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
   op.context = ended.context;
   op.tag = found.value_or(ended.tag);
   if (op.names_region()) {
+    note_device_failure(op);
     if (op.aim.handler != 0 && op.failure() == nullptr)
       send_signal(op, ended.tag);
     --regions_.at(op.aim.region).unanswered;
@@ -218,16 +220,21 @@ bool envoy::take_result(const protocols::errand& answer, std::span<const std::by
     return false;
   operation& op = *found->second.op;
   const bool gets = op.kind == operation::type::get;
+  const bool has_failed = (gets || op.kind == operation::type::flush) && answer.operand != 0;
   if (op.kind < operation::type::get || op.has(follow_up::errand) ||
-      held.size() != (gets ? op.where.size : 0))
+      held.size() != (gets && !has_failed ? op.where.size : 0))
     return false;
   if (!held.empty())
     op.where.scatter(0, held);
-  if (op.kind == operation::type::flush && answer.operand != 0) {
-    unflushed_ = true; // So that no later flush succeeds.
-    note_fault(op,
-               {errc::peer_lost,
-                fmt::format("rank {} is closing, and has dropped a payload", op.rank), op.rank});
+  if (has_failed) {
+    unflushed_ = unflushed_ || !gets; // So that no later flush succeeds.
+    const errc why = protocols::errc_from(answer.operand);
+    note_fault(op, {why,
+                    why == errc::peer_lost
+                        ? fmt::format("rank {} is closing, and has dropped a payload", op.rank)
+                        : fmt::format("an access has failed at rank {}: {}", op.rank,
+                                      make_error_code(why).message()),
+                    op.rank});
   }
   conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
   return true;

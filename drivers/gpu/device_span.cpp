@@ -113,6 +113,10 @@ detail::placement drivers::place_on(const std::shared_ptr<gpu>& owner,
       throw error{errc::limit_exceeded,
                   fmt::format("a device_span lies on device {}, and the limit is {} devices",
                               device, copies::max_memory_index)};
+    if (kind == type::device) {
+      const device_scope on{owner->runtime(), std::max(device, 0)};
+      owner->runtime().make_synchronous(base);
+    }
     const auto behind = std::make_shared<detail::backing>();
     behind->kind = kind == type::pinned ? memory_kind::pinned : memory_kind::gpu;
     behind->device = std::max(device, 0);

@@ -55,6 +55,11 @@ inline location locate(const void* address) {
   return {is_pinned ? location::type::pinned : location::type::device, found.device};
 }
 
+/// Debian's HIP cannot mark memory as synchronous, so our streams wait for the default one.
+inline constexpr unsigned stream_flags = hipStreamDefault;
+
+inline void make_synchronous(const void* /*address*/) {}
+
 inline void* save_current() {
   int device = 0;
   check(hipGetDevice(&device));
@@ -92,10 +97,10 @@ inline constexpr auto out_of_memory = cudaErrorMemoryAllocation;
 
 /// Linking to the driver would stop this library from loading on a machine that has none.
 template <class Function>
-Function* driver_call(const char* name) noexcept {
+Function* driver_call(const char* name, [[maybe_unused]] unsigned version = 12000) noexcept {
   void* found = nullptr;
 #if CUDART_VERSION >= 12050
-  succeeded(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault));
+  succeeded(cudaGetDriverEntryPointByVersion(name, &found, version, cudaEnableDefault));
 #else
   succeeded(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault));
 #endif
@@ -109,6 +114,35 @@ inline location locate(const void* address) {
     return {location::type::unknown};
   return {found.type == cudaMemoryTypeHost ? location::type::pinned : location::type::device,
           found.device};
+}
+
+inline constexpr unsigned stream_flags = cudaStreamNonBlocking;
+
+/// Sets the flag on the current context. Returns false if it was set already.
+inline bool make_context_synchronous() {
+  constexpr unsigned sync_memops = 0x80; // CU_CTX_SYNC_MEMOPS, which CUDA 12.0 lacks.
+  static const auto get = driver_call<CUresult(unsigned*)>("cuCtxGetFlags");
+  static const auto set = driver_call<CUresult(unsigned)>("cuCtxSetFlags", 12010);
+  unsigned flags = 0;
+  if (get == nullptr || set == nullptr || get(&flags) != CUDA_SUCCESS)
+    return true;
+  if ((flags & sync_memops) != 0)
+    return false;
+  set(flags | sync_memops);
+  return true;
+}
+
+inline void make_synchronous(const void* address) {
+  static const auto get = driver_call<decltype(cuPointerGetAttribute)>("cuPointerGetAttribute");
+  static const auto set = driver_call<decltype(cuPointerSetAttribute)>("cuPointerSetAttribute");
+  constexpr auto attribute = CU_POINTER_ATTRIBUTE_SYNC_MEMOPS;
+  const auto pointer = reinterpret_cast<CUdeviceptr>(address);
+  if (unsigned is_set = 0; get(&is_set, attribute, pointer) == CUDA_SUCCESS && is_set != 0)
+    return;
+  // Pooled and virtual memory refuse the attribute. Neither flag covers calls that came before.
+  if (const unsigned on = 1;
+      set(&on, attribute, pointer) == CUDA_SUCCESS || make_context_synchronous())
+    check(cudaStreamSynchronize(cudaStreamLegacy));
 }
 
 /// The current device is that of the current context. Going back by cudaSetDevice would make a

@@ -11,6 +11,8 @@ using either::succeeded;
 
 /// Debian's HIP has no such type of its own that a kernel can convert.
 struct brain_word {
+  brain_word() = default;
+
   __device__ explicit brain_word(float value) {
     const unsigned all = __float_as_uint(value);
     bits = static_cast<std::uint16_t>(value != value ? 0x7fff
@@ -60,6 +62,8 @@ public:
 
   location locate(const void* address) override { return either::locate(address); }
 
+  void make_synchronous(const void* address) override { either::make_synchronous(address); }
+
   int current_device() override {
     int device = 0;
     check(GPU(GetDevice)(&device));
@@ -89,7 +93,7 @@ public:
 
   void* make_stream() override {
     GPU(Stream_t) stream = nullptr;
-    check(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking)));
+    check(GPU(StreamCreateWithFlags)(&stream, either::stream_flags));
     return stream;
   }
 

@@ -44,7 +44,7 @@ struct gpu_work {
 class gpu_runtime {
 public:
   /// Raised with each change here, since the runtime is a library of its own.
-  static constexpr int version = 1;
+  static constexpr int version = 2;
 
   struct location {
     enum class type : std::uint8_t { unknown, pinned, device } kind;
@@ -69,6 +69,10 @@ public:
   virtual int count_devices() = 0;
   virtual location locate(const void* address) = 0;
 
+  /// Orders all later use of this memory of the current device after the application's calls that
+  /// only seem synchronous: a copy from pageable memory or within a device, and a memset.
+  virtual void make_synchronous(const void* address) = 0;
+
   virtual int current_device() = 0;
 
   /// Makes `device` current, and returns what `leave` needs to undo that.
@@ -81,7 +85,6 @@ public:
   /// This may wait for the whole device.
   virtual void free(bool pinned, void* memory) noexcept = 0;
 
-  /// One that never waits for the default stream.
   virtual void* make_stream() = 0;
   virtual void destroy_stream(void* stream) noexcept = 0;
   virtual void enqueue(void* stream, const gpu_work& work) = 0;

@@ -23,9 +23,28 @@ enum class retry_reason : std::uint8_t {
   backlog,   ///< Ordinary posts wait for the peer.
 };
 
-/// The answer of a try form whose ordinary form returns a `Request`.
+/// The answer of a try form whose ordinary form returns a `Request`. Dropping one that was `posted`
+/// waits for its request, unless that has been moved out or an exception unwinds past it.
 template <class Request>
 struct [[nodiscard]] basic_attempt {
+  basic_attempt() noexcept = default;
+  basic_attempt(post_outcome what, retry_reason why, Request posted = {}) noexcept
+      : outcome{what}, reason{why}, pending{std::move(posted)} {}
+  basic_attempt(basic_attempt&& other) noexcept = default;
+
+  basic_attempt& operator=(basic_attempt&& other) noexcept {
+    const basic_attempt old{std::move(*this)};
+    outcome = other.outcome;
+    reason = other.reason;
+    pending = std::move(other.pending);
+    return *this;
+  }
+
+  ~basic_attempt() {
+    if (outcome == post_outcome::posted)
+      detail::finish_attempt(pending);
+  }
+
   post_outcome outcome = post_outcome::retry;
   retry_reason reason = retry_reason::none;
   Request pending = {}; ///< Empty after a retry. If done, it has the status.

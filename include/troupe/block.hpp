@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <troupe/buffer.hpp>
+#include <troupe/layout.hpp>
 #include <troupe/peer.hpp>
 
 namespace troupe {
@@ -47,7 +48,7 @@ struct block {
 
   /// `data` as records. Throws `errc::mismatch` if it does not divide into them.
   template <class Record>
-  requires std::is_trivially_copyable_v<Record> std::span<const Record> records()
+  requires plain_value<Record> std::span<const Record> records()
   const& {
     static_assert(alignof(Record) <= 64);
     return {reinterpret_cast<const Record*>(data.data()),

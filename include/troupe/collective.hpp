@@ -46,7 +46,7 @@ std::string_view to_string(collective_kind kind) noexcept;
 /// Options of collectives. Ranks must agree on the tag and the algorithm.
 struct collective_options {
   /// A collective unfinished by then fails with `errc::timed_out`, on the ranks it holds up too.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// Calls with a tag match only each other, in order. Give each actor or thread its own.
   std::optional<std::uint64_t> tag = {};
   /// Forces an algorithm of docs/collectives.md, in place of the driver and the cost model.
@@ -58,7 +58,7 @@ struct collective_options {
 /// Options of `group::multicast`.
 struct multicast_options {
   /// What has not left this node by then is withdrawn. Other recipients may have the message.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// As for a send.
   int priority = 0;
   /// Forces `flat`, `binomial` or `chain`.

@@ -22,7 +22,7 @@ inline constexpr std::size_t max_fill_bytes = 256;
 /// Options of `group::copy` and `group::fill`.
 struct copy_options {
   /// One that is unfinished by then stops, and fails with `errc::timed_out`.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// It starts once this request has succeeded, and fails if that does. The request need not
   /// outlive the call.
   const request* after = nullptr;

@@ -21,7 +21,7 @@ placement stride_on_device(const placement& whole, std::size_t element_size,
 /// the one call that asks the runtime where memory lies, so keep the result. Throws
 /// `errc::gpu_failed` if there is no GPU, and `errc::invalid_argument` for ordinary host memory.
 template <class T>
-requires std::is_trivially_copyable_v<T> layout_of<T> device_span(T* values, std::size_t count) {
+requires plain_value<T> layout_of<T> device_span(T* values, std::size_t count) {
   return layout_of<T>{detail::place_on_device(std::as_bytes(std::span{values, count}))};
 }
 

@@ -38,7 +38,7 @@ concept lent = !owned_range<Data>;
 /// Ranks that exchange tagged messages and take part in collectives. A cheap handle that any
 /// thread may use.
 ///
-/// Data is a contiguous range of trivially copyable values, or a layout. An lvalue or a view is
+/// Data is a contiguous range of plain values, or a layout. An lvalue or a view is
 /// borrowed until the request completes; an rvalue container is owned by the request. A bad
 /// argument fails the request.
 class group {
@@ -120,8 +120,8 @@ public:
 
   /// Gives each rank its block of the root's `in`.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> scatter(int root, In&& in, Out&& out,
-                                                           const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  scatter(int root, In&& in, Out&& out, const collective_options& options = {})
   const {
     return collect<collective_kind::scatter>({root}, std::forward<In>(in), std::forward<Out>(out),
                                              options);
@@ -129,9 +129,9 @@ public:
 
   /// As `scatter`, with blocks of `sizes`, which only the root needs.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> scatterv(int root, In&& in, const counts& sizes,
-                                                            Out&& out,
-                                                            const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  scatterv(int root, In&& in, const counts& sizes, Out&& out,
+           const collective_options& options = {})
   const {
     return collect<collective_kind::scatterv>({root, &sizes}, std::forward<In>(in),
                                               std::forward<Out>(out), options);
@@ -139,8 +139,8 @@ public:
 
   /// Puts each rank's `in` in its block of the root's `out`.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> gather(int root, In&& in, Out&& out,
-                                                          const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  gather(int root, In&& in, Out&& out, const collective_options& options = {})
   const {
     return collect<collective_kind::gather>({root}, std::forward<In>(in), std::forward<Out>(out),
                                             options);
@@ -148,7 +148,7 @@ public:
 
   /// As `gather`, with blocks of `sizes`, which only the root needs.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out>
+  requires detail::alike<In, Out> request_for<Out, In>
   gatherv(int root, In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
   const {
     return collect<collective_kind::gatherv>({root, nullptr, &sizes}, std::forward<In>(in),
@@ -157,8 +157,8 @@ public:
 
   /// Puts each rank's `in` in its block of every `out`.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> allgather(In&& in, Out&& out,
-                                                             const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  allgather(In&& in, Out&& out, const collective_options& options = {})
   const {
     return collect<collective_kind::allgather>({}, std::forward<In>(in), std::forward<Out>(out),
                                                options);
@@ -173,7 +173,7 @@ public:
 
   /// As `allgather`, with blocks of `sizes`.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out>
+  requires detail::alike<In, Out> request_for<Out, In>
   allgatherv(In&& in, Out&& out, const counts& sizes, const collective_options& options = {})
   const {
     return collect<collective_kind::allgatherv>({0, nullptr, &sizes}, std::forward<In>(in),
@@ -182,8 +182,8 @@ public:
 
   /// Puts block j of rank i's `in` in block i of rank j's `out`.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> alltoall(In&& in, Out&& out,
-                                                            const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  alltoall(In&& in, Out&& out, const collective_options& options = {})
   const {
     return collect<collective_kind::alltoall>({}, std::forward<In>(in), std::forward<Out>(out),
                                               options);
@@ -198,9 +198,9 @@ public:
 
   /// As `alltoall`, with blocks of the given sizes.
   template <readable In, writable Out>
-  requires detail::alike<In, Out> request_for<Out> alltoallv(In&& in, const counts& in_sizes,
-                                                             Out&& out, const counts& out_sizes,
-                                                             const collective_options& options = {})
+  requires detail::alike<In, Out> request_for<Out, In>
+  alltoallv(In&& in, const counts& in_sizes, Out&& out, const counts& out_sizes,
+            const collective_options& options = {})
   const {
     return collect<collective_kind::alltoallv>({0, &in_sizes, &out_sizes}, std::forward<In>(in),
                                                std::forward<Out>(out), options);
@@ -208,7 +208,7 @@ public:
 
   /// Writes to each element of the root's `out` the reduction of that of every `in`.
   template <readable In, writable Out, class Operator>
-  requires detail::reduces<Operator, In, Out> request_for<Out>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
   reduce(int root, In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
     return collect<collective_kind::reduce>({root}, std::forward<In>(in), std::forward<Out>(out),
@@ -225,7 +225,7 @@ public:
 
   /// As `reduce`, to the `out` of every rank.
   template <readable In, writable Out, class Operator>
-  requires detail::reduces<Operator, In, Out> request_for<Out>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
   allreduce(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
     return collect<collective_kind::allreduce>({}, std::forward<In>(in), std::forward<Out>(out),
@@ -242,7 +242,7 @@ public:
 
   /// Gives each rank its block of the reduction.
   template <readable In, writable Out, class Operator>
-  requires detail::reduces<Operator, In, Out> request_for<Out>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
   reduce_scatter(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
     return collect<collective_kind::reduce_scatter>(
@@ -251,7 +251,7 @@ public:
 
   /// As above, with blocks of `sizes`.
   template <readable In, writable Out, class Operator>
-  requires detail::reduces<Operator, In, Out> request_for<Out>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
   reduce_scatter(In&& in, const counts& sizes, Out&& out, Operator how,
                  const collective_options& options = {})
   const {
@@ -261,7 +261,7 @@ public:
 
   /// Gives each rank the reduction over the ranks up to and including itself.
   template <readable In, writable Out, class Operator>
-  requires detail::reduces<Operator, In, Out> request_for<Out>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
   scan(In&& in, Out&& out, Operator how, const collective_options& options = {})
   const {
     return collect<collective_kind::scan>({}, std::forward<In>(in), std::forward<Out>(out), options,
@@ -405,20 +405,21 @@ public:
 
   /// Copies by the cheapest route. Completes when the destination has it all.
   template <class From, class To>
-  requires detail::copyable<From, To> request_for<To> copy(From&& from, To&& to,
-                                                           const copy_options& options = {})
+  requires detail::copyable<From, To> request_for<To, From> copy(From&& from, To&& to,
+                                                                 const copy_options& options = {})
   const {
     detail::copy_end source{std::forward<From>(from)};
-    return request_for<To>{post_copy({&source}, detail::copy_end{std::forward<To>(to)}, options)};
+    return request_for<To, From>{
+        post_copy({&source}, detail::copy_end{std::forward<To>(to)}, options)};
   }
 
   /// Likewise, but combines each element with the one that is there.
   template <class From, class To>
-  requires detail::copyable<From, To> && reducible<detail::copy_element_t<To>> request_for<To>
+  requires detail::copyable<From, To> && reducible<detail::copy_element_t<To>> request_for<To, From>
   copy(From&& from, To&& to, reduction how, const copy_options& options = {})
   const {
     detail::copy_end source{std::forward<From>(from)};
-    return request_for<To>{
+    return request_for<To, From>{
         post_copy({&source, {}, how, detail::element_type_of<detail::copy_element_t<To>>},
                   detail::copy_end{std::forward<To>(to)}, options)};
   }
@@ -524,8 +525,9 @@ private:
                                 const collective_options& options) const;
 
   template <collective_kind Kind, class In, class Out, class Operator = std::nullopt_t>
-  request_for<Out> collect(detail::arrangement places, In&& in, Out&& out,
-                           const collective_options& options, Operator how = std::nullopt) const {
+  request_for<Out, In> collect(detail::arrangement places, In&& in, Out&& out,
+                               const collective_options& options,
+                               Operator how = std::nullopt) const {
     using element = std::conditional_t<std::same_as<detail::element_t<Out>, std::byte>,
                                        detail::element_t<In>, detail::element_t<Out>>;
     constexpr bool has_input = !std::same_as<In, detail::in_place>;
@@ -539,7 +541,7 @@ private:
         with.in = detail::bytes_of(in);
       if constexpr (is_builtin)
         with.how = how;
-      return request_for<Out>{post_plain<Kind>(with, options)};
+      return request_for<Out, In>{post_plain<Kind>(with, options)};
     } else {
       detail::operands with{places, Kind, has_input, detail::element_type_of<element>};
       if constexpr (is_builtin)
@@ -550,7 +552,7 @@ private:
       if constexpr (has_input)
         with.in = detail::payload_of(std::forward<In>(in));
       with.out = detail::payload_of(std::forward<Out>(out));
-      return request_for<Out>{post_collective(with, options)};
+      return request_for<Out, In>{post_collective(with, options)};
     }
   }
 

@@ -1,16 +1,19 @@
 // Descriptions of where a message's bytes lie in memory. The two ends need not agree.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace troupe {
@@ -20,12 +23,35 @@ namespace detail {
 template <class Range>
 using element_of = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
 
+template <class T>
+struct address_in : std::bool_constant<std::is_pointer_v<T> || std::ranges::borrowed_range<T>> {};
+
+/// Whether `T` is a pointer or a view, or a standard type that holds one.
+template <class T>
+inline constexpr bool holds_address =
+    address_in<std::remove_cv_t<std::remove_all_extents_t<T>>>::value;
+
+template <class T>
+struct address_in<std::reference_wrapper<T>> : std::true_type {};
+template <class T>
+struct address_in<std::initializer_list<T>> : std::true_type {};
+template <class T, std::size_t Count>
+struct address_in<std::array<T, Count>> : std::bool_constant<holds_address<T>> {};
+template <class T>
+struct address_in<std::optional<T>> : std::bool_constant<holds_address<T>> {};
+template <class... Types>
+struct address_in<std::variant<Types...>> : std::bool_constant<(holds_address<Types> || ...)> {};
+
 } // namespace detail
 
-/// A contiguous range of trivially copyable values: a vector, array, span or string.
+/// A trivially copyable value that means the same in another process: not a pointer or a view.
+template <class T>
+concept plain_value = std::is_trivially_copyable_v<T> && !detail::holds_address<T>;
+
+/// A contiguous range of plain values: a vector, array, span or string.
 template <class Range>
 concept plain_range = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-    std::is_trivially_copyable_v<detail::element_of<Range>>;
+    plain_value<detail::element_of<Range>>;
 
 /// A `plain_range` whose memory outlives the expression: an lvalue or a view.
 template <class Range>
@@ -171,11 +197,6 @@ using layout_for =
                                  const common_element_t<Ranges...>, common_element_t<Ranges...>>>;
 
 } // namespace detail
-
-/// A trivially copyable value that is not itself a pointer, or a view such as a span.
-template <class T>
-concept plain_value = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
-                      !std::ranges::borrowed_range<std::remove_cv_t<T>>;
 
 /// The one value `object`.
 template <plain_value T>

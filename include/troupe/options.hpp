@@ -1,6 +1,7 @@
 // What an operation takes besides its data: sources, tags, deadlines and options.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <limits>
@@ -65,23 +66,64 @@ private:
   clock::time_point when_ = clock::time_point::max();
 };
 
+/// The `deadline` of an operation's options. A duration counts from each call that is given it, so
+/// options can be kept and used again. By default, there is no limit.
+class time_limit {
+public:
+  /// None.
+  constexpr time_limit() noexcept = default;
+
+  /// The same moment for every call.
+  constexpr time_limit(deadline moment) noexcept
+      : ticks_{std::max(moment.when().time_since_epoch(), duration{})} {}
+  constexpr time_limit(deadline::clock::time_point moment) noexcept
+      : time_limit{deadline{moment}} {}
+
+  /// `delay` after each call.
+  template <class Rep, class Period>
+  constexpr time_limit(std::chrono::duration<Rep, Period> delay) noexcept {
+    using seconds = std::chrono::duration<double>;
+    if (seconds{delay} <= seconds::zero())
+      ticks_ = {};
+    else if (seconds{delay} < std::chrono::years{100})
+      ticks_ = -std::chrono::ceil<duration>(delay);
+  }
+
+  /// Whether there is a limit.
+  constexpr bool is_set() const noexcept { return ticks_ != duration::max(); }
+
+  /// The moment, for a call that is made now.
+  deadline::clock::time_point when() const noexcept {
+    return ticks_ < duration{} ? deadline::clock::now() - ticks_
+                               : deadline::clock::time_point{ticks_};
+  }
+
+  /// Likewise.
+  operator deadline() const noexcept { return when(); }
+
+private:
+  using duration = deadline::clock::duration;
+
+  duration ticks_ = duration::max(); // A moment; or a delay, negated.
+};
+
 /// Options of the calls that have only a deadline, and by default wait for ever.
 struct wait_options {
   /// One that still waits by then fails with `errc::timed_out`. A stream's has moved no block; an
   /// active message, a remote call, an atomic or a flush has not started.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
 };
 
 /// Options of the calls that need an answer from other nodes.
 struct call_options {
   /// Ten seconds from the call, unless given.
-  troupe::deadline deadline = std::chrono::seconds{10};
+  time_limit deadline = std::chrono::seconds{10};
 };
 
 /// Options of `group::send`.
 struct send_options {
   /// A send still unmatched by then is withdrawn, and fails with `errc::timed_out`.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// Under the `priority` strategy, higher values overtake waiting messages with other tags.
   int priority = 0;
   /// Completes only once a receive has matched the message.
@@ -94,7 +136,7 @@ struct send_options {
 /// Options of `group::recv`, `group::recv_new` and `group::probe`.
 struct recv_options {
   /// A receive still unmatched by then fails with `errc::timed_out`.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// Keeps an `any_source` receive waiting when a member of the group dies.
   bool survive_loss = false;
   /// The most that `recv_new` allocates. A larger message fails it and stays receivable.

@@ -55,6 +55,10 @@ concept data_for = std::convertible_to<Data, Layout> ||
                    (is_borrowed<std::remove_cvref_t<Data>> &&
                     std::convertible_to<decltype(std::declval<Data>().data), Layout>);
 
+/// Memory that stays valid only while its caller waits: an lvalue, a view or a layout.
+template <class Data>
+concept callers_memory = std::convertible_to<Data, const_layout> && !owned_range<Data>;
+
 /// A layout that has lost its type has bytes.
 template <class Data>
 struct element_in {
@@ -144,7 +148,7 @@ auto argument_of(Data&& data) {
 
 /// What `send` accepts.
 template <class Data>
-concept readable = detail::data_for<Data, const_layout>; // Wrap one object in troupe::value.
+concept readable = detail::data_for<Data, const_layout>; // No pointers; wrap one object in value().
 
 /// What `recv` accepts.
 template <class Data>

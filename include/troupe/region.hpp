@@ -61,7 +61,7 @@ private:
 /// Options of `group::put` and `group::get`.
 struct access_options {
   /// One that has not started by then fails with `errc::timed_out`.
-  troupe::deadline deadline = {};
+  time_limit deadline = {};
   /// A handler of the region's owner, which gets an empty message once the bytes have moved.
   handler_name signal = {};
   std::uint64_t tag = 0;  ///< Of that message.

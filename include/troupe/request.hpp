@@ -37,6 +37,9 @@ bool succeeds(request& pending) noexcept;
 
 std::optional<std::size_t> wait_any(std::span<request* const> requests);
 
+/// Ends the request of an attempt that was posted, and is being dropped.
+void finish_attempt(request& pending) noexcept;
+
 /// Has a coroutine resumed once a request has finished, unless this is gone by then.
 class resumption {
 public:
@@ -83,8 +86,9 @@ struct status {
 
 /// An operation in flight. It completes exactly once: done, failed or cancelled.
 ///
-/// Any thread may use a request, one at a time. Dropping an unfinished one detaches it if it owns
-/// its buffer. If it borrows, it is cancelled where possible and the destructor waits.
+/// Any thread may use a request, one at a time. Dropping an unfinished one cancels a receive whose
+/// message nobody could read. Any other operation goes on: unobserved if it owns its buffer, and
+/// otherwise the destructor waits for it. Only an exception that unwinds past it cancels it then.
 class [[nodiscard]] request {
 public:
   /// An empty request, which counts as finished.
@@ -190,19 +194,56 @@ public:
                                                  std::move(on_error));
   }
 
+protected:
+  explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
+
 private:
   friend class group;
   friend class node;
   friend class rpc;
   friend class stream;
   friend detail::access;
-
-  explicit owning_request(detail::operation* operation) noexcept : request{operation} {}
 };
 
-/// The request that an operation on `Data` returns.
+/// A `Request` whose buffer is the caller's, so that somebody must wait for it.
+template <class Request>
+class [[nodiscard]] borrowing : public Request {
+public:
+  borrowing() noexcept = default;
+
+  /// Drops this request, and holds `other`.
+  borrowing& operator=(Request&& other) noexcept {
+    Request::operator=(std::move(other));
+    return *this;
+  }
+
+  // Compilers quote these three, so each has its advice on the same line.
+  // clang-format off
+  void then(auto&&...) = delete; // Pass the container by value, or wrap it in troupe::borrow.
+  void signal(auto&&...) = delete; // Pass the container by value, or wrap it in troupe::borrow.
+  void detach() = delete; // Pass the container by value, or wrap it in troupe::borrow.
+  // clang-format on
+
+private:
+  friend class group;
+  friend class rpc;
+  friend class stream;
+
+  explicit borrowing(detail::operation* operation) noexcept : Request{operation} {}
+};
+
+namespace detail {
+
 template <class Data>
-using request_for = std::conditional_t<detail::owned_range<Data>, owning_request<Data>, request>;
+using request_holding = std::conditional_t<owned_range<Data>, owning_request<Data>, request>;
+
+} // namespace detail
+
+/// The request that an operation on `Data` returns, which may also read `Input`.
+template <class Data, class Input = Data>
+using request_for =
+    std::conditional_t<detail::callers_memory<Data> || detail::callers_memory<Input>,
+                       borrowing<detail::request_holding<Data>>, detail::request_holding<Data>>;
 
 /// A container or span of requests.
 template <class Range>

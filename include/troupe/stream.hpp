@@ -47,8 +47,8 @@ struct stream_options {
 
 /// Options of `stream::write`.
 struct write_options {
-  std::uint64_t key = 0;          ///< It travels with the block, and `balance::by_key` goes by it.
-  troupe::deadline deadline = {}; ///< For an output buffer to come free.
+  std::uint64_t key = 0;    ///< It travels with the block, and `balance::by_key` goes by it.
+  time_limit deadline = {}; ///< For an output buffer to come free.
 };
 
 /// A reader that has gone before its writer had closed.
@@ -129,9 +129,14 @@ public:
   /// Copies the next block to `into`. One that does not fit fails it with `errc::truncated`, and
   /// can still be read.
   template <writable Data>
-  requires(!detail::owned_range<Data>) owning_request<block> read(Data&& into,
-                                                                  const wait_options& options = {})
-  const { return post_read(detail::payload_of(std::forward<Data>(into)), options); }
+  requires(!detail::owned_range<Data>) auto read(Data&& into,
+                                                 const wait_options& options = {}) const {
+    std::conditional_t<detail::callers_memory<Data>, borrowing<owning_request<block>>,
+                       owning_request<block>>
+        pending;
+    pending = post_read(detail::payload_of(std::forward<Data>(into)), options);
+    return pending;
+  }
 
   /// As `read`, but gives nothing if no block is there now.
   [[nodiscard]] std::optional<block> try_read(const layout& into) const;

@@ -84,9 +84,8 @@ TEST_CASE_FIXTURE(application, "an event-based actor may not wait, nor lend a bu
     errors.push_back(thrown_by([&] { self.close(); }));
     std::string borrowed;
     errors.push_back(thrown_by([&] {
-      world.send(5, 0, borrowed)
-          .then(
-              actor, [] {}, log_error);
+      request{world.recv(0, 0, borrowed)}.then(
+          actor, [] {}, log_error);
     }));
   });
   REQUIRE(errors.size() == 3);

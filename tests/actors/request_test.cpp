@@ -63,23 +63,127 @@ TEST_CASE("wait_all waits for all before it throws the first error") {
   CHECK(code == errc::timed_out);
 }
 
-TEST_CASE("dropping a request cancels it if it borrows, and detaches it if it owns") {
-  const job ranks{2};
-  {
-    bytes borrowed = pattern(large);
-    const request unsent = ranks[0].send(1, 1, borrowed);
-    const request unreceived = ranks[1].recv(0, 2, borrowed);
+TEST_CASE("a send is delivered although its request is dropped or overwritten") {
+  for (const std::size_t size : {std::size_t{8}, medium, large}) {
+    CAPTURE(size);
+    const job ranks{2};
+    const bytes data = pattern(size);
+    std::jthread sender{[&] {
+      request sent = ranks[0].send(1, 1, data);
+      sent = ranks[0].send(1, 2, data);
+      sent = ranks[0].multicast({1}, 3, data);
+      sent = ranks[0].send(1, 4, bytes{data});
+    }};
+    for (std::uint64_t tag = 1; tag <= 4; ++tag)
+      CHECK(same(ranks[1].recv_new(0, tag, {.deadline = patience}).take(), data));
   }
-  { const request owning = ranks[0].send(1, 2, pattern(large, 2)); }
-  auto received = ranks[1].recv_new(0, any_tag);
-  CHECK(finish(received).tag == 2);
-  CHECK(same(received.take(), pattern(large, 2)));
 }
 
-TEST_CASE("detach needs a buffer that is owned or explicitly borrowed") {
-  const job ranks{1};
+TEST_CASE("an active message, a put and a get happen although their requests are dropped") {
+  const job ranks{2};
+  const completion_queue heard{ranks.lane_of(1)};
+  ranks[1].on_active("name", heard);
   const bytes data = pattern(medium);
-  CHECK_HAS(thrown_by([&] { ranks[0].send(0, 1, data).detach(); }).what(), "troupe::borrow");
+  bytes memory(medium);
+  bytes back(medium);
+  const region exposed = ranks[1].expose(memory);
+  static_cast<void>(ranks[0].send_active(1, "name", 0, data));
+  static_cast<void>(ranks[0].put(exposed.key(), 0, data));
+  finish(ranks[0].flush(1));
+  static_cast<void>(ranks[0].get(exposed.key(), 0, back));
+  CHECK(same(back, data));
+  CHECK(same(heard.pop(patience).data, data));
+}
+
+TEST_CASE("a receive that is dropped takes no message, even if it owns its buffer") {
+  const job ranks{2};
+  bytes borrowed(8);
+  static_cast<void>(ranks[1].recv(0, 1, borrowed));
+  static_cast<void>(ranks[1].recv(0, 1, bytes(8)));
+  static_cast<void>(ranks[1].recv_new(0, 1));
+  catch_up(ranks[1], ranks[1]);
+  finish(ranks[0].send(1, 1, pattern(8)));
+  CHECK(same(ranks[1].recv_new(0, 1, {.deadline = patience}).take(), pattern(8)));
+}
+
+TEST_CASE("an exception withdraws the sends that it unwinds past, but not a destructor's") {
+  const job ranks{2};
+  const bytes data = pattern(large);
+  auto received = ranks[1].recv_new(0, 2);
+  try {
+    const std::shared_ptr<void> guard{
+        nullptr, [&](void* /*nothing*/) { static_cast<void>(ranks[0].send(1, 2, data)); }};
+    const request unsent = ranks[0].send(1, 1, data);
+    throw std::runtime_error{"on its way"};
+  } catch (const std::runtime_error&) {
+    CHECK(finish(received).bytes == large);
+  }
+  CHECK(failure_of(ranks[1].probe(0, 1, {.deadline = 0s})).code() == errc::timed_out);
+}
+
+TEST_CASE("an attempt that was posted and is dropped waits for its request") {
+  const job ranks{2};
+  const bytes data = pattern(large);
+  bytes in(large);
+  std::uint64_t word = 0;
+  const region exposed = ranks[1].expose(value(word));
+  std::jthread sender{[&] {
+    while (!ranks[0].try_fetch_add(exposed.key(), 0, 5)) {
+    }
+    while (!ranks[0].try_send(1, 0, data)) {
+    }
+  }};
+  while (!ranks[1].try_recv(0, 0, in, {.deadline = patience})) {
+  }
+  CHECK(same(in, data));
+  CHECK(word == 5);
+}
+
+TEST_CASE("a duration in options counts from each call, and a moment stays") {
+  const recv_options relative{.deadline = 1h};
+  const recv_options absolute{.deadline = deadline{1h}};
+  const auto later = deadline::clock::now() + 1h;
+  CHECK(relative.deadline.when() >= later);
+  CHECK(absolute.deadline.when() <= later);
+  CHECK(call_options{}.deadline.is_set());
+  CHECK_FALSE(time_limit{std::chrono::hours::max()}.is_set());
+  CHECK(time_limit{-1s}.when() < deadline::clock::now());
+  CHECK(time_limit{deadline::clock::time_point::min()}.when() < deadline::clock::now());
+
+  const job ranks{1};
+  const recv_options brief{.deadline = 20ms};
+  for (int round = 0; round < 3; ++round) {
+    const auto start = deadline::clock::now();
+    CHECK(failure_of(ranks[0].probe(0, 0, brief)).code() == errc::timed_out);
+    CHECK(deadline::clock::now() - start >= 20ms);
+  }
+}
+
+template <class Request>
+concept can_be_left = requires(Request pending) {
+  pending.detach();
+}
+|| requires(Request pending, counter tally) {
+  std::move(pending).signal(tally);
+}
+|| requires(Request pending) {
+  std::move(pending).then(0, 0, 0);
+};
+
+TEST_CASE("pointers cannot be sent, and a request that borrows cannot be left alone") {
+  static_assert(!readable<std::vector<std::string_view>> && !readable<std::vector<int*>&>);
+  static_assert(!readable<std::vector<std::array<const char*, 2>>>);
+  static_assert(!writable<std::vector<std::optional<std::span<int>>>&>);
+  static_assert(readable<std::string_view> && readable<std::vector<std::array<int, 2>>>);
+  const job ranks{1};
+  bytes data = pattern(medium);
+  static_assert(!can_be_left<decltype(ranks[0].recv(0, 0, data))>);
+  static_assert(!can_be_left<decltype(ranks[0].send(0, 0, std::span{data}))>);
+  static_assert(!can_be_left<decltype(ranks[0].allgather(data, bytes{}))>);
+  static_assert(can_be_left<decltype(ranks[0].recv(0, 0, borrow(data)))>);
+  request forgetful = ranks[0].send(0, 1, data);
+  CHECK_HAS(thrown_by([&] { forgetful.detach(); }).what(), "troupe::borrow");
+  CHECK(forgetful.cancel());
   ranks[0].send(0, 2, borrow(data)).detach();
   CHECK(finish(ranks[0].recv_new(0, any_tag)).tag == 2);
 }

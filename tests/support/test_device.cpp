@@ -39,6 +39,12 @@ public:
     return {found->is_pinned ? location::type::pinned : location::type::device, found->device};
   }
 
+  void make_synchronous(const void* /*address*/) override {
+    const auto lock = call();
+    for (const auto& each : std::exchange(early_returns, {}))
+      each();
+  }
+
   int current_device() override { return current(); }
 
   void* enter(int device) override {
@@ -188,6 +194,7 @@ public:
   books seen;
   std::map<const std::byte*, block> blocks;
   std::vector<std::string> violations;
+  std::vector<std::function<void()>> early_returns;
 
 private:
   struct event_state {
@@ -285,6 +292,11 @@ void test_runtime::open(gpu_stream stream) const {
 void test_runtime::enqueue(gpu_stream stream, std::function<void()> work) const {
   const std::lock_guard lock{state_->mutex};
   static_cast<state::stream_state*>(stream.handle())->work.push_back(std::move(work));
+}
+
+void test_runtime::return_early_from(std::function<void()> work) const {
+  const std::lock_guard lock{state_->mutex};
+  state_->early_returns.push_back(std::move(work));
 }
 
 void test_runtime::synchronize(gpu_stream stream) const {

@@ -53,6 +53,9 @@ public:
   void enqueue(gpu_stream stream, std::function<void()> work) const;
   void synchronize(gpu_stream stream) const;
 
+  /// A call that returns before its work is done, as cudaMemset does.
+  void return_early_from(std::function<void()> work) const;
+
 private:
   class state;
 

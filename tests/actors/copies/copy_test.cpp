@@ -58,7 +58,8 @@ TEST_CASE("a copy takes data as a message does, and hands back a container that 
   CHECK(finish(ranks[0].copy(view{matrix}.strided({{1, 5}, {1, 1}}, 6), value(one))).bytes ==
         sizeof one);
   CHECK(one == 6);
-  CHECK(thrown_by([&] { ranks[0].fill(value(one), 1).detach(); }).code() == errc::invalid_argument);
+  CHECK(thrown_by([&] { request{ranks[0].fill(value(one), 1)}.detach(); }).code() ==
+        errc::invalid_argument);
 }
 
 TEST_CASE("one column of a matrix is copied to another, since they do not overlap") {

@@ -1,5 +1,7 @@
+#include <cmath>
 #include <random>
 
+#include "drivers/gpu/kernel_box.hpp"
 #include "tests/support/arrays.hpp"
 #include "tests/support/rdma.hpp"
 #include "tests/support/wired_job.hpp"
@@ -340,6 +342,68 @@ TEST_CASE_FIXTURE(gpu_job, "exhausted memory and a failing device fail a request
   finish(ranks[0].copy(values, out.span()));
   CHECK_HAS(thrown_by([&] { drivers::place_on(runtime.gpus(), detail::bytes_of(values)); }).what(),
             "pass host memory as a range");
+}
+
+TEST_CASE_FIXTURE(gpu_job,
+                  "a device that fails gives an error at both ends, and never wrong bytes") {
+  const words64 values(100'000, 7);
+  const auto expect_failure = [](request pending) {
+    CHECK(failure_of(pending).code() == errc::gpu_failed);
+  };
+  for (const std::size_t count : {1UL, 5000UL, 8192UL, values.size()}) {
+    CAPTURE(count);
+    for (const bool is_full : {false, true}) {
+      seen.fails_work = seen.is_full = false;
+      const auto read = upload(values);
+      const auto sent = upload(words64(count));
+      const auto written = upload(values);
+      const job pair{2};
+      const region readable = pair[1].expose(read.span());
+      const region writable = pair[1].expose(written.span());
+      words64 landing(2 * count);
+      seen.fails_work = true;
+      seen.is_full = is_full;
+      expect_failure(pair[0].get(readable.key(), 0, words64(count)));
+      request received = pair[0].recv(1, 0, strided(landing, {{count, 2}}));
+      expect_failure(pair[1].send(0, 0, sent.span()));
+      if (!received.cancel())
+        expect_failure(std::move(received));
+      std::error_code early;
+      pair[0].put(writable.key(), 0, words64(count)).wait(early);
+      expect_failure(pair[0].flush(1));
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(gpu_job, "a send sees what a call that has returned early writes to a device") {
+  const auto memory = runtime.gpus()->allocate(0, false, 8);
+  runtime.return_early_from([&] { std::memset(runtime.reach(memory.get()), 1, 8); });
+  const layout span{drivers::place_on(runtime.gpus(), {static_cast<std::byte*>(memory.get()), 8})};
+  finish(ranks[0].send(1, 0, span));
+  CHECK(ranks[1].recv_new<words64>(0, 0).take() == words64{0x0101'0101'0101'0101});
+}
+
+TEST_CASE("kernels that reduce into the same words at once lose no update") {
+  constexpr int rounds = 20'000;
+  struct alignas(8) {
+    double wide = 0;
+    std::array<std::uint16_t, 4> narrow{};
+  } totals;
+  const auto add = [&] {
+    for (std::size_t round = 0; round < rounds; ++round) {
+      drivers::reduce_by{sum}(totals.wide, 1.0);
+      drivers::reduce_by{sum}(totals.narrow.at(1 + round % 2), std::uint16_t{1});
+    }
+  };
+  { const std::array<std::jthread, 2> streams{std::jthread{add}, std::jthread{add}}; }
+  CHECK(totals.wide == 2 * rounds);
+  CHECK(totals.narrow == std::array<std::uint16_t, 4>{0, rounds, rounds, 0});
+  float greatest = -0.0F;
+  drivers::reduce_by{max}(greatest, 0.0F);
+  CHECK_FALSE(std::signbit(greatest));
+  drivers::reduce_by{max}(greatest, NAN);
+  drivers::reduce_by{max}(greatest, 1.0F);
+  CHECK(std::isnan(greatest));
 }
 
 } // namespace
