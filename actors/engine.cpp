@@ -201,6 +201,9 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
       drivers::logger{settings}.warning("{}", warning);
+  if (place.pass.rank == 0)
+    for (const std::string& warning : made.warnings)
+      drivers::logger{settings}.warning("{}", warning);
   auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
 
   std::shared_ptr<own_system> owned;
@@ -253,6 +256,19 @@ std::optional<match_by> engine::default_matching() const noexcept {
                                                  : std::nullopt;
 }
 
+void engine::report_unobserved(const operation& op) noexcept {
+  const actors::fault* const why = op.failure();
+  const bool ours = op.context != op.group->context;
+  const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
+                     op.kind == operation::type::copy || op.goes_through_envoy();
+  if (why == nullptr || ours || why->code == errc::cancelled ||
+      (why->code == errc::closed && !sends))
+    return;
+  const std::uint64_t kind = std::uint64_t{1} << static_cast<unsigned>(why->code) % 64;
+  if ((reported_.fetch_or(kind) & kind) == 0)
+    known_.log.warning("{} (nobody was waiting for it)", actors::error_of(op).what());
+}
+
 void engine::claim_handler(std::uint64_t key, std::string_view name) {
   const std::lock_guard lock{handlers_mutex_};
   if (!handler_keys_.insert(key).second)
@@ -264,6 +280,8 @@ void engine::claim_handler(std::uint64_t key, std::string_view name) {
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
+  if (known_.key == protocols::lane_key::main)
+    control_->begin_leaving();
   for (const auto& [id, each] : streams_.close())
     each->abandon();
   close_lanes(limit);

@@ -44,6 +44,8 @@ void assess_rails(driver_set& made, const protocols::settings& settings) {
                 fmt::format("this node has {} rails, but the limit is {}; choose some with {}",
                             rails.size(), max_offers, settings.origin_of("interface"))};
   const protocols::profile measured = profile_of(settings);
+  for (const auto& each : measured)
+    made.profiled.push_back(each.first);
   if (const auto found = measured.find(protocols::memcpy_rail); found != measured.end())
     made.memcpy_bandwidth = found->second.bandwidth;
   for (auto& [end, for_this_host, instance] : rails) {

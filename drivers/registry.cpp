@@ -8,8 +8,10 @@
 
 #include "drivers/ip/interfaces.hpp"
 #include "drivers/nic/mapping_watch.hpp"
+#include "drivers/profile_file.hpp"
 #include "drivers/rail_figures.hpp"
 #include "drivers/waiting_driver.hpp"
+#include "protocols/edit_distance.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -175,6 +177,40 @@ private:
   std::set<std::string> devices_;
 };
 
+/// A profile may have rails that this node does without. Only a name that this host could never
+/// have is taken for a mistake.
+void check_profiled_names(driver_set& made, const protocols::settings& settings,
+                          const node_options& options) {
+  std::set<std::string> drivers{std::string{protocols::memcpy_rail}};
+  for (const auto& each : all_makers(options))
+    drivers.emplace(driver_of(absl::AsciiStrToLower(each.first)));
+  std::set<std::string> rails;
+  for (const driver_set::rail& each : made.rails)
+    rails.insert(absl::AsciiStrToLower(each.end.name));
+  for (const std::string& name : made.profiled) {
+    const std::string driver{driver_of(name)};
+    const auto is_its = [&](const std::string& rail) { return driver_of(rail) == driver; };
+    if (rails.contains(name) || (drivers.contains(driver) && std::ranges::none_of(rails, is_its)))
+      continue;
+    std::set<std::string> known = drivers.contains(driver) ? std::set<std::string>{} : drivers;
+    known.insert(rails.begin(), rails.end());
+    for (const auto& each : made.unavailable)
+      if (driver_of(each.name) != each.name)
+        known.insert(absl::AsciiStrToLower(each.name));
+    for (const interface_address& each : interface_addresses())
+      if (drivers.contains(driver) && name != driver)
+        known.insert(absl::AsciiStrToLower(driver + ":" + each.name));
+    if (!known.contains(name))
+      made.warnings.push_back(
+          fmt::format("the profile {:?} names {:?}, which is no rail of this host and is ignored; "
+                      "did you mean {}?",
+                      profile_path(settings).string(), name,
+                      *std::ranges::min_element(known, {}, [&](const std::string& each) {
+                        return protocols::edit_distance(name, each);
+                      })));
+  }
+}
+
 void open_endpoint(const driver_set::rail& rail) {
   try {
     rail.instance->open();
@@ -210,6 +246,7 @@ driver_set make_drivers(const resources& node, const node_options& options) {
     chosen.consider(name, source);
   driver_set made = chosen.finish();
   assess_rails(made, node.settings);
+  check_profiled_names(made, node.settings, options);
   if (node.settings.alloc_default_endpoint)
     std::ranges::for_each(made.rails, open_endpoint);
   return made;

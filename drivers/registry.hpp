@@ -49,6 +49,8 @@ struct driver_set {
   std::vector<rail> rails;
   std::vector<protocols::link_plan::refusal> unavailable;
   std::uint64_t memcpy_bandwidth = 8'000'000'000; ///< Unless the profile has one.
+  std::vector<std::string> profiled = {};         ///< The rails that the profile names.
+  std::vector<std::string> warnings = {};
 };
 
 /// Throws `errc::invalid_setting` if the `drivers` setting names an unknown one.

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <troupe/error.hpp>
+
+#include "protocols/edit_distance.hpp"
 
 namespace troupe::protocols {
 namespace {
@@ -29,19 +30,6 @@ const setting* find_setting(std::string_view typed) {
   const auto table = setting_table();
   const auto found = std::ranges::find(table, name, &setting::name);
   return found == table.end() ? nullptr : &*found;
-}
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 std::string nearest_name(std::string_view typed) {
@@ -122,7 +110,8 @@ std::vector<std::string> settings::read_environment(std::span<const std::string_
   for (const std::string_view entry : entries) {
     const std::string_view variable = entry.substr(0, entry.find('='));
     const std::string lowered = cleaned(variable);
-    if (variable == entry || variable == job_variable || !lowered.starts_with(prefix))
+    if (variable == entry || variable == job_variable ||
+        std::ranges::count(rank_variables, variable) != 0 || !lowered.starts_with(prefix))
       continue;
     const std::string name = lowered.substr(prefix.size());
     if (find_setting(name) != nullptr)

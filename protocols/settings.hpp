@@ -170,4 +170,8 @@ std::string settings_in_markdown();
 /// How the launcher tells a rank of its job. It is not a setting.
 inline constexpr const char* job_variable = "TROUPE_JOB";
 
+/// Nor are these, which it sets for wrappers.
+inline constexpr std::array rank_variables{"TROUPE_WORLD_RANK", "TROUPE_WORLD_SIZE",
+                                           "TROUPE_LOCAL_RANK", "TROUPE_LOCAL_SIZE"};
+
 } // namespace troupe::protocols

@@ -64,9 +64,6 @@ void check_programs(const run_options& options) {
   if (options.service && (options.programs.size() > 1 || !options.programs.front().name.empty()))
     throw CLI::ValidationError{
         "--service", "members of a cluster have no partitions; start each program by itself"};
-  for (const program& each : options.programs)
-    if (!each.name.empty() && std::ranges::count(options.programs, each.name, &program::name) > 1)
-      throw CLI::ValidationError{"--name", fmt::format("two programs are called {:?}", each.name)};
 }
 
 } // namespace
@@ -81,7 +78,7 @@ CLI::App& add_run(CLI::App& app, run_options& options) {
       ->check(CLI::Range(1, drivers::max_local_ranks).description(""));
   run.add_option_function<std::string>(
          "--name", [&](const std::string& name) { options.programs.back().name = name; },
-         "The name of the program's partition; by default, that of its file")
+         "The name of the program's partition; by default, that of its file. Equal names make one")
       ->type_name("NAME")
       ->check(fault_in_name);
   run.add_flag_callback(

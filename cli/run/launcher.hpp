@@ -9,7 +9,6 @@
 #include "cli/run/output.hpp"
 #include "cli/run/process_group.hpp"
 #include "cli/run/service.hpp"
-#include "cli/run/terminal_input.hpp"
 #include "cli/run/verdict.hpp"
 #include "protocols/partitions.hpp"
 
@@ -42,6 +41,8 @@ private:
   /// How the launcher ends the ranks that are left, step by step.
   enum class stage { running, grace, terminating, killed };
 
+  void describe_rank(int rank, const run_options& options,
+                     const protocols::settings& settings) const;
   void serve_once();
   int timeout_ms() const;
   void on_signals();
@@ -52,7 +53,8 @@ private:
   void kill_silent();
   void hear(int rank);
   void label_lines();
-  void enter(stage next);
+  /// `is_typed`: the signal that asks for it has come from the terminal.
+  void enter(stage next, bool is_typed = false);
   std::string name_of(int rank) const;
   void say(const std::string& sentence);
   int conclude();
@@ -71,8 +73,6 @@ private:
   int running_ = 0;
   std::deque<line_reader> readers_; ///< Two for each rank.
   output_queue out_;
-  terminal_input input_;
-  bool interactive_;
   verdict verdict_;
   stage stage_ = stage::running;
   std::optional<clock::time_point> next_stage_at_;

@@ -41,7 +41,8 @@ bool is_child(pid_t pid) {
   for (pid_t news = 0; ::read(lifeline.get(), &news, sizeof news) > 0;)
     news > 0 ? void(members.insert(news)) : void(members.erase(-news));
   for (const pid_t member : members)
-    ::kill(-member, SIGKILL);
+    for (const pid_t target : {-member, member})
+      ::kill(target, SIGKILL);
   ::kill(-::getpid(), SIGKILL);
   ::_exit(0);
 }
@@ -75,6 +76,8 @@ std::optional<process_group::ending> process_group::reap() {
       warden_ = 0;
     if (std::erase(members_, ended.pid) != 0) {
       tell_warden(-ended.pid);
+      if (ended.pid == at_terminal_ && its_descendant_ != 0)
+        tell_warden(-std::exchange(its_descendant_, 0));
       return ended;
     }
   }
@@ -105,6 +108,7 @@ pid_t process_group::start(const recipe& member) {
   if (child == 0)
     become(member, launcher, writing);
   members_.push_back(child);
+  at_terminal_ = member.keeps_terminal ? child : at_terminal_;
   tell_warden(child);
   writing = {};
   // A successful exec closes the pipe with nothing in it.
@@ -115,7 +119,8 @@ pid_t process_group::start(const recipe& member) {
 
 void process_group::become(const recipe& member, pid_t launcher,
                            const descriptor& report) const noexcept {
-  ::setpgid(0, warden_);
+  if (!member.keeps_terminal)
+    ::setpgid(0, warden_);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != launcher)
     ::_exit(1);
@@ -138,10 +143,18 @@ void process_group::become(const recipe& member, pid_t launcher,
   ::_exit(::write(report.get(), &failure, sizeof failure) > 0 ? 0 : 1);
 }
 
-void process_group::signal(int number) const noexcept {
+void process_group::add_descendant(pid_t member, pid_t process) {
+  if (member != 0 && member == at_terminal_ && process != member && its_descendant_ == 0)
+    tell_warden(its_descendant_ = process);
+}
+
+void process_group::signal(int number, bool is_typed) const noexcept {
   for (const pid_t member : members_)
-    if (const pid_t group = ::getpgid(member); group != warden_)
+    if (const pid_t group = ::getpgid(member);
+        group != warden_ && !(is_typed && group == ::getpgrp()))
       ::kill(group == member ? -member : member, number);
+  if (its_descendant_ != 0 && !is_typed && ::getpgid(its_descendant_) == ::getpgrp())
+    ::kill(its_descendant_, number);
   if (warden_ != 0)
     ::kill(-warden_, number);
 }

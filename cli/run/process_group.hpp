@@ -39,6 +39,8 @@ public:
     const std::vector<std::string>& command;
     std::array<int, 3> streams;    ///< What become standard input, output and error.
     std::function<void()> prepare; ///< Runs in the child, just before the program.
+    /// It stays in the launcher's own process group, since only that one may read the terminal.
+    bool keeps_terminal = false;
   };
 
   /// Starts a member. Throws `exec_error` or `std::system_error`.
@@ -52,7 +54,11 @@ public:
   /// A member that has ended, if there is one.
   std::optional<ending> reap();
 
-  void signal(int number) const noexcept;
+  /// Says that `process` does the work of `member`, which may be only a wrapper around it.
+  void add_descendant(pid_t member, pid_t process);
+
+  /// A signal that `is_typed` at the terminal has reached the member that keeps it already.
+  void signal(int number, bool is_typed = false) const noexcept;
 
   /// Kills the members and all their descendants, and waits for them.
   void kill_all() noexcept;
@@ -67,6 +73,8 @@ private:
   drivers::descriptor lifeline_;
   pid_t warden_;
   std::vector<pid_t> members_;
+  pid_t at_terminal_ = 0; ///< The member that keeps it. No signal to our group reaches it.
+  pid_t its_descendant_ = 0;
 };
 
 } // namespace troupe::cli

@@ -9,6 +9,7 @@
 #include "cli/environment_settings.hpp"
 #include "cli/run/launcher.hpp"
 #include "drivers/control/job.hpp"
+#include "drivers/logger.hpp"
 #include "drivers/topology.hpp"
 
 namespace troupe::cli {
@@ -66,6 +67,18 @@ int ranks_of(const run_options& options) {
                          [](int sum, const program& each) { return sum + each.ranks; });
 }
 
+/// As in `-n 1 gdb --args ./a : -n 2 ./a`, which is usually meant to be one world.
+void warn_of_two_worlds(const run_options& options, const drivers::logger& log) {
+  for (const program& plain : options.programs)
+    for (const program& wrapper : options.programs)
+      if (plain.name.empty() && wrapper.name.empty() &&
+          wrapper.command.front() != plain.command.front() &&
+          std::ranges::count(wrapper.command, plain.command.front()) != 0)
+        return log.warning("{:?} and {:?} are two partitions, each with a world of its own; give "
+                           "both the same --name to make them one",
+                           wrapper.command.front(), plain.command.front());
+}
+
 std::vector<start> plan_job(std::span<const protocols::program_label> labels) {
   std::vector<start> plan;
   for (drivers::seat& place : drivers::make_job(labels))
@@ -78,8 +91,7 @@ std::vector<start> plan_job(std::span<const protocols::program_label> labels) {
 launcher::launcher(const run_options& options, const protocols::settings& settings)
     : labelled_{options.label}, service_{options.service}, keeps_going_{options.keeps_going},
       drain_time_{options.service ? settings.close_timeout : clock::duration{}},
-      partitions_{{{}, ranks_of(options)}, labels_of(options, settings)},
-      interactive_{::isatty(STDIN_FILENO) != 0} {
+      partitions_{{{}, ranks_of(options)}, labels_of(options, settings)} {
   const int size = ranks_of(options);
   allow_descriptors_for(size);
   // Until here a signal simply ends the launcher, which may be waiting for a cluster.
@@ -89,7 +101,8 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
   const drivers::topology host;
   const auto shares = host.divide(size);
   const descriptor nothing{checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "/dev/null")};
-  const descriptor input = interactive_ ? input_.open() : descriptor::copy_of(STDIN_FILENO);
+  const descriptor input = descriptor::copy_of(STDIN_FILENO);
+  const bool has_terminal = ::tcgetpgrp(STDIN_FILENO) >= 0;
   std::vector<const program*> programs;
   for (const program& each : options.programs)
     programs.insert(programs.end(), static_cast<std::size_t>(each.ranks), &each);
@@ -110,17 +123,45 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
       ::fcntl(invited.theirs.get(), F_SETFD, 0);
       // The seat has the name.
       ::unsetenv("TROUPE_PARTITION");
+      describe_rank(rank, options, settings);
       for (std::string& variable : each.variables)
         ::putenv(variable.data());
       if (options.bind && !host.bind(shares[static_cast<std::size_t>(rank)]))
         fmt::print(stderr, "troupe: rank {} cannot be bound to its cores, and runs on any\n", rank);
     };
-    const pid_t pid = group_.start(
-        {its.command, {(rank == 0 ? input : nothing).get(), output.get(), errors.get()}, prepare});
+    const pid_t pid =
+        group_.start({its.command,
+                      {(rank == 0 ? input : nothing).get(), output.get(), errors.get()},
+                      prepare,
+                      has_terminal && rank == 0});
     ranks_.push_back({pid, std::move(invited.ours)});
     ++running_;
   }
   label_lines();
+}
+
+/// For wrappers. In a job of several launchers, a rank's number may be settled only at the meeting.
+void launcher::describe_rank(int rank, const run_options& options,
+                             const protocols::settings& settings) const {
+  const protocols::membership& all = partitions_.universe();
+  const protocols::membership& world = partitions_.of(all.peer_of(rank)).members;
+  std::optional<int> world_rank = world.rank_of(all.peer_of(rank));
+  std::optional<int> world_size = world.size;
+  if (!service_ && !settings.join.empty()) {
+    const bool is_whole = world.size == all.size && settings.partition.empty() &&
+                          options.programs.front().name.empty();
+    world_rank = is_whole && settings.rank ? std::optional{*settings.rank + rank} : std::nullopt;
+    world_size = is_whole ? settings.job_size : std::nullopt;
+  } else if (service_) {
+    world_rank = 0;
+    world_size = 1;
+  }
+  const std::array<std::optional<int>, 4> values{world_rank, world_size, rank, all.size};
+  for (std::size_t at = 0; const char* const name : protocols::rank_variables)
+    if (const std::optional<int> value = values.at(at++))
+      ::setenv(name, std::to_string(*value).c_str(), 1);
+    else
+      ::unsetenv(name);
 }
 
 int run(const run_options& options) {
@@ -129,6 +170,7 @@ int run(const run_options& options) {
   // A bad setting is reported once, rather than by every rank.
   const protocols::settings settings = environment_settings();
   fill_standard_streams();
+  warn_of_two_worlds(options, drivers::logger{settings});
   try {
     return launcher{options, settings}.supervise();
   } catch (const exec_error& failure) {

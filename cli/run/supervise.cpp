@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -22,8 +23,12 @@ constexpr auto grace_time = 1s;
 /// After a signal to end, they have this long before they are killed.
 constexpr auto terminate_time = 2s;
 
-/// At a terminal, an unfinished line that has stood this long is taken for a prompt.
-constexpr int prompt_ms = 200;
+/// Whether somebody has ended the process. Any other signal is the program's own crash.
+bool is_kill(int wait_status) {
+  return WIFSIGNALED(wait_status) &&
+         std::ranges::count(std::array{SIGKILL, SIGTERM, SIGINT, SIGHUP}, WTERMSIG(wait_status)) !=
+             0;
+}
 
 } // namespace
 
@@ -40,6 +45,7 @@ int launcher::supervise() {
   }
   readers_.clear();
   const int status = conclude();
+  out_.release_all();
   // After a signal, a slow reader of the output gets only a short time.
   stage_ = stage::running;
   if (interrupted_by_ != 0)
@@ -70,13 +76,13 @@ void launcher::say(const std::string& sentence) {
 }
 
 void launcher::serve_once() {
-  std::vector<pollfd> awaited{
-      {signals_.get(), POLLIN, 0}, {out_.next_stream(), POLLOUT, 0}, input_.awaited()};
+  std::vector<pollfd> awaited{{signals_.get(), POLLIN, 0}, {out_.next_stream(), POLLOUT, 0}};
+  const bool reads = !out_.full();
   for (const rank_process& rank : ranks_)
     awaited.push_back({rank.socket.get(), POLLIN, 0});
   for (const line_reader& reader : readers_)
-    awaited.push_back({out_.full() ? -1 : reader.descriptor(), POLLIN, 0});
-  const bool quiet = ::poll(awaited.data(), awaited.size(), timeout_ms()) == 0;
+    awaited.push_back({reads ? reader.descriptor() : -1, POLLIN, 0});
+  ::poll(awaited.data(), awaited.size(), timeout_ms());
 
   auto next = awaited.begin();
   const auto ready = [&] { return next++->revents != 0; };
@@ -84,39 +90,43 @@ void launcher::serve_once() {
     on_signals();
   if (ready())
     out_.write_some();
-  if (ready())
-    input_.step();
   for (int rank = 0; rank < std::ssize(ranks_); ++rank)
     if (ready())
       hear(rank);
-  for (line_reader& reader : readers_)
+  for (line_reader& reader : readers_) {
     if (ready())
       reader.read(out_);
-  if (quiet && interactive_ && !readers_.empty())
-    readers_.front().flush(out_);
+    if (reads && clock::now() >= reader.prompt_due())
+      reader.flush(out_);
+  }
+  if (clock::now() >= out_.release_due())
+    out_.release_all();
   kill_silent();
   if (next_stage_at_ && clock::now() >= *next_stage_at_)
     enter(stage_ == stage::grace ? stage::terminating : stage::killed);
 }
 
 int launcher::timeout_ms() const {
-  if (next_stage_at_) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*next_stage_at_ - clock::now());
-    return static_cast<int>(std::max(left, 0ms).count());
-  }
-  // No event tells of a move to the foreground, either.
-  const auto is_questioned = [](const rank_process& each) { return each.answer_by.has_value(); };
-  return interactive_ || std::ranges::any_of(ranks_, is_questioned) ? prompt_ms : -1;
+  constexpr auto never = clock::time_point::max();
+  auto next = std::min(next_stage_at_.value_or(never), out_.release_due());
+  for (const rank_process& each : ranks_)
+    next = std::min(next, each.answer_by.value_or(never));
+  for (const line_reader& reader : readers_)
+    next = std::min(next, out_.full() ? never : reader.prompt_due());
+  if (next == never)
+    return -1;
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(next - clock::now());
+  return static_cast<int>(std::max(left, 0ms).count());
 }
 
-void launcher::enter(stage next) {
+void launcher::enter(stage next, bool is_typed) {
   if (next <= stage_)
     return;
   stage_ = next;
   next_stage_at_ =
       clock::now() + (next == stage::grace ? grace_time : drain_time_ + terminate_time);
   if (next == stage::terminating) {
-    group_.signal(interrupted_by_ != 0 ? interrupted_by_ : SIGTERM);
+    group_.signal(interrupted_by_ != 0 ? interrupted_by_ : SIGTERM, is_typed);
   } else if (next == stage::killed) {
     group_.signal(SIGKILL);
     next_stage_at_.reset();
@@ -138,6 +148,7 @@ void launcher::ask_for_reports() const {
 void launcher::on_signals() {
   for (signalfd_siginfo received{}; ::read(signals_.get(), &received, sizeof received) > 0;) {
     const auto number = static_cast<int>(received.ssi_signo);
+    const bool is_typed = received.ssi_code == SI_KERNEL && number != SIGHUP;
     if (number == SIGCHLD) {
       reap();
     } else if (number == SIGUSR1) {
@@ -145,13 +156,14 @@ void launcher::on_signals() {
     } else if (number == SIGUSR2 || number == SIGCONT) {
       group_.signal(number);
     } else if (number == SIGTSTP) {
-      group_.signal(number);
+      group_.signal(number, is_typed);
       ::raise(SIGSTOP);
     } else {
       interrupted_by_ = interrupted_by_ != 0 ? interrupted_by_ : number;
       // Supervisors often send SIGTERM twice, to a process and to its group.
       enter(stage_ < stage::terminating || (service_ && number == SIGTERM) ? stage::terminating
-                                                                           : stage::killed);
+                                                                           : stage::killed,
+            is_typed);
     }
   }
 }
@@ -183,11 +195,11 @@ void launcher::on_exit(int rank, int wait_status) {
       ended.is_silent ? "stopped answering, and was killed" : drivers::describe_ending(wait_status);
   verdict_.add({rank,
                 WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
-                what, WIFSIGNALED(wait_status)});
+                what, is_kill(wait_status)});
   if (!service_ && !keeps_going_)
     enter(stage::grace);
   else if (interrupted_by_ == 0 &&
-           (running_ > 0 || (keeps_going_ && has_survivor_ && WIFSIGNALED(wait_status))))
+           (running_ > 0 || (keeps_going_ && has_survivor_ && is_kill(wait_status))))
     say(fmt::format("{} {}; the others go on", name_of(rank), what));
 }
 
@@ -238,12 +250,14 @@ void launcher::hear(int rank) {
       speaker.socket = {};
     } else if (received.kind == frame_kind::goodbye) {
       speaker.said_goodbye = true;
-    } else if (received.kind == frame_kind::saw_gone) {
-      verdict_.saw_gone(rank, number);
+    } else if (const auto gone = received.as<drivers::departure>();
+               gone && received.kind == frame_kind::saw_gone) {
+      verdict_.saw_gone(static_cast<int>(gone->rank), gone->when);
     } else if (received.kind == frame_kind::silent) {
       question(number);
     } else if (received.kind == frame_kind::alive) {
       speaker.node_pid = received.sender;
+      group_.add_descendant(speaker.pid, speaker.node());
       speaker.answer_by.reset();
     } else if (received.kind == frame_kind::seated) {
       first_rank_ = number;

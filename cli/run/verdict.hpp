@@ -1,18 +1,21 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 namespace troupe::cli {
 
 /// Finds the rank that failed first. The order in which processes end can mislead: a rank that
-/// fails because its peer has gone may well be the quicker to exit.
+/// fails because its peer has gone may well be the quicker to exit. So they go by the moment at
+/// which each began to close, or was first seen to have gone.
 class verdict {
 public:
+  using moment = std::chrono::steady_clock::time_point;
+
   struct failure {
     int rank;
     int status;       ///< For the launcher to exit with.
@@ -20,11 +23,17 @@ public:
     bool was_killed = false;
   };
 
-  void add(failure failed) { failures_.push_back(std::move(failed)); }
+  void add(failure failed, moment when = std::chrono::steady_clock::now()) {
+    saw_gone(failed.rank, when);
+    failures_.push_back(std::move(failed));
+  }
 
-  void saw_gone(int witness, int gone) { seen_[witness].push_back(gone); }
+  void saw_gone(int rank, moment when) {
+    moment& earliest = gone_.try_emplace(rank, when).first->second;
+    earliest = std::min(earliest, when);
+  }
 
-  /// Passes over the ranks that were killed, as the others have done without them.
+  /// Passes over the ranks that were killed from outside, as the others have done without them.
   void forgive_killed() {
     std::erase_if(failures_, [](const failure& each) { return each.was_killed; });
   }
@@ -34,26 +43,13 @@ public:
   std::optional<failure> first() const {
     if (failures_.empty())
       return std::nullopt;
-    const failure* blamed = &failures_.front();
-    std::set<int> passed{blamed->rank};
-    while (const failure* const earlier = cause_of(*blamed, passed))
-      passed.insert((blamed = earlier)->rank);
-    return *blamed;
+    return std::ranges::min(failures_, {},
+                            [&](const failure& each) { return gone_.at(each.rank); });
   }
 
 private:
-  /// The first failed rank that `later` saw go.
-  const failure* cause_of(const failure& later, const std::set<int>& passed) const {
-    if (const auto seen = seen_.find(later.rank); seen != seen_.end())
-      for (const int gone : seen->second)
-        if (const auto found = std::ranges::find(failures_, gone, &failure::rank);
-            found != failures_.end() && !passed.contains(gone))
-          return &*found;
-    return nullptr;
-  }
-
   std::vector<failure> failures_;
-  std::map<int, std::vector<int>> seen_;
+  std::map<int, moment> gone_;
 };
 
 } // namespace troupe::cli

@@ -74,6 +74,9 @@ public:
   virtual void hang_up(protocols::peer_id peer, protocols::lane_key lane,
                        const std::optional<std::string>& complaint) = 0;
 
+  /// The node has begun to close. No peer can have noticed that yet.
+  virtual void begin_leaving() = 0;
+
   /// Says goodbye to everyone, and accepts no more calls.
   virtual void leave() = 0;
 

@@ -38,7 +38,7 @@ enum class frame_kind : std::uint32_t {
   lane_end = 15, ///< Ends one lane's link. After the lane comes any complaint.
   // Between a node and its launcher.
   ticket = 16,   ///< Gives a rank its place in the job.
-  saw_gone = 17, ///< The rank has seen another go, so its own failure may be a consequence.
+  saw_gone = 17, ///< A `departure`. What fails after it may be a consequence.
   abort = 18,    ///< A rank ends the job. Between launchers, it goes from node to node.
   ended = 19,    ///< A rank's process has ended without a goodbye.
   silent = 20,   ///< A rank has stopped answering, and is lost to the others.

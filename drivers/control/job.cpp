@@ -80,6 +80,8 @@ seat accept_invitation(const std::string& name) {
   if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {
     std::fflush(stdout);
     ::setlinebuf(stdout);
+    // The C library shows a prompt before it reads only if the input has this mode too.
+    ::setlinebuf(stdin);
   }
   std::vector<protocols::program_label> programs;
   for (auto rest = std::span<const std::byte>{received.body}.subspan(sizeof *pass); !rest.empty();)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -42,6 +43,12 @@ struct ticket {
 struct ending {
   std::int32_t rank; ///< Counted from the launcher's first.
   std::int32_t wait_status;
+};
+
+/// The body of a `saw_gone` frame: a rank has begun to close, or another has seen it go.
+struct departure {
+  std::int64_t rank; ///< Counted from the launcher's first.
+  std::chrono::steady_clock::time_point when = std::chrono::steady_clock::now();
 };
 
 /// The body of an `abort` frame.

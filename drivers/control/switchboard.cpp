@@ -204,6 +204,17 @@ void switchboard::drop_finished() {
   });
 }
 
+void switchboard::report_departure(peer_id peer) const noexcept {
+  if (seat_.launched.contains(peer))
+    send_frame(seat_.launcher, frame_kind::saw_gone,
+               body_of(departure{seat_.launched.rank_of(peer)}));
+}
+
+void switchboard::begin_leaving() {
+  const std::lock_guard lock{mutex_};
+  report_departure(seat_.pass.self());
+}
+
 void switchboard::leave() {
   const std::lock_guard lock{mutex_};
   for (const connection& line : lines_)

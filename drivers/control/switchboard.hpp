@@ -42,6 +42,7 @@ public:
   void share() override;
   void hang_up(protocols::peer_id peer, protocols::lane_key lane,
                const std::optional<std::string>& complaint) override;
+  void begin_leaving() override;
   void leave() override;
   [[noreturn]] void abort(int code) noexcept override;
 
@@ -80,6 +81,7 @@ private:
   connection* line_to(protocols::peer_id peer);
   bool is_calling(protocols::peer_id peer) const;
   void drop_finished();
+  void report_departure(protocols::peer_id peer) const noexcept;
   void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
   [[noreturn]] void spread(const abortion& order) const noexcept;
 

@@ -311,8 +311,7 @@ void switchboard::lose(peer_id peer, loss why) {
   unsent_.erase(peer);
   lookout_.forget(peer);
   ring_is_broken_ = ring_is_broken_ || !seat_.has_one_launcher();
-  if (seat_.launched.contains(peer))
-    send_frame(seat_.launcher, frame_kind::saw_gone, body_of(seat_.launched.rank_of(peer)));
+  report_departure(peer);
   news_.emplace_back(peer, std::move(why));
 }
 

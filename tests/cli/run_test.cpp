@@ -6,6 +6,7 @@
 #include "drivers/cpu_quota.hpp"
 #include "drivers/topology.hpp"
 #include "tests/support/launch.hpp"
+#include "tests/support/service_script.hpp"
 
 namespace troupe::test {
 namespace {
@@ -22,12 +23,13 @@ TEST_CASE("the launcher always exits as the rank that failed first, and names it
 
 TEST_CASE("a rank that failed because it saw another go is not the first") {
   cli::verdict verdict;
-  verdict.saw_gone(0, 3);
-  verdict.saw_gone(0, 1);
-  verdict.saw_gone(1, 2);
-  verdict.saw_gone(2, 0);
+  const auto at = [](int seconds) { return cli::verdict::moment{std::chrono::seconds{seconds}}; };
+  // Rank 3 has left first, but in good order. Rank 0 has only heard of rank 2's end from rank 1.
+  verdict.saw_gone(3, at(1));
+  verdict.saw_gone(2, at(2));
+  verdict.saw_gone(1, at(3));
   for (const int rank : {0, 1, 2})
-    verdict.add({rank, 10 + rank, ""});
+    verdict.add({rank, 10 + rank, ""}, at(4 + rank));
   CHECK(verdict.first()->status == 12);
 }
 
@@ -169,6 +171,81 @@ TEST_CASE("a misspelt variable is warned of once, with or without the launcher")
     CHECK(result.err ==
           "troupe: TROUPE_CREDT is not a setting and is ignored; did you mean TROUPE_CREDIT?\n");
   }
+}
+
+TEST_CASE("with --keep-going, only a kill from outside is forgiven") {
+  const auto status_after = [](const char* signal) {
+    return shell(fmt::format(
+                     "ulimit -c 0; $troupe run --keep-going -n 1 true : -n 2 sh -c 'kill -{} $$'",
+                     signal))
+        .status;
+  };
+  CHECK(status_after("KILL") == 0);
+  CHECK(status_after("TERM") == 0);
+  CHECK(status_after("SEGV") == 128 + SIGSEGV);
+  CHECK(status_after("ABRT") == 128 + SIGABRT);
+}
+
+TEST_CASE("a prompt or a progress bar is shown before its line ends, and other lines stay whole") {
+  // Each rank goes on only once the script has seen what it printed.
+  CHECK(lines_from(R"(
+    $troupe run -n 1 sh -c 'printf "Steps? "; until [ -e go ]; do sleep 0.02; done; echo' : \
+      -n 1 sh -c 'until [ -e shown ]; do sleep 0.02; done; echo whole' > log &
+    await log Steps; touch shown; await log whole; touch go; wait; cat log; wc -l < log
+    $troupe run -n 1 sh -c 'until [ -e stop ]; do printf "\r50%%" >&2; sleep 0.01; done' 2> bar &
+    await bar 50; touch stop; wait)") == lines{"Steps? ", "whole", "2"});
+}
+
+TEST_CASE("what is typed while a job runs, and no rank reads, is left for the shell") {
+  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  CHECK_HAS(
+      shell(
+          R"(echo next | script -qec '$troupe run -n 2 sleep 0.3; read -r c; echo "got $c"' /dev/null)")
+          .out,
+      "got next");
+}
+
+TEST_CASE("Ctrl-C at a terminal ends every rank, and reaches rank 0 once") {
+  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  CHECK(lines_from(R"(
+    echo 'trap "echo >> hit$TROUPE_LOCAL_RANK" INT; echo >> up; sleep 30; sleep 0.3' > rank
+    { until [[ $(cat up 2> /dev/null | wc -l) == 2 ]]; do sleep 0.02; done; sleep 0.1; printf '\3'; await hit1 ''; } |
+      script -qec 'exec $troupe run -n 2 sh rank' /dev/null > /dev/null
+    cat hit0 | wc -l; cat hit1 | wc -l)") == lines{"1", "1"});
+}
+
+TEST_CASE("programs with one name are one world, and a wrapper finds its rank") {
+  const std::string tell = "sh -c 'echo $TROUPE_WORLD_RANK/$TROUPE_WORLD_SIZE "
+                           "$TROUPE_LOCAL_RANK/$TROUPE_LOCAL_SIZE'";
+  CHECK(
+      sorted(quietly(fmt::format("$troupe run -n 1 --name a env {0} : -n 1 {0} : -n 2 --name a {0}",
+                                 tell))) == lines{"0/1 1/4", "0/3 0/4", "1/3 2/4", "2/3 3/4"});
+  CHECK_HAS(shell("$troupe run -n 1 env true : -n 2 true").err, "the same --name");
+  CHECK(quietly("$troupe run -n 1 --name a env $tour : -n 3 --keep-going --name a $tour 2>&1")
+            .back() == "collective: the numbers of 3 ranks add up to 3");
+}
+
+TEST_CASE("a profile with a misspelt rail brings a warning with the nearest name") {
+  const auto warning = [](const char* rail) {
+    return run_script(fmt::format(R"(
+      echo '{{"version": 1, "rails": {{"{}": {{"latency_ns": 9, "bytes_per_second": 9}}}}}}' > profile
+      TROUPE_PROFILE=profile TROUPE_DRIVERS=shm,ofi TROUPE_INTERFACE=lo $troupe run -n 2 $troupe info)",
+                                  rail))
+        .err;
+  };
+  CHECK_HAS(warning("smh"), "did you mean shm?");
+  CHECK_HAS(warning("ofi:l0"), "did you mean ofi:lo?");
+  CHECK_HAS(warning("memcopy"), "did you mean memcpy?");
+  CHECK(warning("verbs:mlx5_0:1") == "");
+  CHECK(warning("SHM") == "");
+}
+
+TEST_CASE("a key that its group can read is taken, and a missing one comes with a command") {
+  CHECK(lines_from("chmod 440 key; $troupe run --service true").size() == 1);
+  CHECK(lines_from(R"sh(
+    export TROUPE_KEY_FILE="$PWD/it's new/key"
+    eval "$($troupe status 127.0.0.1:1 2>&1 | sed 's/.*make one with: //')"
+    stat -c %a "$TROUPE_KEY_FILE")sh") == lines{"600"});
 }
 
 } // namespace

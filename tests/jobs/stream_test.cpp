@@ -22,11 +22,9 @@ TEST_CASE("a colon separates programs, each with its own world and arguments") {
 }
 
 TEST_CASE("a bad list of programs is refused") {
-  for (const auto& [arguments, complaint] :
-       {std::pair{"-n 1 true : -n 1", "program"},
-        {"-n 1 true : true", "--ranks"},
-        {"-n 1 --name a true : -n 1 --name a true", "two programs"},
-        {"-n 1 --name '' true", "name"}}) {
+  for (const auto& [arguments, complaint] : {std::pair{"-n 1 true : -n 1", "program"},
+                                             {"-n 1 true : true", "--ranks"},
+                                             {"-n 1 --name '' true", "name"}}) {
     const outcome result = shell(fmt::format("$troupe run {}", arguments));
     CHECK(result.status == 2);
     CHECK_HAS(result.err, complaint);

@@ -31,6 +31,7 @@ private:
   void start() override {}
   void stop() noexcept override {}
   void share() override {}
+  void begin_leaving() override {}
   void meet(const drivers::member_record& /*member*/) override { std::abort(); }
   peer visit(const drivers::member_record& /*server*/, const drivers::job_key& /*key*/) override {
     std::abort();
