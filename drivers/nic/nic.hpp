@@ -79,6 +79,8 @@ public:
     bool revokes;             ///< `disconnect` ends the link's work, and the peer's access.
     bool sleeps;              ///< It has a descriptor.
     bool reaches_gpu = false; ///< Messages in device memory are worth an `enrol_device`.
+    /// No write lands once its registration has ended, not even one that had begun.
+    bool fences_by_key = false;
   };
 
   virtual ~nic() = default;

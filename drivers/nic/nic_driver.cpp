@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -17,10 +18,9 @@ namespace troupe::drivers {
 namespace {
 
 using namespace std::chrono_literals;
-using clock = std::chrono::steady_clock;
 
-/// How long a write may still trickle in, where the NIC cannot cut a peer off.
-constexpr auto last_write_time = 500ms;
+constexpr std::string_view closed_for_safety =
+    "its endpoint was closed, since a lost peer could still have written through it";
 
 std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
   return {const_cast<std::byte*>(memory.data()), memory.size()};
@@ -70,7 +70,7 @@ public:
     try {
       if (!running_) {
         nic_->open();
-        running_.emplace(*this);
+        running_ = std::make_unique<machinery>(*this);
       }
     } catch (const std::system_error& failure) {
       nic_->close();
@@ -102,17 +102,23 @@ public:
 
   bool disconnect(link_id link) noexcept override {
     end(link);
+    orphaned_.erase(link);
     std::erase_if(events_, [&](const driver_event& event) { return event.track.link() == link; });
     if (!running_)
       return true;
-    const auto ending = ending_.find(link);
-    const bool reachable = ending != ending_.end();
+    const bool is_writable = unfenced_.contains(link);
     const bool busy = running_->remote.has_transfers(link);
-    if ((busy || reachable) && peers_.empty())
-      shut();
-    else if (busy || (reachable && clock::now() < ending->second))
-      return false;
-    ending_.erase(link);
+    if (!is_writable && (!busy || !peers_.empty()))
+      return !busy;
+    // Only closing the endpoint is sure to stop that peer, even if it costs the other links.
+    const std::shared_ptr<machinery> last = std::move(running_);
+    shut();
+    for (const auto& each : std::exchange(peers_, {})) {
+      orphaned_.emplace(each.first, last);
+      events_.push_back({driver_event::type::failed,
+                         {each.first, track_kind::small},
+                         std::as_bytes(std::span{closed_for_safety})});
+    }
     return true;
   }
 
@@ -121,7 +127,8 @@ public:
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
-    running_->packets.send(track, packet.size());
+    if (peers_.contains(track.link()))
+      running_->packets.send(track, packet.size());
   }
 
   void prefetch_send(std::span<const std::byte> payload) noexcept override {
@@ -171,7 +178,10 @@ public:
 
   std::optional<remote_key> open_region(link_id link, const layout& memory,
                                         bool is_writable) noexcept override {
-    return peers_.contains(link) ? running_->remote.open(link, memory, is_writable) : std::nullopt;
+    // Where the peer could not be cut off again, it gets its puts done by messages.
+    const bool is_safe = !is_writable || limits_.revokes || limits_.fences_by_key;
+    return peers_.contains(link) && is_safe ? running_->remote.open(link, memory, is_writable)
+                                            : std::nullopt;
   }
 
   bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
@@ -222,7 +232,8 @@ private:
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
     running_->cache.clear();
-    ending_[link] = clock::now() + (had.writes ? last_write_time : 0s);
+    if (had.writes && !limits_.fences_by_key)
+      unfenced_.insert(link);
   }
 
   /// Closing the endpoint is the one sure way to end what a silent peer has left unfinished.
@@ -230,7 +241,7 @@ private:
     nic_->close();
     running_.reset();
     ended_.clear();
-    ending_.clear();
+    unfenced_.clear();
     events_.clear();
   }
 
@@ -273,9 +284,7 @@ private:
   }
 
   std::size_t poll(std::span<driver_event> events) noexcept override {
-    if (!running_)
-      return 0;
-    if (events_.empty()) {
+    if (running_ && events_.empty()) {
       complaints_.clear();
       running_->packets.recycle();
       running_->cache.purge();
@@ -291,7 +300,7 @@ private:
 
   bool peek() noexcept override {
     if (!running_)
-      return false;
+      return !events_.empty();
     if (events_.empty())
       collect();
     return !events_.empty() || running_->packets.has_work();
@@ -319,12 +328,14 @@ private:
   std::shared_ptr<std::mutex> registering_;
   bool expects_writes_;
   std::shared_ptr<mapping_watch> watch_;
-  std::map<link_id, std::string> peers_;        ///< The links that have not ended, with addresses.
-  std::map<link_id, clock::time_point> ending_; ///< Those whose peers may yet reach memory.
+  std::map<link_id, std::string> peers_; ///< The links that have not ended, with addresses.
+  std::set<link_id> unfenced_;           ///< Those that have, but whose peers may still be writing.
   completions ended_;
   std::vector<driver_event> events_;
   std::list<std::string> complaints_; ///< Lent to events.
-  std::optional<machinery> running_;
+  std::unique_ptr<machinery> running_;
+  /// Of links whose endpoint has been closed. Their tracks may still hold its packets.
+  std::map<link_id, std::shared_ptr<machinery>> orphaned_;
 };
 
 } // namespace

@@ -67,12 +67,15 @@ public:
 
   /// Whether there is a wait object shows only on opening, as a descriptor of -1.
   limits declare() const noexcept override {
+    const std::string_view provider = info_->fabric_attr->prov_name;
     return {.largest_transfer = info_->ep_attr->max_msg_size,
             .most_receives = info_->rx_attr->size,
             .locks = needs(FI_MR_LOCAL) || needs(FI_MR_ALLOCATED),
             .revokes = false,
             .sleeps = true,
-            .reaches_gpu = (info_->caps & FI_HMEM) != 0};
+            .reaches_gpu = (info_->caps & FI_HMEM) != 0,
+            // Software checks a key only as a write begins. These two leave that to the NIC.
+            .fences_by_key = provider.starts_with("verbs") || provider == "cxi"};
   }
 
   void open() override {
