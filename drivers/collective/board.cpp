@@ -59,7 +59,9 @@ std::string board::difference_from(int rank, std::uint64_t label, std::uint64_t 
 std::string board::difference_from(int rank, const collective_request& call) const {
   std::string found = difference_from(rank, label_of(call), call.bytes, call.fingerprint);
   const cell& theirs = all_[rank].short_steps[call.sequence % cells];
-  if (found.empty() && theirs.label == label_of(call) && !agree(theirs.stamp, call.fingerprint))
+  // A stamp is the fingerprint plus the number of a step, above the byte of the type.
+  const std::uint64_t step = ((theirs.stamp >> 8) - (call.fingerprint >> 8)) << 8 >> 8;
+  if (found.empty() && theirs.label == label_of(call) && step >= max_steps)
     return fmt::format("ranks {} and {} disagree on the operator", rank_, rank);
   return found;
 }
