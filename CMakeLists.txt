@@ -52,9 +52,11 @@ file(GLOB stream_sources CONFIGURE_DEPENDS actors/streams/*.cpp actors/api/strea
 # Actors that no message passes on its way. Nothing is gained by inlining them, and the rest then
 # compiles in half the time.
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/engine*.cpp actors/gate.cpp actors/node_peers.cpp
-  actors/operation.cpp actors/peer_*.cpp actors/insight/tallies.cpp actors/remote/registrar*.cpp
+  actors/operation.cpp actors/peer_*.cpp actors/process_hooks.cpp
+  actors/insight/tallies.cpp actors/remote/registrar*.cpp
   actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
-  actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/remote.cpp
+  actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
+  actors/api/remote.cpp actors/node_recovery.cpp
   actors/collective/conductor_recovery.cpp actors/collective/convener.cpp actors/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)

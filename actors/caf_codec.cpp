@@ -164,6 +164,11 @@ caf::mailbox_element_ptr unpacker::unpack(std::span<const std::byte> bytes,
   return reader.finish();
 }
 
+caf::mailbox_element_ptr make_counted_element(receipt on_read, std::int32_t source,
+                                              std::uint64_t tag, buffer data) {
+  return element_of(std::move(on_read), source, tag, std::move(data));
+}
+
 std::vector<std::byte> save_node(const caf::node_id& node) {
   std::vector<std::byte> bytes;
   write_node(bytes, node);

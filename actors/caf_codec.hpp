@@ -74,6 +74,10 @@ private:
   std::unique_ptr<state> state_;
 };
 
+/// An active message for an actor. `on_read` lives until that has finished with it.
+caf::mailbox_element_ptr make_counted_element(receipt on_read, std::int32_t source,
+                                              std::uint64_t tag, buffer data);
+
 std::vector<std::byte> save_node(const caf::node_id& node);
 
 /// Empty if it is malformed.

@@ -9,6 +9,7 @@
 #include <caf/detail/dynamic_message_data.hpp>
 #include <caf/detail/network_order.hpp>
 #include <caf/detail/pretty_type_name.hpp>
+#include <caf/make_type_erased_value.hpp>
 #include <caf/scoped_execution_unit.hpp>
 #include <caf/type_nr.hpp>
 #include <fmt/format.h>
@@ -215,6 +216,14 @@ inline void* received_element::operator new(std::size_t /*bytes*/) {
 
 inline void received_element::operator delete(void* memory) noexcept {
   spares<element_memory>::give(new (memory) element_memory);
+}
+
+template <class... Values>
+caf::mailbox_element_ptr element_of(receipt on_read, Values... values) {
+  auto* const made = new received_element{std::move(on_read)};
+  caf::mailbox_element_ptr element{made};
+  (made->append(caf::make_type_erased_value<Values>(std::move(values))), ...);
+  return element;
 }
 
 class value_reader {

@@ -182,6 +182,23 @@ private:
 
 /// A mailbox element cannot be extended here, so the receipt follows the values as one more, which
 /// the length of the type list leaves out. CAF destroys all that has been constructed.
+template <class... Values>
+caf::mailbox_element_ptr element_of(receipt on_read, Values... values) {
+  using caf::detail::message_data;
+  static constexpr std::array<caf::type_id_t, sizeof...(Values) + 2> types{
+      sizeof...(Values), caf::type_id_v<Values>..., caf::type_id_v<receipt>};
+  void* const memory = std::malloc(sizeof(message_data) + caf::detail::padded_size_v<receipt> +
+                                   (caf::detail::padded_size_v<Values> + ...));
+  if (memory == nullptr)
+    throw std::bad_alloc{};
+  caf::intrusive_ptr<message_data> data{new (memory) message_data{caf::type_id_list{types.data()}},
+                                        false};
+  data->init(std::move(values)..., std::move(on_read));
+  return caf::make_mailbox_element(nullptr, caf::make_message_id(),
+                                   caf::message{caf::message::data_ptr{std::move(data)}});
+}
+
+/// The same for values that are read from bytes.
 class value_reader {
 public:
   /// Takes the types off `bytes`.

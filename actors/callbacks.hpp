@@ -24,6 +24,9 @@ public:
   /// Takes the event; or returns false if it is full, and later sends `patient` a `room_made`.
   /// Without one, it takes the event regardless.
   virtual bool offer(event& happened, engine* patient) = 0;
+
+  /// The same for an active message. Nothing on this node bounds how many of those come.
+  virtual bool offer_message(event& happened, engine* patient) { return offer(happened, patient); }
 };
 
 /// An active message or a remote call, on its way to a function.
@@ -48,6 +51,8 @@ struct handler_entry {
   std::function<void(const active_message&)> on_message = {};
   std::function<void(rpc&)> on_call = {};
   std::shared_ptr<detail::sink> target = {};
+  /// Of a function that only passes messages on. It counts one in, or makes it wait.
+  std::function<bool(std::uint64_t bytes)> admit = {};
   bool has_thrown = false;
 };
 

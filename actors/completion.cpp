@@ -6,6 +6,7 @@
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/envoy.hpp"
+#include "actors/operation_pool.hpp"
 #include "actors/remote/courier.hpp"
 
 namespace troupe::actors {
@@ -13,7 +14,9 @@ namespace troupe::actors {
 void finish_with_follow_up(const directory& known, operation& op) noexcept {
   if (op.has_extras && std::exchange(op.more.is_lent, false)) [[unlikely]]
     return;
-  if (op.has(follow_up::schedule))
+  if (op.has_extras && op.more.is_abandoned && !op.has(follow_up::errand)) [[unlikely]]
+    release(op);
+  else if (op.has(follow_up::schedule))
     known.home.deliver(*op.more.schedule, transfer_done{&op});
   else if (op.has(follow_up::courier))
     known.home.deliver(*op.more.carrier, transfer_done{&op});
@@ -35,7 +38,26 @@ void end_loan(const directory& known, operation& send) noexcept {
     finish(known, send);
 }
 
+void abandon(const directory& known, operation& op, fault why) noexcept {
+  note_fault(op, std::move(why));
+  op.more.is_abandoned = true;
+  retain(op);
+  op.has(follow_up::schedule) ? known.home.deliver(*op.more.schedule, transfer_done{&op})
+                              : known.home.deliver(*known.node, finished{&op});
+}
+
+bool may_expose(const directory& known, operation& op) noexcept {
+  using clock = std::chrono::steady_clock;
+  const clock::time_point due = op.elaborate().due;
+  op.more.is_exposed = due == clock::time_point::max() || op.more.is_exposed ||
+                       op.where.memory() != address_space::host ||
+                       due - clock::now() > 2 * known.settings.failure_timeout;
+  return op.more.is_exposed;
+}
+
 void note_fault(operation& op, fault why) noexcept {
+  if (op.has_extras && op.more.is_abandoned)
+    return;
   op.elaborate().failure = std::make_unique<fault>(std::move(why));
 }
 
@@ -50,12 +72,31 @@ void reject(operation& op, fault why) noexcept {
   op.mark_done();
 }
 
+fault fault_of(const protocols::revocation& terms, const detail::group_state& group) {
+  const int rank = group.members.contains(terms.by) ? group.members.rank_of(terms.by) : group.rank;
+  return {terms.code(),
+          fmt::format("rank {} has {} this group", rank,
+                      terms.is_shrink != 0 ? "called shrink on" : "revoked"),
+          rank};
+}
+
 fault cancellation(errc why) {
+  if (why == errc::revoked || why == errc::peer_lost)
+    return {why, why == errc::revoked ? "a rank has revoked this group"
+                                      : "a rank has called shrink on this group"};
   return {why, why == errc::timed_out ? "its deadline passed" : "it was cancelled"};
 }
 
 fault fault_of(const protocols::loss& why, int rank) {
   return {why.code, fmt::format("rank {} {}", rank, why.cause), rank};
+}
+
+std::optional<loss_seen> loss_in(const operation& op) noexcept {
+  const fault* const why = op.failure();
+  const int rank = why != nullptr ? why->rank.value_or(op.rank) : any_source;
+  if (!op.group->members.has_rank(rank) || why->code != errc::peer_lost)
+    return std::nullopt;
+  return loss_seen{op.group->members.peer_of(rank), op.group->context};
 }
 
 fault refused_access(errc why, std::uint64_t offset, std::uint64_t size) {

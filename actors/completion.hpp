@@ -25,6 +25,14 @@ inline void finish(const directory& known, operation& op) noexcept {
 void start_loan(operation& send) noexcept;
 void end_loan(const directory& known, operation& send) noexcept;
 
+/// Fails `op` for its caller, although its owner still has it. Whatever finishes it later only
+/// frees it. Its memory must be its own by now.
+void abandon(const directory& known, operation& op, fault why) noexcept;
+
+/// Whether drivers may be given the memory of `op`, which is then theirs until the peer has
+/// answered or is lost. If its deadline could come first, it moves in packets instead.
+bool may_expose(const directory& known, operation& op) noexcept;
+
 /// Makes `op` fail when it finishes. A later fault replaces an earlier one.
 void note_fault(operation& op, fault why) noexcept;
 
@@ -33,11 +41,17 @@ void note_fault(operation& op, fault why) noexcept;
 /// Fails an operation that no actor has seen.
 [[gnu::cold, gnu::noinline]] void reject(operation& op, fault why) noexcept;
 
-/// The fault of an operation that was cancelled or has timed out.
+/// The fault of an operation on a group that has been revoked.
+fault fault_of(const protocols::revocation& terms, const detail::group_state& group);
+
+/// The fault of an operation that was cancelled, has timed out, or was withdrawn by a revocation.
 fault cancellation(errc why);
 
 /// The fault of an operation that involves `rank`, whose link has ended.
 fault fault_of(const protocols::loss& why, int rank);
+
+/// What the matcher must know once the application has seen the failure of `op`, if anything.
+std::optional<loss_seen> loss_in(const operation& op) noexcept;
 
 /// The fault of an access at `offset` of a region of `size` bytes.
 [[gnu::cold, gnu::noinline]] fault refused_access(errc why, std::uint64_t offset,

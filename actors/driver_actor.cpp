@@ -212,7 +212,8 @@ void driver_actor::on(map_memory request) {
        memory_mapped{request.region, guarded([&] {
                        return driver_->map_region(request.link, request.key, request.bytes,
                                                   request.writable);
-                     })});
+                     }),
+                     guarded([&] { return driver_->guard_of(request.link); })});
 }
 
 void driver_actor::on(access_memory request) {

@@ -21,6 +21,7 @@
 #include "actors/packet_stock.hpp"
 #include "actors/poller.hpp"
 #include "actors/recovery/arbiter.hpp"
+#include "actors/recovery/revoker.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/streams/desk.hpp"
@@ -29,6 +30,7 @@
 #include "drivers/environment.hpp"
 #include "drivers/join/gather.hpp"
 #include "drivers/join/take_seat.hpp"
+#include "drivers/limits.hpp"
 #include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"
@@ -151,6 +153,7 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.porting = &lane_.spawn<actors::porter>(known_);
   known_.staging = &lane_.spawn<actors::foreman>(known_);
   known_.judging = &lane_.spawn<actors::arbiter>(known_);
+  known_.revoker = &lane_.spawn<actors::revoker>(known_);
   known_.ushering = &lane_.spawn<actors::usher>(known_);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   add_drivers(std::move(made));
@@ -180,6 +183,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
                                       const simulation& simulated) {
   if (host != nullptr && !is_configured(host->config()))
     throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
+  drivers::fill_standard_streams();
   protocols::settings settings;
   const auto warnings = settings.read_environment(drivers::environment());
   if (host != nullptr)
@@ -206,6 +210,9 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
       drivers::logger{settings}.warning("{}", warning);
   auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
 
+  // Three of this engine, and those of a system of its own.
+  if (simulated == nullptr)
+    drivers::require_threads(host == nullptr ? 7 : 3);
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
     const drivers::signals_blocked for_new_threads;
@@ -261,7 +268,7 @@ void engine::report_unobserved(const operation& op) noexcept {
   const bool ours = op.context != op.group->context;
   const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
                      op.kind == operation::type::copy || op.goes_through_envoy();
-  if (why == nullptr || ours || why->code == errc::cancelled ||
+  if (why == nullptr || ours || is_parents() || why->code == errc::cancelled ||
       (why->code == errc::closed && !sends))
     return;
   const std::uint64_t kind = std::uint64_t{1} << static_cast<unsigned>(why->code) % 64;
@@ -280,6 +287,10 @@ void engine::claim_handler(std::uint64_t key, std::string_view name) {
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.elaborate().deadline = limit.when();
+  if (is_parents()) {
+    actors::finish(known_, op);
+    return op;
+  }
   if (known_.key == protocols::lane_key::main)
     control_->begin_leaving();
   for (const auto& [id, each] : streams_.close())
@@ -291,8 +302,16 @@ operation& engine::start_close(deadline limit) {
 }
 
 void engine::shut_down() noexcept {
-  close_and_report(settings_.close_timeout);
+  constexpr std::chrono::nanoseconds after_exception = std::chrono::milliseconds{500};
+  close_and_report(std::uncaught_exceptions() > exceptions_
+                       ? std::min(settings_.close_timeout, after_exception)
+                       : settings_.close_timeout);
   stop();
+}
+
+void engine::leave_to_parent() noexcept {
+  kept_for_good_ = weak_from_this().lock();
+  lane_.freeze();
 }
 
 void engine::close_and_report(deadline limit) noexcept {
@@ -304,6 +323,8 @@ void engine::close_and_report(deadline limit) noexcept {
 }
 
 void engine::stop() noexcept {
+  if (is_parents())
+    return;
   std::call_once(stopped_, [&] {
     termination_.reset();
     stall_signal_.reset();

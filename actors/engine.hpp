@@ -13,6 +13,7 @@
 #include "actors/guests.hpp"
 #include "actors/lane_actor.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/process_hooks.hpp"
 #include "actors/progress.hpp"
 #include "actors/streams/ledger.hpp"
 #include "collectives/signature.hpp"
@@ -65,8 +66,13 @@ public:
   /// Starts to close. The operation has one reference, which is the caller's.
   operation& start_close(deadline limit);
 
-  /// Closes, prints what could not be sent, and stops.
+  /// Closes, prints what could not be sent, and stops. While an exception unwinds past the node, it
+  /// gives the peers only a moment.
   void shut_down() noexcept;
+
+  /// Called in a forked child, where it must neither act nor be destroyed.
+  void leave_to_parent() noexcept;
+  bool is_parents() const noexcept { return kept_for_good_ != nullptr; }
 
   /// Ends the threads and the actors of a node that has closed.
   void stop() noexcept;
@@ -185,6 +191,10 @@ private:
   std::mutex searches_mutex_;
   std::vector<std::future<void>> searches_;
   bool searches_ended_ = false;
+
+  int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
+  std::shared_ptr<engine> kept_for_good_;
+  process_hooks hooks_{*this};
 };
 
 /// Whether `troupe::configure` has seen `config`.

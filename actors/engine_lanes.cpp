@@ -5,6 +5,7 @@
 #include "actors/api/sequels.hpp"
 #include "actors/engine.hpp"
 #include "actors/operation_pool.hpp"
+#include "drivers/limits.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe::detail {
@@ -26,6 +27,10 @@ std::optional<lane_key> addressee_of(const control_plane::news& what) {
 } // namespace
 
 std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_options& options) {
+  if (is_parents())
+    throw error{errc::closed, "cannot make a lane: the node is the parent process's"};
+  drivers::fill_standard_streams();
+  drivers::require_threads(1);
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
   own.listen.clear();
   auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_}, options_);

@@ -12,6 +12,7 @@
 #include "drivers/join/gather.hpp"
 #include "drivers/join/key_file.hpp"
 #include "drivers/join/service.hpp"
+#include "drivers/limits.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::detail {
@@ -90,6 +91,7 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
 /// Network drivers are dear to load, so a client makes them only when it needs them.
 void engine::reach_other_hosts() {
   std::call_once(networked_, [&] {
+    drivers::fill_standard_streams();
     drivers::driver_set made = drivers::make_drivers(
         {settings_, heap_, true, !settings_.alloc_default_device, registering_}, options_);
     if (!lane_.enter())

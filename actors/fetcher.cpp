@@ -52,6 +52,7 @@ bool fetcher::suits_copy(const operation& op, std::uint64_t bytes) const noexcep
 
 void fetcher::fetch_by_copy(operation& op, std::uint64_t bytes) {
   const copies::pattern all{1, 0, {{bytes, 1}}};
+  op.more.is_exposed = true;
   operation& copy = make_operation(group_of(to_.id), {operation::type::copy});
   copy.elaborate().copying = std::make_shared<copy_call>(copy_call{
       {.from = copies::end{{to_.id}, copies::lender::send, op.more.announced.id, false, all},
@@ -95,8 +96,12 @@ void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
     return fail(known_, op, fault_of(*lost_, op.rank));
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
   const auto pieces = shares.size() - static_cast<std::size_t>(std::ranges::count(shares, 0));
-  const bool is_staged = (op.more.announced.writable & protocols::announcement::staged) != 0;
-  if (!fetches_.emplace(id, fetch{&op, pieces + (is_staged ? 1 : 0)}).second) {
+  if (!may_expose(known_, op)) [[unlikely]] {
+    op.more.announced.readable = 0;
+    op.more.announced.writable &= protocols::announcement::has_outcome;
+  }
+  const bool has_outcome = (op.more.announced.writable & protocols::announcement::has_outcome) != 0;
+  if (!fetches_.emplace(id, fetch{&op, pieces + (has_outcome ? 1 : 0)}).second) {
     const std::string why = "two messages were announced under one number";
     tell(to_.peer, link_broken{why});
     return fail(known_, op,
@@ -119,15 +124,16 @@ void fetcher::on(piece_landed piece) {
   answer_if_idle();
 }
 
-void fetcher::on(payload_staged payload) {
+void fetcher::on(payload_judged payload) {
+  constexpr std::uint32_t mark = protocols::announcement::has_outcome;
   const auto found = fetches_.find(payload.id);
-  if (found == fetches_.end() ||
-      (found->second.op->more.announced.writable & protocols::announcement::staged) == 0)
+  if (found == fetches_.end() || (found->second.op->more.announced.writable & mark) == 0)
     return;
-  // So that a second verdict cannot stand for a piece.
-  found->second.op->more.announced.writable &= ~protocols::announcement::staged;
-  if (payload.has_failed)
-    note_fault(*found->second.op, {errc::gpu_failed, "the GPU that held it has failed"});
+  operation& op = *found->second.op;
+  // So that a second outcome cannot stand for a piece.
+  op.more.announced.writable &= ~mark;
+  if (const errc why = protocols::errc_from(payload.code); payload.code != 0)
+    note_fault(op, {why, "it has failed at its sender: " + make_error_code(why).message()});
   on(piece_landed{payload.id});
 }
 

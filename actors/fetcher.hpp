@@ -10,7 +10,7 @@ namespace troupe::actors {
 /// its match until every piece has landed. A payload that must be staged for a GPU comes by a
 /// planned copy.
 class fetcher
-    : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed, payload_staged,
+    : public lane_actor<expect_payload, fetch_payload, copy_fetched, piece_landed, payload_judged,
                         fence_received, connected, flush, stop_sending, link_down, survey, tally> {
 public:
   fetcher(caf::actor_config& config, const directory& known, const route* to)
@@ -20,7 +20,7 @@ public:
   [[gnu::noinline]] void on(fetch_payload receive);
   void on(copy_fetched fetched);
   void on(piece_landed piece);
-  [[gnu::noinline]] void on(payload_staged payload);
+  [[gnu::noinline]] void on(payload_judged payload);
   void on(fence_received fence);
   void on(connected link);
   void on(flush request);
@@ -36,7 +36,7 @@ public:
 private:
   struct fetch {
     operation* op;
-    std::uint64_t pieces; ///< That have yet to land. A staged payload's verdict counts as one.
+    std::uint64_t pieces; ///< That have yet to land. An outcome counts as one.
   };
 
   void fetch_pieces(operation& op, std::uint64_t bytes);

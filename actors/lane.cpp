@@ -57,6 +57,9 @@ void lane::collect() noexcept {
 }
 
 bool lane::mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept {
+  // In a forked child, a thread that is not there may hold the gate.
+  if (stopped_)
+    return false;
   const std::lock_guard lock{gate_};
   if (!stopped_)
     mail(seal());

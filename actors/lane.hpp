@@ -75,6 +75,14 @@ public:
 
   bool has_stopped() const noexcept { return stopped_; }
 
+  bool is_entered() const noexcept { return !stopped_ && lock_.is_locked(); }
+
+  /// Stops it as it stands, in a forked child. Its actors and its drivers are the parent's.
+  void freeze() noexcept {
+    lock_.seize();
+    stopped_ = true;
+  }
+
   /// The lane that this thread is polling, if any. Only then may it run users' code there.
   static const lane*& served() noexcept {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local const lane* current = nullptr;

@@ -60,6 +60,7 @@ struct directory {
   foreman* staging = nullptr;
   usher* ushering = nullptr;
   arbiter* judging = nullptr;
+  actors::revoker* revoker = nullptr;
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
 };

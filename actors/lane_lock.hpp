@@ -67,6 +67,18 @@ public:
     return !still_holds(entered) && inherit(entered);
   }
 
+  /// Whether some thread was inside a moment ago.
+  bool is_locked() const noexcept {
+    const lease* const current = lease_.load(std::memory_order_acquire);
+    return current != nullptr ? current->inside.load() : (state_.load() & held) != 0;
+  }
+
+  /// Locks it for good, in a process that has no other thread.
+  void seize() noexcept {
+    lease_ = nullptr;
+    state_ |= held;
+  }
+
   /// Any thread may flag work. If its `try_lock` then fails, the holder will see the flag.
   void flag() noexcept { state_ |= work; }
 

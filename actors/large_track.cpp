@@ -3,6 +3,7 @@
 #include "actors/large_track.hpp"
 
 #include "actors/driver_actor.hpp"
+#include "actors/node_actor.hpp"
 #include "actors/poller.hpp"
 #include "actors/small_track.hpp"
 
@@ -31,6 +32,8 @@ void large_track::on(serve_piece request) {
                                              piece.offset, piece.bytes, request.id});
   if (outgoing_.empty())
     sent_this_turn_ = 0;
+  has_deadlines_ =
+      has_deadlines_ || request.op->more.due != std::chrono::steady_clock::time_point::max();
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});
   send_packets();
 }
@@ -73,7 +76,13 @@ bool large_track::send_packet(stream& send) {
   }
   send.offset += bytes;
   send.bytes -= bytes;
+  note_packet();
   return true;
+}
+
+void large_track::note_packet() {
+  if (has_deadlines_) [[unlikely]]
+    tell(known_.node, payload_moving{to_.link});
 }
 
 void large_track::on(window_lent answer) {

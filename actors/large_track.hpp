@@ -46,6 +46,7 @@ private:
     std::optional<remote_key> admitted = {};
   };
 
+  void note_packet();
   void send_packets();
   bool send_packet(stream& send);
   void ask_for_piece(const fetch_piece& piece);
@@ -59,6 +60,7 @@ private:
   protocols::fifo<stream> incoming_;
   absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and admitted writes, by id.
   std::uint64_t sent_this_turn_ = 0;
+  bool has_deadlines_ = false; ///< It has had a piece that the node may be watching.
 };
 
 } // namespace troupe::actors

@@ -62,6 +62,7 @@ void large_track::on(write_landed write) {
 
 void large_track::ask_for_stream(const fetch_piece& piece) {
   const std::uint64_t id = piece.op->more.announced.id;
+  has_deadlines_ = has_deadlines_ || !piece.op->more.is_exposed;
   incoming_.push_back({piece.op, id, piece.offset, piece.bytes});
   tell(to_.small, send_grant{id, piece.pieces, {piece.offset, piece.bytes, rail_.index, 0, {}}});
 }
@@ -73,6 +74,7 @@ void large_track::on(packet_received packet) {
   receive.op->where.scatter(receive.offset, packet.bytes);
   receive.offset += packet.bytes.size();
   receive.bytes -= packet.bytes.size();
+  note_packet();
   if (receive.bytes != 0)
     return;
   tell(to_.fetching, piece_landed{receive.id});

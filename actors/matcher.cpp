@@ -8,6 +8,7 @@
 #include "actors/completion.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/node_actor.hpp"
+#include "actors/one_sided/errands.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/small_track.hpp"
@@ -111,6 +112,7 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
                                              op.bytes, op.where.size)});
   if (kind != item_kind::eager) {
     op.elaborate().announced = offer;
+    op.more.is_exposed = kind == item_kind::relayed; // Its segments land in the buffer.
     kind == item_kind::announce ? tell(from.to->fetching, fetch_payload{&op})
                                 : tell(known_.relaying, claim_relayed{&op});
   } else {
@@ -157,6 +159,9 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
   protocols::unexpected& message = its.unexpected.add(key, kind, body);
   if (kind == item_kind::failure || kind == item_kind::relayed)
     ++from.stored_notices;
+  if (const auto group = revoked_.empty() ? revoked_.end() : revoked_.find(key.context);
+      group != revoked_.end() && group->second.drops)
+    return drop(message, group->second.terms.code());
   if (kind == item_kind::announce) {
     const std::uint64_t id = read_body<announcement>(message.body()).id;
     if (closed_)
@@ -176,6 +181,52 @@ void matcher::forget(protocols::unexpected& message) {
   else if (message.kind != item_kind::eager)
     --from.stored_notices;
   queues_of(message.key.context).unexpected.remove(message);
+}
+
+std::uint64_t matcher::size_of(const protocols::unexpected& message) {
+  if (message.kind == item_kind::eager || message.kind == item_kind::failure)
+    return message.kind == item_kind::eager ? message.body_bytes : 0;
+  return offer_in(message.kind, message.body()).bytes;
+}
+
+/// Frees all that the message holds, here and at its sender.
+void matcher::drop(protocols::unexpected& message, errc why) {
+  source& from = source_of(message.key.link);
+  if (message.kind == item_kind::eager) {
+    refund(from, message.body_bytes);
+  } else if (message.kind == item_kind::announce) {
+    tell(from.to->small,
+         send_control{{item_kind::declined, read_body<announcement>(message.body()).id,
+                       static_cast<std::uint64_t>(why)}});
+  } else if (message.kind == item_kind::relayed) {
+    // Its relays keep the payload until somebody has received it.
+    operation& nowhere = make_transfer(group_of(from.to->id), message.key.link,
+                                       operation::type::receive, follow_up::release);
+    match_rare(nowhere, message.kind, message.body());
+  }
+  forget(message);
+}
+
+/// Until this rank shrinks too, it can still receive what had been sent before another did.
+void matcher::on(const group_revoked& group) {
+  group_revoked& known = revoked_.try_emplace(group.group, group).first->second;
+  known.terms.tighten(group.terms);
+  known.drops = known.drops || group.drops;
+  if (known.drops)
+    for (protocols::unexpected* const message :
+         queues_of(group.group).unexpected.all_of(group.group))
+      drop(*message, known.terms.code());
+  fail_hopeless();
+}
+
+void matcher::on(loss_seen loss) {
+  seen_losses_[loss.id].insert(loss.group);
+}
+
+void matcher::on(peer_finished peer) {
+  source_of(peer.link).lost = std::make_shared<const protocols::loss>(
+      protocols::loss{protocols::loss::kind::left, "has closed its node"});
+  fail_hopeless();
 }
 
 /// Their senders finish as if they had been received.
@@ -229,6 +280,8 @@ void matcher::on(offer_link link) {
 
 void matcher::on(forget_link link) {
   std::erase(vanished_, link.link);
+  if (const route* const to = source_of(link.link).to)
+    seen_losses_.erase(to->id);
   forgotten_->lost = source_of(link.link).lost;
   sources_[protocols::index_of(link.link)] = forgotten_;
 }
@@ -276,14 +329,22 @@ void matcher::on(close_matcher /*request*/) {
 std::optional<fault> matcher::hopeless(const operation& op) {
   if (closed_)
     return node_closed();
+  // A loss comes first, since it is the cause of most revocations.
   if (op.link != protocols::any_link) {
-    const shared_loss& lost = source_of(op.link).lost;
-    return lost != nullptr ? std::optional{fault_of(*lost, op.rank)} : std::nullopt;
+    if (const shared_loss& lost = source_of(op.link).lost)
+      return fault_of(*lost, op.rank);
+  } else if (op.strict) {
+    for (const link_id link : vanished_) {
+      const source& from = source_of(link);
+      const auto seen = seen_losses_.find(from.to->id);
+      if (op.group->members.contains(from.to->id) &&
+          (seen == seen_losses_.end() || !seen->second.contains(op.context)))
+        return fault_of(*from.lost, op.group->members.rank_of(from.to->id));
+    }
   }
-  for (const link_id link : vanished_)
-    if (const source& from = source_of(link); op.strict && op.group->members.contains(from.to->id))
-      return fault_of(*from.lost, op.group->members.rank_of(from.to->id));
-  return std::nullopt;
+  const auto group = revoked_.empty() ? revoked_.end() : revoked_.find(op.context);
+  return group != revoked_.end() ? std::optional{fault_of(group->second.terms, *op.group)}
+                                 : std::nullopt;
 }
 
 void matcher::fail_hopeless() {

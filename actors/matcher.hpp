@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "actors/lane_actor.hpp"
 #include "protocols/credit.hpp"
@@ -13,9 +14,9 @@
 namespace troupe::actors {
 
 /// Pairs arrivals with receives. Owns the unmatched ones of both.
-class matcher
-    : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up, link_down,
-                        offer_link, forget_link, add_queues, close_matcher, survey> {
+class matcher : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up,
+                                  link_down, offer_link, forget_link, add_queues, close_matcher,
+                                  group_revoked, loss_seen, peer_finished, survey> {
 public:
   matcher(caf::actor_config& config, const directory& known)
       : lane_actor{config, known}, common_{known.settings.matching_engine_type == "queue"} {}
@@ -31,6 +32,9 @@ public:
   void on(forget_link link);
   void on(add_queues request);
   void on(close_matcher request);
+  [[gnu::noinline]] void on(const group_revoked& group);
+  [[gnu::noinline]] void on(loss_seen loss);
+  [[gnu::noinline]] void on(peer_finished peer);
 
   // In recovery/surveys.cpp.
   void on(const survey& request);
@@ -76,6 +80,8 @@ private:
   [[gnu::noinline]] void store(const protocols::match_key& key, protocols::item_kind kind,
                                std::span<const std::byte> body);
   void forget(protocols::unexpected& message);
+  void drop(protocols::unexpected& message, errc why);
+  static std::uint64_t size_of(const protocols::unexpected& message);
   [[gnu::noinline]] std::optional<fault> hopeless(const operation& op);
   void fail_hopeless();
 
@@ -84,7 +90,10 @@ private:
   std::vector<std::shared_ptr<source>> sources_; ///< By link. Those that are forgotten share one.
   std::shared_ptr<source> forgotten_ = std::make_shared<source>();
   std::vector<link_id> vanished_;
-  bool troubled_ = false; ///< A link has ended, or the node is closing.
+  /// For each lost peer, the groups on which the application has been told. It is told only once.
+  absl::flat_hash_map<protocols::peer_id, absl::flat_hash_set<std::uint64_t>> seen_losses_;
+  absl::flat_hash_map<std::uint64_t, group_revoked> revoked_; ///< By context.
+  bool troubled_ = false; ///< A link has ended, a group is revoked, or the node is closing.
   bool closed_ = false;
 };
 

@@ -50,6 +50,7 @@ class porter;
 class postmaster;
 class registrar;
 class relay;
+class revoker;
 class small_track;
 class stall_report;
 class usher;
@@ -121,7 +122,8 @@ struct post_collective { operation* op; };
 struct post_multicast { operation* op; };
 struct post_copy { operation* op; };
 struct post_stream { operation* op; };
-struct post_shrink { operation* op; };
+struct post_agreement { operation* op; };
+struct post_revoke { std::shared_ptr<const detail::group_state> group; };
 struct post_call { operation* op; };
 struct post_close { operation* op; };
 struct post_errand { operation* op; };
@@ -153,6 +155,9 @@ struct watch_peer { protocols::peer_id id; }; ///< The usher hears of its end, e
 struct link_unneeded { protocols::peer_id id; };
 struct report_stall { bool is_asked_for; };
 struct watch_for_stall {};
+struct payload_moving { link_id link; };   ///< Of an operation that has a deadline.
+/// It goes on to all that hold requests of the group. If `drops`, so do the group's messages.
+struct group_revoked { std::uint64_t group; protocols::revocation terms; bool drops; };
 struct lane_closing {};                    ///< Another of the node's has begun to.
 struct lane_closed { std::optional<fault> why; };
 
@@ -166,7 +171,7 @@ struct peer_gone { protocols::peer_id id; protocols::loss why; };
 struct open_link {};
 struct offered { const driver_entry* by; drivers::card::offer offer; std::string failure; };
 struct rail_connected {};
-struct link_broken { std::string why; };
+struct link_broken { std::string why; errc code = errc::peer_lost; };
 struct rail_failed { const rail_route* rail; std::string why; };
 struct leave_peer {};                      ///< Finish the sends, and say goodbye.
 struct abandon_peer {};                    ///< Say goodbye now.
@@ -232,7 +237,7 @@ struct piece_sent { std::uint64_t id; };
 struct expect_payload { std::span<std::byte> memory; };
 struct fetch_payload { operation* op; };   ///< It has its announcement.
 struct piece_landed { std::uint64_t id; };
-struct payload_staged { std::uint64_t id; bool has_failed; };
+struct payload_judged { std::uint64_t id; std::uint64_t code; };
 struct fence_received {};
 struct copy_fetched { protocols::peer_id from; operation* op;
                       std::optional<fault> failure; }; ///< Through the node.
@@ -254,11 +259,14 @@ struct withdrawal { link_id link; std::uint64_t id; };
 struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
 struct forget_link { link_id link; };
 struct add_queues { std::uint64_t context; bool linear; };
+struct loss_seen { protocols::peer_id id; std::uint64_t group; }; ///< By the application.
+struct peer_finished { link_id link; };    ///< It is closing, and has offered its last message.
 struct close_matcher {};
 
 // To an envoy.
 struct errand_arrived { link_id link; protocols::item whole; };
-struct memory_mapped { std::uint64_t region; std::shared_ptr<std::byte> start; };
+struct memory_mapped { std::uint64_t region; std::shared_ptr<std::byte> start;
+                       std::shared_ptr<mapping_guard> guard; };
 struct access_ended { std::uint64_t id; bool declined; };
 
 // To the dispatcher.

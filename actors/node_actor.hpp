@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
 #include "actors/lane_actor.hpp"
@@ -17,16 +18,16 @@ namespace troupe::actors {
 /// Supervises a lane's actors. Every request enters here, so it also keeps deadlines, connects
 /// peers on first use, and closes the node.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_signed, post_collective, post_multicast,
-                        post_copy, pass, reach, borrow_memory, copy_fetched, gate_closed,
-                        copies_closed, post_call, post_errand, post_region, post_close, reconsider,
-                        cancel, follow, finished, alarm, conductor_closed, relay_closed,
-                        matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
-                        peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
-                        sweep_after, group_made, link_unneeded, lane_closing, lane_closed,
-                        post_stream, open_stream, commit_draft, return_draft, return_block,
-                        add_demand, stop_reading, drop_stream, watch_peer, streams_closed,
-                        post_shrink, relay_queried, report_stall, watch_for_stall, tally> {
+    : public lane_actor<
+          post_send, post_receive, post_signed, post_collective, post_multicast, post_copy, pass,
+          reach, borrow_memory, copy_fetched, gate_closed, copies_closed, post_call, post_errand,
+          post_region, post_close, reconsider, cancel, follow, finished, alarm, conductor_closed,
+          relay_closed, matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
+          peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed, sweep_after,
+          group_made, link_unneeded, lane_closing, lane_closed, post_stream, open_stream,
+          commit_draft, return_draft, return_block, add_demand, stop_reading, drop_stream,
+          watch_peer, streams_closed, post_agreement, post_revoke, group_revoked, payload_moving,
+          relay_queried, report_stall, watch_for_stall, tally> {
 public:
   using lane_actor::lane_actor;
 
@@ -67,7 +68,6 @@ public:
   void on(find_route request);
   void on(reach request);
   void on(watch_peer request);
-  void on(post_shrink shrink);
   void on(relay_queried query);
   void on(borrow_memory request);
   void on(copy_fetched fetched);
@@ -85,6 +85,12 @@ public:
   void on(copies_closed answer);
   void on(post_closed answer);
   void on(matcher_closed answer);
+
+  // In node_recovery.cpp.
+  void on(post_agreement agreement);
+  void on(const post_revoke& request);
+  void on(const group_revoked& group);
+  void on(payload_moving payload);
 
   // In recovery/surveys.cpp.
   void on(report_stall request);
@@ -104,9 +110,23 @@ private:
     return *recent_;
   }
 
-  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing, or
-  /// has gone to the gate.
-  bool admit(operation& op) { return (!op.has_extras && !is_wary_) || admit_slowly(op); }
+  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
+  /// its group is revoked, or has gone to the gate.
+  bool admit(operation& op) {
+    return (!op.has_extras && (wary_of_ & bit_of(op.context)) == 0) || admit_slowly(op);
+  }
+
+  static constexpr std::uint64_t bit_of(std::uint64_t context) noexcept {
+    return std::uint64_t{1} << context % 64;
+  }
+
+  void update_wariness() noexcept {
+    wary_of_ = closing_ || !held_.empty() ? ~std::uint64_t{0} : revoked_bits_;
+  }
+
+  bool refuse_if_revoked(operation& op);
+  void watch_overdue(operation& op);
+  void check_overdue();
 
   [[gnu::noinline]] bool admit_slowly(operation& op);
   bool stage(operation& op);
@@ -122,7 +142,7 @@ private:
   void finish_closing_if_possible();
 
   const route* recent_ = nullptr;
-  bool is_wary_ = false; ///< It is closing, or the gate holds something.
+  std::uint64_t wary_of_ = 0; ///< The bits of the contexts whose posts need a closer look.
   bool closing_ = false;
   bool serves_ = true;       ///< Streams, multicasts and copies still go on, even if it is closing.
   bool post_closed_ = false; ///< No link may open any more.
@@ -132,7 +152,18 @@ private:
   absl::btree_set<timed_operation> deadlines_;
   std::optional<std::chrono::steady_clock::time_point> sweep_at_;
   std::optional<std::chrono::steady_clock::time_point> trial_at_; ///< For `stall_timeout`.
-  std::map<gate_line, std::size_t> held_;                  ///< How many of each line the gate has.
+  std::map<gate_line, std::size_t> held_; ///< How many of each line the gate has.
+  std::uint64_t revoked_bits_ = 0;
+  absl::flat_hash_map<std::uint64_t, protocols::revocation> revoked_; ///< By context.
+
+  /// An operation whose deadline has passed, and that needs a peer's answer to end.
+  struct overdue {
+    std::chrono::steady_clock::time_point check_at;
+    operation_ref op;
+  };
+
+  std::deque<overdue> overdue_;
+  std::map<link_id, std::chrono::steady_clock::time_point> last_moved_; ///< While any is overdue.
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of every peer.
 
   std::set<protocols::peer_id> open_;

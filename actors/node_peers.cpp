@@ -16,8 +16,10 @@
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/one_sided/envoy.hpp"
+#include "actors/operation_pool.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/recovery/arbiter.hpp"
+#include "actors/recovery/revoker.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/remote/registrar.hpp"
 #include "actors/small_track.hpp"
@@ -105,18 +107,6 @@ void node_actor::on(relay_queried query) {
     tell(known_.relaying, query);
 }
 
-void node_actor::on(post_shrink shrink) {
-  if (!admit(*shrink.op))
-    return;
-  const std::shared_ptr<const detail::group_state> group = shrink.op->group;
-  begin_shrink request{shrink.op, {}};
-  for (const auto& [id, to] : routes_)
-    if (!open_.contains(id) && group->members.contains(id))
-      request.lost.insert(group->members.rank_of(id));
-  tell(known_.judging, std::move(request));
-  tell(known_.conducting, retire_group{group});
-}
-
 void node_actor::on(borrow_memory request) {
   if (const auto found = routes_.find(request.asker); found != routes_.end())
     tell(found->second.small, request);
@@ -180,6 +170,7 @@ void node_actor::on(const peer_closed& peer) {
   tell(known_.heralding, peer);
   tell(known_.ushering, peer);
   tell(known_.judging, peer);
+  tell(known_.revoker, peer);
   finish_closing_if_possible();
 }
 
@@ -188,7 +179,8 @@ void node_actor::on(post_close close) {
   start_deadline(*close.op);
   if (std::exchange(closing_, true))
     return finish_closing_if_possible();
-  is_wary_ = true;
+  update_wariness();
+  tell(known_.revoker, close_revoker{});
   tell(known_.conducting, close_conductor{});
   tell(known_.judging, close_arbiter{});
   tell(known_.gating, close_gate{false});
@@ -255,6 +247,8 @@ void node_actor::finish_closing_if_possible() {
     return;
   if (known_.key == protocols::lane_key::main)
     known_.control.leave();
+  for (const overdue& each : std::exchange(overdue_, {}))
+    release(*each.op);
   const auto lane_fault = std::exchange(lane_fault_, std::nullopt);
   const auto abandoned = std::exchange(abandoned_, std::nullopt);
   for (operation* const close : std::exchange(closers_, {})) {

@@ -77,7 +77,7 @@ void node_actor::on(pass held) {
   operation& op = *held.op;
   if (const auto line = held_.find(*line_of(op)); --line->second == 0)
     held_.erase(line);
-  is_wary_ = closing_ || !held_.empty();
+  update_wariness();
   op.stage = operation::phase::posted;
   op.more.has_passed = true;
   const bool is_collective = op.kind == operation::type::collective;
@@ -132,13 +132,15 @@ void node_actor::flush_all(operation& op) {
     part.context = protocols::payload_context;
     part.add(follow_up::notify);
     part.add(follow_up::release);
-    part.elaborate().notify = [this, &op, &part] {
+    part.elaborate().due = op.more.deadline;
+    part.more.notify = [this, &op, &part] {
       if (part.failure() != nullptr)
         note_fault(op, *part.failure());
       flush_parts_.at(&op).erase(&part);
       finish_if_flushed(op);
     };
     flush_parts_[&op].insert(&part);
+    part.link = to.link;
     tell(to.asking, post_errand{&part});
   }
   finish_if_flushed(op);
@@ -167,6 +169,8 @@ void node_actor::on(reconsider request) {
 }
 
 bool node_actor::admit_slowly(operation& op) {
+  if (!revoked_.empty() && refuse_if_revoked(op))
+    return false;
   if (op.more.has_passed)
     return stage(op);
   if (closing_ && !(serves_ && op.more.serves)) {
@@ -181,7 +185,7 @@ bool node_actor::admit_slowly(operation& op) {
   if (!waits)
     return stage(op);
   ++held_[*line];
-  is_wary_ = true;
+  update_wariness();
   op.stage = operation::phase::held;
   op.elaborate();
   tell(known_.gating, hold{&op, *line});
@@ -199,6 +203,7 @@ void node_actor::start_deadline(operation& op) {
   if (op.more.deadline == std::chrono::steady_clock::time_point::max())
     return;
   op.add(follow_up::deadline);
+  op.more.due = op.more.deadline;
   deadlines_.emplace(op.more.deadline, &op);
   update_alarm();
 }
@@ -206,6 +211,7 @@ void node_actor::start_deadline(operation& op) {
 void node_actor::update_alarm() {
   constexpr auto never = std::chrono::steady_clock::time_point::max();
   known_.pace.set_alarm(std::min({sweep_at_.value_or(never), trial_at_.value_or(never),
+                                  overdue_.empty() ? never : overdue_.front().check_at,
                                   deadlines_.empty() ? never : deadlines_.begin()->first}));
 }
 
@@ -218,6 +224,7 @@ void node_actor::on(alarm /*ring*/) {
   const auto now = std::chrono::steady_clock::now();
   while (!deadlines_.empty() && deadlines_.begin()->first <= now)
     on(cancel{retain(*deadlines_.extract(deadlines_.begin()).value().second), errc::timed_out});
+  check_overdue();
   if (sweep_at_ && *sweep_at_ <= now) {
     sweep_at_.reset();
     tell(known_.post, sweep{});
@@ -230,6 +237,8 @@ void node_actor::on(alarm /*ring*/) {
 void node_actor::on(cancel request) {
   operation& op = *request.op;
   const bool needs_deadline = op.is_collective() || op.kind == operation::type::close;
+  if (op.has_extras) [[unlikely]]
+    watch_overdue(op);
   if (op.stage == operation::phase::finished ||
       (needs_deadline && request.why != errc::timed_out)) {
     // Too late, or it cannot be cancelled.
@@ -237,7 +246,7 @@ void node_actor::on(cancel request) {
     return tell(known_.gating, request);
   } else if (op.kind == operation::type::copy) {
     return tell(known_.ordering, request);
-  } else if (op.kind == operation::type::shrink) {
+  } else if (op.kind == operation::type::shrink || op.kind == operation::type::agree) {
     return tell(known_.judging, request);
   } else if (op.kind == operation::type::stream) {
     return tell(known_.ushering, request);
@@ -300,6 +309,8 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which) {
     std::exchange(op.more.notify, nullptr)();
   }
   if (wanted(follow_up::signal)) {
+    if (const auto loss = loss_in(op))
+      tell(known_.matching, *loss);
     const users_code inside;
     known_.calls.signal(std::move(op.more.listener), event_of(op, wanted(follow_up::release)));
   } else if (wanted(follow_up::release)) {

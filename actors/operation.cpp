@@ -1,8 +1,13 @@
 #include "actors/operation.hpp"
 
+#include <set>
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <troupe/options.hpp>
 
+#include "actors/engine.hpp"
 #include "actors/remote/call.hpp"
 #include "collectives/signature.hpp"
 
@@ -33,6 +38,23 @@ std::string describe_stream_call(const operation& op) {
                      calls.at(static_cast<std::size_t>(op.more.streaming.what)), op.handler_text);
 }
 
+/// The numbers that follow "rank" or "ranks", as in "ranks 1, 4 and 6". Causes come from other
+/// nodes as text, so that is all there is to go by.
+std::set<int> ranks_named_in(std::string_view sentence) {
+  std::set<int> ranks;
+  bool is_listing = false;
+  for (const absl::string_view word :
+       absl::StrSplit(absl::string_view{sentence.data(), sentence.size()}, absl::ByAnyChar(" ,:;"),
+                      absl::SkipEmpty())) {
+    if (int rank = 0; is_listing && absl::SimpleAtoi(word, &rank))
+      ranks.insert(rank);
+    else
+      is_listing =
+          word == "rank" || word == "ranks" || (is_listing && (word == "and" || word == "to"));
+  }
+  return ranks;
+}
+
 } // namespace
 
 std::string name_of_request(const operation& op) {
@@ -58,6 +80,8 @@ std::string name_of_request(const operation& op) {
     return describe_stream_call(op);
   case operation::type::shrink:
     return "shrink";
+  case operation::type::agree:
+    return "agree";
   case operation::type::call:
     return op.more.asked->purpose;
   case operation::type::region:
@@ -88,12 +112,30 @@ status status_of(const operation& op) noexcept {
   return {op.is_receive() ? op.rank : op.group->rank, op.tag, op.bytes};
 }
 
+std::string legend_for(const detail::group_state& group, std::string_view sentence) {
+  if (group.name.empty() || group.owner == nullptr)
+    return {};
+  std::vector<std::string> aliases;
+  for (const int rank : ranks_named_in(sentence)) {
+    if (!group.members.has_rank(rank))
+      continue;
+    const std::string name = group.owner->known().partitions.name_of(group.members.peer_of(rank));
+    if (name != fmt::format("rank {}", rank))
+      aliases.push_back(
+          fmt::format("rank {} is {}{}", rank, name.starts_with("rank ") ? "world " : "", name));
+  }
+  return fmt::format(" (in {}{}{})", group.name, aliases.empty() ? "" : ", whose ",
+                     fmt::join(aliases, " and "));
+}
+
 error error_of(const operation& op) {
   const fault& why = *op.failure();
   const bool ranked = op.kind != operation::type::call || op.group->members.size > 1;
+  const std::string sentence =
+      fmt::format("{}{} failed: {}", ranked ? fmt::format("rank {}: ", op.group->rank) : "",
+                  name_of_request(op), why.cause);
   return {why.code,
-          fmt::format("{}{} failed: {}", ranked ? fmt::format("rank {}: ", op.group->rank) : "",
-                      name_of_request(op), why.cause),
+          sentence + legend_for(*op.group, sentence),
           {why.rank || op.rank == any_source ? why.rank : op.rank, op.bytes, op.where.size}};
 }
 

@@ -64,6 +64,7 @@ struct group_state {
   std::optional<match_by> by = match_by::rank_and_tag; ///< Nothing if it has no matcher.
   std::optional<bool> own_queues = {};                 ///< With a matcher: whether they are linear.
   std::shared_ptr<void> lifetime = {}; ///< Of a group that cannot be made again, and its offspring.
+  std::string name = {};               ///< For people: `the scope "solver"`. The world has none.
 };
 
 /// The state behind a request. From its post until `done`, only the lane touches it, except where
@@ -81,6 +82,7 @@ struct alignas(64) operation : protocols::queued {
     copy,
     stream,
     shrink,
+    agree,
     call,
     close,
     region, ///< Lasts while it is exposed. Its tag is the secret.
@@ -113,6 +115,10 @@ struct alignas(64) operation : protocols::queued {
   /// The parts that most operations do without.
   struct extras {
     std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+    /// When its caller wants its memory back: its deadline, or that of the call it is part of.
+    std::chrono::steady_clock::time_point due = std::chrono::steady_clock::time_point::max();
+    bool is_exposed = false;   ///< A driver or a copy has the addresses of its memory.
+    bool is_abandoned = false; ///< See `abandon`.
     std::uint64_t max_bytes = 0;
     protocols::announcement announced = {}; ///< What a send says, or a receive has been told.
     std::uint32_t exposing = 0;             ///< The rails that have yet to answer.
@@ -248,6 +254,10 @@ Result& result_of(operation& op) noexcept {
 
 /// What the operation is, for people: "receive from rank 1 (tag 7)".
 std::string name_of_request(const operation& op);
+
+/// For people, to follow a `sentence` that names ranks of `group`: which group that is, and who
+/// they are in the world. It is empty for the world itself.
+std::string legend_for(const detail::group_state& group, std::string_view sentence);
 
 /// The whole error of a failed operation.
 error error_of(const operation& op);

@@ -24,6 +24,17 @@ void open_shelf(std::uint32_t size = 16 << 10) noexcept {
   mine.room = size;
 }
 
+operation& make_new() {
+  // It is made now, since there will be no memory for it then.
+  static const error exhausted{
+      errc::out_of_memory, "cannot post an operation: there is no memory; see ulimit -v and -d"};
+  try {
+    return *new operation;
+  } catch (const std::bad_alloc&) {
+    throw error{exhausted};
+  }
+}
+
 } // namespace
 
 void keep_few() noexcept {
@@ -34,7 +45,7 @@ void prepare_first(const std::shared_ptr<const detail::group_state>& group) {
   open_shelf();
   // Even a shelf without room holds this one, since it is taken at once.
   if (mine.first == nullptr)
-    shelve(*new operation);
+    shelve(make_new());
   operation_of(*mine.first).group = group;
 }
 

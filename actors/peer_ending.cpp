@@ -47,7 +47,7 @@ void peer_actor::on(abandon_peer /*request*/) {
 }
 
 void peer_actor::on(link_broken link) {
-  hang_up({loss::kind::vanished, "cannot be reached: " + link.why}, link.why);
+  hang_up({loss::kind::vanished, "cannot be reached: " + link.why, link.code}, link.why);
 }
 
 /// A network often breaks because the peer has closed or died, which its socket tells better.

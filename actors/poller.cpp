@@ -8,6 +8,8 @@
 #include "actors/peer_actor.hpp"
 #include "actors/progress.hpp"
 #include "actors/small_track.hpp"
+#include "drivers/limits.hpp"
+#include "drivers/memory_reserve.hpp"
 #include "protocols/rendezvous.hpp"
 
 namespace troupe::actors {
@@ -31,6 +33,18 @@ void poller::on(poll /*request*/) {
   nap_ = shortest_nap;
   for (const driver_event& event : events)
     dispatch(event);
+  if (!drivers::memory_reserve::is_whole() && !drivers::memory_reserve::refill()) [[unlikely]]
+    refuse_senders(events);
+}
+
+/// Their messages would use up what is left, and cannot be dropped one by one.
+void poller::refuse_senders(std::span<const driver_event> events) {
+  for (const driver_event& event : events)
+    if (const rail_route* const rail = rails_[index_of(event.track.link())];
+        rail != nullptr && event.what == driver_event::type::received)
+      tell(rail->to->peer, link_broken{known_.partitions.name_of(known_.self) +
+                                           " has run out of memory" + drivers::limit_behind(ENOMEM),
+                                       errc::out_of_memory});
 }
 
 void poller::note_failure() noexcept {

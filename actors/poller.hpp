@@ -30,6 +30,7 @@ public:
   void on(const driver_failed& driver);
 
 private:
+  [[gnu::cold, gnu::noinline]] void refuse_senders(std::span<const driver_event> events);
   /// A source with nothing to sleep on is polled ever less often while it is idle.
   static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::milliseconds{1};
   static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{32};

@@ -153,6 +153,9 @@ void small_track::send_waiting() {
 
 /// A goodbye on the control socket could overtake packets on a network, so the peer is asked first.
 void small_track::report_if_flushed() {
+  // The peer may take what has been announced only after a receive that nothing will match.
+  if (waiting_ == 0 && announced_.size() != 0 && !std::exchange(has_finished_, true))
+    return on(send_control{{item_kind::finished, 0}});
   if (flushing_ == flushing::at_fence || waiting_ != 0 || announced_.size() != 0 || !out_.drained())
     return;
   if (flushing_ == flushing::then_fence && out_.is_open() &&
@@ -230,6 +233,21 @@ void small_track::on(cancel request) {
         on(send_control{*item});
   }
   release(op);
+}
+
+void small_track::on(const group_revoked& group) {
+  std::vector<operation_ref> withdrawn;
+  const auto consider = [&](protocols::queued& send) {
+    if (operation& op = operation_of(send);
+        op.kind == operation::type::send && op.context == group.group && !op.is_errand())
+      withdrawn.push_back(retain(op));
+  };
+  backlog_->for_each(consider);
+  announced_.for_each(consider);
+  // Withdrawing one lets those behind it leave, so the newest go first.
+  std::ranges::reverse(withdrawn);
+  for (operation* const op : withdrawn)
+    on(cancel{op, group.terms.code()});
 }
 
 void small_track::on(connected link) {

@@ -18,7 +18,8 @@ class small_track
     : public lane_actor<post_send, post_signed, discard, cancel, reconsider, send_letter,
                         send_active, send_errand, send_control, send_grant, payload_exposed,
                         piece_sent, borrow_memory, packet_received, connected, window_lent,
-                        writable, packet_sent, flush, stop_sending, link_down, survey, tally> {
+                        writable, packet_sent, flush, stop_sending, link_down, group_revoked,
+                        survey, tally> {
 public:
   small_track(caf::actor_config& config, const directory& known, const route* to);
 
@@ -43,6 +44,7 @@ public:
   void on(flush request);
   void on(stop_sending request);
   void on(link_down link);
+  [[gnu::noinline]] void on(const group_revoked& group);
 
   // In recovery/surveys.cpp.
   void on(const survey& request);
@@ -134,6 +136,7 @@ private:
   std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
   protocols::amount_by_rail served_{};
   flushing flushing_ = flushing::no;
+  bool has_finished_ = false; ///< It has told the peer that no further message will come.
   bool broken_ = false;
   shared_loss lost_;
 };

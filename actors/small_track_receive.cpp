@@ -4,12 +4,14 @@
 
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/relay.hpp"
+#include "actors/completion.hpp"
 #include "actors/copies/herald.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/large_track.hpp"
 #include "actors/matcher.hpp"
 #include "actors/peer_actor.hpp"
 #include "actors/recovery/arbiter.hpp"
+#include "actors/recovery/revoker.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
 #include "actors/streams/usher.hpp"
@@ -134,8 +136,21 @@ bool small_track::accept(const protocols::item& item) {
       return false;
     tell(link_->rails[header.tag_or_value].large, write_landed{header.context_or_id});
     return true;
-  case item_kind::staged:
-    tell(to_.fetching, payload_staged{header.context_or_id, header.tag_or_value != 0});
+  case item_kind::outcome:
+    tell(to_.fetching, payload_judged{header.context_or_id, header.tag_or_value});
+    return true;
+  case item_kind::given_up:
+    if (protocols::queued* const send = announced_.find(header.context_or_id))
+      note_fault(operation_of(*send),
+                 {protocols::errc_from(header.tag_or_value),
+                  "the deadline of its receive passed while this rank did not answer"});
+    return true;
+  case item_kind::finished:
+    tell(known_.matching, peer_finished{to_.link});
+    return true;
+  case item_kind::revocation:
+    tell(known_.revoker,
+         revocation_heard{to_.id, protocols::read_body<protocols::revocation_note>(item.body)});
     return true;
   case item_kind::fence:
     tell(to_.fetching, fence_received{});

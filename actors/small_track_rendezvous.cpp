@@ -18,6 +18,10 @@ namespace troupe::actors {
 void small_track::prepare_announcement(operation& op) {
   if (op.where.size <= eager_limit_)
     return;
+  if (!may_expose(known_, op)) [[unlikely]] {
+    op.stage = operation::phase::exposed;
+    return;
+  }
   const protocols::shares shares = protocols::split(link_->plan.rails, op.where.size);
   operation::extras& more = op.elaborate();
   if (detail::is_one_block(op.where))
@@ -53,6 +57,11 @@ void small_track::on(payload_exposed send) {
 
 std::byte* small_track::write_announcement(std::byte* out, operation& op) {
   op.stage = operation::phase::announced;
+  // Its device may fail, or its caller may be told that it has timed out.
+  if ((op.more.announced.writable & protocols::announcement::staged) != 0 ||
+      (op.more.due != std::chrono::steady_clock::time_point::max() && !op.more.is_exposed &&
+       op.kind == operation::type::send)) [[unlikely]]
+    op.more.announced.writable |= protocols::announcement::has_outcome;
   protocols::announcement offer = op.more.announced;
   offer.id = announced_.add(op, op.where.size, offer.writable);
   offer.bytes = op.where.size;
@@ -96,6 +105,7 @@ void small_track::on(borrow_memory request) {
       request.loan.side == copy_side::from) {
     answer.send = &operation_of(*send);
     answer.where = answer.send->where;
+    answer.send->elaborate().is_exposed = true;
     start_loan(*answer.send);
   }
   tell(known_.porting, std::move(answer));
@@ -117,11 +127,17 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::verdi
   conceal(op);
   if (verdict->what == action::succeed) {
     protocols::count(served_, link_->plan.rails, op.where.size);
-    if ((op.more.announced.writable & protocols::announcement::staged) != 0) [[unlikely]]
-      on(send_control{{protocols::item_kind::staged, op.order, note_device_failure(op) ? 1U : 0U}});
+    if ((op.more.announced.writable & protocols::announcement::has_outcome) != 0) [[unlikely]] {
+      note_device_failure(op);
+      on(send_control{
+          {protocols::item_kind::outcome, op.order,
+           op.failure() != nullptr ? static_cast<std::uint64_t>(op.failure()->code) : 0}});
+    }
     finish(known_, op);
   } else if (verdict->what == action::cancel) {
     fail(known_, op, cancellation(op.more.cancelled.value_or(errc::cancelled)));
+  } else if (verdict->why == errc::revoked || verdict->why == errc::peer_lost) {
+    fail(known_, op, cancellation(verdict->why));
   } else if (verdict->why != errc::closed) {
     fail(known_, op,
          {verdict->why, fmt::format("rank {} has not received it: {}", op.rank,

@@ -112,6 +112,8 @@ int main() {
       total = farmer{world}.run();
     else
       work(world);
+    // A shrink would fail the messages of those who are still at work.
+    world.agree(0).wait();
     const troupe::survivors left = world.shrink().take();
     if (world.rank() == 0)
       std::printf("%d of %d ranks are left\nthere are %d primes below %d\n", left.ranks.size(),

@@ -63,6 +63,7 @@ troupe::group lose_last_rank(const troupe::group& world) {
     if (world.rank() == 0)
       std::printf("crash:      %s\n", failure.what());
   }
+  world.agree(0).wait(); // All have seen the death, before a shrink fails their receives.
   return world.shrink().take().ranks;
 }
 

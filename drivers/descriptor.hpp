@@ -9,11 +9,14 @@
 
 namespace troupe::drivers {
 
+/// Throws errno with `what`, and with any limit that it points to. It is in limits.cpp.
+[[noreturn]] void throw_system_error(const char* what);
+
 /// Returns the result of a system call, or throws errno with `what` if it is negative.
 template <class Result>
 Result checked(Result result, const char* what) {
   if (result < 0)
-    throw std::system_error{errno, std::generic_category(), what};
+    throw_system_error(what);
   return result;
 }
 
@@ -22,7 +25,13 @@ class descriptor {
 public:
   descriptor() noexcept = default;
 
-  explicit descriptor(int owned) noexcept : number_{owned} {}
+  /// It moves out of the place of a standard stream that the program has closed.
+  explicit descriptor(int owned) noexcept : number_{owned} {
+    if (owned < 0 || owned > STDERR_FILENO)
+      return;
+    number_ = ::fcntl(owned, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(owned);
+  }
 
   descriptor(descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
 
@@ -37,7 +46,8 @@ public:
   }
 
   static descriptor copy_of(int borrowed) {
-    return descriptor{checked(::fcntl(borrowed, F_DUPFD_CLOEXEC, 0), "cannot copy a descriptor")};
+    return descriptor{
+        checked(::fcntl(borrowed, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "cannot copy a descriptor")};
   }
 
   int get() const noexcept { return number_; }

@@ -27,11 +27,14 @@ private:
   sigset_t before_{};
 };
 
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool is_service_thread = false;
+
 template <class Body>
 std::thread start_service_thread(const char* name, Body body) {
   const signals_blocked for_the_thread;
   return std::thread{[name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
+    is_service_thread = true;
     body();
   }};
 }

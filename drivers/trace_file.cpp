@@ -7,6 +7,8 @@
 
 #include <fmt/format.h>
 
+#include "drivers/limits.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -32,6 +34,7 @@ bool lock_trace(const descriptor& file, int command, trace_lock which, short how
 }
 
 void write_trace(const descriptor& file, std::string_view text, off_t at) {
+  require_file_size(static_cast<std::uint64_t>(at) + text.size(), "it cannot be written");
   while (!text.empty()) {
     const ssize_t written =
         checked(::pwrite(file.get(), text.data(), text.size(), at), "it cannot be written");

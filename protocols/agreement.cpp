@@ -30,6 +30,11 @@ void agreement::lose(int rank) {
   step();
 }
 
+void agreement::excuse(int rank) {
+  own_.closing.insert(rank);
+  lose(rank);
+}
+
 void agreement::hear(int from, const word& said) {
   if (own_.lost.contains(from))
     return;
@@ -67,15 +72,19 @@ void agreement::step() {
 
 /// Of two ranks that have lost each other, the lower stays.
 agreement::word agreement::judge() const {
-  word verdict{word::purpose::verdict, own_.lost, own_.failed};
+  word verdict{word::purpose::verdict, own_.lost, own_.failed, own_.flags, own_.closing};
   for (const auto& [from, report] : reports_)
     if (!verdict.lost.contains(from))
       verdict.lost.insert(report.lost.begin(), report.lost.end());
   verdict.lost.erase(rank_);
-  for (const auto& [from, report] : reports_)
-    if (!verdict.lost.contains(from))
-      for (const auto& [first, last] : report.failed.all())
-        verdict.failed.add(first, last);
+  for (const auto& [from, report] : reports_) {
+    if (verdict.lost.contains(from))
+      continue;
+    for (const auto& [first, last] : report.failed.all())
+      verdict.failed.add(first, last);
+    verdict.flags &= report.flags;
+    verdict.closing.insert(report.closing.begin(), report.closing.end());
+  }
   return verdict;
 }
 
@@ -87,7 +96,7 @@ void agreement::accept(word verdict) {
     if (each != leader_ && !own_.lost.contains(each))
       words_.emplace_back(each, verdict);
   for (const int each : verdict.lost)
-    if (each < size_ && !own_.lost.contains(each))
+    if (each < size_ && !own_.lost.contains(each) && !verdict.closing.contains(each))
       estranged_.push_back(each);
   verdict_ = std::move(verdict);
   reports_.clear();

@@ -29,7 +29,7 @@ private:
   std::map<std::uint64_t, std::uint64_t> all_; ///< No two touch.
 };
 
-/// One rank's part in agreeing on who has survived.
+/// One rank's part in agreeing on who has survived, and on the AND of their flags.
 ///
 /// The lowest rank that is not lost collects a report from each, and sends a verdict. If it is lost
 /// meanwhile, the next asks everybody, and takes over any verdict that one of them has.
@@ -39,12 +39,18 @@ public:
     enum class purpose : std::uint8_t { poll, report, verdict } what;
     std::set<int> lost = {};
     gaps failed = {};
+    std::uint64_t flags = 0;
+    std::set<int> closing = {}; ///< Of the lost, those whose links must be left to end in order.
   };
 
   /// `own` is this rank's report.
   agreement(int rank, int size, word own);
 
   void lose(int rank);
+
+  /// Goes on without a rank that is closing its node.
+  void excuse(int rank);
+
   void hear(int from, const word& said);
 
   /// What must be sent, and to whom.
@@ -79,11 +85,13 @@ private:
 struct shrink_note {
   static constexpr std::uint64_t context = 14;
 
-  enum class part : std::uint64_t { poll, report, verdict, lost_rank, gap };
+  /// `absence` stands alone, and says that the sender is closing and takes no part.
+  enum class part : std::uint64_t { poll, report, verdict, absence, lost_rank, closing_rank, gap };
 
   part what;
   std::uint64_t group;
-  std::uint64_t first = 0;
+  std::uint64_t instance;  ///< 0 for the group's shrink. Its calls of `agree` count from 1.
+  std::uint64_t first = 0; ///< With a purpose, the flags.
   std::uint64_t last = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include <absl/container/flat_hash_map.h>
 #include <troupe/driver.hpp>
@@ -91,10 +92,16 @@ public:
       visit(*each.second.send);
   }
 
+  /// In the order of their announcements.
   template <class Visit>
   void for_each(Visit visit) const {
+    std::vector<queued*> all;
+    all.reserve(sends_.size());
     for (const auto& each : sends_)
-      visit(*each.second.send);
+      all.push_back(each.second.send);
+    std::ranges::sort(all, {}, &queued::order);
+    for (queued* const send : all)
+      visit(*send);
   }
 
 private:

@@ -95,6 +95,10 @@ std::span<const setting> setting_table() {
        "The actor messages that may wait here for one peer, counted likewise, and a quarter of it "
        "for one actor. More are refused.",
        resource::node},
+      {"active_window", "16 MiB", size(&settings::active_window, 64 * kib, 1024 * gib),
+       "The active messages that may lie unread in one queue, synchronizer or actor's mailbox, "
+       "counted likewise. Beyond it their senders are held back.",
+       resource::node},
       {"collective_driver", "auto",
        text(&settings::collective_driver, "auto, none, a name, or a library"),
        "The collective driver that each group starts with. With auto, shm if the lane may use "

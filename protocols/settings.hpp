@@ -94,6 +94,7 @@ struct settings {
   std::uint64_t credit{};
   std::uint64_t actor_window{};
   std::uint64_t actor_queue{};
+  std::uint64_t active_window{};
   std::uint64_t max_message_memory{};
   std::uint64_t relay_memory{};
   std::uint64_t copy_memory{};

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "protocols/queued.hpp"
 
 namespace troupe::protocols {
@@ -22,6 +24,9 @@ public:
   virtual queued* next() noexcept = 0;
 
   virtual void remove(queued& send) noexcept = 0;
+
+  /// Calls `visit` with every send, which must stay.
+  virtual void for_each(absl::FunctionRef<void(queued&)> visit) const = 0;
 
   /// Whether a packet may hold more than one item.
   virtual bool aggregates() const noexcept = 0;

@@ -74,11 +74,16 @@ bool unexpected_table::has_any_from(link_id link) const noexcept {
   return each != nullptr;
 }
 
-std::vector<unexpected*> unexpected_table::all_of(std::uint64_t context) const {
+std::vector<unexpected*> unexpected_table::all() const {
   std::vector<unexpected*> found;
   for (unexpected* each = all_.front(); each != nullptr; each = message_chain::after(*each))
-    if (each->key.context == context)
-      found.push_back(each);
+    found.push_back(each);
+  return found;
+}
+
+std::vector<unexpected*> unexpected_table::all_of(std::uint64_t context) const {
+  std::vector<unexpected*> found = all();
+  std::erase_if(found, [&](const unexpected* each) { return each->key.context != context; });
   return found;
 }
 

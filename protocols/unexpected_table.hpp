@@ -48,7 +48,10 @@ public:
 
   bool has_any_from(link_id link) const noexcept;
 
-  /// The messages of one context, oldest first.
+  /// Oldest first.
+  std::vector<unexpected*> all() const;
+
+  /// Those of one context.
   std::vector<unexpected*> all_of(std::uint64_t context) const;
 
   std::size_t index_count() const noexcept { return indexes_.size(); }

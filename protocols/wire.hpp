@@ -15,6 +15,7 @@
 #include <troupe/error.hpp>
 
 #include "protocols/agreement.hpp"
+#include "protocols/revocation.hpp"
 #include "protocols/streams/note.hpp"
 
 namespace troupe::protocols {
@@ -62,9 +63,17 @@ enum class item_kind : std::uint32_t {
   // The header holds a multicast's id, and its root.
   relay_query = 21,  ///< A parent or a child has long been waiting for the other.
   relay_denial = 22, ///< That other has lost the root, and has no part in it now.
-  /// Follows the pieces of a `staged` announcement. The value is 1 if their device has failed.
-  staged = 23,
+  revocation = 23,   ///< The body is a `revocation_note`.
+  // These have no body. The first two hold an announcement's id, and an `errc` or 0.
+  outcome = 24,  ///< Follows the pieces of one that `has_outcome`, and says whether they are good.
+  given_up = 25, ///< The receive that it has matched has failed.
+  finished = 26, ///< The sender is closing, and will offer no further message.
 };
+
+/// Whether a context is a group's. Its collectives have odd ones, and services small ones.
+constexpr bool is_of_a_group(std::uint64_t context) noexcept {
+  return context == 0 || (context % 2 == 0 && context >= 256);
+}
 
 struct item_header {
   item_kind kind;
@@ -76,8 +85,9 @@ struct item_header {
 /// Offers a message whose payload stays with the sender until a receive matches.
 struct announcement {
   // Beside the rails, `writable` has these bits.
-  static constexpr std::uint32_t one_block = 1U << 30; ///< A planned copy could fetch it.
-  static constexpr std::uint32_t staged = 1U << 31;    ///< It is a GPU's, which no rail can reach.
+  static constexpr std::uint32_t has_outcome = 1U << 29; ///< Its sender may yet take it back.
+  static constexpr std::uint32_t one_block = 1U << 30;   ///< A planned copy could fetch it.
+  static constexpr std::uint32_t staged = 1U << 31; ///< It is a GPU's, which no rail can reach.
 
   std::uint64_t id; ///< Its highest bit is clear.
   std::uint64_t bytes;
@@ -214,11 +224,14 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return body_bytes == sizeof(streams::note);
   if (out.header.kind == item_kind::shrink)
     return body_bytes == sizeof(shrink_note);
+  if (out.header.kind == item_kind::revocation)
+    return body_bytes == sizeof(revocation_note);
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
           out.header.kind == item_kind::copy || out.header.kind == item_kind::relay_query ||
-          out.header.kind == item_kind::relay_denial || out.header.kind == item_kind::staged) &&
+          out.header.kind == item_kind::relay_denial ||
+          (out.header.kind >= item_kind::outcome && out.header.kind <= item_kind::finished)) &&
          body_bytes == 0;
 }
 

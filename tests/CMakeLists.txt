@@ -21,6 +21,10 @@ add_executable(stream_rank jobs/stream_rank.cpp)
 target_link_libraries(stream_rank PRIVATE troupe fmt::fmt)
 target_compile_options(stream_rank PRIVATE -O1)
 
+add_executable(process_rank jobs/process_rank.cpp)
+target_link_libraries(process_rank PRIVATE troupe fmt::fmt)
+target_compile_options(process_rank PRIVATE -O0)
+
 add_executable(scale bench/scale.cpp)
 target_link_libraries(scale PRIVATE troupe_private)
 target_compile_options(scale PRIVATE -O1)
@@ -72,6 +76,8 @@ target_compile_definitions(troupe_tests PRIVATE
   STREAM_PROGRAM="$<TARGET_FILE:stream_rank>"
   CHAOS_PROGRAM="$<TARGET_FILE:chaos_rank>"
   SURVIVOR_PROGRAM="$<TARGET_FILE:survivor>"
+  STENCIL_PROGRAM="$<TARGET_FILE:stencil>"
+  PROCESS_PROGRAM="$<TARGET_FILE:process_rank>"
   TOUR_PROGRAM="$<TARGET_FILE:tour>"
   KV_PROGRAM="$<TARGET_FILE:kv_demo>"
   ACTORS_PROGRAM="$<TARGET_FILE:actor_programs>"
@@ -79,7 +85,7 @@ target_compile_definitions(troupe_tests PRIVATE
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
   future_driver ring bfs heat transpose wordcount stream_rank
-  chaos_rank survivor tour kv_demo actor_programs beside_caf_io)
+  chaos_rank process_rank stencil survivor tour kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <troupe/group.hpp>
 
+#include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
 #include "actors/one_sided/dispatcher.hpp"
 #include "actors/packet_stock.hpp"
@@ -13,27 +14,6 @@ namespace {
 using actors::handler_entry;
 using detail::operation;
 using shared_group = std::shared_ptr<const detail::group_state>;
-
-/// A handler that has yet to be given what it does.
-handler_entry entry_for(const shared_group& group, handler_name name, bool for_rpc,
-                        const setting_values& given) {
-  const detail::engine& owner = *group->owner;
-  const bool pooled =
-      owner.settings().specialised(protocols::resource::handler, given).zero_copy_am;
-  return {protocols::handler_key(name.hash(), group->context, for_rpc), std::string{name.text()},
-          group, pooled ? owner.known().packets.get() : nullptr};
-}
-
-void add_entry(handler_entry entry) {
-  if (entry.name.empty() || (!entry.on_message && !entry.on_call && entry.target == nullptr))
-    throw error{errc::invalid_argument, "a handler needs a name and a function"};
-  detail::engine& owner = *entry.group->owner;
-  owner.claim_handler(entry.key, entry.name);
-  const actors::directory& known = owner.known();
-  if (!known.home.post_now(*known.dispatching,
-                           actors::add_handler{std::make_shared<handler_entry>(std::move(entry))}))
-    throw error{errc::closed, "cannot register a handler: " + actors::node_closed().cause};
-}
 
 [[gnu::cold, gnu::noinline]] void reject_size(operation& op, const char* what,
                                               std::uint64_t limit) {
@@ -77,16 +57,37 @@ operation& make_message(const shared_group& group, operation::type kind, int des
 
 } // namespace
 
+actors::handler_entry actors::entry_for(const std::shared_ptr<const detail::group_state>& group,
+                                        handler_name name, bool for_rpc,
+                                        const setting_values& given) {
+  const detail::engine& owner = *group->owner;
+  const bool pooled =
+      owner.settings().specialised(protocols::resource::handler, given).zero_copy_am;
+  return {protocols::handler_key(name.hash(), group->context, for_rpc), std::string{name.text()},
+          group, pooled ? owner.known().packets.get() : nullptr};
+}
+
+void actors::add_entry(handler_entry entry) {
+  if (entry.name.empty() || (!entry.on_message && !entry.on_call && entry.target == nullptr))
+    throw error{errc::invalid_argument, "a handler needs a name and a function"};
+  detail::engine& owner = *entry.group->owner;
+  owner.claim_handler(entry.key, entry.name);
+  const actors::directory& known = owner.known();
+  if (!known.home.post_now(*known.dispatching,
+                           actors::add_handler{std::make_shared<handler_entry>(std::move(entry))}))
+    throw error{errc::closed, "cannot register a handler: " + actors::node_closed().cause};
+}
+
 void group::on_active(handler_name name, std::function<void(const active_message&)> function,
                       const setting_values& settings) const {
-  handler_entry entry = entry_for(state_, name, false, settings);
+  handler_entry entry = actors::entry_for(state_, name, false, settings);
   entry.on_message = std::move(function);
-  add_entry(std::move(entry));
+  actors::add_entry(std::move(entry));
 }
 
 void group::on_active(handler_name name, const completion& target,
                       const setting_values& settings) const {
-  handler_entry entry = entry_for(state_, name, false, settings);
+  handler_entry entry = actors::entry_for(state_, name, false, settings);
   const std::shared_ptr<detail::sink>& sink = detail::access::sink_of(target);
   if (!sink->runs_users_code())
     entry.target = sink;
@@ -97,13 +98,13 @@ void group::on_active(handler_name name, const completion& target,
       happened.data = message.keep();
       sink->offer(happened, nullptr);
     };
-  add_entry(std::move(entry));
+  actors::add_entry(std::move(entry));
 }
 
 void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const {
-  handler_entry entry = entry_for(state_, name, true, {});
+  handler_entry entry = actors::entry_for(state_, name, true, {});
   entry.on_call = std::move(function);
-  add_entry(std::move(entry));
+  actors::add_entry(std::move(entry));
 }
 
 [[gnu::flatten]] operation* group::post_active(int destination, handler_name name,

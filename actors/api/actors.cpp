@@ -2,10 +2,43 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/api/handlers.hpp"
 #include "actors/api/sequels.hpp"
+#include "actors/caf_codec.hpp"
 #include "actors/engine.hpp"
+#include "actors/one_sided/dispatcher.hpp"
 
 namespace troupe {
+namespace {
+
+/// Counts the active messages in one actor's mailbox, and holds back more when it is full.
+class mailbox_window final : public actors::seam::receipt::tally {
+public:
+  explicit mailbox_window(std::shared_ptr<detail::engine> owner) noexcept
+      : owner_{std::move(owner)} {}
+
+  bool admit(std::uint64_t bytes) noexcept {
+    const auto is_full = [&] { return unread_ >= limit_; };
+    // In this order, so that an actor that reads its last message now sees the flag.
+    if (is_full() && (is_holding_ = true) && is_full())
+      return false;
+    unread_ += static_cast<std::int64_t>(protocols::letter_cost(bytes));
+    return true;
+  }
+
+  void add(std::uint64_t cost) noexcept override {
+    if ((unread_ -= static_cast<std::int64_t>(cost)) < limit_ / 2 && is_holding_.exchange(false))
+      owner_->known().home.post(*owner_->known().dispatching, actors::room_made{});
+  }
+
+private:
+  std::shared_ptr<detail::engine> owner_;
+  std::int64_t limit_ = static_cast<std::int64_t>(owner_->settings().active_window);
+  std::atomic<std::int64_t> unread_ = 0; ///< A closing node passes on more without counting them.
+  std::atomic<bool> is_holding_ = false;
+};
+
+} // namespace
 
 bool detail::is_configured(const caf::actor_system_config& config) {
   return actors::seam::has_option(config, protocols::setting_table().front().name);
@@ -47,16 +80,18 @@ void detail::send_active_to(const group& ranks, handler_name name, caf::strong_a
   if (actor == nullptr)
     throw error{errc::invalid_argument,
                 fmt::format("the handler {:?} was given a null actor", name.text())};
-  ranks.on_active(
-      name,
-      [actor = std::move(actor),
-       users = &access::state_of(ranks)->owner->known().users](const active_message& message) {
-        actors::seam::enqueue(
-            *actor->get(), caf::make_message_id(),
-            caf::make_message(std::int32_t{message.source}, message.tag, message.keep()),
-            users->scheduling());
-      },
-      settings);
+  const std::shared_ptr<const group_state>& state = access::state_of(ranks);
+  actors::handler_entry entry = actors::entry_for(state, name, false, settings);
+  const auto window = std::make_shared<mailbox_window>(state->owner);
+  entry.admit = [window](std::uint64_t bytes) { return window->admit(bytes); };
+  entry.on_message = [actor = std::move(actor), window,
+                      users = &state->owner->known().users](const active_message& message) {
+    actor->get()->enqueue(actors::seam::make_counted_element(
+                              {window, protocols::letter_cost(message.data.size())},
+                              std::int32_t{message.source}, message.tag, message.keep()),
+                          users->scheduling());
+  };
+  actors::add_entry(std::move(entry));
 }
 
 } // namespace troupe

@@ -7,6 +7,7 @@
 #include <troupe/actors.hpp>
 
 #include "actors/api/calls.hpp"
+#include "actors/api/posting.hpp"
 #include "actors/remote/postmaster.hpp"
 
 namespace troupe {
@@ -36,11 +37,10 @@ group node::make_group(std::vector<peer> peers, std::string_view name) const {
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
                                     listed->peers.size() * sizeof(peer)};
-  return detail::access::make_group(
-             std::make_shared<const detail::group_state>(detail::group_state{
-                 engine_, members, members.rank_of(id()), 1, engine_->default_matching()}))
-      .scope(identities)
-      .scope(name);
+  const group whole =
+      detail::access::make_group(std::make_shared<const detail::group_state>(detail::group_state{
+          engine_, members, members.rank_of(id()), 1, engine_->default_matching()}));
+  return actors::named(whole.scope(identities).scope(name), fmt::format("the group {:?}", name));
 }
 
 owning_request<peer> node::start_connect(std::string_view address,

@@ -82,9 +82,10 @@ group group_after_split(const operation& op) {
   const std::string name =
       fmt::format("{} {} {}", static_cast<std::uint64_t>(parent.owner->known().key),
                   op.call.sequence, wishes[parent.rank].color);
-  auto state =
-      actors::offspring_of(parent, std::make_shared<const protocols::roll>(std::move(peers)),
-                           protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1});
+  auto state = actors::offspring_of(
+      parent, std::make_shared<const protocols::roll>(std::move(peers)),
+      protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1},
+      fmt::format("the group that was split with the color {}", wishes[parent.rank].color));
   state->lifetime = std::make_shared<char>();
   return detail::access::make_group(std::move(state));
 }
@@ -152,14 +153,6 @@ owning_request<group> group::split(std::int64_t color, std::int64_t key,
 
 owning_request<group> group::split_by_host(const collective_options& options) const {
   return split(static_cast<std::int64_t>(state_->owner->host()), 0, options);
-}
-
-owning_request<survivors> group::shrink(const wait_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::shrink});
-  give_result(op, survivors{*this});
-  actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::post_shrink{&op});
-  return owning_request<survivors>{&op};
 }
 
 request group::load_driver(std::string_view name) const {

@@ -6,6 +6,7 @@
 
 #include "actors/api/waiting.hpp"
 #include "actors/one_sided/dispatcher.hpp"
+#include "protocols/letter.hpp"
 
 namespace troupe {
 namespace {
@@ -18,18 +19,10 @@ public:
   event_store(const lane& home, std::size_t batch, std::size_t capacity)
       : home_{detail::access::engine_of(home)}, batch_{batch}, capacity_{capacity} {}
 
-  bool offer(event& happened, engine* patient) override {
-    {
-      const std::lock_guard lock{mutex_};
-      if (events_.size() >= capacity_ && patient != nullptr) {
-        refused_.insert(patient->shared_from_this());
-        return false;
-      }
-      events_.push_back(std::move(happened));
-      size_ = events_.size();
-    }
-    home_->pace().announce();
-    return true;
+  bool offer(event& happened, engine* patient) override { return add(happened, patient, 0); }
+
+  bool offer_message(event& happened, engine* patient) override {
+    return add(happened, patient, protocols::letter_cost(happened.data.size()));
   }
 
   std::size_t size() const noexcept { return size_; }
@@ -51,13 +44,32 @@ public:
   }
 
 private:
+  bool add(event& happened, engine* patient, std::uint64_t cost) {
+    {
+      const std::lock_guard lock{mutex_};
+      const bool is_past_window =
+          cost != 0 && unread_ >= home_->settings().active_window && events_.size() >= batch_;
+      if ((events_.size() >= capacity_ || is_past_window) && patient != nullptr) {
+        refused_.insert(patient->shared_from_this());
+        return false;
+      }
+      events_.emplace_back(std::move(happened), cost);
+      unread_ += cost;
+      size_ = events_.size();
+    }
+    home_->pace().announce();
+    return true;
+  }
+
   template <class Use>
   bool take(Use use) {
     std::unique_lock lock{mutex_};
     if (events_.size() < batch_)
       return false;
-    for (std::size_t i = 0; i < batch_; ++i, events_.pop_front())
-      use(std::move(events_.front()));
+    for (std::size_t i = 0; i < batch_; ++i, events_.pop_front()) {
+      unread_ -= events_.front().second;
+      use(std::move(events_.front().first));
+    }
     size_ = events_.size();
     const auto lanes = std::exchange(refused_, {});
     lock.unlock();
@@ -71,7 +83,8 @@ private:
   std::size_t capacity_;
   std::atomic<std::size_t> size_ = 0;
   std::mutex mutex_;
-  std::deque<event> events_;
+  std::deque<std::pair<event, std::uint64_t>> events_; ///< With what each adds to `unread_`.
+  std::uint64_t unread_ = 0;
   std::set<std::shared_ptr<engine>> refused_;
 };
 

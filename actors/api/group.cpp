@@ -37,7 +37,8 @@ std::optional<actors::fault> actors::fault_among(std::vector<int> ranks, int siz
 
 std::shared_ptr<detail::group_state>
 actors::offspring_of(const detail::group_state& parent,
-                     const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context) {
+                     const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context,
+                     std::string name) {
   parent.owner->post(group_made{listed});
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   return std::make_shared<detail::group_state>(
@@ -47,7 +48,8 @@ actors::offspring_of(const detail::group_state& parent,
                           context,
                           parent.owner->default_matching(),
                           {},
-                          parent.lifetime});
+                          parent.lifetime,
+                          std::move(name)});
 }
 
 namespace {
@@ -122,6 +124,8 @@ peer group::peer_of(int rank) const {
 group group::scope(std::string_view name) const {
   detail::group_state scoped = *state_;
   scoped.context = context_within(scoped.context, name);
+  scoped.name =
+      fmt::format("the scope {:?}{}{}", name, state_->name.empty() ? "" : " of ", state_->name);
   return announced(std::move(scoped));
 }
 
@@ -137,7 +141,9 @@ group group::subgroup(const std::vector<int>& ranks, std::string_view name) cons
   const std::string_view numbers{reinterpret_cast<const char*>(ranks.data()),
                                  ranks.size() * sizeof(int)};
   return detail::access::make_group(actors::offspring_of(
-      *state_, listed, context_within(context_within(state_->context | 1, numbers), name)));
+      *state_, listed, context_within(context_within(state_->context | 1, numbers), name),
+      name.empty() ? fmt::format("a subgroup of {}", ranks.size())
+                   : fmt::format("the subgroup {:?}", name)));
 }
 
 group group::on(const lane& home) const {

@@ -103,6 +103,8 @@ operation* group::post_multicast(const std::vector<int>& recipients, std::uint64
     if (places.size() > 1)
       fan_out{op}.relay_through(places, *form);
     actors::set_deadline(op, options.deadline);
+    for (const auto& part : op.more.collective->parts)
+      part->more.due = op.more.deadline;
     actors::posting{}(actors::post_multicast{&op});
   }
   return &op;

@@ -5,6 +5,7 @@
 #include <troupe/actors.hpp>
 
 #include "actors/engine.hpp"
+#include "drivers/limits.hpp"
 #include "drivers/shm/heap.hpp"
 
 namespace troupe {
@@ -19,6 +20,9 @@ auto joining(Start start) {
     throw;
   } catch (const std::system_error& failure) {
     throw error{errc::cannot_join, fmt::format("cannot start a node: {}", failure.what())};
+  } catch (const std::bad_alloc&) {
+    throw error{errc::out_of_memory,
+                "cannot start a node: there is no memory" + drivers::limit_behind(ENOMEM)};
   }
 }
 
@@ -128,7 +132,7 @@ void node::abort(int code) const noexcept {
   if (code != 0 && code % 256 == 0)
     code = 1;
   std::fflush(nullptr);
-  if (engine_ != nullptr)
+  if (engine_ != nullptr && !engine_->is_parents())
     engine_->control().abort(code);
   std::_Exit(code);
 }

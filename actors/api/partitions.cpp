@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/posting.hpp"
 #include "actors/engine.hpp"
 #include "protocols/streams/pairing.hpp"
 
@@ -42,7 +43,8 @@ std::vector<peer> group::peers() const {
 }
 
 group node::universe() const {
-  return detail::access::make_group(engine().universe()).scope("universe");
+  return actors::named(detail::access::make_group(engine().universe()).scope("universe"),
+                       "the universe");
 }
 
 std::vector<partition> node::partitions() const {

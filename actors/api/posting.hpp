@@ -26,7 +26,15 @@ std::optional<fault> fault_among(std::vector<int> ranks, int size);
 /// A group of the peers `listed`, which include this node, on the lane of `parent`.
 std::shared_ptr<detail::group_state>
 offspring_of(const detail::group_state& parent,
-             const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context);
+             const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context,
+             std::string name);
+
+/// The same group, by the name that errors are to give it.
+inline group named(const group& ranks, std::string name) {
+  detail::group_state state = *detail::access::state_of(ranks);
+  state.name = std::move(name);
+  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
+}
 
 [[gnu::noinline]] inline void remember_handler(operation& op, handler_name name) {
   op.handler_hash = name.hash();

@@ -6,7 +6,9 @@
 
 #include "actors/api/sequels.hpp"
 #include "actors/blocking.hpp"
+#include "actors/completion.hpp"
 #include "actors/engine.hpp"
+#include "actors/matcher.hpp"
 #include "actors/operation_pool.hpp"
 
 namespace troupe {
@@ -26,12 +28,23 @@ bool may_block() noexcept {
 }
 
 bool await(operation* op, deadline limit = {}) noexcept {
+  if (!op->is_done() && op->group->owner->is_parents()) [[unlikely]]
+    actors::reject(*op, {errc::closed, "the node is the parent process's"});
   return op->is_done() || op->group->owner->pace().wait({&op, 1}, limit.when());
+}
+
+[[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {
+  if (!std::exchange(failed.more.is_failure_seen, true))
+    if (const auto loss = actors::loss_in(failed))
+      failed.group->owner->known().home.post(*failed.group->owner->known().matching, *loss);
 }
 
 bool tell_result(operation& finished) noexcept {
   finished.told = operation::news::result;
-  return finished.failure() == nullptr;
+  if (finished.failure() == nullptr) [[likely]]
+    return true;
+  see_failure(finished);
+  return false;
 }
 
 [[gnu::noinline]] bool succeeds_after_wait(operation& op) noexcept {
@@ -170,7 +183,7 @@ bool request::test() noexcept {
 std::optional<error> request::failure() const {
   if (operation_ == nullptr || !operation_->is_done() || operation_->failure() == nullptr)
     return std::nullopt;
-  operation_->more.is_failure_seen = true;
+  see_failure(*operation_);
   return actors::error_of(*operation_);
 }
 

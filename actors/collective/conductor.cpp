@@ -57,8 +57,8 @@ void conductor::on(post_collective collective) {
   collective_call& call = op.call;
   assembly& group = op.group->context == recent_context_ ? *recent_ : find_assembly(*op.group);
   call.group = &group;
-  if (!is_plain_ || !group.is_ready || group.seat.actor == nullptr || op.has_extras ||
-      call.role != call_part::ordered || call.kind == collective_kind::waitall ||
+  if (!is_plain_ || !group.is_ready || group.revoked || group.seat.actor == nullptr ||
+      op.has_extras || call.role != call_part::ordered || call.kind == collective_kind::waitall ||
       !suits_driver(call)) [[unlikely]]
     return admit(op);
   // The other ranks are waiting, so the books come afterwards.
@@ -72,8 +72,8 @@ void conductor::on(post_collective collective) {
 assembly& conductor::find_assembly(const detail::group_state& group) {
   if (assemblies_.size() >= sweep_at_)
     drop_unused_assemblies();
-  const auto [entry, is_new] = assemblies_.try_emplace(group.context + 1);
-  if (is_new && group.lifetime != nullptr)
+  const auto entry = assemblies_.try_emplace(group.context + 1).first;
+  if (!entry->second.has_convened && group.lifetime != nullptr)
     entry->second.lifetime = group.lifetime;
   recent_context_ = group.context;
   return *(recent_ = &entry->second);
@@ -115,7 +115,7 @@ void conductor::admit(operation& op) {
     tell(known_.convening, convene{&group, op.group, nullptr});
   if (!is_doomed(op))
     route_call(op);
-  is_plain_ = forced_ == collectives::forced_algorithms{} && crashed_.empty() && !has_retired_ &&
+  is_plain_ = forced_ == collectives::forced_algorithms{} && crashed_.empty() &&
               for_next_call_.empty() && !ledger_.expects_any();
 }
 

@@ -34,6 +34,7 @@ struct assembly {
   std::vector<std::uint64_t> tagged_streams;
   protocols::gaps failed;        ///< Of the calls without a tag.
   std::optional<int> retired_by; ///< This rank, once it has called `shrink`.
+  std::optional<protocols::revocation> revoked;
 };
 
 /// An operation that sends `word`. Nobody hears of its failure.
@@ -46,7 +47,7 @@ operation& make_word(const std::shared_ptr<const detail::group_state>& group, in
 class conductor
     : public lane_actor<post_collective, call_ended, call_declined, availability, convened,
                         close_conductor, word_arrived, call_failed, cancel, patrol, call_stalled,
-                        question_failed, peer_closed, retire_group, survey> {
+                        question_failed, peer_closed, retire_group, group_revoked, survey> {
 public:
   conductor(caf::actor_config& config, const directory& known,
             collectives::forced_algorithms forced)
@@ -71,6 +72,7 @@ public:
 
   // In conductor_recovery.cpp.
   void on(const retire_group& request);
+  void on(const group_revoked& group);
   void on(const survey& request);
 
 private:
@@ -131,6 +133,7 @@ private:
   void note_failure(operation& op, const collectives::call_failure& why);
 
   // In conductor_recovery.cpp.
+  static std::optional<fault> revocation_of(const operation& op);
   void report_retired();
   shared_failure retirement_of(std::uint64_t stream) const;
   void hear_roll_call(const word_arrived& word, const protocols::call_word& said);

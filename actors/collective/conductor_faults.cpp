@@ -85,6 +85,10 @@ bool conductor::is_doomed(operation& op) {
       return true;
     }
   }
+  if (const auto why = revocation_of(op)) {
+    condemn(op, *why, false);
+    return true;
+  }
   if (is_question)
     return false;
   shared_failure why =
@@ -323,7 +327,8 @@ void conductor::on(const peer_closed& peer) {
     if (peer.why->how == protocols::loss::kind::crashed)
       return why;
     if (op.call.is == collective_call::place::driven)
-      tell_runner(op, give_up_on{&op, nullptr, *why.rank, why});
+      tell_runner(op, give_up_on{&op, nullptr, *why.rank, why,
+                                 peer.why->how == protocols::loss::kind::vanished});
     return std::nullopt;
   });
 }

@@ -1,4 +1,4 @@
-// The conductor's part in a shrink, and in a report of a stall.
+// The conductor's part in a revocation and a shrink, and in a report of a stall.
 
 #include <algorithm>
 
@@ -6,9 +6,11 @@
 
 #include "actors/collective/conductor.hpp"
 #include "actors/collective/convener.hpp"
+#include "actors/completion.hpp"
 #include "actors/node_actor.hpp"
 #include "actors/one_sided/errands.hpp"
 #include "actors/recovery/arbiter.hpp"
+#include "actors/recovery/revoker.hpp"
 #include "actors/recovery/stall_report.hpp"
 
 namespace troupe::actors {
@@ -21,11 +23,41 @@ void conductor::on(const retire_group& request) {
     group.failed.add(group.next, protocols::gaps::endless);
   }
   has_retired_ = true;
-  is_plain_ = false;
+  // Its own calls that have not succeeded yet never will, so nobody need go on with those.
+  std::uint64_t spared = group.next;
+  for (const operation* const op : all_unfinished())
+    if (op->call.group == &group && op->call.role == collective_call::part::ordered)
+      spared = std::min(spared, op->call.sequence);
+  const group_revoked own{request.group->context, {known_.self, spared, 1}, true};
+  tell(known_.revoker, spread_revocation{own.group, request.group->members, own.terms});
+  on(own);
   if (!std::exchange(group.has_convened, true))
     tell(known_.convening, convene{&group, request.group, nullptr});
   retiring_.push_back(request.group);
   report_retired();
+}
+
+void conductor::on(const group_revoked& group) {
+  assembly& its = assemblies_[group.group + 1];
+  if (its.revoked)
+    its.revoked->tighten(group.terms);
+  else
+    its.revoked = group.terms;
+  condemn_all([&](const operation& op) {
+    return op.call.group == &its ? revocation_of(op) : std::nullopt;
+  });
+}
+
+std::optional<fault> conductor::revocation_of(const operation& op) {
+  const assembly& group = *op.call.group;
+  if (!group.revoked)
+    return std::nullopt;
+  // The calls that are spared may wait for the group's first meeting.
+  const bool is_spared = op.call.role == collective_call::part::meeting
+                             ? group.revoked->spared != 0 && group.places == nullptr
+                             : op.call.role == collective_call::part::ordered &&
+                                   op.call.sequence < group.revoked->spared;
+  return is_spared ? std::nullopt : std::optional{fault_of(*group.revoked, *op.group)};
 }
 
 void conductor::report_retired() {
@@ -104,7 +136,8 @@ void conductor::end_roll_calls(std::uint32_t patrols) {
       findings.push_back("no answer from " + name_ranks(each.silent));
     if (findings.empty())
       findings.emplace_back("all have entered");
-    each.report->add(fmt::format("{}: {}", each.call, fmt::join(findings, "; ")));
+    const std::string line = fmt::format("{}: {}", each.call, fmt::join(findings, "; "));
+    each.report->add(line + legend_for(*each.group, line));
     return true;
   });
   if (!roll_calls_.empty())

@@ -39,7 +39,8 @@ void collective_driver_actor::on(name_awaited request) {
 void collective_driver_actor::on(give_up_on request) {
   collective_session& session = *request.session->instance;
   if (session.awaited(request.op->call) == request.rank) {
-    if (std::string cause = session.difference(request.op->call, request.rank); !cause.empty())
+    if (std::string cause = session.difference(request.op->call, request.rank);
+        !cause.empty() && !request.has_died)
       request.why = {errc::mismatch, std::move(cause), request.rank};
     if (session.abandon(request.op->call)) {
       tell(known_.conducting, call_failed{request.op, std::move(request.why)});

@@ -34,7 +34,8 @@ struct start_request { operation* op; session_entry* session; };
 struct stop_call { operation_ref op; session_entry* session; };
 struct name_awaited { operation_ref op; session_entry* session; };
 /// Nothing more will come from `rank`, so the call fails if it awaits that one.
-struct give_up_on { operation_ref op; session_entry* session; int rank; fault why; };
+struct give_up_on { operation_ref op; session_entry* session; int rank; fault why;
+                    bool has_died = false; }; ///< If so, what it wrote last may be half done.
 
 // To the conductor.
 struct call_failed { operation* op; fault why; };

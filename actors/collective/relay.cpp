@@ -86,6 +86,12 @@ void relay::on(cancel request) {
   release(*request.op);
 }
 
+void relay::on(const group_revoked& group) {
+  for (const auto& [op, parts] : unsent_)
+    if (op->context == group.group)
+      on(cancel{retain(*op), group.terms.code()});
+}
+
 void relay::on(order_arrived order) {
   const auto given = protocols::read_body<relay_order>(order.body);
   if (!given.is_possible() || state_ == state::closed || passages_.contains(given.id))

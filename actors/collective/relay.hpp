@@ -17,7 +17,7 @@ detail::placement segment_of(const detail::placement& whole, const protocols::re
 /// it has fetched before a receive has matched them.
 class relay : public lane_actor<post_multicast, cancel, order_arrived, claim_relayed, peer_closed,
                                 close_relay, part_sent, segment_moved, patrol, relay_queried,
-                                relay_denied> {
+                                relay_denied, group_revoked> {
 public:
   using lane_actor::lane_actor;
 
@@ -31,6 +31,7 @@ public:
   void on(patrol request);
   void on(relay_queried query);
   void on(relay_denied denial);
+  void on(const group_revoked& group);
   void on(close_relay request);
 
 private:

@@ -126,6 +126,8 @@ void schedule_actor::post(std::uint32_t index) {
                                   {memory_of(bytes), bytes.bytes}});
   if (op_->group->lifetime != nullptr)
     made.elaborate(); // So that its release lets go of the group.
+  if (op_->has_extras && op_->more.due != made.more.due)
+    made.elaborate().due = op_->more.due;
   made.priority = 0;
   made.context = protocols::context_of(op_->call.fingerprint);
   made.aim.offset = index;

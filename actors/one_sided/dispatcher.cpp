@@ -100,6 +100,8 @@ bool dispatcher::hand_over(source& from, std::uint32_t number, detail::arrived_c
   call.to = handlers_[number].get();
   call.about.source = call.to->group->members.rank_of(from.id);
   const std::size_t bytes = call.data.size();
+  if (call.to->admit && !call.to->admit(bytes) && !closed_) [[unlikely]]
+    return false;
   if (call.to->target == nullptr && known_.pace.lends()) [[likely]]
     known_.calls.add(std::move(call));
   else if (!hand_over_copy(std::move(call)))
@@ -118,7 +120,7 @@ bool dispatcher::hand_over_copy(detail::arrived_call call) {
   event happened;
   happened.result = call.about;
   happened.data = std::move(call.kept);
-  return call.to->target->offer(happened, closed_ ? nullptr : &known_.owner);
+  return call.to->target->offer_message(happened, closed_ ? nullptr : &known_.owner);
 }
 
 /// The refund waits for the handlers, so that a slow one holds up its senders.

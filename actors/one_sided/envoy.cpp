@@ -109,8 +109,11 @@ void envoy::on(transfer_done transfer) {
 void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
   const started ended = started_.extract(id).mapped();
   operation& op = *ended.op;
-  op.context = ended.context;
-  op.tag = found.value_or(ended.tag);
+  // The caller of an abandoned one may be reading these.
+  if (!op.has_extras || !op.more.is_abandoned) {
+    op.context = ended.context;
+    op.tag = found.value_or(ended.tag);
+  }
   if (op.names_region()) {
     note_device_failure(op);
     if (op.aim.handler != 0 && op.failure() == nullptr)
@@ -306,6 +309,7 @@ void envoy::on(link_down link) {
   }
   for (auto& each : regions_)
     each.second.mapped.reset();
+  guard_ = std::make_shared<mapping_guard>();
 }
 
 } // namespace troupe::actors

@@ -90,7 +90,7 @@ private:
   // In envoy_regions.cpp.
   [[gnu::noinline]] bool has_unanswered_access() const noexcept;
   void count_direct(const operation& op) noexcept;
-  void access_in_place(operation& op, std::byte* place);
+  bool access_in_place(operation& op, std::byte* place);
   void access_by_message(operation& op, std::uint64_t id);
   void take_opened(const protocols::errand& answer, std::span<const std::byte> held);
   void give_back_if_unused(std::uint64_t secret);
@@ -104,6 +104,7 @@ private:
   std::uint32_t recent_number_ = 0;
   std::uint64_t recent_secret_ = 0;
   open_region* recent_region_ = nullptr;
+  std::shared_ptr<mapping_guard> guard_ = std::make_shared<mapping_guard>();
   protocols::meter direct_meter_;
   bool unfenced_ = false;  ///< A put has gone to mapped memory since the last flush.
   bool unflushed_ = false; ///< One has gone as a message.

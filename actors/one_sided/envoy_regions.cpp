@@ -29,8 +29,7 @@ bool envoy::start_access(operation& op) {
   }
   if (region.mapped == nullptr || (op.aim.handler != 0 && window_ <= 0)) [[unlikely]]
     return start_distant_access(op, region);
-  access_in_place(op, region.mapped.get() + op.aim.offset);
-  return true;
+  return access_in_place(op, region.mapped.get() + op.aim.offset);
 }
 
 void envoy::count_direct(const operation& op) noexcept {
@@ -38,8 +37,16 @@ void envoy::count_direct(const operation& op) noexcept {
                    op.bytes);
 }
 
-void envoy::access_in_place(operation& op, std::byte* place) {
-  count_direct(op);
+/// If the owner has ended the link, the access waits in the backlog until this node hears why.
+bool envoy::access_in_place(operation& op, std::byte* place) {
+  mapping_guard& guard = *guard_;
+  // Sequentially consistent, so that this end sees the revocation or the owner sees the flag.
+  if (op.kind != operation::type::get)
+    guard.is_writing.store(1);
+  if (guard.is_revoked.load() != 0) [[unlikely]] {
+    guard.is_writing.store(0, std::memory_order_release);
+    return false;
+  }
   if (op.kind == operation::type::put) {
     protocols::pack(op.where, place);
     unfenced_ = true;
@@ -49,10 +56,18 @@ void envoy::access_in_place(operation& op, std::byte* place) {
     op.tag =
         apply_atomic(op.kind == operation::type::fetch_add, place, op.aim.operand, op.aim.expected);
   }
+  guard.is_writing.store(0, std::memory_order_release);
+  // The owner may have put the memory to another use while this end was reading it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (op.kind == operation::type::get && guard.is_revoked.load(std::memory_order_relaxed) != 0)
+      [[unlikely]]
+    return false;
+  count_direct(op);
   if (op.aim.handler != 0) [[unlikely]]
     send_signal(op, op.tag);
   known_.pace.note_quick_post();
   finish(known_, op);
+  return true;
 }
 
 bool envoy::recall_region(operation& op) {
@@ -73,7 +88,7 @@ bool envoy::start_distant_access(operation& op, const open_region& region) {
   const bool puts = op.kind == operation::type::put;
   const rail_traits& can = rail_->joint->traits;
   if (region.key && op.where.form == nullptr && op.where.size != 0 &&
-      (puts ? can.writes : can.reads)) {
+      (puts ? can.writes : can.reads) && (!op.has_extras || may_expose(known_, op))) {
     tell(
         rail_->by->actor,
         access_memory{
@@ -168,6 +183,8 @@ void envoy::take_opened(const protocols::errand& answer, std::span<const std::by
 void envoy::on(memory_mapped memory) {
   if (const auto found = regions_.find(memory.region); found != regions_.end())
     found->second.mapped = std::move(memory.start);
+  if (memory.guard != nullptr && lost_ == nullptr)
+    guard_ = std::move(memory.guard);
   asking_ = false;
   asker_ = nullptr;
   advance();

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
+#include "actors/matcher.hpp"
 #include "actors/notice.hpp"
 #include "actors/one_sided/errands.hpp"
+#include "actors/recovery/revoker.hpp"
 #include "actors/recovery/stall_report.hpp"
 #include "protocols/name_hash.hpp"
 
@@ -22,54 +24,94 @@ survivors survivors_of(const detail::group_state& parent,
                                 : peers.push_back(parent.members.peer_of(rank));
   const std::string name = fmt::format(
       "shrink {} {}", static_cast<std::uint64_t>(parent.owner->known().key), fmt::join(lost, " "));
-  return {detail::access::make_group(
-              offspring_of(parent, std::make_shared<const protocols::roll>(std::move(peers)),
-                           protocols::name_hash(name, parent.context) & ~std::uint64_t{1})),
-          std::move(lost), verdict.failed.completed()};
+  return {
+      detail::access::make_group(offspring_of(
+          parent, std::make_shared<const protocols::roll>(std::move(peers)),
+          protocols::name_hash(name, parent.context) & ~std::uint64_t{1},
+          fmt::format("a group that was shrunk to {}", parent.members.size - std::ssize(lost)))),
+      std::move(lost), verdict.failed.completed()};
 }
 
 } // namespace
 
-void arbiter::on(begin_shrink request) {
+/// The group's last call of `agree`, if it has had one.
+std::map<arbiter::key, arbiter::sitting>::iterator arbiter::latest_of(std::uint64_t group) {
+  auto found = sittings_.upper_bound({group, ~std::uint64_t{0}});
+  return found != sittings_.begin() && (--found)->first.first == group && found->first.second != 0
+             ? found
+             : sittings_.end();
+}
+
+void arbiter::on(begin_agreement request) {
   const detail::group_state& group = *request.op->group;
-  sitting& held =
-      sittings_.try_emplace(group.context, sitting{group.members, std::move(request.lost)})
-          .first->second;
+  const bool shrinks = request.op->kind == operation::type::shrink;
+  const auto last = shrinks ? sittings_.end() : latest_of(group.context);
+  const bool is_first = last == sittings_.end();
+  const key which{group.context, shrinks ? 0 : 1 + (is_first ? 0 : last->first.second)};
+  const word own{word::purpose::report,
+                 std::move(request.lost),
+                 {},
+                 shrinks ? 0 : result_of<consensus>(*request.op).flags};
+  sitting& held = sittings_.try_emplace(which, sitting{group.members, own}).first->second;
   held.callers.push_back(request.op);
-  advance(group.context, held);
+  if (!shrinks && (is_first || (last->second.talk && last->second.talk->verdict())))
+    start(which, held);
+  else
+    advance(which, held);
 }
 
 void arbiter::on(group_retired group) {
-  sitting& held = sittings_.at(group.group);
-  if (held.talk)
-    return;
-  held.talk.emplace(held.members.rank_of(known_.self), held.members.size,
-                    word{word::purpose::report, std::move(held.lost), std::move(group.failed)});
+  const key which{group.group, 0};
+  if (const auto found = sittings_.find(which); found != sittings_.end() && !found->second.talk) {
+    found->second.own.failed = std::move(group.failed);
+    start(which, found->second);
+  }
+}
+
+void arbiter::start(key which, sitting& held) {
+  held.talk.emplace(held.members.rank_of(known_.self), held.members.size, std::move(held.own));
   for (auto& [from, words] : early_)
-    for (auto [each, last] = words.equal_range(group.group); each != last; each = words.erase(each))
+    for (auto [each, last] = words.equal_range(which); each != last; each = words.erase(each))
       pass(held, from, std::move(each->second));
-  advance(group.group, held);
+  advance(which, held);
 }
 
 void arbiter::on(shrink_heard heard) {
   const shrink_note& said = heard.said;
+  const key which{said.group, said.instance};
+  const auto found = sittings_.find(which);
+  const bool has_started = found != sittings_.end() && found->second.talk;
+  if (said.what == shrink_note::part::absence) {
+    if (has_started && found->second.members.contains(heard.from)) {
+      found->second.talk->excuse(found->second.members.rank_of(heard.from));
+      advance(which, found->second);
+    }
+    return;
+  }
   word& growing = partial_[heard.from];
-  if (said.what == shrink_note::part::lost_rank)
-    return void(growing.lost.insert(static_cast<int>(said.first % protocols::max_job_size)));
   if (said.what == shrink_note::part::gap)
     return growing.failed.add(said.first, std::max(said.first, said.last));
+  if (said.what > shrink_note::part::absence)
+    return void((said.what == shrink_note::part::lost_rank ? growing.lost : growing.closing)
+                    .insert(static_cast<int>(said.first % protocols::max_job_size)));
   word whole = std::move(partial_.extract(heard.from).mapped());
   whole.what = static_cast<word::purpose>(said.what);
-  if (const auto found = sittings_.find(said.group);
-      found != sittings_.end() && found->second.talk) {
+  whole.flags = said.first;
+  const auto latest = latest_of(said.group);
+  if (has_started) {
     pass(found->second, heard.from, std::move(whole));
-    advance(said.group, found->second);
+    advance(which, found->second);
+  } else if (found == sittings_.end() && said.instance != 0 && latest != sittings_.end() &&
+             said.instance < latest->first.second) {
+    // Its sender has had the verdict, or there could not have been a later one.
+  } else if (is_closed_) {
+    post(heard.from, {shrink_note::part::absence, said.group, said.instance});
   } else if (early_[heard.from].size() < max_early) {
-    early_[heard.from].emplace(said.group, std::move(whole));
+    early_[heard.from].emplace(which, std::move(whole));
   } else {
     tell(known_.node,
-         peer_broken{heard.from, fmt::format("it is shrinking {} groups that this node "
-                                             "is not, which is the limit",
+         peer_broken{heard.from, fmt::format("it has begun {} agreements that this node has not, "
+                                             "which is the limit",
                                              max_early)});
   }
 }
@@ -83,54 +125,90 @@ void arbiter::pass(sitting& held, peer from, word said) {
 void arbiter::on(const peer_closed& peer) {
   partial_.erase(peer.id);
   early_.erase(peer.id);
-  for (auto& [group, held] : sittings_) {
+  std::vector<key> changed;
+  for (auto& [which, held] : sittings_) {
     if (!held.members.contains(peer.id) || peer.id == known_.self)
       continue;
     const int rank = held.members.rank_of(peer.id);
-    held.talk ? held.talk->lose(rank) : void(held.lost.insert(rank));
-    advance(group, held);
+    held.talk ? held.talk->lose(rank) : void(held.own.lost.insert(rank));
+    changed.push_back(which);
   }
+  // One verdict can start the next instance, and remove the one before.
+  for (const key& which : changed)
+    if (const auto found = sittings_.find(which); found != sittings_.end())
+      advance(which, found->second);
 }
 
-void arbiter::advance(std::uint64_t group, sitting& held) {
+void arbiter::advance(key which, sitting& held) {
   if (!held.talk)
     return;
   for (const auto& [rank, said] : held.talk->take_words())
-    send(group, held.members.peer_of(rank), said);
+    send(which, held.members.peer_of(rank), said);
   for (const int rank : held.talk->take_estranged())
-    known_.control.suspect(held.members.peer_of(rank), "a group has been shrunk to one of the two");
+    known_.control.suspect(held.members.peer_of(rank), "a group has gone on with one of the two");
   if (!held.talk->verdict())
     return;
-  for (operation* const op : std::exchange(held.callers, {})) {
-    result_of<survivors>(*op) = survivors_of(*op->group, *held.talk->verdict());
-    finish(known_, *op);
-  }
+  for (operation* const op : std::exchange(held.callers, {}))
+    hand_over(*held.talk->verdict(), *op);
+  const auto [group, instance] = which;
+  if (instance == 0)
+    return tell(known_.revoker, revocation_settled{group});
+  // Every survivor has reported to this instance, and so has the verdict of the one before.
+  if (instance > 1)
+    sittings_.erase({group, instance - 1});
+  if (const auto next = sittings_.find({group, instance + 1});
+      next != sittings_.end() && !next->second.talk)
+    start(next->first, next->second);
 }
 
-void arbiter::send(std::uint64_t group, peer to, const word& said) {
-  const auto post = [&](const shrink_note& note) {
-    tell(known_.node,
-         post_send{&make_word(
-             to, {protocols::item_kind::shrink, sizeof note, shrink_note::context, 0}, &note)});
-  };
+void arbiter::hand_over(const word& verdict, operation& op) {
+  if (op.kind == operation::type::shrink) {
+    result_of<survivors>(op) = survivors_of(*op.group, verdict);
+  } else {
+    result_of<consensus>(op) = {verdict.flags, {verdict.lost.begin(), verdict.lost.end()}};
+    for (const int rank : verdict.lost)
+      tell(known_.matching, loss_seen{op.group->members.peer_of(rank), op.group->context});
+  }
+  finish(known_, op);
+}
+
+void arbiter::post(peer to, const shrink_note& note) {
+  tell(known_.node,
+       post_send{&make_word(
+           to, {protocols::item_kind::shrink, sizeof note, shrink_note::context, 0}, &note)});
+}
+
+void arbiter::send(key which, peer to, const word& said) {
+  const auto [group, instance] = which;
   for (const int rank : said.lost)
-    post({shrink_note::part::lost_rank, group, static_cast<std::uint64_t>(rank)});
+    post(to, {shrink_note::part::lost_rank, group, instance, static_cast<std::uint64_t>(rank)});
+  for (const int rank : said.closing)
+    post(to, {shrink_note::part::closing_rank, group, instance, static_cast<std::uint64_t>(rank)});
   for (const auto& [first, last] : said.failed.all())
-    post({shrink_note::part::gap, group, first, last});
-  post({static_cast<shrink_note::part>(said.what), group});
+    post(to, {shrink_note::part::gap, group, instance, first, last});
+  post(to, {static_cast<shrink_note::part>(said.what), group, instance, said.flags});
 }
 
 /// The agreement goes on, since the others need it.
 void arbiter::on(cancel request) {
-  if (std::erase(sittings_.at(request.op->group->context).callers, request.op) != 0)
-    fail(known_, *request.op, cancellation(request.why));
+  const std::uint64_t group = request.op->group->context;
+  for (auto each = sittings_.lower_bound({group, 0});
+       each != sittings_.end() && each->first.first == group; ++each)
+    if (std::erase(each->second.callers, request.op) != 0)
+      fail(known_, *request.op, cancellation(request.why));
   release(*request.op);
 }
 
+/// The close may take long, so those who wait for this node's word are told to do without.
 void arbiter::on(close_arbiter /*request*/) {
-  for (auto& [group, held] : sittings_)
+  is_closed_ = true;
+  for (auto& [which, held] : sittings_)
     for (operation* const op : std::exchange(held.callers, {}))
       fail(known_, *op, node_closed());
+  std::erase_if(sittings_, [](const auto& each) { return !each.second.talk; });
+  for (const auto& [from, words] : std::exchange(early_, {}))
+    for (const auto& [which, said] : words)
+      post(from, {shrink_note::part::absence, which.first, which.second});
 }
 
 void arbiter::on(const survey& request) {

@@ -9,22 +9,22 @@
 namespace troupe::actors {
 
 // clang-format off
-struct begin_shrink { operation* op; std::set<int> lost; };
+struct begin_agreement { operation* op; std::set<int> lost; };
 struct group_retired { std::uint64_t group; protocols::gaps failed; };
 struct shrink_heard { peer from; protocols::shrink_note said; };
 // clang-format on
 
-/// Agrees with the other survivors of a group on who they are. It keeps each verdict, for those who
-/// ask after its own caller has gone on.
-class arbiter : public lane_actor<begin_shrink, group_retired, shrink_heard, peer_closed, cancel,
+/// Runs a group's `shrink` and its calls of `agree`. It keeps the last verdict of each kind, for
+/// those who ask after its own caller has gone on.
+class arbiter : public lane_actor<begin_agreement, group_retired, shrink_heard, peer_closed, cancel,
                                   close_arbiter, survey> {
 public:
-  /// How many groups a peer may be shrinking before this node does.
+  /// How many agreements a peer may have begun before this node does.
   static constexpr std::size_t max_early = 4096;
 
   using lane_actor::lane_actor;
 
-  void on(begin_shrink request);
+  void on(begin_agreement request);
   void on(group_retired group);
   void on(shrink_heard heard);
   void on(const peer_closed& peer);
@@ -35,20 +35,29 @@ public:
 private:
   using word = protocols::agreement::word;
 
+  /// A group's context, and `shrink_note::instance`.
+  using key = std::pair<std::uint64_t, std::uint64_t>;
+
   struct sitting {
     protocols::membership members;
-    std::set<int> lost;                            ///< Until it starts.
-    std::optional<protocols::agreement> talk = {}; ///< Once the group's collectives have ended.
+    word own; ///< Until it starts.
+    /// A shrink starts once the group's collectives have ended, and an `agree` after the last.
+    std::optional<protocols::agreement> talk = {};
     std::vector<operation*> callers = {};
   };
 
+  std::map<key, sitting>::iterator latest_of(std::uint64_t group);
+  void start(key which, sitting& held);
   static void pass(sitting& held, peer from, word said);
-  void advance(std::uint64_t group, sitting& held);
-  void send(std::uint64_t group, peer to, const word& said);
+  void advance(key which, sitting& held);
+  void hand_over(const word& verdict, operation& op);
+  void send(key which, peer to, const word& said);
+  void post(peer to, const protocols::shrink_note& note);
 
-  std::map<std::uint64_t, sitting> sittings_; ///< By the group's context.
+  std::map<key, sitting> sittings_;
   std::map<peer, word> partial_;
-  std::map<peer, std::multimap<std::uint64_t, word>> early_;
+  std::map<peer, std::multimap<key, word>> early_;
+  bool is_closed_ = false;
 };
 
 } // namespace troupe::actors

@@ -19,11 +19,20 @@ void stall_report::add(operation& op, const std::string& detail) {
   if (lines_.size() >= most_lines && detail.empty())
     return void(++unlisted_);
   std::string line = name_of_request(op);
-  if (op.group->members.has_rank(op.rank))
+  if (op.group->name.empty() && op.group->members.has_rank(op.rank))
     if (const std::string name = known_.partitions.name_of(op.group->members.peer_of(op.rank));
         name != fmt::format("rank {}", op.rank))
       line += ", which is " + name;
-  add(detail.empty() ? line : fmt::format("{}: {}", line, detail));
+  if (!detail.empty())
+    line += ": " + detail;
+  add(line + legend_for(*op.group, line));
+}
+
+void stall_report::add_unmatched(const std::string& line) {
+  if (unmatched_.size() < most_lines || unmatched_.contains(line))
+    ++unmatched_[line];
+  else
+    ++unlisted_;
 }
 
 void stall_report::add(const std::string& line) {
@@ -50,9 +59,10 @@ stall_report::~stall_report() {
   std::string text =
       fmt::format("troupe: {}{} {} ({})\n", name, is_main ? "" : ", on another lane,",
                   lines_.empty() ? "waits for nothing" : "waits", occasion_);
-  for (const auto& [line, count] : lines_)
-    text += fmt::format("troupe: {}:   {}{}\n", name, line,
-                        count > 1 ? fmt::format(" ({} times)", count) : "");
+  for (const auto* const part : {&lines_, &unmatched_})
+    for (const auto& [line, count] : *part)
+      text += fmt::format("troupe: {}:   {}{}\n", name, line,
+                          count > 1 ? fmt::format(" ({} times)", count) : "");
   if (unlisted_ != 0)
     text += fmt::format("troupe: {}:   and {} more\n", name, unlisted_);
   std::fputs(text.c_str(), stderr);

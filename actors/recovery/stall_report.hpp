@@ -32,6 +32,9 @@ public:
 
   void add(const std::string& line);
 
+  /// Adds a message that waits for a receive.
+  void add_unmatched(const std::string& line);
+
 private:
   static constexpr std::size_t most_lines = 40;
 
@@ -39,6 +42,7 @@ private:
   std::string occasion_;
   std::function<void()> on_stall_;
   std::map<std::string, std::size_t> lines_; ///< With how often each applies.
+  std::map<std::string, std::size_t> unmatched_;
   std::size_t unlisted_ = 0;
   std::vector<operation_ref> seen_; ///< By a trial.
   bool has_fresh_ = false;

@@ -4,6 +4,7 @@
 
 #include "actors/collective/conductor.hpp"
 #include "actors/copies/orderer.hpp"
+#include "actors/engine.hpp"
 #include "actors/fetcher.hpp"
 #include "actors/matcher.hpp"
 #include "actors/node_actor.hpp"
@@ -52,11 +53,38 @@ void node_actor::send_survey(const std::shared_ptr<stall_report>& report) {
   tell(known_.names, request);
 }
 
+/// A message names its group only by a hash, so that is known only if a receive waits on it too.
 void matcher::on(const survey& request) {
-  for (const queues* const its : all_queues())
-    for (const protocols::posted_table* table : {&its->receives, &its->probes})
-      for (protocols::queued* const each : table->all())
+  std::map<std::uint64_t, std::shared_ptr<const detail::group_state>> groups;
+  for (const queues* const its : all_queues()) {
+    for (const protocols::posted_table* table : {&its->receives, &its->probes}) {
+      for (protocols::queued* const each : table->all()) {
+        const operation& op = operation_of(*each);
+        if (op.context == op.group->context && op.group->owner != nullptr)
+          groups.emplace(op.context, op.group);
         request.report->add(operation_of(*each));
+      }
+    }
+  }
+  if (request.report->is_trial())
+    return;
+  groups.emplace(0, known_.owner.world());
+  for (const queues* const its : all_queues()) {
+    for (const protocols::unexpected* const message : its->unexpected.all()) {
+      const route* const from = source_of(message->key.link).to;
+      if (from == nullptr || !protocols::is_of_a_group(message->key.context))
+        continue;
+      const auto found = groups.find(message->key.context);
+      const bool is_known = found != groups.end() && found->second->members.contains(from->id);
+      const std::string line =
+          fmt::format("unreceived: a message of {} bytes from {} (tag {})", size_of(*message),
+                      is_known ? fmt::format("rank {}", found->second->members.rank_of(from->id))
+                               : known_.partitions.name_of(from->id),
+                      message->key.tag);
+      request.report->add_unmatched(line + (is_known ? legend_for(*found->second, line)
+                                                     : " (in a group on which no receive waits)"));
+    }
+  }
 }
 
 /// Only the first of a backlog can be named.

@@ -61,7 +61,7 @@ void output_queue::append(int stream, const void* author, std::string_view label
   std::string made;
   if (writer != nullptr && writer != author) {
     interrupted_.insert(writer);
-    made = "\n";
+    made += '\n';
   }
   bool continues = writer == author;
   writer = text.back() == '\n' ? nullptr : author;

@@ -9,6 +9,7 @@
 #include "cli/environment_settings.hpp"
 #include "cli/run/launcher.hpp"
 #include "drivers/control/job.hpp"
+#include "drivers/limits.hpp"
 #include "drivers/logger.hpp"
 #include "drivers/topology.hpp"
 
@@ -40,13 +41,6 @@ void allow_descriptors_for(int ranks) {
   limit.rlim_cur =
       std::clamp(256 + 10 * static_cast<rlim_t>(ranks), limit.rlim_cur, limit.rlim_max);
   checked(::setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-}
-
-/// Keeps the launcher's own descriptors from taking the place of a closed standard stream.
-void fill_standard_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
-    if (::fcntl(stream, F_GETFD) < 0)
-      checked(::open("/dev/null", O_RDWR), "/dev/null");
 }
 
 std::vector<protocols::program_label> labels_of(const run_options& options,
@@ -145,21 +139,22 @@ void launcher::describe_rank(int rank, const run_options& options,
                              const protocols::settings& settings) const {
   const protocols::membership& all = partitions_.universe();
   const protocols::membership& world = partitions_.of(all.peer_of(rank)).members;
-  std::optional<int> world_rank = world.rank_of(all.peer_of(rank));
-  std::optional<int> world_size = world.size;
+  constexpr int unknown = -1;
+  int world_rank = world.rank_of(all.peer_of(rank));
+  int world_size = world.size;
   if (!service_ && !settings.join.empty()) {
     const bool is_whole = world.size == all.size && settings.partition.empty() &&
                           options.programs.front().name.empty();
-    world_rank = is_whole && settings.rank ? std::optional{*settings.rank + rank} : std::nullopt;
-    world_size = is_whole ? settings.job_size : std::nullopt;
+    world_rank = is_whole && settings.rank ? *settings.rank + rank : unknown;
+    world_size = is_whole ? settings.job_size.value_or(unknown) : unknown;
   } else if (service_) {
     world_rank = 0;
     world_size = 1;
   }
-  const std::array<std::optional<int>, 4> values{world_rank, world_size, rank, all.size};
+  const std::array<int, 4> values{world_rank, world_size, rank, all.size};
   for (std::size_t at = 0; const char* const name : protocols::rank_variables)
-    if (const std::optional<int> value = values.at(at++))
-      ::setenv(name, std::to_string(*value).c_str(), 1);
+    if (const int value = values.at(at++); value != unknown)
+      ::setenv(name, std::to_string(value).c_str(), 1);
     else
       ::unsetenv(name);
 }
@@ -169,7 +164,7 @@ int run(const run_options& options) {
     ::setenv(name.c_str(), value.c_str(), 1);
   // A bad setting is reported once, rather than by every rank.
   const protocols::settings settings = environment_settings();
-  fill_standard_streams();
+  drivers::fill_standard_streams();
   warn_of_two_worlds(options, drivers::logger{settings});
   try {
     return launcher{options, settings}.supervise();

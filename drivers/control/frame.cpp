@@ -6,6 +6,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "drivers/limits.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -76,7 +78,7 @@ receipt receive_frame(const descriptor& socket, frame& into) {
     into.sender = reinterpret_cast<const ucred*>(CMSG_DATA(rights))->pid;
   }
   if ((message.header.msg_flags & MSG_CTRUNC) != 0)
-    throw std::runtime_error{"too many open files; raise the limit with ulimit -n"};
+    throw std::runtime_error{"too many open files" + limit_behind(EMFILE)};
   if ((message.header.msg_flags & MSG_TRUNC) != 0 || bytes < ssize_t{sizeof into.kind})
     throw std::runtime_error{"a control message is malformed"};
   into.body.resize(static_cast<std::size_t>(bytes) - sizeof into.kind);

@@ -45,7 +45,9 @@ enum class frame_kind : std::uint32_t {
   // Between nodes again. The first two serve the launcher as well.
   probe = 21, ///< Asks for `alive`.
   alive = 22,
-  rumour = 23, ///< A third node is lost.
+  rumour = 23,  ///< A third node is lost.
+  leaving = 24, ///< The sender is about to close, and asks for `watched`.
+  watched = 25, ///< Another node will see it if the sender dies; or it is closing too.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -35,12 +35,13 @@ switchboard::switchboard(seat place, const protocols::settings& settings, report
 }
 
 void switchboard::start() {
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   if (seat_.listeners.empty())
     return;
   start_mark_ = mark_started(seat_.pass.self());
   send_frame(seat_.launcher, frame_kind::alive);
   start_thread();
+  await_watcher(lock);
 }
 
 void switchboard::start_thread() {
@@ -211,8 +212,10 @@ void switchboard::report_departure(peer_id peer) const noexcept {
 }
 
 void switchboard::begin_leaving() {
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   report_departure(seat_.pass.self());
+  if (!std::exchange(is_leaving_, true))
+    hand_over_watch(lock);
 }
 
 void switchboard::leave() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <list>
 #include <map>
@@ -91,6 +92,7 @@ private:
   clock::time_point next_deadline() const;
   void serve_ready(const std::set<int>& ready);
   void accept_calls(descriptor& listener);
+  void await_descriptors(const descriptor& listener, int failure);
   void hear_launcher();
   void call_local_peers();
   void call_remote_peers();
@@ -104,6 +106,12 @@ private:
   // In switchboard_watch.cpp.
   bool is_fellow(protocols::peer_id peer) const;
   std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
+  bool needs_watcher() const noexcept;
+  std::optional<protocols::peer_id> own_watcher() const;
+  bool is_watched();
+  void await_watcher(std::unique_lock<std::mutex>& lock);
+  void hand_over_watch(std::unique_lock<std::mutex>& lock);
+  void repeat_rumours(const connection& line) const;
   void keep_watch();
   void tick();
   void probe(protocols::peer_id peer);
@@ -124,6 +132,10 @@ private:
   bool hears_launcher_;
   bool warned_ = false;
   bool shared_ = false;
+  descriptor spare_ = descriptor::copy_of(bell_.get());
+  std::optional<clock::time_point> short_since_; ///< Of descriptors, while a caller waits.
+  clock::time_point accept_at_;
+  bool has_refused_ = false;
   std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
   std::list<connection> lines_;
   std::vector<protocols::peer_id> to_call_;
@@ -140,6 +152,12 @@ private:
   std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
   std::set<protocols::peer_id> unwatched_;
   std::map<protocols::peer_id, protocols::loss::kind> rumours_; ///< The worst told of each.
+  std::map<protocols::peer_id, std::vector<std::byte>> told_; ///< Of the job's, for later callers.
+  std::set<protocols::peer_id> informed_;                     ///< They have had those.
+  bool is_leaving_ = false;
+  std::set<protocols::peer_id> leavers_; ///< They wait until this node has another watcher.
+  std::set<protocols::peer_id> wards_;   ///< This node waits likewise for them.
+  std::condition_variable served_;
   std::deque<std::pair<protocols::peer_id, frame>> heard_rumours_;
 };
 

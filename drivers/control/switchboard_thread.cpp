@@ -8,6 +8,7 @@
 
 #include "drivers/control/switchboard.hpp"
 #include "drivers/ip/tcp.hpp"
+#include "drivers/limits.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -42,6 +43,7 @@ void switchboard::run() {
       if (each.revents != 0)
         ready.insert(each.fd);
     serve_ready(ready);
+    served_.notify_all();
     auto heard = std::exchange(news_, {});
     lock.unlock();
     for (auto& [peer, what] : heard)
@@ -54,7 +56,7 @@ std::vector<pollfd> switchboard::awaited() const {
   std::vector<pollfd> sockets{{bell_.get(), POLLIN, 0},
                               {hears_launcher_ ? seat_.launcher.get() : -1, POLLIN, 0}};
   for (const descriptor& listener : seat_.listeners)
-    sockets.push_back({listener.get(), POLLIN, 0});
+    sockets.push_back({clock::now() >= accept_at_ ? listener.get() : -1, POLLIN, 0});
   for (const connection& line : lines_)
     sockets.push_back(line.awaited());
   for (const auto& [peer, each] : calls_)
@@ -64,6 +66,8 @@ std::vector<pollfd> switchboard::awaited() const {
 
 switchboard::clock::time_point switchboard::next_deadline() const {
   auto next = ring_is_broken_ ? clock::now() : next_tick_;
+  if (short_since_)
+    next = std::min(next, std::max(accept_at_, clock::now() + std::chrono::milliseconds{20}));
   for (const connection& line : lines_)
     if (can_time_out(line))
       next = std::min(next, line.began() + limits_.patience);
@@ -101,6 +105,7 @@ void switchboard::accept_calls(descriptor& listener) {
     descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     const int failure = errno;
     if (socket) {
+      short_since_.reset();
       if (std::cmp_greater_equal(std::ranges::count_if(lines_, is_stranger), limits_.handshakes)) {
         const auto oldest = std::ranges::find_if(lines_, is_stranger);
         oldest->refuse(fmt::format(
@@ -115,17 +120,31 @@ void switchboard::accept_calls(descriptor& listener) {
     // A lack of descriptors is reported even when nobody is calling.
     if (pollfd waiting{listener.get(), POLLIN, 0};
         (failure != EMFILE && failure != ENFILE) || ::poll(&waiting, 1, 0) == 0)
-      return;
+      return short_since_.reset();
     if (const auto oldest = std::ranges::find_if(lines_, can_time_out); oldest != lines_.end()) {
       lines_.erase(oldest);
       return;
     }
-    // Waiting callers would hang, so they are turned away for good.
-    logger::error("rank {}: cannot accept more peers: {}; see ulimit -n", seat_.pass.rank,
-                  std::strerror(failure));
-    listener = {};
-    return;
+    return await_descriptors(listener, failure);
   }
+}
+
+/// Callers wait while the shortage may pass. Before they would take this node for lost, the spare
+/// descriptor serves to tell each of them why it is refused.
+void switchboard::await_descriptors(const descriptor& listener, int failure) {
+  using namespace std::chrono_literals;
+  short_since_ = short_since_.value_or(clock::now());
+  accept_at_ = clock::now() + 20ms;
+  if (clock::now() < *short_since_ + std::min(limits_.silence, limits_.patience) / 2)
+    return;
+  const std::string why =
+      fmt::format("it cannot accept a peer: {}{}", std::strerror(failure), limit_behind(failure));
+  spare_ = {};
+  if (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
+    connection{seat_.pass, std::move(socket)}.refuse(why);
+  spare_ = descriptor{::fcntl(bell_.get(), F_DUPFD_CLOEXEC, 0)};
+  if (!std::exchange(has_refused_, true))
+    logger::error("rank {}: {}", seat_.pass.rank, why);
 }
 
 void switchboard::hear_launcher() {
@@ -225,6 +244,8 @@ void switchboard::serve(connection& line) {
   line.serve();
   if (!line.trusted() || finished_.contains(*line.peer()))
     return;
+  if (needs_watcher() && informed_.insert(*line.peer()).second)
+    repeat_rumours(line);
   if (line.take_sign_of_life())
     lookout_.hear(*line.peer());
   while (auto theirs = line.take_card()) {
@@ -255,6 +276,12 @@ void switchboard::hear(connection& line, const frame& received) {
   const auto order = received.as<abortion>();
   if (received.kind == frame_kind::probe) {
     line.line().send(frame_kind::alive);
+  } else if (received.kind == frame_kind::leaving && needs_watcher()) {
+    leavers_.insert(peer);
+    wards_.erase(peer);
+    give_up_watching(peer);
+  } else if (received.kind == frame_kind::watched) {
+    wards_.erase(peer);
   } else if (received.kind == frame_kind::rumour) {
     heard_rumours_.emplace_back(peer, frame{received.kind, received.body});
   } else if (received.kind == frame_kind::ready && lane) {
@@ -310,6 +337,7 @@ void switchboard::lose(peer_id peer, loss why) {
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
   lookout_.forget(peer);
+  wards_.erase(peer);
   ring_is_broken_ = ring_is_broken_ || !seat_.has_one_launcher();
   report_departure(peer);
   news_.emplace_back(peer, std::move(why));

@@ -40,9 +40,64 @@ void switchboard::keep_watch() {
     tick();
   }
   // A peer that cannot be called makes way for the next.
-  while (std::exchange(ring_is_broken_, false))
+  while (std::exchange(ring_is_broken_, false)) {
     for (const peer_id each : lookout_.mend(std::bind_front(&switchboard::next_in_ring, this)))
       probe(each);
+    if (!is_watched())
+      probe(*own_watcher());
+  }
+  if (leavers_.empty() || !is_watched())
+    return;
+  for (const peer_id each : std::exchange(leavers_, {}))
+    if (const connection* const line = line_to(each))
+      line->line().send(frame_kind::watched);
+}
+
+/// A closed port cannot tell a death from a close. So where no launcher sees every rank end, each
+/// keeps a socket open to the rank before it, from its start until it begins to close.
+bool switchboard::needs_watcher() const noexcept {
+  return !seat_.has_one_launcher() && seat_.pass.size > 1;
+}
+
+std::optional<peer_id> switchboard::own_watcher() const {
+  const protocols::membership universe = seat_.pass.universe();
+  for (int back = 1; back < universe.size; ++back)
+    if (const peer_id each =
+            universe.peer_of((seat_.pass.rank + universe.size - back) % universe.size);
+        !finished_.contains(each) && !unwatched_.contains(each))
+      return each;
+  return std::nullopt;
+}
+
+bool switchboard::is_watched() {
+  const auto watcher = needs_watcher() && !is_leaving_ ? own_watcher() : std::nullopt;
+  return !watcher || line_to(*watcher) != nullptr;
+}
+
+void switchboard::await_watcher(std::unique_lock<std::mutex>& lock) {
+  constexpr std::chrono::seconds patience{2};
+  served_.wait_for(lock, patience, [&] { return is_watched(); });
+}
+
+/// The ranks next in the ring may have no other watcher, so they get a moment to call one.
+void switchboard::hand_over_watch(std::unique_lock<std::mutex>& lock) {
+  constexpr std::chrono::milliseconds patience{100};
+  if (!needs_watcher() || stopping_)
+    return;
+  for (const connection& line : lines_)
+    if (line.trusted() && !line.ended() && is_fellow(*line.peer()))
+      line.line().send(frame_kind::leaving);
+  if (const auto next = next_in_ring(seat_.pass.self()); next && line_to(*next) != nullptr)
+    wards_.insert(*next);
+  bell_.ring();
+  served_.wait_for(lock, patience, [&] { return wards_.empty(); });
+}
+
+/// A rank that has called only now was on none of the ways that a rumour took.
+void switchboard::repeat_rumours(const connection& line) const {
+  if (is_fellow(*line.peer()))
+    for (const auto& each : told_)
+      line.line().send(frame_kind::rumour, each.second);
 }
 
 void switchboard::tick() {
@@ -113,6 +168,8 @@ void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
   const auto text =
       std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
   body.insert(body.end(), text.begin(), text.end());
+  if (needs_watcher() && seat_.pass.universe().contains(peer))
+    told_[peer] = body;
   if (is_silent && seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::silent, body_of(seat_.launched.rank_of(peer)));
   lose(peer, std::move(why));

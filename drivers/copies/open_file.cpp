@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <troupe/file.hpp>
 
+#include "drivers/limits.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe {
@@ -25,8 +26,10 @@ detail::placement place_file(const std::string& path, rights allowed,
     checked(::fstat(handle.get(), &about), "");
     if (S_ISDIR(about.st_mode))
       throw std::system_error{EISDIR, std::generic_category()};
-    if (length && S_ISREG(about.st_mode))
+    if (length && S_ISREG(about.st_mode)) {
+      drivers::require_file_size(*length, "");
       checked(::ftruncate(handle.get(), static_cast<off_t>(*length)), "");
+    }
     const auto end = static_cast<std::uint64_t>(checked(::lseek(handle.get(), 0, SEEK_END), ""));
     auto behind = std::make_unique<detail::backing>();
     behind->kind = memory_kind::file;

@@ -6,6 +6,8 @@
 #include <bit>
 #include <utility>
 
+#include "drivers/limits.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -20,11 +22,14 @@ void require_machine_has(std::size_t bytes) {
 } // namespace
 
 std::shared_ptr<void> shared_heap::allocate(std::size_t bytes) {
+  if (::getpid() != owner_)
+    throw std::system_error{EPERM, std::generic_category(), "the node is the parent process's"};
   require_machine_has(bytes);
   const auto page = static_cast<std::size_t>(::getpagesize());
   bytes = (bytes + page - 1) / page * page;
   std::unique_lock lock{mutex_};
   const std::uint64_t offset = find_gap(bytes);
+  require_file_size(offset + bytes, "the heap cannot grow");
   mapping memory{file_, offset, bytes, PROT_READ | PROT_WRITE};
   // Taking the pages now turns a shortage into an error here, rather than a signal later.
   checked(::fallocate(file_.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)),
@@ -55,6 +60,8 @@ std::uint64_t shared_heap::find_gap(std::size_t bytes) const noexcept {
 }
 
 void shared_heap::release(const std::byte* address) noexcept {
+  if (::getpid() != owner_)
+    return;
   const std::lock_guard lock{mutex_};
   ++changes_;
   const block freed = std::move(blocks_.extract(address).mapped());

@@ -35,6 +35,7 @@ private:
   void release(const std::byte* address) noexcept;
 
   descriptor file_ = create_memory_file("troupe-heap", 0);
+  pid_t owner_ = ::getpid(); ///< A forked child shares the pages, and must not free them.
   mutable std::mutex mutex_;
   std::atomic<std::uint64_t> changes_ = 0;
   std::map<const std::byte*, block> blocks_;

@@ -105,7 +105,13 @@ void shm_link::advance_transfers(event_batch& batch) noexcept {
 
 bool shm_link::revoke() noexcept {
   theirs_.header().revoked.store(1);
-  return reader_.revoke();
+  mapping_guard& guard = mine_.header().writes;
+  guard.is_revoked = 1;
+  const bool is_putting = guard.is_writing != 0 && process_.alive();
+  // Nothing can take a mapping from a process that has stopped in the middle of a put.
+  if (is_putting && process_.is_at_rest() && guard.is_writing != 0)
+    process_.end();
+  return reader_.revoke() && !is_putting;
 }
 
 } // namespace troupe::drivers

@@ -4,6 +4,8 @@
 
 #include <stdexcept>
 
+#include "drivers/limits.hpp"
+
 namespace troupe::drivers {
 
 mapping::mapping(const descriptor& file, std::uint64_t offset, std::size_t bytes, int protection) {
@@ -15,6 +17,7 @@ mapping::mapping(const descriptor& file, std::uint64_t offset, std::size_t bytes
 
 descriptor create_memory_file(const char* label, std::size_t bytes) {
   constexpr const char* failure = "cannot create shared memory";
+  require_file_size(bytes, failure);
   descriptor file{checked(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), failure)};
   checked(::ftruncate(file.get(), static_cast<off_t>(bytes)), failure);
   checked(::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), failure);

@@ -4,7 +4,10 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <csignal>
+
+#include "drivers/small_file.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -19,10 +22,8 @@ pid_t maker_of(const descriptor& socket) {
 }
 
 template <class Call>
-bool copy_with(Call call, pid_t pid, std::uint64_t address, std::span<const std::byte> here) {
+bool copy_with(Call call, pid_t pid, const iovec& remote, std::span<const std::byte> here) {
   const iovec local{const_cast<std::byte*>(here.data()), here.size()};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): only the kernel follows it.
-  const iovec remote{reinterpret_cast<void*>(address), here.size()};
   return call(pid, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(here.size());
 }
 
@@ -48,13 +49,36 @@ bool peer_process::alive() const noexcept {
 }
 
 bool peer_process::read(std::uint64_t address, std::span<std::byte> into) noexcept {
-  readable_ = readable_ && copy_with(::process_vm_readv, pid_, address, into);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): only the kernel follows it.
+  const iovec remote{reinterpret_cast<void*>(address), into.size()};
+  readable_ = readable_ && copy_with(::process_vm_readv, pid_, remote, into);
   return readable_;
 }
 
-bool peer_process::write(std::uint64_t address, std::span<const std::byte> from) noexcept {
-  writable_ = writable_ && alive() && copy_with(::process_vm_writev, pid_, address, from);
+bool peer_process::write(const iovec& target, std::span<const std::byte> from) noexcept {
+  writable_ = writable_ && alive() && copy_with(::process_vm_writev, pid_, target, from);
   return writable_;
+}
+
+bool peer_process::is_at_rest() const noexcept try {
+  namespace fs = std::filesystem;
+  // /proc may be that of another PID namespace, whose numbers mean other processes.
+  if (pid_ == 0 || fs::read_symlink("/proc/self") != std::to_string(::getpid()))
+    return false;
+  return std::ranges::all_of(
+      fs::directory_iterator{fs::path{"/proc"} / std::to_string(pid_) / "task"},
+      [](const fs::directory_entry& thread) {
+        const std::string facts = read_small_file(thread.path() / "stat", 4096);
+        return std::string_view{"STtZ"}.find(facts.at(facts.rfind(')') + 2)) !=
+               std::string_view::npos;
+      });
+} catch (const std::exception&) {
+  return false;
+}
+
+void peer_process::end() const noexcept {
+  if (pid_ != 0 && pid_ != ::getpid() && alive())
+    ::kill(pid_, SIGKILL);
 }
 
 } // namespace troupe::drivers

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include <array>
 #include <cstddef>
@@ -33,8 +34,14 @@ public:
   /// Copies from `address`. The bytes are the peer's if it is still `alive` afterwards.
   bool read(std::uint64_t address, std::span<std::byte> into) noexcept;
 
-  /// Copies to `address`, if the peer is alive.
-  bool write(std::uint64_t address, std::span<const std::byte> from) noexcept;
+  /// Copies to what `target` holds when the kernel reads it, if the peer is alive.
+  bool write(const iovec& target, std::span<const std::byte> from) noexcept;
+
+  /// Whether each of its threads has been seen stopped or asleep just now, and so in no copy.
+  bool is_at_rest() const noexcept;
+
+  /// Kills it, if that is allowed.
+  void end() const noexcept;
 
 private:
   descriptor lifeline_;

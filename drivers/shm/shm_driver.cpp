@@ -48,7 +48,7 @@ public:
 
   void connect(link_id link, const driver_offer& theirs) override {
     auto& made = protocols::entry_for(links_, link);
-    made = std::make_unique<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs, detour_);
+    made = std::make_shared<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs, detour_);
     offered_.erase(link);
     connected_.push_back(made.get());
   }
@@ -104,6 +104,10 @@ public:
     return links_[index_of(link)]->reader().heap().map(key.words[0], bytes, writable);
   }
 
+  std::shared_ptr<mapping_guard> guard_of(link_id link) noexcept override {
+    return {links_[index_of(link)], &links_[index_of(link)]->guard()};
+  }
+
 private:
   [[gnu::flatten]] std::size_t poll(std::span<driver_event> events) noexcept override {
     event_batch batch{events};
@@ -148,7 +152,7 @@ private:
   doorbell bell_;
   std::array<drivers::descriptor, 2> lifeline_ = make_lifeline();
   std::map<link_id, drivers::descriptor> offered_;
-  std::vector<std::unique_ptr<shm_link>> links_;
+  std::vector<std::shared_ptr<shm_link>> links_;
   std::vector<shm_link*> connected_;
 };
 

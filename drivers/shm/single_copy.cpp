@@ -1,5 +1,7 @@
 #include "drivers/shm/single_copy.hpp"
 
+#include <valgrind/memcheck.h>
+
 #include <algorithm>
 
 namespace troupe::drivers {
@@ -67,13 +69,23 @@ bool copy_helper::step() noexcept {
     const std::uint64_t bytes = copy.bytes;
     const std::uint64_t offset = range.back * chunk_of(bytes);
     if (payload == exposed_.end() || bytes > payload->second.size() || offset >= bytes ||
-        !peer_.write(copy.destination + offset,
-                     payload->second.subspan(offset, std::min(chunk_of(bytes), bytes - offset))))
+        !write(copy.destination + offset,
+               payload->second.subspan(offset, std::min(chunk_of(bytes), bytes - offset))))
       copy.spoiled = 1;
     ++copy.helped;
     return true;
   }
   return false;
+}
+
+bool copy_helper::write(std::uint64_t address, std::span<const std::byte> chunk) noexcept {
+  static_assert(sizeof theirs_.target == sizeof(iovec));
+  // The receiver revokes and then empties the target, so one of the two stops this write.
+  theirs_.target[0] = address;
+  theirs_.target[1] = chunk.size();
+  const void* const for_kernel = theirs_.target.data();
+  return theirs_.writes.is_revoked == 0 &&
+         peer_.write(*static_cast<const iovec*>(for_kernel), chunk);
 }
 
 bool copy_reader::start(const remote_key& key, const layout& destination, std::uint64_t bytes,
@@ -141,6 +153,9 @@ copy_reader::result copy_reader::finish_oldest() noexcept {
   std::atomic_thread_fence(std::memory_order_acquire);
   const bool good = !job.failed && (job.shared == nullptr || job.shared->spoiled == 0) &&
                     mine_.revoked == 0 && (in_heap(job.key) || peer_.alive());
+  // Memcheck cannot see what another process has written.
+  if (good && job.shared != nullptr)
+    VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(job.destination.block_at(0).data(), job.bytes);
   const result finished{good ? driver_event::type::read_done : driver_event::type::read_refused,
                         job.token};
   reads_.pop_front();
@@ -179,7 +194,8 @@ bool copy_reader::revoke() noexcept {
     job.front = job.back;
     job.failed = true;
   }
-  return std::ranges::all_of(reads_, helper_finished) || !peer_.alive();
+  mine_.target[1] = 0;
+  return std::ranges::all_of(reads_, helper_finished) || !peer_.alive() || peer_.is_at_rest();
 }
 
 } // namespace troupe::drivers

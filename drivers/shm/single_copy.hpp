@@ -41,6 +41,8 @@ public:
   bool step() noexcept;
 
 private:
+  bool write(std::uint64_t address, std::span<const std::byte> chunk) noexcept;
+
   inbox_header& theirs_;
   peer_process& peer_;
   absl::flat_hash_map<std::uint64_t, std::span<const std::byte>> exposed_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -144,6 +145,13 @@ public:
   virtual bool await_recv(std::chrono::nanoseconds /*limit*/) noexcept { return false; }
 };
 
+/// Lies in memory that both ends of a link share. The owner of mapped regions sets `is_revoked`,
+/// and once it has then seen `is_writing` clear, the other end writes to them no more.
+struct mapping_guard {
+  std::atomic<std::uint32_t> is_revoked;
+  std::atomic<std::uint32_t> is_writing;
+};
+
 /// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time;
 /// only the two that block can overlap others, as far as `reentrance` allows.
 /// If `offer` or `connect` throws, that link fails, as by a `failed` event. If any other call does,
@@ -171,7 +179,8 @@ public:
   virtual void connect(link_id link, const driver_offer& theirs) = 0;
 
   /// Ends an offered or connected link, with no further events. Returns false, and is called
-  /// again, while memory given to `read`, `write` or `admit` can still be written or read.
+  /// again, while memory given to `read`, `write`, `admit` or `open_region` can still be written or
+  /// read.
   virtual bool disconnect(link_id link) = 0;
 
   /// With `supports_buf_send`: takes back the last window and lends one that fits `bytes`.
@@ -244,6 +253,9 @@ public:
                                                 std::uint64_t /*bytes*/, bool /*writable*/) {
     return nullptr;
   }
+
+  /// What the engine goes by when it writes to such memory, if the peer can take that back.
+  virtual std::shared_ptr<mapping_guard> guard_of(link_id /*link*/) { return nullptr; }
 
   /// Starts to copy between `near` and such a region, from `offset` on; or declines. A `write_done`
   /// or `read_done` event with `token` follows.

@@ -33,6 +33,7 @@ enum class errc : std::uint8_t {
   no_route = 22,        ///< No channels lead from a copy's source to its destination.
   io_failed = 23,       ///< A file cannot be opened, read or written.
   gpu_failed = 24,      ///< There is no GPU, or its runtime reports a failure.
+  revoked = 25,         ///< A rank has revoked the group.
 };
 
 /// The category of every `errc`.

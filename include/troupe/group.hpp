@@ -23,6 +23,7 @@ namespace troupe {
 
 class lane;
 class matcher;
+struct consensus;
 struct survivors;
 
 namespace detail {
@@ -285,8 +286,16 @@ public:
   /// The group of the ranks on this host. It is collective.
   owning_request<group> split_by_host(const collective_options& options = {}) const;
 
-  /// Agrees with the ranks that are left on a group of just them, even if more are lost meanwhile.
-  /// Each calls it when it likes, and this group's later collectives fail. See docs/failures.md.
+  /// Has every message and collective of this group fail with `errc::revoked`, pending or later, on
+  /// every rank. Any one rank may call it, and it does not wait. See docs/failures.md.
+  void revoke() const;
+
+  /// Agrees with the ranks that are left on the bitwise AND of their `flags`, even if more are lost
+  /// meanwhile. Each calls it in the same order. It works on a group that has been revoked.
+  owning_request<consensus> agree(std::uint64_t flags, const wait_options& options = {}) const;
+
+  /// Revokes this group, and agrees with the ranks that are left on a group of just them, even if
+  /// more are lost meanwhile. Each must call it.
   owning_request<survivors> shrink(const wait_options& options = {}) const;
 
   /// The group of `ranks`, in that order. Just they call it, with the same list and name, and none
@@ -588,6 +597,12 @@ private:
   std::shared_ptr<const detail::group_state> state_;
   int rank_;
   int size_;
+};
+
+/// What `group::agree` gives. It is the same on all ranks that are left.
+struct consensus {
+  std::uint64_t flags = 0;
+  std::vector<int> lost = {}; ///< The ranks that have had no say.
 };
 
 /// What `group::shrink` gives. It is the same on all ranks of the new group.

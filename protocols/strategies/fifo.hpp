@@ -12,6 +12,11 @@ public:
   void remove(queued& send) noexcept final { backlog_.erase(send); }
   bool aggregates() const noexcept override { return false; }
 
+  void for_each(absl::FunctionRef<void(queued&)> visit) const final {
+    for (queued* each = backlog_.front(); each != nullptr; each = queue::after(*each))
+      visit(*each);
+  }
+
 private:
   queue backlog_;
 };

@@ -27,6 +27,11 @@ public:
 
   bool aggregates() const noexcept override { return true; }
 
+  void for_each(absl::FunctionRef<void(queued&)> visit) const override {
+    for (const auto& each : by_urgency_)
+      visit(*each.second);
+  }
+
 private:
   using urgency = std::pair<std::int64_t, std::uint64_t>;
 

@@ -103,13 +103,15 @@ TEST_CASE_FIXTURE(application, "a blocking actor may wait") {
   CHECK(log == std::vector<std::string>{"hello"});
 }
 
-TEST_CASE_FIXTURE(application, "an actor may quit while its request is pending") {
+TEST_CASE_FIXTURE(application, "an actor that quits leaves the message of its receive to others") {
   in_actor([&](caf::event_based_actor* actor) {
     world.recv_new(0, 1).then(
         actor, [this] { log.emplace_back("too late"); }, log_error);
     actor->quit();
   });
-  finish(world.send(0, 1, bytes(medium)));
+  request sent = world.send(0, 1, bytes(medium));
+  CHECK(finish(world.recv(0, 1, bytes(medium))).bytes == medium);
+  finish(std::move(sent));
   CHECK(log.empty());
 }
 

@@ -31,8 +31,9 @@ void packets(input data) {
   };
   judge rules{nodes};
   stage run{nodes, time, rules};
-  const std::array work{send_in_order, cancel_send, multicast,     pour_stream,      ask_actor,
-                        access_region, send_active, copy_by_third, reduce_and_shrink};
+  const std::array work{send_in_order,     cancel_send,     multicast,   pour_stream,
+                        ask_actor,         access_region,   send_active, copy_by_third,
+                        reduce_and_shrink, revoke_and_agree};
   work.at(at(0) % work.size())(run);
   // A peer that lies can spoil any result, but each node must still close.
   nodes.run([&] { return rules.review(); }, 200ms);

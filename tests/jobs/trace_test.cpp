@@ -78,8 +78,8 @@ TEST_CASE("a trace overwrites no other file, and a place that cannot take one is
 
 TEST_CASE("a trace that runs out of room ends whole, and the job goes on") {
   const scratch_folder folder;
-  const outcome result = shell(fmt::format(
-      "trap '' XFSZ; ulimit -f 1; TROUPE_TRACE='{}/t' $rank exchange", folder.path().string()));
+  const outcome result =
+      shell(fmt::format("ulimit -f 1; TROUPE_TRACE='{}/t' $rank exchange", folder.path().string()));
   CHECK(result.status == 0);
   CHECK_HAS(result.err, "ends here, since it cannot be written");
   CHECK(nlohmann::json::accept(folder.read("t")));

@@ -1,5 +1,6 @@
 #include "tests/simulation/cluster.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <troupe/actors.hpp>
 
 #include "actors/engine.hpp"
@@ -20,6 +21,8 @@ caf::actor_system& system_for(int rank) {
   static auto* const hosts = new std::map<int, host>;
   return (*hosts)[rank % 8].system;
 }
+
+thread_local std::uint64_t* failing_here = nullptr;
 
 } // namespace
 
@@ -143,13 +146,27 @@ void cluster::tell(int from, int to, const std::function<void()>& arrival) {
 }
 
 void cluster::report(int to, int about, drivers::control_plane::news what) {
+  if (time_.now() < seat_of(to).thaws)
+    return time_.at(seat_of(to).thaws,
+                    [=, this, kept = std::make_shared<decltype(what)>(std::move(what))] {
+                      report(to, about, std::move(*kept));
+                    });
   if (std::holds_alternative<loss>(what))
     parted_.emplace(to, about);
   if (!seat_of(to).has_left)
     wake(to).report(members_.peer_of(about), std::move(what));
 }
 
+bool cluster::fails_allocation() noexcept {
+  if (failing_here == nullptr || *failing_here == 0 || actors::lane::served() == nullptr)
+    return false;
+  --*failing_here;
+  return true;
+}
+
 void cluster::poll_awake() {
+  failing_here = &failing_allocations_;
+  const absl::Cleanup afterwards = [] { failing_here = nullptr; };
   while (!awake_.empty())
     for (const seat& each = seat_of(awake_.extract(awake_.begin()).value());
          detail::access::engine_of(*each.handle).pace().serve_once();) {
@@ -192,6 +209,20 @@ void cluster::partition(const std::set<int>& side, duration delay) {
         time_.after(delay + time_.up_to(delay), [=, this] {
           report(one, other, loss{loss::kind::crashed, "has not answered"});
         });
+}
+
+void cluster::freeze(int rank, duration pause, bool is_given_up) {
+  seat& its = seat_of(rank);
+  its.thaws = std::max(its.thaws, time_.now() + pause);
+  time_.at(its.thaws, [=, this] { wake(rank); });
+  for (int other = 0; is_given_up && other < size(); ++other) {
+    if (other == rank)
+      continue;
+    time_.after(time_.up_to(pause), [=, this] {
+      report(other, rank, loss{loss::kind::crashed, "has not answered"});
+      report(rank, other, loss{loss::kind::vanished, "has refused the link"});
+    });
+  }
 }
 
 void cluster::break_link(int one, int other) {

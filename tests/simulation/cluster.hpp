@@ -49,6 +49,15 @@ public:
   void break_driver(int rank, std::size_t rail);
   void close(int rank);
 
+  /// The rank hears nothing for `pause`. If `is_given_up`, the others take it for lost meanwhile.
+  void freeze(int rank, duration pause, bool is_given_up);
+
+  /// The next allocations inside an engine each fail once.
+  void fail_allocations(std::uint64_t count) noexcept { failing_allocations_ += count; }
+
+  /// Whether the allocation that is being made now is such a one.
+  static bool fails_allocation() noexcept;
+
   bool is_dead(int rank) const { return seat_of(rank).is_dead; }
   bool is_closed(int rank) const { return seat_of(rank).closing.has_value(); }
 
@@ -73,6 +82,7 @@ private:
     std::vector<wire_driver*> drivers = {};
     std::optional<request> closing = {};
     std::set<int> callers = {};
+    moment thaws = {};
     bool is_dead = false;
     bool has_left = false;
   };
@@ -90,6 +100,7 @@ private:
   std::vector<rail_manners> rails_;
   std::deque<seat> seats_;
   std::set<int> awake_;
+  std::uint64_t failing_allocations_ = 0;
   std::set<int> side_;
   std::set<std::pair<int, int>> parted_;
   std::map<std::pair<int, int>, moment> last_told_;

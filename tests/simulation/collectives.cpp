@@ -116,4 +116,50 @@ void reduce_and_shrink(stage& run) {
     });
 }
 
+/// All wait for what will never come, until one revokes. Whoever is freed joins two agreements.
+void revoke_and_agree(stage& run) {
+  const std::string scope = std::to_string(++run.serial);
+  const int revoker = run.any_rank();
+  auto& outcomes = run.keep<std::array<std::map<int, consensus>, 2>>();
+  const auto check = [&run, &outcomes](std::size_t round, int rank, const consensus& mine) {
+    const bool is_whole = !run.rules.is_excused({{}, rank, run.everyone()});
+    for (const int other : run.everyone())
+      run.rules.require((mine.flags >> other % 64 & 1) == 0 ||
+                            std::ranges::count(mine.lost, other) != 0,
+                        "an agreement lacks a survivor's flags");
+    run.rules.require(mine.lost.empty() || !is_whole, "a rank had no say");
+    for (const auto& [other, theirs] : outcomes.at(round))
+      run.rules.require(
+          (theirs.flags == mine.flags && theirs.lost == mine.lost) ||
+              run.rules.is_excused({{}, rank, {rank, other}}) ||
+              std::ranges::count(mine.lost, other) + std::ranges::count(theirs.lost, rank) != 0,
+          "two survivors have agreed on different things");
+    outcomes.at(round).emplace(rank, mine);
+  };
+  for (const int rank : run.everyone()) {
+    run.rules.later(spread, [=, &run] {
+      const group ranks = run.nodes.world(rank).scope(scope);
+      const auto unexpected = [&run](request& /*done*/) {
+        run.rules.require(false, "it cannot succeed");
+      };
+      const judge::claim about{"a call on a revoked group", rank, run.everyone(), false, true};
+      if (rank != revoker)
+        run.rules.follow(about, ranks.barrier({.tag = 1}), unexpected);
+      run.rules.follow(about,
+                       ranks.send(run.any_rank(), 1, bytes(run.any_size()), {.synchronous = true}),
+                       unexpected);
+      // It names the revoker, so it also ends if that is lost before it has told anybody.
+      run.rules.follow(about, ranks.recv(revoker, 2, bytes{}), unexpected, [=, &run] {
+        if (run.rules.is_excused(about))
+          ranks.revoke();
+        for (std::size_t round = 0; round < 2; ++round)
+          run.rules.follow(
+              {"an agreement", rank, {rank}}, ranks.agree(~(std::uint64_t{1} << rank % 64)),
+              [=](owning_request<consensus>& done) { check(round, rank, done.take()); });
+      });
+    });
+  }
+  run.rules.later(spread, [=, &run] { run.nodes.world(revoker).scope(scope).revoke(); });
+}
+
 } // namespace troupe::simulation

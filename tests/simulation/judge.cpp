@@ -45,7 +45,8 @@ bool judge::review() {
         code == errc::peer_lost || code == errc::closed || code == errc::invalid_key;
     const bool is_cancel = code == errc::cancelled || code == errc::timed_out;
     if (code && !(is_loss && is_excused(each->about)) &&
-        !(is_cancel && each->about.may_be_cancelled))
+        !(is_cancel && each->about.may_be_cancelled) &&
+        !(code == errc::revoked && each->about.may_be_revoked))
       require(false, fmt::format("{} has failed without cause: {}", each->about.what,
                                  each->pending->failure()->what()));
     if (!code)

@@ -18,6 +18,7 @@ public:
     int rank;
     std::vector<int> involved; ///< It may fail only once two of these have parted.
     bool may_be_cancelled = false;
+    bool may_be_revoked = false;
   };
 
   /// Calls `then` with the request, once that has succeeded; or `otherwise`.

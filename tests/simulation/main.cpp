@@ -37,13 +37,14 @@ setting_values draw_settings(timeline& time) {
           {"eager_limit", time.among({"0", "1k", "auto"})},
           {"rdv_protocol", time.among({"auto_select", "read", "write", "writeimm", "stream"})},
           {"delivery", time.one_in(8) ? "mailbox" : "direct"},
+          {"log_level", "error"},
           {"stream_input_buffers", time.among({"1", "3"})}};
 }
 
 std::string strike(stage& run) {
   const int rank = run.any_rank();
   const int other = run.any_rank();
-  const std::uint64_t kind = run.time.below(run.nodes.size() > 64 ? 2 : 6);
+  const std::uint64_t kind = run.time.below(run.nodes.size() > 64 ? 2 : 9);
   if (kind < 2)
     run.nodes.kill(rank, kind == 0 ? loss::kind::crashed : loss::kind::vanished,
                    run.time.among<duration>({1ms, 1s}));
@@ -53,10 +54,15 @@ std::string strike(stage& run) {
     run.nodes.break_link(rank, other);
   else if (kind == 4)
     run.nodes.break_driver(rank, static_cast<std::size_t>(other));
-  else
+  else if (kind == 5)
     run.nodes.close(rank);
-  constexpr std::array names{"crash",       "vanishing",     "partition",
-                             "broken link", "broken driver", "close"};
+  else if (kind == 6)
+    run.nodes.fail_allocations(1 + run.time.below(3));
+  else
+    run.nodes.freeze(rank, run.time.among<duration>({1ms, 2s}), kind == 7);
+  constexpr std::array names{"crash",          "vanishing",     "partition",
+                             "broken link",    "broken driver", "close",
+                             "lack of memory", "long freeze",   "freeze"};
   return fmt::format("at {} us, a {} ({}, {})", run.time.elapsed().count() / 1000, names.at(kind),
                      rank, other);
 }
@@ -66,7 +72,7 @@ void draw_work(stage& run, std::vector<std::string>& faults) {
   for (std::uint64_t count = 2 + run.time.below(8); count != 0; --count)
     run.time.among({send_in_order, cancel_send, multicast, pour_stream,
                     run.nodes.size() <= 8 ? ask_actor : send_in_order, access_region, send_active,
-                    copy_by_third})(run);
+                    copy_by_third, drop_requests, revoke_and_agree})(run);
   for (std::uint64_t count = run.time.below(4); count != 0; --count)
     run.rules.later(run.time.among<duration>({2 * spread, 20 * spread}),
                     [&] { faults.push_back(strike(run)); });
@@ -148,6 +154,30 @@ int run_seeds(int argc, char** argv) {
 
 } // namespace
 } // namespace troupe::simulation
+
+// The rule of the standard's own, with the failures that a run has asked for.
+void* operator new(std::size_t bytes) {
+  for (;;) {
+    if (!troupe::simulation::cluster::fails_allocation())
+      if (void* const memory = std::malloc(std::max<std::size_t>(bytes, 1)))
+        return memory;
+    if (std::get_new_handler() == nullptr)
+      throw std::bad_alloc{};
+    std::get_new_handler()();
+  }
+}
+
+void* operator new(std::size_t bytes, const std::nothrow_t& /*unused*/) noexcept {
+  return std::malloc(std::max<std::size_t>(bytes, 1));
+}
+
+void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
 
 int main(int argc, char** argv) {
   try {

@@ -126,10 +126,37 @@ void cancel_send(stage& run) {
           run.rules.follow({"a send in its place", from, {from, to}}, ranks.send(to, 2, bytes{}));
         });
   });
+  // A sender that has given up on a frozen receiver fails the receive that had matched.
+  const auto receive = [=, &run](const std::function<void()>& otherwise) {
+    run.rules.follow(
+        {"a receive of a late send", to, {from, to}, bool{otherwise}},
+        run.nodes.world(to).scope(scope).recv_new(from, any_tag),
+        [=](request& done) { note(done.wait().tag == 1); }, otherwise);
+  };
+  run.rules.later(spread, [=] { receive([=] { receive({}); }); });
+}
+
+/// No request of the sender's is kept, and the receiver drops a few of its own first.
+void drop_requests(stage& run) {
+  const int from = run.any_rank();
+  const int to = run.any_rank();
+  const std::string scope = std::to_string(++run.serial);
+  const std::array sizes{run.any_size(), run.any_size(), run.any_size()};
+  for (int count = 0; count < 2; ++count)
+    static_cast<void>(run.nodes.world(to).scope(scope).recv_new(from, any_tag));
   run.rules.later(spread, [=, &run] {
-    run.rules.follow({"a receive of a late send", to, {from, to}},
-                     run.nodes.world(to).scope(scope).recv_new(from, any_tag),
-                     [=](request& done) { note(done.wait().tag == 1); });
+    request last;
+    for (const std::size_t size : sizes)
+      last = run.nodes.world(from).scope(scope).send(to, 0, pattern(size));
+  });
+  run.rules.later(spread, [=, &run] {
+    for (const std::size_t size : sizes)
+      run.rules.follow({"a receive of a dropped send", to, {from, to}},
+                       run.nodes.world(to).scope(scope).recv_new(from, 0),
+                       [=, &run](owning_request<bytes>& done) {
+                         run.rules.require(same(done.take(), pattern(size)),
+                                           "a dropped send is lost");
+                       });
   });
 }
 

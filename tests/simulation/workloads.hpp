@@ -37,6 +37,7 @@ struct stage {
 // In messages.cpp.
 void send_in_order(stage& run);
 void cancel_send(stage& run);
+void drop_requests(stage& run);
 void multicast(stage& run);
 void pour_stream(stage& run);
 void ask_actor(stage& run);
@@ -48,6 +49,7 @@ void copy_by_third(stage& run);
 
 // In collectives.cpp.
 void reduce_and_shrink(stage& run);
+void revoke_and_agree(stage& run);
 
 /// In scenarios.cpp. Each is a whole run of four nodes, by name.
 extern const std::map<std::string, void (*)(stage&)> scenarios;

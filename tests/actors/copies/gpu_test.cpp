@@ -368,9 +368,10 @@ TEST_CASE_FIXTURE(gpu_job,
       expect_failure(pair[1].send(0, 0, sent.span()));
       if (!received.cancel())
         expect_failure(std::move(received));
+      // A put that has ended at its origin by then leaves the failure to the flush.
       std::error_code early;
       pair[0].put(writable.key(), 0, words64(count)).wait(early);
-      expect_failure(pair[0].flush(1));
+      CHECK((early ? early : failure_of(pair[0].flush(1)).code()) == errc::gpu_failed);
     }
   }
 }

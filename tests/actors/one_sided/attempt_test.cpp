@@ -141,7 +141,11 @@ TEST_CASE("ofi_lock_mode: only the calls that it names give up on a lane that is
     const auto start = [](auto call) { return std::async(std::launch::async, call); };
     std::map<int, std::future<bool>> gave_up;
     gave_up[1] = start([&] { return ranks[0].try_send(0, 0, none).reason == retry_reason::lock; });
-    gave_up[2] = start([&] { return ranks[0].try_recv(0, 1, none).reason == retry_reason::lock; });
+    gave_up[2] = start([&] {
+      attempt tried = ranks[0].try_recv(0, 1, none);
+      tried.pending.start_cancel();
+      return tried.reason == retry_reason::lock;
+    });
     gave_up[4] = start([&] { return !ranks.lane_of(0).progress(); });
     CHECK(gave_up[mode].get());
     for (const auto& [bit, answer] : gave_up)

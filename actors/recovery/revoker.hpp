@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "actors/lane_actor.hpp"
+#include "protocols/revocation.hpp"
+
+namespace troupe::actors {
+
+// clang-format off
+struct spread_revocation { std::uint64_t group; protocols::membership members;
+                           protocols::revocation terms; };
+struct revocation_heard { peer from; protocols::revocation_note said; };
+struct revocation_undelivered { std::uint64_t group; peer to; };
+struct revocation_settled { std::uint64_t group; }; ///< Every survivor has called `shrink`.
+struct close_revoker {};
+// clang-format on
+
+/// Sees that a revocation reaches every living member of its group, whoever dies meanwhile.
+///
+/// The members stand in a ring. Each that hears of it tells those 2^k further on, for speed. It
+/// also answers for its successor, and tells the next one whenever that is lost.
+class revoker : public lane_actor<spread_revocation, revocation_heard, revocation_undelivered,
+                                  revocation_settled, peer_closed, close_revoker> {
+public:
+  using lane_actor::lane_actor;
+
+  void on(const spread_revocation& request);
+  void on(revocation_heard heard);
+  void on(revocation_undelivered note);
+  void on(revocation_settled group);
+  void on(const peer_closed& peer);
+  void on(close_revoker request);
+
+private:
+  struct entry {
+    protocols::revocation terms;
+    std::vector<peer> ring = {}; ///< The others, from this node on. Empty once it is settled.
+    std::size_t successor = 0;
+  };
+
+  void spread(std::uint64_t group, protocols::revocation terms, std::vector<peer> members);
+  void send(std::uint64_t group, const entry& its, peer to);
+
+  std::map<std::uint64_t, entry> revoked_; ///< By the group's context.
+  std::map<peer, std::vector<peer>> partial_;
+  bool is_closed_ = false;
+};
+
+} // namespace troupe::actors
