@@ -29,5 +29,8 @@ target_link_libraries(wordcount PRIVATE troupe::troupe CLI11::CLI11)
 add_executable(survivor survivor.cpp)
 target_link_libraries(survivor PRIVATE troupe::troupe)
 
+add_executable(stencil stencil.cpp)
+target_link_libraries(stencil PRIVATE troupe::troupe)
+
 add_executable(tour tour.cpp)
 target_link_libraries(tour PRIVATE troupe::troupe troupe_both_cafs)

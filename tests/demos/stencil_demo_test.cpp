@@ -1,0 +1,30 @@
+#include <random>
+
+#include "tests/support/launch.hpp"
+
+namespace troupe::test {
+namespace {
+
+std::string checksum_of(int ranks, const std::string& losses, const char* drivers = "shm") {
+  const std::string command = fmt::format("TROUPE_DRIVERS={} $troupe run -n {} --keep-going {} {}",
+                                          drivers, ranks, STENCIL_PROGRAM, losses);
+  CAPTURE(command);
+  const outcome result = shell(command);
+  REQUIRE(result.status == 0);
+  return lines_of(result.out).back();
+}
+
+TEST_CASE("the stencil demo prints the checksum of an undisturbed run, whichever ranks it loses") {
+  const std::string undisturbed = checksum_of(1, "");
+  CHECK_HAS(undisturbed, "checksum ");
+  CHECK(checksum_of(3, "") == undisturbed);
+  CHECK(checksum_of(4, "0@0 1@0 3@399") == undisturbed);
+  std::mt19937 random{1};
+  for (int run = 0; run < 4; ++run)
+    CHECK(checksum_of(6, fmt::format("{}@{} {}@{}", run, random() % 400, 5 - run,
+                                     random() % 400)) == undisturbed);
+  CHECK(shell(STENCIL_PROGRAM " 1@x").status == 2);
+}
+
+} // namespace
+} // namespace troupe::test
