@@ -2,6 +2,9 @@
 //
 //   chaos_rank SCENARIO [ARGUMENT...]
 
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -10,6 +13,7 @@
 #include <future>
 #include <map>
 #include <random>
+#include <set>
 #include <thread>
 
 #include <caf/all.hpp>
@@ -55,27 +59,33 @@ public:
   /// Ends only by throwing.
   void keep_up(const std::string& kind, int other) const {
     const peer_map partner{world_.peer_of(other)};
-    const stream both{job_.self,
-                      fmt::format("with {}", other + world_.rank()),
-                      {.from = partner, .to = partner, .block_size = data_.size()}};
+    std::optional<stream> both;
+    if (kind == "streams")
+      both.emplace(job_.self, fmt::format("with {}", other + world_.rank()),
+                   stream_options{.from = partner, .to = partner, .block_size = data_.size()});
     const caf::actor& echo = echoes_[static_cast<std::size_t>(other)];
     try {
       for (std::size_t turn = 0;; ++turn)
         step(kind, other, both, echo, std::span{data_}.first(turn % 2 == 0 ? data_.size() : 8));
     } catch (const error&) {
       std::error_code ignored;
-      both.close().wait(ignored);
+      if (both)
+        both->close().wait(ignored);
       throw;
     }
   }
 
 private:
-  void step(const std::string& kind, int other, const stream& both, const caf::actor& echo,
-            std::span<const std::byte> part) const {
+  void step(const std::string& kind, int other, const std::optional<stream>& both,
+            const caf::actor& echo, std::span<const std::byte> part) const {
     const region_key& theirs = keys_[static_cast<std::size_t>(other)];
     bytes in(part.size());
     if (kind == "messages") {
       wait_all(world_.recv(other, 0, in), world_.send(other, 0, part));
+    } else if (kind == "drops") {
+      { const request unwanted = world_.recv(other, 1, in); }
+      { const request unwatched = world_.send(other, 0, bytes(part.begin(), part.end())); }
+      world_.recv(other, 0, in).wait();
     } else if (kind == "accesses") {
       wait_all(world_.put(theirs, 0, part), world_.flush(other), world_.get(theirs, 0, in));
     } else if (kind == "active") {
@@ -83,8 +93,8 @@ private:
       world_.get(theirs, 0, in).wait();
     } else if (kind == "copies") {
       world_.copy(view<std::byte>{theirs}.strided({{part.size(), 1}}), in).wait();
-    } else if (kind == "streams") {
-      wait_all(both.write(part), both.read(in));
+    } else if (both) {
+      wait_all(both->write(part), both->read(in));
     } else if (kind == "actors") {
       const caf::scoped_actor asker{job_.system};
       asker->request(echo, caf::infinite, buffer{bytes(part.begin(), part.end())})
@@ -172,12 +182,24 @@ void leave_child(const scene& job) {
     std::this_thread::sleep_for(10ms);
 }
 
-/// Takes the kind of traffic, a signal, and a seed for the victim and its moment.
-void strike(const scene& job) {
+/// Takes the kind of traffic, and third a seed for the victim and its moment. The others' traffic
+/// must end with one of `endings`.
+void amid_traffic(const scene& job, const std::function<void()>& befall,
+                  const std::set<errc>& endings) {
   const std::string& kind = job.given.at(0);
   std::mt19937 random{static_cast<std::uint32_t>(std::stoul(job.given.at(2)))};
   const int victim = static_cast<int>(random() % static_cast<unsigned>(job.world.size()));
   const traffic work{job, victim};
+  const auto keep_up = [&](int other) {
+    try {
+      work.keep_up(kind, other);
+    } catch (const error& failure) {
+      if (!endings.contains(static_cast<errc>(failure.code().value())))
+        throw;
+    } catch (const std::bad_alloc&) {
+      require(endings.contains(errc::out_of_memory), "memory has run out");
+    }
+  };
   // A barrier could still fail at the others, if the victim were quick to go.
   job.world.waitall(victim).wait();
   if (job.world.rank() == victim) {
@@ -185,19 +207,65 @@ void strike(const scene& job) {
     std::vector<std::future<void>> partners;
     for (int other = 0; other < job.world.size(); ++other)
       if (other != victim && (partners.empty() || !is_shared))
-        partners.push_back(
-            std::async(std::launch::async, [&, other] { work.keep_up(kind, other); }));
+        partners.push_back(std::async(std::launch::async, keep_up, other));
     std::this_thread::sleep_for(std::chrono::microseconds{random() % 40'000});
-    ::kill(::getpid(), std::stoi(job.given.at(1)));
-    ::pause();
-  }
-  try {
-    work.keep_up(kind, victim);
-  } catch (const error& failure) {
-    if (failure.code() != errc::peer_lost)
-      throw;
+    befall();
+    for (auto& each : partners)
+      each.get();
+  } else {
+    keep_up(victim);
   }
   go_on_without(job.world);
+}
+
+/// The victim raises the signal that is given second.
+void strike(const scene& job) {
+  const auto die = [&] {
+    ::kill(::getpid(), std::stoi(job.given.at(1)));
+    ::pause();
+  };
+  amid_traffic(job, die, {errc::peer_lost});
+}
+
+void freeze_and_thaw() {
+  const pid_t frozen = ::getpid();
+  const pid_t helper = ::fork();
+  if (helper == 0) {
+    ::kill(frozen, SIGSTOP);
+    std::this_thread::sleep_for(300ms);
+    ::kill(frozen, SIGCONT);
+    std::_Exit(0);
+  }
+  ::waitpid(helper, nullptr, 0);
+}
+
+void starve() {
+  rlimit before{};
+  ::getrlimit(RLIMIT_AS, &before);
+  const rlimit none{0, before.rlim_max};
+  ::setrlimit(RLIMIT_AS, &none);
+  std::this_thread::sleep_for(50ms);
+  ::setrlimit(RLIMIT_AS, &before);
+}
+
+/// The victim lives through the mishap that is given second, and then revokes the world.
+void upset(const scene& job) {
+  const std::string& mishap = job.given.at(1);
+  const auto befall = [&] {
+    if (mishap == "freeze")
+      freeze_and_thaw();
+    if (mishap == "starve")
+      starve();
+    std::this_thread::sleep_for(20ms);
+    job.world.revoke();
+  };
+  std::set endings{errc::revoked};
+  if (mishap == "starve") {
+    endings.insert(errc::out_of_memory);
+    // Otherwise the heap would serve each step from what the last has freed.
+    ::mallopt(M_MMAP_THRESHOLD, 32 << 10);
+  }
+  amid_traffic(job, befall, endings);
 }
 
 /// Makes collectives for so many milliseconds, until a file exists, or until one fails. It says
@@ -329,6 +397,7 @@ void stick(const scene& job) {
 int main(int argc, char** argv) {
   using namespace troupe::test;
   const std::map<std::string, void (*)(const scene&)> scenarios{{"strike", strike},
+                                                                {"upset", upset},
                                                                 {"strike_twice", strike_twice},
                                                                 {"leave_child", leave_child},
                                                                 {"reduce", reduce},

@@ -15,8 +15,39 @@ TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of tra
 
 TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of traffic") {
   for (unsigned seed = 100; const char* kind : kinds_of_traffic)
-    for (const char* drivers : {"shm", "ofi"})
-      check_survival(kind, drivers, SIGSTOP, ++seed);
+    check_survival(kind, "shm", SIGSTOP, ++seed);
+}
+
+TEST_CASE("over TCP, survivors go on after SIGSTOP at a random moment of every kind of traffic") {
+  for (unsigned seed = 200; const char* kind : kinds_of_traffic)
+    check_survival(kind, "ofi", SIGSTOP, ++seed);
+}
+
+/// One of four ranks lives through `mishap` amid each kind of traffic that a revocation ends.
+void check_recovery(const char* mishap) {
+  for (unsigned seed = 0; const char* kind : {"messages", "drops", "multicasts", "collectives"}) {
+    for (const char* drivers : {"shm", "ofi"}) {
+      const std::string command =
+          fmt::format("TROUPE_DRIVERS={} $troupe run -n 4 $chaos upset {} {} {}", drivers, kind,
+                      mishap, ++seed);
+      const outcome result = shell(command);
+      INFO(command, ": ", result.err);
+      CHECK(lines_of(result.out) == std::vector<std::string>(4, "4 go on without "));
+    }
+  }
+}
+
+TEST_CASE("all go on after a revocation at a random moment, dropped requests or not") {
+  check_recovery("none");
+}
+
+TEST_CASE("a rank that freezes and thaws amid traffic loses nothing") {
+  check_recovery("freeze");
+}
+
+TEST_CASE("a rank whose allocations fail amid traffic gets errors, and never wrong bytes") {
+  SKIP_UNLESS(!sanitized, "a sanitizer needs its address space");
+  check_recovery("starve");
 }
 
 TEST_CASE("survivors agree although the leader of their shrink is killed during it") {
@@ -91,7 +122,7 @@ TEST_CASE("the key is on no command line, in no environment and in no output") {
   CHECK(lines_from(R"(
     tr -d '\n' < key > forms; echo >> forms; tr -d ' \n' < key >> forms
     look_at() { for process; do cat /proc/$process/{cmdline,environ}; done; }
-    await_in() { until eval "$2" > $1; grep -aq $3 $1; do ((SECONDS < 100)) || exit 99; sleep 0.02; done; }
+    await_in() { until eval "$2" > $1; grep -qz ^$3 $1; do ((SECONDS < 100)) || exit 99; sleep 0.02; done; }
     TROUPE_LISTEN=127.0.0.1:0 serve out $troupe run --service $streams collect 1 2> err
     await_in seen 'look_at $server $(cat /proc/$server/task/*/children)' TROUPE_JOB=
     DECOY=$(cat key) sleep 100 & disown; decoy=$!
