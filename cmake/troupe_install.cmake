@@ -4,7 +4,7 @@ install(TARGETS troupe troupe_cli EXPORT troupe-targets)
 install(TARGETS troupe_private LIBRARY NAMELINK_SKIP)
 install(PROGRAMS ${gpu_modules} TYPE LIB)
 install(DIRECTORY include/troupe TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 include(CMakePackageConfigHelpers)
