@@ -195,6 +195,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   drivers::check_driver_names(settings, options);
   // Quick only while the process has one thread.
   drivers::enable_process_barrier();
+  drivers::enable_host_barrier();
   drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
   auto heap = std::make_shared<drivers::shared_heap>();
   auto registering = std::make_shared<std::mutex>();

@@ -113,7 +113,8 @@ private:
   /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
   /// its group is revoked, or has gone to the gate.
   bool admit(operation& op) {
-    return (!op.has_extras && (wary_of_ & bit_of(op.context)) == 0) || admit_slowly(op);
+    return (!op.has_extras && (wary_of_ == 0 || (wary_of_ & bit_of(op.context)) == 0)) ||
+           admit_slowly(op);
   }
 
   static constexpr std::uint64_t bit_of(std::uint64_t context) noexcept {

@@ -108,10 +108,6 @@ std::string name_of_request(const operation& op) {
   return "close of the node";
 }
 
-status status_of(const operation& op) noexcept {
-  return {op.is_receive() ? op.rank : op.group->rank, op.tag, op.bytes};
-}
-
 std::string legend_for(const detail::group_state& group, std::string_view sentence) {
   if (group.name.empty() || group.owner == nullptr)
     return {};

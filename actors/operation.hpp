@@ -171,7 +171,8 @@ struct alignas(64) operation : protocols::queued {
   bool detachable = true;  ///< For the caller only.
   news told = news::none;  ///< For the caller only.
   /// For the caller only: the exceptions that were in flight at a post which did not finish it.
-  std::uint8_t exceptions = 0;
+  /// Only such a post sets it, so that a plain message touches just two cache lines.
+  int exceptions = 0;
 
   /// What an operation that goes through an envoy is aimed at. It sets those fields that it needs.
   struct {
@@ -244,7 +245,9 @@ inline operation& operation_of(protocols::queued& queued) noexcept {
   return static_cast<operation&>(queued);
 }
 
-status status_of(const operation& op) noexcept;
+inline status status_of(const operation& op) noexcept {
+  return {op.is_receive() ? op.rank : op.group->rank, op.tag, op.bytes};
+}
 
 /// Where `op` keeps what its request hands back.
 template <class Result>

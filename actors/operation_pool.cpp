@@ -24,7 +24,7 @@ void open_shelf(std::uint32_t size = 16 << 10) noexcept {
   mine.room = size;
 }
 
-operation& make_new() {
+[[gnu::noinline]] operation& make_new() {
   // It is made now, since there will be no memory for it then.
   static const error exhausted{
       errc::out_of_memory, "cannot post an operation: there is no memory; see ulimit -v and -d"};

@@ -70,7 +70,6 @@ inline operation& make_operation(const std::shared_ptr<const detail::group_state
   op.has_extras = false;
   op.detachable = with.detachable;
   op.told = operation::news::none;
-  op.exceptions = 0;
   return op;
 }
 

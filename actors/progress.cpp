@@ -13,6 +13,7 @@
 #include "actors/node_actor.hpp"
 #include "actors/operation_pool.hpp"
 #include "actors/poller.hpp"
+#include "collectives/float_modes.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::actors {
@@ -246,10 +247,14 @@ bool progress::hasten(const operation& op) noexcept {
     return false;
   note_caller();
   if (op.call.is == collective_call::place::driven && ++hastened_ % calls_per_full_poll != 0) {
+    using modes = collectives::default_float_modes;
+    modes::are_vouched_for = op.call.kind >= collective_kind::reduce &&
+                             op.call.kind <= collective_kind::scan && modes::hold();
     int rounds = crowded_ ? 1 : burst_rounds;
     do
       tell_collective_pollers(poll{});
     while (!op.is_done() && --rounds > 0 && known_.home.settle());
+    modes::are_vouched_for = false;
   }
   known_.home.leave();
   return op.is_done();

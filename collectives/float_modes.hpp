@@ -23,15 +23,20 @@ public:
   default_float_modes& operator=(const default_float_modes&) = delete;
   ~default_float_modes() { ::fesetmode(&before_); }
 
-  /// True only if `float` and `double` have those modes now. It takes a few cycles.
+  /// True only if `float` and `double` have those modes now. Asking takes some 5 ns.
   static bool hold() noexcept {
 #ifdef __x86_64__
     constexpr unsigned exception_flags = 0x3f;
-    return (_mm_getcsr() & ~exception_flags) == _MM_MASK_MASK;
+    return are_vouched_for || (_mm_getcsr() & ~exception_flags) == _MM_MASK_MASK;
 #else
     return false;
 #endif
   }
+
+  /// A thread that is about to wait for a peer can ask meanwhile. It must clear this again before
+  /// it runs any code of its caller's.
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool are_vouched_for =
+      false;
 
 private:
   femode_t before_{};

@@ -98,11 +98,8 @@ inline std::uint64_t name_handler(operation& op, handler_name name, bool for_rpc
 
 /// Lets `drop` tell an exception that unwinds past the request from one that was already in flight,
 /// as when a destructor sends. Receives are cancelled either way.
-template <class Message>
-void count_exceptions(Message message) noexcept {
-  if constexpr (!std::same_as<Message, post_receive> && !std::same_as<Message, post_collective>)
-    if (!message.op->is_done()) [[unlikely]]
-      message.op->exceptions = static_cast<std::uint8_t>(std::uncaught_exceptions());
+inline void count_exceptions(operation& op) noexcept {
+  op.exceptions = std::uncaught_exceptions();
 }
 
 /// The ordinary form of a post.
@@ -111,7 +108,9 @@ struct posting {
   void operator()(Message message) const noexcept {
     if (!message.op->group->owner->post(message)) [[unlikely]]
       reject_closed(*message.op);
-    count_exceptions(message);
+    if constexpr (!std::same_as<Message, post_receive> && !std::same_as<Message, post_collective>)
+      if (!message.op->is_done()) [[unlikely]]
+        count_exceptions(*message.op);
   }
 };
 
@@ -147,9 +146,10 @@ public:
       return {post_outcome::retry, refusal_};
     }
     auto pending = detail::access::adopt<Request>(op);
-    op.exceptions = static_cast<std::uint8_t>(op.is_done() ? 0 : std::uncaught_exceptions());
-    if (!op.is_done())
+    if (!op.is_done()) {
+      count_exceptions(op);
       return {post_outcome::posted, refusal_, std::move(pending)};
+    }
     pending.wait();
     return {post_outcome::done, refusal_, std::move(pending)};
   }

@@ -27,10 +27,16 @@ bool may_block() noexcept {
                       op.group->rank)};
 }
 
+[[gnu::cold, gnu::noinline]] bool end_in_child(operation& op) noexcept {
+  actors::reject(op, {errc::closed, "the node is the parent process's"});
+  return true;
+}
+
 bool await(operation* op, deadline limit = {}) noexcept {
-  if (!op->is_done() && op->group->owner->is_parents()) [[unlikely]]
-    actors::reject(*op, {errc::closed, "the node is the parent process's"});
-  return op->is_done() || op->group->owner->pace().wait({&op, 1}, limit.when());
+  if (op->is_done())
+    return true;
+  detail::engine& owner = *op->group->owner;
+  return owner.is_parents() ? end_in_child(*op) : owner.pace().wait({&op, 1}, limit.when());
 }
 
 [[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {

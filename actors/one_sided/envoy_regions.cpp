@@ -12,6 +12,22 @@
 #include "protocols/copy.hpp"
 
 namespace troupe::actors {
+namespace {
+
+/// Either this end sees the revocation, or the owner sees the flag.
+bool begin_write(mapping_guard& guard) noexcept {
+  guard.is_writing.store(1, std::memory_order_relaxed);
+  if (guard.is_fenced_by_owner.load(std::memory_order_relaxed) != 0) [[likely]]
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  else
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (guard.is_revoked.load(std::memory_order_acquire) == 0) [[likely]]
+    return true;
+  guard.is_writing.store(0, std::memory_order_release);
+  return false;
+}
+
+} // namespace
 
 using protocols::errand_kind;
 using protocols::region_terms;
@@ -40,28 +56,24 @@ void envoy::count_direct(const operation& op) noexcept {
 /// If the owner has ended the link, the access waits in the backlog until this node hears why.
 bool envoy::access_in_place(operation& op, std::byte* place) {
   mapping_guard& guard = *guard_;
-  // Sequentially consistent, so that this end sees the revocation or the owner sees the flag.
-  if (op.kind != operation::type::get)
-    guard.is_writing.store(1);
-  if (guard.is_revoked.load() != 0) [[unlikely]] {
-    guard.is_writing.store(0, std::memory_order_release);
-    return false;
-  }
-  if (op.kind == operation::type::put) {
-    protocols::pack(op.where, place);
-    unfenced_ = true;
-  } else if (op.kind == operation::type::get) {
+  if (op.kind == operation::type::get) {
     protocols::unpack({place, op.where.size}, op.where);
+    // The owner may have put the memory to another use while this end was reading it.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (guard.is_revoked.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      return false;
   } else {
-    op.tag =
-        apply_atomic(op.kind == operation::type::fetch_add, place, op.aim.operand, op.aim.expected);
+    if (!begin_write(guard)) [[unlikely]]
+      return false;
+    if (op.kind == operation::type::put) {
+      protocols::pack(op.where, place);
+      unfenced_ = true;
+    } else {
+      op.tag = apply_atomic(op.kind == operation::type::fetch_add, place, op.aim.operand,
+                            op.aim.expected);
+    }
+    guard.is_writing.store(0, std::memory_order_release);
   }
-  guard.is_writing.store(0, std::memory_order_release);
-  // The owner may have put the memory to another use while this end was reading it.
-  std::atomic_thread_fence(std::memory_order_acquire);
-  if (op.kind == operation::type::get && guard.is_revoked.load(std::memory_order_relaxed) != 0)
-      [[unlikely]]
-    return false;
   count_direct(op);
   if (op.aim.handler != 0) [[unlikely]]
     send_signal(op, op.tag);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <stdexcept>
 
+#include "drivers/process_barrier.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -30,7 +32,16 @@ shm_link::shm_link(link_id id, inbox mine, const driver_offer& theirs, std::opti
       bell_{take(theirs, bell)}, process_{take(theirs, lifeline)}, helper_{theirs_.header(),
                                                                            process_},
       reader_{mine_.header(), process_, take(theirs, heap_file)}, gauge_{theirs_.header().probe,
-                                                                         detour} {}
+                                                                         detour} {
+  mine_.header().can_fence = enable_host_barrier() ? 1 : 0;
+}
+
+mapping_guard& shm_link::guard() const noexcept {
+  inbox_header& owners = theirs_.header();
+  if (owners.can_fence != 0 && enable_host_barrier())
+    owners.writes.is_fenced_by_owner = 1;
+  return owners.writes;
+}
 
 send_window shm_link::lend(track_kind track, std::size_t bytes) noexcept {
   send_window window = writers_[protocols::index_of(track)].lend(bytes);
@@ -106,7 +117,8 @@ void shm_link::advance_transfers(event_batch& batch) noexcept {
 bool shm_link::revoke() noexcept {
   theirs_.header().revoked.store(1);
   mapping_guard& guard = mine_.header().writes;
-  guard.is_revoked = 1;
+  if (guard.is_revoked.exchange(1) == 0 && guard.is_fenced_by_owner != 0 && enable_host_barrier())
+    host_barrier();
   const bool is_putting = guard.is_writing != 0 && process_.alive();
   // Nothing can take a mapping from a process that has stopped in the middle of a put.
   if (is_putting && process_.is_at_rest() && guard.is_writing != 0)

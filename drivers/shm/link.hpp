@@ -55,7 +55,7 @@ public:
   distance_gauge& gauge() noexcept { return gauge_; }
   copy_helper& helper() noexcept { return helper_; }
   copy_reader& reader() noexcept { return reader_; }
-  mapping_guard& guard() const noexcept { return theirs_.header().writes; }
+  mapping_guard& guard() const noexcept;
 
   /// Whether `poll` has something to do.
   bool has_work() const noexcept {

@@ -150,6 +150,9 @@ public:
 struct mapping_guard {
   std::atomic<std::uint32_t> is_revoked;
   std::atomic<std::uint32_t> is_writing;
+  /// The owner has the kernel fence the writer between those two steps, which spares each write
+  /// that.
+  std::atomic<std::uint32_t> is_fenced_by_owner;
 };
 
 /// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time;
