@@ -19,6 +19,16 @@ std::chrono::nanoseconds time_of(Write write) noexcept {
   return std::chrono::steady_clock::now() - start;
 }
 
+/// The reader pays for the detour too, so it must win clearly. But on AMD's processors the ratio is
+/// about 0.3 within a die and 1.2 between dies, where the detour gains a third.
+double telling_ratio() noexcept {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("amd"))
+    return 0.75;
+#endif
+  return 1.5;
+}
+
 } // namespace
 
 void distance_probe::read_all() noexcept {
@@ -41,8 +51,7 @@ void distance_gauge::measure() noexcept {
     const auto cached = time_of([&] { probe_.halves[0] = zeros; });
     const auto uncached =
         time_of([&] { protocols::copy_uncached(probe_.halves[1].data(), zeros); });
-    // The reader pays for the detour too, so it must win clearly.
-    count(2 * cached > 3 * uncached);
+    count(cached > telling_ratio() * uncached);
   }
   probe_.turn.store(distance_probe::state::written, std::memory_order_release);
 }
