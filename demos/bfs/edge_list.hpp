@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <cstring>
@@ -40,6 +41,16 @@ inline std::vector<std::string_view> fields_of(std::string_view line) {
   return fields;
 }
 
+/// Whether a spreadsheet has left a vertex's cell empty, or put an error there. The line would
+/// otherwise pass for a comment, or its weight for a vertex.
+inline bool lacks_a_vertex(std::string_view line, const std::vector<std::string_view>& fields) {
+  constexpr std::array errors{"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"};
+  if (fields.size() < 2)
+    return std::ranges::any_of(errors, [&](const char* each) { return line.starts_with(each); });
+  const auto is_separator = [](char each) { return each == ',' || each == ';'; };
+  return std::count_if(line.data(), fields[1].data(), is_separator) > 1;
+}
+
 /// Reads a line that ends in LF, CR or both. Returns false at the end of the file.
 inline bool read_line(std::istream& file, std::string& line) {
   line.clear();
@@ -62,6 +73,7 @@ void read_edges(const std::string& path, Add add) {
   const auto is_number = [](std::string_view field) { return parse<double>(field).has_value(); };
   bool is_first = true;
   bool is_matrix = false;
+  std::size_t named_columns = 0; // Those after the second may hold anything.
   std::string text;
   for (std::uint64_t number = 1; read_line(file, text); ++number) {
     const auto bad_line = [&](const std::string& why) {
@@ -74,18 +86,23 @@ void read_edges(const std::string& path, Add add) {
       line.remove_prefix(mark.size());
     is_matrix = is_matrix || (is_first && starts_with_any_case(line, "%%MatrixMarket"));
     const std::vector<std::string_view> fields = fields_of(line);
+    if (lacks_a_vertex(line, fields))
+      throw bad_line("the cell of a vertex is empty, or holds an error");
     if (fields.empty())
       continue;
     // A matrix starts with its sizes, and a table may start with the names of its columns.
     if (std::exchange(is_first, false)) {
       if (is_matrix && fields.size() != 3)
         throw bad_line("a matrix must have the coordinate format, with three sizes");
-      if (is_matrix || (fields.size() > 1 && std::ranges::none_of(fields, is_number)))
+      if (fields.size() > 1 && std::ranges::none_of(fields, is_number))
+        named_columns = fields.size();
+      if (is_matrix || named_columns != 0)
         continue;
     }
     const auto from = parse<vertex>(fields[0]);
     const auto to = fields.size() > 1 ? parse<vertex>(fields[1]) : std::nullopt;
-    if (!from || !to || fields.size() > 4 || !std::ranges::all_of(fields, is_number))
+    if (!from || !to ||
+        (named_columns <= 2 && (fields.size() > 4 || !std::ranges::all_of(fields, is_number))))
       throw bad_line(
           "an edge is two whole numbers from 0 to 2^64 - 1, and perhaps a weight and a time");
     add(*from, *to);

@@ -61,6 +61,9 @@ TEST_CASE_FIXTURE(edge_file, "the bfs demo names a bad line, a missing vertex an
                                   {"-1 2"},
                                   {"1.5 2"},
                                   {"1 2 x"},
+                                  {"1,,2"},
+                                  {",1,2"},
+                                  {"#N/A,2"},
                                   {"18446744073709551616 1"},
                                   std::string(2 << 20, '1')}) {
     const outcome result = bfs(2, "# graph\n\n1 2\n" + line + "\n2 3\n", "1");
@@ -78,6 +81,7 @@ TEST_CASE_FIXTURE(edge_file, "the bfs demo reads every usual format of an edge l
        {"1 2\n2 3\n3 4\n1 5\n", "# a graph\r1 2\r2 3 # more\r3 4\r1 5\r",
         "Source,Target\r\n1,2\r\n2,3\r\n3,4\r\n1,5",
         "\"from\";\"to\"\n\"1\";\"2\"\n2; 3\n3;4\n1;5\n",
+        "from,to,kind\n1,2,old friend\n2,3,\n3,4,kin\n1,5,kin\n",
         "% sym positive\n% 4 5 5\n1 2 1 1136070000\n2 3 1 1136070001\n3 4 2 9\n1 5 1 9\n",
         "%%MatrixMarket matrix coordinate real symmetric\n% made up\n4 1 4\n2 1 0.5\n3 2 1e3\n"
         "4 3 -1\n5 1 2\n"}) {
