@@ -74,16 +74,21 @@ void reject(operation& op, fault why) noexcept {
 
 fault fault_of(const protocols::revocation& terms, const detail::group_state& group) {
   const int rank = group.members.contains(terms.by) ? group.members.rank_of(terms.by) : group.rank;
-  return {terms.code(),
-          fmt::format("rank {} has {} this group", rank,
-                      terms.is_shrink != 0 ? "called shrink on" : "revoked"),
-          rank};
+  fault why{terms.code(),
+            fmt::format("rank {} has {} this group", rank,
+                        terms.is_shrink != 0 ? "called shrink on" : "revoked"),
+            rank};
+  why.blames_nobody = terms.is_shrink != 0;
+  return why;
 }
 
 fault cancellation(errc why) {
-  if (why == errc::revoked || why == errc::peer_lost)
-    return {why, why == errc::revoked ? "a rank has revoked this group"
-                                      : "a rank has called shrink on this group"};
+  if (why == errc::would_deadlock)
+    return {errc::cancelled, "an exception has unwound past its request"};
+  if (why == errc::revoked)
+    return {why, "a rank has revoked this group"};
+  if (why == errc::peer_lost)
+    return {.code = why, .cause = "a rank has called shrink on this group", .blames_nobody = true};
   return {why, why == errc::timed_out ? "its deadline passed" : "it was cancelled"};
 }
 
@@ -94,7 +99,7 @@ fault fault_of(const protocols::loss& why, int rank) {
 std::optional<loss_seen> loss_in(const operation& op) noexcept {
   const fault* const why = op.failure();
   const int rank = why != nullptr ? why->rank.value_or(op.rank) : any_source;
-  if (!op.group->members.has_rank(rank) || why->code != errc::peer_lost)
+  if (!op.group->members.has_rank(rank) || why->code != errc::peer_lost || why->blames_nobody)
     return std::nullopt;
   return loss_seen{op.group->members.peer_of(rank), op.group->context};
 }

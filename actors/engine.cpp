@@ -266,7 +266,8 @@ std::optional<match_by> engine::default_matching() const noexcept {
 
 void engine::report_unobserved(const operation& op) noexcept {
   const actors::fault* const why = op.failure();
-  const bool ours = op.context != op.group->context;
+  // A long access has the context of its payload until that has moved.
+  const bool ours = op.context != op.group->context && !op.has(actors::follow_up::errand);
   const bool sends = op.kind == operation::type::send || op.kind == operation::type::multicast ||
                      op.kind == operation::type::copy || op.goes_through_envoy();
   if (why == nullptr || ours || is_parents() || why->code == errc::cancelled ||

@@ -96,12 +96,16 @@ void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
     return fail(known_, op, fault_of(*lost_, op.rank));
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
   const auto pieces = shares.size() - static_cast<std::size_t>(std::ranges::count(shares, 0));
-  if (!may_expose(known_, op)) [[unlikely]] {
+  // A receive that may be given up keeps its send waiting for a receipt, as for one more piece.
+  const bool gives_receipt = !may_expose(known_, op);
+  const std::size_t answers = pieces + (gives_receipt ? 1 : 0);
+  if (gives_receipt) [[unlikely]] {
     op.more.announced.readable = 0;
     op.more.announced.writable &= protocols::announcement::has_outcome;
   }
   const bool has_outcome = (op.more.announced.writable & protocols::announcement::has_outcome) != 0;
-  if (!fetches_.emplace(id, fetch{&op, pieces + (has_outcome ? 1 : 0)}).second) {
+  if (!fetches_.emplace(id, fetch{&op, pieces + (has_outcome ? 1 : 0), gives_receipt ? answers : 0})
+           .second) {
     const std::string why = "two messages were announced under one number";
     tell(to_.peer, link_broken{why});
     return fail(known_, op,
@@ -110,7 +114,7 @@ void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
   std::uint64_t offset = 0;
   for (const rail_route& rail : link_->rails) {
     if (const std::uint64_t share = shares.at(rail.index)) {
-      tell(rail.large, fetch_piece{&op, offset, share, pieces});
+      tell(rail.large, fetch_piece{&op, offset, share, answers});
       offset += share;
     }
   }
@@ -118,7 +122,17 @@ void fetcher::fetch_pieces(operation& op, std::uint64_t bytes) {
 
 void fetcher::on(piece_landed piece) {
   const auto found = fetches_.find(piece.id);
-  if (found == fetches_.end() || --found->second.pieces != 0)
+  if (found == fetches_.end())
+    return;
+  fetch& its = found->second;
+  const bool awaits_outcome =
+      (its.op->more.announced.writable & protocols::announcement::has_outcome) != 0;
+  if (--its.pieces == (awaits_outcome ? 1 : 0) && its.receipt != 0) [[unlikely]] {
+    its.op->more.is_exposed = true; // The send may succeed now, so this must not be given up.
+    tell(to_.small,
+         send_control{{protocols::item_kind::done, piece.id, std::exchange(its.receipt, 0)}});
+  }
+  if (its.pieces != 0)
     return;
   conclude(*fetches_.extract(found).mapped().op);
   answer_if_idle();

@@ -36,7 +36,8 @@ public:
 private:
   struct fetch {
     operation* op;
-    std::uint64_t pieces; ///< That have yet to land. An outcome counts as one.
+    std::uint64_t pieces;  ///< That have yet to land. An outcome counts as one.
+    std::uint64_t receipt; ///< If its sender waits for one: of how many answers that is the last.
   };
 
   void fetch_pieces(operation& op, std::uint64_t bytes);

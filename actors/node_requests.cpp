@@ -239,8 +239,9 @@ void node_actor::on(cancel request) {
   const bool needs_deadline = op.is_collective() || op.kind == operation::type::close;
   if (op.has_extras) [[unlikely]]
     watch_overdue(op);
-  if (op.stage == operation::phase::finished ||
-      (needs_deadline && request.why != errc::timed_out)) {
+  const bool is_forced = request.why == errc::timed_out || (request.why == errc::would_deadlock &&
+                                                            op.stage != operation::phase::held);
+  if (op.stage == operation::phase::finished || (needs_deadline && !is_forced)) {
     // Too late, or it cannot be cancelled.
   } else if (op.stage == operation::phase::held && !op.is_collective()) {
     return tell(known_.gating, request);

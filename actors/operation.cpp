@@ -130,9 +130,10 @@ error error_of(const operation& op) {
   const std::string sentence =
       fmt::format("{}{} failed: {}", ranked ? fmt::format("rank {}: ", op.group->rank) : "",
                   name_of_request(op), why.cause);
+  const std::optional<int> rank = why.rank || op.rank == any_source ? why.rank : op.rank;
   return {why.code,
           sentence + legend_for(*op.group, sentence),
-          {why.rank || op.rank == any_source ? why.rank : op.rank, op.bytes, op.where.size}};
+          {why.blames_nobody ? std::nullopt : rank, op.bytes, op.where.size}};
 }
 
 } // namespace troupe::actors

@@ -147,6 +147,7 @@ bool small_track::accept(const protocols::item& item) {
     return true;
   case item_kind::finished:
     tell(known_.matching, peer_finished{to_.link});
+    tell(known_.judging, peer_closing{to_.id});
     return true;
   case item_kind::revocation:
     tell(known_.revoker,

@@ -125,6 +125,10 @@ public:
     return call(&driver::map_region, link, key, bytes, writable);
   }
 
+  std::shared_ptr<mapping_guard> guard_of(link_id link) override {
+    return call(&driver::guard_of, link);
+  }
+
   bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
                      std::span<std::byte> near, bool writes, std::uint64_t token) override {
     return call(&driver::access_region, link, key, offset, near, writes, token);

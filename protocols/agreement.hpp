@@ -62,6 +62,7 @@ public:
   /// Whose word it needs, until there is a verdict.
   std::set<int> awaited() const { return leader_ == rank_ ? awaited_ : std::set{leader_}; }
 
+  const std::set<int>& lost() const noexcept { return own_.lost; }
   const std::optional<word>& verdict() const noexcept { return verdict_; }
 
 private:
@@ -92,7 +93,7 @@ struct shrink_note {
   std::uint64_t group;
   std::uint64_t instance;  ///< 0 for the group's shrink. Its calls of `agree` count from 1.
   std::uint64_t first = 0; ///< With a purpose, the flags.
-  std::uint64_t last = 0;
+  std::uint64_t last = 0;  ///< With a purpose, 1 if this `agree` precedes its sender's shrink.
 };
 
 } // namespace troupe::protocols

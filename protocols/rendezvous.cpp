@@ -5,7 +5,7 @@ namespace troupe::protocols {
 using verdict = announced_sends::verdict;
 
 bool announced_sends::count_answer(entry& send, std::uint64_t pieces) noexcept {
-  if (send.pieces == 0 && pieces <= max_rails)
+  if (send.pieces == 0 && pieces <= max_rails + 1) // A receipt counts as a piece.
     send.pieces = static_cast<std::uint8_t>(pieces);
   if (pieces != send.pieces || send.answered == send.pieces)
     return false;

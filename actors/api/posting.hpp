@@ -108,7 +108,7 @@ struct posting {
   void operator()(Message message) const noexcept {
     if (!message.op->group->owner->post(message)) [[unlikely]]
       reject_closed(*message.op);
-    if constexpr (!std::same_as<Message, post_receive> && !std::same_as<Message, post_collective>)
+    if constexpr (!std::same_as<Message, post_receive>)
       if (!message.op->is_done()) [[unlikely]]
         count_exceptions(*message.op);
   }

@@ -74,8 +74,8 @@ bool follow(operation& op, actors::follow_up what) noexcept {
   return false;
 }
 
-void post_cancel(operation& op) noexcept {
-  if (!op.is_done() && !op.group->owner->post(actors::cancel{actors::retain(op), errc::cancelled}))
+void post_cancel(operation& op, errc why = errc::cancelled) noexcept {
+  if (!op.is_done() && !op.group->owner->post(actors::cancel{actors::retain(op), why}))
     actors::release(op);
 }
 
@@ -120,8 +120,9 @@ void await_buffer(operation& op) noexcept {
 
 [[gnu::noinline]] void drop_slowly(operation& op) noexcept {
   const bool is_given_up = takes_in_vain(op) || (!op.detachable && is_unwound(op));
+  // A collective ignores a plain cancel, but its ranks may be waiting for what will now never come.
   if (is_given_up)
-    post_cancel(op);
+    post_cancel(op, op.is_collective() ? errc::would_deadlock : errc::cancelled);
   if (!op.detachable)
     await_buffer(op);
   const bool is_known =
@@ -181,9 +182,12 @@ bool request::wait_for(deadline limit) {
 }
 
 bool request::test() noexcept {
-  if (operation_ != nullptr && !operation_->is_done())
-    operation_->group->owner->pace().advance(*operation_);
-  return operation_ == nullptr || operation_->is_done();
+  if (operation_ == nullptr || operation_->is_done())
+    return true;
+  if (operation_->group->owner->is_parents()) [[unlikely]]
+    return end_in_child(*operation_);
+  operation_->group->owner->pace().advance(*operation_);
+  return operation_->is_done();
 }
 
 std::optional<error> request::failure() const {
@@ -330,7 +334,7 @@ std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) 
     if (!may_block())
       throw deadlock_in(*pending[0]);
     // A thread can sleep on one node only, so requests of several take turns.
-    if (one_engine)
+    if (one_engine && !engine_of(pending[0])->is_parents())
       engine_of(pending[0])->pace().wait(pending, deadline{}.when());
     else
       await(pending[turn % pending.size()], std::chrono::microseconds{200});

@@ -44,20 +44,44 @@ std::map<arbiter::key, arbiter::sitting>::iterator arbiter::latest_of(std::uint6
 
 void arbiter::on(begin_agreement request) {
   const detail::group_state& group = *request.op->group;
-  const bool shrinks = request.op->kind == operation::type::shrink;
-  const auto last = shrinks ? sittings_.end() : latest_of(group.context);
-  const bool is_first = last == sittings_.end();
-  const key which{group.context, shrinks ? 0 : 1 + (is_first ? 0 : last->first.second)};
-  const word own{word::purpose::report,
-                 std::move(request.lost),
-                 {},
-                 shrinks ? 0 : result_of<consensus>(*request.op).flags};
-  sitting& held = sittings_.try_emplace(which, sitting{group.members, own}).first->second;
+  const key shrink{group.context, 0};
+  word own{word::purpose::report, std::move(request.lost)};
+  if (request.op->kind == operation::type::agree) {
+    own.flags = result_of<consensus>(*request.op).flags;
+    return enter_agree(
+        group.context,
+        {group.members, std::move(own), {}, {request.op}, !sittings_.contains(shrink)});
+  }
+  sitting& held = sittings_.try_emplace(shrink, sitting{group.members, own}).first->second;
   held.callers.push_back(request.op);
-  if (!shrinks && (is_first || (last->second.talk && last->second.talk->verdict())))
+  advance(shrink, held);
+  stand_in(group.context);
+}
+
+void arbiter::enter_agree(std::uint64_t group, sitting made) {
+  const auto last = latest_of(group);
+  const bool is_first = last == sittings_.end();
+  const key which{group, is_first ? 1 : last->first.second + 1};
+  owed_.erase(which);
+  sitting& held = sittings_.emplace(which, std::move(made)).first->second;
+  if (is_first || (last->second.talk && last->second.talk->verdict()))
     start(which, held);
-  else
-    advance(which, held);
+}
+
+/// Ranks that wait in an `agree` which this one has left out cannot join its shrink. So it takes
+/// part without a caller, and with no flag set.
+void arbiter::stand_in(std::uint64_t group) {
+  const auto shrink = sittings_.find({group, 0});
+  const auto last = latest_of(group);
+  if (shrink == sittings_.end() ||
+      !owed_.contains({group, last == sittings_.end() ? 1 : last->first.second + 1}))
+    return;
+  const sitting& held = shrink->second;
+  enter_agree(group, {held.members,
+                      {word::purpose::report, held.talk ? held.talk->lost() : held.own.lost},
+                      {},
+                      {},
+                      true});
 }
 
 void arbiter::on(group_retired group) {
@@ -69,6 +93,9 @@ void arbiter::on(group_retired group) {
 }
 
 void arbiter::start(key which, sitting& held) {
+  for (const peer id : closing_)
+    if (held.members.contains(id))
+      held.own.lost.insert(*held.own.closing.insert(held.members.rank_of(id)).first);
   held.talk.emplace(held.members.rank_of(known_.self), held.members.size, std::move(held.own));
   for (auto& [from, words] : early_)
     for (auto [each, last] = words.equal_range(which); each != last; each = words.erase(each))
@@ -108,6 +135,9 @@ void arbiter::on(shrink_heard heard) {
     post(heard.from, {shrink_note::part::absence, said.group, said.instance});
   } else if (early_[heard.from].size() < max_early) {
     early_[heard.from].emplace(which, std::move(whole));
+    if (said.last != 0 && found == sittings_.end())
+      owed_.insert(which);
+    stand_in(said.group);
   } else {
     tell(known_.node,
          peer_broken{heard.from, fmt::format("it has begun {} agreements that this node has not, "
@@ -122,15 +152,28 @@ void arbiter::pass(sitting& held, peer from, word said) {
     held.talk->hear(held.members.rank_of(from), said);
 }
 
+void arbiter::on(peer_closing peer) {
+  if (peer.id != known_.self && closing_.insert(peer.id).second)
+    leave_out(peer.id, true);
+}
+
 void arbiter::on(const peer_closed& peer) {
   partial_.erase(peer.id);
   early_.erase(peer.id);
+  closing_.erase(peer.id);
+  leave_out(peer.id, false);
+}
+
+void arbiter::leave_out(peer id, bool is_closing) {
   std::vector<key> changed;
   for (auto& [which, held] : sittings_) {
-    if (!held.members.contains(peer.id) || peer.id == known_.self)
+    if (!held.members.contains(id) || id == known_.self)
       continue;
-    const int rank = held.members.rank_of(peer.id);
-    held.talk ? held.talk->lose(rank) : void(held.own.lost.insert(rank));
+    const int rank = held.members.rank_of(id);
+    if (held.talk)
+      is_closing ? held.talk->excuse(rank) : held.talk->lose(rank);
+    else
+      held.own.lost.insert(rank);
     changed.push_back(which);
   }
   // One verdict can start the next instance, and remove the one before.
@@ -143,7 +186,7 @@ void arbiter::advance(key which, sitting& held) {
   if (!held.talk)
     return;
   for (const auto& [rank, said] : held.talk->take_words())
-    send(which, held.members.peer_of(rank), said);
+    send(which, held, held.members.peer_of(rank), said);
   for (const int rank : held.talk->take_estranged())
     known_.control.suspect(held.members.peer_of(rank), "a group has gone on with one of the two");
   if (!held.talk->verdict())
@@ -178,7 +221,7 @@ void arbiter::post(peer to, const shrink_note& note) {
            to, {protocols::item_kind::shrink, sizeof note, shrink_note::context, 0}, &note)});
 }
 
-void arbiter::send(key which, peer to, const word& said) {
+void arbiter::send(key which, const sitting& held, peer to, const word& said) {
   const auto [group, instance] = which;
   for (const int rank : said.lost)
     post(to, {shrink_note::part::lost_rank, group, instance, static_cast<std::uint64_t>(rank)});
@@ -186,7 +229,8 @@ void arbiter::send(key which, peer to, const word& said) {
     post(to, {shrink_note::part::closing_rank, group, instance, static_cast<std::uint64_t>(rank)});
   for (const auto& [first, last] : said.failed.all())
     post(to, {shrink_note::part::gap, group, instance, first, last});
-  post(to, {static_cast<shrink_note::part>(said.what), group, instance, said.flags});
+  post(to, {static_cast<shrink_note::part>(said.what), group, instance, said.flags,
+            held.precedes_shrink ? 1U : 0U});
 }
 
 /// The agreement goes on, since the others need it.

@@ -79,6 +79,8 @@ TEST_CASE("a send past the limit of unfinished ones fails and names it") {
   CHECK(refusal.code() == errc::limit_exceeded);
   CHECK_HAS(refusal.what(), "1048576");
   CHECK_FALSE(sends[protocols::max_pending_sends - 1].test());
+  for (request& each : sends)
+    each.start_cancel();
 }
 
 TEST_CASE("a peer that breaks the protocol is dropped, and the node goes on") {

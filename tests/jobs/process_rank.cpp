@@ -71,7 +71,10 @@ void child_exits(const group& world) {
   pending = world.recv(1 - world.rank(), 0, value(heard));
   world.barrier().wait();
   if (::fork() == 0)
-    std::exit(code_of(world.send(1 - world.rank(), 0, std::vector{9})) == errc::closed ? 127 : 1);
+    std::exit(pending.test() &&
+                      code_of(world.send(1 - world.rank(), 0, std::vector{9})) == errc::closed
+                  ? 127
+                  : 1);
   int status = 0;
   ::wait(&status);
   require(WIFEXITED(status) && WEXITSTATUS(status) == 127, "the child exits as it has asked");
@@ -161,9 +164,11 @@ void frozen_peer(const group& world) {
   world.barrier().wait();
   if (world.rank() == 1) {
     troupe::request sent = world.send(0, 1, memory);
+    troupe::request brief = world.send(0, 6, std::vector{1}, {.synchronous = true});
     world.send(0, 2, std::vector<char>{}).wait();
     world.recv(0, 3, std::vector<char>{}).wait();
     require(code_of(std::move(sent)) == errc::timed_out, "the sender hears of the deadline");
+    require(code_of(std::move(brief)) == errc::timed_out, "also if one packet holds it all");
     require(code_of(world.recv(0, 4, memory, {.deadline = 300ms})) == errc::timed_out,
             "a send that has timed out is not delivered");
     world.send(0, 5, std::vector{1}).wait();
@@ -176,6 +181,7 @@ void frozen_peer(const group& world) {
     std::vector<std::vector<std::uint64_t>> lent(5, memory);
     std::vector<troupe::request> calls;
     calls.push_back(world.recv(1, 1, lent[0], {.deadline = 50ms}));
+    calls.push_back(world.recv(1, 6, std::vector{0}, {.deadline = 50ms}));
     calls.push_back(world.send(1, 4, lent[1], {.deadline = 50ms}));
     calls.push_back(world.allreduce(lent[2], troupe::sum, {.deadline = 50ms, .algorithm = "ring"}));
     calls.push_back(world.get(key, 0, lent[3], {.deadline = 50ms}));

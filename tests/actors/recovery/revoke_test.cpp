@@ -110,19 +110,54 @@ TEST_CASE("ranks agree on the AND of their flags, call after call, and on who ha
 }
 
 TEST_CASE("a rank that is closing holds up no shrink and no receive, and its sends still arrive") {
-  job ranks{3};
-  const group other = ranks[1].scope("other");
-  ranks[2].scope("other").send(1, 0, pattern(large)).detach();
-  catch_up(ranks[2], ranks[1]);
-  request closing = ranks.nodes[2].start_close(1h);
-  CHECK(failure_of(other.recv(2, 1, bytes{})).code() == errc::peer_lost);
-  std::array shrinks{ranks[0].shrink(), ranks[1].shrink()};
-  for (auto& each : shrinks) {
-    finish(each);
-    CHECK(each.take().lost == std::vector{2});
+  for (const int receiver : {0, 1}) {
+    job ranks{3};
+    const group other = ranks[receiver].scope("other");
+    ranks[2].scope("other").send(receiver, 0, pattern(large)).detach();
+    catch_up(ranks[2], ranks[receiver]);
+    request closing = ranks.nodes[2].start_close(1h);
+    CHECK(failure_of(other.recv(2, 1, bytes{})).code() == errc::peer_lost);
+    std::array shrinks{ranks[0].shrink(), ranks[1].shrink()};
+    for (auto& each : shrinks) {
+      finish(each);
+      CHECK(each.take().lost == std::vector{2});
+    }
+    CHECK(same(other.recv_new(2, 0).take(), pattern(large)));
+    finish(closing);
   }
-  CHECK(same(other.recv_new(2, 0).take(), pattern(large)));
-  finish(closing);
+}
+
+TEST_CASE("a shrink frees the ranks that wait in an agree which its caller has left out") {
+  for (const int shrinker : {0, 1, 2}) {
+    const job ranks{3};
+    std::vector<owning_request<survivors>> shrinks;
+    shrinks.push_back(ranks[shrinker].shrink());
+    const std::vector others{ranks[(shrinker + 1) % 3], ranks[(shrinker + 2) % 3]};
+    const error ended = failure_of(others[0].recv(shrinker, 0, bytes{}));
+    CHECK((ended.code() == errc::peer_lost && !ended.rank()));
+    for (const consensus& each :
+         take_all(on_all(others, [](const group& each) { return each.agree(1); })))
+      CHECK((each.flags == 0 && each.lost.empty()));
+    for (const group& each : others)
+      shrinks.push_back(each.shrink());
+    for (const survivors& each : take_all(std::move(shrinks)))
+      CHECK(each.ranks.size() == 3);
+  }
+}
+
+TEST_CASE("an exception ends a collective that borrows its buffer, and the others hear of it") {
+  for (const bool has_met : {true, false}) {
+    const job ranks{2};
+    if (has_met)
+      wait_all(ranks[0].barrier(), ranks[1].barrier());
+    std::vector data(100'000, 1);
+    const auto leave = [&] {
+      const request pending = ranks[1].allreduce(data, sum);
+      throw std::logic_error{"on its way"};
+    };
+    CHECK_THROWS_AS(leave(), std::logic_error);
+    CHECK_HAS(failure_of(ranks[0].allreduce(data, sum)).what(), "an exception has unwound");
+  }
 }
 
 TEST_CASE("an error on a subgroup names it, and the world's ranks") {
