@@ -98,8 +98,10 @@ fault fault_of(const protocols::loss& why, int rank) {
 
 std::optional<loss_seen> loss_in(const operation& op) noexcept {
   const fault* const why = op.failure();
-  const int rank = why != nullptr ? why->rank.value_or(op.rank) : any_source;
-  if (!op.group->members.has_rank(rank) || why->code != errc::peer_lost || why->blames_nobody)
+  if (why == nullptr || why->code != errc::peer_lost || why->blames_nobody)
+    return std::nullopt;
+  const int rank = why->rank.value_or(op.rank);
+  if (!op.group->members.has_rank(rank))
     return std::nullopt;
   return loss_seen{op.group->members.peer_of(rank), op.group->context};
 }

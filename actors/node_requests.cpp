@@ -234,14 +234,21 @@ void node_actor::on(alarm /*ring*/) {
   update_alarm();
 }
 
+/// A collective and a close end early only at a deadline, or when an exception unwinds past them.
+static bool has_effect(const cancel& request) noexcept {
+  const operation& op = *request.op;
+  if (op.stage == operation::phase::finished)
+    return false;
+  return (!op.is_collective() && op.kind != operation::type::close) ||
+         request.why == errc::timed_out ||
+         (request.why == errc::would_deadlock && op.stage != operation::phase::held);
+}
+
 void node_actor::on(cancel request) {
   operation& op = *request.op;
-  const bool needs_deadline = op.is_collective() || op.kind == operation::type::close;
   if (op.has_extras) [[unlikely]]
     watch_overdue(op);
-  const bool is_forced = request.why == errc::timed_out || (request.why == errc::would_deadlock &&
-                                                            op.stage != operation::phase::held);
-  if (op.stage == operation::phase::finished || (needs_deadline && !is_forced)) {
+  if (!has_effect(request)) {
     // Too late, or it cannot be cancelled.
   } else if (op.stage == operation::phase::held && !op.is_collective()) {
     return tell(known_.gating, request);

@@ -20,6 +20,20 @@
 #include "protocols/quantities.hpp"
 
 namespace troupe::actors {
+namespace {
+
+std::string describe_unreceived(const directory& known, const detail::group_state* group, peer from,
+                                std::uint64_t bytes, std::uint64_t tag) {
+  const bool is_known = group != nullptr && group->members.contains(from);
+  const std::string line =
+      fmt::format("unreceived: a message of {} bytes from {} (tag {})", bytes,
+                  is_known ? fmt::format("rank {}", group->members.rank_of(from))
+                           : known.partitions.name_of(from),
+                  tag);
+  return line + (is_known ? legend_for(*group, line) : " (in a group on which no receive waits)");
+}
+
+} // namespace
 
 void node_actor::on(report_stall request) {
   send_survey(std::make_shared<stall_report>(
@@ -75,14 +89,9 @@ void matcher::on(const survey& request) {
       if (from == nullptr || !protocols::is_of_a_group(message->key.context))
         continue;
       const auto found = groups.find(message->key.context);
-      const bool is_known = found != groups.end() && found->second->members.contains(from->id);
-      const std::string line =
-          fmt::format("unreceived: a message of {} bytes from {} (tag {})", size_of(*message),
-                      is_known ? fmt::format("rank {}", found->second->members.rank_of(from->id))
-                               : known_.partitions.name_of(from->id),
-                      message->key.tag);
-      request.report->add_unmatched(line + (is_known ? legend_for(*found->second, line)
-                                                     : " (in a group on which no receive waits)"));
+      request.report->add_unmatched(
+          describe_unreceived(known_, found != groups.end() ? found->second.get() : nullptr,
+                              from->id, size_of(*message), message->key.tag));
     }
   }
 }

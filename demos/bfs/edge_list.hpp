@@ -66,46 +66,59 @@ inline bool starts_with_any_case(std::string_view text, std::string_view start) 
   return text.size() >= start.size() && ::strncasecmp(text.data(), start.data(), start.size()) == 0;
 }
 
+/// Takes the lines of a file in order.
+class edge_parser {
+public:
+  /// The edge that `line` has, if any. Throws `std::invalid_argument`.
+  std::optional<std::pair<vertex, vertex>> take(std::string_view line) {
+    if (line.size() > longest_line)
+      throw std::invalid_argument{"it is longer than 1 MiB"};
+    if (constexpr std::string_view mark = "\xEF\xBB\xBF"; is_first_ && line.starts_with(mark))
+      line.remove_prefix(mark.size());
+    is_matrix_ = is_matrix_ || (is_first_ && starts_with_any_case(line, "%%MatrixMarket"));
+    const std::vector<std::string_view> fields = fields_of(line);
+    if (lacks_a_vertex(line, fields))
+      throw std::invalid_argument{"the cell of a vertex is empty, or holds an error"};
+    if (fields.empty() || (std::exchange(is_first_, false) && take_header(fields)))
+      return std::nullopt;
+    const auto from = parse<vertex>(fields[0]);
+    const auto to = fields.size() > 1 ? parse<vertex>(fields[1]) : std::nullopt;
+    if (!from || !to ||
+        (named_columns_ <= 2 && (fields.size() > 4 || !std::ranges::all_of(fields, is_number))))
+      throw std::invalid_argument{
+          "an edge is two whole numbers from 0 to 2^64 - 1, and perhaps a weight and a time"};
+    return std::pair{*from, *to};
+  }
+
+private:
+  static bool is_number(std::string_view field) { return parse<double>(field).has_value(); }
+
+  /// A matrix starts with its sizes, and a table may start with the names of its columns.
+  bool take_header(const std::vector<std::string_view>& fields) {
+    if (is_matrix_ && fields.size() != 3)
+      throw std::invalid_argument{"a matrix must have the coordinate format, with three sizes"};
+    if (fields.size() > 1 && std::ranges::none_of(fields, is_number))
+      named_columns_ = fields.size();
+    return is_matrix_ || named_columns_ != 0;
+  }
+
+  bool is_first_ = true;
+  bool is_matrix_ = false;
+  std::size_t named_columns_ = 0; ///< Those after the second may hold anything.
+};
+
 /// Calls `add(from, to)` for each edge. Throws `std::runtime_error`.
 template <class Add>
 void read_edges(const std::string& path, Add add) {
   std::ifstream file{path, std::ios::binary};
-  const auto is_number = [](std::string_view field) { return parse<double>(field).has_value(); };
-  bool is_first = true;
-  bool is_matrix = false;
-  std::size_t named_columns = 0; // Those after the second may hold anything.
-  std::string text;
-  for (std::uint64_t number = 1; read_line(file, text); ++number) {
-    const auto bad_line = [&](const std::string& why) {
-      return std::runtime_error{path + ", line " + std::to_string(number) + ": " + why};
-    };
-    if (text.size() > longest_line)
-      throw bad_line("it is longer than 1 MiB");
-    std::string_view line = text;
-    if (constexpr std::string_view mark = "\xEF\xBB\xBF"; number == 1 && line.starts_with(mark))
-      line.remove_prefix(mark.size());
-    is_matrix = is_matrix || (is_first && starts_with_any_case(line, "%%MatrixMarket"));
-    const std::vector<std::string_view> fields = fields_of(line);
-    if (lacks_a_vertex(line, fields))
-      throw bad_line("the cell of a vertex is empty, or holds an error");
-    if (fields.empty())
-      continue;
-    // A matrix starts with its sizes, and a table may start with the names of its columns.
-    if (std::exchange(is_first, false)) {
-      if (is_matrix && fields.size() != 3)
-        throw bad_line("a matrix must have the coordinate format, with three sizes");
-      if (fields.size() > 1 && std::ranges::none_of(fields, is_number))
-        named_columns = fields.size();
-      if (is_matrix || named_columns != 0)
-        continue;
-    }
-    const auto from = parse<vertex>(fields[0]);
-    const auto to = fields.size() > 1 ? parse<vertex>(fields[1]) : std::nullopt;
-    if (!from || !to ||
-        (named_columns <= 2 && (fields.size() > 4 || !std::ranges::all_of(fields, is_number))))
-      throw bad_line(
-          "an edge is two whole numbers from 0 to 2^64 - 1, and perhaps a weight and a time");
-    add(*from, *to);
+  edge_parser parser;
+  std::uint64_t number = 1;
+  try {
+    for (std::string line; read_line(file, line); ++number)
+      if (const auto edge = parser.take(line))
+        add(edge->first, edge->second);
+  } catch (const std::invalid_argument& why) {
+    throw std::runtime_error{path + ", line " + std::to_string(number) + ": " + why.what()};
   }
   if (!file.is_open() || file.bad())
     throw std::runtime_error{"cannot read " + path + ": " + std::strerror(errno)};

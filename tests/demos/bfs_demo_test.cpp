@@ -83,8 +83,7 @@ TEST_CASE_FIXTURE(edge_file, "the bfs demo reads every usual format of an edge l
         "\"from\";\"to\"\n\"1\";\"2\"\n2; 3\n3;4\n1;5\n",
         "from,to,kind\n1,2,old friend\n2,3,\n3,4,kin\n1,5,kin\n",
         "% sym positive\n% 4 5 5\n1 2 1 1136070000\n2 3 1 1136070001\n3 4 2 9\n1 5 1 9\n",
-        "%%MatrixMarket matrix coordinate real symmetric\n% made up\n4 1 4\n2 1 0.5\n3 2 1e3\n"
-        "4 3 -1\n5 1 2\n"}) {
+        "%%MatrixMarket matrix coordinate real general\n%\n4 1 4\n2 1 .5\n3 2 1\n4 3 -1\n5 1 2"}) {
     CAPTURE(content);
     const outcome result = bfs(2, content, "1");
     CHECK(result.err == "");
