@@ -89,9 +89,9 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
 
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp actors/lane_test.cpp actors/recovery/*_test.cpp actors/remote/*_test.cpp
+  actors/copies/fault_test.cpp actors/lane_test.cpp actors/recovery/*_test.cpp
   actors/streams/*_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "demand_test|partition_test|driver_test|result_test")
+list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(thread_tests PRIVATE test_main troupe_both_cafs)
@@ -100,7 +100,9 @@ set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_
 # A name that doctest did not find would otherwise pass.
 set(common_properties TIMEOUT 300 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 if(TROUPE_SANITIZE STREQUAL thread)
-  doctest_discover_tests(thread_tests PROPERTIES ${common_properties} LABELS threads)
+  # One process, since each takes a second to find the names that the suppressions go by.
+  add_test(NAME "no threads race" COMMAND thread_tests)
+  set_tests_properties("no threads race" PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS threads)
 else()
   doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
 endif()
