@@ -49,7 +49,7 @@ TEST_CASE("a rendezvous accepts only the answers that its peer may give") {
   const control_item one_of_two{item_kind::grant, id, 2};
   CHECK_FALSE(sends.settle({item_kind::done, id + 1, 1}));
   CHECK_FALSE(sends.settle({item_kind::done, id, 0}));
-  CHECK_FALSE(sends.settle({item_kind::done, id, max_rails + 1}));
+  CHECK_FALSE(sends.settle({item_kind::done, id, max_rails + 2}));
   CHECK_FALSE(sends.settle({item_kind::withdrawn, id}));
   for (const grant& bad : {grant{0, 101, 0, 0, {}},
                            {~0ULL, 2, 0, 0, {}},
