@@ -1,6 +1,7 @@
 #include "actors/fetcher.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "actors/completion.hpp"
 #include "actors/copies/messages.hpp"
@@ -186,7 +187,9 @@ void fetcher::on(stop_sending /*request*/) {
 
 void fetcher::on(link_down link) {
   lost_ = std::move(link.why);
-  for (const auto& [id, each] : std::exchange(fetches_, {}))
+  const std::map<std::uint64_t, fetch> oldest_first{fetches_.begin(), fetches_.end()};
+  fetches_.clear();
+  for (const auto& [id, each] : oldest_first)
     fail(known_, *each.op, fault_of(*lost_, each.op->rank));
 }
 

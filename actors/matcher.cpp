@@ -1,6 +1,7 @@
 #include "actors/matcher.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -316,7 +317,8 @@ void matcher::on(close_matcher /*request*/) {
   closed_ = true;
   fail_hopeless();
   for (const std::shared_ptr<source>& from : sources_) {
-    for (const auto& [id, message] : std::exchange(from->stored_announcements, {})) {
+    const auto stored = std::exchange(from->stored_announcements, {});
+    for (const auto& [id, message] : std::map(stored.begin(), stored.end())) {
       queues_of(message->key.context).unexpected.remove(*message);
       tell(from->to->small,
            send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});

@@ -125,9 +125,13 @@ void node_actor::on(post_errand errand) {
 
 /// A peer without a route has had no access.
 void node_actor::flush_all(operation& op) {
-  for (const auto& [id, to] : routes_) {
-    if (!op.group->members.contains(id))
-      continue;
+  // The order of a hash table differs from run to run.
+  std::set<protocols::peer_id> members;
+  for (const auto& each : routes_)
+    if (op.group->members.contains(each.first))
+      members.insert(each.first);
+  for (const protocols::peer_id id : members) {
+    const route& to = routes_.at(id);
     operation& part = make_operation(op.group, {op.kind, op.group->members.rank_of(id)});
     part.context = protocols::payload_context;
     part.add(follow_up::notify);

@@ -2,6 +2,8 @@
 
 #include "actors/small_track.hpp"
 
+#include <map>
+
 #include <fmt/format.h>
 
 #include "actors/completion.hpp"
@@ -291,7 +293,10 @@ void small_track::on(link_down link) {
   const auto lose = [&](protocols::queued& send) {
     fail(known_, operation_of(send), fault_of(*lost_, operation_of(send).rank));
   };
-  announced_.take_all(lose);
+  std::map<std::uint64_t, protocols::queued*> oldest_first;
+  announced_.take_all([&](protocols::queued& send) { oldest_first.emplace(send.order, &send); });
+  for (const auto& each : oldest_first)
+    lose(*each.second);
   while (protocols::queued* const send = backlog_->next()) {
     remove_from_backlog(operation_of(*send));
     lose(*send);

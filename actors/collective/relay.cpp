@@ -87,9 +87,13 @@ void relay::on(cancel request) {
 }
 
 void relay::on(const group_revoked& group) {
+  // Their addresses, by which they are kept, differ from run to run.
+  std::multimap<std::uint64_t, operation_ref> by_tag;
   for (const auto& [op, parts] : unsent_)
     if (op->context == group.group)
-      on(cancel{retain(*op), group.terms.code()});
+      by_tag.emplace(op->tag, retain(*op));
+  for (const auto& each : by_tag)
+    on(cancel{each.second, group.terms.code()});
 }
 
 void relay::on(order_arrived order) {

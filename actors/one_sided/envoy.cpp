@@ -297,6 +297,7 @@ void envoy::on(link_down link) {
   for (const auto& [id, each] : started_)
     if (!each.op->has(follow_up::errand))
       unanswered.push_back(id);
+  std::ranges::sort(unanswered);
   for (const std::uint64_t id : unanswered) {
     operation& op = *started_.at(id).op;
     note_fault(op, fault_of(*lost_, op.rank));
