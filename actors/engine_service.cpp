@@ -77,6 +77,9 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
     } catch (const std::runtime_error& failure) {
       found.failure = failure.what();
     }
+    // The call may still lie in a mailbox, and its answer must not reach the registrar before it.
+    if (lane_.enter())
+      lane_.leave();
     lane_.post(*known_.names, std::move(found));
   };
   const std::lock_guard lock{searches_mutex_};
