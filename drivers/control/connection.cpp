@@ -13,7 +13,7 @@ namespace troupe::drivers {
 using protocols::loss;
 
 connection::connection(const ticket& pass, descriptor socket, protocols::peer_id peer) noexcept
-    : pass_{pass}, line_{std::move(socket)}, stage_{stage::dialling}, peer_{peer} {
+    : pass_{pass}, line_{std::move(socket)}, stage_{stage::dialling}, peer_{peer}, has_peer_{true} {
   if (!line_.is_tcp())
     say_hello();
 }
@@ -27,7 +27,7 @@ pollfd connection::awaited() const noexcept {
 
 void connection::say_hello() noexcept {
   hello& opening = transcript_.opening;
-  opening = {protocols::wire_version, pass_.self(), *peer_, {}};
+  opening = {protocols::wire_version, pass_.self(), peer_, {}};
   ::randombytes_buf(opening.fresh.data(), opening.fresh.size());
   line_.send(frame_kind::hello, body_of(opening));
   stage_ = stage::needs_challenge;
@@ -115,6 +115,7 @@ void connection::on_hello(const frame& received) {
       (!open && !pass_.universe().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
   peer_ = opening.caller;
+  has_peer_ = true;
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());
   line_.send(frame_kind::challenge,
              body_of(challenge{transcript_.answer, sign(frame_kind::challenge)}));

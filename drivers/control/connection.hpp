@@ -42,7 +42,9 @@ public:
   clock::time_point began() const noexcept { return began_; }
 
   /// Who is at the other end, or claims to be.
-  std::optional<protocols::peer_id> peer() const noexcept { return peer_; }
+  std::optional<protocols::peer_id> peer() const noexcept {
+    return has_peer_ ? std::optional{peer_} : std::nullopt;
+  }
 
   /// The identity by which a caller knows this end.
   protocols::peer_id called_as() const noexcept { return transcript_.opening.callee; }
@@ -127,7 +129,9 @@ private:
   channel line_;
   stage stage_;
   clock::time_point began_ = clock::now();
-  std::optional<protocols::peer_id> peer_;
+  // Not an optional: g++ compares the value of an empty one, which valgrind reports.
+  protocols::peer_id peer_{};
+  bool has_peer_ = false;
   transcript transcript_{};
   card theirs_;
   std::vector<card> cards_;
