@@ -201,7 +201,9 @@ void idle(const scene& job) {
 /// Rank 1 dies with requests of every kind pending on rank 0, which prints how each ended.
 void death(const scene& job) {
   std::signal(SIGTERM, SIG_IGN); // More time to report, on a loaded machine.
-  job.world.barrier().wait();
+  // Rank 2 may still be in it when rank 1 dies.
+  std::error_code ignored;
+  job.world.barrier().wait(ignored);
   if (job.rank == 1) {
     job.world.send(0, 9, pattern(8)).wait();
     job.world.send(0, 8, pattern(1 << 20)).detach();
