@@ -44,10 +44,10 @@ operation& make_word(const std::shared_ptr<const detail::group_state>& group, in
 
 /// Numbers each group's collectives, and gives them to its driver or to a schedule actor. Compares
 /// them with the other ranks', and sees that a failure reaches all.
-class conductor
-    : public lane_actor<post_collective, call_ended, call_declined, availability, convened,
-                        close_conductor, word_arrived, call_failed, cancel, patrol, call_stalled,
-                        question_failed, peer_closed, retire_group, group_revoked, survey> {
+class conductor : public lane_actor<post_collective, call_ended, call_declined, availability,
+                                    convened, close_conductor, word_arrived, call_failed, cancel,
+                                    patrol, call_stalled, partner_forsaken, question_failed,
+                                    peer_closed, retire_group, group_revoked, survey> {
 public:
   conductor(caf::actor_config& config, const directory& known,
             collectives::forced_algorithms forced)
@@ -67,6 +67,7 @@ public:
   void on(cancel request);
   [[gnu::noinline]] void on(patrol request);
   void on(call_stalled call);
+  void on(partner_forsaken partner);
   void on(question_failed question);
   void on(const peer_closed& peer);
 
@@ -165,6 +166,7 @@ private:
   absl::flat_hash_map<operation*, shared_failure> failing_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
   std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
+  std::vector<std::pair<protocols::peer_id, shared_loss>> vanished_; ///< Of the job's ranks.
   bool has_warned_ = false;
   bool has_retired_ = false;
   std::vector<std::shared_ptr<const detail::group_state>>

@@ -246,8 +246,18 @@ void conductor::answer(const route& to, const call_id& id, const protocols::sign
                                 : &make_word(peer, 0, id, {sign, call_word::purpose::forgotten})});
 }
 
+/// A rank often closes because it has seen another one die. The death is then the cause.
 void conductor::on(const call_failed& call) {
-  condemn(*call.op, call.why);
+  const protocols::membership& members = call.op->group->members;
+  const auto is_member = [&](const auto& each) { return members.contains(each.first); };
+  const auto is_blamed = [&](const auto& each) {
+    return is_member(each) && members.rank_of(each.first) == call.why.rank;
+  };
+  const auto first = std::ranges::find_if(vanished_, is_member);
+  if (call.why.code != errc::peer_lost || first == vanished_.end() ||
+      std::ranges::any_of(vanished_, is_blamed))
+    return condemn(*call.op, call.why);
+  condemn(*call.op, fault_of(*first->second, members.rank_of(first->first)));
 }
 
 void conductor::on(cancel request) {
@@ -289,6 +299,18 @@ void conductor::spread(const operation& op, const shared_failure& why) {
                                            op.call.id(), word_of(op.call.sign, *why), why->cause)});
 }
 
+/// The program may close as soon as the call has failed. Without this word, a partner would see
+/// only that, and blame this rank.
+void conductor::on(partner_forsaken partner) {
+  const operation* const op = find_unfinished(partner.id);
+  const auto failed = failing_.find(op);
+  if (failed == failing_.end() || is_closing_ || op->call.group->revoked)
+    return;
+  const call_failure& why = *failed->second;
+  tell(known_.node, post_send{&make_word(op->group, partner.rank, partner.id,
+                                         word_of(op->call.sign, why), why.cause)});
+}
+
 /// All ranks learn of these reasons by themselves.
 void conductor::condemn_all(absl::FunctionRef<std::optional<fault>(operation&)> reason_for) {
   // The end of one may end others.
@@ -316,6 +338,8 @@ void conductor::note_failure(operation& op, const call_failure& why) {
 }
 
 void conductor::on(const peer_closed& peer) {
+  if (peer.why->how != protocols::loss::kind::left && known_.universe.contains(peer.id))
+    vanished_.emplace_back(peer.id, peer.why);
   if (peer.why->how == protocols::loss::kind::crashed) {
     crashed_.emplace_back(peer.id, peer.why);
     is_plain_ = false;

@@ -42,6 +42,8 @@ struct call_failed { operation* op; fault why; };
 struct call_ended { operation* op; };
 struct call_declined { operation* op; };
 struct call_stalled { protocols::call_id id; int rank; };
+/// A schedule has stopped, and `rank` may be waiting for one of its steps.
+struct partner_forsaken { protocols::call_id id; int rank; };
 struct question_failed { protocols::call_id id; int rank; fault why; };
 struct availability { operation* op; bool available; };
 struct convened { assembly* group; shared_geography places; driver_seat seat;

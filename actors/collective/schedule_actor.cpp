@@ -1,6 +1,7 @@
 #include "actors/collective/schedule_actor.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -180,6 +181,10 @@ void schedule_actor::fail_with(fault why) {
 void schedule_actor::stop() {
   if (std::exchange(stopped_, true))
     return;
+  std::set<int> partners;
+  for (const step& each : plan_.steps)
+    if (each.is_transfer() && partners.insert(each.peer).second)
+      tell(known_.conducting, partner_forsaken{op_->call.id(), each.peer});
   for (operation* const each : running_)
     if (each != nullptr)
       tell(known_.node, cancel{retain(*each), errc::cancelled});

@@ -171,8 +171,10 @@ void switchboard::send_lane_end(peer_id peer, protocols::lane_key lane) {
   append(body, lane);
   body.insert(body.end(), text.begin(), text.end());
   body.resize(std::min(body.size(), max_frame_bytes));
-  if (const connection* const line = line_to(peer))
+  if (const connection* const line = line_to(peer)) {
+    tell_first_losses(*line);
     line->line().send(frame_kind::lane_end, body);
+  }
 }
 
 void switchboard::hang_up(peer_id peer, protocols::lane_key lane,
@@ -191,6 +193,11 @@ void switchboard::hang_up(peer_id peer, protocols::lane_key lane,
   bell_.ring();
 }
 
+void switchboard::say_goodbye(const connection& line) const {
+  tell_first_losses(line);
+  line.line().send(frame_kind::goodbye);
+}
+
 /// A call can turn out to be from a finished peer later, and must hear the same last word.
 void switchboard::drop_finished() {
   lines_.remove_if([&](const connection& line) {
@@ -200,7 +207,7 @@ void switchboard::drop_finished() {
     if (const std::optional<std::string>& complaint = found->second)
       line.refuse(*complaint);
     else
-      line.line().send(frame_kind::goodbye);
+      say_goodbye(line);
     return true;
   });
 }
@@ -221,7 +228,7 @@ void switchboard::begin_leaving() {
 void switchboard::leave() {
   const std::lock_guard lock{mutex_};
   for (const connection& line : lines_)
-    line.line().send(frame_kind::goodbye);
+    say_goodbye(line);
   send_frame(seat_.launcher, frame_kind::goodbye);
   lines_.clear();
   calls_.clear();

@@ -81,6 +81,7 @@ private:
   void start_thread();
   connection* line_to(protocols::peer_id peer);
   bool is_calling(protocols::peer_id peer) const;
+  void say_goodbye(const connection& line) const;
   void drop_finished();
   void report_departure(protocols::peer_id peer) const noexcept;
   void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
@@ -112,6 +113,7 @@ private:
   void await_watcher(std::unique_lock<std::mutex>& lock);
   void hand_over_watch(std::unique_lock<std::mutex>& lock);
   void repeat_rumours(const connection& line) const;
+  void tell_first_losses(const connection& line) const;
   void keep_watch();
   void tick();
   void probe(protocols::peer_id peer);
@@ -154,6 +156,7 @@ private:
   std::map<protocols::peer_id, protocols::loss::kind> rumours_; ///< The worst told of each.
   std::map<protocols::peer_id, std::vector<std::byte>> told_; ///< Of the job's, for later callers.
   std::set<protocols::peer_id> informed_;                     ///< They have had those.
+  std::vector<std::vector<std::byte>> first_losses_; ///< Rumours that go before each goodbye.
   bool is_leaving_ = false;
   std::set<protocols::peer_id> leavers_; ///< They wait until this node has another watcher.
   std::set<protocols::peer_id> wards_;   ///< This node waits likewise for them.

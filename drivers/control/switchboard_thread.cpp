@@ -87,6 +87,7 @@ void switchboard::serve_ready(const std::set<int>& ready) {
       serve(line);
   call_remote_peers();
   call_local_peers();
+  hear_rumours();
   for (connection& line : lines_)
     if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
       line.was_cut() ? spread_loss(*line.peer(), *line.ended(), line.fell_silent())

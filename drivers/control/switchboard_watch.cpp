@@ -100,6 +100,13 @@ void switchboard::repeat_rumours(const connection& line) const {
       line.line().send(frame_kind::rumour, each.second);
 }
 
+/// A peer that heard the goodbye before the deaths that led to it would blame this node.
+void switchboard::tell_first_losses(const connection& line) const {
+  if (line.trusted() && seat_.pass.universe().contains(*line.peer()))
+    for (const auto& each : first_losses_)
+      line.line().send(frame_kind::rumour, each);
+}
+
 void switchboard::tick() {
   for (const peer_id each : lookout_.unheard())
     if (const auto way = find(each); !way || finished_.contains(each))
@@ -170,6 +177,9 @@ void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
   body.insert(body.end(), text.begin(), text.end());
   if (needs_watcher() && seat_.pass.universe().contains(peer))
     told_[peer] = body;
+  constexpr std::size_t most_first_losses = 16;
+  if (seat_.pass.universe().contains(peer) && first_losses_.size() < most_first_losses)
+    first_losses_.push_back(body);
   if (is_silent && seat_.launched.contains(peer))
     send_frame(seat_.launcher, frame_kind::silent, body_of(seat_.launched.rank_of(peer)));
   lose(peer, std::move(why));

@@ -69,7 +69,8 @@ void delayed_sums(const group& world) {
 void death(const group& world) {
   std::signal(SIGTERM, SIG_IGN); // More time to report, on a loaded machine.
   std::vector<int> values(200'000);
-  world.barrier().wait();
+  std::error_code may_meet_the_death;
+  world.barrier().wait(may_meet_the_death);
   for (std::error_code code; !code;) {
     request summed = world.allreduce(values, [&, calls = std::make_shared<int>()](int, int) {
       return world.rank() == 2 && ++*calls == 1000 ? ::raise(SIGKILL) : 0;
