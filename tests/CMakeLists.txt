@@ -51,6 +51,7 @@ add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC troupe_private doctest::doctest)
 # The engine is tested as it ships; optimising the tests would only slow the build.
 target_compile_options(test_main PUBLIC -O0)
+target_compile_definitions(test_main PUBLIC SANITIZED=$<IF:$<BOOL:${TROUPE_SANITIZE}>,true,false>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
@@ -90,11 +91,13 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
   actors/copies/fault_test.cpp actors/lane_test.cpp actors/recovery/*_test.cpp
-  actors/streams/*_test.cpp)
-list(FILTER thread_sources EXCLUDE REGEX "actor_handler_test|demand_test|partition_test|driver_test|result_test")
+  actors/remote/*_test.cpp actors/streams/*_test.cpp)
+list(FILTER thread_sources EXCLUDE REGEX "demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
-  actors/request_test.cpp support/scratch_folder.cpp support/test_device.cpp support/test_driver.cpp)
-target_link_libraries(thread_tests PRIVATE test_main troupe_both_cafs)
+  actors/request_test.cpp support/caf_order.cpp support/scratch_folder.cpp support/test_device.cpp
+  support/test_driver.cpp)
+target_link_libraries(thread_tests PRIVATE test_main troupe_both_cafs ${CMAKE_DL_LIBS})
+set_source_files_properties(support/caf_order.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
 
 # A name that doctest did not find would otherwise pass.

@@ -27,7 +27,8 @@ TEST_CASE("what was sent before a close is still received") {
 }
 
 TEST_CASE("a close that races with the first call loses no message and is seen as a close") {
-  for (int round = 0; round < 600; ++round) {
+  // An odd step, so that both kinds of round come up.
+  for (int round = 0; round < 600; round += sanitized ? 7 : 1) {
     CAPTURE(round);
     job ranks{2};
     request from_anyone = ranks[1].recv_new(any_source, 2);

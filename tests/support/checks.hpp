@@ -20,6 +20,9 @@
 
 namespace troupe::test {
 
+/// Sanitizers take memory and time of their own, and need to see the whole process.
+inline constexpr bool sanitized = SANITIZED;
+
 inline bool has_skipped = false;
 
 inline void check_has(const std::string& text, const std::string& part, const char* file,

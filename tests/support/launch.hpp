@@ -11,13 +11,6 @@
 
 namespace troupe::test {
 
-/// Sanitizers take memory and time of their own, and need to see the whole process.
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr bool sanitized = true;
-#else
-inline constexpr bool sanitized = false;
-#endif
-
 /// Runs a command that must succeed without a complaint, and returns its lines.
 inline std::vector<std::string> quietly(const std::string& command) {
   CAPTURE(command);
