@@ -18,10 +18,19 @@ constinit thread_local seam::context* idle_worker = nullptr;
 /// thread, which spares two hand-offs for each message.
 class guests::poll_job final : public seam::job {
 public:
-  explicit poll_job(guests& owner)
-      : owner_{owner}, engine_{owner.known_.owner.shared_from_this()} {}
+  explicit poll_job(guests& owner) : owner_{owner}, engine_{owner.known_.owner.shared_from_this()} {
+    turns_.store(0, std::memory_order_release);
+  }
 
   resume_result resume(seam::context* worker, std::size_t /*most_messages*/) override {
+    const std::uint32_t turn = turns_.load(std::memory_order_acquire);
+    const resume_result result = poll_on(worker);
+    turns_.store(turn + 1, std::memory_order_release);
+    return result;
+  }
+
+private:
+  resume_result poll_on(seam::context* worker) {
     using namespace std::chrono_literals;
     constexpr int polls_per_turn = 16;
     progress& pace = engine_->pace();
@@ -43,7 +52,8 @@ public:
     return done;
   }
 
-private:
+  /// The scheduler orders the turns too, but ThreadSanitizer cannot see into CAF.
+  std::atomic<std::uint32_t> turns_;
   guests& owner_;
   std::shared_ptr<detail::engine> engine_;
   std::optional<progress::clock::time_point> idle_since_;

@@ -8,6 +8,7 @@
 #include <sanitizer/tsan_interface.h>
 
 #include <caf/all.hpp>
+#include <caf/detail/sync_request_bouncer.hpp>
 
 namespace {
 
@@ -67,18 +68,17 @@ bool scheduled_actor::activate(execution_unit* ctx) {
 scheduled_actor::activation_result scheduled_actor::reactivate(mailbox_element& x) {
   static auto* const next = original<activation_result(scheduled_actor*, mailbox_element&)>(
       "_ZN3caf15scheduled_actor10reactivateERNS_15mailbox_elementE");
+  ::__tsan_acquire(&x);
   const turn its{this};
   return next(this, x);
 }
 
-/// A mailbox reads its elements in code that this program has instantiated, before any function
-/// here sees them. So the whole mailbox stands for each of its messages.
 void scheduled_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {
   static auto* const next = original<void(scheduled_actor*, mailbox_element_ptr, execution_unit*)>(
       "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_"
       "6detail8disposerEEPNS"
       "_14execution_unitE");
-  ::__tsan_release(this);
+  ::__tsan_release(ptr.get());
   next(this, std::move(ptr), eu);
 }
 
@@ -95,6 +95,12 @@ intrusive::task_result blocking_actor::mailbox_visitor::operator()(mailbox_eleme
       "_ZN3caf14blocking_actor15mailbox_visitorclERNS_15mailbox_elementE");
   ::__tsan_acquire(&x);
   return next(this, x);
+}
+
+/// It sees the messages that an actor leaves unread at its end.
+void detail::sync_request_bouncer::operator()(const mailbox_element& e) const {
+  ::__tsan_acquire(const_cast<mailbox_element*>(&e));
+  (*this)(e.sender, e.mid);
 }
 
 } // namespace caf
