@@ -78,7 +78,9 @@ bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
 void lane::mail(const envelope& letter) noexcept {
   caf::mailbox_element_ptr element = seam::make_element(caf::make_message(letter));
   ++mail_;
-  letter.recipient().enqueue(std::move(element), nullptr);
+  // All mail takes one mailbox. Were it each recipient's own, a message that one of them passes on
+  // by a call could overtake those that lie in another's.
+  (mailboxes_only_ ? letter.recipient() : *first_actor_).enqueue(std::move(element), nullptr);
 }
 
 void lane::open_mail(const envelope& letter) noexcept {

@@ -136,11 +136,13 @@ public:
     // An actor that is never idle gets all through `defer`, so neither mode costs the others a
     // test.
     static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ || tracer_ != nullptr ? 1 : 0;
+    if (first_actor_ == nullptr)
+      first_actor_ = &actor;
     actors_.push_back(caf::actor_cast<caf::strong_actor_ptr>(std::move(made)));
     return actor;
   }
 
-  /// Ends an actor that will get no more messages than it has already.
+  /// Ends an actor, other than the first, that will get no more messages than it has already.
   void dismiss(pinned_actor& actor);
 
   /// Keeps what such actors point to for as long as they live.
@@ -222,6 +224,7 @@ private:
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
   std::vector<caf::strong_actor_ptr> actors_;
+  pinned_actor* first_actor_ = nullptr; ///< It is never dismissed.
   std::vector<caf::strong_actor_ptr> dismissed_;
   std::vector<std::shared_ptr<void>> discarded_;
   std::function<void()> chores_;

@@ -15,6 +15,13 @@ struct count_to {
   int last;
 };
 
+class recorder;
+
+struct pass_to {
+  recorder* next;
+  int value;
+};
+
 class recorder : public pinned_actor {
 public:
   template <class Message>
@@ -26,6 +33,8 @@ public:
     seen.push_back(message.value);
     through_mailbox += current_mailbox_element() != nullptr ? 1 : 0;
   }
+
+  void on(pass_to message) { home().deliver(*message.next, number{message.value}); }
 
   void on(count_to message) {
     for (int value = 1; value <= message.last; ++value)
@@ -72,6 +81,21 @@ TEST_CASE("whoever leaves a lane handles the mail that came meanwhile") {
   CHECK(one.actor.through_mailbox == 1);
   one.home.retire();
   CHECK_FALSE(one.home.post(one.actor, number{2}));
+}
+
+TEST_CASE("mail that another actor passes on overtakes no earlier mail") {
+  for (const bool mailboxes_only : {false, true}) {
+    stage one{mailboxes_only};
+    recorder& other = one.home.spawn<recorder>(one.home);
+    REQUIRE(one.home.try_enter());
+    std::thread{[&] {
+      one.home.post(one.actor, number{0});
+      one.home.post(other, number{1});
+      one.home.post(one.actor, pass_to{&other, 2});
+    }}.join();
+    one.home.leave();
+    CHECK(other.seen == std::vector{1, 2});
+  }
 }
 
 TEST_CASE("each thread's messages keep their order across calls, mail and leases") {
