@@ -19,7 +19,13 @@ auto joining(Start start) {
   } catch (const error&) {
     throw;
   } catch (const std::system_error& failure) {
-    throw error{errc::cannot_join, fmt::format("cannot start a node: {}", failure.what())};
+    // That is all that a thread says if it cannot start, as when its stack cannot be mapped.
+    const bool is_bare = failure.code() == std::errc::resource_unavailable_try_again &&
+                         failure.what() == failure.code().message();
+    throw error{
+        errc::cannot_join,
+        fmt::format("cannot start a node: {}{}", failure.what(),
+                    is_bare ? drivers::limit_behind(EAGAIN) + drivers::limit_behind(ENOMEM) : "")};
   } catch (const std::bad_alloc&) {
     throw error{errc::out_of_memory,
                 "cannot start a node: there is no memory" + drivers::limit_behind(ENOMEM)};
