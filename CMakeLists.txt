@@ -24,6 +24,7 @@ find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(fabric REQUIRED libfabric>=1.17)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
@@ -60,6 +61,7 @@ file(GLOB setup_sources CONFIGURE_DEPENDS actors/engine*.cpp actors/gate.cpp act
   actors/collective/conductor_recovery.cpp actors/collective/convener.cpp actors/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
+file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
 
 # What the library's own code, the program and the tests need beyond the public headers.
 add_library(troupe_internal INTERFACE)
@@ -78,7 +80,7 @@ add_library(troupe_both_cafs INTERFACE)
 target_compile_options(troupe_both_cafs INTERFACE ${actor_program_options})
 
 add_library(troupe_engine OBJECT ${protocol_sources} ${driver_sources} ${actor_sources})
-set(engine_libraries PkgConfig::hwloc PkgConfig::pmix PkgConfig::verbs ${CMAKE_DL_LIBS})
+set(engine_libraries OpenSSL::SSL PkgConfig::hwloc PkgConfig::pmix PkgConfig::verbs ${CMAKE_DL_LIBS})
 target_include_directories(troupe_engine PRIVATE include)
 target_link_libraries(troupe_engine
   PRIVATE CAF::core Threads::Threads troupe_internal nlohmann_json::nlohmann_json ${engine_libraries})
@@ -92,7 +94,7 @@ target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
 # A project that fetches Troupe often has no build type.
 target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
-foreach(group actor setup protocol driver shm nic copy plan stream)
+foreach(group actor setup protocol driver shm nic tcp copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)

@@ -65,7 +65,10 @@ void driver_actor::on(make_offer request) {
 
 void driver_actor::on(connect_link request) {
   const route& to = *request.rail->to;
-  driver_offer theirs{std::move(request.theirs.bytes)};
+  driver_offer theirs{std::move(request.theirs.bytes),
+                      {},
+                      std::move(request.socket),
+                      request.rail->joint->traits.encrypts};
   for (const drivers::descriptor& each : request.theirs.descriptors)
     theirs.descriptors.push_back(each.get());
   try {

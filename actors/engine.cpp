@@ -199,8 +199,10 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
   auto heap = std::make_shared<drivers::shared_heap>();
   auto registering = std::make_shared<std::mutex>();
-  auto made = drivers::make_drivers(
-      {settings, heap, place.spans_hosts(), !settings.alloc_default_device, registering}, options);
+  auto made =
+      drivers::make_drivers({settings, heap, place.spans_hosts(), !settings.alloc_default_device,
+                             registering, place.service.has_value(), !place.contacts.empty()},
+                            options);
   collective_choices chosen{settings, options, made};
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
@@ -222,7 +224,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   }
   caf::actor_system& system = host != nullptr ? *host : owned->system;
   const auto own = place.service;
-  const auto sponsor = place.sponsor;
+  const auto sponsor = place.sponsor ? std::optional{place.sponsor->member} : std::nullopt;
   const bool networked = place.spans_hosts();
   const bool reports = settings.report_on_sigusr1.value_or(bool{place.launcher});
   std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),

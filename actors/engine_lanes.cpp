@@ -21,6 +21,8 @@ std::optional<lane_key> addressee_of(const control_plane::news& what) {
     return word->lane;
   if (const auto* const end = std::get_if<control_plane::lane_ended>(&what))
     return end->lane;
+  if (const auto* const made = std::get_if<control_plane::socket_made>(&what))
+    return made->lane;
   return std::nullopt;
 }
 
@@ -33,7 +35,9 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   drivers::require_threads(1);
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
   own.listen.clear();
-  auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_}, options_);
+  auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_,
+                                     !address_.empty(), spans_hosts_ && pass_.size > 1},
+                                    options_);
   collective_choices chosen{own, options_, made};
   auto trace = drivers::trace_file::open(own, pass_.universe().first);
   const lane_key key{protocols::name_hash(name) | 1};
@@ -96,6 +100,8 @@ void engine::pass_on(protocols::peer_id id, control_plane::news what) {
     post(actors::peer_gone{id, std::move(*why)});
   else if (auto* const end = std::get_if<control_plane::lane_ended>(&what))
     post(actors::peer_gone{id, std::move(end->why)});
+  else if (auto* const made = std::get_if<control_plane::socket_made>(&what))
+    post(actors::socket_made{id, made->rail, std::move(made->socket), std::move(made->failure)});
   else
     post(actors::peer_ready{id});
 }

@@ -67,13 +67,13 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
   const auto search = [this, asked = std::move(asked), address = std::move(address), limit] {
     actors::server_found found{asked, std::nullopt, {}};
     try {
-      const drivers::job_key key = drivers::read_key_file(drivers::cluster_key_file(settings_));
+      const drivers::keyring keys = drivers::cluster_keys(settings_);
       const auto until = std::min(limit.when(), deadline{settings_.connect_timeout}.when());
-      const drivers::member_record server =
-          drivers::inquire({address, key, until, false, &stopping_}).server;
-      if (server.at.host != drivers::host_identity())
+      const drivers::server_record server =
+          drivers::inquire({address, keys, until, false, &stopping_}).server;
+      if (server.member.at.host != drivers::host_identity() || server.took_client_key)
         reach_other_hosts();
-      found.id = control_->visit(server, key);
+      found.id = control_->visit(server, keys);
     } catch (const std::runtime_error& failure) {
       found.failure = failure.what();
     }
@@ -91,12 +91,12 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
     searches_.push_back(std::async(std::launch::async, search));
 }
 
-/// Network drivers are dear to load, so a client makes them only when it needs them.
+/// A client makes its network drivers only when it needs them.
 void engine::reach_other_hosts() {
   std::call_once(networked_, [&] {
     drivers::fill_standard_streams();
     drivers::driver_set made = drivers::make_drivers(
-        {settings_, heap_, true, !settings_.alloc_default_device, registering_}, options_);
+        {settings_, heap_, true, !settings_.alloc_default_device, registering_, true}, options_);
     if (!lane_.enter())
       return;
     add_drivers(std::move(made));

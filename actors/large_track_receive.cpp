@@ -34,7 +34,7 @@ void large_track::ask_for_piece(const fetch_piece& piece) {
   const operation& op = *piece.op;
   const protocols::announcement& offer = op.more.announced;
   if ((offer.writable >> rail_.index & 1U) == 0 || !out_.is_open() ||
-      !protocols::one_span(rail_.by->can, op.where))
+      !protocols::writable_in_place(rail_.by->can, op.where))
     return ask_for_stream(piece);
   copies_.emplace(offer.id, remote_copy{piece});
   tell(rail_.by->actor, admit_write{to_.link, &op, piece.offset, piece.bytes, offer.id});

@@ -71,6 +71,7 @@ struct driver_entry {
 struct route {
   link_id link;
   protocols::peer_id id;
+  bool is_restricted = false; ///< Its key lets it look up and message actors, and no more.
   peer_actor* peer = nullptr;
   small_track* small = nullptr;
   fetcher* fetching = nullptr;
@@ -164,6 +165,8 @@ struct lane_closed { std::optional<fault> why; };
 // From the switchboard, through the node, to a peer.
 struct card_received { protocols::peer_id id; drivers::card card; };
 struct peer_reached { protocols::peer_id id; std::vector<protocols::ip_route> routes; };
+struct socket_made { protocols::peer_id id; std::uint32_t rail; std::shared_ptr<const int> socket;
+                     std::string failure; };
 struct peer_ready { protocols::peer_id id; };
 struct peer_gone { protocols::peer_id id; protocols::loss why; };
 
@@ -181,7 +184,8 @@ struct retire {};                          ///< Nothing will be sent to it or it
 
 // To a driver.
 struct make_offer { const route* to; };
-struct connect_link { const rail_route* rail; drivers::card::offer theirs; };
+struct connect_link { const rail_route* rail; drivers::card::offer theirs;
+                      std::shared_ptr<const int> socket = {}; };
 struct disconnect_link { const route* to; bool drain; };
 struct link_quiet { const route* to; };    ///< None of its events is in flight.
 struct driver_failed { std::string why; }; ///< Its poller gets this too.

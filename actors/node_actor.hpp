@@ -22,12 +22,12 @@ class node_actor
           post_send, post_receive, post_signed, post_collective, post_multicast, post_copy, pass,
           reach, borrow_memory, copy_fetched, gate_closed, copies_closed, post_call, post_errand,
           post_region, post_close, reconsider, cancel, follow, finished, alarm, conductor_closed,
-          relay_closed, matcher_closed, inspect_link, card_received, peer_reached, peer_ready,
-          peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed, sweep_after,
-          group_made, link_unneeded, lane_closing, lane_closed, post_stream, open_stream,
-          commit_draft, return_draft, return_block, add_demand, stop_reading, drop_stream,
-          watch_peer, streams_closed, post_agreement, post_revoke, group_revoked, payload_moving,
-          relay_queried, report_stall, watch_for_stall, tally> {
+          relay_closed, matcher_closed, inspect_link, card_received, peer_reached, socket_made,
+          peer_ready, peer_gone, peer_broken, peer_closed, post_closed, find_route, visit_flushed,
+          sweep_after, group_made, link_unneeded, lane_closing, lane_closed, post_stream,
+          open_stream, commit_draft, return_draft, return_block, add_demand, stop_reading,
+          drop_stream, watch_peer, streams_closed, post_agreement, post_revoke, group_revoked,
+          payload_moving, relay_queried, report_stall, watch_for_stall, tally> {
 public:
   using lane_actor::lane_actor;
 
@@ -62,6 +62,7 @@ public:
   void on(inspect_link request);
   void on(card_received card);
   void on(peer_reached peer);
+  void on(socket_made made);
   void on(peer_ready peer);
   void on(peer_gone peer);
   void on(peer_broken peer);

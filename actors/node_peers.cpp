@@ -33,6 +33,7 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
   if (!is_new)
     return to;
   ++links_;
+  to.is_restricted = known_.control.is_restricted(id);
   to.peer = &home().spawn<peer_actor>(known_, &to);
   to.small = &home().spawn<small_track>(known_, &to);
   to.fetching = &home().spawn<fetcher>(known_, &to);
@@ -55,6 +56,11 @@ void node_actor::on(card_received card) {
 void node_actor::on(peer_reached peer) {
   if (const auto found = routes_.find(peer.id); found != routes_.end())
     tell(found->second.peer, std::move(peer));
+}
+
+void node_actor::on(socket_made made) {
+  if (const auto found = routes_.find(made.id); found != routes_.end())
+    tell(found->second.peer, std::move(made));
 }
 
 void node_actor::on(peer_ready peer) {

@@ -11,10 +11,10 @@ namespace troupe::actors {
 
 /// Takes the link to one peer through its life: it chooses the rails, and ends the link in the
 /// order that frees every buffer safely.
-class peer_actor
-    : public lane_actor<open_link, peer_reached, offered, card_received, rail_connected, peer_ready,
-                        inspect_link, peer_gone, link_broken, rail_failed, leave_peer, abandon_peer,
-                        flushed, disconnected, watch_peer, retire> {
+class peer_actor : public lane_actor<open_link, peer_reached, offered, card_received, socket_made,
+                                     rail_connected, peer_ready, inspect_link, peer_gone,
+                                     link_broken, rail_failed, leave_peer, abandon_peer, flushed,
+                                     disconnected, watch_peer, retire> {
 public:
   peer_actor(caf::actor_config& config, const directory& known, const route* to)
       : lane_actor{config, known}, to_{*to}, local_{known.control.shares_host(to->id)} {}
@@ -24,6 +24,7 @@ public:
   void on(peer_reached peer);
   void on(offered answer);
   void on(card_received theirs);
+  void on(socket_made made);
   void on(rail_connected rail);
   void on(peer_ready peer);
   void on(inspect_link request);
@@ -46,6 +47,8 @@ private:
   std::string unsuited(const driver_entry& driver) const;
   void make_offers(std::vector<protocols::ip_route> routes);
   void choose_rails_if_ready();
+  void connect_rails();
+  void connect_socket(std::uint32_t index);
   void report_no_rail(std::string_view problem);
   void log_rails() const;
   void start_sending();
@@ -68,6 +71,8 @@ private:
   std::vector<protocols::ip_route> routes_;
   std::optional<drivers::card> theirs_;
   link_rails link_;
+  /// By rail. A socket can come before the peer's card has been read.
+  std::array<std::shared_ptr<const int>, protocols::max_rails> sockets_;
   bool peer_ready_ = false;
   std::vector<inspect_link> inspections_;
   bool leaving_ = false;

@@ -86,6 +86,7 @@ void peer_actor::end(loss why, bool drain) {
                     known_.partitions.name_of(to_.id), lost_->cause);
   mine_ = {};
   theirs_.reset();
+  sockets_ = {};
   tell(to_.small, stop_sending{});
   for (const rail_route& rail : link_.rails)
     tell(rail.large, stop_sending{});

@@ -22,7 +22,7 @@ using protocols::ip_route;
 
 std::vector<ip_route> seen_from_here(std::vector<ip_route> routes) {
   for (ip_route& each : routes)
-    std::swap(each.mine, each.theirs);
+    each = {each.theirs, each.mine, !each.is_outgoing};
   return routes;
 }
 
@@ -62,6 +62,9 @@ std::string peer_actor::unsuited(const driver_entry& driver) const {
     return driver.for_this_host ? "" : "the peer is on this host";
   if (traits.host_only)
     return "the peer is on another host";
+  if (!traits.encrypts && !known_.universe.contains(to_.id) && !known_.settings.trusted_network)
+    return fmt::format("it does not encrypt, and {} is off",
+                       known_.settings.origin_of("trusted_network"));
   if (!traits.address.empty() && std::ranges::count(routes_, traits.address, &ip_route::mine) == 0)
     return fmt::format("no route leads from {} to the peer", traits.address);
   return {};
@@ -147,11 +150,45 @@ void peer_actor::choose_rails_if_ready() {
   tell(known_.dispatching, connected{&link_});
   tell(known_.porting, connected{&link_});
   tell(known_.heralding, connected{&link_});
+  connect_rails();
+}
+
+void peer_actor::connect_rails() {
   awaited_ = link_.rails.size();
-  for (const rail_route& rail : link_.rails)
-    tell(rail.by->actor,
-         connect_link{&rail, std::move(theirs_->offers[link_.plan.rails[rail.index].theirs])});
-  theirs_.reset();
+  for (const rail_route& rail : link_.rails) {
+    const protocols::rail& planned = link_.plan.rails[rail.index];
+    if (!rail.by->can.needs_socket) {
+      tell(rail.by->actor, connect_link{&rail, std::move(theirs_->offers[planned.theirs])});
+      continue;
+    }
+    known_.control.make_socket(to_.id,
+                               {known_.key,
+                                rail.index,
+                                {rail.by->end.traits.address, planned.their_address, planned.dials},
+                                theirs_->token});
+    connect_socket(rail.index);
+  }
+}
+
+/// A failure often comes from the peer's close or death, which its control socket tells better.
+void peer_actor::on(socket_made made) {
+  if (state_ > state::connecting)
+    return;
+  if (made.socket == nullptr)
+    return known_.control.suspect(to_.id, std::move(made.failure));
+  sockets_.at(made.rail) = std::move(made.socket);
+  if (state_ == state::connecting)
+    connect_socket(made.rail);
+}
+
+void peer_actor::connect_socket(std::uint32_t index) {
+  if (index >= link_.rails.size() || sockets_.at(index) == nullptr ||
+      !link_.rails[index].by->can.needs_socket)
+    return;
+  const rail_route& rail = link_.rails[index];
+  tell(rail.by->actor,
+       connect_link{&rail, std::move(theirs_->offers[link_.plan.rails[index].theirs]),
+                    std::move(sockets_.at(index))});
 }
 
 void peer_actor::report_no_rail(std::string_view problem) {
@@ -167,6 +204,7 @@ void peer_actor::on(rail_connected /*rail*/) {
   if (state_ != state::connecting || --awaited_ != 0)
     return;
   state_ = state::confirming;
+  theirs_.reset();
   const bool networked = to_.id != known_.self && std::ranges::any_of(link_.rails, [](auto& rail) {
                            return !rail.joint->traits.host_only;
                          });

@@ -104,6 +104,7 @@ private:
   bool conclude(const std::optional<protocols::announced_sends::verdict>& verdict);
 
   // In small_track_receive.cpp.
+  [[gnu::noinline]] void accept_from_client(std::span<const std::byte> packet);
   [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
   bool accept(const protocols::item& item);
   void accept_letter(const protocols::item& item, std::span<const std::byte> rest);

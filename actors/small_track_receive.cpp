@@ -15,6 +15,7 @@
 #include "actors/remote/courier.hpp"
 #include "actors/small_track.hpp"
 #include "actors/streams/usher.hpp"
+#include "protocols/letter.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -25,9 +26,38 @@ arrival arrival_of(link_id link, const protocols::item& item) noexcept {
   return {link, item.header.kind, item.header.context_or_id, item.header.tag_or_value, item.body};
 }
 
+/// Whether actors' messages, their attachments or the link itself can need such an item.
+bool serves_letters(const protocols::item_header& item) noexcept {
+  switch (item.kind) {
+  case item_kind::eager:
+  case item_kind::announce:
+  case item_kind::failure:
+    return item.context_or_id == protocols::attachment_context;
+  case item_kind::grant:
+  case item_kind::done:
+  case item_kind::withdraw:
+  case item_kind::withdrawn:
+  case item_kind::declined:
+  case item_kind::written:
+  case item_kind::outcome:
+  case item_kind::given_up:
+  case item_kind::credit:
+  case item_kind::fence:
+  case item_kind::fenced:
+  case item_kind::finished:
+  case item_kind::letter:
+  case item_kind::letter_part:
+    return true;
+  default:
+    return false;
+  }
+}
+
 } // namespace
 
 void small_track::on(packet_received packet) {
+  if (to_.is_restricted) [[unlikely]]
+    return accept_from_client(packet.bytes);
   for (std::span<const std::byte> rest = packet.bytes; !rest.empty() && !broken_;) {
     const std::span<const std::byte> from = rest;
     protocols::item item{};
@@ -37,6 +67,19 @@ void small_track::on(packet_received packet) {
     else if (!whole || item.header.kind != item_kind::eager || !accept_eager(item)) [[unlikely]]
       if (rest = from; !accept_brief(rest))
         rest = accept_first(from);
+  }
+}
+
+void small_track::accept_from_client(std::span<const std::byte> packet) {
+  while (!packet.empty() && !broken_) {
+    std::span<const std::byte> rest = packet;
+    if (protocols::item item{}; protocols::read_item(rest, item) && serves_letters(item.header)) {
+      packet = accept_first(packet);
+      continue;
+    }
+    broken_ = true;
+    tell(to_.peer,
+         link_broken{"a key for clients only lets its holder look up and message actors"});
   }
 }
 

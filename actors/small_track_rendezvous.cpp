@@ -29,11 +29,11 @@ void small_track::prepare_announcement(operation& op) {
   for (const rail_route& rail : link_->rails) {
     if (shares.at(rail.index) != 0 && !protocols::addressable(rail.by->can, op.where))
       more.announced.writable |= protocols::announcement::staged;
-    if (shares.at(rail.index) == 0 || !protocols::one_span(rail.by->can, op.where))
+    if (shares.at(rail.index) == 0 || !protocols::writable_in_place(rail.by->can, op.where))
       continue;
     const auto ways = protocols::allowed_ways(rail.joint->traits, known_.settings.rdv_protocol);
     more.announced.writable |= static_cast<std::uint32_t>(ways.write) << rail.index;
-    if (ways.read) {
+    if (ways.read && protocols::one_span(rail.by->can, op.where)) {
       ++more.exposing;
       tell(rail.by->actor, expose_payload{to_.link, &op});
     }

@@ -58,6 +58,8 @@ json facts_of(const drivers::driver_set::rail& described) {
       {"no_send_poll", can.no_send_poll},
       {"self", can.self},
       {"reentrance", levels.at(static_cast<std::size_t>(can.reentrance))},
+      {"writes_layouts", can.writes_layouts},
+      {"needs_socket", can.needs_socket},
   };
 }
 

@@ -51,8 +51,9 @@ std::string describe(const protocols::link_plan& plan, const protocols::settings
   for (const protocols::rail& each : plan.rails) {
     const rail_traits& traits = each.joint.traits;
     add("rail " + each.joint.name,
-        fmt::format("to {}{}{}: {}, {}, {}", each.their_name, traits.fabric.empty() ? "" : " over ",
-                    traits.fabric, describe_latency(traits.latency),
+        fmt::format("to {}{}{}{}: {}, {}, {}", each.their_name,
+                    traits.fabric.empty() ? "" : " over ", traits.fabric,
+                    traits.encrypts ? ", encrypted" : "", describe_latency(traits.latency),
                     describe_bandwidth(traits.bandwidth), source_of_figures(each.joint.measured)));
   }
   const protocols::rail_end& quickest = plan.rails.front().joint;
@@ -76,6 +77,7 @@ json in_json(const protocols::link_plan& plan, const protocols::settings& settin
     link["rails"].push_back({{"name", each.joint.name},
                              {"to", each.their_name},
                              {"fabric", each.joint.traits.fabric},
+                             {"encrypted", each.joint.traits.encrypts},
                              {"figures", source_of_figures(each.joint.measured)},
                              {"latency", each.joint.traits.latency.count()},
                              {"bandwidth", each.joint.traits.bandwidth},

@@ -50,7 +50,7 @@ public:
         checked(::fcntl(borrowed, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), "cannot copy a descriptor")};
   }
 
-  int get() const noexcept { return number_; }
+  const int& get() const noexcept { return number_; }
 
   explicit operator bool() const noexcept { return number_ >= 0; }
 

@@ -37,7 +37,7 @@ void prefer_near_nics(std::span<driver_set::rail> rails) {
 
 } // namespace
 
-void assess_rails(driver_set& made, const protocols::settings& settings) {
+void assess_rails(driver_set& made, const protocols::settings& settings, bool finds_near_nics) {
   const std::span rails{made.rails};
   if (rails.size() > max_offers)
     throw error{errc::limit_exceeded,
@@ -62,7 +62,8 @@ void assess_rails(driver_set& made, const protocols::settings& settings) {
     if (const std::string fault = fault_in(end); !fault.empty())
       throw error{errc::invalid_argument, fault};
   }
-  prefer_near_nics(rails);
+  if (finds_near_nics)
+    prefer_near_nics(rails);
 }
 
 } // namespace troupe::drivers

@@ -6,6 +6,7 @@ namespace troupe::drivers {
 
 /// Fills in each rail's `end`: from its driver, the profile, and where its NIC lies. Throws
 /// `troupe::error` if a driver or the profile is unfit.
-void assess_rails(driver_set& made, const protocols::settings& settings);
+/// Finding the near NICs takes longer than the whole life of a quick client.
+void assess_rails(driver_set& made, const protocols::settings& settings, bool finds_near_nics);
 
 } // namespace troupe::drivers

@@ -1,6 +1,7 @@
 #include "drivers/registry.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include <absl/strings/ascii.h>
@@ -21,7 +22,19 @@ using protocols::driver_of;
 struct maker {
   std::function<std::vector<named_driver>(const resources&)> make;
   bool networked = false;
+  /// Null for a driver that is always at hand. Otherwise, whether it is worth loading unasked.
+  bool (*has_hardware)() = nullptr;
 };
+
+/// libfabric takes 0.3 s to load, so the devices of its providers are looked for without it.
+bool has_fabric() {
+  return std::ranges::any_of(
+      std::array{"/sys/class/infiniband", "/sys/class/cxi", "/sys/class/gni"},
+      [](const char* devices) {
+        std::error_code absent;
+        return !std::filesystem::is_empty(devices, absent) && !absent;
+      });
+}
 
 template <class Make>
 maker single(const std::string& name, Make make) {
@@ -38,8 +51,9 @@ std::map<std::string, maker> all_makers(const node_options& options) {
   std::map<std::string, maker> makers{
       {"self", single("self", make_self_driver)},
       {"shm", single("shm", make_shm_driver)},
-      {"ofi", {make_ofi_drivers, true}},
-      {"verbs", {make_verbs_drivers, true}},
+      {"tcp", {make_tcp_drivers, true}},
+      {"ofi", {make_ofi_drivers, true, has_fabric}},
+      {"verbs", {make_verbs_drivers, true, has_fabric}},
   };
   for (const auto& [typed, make] : options.drivers) {
     const std::string name = absl::AsciiStrToLower(typed);
@@ -68,15 +82,17 @@ public:
     if (!asked && !settings_.drivers.empty() && name != "self")
       return skip(name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
     // A provider or backend that is named is looked for even so, since its absence is an error.
-    if (!asked && source.networked && !node_.spans_hosts && !is_backend &&
-        (name != "ofi" || settings_.ofi_provider_name.empty()))
-      return skip(name, "the job is on one host");
+    const bool is_wanted =
+        asked || is_backend || (name == "ofi" && !settings_.ofi_provider_name.empty());
+    if (const std::string why = source.networked && !is_wanted ? needlessness(source) : "";
+        !why.empty())
+      return skip(name, why);
     if (!source.networked)
       return add(source.make(node_), true);
     std::vector<named_driver> rails;
     try {
       rails = source.make(node_);
-      keep_usable(name, rails);
+      keep_usable(name, rails, source.has_hardware == nullptr);
     } catch (const error&) {
       throw;
     } catch (const std::runtime_error& failure) {
@@ -103,8 +119,24 @@ private:
     made_.unavailable.push_back({name, std::move(why)});
   }
 
-  void keep_usable(const std::string& driver, std::vector<named_driver>& rails) {
-    // A job on one host stays on loopback if it can, and others have no use for it.
+  /// Why a network driver that no setting names is not made; empty if it is.
+  std::string needlessness(const maker& source) const {
+    if (!node_.spans_hosts && (!node_.has_outsiders || source.has_hardware != nullptr))
+      return "the job is on one host";
+    if (source.has_hardware == nullptr)
+      return {};
+    if (!source.has_hardware())
+      return "this host has no RDMA device";
+    return node_.job_spans_hosts || settings_.trusted_network
+               ? ""
+               : fmt::format("it does not encrypt, and {} is off",
+                             settings_.origin_of("trusted_network"));
+  }
+
+  /// A port forward brings peers on other hosts through loopback, if the driver `takes_forwards`.
+  void keep_usable(const std::string& driver, std::vector<named_driver>& rails,
+                   bool takes_forwards) {
+    // A job on one host stays on loopback if it can.
     const bool stays_local =
         !node_.spans_hosts && std::ranges::any_of(rails, &named_driver::loopback);
     std::set<std::string> own;
@@ -113,7 +145,8 @@ private:
                                         rail.name.substr(driver.size() + 1)};
       own.insert(names.begin(), names.end());
       if (settings_.interface.empty())
-        return rail.loopback != stays_local && !is_named(settings_.drivers, rail.name);
+        return rail.loopback != stays_local && !(takes_forwards && rail.loopback) &&
+               !is_named(settings_.drivers, rail.name);
       return std::ranges::none_of(
           names, [&](const std::string& each) { return is_named(settings_.interface, each); });
     });
@@ -127,11 +160,16 @@ private:
   }
 
   void add(std::vector<named_driver> rails, bool for_this_host) {
+    // The sockets between two nodes of one host all go through loopback, so one rail serves them.
+    const auto loopback = std::ranges::find_if(rails, &named_driver::loopback);
+    const named_driver* local = loopback != rails.end() ? &*loopback : rails.data();
     for (named_driver& rail : rails) {
+      const bool is_local = !rail.instance->declare().needs_socket || &rail == local ||
+                            is_named(settings_.drivers, rail.name);
       if (settings_.drivers.empty() || rail.name == "self" ||
           is_named(settings_.drivers, rail.name) ||
           is_named(settings_.drivers, std::string{driver_of(rail.name)}))
-        made_.rails.push_back({protocols::rail_end{rail.name}, for_this_host,
+        made_.rails.push_back({protocols::rail_end{rail.name}, for_this_host && is_local,
                                with_helper_threads(std::move(rail.instance))});
       else
         skip(rail.name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
@@ -245,7 +283,7 @@ driver_set make_drivers(const resources& node, const node_options& options) {
   for (const auto& [name, source] : all_makers(options))
     chosen.consider(name, source);
   driver_set made = chosen.finish();
-  assess_rails(made, node.settings);
+  assess_rails(made, node.settings, node.job_spans_hosts || node.settings.trusted_network);
   check_profiled_names(made, node.settings, options);
   if (node.settings.alloc_default_endpoint)
     std::ranges::for_each(made.rails, open_endpoint);

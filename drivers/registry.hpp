@@ -24,6 +24,8 @@ struct resources {
   bool spans_hosts = false;
   bool only_self = false;
   std::shared_ptr<std::mutex> registering = {}; ///< The same for all of a node's lanes.
+  bool has_outsiders = false; ///< It is a service or a client, so it meets peers outside its job.
+  bool job_spans_hosts = false;
 
   /// What lets registrations be kept; null if they must not be.
   std::shared_ptr<mapping_watch> mappings() const;
@@ -65,6 +67,7 @@ std::unique_ptr<driver> make_self_driver(const resources& node);
 std::unique_ptr<driver> make_shm_driver(const resources& node);
 
 // These make a rail for each NIC, or throw `std::runtime_error` to say why there is none.
+std::vector<named_driver> make_tcp_drivers(const resources& node);
 std::vector<named_driver> make_ofi_drivers(const resources& node);
 std::vector<named_driver> make_verbs_drivers(const resources& node);
 

@@ -19,4 +19,9 @@ inline bool one_span(const capabilities& driver, const detail::placement& data) 
          (addressable(driver, data) && data.block_at(0).size() == data.size);
 }
 
+/// Whether a driver's `admit` or `write` may be given `data`, which is not empty.
+inline bool writable_in_place(const capabilities& driver, const detail::placement& data) noexcept {
+  return driver.writes_layouts ? addressable(driver, data) : one_span(driver, data);
+}
+
 } // namespace troupe::protocols

@@ -21,12 +21,21 @@ std::string obstacle(const rail_end& mine, const rail_end& theirs, const link_fa
   if (mine.traits.fabric != theirs.traits.fabric)
     return fmt::format("it is on {}, and the peer on {}", mine.traits.fabric, theirs.traits.fabric);
   if (from.empty() || to.empty() || (facts.one_host && from == to) ||
-      std::ranges::count(facts.routes, ip_route{from, to}) != 0)
+      std::ranges::any_of(facts.routes, [&](const ip_route& each) { return each.joins(from, to); }))
     return {};
   return fmt::format("no route leads from {} to {}", from, to);
 }
 
-rail_end joint_of(const rail_end& mine, const rail_end& theirs) {
+/// Only an end that has got through before dials. If both have, or neither need, the leader does.
+bool dials(const rail_end& mine, const rail_end& theirs, const link_facts& facts) {
+  const auto is_proven = [&](bool is_outgoing) {
+    return std::ranges::count(facts.routes, ip_route{mine.traits.address, theirs.traits.address,
+                                                     is_outgoing}) != 0;
+  };
+  return is_proven(true) == is_proven(false) ? facts.leads : is_proven(true);
+}
+
+rail_end joint_of(const rail_end& mine, const rail_end& theirs, bool one_host) {
   rail_end joint = mine;
   rail_traits& both = joint.traits;
   const rail_traits& other = theirs.traits;
@@ -42,6 +51,7 @@ rail_end joint_of(const rail_end& mine, const rail_end& theirs) {
   both.reads = both.reads && other.reads;
   both.writes = both.writes && other.writes;
   both.immediate = both.immediate && other.immediate;
+  both.encrypts = !one_host && (both.encrypts || other.encrypts);
   joint.packet_bytes = std::min(mine.packet_bytes, theirs.packet_bytes);
   joint.large_only = mine.large_only || theirs.large_only;
   joint.measured = mine.measured || theirs.measured;
@@ -59,7 +69,8 @@ std::vector<rail> candidates_of(const link_facts& facts, std::vector<std::string
       if (driver_of(mine.name) != driver_of(theirs.name))
         continue;
       if (std::string why = obstacle(mine, theirs, facts); why.empty())
-        found.push_back({i, k, theirs.name, joint_of(mine, theirs)});
+        found.push_back({i, k, theirs.name, joint_of(mine, theirs, facts.one_host), true,
+                         theirs.traits.address, dials(mine, theirs, facts)});
       else
         reasons.back() = std::move(why);
     }

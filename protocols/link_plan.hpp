@@ -26,10 +26,15 @@ constexpr std::string_view driver_of(std::string_view rail) noexcept {
   return rail.substr(0, rail.find(':'));
 }
 
-/// Two IP addresses between which a connection has succeeded.
+/// Two IP addresses, or two interfaces, between which a connection has succeeded.
 struct ip_route {
   std::string mine;
   std::string theirs;
+  bool is_outgoing = false; ///< This end has dialled it. The other may be unable to.
+
+  bool joins(const std::string& from, const std::string& to) const noexcept {
+    return mine == from && theirs == to;
+  }
 
   bool operator==(const ip_route&) const = default;
 };
@@ -41,6 +46,8 @@ struct rail {
   std::string their_name;
   rail_end joint; ///< Under this end's name, what both can do.
   bool carries_large = true;
+  std::string their_address = {};
+  bool dials = false; ///< Whether this is the end that connects, if the driver needs a socket.
 };
 
 struct link_plan {

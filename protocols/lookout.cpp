@@ -31,7 +31,8 @@ lookout::orders lookout::tick() {
     auto& [peer, its] = *each;
     const bool is_overdue = its.unanswered == ticks_per_timeout;
     if (!is_overdue && (its.is_in_ring || !its.has_answered || its.unanswered != 0)) {
-      ++its.unanswered;
+      if (++its.unanswered > ticks_per_timeout / 4)
+        given.doubtful.push_back(peer);
       given.probe.push_back(peer);
       ++each;
       continue;

@@ -17,14 +17,15 @@ namespace troupe::protocols {
 /// that has itself been stopped blames nobody for that.
 class lookout {
 public:
-  static constexpr int ticks_per_timeout = 4;
+  static constexpr int ticks_per_timeout = 8;
 
   /// The next peer in the ring that is not known to have gone; nothing if that is this node.
   using ring = absl::FunctionRef<std::optional<peer_id>(peer_id)>;
 
   struct orders {
     std::vector<peer_id> probe;
-    std::vector<peer_id> overdue; ///< They are watched no more.
+    std::vector<peer_id> doubtful; ///< Of those, the ones that have let several probes pass.
+    std::vector<peer_id> overdue;  ///< They are watched no more.
   };
 
   explicit lookout(peer_id self) noexcept : self_{self} {}

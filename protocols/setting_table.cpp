@@ -26,9 +26,9 @@ std::span<const setting> setting_table() {
        "Where to write a timeline of the actors' messages, for Perfetto. Ranks share the file."},
       {"drivers", "all", name_list(&settings::drivers, "all"),
        "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
-      {"backend", "auto", choice(&settings::backend, {"auto", "ibv", "ofi", "none"}),
-       "Narrows the network drivers to verbs, to libfabric, or to neither. It is an error if that "
-       "one is absent."},
+      {"backend", "auto", choice(&settings::backend, {"auto", "tcp", "ibv", "ofi", "none"}),
+       "Narrows the network drivers to tcp, to verbs, to libfabric, or to none. It is an error if "
+       "that one is absent."},
       {"interface", "all", name_list(&settings::interface, "all"),
        "The network interfaces and RDMA devices that may be used."},
       {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
@@ -42,9 +42,25 @@ std::span<const setting> setting_table() {
        "A member of the cluster to join; or, with `job_size`, the address at which the processes "
        "of a job meet.",
        resource::node},
+      {"advertise", "auto", text(&settings::advertise, "auto, HOST, or HOST:PORT"),
+       "An address at which others reach this node besides its own, as through NAT or a port "
+       "forward. Without a port, it has the one on which the node listens.",
+       resource::node},
+      {"port_range", "any", ports(&settings::ports),
+       "The ports of which a node takes one, unless `listen` names it. Each rank of a job that "
+       "spans hosts needs one.",
+       resource::node},
+      {"trusted_network", "off", flag(&settings::trusted_network),
+       "Whether messages may cross the network in the clear, to peers that say so too. A cluster "
+       "uses RDMA only then.",
+       resource::node},
       {"key_file", "auto", text(&settings::key_file, "auto, or a file"),
        "The secret of a cluster, or of a job that meets at an address. With auto, a cluster's is "
        "`troupe/service.key` beside the default profile.",
+       resource::node},
+      {"client_key_file", "off", file_or_off(&settings::client_key_file),
+       "A service's second secret. Its holders may look up and message actors, but not join, spawn "
+       "or reach memory.",
        resource::node},
       {"job_size", "auto", number_or_auto(&settings::job_size, 1, max_job_size),
        "How many ranks meet at the address.", resource::node},

@@ -100,6 +100,29 @@ setting::type text(std::string settings::*field, std::string_view what, std::siz
           [=](const settings& from) { return (from.*field).empty() ? "auto" : from.*field; }, true};
 }
 
+setting::type ports(std::optional<port_range> settings::*field) {
+  return {"any, a port, or FIRST-LAST, from 1 to 65535",
+          [=](settings& into, std::string_view text) {
+            (into.*field).reset();
+            if (text == "any" || text == "auto")
+              return true;
+            const std::vector<std::string> ends = absl::StrSplit(
+                absl::StrReplaceAll(std::string{text}, {{"..", "-"}, {"\u2013", "-"}, {":", "-"}}),
+                '-');
+            int first = 0;
+            int last = 0;
+            if (ends.size() > 2 || !absl::SimpleAtoi(ends.front(), &first) ||
+                !absl::SimpleAtoi(ends.back(), &last) || first < 1 || last < first || last > 65535)
+              return false;
+            into.*field = {static_cast<std::uint16_t>(first), static_cast<std::uint16_t>(last)};
+            return true;
+          },
+          [=](const settings& from) {
+            const std::optional<port_range>& range = from.*field;
+            return range ? fmt::format("{}-{}", range->first, range->last) : "any";
+          }};
+}
+
 setting::type file_or_off(std::string settings::*field) {
   return {"off, or a file",
           [=](settings& into, std::string_view typed) {

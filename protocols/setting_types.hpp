@@ -16,6 +16,9 @@ setting::type choice(std::string settings::*field, const std::vector<std::string
 setting::type flag(bool settings::*field);
 setting::type flag_or_auto(std::optional<bool> settings::*field);
 
+/// `7000-7099`, or one port. `any` leaves the field empty.
+setting::type ports(std::optional<port_range> settings::*field);
+
 /// The word `for_none` leaves the field empty.
 setting::type name_list(std::vector<std::string> settings::*field, std::string_view for_none);
 

@@ -37,6 +37,12 @@ enum class resource : std::uint8_t {
 /// The bits of `ofi_lock_mode`.
 enum class lock_mode : std::uint8_t { send = 1, recv = 2, poll = 4, registration = 8 };
 
+/// Both ends count.
+struct port_range {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+};
+
 /// One node's settings. `setting_table` has their defaults and meanings.
 struct settings {
   /// Starts with the defaults.
@@ -67,7 +73,9 @@ struct settings {
   std::string profile;
   std::string listen;
   std::string join;
+  std::string advertise;
   std::string key_file;
+  std::string client_key_file;
   std::string partition;
   std::string strategy;
   std::string rdv_protocol;
@@ -108,6 +116,7 @@ struct settings {
   std::uint64_t max_msg_size{};
   std::uint64_t max_inject_size{};
   double net_send_reserved_pct{};
+  std::optional<port_range> ports;
   std::optional<int> job_size;
   std::optional<int> rank;
   std::optional<int> ibv_gid_idx;
@@ -124,6 +133,7 @@ struct settings {
   int ofi_lock_mode{};
   int sync_threshold{};
   int cq_default_length{};
+  bool trusted_network{};
   bool shm_single_copy{};
   std::optional<bool> shm_detour;
   std::optional<bool> report_on_sigusr1;

@@ -32,6 +32,8 @@ target_compile_options(scale PRIVATE -O1)
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)
 
+add_library(old_kernel MODULE support/old_kernel.cpp)
+
 add_executable(actor_programs jobs/actor_programs.cpp)
 add_executable(chaos_rank jobs/chaos_rank.cpp)
 add_executable(beside_caf_io jobs/beside_caf_io.cpp)
@@ -70,6 +72,7 @@ target_compile_definitions(troupe_tests PRIVATE
   COLLECTIVE_PROGRAM="$<TARGET_FILE:collective_rank>"
   COPY_PROGRAM="$<TARGET_FILE:copy_rank>"
   FUTURE_DRIVER="$<TARGET_FILE:future_driver>"
+  OLD_KERNEL="$<TARGET_FILE:old_kernel>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
   HEAT_PROGRAM="$<TARGET_FILE:heat>"
@@ -86,7 +89,7 @@ target_compile_definitions(troupe_tests PRIVATE
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
-  future_driver ring bfs heat transpose wordcount stream_rank
+  future_driver old_kernel ring bfs heat transpose wordcount stream_rank
   chaos_rank process_rank stencil survivor tour kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests of threads that stay in one process.

@@ -8,6 +8,7 @@
 #include "actors/peer_actor.hpp"
 #include "actors/remote/postmaster.hpp"
 #include "actors/remote/registrar.hpp"
+#include "drivers/control/control_plane.hpp"
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors {
@@ -187,6 +188,13 @@ void postmaster::open_message(correspondent& peer, caf::message_id id, const let
 void postmaster::open_note(correspondent& peer, std::uint64_t label, const letter_view& mail,
                            std::span<seam::attachment> attachments) {
   note content{static_cast<note_kind>(mail.header.target), label};
+  const bool needs_full_key = content.kind == note_kind::join || content.kind == note_kind::claim ||
+                              content.kind == note_kind::spawn;
+  if (needs_full_key && known_.control.is_restricted(peer.id)) {
+    content.failure = errc::not_permitted;
+    content.text = "a key for clients only lets its holder look up and message actors";
+    return tell(known_.names, note_arrived{peer.id, std::move(content), traffic_});
+  }
   peer.in_cluster = peer.in_cluster || content.kind == note_kind::join;
   try {
     std::span<const std::byte> rest = mail.content;

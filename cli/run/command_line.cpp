@@ -11,11 +11,14 @@ namespace troupe::cli {
 namespace {
 
 /// The flags that stand for settings.
-constexpr std::array<std::array<const char*, 4>, 5> job_flags{{
+constexpr std::array<std::array<const char*, 4>, 7> job_flags{{
     {"--listen", "TROUPE_LISTEN", "HOST:PORT", "With --service: the address of the first node"},
     {"--join", "TROUPE_JOIN", "HOST:PORT",
      "Meet the ranks of other hosts here; with --service, join this member"},
     {"--key-file", "TROUPE_KEY_FILE", "FILE", "The secret that all of them hold"},
+    {"--advertise", "TROUPE_ADVERTISE", "HOST[:PORT]",
+     "Where other hosts reach this one, as through NAT"},
+    {"--port-range", "TROUPE_PORT_RANGE", "FIRST-LAST", "The ports of which each rank takes one"},
     {"--job-size", "TROUPE_JOB_SIZE", "INT", "How many ranks there are on all hosts"},
     {"--first-rank", "TROUPE_RANK", "INT", "The first rank on this host, if it matters"},
 }};

@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "drivers/ip/tcp.hpp"
 #include "protocols/quantities.hpp"
 
 namespace troupe::drivers {
@@ -15,23 +14,38 @@ using protocols::loss;
 /// How long the addresses that have not answered at all may hold up one that has.
 constexpr std::chrono::milliseconds straggler_time{100};
 
+/// The same for those that have, but do not finish their handshake.
+constexpr std::chrono::seconds handshake_time{2};
+
+/// The routing table knows one way into a subnet, and none to a link-local address.
+std::vector<dial_plan> plans_for(const ip_endpoint& address,
+                                 std::span<const interface_address> own) {
+  const std::vector<interface_address> near = neighbours_of(own, address.address);
+  if (near.size() < 2 && !address.address.is_link_local())
+    return {{address}};
+  std::vector<dial_plan> plans;
+  plans.reserve(near.size());
+  for (const interface_address& each : near)
+    plans.push_back({{address.address, address.port, 0, each.endpoint().scope}, each});
+  return plans;
+}
+
 } // namespace
 
-call::call(const ticket& pass, protocols::peer_id peer, std::span<const ip_endpoint> addresses,
-           std::chrono::nanoseconds patience)
+call::call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
+           const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience)
     : patience_{patience} {
-  const std::vector<interface_address> own = interface_addresses();
-  for (const ip_endpoint& address : addresses) {
-    if (std::ranges::count(own, address.address, &interface_address::address) != 0) {
+  if (known)
+    attempts_.emplace_back(own, dial_plan{*known}, peer, true);
+  const std::vector<interface_address> here = interface_addresses();
+  for (const ip_endpoint& address : listed) {
+    if (std::ranges::count(here, address.address, &interface_address::address) != 0) {
       note(address, "an address of this host too");
       continue;
     }
-    try {
-      attempts_.emplace_back(pass, dial(address), peer);
-      dialled_.push_back(address);
-    } catch (const std::system_error& failure) {
-      note(address, failure.code().message());
-    }
+    for (const dial_plan& each : plans_for(address, *own.interfaces))
+      if (each.from || each.to != known)
+        attempts_.emplace_back(own, each, peer, true);
   }
 }
 
@@ -45,42 +59,51 @@ void call::list(std::vector<pollfd>& sockets) const {
 }
 
 void call::serve(std::list<connection>& lines) {
-  auto address = dialled_.begin();
   for (auto next = attempts_.begin(); next != attempts_.end();) {
     const auto attempt = next++;
     attempt->serve();
     if (attempt->trusted()) {
-      if (routes_.empty())
-        first_success_ = clock::now();
-      routes_.push_back(
-          {near_end(attempt->line().socket()).address.text(), address->address.text()});
+      first_success_ = first_success_.value_or(clock::now());
       lines.splice(lines.end(), attempts_, attempt);
     } else if (const auto& ended = attempt->ended()) {
-      note(*address, attempt->mismatch().empty() ? ended->cause : attempt->mismatch());
+      note(attempt->plan()->to, attempt->mismatch().empty() ? ended->cause : attempt->mismatch());
       met_silence_ = met_silence_ || attempt->fell_silent();
       refused_ = refused_ || ended->how == loss::kind::left;
       if (attempt->explained() && ended->how == loss::kind::left)
         farewell_ = ended;
       attempts_.erase(attempt);
-    } else {
-      ++address;
-      continue;
     }
-    address = dialled_.erase(address);
   }
 }
 
+bool call::is_unanswered() const noexcept {
+  return std::ranges::all_of(attempts_, &connection::dialling);
+}
+
+void call::hurry() noexcept {
+  if (is_unanswered())
+    patience_ = std::min<std::chrono::nanoseconds>(patience_, handshake_time);
+}
+
 call::clock::time_point call::deadline() const noexcept {
-  const bool stragglers = !routes_.empty() && std::ranges::all_of(attempts_, &connection::dialling);
-  return stragglers ? first_success_ + straggler_time : began_ + patience_;
+  if (!first_success_)
+    return began_ + patience_;
+  return *first_success_ + (is_unanswered() ? straggler_time : handshake_time);
+}
+
+call::clock::time_point call::next_turn() const noexcept {
+  clock::time_point next = attempts_.empty() ? began_ : deadline();
+  for (const connection& attempt : attempts_)
+    next = std::min(next, attempt.ended() ? began_ : attempt.next_try());
+  return next;
 }
 
 loss call::failure() const {
   if (farewell_)
     return *farewell_;
   std::vector<std::string> tried = outcomes_;
-  for (const ip_endpoint& address : dialled_)
-    tried.push_back(fmt::format("{} (timed out after {})", address.text(),
+  for (const connection& attempt : attempts_)
+    tried.push_back(fmt::format("{} (timed out after {})", attempt.plan()->to.text(),
                                 protocols::format_duration(patience_)));
   const std::string attempts = tried.empty()
                                    ? "it has no network address"

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "drivers/control/connection.hpp"
-#include "drivers/ip/interfaces.hpp"
 
 namespace troupe::drivers {
 
@@ -17,8 +16,9 @@ class call {
 public:
   using clock = std::chrono::steady_clock;
 
-  call(const ticket& pass, protocols::peer_id peer, std::span<const ip_endpoint> addresses,
-       std::chrono::nanoseconds patience);
+  /// `listed` is what the peer says of itself. It has answered at `known` before.
+  call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
+       const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience);
 
   /// Adds the sockets that it waits on.
   void list(std::vector<pollfd>& sockets) const;
@@ -26,12 +26,19 @@ public:
   /// Advances every attempt, and moves those that succeed to `lines`.
   void serve(std::list<connection>& lines);
 
-  /// When it is over, unless an attempt succeeds.
-  clock::time_point deadline() const noexcept;
+  /// When it must be served, whatever its sockets do.
+  clock::time_point next_turn() const noexcept;
+
+  /// The peer has called too, so a way that stays silent is not worth a long wait.
+  void hurry() noexcept;
 
   bool over() const noexcept { return attempts_.empty() || clock::now() >= deadline(); }
 
-  const std::vector<protocols::ip_route>& routes() const noexcept { return routes_; }
+  /// Whether no address has answered so far.
+  bool is_unanswered() const noexcept;
+
+  bool has_succeeded() const noexcept { return first_success_.has_value(); }
+  clock::time_point began() const noexcept { return began_; }
 
   /// Whether a host has not answered, unlike one that refuses or to which no route leads.
   bool met_silence() const noexcept { return !refused_ && (met_silence_ || !attempts_.empty()); }
@@ -40,11 +47,10 @@ public:
   protocols::loss failure() const;
 
 private:
+  clock::time_point deadline() const noexcept;
   void note(const ip_endpoint& address, const std::string& outcome);
 
   std::list<connection> attempts_;
-  std::list<ip_endpoint> dialled_; ///< In step with `attempts_`.
-  std::vector<protocols::ip_route> routes_;
   std::vector<std::string> outcomes_;
   std::string own_ = describe_own_addresses();
   bool refused_ = false;
@@ -52,7 +58,7 @@ private:
   std::optional<protocols::loss> farewell_;
   std::chrono::nanoseconds patience_;
   clock::time_point began_ = clock::now();
-  clock::time_point first_success_;
+  std::optional<clock::time_point> first_success_;
 };
 
 } // namespace troupe::drivers

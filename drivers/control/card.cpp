@@ -27,18 +27,21 @@ struct offer_header {
 struct route_body {
   name mine;
   name theirs;
+  std::uint64_t is_outgoing;
 };
 
 struct card_body {
   std::uint64_t credit;
   protocols::lane_key lane;
   protocols::brief_format brief;
+  socket_token token;
 };
 
 template <class End>
 auto flags_of(End& end) {
   return std::array{&end.traits.host_only, &end.traits.reads, &end.traits.writes,
-                    &end.traits.immediate, &end.large_only,   &end.measured};
+                    &end.traits.immediate, &end.large_only,   &end.measured,
+                    &end.traits.encrypts};
 }
 
 name padded(const std::string& text) {
@@ -108,25 +111,27 @@ std::error_code card::send(const channel& over) const {
     if (const auto failure = send_offer(over, each))
       return failure;
   for (const protocols::ip_route& each : routes)
-    if (const auto failure = over.send(frame_kind::route,
-                                       body_of(route_body{padded(each.mine), padded(each.theirs)})))
+    if (const auto failure =
+            over.send(frame_kind::route, body_of(route_body{padded(each.mine), padded(each.theirs),
+                                                            each.is_outgoing ? 1U : 0U})))
       return failure;
-  return over.send(frame_kind::card, body_of(card_body{credit, lane, brief}));
+  return over.send(frame_kind::card, body_of(card_body{credit, lane, brief, token}));
 }
 
 bool card::add(frame& part) {
-  if (offers.size() + routes.size() > 2 * max_offers)
+  if (offers.size() + routes.size() > max_offers + max_routes)
     throw std::runtime_error{"a card has too many parts"};
   if (part.kind == frame_kind::offer) {
     offers.push_back(read_offer(part));
   } else if (part.kind == frame_kind::route) {
     const auto body = part.read<route_body>();
-    routes.push_back({text_of(body.mine), text_of(body.theirs)});
+    routes.push_back({text_of(body.mine), text_of(body.theirs), body.is_outgoing != 0});
   } else {
     const auto body = part.read<card_body>();
     credit = body.credit;
     lane = body.lane;
     brief = body.brief;
+    token = body.token;
   }
   return part.kind == frame_kind::card;
 }

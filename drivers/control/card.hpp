@@ -17,6 +17,12 @@ inline constexpr std::size_t max_name_bytes = 64;
 /// The most rails that a node may have.
 inline constexpr std::size_t max_offers = 64;
 
+/// The most routes that two nodes tell each other.
+inline constexpr std::size_t max_routes = 256;
+
+/// Lets a peer attach sockets to one link.
+using socket_token = std::array<unsigned char, 16>;
+
 /// What a node tells a peer so that their drivers can connect.
 struct card {
   struct offer {
@@ -30,6 +36,7 @@ struct card {
   std::uint64_t credit = 0;
   protocols::lane_key lane{};
   protocols::brief_format brief = {};
+  socket_token token = {};
 
   /// Sends all its frames, and returns the first failure.
   std::error_code send(const channel& over) const;

@@ -20,71 +20,109 @@ bool is_stream(const descriptor& socket) noexcept {
 
 } // namespace
 
-channel::channel(descriptor socket) noexcept
-    : socket_{std::move(socket)}, tcp_{is_stream(socket_)} {}
+channel::channel(descriptor socket)
+    : socket_{std::make_shared<const descriptor>(std::move(socket))},
+      stream_{is_stream(*socket_) ? std::make_unique<tcp_stream>(socket_->get()) : nullptr} {}
+
+void channel::secure_as_caller(std::string key_name, const secret_key& key) {
+  stream_->start_tls(std::move(key_name), key);
+  stream_->flush();
+}
 
 std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
-                              std::span<const descriptor> descriptors) const noexcept {
-  if (!tcp_)
-    return send_frame(socket_, kind, body, descriptors);
+                              std::span<const descriptor> descriptors) const noexcept try {
+  if (!is_tcp())
+    return send_frame(socket(), kind, body, descriptors);
   if (!descriptors.empty())
     return std::make_error_code(std::errc::operation_not_supported);
   if (body.size() > max_frame_bytes)
     return std::make_error_code(std::errc::message_size);
+  if (!stream_->is_open())
+    return std::make_error_code(std::errc::not_connected);
   std::vector<std::byte> whole;
   append(whole, header{kind, static_cast<std::uint32_t>(body.size())});
   whole.insert(whole.end(), body.begin(), body.end());
-  for (std::span rest{whole}; !rest.empty();) {
-    const ssize_t sent =
-        ::send(socket_.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (sent >= 0)
-      rest = rest.subspan(static_cast<std::size_t>(sent));
-    else if (errno != EAGAIN)
-      return {errno, std::generic_category()};
-    else if (!await_room())
+  stream_->queue(whole);
+  while (!stream_->flush() && !stream_->send_failure())
+    if (!await_room())
       return std::make_error_code(std::errc::timed_out);
-  }
-  return {};
+  return stream_->send_failure();
+} catch (const std::exception&) {
+  return std::make_error_code(std::errc::protocol_error);
 }
 
 /// Giving up ends the connection, so that it holds nobody up twice, and nothing follows half a
 /// frame.
 bool channel::await_room() const noexcept {
-  if (pollfd room{socket_.get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms) != 0)
+  if (pollfd room{socket().get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms) != 0)
     return true;
-  ::shutdown(socket_.get(), SHUT_RDWR);
+  ::shutdown(socket().get(), SHUT_RDWR);
   return false;
 }
 
-/// Reads until the partial frame has `bytes`.
-receipt channel::fill(std::size_t bytes) {
-  for (std::size_t had = partial_.size(); had < bytes; had = partial_.size()) {
-    partial_.resize(bytes);
-    const ssize_t got = ::recv(socket_.get(), &partial_[had], bytes - had, MSG_DONTWAIT);
-    if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH))
-      throw silent_host{};
-    const bool later = got < 0 && errno == EAGAIN;
-    partial_.resize(had + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-    if (got <= 0)
-      return later ? receipt::nothing : receipt::closed;
+/// Returns false while no byte has come.
+bool channel::choose_protocol() {
+  constexpr unsigned char first_record_type = 20;
+  constexpr unsigned char last_record_type = 23;
+  unsigned char first = 0;
+  const ssize_t got = ::recv(socket().get(), &first, 1, MSG_PEEK | MSG_DONTWAIT);
+  if (got < 0 && errno == EAGAIN)
+    return false;
+  if (got <= 0)
+    throw end_of_stream{{got < 0 ? errno : 0, std::generic_category()}};
+  if (first < first_record_type || first > last_record_type)
+    stream_->abandon_tls();
+  else if (find_key_)
+    stream_->start_tls(std::move(find_key_));
+  return has_chosen_ = true;
+}
+
+/// Reads until the partial frame has `bytes`, and no further: a driver may get the socket next.
+bool channel::fill(std::size_t bytes) {
+  std::array<std::byte, 1024> room{};
+  while (partial_.size() < bytes) {
+    iovec into{room.data(), std::min(room.size(), bytes - partial_.size())};
+    const std::size_t got = stream_->read({&into, 1});
+    if (got == 0)
+      return false;
+    partial_.insert(partial_.end(), room.data(), room.data() + got);
   }
-  return receipt::frame;
+  return true;
+}
+
+bool channel::receive_from_stream(frame& into) {
+  header start{};
+  if ((!has_chosen_ && !choose_protocol()) || !fill(sizeof start))
+    return false;
+  std::memcpy(&start, partial_.data(), sizeof start);
+  if (!is_secure() && (start.bytes > max_frame_bytes || start.kind > frame_kind::sent))
+    throw foreign_protocol{};
+  if (start.bytes > max_frame_bytes)
+    throw std::runtime_error{"a control message is malformed"};
+  if (!fill(sizeof start + start.bytes))
+    return false;
+  into = {start.kind, {partial_.begin() + sizeof start, partial_.end()}};
+  partial_.clear();
+  return true;
 }
 
 receipt channel::receive(frame& into) {
-  if (!tcp_)
-    return receive_frame(socket_, into);
-  header start{};
-  if (const receipt got = fill(sizeof start); got != receipt::frame)
-    return got;
-  std::memcpy(&start, partial_.data(), sizeof start);
-  if (start.bytes > max_frame_bytes)
-    throw std::runtime_error{"a control message is malformed"};
-  if (const receipt got = fill(sizeof start + start.bytes); got != receipt::frame)
-    return got;
-  into = {start.kind, {partial_.begin() + sizeof start, partial_.end()}};
-  partial_.clear();
-  return receipt::frame;
+  if (!is_tcp())
+    return receive_frame(socket(), into);
+  try {
+    return receive_from_stream(into) ? receipt::frame : receipt::nothing;
+  } catch (const end_of_stream& end) {
+    if (end.code == std::errc::timed_out || end.code == std::errc::host_unreachable ||
+        end.code == std::errc::network_unreachable)
+      throw silent_host{};
+    return receipt::closed;
+  } catch (const tls_error&) {
+    // A refusal in the clear can say more than TLS's alert, if the caller has yet to see a record.
+    if (stream_->sent() == 0)
+      stream_->abandon_tls();
+    stream_->flush();
+    throw;
+  }
 }
 
 } // namespace troupe::drivers

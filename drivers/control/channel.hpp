@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <system_error>
 #include <vector>
 
 #include "drivers/control/frame.hpp"
+#include "drivers/ip/tcp_stream.hpp"
 
 namespace troupe::drivers {
 
@@ -13,15 +15,37 @@ struct silent_host : std::runtime_error {
   silent_host() : runtime_error{"its host has stopped answering"} {}
 };
 
-/// A socket that carries frames. On TCP, each follows its kind and its length.
+/// What it throws when the other end is some other program.
+struct foreign_protocol : std::runtime_error {
+  foreign_protocol() : runtime_error{"the other end is not a Troupe node"} {}
+};
+
+/// A socket that carries frames. On TCP, each follows its kind and its length, under TLS.
+///
+/// The first byte from the other end shows whether that has started TLS too. If not, frames are in
+/// the clear: that is how a refusal comes, or an `attach`, or the `hello` of wire version 1.
 class channel {
 public:
-  explicit channel(descriptor socket) noexcept;
+  explicit channel(descriptor socket);
 
-  const descriptor& socket() const noexcept { return socket_; }
-  bool is_tcp() const noexcept { return tcp_; }
+  const descriptor& socket() const noexcept { return *socket_; }
+
+  /// For those who use the socket after this channel, or beside it.
+  const std::shared_ptr<const descriptor>& shared_socket() const noexcept { return socket_; }
+
+  bool is_tcp() const noexcept { return stream_ != nullptr; }
+
+  /// Whether the handshake of TLS is over, and has proved a key.
+  bool is_secure() const noexcept { return is_tcp() && stream_->tls() && stream_->is_open(); }
+
+  /// Starts TLS as the client.
+  void secure_as_caller(std::string key_name, const secret_key& key);
+
+  /// Will be the server, if the other end starts TLS.
+  void secure_as_callee(tls_session::key_finder find) { find_key_ = std::move(find); }
 
   /// As `send_frame`. On TCP it waits briefly for room, since half a frame cannot be taken back.
+  /// Amid the handshake it sends nothing.
   std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
                        std::span<const descriptor> descriptors = {}) const noexcept;
 
@@ -35,10 +59,14 @@ private:
   };
 
   bool await_room() const noexcept;
-  receipt fill(std::size_t bytes);
+  bool choose_protocol();
+  bool fill(std::size_t bytes);
+  bool receive_from_stream(frame& into);
 
-  descriptor socket_;
-  bool tcp_;
+  std::shared_ptr<const descriptor> socket_;
+  std::unique_ptr<tcp_stream> stream_;
+  tls_session::key_finder find_key_;
+  bool has_chosen_ = false;
   std::vector<std::byte> partial_;
 };
 

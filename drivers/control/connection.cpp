@@ -9,65 +9,138 @@
 #include "protocols/wire.hpp"
 
 namespace troupe::drivers {
+namespace {
+
+constexpr const char* different_keys = "the two ends hold different job keys";
+
+} // namespace
 
 using protocols::loss;
 
-connection::connection(const ticket& pass, descriptor socket, protocols::peer_id peer) noexcept
-    : pass_{pass}, line_{std::move(socket)}, stage_{stage::dialling}, peer_{peer}, has_peer_{true} {
-  if (!line_.is_tcp())
-    say_hello();
+connection::connection(credentials own, descriptor socket, protocols::peer_id peer)
+    : own_{std::move(own)}, line_{std::move(socket)}, stage_{stage::securing}, peer_{peer},
+      has_peer_{true}, untried_{own_keys()} {
+  open_call();
 }
 
-connection::connection(const ticket& pass, descriptor socket, callers welcome) noexcept
-    : pass_{pass}, welcome_{welcome}, line_{std::move(socket)}, stage_{stage::needs_hello} {}
+connection::connection(credentials own, const dial_plan& plan, protocols::peer_id peer,
+                       bool outlasts_cuts)
+    : own_{std::move(own)}, dialler_{plan}, line_{descriptor{}}, stage_{stage::dialling},
+      peer_{peer}, has_peer_{true}, untried_{own_keys()}, outlasts_cuts_{outlasts_cuts} {
+  serve();
+}
+
+connection::connection(credentials own, descriptor socket, callers welcome)
+    : own_{std::move(own)}, welcome_{welcome}, line_{std::move(socket)}, stage_{stage::needs_hello},
+      named_key_{std::make_shared<std::optional<key_match>>()} {
+  line_.secure_as_callee([keys = own_.keys, named = named_key_](std::string_view name) {
+    const std::optional<held_key>& found = named->emplace(match_keys(name, keys())).first;
+    return found ? std::optional{found->key} : std::nullopt;
+  });
+}
+
+std::vector<held_key> connection::own_keys() const {
+  std::vector<held_key> keys = own_.keys();
+  std::erase_if(keys, std::mem_fn(&held_key::is_for_clients));
+  return keys;
+}
 
 pollfd connection::awaited() const noexcept {
-  return {line_.socket().get(), static_cast<short>(dialling() ? POLLOUT : POLLIN), 0};
+  return dialling() ? dialler_->awaited() : pollfd{line_.socket().get(), POLLIN, 0};
 }
 
-void connection::say_hello() noexcept {
+connection::clock::time_point connection::next_try() const noexcept {
+  return dialling() ? dialler_->next_try() : clock::time_point::max();
+}
+
+void connection::open_call() {
+  if (!line_.is_tcp())
+    return say_hello();
+  stage_ = stage::securing;
+  line_.secure_as_caller(name_keys(untried_), untried_.front().key);
+}
+
+connection::view connection::own_view() const {
+  const ip_endpoint near = near_end(line_.socket());
+  const interface_address* const owner =
+      own_.interfaces != nullptr ? owner_of(*own_.interfaces, near) : nullptr;
+  view seen{near.address, far_end(line_.socket()).address, {}};
+  (owner != nullptr ? std::string_view{owner->name} : loopback_interface)
+      .copy(seen.interface.data(), seen.interface.size());
+  return seen;
+}
+
+void connection::say_hello() {
   hello& opening = transcript_.opening;
-  opening = {protocols::wire_version, pass_.self(), peer_, {}};
+  opening = {
+      protocols::wire_version, own_.pass.self(), peer_, {}, line_.is_tcp() ? own_view() : view{}};
   ::randombytes_buf(opening.fresh.data(), opening.fresh.size());
   line_.send(frame_kind::hello, body_of(opening));
-  stage_ = stage::needs_challenge;
+  stage_ = line_.is_tcp() ? stage::needs_welcome : stage::needs_challenge;
 }
 
 void connection::finish_dialling() {
-  if (pollfd socket = awaited(); ::poll(&socket, 1, 0) <= 0)
+  if (descriptor socket = dialler_->serve()) {
+    line_ = channel{std::move(socket)};
+    return open_call();
+  }
+  const std::error_code failure = dialler_->failure();
+  const bool is_silent = failure == std::errc::host_unreachable || failure == std::errc::timed_out;
+  if (!failure || (is_silent && outlasts_cuts_))
     return;
-  const std::error_code failure = dial_result(line_.socket());
-  fell_silent_ = failure == std::errc::host_unreachable || failure == std::errc::timed_out;
-  if (failure)
-    ended_ = {failure == std::errc::connection_refused ? loss::kind::left : loss::kind::vanished,
-              failure.message()};
-  else
-    say_hello();
+  fell_silent_ = is_silent;
+  ended_ = {failure == std::errc::connection_refused ? loss::kind::left : loss::kind::vanished,
+            failure.message()};
 }
 
 void connection::serve() {
-  if (dialling())
-    return finish_dialling();
+  if (ended_)
+    return;
   try {
-    for (frame received; !ended_;) {
-      const receipt got = line_.receive(received);
-      if (got == receipt::nothing)
-        return;
-      has_heard_ = true;
-      was_cut_ = got == receipt::closed && trusted();
-      if (got == receipt::frame)
-        handle(received);
-      else if (trusted())
-        ended_ = {loss::kind::vanished, "has ended without closing its node"};
-      else
-        ended_ = {loss::kind::left, "has ended"};
-    }
+    dialling() ? finish_dialling() : receive_frames();
   } catch (const silent_host& fault) {
     was_cut_ = fell_silent_ = trusted();
     ended_ = {trusted() ? loss::kind::crashed : loss::kind::vanished,
               fmt::format("cannot be reached: {}", fault.what())};
+  } catch (const foreign_protocol& fault) {
+    if (has_peer_)
+      mismatch_ = fault.what();
+    end(fault.what());
+  } catch (const tls_error& fault) {
+    on_tls_failure(fault.what());
   } catch (const std::runtime_error& fault) {
     end(fault.what());
+  }
+}
+
+void connection::on_tls_failure(const std::string& why) {
+  const bool has_named_key = named_key_ != nullptr && *named_key_;
+  if (!has_named_key || (*named_key_)->first) {
+    if (!trusted() && (has_peer_ || has_named_key))
+      mismatch_ = why;
+    return end(why);
+  }
+  // While keys rotate, the caller comes again with its old one, so this is worth no warning.
+  if (!(*named_key_)->has_later)
+    mismatch_ = different_keys;
+  end(different_keys);
+}
+
+void connection::receive_frames() {
+  for (frame received; !ended_ && !attachment_ && !dialling();) {
+    const receipt got = line_.receive(received);
+    if (stage_ == stage::securing && line_.is_secure())
+      say_hello();
+    if (got == receipt::nothing)
+      return;
+    has_heard_ = true;
+    was_cut_ = got == receipt::closed && trusted();
+    if (got == receipt::frame)
+      handle(received);
+    else if (trusted())
+      ended_ = {loss::kind::vanished, "has ended without closing its node"};
+    else
+      ended_ = {loss::kind::left, "has ended"};
   }
 }
 
@@ -76,24 +149,42 @@ void connection::end(const std::string& why) {
   ended_ = {loss::kind::vanished, "cannot be reached: " + why};
 }
 
+void connection::disown(const std::string& why) {
+  end(mismatch_ = why);
+  stage_ = stage::needs_hello;
+  has_peer_ = false;
+}
+
+void connection::make_spare() noexcept {
+  if (!std::exchange(is_spare_, true))
+    line_.send(frame_kind::spare);
+}
+
 void connection::handle(frame& received) {
   const auto is = [&](frame_kind kind, stage in) { return received.kind == kind && stage_ == in; };
   explained_ = received.kind == frame_kind::goodbye || received.kind == frame_kind::refusal;
+  is_settled_ = trusted();
   if (received.kind == frame_kind::goodbye) {
     ended_ = {loss::kind::left, "has closed its node"};
   } else if (received.kind == frame_kind::refusal) {
-    mismatch_ = stage_ == stage::needs_hello ? "" : received.text();
-    ended_ = {loss::kind::vanished, fmt::format("has refused the link: {}", received.text())};
+    on_refusal(received);
   } else if (is(frame_kind::hello, stage::needs_hello)) {
     on_hello(received);
+  } else if (is(frame_kind::attach, stage::needs_hello) && line_.is_tcp() && !line_.is_secure()) {
+    attachment_ = std::move(received);
+  } else if (is(frame_kind::welcome, stage::needs_welcome)) {
+    has_client_key_ = received.read<welcome>().took_client_key != 0;
+    trust_over_tcp(received.read<welcome>().seen);
   } else if (is(frame_kind::challenge, stage::needs_challenge)) {
     on_challenge(received);
   } else if (is(frame_kind::proof, stage::needs_proof)) {
-    verify(frame_kind::proof, received.read<signature>());
+    on_proof(received);
+  } else if (is(frame_kind::spare, stage::trusted)) {
+    make_spare();
+    ended_ = {loss::kind::left, "has another connection"};
   } else if (trusted() &&
              (received.kind == frame_kind::offer || received.kind == frame_kind::route ||
               received.kind == frame_kind::card)) {
-    has_had_card_ = true;
     if (theirs_.add(received))
       cards_.push_back(std::exchange(theirs_, {}));
   } else if (trusted() && received.kind >= frame_kind::ready) {
@@ -103,45 +194,88 @@ void connection::handle(frame& received) {
   }
 }
 
+void connection::on_refusal(const frame& received) {
+  if (stage_ == stage::securing && dialler_ && untried_.size() > 1) {
+    untried_.erase(untried_.begin());
+    dialler_ = dialler{dialler_->plan()};
+    stage_ = stage::dialling;
+    explained_ = false;
+    return;
+  }
+  mismatch_ = stage_ == stage::needs_hello ? "" : received.text();
+  ended_ = {loss::kind::vanished, fmt::format("has refused the link: {}", received.text())};
+}
+
 void connection::on_hello(const frame& received) {
   if (const auto version = received.read<std::uint64_t>(); version != protocols::wire_version)
     throw std::runtime_error{
         mismatch_ = fmt::format("the caller has wire version {}, and the callee has {}", version,
                                 protocols::wire_version)};
+  if (line_.is_tcp() && !line_.is_secure())
+    throw std::runtime_error{"the caller has not started TLS"};
   const hello& opening = transcript_.opening = received.read<hello>();
+  const ticket& pass = own_.pass;
   const bool open = welcome_ == callers::any;
   const bool visits = open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
-  if ((opening.callee != pass_.self() && !visits) || opening.caller == pass_.self() ||
-      (!open && !pass_.universe().contains(opening.caller)))
+  if ((opening.callee != pass.self() && !visits) || opening.caller == pass.self() ||
+      (!open && !pass.universe().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
+  has_client_key_ = line_.is_tcp() && named_key_->value().first.value().is_for_clients;
+  if (has_client_key_ && opening.callee == pass.self())
+    throw std::runtime_error{mismatch_ = "a key for clients does not let a node join"};
   peer_ = opening.caller;
   has_peer_ = true;
+  if (line_.is_tcp()) {
+    line_.send(frame_kind::welcome, body_of(welcome{own_view(), has_client_key_ ? 1U : 0U}));
+    return trust_over_tcp(opening.seen);
+  }
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());
+  const std::vector<held_key> keys = own_keys();
+  const auto text = transcript_for(frame_kind::challenge);
   line_.send(frame_kind::challenge,
-             body_of(challenge{transcript_.answer, sign(frame_kind::challenge)}));
+             body_of(challenge{transcript_.answer,
+                               {sign(text, keys.front().key), sign(text, keys.back().key)}}));
   stage_ = stage::needs_proof;
+}
+
+void connection::trust_over_tcp(const view& theirs) {
+  const view mine = own_view();
+  const auto name_in = [](const view& seen) {
+    return printable(
+        {seen.interface.data(), ::strnlen(seen.interface.data(), seen.interface.size())});
+  };
+  routes_ = {{name_in(mine), name_in(theirs), dialler_.has_value()}};
+  if (mine.near == theirs.far && mine.far == theirs.near)
+    routes_.push_back({mine.near.text(), mine.far.text(), dialler_.has_value()});
+  stage_ = stage::trusted;
 }
 
 void connection::on_challenge(const frame& received) {
   const auto answer = received.read<challenge>();
   transcript_.answer = answer.fresh;
-  verify(frame_kind::challenge, answer.proof);
-  line_.send(frame_kind::proof, body_of(sign(frame_kind::proof)));
+  for (const held_key& each : untried_) {
+    for (const signature& theirs : answer.proofs) {
+      if (!verify(theirs, transcript_for(frame_kind::challenge), each.key))
+        continue;
+      line_.send(frame_kind::proof, body_of(sign(transcript_for(frame_kind::proof), each.key)));
+      stage_ = stage::trusted;
+      return;
+    }
+  }
+  throw std::runtime_error{mismatch_ = different_keys};
 }
 
-connection::signature connection::sign(frame_kind kind) noexcept {
-  static_assert(sizeof(signature) == crypto_auth_BYTES && sizeof(job_key) == crypto_auth_KEYBYTES);
-  transcript_.signed_in = static_cast<std::uint64_t>(kind);
-  signature made{};
-  ::crypto_auth(made.data(), reinterpret_cast<const unsigned char*>(&transcript_),
-                sizeof transcript_, pass_.key.data());
-  return made;
-}
-
-void connection::verify(frame_kind kind, const signature& theirs) {
-  if (::crypto_verify_32(sign(kind).data(), theirs.data()) != 0)
-    throw std::runtime_error{mismatch_ = "the two ends hold different job keys"};
+void connection::on_proof(const frame& received) {
+  if (std::ranges::none_of(own_keys(), [&](const held_key& each) {
+        return verify(received.read<signature>(), transcript_for(frame_kind::proof), each.key);
+      }))
+    throw std::runtime_error{mismatch_ = different_keys};
   stage_ = stage::trusted;
+}
+
+std::span<const std::byte> connection::transcript_for(frame_kind kind) noexcept {
+  transcript_.signed_in = static_cast<std::uint64_t>(kind);
+  return body_of(transcript_);
 }
 
 std::optional<card> connection::take_card() noexcept {

@@ -11,33 +11,49 @@
 #include <vector>
 
 #include "drivers/control/card.hpp"
+#include "drivers/control/dialler.hpp"
 #include "drivers/control/job.hpp"
+#include "drivers/control/key_proof.hpp"
 #include "protocols/peer.hpp"
 
 namespace troupe::drivers {
 
-/// One control socket between two nodes. Each end proves that it holds the job's key, and then
-/// other frames may pass.
+/// What one end brings to a connection.
+struct credentials {
+  ticket pass;
+  keyring keys = only_key(pass.key);
+  std::shared_ptr<const std::vector<interface_address>> interfaces = {}; ///< That have a rail.
+};
+
+/// One control socket between two nodes. Each end proves that it holds a key, and then other
+/// frames may pass.
 ///
-///   caller    hello ->                proof ->
-///   callee             <- challenge
+///   over TCP      caller    TLS, hello ->
+///                 callee                    <- welcome
+///   on one host   caller    hello ->                      proof ->
+///                 callee                    <- challenge
 class connection {
 public:
   using clock = std::chrono::steady_clock;
 
-  /// Calls `peer` on a socket that has been dialled.
-  connection(const ticket& pass, descriptor socket, protocols::peer_id peer) noexcept;
+  /// Calls `peer` on a socket that is connected.
+  connection(credentials own, descriptor socket, protocols::peer_id peer);
 
-  /// Whose calls are answered: those of the job's ranks, or of all who hold the key.
+  /// Calls `peer` over TCP. With `outlasts_cuts`, it goes on while no host answers.
+  connection(credentials own, const dial_plan& plan, protocols::peer_id peer,
+             bool outlasts_cuts = false);
+
+  /// Whose calls are answered: those of the job's ranks, or of all who hold a key.
   enum class callers : std::uint8_t { ranks, any };
 
   /// Answers a call.
-  connection(const ticket& pass, descriptor socket, callers welcome = callers::ranks) noexcept;
+  connection(credentials own, descriptor socket, callers welcome = callers::ranks);
 
   const channel& line() const noexcept { return line_; }
 
-  /// What `serve` waits for.
+  /// What `serve` waits for, and when it must be called regardless.
   pollfd awaited() const noexcept;
+  clock::time_point next_try() const noexcept;
 
   clock::time_point began() const noexcept { return began_; }
 
@@ -49,22 +65,41 @@ public:
   /// The identity by which a caller knows this end.
   protocols::peer_id called_as() const noexcept { return transcript_.opening.callee; }
 
-  bool is_outgoing() const noexcept { return transcript_.opening.caller == pass_.self(); }
-  bool has_had_card() const noexcept { return has_had_card_; }
+  /// How it was dialled, if this end has called over TCP.
+  const dial_plan* plan() const noexcept { return dialler_ ? &dialler_->plan() : nullptr; }
+
   bool dialling() const noexcept { return stage_ == stage::dialling; }
   bool trusted() const noexcept { return stage_ == stage::trusted; }
 
+  /// Whether frames may be sent on it.
+  bool is_usable() const noexcept { return trusted() && !ended_ && !is_spare_; }
+
+  /// Whether the other end is known to trust it too.
+  bool is_settled() const noexcept { return is_settled_; }
+
+  /// Whether the caller has proved a key for clients, and no more.
+  bool has_client_key() const noexcept { return has_client_key_; }
+
   /// Whether the end of this socket says anything about the peer. A stranger's does not.
-  bool speaks_for_peer() const noexcept { return trusted() || stage_ == stage::needs_challenge; }
+  bool speaks_for_peer() const noexcept {
+    return !is_spare_ && (trusted() || stage_ == stage::needs_challenge);
+  }
 
   /// Handles what is waiting.
   void serve();
+
+  /// What a trusted connection over TCP proves: a route between two interfaces, and, unless
+  /// something on the way changes them, one between two addresses. It gives them once.
+  std::vector<protocols::ip_route> take_routes() noexcept { return std::exchange(routes_, {}); }
 
   /// The oldest of the peer's cards, one for each lane, that has come whole.
   std::optional<card> take_card() noexcept;
 
   /// The other frames that have come from a trusted peer.
   std::vector<frame> take_frames() noexcept { return std::exchange(frames_, {}); }
+
+  /// The `attach` with which the caller has opened, if it has. Nothing is read after that.
+  const std::optional<frame>& attachment() const noexcept { return attachment_; }
 
   /// Why the connection has ended, if it has.
   const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
@@ -79,7 +114,7 @@ public:
   /// Whether the other end said why it ended the connection.
   bool explained() const noexcept { return explained_; }
 
-  /// Why one end has refused the other, unless that was plainly no node at all; otherwise empty.
+  /// Why one end has refused the other, unless a caller was plainly no node; otherwise empty.
   const std::string& mismatch() const noexcept { return mismatch_; }
 
   /// Sends a card on a trusted connection.
@@ -91,22 +126,48 @@ public:
   /// Refuses, and ends the connection.
   void end(const std::string& why);
 
+  /// As `end`, for a caller that is not who it claims to be.
+  void disown(const std::string& why);
+
+  /// Sends nothing more on it, and ends it once the other end has said the same.
+  void make_spare() noexcept;
+
 private:
-  enum class stage { dialling, needs_hello, needs_challenge, needs_proof, trusted };
+  enum class stage {
+    dialling,
+    securing,
+    needs_hello,
+    needs_welcome,
+    needs_challenge,
+    needs_proof,
+    trusted
+  };
 
   using nonce = std::array<unsigned char, 32>;
-  using signature = std::array<unsigned char, 32>;
+
+  /// A TCP socket, as one of its ends sees it.
+  struct view {
+    ip_address near;
+    ip_address far;
+    std::array<char, 16> interface;
+  };
 
   struct hello {
     std::uint64_t version;
     protocols::peer_id caller;
     protocols::peer_id callee;
     nonce fresh;
+    view seen;
+  };
+
+  struct welcome {
+    view seen;
+    std::uint64_t took_client_key;
   };
 
   struct challenge {
     nonce fresh;
-    signature proof;
+    std::array<signature, 2> proofs; ///< By the callee's key, and by its old one.
   };
 
   /// What both ends sign. The kind of frame keeps one's signature from serving as the other's.
@@ -116,28 +177,43 @@ private:
     std::uint64_t signed_in;
   };
 
-  void say_hello() noexcept;
+  void open_call();
+  void say_hello();
   void finish_dialling();
+  void receive_frames();
+  void on_tls_failure(const std::string& why);
   void handle(frame& received);
+  void on_refusal(const frame& received);
   void on_hello(const frame& received);
   void on_challenge(const frame& received);
-  signature sign(frame_kind kind) noexcept;
-  void verify(frame_kind kind, const signature& theirs);
+  void on_proof(const frame& received);
+  std::span<const std::byte> transcript_for(frame_kind kind) noexcept;
+  std::vector<held_key> own_keys() const;
+  view own_view() const;
+  void trust_over_tcp(const view& theirs);
 
-  ticket pass_;
+  credentials own_;
   callers welcome_ = callers::ranks;
+  std::optional<dialler> dialler_;
   channel line_;
   stage stage_;
   clock::time_point began_ = clock::now();
   // Not an optional: g++ compares the value of an empty one, which valgrind reports.
   protocols::peer_id peer_{};
   bool has_peer_ = false;
+  std::vector<held_key> untried_; ///< Of a caller over TCP, from the one in use on.
+  std::shared_ptr<std::optional<key_match>> named_key_; ///< What a caller over TCP has named.
   transcript transcript_{};
+  std::vector<protocols::ip_route> routes_;
   card theirs_;
   std::vector<card> cards_;
   std::vector<frame> frames_;
+  std::optional<frame> attachment_;
+  bool outlasts_cuts_ = false;
+  bool has_client_key_ = false;
+  bool is_settled_ = false;
+  bool is_spare_ = false;
   bool explained_ = false;
-  bool has_had_card_ = false;
   bool was_cut_ = false;
   bool fell_silent_ = false;
   bool has_heard_ = false;

@@ -27,8 +27,23 @@ public:
     protocols::loss why;
   };
 
+  /// One rail's socket, or why there is none.
+  struct socket_made {
+    protocols::lane_key lane;
+    std::uint32_t rail;
+    std::shared_ptr<const int> socket;
+    std::string failure = {};
+  };
+
+  struct socket_order {
+    protocols::lane_key lane;
+    std::uint32_t rail;
+    protocols::ip_route route; ///< This end dials if it `is_outgoing`, and otherwise waits.
+    socket_token token;        ///< From the peer's card.
+  };
+
   /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
-  using news = std::variant<reached, card, confirmed, lane_ended, protocols::loss>;
+  using news = std::variant<reached, card, confirmed, lane_ended, socket_made, protocols::loss>;
 
   /// Never called from inside a call of the node's.
   using reporter = std::function<void(protocols::peer_id, news)>;
@@ -45,12 +60,16 @@ public:
   virtual void meet(const member_record& member) = 0;
 
   /// Learns how to reach `server` as its client, and returns the peer that stands for it.
-  virtual protocols::peer_id visit(const member_record& server, const job_key& key) = 0;
+  virtual protocols::peer_id visit(const server_record& server, keyring keys) = 0;
 
   /// Drops all that it knows of a peer outside the job, whose link has ended.
   virtual void forget(protocols::peer_id peer) = 0;
 
   virtual bool shares_host(protocols::peer_id peer) const = 0;
+
+  /// Whether `peer` may only look up and message actors: it holds a key for clients, or is not
+  /// known.
+  virtual bool is_restricted(protocols::peer_id peer) const = 0;
 
   /// True at exactly one end of each link.
   virtual bool leads(protocols::peer_id peer) const = 0;
@@ -60,6 +79,10 @@ public:
 
   /// Gives `peer` this node's card. One on this host is called first, if need be.
   virtual void introduce(protocols::peer_id peer, card mine) = 0;
+
+  /// Connects a rail to a peer that has this node's card, and reports `socket_made`. Both ends call
+  /// this, and the report may come first at the one that waits.
+  virtual void make_socket(protocols::peer_id peer, socket_order order) = 0;
 
   /// Tells a peer that has this node's card that it may send.
   virtual void confirm(protocols::peer_id peer, protocols::lane_key lane) = 0;

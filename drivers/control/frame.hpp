@@ -21,7 +21,7 @@ enum class frame_kind : std::uint32_t {
   // Between nodes.
   hello = 1,     ///< Opens a handshake.
   refusal = 2,   ///< Ends a connection; the body says why.
-  challenge = 3, ///< Answers `hello`.
+  challenge = 3, ///< Answers `hello` on this host.
   proof = 4,     ///< Answers `challenge`.
   offer = 5,     ///< One driver's part of a card.
   card = 6,      ///< Ends a card.
@@ -48,6 +48,10 @@ enum class frame_kind : std::uint32_t {
   rumour = 23,  ///< A third node is lost.
   leaving = 24, ///< The sender is about to close, and asks for `watched`.
   watched = 25, ///< Another node will see it if the sender dies; or it is closing too.
+  welcome = 26, ///< Answers `hello` under TLS, which has proved the key already.
+  attach = 27,  ///< Gives a socket to a driver: the one that it comes on, or one that it carries.
+  spare = 28,   ///< The two ends have another connection, and nothing more follows on this one.
+  sent = 29,    ///< How many bytes a driver's socket has had acknowledged.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -100,8 +100,8 @@ bool seat::spans_hosts() const noexcept {
   return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
 }
 
-ticket visitor_pass(const job_key& key) {
-  ticket pass{protocols::wire_version, 0, 2, 0, {}, key};
+ticket visitor_pass() {
+  ticket pass{protocols::wire_version, 0, 2, 0, {}, {}};
   ::randombytes_buf(&pass.first, sizeof pass.first);
   return pass;
 }

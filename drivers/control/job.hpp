@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "drivers/control/keyring.hpp"
 #include "drivers/descriptor.hpp"
 #include "drivers/ip/address.hpp"
 #include "protocols/partitions.hpp"
@@ -25,7 +26,7 @@ inline constexpr std::size_t max_programs = 32;
 /// The most addresses at which a node listens.
 inline constexpr std::size_t max_addresses = 16;
 
-using job_key = std::array<unsigned char, 32>;
+using job_key = secret_key;
 
 struct ticket {
   std::uint32_t version;
@@ -77,6 +78,13 @@ struct member_record {
   std::string address() const { return at.addresses.front().text(); }
 };
 
+/// A member that has answered at an address, which it may not know as one of its own.
+struct server_record {
+  member_record member;
+  ip_endpoint reached_at;
+  bool took_client_key = false;
+};
+
 /// Another launcher than `troupe run`. Destroying it says that the rank has finished.
 class process_manager {
 public:
@@ -96,7 +104,8 @@ struct seat {
   int neighbours = 1;                        ///< The ranks on this machine.
   bool shares_processors = false;            ///< Whether they have less than one each.
   std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
-  std::optional<member_record> sponsor = {}; ///< The member through which it joins.
+  std::optional<server_record> sponsor = {}; ///< The member through which it joins.
+  keyring keys = {};                         ///< A service's, in place of the ticket's one.
 
   /// Whether any peer may be on another host.
   bool spans_hosts() const noexcept;
@@ -106,7 +115,7 @@ struct seat {
 };
 
 /// A client's connection is a job of two with fresh identities, in which the client has rank 0.
-ticket visitor_pass(const job_key& key);
+ticket visitor_pass();
 
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
 std::vector<seat> make_job(std::span<const protocols::program_label> programs);

@@ -27,11 +27,16 @@ switchboard::switchboard(seat place, const protocols::settings& settings, report
     : seat_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
                                        static_cast<std::size_t>(settings.max_handshakes),
                                        static_cast<std::size_t>(settings.max_peers)},
-      log_{settings}, report_{std::move(report)},
-      hears_launcher_{seat_.launcher}, lookout_{seat_.pass.self()},
+      log_{settings}, report_{std::move(report)}, hears_launcher_{seat_.launcher},
+      rail_sockets_{limits_.patience}, lookout_{seat_.pass.self()},
+      socket_watch_{limits_.silence, limits_.silence / protocols::lookout::ticks_per_timeout},
       next_tick_{clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout},
       ring_is_broken_{!seat_.has_one_launcher()} {
   checked(::sodium_init(), "cannot start libsodium");
+  if (!seat_.keys)
+    seat_.keys = only_key(seat_.pass.key);
+  if (seat_.service || seat_.spans_hosts())
+    interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
 }
 
 void switchboard::start() {
@@ -51,17 +56,24 @@ void switchboard::start_thread() {
 
 void switchboard::meet(const member_record& member) {
   const std::lock_guard lock{mutex_};
-  outsiders_.try_emplace(
-      member.id,
-      acquaintance{seat_.pass, member.id, member.at.host == seat_.service->at.host, member.at});
+  acquaintance way{seat_.pass, member.id, member.at.host == seat_.service->at.host, member.at};
+  if (seat_.sponsor && seat_.sponsor->member.id == member.id)
+    way.reached_at = seat_.sponsor->reached_at;
+  outsiders_.try_emplace(member.id, std::move(way));
 }
 
-peer_id switchboard::visit(const member_record& server, const job_key& key) {
-  const acquaintance way{visitor_pass(key), server.id, server.at.host == host_identity(),
-                         server.at};
+/// A client uses only the address that it was given, which may be all that it can reach. One with
+/// a key for clients gets no shared memory.
+peer_id switchboard::visit(const server_record& server, keyring keys) {
+  const bool local = server.member.at.host == host_identity() && !server.took_client_key;
+  acquaintance way{visitor_pass(), server.member.id, local, {}, server.reached_at, std::move(keys)};
+  const peer_id id = way.pass.universe().peer_of(1);
   const std::lock_guard lock{mutex_};
+  if (!local && interfaces_ == nullptr)
+    interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
   start_thread();
-  return outsiders_.emplace(way.pass.universe().peer_of(1), way).first->first;
+  outsiders_.emplace(id, std::move(way));
+  return id;
 }
 
 void switchboard::forget(peer_id peer) {
@@ -72,6 +84,9 @@ void switchboard::forget(peer_id peer) {
   ended_lanes_.erase(peer);
   std::erase(to_call_, peer);
   calls_.erase(peer);
+  routes_.erase(peer);
+  introduced_.erase(peer);
+  rail_sockets_.forget(peer);
   suspects_.erase(peer);
   finished_.erase(peer);
   outsiders_.erase(peer);
@@ -93,6 +108,16 @@ std::optional<switchboard::acquaintance> switchboard::find(peer_id peer) const {
   const auto contact_of = [&](int rank) { return seat_.contacts[static_cast<std::size_t>(rank)]; };
   const contact theirs = contact_of(universe.rank_of(peer));
   return acquaintance{seat_.pass, peer, theirs.host == contact_of(seat_.pass.rank).host, theirs};
+}
+
+credentials switchboard::credentials_for(const acquaintance& way) const {
+  return {way.pass, way.keys ? way.keys : seat_.keys, interfaces_};
+}
+
+bool switchboard::is_restricted(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  const auto way = find(peer);
+  return !way || way->is_restricted;
 }
 
 bool switchboard::shares_host(peer_id peer) const {
@@ -118,9 +143,8 @@ void switchboard::stop() noexcept {
 }
 
 connection* switchboard::line_to(peer_id peer) {
-  const auto line = std::ranges::find_if(lines_, [&](const connection& each) {
-    return each.peer() == peer && each.trusted() && !each.ended();
-  });
+  const auto line = std::ranges::find_if(
+      lines_, [&](const connection& each) { return each.peer() == peer && each.is_usable(); });
   return line != lines_.end() ? &*line : nullptr;
 }
 
@@ -139,12 +163,41 @@ void switchboard::call(peer_id peer) {
 
 void switchboard::introduce(peer_id peer, card mine) {
   const std::lock_guard lock{mutex_};
+  mine.token = rail_sockets_.invite(peer, mine.lane);
   // If the peer's card is here, sends are about to succeed, and it needs this one to receive them.
   if (connection* const line = line_to(peer))
     line->send(mine);
   else if (const auto way = find(peer); way && way->local && !finished_.contains(peer))
     unsent_.emplace(peer, std::move(mine));
   bell_.ring();
+}
+
+/// Between two nodes of one host there is no port to dial, so one makes both ends.
+void switchboard::make_socket(peer_id peer, socket_order order) {
+  const std::lock_guard lock{mutex_};
+  const auto way = find(peer);
+  const connection* const line = line_to(peer);
+  if (!way || line == nullptr)
+    return; // Its loss is being reported.
+  bell_.ring();
+  if (!order.route.is_outgoing)
+    return rail_sockets_.await(peer, order.lane, order.rail);
+  const rail_sockets::label says{way->pass.self(), order.lane, order.rail, order.token};
+  rail_sockets::outcome made{peer, order.lane, order.rail, nullptr, "it has no route from here"};
+  for (const proven_route& each : routes_[peer])
+    if (each.route == order.route)
+      return rail_sockets_.dial(peer, says, each.plan.value());
+  try {
+    if (way->local) {
+      auto [mine, theirs] = loopback_pair();
+      if (const auto failure = line->line().send(frame_kind::attach, body_of(says), {&theirs, 1}))
+        throw std::system_error{failure, "cannot pass on a socket"};
+      made.socket = std::make_shared<const descriptor>(std::move(mine));
+    }
+  } catch (const std::system_error& failure) {
+    made.failure = failure.what();
+  }
+  rail_sockets_.report(std::move(made));
 }
 
 void switchboard::confirm(peer_id peer, protocols::lane_key lane) {

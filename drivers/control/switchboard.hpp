@@ -14,6 +14,8 @@
 #include "drivers/control/call.hpp"
 #include "drivers/control/connection.hpp"
 #include "drivers/control/control_plane.hpp"
+#include "drivers/control/rail_sockets.hpp"
+#include "drivers/control/socket_watch.hpp"
 #include "drivers/doorbell.hpp"
 #include "drivers/logger.hpp"
 #include "protocols/lookout.hpp"
@@ -23,7 +25,8 @@ namespace troupe::drivers {
 
 /// A node's control sockets, and the thread that serves them. Any thread may call.
 ///
-/// Two nodes keep every socket that has passed its handshake; each frame takes the first.
+/// Calls that cross, or that try several routes, leave two nodes with several sockets. Each frame
+/// takes the first, and the node that leads soon ends all but one.
 class switchboard final : public control_plane {
 public:
   switchboard(seat place, const protocols::settings& settings, reporter report);
@@ -32,12 +35,14 @@ public:
   void start() override;
   void stop() noexcept override;
   void meet(const member_record& member) override;
-  protocols::peer_id visit(const member_record& server, const job_key& key) override;
+  protocols::peer_id visit(const server_record& server, keyring keys) override;
   void forget(protocols::peer_id peer) override;
   bool shares_host(protocols::peer_id peer) const override;
+  bool is_restricted(protocols::peer_id peer) const override;
   bool leads(protocols::peer_id peer) const override;
   void call(protocols::peer_id peer) override;
   void introduce(protocols::peer_id peer, card mine) override;
+  void make_socket(protocols::peer_id peer, socket_order order) override;
   void confirm(protocols::peer_id peer, protocols::lane_key lane) override;
   void suspect(protocols::peer_id peer, std::string complaint) override;
   void share() override;
@@ -75,9 +80,20 @@ private:
     protocols::peer_id listener; ///< Names the peer's socket on this host.
     bool local;
     contact at = {};
+    std::optional<ip_endpoint> reached_at = {};
+    keyring keys = {}; ///< Unless they are this node's own.
+    bool is_restricted = false;
+  };
+
+  /// A route that a connection has proved, and how it was dialled if this end did that.
+  struct proven_route {
+    protocols::ip_route route;
+    std::optional<dial_plan> plan;
+    clock::time_point when = clock::now();
   };
 
   std::optional<acquaintance> find(protocols::peer_id peer) const;
+  credentials credentials_for(const acquaintance& way) const;
   void start_thread();
   connection* line_to(protocols::peer_id peer);
   bool is_calling(protocols::peer_id peer) const;
@@ -97,9 +113,16 @@ private:
   void hear_launcher();
   void call_local_peers();
   void call_remote_peers();
+  void start_call(protocols::peer_id peer, const acquaintance& way);
   void end_call(protocols::peer_id peer, const drivers::call& over);
   void serve(connection& line);
-  void hear(connection& line, const frame& received);
+  void note_routes(connection& line);
+  bool admit_outsider(connection& line);
+  void hear_lane_end(const connection& line, const frame& received);
+  void attach(const frame& received, std::shared_ptr<const descriptor> socket);
+  void hand_out_sockets();
+  void end_spare_lines();
+  void hear(connection& line, frame& received);
   void end_suspicions();
   void drop_strangers();
   void lose(protocols::peer_id peer, protocols::loss why);
@@ -116,7 +139,9 @@ private:
   void tell_first_losses(const connection& line) const;
   void keep_watch();
   void tick();
+  void check_paths();
   void probe(protocols::peer_id peer);
+  void call_afresh(protocols::peer_id peer);
   void give_up_watching(protocols::peer_id peer);
   void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
   void hear_rumours();
@@ -142,6 +167,10 @@ private:
   std::list<connection> lines_;
   std::vector<protocols::peer_id> to_call_;
   std::map<protocols::peer_id, drivers::call> calls_;
+  std::shared_ptr<const std::vector<interface_address>> interfaces_; ///< Once TCP is in use.
+  std::map<protocols::peer_id, std::vector<proven_route>> routes_;
+  std::set<protocols::peer_id> introduced_; ///< Those on other hosts that have sent a card.
+  rail_sockets rail_sockets_;
   std::multimap<protocols::peer_id, card> unsent_;
   std::map<protocols::peer_id, suspicion> suspects_;
   std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
@@ -149,6 +178,7 @@ private:
   std::vector<std::pair<protocols::peer_id, news>> news_;
 
   protocols::lookout lookout_;
+  socket_watch socket_watch_;
   clock::time_point next_tick_;
   bool ring_is_broken_;
   std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.

@@ -17,7 +17,7 @@ using protocols::loss;
 using protocols::peer_id;
 
 bool is_stranger(const connection& line) {
-  return !line.speaks_for_peer();
+  return !line.trusted() && !line.speaks_for_peer();
 }
 
 /// A caller on this host that is silent is a stopped rank, which may yet go on.
@@ -61,6 +61,7 @@ std::vector<pollfd> switchboard::awaited() const {
     sockets.push_back(line.awaited());
   for (const auto& [peer, each] : calls_)
     each.list(sockets);
+  rail_sockets_.list(sockets);
   return sockets;
 }
 
@@ -72,10 +73,10 @@ switchboard::clock::time_point switchboard::next_deadline() const {
     if (can_time_out(line))
       next = std::min(next, line.began() + limits_.patience);
   for (const auto& [peer, each] : calls_)
-    next = std::min(next, each.deadline());
+    next = std::min(next, each.next_turn());
   for (const auto& [peer, each] : suspects_)
     next = std::min(next, each.until);
-  return next;
+  return std::min(next, rail_sockets_.next_turn());
 }
 
 void switchboard::serve_ready(const std::set<int>& ready) {
@@ -95,8 +96,10 @@ void switchboard::serve_ready(const std::set<int>& ready) {
   if (ready.contains(seat_.launcher.get()))
     hear_launcher();
   hear_rumours();
+  hand_out_sockets();
   end_suspicions();
   keep_watch();
+  end_spare_lines();
   drop_finished();
   drop_strangers();
 }
@@ -114,7 +117,9 @@ void switchboard::accept_calls(descriptor& listener) {
             limits_.handshakes));
         lines_.erase(oldest);
       }
-      lines_.emplace_back(seat_.pass, std::move(socket),
+      if (interfaces_ != nullptr)
+        answer_where_called(socket, *interfaces_);
+      lines_.emplace_back(credentials{seat_.pass, seat_.keys, interfaces_}, std::move(socket),
                           seat_.service ? connection::callers::any : connection::callers::ranks);
       continue;
     }
@@ -142,7 +147,7 @@ void switchboard::await_descriptors(const descriptor& listener, int failure) {
       fmt::format("it cannot accept a peer: {}{}", std::strerror(failure), limit_behind(failure));
   spare_ = {};
   if (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
-    connection{seat_.pass, std::move(socket)}.refuse(why);
+    connection{{seat_.pass}, std::move(socket)}.refuse(why);
   spare_ = descriptor{::fcntl(bell_.get(), F_DUPFD_CLOEXEC, 0)};
   if (!std::exchange(has_refused_, true))
     logger::error("rank {}: {}", seat_.pass.rank, why);
@@ -175,7 +180,7 @@ void switchboard::call_local_peers() {
     }
     try {
       if (const auto way = find(entry.first); way && !is_calling(entry.first))
-        lines_.emplace_back(way->pass, dial(way->listener), entry.first);
+        lines_.emplace_back(credentials_for(*way), dial(way->listener), entry.first);
     } catch (const std::system_error& failure) {
       unreachable.emplace_back(
           entry.first,
@@ -194,7 +199,7 @@ void switchboard::call_remote_peers() {
     watch_calls_.erase(peer);
     try {
       if (const auto way = find(peer))
-        calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), limits_.patience);
+        start_call(peer, *way);
       else
         news_.emplace_back(peer, loss{loss::kind::vanished, "has gone, or was never known here"});
     } catch (const std::system_error& failure) {
@@ -203,6 +208,10 @@ void switchboard::call_remote_peers() {
   }
   for (auto next = calls_.begin(); next != calls_.end();) {
     auto& [peer, each] = *next;
+    if (const auto known = routes_.find(peer);
+        known != routes_.end() && !watch_calls_.contains(peer) &&
+        std::ranges::none_of(known->second, [](const auto& its) { return its.plan.has_value(); }))
+      each.hurry();
     std::list<connection> proven;
     each.serve(proven);
     for (connection& line : proven)
@@ -217,66 +226,159 @@ void switchboard::call_remote_peers() {
   }
 }
 
+void switchboard::start_call(peer_id peer, const acquaintance& way) {
+  calls_.try_emplace(peer, credentials_for(way), peer, way.at.endpoints(), way.reached_at,
+                     limits_.patience);
+}
+
 void switchboard::end_call(peer_id peer, const drivers::call& over) {
   const connection* const line = line_to(peer);
-  const auto any_line = [&](bool (connection::*has)() const noexcept) {
-    return std::ranges::any_of(lines_, [&](const connection& each) {
-      return each.peer() == peer && each.trusted() && (each.*has)();
-    });
-  };
   if (watch_calls_.erase(peer) != 0) {
     // A silent one is called again, until the lookout gives up.
     if (line == nullptr && !over.met_silence())
       give_up_watching(peer);
-  } else if (!over.routes().empty()) {
-    news_.emplace_back(peer, reached{over.routes()});
-  } else if (line != nullptr &&
-             (!any_line(&connection::is_outgoing) || any_line(&connection::has_had_card))) {
-    // Only the peer can call, and its line shows a route.
-    const descriptor& socket = line->line().socket();
-    news_.emplace_back(
-        peer, reached{{{near_end(socket).address.text(), far_end(socket).address.text()}}});
-  } else if (!finished_.contains(peer)) {
-    lose(peer, over.failure());
+    return;
   }
+  if (finished_.contains(peer))
+    return;
+  const std::vector<proven_route>& known = routes_[peer];
+  const bool has_ever_dialled =
+      std::ranges::any_of(known, [](const proven_route& each) { return each.plan.has_value(); });
+  // Failing all else, the routes that were proved earlier serve: by the peer, which may be the only
+  // end that can call, or for another lane, under a key that has been retired since.
+  const bool falls_back = line != nullptr && (!has_ever_dialled || introduced_.contains(peer));
+  reached found;
+  for (const proven_route& each : known)
+    if (over.has_succeeded() ? each.plan && each.when >= over.began() : falls_back)
+      found.routes.push_back(each.route);
+  if (found.routes.empty())
+    return lose(peer, over.failure());
+  news_.emplace_back(peer, std::move(found));
+}
+
+void switchboard::note_routes(connection& line) {
+  const std::vector<protocols::ip_route> proven = line.take_routes();
+  if (proven.empty())
+    return;
+  socket_watch_.add(*line.peer(), line.line().shared_socket());
+  std::vector<proven_route>& known = routes_[*line.peer()];
+  for (const protocols::ip_route& route : proven) {
+    std::erase_if(known, [&](const proven_route& each) { return each.route == route; });
+    if (known.size() < max_routes)
+      known.push_back({route, line.plan() != nullptr ? std::optional{*line.plan()} : std::nullopt});
+  }
+}
+
+/// Returns false if the caller, which has sent its first card, is refused.
+bool switchboard::admit_outsider(connection& line) {
+  if (outsiders_.size() >= limits_.outsiders) {
+    line.end(fmt::format("the callee has {} clients and fellow members, which is its max_peers",
+                         limits_.outsiders));
+    return false;
+  }
+  outsiders_.emplace(*line.peer(), acquaintance{.pass = {0, 0, 1, 0, line.called_as(), {}},
+                                                .listener = {},
+                                                .local = !line.line().is_tcp(),
+                                                .is_restricted = line.has_client_key()});
+  return true;
 }
 
 void switchboard::serve(connection& line) {
   line.serve();
-  if (!line.trusted() || finished_.contains(*line.peer()))
+  if (line.attachment() && !line.ended())
+    return attach(*line.attachment(), line.line().shared_socket());
+  if (!line.trusted())
     return;
-  if (needs_watcher() && informed_.insert(*line.peer()).second)
+  const peer_id peer = *line.peer();
+  if (const auto way = find(peer);
+      way && line.plan() == nullptr && line.has_client_key() && !way->is_restricted)
+    return line.disown("a caller with a key for clients has claimed another peer's identity");
+  if (finished_.contains(peer))
+    return;
+  note_routes(line);
+  if (needs_watcher() && line.is_usable() && informed_.insert(peer).second)
     repeat_rumours(line);
   if (line.take_sign_of_life())
-    lookout_.hear(*line.peer());
+    lookout_.hear(peer);
   while (auto theirs = line.take_card()) {
+    if (!find(peer) && !admit_outsider(line))
+      return;
     if (line.line().is_tcp())
-      limit_silence(line.line().socket(), limits_.silence);
-    if (!find(*line.peer()) && outsiders_.size() >= limits_.outsiders)
-      return line.end(
-          fmt::format("the callee has {} clients and fellow members, which is its max_peers",
-                      limits_.outsiders));
-    if (!find(*line.peer()))
-      outsiders_.emplace(
-          *line.peer(),
-          acquaintance{ticket{0, 0, 1, 0, line.called_as(), {}}, {}, !line.line().is_tcp()});
+      introduced_.insert(peer);
     // The lane may have ended while there was no socket on which to say so.
-    if (const auto ended = ended_lanes_.find(*line.peer());
+    if (const auto ended = ended_lanes_.find(peer);
         ended != ended_lanes_.end() && ended->second.contains(theirs->lane))
-      send_lane_end(*line.peer(), theirs->lane);
+      send_lane_end(peer, theirs->lane);
     else
-      news_.emplace_back(*line.peer(), std::move(*theirs));
+      news_.emplace_back(peer, std::move(*theirs));
   }
-  for (const frame& received : line.take_frames())
+  for (frame& received : line.take_frames())
     hear(line, received);
 }
 
-void switchboard::hear(connection& line, const frame& received) {
+/// A socket with a wrong label is closed, which tells its caller enough.
+void switchboard::attach(const frame& received, std::shared_ptr<const descriptor> socket) {
+  if (const auto says = received.as<rail_sockets::label>();
+      says && !finished_.contains(says->caller))
+    rail_sockets_.attach(*says, std::move(socket));
+}
+
+void switchboard::hand_out_sockets() {
+  for (auto& [peer, lane, rail, socket, failure] : rail_sockets_.serve()) {
+    if (const auto way = find(peer); socket != nullptr && way && !way->local)
+      socket_watch_.add(peer, socket, {{lane, rail}});
+    news_.emplace_back(peer, socket_made{lane, rail,
+                                         socket != nullptr
+                                             ? std::shared_ptr<const int>{socket, &socket->get()}
+                                             : nullptr,
+                                         std::move(failure)});
+  }
+}
+
+/// The one that stays must be trusted at both ends already, or the peer would have none for a
+/// moment.
+void switchboard::end_spare_lines() {
+  std::map<peer_id, const connection*> kept;
+  for (const connection& line : lines_)
+    if (line.is_usable() && line.is_settled())
+      kept.emplace(*line.peer(), &line);
+  for (connection& line : lines_) {
+    const auto keeper = line.is_usable() ? kept.find(*line.peer()) : kept.end();
+    if (keeper == kept.end() || keeper->second == &line)
+      continue;
+    if (const auto way = find(keeper->first); way && way->pass.self() < keeper->first)
+      line.make_spare();
+  }
+}
+
+void switchboard::hear_lane_end(const connection& line, const frame& received) {
+  const peer_id peer = *line.peer();
+  const auto lane = received.as<protocols::lane_key>();
+  if (!lane || !find(peer))
+    return;
+  // The lane's card may have come on a socket that the peer has since given up.
+  for (connection& other : lines_)
+    if (other.peer() == peer && &other != &line)
+      serve(other);
+  const std::string complaint = received.text().substr(sizeof *lane);
+  news_.emplace_back(peer, lane_ended{*lane, complaint.empty()
+                                                 ? loss{loss::kind::left, "has closed its node"}
+                                                 : loss{loss::kind::vanished,
+                                                        "has refused the link: " + complaint}});
+}
+
+void switchboard::hear(connection& line, frame& received) {
   const peer_id peer = *line.peer();
   const auto lane = received.as<protocols::lane_key>();
   const auto order = received.as<abortion>();
+  const auto count = received.as<socket_watch::byte_count>();
   if (received.kind == frame_kind::probe) {
-    line.line().send(frame_kind::alive);
+    if (const connection* const back = line.is_usable() ? &line : line_to(peer))
+      back->line().send(frame_kind::alive);
+  } else if (received.kind == frame_kind::sent && count) {
+    socket_watch_.hear(peer, *count);
+  } else if (received.kind == frame_kind::attach && received.descriptors.size() == 1) {
+    attach(received, std::make_shared<const descriptor>(std::move(received.descriptors[0])));
   } else if (received.kind == frame_kind::leaving && needs_watcher()) {
     leavers_.insert(peer);
     wards_.erase(peer);
@@ -287,12 +389,8 @@ void switchboard::hear(connection& line, const frame& received) {
     heard_rumours_.emplace_back(peer, frame{received.kind, received.body});
   } else if (received.kind == frame_kind::ready && lane) {
     news_.emplace_back(peer, confirmed{*lane});
-  } else if (received.kind == frame_kind::lane_end && lane && find(peer)) {
-    const std::string complaint = received.text().substr(sizeof *lane);
-    news_.emplace_back(peer, lane_ended{*lane, complaint.empty()
-                                                   ? loss{loss::kind::left, "has closed its node"}
-                                                   : loss{loss::kind::vanished,
-                                                          "has refused the link: " + complaint}});
+  } else if (received.kind == frame_kind::lane_end) {
+    hear_lane_end(line, received);
   } else if (received.kind == frame_kind::inquiry && seat_.service) {
     line.line().send(frame_kind::identity, body_of(*seat_.service));
   } else if (received.kind == frame_kind::abort && order && seat_.pass.universe().contains(peer)) {
@@ -316,7 +414,14 @@ void switchboard::drop_strangers() {
   lines_.remove_if([&](const connection& line) {
     if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
       log_.warning("rank {}: turned a caller away: {}", seat_.pass.rank, line.mismatch());
-    return line.ended() || (can_time_out(line) && clock::now() >= line.began() + limits_.patience);
+    const bool is_late = can_time_out(line) && clock::now() >= line.began() + limits_.patience;
+    if (is_late && !line.ended())
+      line.refuse("the caller has not proved a key within the callee's connect_timeout");
+    // A caller that only inquired leaves nothing else behind.
+    if (line.ended() && line.speaks_for_peer() && !find(*line.peer()) &&
+        line_to(*line.peer()) == nullptr)
+      routes_.erase(*line.peer());
+    return line.ended() || line.attachment() || is_late;
   });
 }
 
@@ -327,7 +432,7 @@ void switchboard::lose(peer_id peer, loss why) {
     if (line.peer() != peer)
       continue;
     serve(line);
-    if (!said && line.ended() && (line.trusted() || (line.speaks_for_peer() && line.explained()))) {
+    if (!said && line.ended() && line.speaks_for_peer() && (line.trusted() || line.explained())) {
       why = *line.ended();
       said = line.explained();
     }
@@ -337,6 +442,7 @@ void switchboard::lose(peer_id peer, loss why) {
     return;
   finished_.emplace(peer, "it has been taken for lost");
   unsent_.erase(peer);
+  rail_sockets_.forget(peer);
   lookout_.forget(peer);
   wards_.erase(peer);
   ring_is_broken_ = ring_is_broken_ || !seat_.has_one_launcher();

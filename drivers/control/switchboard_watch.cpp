@@ -1,5 +1,7 @@
 // How a switchboard finds the peers that have fallen silent, and spreads a loss.
 
+#include <fmt/format.h>
+
 #include "drivers/control/switchboard.hpp"
 #include "protocols/quantities.hpp"
 
@@ -85,7 +87,7 @@ void switchboard::hand_over_watch(std::unique_lock<std::mutex>& lock) {
   if (!needs_watcher() || stopping_)
     return;
   for (const connection& line : lines_)
-    if (line.trusted() && !line.ended() && is_fellow(*line.peer()))
+    if (line.is_usable() && is_fellow(*line.peer()))
       line.line().send(frame_kind::leaving);
   if (const auto next = next_in_ring(seat_.pass.self()); next && line_to(*next) != nullptr)
     wards_.insert(*next);
@@ -122,11 +124,48 @@ void switchboard::tick() {
                   true);
   for (const peer_id each : given.probe)
     probe(each);
+  for (const peer_id each : given.doubtful)
+    call_afresh(each);
+  check_paths();
   for (const connection& line : lines_)
-    if (line.trusted() && !line.ended() && outsiders_.contains(*line.peer()) &&
+    if (line.is_usable() && outsiders_.contains(*line.peer()) &&
         (seat_.pass.size > 1 || !is_fellow(*line.peer())) && lookout_.examine(*line.peer()))
       line.line().send(frame_kind::probe);
   ring_is_broken_ = true;
+}
+
+void switchboard::check_paths() {
+  const socket_watch::findings found = socket_watch_.tick();
+  for (const auto& [peer, path] : found.failed) {
+    const std::string why = fmt::format("nothing has passed {} for {}", path,
+                                        protocols::format_duration(limits_.silence));
+    if (find(peer) && finished_.emplace(peer, why).second)
+      spread_loss(peer, {loss::kind::crashed, "cannot be reached: " + why}, true);
+  }
+  for (const peer_id each : found.doubtful)
+    call_afresh(each);
+  for (const auto& [peer, count] : found.to_tell)
+    if (const connection* const line = line_to(peer))
+      line->line().send(frame_kind::sent, body_of(count));
+}
+
+/// After a cut, TCP may leave the old sockets idle for long. A new one shows both ends at once that
+/// the path and the peer are there.
+void switchboard::call_afresh(peer_id peer) {
+  const auto way = find(peer);
+  if (!way || way->local || finished_.contains(peer) || line_to(peer) == nullptr)
+    return;
+  if (const auto found = calls_.find(peer); found != calls_.end()) {
+    if (!watch_calls_.contains(peer) || !found->second.is_unanswered())
+      return;
+    calls_.erase(found);
+  }
+  try {
+    start_call(peer, *way);
+    watch_calls_.insert(peer);
+  } catch (const std::system_error&) {
+    watch_calls_.erase(peer); // The failure is this node's own, and the next tick tries again.
+  }
 }
 
 /// A handshake counts as an answer.
@@ -137,14 +176,14 @@ void switchboard::probe(peer_id peer) {
   }
   const auto way = find(peer);
   try {
-    if (!way || finished_.contains(peer))
+    if (!way || finished_.contains(peer)) {
       give_up_watching(peer);
-    else if (way->local && !is_calling(peer))
-      lines_.emplace_back(way->pass, dial(way->listener), peer);
-    else if (!way->local && !calls_.contains(peer))
-      watch_calls_.insert(
-          calls_.try_emplace(peer, way->pass, peer, way->at.endpoints(), limits_.patience)
-              .first->first);
+    } else if (way->local && !is_calling(peer)) {
+      lines_.emplace_back(credentials_for(*way), dial(way->listener), peer);
+    } else if (!way->local && !calls_.contains(peer)) {
+      start_call(peer, *way);
+      watch_calls_.insert(peer);
+    }
   } catch (const std::system_error& failure) {
     // Any other failure is this node's own, and the next tick tries again.
     failure.code() == std::errc::connection_refused ? give_up_watching(peer)
@@ -186,7 +225,7 @@ void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
   if (!find(peer))
     rumours_.erase(peer);
   for (const connection& line : lines_) {
-    if (!needs_telling || !line.trusted() || line.ended() || finished_.contains(*line.peer()) ||
+    if (!needs_telling || !line.is_usable() || finished_.contains(*line.peer()) ||
         !is_fellow(*line.peer()))
       continue;
     line.line().send(frame_kind::rumour, body);

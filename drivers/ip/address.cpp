@@ -1,6 +1,7 @@
 #include "drivers/ip/address.hpp"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netdb.h>
 
 #include <algorithm>
@@ -55,6 +56,7 @@ std::optional<ip_endpoint> ip_endpoint::of(const sockaddr* system) noexcept {
     const auto& v6 = *reinterpret_cast<const sockaddr_in6*>(system);
     std::memcpy(bytes.data(), &v6.sin6_addr, bytes.size());
     made.port = ntohs(v6.sin6_port);
+    made.scope = v6.sin6_scope_id;
   }
   return made;
 }
@@ -66,14 +68,29 @@ socklen_t ip_endpoint::write(sockaddr_storage& system) const noexcept {
     std::memcpy(&system, &v4, sizeof v4);
     return sizeof v4;
   }
-  const sockaddr_in6 v6{AF_INET6, htons(port), 0, std::bit_cast<in6_addr>(address.bytes), 0};
+  const sockaddr_in6 v6{AF_INET6, htons(port), 0, std::bit_cast<in6_addr>(address.bytes), scope};
   std::memcpy(&system, &v6, sizeof v6);
   return sizeof v6;
 }
 
+ip_endpoint ip_endpoint::everywhere() const noexcept {
+  ip_endpoint all{{}, port};
+  if (address.is_v4())
+    std::ranges::copy(v4_prefix, all.address.bytes.begin());
+  return all;
+}
+
 std::string ip_endpoint::text() const {
-  return address.is_v4() ? fmt::format("{}:{}", address.text(), port)
-                         : fmt::format("[{}]:{}", address.text(), port);
+  if (address.is_v4())
+    return fmt::format("{}:{}", address.text(), port);
+  std::array<char, IF_NAMESIZE> zone{};
+  if (scope != 0 && ::if_indextoname(scope, zone.data()) != nullptr)
+    return fmt::format("[{}%{}]:{}", address.text(), zone.data(), port);
+  return fmt::format("[{}]:{}", address.text(), port);
+}
+
+bool has_port(std::string_view text) noexcept {
+  return text.find("]:") != std::string_view::npos || std::ranges::count(text, ':') == 1;
 }
 
 resolved_address resolve(std::string_view text, std::uint16_t least_port) {
@@ -100,7 +117,11 @@ resolved_address resolve(std::string_view text, std::uint16_t least_port) {
   resolved_address found{{}, !bracketed && ::inet_pton(AF_INET, host.c_str(), &v4) != 1};
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next)
     if (const auto endpoint = ip_endpoint::of(each->ai_addr))
-      found.endpoints.push_back({endpoint->address, static_cast<std::uint16_t>(port)});
+      found.endpoints.push_back(endpoint->with_port(static_cast<std::uint16_t>(port)));
+  if (std::ranges::any_of(found.endpoints, [](const ip_endpoint& each) {
+        return each.address.is_link_local() && each.scope == 0;
+      }))
+    throw std::runtime_error{"a link-local address needs its interface, as in [fe80::1%eth0]:7000"};
   return found;
 }
 

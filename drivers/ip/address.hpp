@@ -28,6 +28,15 @@ struct ip_address {
 struct ip_endpoint {
   ip_address address;
   std::uint16_t port = 0;
+  std::uint16_t unused = 0; ///< In place of padding, since this travels.
+  std::uint32_t scope = 0;  ///< This host's interface that leads to a link-local address.
+
+  ip_endpoint with_port(std::uint16_t other) const noexcept { return {address, other, 0, scope}; }
+
+  /// Every address of this one's family, at its port.
+  ip_endpoint everywhere() const noexcept;
+
+  bool operator==(const ip_endpoint&) const = default;
 
   /// Gives nothing for another family.
   static std::optional<ip_endpoint> of(const sockaddr* system) noexcept;
@@ -43,7 +52,10 @@ struct resolved_address {
   bool by_name;
 };
 
-/// Looks up `host:port` or `[v6]:port`. Throws `std::runtime_error`.
+/// Looks up `host:port`, `[v6]:port` or `[v6%interface]:port`. Throws `std::runtime_error`.
 resolved_address resolve(std::string_view text, std::uint16_t least_port = 1);
+
+/// Whether `text` ends in a port, unlike a bare name or address.
+bool has_port(std::string_view text) noexcept;
 
 } // namespace troupe::drivers

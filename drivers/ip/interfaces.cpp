@@ -7,7 +7,9 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
+#include <set>
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -16,17 +18,67 @@
 
 namespace troupe::drivers {
 
-std::vector<interface_address> interface_addresses() {
+bool interface_address::has_in_subnet(const ip_address& other) const noexcept {
+  for (std::size_t i = 0; i < netmask.bytes.size(); ++i)
+    if (((address.bytes[i] ^ other.bytes[i]) & netmask.bytes[i]) != 0)
+      return false;
+  return address.is_v4() == other.is_v4();
+}
+
+std::vector<interface_address> all_interface_addresses() {
   ifaddrs* first = nullptr;
   checked(::getifaddrs(&first), "cannot list the network interfaces");
   const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owned{first, ::freeifaddrs};
   std::vector<interface_address> found;
-  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next)
-    if (const auto endpoint = ip_endpoint::of(each->ifa_addr);
-        endpoint && (each->ifa_flags & IFF_UP) != 0 && !endpoint->address.is_link_local())
-      found.push_back({each->ifa_name, endpoint->address});
-  std::stable_partition(found.begin(), found.end(),
-                        [](const interface_address& each) { return each.address.is_v4(); });
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const auto endpoint = ip_endpoint::of(each->ifa_addr);
+    if (!endpoint || (each->ifa_flags & IFF_UP) == 0)
+      continue;
+    const std::string device{each->ifa_name, std::strcspn(each->ifa_name, ":")};
+    found.push_back({device, endpoint->address,
+                     ip_endpoint::of(each->ifa_netmask).value_or(ip_endpoint{}).address,
+                     ::if_nametoindex(device.c_str())});
+  }
+  std::ranges::stable_sort(found, {}, [](const interface_address& each) {
+    return std::pair{each.address.is_link_local(), !each.address.is_v4()};
+  });
+  return found;
+}
+
+std::vector<interface_address> interface_addresses() {
+  std::vector<interface_address> found = all_interface_addresses();
+  std::erase_if(found, [](const interface_address& each) { return each.address.is_link_local(); });
+  return found;
+}
+
+std::vector<interface_address> rail_addresses() {
+  constexpr std::size_t most = 32;
+  constexpr std::size_t most_with_link_local = 8;
+  std::vector<interface_address> kept;
+  std::set<std::string> names;
+  for (interface_address& each : all_interface_addresses()) {
+    if (names.size() < (each.address.is_link_local() ? most_with_link_local : most))
+      names.insert(each.name);
+    if (names.contains(each.name))
+      kept.push_back(std::move(each));
+  }
+  return kept;
+}
+
+const interface_address* owner_of(std::span<const interface_address> among,
+                                  const ip_endpoint& near) noexcept {
+  const auto found = std::ranges::find(
+      among, near.with_port(0), [](const interface_address& each) { return each.endpoint(); });
+  return found != among.end() ? &*found : nullptr;
+}
+
+std::vector<interface_address> neighbours_of(std::span<const interface_address> among,
+                                             const ip_address& far) {
+  std::vector<interface_address> found;
+  for (const interface_address& each : among)
+    if (each.has_in_subnet(far) &&
+        std::ranges::count(found, each.index, &interface_address::index) == 0)
+      found.push_back(each);
   return found;
 }
 

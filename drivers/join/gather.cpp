@@ -10,8 +10,8 @@
 #include <sodium.h>
 
 #include "drivers/cpu_quota.hpp"
-#include "drivers/ip/interfaces.hpp"
 #include "drivers/ip/tcp.hpp"
+#include "drivers/join/listening.hpp"
 #include "protocols/wire.hpp"
 
 namespace troupe::drivers {
@@ -75,25 +75,13 @@ void check_greetings(const std::vector<greeting>& all) {
   }
 }
 
-/// Listens on the interfaces that the setting names, or else on all that lead off this host.
-void listen_on_network(seat& place, contact& mine, const std::vector<std::string>& wanted) {
-  std::vector<interface_address> usable = interface_addresses();
-  const auto named = [&](const interface_address& each) { return is_named(wanted, each.name); };
-  if (std::ranges::any_of(usable, named))
-    std::erase_if(usable, std::not_fn(named));
-  else
-    std::erase_if(usable, [](const interface_address& each) { return each.address.is_loopback(); });
-  std::size_t count = 0;
-  for (auto each = usable.begin(); each != usable.end() && count < max_addresses; ++each) {
-    try {
-      mine.addresses.at(count) = near_end(place.listeners.emplace_back(listen_at({each->address})));
-      ++count;
-    } catch (const std::system_error& failure) {
-      // An IPv6 address cannot be bound until it is known to be unique.
-      if (failure.code() != std::errc::address_not_available)
-        throw;
-    }
-  }
+/// All of the node's addresses have one port.
+void listen_on_network(seat& place, contact& mine, const protocols::settings& settings) {
+  std::vector<descriptor> listeners = listen_in_range(addresses_to_offer(settings), settings);
+  std::vector<ip_endpoint> bound(listeners.size());
+  std::ranges::transform(listeners, bound.begin(), near_end);
+  mine = contact_at(bound, settings);
+  std::ranges::move(listeners, std::back_inserter(place.listeners));
 }
 
 } // namespace
@@ -141,7 +129,7 @@ seat gather_seat(const job_exchange& with, const job_key& secret,
     place.programs = gather(with, label);
   } else {
     contact reachable{mine.host, {}};
-    listen_on_network(place, reachable, settings.interface);
+    listen_on_network(place, reachable, settings);
     for (const introduction& each : gather(with, introduction{label, reachable})) {
       place.programs.push_back(each.label);
       place.contacts.push_back(each.at);

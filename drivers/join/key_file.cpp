@@ -2,11 +2,15 @@
 
 #include <sys/stat.h>
 
+#include <mutex>
+#include <set>
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 #include <sodium.h>
 
+#include "drivers/logger.hpp"
 #include "drivers/small_file.hpp"
 
 namespace troupe::drivers {
@@ -16,7 +20,67 @@ std::string shell_word(const std::string& text) {
   return "'" + absl::StrReplaceAll(text, {{"'", R"('\'')"}}) + "'";
 }
 
+class key_files {
+public:
+  explicit key_files(const protocols::settings& settings)
+      : own_path_{cluster_key_file(settings)},
+        clients_path_{settings.client_key_file}, log_{settings}, own_{read_key_file(own_path_)} {
+    // The program may change its folder.
+    own_path_ = std::filesystem::absolute(own_path_);
+    if (clients_path_.empty())
+      return;
+    clients_path_ = std::filesystem::absolute(clients_path_);
+    if (read_key_file(clients_path_) == own_)
+      throw error{errc::invalid_setting,
+                  fmt::format("{} has the cluster's own key, which would let clients do everything",
+                              settings.origin_of("client_key_file"))};
+  }
+
+  std::vector<held_key> read() {
+    const std::lock_guard lock{mutex_};
+    own_ = try_reading(own_path_, true).value_or(own_);
+    std::vector<held_key> keys{{own_}};
+    if (const auto old = try_reading(own_path_ + ".old", false))
+      keys.push_back({*old});
+    for (const char* suffix : {"", ".old"})
+      if (const auto key =
+              clients_path_.empty() ? std::nullopt : try_reading(clients_path_ + suffix, false))
+        keys.push_back({*key, true});
+    return keys;
+  }
+
+private:
+  /// A file may be caught while it is being replaced, and each fault is reported once.
+  std::optional<job_key> try_reading(const std::string& path, bool is_needed) {
+    try {
+      std::error_code hidden;
+      const std::filesystem::file_status kind = std::filesystem::status(path, hidden);
+      // A pipe gives its key only once.
+      if (is_other(kind) || (!is_needed && !exists(kind)))
+        return std::nullopt;
+      const job_key key = read_key_file(path);
+      unfit_.erase(path);
+      return key;
+    } catch (const error& failure) {
+      if (unfit_.insert(path).second)
+        log_.warning("{}{}", failure.what(), is_needed ? "; the last key stays in use" : "");
+      return std::nullopt;
+    }
+  }
+
+  std::string own_path_;
+  std::string clients_path_;
+  logger log_;
+  std::mutex mutex_; ///< Guards the rest.
+  job_key own_;
+  std::set<std::string> unfit_;
+};
+
 } // namespace
+
+keyring cluster_keys(const protocols::settings& settings) {
+  return [files = std::make_shared<key_files>(settings)] { return files->read(); };
+}
 
 job_key read_key_file(const std::string& path) {
   constexpr std::size_t least = 16;

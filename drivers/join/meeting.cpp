@@ -14,23 +14,27 @@ namespace troupe::drivers {
 namespace {
 
 /// Listens at the address if it is this host's and nobody else does.
-descriptor try_to_host(const resolved_address& place) {
+descriptor try_to_host(const resolved_address& place, bool& is_taken) {
   for (const ip_endpoint& each : place.endpoints) {
     try {
       if (!place.by_name)
         return listen_at(each);
       // A host often knows its own name as a loopback address, which the others do not.
-      listen_at({each.address});
-      ip_endpoint everywhere = each;
-      std::fill(everywhere.address.bytes.begin() + (each.address.is_v4() ? 12 : 0),
-                everywhere.address.bytes.end(), 0);
-      return listen_at(everywhere);
+      listen_at(each.with_port(0));
+      return listen_at(each.everywhere());
     } catch (const std::system_error& failure) {
-      if (failure.code() == std::errc::address_in_use)
+      is_taken = failure.code() == std::errc::address_in_use;
+      if (is_taken)
         break;
     }
   }
   return {};
+}
+
+/// Shows the ranks on this host that a port's owner is one of them. A rank has a mark of the same
+/// kind, under its random identity.
+protocols::peer_id mark_of_port(const resolved_address& place) {
+  return protocols::peer_id{place.endpoints.at(0).port};
 }
 
 protocols::program_label label_of(const seat& launched) {
@@ -74,9 +78,19 @@ seat join_at_address(const protocols::settings& settings, seat launched) {
   if (const std::string why = protocols::seating{terms.own}.admit(terms.own); !why.empty())
     terms.give_up(why);
   launched.listeners.clear();
-  descriptor listener = try_to_host(place);
-  const auto met =
-      listener ? host_meeting(terms, std::move(listener)) : attend_meeting(terms, place.endpoints);
+  bool is_taken = false;
+  descriptor listener = try_to_host(place, is_taken);
+  descriptor mark;
+  try {
+    if (listener)
+      mark = mark_started(mark_of_port(place));
+  } catch (const std::system_error&) {
+    mark = {}; // Another job meets at this port of another address, and its mark serves.
+  }
+  const auto met = listener ? host_meeting(terms, std::move(listener))
+                            : attend_meeting(terms, place.endpoints, [&] {
+                                return is_taken && !has_started(mark_of_port(place));
+                              });
   const int first = met->first_rank();
   const int rank = first + launched.pass.rank;
   send_frame(launched.launcher, frame_kind::seated, body_of(first));

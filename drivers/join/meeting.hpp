@@ -43,8 +43,12 @@ public:
 
 /// Both wait for everybody, and throw `errc::cannot_join`. `terms` must outlive the result.
 std::unique_ptr<meeting> host_meeting(const meeting_terms& terms, descriptor listener);
-std::unique_ptr<meeting> attend_meeting(const meeting_terms& terms,
-                                        std::span<const ip_endpoint> addresses);
+
+/// While `has_other_owner`, the address is this host's, and some other program listens there. That
+/// may be a port forward, so it gets a moment to answer.
+std::unique_ptr<meeting> attend_meeting(
+    const meeting_terms& terms, std::span<const ip_endpoint> addresses,
+    const std::function<bool()>& has_other_owner = [] { return false; });
 
 /// Joins the job at the `join` setting. Under `troupe run`, `launched` is the seat that it gave.
 seat join_at_address(const protocols::settings& settings, seat launched);

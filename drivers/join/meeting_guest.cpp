@@ -20,10 +20,14 @@ using clock = std::chrono::steady_clock;
 /// How long one address of a name may stay silent before the next is tried.
 constexpr auto dial_time = 3s;
 
+/// How long another program that has the port may take to show that it leads to the host.
+constexpr auto forward_time = 1s;
+
 class attended_meeting final : public meeting {
 public:
-  attended_meeting(const meeting_terms& terms, std::span<const ip_endpoint> addresses)
-      : terms_{terms}, pass_{terms.pass(1)} {
+  attended_meeting(const meeting_terms& terms, std::span<const ip_endpoint> addresses,
+                   std::function<bool()> has_other_owner)
+      : terms_{terms}, pass_{terms.pass(1)}, has_other_owner_{std::move(has_other_owner)} {
     find_host(addresses);
     host_->line().send(frame_kind::arrival, body_of(terms_.own));
     // The host's deadline, which it explains, is no later than this.
@@ -61,6 +65,8 @@ private:
           return;
         *outcome++ = fmt::format("{} ({})", address.text(), failure);
       }
+      if (clock::now() >= began_ + forward_time)
+        check_owner();
       if (clock::now() + pause >= terms_.deadline)
         terms_.give_up(fmt::format("nobody answered within {}; tried {}; {}",
                                    protocols::format_duration(terms_.patience),
@@ -69,17 +75,25 @@ private:
     }
   }
 
+  void check_owner() const {
+    if (has_other_owner_())
+      terms_.give_up("that port is in use by another program; choose a free one");
+  }
+
   /// Returns why it failed, if it did.
   std::string try_address(const ip_endpoint& address) {
-    try {
-      host_.emplace(pass_, dial(address), pass_.universe().peer_of(0));
-    } catch (const std::system_error& failure) {
-      return failure.code().message();
-    }
+    host_.emplace(credentials{pass_}, dial_plan{address}, pass_.universe().peer_of(0));
     const auto dialled_by = std::min(terms_.deadline, clock::now() + dial_time);
-    while (!host_->trusted() && !host_->ended())
-      if (!serve(host_->dialling() ? dialled_by : terms_.deadline))
+    while (!host_->trusted() && !host_->ended()) {
+      const auto limit = host_->dialling() ? dialled_by : terms_.deadline;
+      if (serve(std::min(limit, clock::now() + forward_time)))
+        continue;
+      check_owner();
+      if (clock::now() >= limit)
         return "timed out";
+    }
+    if (!host_->mismatch().empty() && !host_->explained())
+      check_owner();
     if (!host_->mismatch().empty())
       terms_.give_up(host_->mismatch());
     return host_->trusted() ? "" : host_->ended()->cause;
@@ -112,6 +126,8 @@ private:
 
   const meeting_terms& terms_;
   ticket pass_;
+  std::function<bool()> has_other_owner_;
+  clock::time_point began_ = clock::now();
   std::optional<connection> host_;
   std::deque<frame> said_;
   int first_rank_ = 0;
@@ -120,8 +136,9 @@ private:
 } // namespace
 
 std::unique_ptr<meeting> attend_meeting(const meeting_terms& terms,
-                                        std::span<const ip_endpoint> addresses) {
-  return std::make_unique<attended_meeting>(terms, addresses);
+                                        std::span<const ip_endpoint> addresses,
+                                        const std::function<bool()>& has_other_owner) {
+  return std::make_unique<attended_meeting>(terms, addresses, has_other_owner);
 }
 
 } // namespace troupe::drivers

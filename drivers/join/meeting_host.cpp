@@ -60,7 +60,7 @@ public:
 private:
   struct guest {
     guest(const ticket& pass, descriptor socket)
-        : address{far_end(socket).address.text()}, talk{pass, std::move(socket)} {}
+        : address{far_end(socket).address.text()}, talk{{pass}, std::move(socket)} {}
 
     std::string address;
     connection talk;
@@ -114,7 +114,7 @@ private:
       terms_.log.warning("the job at {} turned {} away: {}", terms_.place, comer.address, refusal);
     if (comer.talk.ended() && comer.party)
       seats_.remove(*comer.party);
-    return refusal.empty() && !comer.talk.ended();
+    return refusal.empty() && !comer.talk.ended() && !comer.talk.attachment();
   }
 
   frame next_from(guest& speaker, clock::time_point deadline) {

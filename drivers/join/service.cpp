@@ -11,6 +11,7 @@
 #include "drivers/ip/tcp.hpp"
 #include "drivers/join/gather.hpp"
 #include "drivers/join/key_file.hpp"
+#include "drivers/join/listening.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -23,18 +24,16 @@ class inquiry {
 public:
   inquiry(const inquiry_terms& terms, std::span<const ip_endpoint> addresses) : terms_{terms} {
     for (const ip_endpoint& each : addresses) {
-      const ticket pass = visitor_pass(terms.key);
-      try {
-        attempts_.push_back({each, connection{pass, dial(each), pass.universe().peer_of(1)}});
-      } catch (const std::system_error& failure) {
-        note(each, failure.code().message());
-      }
+      const ticket pass = visitor_pass();
+      attempts_.push_back(
+          {each, connection{{pass, terms.keys}, dial_plan{each}, pass.universe().peer_of(1)}});
     }
   }
 
   std::optional<inquiry_result> run() {
-    while (!attempts_.empty() && !found_ && await())
+    do
       attempts_.remove_if([&](attempt& each) { return !advance(each); });
+    while (!attempts_.empty() && !found_ && await());
     for (const attempt& each : attempts_)
       note(each.address, "no answer in time");
     return found_;
@@ -56,10 +55,13 @@ private:
   bool await() const {
     std::vector<pollfd> sockets{
         {terms_.called_off != nullptr ? terms_.called_off->get() : -1, POLLIN, 0}};
-    for (const attempt& each : attempts_)
+    clock::time_point next = terms_.deadline;
+    for (const attempt& each : attempts_) {
       sockets.push_back(each.line.awaited());
-    return await_any(sockets, std::max<clock::duration>(terms_.deadline - clock::now(), 0s)) &&
-           sockets.front().revents == 0;
+      next = std::min(next, each.line.next_try());
+    }
+    await_any(sockets, std::max<clock::duration>(next - clock::now(), 0s));
+    return clock::now() < terms_.deadline && sockets.front().revents == 0;
   }
 
   /// Returns whether it goes on.
@@ -71,7 +73,8 @@ private:
       each.line.line().send(frame_kind::inquiry);
     for (const frame& received : each.line.take_frames())
       if (received.kind == frame_kind::identity)
-        found_ = {received.read<member_record>(), near_end(each.line.line().socket()).address};
+        found_ = {{received.read<member_record>(), each.address, each.line.has_client_key()},
+                  near_end(each.line.line().socket()).with_port(0)};
     if (each.line.ended())
       note(each.address, each.line.ended()->cause);
     return !each.line.ended();
@@ -83,65 +86,25 @@ private:
   std::optional<inquiry_result> found_;
 };
 
-bool listens_at(const descriptor& listener, const std::string& address) {
+/// Whether the `join` setting leads back to `listener`.
+bool is_own_address(const descriptor& listener, const protocols::settings& settings) {
+  const contact listed = contact_at(addresses_of(listener, settings), settings);
   const ip_endpoint bound = near_end(listener);
   const std::vector<interface_address> own = interface_addresses();
   const auto is_bound = [&](const ip_endpoint& each) {
     const bool local = each.address.is_loopback() ||
                        std::ranges::count(own, each.address, &interface_address::address) != 0;
-    return each.port == bound.port &&
-           (each.address == bound.address || (local && bound.address.is_unspecified()));
+    return std::ranges::count(listed.endpoints(), each) != 0 ||
+           (each.port == bound.port && local && bound.address.is_unspecified());
   };
   try {
-    return std::ranges::any_of(resolve(address).endpoints, is_bound);
+    return std::ranges::any_of(resolve(settings.join).endpoints, is_bound);
   } catch (const std::runtime_error&) {
     return false; // Joining says what is wrong with it.
   }
 }
 
 } // namespace
-
-descriptor listen_as_service(const protocols::settings& settings) {
-  const std::string given =
-      fmt::format("{} is {:?}", settings.origin_of("listen"), settings.listen);
-  std::vector<ip_endpoint> places;
-  try {
-    places = resolve(settings.listen, 0).endpoints;
-  } catch (const std::runtime_error& failure) {
-    throw error{errc::invalid_setting, fmt::format("{}, but {}", given, failure.what())};
-  }
-  std::error_code last;
-  for (const ip_endpoint& each : places) {
-    try {
-      return listen_at(each);
-    } catch (const std::system_error& failure) {
-      last = failure.code();
-      if (last == std::errc::address_in_use)
-        break;
-    }
-  }
-  throw error{errc::cannot_join, fmt::format("{}, but the node cannot listen there: {}; {}", given,
-                                             last.message(), describe_own_addresses())};
-}
-
-contact contact_of(const descriptor& listener, const protocols::settings& settings) {
-  const ip_endpoint bound = near_end(listener);
-  contact found{host_identity(), {bound}};
-  if (!bound.address.is_unspecified())
-    return found;
-  std::vector<interface_address> usable = interface_addresses();
-  std::erase_if(usable, [&](auto& each) { return bound.address.is_v4() && !each.address.is_v4(); });
-  const auto keep_if_any = [&](auto suits) {
-    if (std::ranges::any_of(usable, suits))
-      std::erase_if(usable, std::not_fn(suits));
-  };
-  keep_if_any(
-      [&](const interface_address& each) { return is_named(settings.interface, each.name); });
-  keep_if_any([](const interface_address& each) { return !each.address.is_loopback(); });
-  for (std::size_t i = 0; i < std::min(usable.size(), max_addresses); ++i)
-    found.addresses.at(i) = {usable[i].address, bound.port};
-  return found;
-}
 
 inquiry_result inquire(const inquiry_terms& terms) {
   constexpr auto pause = 100ms;
@@ -155,9 +118,13 @@ inquiry_result inquire(const inquiry_terms& terms) {
   }
 }
 
-inquiry_result ask_to_join(const protocols::settings& settings, const job_key& key) {
+inquiry_result ask_to_join(const protocols::settings& settings, keyring keys) {
   try {
-    return inquire({settings.join, key, clock::now() + settings.join_timeout, true});
+    const inquiry_result found =
+        inquire({settings.join, std::move(keys), clock::now() + settings.join_timeout, true});
+    if (found.server.took_client_key)
+      throw std::runtime_error{"a key for clients does not let a node join"};
+    return found;
   } catch (const std::runtime_error& failure) {
     throw error{errc::cannot_join,
                 fmt::format("cannot join the cluster at {:?} ({}): {}", settings.join,
@@ -173,18 +140,18 @@ seat take_service_seat(const protocols::settings& settings, seat alone) {
                                   settings.origin_of("join"), settings.origin_of("job_size"))
                     : fmt::format("{} is for a job of one; start several with troupe run --service",
                                   settings.origin_of("listen"))};
-  alone.pass.key = read_key_file(cluster_key_file(settings));
+  alone.keys = cluster_keys(settings);
   descriptor listener = alone.listeners.empty() ? descriptor{} : std::move(alone.listeners.front());
   if (!listener && !settings.listen.empty())
     listener = listen_as_service(settings);
   // So that every member can have the same settings, the first one too.
-  if (!settings.join.empty() && !(listener && listens_at(listener, settings.join))) {
-    const auto [sponsor, own] = ask_to_join(settings, alone.pass.key);
+  if (!settings.join.empty() && !(listener && is_own_address(listener, settings))) {
+    const auto [sponsor, own] = ask_to_join(settings, alone.keys);
     alone.sponsor = sponsor;
     if (!listener)
-      listener = listen_at({own});
+      listener = std::move(listen_in_range({&own, 1}, settings).at(0));
   }
-  alone.service = {alone.pass.self(), contact_of(listener, settings)};
+  alone.service = {alone.pass.self(), contact_at(addresses_of(listener, settings), settings)};
   alone.listeners.clear();
   alone.listeners.push_back(listen_as(alone.pass.self()));
   alone.listeners.push_back(std::move(listener));

@@ -10,30 +10,24 @@
 
 namespace troupe::drivers {
 
-/// Listens at the `listen` setting. Throws `errc::cannot_join` or `errc::invalid_setting`.
-descriptor listen_as_service(const protocols::settings& settings);
-
-/// The addresses at which others reach `listener`.
-contact contact_of(const descriptor& listener, const protocols::settings& settings);
-
 struct inquiry_terms {
   std::string address;
-  job_key key;
+  keyring keys;
   std::chrono::steady_clock::time_point deadline;
   bool insists = false;                 ///< It tries again while nobody listens.
   const doorbell* called_off = nullptr; ///< Ends it early.
 };
 
 struct inquiry_result {
-  member_record server;
-  ip_address own; ///< This host's address on the way there.
+  server_record server;
+  ip_endpoint own; ///< This host's address on the way there, without a port.
 };
 
 /// Proves the key to the service at an address, and asks who it is. Throws `std::runtime_error`.
 inquiry_result inquire(const inquiry_terms& terms);
 
 /// As `inquire`, at the `join` setting. Throws `errc::cannot_join`.
-inquiry_result ask_to_join(const protocols::settings& settings, const job_key& key);
+inquiry_result ask_to_join(const protocols::settings& settings, keyring keys);
 
 /// Makes a member of a cluster of `alone`, a job of one. A listener that it has is used.
 seat take_service_seat(const protocols::settings& settings, seat alone);

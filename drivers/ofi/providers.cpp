@@ -56,7 +56,8 @@ ofi::owned_info list_endpoints(bool with_gpus) {
   return ofi::owned_info{list};
 }
 
-/// The one that the setting names; or else the best for special hardware, and the best for TCP.
+/// The one that the setting names; or else the best for special hardware, and, if libfabric itself
+/// has been asked for, the best for TCP.
 std::vector<std::string> choose_providers(const fi_info* list,
                                           const protocols::settings& settings) {
   std::vector<std::string> present;
@@ -76,7 +77,8 @@ std::vector<std::string> choose_providers(const fi_info* list,
   std::erase_if(wanted, absl::ascii_isspace);
   if (wanted.empty()) {
     take_first([](const std::string& each) { return !uses_sockets(each) && !needs_naming(each); });
-    if (!take_first(plain_tcp))
+    const bool is_asked_for = settings.backend == "ofi" || !settings.drivers.empty();
+    if (is_asked_for && !take_first(plain_tcp))
       take_first(uses_sockets);
   } else if (!take_first([&](const std::string& each) { return each == wanted; }) &&
              !(plain_tcp(wanted) && take_first(plain_tcp))) {

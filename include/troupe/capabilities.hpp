@@ -38,6 +38,8 @@ struct capabilities {
   bool no_send_poll = false; ///< Needs no poll after each send.
   bool self = false;         ///< Reaches its own node only.
   reentrance_level reentrance = reentrance_level::per_driver; ///< Threads allowed inside.
+  bool writes_layouts = false; ///< `admit` and `write` take scattered layouts.
+  bool needs_socket = false;   ///< The node connects each link, through its own port.
 };
 
 /// Replaces the zeros that stand for defaults, so that every limit can be used as it is.

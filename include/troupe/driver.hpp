@@ -45,6 +45,10 @@ private:
 struct driver_offer {
   std::vector<std::byte> bytes = {}; ///< In any form that the driver likes.
   std::vector<int> descriptors = {}; ///< They reach only peers on this host.
+  /// With `needs_socket`, `connect` finds here a TCP connection to the peer's driver, which the
+  /// node watches. It closes with the last copy of the pointer.
+  std::shared_ptr<const int> socket = {};
+  bool encrypts = false; ///< In `connect`: the link leaves the host, and either rail `encrypts`.
 };
 
 /// Names memory to the peer's driver. Only drivers look inside.
@@ -56,13 +60,16 @@ struct remote_key {
 struct rail_traits {
   std::chrono::nanoseconds latency{};      ///< Of a small packet, one way.
   std::uint64_t bandwidth = 1'000'000'000; ///< In bytes a second.
-  bool host_only = false;   ///< It reaches this host only, and a packet that is sent has arrived.
-  bool reads = false;       ///< It has `expose` and `read`.
-  bool writes = false;      ///< It has `admit` and `write`.
-  bool immediate = false;   ///< A `write` can tell the peer that it has landed.
-  std::string fabric = {};  ///< Two rails meet only if this is the same.
-  std::string address = {}; ///< Its IP address, if any. Two rails meet only over a proven route.
-  std::string device = {};  ///< The system's name for its NIC, by which the nearest is found.
+  bool host_only = false;  ///< It reaches this host only, and a packet that is sent has arrived.
+  bool reads = false;      ///< It has `expose` and `read`.
+  bool writes = false;     ///< It has `admit` and `write`.
+  bool immediate = false;  ///< A `write` can tell the peer that it has landed.
+  std::string fabric = {}; ///< Two rails meet only if this is the same.
+  /// Its IP address, if any; or, with `needs_socket`, its interface. Two rails that have one meet
+  /// only over a proven route.
+  std::string address = {};
+  std::string device = {}; ///< The system's name for its NIC, by which the nearest is found.
+  bool encrypts = false;   ///< It keeps what it carries secret, so it needs no `trusted_network`.
 };
 
 /// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
@@ -98,7 +105,7 @@ struct driver_event {
     writable,     ///< A `lend` may now succeed. A small track that is idle borrows ahead.
     read_done,    ///< The read with `token` has finished.
     read_refused, ///< The read with `token` cannot be done; the payload is streamed instead.
-    write_done,   ///< The write with `token` has reached the peer's memory.
+    write_done,   ///< The write with `token` has landed; with an immediate, it has left.
     written,      ///< A write with an immediate has filled what was admitted with `token`.
     progressed,   ///< Work was done that finished nothing yet.
     failed,       ///< The link is broken, and `packet` may say why. The peer is dropped.
@@ -215,8 +222,8 @@ public:
   /// With `supports_recv_prefetch`: the same hint for memory that a payload may come to.
   virtual void prefetch_recv(std::span<std::byte> /*destination*/) {}
 
-  /// With `reads`: lets the peer `read` this payload, or declines. Here, in `admit` and in `write`,
-  /// a layout is one block.
+  /// With `reads`: lets the peer `read` this payload, or declines. Here a layout is one block, and
+  /// so it is in `admit` and `write` unless the driver `writes_layouts`.
   virtual std::optional<remote_key> expose(link_id /*link*/, const const_layout& /*payload*/) {
     return std::nullopt;
   }

@@ -109,7 +109,7 @@ TEST_CASE("bad options are refused by name") {
     return std::string{thrown_by([&] { const node self{{{{name, text}}}}; }).what()};
   };
   CHECK_HAS(refusal("drivers", "shm,pigeon"),
-            "\"pigeon\", but there are only ofi, self, shm, verbs");
+            "\"pigeon\", but there are only ofi, self, shm, tcp, verbs");
   CHECK_HAS(refusal("credit", "plenty"), "the setting credit is \"plenty\"");
   CHECK_HAS(thrown_by([] { node::local_job(0); }).what(), "not 0");
   const job apart{2, {{{"drivers", "self"}}}};

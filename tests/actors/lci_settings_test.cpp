@@ -106,7 +106,7 @@ TEST_CASE("backend narrows the drivers, and one that is absent is an error") {
   CHECK_HAS(refusal({{"drivers", "ofi"}, {"backend", "none"}}), "backend is none");
   CHECK_HAS(refusal({{"drivers", "verbs"}, {"backend", "OFI"}}), "backend is ofi");
   CHECK_HAS(refusal({{"backend", "ibv"}, {"interface", "no such"}}), "backend is ibv, but");
-  CHECK_HAS(refusal({{"backend", "ucx"}}), "one of auto, ibv, ofi, none");
+  CHECK_HAS(refusal({{"backend", "ucx"}}), "one of auto, tcp, ibv, ofi, none");
   const job ranks{2, {{{"drivers", "ofi"}, {"backend", "ofi"}}}};
   check_transfer(ranks[0], ranks[1], 8);
 }

@@ -19,7 +19,7 @@ TEST_CASE("on every driver either end can close in the middle of a transfer") {
       continue;
     for (const std::size_t closer : {0U, 1U}) {
       INFO(each.name, ", closed by rank ", closer);
-      std::vector<node> nodes = node::local_job(2, {each.settings});
+      std::vector<node> nodes = node::local_job(2, {each.settings, each.drivers});
       check_transfer(nodes[0].world(), nodes[1].world(), 8);
       bytes room(payload.size());
       std::array ends{nodes[0].world().send(1, 0, payload), nodes[1].world().recv(0, 0, room)};

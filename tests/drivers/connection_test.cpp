@@ -8,7 +8,8 @@ namespace {
 
 struct two_seats {
   connection answer() const {
-    return {seats[1].pass, descriptor{::accept(seats[1].listeners.at(0).get(), nullptr, nullptr)}};
+    return {{seats[1].pass},
+            descriptor{::accept(seats[1].listeners.at(0).get(), nullptr, nullptr)}};
   }
 
   static void talk(connection& caller, connection& callee) {
@@ -37,7 +38,7 @@ TEST_CASE("a control socket whose other end never reads is given up once, and fo
 }
 
 TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
-  connection caller{seats[0].pass, dial(callee_id), callee_id};
+  connection caller{{seats[0].pass}, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   REQUIRE(caller.trusted());
@@ -61,7 +62,7 @@ TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
 
 TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sides") {
   seats[0].pass.key[0] ^= 1;
-  connection caller{seats[0].pass, dial(callee_id), callee_id};
+  connection caller{{seats[0].pass}, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   for (const connection* side : {&caller, &callee}) {

@@ -9,6 +9,7 @@
 #include "drivers/join/gather.hpp"
 #include "drivers/join/meeting.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "tests/support/tcp_rails.hpp"
 
 namespace troupe::fuzz {
 namespace {
@@ -54,9 +55,9 @@ void handshake(input data) {
   std::array<int, 2> ends{};
   if (data.empty() || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0)
     return;
-  drivers::connection caller{seats[0].pass, drivers::descriptor{ends[0]}, seats[1].pass.self()};
-  drivers::connection callee{seats[1].pass, drivers::descriptor{ends[1]},
-                             drivers::connection::callers::any};
+  drivers::connection caller{{seats[0].pass}, drivers::descriptor{ends[0]}, seats[1].pass.self()};
+  drivers::connection callee{
+      {seats[1].pass}, drivers::descriptor{ends[1]}, drivers::connection::callers::any};
   const auto choice = std::to_integer<unsigned>(data[0]);
   for (unsigned turn = 0; turn < choice % 4; ++turn) {
     caller.serve();
@@ -83,7 +84,7 @@ void switchboard(input data) {
       }};
   hub.start();
   {
-    connection line{pass, drivers::dial(callee), callee};
+    connection line{{pass}, drivers::dial(callee), callee};
     speak(line, data, seats[2].pass.self());
   }
   done.get_future().wait();
@@ -106,13 +107,41 @@ void meeting(input data) {
   });
   const drivers::ticket pass = terms.pass(is_from_host ? 0 : 1);
   if (!is_from_host) {
-    connection line{pass, drivers::dial(place), pass.universe().peer_of(0)};
+    connection line{{pass}, drivers::dial_plan{place}, pass.universe().peer_of(0)};
     speak(line, data);
   } else if (pollfd call{listener.get(), POLLIN, 0}; drivers::await_any({&call, 1}, 1s)) {
-    connection line{pass, drivers::descriptor{::accept(listener.get(), nullptr, nullptr)}};
+    connection line{{pass}, drivers::descriptor{::accept(listener.get(), nullptr, nullptr)}};
     speak(line, data);
   }
   genuine.get();
+}
+
+/// What a peer sends to the driver `tcp`, in parts. The first byte says whether that expects TLS.
+void tcp(input data) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0)
+    return;
+  const drivers::descriptor near{ends[0]};
+  const drivers::descriptor far{ends[1]};
+  std::vector<std::byte> whole(3000);
+  std::vector<std::byte> scattered(300);
+  const auto rail = test::make_tcp_rail();
+  const bool encrypts = take<std::uint8_t>(data) % 8 == 7;
+  rail->connect({}, {rail->offer({}).bytes, {}, std::make_shared<int>(near.get()), encrypts});
+  rail->admit({}, whole, 0);
+  rail->admit({}, strided(scattered, {{100, 3}}), 1);
+  rail->write({}, {}, whole, false, 0);
+  std::array<driver_event, 4> events{};
+  std::vector<std::byte> copy;
+  while (!data.empty()) {
+    const input part = take_part(data);
+    ::send(far.get(), part.data(), part.size(), MSG_NOSIGNAL);
+    if (part.empty())
+      rail->conceal({}, {});
+    for (const driver_event& each : std::span{events}.first(rail->source().poll(events)))
+      copy.assign(each.packet.begin(), each.packet.end());
+  }
+  rail->disconnect({});
 }
 
 /// The records of a job of three, as changes to rank 0's own; and then that of a cluster's member.

@@ -45,15 +45,24 @@ void handshake(input data);
 void switchboard(input data);
 void meeting(input data);
 void records(input data);
+void tcp(input data);
 
 // In packets.cpp.
 void packets(input data);
 
-inline const std::map<std::string, void (*)(input)> targets{
-    {"profile", profile}, {"reports", reports},     {"copy_words", copy_words},
-    {"letters", letters}, {"ring", ring},           {"board", collective_board},
-    {"nic", nic},         {"handshake", handshake}, {"switchboard", switchboard},
-    {"meeting", meeting}, {"records", records},     {"packets", packets},
-    {"offers", offers}};
+inline const std::map<std::string, void (*)(input)> targets{{"profile", profile},
+                                                            {"reports", reports},
+                                                            {"copy_words", copy_words},
+                                                            {"letters", letters},
+                                                            {"ring", ring},
+                                                            {"board", collective_board},
+                                                            {"nic", nic},
+                                                            {"handshake", handshake},
+                                                            {"switchboard", switchboard},
+                                                            {"meeting", meeting},
+                                                            {"records", records},
+                                                            {"packets", packets},
+                                                            {"offers", offers},
+                                                            {"tcp", tcp}};
 
 } // namespace troupe::fuzz

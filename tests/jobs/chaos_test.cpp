@@ -9,7 +9,7 @@ namespace {
 
 TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of traffic") {
   for (unsigned seed = 0; const char* kind : kinds_of_traffic)
-    for (const char* drivers : {"shm", "shm", "ofi"})
+    for (const char* drivers : {"shm", "tcp", "ofi"})
       check_survival(kind, drivers, SIGKILL, ++seed);
 }
 
@@ -20,13 +20,18 @@ TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of tra
 
 TEST_CASE("over TCP, survivors go on after SIGSTOP at a random moment of every kind of traffic") {
   for (unsigned seed = 200; const char* kind : kinds_of_traffic)
+    check_survival(kind, "tcp", SIGSTOP, ++seed);
+}
+
+TEST_CASE("over libfabric's TCP, survivors go on after SIGSTOP amid messages and accesses") {
+  for (unsigned seed = 200; const char* kind : {"messages", "accesses", "copies"})
     check_survival(kind, "ofi", SIGSTOP, ++seed);
 }
 
 /// One of four ranks lives through `mishap` amid each kind of traffic that a revocation ends.
 void check_recovery(const char* mishap) {
   for (unsigned seed = 0; const char* kind : {"messages", "drops", "multicasts", "collectives"}) {
-    for (const char* drivers : {"shm", "ofi"}) {
+    for (const char* drivers : {"shm", "tcp"}) {
       const std::string command =
           fmt::format("TROUPE_DRIVERS={} $troupe run -n 4 $chaos upset {} {} {}", drivers, kind,
                       mishap, ++seed);
@@ -131,10 +136,6 @@ TEST_CASE("the key is on no command line, in no environment and in no output") {
     grep -acFf forms seen out err client planted)") ==
         std::vector<std::string>{"seen:0", "out:0", "err:0", "client:0", "planted:1"});
 }
-
-#define NEEDS_NFTABLES()                                                                           \
-  SKIP_UNLESS(shell(on_cluster(1, 1, "on 1 nft add table inet chaos")).status == 0,                \
-              "this host has no nftables in namespaces")
 
 /// Runs collectives on two hosts, and adds `rule` at both once they have begun.
 std::vector<std::string> reduce_under(const std::string& rule, const std::string& timeout,

@@ -10,7 +10,7 @@ namespace {
 TEST_CASE("processes on one host use the driver shm, and on TCP the schedules") {
   CHECK(quietly("$troupe run -n 5" COLLECTIVES "trials") ==
         std::vector<std::string>(5, "5 with shm, 5 with shm"));
-  CHECK(quietly("TROUPE_DRIVERS=ofi TROUPE_INTERFACE=lo $troupe run -n 3" COLLECTIVES "trials") ==
+  CHECK(quietly("TROUPE_DRIVERS=tcp TROUPE_INTERFACE=lo $troupe run -n 3" COLLECTIVES "trials") ==
         std::vector<std::string>(3, "3 with none, 3 with none"));
 }
 

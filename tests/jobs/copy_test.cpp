@@ -8,7 +8,7 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("a death at either end fails a copy that a third node has ordered, and names the rank") {
-  for (const char* driver : {"", "TROUPE_DRIVERS=ofi TROUPE_INTERFACE=lo"})
+  for (const char* driver : {"", "TROUPE_DRIVERS=tcp TROUPE_INTERFACE=lo"})
     for (const int victim : {1, 2})
       CHECK_HAS(shell(fmt::format("{} $troupe run -n 3" COPIES "{}", driver, victim)).out,
                 fmt::format("rank 0: copy of 8000 bytes failed: rank {} ", victim));

@@ -31,7 +31,7 @@ TEST_CASE("mpirun starts a job through PMIx") {
   CHECK(sorted(quietly(mpirun("-n 3 $rank exchange"))) ==
         lines{"rank 0 of 3 is done", "rank 1 of 3 is done", "rank 2 of 3 is done"});
   CHECK(quietly(mpirun("-n 1 $rank exchange")).size() == 1);
-  CHECK(quietly(mpirun("-n 2 -x TROUPE_DRIVERS=ofi $rank exchange")).size() == 2);
+  CHECK(quietly(mpirun("-n 2 -x TROUPE_DRIVERS=tcp $rank exchange")).size() == 2);
   CHECK_HAS(shell(mpirun("-n 2 $troupe info")).out, "rank 1 to rank 0");
 }
 

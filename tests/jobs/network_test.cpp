@@ -22,18 +22,18 @@ TEST_CASE("six ranks on three hosts use shared memory and the network in one job
   NEEDS_CLUSTER();
   CHECK(quietly(on_cluster(3, 1, "job 2 $rank exchange")).size() == 6);
   const std::string links = words_of(shell(on_cluster(3, 1, "job 2 $troupe info")).out);
-  for (const char* part :
-       {"rank 2 to rank 3 rail shm to shm", "up to 16 KiB eager on shm",
-        "not ofi:eth0 the peer is on this host",
-        "rank 2 to ranks 0, 1, 4, 5 rail ofi:eth0 to ofi:eth0 over",
-        "up to 64 KiB eager on ofi:eth0", "above that rendezvous by read on ofi:eth0",
-        "not shm the peer is on another host", "not verbs "})
+  for (const char* part : {"rank 2 to rank 3 rail shm to shm", "up to 16 KiB eager on shm",
+                           "not tcp:eth0 the peer is on this host",
+                           "rank 2 to ranks 0, 1, 4, 5 rail tcp:eth0 to tcp:eth0, encrypted",
+                           "up to 64 KiB eager on tcp:eth0",
+                           "above that rendezvous by write with immediate on tcp:eth0",
+                           "not shm the peer is on another host", "not verbs "})
     CHECK_HAS(links, part);
 }
 
 TEST_CASE("two rails share the large messages, by every protocol") {
   NEEDS_CLUSTER();
-  for (const char* protocol : {"read", "write", "writeimm", "stream"}) {
+  for (const char* protocol : {"write", "writeimm", "stream", "read TROUPE_DRIVERS=ofi"}) {
     const auto printed =
         quietly(on_cluster(2, 2,
                            fmt::format("TROUPE_RDV_PROTOCOL={} job 1 $rank exchange > /dev/null &&"
@@ -58,7 +58,7 @@ TEST_CASE("calibration finds a throttled rail, and later jobs give it less") {
   const protocols::profile saved = protocols::parse_profile(folder.read("troupe/profile.json"));
   CHECK(saved.size() == 3);
   CHECK(saved.at("memcpy").bandwidth > 30'000'000);
-  CHECK(saved.at("ofi:eth1").bandwidth < 30'000'000);
+  CHECK(saved.at("tcp:eth1").bandwidth < 30'000'000);
   CHECK_HAS(result.out, "GB/s, measured");
   CHECK(result.out.find("declared") == std::string::npos);
 }
@@ -76,7 +76,7 @@ TEST_CASE("small messages take the NIC that hwloc finds nearest") {
                       "taskset -c {} $troupe info",
                       SOURCE_FOLDER, core)))
             .out,
-        fmt::format("eager on ofi:eth{}", core));
+        fmt::format("eager on tcp:eth{}", core));
 }
 
 TEST_CASE("the interface setting keeps all traffic off the other interfaces") {
@@ -99,8 +99,8 @@ TEST_CASE("hosts with bridges at the same private addresses use the interface th
     done
     job 1 $rank exchange && job 1 $troupe info)"));
   CHECK(result.status == 0);
-  CHECK_HAS(result.out, "eager on ofi:eth0");
-  CHECK_HAS(words_of(result.out), "not ofi:docker0 no route leads from 172.17.0.1");
+  CHECK_HAS(result.out, "eager on tcp:eth0");
+  CHECK_HAS(words_of(result.out), "not tcp:docker0 no route leads from docker0");
 }
 
 TEST_CASE("a job runs on IPv6 alone") {
@@ -153,7 +153,7 @@ TEST_CASE("strangers that hang up, stay silent or send junk are dropped, and the
     pester
     start 2 & second=$!
     for _ in 1 2; do hold 2; (release; pester); release; done
-    wait $first && wait $second && (($(wc -l < /run/silent) == 4)) && xargs kill < /run/silent)"))
+    wait $first && wait $second && (($(wc -l < /run/silent) == 3)) && xargs kill < /run/silent)"))
             .size() == 4);
 }
 
@@ -169,7 +169,8 @@ TEST_CASE("a silent caller is dropped after the connect timeout") {
 
 TEST_CASE("a death on another host fails the transfer, whichever end dies") {
   NEEDS_CLUSTER();
-  for (const char* protocol : {"read", "write", "stream"}) {
+  for (const char* protocol :
+       {"writeimm", "stream", "read TROUPE_DRIVERS=ofi", "write TROUPE_DRIVERS=ofi"}) {
     for (const int victim : {0, 1}) {
       const outcome result =
           shell(on_cluster(2, 1,
@@ -243,8 +244,9 @@ TEST_CASE("two local ranks talk TCP when asked to, and otherwise open no port") 
                                           settings)));
   };
   CHECK(connections("TROUPE_OFI_PROVIDER_NAME=tcp").empty());
-  const auto asked = connections("TROUPE_DRIVERS=ofi TROUPE_INTERFACE=lo");
-  CHECK(std::ranges::any_of(asked,
+  const auto asked = connections("TROUPE_DRIVERS=tcp");
+  CHECK(asked.size() == 2);
+  CHECK(std::ranges::all_of(asked,
                             [](const std::string& each) { return each.starts_with("ESTAB"); }));
 }
 

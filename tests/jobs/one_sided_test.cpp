@@ -17,7 +17,7 @@ TEST_CASE("atomics from this host and from another count in one word") {
 }
 
 TEST_CASE("a death fails the active messages that wait, and frees the regions that it held") {
-  for (const std::string drivers : {"shm", "ofi"}) {
+  for (const std::string drivers : {"shm", "tcp", "ofi"}) {
     const outcome result =
         shell("TROUPE_DRIVERS=" + drivers + " $troupe run -n 2 " ONE_SIDED_PROGRAM " die");
     CHECK(result.out == "peer lost, and released\n");

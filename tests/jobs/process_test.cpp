@@ -16,7 +16,7 @@ std::string job_of(const std::string& options, const std::string& scenario,
                      variables, options, PROCESS_PROGRAM, scenario);
 }
 
-constexpr std::array shm_and_tcp{"TROUPE_DRIVERS=shm", "TROUPE_DRIVERS=ofi"};
+constexpr std::array shm_and_tcp{"TROUPE_DRIVERS=shm", "TROUPE_DRIVERS=tcp"};
 
 TEST_CASE("no descriptor takes the place of a standard stream that is closed") {
   for (const char* drivers : shm_and_tcp)
@@ -43,6 +43,7 @@ TEST_CASE("running out of memory while messages arrive is an error that names th
 }
 
 TEST_CASE("a rank that is out of descriptors takes its callers later, or tells them the limit") {
+  SKIP_UNLESS(!sanitized, "a sanitizer needs descriptors of its own");
   CHECK(lines_from("ulimit -n 300;" + job_of("-n 2", "exhaust_descriptors 500")) == texts{"sent"});
   const outcome refused = run_script("ulimit -n 300;" + job_of("-n 2", "exhaust_descriptors 1500",
                                                                "TROUPE_CONNECT_TIMEOUT=200ms"));
@@ -76,7 +77,7 @@ TEST_CASE("every call ends at its deadline while its peer is frozen, and the lin
 }
 
 TEST_CASE("a peer that thaws after a close has given it up writes nothing") {
-  for (const char* drivers : {"TROUPE_SHM_DETOUR=off", "TROUPE_DRIVERS=ofi"}) {
+  for (const char* drivers : {"TROUPE_SHM_DETOUR=off", "TROUPE_DRIVERS=tcp"}) {
     for (const std::string kind : {"put", "send"}) {
       INFO(kind, " with ", std::string{drivers});
       CHECK(shell(job_of("-n 2 --keep-going", "late_write " + kind, drivers)).out == "untouched\n");

@@ -39,7 +39,7 @@ std::string coupled(int writers, const std::string& ending, const std::string& r
 constexpr const char* one_analyser = "-n 1 --name analysis $streams read sim";
 
 TEST_CASE("a program streams to another, whether or not it awaits its close before it exits") {
-  for (const char* drivers : {"shm", "ofi"})
+  for (const char* drivers : {"shm", "tcp"})
     for (const char* ending : {"close", "forget"})
       CHECK(
           quietly(fmt::format("TROUPE_DRIVERS={} {}", drivers, coupled(3, ending, one_analyser))) ==

@@ -36,9 +36,11 @@ private:
   void share() override {}
   void begin_leaving() override {}
   void meet(const drivers::member_record& /*member*/) override { std::abort(); }
-  peer visit(const drivers::member_record& /*server*/, const drivers::job_key& /*key*/) override {
+  peer visit(const drivers::server_record& /*server*/, drivers::keyring /*keys*/) override {
     std::abort();
   }
+  void make_socket(peer /*id*/, socket_order /*order*/) override { std::abort(); }
+  bool is_restricted(peer /*id*/) const override { return false; }
   void abort(int /*code*/) noexcept override { std::abort(); }
   void forget(peer /*id*/) override {}
   bool shares_host(peer id) const override { return nodes_.members_.contains(id); }

@@ -8,6 +8,10 @@
   SKIP_UNLESS(shell(on_cluster(1, 1, "true")).status == 0,                                         \
               "this host allows no network namespaces with veth")
 
+#define NEEDS_NFTABLES()                                                                           \
+  SKIP_UNLESS(shell(on_cluster(1, 1, "on 1 nft add table inet chaos")).status == 0,                \
+              "this host has no nftables in namespaces")
+
 namespace troupe::test {
 
 /// The command that runs `script` under tests/cluster.

@@ -7,6 +7,7 @@
 
 #include "tests/support/job.hpp"
 #include "tests/support/rdma.hpp"
+#include "tests/support/tcp_rails.hpp"
 #include "tests/support/test_driver.hpp"
 
 namespace troupe::test {
@@ -16,6 +17,7 @@ struct wiring {
   int ranks; ///< Messages go from the first to the last.
   std::map<std::string, std::string> settings = {};
   std::optional<capabilities> test_driver = {};
+  decltype(node_options::drivers) drivers = {};
 };
 
 inline wiring nic_wiring(const std::string& driver, const std::string& provider,
@@ -47,6 +49,14 @@ inline std::vector<wiring> wirings() {
       {"shm, pipelined", 2, {{"shm_detour", "off"}, {"shm_single_copy", "off"}}},
       {"shm, past the caches", 2, {{"shm_detour", "on"}, {"strategy", "priority"}}},
       {"shm, no credit", 2, {{"credit", "0"}, {"strategy", "fifo"}, {"shm_ring_size", "128k"}}},
+      nic_wiring("tcp", "auto", "writeimm"),
+      nic_wiring("tcp", "auto", "write"),
+      nic_wiring("tcp", "auto", "stream"),
+      {"tcp, encrypted",
+       2,
+       {{"drivers", "tls"}, {"eager_limit", "16k"}},
+       {},
+       {{"tls", [] { return std::make_unique<encrypted_tcp>(); }}}},
       nic_wiring("ofi", "net", "read"),
       nic_wiring("ofi", "net", "write"),
       nic_wiring("ofi", "net", "writeimm"),
@@ -81,7 +91,7 @@ inline void in_every_job(const std::function<void(job& ranks, int last)>& body) 
   for (const wiring& each : wirings()) {
     INFO(each.name);
     const auto network = std::make_shared<test_network>(each.test_driver.value_or(capabilities{}));
-    node_options options = each.test_driver ? network->options() : node_options{};
+    node_options options = each.test_driver ? network->options() : node_options{{}, each.drivers};
     options.settings = each.settings;
     {
       job ranks{each.ranks, options};

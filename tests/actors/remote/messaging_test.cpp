@@ -56,7 +56,7 @@ TEST_CASE("on every driver actors exchange values of every size, in order" *
   const auto network = std::make_shared<test_network>(capabilities{.max_msg_size = 256});
   std::vector<node_options> wirings{{{{"drivers", "shm"}}},
                                     {{{"credit", "0"}, {"strategy", "priority"}}},
-                                    {{{"drivers", "ofi"}}},
+                                    {{{"drivers", "tcp"}}},
                                     network->options()};
   if (wants_rdma())
     wirings = {{{{"drivers", "verbs"}}}};

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "drivers/ip/tcp.hpp"
+#include "protocols/path_watch.hpp"
+#include "protocols/peer.hpp"
+
+namespace troupe::drivers {
+
+/// Watches every TCP connection of a node, whoever uses it, for as long as that keeps it open.
+class socket_watch {
+public:
+  /// Names a driver's socket to the peer.
+  struct rail_key {
+    protocols::lane_key lane;
+    std::uint64_t rail;
+
+    bool operator==(const rail_key&) const = default;
+  };
+
+  /// The body of a `sent` frame.
+  struct byte_count {
+    rail_key of;
+    std::uint64_t bytes;
+  };
+
+  struct findings {
+    std::map<protocols::peer_id, std::string> failed; ///< With the path.
+    std::set<protocols::peer_id> doubtful;
+    std::vector<std::pair<protocols::peer_id, byte_count>> to_tell;
+  };
+
+  socket_watch(std::chrono::nanoseconds timeout, std::chrono::nanoseconds period) noexcept
+      : timeout_{timeout}, period_{period} {}
+
+  /// A new connection also shows that the path of its like works.
+  void add(protocols::peer_id peer, const std::shared_ptr<const descriptor>& socket,
+           const std::optional<rail_key>& rail = {});
+
+  void hear(protocols::peer_id peer, const byte_count& sent) noexcept;
+
+  /// It shuts down the sockets that have failed.
+  findings tick();
+
+private:
+  struct watched {
+    std::weak_ptr<const descriptor> socket;
+    std::optional<rail_key> rail;
+    ip_address near;
+    ip_address far;
+    protocols::path_watch path;
+    std::uint64_t told = 0;
+  };
+
+  std::chrono::nanoseconds timeout_;
+  std::chrono::nanoseconds period_;
+  std::multimap<protocols::peer_id, watched> sockets_;
+};
+
+} // namespace troupe::drivers

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace troupe::protocols {
+
+/// Decides when short messages wait for the next poll, so that they share a packet.
+///
+/// A socket sends inside the post, and takes as long for one message as for a hundred. So those
+/// that follow a packet closely wait. While a caller is posting burst after burst, the first of
+/// each waits too. One packet with a single message ends that.
+class batching {
+public:
+  using clock = std::chrono::steady_clock;
+
+  /// `latency` is that of the rail.
+  explicit batching(std::chrono::nanoseconds latency) noexcept : latency_{latency} {}
+
+  /// Whether a message of `bytes` must wait, when the lane has made so many `polls`.
+  bool holds_back(std::size_t bytes, std::uint64_t polls, clock::time_point now) noexcept {
+    constexpr int latencies_between_bursts = 16;
+    if (first_bytes_ != 0 && polls != held_in_poll_)
+      return false;
+    const bool follows = polls == sent_in_poll_ && now - sent_at_ < latency_;
+    if (!follows && (!is_bursting_ || now - sent_at_ >= latencies_between_bursts * latency_))
+      return false;
+    first_bytes_ = bytes;
+    held_in_poll_ = polls;
+    return true;
+  }
+
+  void note_packet(std::size_t bytes, std::uint64_t polls, clock::time_point now) noexcept {
+    is_bursting_ = first_bytes_ != 0 && bytes > first_bytes_;
+    first_bytes_ = 0;
+    sent_in_poll_ = polls;
+    sent_at_ = now;
+  }
+
+  bool is_bursting() const noexcept { return is_bursting_; }
+
+private:
+  std::chrono::nanoseconds latency_;
+  clock::time_point sent_at_;
+  std::uint64_t sent_in_poll_ = 0;
+  std::uint64_t held_in_poll_ = 0;
+  std::size_t first_bytes_ = 0; ///< Of the message that waits; 0 if none does.
+  bool is_bursting_ = false;
+};
+
+} // namespace troupe::protocols

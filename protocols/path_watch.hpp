@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace troupe::protocols {
+
+/// What the kernel knows of a TCP connection at one moment.
+struct path_reading {
+  bool awaits_answer = false; ///< To data, or to a probe of an idle connection or a closed window.
+  bool is_sending = false;    ///< It has data in flight for which the other end has room.
+  bool has_unread = false;
+  std::chrono::nanoseconds since_answer{};
+  std::uint64_t bytes_acknowledged = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint32_t segments_received = 0;
+};
+
+/// Decides when one connection has failed. It goes by the two kernels, so it blames neither a
+/// process that is slow to read, nor anybody for the time in which its own was stopped.
+///
+/// TCP doubles its pauses, so after a cut it may stay silent for as long again. A connection whose
+/// path is seen to work once more therefore gets the time for one more try.
+class path_watch {
+public:
+  enum class verdict : std::uint8_t { sound, doubtful, failed };
+
+  /// `tick` is called every `period`.
+  path_watch(std::chrono::nanoseconds timeout, std::chrono::nanoseconds period) noexcept;
+
+  verdict tick(const path_reading& now) noexcept;
+
+  /// A new connection has been made between the same two addresses.
+  void note_working_path() noexcept;
+
+  /// The other end has had `bytes` acknowledged. If they never come, a forwarder has kept them.
+  void expect(std::uint64_t bytes) noexcept { expected_ = bytes; }
+
+private:
+  bool is_stalled(const path_reading& now) const noexcept;
+  bool is_doubtful() const noexcept { return silence_ >= timeout_ / 4; }
+
+  std::chrono::nanoseconds timeout_;
+  std::chrono::nanoseconds period_;
+  std::chrono::nanoseconds silence_{};
+  std::chrono::nanoseconds last_try_{}; ///< The silence by which TCP has tried a healed path.
+  path_reading before_;
+  std::uint64_t expected_ = 0;
+};
+
+} // namespace troupe::protocols

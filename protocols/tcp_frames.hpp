@@ -1,0 +1,35 @@
+// What the driver `tcp` puts on a connection: frames, each padded to a multiple of 8 bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace troupe::protocols {
+
+enum class tcp_frame : std::uint32_t {
+  small = 1,  ///< The body is a packet of the small track.
+  large = 2,  ///< Likewise, of the large one.
+  chunk = 3,  ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
+  landed = 4, ///< The body is the key of a write that has no immediate, and is complete.
+  bye = 5,    ///< The sender has ended the link, and its control socket says why.
+  nudge = 6,  ///< The sender waits for the rest of a TLS record, and asks for `filler`.
+  filler = 7, ///< Completes a record whose length was changed on the way, so that it fails.
+};
+
+struct tcp_header {
+  tcp_frame kind;
+  std::uint32_t body_bytes;
+};
+
+/// The next part of a write. A write's chunks come in order, and packets may come between them.
+struct tcp_chunk {
+  std::uint64_t key; ///< Under which the receiver has admitted the write.
+  std::uint32_t bytes;
+  std::uint32_t is_immediate;
+};
+
+constexpr std::size_t tcp_padding(std::size_t bytes) noexcept {
+  return -bytes % 8;
+}
+
+} // namespace troupe::protocols
