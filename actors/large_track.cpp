@@ -19,6 +19,7 @@ large_track::large_track(caf::actor_config& config, const directory& known, cons
     : lane_actor{config, known}, rail_{*rail}, to_{*rail->to}, out_{known.home,
                                                                     {to_.link, track_kind::large}},
       immediate_{
+          to_.is_restricted ||
           protocols::allowed_ways(rail->joint->traits, known.settings.rdv_protocol).immediate} {
   out_.open(rail_);
 }

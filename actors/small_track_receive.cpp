@@ -26,7 +26,8 @@ arrival arrival_of(link_id link, const protocols::item& item) noexcept {
   return {link, item.header.kind, item.header.context_or_id, item.header.tag_or_value, item.body};
 }
 
-/// Whether actors' messages, their attachments or the link itself can need such an item.
+/// Whether actors' messages, their attachments or the link itself can need such an item. `written`
+/// is not one: said before the bytes have come, it would deliver what the buffer held earlier.
 bool serves_letters(const protocols::item_header& item) noexcept {
   switch (item.kind) {
   case item_kind::eager:
@@ -38,7 +39,6 @@ bool serves_letters(const protocols::item_header& item) noexcept {
   case item_kind::withdraw:
   case item_kind::withdrawn:
   case item_kind::declined:
-  case item_kind::written:
   case item_kind::outcome:
   case item_kind::given_up:
   case item_kind::credit:

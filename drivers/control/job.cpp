@@ -100,10 +100,22 @@ bool seat::spans_hosts() const noexcept {
   return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
 }
 
+constexpr std::uint64_t visitor_bit = std::uint64_t{1} << 63;
+
+/// It leaves room for a job's ranks below the bit of visitors.
+protocols::peer_id fresh_identity() {
+  std::uint64_t bits = 0;
+  ::randombytes_buf(&bits, sizeof bits);
+  return protocols::peer_id{bits >> 2};
+}
+
+bool is_visitor(protocols::peer_id id) noexcept {
+  return (static_cast<std::uint64_t>(id) & visitor_bit) != 0;
+}
+
 ticket visitor_pass() {
-  ticket pass{protocols::wire_version, 0, 2, 0, {}, {}};
-  ::randombytes_buf(&pass.first, sizeof pass.first);
-  return pass;
+  const protocols::peer_id first{static_cast<std::uint64_t>(fresh_identity()) | visitor_bit};
+  return {protocols::wire_version, 0, 2, 0, first, {}};
 }
 
 std::string describe_ending(int wait_status) {
@@ -136,8 +148,7 @@ std::vector<seat> make_job(std::span<const protocols::program_label> programs) {
     size += each.ranks;
   }
   checked(::sodium_init(), "cannot start libsodium");
-  ticket pass{protocols::wire_version, 0, size, allowed_processors(), {}, {}};
-  ::randombytes_buf(&pass.first, sizeof pass.first);
+  ticket pass{protocols::wire_version, 0, size, allowed_processors(), fresh_identity(), {}};
   ::randombytes_buf(pass.key.data(), pass.key.size());
   std::vector<seat> seats;
   for (; pass.rank < size; ++pass.rank) {

@@ -117,6 +117,12 @@ struct seat {
 /// A client's connection is a job of two with fresh identities, in which the client has rank 0.
 ticket visitor_pass();
 
+/// Whether `id` is from a visitor's pass, and so can never be a rank's or a member's.
+bool is_visitor(protocols::peer_id id) noexcept;
+
+/// An identity for rank 0 of a new job.
+protocols::peer_id fresh_identity();
+
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
 std::vector<seat> make_job(std::span<const protocols::program_label> programs);
 

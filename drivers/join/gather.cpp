@@ -110,7 +110,7 @@ seat gather_seat(const job_exchange& with, const job_key& secret,
                 processors_identity(),
                 {},
                 {}};
-  ::randombytes_buf(&mine.first, sizeof mine.first);
+  mine.first = fresh_identity();
   ::randombytes_buf(mine.salt.data(), mine.salt.size());
   const std::vector<greeting> all = gather(with, mine);
   check_greetings(all);

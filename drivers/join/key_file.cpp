@@ -30,7 +30,10 @@ public:
     if (clients_path_.empty())
       return;
     clients_path_ = std::filesystem::absolute(clients_path_);
-    if (read_key_file(clients_path_) == own_)
+    const job_key for_clients = read_key_file(clients_path_);
+    if (std::filesystem::is_other(clients_path_))
+      piped_ = {for_clients, true};
+    if (for_clients == own_)
       throw error{errc::invalid_setting,
                   fmt::format("{} has the cluster's own key, which would let clients do everything",
                               settings.origin_of("client_key_file"))};
@@ -42,6 +45,8 @@ public:
     std::vector<held_key> keys{{own_}};
     if (const auto old = try_reading(own_path_ + ".old", false))
       keys.push_back({*old});
+    if (piped_)
+      keys.push_back(*piped_);
     for (const char* suffix : {"", ".old"})
       if (const auto key =
               clients_path_.empty() ? std::nullopt : try_reading(clients_path_ + suffix, false))
@@ -70,6 +75,7 @@ private:
 
   std::string own_path_;
   std::string clients_path_;
+  std::optional<held_key> piped_; ///< The key for clients, if its file cannot be read again.
   logger log_;
   std::mutex mutex_; ///< Guards the rest.
   job_key own_;
