@@ -57,7 +57,7 @@ void peer_actor::on(const rail_failed& rail) {
   if (rail.rail->joint->traits.host_only || to_.id == known_.self)
     on(link_broken{std::move(why)});
   else
-    known_.control.suspect(to_.id, std::move(why));
+    known_.control.suspect(to_.id, std::move(why), known_.key);
 }
 
 void peer_actor::hang_up(loss why, const std::optional<std::string>& complaint) {

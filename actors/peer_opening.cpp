@@ -62,6 +62,8 @@ std::string peer_actor::unsuited(const driver_entry& driver) const {
     return driver.for_this_host ? "" : "the peer is on this host";
   if (traits.host_only)
     return "the peer is on another host";
+  if (to_.is_restricted && !driver.can.needs_socket)
+    return "it reaches memory, which a key for clients does not allow";
   if (!traits.encrypts && !known_.universe.contains(to_.id) && !known_.settings.trusted_network)
     return fmt::format("it does not encrypt, and {} is off",
                        known_.settings.origin_of("trusted_network"));
@@ -175,7 +177,7 @@ void peer_actor::on(socket_made made) {
   if (state_ > state::connecting)
     return;
   if (made.socket == nullptr)
-    return known_.control.suspect(to_.id, std::move(made.failure));
+    return known_.control.suspect(to_.id, std::move(made.failure), known_.key);
   sockets_.at(made.rail) = std::move(made.socket);
   if (state_ == state::connecting)
     connect_socket(made.rail);

@@ -14,10 +14,14 @@ bool path_watch::is_stalled(const path_reading& now) const noexcept {
   if (now.bytes_received < expected_ && now.bytes_received == before_.bytes_received &&
       !now.has_unread)
     return true;
+  if (probes_ > answers_ && answers_ == answers_before_)
+    return true;
   // Answers that acknowledge nothing prove little: a path may drop only the long packets.
   if (now.is_sending)
     return now.bytes_acknowledged == before_.bytes_acknowledged;
-  return now.awaits_answer && now.since_answer >= period_;
+  // After one lost probe of a closed window the next may take minutes, but the peer's still come.
+  return now.awaits_answer && now.since_answer >= period_ &&
+         now.segments_received == before_.segments_received;
 }
 
 path_watch::verdict path_watch::tick(const path_reading& now) noexcept {
@@ -29,10 +33,11 @@ path_watch::verdict path_watch::tick(const path_reading& now) noexcept {
     silence_ += period_;
   }
   before_ = now;
+  answers_before_ = answers_;
   // The first of these ticks may have come just after the packet left.
   if (silence_ - period_ >= std::max(timeout_, last_try_))
     return verdict::failed;
-  return is_doubtful() ? verdict::doubtful : verdict::sound;
+  return is_doubtful() && last_try_ == 0s ? verdict::doubtful : verdict::sound;
 }
 
 /// Only the first sign counts. So a connection that is dead on a working path gains no time.

@@ -16,13 +16,17 @@ struct path_reading {
   std::uint32_t segments_received = 0;
 };
 
-/// Decides when one connection has failed. It goes by the two kernels, so it blames neither a
-/// process that is slow to read, nor anybody for the time in which its own was stopped.
+/// Decides when one connection has failed. It goes by the two kernels and by probes, so it blames
+/// neither a lane that is slow to read, nor anybody for the time in which its own process was
+/// stopped.
 ///
 /// TCP doubles its pauses, so after a cut it may stay silent for as long again. A connection whose
 /// path is seen to work once more therefore gets the time for one more try.
 class path_watch {
 public:
+  static constexpr int ticks_per_timeout = 32;
+
+  /// A doubtful connection asks for a new one to be tried beside it.
   enum class verdict : std::uint8_t { sound, doubtful, failed };
 
   /// `tick` is called every `period`.
@@ -36,6 +40,11 @@ public:
   /// The other end has had `bytes` acknowledged. If they never come, a forwarder has kept them.
   void expect(std::uint64_t bytes) noexcept { expected_ = bytes; }
 
+  /// Counts the probes that the node has sent on the connection, and the answers to them. Those
+  /// show what the kernels cannot: a record that never ends, or a forwarder that keeps bytes.
+  void note_probe() noexcept { ++probes_; }
+  void note_answer() noexcept { answers_ += answers_ < probes_ ? 1 : 0; }
+
 private:
   bool is_stalled(const path_reading& now) const noexcept;
   bool is_doubtful() const noexcept { return silence_ >= timeout_ / 4; }
@@ -46,6 +55,9 @@ private:
   std::chrono::nanoseconds last_try_{}; ///< The silence by which TCP has tried a healed path.
   path_reading before_;
   std::uint64_t expected_ = 0;
+  std::uint64_t probes_ = 0;
+  std::uint64_t answers_ = 0;
+  std::uint64_t answers_before_ = 0;
 };
 
 } // namespace troupe::protocols

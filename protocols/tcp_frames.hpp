@@ -16,6 +16,20 @@ enum class tcp_frame : std::uint32_t {
   filler = 7, ///< Completes a record whose length was changed on the way, so that it fails.
 };
 
+constexpr bool is_known(tcp_frame kind) noexcept {
+  switch (kind) {
+  case tcp_frame::small:
+  case tcp_frame::large:
+  case tcp_frame::chunk:
+  case tcp_frame::landed:
+  case tcp_frame::bye:
+  case tcp_frame::nudge:
+  case tcp_frame::filler:
+    return true;
+  }
+  return false;
+}
+
 struct tcp_header {
   tcp_frame kind;
   std::uint32_t body_bytes;

@@ -188,7 +188,8 @@ void arbiter::advance(key which, sitting& held) {
   for (const auto& [rank, said] : held.talk->take_words())
     send(which, held, held.members.peer_of(rank), said);
   for (const int rank : held.talk->take_estranged())
-    known_.control.suspect(held.members.peer_of(rank), "a group has gone on with one of the two");
+    known_.control.suspect(held.members.peer_of(rank), "a group has gone on with one of the two",
+                           std::nullopt);
   if (!held.talk->verdict())
     return;
   for (operation* const op : std::exchange(held.callers, {}))

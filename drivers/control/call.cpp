@@ -64,11 +64,13 @@ void call::serve(std::list<connection>& lines) {
     attempt->serve();
     if (attempt->trusted()) {
       first_success_ = first_success_.value_or(clock::now());
+      awaits_peer_ = false;
       lines.splice(lines.end(), attempts_, attempt);
     } else if (const auto& ended = attempt->ended()) {
       note(attempt->plan()->to, attempt->mismatch().empty() ? ended->cause : attempt->mismatch());
       met_silence_ = met_silence_ || attempt->fell_silent();
       refused_ = refused_ || ended->how == loss::kind::left;
+      awaits_peer_ = awaits_peer_ && !refused_ && attempt->dialling();
       if (attempt->explained() && ended->how == loss::kind::left)
         farewell_ = ended;
       attempts_.erase(attempt);
@@ -81,18 +83,22 @@ bool call::is_unanswered() const noexcept {
 }
 
 void call::hurry() noexcept {
+  awaits_peer_ = false;
   if (is_unanswered())
     patience_ = std::min<std::chrono::nanoseconds>(patience_, handshake_time);
 }
 
 call::clock::time_point call::deadline() const noexcept {
+  if (attempts_.empty())
+    return began_ + (awaits_peer_ ? std::min<clock::duration>(patience_, handshake_time)
+                                  : clock::duration{});
   if (!first_success_)
     return began_ + patience_;
   return *first_success_ + (is_unanswered() ? straggler_time : handshake_time);
 }
 
 call::clock::time_point call::next_turn() const noexcept {
-  clock::time_point next = attempts_.empty() ? began_ : deadline();
+  clock::time_point next = deadline();
   for (const connection& attempt : attempts_)
     next = std::min(next, attempt.ended() ? began_ : attempt.next_try());
   return next;

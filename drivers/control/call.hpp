@@ -32,7 +32,7 @@ public:
   /// The peer has called too, so a way that stays silent is not worth a long wait.
   void hurry() noexcept;
 
-  bool over() const noexcept { return attempts_.empty() || clock::now() >= deadline(); }
+  bool over() const noexcept { return clock::now() >= deadline(); }
 
   /// Whether no address has answered so far.
   bool is_unanswered() const noexcept;
@@ -55,6 +55,8 @@ private:
   std::string own_ = describe_own_addresses();
   bool refused_ = false;
   bool met_silence_ = false;
+  bool awaits_peer_ =
+      true; ///< Nothing has answered, so the peer may be behind NAT, and call itself.
   std::optional<protocols::loss> farewell_;
   std::chrono::nanoseconds patience_;
   clock::time_point began_ = clock::now();

@@ -6,10 +6,16 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "drivers/ip/tcp.hpp"
+
 namespace troupe::drivers {
 namespace {
 
-constexpr int room_timeout_ms = 5000;
+/// The frames that can come without TLS.
+bool is_sent_in_clear(frame_kind kind) noexcept {
+  return kind == frame_kind::hello || kind == frame_kind::refusal || kind == frame_kind::attach ||
+         kind == frame_kind::goodbye;
+}
 
 bool is_stream(const descriptor& socket) noexcept {
   int type = 0;
@@ -21,7 +27,7 @@ bool is_stream(const descriptor& socket) noexcept {
 } // namespace
 
 channel::channel(descriptor socket)
-    : socket_{std::make_shared<const descriptor>(std::move(socket))},
+    : socket_{share_socket(std::move(socket))},
       stream_{is_stream(*socket_) ? std::make_unique<tcp_stream>(socket_->get()) : nullptr} {}
 
 void channel::secure_as_caller(std::string key_name, const secret_key& key) {
@@ -39,6 +45,7 @@ std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
     return std::make_error_code(std::errc::message_size);
   if (!stream_->is_open())
     return std::make_error_code(std::errc::not_connected);
+  is_active_ = is_active_ || (kind != frame_kind::probe && kind != frame_kind::alive);
   std::vector<std::byte> whole;
   append(whole, header{kind, static_cast<std::uint32_t>(body.size())});
   whole.insert(whole.end(), body.begin(), body.end());
@@ -54,7 +61,7 @@ std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
 /// Giving up ends the connection, so that it holds nobody up twice, and nothing follows half a
 /// frame.
 bool channel::await_room() const noexcept {
-  if (pollfd room{socket().get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms) != 0)
+  if (pollfd room{socket().get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms_) != 0)
     return true;
   ::shutdown(socket().get(), SHUT_RDWR);
   return false;
@@ -95,7 +102,7 @@ bool channel::receive_from_stream(frame& into) {
   if ((!has_chosen_ && !choose_protocol()) || !fill(sizeof start))
     return false;
   std::memcpy(&start, partial_.data(), sizeof start);
-  if (!is_secure() && (start.bytes > max_frame_bytes || start.kind > frame_kind::sent))
+  if (!is_secure() && (start.bytes > max_frame_bytes || !is_sent_in_clear(start.kind)))
     throw foreign_protocol{};
   if (start.bytes > max_frame_bytes)
     throw std::runtime_error{"a control message is malformed"};

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "drivers/control/frame.hpp"
@@ -49,6 +50,12 @@ public:
   std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
                        std::span<const descriptor> descriptors = {}) const noexcept;
 
+  /// From now on a lack of room ends the connection at once, so its other end holds nobody up.
+  void never_wait() noexcept { room_timeout_ms_ = 0; }
+
+  /// Whether a frame other than a probe or its answer has been sent since the last call.
+  bool take_activity() noexcept { return std::exchange(is_active_, false); }
+
   /// As `receive_frame`.
   receipt receive(frame& into);
 
@@ -66,7 +73,9 @@ private:
   std::shared_ptr<const descriptor> socket_;
   std::unique_ptr<tcp_stream> stream_;
   tls_session::key_finder find_key_;
+  int room_timeout_ms_ = 5000;
   bool has_chosen_ = false;
+  mutable bool is_active_ = false;
   std::vector<std::byte> partial_;
 };
 

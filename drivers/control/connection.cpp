@@ -11,7 +11,11 @@
 namespace troupe::drivers {
 namespace {
 
-constexpr const char* different_keys = "the two ends hold different job keys";
+constexpr const char* different_keys = "the two ends hold different keys; check their key files";
+
+/// Far more than a client sends between two reads. It bounds the time that one can take from
+/// others.
+constexpr std::size_t most_frames_of_client = 4096;
 
 } // namespace
 
@@ -71,10 +75,11 @@ connection::view connection::own_view() const {
 }
 
 void connection::say_hello() {
-  hello& opening = transcript_.opening;
-  opening = {
-      protocols::wire_version, own_.pass.self(), peer_, {}, line_.is_tcp() ? own_view() : view{}};
-  ::randombytes_buf(opening.fresh.data(), opening.fresh.size());
+  hello& opening = transcript_.opening = {protocols::wire_version, own_.pass.self(), peer_, {}, {}};
+  if (line_.is_tcp())
+    opening.seen = own_view();
+  else
+    ::randombytes_buf(opening.fresh.data(), opening.fresh.size());
   line_.send(frame_kind::hello, body_of(opening));
   stage_ = line_.is_tcp() ? stage::needs_welcome : stage::needs_challenge;
 }
@@ -133,6 +138,8 @@ void connection::receive_frames() {
       say_hello();
     if (got == receipt::nothing)
       return;
+    if (has_client_key_ && frames_.size() + cards_.size() > most_frames_of_client)
+      return end("a client has flooded its control connection");
     has_heard_ = true;
     was_cut_ = got == receipt::closed && trusted();
     if (got == receipt::frame)
@@ -174,6 +181,7 @@ void connection::handle(frame& received) {
     attachment_ = std::move(received);
   } else if (is(frame_kind::welcome, stage::needs_welcome)) {
     has_client_key_ = received.read<welcome>().took_client_key != 0;
+    line_.send(frame_kind::proof);
     trust_over_tcp(received.read<welcome>().seen);
   } else if (is(frame_kind::challenge, stage::needs_challenge)) {
     on_challenge(received);
@@ -221,13 +229,16 @@ void connection::on_hello(const frame& received) {
       (!open && !pass.universe().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
   has_client_key_ = line_.is_tcp() && named_key_->value().first.value().is_for_clients;
-  if (has_client_key_ && opening.callee == pass.self())
+  if (has_client_key_ && (!visits || !is_visitor(opening.caller)))
     throw std::runtime_error{mismatch_ = "a key for clients does not let a node join"};
   peer_ = opening.caller;
   has_peer_ = true;
   if (line_.is_tcp()) {
+    if (has_client_key_)
+      line_.never_wait();
     line_.send(frame_kind::welcome, body_of(welcome{own_view(), has_client_key_ ? 1U : 0U}));
-    return trust_over_tcp(opening.seen);
+    stage_ = stage::needs_proof;
+    return;
   }
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());
   const std::vector<held_key> keys = own_keys();
@@ -265,7 +276,11 @@ void connection::on_challenge(const frame& received) {
   throw std::runtime_error{mismatch_ = different_keys};
 }
 
+/// Over TCP it only says that the caller keeps the connection. A caller may drop one at any moment
+/// before that, which must not look like its death.
 void connection::on_proof(const frame& received) {
+  if (line_.is_tcp())
+    return trust_over_tcp(transcript_.opening.seen);
   if (std::ranges::none_of(own_keys(), [&](const held_key& each) {
         return verify(received.read<signature>(), transcript_for(frame_kind::proof), each.key);
       }))

@@ -28,7 +28,7 @@ struct credentials {
 /// One control socket between two nodes. Each end proves that it holds a key, and then other
 /// frames may pass.
 ///
-///   over TCP      caller    TLS, hello ->
+///   over TCP      caller    TLS, hello ->                 proof ->
 ///                 callee                    <- welcome
 ///   on one host   caller    hello ->                      proof ->
 ///                 callee                    <- challenge
@@ -110,6 +110,9 @@ public:
 
   /// Whether a frame has come since the last call.
   bool take_sign_of_life() noexcept { return std::exchange(has_heard_, false); }
+
+  /// Whether it has sent more than probes and their answers since the last call.
+  bool take_activity() noexcept { return line_.take_activity(); }
 
   /// Whether the other end said why it ended the connection.
   bool explained() const noexcept { return explained_; }

@@ -87,8 +87,10 @@ public:
   /// Tells a peer that has this node's card that it may send.
   virtual void confirm(protocols::peer_id peer, protocols::lane_key lane) = 0;
 
-  /// Drops `peer` with `complaint`, unless a better reason soon comes.
-  virtual void suspect(protocols::peer_id peer, std::string complaint) = 0;
+  /// Drops `peer` with `complaint`, unless a better reason soon comes. If the complaint is about
+  /// one `lane`, the end of that lane is such a reason.
+  virtual void suspect(protocols::peer_id peer, std::string complaint,
+                       std::optional<protocols::lane_key> lane) = 0;
 
   /// From now on it serves several lanes, and outlasts the link of each.
   virtual void share() = 0;

@@ -22,7 +22,7 @@ enum class frame_kind : std::uint32_t {
   hello = 1,     ///< Opens a handshake.
   refusal = 2,   ///< Ends a connection; the body says why.
   challenge = 3, ///< Answers `hello` on this host.
-  proof = 4,     ///< Answers `challenge`.
+  proof = 4,     ///< Answers `challenge` or `welcome`.
   offer = 5,     ///< One driver's part of a card.
   card = 6,      ///< Ends a card.
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
@@ -43,7 +43,7 @@ enum class frame_kind : std::uint32_t {
   ended = 19,    ///< A rank's process has ended without a goodbye.
   silent = 20,   ///< A rank has stopped answering, and is lost to the others.
   // Between nodes again. The first two serve the launcher as well.
-  probe = 21, ///< Asks for `alive`.
+  probe = 21, ///< Asks for `alive`, on the same connection.
   alive = 22,
   rumour = 23,  ///< A third node is lost.
   leaving = 24, ///< The sender is about to close, and asks for `watched`.

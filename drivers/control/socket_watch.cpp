@@ -17,6 +17,14 @@ void socket_watch::add(protocols::peer_id peer, const std::shared_ptr<const desc
   sockets_.emplace(peer, watched{socket, rail, near, far, {timeout_, period_}});
 }
 
+protocols::path_watch* socket_watch::watch_of(protocols::peer_id peer,
+                                              const descriptor& socket) noexcept {
+  for (auto [each, end] = sockets_.equal_range(peer); each != end; ++each)
+    if (each->second.socket.lock().get() == &socket)
+      return &each->second.path;
+  return nullptr;
+}
+
 void socket_watch::hear(protocols::peer_id peer, const byte_count& sent) noexcept {
   for (auto [each, end] = sockets_.equal_range(peer); each != end; ++each)
     if (each->second.rail == sent.of)
@@ -43,7 +51,8 @@ socket_watch::findings socket_watch::tick() {
       found.doubtful.insert(peer);
     if (state == verdict::failed) {
       found.failed.emplace(peer, fmt::format("between {} and {}", its.near.text(), its.far.text()));
-      ::shutdown(socket->get(), SHUT_RDWR);
+      // A control socket may still carry the reason in the other direction.
+      ::shutdown(socket->get(), its.rail ? SHUT_RDWR : SHUT_RD);
       its.socket.reset();
     }
     ++each;

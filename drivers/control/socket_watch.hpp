@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -36,8 +37,18 @@ public:
     std::vector<std::pair<protocols::peer_id, byte_count>> to_tell;
   };
 
-  socket_watch(std::chrono::nanoseconds timeout, std::chrono::nanoseconds period) noexcept
-      : timeout_{timeout}, period_{period} {}
+  explicit socket_watch(std::chrono::nanoseconds timeout) noexcept
+      : timeout_{timeout}, period_{std::max<std::chrono::nanoseconds>(timeout,
+                                                                      std::chrono::seconds{1}) /
+                                   protocols::path_watch::ticks_per_timeout} {}
+
+  bool empty() const noexcept { return sockets_.empty(); }
+
+  /// How often `tick` must be called.
+  std::chrono::nanoseconds period() const noexcept { return period_; }
+
+  /// Null if `socket` is not watched.
+  protocols::path_watch* watch_of(protocols::peer_id peer, const descriptor& socket) noexcept;
 
   /// A new connection also shows that the path of its like works.
   void add(protocols::peer_id peer, const std::shared_ptr<const descriptor>& socket,

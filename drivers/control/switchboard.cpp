@@ -28,8 +28,7 @@ switchboard::switchboard(seat place, const protocols::settings& settings, report
                                        static_cast<std::size_t>(settings.max_handshakes),
                                        static_cast<std::size_t>(settings.max_peers)},
       log_{settings}, report_{std::move(report)}, hears_launcher_{seat_.launcher},
-      rail_sockets_{limits_.patience}, lookout_{seat_.pass.self()},
-      socket_watch_{limits_.silence, limits_.silence / protocols::lookout::ticks_per_timeout},
+      rail_sockets_{limits_.patience}, lookout_{seat_.pass.self()}, socket_watch_{limits_.silence},
       next_tick_{clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout},
       ring_is_broken_{!seat_.has_one_launcher()} {
   checked(::sodium_init(), "cannot start libsodium");
@@ -63,10 +62,12 @@ void switchboard::meet(const member_record& member) {
 }
 
 /// A client uses only the address that it was given, which may be all that it can reach. One with
-/// a key for clients gets no shared memory.
+/// a key for clients gets no shared memory, and gives no more rights than it has: any other client
+/// could be posing as the server.
 peer_id switchboard::visit(const server_record& server, keyring keys) {
   const bool local = server.member.at.host == host_identity() && !server.took_client_key;
-  acquaintance way{visitor_pass(), server.member.id, local, {}, server.reached_at, std::move(keys)};
+  acquaintance way{visitor_pass(),  server.member.id,      local, {}, server.reached_at,
+                   std::move(keys), server.took_client_key};
   const peer_id id = way.pass.universe().peer_of(1);
   const std::lock_guard lock{mutex_};
   if (!local && interfaces_ == nullptr)
@@ -206,9 +207,10 @@ void switchboard::confirm(peer_id peer, protocols::lane_key lane) {
     line->line().send(frame_kind::ready, body_of(lane));
 }
 
-void switchboard::suspect(peer_id peer, std::string complaint) {
+void switchboard::suspect(peer_id peer, std::string complaint,
+                          std::optional<protocols::lane_key> lane) {
   const std::lock_guard lock{mutex_};
-  suspects_.emplace(peer, suspicion{clock::now() + last_word_time, std::move(complaint)});
+  suspects_.emplace(peer, suspicion{clock::now() + last_word_time, std::move(complaint), lane});
   bell_.ring();
 }
 

@@ -44,7 +44,8 @@ public:
   void introduce(protocols::peer_id peer, card mine) override;
   void make_socket(protocols::peer_id peer, socket_order order) override;
   void confirm(protocols::peer_id peer, protocols::lane_key lane) override;
-  void suspect(protocols::peer_id peer, std::string complaint) override;
+  void suspect(protocols::peer_id peer, std::string complaint,
+               std::optional<protocols::lane_key> lane) override;
   void share() override;
   void hang_up(protocols::peer_id peer, protocols::lane_key lane,
                const std::optional<std::string>& complaint) override;
@@ -58,6 +59,7 @@ private:
   struct suspicion {
     clock::time_point until;
     std::string complaint;
+    std::optional<protocols::lane_key> lane;
   };
 
   struct limits {
@@ -141,6 +143,7 @@ private:
   void tick();
   void check_paths();
   void probe(protocols::peer_id peer);
+  void probe(const connection& line);
   void call_afresh(protocols::peer_id peer);
   void give_up_watching(protocols::peer_id peer);
   void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
@@ -172,7 +175,7 @@ private:
   std::set<protocols::peer_id> introduced_; ///< Those on other hosts that have sent a card.
   rail_sockets rail_sockets_;
   std::multimap<protocols::peer_id, card> unsent_;
-  std::map<protocols::peer_id, suspicion> suspects_;
+  std::multimap<protocols::peer_id, suspicion> suspects_;
   std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
   std::map<protocols::peer_id, std::map<protocols::lane_key, std::string>> ended_lanes_;
   std::vector<std::pair<protocols::peer_id, news>> news_;
@@ -180,6 +183,7 @@ private:
   protocols::lookout lookout_;
   socket_watch socket_watch_;
   clock::time_point next_tick_;
+  clock::time_point next_path_check_;
   bool ring_is_broken_;
   std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
   std::set<protocols::peer_id> unwatched_;

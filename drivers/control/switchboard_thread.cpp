@@ -25,6 +25,12 @@ bool can_time_out(const connection& line) {
   return is_stranger(line) && line.line().is_tcp();
 }
 
+/// Clients with a key of their own have only the main lane. News for any other would pile up.
+bool is_for_other_lane(const frame& received) {
+  return (received.kind == frame_kind::ready || received.kind == frame_kind::lane_end) &&
+         received.as<protocols::lane_key>() != protocols::lane_key::main;
+}
+
 } // namespace
 
 void switchboard::run() {
@@ -67,6 +73,8 @@ std::vector<pollfd> switchboard::awaited() const {
 
 switchboard::clock::time_point switchboard::next_deadline() const {
   auto next = ring_is_broken_ ? clock::now() : next_tick_;
+  if (!socket_watch_.empty())
+    next = std::min(next, next_path_check_);
   if (short_since_)
     next = std::min(next, std::max(accept_at_, clock::now() + std::chrono::milliseconds{20}));
   for (const connection& line : lines_)
@@ -303,6 +311,8 @@ void switchboard::serve(connection& line) {
   while (auto theirs = line.take_card()) {
     if (!find(peer) && !admit_outsider(line))
       return;
+    if (line.has_client_key() && theirs->lane != protocols::lane_key::main)
+      return line.end("a key for clients opens no further lanes");
     if (line.line().is_tcp())
       introduced_.insert(peer);
     // The lane may have ended while there was no socket on which to say so.
@@ -360,6 +370,7 @@ void switchboard::hear_lane_end(const connection& line, const frame& received) {
   for (connection& other : lines_)
     if (other.peer() == peer && &other != &line)
       serve(other);
+  ended_lanes_[peer].emplace(*lane, "");
   const std::string complaint = received.text().substr(sizeof *lane);
   news_.emplace_back(peer, lane_ended{*lane, complaint.empty()
                                                  ? loss{loss::kind::left, "has closed its node"}
@@ -375,6 +386,11 @@ void switchboard::hear(connection& line, frame& received) {
   if (received.kind == frame_kind::probe) {
     if (const connection* const back = line.is_usable() ? &line : line_to(peer))
       back->line().send(frame_kind::alive);
+  } else if (received.kind == frame_kind::alive) {
+    if (auto* const path = socket_watch_.watch_of(peer, line.line().socket()))
+      path->note_answer();
+  } else if (line.has_client_key() && is_for_other_lane(received)) {
+    return;
   } else if (received.kind == frame_kind::sent && count) {
     socket_watch_.hear(peer, *count);
   } else if (received.kind == frame_kind::attach && received.descriptors.size() == 1) {
@@ -403,6 +419,9 @@ void switchboard::end_suspicions() {
     const auto& [peer, doubt] = entry;
     if (clock::now() < doubt.until)
       return false;
+    if (const auto ended = ended_lanes_.find(peer);
+        doubt.lane && ended != ended_lanes_.end() && ended->second.contains(*doubt.lane))
+      return true;
     if (finished_.emplace(peer, doubt.complaint).second)
       lose(peer, {loss::kind::vanished, "cannot be reached: " + doubt.complaint});
     return true;

@@ -41,6 +41,10 @@ void switchboard::keep_watch() {
     next_tick_ = clock::now() + limits_.silence / protocols::lookout::ticks_per_timeout;
     tick();
   }
+  if (clock::now() >= next_path_check_) {
+    next_path_check_ = clock::now() + socket_watch_.period();
+    check_paths();
+  }
   // A peer that cannot be called makes way for the next.
   while (std::exchange(ring_is_broken_, false)) {
     for (const peer_id each : lookout_.mend(std::bind_front(&switchboard::next_in_ring, this)))
@@ -126,27 +130,36 @@ void switchboard::tick() {
     probe(each);
   for (const peer_id each : given.doubtful)
     call_afresh(each);
-  check_paths();
   for (const connection& line : lines_)
     if (line.is_usable() && outsiders_.contains(*line.peer()) &&
         (seat_.pass.size > 1 || !is_fellow(*line.peer())) && lookout_.examine(*line.peer()))
-      line.line().send(frame_kind::probe);
+      probe(line);
   ring_is_broken_ = true;
 }
 
 void switchboard::check_paths() {
   const socket_watch::findings found = socket_watch_.tick();
   for (const auto& [peer, path] : found.failed) {
-    const std::string why = fmt::format("nothing has passed {} for {}", path,
-                                        protocols::format_duration(limits_.silence));
-    if (find(peer) && finished_.emplace(peer, why).second)
-      spread_loss(peer, {loss::kind::crashed, "cannot be reached: " + why}, true);
+    const std::string where =
+        fmt::format("for {} {}", protocols::format_duration(limits_.silence), path);
+    if (find(peer) && finished_.emplace(peer, "nothing has passed " + where).second)
+      spread_loss(peer, {loss::kind::crashed, "has not answered " + where}, true);
   }
   for (const peer_id each : found.doubtful)
     call_afresh(each);
   for (const auto& [peer, count] : found.to_tell)
     if (const connection* const line = line_to(peer))
       line->line().send(frame_kind::sent, body_of(count));
+  // Only an answer shows that what went before has been understood.
+  for (connection& line : lines_)
+    if (line.is_usable() && line.take_activity())
+      probe(line);
+}
+
+void switchboard::probe(const connection& line) {
+  line.line().send(frame_kind::probe);
+  if (auto* const path = socket_watch_.watch_of(*line.peer(), line.line().socket()))
+    path->note_probe();
 }
 
 /// After a cut, TCP may leave the old sockets idle for long. A new one shows both ends at once that
@@ -156,7 +169,9 @@ void switchboard::call_afresh(peer_id peer) {
   if (!way || way->local || finished_.contains(peer) || line_to(peer) == nullptr)
     return;
   if (const auto found = calls_.find(peer); found != calls_.end()) {
-    if (!watch_calls_.contains(peer) || !found->second.is_unanswered())
+    constexpr std::chrono::milliseconds longest_round_trip{300};
+    if (!watch_calls_.contains(peer) || !found->second.is_unanswered() ||
+        clock::now() < found->second.began() + longest_round_trip)
       return;
     calls_.erase(found);
   }
@@ -170,10 +185,8 @@ void switchboard::call_afresh(peer_id peer) {
 
 /// A handshake counts as an answer.
 void switchboard::probe(peer_id peer) {
-  if (const connection* const line = line_to(peer)) {
-    line->line().send(frame_kind::probe);
-    return;
-  }
+  if (const connection* const line = line_to(peer))
+    return probe(*line);
   const auto way = find(peer);
   try {
     if (!way || finished_.contains(peer)) {
@@ -231,7 +244,7 @@ void switchboard::spread_loss(peer_id peer, loss why, bool is_silent) {
     line.line().send(frame_kind::rumour, body);
     // A whole host or network may have gone with it, and its watchers too.
     if (is_silent && lookout_.examine(*line.peer()))
-      line.line().send(frame_kind::probe);
+      probe(line);
   }
 }
 

@@ -178,6 +178,16 @@ void keep_probing(const descriptor& socket, std::chrono::nanoseconds timeout) no
     ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
+std::shared_ptr<const descriptor> share_socket(descriptor socket) {
+  return {new descriptor{std::move(socket)}, [](const descriptor* last) {
+            const int by_default = 0;
+            if (*last)
+              ::setsockopt(last->get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &by_default,
+                           sizeof by_default);
+            delete last;
+          }};
+}
+
 protocols::path_reading read_path(const descriptor& socket) noexcept {
   tcp_info facts{};
   socklen_t length = sizeof facts;

@@ -84,8 +84,11 @@ std::size_t tcp_stream::read(std::span<iovec> into) {
 }
 
 std::size_t tcp_stream::note_sent(ssize_t result) noexcept {
-  if (result < 0 && errno != EAGAIN && !send_failure_)
+  if (result < 0 && errno != EAGAIN && !send_failure_) {
     send_failure_ = {errno, std::generic_category()};
+    // After some failures the socket lives on, and neither end would ever hear of them.
+    ::shutdown(socket_, SHUT_RDWR);
+  }
   const auto bytes = static_cast<std::size_t>(std::max<ssize_t>(result, 0));
   sent_ += bytes;
   return bytes;

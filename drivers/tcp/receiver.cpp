@@ -100,8 +100,8 @@ bool receiver::take_frame() {
   if (in_.size() < sizeof(tcp_header))
     return false;
   const auto frame = protocols::read_body<tcp_header>(in_.bytes());
-  if (frame.kind < tcp_frame::small || frame.kind > tcp_frame::filler ||
-      frame.body_bytes > protocols::max_packet_bytes) [[unlikely]]
+  if (!protocols::is_known(frame.kind) || frame.body_bytes > protocols::max_packet_bytes)
+      [[unlikely]]
     throw std::runtime_error{fmt::format("a frame of kind {} with {} bytes broke the protocol",
                                          static_cast<std::uint32_t>(frame.kind), frame.body_bytes)};
   if (in_.size() < length_of(frame))
@@ -158,7 +158,7 @@ receiver::admission& receiver::chunk_target() {
   return found->second;
 }
 
-/// Those that were read together with the frame before them.
+/// Takes the bytes of a chunk that were read together with the frame before them.
 void receiver::take_chunk_bytes() {
   const std::size_t landed = std::min<std::size_t>(in_.size(), chunk_.bytes);
   const std::size_t padded = std::min(in_.size() - landed, padding_left_);

@@ -105,7 +105,7 @@ void sender::push() {
   stream_.flush();
 }
 
-/// Returns its length.
+/// Returns the length of the chunk.
 std::size_t sender::start_chunk() {
   const outgoing& write = writes_.front();
   const detail::placement& source = detail::placement_of(write.source);

@@ -74,7 +74,7 @@ public:
       return true;
     link& ended = *retired_.emplace_back(std::move(entry.mapped()));
     if (ended.is_alive)
-      ended.out.send(protocols::tcp_frame::bye);
+      guard(ended, [&] { ended.out.send(protocols::tcp_frame::bye); });
     stop(ended);
     // A child that the program has forked may hold the socket too.
     ::shutdown(*ended.socket, SHUT_RDWR);
@@ -89,12 +89,14 @@ public:
     link* const its = find(track.link());
     if (its == nullptr || !its->is_alive)
       return {};
+    send_window window{};
     if (its->out.has_lent(track.kind()) ||
         (its->out.has_room() && (track.kind() == track_kind::large ||
                                  !its->batch.holds_back(bytes, polls_, clock::now()))))
-      return its->out.lend(track.kind(), bytes);
-    starved_.push_back(track);
-    return {};
+      guard(*its, [&] { window = its->out.lend(track.kind(), bytes); });
+    else
+      starved_.push_back(track);
+    return window;
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) override {
@@ -288,8 +290,8 @@ private:
   bool can_lend(track_id track) noexcept { return find(track.link())->out.has_room(); }
 
   void wake_starved() {
-    // It is the likeliest to send next, and can borrow its window now, while nothing waits for
-    // that.
+    // The track that sent last is the likeliest to send next. Lending it a window now takes that
+    // step out of its next message's latency.
     if (const auto track = std::exchange(last_sender_, std::nullopt);
         track && find(track->link()) != nullptr)
       events_.push_back({driver_event::type::writable, *track});

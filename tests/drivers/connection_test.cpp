@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include "drivers/control/connection.hpp"
+#include "drivers/ip/tcp.hpp"
 #include "tests/support/checks.hpp"
 
 namespace troupe::drivers {
@@ -68,7 +69,7 @@ TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sid
   for (const connection* side : {&caller, &callee}) {
     CHECK_FALSE(side->trusted());
     REQUIRE(side->ended());
-    CHECK_HAS(side->ended()->cause, "different job keys");
+    CHECK_HAS(side->ended()->cause, "different keys");
   }
 }
 
@@ -85,6 +86,58 @@ TEST_CASE_FIXTURE(two_seats, "another wire version, or a card without a handshak
     frame reply;
     REQUIRE(receive_frame(stranger, reply) == receipt::frame);
     CHECK_HAS(reply.text(), reason);
+  }
+}
+
+struct over_tcp : two_seats {
+  connection call(const credentials& own, protocols::peer_id peer) const {
+    return {own, dial_plan{near_end(listener)}, peer};
+  }
+
+  connection pick_up(const credentials& own) const {
+    pollfd waiting{listener.get(), POLLIN, 0};
+    REQUIRE(::poll(&waiting, 1, 10'000) == 1);
+    return {own, descriptor{::accept(listener.get(), nullptr, nullptr)}, connection::callers::any};
+  }
+
+  static void serve_when_ready(connection& line) {
+    pollfd waiting = line.awaited();
+    ::poll(&waiting, 1, 10);
+    line.serve();
+  }
+
+  descriptor listener = listen_at(resolve("127.0.0.1:0", 0).endpoints.at(0));
+};
+
+TEST_CASE_FIXTURE(over_tcp,
+                  "a call that is dropped amid its handshake says nothing of the caller") {
+  bool is_trusted = false;
+  for (int turns = 0; !is_trusted; ++turns) {
+    REQUIRE(turns < 100);
+    std::optional caller = call({seats[0].pass}, callee_id);
+    connection callee = pick_up({seats[1].pass});
+    for (int turn = 0; turn < turns; ++turn)
+      serve_when_ready(turn % 2 == 0 ? *caller : callee);
+    is_trusted = caller->trusted();
+    caller.reset();
+    while (!callee.ended())
+      serve_when_ready(callee);
+    CHECK(callee.speaks_for_peer() == is_trusted);
+  }
+}
+
+TEST_CASE_FIXTURE(over_tcp, "a key for clients cannot be used under a member's identity") {
+  const secret_key key{1};
+  for (const ticket& pass : {seats[0].pass, make_job(2)[0].pass, visitor_pass()}) {
+    connection caller = call({pass, only_key(key)}, pass.universe().peer_of(1));
+    connection callee = pick_up({seats[1].pass, [&] {
+                                   return std::vector<held_key>{{seats[1].pass.key}, {key, true}};
+                                 }});
+    while (!callee.trusted() && !callee.ended()) {
+      serve_when_ready(caller);
+      serve_when_ready(callee);
+    }
+    CHECK(callee.trusted() == is_visitor(pass.self()));
   }
 }
 

@@ -1,5 +1,6 @@
 // Two instances of the driver `tcp`, with the test as the wire between them.
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <random>
@@ -168,6 +169,20 @@ TEST_CASE("nothing lands after a disconnect, and the other end takes that for no
   CHECK(same(destination, at_the_end));
   CHECK(destination.back() == std::byte{});
   CHECK(link.from.failure == "");
+}
+
+TEST_CASE("a write from memory that cannot be read ends the link with the reason") {
+  SKIP_UNLESS(!sanitized, "a sanitizer checks the memory before the kernel does");
+  tcp_pair link{false};
+  bytes destination(1 << 20);
+  void* const hole =
+      ::mmap(nullptr, destination.size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  link.from.rail->write({}, link.to.rail->admit({}, destination, 0).value(),
+                        std::span{static_cast<const std::byte*>(hole), destination.size()}, true,
+                        0);
+  link.run_until([&] { return !link.from.failure.empty(); });
+  CHECK_HAS(link.from.failure, "Bad address");
+  ::munmap(hole, destination.size());
 }
 
 TEST_CASE("tcp ends a link that breaks the protocol, and no other") {

@@ -51,9 +51,8 @@ TEST_CASE("a wrong key is refused with the reason on both sides, and the job wai
     TROUPE_KEY_FILE=/run/wrong on 2 $rank exchange
     TROUPE_KEY_FILE=/run/retyped on 2 $rank exchange; wait)");
   CHECK(lines_of(result.out).size() == 2);
-  CHECK_HAS(result.err, "turned 10.0.0.2 away: the two ends hold different job keys");
-  CHECK_HAS(result.err,
-            "cannot join the job at 10.0.0.1:7000: the two ends hold different job keys");
+  CHECK_HAS(result.err, "turned 10.0.0.2 away: the two ends hold different keys");
+  CHECK_HAS(result.err, "cannot join the job at 10.0.0.1:7000: the two ends hold different keys");
 }
 
 TEST_CASE("another wire version is refused with the reason on both sides") {
@@ -64,7 +63,7 @@ TEST_CASE("another wire version is refused with the reason on both sides") {
     on 2 bash -c 'exec 3<> /dev/tcp/10.0.0.1/7000; printf "\1\0\0\0\10\0\0\0\143\0\0\0\0\0\0\0" >&3
                   tail -c +9 <&3'
     on 2 $rank nothing; wait)");
-  CHECK(result.out == "the caller has wire version 99, and the callee has 2");
+  CHECK(result.out == "the caller has wire version 99, and the callee has 3");
   CHECK_HAS(result.err, "turned 10.0.0.2 away: the caller has wire version 99");
 }
 

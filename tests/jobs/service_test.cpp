@@ -95,7 +95,7 @@ TEST_CASE("each side of a partition loses the other, and can then publish the sa
     on 1 $kv 10.0.0.1:7000 put key value
     ip link set port0-2 nomaster
     for h in 1 2; do
-      await /run/log$h "its host has stopped answering\|has not answered for 2"
+      await /run/log$h "has not answered for 2"
       on $h $kv 10.0.0.$h:7000 get key
     done
     kill $(jobs -p); wait)sh"));
@@ -189,9 +189,11 @@ TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves
   REQUIRE(growth.size() == 2);
   for (const std::string& bytes : growth)
     CHECK(std::stoi(bytes) < 1'000'000);
+  // The last caller's TLS session may or may not have gone when the heap is measured.
+  constexpr int one_session = 64 << 10;
   CHECK(std::stoi(
             lines_from("TROUPE_LISTEN=127.0.0.1:0 $actors --program=churn --argument=200").at(0)) <
-        200 * 200);
+        200 * 200 + one_session);
 }
 
 } // namespace

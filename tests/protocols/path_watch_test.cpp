@@ -78,5 +78,20 @@ TEST_CASE_FIXTURE(watched_path,
   CHECK(lifetime([](auto) {}) == 21s);
 }
 
+TEST_CASE_FIXTURE(watched_path, "a connection fails when its probes pass but bring no answer") {
+  CHECK(lifetime([&](auto time) {
+          watch.note_probe();
+          if (time % 10s == 0s)
+            watch.note_answer();
+        }) == 0s);
+  watch.note_answer();
+  CHECK(lifetime([&](auto) { now.bytes_received += 100; }) == 22s);
+}
+
+TEST_CASE_FIXTURE(watched_path, "one lost probe of a closed window fails no path that is heard") {
+  now = {.awaits_answer = true, .since_answer = 60s};
+  CHECK(lifetime([&](auto time) { now.segments_received += time % 2s == 0s ? 1U : 0U; }) == 0s);
+}
+
 } // namespace
 } // namespace troupe::protocols

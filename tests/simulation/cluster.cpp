@@ -72,7 +72,7 @@ private:
     send(nodes_.members_.rank_of(id), confirmed{lane});
   }
 
-  void suspect(peer id, std::string complaint) override {
+  void suspect(peer id, std::string complaint, std::optional<lane_key> /*lane*/) override {
     nodes_.time_.after(200ms, [&nodes = nodes_, this, id, complaint] {
       const int other = nodes.members_.rank_of(id);
       if (!nodes.members_.contains(id) || nodes.parted_.contains({rank_, other}))

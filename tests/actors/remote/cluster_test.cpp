@@ -199,10 +199,10 @@ TEST_CASE("a wrong key, an open key file, a taken port and a bad address are eac
   const auto refusal = [](const settings_map& settings) {
     return std::string{thrown_by([&] { node{{settings}}; }).what()};
   };
-  CHECK_HAS(refusal(other.joining(server)), "different job keys");
+  CHECK_HAS(refusal(other.joining(server)), "different keys");
   const error wrong = thrown_by([&] { node{{other.client()}}.connect(server->address()); });
   CHECK(wrong.code() == errc::cannot_join);
-  CHECK_HAS(wrong.what(), "different job keys");
+  CHECK_HAS(wrong.what(), "different keys");
   CHECK_HAS(refusal(key.first(server->address())), "Address already in use");
   CHECK_HAS(refusal(key.first("127.0.0.1")), "must be HOST:PORT");
   CHECK_HAS(thrown_by([&] { node{{key.client()}}.connect("nowhere"); }).what(),

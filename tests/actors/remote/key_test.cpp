@@ -76,6 +76,15 @@ TEST_CASE_FIXTURE(key_folder, "a key for clients finds and messages actors, and 
   CHECK(mirror_client{holding("clients"), service->address()}.is_served());
 }
 
+TEST_CASE_FIXTURE(key_folder, "a key for clients carries long messages by every protocol") {
+  for (const std::string protocol : {"write", "writeimm", "stream"}) {
+    mirror_service service{serving({{"rdv_protocol", protocol}})};
+    mirror_client client{holding("clients", {{"rdv_protocol", protocol}}), service->address()};
+    const std::string text(1 << 20, 'x');
+    CHECK((client.ask<std::string>(client.remote, text) == text));
+  }
+}
+
 TEST_CASE_FIXTURE(key_folder, "the cluster's own key is refused as the key for clients") {
   write("clients", "the first key of the cluster");
   CHECK_HAS(thrown_by([&] { node{{serving()}}; }).what(), "has the cluster's own key");
@@ -99,7 +108,7 @@ TEST_CASE_FIXTURE(key_folder, "keys rotate without a stop, in whatever order the
     };
     mirror_client early{holding("behind"), service->address()};
     CHECK(gets_in("ahead"));
-    CHECK_HAS(refusal("done"), "different job keys");
+    CHECK_HAS(refusal("done"), "different keys");
 
     write(name + ".old", old);
     write(name, fresh);
@@ -107,7 +116,7 @@ TEST_CASE_FIXTURE(key_folder, "keys rotate without a stop, in whatever order the
 
     std::filesystem::remove(folder.path() / (name + ".old"));
     CHECK((gets_in("ahead") && gets_in("done")));
-    CHECK_HAS(refusal("behind"), "different job keys");
+    CHECK_HAS(refusal("behind"), "different keys");
     CHECK(early.is_served());
   }
 }
@@ -137,11 +146,13 @@ TEST_CASE_FIXTURE(key_folder, "messages show on the wire only if both ends trust
 }
 
 TEST_CASE_FIXTURE(key_folder, "a changed or withheld byte ends that client's link, and no other") {
-  const settings_map quick{{"failure_timeout", "3s"}};
+  const settings_map quick{{"failure_timeout", "2s"}};
   mirror_service service{serving(quick)};
   mirror_client bystander{holding("clients"), service->address()};
   const auto change = [](std::string& bytes) { bytes.back() ^= 1; };
   const auto withhold = [](std::string& bytes) { bytes.clear(); };
+  const auto lengthen = [](std::string& bytes) { bytes.at(3) |= 0x10; };
+  const char* const stalled = "for 2 s between 127.0.0.1 and 127.0.0.1";
   struct mishap {
     std::size_t from_last; ///< The driver's connection is the last, after the control socket.
     void (*meddle)(std::string&);
@@ -149,7 +160,10 @@ TEST_CASE_FIXTURE(key_folder, "a changed or withheld byte ends that client's lin
   };
   for (const mishap& each : {mishap{1, change, "a TLS record is damaged or forged"},
                              {2, change, "a TLS record is damaged or forged"},
-                             {1, withhold, "nothing has passed between 127.0.0.1 and 127.0.0.1"}}) {
+                             {1, lengthen, "a TLS record is damaged or forged"},
+                             {2, lengthen, stalled},
+                             {1, withhold, stalled},
+                             {2, withhold, stalled}}) {
     forwarder tap{service->address()};
     mirror_client client{holding("clients", quick), tap.address()};
     client.self->monitor(client.remote);
@@ -159,7 +173,11 @@ TEST_CASE_FIXTURE(key_folder, "a changed or withheld byte ends that client's lin
         each.meddle(bytes);
     });
     client.self->send(client.remote, caf::actor{});
-    CHECK_HAS(describe(client.receive<caf::down_msg>().reason), each.reason);
+    client.receive<caf::down_msg>();
+    std::string reason;
+    client.self->request(client.remote, patience, 7)
+        .receive([](std::int32_t) {}, [&](const caf::error& why) { reason = describe(why); });
+    CHECK_HAS(reason, each.reason);
     CHECK(bystander.is_served());
   }
 }
