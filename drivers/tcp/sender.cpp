@@ -13,9 +13,10 @@ using protocols::tcp_header;
 using protocols::tcp_padding;
 
 /// A packet waits for at most one chunk. Those that are copied are shorter, so that the receiver
-/// works on one while the sender prepares the next.
+/// works on one while the sender prepares the next. An encrypted one, with its records'
+/// overhead, still fits two of the kernel's offloaded segments of 64 KiB.
 constexpr std::size_t chunk_in_place = 512 << 10;
-constexpr std::size_t chunk_encrypted = 128 << 10;
+constexpr std::size_t chunk_encrypted = 112 << 10;
 constexpr std::size_t chunk_gathered = 64 << 10;
 
 constexpr std::size_t bytes_per_push = 1 << 20;
