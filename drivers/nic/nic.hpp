@@ -81,6 +81,8 @@ public:
     bool reaches_gpu = false; ///< Messages in device memory are worth an `enrol_device`.
     /// No write lands once its registration has ended, not even one that had begun.
     bool fences_by_key = false;
+    /// The first post to a peer dials it, and two ends that dial at once can lose packets.
+    bool needs_one_dialler = false;
   };
 
   virtual ~nic() = default;

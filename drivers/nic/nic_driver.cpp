@@ -97,7 +97,7 @@ public:
   void connect(link_id link, const driver_offer& theirs) override {
     const auto first = frame{{}, theirs.bytes}.read<packet_flow::header>();
     peers_.at(link) = nic_->connect(link, std::span{theirs.bytes}.subspan(sizeof first));
-    running_->packets.connect(link, first);
+    running_->packets.connect(link, first, limits_.needs_one_dialler);
   }
 
   bool disconnect(link_id link) noexcept override {

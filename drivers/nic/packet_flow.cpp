@@ -38,11 +38,27 @@ packet_flow::header packet_flow::offer(link_id link) {
   return first;
 }
 
-void packet_flow::connect(link_id link, const header& theirs) {
+void packet_flow::connect(link_id link, const header& theirs, bool greets) {
   link_state& state = *find(link);
   state.connected = true;
   for (std::uint32_t kind = 0; track_state & track : state.tracks)
     track.next_out = {theirs.cookie, theirs.track + kind++, 0};
+  state.awaits_greeting = greets && theirs.cookie < state.cookie;
+  if (greets && !state.awaits_greeting)
+    to_greet_.push_back(link);
+  send_greetings();
+}
+
+void packet_flow::send_greetings() {
+  for (; !to_greet_.empty() && !pool_.empty(); to_greet_.pop_back()) {
+    link_state& link = *find(to_greet_.back());
+    work& packet = pool_.take();
+    std::memcpy(packet.memory.data(), &link.tracks[0].next_out, sizeof(header));
+    packet.link = to_greet_.back();
+    packet.memory = packet.memory.first(sizeof(header));
+    ++link.in_flight;
+    queue_.post(packet);
+  }
 }
 
 void packet_flow::disconnect(link_id link) noexcept {
@@ -52,12 +68,14 @@ void packet_flow::disconnect(link_id link) noexcept {
     if (track.lent != nullptr)
       pool_.give_back(*track.lent);
   links_[index_of(link)].reset();
+  std::erase(to_greet_, link);
   std::erase_if(starved_, [&](track_id track) { return track.link() == link; });
   std::erase_if(gaps_, [&](const auto& gap) { return gap.first.first == link; });
 }
 
 bool packet_flow::can_lend(const link_state& link) const noexcept {
-  return !pool_.empty() && link.in_flight < most_in_flight_;
+  return !pool_.empty() && link.in_flight < most_in_flight_ &&
+         (link.is_greeted || !link.awaits_greeting);
 }
 
 send_window packet_flow::lend(track_id track) noexcept {
@@ -114,7 +132,10 @@ void packet_flow::receive(std::span<const std::byte> packet) {
   std::memcpy(&start, packet.data(), sizeof start);
   const track_id track{link_id{start.track / 2}, static_cast<track_kind>(start.track % 2)};
   link_state* const link = find(track.link());
-  if (link == nullptr || !link->connected || start.cookie != link->cookie)
+  if (link == nullptr || start.cookie != link->cookie)
+    return;
+  link->is_greeted = true;
+  if (!link->connected || packet.size() == sizeof start)
     return;
   track_state& state = link->tracks[index_of(track.kind())];
   const std::span<const std::byte> body = packet.subspan(sizeof start);
@@ -148,6 +169,7 @@ void packet_flow::recycle() {
 
 void packet_flow::end_poll() {
   ++polls_;
+  send_greetings();
   // It is the likeliest to send next, and can borrow its packet now, while nothing waits for that.
   if (const auto track = std::exchange(last_sender_, std::nullopt);
       track && pool_.is_plentiful() && find(track->link()) != nullptr)
@@ -161,9 +183,9 @@ void packet_flow::end_poll() {
 }
 
 bool packet_flow::has_work() const noexcept {
-  return !received_.empty() || std::ranges::any_of(starved_, [&](track_id track) {
-    return can_lend(*find(track.link()));
-  });
+  return !received_.empty() || (!to_greet_.empty() && !pool_.empty()) ||
+         std::ranges::any_of(starved_,
+                             [&](track_id track) { return can_lend(*find(track.link())); });
 }
 
 std::optional<link_id> packet_flow::overdue() const noexcept {

@@ -31,7 +31,9 @@ public:
 
   /// Returns the header with which the peer starts.
   header offer(link_id link);
-  void connect(link_id link, const header& theirs);
+
+  /// With `greets`, one end sends an empty packet, and the other sends nothing before it has come.
+  void connect(link_id link, const header& theirs, bool greets = false);
   void disconnect(link_id link) noexcept;
 
   send_window lend(track_id track) noexcept;
@@ -68,6 +70,8 @@ private:
   struct link_state {
     std::uint64_t cookie;
     bool connected = false;
+    bool awaits_greeting = false;
+    bool is_greeted = false;
     std::size_t in_flight = 0;
     std::uint64_t sent_in_poll = 0;
     clock::time_point sent_at = {};
@@ -76,6 +80,7 @@ private:
 
   link_state* find(link_id link) const noexcept;
   bool can_lend(const link_state& link) const noexcept;
+  void send_greetings();
   void receive(std::span<const std::byte> packet);
 
   packet_pool& pool_;
@@ -87,6 +92,7 @@ private:
   std::vector<std::unique_ptr<link_state>> links_;
   std::uint64_t polls_ = 1;
   std::vector<track_id> starved_;
+  std::vector<link_id> to_greet_;
   std::optional<track_id> last_sender_;           ///< Since the last poll.
   std::vector<work*> received_;                   ///< Lent to events.
   std::vector<std::vector<std::byte>> reordered_; ///< Likewise.

@@ -75,7 +75,8 @@ public:
             .sleeps = true,
             .reaches_gpu = (info_->caps & FI_HMEM) != 0,
             // Software checks a key only as a write begins. These two leave that to the NIC.
-            .fences_by_key = provider.starts_with("verbs") || provider == "cxi"};
+            .fences_by_key = provider.starts_with("verbs") || provider == "cxi",
+            .needs_one_dialler = is_over_tcp()};
   }
 
   void open() override {
@@ -100,6 +101,8 @@ public:
       return;
     if (std::string_view{info_->fabric_attr->prov_name} == "verbs;ofi_rxm")
       await_silence();
+    if (own_listener_)
+      turn_callers_away(*std::exchange(own_listener_, std::nullopt));
     // Version 1 wants an endpoint closed before its registrations, and version 2 after them.
     if (libfabric().version() >= FI_VERSION(2, 0))
       for (ofi_region* const each : bound_)
@@ -230,12 +233,14 @@ public:
 private:
   static constexpr std::size_t longest_address = 256;
 
+  bool is_over_tcp() const noexcept {
+    const std::string_view provider = info_->fabric_attr->prov_name;
+    return provider.starts_with("net") || provider.starts_with("tcp");
+  }
+
   /// Where the endpoint with this name listens, if the provider is one of those over TCP.
   std::optional<ip_endpoint> listener_in(const std::byte* name) const noexcept {
-    const std::string_view provider = info_->fabric_attr->prov_name;
-    return provider.starts_with("net") || provider.starts_with("tcp")
-               ? ip_endpoint::of(reinterpret_cast<const sockaddr*>(name))
-               : std::nullopt;
+    return is_over_tcp() ? ip_endpoint::of(reinterpret_cast<const sockaddr*>(name)) : std::nullopt;
   }
 
   bool needs(int mode) const noexcept { return (info_->domain_attr->mr_mode & mode) != 0; }
@@ -250,6 +255,15 @@ private:
     if (!needs(FI_MR_PROV_KEY))
       ::randombytes_buf(&key, std::min(sizeof key, info_->domain_attr->mr_key_size));
     return key;
+  }
+
+  /// The TCP providers' close forgets the calls that have been accepted but have yet to say who
+  /// they are. Those keep a pointer to the freed endpoint, and the next poll would follow it.
+  void turn_callers_away(const ip_endpoint& listener) noexcept {
+    completions abandoned;
+    for (int polls = 1 + shut_down_listener(listener); polls != 0; --polls)
+      while (read_queue(abandoned))
+        abandoned.clear();
   }
 
   /// If a packet waits unread as a connection closes, rxm posts its buffer to the freed connection.

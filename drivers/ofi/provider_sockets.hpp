@@ -13,4 +13,7 @@ namespace troupe::drivers::ofi {
 void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others,
                        std::chrono::nanoseconds timeout) noexcept;
 
+/// Ends the input of the listener at `own`, and of all that it has accepted. Returns how many.
+int shut_down_listener(const ip_endpoint& own) noexcept;
+
 } // namespace troupe::drivers::ofi

@@ -19,6 +19,19 @@ TEST_CASE_FIXTURE(nic_job, "order holds on a NIC that shuffles packets and asks 
   }
 }
 
+TEST_CASE_FIXTURE(nic_job, "where crossing calls are unsafe, only one end dials") {
+  wire.needs_one_dialler = true;
+  for (std::size_t round = 1; round <= 20; ++round) {
+    const job ranks = start();
+    std::array sends{request{ranks[0].send(1, 0, pattern(8))},
+                     request{ranks[1].send(0, 0, pattern(9))}};
+    CHECK(same(ranks[1].recv_new(0, 0).take(), pattern(8)));
+    CHECK(same(ranks[0].recv_new(1, 0).take(), pattern(9)));
+    wait_all(sends);
+    CHECK(wire.dials == round);
+  }
+}
+
 TEST_CASE_FIXTURE(nic_job, "a lone message leaves a NIC at once, and a burst shares packets") {
   takeover = "1s";
   const job ranks = start();

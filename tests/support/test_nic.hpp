@@ -28,7 +28,9 @@ struct test_wire {
   std::atomic<const char*> failure = nullptr;
   std::atomic<std::size_t> most_source_bytes = ~std::size_t{0}; ///< That can be registered.
   std::uint64_t largest_transfer = 1 << 30;
+  bool needs_one_dialler = false;
 
+  std::atomic<std::size_t> dials = 0; ///< Sends by a NIC that has neither sent nor received before.
   std::atomic<std::size_t> packets = 0;
   std::atomic<std::size_t> transfers = 0;
   std::atomic<std::size_t> enrolments = 0;
@@ -57,7 +59,7 @@ public:
   }
 
   limits declare() const noexcept override {
-    return {wire_.largest_transfer, 4, true, true, false};
+    return {wire_.largest_transfer, 4, true, true, false, false, false, wire_.needs_one_dialler};
   }
   void open() override { ++wire_.endpoints; }
   void close() noexcept override { receives_.clear(); }
@@ -96,6 +98,7 @@ public:
       wire_.most_receives = std::max<std::size_t>(wire_.most_receives, receives_.size());
       return true;
     }
+    wire_.dials += std::exchange(is_connected_, true) ? 0 : 1;
     ended.push_back({&item, wire_.failure});
     if (wire_.failure != nullptr || wire_.loses_next.exchange(false))
       return true;
@@ -117,6 +120,7 @@ public:
     if (wire_.awkward)
       std::ranges::shuffle(*inbox_, wire_.random);
     for (; !inbox_->empty() && !receives_.empty(); inbox_->pop_front(), receives_.pop_front()) {
+      is_connected_ = true;
       const test_wire::packet& next = inbox_->front();
       std::ranges::copy(next.content, receives_.front()->memory.begin());
       ended.push_back({receives_.front(), nullptr, next.content.size(), {}, next.immediate});
@@ -141,6 +145,7 @@ private:
 
   test_wire& wire_;
   std::size_t number_;
+  bool is_connected_ = false;
   std::deque<test_wire::packet>* inbox_;
   std::map<link_id, std::deque<test_wire::packet>*> peers_;
   std::deque<drivers::work*> receives_;
