@@ -12,6 +12,16 @@ constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 /// Enough to make the system call cheap, and little enough to stay in the cache.
 constexpr std::size_t record_bytes_per_call = 128 << 10;
 
+#ifdef __SANITIZE_THREAD__
+// ThreadSanitizer learns from the C library's calls that a socket orders its two ends.
+ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
+  return ::send(socket, bytes.data(), bytes.size(), send_flags);
+}
+
+ssize_t receive_now(int socket, const iovec& into) noexcept {
+  return ::recv(socket, into.iov_base, into.iov_len, MSG_DONTWAIT);
+}
+#else
 // The C library's calls are points of cancellation, which takes two atomic instructions each.
 ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
   return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags, nullptr, 0);
@@ -21,6 +31,7 @@ ssize_t receive_now(int socket, const iovec& into) noexcept {
   return ::syscall(SYS_recvfrom, socket, into.iov_base, into.iov_len, MSG_DONTWAIT, nullptr,
                    nullptr);
 }
+#endif
 
 msghdr message_of(std::span<iovec> parts) noexcept {
   msghdr message{};
