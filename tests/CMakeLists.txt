@@ -107,9 +107,16 @@ set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_
 # A name that doctest did not find would otherwise pass.
 set(common_properties TIMEOUT 300 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 if(TROUPE_SANITIZE STREQUAL thread)
-  # One process, since each takes a second to find the names that the suppressions go by.
-  add_test(NAME "no threads race" COMMAND thread_tests)
-  set_tests_properties("no threads race" PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS threads)
+  # Few processes, since each takes a second to find the names that the suppressions go by.
+  set(folders one_sided collective remote streams)
+  list(TRANSFORM folders REPLACE ".+" "*/\\0/*" OUTPUT_VARIABLE patterns)
+  foreach(folder pattern IN ZIP_LISTS folders patterns)
+    add_test(NAME "no threads race in ${folder}" COMMAND thread_tests --source-file=${pattern})
+  endforeach()
+  list(JOIN patterns , patterns)
+  add_test(NAME "no threads race elsewhere" COMMAND thread_tests --source-file-exclude=${patterns})
+  get_directory_property(runs TESTS)
+  set_tests_properties(${runs} PROPERTIES ${common_properties} TIMEOUT 900 LABELS threads)
 else()
   doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
 endif()
