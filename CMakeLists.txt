@@ -47,18 +47,18 @@ file(GLOB_RECURSE protocol_sources CONFIGURE_DEPENDS protocols/*.cpp collectives
 file(GLOB_RECURSE driver_sources CONFIGURE_DEPENDS drivers/*.cpp)
 file(GLOB_RECURSE actor_sources CONFIGURE_DEPENDS actors/*.cpp)
 file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
-file(GLOB copy_sources CONFIGURE_DEPENDS actors/copies/*.cpp actors/api/copies.cpp)
-file(GLOB stream_sources CONFIGURE_DEPENDS actors/streams/*.cpp actors/api/streams.cpp protocols/streams/*.cpp
-  actors/recovery/*.cpp)
 # Actors that no message passes on its way. Nothing is gained by inlining them, and the rest then
 # compiles in half the time.
-file(GLOB setup_sources CONFIGURE_DEPENDS actors/engine*.cpp actors/gate.cpp actors/node_peers.cpp
-  actors/operation.cpp actors/peer_*.cpp actors/process_hooks.cpp
-  actors/insight/tallies.cpp actors/remote/registrar*.cpp
+file(GLOB copy_sources CONFIGURE_DEPENDS actors/services/copy/*.cpp actors/api/copies.cpp)
+file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/api/streams.cpp
+  actors/api/desk.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
+file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine*.cpp actors/api/process_hooks.cpp
   actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
   actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
-  actors/api/remote.cpp actors/node_recovery.cpp
-  actors/collective/conductor_recovery.cpp actors/collective/convener.cpp actors/collective/relay.cpp)
+  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/gate.cpp
+  actors/transport/node_peers.cpp actors/transport/node_timers.cpp actors/transport/peer_*.cpp
+  actors/services/cluster/*.cpp actors/services/collective/conductor_recovery.cpp
+  actors/services/collective/convener.cpp actors/services/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)

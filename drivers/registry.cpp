@@ -283,6 +283,9 @@ driver_set make_drivers(const resources& node, const node_options& options) {
   for (const auto& [name, source] : all_makers(options))
     chosen.consider(name, source);
   driver_set made = chosen.finish();
+  made.shares_heap =
+      std::ranges::any_of(made.rails, [](const auto& rail) { return rail.end.name == "shm"; });
+  made.collective_driver = made.shares_heap ? "shm" : "";
   assess_rails(made, node.settings, node.job_spans_hosts || node.settings.trusted_network);
   check_profiled_names(made, node.settings, options);
   if (node.settings.alloc_default_endpoint)

@@ -53,6 +53,8 @@ struct driver_set {
   std::uint64_t memcpy_bandwidth = 8'000'000'000; ///< Unless the profile has one.
   std::vector<std::string> profiled = {};         ///< The rails that the profile names.
   std::vector<std::string> warnings = {};
+  std::string collective_driver = {}; ///< That groups try first, unless a setting names one.
+  bool shares_heap = false;           ///< Peers on this host can map the node's heap.
 };
 
 /// Throws `errc::invalid_setting` if the `drivers` setting names an unknown one.

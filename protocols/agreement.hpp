@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -82,18 +83,10 @@ private:
   std::vector<int> estranged_;
 };
 
-/// The body of an item of the kind `shrink`. A word is its parts, and then its purpose.
-struct shrink_note {
-  static constexpr std::uint64_t context = 14;
+/// A word as the body of a control message.
+std::vector<std::uint64_t> encode(const agreement::word& said);
 
-  /// `absence` stands alone, and says that the sender is closing and takes no part.
-  enum class part : std::uint64_t { poll, report, verdict, absence, lost_rank, closing_rank, gap };
-
-  part what;
-  std::uint64_t group;
-  std::uint64_t instance;  ///< 0 for the group's shrink. Its calls of `agree` count from 1.
-  std::uint64_t first = 0; ///< With a purpose, the flags.
-  std::uint64_t last = 0;  ///< With a purpose, 1 if this `agree` precedes its sender's shrink.
-};
+/// Nothing if `body` is malformed.
+std::optional<agreement::word> decode_agreement(std::span<const std::byte> body);
 
 } // namespace troupe::protocols

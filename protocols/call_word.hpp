@@ -77,7 +77,7 @@ constexpr std::uint64_t context_of(std::uint64_t fingerprint) noexcept {
   return fingerprint | 0xff;
 }
 
-/// The body of a `collective` item, whose header holds the `call_id`.
+/// The body of a control message, whose two words are the `call_id`.
 struct call_word {
   enum class purpose : std::uint16_t {
     data,      ///< A message of the call follows, in the same packet.
@@ -95,8 +95,7 @@ struct call_word {
   std::int32_t rank = 0;  ///< The sender's; or the one that a failure blames.
 };
 
-/// The longest cause, which fits any packet.
-inline constexpr std::size_t max_cause_bytes = min_packet_bytes - item_bytes(sizeof(call_word));
+inline constexpr std::size_t max_cause_bytes = 4096;
 
 static_assert(item_bytes(sizeof(call_word)) + item_bytes(sizeof(announcement)) <= min_packet_bytes);
 

@@ -124,49 +124,34 @@ struct brief_format {
   }
 };
 
-constexpr bool is_brief(const errand& what, brief_format format) noexcept {
-  return what.kind == errand_kind::active && format.holds(what.handler, what.tag);
+/// The first of the two words of its control message. The second is the tag.
+constexpr std::uint64_t first_word_of(const errand& what) noexcept {
+  return std::uint64_t{what.handler} << 32 | static_cast<std::uint32_t>(what.kind);
 }
 
-constexpr std::size_t errand_bytes(const errand& what, std::size_t held,
-                                   brief_format format) noexcept {
-  return is_brief(what, format) ? brief_format::bytes(held)
-                                : item_bytes(fixed_bytes(what.kind) + held);
+/// What starts the body of its control message.
+inline std::span<const std::byte> fixed_part_of(const errand& what) noexcept {
+  return std::as_bytes(std::span{&what, 1}).subspan(offsetof(errand, id), fixed_bytes(what.kind));
 }
 
-/// Returns where the `held` bytes go.
-inline std::byte* write_errand(std::byte* out, const errand& what, std::size_t held,
-                               brief_format format) noexcept {
-  if (is_brief(what, format))
-    return format.write(out, what.handler, what.tag, held);
-  const std::size_t fixed = fixed_bytes(what.kind);
-  out = write_header(
-      out, {item_kind::errand, static_cast<std::uint32_t>(fixed + held),
-            std::uint64_t{what.handler} << 32 | static_cast<std::uint32_t>(what.kind), what.tag});
-  std::memcpy(out, std::as_bytes(std::span{&what, 1}).subspan(offsetof(errand, id)).data(), fixed);
-  return out + fixed;
-}
-
-constexpr errand_kind kind_of(const item& whole) noexcept {
-  return static_cast<errand_kind>(whole.header.context_or_id & 0xffff'ffff);
-}
-
-constexpr bool is_errand(const item& whole) noexcept {
-  const errand_kind kind = kind_of(whole);
-  return kind != errand_kind::none && kind <= errand_kind::refund &&
-         whole.body.size() >= fixed_bytes(kind);
-}
-
-/// Leaves in the body of `whole`, which `is_errand`, what the errand holds.
-inline errand take_errand(item& whole) noexcept {
-  errand what{kind_of(whole), static_cast<std::uint32_t>(whole.header.context_or_id >> 32),
-              whole.header.tag_or_value};
+/// Leaves in `body` what the errand holds. Nothing if it is malformed.
+inline std::optional<errand> take_errand(std::uint64_t first, std::uint64_t tag,
+                                         std::span<const std::byte>& body) noexcept {
+  errand what{static_cast<errand_kind>(first & 0xffff'ffff),
+              static_cast<std::uint32_t>(first >> 32), tag};
+  if (what.kind == errand_kind::none || what.kind > errand_kind::refund ||
+      body.size() < fixed_bytes(what.kind))
+    return std::nullopt;
   std::memcpy(std::as_writable_bytes(std::span{&what, 1}).subspan(offsetof(errand, id)).data(),
-              whole.body.data(), fixed_bytes(what.kind));
-  whole.body = whole.body.subspan(fixed_bytes(what.kind));
+              body.data(), fixed_bytes(what.kind));
+  body = body.subspan(fixed_bytes(what.kind));
   return what;
 }
 
+constexpr bool is_from_target(errand_kind kind) noexcept {
+  return kind == errand_kind::resolved || kind == errand_kind::opened ||
+         kind == errand_kind::result || kind == errand_kind::revoke || kind == errand_kind::refund;
+}
 /// An origin starts no errand while its earlier ones cost this much, at a target with this
 /// `credit`. Each costs what a message would that makes the target store as much.
 constexpr std::uint64_t errand_window(std::uint64_t credit) noexcept {

@@ -31,17 +31,11 @@ struct revocation {
   }
 };
 
-/// The body of an item of the kind `revocation`. A rank may hear of a group that it has yet to
-/// make, and must pass the news on even so. So there is a note for each run of the members'
-/// identities.
-struct revocation_note {
-  static constexpr std::uint64_t context = 16;
-
-  std::uint64_t group;
-  revocation terms;
+/// Members of a group whose identities follow each other. A rank may hear of a group that it has
+/// yet to make, and must pass the news on even so. So these follow each `revocation` that is sent.
+struct peer_run {
   peer first;
-  std::uint32_t count;
-  std::uint32_t is_last;
+  std::uint64_t count;
 };
 
 } // namespace troupe::protocols

@@ -14,10 +14,6 @@
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
 
-#include "protocols/agreement.hpp"
-#include "protocols/revocation.hpp"
-#include "protocols/streams/note.hpp"
-
 namespace troupe::protocols {
 
 static_assert(std::endian::native == std::endian::little);
@@ -47,27 +43,43 @@ enum class item_kind : std::uint32_t {
   declined = 8,  ///< The receiver will never have it. The value is the `errc` that says why.
   written = 9,   ///< The piece on rail `value` has been written.
   // These concern the link.
-  credit = 10, ///< Returns `value` bytes of credit.
-  fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
-  fenced = 12, ///< It has.
-  // These carry a letter; see letter.hpp. The header holds how many attachments it has, and its
-  // label.
-  letter = 13,      ///< The body is all of it, or its end.
-  letter_part = 14, ///< The body is a part, and more follows.
-  errand = 15,      ///< See errand.hpp, which also has the items whose highest bit is set.
-  collective = 16,  ///< See call_word.hpp.
-  relayed = 17,     ///< Matches a receive, as the first three do. The body is a `relay_order`.
-  copy = 18, ///< With the value 0, a word follows; see copies/words.hpp. With 1, no more are taken.
-  stream = 19, ///< The body is a `streams::note`.
-  shrink = 20, ///< The body is a `shrink_note`.
-  // The header holds a multicast's id, and its root.
-  relay_query = 21,  ///< A parent or a child has long been waiting for the other.
-  relay_denial = 22, ///< That other has lost the root, and has no part in it now.
-  revocation = 23,   ///< The body is a `revocation_note`.
-  // These have no body. The first two hold an announcement's id, and an `errc` or 0.
+  credit = 10,   ///< Returns `value` bytes of credit.
+  fence = 11,    ///< The sender is about to hang up, and asks whether all has arrived.
+  fenced = 12,   ///< It has.
+  offer = 17,    ///< Matches a receive, as the first three do. The body starts with an `offer`.
+                 // These have no body. The first two hold an announcement's id, and an `errc` or 0.
   outcome = 24,  ///< Follows the pieces of one that `has_outcome`, and says whether they are good.
   given_up = 25, ///< The receive that it has matched has failed.
   finished = 26, ///< The sender is closing, and will offer no further message.
+};
+
+/// Names a service on the wire. It is below `max_services`.
+enum class service_id : std::uint8_t {};
+
+inline constexpr std::size_t max_services = 32;
+
+/// What the kind of a service's item says. The service has the header's two other fields to itself.
+struct control_kind {
+  static constexpr std::uint32_t mark = 1U << 30;
+
+  service_id service;
+  bool has_more = false;         ///< The message goes on in the service's next item.
+  std::uint8_t header_bytes = 0; ///< That start the body, and do not count as users' traffic.
+
+  constexpr item_kind encode() const noexcept {
+    return item_kind{mark | static_cast<std::uint32_t>(service) | std::uint32_t{header_bytes} << 8 |
+                     (has_more ? 1U << 16 : 0)};
+  }
+
+  static constexpr bool covers(item_kind kind) noexcept {
+    return (static_cast<std::uint32_t>(kind) & ~0x1ff1fU) == mark;
+  }
+
+  static constexpr control_kind decode(item_kind kind) noexcept {
+    const auto bits = static_cast<std::uint32_t>(kind);
+    return {static_cast<service_id>(bits), (bits & 1U << 16) != 0,
+            static_cast<std::uint8_t>(bits >> 8)};
+  }
 };
 
 /// Whether a context is a group's. Its collectives have odd ones, and services small ones.
@@ -113,6 +125,13 @@ struct grant {
   }
 };
 
+/// Offers a message whose payload a service will bring, by its own means, once a receive matches.
+struct offer {
+  std::uint64_t service;
+  std::uint64_t id;
+  std::uint64_t bytes;
+};
+
 /// A multicast's segments travel as tagged messages of this context.
 inline constexpr std::uint64_t relay_context = 8;
 
@@ -120,7 +139,8 @@ inline constexpr std::uint64_t relay_context = 8;
 struct relay_order {
   static constexpr std::uint32_t max_segments = 256;
 
-  std::uint64_t id; ///< The tag of the first segment. The others follow on.
+  std::uint64_t service; ///< It starts as an `offer` does.
+  std::uint64_t id;      ///< The tag of the first segment. The others follow on.
   std::uint64_t bytes;
   std::uint32_t segments;
   std::uint32_t children;
@@ -210,27 +230,21 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return false;
   out.body = packet.subspan(sizeof(item_header), body_bytes);
   packet = packet.subspan(item_bytes(body_bytes));
-  if (out.header.kind == item_kind::eager || out.header.kind == item_kind::letter ||
-      out.header.kind == item_kind::letter_part || out.header.kind == item_kind::errand ||
-      out.header.kind == item_kind::collective) [[likely]]
+  if (out.header.kind == item_kind::eager) [[likely]]
     return item_bytes(body_bytes) <= max_packet_bytes;
+  if (control_kind::covers(out.header.kind))
+    return item_bytes(body_bytes) <= max_packet_bytes &&
+           body_bytes >= control_kind::decode(out.header.kind).header_bytes;
   if (out.header.kind == item_kind::announce)
     return is_whole<announcement>(out.body) && read_body<announcement>(out.body).id >> 63 == 0;
   if (out.header.kind == item_kind::grant)
     return is_whole<grant>(out.body);
-  if (out.header.kind == item_kind::relayed)
-    return is_whole<relay_order>(out.body) && read_body<relay_order>(out.body).is_possible();
-  if (out.header.kind == item_kind::stream)
-    return body_bytes == sizeof(streams::note);
-  if (out.header.kind == item_kind::shrink)
-    return body_bytes == sizeof(shrink_note);
-  if (out.header.kind == item_kind::revocation)
-    return body_bytes == sizeof(revocation_note);
+  if (out.header.kind == item_kind::offer)
+    return body_bytes >= sizeof(offer) && item_bytes(body_bytes) <= min_packet_bytes;
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
-          out.header.kind == item_kind::copy || out.header.kind == item_kind::relay_query ||
-          out.header.kind == item_kind::relay_denial ||
+
           (out.header.kind >= item_kind::outcome && out.header.kind <= item_kind::finished)) &&
          body_bytes == 0;
 }

@@ -5,13 +5,15 @@
 
 #include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/one_sided/dispatcher.hpp"
-#include "actors/packet_stock.hpp"
+#include "actors/runtime/packet_stock.hpp"
+#include "actors/services/rma/dispatcher.hpp"
+#include "actors/services/rma/rma_service.hpp"
 
 namespace troupe {
 namespace {
 
 using actors::handler_entry;
+using actors::rma_operation;
 using detail::operation;
 using shared_group = std::shared_ptr<const detail::group_state>;
 
@@ -21,38 +23,38 @@ using shared_group = std::shared_ptr<const detail::group_state>;
 }
 
 template <class Form>
-operation* submit_message(operation& op, handler_name name, const wait_options& options,
+operation* submit_message(rma_operation& op, handler_name name, const wait_options& options,
                           Form&& form) {
-  op.priority = 0;
+
   actors::set_deadline(op, options.deadline);
-  const bool is_rpc = op.kind == operation::type::rpc;
-  op.aim.handler = actors::name_handler(op, name, is_rpc);
+  const bool is_rpc = op.what == rma_operation::action::rpc;
+  actors::name_handler(op, name);
   if (!op.group->members.has_rank(op.rank) || !actors::has_memory(op)) [[unlikely]]
     actors::reject_arguments(op);
   else if (!is_rpc && op.where.size > max_active_bytes) [[unlikely]]
     reject_size(op, "an active message, unlike a remote call,", max_active_bytes);
   else
-    form(actors::post_errand{&op});
+    form(actors::for_service<actors::rma_service>(op));
   return &op;
 }
 
 template <class Form>
-operation* submit_rpc(operation& op, handler_name name, const const_layout& header,
+operation* submit_rpc(rma_operation& op, handler_name name, const const_layout& header,
                       const wait_options& options, Form&& form) {
   if (header.size() > max_rpc_header_bytes) {
-    actors::name_handler(op, name, true);
+    actors::name_handler(op, name);
     reject_size(op, "a header", max_rpc_header_bytes);
     return &op;
   }
   op.elaborate().held = buffer{header.size()};
   if (header.size() != 0)
-    header.gather(0, op.more.held);
+    header.gather(0, op.elaborate().held);
   return submit_message(op, name, options, form);
 }
 
-operation& make_message(const shared_group& group, operation::type kind, int destination,
-                        std::uint64_t tag, detail::payload&& data) {
-  return actors::attach(actors::make_operation(group, {kind, destination, tag}), std::move(data));
+rma_operation& make_message(const shared_group& group, rma_operation::action what, int destination,
+                            std::uint64_t tag, detail::payload&& data) {
+  return actors::attach(actors::make_rma(group, what, destination, tag), std::move(data));
 }
 
 } // namespace
@@ -72,9 +74,10 @@ void actors::add_entry(handler_entry entry) {
     throw error{errc::invalid_argument, "a handler needs a name and a function"};
   detail::engine& owner = *entry.group->owner;
   owner.claim_handler(entry.key, entry.name);
-  const actors::directory& known = owner.known();
-  if (!known.home.post_now(*known.dispatching,
-                           actors::add_handler{std::make_shared<handler_entry>(std::move(entry))}))
+  if (!owner.known().home.post_now(
+          owner.node(),
+          forward<rma_service, add_handler>{owner.service<rma_service>(),
+                                            {std::make_shared<handler_entry>(std::move(entry))}}))
     throw error{errc::closed, "cannot register a handler: " + actors::node_closed().cause};
 }
 
@@ -110,22 +113,24 @@ void group::on_rpc(handler_name name, std::function<void(rpc&)> function) const 
 [[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
                                                std::uint64_t tag, std::span<const std::byte> data,
                                                const wait_options& options) const {
-  return submit_message(actors::make_operation(state_, {operation::type::active, destination, tag,
-                                                        data, false, false}),
-                        name, options, actors::posting{});
+  rma_operation& op =
+      actors::make_rma(state_, rma_operation::action::active, destination, tag, data);
+  op.detachable = false;
+  return submit_message(op, name, options, actors::posting{});
 }
 
 [[gnu::flatten]] operation* group::post_active(int destination, handler_name name,
                                                std::uint64_t tag, detail::payload&& data,
                                                const wait_options& options) const {
   return submit_message(
-      make_message(state_, operation::type::active, destination, tag, std::move(data)), name,
+      make_message(state_, rma_operation::action::active, destination, tag, std::move(data)), name,
       options, actors::posting{});
 }
 
 attempt group::attempt_active(int destination, handler_name name, std::uint64_t tag,
                               detail::payload&& data, const wait_options& options) const {
-  operation& op = make_message(state_, operation::type::active, destination, tag, std::move(data));
+  rma_operation& op =
+      make_message(state_, rma_operation::action::active, destination, tag, std::move(data));
   actors::trying form;
   return form.result(*submit_message(op, name, options, form));
 }
@@ -133,14 +138,16 @@ attempt group::attempt_active(int destination, handler_name name, std::uint64_t 
 operation* group::post_rpc(int destination, handler_name name, std::uint64_t tag,
                            const const_layout& header, detail::payload&& body,
                            const wait_options& options) const {
-  return submit_rpc(make_message(state_, operation::type::rpc, destination, tag, std::move(body)),
-                    name, header, options, actors::posting{});
+  return submit_rpc(
+      make_message(state_, rma_operation::action::rpc, destination, tag, std::move(body)), name,
+      header, options, actors::posting{});
 }
 
 attempt group::attempt_rpc(int destination, handler_name name, std::uint64_t tag,
                            const const_layout& header, detail::payload&& body,
                            const wait_options& options) const {
-  operation& op = make_message(state_, operation::type::rpc, destination, tag, std::move(body));
+  rma_operation& op =
+      make_message(state_, rma_operation::action::rpc, destination, tag, std::move(body));
   actors::trying form;
   return form.result(*submit_rpc(op, name, header, options, form));
 }
@@ -155,8 +162,10 @@ buffer active_message::keep() const {
 
 operation* rpc::post_receive(detail::payload&& into) {
   detail::arrived_call& arrived = call();
-  operation& op = make_message(arrived.to->group, operation::type::receive, arrived.about.source,
-                               arrived.body, std::move(into));
+  operation& op = actors::attach(
+      actors::make_operation(arrived.to->group,
+                             {operation::type::receive, arrived.about.source, arrived.body}),
+      std::move(into));
   op.context = protocols::payload_context;
   if (arrived.body == 0) {
     actors::reject(op, {errc::invalid_argument, "the body of a remote call can be received once"});

@@ -2,11 +2,11 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/api/engine.hpp"
 #include "actors/api/handlers.hpp"
 #include "actors/api/sequels.hpp"
-#include "actors/caf_codec.hpp"
-#include "actors/engine.hpp"
-#include "actors/one_sided/dispatcher.hpp"
+#include "actors/runtime/caf_codec.hpp"
+#include "actors/services/rma/dispatcher.hpp"
 
 namespace troupe {
 namespace {
@@ -28,7 +28,7 @@ public:
 
   void add(std::uint64_t cost) noexcept override {
     if ((unread_ -= static_cast<std::int64_t>(cost)) < limit_ / 2 && is_holding_.exchange(false))
-      owner_->known().home.post(*owner_->known().dispatching, actors::room_made{});
+      owner_->post(actors::room_made{});
   }
 
 private:

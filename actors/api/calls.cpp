@@ -1,14 +1,16 @@
 #include "actors/api/calls.hpp"
 
-#include "actors/completion.hpp"
-#include "actors/operation_pool.hpp"
+#include "actors/api/posting.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/services/cluster/registrar.hpp"
+#include "actors/transport/completion.hpp"
 
 namespace troupe::actors {
 namespace {
 
 operation& make_call(detail::engine& owner, std::shared_ptr<call> asked) {
-  operation& op = make_operation(owner.world(), {operation::type::call});
-  op.elaborate().asked = std::move(asked);
+  auto& op = make_operation<call_operation>(owner.world());
+  op.asked = std::move(asked);
   return op;
 }
 
@@ -17,10 +19,9 @@ operation& make_call(detail::engine& owner, std::shared_ptr<call> asked) {
 operation* start_call(detail::engine& owner, std::shared_ptr<call> asked, deadline limit,
                       std::unique_ptr<detail::holder> result) {
   operation& op = make_call(owner, std::move(asked));
-  op.more.deadline = limit.when();
-  op.more.owner = std::move(result);
-  if (!owner.post(post_call{&op}))
-    reject(op, node_closed());
+  op.elaborate().deadline = limit.when();
+  op.elaborate().container = std::move(result);
+  posting{}(for_service<registrar>(op));
   return &op;
 }
 
@@ -32,6 +33,16 @@ operation* reject_call(detail::engine& owner, std::shared_ptr<call> asked, fault
 
 void run_call(detail::engine& owner, call asked, deadline limit) {
   detail::access::adopt(*start_call(owner, std::make_shared<call>(std::move(asked)), limit)).wait();
+}
+
+operation* start_broker_call(detail::engine& owner, std::optional<peer> through,
+                             caf::strong_actor_ptr receiver, deadline limit) {
+  auto& op = make_operation<broker_operation>(owner.world());
+  op.through = through;
+  op.receiver = std::move(receiver);
+  op.elaborate().deadline = limit.when();
+  posting{}(for_service<postmaster>(op));
+  return &op;
 }
 
 } // namespace troupe::actors

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "actors/engine.hpp"
-#include "actors/remote/call.hpp"
+#include "actors/api/engine.hpp"
+#include "actors/services/cluster/call.hpp"
 
 namespace troupe::actors {
 
@@ -17,5 +17,9 @@ operation* reject_call(detail::engine& owner, std::shared_ptr<call> asked, fault
 
 /// Runs a call that has no result. Throws its error.
 void run_call(detail::engine& owner, call asked, deadline limit);
+
+/// Posts a `broker_operation`.
+operation* start_broker_call(detail::engine& owner, std::optional<peer> through,
+                             caf::strong_actor_ptr receiver, deadline limit);
 
 } // namespace troupe::actors

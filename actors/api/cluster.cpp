@@ -8,7 +8,7 @@
 
 #include "actors/api/calls.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/remote/postmaster.hpp"
+#include "actors/services/remote/postmaster.hpp"
 
 namespace troupe {
 
@@ -37,9 +37,9 @@ group node::make_group(std::vector<peer> peers, std::string_view name) const {
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
                                     listed->peers.size() * sizeof(peer)};
-  const group whole =
-      detail::access::make_group(std::make_shared<const detail::group_state>(detail::group_state{
-          engine_, members, members.rank_of(id()), 1, engine_->default_matching()}));
+  const group whole = detail::access::make_group(std::make_shared<const detail::group_state>(
+      detail::group_state{engine_, &engine_->known(), members, members.rank_of(id()), 1,
+                          engine_->default_matching()}));
   return actors::named(whole.scope(identities).scope(name), fmt::format("the group {:?}", name));
 }
 
@@ -64,12 +64,12 @@ peer node::connect(std::string_view address, const call_options& options) const 
 }
 
 void node::disconnect(peer server) const {
-  const actors::directory& known = engine().known();
+  const actors::environment& known = engine().known();
   if (known.universe.contains(server) || std::ranges::count(members(), server, &member::id) != 0)
     throw error{errc::invalid_argument,
                 fmt::format("{} is no connection of a client; a node leaves by closing",
                             known.partitions.name_of(server))};
-  known.home.post(*known.post, actors::end_visit{server});
+  engine().post_to<actors::postmaster>(actors::end_visit{server});
   known.pace.nudge();
 }
 

@@ -6,7 +6,8 @@
 
 #include "actors/api/operands.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/collective/making.hpp"
+#include "actors/services/collective/conductor.hpp"
+#include "actors/services/collective/operation.hpp"
 #include "collectives/algorithm.hpp"
 #include "protocols/name_hash.hpp"
 
@@ -14,11 +15,12 @@ namespace troupe {
 namespace {
 
 using actors::collective_call;
+using actors::collective_operation;
 using actors::give_result;
 using actors::make_collective;
 using detail::operation;
 
-[[gnu::noinline]] void force_algorithm(operation& op, std::string_view name) {
+[[gnu::noinline]] void force_algorithm(collective_operation& op, std::string_view name) {
   const std::uint8_t number = collectives::number_of(name);
   const collectives::task sample = collectives::sample_of(op.call.sign);
   if (number != 0 && collectives::algorithms()[number - 1]->cost(sample))
@@ -35,13 +37,14 @@ using detail::operation;
       protocols::name_hash({reinterpret_cast<const char*>(&tag), sizeof tag}, call.stream) | 1;
 }
 
-[[gnu::noinline]] void wait_for_stream(operation& op, gpu_stream stream,
+[[gnu::noinline]] void wait_for_stream(collective_operation& op, gpu_stream stream,
                                        std::initializer_list<const detail::placement*> data = {}) {
-  if (auto why = op.more.awaits == nullptr ? actors::mark_stream(op, stream, data) : std::nullopt)
+  if (auto why = op.more().awaits == nullptr ? actors::mark_stream(op, stream, data) : std::nullopt)
     actors::note_fault(op, std::move(*why));
 }
 
-operation* submit_collective(operation& op, const collective_options& options) {
+collective_operation* submit_collective(collective_operation& op,
+                                        const collective_options& options) {
   if (options.stream) [[unlikely]]
     wait_for_stream(op, options.stream);
   if (options.tag) [[unlikely]]
@@ -49,11 +52,11 @@ operation* submit_collective(operation& op, const collective_options& options) {
   if (!options.algorithm.empty()) [[unlikely]]
     force_algorithm(op, options.algorithm);
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::post_collective{&op});
+  actors::posting{}(actors::for_service<actors::conductor>(op));
   return &op;
 }
 
-[[gnu::noinline]] void take_slowly(operation& op, const detail::plain_operands& plain) {
+[[gnu::noinline]] void take_slowly(collective_operation& op, const detail::plain_operands& plain) {
   const collective_kind kind = op.call.kind;
   detail::operands given{{plain.root}, kind, kind != collective_kind::broadcast, plain.type};
   if (kind == collective_kind::allreduce)
@@ -68,7 +71,7 @@ struct split_wish {
   std::int64_t key;
 };
 
-group group_after_split(const operation& op) {
+group group_after_split(const collective_operation& op) {
   const detail::group_state& parent = *op.group;
   const auto* const wishes = reinterpret_cast<const split_wish*>(op.call.output);
   std::vector<int> ranks;
@@ -90,10 +93,10 @@ group group_after_split(const operation& op) {
   return detail::access::make_group(std::move(state));
 }
 
-operation& make_question(const std::shared_ptr<const detail::group_state>& group,
-                         collective_kind kind, std::uint64_t bytes) {
+collective_operation& make_question(const std::shared_ptr<const detail::group_state>& group,
+                                    collective_kind kind, std::uint64_t bytes) {
   const bool exists = kind <= collective_kind::load_driver;
-  operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
+  collective_operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
   op.call.role = collective_call::part::question;
   if (kind > collective_kind::waitall)
     op.call.bytes = op.call.sign.bytes = bytes;
@@ -110,14 +113,14 @@ operation& make_question(const std::shared_ptr<const detail::group_state>& group
 }
 
 request group::waitall(int root, const collective_options& options) const {
-  operation& op = make_collective(state_, collective_kind::waitall, root);
+  collective_operation& op = make_collective(state_, collective_kind::waitall, root);
   actors::check_root(op);
   return request{submit_collective(op, options)};
 }
 
 [[gnu::noinline]] operation* group::post_collective(detail::operands& with,
                                                     const collective_options& options) const {
-  operation& op = make_collective(state_, with.kind, with.root);
+  collective_operation& op = make_collective(state_, with.kind, with.root);
   if (options.stream)
     wait_for_stream(op, options.stream, {&with.in.where, &with.out.where});
   actors::take_operands(op, with);
@@ -127,7 +130,7 @@ request group::waitall(int root, const collective_options& options) const {
 template <collective_kind Kind>
 [[gnu::flatten]] operation* group::post_plain(const detail::plain_operands& with,
                                               const collective_options& options) const {
-  operation& op = make_collective(state_, Kind, with.root);
+  collective_operation& op = make_collective(state_, Kind, with.root);
   if (!actors::take_plain_operands<Kind>(op, with)) [[unlikely]]
     take_slowly(op, with);
   return submit_collective(op, options);
@@ -143,9 +146,9 @@ template operation* group::post_plain<collective_kind::broadcast>(const detail::
 owning_request<group> group::split(std::int64_t color, std::int64_t key,
                                    const collective_options& options) const {
   const split_wish mine{color, key};
-  operation& op =
+  collective_operation& op =
       actors::make_exchange(state_, collective_kind::split, std::as_bytes(std::span{&mine, 1}));
-  op.collective_extras().conclude = [&result = give_result(op, *this)](const operation& done) {
+  op.add_details().conclude = [&result = give_result(op, *this)](const collective_operation& done) {
     result = group_after_split(done);
   };
   return owning_request<group>{submit_collective(op, options)};
@@ -156,8 +159,8 @@ owning_request<group> group::split_by_host(const collective_options& options) co
 }
 
 request group::load_driver(std::string_view name) const {
-  operation& op = make_collective(state_, collective_kind::load_driver);
-  actors::collective_extras& more = op.collective_extras();
+  collective_operation& op = make_collective(state_, collective_kind::load_driver);
+  actors::collective_extras& more = op.add_details();
   more.driver_name = name;
   try {
     more.maker = std::make_shared<const drivers::collective_maker>(
@@ -173,8 +176,8 @@ request group::unload_driver() const {
 }
 
 owning_request<std::string> group::driver_name(const call_options& options) const {
-  operation& op = make_question(state_, collective_kind::barrier, 0);
-  op.collective_extras().answer =
+  collective_operation& op = make_question(state_, collective_kind::barrier, 0);
+  op.add_details().answer =
       [&result = give_result(op, std::string{})](const collective_plan& /*plan*/,
                                                  const std::string& driver) { result = driver; };
   return owning_request<std::string>{submit_collective(op, {options.deadline})};
@@ -182,9 +185,9 @@ owning_request<std::string> group::driver_name(const call_options& options) cons
 
 owning_request<collective_plan> group::plan_for(collective_kind kind, std::uint64_t bytes,
                                                 const call_options& options) const {
-  operation& op = make_question(state_, kind, bytes);
-  op.collective_extras().answer = [&result = give_result(op, collective_plan{})](
-                                      const collective_plan& plan, const std::string& /*driver*/) {
+  collective_operation& op = make_question(state_, kind, bytes);
+  op.add_details().answer = [&result = give_result(op, collective_plan{})](
+                                const collective_plan& plan, const std::string& /*driver*/) {
     result = plan;
   };
   return owning_request<collective_plan>{submit_collective(op, {options.deadline})};

@@ -5,7 +5,7 @@
 #include <troupe/completion.hpp>
 
 #include "actors/api/waiting.hpp"
-#include "actors/one_sided/dispatcher.hpp"
+#include "actors/services/rma/dispatcher.hpp"
 #include "protocols/letter.hpp"
 
 namespace troupe {
@@ -19,9 +19,11 @@ public:
   event_store(const lane& home, std::size_t batch, std::size_t capacity)
       : home_{detail::access::engine_of(home)}, batch_{batch}, capacity_{capacity} {}
 
-  bool offer(event& happened, engine* patient) override { return add(happened, patient, 0); }
+  bool offer(event& happened, const actors::environment* patient) override {
+    return add(happened, patient, 0);
+  }
 
-  bool offer_message(event& happened, engine* patient) override {
+  bool offer_message(event& happened, const actors::environment* patient) override {
     return add(happened, patient, protocols::letter_cost(happened.data.size()));
   }
 
@@ -44,13 +46,13 @@ public:
   }
 
 private:
-  bool add(event& happened, engine* patient, std::uint64_t cost) {
+  bool add(event& happened, const actors::environment* patient, std::uint64_t cost) {
     {
       const std::lock_guard lock{mutex_};
       const bool is_past_window =
           cost != 0 && unread_ >= home_->settings().active_window && events_.size() >= batch_;
       if ((events_.size() >= capacity_ || is_past_window) && patient != nullptr) {
-        refused_.insert(patient->shared_from_this());
+        refused_.insert(patient->owner.lock());
         return false;
       }
       events_.emplace_back(std::move(happened), cost);
@@ -74,7 +76,7 @@ private:
     const auto lanes = std::exchange(refused_, {});
     lock.unlock();
     for (const std::shared_ptr<engine>& each : lanes)
-      each->known().home.post(*each->known().dispatching, actors::room_made{});
+      each->post(actors::room_made{});
     return true;
   }
 
@@ -92,7 +94,7 @@ class tally final : public detail::sink {
 public:
   explicit tally(const lane& home) : home_{detail::access::engine_of(home)} {}
 
-  bool offer(event& happened, engine* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*patient*/) override {
     if (happened.failure) {
       const std::lock_guard lock{mutex_};
       failure_ = failure_.value_or(*happened.failure);
@@ -131,7 +133,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& happened, engine* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*patient*/) override {
     function_(std::move(happened));
     return true;
   }

@@ -5,8 +5,9 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/copies/messages.hpp"
-#include "actors/gate.hpp"
+#include "actors/services/copy/herald.hpp"
+#include "actors/services/copy/messages.hpp"
+#include "actors/transport/gate.hpp"
 #include "collectives/kernels.hpp"
 #include "drivers/copies/memories.hpp"
 #include "drivers/copies/open_file.hpp"
@@ -202,7 +203,7 @@ void check_destination(const pattern& form, bool reduces) {
 }
 
 void make_order(const detail::group_state& group, const detail::copy_work& work,
-                const detail::array& to, actors::copy_call& call) {
+                const detail::array& to, actors::copy_operation& call) {
   copies::order& order = call.order;
   order.to = end_maker{group, to, true}.make(call.own[1]);
   simplify(order.to.form);
@@ -225,15 +226,17 @@ void make_order(const detail::group_state& group, const detail::copy_work& work,
 }
 
 /// The hop is on the stream by the time that the call returns.
-void put_on_stream(operation& op, const copy_options& options) {
-  copies::order& order = op.more.copying->order;
-  const actors::directory& known = op.group->owner->known();
+void put_on_stream(actors::copy_operation& op, const copy_options& options) {
+  copies::order& order = op.order;
+  const actors::environment& known = op.group->owner->known();
   if (!options.stream || options.after != nullptr || order.source() != known.self ||
       order.to.memory.node != known.self)
     refuse_copy(errc::invalid_argument,
                 "stream_waits needs a stream, both ends on this node, and no request to wait for");
   order.on_stream = options.stream;
-  if (known.home.visit(true, [&] { known.home.see_through(*known.node, actors::post_copy{&op}); }))
+  if (known.home.visit(true, [&] {
+        known.home.see_through(op.group->owner->node(), actors::for_service<actors::herald>(op));
+      }))
     return;
   if (!known.home.has_stopped())
     refuse_copy(errc::would_deadlock, "stream_waits would have this handler wait for a lane");
@@ -244,19 +247,18 @@ void put_on_stream(operation& op, const copy_options& options) {
 
 operation* group::post_copy(const detail::copy_work& work, detail::copy_end&& to,
                             const copy_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::copy});
-  actors::copy_call& call = *(op.elaborate().copying = std::make_shared<actors::copy_call>());
+  auto& op = actors::make_operation<actors::copy_operation>(state_);
   op.detachable = work.only_plans ||
                   (to.get().detachable && (work.from == nullptr || work.from->get().detachable));
-  op.more.owner = std::move(to.owner);
+  op.elaborate().container = std::move(to.owner);
   if (work.from != nullptr)
-    call.source_owner = std::move(work.from->owner);
+    op.source_owner = std::move(work.from->owner);
   if (work.only_plans)
-    call.answer = &actors::give_result(op, copy_plan{});
+    op.answer = &actors::give_result(op, copy_plan{});
   actors::set_deadline(op, options.deadline);
   try {
-    make_order(*state_, work, to.get(), call);
-    op.bytes = call.order.to.form.bytes();
+    make_order(*state_, work, to.get(), op);
+    op.bytes = op.order.to.form.bytes();
     if (options.stream_waits) {
       put_on_stream(op, options);
       return &op;
@@ -265,17 +267,17 @@ operation* group::post_copy(const detail::copy_work& work, detail::copy_end&& to
     actors::reject(op, {static_cast<errc>(failure.code().value()), failure.what()});
     return &op;
   }
-  if (!actors::await_stream(op, options.stream, {&call.own.front(), &call.own.back()}))
+  if (!actors::await_stream(op, options.stream, {&op.own.front(), &op.own.back()}))
     return &op;
   if (operation* const earlier =
           options.after != nullptr
               ? detail::access::operation_of(const_cast<request&>(*options.after))
               : nullptr) {
-    if (op.more.awaits == nullptr)
-      op.more.awaits = std::make_shared<actors::precondition>();
-    op.more.awaits->request.reset(actors::retain(*earlier));
+    if (op.more().awaits == nullptr)
+      op.elaborate().awaits = std::make_shared<actors::precondition>();
+    op.more().awaits->request.reset(actors::retain(*earlier));
   }
-  actors::posting{}(actors::post_copy{&op});
+  actors::posting{}(actors::for_service<actors::herald>(op));
   return &op;
 }
 

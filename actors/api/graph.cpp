@@ -9,7 +9,7 @@
 
 #include "actors/api/sequels.hpp"
 #include "actors/api/waiting.hpp"
-#include "actors/blocking.hpp"
+#include "actors/runtime/blocking.hpp"
 
 namespace troupe {
 
@@ -46,7 +46,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& happened, engine* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*patient*/) override {
     std::unique_lock lock{mutex_};
     finished_.push_back(happened.context);
     work(lock);

@@ -4,7 +4,7 @@
 #include <troupe/group.hpp>
 
 #include "actors/api/posting.hpp"
-#include "actors/matcher.hpp"
+#include "actors/transport/matcher.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe {
@@ -43,6 +43,7 @@ actors::offspring_of(const detail::group_state& parent,
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   return std::make_shared<detail::group_state>(
       detail::group_state{parent.owner,
+                          parent.known,
                           members,
                           members.rank_of(parent.owner->known().self),
                           context,
@@ -104,9 +105,10 @@ std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
 
 /// Has the lane make the queues of a group with a matcher.
 group announced(detail::group_state state) {
-  const actors::directory& known = state.owner->known();
+  const actors::environment& known = state.owner->known();
   if (state.own_queues)
-    known.home.post_now(*known.matching, actors::add_queues{state.context, *state.own_queues});
+    known.home.post_now(state.owner->matching(),
+                        actors::add_queues{state.context, *state.own_queues});
   return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
 }
 
@@ -149,6 +151,7 @@ group group::subgroup(const std::vector<int>& ranks, std::string_view name) cons
 group group::on(const lane& home) const {
   detail::group_state moved = *state_;
   moved.owner = detail::access::engine_of(home);
+  moved.known = &moved.owner->known();
   if (&moved.owner->control() != &state_->owner->control())
     throw error{errc::invalid_argument, "a group can only be put on a lane of its own node"};
   if (moved.members.listed != nullptr)
@@ -216,8 +219,9 @@ operation* group::post_recv_new(int source, tag_pattern tag,
                                 const recv_options& options) const {
   operation& op =
       make_operation(state_, {type::receive_new, source, tag, {}, !options.survive_loss});
-  op.elaborate().owner = std::move(container);
-  op.more.max_bytes = options.max_bytes;
+  op.has_container = true;
+  op.elaborate().container = std::move(container);
+  op.elaborate().max_bytes = options.max_bytes;
   return submit_receive(op, options, posting{});
 }
 

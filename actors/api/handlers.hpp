@@ -1,6 +1,7 @@
 #pragma once
 
-#include "actors/callbacks.hpp"
+#include "actors/services/rma/handlers.hpp"
+#include "actors/services/rma/operation.hpp"
 
 namespace troupe::actors {
 
@@ -10,5 +11,12 @@ handler_entry entry_for(const std::shared_ptr<const detail::group_state>& group,
 
 /// Registers it. Throws `troupe::error`.
 void add_entry(handler_entry entry);
+
+/// Has `op` go to that handler.
+inline void name_handler(rma_operation& op, handler_name name) {
+  op.name.set(name);
+  op.handler =
+      protocols::handler_key(name.hash(), op.group->context, op.what == rma_operation::action::rpc);
+}
 
 } // namespace troupe::actors

@@ -10,8 +10,7 @@
 #include <sodium.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/collective/relay.hpp"
-#include "actors/notice.hpp"
+#include "actors/services/collective/relay.hpp"
 
 namespace troupe {
 namespace {
@@ -30,41 +29,40 @@ std::optional<multicast_tree::shape> shape_called(std::string_view typed) {
 
 /// Makes the sends of one multicast.
 struct fan_out {
-  void add(operation& part) const {
+  void add(actors::transfer& part) const {
     part.priority = whole.priority;
-    part.add(actors::follow_up::notify);
+    part.report_to(whole.group->owner->service<actors::relay>(),
+                   std::bit_cast<std::uint64_t>(&whole));
     part.elaborate().has_passed = true;
-    part.more.notify = [&all = whole, &part] {
-      const actors::directory& known = all.group->owner->known();
-      known.home.deliver(*known.relaying, actors::part_sent{&all, &part});
-    };
-    whole.more.collective->parts.emplace_back(&part);
+    whole.elaborate().parts.emplace_back(&part);
   }
 
   void send(int rank, std::uint64_t context, std::uint64_t tag, detail::placement data) const {
-    operation& part = actors::make_operation(whole.group, {operation::type::send, rank, tag});
-    part.context = context;
-    add(actors::attach(part, {std::move(data)}));
+    add(actors::make_transfer(operation::type::send, {whole.group, rank}, context, tag,
+                              std::move(data)));
   }
-
   /// `places` starts with the root.
   void relay_through(const std::vector<int>& places, multicast_tree::shape form) const {
     const multicast_tree tree{form, places.size() - 1};
     const auto peer_at = [&](std::size_t place) {
       return static_cast<std::uint64_t>(whole.group->members.peer_of(places[place]));
     };
-    protocols::relay_order order{0, whole.bytes, multicast_tree::segments_for(whole.bytes), 0, {}};
+    protocols::relay_order order{
+        static_cast<std::uint64_t>(whole.group->owner->id_of<actors::relay>()),
+        0,
+        whole.bytes,
+        multicast_tree::segments_for(whole.bytes),
+        0,
+        {}};
     ::randombytes_buf(&order.id, sizeof order.id);
     for (std::size_t place = 1; place < places.size(); ++place) {
       const std::vector<std::size_t> children = tree.children_of(place);
       order.children = static_cast<std::uint32_t>(children.size());
       order.peers[0] = peer_at(tree.parent_of(place));
       std::ranges::transform(children, order.peers.begin() + 1, peer_at);
-      add(actors::make_notice(whole.group, places[place],
-                              {protocols::item_kind::relayed,
-                               static_cast<std::uint32_t>(order.wire_bytes()), whole.context,
-                               whole.tag},
-                              &order));
+      add(actors::make_notice({whole.group, places[place]}, protocols::item_kind::offer,
+                              whole.context, whole.tag,
+                              actors::bytes_of(order).first(order.wire_bytes())));
     }
     for (const std::size_t child : tree.children_of(0))
       for (std::uint32_t index = 0; index < order.segments; ++index)
@@ -79,8 +77,8 @@ struct fan_out {
 
 operation* group::post_multicast(const std::vector<int>& recipients, std::uint64_t tag,
                                  detail::payload&& data, const multicast_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::multicast, any_source, tag});
-  actors::attach(op, std::move(data)).collective_extras();
+  operation& op = actors::make_operation<actors::multicast_operation>(state_, {.tag = tag});
+  actors::attach(op, std::move(data));
   op.priority = options.priority;
   const auto form = options.tree.empty() ? multicast_tree::best_for(recipients.size(), op.bytes)
                                          : shape_called(options.tree);
@@ -103,9 +101,9 @@ operation* group::post_multicast(const std::vector<int>& recipients, std::uint64
     if (places.size() > 1)
       fan_out{op}.relay_through(places, *form);
     actors::set_deadline(op, options.deadline);
-    for (const auto& part : op.more.collective->parts)
-      part->more.due = op.more.deadline;
-    actors::posting{}(actors::post_multicast{&op});
+    for (const auto& part : op.more().parts)
+      part->elaborate().due = op.more().deadline;
+    actors::posting{}(actors::for_service<actors::relay>(op));
   }
   return &op;
 }

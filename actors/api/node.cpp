@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
-#include "actors/engine.hpp"
+#include "actors/api/engine.hpp"
 #include "drivers/limits.hpp"
 #include "drivers/shm/heap.hpp"
 

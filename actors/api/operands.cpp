@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/blocking.hpp"
+#include "actors/runtime/blocking.hpp"
+#include "actors/services/collective/operation.hpp"
 #include "collectives/float_modes.hpp"
 #include "protocols/name_hash.hpp"
 
@@ -37,7 +38,7 @@ bool apply_users_function(const reducer& self, std::byte* out, const std::byte* 
 /// Checks the sizes of one call's buffers, and finds what of them this rank uses.
 class operand_check {
 public:
-  operand_check(operation& op, detail::operands& given) noexcept
+  operand_check(collective_operation& op, detail::operands& given) noexcept
       : op_{op}, call_{op.call}, given_{given}, in_{given.has_input ? given.in.where : op.where},
         ranks_{static_cast<std::uint64_t>(op.group->members.size)},
         rank_{static_cast<std::uint64_t>(op.group->rank)}, is_root_{op.group->rank == given.root} {}
@@ -75,8 +76,8 @@ private:
     call_.sign.how = given_.function->commutes ? protocols::signature::own_commutative_function
                                                : protocols::signature::own_function;
     call_.sign.element = given_.type.size;
-    op_.collective_extras().function = std::move(given_.function);
-    call_.combine = {apply_users_function, op_.more.collective.get(), given_.type, std::nullopt};
+    op_.add_details().function = std::move(given_.function);
+    call_.combine = {apply_users_function, op_.details.get(), given_.type, std::nullopt};
   }
 
   /// Returns the size that goes in the signature.
@@ -124,7 +125,7 @@ private:
   }
 
   [[gnu::noinline]] std::uint64_t measure_alltoallv() {
-    collective_extras& more = op_.collective_extras();
+    collective_extras& more = op_.add_details();
     more.offsets = offsets_of(*given_.in_counts, "input", in_.size);
     more.out_offsets = offsets_of(*given_.out_counts, "output", op_.where.size);
     if (own_block(more.offsets) != own_block(more.out_offsets))
@@ -163,7 +164,7 @@ private:
       own_offset_ = rank_ * part_bytes;
       return;
     }
-    const auto& offsets = op_.collective_extras().offsets = offsets_of(*sizes, whole, whole_bytes);
+    const auto& offsets = op_.add_details().offsets = offsets_of(*sizes, whole, whole_bytes);
     if (own_block(offsets) != part_bytes)
       refuse_operands("the {} has {} bytes, but this rank's count makes {}", part, part_bytes,
                       own_block(offsets));
@@ -211,17 +212,17 @@ private:
 
   /// Schedules and drivers work on contiguous bytes.
   [[gnu::noinline]] void pack() {
-    collective_extras& more = op_.collective_extras();
+    collective_extras& more = op_.add_details();
     const bool broadcasts = call_.kind == collective_kind::broadcast;
     more.packed_input = buffer{broadcasts && is_root_ ? call_.output_bytes : call_.input_bytes};
     const auto gather = [&op = op_, in = in_, offset = given_.has_input ? 0 : own_offset_] {
-      if (buffer& packed = op.more.collective->packed_input; !packed.empty())
+      if (buffer& packed = op.details->packed_input; !packed.empty())
         in.gather(offset, packed);
       if (const detail::backing* const behind = detail::backing_of(in);
           behind != nullptr && behind->failure != nullptr)
         note_fault(op, staging_failure(behind->failure));
     };
-    if (op_.more.awaits != nullptr)
+    if (op_.more().awaits != nullptr)
       more.pack_input = gather;
     else
       gather();
@@ -234,7 +235,7 @@ private:
       call_.output = (more.packed_output = buffer{call_.output_bytes}).data();
   }
 
-  operation& op_;
+  collective_operation& op_;
   collective_call& call_;
   detail::operands& given_;
   const placement& in_;
@@ -246,16 +247,16 @@ private:
 
 } // namespace
 
-void check_root(operation& op) noexcept {
+void check_root(collective_operation& op) noexcept {
   if (!op.group->members.has_rank(op.call.root)) [[unlikely]]
     note_fault(op, no_such_rank(op.call.root, op.group->members.size));
 }
 
-void take_operands(operation& op, detail::operands& given) noexcept {
+void take_operands(collective_operation& op, detail::operands& given) noexcept {
   attach(op, std::move(given.out));
   op.detachable = op.detachable && given.in.detachable;
   if (given.in.owner != nullptr)
-    op.collective_extras().input_owner = std::move(given.in.owner);
+    op.add_details().input_owner = std::move(given.in.owner);
   try {
     operand_check{op, given}.run();
   } catch (const error& failure) {

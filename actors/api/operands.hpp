@@ -2,7 +2,8 @@
 
 #include <troupe/collective.hpp>
 
-#include "actors/operation.hpp"
+#include "actors/runtime/operation.hpp"
+#include "actors/services/collective/operation.hpp"
 #include "collectives/kernels.hpp"
 #include "collectives/signature.hpp"
 
@@ -17,11 +18,11 @@ inline bool take_reduction(collective_call& call, element_type type, reduction h
 
 /// Gives a collective its buffers, its operator and its signature. If they do not go together, it
 /// notes a fault: the call must take its turn even so, to fail on the other ranks too.
-void take_operands(operation& op, detail::operands& given) noexcept;
+void take_operands(collective_operation& op, detail::operands& given) noexcept;
 
 /// As `take_operands`, but quick. Returns false, and leaves the fault to that, if there is one.
 template <collective_kind Kind>
-bool take_plain_operands(operation& op, const detail::plain_operands& given) noexcept {
+bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
   const auto in = reinterpret_cast<std::uintptr_t>(given.in.data());
   const auto out = reinterpret_cast<std::uintptr_t>(given.out.data());
   const std::size_t bytes = given.out.size();
@@ -56,6 +57,6 @@ bool take_plain_operands(operation& op, const detail::plain_operands& given) noe
 }
 
 /// Notes a fault unless the call's root is a rank.
-void check_root(operation& op) noexcept;
+void check_root(collective_operation& op) noexcept;
 
 } // namespace troupe::actors

@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/engine.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/engine.hpp"
 #include "protocols/streams/pairing.hpp"
 
 namespace troupe {

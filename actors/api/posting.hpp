@@ -3,9 +3,10 @@
 
 #include <troupe/attempt.hpp>
 
-#include "actors/completion.hpp"
-#include "actors/engine.hpp"
-#include "actors/operation_pool.hpp"
+#include "actors/api/engine.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/errors.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe::actors {
@@ -36,20 +37,18 @@ inline group named(const group& ranks, std::string name) {
   return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
 }
 
-[[gnu::noinline]] inline void remember_handler(operation& op, handler_name name) {
-  op.handler_hash = name.hash();
-  op.handler_text = name.text();
-}
-
 inline bool has_memory(const operation& op) noexcept {
   return op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr;
 }
 
 /// Gives `op` what a span cannot say of its memory.
-inline operation& attach(operation& op, detail::payload&& data) {
+template <class Operation>
+Operation& attach(Operation& op, detail::payload&& data) {
   op.detachable = data.detachable;
-  if (data.where.form != nullptr || data.owner != nullptr)
-    op.elaborate().owner = std::move(data.owner);
+  if (data.where.form != nullptr || data.owner != nullptr) {
+    op.has_container = data.owner != nullptr;
+    op.elaborate().container = std::move(data.owner);
+  }
   op.where = std::move(data.where);
   // So that the node sees it finish, and looks for a failure of the device.
   if (detail::is_on_gpu(op.where))
@@ -85,17 +84,18 @@ template <class Result>
 Result& give_result(operation& op, Result initial) {
   auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
   Result& result = holder->container;
-  op.elaborate().owner = std::move(holder);
+  op.elaborate().container = std::move(holder);
   return result;
 }
 
-/// Returns the handler's key.
-inline std::uint64_t name_handler(operation& op, handler_name name, bool for_rpc) {
-  if (op.handler_hash != name.hash()) [[unlikely]]
-    remember_handler(op, name);
-  return protocols::handler_key(name.hash(), op.group->context, for_rpc);
+/// Makes `op` one of `Service`, and returns the message that posts it.
+template <class Service>
+submit<Service> for_service(operation& op) noexcept {
+  static_assert(Service::template accepts<cancel>);
+  auto* const owner = op.group->owner->service<Service>();
+  op.owner = owner;
+  return {owner, &op};
 }
-
 /// Lets `drop` tell an exception that unwinds past the request from one that was already in flight,
 /// as when a destructor sends. Receives are cancelled either way.
 inline void count_exceptions(operation& op) noexcept {
@@ -123,11 +123,11 @@ public:
   template <class Message>
   void operator()(Message message) noexcept {
     operation& op = *message.op;
-    const directory& known = op.group->owner->known();
+    const environment& known = *op.group->known;
     const bool visited = known.home.visit(!known.settings.has(gives_up_), [&] {
-      known.home.see_through(*known.node, message);
+      known.home.see_through(op.group->owner->node(), message);
       if (!op.is_done())
-        known.home.see_through(*known.node, reconsider{&op, &refusal_});
+        known.home.see_through(op.group->owner->node(), reconsider{&op, &refusal_});
       // So that trying again is enough to make room.
       if (refusal_ != retry_reason::none)
         known.pace.poll_before_leaving();

@@ -1,30 +1,62 @@
 // What the ranks of a group do after a loss.
 
-#include <troupe/group.hpp>
+#include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
+#include "actors/services/agreement/arbiter.hpp"
+#include "protocols/name_hash.hpp"
 
 namespace troupe {
+namespace {
 
-using detail::operation;
+using actors::agreement_operation;
+
+survivors survivors_of(const detail::group_state& parent,
+                       const protocols::agreement::word& verdict) {
+  std::vector<peer> peers;
+  std::vector<int> lost;
+  for (int rank = 0; rank < parent.members.size; ++rank)
+    verdict.lost.contains(rank) ? lost.push_back(rank)
+                                : peers.push_back(parent.members.peer_of(rank));
+  const std::string name = fmt::format(
+      "shrink {} {}", static_cast<std::uint64_t>(parent.known->key), fmt::join(lost, " "));
+  return {
+      detail::access::make_group(actors::offspring_of(
+          parent, std::make_shared<const protocols::roll>(std::move(peers)),
+          protocols::name_hash(name, parent.context) & ~std::uint64_t{1},
+          fmt::format("a group that was shrunk to {}", parent.members.size - std::ssize(lost)))),
+      std::move(lost), verdict.failed.completed()};
+}
+
+} // namespace
 
 void group::revoke() const {
-  state_->owner->post(actors::post_revoke{state_});
+  const protocols::revocation terms{state_->known->self, 0, 0};
+  state_->owner->post(actors::group_revoked{state_->context, terms, true});
+  state_->owner->post_to<actors::revoker>(
+      actors::spread_revocation{state_->context, state_->members, terms});
 }
 
 owning_request<consensus> group::agree(std::uint64_t flags, const wait_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::agree});
-  actors::give_result(op, consensus{flags});
+  auto& op = actors::make_operation<agreement_operation>(state_);
+  op.flags = flags;
+  op.conclude = [&result = actors::give_result(op, consensus{flags})](const auto& verdict) {
+    result = {verdict.flags, {verdict.lost.begin(), verdict.lost.end()}};
+  };
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::post_agreement{&op});
+  actors::posting{}(actors::for_service<actors::arbiter>(op));
   return owning_request<consensus>{&op};
 }
 
 owning_request<survivors> group::shrink(const wait_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::shrink});
-  actors::give_result(op, survivors{*this});
+  auto& op = actors::make_operation<agreement_operation>(state_);
+  op.conclude = [&result = actors::give_result(op, survivors{*this}), &parent = *state_](
+                    const auto& verdict) { result = survivors_of(parent, verdict); };
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::post_agreement{&op});
+  // This fails the group's messages at once. The conductor knows which collectives to spare.
+  state_->owner->post(actors::group_revoked{
+      state_->context, {state_->known->self, protocols::revocation::all_calls, 1}, true});
+  actors::posting{}(actors::for_service<actors::arbiter>(op));
   return owning_request<survivors>{&op};
 }
 

@@ -4,87 +4,96 @@
 #include <sodium.h>
 #include <troupe/group.hpp>
 
+#include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/one_sided/errands.hpp"
+#include "actors/services/copy/herald.hpp"
+#include "actors/services/rma/operation.hpp"
+#include "actors/services/rma/rma_service.hpp"
 #include "drivers/copies/memories.hpp"
 #include "drivers/copies/open_file.hpp"
 
 namespace troupe {
 namespace {
 
+using actors::rma_operation;
 using detail::operation;
 using protocols::region_terms;
 using shared_group = std::shared_ptr<const detail::group_state>;
 
-[[gnu::cold, gnu::noinline]] void reject_access(operation& op, const region_key& key,
+[[gnu::cold, gnu::noinline]] void reject_access(rma_operation& op, const region_key& key,
                                                 std::optional<errc> why) {
   if (!actors::has_memory(op))
     actors::reject_arguments(op);
   else if (op.rank == any_source)
     actors::reject(op, {errc::invalid_key, "the key's owner is not in this group"});
   else
-    actors::reject(
-        op, actors::refused_access(why.value_or(errc::invalid_key), op.aim.offset, key.bytes));
+    actors::reject(op,
+                   actors::refused_access(why.value_or(errc::invalid_key), op.offset, key.bytes));
 }
 
 /// A bad access stops here, before any driver can see it.
 template <class Form>
-operation* submit_access(operation& op, const region_key& key, std::uint64_t offset,
+operation* submit_access(rma_operation& op, const region_key& key, std::uint64_t offset,
                          time_limit limit, Form&& form) {
   const protocols::membership& members = op.group->members;
-  const auto why =
-      protocols::check_access(key.bytes, key.terms, actors::right_for(op.kind), offset, op.bytes);
+  const auto why = protocols::check_access(key.bytes, key.terms, op.right(), offset, op.bytes);
   const int rank = members.contains(key.owner) ? members.rank_of(key.owner) : any_source;
-  op.priority = 0;
+
   op.rank = rank;
-  op.aim.region = key.secret;
-  op.aim.offset = offset;
+  op.region = key.secret;
+  op.offset = offset;
   actors::set_deadline(op, limit);
   if (why || rank == any_source || !actors::has_memory(op)) [[unlikely]]
     reject_access(op, key, why);
   else
-    form(actors::post_errand{&op});
+    form(actors::for_service<actors::rma_service>(op));
   return &op;
 }
 
 template <class Form>
-operation* submit_copy(operation& op, const region_key& key, std::uint64_t offset,
+operation* submit_copy(rma_operation& op, const region_key& key, std::uint64_t offset,
                        const access_options& options, Form&& form) {
-  op.aim.handler =
-      options.signal.text().empty() ? 0 : actors::name_handler(op, options.signal, false);
+  op.handler = 0;
+  if (!options.signal.text().empty())
+    actors::name_handler(op, options.signal);
   return actors::await_stream(op, options.stream, {&op.where})
              ? submit_access(op, key, offset, options.deadline, form)
              : &op;
 }
 
-operation& make_copy(const shared_group& group, bool writes, std::span<const std::byte> data,
-                     const access_options& options) {
-  return actors::make_operation(group, {writes ? operation::type::put : operation::type::get, 0,
-                                        options.tag, data, false, false});
+rma_operation& make_copy(const shared_group& group, bool writes, std::span<const std::byte> data,
+                         const access_options& options) {
+  rma_operation& op =
+      actors::make_rma(group, writes ? rma_operation::action::put : rma_operation::action::get, 0,
+                       options.tag, data);
+  op.detachable = false;
+  return op;
 }
 
-operation& make_atomic(const shared_group& group, operation::type kind, std::uint64_t operand,
-                       std::uint64_t expected = 0) {
-  operation& op = actors::make_operation(group, {kind});
+rma_operation& make_atomic(const shared_group& group, rma_operation::action what,
+                           std::uint64_t operand, std::uint64_t expected = 0) {
+  rma_operation& op = actors::make_rma(group, what);
   op.bytes = sizeof(std::uint64_t);
-  op.aim = {0, 0, 0, operand, expected};
+  op.handler = 0;
+  op.operand = operand;
+  op.expected = expected;
   return op;
 }
 
 template <class Form>
-operation& submit_flush(const shared_group& group, int rank, const wait_options& options,
-                        Form&& form) {
-  operation& op = actors::make_operation(group, {operation::type::flush, rank});
+rma_operation& submit_flush(const shared_group& group, int rank, const wait_options& options,
+                            Form&& form) {
+  rma_operation& op = actors::make_rma(group, rma_operation::action::flush, rank);
   actors::set_deadline(op, options.deadline);
   if (group->members.has_rank(rank)) [[likely]]
-    form(actors::post_errand{&op});
+    form(actors::for_service<actors::rma_service>(op));
   else
     actors::reject_arguments(op);
   return op;
 }
 
 /// What the key of a region says, besides its size.
-std::uint64_t terms_of(const operation& op, std::uint64_t allowed) {
+std::uint64_t terms_of(const rma_operation& op, std::uint64_t allowed) {
   const detail::backing* const behind = detail::backing_of(op.where);
   const copies::memory_id memory = op.group->owner->known().memories->locate(op.where);
   std::uint64_t terms = allowed << region_terms::copy_shift |
@@ -104,15 +113,18 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
   auto terms = static_cast<std::uint64_t>(allowed);
   std::uint64_t secret = 0;
   ::randombytes_buf(&secret, sizeof secret);
-  operation& op =
-      actors::attach(actors::make_operation(state_, {operation::type::region, any_source, secret}),
-                     std::move(memory));
+  rma_operation& op =
+      actors::attach(actors::make_rma(state_, rma_operation::action::expose), std::move(memory));
   request exposure{&op};
   const bool is_valid =
       terms >= region_terms::read && terms <= (region_terms::read | region_terms::write);
   const detail::backing* const behind = detail::backing_of(op.where);
   const drivers::open_file* const file = behind != nullptr ? behind->file.get() : nullptr;
-  terms = terms_of(op, terms);
+  op.region = secret;
+  op.terms = terms = terms_of(op, terms);
+  // A peer may ask for this node's paths before any copy has started here.
+  if (behind != nullptr && behind->gpu != nullptr)
+    state_->owner->post_to<actors::herald>(actors::gpu_seen{behind->gpu});
   const region_key key{state_->members.peer_of(rank_), secret, op.where.size, terms};
   if (!actors::has_memory(op))
     actors::reject_arguments(op);
@@ -123,8 +135,8 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
                                (allowed != rights::write && !file->readable)))
     actors::reject(op, {errc::not_permitted,
                         fmt::format("the file {:?} was opened with fewer rights", file->path)});
-  else if (const actors::directory& known = state_->owner->known();
-           !known.home.post_now(*known.node, actors::post_region{&op, terms}))
+  else if (!state_->known->home.post_now(state_->owner->node(),
+                                         actors::for_service<actors::rma_service>(op)))
     actors::reject_closed(op);
   if (op.is_done())
     exposure.wait();
@@ -143,13 +155,13 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
 
 operation* group::post_access(bool writes, const region_key& key, std::uint64_t offset,
                               detail::payload&& data, const access_options& options) const {
-  operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
+  rma_operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
   return submit_copy(op, key, offset, options, actors::posting{});
 }
 
 attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t offset,
                               detail::payload&& data, const access_options& options) const {
-  operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
+  rma_operation& op = actors::attach(make_copy(state_, writes, {}, options), std::move(data));
   actors::trying form;
   return form.result(*submit_copy(op, key, offset, options, form));
 }
@@ -157,16 +169,16 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
 [[gnu::flatten]] atomic_request group::fetch_add(const region_key& key, std::uint64_t offset,
                                                  std::uint64_t amount,
                                                  const wait_options& options) const {
-  return atomic_request{submit_access(make_atomic(state_, operation::type::fetch_add, amount), key,
-                                      offset, options.deadline, actors::posting{})};
+  return atomic_request{submit_access(make_atomic(state_, rma_operation::action::fetch_add, amount),
+                                      key, offset, options.deadline, actors::posting{})};
 }
 
 [[gnu::flatten]] atomic_request group::compare_swap(const region_key& key, std::uint64_t offset,
                                                     std::uint64_t expected, std::uint64_t desired,
                                                     const wait_options& options) const {
   return atomic_request{
-      submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
-                    offset, options.deadline, actors::posting{})};
+      submit_access(make_atomic(state_, rma_operation::action::compare_swap, desired, expected),
+                    key, offset, options.deadline, actors::posting{})};
 }
 
 basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,
@@ -174,7 +186,7 @@ basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::u
                                                    const wait_options& options) const {
   actors::trying form;
   return form.result<atomic_request>(
-      *submit_access(make_atomic(state_, operation::type::fetch_add, amount), key, offset,
+      *submit_access(make_atomic(state_, rma_operation::action::fetch_add, amount), key, offset,
                      options.deadline, form));
 }
 
@@ -183,8 +195,8 @@ basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std
                                                       const wait_options& options) const {
   actors::trying form;
   return form.result<atomic_request>(
-      *submit_access(make_atomic(state_, operation::type::compare_swap, desired, expected), key,
-                     offset, options.deadline, form));
+      *submit_access(make_atomic(state_, rma_operation::action::compare_swap, desired, expected),
+                     key, offset, options.deadline, form));
 }
 
 [[gnu::flatten]] request group::flush(int rank, const wait_options& options) const {
@@ -197,9 +209,9 @@ attempt group::try_flush(int rank, const wait_options& options) const {
 }
 
 request group::flush(const wait_options& options) const {
-  operation& op = actors::make_operation(state_, {operation::type::flush});
+  rma_operation& op = actors::make_rma(state_, rma_operation::action::flush);
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::post_errand{&op});
+  actors::posting{}(actors::for_service<actors::rma_service>(op));
   return request{&op};
 }
 

@@ -4,9 +4,9 @@
 #include <troupe/actors.hpp>
 
 #include "actors/api/calls.hpp"
-#include "actors/blocking.hpp"
-#include "actors/remote/proxy.hpp"
-#include "actors/remote/registrar.hpp"
+#include "actors/runtime/blocking.hpp"
+#include "actors/services/cluster/registrar.hpp"
+#include "actors/services/remote/proxy.hpp"
 
 namespace troupe {
 namespace {
@@ -89,8 +89,7 @@ operation* detail::post_publish(engine& owner, caf::strong_actor_ptr actor,
 }
 
 void node::unpublish(std::string_view name) const {
-  const actors::directory& known = engine().known();
-  known.home.post(*known.names, actors::withdraw_name{std::string{name}, std::nullopt});
+  engine().post_to<actors::registrar>(actors::withdraw_name{std::string{name}, std::nullopt});
 }
 
 operation* detail::post_lookup(engine& owner, std::optional<destination> where,
@@ -110,24 +109,20 @@ operation* detail::post_spawn(engine& owner, destination where, std::string_view
 
 operation* detail::post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                              const wait_options& options) {
-  auto asked =
-      std::make_shared<call>(call{call::type::room, "waiting for room", owner.known().self});
-  if (const actors::proxy* const remote = actors::proxy::of(receiver, owner)) {
-    asked->where = remote->to.through;
-    asked->question.actor = receiver;
-  }
-  return actors::start_call(owner, std::move(asked), options.deadline);
+  const actors::proxy* const remote = actors::proxy::of(receiver, owner.known());
+  return actors::start_broker_call(owner,
+                                   remote != nullptr ? remote->to.through : owner.known().self,
+                                   remote != nullptr ? receiver : nullptr, options.deadline);
 }
-
 void detail::watch_members(engine& owner, caf::strong_actor_ptr watcher) {
   system_of(owner);
   if (watcher == nullptr)
     throw error{errc::invalid_argument, "watch_members needs a handle that is not empty"};
-  owner.known().home.post(*owner.known().names, actors::add_watcher{std::move(watcher)});
+  owner.post_to<actors::registrar>(actors::add_watcher{std::move(watcher)});
 }
 
 peer detail::peer_of(const engine& owner, const caf::strong_actor_ptr& actor) {
-  if (const actors::proxy* const remote = actors::proxy::of(actor, owner))
+  if (const actors::proxy* const remote = actors::proxy::of(actor, owner.known()))
     return remote->to.through;
   if (actor == nullptr || actor->node() != system_of(owner).node())
     throw error{errc::invalid_argument, "the handle is empty, or did not come through this node"};

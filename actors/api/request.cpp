@@ -4,12 +4,13 @@
 #include <fmt/format.h>
 #include <troupe/request.hpp>
 
+#include "actors/api/engine.hpp"
 #include "actors/api/sequels.hpp"
-#include "actors/blocking.hpp"
-#include "actors/completion.hpp"
-#include "actors/engine.hpp"
-#include "actors/matcher.hpp"
-#include "actors/operation_pool.hpp"
+#include "actors/runtime/blocking.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/errors.hpp"
+#include "actors/transport/matcher.hpp"
 
 namespace troupe {
 namespace {
@@ -40,9 +41,9 @@ bool await(operation* op, deadline limit = {}) noexcept {
 }
 
 [[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {
-  if (!std::exchange(failed.more.is_failure_seen, true))
+  if (!std::exchange(failed.elaborate().is_failure_seen, true))
     if (const auto loss = actors::loss_in(failed))
-      failed.group->owner->known().home.post(*failed.group->owner->known().matching, *loss);
+      failed.group->known->home.post(failed.group->owner->matching(), *loss);
 }
 
 bool tell_result(operation& finished) noexcept {
@@ -57,9 +58,8 @@ bool tell_result(operation& finished) noexcept {
   return may_block() && await(&op) && tell_result(op);
 }
 
-[[gnu::noinline, gnu::flatten]] bool succeeds_after_haste(operation& op) noexcept {
-  return may_block() && op.group->owner->pace().hasten(op) ? tell_result(op)
-                                                           : succeeds_after_wait(op);
+[[gnu::noinline]] bool succeeds_after_haste(operation& op) noexcept {
+  return may_block() && op.hasten() ? tell_result(op) : succeeds_after_wait(op);
 }
 
 [[noreturn, gnu::noinline]] void throw_failure(const operation& op) {
@@ -67,8 +67,10 @@ bool tell_result(operation& finished) noexcept {
 }
 
 /// Returns false if the lane has stopped, and so `op` has finished.
-bool follow(operation& op, actors::follow_up what) noexcept {
-  if (op.group->owner->post(actors::follow{actors::retain(op), what}))
+bool follow(operation& op, actors::follow_up what,
+            std::shared_ptr<actors::sequel> then = {}) noexcept {
+  if (op.group->owner->post(
+          actors::follow{actors::retain(op), static_cast<std::uint8_t>(what), std::move(then)}))
     return true;
   actors::release(op);
   return false;
@@ -83,7 +85,8 @@ void post_cancel(operation& op, errc why = errc::cancelled) noexcept {
 void let_go(operation& op) noexcept {
   if (follow(op, actors::follow_up::release))
     return;
-  op.group->owner->report_unobserved(op);
+  if (!op.group->owner->is_parents())
+    actors::report_unobserved(op);
   actors::release(op);
 }
 
@@ -99,11 +102,10 @@ bool can_wait() noexcept {
 
 /// Whether it would take a message, a block or a buffer that nobody could get once it is dropped.
 bool takes_in_vain(const operation& op) noexcept {
-  if (op.kind == operation::type::stream)
-    return op.more.streaming.takes();
+  if (op.kind == operation::type::service)
+    return op.traits().takes_something;
   // The sender of a remote call waits until its body has been received.
-  return op.is_receive() && op.context == op.group->context &&
-         (!op.detachable || op.more.owner != nullptr);
+  return op.is_receive() && op.context == op.group->context && (!op.detachable || op.has_container);
 }
 
 /// Returns once nobody uses the caller's buffer.
@@ -122,12 +124,12 @@ void await_buffer(operation& op) noexcept {
   const bool is_given_up = takes_in_vain(op) || (!op.detachable && is_unwound(op));
   // A collective ignores a plain cancel, but its ranks may be waiting for what will now never come.
   if (is_given_up)
-    post_cancel(op, op.is_collective() ? errc::would_deadlock : errc::cancelled);
+    post_cancel(op, op.traits().is_collective ? errc::would_deadlock : errc::cancelled);
   if (!op.detachable)
     await_buffer(op);
   const bool is_known =
       op.is_done() && (is_given_up || op.failure() == nullptr ||
-                       op.told == operation::news::result || op.more.is_failure_seen);
+                       op.told == operation::news::result || op.more().is_failure_seen);
   is_known ? actors::release(op) : let_go(op);
 }
 
@@ -154,8 +156,8 @@ bool detail::succeeds(request& pending) noexcept {
   if (op == nullptr)
     return true;
   if (!op->is_done())
-    return op->kind == operation::type::collective ? succeeds_after_haste(*op)
-                                                   : succeeds_after_wait(*op);
+    return op->kind == operation::type::service ? succeeds_after_haste(*op)
+                                                : succeeds_after_wait(*op);
   return tell_result(*op);
 }
 
@@ -203,7 +205,7 @@ void request::start_cancel() noexcept {
 }
 
 bool request::cancel() {
-  if (operation_ == nullptr || operation_->is_collective() ||
+  if (operation_ == nullptr || operation_->traits().is_collective ||
       operation_->kind == operation::type::close)
     return false;
   start_cancel();
@@ -214,7 +216,7 @@ bool request::cancel() {
   const actors::fault* const why = operation_->failure();
   if (why == nullptr || (why->code != errc::cancelled && why->code != errc::timed_out))
     return false;
-  operation_->more.is_failure_seen = true;
+  operation_->elaborate().is_failure_seen = true;
   return true;
 }
 
@@ -223,33 +225,27 @@ void request::detach() {
     return;
   detail::require_detachable(*operation_, "detach");
   operation& op = *std::exchange(operation_, nullptr);
-  op.is_done() || op.kind == operation::type::stream ? drop(&op) : let_go(op);
+  op.is_done() || op.traits().takes_something ? drop(&op) : let_go(op);
 }
 
 void detail::when_finished(operation& op, std::function<void()> action) {
   if (op.is_done())
     return action();
   const std::shared_ptr<engine> owner = op.group->owner;
-  op.more.notify = std::move(action);
-  if (follow(op, actors::follow_up::notify))
-    owner->pace().nudge();
-  else
-    std::exchange(op.more.notify, nullptr)();
+  const auto then = std::make_shared<actors::sequel>(actors::sequel{std::move(action)});
+  follow(op, actors::follow_up::sequel, then) ? owner->pace().nudge() : then->action();
 }
-
 bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
                     bool adopts) {
   // Whoever waits for any other kind polls, but nobody may be going to for a function.
   const std::shared_ptr<engine> unattended =
       listener->runs_users_code() ? op.group->owner : nullptr;
-  op.more.listener = std::move(listener);
-  op.more.cookie = cookie;
   const auto also = adopts ? static_cast<unsigned>(actors::follow_up::release) : 0U;
-  if (!follow(op, static_cast<actors::follow_up>(static_cast<unsigned>(actors::follow_up::signal) |
-                                                 also))) {
-    op.more.listener.reset();
+  if (!follow(
+          op,
+          static_cast<actors::follow_up>(static_cast<unsigned>(actors::follow_up::sequel) | also),
+          std::make_shared<actors::sequel>(actors::sequel{{}, std::move(listener), cookie})))
     return false;
-  }
   if (unattended != nullptr && !unattended->known().home.is_served())
     unattended->pace().nudge();
   return true;
@@ -263,7 +259,7 @@ void request::signal(const completion& target, std::uint64_t context) && {
   operation& op = *std::exchange(operation_, nullptr);
   if (detail::listen(op, listener, context, true))
     return;
-  event happened = actors::event_of(op, true);
+  event happened = actors::event_of(op, context, true);
   actors::release(op);
   listener->offer(happened, nullptr);
 }
@@ -274,7 +270,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& /*happened*/, engine* /*patient*/) override {
+  bool offer(event& /*happened*/, const actors::environment* /*patient*/) override {
     if (void* const address = coroutine.exchange(nullptr))
       std::coroutine_handle<>::from_address(address).resume();
     return true;
@@ -301,7 +297,7 @@ detail::holder& request::finished_holder() {
     throw error{errc::invalid_argument, "this request is empty, so it has no container to take"};
   if (operation_->told != operation::news::result)
     wait();
-  return *operation_->more.owner;
+  return *operation_->more().container;
 }
 
 void detail::require_detachable(const operation& op, std::string_view call) {

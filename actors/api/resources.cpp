@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
-#include "actors/blocking.hpp"
-#include "actors/engine.hpp"
-#include "actors/packet_stock.hpp"
+#include "actors/api/engine.hpp"
+#include "actors/runtime/blocking.hpp"
+#include "actors/runtime/packet_stock.hpp"
 
 namespace troupe {
 namespace {

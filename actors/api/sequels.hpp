@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "actors/operation.hpp"
+#include "actors/runtime/operation.hpp"
 
 namespace troupe::detail {
 

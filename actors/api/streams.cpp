@@ -5,15 +5,16 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/api/desk.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/streams/desk.hpp"
+#include "actors/services/stream/usher.hpp"
 #include "drivers/shm/heap.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe {
 namespace {
 
-using actors::stream_call;
+using actors::stream_operation;
 using detail::access;
 using detail::desk;
 using detail::operation;
@@ -30,7 +31,7 @@ public:
   ~stream_life() {
     shared_->abandon();
     shared_->stop_reading(std::uncaught_exceptions() <= exceptions_);
-    shared_->owner().post(actors::drop_stream{shared_->plan().id});
+    shared_->owner().post_to<actors::usher>(actors::drop_stream{shared_->plan().id});
     shared_->owner().streams().strike(shared_->plan().id);
   }
 
@@ -109,8 +110,8 @@ operation& with_memory(operation& op, detail::payload data) {
 
 operation& make_write(desk& shared, detail::payload data, const write_options& options) {
   shared.seal();
-  operation& op =
-      with_memory(shared.make_call(stream_call::action::write, options.deadline), std::move(data));
+  operation& op = with_memory(shared.make_call(stream_operation::action::write, options.deadline),
+                              std::move(data));
   op.tag = options.key;
   op.mask = protocols::whole_tag;
   if (const std::size_t most = shared.plan().options.block_size; op.where.size > most)
@@ -132,7 +133,7 @@ std::size_t detail::count_records(std::size_t bytes, std::size_t size) {
 draft::~draft() {
   if (loan_.engine != nullptr)
     static_cast<detail::engine*>(loan_.engine.get())
-        ->post(actors::return_draft{loan_.stream, loan_.slot});
+        ->post_to<actors::usher>(actors::return_draft{loan_.stream, loan_.slot});
 }
 
 stream::stream(const node& owner, std::string_view name, const stream_options& options) {
@@ -150,7 +151,7 @@ stream::stream(const node& owner, std::string_view name, const stream_options& o
     runner.streams().strike(plan->id);
     throw error{errc::name_taken, fmt::format("this node reads a stream {:?} already", name)};
   }
-  runner.post(actors::open_stream{plan->id, plan});
+  runner.post_to<actors::usher>(actors::open_stream{plan->id, plan});
   desk_ = {std::make_shared<stream_life>(made), made.get()};
 }
 
@@ -169,12 +170,12 @@ bool stream::try_write(const const_layout& data, const write_options& options) c
 
 owning_request<draft> stream::reserve(const wait_options& options) const {
   desk_->seal();
-  return posted<draft>(desk_->make_call(stream_call::action::reserve, options.deadline));
+  return posted<draft>(desk_->make_call(stream_operation::action::reserve, options.deadline));
 }
 
 std::optional<draft> stream::try_reserve() const {
   desk_->seal();
-  return tried<draft>(*desk_, desk_->make_call(stream_call::action::reserve));
+  return tried<draft>(*desk_, desk_->make_call(stream_operation::action::reserve));
 }
 
 void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const {
@@ -187,12 +188,14 @@ void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const 
 }
 
 request stream::room(const wait_options& options) const {
-  return access::adopt(desk::post(desk_->make_call(stream_call::action::room, options.deadline)));
+  return access::adopt(
+      desk::post(desk_->make_call(stream_operation::action::room, options.deadline)));
 }
 
 request stream::flush(const wait_options& options) const {
   desk_->seal();
-  return access::adopt(desk::post(desk_->make_call(stream_call::action::flush, options.deadline)));
+  return access::adopt(
+      desk::post(desk_->make_call(stream_operation::action::flush, options.deadline)));
 }
 
 request stream::close(const wait_options& options) const {
@@ -201,11 +204,12 @@ request stream::close(const wait_options& options) const {
     return {};
   }
   desk_->close();
-  return access::adopt(desk::post(desk_->make_call(stream_call::action::close, options.deadline)));
+  return access::adopt(
+      desk::post(desk_->make_call(stream_operation::action::close, options.deadline)));
 }
 
 std::vector<lost_reader> stream::lost_readers() const {
-  operation& op = desk_->make_call(stream_call::action::census);
+  operation& op = desk_->make_call(stream_operation::action::census);
   auto pending = with_result<std::vector<lost_reader>>(op);
   if (!desk_->attempt(pending))
     throw error{errc::would_deadlock, "lost_readers would have to wait for the main lane"};
@@ -213,20 +217,20 @@ std::vector<lost_reader> stream::lost_readers() const {
 }
 
 owning_request<block> stream::borrow(const wait_options& options) const {
-  return posted<block>(desk_->make_call(stream_call::action::borrow, options.deadline));
+  return posted<block>(desk_->make_call(stream_operation::action::borrow, options.deadline));
 }
 
 std::optional<block> stream::try_borrow() const {
-  return tried<block>(*desk_, desk_->make_call(stream_call::action::borrow));
+  return tried<block>(*desk_, desk_->make_call(stream_operation::action::borrow));
 }
 
 owning_request<block> stream::post_read(detail::payload into, const wait_options& options) const {
-  return posted<block>(
-      with_memory(desk_->make_call(stream_call::action::read, options.deadline), std::move(into)));
+  return posted<block>(with_memory(
+      desk_->make_call(stream_operation::action::read, options.deadline), std::move(into)));
 }
 
 std::optional<block> stream::try_read(const layout& into) const {
-  return tried<block>(*desk_, with_memory(desk_->make_call(stream_call::action::read),
+  return tried<block>(*desk_, with_memory(desk_->make_call(stream_operation::action::read),
                                           {detail::placement_of(into)}));
 }
 
@@ -237,8 +241,9 @@ void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::si
                             actor == nullptr ? "its actor is null"
                                              : "it was made without writers, in the option from")};
   system_of(shared.owner());
-  if (shared.has_stopped() || (blocks != 0 && !shared.owner().post(actors::add_demand{
-                                                  shared.plan().id, std::move(actor), blocks})))
+  if (shared.has_stopped() ||
+      (blocks != 0 && !shared.owner().post_to<actors::usher>(
+                          actors::add_demand{shared.plan().id, std::move(actor), blocks})))
     throw error{errc::closed, fmt::format("a demand on the stream {:?} failed: {}",
                                           shared.plan().name, actors::stream_closed().cause)};
   if (!shared.owner().known().home.is_served())
@@ -247,12 +252,11 @@ void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::si
 
 owning_request<peer> node::start_find_stream(std::string_view name,
                                              const call_options& options) const {
-  operation& op = actors::make_operation(engine().world(), {operation::type::stream});
-  op.elaborate().streaming = {stream_call::action::find, true, protocols::name_hash(name)};
-  actors::name_handler(op, name, false);
+  operation& op =
+      actors::make_stream_call(engine().world(), stream_operation::action::find, 0, name);
   actors::set_deadline(op, options.deadline);
   owning_request<peer> pending = with_result<peer>(op);
-  actors::posting{}(actors::post_stream{&op});
+  actors::posting{}(actors::for_service<actors::usher>(op));
   return pending;
 }
 

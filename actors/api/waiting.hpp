@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
-#include "actors/engine.hpp"
+#include "actors/api/engine.hpp"
 
 namespace troupe::detail {
 

@@ -20,9 +20,6 @@
 
 namespace troupe::copies {
 
-/// Each word is a tagged message of this context. A `copy` item has it received.
-inline constexpr std::uint64_t word_context = 10;
-
 /// Holds two index lists of the longest.
 inline constexpr std::uint64_t max_word_bytes = 2 * max_indices * sizeof(std::uint64_t) + (1 << 20);
 
@@ -30,10 +27,6 @@ inline constexpr std::uint64_t max_word_bytes = 2 * max_indices * sizeof(std::ui
 /// in eight ones.
 constexpr std::uint64_t piece_context(std::uint64_t id) noexcept {
   return id << 8 | 0x7f;
-}
-
-constexpr bool is_piece_context(std::uint64_t context) noexcept {
-  return piece_context(context >> 8) == context;
 }
 
 /// Who lends an end's memory to the copy.

@@ -7,15 +7,13 @@
 
 namespace troupe::streams {
 
-inline constexpr std::uint64_t note_context = 12;
-
 /// The most writers that one stream serves, and that wait at a node for theirs to be opened.
 inline constexpr std::size_t max_writers = 1 << 16;
 
 /// Set in every writer's number, which so cannot be one of the engine's own contexts.
 inline constexpr std::uint64_t writer_bit = std::uint64_t{1} << 62;
 
-/// The body of an item of the kind `stream`.
+/// The body of a control message.
 struct note {
   enum class purpose : std::uint64_t {
     // From a writer.

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "actors/lane.hpp"
+#include "actors/runtime/lane.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -95,8 +95,9 @@ TEST_CASE("a peer that breaks the protocol is dropped, and the node goes on") {
         {track_kind::small, item(protocols::item_kind::done, 1)},
         {track_kind::small, item(protocols::item_kind::written, 0)},
         {track_kind::small, item(protocols::item_kind::fenced, 0)},
-        {track_kind::small, item(protocols::item_kind::collective, 0)},
-        {track_kind::small, item(protocols::item_kind::relayed, 0)},
+        {track_kind::small, item(protocols::control_kind{protocols::service_id{1}}.encode(), 0)},
+        {track_kind::small, item(protocols::control_kind{protocols::service_id{31}}.encode(), 0)},
+        {track_kind::small, item(protocols::item_kind::offer, 0)},
         {track_kind::small, item(protocols::item_kind::credit, 1 << 30)},
         {track_kind::large, pattern(1)}}) {
     const wired_job wired{capabilities{}};

@@ -2,7 +2,7 @@
 
 #include <troupe/actors.hpp>
 
-#include "actors/caf_codec.hpp"
+#include "actors/runtime/caf_codec.hpp"
 #include "protocols/copies/words.hpp"
 #include "protocols/letter.hpp"
 #include "protocols/profile.hpp"

@@ -194,7 +194,10 @@ void amid_traffic(const scene& job, const std::function<void()>& befall,
     try {
       work.keep_up(kind, other);
     } catch (const error& failure) {
-      if (!endings.contains(static_cast<errc>(failure.code().value())))
+      // The shrink of a rank that has failed sooner may overtake the revocation.
+      const bool is_overtaken = endings.contains(errc::revoked) &&
+                                std::string_view{failure.what()}.ends_with("shrink on this group");
+      if (!is_overtaken && !endings.contains(static_cast<errc>(failure.code().value())))
         throw;
     } catch (const std::bad_alloc&) {
       require(endings.contains(errc::out_of_memory), "memory has run out");

@@ -37,7 +37,9 @@ TEST_CASE("an item that is cut short, unknown or of the wrong length is refused"
   CHECK_FALSE(parses({item_kind::announce, 48, 0, 0}, 128));
   CHECK_FALSE(parses({item_kind::announce, 8, 0, 0}, 64));
   CHECK_FALSE(parses({item_kind::grant, 8, 0, 0}, 64));
-  CHECK_FALSE(parses({item_kind::relayed, 32, 0, 0}, 64)); // It has no segments.
+  CHECK_FALSE(parses({item_kind::offer, 16, 0, 0}, 64));
+  CHECK(parses({control_kind{service_id{3}, true, 16}.encode(), 16, 0, 0}, 64));
+  CHECK_FALSE(parses({control_kind{service_id{3}, true, 16}.encode(), 8, 0, 0}, 64));
   CHECK_FALSE(parses({item_kind{0}, 0, 0, 0}, 24));
   CHECK_FALSE(parses({item_kind{19}, 0, 0, 0}, 24));
 }

@@ -3,7 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <troupe/actors.hpp>
 
-#include "actors/engine.hpp"
+#include "actors/api/engine.hpp"
 #include "tests/simulation/wire_driver.hpp"
 
 namespace troupe::simulation {

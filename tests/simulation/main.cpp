@@ -8,7 +8,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "actors/engine.hpp"
+#include "actors/api/engine.hpp"
 #include "tests/simulation/workloads.hpp"
 
 namespace troupe::simulation {

@@ -1,0 +1,325 @@
+#include "actors/api/engine.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include <fmt/format.h>
+
+#include "actors/api/desk.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/packet_stock.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/driver_actor.hpp"
+#include "actors/transport/gate.hpp"
+#include "actors/transport/matcher.hpp"
+#include "actors/transport/poller.hpp"
+#include "drivers/control/switchboard.hpp"
+#include "drivers/copies/memories.hpp"
+#include "drivers/cpu_quota.hpp"
+#include "drivers/environment.hpp"
+#include "drivers/join/gather.hpp"
+#include "drivers/join/take_seat.hpp"
+#include "drivers/limits.hpp"
+#include "drivers/process_barrier.hpp"
+#include "drivers/registry.hpp"
+#include "drivers/service_thread.hpp"
+#include "drivers/shm/heap.hpp"
+
+namespace troupe::detail {
+namespace {
+
+bool crowded(const drivers::seat& place) {
+  return place.shares_processors || place.neighbours > drivers::cpu_quota();
+}
+
+} // namespace
+
+struct engine::own_system {
+  static caf::actor_system_config& minimal(caf::actor_system_config& config) {
+    actors::seam::prepare(config);
+    actors::seam::make_minimal(config);
+    return config;
+  }
+
+  caf::actor_system_config config;
+  caf::actor_system system{minimal(config)};
+};
+
+engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
+               protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
+               drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering,
+               const simulation& simulated)
+    : owned_{std::move(owned)}, embedded_{owned_ == nullptr},
+      is_simulated_{simulated != nullptr}, settings_{std::move(settings)}, heap_{std::move(heap)},
+      options_{.drivers = std::move(options.drivers),
+               .collective_drivers = std::move(options.collective_drivers)},
+      pass_{place.pass}, partitions_{pass_.universe(), place.programs},
+      memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
+      address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
+      spans_hosts_{place.spans_hosts()}, host_{spans_hosts_ || place.service
+                                                   ? drivers::host_identity()
+                                                   : 0},
+      registering_{std::move(registering)},
+      control_(simulated ? simulated(std::bind_front(&engine::hear, this))
+                         : std::make_shared<drivers::switchboard>(
+                               std::move(place), settings_, std::bind_front(&engine::hear, this))),
+      lane_(system, settings_.delivery == "mailbox"),
+      known_(make_environment(system, protocols::lane_key::main, nullptr)) {}
+
+engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
+               std::shared_ptr<packet_stock> packets)
+    : embedded_{main.embedded_}, is_simulated_{main.is_simulated_}, settings_{std::move(settings)},
+      heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
+      partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
+      spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
+      lane_(main.known_.system, settings_.delivery == "mailbox"),
+      known_(make_environment(main.known_.system, key, std::move(packets))) {}
+
+actors::environment engine::make_environment(caf::actor_system& system, protocols::lane_key key,
+                                             std::shared_ptr<packet_stock> packets) {
+  if (packets == nullptr && settings_.alloc_default_packet_pool)
+    packets = std::make_shared<packet_stock>(settings_);
+  return {self_,
+          system,
+          system.node(),
+          lane_,
+          guests_,
+          tasks_,
+          pace_,
+          *control_,
+          settings_,
+          pass_.self(),
+          pass_.universe(),
+          partitions_,
+          host_,
+          !address_.empty(),
+          key,
+          std::move(packets),
+          memories_};
+}
+
+engine::collective_choices::collective_choices(const protocols::settings& settings,
+                                               const node_options& options,
+                                               const drivers::driver_set& made)
+    : forced{collectives::parse_forced(settings.collective_algorithm,
+                                       settings.origin_of("collective_algorithm"))} {
+  const std::string& name =
+      settings.collective_driver.empty() ? made.collective_driver : settings.collective_driver;
+  try {
+    if (!name.empty())
+      usual = drivers::find_collective_driver(name, options, settings);
+  } catch (const error& failure) {
+    throw error{errc::invalid_setting,
+                fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};
+  }
+}
+
+void engine::start_trace(std::optional<drivers::trace_file> file, const engine& main,
+                         std::string_view lane_name) {
+  if (file)
+    lane_.trace_with(std::make_unique<actors::tracer>(
+        actors::tracer::origin{known_.self, known_.key, partitions_, settings_.trace},
+        std::move(*file), main.address_.empty() ? partitions_.name_of(known_.self) : main.address_,
+        lane_name));
+}
+
+void engine::start_actors(drivers::driver_set made, collective_choices chosen,
+                          const std::optional<drivers::member_record>& own,
+                          const std::optional<drivers::member_record>& sponsor) {
+  self_ = weak_from_this();
+  known_.supervisor = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
+  matcher_ = &lane_.spawn<actors::matcher>(known_, node_);
+  node_->adopt(*matcher_, lane_.spawn<actors::gate>(known_, node_));
+  add_standard_services(std::move(chosen), own, sponsor);
+  known_.memcpy_bandwidth = made.memcpy_bandwidth;
+  known_.shares_heap = made.shares_heap;
+  add_drivers(std::move(made));
+  pace_.start(!is_simulated_, [this](operation& op) {
+    if (!post(
+            actors::follow{actors::retain(op), static_cast<std::uint8_t>(actors::follow_up::wake)}))
+      actors::release(op);
+  });
+}
+
+std::size_t engine::claim_slot() noexcept {
+  static constinit std::atomic<std::size_t> claimed = 0;
+  return claimed++;
+}
+/// Passes over the rails that it has already.
+void engine::add_drivers(drivers::driver_set made) {
+  known_.unavailable = std::move(made.unavailable);
+  for (auto& [end, for_this_host, instance] : made.rails) {
+    const auto is_same = [&rail = end](const actors::driver_entry& each) {
+      return each.end.name == rail.name && each.end.traits.address == rail.traits.address;
+    };
+    if (std::ranges::any_of(known_.drivers, is_same))
+      continue;
+    auto& entry = known_.drivers.emplace_back(
+        actors::driver_entry{end, normalised(instance->declare()), for_this_host});
+    entry.polled_by = &lane_.spawn<actors::poller>(known_, &instance->source(), &entry);
+    entry.actor = &lane_.spawn<actors::driver_actor>(known_, std::move(instance), &entry);
+  }
+}
+
+std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
+                                      std::optional<drivers::seat> given,
+                                      const simulation& simulated) {
+  if (host != nullptr && !is_configured(host->config()))
+    throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
+  drivers::fill_standard_streams();
+  protocols::settings settings;
+  const auto warnings = settings.read_environment(drivers::environment());
+  if (host != nullptr)
+    for (const auto& [name, text] : actors::seam::given_options(host->config()))
+      settings.set(name, text, "troupe." + name);
+  for (const auto& [name, text] : options.settings)
+    settings.set(name, text, "the setting " + name);
+  settings.check();
+  drivers::check_driver_names(settings, options);
+  // Quick only while the process has one thread.
+  drivers::enable_process_barrier();
+  drivers::enable_host_barrier();
+  drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
+  auto heap = std::make_shared<drivers::shared_heap>();
+  auto registering = std::make_shared<std::mutex>();
+  auto made =
+      drivers::make_drivers({settings, heap, place.spans_hosts(), !settings.alloc_default_device,
+                             registering, place.service.has_value(), !place.contacts.empty()},
+                            options);
+  collective_choices chosen{settings, options, made};
+  // The launcher has warned already.
+  if (!place.launcher && place.pass.rank == 0)
+    for (const std::string& warning : warnings)
+      drivers::logger{settings}.warning("{}", warning);
+  if (place.pass.rank == 0)
+    for (const std::string& warning : made.warnings)
+      drivers::logger{settings}.warning("{}", warning);
+  auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
+
+  // Three of this engine, and those of a system of its own.
+  if (simulated == nullptr)
+    drivers::require_threads(host == nullptr ? 7 : 3);
+  std::shared_ptr<own_system> owned;
+  if (host == nullptr) {
+    const drivers::signals_blocked for_new_threads;
+    const actors::seam::logger_returned afterwards;
+    owned = std::make_shared<own_system>();
+  }
+  caf::actor_system& system = host != nullptr ? *host : owned->system;
+  const auto own = place.service;
+  const auto sponsor = place.sponsor ? std::optional{place.sponsor->member} : std::nullopt;
+  const bool networked = place.spans_hosts();
+  const bool reports = settings.report_on_sigusr1.value_or(bool{place.launcher});
+  std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),
+                                          std::move(heap), std::move(place), options,
+                                          std::move(registering), simulated}};
+  if (networked)
+    std::call_once(self->networked_, [] {});
+
+  self->start_trace(std::move(trace), *self, "main lane");
+  self->start_actors(std::move(made), std::move(chosen), own, sponsor);
+  // The main lane's failure to reach a peer must not end the links of the others.
+  if (!self->settings_.alloc_default_device)
+    self->control_->share();
+  self->control_->start();
+  if (reports)
+    self->stall_signal_ =
+        drivers::signal_watch::start(SIGUSR1, [&runner = *self] { runner.report_stalls(); });
+  if (own)
+    self->join_cluster(*own);
+  // This actor of CAF's ends after the application's, while the system still works.
+  if (host != nullptr && simulated == nullptr)
+    host->spawn_serv()->get()->attach_functor([self] { self->shut_down(); });
+  return self;
+}
+
+std::shared_ptr<const group_state> engine::world() {
+  const protocols::membership& members = partitions_.of(known_.self).members;
+  return std::make_shared<const group_state>(group_state{
+      shared_from_this(), &known_, members, members.rank_of(known_.self), 0, default_matching()});
+}
+
+std::shared_ptr<const group_state> engine::universe() {
+  return std::make_shared<const group_state>(group_state{
+      shared_from_this(), &known_, pass_.universe(), pass_.rank, 0, default_matching()});
+}
+
+std::optional<match_by> engine::default_matching() const noexcept {
+  return settings_.alloc_default_matching_engine ? std::optional{match_by::rank_and_tag}
+                                                 : std::nullopt;
+}
+
+void engine::claim_handler(std::uint64_t key, std::string_view name) {
+  const std::lock_guard lock{handlers_mutex_};
+  if (!handler_keys_.insert(key).second)
+    throw error{errc::name_taken,
+                fmt::format("rank {}: this group has a handler {:?} on this lane already",
+                            world()->rank, name)};
+}
+
+operation& engine::start_close(deadline limit) {
+  operation& op = actors::make_operation(world(), {operation::type::close});
+  op.elaborate().deadline = limit.when();
+  if (is_parents()) {
+    actors::finish(known_, op);
+    return op;
+  }
+  if (known_.key == protocols::lane_key::main)
+    control_->begin_leaving();
+  for (const auto& [id, each] : streams_.close())
+    each->abandon();
+  close_lanes(limit);
+  if (!post(actors::post_close{&op}))
+    actors::finish(known_, op);
+  return op;
+}
+
+void engine::shut_down() noexcept {
+  constexpr std::chrono::nanoseconds after_exception = std::chrono::milliseconds{500};
+  close_and_report(std::uncaught_exceptions() > exceptions_
+                       ? std::min(settings_.close_timeout, after_exception)
+                       : settings_.close_timeout);
+  stop();
+}
+
+void engine::leave_to_parent() noexcept {
+  kept_for_good_ = weak_from_this().lock();
+  lane_.freeze();
+}
+
+void engine::close_and_report(deadline limit) noexcept {
+  operation* const op = &start_close(limit);
+  pace_.wait({&op, 1}, actors::progress::clock::time_point::max());
+  if (op->failure() != nullptr)
+    drivers::logger::error("{}", actors::error_of(*op).what());
+  actors::release(*op);
+}
+
+void engine::stop() noexcept {
+  if (is_parents())
+    return;
+  std::call_once(stopped_, [&] {
+    termination_.reset();
+    stall_signal_.reset();
+    stopping_.ring();
+    {
+      const std::lock_guard lock{searches_mutex_};
+      searches_ended_ = true;
+      searches_.clear();
+    }
+    if (known_.key == protocols::lane_key::main)
+      control_->stop();
+    for (const std::shared_ptr<engine>& each : other_lanes(true))
+      each->stop();
+    pace_.stop();
+    lane_.enter();
+    tasks_.stop();
+    lane_.see_through(*node_, actors::room_made{});
+    guests_.stop();
+    lane_.leave();
+    lane_.retire();
+    owned_.reset();
+  });
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,248 @@
+#pragma once
+
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include <troupe/node.hpp>
+
+#include "actors/api/ledger.hpp"
+#include "actors/api/process_hooks.hpp"
+#include "actors/runtime/access.hpp"
+#include "actors/runtime/guests.hpp"
+#include "actors/runtime/progress.hpp"
+#include "actors/services/cluster/member_list.hpp"
+#include "actors/transport/lane_actor.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "collectives/signature.hpp"
+#include "drivers/collective/catalogue.hpp"
+#include "drivers/control/control_plane.hpp"
+#include "drivers/registry.hpp"
+#include "drivers/signal_watch.hpp"
+
+namespace troupe::drivers {
+class shared_heap;
+} // namespace troupe::drivers
+
+namespace troupe::actors {
+struct call;
+} // namespace troupe::actors
+
+namespace troupe::detail {
+
+/// Builds a lane, its actors and its threads, and takes them down. That of a node's main lane owns
+/// the others. Handles keep it alive after `stop`, when all it does is refuse their posts.
+class engine : public std::enable_shared_from_this<engine> {
+public:
+  /// Makes a control plane in place of the sockets. An engine that has one starts no thread, and
+  /// runs only when it is polled.
+  using simulation =
+      std::function<std::shared_ptr<drivers::control_plane>(drivers::control_plane::reporter)>;
+
+  /// Lives in `host`, or in a system of its own if that is null. Without a `given` seat, it takes
+  /// one once the settings have been accepted.
+  static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
+                                       std::optional<drivers::seat> given = {},
+                                       const simulation& simulated = {});
+
+  /// Sends `message` to the node actor. Returns false if the engine has stopped.
+  template <class Message>
+  bool post(Message message) noexcept {
+    return lane_.post(*node_, std::move(message));
+  }
+
+  /// The same for a message to a service, in its order among the operations.
+  template <class Service, class Message>
+  bool post_to(Message message) noexcept {
+    return post(actors::forward<Service, Message>{service<Service>(), std::move(message)});
+  }
+
+  /// Starts a service, with the number that it has on the wire and any further arguments of its
+  /// constructor. Every node must do so before the service first sends.
+  template <class Service, class... Arguments>
+  Service* add_service(std::uint8_t number, Arguments&&... arguments) {
+    const actors::service_id id{number};
+    if (number >= protocols::max_services || services_[id].actor || !lane_.enter())
+      throw error{errc::invalid_argument, "that service's number is taken, or the node has closed"};
+    Service& made = lane_.spawn<Service>(actors::service_context{known_, node_, matcher_, id},
+                                         std::forward<Arguments>(arguments)...);
+    services_.add(id, made, Service::traits(settings_));
+    by_slot_.at(slot_of<Service>) = {&made, id};
+    lane_.leave();
+    return &made;
+  }
+
+  /// Only a message may be sent to these, since they are gone once the engine has stopped.
+  template <class Service>
+  Service* service() const noexcept {
+    return static_cast<Service*>(by_slot_[slot_of<Service>].first);
+  }
+  actors::node_actor& node() const noexcept { return *node_; }
+  actors::matcher& matching() const noexcept { return *matcher_; }
+
+  template <class Service>
+  actors::service_id id_of() const noexcept {
+    return by_slot_[slot_of<Service>].second;
+  }
+
+  const actors::environment& known() const noexcept { return known_; }
+  actors::progress& pace() noexcept { return pace_; }
+  drivers::shared_heap& heap() noexcept { return *heap_; }
+  drivers::control_plane& control() noexcept { return *control_; }
+  stream_ledger& streams() noexcept { return streams_; }
+  const protocols::settings& settings() const noexcept { return settings_; }
+  const node_options& options() const noexcept { return options_; }
+  /// The same for the nodes of one host.
+  std::uint64_t host() const noexcept { return host_; }
+  bool embedded() const noexcept { return embedded_; }
+
+  std::shared_ptr<const group_state> world();
+  std::shared_ptr<const group_state> universe();
+
+  /// Starts to close. The operation has one reference, which is the caller's.
+  operation& start_close(deadline limit);
+
+  /// Closes, prints what could not be sent, and stops. While an exception unwinds past the node, it
+  /// gives the peers only a moment.
+  void shut_down() noexcept;
+
+  /// Called in a forked child, where it must neither act nor be destroyed.
+  void leave_to_parent() noexcept;
+  bool is_parents() const noexcept { return kept_for_good_ != nullptr; }
+
+  /// Ends the threads and the actors of a node that has closed.
+  void stop() noexcept;
+
+  /// Throws `errc::name_taken` if this lane has had a handler with `key`.
+  void claim_handler(std::uint64_t key, std::string_view name);
+
+  /// Those of all lanes. It is in engine_lanes.cpp.
+  std::vector<traffic_counter> counters();
+
+  /// Makes a further lane of this node. It is in engine_lanes.cpp.
+  std::shared_ptr<engine> add_lane(std::string_view name, const lane_options& options);
+
+  /// What `group_state::by` is for a group without a matcher of its own.
+  std::optional<match_by> default_matching() const noexcept;
+
+  // In engine_service.cpp.
+
+  const std::string& address() const noexcept { return address_; }
+
+  std::vector<member> members() const { return members_.get(); }
+
+  /// Asks at `address` on a thread of its own, and tells the registrar.
+  void find_server(std::shared_ptr<const actors::call> asked, std::string address, deadline limit);
+
+private:
+  /// What a node that is not embedded needs of CAF.
+  struct own_system;
+
+  /// Numbers the classes of services, so that finding one by its class takes no search.
+  static std::size_t claim_slot() noexcept;
+  template <class Service>
+  static inline const std::size_t slot_of = claim_slot();
+
+  engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
+         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options,
+         std::shared_ptr<std::mutex> registering, const simulation& simulated);
+
+  engine(const engine& main, protocols::lane_key key, protocols::settings settings,
+         std::shared_ptr<packet_stock> packets);
+
+  actors::environment make_environment(caf::actor_system& system, protocols::lane_key key,
+                                       std::shared_ptr<packet_stock> packets);
+  /// What the settings of a lane say of its collectives. Throws `errc::invalid_setting`.
+  struct collective_choices {
+    collective_choices(const protocols::settings& settings, const node_options& options,
+                       const drivers::driver_set& made);
+
+    collectives::forced_algorithms forced;
+    drivers::collective_maker usual;
+  };
+
+  void start_trace(std::optional<drivers::trace_file> file, const engine& main,
+                   std::string_view lane_name);
+  void start_actors(drivers::driver_set made, collective_choices chosen,
+                    const std::optional<drivers::member_record>& own,
+                    const std::optional<drivers::member_record>& sponsor);
+  /// In services.cpp.
+  void add_standard_services(collective_choices chosen,
+                             const std::optional<drivers::member_record>& own,
+                             const std::optional<drivers::member_record>& sponsor);
+  void add_drivers(drivers::driver_set made);
+  void close_and_report(deadline limit) noexcept;
+
+  // In engine_lanes.cpp.
+  void hear(protocols::peer_id id, drivers::control_plane::news what);
+  void pass_on(protocols::peer_id id, drivers::control_plane::news what);
+  /// If they `are_last`, no lane can be made from now on.
+  std::vector<std::shared_ptr<engine>> other_lanes(bool are_last);
+  void report_stalls();
+  void close_lanes(deadline limit);
+
+  // In engine_service.cpp.
+  void join_cluster(const drivers::member_record& own);
+  [[noreturn]] void drain_and_exit() noexcept;
+  void reach_other_hosts();
+
+  std::shared_ptr<own_system> owned_;
+  bool embedded_;
+  bool is_simulated_;
+  protocols::settings settings_;
+  std::shared_ptr<drivers::shared_heap> heap_;
+  node_options options_; ///< Its makers of drivers.
+  drivers::ticket pass_;
+  protocols::partition_table partitions_;
+  std::shared_ptr<const drivers::memories> memories_;
+  std::string address_;
+  bool crowded_;
+  bool spans_hosts_;
+  std::uint64_t host_;
+  std::shared_ptr<std::mutex> registering_;
+  std::shared_ptr<drivers::control_plane> control_;
+  alignas(128) actors::lane lane_;
+  actors::node_actor* node_ = nullptr;
+  actors::matcher* matcher_ = nullptr;
+  std::array<std::pair<void*, actors::service_id>, protocols::max_services> by_slot_{};
+  std::weak_ptr<engine> self_;
+  actors::service_table services_;
+  actors::environment known_;
+  actors::guests guests_{known_.system, lane_, pace_, self_};
+  actors::user_tasks tasks_{lane_};
+  actors::progress pace_{lane_, guests_, tasks_, settings_, crowded_};
+  std::once_flag networked_;
+  std::once_flag stopped_;
+  std::unique_ptr<drivers::signal_watch> termination_;
+  std::unique_ptr<drivers::signal_watch> stall_signal_;
+
+  stream_ledger streams_;
+
+  std::mutex handlers_mutex_;
+  std::set<std::uint64_t> handler_keys_;
+
+  std::mutex lanes_mutex_; ///< Guards these four.
+  std::map<protocols::lane_key, std::shared_ptr<engine>> lanes_;
+  std::multimap<protocols::lane_key, std::pair<protocols::peer_id, drivers::control_plane::news>>
+      early_news_;                                       ///< For lanes that have yet to be made.
+  std::map<protocols::peer_id, protocols::loss> losses_; ///< Likewise, of the world's ranks.
+  bool lanes_ended_ = false;
+
+  actors::member_list members_;
+
+  drivers::doorbell stopping_; ///< Ends the searches.
+  std::mutex searches_mutex_;
+  std::vector<std::future<void>> searches_;
+  bool searches_ended_ = false;
+
+  int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
+  std::shared_ptr<engine> kept_for_good_;
+  process_hooks hooks_{*this};
+};
+
+/// Whether `troupe::configure` has seen `config`.
+bool is_configured(const caf::actor_system_config& config);
+
+} // namespace troupe::detail

@@ -1,0 +1,76 @@
+#include "actors/api/process_hooks.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <mutex>
+#include <new>
+
+#include "actors/api/engine.hpp"
+#include "drivers/memory_reserve.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// It is never destroyed, since nodes in globals may end after it would.
+struct process_state {
+  std::mutex mutex; ///< Nothing is allocated under it.
+  std::list<engine*> engines;
+  std::new_handler applications_handler = nullptr;
+};
+
+process_state& this_process();
+
+/// No lane says which thread runs it, so an application's allocation may get a part by chance.
+bool may_be_the_engines() noexcept {
+  const std::lock_guard lock{this_process().mutex};
+  return drivers::is_service_thread ||
+         std::ranges::any_of(this_process().engines,
+                             [](const engine* each) { return each->known().home.is_entered(); });
+}
+
+void on_failed_allocation() {
+  if (may_be_the_engines() && drivers::memory_reserve::spend())
+    return;
+  // One that is too large for the reserve has just used all of it up.
+  drivers::memory_reserve::refill();
+  if (this_process().applications_handler == nullptr)
+    throw std::bad_alloc{};
+  this_process().applications_handler();
+}
+
+process_state& this_process() {
+  static process_state& state = *new process_state;
+  return state;
+}
+
+void install_hooks() {
+  this_process().applications_handler = std::set_new_handler(on_failed_allocation);
+  ::pthread_atfork([] { this_process().mutex.lock(); }, [] { this_process().mutex.unlock(); },
+                   [] {
+                     this_process().mutex.unlock();
+                     for (engine* const each : this_process().engines)
+                       each->leave_to_parent();
+                   });
+}
+
+} // namespace
+
+process_hooks::process_hooks(engine& owner) {
+  static std::once_flag installed;
+  std::call_once(installed, install_hooks);
+  if (!drivers::memory_reserve::refill())
+    throw std::bad_alloc{};
+  std::list made{&owner};
+  entry_ = made.begin();
+  const std::lock_guard lock{this_process().mutex};
+  this_process().engines.splice(this_process().engines.end(), made);
+}
+
+process_hooks::~process_hooks() {
+  const std::lock_guard lock{this_process().mutex};
+  this_process().engines.erase(entry_);
+}
+
+} // namespace troupe::detail

@@ -1,0 +1,147 @@
+#include "actors/runtime/guests.hpp"
+
+#include <thread>
+
+#include "actors/runtime/blocking.hpp"
+#include "actors/runtime/progress.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// The worker whose job is polling on this thread, until it has been given an actor to run next.
+constinit thread_local seam::context* idle_worker = nullptr;
+
+} // namespace
+
+/// Polls from CAF's scheduler while traffic flows. An actor that it wakes runs next on the same
+/// thread, which spares two hand-offs for each message.
+class guests::poll_job final : public seam::job {
+public:
+  explicit poll_job(guests& owner) : owner_{owner}, keep_alive_{owner.keep_alive_} {
+    turns_.store(0, std::memory_order_release);
+  }
+
+  resume_result resume(seam::context* worker, std::size_t /*most_messages*/) override {
+    const std::uint32_t turn = turns_.load(std::memory_order_acquire);
+    const resume_result result = poll_on(worker);
+    turns_.store(turn + 1, std::memory_order_release);
+    return result;
+  }
+
+private:
+  resume_result poll_on(seam::context* worker) {
+    using namespace std::chrono_literals;
+    constexpr int polls_per_turn = 16;
+    progress& pace = owner_.pace_;
+    bool worked = false;
+    idle_worker = worker;
+    for (int i = 0; i < polls_per_turn && !worked; ++i)
+      worked = pace.serve_once();
+    idle_worker = nullptr;
+    if (worked) {
+      idle_since_.reset();
+      return resume_later;
+    }
+    const auto now = progress::clock::now();
+    idle_since_ = idle_since_.value_or(now);
+    if (pace.keeps_spinning(now - *idle_since_, 200us))
+      return resume_later;
+    owner_.job_polls_ = false;
+    owner_.summon();
+    return done;
+  }
+
+  /// The scheduler orders the turns too, but ThreadSanitizer cannot see into CAF.
+  std::atomic<std::uint32_t> turns_;
+  guests& owner_;
+  std::shared_ptr<void> keep_alive_;
+  std::optional<progress::clock::time_point> idle_since_;
+};
+
+guests::guests(caf::actor_system& system, lane& home, progress& pace,
+               const std::weak_ptr<detail::engine>& keep_alive)
+    : system_{system}, home_{home}, pace_{pace},
+      keep_alive_{keep_alive}, pinning_{std::make_shared<pinning_context>(system, *this)},
+      pinning_base_{pinning_}, scheduling_{system, *this} {}
+void guests::pinning_context::run_later(caf::resumable* job) {
+  // While this thread serves the lane, `stop` cannot run.
+  if (lane::served() == home && owner != nullptr) {
+    owner->awake_.push_back(job);
+    owner->due_.store(true, std::memory_order_relaxed);
+    return;
+  }
+  const std::lock_guard lock{mutex};
+  if (owner == nullptr)
+    return seam::hand_back(host, job);
+  from_outside.push_back(job);
+  owner->any_pinned_ = true;
+  owner->woken_from_outside_ = true;
+  owner->due_ = true;
+  owner->summon();
+}
+
+void guests::scheduling_context::run_later(caf::resumable* job) {
+  // Further actors go to other workers, which might not come and steal them for a long time.
+  if (seam::context* const worker = std::exchange(idle_worker, nullptr))
+    return seam::run_next(*worker, job);
+  seam::hand_back(owner_.system_, job);
+  // A thread that waits for a request polls by itself.
+  if (owner_.pace_.is_own_thread())
+    owner_.poll_from_scheduler(nullptr);
+}
+
+void guests::poll_from_scheduler(seam::context* worker) noexcept {
+  if (job_polls_.load(std::memory_order_relaxed) || job_polls_.exchange(true))
+    return;
+  auto* const job = new poll_job{*this}; // NOLINT(bugprone-unhandled-exception-at-new)
+  worker != nullptr ? seam::run_next(*worker, job) : seam::hand_back(system_, job);
+}
+
+void guests::summon() noexcept {
+  // The job may be stuck behind a long handler, so a sleeper is woken regardless.
+  pace_.wake_watcher();
+  if (!job_polls_)
+    pace_.nudge();
+}
+
+void guests::expect_answer(seam::context* sender) noexcept {
+  if (lane::served() != nullptr || job_polls_.load(std::memory_order_relaxed))
+    return;
+  if (on_scheduler && sender != nullptr)
+    poll_from_scheduler(sender);
+  else
+    pace_.nudge();
+}
+
+void guests::run() noexcept {
+  constexpr std::size_t messages_per_turn = 256;
+  due_ = false;
+  if (woken_from_outside_) {
+    const std::lock_guard lock{pinning_->mutex};
+    woken_from_outside_ = false;
+    awake_.insert(awake_.end(), pinning_->from_outside.begin(), pinning_->from_outside.end());
+    pinning_->from_outside.clear();
+  }
+  running_.swap(awake_);
+  const users_code inside;
+  home_.set_hosting(true);
+  for (caf::resumable* const job : running_) {
+    if (job->resume(&scheduling_, messages_per_turn) == caf::resumable::resume_later)
+      seam::run_next(*pinning_, job);
+    else
+      intrusive_ptr_release(job);
+  }
+  home_.set_hosting(false);
+  running_.clear();
+  home_.settle();
+}
+
+void guests::stop() noexcept {
+  const std::lock_guard lock{pinning_->mutex};
+  pinning_->owner = nullptr;
+  for (auto* const jobs : {&awake_, &pinning_->from_outside})
+    for (caf::resumable* const job : std::exchange(*jobs, {}))
+      seam::hand_back(system_, job);
+}
+
+} // namespace troupe::actors

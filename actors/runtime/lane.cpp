@@ -1,0 +1,155 @@
+#include "actors/runtime/lane.hpp"
+
+#include <algorithm>
+#include <thread>
+#include <tuple>
+
+#include "drivers/spin_hint.hpp"
+
+namespace troupe::actors {
+
+bool lane::enter_soon() noexcept {
+  // A poller lets go within about a microsecond, which is less than mail costs.
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    drivers::spin_hint();
+    if (try_enter())
+      return true;
+  }
+  return false;
+}
+
+bool lane::enter(deadline limit) noexcept {
+  while (!enter_soon()) {
+    if (stopped_ || deadline::clock::now() >= limit.when())
+      return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+void lane::retire() noexcept {
+  if (!enter())
+    return;
+  {
+    const std::lock_guard lock{gate_};
+    stopped_ = true;
+  }
+  run_waiting();
+  if (chores_due_)
+    chores_();
+  if (tracer_ != nullptr)
+    std::exchange(tracer_, nullptr)->flush(true);
+  dismissed_.clear();
+  actors_.clear();
+}
+
+void lane::dismiss(pinned_actor& actor) {
+  const auto entry = std::ranges::find(actors_, actor.ctrl(), &caf::strong_actor_ptr::get);
+  dismissed_.push_back(std::move(*entry));
+  actors_.erase(entry);
+}
+
+void lane::collect() noexcept {
+  if ((dismissed_.empty() && discarded_.empty()) || !settle())
+    return;
+  dismissed_.clear();
+  discarded_.clear();
+}
+
+bool lane::mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept {
+  // In a forked child, a thread that is not there may hold the gate.
+  if (stopped_)
+    return false;
+  const std::lock_guard lock{gate_};
+  if (!stopped_)
+    mail(seal());
+  return !stopped_;
+}
+
+bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
+  if (!mail_unless_stopped(seal))
+    return false;
+  // Otherwise the holder has yet to leave, and will find the mail.
+  if (try_enter())
+    leave();
+  return true;
+}
+
+void lane::mail(const envelope& letter) noexcept {
+  caf::mailbox_element_ptr element = seam::make_element(caf::make_message(letter));
+  ++mail_;
+  // All mail takes one mailbox. Were it each recipient's own, a message that one of them passes on
+  // by a call could overtake those that lie in another's.
+  (mailboxes_only_ ? letter.recipient() : *first_actor_).enqueue(std::move(element), nullptr);
+}
+
+void lane::open_mail(const envelope& letter) noexcept {
+  // The mailbox gives this order too, but inside CAF, where ThreadSanitizer cannot see it.
+  std::ignore = mail_.load(std::memory_order_acquire);
+  ++letter.recipient().holds_;
+  open(letter);
+  run_queue();
+  --mail_;
+}
+
+void lane::defer(const envelope& letter) noexcept {
+  if (mailboxes_only_)
+    return mail(letter);
+  if (++letter.recipient().holds_ == 2 && tracer_ != nullptr) [[unlikely]]
+    return open(letter);
+  queue_.push_back(letter);
+}
+
+/// Lets go of the hold that the message has on its recipient.
+void lane::open(const envelope& letter) noexcept {
+  tracer_ != nullptr ? tracer_->open(letter) : letter.open();
+  --letter.recipient().holds_;
+}
+
+void lane::run_later(caf::resumable* job) {
+  // CAF wakes an actor on its sender's context, so others' actors can turn up here.
+  const auto* const pinned = dynamic_cast<pinned_actor*>(job);
+  if (pinned == nullptr || &pinned->home() != this)
+    return seam::hand_back(system_, job);
+  const std::lock_guard lock{jobs_mutex_};
+  jobs_.push_back(job);
+  lock_.flag();
+}
+
+void lane::run_queue() noexcept {
+  // NOLINTNEXTLINE(modernize-loop-convert): handlers add to the queue.
+  for (std::size_t i = 0; i < queue_.size(); ++i) {
+    const envelope letter = queue_[i];
+    open(letter);
+  }
+  queue_.clear();
+}
+
+void lane::run_waiting() noexcept {
+  constexpr std::size_t messages_per_turn = 64;
+  run_queue();
+  while (lock_.flagged()) {
+    std::vector<caf::resumable*> jobs;
+    {
+      const std::lock_guard lock{jobs_mutex_};
+      jobs.swap(jobs_);
+      lock_.clear_flag();
+    }
+    for (caf::resumable* job : jobs) {
+      if (job->resume(this, messages_per_turn) == caf::resumable::resume_later)
+        run_later(job);
+      else
+        intrusive_ptr_release(job);
+    }
+  }
+}
+
+void lane::finish_and_leave() noexcept {
+  do {
+    run_waiting();
+    if (chores_due_)
+      chores_();
+  } while (!queue_.empty() || !lock_.try_unlock());
+}
+
+} // namespace troupe::actors

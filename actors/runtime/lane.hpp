@@ -1,0 +1,239 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+#include <troupe/options.hpp>
+
+#include "actors/runtime/lane_lock.hpp"
+#include "actors/runtime/pinned_actor.hpp"
+#include "actors/runtime/tracer.hpp"
+
+namespace troupe::actors {
+
+/// Runs its actors on whichever thread has entered it, one thread at a time.
+class lane final : public seam::executor {
+public:
+  /// With `mailboxes_only`, every message goes through its recipient's CAF mailbox.
+  lane(caf::actor_system& system, bool mailboxes_only)
+      : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {}
+
+  /// Comes before the first actor is spawned.
+  void trace_with(std::unique_ptr<tracer> recorder) noexcept { tracer_ = std::move(recorder); }
+
+  // Any thread may call these.
+
+  /// Sends a message from outside. Returns false if the lane has stopped.
+  template <class Actor, class Message>
+  bool post(Actor& to, Message message) noexcept {
+    static_assert(Actor::template accepts<Message>);
+    if (!try_enter()) [[unlikely]] {
+      if (is_served())
+        return post_from_inside(to, std::move(message));
+      if (!enter_soon())
+        return post_by_mail([&] { return envelope{to, std::move(message)}; });
+    }
+    deliver_in_order(to, std::move(message));
+    leave();
+    return true;
+  }
+
+  /// As `post`, but runs nothing: the message waits for the next thread that enters.
+  template <class Actor, class Message>
+  bool post_for_later(Actor& to, Message message) noexcept {
+    static_assert(Actor::template accepts<Message>);
+    return mail_unless_stopped([&] { return envelope{to, std::move(message)}; });
+  }
+
+  /// Runs `work` inside the lane, where it may `see_through`. Returns false if the lane has
+  /// stopped; or if another thread runs it, unless `waits`.
+  template <class Work>
+  bool visit(bool waits, Work work) noexcept {
+    if (is_served()) [[unlikely]] {
+      if (!std::exchange(hosting_, false))
+        return false;
+      work();
+      return hosting_ = true;
+    }
+    if (!try_enter() && (!may_wait(waits) || !enter())) [[unlikely]]
+      return false;
+    work();
+    leave();
+    return true;
+  }
+
+  /// As `post`, but the message has been handled on return, so that no packet can overtake it.
+  /// The handlers of another lane only post.
+  template <class Actor, class Message>
+  bool post_now(Actor& to, Message message) noexcept {
+    return visit(true, [&] { see_through(to, message); }) || post(to, std::move(message));
+  }
+
+  bool has_stopped() const noexcept { return stopped_; }
+
+  bool is_entered() const noexcept { return !stopped_ && lock_.is_locked(); }
+
+  /// Stops it as it stands, in a forked child. Its actors and its drivers are the parent's.
+  void freeze() noexcept {
+    lock_.seize();
+    stopped_ = true;
+  }
+
+  /// The lane that this thread is polling, if any. Only then may it run users' code there.
+  static const lane*& served() noexcept {
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local const lane* current = nullptr;
+    return current;
+  }
+
+  /// A lane's handlers never wait for another lane, whose handlers might be waiting for theirs.
+  static bool may_wait(bool wishes) noexcept { return wishes && served() == nullptr; }
+
+  bool is_served() const noexcept { return served() == this; }
+
+  bool try_enter() noexcept { return lock_.try_lock(); }
+
+  /// Waits for the lane. Returns false if it has stopped, or at `limit`.
+  bool enter(deadline limit = {}) noexcept;
+
+  /// Handles what is left, and ends every actor.
+  void retire() noexcept;
+
+  // Only the thread that has entered may call these.
+
+  /// Sends a message between actors: by a call if `to` is idle, and otherwise later. No actor is
+  /// entered twice, and peers reach each other only through the few shared ones: that bounds the
+  /// depth.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void deliver(Actor& to, Message message) noexcept {
+    static_assert(Actor::template accepts<Message>, "the actor does not list this message");
+    pinned_actor& actor = to;
+    if (actor.holds_ != 0) [[unlikely]]
+      return defer(to, std::move(message));
+    actor.holds_ = 1;
+    to.on(std::move(message));
+    --actor.holds_;
+  }
+
+  /// Sends a message from outside any actor, and handles all that follows from it.
+  template <class Actor, class Message>
+  void see_through(Actor& to, Message message) noexcept {
+    deliver_in_order(to, std::move(message));
+    while (!settle()) {
+    }
+  }
+
+  /// Starts an actor, which lives until it is dismissed or the lane stops.
+  template <class Actor, class... Arguments>
+  Actor& spawn(Arguments&&... arguments) {
+    const seam::logger_returned afterwards;
+    auto made =
+        system_.spawn<Actor, caf::hidden + caf::lazy_init>(std::forward<Arguments>(arguments)...);
+    auto& actor = *static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(made));
+    // An actor that is never idle gets all through `defer`, so neither mode costs the others a
+    // test.
+    static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ || tracer_ != nullptr ? 1 : 0;
+    if (first_actor_ == nullptr)
+      first_actor_ = &actor;
+    actors_.push_back(caf::actor_cast<caf::strong_actor_ptr>(std::move(made)));
+    return actor;
+  }
+
+  /// Ends an actor, other than the first, that will get no more messages than it has already.
+  void dismiss(pinned_actor& actor);
+
+  /// Keeps what such actors point to for as long as they live.
+  void discard(std::shared_ptr<void> state) { discarded_.push_back(std::move(state)); }
+
+  /// Frees both, unless a message waits.
+  void collect() noexcept;
+
+  /// Handles waiting messages. Returns whether none is left, in any mailbox.
+  bool settle() noexcept {
+    if (queue_.empty() && !has_mail()) [[likely]]
+      return true;
+    run_waiting();
+    return !has_mail();
+  }
+
+  /// Lets go of the lane, once nothing waits for it.
+  void leave() noexcept {
+    if (!queue_.empty() || chores_due_ || !lock_.try_unlock()) [[unlikely]]
+      finish_and_leave();
+  }
+
+  /// Sets what a thread does before it leaves, while `set_chores_due` holds.
+  void set_chores(std::function<void()> chores) { chores_ = std::move(chores); }
+  void set_chores_due(bool due) noexcept { chores_due_ = due; }
+
+  /// Handles a message that has come through a CAF mailbox.
+  void open_mail(const envelope& letter) noexcept;
+
+  /// Says whether a user's actor is running, with no engine actor beneath it.
+  void set_hosting(bool hosting) noexcept { hosting_ = hosting; }
+
+private:
+  /// An earlier message from this thread may still be in the mailbox.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void deliver_in_order(Actor& to, Message message) noexcept {
+    if (has_mail()) [[unlikely]]
+      mail(envelope{to, std::move(message)});
+    else
+      deliver(to, std::move(message));
+  }
+
+  /// What a pinned actor sends is seen through at once, so that it leaves while that actor goes on.
+  template <class Actor, class Message>
+  [[gnu::noinline]] bool post_from_inside(Actor& to, Message message) noexcept {
+    const bool outermost = std::exchange(hosting_, false);
+    deliver_in_order(to, std::move(message));
+    if (outermost)
+      settle();
+    hosting_ = outermost;
+    return true;
+  }
+
+  template <class Actor, class Message>
+  [[gnu::noinline]] void defer(Actor& to, Message message) noexcept {
+    defer(envelope{to, std::move(message)});
+  }
+
+  bool has_mail() const noexcept { return mail_.load(std::memory_order_relaxed) != 0; }
+
+  void run_later(caf::resumable* job) override;
+  [[gnu::noinline]] bool enter_soon() noexcept;
+  [[gnu::noinline]] bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
+  bool mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept;
+  [[gnu::noinline]] void mail(const envelope& letter) noexcept;
+  [[gnu::noinline]] void defer(const envelope& letter) noexcept;
+  void open(const envelope& letter) noexcept;
+  void run_queue() noexcept;
+  [[gnu::noinline]] void run_waiting() noexcept;
+  [[gnu::noinline]] void finish_and_leave() noexcept;
+
+  lane_lock lock_;                      ///< Flagged while `jobs_` has something.
+  std::atomic<std::uint32_t> mail_ = 0; ///< Messages in CAF mailboxes.
+
+  caf::actor_system& system_;
+  bool mailboxes_only_;
+  bool chores_due_ = false;
+  bool hosting_ = false;
+  std::vector<envelope> queue_;
+  std::unique_ptr<tracer> tracer_;
+  std::vector<caf::strong_actor_ptr> actors_;
+  pinned_actor* first_actor_ = nullptr; ///< It is never dismissed.
+  std::vector<caf::strong_actor_ptr> dismissed_;
+  std::vector<std::shared_ptr<void>> discarded_;
+  std::function<void()> chores_;
+
+  std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `retire`.
+  std::atomic<bool> stopped_ = false;
+
+  std::mutex jobs_mutex_;
+  std::vector<caf::resumable*> jobs_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,63 @@
+#include "actors/runtime/lane_lock.hpp"
+
+#include <utility>
+
+#include "drivers/process_barrier.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// Enough turns to outweigh the cost of ending a lease.
+constexpr std::uint32_t turns_before_lease = 1024;
+
+} // namespace
+
+lane_lock::lane_lock() noexcept : may_lease_{drivers::enable_process_barrier()} {}
+
+bool lane_lock::try_lock_unleased() noexcept {
+  // The plain read spares the holder's cache line. It is ordered after `flag`, like the exchange.
+  if (((state_.load() & held) != 0 || (state_.fetch_or(held) & held) != 0) && !end_lease())
+    return false;
+  entered_by_ = nullptr;
+  streak_ = std::exchange(last_thread_, this_thread()) == this_thread() ? streak_ + 1 : 0;
+  if (streak_ >= turns_before_lease && may_lease_) {
+    streak_ = 0;
+    entered_by_ = &leases_[this_thread()];
+    // Written only once: the thread that ended its last lease may be reading it.
+    if (entered_by_->thread == nullptr)
+      entered_by_->thread = this_thread();
+    entered_by_->inside = true;
+    lease_ = entered_by_;
+  }
+  return true;
+}
+
+bool lane_lock::try_unlock_unleased() noexcept {
+  std::uint32_t unflagged = held;
+  return entered_by_ == nullptr && state_.compare_exchange_strong(unflagged, 0);
+}
+
+/// Returns whether the caller has got the lock by it.
+bool lane_lock::end_lease() noexcept {
+  if (lease_.load() == nullptr)
+    return false;
+  const std::lock_guard lock{ending_};
+  lease* const ended = lease_.exchange(nullptr);
+  if (ended == nullptr)
+    return false;
+  drivers::process_barrier();
+  ended->must_unlock = ended->inside;
+  return !ended->must_unlock;
+}
+
+/// Returns whether the thread whose lease has ended is left holding the lock.
+bool lane_lock::inherit(lease& ended) noexcept {
+  const std::lock_guard lock{ending_};
+  ended.inside = false;
+  if (!std::exchange(ended.must_unlock, false))
+    return false;
+  entered_by_ = nullptr;
+  return true;
+}
+
+} // namespace troupe::actors

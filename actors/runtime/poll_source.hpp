@@ -1,0 +1,23 @@
+// What a lane says to its polling actors.
+#pragma once
+
+#include <cstddef>
+
+#include "actors/runtime/address.hpp"
+
+namespace troupe::actors {
+
+// clang-format off
+struct poll {};   ///< It comes only when no message waits anywhere on the lane.
+struct arm {};    ///< The lane is about to sleep. The answer is `progress::sleep_at_most`, if any.
+struct disarm {}; ///< It has woken up.
+// clang-format on
+
+/// A polling actor's entry in its lane's one list of them.
+struct poll_source {
+  subscriber<poll, arm, disarm> actor;
+  int descriptor = -1;    ///< Becomes readable when an armed source has something.
+  std::size_t demand = 0; ///< The actor is polled and armed only while this is not 0.
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,108 @@
+#include "actors/services/collective/driver_actors.hpp"
+
+#include "actors/services/collective/conductor.hpp"
+#include "actors/services/collective/convener.hpp"
+
+namespace troupe::actors {
+
+bool collective_driver_actor::takes(const collective_call& call,
+                                    const session_entry& session) const {
+  return driver_->available(session.places->topology, call.kind, call.bytes);
+}
+
+void collective_driver_actor::on(start_request start) {
+  if (takes(start.op->call, *start.session)) [[likely]]
+    start.session->instance->start(start.op->call);
+  else
+    tell(conductor_, call_declined{start.op});
+}
+
+void collective_driver_actor::on(ask_available question) {
+  tell(conductor_, availability{question.op, takes(question.op->call, *question.session)});
+}
+
+void collective_driver_actor::on(stop_call request) {
+  if (request.session->instance->abandon(request.op->call))
+    tell(conductor_, call_ended{request.op});
+  release(*request.op);
+}
+
+void collective_driver_actor::on(name_awaited request) {
+  const collective_call& call = request.op->call;
+  if (const auto rank = request.session->instance->awaited(call))
+    tell(conductor_, call_stalled{call.id(), *rank});
+  release(*request.op);
+}
+
+void collective_driver_actor::on(give_up_on request) {
+  collective_session& session = *request.session->instance;
+  if (session.awaited(request.op->call) == request.rank) {
+    if (std::string cause = session.difference(request.op->call, request.rank);
+        !cause.empty() && !request.has_died)
+      request.why = {errc::mismatch, std::move(cause), request.rank};
+    if (session.abandon(request.op->call)) {
+      tell(conductor_, call_failed{request.op, std::move(request.why)});
+      tell(conductor_, call_ended{request.op});
+    }
+  }
+  release(*request.op);
+}
+
+void collective_driver_actor::on(const take_step& step) {
+  step_taken answer{step.group, step.session, {}, {}};
+  try {
+    if (step.which == session_step::offer) {
+      auto entry = std::make_unique<session_entry>(session_entry{step.places});
+      answer.session = entry.get();
+      sessions_.emplace(answer.session, std::move(entry));
+      answer.session->instance = driver_->open(step.places->topology);
+      if (answer.session->instance == nullptr)
+        throw std::runtime_error{"it has opened no session"};
+      answer.offer = answer.session->instance->offer();
+    } else if (step.which == session_step::connect) {
+      step.session->instance->connect(step.offers);
+    } else {
+      step.session->instance->confirm();
+    }
+  } catch (const std::exception& failure) {
+    answer.refusal = failure.what();
+  }
+  tell(convener_, std::move(answer));
+}
+
+void collective_driver_actor::on(close_session request) {
+  sessions_.erase(request.session);
+}
+
+[[gnu::flatten]] void collective_poller::on(poll /*request*/) {
+  if (!driver_->poll(finished_) && finished_.empty())
+    return;
+  known_.pace.note_work();
+  for (const collective_outcome& each : finished_) {
+    collective_operation& op = *static_cast<const collective_call*>(each.request)->op;
+    if (each.failure) [[unlikely]]
+      report_failure(op, each);
+    tell(conductor_, call_ended{&op});
+  }
+  finished_.clear();
+}
+
+void collective_poller::report_failure(collective_operation& op,
+                                       const collective_outcome& outcome) {
+  const collective_extras* const more = op.details.get();
+  const bool has_thrown = more != nullptr && !more->thrown.empty();
+  tell(
+      conductor_,
+      call_failed{&op, {*outcome.failure, has_thrown ? more->thrown : std::string{outcome.cause}}});
+}
+
+void collective_poller::on(arm /*request*/) {
+  if (const auto soon = driver_->arm())
+    known_.pace.sleep_at_most(*soon);
+}
+
+void collective_poller::on(disarm /*request*/) {
+  driver_->disarm();
+}
+
+} // namespace troupe::actors

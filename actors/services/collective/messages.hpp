@@ -1,0 +1,82 @@
+// What the actors of collectives say to each other.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/services/collective/operation.hpp"
+#include "actors/transport/service.hpp"
+#include "collectives/geography.hpp"
+#include "protocols/agreement.hpp"
+
+namespace troupe::actors {
+
+class collective_driver_actor;
+class conductor;
+class convener;
+
+/// A group's session. Its driver actor owns it; to others it is only a name.
+struct session_entry;
+
+using shared_geography = std::shared_ptr<const collectives::geography>;
+
+/// The driver that serves a group, if any does.
+struct driver_seat {
+  std::string name = "none";
+  collective_driver_actor* actor = nullptr;
+  session_entry* session = nullptr;
+  poll_source* source = nullptr;
+};
+
+/// The steps of a session's start.
+enum class session_step : std::uint8_t { offer, connect, confirm };
+
+// clang-format off
+
+// To whoever runs a call. It answers each start with one `call_ended`, or `call_declined`.
+struct start_schedule { collective_operation* op; const collectives::geography* places; };
+struct start_request { collective_operation* op; session_entry* session; };
+// Each of the next three brings a reference to its operation, which its handler must release.
+struct stop_call { collective_operation* op; session_entry* session; };
+struct name_awaited { collective_operation* op; session_entry* session; };
+/// Nothing more will come from `rank`, so the call fails if it awaits that one.
+struct give_up_on { collective_operation* op; session_entry* session; int rank; fault why;
+                    bool has_died = false; }; ///< If so, what it wrote last may be half done.
+
+// To the conductor.
+struct call_failed { collective_operation* op; fault why; };
+struct call_ended { collective_operation* op; };
+struct call_declined { collective_operation* op; };
+struct call_stalled { protocols::call_id id; int rank; };
+/// A schedule has stopped, and `rank` may be waiting for one of its steps.
+struct partner_forsaken { protocols::call_id id; int rank; };
+
+struct availability { collective_operation* op; bool available; };
+struct convened { assembly* group; shared_geography places; driver_seat seat;
+                  std::optional<fault> why; };
+
+// Between the conductor and whoever runs a shrink.
+struct calls_spared { std::shared_ptr<const detail::group_state> group; protocols::revocation terms; };
+struct group_retired { std::uint64_t group; protocols::gaps failed; }; ///< Its calls have ended.
+struct retire_group { std::shared_ptr<const detail::group_state> group;
+                      address<calls_spared, group_retired> shrinker; };
+
+// To the convener.
+struct convene { assembly* group; std::shared_ptr<const detail::group_state> members;
+                 std::shared_ptr<const drivers::collective_maker> wanted; }; ///< Null: the setting.
+struct round_ended { assembly* group; collective_operation* op; };
+struct step_taken { assembly* group; session_entry* session; collective_offer offer;
+                    std::optional<std::string> refusal; };
+struct vacate { driver_seat seat; };
+
+// To a collective driver.
+struct take_step { assembly* group; session_step which; session_entry* session;
+                   shared_geography places; std::vector<collective_offer> offers; };
+struct close_session { session_entry* session; };
+struct ask_available { collective_operation* op; session_entry* session; };
+
+// clang-format on
+
+} // namespace troupe::actors

@@ -1,0 +1,49 @@
+#include "actors/services/collective/operation.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/transport/environment.hpp"
+#include "collectives/float_modes.hpp"
+#include "collectives/signature.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+
+std::string collective_operation::describe() const {
+  if (call.role == collective_call::part::question)
+    return "question about the group's collectives";
+  if (call.kind == collective_kind::load_driver)
+    return fmt::format("load of the collective driver {:?}", details->driver_name);
+  return collectives::describe(call.sign);
+}
+
+std::optional<ordering_domain> collective_operation::domain() const noexcept {
+  if (call.role != collective_call::part::ordered && call.role != collective_call::part::tagged)
+    return std::nullopt;
+  return ordering_domain{"collective", call.stream};
+}
+
+[[gnu::flatten]] bool collective_operation::hasten() noexcept {
+  using modes = collectives::default_float_modes;
+  modes::are_vouched_for =
+      call.kind >= collective_kind::reduce && call.kind <= collective_kind::scan && modes::hold();
+  const bool is_done = group->known->pace.hasten(*this, [this] { return call.source; });
+  modes::are_vouched_for = false;
+  return is_done;
+}
+
+collective_operation& make_exchange(const std::shared_ptr<const detail::group_state>& group,
+                                    collective_kind kind, std::span<const std::byte> mine) {
+  collective_operation& op = make_collective(group, kind);
+  buffer& all = op.elaborate().held =
+      buffer{mine.size() * static_cast<std::size_t>(group->members.size)};
+  std::byte* const own = all.data() + mine.size() * static_cast<std::size_t>(group->rank);
+  protocols::copy_bytes(own, mine.data(), mine.size());
+  op.call.input = own;
+  op.call.output = all.data();
+  op.call.bytes = op.call.sign.bytes = op.call.input_bytes = mine.size();
+  op.call.output_bytes = all.size();
+  return op;
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,127 @@
+// The operation of a collective call.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <troupe/buffer.hpp>
+#include <troupe/collective_driver.hpp>
+
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/poll_source.hpp"
+#include "protocols/call_word.hpp"
+
+namespace troupe::drivers {
+struct collective_maker;
+} // namespace troupe::drivers
+
+namespace troupe::actors {
+
+struct assembly;
+struct collective_operation;
+class schedule_actor;
+
+struct collective_call : collective_request {
+  enum class part : std::uint8_t {
+    ordered,  ///< One of its group's calls without a tag.
+    tagged,   ///< One with a tag.
+    meeting,  ///< The convener's.
+    question, ///< It only asks about the group, and so takes no turn.
+  };
+
+  enum class place : std::uint8_t {
+    nowhere,
+    held,      ///< Until its group is ready.
+    draining,  ///< A load, until the driver has finished its calls.
+    scheduled, ///< With a schedule actor.
+    driven,    ///< With the driver.
+    convening, ///< A load, while the ranks start the new driver.
+  };
+
+  protocols::call_id id() const noexcept { return {stream, sequence}; }
+
+  collective_operation* op;
+  protocols::signature sign;
+  std::uint64_t stream;
+  std::uint64_t input_bytes;
+  std::uint64_t output_bytes;
+  part role;
+
+  // These are the conductor's, even while another actor runs the call.
+  place is;
+  std::uint32_t age; ///< In patrols.
+  assembly* group;
+  schedule_actor* runner;
+  poll_source* source; ///< Of its driver, while that has it.
+};
+
+/// The parts that most collectives do without.
+struct collective_extras {
+  std::unique_ptr<detail::holder> input_owner;
+  buffer packed_input;                    ///< For a layout that is not contiguous.
+  std::function<void()> pack_input;       ///< If that must wait for a stream.
+  buffer packed_output;                   ///< Likewise. It is unpacked at the end.
+  std::vector<std::uint64_t> offsets;     ///< Of the blocks, if counts have been given.
+  std::vector<std::uint64_t> out_offsets; ///< For the output of an alltoallv.
+  std::unique_ptr<detail::user_operator> function;
+  std::string thrown;      ///< By that function.
+  std::string driver_name; ///< As it was typed.
+  std::shared_ptr<const drivers::collective_maker> maker;
+  std::function<void(const collective_plan& plan, const std::string& driver)> answer;
+  std::function<void(const collective_operation& op)> conclude; ///< Makes the result, on success.
+};
+
+struct collective_operation : operation {
+  std::string describe() const override;
+  operation_traits traits() const noexcept override {
+    return {.is_collective = true, .starts_when_failed = true};
+  }
+  std::optional<ordering_domain> domain() const noexcept override;
+  bool hasten() noexcept override;
+  void clear_extras() noexcept override {
+    details.reset();
+    operation::clear_extras();
+  }
+
+  /// `details`, made if there are none.
+  collective_extras& add_details() {
+    elaborate();
+    if (details == nullptr)
+      details = std::make_unique<collective_extras>();
+    return *details;
+  }
+
+  collective_call call = {};
+  std::unique_ptr<collective_extras> details;
+};
+
+inline collective_operation& collective_of(protocols::queued& queued) noexcept {
+  return static_cast<collective_operation&>(queued);
+}
+
+/// A call without a tag, and without data so far.
+inline collective_operation&
+make_collective(const std::shared_ptr<const detail::group_state>& group, collective_kind kind,
+                int root = 0) {
+  auto& op = make_operation<collective_operation>(group);
+  collective_call& call = op.call;
+  call.op = &op;
+  call.kind = kind;
+  call.root = root;
+  call.bytes = call.input_bytes = call.output_bytes = 0;
+  call.input = call.output = nullptr;
+  call.combine.type = {};
+  call.sign = {.kind = kind, .root = root};
+  call.stream = group->context + 1;
+  call.role = collective_call::part::ordered;
+  call.source = nullptr;
+  return op;
+}
+
+/// One that gathers every rank's `mine` in its `more().held`.
+collective_operation& make_exchange(const std::shared_ptr<const detail::group_state>& group,
+                                    collective_kind kind, std::span<const std::byte> mine);
+
+} // namespace troupe::actors

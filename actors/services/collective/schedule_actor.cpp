@@ -1,0 +1,219 @@
+#include "actors/services/collective/schedule_actor.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "actors/services/collective/conductor.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "collectives/float_modes.hpp"
+#include "collectives/signature.hpp"
+#include "protocols/copy.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using collectives::extent;
+using collectives::slot;
+using collectives::step;
+
+/// Where `part` starts in `whole`, if it lies there.
+std::optional<std::uint64_t> offset_in(const std::byte* whole, std::uint64_t whole_bytes,
+                                       const std::byte* part, std::uint64_t part_bytes) {
+  const auto offset =
+      reinterpret_cast<std::uintptr_t>(part) - reinterpret_cast<std::uintptr_t>(whole);
+  return part_bytes != 0 && offset < whole_bytes && part_bytes <= whole_bytes - offset
+             ? std::optional{offset}
+             : std::nullopt;
+}
+
+/// In place, both are bytes of one buffer, so that the steps that use them keep their order.
+std::pair<extent, extent> extents_of(const collective_call& call) {
+  extent in{slot::input, 0, call.input_bytes};
+  extent out{slot::output, 0, call.output_bytes};
+  if (const auto offset = offset_in(call.output, out.bytes, call.input, in.bytes))
+    in = out.part(*offset, in.bytes);
+  else if (const auto other = offset_in(call.input, in.bytes, call.output, out.bytes))
+    out = in.part(*other, out.bytes);
+  return {in, out};
+}
+
+} // namespace
+
+const collectives::algorithm& algorithm_for(const protocols::signature& sign,
+                                            const collectives::task& job) {
+  if (sign.algorithm != 0)
+    if (const auto& forced = *collectives::algorithms()[sign.algorithm - 1]; forced.cost(job))
+      return forced;
+  // In any other tree, a rank would wait for those below it.
+  return sign.kind == collective_kind::waitall ? collectives::flat : collectives::choose(job);
+}
+
+void schedule_actor::on(start_schedule start) {
+  op_ = start.op;
+  word_ = {.sign = op_->call.sign, .rank = op_->group->rank};
+  stopped_ = false;
+  try {
+    prepare(start.places);
+    run_.start(plan_);
+  } catch (const std::exception&) {
+    planned_.reset();
+    running_.clear();
+    fail_with({errc::out_of_memory, "there is no memory for its intermediate results"});
+  }
+  advance();
+}
+
+void schedule_actor::prepare(const collectives::geography* places) {
+  const auto [in, out] = extents_of(op_->call);
+  const collective_extras* const more = op_->details.get();
+  const bool has_counts = more != nullptr && !more->offsets.empty();
+  if (const purpose wanted{op_->group->context, word_.sign, in, out};
+      has_counts || planned_ != wanted) {
+    const collectives::default_float_modes for_the_costs;
+    collectives::task job = collectives::task_of(
+        word_.sign, places != nullptr ? places->everyone()
+                                      : collectives::team{op_->group->members.size, word_.rank});
+    job.in = in;
+    job.out = out;
+    if (has_counts) {
+      job.blocks = collectives::partition{more->offsets};
+      job.out_blocks = collectives::partition{more->out_offsets};
+    }
+    plan_ = collectives::make_schedule(algorithm_for(word_.sign, job), job);
+    running_.assign(plan_.steps.size(), nullptr);
+    planned_ = has_counts ? std::nullopt : std::optional{wanted};
+  }
+  if (scratch_.size() < plan_.scratch_bytes)
+    scratch_ = buffer{plan_.scratch_bytes};
+}
+
+/// Starts every step that is ready, and ends the call if that leaves nothing to wait for.
+void schedule_actor::advance() {
+  while (!stopped_ && run_.has_ready()) {
+    const std::uint32_t index = run_.take();
+    if (plan_.steps[index].is_transfer()) {
+      post(index);
+    } else {
+      compute(plan_.steps[index]);
+      run_.finish(index);
+    }
+  }
+  if (unfinished_ != 0)
+    return;
+  if (constexpr std::size_t kept_bytes = 4 << 20; scratch_.size() > kept_bytes)
+    scratch_ = {};
+  tell(conductor_, call_ended{std::exchange(op_, nullptr)});
+}
+
+void schedule_actor::compute(const step& next) {
+  if (next.what == step::action::copy)
+    protocols::copy_bytes(memory_of(next.to), memory_of(next.left), next.to.bytes);
+  else if (!op_->call.combine(memory_of(next.to), memory_of(next.left), memory_of(next.right),
+                              next.to.bytes))
+    fail_with({errc::invalid_argument, op_->details->thrown});
+}
+
+void schedule_actor::post(std::uint32_t index) {
+  const step& next = plan_.steps[index];
+  const bool sends = next.what == step::action::send;
+  const extent& bytes = sends ? next.left : next.to;
+  auto& made = make_operation<transfer>(op_->group,
+                                        {sends ? operation::type::send : operation::type::receive,
+                                         next.peer,
+                                         next.label,
+                                         {memory_of(bytes), bytes.bytes}});
+  if (op_->group->lifetime != nullptr)
+    made.elaborate(); // So that its release lets go of the group.
+  if (op_->more().due != operation::time_point::max())
+    made.elaborate().due = op_->more().due;
+  made.priority = 0;
+  made.context = protocols::context_of(op_->call.fingerprint);
+  running_[index] = &made.report_to(this, index);
+  ++unfinished_;
+  if (!sends)
+    return tell(transport_.node, post_receive{&made});
+  made.framed = operation::framing::headed;
+  made.head.set(transport_.id, {op_->call.stream, op_->call.sequence}, bytes_of(word_));
+  tell(transport_.node, post_framed{&made});
+}
+std::byte* schedule_actor::memory_of(const extent& bytes) {
+  if (bytes.bytes == 0)
+    return nullptr;
+  if (bytes.in == slot::scratch)
+    return scratch_.data() + bytes.offset;
+  return (bytes.in == slot::input ? const_cast<std::byte*>(op_->call.input) : op_->call.output) +
+         bytes.offset;
+}
+
+void schedule_actor::on(transfer_done step) {
+  transfer& done = *step.op;
+  const auto index = static_cast<std::uint32_t>(done.cookie);
+  running_[index] = nullptr;
+  --unfinished_;
+  const fault* const why = done.failure();
+  if (why != nullptr && why->code == errc::cancelled && forsaken_)
+    fail_with(*std::exchange(forsaken_, std::nullopt));
+  else if (why != nullptr && why->code != errc::truncated)
+    fail_with({why->code, why->cause, why->rank.value_or(done.rank)});
+  else if (done.bytes != done.where.size)
+    fail_with(
+        {errc::mismatch,
+         fmt::format("ranks disagree on a count: rank {} gives {} bytes, but rank {} takes {}",
+                     done.rank, done.bytes, word_.rank, done.where.size),
+         done.rank});
+  else
+    run_.finish(index);
+  release(done);
+  advance();
+}
+
+void schedule_actor::fail_with(fault why) {
+  if (!stopped_)
+    tell(conductor_, call_failed{op_, std::move(why)});
+  stop();
+}
+
+void schedule_actor::stop() {
+  if (std::exchange(stopped_, true))
+    return;
+  std::set<int> partners;
+  for (const step& each : plan_.steps)
+    if (each.is_transfer() && partners.insert(each.peer).second)
+      tell(conductor_, partner_forsaken{op_->call.id(), each.peer});
+  for (transfer* const each : running_)
+    if (each != nullptr)
+      transport_.cancel(*each);
+}
+
+void schedule_actor::on(stop_call request) {
+  if (request.op == op_)
+    stop();
+  release(*request.op);
+}
+
+void schedule_actor::on(name_awaited request) {
+  std::vector<int> ranks;
+  for (std::size_t index = 0; request.op == op_ && index < running_.size(); ++index)
+    if (running_[index] != nullptr)
+      ranks.push_back(plan_.steps[index].peer);
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  for (const int rank : ranks)
+    tell(conductor_, call_stalled{op_->call.id(), rank});
+  release(*request.op);
+}
+
+/// All that the rank has sent has matched by now, so only the other receives can be cancelled.
+void schedule_actor::on(give_up_on request) {
+  forsaken_ = std::move(request.why);
+  for (std::size_t index = 0; request.op == op_ && index < running_.size(); ++index)
+    if (const step& each = plan_.steps[index]; running_[index] != nullptr &&
+                                               each.peer == request.rank &&
+                                               each.what == step::action::receive)
+      transport_.cancel(*running_[index]);
+  release(*request.op);
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "actors/services/collective/messages.hpp"
+#include "actors/transport/lane_actor.hpp"
+#include "collectives/algorithm.hpp"
+
+namespace troupe::actors {
+
+/// The algorithm that is forced on a call, if it fits; or else the cheapest.
+const collectives::algorithm& algorithm_for(const protocols::signature& sign,
+                                            const collectives::task& job);
+
+/// Runs one collective's schedule at a time, and keeps it for the next such call.
+class schedule_actor
+    : public service_actor<start_schedule, transfer_done, stop_call, name_awaited, give_up_on> {
+public:
+  schedule_actor(caf::actor_config& config, const service_context& transport, conductor* scheduler)
+      : service_actor{config, transport}, conductor_{scheduler} {}
+
+  void on(start_schedule start);
+  void on(transfer_done transfer);
+  void on(stop_call request);
+  void on(name_awaited request);
+  void on(give_up_on request);
+
+private:
+  /// What `plan_` was made for.
+  struct purpose {
+    std::uint64_t context;
+    protocols::signature sign;
+    collectives::extent in;
+    collectives::extent out;
+
+    bool operator==(const purpose&) const = default;
+  };
+
+  void prepare(const collectives::geography* places);
+  void advance();
+  void compute(const collectives::step& next);
+  void post(std::uint32_t index);
+  std::byte* memory_of(const collectives::extent& bytes);
+  void fail_with(fault why);
+  void stop();
+
+  conductor* conductor_;
+  std::optional<purpose> planned_;
+  collectives::schedule plan_;
+  collectives::schedule_run run_;
+  buffer scratch_;
+
+  collective_operation* op_ = nullptr;
+  protocols::call_word word_{};    ///< Goes ahead of each of its sends.
+  std::vector<transfer*> running_; ///< By step; null unless its transfer is.
+  std::size_t unfinished_ = 0;
+  bool stopped_ = false;
+  std::optional<fault> forsaken_; ///< What a receive means that has been cancelled.
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+
+#include "actors/services/copy/messages.hpp"
+#include "actors/transport/lane_actor.hpp"
+
+namespace troupe::actors {
+
+class hop;
+
+/// What the foreman lends a hop, until that has ended.
+struct hop_task {
+  /// The half of a hop between nodes that this one has.
+  struct half {
+    peer other;
+    std::uint64_t run;
+    bool sends;
+  };
+
+  std::uint64_t copy;
+  drivers::hop_work work;
+  std::optional<std::uint64_t> bytes; ///< Nothing for objects, whose last piece is a short one.
+  std::uint64_t step;
+  std::optional<half> crossing = {};
+  channel* by = nullptr; ///< Unless it crosses.
+  hop* before = nullptr;
+  hop* after = nullptr;
+};
+
+/// Moves a copy's stream over one hop, a few pieces at a time, as far as the buffers at its two
+/// sides allow. Idle ones are pooled.
+class hop : public service_actor<start_hop, stop_hop, filled, emptied, piece_moved, transfer_done> {
+public:
+  hop(caf::actor_config& config, const service_context& transport, foreman* pipeline)
+      : service_actor{config, transport}, foreman_{pipeline} {}
+
+  void on(start_hop start);
+  void on(stop_hop request);
+  void on(filled stream);
+  void on(emptied stream);
+  void on(piece_moved piece);
+  void on(transfer_done piece);
+
+private:
+  struct in_flight {
+    std::uint64_t begin;
+    std::uint64_t end;
+    transfer* crossing = nullptr;
+    bool is_done = false;
+  };
+
+  void advance();
+  std::optional<std::uint64_t> next_end() const noexcept;
+  void cross(in_flight& piece);
+  void note_done(std::uint64_t begin, std::uint64_t end);
+  void stop(copies::setback why);
+
+  foreman* foreman_;
+  hop_task* task_ = nullptr; ///< Null once it has ended.
+  std::deque<in_flight> pieces_;
+  std::size_t window_ = 0;
+  std::uint64_t length_ = 0; ///< These four are positions in the stream.
+  std::uint64_t started_ = 0;
+  std::uint64_t readable_ = 0;
+  std::uint64_t writable_ = 0;
+  bool is_finished_ = false;
+  std::optional<copies::setback> failure_;
+};
+
+} // namespace troupe::actors

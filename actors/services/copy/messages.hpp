@@ -1,0 +1,95 @@
+// What the actors of planned copies say to each other.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/transport/service.hpp"
+#include "drivers/copies/queue.hpp"
+#include "protocols/copies/words.hpp"
+
+namespace troupe::actors {
+
+class channel;
+class dispatcher;
+class foreman;
+class herald;
+class orderer;
+class porter;
+struct hop_task;
+
+/// The actors that work together on a lane's copies.
+struct copy_actors {
+  herald* service;
+  orderer* initiator;
+  porter* planner;
+  foreman* pipeline;
+  dispatcher* regions; ///< Lends their memory.
+};
+
+struct copy_operation : operation {
+  static constexpr bool is_pooled = false;
+
+  std::string describe() const override;
+  operation_traits traits() const noexcept override {
+    return {.carries_data = true, .ends_by_itself = true};
+  }
+  std::optional<ordering_domain> domain() const noexcept override {
+    return ordering_domain{"copy", std::bit_cast<std::uint64_t>(this)};
+  }
+
+  std::uint64_t id = 0;
+  copies::order order;
+  std::array<detail::placement, 2> own = {}; ///< By `copy_side`: the ends that are the caller's.
+  std::unique_ptr<detail::holder> source_owner = {};
+  copy_plan* answer = nullptr;               ///< If it only plans.
+  std::optional<payload_staged> stages = {}; ///< If no caller has posted it: what the node is told.
+};
+
+/// One node's hops of a copy. The porter lends the order until the leg has ended.
+struct leg {
+  const copies::order* order;
+  std::optional<detail::placement> from; ///< Nothing if it is on `other`, or for a fill.
+  std::optional<detail::placement> to;   ///< Nothing if it is on `other`.
+  std::vector<copies::memory_id> buffers;
+  peer other;
+  std::uint64_t run; ///< These two cut the pieces that cross to it, or from it.
+  std::uint64_t step;
+  std::shared_ptr<drivers::gpu> gpus;
+};
+
+// clang-format off
+
+// To the herald, and from it.
+struct say { peer to; copies::word word; };
+struct gpu_seen { std::shared_ptr<drivers::gpu> gpus; };
+template <class Word> struct heard { peer from; Word word; };
+/// A word has not reached it, or none will; and all that it has said has been passed on.
+struct peer_silent { peer id; std::string cause; bool is_lost; };
+
+// To the porter of the orderer's own lane. The call and its memory are lent until the answer.
+struct order_here { copy_operation* call; };
+
+// To the foreman, and from it.
+struct start_leg { std::unique_ptr<leg> plan; };
+struct stop_leg { std::uint64_t id; };
+struct leg_started { std::uint64_t id; };  ///< It has its buffers.
+struct leg_ended { std::uint64_t id; std::optional<copies::setback> failure; };
+
+// To a hop, and from it. Positions count the bytes of the stream.
+struct start_hop { hop_task* task; };
+struct stop_hop {};
+struct filled { std::uint64_t position; bool is_end; };
+struct emptied { std::uint64_t position; };
+struct piece_moved { drivers::piece_outcome outcome; };
+
+struct hop_ended { std::uint64_t id; std::optional<copies::setback> failure; };
+
+// To a channel.
+struct move_piece { drivers::piece next; };
+
+// clang-format on
+
+} // namespace troupe::actors

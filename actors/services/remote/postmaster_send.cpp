@@ -1,0 +1,365 @@
+// The postmaster's way out: admission, windows, and handing letters to their tracks.
+
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include "actors/runtime/blocking.hpp"
+#include "actors/services/remote/courier.hpp"
+#include "actors/services/remote/postmaster.hpp"
+#include "actors/transport/small_track.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::actors {
+
+using protocols::letter_kind;
+using protocols::peer_id;
+
+postmaster::postmaster(caf::actor_config& config, const service_context& transport)
+    : service_actor{config, transport}, unpacker_{known_.system}, own_node_{seam::save_node(
+                                                                      known_.own_node)} {}
+
+std::string postmaster::name_of(peer_id id) const {
+  return known_.partitions.name_of(id);
+}
+
+correspondent* postmaster::find_peer(peer_id id) noexcept {
+  if (recent_ != nullptr && recent_->id == id) [[likely]]
+    return recent_;
+  const auto found = peers_.find(id);
+  return found != peers_.end() ? recent_ = &found->second : nullptr;
+}
+
+correspondent& postmaster::with(peer_id id) {
+  correspondent* const known = find_peer(id);
+  return known != nullptr ? *known : meet(id);
+}
+
+correspondent& postmaster::meet(peer_id id) {
+  correspondent& peer = peers_.emplace(id, correspondent{id}).first->second;
+  if (const auto link = links_.find(id); link != links_.end())
+    std::tie(peer.to, peer.carrying) = std::pair{link->second.to, link->second.carrying};
+  auto hello = make_letter(letter_kind::hello, id, seam::major_version);
+  hello->packed.bytes.insert(hello->packed.bytes.end(), own_node_.begin(), own_node_.end());
+  transmit(peer, std::move(hello));
+  transport_.watch(id);
+  return peer;
+}
+
+void postmaster::on(link_made link) {
+  courier* const carrying = &home().spawn<courier>(transport_, link.to, this, blocks_);
+  links_[link.to->id] = {link.to, carrying};
+  correspondent* const peer = find_peer(link.to->id);
+  if (peer == nullptr || peer->lost)
+    return;
+  peer->to = link.to;
+  peer->carrying = carrying;
+  for (letter* const mail : std::exchange(peer->outbox, {}))
+    hand_to_track(*peer, mail);
+}
+
+void postmaster::on(post_letter post) {
+  const users_code inside;
+  letter_ptr mail{post.mail};
+  const std::unique_ptr<refusal> unfit{post.unfit};
+  const caf::message_id id{mail->label};
+  if (!owed_.empty() && mail->header.kind == letter_kind::message && id.is_response())
+    settle_debt(mail->recipient, id);
+  correspondent* const peer = find_peer(mail->to);
+  if (peer == nullptr || stage_ != stage::open) [[unlikely]]
+    return drop(*mail);
+  correspondent::seen* const recipient = peer->imports.find(mail->header.target);
+  if (recipient == nullptr || recipient->proxy != mail->recipient) [[unlikely]]
+    return drop(*mail);
+  if (unfit != nullptr) [[unlikely]]
+    return refuse(*mail, *unfit);
+  const std::uint64_t limit = known_.settings.actor_queue;
+  const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
+  const bool its_full = !caf::message_id{mail->label}.is_response() && recipient->held_cost != 0 &&
+                        recipient->held_cost + mail->cost > limit / 4;
+  if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
+    ++traffic_.messages_refused;
+    return refuse(
+        *mail,
+        {errc::limit_exceeded,
+         fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
+                     "actor; wait for node.room_for",
+                     all_full ? peer->queued : recipient->held_cost, all_full ? "it" : "that actor",
+                     known_.settings.origin_of("actor_queue"), protocols::format_size(limit))});
+  }
+  admit(*peer, *recipient, std::move(mail));
+}
+
+/// The sender is told; or, in place of a response, the requester.
+void postmaster::refuse(letter& mail, const refusal& why) {
+  const caf::message_id id{mail.label};
+  const refusal whole{why.code, fmt::format("{}: cannot send a message to {}: {}",
+                                            name_of(known_.self), name_of(mail.to), why.sentence)};
+  if (id.is_response()) {
+    auto instead = make_letter(mail.header.kind, mail.to, mail.header.target, mail.label);
+    pack_into(*instead, known_.system, caf::make_message(to_caf_error(whole)));
+    instead->recipient = mail.recipient;
+    instead->sender = mail.sender;
+    instead->exempt = true;
+    on(post_letter{instead.release(), nullptr});
+  } else if (mail.sender == nullptr || mail.sender->get()->getf(is_terminated_flag)) {
+    complain(whole);
+  } else {
+    // By default the error ends its sender, and CAF says nothing.
+    if (why.code == errc::undecodable && !id.is_request() && complained_.insert(why.code).second)
+      known_.log.warning("{}", whole.sentence);
+    send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
+  }
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      tidy_registry(handle.id);
+}
+
+/// As for a local actor that has ended, only a request is answered.
+void postmaster::drop(letter& mail) {
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      tidy_registry(handle.id);
+  const caf::message_id id{mail.label};
+  if (mail.header.kind != letter_kind::message || !id.is_request())
+    return;
+  asked_.erase(key_of(mail.sender, id));
+  const auto& cut_off = proxy::of(mail.recipient).cut_off;
+  caf::error why = caf::make_error(caf::sec::request_receiver_down);
+  if (cut_off != nullptr)
+    why = to_caf_error(*cut_off);
+  else if (stage_ != stage::open)
+    why = to_caf_error({errc::closed, node_closed().cause});
+  send_error(mail.sender, id, std::move(why), known_.users.scheduling());
+}
+
+/// Nobody can be told of these, so the first of each kind is printed.
+void postmaster::complain(const refusal& why) {
+  if (complained_.insert(why.code).second)
+    known_.log.warning("{} (it has no sender to tell)", why.sentence);
+}
+
+void postmaster::admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail) {
+  const caf::message_id id{mail->label};
+  const bool is_message = mail->header.kind == letter_kind::message;
+  recipient.used = true;
+  peer.queued += mail->cost;
+  traffic_.bytes_queued += mail->cost;
+  if (is_message && id.is_request())
+    track_request(peer, *mail);
+  const bool counts = is_message && !id.is_response();
+  // An actor that awaits a response reads nothing else, so a full window would never open. Only
+  // the responder's own messages must stay ahead of it.
+  const bool is_response = is_message && !counts;
+  if (is_response && !recipient.held.empty()) [[unlikely]]
+    send_held_of(peer, recipient, mail->sender);
+  if (is_response || (recipient.held.empty() &&
+                      (!counts || recipient.unread < known_.settings.actor_window))) [[likely]] {
+    recipient.unread += counts ? mail->cost : 0;
+    return transmit(peer, std::move(mail));
+  }
+  ++peer.held_by_sender[mail->sender.get()];
+  recipient.held_cost += mail->cost;
+  recipient.held.push_back(std::move(mail));
+}
+
+letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recipient) {
+  letter_ptr mail = std::move(recipient.held.front());
+  recipient.held.pop_front();
+  recipient.held_cost -= mail->cost;
+  const auto count = peer.held_by_sender.find(mail->sender.get());
+  if (--count->second != 0)
+    return mail;
+  peer.held_by_sender.erase(count);
+  // Its end has waited for this letter, and comes round again behind it.
+  const std::uint64_t number = number_of(mail->sender);
+  if (const auto* const shown = peer.exports.find(number); shown != nullptr && shown->ended)
+    tell(this, actor_ended{peer.id, number, *shown->ended});
+  return mail;
+}
+
+void postmaster::send_held(correspondent& peer, correspondent::seen& recipient, bool regardless) {
+  while (!recipient.held.empty()) {
+    const letter& next = *recipient.held.front();
+    if (next.header.kind == letter_kind::message) {
+      if (!regardless && recipient.unread >= known_.settings.actor_window)
+        return;
+      recipient.unread += next.cost;
+    }
+    transmit(peer, take_held(peer, recipient));
+  }
+}
+
+void postmaster::send_held_of(correspondent& peer, correspondent::seen& recipient,
+                              const caf::strong_actor_ptr& sender) {
+  if (!peer.held_by_sender.contains(sender.get()))
+    return;
+  // In its order, each goes to the front and leaves from there.
+  for (auto next = recipient.held.begin(); next != recipient.held.end();) {
+    const auto each = next++;
+    if ((*each)->sender != sender)
+      continue;
+    recipient.unread += (*each)->header.kind == letter_kind::message ? (*each)->cost : 0;
+    recipient.held.splice(recipient.held.begin(), recipient.held, each);
+    transmit(peer, take_held(peer, recipient));
+  }
+}
+
+void postmaster::transmit(correspondent& peer, letter_ptr mail) {
+  protocols::letter_header& header = mail->header;
+  std::vector<std::byte>& bytes = mail->packed.bytes;
+  const std::size_t content_end = bytes.size();
+  if (is_own(mail->sender)) {
+    header.form = protocols::sender_form::own;
+    header.sender = show(peer, mail->sender);
+  } else if (mail->sender != nullptr) {
+    header.form = protocols::sender_form::listed;
+    list(peer, *mail, mail->sender);
+  }
+  for (const auto& handle : mail->packed.handles)
+    if (const caf::strong_actor_ptr actor = find(handle))
+      list(peer, *mail, actor);
+  header.table_bytes = static_cast<std::uint32_t>(bytes.size() - content_end);
+  std::memcpy(bytes.data(), &header, sizeof header);
+  if (header.kind == letter_kind::message) {
+    ++traffic_.messages_sent;
+    traffic_.bytes_sent += mail->cost - protocols::letter_cost(0);
+  }
+  ++moving_;
+  if (peer.to != nullptr) [[likely]]
+    hand_to_track(peer, mail.release());
+  else
+    peer.outbox.push_back(mail.release());
+}
+
+void postmaster::hand_to_track(const correspondent& peer, letter* mail) {
+  mail->service = transport_.id;
+  mail->words = {mail->packed.attachments.size(), mail->label};
+  mail->bytes = mail->packed.bytes;
+  mail->moving = 1 + static_cast<std::uint32_t>(mail->packed.attachments.size());
+  const bool attached = mail->moving != 1;
+  tell(peer.to->small, send_message{mail});
+  if (attached) [[unlikely]]
+    tell(peer.carrying, send_attachments{mail});
+}
+
+void postmaster::say(correspondent& peer, letter_kind kind, std::uint64_t target,
+                     std::uint64_t label) {
+  transmit(peer, make_letter(kind, peer.id, target, label));
+}
+
+void postmaster::on(send_note send) {
+  const users_code inside;
+  note& content = send.content;
+  if (stage_ == stage::closed)
+    return;
+  if (send.to == known_.self)
+    return put_aside({send.to, std::move(content)});
+  auto mail = make_letter(letter_kind::note, send.to, static_cast<std::uint64_t>(content.kind),
+                          content.number);
+  mail->element = seam::make_element(caf::make_message(
+      std::move(content.text), static_cast<std::uint8_t>(content.failure.value_or(errc{})),
+      std::move(content.actor), std::move(content.interface)));
+  mail->arguments = std::move(content.arguments);
+  try {
+    // CAF 0.17 would hide a failure to read a message inside a message, so there are two parts.
+    pack_into(*mail, known_.system, mail->element->content());
+    mail->header.sender = mail->packed.bytes.size() - sizeof mail->header;
+    pack_into(*mail, known_.system, mail->arguments);
+  } catch (const error& failure) {
+    return put_aside({send.to, note{note_kind::answer, content.number, failure.what(),
+                                    static_cast<errc>(failure.code().value())}});
+  }
+  mail->cost = 0;
+  correspondent& peer = with(send.to);
+  peer.in_cluster = peer.in_cluster || content.kind == note_kind::join;
+  transmit(peer, std::move(mail));
+}
+
+void postmaster::on(messages_sent sent) {
+  const users_code inside;
+  const peer_id to = static_cast<letter*>(sent.first)->to;
+  std::uint64_t cost = 0;
+  for (outgoing_message* next = sent.first; next != nullptr;)
+    cost += note_moved(*static_cast<letter*>(std::exchange(next, next->next)));
+  note_left(to, cost);
+}
+
+void postmaster::on(letter_moved moved) {
+  const users_code inside;
+  const peer_id to = moved.mail->to;
+  note_left(to, note_moved(*moved.mail));
+}
+
+/// Returns the letter's cost if that was its last part, and then frees it.
+std::uint64_t postmaster::note_moved(letter& mail) {
+  if (--mail.moving != 0)
+    return 0;
+  --moving_;
+  return letter_ptr {
+    &mail
+    } -> cost;
+}
+
+void postmaster::note_left(peer_id to, std::uint64_t cost) {
+  if (correspondent* const peer = find_peer(to))
+    unqueue(*peer, cost);
+  if (moving_ == 0 && stage_ == stage::closing) [[unlikely]]
+    finish_closing_if_possible();
+}
+
+bool postmaster::has_room(correspondent& peer, const broker_operation& waiter) const {
+  const std::uint64_t promised = known_.settings.actor_queue / 8;
+  const auto* const recipient = peer.imports.find(proxy::of(waiter.receiver).to.number);
+  return peer.queued + promised <= known_.settings.actor_queue &&
+         (recipient == nullptr || recipient->held_cost <= promised);
+}
+
+void postmaster::unqueue(correspondent& peer, std::uint64_t cost) {
+  cost = std::min(cost, peer.queued);
+  peer.queued -= cost;
+  traffic_.bytes_queued -= cost;
+  if (peer.awaiting_room.empty()) [[likely]]
+    return;
+  for (broker_operation* const op : std::exchange(peer.awaiting_room, {}))
+    has_room(peer, *op) ? finish(known_, *op) : peer.awaiting_room.push_back(op);
+}
+
+void postmaster::on(mail_read read) {
+  if (const auto peer = peers_.find(read.id); peer != peers_.end() && stage_ == stage::open)
+    say(peer->second, letter_kind::read, read.number, read.cost);
+}
+
+void postmaster::on(start_operation request) {
+  auto& op = static_cast<broker_operation&>(*request.op);
+  op.stage = operation::phase::waiting;
+  if (!op.through) {
+    refuses_requests_ = true;
+    draining_ = &op;
+    return finish_draining_if_possible();
+  }
+  const auto peer = peers_.find(*op.through);
+  if (peer == peers_.end()) {
+    // A local actor has no queue, and one that has ended takes everything.
+    const auto& handle = op.receiver;
+    const refusal* const cut_off = handle != nullptr ? proxy::of(handle).cut_off.get() : nullptr;
+    return cut_off != nullptr ? fail(known_, op, {cut_off->code, cut_off->sentence})
+                              : finish(known_, op);
+  }
+  peer->second.awaiting_room.push_back(&op);
+  unqueue(peer->second, 0);
+}
+
+void postmaster::on(cancel request) {
+  auto& op = static_cast<broker_operation&>(*request.op);
+  if (op.stage == operation::phase::waiting) {
+    if (&op == draining_)
+      draining_ = nullptr;
+    else
+      std::erase(peers_.at(*op.through).awaiting_room, &op);
+    fail(known_, op, cancellation(request.why));
+  }
+  release(op);
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,137 @@
+#include "actors/services/remote/proxy.hpp"
+
+#include <caf/default_attachable.hpp>
+#include <caf/system_messages.hpp>
+#include <fmt/format.h>
+#include <troupe/actors.hpp>
+
+#include "actors/services/remote/postmaster.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using protocols::letter_kind;
+
+/// Set while this thread holds the locks of a proxy and of an actor that it links to.
+constinit thread_local bool accepting_link = false;
+
+} // namespace
+
+proxy* proxy::of(const caf::strong_actor_ptr& handle, const environment& known) noexcept {
+  auto* const found = handle != nullptr ? dynamic_cast<proxy*>(handle->get()) : nullptr;
+  return found != nullptr && &found->known_ == &known ? found : nullptr;
+}
+
+seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::context* sender) {
+  if (comes_of_a_link(*element))
+    return seam::enqueue_result(true);
+  auto mail =
+      make_letter(letter_kind::message, to.through, to.number, element->mid.integer_value());
+  mail->recipient = ctrl();
+  mail->sender = std::move(element->sender);
+  mail->exempt = seam::is_exit(*element);
+  std::unique_ptr<refusal> unfit;
+  try {
+    if (seam::has_stages(*element))
+      throw error{errc::invalid_argument, "composed actors cannot span nodes"};
+    pack_into(*mail, known_.system, element->content());
+  } catch (const error& failure) {
+    unfit = std::make_unique<refusal>(
+        refusal{static_cast<errc>(failure.code().value()), failure.what()});
+  }
+  const caf::message_id id = element->mid;
+  // A message that is passed on for another node must count as unread until it has left.
+  if (!mail->packed.attachments.empty() || !mail->packed.handles.empty() ||
+      !seam::is_of(mail->sender, known_.own_node))
+    mail->element = std::move(element);
+
+  if (owner_.post(post_letter{mail.get(), unfit.get()})) [[likely]] {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): the postmaster has them now.
+    mail.release(), unfit.release();
+    known_.users.expect_answer(sender);
+  } else if (id.is_request()) {
+    send_error(
+        mail->sender, id,
+        to_caf_error({errc::closed, "the request cannot be sent: this node has been closed"}),
+        sender);
+  }
+  return seam::enqueue_result(true);
+}
+
+/// Both ends of a link learn of an exit from their own proxy. The message would be a second one.
+bool proxy::comes_of_a_link(const caf::mailbox_element& element) {
+  if (!seam::is_exit(element)) [[likely]]
+    return false;
+  if (accepting_link)
+    return true;
+  const caf::actor_addr& source = element.content().get_as<caf::exit_msg>(0).source;
+  const auto alive = caf::actor_cast<caf::strong_actor_ptr>(source);
+  return (alive == nullptr || alive->get()->getf(is_terminated_flag)) &&
+         detach(caf::default_attachable::observe_token{source, caf::default_attachable::link}) != 0;
+}
+
+void proxy::accept_link(const caf::strong_actor_ptr& local) {
+  accepting_link = true;
+  link_to(local);
+  accepting_link = false;
+}
+
+bool proxy::add_backlink(caf::abstract_actor* other) {
+  const bool added = seam::proxy_base::add_backlink(other);
+  if (added)
+    post_link(letter_kind::link, *other);
+  return added;
+}
+
+bool proxy::remove_backlink(caf::abstract_actor* other) {
+  const bool removed = seam::proxy_base::remove_backlink(other);
+  if (removed)
+    post_link(letter_kind::unlink, *other);
+  return removed;
+}
+
+/// CAF holds the locks of both actors, which the postmaster may need. So it must not run now.
+void proxy::post_link(letter_kind kind, caf::abstract_actor& other) {
+  auto mail = make_letter(kind, to.through, to.number);
+  mail->recipient = ctrl();
+  mail->sender = other.ctrl();
+  mail->exempt = true;
+
+  if (!known_.home.post_for_later(*owner_.actor, post_letter{mail.get(), nullptr}))
+    return;
+  mail.release(); // NOLINT(bugprone-unused-return-value): the postmaster has it now.
+  known_.users.summon();
+}
+
+void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::error why,
+                seam::context* host) {
+  if (sender != nullptr)
+    seam::enqueue(*sender->get(), id.is_request() ? id.response_id() : caf::make_message_id(),
+                  caf::make_message(std::move(why)), host);
+}
+
+caf::error to_caf_error(const refusal& why) {
+  return detail::to_caf_error(error{why.code, why.sentence});
+}
+
+void pack_into(letter& mail, caf::actor_system& system, const seam::content& values) {
+  try {
+    seam::pack(system, values, mail.packed);
+  } catch (const std::exception& failure) {
+    throw error{errc::undecodable, failure.what()};
+  }
+  std::uint64_t longest = mail.packed.bytes.size();
+  std::uint64_t total = longest - sizeof mail.header;
+  for (const auto& each : mail.packed.attachments) {
+    longest = std::max<std::uint64_t>(longest, each.bytes.size());
+    total += each.bytes.size();
+  }
+  if (longest > protocols::max_letter_bytes)
+    throw error{errc::limit_exceeded,
+                fmt::format("it has {} bytes in one piece, and the limit is {}", longest,
+                            protocols::format_size(protocols::max_letter_bytes))};
+  mail.cost = protocols::letter_cost(total);
+}
+
+} // namespace troupe::actors

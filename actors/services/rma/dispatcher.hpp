@@ -1,0 +1,117 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "actors/services/rma/handlers.hpp"
+#include "actors/services/rma/operation.hpp"
+
+namespace troupe::actors {
+
+/// Does the errands of each peer in order. Owns a lane's handlers and regions.
+class dispatcher
+    : public service_actor<add_handler, brief_arrived, errand_arrived, transfer_done, calls_made,
+                           room_made, peer_up, peer_down, drain, start_operation, cancel,
+                           memory_opened, drain_link, borrow_memory, return_memory> {
+public:
+  using service_actor::service_actor;
+
+  // In dispatcher.cpp.
+  void on(add_handler handler);
+  void on(brief_arrived message);
+  [[gnu::noinline]] void on(errand_arrived errand);
+  [[gnu::noinline]] void on(transfer_done transfer);
+  [[gnu::noinline]] void on(calls_made calls);
+  void on(room_made queue);
+  void on(peer_up link);
+  void on(const peer_down& link);
+  void on(drain request);
+
+  // In dispatcher_regions.cpp.
+  void on(start_operation region);
+  void on(cancel request);
+  [[gnu::noinline]] void on(memory_opened memory);
+  void on(drain_link link);
+  void on(borrow_memory request);
+  void on(return_memory memory);
+
+private:
+  struct waiting_errand {
+    protocols::errand what;
+    buffer held;
+  };
+
+  struct source {
+    link_id link;
+    protocols::peer_id id;
+    const rail_route* rail; ///< Null once the link is down.
+
+    std::list<waiting_errand> waiting = {};
+    bool busy = false; ///< A payload is landing, or a region is being opened.
+    /// Why a payload has not landed, after which no signal or flush may say that all have.
+    std::optional<errc> spoilt = {};
+    bool leaving = false; ///< This node is ending the link, so it opens no region.
+    protocols::errand landing = {};
+    std::uint64_t owed = 0;
+    std::uint64_t stored = 0;              ///< What those that wait cost.
+    std::set<std::uint64_t> regions = {};  ///< The secrets of those that it holds.
+    std::set<std::uint64_t> returned = {}; ///< Of those, what it has finished with.
+
+    /// Whether an errand that has come, and is unfinished, names this region.
+    bool needs(std::uint64_t secret) const noexcept;
+  };
+
+  struct exposed_region {
+    operation* op;
+    std::uint64_t terms;
+    bool released = false;
+    std::size_t loans = 0; ///< To copies.
+    std::map<link_id, std::optional<remote_key>> holders = {};
+  };
+
+  source& source_of(link_id link) noexcept { return *sources_[protocols::index_of(link)]; }
+
+  // These return false if a full queue makes the errand wait. `kept` may be the memory of `held`.
+  bool run(source& from, const protocols::errand& what, std::span<const std::byte> held,
+           const buffer& kept);
+  bool hand_over(source& from, std::uint32_t number, detail::arrived_call call);
+  [[gnu::noinline]] bool hand_over_copy(detail::arrived_call call);
+
+  [[gnu::noinline]] void store(source& from, const protocols::errand& what,
+                               std::span<const std::byte> held);
+  void advance(link_id link);
+  void count(source& from, std::uint64_t bytes) noexcept;
+  void answer(const source& to, const protocols::errand& what, buffer held = {});
+  [[gnu::noinline]] void complain(const source& from, const char* why);
+  void resolve(const source& from, std::uint64_t key);
+  void fetch_message(source& from, const protocols::errand& what);
+  void receive(source& from, const protocols::errand& what, detail::placement into,
+               buffer memory = {});
+
+  // In dispatcher_regions.cpp.
+  void access(source& from, const protocols::errand& what, std::span<const std::byte> held);
+  void send_part(const source& to, const protocols::errand& get, detail::placement part);
+  void refuse_get(const source& to, const protocols::errand& get, errc why);
+  void open(source& from, std::uint64_t secret);
+  void note_return(source& from, std::uint64_t secret);
+  void take_back(source& from, std::uint64_t secret);
+  void take_back_unneeded(source& from);
+  void revoke(std::uint64_t secret);
+  void finish_if_unheld(std::uint64_t secret);
+
+  std::vector<std::unique_ptr<source>> sources_; ///< By link.
+  std::vector<std::shared_ptr<handler_entry>> handlers_;
+  handler_calls calls_{known_, this};
+  std::uint64_t refund_at_ = protocols::errand_window(known_.settings.credit) / 4;
+  absl::flat_hash_map<std::uint64_t, std::uint32_t> numbers_; ///< Of the handlers, by key.
+  std::map<std::uint64_t, exposed_region> regions_;           ///< By secret.
+  bool closed_ = false;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,137 @@
+#include "actors/transport/completion.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "actors/transport/staging.hpp"
+
+namespace troupe::actors {
+namespace {
+
+void report_end(const environment& known, operation& op) noexcept {
+  if (!op.has(follow_up::reply))
+    return known.supervisor.send(finished{&op});
+  if (op.where.form != nullptr) [[unlikely]]
+    note_device_failure(op);
+  auto& made = static_cast<transfer&>(op);
+  made.reply_to.send(transfer_done{&made});
+}
+
+} // namespace
+
+void finish_with_follow_up(const environment& known, operation& op) noexcept {
+  if (op.more().is_lent) [[unlikely]] {
+    op.elaborate().is_lent = false;
+  } else if (op.has(follow_up::resume)) {
+    op.remove(follow_up::resume);
+    static_cast<transfer&>(op).reply_to.send(transfer_done{&static_cast<transfer&>(op)});
+  } else if (op.more().is_abandoned || (op.group == nullptr && op.has(follow_up::release))) {
+    release(op);
+  } else {
+    report_end(known, op);
+  }
+}
+
+void start_loan(operation& send) noexcept {
+  send.elaborate().is_lent = true;
+  send.add(follow_up::wake);
+}
+
+void end_loan(const environment& known, operation& send) noexcept {
+  if (!std::exchange(send.elaborate().is_lent, false))
+    finish(known, send);
+}
+
+void abandon(const environment& known, operation& op, fault why) noexcept {
+  note_fault(op, std::move(why));
+  op.elaborate().is_abandoned = true;
+  report_end(known, *retain(op));
+}
+bool may_expose(const environment& known, operation& op) noexcept {
+  using clock = std::chrono::steady_clock;
+  operation::extras& more = op.elaborate();
+  more.is_exposed = more.due == clock::time_point::max() || more.is_exposed ||
+                    op.where.memory() != address_space::host ||
+                    more.due - clock::now() > 2 * known.settings.failure_timeout;
+  return more.is_exposed;
+}
+void note_fault(operation& op, fault why) noexcept {
+  if (op.more().is_abandoned)
+    return;
+  op.elaborate().failure = std::make_unique<fault>(std::move(why));
+}
+
+void fail(const environment& known, operation& op, fault why) noexcept {
+  note_fault(op, std::move(why));
+  finish(known, op);
+}
+
+void fail_by_loss(const environment& known, operation& op, const protocols::loss& why) noexcept {
+  fail(known, op, fault_of(known, op, why));
+}
+
+void reject(operation& op, fault why) noexcept {
+  note_fault(op, std::move(why));
+  op.stage = operation::phase::finished;
+  op.mark_done();
+}
+
+fault fault_of(const protocols::revocation& terms, const detail::group_state& group) {
+  const int rank = group.members.contains(terms.by) ? group.members.rank_of(terms.by) : group.rank;
+  fault why{terms.code(),
+            fmt::format("rank {} has {} this group", rank,
+                        terms.is_shrink != 0 ? "called shrink on" : "revoked"),
+            rank};
+  why.blames_nobody = terms.is_shrink != 0;
+  return why;
+}
+
+fault cancellation(errc why) {
+  if (why == errc::would_deadlock)
+    return {errc::cancelled, "an exception has unwound past its request"};
+  if (why == errc::revoked)
+    return {why, "a rank has revoked this group"};
+  if (why == errc::peer_lost)
+    return {.code = why, .cause = "a rank has called shrink on this group", .blames_nobody = true};
+  return {why, why == errc::timed_out ? "its deadline passed" : "it was cancelled"};
+}
+
+fault fault_of(const protocols::loss& why, int rank) {
+  return {why.code, fmt::format("rank {} {}", rank, why.cause), rank};
+}
+
+fault fault_of(const environment& known, const operation& op, const protocols::loss& why) {
+  return op.group != nullptr ? fault_of(why, op.rank)
+                             : fault{why.code, name_of_peer(known, op) + " " + why.cause};
+}
+
+std::string name_of_peer(const environment& known, const operation& op) {
+  return op.group != nullptr ? fmt::format("rank {}", op.rank)
+                             : known.partitions.name_of(peer_of(op));
+}
+
+protocols::loss unlinked_by_close() {
+  return {protocols::loss::kind::left, "is no longer linked, since this node has closed",
+          errc::closed};
+}
+
+std::optional<loss_seen> loss_in(const operation& op) noexcept {
+  const fault* const why = op.failure();
+  if (why == nullptr || why->code != errc::peer_lost || why->blames_nobody)
+    return std::nullopt;
+  const int rank = why->rank.value_or(op.rank);
+  if (!op.group->members.has_rank(rank))
+    return std::nullopt;
+  return loss_seen{op.group->members.peer_of(rank), op.group->context};
+}
+
+fault staging_failure(const char* why) {
+  return {errc::gpu_failed, fmt::format("a copy of its device memory has failed: {}", why)};
+}
+
+fault node_closed() {
+  return {errc::closed, "this node has been closed"};
+}
+
+} // namespace troupe::actors

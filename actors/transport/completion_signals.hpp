@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <troupe/completion.hpp>
+
+#include "actors/transport/environment.hpp"
+
+namespace troupe::detail {
+
+/// The engine's side of a completion object.
+class sink {
+public:
+  virtual ~sink() = default;
+
+  /// If so, it may be offered an event only by a `user_task`.
+  virtual bool runs_users_code() const noexcept { return false; }
+
+  /// Takes the event; or returns false if it is full, and later sends the node of `patient` a
+  /// `room_made`. Without one, it takes the event regardless.
+  virtual bool offer(event& happened, const actors::environment* patient) = 0;
+
+  /// The same for an active message. Nothing on this node bounds how many of those come.
+  virtual bool offer_message(event& happened, const actors::environment* patient) {
+    return offer(happened, patient);
+  }
+};
+
+} // namespace troupe::detail
+
+namespace troupe::actors {
+
+/// Tells completion objects of finished requests. Only the thread that has entered the lane may
+/// call.
+class completion_signals final : user_task {
+public:
+  explicit completion_signals(const environment& known) noexcept : known_{known} {}
+
+  /// Tells `target`: at once, unless it runs a user's code or is full.
+  void signal(std::shared_ptr<detail::sink> target, event happened);
+
+  /// Offers again what full queues have refused.
+  void retry();
+
+private:
+  using pending_signal = std::pair<std::shared_ptr<detail::sink>, event>;
+
+  void run() noexcept override;
+  void give(pending_signal& pending) noexcept;
+
+  const environment& known_;
+  bool has_thrown_ = false;
+  std::vector<pending_signal> due_;
+  std::vector<pending_signal> running_;
+  std::map<detail::sink*, std::deque<pending_signal>> refused_;
+};
+
+/// What a completion object is told of a finished operation.
+event event_of(operation& op, std::uint64_t cookie, bool takes_container);
+
+/// Prints the exception that is being handled, which nobody else could catch, unless `has_thrown`.
+[[gnu::cold]] void report_exception(int rank, const std::string& thrower, bool& has_thrown);
+
+} // namespace troupe::actors

@@ -1,0 +1,229 @@
+#include "actors/transport/driver_actor.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/runtime/progress.hpp"
+#include "actors/transport/large_track.hpp"
+#include "actors/transport/peer_actor.hpp"
+#include "actors/transport/poller.hpp"
+#include "actors/transport/small_track.hpp"
+#include "protocols/shape.hpp"
+
+namespace troupe::actors {
+
+std::string current_failure() {
+  try {
+    throw;
+  } catch (const std::exception& failure) {
+    return failure.what();
+  } catch (...) {
+    return "it has thrown something that is no std::exception";
+  }
+}
+
+void driver_actor::note_failure() noexcept {
+  on(driver_failed{current_failure()});
+}
+
+void driver_actor::on(const driver_failed& driver) {
+  if (failure_)
+    return;
+  failure_ = driver.why;
+  tell(entry_.polled_by, driver);
+  for (const link_id link : connected_)
+    tell(rail_of(link).to->peer,
+         link_broken{fmt::format("driver {} has failed: {}", entry_.end.name, driver.why)});
+}
+
+/// One that throws can be asked for no more.
+bool driver_actor::disconnect(link_id link) noexcept {
+  try {
+    return driver_->disconnect(link);
+  } catch (...) {
+    note_failure();
+    return true;
+  }
+}
+
+void driver_actor::on(make_offer request) {
+  offered answer{&entry_, {entry_.end}, {}};
+  try {
+    if (failure_)
+      throw std::runtime_error{"it has failed: " + *failure_};
+    driver_offer made = driver_->offer(request.to->link);
+    offered_.insert(request.to->link);
+    answer.offer.bytes = std::move(made.bytes);
+    for (const int lent : made.descriptors)
+      answer.offer.descriptors.push_back(drivers::descriptor::copy_of(lent));
+  } catch (...) {
+    answer.failure = current_failure();
+  }
+  tell(request.to->peer, std::move(answer));
+}
+
+void driver_actor::on(connect_link request) {
+  const route& to = *request.rail->to;
+  driver_offer theirs{std::move(request.theirs.bytes),
+                      {},
+                      std::move(request.socket),
+                      request.rail->joint->traits.encrypts};
+  for (const drivers::descriptor& each : request.theirs.descriptors)
+    theirs.descriptors.push_back(each.get());
+  try {
+    if (failure_)
+      throw std::runtime_error{"it has failed: " + *failure_};
+    driver_->connect(to.link, theirs);
+  } catch (...) {
+    return tell(to.peer,
+                link_broken{fmt::format("driver {}: {}", entry_.end.name, current_failure())});
+  }
+  offered_.erase(to.link);
+  connected_.insert(to.link);
+  protocols::entry_for(rails_, to.link) = request.rail;
+  tell(entry_.polled_by, watch_link{request.rail});
+  tell(to.peer, rail_connected{});
+}
+
+void driver_actor::on(disconnect_link request) {
+  const link_id link = request.to->link;
+  connected_.erase(link);
+  if (protocols::entry_for(rails_, link) != nullptr)
+    return tell(entry_.polled_by, quieten_link{request.to, request.drain});
+  if (offered_.erase(link) != 0)
+    disconnect(link);
+  tell(request.to->peer, disconnected{});
+}
+
+void driver_actor::on(link_quiet link) {
+  if (disconnect(link.to->link))
+    tell(link.to->peer, disconnected{});
+  else
+    tell(entry_.polled_by, quieten_link{link.to, false});
+}
+
+void driver_actor::on(lend_window request) {
+  const window_lent answer{guarded([&] { return driver_->lend(request.track, request.bytes); })};
+  const rail_route& rail = rail_of(request.track.link());
+  request.track.kind() == track_kind::small ? tell(rail.to->small, answer)
+                                            : tell(rail.large, answer);
+}
+
+void driver_actor::on(send_lent packet) {
+  guarded([&] { return driver_->send_lent(packet.track, packet.packet); });
+  after_send();
+}
+
+void driver_actor::on(send_segments packet) {
+  guarded([&] { return driver_->post_send(packet.track, packet.segments); });
+  after_send();
+}
+
+void driver_actor::on(send_data packet) {
+  guarded([&] {
+    return driver_->post_send_data(packet.track, const_layout{packet.op->where}, packet.offset,
+                                   packet.bytes);
+  });
+  after_send();
+}
+
+std::optional<crossing> driver_actor::crossing_of(send_lent packet) const noexcept {
+  const std::span<const std::byte> whole = packet.packet;
+  return crossing_of(send_segments{packet.track, {&whole, 1}});
+}
+
+/// A small track's packet is one segment.
+std::optional<crossing> driver_actor::crossing_of(send_segments packet) const noexcept {
+  if (packet.track.kind() != track_kind::small)
+    return std::nullopt;
+  return crossing{rail_of(packet.track.link()).to->id, packet.segments.front().size(), true};
+}
+
+void driver_actor::after_send() {
+  if (!entry_.can.no_send_poll)
+    known_.pace.poll_before_leaving();
+}
+
+void driver_actor::on(prefetch_payload hint) {
+  guarded([&] { return driver_->prefetch_send(hint.memory); });
+}
+
+void driver_actor::on(prefetch_destination hint) {
+  guarded([&] { return driver_->prefetch_recv(hint.memory); });
+}
+
+void driver_actor::on(expose_payload request) {
+  const rail_route& rail = rail_of(request.link);
+  tell(rail.to->small, payload_exposed{request.op, rail.index, guarded([&] {
+                                         return driver_->expose(request.link,
+                                                                const_layout{request.op->where});
+                                       })});
+}
+
+void driver_actor::on(admit_write request) {
+  tell(rail_of(request.link).large,
+       write_admitted{request.id, guarded([&] {
+                        return driver_->admit(
+                            request.link,
+                            layout{
+                                detail::part_of(request.op->where, request.offset, request.bytes)},
+                            request.id);
+                      })});
+}
+
+void driver_actor::on(conceal_memory request) {
+  guarded([&] { return driver_->conceal(request.link, request.key); });
+}
+
+void driver_actor::on(read_piece request) {
+  const rail_route& rail = rail_of(request.link);
+  const protocols::announcement& offer = request.op->more().announced;
+  if (!guarded([&] {
+        return driver_->read(request.link, offer.keys.at(rail.index), layout{request.op->where},
+                             request.offset, request.bytes, offer.id);
+      }))
+    tell(rail.large, read_ended{offer.id, true});
+}
+
+void driver_actor::on(write_piece request) {
+  guarded([&] {
+    return driver_->write(
+        request.link, request.key,
+        const_layout{detail::part_of(request.op->where, request.offset, request.bytes)},
+        request.immediate, request.id);
+  });
+}
+
+void driver_actor::on(const open_memory& request) {
+  const bool possible = connected_.contains(request.link) && request.memory.size() != 0;
+  request.services->memory_user.send(
+      memory_opened{request.link, request.region,
+                    possible ? guarded([&] {
+                      return driver_->open_region(request.link, request.memory, request.writable);
+                    })
+                             : std::nullopt});
+}
+
+void driver_actor::on(close_memory request) {
+  if (connected_.contains(request.link))
+    guarded([&] { return driver_->conceal(request.link, request.key); });
+}
+
+void driver_actor::on(map_memory request) {
+  rail_of(request.link)
+      .to->services->memory_user.send(memory_mapped{
+          request.link, request.region, guarded([&] {
+            return driver_->map_region(request.link, request.key, request.bytes, request.writable);
+          }),
+          guarded([&] { return driver_->guard_of(request.link); })});
+}
+
+void driver_actor::on(access_memory request) {
+  if (!guarded([&] {
+        return driver_->access_region(request.link, request.key, request.offset, request.near,
+                                      request.writes, request.id | access_token);
+      }))
+    rail_of(request.link)
+        .to->services->memory_user.send(access_ended{request.link, request.id, true});
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "actors/transport/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// The text of the exception that is being handled.
+std::string current_failure();
+
+/// Owns one driver, and makes every call to its sending side.
+class driver_actor
+    : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet, lend_window,
+                        send_lent, send_segments, send_data, prefetch_payload, prefetch_destination,
+                        expose_payload, admit_write, conceal_memory, read_piece, write_piece,
+                        open_memory, close_memory, map_memory, access_memory, driver_failed> {
+public:
+  driver_actor(caf::actor_config& config, const environment& known, std::unique_ptr<driver> owned,
+               const driver_entry* entry)
+      : lane_actor{config, known}, driver_{std::move(owned)}, entry_{*entry} {}
+
+  void on(make_offer request);
+  void on(connect_link request);
+  void on(disconnect_link request);
+  void on(link_quiet link);
+  void on(lend_window request);
+  void on(send_lent packet);
+  void on(send_segments packet);
+  void on(send_data packet);
+  void on(prefetch_payload hint);
+  void on(prefetch_destination hint);
+  void on(expose_payload request);
+  void on(admit_write request);
+  void on(conceal_memory request);
+  void on(read_piece request);
+  void on(write_piece request);
+  [[gnu::noinline]] void on(const open_memory& request);
+  [[gnu::noinline]] void on(close_memory request);
+  [[gnu::noinline]] void on(map_memory request);
+  [[gnu::noinline]] void on(access_memory request);
+  [[gnu::noinline]] void on(const driver_failed& driver);
+
+  std::optional<crossing> crossing_of(send_lent packet) const noexcept;
+  std::optional<crossing> crossing_of(send_segments packet) const noexcept;
+
+private:
+  const rail_route& rail_of(link_id link) const { return *rails_[protocols::index_of(link)]; }
+
+  void after_send();
+
+  /// Makes a call of the driver. Once that has failed, the result is an empty one.
+  template <class Call>
+  auto guarded(Call call) noexcept -> decltype(call()) {
+    try {
+      if (!failure_) [[likely]]
+        return call();
+    } catch (...) {
+      note_failure();
+    }
+    return decltype(call())();
+  }
+
+  [[gnu::cold, gnu::noinline]] void note_failure() noexcept;
+  bool disconnect(link_id link) noexcept;
+
+  std::unique_ptr<driver> driver_;
+  const driver_entry& entry_;
+  std::optional<std::string> failure_;
+  std::set<link_id> offered_;            ///< And not connected.
+  std::set<link_id> connected_;          ///< And not yet being disconnected.
+  std::vector<const rail_route*> rails_; ///< By link.
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "actors/transport/lane_actor.hpp"
+#include "actors/transport/outlet.hpp"
+#include "protocols/fifo.hpp"
+
+namespace troupe::actors {
+
+/// Moves pieces of payloads over one rail of one link: by the driver's `read` or `write`, or as
+/// packets without headers, in the order in which they were granted.
+class large_track : public lane_actor<serve_piece, write_ended, window_lent, writable, packet_sent,
+                                      fetch_piece, read_ended, write_admitted, write_landed,
+                                      packet_received, stop_sending, peer_down> {
+public:
+  large_track(caf::actor_config& config, const environment& known, const rail_route* rail);
+
+  // In large_track.cpp.
+  void on(serve_piece request);
+  void on(write_ended write);
+  void on(window_lent answer);
+  void on(writable event);
+  void on(packet_sent event);
+  void on(stop_sending request);
+  void on(const peer_down& link);
+
+  // In large_track_receive.cpp.
+  void on(fetch_piece request);
+  void on(read_ended read);
+  void on(write_admitted write);
+  void on(write_landed write);
+  [[gnu::noinline]] void on(packet_received packet);
+
+private:
+  /// What is left of a piece that goes as packets.
+  struct stream {
+    const operation* op;
+    std::uint64_t id;
+    std::uint64_t offset;
+    std::uint64_t bytes;
+  };
+
+  struct remote_copy {
+    fetch_piece piece;
+    std::optional<remote_key> admitted = {};
+  };
+
+  void note_packet();
+  void send_packets();
+  bool send_packet(stream& send);
+  void ask_for_piece(const fetch_piece& piece);
+  void ask_for_stream(const fetch_piece& piece);
+
+  const rail_route& rail_;
+  const route& to_;
+  outlet out_;
+  bool immediate_;
+  protocols::fifo<stream> outgoing_;
+  protocols::fifo<stream> incoming_;
+  absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and admitted writes, by id.
+  std::uint64_t sent_this_turn_ = 0;
+  bool has_deadlines_ = false; ///< It has had a piece that the node may be watching.
+};
+
+} // namespace troupe::actors

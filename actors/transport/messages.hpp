@@ -1,0 +1,245 @@
+// What the transport's actors say to each other. An operation belongs to whoever got it last.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <troupe/attempt.hpp>
+#include <troupe/driver.hpp>
+
+#include "actors/runtime/operation.hpp"
+#include "actors/runtime/poll_source.hpp"
+#include "actors/transport/environment.hpp"
+#include "actors/transport/transfer.hpp"
+#include "drivers/control/card.hpp"
+#include "protocols/errand.hpp"
+#include "protocols/link_plan.hpp"
+#include "protocols/meter.hpp"
+#include "protocols/peer.hpp"
+#include "protocols/rendezvous.hpp"
+#include "protocols/revocation.hpp"
+#include "protocols/wire.hpp"
+
+namespace troupe::actors {
+
+class fetcher;
+class large_track;
+class matcher;
+class node_actor;
+class peer_actor;
+class service_table;
+class small_track;
+class stall_report;
+/// The actors that serve one peer.
+struct route {
+  link_id link;
+  protocols::peer_id id;
+  bool is_restricted = false; ///< Its key lets it look up and message actors, and no more.
+  peer_actor* peer = nullptr;
+  small_track* small = nullptr;
+  fetcher* fetching = nullptr;
+  matcher* matching = nullptr;
+  node_actor* node = nullptr;
+  const service_table* services = nullptr;
+};
+
+/// One rail of a link. Like the link's other rails, it does not change once chosen.
+struct rail_route {
+  const route* to;
+  const driver_entry* by;
+  large_track* large;
+  std::uint32_t index; ///< Rail 0 also carries the small track.
+  const protocols::rail_end* joint;
+};
+
+/// A link whose rails have been chosen.
+struct link_rails {
+  protocols::link_plan plan;
+  std::vector<rail_route> rails;
+  std::uint64_t credit = 0;
+  protocols::brief_format brief = {};
+};
+
+/// Marks the tokens of accesses to regions, among those of pieces.
+inline constexpr std::uint64_t access_token = std::uint64_t{1} << 63;
+
+using shared_loss = std::shared_ptr<const protocols::loss>;
+
+/// A control message that waits in its sender's own memory, and so needs no operation. These have
+/// a queue of their own, so they keep their order only among themselves.
+struct outgoing_message {
+  protocols::service_id service{};
+  control_words words;
+  std::span<const std::byte> bytes;
+  outgoing_message* next = nullptr; ///< In a track's report of several.
+};
+
+enum class copy_side : std::uint8_t { from, to };
+
+/// Names memory that a copy borrows. The secret is a region's, or the id of an announcement.
+struct loan_id {
+  std::uint64_t copy;
+  copy_side side;
+  std::uint64_t secret;
+};
+
+// clang-format off
+
+// From callers, through the node.
+struct post_send { operation* op; };
+struct post_receive { operation* op; };
+struct post_framed { transfer* op; };
+struct post_close { operation* op; };
+struct follow { operation_ref op; std::uint8_t follow_ups; std::shared_ptr<sequel> then = {}; };
+/// An operation of a service. If it has a rank, the node gives it that rank's link.
+template <class Actor> struct submit { Actor* owner; operation* op; };
+/// Any other message to a service, which passes the node to keep its order among the operations.
+template <class Actor, class Message> struct forward { Actor* to; Message message; };
+struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
+
+// To the node.
+
+struct start_transfer { transfer* op; };
+struct pass { operation* op; };            ///< From the gate. It may have a fault.
+struct drained {};                         ///< The actor whose turn it was to close has.
+struct peer_broken { protocols::peer_id id; std::string why; };
+struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
+struct leave_link { protocols::peer_id id; };
+struct group_made { std::weak_ptr<const protocols::roll> peers; };
+struct link_unneeded { protocols::peer_id id; };
+struct report_stall { bool is_asked_for; };
+struct room_made {};                       ///< In a completion queue that was full.
+struct payload_moving { link_id link; };   ///< Of an operation that has a deadline.
+/// It goes on to all that hold requests of the group. If `drops`, so do the group's messages.
+struct group_revoked { std::uint64_t group; protocols::revocation terms; bool drops; };
+struct lane_closing {};                    ///< Another of the node's has begun to.
+struct lane_closed { std::optional<fault> why; };
+
+// From the switchboard, through the node, to a peer.
+struct card_received { protocols::peer_id id; drivers::card card; };
+struct peer_reached { protocols::peer_id id; std::vector<protocols::ip_route> routes; };
+struct socket_made { protocols::peer_id id; std::uint32_t rail; std::shared_ptr<const int> socket;
+                     std::string failure; };
+struct peer_ready { protocols::peer_id id; };
+struct peer_gone { protocols::peer_id id; protocols::loss why; };
+
+// To a peer.
+struct open_link {};
+struct offered { const driver_entry* by; drivers::card::offer offer; std::string failure; };
+struct rail_connected {};
+struct link_broken { std::string why; errc code = errc::peer_lost; };
+struct rail_failed { const rail_route* rail; std::string why; };
+struct leave_peer {};                      ///< Finish the sends, and say goodbye.
+struct abandon_peer {};                    ///< Say goodbye now.
+struct flushed {};
+struct disconnected {};
+struct retire {};                          ///< Nothing will be sent to it or its tracks again.
+
+// To a driver.
+struct make_offer { const route* to; };
+struct connect_link { const rail_route* rail; drivers::card::offer theirs;
+                      std::shared_ptr<const int> socket = {}; };
+struct disconnect_link { const route* to; bool drain; };
+struct link_quiet { const route* to; };    ///< None of its events is in flight.
+struct driver_failed { std::string why; }; ///< Its poller gets this too.
+struct lend_window { track_id track; std::size_t bytes; };
+struct send_lent { track_id track; std::span<std::byte> packet; };
+struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
+struct send_data { track_id track; const operation* op; std::uint64_t offset; std::size_t bytes; };
+struct prefetch_payload { std::span<const std::byte> memory; };
+struct prefetch_destination { std::span<std::byte> memory; };
+struct expose_payload { link_id link; operation* op; };
+struct admit_write { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes;
+                     std::uint64_t id; };
+struct conceal_memory { link_id link; remote_key key; };
+struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
+struct write_piece { link_id link; bool immediate; remote_key key; const operation* op;
+                     std::uint64_t offset; std::uint64_t bytes; std::uint64_t id; };
+struct open_memory { link_id link; std::uint64_t region; layout memory; bool writable;
+                     const service_table* services; };
+struct close_memory { link_id link; remote_key key; };
+struct map_memory { link_id link; bool writable; remote_key key; std::uint64_t region;
+                    std::uint64_t bytes; };
+struct access_memory { link_id link; bool writes; remote_key key; std::uint64_t offset;
+                       std::span<std::byte> near; std::uint64_t id; };
+
+// To a poller.
+struct watch_link { const rail_route* rail; };
+struct quieten_link { const route* to; bool drain; };
+struct remind { track_id track; };         ///< Send `writable` after the next poll.
+
+// To a track or a fetcher.
+struct connected { const link_rails* link; };
+struct window_lent { send_window window; };
+struct writable {};
+struct packet_sent {};
+struct packet_received { std::span<const std::byte> bytes; };
+struct flush { bool fence; };              ///< Answer `flushed` when nothing is left to do.
+struct stop_sending {};
+/// The link has ended, and nobody can write through it any more. It goes to all that hold requests,
+/// and comes again if a graver cause becomes known.
+struct peer_down { protocols::peer_id id; link_id link; shared_loss why; };
+
+// To a small track.
+struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
+struct send_control { protocols::control_item item; };
+struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant piece; };
+struct send_message { outgoing_message* message; };
+/// Its service gets this back, whether they have left or the link has ended.
+struct messages_sent { outgoing_message* first; };
+struct send_brief { transfer* op; std::uint32_t handler; };
+struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
+struct piece_sent { std::uint64_t id; };
+
+// To a fetcher.
+struct expect_payload { std::span<std::byte> memory; };
+struct fetch_payload { operation* op; };   ///< It has its announcement.
+struct piece_landed { std::uint64_t id; };
+struct payload_judged { std::uint64_t id; std::uint64_t code; };
+struct fence_received {};
+struct payload_staged { protocols::peer_id from; operation* op;
+                      std::optional<fault> failure; }; ///< Through the node.
+
+// To a large track. The operation is lent, to be read only, until the piece has moved.
+struct serve_piece { const operation* op; std::uint64_t id; protocols::grant piece; };
+struct fetch_piece { const operation* op; std::uint64_t offset; std::uint64_t bytes;
+                     std::uint64_t pieces; };
+struct read_ended { std::uint64_t id; bool refused; };
+struct write_admitted { std::uint64_t id; std::optional<remote_key> key; };
+struct write_ended { std::uint64_t id; };
+struct write_landed { std::uint64_t id; };
+
+// To the matcher.
+struct link_up { const route* to; };
+struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context; std::uint64_t tag;
+                 std::span<const std::byte> body; };
+struct withdrawal { link_id link; std::uint64_t id; };
+struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
+struct forget_link { link_id link; };
+struct add_queues { std::uint64_t context; bool linear; };
+struct loss_seen { protocols::peer_id id; std::uint64_t group; }; ///< By the application.
+struct peer_finished { link_id link; };    ///< It is closing, and has offered its last message.
+struct close_matcher {};                   ///< Answer `drained`.
+
+// To the gate.
+struct hold { operation* op; ordering_domain line; };
+struct request_ended { const operation* op; }; ///< Only its address may be used.
+struct close_gate { bool gives_up; };      ///< The first has it false. Answer that `drained`.
+
+// Between a copy and those who lend it memory. A track lends that of an announced send.
+struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};
+                     bool is_permitted = true; operation* send = nullptr; };
+struct borrow_memory { loan_id loan; protocols::peer_id asker; address<memory_lent> borrower; };
+struct return_memory { loan_id loan; bool is_written; };
+
+// To all that hold requests, and all that count traffic.
+struct report_waits { std::shared_ptr<stall_report> report; };
+struct collect_counters { protocols::counter_sheet* sheet; };
+// clang-format on
+
+} // namespace troupe::actors

@@ -1,0 +1,217 @@
+// The node actor's part in a request: admitting it, routing it, and following up its end.
+
+#include <troupe/options.hpp>
+
+#include "actors/runtime/blocking.hpp"
+#include "actors/transport/errors.hpp"
+#include "actors/transport/gate.hpp"
+#include "actors/transport/matcher.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "actors/transport/small_track.hpp"
+#include "actors/transport/staging.hpp"
+
+namespace troupe::actors {
+
+void node_actor::on(post_send send) {
+  operation& op = *send.op;
+  if (!admit(op))
+    return;
+  const route& to = route_for(op);
+  op.link = to.link;
+  tell(to.small, send);
+}
+
+void node_actor::on(post_receive receive) {
+  operation& op = *receive.op;
+  if (!admit(op))
+    return;
+  op.link = op.rank == any_source ? protocols::any_link : route_for(op).link;
+  tell(matcher_, receive);
+}
+
+void node_actor::on(post_framed send) {
+  if (!admit(*send.op))
+    return;
+  const route& to = route_for(*send.op);
+  send.op->link = to.link;
+  tell(to.small, send);
+}
+
+/// A control message can still take a link that exists, since a peer may be waiting for an answer.
+void node_actor::on(start_transfer request) {
+  transfer& op = *request.op;
+  if (!serves_ && (op.framed != operation::framing::control || !routes_.contains(peer_of(op))))
+    return fail(known_, op, node_closed());
+  const route& to = route_for(peer_of(op));
+  op.link = to.link;
+  op.is_receive() ? tell(matcher_, post_receive{&op}) : tell(to.small, post_send{&op});
+}
+
+void node_actor::start_parts(std::span<const std::unique_ptr<operation, releaser>> parts) {
+  for (const auto& part : parts)
+    on(post_send{part.get()});
+}
+
+void node_actor::on(pass held) {
+  operation& op = *held.op;
+  if (const auto count = held_.find(*op.domain()); --count->second == 0)
+    held_.erase(count);
+  update_wariness();
+  op.stage = operation::phase::posted;
+  op.elaborate().has_passed = true;
+  const operation_traits traits = op.traits();
+  if (op.failure() == nullptr && is_closing() && (traits.starts_when_failed || !serves_))
+    note_fault(op, node_closed());
+  if (op.failure() != nullptr && (is_closing() || !traits.starts_when_failed))
+    return finish(known_, op);
+  if (traits.is_collective)
+    start_deadline(op);
+  if (op.kind != operation::type::service)
+    op.is_receive() ? on(post_receive{&op}) : on(post_send{&op});
+  else if (admit(op))
+    start(op, [&op] { op.owner.send(start_operation{&op}); });
+}
+
+void node_actor::on(reconsider request) {
+  const operation& op = *request.op;
+  if (op.stage == operation::phase::held)
+    return;
+  if (op.kind == operation::type::send)
+    tell(route_for(op).small, request);
+  else if (op.kind == operation::type::service)
+    op.owner.send(request);
+}
+
+/// On a revoked group, the matcher and the services judge what may go on. Sends are refused here.
+bool node_actor::admit_slowly(operation& op) {
+  if (const auto revoked = revoked_.empty() ? revoked_.end() : revoked_.find(op.context);
+      revoked != revoked_.end() && op.traits().is_revocable) {
+    fail(known_, op, fault_of(revoked->second, *op.group));
+    return false;
+  }
+  if (op.more().has_passed)
+    return stage_data(op);
+  if (is_closing()) {
+    fail(known_, op, node_closed());
+    return false;
+  }
+  const auto domain = op.more().awaits != nullptr || !held_.empty() ? op.domain() : std::nullopt;
+  const bool waits = domain && (op.more().awaits != nullptr || held_.contains(*domain));
+  // A collective cannot leave its place in the queue, so its deadline starts once it has passed.
+  if (!waits || !op.traits().is_collective)
+    start_deadline(op);
+  if (!waits)
+    return stage_data(op);
+  ++held_[*domain];
+  update_wariness();
+  op.stage = operation::phase::held;
+  op.elaborate();
+  tell(gate_, hold{&op, *domain});
+  return false;
+}
+
+bool node_actor::stage_data(operation& op) {
+  auto why = op.where.form != nullptr ? stage_from_gpu(op) : std::nullopt;
+  if (why)
+    fail(known_, op, std::move(*why));
+  return !why;
+}
+
+/// A collective and a close end early only at a deadline, or when an exception unwinds past them.
+static bool has_effect(const cancel& request) noexcept {
+  const operation& op = *request.op;
+  if (op.stage == operation::phase::finished)
+    return false;
+  return (!op.traits().is_collective && op.kind != operation::type::close) ||
+         request.why == errc::timed_out ||
+         (request.why == errc::would_deadlock && op.stage != operation::phase::held);
+}
+
+void node_actor::on(cancel request) {
+  operation& op = *request.op;
+  watch_overdue(op);
+  if (!has_effect(request))
+    return release(op);
+  if (op.stage == operation::phase::held && !op.traits().is_collective)
+    return tell(gate_, request);
+  if (op.kind == operation::type::service)
+    return op.owner.send(request);
+  if (op.kind == operation::type::send)
+    return tell(route_for(peer_of(op)).small, request);
+  if (op.is_receive())
+    return tell(matcher_, request);
+  abandon_peers();
+  release(op);
+}
+
+void node_actor::on(const follow& request) {
+  operation& op = *request.op;
+  if (op.is_done()) {
+    do_follow_ups(op, request.follow_ups,
+                  request.then != nullptr ? std::move(*request.then) : sequel{});
+  } else {
+    op.follow_ups |= request.follow_ups;
+    if (request.then != nullptr && request.then->action)
+      op.elaborate().then.action = std::move(request.then->action);
+    if (request.then != nullptr && request.then->listener != nullptr) {
+      op.elaborate().then.listener = std::move(request.then->listener);
+      op.elaborate().then.cookie = request.then->cookie;
+    }
+  }
+  release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): the message holds a reference.
+}
+
+void node_actor::on(finished done) {
+  operation& op = *done.op;
+  // Its request may let go as soon as it is done.
+  retain(op);
+  if (op.has(follow_up::deadline))
+    stop_deadline(op);
+  if (op.where.form != nullptr && !op.traits().only_lends_memory)
+    note_device_failure(op);
+  sequel then = op.has(follow_up::sequel) ? std::exchange(op.elaborate().then, {}) : sequel{};
+  op.mark_done();
+  do_follow_ups(op, op.follow_ups, std::move(then));
+  release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): it is retained above.
+}
+
+void node_actor::do_follow_ups(operation& op, std::uint8_t which, sequel then) {
+  const auto wanted = [&](follow_up what) {
+    return (which & static_cast<std::uint8_t>(what)) != 0;
+  };
+  if (wanted(follow_up::wake))
+    known_.pace.wake_sleepers();
+  if (wanted(follow_up::wake) && !held_.empty()) [[unlikely]]
+    tell(gate_, request_ended{&op});
+  // This may drop the last reference to a user's actor, and so run its destructor.
+  const users_code inside;
+  if (then.action)
+    std::exchange(then.action, nullptr)();
+  if (then.listener != nullptr) {
+    if (const auto loss = loss_in(op))
+      tell(matcher_, *loss);
+    signals_.signal(std::move(then.listener),
+                    event_of(op, then.cookie, wanted(follow_up::release)));
+  } else if (wanted(follow_up::release)) {
+    report_unobserved(op);
+  }
+  if (wanted(follow_up::release))
+    release(op);
+}
+
+void node_actor::on(room_made queue) {
+  signals_.retry();
+  services_.broadcast(queue);
+}
+
+void node_actor::on(const group_revoked& group) {
+  revoked_.try_emplace(group.group, group.terms).first->second.tighten(group.terms);
+  revoked_bits_ |= bit_of(group.group);
+  update_wariness();
+  for (const protocols::peer_id id : open_)
+    tell(routes_.at(id).small, group);
+  tell(matcher_, group);
+  services_.broadcast(group);
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,122 @@
+#include "actors/transport/outlet.hpp"
+
+#include "actors/transport/driver_actor.hpp"
+#include "protocols/copy.hpp"
+#include "protocols/device_memory.hpp"
+#include "protocols/rendezvous.hpp"
+#include "protocols/segments.hpp"
+
+namespace troupe::actors {
+
+void outlet::open(const rail_route& rail) {
+  const driver_entry& driver = *rail.by;
+  driver_ = &driver;
+  actor_ = driver.actor;
+  packet_limit_ = rail.joint->packet_bytes;
+  if (!driver.can.supports_buf_send)
+    slots_.resize(protocols::packet_window(driver.can.max_pkt_sends));
+  if (state_ == state::unopened)
+    state_ = state::ready;
+}
+
+void outlet::stop() noexcept {
+  state_ = state::stopped;
+  window_ = {};
+}
+
+void outlet::close() noexcept {
+  in_flight_ = 0;
+  slots_.clear();
+}
+
+bool outlet::refill(std::size_t bytes) {
+  if (state_ != state::ready)
+    return false;
+  if (lends()) {
+    state_ = state::asking;
+    window_ = {};
+    home_.deliver(*actor_, lend_window{track_, bytes});
+    return false;
+  }
+  if (!has_free_slot())
+    return false;
+  std::vector<std::byte>& buffer = slot_at(in_flight_).buffer;
+  buffer.resize(packet_limit_);
+  window_ = {buffer.data(), buffer.size()};
+  return true;
+}
+
+void outlet::on(window_lent answer) noexcept {
+  if (state_ != state::asking && state_ != state::asking_ahead)
+    return;
+  window_ = answer.window;
+  state_ = window_.size == 0 && state_ == state::asking ? state::starved : state::ready;
+}
+
+void outlet::borrow_ahead() {
+  if (state_ != state::ready || !lends() || window_.size != 0)
+    return;
+  state_ = state::asking_ahead;
+  home_.deliver(*actor_, lend_window{track_, protocols::item_bytes(0)});
+}
+
+void outlet::on(writable /*event*/) noexcept {
+  if (state_ == state::starved)
+    state_ = state::ready;
+}
+
+void outlet::send(std::size_t bytes) {
+  if (lends()) [[likely]]
+    home_.deliver(*actor_, send_lent{track_, window_.take(bytes)});
+  else
+    send_buffer(bytes);
+}
+
+void outlet::send_copy(const operation& op, std::uint64_t offset, std::size_t bytes) {
+  if (window_.uncached)
+    protocols::gather_uncached(op.where, offset, {packet(), bytes});
+  else
+    op.where.gather(offset, {packet(), bytes});
+  send(bytes);
+}
+
+void outlet::send_buffer(std::size_t bytes) {
+  slot& next = slot_at(in_flight_);
+  next.segments.assign(1, {next.buffer.data(), bytes});
+  post(next);
+}
+
+void outlet::post(slot& filled) {
+  window_ = {};
+  ++in_flight_;
+  home_.deliver(*actor_, send_segments{track_, filled.segments});
+}
+
+std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::size_t bytes) {
+  const bool in_place = protocols::addressable(driver_->can, op.where);
+  if (in_place && driver_->can.supports_data) {
+    ++in_flight_;
+    home_.deliver(*actor_, send_data{track_, &op, offset, bytes});
+    return bytes;
+  }
+  slot& next = slot_at(in_flight_);
+  if (const std::size_t covered =
+          !in_place ? 0
+                    : protocols::list_segments(op.where, offset, bytes, driver_->can.max_iovecs,
+                                               next.segments)) {
+    post(next);
+    return covered;
+  }
+  refill(bytes);
+  send_copy(op, offset, bytes);
+  return bytes;
+}
+
+std::optional<std::uint64_t> outlet::sent() noexcept {
+  const auto completed = std::exchange(slot_at(0).completes, std::nullopt);
+  oldest_ = index_of(1);
+  --in_flight_;
+  return completed;
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/transport/lane_actor.hpp"
+#include "drivers/control/control_plane.hpp"
+
+namespace troupe::actors {
+
+/// Takes the link to one peer through its life: it chooses the rails, and ends the link in the
+/// order that frees every buffer safely.
+class peer_actor
+    : public lane_actor<open_link, peer_reached, offered, card_received, socket_made,
+                        rail_connected, peer_ready, inspect_link, peer_gone, link_broken,
+                        rail_failed, leave_peer, abandon_peer, flushed, disconnected, retire> {
+public:
+  peer_actor(caf::actor_config& config, const environment& known, const route* to)
+      : lane_actor{config, known}, to_{*to}, local_{known.control.shares_host(to->id)} {}
+
+  // In peer_opening.cpp.
+  void on(open_link request);
+  void on(peer_reached peer);
+  void on(offered answer);
+  void on(card_received theirs);
+  void on(socket_made made);
+  void on(rail_connected rail);
+  void on(peer_ready peer);
+  void on(inspect_link request);
+
+  // In peer_ending.cpp.
+  void on(peer_gone peer);
+  void on(link_broken link);
+  void on(const rail_failed& rail);
+  void on(leave_peer request);
+  void on(abandon_peer request);
+  void on(flushed track);
+  void on(disconnected driver);
+
+  void on(retire request);
+
+private:
+  /// In this order; each may skip to `ending`.
+  enum class state { calling, offering, connecting, confirming, connected, ending, ended };
+
+  std::string unsuited(const driver_entry& driver) const;
+  void make_offers(std::vector<protocols::ip_route> routes);
+  void choose_rails_if_ready();
+  void connect_rails();
+  void connect_socket(std::uint32_t index);
+  void report_no_rail(std::string_view problem);
+  void log_rails() const;
+  void start_sending();
+  void answer_inspections();
+
+  void hang_up(protocols::loss why, const std::optional<std::string>& complaint);
+  void end(protocols::loss why, bool drain);
+  void disconnect(const driver_entry& driver, bool drain);
+  void report_if_ended();
+  void report();
+
+  const route& to_;
+  state state_ = state::calling;
+  bool local_;
+  std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
+  std::size_t awaited_ = 0;                ///< Of those, the ones that have yet to answer.
+  std::size_t disconnecting_ = 0;
+  drivers::card mine_;
+  std::vector<const driver_entry*> offering_; ///< In the order of the card.
+  std::vector<protocols::ip_route> routes_;
+  std::optional<drivers::card> theirs_;
+  link_rails link_;
+  /// By rail. A socket can come before the peer's card has been read.
+  std::array<std::shared_ptr<const int>, protocols::max_rails> sockets_;
+  bool peer_ready_ = false;
+  std::vector<inspect_link> inspections_;
+  bool leaving_ = false;
+  std::size_t drained_services_ = 0;
+  int flushed_tracks_ = 0;
+  shared_loss lost_;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,342 @@
+// The sending side of a small track.
+
+#include "actors/transport/small_track.hpp"
+
+#include <map>
+
+#include <fmt/format.h>
+
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/progress.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/peer_actor.hpp"
+#include "protocols/copy.hpp"
+#include "protocols/cost_model.hpp"
+
+namespace troupe::actors {
+
+using protocols::item_bytes;
+using protocols::item_kind;
+
+small_track::small_track(caf::actor_config& config, const environment& known, const route* to)
+    : lane_actor{config, known}, to_{*to}, out_{known.home, {to->link, track_kind::small}},
+      their_credit_{known.settings.credit}, backlog_{protocols::make_strategy(
+                                                known.settings.strategy)} {}
+
+void small_track::on(post_send send) {
+  operation& op = *send.op;
+  const std::size_t bytes = item_bytes(op.where.size);
+  if (waiting_ != 0 || !goes_eagerly(op) || !out_.fits(bytes)) [[unlikely]]
+    return add_to_backlog(op);
+  write_eager(out_.packet(), op);
+  out_.send(bytes);
+  finish(known_, op);
+}
+
+void small_track::on(post_framed send) {
+  transfer& op = *send.op;
+  const std::size_t bytes = head_bytes(op) + item_bytes(op.where.size);
+  if (op.framed != operation::framing::headed || waiting_ != 0 || !goes_whole(op) ||
+      !out_.fits(bytes))
+    return add_to_backlog(op);
+  write_eager(write_head(out_.packet(), op), op);
+  out_.send(bytes);
+  finish(known_, op);
+}
+
+std::byte* small_track::write_head(std::byte* out, const operation& op) noexcept {
+  if (op.framed != operation::framing::headed)
+    return out;
+  const item_head& head = static_cast<const transfer&>(op).head;
+  return protocols::write_item(out, head.kind, head.words.first, head.words.second, head.bytes,
+                               head.size);
+}
+
+std::byte* small_track::write_eager(std::byte* out, const operation& op) {
+  const auto bytes = static_cast<std::uint32_t>(op.where.size);
+  protocols::pack(op.where,
+                  protocols::write_header(out, {item_kind::eager, bytes, op.context, op.tag}));
+  credit_.spend(bytes);
+  protocols::count(meter_of(protocol_kind::eager).sent, bytes);
+  // A caller that only sends would otherwise never see its refunds.
+  if (credit_.low()) [[unlikely]]
+    known_.pace.poll_before_leaving();
+  return out + item_bytes(bytes);
+}
+
+void small_track::add_to_backlog(operation& op) {
+  if (lost_ != nullptr)
+    return fail_by_loss(known_, op, *lost_);
+  // Each service bounds its own, and the peer could not do without one.
+  const bool is_limited = op.kind == operation::type::send && op.is_callers();
+  if (waiting_ + announced_.size() >= protocols::max_pending_sends && is_limited)
+    return fail(known_, op,
+                {errc::limit_exceeded,
+                 fmt::format("{} sends to that rank are unfinished, which is the limit; wait for "
+                             "some before posting more",
+                             protocols::max_pending_sends)});
+  op.stage = operation::phase::waiting;
+  enter_backlog(op);
+  send_waiting();
+}
+
+void small_track::enter_backlog(operation& op) {
+  const bool is_control =
+      op.framed == operation::framing::control || op.framed == operation::framing::brief;
+  is_control ? backlog_->add_in_line(op) : backlog_->add(op);
+  census_.enter(op);
+  newest_ = &op;
+  ++waiting_;
+}
+
+void small_track::remove_from_backlog(operation& op) {
+  backlog_->remove(op);
+  census_.leave(op);
+  if (newest_ == &op)
+    newest_ = nullptr;
+  --waiting_;
+}
+
+/// Only the newest can be taken out and put back without a change of order.
+void small_track::on(reconsider request) {
+  operation& op = *request.op;
+  if (newest_ != &op || op.stage != operation::phase::waiting)
+    return;
+  remove_from_backlog(op);
+  const retry_reason why =
+      request.refusal != nullptr ? census_.objection(known_.settings) : retry_reason::none;
+  operation* waits = why == retry_reason::none ? stand_in_for(known_, op) : nullptr;
+  if (waits == nullptr && request.refusal == nullptr)
+    waits = &op;
+  if (waits != nullptr) {
+    waits->elaborate().tried = true;
+    enter_backlog(*waits);
+  } else {
+    *request.refusal = why != retry_reason::none ? why : retry_reason::no_packet;
+  }
+  if (waits != &op)
+    finish(known_, op);
+}
+
+void small_track::on(send_control control) {
+  if (control.item.kind == item_kind::credit)
+    their_credit_.refund(control.item.value);
+  if (lost_ != nullptr)
+    return;
+  control_.push_back(control.item);
+  ++waiting_;
+  send_waiting();
+}
+
+void small_track::on(send_grant grant) {
+  if (lost_ != nullptr)
+    return;
+  grants_.push_back(grant.piece);
+  on(send_control{{item_kind::grant, grant.id, grant.pieces}});
+}
+
+void small_track::send_waiting() {
+  for (std::size_t bytes = next_item_bytes(); bytes != 0 && out_.reserve(bytes);) {
+    std::byte* const start = out_.packet();
+    const std::byte* const limit = start + out_.room();
+    std::byte* end = start;
+    do {
+      end = write_next_item(end);
+      bytes = next_item_bytes();
+    } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
+    out_.send(static_cast<std::size_t>(end - start));
+  }
+  if (written_ != nullptr)
+    report_written();
+  if (!to_prefetch_.empty())
+    prefetch_announced();
+  if (flushing_ != flushing::no)
+    report_if_flushed();
+}
+
+/// A goodbye on the control socket could overtake packets on a network, so the peer is asked first.
+void small_track::report_if_flushed() {
+  // The peer may take what has been announced only after a receive that nothing will match.
+  if (waiting_ == 0 && announced_.size() != 0 && !std::exchange(has_finished_, true))
+    return on(send_control{{item_kind::finished, 0}});
+  if (flushing_ == flushing::at_fence || waiting_ != 0 || announced_.size() != 0 || !out_.drained())
+    return;
+  if (flushing_ == flushing::then_fence && out_.is_open() &&
+      !link_->rails.front().joint->traits.host_only) {
+    flushing_ = flushing::at_fence;
+    return on(send_control{{item_kind::fence, 0}});
+  }
+  flushing_ = flushing::no;
+  tell(to_.peer, flushed{});
+}
+
+/// The size of the item that leaves next; 0 if none is ready.
+std::size_t small_track::next_item_bytes() {
+  if (waiting_ == 0 || !out_.is_open())
+    return 0;
+  if (!control_.empty())
+    return item_bytes(control_.front().kind == item_kind::grant ? grants_.front().wire_bytes() : 0);
+  if (message_is_next())
+    return item_bytes(next_message_part().size());
+  operation& op = operation_of(*backlog_->next());
+  if (op.framed == operation::framing::brief)
+    return protocols::brief_format::bytes(op.where.size);
+  if (op.framed == operation::framing::control || op.framed == operation::framing::notice)
+    return item_bytes(static_cast<transfer&>(op).head.size +
+                      next_part_of(static_cast<transfer&>(op)));
+  if (op.stage == operation::phase::waiting) {
+    if (goes_whole(op))
+      return head_bytes(op) + item_bytes(op.where.size);
+    prepare_announcement(op);
+  }
+  return op.stage == operation::phase::exposing
+             ? 0
+             : head_bytes(op) + item_bytes(op.more().announced.wire_bytes());
+}
+
+std::byte* small_track::write_next_item(std::byte* out) {
+  if (!control_.empty()) {
+    const protocols::control_item item = control_.front();
+    control_.pop_front();
+    --waiting_;
+    if (item.kind != item_kind::grant)
+      return protocols::write_header(out, {item.kind, 0, item.id, item.value});
+    const protocols::grant piece = grants_.front();
+    grants_.pop_front();
+    return protocols::write_item(out, item.kind, item.id, item.value, piece, piece.wire_bytes());
+  }
+  if (message_is_next())
+    return write_message_part(out);
+  messages_turn_ = true;
+  operation& op = operation_of(*backlog_->next());
+  if (op.framed == operation::framing::control || op.framed == operation::framing::notice)
+    return write_part_of(out, static_cast<transfer&>(op));
+  remove_from_backlog(op);
+  out = write_head(out, op);
+  if (op.framed == operation::framing::brief) {
+    out = write_brief(out, op,
+                      static_cast<std::uint32_t>(static_cast<transfer&>(op).head.words.first));
+  } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
+    out = write_eager(out, op);
+  } else {
+    return write_announcement(out, op);
+  }
+  finish(known_, op);
+  return out;
+}
+
+void small_track::on(cancel request) {
+  operation& op = *request.op;
+  if (op.stage == operation::phase::waiting || op.stage == operation::phase::exposed) {
+    remove_from_backlog(op);
+    conceal(op);
+    fail(known_, op, cancellation(request.why));
+    send_waiting();
+  } else if (op.stage == operation::phase::exposing || op.stage == operation::phase::announced) {
+    op.elaborate().cancelled = op.more().cancelled.value_or(request.why);
+    if (op.stage == operation::phase::announced)
+      if (const auto item = announced_.withdraw(op))
+        on(send_control{*item});
+  }
+  release(op);
+}
+
+void small_track::on(const group_revoked& group) {
+  std::vector<operation_ref> withdrawn;
+  const auto consider = [&](protocols::queued& send) {
+    if (operation& op = operation_of(send); op.is_tagged_send() && op.context == group.group)
+      withdrawn.push_back(retain(op));
+  };
+  backlog_->for_each(consider);
+  announced_.for_each(consider);
+  // Withdrawing one lets those behind it leave, so the newest go first.
+  std::ranges::reverse(withdrawn);
+  for (operation* const op : withdrawn)
+    on(cancel{op, group.terms.code()});
+}
+
+void small_track::on(connected link) {
+  link_ = link.link;
+  brief_ = link_->brief;
+  out_.open(link_->rails.front());
+  credit_ = protocols::credit_balance{link_->credit};
+  eager_limit_ = protocols::eager_limit(*link_->rails.front().joint, known_.settings.eager_limit);
+  send_waiting();
+}
+
+void small_track::on(window_lent answer) {
+  out_.on(answer);
+  send_waiting();
+}
+
+void small_track::on(writable event) {
+  reminder_due_ = false;
+  out_.on(event);
+  if (waiting_ == 0)
+    out_.borrow_ahead();
+  send_waiting();
+}
+
+void small_track::on(packet_sent /*event*/) {
+  out_.sent();
+  send_waiting();
+}
+
+void small_track::on(flush request) {
+  flushing_ = request.fence ? flushing::then_fence : flushing::yes;
+  send_waiting();
+}
+
+void small_track::on(stop_sending /*request*/) {
+  out_.stop();
+}
+
+void small_track::on(peer_down link) {
+  lost_ = std::move(link.why);
+  const auto lose = [&](protocols::queued& send) {
+    fail_by_loss(known_, operation_of(send), *lost_);
+  };
+  std::map<std::uint64_t, protocols::queued*> oldest_first;
+  announced_.take_all([&](protocols::queued& send) { oldest_first.emplace(send.order, &send); });
+  for (const auto& each : oldest_first)
+    lose(*each.second);
+  while (protocols::queued* const send = backlog_->next()) {
+    remove_from_backlog(operation_of(*send));
+    lose(*send);
+  }
+  for (outgoing_message* const message : std::exchange(messages_, {})) {
+    message->next = nullptr;
+    (*to_.services)[message->service].actor.send(messages_sent{message});
+  }
+  partial_.clear();
+  control_ = {};
+  grants_ = {};
+  waiting_ = 0;
+  out_.close();
+}
+
+/// Only the first of a backlog can be named.
+void small_track::on(const report_waits& request) {
+  announced_.for_each([&](protocols::queued& send) {
+    operation& op = operation_of(send);
+    request.report->add(op,
+                        op.stage == operation::phase::announced ? "no receive has taken it" : "");
+  });
+  if (protocols::queued* const first = backlog_->next())
+    request.report->add(operation_of(*first),
+                        out_.is_open() ? fmt::format("the first of {} that wait for room", waiting_)
+                                       : "that rank has yet to answer");
+}
+
+void small_track::on(collect_counters request) {
+  if (link_ == nullptr)
+    return;
+  for (const protocol_kind kind :
+       {protocol_kind::eager, protocol_kind::actor, protocol_kind::one_sided})
+    request.sheet->add(to_.id, link_->rails.front().joint->name, kind, meter_of(kind));
+  for (const rail_route& rail : link_->rails)
+    request.sheet->add(to_.id, rail.joint->name, protocol_kind::rendezvous,
+                       {served_.at(rail.index), {}});
+}
+
+} // namespace troupe::actors

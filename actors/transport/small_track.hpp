@@ -1,0 +1,152 @@
+#pragma once
+
+#include <memory>
+
+#include "actors/transport/lane_actor.hpp"
+#include "actors/transport/outlet.hpp"
+#include "actors/transport/service.hpp"
+#include "actors/transport/trial.hpp"
+#include "protocols/credit.hpp"
+#include "protocols/fifo.hpp"
+#include "protocols/rendezvous.hpp"
+#include "protocols/strategy.hpp"
+
+namespace troupe::actors {
+
+/// Carries one peer's eager messages, announcements and control messages, in both directions. Owns
+/// each send until it has left, in all its pieces.
+class small_track
+    : public lane_actor<post_send, post_framed, discard, cancel, reconsider, send_message,
+                        send_brief, send_control, send_grant, payload_exposed, piece_sent,
+                        borrow_memory, packet_received, connected, window_lent, writable,
+                        packet_sent, flush, stop_sending, peer_down, group_revoked, report_waits,
+                        collect_counters> {
+public:
+  small_track(caf::actor_config& config, const environment& known, const route* to);
+
+  void on(post_send send);
+  void on(post_framed send);
+  void on(discard request);
+  void on(send_message send);
+  void on(send_brief send);
+  void on(cancel request);
+  [[gnu::noinline]] void on(reconsider request);
+  [[gnu::noinline]] void on(send_control control);
+  void on(send_grant grant);
+  void on(payload_exposed send);
+  void on(piece_sent piece);
+  void on(borrow_memory request);
+  void on(packet_received packet);
+  void on(connected link);
+  void on(window_lent answer);
+  void on(writable event);
+  void on(packet_sent event);
+  void on(flush request);
+  void on(stop_sending request);
+  void on(peer_down link);
+  [[gnu::noinline]] void on(const group_revoked& group);
+
+  void on(const report_waits& request);
+
+  void on(collect_counters request);
+
+  crossing crossing_of(packet_received packet) const noexcept {
+    return {to_.id, packet.bytes.size(), false};
+  }
+
+private:
+  enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
+
+  bool goes_eagerly(const operation& op) const noexcept {
+    return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
+  }
+
+  /// Whether a send, with the control message ahead of it if it has one, can go eagerly.
+  bool goes_whole(const operation& op) const noexcept {
+    return goes_eagerly(op) &&
+           head_bytes(op) + protocols::item_bytes(op.where.size) <= out_.packet_limit();
+  }
+
+  static std::size_t head_bytes(const operation& op) noexcept {
+    return op.framed == operation::framing::headed
+               ? protocols::item_bytes(static_cast<const transfer&>(op).head.size)
+               : 0;
+  }
+
+  protocols::meter& meter_of(protocols::service_id service) noexcept {
+    const std::optional<protocol_kind> kind = (*to_.services)[service].traits.counted_as;
+    return kind ? meter_of(*kind) : meters_.back();
+  }
+  protocols::meter& meter_of(protocol_kind kind) noexcept {
+    return meters_[static_cast<std::size_t>(kind)];
+  }
+
+  static std::byte* write_head(std::byte* out, const operation& op) noexcept;
+  std::byte* write_eager(std::byte* out, const operation& op);
+  [[gnu::noinline]] void add_to_backlog(operation& op);
+  void enter_backlog(operation& op);
+  void remove_from_backlog(operation& op);
+  void send_waiting();
+  std::size_t next_item_bytes();
+  std::byte* write_next_item(std::byte* out);
+  void report_if_flushed();
+
+  // In small_track_control.cpp.
+  bool message_is_next() noexcept;
+  std::span<const std::byte> next_message_part() noexcept;
+  [[gnu::noinline]] std::byte* write_message_part(std::byte* out);
+  void report_written();
+  [[gnu::noinline]] void queue_brief(transfer& op, std::uint32_t handler);
+  std::byte* write_brief(std::byte* out, const operation& op, std::uint32_t handler);
+  std::size_t next_part_of(const transfer& op) const noexcept;
+  std::byte* write_part_of(std::byte* out, transfer& op);
+  bool accept_brief(std::span<const std::byte>& packet);
+  bool accept_control(const protocols::item& item, std::span<const std::byte> rest);
+  [[gnu::noinline]] bool reassemble(const protocols::item& item);
+  // In small_track_rendezvous.cpp.
+  void prepare_announcement(operation& op);
+  std::byte* write_announcement(std::byte* out, operation& op);
+  void prefetch_announced();
+  void conceal(operation& op);
+  bool serve(const protocols::control_item& answer, const protocols::grant& piece);
+  bool conclude(const std::optional<protocols::announced_sends::verdict>& verdict);
+
+  // In small_track_receive.cpp.
+  [[gnu::noinline]] void accept_from_client(std::span<const std::byte> packet);
+  [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
+  bool accept(const protocols::item& item);
+  bool is_for_clients(const protocols::item_header& item) const noexcept;
+  bool accept_eager(const protocols::item& item);
+
+  const route& to_;
+  const link_rails* link_ = nullptr;
+  outlet out_;
+  std::size_t waiting_ = 0; ///< Sends in the backlog, outgoing messages, and control items.
+  std::uint64_t eager_limit_ = 0;
+  protocols::credit_balance credit_;       ///< What this end may send.
+  protocols::credit_balance their_credit_; ///< What the peer may send.
+  std::array<protocols::meter, 6> meters_; ///< By `protocol_kind`. Nobody reads the last.
+  protocols::brief_format brief_;
+  std::unique_ptr<protocols::strategy> backlog_;
+  backlog_census census_;
+  const operation* newest_ = nullptr; ///< The last to join the backlog, while it is there.
+  protocols::fifo<protocols::control_item> control_;
+  protocols::fifo<protocols::grant> grants_; ///< The bodies of those in `control_`.
+  protocols::fifo<outgoing_message*> messages_;
+  outgoing_message* written_ = nullptr; ///< Those that their service has yet to be told of.
+  std::size_t message_offset_ = 0;      ///< How much of the first has left.
+  bool messages_turn_ = true;
+  std::map<protocols::service_id, std::vector<std::byte>> partial_; ///< Control messages so far.
+  bool reminder_due_ = false;
+  std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
+  std::uint64_t burst_began_ = 0; ///< The number of that poll.
+  protocols::announced_sends announced_;
+  std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
+  protocols::amount_by_rail served_{};
+  flushing flushing_ = flushing::no;
+  bool has_finished_ = false; ///< It has told the peer that no further message will come.
+  bool broken_ = false;
+  shared_loss lost_;
+};
+
+} // namespace troupe::actors

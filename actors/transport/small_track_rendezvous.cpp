@@ -1,0 +1,156 @@
+// A small track's part in a rendezvous: it announces a send, and hands out the pieces.
+
+#include <fmt/format.h>
+
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/driver_actor.hpp"
+#include "actors/transport/large_track.hpp"
+#include "actors/transport/small_track.hpp"
+#include "actors/transport/staging.hpp"
+#include "protocols/cost_model.hpp"
+#include "protocols/device_memory.hpp"
+
+namespace troupe::actors {
+
+/// A send that lacks only credit may still go eagerly, so it is left as it is.
+void small_track::prepare_announcement(operation& op) {
+  if (op.where.size <= eager_limit_)
+    return;
+  if (!may_expose(known_, op)) [[unlikely]] {
+    op.stage = operation::phase::exposed;
+    return;
+  }
+  const protocols::shares shares = protocols::split(link_->plan.rails, op.where.size);
+  operation::extras& more = op.elaborate();
+  if (detail::is_one_block(op.where))
+    more.announced.writable |= protocols::announcement::one_block;
+  for (const rail_route& rail : link_->rails) {
+    if (shares.at(rail.index) != 0 && !protocols::addressable(rail.by->can, op.where))
+      more.announced.writable |= protocols::announcement::staged;
+    if (shares.at(rail.index) == 0 || !protocols::writable_in_place(rail.by->can, op.where))
+      continue;
+    const auto ways = protocols::allowed_ways(rail.joint->traits, known_.settings.rdv_protocol);
+    more.announced.writable |= static_cast<std::uint32_t>(ways.write) << rail.index;
+    if (ways.read && protocols::one_span(rail.by->can, op.where)) {
+      ++more.exposing;
+      tell(rail.by->actor, expose_payload{to_.link, &op});
+    }
+  }
+  op.stage = more.exposing != 0 ? operation::phase::exposing : operation::phase::exposed;
+}
+
+void small_track::on(payload_exposed send) {
+  operation& op = *send.op;
+  if (send.key) {
+    op.elaborate().announced.readable |= 1U << send.rail;
+    op.elaborate().announced.keys.at(send.rail) = *send.key;
+  }
+  if (--op.elaborate().exposing != 0)
+    return;
+  op.stage = operation::phase::exposed;
+  if (op.more().cancelled)
+    return on(cancel{retain(op), *op.more().cancelled});
+  send_waiting();
+}
+
+std::byte* small_track::write_announcement(std::byte* out, operation& op) {
+  op.stage = operation::phase::announced;
+  // Its device may fail, or its caller may be told that it has timed out.
+  if ((op.more().announced.writable & protocols::announcement::staged) != 0 ||
+      (op.more().due != std::chrono::steady_clock::time_point::max() && !op.more().is_exposed &&
+       op.is_tagged_send())) [[unlikely]]
+    op.elaborate().announced.writable |= protocols::announcement::has_outcome;
+  protocols::announcement offer = op.more().announced;
+  offer.id = announced_.add(op, op.where.size, offer.writable);
+  offer.bytes = op.where.size;
+  for (const rail_route& rail : link_->rails)
+    if (((offer.writable & ~offer.readable) >> rail.index & 1U) != 0 &&
+        rail.by->can.supports_send_prefetch && !detail::is_on_gpu(op.where))
+      to_prefetch_.emplace_back(rail.by, op.where.block_at(0));
+  return protocols::write_item(out, protocols::item_kind::announce, op.context, op.tag, offer,
+                               offer.wire_bytes());
+}
+
+/// Once the announcements have left, so that registering overlaps the handshake.
+void small_track::prefetch_announced() {
+  for (const auto& [driver, payload] : to_prefetch_)
+    tell(driver->actor, prefetch_payload{payload});
+  to_prefetch_.clear();
+}
+
+void small_track::conceal(operation& op) {
+  if (!out_.is_open())
+    return;
+  for (const rail_route& rail : link_->rails)
+    if ((op.more().announced.readable >> rail.index & 1U) != 0)
+      tell(rail.by->actor, conceal_memory{to_.link, op.more().announced.keys.at(rail.index)});
+}
+
+bool small_track::serve(const protocols::control_item& answer, const protocols::grant& piece) {
+  protocols::queued* const send = announced_.grant_piece(answer, piece);
+  if (send == nullptr || piece.rail >= link_->rails.size())
+    return false;
+  operation_of(*send).stage = operation::phase::matched;
+  tell(link_->rails[piece.rail].large, serve_piece{&operation_of(*send), answer.id, piece});
+  return true;
+}
+
+/// The receiver fetches it by a planned copy, and then says that it is done.
+void small_track::on(borrow_memory request) {
+  memory_lent answer{request.loan};
+  protocols::queued* const send = announced_.find(request.loan.secret);
+  if (send != nullptr && !operation_of(*send).more().is_lent &&
+      request.loan.side == copy_side::from) {
+    answer.send = &operation_of(*send);
+    answer.where = answer.send->where;
+    answer.send->elaborate().is_exposed = true;
+    start_loan(*answer.send);
+  }
+  request.borrower.send(std::move(answer));
+}
+
+void small_track::on(piece_sent piece) {
+  conclude(announced_.piece_sent(piece.id));
+}
+
+/// Returns whether there is a verdict.
+bool small_track::conclude(const std::optional<protocols::announced_sends::verdict>& verdict) {
+  using action = protocols::announced_sends::verdict::action;
+  if (!verdict)
+    return false;
+  operation& op = operation_of(*verdict->send);
+  op.stage = operation::phase::matched;
+  if (verdict->what == action::wait)
+    return true;
+  conceal(op);
+  if (verdict->what == action::succeed) {
+    protocols::count(served_, link_->plan.rails, op.where.size);
+    if ((op.more().announced.writable & protocols::announcement::has_outcome) != 0) [[unlikely]] {
+      note_device_failure(op);
+      on(send_control{
+          {protocols::item_kind::outcome, op.order,
+           op.failure() != nullptr ? static_cast<std::uint64_t>(op.failure()->code) : 0}});
+    }
+    finish(known_, op);
+  } else if (verdict->what == action::cancel) {
+    fail(known_, op, cancellation(op.more().cancelled.value_or(errc::cancelled)));
+  } else if (verdict->why == errc::revoked || verdict->why == errc::peer_lost) {
+    fail(known_, op, cancellation(verdict->why));
+  } else if (verdict->why != errc::closed) {
+    fail(known_, op,
+         {verdict->why, fmt::format("{} has not received it: {}", name_of_peer(known_, op),
+                                    make_error_code(verdict->why).message())});
+  } else if (to_.id == known_.self) {
+    fail(known_, op, node_closed());
+  } else {
+    fail(known_, op,
+         {errc::peer_lost,
+          fmt::format("{} has closed its node without receiving it", name_of_peer(known_, op))});
+  }
+  if (flushing_ != flushing::no)
+    report_if_flushed();
+  return true;
+}
+
+} // namespace troupe::actors

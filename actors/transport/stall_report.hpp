@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "actors/transport/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// What a lane waits for. Each actor adds what it has, and it is printed when the last lets go.
+class stall_report {
+public:
+  /// `occasion` says why it is made.
+  stall_report(const environment& known, std::string occasion)
+      : known_{known}, occasion_{std::move(occasion)} {}
+
+  /// One that prints nothing. It calls `on_stall` if every request was waiting at the last such
+  /// trial too, unless it has called it for all of them before.
+  stall_report(const environment& known, std::function<void()> on_stall)
+      : known_{known}, on_stall_{std::move(on_stall)} {}
+
+  stall_report(const stall_report&) = delete;
+  stall_report& operator=(const stall_report&) = delete;
+  ~stall_report();
+
+  bool is_trial() const noexcept { return on_stall_ != nullptr; }
+
+  /// Passes over the operations that actors have made for themselves.
+  void add(operation& op, const std::string& detail = {});
+
+  void add(const std::string& line);
+
+  /// Adds a message that waits for a receive.
+  void add_unmatched(const std::string& line);
+
+private:
+  static constexpr std::size_t most_lines = 40;
+
+  const environment& known_;
+  std::string occasion_;
+  std::function<void()> on_stall_;
+  std::map<std::string, std::size_t> lines_; ///< With how often each applies.
+  std::map<std::string, std::size_t> unmatched_;
+  std::size_t unlisted_ = 0;
+  std::vector<operation_ref> seen_; ///< By a trial.
+  bool has_fresh_ = false;
+  bool has_stale_ = false;
+};
+
+/// "rank 3", or "ranks 1, 4 to 7".
+std::string name_ranks(const std::set<int>& ranks);
+
+} // namespace troupe::actors

@@ -1,0 +1,38 @@
+// What becomes of the try form of a post, once it has had to join a backlog.
+#pragma once
+
+#include <cstddef>
+
+#include "actors/transport/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// Counts the operations of one backlog.
+class backlog_census {
+public:
+  void enter(const operation& op) noexcept { ++(was_tried(op) ? tried_ : ordinary_); }
+
+  void leave(operation& op) noexcept {
+    if (was_tried(op)) {
+      op.elaborate().tried = false;
+      --tried_;
+    } else {
+      --ordinary_;
+    }
+  }
+
+  /// Why no tried post may join.
+  retry_reason objection(const protocols::settings& settings) const noexcept;
+
+private:
+  static bool was_tried(const operation& op) noexcept { return op.more().tried; }
+
+  std::size_t ordinary_ = 0;
+  std::size_t tried_ = 0;
+};
+
+/// What waits in place of a tried send: a detached copy, or itself if it cannot be copied.
+/// Null if there is no packet for the copy.
+operation* stand_in_for(const environment& known, operation& op);
+
+} // namespace troupe::actors
