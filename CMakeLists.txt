@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(troupe VERSION 0.1.0 DESCRIPTION "A message-passing engine made of actors" LANGUAGES CXX)
+project(troupe VERSION 0.2.0 DESCRIPTION "A message-passing engine made of actors" LANGUAGES CXX)
 
 option(TROUPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
@@ -116,7 +116,9 @@ endforeach()
 add_library(troupe::troupe ALIAS troupe)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(troupe PRIVATE LINKER:--version-script=${exports})
-set_target_properties(troupe PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+# The headers have inline code, so each release has a binary interface of its own.
+set_target_properties(troupe PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})
 target_link_libraries(troupe_private INTERFACE troupe_internal)
 add_dependencies(troupe_private troupe)
 

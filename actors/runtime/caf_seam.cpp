@@ -81,6 +81,13 @@ logger_returned::~logger_returned() {
 #endif
 }
 
+void task::run(context& host, std::size_t most, context& next) const {
+  if (ready_->resume(&host, most) == caf::resumable::resume_later)
+    pass_to(next);
+  else
+    intrusive_ptr_release(ready_);
+}
+
 bool has_option(const caf::actor_system_config& config, std::string_view name) {
   return (config.*opened::options()).qualified_name_lookup("troupe." + std::string{name}) !=
          nullptr;
@@ -101,8 +108,14 @@ caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) 
   return caf::make_mailbox_element(nullptr, id, std::move(content));
 }
 
-void hand_back(caf::actor_system& system, caf::resumable* job) {
-  system.scheduler().schedule(job);
+executor::executor(caf::actor_system& /*system*/) {}
+
+void task::pass_to(context& runner) const {
+  runner.delay(ready_);
+}
+
+void task::hand_back(caf::actor_system& system) const {
+  system.scheduler().schedule(ready_);
 }
 
 void prepare(caf::actor_system_config& config) {
@@ -132,8 +145,14 @@ caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) 
   return caf::make_mailbox_element(nullptr, id, {}, std::move(content));
 }
 
-void hand_back(caf::actor_system& system, caf::resumable* job) {
-  system.scheduler().enqueue(job);
+executor::executor(caf::actor_system& system) : context{&system} {}
+
+void task::pass_to(context& runner) const {
+  runner.exec_later(ready_);
+}
+
+void task::hand_back(caf::actor_system& system) const {
+  system.scheduler().enqueue(ready_);
 }
 
 void prepare(caf::actor_system_config& config) {

@@ -1,5 +1,5 @@
-// All that differs between CAF 0.17 and CAF 1 is here, in caf_codec.hpp and in
-// <troupe/caf_seam.hpp>.
+// All that differs between CAF 0.17 and CAF 1, and all use of CAF's scheduler, is here, in
+// caf_codec.hpp and in <troupe/caf_seam.hpp>.
 #pragma once
 
 #include <map>
@@ -65,30 +65,90 @@ namespace troupe::actors::seam {
 using context = detail::caf_context;
 using enqueue_result = detail::caf_enqueue_result;
 
-#ifdef CAF_VERSION_MAJOR
-using handle = caf::typed_actor<caf::result<void>(envelope)>;
+/// An actor or a `job` that is ready to run. It must be run or passed on exactly once.
+class task {
+public:
+  explicit task(caf::resumable* ready) noexcept : ready_{ready} {}
+
+  /// Handles up to `most` messages, with `host` as the context of what it sends. If more are left,
+  /// it goes to `next`.
+  void run(context& host, std::size_t most, context& next) const;
+
+  /// Has a worker, or an `executor`, run it before long.
+  void pass_to(context& runner) const;
+
+  /// Has the system's own scheduler run it.
+  void hand_back(caf::actor_system& system) const;
+
+  /// Null if it is something else.
+  template <class Actor>
+  Actor* as() const noexcept {
+    return dynamic_cast<Actor*>(ready_);
+  }
+
+private:
+  caf::resumable* ready_;
+};
 
 /// Something that CAF asks to run actors.
 class executor : public context {
 public:
-  explicit executor(caf::actor_system& /*system*/) {}
+  explicit executor(caf::actor_system& system);
 
 protected:
-  virtual void run_later(caf::resumable* job) = 0;
+  virtual void run_later(task ready) = 0;
 
 private:
-  void schedule(caf::resumable* job) final { run_later(job); }
-  void delay(caf::resumable* job) final { run_later(job); }
+#ifdef CAF_VERSION_MAJOR
+  void schedule(caf::resumable* ready) final {
+    run_later(task{ready});
+  }
+  void delay(caf::resumable* ready) final {
+    run_later(task{ready});
+  }
   void start() final {}
   void stop() final {}
+#else
+  void exec_later(caf::resumable* ready) final {
+    run_later(task{ready});
+  }
+#endif
 };
 
-/// Something for CAF's scheduler to run. It starts with the reference that the scheduler takes.
+/// Something other than an actor for CAF's scheduler to run. It is made by `new`, and its `task`
+/// then owns it.
 class job : public caf::resumable, public caf::ref_counted {
-  void ref_resumable() const noexcept final { ref(); }
-  void deref_resumable() const noexcept final { deref(); }
+public:
+  task as_task() noexcept { return task{this}; }
+
+private:
+  /// Returns whether it wants another turn.
+  virtual bool take_turn(context& worker) = 0;
+
+  resume_result resume(context* worker, std::size_t /*most_messages*/) final {
+    return take_turn(*worker) ? resume_later : done;
+  }
+
+#ifdef CAF_VERSION_MAJOR
+  void ref_resumable() const noexcept final {
+    ref();
+  }
+  void deref_resumable() const noexcept final {
+    deref();
+  }
+#else
+  void intrusive_ptr_add_ref_impl() final {
+    ref();
+  }
+  void intrusive_ptr_release_impl() final {
+    deref();
+  }
+#endif
 };
 
+#ifdef CAF_VERSION_MAJOR
+
+using handle = caf::typed_actor<caf::result<void>(envelope)>;
 class proxy_base : public caf::actor_proxy {
 public:
   using actor_proxy::actor_proxy;
@@ -97,10 +157,6 @@ private:
   const char* name() const final { return "troupe.proxy"; }
   void force_close_mailbox() final {}
 };
-
-inline void run_next(context& worker, caf::resumable* job) {
-  worker.delay(job);
-}
 
 inline bool is_exit(const caf::mailbox_element& element) noexcept {
   return element.payload.match_elements<caf::exit_msg>();
@@ -116,29 +172,7 @@ inline bool has_stages(const caf::mailbox_element& /*element*/) noexcept {
 #else
 using handle = caf::typed_actor<caf::reacts_to<envelope>>;
 
-/// Something that CAF asks to run actors.
-class executor : public context {
-public:
-  explicit executor(caf::actor_system& system) : context{&system} {}
-
-protected:
-  virtual void run_later(caf::resumable* job) = 0;
-
-private:
-  void exec_later(caf::resumable* job) final { run_later(job); }
-};
-
-/// Something for CAF's scheduler to run. It starts with the reference that the scheduler takes.
-class job : public caf::resumable, public caf::ref_counted {
-  void intrusive_ptr_add_ref_impl() final { ref(); }
-  void intrusive_ptr_release_impl() final { deref(); }
-};
-
 using proxy_base = caf::actor_proxy;
-
-inline void run_next(context& worker, caf::resumable* job) {
-  worker.exec_later(job);
-}
 
 inline bool is_exit(const caf::mailbox_element& element) noexcept {
   return element.content().type_token() == caf::make_type_token<caf::exit_msg>();
@@ -153,6 +187,8 @@ inline bool has_stages(const caf::mailbox_element& element) noexcept {
   return !element.stages.empty();
 }
 #endif
+
+using pinned_base = detail::pinned<handle::base, context*>;
 
 /// CAF 0.17 gives a thread that spawns a share in the system's logger, and the system cannot end
 /// until that thread has. A thread that had none before this has none after it.
@@ -182,9 +218,6 @@ inline void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message co
                     context* host = nullptr) {
   to.enqueue(make_element(std::move(content), id), host);
 }
-
-/// Has the system's own scheduler run `job`.
-void hand_back(caf::actor_system& system, caf::resumable* job);
 
 /// Registers Troupe's types, gives the system a node id, and marks the scheduler's threads as ones
 /// that must not block.

@@ -21,15 +21,15 @@ public:
     turns_.store(0, std::memory_order_release);
   }
 
-  resume_result resume(seam::context* worker, std::size_t /*most_messages*/) override {
+private:
+  bool take_turn(seam::context& worker) override {
     const std::uint32_t turn = turns_.load(std::memory_order_acquire);
-    const resume_result result = poll_on(worker);
+    const bool goes_on = poll_on(&worker);
     turns_.store(turn + 1, std::memory_order_release);
-    return result;
+    return goes_on;
   }
 
-private:
-  resume_result poll_on(seam::context* worker) {
+  bool poll_on(seam::context* worker) {
     using namespace std::chrono_literals;
     constexpr int polls_per_turn = 16;
     progress& pace = owner_.pace_;
@@ -40,15 +40,15 @@ private:
     idle_worker = nullptr;
     if (worked) {
       idle_since_.reset();
-      return resume_later;
+      return true;
     }
     const auto now = progress::clock::now();
     idle_since_ = idle_since_.value_or(now);
     if (pace.keeps_spinning(now - *idle_since_, 200us))
-      return resume_later;
+      return true;
     owner_.job_polls_ = false;
     owner_.summon();
-    return done;
+    return false;
   }
 
   /// The scheduler orders the turns too, but ThreadSanitizer cannot see into CAF.
@@ -63,7 +63,7 @@ guests::guests(caf::actor_system& system, lane& home, progress& pace,
     : system_{system}, home_{home}, pace_{pace},
       keep_alive_{keep_alive}, pinning_{std::make_shared<pinning_context>(system, *this)},
       pinning_base_{pinning_}, scheduling_{system, *this} {}
-void guests::pinning_context::run_later(caf::resumable* job) {
+void guests::pinning_context::run_later(seam::task job) {
   // While this thread serves the lane, `stop` cannot run.
   if (lane::served() == home && owner != nullptr) {
     owner->awake_.push_back(job);
@@ -72,7 +72,7 @@ void guests::pinning_context::run_later(caf::resumable* job) {
   }
   const std::lock_guard lock{mutex};
   if (owner == nullptr)
-    return seam::hand_back(host, job);
+    return job.hand_back(host);
   from_outside.push_back(job);
   owner->any_pinned_ = true;
   owner->woken_from_outside_ = true;
@@ -80,11 +80,11 @@ void guests::pinning_context::run_later(caf::resumable* job) {
   owner->summon();
 }
 
-void guests::scheduling_context::run_later(caf::resumable* job) {
+void guests::scheduling_context::run_later(seam::task job) {
   // Further actors go to other workers, which might not come and steal them for a long time.
   if (seam::context* const worker = std::exchange(idle_worker, nullptr))
-    return seam::run_next(*worker, job);
-  seam::hand_back(owner_.system_, job);
+    return job.pass_to(*worker);
+  job.hand_back(owner_.system_);
   // A thread that waits for a request polls by itself.
   if (owner_.pace_.is_own_thread())
     owner_.poll_from_scheduler(nullptr);
@@ -93,8 +93,9 @@ void guests::scheduling_context::run_later(caf::resumable* job) {
 void guests::poll_from_scheduler(seam::context* worker) noexcept {
   if (job_polls_.load(std::memory_order_relaxed) || job_polls_.exchange(true))
     return;
-  auto* const job = new poll_job{*this}; // NOLINT(bugprone-unhandled-exception-at-new)
-  worker != nullptr ? seam::run_next(*worker, job) : seam::hand_back(system_, job);
+  const seam::task job =
+      (new poll_job{*this})->as_task(); // NOLINT(bugprone-unhandled-exception-at-new)
+  worker != nullptr ? job.pass_to(*worker) : job.hand_back(system_);
 }
 
 void guests::summon() noexcept {
@@ -125,12 +126,8 @@ void guests::run() noexcept {
   running_.swap(awake_);
   const users_code inside;
   home_.set_hosting(true);
-  for (caf::resumable* const job : running_) {
-    if (job->resume(&scheduling_, messages_per_turn) == caf::resumable::resume_later)
-      seam::run_next(*pinning_, job);
-    else
-      intrusive_ptr_release(job);
-  }
+  for (const seam::task job : running_)
+    job.run(scheduling_, messages_per_turn, *pinning_);
   home_.set_hosting(false);
   running_.clear();
   home_.settle();
@@ -140,8 +137,8 @@ void guests::stop() noexcept {
   const std::lock_guard lock{pinning_->mutex};
   pinning_->owner = nullptr;
   for (auto* const jobs : {&awake_, &pinning_->from_outside})
-    for (caf::resumable* const job : std::exchange(*jobs, {}))
-      seam::hand_back(system_, job);
+    for (const seam::task job : std::exchange(*jobs, {}))
+      job.hand_back(system_);
 }
 
 } // namespace troupe::actors

@@ -56,10 +56,10 @@ private:
     const lane* home;
     std::mutex mutex; ///< Guards the rest.
     guests* owner;    ///< Null once the lane has stopped.
-    std::vector<caf::resumable*> from_outside;
+    std::vector<seam::task> from_outside;
 
   private:
-    void run_later(caf::resumable* job) override;
+    void run_later(seam::task job) override;
   };
 
   class scheduling_context final : public seam::executor {
@@ -68,7 +68,7 @@ private:
         : executor{system}, owner_{owner} {}
 
   private:
-    void run_later(caf::resumable* job) override;
+    void run_later(seam::task job) override;
 
     guests& owner_;
   };
@@ -88,8 +88,8 @@ private:
   std::atomic<bool> job_polls_ = false;
 
   // The lane guards these.
-  std::vector<caf::resumable*> awake_;
-  std::vector<caf::resumable*> running_;
+  std::vector<seam::task> awake_;
+  std::vector<seam::task> running_;
 };
 
 } // namespace troupe::actors

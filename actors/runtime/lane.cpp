@@ -106,11 +106,11 @@ void lane::open(const envelope& letter) noexcept {
   --letter.recipient().holds_;
 }
 
-void lane::run_later(caf::resumable* job) {
+void lane::run_later(seam::task job) {
   // CAF wakes an actor on its sender's context, so others' actors can turn up here.
-  const auto* const pinned = dynamic_cast<pinned_actor*>(job);
+  const auto* const pinned = job.as<pinned_actor>();
   if (pinned == nullptr || &pinned->home() != this)
-    return seam::hand_back(system_, job);
+    return job.hand_back(system_);
   const std::lock_guard lock{jobs_mutex_};
   jobs_.push_back(job);
   lock_.flag();
@@ -129,18 +129,14 @@ void lane::run_waiting() noexcept {
   constexpr std::size_t messages_per_turn = 64;
   run_queue();
   while (lock_.flagged()) {
-    std::vector<caf::resumable*> jobs;
+    std::vector<seam::task> jobs;
     {
       const std::lock_guard lock{jobs_mutex_};
       jobs.swap(jobs_);
       lock_.clear_flag();
     }
-    for (caf::resumable* job : jobs) {
-      if (job->resume(this, messages_per_turn) == caf::resumable::resume_later)
-        run_later(job);
-      else
-        intrusive_ptr_release(job);
-    }
+    for (const seam::task job : jobs)
+      job.run(*this, messages_per_turn, *this);
   }
 }
 

@@ -203,7 +203,7 @@ private:
 
   bool has_mail() const noexcept { return mail_.load(std::memory_order_relaxed) != 0; }
 
-  void run_later(caf::resumable* job) override;
+  void run_later(seam::task job) override;
   [[gnu::noinline]] bool enter_soon() noexcept;
   [[gnu::noinline]] bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
   bool mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept;
@@ -233,7 +233,7 @@ private:
   std::atomic<bool> stopped_ = false;
 
   std::mutex jobs_mutex_;
-  std::vector<caf::resumable*> jobs_;
+  std::vector<seam::task> jobs_;
 };
 
 } // namespace troupe::actors

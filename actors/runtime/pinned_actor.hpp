@@ -9,13 +9,9 @@ namespace troupe::actors {
 class lane;
 
 /// A typed CAF actor that only its lane runs.
-class pinned_actor : public seam::handle::base {
+class pinned_actor : public seam::pinned_base {
 public:
-  pinned_actor(caf::actor_config& config, lane& home) : seam::handle::base{config}, home_{home} {}
-
-  using caf::abstract_actor::enqueue;
-  seam::enqueue_result enqueue(caf::mailbox_element_ptr element, seam::context* sender) final;
-  void launch(seam::context* spawner, bool lazy, bool hide) final;
+  pinned_actor(caf::actor_config& config, lane& home);
 
   lane& home() const noexcept { return home_; }
 

@@ -133,30 +133,6 @@ wanted_handle want(const engine& owner) {
           system_of(owner).message_types<Handle>()};
 }
 
-/// An `Actor` that only a lane runs.
-template <class Actor>
-class pinned final : public Actor {
-public:
-  template <class... Arguments>
-  pinned(caf::actor_config& settings, std::shared_ptr<caf_context> lane, Arguments&&... arguments)
-      : Actor(settings, std::forward<Arguments>(arguments)...), lane_{std::move(lane)} {}
-
-  using caf::abstract_actor::enqueue;
-
-  caf_enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context* /*sender*/) override {
-    return Actor::enqueue(std::move(element), lane_.get());
-  }
-
-  void launch(caf_context* /*spawner*/, bool lazy, bool hide) override {
-    Actor::launch(lane_.get(), lazy, hide);
-  }
-
-private:
-  static_assert(std::derived_from<Actor, caf::scheduled_actor>, "a blocking actor needs a thread");
-
-  std::shared_ptr<caf_context> lane_;
-};
-
 } // namespace detail
 
 template <class Handle>

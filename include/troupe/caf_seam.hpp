@@ -2,12 +2,15 @@
 // <troupe/actors.hpp> in its place.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <caf/actor_system.hpp>
+#include <caf/scheduled_actor.hpp>
 #include <troupe/block.hpp>
 #include <troupe/buffer.hpp>
 #include <troupe/error.hpp>
@@ -71,6 +74,33 @@ auto inspect_fields(Inspector& inspector, Object& /*object*/, const char* name,
   return inspector(caf::meta::type_name(name), *fields.second...);
 }
 #endif
+
+/// An `Actor` that only `lane` runs, whoever spawns or wakes it. `Pointer` is any kind of pointer.
+template <class Actor, class Pointer = std::shared_ptr<caf_context>>
+class pinned : public Actor {
+public:
+  template <class... Arguments>
+  pinned(caf::actor_config& settings, Pointer lane, Arguments&&... arguments)
+      : Actor(settings, std::forward<Arguments>(arguments)...), lane_{std::move(lane)} {}
+
+  using caf::abstract_actor::enqueue;
+
+  caf_enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context* /*sender*/) final {
+    return Actor::enqueue(std::move(element), &*lane_);
+  }
+
+  void launch(caf_context* /*spawner*/, bool lazy, bool hide) final {
+    Actor::launch(&*lane_, lazy, hide);
+  }
+
+protected:
+  caf_context& pinned_to() const noexcept { return *lane_; }
+
+private:
+  static_assert(std::derived_from<Actor, caf::scheduled_actor>, "a blocking actor needs a thread");
+
+  Pointer lane_;
+};
 
 } // namespace detail
 
