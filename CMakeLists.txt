@@ -55,7 +55,7 @@ file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/a
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine*.cpp actors/api/process_hooks.cpp
   actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
   actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
-  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/gate.cpp
+  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/gate.cpp actors/transport/supervisor.cpp
   actors/transport/node_peers.cpp actors/transport/node_timers.cpp actors/transport/peer_*.cpp
   actors/services/cluster/*.cpp actors/services/collective/conductor_recovery.cpp
   actors/services/collective/convener.cpp actors/services/collective/relay.cpp)

@@ -57,6 +57,8 @@ public:
       return "file failure";
     case errc::gpu_failed:
       return "GPU failure";
+    case errc::internal:
+      return "internal failure";
     case errc::revoked:
       return "group revoked";
     }

@@ -13,6 +13,7 @@
 #include "actors/transport/gate.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/poller.hpp"
+#include "actors/transport/supervisor.hpp"
 #include "drivers/control/switchboard.hpp"
 #include "drivers/copies/memories.hpp"
 #include "drivers/cpu_quota.hpp"
@@ -127,9 +128,10 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
                           const std::optional<drivers::member_record>& own,
                           const std::optional<drivers::member_record>& sponsor) {
   self_ = weak_from_this();
-  known_.supervisor = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
+  known_.node = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
   matcher_ = &lane_.spawn<actors::matcher>(known_, node_);
   node_->adopt(*matcher_, lane_.spawn<actors::gate>(known_, node_));
+  lane_.spawn<actors::supervisor>(known_, node_, &services_);
   add_standard_services(std::move(chosen), own, sponsor);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   known_.shares_heap = made.shares_heap;

@@ -67,11 +67,12 @@ private:
 
   template <class Actor, class Message>
   static void open_as(pinned_actor& actor, const std::byte* content) {
+    auto& to = static_cast<Actor&>(actor);
     if constexpr (std::is_trivially_copyable_v<Message>) {
-      static_cast<Actor&>(actor).on(stored<Message>(content));
+      to.home().handle(to, stored<Message>(content));
     } else {
       const std::unique_ptr<Message> boxed{stored<Message*>(content)};
-      static_cast<Actor&>(actor).on(std::move(*boxed));
+      to.home().handle(to, std::move(*boxed));
     }
   }
 

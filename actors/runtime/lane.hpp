@@ -13,7 +13,15 @@
 #include "actors/runtime/pinned_actor.hpp"
 #include "actors/runtime/tracer.hpp"
 
+namespace troupe::detail {
+struct operation;
+} // namespace troupe::detail
+
 namespace troupe::actors {
+
+/// Whether a message gives its recipient an operation that nobody else then knows of.
+template <class Message>
+concept starts_operation = Message::starts;
 
 /// Runs its actors on whichever thread has entered it, one thread at a time.
 class lane final : public seam::executor {
@@ -24,6 +32,12 @@ public:
 
   /// Comes before the first actor is spawned.
   void trace_with(std::unique_ptr<tracer> recorder) noexcept { tracer_ = std::move(recorder); }
+
+  /// Has `supervisor` called while an exception that has left a handler is being handled. It gets
+  /// the operation that the message has brought, unless that may have finished.
+  void supervise_with(std::function<void(pinned_actor&, detail::operation*)> supervisor) {
+    supervisor_ = std::move(supervisor);
+  }
 
   // Any thread may call these.
 
@@ -114,9 +128,26 @@ public:
     if (actor.holds_ != 0) [[unlikely]]
       return defer(to, std::move(message));
     actor.holds_ = 1;
-    to.on(std::move(message));
+    handle(to, std::move(message));
     --actor.holds_;
   }
+
+  /// Runs a handler, and reports what it throws.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void handle(Actor& to, Message&& message) noexcept {
+    detail::operation* brought = nullptr;
+    if constexpr (starts_operation<std::remove_cvref_t<Message>>)
+      brought = message.op;
+    const std::uint64_t finished_before = finished_;
+    try {
+      to.on(std::forward<Message>(message));
+    } catch (...) {
+      report_failure(to, brought != nullptr && finished_ == finished_before ? brought : nullptr);
+    }
+  }
+
+  /// Counts an operation that has finished, and so may be freed at any moment.
+  void note_finished() noexcept { ++finished_; }
 
   /// Sends a message from outside any actor, and handles all that follows from it.
   template <class Actor, class Message>
@@ -201,6 +232,11 @@ private:
     defer(envelope{to, std::move(message)});
   }
 
+  [[gnu::cold, gnu::noinline]] void report_failure(pinned_actor& actor,
+                                                   detail::operation* op) noexcept {
+    supervisor_(actor, op);
+  }
+
   bool has_mail() const noexcept { return mail_.load(std::memory_order_relaxed) != 0; }
 
   void run_later(seam::task job) override;
@@ -221,6 +257,7 @@ private:
   bool mailboxes_only_;
   bool chores_due_ = false;
   bool hosting_ = false;
+  std::uint64_t finished_ = 0;
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
   std::vector<caf::strong_actor_ptr> actors_;
@@ -228,6 +265,7 @@ private:
   std::vector<caf::strong_actor_ptr> dismissed_;
   std::vector<std::shared_ptr<void>> discarded_;
   std::function<void()> chores_;
+  std::function<void(pinned_actor&, detail::operation*)> supervisor_;
 
   std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `retire`.
   std::atomic<bool> stopped_ = false;

@@ -47,7 +47,7 @@ struct releaser {
 
 // clang-format off
 // To the owner of an operation.
-struct start_operation { operation* op; };
+struct start_operation { operation* op; static constexpr bool starts = true; };
 struct cancel { operation_ref op; errc why; };
 /// The operation was a `try_` call, and has not finished at once. If it must not wait in a backlog,
 /// its owner finishes it and says why in `refusal`. That is null if it cannot be refused any more.

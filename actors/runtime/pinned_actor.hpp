@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "actors/runtime/caf_seam.hpp"
+#include "protocols/wire.hpp"
 
 namespace troupe::actors {
 
@@ -14,6 +15,14 @@ public:
   pinned_actor(caf::actor_config& config, lane& home);
 
   lane& home() const noexcept { return home_; }
+
+  /// What fails when one of its handlers throws. With neither, that is every link of the lane.
+  struct responsibility {
+    std::optional<peer> link = {};
+    std::optional<protocols::service_id> service = {};
+  };
+
+  virtual responsibility responsible_for() const noexcept { return {}; }
 
 private:
   friend lane;

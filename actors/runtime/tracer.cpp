@@ -19,12 +19,6 @@ std::string as_json(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::string short_name(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> name{
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free};
-  return absl::StrReplaceAll(name.get(), {{"troupe::actors::", ""}});
-}
-
 /// Viewers take 32 bits, and give 0 a meaning of its own.
 std::uint64_t viewer_id(std::uint64_t wide) {
   return wide % (1U << 30) + 1;
@@ -36,6 +30,12 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> words) {
 }
 
 } // namespace
+
+std::string name_of(const std::type_info& type) {
+  const std::unique_ptr<char, void (*)(void*)> name{
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free};
+  return absl::StrReplaceAll(name.get(), {{"troupe::actors::", ""}});
+}
 
 tracer::tracer(const origin& from, drivers::trace_file file, std::string_view node_name,
                std::string_view lane_name)
@@ -82,7 +82,7 @@ std::string tracer::format(const slice& done) {
   using microseconds = std::chrono::duration<double, std::micro>;
   std::string& name = names_[done.what];
   if (name.empty())
-    name = as_json(short_name(done.what->actor) + ": " + short_name(done.what->message));
+    name = as_json(name_of(done.what->actor) + ": " + name_of(done.what->message));
   std::string text = fmt::format(R"(,{{"ph":"X",{},"ts":{:.3f},"dur":{:.3f},"name":{})", place_,
                                  microseconds{done.start - file_->epoch()}.count(),
                                  microseconds{done.end - done.start}.count(), name);

@@ -13,6 +13,9 @@
 
 namespace troupe::actors {
 
+/// What traces and the log call the class of an actor or a message.
+std::string name_of(const std::type_info& type);
+
 /// Records each message that a lane's actors handle, as a slice of a timeline. The lane guards it.
 class tracer {
 public:

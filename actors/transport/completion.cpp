@@ -11,7 +11,7 @@ namespace {
 
 void report_end(const environment& known, operation& op) noexcept {
   if (!op.has(follow_up::reply))
-    return known.supervisor.send(finished{&op});
+    return known.node.send(finished{&op});
   if (op.where.form != nullptr) [[unlikely]]
     note_device_failure(op);
   auto& made = static_cast<transfer&>(op);
@@ -90,6 +90,8 @@ fault fault_of(const protocols::revocation& terms, const detail::group_state& gr
 fault cancellation(errc why) {
   if (why == errc::would_deadlock)
     return {errc::cancelled, "an exception has unwound past its request"};
+  if (why == errc::internal)
+    return {why, "an actor of the engine has thrown, and the log says what"};
   if (why == errc::revoked)
     return {why, "a rank has revoked this group"};
   if (why == errc::peer_lost)

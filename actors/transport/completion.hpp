@@ -13,6 +13,7 @@ namespace troupe::actors {
 /// Finishes `op`, as failed if a fault has been noted in it.
 inline void finish(const environment& known, operation& op) noexcept {
   op.stage = operation::phase::finished;
+  known.home.note_finished();
   if (op.follow_ups == 0) [[likely]]
     op.mark_done();
   else

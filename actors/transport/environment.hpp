@@ -67,7 +67,7 @@ struct environment {
   std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
   std::shared_ptr<const drivers::memories> memories;
   drivers::logger log{settings};
-  address<finished> supervisor = {}; ///< The node, which follows up the end of any request.
+  address<finished> node = {}; ///< The node, which follows up the end of any request.
   std::uint64_t memcpy_bandwidth = 1;
   bool shares_heap = false; ///< A driver lets peers on this host map the node's own memory.
   std::deque<driver_entry> drivers = {};

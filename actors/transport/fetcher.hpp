@@ -31,6 +31,8 @@ public:
 
   void on(collect_counters request);
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   struct fetch {
     operation* op;

@@ -32,6 +32,8 @@ public:
   void on(write_landed write);
   [[gnu::noinline]] void on(packet_received packet);
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   /// What is left of a piece that goes as packets.
   struct stream {

@@ -91,20 +91,21 @@ struct loan_id {
 // clang-format off
 
 // From callers, through the node.
-struct post_send { operation* op; };
-struct post_receive { operation* op; };
-struct post_framed { transfer* op; };
+struct post_send { operation* op; static constexpr bool starts = true; };
+struct post_receive { operation* op; static constexpr bool starts = true; };
+struct post_framed { transfer* op; static constexpr bool starts = true; };
 struct post_close { operation* op; };
 struct follow { operation_ref op; std::uint8_t follow_ups; std::shared_ptr<sequel> then = {}; };
 /// An operation of a service. If it has a rank, the node gives it that rank's link.
-template <class Actor> struct submit { Actor* owner; operation* op; };
+template <class Actor> struct submit { Actor* owner; operation* op; static constexpr bool starts = true; };
 /// Any other message to a service, which passes the node to keep its order among the operations.
 template <class Actor, class Message> struct forward { Actor* to; Message message; };
 struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
 
 // To the node.
 
-struct start_transfer { transfer* op; };
+struct start_transfer { transfer* op; static constexpr bool starts = true; };
+struct break_all_links { std::string why; };
 struct pass { operation* op; };            ///< From the gate. It may have a fault.
 struct drained {};                         ///< The actor whose turn it was to close has.
 struct peer_broken { protocols::peer_id id; std::string why; };

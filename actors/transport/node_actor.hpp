@@ -28,10 +28,11 @@ inline constexpr bool is_for_a_service<forward<Actor, Message>> = true;
 class node_actor
     : public lane_actor<post_send, post_receive, post_framed, start_transfer, pass, reconsider,
                         cancel, follow, finished, timeout, room_made, group_revoked, payload_moving,
-                        report_stall, collect_counters, inspect_link, card_received, peer_reached,
-                        socket_made, peer_ready, peer_gone, peer_broken, watch_peer, leave_link,
-                        peer_down, borrow_memory, payload_staged, group_made, link_unneeded,
-                        post_close, drained, lane_closing, lane_closed> {
+                        report_stall, report_waits, break_all_links, collect_counters, inspect_link,
+                        card_received, peer_reached, socket_made, peer_ready, peer_gone,
+                        peer_broken, watch_peer, leave_link, peer_down, borrow_memory,
+                        payload_staged, group_made, link_unneeded, post_close, drained,
+                        lane_closing, lane_closed> {
 public:
   template <class Message>
   static constexpr bool accepts = lane_actor::accepts<Message> || is_for_a_service<Message>;
@@ -72,6 +73,7 @@ public:
   void on(timeout timer);
   void on(payload_moving payload);
   void on(report_stall request);
+  void on(const report_waits& request);
 
   // In node_peers.cpp.
   void on(inspect_link request);
@@ -81,6 +83,7 @@ public:
   void on(peer_ready peer);
   void on(peer_gone peer);
   void on(peer_broken peer);
+  void on(const break_all_links& request);
   void on(watch_peer request);
   void on(leave_link request);
   void on(borrow_memory request);
@@ -151,7 +154,7 @@ private:
   void watch_overdue(operation& op);
   void check_overdue();
   void watch_for_stall();
-  void ask_for_waits(const std::shared_ptr<stall_report>& report);
+
   [[gnu::noinline]] const route& route_to(protocols::peer_id id, bool open);
   template <class Message>
   void tell_peer(protocols::peer_id id, Message message);

@@ -83,6 +83,11 @@ void node_actor::on(peer_broken peer) {
   tell_peer(peer.id, link_broken{std::move(peer.why)});
 }
 
+void node_actor::on(const break_all_links& request) {
+  for (const protocols::peer_id id : open_)
+    tell_peer(id, link_broken{request.why, errc::internal});
+}
+
 void node_actor::on(leave_link request) {
   tell_peer(request.id, leave_peer{});
 }

@@ -124,7 +124,8 @@ static bool has_effect(const cancel& request) noexcept {
     return false;
   return (!op.traits().is_collective && op.kind != operation::type::close) ||
          request.why == errc::timed_out ||
-         (request.why == errc::would_deadlock && op.stage != operation::phase::held);
+         ((request.why == errc::would_deadlock || request.why == errc::internal) &&
+          op.stage != operation::phase::held);
 }
 
 void node_actor::on(cancel request) {

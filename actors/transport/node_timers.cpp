@@ -114,23 +114,22 @@ void node_actor::check_overdue() {
 }
 
 void node_actor::on(report_stall request) {
-  ask_for_waits(std::make_shared<stall_report>(
+  on(report_waits{std::make_shared<stall_report>(
       known_, request.is_asked_for
                   ? "asked by SIGUSR1"
                   : "the same requests have waited for " +
-                        protocols::format_duration(known_.settings.stall_timeout)));
+                        protocols::format_duration(known_.settings.stall_timeout))});
 }
 
 void node_actor::watch_for_stall() {
   known_.pace.clocks().set(timers::clock::now() + known_.settings.stall_timeout, this, stall_timer);
-  ask_for_waits(
-      std::make_shared<stall_report>(known_, [this] { tell(this, report_stall{false}); }));
+  on(report_waits{
+      std::make_shared<stall_report>(known_, [this] { tell(this, report_stall{false}); })});
 }
 
-void node_actor::ask_for_waits(const std::shared_ptr<stall_report>& report) {
-  const report_waits request{report};
+void node_actor::on(const report_waits& request) {
   for (operation* const op : closers_)
-    report->add(*op);
+    request.report->add(*op);
   for (const protocols::peer_id id : open_) {
     tell(routes_.at(id).small, request);
     tell(routes_.at(id).fetching, request);

@@ -40,6 +40,8 @@ public:
 
   void on(retire request);
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   /// In this order; each may skip to `ending`.
   enum class state { calling, offering, connecting, confirming, connected, ending, ended };

@@ -107,6 +107,10 @@ public:
 
   static service_traits traits(const protocols::settings& /*settings*/) { return {}; }
 
+  pinned_actor::responsibility responsible_for() const noexcept override {
+    return {.service = transport_.id};
+  }
+
 protected:
   const service_context transport_;
 };

@@ -322,7 +322,9 @@ void small_track::on(const report_waits& request) {
     request.report->add(op,
                         op.stage == operation::phase::announced ? "no receive has taken it" : "");
   });
-  if (protocols::queued* const first = backlog_->next())
+  if (request.report->wants_all())
+    backlog_->for_each([&](protocols::queued& send) { request.report->add(operation_of(send)); });
+  else if (protocols::queued* const first = backlog_->next())
     request.report->add(operation_of(*first),
                         out_.is_open() ? fmt::format("the first of {} that wait for room", waiting_)
                                        : "that rank has yet to answer");

@@ -54,6 +54,8 @@ public:
     return {to_.id, packet.bytes.size(), false};
   }
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
 

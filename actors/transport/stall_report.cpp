@@ -8,6 +8,8 @@
 namespace troupe::actors {
 
 void stall_report::add(operation& op, const std::string& detail) {
+  if (wants_all())
+    return seen_.push_back(retain(op));
   if (!op.is_callers() && (!op.is_receive() || op.group == nullptr || op.has(follow_up::reply)))
     return;
   if (is_trial()) {
@@ -43,6 +45,11 @@ void stall_report::add(const std::string& line) {
 }
 
 stall_report::~stall_report() {
+  if (wants_all()) {
+    take_(seen_);
+    std::ranges::for_each(seen_, releaser{});
+    return;
+  }
   if (is_trial()) {
     for (operation* const op : seen_) {
       op->elaborate().is_reported = op->more().is_reported || !has_fresh_;

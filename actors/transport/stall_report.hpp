@@ -21,11 +21,17 @@ public:
   stall_report(const environment& known, std::function<void()> on_stall)
       : known_{known}, on_stall_{std::move(on_stall)} {}
 
+  /// One that prints nothing, and gives `take` every operation that an actor holds.
+  stall_report(const environment& known, std::function<void(std::span<const operation_ref>)> take)
+      : known_{known}, take_{std::move(take)} {}
+
   stall_report(const stall_report&) = delete;
   stall_report& operator=(const stall_report&) = delete;
   ~stall_report();
 
-  bool is_trial() const noexcept { return on_stall_ != nullptr; }
+  /// Whether it wants only operations, and no text.
+  bool is_trial() const noexcept { return on_stall_ != nullptr || wants_all(); }
+  bool wants_all() const noexcept { return take_ != nullptr; }
 
   /// Passes over the operations that actors have made for themselves.
   void add(operation& op, const std::string& detail = {});
@@ -41,6 +47,7 @@ private:
   const environment& known_;
   std::string occasion_;
   std::function<void()> on_stall_;
+  std::function<void(std::span<const operation_ref>)> take_;
   std::map<std::string, std::size_t> lines_; ///< With how often each applies.
   std::map<std::string, std::size_t> unmatched_;
   std::size_t unlisted_ = 0;

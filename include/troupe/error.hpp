@@ -34,6 +34,7 @@ enum class errc : std::uint8_t {
   io_failed = 23,       ///< A file cannot be opened, read or written.
   gpu_failed = 24,      ///< There is no GPU, or its runtime reports a failure.
   revoked = 25,         ///< A rank has revoked the group.
+  internal = 26,        ///< An actor of the engine has thrown, and the log says what.
 };
 
 /// The category of every `errc`.

@@ -33,6 +33,8 @@ public:
   [[gnu::noinline]] void on(transfer_done transfer);
   [[gnu::noinline]] void on(peer_down peer);
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   struct incoming {
     parcel whole;

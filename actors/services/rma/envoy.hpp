@@ -40,6 +40,8 @@ public:
   [[gnu::noinline]] void on(memory_mapped memory);
   [[gnu::noinline]] void on(access_ended access);
 
+  responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
+
 private:
   using action = rma_operation::action;
 

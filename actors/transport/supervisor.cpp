@@ -1,0 +1,62 @@
+#include "actors/transport/supervisor.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/transport/driver_actor.hpp"
+#include "actors/transport/node_actor.hpp"
+
+namespace troupe::actors {
+
+supervisor::supervisor(caf::actor_config& config, const environment& known, node_actor* node,
+                       const service_table* services)
+    : lane_actor{config, known}, node_{node}, services_{*services} {
+  home().supervise_with([this](pinned_actor& actor, operation* op) {
+    // If this one threw, telling it would never end.
+    if (&actor == this)
+      std::terminate();
+    tell(this, actor_failed{actor.responsible_for(),
+                            fmt::format("the actor {} has thrown: {}", name_of(typeid(actor)),
+                                        current_failure()),
+                            op != nullptr ? retain(*op) : nullptr});
+  });
+}
+
+void supervisor::on(actor_failed failure) {
+  drivers::logger::error("{}: {}", known_.partitions.name_of(known_.self), failure.what);
+  if (failure.of.link)
+    tell(node_, peer_broken{*failure.of.link, failure.what});
+  else if (!failure.of.service)
+    tell(node_, break_all_links{failure.what});
+  failures_.push_back(std::move(failure));
+  // A timer runs out only when no message waits, so every operation is then with an actor.
+  known_.pace.clocks().set(timers::clock::now(), this);
+  known_.users.summon();
+}
+
+void supervisor::on(timeout /*settled*/) {
+  known_.pace.note_work();
+  for (actor_failed& each : std::exchange(failures_, {}))
+    tell(node_, report_waits{std::make_shared<stall_report>(
+                    known_, [this, failure = std::move(each)](std::span<const operation_ref> held) {
+                      fail_requests(failure, held);
+                    })});
+}
+
+/// Only its owner can tell when an operation's memory is free, so those that have one are
+/// cancelled.
+void supervisor::fail_requests(const actor_failed& failure, std::span<const operation_ref> held) {
+  if (failure.of.service)
+    for (operation* const op : held)
+      if (op->kind == operation::type::service &&
+          op->owner.actor() == services_[*failure.of.service].actor.actor())
+        tell(node_, cancel{retain(*op), errc::internal});
+  if (failure.op == nullptr)
+    return;
+  if (failure.op->stage != operation::phase::finished && std::ranges::count(held, failure.op) == 0)
+    fail(known_, *failure.op, {errc::internal, failure.what});
+  release(*failure.op);
+}
+
+} // namespace troupe::actors
