@@ -67,7 +67,7 @@ void conductor::on(start_operation request) {
   call.sequence = group.next++;
   call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
   drive(op);
-  ledger_.note(call.id(), call.sign, op.group->rank);
+  failures_.note(call.id(), call.sign, op.group->rank);
   ++unfinished_;
 }
 
@@ -92,7 +92,7 @@ void conductor::drop_unused_assemblies() {
     for (const std::uint64_t tagged : group.tagged_streams)
       next_tagged_.erase(dropped_.emplace_back(tagged));
     dropped_.push_back(stream);
-    for_next_call_.erase(stream);
+    failures_.forget(stream);
     tell(convener_, vacate{group.seat});
     assemblies_.erase(each++);
   }
@@ -119,8 +119,7 @@ void conductor::admit(collective_operation& op) {
     tell(convener_, convene{&group, op.group, nullptr});
   if (!is_doomed(op))
     route_call(op);
-  is_plain_ = forced_ == collectives::forced_algorithms{} && crashed_.empty() &&
-              for_next_call_.empty() && !ledger_.expects_any();
+  is_plain_ = forced_ == collectives::forced_algorithms{} && failures_.is_clear();
 }
 
 void conductor::take_turn(collective_call& call) {
@@ -135,7 +134,7 @@ void conductor::take_turn(collective_call& call) {
     call.sign.algorithm = collectives::number_of(collectives::flat);
   call.group->has_loaded |= call.kind == collective_kind::load_driver;
   call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
-  ledger_.note(call.id(), call.sign, call.op->group->rank);
+  failures_.note(call.id(), call.sign, call.op->group->rank);
   undriven_.emplace(call.id(), call.op);
 }
 

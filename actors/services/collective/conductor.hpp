@@ -13,7 +13,7 @@
 
 #include "actors/services/collective/messages.hpp"
 #include "actors/transport/lane_actor.hpp"
-#include "collectives/ledger.hpp"
+#include "collectives/failure_tracker.hpp"
 #include "collectives/signature.hpp"
 #include "drivers/collective/catalogue.hpp"
 
@@ -123,19 +123,15 @@ private:
   std::vector<collective_operation*> all_unfinished();
   void condemn_all(absl::FunctionRef<std::optional<fault>(collective_operation&)> reason_for);
   bool has_started(const call_id& id) const;
-  shared_failure hear_of_unfinished(collective_operation& op, const protocols::call_word& word,
-                                    const collectives::ledger::record& heard,
-                                    protocols::peer_id from);
-  shared_failure hear_of_finished(const word_arrived& word,
-                                  const collectives::ledger::record& heard);
+  collectives::failure_tracker::own_call own_call_of(const call_id& id, peer speaker);
+  void react(const word_arrived& word, const protocols::call_word& said);
   void report_late(const call_id& id, const collectives::call_failure& why);
   void condemn(collective_operation& op, const fault& why, bool spreads = true);
   void condemn(collective_operation& op, const shared_failure& why, bool spreads = true);
   void spread(const collective_operation& op, const shared_failure& why);
   transfer& make_word(const partner& to, const call_id& id, const protocols::call_word& word,
                       std::string_view cause = {}) const;
-  void answer(const route& to, const call_id& id, const protocols::signature& sign,
-              const shared_failure& why);
+
   void note_failure(collective_operation& op, const collectives::call_failure& why);
 
   // In conductor_recovery.cpp.
@@ -169,11 +165,8 @@ private:
   std::vector<idle_schedule> idle_schedules_; ///< The longest idle first.
   std::set<std::string> traced_;
 
-  collectives::ledger ledger_;
+  collectives::failure_tracker failures_;
   absl::flat_hash_map<collective_operation*, shared_failure> failing_;
-  absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
-  std::vector<std::pair<protocols::peer_id, shared_loss>> crashed_;
-  std::vector<std::pair<protocols::peer_id, shared_loss>> vanished_; ///< Of the job's ranks.
   bool has_warned_ = false;
   bool has_retired_ = false;
   std::vector<retire_group> retiring_; ///< Their calls have yet to end.

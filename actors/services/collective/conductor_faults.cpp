@@ -1,8 +1,4 @@
 // The conductor's part in a call that stalls or fails.
-//
-// Messages of calls that disagree never match. The ranks find out from the word that leads each
-// message, or from the question of one that has stalled.
-
 #include <bit>
 
 #include <fmt/format.h>
@@ -19,12 +15,8 @@ namespace troupe::actors {
 namespace {
 
 using collectives::call_failure;
-using collectives::ledger;
+using collectives::word_of;
 using protocols::call_word;
-
-call_word word_of(const protocols::signature& sign, const call_failure& why) {
-  return {sign, call_word::purpose::failure, static_cast<std::uint16_t>(why.code), why.rank};
-}
 
 collectives::shared_failure failure_in(std::span<const std::byte> body) {
   const auto word = protocols::read_body<call_word>(body);
@@ -65,39 +57,31 @@ void conductor::tell_runner(const collective_operation& op, Message message) {
 /// Fails a new call if anything is known against it.
 bool conductor::is_doomed(collective_operation& op) {
   const collective_call& call = op.call;
-  const bool is_question = call.role == collective_call::part::question;
-  const auto early =
-      !is_question && ledger_.expects_any() ? ledger_.take_expected(call.id()) : std::nullopt;
-  if (early && (op.failure() != nullptr || !early->sign.agrees_with(call.sign)))
-    tell(transport_.matching, messages_of(call.id(), early->sign));
-  if (op.failure() != nullptr) {
+  const auto crash =
+      op.failure() == nullptr ? failures_.crash_among(op.group->members) : std::nullopt;
+  const auto revoked = revocation_of(op);
+  const shared_failure retired =
+      call.role == collective_call::part::ordered || call.role == collective_call::part::tagged
+          ? retirement_of(op.group->context + 1)
+          : nullptr;
+  collectives::failure_tracker::objection found;
+  if (call.role != collective_call::part::question)
+    found = failures_.check({call.id(), call.sign, op.group->rank, nullptr},
+                            op.failure() != nullptr || crash || revoked || retired != nullptr,
+                            call.kind != collective_kind::load_driver);
+  if (found.discards)
+    tell(transport_.matching, messages_of(call.id(), *found.discards));
+  if (op.failure() != nullptr)
     condemn(op, fault{*op.failure()});
-    return true;
-  }
-  for (const auto& [id, why] : crashed_) {
-    if (op.group->members.contains(id)) {
-      condemn(op, fault_of(*why, op.group->members.rank_of(id)), false);
-      return true;
-    }
-  }
-  if (const auto why = revocation_of(op)) {
-    condemn(op, *why, false);
-    return true;
-  }
-  if (is_question)
+  else if (crash)
+    condemn(op, std::make_shared<const call_failure>(*crash), false);
+  else if (revoked)
+    condemn(op, *revoked, false);
+  else if (retired != nullptr || found.why != nullptr)
+    condemn(op, retired != nullptr ? retired : found.why);
+  else
     return false;
-  shared_failure why =
-      call.role != collective_call::part::meeting ? retirement_of(op.group->context + 1) : nullptr;
-  if (early && why == nullptr)
-    why = early->failure != nullptr
-              ? early->failure
-              : collectives::disagreement({call.id(), call.sign, op.group->rank, nullptr}, *early);
-  if (why == nullptr && !for_next_call_.empty() && call.kind != collective_kind::load_driver)
-    if (auto late = for_next_call_.extract(call.stream))
-      why = std::move(late.mapped());
-  if (why != nullptr)
-    condemn(op, why);
-  return why != nullptr;
+  return true;
 }
 
 collective_operation* conductor::find_unfinished(const call_id& id) {
@@ -138,90 +122,44 @@ void conductor::on(control_arrived message) {
   const auto said = protocols::read_body<call_word>(word.body);
   if (word.body.size() < sizeof said || said.what > call_word::purpose::absent) [[unlikely]]
     return transport_.break_link(word.from->id, "a collective's header is malformed");
-  if (said.what == call_word::purpose::data && ledger_.is_latest(word.id, said.sign)) [[likely]]
-    return;
-  if (said.what >= call_word::purpose::roll_call)
-    return hear_roll_call(word, said);
-  const ledger::record heard{word.id, said.sign, said.rank, failure_in(word.body)};
-  shared_failure why;
-  if (collective_operation* const op = find_unfinished(word.id)) {
-    why = hear_of_unfinished(*op, said, heard, word.from->id);
-  } else if (has_started(word.id)) {
-    why = hear_of_finished(word, heard);
-  } else if (is_closing_ && said.what == call_word::purpose::question) {
-    // The close may be waiting for a receive that the asker posts only after this call.
-    const call_word never{said.sign, call_word::purpose::forgotten,
-                          static_cast<std::uint16_t>(errc::closed)};
-    transport_.start(make_word(word.from->id, word.id, never));
-  } else {
-    is_plain_ = false;
-    why = retirement_of(word.id.stream);
-    if (why == nullptr)
-      why = ledger_.expect(heard).failure;
+  if (!failures_.agrees(word.id, said)) [[unlikely]]
+    said.what >= call_word::purpose::roll_call ? hear_roll_call(word, said) : react(word, said);
+}
+
+collectives::failure_tracker::own_call conductor::own_call_of(const call_id& id, peer speaker) {
+  using progress = collectives::failure_tracker::own_call::progress;
+  if (const collective_operation* const op = find_unfinished(id)) {
+    const auto failed = failing_.find(op);
+    return {progress::running, op->call.sign, op->group->rank, op->group->members.rank_of(speaker),
+            failed != failing_.end() ? failed->second : nullptr};
   }
-  if (why == nullptr || said.what > call_word::purpose::question)
-    return;
-  if (said.what == call_word::purpose::data)
+  if (has_started(id))
+    return {progress::finished};
+  is_plain_ = false;
+  return {
+      .is = progress::not_started, .failure = retirement_of(id.stream), .is_closing = is_closing_};
+}
+
+void conductor::react(const word_arrived& word, const call_word& said) {
+  const auto reaction = failures_.hear({word.id, said.sign, said.rank, failure_in(word.body)}, said,
+                                       own_call_of(word.id, word.from->id));
+  collective_operation* const op = find_unfinished(word.id);
+  if (const auto& why = reaction.gives_up)
+    tell_runner(*op, give_up_on{op, nullptr, why->rank, {why->code, why->cause, why->rank}});
+  if (reaction.fails != nullptr)
+    condemn(*op, reaction.fails);
+  if (reaction.unnoticed != nullptr && !std::exchange(has_warned_, true))
+    drivers::logger::error("rank {}: {} had finished here, but {}", failures_.recall(word.id)->rank,
+                           collectives::describe(failures_.recall(word.id)->sign),
+                           reaction.unnoticed->cause);
+  if (reaction.fails_next && assemblies_.contains(word.id.stream))
+    report_late(word.id, *reaction.unnoticed);
+  // The track passes this on once it has given the message to the matcher.
+  if (reaction.discards)
     tell(word.from->small, messages_of(word.id, said.sign));
-  if (said.what == call_word::purpose::question || why->code == errc::mismatch)
-    answer(*word.from, word.id, said.sign, why);
+  if (reaction.answer)
+    transport_.start(make_word(word.from->id, word.id, *reaction.answer, reaction.cause));
 }
-
-/// Returns why the call fails, if it does.
-conductor::shared_failure conductor::hear_of_unfinished(collective_operation& op,
-                                                        const call_word& word,
-                                                        const ledger::record& heard,
-                                                        protocols::peer_id from) {
-  if (const auto known = failing_.empty() ? failing_.end() : failing_.find(&op);
-      known != failing_.end())
-    return known->second;
-  if (word.what == call_word::purpose::forgotten) {
-    const int rank = op.group->members.rank_of(from);
-    fault why = word.code == static_cast<std::uint16_t>(errc::closed)
-                    ? fault{errc::peer_lost, fmt::format("rank {} has closed its node", rank), rank}
-                    : fault{errc::mismatch,
-                            fmt::format("rank {} has long finished another call in its place, "
-                                        "or failed in this one",
-                                        rank),
-                            rank};
-    tell_runner(op, give_up_on{&op, nullptr, rank, std::move(why)});
-  }
-  shared_failure why =
-      heard.failure != nullptr
-          ? heard.failure
-          : collectives::disagreement({heard.id, op.call.sign, op.group->rank, nullptr}, heard);
-  if (why != nullptr)
-    condemn(op, why);
-  return why;
-}
-
-conductor::shared_failure conductor::hear_of_finished(const word_arrived& word,
-                                                      const ledger::record& heard) {
-  const auto said = protocols::read_body<call_word>(word.body);
-  const ledger::record* const mine = ledger_.recall(word.id);
-  if (mine == nullptr) {
-    if (said.what == call_word::purpose::data)
-      tell(word.from->small, messages_of(word.id, said.sign));
-    else if (said.what == call_word::purpose::question)
-      answer(*word.from, word.id, said.sign, nullptr);
-    return nullptr;
-  }
-  if (mine->failure != nullptr)
-    return mine->failure;
-  shared_failure why =
-      heard.failure != nullptr ? heard.failure : collectives::disagreement(*mine, heard);
-  if (why == nullptr || why->code != errc::mismatch)
-    return nullptr;
-  // A sender of data may have finished too, and then no request has failed anywhere.
-  if (said.what == call_word::purpose::data && assemblies_.contains(word.id.stream))
-    report_late(word.id, *why);
-  if (!std::exchange(has_warned_, true))
-    drivers::logger::error("rank {}: {} had finished here, but {}", mine->rank,
-                           collectives::describe(mine->sign), why->cause);
-  ledger_.note(word.id, protocols::signature{mine->sign}, mine->rank).failure = why;
-  return why;
-}
-
 /// Fails the stream's next call, in place of one that has finished.
 void conductor::report_late(const call_id& id, const call_failure& why) {
   const auto late = std::make_shared<const call_failure>(
@@ -232,28 +170,16 @@ void conductor::report_late(const call_id& id, const call_failure& why) {
   if (collective_operation* const op = find_unfinished(next);
       op != nullptr && op->call.kind != collective_kind::load_driver)
     return condemn(*op, late);
-  for_next_call_.emplace(id.stream, late);
+  failures_.fail_next_call(id.stream, late);
   is_plain_ = false;
 }
 
-/// Without a failure, it says that the call has been forgotten.
-void conductor::answer(const route& to, const call_id& id, const protocols::signature& sign,
-                       const shared_failure& why) {
-  transport_.start(why != nullptr ? make_word(to.id, id, word_of(sign, *why), why->cause)
-                                  : make_word(to.id, id, {sign, call_word::purpose::forgotten}));
-}
-/// A rank often closes because it has seen another one die. The death is then the cause.
+/// Whoever runs a call has found that it cannot go on.
 void conductor::on(const call_failed& call) {
-  const protocols::membership& members = call.op->group->members;
-  const auto is_member = [&](const auto& each) { return members.contains(each.first); };
-  const auto is_blamed = [&](const auto& each) {
-    return is_member(each) && members.rank_of(each.first) == call.why.rank;
-  };
-  const auto first = std::ranges::find_if(vanished_, is_member);
-  if (call.why.code != errc::peer_lost || first == vanished_.end() ||
-      std::ranges::any_of(vanished_, is_blamed))
-    return condemn(*call.op, call.why);
-  condemn(*call.op, fault_of(*first->second, members.rank_of(first->first)));
+  const detail::group_state& group = *call.op->group;
+  condemn(*call.op,
+          std::make_shared<const call_failure>(failures_.true_cause(
+              {call.why.code, call.why.rank.value_or(group.rank), call.why.cause}, group.members)));
 }
 
 void conductor::on(cancel request) {
@@ -276,7 +202,7 @@ void conductor::condemn(collective_operation& op, const shared_failure& why, boo
   if (call.is == place::convening || !failing_.emplace(&op, why).second)
     return;
   if (call.role != collective_call::part::question) {
-    ledger_.note(call.id(), call.sign, op.group->rank).failure = why;
+    failures_.note_failure({call.id(), call.sign, op.group->rank, why});
     if (spreads && !is_closing_)
       spread(op, why);
   }
@@ -287,12 +213,12 @@ void conductor::condemn(collective_operation& op, const shared_failure& why, boo
   end(op);
 }
 
-/// Each rank that fails tells those 2^k above it. One that this misses asks, once it stalls.
+/// Tells other ranks of a call's failure.
 void conductor::spread(const collective_operation& op, const shared_failure& why) {
-  const int size = op.group->members.size;
-  for (int distance = 1; distance < size; distance *= 2)
-    transport_.start(make_word({op.group, (op.group->rank + distance) % size}, op.call.id(),
-                               word_of(op.call.sign, *why), why->cause));
+  for (const int rank :
+       collectives::failure_tracker::ranks_to_tell(op.group->rank, op.group->members.size))
+    transport_.start(
+        make_word({op.group, rank}, op.call.id(), word_of(op.call.sign, *why), why->cause));
 }
 
 /// The program may close as soon as the call has failed. Without this word, a partner would see
@@ -335,12 +261,8 @@ void conductor::note_failure(collective_operation& op, const call_failure& why) 
 }
 
 void conductor::on(const peer_down& peer) {
-  if (peer.why->how != protocols::loss::kind::left && known_.universe.contains(peer.id))
-    vanished_.emplace_back(peer.id, peer.why);
-  if (peer.why->how == protocols::loss::kind::crashed) {
-    crashed_.emplace_back(peer.id, peer.why);
-    is_plain_ = false;
-  }
+  failures_.lose(peer.id, *peer.why, known_.universe.contains(peer.id));
+  is_plain_ = is_plain_ && failures_.is_clear();
   condemn_all([&](collective_operation& op) -> std::optional<fault> {
     if (!op.group->members.contains(peer.id))
       return std::nullopt;

@@ -11,11 +11,6 @@ namespace {
 
 using protocols::relay_order;
 
-/// What a payload counts against `relay_memory`, with its record.
-std::uint64_t weight_of(const relay_order& order) {
-  return order.children == 0 ? 0 : std::max<std::uint64_t>(order.bytes, 4096);
-}
-
 /// The first word of a control message. The second is the multicast's id.
 enum class relay_word : std::uint8_t {
   query,  ///< A parent or a child has long been waiting for the other. The body is the root.
@@ -62,7 +57,21 @@ void relay::on(start_operation multicast) {
 
 /// The parts of this node's own multicasts have their group, and the segments that pass have none.
 void relay::on(transfer_done transfer) {
-  transfer.op->group != nullptr ? note_part(*transfer.op) : note_segment(*transfer.op);
+  if (transfer.op->group != nullptr)
+    return note_part(*transfer.op);
+  const transfer_ptr done{transfer.op};
+  const std::uint64_t id = done->cookie;
+  const auto index = static_cast<std::uint32_t>(done->tag - id);
+  const fault* const why = done->failure();
+  passages_.at(id).segments.erase({done->with, index});
+  if (!done->is_receive())
+    passing_.sent(id, index, done->with);
+  else if (why != nullptr && why->code != errc::truncated) // Then the caller's buffer is short.
+    passing_.land(id, index, why->code, why->culprit);
+  else
+    passing_.land(id, index,
+                  done->bytes < done->where.size ? std::optional{errc::truncated} : std::nullopt);
+  follow_actions();
 }
 
 void relay::note_part(const transfer& part) {
@@ -102,220 +111,135 @@ void relay::on(offer_arrived order) {
   const auto given = protocols::read_body<relay_order>(order.body);
   if (!protocols::is_whole<relay_order>(order.body) || !given.is_possible())
     return transport_.break_link(order.from->id, "a multicast's order is malformed");
-  if (state_ == state::closed || passages_.contains(given.id))
-    return;
-  if (passages_.size() >= protocols::max_pending_sends)
+  if (passing_.size() >= protocols::max_pending_sends)
     return transport_.break_link(order.from->id, "too many multicasts were announced");
-  std::vector<peer> peers;
-  for (const std::uint64_t each : std::span{given.peers}.first(1 + given.children))
-    peers.push_back(peer{each});
-  passages_.emplace(given.id, passage{given, order.from->id, std::move(peers)});
-  if (given.children == 0)
-    return;
-  waiting_.push_back(given.id);
-  start_waiting();
-}
-
-void relay::start_waiting() {
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    const auto next = passages_.find(waiting_.front());
-    if (next == passages_.end() || next->second.has_started)
-      continue;
-    if (held_ != 0 && held_ + weight_of(next->second.order) > known_.settings.relay_memory)
-      return;
-    start(next->second);
-  }
+  if (std::ranges::count(std::span{given.peers}.subspan(1, given.children), given.peers[0]) != 0)
+    return transport_.break_link(order.from->id, "a multicast's order has a cycle");
+  passing_.order(order.from->id, given);
+  follow_actions();
 }
 
 void relay::on(claim_offer claim) {
-  const auto found = passages_.find(claim.op->more().announced.id);
-  if (found == passages_.end() || std::exchange(found->second.is_claimed, true))
+  const std::uint64_t id = claim.op->more().announced.id;
+  if (!passing_.claim(id))
     return fail(known_, *claim.op, node_closed());
-  found->second.receive = claim.op;
-  found->second.has_started ? settle(found->second) : start(found->second);
+  passages_[id].receive = claim.op;
+  follow_actions();
 }
 
-/// A leaf receives straight into the application's buffer.
-void relay::start(passage& through) {
-  const relay_order& order = through.order;
-  through.has_started = true;
+void relay::on(const peer_down& peer) {
+  passing_.lose(peer.id, peer.why->how == protocols::loss::kind::left);
+  follow_actions();
+}
+
+void relay::on(timeout /*patrol*/) {
+  is_patrolling_ = false;
+  if (passing_.tick())
+    keep_watch();
+  follow_actions();
+}
+
+void relay::on(control_arrived message) {
+  const auto [what, id] = message.words;
+  if (what == static_cast<std::uint64_t>(relay_word::query))
+    passing_.hear_query(message.from->id, id, protocols::read_body<peer>(message.body));
+  else
+    passing_.hear_denial(message.from->id, id);
+  follow_actions();
+}
+
+void relay::on(drain /*request*/) {
+  passing_.close();
+  follow_actions();
+}
+
+void relay::follow_actions() {
+  for (auto actions = passing_.take_actions(); !actions.empty(); actions = passing_.take_actions())
+    for (const action& each : actions)
+      follow(each);
+}
+
+void relay::follow(const action& next) {
+  switch (next.what) {
+  case action::kind::prepare:
+    return prepare(next.id);
+  case action::kind::receive:
+  case action::kind::send:
+    return move_segment(next);
+  case action::kind::cancel_receive:
+  case action::kind::cancel_send:
+    // A failure has no match to wait for, and must arrive.
+    if (transfer* const segment = passages_.at(next.id).segments.at({next.with, next.segment});
+        segment->framed == operation::framing::message)
+      transport_.cancel(*segment);
+    return;
+  case action::kind::deliver:
+    return deliver(next);
+  case action::kind::forget:
+    return void(passages_.erase(next.id));
+  case action::kind::query:
+    return transport_.send_control(next.with,
+                                   {static_cast<std::uint64_t>(relay_word::query), next.id},
+                                   bytes_of(passing_.root_of(next.id)));
+  case action::kind::deny:
+    return transport_.send_control(next.with,
+                                   {static_cast<std::uint64_t>(relay_word::denial), next.id});
+  case action::kind::watch:
+    return transport_.watch(next.with);
+  case action::kind::closed:
+    return transport_.report_drained();
+  }
+}
+
+/// A leaf needs no memory, since it receives straight into the application's buffer.
+void relay::prepare(std::uint64_t id) {
+  const relay_order& order = passing_.order_of(id);
+  passage& through = passages_[id];
   keep_watch();
-  held_ += weight_of(order);
+  if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
+    return passing_.begin(id, {{errc::limit_exceeded, known_.self}});
   try {
-    if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
-      through.failure = {errc::limit_exceeded, {}, {}, known_.self};
-    else if (order.children != 0)
-      through.payload = buffer{order.bytes};
+    through.payload = buffer{order.children != 0 ? order.bytes : 0};
   } catch (const std::exception&) {
-    through.failure = {errc::out_of_memory, {}, {}, known_.self};
+    return passing_.begin(id, {{errc::out_of_memory, known_.self}});
   }
-  const detail::placement into =
+  passing_.begin(id, std::nullopt);
+}
+
+void relay::move_segment(const action& next) {
+  const relay_order& order = passing_.order_of(next.id);
+  passage& through = passages_.at(next.id);
+  const detail::placement whole =
       order.children != 0 ? detail::placement_of(layout{through.payload}) : through.receive->where;
-  for (std::uint32_t index = 0; index < order.segments; ++index) {
-    transfer& segment =
-        make_transfer(operation::type::receive, through.hops.front(), protocols::relay_context,
-                      order.id + index, segment_of(into, order, index));
-    through.landing.insert(&segment);
-    transport_.start(segment.report_to(this, order.id));
-    if (through.failure && through.failure->code == errc::peer_lost)
-      transport_.cancel(segment);
-  }
+  const std::uint64_t tag = next.id + next.segment;
+  transfer& segment =
+      next.why
+          ? make_failure(next.with, tag, next.why->code, next.why->culprit)
+          : make_transfer(
+                next.what == action::kind::send ? operation::type::send : operation::type::receive,
+                next.with, protocols::relay_context, tag, segment_of(whole, order, next.segment));
+  through.segments[{next.with, next.segment}] = &segment;
+  transport_.start(segment.report_to(this, next.id));
 }
 
-/// A child that cannot be reached finds that out by itself.
-void relay::note_segment(transfer& segment) {
-  passage& through = passages_.at(segment.cookie);
-  if (through.landing.erase(&segment) == 0) {
-    through.leaving.erase(&segment);
-  } else {
-    if (const fault* const why = segment.failure();
-        why != nullptr && why->code != errc::truncated && !through.failure)
-      through.failure = {why->code == errc::closed ? errc::peer_lost : why->code,
-                         {},
-                         {},
-                         why->culprit.value_or(through.hops.front())};
-    else if (segment.bytes < segment.where.size && !through.failure)
-      through.failure = {errc::truncated, {}, {}, through.hops.front()};
-    pass_on(through, static_cast<std::uint32_t>(segment.tag - through.order.id));
-  }
-  release(segment);
-  settle(through);
-}
-
-void relay::pass_on(passage& through, std::uint32_t index) {
-  const std::uint64_t tag = through.order.id + index;
-  const detail::placement segment =
-      segment_of(detail::placement_of(layout{through.payload}), through.order, index);
-  for (const peer child : std::span{through.hops}.subspan(1)) {
-    transfer& send =
-        through.failure
-            ? make_failure(child, tag, through.failure->code, *through.failure->culprit)
-            : make_transfer(operation::type::send, child, protocols::relay_context, tag, segment);
-    through.leaving.insert(&send);
-    transport_.start(send.report_to(this, through.order.id));
-  }
-}
-void relay::settle(passage& through) {
-  if (!through.landing.empty())
-    return;
-  if (through.receive != nullptr)
-    deliver(through);
-  if (!through.leaving.empty() || (!through.is_claimed && state_ == state::open))
-    return;
-  held_ -= weight_of(through.order);
-  passages_.erase(std::uint64_t{through.order.id});
-  start_waiting();
-  report_if_closed();
-}
-
-void relay::deliver(passage& through) {
+/// A receive without a group only makes up for one that will never be posted.
+void relay::deliver(const action& next) {
+  passage& through = passages_.at(next.id);
   operation& op = *std::exchange(through.receive, nullptr);
-  if (const auto& why = through.failure; why && op.group != nullptr) {
+  if (next.why && op.group != nullptr) {
     const protocols::membership& members = op.group->members;
-    const int rank = members.contains(*why->culprit) ? members.rank_of(*why->culprit) : op.rank;
-    return fail(known_, op, {why->code, failure_at_relay(why->code, rank), rank});
+    const int rank =
+        members.contains(next.why->culprit) ? members.rank_of(next.why->culprit) : op.rank;
+    return fail(known_, op, {next.why->code, failure_at_relay(next.why->code, rank), rank});
   }
-  if (!through.payload.empty() && !through.failure)
-    protocols::unpack({through.payload.data(), std::min(through.order.bytes, op.where.size)},
+  if (!through.payload.empty() && !next.why)
+    protocols::unpack({through.payload.data(), std::min(through.payload.size(), op.where.size)},
                       op.where);
   finish(known_, op);
-}
-
-/// A root that has died may not have told the parent.
-void relay::on(const peer_down& peer) {
-  lost_.insert(peer.id);
-  if (peer.why->how == protocols::loss::kind::left)
-    return;
-  for (auto& [id, through] : passages_)
-    if (through.root == peer.id && (!through.has_started || !through.landing.empty()))
-      give_up(through);
-}
-
-void relay::give_up(passage& through) {
-  through.failure = {errc::peer_lost, {}, {}, through.root};
-  for (transfer* const segment : through.landing)
-    transport_.cancel(*segment);
 }
 
 void relay::keep_watch() {
   if (!std::exchange(is_patrolling_, true))
     known_.pace.clocks().set(timers::clock::now() + std::chrono::milliseconds{50}, this);
 }
-
-/// A root whose link to just one recipient has broken may not have told the parent either.
-void relay::on(timeout /*patrol*/) {
-  constexpr std::uint32_t patrols_per_query = 20;
-  is_patrolling_ = false;
-  for (auto& [id, through] : passages_) {
-    if (through.landing.empty() && through.leaving.empty())
-      continue;
-    keep_watch();
-    if (++through.age % patrols_per_query == 0)
-      query_neighbours(through);
-  }
-}
-
-void relay::query_neighbours(const passage& through) {
-  std::set<peer> awaited;
-  if (!through.landing.empty() && through.hops.front() != through.root)
-    awaited.insert(through.hops.front());
-  for (const transfer* const send : through.leaving)
-    awaited.insert(send->with);
-  for (const peer each : awaited)
-    transport_.send_control(each, {static_cast<std::uint64_t>(relay_word::query), through.order.id},
-                            bytes_of(through.root));
-}
-
-void relay::on(control_arrived message) {
-  if (message.words.first == static_cast<std::uint64_t>(relay_word::query))
-    answer_query(message.from->id, message.words.second, protocols::read_body<peer>(message.body));
-  else
-    hear_denial(message.from->id, message.words.second);
-}
-
-/// While the root's link lasts, its order may yet come. The query will be repeated.
-void relay::answer_query(peer from, std::uint64_t id, peer root) {
-  if (!lost_.contains(root))
-    transport_.watch(root);
-  else if (!passages_.contains(id))
-    transport_.send_control(from, {static_cast<std::uint64_t>(relay_word::denial), id});
-}
-
-/// One that has done its part has no passage either, but then every segment has matched.
-void relay::hear_denial(peer from, std::uint64_t id) {
-  const auto found = passages_.find(id);
-  if (found == passages_.end())
-    return;
-  passage& through = found->second;
-  const auto is_unmatched = [](const transfer* each) {
-    return each->stage == operation::phase::waiting;
-  };
-  if (through.hops.front() == from && std::ranges::any_of(through.landing, is_unmatched))
-    give_up(through);
-  for (transfer* const send : through.leaving)
-    if (send->is_tagged_send() && send->with == from)
-      transport_.cancel(*send);
-}
-/// It goes on until its children have all that they were promised.
-void relay::on(drain /*request*/) {
-  state_ = state::closing;
-  std::erase_if(passages_, [&](const auto& each) {
-    const passage& through = each.second;
-    const bool is_over = through.has_started && through.landing.empty() && through.leaving.empty();
-    held_ -= is_over ? weight_of(through.order) : 0;
-    return is_over;
-  });
-  start_waiting();
-  report_if_closed();
-}
-
-void relay::report_if_closed() {
-  const auto is_busy = [](const auto& each) { return each.second.has_started; };
-  if (state_ != state::closing || std::ranges::any_of(passages_, is_busy))
-    return;
-  state_ = state::closed;
-  passages_.clear();
-  transport_.report_drained();
-}
-
 } // namespace troupe::actors

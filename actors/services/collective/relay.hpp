@@ -6,6 +6,7 @@
 #include <set>
 
 #include "actors/transport/service.hpp"
+#include "protocols/multicast_relay.hpp"
 
 namespace troupe::actors {
 
@@ -42,48 +43,31 @@ public:
   void on(timeout patrol);
   void on(control_arrived message);
   void on(const peer_down& peer);
-  void on(link_freed link) { lost_.erase(link.id); }
+  void on(link_freed link) { passing_.forget(link.id); }
   void on(const group_revoked& group);
   void on(drain request);
 
 private:
-  /// A multicast on its way through this node.
+  using action = protocols::multicast_relay::action;
+
+  /// The memory of a multicast on its way through this node, and the transfers of its segments.
   struct passage {
-    protocols::relay_order order;
-    protocols::peer_id root;
-    std::vector<peer> hops; ///< The parent, and then the children.
-    bool has_started = false;
-    std::uint32_t age = 0; ///< In patrols.
-    bool is_claimed = false;
     operation* receive = nullptr; ///< The application's, until it is finished.
     buffer payload = {};          ///< Only if it has children.
-    std::set<transfer*> landing = {};
-    std::set<transfer*> leaving = {};
-    std::optional<fault> failure = {};
+    std::map<std::pair<peer, std::uint32_t>, transfer*> segments = {};
   };
 
-  void start_waiting();
-  void start(passage& through);
-  void pass_on(passage& through, std::uint32_t index);
   void note_part(const transfer& part);
-  void note_segment(transfer& segment);
+  void follow_actions();
+  void follow(const action& next);
+  void prepare(std::uint64_t id);
+  void move_segment(const action& next);
+  void deliver(const action& next);
   void keep_watch();
-  void answer_query(peer from, std::uint64_t id, peer root);
-  void hear_denial(peer from, std::uint64_t id);
-  void give_up(passage& through);
-  void query_neighbours(const passage& through);
 
-  void settle(passage& through);
-  void deliver(passage& through);
-  void report_if_closed();
-
-  std::map<operation*, std::size_t> unsent_;  ///< The parts of each multicast from here.
+  std::map<operation*, std::size_t> unsent_; ///< The parts of each multicast from here.
+  protocols::multicast_relay passing_{known_.settings.relay_memory};
   std::map<std::uint64_t, passage> passages_; ///< By id.
-  std::list<std::uint64_t> waiting_;          ///< For memory.
-  std::set<peer> lost_;
-  std::uint64_t held_ = 0;
   bool is_patrolling_ = false;
-  enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
 };
-
 } // namespace troupe::actors

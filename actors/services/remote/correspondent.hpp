@@ -12,6 +12,7 @@
 #include "actors/services/remote/exit_watch.hpp"
 #include "actors/services/remote/letter.hpp"
 #include "actors/transport/messages.hpp"
+#include "protocols/actor_window.hpp"
 
 namespace troupe::actors {
 
@@ -74,10 +75,8 @@ struct correspondent {
   struct seen {
     caf::strong_actor_ptr proxy;
     std::uint64_t pins = 0;
-    bool used = true;                ///< Since the last sweep.
-    std::uint64_t unread = 0;        ///< What is in its mailbox, or on the way there.
-    std::list<letter_ptr> held = {}; ///< Until it has read more.
-    std::uint64_t held_cost = 0;
+    bool used = true; ///< Since the last sweep.
+    protocols::actor_window<letter_ptr> window = {};
   };
 
   /// A pin that a third node keeps until this peer has given one of its own.

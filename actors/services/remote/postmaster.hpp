@@ -112,10 +112,8 @@ private:
   [[gnu::noinline]] void refuse(letter& mail, const refusal& why);
   [[gnu::noinline]] void drop(letter& mail);
   void admit(correspondent& peer, correspondent::seen& recipient, letter_ptr mail);
-  void send_held(correspondent& peer, correspondent::seen& recipient, bool regardless);
-  void send_held_of(correspondent& peer, correspondent::seen& recipient,
-                    const caf::strong_actor_ptr& sender);
-  letter_ptr take_held(correspondent& peer, correspondent::seen& recipient);
+  void send_held(correspondent& peer, correspondent::seen& recipient, std::uint64_t window);
+  letter_ptr note_unheld(correspondent& peer, letter_ptr mail);
   void transmit(correspondent& peer, letter_ptr mail);
   void hand_to_track(const correspondent& peer, letter* mail);
   std::uint64_t note_moved(letter& mail);

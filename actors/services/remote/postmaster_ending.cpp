@@ -62,7 +62,7 @@ void postmaster::lose(protocols::peer_id id, const refusal& why) {
 /// The queue's limit still bounds what this leaves in a mailbox.
 void postmaster::send_all_held(correspondent& peer) {
   for (auto& [number, seen] : peer.imports)
-    send_held(peer, seen, true);
+    send_held(peer, seen, protocols::open_window);
 }
 
 void postmaster::on(end_visit request) {

@@ -259,8 +259,8 @@ void postmaster::end_proxy(correspondent& peer, std::uint64_t number, const caf:
   correspondent::seen& seen = entry.mapped();
   forget_proxy(seen.proxy);
   proxy::of(seen.proxy).cut_off = cut_off;
-  while (!seen.held.empty()) {
-    const letter_ptr mail = take_held(peer, seen);
+  while (auto held = seen.window.next(protocols::open_window)) {
+    const letter_ptr mail = note_unheld(peer, std::move(*held));
     unqueue(peer, mail->cost);
     drop(*mail);
   }

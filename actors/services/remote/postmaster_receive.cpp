@@ -254,8 +254,8 @@ void postmaster::open_control(correspondent& peer, std::uint64_t label, const le
     return unpin(peer, target, label, mail.header.kind == letter_kind::forget);
   case letter_kind::read:
     if (correspondent::seen* const seen = peer.imports.find(target)) {
-      seen->unread -= std::min(label, seen->unread);
-      send_held(peer, *seen, false);
+      seen->window.note_read(label);
+      send_held(peer, *seen, known_.settings.actor_window);
     }
     return;
   case letter_kind::passed:

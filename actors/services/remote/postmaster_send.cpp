@@ -75,17 +75,18 @@ void postmaster::on(post_letter post) {
     return refuse(*mail, *unfit);
   const std::uint64_t limit = known_.settings.actor_queue;
   const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
-  const bool its_full = !caf::message_id{mail->label}.is_response() && recipient->held_cost != 0 &&
-                        recipient->held_cost + mail->cost > limit / 4;
+  const bool its_full = !caf::message_id{mail->label}.is_response() &&
+                        recipient->window.held_cost() != 0 &&
+                        recipient->window.held_cost() + mail->cost > limit / 4;
   if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
     ++traffic_.messages_refused;
-    return refuse(
-        *mail,
-        {errc::limit_exceeded,
-         fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
-                     "actor; wait for node.room_for",
-                     all_full ? peer->queued : recipient->held_cost, all_full ? "it" : "that actor",
-                     known_.settings.origin_of("actor_queue"), protocols::format_size(limit))});
+    return refuse(*mail, {errc::limit_exceeded,
+                          fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
+                                      "actor; wait for node.room_for",
+                                      all_full ? peer->queued : recipient->window.held_cost(),
+                                      all_full ? "it" : "that actor",
+                                      known_.settings.origin_of("actor_queue"),
+                                      protocols::format_size(limit))});
   }
   admit(*peer, *recipient, std::move(mail));
 }
@@ -147,26 +148,22 @@ void postmaster::admit(correspondent& peer, correspondent::seen& recipient, lett
   traffic_.bytes_queued += mail->cost;
   if (is_message && id.is_request())
     track_request(peer, *mail);
-  const bool counts = is_message && !id.is_response();
-  // An actor that awaits a response reads nothing else, so a full window would never open. Only
-  // the responder's own messages must stay ahead of it.
-  const bool is_response = is_message && !counts;
-  if (is_response && !recipient.held.empty()) [[unlikely]]
-    send_held_of(peer, recipient, mail->sender);
-  if (is_response || (recipient.held.empty() &&
-                      (!counts || recipient.unread < known_.settings.actor_window))) [[likely]] {
-    recipient.unread += counts ? mail->cost : 0;
+  if (is_message && id.is_response()) {
+    if (!peer.held_by_sender.empty() && peer.held_by_sender.contains(mail->sender.get()))
+        [[unlikely]]
+      for (letter_ptr& earlier : recipient.window.take_all_of(mail->sender.get()))
+        transmit(peer, note_unheld(peer, std::move(earlier)));
     return transmit(peer, std::move(mail));
   }
-  ++peer.held_by_sender[mail->sender.get()];
-  recipient.held_cost += mail->cost;
-  recipient.held.push_back(std::move(mail));
+  const std::uint64_t cost = mail->cost;
+  if (recipient.window.admit(cost, is_message, known_.settings.actor_window)) [[likely]]
+    return transmit(peer, std::move(mail));
+  const caf::actor_control_block* const sender = mail->sender.get();
+  ++peer.held_by_sender[sender];
+  recipient.window.hold({std::move(mail), sender, cost, is_message});
 }
 
-letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recipient) {
-  letter_ptr mail = std::move(recipient.held.front());
-  recipient.held.pop_front();
-  recipient.held_cost -= mail->cost;
+letter_ptr postmaster::note_unheld(correspondent& peer, letter_ptr mail) {
   const auto count = peer.held_by_sender.find(mail->sender.get());
   if (--count->second != 0)
     return mail;
@@ -178,33 +175,11 @@ letter_ptr postmaster::take_held(correspondent& peer, correspondent::seen& recip
   return mail;
 }
 
-void postmaster::send_held(correspondent& peer, correspondent::seen& recipient, bool regardless) {
-  while (!recipient.held.empty()) {
-    const letter& next = *recipient.held.front();
-    if (next.header.kind == letter_kind::message) {
-      if (!regardless && recipient.unread >= known_.settings.actor_window)
-        return;
-      recipient.unread += next.cost;
-    }
-    transmit(peer, take_held(peer, recipient));
-  }
+void postmaster::send_held(correspondent& peer, correspondent::seen& recipient,
+                           std::uint64_t window) {
+  while (auto next = recipient.window.next(window))
+    transmit(peer, note_unheld(peer, std::move(*next)));
 }
-
-void postmaster::send_held_of(correspondent& peer, correspondent::seen& recipient,
-                              const caf::strong_actor_ptr& sender) {
-  if (!peer.held_by_sender.contains(sender.get()))
-    return;
-  // In its order, each goes to the front and leaves from there.
-  for (auto next = recipient.held.begin(); next != recipient.held.end();) {
-    const auto each = next++;
-    if ((*each)->sender != sender)
-      continue;
-    recipient.unread += (*each)->header.kind == letter_kind::message ? (*each)->cost : 0;
-    recipient.held.splice(recipient.held.begin(), recipient.held, each);
-    transmit(peer, take_held(peer, recipient));
-  }
-}
-
 void postmaster::transmit(correspondent& peer, letter_ptr mail) {
   protocols::letter_header& header = mail->header;
   std::vector<std::byte>& bytes = mail->packed.bytes;
@@ -312,7 +287,7 @@ bool postmaster::has_room(correspondent& peer, const broker_operation& waiter) c
   const std::uint64_t promised = known_.settings.actor_queue / 8;
   const auto* const recipient = peer.imports.find(proxy::of(waiter.receiver).to.number);
   return peer.queued + promised <= known_.settings.actor_queue &&
-         (recipient == nullptr || recipient->held_cost <= promised);
+         (recipient == nullptr || recipient->window.held_cost() <= promised);
 }
 
 void postmaster::unqueue(correspondent& peer, std::uint64_t cost) {

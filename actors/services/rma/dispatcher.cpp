@@ -31,10 +31,14 @@ void dispatcher::on(errand_arrived errand) {
   source& from = source_of(errand.link);
   const protocols::errand what =
       *protocols::take_errand(errand.words.first, errand.words.second, errand.body);
-  if (what.kind == errand_kind::give_back)
-    note_return(from, what.region);
-  else if (from.busy || !from.waiting.empty() || !run(from, what, errand.body, {}))
+  // A return passes the errands that wait, so that a full queue does not hold up a release.
+  if (what.kind == errand_kind::give_back) {
+    count(from, 0);
+    regions_.give_back(from.link, what.region);
+    take_back_unneeded(from);
+  } else if (from.busy || !from.waiting.empty() || !run(from, what, errand.body, {})) {
     store(from, what, errand.body);
+  }
 }
 
 void dispatcher::store(source& from, const protocols::errand& what,
@@ -57,8 +61,10 @@ void dispatcher::advance(link_id link) {
     from.stored -= protocols::credit_cost(held.size());
   }
   take_back_unneeded(from);
-  if (from.rail == nullptr && !from.busy && from.waiting.empty())
-    sources_[protocols::index_of(link)].reset();
+  if (from.rail != nullptr || from.busy || !from.waiting.empty())
+    return;
+  regions_.forget(link);
+  sources_[protocols::index_of(link)].reset();
 }
 
 bool dispatcher::run(source& from, const protocols::errand& what, std::span<const std::byte> held,
@@ -222,15 +228,15 @@ void dispatcher::on(const peer_down& link) {
     return;
   source& from = source_of(link.link);
   from.rail = nullptr;
-  from.returned = from.regions;
+  regions_.lose(link.link);
   advance(link.link);
 }
 
 void dispatcher::on(drain /*request*/) {
   closed_ = true;
   on(room_made{});
-  for (auto next = regions_.begin(); next != regions_.end();)
-    revoke((next++)->first);
+  regions_.release_all();
+  follow_regions();
   transport_.report_drained();
 }
 

@@ -11,6 +11,7 @@
 
 #include "actors/services/rma/handlers.hpp"
 #include "actors/services/rma/operation.hpp"
+#include "protocols/rma/region_table.hpp"
 
 namespace troupe::actors {
 
@@ -56,23 +57,12 @@ private:
     bool busy = false; ///< A payload is landing, or a region is being opened.
     /// Why a payload has not landed, after which no signal or flush may say that all have.
     std::optional<errc> spoilt = {};
-    bool leaving = false; ///< This node is ending the link, so it opens no region.
+
     protocols::errand landing = {};
     std::uint64_t owed = 0;
-    std::uint64_t stored = 0;              ///< What those that wait cost.
-    std::set<std::uint64_t> regions = {};  ///< The secrets of those that it holds.
-    std::set<std::uint64_t> returned = {}; ///< Of those, what it has finished with.
-
+    std::uint64_t stored = 0; ///< What those that wait cost.
     /// Whether an errand that has come, and is unfinished, names this region.
     bool needs(std::uint64_t secret) const noexcept;
-  };
-
-  struct exposed_region {
-    operation* op;
-    std::uint64_t terms;
-    bool released = false;
-    std::size_t loans = 0; ///< To copies.
-    std::map<link_id, std::optional<remote_key>> holders = {};
   };
 
   source& source_of(link_id link) noexcept { return *sources_[protocols::index_of(link)]; }
@@ -99,18 +89,15 @@ private:
   void send_part(const source& to, const protocols::errand& get, detail::placement part);
   void refuse_get(const source& to, const protocols::errand& get, errc why);
   void open(source& from, std::uint64_t secret);
-  void note_return(source& from, std::uint64_t secret);
-  void take_back(source& from, std::uint64_t secret);
-  void take_back_unneeded(source& from);
-  void revoke(std::uint64_t secret);
-  void finish_if_unheld(std::uint64_t secret);
-
+  void take_back_unneeded(const source& from);
+  void follow_regions();
   std::vector<std::unique_ptr<source>> sources_; ///< By link.
   std::vector<std::shared_ptr<handler_entry>> handlers_;
   handler_calls calls_{known_, this};
   std::uint64_t refund_at_ = protocols::errand_window(known_.settings.credit) / 4;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> numbers_; ///< Of the handlers, by key.
-  std::map<std::uint64_t, exposed_region> regions_;           ///< By secret.
+  protocols::region_table regions_;
+  std::map<std::uint64_t, operation*> exposures_; ///< By secret.
   bool closed_ = false;
 };
 

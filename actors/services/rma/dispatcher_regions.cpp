@@ -19,55 +19,47 @@ using protocols::region_terms;
 
 void dispatcher::on(start_operation region) {
   const rma_operation& op = rma_of(*region.op);
-  regions_.emplace(op.region, exposed_region{region.op, op.terms});
+  exposures_.emplace(op.region, region.op);
+  regions_.expose(op.region, op.where.size, op.terms);
 }
+
 void dispatcher::on(borrow_memory request) {
   memory_lent answer{request.loan};
-  if (const auto found = regions_.find(request.loan.secret);
-      found != regions_.end() && !found->second.released) {
+  if (const auto* const region = regions_.lend(request.loan.secret)) {
     const std::uint64_t right =
         request.loan.side == copy_side::to ? region_terms::write : region_terms::read;
-    ++found->second.loans;
-    answer.where = found->second.op->where;
-    answer.is_permitted = (found->second.terms >> region_terms::copy_shift & right) != 0;
+    answer.where = exposures_.at(request.loan.secret)->where;
+    answer.is_permitted = (region->terms >> region_terms::copy_shift & right) != 0;
   }
   request.borrower.send(std::move(answer));
 }
 
 void dispatcher::on(return_memory memory) {
-  --regions_.at(memory.loan.secret).loans;
-  finish_if_unheld(memory.loan.secret);
+  regions_.end_loan(memory.loan.secret);
+  follow_regions();
 }
 
 void dispatcher::open(source& from, std::uint64_t secret) {
-  const auto found = regions_.find(secret);
-  if (found == regions_.end() || from.rail == nullptr ||
-      (found->second.terms & (region_terms::read | region_terms::write)) == 0)
+  const auto* const region = regions_.find(secret);
+  if (region == nullptr || from.rail == nullptr ||
+      (region->terms & (region_terms::read | region_terms::write)) == 0)
     return answer(from, {.kind = errand_kind::opened, .region = secret});
   from.busy = true;
   tell(from.rail->by->actor,
-       open_memory{from.link, secret, layout{found->second.op->where},
-                   (found->second.terms & region_terms::write) != 0, from.rail->to->services});
+       open_memory{from.link, secret, layout{exposures_.at(secret)->where},
+                   (region->terms & region_terms::write) != 0, from.rail->to->services});
 }
 
 void dispatcher::on(memory_opened memory) {
   source& from = source_of(memory.link);
   from.busy = false;
-  const auto found = regions_.find(memory.region);
-  if (found != regions_.end() && !found->second.released && !from.leaving && from.rail != nullptr &&
-      found->second.holders.emplace(from.link, memory.key).second) {
-    from.regions.insert(memory.region);
-    answer(from,
-           {.kind = errand_kind::opened,
-            .region = memory.region,
-            .bytes = found->second.op->where.size,
-            .operand = found->second.terms},
-           memory.key ? detail::copy_of(std::as_bytes(std::span{memory.key->words})) : buffer{});
-  } else {
-    if (memory.key && from.rail != nullptr)
-      tell(from.rail->by->actor, close_memory{from.link, *memory.key});
-    answer(from, {.kind = errand_kind::opened, .region = memory.region});
+  protocols::errand opened{.kind = errand_kind::opened, .region = memory.region};
+  const bool is_open = regions_.open(from.link, memory.region, memory.key);
+  if (is_open) {
+    opened.bytes = regions_.find(memory.region)->bytes;
+    opened.operand = regions_.find(memory.region)->terms;
   }
+  answer(from, opened, is_open && memory.key ? detail::copy_of(bytes_of(*memory.key)) : buffer{});
   advance(from.link);
 }
 
@@ -78,14 +70,9 @@ void dispatcher::access(source& from, const protocols::errand& what,
       what.kind == errand_kind::fetch_add || what.kind == errand_kind::compare_swap;
   const bool puts = what.kind == errand_kind::put || what.kind == errand_kind::long_put;
   const std::uint64_t bytes = what.kind == errand_kind::put ? held.size() : what.bytes;
-  const std::uint64_t plain_right = puts ? region_terms::write : region_terms::read;
-  const auto found = regions_.find(what.region);
-  if (found == regions_.end() || !found->second.holders.contains(from.link) ||
-      protocols::check_access(found->second.op->where.size, found->second.terms,
-                              is_atomic ? region_terms::atomic : plain_right, what.offset, bytes) ||
-      (is_atomic && bytes != sizeof(std::uint64_t)))
+  if (!regions_.allows(from.link, what, bytes))
     return complain(from, "an access came that its region does not allow");
-  detail::placement part = detail::part_of(found->second.op->where, what.offset, bytes);
+  detail::placement part = detail::part_of(exposures_.at(what.region)->where, what.offset, bytes);
   if (what.kind == errand_kind::put) {
     protocols::unpack(held, part);
     if (const auto* const behind = detail::backing_of(part);
@@ -133,27 +120,10 @@ void dispatcher::refuse_get(const source& to, const protocols::errand& get, errc
 }
 
 void dispatcher::on(cancel request) {
-  if (const std::uint64_t secret = rma_of(*request.op).region; regions_.contains(secret))
-    revoke(secret);
+  regions_.release(rma_of(*request.op).region);
+  follow_regions();
   release(*request.op);
 }
-
-void dispatcher::revoke(std::uint64_t secret) {
-  exposed_region& region = regions_.at(secret);
-  if (!std::exchange(region.released, true))
-    for (const auto& each : region.holders)
-      answer(source_of(each.first), {.kind = errand_kind::revoke, .region = secret});
-  finish_if_unheld(secret);
-}
-
-/// A return passes the errands that wait, so that a full queue does not hold up a release.
-void dispatcher::note_return(source& from, std::uint64_t secret) {
-  count(from, 0);
-  if (from.regions.contains(secret))
-    from.returned.insert(secret);
-  take_back_unneeded(from);
-}
-
 bool dispatcher::source::needs(std::uint64_t secret) const noexcept {
   return (busy && landing.region == secret) ||
          std::ranges::any_of(waiting, [&](const waiting_errand& each) {
@@ -161,38 +131,32 @@ bool dispatcher::source::needs(std::uint64_t secret) const noexcept {
          });
 }
 
-void dispatcher::take_back_unneeded(source& from) {
-  for (auto next = from.returned.begin(); next != from.returned.end();)
-    if (const std::uint64_t secret = *next++; !from.needs(secret))
-      take_back(from, secret);
-}
-
-void dispatcher::take_back(source& from, std::uint64_t secret) {
-  const std::optional<remote_key> key = regions_.at(secret).holders.extract(from.link).mapped();
-  from.regions.erase(secret);
-  from.returned.erase(secret);
-  if (key && from.rail != nullptr)
-    tell(from.rail->by->actor, close_memory{from.link, *key});
-  finish_if_unheld(secret);
-  if (from.leaving && from.regions.empty() && from.rail != nullptr)
-    tell(from.rail->to->peer, flushed{});
-}
-
-void dispatcher::finish_if_unheld(std::uint64_t secret) {
-  if (const auto found = regions_.find(secret);
-      found->second.released && found->second.holders.empty() && found->second.loans == 0)
-    finish(known_, *regions_.extract(found).mapped().op);
+void dispatcher::take_back_unneeded(const source& from) {
+  regions_.take_back(from.link, [&](std::uint64_t secret) { return from.needs(secret); });
+  follow_regions();
 }
 
 void dispatcher::on(drain_link link) {
-  source* const from = protocols::entry_for(sources_, link.to->link).get();
-  if (from != nullptr)
-    from->leaving = true;
-  if (from == nullptr || from->regions.empty())
+  if (protocols::entry_for(sources_, link.to->link) == nullptr)
     return tell(link.to->peer, flushed{});
-  for (const std::uint64_t secret : from->regions)
-    if (!regions_.at(secret).released)
-      answer(*from, {.kind = errand_kind::revoke, .region = secret});
+  regions_.leave(link.to->link);
+  follow_regions();
 }
 
+/// Does what the table of regions asks for.
+void dispatcher::follow_regions() {
+  using kind = protocols::region_table::action::kind;
+  for (const auto& [what, link, secret, key] : regions_.take_actions()) {
+    if (what == kind::free)
+      finish(known_, *exposures_.extract(secret).mapped());
+    else if (what == kind::revoke)
+      answer(source_of(link), {.kind = errand_kind::revoke, .region = secret});
+    else if (const rail_route* const rail = source_of(link).rail; rail == nullptr)
+      continue;
+    else if (what == kind::close_key)
+      tell(rail->by->actor, close_memory{link, key});
+    else
+      tell(rail->to->peer, flushed{});
+  }
+}
 } // namespace troupe::actors

@@ -90,7 +90,7 @@ void envoy::send_signal(rma_operation& op, std::uint64_t tag) {
 std::uint64_t envoy::track(rma_operation& op) {
   started_.emplace(++last_id_, started{&op, op.context, op.tag});
   if (op.names_region())
-    ++regions_.at(op.region).unanswered;
+    regions_.begin_access(op.region);
   return last_id_;
 }
 
@@ -124,8 +124,8 @@ void envoy::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
     note_device_failure(op);
     if (op.handler != 0 && op.failure() == nullptr)
       send_signal(op, ended.tag);
-    --regions_.at(op.region).unanswered;
-    give_back_if_unused(op.region);
+    if (regions_.end_access(op.region))
+      give_back(op.region);
   }
   finish(known_, op);
 }
@@ -169,9 +169,8 @@ void envoy::advance() {
   if (!flushing_ || !backlog_.empty() || !started_.empty() || asking_)
     return;
   flushing_ = false;
-  recent_region_ = nullptr;
-  for (const auto& each : std::exchange(regions_, {}))
-    send({.kind = errand_kind::give_back, .region = each.first});
+  for (const std::uint64_t secret : regions_.drop_all())
+    give_back(secret);
   tell(target_, drain_link{&to_});
 }
 
@@ -206,11 +205,8 @@ void envoy::on(errand_arrived answer) {
     valid = what.bytes <= 2 * max_active_bytes + protocols::errand_window(max_active_bytes);
     window_ += valid ? static_cast<std::int64_t>(what.bytes) : 0;
   } else if (what.kind == errand_kind::revoke) {
-    if (const auto found = regions_.find(what.region); found != regions_.end()) {
-      found->second.revoked = true;
-      recent_region_ = nullptr;
-      give_back_if_unused(what.region);
-    }
+    if (regions_.revoke(what.region))
+      give_back(what.region);
   } else if (!std::exchange(asking_, false)) {
     valid = false;
   } else if (what.kind == errand_kind::opened) {
@@ -316,8 +312,7 @@ void envoy::on(peer_down link) {
     take_from_backlog(backlog_.begin());
     fail(known_, op, fault_of(*lost_, op.rank));
   }
-  for (auto& each : regions_)
-    each.second.mapped.reset();
+  regions_.unmap_all();
   guard_ = std::make_shared<mapping_guard>();
 }
 

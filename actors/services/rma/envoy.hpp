@@ -9,6 +9,7 @@
 
 #include "actors/services/rma/operation.hpp"
 #include "actors/transport/trial.hpp"
+#include "protocols/rma/open_regions.hpp"
 
 namespace troupe::actors {
 
@@ -45,15 +46,7 @@ public:
 private:
   using action = rma_operation::action;
 
-  struct open_region {
-    std::uint64_t bytes = 0;
-    std::uint64_t terms = 0;
-    std::optional<remote_key> key = {};
-    std::shared_ptr<std::byte> mapped = {};
-    std::size_t unanswered = 0;
-    bool revoked = false;
-  };
-
+  using open_region = protocols::open_regions::region;
   /// An operation that has started, and waits for the peer or a driver.
   struct started {
     rma_operation* op;
@@ -71,7 +64,7 @@ private:
   [[gnu::noinline]] bool start_distant_access(rma_operation& op, const open_region& region);
   [[gnu::noinline]] bool start_distant_flush(rma_operation& op);
   [[gnu::noinline]] bool recall_handler(rma_operation& op);
-  [[gnu::noinline]] bool recall_region(rma_operation& op);
+  [[gnu::noinline]] bool open_region_of(const rma_operation& op);
 
   bool has_room() const noexcept {
     return window_ > 0 && started_.size() < protocols::max_unanswered;
@@ -96,7 +89,7 @@ private:
   bool access_in_place(rma_operation& op, std::byte* place);
   void access_by_message(rma_operation& op, std::uint64_t id);
   void take_opened(const protocols::errand& answer, std::span<const std::byte> held);
-  void give_back_if_unused(std::uint64_t secret);
+  void give_back(std::uint64_t secret);
 
   const route& to_;
   dispatcher* target_;
@@ -106,8 +99,7 @@ private:
   std::uint64_t most_held_ = 0; ///< Longer payloads follow their errands.
   std::uint64_t recent_handler_ = 0;
   std::uint32_t recent_number_ = 0;
-  std::uint64_t recent_secret_ = 0;
-  open_region* recent_region_ = nullptr;
+  protocols::open_regions regions_;
   std::shared_ptr<mapping_guard> guard_ = std::make_shared<mapping_guard>();
   protocols::meter direct_meter_;
   bool unfenced_ = false;  ///< A put has gone to mapped memory since the last flush.
@@ -119,8 +111,8 @@ private:
   std::uint64_t last_id_ = 0;
   backlog_census census_;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> handlers_; ///< Their numbers, by key.
-  absl::node_hash_map<std::uint64_t, open_region> regions_;    ///< By secret.
-  absl::flat_hash_map<std::uint64_t, started> started_;        ///< By id.
+
+  absl::flat_hash_map<std::uint64_t, started> started_; ///< By id.
   protocols::brief_format brief_;
   std::string driver_name_; ///< It outlasts `rail_`.
   shared_loss lost_;

@@ -31,9 +31,10 @@ using protocols::errand_kind;
 using protocols::region_terms;
 
 bool envoy::start_access(rma_operation& op) {
-  if ((recent_region_ == nullptr || recent_secret_ != op.region) && !recall_region(op)) [[unlikely]]
-    return false;
-  const open_region& region = *recent_region_;
+  const open_region* const usable = regions_.usable(op.region);
+  if (usable == nullptr) [[unlikely]]
+    return open_region_of(op);
+  const open_region& region = *usable;
   // The caller has checked what the key says, which may have been changed.
   if (const auto why = protocols::check_access(region.bytes, region.terms, op.right(), op.offset,
                                                op.bytes)) [[unlikely]] {
@@ -77,16 +78,11 @@ bool envoy::access_in_place(rma_operation& op, std::byte* place) {
   return true;
 }
 
-bool envoy::recall_region(rma_operation& op) {
-  const auto found = regions_.find(op.region);
-  if (found == regions_.end())
+/// One that is revoked is asked for again, and refused, once it has been given back.
+bool envoy::open_region_of(const rma_operation& op) {
+  if (!regions_.holds(op.region))
     ask(op, {.kind = errand_kind::open, .region = op.region});
-  // One that is revoked is asked for again, and refused, once it has been given back.
-  if (found == regions_.end() || found->second.revoked)
-    return false;
-  recent_secret_ = op.region;
-  recent_region_ = &found->second;
-  return true;
+  return false;
 }
 
 bool envoy::start_distant_access(rma_operation& op, const open_region& region) {
@@ -174,20 +170,19 @@ bool envoy::start_distant_flush(rma_operation& op) {
 void envoy::take_opened(const protocols::errand& answer, std::span<const std::byte> held) {
   if (answer.operand == 0)
     return refuse_asker(errc::invalid_key);
-  open_region& region = regions_[answer.region];
-  region.bytes = answer.bytes;
-  region.terms = answer.operand;
-  if (held.size() != sizeof(remote_key) || rail_ == nullptr)
+  open_region region{answer.bytes, answer.operand};
+  if (held.size() == sizeof(remote_key) && rail_ != nullptr)
+    region.key = protocols::read_body<remote_key>(held);
+  regions_.open(answer.region, region);
+  if (!region.key)
     return;
-  region.key = protocols::read_body<remote_key>(held);
   asking_ = true;
   tell(rail_->by->actor, map_memory{to_.link, (region.terms & region_terms::write) != 0,
                                     *region.key, answer.region, region.bytes});
 }
 
 void envoy::on(memory_mapped memory) {
-  if (const auto found = regions_.find(memory.region); found != regions_.end())
-    found->second.mapped = std::move(memory.start);
+  regions_.map(memory.region, std::move(memory.start));
   if (memory.guard != nullptr && lost_ == nullptr)
     guard_ = std::move(memory.guard);
   asking_ = false;
@@ -195,11 +190,7 @@ void envoy::on(memory_mapped memory) {
   advance();
 }
 
-void envoy::give_back_if_unused(std::uint64_t secret) {
-  const auto found = regions_.find(secret);
-  if (!found->second.revoked || found->second.unanswered != 0)
-    return;
-  regions_.erase(found);
+void envoy::give_back(std::uint64_t secret) {
   send({.kind = errand_kind::give_back, .region = secret});
 }
 

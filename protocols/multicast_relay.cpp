@@ -1,0 +1,169 @@
+#include "protocols/multicast_relay.hpp"
+
+#include <algorithm>
+
+namespace troupe::protocols {
+
+void multicast_relay::order(peer root, const relay_order& given) {
+  if (state_ == state::closed || !passages_.emplace(given.id, passage{given, root}).second ||
+      given.children == 0)
+    return;
+  waiting_.push_back(given.id);
+  start_waiting();
+}
+
+void multicast_relay::start_waiting() {
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    const auto next = passages_.find(waiting_.front());
+    if (next == passages_.end() || next->second.has_started)
+      continue;
+    if (held_ != 0 && held_ + next->second.weight() > memory_)
+      return;
+    start(next->second);
+  }
+}
+
+bool multicast_relay::claim(std::uint64_t id) {
+  const auto found = passages_.find(id);
+  if (found == passages_.end() || std::exchange(found->second.is_claimed, true))
+    return false;
+  found->second.has_started ? settle(found->second) : start(found->second);
+  return true;
+}
+
+void multicast_relay::start(passage& through) {
+  through.has_started = through.is_preparing = true;
+  held_ += through.weight();
+  actions_.push_back({action::kind::prepare, through.order.id});
+}
+
+void multicast_relay::begin(std::uint64_t id, std::optional<failure> why) {
+  passage& through = passages_.at(id);
+  through.is_preparing = false;
+  if (why)
+    through.why = why;
+  for (std::uint32_t segment = 0; segment < through.order.segments; ++segment) {
+    through.landing.insert(segment);
+    actions_.push_back({action::kind::receive, id, through.parent(), segment});
+  }
+  if (through.why && through.why->code == errc::peer_lost)
+    cancel_receives(through);
+}
+
+void multicast_relay::land(std::uint64_t id, std::uint32_t segment, std::optional<errc> why,
+                           std::optional<peer> culprit) {
+  passage& through = passages_.at(id);
+  through.landing.erase(segment);
+  if (why == errc::cancelled && through.is_denied && !through.why)
+    through.why = {errc::peer_lost, through.root};
+  else if (why && !through.why)
+    through.why = {why == errc::closed ? errc::peer_lost : *why,
+                   culprit.value_or(through.parent())};
+  for (const std::uint64_t child :
+       std::span{through.order.peers}.subspan(1, through.order.children))
+    if (through.leaving.emplace(peer{child}, segment).second)
+      actions_.push_back({action::kind::send, id, peer{child}, segment, through.why});
+  settle(through);
+}
+
+/// A child that cannot be reached finds that out by itself.
+void multicast_relay::sent(std::uint64_t id, std::uint32_t segment, peer child) {
+  passage& through = passages_.at(id);
+  through.leaving.erase({child, segment});
+  settle(through);
+}
+
+void multicast_relay::settle(passage& through) {
+  const std::uint64_t id = through.order.id;
+  if (through.is_preparing || !through.landing.empty())
+    return;
+  if (through.is_claimed && !std::exchange(through.is_delivered, true))
+    actions_.push_back({.what = action::kind::deliver, .id = id, .why = through.why});
+  if (!through.leaving.empty() || (!through.is_claimed && state_ == state::open))
+    return;
+  held_ -= through.weight();
+  passages_.erase(id);
+  actions_.push_back({action::kind::forget, id});
+  start_waiting();
+  report_if_closed();
+}
+
+/// A root that has died may not have told the parent.
+void multicast_relay::lose(peer id, bool has_left) {
+  lost_.insert(id);
+  for (auto& [number, through] : passages_) {
+    if (has_left || through.root != id ||
+        (through.has_started && !through.is_preparing && through.landing.empty()))
+      continue;
+    through.why = {errc::peer_lost, id};
+    cancel_receives(through);
+  }
+}
+
+void multicast_relay::cancel_receives(const passage& through) {
+  for (const std::uint32_t segment : through.landing)
+    actions_.push_back({action::kind::cancel_receive, through.order.id, through.parent(), segment});
+}
+
+/// Nor may a root whose link to just one recipient has broken. So those who wait ask.
+bool multicast_relay::tick() {
+  for (auto& [id, through] : passages_) {
+    if (!through.is_moving() || ++through.age % ticks_per_query != 0)
+      continue;
+    std::set<peer> awaited;
+    if (!through.landing.empty() && through.parent() != through.root)
+      awaited.insert(through.parent());
+    for (const auto& each : through.leaving)
+      awaited.insert(each.first);
+    for (const peer each : awaited)
+      actions_.push_back({action::kind::query, id, each});
+  }
+  return is_moving();
+}
+
+bool multicast_relay::is_moving() const noexcept {
+  return std::ranges::any_of(passages_, [](const auto& each) { return each.second.is_moving(); });
+}
+
+/// While the root's link lasts, its order may yet come. The query will be repeated.
+void multicast_relay::hear_query(peer from, std::uint64_t id, peer root) {
+  if (!lost_.contains(root))
+    actions_.push_back({action::kind::watch, id, root});
+  else if (!passages_.contains(id))
+    actions_.push_back({action::kind::deny, id, from});
+}
+
+/// A neighbour that has done its part denies too. But then every segment has matched, and so is
+/// past cancelling.
+void multicast_relay::hear_denial(peer from, std::uint64_t id) {
+  const auto found = passages_.find(id);
+  if (found == passages_.end())
+    return;
+  passage& through = found->second;
+  if (through.parent() == from) {
+    through.is_denied = true;
+    cancel_receives(through);
+  }
+  for (const auto& [child, segment] : through.leaving)
+    if (child == from)
+      actions_.push_back({action::kind::cancel_send, id, child, segment});
+}
+
+void multicast_relay::close() {
+  state_ = state::closing;
+  for (auto next = passages_.begin(); state_ == state::closing && next != passages_.end();)
+    if (passage& through = (next++)->second; through.has_started)
+      settle(through);
+  report_if_closed();
+}
+
+void multicast_relay::report_if_closed() {
+  const auto has_started = [](const auto& each) { return each.second.has_started; };
+  if (state_ != state::closing || std::ranges::any_of(passages_, has_started))
+    return;
+  state_ = state::closed;
+  passages_.clear();
+  actions_.push_back({action::kind::closed});
+}
+
+} // namespace troupe::protocols

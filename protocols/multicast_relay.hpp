@@ -1,0 +1,120 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "protocols/peer.hpp"
+#include "protocols/wire.hpp"
+
+namespace troupe::protocols {
+
+/// One node's part in others' multicasts. It receives each one's segments from its parent, passes
+/// them on to its children, and keeps the payload until a receive has claimed it. A segment that
+/// cannot come is passed on as a failure, so that nobody below waits for it.
+class multicast_relay {
+public:
+  struct failure {
+    errc code;
+    peer culprit;
+  };
+
+  struct action {
+    enum class kind : std::uint8_t {
+      prepare,        ///< Find memory for the payload, and then call `begin`.
+      receive,        ///< These four are for one segment.
+      send,           ///< With a failure, that goes in the segment's place.
+      cancel_receive, ///< It still ends by `land`.
+      cancel_send,    ///< It still ends by `sent`.
+      deliver,        ///< Finish the receive that has claimed it, perhaps with a failure.
+      forget,
+      query, ///< Ask a neighbour that is awaited whether it has a part in the multicast.
+      deny,  ///< Answer that it has none.
+      watch, ///< Report by `lose` when the link to that peer has ended.
+      closed,
+    };
+
+    kind what;
+    std::uint64_t id = 0;
+    peer with = {};
+    std::uint32_t segment = 0;
+    std::optional<failure> why = {};
+  };
+
+  /// Payloads that no receive has claimed wait to be fetched while they would take over `memory`.
+  explicit multicast_relay(std::uint64_t memory) noexcept : memory_{memory} {}
+
+  std::size_t size() const noexcept { return passages_.size(); }
+  const relay_order& order_of(std::uint64_t id) const { return passages_.at(id).order; }
+  peer root_of(std::uint64_t id) const { return passages_.at(id).root; }
+
+  void order(peer root, const relay_order& given);
+
+  /// A receive has matched it. Returns false if it cannot be had.
+  bool claim(std::uint64_t id);
+
+  void begin(std::uint64_t id, std::optional<failure> why);
+
+  /// Without a culprit, a failure is the parent's.
+  void land(std::uint64_t id, std::uint32_t segment, std::optional<errc> why = {},
+            std::optional<peer> culprit = {});
+  void sent(std::uint64_t id, std::uint32_t segment, peer child);
+
+  void lose(peer id, bool has_left);
+  void forget(peer id) noexcept { lost_.erase(id); }
+
+  /// Comes at intervals, for as long as it returns true.
+  bool tick();
+  void hear_query(peer from, std::uint64_t id, peer root);
+  void hear_denial(peer from, std::uint64_t id);
+
+  /// It goes on until its children have all that they were promised.
+  void close();
+
+  std::vector<action> take_actions() noexcept { return std::exchange(actions_, {}); }
+
+private:
+  static constexpr std::uint32_t ticks_per_query = 20;
+
+  /// A multicast on its way through this node.
+  struct passage {
+    relay_order order;
+    peer root;
+    bool has_started = false;
+    bool is_preparing = false;
+    bool is_claimed = false;
+    bool is_delivered = false;
+    bool is_denied = false; ///< By its parent.
+    std::uint32_t age = 0;  ///< In ticks.
+    std::set<std::uint32_t> landing = {};
+    std::set<std::pair<peer, std::uint32_t>> leaving = {};
+    std::optional<failure> why = {};
+
+    peer parent() const noexcept { return peer{order.peers[0]}; }
+    bool is_moving() const noexcept { return is_preparing || !landing.empty() || !leaving.empty(); }
+    /// What it counts against the memory, with its record.
+    std::uint64_t weight() const noexcept {
+      return order.children == 0 ? 0 : std::max<std::uint64_t>(order.bytes, 4096);
+    }
+  };
+
+  bool is_moving() const noexcept;
+  void start_waiting();
+  void start(passage& through);
+  void cancel_receives(const passage& through);
+  void settle(passage& through);
+  void report_if_closed();
+
+  std::uint64_t memory_;
+  std::uint64_t held_ = 0;
+  std::map<std::uint64_t, passage> passages_; ///< By id.
+  std::list<std::uint64_t> waiting_;          ///< For memory.
+  std::set<peer> lost_;
+  enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
+  std::vector<action> actions_;
+};
+
+} // namespace troupe::protocols
