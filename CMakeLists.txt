@@ -51,14 +51,14 @@ file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
 # compiles in half the time.
 file(GLOB copy_sources CONFIGURE_DEPENDS actors/services/copy/*.cpp actors/api/copies.cpp)
 file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/api/streams.cpp
-  actors/api/desk.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
+  actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine*.cpp actors/api/process_hooks.cpp
   actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
   actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
-  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/gate.cpp actors/transport/supervisor.cpp
+  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/node_peers.cpp actors/transport/node_timers.cpp actors/transport/peer_*.cpp
-  actors/services/cluster/*.cpp actors/services/collective/conductor_recovery.cpp
-  actors/services/collective/convener.cpp actors/services/collective/relay.cpp)
+  actors/services/cluster/*.cpp actors/services/collective/scheduler_recovery.cpp
+  actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)

@@ -50,7 +50,7 @@ protocols::measurement measure(const group& pair) {
   const seconds transfer = time_one_way(pair, large, 400ms);
   protocols::measurement found{};
   if (pair.rank() == 0) {
-    // The announcement and its answer come before the payload.
+    // The RTS and its answer come before the payload.
     const seconds moving = std::max(transfer - 3 * latency, transfer / 2);
     found = {std::chrono::ceil<std::chrono::nanoseconds>(latency),
              static_cast<std::uint64_t>(large / moving.count())};

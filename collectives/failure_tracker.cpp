@@ -6,10 +6,11 @@
 
 namespace troupe::collectives {
 
-using protocols::call_word;
+using protocols::collective_header;
 
-call_word word_of(const protocols::signature& sign, const call_failure& why) noexcept {
-  return {sign, call_word::purpose::failure, static_cast<std::uint16_t>(why.code), why.rank};
+collective_header word_of(const protocols::signature& sign, const call_failure& why) noexcept {
+  return {sign, collective_header::purpose::failure, static_cast<std::uint16_t>(why.code),
+          why.rank};
 }
 
 failure_tracker::objection failure_tracker::check(const ledger::record& own, bool has_failed,
@@ -28,9 +29,10 @@ failure_tracker::objection failure_tracker::check(const ledger::record& own, boo
   return found;
 }
 
-failure_tracker::reaction failure_tracker::hear(const ledger::record& heard, const call_word& word,
+failure_tracker::reaction failure_tracker::hear(const ledger::record& heard,
+                                                const collective_header& word,
                                                 const own_call& here) {
-  using purpose = call_word::purpose;
+  using purpose = collective_header::purpose;
   reaction out;
   shared_failure why;
   if (here.is == own_call::progress::running) {
@@ -54,15 +56,16 @@ failure_tracker::reaction failure_tracker::hear(const ledger::record& heard, con
 }
 
 /// Returns why the call fails, if it does.
-shared_failure failure_tracker::hear_running(const ledger::record& heard, const call_word& word,
-                                             const own_call& here, reaction& out) {
+shared_failure failure_tracker::hear_running(const ledger::record& heard,
+                                             const collective_header& word, const own_call& here,
+                                             reaction& out) {
   if (here.failure != nullptr)
     return here.failure;
-  if (word.what == call_word::purpose::forgotten &&
+  if (word.what == collective_header::purpose::forgotten &&
       word.code == static_cast<std::uint16_t>(errc::closed))
     out.gives_up = {errc::peer_lost, here.speaker,
                     fmt::format("rank {} has closed its node", here.speaker)};
-  else if (word.what == call_word::purpose::forgotten)
+  else if (word.what == collective_header::purpose::forgotten)
     out.gives_up = {
         errc::mismatch, here.speaker,
         fmt::format("rank {} has long finished another call in its place, or failed in this one",
@@ -73,13 +76,13 @@ shared_failure failure_tracker::hear_running(const ledger::record& heard, const 
 }
 
 /// Likewise.
-shared_failure failure_tracker::hear_finished(const ledger::record& heard, const call_word& word,
-                                              reaction& out) {
+shared_failure failure_tracker::hear_finished(const ledger::record& heard,
+                                              const collective_header& word, reaction& out) {
   const ledger::record* const own = ledger_.recall(heard.id);
   if (own == nullptr) {
-    out.discards = word.what == call_word::purpose::data;
-    if (word.what == call_word::purpose::question)
-      out.answer = {word.sign, call_word::purpose::forgotten};
+    out.discards = word.what == collective_header::purpose::data;
+    if (word.what == collective_header::purpose::question)
+      out.answer = {word.sign, collective_header::purpose::forgotten};
     return nullptr;
   }
   if (own->failure != nullptr)
@@ -88,7 +91,7 @@ shared_failure failure_tracker::hear_finished(const ledger::record& heard, const
   if (why == nullptr || why->code != errc::mismatch)
     return nullptr;
   out.unnoticed = why;
-  out.fails_next = word.what == call_word::purpose::data;
+  out.fails_next = word.what == collective_header::purpose::data;
   note_failure({heard.id, own->sign, own->rank, why});
   return why;
 }

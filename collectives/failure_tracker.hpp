@@ -36,7 +36,7 @@ public:
     /// Nothing more will come from the speaker, so the call fails if it waits for that rank.
     std::optional<call_failure> gives_up = {};
     bool discards = false; ///< The message that follows the word.
-    std::optional<protocols::call_word> answer = {};
+    std::optional<protocols::collective_header> answer = {};
     std::string cause = {};        ///< For that answer.
     shared_failure unnoticed = {}; ///< The call has finished here, but should have failed.
     bool fails_next = false;       ///< Perhaps no request has failed for that anywhere.
@@ -58,15 +58,17 @@ public:
   }
 
   /// Whether a word only repeats what this rank has said of its last call.
-  bool agrees(const protocols::call_id& id, const protocols::call_word& word) const noexcept {
-    return word.what == protocols::call_word::purpose::data && ledger_.is_latest(id, word.sign);
+  bool agrees(const protocols::call_id& id,
+              const protocols::collective_header& word) const noexcept {
+    return word.what == protocols::collective_header::purpose::data &&
+           ledger_.is_latest(id, word.sign);
   }
 
   /// Compares a call with what others have said of it. If it `has_failed` anyway, it only finds
   /// what to discard. One that `may_stand_in` can fail in place of one that has finished.
   objection check(const ledger::record& own, bool has_failed, bool may_stand_in);
 
-  reaction hear(const ledger::record& heard, const protocols::call_word& word,
+  reaction hear(const ledger::record& heard, const protocols::collective_header& word,
                 const own_call& here);
 
   /// Keeps the failure of an own call, for those who ask later.
@@ -97,10 +99,11 @@ private:
 
   static std::optional<call_failure> first_among(const losses& all,
                                                  const protocols::membership& members);
-  static shared_failure hear_running(const ledger::record& heard, const protocols::call_word& word,
-                                     const own_call& here, reaction& out);
-  shared_failure hear_finished(const ledger::record& heard, const protocols::call_word& word,
-                               reaction& out);
+  static shared_failure hear_running(const ledger::record& heard,
+                                     const protocols::collective_header& word, const own_call& here,
+                                     reaction& out);
+  shared_failure hear_finished(const ledger::record& heard,
+                               const protocols::collective_header& word, reaction& out);
 
   ledger ledger_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
@@ -109,6 +112,7 @@ private:
 };
 
 /// The word that tells others of `why`, whose cause follows it.
-protocols::call_word word_of(const protocols::signature& sign, const call_failure& why) noexcept;
+protocols::collective_header word_of(const protocols::signature& sign,
+                                     const call_failure& why) noexcept;
 
 } // namespace troupe::collectives

@@ -8,7 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "protocols/call_word.hpp"
+#include "protocols/collective_header.hpp"
 
 namespace troupe::collectives {
 

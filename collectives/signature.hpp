@@ -6,7 +6,7 @@
 #include <string>
 
 #include "collectives/task.hpp"
-#include "protocols/call_word.hpp"
+#include "protocols/collective_header.hpp"
 
 namespace troupe::collectives {
 

@@ -5,7 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include "drivers/control/card.hpp"
+#include "drivers/control/endpoint_address.hpp"
 #include "drivers/profile_file.hpp"
 #include "drivers/topology.hpp"
 #include "protocols/rendezvous.hpp"

@@ -40,23 +40,23 @@ void agreement::excuse(int rank) {
 void agreement::hear(int from, const word& said) {
   if (own_.lost.contains(from))
     return;
-  if (said.what != word::purpose::verdict) {
-    verdict_ ? void(words_.emplace_back(from, *verdict_)) : void(askers_.insert(from));
-    if (said.what == word::purpose::report && !verdict_) {
+  if (said.what != word::purpose::decision) {
+    decision_ ? void(words_.emplace_back(from, *decision_)) : void(askers_.insert(from));
+    if (said.what == word::purpose::report && !decision_) {
       reports_.insert_or_assign(from, said);
       awaited_.erase(from);
       step();
     }
-  } else if (!verdict_ && said.lost.contains(rank_)) {
+  } else if (!decision_ && said.lost.contains(rank_)) {
     estranged_.push_back(from);
     lose(from);
-  } else if (!verdict_) {
+  } else if (!decision_) {
     accept(said);
   }
 }
 
 void agreement::step() {
-  if (verdict_)
+  if (decision_)
     return;
   int lowest = std::max(leader_, 0);
   while (own_.lost.contains(lowest))
@@ -74,33 +74,33 @@ void agreement::step() {
 
 /// Of two ranks that have lost each other, the lower stays.
 agreement::word agreement::judge() const {
-  word verdict{word::purpose::verdict, own_.lost, own_.failed, own_.flags, own_.closing};
+  word decision{word::purpose::decision, own_.lost, own_.failed, own_.flags, own_.closing};
   for (const auto& [from, report] : reports_)
-    if (!verdict.lost.contains(from))
-      verdict.lost.insert(report.lost.begin(), report.lost.end());
-  verdict.lost.erase(rank_);
+    if (!decision.lost.contains(from))
+      decision.lost.insert(report.lost.begin(), report.lost.end());
+  decision.lost.erase(rank_);
   for (const auto& [from, report] : reports_) {
-    if (verdict.lost.contains(from))
+    if (decision.lost.contains(from))
       continue;
     for (const auto& [first, last] : report.failed.all())
-      verdict.failed.add(first, last);
-    verdict.flags &= report.flags;
-    verdict.closing.insert(report.closing.begin(), report.closing.end());
+      decision.failed.add(first, last);
+    decision.flags &= report.flags;
+    decision.closing.insert(report.closing.begin(), report.closing.end());
   }
-  return verdict;
+  return decision;
 }
 
-void agreement::accept(word verdict) {
+void agreement::accept(word decision) {
   for (int each = 0; leader_ == rank_ && each < size_; ++each)
-    if (each != rank_ && !verdict.lost.contains(each))
+    if (each != rank_ && !decision.lost.contains(each))
       askers_.insert(each);
   for (const int each : askers_)
     if (each != leader_ && !own_.lost.contains(each))
-      words_.emplace_back(each, verdict);
-  for (const int each : verdict.lost)
-    if (each < size_ && !own_.lost.contains(each) && !verdict.closing.contains(each))
+      words_.emplace_back(each, decision);
+  for (const int each : decision.lost)
+    if (each < size_ && !own_.lost.contains(each) && !decision.closing.contains(each))
       estranged_.push_back(each);
-  verdict_ = std::move(verdict);
+  decision_ = std::move(decision);
   reports_.clear();
   askers_.clear();
 }
@@ -128,7 +128,7 @@ std::optional<agreement::word> decode_agreement(std::span<const std::byte> body)
   const std::uint64_t lost = next();
   const std::uint64_t closing = next();
   const std::size_t left = body.size() / sizeof(std::uint64_t);
-  if (what > static_cast<std::uint64_t>(agreement::word::purpose::verdict) || lost > left ||
+  if (what > static_cast<std::uint64_t>(agreement::word::purpose::decision) || lost > left ||
       closing > left - lost || (left - lost - closing) % 2 != 0)
     return std::nullopt;
   for (std::uint64_t index = 0; index < lost + closing; ++index)

@@ -32,12 +32,12 @@ private:
 
 /// One rank's part in agreeing on who has survived, and on the AND of their flags.
 ///
-/// The lowest rank that is not lost collects a report from each, and sends a verdict. If it is lost
-/// meanwhile, the next asks everybody, and takes over any verdict that one of them has.
+/// The lowest rank that is not lost collects a report from each, and sends a decision. If it is
+/// lost meanwhile, the next asks everybody, and takes over any decision that one of them has.
 class agreement {
 public:
   struct word {
-    enum class purpose : std::uint8_t { poll, report, verdict } what;
+    enum class purpose : std::uint8_t { poll, report, decision } what;
     std::set<int> lost = {};
     gaps failed = {};
     std::uint64_t flags = 0;
@@ -60,16 +60,16 @@ public:
   /// The ranks that have gone on without this one, to which it must end its links.
   std::vector<int> take_estranged() noexcept { return std::exchange(estranged_, {}); }
 
-  /// Whose word it needs, until there is a verdict.
+  /// Whose word it needs, until there is a decision.
   std::set<int> awaited() const { return leader_ == rank_ ? awaited_ : std::set{leader_}; }
 
   const std::set<int>& lost() const noexcept { return own_.lost; }
-  const std::optional<word>& verdict() const noexcept { return verdict_; }
+  const std::optional<word>& decision() const noexcept { return decision_; }
 
 private:
   void step();
   word judge() const;
-  void accept(word verdict);
+  void accept(word decision);
 
   int rank_;
   int size_;
@@ -78,7 +78,7 @@ private:
   std::map<int, word> reports_;
   std::set<int> askers_;
   std::set<int> awaited_; ///< By a leader.
-  std::optional<word> verdict_;
+  std::optional<word> decision_;
   std::vector<std::pair<int, word>> words_;
   std::vector<int> estranged_;
 };

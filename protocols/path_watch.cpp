@@ -24,7 +24,7 @@ bool path_watch::is_stalled(const path_reading& now) const noexcept {
          now.segments_received == before_.segments_received;
 }
 
-path_watch::verdict path_watch::tick(const path_reading& now) noexcept {
+path_watch::decision path_watch::tick(const path_reading& now) noexcept {
   if (!is_stalled(now)) {
     silence_ = last_try_ = {};
   } else {
@@ -36,8 +36,8 @@ path_watch::verdict path_watch::tick(const path_reading& now) noexcept {
   answers_before_ = answers_;
   // The first of these ticks may have come just after the packet left.
   if (silence_ - period_ >= std::max(timeout_, last_try_))
-    return verdict::failed;
-  return is_doubtful() && last_try_ == 0s ? verdict::doubtful : verdict::sound;
+    return decision::failed;
+  return is_doubtful() && last_try_ == 0s ? decision::doubtful : decision::sound;
 }
 
 /// Only the first sign counts. So a connection that is dead on a working path gains no time.

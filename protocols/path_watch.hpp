@@ -27,12 +27,12 @@ public:
   static constexpr int ticks_per_timeout = 32;
 
   /// A doubtful connection asks for a new one to be tried beside it.
-  enum class verdict : std::uint8_t { sound, doubtful, failed };
+  enum class decision : std::uint8_t { sound, doubtful, failed };
 
   /// `tick` is called every `period`.
   path_watch(std::chrono::nanoseconds timeout, std::chrono::nanoseconds period) noexcept;
 
-  verdict tick(const path_reading& now) noexcept;
+  decision tick(const path_reading& now) noexcept;
 
   /// A new connection has been made between the same two addresses.
   void note_working_path() noexcept;

@@ -2,7 +2,7 @@
 
 namespace troupe::protocols {
 
-using verdict = announced_sends::verdict;
+using decision = announced_sends::decision;
 
 bool announced_sends::count_answer(entry& send, std::uint64_t pieces) noexcept {
   if (send.pieces == 0 && pieces <= max_rails + 1) // A receipt counts as a piece.
@@ -13,7 +13,7 @@ bool announced_sends::count_answer(entry& send, std::uint64_t pieces) noexcept {
   return true;
 }
 
-std::optional<verdict> announced_sends::settle(const control_item& answer) noexcept {
+std::optional<decision> announced_sends::settle(const control_item& answer) noexcept {
   const auto found = sends_.find(answer.id);
   if (found == sends_.end())
     return std::nullopt;
@@ -23,13 +23,13 @@ std::optional<verdict> announced_sends::settle(const control_item& answer) noexc
   const bool withdrawn = answer.kind == item_kind::withdrawn && send.withdrawing;
   if (send.pieces != 0 || (!withdrawn && answer.kind != item_kind::declined))
     return std::nullopt;
-  const verdict result{withdrawn ? verdict::action::cancel : verdict::action::fail, send.send,
-                       errc_from(answer.value)};
+  const decision result{withdrawn ? decision::action::cancel : decision::action::fail, send.send,
+                        errc_from(answer.value)};
   sends_.erase(found);
   return result;
 }
 
-queued* announced_sends::grant_piece(const control_item& answer, const grant& piece) noexcept {
+queued* announced_sends::grant_piece(const control_item& answer, const cts& piece) noexcept {
   const auto found = sends_.find(answer.id);
   if (found == sends_.end() || piece.rail >= max_rails)
     return nullptr;
@@ -40,15 +40,15 @@ queued* announced_sends::grant_piece(const control_item& answer, const grant& pi
   return valid && count_answer(send, answer.value) ? send.send : nullptr;
 }
 
-std::optional<verdict> announced_sends::piece_sent(std::uint64_t id) noexcept {
+std::optional<decision> announced_sends::piece_sent(std::uint64_t id) noexcept {
   const auto found = sends_.find(id);
   if (found == sends_.end())
     return std::nullopt;
   queued* const send = found->second.send;
   if (++found->second.gone < found->second.pieces)
-    return verdict{verdict::action::wait, send};
+    return decision{decision::action::wait, send};
   sends_.erase(found);
-  return verdict{verdict::action::succeed, send};
+  return decision{decision::action::succeed, send};
 }
 
 } // namespace troupe::protocols

@@ -48,7 +48,7 @@ constexpr payload_ways allowed_ways(const rail_traits& has, std::string_view pro
 class announced_sends {
 public:
   /// What an event means for its send.
-  struct verdict {
+  struct decision {
     enum class action { wait, succeed, cancel, fail } what;
     queued* send;
     errc why = {}; ///< Of a failure.
@@ -77,13 +77,13 @@ public:
   }
 
   /// Takes an answer without a body. Gives nothing if the peer broke the protocol.
-  std::optional<verdict> settle(const control_item& answer) noexcept;
+  std::optional<decision> settle(const control_item& answer) noexcept;
 
-  /// Takes a grant, and returns the send that it is a piece of; null if it breaks the protocol.
-  queued* grant_piece(const control_item& answer, const grant& piece) noexcept;
+  /// Takes a CTS, and returns the send that it is a piece of; null if it breaks the protocol.
+  queued* grant_piece(const control_item& answer, const cts& piece) noexcept;
 
   /// Notes that a granted piece has gone. Gives nothing if its send has failed meanwhile.
-  std::optional<verdict> piece_sent(std::uint64_t id) noexcept;
+  std::optional<decision> piece_sent(std::uint64_t id) noexcept;
 
   /// Removes every send, and passes each to `visit`.
   template <class Visit>
@@ -92,7 +92,7 @@ public:
       visit(*each.second.send);
   }
 
-  /// In the order of their announcements.
+  /// In the order of their RTSs.
   template <class Visit>
   void for_each(Visit visit) const {
     std::vector<queued*> all;

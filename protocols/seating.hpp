@@ -18,7 +18,7 @@ struct party {
 
 class seating {
 public:
-  /// `own` holds the meeting, and comes first unless ranks are given.
+  /// `own` holds the bootstrap, and comes first unless ranks are given.
   explicit seating(const party& own) noexcept : own_{own} {}
 
   /// Counts one process of `comer`, or returns why it cannot join.

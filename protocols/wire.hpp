@@ -32,11 +32,11 @@ inline constexpr std::size_t max_rails = 4;
 
 enum class item_kind : std::uint32_t {
   // These match a receive. The header holds the context and the tag.
-  eager = 1,    ///< The body is the message.
-  announce = 2, ///< The body is an `announcement`.
-  failure = 3,  ///< The body is a `failure_notice`, which fails the receive.
-  // These control a rendezvous. The header holds the announcement's id and a value.
-  grant = 4,     ///< The body is a `grant`. The value is as for `done`.
+  eager = 1,   ///< The body is the message.
+  rts = 2,     ///< The body is an `rts`.
+  failure = 3, ///< The body is a `failure_notice`, which fails the receive.
+  // These control a rendezvous. The header holds the RTS's id and a value.
+  cts = 4,       ///< The body is a `cts`. The value is as for `done`.
   done = 5,      ///< A piece needs nothing more. The value is how many pieces there are.
   withdraw = 6,  ///< The sender wants to cancel.
   withdrawn = 7, ///< It was still unmatched, and is gone.
@@ -47,7 +47,7 @@ enum class item_kind : std::uint32_t {
   fence = 11,    ///< The sender is about to hang up, and asks whether all has arrived.
   fenced = 12,   ///< It has.
   offer = 17,    ///< Matches a receive, as the first three do. The body starts with an `offer`.
-                 // These have no body. The first two hold an announcement's id, and an `errc` or 0.
+                 // These have no body. The first two hold an RTS's id, and an `errc` or 0.
   outcome = 24,  ///< Follows the pieces of one that `has_outcome`, and says whether they are good.
   given_up = 25, ///< The receive that it has matched has failed.
   finished = 26, ///< The sender is closing, and will offer no further message.
@@ -95,7 +95,7 @@ struct item_header {
 };
 
 /// Offers a message whose payload stays with the sender until a receive matches.
-struct announcement {
+struct rts {
   // Beside the rails, `writable` has these bits.
   static constexpr std::uint32_t has_outcome = 1U << 29; ///< Its sender may yet take it back.
   static constexpr std::uint32_t one_block = 1U << 30;   ///< A planned copy could fetch it.
@@ -108,12 +108,12 @@ struct announcement {
   std::array<remote_key, max_rails> keys; ///< Those after the last readable rail's are not sent.
 
   std::size_t wire_bytes() const noexcept {
-    return offsetof(announcement, keys) + std::bit_width(readable) * sizeof(remote_key);
+    return offsetof(rts, keys) + std::bit_width(readable) * sizeof(remote_key);
   }
 };
 
 /// Asks for one piece of an announced payload, on one rail.
-struct grant {
+struct cts {
   std::uint64_t offset;
   std::uint64_t bytes;
   std::uint32_t rail;
@@ -121,7 +121,7 @@ struct grant {
   remote_key key;
 
   std::size_t wire_bytes() const noexcept {
-    return offsetof(grant, key) + keyed * sizeof(remote_key);
+    return offsetof(cts, key) + keyed * sizeof(remote_key);
   }
 };
 
@@ -179,7 +179,7 @@ constexpr std::size_t item_bytes(std::size_t body_bytes) noexcept {
   return sizeof(item_header) + ((body_bytes + 7) & ~std::size_t{7});
 }
 
-static_assert(item_bytes(sizeof(announcement)) <= min_packet_bytes);
+static_assert(item_bytes(sizeof(rts)) <= min_packet_bytes);
 static_assert(item_bytes(sizeof(relay_order)) <= min_packet_bytes);
 
 /// Writes a header at `out`, and returns where the body goes.
@@ -235,10 +235,10 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
   if (control_kind::covers(out.header.kind))
     return item_bytes(body_bytes) <= max_packet_bytes &&
            body_bytes >= control_kind::decode(out.header.kind).header_bytes;
-  if (out.header.kind == item_kind::announce)
-    return is_whole<announcement>(out.body) && read_body<announcement>(out.body).id >> 63 == 0;
-  if (out.header.kind == item_kind::grant)
-    return is_whole<grant>(out.body);
+  if (out.header.kind == item_kind::rts)
+    return is_whole<rts>(out.body) && read_body<rts>(out.body).id >> 63 == 0;
+  if (out.header.kind == item_kind::cts)
+    return is_whole<cts>(out.body);
   if (out.header.kind == item_kind::offer)
     return body_bytes >= sizeof(offer) && item_bytes(body_bytes) <= min_packet_bytes;
   if (out.header.kind == item_kind::failure)

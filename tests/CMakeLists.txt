@@ -93,9 +93,9 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
   chaos_rank process_rank stencil survivor tour kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
-file(GLOB thread_sources CONFIGURE_DEPENDS actors/one_sided/*_test.cpp actors/collective/*_test.cpp
-  actors/copies/fault_test.cpp actors/lane_test.cpp actors/recovery/*_test.cpp
-  actors/remote/*_test.cpp actors/streams/*_test.cpp)
+file(GLOB thread_sources CONFIGURE_DEPENDS actors/rma/*_test.cpp actors/collective/*_test.cpp
+  actors/copy/fault_test.cpp actors/lane_test.cpp actors/agreement/*_test.cpp
+  actors/remote/*_test.cpp actors/stream/*_test.cpp)
 list(FILTER thread_sources EXCLUDE REGEX "demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/caf_order.cpp support/scratch_folder.cpp support/test_device.cpp
@@ -108,7 +108,7 @@ set_target_properties(thread_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_
 set(common_properties TIMEOUT 300 SKIP_RETURN_CODE 77 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 if(TROUPE_SANITIZE STREQUAL thread)
   # Few processes, since each takes a second to find the names that the suppressions go by.
-  set(folders one_sided collective remote streams)
+  set(folders rma collective remote stream)
   list(TRANSFORM folders REPLACE ".+" "*/\\0/*" OUTPUT_VARIABLE patterns)
   foreach(folder pattern IN ZIP_LISTS folders patterns)
     add_test(NAME "no threads race in ${folder}" COMMAND thread_tests --source-file=${pattern})

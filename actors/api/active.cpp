@@ -5,9 +5,9 @@
 
 #include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/runtime/packet_stock.hpp"
-#include "actors/services/rma/dispatcher.hpp"
+#include "actors/runtime/packet_free_list.hpp"
 #include "actors/services/rma/rma_service.hpp"
+#include "actors/services/rma/target.hpp"
 
 namespace troupe {
 namespace {
@@ -157,7 +157,7 @@ active_message::active_message(detail::arrived_call& call) noexcept
       call_{call} {}
 
 buffer active_message::keep() const {
-  return call_.kept.empty() ? detail::copy_of(call_.data, call_.to->stock) : call_.kept;
+  return call_.kept.empty() ? detail::copy_of(call_.data, call_.to->free_list) : call_.kept;
 }
 
 operation* rpc::post_receive(detail::payload&& into) {

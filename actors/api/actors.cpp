@@ -6,13 +6,13 @@
 #include "actors/api/handlers.hpp"
 #include "actors/api/sequels.hpp"
 #include "actors/runtime/caf_codec.hpp"
-#include "actors/services/rma/dispatcher.hpp"
+#include "actors/services/rma/target.hpp"
 
 namespace troupe {
 namespace {
 
 /// Counts the active messages in one actor's mailbox, and holds back more when it is full.
-class mailbox_window final : public actors::seam::receipt::tally {
+class mailbox_window final : public actors::seam::receipt::counter {
 public:
   explicit mailbox_window(std::shared_ptr<detail::engine> owner) noexcept
       : owner_{std::move(owner)} {}
@@ -22,7 +22,7 @@ public:
     // In this order, so that an actor that reads its last message now sees the flag.
     if (is_full() && (is_holding_ = true) && is_full())
       return false;
-    unread_ += static_cast<std::int64_t>(protocols::letter_cost(bytes));
+    unread_ += static_cast<std::int64_t>(protocols::message_cost(bytes));
     return true;
   }
 
@@ -87,7 +87,7 @@ void detail::send_active_to(const group& ranks, handler_name name, caf::strong_a
   entry.on_message = [actor = std::move(actor), window,
                       users = &state->owner->known().users](const active_message& message) {
     actor->get()->enqueue(actors::seam::make_counted_element(
-                              {window, protocols::letter_cost(message.data.size())},
+                              {window, protocols::message_cost(message.data.size())},
                               std::int32_t{message.source}, message.tag, message.keep()),
                           users->scheduling());
   };

@@ -2,7 +2,7 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/runtime/operation_pool.hpp"
-#include "actors/services/cluster/registrar.hpp"
+#include "actors/services/cluster/name_service.hpp"
 #include "actors/transport/completion.hpp"
 
 namespace troupe::actors {
@@ -21,7 +21,7 @@ operation* start_call(detail::engine& owner, std::shared_ptr<call> asked, deadli
   operation& op = make_call(owner, std::move(asked));
   op.elaborate().deadline = limit.when();
   op.elaborate().container = std::move(result);
-  posting{}(for_service<registrar>(op));
+  posting{}(for_service<name_service>(op));
   return &op;
 }
 
@@ -41,7 +41,7 @@ operation* start_broker_call(detail::engine& owner, std::optional<peer> through,
   op.through = through;
   op.receiver = std::move(receiver);
   op.elaborate().deadline = limit.when();
-  posting{}(for_service<postmaster>(op));
+  posting{}(for_service<actor_broker>(op));
   return &op;
 }
 

@@ -1,4 +1,4 @@
-// How the API hands a call to the registrar or the postmaster.
+// How the API hands a call to the name service or the actor broker.
 #pragma once
 
 #include <memory>

@@ -8,7 +8,7 @@
 
 #include "actors/api/calls.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/services/remote/postmaster.hpp"
+#include "actors/services/remote/actor_broker.hpp"
 
 namespace troupe {
 
@@ -50,8 +50,10 @@ owning_request<peer> node::start_connect(std::string_view address,
       call{call::type::connect,
            fmt::format("connecting to {:?}", address),
            std::nullopt,
-           {actors::note_kind::greet, 0},
-           [slot = result.get()](peer from, actors::note& /*answer*/) { slot->container = from; }});
+           {actors::name_message_kind::greet, 0},
+           [slot = result.get()](peer from, actors::name_message& /*answer*/) {
+             slot->container = from;
+           }});
   owning_request<peer> pending{
       actors::start_call(engine(), asked, options.deadline, std::move(result))};
   engine().find_server(asked, std::string{address}, options.deadline);
@@ -69,8 +71,8 @@ void node::disconnect(peer server) const {
     throw error{errc::invalid_argument,
                 fmt::format("{} is no connection of a client; a node leaves by closing",
                             known.partitions.name_of(server))};
-  engine().post_to<actors::postmaster>(actors::end_visit{server});
-  known.pace.nudge();
+  engine().post_to<actors::actor_broker>(actors::end_visit{server});
+  known.progress.nudge();
 }
 
 } // namespace troupe

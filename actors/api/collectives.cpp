@@ -6,8 +6,8 @@
 
 #include "actors/api/operands.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/services/collective/conductor.hpp"
 #include "actors/services/collective/operation.hpp"
+#include "actors/services/collective/scheduler.hpp"
 #include "collectives/algorithm.hpp"
 #include "protocols/name_hash.hpp"
 
@@ -52,7 +52,7 @@ collective_operation* submit_collective(collective_operation& op,
   if (!options.algorithm.empty()) [[unlikely]]
     force_algorithm(op, options.algorithm);
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::for_service<actors::conductor>(op));
+  actors::posting{}(actors::for_service<actors::collective_scheduler>(op));
   return &op;
 }
 

@@ -5,8 +5,8 @@
 #include <troupe/completion.hpp>
 
 #include "actors/api/waiting.hpp"
-#include "actors/services/rma/dispatcher.hpp"
-#include "protocols/letter.hpp"
+#include "actors/services/rma/target.hpp"
+#include "protocols/actor_message.hpp"
 
 namespace troupe {
 namespace {
@@ -24,7 +24,7 @@ public:
   }
 
   bool offer_message(event& happened, const actors::environment* patient) override {
-    return add(happened, patient, protocols::letter_cost(happened.data.size()));
+    return add(happened, patient, protocols::message_cost(happened.data.size()));
   }
 
   std::size_t size() const noexcept { return size_; }
@@ -33,7 +33,7 @@ public:
   template <class Use>
   bool poll(Use use) {
     if (size_ < batch_)
-      home_->pace().serve_once();
+      home_->progress().serve_once();
     return take(use);
   }
 
@@ -59,7 +59,7 @@ private:
       unread_ += cost;
       size_ = events_.size();
     }
-    home_->pace().announce();
+    home_->progress().announce();
     return true;
   }
 
@@ -90,9 +90,9 @@ private:
   std::set<std::shared_ptr<engine>> refused_;
 };
 
-class tally final : public detail::sink {
+class counting_sink final : public detail::sink {
 public:
-  explicit tally(const lane& home) : home_{detail::access::engine_of(home)} {}
+  explicit counting_sink(const lane& home) : home_{detail::access::engine_of(home)} {}
 
   bool offer(event& happened, const actors::environment* /*patient*/) override {
     if (happened.failure) {
@@ -101,7 +101,7 @@ public:
       failed_ = true;
     }
     ++count_;
-    home_->pace().announce();
+    home_->progress().announce();
     return true;
   }
 
@@ -197,14 +197,14 @@ std::size_t completion_queue::size() const {
   return store_in(sink()).size();
 }
 
-counter::counter(const lane& home) : completion{std::make_shared<tally>(home)} {}
+counter::counter(const lane& home) : completion{std::make_shared<counting_sink>(home)} {}
 
 std::uint64_t counter::count() const {
-  return static_cast<tally&>(sink()).count();
+  return static_cast<counting_sink&>(sink()).count();
 }
 
 void counter::wait(std::uint64_t wanted, deadline limit) const {
-  static_cast<tally&>(sink()).wait(wanted, limit);
+  static_cast<counting_sink&>(sink()).wait(wanted, limit);
 }
 
 handler::handler(std::function<void(event)> function)

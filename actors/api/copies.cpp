@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/services/copy/herald.hpp"
+#include "actors/services/copy/copy_service.hpp"
 #include "actors/services/copy/messages.hpp"
-#include "actors/transport/gate.hpp"
+#include "actors/transport/dependency_queue.hpp"
 #include "collectives/kernels.hpp"
 #include "drivers/copies/memories.hpp"
 #include "drivers/copies/open_file.hpp"
@@ -235,7 +235,8 @@ void put_on_stream(actors::copy_operation& op, const copy_options& options) {
                 "stream_waits needs a stream, both ends on this node, and no request to wait for");
   order.on_stream = options.stream;
   if (known.home.visit(true, [&] {
-        known.home.see_through(op.group->owner->node(), actors::for_service<actors::herald>(op));
+        known.home.see_through(op.group->owner->node(),
+                               actors::for_service<actors::copy_service>(op));
       }))
     return;
   if (!known.home.has_stopped())
@@ -277,7 +278,7 @@ operation* group::post_copy(const detail::copy_work& work, detail::copy_end&& to
       op.elaborate().awaits = std::make_shared<actors::precondition>();
     op.more().awaits->request.reset(actors::retain(*earlier));
   }
-  actors::posting{}(actors::for_service<actors::herald>(op));
+  actors::posting{}(actors::for_service<actors::copy_service>(op));
   return &op;
 }
 

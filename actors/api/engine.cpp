@@ -5,16 +5,16 @@
 
 #include <fmt/format.h>
 
-#include "actors/api/desk.hpp"
+#include "actors/api/record_buffer.hpp"
 #include "actors/runtime/operation_pool.hpp"
-#include "actors/runtime/packet_stock.hpp"
+#include "actors/runtime/packet_free_list.hpp"
 #include "actors/transport/completion.hpp"
+#include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/driver_actor.hpp"
-#include "actors/transport/gate.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/poller.hpp"
 #include "actors/transport/supervisor.hpp"
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/socket_control_plane.hpp"
 #include "drivers/copies/memories.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
@@ -62,13 +62,13 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                                                    : 0},
       registering_{std::move(registering)},
       control_(simulated ? simulated(std::bind_front(&engine::hear, this))
-                         : std::make_shared<drivers::switchboard>(
+                         : std::make_shared<drivers::socket_control_plane>(
                                std::move(place), settings_, std::bind_front(&engine::hear, this))),
       lane_(system, settings_.delivery == "mailbox"),
       known_(make_environment(system, protocols::lane_key::main, nullptr)) {}
 
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
-               std::shared_ptr<packet_stock> packets)
+               std::shared_ptr<packet_free_list> packets)
     : embedded_{main.embedded_}, is_simulated_{main.is_simulated_}, settings_{std::move(settings)},
       heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
@@ -77,16 +77,16 @@ engine::engine(const engine& main, protocols::lane_key key, protocols::settings 
       known_(make_environment(main.known_.system, key, std::move(packets))) {}
 
 actors::environment engine::make_environment(caf::actor_system& system, protocols::lane_key key,
-                                             std::shared_ptr<packet_stock> packets) {
+                                             std::shared_ptr<packet_free_list> packets) {
   if (packets == nullptr && settings_.alloc_default_packet_pool)
-    packets = std::make_shared<packet_stock>(settings_);
+    packets = std::make_shared<packet_free_list>(settings_);
   return {self_,
           system,
           system.node(),
           lane_,
-          guests_,
+          users_,
           tasks_,
-          pace_,
+          progress_,
           *control_,
           settings_,
           pass_.self(),
@@ -130,13 +130,13 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   self_ = weak_from_this();
   known_.node = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
   matcher_ = &lane_.spawn<actors::matcher>(known_, node_);
-  node_->adopt(*matcher_, lane_.spawn<actors::gate>(known_, node_));
+  node_->adopt(*matcher_, lane_.spawn<actors::dependency_queue>(known_, node_));
   lane_.spawn<actors::supervisor>(known_, node_, &services_);
   add_standard_services(std::move(chosen), own, sponsor);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   known_.shares_heap = made.shares_heap;
   add_drivers(std::move(made));
-  pace_.start(!is_simulated_, [this](operation& op) {
+  progress_.start(!is_simulated_, [this](operation& op) {
     if (!post(
             actors::follow{actors::retain(op), static_cast<std::uint8_t>(actors::follow_up::wake)}))
       actors::release(op);
@@ -291,7 +291,7 @@ void engine::leave_to_parent() noexcept {
 
 void engine::close_and_report(deadline limit) noexcept {
   operation* const op = &start_close(limit);
-  pace_.wait({&op, 1}, actors::progress::clock::time_point::max());
+  progress_.wait({&op, 1}, actors::progress_engine::clock::time_point::max());
   if (op->failure() != nullptr)
     drivers::logger::error("{}", actors::error_of(*op).what());
   actors::release(*op);
@@ -313,11 +313,11 @@ void engine::stop() noexcept {
       control_->stop();
     for (const std::shared_ptr<engine>& each : other_lanes(true))
       each->stop();
-    pace_.stop();
+    progress_.stop();
     lane_.enter();
     tasks_.stop();
     lane_.see_through(*node_, actors::room_made{});
-    guests_.stop();
+    users_.stop();
     lane_.leave();
     lane_.retire();
     owned_.reset();

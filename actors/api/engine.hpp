@@ -11,8 +11,8 @@
 #include "actors/api/ledger.hpp"
 #include "actors/api/process_hooks.hpp"
 #include "actors/runtime/access.hpp"
-#include "actors/runtime/guests.hpp"
 #include "actors/runtime/progress.hpp"
+#include "actors/runtime/user_executor.hpp"
 #include "actors/services/cluster/member_list.hpp"
 #include "actors/transport/lane_actor.hpp"
 #include "actors/transport/node_actor.hpp"
@@ -88,7 +88,7 @@ public:
   }
 
   const actors::environment& known() const noexcept { return known_; }
-  actors::progress& pace() noexcept { return pace_; }
+  actors::progress_engine& progress() noexcept { return progress_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::control_plane& control() noexcept { return *control_; }
   stream_ledger& streams() noexcept { return streams_; }
@@ -133,7 +133,7 @@ public:
 
   std::vector<member> members() const { return members_.get(); }
 
-  /// Asks at `address` on a thread of its own, and tells the registrar.
+  /// Asks at `address` on a thread of its own, and tells the name service.
   void find_server(std::shared_ptr<const actors::call> asked, std::string address, deadline limit);
 
 private:
@@ -150,10 +150,10 @@ private:
          std::shared_ptr<std::mutex> registering, const simulation& simulated);
 
   engine(const engine& main, protocols::lane_key key, protocols::settings settings,
-         std::shared_ptr<packet_stock> packets);
+         std::shared_ptr<packet_free_list> packets);
 
   actors::environment make_environment(caf::actor_system& system, protocols::lane_key key,
-                                       std::shared_ptr<packet_stock> packets);
+                                       std::shared_ptr<packet_free_list> packets);
   /// What the settings of a lane say of its collectives. Throws `errc::invalid_setting`.
   struct collective_choices {
     collective_choices(const protocols::settings& settings, const node_options& options,
@@ -210,9 +210,9 @@ private:
   std::weak_ptr<engine> self_;
   actors::service_table services_;
   actors::environment known_;
-  actors::guests guests_{known_.system, lane_, pace_, self_};
+  actors::user_executor users_{known_.system, lane_, progress_, self_};
   actors::user_tasks tasks_{lane_};
-  actors::progress pace_{lane_, guests_, tasks_, settings_, crowded_};
+  actors::progress_engine progress_{lane_, users_, tasks_, settings_, crowded_};
   std::once_flag networked_;
   std::once_flag stopped_;
   std::unique_ptr<drivers::signal_watch> termination_;

@@ -17,8 +17,8 @@ using drivers::control_plane;
 using protocols::lane_key;
 
 std::optional<lane_key> addressee_of(const control_plane::news& what) {
-  if (const auto* const card = std::get_if<drivers::card>(&what))
-    return card->lane;
+  if (const auto* const endpoint = std::get_if<drivers::endpoint_address>(&what))
+    return endpoint->lane;
   if (const auto* const word = std::get_if<control_plane::confirmed>(&what))
     return word->lane;
   if (const auto* const end = std::get_if<control_plane::lane_ended>(&what))
@@ -57,7 +57,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
     throw refusal(errc::limit_exceeded, fmt::format("there are {}, which is the limit", max_lanes));
   control_->share();
   std::shared_ptr<engine> added{new engine{
-      *this, key, std::move(own), options.pool ? access::stock_of(*options.pool) : nullptr}};
+      *this, key, std::move(own), options.pool ? access::free_list_of(*options.pool) : nullptr}};
   added->start_trace(std::move(trace), *this, name);
   added->start_actors(std::move(made), std::move(chosen), std::nullopt, std::nullopt);
   lanes_.emplace(key, added);
@@ -96,8 +96,8 @@ void engine::hear(protocols::peer_id id, control_plane::news what) {
 void engine::pass_on(protocols::peer_id id, control_plane::news what) {
   if (auto* const peer = std::get_if<control_plane::reached>(&what))
     post(actors::peer_reached{id, std::move(peer->routes)});
-  else if (auto* const card = std::get_if<drivers::card>(&what))
-    post(actors::card_received{id, std::move(*card)});
+  else if (auto* const endpoint = std::get_if<drivers::endpoint_address>(&what))
+    post(actors::address_received{id, std::move(*endpoint)});
   else if (auto* const why = std::get_if<protocols::loss>(&what))
     post(actors::peer_gone{id, std::move(*why)});
   else if (auto* const end = std::get_if<control_plane::lane_ended>(&what))

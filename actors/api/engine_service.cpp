@@ -8,7 +8,7 @@
 
 #include "actors/api/calls.hpp"
 #include "actors/api/engine.hpp"
-#include "actors/services/cluster/registrar.hpp"
+#include "actors/services/cluster/name_service.hpp"
 #include "drivers/join/gather.hpp"
 #include "drivers/join/key_file.hpp"
 #include "drivers/join/service.hpp"
@@ -25,7 +25,7 @@ void engine::join_cluster(const drivers::member_record& own) {
                      {call::type::join,
                       fmt::format("joining the cluster at {:?}", settings_.join),
                       std::nullopt,
-                      {actors::note_kind::join, 0, actors::text_of(own)}},
+                      {actors::name_message_kind::join, 0, actors::text_of(own)}},
                      settings_.join_timeout);
   } catch (const error& failure) {
     close_and_report(std::chrono::milliseconds{200});
@@ -40,7 +40,7 @@ void engine::drain_and_exit() noexcept {
   const deadline limit{settings_.close_timeout};
   const auto await = [](operation* step) {
     const request pending = access::adopt(*step);
-    step->group->owner->pace().wait({&step, 1}, deadline{}.when());
+    step->group->owner->progress().wait({&step, 1}, deadline{}.when());
     if (const auto failure = pending.failure(); failure && failure->code() != errc::closed)
       drivers::logger::error("{}", failure->what());
   };
@@ -69,7 +69,7 @@ void engine::find_server(std::shared_ptr<const call> asked, std::string address,
       found.failure = failure.what();
     }
 
-    post_to<actors::registrar>(std::move(found));
+    post_to<actors::name_service>(std::move(found));
   };
   const std::lock_guard lock{searches_mutex_};
   std::erase_if(searches_, [](const std::future<void>& each) {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/transport/gate.hpp"
+#include "actors/transport/dependency_queue.hpp"
 #include "drivers/gpu/gpu.hpp"
 
 namespace troupe::actors {

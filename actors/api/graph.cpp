@@ -55,7 +55,7 @@ public:
 
   bool test() {
     if (running_)
-      home_->pace().serve_once();
+      home_->progress().serve_once();
     return !running_;
   }
 
@@ -76,7 +76,7 @@ public:
       idle_.wait(lock, [&] { return !worker_; });
     lock.unlock();
     if (actors::reasons_not_to_block == 0)
-      home_->pace().wait_until([&] { return !running_; }, deadline{}.when());
+      home_->progress().wait_until([&] { return !running_; }, deadline{}.when());
   }
 
 private:
@@ -114,7 +114,7 @@ private:
     idle_.notify_all();
     running_ = in_flight_ != 0;
     if (!running_)
-      home_->pace().announce();
+      home_->progress().announce();
   }
 
   bool stops() {

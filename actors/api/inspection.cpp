@@ -12,7 +12,7 @@ protocols::link_plan inspect(const node& self, int rank) {
   auto answer = request.answer.get_future();
   if (!engine.post(std::move(request)))
     throw error{errc::closed, "the node has been closed"};
-  engine.pace().nudge();
+  engine.progress().nudge();
   try {
     return answer.get();
   } catch (const error& failure) {
@@ -23,13 +23,13 @@ protocols::link_plan inspect(const node& self, int rank) {
 }
 
 cluster_description describe_cluster(const node& client, peer server, deadline limit) {
-  note reports{};
+  name_message reports{};
   run_call(detail::access::engine_of(client),
            {call::type::describe,
             "asking the cluster for its status",
             server,
-            {note_kind::describe, 0},
-            [&](peer /*from*/, note& answer) { reports = std::move(answer); }},
+            {name_message_kind::describe, 0},
+            [&](peer /*from*/, name_message& answer) { reports = std::move(answer); }},
            limit);
   return {protocols::parse_reports(reports.text), std::move(reports.interface)};
 }

@@ -9,7 +9,7 @@
 
 namespace troupe::detail {
 
-class desk;
+class record_buffer;
 
 /// The streams that a node's callers have. Any thread may call.
 class stream_ledger {
@@ -32,28 +32,28 @@ public:
   }
 
   /// Returns false if the node is closing.
-  bool enter(std::uint64_t stream, const std::shared_ptr<desk>& made) {
+  bool enter(std::uint64_t stream, const std::shared_ptr<record_buffer>& made) {
     const std::lock_guard lock{mutex_};
-    return !is_closed_ && desks_.emplace(stream, made).second;
+    return !is_closed_ && open_.emplace(stream, made).second;
   }
 
   void strike(std::uint64_t stream) {
     const std::lock_guard lock{mutex_};
-    desks_.erase(stream);
+    open_.erase(stream);
   }
 
   /// Takes no more, and returns those that it has.
-  std::map<std::uint64_t, std::shared_ptr<desk>> close() {
+  std::map<std::uint64_t, std::shared_ptr<record_buffer>> close() {
     const std::lock_guard lock{mutex_};
     is_closed_ = true;
-    return std::exchange(desks_, {});
+    return std::exchange(open_, {});
   }
 
 private:
   std::mutex mutex_;
   std::uint64_t made_ = 0;
   std::set<std::uint64_t> names_;
-  std::map<std::uint64_t, std::shared_ptr<desk>> desks_;
+  std::map<std::uint64_t, std::shared_ptr<record_buffer>> open_;
   bool is_closed_ = false;
 };
 

@@ -130,7 +130,7 @@ public:
         known.home.see_through(op.group->owner->node(), reconsider{&op, &refusal_});
       // So that trying again is enough to make room.
       if (refusal_ != retry_reason::none)
-        known.pace.poll_before_leaving();
+        known.progress.poll_before_leaving();
     });
     if (!visited && known.home.has_stopped())
       reject_closed(op);

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
-#include "actors/services/agreement/arbiter.hpp"
+#include "actors/services/agreement/agreement_service.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe {
@@ -12,12 +12,12 @@ namespace {
 using actors::agreement_operation;
 
 survivors survivors_of(const detail::group_state& parent,
-                       const protocols::agreement::word& verdict) {
+                       const protocols::agreement::word& decision) {
   std::vector<peer> peers;
   std::vector<int> lost;
   for (int rank = 0; rank < parent.members.size; ++rank)
-    verdict.lost.contains(rank) ? lost.push_back(rank)
-                                : peers.push_back(parent.members.peer_of(rank));
+    decision.lost.contains(rank) ? lost.push_back(rank)
+                                 : peers.push_back(parent.members.peer_of(rank));
   const std::string name = fmt::format(
       "shrink {} {}", static_cast<std::uint64_t>(parent.known->key), fmt::join(lost, " "));
   return {
@@ -25,7 +25,7 @@ survivors survivors_of(const detail::group_state& parent,
           parent, std::make_shared<const protocols::roll>(std::move(peers)),
           protocols::name_hash(name, parent.context) & ~std::uint64_t{1},
           fmt::format("a group that was shrunk to {}", parent.members.size - std::ssize(lost)))),
-      std::move(lost), verdict.failed.completed()};
+      std::move(lost), decision.failed.completed()};
 }
 
 } // namespace
@@ -40,23 +40,24 @@ void group::revoke() const {
 owning_request<consensus> group::agree(std::uint64_t flags, const wait_options& options) const {
   auto& op = actors::make_operation<agreement_operation>(state_);
   op.flags = flags;
-  op.conclude = [&result = actors::give_result(op, consensus{flags})](const auto& verdict) {
-    result = {verdict.flags, {verdict.lost.begin(), verdict.lost.end()}};
+  op.conclude = [&result = actors::give_result(op, consensus{flags})](const auto& decision) {
+    result = {decision.flags, {decision.lost.begin(), decision.lost.end()}};
   };
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::for_service<actors::arbiter>(op));
+  actors::posting{}(actors::for_service<actors::agreement_service>(op));
   return owning_request<consensus>{&op};
 }
 
 owning_request<survivors> group::shrink(const wait_options& options) const {
   auto& op = actors::make_operation<agreement_operation>(state_);
   op.conclude = [&result = actors::give_result(op, survivors{*this}), &parent = *state_](
-                    const auto& verdict) { result = survivors_of(parent, verdict); };
+                    const auto& decision) { result = survivors_of(parent, decision); };
   actors::set_deadline(op, options.deadline);
-  // This fails the group's messages at once. The conductor knows which collectives to spare.
+  // This fails the group's messages at once. The collective scheduler knows which collectives to
+  // spare.
   state_->owner->post(actors::group_revoked{
       state_->context, {state_->known->self, protocols::revocation::all_calls, 1}, true});
-  actors::posting{}(actors::for_service<actors::arbiter>(op));
+  actors::posting{}(actors::for_service<actors::agreement_service>(op));
   return owning_request<survivors>{&op};
 }
 

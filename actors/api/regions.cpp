@@ -6,7 +6,7 @@
 
 #include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/services/copy/herald.hpp"
+#include "actors/services/copy/copy_service.hpp"
 #include "actors/services/rma/operation.hpp"
 #include "actors/services/rma/rma_service.hpp"
 #include "drivers/copies/memories.hpp"
@@ -124,7 +124,7 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
   op.terms = terms = terms_of(op, terms);
   // A peer may ask for this node's paths before any copy has started here.
   if (behind != nullptr && behind->gpu != nullptr)
-    state_->owner->post_to<actors::herald>(actors::gpu_seen{behind->gpu});
+    state_->owner->post_to<actors::copy_service>(actors::gpu_seen{behind->gpu});
   const region_key key{state_->members.peer_of(rank_), secret, op.where.size, terms};
   if (!actors::has_memory(op))
     actors::reject_arguments(op);

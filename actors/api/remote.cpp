@@ -5,18 +5,18 @@
 
 #include "actors/api/calls.hpp"
 #include "actors/runtime/blocking.hpp"
-#include "actors/services/cluster/registrar.hpp"
+#include "actors/services/cluster/name_service.hpp"
 #include "actors/services/remote/proxy.hpp"
 
 namespace troupe {
 namespace {
 
 using actors::call;
-using actors::note_kind;
+using actors::name_message_kind;
 using detail::engine;
 using detail::operation;
 
-std::shared_ptr<call> about(call::type kind, note_kind question, std::string_view verb,
+std::shared_ptr<call> about(call::type kind, name_message_kind question, std::string_view verb,
                             std::string_view name) {
   constexpr std::size_t most_shown = 100;
   return std::make_shared<call>(call{kind,
@@ -49,7 +49,7 @@ operation* post_for_handle(engine& owner, std::shared_ptr<call> asked,
   if (why)
     return actors::reject_call(owner, std::move(asked), std::move(*why));
   asked->question.interface = std::move(wanted.interface);
-  asked->keep = [slot = wanted.slot.get(), fill = wanted.fill](peer, actors::note& answer) {
+  asked->keep = [slot = wanted.slot.get(), fill = wanted.fill](peer, actors::name_message& answer) {
     fill(*slot, std::move(answer.actor));
   };
   return actors::start_call(owner, std::move(asked), options.deadline, std::move(wanted.slot));
@@ -77,7 +77,7 @@ void detail::require_may_block(std::string_view call) {
 operation* detail::post_publish(engine& owner, caf::strong_actor_ptr actor,
                                 std::set<std::string> interface, std::string_view name,
                                 const call_options& options) {
-  auto asked = about(call::type::publish, note_kind::claim, "publishing", name);
+  auto asked = about(call::type::publish, name_message_kind::claim, "publishing", name);
   auto why = fault_in_name(name);
   if (actor == nullptr)
     why = {errc::invalid_argument, "the handle is empty"};
@@ -89,20 +89,21 @@ operation* detail::post_publish(engine& owner, caf::strong_actor_ptr actor,
 }
 
 void node::unpublish(std::string_view name) const {
-  engine().post_to<actors::registrar>(actors::withdraw_name{std::string{name}, std::nullopt});
+  engine().post_to<actors::name_service>(actors::withdraw_name{std::string{name}, std::nullopt});
 }
 
 operation* detail::post_lookup(engine& owner, std::optional<destination> where,
                                std::string_view name, wanted_handle wanted,
                                const call_options& options) {
-  return post_for_handle(owner, about(call::type::lookup, note_kind::seek, "lookup of", name),
+  return post_for_handle(owner,
+                         about(call::type::lookup, name_message_kind::seek, "lookup of", name),
                          where, std::move(wanted), options);
 }
 
 operation* detail::post_spawn(engine& owner, destination where, std::string_view type,
                               const caf::message& arguments, wanted_handle wanted,
                               const call_options& options) {
-  auto asked = about(call::type::spawn, note_kind::spawn, "spawning", type);
+  auto asked = about(call::type::spawn, name_message_kind::spawn, "spawning", type);
   asked->question.arguments = arguments;
   return post_for_handle(owner, std::move(asked), where, std::move(wanted), options);
 }
@@ -118,7 +119,7 @@ void detail::watch_members(engine& owner, caf::strong_actor_ptr watcher) {
   system_of(owner);
   if (watcher == nullptr)
     throw error{errc::invalid_argument, "watch_members needs a handle that is not empty"};
-  owner.post_to<actors::registrar>(actors::add_watcher{std::move(watcher)});
+  owner.post_to<actors::name_service>(actors::add_watcher{std::move(watcher)});
 }
 
 peer detail::peer_of(const engine& owner, const caf::strong_actor_ptr& actor) {

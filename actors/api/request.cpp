@@ -37,7 +37,7 @@ bool await(operation* op, deadline limit = {}) noexcept {
   if (op->is_done())
     return true;
   detail::engine& owner = *op->group->owner;
-  return owner.is_parents() ? end_in_child(*op) : owner.pace().wait({&op, 1}, limit.when());
+  return owner.is_parents() ? end_in_child(*op) : owner.progress().wait({&op, 1}, limit.when());
 }
 
 [[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {
@@ -188,7 +188,7 @@ bool request::test() noexcept {
     return true;
   if (operation_->group->owner->is_parents()) [[unlikely]]
     return end_in_child(*operation_);
-  operation_->group->owner->pace().advance(*operation_);
+  operation_->group->owner->progress().advance(*operation_);
   return operation_->is_done();
 }
 
@@ -233,7 +233,7 @@ void detail::when_finished(operation& op, std::function<void()> action) {
     return action();
   const std::shared_ptr<engine> owner = op.group->owner;
   const auto then = std::make_shared<actors::sequel>(actors::sequel{std::move(action)});
-  follow(op, actors::follow_up::sequel, then) ? owner->pace().nudge() : then->action();
+  follow(op, actors::follow_up::sequel, then) ? owner->progress().nudge() : then->action();
 }
 bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
                     bool adopts) {
@@ -247,7 +247,7 @@ bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t
           std::make_shared<actors::sequel>(actors::sequel{{}, std::move(listener), cookie})))
     return false;
   if (unattended != nullptr && !unattended->known().home.is_served())
-    unattended->pace().nudge();
+    unattended->progress().nudge();
   return true;
 }
 
@@ -331,7 +331,7 @@ std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) 
       throw deadlock_in(*pending[0]);
     // A thread can sleep on one node only, so requests of several take turns.
     if (one_engine && !engine_of(pending[0])->is_parents())
-      engine_of(pending[0])->pace().wait(pending, deadline{}.when());
+      engine_of(pending[0])->progress().wait(pending, deadline{}.when());
     else
       await(pending[turn % pending.size()], std::chrono::microseconds{200});
   }

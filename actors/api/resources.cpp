@@ -7,7 +7,7 @@
 
 #include "actors/api/engine.hpp"
 #include "actors/runtime/blocking.hpp"
-#include "actors/runtime/packet_stock.hpp"
+#include "actors/runtime/packet_free_list.hpp"
 
 namespace troupe {
 namespace {
@@ -19,27 +19,27 @@ protocols::settings settings_for(const node& owner, protocols::resource kind,
 
 } // namespace
 
-packet_pool::packet_pool(std::shared_ptr<detail::packet_stock> stock) noexcept
-    : stock_{std::move(stock)} {}
+packet_pool::packet_pool(std::shared_ptr<detail::packet_free_list> free_list) noexcept
+    : free_list_{std::move(free_list)} {}
 
 packet_pool::packet_pool(const node& owner, const setting_values& settings)
-    : packet_pool{std::make_shared<detail::packet_stock>(
+    : packet_pool{std::make_shared<detail::packet_free_list>(
           settings_for(owner, protocols::resource::pool, settings))} {}
 
 std::optional<buffer> packet_pool::take(std::size_t bytes) const {
-  if (bytes > stock_->packet_bytes())
+  if (bytes > free_list_->packet_bytes())
     throw error{errc::invalid_argument,
                 fmt::format("{} bytes do not fit this pool's packet_size of {}", bytes,
-                            stock_->packet_bytes())};
-  return stock_->take(bytes);
+                            free_list_->packet_bytes())};
+  return free_list_->take(bytes);
 }
 
 std::size_t packet_pool::available() const {
-  return stock_->available();
+  return free_list_->available();
 }
 
 std::size_t packet_pool::cached() const {
-  return stock_->cached();
+  return free_list_->cached();
 }
 
 lane::lane(std::shared_ptr<detail::engine> engine) noexcept : engine_{std::move(engine)} {}
@@ -59,7 +59,7 @@ bool lane::progress() const noexcept {
   actors::lane& home = engine_->known().home;
   if (actors::lane::may_wait(!engine_->settings().has(protocols::lock_mode::poll)) && home.enter())
     home.leave();
-  return engine_->pace().serve_once();
+  return engine_->progress().serve_once();
 }
 
 bool lane::progress_until(const std::function<bool()>& done, deadline limit) const {
@@ -78,7 +78,7 @@ bool lane::progress_until(const std::function<bool()>& done, deadline limit) con
   };
   if (!over()) {
     detail::require_may_block("progress_until");
-    engine_->pace().wait_until(over, limit.when());
+    engine_->progress().wait_until(over, limit.when());
   }
   if (thrown != nullptr)
     std::rethrow_exception(thrown);
@@ -86,8 +86,8 @@ bool lane::progress_until(const std::function<bool()>& done, deadline limit) con
 }
 
 std::optional<packet_pool> lane::pool() const {
-  const std::shared_ptr<detail::packet_stock>& stock = engine_->known().packets;
-  return stock != nullptr ? std::optional{detail::access::make_pool(stock)} : std::nullopt;
+  const std::shared_ptr<detail::packet_free_list>& free_list = engine_->known().packets;
+  return free_list != nullptr ? std::optional{detail::access::make_pool(free_list)} : std::nullopt;
 }
 
 matcher::matcher(const node& owner, std::string_view name, match_by by,

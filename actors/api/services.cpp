@@ -2,13 +2,13 @@
 // of closing: the last one drains first, so each comes after those that it uses.
 
 #include "actors/api/engine.hpp"
-#include "actors/services/agreement/arbiter.hpp"
-#include "actors/services/cluster/registrar.hpp"
-#include "actors/services/collective/conductor.hpp"
+#include "actors/services/agreement/agreement_service.hpp"
+#include "actors/services/cluster/name_service.hpp"
 #include "actors/services/collective/relay.hpp"
-#include "actors/services/copy/herald.hpp"
+#include "actors/services/collective/scheduler.hpp"
+#include "actors/services/copy/copy_service.hpp"
 #include "actors/services/rma/rma_service.hpp"
-#include "actors/services/stream/usher.hpp"
+#include "actors/services/stream/registry.hpp"
 
 namespace troupe::detail {
 
@@ -16,15 +16,16 @@ void engine::add_standard_services(collective_choices chosen,
                                    const std::optional<drivers::member_record>& own,
                                    const std::optional<drivers::member_record>& sponsor) {
   using namespace actors;
-  auto* const scheduler = add_service<conductor>(1, chosen.forced, std::move(chosen.usual));
+  auto* const scheduler =
+      add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.usual));
   auto* const rma = add_service<rma_service>(2);
-  auto* const broker = add_service<postmaster>(3);
-  add_service<registrar>(4, broker, &members_, own, sponsor);
-  add_service<herald>(5, rma);
+  auto* const broker = add_service<actor_broker>(3);
+  add_service<name_service>(4, broker, &members_, own, sponsor);
+  add_service<copy_service>(5, rma);
   add_service<relay>(6);
-  add_service<usher>(7, &members_);
+  add_service<stream_registry>(7, &members_);
   auto* const revocations = add_service<revoker>(8);
-  add_service<arbiter>(9, scheduler, revocations);
+  add_service<agreement_service>(9, scheduler, revocations);
 }
 
 } // namespace troupe::detail

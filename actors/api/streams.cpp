@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
-#include "actors/api/desk.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/services/stream/usher.hpp"
+#include "actors/api/record_buffer.hpp"
+#include "actors/services/stream/registry.hpp"
 #include "drivers/shm/heap.hpp"
 #include "protocols/name_hash.hpp"
 
@@ -16,27 +16,28 @@ namespace {
 
 using actors::stream_operation;
 using detail::access;
-using detail::desk;
 using detail::operation;
+using detail::record_buffer;
 
 constexpr std::size_t usual_output_buffers = 3;
 
-/// Ends a stream when its last handle goes. The desk may live on, for a timer.
+/// Ends a stream when its last handle goes. The record buffer may live on, for a timer.
 class stream_life {
 public:
-  explicit stream_life(std::shared_ptr<desk> shared) noexcept : shared_{std::move(shared)} {}
+  explicit stream_life(std::shared_ptr<record_buffer> shared) noexcept
+      : shared_{std::move(shared)} {}
   stream_life(const stream_life&) = delete;
   stream_life& operator=(const stream_life&) = delete;
 
   ~stream_life() {
     shared_->abandon();
     shared_->stop_reading(std::uncaught_exceptions() <= exceptions_);
-    shared_->owner().post_to<actors::usher>(actors::drop_stream{shared_->plan().id});
+    shared_->owner().post_to<actors::stream_registry>(actors::drop_stream{shared_->plan().id});
     shared_->owner().streams().strike(shared_->plan().id);
   }
 
 private:
-  std::shared_ptr<desk> shared_;
+  std::shared_ptr<record_buffer> shared_;
   int exceptions_ = std::uncaught_exceptions();
 };
 
@@ -92,12 +93,12 @@ owning_request<Result> with_result(operation& op) {
 template <class Result>
 owning_request<Result> posted(operation& op) {
   owning_request<Result> pending = with_result<Result>(op);
-  desk::post(op);
+  record_buffer::post(op);
   return pending;
 }
 
 template <class Result>
-std::optional<Result> tried(const desk& shared, operation& op) {
+std::optional<Result> tried(const record_buffer& shared, operation& op) {
   owning_request<Result> pending = with_result<Result>(op);
   return shared.attempt(pending) ? std::optional{pending.take()} : std::nullopt;
 }
@@ -108,7 +109,7 @@ operation& with_memory(operation& op, detail::payload data) {
   return op;
 }
 
-operation& make_write(desk& shared, detail::payload data, const write_options& options) {
+operation& make_write(record_buffer& shared, detail::payload data, const write_options& options) {
   shared.seal();
   operation& op = with_memory(shared.make_call(stream_operation::action::write, options.deadline),
                               std::move(data));
@@ -133,7 +134,7 @@ std::size_t detail::count_records(std::size_t bytes, std::size_t size) {
 draft::~draft() {
   if (loan_.engine != nullptr)
     static_cast<detail::engine*>(loan_.engine.get())
-        ->post_to<actors::usher>(actors::return_draft{loan_.stream, loan_.slot});
+        ->post_to<actors::stream_registry>(actors::return_draft{loan_.stream, loan_.slot});
 }
 
 stream::stream(const node& owner, std::string_view name, const stream_options& options) {
@@ -143,7 +144,7 @@ stream::stream(const node& owner, std::string_view name, const stream_options& o
   check_options(name, options, settings);
   const auto plan = plan_for(runner, name, options, settings);
   const auto made =
-      std::make_shared<desk>(runner.shared_from_this(), plan, settings.stream_record_age);
+      std::make_shared<record_buffer>(runner.shared_from_this(), plan, settings.stream_record_age);
   if (!runner.streams().enter(plan->id, made))
     throw error{errc::closed,
                 fmt::format("cannot make the stream {:?}: this node has been closed", name)};
@@ -151,90 +152,92 @@ stream::stream(const node& owner, std::string_view name, const stream_options& o
     runner.streams().strike(plan->id);
     throw error{errc::name_taken, fmt::format("this node reads a stream {:?} already", name)};
   }
-  runner.post_to<actors::usher>(actors::open_stream{plan->id, plan});
-  desk_ = {std::make_shared<stream_life>(made), made.get()};
+  runner.post_to<actors::stream_registry>(actors::open_stream{plan->id, plan});
+  records_ = {std::make_shared<stream_life>(made), made.get()};
 }
 
 std::size_t stream::block_size() const noexcept {
-  return desk_->plan().options.block_size;
+  return records_->plan().options.block_size;
 }
 
 operation* stream::post_write(detail::payload data, const write_options& options) const {
-  return &desk::post(make_write(*desk_, std::move(data), options));
+  return &record_buffer::post(make_write(*records_, std::move(data), options));
 }
 
 bool stream::try_write(const const_layout& data, const write_options& options) const {
-  request pending = access::adopt(make_write(*desk_, {detail::placement_of(data)}, {options.key}));
-  return desk_->attempt(pending);
+  request pending =
+      access::adopt(make_write(*records_, {detail::placement_of(data)}, {options.key}));
+  return records_->attempt(pending);
 }
 
 owning_request<draft> stream::reserve(const wait_options& options) const {
-  desk_->seal();
-  return posted<draft>(desk_->make_call(stream_operation::action::reserve, options.deadline));
+  records_->seal();
+  return posted<draft>(records_->make_call(stream_operation::action::reserve, options.deadline));
 }
 
 std::optional<draft> stream::try_reserve() const {
-  desk_->seal();
-  return tried<draft>(*desk_, desk_->make_call(stream_operation::action::reserve));
+  records_->seal();
+  return tried<draft>(*records_, records_->make_call(stream_operation::action::reserve));
 }
 
 void stream::commit(draft&& filled, std::size_t bytes, std::uint64_t key) const {
-  desk_->commit(filled, bytes, key);
+  records_->commit(filled, bytes, key);
 }
 
 [[gnu::flatten]] bool stream::append_bytes(std::span<const std::byte> record, std::uint64_t key,
                                            bool waits) const {
-  return desk_->append(record, key, waits);
+  return records_->append(record, key, waits);
 }
 
 request stream::room(const wait_options& options) const {
   return access::adopt(
-      desk::post(desk_->make_call(stream_operation::action::room, options.deadline)));
+      record_buffer::post(records_->make_call(stream_operation::action::room, options.deadline)));
 }
 
 request stream::flush(const wait_options& options) const {
-  desk_->seal();
+  records_->seal();
   return access::adopt(
-      desk::post(desk_->make_call(stream_operation::action::flush, options.deadline)));
+      record_buffer::post(records_->make_call(stream_operation::action::flush, options.deadline)));
 }
 
 request stream::close(const wait_options& options) const {
-  if (!desk_->plan().writes()) {
-    desk_->stop_reading(true);
+  if (!records_->plan().writes()) {
+    records_->stop_reading(true);
     return {};
   }
-  desk_->close();
+  records_->close();
   return access::adopt(
-      desk::post(desk_->make_call(stream_operation::action::close, options.deadline)));
+      record_buffer::post(records_->make_call(stream_operation::action::close, options.deadline)));
 }
 
 std::vector<lost_reader> stream::lost_readers() const {
-  operation& op = desk_->make_call(stream_operation::action::census);
+  operation& op = records_->make_call(stream_operation::action::census);
   auto pending = with_result<std::vector<lost_reader>>(op);
-  if (!desk_->attempt(pending))
+  if (!records_->attempt(pending))
     throw error{errc::would_deadlock, "lost_readers would have to wait for the main lane"};
   return pending.take();
 }
 
 owning_request<block> stream::borrow(const wait_options& options) const {
-  return posted<block>(desk_->make_call(stream_operation::action::borrow, options.deadline));
+  return posted<block>(records_->make_call(stream_operation::action::borrow, options.deadline));
 }
 
 std::optional<block> stream::try_borrow() const {
-  return tried<block>(*desk_, desk_->make_call(stream_operation::action::borrow));
+  return tried<block>(*records_, records_->make_call(stream_operation::action::borrow));
 }
 
 owning_request<block> stream::post_read(detail::payload into, const wait_options& options) const {
   return posted<block>(with_memory(
-      desk_->make_call(stream_operation::action::read, options.deadline), std::move(into)));
+      records_->make_call(stream_operation::action::read, options.deadline), std::move(into)));
 }
 
 std::optional<block> stream::try_read(const layout& into) const {
-  return tried<block>(*desk_, with_memory(desk_->make_call(stream_operation::action::read),
-                                          {detail::placement_of(into)}));
+  return tried<block>(*records_, with_memory(records_->make_call(stream_operation::action::read),
+                                             {detail::placement_of(into)}));
 }
 
-void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::size_t blocks) {
+void detail::add_demand(const record_buffer& shared, caf::strong_actor_ptr actor,
+                        std::size_t blocks) {
   if (actor == nullptr || !shared.plan().reads())
     throw error{errc::invalid_argument,
                 fmt::format("a demand on the stream {:?} failed: {}", shared.plan().name,
@@ -242,12 +245,12 @@ void detail::add_demand(const desk& shared, caf::strong_actor_ptr actor, std::si
                                              : "it was made without writers, in the option from")};
   system_of(shared.owner());
   if (shared.has_stopped() ||
-      (blocks != 0 && !shared.owner().post_to<actors::usher>(
+      (blocks != 0 && !shared.owner().post_to<actors::stream_registry>(
                           actors::add_demand{shared.plan().id, std::move(actor), blocks})))
     throw error{errc::closed, fmt::format("a demand on the stream {:?} failed: {}",
                                           shared.plan().name, actors::stream_closed().cause)};
   if (!shared.owner().known().home.is_served())
-    shared.owner().pace().nudge();
+    shared.owner().progress().nudge();
 }
 
 owning_request<peer> node::start_find_stream(std::string_view name,
@@ -256,7 +259,7 @@ owning_request<peer> node::start_find_stream(std::string_view name,
       actors::make_stream_call(engine().world(), stream_operation::action::find, 0, name);
   actors::set_deadline(op, options.deadline);
   owning_request<peer> pending = with_result<peer>(op);
-  actors::posting{}(actors::for_service<actors::usher>(op));
+  actors::posting{}(actors::for_service<actors::stream_registry>(op));
   return pending;
 }
 

@@ -10,12 +10,12 @@
 namespace troupe::detail {
 
 /// Runs `home` until `over`. Throws an error that says `what` was awaited.
-inline void await_condition(engine& home, actors::progress::condition over, deadline limit,
+inline void await_condition(engine& home, actors::progress_engine::condition over, deadline limit,
                             std::string_view what) {
   if (over())
     return;
   require_may_block("wait");
-  if (home.pace().wait_until(over, limit.when()))
+  if (home.progress().wait_until(over, limit.when()))
     return;
   const bool late = deadline::clock::now() >= limit.when();
   throw error{late ? errc::timed_out : errc::closed,

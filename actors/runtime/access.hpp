@@ -16,7 +16,7 @@ struct access {
   static operation*& operation_of(request& handle) noexcept { return handle.operation_; }
   static const auto& state_of(const group& handle) noexcept { return handle.state_; }
   static const auto& sink_of(const completion& handle) noexcept { return handle.sink_; }
-  static const auto& stock_of(const packet_pool& handle) noexcept { return handle.stock_; }
+  static const auto& free_list_of(const packet_pool& handle) noexcept { return handle.free_list_; }
   static auto& holder_of(event& told) noexcept { return told.owned_; }
 
   template <class Request = request>
@@ -33,8 +33,8 @@ struct access {
 
   static lane make_lane(std::shared_ptr<engine> runner) noexcept { return lane{std::move(runner)}; }
 
-  static packet_pool make_pool(std::shared_ptr<packet_stock> stock) noexcept {
-    return packet_pool{std::move(stock)};
+  static packet_pool make_pool(std::shared_ptr<packet_free_list> free_list) noexcept {
+    return packet_pool{std::move(free_list)};
   }
 
   static rpc make_call(arrived_call& call) noexcept { return rpc{call}; }

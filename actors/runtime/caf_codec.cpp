@@ -185,13 +185,13 @@ caf::node_id load_node(std::span<const std::byte> bytes) {
 namespace troupe::detail {
 
 buffer_stand_in stand_in_for(const buffer& bytes) {
-  actors::seam::packed* const letter = actors::seam::being_packed;
-  if (letter == nullptr ||
-      !actors::seam::attach(*letter, protocols::attachment_kind::buffer, bytes))
+  actors::seam::packed* const message = actors::seam::being_packed;
+  if (message == nullptr ||
+      !actors::seam::attach(*message, protocols::attachment_kind::buffer, bytes))
     return {
         false,
         {reinterpret_cast<const char*>(bytes.begin()), reinterpret_cast<const char*>(bytes.end())}};
-  letter->attachments.back().shared = bytes;
+  message->attachments.back().shared = bytes;
   return {true};
 }
 

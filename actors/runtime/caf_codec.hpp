@@ -14,7 +14,7 @@
 #include <caf/node_id.hpp>
 
 #include "actors/runtime/caf_seam.hpp"
-#include "protocols/letter.hpp"
+#include "protocols/actor_message.hpp"
 
 namespace troupe::actors::seam {
 

@@ -16,7 +16,7 @@
 
 #include "actors/runtime/caf_codec.hpp"
 #include "actors/runtime/caf_floats.hpp"
-#include "actors/runtime/spares.hpp"
+#include "actors/runtime/thread_free_list.hpp"
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors::seam {
@@ -211,11 +211,11 @@ union element_memory {
 };
 
 inline void* received_element::operator new(std::size_t /*bytes*/) {
-  return spares<element_memory>::take();
+  return thread_free_list<element_memory>::take();
 }
 
 inline void received_element::operator delete(void* memory) noexcept {
-  spares<element_memory>::give(new (memory) element_memory);
+  thread_free_list<element_memory>::give(new (memory) element_memory);
 }
 
 template <class... Values>

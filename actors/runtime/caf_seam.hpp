@@ -23,13 +23,13 @@ namespace troupe::actors::seam {
 /// Dies with the message that it is part of, and then tells that this has been read.
 class receipt {
 public:
-  struct tally {
-    virtual ~tally() = default;
+  struct counter {
+    virtual ~counter() = default;
     virtual void add(std::uint64_t cost) noexcept = 0;
   };
 
   receipt() noexcept = default;
-  receipt(std::shared_ptr<tally> to, std::uint64_t cost) noexcept
+  receipt(std::shared_ptr<counter> to, std::uint64_t cost) noexcept
       : to_{std::move(to)}, cost_{cost} {}
   receipt(receipt&&) noexcept = default;
 
@@ -44,7 +44,7 @@ public:
   }
 
 private:
-  std::shared_ptr<tally> to_;
+  std::shared_ptr<counter> to_;
   std::uint64_t cost_ = 0;
 };
 

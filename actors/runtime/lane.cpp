@@ -31,7 +31,7 @@ void lane::retire() noexcept {
   if (!enter())
     return;
   {
-    const std::lock_guard lock{gate_};
+    const std::lock_guard lock{dependencies_};
     stopped_ = true;
   }
   run_waiting();
@@ -57,10 +57,10 @@ void lane::collect() noexcept {
 }
 
 bool lane::mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept {
-  // In a forked child, a thread that is not there may hold the gate.
+  // In a forked child, a thread that is not there may hold the dependency queue.
   if (stopped_)
     return false;
-  const std::lock_guard lock{gate_};
+  const std::lock_guard lock{dependencies_};
   if (!stopped_)
     mail(seal());
   return !stopped_;
@@ -75,35 +75,35 @@ bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
   return true;
 }
 
-void lane::mail(const envelope& letter) noexcept {
-  caf::mailbox_element_ptr element = seam::make_element(caf::make_message(letter));
+void lane::mail(const envelope& sealed) noexcept {
+  caf::mailbox_element_ptr element = seam::make_element(caf::make_message(sealed));
   ++mail_;
   // All mail takes one mailbox. Were it each recipient's own, a message that one of them passes on
   // by a call could overtake those that lie in another's.
-  (mailboxes_only_ ? letter.recipient() : *first_actor_).enqueue(std::move(element), nullptr);
+  (mailboxes_only_ ? sealed.recipient() : *first_actor_).enqueue(std::move(element), nullptr);
 }
 
-void lane::open_mail(const envelope& letter) noexcept {
+void lane::open_mail(const envelope& sealed) noexcept {
   // The mailbox gives this order too, but inside CAF, where ThreadSanitizer cannot see it.
   std::ignore = mail_.load(std::memory_order_acquire);
-  ++letter.recipient().holds_;
-  open(letter);
+  ++sealed.recipient().holds_;
+  open(sealed);
   run_queue();
   --mail_;
 }
 
-void lane::defer(const envelope& letter) noexcept {
+void lane::defer(const envelope& sealed) noexcept {
   if (mailboxes_only_)
-    return mail(letter);
-  if (++letter.recipient().holds_ == 2 && tracer_ != nullptr) [[unlikely]]
-    return open(letter);
-  queue_.push_back(letter);
+    return mail(sealed);
+  if (++sealed.recipient().holds_ == 2 && tracer_ != nullptr) [[unlikely]]
+    return open(sealed);
+  queue_.push_back(sealed);
 }
 
 /// Lets go of the hold that the message has on its recipient.
-void lane::open(const envelope& letter) noexcept {
-  tracer_ != nullptr ? tracer_->open(letter) : letter.open();
-  --letter.recipient().holds_;
+void lane::open(const envelope& sealed) noexcept {
+  tracer_ != nullptr ? tracer_->open(sealed) : sealed.open();
+  --sealed.recipient().holds_;
 }
 
 void lane::run_later(seam::task job) {
@@ -119,8 +119,8 @@ void lane::run_later(seam::task job) {
 void lane::run_queue() noexcept {
   // NOLINTNEXTLINE(modernize-loop-convert): handlers add to the queue.
   for (std::size_t i = 0; i < queue_.size(); ++i) {
-    const envelope letter = queue_[i];
-    open(letter);
+    const envelope sealed = queue_[i];
+    open(sealed);
   }
   queue_.clear();
 }

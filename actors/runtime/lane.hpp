@@ -201,7 +201,7 @@ public:
   void set_chores_due(bool due) noexcept { chores_due_ = due; }
 
   /// Handles a message that has come through a CAF mailbox.
-  void open_mail(const envelope& letter) noexcept;
+  void open_mail(const envelope& sealed) noexcept;
 
   /// Says whether a user's actor is running, with no engine actor beneath it.
   void set_hosting(bool hosting) noexcept { hosting_ = hosting; }
@@ -243,9 +243,9 @@ private:
   [[gnu::noinline]] bool enter_soon() noexcept;
   [[gnu::noinline]] bool post_by_mail(absl::FunctionRef<envelope()> seal) noexcept;
   bool mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept;
-  [[gnu::noinline]] void mail(const envelope& letter) noexcept;
-  [[gnu::noinline]] void defer(const envelope& letter) noexcept;
-  void open(const envelope& letter) noexcept;
+  [[gnu::noinline]] void mail(const envelope& sealed) noexcept;
+  [[gnu::noinline]] void defer(const envelope& sealed) noexcept;
+  void open(const envelope& sealed) noexcept;
   void run_queue() noexcept;
   [[gnu::noinline]] void run_waiting() noexcept;
   [[gnu::noinline]] void finish_and_leave() noexcept;
@@ -267,7 +267,8 @@ private:
   std::function<void()> chores_;
   std::function<void(pinned_actor&, detail::operation*)> supervisor_;
 
-  std::mutex gate_; ///< Held while mailing from outside, so that no mail comes after `retire`.
+  std::mutex
+      dependencies_; ///< Held while mailing from outside, so that no mail comes after `retire`.
   std::atomic<bool> stopped_ = false;
 
   std::mutex jobs_mutex_;

@@ -160,9 +160,9 @@ struct alignas(64) operation : protocols::queued {
     time_point deadline = time_point::max();
     /// When its caller wants its memory back: its deadline, or that of the call it is part of.
     time_point due = time_point::max();
-    std::uint64_t max_bytes = 0;            ///< Of a `receive_new`.
-    protocols::announcement announced = {}; ///< What a send says, or a receive has been told.
-    std::uint32_t exposing = 0;             ///< The rails that have yet to answer.
+    std::uint64_t max_bytes = 0;   ///< Of a `receive_new`.
+    protocols::rts announced = {}; ///< What a send says, or a receive has been told.
+    std::uint32_t exposing = 0;    ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
     bool is_exposed = false;      ///< A driver or a copy has the addresses of its memory.
     bool is_abandoned = false;    ///< See `abandon`.

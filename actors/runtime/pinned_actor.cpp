@@ -7,7 +7,7 @@ namespace troupe::actors {
 pinned_actor::pinned_actor(caf::actor_config& config, lane& home)
     : seam::pinned_base{config, &home}, home_{home} {}
 pinned_actor::behavior_type pinned_actor::make_behavior() {
-  return {[this](const envelope& letter) { home_.open_mail(letter); }};
+  return {[this](const envelope& sealed) { home_.open_mail(sealed); }};
 }
 
 } // namespace troupe::actors

@@ -9,7 +9,7 @@ namespace troupe::actors {
 
 // clang-format off
 struct poll {};   ///< It comes only when no message waits anywhere on the lane.
-struct arm {};    ///< The lane is about to sleep. The answer is `progress::sleep_at_most`, if any.
+struct arm {};    ///< The lane is about to sleep. The answer is `progress_engine::sleep_at_most`, if any.
 struct disarm {}; ///< It has woken up.
 // clang-format on
 

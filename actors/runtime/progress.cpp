@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "actors/runtime/blocking.hpp"
-#include "actors/runtime/guests.hpp"
 #include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/user_executor.hpp"
 #include "collectives/float_modes.hpp"
 #include "drivers/service_thread.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto never = progress::clock::time_point::max();
+constexpr auto never = progress_engine::clock::time_point::max();
 
 /// After this long without work, a thread asks whether another needs its processor.
 constexpr auto courteous_after = 20us;
@@ -34,14 +34,14 @@ bool any_done(std::span<operation* const> awaited) noexcept {
 
 } // namespace
 
-void progress::start(bool with_thread, std::function<void(operation&)> wake_when_done) {
+void progress_engine::start(bool with_thread, std::function<void(operation&)> wake_when_done) {
   wake_when_done_ = std::move(wake_when_done);
   home_.set_chores([this] { do_chores(); });
   if (with_thread)
     thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
 }
 
-void progress::stop() noexcept {
+void progress_engine::stop() noexcept {
   if (!thread_.joinable())
     return;
   {
@@ -54,17 +54,17 @@ void progress::stop() noexcept {
   thread_.join();
 }
 
-poll_source& progress::add_source(poll_source source) {
+poll_source& progress_engine::add_source(poll_source source) {
   note_link(false);
   return *sources_.emplace_back(std::make_unique<poll_source>(source));
 }
 
-void progress::remove_source(const poll_source& source) {
+void progress_engine::remove_source(const poll_source& source) {
   std::erase_if(sources_, [&](const auto& each) { return each.get() == &source; });
   note_link(false);
 }
 
-void progress::note_link(bool prefers_sleep) noexcept {
+void progress_engine::note_link(bool prefers_sleep) noexcept {
   if (prefers_sleep)
     prefers_sleep_ = true;
   // The sleeper must start afresh: its descriptors and its second look did not cover this.
@@ -73,14 +73,14 @@ void progress::note_link(bool prefers_sleep) noexcept {
 }
 
 template <class Message>
-void progress::tell_sources(Message message) noexcept {
+void progress_engine::tell_sources(Message message) noexcept {
   // NOLINTNEXTLINE(modernize-loop-convert): what a source finds may add or remove another.
   for (std::size_t i = 0; i < sources_.size(); ++i)
     if (sources_[i]->demand != 0 || std::same_as<Message, disarm>)
       sources_[i]->actor.send(message);
 }
 
-void progress::poll_once(bool lends) noexcept {
+void progress_engine::poll_once(bool lends) noexcept {
   if (!home_.settle()) [[unlikely]]
     return;
   ++polls_;
@@ -90,7 +90,7 @@ void progress::poll_once(bool lends) noexcept {
   lends_ = false;
 }
 
-void progress::expire_timers() noexcept {
+void progress_engine::expire_timers() noexcept {
   if (clock::now() < timers_.earliest())
     return;
   // A message that came in time should win over a deadline.
@@ -102,7 +102,7 @@ void progress::expire_timers() noexcept {
   home_.settle();
 }
 /// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
-void progress::do_chores() noexcept {
+void progress_engine::do_chores() noexcept {
   if (poll_due_) {
     poll_once();
     if (++quick_posts_ >= quick_posts_per_poll)
@@ -126,7 +126,7 @@ void progress::do_chores() noexcept {
 
 /// A caller that only posts would otherwise fight that thread for the lane. It cannot run users'
 /// code, so it leaves that thread in place for such.
-void progress::relieve_own_thread() noexcept {
+void progress_engine::relieve_own_thread() noexcept {
   quick_posts_ = 0;
   if (reasons_not_to_block != 0 || is_own_thread() || users_.any_pinned())
     return;
@@ -138,8 +138,8 @@ void progress::relieve_own_thread() noexcept {
 }
 
 /// Returns whether it found work.
-[[gnu::flatten]] bool progress::poll_burst(std::span<operation* const> awaited, bool while_busy,
-                                           const condition* over) noexcept {
+[[gnu::flatten]] bool progress_engine::poll_burst(std::span<operation* const> awaited,
+                                                  bool while_busy, const condition* over) noexcept {
   if (!home_.try_enter())
     return false;
   bool worked = false;
@@ -172,23 +172,23 @@ void progress::relieve_own_thread() noexcept {
   return worked;
 }
 
-void progress::note_caller() noexcept {
+void progress_engine::note_caller() noexcept {
   caller_polls_.store(caller_polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
-void progress::advance(operation& op) noexcept {
+void progress_engine::advance(operation& op) noexcept {
   operation* const awaited = &op;
   note_caller();
   if (!poll_burst({&awaited, 1}, true) && crowded_)
     std::this_thread::yield();
 }
 
-bool progress::serve_once() noexcept {
+bool progress_engine::serve_once() noexcept {
   note_caller();
   return poll_burst({}, true);
 }
 
-bool progress::keeps_spinning(clock::duration idle, clock::duration most) const noexcept {
+bool progress_engine::keeps_spinning(clock::duration idle, clock::duration most) const noexcept {
   if (prefers_sleep_.load(std::memory_order_relaxed) || stopping_ ||
       idle >=
           std::min({most, settings_.spin_time, crowded_ ? clock::duration{shared_patience} : most}))
@@ -198,7 +198,7 @@ bool progress::keeps_spinning(clock::duration idle, clock::duration most) const 
   return true;
 }
 
-bool progress::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
+bool progress_engine::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
   bool followed = false;
   while (!spin(awaited, limit, followed)) {
     if (clock::now() >= limit)
@@ -211,7 +211,7 @@ bool progress::wait(std::span<operation* const> awaited, clock::time_point limit
   return true;
 }
 
-bool progress::wait_until(condition over, clock::time_point limit) noexcept {
+bool progress_engine::wait_until(condition over, clock::time_point limit) noexcept {
   for (clock::time_point busy_at = never; !stopping_ && !over();) {
     note_caller();
     const bool worked = poll_burst({}, crowded_, &over);
@@ -229,22 +229,22 @@ bool progress::wait_until(condition over, clock::time_point limit) noexcept {
 }
 
 /// Sleeps until the next announcement. `over` may be a user's, so it never runs under the mutex.
-void progress::listen(condition over, clock::time_point limit) noexcept {
+void progress_engine::listen(condition over, clock::time_point limit) noexcept {
   ++listeners_;
-  const std::uint32_t heard = announcements_;
+  const std::uint32_t heard = wakeups_;
   // A handler that did not see this listener has left the lane by then.
   if (home_.enter(limit))
     home_.leave();
   if (!over())
-    sleep([&] { return stopping_ || announcements_ != heard; }, limit);
+    sleep([&] { return stopping_ || wakeups_ != heard; }, limit);
   --listeners_;
 }
 
-void progress::announce() noexcept {
+void progress_engine::announce() noexcept {
   if (listeners_ == 0)
     return;
   const std::lock_guard lock{mutex_};
-  ++announcements_;
+  ++wakeups_;
   sleepers_.notify_all();
   if (watched_)
     bell_.ring();
@@ -252,8 +252,8 @@ void progress::announce() noexcept {
 
 /// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up; if
 /// `drowsy`, that is at once unless there is work.
-bool progress::spin(std::span<operation* const> awaited, clock::time_point limit,
-                    bool drowsy) noexcept {
+bool progress_engine::spin(std::span<operation* const> awaited, clock::time_point limit,
+                           bool drowsy) noexcept {
   for (clock::time_point busy_at = never;;) {
     note_caller();
     const bool worked = poll_burst(awaited, crowded_ || drowsy);
@@ -269,7 +269,7 @@ bool progress::spin(std::span<operation* const> awaited, clock::time_point limit
   }
 }
 
-void progress::sleep(condition over, clock::time_point limit) noexcept {
+void progress_engine::sleep(condition over, clock::time_point limit) noexcept {
   std::unique_lock lock{mutex_};
   if (!sleepers_.wait_until(lock, limit, [&] { return !watched_ || over(); }) || over())
     return;
@@ -282,7 +282,7 @@ void progress::sleep(condition over, clock::time_point limit) noexcept {
 }
 
 /// Sleeps until a poller has something, a timer is due, or the bell rings.
-void progress::watch(condition over, clock::time_point limit) noexcept {
+void progress_engine::watch(condition over, clock::time_point limit) noexcept {
 
   if (!home_.enter(limit))
     return;
@@ -315,7 +315,7 @@ void progress::watch(condition over, clock::time_point limit) noexcept {
 }
 
 /// Returns the time by which the lane must be polled even if no descriptor says so.
-progress::clock::time_point progress::arm_pollers() noexcept {
+progress_engine::clock::time_point progress_engine::arm_pollers() noexcept {
   wake_by_ = never;
   home_.settle();
   tell_sources(arm{});
@@ -325,7 +325,7 @@ progress::clock::time_point progress::arm_pollers() noexcept {
              : clock::now();
 }
 
-void progress::nudge() noexcept {
+void progress_engine::nudge() noexcept {
   if (!standing_by_)
     return;
   const std::lock_guard lock{mutex_};
@@ -333,12 +333,12 @@ void progress::nudge() noexcept {
   standby_.notify_one();
 }
 
-void progress::wake_watcher() noexcept {
+void progress_engine::wake_watcher() noexcept {
   if (dozing_)
     bell_.ring();
 }
 
-void progress::run() noexcept {
+void progress_engine::run() noexcept {
   pool::keep_few();
   own_thread_ = std::this_thread::get_id();
   std::unique_lock lock{mutex_};
@@ -359,7 +359,7 @@ void progress::run() noexcept {
 }
 
 /// Runs the lane until a caller polls it.
-void progress::take_over() noexcept {
+void progress_engine::take_over() noexcept {
   const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
   const auto relieved = [&] {
     return stopping_ || caller_polls_.load(std::memory_order_relaxed) != polls;

@@ -19,22 +19,22 @@
 
 namespace troupe::actors {
 
-class guests;
+class user_executor;
 
 /// Decides which thread polls a lane, and when it sleeps.
 ///
 /// Whoever waits, polls. When nobody has for a while, a thread of its own takes over. Of the
 /// threads that sleep, one watches the pollers' descriptors and the others wait for it.
-class progress {
+class progress_engine {
 public:
   using clock = std::chrono::steady_clock;
   using condition = absl::FunctionRef<bool()>;
 
   /// If `crowded`, others need the processor: a waiter yields between polls, and soon sleeps.
-  progress(lane& home, guests& users, user_tasks& tasks, const protocols::settings& settings,
-           bool crowded)
+  progress_engine(lane& home, user_executor& users, user_tasks& tasks,
+                  const protocols::settings& settings, bool crowded)
       : home_{home}, users_{users}, tasks_{tasks}, settings_{settings}, crowded_{crowded} {}
-  ~progress() { stop(); }
+  ~progress_engine() { stop(); }
 
   /// Without the progress thread, only callers run the lane. `wake_when_done` must arrange for
   /// `wake_sleepers` at the end of an operation.
@@ -144,7 +144,7 @@ private:
   void take_over() noexcept;
 
   lane& home_;
-  guests& users_;
+  user_executor& users_;
   user_tasks& tasks_;
   const protocols::settings& settings_;
   std::function<void(operation&)> wake_when_done_;
@@ -167,7 +167,7 @@ private:
 
   std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only its changing matters.
   std::atomic<std::uint32_t> listeners_ = 0;    ///< Threads that sleep in `wait_until`.
-  std::atomic<std::uint32_t> announcements_ = 0;
+  std::atomic<std::uint32_t> wakeups_ = 0;
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> standing_by_ = true;

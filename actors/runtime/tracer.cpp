@@ -49,15 +49,15 @@ tracer::tracer(const origin& from, drivers::trace_file file, std::string_view no
                               place_, what, as_json(name));
 }
 
-void tracer::open(const envelope& letter) noexcept {
+void tracer::open(const envelope& sealed) noexcept {
   if (!file_)
-    return letter.open();
-  slice running{&letter.what(), clock::now(), {}, letter.packet()};
+    return sealed.open();
+  slice running{&sealed.what(), clock::now(), {}, sealed.packet()};
   if (running.packet)
     running.arrow = next_arrow(*running.packet);
   const std::size_t before = slices_.size();
   ++depth_;
-  letter.open();
+  sealed.open();
   --depth_;
   running.end = std::max(clock::now(), running.start);
   const std::type_info& message = running.what->message;

@@ -31,7 +31,7 @@ public:
          std::string_view lane_name);
 
   /// Runs the recipient's handler.
-  void open(const envelope& letter) noexcept;
+  void open(const envelope& sealed) noexcept;
 
   /// Writes what it has. If that fails, it says so and records no more. Unless it `is_last`, it
   /// keeps that for later while the file is busy.

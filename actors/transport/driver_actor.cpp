@@ -140,7 +140,7 @@ std::optional<crossing> driver_actor::crossing_of(send_segments packet) const no
 
 void driver_actor::after_send() {
   if (!entry_.can.no_send_poll)
-    known_.pace.poll_before_leaving();
+    known_.progress.poll_before_leaving();
 }
 
 void driver_actor::on(prefetch_payload hint) {
@@ -159,24 +159,24 @@ void driver_actor::on(expose_payload request) {
                                        })});
 }
 
-void driver_actor::on(admit_write request) {
+void driver_actor::on(register_write request) {
   tell(rail_of(request.link).large,
-       write_admitted{request.id, guarded([&] {
-                        return driver_->admit(
-                            request.link,
-                            layout{
-                                detail::part_of(request.op->where, request.offset, request.bytes)},
-                            request.id);
-                      })});
+       write_registered{
+           request.id, guarded([&] {
+             return driver_->admit(
+                 request.link,
+                 layout{detail::part_of(request.op->where, request.offset, request.bytes)},
+                 request.id);
+           })});
 }
 
-void driver_actor::on(conceal_memory request) {
+void driver_actor::on(deregister_memory request) {
   guarded([&] { return driver_->conceal(request.link, request.key); });
 }
 
 void driver_actor::on(read_piece request) {
   const rail_route& rail = rail_of(request.link);
-  const protocols::announcement& offer = request.op->more().announced;
+  const protocols::rts& offer = request.op->more().announced;
   if (!guarded([&] {
         return driver_->read(request.link, offer.keys.at(rail.index), layout{request.op->where},
                              request.offset, request.bytes, offer.id);

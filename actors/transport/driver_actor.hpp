@@ -15,7 +15,7 @@ std::string current_failure();
 class driver_actor
     : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet, lend_window,
                         send_lent, send_segments, send_data, prefetch_payload, prefetch_destination,
-                        expose_payload, admit_write, conceal_memory, read_piece, write_piece,
+                        expose_payload, register_write, deregister_memory, read_piece, write_piece,
                         open_memory, close_memory, map_memory, access_memory, driver_failed> {
 public:
   driver_actor(caf::actor_config& config, const environment& known, std::unique_ptr<driver> owned,
@@ -33,8 +33,8 @@ public:
   void on(prefetch_payload hint);
   void on(prefetch_destination hint);
   void on(expose_payload request);
-  void on(admit_write request);
-  void on(conceal_memory request);
+  void on(register_write request);
+  void on(deregister_memory request);
   void on(read_piece request);
   void on(write_piece request);
   [[gnu::noinline]] void on(const open_memory& request);

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/runtime/guests.hpp"
 #include "actors/runtime/progress.hpp"
+#include "actors/runtime/user_executor.hpp"
 #include "drivers/logger.hpp"
 #include "protocols/link_plan.hpp"
 #include "protocols/partitions.hpp"
@@ -18,7 +18,7 @@ class control_plane;
 } // namespace troupe::drivers
 
 namespace troupe::detail {
-class packet_stock;
+class packet_free_list;
 } // namespace troupe::detail
 
 namespace troupe::actors {
@@ -53,9 +53,9 @@ struct environment {
   caf::actor_system& system;
   const caf::node_id& own_node;
   lane& home;
-  guests& users;
+  user_executor& users;
   user_tasks& tasks;
-  progress& pace;
+  progress_engine& progress;
   drivers::control_plane& control;
   const protocols::settings& settings;
   protocols::peer_id self;
@@ -64,7 +64,7 @@ struct environment {
   std::uint64_t host; ///< The same for the nodes of one host.
   bool is_member;     ///< Of a cluster.
   protocols::lane_key key;
-  std::shared_ptr<detail::packet_stock> packets; ///< Null if it has no pool.
+  std::shared_ptr<detail::packet_free_list> packets; ///< Null if it has no pool.
   std::shared_ptr<const drivers::memories> memories;
   drivers::logger log{settings};
   address<finished> node = {}; ///< The node, which follows up the end of any request.

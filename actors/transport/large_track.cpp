@@ -26,7 +26,7 @@ large_track::large_track(caf::actor_config& config, const environment& known,
 }
 
 void large_track::on(serve_piece request) {
-  const protocols::grant& piece = request.piece;
+  const protocols::cts& piece = request.piece;
   if (!out_.is_open())
     return;
   if (piece.keyed != 0)

@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// Moves pieces of payloads over one rail of one link: by the driver's `read` or `write`, or as
 /// packets without headers, in the order in which they were granted.
 class large_track : public lane_actor<serve_piece, write_ended, window_lent, writable, packet_sent,
-                                      fetch_piece, read_ended, write_admitted, write_landed,
+                                      fetch_piece, read_ended, write_registered, write_landed,
                                       packet_received, stop_sending, peer_down> {
 public:
   large_track(caf::actor_config& config, const environment& known, const rail_route* rail);
@@ -28,7 +28,7 @@ public:
   // In large_track_receive.cpp.
   void on(fetch_piece request);
   void on(read_ended read);
-  void on(write_admitted write);
+  void on(write_registered write);
   void on(write_landed write);
   [[gnu::noinline]] void on(packet_received packet);
 

@@ -8,9 +8,9 @@
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/transport/completion.hpp"
 #include "actors/transport/errors.hpp"
-#include "actors/transport/fetcher.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/cost_model.hpp"
@@ -18,9 +18,9 @@
 namespace troupe::actors {
 namespace {
 
-using protocols::announcement;
 using protocols::item_kind;
 using protocols::read_body;
+using protocols::rts;
 
 fault fault_in(const protocols::failure_notice& notice) {
   const errc code = protocols::errc_from(notice.code);
@@ -29,9 +29,9 @@ fault fault_in(const protocols::failure_notice& notice) {
 }
 
 /// The size and number of a message whose payload has yet to come.
-announcement offer_in(item_kind kind, std::span<const std::byte> body) {
-  if (kind == item_kind::announce)
-    return read_body<announcement>(body);
+rts offer_in(item_kind kind, std::span<const std::byte> body) {
+  if (kind == item_kind::rts)
+    return read_body<rts>(body);
   const auto offered = read_body<protocols::offer>(body);
   return {offered.id, offered.bytes, 0, 0, {}};
 }
@@ -55,7 +55,7 @@ void matcher::on(post_receive receive) {
 /// The peer's drivers may want to prepare a large buffer before its message comes.
 void matcher::expect(const operation& op) {
   if (op.link != protocols::any_link && op.where.form == nullptr)
-    tell(source_of(op.link).to->fetching, expect_payload{{op.where.base, op.where.size}});
+    tell(source_of(op.link).to->receiver, expect_payload{{op.where.base, op.where.size}});
 }
 
 /// Returns whether a stored message has finished with `op`.
@@ -100,7 +100,7 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
     fail(known_, op, fault_in(read_body<protocols::failure_notice>(body)));
     return true;
   }
-  const auto offer = kind != item_kind::eager ? offer_in(kind, body) : announcement{};
+  const auto offer = kind != item_kind::eager ? offer_in(kind, body) : rts{};
   op.bytes = kind != item_kind::eager ? offer.bytes : body.size();
   if (op.kind == operation::type::probe ||
       (op.kind == operation::type::receive_new && !make_room(op))) {
@@ -115,8 +115,8 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
     op.elaborate().announced = offer;
     // A service's payload lands in the buffer, unseen by the tracks.
     op.elaborate().is_exposed = kind == item_kind::offer;
-    if (kind == item_kind::announce)
-      tell(from.to->fetching, fetch_payload{&op});
+    if (kind == item_kind::rts)
+      tell(from.to->receiver, fetch_payload{&op});
     else
       (*from.to->services)[static_cast<service_id>(read_body<protocols::offer>(body).service)]
           .actor.send(claim_offer{&op});
@@ -158,7 +158,7 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
                     std::span<const std::byte> body) {
   source& from = source_of(key.link);
   if (kind != item_kind::eager &&
-      from.stored_announcements.size() + from.stored_notices >= protocols::max_pending_sends)
+      from.stored_rts.size() + from.stored_notices >= protocols::max_pending_sends)
     return tell(from.to->peer, link_broken{"too many messages were announced"});
   queues& its = queues_of(key.context);
   protocols::unexpected& message = its.unexpected.add(key, kind, body);
@@ -167,12 +167,12 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
   if (const auto group = revoked_.empty() ? revoked_.end() : revoked_.find(key.context);
       group != revoked_.end() && group->second.drops)
     return drop(message, group->second.terms.code());
-  if (kind == item_kind::announce) {
-    const std::uint64_t id = read_body<announcement>(message.body()).id;
+  if (kind == item_kind::rts) {
+    const std::uint64_t id = read_body<rts>(message.body()).id;
     if (closed_)
       tell(from.to->small,
            send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});
-    if (closed_ || !from.stored_announcements.emplace(id, &message).second)
+    if (closed_ || !from.stored_rts.emplace(id, &message).second)
       return its.unexpected.remove(message);
   }
   while (protocols::queued* const probe = its.probes.empty() ? nullptr : its.probes.take(key))
@@ -181,8 +181,8 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
 
 void matcher::forget(protocols::unexpected& message) {
   source& from = source_of(message.key.link);
-  if (message.kind == item_kind::announce)
-    from.stored_announcements.erase(read_body<announcement>(message.body()).id);
+  if (message.kind == item_kind::rts)
+    from.stored_rts.erase(read_body<rts>(message.body()).id);
   else if (message.kind != item_kind::eager)
     --from.stored_notices;
   queues_of(message.key.context).unexpected.remove(message);
@@ -199,10 +199,9 @@ void matcher::drop(protocols::unexpected& message, errc why) {
   source& from = source_of(message.key.link);
   if (message.kind == item_kind::eager) {
     refund(from, message.body_bytes);
-  } else if (message.kind == item_kind::announce) {
-    tell(from.to->small,
-         send_control{{item_kind::declined, read_body<announcement>(message.body()).id,
-                       static_cast<std::uint64_t>(why)}});
+  } else if (message.kind == item_kind::rts) {
+    tell(from.to->small, send_control{{item_kind::declined, read_body<rts>(message.body()).id,
+                                       static_cast<std::uint64_t>(why)}});
   } else if (message.kind == item_kind::offer) {
     // Its service keeps the payload until somebody has received it.
     transfer& nowhere =
@@ -241,17 +240,16 @@ void matcher::on(discard request) {
     source& from = source_of(message->key.link);
     if (message->kind == item_kind::eager)
       refund(from, message->body_bytes);
-    else if (message->kind == item_kind::announce)
-      tell(from.to->small,
-           send_control{{item_kind::done, read_body<announcement>(message->body()).id, 1}});
+    else if (message->kind == item_kind::rts)
+      tell(from.to->small, send_control{{item_kind::done, read_body<rts>(message->body()).id, 1}});
     forget(*message);
   }
 }
 
 void matcher::on(withdrawal request) {
   source& from = source_of(request.link);
-  const auto found = from.stored_announcements.find(request.id);
-  if (found == from.stored_announcements.end())
+  const auto found = from.stored_rts.find(request.id);
+  if (found == from.stored_rts.end())
     return;
   forget(*found->second);
   tell(from.to->small, send_control{{item_kind::withdrawn, request.id}});
@@ -311,9 +309,8 @@ void matcher::on(add_queues request) {
   queues& added = *(separate_[request.context] = std::make_unique<queues>(request.linear));
   for (protocols::unexpected* const early : common_.unexpected.all_of(request.context)) {
     protocols::unexpected& moved = added.unexpected.add(early->key, early->kind, early->body());
-    if (moved.kind == item_kind::announce)
-      source_of(moved.key.link).stored_announcements[read_body<announcement>(moved.body()).id] =
-          &moved;
+    if (moved.kind == item_kind::rts)
+      source_of(moved.key.link).stored_rts[read_body<rts>(moved.body()).id] = &moved;
     common_.unexpected.remove(*early);
   }
 }
@@ -322,7 +319,7 @@ void matcher::on(close_matcher /*request*/) {
   closed_ = true;
   fail_hopeless();
   for (const std::shared_ptr<source>& from : sources_) {
-    const auto stored = std::exchange(from->stored_announcements, {});
+    const auto stored = std::exchange(from->stored_rts, {});
     for (const auto& [id, message] : std::map(stored.begin(), stored.end())) {
       queues_of(message->key.context).unexpected.remove(*message);
       tell(from->to->small,

@@ -44,7 +44,7 @@ private:
     const route* to = nullptr;
     protocols::credit_refund refund;
     std::uint64_t stored_notices = 0;
-    absl::flat_hash_map<std::uint64_t, protocols::unexpected*> stored_announcements; ///< By id.
+    absl::flat_hash_map<std::uint64_t, protocols::unexpected*> stored_rts; ///< By id.
     shared_loss lost;
   };
 

@@ -16,18 +16,18 @@
 #include "actors/runtime/poll_source.hpp"
 #include "actors/transport/environment.hpp"
 #include "actors/transport/transfer.hpp"
-#include "drivers/control/card.hpp"
-#include "protocols/errand.hpp"
+#include "drivers/control/endpoint_address.hpp"
 #include "protocols/link_plan.hpp"
 #include "protocols/meter.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/rendezvous.hpp"
 #include "protocols/revocation.hpp"
+#include "protocols/rma/header.hpp"
 #include "protocols/wire.hpp"
 
 namespace troupe::actors {
 
-class fetcher;
+class rendezvous_receiver;
 class large_track;
 class matcher;
 class node_actor;
@@ -42,8 +42,8 @@ struct route {
   bool is_restricted = false; ///< Its key lets it look up and message actors, and no more.
   peer_actor* peer = nullptr;
   small_track* small = nullptr;
-  fetcher* fetching = nullptr;
-  matcher* matching = nullptr;
+  rendezvous_receiver* receiver = nullptr;
+  actors::matcher* matcher = nullptr;
   node_actor* node = nullptr;
   const service_table* services = nullptr;
 };
@@ -81,7 +81,7 @@ struct outgoing_message {
 
 enum class copy_side : std::uint8_t { from, to };
 
-/// Names memory that a copy borrows. The secret is a region's, or the id of an announcement.
+/// Names memory that a copy borrows. The secret is a region's, or the id of an RTS.
 struct loan_id {
   std::uint64_t copy;
   copy_side side;
@@ -106,7 +106,7 @@ struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> 
 
 struct start_transfer { transfer* op; static constexpr bool starts = true; };
 struct break_all_links { std::string why; };
-struct pass { operation* op; };            ///< From the gate. It may have a fault.
+struct pass { operation* op; };            ///< From the dependency queue. It may have a fault.
 struct drained {};                         ///< The actor whose turn it was to close has.
 struct peer_broken { protocols::peer_id id; std::string why; };
 struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
@@ -121,8 +121,8 @@ struct group_revoked { std::uint64_t group; protocols::revocation terms; bool dr
 struct lane_closing {};                    ///< Another of the node's has begun to.
 struct lane_closed { std::optional<fault> why; };
 
-// From the switchboard, through the node, to a peer.
-struct card_received { protocols::peer_id id; drivers::card card; };
+// From the control plane, through the node, to a peer.
+struct address_received { protocols::peer_id id; drivers::endpoint_address endpoint; };
 struct peer_reached { protocols::peer_id id; std::vector<protocols::ip_route> routes; };
 struct socket_made { protocols::peer_id id; std::uint32_t rail; std::shared_ptr<const int> socket;
                      std::string failure; };
@@ -131,7 +131,7 @@ struct peer_gone { protocols::peer_id id; protocols::loss why; };
 
 // To a peer.
 struct open_link {};
-struct offered { const driver_entry* by; drivers::card::offer offer; std::string failure; };
+struct offered { const driver_entry* by; drivers::endpoint_address::offer offer; std::string failure; };
 struct rail_connected {};
 struct link_broken { std::string why; errc code = errc::peer_lost; };
 struct rail_failed { const rail_route* rail; std::string why; };
@@ -143,7 +143,7 @@ struct retire {};                          ///< Nothing will be sent to it or it
 
 // To a driver.
 struct make_offer { const route* to; };
-struct connect_link { const rail_route* rail; drivers::card::offer theirs;
+struct connect_link { const rail_route* rail; drivers::endpoint_address::offer theirs;
                       std::shared_ptr<const int> socket = {}; };
 struct disconnect_link { const route* to; bool drain; };
 struct link_quiet { const route* to; };    ///< None of its events is in flight.
@@ -155,9 +155,9 @@ struct send_data { track_id track; const operation* op; std::uint64_t offset; st
 struct prefetch_payload { std::span<const std::byte> memory; };
 struct prefetch_destination { std::span<std::byte> memory; };
 struct expose_payload { link_id link; operation* op; };
-struct admit_write { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes;
+struct register_write { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes;
                      std::uint64_t id; };
-struct conceal_memory { link_id link; remote_key key; };
+struct deregister_memory { link_id link; remote_key key; };
 struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
 struct write_piece { link_id link; bool immediate; remote_key key; const operation* op;
                      std::uint64_t offset; std::uint64_t bytes; std::uint64_t id; };
@@ -174,7 +174,7 @@ struct watch_link { const rail_route* rail; };
 struct quieten_link { const route* to; bool drain; };
 struct remind { track_id track; };         ///< Send `writable` after the next poll.
 
-// To a track or a fetcher.
+// To a track or a rendezvous receiver.
 struct connected { const link_rails* link; };
 struct window_lent { send_window window; };
 struct writable {};
@@ -189,7 +189,7 @@ struct peer_down { protocols::peer_id id; link_id link; shared_loss why; };
 // To a small track.
 struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
 struct send_control { protocols::control_item item; };
-struct send_grant { std::uint64_t id; std::uint64_t pieces; protocols::grant piece; };
+struct send_cts { std::uint64_t id; std::uint64_t pieces; protocols::cts piece; };
 struct send_message { outgoing_message* message; };
 /// Its service gets this back, whether they have left or the link has ended.
 struct messages_sent { outgoing_message* first; };
@@ -197,9 +197,9 @@ struct send_brief { transfer* op; std::uint32_t handler; };
 struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
 struct piece_sent { std::uint64_t id; };
 
-// To a fetcher.
+// To a rendezvous receiver.
 struct expect_payload { std::span<std::byte> memory; };
-struct fetch_payload { operation* op; };   ///< It has its announcement.
+struct fetch_payload { operation* op; };   ///< It has its RTS.
 struct piece_landed { std::uint64_t id; };
 struct payload_judged { std::uint64_t id; std::uint64_t code; };
 struct fence_received {};
@@ -207,11 +207,11 @@ struct payload_staged { protocols::peer_id from; operation* op;
                       std::optional<fault> failure; }; ///< Through the node.
 
 // To a large track. The operation is lent, to be read only, until the piece has moved.
-struct serve_piece { const operation* op; std::uint64_t id; protocols::grant piece; };
+struct serve_piece { const operation* op; std::uint64_t id; protocols::cts piece; };
 struct fetch_piece { const operation* op; std::uint64_t offset; std::uint64_t bytes;
                      std::uint64_t pieces; };
 struct read_ended { std::uint64_t id; bool refused; };
-struct write_admitted { std::uint64_t id; std::optional<remote_key> key; };
+struct write_registered { std::uint64_t id; std::optional<remote_key> key; };
 struct write_ended { std::uint64_t id; };
 struct write_landed { std::uint64_t id; };
 
@@ -227,10 +227,10 @@ struct loss_seen { protocols::peer_id id; std::uint64_t group; }; ///< By the ap
 struct peer_finished { link_id link; };    ///< It is closing, and has offered its last message.
 struct close_matcher {};                   ///< Answer `drained`.
 
-// To the gate.
+// To the dependency queue.
 struct hold { operation* op; ordering_domain line; };
 struct request_ended { const operation* op; }; ///< Only its address may be used.
-struct close_gate { bool gives_up; };      ///< The first has it false. Answer that `drained`.
+struct close_dependencies { bool gives_up; };      ///< The first has it false. Answer that `drained`.
 
 // Between a copy and those who lend it memory. A track lends that of an announced send.
 struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};

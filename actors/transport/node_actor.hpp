@@ -14,7 +14,7 @@
 
 namespace troupe::actors {
 
-class gate;
+class dependency_queue;
 
 template <class Message>
 inline constexpr bool is_for_a_service = false;
@@ -29,7 +29,7 @@ class node_actor
     : public lane_actor<post_send, post_receive, post_framed, start_transfer, pass, reconsider,
                         cancel, follow, finished, timeout, room_made, group_revoked, payload_moving,
                         report_stall, report_waits, break_all_links, collect_counters, inspect_link,
-                        card_received, peer_reached, socket_made, peer_ready, peer_gone,
+                        address_received, peer_reached, socket_made, peer_ready, peer_gone,
                         peer_broken, watch_peer, leave_link, peer_down, borrow_memory,
                         payload_staged, group_made, link_unneeded, post_close, drained,
                         lane_closing, lane_closed> {
@@ -40,9 +40,9 @@ public:
   node_actor(caf::actor_config& config, const environment& known, const service_table* services);
 
   /// Comes before any message. These two are made after the node, since they need its address.
-  void adopt(matcher& matching, gate& dependencies) noexcept {
+  void adopt(matcher& matching, dependency_queue& dependencies) noexcept {
     matcher_ = &matching;
-    gate_ = &dependencies;
+    dependencies_ = &dependencies;
   }
 
   template <class Actor>
@@ -77,7 +77,7 @@ public:
 
   // In node_peers.cpp.
   void on(inspect_link request);
-  void on(card_received card);
+  void on(address_received endpoint);
   void on(peer_reached peer);
   void on(socket_made made);
   void on(peer_ready peer);
@@ -117,7 +117,7 @@ private:
   }
 
   /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
-  /// its group is revoked, or has gone to the gate.
+  /// its group is revoked, or has gone to the dependency queue.
   bool admit(operation& op) {
     return (!op.has_extras && (wary_of_ == 0 || (wary_of_ & bit_of(op.context)) == 0)) ||
            admit_slowly(op);
@@ -165,10 +165,10 @@ private:
   const route* recent_ = nullptr;
   std::uint64_t wary_of_ = 0; ///< The bits of the contexts whose posts need a closer look.
   matcher* matcher_ = nullptr;
-  gate* gate_ = nullptr;
+  dependency_queue* dependencies_ = nullptr;
   const service_table& services_;
   completion_signals signals_{known_};
-  std::map<ordering_domain, std::size_t> held_; ///< How many of each the gate has.
+  std::map<ordering_domain, std::size_t> held_; ///< How many of each the dependency queue has.
   std::uint64_t revoked_bits_ = 0;
   absl::flat_hash_map<std::uint64_t, protocols::revocation> revoked_; ///< By context.
 

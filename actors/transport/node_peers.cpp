@@ -6,11 +6,11 @@
 
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/transport/completion.hpp"
-#include "actors/transport/fetcher.hpp"
-#include "actors/transport/gate.hpp"
+#include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "drivers/control/control_plane.hpp"
 
@@ -23,12 +23,12 @@ const route& node_actor::route_to(protocols::peer_id id, bool open) {
     return to;
   ++links_;
   to.is_restricted = known_.control.is_restricted(id);
-  to.matching = matcher_;
+  to.matcher = matcher_;
   to.node = this;
   to.services = &services_;
   to.peer = &home().spawn<peer_actor>(known_, &to);
   to.small = &home().spawn<small_track>(known_, &to);
-  to.fetching = &home().spawn<fetcher>(known_, &to);
+  to.receiver = &home().spawn<rendezvous_receiver>(known_, &to);
   open_.insert(id);
   tell(matcher_, link_up{&to});
   services_.broadcast(link_made{&to});
@@ -44,11 +44,11 @@ void node_actor::tell_peer(protocols::peer_id id, Message message) {
     tell(found->second.peer, std::move(message));
 }
 
-void node_actor::on(card_received card) {
-  if (!serves_ && !routes_.contains(card.id))
-    return known_.control.hang_up(card.id, known_.key, std::nullopt);
-  peer_actor* const peer = route_to(card.id, false).peer;
-  tell(peer, std::move(card));
+void node_actor::on(address_received endpoint) {
+  if (!serves_ && !routes_.contains(endpoint.id))
+    return known_.control.hang_up(endpoint.id, known_.key, std::nullopt);
+  peer_actor* const peer = route_to(endpoint.id, false).peer;
+  tell(peer, std::move(endpoint));
 }
 
 void node_actor::on(peer_reached peer) {
@@ -111,7 +111,7 @@ void node_actor::on(borrow_memory request) {
 
 void node_actor::on(payload_staged payload) {
   if (const auto found = routes_.find(payload.from); found != routes_.end())
-    tell(found->second.fetching, std::move(payload));
+    tell(found->second.receiver, std::move(payload));
   else if (!payload.failure)
     finish(known_, *payload.op);
   else
@@ -121,7 +121,7 @@ void node_actor::on(payload_staged payload) {
 void node_actor::on(collect_counters request) {
   for (const auto& [id, to] : routes_) {
     tell(to.small, request);
-    tell(to.fetching, request);
+    tell(to.receiver, request);
   }
   services_.broadcast(request);
 }
@@ -178,7 +178,7 @@ void node_actor::on(post_close close) {
   stage_ = stage::draining_queue;
   update_wariness();
   services_.broadcast(node_closing{});
-  tell(gate_, close_gate{false});
+  tell(dependencies_, close_dependencies{false});
 }
 
 /// Each step may need those after it: a stream's blocks need copies, and attachments the matcher.
@@ -211,7 +211,7 @@ void node_actor::on(lane_closed lane) {
 
 void node_actor::abandon_peers() {
   serves_ = false;
-  tell(gate_, close_gate{true});
+  tell(dependencies_, close_dependencies{true});
   for (const protocols::peer_id id : open_)
     tell(routes_.at(id).peer, abandon_peer{});
 }

@@ -3,8 +3,8 @@
 #include <troupe/options.hpp>
 
 #include "actors/runtime/blocking.hpp"
+#include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/errors.hpp"
-#include "actors/transport/gate.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "actors/transport/small_track.hpp"
@@ -106,7 +106,7 @@ bool node_actor::admit_slowly(operation& op) {
   update_wariness();
   op.stage = operation::phase::held;
   op.elaborate();
-  tell(gate_, hold{&op, *domain});
+  tell(dependencies_, hold{&op, *domain});
   return false;
 }
 
@@ -134,7 +134,7 @@ void node_actor::on(cancel request) {
   if (!has_effect(request))
     return release(op);
   if (op.stage == operation::phase::held && !op.traits().is_collective)
-    return tell(gate_, request);
+    return tell(dependencies_, request);
   if (op.kind == operation::type::service)
     return op.owner.send(request);
   if (op.kind == operation::type::send)
@@ -181,9 +181,9 @@ void node_actor::do_follow_ups(operation& op, std::uint8_t which, sequel then) {
     return (which & static_cast<std::uint8_t>(what)) != 0;
   };
   if (wanted(follow_up::wake))
-    known_.pace.wake_sleepers();
+    known_.progress.wake_sleepers();
   if (wanted(follow_up::wake) && !held_.empty()) [[unlikely]]
-    tell(gate_, request_ended{&op});
+    tell(dependencies_, request_ended{&op});
   // This may drop the last reference to a user's actor, and so run its destructor.
   const users_code inside;
   if (then.action)

@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
-#include "actors/transport/fetcher.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "protocols/quantities.hpp"
 #include "protocols/shape.hpp"
@@ -41,7 +41,8 @@ node_actor::node_actor(caf::actor_config& config, const environment& known,
                        const service_table* services)
     : lane_actor{config, known}, services_{*services} {
   if (known.settings.stall_timeout.count() != 0)
-    known.pace.clocks().set(timers::clock::now() + known.settings.stall_timeout, this, stall_timer);
+    known.progress.clocks().set(timers::clock::now() + known.settings.stall_timeout, this,
+                                stall_timer);
 }
 
 void node_actor::start_deadline(operation& op) {
@@ -49,18 +50,18 @@ void node_actor::start_deadline(operation& op) {
     return;
   op.add(follow_up::deadline);
   op.elaborate().due = op.more().deadline;
-  known_.pace.clocks().set(op.more().deadline, this, std::bit_cast<std::uint64_t>(retain(op)));
+  known_.progress.clocks().set(op.more().deadline, this, std::bit_cast<std::uint64_t>(retain(op)));
 }
 
 void node_actor::stop_deadline(operation& op) {
-  if (known_.pace.clocks().cancel(op.more().deadline, this, std::bit_cast<std::uint64_t>(&op)))
+  if (known_.progress.clocks().cancel(op.more().deadline, this, std::bit_cast<std::uint64_t>(&op)))
     release(op);
 }
 
 void node_actor::on(timeout timer) {
   if (timer.cookie == stall_timer)
     return watch_for_stall();
-  known_.pace.note_work();
+  known_.progress.note_work();
   if (timer.cookie == overdue_timer)
     check_overdue();
   else
@@ -73,7 +74,7 @@ void node_actor::watch_overdue(operation& op) {
       (op.is_receive() && op.stage != operation::phase::matched))
     return;
   overdue_.push_back({timers::clock::now() + answer_time, retain(op)});
-  known_.pace.clocks().set(overdue_.back().check_at, this, overdue_timer);
+  known_.progress.clocks().set(overdue_.back().check_at, this, overdue_timer);
 }
 
 void node_actor::on(payload_moving payload) {
@@ -122,7 +123,8 @@ void node_actor::on(report_stall request) {
 }
 
 void node_actor::watch_for_stall() {
-  known_.pace.clocks().set(timers::clock::now() + known_.settings.stall_timeout, this, stall_timer);
+  known_.progress.clocks().set(timers::clock::now() + known_.settings.stall_timeout, this,
+                               stall_timer);
   on(report_waits{
       std::make_shared<stall_report>(known_, [this] { tell(this, report_stall{false}); })});
 }
@@ -132,7 +134,7 @@ void node_actor::on(const report_waits& request) {
     request.report->add(*op);
   for (const protocols::peer_id id : open_) {
     tell(routes_.at(id).small, request);
-    tell(routes_.at(id).fetching, request);
+    tell(routes_.at(id).receiver, request);
   }
   tell(matcher_, request);
   services_.broadcast(request);

@@ -12,7 +12,7 @@ namespace troupe::actors {
 /// Takes the link to one peer through its life: it chooses the rails, and ends the link in the
 /// order that frees every buffer safely.
 class peer_actor
-    : public lane_actor<open_link, peer_reached, offered, card_received, socket_made,
+    : public lane_actor<open_link, peer_reached, offered, address_received, socket_made,
                         rail_connected, peer_ready, inspect_link, peer_gone, link_broken,
                         rail_failed, leave_peer, abandon_peer, flushed, disconnected, retire> {
 public:
@@ -23,7 +23,7 @@ public:
   void on(open_link request);
   void on(peer_reached peer);
   void on(offered answer);
-  void on(card_received theirs);
+  void on(address_received theirs);
   void on(socket_made made);
   void on(rail_connected rail);
   void on(peer_ready peer);
@@ -68,12 +68,12 @@ private:
   std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
   std::size_t awaited_ = 0;                ///< Of those, the ones that have yet to answer.
   std::size_t disconnecting_ = 0;
-  drivers::card mine_;
-  std::vector<const driver_entry*> offering_; ///< In the order of the card.
+  drivers::endpoint_address mine_;
+  std::vector<const driver_entry*> offering_; ///< In the order of the endpoint address.
   std::vector<protocols::ip_route> routes_;
-  std::optional<drivers::card> theirs_;
+  std::optional<drivers::endpoint_address> theirs_;
   link_rails link_;
-  /// By rail. A socket can come before the peer's card has been read.
+  /// By rail. A socket can come before the peer's endpoint address has been read.
   std::array<std::shared_ptr<const int>, protocols::max_rails> sockets_;
   bool peer_ready_ = false;
   std::vector<inspect_link> inspections_;

@@ -4,11 +4,11 @@
 
 #include "actors/runtime/progress.hpp"
 #include "actors/transport/driver_actor.hpp"
-#include "actors/transport/fetcher.hpp"
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "drivers/control/control_plane.hpp"
 
@@ -21,8 +21,8 @@ void peer_actor::on(leave_peer /*request*/) {
     on(flushed{});
 }
 
-/// The services go first. The small track goes twice, since the fetcher gives it work: a read ends
-/// with an item.
+/// The services go first. The small track goes twice, since the rendezvous receiver gives it work:
+/// a read ends with an item.
 void peer_actor::on(flushed /*track*/) {
   const auto& services = to_.services->closing_order();
   while (drained_services_ < services.size())
@@ -31,7 +31,7 @@ void peer_actor::on(flushed /*track*/) {
   if (++flushed_tracks_ == 1)
     tell(to_.small, flush{false});
   else if (flushed_tracks_ == 2)
-    tell(to_.fetching, flush{false});
+    tell(to_.receiver, flush{false});
   else if (flushed_tracks_ == 3)
     tell(to_.small, flush{true});
   else
@@ -89,7 +89,7 @@ void peer_actor::end(loss why, bool drain) {
   tell(to_.small, stop_sending{});
   for (const rail_route& rail : link_.rails)
     tell(rail.large, stop_sending{});
-  tell(to_.fetching, stop_sending{});
+  tell(to_.receiver, stop_sending{});
   to_.services->broadcast(link_ending{to_.link});
   answer_inspections();
   for (const driver_entry* driver : asked_)
@@ -120,8 +120,8 @@ void peer_actor::report() {
   for (const rail_route& rail : link_.rails)
     tell(rail.large, news);
   tell(to_.small, news);
-  tell(to_.fetching, news);
-  tell(to_.matching, news);
+  tell(to_.receiver, news);
+  tell(to_.matcher, news);
   tell(to_.node, news);
 }
 
@@ -129,10 +129,10 @@ void peer_actor::on(retire /*request*/) {
   for (const rail_route& rail : link_.rails)
     home().dismiss(*rail.large);
   home().dismiss(*to_.small);
-  home().dismiss(*to_.fetching);
+  home().dismiss(*to_.receiver);
 
   home().dismiss(*this);
-  known_.pace.poll_before_leaving();
+  known_.progress.poll_before_leaving();
 }
 
 } // namespace troupe::actors

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "actors/transport/driver_actor.hpp"
-#include "actors/transport/fetcher.hpp"
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "drivers/control/control_plane.hpp"
 
@@ -41,10 +41,10 @@ void peer_actor::on(peer_reached peer) {
     make_offers(std::move(peer.routes));
 }
 
-void peer_actor::on(card_received theirs) {
+void peer_actor::on(address_received theirs) {
   if (state_ > state::offering)
     return;
-  theirs_ = std::move(theirs.card);
+  theirs_ = std::move(theirs.endpoint);
   if (state_ == state::calling)
     make_offers(seen_from_here(theirs_->routes));
   else
@@ -119,7 +119,7 @@ void peer_actor::choose_rails_if_ready() {
   std::vector<protocols::rail_end> mine(offering_.size());
   std::vector<protocols::rail_end> theirs(theirs_->offers.size());
   std::ranges::transform(offering_, mine.begin(), &driver_entry::end);
-  std::ranges::transform(theirs_->offers, theirs.begin(), &drivers::card::offer::end);
+  std::ranges::transform(theirs_->offers, theirs.begin(), &drivers::endpoint_address::offer::end);
   std::ranges::copy(seen_from_here(theirs_->routes), std::back_inserter(routes_));
   protocols::link_plan plan =
       protocols::plan_link({mine, theirs, routes_, local_, known_.control.leads(to_.id)});
@@ -143,7 +143,7 @@ void peer_actor::choose_rails_if_ready() {
   }
   for (const driver_entry* driver : unused)
     disconnect(*driver, false);
-  tell(to_.fetching, connected{&link_});
+  tell(to_.receiver, connected{&link_});
   to_.services->broadcast(peer_up{&link_});
   connect_rails();
 }

@@ -28,7 +28,7 @@ using protocols::index_of;
     do_chores(events);
   if (events.empty())
     return;
-  known_.pace.note_work();
+  known_.progress.note_work();
   nap_ = shortest_nap;
   for (const driver_event& event : events)
     dispatch(event);
@@ -134,7 +134,7 @@ void poller::dispatch_rare(const driver_event& event, const rail_route& rail) {
 }
 
 void poller::do_chores(std::span<const driver_event> events) {
-  known_.pace.note_work();
+  known_.progress.note_work();
   // Tracks cannot call back into this handler, so the list holds still.
   for (const track_id track : reminders_)
     dispatch({driver_event::type::writable, track});
@@ -155,17 +155,18 @@ void poller::do_chores(std::span<const driver_event> events) {
 
 void poller::on(arm /*request*/) try {
   if (has_failed_)
-    return has_chores() ? known_.pace.sleep_at_most({}) : void();
+    return has_chores() ? known_.progress.sleep_at_most({}) : void();
   auto soon = driver_.can.supports_wait_any ? source_.arm() : std::nullopt;
   if (!driver_.can.supports_wait_any || (!driver_.can.self && source_.descriptor() < 0))
     soon = std::min(soon.value_or(nap_), nap_);
   if (soon)
-    known_.pace.sleep_at_most(std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
+    known_.progress.sleep_at_most(
+        std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
   if (has_chores() || !to_post_.empty() || source_.peek())
-    known_.pace.sleep_at_most(driver_.can.min_period);
+    known_.progress.sleep_at_most(driver_.can.min_period);
 } catch (...) {
   note_failure();
-  known_.pace.sleep_at_most({});
+  known_.progress.sleep_at_most({});
 }
 
 void poller::on(disarm /*request*/) try {
@@ -180,7 +181,7 @@ void poller::on(watch_link link) {
   const link_id id = link.rail->to->link;
   if (std::exchange(listing_.demand, 1U) == 0 && driver_.can.supports_wait_any)
     listing_.descriptor = source_.descriptor();
-  known_.pace.note_link(driver_.can.prefers_wait_any && listing_.descriptor >= 0);
+  known_.progress.note_link(driver_.can.prefers_wait_any && listing_.descriptor >= 0);
   protocols::entry_for(rails_, id) = link.rail;
   if (driver_.can.supports_buf_recv)
     return;

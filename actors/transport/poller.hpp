@@ -20,7 +20,7 @@ public:
          const driver_entry* driver)
       : lane_actor{config, known}, source_{*source}, driver_{*driver},
         plain_{driver->can.supports_buf_recv && driver->can.min_period.count() == 0},
-        listing_{known.pace.add_source({this})} {}
+        listing_{known.progress.add_source({this})} {}
 
   void on(poll request);
   void on(arm request);

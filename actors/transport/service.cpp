@@ -27,7 +27,7 @@ void service_context::cancel(operation& op, errc why) const noexcept {
 }
 
 void service_context::discard(std::uint64_t context) const noexcept {
-  known.home.deliver(*matching, actors::discard{context});
+  known.home.deliver(*matcher, actors::discard{context});
 }
 
 void service_context::watch(peer id) const noexcept {

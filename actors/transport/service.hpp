@@ -33,9 +33,9 @@ struct node_closing {};                        ///< To all services at once.
 struct drain {};                               ///< To each in turn. Answer `report_drained`.
 struct drain_link { const route* to; };        ///< Then for each link. Answer the peer `flushed`.
 
-// For a service whose announcements match users' receives; see `protocols::offer`.
+// For a service whose RTSs match users' receives; see `protocols::offer`.
 struct offer_arrived { const route* from; std::span<const std::byte> body; };
-struct claim_offer { operation* op; };         ///< The receive has the offer as its announcement.
+struct claim_offer { operation* op; };         ///< The receive has the offer as its RTS.
 
 // Each of the next groups goes to the one service that lists its first message.
 struct brief_arrived { link_id link; std::uint32_t handler; std::uint64_t tag;
@@ -94,7 +94,7 @@ struct service_context {
 
   const environment& known;
   node_actor* node;
-  matcher* matching;
+  actors::matcher* matcher;
   service_id id;
 };
 

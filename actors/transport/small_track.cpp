@@ -60,7 +60,7 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
   protocols::count(meter_of(protocol_kind::eager).sent, bytes);
   // A caller that only sends would otherwise never see its refunds.
   if (credit_.low()) [[unlikely]]
-    known_.pace.poll_before_leaving();
+    known_.progress.poll_before_leaving();
   return out + item_bytes(bytes);
 }
 
@@ -128,11 +128,11 @@ void small_track::on(send_control control) {
   send_waiting();
 }
 
-void small_track::on(send_grant grant) {
+void small_track::on(send_cts cts) {
   if (lost_ != nullptr)
     return;
-  grants_.push_back(grant.piece);
-  on(send_control{{item_kind::grant, grant.id, grant.pieces}});
+  cts_bodies_.push_back(cts.piece);
+  on(send_control{{item_kind::cts, cts.id, cts.pieces}});
 }
 
 void small_track::send_waiting() {
@@ -175,7 +175,8 @@ std::size_t small_track::next_item_bytes() {
   if (waiting_ == 0 || !out_.is_open())
     return 0;
   if (!control_.empty())
-    return item_bytes(control_.front().kind == item_kind::grant ? grants_.front().wire_bytes() : 0);
+    return item_bytes(control_.front().kind == item_kind::cts ? cts_bodies_.front().wire_bytes()
+                                                              : 0);
   if (message_is_next())
     return item_bytes(next_message_part().size());
   operation& op = operation_of(*backlog_->next());
@@ -187,7 +188,7 @@ std::size_t small_track::next_item_bytes() {
   if (op.stage == operation::phase::waiting) {
     if (goes_whole(op))
       return head_bytes(op) + item_bytes(op.where.size);
-    prepare_announcement(op);
+    prepare_rts(op);
   }
   return op.stage == operation::phase::exposing
              ? 0
@@ -199,10 +200,10 @@ std::byte* small_track::write_next_item(std::byte* out) {
     const protocols::control_item item = control_.front();
     control_.pop_front();
     --waiting_;
-    if (item.kind != item_kind::grant)
+    if (item.kind != item_kind::cts)
       return protocols::write_header(out, {item.kind, 0, item.id, item.value});
-    const protocols::grant piece = grants_.front();
-    grants_.pop_front();
+    const protocols::cts piece = cts_bodies_.front();
+    cts_bodies_.pop_front();
     return protocols::write_item(out, item.kind, item.id, item.value, piece, piece.wire_bytes());
   }
   if (message_is_next())
@@ -219,7 +220,7 @@ std::byte* small_track::write_next_item(std::byte* out) {
   } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
     out = write_eager(out, op);
   } else {
-    return write_announcement(out, op);
+    return write_rts(out, op);
   }
   finish(known_, op);
   return out;
@@ -229,7 +230,7 @@ void small_track::on(cancel request) {
   operation& op = *request.op;
   if (op.stage == operation::phase::waiting || op.stage == operation::phase::exposed) {
     remove_from_backlog(op);
-    conceal(op);
+    deregister(op);
     fail(known_, op, cancellation(request.why));
     send_waiting();
   } else if (op.stage == operation::phase::exposing || op.stage == operation::phase::announced) {
@@ -310,7 +311,7 @@ void small_track::on(peer_down link) {
   }
   partial_.clear();
   control_ = {};
-  grants_ = {};
+  cts_bodies_ = {};
   waiting_ = 0;
   out_.close();
 }

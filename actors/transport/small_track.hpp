@@ -5,7 +5,7 @@
 #include "actors/transport/lane_actor.hpp"
 #include "actors/transport/outlet.hpp"
 #include "actors/transport/service.hpp"
-#include "actors/transport/trial.hpp"
+#include "actors/transport/try_post.hpp"
 #include "protocols/credit.hpp"
 #include "protocols/fifo.hpp"
 #include "protocols/rendezvous.hpp"
@@ -13,11 +13,11 @@
 
 namespace troupe::actors {
 
-/// Carries one peer's eager messages, announcements and control messages, in both directions. Owns
+/// Carries one peer's eager messages, RTSs and control messages, in both directions. Owns
 /// each send until it has left, in all its pieces.
 class small_track
     : public lane_actor<post_send, post_framed, discard, cancel, reconsider, send_message,
-                        send_brief, send_control, send_grant, payload_exposed, piece_sent,
+                        send_brief, send_control, send_cts, payload_exposed, piece_sent,
                         borrow_memory, packet_received, connected, window_lent, writable,
                         packet_sent, flush, stop_sending, peer_down, group_revoked, report_waits,
                         collect_counters> {
@@ -32,7 +32,7 @@ public:
   void on(cancel request);
   [[gnu::noinline]] void on(reconsider request);
   [[gnu::noinline]] void on(send_control control);
-  void on(send_grant grant);
+  void on(send_cts cts);
   void on(payload_exposed send);
   void on(piece_sent piece);
   void on(borrow_memory request);
@@ -106,12 +106,12 @@ private:
   bool accept_control(const protocols::item& item, std::span<const std::byte> rest);
   [[gnu::noinline]] bool reassemble(const protocols::item& item);
   // In small_track_rendezvous.cpp.
-  void prepare_announcement(operation& op);
-  std::byte* write_announcement(std::byte* out, operation& op);
+  void prepare_rts(operation& op);
+  std::byte* write_rts(std::byte* out, operation& op);
   void prefetch_announced();
-  void conceal(operation& op);
-  bool serve(const protocols::control_item& answer, const protocols::grant& piece);
-  bool conclude(const std::optional<protocols::announced_sends::verdict>& verdict);
+  void deregister(operation& op);
+  bool serve(const protocols::control_item& answer, const protocols::cts& piece);
+  bool conclude(const std::optional<protocols::announced_sends::decision>& decision);
 
   // In small_track_receive.cpp.
   [[gnu::noinline]] void accept_from_client(std::span<const std::byte> packet);
@@ -133,7 +133,7 @@ private:
   backlog_census census_;
   const operation* newest_ = nullptr; ///< The last to join the backlog, while it is there.
   protocols::fifo<protocols::control_item> control_;
-  protocols::fifo<protocols::grant> grants_; ///< The bodies of those in `control_`.
+  protocols::fifo<protocols::cts> cts_bodies_; ///< The bodies of those in `control_`.
   protocols::fifo<outgoing_message*> messages_;
   outgoing_message* written_ = nullptr; ///< Those that their service has yet to be told of.
   std::size_t message_offset_ = 0;      ///< How much of the first has left.

@@ -34,7 +34,7 @@ std::byte* write_part(std::byte* out, const outgoing_message& message,
 void small_track::on(send_message send) {
   outgoing_message& message = *send.message;
   const std::size_t bytes = item_bytes(message.bytes.size());
-  const std::uint64_t polls = known_.pace.polls();
+  const std::uint64_t polls = known_.progress.polls();
   burst_ = std::exchange(burst_began_, polls) == polls ? burst_ + 1 : 0;
   const bool batched = burst_ >= unbatched_messages && bytes <= batched_bytes && out_.is_open();
   if (waiting_ == 0 && !batched && bytes <= out_.packet_limit() && out_.fits(bytes)) [[likely]] {
@@ -196,7 +196,7 @@ bool small_track::reassemble(const protocols::item& item) {
   const auto whole =
       std::make_shared<std::vector<std::byte>>(std::move(partial_.extract(kind.service).mapped()));
   home().discard(whole);
-  known_.pace.poll_before_leaving();
+  known_.progress.poll_before_leaving();
   service.actor.send(
       control_arrived{&to_, {item.header.context_or_id, item.header.tag_or_value}, *whole});
   return true;

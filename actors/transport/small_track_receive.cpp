@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include "actors/transport/completion.hpp"
-#include "actors/transport/fetcher.hpp"
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
-#include "protocols/letter.hpp"
+#include "protocols/actor_message.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -29,12 +29,12 @@ bool small_track::is_for_clients(const protocols::item_header& item) const noexc
         .traits.client_context.has_value();
   switch (item.kind) {
   case item_kind::eager:
-  case item_kind::announce:
+  case item_kind::rts:
   case item_kind::failure:
     return std::ranges::any_of(to_.services->closing_order(), [&](const auto* each) {
       return each->traits.client_context == item.context_or_id;
     });
-  case item_kind::grant:
+  case item_kind::cts:
   case item_kind::done:
   case item_kind::withdraw:
   case item_kind::withdrawn:
@@ -81,7 +81,7 @@ void small_track::accept_from_client(std::span<const std::byte> packet) {
 }
 
 void small_track::on(discard request) {
-  tell(to_.matching, request);
+  tell(to_.matcher, request);
 }
 
 bool small_track::accept_eager(const protocols::item& item) {
@@ -89,7 +89,7 @@ bool small_track::accept_eager(const protocols::item& item) {
     return false;
   their_credit_.spend(item.body.size());
   protocols::count(meter_of(protocol_kind::eager).received, item.body.size());
-  tell(to_.matching, arrival_of(to_.link, item));
+  tell(to_.matcher, arrival_of(to_.link, item));
   return true;
 }
 
@@ -120,25 +120,25 @@ bool small_track::accept(const protocols::item& item) {
     service.actor.send(offer_arrived{&to_, item.body});
     [[fallthrough]];
   }
-  case item_kind::announce:
+  case item_kind::rts:
   case item_kind::failure:
-    tell(to_.matching, arrival_of(to_.link, item));
+    tell(to_.matcher, arrival_of(to_.link, item));
     return true;
   case item_kind::withdraw:
-    tell(to_.matching, withdrawal{to_.link, header.context_or_id});
+    tell(to_.matcher, withdrawal{to_.link, header.context_or_id});
     return true;
   case item_kind::credit:
     return credit_.refund(header.tag_or_value);
-  case item_kind::grant:
+  case item_kind::cts:
     return serve({header.kind, header.context_or_id, header.tag_or_value},
-                 protocols::read_body<protocols::grant>(item.body));
+                 protocols::read_body<protocols::cts>(item.body));
   case item_kind::written:
     if (link_ == nullptr || header.tag_or_value >= link_->rails.size())
       return false;
     tell(link_->rails[header.tag_or_value].large, write_landed{header.context_or_id});
     return true;
   case item_kind::outcome:
-    tell(to_.fetching, payload_judged{header.context_or_id, header.tag_or_value});
+    tell(to_.receiver, payload_judged{header.context_or_id, header.tag_or_value});
     return true;
   case item_kind::given_up:
     if (protocols::queued* const send = announced_.find(header.context_or_id))
@@ -147,11 +147,11 @@ bool small_track::accept(const protocols::item& item) {
                   "the deadline of its receive passed while this rank did not answer"});
     return true;
   case item_kind::finished:
-    tell(to_.matching, peer_finished{to_.link});
+    tell(to_.matcher, peer_finished{to_.link});
     to_.services->broadcast(peer_closing{to_.id});
     return true;
   case item_kind::fence:
-    tell(to_.fetching, fence_received{});
+    tell(to_.receiver, fence_received{});
     return true;
   case item_kind::fenced:
     if (std::exchange(flushing_, flushing::no) != flushing::at_fence)

@@ -14,7 +14,7 @@
 namespace troupe::actors {
 
 /// A send that lacks only credit may still go eagerly, so it is left as it is.
-void small_track::prepare_announcement(operation& op) {
+void small_track::prepare_rts(operation& op) {
   if (op.where.size <= eager_limit_)
     return;
   if (!may_expose(known_, op)) [[unlikely]] {
@@ -24,10 +24,10 @@ void small_track::prepare_announcement(operation& op) {
   const protocols::shares shares = protocols::split(link_->plan.rails, op.where.size);
   operation::extras& more = op.elaborate();
   if (detail::is_one_block(op.where))
-    more.announced.writable |= protocols::announcement::one_block;
+    more.announced.writable |= protocols::rts::one_block;
   for (const rail_route& rail : link_->rails) {
     if (shares.at(rail.index) != 0 && !protocols::addressable(rail.by->can, op.where))
-      more.announced.writable |= protocols::announcement::staged;
+      more.announced.writable |= protocols::rts::staged;
     if (shares.at(rail.index) == 0 || !protocols::writable_in_place(rail.by->can, op.where))
       continue;
     const auto ways = protocols::allowed_ways(rail.joint->traits, known_.settings.rdv_protocol);
@@ -54,40 +54,40 @@ void small_track::on(payload_exposed send) {
   send_waiting();
 }
 
-std::byte* small_track::write_announcement(std::byte* out, operation& op) {
+std::byte* small_track::write_rts(std::byte* out, operation& op) {
   op.stage = operation::phase::announced;
   // Its device may fail, or its caller may be told that it has timed out.
-  if ((op.more().announced.writable & protocols::announcement::staged) != 0 ||
+  if ((op.more().announced.writable & protocols::rts::staged) != 0 ||
       (op.more().due != std::chrono::steady_clock::time_point::max() && !op.more().is_exposed &&
        op.is_tagged_send())) [[unlikely]]
-    op.elaborate().announced.writable |= protocols::announcement::has_outcome;
-  protocols::announcement offer = op.more().announced;
+    op.elaborate().announced.writable |= protocols::rts::has_outcome;
+  protocols::rts offer = op.more().announced;
   offer.id = announced_.add(op, op.where.size, offer.writable);
   offer.bytes = op.where.size;
   for (const rail_route& rail : link_->rails)
     if (((offer.writable & ~offer.readable) >> rail.index & 1U) != 0 &&
         rail.by->can.supports_send_prefetch && !detail::is_on_gpu(op.where))
       to_prefetch_.emplace_back(rail.by, op.where.block_at(0));
-  return protocols::write_item(out, protocols::item_kind::announce, op.context, op.tag, offer,
+  return protocols::write_item(out, protocols::item_kind::rts, op.context, op.tag, offer,
                                offer.wire_bytes());
 }
 
-/// Once the announcements have left, so that registering overlaps the handshake.
+/// Once the RTSs have left, so that registering overlaps the handshake.
 void small_track::prefetch_announced() {
   for (const auto& [driver, payload] : to_prefetch_)
     tell(driver->actor, prefetch_payload{payload});
   to_prefetch_.clear();
 }
 
-void small_track::conceal(operation& op) {
+void small_track::deregister(operation& op) {
   if (!out_.is_open())
     return;
   for (const rail_route& rail : link_->rails)
     if ((op.more().announced.readable >> rail.index & 1U) != 0)
-      tell(rail.by->actor, conceal_memory{to_.link, op.more().announced.keys.at(rail.index)});
+      tell(rail.by->actor, deregister_memory{to_.link, op.more().announced.keys.at(rail.index)});
 }
 
-bool small_track::serve(const protocols::control_item& answer, const protocols::grant& piece) {
+bool small_track::serve(const protocols::control_item& answer, const protocols::cts& piece) {
   protocols::queued* const send = announced_.grant_piece(answer, piece);
   if (send == nullptr || piece.rail >= link_->rails.size())
     return false;
@@ -114,33 +114,33 @@ void small_track::on(piece_sent piece) {
   conclude(announced_.piece_sent(piece.id));
 }
 
-/// Returns whether there is a verdict.
-bool small_track::conclude(const std::optional<protocols::announced_sends::verdict>& verdict) {
-  using action = protocols::announced_sends::verdict::action;
-  if (!verdict)
+/// Returns whether there is a decision.
+bool small_track::conclude(const std::optional<protocols::announced_sends::decision>& decision) {
+  using action = protocols::announced_sends::decision::action;
+  if (!decision)
     return false;
-  operation& op = operation_of(*verdict->send);
+  operation& op = operation_of(*decision->send);
   op.stage = operation::phase::matched;
-  if (verdict->what == action::wait)
+  if (decision->what == action::wait)
     return true;
-  conceal(op);
-  if (verdict->what == action::succeed) {
+  deregister(op);
+  if (decision->what == action::succeed) {
     protocols::count(served_, link_->plan.rails, op.where.size);
-    if ((op.more().announced.writable & protocols::announcement::has_outcome) != 0) [[unlikely]] {
+    if ((op.more().announced.writable & protocols::rts::has_outcome) != 0) [[unlikely]] {
       note_device_failure(op);
       on(send_control{
           {protocols::item_kind::outcome, op.order,
            op.failure() != nullptr ? static_cast<std::uint64_t>(op.failure()->code) : 0}});
     }
     finish(known_, op);
-  } else if (verdict->what == action::cancel) {
+  } else if (decision->what == action::cancel) {
     fail(known_, op, cancellation(op.more().cancelled.value_or(errc::cancelled)));
-  } else if (verdict->why == errc::revoked || verdict->why == errc::peer_lost) {
-    fail(known_, op, cancellation(verdict->why));
-  } else if (verdict->why != errc::closed) {
+  } else if (decision->why == errc::revoked || decision->why == errc::peer_lost) {
+    fail(known_, op, cancellation(decision->why));
+  } else if (decision->why != errc::closed) {
     fail(known_, op,
-         {verdict->why, fmt::format("{} has not received it: {}", name_of_peer(known_, op),
-                                    make_error_code(verdict->why).message())});
+         {decision->why, fmt::format("{} has not received it: {}", name_of_peer(known_, op),
+                                     make_error_code(decision->why).message())});
   } else if (to_.id == known_.self) {
     fail(known_, op, node_closed());
   } else {

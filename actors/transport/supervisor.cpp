@@ -31,12 +31,12 @@ void supervisor::on(actor_failed failure) {
     tell(node_, break_all_links{failure.what});
   failures_.push_back(std::move(failure));
   // A timer runs out only when no message waits, so every operation is then with an actor.
-  known_.pace.clocks().set(timers::clock::now(), this);
+  known_.progress.clocks().set(timers::clock::now(), this);
   known_.users.summon();
 }
 
 void supervisor::on(timeout /*settled*/) {
-  known_.pace.note_work();
+  known_.progress.note_work();
   for (actor_failed& each : std::exchange(failures_, {}))
     tell(node_, report_waits{std::make_shared<stall_report>(
                     known_, [this, failure = std::move(each)](std::span<const operation_ref> held) {

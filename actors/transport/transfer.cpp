@@ -1,6 +1,6 @@
 #include "actors/transport/transfer.hpp"
 
-#include "actors/runtime/packet_stock.hpp"
+#include "actors/runtime/packet_free_list.hpp"
 
 namespace troupe::actors {
 

@@ -73,7 +73,7 @@ private:
   int running_ = 0;
   std::deque<line_reader> readers_; ///< Two for each rank.
   output_queue out_;
-  verdict verdict_;
+  decision decision_;
   stage stage_ = stage::running;
   std::optional<clock::time_point> next_stage_at_;
   int interrupted_by_ = 0; ///< The signal with which the user has ended the job.

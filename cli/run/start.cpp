@@ -134,7 +134,8 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
   label_lines();
 }
 
-/// For wrappers. In a job of several launchers, a rank's number may be settled only at the meeting.
+/// For wrappers. In a job of several launchers, a rank's number may be settled only at the
+/// bootstrap.
 void launcher::describe_rank(int rank, const run_options& options,
                              const protocols::settings& settings) const {
   const protocols::membership& all = partitions_.universe();

@@ -61,8 +61,8 @@ int launcher::supervise() {
 
 int launcher::conclude() {
   if (keeps_going_ && has_survivor_ && interrupted_by_ == 0)
-    verdict_.forgive_killed();
-  const auto failure = verdict_.first();
+    decision_.forgive_killed();
+  const auto failure = decision_.first();
   if (!failure)
     return 0;
   const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
@@ -187,15 +187,15 @@ void launcher::on_exit(int rank, int wait_status) {
                  drivers::body_of(drivers::ending{rank, wait_status}));
   has_survivor_ = has_survivor_ || wait_status == 0;
   // Once the launcher is ending a failed job, further failures are its own doing.
-  if (wait_status == 0 || (stage_ >= stage::terminating && verdict_.failed()))
+  if (wait_status == 0 || (stage_ >= stage::terminating && decision_.failed()))
     return;
   if (interrupted_by_ != 0 && (stage_ == stage::killed || WIFSIGNALED(wait_status)))
     wait_status = W_EXITCODE(0, interrupted_by_);
   const std::string what =
       ended.is_silent ? "stopped answering, and was killed" : drivers::describe_ending(wait_status);
-  verdict_.add({rank,
-                WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
-                what, is_kill(wait_status)});
+  decision_.add({rank,
+                 WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
+                 what, is_kill(wait_status)});
   if (!service_ && !keeps_going_)
     enter(stage::grace);
   else if (interrupted_by_ == 0 &&
@@ -252,7 +252,7 @@ void launcher::hear(int rank) {
       speaker.said_goodbye = true;
     } else if (const auto gone = received.as<drivers::departure>();
                gone && received.kind == frame_kind::saw_gone) {
-      verdict_.saw_gone(static_cast<int>(gone->rank), gone->when);
+      decision_.saw_gone(static_cast<int>(gone->rank), gone->when);
     } else if (received.kind == frame_kind::silent) {
       question(number);
     } else if (received.kind == frame_kind::alive) {
@@ -264,8 +264,8 @@ void launcher::hear(int rank) {
       label_lines();
     } else if (const auto order = received.as<drivers::abortion>();
                order && received.kind == frame_kind::abort) {
-      verdict_.add({order->rank - first_rank_.value_or(0), number,
-                    fmt::format("aborted the job with code {}", number)});
+      decision_.add({order->rank - first_rank_.value_or(0), number,
+                     fmt::format("aborted the job with code {}", number)});
       enter(stage::terminating);
     }
   }

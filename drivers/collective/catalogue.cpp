@@ -36,7 +36,7 @@ collective_maker find_collective_driver(std::string_view name, const node_option
   if (lower == "none")
     return {};
   std::map<std::string, std::function<std::unique_ptr<collective_driver>()>> known{
-      {"shm", std::bind_front(make_board_driver, settings)}};
+      {"shm", std::bind_front(make_segment_driver, settings)}};
   for (const auto& [given, make] : options.collective_drivers)
     known.insert_or_assign(absl::AsciiStrToLower(given), make);
   if (const auto found = known.find(lower); found != known.end())

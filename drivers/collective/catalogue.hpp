@@ -26,6 +26,6 @@ struct collective_maker {
 collective_maker find_collective_driver(std::string_view name, const node_options& options,
                                         const protocols::settings& settings);
 
-std::unique_ptr<collective_driver> make_board_driver(const protocols::settings& settings);
+std::unique_ptr<collective_driver> make_segment_driver(const protocols::settings& settings);
 
 } // namespace troupe::drivers

@@ -138,7 +138,7 @@ void connection::receive_frames() {
       say_hello();
     if (got == receipt::nothing)
       return;
-    if (has_client_key_ && frames_.size() + cards_.size() > most_frames_of_client)
+    if (has_client_key_ && frames_.size() + addresses_.size() > most_frames_of_client)
       return end("a client has flooded its control connection");
     has_heard_ = true;
     was_cut_ = got == receipt::closed && trusted();
@@ -192,9 +192,9 @@ void connection::handle(frame& received) {
     ended_ = {loss::kind::left, "has another connection"};
   } else if (trusted() &&
              (received.kind == frame_kind::offer || received.kind == frame_kind::route ||
-              received.kind == frame_kind::card)) {
+              received.kind == frame_kind::endpoint)) {
     if (theirs_.add(received))
-      cards_.push_back(std::exchange(theirs_, {}));
+      addresses_.push_back(std::exchange(theirs_, {}));
   } else if (trusted() && received.kind >= frame_kind::ready) {
     frames_.push_back(std::move(received));
   } else {
@@ -293,15 +293,15 @@ std::span<const std::byte> connection::transcript_for(frame_kind kind) noexcept 
   return body_of(transcript_);
 }
 
-std::optional<card> connection::take_card() noexcept {
-  if (cards_.empty())
+std::optional<endpoint_address> connection::take_address() noexcept {
+  if (addresses_.empty())
     return std::nullopt;
-  card oldest = std::move(cards_.front());
-  cards_.erase(cards_.begin());
+  endpoint_address oldest = std::move(addresses_.front());
+  addresses_.erase(addresses_.begin());
   return oldest;
 }
 
-void connection::send(const card& mine) {
+void connection::send(const endpoint_address& mine) {
   const std::error_code failure = mine.send(line_);
   // If the peer has gone, what it sent last says why.
   if (failure && failure != std::errc::broken_pipe && failure != std::errc::connection_reset)

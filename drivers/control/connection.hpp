@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
-#include "drivers/control/card.hpp"
 #include "drivers/control/dialler.hpp"
+#include "drivers/control/endpoint_address.hpp"
 #include "drivers/control/job.hpp"
 #include "drivers/control/key_proof.hpp"
 #include "protocols/peer.hpp"
@@ -92,8 +92,8 @@ public:
   /// something on the way changes them, one between two addresses. It gives them once.
   std::vector<protocols::ip_route> take_routes() noexcept { return std::exchange(routes_, {}); }
 
-  /// The oldest of the peer's cards, one for each lane, that has come whole.
-  std::optional<card> take_card() noexcept;
+  /// The oldest of the peer's endpoint addresss, one for each lane, that has come whole.
+  std::optional<endpoint_address> take_address() noexcept;
 
   /// The other frames that have come from a trusted peer.
   std::vector<frame> take_frames() noexcept { return std::exchange(frames_, {}); }
@@ -120,8 +120,8 @@ public:
   /// Why one end has refused the other, unless a caller was plainly no node; otherwise empty.
   const std::string& mismatch() const noexcept { return mismatch_; }
 
-  /// Sends a card on a trusted connection.
-  void send(const card& mine);
+  /// Sends an endpoint address on a trusted connection.
+  void send(const endpoint_address& mine);
 
   /// Tells the other end `why` it is being dropped.
   void refuse(const std::string& why) const noexcept;
@@ -208,8 +208,8 @@ private:
   std::shared_ptr<std::optional<key_match>> named_key_; ///< What a caller over TCP has named.
   transcript transcript_{};
   std::vector<protocols::ip_route> routes_;
-  card theirs_;
-  std::vector<card> cards_;
+  endpoint_address theirs_;
+  std::vector<endpoint_address> addresses_;
   std::vector<frame> frames_;
   std::optional<frame> attachment_;
   bool outlasts_cuts_ = false;

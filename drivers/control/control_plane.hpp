@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "drivers/control/card.hpp"
+#include "drivers/control/endpoint_address.hpp"
 #include "drivers/control/job.hpp"
 
 namespace troupe::drivers {
@@ -39,11 +39,12 @@ public:
     protocols::lane_key lane;
     std::uint32_t rail;
     protocols::ip_route route; ///< This end dials if it `is_outgoing`, and otherwise waits.
-    socket_token token;        ///< From the peer's card.
+    socket_token token;        ///< From the peer's endpoint address.
   };
 
   /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
-  using news = std::variant<reached, card, confirmed, lane_ended, socket_made, protocols::loss>;
+  using news =
+      std::variant<reached, endpoint_address, confirmed, lane_ended, socket_made, protocols::loss>;
 
   /// Never called from inside a call of the node's.
   using reporter = std::function<void(protocols::peer_id, news)>;
@@ -77,14 +78,14 @@ public:
   /// Finds the routes to a peer on another host, and reports it `reached` or lost.
   virtual void call(protocols::peer_id peer) = 0;
 
-  /// Gives `peer` this node's card. One on this host is called first, if need be.
-  virtual void introduce(protocols::peer_id peer, card mine) = 0;
+  /// Gives `peer` this node's endpoint address. One on this host is called first, if need be.
+  virtual void introduce(protocols::peer_id peer, endpoint_address mine) = 0;
 
-  /// Connects a rail to a peer that has this node's card, and reports `socket_made`. Both ends call
-  /// this, and the report may come first at the one that waits.
+  /// Connects a rail to a peer that has this node's endpoint address, and reports `socket_made`.
+  /// Both ends call this, and the report may come first at the one that waits.
   virtual void make_socket(protocols::peer_id peer, socket_order order) = 0;
 
-  /// Tells a peer that has this node's card that it may send.
+  /// Tells a peer that has this node's endpoint address that it may send.
   virtual void confirm(protocols::peer_id peer, protocols::lane_key lane) = 0;
 
   /// Drops `peer` with `complaint`, unless a better reason soon comes. If the complaint is about

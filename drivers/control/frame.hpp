@@ -23,14 +23,14 @@ enum class frame_kind : std::uint32_t {
   refusal = 2,   ///< Ends a connection; the body says why.
   challenge = 3, ///< Answers `hello` on this host.
   proof = 4,     ///< Answers `challenge` or `welcome`.
-  offer = 5,     ///< One driver's part of a card.
-  card = 6,      ///< Ends a card.
+  offer = 5,     ///< One driver's part of an endpoint address.
+  endpoint = 6,  ///< Ends an endpoint address.
   goodbye = 7,   ///< The sender has closed its node. It tells its launcher too.
-  route = 8,     ///< Part of a card: two addresses between which a call has succeeded.
+  route = 8,     ///< Part of an endpoint address: two addresses between which a call has succeeded.
   ready = 9,     ///< The drivers of the sender's lane have connected.
   inquiry = 10,  ///< Asks a service who it is.
   identity = 11, ///< Answers with a `member_record`.
-  // At a meeting.
+  // At a bootstrap.
   arrival = 12,  ///< A guest names its party.
   seated = 13,   ///< The party's first rank. It tells its launcher too.
   gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.

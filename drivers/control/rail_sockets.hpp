@@ -36,7 +36,7 @@ public:
 
   explicit rail_sockets(std::chrono::nanoseconds patience) noexcept : patience_{patience} {}
 
-  /// Makes the token for a lane's card.
+  /// Makes the token for a lane's endpoint address.
   socket_token invite(protocols::peer_id peer, protocols::lane_key lane);
 
   void dial(protocols::peer_id peer, const label& says, const dial_plan& plan);

@@ -32,7 +32,7 @@ void socket_watch::hear(protocols::peer_id peer, const byte_count& sent) noexcep
 }
 
 socket_watch::findings socket_watch::tick() {
-  using verdict = protocols::path_watch::verdict;
+  using decision = protocols::path_watch::decision;
   findings found;
   for (auto each = sockets_.begin(); each != sockets_.end();) {
     auto& [peer, its] = *each;
@@ -46,10 +46,10 @@ socket_watch::findings socket_watch::tick() {
     if (its.rail && now.bytes_acknowledged > its.told + 1)
       found.to_tell.emplace_back(peer,
                                  byte_count{*its.rail, its.told = now.bytes_acknowledged - 1});
-    const verdict state = its.path.tick(now);
-    if (state == verdict::doubtful)
+    const decision state = its.path.tick(now);
+    if (state == decision::doubtful)
       found.doubtful.insert(peer);
-    if (state == verdict::failed) {
+    if (state == decision::failed) {
       found.failed.emplace(peer, fmt::format("between {} and {}", its.near.text(), its.far.text()));
       // A control socket may still carry the reason in the other direction.
       ::shutdown(socket->get(), its.rail ? SHUT_RDWR : SHUT_RD);

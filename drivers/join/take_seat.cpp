@@ -5,8 +5,8 @@
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
+#include "drivers/join/bootstrap.hpp"
 #include "drivers/join/gather.hpp"
-#include "drivers/join/meeting.hpp"
 #include "drivers/join/pmix.hpp"
 #include "drivers/join/service.hpp"
 

@@ -135,6 +135,6 @@ inline std::size_t receives_for(const protocols::settings& settings, bool locks,
 struct resources;
 
 /// Makes a driver of a NIC.
-std::unique_ptr<driver> make_nic_driver(std::unique_ptr<nic> card, const resources& node);
+std::unique_ptr<driver> make_nic_driver(std::unique_ptr<nic> endpoint, const resources& node);
 
 } // namespace troupe::drivers

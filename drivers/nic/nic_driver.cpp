@@ -26,8 +26,8 @@ std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
   return {const_cast<std::byte*>(memory.data()), memory.size()};
 }
 
-nic::limits limits_of(const nic& card, const protocols::settings& settings) noexcept {
-  nic::limits limits = card.declare();
+nic::limits limits_of(const nic& endpoint, const protocols::settings& settings) noexcept {
+  nic::limits limits = endpoint.declare();
   limits.largest_transfer = std::min(limits.largest_transfer, settings.max_msg_size);
   limits.most_receives = receives_for(settings, limits.locks, limits.most_receives);
   return limits;
@@ -35,10 +35,11 @@ nic::limits limits_of(const nic& card, const protocols::settings& settings) noex
 
 class nic_driver final : public driver, completion_source {
 public:
-  nic_driver(std::unique_ptr<nic> card, const resources& node)
-      : nic_{std::move(card)}, limits_{limits_of(*nic_, node.settings)}, traits_{nic_->describe()},
-        patience_{node.settings.connect_timeout}, cache_bytes_{node.settings.reg_cache_size},
-        depth_{static_cast<std::size_t>(node.settings.net_max_sends)},
+  nic_driver(std::unique_ptr<nic> endpoint, const resources& node)
+      : nic_{std::move(endpoint)}, limits_{limits_of(*nic_, node.settings)},
+        traits_{nic_->describe()}, patience_{node.settings.connect_timeout},
+        cache_bytes_{node.settings.reg_cache_size}, depth_{static_cast<std::size_t>(
+                                                        node.settings.net_max_sends)},
         registering_{node.settings.has(protocols::lock_mode::registration) ? node.registering
                                                                            : nullptr},
         expects_writes_{node.settings.rdv_protocol.starts_with("write")}, watch_{
@@ -228,7 +229,7 @@ private:
     running_->packets.disconnect(link);
     running_->queue.drop(link, "disconnected");
     nic_->disconnect(link, running_->remote.has_transfers(link), ended_);
-    const remote_memory::access had = running_->remote.conceal_all(link);
+    const remote_memory::access had = running_->remote.deregister_all(link);
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
     running_->cache.clear();
@@ -340,8 +341,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<driver> make_nic_driver(std::unique_ptr<nic> card, const resources& node) {
-  return std::make_unique<nic_driver>(std::move(card), node);
+std::unique_ptr<driver> make_nic_driver(std::unique_ptr<nic> endpoint, const resources& node) {
+  return std::make_unique<nic_driver>(std::move(endpoint), node);
 }
 
 } // namespace troupe::drivers

@@ -13,8 +13,8 @@ namespace troupe::drivers {
 class post_queue {
 public:
   /// A link whose first work is not taken within `patience` has failed to connect.
-  post_queue(nic& card, completions& ended, std::chrono::nanoseconds patience) noexcept
-      : nic_{card}, ended_{ended}, patience_{patience} {}
+  post_queue(nic& endpoint, completions& ended, std::chrono::nanoseconds patience) noexcept
+      : nic_{endpoint}, ended_{ended}, patience_{patience} {}
 
   void post(work& item);
   void post_receive(work& item);

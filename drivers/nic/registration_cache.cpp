@@ -13,9 +13,9 @@ bool holds(std::span<const std::byte> outer, std::span<const std::byte> inner) n
 
 } // namespace
 
-registration_cache::registration_cache(nic& card, std::shared_ptr<mapping_watch> watch,
+registration_cache::registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch,
                                        std::uint64_t max_bytes, std::mutex* turn)
-    : nic_{card}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn} {}
+    : nic_{endpoint}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn} {}
 
 std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> memory,
                                                           memory_use use) noexcept {

@@ -17,7 +17,7 @@ public:
   static constexpr std::size_t max_entries = 1024;
 
   /// Without a `watch`, it keeps nothing. Any `turn` is held while it registers.
-  registration_cache(nic& card, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
+  registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
                      std::mutex* turn = nullptr);
   registration_cache(const registration_cache&) = delete;
   registration_cache& operator=(const registration_cache&) = delete;

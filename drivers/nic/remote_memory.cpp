@@ -124,7 +124,7 @@ void remote_memory::complete(work& item, bool proceed) {
     post_chunk(*bouncing_.front());
 }
 
-remote_memory::access remote_memory::conceal_all(link_id link) noexcept {
+remote_memory::access remote_memory::deregister_all(link_id link) noexcept {
   access had;
   absl::erase_if(exposures_, [&](const auto& entry) {
     if (entry.second.link != link)

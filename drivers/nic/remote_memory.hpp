@@ -41,14 +41,14 @@ public:
 
   void on_immediate(std::uint32_t number);
 
-  /// What `conceal_all` has found.
+  /// What `deregister_all` has found.
   struct access {
     bool reads = false;
     bool writes = false;
   };
 
   /// Ends a link's exposures, and forgets the work that has not been posted.
-  access conceal_all(link_id link) noexcept;
+  access deregister_all(link_id link) noexcept;
 
   /// Whether the NIC has been given any.
   bool has_transfers(link_id link) const noexcept;

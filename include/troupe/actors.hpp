@@ -118,7 +118,7 @@ operation* post_spawn(engine& owner, destination where, std::string_view type,
 operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                      const wait_options& options);
 void watch_members(engine& owner, caf::strong_actor_ptr watcher);
-void add_demand(const desk& shared, caf::strong_actor_ptr actor, std::size_t blocks);
+void add_demand(const record_buffer& shared, caf::strong_actor_ptr actor, std::size_t blocks);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
 void send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,
                     const setting_values& settings);
@@ -146,7 +146,7 @@ void group::on_active(handler_name name, const Handle& actor,
 
 template <class Handle>
 void stream::demand(const Handle& actor, std::size_t blocks) const {
-  detail::add_demand(*desk_, caf::actor_cast<caf::strong_actor_ptr>(actor), blocks);
+  detail::add_demand(*records_, caf::actor_cast<caf::strong_actor_ptr>(actor), blocks);
 }
 
 template <class Handle>

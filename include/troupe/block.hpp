@@ -17,7 +17,7 @@ namespace troupe {
 
 namespace detail {
 
-class desk;
+class record_buffer;
 
 /// How many records of `size` bytes make `bytes`. Throws `errc::mismatch` unless it is whole.
 std::size_t count_records(std::size_t bytes, std::size_t size);
@@ -83,7 +83,7 @@ public:
 
 private:
   friend detail::access;
-  friend detail::desk;
+  friend detail::record_buffer;
 
   struct loan {
     std::shared_ptr<void> engine = {};

@@ -18,7 +18,7 @@ class node;
 
 namespace detail {
 class engine;
-class packet_stock;
+class packet_free_list;
 } // namespace detail
 
 /// Packets of one size, of which each thread keeps some at hand. A cheap handle.
@@ -40,9 +40,9 @@ public:
 private:
   friend detail::access;
 
-  explicit packet_pool(std::shared_ptr<detail::packet_stock> stock) noexcept;
+  explicit packet_pool(std::shared_ptr<detail::packet_free_list> free_list) noexcept;
 
-  std::shared_ptr<detail::packet_stock> stock_;
+  std::shared_ptr<detail::packet_free_list> free_list_;
 };
 
 /// Options of one lane.

@@ -162,7 +162,7 @@ private:
   owning_request<block> post_read(detail::payload into, const wait_options& options) const;
   bool append_bytes(std::span<const std::byte> record, std::uint64_t key, bool waits) const;
 
-  std::shared_ptr<detail::desk> desk_;
+  std::shared_ptr<detail::record_buffer> records_;
 };
 
 } // namespace troupe

@@ -26,7 +26,7 @@ auto fields(hop& it) { return std::tie(it.channel, it.transfer, it.from, it.to, 
 auto fields(plan& it) { return std::tie(it.hops, it.cost, it.buffer_bytes); }
 auto fields(pattern& it) { return std::tie(it.element, it.offset, it.dimensions, it.indices); }
 auto fields(end& it) { return std::tie(it.memory, it.lent_by, it.secret, it.has_objects, it.form); }
-auto fields(order& it) { return std::tie(it.id, it.orderer, it.from, it.to, it.value, it.how,
+auto fields(order& it) { return std::tie(it.id, it.initiator, it.from, it.to, it.value, it.how,
   it.type, it.only_plans); }
 auto fields(shared_block& it) { return std::tie(it.handle, it.offset, it.bytes); }
 auto fields(setback& it) { return std::tie(it.code, it.at, it.cause); }

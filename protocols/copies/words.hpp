@@ -1,6 +1,6 @@
 // What nodes say to each other about a copy. One node may have any two of the parts, or all three.
 //
-//   orderer      order ->          withdraw ->                          <- ended
+//   initiator      order ->          withdraw ->                          <- ended
 //   source       (ask_paths, paths_told)   start ->   pieces ->   halt ->
 //   destination                                                         <- landed
 #pragma once
@@ -31,22 +31,22 @@ constexpr std::uint64_t piece_context(std::uint64_t id) noexcept {
 
 /// Who lends an end's memory to the copy.
 enum class lender : std::uint8_t {
-  orderer, ///< It is the caller's own.
+  initiator, ///< It is the caller's own.
   region,
-  send, ///< A message that has been announced to the orderer.
+  send, ///< A message that has been announced to the initiator.
 };
 
 struct end {
   memory_id memory = {};
-  lender lent_by = lender::orderer;
-  std::uint64_t secret = 0; ///< A region's, or the announcement's id.
+  lender lent_by = lender::initiator;
+  std::uint64_t secret = 0; ///< A region's, or the RTS's id.
   bool has_objects = false;
   pattern form = {};
 };
 
 struct order {
   std::uint64_t id = 0;
-  peer orderer{};
+  peer initiator{};
   std::optional<end> from = {};
   end to = {};
   std::vector<std::byte> value = {}; ///< Of a fill.

@@ -7,7 +7,7 @@
 
 #include <absl/container/node_hash_map.h>
 
-#include "protocols/errand.hpp"
+#include "protocols/rma/header.hpp"
 
 namespace troupe::protocols {
 

@@ -22,10 +22,11 @@ bool region_table::open(link_id link, std::uint64_t secret, const std::optional<
   return false;
 }
 
-bool region_table::allows(link_id link, const errand& access, std::uint64_t bytes) const noexcept {
+bool region_table::allows(link_id link, const rma_header& access,
+                          std::uint64_t bytes) const noexcept {
   const bool is_atomic =
-      access.kind == errand_kind::fetch_add || access.kind == errand_kind::compare_swap;
-  const bool puts = access.kind == errand_kind::put || access.kind == errand_kind::long_put;
+      access.kind == rma_kind::fetch_add || access.kind == rma_kind::compare_swap;
+  const bool puts = access.kind == rma_kind::put || access.kind == rma_kind::long_put;
   const std::uint64_t plain_right = puts ? region_terms::write : region_terms::read;
   const region* const its = find(access.region);
   return its != nullptr && its->holders.contains(link) &&

@@ -8,7 +8,7 @@
 
 #include <absl/functional/function_ref.h>
 
-#include "protocols/errand.hpp"
+#include "protocols/rma/header.hpp"
 
 namespace troupe::protocols {
 
@@ -45,7 +45,7 @@ public:
   bool open(link_id link, std::uint64_t secret, const std::optional<remote_key>& key);
 
   /// Whether `link` holds the region of an access of `bytes`, and that allows it.
-  bool allows(link_id link, const errand& access, std::uint64_t bytes) const noexcept;
+  bool allows(link_id link, const rma_header& access, std::uint64_t bytes) const noexcept;
 
   /// The origin has finished with the region, though earlier accesses of its may still wait here.
   void give_back(link_id link, std::uint64_t secret);

@@ -89,7 +89,7 @@ TEST_CASE("a close that runs out of time says so, and gives the buffers back") {
   CHECK(late.code() == errc::timed_out);
   CHECK(late.rank() == 1);
   CHECK(failure_of(sent).code() == errc::timed_out);
-  // The announcement is still there, but the memory behind it is the sender's again.
+  // The RTS is still there, but the memory behind it is the sender's again.
   CHECK(failure_of(ranks[1].recv_new(0, 0)).code() == errc::peer_lost);
 }
 

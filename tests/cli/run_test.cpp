@@ -22,15 +22,15 @@ TEST_CASE("the launcher always exits as the rank that failed first, and names it
 }
 
 TEST_CASE("a rank that failed because it saw another go is not the first") {
-  cli::verdict verdict;
-  const auto at = [](int seconds) { return cli::verdict::moment{std::chrono::seconds{seconds}}; };
+  cli::decision decision;
+  const auto at = [](int seconds) { return cli::decision::moment{std::chrono::seconds{seconds}}; };
   // Rank 3 has left first, but in good order. Rank 0 has only heard of rank 2's end from rank 1.
-  verdict.saw_gone(3, at(1));
-  verdict.saw_gone(2, at(2));
-  verdict.saw_gone(1, at(3));
+  decision.saw_gone(3, at(1));
+  decision.saw_gone(2, at(2));
+  decision.saw_gone(1, at(3));
   for (const int rank : {0, 1, 2})
-    verdict.add({rank, 10 + rank, ""}, at(4 + rank));
-  CHECK(verdict.first()->status == 12);
+    decision.add({rank, 10 + rank, ""}, at(4 + rank));
+  CHECK(decision.first()->status == 12);
 }
 
 TEST_CASE("abort ends the job with its code") {

@@ -6,7 +6,7 @@ namespace troupe::collectives {
 namespace {
 
 struct tracked_rank {
-  using purpose = protocols::call_word::purpose;
+  using purpose = protocols::collective_header::purpose;
   using progress = failure_tracker::own_call::progress;
 
   static constexpr protocols::call_id id{1, 4};

@@ -38,18 +38,18 @@ TEST_CASE("a control socket whose other end never reads is given up once, and fo
   CHECK(line.receive(received) == receipt::closed);
 }
 
-TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange cards") {
+TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange endpoint addresss") {
   connection caller{{seats[0].pass}, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   REQUIRE(caller.trusted());
   CHECK(callee.peer() == seats[0].pass.self());
-  card mine{.routes = {{"a", "b"}}, .credit = 42};
+  endpoint_address mine{.routes = {{"a", "b"}}, .credit = 42};
   mine.offers.push_back({{"one", {.writes = true, .address = "::1"}, 512}, {std::byte{9}}});
   mine.offers[0].descriptors.push_back(descriptor::copy_of(STDERR_FILENO));
   caller.send(mine);
   callee.serve();
-  const auto theirs = callee.take_card();
+  const auto theirs = callee.take_address();
   REQUIRE(theirs);
   CHECK(theirs->credit == 42);
   CHECK(theirs->routes == mine.routes);
@@ -73,16 +73,17 @@ TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sid
   }
 }
 
-TEST_CASE_FIXTURE(two_seats, "another wire version, or a card without a handshake, is refused") {
+TEST_CASE_FIXTURE(two_seats,
+                  "another wire version, or an endpoint address without a handshake, is refused") {
   for (const auto& [kind, reason] :
-       {std::pair{frame_kind::hello, "wire version 99"}, {frame_kind::card, "out of turn"}}) {
+       {std::pair{frame_kind::hello, "wire version 99"}, {frame_kind::endpoint, "out of turn"}}) {
     const descriptor stranger = dial(callee_id);
     send_frame(stranger, kind, body_of(std::uint64_t{99}));
     connection callee = answer();
     callee.serve();
     CHECK(callee.ended());
     CHECK_FALSE(callee.speaks_for_peer());
-    CHECK_FALSE(callee.take_card());
+    CHECK_FALSE(callee.take_address());
     frame reply;
     REQUIRE(receive_frame(stranger, reply) == receipt::frame);
     CHECK_HAS(reply.text(), reason);

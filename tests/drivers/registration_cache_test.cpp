@@ -21,10 +21,10 @@ struct cached_nic {
   }
 
   test_wire wire;
-  test_nic card{wire};
+  test_nic endpoint{wire};
   pages buffer{size};
   std::shared_ptr<drivers::mapping_watch> watch = drivers::mapping_watch::start();
-  registration_cache cache{card, watch, 3 * size};
+  registration_cache cache{endpoint, watch, 3 * size};
 };
 
 #define NEEDS_WATCH() SKIP_UNLESS(watch != nullptr, "this host allows no userfaultfd")
@@ -99,7 +99,7 @@ TEST_CASE_FIXTURE(cached_nic, "nothing is kept of a file's pages, or without a w
   std::ranges::fill(shared.bytes(), std::byte{1});
   CHECK(misses(shared.bytes()));
   CHECK(misses(shared.bytes()));
-  registration_cache blind{card, nullptr, 3 * size};
+  registration_cache blind{endpoint, nullptr, 3 * size};
   CHECK(blind.acquire(buffer.memory(), memory_use::exposed) != nullptr);
   CHECK(wire.regions == 0);
 }

@@ -3,8 +3,8 @@
 #include <troupe/actors.hpp>
 
 #include "actors/runtime/caf_codec.hpp"
+#include "protocols/actor_message.hpp"
 #include "protocols/copies/words.hpp"
-#include "protocols/letter.hpp"
 #include "protocols/profile.hpp"
 #include "protocols/report.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -39,14 +39,14 @@ void reports(input data) {
   check_round_trip(as_text(data), protocols::parse_reports, protocols::format_reports);
 }
 
-void copy_words(input data) {
+void copy_control(input data) {
   check_round_trip(data, copies::decode, copies::encode);
 }
 
-void letters(input data) {
+void actor_messages(input data) {
   static auto* const system = new caf::actor_system{*new config};
-  protocols::letter_view mail;
-  if (!protocols::read_letter(data, mail))
+  protocols::message_view mail;
+  if (!protocols::read_actor_message(data, mail))
     return;
   try {
     std::span<actors::seam::attachment> none;
@@ -55,7 +55,7 @@ void letters(input data) {
         mail.content, none,
         [](const caf::node_id& /*node*/, caf::actor_id /*id*/) { return caf::strong_actor_ptr{}; });
   } catch (const std::exception&) {
-    // The postmaster answers this with errc::undecodable.
+    // The actor broker answers this with errc::undecodable.
   }
 }
 

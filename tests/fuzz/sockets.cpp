@@ -4,10 +4,10 @@
 
 #include <future>
 
-#include "drivers/control/switchboard.hpp"
+#include "drivers/control/socket_control_plane.hpp"
 #include "drivers/ip/tcp.hpp"
+#include "drivers/join/bootstrap.hpp"
 #include "drivers/join/gather.hpp"
-#include "drivers/join/meeting.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "tests/support/tcp_rails.hpp"
 
@@ -66,18 +66,18 @@ void handshake(input data) {
   ::send(ends.at(choice / 4 % 2), data.data() + 1, data.size() - 1, MSG_NOSIGNAL);
   for (drivers::connection* const each : {&callee, &caller}) {
     each->serve();
-    each->take_card();
+    each->take_address();
   }
 }
 
-/// Rank 1 of three talks to the switchboard of rank 0.
-void switchboard(input data) {
+/// Rank 1 of three talks to the control plane of rank 0.
+void socket_control_plane(input data) {
   std::vector<drivers::seat> seats = drivers::make_job(3);
   const peer callee = seats[0].pass.self();
   const drivers::ticket& pass = seats[1].pass;
   std::promise<void> done;
   std::once_flag once;
-  drivers::switchboard hub{
+  drivers::socket_control_plane hub{
       std::move(seats[0]), {}, [&](peer about, const drivers::control_plane::news& what) {
         if (about == pass.self() && std::holds_alternative<protocols::loss>(what))
           std::call_once(once, [&] { done.set_value(); });
@@ -90,17 +90,17 @@ void switchboard(input data) {
   done.get_future().wait();
 }
 
-/// The first byte says whether the rest is from the host of a meeting, or from its guest.
-void meeting(input data) {
+/// The first byte says whether the rest is from the host of a bootstrap, or from its guest.
+void bootstrap(input data) {
   const bool is_from_host = take<std::uint8_t>(data) % 2 == 1;
-  const drivers::meeting_terms terms{"here", {}, {0, 0, 1, 2, -1}, 20ms};
+  const drivers::bootstrap_terms terms{"here", {}, {0, 0, 1, 2, -1}, 20ms};
   drivers::descriptor listener =
       drivers::listen_at(drivers::resolve("127.0.0.1:0", 0).endpoints.at(0));
   const drivers::ip_endpoint place = drivers::near_end(listener);
   auto genuine = std::async(std::launch::async, [&] {
     unless_refused([&] {
-      const auto met = is_from_host ? drivers::attend_meeting(terms, {&place, 1})
-                                    : drivers::host_meeting(terms, std::move(listener));
+      const auto met = is_from_host ? drivers::join_bootstrap(terms, {&place, 1})
+                                    : drivers::serve_bootstrap(terms, std::move(listener));
       std::array<std::byte, 8> all{};
       met->allgather(met->first_rank(), std::array<std::byte, 4>{}, all);
     });

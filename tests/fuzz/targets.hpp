@@ -31,19 +31,19 @@ inline input take_part(input& data) {
 // In parsers.cpp.
 void profile(input data);
 void reports(input data);
-void copy_words(input data);
-void letters(input data);
+void copy_control(input data);
+void actor_messages(input data);
 
 // In transports.cpp.
 void ring(input data);
-void collective_board(input data);
+void collective_segment(input data);
 void nic(input data);
 void offers(input data);
 
 // In sockets.cpp.
 void handshake(input data);
-void switchboard(input data);
-void meeting(input data);
+void socket_control_plane(input data);
+void bootstrap(input data);
 void records(input data);
 void tcp(input data);
 
@@ -52,14 +52,14 @@ void packets(input data);
 
 inline const std::map<std::string, void (*)(input)> targets{{"profile", profile},
                                                             {"reports", reports},
-                                                            {"copy_words", copy_words},
-                                                            {"letters", letters},
+                                                            {"copy_control", copy_control},
+                                                            {"actor_messages", actor_messages},
                                                             {"ring", ring},
-                                                            {"board", collective_board},
+                                                            {"shared_segment", collective_segment},
                                                             {"nic", nic},
                                                             {"handshake", handshake},
-                                                            {"switchboard", switchboard},
-                                                            {"meeting", meeting},
+                                                            {"control_plane", socket_control_plane},
+                                                            {"bootstrap", bootstrap},
                                                             {"records", records},
                                                             {"packets", packets},
                                                             {"offers", offers},

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "drivers/collective/board_call.hpp"
+#include "drivers/collective/segment_call.hpp"
 #include "drivers/nic/packet_flow.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/shm/ring.hpp"
@@ -13,7 +13,7 @@
 namespace troupe::fuzz {
 namespace {
 
-using drivers::board;
+using drivers::shared_segment;
 
 bool keep_left(const reducer& /*self*/, std::byte* out, const std::byte* left,
                const std::byte* /*right*/, std::size_t bytes) noexcept {
@@ -21,16 +21,16 @@ bool keep_left(const reducer& /*self*/, std::byte* out, const std::byte* left,
   return true;
 }
 
-/// Writes the words that the ranks of a board read of each other.
-void scribble(board::outbox& box, std::uint64_t sequence, input& data) {
+/// Writes the words that the ranks of a shared segment read of each other.
+void scribble(shared_segment::outbox& box, std::uint64_t sequence, input& data) {
   // Plain noise would never have the number of a call.
   const auto near = [&](std::uint64_t value) { return value ^ take<std::uint64_t>(data); };
-  box.progress = near((sequence + 1) * board::max_steps);
+  box.progress = near((sequence + 1) * shared_segment::max_steps);
   box.sleepers[0] = box.sleepers[1] = near(0);
   box.latest_waitall = near((sequence + 1) << 16);
   const auto steps = take<std::uint8_t>(data) % 8U;
   for (std::uint64_t number = 0; number < steps; ++number) {
-    board::cell& cell = box.short_steps.at((sequence + number) % board::cells);
+    shared_segment::cell& cell = box.short_steps.at((sequence + number) % shared_segment::cells);
     cell.stamp = near(number << 8);
     cell.label = near((sequence + 1) << 16);
     cell.bytes = near(0);
@@ -60,12 +60,12 @@ void ring(input data) {
   }
 }
 
-/// Rank 0 of three makes calls, and before each the input writes to all of the board.
-void collective_board(input data) {
-  static std::vector<board::outbox> boxes(3);
-  board shared;
+/// Rank 0 of three makes calls, and before each the input writes to all of the shared segment.
+void collective_segment(input data) {
+  static std::vector<shared_segment::outbox> boxes(3);
+  shared_segment shared;
   shared.attach(boxes, 0, false);
-  drivers::board_call call{shared};
+  drivers::segment_call call{shared};
   for (std::uint64_t sequence = 0; !data.empty(); ++sequence) {
     using enum collective_kind;
     constexpr std::array kinds{barrier,   broadcast, scatter, gather,
@@ -79,10 +79,10 @@ void collective_board(input data) {
     std::vector<std::byte> out(3 * bytes);
     const collective_request request{kind,       root,     bytes, in.data(),
                                      out.data(), sequence, 0,     {keep_left, nullptr, {}, {}}};
-    for (board::outbox& each : boxes)
+    for (shared_segment::outbox& each : boxes)
       scribble(each, sequence, data);
     call.begin(request);
-    while (call.advance() == drivers::board_call::outcome::moved) {
+    while (call.advance() == drivers::segment_call::outcome::moved) {
     }
     shared.take_sleepers([&](int rank) { std::ignore = boxes.at(static_cast<std::size_t>(rank)); });
     shared.missing_from(request);
@@ -95,11 +95,11 @@ void collective_board(input data) {
 /// Packets from a NIC, each after its length. One with an odd length gets the link's secret.
 void nic(input data) {
   static test::test_wire wire;
-  static test::test_nic card{wire};
-  static drivers::packet_pool pool{card, card.declare()};
-  card.close();
+  static test::test_nic endpoint{wire};
+  static drivers::packet_pool pool{endpoint, endpoint.declare()};
+  endpoint.close();
   drivers::completions ended;
-  drivers::post_queue queue{card, ended, {}};
+  drivers::post_queue queue{endpoint, ended, {}};
   std::vector<driver_event> events;
   drivers::packet_flow flow{pool, queue, events, {}, {}, 4};
   const auto first = flow.offer(link_id{0});

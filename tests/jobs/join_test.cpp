@@ -67,7 +67,7 @@ TEST_CASE("another wire version is refused with the reason on both sides") {
   CHECK_HAS(result.err, "turned 10.0.0.2 away: the caller has wire version 99");
 }
 
-TEST_CASE("a meeting that lacks ranks or its host times out, and says what was tried") {
+TEST_CASE("a bootstrap that lacks ranks or its host times out, and says what was tried") {
   NEEDS_CLUSTER();
   CHECK_HAS(meet("TROUPE_JOIN_TIMEOUT=100ms on 1 $rank nothing").err,
             "only 1 of 2 ranks came within 100 ms");

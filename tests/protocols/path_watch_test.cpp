@@ -13,7 +13,7 @@ struct watched_path {
   std::chrono::seconds lifetime(Change change) {
     for (auto time = 1s; time < 200s; ++time) {
       change(time);
-      if (watch.tick(now) == path_watch::verdict::failed)
+      if (watch.tick(now) == path_watch::decision::failed)
         return time;
     }
     return 0s;

@@ -1,4 +1,4 @@
-// The lookout's ring, and the survivors' agreement, each among many plain state machines.
+// The failure detector's ring, and the survivors' agreement, each among many plain state machines.
 
 #include <algorithm>
 #include <deque>
@@ -7,14 +7,14 @@
 #include <set>
 
 #include "protocols/agreement.hpp"
-#include "protocols/lookout.hpp"
+#include "protocols/failure_detector.hpp"
 #include "tests/support/checks.hpp"
 
 namespace troupe::protocols {
 namespace {
 
-/// Lookouts whose probes are answered at once, unless their target is silent. A loss spreads at
-/// once.
+/// Failure detectors whose probes are answered at once, unless their target is silent. A loss
+/// spreads at once.
 struct watched_ring {
   explicit watched_ring(std::uint64_t count) : size{count} {
     for (std::uint64_t each = 0; each < size; ++each)
@@ -27,7 +27,7 @@ struct watched_ring {
     for (std::uint64_t self = 0; self < size; ++self) {
       if (silent.contains(peer_id{self}))
         continue;
-      lookout::orders given = all[self].tick();
+      failure_detector::orders given = all[self].tick();
       lost.insert(given.overdue.begin(), given.overdue.end());
       const auto after = [&](peer_id from) {
         auto next = static_cast<std::uint64_t>(from);
@@ -46,7 +46,7 @@ struct watched_ring {
   }
 
   std::uint64_t size;
-  std::vector<lookout> all = {};
+  std::vector<failure_detector> all = {};
   std::set<peer_id> silent = {};
   std::set<peer_id> lost = {};
 };
@@ -66,12 +66,12 @@ TEST_CASE("a silent peer is lost after a whole timeout, and a whole host of them
   ring.tick();
   for (std::uint64_t each = 50; each < 114; ++each)
     ring.silent.insert(peer_id{each});
-  for (int tick = 0; tick < lookout::ticks_per_timeout; ++tick)
+  for (int tick = 0; tick < failure_detector::ticks_per_timeout; ++tick)
     ring.tick();
   CHECK(ring.lost.empty());
   ring.tick();
   CHECK(ring.lost.contains(peer_id{50}));
-  for (int tick = 0; tick < 3 * (lookout::ticks_per_timeout + 1); ++tick)
+  for (int tick = 0; tick < 3 * (failure_detector::ticks_per_timeout + 1); ++tick)
     ring.tick();
   CHECK(ring.lost == ring.silent);
   for (int tick = 0; tick < 3; ++tick)
@@ -143,7 +143,7 @@ struct agreeing_ranks {
   std::set<int> dead;
 };
 
-TEST_CASE("the ranks that survive have one verdict, whoever dies after whichever word") {
+TEST_CASE("the ranks that survive have one decision, whoever dies after whichever word") {
   std::mt19937_64 random{9};
   for (int round = 0; round < 2000; ++round) {
     CAPTURE(round);
@@ -156,10 +156,10 @@ TEST_CASE("the ranks that survive have one verdict, whoever dies after whichever
     for (int rank = 0; const agreement& each : ranks.all) {
       if (ranks.dead.contains(rank++))
         continue;
-      REQUIRE(each.verdict());
-      REQUIRE(std::ranges::includes(ranks.dead, each.verdict()->lost));
-      REQUIRE(std::cmp_less_equal(each.verdict()->failed.completed(), 11 - rank));
-      verdicts.emplace(each.verdict()->lost, each.verdict()->failed.completed());
+      REQUIRE(each.decision());
+      REQUIRE(std::ranges::includes(ranks.dead, each.decision()->lost));
+      REQUIRE(std::cmp_less_equal(each.decision()->failed.completed(), 11 - rank));
+      verdicts.emplace(each.decision()->lost, each.decision()->failed.completed());
     }
     CHECK(verdicts.size() <= 1);
   }

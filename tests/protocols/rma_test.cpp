@@ -67,17 +67,17 @@ TEST_CASE_FIXTURE(exposed_table, "a link that is being left gives all back, and 
 }
 
 TEST_CASE_FIXTURE(exposed_table, "only a holder's access within the region's terms is allowed") {
-  const auto access = [](errand_kind what, std::uint64_t offset) {
-    return errand{.kind = what, .region = secret, .offset = offset};
+  const auto access = [](rma_kind what, std::uint64_t offset) {
+    return rma_header{.kind = what, .region = secret, .offset = offset};
   };
   REQUIRE(table.open(one, secret, std::nullopt));
-  CHECK(table.allows(one, access(errand_kind::get, 60), 4));
-  CHECK(table.allows(one, access(errand_kind::fetch_add, 56), 8));
-  CHECK_FALSE(table.allows(two, access(errand_kind::get, 0), 4));
-  CHECK_FALSE(table.allows(one, access(errand_kind::get, 61), 4));
-  CHECK_FALSE(table.allows(one, access(errand_kind::put, 0), 4));
-  CHECK_FALSE(table.allows(one, access(errand_kind::fetch_add, 4), 8));
-  CHECK_FALSE(table.allows(one, access(errand_kind::compare_swap, 0), 4));
+  CHECK(table.allows(one, access(rma_kind::get, 60), 4));
+  CHECK(table.allows(one, access(rma_kind::fetch_add, 56), 8));
+  CHECK_FALSE(table.allows(two, access(rma_kind::get, 0), 4));
+  CHECK_FALSE(table.allows(one, access(rma_kind::get, 61), 4));
+  CHECK_FALSE(table.allows(one, access(rma_kind::put, 0), 4));
+  CHECK_FALSE(table.allows(one, access(rma_kind::fetch_add, 4), 8));
+  CHECK_FALSE(table.allows(one, access(rma_kind::compare_swap, 0), 4));
 }
 
 TEST_CASE("an origin gives a revoked region back after its last access, and starts no other") {

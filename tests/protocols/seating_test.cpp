@@ -8,7 +8,7 @@ namespace {
 
 using ranks = std::map<std::uint64_t, int>;
 
-TEST_CASE("the meeting's host is seated first, and the parties of one host together") {
+TEST_CASE("the bootstrap's host is seated first, and the parties of one host together") {
   const party own{9, 70, 2, 5, -1};
   seating seats{own};
   for (const party& each : {own, {1, 20, 1, 5, -1}, {2, 70, 1, 5, -1}, {3, 20, 1, 5, -1}})

@@ -33,10 +33,10 @@ TEST_CASE("an item that is cut short, unknown or of the wrong length is refused"
   CHECK_FALSE(parses({item_kind::eager, 9, 0, 0}, 32));
   CHECK_FALSE(parses({item_kind::eager, 0xffff'ffff, 0, 0}, 64));
   CHECK_FALSE(parses({item_kind::eager, 70'000, 0, 0}, 80'000));
-  CHECK(parses({item_kind::announce, 24, 0, 0}, 64));
-  CHECK_FALSE(parses({item_kind::announce, 48, 0, 0}, 128));
-  CHECK_FALSE(parses({item_kind::announce, 8, 0, 0}, 64));
-  CHECK_FALSE(parses({item_kind::grant, 8, 0, 0}, 64));
+  CHECK(parses({item_kind::rts, 24, 0, 0}, 64));
+  CHECK_FALSE(parses({item_kind::rts, 48, 0, 0}, 128));
+  CHECK_FALSE(parses({item_kind::rts, 8, 0, 0}, 64));
+  CHECK_FALSE(parses({item_kind::cts, 8, 0, 0}, 64));
   CHECK_FALSE(parses({item_kind::offer, 16, 0, 0}, 64));
   CHECK(parses({control_kind{service_id{3}, true, 16}.encode(), 16, 0, 0}, 64));
   CHECK_FALSE(parses({control_kind{service_id{3}, true, 16}.encode(), 8, 0, 0}, 64));
@@ -48,21 +48,21 @@ TEST_CASE("a rendezvous accepts only the answers that its peer may give") {
   announced_sends sends;
   queued send;
   const std::uint64_t id = sends.add(send, 100, 0b10);
-  const control_item one_of_two{item_kind::grant, id, 2};
+  const control_item one_of_two{item_kind::cts, id, 2};
   CHECK_FALSE(sends.settle({item_kind::done, id + 1, 1}));
   CHECK_FALSE(sends.settle({item_kind::done, id, 0}));
   CHECK_FALSE(sends.settle({item_kind::done, id, max_rails + 2}));
   CHECK_FALSE(sends.settle({item_kind::withdrawn, id}));
-  for (const grant& bad : {grant{0, 101, 0, 0, {}},
-                           {~0ULL, 2, 0, 0, {}},
-                           {0, 0, 0, 0, {}},
-                           {0, 1, 0, 1, {}},
-                           {0, 1, 99, 0, {}}})
+  for (const cts& bad : {cts{0, 101, 0, 0, {}},
+                         {~0ULL, 2, 0, 0, {}},
+                         {0, 0, 0, 0, {}},
+                         {0, 1, 0, 1, {}},
+                         {0, 1, 99, 0, {}}})
     CHECK(sends.grant_piece(one_of_two, bad) == nullptr);
   CHECK(sends.withdraw(send));
   CHECK_FALSE(sends.withdraw(send));
 
-  using action = announced_sends::verdict::action;
+  using action = announced_sends::decision::action;
   CHECK(sends.grant_piece(one_of_two, {60, 40, 1, 1, {}}) == &send);
   CHECK_FALSE(sends.settle({item_kind::withdrawn, id}));
   CHECK_FALSE(sends.settle({item_kind::done, id, 3}));

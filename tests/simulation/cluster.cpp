@@ -53,18 +53,18 @@ private:
     });
   }
 
-  void introduce(peer id, drivers::card mine) override {
+  void introduce(peer id, drivers::endpoint_address mine) override {
     const int to = nodes_.members_.rank_of(id);
     nodes_.tell(rank_, to,
                 [&nodes = nodes_, from = rank_, to,
-                 card = std::make_shared<drivers::card>(std::move(mine))] {
+                 endpoint = std::make_shared<drivers::endpoint_address>(std::move(mine))] {
                   nodes.seat_of(to).callers.insert(from);
                   if (nodes.seat_of(to).has_left || nodes.parted_.contains({to, from}))
                     nodes.tell(to, from, [&nodes, from, to] {
                       nodes.report(from, to, loss{loss::kind::left, "has ended"});
                     });
                   else
-                    nodes.report(to, from, std::move(*card));
+                    nodes.report(to, from, std::move(*endpoint));
                 });
   }
 
@@ -171,7 +171,7 @@ void cluster::poll_awake() {
   const absl::Cleanup afterwards = [] { failing_here = nullptr; };
   while (!awake_.empty())
     for (const seat& each = seat_of(awake_.extract(awake_.begin()).value());
-         detail::access::engine_of(*each.handle).pace().serve_once();) {
+         detail::access::engine_of(*each.handle).progress().serve_once();) {
     }
 }
 

@@ -45,7 +45,7 @@ owning_request<words> start_call(const group& ranks, std::uint64_t length,
 
 void make_call(stage& run, series& calls, const group& ranks, int rank, std::uint64_t number);
 
-void check_verdict(stage& run, series& calls, int rank, const survivors& left) {
+void check_decision(stage& run, series& calls, int rank, const survivors& left) {
   const std::vector<int> members = ranks_of(run, left.ranks);
   const auto& mine = calls.verdicts[rank] = {members, left.last_completed};
   if (run.nodes.is_dead(rank))
@@ -70,7 +70,7 @@ void shrink(stage& run, series& calls, const group& ranks, int rank) {
     run.rules.follow({"a shrink", rank, {rank}}, ranks.shrink(),
                      [&run, &calls, rank](owning_request<survivors>& done) {
                        const survivors left = done.take();
-                       check_verdict(run, calls, rank, left);
+                       check_decision(run, calls, rank, left);
                        std::uint64_t expected = 0;
                        auto pending = start_call(left.ranks, 3, expected);
                        run.rules.follow({"a survivors' allreduce", rank, ranks_of(run, left.ranks)},

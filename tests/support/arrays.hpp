@@ -97,10 +97,10 @@ struct random_copy {
   }
   // NOLINTEND(clang-analyzer-optin.cplusplus.UninitializedObject)
 
-  request start(const group& orderer, const view<std::uint64_t>& in,
+  request start(const group& initiator, const view<std::uint64_t>& in,
                 const view<std::uint64_t>& out) const {
-    return sums ? orderer.copy(from.of(in), to.of(out), sum)
-                : orderer.copy(from.of(in), to.of(out));
+    return sums ? initiator.copy(from.of(in), to.of(out), sum)
+                : initiator.copy(from.of(in), to.of(out));
   }
 
   bool sums;

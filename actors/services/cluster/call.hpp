@@ -5,11 +5,11 @@
 #include <string>
 
 #include "actors/runtime/operation.hpp"
-#include "actors/services/remote/letter.hpp"
+#include "actors/services/remote/actor_message.hpp"
 
 namespace troupe::actors {
 
-/// What a request asks of the registrar. The operation owns it.
+/// What a request asks of the name service. The operation owns it.
 struct call {
   enum class type : std::uint8_t {
 
@@ -25,10 +25,10 @@ struct call {
   type kind;
   std::string purpose;                          ///< For errors: `lookup of "worker"`.
   std::optional<protocols::peer_id> where = {}; ///< Without one, everybody is asked.
-  note question = {};
+  name_message question = {};
 
   /// Puts the answer where the caller finds it.
-  std::function<void(protocols::peer_id from, note& answer)> keep = {};
+  std::function<void(protocols::peer_id from, name_message& answer)> keep = {};
 };
 
 struct call_operation : operation {

@@ -7,7 +7,7 @@
 
 namespace troupe::actors {
 
-/// The registrar's latest list of members, which any thread may read.
+/// The name service's latest list of members, which any thread may read.
 class member_list {
 public:
   std::vector<member> get() const {

@@ -1,7 +1,7 @@
 #include "actors/services/collective/driver_actors.hpp"
 
-#include "actors/services/collective/conductor.hpp"
-#include "actors/services/collective/convener.hpp"
+#include "actors/services/collective/scheduler.hpp"
+#include "actors/services/collective/team_setup.hpp"
 
 namespace troupe::actors {
 
@@ -14,23 +14,23 @@ void collective_driver_actor::on(start_request start) {
   if (takes(start.op->call, *start.session)) [[likely]]
     start.session->instance->start(start.op->call);
   else
-    tell(conductor_, call_declined{start.op});
+    tell(scheduler_, call_declined{start.op});
 }
 
 void collective_driver_actor::on(ask_available question) {
-  tell(conductor_, availability{question.op, takes(question.op->call, *question.session)});
+  tell(scheduler_, availability{question.op, takes(question.op->call, *question.session)});
 }
 
 void collective_driver_actor::on(stop_call request) {
   if (request.session->instance->abandon(request.op->call))
-    tell(conductor_, call_ended{request.op});
+    tell(scheduler_, call_ended{request.op});
   release(*request.op);
 }
 
 void collective_driver_actor::on(name_awaited request) {
   const collective_call& call = request.op->call;
   if (const auto rank = request.session->instance->awaited(call))
-    tell(conductor_, call_stalled{call.id(), *rank});
+    tell(scheduler_, call_stalled{call.id(), *rank});
   release(*request.op);
 }
 
@@ -41,8 +41,8 @@ void collective_driver_actor::on(give_up_on request) {
         !cause.empty() && !request.has_died)
       request.why = {errc::mismatch, std::move(cause), request.rank};
     if (session.abandon(request.op->call)) {
-      tell(conductor_, call_failed{request.op, std::move(request.why)});
-      tell(conductor_, call_ended{request.op});
+      tell(scheduler_, call_failed{request.op, std::move(request.why)});
+      tell(scheduler_, call_ended{request.op});
     }
   }
   release(*request.op);
@@ -67,7 +67,7 @@ void collective_driver_actor::on(const take_step& step) {
   } catch (const std::exception& failure) {
     answer.refusal = failure.what();
   }
-  tell(convener_, std::move(answer));
+  tell(setup_, std::move(answer));
 }
 
 void collective_driver_actor::on(close_session request) {
@@ -77,12 +77,12 @@ void collective_driver_actor::on(close_session request) {
 [[gnu::flatten]] void collective_poller::on(poll /*request*/) {
   if (!driver_->poll(finished_) && finished_.empty())
     return;
-  known_.pace.note_work();
+  known_.progress.note_work();
   for (const collective_outcome& each : finished_) {
     collective_operation& op = *static_cast<const collective_call*>(each.request)->op;
     if (each.failure) [[unlikely]]
       report_failure(op, each);
-    tell(conductor_, call_ended{&op});
+    tell(scheduler_, call_ended{&op});
   }
   finished_.clear();
 }
@@ -92,13 +92,13 @@ void collective_poller::report_failure(collective_operation& op,
   const collective_extras* const more = op.details.get();
   const bool has_thrown = more != nullptr && !more->thrown.empty();
   tell(
-      conductor_,
+      scheduler_,
       call_failed{&op, {*outcome.failure, has_thrown ? more->thrown : std::string{outcome.cause}}});
 }
 
 void collective_poller::on(arm /*request*/) {
   if (const auto soon = driver_->arm())
-    known_.pace.sleep_at_most(*soon);
+    known_.progress.sleep_at_most(*soon);
 }
 
 void collective_poller::on(disarm /*request*/) {

@@ -21,10 +21,11 @@ class collective_driver_actor
     : public lane_actor<start_request, stop_call, name_awaited, give_up_on, ask_available,
                         take_step, close_session> {
 public:
-  collective_driver_actor(caf::actor_config& config, const environment& known, conductor* scheduler,
-                          convener* setup, std::shared_ptr<collective_driver> driver)
-      : lane_actor{config, known}, conductor_{scheduler}, convener_{setup}, driver_{std::move(
-                                                                                driver)} {}
+  collective_driver_actor(caf::actor_config& config, const environment& known,
+                          collective_scheduler* scheduler, team_setup* setup,
+                          std::shared_ptr<collective_driver> driver)
+      : lane_actor{config, known}, scheduler_{scheduler}, setup_{setup}, driver_{
+                                                                             std::move(driver)} {}
 
   void on(start_request start);
   void on(stop_call request);
@@ -37,18 +38,18 @@ public:
 private:
   bool takes(const collective_call& call, const session_entry& session) const;
 
-  conductor* conductor_;
-  convener* convener_;
+  collective_scheduler* scheduler_;
+  team_setup* setup_;
   std::shared_ptr<collective_driver> driver_;
   absl::flat_hash_map<session_entry*, std::unique_ptr<session_entry>> sessions_;
 };
 
-/// Asks a collective driver which requests have finished, and tells the conductor.
+/// Asks a collective driver which requests have finished, and tells the collective scheduler.
 class collective_poller : public lane_actor<poll, arm, disarm> {
 public:
-  collective_poller(caf::actor_config& config, const environment& known, conductor* scheduler,
-                    std::shared_ptr<collective_driver> driver)
-      : lane_actor{config, known}, conductor_{scheduler}, driver_{std::move(driver)} {}
+  collective_poller(caf::actor_config& config, const environment& known,
+                    collective_scheduler* scheduler, std::shared_ptr<collective_driver> driver)
+      : lane_actor{config, known}, scheduler_{scheduler}, driver_{std::move(driver)} {}
 
   [[gnu::noinline]] void on(poll request);
   void on(arm request);
@@ -58,7 +59,7 @@ private:
   [[gnu::noinline]] void report_failure(collective_operation& op,
                                         const collective_outcome& outcome);
 
-  conductor* conductor_;
+  collective_scheduler* scheduler_;
   std::shared_ptr<collective_driver> driver_;
   std::vector<collective_outcome> finished_;
 };

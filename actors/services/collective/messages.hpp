@@ -14,8 +14,8 @@
 namespace troupe::actors {
 
 class collective_driver_actor;
-class conductor;
-class convener;
+class collective_scheduler;
+class team_setup;
 
 /// A group's session. Its driver actor owns it; to others it is only a name.
 struct session_entry;
@@ -23,7 +23,7 @@ struct session_entry;
 using shared_geography = std::shared_ptr<const collectives::geography>;
 
 /// The driver that serves a group, if any does.
-struct driver_seat {
+struct driver_session {
   std::string name = "none";
   collective_driver_actor* actor = nullptr;
   session_entry* session = nullptr;
@@ -45,7 +45,7 @@ struct name_awaited { collective_operation* op; session_entry* session; };
 struct give_up_on { collective_operation* op; session_entry* session; int rank; fault why;
                     bool has_died = false; }; ///< If so, what it wrote last may be half done.
 
-// To the conductor.
+// To the collective scheduler.
 struct call_failed { collective_operation* op; fault why; };
 struct call_ended { collective_operation* op; };
 struct call_declined { collective_operation* op; };
@@ -54,25 +54,25 @@ struct call_stalled { protocols::call_id id; int rank; };
 struct partner_forsaken { protocols::call_id id; int rank; };
 
 struct availability { collective_operation* op; bool available; };
-struct convened { assembly* group; shared_geography places; driver_seat seat;
+struct team_set_up { team_state* group; shared_geography places; driver_session driver;
                   std::optional<fault> why; };
 
-// Between the conductor and whoever runs a shrink.
+// Between the collective scheduler and whoever runs a shrink.
 struct calls_spared { std::shared_ptr<const detail::group_state> group; protocols::revocation terms; };
 struct group_retired { std::uint64_t group; protocols::gaps failed; }; ///< Its calls have ended.
 struct retire_group { std::shared_ptr<const detail::group_state> group;
                       address<calls_spared, group_retired> shrinker; };
 
-// To the convener.
-struct convene { assembly* group; std::shared_ptr<const detail::group_state> members;
+// To the team setup.
+struct set_up_team { team_state* group; std::shared_ptr<const detail::group_state> members;
                  std::shared_ptr<const drivers::collective_maker> wanted; }; ///< Null: the setting.
-struct round_ended { assembly* group; collective_operation* op; };
-struct step_taken { assembly* group; session_entry* session; collective_offer offer;
+struct round_ended { team_state* group; collective_operation* op; };
+struct step_taken { team_state* group; session_entry* session; collective_offer offer;
                     std::optional<std::string> refusal; };
-struct vacate { driver_seat seat; };
+struct release_session { driver_session driver; };
 
 // To a collective driver.
-struct take_step { assembly* group; session_step which; session_entry* session;
+struct take_step { team_state* group; session_step which; session_entry* session;
                    shared_geography places; std::vector<collective_offer> offers; };
 struct close_session { session_entry* session; };
 struct ask_available { collective_operation* op; session_entry* session; };

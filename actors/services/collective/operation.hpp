@@ -11,7 +11,7 @@
 
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/runtime/poll_source.hpp"
-#include "protocols/call_word.hpp"
+#include "protocols/collective_header.hpp"
 
 namespace troupe::drivers {
 struct collective_maker;
@@ -19,25 +19,25 @@ struct collective_maker;
 
 namespace troupe::actors {
 
-struct assembly;
+struct team_state;
 struct collective_operation;
 class schedule_actor;
 
 struct collective_call : collective_request {
   enum class part : std::uint8_t {
-    ordered,  ///< One of its group's calls without a tag.
-    tagged,   ///< One with a tag.
-    meeting,  ///< The convener's.
-    question, ///< It only asks about the group, and so takes no turn.
+    ordered,   ///< One of its group's calls without a tag.
+    tagged,    ///< One with a tag.
+    bootstrap, ///< The team setup's.
+    question,  ///< It only asks about the group, and so takes no turn.
   };
 
   enum class place : std::uint8_t {
     nowhere,
-    held,      ///< Until its group is ready.
-    draining,  ///< A load, until the driver has finished its calls.
-    scheduled, ///< With a schedule actor.
-    driven,    ///< With the driver.
-    convening, ///< A load, while the ranks start the new driver.
+    held,       ///< Until its group is ready.
+    draining,   ///< A load, until the driver has finished its calls.
+    scheduled,  ///< With a schedule actor.
+    driven,     ///< With the driver.
+    setting_up, ///< A load, while the ranks start the new driver.
   };
 
   protocols::call_id id() const noexcept { return {stream, sequence}; }
@@ -49,10 +49,10 @@ struct collective_call : collective_request {
   std::uint64_t output_bytes;
   part role;
 
-  // These are the conductor's, even while another actor runs the call.
+  // These are the collective scheduler's, even while another actor runs the call.
   place is;
-  std::uint32_t age; ///< In patrols.
-  assembly* group;
+  std::uint32_t age; ///< In ticks of the watchdog.
+  team_state* group;
   schedule_actor* runner;
   poll_source* source; ///< Of its driver, while that has it.
 };

@@ -132,8 +132,8 @@ void relay::on(const peer_down& peer) {
   follow_actions();
 }
 
-void relay::on(timeout /*patrol*/) {
-  is_patrolling_ = false;
+void relay::on(timeout /*watchdog*/) {
+  has_watchdog_ = false;
   if (passing_.tick())
     keep_watch();
   follow_actions();
@@ -239,7 +239,7 @@ void relay::deliver(const action& next) {
 }
 
 void relay::keep_watch() {
-  if (!std::exchange(is_patrolling_, true))
-    known_.pace.clocks().set(timers::clock::now() + std::chrono::milliseconds{50}, this);
+  if (!std::exchange(has_watchdog_, true))
+    known_.progress.clocks().set(timers::clock::now() + std::chrono::milliseconds{50}, this);
 }
 } // namespace troupe::actors

@@ -40,7 +40,7 @@ public:
   void on(offer_arrived order);
   void on(claim_offer claim);
   void on(transfer_done transfer);
-  void on(timeout patrol);
+  void on(timeout watchdog);
   void on(control_arrived message);
   void on(const peer_down& peer);
   void on(link_freed link) { passing_.forget(link.id); }
@@ -68,6 +68,6 @@ private:
   std::map<operation*, std::size_t> unsent_; ///< The parts of each multicast from here.
   protocols::multicast_relay passing_{known_.settings.relay_memory};
   std::map<std::uint64_t, passage> passages_; ///< By id.
-  bool is_patrolling_ = false;
+  bool has_watchdog_ = false;
 };
 } // namespace troupe::actors

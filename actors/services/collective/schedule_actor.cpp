@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/services/collective/conductor.hpp"
+#include "actors/services/collective/scheduler.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "collectives/float_modes.hpp"
 #include "collectives/signature.hpp"
@@ -104,7 +104,7 @@ void schedule_actor::advance() {
     return;
   if (constexpr std::size_t kept_bytes = 4 << 20; scratch_.size() > kept_bytes)
     scratch_ = {};
-  tell(conductor_, call_ended{std::exchange(op_, nullptr)});
+  tell(scheduler_, call_ended{std::exchange(op_, nullptr)});
 }
 
 void schedule_actor::compute(const step& next) {
@@ -171,7 +171,7 @@ void schedule_actor::on(transfer_done step) {
 
 void schedule_actor::fail_with(fault why) {
   if (!stopped_)
-    tell(conductor_, call_failed{op_, std::move(why)});
+    tell(scheduler_, call_failed{op_, std::move(why)});
   stop();
 }
 
@@ -181,7 +181,7 @@ void schedule_actor::stop() {
   std::set<int> partners;
   for (const step& each : plan_.steps)
     if (each.is_transfer() && partners.insert(each.peer).second)
-      tell(conductor_, partner_forsaken{op_->call.id(), each.peer});
+      tell(scheduler_, partner_forsaken{op_->call.id(), each.peer});
   for (transfer* const each : running_)
     if (each != nullptr)
       transport_.cancel(*each);
@@ -201,7 +201,7 @@ void schedule_actor::on(name_awaited request) {
   std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   for (const int rank : ranks)
-    tell(conductor_, call_stalled{op_->call.id(), rank});
+    tell(scheduler_, call_stalled{op_->call.id(), rank});
   release(*request.op);
 }
 

@@ -17,8 +17,9 @@ const collectives::algorithm& algorithm_for(const protocols::signature& sign,
 class schedule_actor
     : public service_actor<start_schedule, transfer_done, stop_call, name_awaited, give_up_on> {
 public:
-  schedule_actor(caf::actor_config& config, const service_context& transport, conductor* scheduler)
-      : service_actor{config, transport}, conductor_{scheduler} {}
+  schedule_actor(caf::actor_config& config, const service_context& transport,
+                 collective_scheduler* scheduler)
+      : service_actor{config, transport}, scheduler_{scheduler} {}
 
   void on(start_schedule start);
   void on(transfer_done transfer);
@@ -45,15 +46,15 @@ private:
   void fail_with(fault why);
   void stop();
 
-  conductor* conductor_;
+  collective_scheduler* scheduler_;
   std::optional<purpose> planned_;
   collectives::schedule plan_;
   collectives::schedule_run run_;
   buffer scratch_;
 
   collective_operation* op_ = nullptr;
-  protocols::call_word word_{};    ///< Goes ahead of each of its sends.
-  std::vector<transfer*> running_; ///< By step; null unless its transfer is.
+  protocols::collective_header word_{}; ///< Goes ahead of each of its sends.
+  std::vector<transfer*> running_;      ///< By step; null unless its transfer is.
   std::size_t unfinished_ = 0;
   bool stopped_ = false;
   std::optional<fault> forsaken_; ///< What a receive means that has been cancelled.

@@ -17,7 +17,7 @@ void channel::on(poll /*request*/) {
   }
   if (finished_.empty())
     return;
-  known_.pace.note_work();
+  known_.progress.note_work();
   source_.demand -= finished_.size();
   for (drivers::piece_outcome& each : finished_) {
     auto* const owner = static_cast<hop*>(each.done.owner);
@@ -28,7 +28,7 @@ void channel::on(poll /*request*/) {
 
 void channel::on(arm /*request*/) {
   if (const auto soon = queue_->patience())
-    known_.pace.sleep_at_most(*soon);
+    known_.progress.sleep_at_most(*soon);
 }
 
 } // namespace troupe::actors

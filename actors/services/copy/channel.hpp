@@ -11,8 +11,8 @@ class channel : public lane_actor<move_piece, poll, arm> {
 public:
   channel(caf::actor_config& config, const environment& known,
           std::shared_ptr<drivers::copy_queue> queue)
-      : lane_actor{config, known}, queue_{std::move(queue)}, source_{
-                                                                 known.pace.add_source({this})} {}
+      : lane_actor{config, known}, queue_{std::move(queue)}, source_{known.progress.add_source(
+                                                                 {this})} {}
 
   void on(move_piece request);
   [[gnu::noinline]] void on(poll request);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/services/copy/channel.hpp"
-#include "actors/services/copy/foreman.hpp"
+#include "actors/services/copy/pipeline.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -72,8 +72,8 @@ void hop::advance() {
            move_piece{{&task_->work, piece.begin, piece.end, piece.end == length_, this}});
   }
   if (pieces_.empty() && (is_finished_ || failure_))
-    tell(foreman_, hop_ended{std::exchange(task_, nullptr)->copy,
-                             is_finished_ ? std::nullopt : std::move(failure_)});
+    tell(pipeline_, hop_ended{std::exchange(task_, nullptr)->copy,
+                              is_finished_ ? std::nullopt : std::move(failure_)});
 }
 
 /// A piece is a message, and so takes the link's own best way.

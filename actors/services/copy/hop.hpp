@@ -9,7 +9,7 @@ namespace troupe::actors {
 
 class hop;
 
-/// What the foreman lends a hop, until that has ended.
+/// What the copy pipeline lends a hop, until that has ended.
 struct hop_task {
   /// The half of a hop between nodes that this one has.
   struct half {
@@ -32,8 +32,8 @@ struct hop_task {
 /// sides allow. Idle ones are pooled.
 class hop : public service_actor<start_hop, stop_hop, filled, emptied, piece_moved, transfer_done> {
 public:
-  hop(caf::actor_config& config, const service_context& transport, foreman* pipeline)
-      : service_actor{config, transport}, foreman_{pipeline} {}
+  hop(caf::actor_config& config, const service_context& transport, copy_pipeline* pipeline)
+      : service_actor{config, transport}, pipeline_{pipeline} {}
 
   void on(start_hop start);
   void on(stop_hop request);
@@ -56,7 +56,7 @@ private:
   void note_done(std::uint64_t begin, std::uint64_t end);
   void stop(copies::setback why);
 
-  foreman* foreman_;
+  copy_pipeline* pipeline_;
   hop_task* task_ = nullptr; ///< Null once it has ended.
   std::deque<in_flight> pieces_;
   std::size_t window_ = 0;

@@ -13,20 +13,20 @@
 namespace troupe::actors {
 
 class channel;
-class dispatcher;
-class foreman;
-class herald;
-class orderer;
-class porter;
+class rma_target;
+class copy_pipeline;
+class copy_service;
+class copy_initiator;
+class copy_planner;
 struct hop_task;
 
 /// The actors that work together on a lane's copies.
 struct copy_actors {
-  herald* service;
-  orderer* initiator;
-  porter* planner;
-  foreman* pipeline;
-  dispatcher* regions; ///< Lends their memory.
+  copy_service* service;
+  copy_initiator* initiator;
+  copy_planner* planner;
+  copy_pipeline* pipeline;
+  rma_target* regions; ///< Lends their memory.
 };
 
 struct copy_operation : operation {
@@ -48,7 +48,7 @@ struct copy_operation : operation {
   std::optional<payload_staged> stages = {}; ///< If no caller has posted it: what the node is told.
 };
 
-/// One node's hops of a copy. The porter lends the order until the leg has ended.
+/// One node's hops of a copy. The copy planner lends the order until the leg has ended.
 struct leg {
   const copies::order* order;
   std::optional<detail::placement> from; ///< Nothing if it is on `other`, or for a fill.
@@ -62,17 +62,17 @@ struct leg {
 
 // clang-format off
 
-// To the herald, and from it.
+// To the copy service, and from it.
 struct say { peer to; copies::word word; };
 struct gpu_seen { std::shared_ptr<drivers::gpu> gpus; };
 template <class Word> struct heard { peer from; Word word; };
 /// A word has not reached it, or none will; and all that it has said has been passed on.
 struct peer_silent { peer id; std::string cause; bool is_lost; };
 
-// To the porter of the orderer's own lane. The call and its memory are lent until the answer.
+// To the copy planner of the copy initiator's own lane. The call and its memory are lent until the answer.
 struct order_here { copy_operation* call; };
 
-// To the foreman, and from it.
+// To the copy pipeline, and from it.
 struct start_leg { std::unique_ptr<leg> plan; };
 struct stop_leg { std::uint64_t id; };
 struct leg_started { std::uint64_t id; };  ///< It has its buffers.

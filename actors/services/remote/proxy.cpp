@@ -5,13 +5,13 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
-#include "actors/services/remote/postmaster.hpp"
+#include "actors/services/remote/actor_broker.hpp"
 #include "protocols/quantities.hpp"
 
 namespace troupe::actors {
 namespace {
 
-using protocols::letter_kind;
+using protocols::message_kind;
 
 /// Set while this thread holds the locks of a proxy and of an actor that it links to.
 constinit thread_local bool accepting_link = false;
@@ -26,8 +26,8 @@ proxy* proxy::of(const caf::strong_actor_ptr& handle, const environment& known) 
 seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::context* sender) {
   if (comes_of_a_link(*element))
     return seam::enqueue_result(true);
-  auto mail =
-      make_letter(letter_kind::message, to.through, to.number, element->mid.integer_value());
+  auto mail = make_actor_message(message_kind::message, to.through, to.number,
+                                 element->mid.integer_value());
   mail->recipient = ctrl();
   mail->sender = std::move(element->sender);
   mail->exempt = seam::is_exit(*element);
@@ -46,8 +46,8 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
       !seam::is_of(mail->sender, known_.own_node))
     mail->element = std::move(element);
 
-  if (owner_.post(post_letter{mail.get(), unfit.get()})) [[likely]] {
-    // NOLINTNEXTLINE(bugprone-unused-return-value): the postmaster has them now.
+  if (owner_.post(post_message{mail.get(), unfit.get()})) [[likely]] {
+    // NOLINTNEXTLINE(bugprone-unused-return-value): the actor broker has them now.
     mail.release(), unfit.release();
     known_.users.expect_answer(sender);
   } else if (id.is_request()) {
@@ -80,27 +80,27 @@ void proxy::accept_link(const caf::strong_actor_ptr& local) {
 bool proxy::add_backlink(caf::abstract_actor* other) {
   const bool added = seam::proxy_base::add_backlink(other);
   if (added)
-    post_link(letter_kind::link, *other);
+    post_link(message_kind::link, *other);
   return added;
 }
 
 bool proxy::remove_backlink(caf::abstract_actor* other) {
   const bool removed = seam::proxy_base::remove_backlink(other);
   if (removed)
-    post_link(letter_kind::unlink, *other);
+    post_link(message_kind::unlink, *other);
   return removed;
 }
 
-/// CAF holds the locks of both actors, which the postmaster may need. So it must not run now.
-void proxy::post_link(letter_kind kind, caf::abstract_actor& other) {
-  auto mail = make_letter(kind, to.through, to.number);
+/// CAF holds the locks of both actors, which the actor broker may need. So it must not run now.
+void proxy::post_link(message_kind kind, caf::abstract_actor& other) {
+  auto mail = make_actor_message(kind, to.through, to.number);
   mail->recipient = ctrl();
   mail->sender = other.ctrl();
   mail->exempt = true;
 
-  if (!known_.home.post_for_later(*owner_.actor, post_letter{mail.get(), nullptr}))
+  if (!known_.home.post_for_later(*owner_.actor, post_message{mail.get(), nullptr}))
     return;
-  mail.release(); // NOLINT(bugprone-unused-return-value): the postmaster has it now.
+  mail.release(); // NOLINT(bugprone-unused-return-value): the actor broker has it now.
   known_.users.summon();
 }
 
@@ -115,7 +115,7 @@ caf::error to_caf_error(const refusal& why) {
   return detail::to_caf_error(error{why.code, why.sentence});
 }
 
-void pack_into(letter& mail, caf::actor_system& system, const seam::content& values) {
+void pack_into(actor_message& mail, caf::actor_system& system, const seam::content& values) {
   try {
     seam::pack(system, values, mail.packed);
   } catch (const std::exception& failure) {
@@ -127,11 +127,11 @@ void pack_into(letter& mail, caf::actor_system& system, const seam::content& val
     longest = std::max<std::uint64_t>(longest, each.bytes.size());
     total += each.bytes.size();
   }
-  if (longest > protocols::max_letter_bytes)
+  if (longest > protocols::max_actor_message_bytes)
     throw error{errc::limit_exceeded,
                 fmt::format("it has {} bytes in one piece, and the limit is {}", longest,
-                            protocols::format_size(protocols::max_letter_bytes))};
-  mail.cost = protocols::letter_cost(total);
+                            protocols::format_size(protocols::max_actor_message_bytes))};
+  mail.cost = protocols::message_cost(total);
 }
 
 } // namespace troupe::actors

@@ -6,11 +6,11 @@
 #include <caf/actor_proxy.hpp>
 
 #include "actors/runtime/caf_seam.hpp"
-#include "actors/services/remote/letter.hpp"
+#include "actors/services/remote/actor_message.hpp"
 
 namespace troupe::actors {
 
-class postmaster;
+class actor_broker;
 
 /// Stands for an actor on another node. It packs each message on its sender's thread, and posts it.
 class proxy final : public seam::proxy_base {
@@ -29,8 +29,8 @@ public:
     return *static_cast<proxy*>(handle->get());
   }
 
-  proxy(caf::actor_config& config, const environment* known, thread_safe_address<postmaster> owner,
-        way to, std::uint64_t serial) noexcept
+  proxy(caf::actor_config& config, const environment* known,
+        thread_safe_address<actor_broker> owner, way to, std::uint64_t serial) noexcept
       : seam::proxy_base{config}, to{to}, serial{serial}, known_{*known}, owner_{std::move(owner)} {
   }
 
@@ -57,10 +57,10 @@ private:
   void kill_proxy(seam::context* /*host*/, caf::error /*reason*/) override {}
 
   bool comes_of_a_link(const caf::mailbox_element& element);
-  void post_link(protocols::letter_kind kind, caf::abstract_actor& other);
+  void post_link(protocols::message_kind kind, caf::abstract_actor& other);
 
   const environment& known_;
-  thread_safe_address<postmaster> owner_;
+  thread_safe_address<actor_broker> owner_;
 };
 
 /// Gives `sender` an error in place of the answer to its message `id`.
@@ -70,6 +70,6 @@ void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::er
 caf::error to_caf_error(const refusal& why);
 
 /// Packs `values` into `mail`. Throws `troupe::error`, with the rest of a sentence.
-void pack_into(letter& mail, caf::actor_system& system, const seam::content& values);
+void pack_into(actor_message& mail, caf::actor_system& system, const seam::content& values);
 
 } // namespace troupe::actors

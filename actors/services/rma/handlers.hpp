@@ -33,7 +33,7 @@ struct handler_entry {
   std::uint64_t key;
   std::string name;
   std::shared_ptr<const detail::group_state> group;
-  detail::packet_stock* stock; ///< For what is kept; null for the heap.
+  detail::packet_free_list* free_list; ///< For what is kept; null for the heap.
   std::function<void(const active_message&)> on_message = {};
   std::function<void(rpc&)> on_call = {};
   std::shared_ptr<detail::sink> target = {};

@@ -48,8 +48,8 @@ operation& rma_operation::duplicate(std::span<const std::byte> memory) const {
   return copy;
 }
 
-transfer& make_errand(const service_context& transport, const route& to,
-                      const protocols::errand& what, buffer held) {
+transfer& make_rma_message(const service_context& transport, const route& to,
+                           const protocols::rma_header& what, buffer held) {
   transfer& op = transport.make_control(to.id, {protocols::first_word_of(what), what.tag},
                                         protocols::fixed_part_of(what), std::move(held));
   op.link = to.link;

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "actors/transport/service.hpp"
-#include "protocols/errand.hpp"
+#include "protocols/rma/header.hpp"
 
 namespace troupe::actors {
 
@@ -63,14 +63,14 @@ inline rma_operation& make_rma(const std::shared_ptr<const detail::group_state>&
 }
 
 /// Has `op` leave as the control message `what`, which holds its memory.
-inline void frame_as(transfer& op, service_id service, const protocols::errand& what) noexcept {
+inline void frame_as(transfer& op, service_id service, const protocols::rma_header& what) noexcept {
   op.framed = operation::framing::control;
   op.head.set(service, {protocols::first_word_of(what), what.tag}, protocols::fixed_part_of(what));
 }
 
 /// A control message that says `what` and holds `held`, for the track of `to`.
-transfer& make_errand(const service_context& transport, const route& to,
-                      const protocols::errand& what, buffer held = {});
+transfer& make_rma_message(const service_context& transport, const route& to,
+                           const protocols::rma_header& what, buffer held = {});
 
 /// The fault of an access at `offset` of a region of `size` bytes.
 [[gnu::cold, gnu::noinline]] fault refused_access(errc why, std::uint64_t offset,
@@ -87,7 +87,7 @@ inline std::uint64_t apply_atomic(bool adds, std::byte* place, std::uint64_t ope
 }
 
 /// A control message of one-sided operations that has been checked.
-struct errand_arrived {
+struct rma_arrived {
   link_id link;
   control_words words;
   std::span<const std::byte> body;

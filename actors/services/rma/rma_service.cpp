@@ -57,8 +57,9 @@ void rma_service::on(cancel request) {
 }
 
 void rma_service::on(control_arrived message) {
-  const errand_arrived checked{message.from->link, message.words, message.body};
-  const auto what = protocols::take_errand(message.words.first, message.words.second, message.body);
+  const rma_arrived checked{message.from->link, message.words, message.body};
+  const auto what =
+      protocols::take_rma_header(message.words.first, message.words.second, message.body);
   if (!what)
     transport_.break_link(message.from->id, "a one-sided operation is malformed");
   else if (protocols::is_from_target(what->kind))
@@ -68,14 +69,14 @@ void rma_service::on(control_arrived message) {
 }
 
 void rma_service::on(memory_mapped memory) {
-  envoy* const origin = origin_of(memory.link);
+  rma_origin* const origin = origin_of(memory.link);
   tell(origin, std::move(memory));
 }
 
 void rma_service::on(link_made link) {
   links_[link.to->id] = link.to->link;
   protocols::entry_for(origins_, link.to->link) =
-      &home().spawn<envoy>(transport_, link.to, target_);
+      &home().spawn<rma_origin>(transport_, link.to, target_);
 }
 
 void rma_service::on(peer_up peer) {

@@ -4,8 +4,8 @@
 #include <set>
 #include <vector>
 
-#include "actors/services/rma/dispatcher.hpp"
-#include "actors/services/rma/envoy.hpp"
+#include "actors/services/rma/origin.hpp"
+#include "actors/services/rma/target.hpp"
 
 namespace troupe::actors {
 
@@ -18,14 +18,14 @@ class rma_service
                            link_freed, drain, drain_link, report_waits, collect_counters> {
 public:
   rma_service(caf::actor_config& config, const service_context& transport)
-      : service_actor{config, transport}, target_{&home().spawn<dispatcher>(transport)} {}
+      : service_actor{config, transport}, target_{&home().spawn<rma_target>(transport)} {}
 
   static service_traits traits(const protocols::settings& /*settings*/) {
     return {.counted_as = protocol_kind::one_sided, .max_control_bytes = 0};
   }
 
   /// Lends the memory of regions.
-  dispatcher* target() const noexcept { return target_; }
+  rma_target* target() const noexcept { return target_; }
 
   void on(start_operation request);
   [[gnu::noinline]] void on(cancel request);
@@ -49,12 +49,12 @@ public:
   void on(collect_counters request);
 
 private:
-  envoy* origin_of(link_id link) const noexcept { return origins_[protocols::index_of(link)]; }
+  rma_origin* origin_of(link_id link) const noexcept { return origins_[protocols::index_of(link)]; }
   [[gnu::noinline]] void flush_all(rma_operation& op);
   void finish_if_flushed(operation& op);
 
-  std::vector<envoy*> origins_; ///< By link.
-  dispatcher* target_;
+  std::vector<rma_origin*> origins_; ///< By link.
+  rma_target* target_;
   std::map<peer, link_id> links_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of all ranks.
 };

@@ -6,11 +6,11 @@
 #include "actors/runtime/caf_seam.hpp"
 #include "actors/services/stream/operation.hpp"
 #include "actors/transport/service.hpp"
-#include "protocols/streams/note.hpp"
+#include "protocols/streams/control_message.hpp"
 
 namespace troupe::actors {
 
-class usher;
+class stream_registry;
 
 /// What a buffer takes, so that the next is aligned too.
 constexpr std::size_t stride_of(std::size_t block_size) noexcept {
@@ -38,14 +38,14 @@ struct writer_end {
   std::uint64_t blocks;
   bool is_clean;
 
-  static writer_end of(const streams::note& said) noexcept {
-    return {said.amount, said.what == streams::note::purpose::end};
+  static writer_end of(const streams::control_message& said) noexcept {
+    return {said.amount, said.what == streams::control_message::purpose::end};
   }
 };
 
 // clang-format off
 
-// From callers, through the node and the usher. So do `start_operation` and `cancel`.
+// From callers, through the node and the stream registry. So do `start_operation` and `cancel`.
 struct open_stream { std::uint64_t stream; std::shared_ptr<const stream_plan> plan; };
 struct commit_draft { std::uint64_t stream; std::size_t slot; std::size_t bytes; std::uint64_t key; };
 struct return_draft { std::uint64_t stream; std::size_t slot; };
@@ -54,7 +54,7 @@ struct add_demand { std::uint64_t stream; caf::strong_actor_ptr actor; std::size
 struct stop_reading { std::uint64_t stream; bool is_orderly; };
 struct drop_stream { std::uint64_t stream; };                  ///< Its last handle has gone.
 
-// To the usher.
+// To the stream registry.
 /// It runs `action` at that time, or when the node closes.
 struct run_later { timers::clock::time_point when; std::function<void()> action; };
 struct stream_flushed {};                                      ///< Answers `drain`.
@@ -63,13 +63,14 @@ struct writer_ended { std::uint64_t stream; };
 
 
 // To a stream's actors.
-struct note_heard { peer from; streams::note said; };
+struct control_heard { peer from; streams::control_message said; };
 struct add_writer { peer from; std::uint64_t writer; std::uint64_t block_size;
                     std::optional<writer_end> end = {}; };
 
 // clang-format on
 
-inline void send_stream_note(const service_context& transport, peer to, const streams::note& said) {
+inline void send_stream_control(const service_context& transport, peer to,
+                                const streams::control_message& said) {
   transport.send_control(to, {}, bytes_of(said));
 }
 inline fault stream_closed() {

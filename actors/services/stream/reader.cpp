@@ -7,7 +7,7 @@
 
 #include "actors/runtime/access.hpp"
 #include "actors/runtime/blocking.hpp"
-#include "actors/services/stream/usher.hpp"
+#include "actors/services/stream/registry.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "protocols/copy.hpp"
 
@@ -67,7 +67,7 @@ void stream_reader::advance() {
       takers_.push_back(std::move(next));
   }
   if (is_stopped_ && inputs_.empty() && !std::exchange(has_ended_, true))
-    tell(usher_, reader_ended{plan_->id});
+    tell(registry_, reader_ended{plan_->id});
 }
 
 void stream_reader::serve(operation& op) {
@@ -101,7 +101,7 @@ void stream_reader::serve(operation& op) {
   served_at_ = std::chrono::steady_clock::now();
   // The next block would hold one of its writer's buffers for as long as the caller computes.
   if (is_caller_slow_)
-    known_.pace.nudge();
+    known_.progress.nudge();
 }
 
 /// Returns whether the actor wants more.
@@ -127,10 +127,10 @@ bool stream_reader::serve(taker& demand) {
 block stream_reader::lend(const streams::inflow::parcel& next) {
   const auto from = inputs_.find(next.input);
   input& its = from->second;
-  const auto give_back = [node = known_.share(transport_.node), registry = usher_,
+  const auto give_back = [node = known_.share(transport_.node), registry = registry_,
                           keep = its.memory, stream = plan_->id,
                           number = next.input](std::byte* memory) {
-    node.post(forward<usher, return_block>{registry, {stream, number, memory}});
+    node.post(forward<stream_registry, return_block>{registry, {stream, number, memory}});
   };
   block lent{block_kind::data, its.writer, next.key, next.bytes,
              detail::access::make_buffer({next.memory, give_back}, next.bytes)};

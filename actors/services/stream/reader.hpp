@@ -10,17 +10,17 @@
 namespace troupe::actors {
 
 /// The inputs of one stream. Each has buffers of its own, in which it keeps receives posted.
-class stream_reader : public service_actor<open_stream, add_writer, note_heard, transfer_done,
+class stream_reader : public service_actor<open_stream, add_writer, control_heard, transfer_done,
                                            return_block, peer_down, stop_reading, start_operation,
                                            add_demand, cancel, report_waits> {
 public:
-  stream_reader(caf::actor_config& config, const service_context& transport, usher* registry,
-                std::shared_ptr<const stream_plan> plan);
+  stream_reader(caf::actor_config& config, const service_context& transport,
+                stream_registry* registry, std::shared_ptr<const stream_plan> plan);
 
   // In reader_inputs.cpp.
   void on(const open_stream& request);
   void on(const add_writer& writer);
-  void on(note_heard heard);
+  void on(control_heard heard);
   void on(transfer_done block);
   void on(return_block block);
   void on(const peer_down& peer);
@@ -73,11 +73,11 @@ private:
   // In reader_inputs.cpp.
   void admit_writers();
   void admit(const add_writer& writer, std::size_t buffers);
-  void refuse(const add_writer& writer, streams::note::purpose how, std::uint64_t amount,
+  void refuse(const add_writer& writer, streams::control_message::purpose how, std::uint64_t amount,
               fault why);
   void note_end(peer writer, std::optional<fault> why);
   void post(input_at from, std::byte* memory);
-  void say(const input& to, streams::note::purpose what);
+  void say(const input& to, streams::control_message::purpose what);
   void acknowledge(input_at from, std::byte* memory);
   void review(input_at from);
 
@@ -92,7 +92,7 @@ private:
   void send_to(caf::abstract_actor& actor, Content content);
   void fail_takers();
 
-  usher* usher_;
+  stream_registry* registry_;
   std::shared_ptr<const stream_plan> plan_;
   streams::inflow flow_;
   std::map<std::uint64_t, input> inputs_; ///< By a number that is never used again.

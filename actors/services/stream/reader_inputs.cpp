@@ -10,8 +10,8 @@
 namespace troupe::actors {
 
 stream_reader::stream_reader(caf::actor_config& config, const service_context& transport,
-                             usher* registry, std::shared_ptr<const stream_plan> plan)
-    : service_actor{config, transport}, usher_{registry}, plan_{std::move(plan)},
+                             stream_registry* registry, std::shared_ptr<const stream_plan> plan)
+    : service_actor{config, transport}, registry_{registry}, plan_{std::move(plan)},
       flow_{plan_->options.reading, plan_->options.seed},
       awaited_{plan_->options.from.partners().begin(), plan_->options.from.partners().end()} {}
 
@@ -21,11 +21,11 @@ void stream_reader::on(const open_stream& /*request*/) {
 }
 
 void stream_reader::on(const add_writer& writer) {
-  using enum streams::note::purpose;
+  using enum streams::control_message::purpose;
   awaited_.erase(writer.from);
   if (plan_->options.open &&
       inputs_.size() + arrivals_.size() + events_.size() >= streams::max_writers)
-    send_stream_note(transport_, writer.from, {crowded, 0, writer.writer});
+    send_stream_control(transport_, writer.from, {crowded, 0, writer.writer});
   else if (writer.block_size != plan_->options.block_size)
     refuse(writer, wrong_size, plan_->options.block_size,
            {errc::mismatch, fmt::format("writes blocks of {} bytes, but these have {}",
@@ -49,7 +49,7 @@ void stream_reader::admit_writers() {
     else if (std::ranges::any_of(inputs_, will_free_some))
       return;
     else
-      refuse(next, streams::note::purpose::full, plan_->input_memory,
+      refuse(next, streams::control_message::purpose::full, plan_->input_memory,
              {errc::limit_exceeded,
               fmt::format("was refused, since the buffers of others fill the stream_input_memory "
                           "of {} bytes",
@@ -66,7 +66,7 @@ void stream_reader::admit(const add_writer& writer, std::size_t buffers) {
     fresh.memory = {static_cast<std::byte*>(std::aligned_alloc(64, bytes)), &std::free};
     if (fresh.memory == nullptr)
       return refuse(
-          writer, streams::note::purpose::no_memory, bytes,
+          writer, streams::control_message::purpose::no_memory, bytes,
           {errc::out_of_memory, fmt::format("was refused, for lack of {} bytes of memory", bytes)});
   }
   const auto at = inputs_.emplace(admitted_++, std::move(fresh)).first;
@@ -75,13 +75,13 @@ void stream_reader::admit(const add_writer& writer, std::size_t buffers) {
   ++live_;
   for (std::size_t each = 0; each < buffers; ++each)
     post(at, at->second.memory.get() + each * plan_->stride());
-  say(at->second, streams::note::purpose::grant);
+  say(at->second, streams::control_message::purpose::grant);
   review(at);
 }
 
-void stream_reader::refuse(const add_writer& writer, streams::note::purpose how,
+void stream_reader::refuse(const add_writer& writer, streams::control_message::purpose how,
                            std::uint64_t amount, fault why) {
-  send_stream_note(transport_, writer.from, {how, 0, writer.writer, amount});
+  send_stream_control(transport_, writer.from, {how, 0, writer.writer, amount});
   note_end(writer.from, std::move(why));
 }
 
@@ -103,9 +103,9 @@ void stream_reader::post(input_at from, std::byte* memory) {
   transport_.start(op.report_to(this, from->first));
 }
 
-void stream_reader::say(const input& to, streams::note::purpose what) {
+void stream_reader::say(const input& to, streams::control_message::purpose what) {
   if (!to.gone)
-    send_stream_note(transport_, to.writer, {what, 0, to.context, to.granted, to.acknowledged});
+    send_stream_control(transport_, to.writer, {what, 0, to.context, to.granted, to.acknowledged});
 }
 
 /// A short block can land before a long one that was sent first.
@@ -142,11 +142,11 @@ void stream_reader::acknowledge(input_at from, std::byte* memory) {
   ++its.acknowledged;
   if (!its.end && !its.gone)
     post(from, memory);
-  say(its, streams::note::purpose::grant);
+  say(its, streams::control_message::purpose::grant);
   review(from);
 }
 
-void stream_reader::on(note_heard heard) {
+void stream_reader::on(control_heard heard) {
   for (add_writer& each : arrivals_)
     if (each.from == heard.from && each.writer == heard.said.writer)
       each.end = writer_end::of(heard.said);
@@ -208,12 +208,13 @@ void stream_reader::on(stop_reading request) {
   is_stopped_ = true;
   flow_.clear();
   for (const add_writer& each : std::exchange(arrivals_, {}))
-    send_stream_note(transport_, each.from, {streams::note::purpose::leave, 0, each.writer});
+    send_stream_control(transport_, each.from,
+                        {streams::control_message::purpose::leave, 0, each.writer});
   for (auto each = inputs_.begin(); each != inputs_.end();) {
     // The caller has these, and may well drop them after the stream.
     each->second.acknowledged += request.is_orderly ? each->second.lent : 0;
     each->second.lent = 0;
-    say(each->second, streams::note::purpose::leave);
+    say(each->second, streams::control_message::purpose::leave);
     review(each++);
   }
   fail_takers();

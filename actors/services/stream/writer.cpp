@@ -11,8 +11,8 @@
 namespace troupe::actors {
 
 stream_writer::stream_writer(caf::actor_config& config, const service_context& transport,
-                             usher* registry, std::shared_ptr<const stream_plan> plan)
-    : service_actor{config, transport}, usher_{registry}, plan_{std::move(plan)},
+                             stream_registry* registry, std::shared_ptr<const stream_plan> plan)
+    : service_actor{config, transport}, registry_{registry}, plan_{std::move(plan)},
       flow_{plan_->options.to.partners().size(), plan_->options.writing, plan_->output_buffers,
             plan_->options.seed + static_cast<std::uint64_t>(known_.universe.rank_of(known_.self))},
       serials_(plan_->output_buffers) {
@@ -26,7 +26,7 @@ stream_writer::stream_writer(caf::actor_config& config, const service_context& t
 
 void stream_writer::on(const open_stream& /*request*/) {
   for (const output& each : outputs_) {
-    say(each, streams::note::purpose::attach, plan_->options.block_size);
+    say(each, streams::control_message::purpose::attach, plan_->options.block_size);
     transport_.watch(each.reader);
   }
 }

@@ -10,12 +10,12 @@
 namespace troupe::actors {
 
 /// The outputs of one stream. Owns the buffers that they share.
-class stream_writer
-    : public service_actor<open_stream, start_operation, cancel, commit_draft, return_draft,
-                           note_heard, transfer_done, peer_down, drop_stream, drain, report_waits> {
+class stream_writer : public service_actor<open_stream, start_operation, cancel, commit_draft,
+                                           return_draft, control_heard, transfer_done, peer_down,
+                                           drop_stream, drain, report_waits> {
 public:
-  stream_writer(caf::actor_config& config, const service_context& transport, usher* registry,
-                std::shared_ptr<const stream_plan> plan);
+  stream_writer(caf::actor_config& config, const service_context& transport,
+                stream_registry* registry, std::shared_ptr<const stream_plan> plan);
 
   // In writer.cpp.
   void on(const open_stream& request);
@@ -26,7 +26,7 @@ public:
   void on(transfer_done block);
 
   // In writer_ending.cpp.
-  void on(note_heard heard);
+  void on(control_heard heard);
   void on(const peer_down& peer);
   void on(drop_stream handle);
   void on(drain request);
@@ -56,7 +56,7 @@ private:
 
   // In writer_ending.cpp.
   void start_closing();
-  void say(const output& to, streams::note::purpose what, std::uint64_t amount);
+  void say(const output& to, streams::control_message::purpose what, std::uint64_t amount);
   void end_output(std::size_t index);
   void lose(std::size_t index, errc code, const std::string& cause, bool is_orderly);
   fault fault_of_output(std::size_t index) const;
@@ -64,7 +64,7 @@ private:
   void list_lost(operation& op);
   void settle();
 
-  usher* usher_;
+  stream_registry* registry_;
   std::shared_ptr<const stream_plan> plan_;
   std::vector<output> outputs_;
   std::map<peer, std::size_t> indices_;
@@ -85,7 +85,7 @@ private:
   bool is_clean_ = false;   ///< Its caller has closed it.
   bool has_ended_ = false;  ///< Every output has.
   std::size_t settled_ = 0; ///< Outputs, from the first, that owe nothing after the end.
-  bool is_dropped_ = false; ///< Until the usher has been told.
+  bool is_dropped_ = false; ///< Until the stream registry has been told.
   bool is_hurried_ = false; ///< The node is closing, and waits for no acknowledgement.
   bool owes_flush_ = false;
 };

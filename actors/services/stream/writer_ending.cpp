@@ -2,22 +2,23 @@
 
 #include <fmt/format.h>
 
-#include "actors/services/stream/usher.hpp"
+#include "actors/services/stream/registry.hpp"
 #include "actors/services/stream/writer.hpp"
 
 namespace troupe::actors {
 
-void stream_writer::say(const output& to, streams::note::purpose what, std::uint64_t amount) {
-  send_stream_note(transport_, to.reader, {what, plan_->name_key, plan_->id, amount});
+void stream_writer::say(const output& to, streams::control_message::purpose what,
+                        std::uint64_t amount) {
+  send_stream_control(transport_, to.reader, {what, plan_->name_key, plan_->id, amount});
 }
 
-void stream_writer::on(note_heard heard) {
-  using enum streams::note::purpose;
+void stream_writer::on(control_heard heard) {
+  using enum streams::control_message::purpose;
   const auto place = indices_.find(heard.from);
   if (place == indices_.end() || outputs_[place->second].loss)
     return;
   const std::size_t index = place->second;
-  const streams::note& said = heard.said;
+  const streams::control_message& said = heard.said;
   if (said.what == grant || said.what == leave) {
     outputs_[index].has_answered = true;
     const std::uint64_t granted = said.what == grant ? said.amount : flow_.of(index).granted;
@@ -138,7 +139,9 @@ void stream_writer::on(drain /*request*/) {
 
 void stream_writer::end_output(std::size_t index) {
   if (!std::exchange(outputs_[index].is_ended, true))
-    say(outputs_[index], is_clean_ ? streams::note::purpose::end : streams::note::purpose::abandon,
+    say(outputs_[index],
+        is_clean_ ? streams::control_message::purpose::end
+                  : streams::control_message::purpose::abandon,
         flow_.of(index).sent);
 }
 
@@ -163,9 +166,9 @@ void stream_writer::settle() {
     settled_ < outputs_.size() && unreported_.empty() ? fail(known_, *op, node_closed())
                                                       : report(*op);
   if (std::exchange(owes_flush_, false))
-    tell(usher_, stream_flushed{});
+    tell(registry_, stream_flushed{});
   if (std::exchange(is_dropped_, false))
-    tell(usher_, writer_ended{plan_->id});
+    tell(registry_, writer_ended{plan_->id});
 }
 
 void stream_writer::on(const report_waits& request) {

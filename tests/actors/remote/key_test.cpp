@@ -1,7 +1,7 @@
 // Keys for clients, keys that rotate, and what shows on the wire. A client with a key of its own
 // talks TCP even on its server's host.
 
-#include "protocols/errand.hpp"
+#include "protocols/rma/header.hpp"
 #include "tests/support/actor_nodes.hpp"
 #include "tests/support/forwarder.hpp"
 

@@ -39,7 +39,7 @@ TEST_CASE("each word of a copy decodes to itself, and none that is cut short or 
   }
 }
 
-TEST_CASE("a damaged order is refused, or else is one that a porter can walk") {
+TEST_CASE("a damaged order is refused, or else is one that a copy planner can walk") {
   std::mt19937 random{4};
   const auto clean = encode(sample_words().front());
   int refused = 0;

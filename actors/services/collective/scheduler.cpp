@@ -1,0 +1,368 @@
+// The collective scheduler's part in a call that goes well.
+
+#include "actors/services/collective/scheduler.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/services/collective/driver_actors.hpp"
+#include "actors/services/collective/schedule_actor.hpp"
+#include "actors/services/collective/team_setup.hpp"
+#include "collectives/float_modes.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using call_part = collective_call::part;
+using call_place = collective_call::place;
+
+constexpr std::size_t most_idle = 32;
+
+/// A waitall must not wait for the bootstrap, so a group's first few do without it. After those, a
+/// rank is so far ahead that holding it back is only fair.
+bool is_early_waitall(const collective_call& call) {
+  return call.kind == collective_kind::waitall && call.sequence < 16 && call.sign.algorithm == 0 &&
+         (call.role == call_part::tagged || !call.group->has_loaded);
+}
+
+bool needs_no_bootstrap(const collective_call& call) {
+  return call.role == call_part::bootstrap ||
+         (call.role != call_part::question && call.kind == collective_kind::waitall &&
+          call.sign.algorithm == collectives::number_of(collectives::flat));
+}
+
+/// Whether it is for a driver, if that is available.
+bool suits_driver(const collective_call& call) {
+  constexpr std::uint32_t largest_element = 4096;
+  return call.sign.algorithm == 0 && call.kind <= collective_kind::scan && call.sign.counts == 0 &&
+         call.sign.element <= largest_element;
+}
+
+collective_plan plan_of(const collective_call& call, bool by_driver) {
+  const collectives::default_float_modes for_the_costs;
+  const collectives::task job = collectives::task_of(call.sign, call.group->places->everyone());
+  const collectives::algorithm& how = algorithm_for(call.sign, job);
+  return {by_driver, std::string{how.name},
+          std::chrono::nanoseconds{static_cast<std::int64_t>(std::min(*how.cost(job), 1e18))}};
+}
+
+} // namespace
+
+collective_scheduler::collective_scheduler(caf::actor_config& config,
+                                           const service_context& transport,
+                                           collectives::forced_algorithms forced,
+                                           drivers::collective_maker usual)
+    : service_actor{config, transport},
+      setup_{&home().spawn<team_setup>(transport, this, std::move(usual))}, forced_{forced} {}
+
+void collective_scheduler::on(start_operation request) {
+  collective_operation& op = collective_of(*request.op);
+  collective_call& call = op.call;
+  team_state& group = op.group->context == recent_context_ ? *recent_ : find_team(*op.group);
+  call.group = &group;
+  if (!is_plain_ || !group.is_ready || group.revoked || group.driver.actor == nullptr ||
+      op.has_extras || call.role != call_part::ordered || call.kind == collective_kind::waitall ||
+      !suits_driver(call)) [[unlikely]]
+    return admit(op);
+  // The other ranks are waiting, so the books come afterwards.
+  call.sequence = group.next++;
+  call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
+  drive(op);
+  failures_.note(call.id(), call.sign, op.group->rank);
+  ++unfinished_;
+}
+
+team_state& collective_scheduler::find_team(const detail::group_state& group) {
+  if (teams_.size() >= sweep_at_)
+    drop_unused_teams();
+  const auto entry = teams_.try_emplace(group.context + 1).first;
+  if (!entry->second.has_begun_setup && group.lifetime != nullptr)
+    entry->second.lifetime = group.lifetime;
+  recent_context_ = group.context;
+  return *(recent_ = &entry->second);
+}
+
+/// Each unfinished call, and each bootstrap, keeps its group alive.
+void collective_scheduler::drop_unused_teams() {
+  for (auto each = teams_.begin(); each != teams_.end();) {
+    const auto& [stream, group] = *each;
+    if (!group.lifetime || !group.lifetime->expired() || (!group.places && !group.broken)) {
+      ++each;
+      continue;
+    }
+    for (const std::uint64_t tagged : group.tagged_streams)
+      next_tagged_.erase(dropped_.emplace_back(tagged));
+    dropped_.push_back(stream);
+    failures_.forget(stream);
+    tell(setup_, release_session{group.driver});
+    teams_.erase(each++);
+  }
+  for (constexpr std::size_t remembered = 4096; dropped_.size() > remembered;)
+    dropped_.pop_front();
+  sweep_at_ = teams_.size() + std::max<std::size_t>(16, teams_.size() / 4);
+}
+
+void collective_scheduler::admit(collective_operation& op) {
+  collective_call& call = op.call;
+  team_state& group = *call.group;
+  ++unfinished_;
+  if (op.details != nullptr && op.details->pack_input && op.failure() == nullptr)
+    op.details->pack_input();
+  call.is = call_place::nowhere;
+  call.age = 0;
+  if (call.role != call_part::bootstrap && call.sign.algorithm == 0)
+    call.sign.algorithm = forced_[static_cast<std::size_t>(call.kind)];
+  if (call.role == call_part::question)
+    questions_.insert(&op);
+  else
+    take_turn(call);
+  if (!std::exchange(group.has_begun_setup, true))
+    tell(setup_, set_up_team{&group, op.group, nullptr});
+  if (!is_doomed(op))
+    route_call(op);
+  is_plain_ = forced_ == collectives::forced_algorithms{} && failures_.is_clear();
+}
+
+void collective_scheduler::take_turn(collective_call& call) {
+  if (call.role == call_part::ordered) {
+    call.sequence = call.group->next++;
+  } else {
+    call.sequence = next_tagged_[call.stream]++;
+    if (call.sequence == 0 && call.group->lifetime)
+      call.group->tagged_streams.push_back(call.stream);
+  }
+  if (is_early_waitall(call))
+    call.sign.algorithm = collectives::number_of(collectives::flat);
+  call.group->has_loaded |= call.kind == collective_kind::load_driver;
+  call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
+  failures_.note(call.id(), call.sign, call.op->group->rank);
+  undriven_.emplace(call.id(), call.op);
+}
+
+void collective_scheduler::route_call(collective_operation& op) {
+  collective_call& call = op.call;
+  team_state& group = *call.group;
+  call.is = call_place::nowhere;
+  if (needs_no_bootstrap(call))
+    return schedule(op);
+  if (group.broken)
+    return condemn(op, *group.broken);
+  if (call.role == call_part::tagged ? group.places == nullptr : !group.is_ready) {
+    call.is = call_place::held;
+    return group.held.push_back(op);
+  }
+  if (call.role == call_part::question)
+    return ask(op);
+  if (call.kind == collective_kind::load_driver) {
+    call.is = call_place::draining;
+    group.is_ready = false;
+    group.load = &op;
+    return load_if_drained(group);
+  }
+  if (group.driver.actor == nullptr || call.role == call_part::tagged || !suits_driver(call))
+    return schedule(op);
+  undriven_.erase(call.id());
+  drive(op);
+}
+
+void collective_scheduler::drive(collective_operation& op) {
+  team_state& group = *op.call.group;
+  tell(group.driver.actor, start_request{&op, group.driver.session});
+  op.call.is = call_place::driven;
+  group.driven.push_back(op);
+  ++driven_;
+  op.call.source = group.driver.source;
+  ++op.call.source->demand;
+  op.call.age = 0;
+  keep_watch();
+}
+
+void collective_scheduler::take_from_driver(collective_operation& op) noexcept {
+  op.call.group->driven.erase(op);
+  --driven_;
+  --std::exchange(op.call.source, nullptr)->demand;
+}
+
+void collective_scheduler::on(call_declined call) {
+  collective_operation& op = *call.op;
+  if (failing_.contains(&op))
+    return on(call_ended{&op});
+  take_from_driver(op);
+  undriven_.emplace(op.call.id(), &op);
+  schedule(op);
+  load_if_drained(*op.call.group);
+}
+
+/// An actor that has run such a call has its schedule still.
+void collective_scheduler::schedule(collective_operation& op) {
+  collective_call& call = op.call;
+  auto idle = std::ranges::find_if(idle_schedules_, [&](const idle_schedule& each) {
+    return each.context == op.group->context && each.sign == call.sign;
+  });
+  if (idle == idle_schedules_.end() && idle_schedules_.size() >= most_idle)
+    idle = idle_schedules_.begin();
+  if (idle != idle_schedules_.end()) {
+    call.runner = idle->actor;
+    idle_schedules_.erase(idle);
+  } else {
+    call.runner = &home().spawn<schedule_actor>(transport_, this);
+  }
+  call.is = call_place::scheduled;
+  tell(call.runner,
+       start_schedule{&op, needs_no_bootstrap(call) ? nullptr : call.group->places.get()});
+  keep_watch();
+}
+
+void collective_scheduler::keep_watch() {
+  if (!has_watchdog_) [[unlikely]]
+    start_watchdog();
+}
+
+void collective_scheduler::start_watchdog() {
+  has_watchdog_ = true;
+  known_.progress.clocks().set(timers::clock::now() + std::chrono::milliseconds{50}, this);
+}
+
+void collective_scheduler::ask(collective_operation& op) {
+  const driver_session& driver = op.call.group->driver;
+  op.call.is = call_place::setting_up;
+  if (driver.actor != nullptr && suits_driver(op.call))
+    tell(driver.actor, ask_available{&op, driver.session});
+  else
+    on(availability{&op, false});
+}
+
+void collective_scheduler::on(availability answer) {
+  collective_operation& op = *answer.op;
+  op.details->answer(plan_of(op.call, answer.available), op.call.group->driver.name);
+  end(op);
+}
+
+/// A load starts as a barrier, so that every rank is sure to come to the bootstrap.
+void collective_scheduler::load_if_drained(team_state& group) {
+  if (group.load != nullptr && group.load->call.is == call_place::draining && group.driven.empty())
+    schedule(*group.load);
+}
+
+void collective_scheduler::on(team_set_up bootstrap) {
+  team_state& group = *bootstrap.group;
+  if (!bootstrap.why) {
+    tell(setup_, release_session{std::exchange(group.driver, std::move(bootstrap.driver))});
+    if (group.places == nullptr)
+      group.places = std::move(bootstrap.places);
+  }
+  if (collective_operation* const load = group.load) {
+    if (bootstrap.why)
+      note_fault(*load, std::move(*bootstrap.why));
+    return end(*load);
+  }
+  group.broken = std::move(bootstrap.why);
+  release_held(group);
+}
+
+void collective_scheduler::release_held(team_state& group) {
+  group.is_ready = !group.broken;
+  for (protocols::queue held = std::exchange(group.held, {}); !held.empty();) {
+    collective_operation& op = collective_of(*held.front());
+    held.erase(op);
+    route_call(op);
+  }
+}
+
+void collective_scheduler::on(call_ended call) {
+  collective_operation& op = *call.op;
+  team_state& group = *op.call.group;
+  if (op.call.is == call_place::driven) [[likely]] {
+    take_from_driver(op);
+    if (!op.has_extras && group.is_ready && failing_.empty() && !is_closing_ &&
+        !known_.settings.collective_trace) [[likely]] {
+      --unfinished_;
+      return finish(known_, op);
+    }
+  }
+  end_slowly(op);
+}
+
+void collective_scheduler::end_slowly(collective_operation& op) {
+  collective_call& call = op.call;
+  team_state& group = *call.group;
+  if (call.is == call_place::scheduled)
+    idle_schedules_.push_back({call.runner, op.group->context, call.sign});
+  if (idle_schedules_.size() > most_idle) {
+    home().dismiss(*idle_schedules_.front().actor);
+    idle_schedules_.erase(idle_schedules_.begin());
+    known_.progress.poll_before_leaving();
+  }
+  if (&op == group.load && !failing_.contains(&op)) {
+    call.is = call_place::setting_up;
+    return tell(setup_, set_up_team{&group, op.group, op.details->maker});
+  }
+  if (known_.settings.collective_trace && op.group->rank == 0 && call.role != call_part::bootstrap)
+    trace(op);
+  end(op);
+  load_if_drained(group);
+}
+
+void collective_scheduler::end(collective_operation& op) {
+  team_state& group = *op.call.group;
+  if (op.call.role == call_part::question)
+    questions_.erase(&op);
+  else if (op.call.is != call_place::driven)
+    undriven_.erase(op.call.id());
+  if (auto failure = failing_.empty() ? decltype(failing_)::node_type{} : failing_.extract(&op))
+    note_failure(op, *failure.mapped());
+  const collective_extras* const more = op.details.get();
+  if (more != nullptr && op.failure() == nullptr) {
+    if (!more->packed_output.empty())
+      op.where.scatter(0, more->packed_output);
+    if (more->conclude)
+      more->conclude(op);
+  }
+  if (op.failure() != nullptr && op.call.role == call_part::ordered)
+    group.failed.add(op.call.sequence, op.call.sequence + 1);
+  const bool was_load = &op == group.load;
+  finish(known_, op);
+  if (--unfinished_ == 0 && std::exchange(is_draining_, false))
+    transport_.report_drained();
+  if (was_load) {
+    group.load = nullptr;
+    release_held(group);
+  }
+}
+
+void collective_scheduler::trace(const collective_operation& op) {
+  constexpr std::size_t most_lines = 1000;
+  const collective_call& call = op.call;
+  std::string how = "flat";
+  if (call.is == call_place::driven) {
+    how = "the driver " + call.group->driver.name;
+  } else if (!needs_no_bootstrap(call)) {
+    const collective_plan plan = plan_of(call, false);
+    how = fmt::format("{}, {} to take {:.3g} us", plan.algorithm,
+                      call.sign.algorithm == collectives::number_of(plan.algorithm)
+                          ? "forced, and expected"
+                          : "expected",
+                      std::chrono::duration<double, std::micro>{plan.cost}.count());
+  }
+  const std::string line = fmt::format("{} among {} ranks: {}", collectives::describe(call.sign),
+                                       op.group->members.size, how);
+  if (traced_.size() < most_lines && traced_.insert(line).second)
+    drivers::logger::error("{}", line);
+}
+
+void collective_scheduler::on(node_closing /*news*/) {
+  is_closing_ = true;
+  end_roll_calls(0);
+  retiring_.clear();
+
+  condemn_all([](const collective_operation& /*op*/) { return node_closed(); });
+}
+
+void collective_scheduler::on(drain /*request*/) {
+  is_draining_ = unfinished_ != 0;
+  if (!is_draining_)
+    transport_.report_drained();
+}
+
+} // namespace troupe::actors

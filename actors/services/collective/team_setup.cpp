@@ -1,0 +1,173 @@
+#include "actors/services/collective/team_setup.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/services/collective/driver_actors.hpp"
+#include "actors/services/collective/operation.hpp"
+#include "actors/services/collective/scheduler.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "collectives/algorithm.hpp"
+#include "drivers/topology.hpp"
+#include "protocols/name_hash.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using collectives::introduction;
+
+/// What a rank says after each step of a session's start.
+struct step_report {
+  collective_offer offer;
+  std::uint64_t refuses;
+};
+
+template <class Record>
+std::span<const Record> records_in(const buffer& heard) {
+  return {reinterpret_cast<const Record*>(heard.data()), heard.size() / sizeof(Record)};
+}
+
+template <class Fits>
+introduction::rail quickest(const std::deque<driver_entry>& drivers, Fits fits) {
+  std::optional<introduction::rail> best;
+  for (const driver_entry& each : drivers)
+    if (const auto latency = static_cast<std::uint64_t>(each.end.traits.latency.count());
+        !each.can.self && fits(each) && (!best || latency < best->latency))
+      best = {latency, each.end.traits.bandwidth};
+  return best.value_or(introduction::rail{0, rail_traits{}.bandwidth});
+}
+
+} // namespace
+
+void team_setup::on(set_up_team request) {
+  const bool insists = request.wanted != nullptr;
+  bootstrap& held = bootstraps_[request.group] = {std::move(request.members),
+                                                  insists ? request.wanted : usual_, insists};
+  const introduction mine = introduce(held);
+  start_round(request.group, held, std::as_bytes(std::span{&mine, 1}));
+}
+
+introduction team_setup::introduce(const bootstrap& held) {
+  // Reading the topology takes milliseconds, and two ranks have no levels.
+  if (!package_ && held.members->members.size > 2)
+    package_ = drivers::own_package();
+  return {known_.host, package_.value_or(-1),
+          quickest(known_.drivers, std::mem_fn(&driver_entry::for_this_host)),
+          quickest(known_.drivers, [](auto& each) { return !each.end.traits.host_only; }),
+          protocols::name_hash(held.wanted->name)};
+}
+
+void team_setup::start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine) {
+  collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
+  held.heard = op.more().held;
+  op.call.role = collective_call::part::bootstrap;
+  op.call.stream = protocols::name_hash("meeting", op.call.stream);
+  op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
+  op.owner = scheduler_;
+  op.add(follow_up::sequel);
+  op.elaborate().then.action = [this, group, &op] { tell(this, round_ended{group, &op}); };
+  tell(transport_.node, submit<collective_scheduler>{scheduler_, &op});
+}
+
+void team_setup::on(round_ended round) {
+  bootstrap& held = bootstraps_.at(round.group);
+  if (const fault* const why = round.op->failure()) {
+    on(release_session{std::exchange(held.driver, {})});
+    adjourn(round.group, *why);
+  } else {
+    held.step ? after_step(round.group, held) : after_introductions(round.group, held);
+  }
+  release(*round.op);
+}
+
+void team_setup::after_introductions(team_state* group, bootstrap& held) {
+  const auto all = records_in<introduction>(held.heard);
+  held.places = std::make_shared<const collectives::geography>(all, held.members->rank);
+  if (const auto other =
+          std::ranges::adjacent_find(all, std::not_equal_to{}, &introduction::driver);
+      other != all.end()) {
+    const auto rank = static_cast<int>(other - all.begin());
+    return do_without(
+        group, held,
+        {errc::mismatch, fmt::format("ranks {} and {} have different drivers", rank, rank + 1)});
+  }
+  if (!held.wanted->make)
+    return adjourn(group, std::nullopt);
+  held.step = session_step::offer;
+  try {
+    held.driver = load(*held.wanted);
+  } catch (const std::exception& failure) {
+    return on(step_taken{group, nullptr, {}, failure.what()});
+  }
+  tell(held.driver.actor, take_step{group, *held.step, nullptr, held.places, {}});
+}
+
+void team_setup::on(const step_taken& step) {
+  bootstrap& held = bootstraps_.at(step.group);
+  held.driver.session = step.session;
+  held.refusal = step.refusal;
+  const step_report mine{step.offer, step.refusal ? 1U : 0U};
+  start_round(step.group, held, std::as_bytes(std::span{&mine, 1}));
+}
+
+void team_setup::after_step(team_state* group, bootstrap& held) {
+  std::vector<collective_offer> offers;
+  for (const step_report& each : records_in<step_report>(held.heard)) {
+    if (each.refuses != 0)
+      return do_without(group, held,
+                        {errc::invalid_argument,
+                         held.refusal
+                             ? "it declines the group: " + *held.refusal
+                             : fmt::format("it declines the group at rank {}", offers.size())});
+    offers.push_back(each.offer);
+  }
+  if (held.step == session_step::confirm)
+    return adjourn(group, std::nullopt);
+  held.step = held.step == session_step::offer ? session_step::connect : session_step::confirm;
+  tell(held.driver.actor, take_step{group, *held.step, held.driver.session, {}, std::move(offers)});
+}
+
+void team_setup::do_without(team_state* group, bootstrap& held, fault why) {
+  if (!held.insists && known_.settings.collective_trace && held.members->rank == 0)
+    drivers::logger::error("a group of {} does without the collective driver {}: {}",
+                           held.members->members.size, held.wanted->name, why.cause);
+  on(release_session{std::exchange(held.driver, {})});
+  adjourn(group, held.insists ? std::optional{std::move(why)} : std::nullopt);
+}
+
+void team_setup::adjourn(team_state* group, std::optional<fault> why) {
+  bootstrap held = std::move(bootstraps_.extract(group).mapped());
+  tell(scheduler_,
+       team_set_up{group, std::move(held.places), std::move(held.driver), std::move(why)});
+}
+
+driver_session team_setup::load(const drivers::collective_maker& wanted) {
+  const std::pair key{wanted.name, wanted.plugin};
+  if (!loaded_.contains(key)) {
+    const std::shared_ptr<collective_driver> made = wanted.make();
+    if (made == nullptr)
+      throw std::runtime_error{"its maker has returned nothing"};
+    auto& poller = home().spawn<collective_poller>(known_, scheduler_, made);
+    loaded_[key] = {&home().spawn<collective_driver_actor>(known_, scheduler_, this, made), &poller,
+                    &known_.progress.add_source({&poller, made->descriptor()}), 0};
+  }
+  loaded_driver& driver = loaded_.at(key);
+  ++driver.groups;
+  return {wanted.name, driver.actor, nullptr, driver.source};
+}
+
+void team_setup::on(const release_session& request) {
+  if (request.driver.actor == nullptr)
+    return;
+  tell(request.driver.actor, close_session{request.driver.session});
+  const auto found = std::ranges::find(loaded_, request.driver.actor,
+                                       [](const auto& each) { return each.second.actor; });
+  if (--found->second.groups != 0)
+    return;
+  known_.progress.remove_source(*found->second.source);
+  home().dismiss(*found->second.poller);
+  home().dismiss(*found->second.actor);
+  loaded_.erase(found);
+  known_.progress.poll_before_leaving();
+}
+
+} // namespace troupe::actors

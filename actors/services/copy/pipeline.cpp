@@ -1,0 +1,228 @@
+#include "actors/services/copy/pipeline.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/services/copy/channel.hpp"
+#include "actors/services/copy/planner.hpp"
+#include "actors/services/rma/operation.hpp"
+#include "drivers/gpu/gpu.hpp"
+#include "protocols/copies/footprint.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using drivers::hop_side;
+
+std::uint64_t ring_size(const leg& plan) {
+  return copies::ring_bytes(plan.order->to.form.bytes(), plan.order->to.has_objects);
+}
+
+/// The device that is to make a leg's pinned memory.
+int device_of(const leg& plan) {
+  for (const auto& end : {plan.from, plan.to})
+    if (const auto* const behind = end ? detail::backing_of(*end) : nullptr)
+      if (behind->gpu != nullptr)
+        return behind->device;
+  return 0;
+}
+
+/// What the hop between two sides does, of all that `copy` asks for.
+drivers::hop_work work_between(const hop_side& from, const hop_side& to, const copies::order& copy,
+                               bool is_first, bool is_last) {
+  drivers::hop_work work{from, to};
+  work.stream = copy.on_stream;
+  if (copy.to.has_objects) {
+    if (const hop_side& end = is_first ? from : to; is_first || is_last)
+      work.objects.emplace(end.memory.base, end.form, *end.backing()->objects);
+    // Between the ends, the stream is only bytes.
+    work.from.form = work.to.form = {1, 0, {{std::uint64_t{1} << 62, 1}}};
+  }
+  work.way = {work.from.form, work.to.form};
+  if (is_first)
+    work.value = copy.value;
+  if (is_last && copy.how) {
+    work.how = copy.how;
+    work.type = copy.type;
+    work.repeats = to.kind() == memory_kind::gpu && copies::footprint{to.form}.repeated_index();
+  }
+  return work;
+}
+
+} // namespace
+
+void copy_pipeline::on(start_leg request) {
+  const std::uint64_t id = request.plan->order->id;
+  leg_state& team = legs_[id] = {std::move(request.plan)};
+  if (team.plan->buffers.empty())
+    return start(team);
+  budget& limit = budget_of(*team.plan);
+  limit.waiting.push_back(id);
+  start_waiting(limit);
+}
+
+void copy_pipeline::start_waiting(budget& limit) {
+  while (!limit.waiting.empty()) {
+    leg_state& team = legs_.at(limit.waiting.front());
+    const std::uint64_t bytes = team.plan->buffers.size() * ring_size(*team.plan);
+    if (limit.used != 0 && limit.used + bytes > known_.settings.copy_memory / 2)
+      return;
+    limit.waiting.pop_front();
+    start(team);
+  }
+}
+
+void copy_pipeline::start(leg_state& team) {
+  try {
+    for (const copies::memory_id& memory : team.plan->buffers)
+      take_ring(team, memory);
+    lay_out(team);
+  } catch (const drivers::gpu_failure& failure) {
+    team.failure = {errc::gpu_failed, known_.self,
+                    fmt::format("has a failure on its GPU: {}", failure.what())};
+  } catch (const std::exception& failure) {
+    const auto& wanted = team.plan->buffers;
+    team.failure = {errc::out_of_memory, known_.self,
+                    team.rings.size() == wanted.size()
+                        ? fmt::format("cannot start a hop: {}", failure.what())
+                        : fmt::format("cannot allocate {} of {} memory: {}",
+                                      protocols::format_size(ring_size(*team.plan)),
+                                      to_string(wanted[team.rings.size()].kind), failure.what())};
+  }
+  if (team.failure)
+    return disband(team);
+  tell(actors_.planner, leg_started{team.plan->order->id});
+  team.running = team.tasks.size();
+  // From the last, so that each hop has its task before it hears from the one before.
+  for (std::size_t i = team.tasks.size(); i-- > 0;)
+    tell(team.hops[i], start_hop{&team.tasks[i]});
+}
+
+void copy_pipeline::take_ring(leg_state& team, const copies::memory_id& memory) {
+  const std::uint64_t bytes = ring_size(*team.plan);
+  const auto idle = std::ranges::find_if(idle_rings_, [&](const ring& each) {
+    return each.memory == memory && each.block.where.size == bytes;
+  });
+  if (idle == idle_rings_.end()) {
+    team.rings.push_back(
+        {memory, known_.memories->allocate(memory, bytes, team.plan->gpus, device_of(*team.plan))});
+  } else {
+    team.rings.push_back(std::move(*idle));
+    idle_rings_.erase(idle);
+    idle_bytes_ -= bytes;
+  }
+  budget_of(*team.plan).used += bytes;
+}
+
+void copy_pipeline::lay_out(leg_state& team) {
+  const leg& plan = *team.plan;
+  const copies::order& copy = *plan.order;
+  hop_side elsewhere;
+  elsewhere.form = copy.to.form.packed();
+  std::vector<hop_side> sides{plan.from ? hop_side{*plan.from, copy.from->form} : elsewhere};
+  for (const ring& each : team.rings)
+    sides.push_back({each.block.where, elsewhere.form, true});
+  sides.push_back(plan.to ? hop_side{*plan.to, copy.to.form} : elsewhere);
+
+  const bool receives = copy.from && !plan.from;
+  for (std::size_t i = 0; i + 1 < sides.size(); ++i) {
+    const bool is_first = i == 0;
+    const bool is_last = i + 2 == sides.size();
+    hop_task& task = team.tasks.emplace_back(hop_task{
+        copy.id,
+        work_between(sides[i], sides[i + 1], copy, is_first && !receives, is_last && plan.to),
+        copy.to.has_objects ? std::nullopt : std::optional{copy.to.form.bytes()}, plan.step});
+    if ((is_first && receives) || (is_last && !plan.to))
+      task.crossing = {plan.other, plan.run, !receives};
+    else
+      task.by = channel_for(plan, task.work);
+  }
+  for (std::size_t i = 0; i < team.tasks.size(); ++i) {
+    team.hops.push_back(idle_hops_.empty() ? &home().spawn<hop>(transport_, this)
+                                           : idle_hops_.back());
+    idle_hops_.resize(idle_hops_.size() - (idle_hops_.empty() ? 0 : 1));
+    if (i != 0)
+      std::tie(team.tasks[i].before, team.tasks[i - 1].after) =
+          std::pair{team.hops[i - 1], team.hops[i]};
+  }
+}
+
+/// A device has a stream for each direction, so that they overlap.
+channel* copy_pipeline::channel_for(const leg& plan, const drivers::hop_work& work) {
+  using enum copies::transfer_kind;
+  const bool to_gpu = work.to.kind() == memory_kind::gpu;
+  const bool from_gpu = work.from.kind() == memory_kind::gpu;
+  std::pair name{copy, 0};
+  if (to_gpu || from_gpu)
+    name = {to_gpu == from_gpu ? peer_copy : (to_gpu ? upload : download),
+            (to_gpu ? work.to : work.from).backing()->device};
+  else if (work.to.kind() == memory_kind::file || work.from.kind() == memory_kind::file)
+    name.first = work.to.kind() == memory_kind::file ? write : read;
+  if (const auto found = channels_.find(name); found != channels_.end())
+    return found->second;
+  std::shared_ptr<drivers::copy_queue> queue;
+  if (to_gpu || from_gpu)
+    queue = drivers::make_gpu_queue(plan.gpus, name.second);
+  else if (name.first != copy)
+    queue = drivers::make_file_queue([&progress = known_.progress] { progress.wake_watcher(); });
+  else
+    queue = drivers::make_processor_queue();
+  return channels_[name] = &home().spawn<channel>(known_, std::move(queue));
+}
+
+void copy_pipeline::on(stop_leg request) {
+  const auto found = legs_.find(request.id);
+  if (found == legs_.end())
+    return;
+  leg_state& team = found->second;
+  if (!team.hops.empty())
+    return stop(team);
+  budget& limit = budget_of(*team.plan);
+  limit.waiting.remove(request.id);
+  team.failure = {errc::cancelled, known_.self};
+  disband(team);
+  start_waiting(limit);
+}
+
+void copy_pipeline::stop(leg_state& team) {
+  if (!std::exchange(team.is_stopping, true))
+    for (hop* const each : team.hops)
+      tell(each, stop_hop{});
+}
+
+void copy_pipeline::on(hop_ended ended) {
+  leg_state& team = legs_.at(ended.id);
+  if (ended.failure) {
+    if (!team.failure || team.failure->code == errc::cancelled)
+      team.failure = std::move(ended.failure);
+    stop(team);
+  }
+  if (--team.running != 0)
+    return;
+  budget& limit = budget_of(*team.plan);
+  disband(team);
+  start_waiting(limit);
+}
+
+/// Freeing a GPU's memory, or pinned memory, may wait for the whole device. So such rings are kept.
+void copy_pipeline::disband(leg_state& team) {
+  constexpr std::size_t most_idle_hops = 64;
+  for (ring& each : team.rings) {
+    const std::uint64_t bytes = each.block.where.size;
+    budget_of(*team.plan).used -= bytes;
+    if (each.memory.kind == memory_kind::gpu || each.memory.kind == memory_kind::pinned ||
+        idle_bytes_ + bytes <= known_.settings.copy_memory / 2) {
+      idle_bytes_ += bytes;
+      idle_rings_.push_front(std::move(each));
+    }
+  }
+  for (hop* const each : team.hops)
+    idle_hops_.size() < most_idle_hops ? idle_hops_.push_back(each) : home().dismiss(*each);
+  leg_ended report{team.plan->order->id, std::move(team.failure)};
+  legs_.erase(report.id);
+  tell(actors_.planner, std::move(report));
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include <absl/container/node_hash_map.h>
+
+#include "actors/services/copy/hop.hpp"
+#include "drivers/copies/memories.hpp"
+
+namespace troupe::actors {
+
+class hop;
+
+/// Gives each leg of a copy its buffers, and runs its hops. Owns the buffers, and pools the hops.
+///
+/// A leg takes all its buffers at once, and those that send have a budget apart from the others. A
+/// leg that receives starts after its sender, and so waits for no more memory anywhere; one that
+/// sends waits only for such a leg. So there can be no cycle.
+class copy_pipeline : public service_actor<start_leg, stop_leg, hop_ended> {
+public:
+  copy_pipeline(caf::actor_config& config, const service_context& transport,
+                const copy_actors* actors)
+      : service_actor{config, transport}, actors_{*actors} {}
+
+  void on(start_leg request);
+  void on(stop_leg request);
+  void on(hop_ended ended);
+
+private:
+  struct ring {
+    copies::memory_id memory;
+    drivers::memories::block block;
+  };
+
+  struct leg_state {
+    std::unique_ptr<leg> plan;
+    std::vector<ring> rings = {};
+    std::vector<hop_task> tasks = {};
+    std::vector<hop*> hops = {};
+    std::size_t running = 0;
+    bool is_stopping = false;
+    std::optional<copies::setback> failure = {};
+  };
+
+  struct budget {
+    std::uint64_t used = 0;
+    std::list<std::uint64_t> waiting;
+  };
+
+  budget& budget_of(const leg& plan) noexcept { return budgets_.at(plan.to ? 0 : 1); }
+  void start_waiting(budget& limit);
+  void start(leg_state& team);
+  void take_ring(leg_state& team, const copies::memory_id& memory);
+  void lay_out(leg_state& team);
+  channel* channel_for(const leg& plan, const drivers::hop_work& work);
+  void stop(leg_state& team);
+  void disband(leg_state& team);
+
+  const copy_actors& actors_;
+  absl::node_hash_map<std::uint64_t, leg_state> legs_; ///< By the copy's id.
+  std::array<budget, 2> budgets_;
+  std::list<ring> idle_rings_;
+  std::uint64_t idle_bytes_ = 0;
+  std::vector<hop*> idle_hops_;
+  std::map<std::pair<copies::transfer_kind, int>, channel*> channels_; ///< With a GPU's device.
+};
+
+} // namespace troupe::actors

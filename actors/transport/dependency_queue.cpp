@@ -1,0 +1,136 @@
+#include "actors/transport/dependency_queue.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/runtime/blocking.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/progress.hpp"
+#include "actors/transport/completion.hpp"
+#include "actors/transport/errors.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "drivers/gpu/gpu.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// Returns false if `op` must wait on. Notes a fault if what it has waited for has failed.
+bool may_pass(operation& op) {
+  precondition* const awaited = op.more().awaits.get();
+  if (awaited == nullptr)
+    return true;
+  if (awaited->request != nullptr && !awaited->request->is_done())
+    return false;
+  if (awaited->request != nullptr && awaited->request->failure() != nullptr) {
+    // Along a chain, each would otherwise quote all before it.
+    constexpr std::string_view opening = "a request that it waited for has failed: ";
+    const fault& why = *awaited->request->failure();
+    note_fault(op,
+               {why.code, why.cause.starts_with(opening)
+                              ? why.cause
+                              : fmt::format("{}{}", opening, error_of(*awaited->request).what())});
+    return true;
+  }
+  try {
+    return awaited->event == nullptr ||
+           awaited->gpus->has_happened(awaited->device, awaited->event);
+  } catch (const drivers::gpu_failure& failure) {
+    note_fault(op, {errc::gpu_failed,
+                    fmt::format("the stream that it waited for has failed: {}", failure.what())});
+    return true;
+  }
+}
+
+} // namespace
+
+void dependency_queue::on(hold request) {
+  lines_[request.line].push_back(request.op);
+  watch(request.line);
+}
+
+void dependency_queue::watch(const ordering_domain& line) {
+  polled_.insert(line);
+  has_news_ = true;
+  source_.demand = 1;
+}
+
+void dependency_queue::on(cancel request) {
+  operation& op = *request.op;
+  const auto line = op.stage == operation::phase::held ? lines_.find(*op.domain()) : lines_.end();
+  // Otherwise it has just passed, and the node has it before this.
+  if (line == lines_.end() || std::erase(line->second, &op) == 0)
+    return tell(node_, request);
+  note_fault(op, cancellation(request.why));
+  watch(line->first);
+  let_go(op);
+  release(op);
+}
+
+void dependency_queue::on(request_ended request) {
+  for (auto next = parked_.lower_bound({request.op, {}});
+       next != parked_.end() && next->first == request.op; next = parked_.erase(next))
+    watch(next->second);
+}
+
+void dependency_queue::on(poll /*request*/) {
+  has_news_ = false;
+  std::erase_if(polled_, [&](const ordering_domain& line) { return !advance(line); });
+  source_.demand = polled_.size();
+  if (lines_.empty() && std::exchange(is_closing_, false))
+    tell(node_, drained{});
+}
+
+/// Returns whether the line must still be polled.
+bool dependency_queue::advance(const ordering_domain& line) {
+  std::deque<operation*>& held = lines_[line];
+  for (; !held.empty() && may_pass(*held.front()); held.pop_front())
+    let_go(*held.front());
+  if (held.empty()) {
+    lines_.erase(line);
+    return false;
+  }
+  operation* const awaited = held.front()->more().awaits->request.get();
+  if (awaited == nullptr || awaited->is_done() || awaited->group->known != &known_)
+    return true;
+  parked_.emplace(awaited, line);
+  tell(node_, follow{retain(*awaited), static_cast<std::uint8_t>(follow_up::wake)});
+  return false;
+}
+
+void dependency_queue::let_go(operation& op) {
+  if (op.more().awaits != nullptr) {
+    const users_code containers;
+    parked_.erase({op.more().awaits->request.get(), *op.domain()});
+    op.elaborate().awaits.reset();
+  }
+  known_.progress.note_work();
+  tell(node_, pass{&op});
+}
+
+/// Nothing tells of an event, or of another lane's request.
+void dependency_queue::on(arm /*request*/) {
+  known_.progress.sleep_at_most(std::chrono::microseconds{has_news_ ? 0 : 50});
+}
+
+/// A stream or a copy will finish, but any other request might only fail when the node has closed.
+void dependency_queue::on(close_dependencies request) {
+  if (!request.gives_up && lines_.empty())
+    return tell(node_, drained{});
+  is_closing_ = is_closing_ || !request.gives_up;
+  for (auto& [line, held] : lines_) {
+    watch(line);
+    std::erase_if(held, [&](operation* op) {
+      const operation* const awaited =
+          op->more().awaits != nullptr ? op->more().awaits->request.get() : nullptr;
+      if (!request.gives_up &&
+          (awaited == nullptr || awaited->is_done() || awaited->traits().ends_by_itself))
+        return false;
+      note_fault(*op, node_closed());
+      let_go(*op);
+      return true;
+    });
+  }
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+
+#include "actors/transport/lane_actor.hpp"
+
+namespace troupe::actors {
+
+/// What an operation waits for before it starts.
+struct precondition {
+  std::unique_ptr<operation, releaser> request = {};
+  std::shared_ptr<drivers::gpu> gpus = {};
+  int device = 0;
+  std::shared_ptr<void> event = {};
+};
+
+/// Holds operations until their preconditions are met, and the later ones of their lines behind
+/// them. It is told when a request of its own lane ends, and polls for all else.
+class dependency_queue
+    : public lane_actor<hold, cancel, request_ended, poll, arm, close_dependencies> {
+public:
+  dependency_queue(caf::actor_config& config, const environment& known, node_actor* node)
+      : lane_actor{config, known}, node_{node}, source_{known.progress.add_source({this})} {}
+
+  void on(hold request);
+  void on(cancel request);
+  [[gnu::noinline]] void on(request_ended request);
+  [[gnu::noinline]] void on(poll request);
+  void on(arm request);
+  void on(close_dependencies request);
+
+private:
+  bool advance(const ordering_domain& line);
+  void let_go(operation& op);
+  void watch(const ordering_domain& line);
+
+  node_actor* node_;
+  poll_source& source_;
+
+  std::map<ordering_domain, std::deque<operation*>> lines_;
+  std::set<ordering_domain> polled_;
+  std::set<std::pair<const operation*, ordering_domain>>
+      parked_;            ///< By the request that they await.
+  bool has_news_ = false; ///< Some line has changed since the last poll.
+  bool is_closing_ = false;
+};
+
+} // namespace troupe::actors

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "drivers/collective/shared_segment.hpp"
+
+namespace troupe::drivers {
+
+/// Runs one call but a waitall on a shared segment. In each step a rank writes a piece, if it has
+/// any to give, and then reads those of its sources. Its writing may run ahead.
+class segment_call {
+public:
+  enum class outcome : std::uint8_t { blocked, moved, done, failed };
+
+  explicit segment_call(shared_segment& shared) noexcept : segment_{shared} {}
+
+  /// Whether so many bytes take few enough steps.
+  static bool fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept;
+
+  /// Takes up `call`, and writes its first piece if there is room.
+  void begin(const collective_request& call) noexcept;
+
+  /// Does a bounded amount of work.
+  outcome advance() noexcept;
+
+  /// The rank that holds up the next step.
+  std::optional<int> awaited() noexcept;
+
+  /// Lets the others overwrite all that they have written for this call.
+  void leave() noexcept { segment_.move_on_to(at(shared_segment::max_steps)); }
+
+  /// Whether it finishes without hearing from anybody.
+  bool only_gives() const noexcept { return first_source_ == last_source_; }
+
+  bool hears_all() const noexcept { return last_source_ - first_source_ == segment_.size(); }
+
+private:
+  struct span_of_bytes {
+    std::uint64_t offset;
+    std::size_t bytes;
+  };
+
+  shared_segment::step at(std::uint64_t number) const noexcept {
+    return {call_->sequence, call_->fingerprint, number, is_long_};
+  }
+  span_of_bytes piece_at(std::uint64_t number) const noexcept;
+  span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
+  bool begin_brief(const collective_request& call) noexcept;
+  [[gnu::noinline]] void begin_in_steps(const collective_request& call) noexcept;
+  [[gnu::noinline]] outcome take_step() noexcept;
+  void divide_into_steps() noexcept;
+  bool try_write() noexcept;
+  void write(std::byte* to) const noexcept;
+  std::optional<int> missing_source() noexcept;
+  [[gnu::noinline]] bool read() const noexcept;
+  bool fold(std::uint64_t offset, span_of_bytes part) const noexcept;
+
+  shared_segment& segment_;
+  const collective_request* call_ = nullptr;
+  std::uint64_t steps_ = 0;
+  std::uint64_t written_ = 0;
+  std::uint64_t read_ = 0;
+  std::size_t piece_ = 0; ///< The most of a block that one step carries.
+  int first_source_ = 0;
+  int last_source_ = 0;
+  int next_source_ = 0; ///< Those before it have written the step that is read next.
+  bool gives_ = false;
+  bool is_long_ = false;
+  bool is_brief_ = false;   ///< All that is left is to read one cell of each source.
+  bool shares_out_ = false; ///< Each rank reduces a share of a piece; the next step spreads them.
+};
+
+} // namespace troupe::drivers

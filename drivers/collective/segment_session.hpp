@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drivers/collective/segment_call.hpp"
+#include "drivers/collective/wakeup_socket.hpp"
+#include "drivers/shm/memory_file.hpp"
+
+namespace troupe::drivers {
+
+/// Runs one group's calls on a shared segment that its rank 0 makes, one after another; waitalls go
+/// at once.
+class segment_session final : public collective_session {
+public:
+  /// What the sessions of one driver share.
+  struct commons {
+    std::optional<bool> detour; ///< The setting `shm_detour`.
+    wakeup_socket bell = {};
+    std::vector<segment_session*> busy =
+        {}; ///< One that has gone idle may stay until the next poll.
+    std::size_t sessions = 0;
+  };
+
+  segment_session(commons& driver, const collective_topology& topology);
+  segment_session(const segment_session&) = delete;
+  segment_session& operator=(const segment_session&) = delete;
+  ~segment_session() override;
+
+  collective_offer offer() override;
+  void connect(std::span<const collective_offer> offers) override;
+  void confirm() override;
+  void start(const collective_request& request) noexcept override;
+  bool abandon(const collective_request& request) noexcept override;
+  std::optional<int> awaited(const collective_request& request) noexcept override;
+  std::string difference(const collective_request& request, int rank) override;
+
+  /// Returns whether it did any work.
+  bool poll(std::vector<collective_outcome>& finished) noexcept;
+
+  /// Returns true if it has no call, and so must be taken off the list.
+  bool rest() noexcept {
+    return current_ == nullptr && waitalls_.empty() && std::exchange(listed_, false);
+  }
+
+  /// Has the rank that it awaits wake this one. Returns false if it can go on already.
+  bool arm() noexcept;
+  void disarm() noexcept;
+
+private:
+  struct addresses {
+    std::uint64_t bell;
+    wakeup_socket::address door;
+  };
+
+  void end_call() noexcept;
+  void wake_sleepers() noexcept;
+  [[gnu::noinline]] void queue(const collective_request& request) noexcept;
+  [[gnu::noinline]] void start_next() noexcept;
+  [[gnu::noinline]] void knock() noexcept;
+  [[gnu::noinline]] void poll_waitalls(std::vector<collective_outcome>& finished) noexcept;
+  [[gnu::noinline]] void audit(collective_outcome& outcome) noexcept;
+  bool watch(const collective_request& request) noexcept;
+
+  commons& driver_;
+  const collective_topology& topology_;
+  std::optional<wakeup_socket> door_{
+      std::in_place}; ///< For the shared segment's file, until that has come.
+  descriptor file_;
+  mapping memory_;
+  std::vector<std::uint64_t> bells_; ///< By rank.
+  shared_segment segment_;
+  segment_call call_{segment_};
+  const collective_request* current_ = nullptr;
+  std::deque<const collective_request*> waiting_;
+  std::vector<const collective_request*> waitalls_;
+  bool listed_ = false;
+  std::vector<int> watched_;
+  std::string complaint_;
+};
+
+} // namespace troupe::drivers

@@ -1,0 +1,202 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "drivers/control/call.hpp"
+#include "drivers/control/connection.hpp"
+#include "drivers/control/control_plane.hpp"
+#include "drivers/control/rail_sockets.hpp"
+#include "drivers/control/socket_watch.hpp"
+#include "drivers/doorbell.hpp"
+#include "drivers/logger.hpp"
+#include "protocols/failure_detector.hpp"
+#include "protocols/settings.hpp"
+
+namespace troupe::drivers {
+
+/// A node's control sockets, and the thread that serves them. Any thread may call.
+///
+/// Calls that cross, or that try several routes, leave two nodes with several sockets. Each frame
+/// takes the first, and the node that leads soon ends all but one.
+class socket_control_plane final : public control_plane {
+public:
+  socket_control_plane(seat place, const protocols::settings& settings, reporter report);
+  ~socket_control_plane() override { stop(); }
+
+  void start() override;
+  void stop() noexcept override;
+  void meet(const member_record& member) override;
+  protocols::peer_id visit(const server_record& server, keyring keys) override;
+  void forget(protocols::peer_id peer) override;
+  bool shares_host(protocols::peer_id peer) const override;
+  bool is_restricted(protocols::peer_id peer) const override;
+  bool leads(protocols::peer_id peer) const override;
+  void call(protocols::peer_id peer) override;
+  void introduce(protocols::peer_id peer, endpoint_address mine) override;
+  void make_socket(protocols::peer_id peer, socket_order order) override;
+  void confirm(protocols::peer_id peer, protocols::lane_key lane) override;
+  void suspect(protocols::peer_id peer, std::string complaint,
+               std::optional<protocols::lane_key> lane) override;
+  void share() override;
+  void hang_up(protocols::peer_id peer, protocols::lane_key lane,
+               const std::optional<std::string>& complaint) override;
+  void begin_leaving() override;
+  void leave() override;
+  [[noreturn]] void abort(int code) noexcept override;
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  struct suspicion {
+    clock::time_point until;
+    std::string complaint;
+    std::optional<protocols::lane_key> lane;
+  };
+
+  struct limits {
+    std::chrono::nanoseconds patience; ///< For a handshake.
+    std::chrono::nanoseconds silence;
+    std::size_t handshakes;
+    std::size_t outsiders;
+  };
+
+  /// The start of a `rumour` frame. The cause follows.
+  struct rumour {
+    protocols::peer_id about;
+    std::uint32_t how;
+    std::uint32_t is_silent;
+  };
+
+  /// How a peer is reached.
+  struct acquaintance {
+    ticket pass;                 ///< Its `self` is what the peer calls this node.
+    protocols::peer_id listener; ///< Names the peer's socket on this host.
+    bool local;
+    contact at = {};
+    std::optional<ip_endpoint> reached_at = {};
+    keyring keys = {}; ///< Unless they are this node's own.
+    bool is_restricted = false;
+  };
+
+  /// A route that a connection has proved, and how it was dialled if this end did that.
+  struct proven_route {
+    protocols::ip_route route;
+    std::optional<dial_plan> plan;
+    clock::time_point when = clock::now();
+  };
+
+  std::optional<acquaintance> find(protocols::peer_id peer) const;
+  credentials credentials_for(const acquaintance& way) const;
+  void start_thread();
+  connection* line_to(protocols::peer_id peer);
+  bool is_calling(protocols::peer_id peer) const;
+  void say_goodbye(const connection& line) const;
+  void drop_finished();
+  void report_departure(protocols::peer_id peer) const noexcept;
+  void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
+  [[noreturn]] void spread(const abortion& order) const noexcept;
+
+  // In socket_control_plane_thread.cpp.
+  void run();
+  std::vector<pollfd> awaited() const;
+  clock::time_point next_deadline() const;
+  void serve_ready(const std::set<int>& ready);
+  void accept_calls(descriptor& listener);
+  void await_descriptors(const descriptor& listener, int failure);
+  void hear_launcher();
+  void call_local_peers();
+  void call_remote_peers();
+  void start_call(protocols::peer_id peer, const acquaintance& way);
+  void end_call(protocols::peer_id peer, const drivers::call& over);
+  void serve(connection& line);
+  void note_routes(connection& line);
+  bool admit_outsider(connection& line);
+  void hear_lane_end(const connection& line, const frame& received);
+  void attach(const frame& received, std::shared_ptr<const descriptor> socket);
+  void hand_out_sockets();
+  void end_spare_lines();
+  void hear(connection& line, frame& received);
+  void end_suspicions();
+  void drop_strangers();
+  void lose(protocols::peer_id peer, protocols::loss why);
+
+  // In socket_control_plane_watch.cpp.
+  bool is_fellow(protocols::peer_id peer) const;
+  std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
+  bool needs_watcher() const noexcept;
+  std::optional<protocols::peer_id> own_watcher() const;
+  bool is_watched();
+  void await_watcher(std::unique_lock<std::mutex>& lock);
+  void hand_over_watch(std::unique_lock<std::mutex>& lock);
+  void repeat_rumours(const connection& line) const;
+  void tell_first_losses(const connection& line) const;
+  void keep_watch();
+  void tick();
+  void check_paths();
+  void probe(protocols::peer_id peer);
+  void probe(const connection& line);
+  void call_afresh(protocols::peer_id peer);
+  void give_up_watching(protocols::peer_id peer);
+  void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
+  void hear_rumours();
+
+  seat seat_;
+  limits limits_;
+  logger log_;
+  reporter report_;
+  descriptor start_mark_;
+  doorbell bell_;
+  std::thread thread_;
+
+  mutable std::mutex mutex_; ///< Guards the rest, and the seat's sockets.
+  bool stopping_ = false;
+  bool hears_launcher_;
+  bool warned_ = false;
+  bool shared_ = false;
+  descriptor spare_ = descriptor::copy_of(bell_.get());
+  std::optional<clock::time_point> short_since_; ///< Of descriptors, while a caller waits.
+  clock::time_point accept_at_;
+  bool has_refused_ = false;
+  std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
+  std::list<connection> lines_;
+  std::vector<protocols::peer_id> to_call_;
+  std::map<protocols::peer_id, drivers::call> calls_;
+  std::shared_ptr<const std::vector<interface_address>> interfaces_; ///< Once TCP is in use.
+  std::map<protocols::peer_id, std::vector<proven_route>> routes_;
+  std::set<protocols::peer_id>
+      introduced_; ///< Those on other hosts that have sent an endpoint address.
+  rail_sockets rail_sockets_;
+  std::multimap<protocols::peer_id, endpoint_address> unsent_;
+  std::multimap<protocols::peer_id, suspicion> suspects_;
+  std::map<protocols::peer_id, std::optional<std::string>> finished_; ///< With any complaint.
+  std::map<protocols::peer_id, std::map<protocols::lane_key, std::string>> ended_lanes_;
+  std::vector<std::pair<protocols::peer_id, news>> news_;
+
+  protocols::failure_detector detector_;
+  socket_watch socket_watch_;
+  clock::time_point next_tick_;
+  clock::time_point next_path_check_;
+  bool ring_is_broken_;
+  std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
+  std::set<protocols::peer_id> unwatched_;
+  std::map<protocols::peer_id, protocols::loss::kind> rumours_; ///< The worst told of each.
+  std::map<protocols::peer_id, std::vector<std::byte>> told_; ///< Of the job's, for later callers.
+  std::set<protocols::peer_id> informed_;                     ///< They have had those.
+  std::vector<std::vector<std::byte>> first_losses_; ///< Rumours that go before each goodbye.
+  bool is_leaving_ = false;
+  std::set<protocols::peer_id> leavers_; ///< They wait until this node has another watcher.
+  std::set<protocols::peer_id> wards_;   ///< This node waits likewise for them.
+  std::condition_variable served_;
+  std::deque<std::pair<protocols::peer_id, frame>> heard_rumours_;
+};
+
+} // namespace troupe::drivers

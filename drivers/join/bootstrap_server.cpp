@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "drivers/control/connection.hpp"
+#include "drivers/doorbell.hpp"
+#include "drivers/ip/tcp.hpp"
+#include "drivers/join/bootstrap.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+namespace {
+
+using clock = std::chrono::steady_clock;
+
+class bootstrap_server final : public bootstrap {
+public:
+  bootstrap_server(const bootstrap_terms& terms, descriptor listener)
+      : terms_{terms}, pass_{terms.pass(0)}, listener_{std::move(listener)}, seats_{terms.own} {
+    seats_.admit(terms.own);
+    while (!seats_.complete()) {
+      if (clock::now() >= terms_.deadline)
+        give_up(fmt::format("only {} of {} ranks came within {}", seats_.present(),
+                            terms_.own.job_size, protocols::format_duration(terms_.patience)));
+      listen(terms_.deadline);
+      std::erase_if(guests_, [&](guest& each) { return !receive(each); });
+    }
+    listener_ = {};
+    std::erase_if(guests_, [](const guest& each) { return !each.party; });
+    const auto first = seats_.first_ranks();
+    first_rank_ = first.at(terms_.own.id);
+    for (const guest& each : guests_)
+      each.talk.line().send(frame_kind::seated, body_of(first.at(each.party->id)));
+  }
+
+  int first_rank() const noexcept override { return first_rank_; }
+
+  void allgather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) override {
+    const auto put = [&](int at, std::span<const std::byte> part) {
+      if (at < 0 || at >= terms_.own.job_size || part.size() != mine.size())
+        give_up("a guest broke the protocol");
+      std::ranges::copy(part, &all[static_cast<std::size_t>(at) * mine.size()]);
+    };
+    put(rank, mine);
+    const auto deadline = clock::now() + terms_.patience;
+    for (guest& each : guests_) {
+      const frame part = next_from(each, deadline);
+      const int theirs = part.as<int>().value_or(-1);
+      put(theirs, std::span{part.body}.subspan(std::min(sizeof theirs, part.body.size())));
+    }
+    for (const guest& each : guests_)
+      for (std::size_t at = 0; at < all.size(); at += max_frame_bytes)
+        each.talk.line().send(frame_kind::gathered,
+                              all.subspan(at, std::min(max_frame_bytes, all.size() - at)));
+  }
+
+private:
+  struct guest {
+    guest(const ticket& pass, descriptor socket)
+        : address{far_end(socket).address.text()}, talk{{pass}, std::move(socket)} {}
+
+    std::string address;
+    connection talk;
+    std::deque<frame> said;
+    std::optional<protocols::party> party; ///< Once admitted.
+  };
+
+  /// Waits for something to happen, and serves it.
+  void listen(clock::time_point deadline) {
+    std::vector<pollfd> sockets;
+    for (const guest& each : guests_)
+      sockets.push_back(each.talk.awaited());
+    sockets.push_back({listener_.get(), POLLIN, 0});
+    await_any(sockets, std::max(deadline - clock::now(), clock::duration{}));
+    for (auto socket = sockets.begin(); guest & each : guests_) {
+      if (socket++->revents == 0)
+        continue;
+      each.talk.serve();
+      std::ranges::move(each.talk.take_frames(), std::back_inserter(each.said));
+    }
+    if (sockets.back().revents != 0)
+      accept();
+  }
+
+  void accept() {
+    descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
+    if (socket) {
+      guests_.emplace_back(pass_, std::move(socket));
+    } else if (errno == EMFILE || errno == ENFILE) {
+      const auto stranger =
+          std::ranges::find_if(guests_, [](const guest& each) { return !each.talk.trusted(); });
+      if (stranger == guests_.end())
+        give_up("the host needs an open file for each rank; raise its limit with ulimit -n");
+      guests_.erase(stranger);
+    }
+  }
+
+  /// Admits a guest that has introduced itself. Returns false if it is to be dropped.
+  bool receive(guest& comer) {
+    std::string refusal = comer.talk.trusted() ? "" : comer.talk.mismatch();
+    if (!comer.party && !comer.said.empty()) {
+      const auto party = comer.said.front().as<protocols::party>();
+      comer.said.pop_front();
+      refusal = party ? seats_.admit(*party) : "it broke the protocol";
+      if (refusal.empty())
+        comer.party = party;
+      else
+        comer.talk.refuse(refusal);
+    }
+    if (!refusal.empty() && warnings_.size() < max_warnings && warnings_.insert(refusal).second)
+      terms_.log.warning("the job at {} turned {} away: {}", terms_.place, comer.address, refusal);
+    if (comer.talk.ended() && comer.party)
+      seats_.remove(*comer.party);
+    return refusal.empty() && !comer.talk.ended() && !comer.talk.attachment();
+  }
+
+  frame next_from(guest& speaker, clock::time_point deadline) {
+    while (speaker.said.empty()) {
+      if (std::ranges::any_of(guests_,
+                              [](const guest& each) { return each.talk.ended().has_value(); }))
+        give_up("a rank ended while the job was starting");
+      if (clock::now() >= deadline)
+        give_up(fmt::format("a rank at {} has fallen silent", speaker.address));
+      listen(deadline);
+    }
+    frame next = std::move(speaker.said.front());
+    speaker.said.pop_front();
+    return next;
+  }
+
+  [[noreturn]] void give_up(const std::string& why) const {
+    for (const guest& each : guests_)
+      if (each.talk.trusted())
+        each.talk.refuse(why);
+    terms_.give_up(why);
+  }
+
+  static constexpr std::size_t max_warnings = 16;
+
+  const bootstrap_terms& terms_;
+  ticket pass_;
+  descriptor listener_;
+  protocols::seating seats_;
+  std::list<guest> guests_;
+  std::set<std::string> warnings_;
+  int first_rank_ = 0;
+};
+
+} // namespace
+
+std::unique_ptr<bootstrap> serve_bootstrap(const bootstrap_terms& terms, descriptor listener) {
+  return std::make_unique<bootstrap_server>(terms, std::move(listener));
+}
+
+} // namespace troupe::drivers
