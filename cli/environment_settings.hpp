@@ -1,7 +1,7 @@
 #pragma once
 
 #include "drivers/environment.hpp"
-#include "drivers/join/take_seat.hpp"
+#include "drivers/join/open_session.hpp"
 #include "drivers/logger.hpp"
 #include "protocols/settings.hpp"
 

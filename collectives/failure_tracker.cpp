@@ -8,9 +8,9 @@ namespace troupe::collectives {
 
 using protocols::collective_header;
 
-collective_header word_of(const protocols::signature& sign, const call_failure& why) noexcept {
+collective_header word_of(const protocols::signature& sign, const fault& why) noexcept {
   return {sign, collective_header::purpose::failure, static_cast<std::uint16_t>(why.code),
-          why.rank};
+          *why.rank};
 }
 
 failure_tracker::objection failure_tracker::check(const ledger::record& own, bool has_failed,
@@ -63,13 +63,14 @@ shared_failure failure_tracker::hear_running(const ledger::record& heard,
     return here.failure;
   if (word.what == collective_header::purpose::forgotten &&
       word.code == static_cast<std::uint16_t>(errc::closed))
-    out.gives_up = {errc::peer_lost, here.speaker,
-                    fmt::format("rank {} has closed its node", here.speaker)};
+    out.gives_up = {errc::peer_lost, fmt::format("rank {} has closed its node", here.speaker),
+                    here.speaker};
   else if (word.what == collective_header::purpose::forgotten)
     out.gives_up = {
-        errc::mismatch, here.speaker,
+        errc::mismatch,
         fmt::format("rank {} has long finished another call in its place, or failed in this one",
-                    here.speaker)};
+                    here.speaker),
+        here.speaker};
   return out.fails = heard.failure != nullptr
                          ? heard.failure
                          : disagreement({heard.id, here.sign, here.rank, nullptr}, heard);
@@ -103,22 +104,20 @@ void failure_tracker::lose(peer id, const protocols::loss& why, bool is_of_the_j
     crashed_.emplace_back(id, why);
 }
 
-std::optional<call_failure> failure_tracker::first_among(const losses& all,
-                                                         const protocols::membership& members) {
+std::optional<fault> failure_tracker::first_among(const losses& all,
+                                                  const protocols::membership& members) {
   for (const auto& [id, why] : all)
     if (members.contains(id))
-      return call_failure{why.code, members.rank_of(id),
-                          fmt::format("rank {} {}", members.rank_of(id), why.cause)};
+      return fault{why.code, fmt::format("rank {} {}", members.rank_of(id), why.cause),
+                   members.rank_of(id)};
   return std::nullopt;
 }
 
-std::optional<call_failure>
-failure_tracker::crash_among(const protocols::membership& members) const {
+std::optional<fault> failure_tracker::crash_among(const protocols::membership& members) const {
   return first_among(crashed_, members);
 }
 
-call_failure failure_tracker::true_cause(call_failure why,
-                                         const protocols::membership& members) const {
+fault failure_tracker::true_cause(fault why, const protocols::membership& members) const {
   const auto is_blamed = [&](const auto& each) {
     return members.contains(each.first) && members.rank_of(each.first) == why.rank;
   };

@@ -34,7 +34,7 @@ public:
   struct reaction {
     shared_failure fails = {}; ///< The call that is running.
     /// Nothing more will come from the speaker, so the call fails if it waits for that rank.
-    std::optional<call_failure> gives_up = {};
+    std::optional<fault> gives_up = {};
     bool discards = false; ///< The message that follows the word.
     std::optional<protocols::collective_header> answer = {};
     std::string cause = {};        ///< For that answer.
@@ -84,10 +84,10 @@ public:
   void lose(peer id, const protocols::loss& why, bool is_of_the_job);
 
   /// A member that has crashed, which fails every call.
-  std::optional<call_failure> crash_among(const protocols::membership& members) const;
+  std::optional<fault> crash_among(const protocols::membership& members) const;
 
   /// A rank often closes because it has seen another one die. The death is then the cause.
-  call_failure true_cause(call_failure why, const protocols::membership& members) const;
+  fault true_cause(fault why, const protocols::membership& members) const;
 
   const ledger::record* recall(const protocols::call_id& id) noexcept { return ledger_.recall(id); }
 
@@ -97,8 +97,7 @@ public:
 private:
   using losses = std::vector<std::pair<peer, protocols::loss>>;
 
-  static std::optional<call_failure> first_among(const losses& all,
-                                                 const protocols::membership& members);
+  static std::optional<fault> first_among(const losses& all, const protocols::membership& members);
   static shared_failure hear_running(const ledger::record& heard,
                                      const protocols::collective_header& word, const own_call& here,
                                      reaction& out);
@@ -112,7 +111,6 @@ private:
 };
 
 /// The word that tells others of `why`, whose cause follows it.
-protocols::collective_header word_of(const protocols::signature& sign,
-                                     const call_failure& why) noexcept;
+protocols::collective_header word_of(const protocols::signature& sign, const fault& why) noexcept;
 
 } // namespace troupe::collectives

@@ -34,8 +34,8 @@ std::optional<ledger::record> ledger::take_expected(const call_id& id) {
 shared_failure disagreement(const ledger::record& one, const ledger::record& other) {
   if (one.sign.agrees_with(other.sign))
     return nullptr;
-  return std::make_shared<const call_failure>(call_failure{
-      errc::mismatch, other.rank, difference(one.rank, one.sign, other.rank, other.sign)});
+  return std::make_shared<const fault>(
+      fault{errc::mismatch, difference(one.rank, one.sign, other.rank, other.sign), other.rank});
 }
 
 } // namespace troupe::collectives

@@ -9,19 +9,15 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "protocols/collective_header.hpp"
+#include "protocols/fault.hpp"
 
 namespace troupe::collectives {
 
 using protocols::call_id;
+using protocols::fault;
 
-/// Why a call has failed, in words that hold on every rank.
-struct call_failure {
-  errc code;
-  int rank; ///< The one to blame.
-  std::string cause;
-};
-
-using shared_failure = std::shared_ptr<const call_failure>;
+/// Why a call has failed, in words that hold on every rank. It always has a rank to blame.
+using shared_failure = std::shared_ptr<const fault>;
 
 /// What a rank knows of the calls that it has yet to make, and of those it has lately made.
 class ledger {

@@ -19,7 +19,7 @@
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
 #include "drivers/join/gather.hpp"
-#include "drivers/join/take_seat.hpp"
+#include "drivers/join/open_session.hpp"
 #include "drivers/limits.hpp"
 #include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
@@ -29,7 +29,7 @@
 namespace troupe::detail {
 namespace {
 
-bool crowded(const drivers::seat& place) {
+bool crowded(const drivers::job_session& place) {
   return place.shares_processors || place.neighbours > drivers::cpu_quota();
 }
 
@@ -48,8 +48,8 @@ struct engine::own_system {
 
 engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
-               drivers::seat place, node_options options, std::shared_ptr<std::mutex> registering,
-               const simulation& simulated)
+               drivers::job_session place, node_options options,
+               std::shared_ptr<std::mutex> registering, const simulation& simulated)
     : owned_{std::move(owned)}, embedded_{owned_ == nullptr},
       is_simulated_{simulated != nullptr}, settings_{std::move(settings)}, heap_{std::move(heap)},
       options_{.drivers = std::move(options.drivers),
@@ -164,7 +164,7 @@ void engine::add_drivers(drivers::driver_set made) {
 }
 
 std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_options& options,
-                                      std::optional<drivers::seat> given,
+                                      std::optional<drivers::job_session> given,
                                       const simulation& simulated) {
   if (host != nullptr && !is_configured(host->config()))
     throw error{errc::cannot_join, "call troupe::configure before making the actor system"};
@@ -181,7 +181,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   // Quick only while the process has one thread.
   drivers::enable_process_barrier();
   drivers::enable_host_barrier();
-  drivers::seat place = given ? std::move(*given) : drivers::take_seat(settings, options);
+  drivers::job_session place = given ? std::move(*given) : drivers::open_session(settings, options);
   auto heap = std::make_shared<drivers::shared_heap>();
   auto registering = std::make_shared<std::mutex>();
   auto made =

@@ -41,10 +41,10 @@ public:
   using simulation =
       std::function<std::shared_ptr<drivers::control_plane>(drivers::control_plane::reporter)>;
 
-  /// Lives in `host`, or in a system of its own if that is null. Without a `given` seat, it takes
-  /// one once the settings have been accepted.
+  /// Lives in `host`, or in a system of its own if that is null. Without a `given` session, it
+  /// takes one once the settings have been accepted.
   static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
-                                       std::optional<drivers::seat> given = {},
+                                       std::optional<drivers::job_session> given = {},
                                        const simulation& simulated = {});
 
   /// Sends `message` to the node actor. Returns false if the engine has stopped.
@@ -146,8 +146,9 @@ private:
   static inline const std::size_t slot_of = claim_slot();
 
   engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
-         std::shared_ptr<drivers::shared_heap> heap, drivers::seat place, node_options options,
-         std::shared_ptr<std::mutex> registering, const simulation& simulated);
+         std::shared_ptr<drivers::shared_heap> heap, drivers::job_session place,
+         node_options options, std::shared_ptr<std::mutex> registering,
+         const simulation& simulated);
 
   engine(const engine& main, protocols::lane_key key, protocols::settings settings,
          std::shared_ptr<packet_free_list> packets);

@@ -60,7 +60,7 @@ std::vector<node> node::local_job(const std::vector<std::pair<std::string, int>>
   }
   return joining([&] {
     std::vector<node> nodes;
-    for (drivers::seat& place : drivers::make_job(programs))
+    for (drivers::job_session& place : drivers::make_job(programs))
       nodes.push_back(node{detail::engine::start(nullptr, options, std::move(place))});
     return nodes;
   });

@@ -18,6 +18,7 @@
 #include <troupe/ownership.hpp>
 
 #include "actors/runtime/address.hpp"
+#include "protocols/fault.hpp"
 #include "protocols/peer.hpp"
 #include "protocols/queued.hpp"
 #include "protocols/wire.hpp"
@@ -64,14 +65,7 @@ enum class follow_up : std::uint8_t {
   resume = 32,  ///< Its owner has posted it as a send or a receive, and now gets it back.
 };
 
-/// Why an operation failed.
-struct fault {
-  errc code;
-  std::string cause;                ///< The end of the error's sentence.
-  std::optional<int> rank = {};     ///< The rank to blame, if not the one that it names.
-  std::optional<peer> culprit = {}; ///< The node to blame, if the operation's group may lack it.
-  bool blames_nobody = false; ///< Another's shrink has ended it, and the ranks in it may be alive.
-};
+using protocols::fault;
 
 /// What a caller who does not wait has asked to follow the end of a request.
 struct sequel {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <utility>
 
 #include <troupe/options.hpp>
 
@@ -47,6 +48,21 @@ void keep_few() noexcept;
 
 [[gnu::noinline]] void release_slowly(operation& op) noexcept;
 
+template <std::size_t List>
+void release_to(operation& op) noexcept {
+  // The only holder needs no atomic write, since nobody else could add a reference.
+  if (std::atomic_ref{op.references}.load(std::memory_order_acquire) == 1 && !op.has_extras &&
+      mine[List].room != 0) [[likely]]
+    push(mine[List], op);
+  else
+    release_slowly(op);
+}
+
+inline constexpr auto releasers = []<std::size_t... Lists>(std::index_sequence<Lists...>) {
+  return std::array{&release_to<Lists>...};
+}
+(std::make_index_sequence<no_list + 1>{});
+
 } // namespace pool
 
 /// What an operation starts as.
@@ -80,7 +96,6 @@ Operation& make_operation(const std::shared_ptr<const detail::group_state>& grou
     op.framed = operation::framing::message;
   op.stage = operation::phase::posted;
   op.follow_ups = 0;
-
   op.done = false;
   op.references = 1;
   op.where.base = const_cast<std::byte*>(with.memory.data());
@@ -100,14 +115,13 @@ Operation* retain(Operation& op) noexcept {
   return &op;
 }
 
+/// The list is chosen by a jump, which is predicted. An address that depends on a load from `op`
+/// would hold up the next post, which reads that list.
 inline void release(operation& op) noexcept {
-  pool::free_list& list = pool::mine[op.free_list];
-  // The only holder needs no atomic write, since nobody else could add a reference.
-  if (std::atomic_ref{op.references}.load(std::memory_order_acquire) == 1 && !op.has_extras &&
-      list.room != 0) [[likely]]
-    pool::push(list, op);
+  if (op.free_list == 0) [[likely]]
+    pool::release_to<0>(op);
   else
-    pool::release_slowly(op);
+    pool::releasers[op.free_list](op);
 }
 
 } // namespace troupe::actors

@@ -47,8 +47,12 @@ public:
 
   template <class Actor>
   void on(submit<Actor> request) {
-    if (admit(*request.op))
-      start(*request.op, [&] { tell(request.owner, start_operation{request.op}); });
+    operation& op = *request.op;
+    if (!is_plain(op)) [[unlikely]]
+      return submit_slowly(op);
+    if (op.rank != any_source)
+      op.link = route_for(op).link;
+    tell(request.owner, start_operation{&op});
   }
 
   template <class Actor, class Message>
@@ -116,24 +120,14 @@ private:
     return *recent_;
   }
 
-  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
-  /// its group is revoked, or has gone to the dependency queue.
-  bool admit(operation& op) {
-    return (!op.has_extras && (wary_of_ == 0 || (wary_of_ & bit_of(op.context)) == 0)) ||
-           admit_slowly(op);
+  /// Whether `op` has no deadline, dependency or parts, and nothing holds up its group.
+  bool is_plain(const operation& op) const noexcept {
+    return !op.has_extras && (wary_of_ == 0 || (wary_of_ & bit_of(op.context)) == 0);
   }
 
-  /// Starts an operation of a service that has been admitted.
-  template <class Tell>
-  void start(operation& op, Tell tell_owner) {
-    if (op.rank != any_source)
-      op.link = route_for(op).link;
-    // Without parts it may finish at once, and its caller may free it.
-    const std::span parts{op.more().parts};
-    tell_owner();
-    if (!parts.empty()) [[unlikely]]
-      start_parts(parts);
-  }
+  /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
+  /// its group is revoked, or has gone to the dependency queue.
+  bool admit(operation& op) { return is_plain(op) || admit_slowly(op); }
 
   static constexpr std::uint64_t bit_of(std::uint64_t context) noexcept {
     return std::uint64_t{1} << context % 64;
@@ -145,7 +139,7 @@ private:
     wary_of_ = is_closing() || !held_.empty() ? ~std::uint64_t{0} : revoked_bits_;
   }
 
-  [[gnu::noinline]] void start_parts(std::span<const std::unique_ptr<operation, releaser>> parts);
+  [[gnu::noinline]] void submit_slowly(operation& op);
   [[gnu::noinline]] bool admit_slowly(operation& op);
   bool stage_data(operation& op);
   void do_follow_ups(operation& op, std::uint8_t which, sequel then);

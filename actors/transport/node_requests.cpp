@@ -47,7 +47,14 @@ void node_actor::on(start_transfer request) {
   op.is_receive() ? tell(matcher_, post_receive{&op}) : tell(to.small, post_send{&op});
 }
 
-void node_actor::start_parts(std::span<const std::unique_ptr<operation, releaser>> parts) {
+void node_actor::submit_slowly(operation& op) {
+  if (!admit_slowly(op))
+    return;
+  if (op.rank != any_source)
+    op.link = route_for(op).link;
+  // Without parts it may finish at once, and its caller may free it.
+  const std::span parts{op.more().parts};
+  op.owner.send(start_operation{&op});
   for (const auto& part : parts)
     on(post_send{part.get()});
 }
@@ -68,8 +75,8 @@ void node_actor::on(pass held) {
     start_deadline(op);
   if (op.kind != operation::type::service)
     op.is_receive() ? on(post_receive{&op}) : on(post_send{&op});
-  else if (admit(op))
-    start(op, [&op] { op.owner.send(start_operation{&op}); });
+  else
+    submit_slowly(op);
 }
 
 void node_actor::on(reconsider request) {

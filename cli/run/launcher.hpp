@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "cli/commands.hpp"
+#include "cli/run/first_failure.hpp"
 #include "cli/run/output.hpp"
 #include "cli/run/process_group.hpp"
 #include "cli/run/service.hpp"
-#include "cli/run/verdict.hpp"
 #include "protocols/partitions.hpp"
 
 namespace troupe::cli {
@@ -73,7 +73,7 @@ private:
   int running_ = 0;
   std::deque<line_reader> readers_; ///< Two for each rank.
   output_queue out_;
-  decision decision_;
+  first_failure first_failure_;
   stage stage_ = stage::running;
   std::optional<clock::time_point> next_stage_at_;
   int interrupted_by_ = 0; ///< The signal with which the user has ended the job.

@@ -10,7 +10,7 @@ namespace troupe::cli {
 
 /// What a launcher gives one process.
 struct start {
-  drivers::seat place;
+  drivers::job_session place;
   std::vector<std::string> variables = {};
 };
 

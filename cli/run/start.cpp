@@ -75,7 +75,7 @@ void warn_of_two_worlds(const run_options& options, const drivers::logger& log) 
 
 std::vector<start> plan_job(std::span<const protocols::program_label> labels) {
   std::vector<start> plan;
-  for (drivers::seat& place : drivers::make_job(labels))
+  for (drivers::job_session& place : drivers::make_job(labels))
     plan.push_back({std::move(place)});
   return plan;
 }
@@ -115,7 +115,7 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
     const descriptor errors = pipe_to(STDERR_FILENO);
     const auto prepare = [&] {
       ::fcntl(invited.theirs.get(), F_SETFD, 0);
-      // The seat has the name.
+      // The session has the name.
       ::unsetenv("TROUPE_PARTITION");
       describe_rank(rank, options, settings);
       for (std::string& variable : each.variables)

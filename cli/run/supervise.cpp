@@ -61,8 +61,8 @@ int launcher::supervise() {
 
 int launcher::conclude() {
   if (keeps_going_ && has_survivor_ && interrupted_by_ == 0)
-    decision_.forgive_killed();
-  const auto failure = decision_.first();
+    first_failure_.forgive_killed();
+  const auto failure = first_failure_.first();
   if (!failure)
     return 0;
   const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
@@ -187,15 +187,15 @@ void launcher::on_exit(int rank, int wait_status) {
                  drivers::body_of(drivers::ending{rank, wait_status}));
   has_survivor_ = has_survivor_ || wait_status == 0;
   // Once the launcher is ending a failed job, further failures are its own doing.
-  if (wait_status == 0 || (stage_ >= stage::terminating && decision_.failed()))
+  if (wait_status == 0 || (stage_ >= stage::terminating && first_failure_.failed()))
     return;
   if (interrupted_by_ != 0 && (stage_ == stage::killed || WIFSIGNALED(wait_status)))
     wait_status = W_EXITCODE(0, interrupted_by_);
   const std::string what =
       ended.is_silent ? "stopped answering, and was killed" : drivers::describe_ending(wait_status);
-  decision_.add({rank,
-                 WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
-                 what, is_kill(wait_status)});
+  first_failure_.add(
+      {rank, WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status), what,
+       is_kill(wait_status)});
   if (!service_ && !keeps_going_)
     enter(stage::grace);
   else if (interrupted_by_ == 0 &&
@@ -252,20 +252,20 @@ void launcher::hear(int rank) {
       speaker.said_goodbye = true;
     } else if (const auto gone = received.as<drivers::departure>();
                gone && received.kind == frame_kind::saw_gone) {
-      decision_.saw_gone(static_cast<int>(gone->rank), gone->when);
+      first_failure_.saw_gone(static_cast<int>(gone->rank), gone->when);
     } else if (received.kind == frame_kind::silent) {
       question(number);
     } else if (received.kind == frame_kind::alive) {
       speaker.node_pid = received.sender;
       group_.add_descendant(speaker.pid, speaker.node());
       speaker.answer_by.reset();
-    } else if (received.kind == frame_kind::seated) {
+    } else if (received.kind == frame_kind::assigned) {
       first_rank_ = number;
       label_lines();
     } else if (const auto order = received.as<drivers::abortion>();
                order && received.kind == frame_kind::abort) {
-      decision_.add({order->rank - first_rank_.value_or(0), number,
-                     fmt::format("aborted the job with code {}", number)});
+      first_failure_.add({order->rank - first_rank_.value_or(0), number,
+                          fmt::format("aborted the job with code {}", number)});
       enter(stage::terminating);
     }
   }

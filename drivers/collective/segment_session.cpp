@@ -28,7 +28,8 @@ collective_offer segment_session::offer() {
 
 void segment_session::connect(std::span<const collective_offer> offers) {
   if (topology_.rank == 0)
-    file_ = create_memory_file("troupe-board", offers.size() * sizeof(shared_segment::outbox));
+    file_ =
+        create_memory_file("troupe-collectives", offers.size() * sizeof(shared_segment::outbox));
   for (const collective_offer& each : offers) {
     addresses theirs{};
     std::memcpy(&theirs, each.data(), sizeof theirs);

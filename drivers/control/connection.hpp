@@ -92,7 +92,7 @@ public:
   /// something on the way changes them, one between two addresses. It gives them once.
   std::vector<protocols::ip_route> take_routes() noexcept { return std::exchange(routes_, {}); }
 
-  /// The oldest of the peer's endpoint addresss, one for each lane, that has come whole.
+  /// The oldest of the peer's endpoint addresses, one for each lane, that has come whole.
   std::optional<endpoint_address> take_address() noexcept;
 
   /// The other frames that have come from a trusted peer.

@@ -120,7 +120,7 @@ std::error_code endpoint_address::send(const channel& over) const {
 
 bool endpoint_address::add(frame& part) {
   if (offers.size() + routes.size() > max_offers + max_routes)
-    throw std::runtime_error{"a card has too many parts"};
+    throw std::runtime_error{"an endpoint address has too many parts"};
   if (part.kind == frame_kind::offer) {
     offers.push_back(read_offer(part));
   } else if (part.kind == frame_kind::route) {

@@ -31,8 +31,8 @@ enum class frame_kind : std::uint32_t {
   inquiry = 10,  ///< Asks a service who it is.
   identity = 11, ///< Answers with a `member_record`.
   // At a bootstrap.
-  arrival = 12,  ///< A guest names its party.
-  seated = 13,   ///< The party's first rank. It tells its launcher too.
+  arrival = 12,  ///< A client names its party.
+  assigned = 13, ///< The party's first rank. It tells its launcher too.
   gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.
   // Between nodes again.
   lane_end = 15, ///< Ends one lane's link. After the lane comes any complaint.
@@ -45,7 +45,7 @@ enum class frame_kind : std::uint32_t {
   // Between nodes again. The first two serve the launcher as well.
   probe = 21, ///< Asks for `alive`, on the same connection.
   alive = 22,
-  rumour = 23,  ///< A third node is lost.
+  gossip = 23,  ///< A third node is lost.
   leaving = 24, ///< The sender is about to close, and asks for `watched`.
   watched = 25, ///< Another node will see it if the sender dies; or it is closing too.
   welcome = 26, ///< Answers `hello` under TLS, which has proved the key already.

@@ -43,7 +43,7 @@ std::string name_of(int socket) {
   return ::fstat(socket, &facts) == 0 ? fmt::format("{}:{}", socket, facts.st_ino) : "";
 }
 
-seat seat_for(const ticket& pass, std::span<const protocols::program_label> programs) {
+job_session session_for(const ticket& pass, std::span<const protocols::program_label> programs) {
   return {.pass = pass,
           .programs = {programs.begin(), programs.end()},
           .launched = pass.universe(),
@@ -53,7 +53,7 @@ seat seat_for(const ticket& pass, std::span<const protocols::program_label> prog
 
 } // namespace
 
-seat accept_invitation(const std::string& name) {
+job_session accept_invitation(const std::string& name) {
   int inherited = -1;
   if (!absl::SimpleAtoi(name.substr(0, name.find(':')), &inherited) || name_of(inherited) != name)
     throw error{
@@ -86,7 +86,7 @@ seat accept_invitation(const std::string& name) {
   std::vector<protocols::program_label> programs;
   for (auto rest = std::span<const std::byte>{received.body}.subspan(sizeof *pass); !rest.empty();)
     programs.push_back(protocols::take<protocols::program_label>(rest));
-  seat place = seat_for(*pass, programs);
+  job_session place = session_for(*pass, programs);
   place.listeners = std::move(received.descriptors);
   place.launcher = std::move(launcher);
   return place;
@@ -96,7 +96,7 @@ std::span<const ip_endpoint> contact::endpoints() const noexcept {
   return {addresses.begin(), std::ranges::find(addresses, 0, &ip_endpoint::port)};
 }
 
-bool seat::spans_hosts() const noexcept {
+bool job_session::spans_hosts() const noexcept {
   return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
 }
 
@@ -130,11 +130,11 @@ protocols::program_label own_label(std::string_view name, int number, int ranks)
                       : protocols::program_label::named(name, ranks);
 }
 
-std::vector<seat> make_job(int size) {
+std::vector<job_session> make_job(int size) {
   return make_job(std::array{own_label({}, 0, size)});
 }
 
-std::vector<seat> make_job(std::span<const protocols::program_label> programs) {
+std::vector<job_session> make_job(std::span<const protocols::program_label> programs) {
   if (programs.empty() || programs.size() > max_programs)
     throw error{errc::invalid_argument,
                 fmt::format("a job on one host has 1 to {} programs, not {}", max_programs,
@@ -150,13 +150,13 @@ std::vector<seat> make_job(std::span<const protocols::program_label> programs) {
   checked(::sodium_init(), "cannot start libsodium");
   ticket pass{protocols::wire_version, 0, size, allowed_processors(), fresh_identity(), {}};
   ::randombytes_buf(pass.key.data(), pass.key.size());
-  std::vector<seat> seats;
+  std::vector<job_session> sessions;
   for (; pass.rank < size; ++pass.rank) {
-    seat& made = seats.emplace_back(seat_for(pass, programs));
+    job_session& made = sessions.emplace_back(session_for(pass, programs));
     if (size > 1)
       made.listeners.push_back(listen_as(pass.self()));
   }
-  return seats;
+  return sessions;
 }
 
 descriptor listen_as(protocols::peer_id self) {
@@ -187,7 +187,7 @@ bool has_started(protocols::peer_id peer) noexcept {
   }
 }
 
-invitation invite(seat place) {
+invitation invite(job_session place) {
   constexpr const char* failure = "cannot create a socket to a rank";
   std::array<int, 2> ends{};
   checked(::socketpair(AF_UNIX, socket_type, 0, ends.data()), failure);

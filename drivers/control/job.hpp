@@ -93,7 +93,7 @@ public:
 };
 
 /// All that one node needs to find the others. A job of one has no sockets.
-struct seat {
+struct job_session {
   ticket pass;
   std::vector<protocols::program_label> programs = {}; ///< Of all ranks, in their order.
   std::vector<descriptor> listeners = {};              ///< That for this host comes first.
@@ -124,10 +124,10 @@ bool is_visitor(protocols::peer_id id) noexcept;
 protocols::peer_id fresh_identity();
 
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
-std::vector<seat> make_job(std::span<const protocols::program_label> programs);
+std::vector<job_session> make_job(std::span<const protocols::program_label> programs);
 
 /// Likewise, of this program alone.
-std::vector<seat> make_job(int size);
+std::vector<job_session> make_job(int size);
 
 /// This process's own, as the launcher's program `number` unless it has a `name`.
 protocols::program_label own_label(std::string_view name = {}, int number = 0, int ranks = 1);
@@ -151,9 +151,9 @@ struct invitation {
 };
 
 /// Leaves `place` in a socket. The key is never in the environment or on a command line.
-invitation invite(seat place);
+invitation invite(job_session place);
 
-/// Takes the seat that the variable's value `name` leads to. Throws `errc::cannot_join`.
-seat accept_invitation(const std::string& name);
+/// Takes the session that the variable's value `name` leads to. Throws `errc::cannot_join`.
+job_session accept_invitation(const std::string& name);
 
 } // namespace troupe::drivers

@@ -23,28 +23,29 @@ constexpr std::chrono::milliseconds last_word_time{200};
 } // namespace
 
 /// Where a launcher tells of every death, a short job need never call its neighbours.
-socket_control_plane::socket_control_plane(seat place, const protocols::settings& settings,
+socket_control_plane::socket_control_plane(job_session place, const protocols::settings& settings,
                                            reporter report)
-    : seat_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
-                                       static_cast<std::size_t>(settings.max_handshakes),
-                                       static_cast<std::size_t>(settings.max_peers)},
-      log_{settings}, report_{std::move(report)}, hears_launcher_{seat_.launcher},
-      rail_sockets_{limits_.patience}, detector_{seat_.pass.self()}, socket_watch_{limits_.silence},
+    : session_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
+                                          static_cast<std::size_t>(settings.max_handshakes),
+                                          static_cast<std::size_t>(settings.max_peers)},
+      log_{settings}, report_{std::move(report)}, hears_launcher_{session_.launcher},
+      rail_sockets_{limits_.patience}, detector_{session_.pass.self()},
+      socket_watch_{limits_.silence},
       next_tick_{clock::now() + limits_.silence / protocols::failure_detector::ticks_per_timeout},
-      ring_is_broken_{!seat_.has_one_launcher()} {
+      ring_is_broken_{!session_.has_one_launcher()} {
   checked(::sodium_init(), "cannot start libsodium");
-  if (!seat_.keys)
-    seat_.keys = only_key(seat_.pass.key);
-  if (seat_.service || seat_.spans_hosts())
+  if (!session_.keys)
+    session_.keys = only_key(session_.pass.key);
+  if (session_.service || session_.spans_hosts())
     interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
 }
 
 void socket_control_plane::start() {
   std::unique_lock lock{mutex_};
-  if (seat_.listeners.empty())
+  if (session_.listeners.empty())
     return;
-  start_mark_ = mark_started(seat_.pass.self());
-  send_frame(seat_.launcher, frame_kind::alive);
+  start_mark_ = mark_started(session_.pass.self());
+  send_frame(session_.launcher, frame_kind::alive);
   start_thread();
   await_watcher(lock);
 }
@@ -56,9 +57,10 @@ void socket_control_plane::start_thread() {
 
 void socket_control_plane::meet(const member_record& member) {
   const std::lock_guard lock{mutex_};
-  acquaintance way{seat_.pass, member.id, member.at.host == seat_.service->at.host, member.at};
-  if (seat_.sponsor && seat_.sponsor->member.id == member.id)
-    way.reached_at = seat_.sponsor->reached_at;
+  acquaintance way{session_.pass, member.id, member.at.host == session_.service->at.host,
+                   member.at};
+  if (session_.sponsor && session_.sponsor->member.id == member.id)
+    way.reached_at = session_.sponsor->reached_at;
   outsiders_.try_emplace(member.id, std::move(way));
 }
 
@@ -95,25 +97,28 @@ void socket_control_plane::forget(peer_id peer) {
   detector_.forget(peer);
   watch_calls_.erase(peer);
   unwatched_.erase(peer);
-  rumours_.erase(peer);
+  gossip_.erase(peer);
   bell_.ring();
 }
 
 std::optional<socket_control_plane::acquaintance> socket_control_plane::find(peer_id peer) const {
-  const protocols::membership universe = seat_.pass.universe();
+  const protocols::membership universe = session_.pass.universe();
   if (!universe.contains(peer)) {
     const auto found = outsiders_.find(peer);
     return found != outsiders_.end() ? std::optional{found->second} : std::nullopt;
   }
-  if (seat_.contacts.empty())
-    return acquaintance{seat_.pass, peer, true};
-  const auto contact_of = [&](int rank) { return seat_.contacts[static_cast<std::size_t>(rank)]; };
+  if (session_.contacts.empty())
+    return acquaintance{session_.pass, peer, true};
+  const auto contact_of = [&](int rank) {
+    return session_.contacts[static_cast<std::size_t>(rank)];
+  };
   const contact theirs = contact_of(universe.rank_of(peer));
-  return acquaintance{seat_.pass, peer, theirs.host == contact_of(seat_.pass.rank).host, theirs};
+  return acquaintance{session_.pass, peer, theirs.host == contact_of(session_.pass.rank).host,
+                      theirs};
 }
 
 credentials socket_control_plane::credentials_for(const acquaintance& way) const {
-  return {way.pass, way.keys ? way.keys : seat_.keys, interfaces_};
+  return {way.pass, way.keys ? way.keys : session_.keys, interfaces_};
 }
 
 bool socket_control_plane::is_restricted(peer_id peer) const {
@@ -137,7 +142,7 @@ bool socket_control_plane::leads(peer_id peer) const {
 void socket_control_plane::stop() noexcept {
   std::unique_lock lock{mutex_};
   stopping_ = true;
-  seat_.manager.reset();
+  session_.manager.reset();
   lock.unlock();
   bell_.ring();
   if (thread_.joinable())
@@ -270,14 +275,14 @@ void socket_control_plane::drop_finished() {
 }
 
 void socket_control_plane::report_departure(peer_id peer) const noexcept {
-  if (seat_.launched.contains(peer))
-    send_frame(seat_.launcher, frame_kind::saw_gone,
-               body_of(departure{seat_.launched.rank_of(peer)}));
+  if (session_.launched.contains(peer))
+    send_frame(session_.launcher, frame_kind::saw_gone,
+               body_of(departure{session_.launched.rank_of(peer)}));
 }
 
 void socket_control_plane::begin_leaving() {
   std::unique_lock lock{mutex_};
-  report_departure(seat_.pass.self());
+  report_departure(session_.pass.self());
   if (!std::exchange(is_leaving_, true))
     hand_over_watch(lock);
 }
@@ -286,33 +291,33 @@ void socket_control_plane::leave() {
   const std::lock_guard lock{mutex_};
   for (const connection& line : lines_)
     say_goodbye(line);
-  send_frame(seat_.launcher, frame_kind::goodbye);
+  send_frame(session_.launcher, frame_kind::goodbye);
   lines_.clear();
   calls_.clear();
   unsent_.clear();
   // A child that the program has forked may hold them too.
-  for (const descriptor& listener : seat_.listeners)
+  for (const descriptor& listener : session_.listeners)
     ::shutdown(listener.get(), SHUT_RDWR);
-  seat_.listeners.clear();
+  session_.listeners.clear();
   stopping_ = true;
   bell_.ring();
 }
 
 void socket_control_plane::abort(int code) noexcept {
   const std::lock_guard lock{mutex_};
-  spread({code, seat_.pass.rank});
+  spread({code, session_.pass.rank});
 }
 
 /// The farthest hear first, since the launcher kills this process once anyone has told it.
 void socket_control_plane::spread(const abortion& order) const noexcept {
-  if (seat_.manager == nullptr && !seat_.has_one_launcher())
+  if (session_.manager == nullptr && !session_.has_one_launcher())
     for (const bool remote : {true, false})
       for (const connection& line : lines_)
         if (line.trusted() && line.line().is_tcp() == remote)
           line.line().send(frame_kind::abort, body_of(order));
-  send_frame(seat_.launcher, frame_kind::abort, body_of(order));
-  if (seat_.manager != nullptr)
-    seat_.manager->abort(order.code);
+  send_frame(session_.launcher, frame_kind::abort, body_of(order));
+  if (session_.manager != nullptr)
+    session_.manager->abort(order.code);
   std::_Exit(order.code);
 }
 

@@ -29,7 +29,7 @@ namespace troupe::drivers {
 /// takes the first, and the node that leads soon ends all but one.
 class socket_control_plane final : public control_plane {
 public:
-  socket_control_plane(seat place, const protocols::settings& settings, reporter report);
+  socket_control_plane(job_session place, const protocols::settings& settings, reporter report);
   ~socket_control_plane() override { stop(); }
 
   void start() override;
@@ -69,8 +69,8 @@ private:
     std::size_t outsiders;
   };
 
-  /// The start of a `rumour` frame. The cause follows.
-  struct rumour {
+  /// The start of a `gossip` frame. The cause follows.
+  struct gossip {
     protocols::peer_id about;
     std::uint32_t how;
     std::uint32_t is_silent;
@@ -137,7 +137,7 @@ private:
   bool is_watched();
   void await_watcher(std::unique_lock<std::mutex>& lock);
   void hand_over_watch(std::unique_lock<std::mutex>& lock);
-  void repeat_rumours(const connection& line) const;
+  void repeat_gossip(const connection& line) const;
   void tell_first_losses(const connection& line) const;
   void keep_watch();
   void tick();
@@ -147,9 +147,9 @@ private:
   void call_afresh(protocols::peer_id peer);
   void give_up_watching(protocols::peer_id peer);
   void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
-  void hear_rumours();
+  void hear_gossip();
 
-  seat seat_;
+  job_session session_;
   limits limits_;
   logger log_;
   reporter report_;
@@ -157,7 +157,7 @@ private:
   doorbell bell_;
   std::thread thread_;
 
-  mutable std::mutex mutex_; ///< Guards the rest, and the seat's sockets.
+  mutable std::mutex mutex_; ///< Guards the rest, and the session's sockets.
   bool stopping_ = false;
   bool hears_launcher_;
   bool warned_ = false;
@@ -188,15 +188,15 @@ private:
   bool ring_is_broken_;
   std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
   std::set<protocols::peer_id> unwatched_;
-  std::map<protocols::peer_id, protocols::loss::kind> rumours_; ///< The worst told of each.
-  std::map<protocols::peer_id, std::vector<std::byte>> told_; ///< Of the job's, for later callers.
-  std::set<protocols::peer_id> informed_;                     ///< They have had those.
-  std::vector<std::vector<std::byte>> first_losses_; ///< Rumours that go before each goodbye.
+  std::map<protocols::peer_id, protocols::loss::kind> gossip_; ///< The worst told of each.
+  std::map<protocols::peer_id, std::vector<std::byte>> told_;  ///< Of the job's, for later callers.
+  std::set<protocols::peer_id> informed_;                      ///< They have had those.
+  std::vector<std::vector<std::byte>> first_losses_; ///< Gossip that goes before each goodbye.
   bool is_leaving_ = false;
   std::set<protocols::peer_id> leavers_; ///< They wait until this node has another watcher.
   std::set<protocols::peer_id> wards_;   ///< This node waits likewise for them.
   std::condition_variable served_;
-  std::deque<std::pair<protocols::peer_id, frame>> heard_rumours_;
+  std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
 };
 
 } // namespace troupe::drivers

@@ -60,8 +60,8 @@ void socket_control_plane::run() {
 
 std::vector<pollfd> socket_control_plane::awaited() const {
   std::vector<pollfd> sockets{{bell_.get(), POLLIN, 0},
-                              {hears_launcher_ ? seat_.launcher.get() : -1, POLLIN, 0}};
-  for (const descriptor& listener : seat_.listeners)
+                              {hears_launcher_ ? session_.launcher.get() : -1, POLLIN, 0}};
+  for (const descriptor& listener : session_.listeners)
     sockets.push_back({clock::now() >= accept_at_ ? listener.get() : -1, POLLIN, 0});
   for (const connection& line : lines_)
     sockets.push_back(line.awaited());
@@ -88,7 +88,7 @@ socket_control_plane::clock::time_point socket_control_plane::next_deadline() co
 }
 
 void socket_control_plane::serve_ready(const std::set<int>& ready) {
-  for (descriptor& listener : seat_.listeners)
+  for (descriptor& listener : session_.listeners)
     if (ready.contains(listener.get()))
       accept_calls(listener);
   for (connection& line : lines_)
@@ -96,14 +96,14 @@ void socket_control_plane::serve_ready(const std::set<int>& ready) {
       serve(line);
   call_remote_peers();
   call_local_peers();
-  hear_rumours();
+  hear_gossip();
   for (connection& line : lines_)
     if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
       line.was_cut() ? spread_loss(*line.peer(), *line.ended(), line.fell_silent())
                      : lose(*line.peer(), *line.ended());
-  if (ready.contains(seat_.launcher.get()))
+  if (ready.contains(session_.launcher.get()))
     hear_launcher();
-  hear_rumours();
+  hear_gossip();
   hand_out_sockets();
   end_suspicions();
   keep_watch();
@@ -127,8 +127,8 @@ void socket_control_plane::accept_calls(descriptor& listener) {
       }
       if (interfaces_ != nullptr)
         answer_where_called(socket, *interfaces_);
-      lines_.emplace_back(credentials{seat_.pass, seat_.keys, interfaces_}, std::move(socket),
-                          seat_.service ? connection::callers::any : connection::callers::ranks);
+      lines_.emplace_back(credentials{session_.pass, session_.keys, interfaces_}, std::move(socket),
+                          session_.service ? connection::callers::any : connection::callers::ranks);
       continue;
     }
     // A lack of descriptors is reported even when nobody is calling.
@@ -155,21 +155,21 @@ void socket_control_plane::await_descriptors(const descriptor& listener, int fai
       fmt::format("it cannot accept a peer: {}{}", std::strerror(failure), limit_behind(failure));
   spare_ = {};
   if (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
-    connection{{seat_.pass}, std::move(socket)}.refuse(why);
+    connection{{session_.pass}, std::move(socket)}.refuse(why);
   spare_ = descriptor{::fcntl(bell_.get(), F_DUPFD_CLOEXEC, 0)};
   if (!std::exchange(has_refused_, true))
-    logger::error("rank {}: {}", seat_.pass.rank, why);
+    logger::error("rank {}: {}", session_.pass.rank, why);
 }
 
 void socket_control_plane::hear_launcher() {
   frame received;
   receipt got = receipt::nothing;
-  while ((got = receive_frame(seat_.launcher, received)) == receipt::frame) {
+  while ((got = receive_frame(session_.launcher, received)) == receipt::frame) {
     const auto heard = received.as<ending>();
     if (received.kind == frame_kind::probe)
-      send_frame(seat_.launcher, frame_kind::alive);
-    if (received.kind == frame_kind::ended && heard && seat_.launched.has_rank(heard->rank))
-      spread_loss(seat_.launched.peer_of(heard->rank),
+      send_frame(session_.launcher, frame_kind::alive);
+    if (received.kind == frame_kind::ended && heard && session_.launched.has_rank(heard->rank))
+      spread_loss(session_.launched.peer_of(heard->rank),
                   heard->wait_status == 0
                       ? loss{loss::kind::vanished, "has ended without closing its node"}
                       : loss{loss::kind::crashed, describe_ending(heard->wait_status)},
@@ -306,7 +306,7 @@ void socket_control_plane::serve(connection& line) {
     return;
   note_routes(line);
   if (needs_watcher() && line.is_usable() && informed_.insert(peer).second)
-    repeat_rumours(line);
+    repeat_gossip(line);
   if (line.take_sign_of_life())
     detector_.hear(peer);
   while (auto theirs = line.take_address()) {
@@ -402,15 +402,16 @@ void socket_control_plane::hear(connection& line, frame& received) {
     give_up_watching(peer);
   } else if (received.kind == frame_kind::watched) {
     wards_.erase(peer);
-  } else if (received.kind == frame_kind::rumour) {
-    heard_rumours_.emplace_back(peer, frame{received.kind, received.body});
+  } else if (received.kind == frame_kind::gossip) {
+    heard_gossip_.emplace_back(peer, frame{received.kind, received.body});
   } else if (received.kind == frame_kind::ready && lane) {
     news_.emplace_back(peer, confirmed{*lane});
   } else if (received.kind == frame_kind::lane_end) {
     hear_lane_end(line, received);
-  } else if (received.kind == frame_kind::inquiry && seat_.service) {
-    line.line().send(frame_kind::identity, body_of(*seat_.service));
-  } else if (received.kind == frame_kind::abort && order && seat_.pass.universe().contains(peer)) {
+  } else if (received.kind == frame_kind::inquiry && session_.service) {
+    line.line().send(frame_kind::identity, body_of(*session_.service));
+  } else if (received.kind == frame_kind::abort && order &&
+             session_.pass.universe().contains(peer)) {
     spread(*order);
   }
 }
@@ -433,7 +434,7 @@ void socket_control_plane::end_suspicions() {
 void socket_control_plane::drop_strangers() {
   lines_.remove_if([&](const connection& line) {
     if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
-      log_.warning("rank {}: turned a caller away: {}", seat_.pass.rank, line.mismatch());
+      log_.warning("rank {}: turned a caller away: {}", session_.pass.rank, line.mismatch());
     const bool is_late = can_time_out(line) && clock::now() >= line.began() + limits_.patience;
     if (is_late && !line.ended())
       line.refuse("the caller has not proved a key within the callee's connect_timeout");
@@ -465,7 +466,7 @@ void socket_control_plane::lose(peer_id peer, loss why) {
   rail_sockets_.forget(peer);
   detector_.forget(peer);
   wards_.erase(peer);
-  ring_is_broken_ = ring_is_broken_ || !seat_.has_one_launcher();
+  ring_is_broken_ = ring_is_broken_ || !session_.has_one_launcher();
   report_departure(peer);
   news_.emplace_back(peer, std::move(why));
 }

@@ -13,13 +13,13 @@ using protocols::peer_id;
 /// A client, and a client's server, call this node by another name.
 bool socket_control_plane::is_fellow(peer_id peer) const {
   const auto way = find(peer);
-  return way && way->pass.self() == seat_.pass.self();
+  return way && way->pass.self() == session_.pass.self();
 }
 
 /// The ring is the job's, or else the cluster's.
 std::optional<peer_id> socket_control_plane::next_in_ring(peer_id after) const {
-  const protocols::membership universe = seat_.pass.universe();
-  const peer_id self = seat_.pass.self();
+  const protocols::membership universe = session_.pass.universe();
+  const peer_id self = session_.pass.self();
   const auto step = [&](peer_id from) {
     if (universe.size > 1)
       return universe.peer_of((universe.rank_of(from) + 1) % universe.size);
@@ -63,14 +63,14 @@ void socket_control_plane::keep_watch() {
 /// A closed port cannot tell a death from a close. So where no launcher sees every rank end, each
 /// keeps a socket open to the rank before it, from its start until it begins to close.
 bool socket_control_plane::needs_watcher() const noexcept {
-  return !seat_.has_one_launcher() && seat_.pass.size > 1;
+  return !session_.has_one_launcher() && session_.pass.size > 1;
 }
 
 std::optional<peer_id> socket_control_plane::own_watcher() const {
-  const protocols::membership universe = seat_.pass.universe();
+  const protocols::membership universe = session_.pass.universe();
   for (int back = 1; back < universe.size; ++back)
     if (const peer_id each =
-            universe.peer_of((seat_.pass.rank + universe.size - back) % universe.size);
+            universe.peer_of((session_.pass.rank + universe.size - back) % universe.size);
         !finished_.contains(each) && !unwatched_.contains(each))
       return each;
   return std::nullopt;
@@ -94,24 +94,24 @@ void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
   for (const connection& line : lines_)
     if (line.is_usable() && is_fellow(*line.peer()))
       line.line().send(frame_kind::leaving);
-  if (const auto next = next_in_ring(seat_.pass.self()); next && line_to(*next) != nullptr)
+  if (const auto next = next_in_ring(session_.pass.self()); next && line_to(*next) != nullptr)
     wards_.insert(*next);
   bell_.ring();
   served_.wait_for(lock, patience, [&] { return wards_.empty(); });
 }
 
-/// A rank that has called only now was on none of the ways that a rumour took.
-void socket_control_plane::repeat_rumours(const connection& line) const {
+/// A rank that has called only now was on none of the ways that the gossip took.
+void socket_control_plane::repeat_gossip(const connection& line) const {
   if (is_fellow(*line.peer()))
     for (const auto& each : told_)
-      line.line().send(frame_kind::rumour, each.second);
+      line.line().send(frame_kind::gossip, each.second);
 }
 
 /// A peer that heard the goodbye before the deaths that led to it would blame this node.
 void socket_control_plane::tell_first_losses(const connection& line) const {
-  if (line.trusted() && seat_.pass.universe().contains(*line.peer()))
+  if (line.trusted() && session_.pass.universe().contains(*line.peer()))
     for (const auto& each : first_losses_)
-      line.line().send(frame_kind::rumour, each);
+      line.line().send(frame_kind::gossip, each);
 }
 
 void socket_control_plane::tick() {
@@ -133,7 +133,7 @@ void socket_control_plane::tick() {
     call_afresh(each);
   for (const connection& line : lines_)
     if (line.is_usable() && outsiders_.contains(*line.peer()) &&
-        (seat_.pass.size > 1 || !is_fellow(*line.peer())) && detector_.examine(*line.peer()))
+        (session_.pass.size > 1 || !is_fellow(*line.peer())) && detector_.examine(*line.peer()))
       probe(line);
   ring_is_broken_ = true;
 }
@@ -216,46 +216,46 @@ void socket_control_plane::give_up_watching(peer_id peer) {
 /// Tells all who might not learn of it by themselves. The members of a cluster are all linked, and
 /// a launcher tells of the deaths among its own ranks.
 void socket_control_plane::spread_loss(peer_id peer, loss why, bool is_silent) {
-  const auto [told, is_new] = rumours_.try_emplace(peer, why.how);
+  const auto [told, is_new] = gossip_.try_emplace(peer, why.how);
   if (!is_new && told->second >= why.how)
     return;
   told->second = why.how;
   const bool needs_telling =
       is_fellow(peer) &&
-      (is_silent || (seat_.pass.universe().contains(peer) && !seat_.has_one_launcher()));
+      (is_silent || (session_.pass.universe().contains(peer) && !session_.has_one_launcher()));
   std::vector<std::byte> body;
-  append(body, rumour{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
+  append(body, gossip{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
   const auto text =
       std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
   body.insert(body.end(), text.begin(), text.end());
-  if (needs_watcher() && seat_.pass.universe().contains(peer))
+  if (needs_watcher() && session_.pass.universe().contains(peer))
     told_[peer] = body;
   constexpr std::size_t most_first_losses = 16;
-  if (seat_.pass.universe().contains(peer) && first_losses_.size() < most_first_losses)
+  if (session_.pass.universe().contains(peer) && first_losses_.size() < most_first_losses)
     first_losses_.push_back(body);
-  if (is_silent && seat_.launched.contains(peer))
-    send_frame(seat_.launcher, frame_kind::silent, body_of(seat_.launched.rank_of(peer)));
+  if (is_silent && session_.launched.contains(peer))
+    send_frame(session_.launcher, frame_kind::silent, body_of(session_.launched.rank_of(peer)));
   lose(peer, std::move(why));
   if (!find(peer))
-    rumours_.erase(peer);
+    gossip_.erase(peer);
   for (const connection& line : lines_) {
     if (!needs_telling || !line.is_usable() || finished_.contains(*line.peer()) ||
         !is_fellow(*line.peer()))
       continue;
-    line.line().send(frame_kind::rumour, body);
+    line.line().send(frame_kind::gossip, body);
     // A whole host or network may have gone with it, and its watchers too.
     if (is_silent && detector_.examine(*line.peer()))
       probe(line);
   }
 }
 
-void socket_control_plane::hear_rumours() {
-  while (!heard_rumours_.empty()) {
-    const auto [teller, received] = std::move(heard_rumours_.front());
-    heard_rumours_.pop_front();
-    const auto said = received.as<rumour>();
-    if (said && said->about != seat_.pass.self() && is_fellow(teller) && is_fellow(said->about) &&
-        (said->about != teller))
+void socket_control_plane::hear_gossip() {
+  while (!heard_gossip_.empty()) {
+    const auto [teller, received] = std::move(heard_gossip_.front());
+    heard_gossip_.pop_front();
+    const auto said = received.as<gossip>();
+    if (said && said->about != session_.pass.self() && is_fellow(teller) &&
+        is_fellow(said->about) && (said->about != teller))
       spread_loss(said->about,
                   {said->how == static_cast<std::uint32_t>(loss::kind::crashed)
                        ? loss::kind::crashed

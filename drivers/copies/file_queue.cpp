@@ -14,18 +14,18 @@
 namespace troupe::drivers {
 namespace {
 
-std::optional<piece_failure> move_run(const open_file& file, bool reads,
-                                      std::span<std::byte> memory, std::uint64_t offset) {
+std::optional<protocols::fault> move_run(const open_file& file, bool reads,
+                                         std::span<std::byte> memory, std::uint64_t offset) {
   while (!memory.empty()) {
     const auto at = static_cast<off_t>(offset);
     const ssize_t moved = reads ? ::pread(file.handle.get(), memory.data(), memory.size(), at)
                                 : ::pwrite(file.handle.get(), memory.data(), memory.size(), at);
     if (moved < 0)
-      return piece_failure{errc::io_failed,
-                           fmt::format("cannot {} {:?}: {}", reads ? "read" : "write", file.path,
-                                       std::generic_category().message(errno))};
+      return protocols::fault{errc::io_failed,
+                              fmt::format("cannot {} {:?}: {}", reads ? "read" : "write", file.path,
+                                          std::generic_category().message(errno))};
     if (moved == 0)
-      return piece_failure{
+      return protocols::fault{
           errc::io_failed,
           fmt::format("finds {:?} too short: it has no byte at offset {}", file.path, offset)};
     memory = memory.subspan(static_cast<std::size_t>(moved));
@@ -34,12 +34,12 @@ std::optional<piece_failure> move_run(const open_file& file, bool reads,
   return std::nullopt;
 }
 
-std::optional<piece_failure> move_file_piece(const piece& part) {
+std::optional<protocols::fault> move_file_piece(const piece& part) {
   const hop_work& work = *part.work;
   const bool reads = work.from.kind() == memory_kind::file;
   const open_file& file = *(reads ? work.from : work.to).backing()->file;
   std::byte* const memory = (reads ? work.to : work.from).memory.base;
-  std::optional<piece_failure> failure;
+  std::optional<protocols::fault> failure;
   work.for_each_box(part.begin, part.end, [&](const copies::box& each, std::uint64_t /*at*/) {
     each.for_each_run([&](std::uint64_t from, std::uint64_t to) {
       if (!failure)

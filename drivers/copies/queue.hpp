@@ -12,6 +12,7 @@
 
 #include "protocols/copies/object_stream.hpp"
 #include "protocols/copies/pattern.hpp"
+#include "protocols/fault.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe::drivers {
@@ -64,15 +65,10 @@ struct piece {
   void* owner;
 };
 
-struct piece_failure {
-  errc code;
-  std::string cause; ///< Follows the node's name in a sentence.
-};
-
 /// A piece that nothing touches any more. A serializer's last is shorter than it was asked for.
 struct piece_outcome {
   piece done;
-  std::optional<piece_failure> failure = {};
+  std::optional<protocols::fault> failure = {}; ///< Its cause follows the node's name.
 };
 
 /// Moves pieces while its caller does something else.

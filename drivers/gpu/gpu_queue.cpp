@@ -11,7 +11,7 @@
 namespace troupe::drivers {
 namespace {
 
-piece_failure failure_of(int device, const gpu_failure& failure) {
+protocols::fault failure_of(int device, const gpu_failure& failure) {
   return {errc::gpu_failed, fmt::format("has a failure on GPU {}: {}", device, failure.what())};
 }
 

@@ -37,7 +37,7 @@ protocols::peer_id mark_of_port(const resolved_address& place) {
   return protocols::peer_id{place.endpoints.at(0).port};
 }
 
-protocols::program_label label_of(const seat& launched) {
+protocols::program_label label_of(const job_session& launched) {
   int rank = launched.pass.rank;
   auto label = *std::ranges::find_if(launched.programs,
                                      [&](const auto& each) { return (rank -= each.ranks) < 0; });
@@ -67,7 +67,7 @@ void bootstrap_terms::give_up(const std::string& why) const {
   throw error{errc::cannot_join, fmt::format("cannot join the job at {}: {}", place, why)};
 }
 
-seat join_at_address(const protocols::settings& settings, seat launched) {
+job_session join_at_address(const protocols::settings& settings, job_session launched) {
   const resolved_address place = place_of(settings);
   const bootstrap_terms terms{settings.join,
                               read_key_file(settings.key_file),
@@ -75,7 +75,7 @@ seat join_at_address(const protocols::settings& settings, seat launched) {
                                launched.pass.size, *settings.job_size, settings.rank.value_or(-1)},
                               settings.join_timeout,
                               logger{settings}};
-  if (const std::string why = protocols::seating{terms.own}.admit(terms.own); !why.empty())
+  if (const std::string why = protocols::rank_assignment{terms.own}.admit(terms.own); !why.empty())
     terms.give_up(why);
   launched.listeners.clear();
   bool is_taken = false;
@@ -93,8 +93,8 @@ seat join_at_address(const protocols::settings& settings, seat launched) {
                               });
   const int first = met->first_rank();
   const int rank = first + launched.pass.rank;
-  send_frame(launched.launcher, frame_kind::seated, body_of(first));
-  seat joined = gather_seat(
+  send_frame(launched.launcher, frame_kind::assigned, body_of(first));
+  job_session joined = gather_session(
       {rank, terms.own.job_size, std::bind_front(&bootstrap::allgather, met.get(), rank)},
       terms.key, label_of(launched), settings);
   joined.launcher = std::move(launched.launcher);

@@ -1,5 +1,5 @@
 // Processes that meet at an address to make a job. The first that can listen there is the host;
-// the rest are its guests.
+// the rest are its clients.
 #pragma once
 
 #include <chrono>
@@ -9,7 +9,7 @@
 
 #include "drivers/control/job.hpp"
 #include "drivers/logger.hpp"
-#include "protocols/seating.hpp"
+#include "protocols/rank_assignment.hpp"
 #include "protocols/settings.hpp"
 
 namespace troupe::drivers {
@@ -22,7 +22,7 @@ struct bootstrap_terms {
   logger log{};
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + patience;
 
-  /// Until there are ranks, handshakes take the host for rank 0 of 2, and each guest for rank 1.
+  /// Until there are ranks, handshakes take the host for rank 0 of 2, and each client for rank 1.
   ticket pass(int role) const noexcept;
 
   /// Throws `errc::cannot_join`.
@@ -50,7 +50,7 @@ std::unique_ptr<bootstrap> join_bootstrap(
     const bootstrap_terms& terms, std::span<const ip_endpoint> addresses,
     const std::function<bool()>& has_other_owner = [] { return false; });
 
-/// Joins the job at the `join` setting. Under `troupe run`, `launched` is the seat that it gave.
-seat join_at_address(const protocols::settings& settings, seat launched);
+/// Joins the job at the `join` setting. Under `troupe run`, `launched` is the session that it gave.
+job_session join_at_address(const protocols::settings& settings, job_session launched);
 
 } // namespace troupe::drivers

@@ -32,7 +32,7 @@ public:
     host_->line().send(frame_kind::arrival, body_of(terms_.own));
     // The host's deadline, which it explains, is no later than this.
     first_rank_ =
-        next(frame_kind::seated, clock::now() + terms_.patience + 1s).as<int>().value_or(-1);
+        next(frame_kind::assigned, clock::now() + terms_.patience + 1s).as<int>().value_or(-1);
     if (first_rank_ < 0 || first_rank_ > terms_.own.job_size - terms_.own.size)
       terms_.give_up("its host broke the protocol");
   }

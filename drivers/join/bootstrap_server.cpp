@@ -19,21 +19,21 @@ using clock = std::chrono::steady_clock;
 class bootstrap_server final : public bootstrap {
 public:
   bootstrap_server(const bootstrap_terms& terms, descriptor listener)
-      : terms_{terms}, pass_{terms.pass(0)}, listener_{std::move(listener)}, seats_{terms.own} {
-    seats_.admit(terms.own);
-    while (!seats_.complete()) {
+      : terms_{terms}, pass_{terms.pass(0)}, listener_{std::move(listener)}, sessions_{terms.own} {
+    sessions_.admit(terms.own);
+    while (!sessions_.complete()) {
       if (clock::now() >= terms_.deadline)
-        give_up(fmt::format("only {} of {} ranks came within {}", seats_.present(),
+        give_up(fmt::format("only {} of {} ranks came within {}", sessions_.present(),
                             terms_.own.job_size, protocols::format_duration(terms_.patience)));
       listen(terms_.deadline);
-      std::erase_if(guests_, [&](guest& each) { return !receive(each); });
+      std::erase_if(clients_, [&](client& each) { return !receive(each); });
     }
     listener_ = {};
-    std::erase_if(guests_, [](const guest& each) { return !each.party; });
-    const auto first = seats_.first_ranks();
+    std::erase_if(clients_, [](const client& each) { return !each.party; });
+    const auto first = sessions_.first_ranks();
     first_rank_ = first.at(terms_.own.id);
-    for (const guest& each : guests_)
-      each.talk.line().send(frame_kind::seated, body_of(first.at(each.party->id)));
+    for (const client& each : clients_)
+      each.talk.line().send(frame_kind::assigned, body_of(first.at(each.party->id)));
   }
 
   int first_rank() const noexcept override { return first_rank_; }
@@ -41,25 +41,25 @@ public:
   void allgather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) override {
     const auto put = [&](int at, std::span<const std::byte> part) {
       if (at < 0 || at >= terms_.own.job_size || part.size() != mine.size())
-        give_up("a guest broke the protocol");
+        give_up("a client broke the protocol");
       std::ranges::copy(part, &all[static_cast<std::size_t>(at) * mine.size()]);
     };
     put(rank, mine);
     const auto deadline = clock::now() + terms_.patience;
-    for (guest& each : guests_) {
+    for (client& each : clients_) {
       const frame part = next_from(each, deadline);
       const int theirs = part.as<int>().value_or(-1);
       put(theirs, std::span{part.body}.subspan(std::min(sizeof theirs, part.body.size())));
     }
-    for (const guest& each : guests_)
+    for (const client& each : clients_)
       for (std::size_t at = 0; at < all.size(); at += max_frame_bytes)
         each.talk.line().send(frame_kind::gathered,
                               all.subspan(at, std::min(max_frame_bytes, all.size() - at)));
   }
 
 private:
-  struct guest {
-    guest(const ticket& pass, descriptor socket)
+  struct client {
+    client(const ticket& pass, descriptor socket)
         : address{far_end(socket).address.text()}, talk{{pass}, std::move(socket)} {}
 
     std::string address;
@@ -71,11 +71,11 @@ private:
   /// Waits for something to happen, and serves it.
   void listen(clock::time_point deadline) {
     std::vector<pollfd> sockets;
-    for (const guest& each : guests_)
+    for (const client& each : clients_)
       sockets.push_back(each.talk.awaited());
     sockets.push_back({listener_.get(), POLLIN, 0});
     await_any(sockets, std::max(deadline - clock::now(), clock::duration{}));
-    for (auto socket = sockets.begin(); guest & each : guests_) {
+    for (auto socket = sockets.begin(); client & each : clients_) {
       if (socket++->revents == 0)
         continue;
       each.talk.serve();
@@ -88,39 +88,40 @@ private:
   void accept() {
     descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (socket) {
-      guests_.emplace_back(pass_, std::move(socket));
+      clients_.emplace_back(pass_, std::move(socket));
     } else if (errno == EMFILE || errno == ENFILE) {
       const auto stranger =
-          std::ranges::find_if(guests_, [](const guest& each) { return !each.talk.trusted(); });
-      if (stranger == guests_.end())
+          std::ranges::find_if(clients_, [](const client& each) { return !each.talk.trusted(); });
+      if (stranger == clients_.end())
         give_up("the host needs an open file for each rank; raise its limit with ulimit -n");
-      guests_.erase(stranger);
+      clients_.erase(stranger);
     }
   }
 
-  /// Admits a guest that has introduced itself. Returns false if it is to be dropped.
-  bool receive(guest& comer) {
-    std::string refusal = comer.talk.trusted() ? "" : comer.talk.mismatch();
-    if (!comer.party && !comer.said.empty()) {
-      const auto party = comer.said.front().as<protocols::party>();
-      comer.said.pop_front();
-      refusal = party ? seats_.admit(*party) : "it broke the protocol";
+  /// Admits a client that has introduced itself. Returns false if it is to be dropped.
+  bool receive(client& newcomer) {
+    std::string refusal = newcomer.talk.trusted() ? "" : newcomer.talk.mismatch();
+    if (!newcomer.party && !newcomer.said.empty()) {
+      const auto party = newcomer.said.front().as<protocols::party>();
+      newcomer.said.pop_front();
+      refusal = party ? sessions_.admit(*party) : "it broke the protocol";
       if (refusal.empty())
-        comer.party = party;
+        newcomer.party = party;
       else
-        comer.talk.refuse(refusal);
+        newcomer.talk.refuse(refusal);
     }
     if (!refusal.empty() && warnings_.size() < max_warnings && warnings_.insert(refusal).second)
-      terms_.log.warning("the job at {} turned {} away: {}", terms_.place, comer.address, refusal);
-    if (comer.talk.ended() && comer.party)
-      seats_.remove(*comer.party);
-    return refusal.empty() && !comer.talk.ended() && !comer.talk.attachment();
+      terms_.log.warning("the job at {} turned {} away: {}", terms_.place, newcomer.address,
+                         refusal);
+    if (newcomer.talk.ended() && newcomer.party)
+      sessions_.remove(*newcomer.party);
+    return refusal.empty() && !newcomer.talk.ended() && !newcomer.talk.attachment();
   }
 
-  frame next_from(guest& speaker, clock::time_point deadline) {
+  frame next_from(client& speaker, clock::time_point deadline) {
     while (speaker.said.empty()) {
-      if (std::ranges::any_of(guests_,
-                              [](const guest& each) { return each.talk.ended().has_value(); }))
+      if (std::ranges::any_of(clients_,
+                              [](const client& each) { return each.talk.ended().has_value(); }))
         give_up("a rank ended while the job was starting");
       if (clock::now() >= deadline)
         give_up(fmt::format("a rank at {} has fallen silent", speaker.address));
@@ -132,7 +133,7 @@ private:
   }
 
   [[noreturn]] void give_up(const std::string& why) const {
-    for (const guest& each : guests_)
+    for (const client& each : clients_)
       if (each.talk.trusted())
         each.talk.refuse(why);
     terms_.give_up(why);
@@ -143,8 +144,8 @@ private:
   const bootstrap_terms& terms_;
   ticket pass_;
   descriptor listener_;
-  protocols::seating seats_;
-  std::list<guest> guests_;
+  protocols::rank_assignment sessions_;
+  std::list<client> clients_;
   std::set<std::string> warnings_;
   int first_rank_ = 0;
 };

@@ -76,7 +76,7 @@ void check_greetings(const std::vector<greeting>& all) {
 }
 
 /// All of the node's addresses have one port.
-void listen_on_network(seat& place, contact& mine, const protocols::settings& settings) {
+void listen_on_network(job_session& place, contact& mine, const protocols::settings& settings) {
   std::vector<descriptor> listeners = listen_in_range(addresses_to_offer(settings), settings);
   std::vector<ip_endpoint> bound(listeners.size());
   std::ranges::transform(listeners, bound.begin(), near_end);
@@ -93,8 +93,9 @@ std::uint64_t host_identity() {
   return machine ^ facts.st_ino;
 }
 
-seat gather_seat(const job_exchange& with, const job_key& secret,
-                 const protocols::program_label& label, const protocols::settings& settings) {
+job_session gather_session(const job_exchange& with, const job_key& secret,
+                           const protocols::program_label& label,
+                           const protocols::settings& settings) {
   if (!with.allgather || with.size > protocols::max_job_size || with.rank < 0 ||
       with.rank >= with.size)
     throw error{
@@ -115,7 +116,7 @@ seat gather_seat(const job_exchange& with, const job_key& secret,
   const std::vector<greeting> all = gather(with, mine);
   check_greetings(all);
 
-  seat place{{protocols::wire_version, with.rank, with.size, 0, all[0].first, {}}};
+  job_session place{{protocols::wire_version, with.rank, with.size, 0, all[0].first, {}}};
   ::crypto_auth(place.pass.key.data(), all[0].salt.data(), all[0].salt.size(), secret.data());
   place.neighbours = static_cast<int>(std::ranges::count(all, mine.machine, &greeting::machine));
   place.shares_processors =

@@ -107,11 +107,11 @@ bool has_pmix() {
   return std::getenv("PMIX_NAMESPACE") != nullptr && std::getenv("PMIX_RANK") != nullptr;
 }
 
-seat join_by_pmix(const protocols::settings& settings) {
+job_session join_by_pmix(const protocols::settings& settings) {
   auto client = std::make_unique<pmix_client>();
   if (client->has_gathered())
     throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
-  seat place = gather_seat(
+  job_session place = gather_session(
       {client->rank(), client->size(), std::bind_front(&pmix_client::allgather, client.get())}, {},
       own_label(settings.partition, client->program()), settings);
   place.manager = std::move(client);

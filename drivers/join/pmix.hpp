@@ -9,6 +9,6 @@ namespace troupe::drivers {
 bool has_pmix();
 
 /// Joins that server's job. Throws `errc::cannot_join`.
-seat join_by_pmix(const protocols::settings& settings);
+job_session join_by_pmix(const protocols::settings& settings);
 
 } // namespace troupe::drivers

@@ -132,7 +132,7 @@ inquiry_result ask_to_join(const protocols::settings& settings, keyring keys) {
   }
 }
 
-seat take_service_seat(const protocols::settings& settings, seat alone) {
+job_session open_service_session(const protocols::settings& settings, job_session alone) {
   if (alone.pass.size != 1)
     throw error{errc::invalid_setting,
                 settings.listen.empty()

@@ -30,6 +30,6 @@ inquiry_result inquire(const inquiry_terms& terms);
 inquiry_result ask_to_join(const protocols::settings& settings, keyring keys);
 
 /// Makes a member of a cluster of `alone`, a job of one. A listener that it has is used.
-seat take_service_seat(const protocols::settings& settings, seat alone);
+job_session open_service_session(const protocols::settings& settings, job_session alone);
 
 } // namespace troupe::drivers

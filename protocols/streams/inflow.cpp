@@ -2,7 +2,7 @@
 
 namespace troupe::streams {
 
-inflow::parcel inflow::choose() {
+inflow::tagged_block inflow::choose() {
   if (how_ == balance::random)
     return std::next(waiting_.begin(), static_cast<std::ptrdiff_t>(random_() % waiting_.size()))
         ->second.front();
@@ -18,7 +18,7 @@ inflow::parcel inflow::choose() {
   return best->second.front();
 }
 
-void inflow::take(const parcel& chosen) {
+void inflow::take(const tagged_block& chosen) {
   const auto from = waiting_.find(chosen.input);
   from->second.pop_front();
   if (from->second.empty())

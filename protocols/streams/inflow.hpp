@@ -15,7 +15,7 @@ namespace troupe::streams {
 class inflow {
 public:
   /// A filled input buffer.
-  struct parcel {
+  struct tagged_block {
     std::uint64_t input;
     std::byte* memory;
     std::size_t bytes;
@@ -27,19 +27,19 @@ public:
   bool empty() const noexcept { return waiting_.empty(); }
   bool has_any_of(std::uint64_t input) const noexcept { return waiting_.contains(input); }
 
-  void add(const parcel& block) { waiting_[block.input].push_back(block); }
+  void add(const tagged_block& block) { waiting_[block.input].push_back(block); }
   void clear() noexcept { waiting_.clear(); }
 
   /// The block to read next, of which there must be one. It stays until it is taken.
-  parcel choose();
+  tagged_block choose();
 
-  void take(const parcel& chosen);
+  void take(const tagged_block& chosen);
 
 private:
   balance how_;
   std::mt19937_64 random_;
-  std::map<std::uint64_t, std::deque<parcel>> waiting_; ///< None is empty.
-  std::uint64_t turn_ = 0;                              ///< The first input that may be next.
+  std::map<std::uint64_t, std::deque<tagged_block>> waiting_; ///< None is empty.
+  std::uint64_t turn_ = 0;                                    ///< The first input that may be next.
 };
 
 } // namespace troupe::streams

@@ -17,7 +17,7 @@ std::optional<std::size_t> outflow::obstacle_to(std::uint64_t key) const noexcep
   return is_stuck ? std::optional{needed} : std::nullopt;
 }
 
-void outflow::add(parcel block) {
+void outflow::add(tagged_block block) {
   if (how_ == balance::by_key)
     block.output = block.key % accounts_.size();
   waiting_.push_back(block);
@@ -52,18 +52,18 @@ std::optional<std::size_t> outflow::choose() {
 }
 
 /// Only a keyed block passes another: any other might yet go to the same reader after a loss.
-std::optional<outflow::parcel> outflow::next() {
+std::optional<outflow::tagged_block> outflow::next() {
   if (waiting_.empty())
     return std::nullopt;
   if (!waiting_.front().output)
     waiting_.front().output = choose();
   const auto limit = how_ == balance::by_key ? waiting_.end() : std::next(waiting_.begin());
-  const auto found = std::find_if(waiting_.begin(), limit, [&](const parcel& each) {
+  const auto found = std::find_if(waiting_.begin(), limit, [&](const tagged_block& each) {
     return each.output && has_credit(*each.output);
   });
   if (found == limit)
     return std::nullopt;
-  const parcel leaving = *found;
+  const tagged_block leaving = *found;
   waiting_.erase(found);
   ++accounts_[*leaving.output].sent;
   ++accounts_[*leaving.output].moving;
@@ -80,12 +80,12 @@ bool outflow::grant(std::size_t output, std::uint64_t granted,
   return true;
 }
 
-std::vector<outflow::parcel> outflow::lose(std::size_t output) {
+std::vector<outflow::tagged_block> outflow::lose(std::size_t output) {
   accounts_[output].is_lost = true;
   last_lost_ = output;
   std::erase(alive_, output);
-  std::vector<parcel> dropped;
-  waiting_.remove_if([&](const parcel& each) {
+  std::vector<tagged_block> dropped;
+  waiting_.remove_if([&](const tagged_block& each) {
     if (obstacle_to(each.key))
       dropped.push_back(each);
     return obstacle_to(each.key).has_value();

@@ -16,7 +16,7 @@ namespace troupe::streams {
 class outflow {
 public:
   /// A filled output buffer.
-  struct parcel {
+  struct tagged_block {
     std::size_t slot;
     std::size_t bytes;
     std::uint64_t key;
@@ -40,10 +40,10 @@ public:
   std::optional<std::size_t> obstacle_to(std::uint64_t key) const noexcept;
 
   /// Takes a block that has no obstacle.
-  void add(parcel block);
+  void add(tagged_block block);
 
   /// The next block that can leave, which counts as sent.
-  std::optional<parcel> next();
+  std::optional<tagged_block> next();
 
   /// Notes that a block for `output` no longer needs its buffer.
   void arrive(std::size_t output) noexcept { --accounts_[output].moving; }
@@ -52,7 +52,7 @@ public:
   bool grant(std::size_t output, std::uint64_t granted, std::uint64_t acknowledged) noexcept;
 
   /// Returns the blocks that now have nowhere to go.
-  std::vector<parcel> lose(std::size_t output);
+  std::vector<tagged_block> lose(std::size_t output);
 
 private:
   bool has_credit(std::size_t output) const noexcept;
@@ -65,7 +65,7 @@ private:
   std::vector<std::size_t> alive_; ///< In order.
   std::size_t turn_ = 0;           ///< The first output that may be next.
   std::size_t last_lost_ = 0;
-  std::list<parcel> waiting_;
+  std::list<tagged_block> waiting_;
 };
 
 } // namespace troupe::streams

@@ -2,7 +2,7 @@
 #include <map>
 #include <set>
 
-#include "cli/run/verdict.hpp"
+#include "cli/run/first_failure.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/topology.hpp"
 #include "tests/support/launch.hpp"
@@ -22,15 +22,17 @@ TEST_CASE("the launcher always exits as the rank that failed first, and names it
 }
 
 TEST_CASE("a rank that failed because it saw another go is not the first") {
-  cli::decision decision;
-  const auto at = [](int seconds) { return cli::decision::moment{std::chrono::seconds{seconds}}; };
+  cli::first_failure failures;
+  const auto at = [](int seconds) {
+    return cli::first_failure::moment{std::chrono::seconds{seconds}};
+  };
   // Rank 3 has left first, but in good order. Rank 0 has only heard of rank 2's end from rank 1.
-  decision.saw_gone(3, at(1));
-  decision.saw_gone(2, at(2));
-  decision.saw_gone(1, at(3));
+  failures.saw_gone(3, at(1));
+  failures.saw_gone(2, at(2));
+  failures.saw_gone(1, at(3));
   for (const int rank : {0, 1, 2})
-    decision.add({rank, 10 + rank, ""}, at(4 + rank));
-  CHECK(decision.first()->status == 12);
+    failures.add({rank, 10 + rank, ""}, at(4 + rank));
+  CHECK(failures.first()->status == 12);
 }
 
 TEST_CASE("abort ends the job with its code") {

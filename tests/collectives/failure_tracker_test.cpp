@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(tracked_rank, "nobody waits for a rank that has forgotten the 
 
 TEST_CASE_FIXTURE(tracked_rank, "a rank that has closed is not blamed if a member has died") {
   const protocols::membership members{peer{10}, 4};
-  const call_failure closed{errc::peer_lost, 1, "rank 1 has closed its node"};
+  const fault closed{errc::peer_lost, "rank 1 has closed its node", 1};
   tracker.lose(peer{11}, {protocols::loss::kind::left, "has closed its node"}, true);
   tracker.lose(peer{99}, {protocols::loss::kind::crashed, "was killed"}, true);
   CHECK(tracker.true_cause(closed, members).rank == 1);

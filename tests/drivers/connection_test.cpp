@@ -7,10 +7,10 @@
 namespace troupe::drivers {
 namespace {
 
-struct two_seats {
+struct two_sessions {
   connection answer() const {
-    return {{seats[1].pass},
-            descriptor{::accept(seats[1].listeners.at(0).get(), nullptr, nullptr)}};
+    return {{sessions[1].pass},
+            descriptor{::accept(sessions[1].listeners.at(0).get(), nullptr, nullptr)}};
   }
 
   static void talk(connection& caller, connection& callee) {
@@ -20,8 +20,8 @@ struct two_seats {
     }
   }
 
-  std::vector<seat> seats = make_job(2);
-  protocols::peer_id callee_id = seats[1].pass.self();
+  std::vector<job_session> sessions = make_job(2);
+  protocols::peer_id callee_id = sessions[1].pass.self();
 };
 
 TEST_CASE("a control socket whose other end never reads is given up once, and for good") {
@@ -31,19 +31,19 @@ TEST_CASE("a control socket whose other end never reads is given up once, and fo
   channel line{descriptor{ends[0]}};
   std::error_code failure;
   while (!failure)
-    failure = line.send(frame_kind::rumour, std::vector<std::byte>(max_frame_bytes));
+    failure = line.send(frame_kind::gossip, std::vector<std::byte>(max_frame_bytes));
   CHECK(failure == std::errc::timed_out);
   CHECK(line.send(frame_kind::probe) == std::errc::broken_pipe);
   frame received;
   CHECK(line.receive(received) == receipt::closed);
 }
 
-TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange endpoint addresss") {
-  connection caller{{seats[0].pass}, dial(callee_id), callee_id};
+TEST_CASE_FIXTURE(two_sessions, "holders of the job's key exchange endpoint addresses") {
+  connection caller{{sessions[0].pass}, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   REQUIRE(caller.trusted());
-  CHECK(callee.peer() == seats[0].pass.self());
+  CHECK(callee.peer() == sessions[0].pass.self());
   endpoint_address mine{.routes = {{"a", "b"}}, .credit = 42};
   mine.offers.push_back({{"one", {.writes = true, .address = "::1"}, 512}, {std::byte{9}}});
   mine.offers[0].descriptors.push_back(descriptor::copy_of(STDERR_FILENO));
@@ -61,9 +61,9 @@ TEST_CASE_FIXTURE(two_seats, "holders of the job's key exchange endpoint address
   CHECK(theirs->offers.at(0).descriptors.size() == 1);
 }
 
-TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sides") {
-  seats[0].pass.key[0] ^= 1;
-  connection caller{{seats[0].pass}, dial(callee_id), callee_id};
+TEST_CASE_FIXTURE(two_sessions, "a wrong key is refused with the reason on both sides") {
+  sessions[0].pass.key[0] ^= 1;
+  connection caller{{sessions[0].pass}, dial(callee_id), callee_id};
   connection callee = answer();
   talk(caller, callee);
   for (const connection* side : {&caller, &callee}) {
@@ -73,7 +73,7 @@ TEST_CASE_FIXTURE(two_seats, "a wrong key is refused with the reason on both sid
   }
 }
 
-TEST_CASE_FIXTURE(two_seats,
+TEST_CASE_FIXTURE(two_sessions,
                   "another wire version, or an endpoint address without a handshake, is refused") {
   for (const auto& [kind, reason] :
        {std::pair{frame_kind::hello, "wire version 99"}, {frame_kind::endpoint, "out of turn"}}) {
@@ -90,7 +90,7 @@ TEST_CASE_FIXTURE(two_seats,
   }
 }
 
-struct over_tcp : two_seats {
+struct over_tcp : two_sessions {
   connection call(const credentials& own, protocols::peer_id peer) const {
     return {own, dial_plan{near_end(listener)}, peer};
   }
@@ -115,8 +115,8 @@ TEST_CASE_FIXTURE(over_tcp,
   bool is_trusted = false;
   for (int turns = 0; !is_trusted; ++turns) {
     REQUIRE(turns < 100);
-    std::optional caller = call({seats[0].pass}, callee_id);
-    connection callee = pick_up({seats[1].pass});
+    std::optional caller = call({sessions[0].pass}, callee_id);
+    connection callee = pick_up({sessions[1].pass});
     for (int turn = 0; turn < turns; ++turn)
       serve_when_ready(turn % 2 == 0 ? *caller : callee);
     is_trusted = caller->trusted();
@@ -129,11 +129,12 @@ TEST_CASE_FIXTURE(over_tcp,
 
 TEST_CASE_FIXTURE(over_tcp, "a key for clients cannot be used under a member's identity") {
   const secret_key key{1};
-  for (const ticket& pass : {seats[0].pass, make_job(2)[0].pass, visitor_pass()}) {
+  for (const ticket& pass : {sessions[0].pass, make_job(2)[0].pass, visitor_pass()}) {
     connection caller = call({pass, only_key(key)}, pass.universe().peer_of(1));
-    connection callee = pick_up({seats[1].pass, [&] {
-                                   return std::vector<held_key>{{seats[1].pass.key}, {key, true}};
-                                 }});
+    connection callee =
+        pick_up({sessions[1].pass, [&] {
+                   return std::vector<held_key>{{sessions[1].pass.key}, {key, true}};
+                 }});
     while (!callee.trusted() && !callee.ended()) {
       serve_when_ready(caller);
       serve_when_ready(callee);

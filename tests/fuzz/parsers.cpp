@@ -4,7 +4,7 @@
 
 #include "actors/runtime/caf_codec.hpp"
 #include "protocols/actor_message.hpp"
-#include "protocols/copies/words.hpp"
+#include "protocols/copies/control_message.hpp"
 #include "protocols/profile.hpp"
 #include "protocols/report.hpp"
 #include "tests/fuzz/targets.hpp"

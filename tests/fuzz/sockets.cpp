@@ -51,13 +51,14 @@ void unless_refused(Work work) {
 
 /// The first byte says whether the rest comes before or after a handshake.
 void handshake(input data) {
-  static const std::vector<drivers::seat> seats = drivers::make_job(2);
+  static const std::vector<drivers::job_session> sessions = drivers::make_job(2);
   std::array<int, 2> ends{};
   if (data.empty() || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0)
     return;
-  drivers::connection caller{{seats[0].pass}, drivers::descriptor{ends[0]}, seats[1].pass.self()};
+  drivers::connection caller{
+      {sessions[0].pass}, drivers::descriptor{ends[0]}, sessions[1].pass.self()};
   drivers::connection callee{
-      {seats[1].pass}, drivers::descriptor{ends[1]}, drivers::connection::callers::any};
+      {sessions[1].pass}, drivers::descriptor{ends[1]}, drivers::connection::callers::any};
   const auto choice = std::to_integer<unsigned>(data[0]);
   for (unsigned turn = 0; turn < choice % 4; ++turn) {
     caller.serve();
@@ -72,20 +73,20 @@ void handshake(input data) {
 
 /// Rank 1 of three talks to the control plane of rank 0.
 void socket_control_plane(input data) {
-  std::vector<drivers::seat> seats = drivers::make_job(3);
-  const peer callee = seats[0].pass.self();
-  const drivers::ticket& pass = seats[1].pass;
+  std::vector<drivers::job_session> sessions = drivers::make_job(3);
+  const peer callee = sessions[0].pass.self();
+  const drivers::ticket& pass = sessions[1].pass;
   std::promise<void> done;
   std::once_flag once;
   drivers::socket_control_plane hub{
-      std::move(seats[0]), {}, [&](peer about, const drivers::control_plane::news& what) {
+      std::move(sessions[0]), {}, [&](peer about, const drivers::control_plane::news& what) {
         if (about == pass.self() && std::holds_alternative<protocols::loss>(what))
           std::call_once(once, [&] { done.set_value(); });
       }};
   hub.start();
   {
     connection line{{pass}, drivers::dial(callee), callee};
-    speak(line, data, seats[2].pass.self());
+    speak(line, data, sessions[2].pass.self());
   }
   done.get_future().wait();
 }
@@ -157,8 +158,8 @@ void records(input data) {
     }
   };
   unless_refused([&] {
-    const drivers::seat place =
-        drivers::gather_seat({0, 3, allgather}, {}, drivers::own_label(), settings);
+    const drivers::job_session place =
+        drivers::gather_session({0, 3, allgather}, {}, drivers::own_label(), settings);
     const protocols::partition_table programs{place.pass.universe(), place.programs};
     for (int rank = 0; rank < 3; ++rank)
       programs.name_of(place.pass.universe().peer_of(rank));

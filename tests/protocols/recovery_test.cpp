@@ -152,16 +152,16 @@ TEST_CASE("the ranks that survive have one decision, whoever dies after whicheve
       ranks.send();
       ranks.kill(static_cast<int>(random() % 40), random);
     } while (ranks.deliver(random));
-    std::set<std::pair<std::set<int>, std::uint64_t>> verdicts;
+    std::set<std::pair<std::set<int>, std::uint64_t>> decisions;
     for (int rank = 0; const agreement& each : ranks.all) {
       if (ranks.dead.contains(rank++))
         continue;
       REQUIRE(each.decision());
       REQUIRE(std::ranges::includes(ranks.dead, each.decision()->lost));
       REQUIRE(std::cmp_less_equal(each.decision()->failed.completed(), 11 - rank));
-      verdicts.emplace(each.decision()->lost, each.decision()->failed.completed());
+      decisions.emplace(each.decision()->lost, each.decision()->failed.completed());
     }
-    CHECK(verdicts.size() <= 1);
+    CHECK(decisions.size() <= 1);
   }
 }
 

@@ -48,7 +48,7 @@ private:
 
   /// Only one that is not in the job is called.
   void call(peer id) override {
-    nodes_.time_.after(1us, [&own = nodes_.seat_of(rank_), id] {
+    nodes_.time_.after(1us, [&own = nodes_.session_of(rank_), id] {
       own.report(id, loss{loss::kind::vanished, "was never known here"});
     });
   }
@@ -58,8 +58,8 @@ private:
     nodes_.tell(rank_, to,
                 [&nodes = nodes_, from = rank_, to,
                  endpoint = std::make_shared<drivers::endpoint_address>(std::move(mine))] {
-                  nodes.seat_of(to).callers.insert(from);
-                  if (nodes.seat_of(to).has_left || nodes.parted_.contains({to, from}))
+                  nodes.session_of(to).callers.insert(from);
+                  if (nodes.session_of(to).has_left || nodes.parted_.contains({to, from}))
                     nodes.tell(to, from, [&nodes, from, to] {
                       nodes.report(from, to, loss{loss::kind::left, "has ended"});
                     });
@@ -90,8 +90,8 @@ private:
   }
 
   void leave() override {
-    nodes_.seat_of(rank_).has_left = true;
-    for (const int each : nodes_.seat_of(rank_).callers)
+    nodes_.session_of(rank_).has_left = true;
+    for (const int each : nodes_.session_of(rank_).callers)
       hang_up(nodes_.members_.peer_of(each), lane_key::main, std::nullopt);
   }
 
@@ -110,8 +110,8 @@ private:
 cluster::cluster(timeline& time, int size, std::vector<rail_manners> rails,
                  const setting_values& settings)
     : time_{time}, members_{peer{1 << 20}, size}, rails_{std::move(rails)},
-      seats_(static_cast<std::size_t>(size)) {
-  for (int rank = 0; seat & each : seats_) {
+      sessions_(static_cast<std::size_t>(size)) {
+  for (int rank = 0; job_session & each : sessions_) {
     node_options options{settings};
     options.settings.insert({{"drivers", "wire"}, {"profile", "none"}});
     for (std::size_t rail = 0; rail < rails_.size(); ++rail)
@@ -120,8 +120,9 @@ cluster::cluster(timeline& time, int size, std::vector<rail_manners> rails,
         each.drivers.push_back(made.get());
         return made;
       };
-    drivers::seat place{.pass = {protocols::wire_version, rank, size, size, members_.first, {}},
-                        .programs = {drivers::own_label("simulation", 0, size)}};
+    drivers::job_session place{
+        .pass = {protocols::wire_version, rank, size, size, members_.first, {}},
+        .programs = {drivers::own_label("simulation", 0, size)}};
     each.handle = detail::access::make_node(detail::engine::start(
         &system_for(rank), options, std::move(place), [&](drivers::control_plane::reporter report) {
           each.report = std::move(report);
@@ -132,7 +133,7 @@ cluster::cluster(timeline& time, int size, std::vector<rail_manners> rails,
 }
 
 cluster::~cluster() {
-  for (seat& each : seats_)
+  for (job_session& each : sessions_)
     detail::access::engine_of(*each.handle).stop();
 }
 
@@ -148,14 +149,14 @@ void cluster::tell(int from, int to, const std::function<void()>& arrival) {
 }
 
 void cluster::report(int to, int about, drivers::control_plane::news what) {
-  if (time_.now() < seat_of(to).thaws)
-    return time_.at(seat_of(to).thaws,
+  if (time_.now() < session_of(to).thaws)
+    return time_.at(session_of(to).thaws,
                     [=, this, kept = std::make_shared<decltype(what)>(std::move(what))] {
                       report(to, about, std::move(*kept));
                     });
   if (std::holds_alternative<loss>(what))
     parted_.emplace(to, about);
-  if (!seat_of(to).has_left)
+  if (!session_of(to).has_left)
     wake(to).report(members_.peer_of(about), std::move(what));
 }
 
@@ -170,7 +171,7 @@ void cluster::poll_awake() {
   failing_here = &failing_allocations_;
   const absl::Cleanup afterwards = [] { failing_here = nullptr; };
   while (!awake_.empty())
-    for (const seat& each = seat_of(awake_.extract(awake_.begin()).value());
+    for (const job_session& each = session_of(awake_.extract(awake_.begin()).value());
          detail::access::engine_of(*each.handle).progress().serve_once();) {
     }
 }
@@ -192,7 +193,7 @@ bool cluster::run(const std::function<bool()>& done, duration patience) {
 
 /// The engine runs on, cut off from all, so that it can be taken down at the end.
 void cluster::kill(int rank, loss::kind how, duration delay) {
-  seat_of(rank).is_dead = true;
+  session_of(rank).is_dead = true;
   for (int other = 0; other < size(); ++other)
     if (other != rank)
       time_.after(time_.up_to(delay), [=, this] {
@@ -214,7 +215,7 @@ void cluster::partition(const std::set<int>& side, duration delay) {
 }
 
 void cluster::freeze(int rank, duration pause, bool is_given_up) {
-  seat& its = seat_of(rank);
+  job_session& its = session_of(rank);
   its.thaws = std::max(its.thaws, time_.now() + pause);
   time_.at(its.thaws, [=, this] { wake(rank); });
   for (int other = 0; is_given_up && other < size(); ++other) {
@@ -228,7 +229,7 @@ void cluster::freeze(int rank, duration pause, bool is_given_up) {
 }
 
 void cluster::break_link(int one, int other) {
-  seat_of(one).drivers.front()->add_event(other, driver_event::type::failed, track_kind::small);
+  session_of(one).drivers.front()->add_event(other, driver_event::type::failed, track_kind::small);
 }
 
 void cluster::break_driver(int rank, std::size_t rail) {
@@ -236,7 +237,7 @@ void cluster::break_driver(int rank, std::size_t rail) {
 }
 
 void cluster::close(int rank) {
-  if (seat& its = wake(rank); !its.closing)
+  if (job_session& its = wake(rank); !its.closing)
     its.closing = its.handle->start_close(30s);
 }
 
@@ -248,7 +249,7 @@ std::vector<int> cluster::close_all(duration patience) {
       [&] {
         open.clear();
         for (int rank = 0; rank < size(); ++rank)
-          if (!is_closed(rank) || !seat_of(rank).closing->test())
+          if (!is_closed(rank) || !session_of(rank).closing->test())
             open.push_back(rank);
         return open.empty();
       },

@@ -33,7 +33,7 @@ public:
   ~cluster();
 
   timeline& time() const noexcept { return time_; }
-  int size() const noexcept { return static_cast<int>(seats_.size()); }
+  int size() const noexcept { return static_cast<int>(sessions_.size()); }
   const node& operator[](int rank) { return *wake(rank).handle; }
   group world(int rank) { return (*this)[rank].world(); }
 
@@ -58,8 +58,8 @@ public:
   /// Whether the allocation that is being made now is such a one.
   static bool fails_allocation() noexcept;
 
-  bool is_dead(int rank) const { return seat_of(rank).is_dead; }
-  bool is_closed(int rank) const { return seat_of(rank).closing.has_value(); }
+  bool is_dead(int rank) const { return session_of(rank).is_dead; }
+  bool is_closed(int rank) const { return session_of(rank).closing.has_value(); }
 
   /// Whether one has been told that the other is lost, or has hung up on it.
   bool are_parted(int one, int other) const {
@@ -76,7 +76,7 @@ private:
   friend class wire_driver;
   class control;
 
-  struct seat {
+  struct job_session {
     std::optional<node> handle = {};
     drivers::control_plane::reporter report = {};
     std::vector<wire_driver*> drivers = {};
@@ -87,9 +87,11 @@ private:
     bool has_left = false;
   };
 
-  const seat& seat_of(int rank) const { return seats_.at(static_cast<std::size_t>(rank)); }
-  seat& seat_of(int rank) { return seats_.at(static_cast<std::size_t>(rank)); }
-  seat& wake(int rank) { return seat_of(*awake_.insert(rank).first); }
+  const job_session& session_of(int rank) const {
+    return sessions_.at(static_cast<std::size_t>(rank));
+  }
+  job_session& session_of(int rank) { return sessions_.at(static_cast<std::size_t>(rank)); }
+  job_session& wake(int rank) { return session_of(*awake_.insert(rank).first); }
   bool is_cut(int one, int other) const;
   void tell(int from, int to, const std::function<void()>& arrival);
   void report(int to, int about, drivers::control_plane::news what);
@@ -98,7 +100,7 @@ private:
   timeline& time_;
   protocols::membership members_;
   std::vector<rail_manners> rails_;
-  std::deque<seat> seats_;
+  std::deque<job_session> sessions_;
   std::set<int> awake_;
   std::uint64_t failing_allocations_ = 0;
   std::set<int> side_;

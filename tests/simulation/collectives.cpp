@@ -11,7 +11,7 @@ using words = std::vector<std::uint64_t>;
 struct series {
   words lengths;                               ///< Of each call. The shrunk make just one.
   std::map<int, std::uint64_t> succeeded = {}; ///< By rank: its last call that has.
-  std::map<int, std::pair<std::vector<int>, std::uint64_t>> verdicts = {}; ///< By rank.
+  std::map<int, std::pair<std::vector<int>, std::uint64_t>> decisions = {}; ///< By rank.
 };
 
 std::vector<int> ranks_of(stage& run, const group& ranks) {
@@ -47,15 +47,15 @@ void make_call(stage& run, series& calls, const group& ranks, int rank, std::uin
 
 void check_decision(stage& run, series& calls, int rank, const survivors& left) {
   const std::vector<int> members = ranks_of(run, left.ranks);
-  const auto& mine = calls.verdicts[rank] = {members, left.last_completed};
+  const auto& mine = calls.decisions[rank] = {members, left.last_completed};
   if (run.nodes.is_dead(rank))
     return;
   for (const int other : members) {
     run.rules.require(calls.succeeded[other] >= left.last_completed,
                       "a survivor lacks the last completed call");
-    run.rules.require(!calls.verdicts.contains(other) || calls.verdicts.at(other) == mine ||
+    run.rules.require(!calls.decisions.contains(other) || calls.decisions.at(other) == mine ||
                           run.rules.is_excused({{}, rank, members}),
-                      "two survivors have different verdicts");
+                      "two survivors have different decisions");
   }
   run.rules.require(
       std::ranges::any_of(members,

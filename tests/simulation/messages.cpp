@@ -108,10 +108,10 @@ void cancel_send(stage& run) {
   const int from = run.any_rank();
   const int to = run.any_rank();
   const std::string scope = std::to_string(++run.serial);
-  auto& verdicts = run.keep<std::set<bool>>();
-  const auto note = [&run, &verdicts, from, to](bool was_delivered) {
-    verdicts.insert(was_delivered);
-    run.rules.require(verdicts.size() == 1 || run.rules.is_excused({{}, to, {from, to}}),
+  auto& decisions = run.keep<std::set<bool>>();
+  const auto note = [&run, &decisions, from, to](bool was_delivered) {
+    decisions.insert(was_delivered);
+    run.rules.require(decisions.size() == 1 || run.rules.is_excused({{}, to, {from, to}}),
                       "the two ends differ on whether a late send was delivered");
   };
   run.rules.later(spread, [=, &run] {

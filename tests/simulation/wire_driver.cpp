@@ -147,7 +147,7 @@ void wire_driver::write(link_id link, const remote_key& key, const const_layout&
 std::size_t wire_driver::poll(std::span<driver_event> events) {
   if (is_broken_)
     throw std::runtime_error{"the simulation has broken it"};
-  if (time_.now() < nodes_.seat_of(rank_).thaws)
+  if (time_.now() < nodes_.session_of(rank_).thaws)
     return 0;
   lent_.clear();
   std::size_t count = 0;

@@ -53,7 +53,7 @@ private:
   std::size_t poll(std::span<driver_event> events) override;
   bool peek() override { return !events_.empty(); }
 
-  wire_driver& at(int rank) const { return *nodes_.seat_of(rank).drivers.at(rail_); }
+  wire_driver& at(int rank) const { return *nodes_.session_of(rank).drivers.at(rail_); }
   duration delay() const { return manners_.delay / 4 + time_.up_to(4 * manners_.delay); }
   void transmit(track_id track, bytes packet);
   std::optional<remote_key> key_for(link_id link, std::span<const std::byte> memory,

@@ -126,7 +126,7 @@ private:
   bool has_started(const call_id& id) const;
   collectives::failure_tracker::own_call own_call_of(const call_id& id, peer speaker);
   void react(const header_arrived& word, const protocols::collective_header& said);
-  void report_late(const call_id& id, const collectives::call_failure& why);
+  void report_late(const call_id& id, const fault& why);
   void condemn(collective_operation& op, const fault& why, bool spreads = true);
   void condemn(collective_operation& op, const shared_failure& why, bool spreads = true);
   void spread(const collective_operation& op, const shared_failure& why);
@@ -134,7 +134,7 @@ private:
                          const protocols::collective_header& word,
                          std::string_view cause = {}) const;
 
-  void note_failure(collective_operation& op, const collectives::call_failure& why);
+  void note_failure(collective_operation& op, const fault& why);
 
   // In scheduler_recovery.cpp.
   static std::optional<fault> revocation_of(const collective_operation& op);

@@ -14,7 +14,6 @@
 namespace troupe::actors {
 namespace {
 
-using collectives::call_failure;
 using collectives::word_of;
 using protocols::collective_header;
 
@@ -23,9 +22,9 @@ collectives::shared_failure failure_in(std::span<const std::byte> body) {
   if (word.what != collective_header::purpose::failure)
     return nullptr;
   const auto cause = body.subspan(sizeof word);
-  return std::make_shared<const call_failure>(call_failure{
-      protocols::errc_from(word.code), word.rank,
-      drivers::printable({reinterpret_cast<const char*>(cause.data()), cause.size()})});
+  return std::make_shared<const fault>(fault{
+      protocols::errc_from(word.code),
+      drivers::printable({reinterpret_cast<const char*>(cause.data()), cause.size()}), word.rank});
 }
 
 discard messages_of(const protocols::call_id& id, const protocols::signature& sign) {
@@ -75,7 +74,7 @@ bool collective_scheduler::is_doomed(collective_operation& op) {
   if (op.failure() != nullptr)
     condemn(op, fault{*op.failure()});
   else if (crash)
-    condemn(op, std::make_shared<const call_failure>(*crash), false);
+    condemn(op, std::make_shared<const fault>(*crash), false);
   else if (revoked)
     condemn(op, *revoked, false);
   else if (retired != nullptr || found.why != nullptr)
@@ -149,7 +148,7 @@ void collective_scheduler::react(const header_arrived& word, const collective_he
                                        own_call_of(word.id, word.from->id));
   collective_operation* const op = find_unfinished(word.id);
   if (const auto& why = reaction.gives_up)
-    tell_runner(*op, give_up_on{op, nullptr, why->rank, {why->code, why->cause, why->rank}});
+    tell_runner(*op, give_up_on{op, nullptr, *why->rank, *why});
   if (reaction.fails != nullptr)
     condemn(*op, reaction.fails);
   if (reaction.unnoticed != nullptr && !std::exchange(has_warned_, true))
@@ -165,9 +164,9 @@ void collective_scheduler::react(const header_arrived& word, const collective_he
     transport_.start(make_control(word.from->id, word.id, *reaction.answer, reaction.cause));
 }
 /// Fails the stream's next call, in place of one that has finished.
-void collective_scheduler::report_late(const call_id& id, const call_failure& why) {
-  const auto late = std::make_shared<const call_failure>(
-      call_failure{why.code, why.rank, "in an earlier call, " + why.cause});
+void collective_scheduler::report_late(const call_id& id, const fault& why) {
+  const auto late =
+      std::make_shared<const fault>(fault{why.code, "in an earlier call, " + why.cause, why.rank});
   call_id next{id.stream, id.sequence + 1};
   while (has_started(next) && find_unfinished(next) == nullptr)
     ++next.sequence;
@@ -182,8 +181,8 @@ void collective_scheduler::report_late(const call_id& id, const call_failure& wh
 void collective_scheduler::on(const call_failed& call) {
   const detail::group_state& group = *call.op->group;
   condemn(*call.op,
-          std::make_shared<const call_failure>(failures_.true_cause(
-              {call.why.code, call.why.rank.value_or(group.rank), call.why.cause}, group.members)));
+          std::make_shared<const fault>(failures_.true_cause(
+              {call.why.code, call.why.cause, call.why.rank.value_or(group.rank)}, group.members)));
 }
 
 void collective_scheduler::on(cancel request) {
@@ -194,10 +193,10 @@ void collective_scheduler::on(cancel request) {
 }
 
 void collective_scheduler::condemn(collective_operation& op, const fault& why, bool spreads) {
-  condemn(op,
-          std::make_shared<const call_failure>(
-              call_failure{why.code, why.rank.value_or(op.group->rank), why.cause}),
-          spreads);
+  condemn(
+      op,
+      std::make_shared<const fault>(fault{why.code, why.cause, why.rank.value_or(op.group->rank)}),
+      spreads);
 }
 
 void collective_scheduler::condemn(collective_operation& op, const shared_failure& why,
@@ -233,7 +232,7 @@ void collective_scheduler::on(partner_forsaken partner) {
   const auto failed = failing_.find(op);
   if (failed == failing_.end() || is_closing_ || op->call.group->revoked)
     return;
-  const call_failure& why = *failed->second;
+  const fault& why = *failed->second;
   transport_.start(
       make_control({op->group, partner.rank}, partner.id, word_of(op->call.sign, why), why.cause));
 }
@@ -252,15 +251,14 @@ void collective_scheduler::condemn_all(
   }
 }
 
-void collective_scheduler::note_failure(collective_operation& op, const call_failure& why) {
+void collective_scheduler::note_failure(collective_operation& op, const fault& why) {
   const bool is_own = why.rank == op.group->rank;
   const bool names_ranks = why.code == errc::mismatch || why.code == errc::peer_lost;
-  note_fault(
-      op,
-      {why.code,
-       is_own || names_ranks ? why.cause
-                             : fmt::format("it failed at rank {}: {}", why.rank, why.cause),
-       is_own || !op.group->members.has_rank(why.rank) ? std::nullopt : std::optional{why.rank}});
+  note_fault(op,
+             {why.code,
+              is_own || names_ranks ? why.cause
+                                    : fmt::format("it failed at rank {}: {}", *why.rank, why.cause),
+              is_own || !op.group->members.has_rank(*why.rank) ? std::nullopt : why.rank});
   if (op.call.role != collective_call::part::question)
     tell(transport_.matcher, messages_of(op.call.id(), op.call.sign));
 }

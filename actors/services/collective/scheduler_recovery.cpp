@@ -77,8 +77,8 @@ collective_scheduler::retirement_of(std::uint64_t stream) const {
   if (group == teams_.end() || !group->second.retired_by)
     return nullptr;
   const int rank = *group->second.retired_by;
-  return std::make_shared<const collectives::call_failure>(collectives::call_failure{
-      errc::peer_lost, rank, fmt::format("rank {} has called shrink on this group", rank)});
+  return std::make_shared<const fault>(
+      fault{errc::peer_lost, fmt::format("rank {} has called shrink on this group", rank), rank});
 }
 
 /// Asks every rank about the oldest call of each stream.

@@ -60,7 +60,7 @@ void team_setup::start_round(team_state* group, bootstrap& held, std::span<const
   collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
   held.heard = op.more().held;
   op.call.role = collective_call::part::bootstrap;
-  op.call.stream = protocols::name_hash("meeting", op.call.stream);
+  op.call.stream = protocols::name_hash("bootstrap", op.call.stream);
   op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
   op.owner = scheduler_;
   op.add(follow_up::sequel);

@@ -65,7 +65,7 @@ void copy_service::hold_back(say request) {
     return order != nullptr && order->id == regret->id;
   };
   if (regret != nullptr && held->second.remove_if(is_regretted) != 0)
-    return deliver(request.to, copies::ended{regret->id, copies::setback{errc::cancelled}});
+    return deliver(request.to, copies::ended{regret->id, copies::wire_fault{errc::cancelled}});
   held->second.push_back(std::move(request.word));
   if (is_first)
     transport_.watch(request.to);

@@ -138,7 +138,7 @@ void hop::on(stop_hop /*request*/) {
   advance();
 }
 
-void hop::stop(copies::setback why) {
+void hop::stop(copies::wire_fault why) {
   if (failure_)
     return;
   failure_ = std::move(why);

@@ -54,7 +54,7 @@ private:
   std::optional<std::uint64_t> next_end() const noexcept;
   void cross(in_flight& piece);
   void note_done(std::uint64_t begin, std::uint64_t end);
-  void stop(copies::setback why);
+  void stop(copies::wire_fault why);
 
   copy_pipeline* pipeline_;
   hop_task* task_ = nullptr; ///< Null once it has ended.
@@ -65,7 +65,7 @@ private:
   std::uint64_t readable_ = 0;
   std::uint64_t writable_ = 0;
   bool is_finished_ = false;
-  std::optional<copies::setback> failure_;
+  std::optional<copies::wire_fault> failure_;
 };
 
 } // namespace troupe::actors

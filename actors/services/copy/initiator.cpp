@@ -10,7 +10,7 @@
 namespace troupe::actors {
 namespace {
 
-fault fault_of(const copies::setback& why, const protocols::membership& members) {
+fault fault_of(const copies::wire_fault& why, const protocols::membership& members) {
   if (!members.contains(why.at))
     return {why.code, fmt::format("node {} {}", to_string(why.at), why.cause)};
   const int rank = members.rank_of(why.at);

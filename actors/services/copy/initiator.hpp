@@ -35,7 +35,7 @@ private:
     bool is_answered = false;
     bool is_whole = false; ///< The caller's destination has it all, whatever else is said.
     std::optional<errc> withdrawn = {};
-    std::optional<copies::setback> failure = {};
+    std::optional<copies::wire_fault> failure = {};
   };
 
   void settle(std::uint64_t id);

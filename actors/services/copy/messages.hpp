@@ -8,7 +8,7 @@
 
 #include "actors/transport/service.hpp"
 #include "drivers/copies/queue.hpp"
-#include "protocols/copies/words.hpp"
+#include "protocols/copies/control_message.hpp"
 
 namespace troupe::actors {
 
@@ -76,7 +76,7 @@ struct order_here { copy_operation* call; };
 struct start_leg { std::unique_ptr<leg> plan; };
 struct stop_leg { std::uint64_t id; };
 struct leg_started { std::uint64_t id; };  ///< It has its buffers.
-struct leg_ended { std::uint64_t id; std::optional<copies::setback> failure; };
+struct leg_ended { std::uint64_t id; std::optional<copies::wire_fault> failure; };
 
 // To a hop, and from it. Positions count the bytes of the stream.
 struct start_hop { hop_task* task; };
@@ -85,7 +85,7 @@ struct filled { std::uint64_t position; bool is_end; };
 struct emptied { std::uint64_t position; };
 struct piece_moved { drivers::piece_outcome outcome; };
 
-struct hop_ended { std::uint64_t id; std::optional<copies::setback> failure; };
+struct hop_ended { std::uint64_t id; std::optional<copies::wire_fault> failure; };
 
 // To a channel.
 struct move_piece { drivers::piece next; };

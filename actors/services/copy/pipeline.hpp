@@ -40,7 +40,7 @@ private:
     std::vector<hop*> hops = {};
     std::size_t running = 0;
     bool is_stopping = false;
-    std::optional<copies::setback> failure = {};
+    std::optional<copies::wire_fault> failure = {};
   };
 
   struct budget {

@@ -112,7 +112,8 @@ void copy_planner::go_on(job& copy) {
 }
 
 /// The copy initiator has checked what a key says, which may have been changed.
-std::optional<copies::setback> copy_planner::fault_in(job& copy, const memory_lent& memory) const {
+std::optional<copies::wire_fault> copy_planner::fault_in(job& copy,
+                                                         const memory_lent& memory) const {
   if (!memory.where)
     return here(errc::invalid_key,
                 "has no region with that key on this lane; it is wrong, or has been released");
@@ -241,7 +242,7 @@ void copy_planner::on(const peer_silent& silent) {
   }
 }
 
-void copy_planner::fail(job& copy, copies::setback why) {
+void copy_planner::fail(job& copy, copies::wire_fault why) {
   if (!copy.failure) {
     copy.failure = std::move(why);
     if (copy.has_leg)

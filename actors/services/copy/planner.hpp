@@ -58,7 +58,7 @@ private:
     bool is_whole = false; ///< The destination has it all, so no failure counts.
     bool cannot_open = false;
     std::shared_ptr<void> opened = {}; ///< The source's device memory.
-    std::optional<copies::setback> failure = {};
+    std::optional<copies::wire_fault> failure = {};
     copies::plan route = {};
 
     copies::order& order() noexcept { return terms.copy; }
@@ -83,17 +83,17 @@ private:
   void borrow(job& copy, copy_side side, const copy_operation* own);
   void accept(job& copy, memory_lent&& memory);
   void go_on(job& copy);
-  std::optional<copies::setback> fault_in(job& copy, const memory_lent& memory) const;
+  std::optional<copies::wire_fault> fault_in(job& copy, const memory_lent& memory) const;
   std::optional<copies::file_identity> file_of(const detail::placement& memory) const;
   bool fail_if_overlapping(job& copy, const detail::placement& from);
   void equip();
   bool takes_gpu(peer id) const;
   void run_leg(job& copy, std::optional<detail::placement> from,
                std::vector<copies::memory_id> buffers);
-  copies::setback here(errc code, std::string cause) const {
+  copies::wire_fault here(errc code, std::string cause) const {
     return {code, known_.self, std::move(cause)};
   }
-  void fail(job& copy, copies::setback why);
+  void fail(job& copy, copies::wire_fault why);
   void settle(job& copy);
   void report_if_closed();
 

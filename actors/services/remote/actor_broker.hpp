@@ -15,7 +15,7 @@
 namespace troupe::actors {
 
 // clang-format off
-struct post_message { actor_message* mail; refusal* unfit; };   ///< It owns both.
+struct post_message { actor_message* mail; fault* unfit; };   ///< It owns both.
 struct actor_ended { protocols::peer_id id; std::uint64_t number; caf::error reason; };
 struct mail_read { protocols::peer_id id; std::uint64_t number; std::uint64_t cost; };
 struct send_name_message { protocols::peer_id to; name_message content; };
@@ -109,7 +109,7 @@ private:
   peer_state* find_peer(protocols::peer_id id) noexcept;
   peer_state& with(protocols::peer_id id);
   [[gnu::noinline]] peer_state& meet(protocols::peer_id id);
-  [[gnu::noinline]] void refuse(actor_message& mail, const refusal& why);
+  [[gnu::noinline]] void refuse(actor_message& mail, const fault& why);
   [[gnu::noinline]] void drop(actor_message& mail);
   void admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail);
   void send_held(peer_state& peer, peer_state::seen& recipient, std::uint64_t window);
@@ -122,7 +122,7 @@ private:
            std::uint64_t label);
   bool has_room(peer_state& peer, const broker_operation& waiter) const;
   void unqueue(peer_state& peer, std::uint64_t cost);
-  void complain(const refusal& why);
+  void complain(const fault& why);
 
   // In actor_broker_receive.cpp.
   void put_aside(waiting what);
@@ -147,7 +147,7 @@ private:
                  protocols::peer_id to);
   caf::strong_actor_ptr find_requester(caf::actor_id id) const;
   void settle_debt(const caf::strong_actor_ptr& requester, caf::message_id id);
-  void fail_requests(protocols::peer_id lost, const refusal& why);
+  void fail_requests(protocols::peer_id lost, const fault& why);
   void forget_ended_requesters();
   void finish_draining_if_possible();
 
@@ -170,10 +170,10 @@ private:
   void on_adopted(peer_state& peer, caf::actor_id id, std::uint64_t pins);
   void forget_proxy(const caf::strong_actor_ptr& handle);
   void end_proxy(peer_state& peer, std::uint64_t number, const caf::error& reason,
-                 const std::shared_ptr<const refusal>& cut_off);
+                 const std::shared_ptr<const fault>& cut_off);
 
   // In actor_broker_ending.cpp.
-  void lose(protocols::peer_id id, const refusal& why);
+  void lose(protocols::peer_id id, const fault& why);
   void send_all_held(peer_state& peer);
   void finish_closing_if_possible();
 

@@ -28,17 +28,17 @@ void actor_broker::on(const messages_ended& peer) {
     put_aside({peer.id, peer.why});
 }
 
-void actor_broker::lose(protocols::peer_id id, const refusal& why) {
+void actor_broker::lose(protocols::peer_id id, const fault& why) {
   const auto found = peers_.find(id);
   if (found == peers_.end())
     return;
   peer_state& peer = found->second;
   peer.to = nullptr;
   for (operation* const op : std::exchange(peer.awaiting_room, {}))
-    fail(known_, *op, {why.code, why.sentence});
+    fail(known_, *op, {why.code, why.cause});
   fail_requests(id, why);
 
-  const auto cut_off = std::make_shared<const refusal>(why);
+  const auto cut_off = std::make_shared<const fault>(why);
   for (auto next = peer.imports.begin(); next != peer.imports.end();)
     end_proxy(peer, next++->first, caf::make_error(caf::exit_reason::remote_link_unreachable),
               cut_off);

@@ -252,7 +252,7 @@ void actor_broker::forget_proxy(const caf::strong_actor_ptr& handle) {
 }
 
 void actor_broker::end_proxy(peer_state& peer, std::uint64_t number, const caf::error& reason,
-                             const std::shared_ptr<const refusal>& cut_off) {
+                             const std::shared_ptr<const fault>& cut_off) {
   const auto entry = peer.imports.extract(number);
   if (!entry)
     return;

@@ -88,7 +88,7 @@ void actor_broker::open(peer_id from, std::uint64_t label, std::span<const std::
   message_view mail;
   if (!protocols::read_actor_message(bytes, mail) ||
       (!peer.node && mail.header.kind != message_kind::hello)) [[unlikely]]
-    return break_link(peer, "a letter is malformed");
+    return break_link(peer, "an actor's message is malformed");
   for (const protocols::listed_handle& handle : mail.handles)
     mentioned_.push_back(receive_handle(peer, handle));
   if (mail.header.kind == message_kind::message) [[likely]]
@@ -164,8 +164,8 @@ void actor_broker::open_message(peer_state& peer, caf::message_id id, const mess
                         protocols::message_cost(bytes)};
 
   const auto refuse = [&](errc code, const std::string& why) {
-    const refusal whole{code, fmt::format("{} cannot take a message from {}: {}",
-                                          name_of(known_.self), name_of(peer.id), why)};
+    const fault whole{code, fmt::format("{} cannot take a message from {}: {}",
+                                        name_of(known_.self), name_of(peer.id), why)};
     if (id.is_response())
       seam::enqueue(*recipient->get(), id, caf::make_message(to_caf_error(whole)), host);
     else if (sender != nullptr)
@@ -207,7 +207,7 @@ void actor_broker::open_name_message(peer_state& peer, std::uint64_t label,
     const seam::content& parts = element->content();
     if (!parts.match_elements<std::string, std::uint8_t, caf::strong_actor_ptr,
                               std::set<std::string>>())
-      return break_link(peer, "a note is malformed");
+      return break_link(peer, "a message of the name service is malformed");
     content.text = parts.get_as<std::string>(0);
     if (const auto code = parts.get_as<std::uint8_t>(1))
       content.failure = errc{code};

@@ -75,7 +75,7 @@ void actor_broker::settle_debt(const caf::strong_actor_ptr& requester, caf::mess
   finish_draining_if_possible();
 }
 
-void actor_broker::fail_requests(peer_id lost, const refusal& why) {
+void actor_broker::fail_requests(peer_id lost, const fault& why) {
   absl::erase_if(asked_, [&](const auto& entry) {
     if (entry.second.to == lost)
       send_error(entry.second.sender.lock(), entry.second.id, to_caf_error(why),

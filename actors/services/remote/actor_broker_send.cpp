@@ -61,7 +61,7 @@ void actor_broker::on(link_made link) {
 void actor_broker::on(post_message post) {
   const users_code inside;
   message_ptr mail{post.mail};
-  const std::unique_ptr<refusal> unfit{post.unfit};
+  const std::unique_ptr<fault> unfit{post.unfit};
   const caf::message_id id{mail->label};
   if (!owed_.empty() && mail->header.kind == message_kind::message && id.is_response())
     settle_debt(mail->recipient, id);
@@ -92,10 +92,10 @@ void actor_broker::on(post_message post) {
 }
 
 /// The sender is told; or, in place of a response, the requester.
-void actor_broker::refuse(actor_message& mail, const refusal& why) {
+void actor_broker::refuse(actor_message& mail, const fault& why) {
   const caf::message_id id{mail.label};
-  const refusal whole{why.code, fmt::format("{}: cannot send a message to {}: {}",
-                                            name_of(known_.self), name_of(mail.to), why.sentence)};
+  const fault whole{why.code, fmt::format("{}: cannot send a message to {}: {}",
+                                          name_of(known_.self), name_of(mail.to), why.cause)};
   if (id.is_response()) {
     auto instead = make_actor_message(mail.header.kind, mail.to, mail.header.target, mail.label);
     pack_into(*instead, known_.system, caf::make_message(to_caf_error(whole)));
@@ -108,7 +108,7 @@ void actor_broker::refuse(actor_message& mail, const refusal& why) {
   } else {
     // By default the error ends its sender, and CAF says nothing.
     if (why.code == errc::undecodable && !id.is_request() && complained_.insert(why.code).second)
-      known_.log.warning("{}", whole.sentence);
+      known_.log.warning("{}", whole.cause);
     send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
   }
   for (const auto& handle : mail.packed.handles)
@@ -135,9 +135,9 @@ void actor_broker::drop(actor_message& mail) {
 }
 
 /// Nobody can be told of these, so the first of each kind is printed.
-void actor_broker::complain(const refusal& why) {
+void actor_broker::complain(const fault& why) {
   if (complained_.insert(why.code).second)
-    known_.log.warning("{} (it has no sender to tell)", why.sentence);
+    known_.log.warning("{} (it has no sender to tell)", why.cause);
 }
 
 void actor_broker::admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail) {
@@ -317,8 +317,8 @@ void actor_broker::on(start_operation request) {
   if (peer == peers_.end()) {
     // A local actor has no queue, and one that has ended takes everything.
     const auto& handle = op.receiver;
-    const refusal* const cut_off = handle != nullptr ? proxy::of(handle).cut_off.get() : nullptr;
-    return cut_off != nullptr ? fail(known_, op, {cut_off->code, cut_off->sentence})
+    const fault* const cut_off = handle != nullptr ? proxy::of(handle).cut_off.get() : nullptr;
+    return cut_off != nullptr ? fail(known_, op, {cut_off->code, cut_off->cause})
                               : finish(known_, op);
   }
   peer->second.awaiting_room.push_back(&op);

@@ -16,12 +16,6 @@
 
 namespace troupe::actors {
 
-/// Why a message or a call has come to nothing.
-struct refusal {
-  errc code;
-  std::string sentence;
-};
-
 /// The actor broker owns it. Until they report it moved, its reassembler only reads it, and its
 /// track also sets `next`.
 struct actor_message : outgoing_message {

@@ -31,14 +31,14 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
   mail->recipient = ctrl();
   mail->sender = std::move(element->sender);
   mail->exempt = seam::is_exit(*element);
-  std::unique_ptr<refusal> unfit;
+  std::unique_ptr<fault> unfit;
   try {
     if (seam::has_stages(*element))
       throw error{errc::invalid_argument, "composed actors cannot span nodes"};
     pack_into(*mail, known_.system, element->content());
   } catch (const error& failure) {
-    unfit = std::make_unique<refusal>(
-        refusal{static_cast<errc>(failure.code().value()), failure.what()});
+    unfit =
+        std::make_unique<fault>(fault{static_cast<errc>(failure.code().value()), failure.what()});
   }
   const caf::message_id id = element->mid;
   // A message that is passed on for another node must count as unread until it has left.
@@ -111,8 +111,8 @@ void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::er
                   caf::make_message(std::move(why)), host);
 }
 
-caf::error to_caf_error(const refusal& why) {
-  return detail::to_caf_error(error{why.code, why.sentence});
+caf::error to_caf_error(const fault& why) {
+  return detail::to_caf_error(error{why.code, why.cause});
 }
 
 void pack_into(actor_message& mail, caf::actor_system& system, const seam::content& values) {

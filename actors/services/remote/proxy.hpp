@@ -47,7 +47,7 @@ public:
   const std::uint64_t serial; ///< Among this node's proxies.
 
   /// Set if it ended with its link. The lane guards it.
-  std::shared_ptr<const refusal> cut_off;
+  std::shared_ptr<const fault> cut_off;
 
 private:
   bool add_backlink(caf::abstract_actor* other) override;
@@ -67,7 +67,7 @@ private:
 void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::error why,
                 seam::context* host);
 
-caf::error to_caf_error(const refusal& why);
+caf::error to_caf_error(const fault& why);
 
 /// Packs `values` into `mail`. Throws `troupe::error`, with the rest of a sentence.
 void pack_into(actor_message& mail, caf::actor_system& system, const seam::content& values);

@@ -48,7 +48,7 @@ void rma_target::store(source& from, const protocols::rma_header& what,
   constexpr std::uint64_t overdraft =
       max_active_bytes + 2 * protocols::max_unanswered * protocols::max_packet_bytes;
   if (from.stored > 4 * refund_at_ + overdraft)
-    return complain(from, "errands came past the window");
+    return complain(from, "one-sided operations came past the window");
   from.stored += protocols::credit_cost(held.size());
   from.waiting.push_back({what, detail::copy_of(held)});
 }

@@ -79,7 +79,7 @@ void stream_reader::serve(operation& op) {
   } else if (flow_.empty()) {
     if (first_loss_)
       note_fault(op, *first_loss_);
-  } else if (const streams::inflow::parcel next = flow_.choose();
+  } else if (const streams::inflow::tagged_block next = flow_.choose();
              stream_call_of(op).what == stream_operation::action::borrow) {
     result = lend(next);
   } else if (next.bytes > op.where.size) {
@@ -124,7 +124,7 @@ bool stream_reader::serve(taker& demand) {
   return --demand.blocks != 0;
 }
 
-block stream_reader::lend(const streams::inflow::parcel& next) {
+block stream_reader::lend(const streams::inflow::tagged_block& next) {
   const auto from = inputs_.find(next.input);
   input& its = from->second;
   const auto give_back = [node = known_.share(transport_.node), registry = registry_,

@@ -86,7 +86,7 @@ private:
   bool has_news() const noexcept;
   void serve(operation& op);
   bool serve(taker& demand);
-  block lend(const streams::inflow::parcel& next);
+  block lend(const streams::inflow::tagged_block& next);
   block take_event();
   template <class Content>
   void send_to(caf::abstract_actor& actor, Content content);

@@ -128,12 +128,12 @@ void stream_writer::on(return_draft unused) {
   advance();
 }
 
-void stream_writer::line_up(const streams::outflow::parcel& block) {
+void stream_writer::line_up(const streams::outflow::tagged_block& block) {
   unsent_.insert(serials_[block.slot] = written_++);
   flow_.add(block);
 }
 
-void stream_writer::send(const streams::outflow::parcel& block) {
+void stream_writer::send(const streams::outflow::tagged_block& block) {
   transport_.start(make_transfer(operation::type::send, outputs_[*block.output].reader, plan_->id,
                                  block.key, {memory_of(block.slot), block.bytes})
                        .report_to(this, block.slot));

@@ -48,8 +48,8 @@ private:
   bool serve(operation& op);
   std::optional<fault> objection_to(const operation& op) const;
   void write(operation& op);
-  void line_up(const streams::outflow::parcel& block);
-  void send(const streams::outflow::parcel& block);
+  void line_up(const streams::outflow::tagged_block& block);
+  void send(const streams::outflow::tagged_block& block);
   std::size_t take_slot();
   void free_slot(std::size_t slot);
   std::byte* memory_of(std::size_t slot) const noexcept;

@@ -68,7 +68,7 @@ void stream_writer::lose(std::size_t index, errc code, const std::string& cause,
   if (has_ended_ && its.unacknowledged == 0 && its.has_answered)
     return;
   its.loss = fault{code, fmt::format("{} {}", known_.partitions.name_of(its.reader), cause)};
-  for (const streams::outflow::parcel& dropped : flow_.lose(index)) {
+  for (const streams::outflow::tagged_block& dropped : flow_.lose(index)) {
     ++its.unacknowledged;
     free_slot(dropped.slot);
   }

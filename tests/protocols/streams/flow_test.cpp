@@ -104,7 +104,7 @@ TEST_CASE(
       const std::size_t output = random() % outputs;
       const std::uint64_t key = random();
       if (key % 40 == 0 && !flow.of(output).is_lost) {
-        for (const outflow::parcel& dropped : flow.lose(output))
+        for (const outflow::tagged_block& dropped : flow.lose(output))
           REQUIRE(waiting.erase(dropped.slot) == 1);
       } else if (step % 2 == 0) {
         REQUIRE(flow.grant(output, flow.of(output).granted + 1, flow.of(output).sent));
@@ -127,7 +127,7 @@ places reading_order(balance how) {
     flow.add({input, nullptr, 0, key});
   places keys;
   while (!flow.empty()) {
-    const inflow::parcel next = flow.choose();
+    const inflow::tagged_block next = flow.choose();
     keys.push_back(next.key);
     flow.take(next);
   }

@@ -12,7 +12,7 @@ namespace troupe::cli {
 /// Finds the rank that failed first. The order in which processes end can mislead: a rank that
 /// fails because its peer has gone may well be the quicker to exit. So they go by the moment at
 /// which each began to close, or was first seen to have gone.
-class decision {
+class first_failure {
 public:
   using moment = std::chrono::steady_clock::time_point;
 

@@ -69,8 +69,8 @@ struct shared_block {
 /// The host, the device and the inode.
 using file_identity = std::array<std::uint64_t, 3>;
 
-/// Why a copy has failed.
-struct setback {
+/// Why a copy has failed, as its nodes tell each other.
+struct wire_fault {
   errc code = {};
   peer at{};
   std::string cause = {}; ///< Follows that node's name in a sentence.
@@ -103,13 +103,13 @@ struct halt {
 
 struct landed {
   std::uint64_t id;
-  std::optional<setback> failure = {};
+  std::optional<wire_fault> failure = {};
   bool cannot_open = false; ///< Nothing has been written, and another route may do.
 };
 
 struct ended {
   std::uint64_t id;
-  std::optional<setback> failure = {};
+  std::optional<wire_fault> failure = {};
   plan route = {};
 };
 

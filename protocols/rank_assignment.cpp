@@ -1,4 +1,4 @@
-#include "protocols/seating.hpp"
+#include "protocols/rank_assignment.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -9,7 +9,7 @@
 
 namespace troupe::protocols {
 
-std::string seating::objection(const party& comer) const {
+std::string rank_assignment::objection(const party& comer) const {
   if (comer.job_size != own_.job_size)
     return fmt::format("it expects {} ranks, but the job has {}", comer.job_size, own_.job_size);
   if (comer.size < 1 || comer.size > own_.job_size - promised_)
@@ -29,29 +29,29 @@ std::string seating::objection(const party& comer) const {
   return {};
 }
 
-std::string seating::admit(const party& comer) {
+std::string rank_assignment::admit(const party& comer) {
   if (!parties_.contains(comer.id)) {
     if (std::string why = objection(comer); !why.empty())
       return why;
     parties_.emplace(comer.id, entry{comer, 0});
     promised_ += comer.size;
   }
-  entry& seated = parties_.at(comer.id);
-  if (seated.present == seated.who.size || comer.first_rank != seated.who.first_rank ||
+  entry& assigned = parties_.at(comer.id);
+  if (assigned.present == assigned.who.size || comer.first_rank != assigned.who.first_rank ||
       comer.job_size != own_.job_size)
     return "it disagrees with the other processes of its launcher";
-  ++seated.present;
+  ++assigned.present;
   ++present_;
   return {};
 }
 
-void seating::remove(const party& leaver) {
+void rank_assignment::remove(const party& leaver) {
   --present_;
   if (--parties_.at(leaver.id).present == 0)
     promised_ -= parties_.extract(leaver.id).mapped().who.size;
 }
 
-std::map<std::uint64_t, int> seating::first_ranks() const {
+std::map<std::uint64_t, int> rank_assignment::first_ranks() const {
   std::vector<party> order;
   for (const auto& [id, each] : parties_)
     order.push_back(each.who);

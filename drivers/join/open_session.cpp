@@ -1,4 +1,4 @@
-#include "drivers/join/take_seat.hpp"
+#include "drivers/join/open_session.hpp"
 
 #include <cstdlib>
 
@@ -48,9 +48,9 @@ std::string invitation_name() {
   return name != nullptr ? name : "";
 }
 
-seat invited_or_alone(const protocols::settings& settings) {
+job_session invited_or_alone(const protocols::settings& settings) {
   const std::string name = invitation_name();
-  seat place = name.empty() ? std::move(make_job(1).front()) : accept_invitation(name);
+  job_session place = name.empty() ? std::move(make_job(1).front()) : accept_invitation(name);
   if (settings.partition.empty())
     return place;
   if (place.pass.size == 1)
@@ -70,7 +70,7 @@ bool is_launched(const protocols::settings& settings) {
   return (!settings.join.empty() && settings.job_size) || !invitation_name().empty() || has_pmix();
 }
 
-seat take_seat(const protocols::settings& settings, const node_options& options) {
+job_session open_session(const protocols::settings& settings, const node_options& options) {
   const bool member =
       !settings.listen.empty() || (!settings.join.empty() && !settings.job_size && !options.job);
   if (member) {
@@ -81,10 +81,10 @@ seat take_seat(const protocols::settings& settings, const node_options& options)
                               options.job
                                   ? "node_options::job"
                                   : settings.origin_of(settings.rank ? "rank" : "job_size"))};
-    return take_service_seat(settings, invited_or_alone(settings));
+    return open_service_session(settings, invited_or_alone(settings));
   }
   if (options.job)
-    return gather_seat(*options.job, {}, own_label(settings.partition), settings);
+    return gather_session(*options.job, {}, own_label(settings.partition), settings);
   if (!settings.join.empty())
     return join_at_address(settings, invited_or_alone(settings));
   if (settings.job_size.value_or(1) > 1 || settings.rank.value_or(0) > 0)

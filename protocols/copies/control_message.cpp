@@ -1,4 +1,4 @@
-#include "protocols/copies/words.hpp"
+#include "protocols/copies/control_message.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -29,7 +29,7 @@ auto fields(end& it) { return std::tie(it.memory, it.lent_by, it.secret, it.has_
 auto fields(order& it) { return std::tie(it.id, it.initiator, it.from, it.to, it.value, it.how,
   it.type, it.only_plans); }
 auto fields(shared_block& it) { return std::tie(it.handle, it.offset, it.bytes); }
-auto fields(setback& it) { return std::tie(it.code, it.at, it.cause); }
+auto fields(wire_fault& it) { return std::tie(it.code, it.at, it.cause); }
 auto fields(ask_paths& /*it*/) { return std::tie(); }
 auto fields(paths_told& it) { return std::tie(it.mine, it.takes_gpu); }
 auto fields(start& it) { return std::tie(it.copy, it.buffers, it.run, it.step, it.block, it.file); }

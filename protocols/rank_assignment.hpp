@@ -16,10 +16,10 @@ struct party {
   std::int64_t first_rank; ///< -1 if any will do.
 };
 
-class seating {
+class rank_assignment {
 public:
   /// `own` holds the bootstrap, and comes first unless ranks are given.
-  explicit seating(const party& own) noexcept : own_{own} {}
+  explicit rank_assignment(const party& own) noexcept : own_{own} {}
 
   /// Counts one process of `comer`, or returns why it cannot join.
   std::string admit(const party& comer);

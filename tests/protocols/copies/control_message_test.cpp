@@ -1,7 +1,7 @@
 #include <random>
 
 #include "protocols/copies/channels.hpp"
-#include "protocols/copies/words.hpp"
+#include "protocols/copies/control_message.hpp"
 #include "tests/support/checks.hpp"
 
 namespace troupe::test {
@@ -15,7 +15,7 @@ std::vector<copies::word> sample_words() {
       std::make_shared<const std::vector<std::uint64_t>>(std::vector<std::uint64_t>{7, 3})};
   const copies::end end{{peer{5}, memory_kind::gpu, 1}, copies::lender::region, 99, false, rows};
   const copies::order order{1, peer{4}, end, end, {}, sum, detail::element_type_of<double>};
-  const copies::setback why{errc::io_failed, peer{5}, "cannot write"};
+  const copies::wire_fault why{errc::io_failed, peer{5}, "cannot write"};
   return {
       order,
       copies::withdraw{2},
