@@ -161,6 +161,13 @@ bool detail::succeeds(request& pending) noexcept {
   return tell_result(*op);
 }
 
+[[gnu::noinline, gnu::flatten]] static status wait_slowly(request& pending) {
+  operation* const op = detail::access::operation_of(pending);
+  if (!detail::succeeds(pending)) [[unlikely]]
+    throw_failure(*op);
+  return op != nullptr ? status_of(*op) : status{};
+}
+
 status request::wait(std::error_code& code) noexcept {
   code.clear();
   if (!detail::succeeds(*this))
@@ -169,10 +176,11 @@ status request::wait(std::error_code& code) noexcept {
   return operation_ != nullptr && code != errc::would_deadlock ? status_of(*operation_) : status{};
 }
 
-[[gnu::flatten]] status request::wait() {
-  if (!detail::succeeds(*this)) [[unlikely]]
-    throw_failure(*operation_);
-  return operation_ != nullptr ? status_of(*operation_) : status{};
+status request::wait() {
+  if (operation_ == nullptr || !operation_->is_done() || operation_->has_extras)
+    return wait_slowly(*this);
+  operation_->told = operation::news::result;
+  return status_of(*operation_);
 }
 
 bool request::wait_for(deadline limit) {

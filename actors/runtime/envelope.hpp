@@ -69,9 +69,11 @@ private:
   static void open_as(pinned_actor& actor, const std::byte* content) {
     auto& to = static_cast<Actor&>(actor);
     if constexpr (std::is_trivially_copyable_v<Message>) {
+      to.home().note_arrival(stored<Message>(content));
       to.home().handle(to, stored<Message>(content));
     } else {
       const std::unique_ptr<Message> boxed{stored<Message*>(content)};
+      to.home().note_arrival(*boxed);
       to.home().handle(to, std::move(*boxed));
     }
   }

@@ -138,16 +138,22 @@ public:
     detail::operation* brought = nullptr;
     if constexpr (starts_operation<std::remove_cvref_t<Message>>)
       brought = message.op;
-    const std::uint64_t finished_before = finished_;
     try {
       to.on(std::forward<Message>(message));
     } catch (...) {
-      report_failure(to, brought != nullptr && finished_ == finished_before ? brought : nullptr);
+      report_failure(to, brought == starting_ ? brought : nullptr);
     }
   }
 
-  /// Counts an operation that has finished, and so may be freed at any moment.
-  void note_finished() noexcept { ++finished_; }
+  /// Comes before a message that no handler has sent just now: one from outside, or from a queue.
+  template <class Message>
+  void note_arrival(const Message& message) noexcept {
+    if constexpr (starts_operation<Message>)
+      starting_ = message.op;
+  }
+
+  /// An operation has finished, and so may be freed at any moment.
+  void note_finished() noexcept { starting_ = nullptr; }
 
   /// Sends a message from outside any actor, and handles all that follows from it.
   template <class Actor, class Message>
@@ -210,6 +216,7 @@ private:
   /// An earlier message from this thread may still be in the mailbox.
   template <class Actor, class Message>
   [[gnu::always_inline]] void deliver_in_order(Actor& to, Message message) noexcept {
+    note_arrival(message);
     if (has_mail()) [[unlikely]]
       mail(envelope{to, std::move(message)});
     else
@@ -257,7 +264,7 @@ private:
   bool mailboxes_only_;
   bool chores_due_ = false;
   bool hosting_ = false;
-  std::uint64_t finished_ = 0;
+  detail::operation* starting_ = nullptr; ///< The last to arrive, unless any has finished since.
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
   std::vector<caf::strong_actor_ptr> actors_;

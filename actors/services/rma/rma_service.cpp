@@ -56,6 +56,10 @@ void rma_service::on(cancel request) {
   release(op);
 }
 
+[[gnu::flatten]] void rma_service::on(brief_arrived message) {
+  tell(target_, message);
+}
+
 void rma_service::on(control_arrived message) {
   const rma_arrived checked{message.from->link, message.words, message.body};
   const auto what =

@@ -32,7 +32,7 @@ public:
   void on(reconsider request) { tell(origin_of(request.op->link), request); }
   void on(add_handler handler) { tell(target_, std::move(handler)); }
   [[gnu::noinline]] void on(transfer_done part);
-  void on(brief_arrived message) { tell(target_, message); }
+  void on(brief_arrived message);
   void on(control_arrived message);
   void on(memory_opened memory) { tell(target_, memory); }
   void on(memory_mapped memory);
