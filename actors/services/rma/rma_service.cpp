@@ -4,12 +4,14 @@ namespace troupe::actors {
 
 void rma_service::on(start_operation request) {
   rma_operation& op = rma_of(*request.op);
-  if (op.rank != any_source) [[likely]]
-    tell(origin_of(op.link), request);
-  else if (op.what == rma_operation::action::expose)
-    tell(target_, request);
-  else
-    flush_all(op);
+  if (op.rank == any_source) [[unlikely]]
+    return op.what == rma_operation::action::expose ? tell(target_, request) : flush_all(op);
+  // A guess that is predicted lets the origin start before the link's number has been loaded.
+  if (op.link != recent_link_) [[unlikely]] {
+    recent_link_ = op.link;
+    recent_ = origin_of(op.link);
+  }
+  tell(recent_, request);
 }
 
 /// A peer without a link has had no access.
@@ -95,6 +97,7 @@ void rma_service::on(const peer_down& peer) {
 
 void rma_service::on(link_freed link) {
   links_.erase(link.id);
+  recent_link_ = protocols::any_link;
   home().dismiss(*origin_of(link.link));
 }
 

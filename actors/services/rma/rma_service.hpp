@@ -54,6 +54,8 @@ private:
   void finish_if_flushed(operation& op);
 
   std::vector<rma_origin*> origins_; ///< By link.
+  link_id recent_link_ = protocols::any_link;
+  rma_origin* recent_ = nullptr;
   rma_target* target_;
   std::map<peer, link_id> links_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of all ranks.
