@@ -1,4 +1,4 @@
-// Actor messages carry actors' messages, and what two nodes say about their actors.
+// The bytes of what users' actors send each other, and of what two nodes say about their actors.
 //
 // An actor message is a header, its content, and a table of the handles that it mentions. It
 // travels in `actor_message` items, which also carry a 64-bit label. Long runs of bytes are

@@ -147,6 +147,7 @@ std::size_t engine::claim_slot() noexcept {
   static constinit std::atomic<std::size_t> claimed = 0;
   return claimed++;
 }
+
 /// Passes over the rails that it has already.
 void engine::add_drivers(drivers::driver_set made) {
   known_.unavailable = std::move(made.unavailable);

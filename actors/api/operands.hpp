@@ -38,6 +38,7 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
     call.input = given.in.data();
     call.input_bytes = bytes;
   }
+
   if constexpr (Kind == collective_kind::alltoall) {
     const auto ranks = static_cast<std::size_t>(op.group->members.size);
     if (bytes % (ranks * given.type.size) != 0)

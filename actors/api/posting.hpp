@@ -96,6 +96,7 @@ submit<Service> for_service(operation& op) noexcept {
   op.owner = owner;
   return {owner, &op};
 }
+
 /// Lets `drop` tell an exception that unwinds past the request from one that was already in flight,
 /// as when a destructor sends. Receives are cancelled either way.
 inline void count_exceptions(operation& op) noexcept {

@@ -115,6 +115,7 @@ operation* detail::post_room(engine& owner, const caf::strong_actor_ptr& receive
                                    remote != nullptr ? remote->to.through : owner.known().self,
                                    remote != nullptr ? receiver : nullptr, options.deadline);
 }
+
 void detail::watch_members(engine& owner, caf::strong_actor_ptr watcher) {
   system_of(owner);
   if (watcher == nullptr)

@@ -243,6 +243,7 @@ void detail::when_finished(operation& op, std::function<void()> action) {
   const auto then = std::make_shared<actors::sequel>(actors::sequel{std::move(action)});
   follow(op, actors::follow_up::sequel, then) ? owner->progress().nudge() : then->action();
 }
+
 bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
                     bool adopts) {
   // Whoever waits for any other kind polls, but nobody may be going to for a function.

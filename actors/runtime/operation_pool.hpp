@@ -61,6 +61,7 @@ void release_to(operation& op) noexcept {
 inline constexpr auto releasers = []<std::size_t... Lists>(std::index_sequence<Lists...>) {
   return std::array{&release_to<Lists>...};
 }
+
 (std::make_index_sequence<no_list + 1>{});
 
 } // namespace pool

@@ -101,6 +101,7 @@ void progress_engine::expire_timers() noexcept {
   timers_.expire(clock::now());
   home_.settle();
 }
+
 /// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
 void progress_engine::do_chores() noexcept {
   if (poll_due_) {
@@ -283,7 +284,6 @@ void progress_engine::sleep(condition over, clock::time_point limit) noexcept {
 
 /// Sleeps until a poller has something, a timer is due, or the bell rings.
 void progress_engine::watch(condition over, clock::time_point limit) noexcept {
-
   if (!home_.enter(limit))
     return;
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.

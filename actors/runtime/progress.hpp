@@ -65,6 +65,7 @@ public:
     home_.leave();
     return op.is_done();
   }
+
   /// As `wait`, until `over` or until the lane stops. Whoever brings that about must `announce` it.
   bool wait_until(condition over, clock::time_point limit) noexcept;
 

@@ -48,6 +48,7 @@ void abandon(const environment& known, operation& op, fault why) noexcept {
   op.elaborate().is_abandoned = true;
   report_end(known, *retain(op));
 }
+
 bool may_expose(const environment& known, operation& op) noexcept {
   using clock = std::chrono::steady_clock;
   operation::extras& more = op.elaborate();
@@ -56,6 +57,7 @@ bool may_expose(const environment& known, operation& op) noexcept {
                     more.due - clock::now() > 2 * known.settings.failure_timeout;
   return more.is_exposed;
 }
+
 void note_fault(operation& op, fault why) noexcept {
   if (op.more().is_abandoned)
     return;

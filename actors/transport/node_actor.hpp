@@ -114,6 +114,7 @@ private:
   const route& route_for(const operation& op) {
     return route_for(op.group->members.peer_of(op.rank));
   }
+
   const route& route_for(protocols::peer_id id) {
     if (recent_ == nullptr || recent_->id != id) [[unlikely]]
       recent_ = &route_to(id, true);

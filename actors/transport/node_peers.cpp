@@ -64,6 +64,7 @@ void node_actor::on(socket_made made) {
 void node_actor::on(peer_ready peer) {
   tell_peer(peer.id, peer);
 }
+
 void node_actor::on(inspect_link request) {
   if (is_closing())
     return request.answer.set_exception(
@@ -125,6 +126,7 @@ void node_actor::on(collect_counters request) {
   }
   services_.broadcast(request);
 }
+
 void node_actor::on(group_made group) {
   std::erase_if(groups_, [](const auto& each) { return each.expired(); });
   groups_.push_back(std::move(group.peers));
@@ -198,6 +200,7 @@ void node_actor::on(drained /*answer*/) {
   serves_ = false;
   tell(matcher_, close_matcher{});
 }
+
 void node_actor::on(lane_closing /*lane*/) {
   ++closing_lanes_;
 }

@@ -33,7 +33,7 @@ struct node_closing {};                        ///< To all services at once.
 struct drain {};                               ///< To each in turn. Answer `report_drained`.
 struct drain_link { const route* to; };        ///< Then for each link. Answer the peer `flushed`.
 
-// For a service whose RTSs match users' receives; see `protocols::offer`.
+// For a service whose offers match users' receives; see `protocols::offer`.
 struct offer_arrived { const route* from; std::span<const std::byte> body; };
 struct claim_offer { operation* op; };         ///< The receive has the offer as its RTS.
 

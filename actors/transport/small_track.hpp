@@ -79,6 +79,7 @@ private:
     const std::optional<protocol_kind> kind = (*to_.services)[service].traits.counted_as;
     return kind ? meter_of(*kind) : meters_.back();
   }
+
   protocols::meter& meter_of(protocol_kind kind) noexcept {
     return meters_[static_cast<std::size_t>(kind)];
   }
@@ -105,6 +106,7 @@ private:
   bool accept_brief(std::span<const std::byte>& packet);
   bool accept_control(const protocols::item& item, std::span<const std::byte> rest);
   [[gnu::noinline]] bool reassemble(const protocols::item& item);
+
   // In small_track_rendezvous.cpp.
   void prepare_rts(operation& op);
   std::byte* write_rts(std::byte* out, operation& op);

@@ -67,6 +67,7 @@ void small_track::on(packet_received packet) {
         rest = accept_first(from);
   }
 }
+
 void small_track::accept_from_client(std::span<const std::byte> packet) {
   while (!packet.empty() && !broken_) {
     std::span<const std::byte> rest = packet;

@@ -6,7 +6,6 @@
 namespace troupe::actors {
 
 std::optional<fault> stage_from_gpu(operation& op) {
-
   const detail::backing* const behind = detail::backing_of(op.where);
   if (behind == nullptr || !detail::is_on_gpu(op.where) || !op.traits().stages_device_data ||
       (detail::is_one_block(op.where) && op.where.size > protocols::max_packet_bytes))

@@ -139,6 +139,7 @@ template <class Handle>
 requires requires(const Handle& actor) {
   actor.address();
 }
+
 void group::on_active(handler_name name, const Handle& actor,
                       const setting_values& settings) const {
   detail::send_active_to(*this, name, caf::actor_cast<caf::strong_actor_ptr>(actor), settings);

@@ -89,6 +89,7 @@ template <class T>
 concept list = requires(T& value) {
   value.emplace_back();
 }
+
 || std::same_as<T, std::string>;
 
 template <class T>

@@ -154,6 +154,7 @@ constexpr bool is_from_target(rma_kind kind) noexcept {
   return kind == rma_kind::resolved || kind == rma_kind::opened || kind == rma_kind::result ||
          kind == rma_kind::revoke || kind == rma_kind::refund;
 }
+
 /// An origin starts no one-sided operation while its earlier ones cost this much, at a target with
 /// this `credit`. Each costs what a message would that makes the target store as much.
 constexpr std::uint64_t rma_credit(std::uint64_t credit) noexcept {

@@ -51,7 +51,7 @@ int check_every_root(const algorithm& how, int size, const collectives::levels* 
 
 TEST_CASE("every schedule gives the reference's result, at 1 to 17 ranks and every root") {
   for (const algorithm* how : collectives::algorithms())
-    for (int size = 1; size <= 17 && how != &collectives::two_level; ++size)
+    for (int size = 1; size <= (sanitized ? 9 : 17) && how != &collectives::two_level; ++size)
       CHECK(check_every_root(*how, size, nullptr) > 0);
 }
 

@@ -20,7 +20,7 @@ TEST_CASE("the stencil demo prints the checksum of an undisturbed run, whichever
   CHECK(checksum_of(3, "") == undisturbed);
   CHECK(checksum_of(4, "0@0 1@0 3@399") == undisturbed);
   std::mt19937 random{1};
-  for (int run = 0; run < 4; ++run)
+  for (int run = 0; run < (sanitized ? 1 : 4); ++run)
     CHECK(checksum_of(6, fmt::format("{}@{} {}@{}", run, random() % 400, 5 - run,
                                      random() % 400)) == undisturbed);
   CHECK(shell(STENCIL_PROGRAM " 1@x").status == 2);

@@ -91,7 +91,7 @@ void socket_control_plane(input data) {
   done.get_future().wait();
 }
 
-/// The first byte says whether the rest is from the host of a bootstrap, or from its guest.
+/// The first byte says whether the rest is from the server of a bootstrap, or from a client.
 void bootstrap(input data) {
   const bool is_from_host = take<std::uint8_t>(data) % 2 == 1;
   const drivers::bootstrap_terms terms{"here", {}, {0, 0, 1, 2, -1}, 20ms};

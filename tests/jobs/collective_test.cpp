@@ -36,11 +36,13 @@ TEST_CASE("a sum of 1e16, 1 and -1e16 has the same bits on every rank and in eve
 
 TEST_CASE("a rank that is killed in an allreduce fails it on the others, which name that rank") {
   // A survivor that closes at once races with the news of the death, so it is tried many times.
+  const std::size_t runs = sanitized ? 3 : 20;
   for (const char* driver : {"auto", "none"})
-    CHECK(lines_of(shell(fmt::format("for run in $(seq 20); do TROUPE_COLLECTIVE_DRIVER={} "
+    CHECK(lines_of(shell(fmt::format("for run in $(seq {}); do TROUPE_COLLECTIVE_DRIVER={} "
                                      "$troupe run -n 4" COLLECTIVES "death; done",
-                                     driver))
-                       .out) == std::vector(60, "2 " + make_error_code(errc::peer_lost).message()));
+                                     runs, driver))
+                       .out) ==
+          std::vector(3 * runs, "2 " + make_error_code(errc::peer_lost).message()));
 }
 
 TEST_CASE("a multicast whose root or relay is killed fails behind it, and names that rank") {

@@ -30,7 +30,7 @@ TEST_CASE("a forked child's copy of a node does nothing, also when it exits") {
 }
 
 TEST_CASE("a rank that fails with a send pending ends the job with its own status") {
-  for (int run = 0; run < 30; ++run)
+  for (int run = 0; run < (sanitized ? 4 : 30); ++run)
     REQUIRE(shell(job_of("-n 4", "leave_with_send")).status == 3);
   CHECK(shell(job_of("-n 2", "throw_with_send")).status == 3);
 }

@@ -18,6 +18,7 @@ enum class agreement_header : std::uint64_t {
 };
 
 } // namespace
+
 /// The group's last call of `agree`, if it has had one.
 std::map<agreement_service::key, agreement_service::agreement_instance>::iterator
 agreement_service::latest_of(std::uint64_t group) {
@@ -214,6 +215,7 @@ void agreement_service::send(key which, const agreement_instance& held, peer to,
                                                         : agreement_header::word),
                           buffer{protocols::encode(said)});
 }
+
 /// The agreement goes on, since the others need it.
 void agreement_service::on(cancel request) {
   const std::uint64_t group = request.op->group->context;

@@ -18,6 +18,7 @@ struct agreement_operation : operation {
   std::optional<std::uint64_t> flags; ///< Nothing for a shrink.
   std::function<void(const protocols::agreement::word& decision)> conclude; ///< Makes the result.
 };
+
 /// Runs a group's `shrink` and its calls of `agree`. It keeps the last decision of each kind, for
 /// those who ask after its own caller has gone on.
 class agreement_service : public service_actor<start_operation, calls_spared, group_retired,

@@ -65,6 +65,7 @@ void revoker::send(std::uint64_t group, const entry& its, peer to) {
   transport_.send_control(to, {group}, bytes_of(its.terms), buffer{std::move(runs)});
   transport_.watch(to);
 }
+
 void revoker::on(revocation_settled group) {
   if (const auto found = revoked_.find(group.group); found != revoked_.end())
     found->second.ring = {};

@@ -13,7 +13,6 @@ struct spread_revocation { std::uint64_t group; protocols::membership members;
                            protocols::revocation terms; };
 
 struct revocation_settled { std::uint64_t group; }; ///< Every survivor has called `shrink`.
-
 // clang-format on
 
 /// Sees that a revocation reaches every living member of its group, whoever dies meanwhile.

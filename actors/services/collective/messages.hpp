@@ -76,7 +76,6 @@ struct take_step { team_state* group; session_step which; session_entry* session
                    shared_geography places; std::vector<collective_offer> offers; };
 struct close_session { session_entry* session; };
 struct ask_available { collective_operation* op; session_entry* session; };
-
 // clang-format on
 
 } // namespace troupe::actors

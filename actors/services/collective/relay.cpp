@@ -88,6 +88,7 @@ void relay::note_part(const transfer& part) {
   whole.elaborate().parts.clear();
   finish(known_, whole);
 }
+
 /// The orders must all leave, or a recipient would wait for a parent that knows nothing.
 void relay::on(cancel request) {
   if (unsent_.contains(request.op))

@@ -138,6 +138,7 @@ void schedule_actor::post(std::uint32_t index) {
   made.head.set(transport_.id, {op_->call.stream, op_->call.sequence}, bytes_of(word_));
   tell(transport_.node, post_framed{&made});
 }
+
 std::byte* schedule_actor::memory_of(const extent& bytes) {
   if (bytes.bytes == 0)
     return nullptr;

@@ -49,6 +49,7 @@ class collective_scheduler
 public:
   collective_scheduler(caf::actor_config& config, const service_context& transport,
                        collectives::forced_algorithms forced, drivers::collective_maker usual);
+
   // In scheduler.cpp.
   void on(start_operation request);
   void on(call_ended call);

@@ -163,6 +163,7 @@ void collective_scheduler::react(const header_arrived& word, const collective_he
   if (reaction.answer)
     transport_.start(make_control(word.from->id, word.id, *reaction.answer, reaction.cause));
 }
+
 /// Fails the stream's next call, in place of one that has finished.
 void collective_scheduler::report_late(const call_id& id, const fault& why) {
   const auto late =

@@ -50,6 +50,7 @@ void copy_service::on(stage_payload request) {
 void copy_service::on(gpu_seen seen) {
   tell(actors_.planner, std::move(seen));
 }
+
 void copy_service::on(say request) {
   if (request.to == known_.self)
     return deliver(request.to, std::move(request.word));
@@ -109,6 +110,7 @@ void copy_service::report_silent(const peer_silent& silent) {
   tell(actors_.planner, silent);
   tell(actors_.initiator, silent);
 }
+
 void copy_service::deliver(peer from, copies::word word) {
   std::visit(
       [&]<class Word>(Word& said) {

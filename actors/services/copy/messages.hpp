@@ -69,7 +69,7 @@ template <class Word> struct heard { peer from; Word word; };
 /// A word has not reached it, or none will; and all that it has said has been passed on.
 struct peer_silent { peer id; std::string cause; bool is_lost; };
 
-// To the copy planner of the copy initiator's own lane. The call and its memory are lent until the answer.
+// To the planner on the initiator's own lane. The call and its memory are lent until the answer.
 struct order_here { copy_operation* call; };
 
 // To the copy pipeline, and from it.
@@ -89,7 +89,6 @@ struct hop_ended { std::uint64_t id; std::optional<copies::wire_fault> failure; 
 
 // To a channel.
 struct move_piece { drivers::piece next; };
-
 // clang-format on
 
 } // namespace troupe::actors

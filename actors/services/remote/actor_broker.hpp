@@ -10,6 +10,7 @@
 #include "actors/services/remote/peer_state.hpp"
 #include "actors/services/remote/proxy.hpp"
 #include "actors/services/remote/reassembler.hpp"
+#include "actors/services/remote/request_table.hpp"
 #include "protocols/report.hpp"
 
 namespace troupe::actors {
@@ -46,6 +47,7 @@ public:
   void adopt(actors::address<name_message_arrived, messages_ended> names) noexcept {
     name_service_ = names;
   }
+
   // In actor_broker_send.cpp.
   [[gnu::noinline]] void on(post_message post);
   [[gnu::noinline]] void on(send_name_message send);
@@ -75,21 +77,10 @@ public:
   void on(const report_waits& request);
 
 private:
-  using request_key = std::pair<const caf::actor_control_block*, std::uint64_t>;
-
   /// What has arrived while no thread was serving the lane.
   struct waiting {
     protocols::peer_id from;
     std::variant<whole_message, shared_loss, name_message> what;
-  };
-
-  struct open_request {
-    protocols::peer_id to;
-    caf::weak_actor_ptr sender;
-    caf::message_id id;
-    caf::strong_actor_ptr kept = {}; ///< Once it has been passed on.
-    /// From whom to whom, for the notices that have overtaken an earlier one.
-    std::vector<std::pair<protocols::peer_id, protocols::peer_id>> early_passes = {};
   };
 
   /// An actor of this node that some peer has a number for.
@@ -98,10 +89,6 @@ private:
     std::size_t shown_to = 0;
     std::size_t pinned_by = 0;
   };
-
-  static request_key key_of(const caf::strong_actor_ptr& requester, caf::message_id id) noexcept {
-    return {requester.get(), id.request_id().integer_value()};
-  }
 
   std::string name_of(protocols::peer_id id) const;
 
@@ -145,10 +132,10 @@ private:
   void track_request(peer_state& to, const actor_message& mail);
   void on_passed(peer_state& from, std::uint64_t requester, caf::message_id id,
                  protocols::peer_id to);
-  caf::strong_actor_ptr find_requester(caf::actor_id id) const;
+
   void settle_debt(const caf::strong_actor_ptr& requester, caf::message_id id);
   void fail_requests(protocols::peer_id lost, const fault& why);
-  void forget_ended_requesters();
+
   void finish_draining_if_possible();
 
   // In actor_broker_handles.cpp.
@@ -184,8 +171,7 @@ private:
 
   actors::address<name_message_arrived, messages_ended> name_service_;
   absl::flat_hash_map<protocols::peer_id, link_entry> links_;
-  absl::flat_hash_map<protocols::peer_id, std::size_t>
-      reassembling_; ///< Actor messages that have arrived.
+  absl::flat_hash_map<protocols::peer_id, std::size_t> reassembling_; ///< Messages, by sender.
   std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>();
   seam::unpacker unpacker_;
   std::vector<std::byte> own_node_;
@@ -200,8 +186,7 @@ private:
   std::uint64_t proxies_until_sweep_ = 1024;
   std::optional<timers::clock::time_point> sweep_at_;
 
-  absl::flat_hash_map<request_key, open_request> asked_; ///< Whose answers will come to this node.
-  absl::flat_hash_map<request_key, protocols::peer_id> owed_; ///< To others', if it is a service.
+  request_table requests_;
   operation* draining_ = nullptr;
   bool refuses_requests_ = false;
 

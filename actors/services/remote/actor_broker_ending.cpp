@@ -92,7 +92,7 @@ void actor_broker::finish_closing_if_possible() {
 }
 
 void actor_broker::on(const report_waits& request) {
-  for (const auto& [key, each] : asked_)
+  for (const auto& [key, each] : requests_.open())
     request.report->add("answer to an actor's request to " + name_of(each.to));
 }
 

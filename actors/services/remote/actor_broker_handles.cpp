@@ -227,7 +227,7 @@ void actor_broker::return_pin(peer_id to, std::uint64_t number) {
 void actor_broker::on_adopt(peer_state& peer, caf::actor_id id) {
   caf::strong_actor_ptr actor = find({known_.own_node, id, nullptr});
   if (actor == nullptr)
-    actor = find_requester(id);
+    actor = requests_.find_sender(known_.own_node, id);
   if (actor != nullptr)
     show(peer, actor);
   say(peer, message_kind::adopted, id, actor != nullptr ? 1 : 0);
@@ -288,12 +288,12 @@ void actor_broker::on(timeout /*sweep*/) {
       }
     }
   }
-  forget_ended_requesters();
-  proxies_until_sweep_ = made_between_sweeps(proxies_.size() + asked_.size());
+  requests_.forget_ended_senders();
+  proxies_until_sweep_ = made_between_sweeps(proxies_.size() + requests_.open().size());
   if (proxies_.empty())
     sweep_at_.reset();
   else
-    sweep_after(sweep_interval(proxies_.size() + asked_.size()));
+    sweep_after(sweep_interval(proxies_.size() + requests_.open().size()));
 }
 
 } // namespace troupe::actors

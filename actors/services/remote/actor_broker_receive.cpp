@@ -55,6 +55,7 @@ void actor_broker::on(message_assembled arrived) {
     reassembling_.erase(arrived.from);
   put_aside({arrived.from, std::move(*whole)});
 }
+
 void actor_broker::put_aside(waiting what) {
   if (stage_ == stage::closed)
     return;
@@ -154,9 +155,9 @@ void actor_broker::open_message(peer_state& peer, caf::message_id id, const mess
     return;
   }
   if (id.is_response())
-    asked_.erase(key_of(recipient, id));
-  else if (id.is_request() && !asked_.empty() && is_own(sender))
-    asked_.erase(key_of(sender, id)); // It has been delegated back, and is answered here.
+    requests_.forget(recipient, id);
+  else if (id.is_request() && !requests_.open().empty() && is_own(sender))
+    requests_.forget(sender, id); // It has been delegated back, and is answered here.
   if (shown->counter == nullptr) [[unlikely]]
     shown->counter = std::make_shared<read_counter>(known_.share(this),
                                                     mail_read{peer.id, mail.header.target, 0});
@@ -182,7 +183,7 @@ void actor_broker::open_message(peer_state& peer, caf::message_id id, const mess
     return refuse(errc::undecodable, failure.what());
   }
   if (id.is_request() && known_.is_member && sender != nullptr && !is_own(sender))
-    owed_.emplace(key_of(sender, id), proxy::of(sender).to.through);
+    requests_.owe(sender, id, proxy::of(sender).to.through);
   element->mid = id;
   element->sender = std::move(sender);
   recipient->get()->enqueue(std::move(element), host);

@@ -1,6 +1,4 @@
-// Who owes whom an answer, so that a loss fails the right requests and a drain waits for the rest.
-
-#include <algorithm>
+// The way that the answer to an actor's request will take.
 
 #include "actors/services/remote/actor_broker.hpp"
 
@@ -24,7 +22,7 @@ void actor_broker::track_request(peer_state& to, const actor_message& mail) {
                        requester->to.home == to.id && proxy::of(mail.recipient).to.home == to.id;
   if (!returns &&
       (requester == nullptr || !is_common(*requester) || !is_common(proxy::of(mail.recipient)))) {
-    asked_.insert_or_assign(key_of(mail.sender, id), open_request{to.id, mail.sender.get(), id});
+    requests_.ask(mail.sender, id, to.id);
     return;
   }
   // The answer will not come this way.
@@ -41,60 +39,25 @@ void actor_broker::on_passed(peer_state& from, std::uint64_t requester, caf::mes
                              peer_id to) {
   const peer_state::shown* const shown = from.exports.find(requester);
   const caf::strong_actor_ptr sender = shown != nullptr ? shown->watch.actor() : nullptr;
-  const auto request = asked_.find(key_of(sender, id));
-  if (request == asked_.end())
-    return;
-  // Notices come from different nodes, so a later one may be the first to arrive.
-  open_request& open = request->second;
-  open.early_passes.emplace_back(from.id, to);
-  for (;;) {
-    const auto next =
-        std::ranges::find(open.early_passes, open.to, [](auto pass) { return pass.first; });
-    if (next == open.early_passes.end())
-      break;
-    open.to = next->second;
-    open.early_passes.erase(next);
-  }
-  open.kept = sender;
-  if (open.to == known_.self)
-    asked_.erase(request);
-  else
-    with(open.to);
-}
-
-/// The node that passed its request on may have gone, and with it the only pin.
-caf::strong_actor_ptr actor_broker::find_requester(caf::actor_id id) const {
-  const auto found = std::ranges::find_if(asked_, [&](const auto& entry) {
-    return is_own(entry.second.kept) && entry.second.kept->id() == id;
-  });
-  return found != asked_.end() ? found->second.kept : nullptr;
+  if (const auto holder = requests_.pass(sender, id, from.id, to); holder == known_.self)
+    requests_.forget(sender, id);
+  else if (holder)
+    with(*holder);
 }
 
 void actor_broker::settle_debt(const caf::strong_actor_ptr& requester, caf::message_id id) {
-  owed_.erase(key_of(requester, id));
+  requests_.settle(requester, id);
   finish_draining_if_possible();
 }
 
 void actor_broker::fail_requests(peer_id lost, const fault& why) {
-  absl::erase_if(asked_, [&](const auto& entry) {
-    if (entry.second.to == lost)
-      send_error(entry.second.sender.lock(), entry.second.id, to_caf_error(why),
-                 known_.users.scheduling());
-    return entry.second.to == lost;
-  });
-  absl::erase_if(owed_, [&](const auto& entry) { return entry.second == lost; });
+  for (const request_table::asked& each : requests_.lose(lost))
+    send_error(each.sender.lock(), each.id, to_caf_error(why), known_.users.scheduling());
   finish_draining_if_possible();
 }
 
-void actor_broker::forget_ended_requesters() {
-  absl::erase_if(asked_, [](const auto& entry) {
-    const caf::strong_actor_ptr sender = entry.second.sender.lock();
-    return sender == nullptr || sender->get()->getf(is_terminated_flag);
-  });
-}
-
 void actor_broker::finish_draining_if_possible() {
-  if (draining_ != nullptr && owed_.empty())
+  if (draining_ != nullptr && !requests_.owes())
     finish(known_, *std::exchange(draining_, nullptr));
 }
 

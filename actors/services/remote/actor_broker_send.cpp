@@ -63,7 +63,7 @@ void actor_broker::on(post_message post) {
   message_ptr mail{post.mail};
   const std::unique_ptr<fault> unfit{post.unfit};
   const caf::message_id id{mail->label};
-  if (!owed_.empty() && mail->header.kind == message_kind::message && id.is_response())
+  if (requests_.owes() && mail->header.kind == message_kind::message && id.is_response())
     settle_debt(mail->recipient, id);
   peer_state* const peer = find_peer(mail->to);
   if (peer == nullptr || stage_ != stage::open) [[unlikely]]
@@ -124,7 +124,7 @@ void actor_broker::drop(actor_message& mail) {
   const caf::message_id id{mail.label};
   if (mail.header.kind != message_kind::message || !id.is_request())
     return;
-  asked_.erase(key_of(mail.sender, id));
+  requests_.forget(mail.sender, id);
   const auto& cut_off = proxy::of(mail.recipient).cut_off;
   caf::error why = caf::make_error(caf::sec::request_receiver_down);
   if (cut_off != nullptr)
@@ -179,6 +179,7 @@ void actor_broker::send_held(peer_state& peer, peer_state::seen& recipient, std:
   while (auto next = recipient.window.next(window))
     transmit(peer, note_unheld(peer, std::move(*next)));
 }
+
 void actor_broker::transmit(peer_state& peer, message_ptr mail) {
   protocols::message_header& header = mail->header;
   std::vector<std::byte>& bytes = mail->packed.bytes;

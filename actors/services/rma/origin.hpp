@@ -38,6 +38,7 @@ public:
   void on(peer_down link);
   void on(const report_waits& request);
   void on(collect_counters request);
+
   // In origin_regions.cpp.
   [[gnu::noinline]] void on(memory_mapped memory);
   [[gnu::noinline]] void on(access_ended access);

@@ -211,7 +211,6 @@ void rma_target::on(transfer_done transfer) {
 }
 
 void rma_target::on(room_made /*queue*/) {
-
   for (const std::unique_ptr<source>& from : sources_)
     if (from != nullptr)
       advance(from->link);

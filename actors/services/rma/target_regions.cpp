@@ -124,6 +124,7 @@ void rma_target::on(cancel request) {
   follow_regions();
   release(*request.op);
 }
+
 bool rma_target::source::needs(std::uint64_t secret) const noexcept {
   return (busy && landing.region == secret) ||
          std::ranges::any_of(waiting, [&](const waiting_message& each) {

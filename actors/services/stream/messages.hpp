@@ -66,13 +66,13 @@ struct writer_ended { std::uint64_t stream; };
 struct control_heard { peer from; streams::control_message said; };
 struct add_writer { peer from; std::uint64_t writer; std::uint64_t block_size;
                     std::optional<writer_end> end = {}; };
-
 // clang-format on
 
 inline void send_stream_control(const service_context& transport, peer to,
                                 const streams::control_message& said) {
   transport.send_control(to, {}, bytes_of(said));
 }
+
 inline fault stream_closed() {
   return {errc::closed, "it has been closed"};
 }

@@ -23,6 +23,7 @@ public:
   stream_registry(caf::actor_config& config, const service_context& transport,
                   const member_list* members)
       : service_actor{config, transport}, members_{*members} {}
+
   // In registry.cpp.
   void on(const open_stream& request);
   void on(start_operation call);

@@ -138,6 +138,7 @@ void stream_writer::send(const streams::outflow::tagged_block& block) {
                                  block.key, {memory_of(block.slot), block.bytes})
                        .report_to(this, block.slot));
 }
+
 /// A send that the peer has failed waits for the loss, which has the last acknowledgements before
 /// it.
 void stream_writer::on(transfer_done block) {

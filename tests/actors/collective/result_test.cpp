@@ -11,7 +11,7 @@ namespace {
 void at_every_size_and_root(const std::function<void(const members&, const trial&)>& check) {
   const job ranks{17};
   std::vector<int> chosen;
-  for (int size = 1; size <= 17; ++size) {
+  for (int size = 1; size <= (sanitized ? 9 : 17); ++size) {
     chosen.push_back(size - 1);
     members part;
     for (const int rank : chosen)
