@@ -181,7 +181,8 @@ void launcher::on_exit(int rank, int wait_status) {
   hear(rank);
   rank_process& ended = ranks_[static_cast<std::size_t>(rank)];
   ended.socket = {};
-  if (!ended.said_goodbye && !service_)
+  // A rank that has closed its node may still fail, and then the others must not wait for it.
+  if ((!ended.said_goodbye || (keeps_going_ && wait_status != 0)) && !service_)
     for (const rank_process& other : ranks_)
       send_frame(other.socket, frame_kind::ended,
                  drivers::body_of(drivers::ending{rank, wait_status}));

@@ -242,6 +242,17 @@ void death_in_allreduce(const group& world) {
   require(code == errc::peer_lost, "a death is a loss");
 }
 
+void close_and_fail(const group& world) {
+  world.barrier().wait();
+  if (world.rank() == 1) {
+    node.reset();
+    std::exit(3);
+  }
+  require(code_of(world.recv(troupe::any_source, 0, std::vector{0})) == errc::peer_lost,
+          "the failure is reported");
+  fmt::print("told\n");
+}
+
 void loss_once(const group& world) {
   if (world.rank() == 2)
     std::raise(SIGKILL);
@@ -308,6 +319,7 @@ int main(int argc, char** argv) try {
       {"frozen_peer", frozen_peer},
       {"late_write", late_write},
       {"death_in_allreduce", death_in_allreduce},
+      {"close_and_fail", close_and_fail},
       {"loss_once", loss_once},
       {"die_at_once", die_at_once},
       {"receive_fresh", receive_fresh},

@@ -90,6 +90,14 @@ TEST_CASE("a death amid a long allreduce is a loss, and no disagreement") {
     CHECK(shell(job_of("-n 3 --keep-going", "death_in_allreduce")).status == 0);
 }
 
+TEST_CASE("a rank that closes its node and then fails ends the others' receives from any source") {
+  for (const char* drivers : shm_and_tcp) {
+    const outcome result = shell(job_of("-n 3 --keep-going", "close_and_fail", drivers));
+    CHECK(result.status == 3);
+    CHECK(result.out == "told\ntold\n");
+  }
+}
+
 TEST_CASE("each group hears of a loss once, and later receives from any source go on") {
   for (int run = 0; run < 10; ++run) {
     const outcome result = shell(job_of("-n 3 --keep-going", "loss_once"));
