@@ -64,7 +64,7 @@ setting::type size(std::uint64_t settings::*field, std::uint64_t least, std::uin
 
 setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
                        std::chrono::nanoseconds most) {
-  return ranged(field, least, most, "a duration", parse_duration, format_duration);
+  return ranged(field, least, most, "a duration with its unit,", parse_duration, format_duration);
 }
 
 setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::uint64_t most) {

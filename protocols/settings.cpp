@@ -52,7 +52,10 @@ void settings::set(std::string_view name, std::string_view text, std::string_vie
   if (found == nullptr)
     throw error{errc::invalid_setting, fmt::format("there is no setting {:?}; did you mean {}?",
                                                    name, nearest_name(name))};
-  const std::string value = found->values.keeps_case ? unwrapped(text) : cleaned(text);
+  std::string value = found->values.keeps_case ? unwrapped(text) : cleaned(text);
+  // No shell has expanded it, if it comes from a systemd unit or a configuration file.
+  if (value.starts_with("~/") && !home.empty())
+    value.replace(0, 1, home);
   if (value.empty())
     return;
   if (!found->values.parse(*this, value))
@@ -106,6 +109,9 @@ std::string settings::origin_of(std::string_view name) const {
 
 std::vector<std::string> settings::read_environment(std::span<const std::string_view> entries) {
   constexpr std::string_view prefix = "troupe_";
+  for (const std::string_view entry : entries)
+    if (constexpr std::string_view name = "HOME="; entry.starts_with(name))
+      home = entry.substr(name.size());
   std::vector<std::string> warnings;
   for (const std::string_view entry : entries) {
     const std::string_view variable = entry.substr(0, entry.find('='));

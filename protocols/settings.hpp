@@ -152,6 +152,7 @@ struct settings {
 
   /// Where each value that is not a default came from, by name.
   std::map<std::string, std::string, std::less<>> origins;
+  std::string home; ///< What a leading `~` stands for.
 };
 
 /// The one definition of a setting.

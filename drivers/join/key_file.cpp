@@ -41,34 +41,37 @@ public:
 
   std::vector<held_key> read() {
     const std::lock_guard lock{mutex_};
-    own_ = try_reading(own_path_, true).value_or(own_);
+    own_ = try_reading(own_path_, "; the last key stays in use").value_or(own_);
     std::vector<held_key> keys{{own_}};
-    if (const auto old = try_reading(own_path_ + ".old", false))
+    if (const auto old = try_reading(own_path_ + ".old"))
       keys.push_back({*old});
     if (piped_)
       keys.push_back(*piped_);
-    for (const char* suffix : {"", ".old"})
-      if (const auto key =
-              clients_path_.empty() ? std::nullopt : try_reading(clients_path_ + suffix, false))
+    if (clients_path_.empty())
+      return keys;
+    for (const auto& key : {try_reading(clients_path_, "; clients with that key are refused"),
+                            try_reading(clients_path_ + ".old")})
+      if (key)
         keys.push_back({*key, true});
     return keys;
   }
 
 private:
-  /// A file may be caught while it is being replaced, and each fault is reported once.
-  std::optional<job_key> try_reading(const std::string& path, bool is_needed) {
+  /// A file may be caught while it is being replaced, and each fault is reported once. Its absence
+  /// is one only if that has a `consequence`.
+  std::optional<job_key> try_reading(const std::string& path, std::string_view consequence = {}) {
     try {
       std::error_code hidden;
       const std::filesystem::file_status kind = std::filesystem::status(path, hidden);
       // A pipe gives its key only once.
-      if (is_other(kind) || (!is_needed && !exists(kind)))
+      if (is_other(kind) || (consequence.empty() && !exists(kind)))
         return std::nullopt;
       const job_key key = read_key_file(path);
       unfit_.erase(path);
       return key;
     } catch (const error& failure) {
       if (unfit_.insert(path).second)
-        log_.warning("{}{}", failure.what(), is_needed ? "; the last key stays in use" : "");
+        log_.warning("{}{}", failure.what(), consequence);
       return std::nullopt;
     }
   }

@@ -49,6 +49,15 @@ TEST_CASE("a bad value is refused with the value and what is allowed") {
   CHECK_HAS(test::thrown_by([] { from("TROUPE_SPIN_TIME=5"); }).what(), "a duration");
 }
 
+TEST_CASE("a file's name may start with a tilde") {
+  settings given;
+  given.read_environment(
+      std::array<std::string_view, 2>{"TROUPE_KEY_FILE=~/A.key", "HOME=/home/a"});
+  given.set("trace", " '~/t~/x' ", "");
+  CHECK(given.key_file == "/home/a/A.key");
+  CHECK(given.trace == "/home/a/t~/x");
+}
+
 TEST_CASE("a misspelt name is answered with the nearest") {
   const std::array<std::string_view, 2> entries{"TROUPE_EAGRE_LIMIT=1", "TROUPE_JOB=3:4"};
   const auto warnings = settings{}.read_environment(entries);
