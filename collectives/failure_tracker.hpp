@@ -76,8 +76,8 @@ public:
     ledger_.note(own.id, own.sign, own.rank).failure = own.failure;
   }
 
-  void fail_next_call(std::uint64_t stream, shared_failure why) {
-    for_next_call_.emplace(stream, std::move(why));
+  void fail_next_call(std::uint64_t stream, const shared_failure& why) {
+    for_next_call_.emplace(stream, why);
   }
   void forget(std::uint64_t stream) noexcept { for_next_call_.erase(stream); }
 

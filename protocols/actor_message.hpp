@@ -1,7 +1,7 @@
 // The bytes of what users' actors send each other, and of what two nodes say about their actors.
 //
 // An actor message is a header, its content, and a table of the handles that it mentions. It
-// travels in `actor_message` items, which also carry a 64-bit label. Long runs of bytes are
+// travels as a control message, whose second word is a 64-bit label. Long runs of bytes are
 // attachments: tagged messages in a context of their own, in the order of their actor messages.
 #pragma once
 

@@ -18,7 +18,7 @@ struct party {
 
 class rank_assignment {
 public:
-  /// `own` holds the bootstrap, and comes first unless ranks are given.
+  /// `own` is the party that serves the bootstrap. It comes first unless ranks are given.
   explicit rank_assignment(const party& own) noexcept : own_{own} {}
 
   /// Counts one process of `comer`, or returns why it cannot join.

@@ -66,8 +66,8 @@ public:
     const actors::service_id id{number};
     if (number >= protocols::max_services || services_[id].actor || !lane_.enter())
       throw error{errc::invalid_argument, "that service's number is taken, or the node has closed"};
-    Service& made = lane_.spawn<Service>(actors::service_context{known_, node_, matcher_, id},
-                                         std::forward<Arguments>(arguments)...);
+    auto& made = lane_.spawn<Service>(actors::service_context{known_, node_, matcher_, id},
+                                      std::forward<Arguments>(arguments)...);
     services_.add(id, made, Service::traits(settings_));
     by_slot_.at(slot_of<Service>) = {&made, id};
     lane_.leave();

@@ -88,7 +88,7 @@ Result& give_result(operation& op, Result initial) {
   return result;
 }
 
-/// Makes `op` one of `Service`, and returns the message that posts it.
+/// Makes `Service` the owner of `op`, and returns the message that posts it.
 template <class Service>
 submit<Service> for_service(operation& op) noexcept {
   static_assert(Service::template accepts<cancel>);

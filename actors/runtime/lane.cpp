@@ -31,7 +31,7 @@ void lane::retire() noexcept {
   if (!enter())
     return;
   {
-    const std::lock_guard lock{dependencies_};
+    const std::lock_guard lock{mail_mutex_};
     stopped_ = true;
   }
   run_waiting();
@@ -57,10 +57,10 @@ void lane::collect() noexcept {
 }
 
 bool lane::mail_unless_stopped(absl::FunctionRef<envelope()> seal) noexcept {
-  // In a forked child, a thread that is not there may hold the dependency queue.
+  // In a forked child, a thread that no longer exists may hold the mutex.
   if (stopped_)
     return false;
-  const std::lock_guard lock{dependencies_};
+  const std::lock_guard lock{mail_mutex_};
   if (!stopped_)
     mail(seal());
   return !stopped_;

@@ -275,7 +275,7 @@ private:
   std::function<void(pinned_actor&, detail::operation*)> supervisor_;
 
   std::mutex
-      dependencies_; ///< Held while mailing from outside, so that no mail comes after `retire`.
+      mail_mutex_; ///< Held while mailing from outside, so that no mail comes after `retire`.
   std::atomic<bool> stopped_ = false;
 
   std::mutex jobs_mutex_;

@@ -45,24 +45,25 @@ bool may_pass(operation& op) {
 } // namespace
 
 void dependency_queue::on(hold request) {
-  lines_[request.line].push_back(request.op);
-  watch(request.line);
+  queues_[request.domain].push_back(request.op);
+  watch(request.domain);
 }
 
-void dependency_queue::watch(const ordering_domain& line) {
-  polled_.insert(line);
+void dependency_queue::watch(const ordering_domain& domain) {
+  polled_.insert(domain);
   has_news_ = true;
   source_.demand = 1;
 }
 
 void dependency_queue::on(cancel request) {
   operation& op = *request.op;
-  const auto line = op.stage == operation::phase::held ? lines_.find(*op.domain()) : lines_.end();
+  const auto domain =
+      op.stage == operation::phase::held ? queues_.find(*op.domain()) : queues_.end();
   // Otherwise it has just passed, and the node has it before this.
-  if (line == lines_.end() || std::erase(line->second, &op) == 0)
+  if (domain == queues_.end() || std::erase(domain->second, &op) == 0)
     return tell(node_, request);
   note_fault(op, cancellation(request.why));
-  watch(line->first);
+  watch(domain->first);
   let_go(op);
   release(op);
 }
@@ -75,25 +76,25 @@ void dependency_queue::on(request_ended request) {
 
 void dependency_queue::on(poll /*request*/) {
   has_news_ = false;
-  std::erase_if(polled_, [&](const ordering_domain& line) { return !advance(line); });
+  std::erase_if(polled_, [&](const ordering_domain& domain) { return !advance(domain); });
   source_.demand = polled_.size();
-  if (lines_.empty() && std::exchange(is_closing_, false))
+  if (queues_.empty() && std::exchange(is_closing_, false))
     tell(node_, drained{});
 }
 
-/// Returns whether the line must still be polled.
-bool dependency_queue::advance(const ordering_domain& line) {
-  std::deque<operation*>& held = lines_[line];
+/// Returns whether the domain must still be polled.
+bool dependency_queue::advance(const ordering_domain& domain) {
+  std::deque<operation*>& held = queues_[domain];
   for (; !held.empty() && may_pass(*held.front()); held.pop_front())
     let_go(*held.front());
   if (held.empty()) {
-    lines_.erase(line);
+    queues_.erase(domain);
     return false;
   }
   operation* const awaited = held.front()->more().awaits->request.get();
   if (awaited == nullptr || awaited->is_done() || awaited->group->known != &known_)
     return true;
-  parked_.emplace(awaited, line);
+  parked_.emplace(awaited, domain);
   tell(node_, follow{retain(*awaited), static_cast<std::uint8_t>(follow_up::wake)});
   return false;
 }
@@ -115,11 +116,11 @@ void dependency_queue::on(arm /*request*/) {
 
 /// A stream or a copy will finish, but any other request might only fail when the node has closed.
 void dependency_queue::on(close_dependencies request) {
-  if (!request.gives_up && lines_.empty())
+  if (!request.gives_up && queues_.empty())
     return tell(node_, drained{});
   is_closing_ = is_closing_ || !request.gives_up;
-  for (auto& [line, held] : lines_) {
-    watch(line);
+  for (auto& [domain, held] : queues_) {
+    watch(domain);
     std::erase_if(held, [&](operation* op) {
       const operation* const awaited =
           op->more().awaits != nullptr ? op->more().awaits->request.get() : nullptr;

@@ -32,18 +32,18 @@ public:
   void on(close_dependencies request);
 
 private:
-  bool advance(const ordering_domain& line);
+  bool advance(const ordering_domain& domain);
   void let_go(operation& op);
-  void watch(const ordering_domain& line);
+  void watch(const ordering_domain& domain);
 
   node_actor* node_;
   poll_source& source_;
 
-  std::map<ordering_domain, std::deque<operation*>> lines_;
+  std::map<ordering_domain, std::deque<operation*>> queues_;
   std::set<ordering_domain> polled_;
   std::set<std::pair<const operation*, ordering_domain>>
       parked_;            ///< By the request that they await.
-  bool has_news_ = false; ///< Some line has changed since the last poll.
+  bool has_news_ = false; ///< Some domain has changed since the last poll.
   bool is_closing_ = false;
 };
 

@@ -107,7 +107,8 @@ struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> 
 struct start_transfer { transfer* op; static constexpr bool starts = true; };
 struct break_all_links { std::string why; };
 struct pass { operation* op; };            ///< From the dependency queue. It may have a fault.
-struct drained {};                         ///< The actor whose turn it was to close has.
+/// The actor whose turn it was to close has done so. A service names itself.
+struct drained { std::optional<protocols::service_id> service = {}; };
 struct peer_broken { protocols::peer_id id; std::string why; };
 struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
 struct leave_link { protocols::peer_id id; };
@@ -228,9 +229,10 @@ struct peer_finished { link_id link; };    ///< It is closing, and has offered i
 struct close_matcher {};                   ///< Answer `drained`.
 
 // To the dependency queue.
-struct hold { operation* op; ordering_domain line; };
+struct hold { operation* op; ordering_domain domain; };
 struct request_ended { const operation* op; }; ///< Only its address may be used.
-struct close_dependencies { bool gives_up; };      ///< The first has it false. Answer that `drained`.
+/// It comes with false when a close begins, which `drained` answers; with true at its deadline.
+struct close_dependencies { bool gives_up; };
 
 // Between a copy and those who lend it memory. A track lends that of an announced send.
 struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};

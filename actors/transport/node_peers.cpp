@@ -184,7 +184,12 @@ void node_actor::on(post_close close) {
 }
 
 /// Each step may need those after it: a stream's blocks need copies, and attachments the matcher.
-void node_actor::on(drained /*answer*/) {
+void node_actor::on(drained answer) {
+  // The supervisor answers for a service that has thrown, whether or not it is that one's turn.
+  if (answer.service &&
+      (stage_ != stage::draining_services ||
+       services_.closing_order()[drained_services_ - 1] != &services_[*answer.service]))
+    return;
   if (stage_ == stage::draining_matcher) {
     stage_ = stage::leaving_peers;
     for (const protocols::peer_id id : open_)

@@ -98,7 +98,7 @@ bool node_actor::admit_slowly(operation& op) {
   }
   if (op.more().has_passed)
     return stage_data(op);
-  if (is_closing()) {
+  if (is_closing() && (!serves_ || !op.has(follow_up::reply))) {
     fail(known_, op, node_closed());
     return false;
   }
@@ -124,7 +124,8 @@ bool node_actor::stage_data(operation& op) {
   return !why;
 }
 
-/// A collective and a close end early only at a deadline, or when an exception unwinds past them.
+/// A collective or a close ends early only at a deadline, when an exception unwinds past it, or
+/// when an actor has thrown.
 static bool has_effect(const cancel& request) noexcept {
   const operation& op = *request.op;
   if (op.stage == operation::phase::finished)

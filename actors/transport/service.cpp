@@ -1,5 +1,7 @@
 #include "actors/transport/service.hpp"
 
+#include <stdexcept>
+
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
 
@@ -8,6 +10,8 @@ namespace troupe::actors {
 transfer& service_context::make_control(const partner& to, control_words words,
                                         std::span<const std::byte> header, buffer payload) const {
   constexpr std::uint64_t no_groups_context = ~std::uint64_t{0};
+  if (header.size() > sizeof item_head::bytes)
+    throw std::length_error{"a control message's header is too long"};
   transfer& op = make_transfer(operation::type::send, to, no_groups_context, 0,
                                {payload.data(), payload.size()});
   if (!payload.empty())
@@ -39,7 +43,7 @@ void service_context::break_link(peer id, std::string why) const noexcept {
 }
 
 void service_context::report_drained() const noexcept {
-  known.home.deliver(*node, drained{});
+  known.home.deliver(*node, drained{id});
 }
 
 } // namespace troupe::actors

@@ -60,16 +60,17 @@ struct service_traits {
   std::optional<protocol_kind> counted_as = {}; ///< Its control messages, in the node's counters.
   /// If it serves those who hold only a key for clients: the one context of its transfers.
   std::optional<std::uint64_t> client_context = {};
-  std::uint64_t max_control_bytes = 32 << 20; ///< A longer one ends its link, with this reason.
+  /// Of a message that takes several packets. A longer one ends its link, with `too_long`.
+  std::uint64_t max_control_bytes = 1 << 20;
   const char* too_long = "a control message is past its limit";
 };
 
 /// What a service may ask of the transport. Only the thread that has entered the lane may call.
 struct service_context {
-  /// Sends a control message of any length. Those of one service to one peer keep their order.
-  /// Nobody hears of a failure, since `peer_down` says as much.
+  /// Sends a control message, in parts if need be. Those of one service to one peer keep their
+  /// order. Nobody hears of a failure, since `peer_down` says as much.
   void send_control(const partner& to, control_words words, std::span<const std::byte> header = {},
-                    buffer payload = {}) const noexcept {
+                    buffer payload = {}) const {
     start(make_control(to, words, header, std::move(payload)));
   }
 

@@ -228,6 +228,9 @@ std::byte* small_track::write_next_item(std::byte* out) {
 
 void small_track::on(cancel request) {
   operation& op = *request.op;
+  // The peer would take the next control message for the rest of one that has partly left.
+  if (op.framed == operation::framing::control && static_cast<transfer&>(op).sent != 0)
+    return release(op);
   if (op.stage == operation::phase::waiting || op.stage == operation::phase::exposed) {
     remove_from_backlog(op);
     deregister(op);

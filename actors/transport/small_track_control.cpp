@@ -179,7 +179,7 @@ bool small_track::reassemble(const protocols::item& item) {
   const service_table::entry& service = (*to_.services)[kind.service];
   std::vector<std::byte>& so_far = partial_[kind.service];
   try {
-    if (so_far.size() > service.traits.max_control_bytes)
+    if (so_far.size() + item.body.size() > service.traits.max_control_bytes)
       throw std::length_error{service.traits.too_long};
     so_far.insert(so_far.end(), item.body.begin(), item.body.end());
   } catch (const std::exception& failure) {

@@ -47,11 +47,13 @@ void supervisor::on(timeout /*settled*/) {
 /// Only its owner can tell when an operation's memory is free, so those that have one are
 /// cancelled.
 void supervisor::fail_requests(const actor_failed& failure, std::span<const operation_ref> held) {
-  if (failure.of.service)
+  if (failure.of.service) {
     for (operation* const op : held)
       if (op->kind == operation::type::service &&
           op->owner.actor() == services_[*failure.of.service].actor.actor())
         tell(node_, cancel{retain(*op), errc::internal});
+    tell(node_, drained{failure.of.service});
+  }
   if (failure.op == nullptr)
     return;
   if (failure.op->stage != operation::phase::finished && std::ranges::count(held, failure.op) == 0)

@@ -30,8 +30,8 @@ enum class frame_kind : std::uint32_t {
   ready = 9,     ///< The drivers of the sender's lane have connected.
   inquiry = 10,  ///< Asks a service who it is.
   identity = 11, ///< Answers with a `member_record`.
-  // At a bootstrap.
-  arrival = 12,  ///< A client names its party.
+  // During a bootstrap.
+  arrival = 12,  ///< A joiner names its party.
   assigned = 13, ///< The party's first rank. It tells its launcher too.
   gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.
   // Between nodes again.

@@ -1,5 +1,5 @@
 // Processes that meet at an address to make a job. The first that can listen there is the host;
-// the rest are its clients.
+// the rest are its joiners.
 #pragma once
 
 #include <chrono>
@@ -22,14 +22,14 @@ struct bootstrap_terms {
   logger log{};
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::now() + patience;
 
-  /// Until there are ranks, handshakes take the host for rank 0 of 2, and each client for rank 1.
+  /// Until there are ranks, handshakes take the host for rank 0 of 2, and each joiner for rank 1.
   ticket pass(int role) const noexcept;
 
   /// Throws `errc::cannot_join`.
   [[noreturn]] void give_up(const std::string& why) const;
 };
 
-/// A bootstrap to which all have come.
+/// A bootstrap that every process has joined.
 class bootstrap {
 public:
   virtual ~bootstrap() = default;

@@ -26,13 +26,13 @@ public:
         give_up(fmt::format("only {} of {} ranks came within {}", sessions_.present(),
                             terms_.own.job_size, protocols::format_duration(terms_.patience)));
       listen(terms_.deadline);
-      std::erase_if(clients_, [&](client& each) { return !receive(each); });
+      std::erase_if(joiners_, [&](joiner& each) { return !receive(each); });
     }
     listener_ = {};
-    std::erase_if(clients_, [](const client& each) { return !each.party; });
+    std::erase_if(joiners_, [](const joiner& each) { return !each.party; });
     const auto first = sessions_.first_ranks();
     first_rank_ = first.at(terms_.own.id);
-    for (const client& each : clients_)
+    for (const joiner& each : joiners_)
       each.talk.line().send(frame_kind::assigned, body_of(first.at(each.party->id)));
   }
 
@@ -41,25 +41,25 @@ public:
   void allgather(int rank, std::span<const std::byte> mine, std::span<std::byte> all) override {
     const auto put = [&](int at, std::span<const std::byte> part) {
       if (at < 0 || at >= terms_.own.job_size || part.size() != mine.size())
-        give_up("a client broke the protocol");
+        give_up("a joiner broke the protocol");
       std::ranges::copy(part, &all[static_cast<std::size_t>(at) * mine.size()]);
     };
     put(rank, mine);
     const auto deadline = clock::now() + terms_.patience;
-    for (client& each : clients_) {
+    for (joiner& each : joiners_) {
       const frame part = next_from(each, deadline);
       const int theirs = part.as<int>().value_or(-1);
       put(theirs, std::span{part.body}.subspan(std::min(sizeof theirs, part.body.size())));
     }
-    for (const client& each : clients_)
+    for (const joiner& each : joiners_)
       for (std::size_t at = 0; at < all.size(); at += max_frame_bytes)
         each.talk.line().send(frame_kind::gathered,
                               all.subspan(at, std::min(max_frame_bytes, all.size() - at)));
   }
 
 private:
-  struct client {
-    client(const ticket& pass, descriptor socket)
+  struct joiner {
+    joiner(const ticket& pass, descriptor socket)
         : address{far_end(socket).address.text()}, talk{{pass}, std::move(socket)} {}
 
     std::string address;
@@ -71,11 +71,11 @@ private:
   /// Waits for something to happen, and serves it.
   void listen(clock::time_point deadline) {
     std::vector<pollfd> sockets;
-    for (const client& each : clients_)
+    for (const joiner& each : joiners_)
       sockets.push_back(each.talk.awaited());
     sockets.push_back({listener_.get(), POLLIN, 0});
     await_any(sockets, std::max(deadline - clock::now(), clock::duration{}));
-    for (auto socket = sockets.begin(); client & each : clients_) {
+    for (auto socket = sockets.begin(); joiner & each : joiners_) {
       if (socket++->revents == 0)
         continue;
       each.talk.serve();
@@ -88,18 +88,18 @@ private:
   void accept() {
     descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     if (socket) {
-      clients_.emplace_back(pass_, std::move(socket));
+      joiners_.emplace_back(pass_, std::move(socket));
     } else if (errno == EMFILE || errno == ENFILE) {
       const auto stranger =
-          std::ranges::find_if(clients_, [](const client& each) { return !each.talk.trusted(); });
-      if (stranger == clients_.end())
+          std::ranges::find_if(joiners_, [](const joiner& each) { return !each.talk.trusted(); });
+      if (stranger == joiners_.end())
         give_up("the host needs an open file for each rank; raise its limit with ulimit -n");
-      clients_.erase(stranger);
+      joiners_.erase(stranger);
     }
   }
 
-  /// Admits a client that has introduced itself. Returns false if it is to be dropped.
-  bool receive(client& newcomer) {
+  /// Admits a joiner that has introduced itself. Returns false if it is to be dropped.
+  bool receive(joiner& newcomer) {
     std::string refusal = newcomer.talk.trusted() ? "" : newcomer.talk.mismatch();
     if (!newcomer.party && !newcomer.said.empty()) {
       const auto party = newcomer.said.front().as<protocols::party>();
@@ -118,10 +118,10 @@ private:
     return refusal.empty() && !newcomer.talk.ended() && !newcomer.talk.attachment();
   }
 
-  frame next_from(client& speaker, clock::time_point deadline) {
+  frame next_from(joiner& speaker, clock::time_point deadline) {
     while (speaker.said.empty()) {
-      if (std::ranges::any_of(clients_,
-                              [](const client& each) { return each.talk.ended().has_value(); }))
+      if (std::ranges::any_of(joiners_,
+                              [](const joiner& each) { return each.talk.ended().has_value(); }))
         give_up("a rank ended while the job was starting");
       if (clock::now() >= deadline)
         give_up(fmt::format("a rank at {} has fallen silent", speaker.address));
@@ -133,7 +133,7 @@ private:
   }
 
   [[noreturn]] void give_up(const std::string& why) const {
-    for (const client& each : clients_)
+    for (const joiner& each : joiners_)
       if (each.talk.trusted())
         each.talk.refuse(why);
     terms_.give_up(why);
@@ -145,7 +145,7 @@ private:
   ticket pass_;
   descriptor listener_;
   protocols::rank_assignment sessions_;
-  std::list<client> clients_;
+  std::list<joiner> joiners_;
   std::set<std::string> warnings_;
   int first_rank_ = 0;
 };

@@ -31,8 +31,7 @@ bool uses_sockets(std::string_view provider) {
   return core_of(provider) == "net" || core_of(provider) == "tcp";
 }
 
-/// Those that are slow, reach one host, only combine others, or claim any Ethernet endpoint
-/// address.
+/// Those that are slow, reach one host, only combine others, or claim any Ethernet card.
 bool needs_naming(std::string_view provider) {
   const std::set<std::string_view> cores{"shm", "sm2", "sockets", "udp", "psm", "psm3", "lnx"};
   return cores.contains(core_of(provider)) || provider.ends_with("ofi_rxd") ||

@@ -86,7 +86,7 @@ TEST_CASE("whoever leaves a lane handles the mail that came meanwhile") {
 TEST_CASE("mail that another actor passes on overtakes no earlier mail") {
   for (const bool mailboxes_only : {false, true}) {
     stage one{mailboxes_only};
-    recorder& other = one.home.spawn<recorder>(one.home);
+    auto& other = one.home.spawn<recorder>(one.home);
     REQUIRE(one.home.try_enter());
     std::thread{[&] {
       one.home.post(one.actor, number{0});

@@ -31,6 +31,8 @@ class counter_service : public service_actor<start_operation, cancel, control_ar
 public:
   static constexpr std::int64_t unanswered = -1; ///< Its peer ignores this amount.
   static constexpr std::int64_t poison = -2;     ///< Its own node throws at this one.
+  static constexpr std::int64_t cannot_drain =
+      -4; ///< With this value, a counter throws at `drain`.
 
   using service_actor::service_actor;
 
@@ -65,6 +67,8 @@ public:
   }
 
   void on(drain /*request*/) {
+    if (value_ == cannot_drain)
+      throw std::logic_error{"poison"};
     is_draining_ = true;
     report_if_drained();
   }
@@ -172,6 +176,12 @@ TEST_CASE_FIXTURE(counting_job, "a node closes only once an added service has dr
   CHECK_FALSE(closing.test());
   CHECK(pending.cancel());
   test::finish(closing);
+}
+
+TEST_CASE_FIXTURE(counting_job, "a node closes although a service throws while it drains") {
+  add_and_wait(1, 0, counter_service::cannot_drain);
+  CHECK_HAS(errors_during([&] { test::finish(ranks.nodes[0].start_close(deadline{})); }),
+            "has thrown: poison");
 }
 
 TEST_CASE_FIXTURE(counting_job, "a report of a stall lists an added service's requests") {

@@ -12,8 +12,8 @@ namespace {
 
 /// The header of a control message, whose two words are the key of the agreement.
 enum class agreement_header : std::uint64_t {
-  word,               ///< The rest is one.
-  word_before_shrink, ///< Likewise, and this `agree` precedes its sender's shrink.
+  word,               ///< An encoded `word` follows.
+  word_before_shrink, ///< Likewise, for an `agree` that precedes its sender's shrink.
   absence,            ///< The sender is closing, and takes no part.
 };
 

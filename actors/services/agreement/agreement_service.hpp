@@ -32,6 +32,11 @@ public:
                     collective_scheduler* scheduler, revoker* spreader)
       : service_actor{config, transport}, scheduler_{scheduler}, revoker_{spreader} {}
 
+  /// A message may list every member of the largest job.
+  static service_traits traits(const protocols::settings& /*settings*/) {
+    return {.max_control_bytes = 32 << 20};
+  }
+
   void on(start_operation request);
   void on(const calls_spared& calls);
   void on(group_retired group);

@@ -24,6 +24,11 @@ class revoker : public service_actor<spread_revocation, control_arrived, revocat
 public:
   using service_actor::service_actor;
 
+  /// A message may list every member of the largest job.
+  static service_traits traits(const protocols::settings& /*settings*/) {
+    return {.max_control_bytes = 32 << 20};
+  }
+
   void on(const spread_revocation& request);
   void on(control_arrived message);
   void on(revocation_settled group);

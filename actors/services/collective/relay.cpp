@@ -89,6 +89,14 @@ void relay::note_part(const transfer& part) {
   finish(known_, whole);
 }
 
+void relay::on(const report_waits& request) {
+  for (const auto& [multicast, parts] : unsent_)
+    request.report->add(*multicast);
+  for (const auto& [id, through] : passages_)
+    if (through.receive != nullptr)
+      request.report->add(*through.receive);
+}
+
 /// The orders must all leave, or a recipient would wait for a parent that knows nothing.
 void relay::on(cancel request) {
   if (unsent_.contains(request.op))

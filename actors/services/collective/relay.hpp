@@ -29,9 +29,9 @@ detail::placement segment_of(const detail::placement& whole, const protocols::re
 
 /// Sees a lane's own multicasts leave, and passes others' down their trees. Owns the payloads that
 /// it has fetched before a receive has matched them.
-class relay
-    : public service_actor<start_operation, cancel, offer_arrived, claim_offer, transfer_done,
-                           timeout, control_arrived, peer_down, link_freed, group_revoked, drain> {
+class relay : public service_actor<start_operation, cancel, offer_arrived, claim_offer,
+                                   transfer_done, timeout, control_arrived, peer_down, link_freed,
+                                   group_revoked, drain, report_waits> {
 public:
   using service_actor::service_actor;
 
@@ -46,6 +46,7 @@ public:
   void on(link_freed link) { passing_.forget(link.id); }
   void on(const group_revoked& group);
   void on(drain request);
+  void on(const report_waits& request);
 
 private:
   using action = protocols::multicast_relay::action;

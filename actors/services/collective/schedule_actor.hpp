@@ -22,7 +22,7 @@ public:
       : service_actor{config, transport}, scheduler_{scheduler} {}
 
   void on(start_schedule start);
-  void on(transfer_done transfer);
+  void on(transfer_done step);
   void on(stop_call request);
   void on(name_awaited request);
   void on(give_up_on request);

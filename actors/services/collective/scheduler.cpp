@@ -356,7 +356,16 @@ void collective_scheduler::on(node_closing /*news*/) {
   end_roll_calls(0);
   retiring_.clear();
 
-  condemn_all([](const collective_operation& /*op*/) { return node_closed(); });
+  // Other ranks count on a detached call, as on a detached send, and it may need a bootstrap.
+  std::set<const team_state*> finishing;
+  for (const collective_operation* const op : all_unfinished())
+    if (op->has(follow_up::release))
+      finishing.insert(op->call.group);
+  condemn_all([&](const collective_operation& op) {
+    const bool goes_on = op.call.role == call_part::bootstrap ? finishing.contains(op.call.group)
+                                                              : op.has(follow_up::release);
+    return goes_on ? std::nullopt : std::optional{node_closed()};
+  });
 }
 
 void collective_scheduler::on(drain /*request*/) {

@@ -21,7 +21,8 @@ collectives::shared_failure failure_in(std::span<const std::byte> body) {
   const auto word = protocols::read_body<collective_header>(body);
   if (word.what != collective_header::purpose::failure)
     return nullptr;
-  const auto cause = body.subspan(sizeof word);
+  const auto cause =
+      body.subspan(sizeof word, std::min(body.size() - sizeof word, protocols::max_cause_bytes));
   return std::make_shared<const fault>(fault{
       protocols::errc_from(word.code),
       drivers::printable({reinterpret_cast<const char*>(cause.data()), cause.size()}), word.rank});

@@ -5,12 +5,12 @@
 
 namespace troupe::actors {
 
-void channel::on(move_piece request) {
+void copy_channel::on(move_piece request) {
   ++source_.demand;
   queue_->start(request.next);
 }
 
-void channel::on(poll /*request*/) {
+void copy_channel::on(poll /*request*/) {
   {
     const users_code serializers;
     queue_->poll(finished_);
@@ -26,7 +26,7 @@ void channel::on(poll /*request*/) {
   finished_.clear();
 }
 
-void channel::on(arm /*request*/) {
+void copy_channel::on(arm /*request*/) {
   if (const auto soon = queue_->patience())
     known_.progress.sleep_at_most(*soon);
 }

@@ -7,10 +7,10 @@ namespace troupe::actors {
 
 /// The polling actor of one queue: the processor's, a file thread's, or a GPU's stream. It is
 /// polled only while that has pieces.
-class channel : public lane_actor<move_piece, poll, arm> {
+class copy_channel : public lane_actor<move_piece, poll, arm> {
 public:
-  channel(caf::actor_config& config, const environment& known,
-          std::shared_ptr<drivers::copy_queue> queue)
+  copy_channel(caf::actor_config& config, const environment& known,
+               std::shared_ptr<drivers::copy_queue> queue)
       : lane_actor{config, known}, queue_{std::move(queue)}, source_{known.progress.add_source(
                                                                  {this})} {}
 

@@ -23,7 +23,7 @@ struct hop_task {
   std::optional<std::uint64_t> bytes; ///< Nothing for objects, whose last piece is a short one.
   std::uint64_t step;
   std::optional<half> crossing = {};
-  channel* by = nullptr; ///< Unless it crosses.
+  copy_channel* by = nullptr; ///< Unless it crosses.
   hop* before = nullptr;
   hop* after = nullptr;
 };

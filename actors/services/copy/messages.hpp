@@ -12,7 +12,7 @@
 
 namespace troupe::actors {
 
-class channel;
+class copy_channel;
 class rma_target;
 class copy_pipeline;
 class copy_service;

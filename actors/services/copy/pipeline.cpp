@@ -150,7 +150,7 @@ void copy_pipeline::lay_out(leg_state& team) {
 }
 
 /// A device has a stream for each direction, so that they overlap.
-channel* copy_pipeline::channel_for(const leg& plan, const drivers::hop_work& work) {
+copy_channel* copy_pipeline::channel_for(const leg& plan, const drivers::hop_work& work) {
   using enum copies::transfer_kind;
   const bool to_gpu = work.to.kind() == memory_kind::gpu;
   const bool from_gpu = work.from.kind() == memory_kind::gpu;
@@ -169,7 +169,7 @@ channel* copy_pipeline::channel_for(const leg& plan, const drivers::hop_work& wo
     queue = drivers::make_file_queue([&progress = known_.progress] { progress.wake_watcher(); });
   else
     queue = drivers::make_processor_queue();
-  return channels_[name] = &home().spawn<channel>(known_, std::move(queue));
+  return channels_[name] = &home().spawn<copy_channel>(known_, std::move(queue));
 }
 
 void copy_pipeline::on(stop_leg request) {

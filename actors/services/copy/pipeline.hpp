@@ -53,7 +53,7 @@ private:
   void start(leg_state& team);
   void take_ring(leg_state& team, const copies::memory_id& memory);
   void lay_out(leg_state& team);
-  channel* channel_for(const leg& plan, const drivers::hop_work& work);
+  copy_channel* channel_for(const leg& plan, const drivers::hop_work& work);
   void stop(leg_state& team);
   void disband(leg_state& team);
 
@@ -63,7 +63,8 @@ private:
   std::list<ring> idle_rings_;
   std::uint64_t idle_bytes_ = 0;
   std::vector<hop*> idle_hops_;
-  std::map<std::pair<copies::transfer_kind, int>, channel*> channels_; ///< With a GPU's device.
+  std::map<std::pair<copies::transfer_kind, int>, copy_channel*>
+      channels_; ///< With a GPU's device.
 };
 
 } // namespace troupe::actors

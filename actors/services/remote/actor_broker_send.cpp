@@ -272,9 +272,8 @@ std::uint64_t actor_broker::note_moved(actor_message& mail) {
   if (--mail.moving != 0)
     return 0;
   --moving_;
-  return message_ptr {
-    &mail
-    } -> cost;
+  const message_ptr owned{&mail};
+  return owned->cost;
 }
 
 void actor_broker::note_left(peer_id to, std::uint64_t cost) {

@@ -37,7 +37,7 @@ private:
 };
 
 transfer& reassembler::make_attachment(operation::type kind, tag_pattern tag,
-                                       detail::placement memory) {
+                                       detail::placement memory) const {
   transfer& op = make_transfer(kind, to_.id, protocols::attachment_context, tag, std::move(memory));
   op.link = to_.link;
   return op;

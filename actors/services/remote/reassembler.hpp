@@ -44,7 +44,8 @@ private:
 
   class incoming_holder;
 
-  transfer& make_attachment(operation::type kind, tag_pattern tag, detail::placement memory = {});
+  transfer& make_attachment(operation::type kind, tag_pattern tag,
+                            detail::placement memory = {}) const;
   void pass_on();
 
   const route& to_;

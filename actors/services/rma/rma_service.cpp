@@ -15,7 +15,7 @@ void rma_service::on(start_operation request) {
 }
 
 /// A peer without a link has had no access.
-void rma_service::flush_all(rma_operation& op) {
+void rma_service::flush_all(rma_operation& op) try {
   for (const auto& [id, link] : links_) {
     if (!op.group->members.contains(id))
       continue;
@@ -26,6 +26,9 @@ void rma_service::flush_all(rma_operation& op) {
     flush_parts_[&op].insert(&part);
     tell(origin_of(link), start_operation{&part});
   }
+  finish_if_flushed(op);
+} catch (const error& failure) {
+  note_fault(op, {errc::out_of_memory, failure.what()});
   finish_if_flushed(op);
 }
 
@@ -106,6 +109,8 @@ void rma_service::on(drain request) {
 }
 
 void rma_service::on(const report_waits& request) {
+  for (const auto& [whole, parts] : flush_parts_)
+    request.report->add(*whole);
   for (const auto& [id, link] : links_)
     tell(origin_of(link), request);
 }

@@ -42,7 +42,7 @@ public:
   void on(timeout timer);
   void on(const report_waits& request);
 
-  // In registry_notes.cpp.
+  // In registry_control.cpp.
   void on(control_arrived message);
   void on(const peer_down& peer);
 
@@ -64,7 +64,7 @@ private:
   stream_reader* reader_of(std::uint64_t stream) const;
   stream_writer* writer_of(std::uint64_t stream) const;
 
-  // In registry_notes.cpp.
+  // In registry_control.cpp.
   std::optional<streams::control_message::purpose> attach_writer(std::uint64_t name,
                                                                  const add_writer& writer);
   void end_writer(peer from, const streams::control_message& said);

@@ -218,6 +218,37 @@ TEST_CASE("a collective fails if it waits for a rank whose close waits for a rec
   }
 }
 
+TEST_CASE("a close finishes a detached collective of any length") {
+  for (const bool has_met : {false, true}) {
+    for (const char* driver : {"auto", "none"}) {
+      for (const std::size_t count : {1U, 200'000U}) {
+        job ranks{2, {{{"collective_driver", driver}}}};
+        if (has_met)
+          meet(members_of(ranks));
+        ranks[0].allreduce(std::vector(count, 1), sum).detach();
+        request closed = ranks.nodes[0].start_close(deadline{});
+        auto total = ranks[1].allreduce(std::vector(count, 2), sum);
+        finish(total);
+        CHECK((total.take() == std::vector(count, 3)));
+        finish(closed);
+      }
+    }
+  }
+}
+
+TEST_CASE("a detached collective that the other rank never makes holds up neither close") {
+  for (const bool has_met : {false, true}) {
+    job ranks{2};
+    if (has_met)
+      meet(members_of(ranks));
+    ranks[0].allreduce(std::vector(200'000, 1), sum).detach();
+    std::array closed{ranks.nodes[0].start_close(deadline{}),
+                      ranks.nodes[1].start_close(deadline{})};
+    for (request& each : closed)
+      CHECK(finish(each).bytes == 0);
+  }
+}
+
 TEST_CASE("closing a node fails its unfinished collectives") {
   for (const bool has_met : {false, true}) {
     job ranks{2};
