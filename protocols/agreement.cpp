@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "protocols/wire.hpp"
-
 namespace troupe::protocols {
 
 void gaps::add(std::uint64_t first, std::uint64_t last) {
@@ -105,39 +103,17 @@ void agreement::accept(word decision) {
   askers_.clear();
 }
 
-std::vector<std::uint64_t> encode(const agreement::word& said) {
-  std::vector<std::uint64_t> numbers{static_cast<std::uint64_t>(said.what), said.flags,
-                                     said.lost.size(), said.closing.size()};
-  numbers.insert(numbers.end(), said.lost.begin(), said.lost.end());
-  numbers.insert(numbers.end(), said.closing.begin(), said.closing.end());
-  for (const auto& [first, last] : said.failed.all())
-    numbers.insert(numbers.end(), {first, last});
-  return numbers;
+bool is_possible(const gaps& it) noexcept {
+  std::optional<std::uint64_t> end;
+  return it.all_.size() <= gaps::most && std::ranges::all_of(it.all_, [&](const auto& gap) {
+           return std::exchange(end, gap.second) < gap.first && gap.first <= gap.second;
+         });
 }
 
-std::optional<agreement::word> decode_agreement(std::span<const std::byte> body) {
-  const auto next = [&body] {
-    const auto number = read_body<std::uint64_t>(body);
-    body = body.subspan(sizeof number);
-    return number;
-  };
-  if (body.size() < 4 * sizeof(std::uint64_t) || body.size() % sizeof(std::uint64_t) != 0)
-    return std::nullopt;
-  const std::uint64_t what = next();
-  agreement::word said{.what = static_cast<agreement::word::purpose>(what), .flags = next()};
-  const std::uint64_t lost = next();
-  const std::uint64_t closing = next();
-  const std::size_t left = body.size() / sizeof(std::uint64_t);
-  if (what > static_cast<std::uint64_t>(agreement::word::purpose::decision) || lost > left ||
-      closing > left - lost || (left - lost - closing) % 2 != 0)
-    return std::nullopt;
-  for (std::uint64_t index = 0; index < lost + closing; ++index)
-    (index < lost ? said.lost : said.closing).insert(static_cast<int>(next() & 0x7fff'ffff));
-  while (!body.empty()) {
-    const std::uint64_t first = next();
-    said.failed.add(first, std::max(first, next()));
-  }
-  return said;
+bool is_possible(const agreement::word& it) noexcept {
+  const auto has_ranks = [](const std::set<int>& all) { return all.empty() || *all.begin() >= 0; };
+  return it.what <= agreement::word::purpose::decision && has_ranks(it.lost) &&
+         has_ranks(it.closing);
 }
 
 } // namespace troupe::protocols

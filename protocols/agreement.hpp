@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -23,6 +23,9 @@ public:
   std::uint64_t completed() const noexcept { return all_.empty() ? 0 : all_.rbegin()->first; }
 
   const std::map<std::uint64_t, std::uint64_t>& all() const noexcept { return all_; }
+
+  friend auto fields(gaps& it) { return std::tie(it.all_); }
+  friend bool is_possible(const gaps& it) noexcept;
 
 private:
   static constexpr std::size_t most = 64;
@@ -83,10 +86,23 @@ private:
   std::vector<int> estranged_;
 };
 
-/// A word as the body of a control message.
-std::vector<std::uint64_t> encode(const agreement::word& said);
+inline auto fields(agreement::word& it) {
+  return std::tie(it.what, it.lost, it.failed, it.flags, it.closing);
+}
 
-/// Nothing if `body` is malformed.
-std::optional<agreement::word> decode_agreement(std::span<const std::byte> body);
+bool is_possible(const agreement::word& it) noexcept;
+
+/// A control message about one agreement.
+struct agreement_message {
+  /// A group's context, and 0 for its shrink. Its calls of `agree` count from 1.
+  std::pair<std::uint64_t, std::uint64_t> which;
+  std::optional<agreement::word> said =
+      {};                       ///< Nothing if its sender is closing, and takes no part.
+  bool precedes_shrink = false; ///< Its sender's shrink may be waiting for this `agree`.
+};
+
+inline auto fields(agreement_message& it) {
+  return std::tie(it.which, it.said, it.precedes_shrink);
+}
 
 } // namespace troupe::protocols

@@ -4,9 +4,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <tuple>
+#include <vector>
 
 #include <troupe/error.hpp>
 #include <troupe/peer.hpp>
+
+#include "protocols/settings.hpp"
 
 namespace troupe::protocols {
 
@@ -31,11 +35,47 @@ struct revocation {
   }
 };
 
-/// Members of a group whose identities follow each other. A rank may hear of a group that it has
-/// yet to make, and must pass the news on even so. So these follow each `revocation` that is sent.
-struct peer_run {
-  peer first;
-  std::uint64_t count;
+/// The control message that spreads a revocation. A rank may hear of a group that it has yet to
+/// make, and must pass the news on even so. So it lists the members.
+struct revocation_message {
+  /// Members whose identities follow each other.
+  struct run {
+    peer first;
+    std::uint32_t count;
+
+    peer at(std::uint32_t index) const noexcept {
+      return peer{static_cast<std::uint64_t>(first) + index};
+    }
+    friend auto fields(run& it) { return std::tie(it.first, it.count); }
+  };
+
+  void add_member(peer id) {
+    if (!runs.empty() && id == runs.back().at(runs.back().count))
+      ++runs.back().count;
+    else
+      runs.push_back({id, 1});
+  }
+
+  std::vector<peer> members() const {
+    std::vector<peer> all;
+    for (const run& each : runs)
+      for (std::uint32_t index = 0; index < each.count; ++index)
+        all.push_back(each.at(index));
+    return all;
+  }
+
+  friend auto fields(revocation_message& it) { return std::tie(it.group, it.terms, it.runs); }
+
+  friend bool is_possible(const revocation_message& it) noexcept {
+    std::uint64_t count = 0;
+    for (const run& each : it.runs)
+      count += each.count;
+    return count <= max_job_size;
+  }
+
+  std::uint64_t group;
+  revocation terms;
+  std::vector<run> runs = {};
 };
 
 } // namespace troupe::protocols

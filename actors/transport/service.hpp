@@ -9,6 +9,7 @@
 #include "actors/transport/lane_actor.hpp"
 #include "actors/transport/stall_report.hpp"
 #include "actors/transport/transfer.hpp"
+#include "protocols/codec.hpp"
 
 namespace troupe::actors {
 
@@ -69,12 +70,28 @@ struct service_traits {
 struct service_context {
   /// Sends a control message, in parts if need be. Those of one service to one peer keep their
   /// order. Nobody hears of a failure, since `peer_down` says as much.
-  void send_control(const partner& to, control_words words, std::span<const std::byte> header = {},
-                    buffer payload = {}) const {
-    start(make_control(to, words, header, std::move(payload)));
+  template <class Message>
+  void send(const partner& to, const Message& message) const {
+    if constexpr (protocols::codec::plain<Message> && sizeof message <= sizeof item_head::bytes)
+      start(make_control(to, {}, bytes_of(message)));
+    else
+      start(make_control(to, {}, {}, buffer{protocols::encode(message)}));
   }
 
-  /// The same, yet to be started. The header has at most 48 bytes.
+  /// Decodes what `send` has sent. If that fails, it ends the link and names the `topic`.
+  template <class Message>
+  std::optional<Message> read(const control_arrived& arrived, const std::string_view topic) const {
+    try {
+      return protocols::decode<Message>(arrived.body);
+    } catch (const std::runtime_error& failure) {
+      break_link(arrived.from->id,
+                 "a message about " + std::string{topic} + " is malformed: " + failure.what());
+      return std::nullopt;
+    }
+  }
+
+  /// A control message whose bytes the service lays out itself, because it is on a fast path. It
+  /// has yet to be started. The header has at most 48 bytes.
   transfer& make_control(const partner& to, control_words words,
                          std::span<const std::byte> header = {}, buffer payload = {}) const;
 

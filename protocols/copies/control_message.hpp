@@ -113,11 +113,7 @@ struct ended {
   plan route = {};
 };
 
+/// control_fields.hpp has its encoding.
 using word = std::variant<order, withdraw, ask_paths, paths_told, start, halt, landed, ended>;
-
-std::vector<std::byte> encode(const word& said);
-
-/// Throws `std::runtime_error` unless `bytes` are a word whose values are all possible.
-word decode(std::span<const std::byte> bytes);
 
 } // namespace troupe::copies

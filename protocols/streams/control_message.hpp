@@ -37,10 +37,11 @@ struct control_message {
   std::uint64_t writer = 0;
   std::uint64_t amount = 0;
   std::uint64_t acknowledged = 0; ///< With `grant` and `leave`: the blocks read, in all.
-
-  bool is_possible() const noexcept {
-    return what <= purpose::found && (what >= purpose::seek || (writer & writer_bit) != 0);
-  }
 };
+
+inline bool is_possible(const control_message& it) noexcept {
+  using enum control_message::purpose;
+  return it.what <= found && (it.what >= seek || (it.writer & writer_bit) != 0);
+}
 
 } // namespace troupe::streams

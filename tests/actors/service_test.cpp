@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <map>
 
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
+#include "protocols/pending_calls.hpp"
 #include "tests/support/job.hpp"
 
 namespace troupe::test {
@@ -25,7 +25,12 @@ struct addition : operation {
   std::int64_t amount = 0;
 };
 
-/// A control message is a question or an answer, with the asker's number for it, and an amount.
+struct counter_message {
+  enum class purpose : std::uint64_t { question, answer } what;
+  std::uint64_t call;
+  std::int64_t amount;
+};
+
 class counter_service : public service_actor<start_operation, cancel, control_arrived, peer_down,
                                              drain, report_waits> {
 public:
@@ -40,30 +45,34 @@ public:
     auto& op = static_cast<addition&>(*request.op);
     if (op.amount == poison)
       throw std::logic_error{"poison"};
-    pending_[++last_] = &op;
-    transport_.send_control(peer_of(op), {question, last_}, bytes_of(op.amount));
+    transport_.send(peer_of(op), counter_message{question, pending_.add(&op), op.amount});
     transport_.watch(peer_of(op));
   }
 
   void on(control_arrived message) {
-    const auto amount = protocols::read_body<std::int64_t>(message.body);
-    if (message.words.first == answer)
-      end([&](const auto& each) { return each.first == message.words.second; },
-          [&](operation& op) { result_of<std::int64_t>(op) = amount; });
-    else if (amount != unanswered)
-      transport_.send_control(message.from->id, {answer, message.words.second},
-                              bytes_of(value_ += amount));
+    const auto heard = transport_.read<counter_message>(message, "a counter");
+    if (heard && heard->what == question && heard->amount != unanswered)
+      transport_.send(message.from->id,
+                      counter_message{answer, heard->call, value_ += heard->amount});
+    if (heard && heard->what == answer && pending_.find(heard->call) != nullptr) {
+      result_of<std::int64_t>(*pending_.at(heard->call)) = heard->amount;
+      end(heard->call);
+    }
   }
 
   void on(cancel request) {
-    end([&](const auto& each) { return each.second == request.op; },
-        [&](operation& op) { note_fault(op, cancellation(request.why)); });
+    pending_.for_each([&](std::uint64_t call, const addition* op) {
+      if (op == request.op)
+        end(call, cancellation(request.why));
+    });
     release(*request.op);
   }
 
   void on(const peer_down& peer) {
-    end([&](const auto& each) { return peer_of(*each.second) == peer.id; },
-        [&](operation& op) { note_fault(op, fault_of(*peer.why, op.rank)); });
+    pending_.for_each([&](std::uint64_t call, const addition* op) {
+      if (peer_of(*op) == peer.id)
+        end(call, fault_of(*peer.why, op->rank));
+    });
   }
 
   void on(drain /*request*/) {
@@ -74,21 +83,15 @@ public:
   }
 
   void on(const report_waits& request) {
-    for (const auto& [number, op] : pending_)
-      request.report->add(*op);
+    pending_.for_each([&](std::uint64_t /*call*/, addition* op) { request.report->add(*op); });
   }
 
 private:
-  enum : std::uint64_t { question, answer };
+  using enum counter_message::purpose;
 
-  void end(auto is_chosen, auto note_result) {
-    std::erase_if(pending_, [&](const auto& each) {
-      if (!is_chosen(each))
-        return false;
-      note_result(*each.second);
-      actors::finish(known_, *each.second);
-      return true;
-    });
+  void end(std::uint64_t call, std::optional<fault> why = {}) {
+    addition& op = *pending_.take(call);
+    why ? fail(known_, op, std::move(*why)) : actors::finish(known_, op);
     report_if_drained();
   }
 
@@ -98,8 +101,7 @@ private:
   }
 
   std::int64_t value_ = 0;
-  std::uint64_t last_ = 0;
-  std::map<std::uint64_t, addition*> pending_;
+  protocols::pending_calls<addition*> pending_;
   bool is_draining_ = false;
 };
 

@@ -4,7 +4,7 @@
 
 #include "actors/runtime/caf_codec.hpp"
 #include "protocols/actor_message.hpp"
-#include "protocols/copies/control_message.hpp"
+#include "protocols/copies/control_fields.hpp"
 #include "protocols/profile.hpp"
 #include "protocols/report.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -40,7 +40,7 @@ void reports(input data) {
 }
 
 void copy_control(input data) {
-  check_round_trip(data, copies::decode, copies::encode);
+  check_round_trip(data, protocols::decode<copies::word>, protocols::encode<copies::word>);
 }
 
 void actor_messages(input data) {

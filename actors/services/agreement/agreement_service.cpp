@@ -5,19 +5,9 @@
 #include "actors/services/agreement/revoker.hpp"
 #include "actors/services/collective/scheduler.hpp"
 #include "actors/transport/matcher.hpp"
-#include "protocols/name_hash.hpp"
+#include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
-namespace {
-
-/// The header of a control message, whose two words are the key of the agreement.
-enum class agreement_header : std::uint64_t {
-  word,               ///< An encoded `word` follows.
-  word_before_shrink, ///< Likewise, for an `agree` that precedes its sender's shrink.
-  absence,            ///< The sender is closing, and takes no part.
-};
-
-} // namespace
 
 /// The group's last call of `agree`, if it has had one.
 std::map<agreement_service::key, agreement_service::agreement_instance>::iterator
@@ -98,15 +88,12 @@ void agreement_service::start(key which, agreement_instance& held) {
 
 void agreement_service::on(control_arrived message) {
   const peer from = message.from->id;
-  const key which{message.words.first, message.words.second};
-  const auto header = protocols::read_body<agreement_header>(message.body);
-  if (header != agreement_header::absence) {
-    auto said = protocols::decode_agreement(
-        message.body.subspan(std::min(sizeof header, message.body.size())));
-    return said
-               ? hear(from, which, std::move(*said), header == agreement_header::word_before_shrink)
-               : transport_.break_link(from, "a message about an agreement is malformed");
-  }
+  auto heard = transport_.read<protocols::agreement_message>(message, "an agreement");
+  if (!heard)
+    return;
+  const key which = heard->which;
+  if (heard->said)
+    return hear(from, which, std::move(*heard->said), heard->precedes_shrink);
   if (const auto found = instances_.find(which);
       found != instances_.end() && found->second.talk && found->second.members.contains(from)) {
     found->second.talk->excuse(found->second.members.rank_of(from));
@@ -125,7 +112,7 @@ void agreement_service::hear(peer from, key which, word said, bool precedes_shri
              instance < latest->first.second) {
     // Its sender has had the decision, or there could not have been a later one.
   } else if (is_closed_) {
-    send_absence(which, from);
+    transport_.send(from, protocols::agreement_message{which});
   } else if (early_[from].size() < max_early) {
     early_[from].emplace(which, std::move(said));
     if (precedes_shrink && found == instances_.end())
@@ -178,7 +165,8 @@ void agreement_service::advance(key which, agreement_instance& held) {
   if (!held.talk)
     return;
   for (const auto& [rank, said] : held.talk->take_words())
-    send(which, held, held.members.peer_of(rank), said);
+    transport_.send(held.members.peer_of(rank),
+                    protocols::agreement_message{which, said, held.precedes_shrink});
   for (const int rank : held.talk->take_estranged())
     known_.control.suspect(held.members.peer_of(rank), "a group has gone on with one of the two",
                            std::nullopt);
@@ -205,17 +193,6 @@ void agreement_service::hand_over(const word& decision, agreement_operation& op)
   finish(known_, op);
 }
 
-void agreement_service::send_absence(key which, peer to) {
-  transport_.send_control(to, {which.first, which.second}, bytes_of(agreement_header::absence));
-}
-
-void agreement_service::send(key which, const agreement_instance& held, peer to, const word& said) {
-  transport_.send_control(to, {which.first, which.second},
-                          bytes_of(held.precedes_shrink ? agreement_header::word_before_shrink
-                                                        : agreement_header::word),
-                          buffer{protocols::encode(said)});
-}
-
 /// The agreement goes on, since the others need it.
 void agreement_service::on(cancel request) {
   const std::uint64_t group = request.op->group->context;
@@ -235,7 +212,7 @@ void agreement_service::on(node_closing /*news*/) {
   std::erase_if(instances_, [](const auto& each) { return !each.second.talk; });
   for (const auto& [from, words] : std::exchange(early_, {}))
     for (const auto& [which, said] : words)
-      send_absence(which, from);
+      transport_.send(from, protocols::agreement_message{which});
 }
 
 void agreement_service::on(const report_waits& request) {

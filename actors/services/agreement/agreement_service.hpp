@@ -71,9 +71,8 @@ private:
   static void pass(agreement_instance& held, peer from, word said);
   void advance(key which, agreement_instance& held);
   void hand_over(const word& decision, agreement_operation& op);
-  void send(key which, const agreement_instance& held, peer to, const word& said);
+
   void hear(peer from, key which, word said, bool precedes_shrink);
-  void send_absence(key which, peer to);
 
   collective_scheduler* scheduler_;
   revoker* revoker_;

@@ -5,13 +5,6 @@
 #include "actors/transport/node_actor.hpp"
 
 namespace troupe::actors {
-namespace {
-
-peer after(peer first, std::uint64_t count) noexcept {
-  return peer{static_cast<std::uint64_t>(first) + count};
-}
-
-} // namespace
 
 void revoker::on(const spread_revocation& request) {
   std::vector<peer> members;
@@ -22,17 +15,8 @@ void revoker::on(const spread_revocation& request) {
 }
 
 void revoker::on(control_arrived message) {
-  using protocols::peer_run;
-  const auto terms = protocols::read_body<protocols::revocation>(message.body);
-  std::vector<peer> members;
-  for (std::size_t at = sizeof terms; at < message.body.size(); at += sizeof(peer_run)) {
-    const auto run = protocols::read_body<peer_run>(message.body.subspan(at));
-    if (run.count > protocols::max_job_size - members.size())
-      return transport_.break_link(message.from->id, "a revoked group has too many members");
-    for (std::uint64_t index = 0; index < run.count; ++index)
-      members.push_back(after(run.first, index));
-  }
-  spread(message.words.first, terms, std::move(members));
+  if (const auto heard = transport_.read<protocols::revocation_message>(message, "a revocation"))
+    spread(heard->group, heard->terms, heard->members());
 }
 
 void revoker::spread(std::uint64_t group, protocols::revocation terms, std::vector<peer> members) {
@@ -56,13 +40,11 @@ void revoker::spread(std::uint64_t group, protocols::revocation terms, std::vect
 }
 
 void revoker::send(std::uint64_t group, const entry& its, peer to) {
-  std::vector<protocols::peer_run> runs{{known_.self, 1}};
+  protocols::revocation_message news{group, its.terms};
+  news.add_member(known_.self);
   for (const peer each : its.ring)
-    if (each == after(runs.back().first, runs.back().count))
-      ++runs.back().count;
-    else
-      runs.push_back({each, 1});
-  transport_.send_control(to, {group}, bytes_of(its.terms), buffer{std::move(runs)});
+    news.add_member(each);
+  transport_.send(to, news);
   transport_.watch(to);
 }
 

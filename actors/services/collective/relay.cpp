@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "collectives/task.hpp"
+#include "protocols/copy.hpp"
 #include "protocols/credit.hpp"
 #include "protocols/shape.hpp"
 
@@ -11,11 +12,16 @@ namespace {
 
 using protocols::relay_order;
 
-/// The first word of a control message. The second is the multicast's id.
-enum class relay_word : std::uint8_t {
-  query,  ///< A parent or a child has long been waiting for the other. The body is the root.
-  denial, ///< That other has lost the root, and has no part in the multicast now.
+/// The relays' control message. A parent or a child that has long been waiting for the other asks
+/// it, and that one answers if it has lost the root and has no part in the multicast now.
+struct relay_message {
+  std::uint64_t id;
+  std::optional<peer> root = {}; ///< In a question, and not in its answer.
 };
+
+auto fields(relay_message& it) {
+  return std::tie(it.id, it.root);
+}
 
 transfer& make_failure(const partner& to, std::uint64_t tag, errc code, peer culprit) {
   const protocols::failure_notice notice{static_cast<std::uint64_t>(code),
@@ -149,11 +155,11 @@ void relay::on(timeout /*watchdog*/) {
 }
 
 void relay::on(control_arrived message) {
-  const auto [what, id] = message.words;
-  if (what == static_cast<std::uint64_t>(relay_word::query))
-    passing_.hear_query(message.from->id, id, protocols::read_body<peer>(message.body));
-  else
-    passing_.hear_denial(message.from->id, id);
+  const auto heard = transport_.read<relay_message>(message, "a multicast");
+  if (heard && heard->root)
+    passing_.hear_query(message.from->id, heard->id, *heard->root);
+  else if (heard)
+    passing_.hear_denial(message.from->id, heard->id);
   follow_actions();
 }
 
@@ -187,12 +193,9 @@ void relay::follow(const action& next) {
   case action::kind::forget:
     return void(passages_.erase(next.id));
   case action::kind::query:
-    return transport_.send_control(next.with,
-                                   {static_cast<std::uint64_t>(relay_word::query), next.id},
-                                   bytes_of(passing_.root_of(next.id)));
+    return transport_.send(next.with, relay_message{next.id, passing_.root_of(next.id)});
   case action::kind::deny:
-    return transport_.send_control(next.with,
-                                   {static_cast<std::uint64_t>(relay_word::denial), next.id});
+    return transport_.send(next.with, relay_message{next.id});
   case action::kind::watch:
     return transport_.watch(next.with);
   case action::kind::closed:

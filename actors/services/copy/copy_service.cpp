@@ -1,19 +1,18 @@
 #include "actors/services/copy/copy_service.hpp"
 
-#include <fmt/format.h>
-
 #include "actors/services/copy/initiator.hpp"
 #include "actors/services/copy/pipeline.hpp"
 #include "actors/services/copy/planner.hpp"
 #include "actors/services/rma/operation.hpp"
 #include "actors/services/rma/rma_service.hpp"
 #include "drivers/copies/memories.hpp"
+#include "protocols/copies/control_fields.hpp"
 
 namespace troupe::actors {
 namespace {
 
-/// The first word of a control message that has no body, and says that no more are taken.
-constexpr std::uint64_t closing_word = 1;
+/// Without a word, it says that its sender is closing and takes no more.
+using copy_message = std::optional<copies::word>;
 
 } // namespace
 
@@ -82,21 +81,20 @@ void copy_service::on(peer_up link) {
 }
 
 void copy_service::send(peer to, const copies::word& word) {
-  transport_.send_control(to, {}, {}, buffer{copies::encode(word)});
+  transport_.send(to, copy_message{word});
 }
 
 void copy_service::on(control_arrived message) {
   const peer from = message.from->id;
-  if (message.words.first == closing_word)
+  auto said = transport_.read<copy_message>(message, "a copy");
+  if (!said)
+    return;
+  if (!*said)
     return report_silent({from, "is closing its node", false});
   if (is_closed_)
-    return transport_.send_control(from, {closing_word});
+    return transport_.send(from, copy_message{});
   callers_.insert(from);
-  try {
-    deliver(from, copies::decode(message.body));
-  } catch (const std::runtime_error& failure) {
-    transport_.break_link(from, fmt::format("a message about a copy is unfit: {}", failure.what()));
-  }
+  deliver(from, std::move(**said));
 }
 
 void copy_service::on(const peer_down& peer) {
@@ -131,7 +129,7 @@ void copy_service::on(drain request) {
 void copy_service::on(drained /*planner*/) {
   is_closed_ = true;
   for (const peer each : std::exchange(callers_, {}))
-    transport_.send_control(each, {closing_word});
+    transport_.send(each, copy_message{});
   transport_.report_drained();
 }
 

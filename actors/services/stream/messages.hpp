@@ -70,7 +70,7 @@ struct add_writer { peer from; std::uint64_t writer; std::uint64_t block_size;
 
 inline void send_stream_control(const service_context& transport, peer to,
                                 const streams::control_message& said) {
-  transport.send_control(to, {}, bytes_of(said));
+  transport.send(to, said);
 }
 
 inline fault stream_closed() {

@@ -8,11 +8,12 @@ namespace troupe::actors {
 
 void stream_registry::on(control_arrived message) {
   using enum streams::control_message::purpose;
-  const auto said = protocols::read_body<streams::control_message>(message.body);
+  const auto decoded = transport_.read<streams::control_message>(message, "a stream");
+  if (!decoded)
+    return;
+  const streams::control_message& said = *decoded;
   const peer from = message.from->id;
-  if (message.body.size() != sizeof said || !said.is_possible()) {
-    transport_.break_link(from, "a message about a stream is malformed");
-  } else if (said.what == attach) {
+  if (said.what == attach) {
     if (const auto refusal = attach_writer(said.name, {from, said.writer, said.amount}))
       send_stream_control(transport_, from, {*refusal, 0, said.writer});
   } else if (said.what == end || said.what == abandon) {
