@@ -52,11 +52,12 @@ file(GLOB shm_sources CONFIGURE_DEPENDS drivers/shm/*.cpp)
 file(GLOB copy_sources CONFIGURE_DEPENDS actors/services/copy/*.cpp actors/api/copies.cpp)
 file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/api/streams.cpp
   actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
-file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine*.cpp actors/api/process_hooks.cpp
-  actors/api/calls.cpp actors/api/cluster.cpp actors/api/graph.cpp actors/api/inspection.cpp
+file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_table.cpp actors/api/process_hooks.cpp
+  actors/api/calls.cpp actors/api/cluster*.cpp actors/api/graph.cpp actors/api/inspection.cpp
   actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
   actors/api/remote.cpp actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
-  actors/transport/node_peers.cpp actors/transport/node_timers.cpp actors/transport/peer_*.cpp
+  actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp
+  actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
   actors/services/cluster/*.cpp actors/services/collective/scheduler_recovery.cpp
   actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)

@@ -56,7 +56,7 @@ owning_request<peer> node::start_connect(std::string_view address,
            }});
   owning_request<peer> pending{
       actors::start_call(engine(), asked, options.deadline, std::move(result))};
-  engine().find_server(asked, std::string{address}, options.deadline);
+  engine().cluster().find_server(asked, std::string{address}, options.deadline);
   return pending;
 }
 

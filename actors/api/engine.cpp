@@ -61,9 +61,10 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                                                    ? drivers::host_identity()
                                                    : 0},
       registering_{std::move(registering)},
-      control_(simulated ? simulated(std::bind_front(&engine::hear, this))
-                         : std::make_shared<drivers::socket_control_plane>(
-                               std::move(place), settings_, std::bind_front(&engine::hear, this))),
+      control_(simulated
+                   ? simulated(std::bind_front(&lane_table::hear, &lanes_))
+                   : std::make_shared<drivers::socket_control_plane>(
+                         std::move(place), settings_, std::bind_front(&lane_table::hear, &lanes_))),
       lane_(system, settings_.delivery == "mailbox"),
       known_(make_environment(system, protocols::lane_key::main, nullptr)) {}
 
@@ -99,22 +100,6 @@ actors::environment engine::make_environment(caf::actor_system& system, protocol
           memories_};
 }
 
-engine::collective_choices::collective_choices(const protocols::settings& settings,
-                                               const node_options& options,
-                                               const drivers::driver_set& made)
-    : forced{collectives::parse_forced(settings.collective_algorithm,
-                                       settings.origin_of("collective_algorithm"))} {
-  const std::string& name =
-      settings.collective_driver.empty() ? made.collective_driver : settings.collective_driver;
-  try {
-    if (!name.empty())
-      usual = drivers::find_collective_driver(name, options, settings);
-  } catch (const error& failure) {
-    throw error{errc::invalid_setting,
-                fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};
-  }
-}
-
 void engine::start_trace(std::optional<drivers::trace_file> file, const engine& main,
                          std::string_view lane_name) {
   if (file)
@@ -131,8 +116,8 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.node = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
   matcher_ = &lane_.spawn<actors::matcher>(known_, node_);
   node_->adopt(*matcher_, lane_.spawn<actors::dependency_queue>(known_, node_));
-  lane_.spawn<actors::supervisor>(known_, node_, &services_);
-  add_standard_services(std::move(chosen), own, sponsor);
+  supervisor_ = &lane_.spawn<actors::supervisor>(known_, node_, &services_);
+  add_standard_services(*this, std::move(chosen), members_, own, sponsor);
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   known_.shares_heap = made.shares_heap;
   add_drivers(std::move(made));
@@ -229,11 +214,51 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
     self->stall_signal_ =
         drivers::signal_watch::start(SIGUSR1, [&runner = *self] { runner.report_stalls(); });
   if (own)
-    self->join_cluster(*own);
+    self->cluster_.join(*own);
   // This actor of CAF's ends after the application's, while the system still works.
   if (host != nullptr && simulated == nullptr)
     host->spawn_serv()->get()->attach_functor([self] { self->shut_down(); });
   return self;
+}
+
+std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_options& options) {
+  if (is_parents())
+    throw error{errc::closed, "cannot make a lane: the node is the parent process's"};
+  drivers::fill_standard_streams();
+  drivers::require_threads(1);
+  protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
+  own.listen.clear();
+  auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_,
+                                     !address_.empty(), spans_hosts_ && pass_.size > 1},
+                                    options_);
+  collective_choices chosen{own, options_, made};
+  auto trace = drivers::trace_file::open(own, pass_.universe().first);
+  return lanes_.add(name, [&](protocols::lane_key key) {
+    control_->share();
+    std::shared_ptr<engine> added{new engine{
+        *this, key, std::move(own), options.pool ? access::free_list_of(*options.pool) : nullptr}};
+    added->start_trace(std::move(trace), *this, name);
+    added->start_actors(std::move(made), std::move(chosen), std::nullopt, std::nullopt);
+    return added;
+  });
+}
+
+void engine::reach_other_hosts() {
+  std::call_once(networked_, [&] {
+    drivers::fill_standard_streams();
+    drivers::driver_set made = drivers::make_drivers(
+        {settings_, heap_, true, !settings_.alloc_default_device, registering_, true}, options_);
+    if (!lane_.enter())
+      return;
+    add_drivers(std::move(made));
+    lane_.leave();
+  });
+}
+
+void engine::report_stalls() {
+  lane_.post(*supervisor_, actors::report_stall{true});
+  for (const std::shared_ptr<engine>& each : lanes_.all())
+    each->report_stalls();
 }
 
 std::shared_ptr<const group_state> engine::world() {
@@ -271,7 +296,7 @@ operation& engine::start_close(deadline limit) {
     control_->begin_leaving();
   for (const auto& [id, each] : streams_.close())
     each->abandon();
-  close_lanes(limit);
+  lanes_.close(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);
   return op;
@@ -302,17 +327,11 @@ void engine::stop() noexcept {
   if (is_parents())
     return;
   std::call_once(stopped_, [&] {
-    termination_.reset();
+    cluster_.stop();
     stall_signal_.reset();
-    stopping_.ring();
-    {
-      const std::lock_guard lock{searches_mutex_};
-      searches_ended_ = true;
-      searches_.clear();
-    }
     if (known_.key == protocols::lane_key::main)
       control_->stop();
-    for (const std::shared_ptr<engine>& each : other_lanes(true))
+    for (const std::shared_ptr<engine>& each : lanes_.all(true))
       each->stop();
     progress_.stop();
     lane_.enter();

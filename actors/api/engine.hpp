@@ -1,33 +1,27 @@
 #pragma once
 
-#include <future>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 
 #include <troupe/node.hpp>
 
+#include "actors/api/cluster_session.hpp"
+#include "actors/api/lane_table.hpp"
 #include "actors/api/ledger.hpp"
 #include "actors/api/process_hooks.hpp"
+#include "actors/api/services.hpp"
 #include "actors/runtime/access.hpp"
 #include "actors/runtime/progress.hpp"
 #include "actors/runtime/user_executor.hpp"
-#include "actors/services/cluster/member_list.hpp"
-#include "actors/transport/lane_actor.hpp"
 #include "actors/transport/node_actor.hpp"
-#include "collectives/signature.hpp"
-#include "drivers/collective/catalogue.hpp"
-#include "drivers/control/control_plane.hpp"
-#include "drivers/registry.hpp"
-#include "drivers/signal_watch.hpp"
 
 namespace troupe::drivers {
 class shared_heap;
 } // namespace troupe::drivers
 
 namespace troupe::actors {
-struct call;
+class supervisor;
 } // namespace troupe::actors
 
 namespace troupe::detail {
@@ -81,6 +75,7 @@ public:
   }
   actors::node_actor& node() const noexcept { return *node_; }
   actors::matcher& matching() const noexcept { return *matcher_; }
+  actors::supervisor& supervising() const noexcept { return *supervisor_; }
 
   template <class Service>
   actors::service_id id_of() const noexcept {
@@ -92,6 +87,10 @@ public:
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::control_plane& control() noexcept { return *control_; }
   stream_ledger& streams() noexcept { return streams_; }
+  lane_table& lanes() noexcept { return lanes_; }
+  cluster_session& cluster() noexcept { return cluster_; }
+  std::vector<member> members() const { return members_.get(); }
+  const std::string& address() const noexcept { return address_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   const node_options& options() const noexcept { return options_; }
   /// The same for the nodes of one host.
@@ -104,7 +103,10 @@ public:
   /// Starts to close. The operation has one reference, which is the caller's.
   operation& start_close(deadline limit);
 
-  /// Closes, prints what could not be sent, and stops. While an exception unwinds past the node, it
+  /// Closes, and prints what could not be sent.
+  void close_and_report(deadline limit) noexcept;
+
+  /// Does that, and stops. While an exception unwinds past the node, it
   /// gives the peers only a moment.
   void shut_down() noexcept;
 
@@ -118,23 +120,17 @@ public:
   /// Throws `errc::name_taken` if this lane has had a handler with `key`.
   void claim_handler(std::uint64_t key, std::string_view name);
 
-  /// Those of all lanes. It is in engine_lanes.cpp.
-  std::vector<traffic_counter> counters();
+  /// Has each lane print what it waits for.
+  void report_stalls();
 
-  /// Makes a further lane of this node. It is in engine_lanes.cpp.
+  /// Makes a further lane of this node.
   std::shared_ptr<engine> add_lane(std::string_view name, const lane_options& options);
 
   /// What `group_state::by` is for a group without a matcher of its own.
   std::optional<match_by> default_matching() const noexcept;
 
-  // In engine_service.cpp.
-
-  const std::string& address() const noexcept { return address_; }
-
-  std::vector<member> members() const { return members_.get(); }
-
-  /// Asks at `address` on a thread of its own, and tells the name service.
-  void find_server(std::shared_ptr<const actors::call> asked, std::string address, deadline limit);
+  /// A client makes its network drivers only when it needs them.
+  void reach_other_hosts();
 
 private:
   /// What a node that is not embedded needs of CAF.
@@ -155,39 +151,13 @@ private:
 
   actors::environment make_environment(caf::actor_system& system, protocols::lane_key key,
                                        std::shared_ptr<packet_free_list> packets);
-  /// What the settings of a lane say of its collectives. Throws `errc::invalid_setting`.
-  struct collective_choices {
-    collective_choices(const protocols::settings& settings, const node_options& options,
-                       const drivers::driver_set& made);
-
-    collectives::forced_algorithms forced;
-    drivers::collective_maker usual;
-  };
 
   void start_trace(std::optional<drivers::trace_file> file, const engine& main,
                    std::string_view lane_name);
   void start_actors(drivers::driver_set made, collective_choices chosen,
                     const std::optional<drivers::member_record>& own,
                     const std::optional<drivers::member_record>& sponsor);
-  /// In services.cpp.
-  void add_standard_services(collective_choices chosen,
-                             const std::optional<drivers::member_record>& own,
-                             const std::optional<drivers::member_record>& sponsor);
   void add_drivers(drivers::driver_set made);
-  void close_and_report(deadline limit) noexcept;
-
-  // In engine_lanes.cpp.
-  void hear(protocols::peer_id id, drivers::control_plane::news what);
-  void pass_on(protocols::peer_id id, drivers::control_plane::news what);
-  /// If they `are_last`, no lane can be made from now on.
-  std::vector<std::shared_ptr<engine>> other_lanes(bool are_last);
-  void report_stalls();
-  void close_lanes(deadline limit);
-
-  // In engine_service.cpp.
-  void join_cluster(const drivers::member_record& own);
-  [[noreturn]] void drain_and_exit() noexcept;
-  void reach_other_hosts();
 
   std::shared_ptr<own_system> owned_;
   bool embedded_;
@@ -203,10 +173,12 @@ private:
   bool spans_hosts_;
   std::uint64_t host_;
   std::shared_ptr<std::mutex> registering_;
+  lane_table lanes_{*this};
   std::shared_ptr<drivers::control_plane> control_;
   alignas(128) actors::lane lane_;
   actors::node_actor* node_ = nullptr;
   actors::matcher* matcher_ = nullptr;
+  actors::supervisor* supervisor_ = nullptr;
   std::array<std::pair<void*, actors::service_id>, protocols::max_services> by_slot_{};
   std::weak_ptr<engine> self_;
   actors::service_table services_;
@@ -216,7 +188,6 @@ private:
   actors::progress_engine progress_{lane_, users_, tasks_, settings_, crowded_};
   std::once_flag networked_;
   std::once_flag stopped_;
-  std::unique_ptr<drivers::signal_watch> termination_;
   std::unique_ptr<drivers::signal_watch> stall_signal_;
 
   stream_ledger streams_;
@@ -224,19 +195,8 @@ private:
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;
 
-  std::mutex lanes_mutex_; ///< Guards these four.
-  std::map<protocols::lane_key, std::shared_ptr<engine>> lanes_;
-  std::multimap<protocols::lane_key, std::pair<protocols::peer_id, drivers::control_plane::news>>
-      early_news_;                                       ///< For lanes that have yet to be made.
-  std::map<protocols::peer_id, protocols::loss> losses_; ///< Likewise, of the world's ranks.
-  bool lanes_ended_ = false;
-
   actors::member_list members_;
-
-  drivers::doorbell stopping_; ///< Ends the searches.
-  std::mutex searches_mutex_;
-  std::vector<std::future<void>> searches_;
-  bool searches_ended_ = false;
+  cluster_session cluster_{*this};
 
   int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
   std::shared_ptr<engine> kept_for_good_;

@@ -95,7 +95,7 @@ lane node::main_lane() const {
 }
 
 std::vector<traffic_counter> node::counters() const {
-  return engine().counters();
+  return engine().lanes().counters();
 }
 
 std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t element_size) const {

@@ -1,6 +1,10 @@
 // The services of a lane. A line fixes a service's number on the wire, and its place in the order
 // of closing: the last one drains first, so each comes after those that it uses.
 
+#include "actors/api/services.hpp"
+
+#include <fmt/format.h>
+
 #include "actors/api/engine.hpp"
 #include "actors/services/agreement/agreement_service.hpp"
 #include "actors/services/cluster/name_service.hpp"
@@ -12,20 +16,35 @@
 
 namespace troupe::detail {
 
-void engine::add_standard_services(collective_choices chosen,
-                                   const std::optional<drivers::member_record>& own,
-                                   const std::optional<drivers::member_record>& sponsor) {
+collective_choices::collective_choices(const protocols::settings& settings,
+                                       const node_options& options, const drivers::driver_set& made)
+    : forced{collectives::parse_forced(settings.collective_algorithm,
+                                       settings.origin_of("collective_algorithm"))} {
+  const std::string& name =
+      settings.collective_driver.empty() ? made.collective_driver : settings.collective_driver;
+  try {
+    if (!name.empty())
+      usual = drivers::find_collective_driver(name, options, settings);
+  } catch (const error& failure) {
+    throw error{errc::invalid_setting,
+                fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};
+  }
+}
+
+void add_standard_services(engine& lane, collective_choices chosen, actors::member_list& members,
+                           const std::optional<drivers::member_record>& own,
+                           const std::optional<drivers::member_record>& sponsor) {
   using namespace actors;
   auto* const scheduler =
-      add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.usual));
-  auto* const rma = add_service<rma_service>(2);
-  auto* const broker = add_service<actor_broker>(3);
-  add_service<name_service>(4, broker, &members_, own, sponsor);
-  add_service<copy_service>(5, rma);
-  add_service<relay>(6);
-  add_service<stream_registry>(7, &members_);
-  auto* const revocations = add_service<revoker>(8);
-  add_service<agreement_service>(9, scheduler, revocations);
+      lane.add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.usual));
+  auto* const rma = lane.add_service<rma_service>(2);
+  auto* const broker = lane.add_service<actor_broker>(3);
+  lane.add_service<name_service>(4, broker, &members, own, sponsor);
+  lane.add_service<copy_service>(5, rma);
+  lane.add_service<relay>(6);
+  lane.add_service<stream_registry>(7, &members);
+  auto* const revocations = lane.add_service<revoker>(8);
+  lane.add_service<agreement_service>(9, scheduler, revocations);
 }
 
 } // namespace troupe::detail

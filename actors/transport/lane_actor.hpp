@@ -26,4 +26,23 @@ protected:
   const environment& known_;
 };
 
+/// A share of an actor's private state that has a job of its own. It runs only inside that actor's
+/// handlers, and may take some of its messages.
+class actor_part {
+protected:
+  explicit actor_part(const environment& known) noexcept : known_{known} {}
+
+  template <class Actor, class Message>
+  [[gnu::always_inline]] void tell(Actor* recipient, Message message) const noexcept {
+    known_.home.deliver(*recipient, std::move(message));
+  }
+
+  const environment& known_;
+};
+
+// clang-format off
+template <class Message, class Part>
+concept handled_by = requires(Part& part, Message message) { part.on(std::move(message)); };
+// clang-format on
+
 } // namespace troupe::actors

@@ -35,6 +35,7 @@ class peer_actor;
 class service_table;
 class small_track;
 class stall_report;
+
 /// The actors that serve one peer.
 struct route {
   link_id link;
@@ -102,8 +103,10 @@ template <class Actor> struct submit { Actor* owner; operation* op; static const
 template <class Actor, class Message> struct forward { Actor* to; Message message; };
 struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
 
-// To the node.
+// To the supervisor.
+struct report_stall { bool is_asked_for; };
 
+// To the node.
 struct start_transfer { transfer* op; static constexpr bool starts = true; };
 struct break_all_links { std::string why; };
 struct pass { operation* op; };            ///< From the dependency queue. It may have a fault.
@@ -114,7 +117,6 @@ struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
 struct leave_link { protocols::peer_id id; };
 struct group_made { std::weak_ptr<const protocols::roll> peers; };
 struct link_unneeded { protocols::peer_id id; };
-struct report_stall { bool is_asked_for; };
 struct room_made {};                       ///< In a completion queue that was full.
 struct payload_moving { link_id link; };   ///< Of an operation that has a deadline.
 /// It goes on to all that hold requests of the group. If `drops`, so do the group's messages.

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/transport/lane_actor.hpp"
-#include "drivers/control/control_plane.hpp"
+#include "actors/transport/rail_negotiation.hpp"
 
 namespace troupe::actors {
 
@@ -17,9 +16,9 @@ class peer_actor
                         rail_failed, leave_peer, abandon_peer, flushed, disconnected, retire> {
 public:
   peer_actor(caf::actor_config& config, const environment& known, const route* to)
-      : lane_actor{config, known}, to_{*to}, local_{known.control.shares_host(to->id)} {}
+      : lane_actor{config, known}, to_{*to} {}
 
-  // In peer_opening.cpp.
+  // Opening.
   void on(open_link request);
   void on(peer_reached peer);
   void on(offered answer);
@@ -29,7 +28,7 @@ public:
   void on(peer_ready peer);
   void on(inspect_link request);
 
-  // In peer_ending.cpp.
+  // Ending.
   void on(peer_gone peer);
   void on(link_broken link);
   void on(const rail_failed& rail);
@@ -37,7 +36,6 @@ public:
   void on(abandon_peer request);
   void on(flushed track);
   void on(disconnected driver);
-
   void on(retire request);
 
   responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
@@ -46,12 +44,10 @@ private:
   /// In this order; each may skip to `ending`.
   enum class state { calling, offering, connecting, confirming, connected, ending, ended };
 
-  std::string unsuited(const driver_entry& driver) const;
   void make_offers(std::vector<protocols::ip_route> routes);
   void choose_rails_if_ready();
   void connect_rails();
   void connect_socket(std::uint32_t index);
-  void report_no_rail(std::string_view problem);
   void log_rails() const;
   void start_sending();
   void answer_inspections();
@@ -64,14 +60,10 @@ private:
 
   const route& to_;
   state state_ = state::calling;
-  bool local_;
+  rail_negotiation negotiation_{known_, to_};
   std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
-  std::size_t awaited_ = 0;                ///< Of those, the ones that have yet to answer.
+  std::size_t connecting_ = 0;             ///< Rails.
   std::size_t disconnecting_ = 0;
-  drivers::endpoint_address mine_;
-  std::vector<const driver_entry*> offering_; ///< In the order of the endpoint address.
-  std::vector<protocols::ip_route> routes_;
-  std::optional<drivers::endpoint_address> theirs_;
   link_rails link_;
   /// By rail. A socket can come before the peer's endpoint address has been read.
   std::array<std::shared_ptr<const int>, protocols::max_rails> sockets_;

@@ -6,8 +6,14 @@
 
 #include "actors/transport/driver_actor.hpp"
 #include "actors/transport/node_actor.hpp"
+#include "protocols/quantities.hpp"
 
 namespace troupe::actors {
+namespace {
+
+constexpr std::uint64_t stall_timer = 1;
+
+} // namespace
 
 supervisor::supervisor(caf::actor_config& config, const environment& known, node_actor* node,
                        const service_table* services)
@@ -21,6 +27,21 @@ supervisor::supervisor(caf::actor_config& config, const environment& known, node
                                         current_failure()),
                             op != nullptr ? retain(*op) : nullptr});
   });
+  watch_for_stall();
+}
+
+void supervisor::watch_for_stall() {
+  if (known_.settings.stall_timeout.count() != 0)
+    known_.progress.clocks().set(timers::clock::now() + known_.settings.stall_timeout, this,
+                                 stall_timer);
+}
+
+void supervisor::on(report_stall request) {
+  tell(node_, report_waits{std::make_shared<stall_report>(
+                  known_, request.is_asked_for
+                              ? "asked by SIGUSR1"
+                              : "the same requests have waited for " +
+                                    protocols::format_duration(known_.settings.stall_timeout))});
 }
 
 void supervisor::on(actor_failed failure) {
@@ -35,7 +56,12 @@ void supervisor::on(actor_failed failure) {
   known_.users.summon();
 }
 
-void supervisor::on(timeout /*settled*/) {
+void supervisor::on(timeout timer) {
+  if (timer.cookie == stall_timer) {
+    watch_for_stall();
+    return tell(node_, report_waits{std::make_shared<stall_report>(
+                           known_, [this] { tell(this, report_stall{false}); })});
+  }
   known_.progress.note_work();
   for (actor_failed& each : std::exchange(failures_, {}))
     tell(node_, report_waits{std::make_shared<stall_report>(

@@ -15,16 +15,19 @@ struct actor_failed {
 };
 
 /// The node's supervisor. An actor that has thrown goes on with its next message, but what it was
-/// doing is lost. So that nobody waits for that, its link ends or its service's requests fail.
-class supervisor : public lane_actor<actor_failed, timeout> {
+/// doing is lost. So that nobody waits for that, its link ends or its service's requests fail. The
+/// supervisor also reports what the lane waits for, when asked or after `stall_timeout`.
+class supervisor : public lane_actor<actor_failed, report_stall, timeout> {
 public:
   supervisor(caf::actor_config& config, const environment& known, node_actor* node,
              const service_table* services);
 
   void on(actor_failed failure);
-  void on(timeout settled);
+  void on(report_stall request);
+  void on(timeout timer);
 
 private:
+  void watch_for_stall();
   void fail_requests(const actor_failed& failure, std::span<const operation_ref> held);
 
   node_actor* node_;

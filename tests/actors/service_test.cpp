@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "actors/api/posting.hpp"
+#include "actors/transport/supervisor.hpp"
 #include "protocols/pending_calls.hpp"
 #include "tests/support/job.hpp"
 
@@ -190,7 +191,7 @@ TEST_CASE_FIXTURE(counting_job, "a report of a stall lists an added service's re
   auto pending = add_at(ranks[0], 1, counter_service::unanswered);
   CHECK_HAS(errors_during([&] {
               detail::engine& runner = detail::access::engine_of(ranks.nodes[0]);
-              runner.known().home.post_now(runner.node(), report_stall{true});
+              runner.known().home.post_now(runner.supervising(), report_stall{true});
             }),
             "troupe: rank 0:   addition at rank 1\n");
   CHECK(pending.cancel());

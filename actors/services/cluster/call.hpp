@@ -12,7 +12,6 @@ namespace troupe::actors {
 /// What a request asks of the name service. The operation owns it.
 struct call {
   enum class type : std::uint8_t {
-
     join,
     connect,
     publish,

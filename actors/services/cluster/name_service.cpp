@@ -1,4 +1,4 @@
-// How a name service runs calls: whom it asks, and when it has heard enough.
+
 
 #include "actors/services/cluster/name_service.hpp"
 
@@ -11,10 +11,6 @@
 
 namespace troupe::actors {
 namespace {
-
-name_message failed(errc code, std::string why) {
-  return {name_message_kind::answer, 0, std::move(why), code};
-}
 
 std::string list_of(const std::set<std::string>& names) {
   constexpr std::size_t most = 20;
@@ -32,23 +28,13 @@ name_service::name_service(caf::actor_config& config, const service_context& tra
                            actor_broker* broker, member_list* members,
                            std::optional<drivers::member_record> own,
                            std::optional<drivers::member_record> sponsor)
-    : service_actor{config, transport}, broker_{broker}, published_members_{*members},
+    : service_actor{config, transport}, broker_{broker}, members_{known_, this, *members, own,
+                                                                  sponsor},
       keeps_system_alive_{!known_.settings.listen.empty()} {
   broker->adopt(this);
-  if (own)
-    members_.emplace(own->id, *own);
-  if (sponsor)
-    greeted_.emplace(sponsor->id, *sponsor);
-  post_members();
   // A service goes on after `caf_main` has returned, even with no actor.
   if (keeps_system_alive_)
     known_.system.registry().inc_running();
-}
-
-std::string name_service::name_of(peer_id id) const {
-  const auto member = members_.find(id);
-  return known_.partitions.name_of(id) +
-         (member != members_.end() ? " at " + member->second.address() : "");
 }
 
 void name_service::on(start_operation request) {
@@ -57,43 +43,60 @@ void name_service::on(start_operation request) {
   begin({static_cast<call_operation*>(request.op)->asked, request.op});
 }
 
-void name_service::begin(pending_call work) {
-  call_entry& entry = *calls_.emplace(++last_number_, std::move(work)).first;
-  const call& asked = *entry.second.asked;
+void name_service::begin(pending_call made) {
+  const std::uint64_t number = calls_.add(std::move(made));
+  pending_call& entry = calls_.at(number);
+  entry.number = number;
+  const call& asked = *entry.asked;
   if (closed_)
     return refuse(entry, errc::closed, node_closed().cause);
   if (asked.kind == call::type::connect)
     return;
-  if (asked.kind == call::type::dismiss)
-    return dismiss_published();
+  if (asked.kind == call::type::dismiss) {
+    names_.dismiss();
+    return report_if_dismissed();
+  }
   if (asked.kind == call::type::join) {
-    for (const auto& [id, record] : greeted_) {
-      known_.control.meet(record);
-      ask(entry, id);
-    }
+    for (const auto& [id, record] : members_.greeted())
+      greet(entry, id);
   } else if (asked.where) {
     ask(entry, *asked.where);
   } else if (known_.is_member) {
-    for (const auto& [id, record] : members_)
+    for (const auto& [id, record] : members_.members())
       ask(entry, id);
   } else if (asked.kind == call::type::lookup) {
     for (int rank = 0; rank < known_.universe.size; ++rank)
       ask(entry, known_.universe.peer_of(rank));
   }
-  if (entry.second.awaited.empty())
+  if (entry.awaited.empty())
     on_all_answered(entry);
 }
 
-void name_service::ask(call_entry& work, peer_id whom) {
-  const call& asked = *work.second.asked;
-  name_message question{asked.question.kind, work.first, asked.question.text};
+void name_service::ask(pending_call& work, peer whom) {
+  const call& asked = *work.asked;
+  name_message question{asked.question.kind, work.number, asked.question.text};
   if (asked.kind == call::type::spawn) {
     question.interface = asked.question.interface;
     question.arguments = asked.question.arguments;
   }
-  work.second.sent_to.insert(whom);
-  work.second.awaited.insert(whom);
+  work.sent_to.insert(whom);
+  work.awaited.insert(whom);
   tell(broker_, send_name_message{whom, std::move(question)});
+}
+
+void name_service::greet(pending_call& join, peer whom) {
+  known_.control.meet(members_.greeted().at(whom));
+  ask(join, whom);
+}
+
+/// The calls that ask all members must hear from this one too.
+void name_service::ask_newcomer(peer id) {
+  for_each_call([&](pending_call& work) {
+    const call& asked = *work.asked;
+    if (!asked.where && (asked.kind == call::type::lookup || asked.kind == call::type::publish) &&
+        members_.members().contains(id) && !work.sent_to.contains(id))
+      ask(work, id);
+  });
 }
 
 void name_service::reply(const asker& to, name_message answer) {
@@ -103,11 +106,14 @@ void name_service::reply(const asker& to, name_message answer) {
 }
 
 void name_service::on(const server_found& found) {
-  for (call_entry& work : calls_) {
-    if (work.second.asked == found.asked)
-      return found.id ? ask(work, *found.id) : refuse(work, errc::cannot_join, found.failure);
-  }
-  if (found.id)
+  bool is_wanted = false;
+  for_each_call([&](pending_call& work) {
+    if (work.asked != found.asked)
+      return;
+    is_wanted = true;
+    found.id ? ask(work, *found.id) : refuse(work, errc::cannot_join, found.failure);
+  });
+  if (found.id && !is_wanted)
     known_.control.forget(*found.id);
 }
 
@@ -118,8 +124,8 @@ void name_service::on(name_message_arrived arrived) {
     return;
   if (const asker from{arrived.from, content.number}; content.kind != name_message_kind::answer)
     return serve(from, std::move(content), arrived.so_far);
-  if (const auto work = calls_.find(content.number);
-      work != calls_.end() && work->second.sent_to.contains(arrived.from))
+  if (pending_call* const work = calls_.find(content.number);
+      work != nullptr && work->sent_to.contains(arrived.from))
     on_answer(*work, arrived.from, std::move(content));
 }
 
@@ -127,7 +133,7 @@ void name_service::serve(const asker& from, name_message question,
                          const protocols::traffic& so_far) {
   // A client knows one member only, which asks the whole cluster for it.
   const auto for_client = [&](call::type kind) {
-    if (!clients_.contains(from.first))
+    if (!members_.is_client(from.first))
       return false;
     begin({std::make_shared<call>(call{kind, {}, {}, std::move(question)}), nullptr, from});
     return true;
@@ -136,101 +142,151 @@ void name_service::serve(const asker& from, name_message question,
     return reply(from, std::move(question));
   switch (question.kind) {
   case name_message_kind::greet:
-    clients_.insert(from.first);
+    members_.add_client(from.first);
     return reply(from, {});
-  case name_message_kind::join:
-    return welcome(from, question);
+  case name_message_kind::join: {
+    name_message answer = members_.welcome(from.first, question.text);
+    ask_newcomer(from.first);
+    return reply(from, std::move(answer));
+  }
   case name_message_kind::claim:
-    give_way_to(from, question.text);
-    return reply(from, judge_claim(from, question.text));
+
+    return reply(from, judge_claim(from, question.text, true));
   case name_message_kind::seek:
-    return for_client(call::type::lookup) ? void() : seek(from, question.text);
+    return for_client(call::type::lookup) ? void() : reply(from, names_.seek(from, question.text));
   case name_message_kind::unseek:
-    seekers_.erase(from);
-    return for_each_call([&](call_entry& work) {
-      if (work.second.op == nullptr && work.second.client == from)
+    names_.stop_seeking(from);
+    return for_each_call([&](pending_call& work) {
+      if (work.op == nullptr && work.client == from)
         refuse(work, errc::cancelled, {});
     });
   case name_message_kind::spawn:
-    return reply(from, spawn_for(question));
+    return reply(from, spawn_for(known_, members_.name_of(known_.self), question));
   case name_message_kind::describe:
-    return for_client(call::type::describe) ? void() : reply(from, describe(so_far));
+    if (!for_client(call::type::describe)) {
+      protocols::node_report report = members_.describe(so_far);
+      report.services = names_.all();
+      reply(from, {{}, 0, protocols::format_reports({report})});
+    }
+    return;
   default:
-    return reply(from, failed(errc::invalid_argument, "the peer does not know this call"));
+    return reply(from, refusal(errc::invalid_argument, "the peer does not know this call"));
   }
 }
 
-void name_service::on_answer(call_entry& work, peer_id from, name_message answer) {
-  const call& asked = *work.second.asked;
+void name_service::on_answer(pending_call& work, peer from, name_message answer) {
+  const call& asked = *work.asked;
   if (asked.kind == call::type::lookup && answer.failure == errc::unknown_name) {
-    work.second.other_names.merge(answer.interface);
+    work.other_names.merge(answer.interface);
   } else if (asked.kind == call::type::describe && answer.failure == errc::timed_out) {
-    work.second.so_far = std::move(answer);
+    work.so_far = std::move(answer);
     return;
   } else if (answer.failure || asked.kind == call::type::connect ||
              asked.kind == call::type::spawn || asked.kind == call::type::lookup) {
     return conclude(work, from, std::move(answer));
   } else if (asked.kind == call::type::join) {
-    learn_of_members(work, from, answer.text);
+    const std::vector<peer> further = members_.hear_welcome(from, answer.text);
+    ask_newcomer(from);
+    for (const peer each : further)
+      greet(work, each);
   } else if (asked.kind == call::type::describe) {
     try {
-      std::ranges::move(protocols::parse_reports(answer.text),
-                        std::back_inserter(work.second.reports));
+      std::ranges::move(protocols::parse_reports(answer.text), std::back_inserter(work.reports));
     } catch (const std::runtime_error& failure) {
       return refuse(work, errc::undecodable, failure.what());
     }
   }
-  if (work.second.awaited.erase(from) != 0 && work.second.awaited.empty())
+  if (work.awaited.erase(from) != 0 && work.awaited.empty())
     on_all_answered(work);
-  else if (asked.kind == call::type::describe && work.second.op == nullptr)
-    report_so_far(work.second);
+  else if (asked.kind == call::type::describe && work.op == nullptr)
+    report_so_far(work);
 }
 
 /// The client makes do with this if a member stays silent.
 void name_service::report_so_far(const pending_call& work) {
-  name_message partial = failed(errc::timed_out, protocols::format_reports(work.reports));
-  for (const peer_id each : work.awaited)
-    partial.interface.insert(name_of(each));
+  name_message partial = refusal(errc::timed_out, protocols::format_reports(work.reports));
+  for (const peer each : work.awaited)
+    partial.interface.insert(members_.name_of(each));
   reply(work.client, std::move(partial));
 }
 
-void name_service::on_all_answered(call_entry& work) {
-  const call& asked = *work.second.asked;
+void name_service::on_all_answered(pending_call& work) {
+  const call& asked = *work.asked;
   name_message answer{};
   if (asked.kind == call::type::lookup) {
     // It goes on waiting, but a client can now tell an absent name from a silent cluster.
-    answer = failed(errc::unknown_name, {});
-    answer.interface = work.second.other_names;
-    return work.second.op == nullptr ? reply(work.second.client, std::move(answer)) : void();
+    answer = refusal(errc::unknown_name, {});
+    answer.interface = work.other_names;
+    return work.op == nullptr ? reply(work.client, std::move(answer)) : void();
   }
   if (asked.kind == call::type::describe)
-    answer.text = protocols::format_reports(std::move(work.second.reports));
+    answer.text = protocols::format_reports(std::move(work.reports));
   if (asked.kind == call::type::publish) {
-    answer = judge_claim({known_.self, work.first}, asked.question.text);
+    answer = judge_claim({known_.self, work.number}, asked.question.text, false);
     if (!answer.failure)
       publish(asked.question);
   }
   conclude(work, known_.self, std::move(answer));
 }
 
-void name_service::refuse(call_entry& work, errc code, std::string why) {
-  conclude(work, known_.self, failed(code, std::move(why)));
+/// Of two claims that cross, that of the lower peer wins; on one node, the earlier. A claim that
+/// `is_heard` fails this node's losing ones, to which its sender may have agreed before making it.
+name_message name_service::judge_claim(const asker& from, const std::string& name, bool is_heard) {
+  bool is_taken = names_.contains(name);
+  for_each_call([&](const pending_call& work) {
+    if (work.asked->kind != call::type::publish || work.asked->question.text != name)
+      return;
+    const asker own{known_.self, work.number};
+    is_taken = is_taken || own < from;
+    if (from < own && is_heard)
+      refuse(work, errc::name_taken,
+             fmt::format("{} has claimed that name", members_.name_of(from.first)));
+  });
+  return is_taken ? refusal(errc::name_taken, members_.name_of(known_.self) + " has that name")
+                  : name_message{};
 }
 
-void name_service::conclude(call_entry& work, peer_id from, name_message answer) {
-  const auto entry = calls_.extract(work.first);
-  const pending_call& done = entry.mapped();
+void name_service::publish(const name_message& claim) {
+  for (const asker& each : names_.publish(claim))
+    reply(each, names_.seek(each, claim.text));
+  // A node that drains waits for every name, however late.
+  if (calls_.any_of(
+          [](const pending_call& work) { return work.asked->kind == call::type::dismiss; }))
+    names_.dismiss(claim.text);
+}
+
+void name_service::on(const withdraw_name& request) {
+  const users_code inside;
+  names_.withdraw(request);
+  report_if_dismissed();
+}
+
+void name_service::report_if_dismissed() {
+  for_each_call([&](const pending_call& work) {
+    if (names_.empty() && work.asked->kind == call::type::dismiss)
+      conclude(work, known_.self, {});
+  });
+}
+
+void name_service::refuse(const pending_call& work, errc code, std::string why) {
+  conclude(work, known_.self, refusal(code, std::move(why)));
+}
+
+void name_service::conclude(const pending_call& work, peer from, name_message answer) {
+  const pending_call done = calls_.take(work.number);
   const call& asked = *done.asked;
   if (asked.kind == call::type::lookup && !closed_)
-    for (const peer_id each : done.sent_to)
-      tell(broker_, send_name_message{each, {name_message_kind::unseek, entry.key()}});
+    for (const peer each : done.sent_to)
+      tell(broker_, send_name_message{each, {name_message_kind::unseek, done.number}});
   if (asked.kind == call::type::connect && answer.failure)
-    for (const peer_id each : done.sent_to)
+    for (const peer each : done.sent_to)
       tell(broker_, end_visit{each});
   if (done.op == nullptr)
     return answer.failure == errc::cancelled ? void() : reply(done.client, std::move(answer));
-  if (const auto why = answer.failure ? std::nullopt : mismatch(asked, answer))
-    answer = failed(errc::wrong_interface, *why);
+  if (const auto why = answer.failure || asked.kind != call::type::lookup
+                           ? std::nullopt
+                           : mismatch(known_.system, asked.question, answer))
+    answer = refusal(errc::wrong_interface, *why);
   if (answer.failure)
     return fail(known_, *done.op, {*answer.failure, std::move(answer.text)});
   if (asked.keep)
@@ -240,44 +296,40 @@ void name_service::conclude(call_entry& work, peer_id from, name_message answer)
 
 void name_service::on(cancel request) {
   const users_code inside;
-  for_each_call([&](call_entry& work) {
-    const pending_call& pending = work.second;
-    if (pending.op != request.op)
+  for_each_call([&](const pending_call& work) {
+    if (work.op != request.op)
       return;
-    if (std::optional<name_message> partial = pending.so_far) {
+    if (std::optional<name_message> partial = work.so_far) {
       partial->failure.reset();
       return conclude(work, known_.self, std::move(*partial));
     }
     fault why = cancellation(request.why);
-    if (request.why == errc::timed_out && !pending.awaited.empty())
-      why.cause += fmt::format(", with no answer from {}", name_of(*pending.awaited.begin()));
-    else if (request.why == errc::timed_out && pending.asked->kind == call::type::lookup)
+    if (request.why == errc::timed_out && !work.awaited.empty())
+      why.cause += fmt::format(", with no answer from {}", members_.name_of(*work.awaited.begin()));
+    else if (request.why == errc::timed_out && work.asked->kind == call::type::lookup)
       why = {errc::unknown_name, "no actor had that name by the deadline; the names were: " +
-                                     list_of(pending.other_names)};
+                                     list_of(work.other_names)};
     refuse(work, why.code, std::move(why.cause));
   });
   release(*request.op);
 }
 
-void name_service::on(const messages_ended& peer) {
+void name_service::on(const messages_ended& lost) {
   const users_code inside;
-  const std::string sentence = fmt::format("{} {}", name_of(peer.id), peer.why->cause);
-  std::erase_if(seekers_, [&](const auto& entry) { return entry.first.first == peer.id; });
-  clients_.erase(peer.id);
-  greeted_.erase(peer.id);
-  lose_member(peer.id, *peer.why);
-  for_each_call([&](call_entry& work) {
-    pending_call& pending = work.second;
-    const call::type kind = pending.asked->kind;
-    if (pending.op == nullptr && pending.client.first == peer.id)
+  const std::string sentence = fmt::format("{} {}", members_.name_of(lost.id), lost.why->cause);
+  names_.lose(lost.id);
+  members_.lose(lost.id, *lost.why);
+  for_each_call([&](pending_call& work) {
+    const call::type kind = work.asked->kind;
+    if (work.op == nullptr && work.client.first == lost.id)
       return refuse(work, errc::cancelled, {});
-    if (pending.sent_to.erase(peer.id) == 0)
+    if (work.sent_to.erase(lost.id) == 0)
       return;
-    if (kind == call::type::connect || (kind == call::type::join && pending.sent_to.empty()))
+    if (kind == call::type::connect || (kind == call::type::join && work.sent_to.empty()))
       return refuse(work, errc::cannot_join, sentence);
-    if (pending.asked->where)
-      return refuse(work, peer.why->code, sentence);
-    if (pending.awaited.erase(peer.id) != 0 && pending.awaited.empty())
+    if (work.asked->where)
+      return refuse(work, lost.why->code, sentence);
+    if (work.awaited.erase(lost.id) != 0 && work.awaited.empty())
       on_all_answered(work);
   });
 }
@@ -285,20 +337,19 @@ void name_service::on(const messages_ended& peer) {
 void name_service::on(drain /*request*/) {
   const users_code inside;
   closed_ = true;
-  for_each_call([&](call_entry& work) { refuse(work, errc::closed, node_closed().cause); });
+  for_each_call([&](pending_call& work) { refuse(work, errc::closed, node_closed().cause); });
   names_.clear();
-  watchers_.clear();
-  members_.clear();
-  post_members();
+  members_.close();
   transport_.report_drained();
   if (keeps_system_alive_)
     known_.system.registry().dec_running();
 }
 
 void name_service::on(const report_waits& request) {
-  for (const auto& [number, each] : calls_)
-    if (each.op != nullptr)
-      request.report->add(*each.op);
+  for_each_call([&](const pending_call& work) {
+    if (work.op != nullptr)
+      request.report->add(*work.op);
+  });
 }
 
 } // namespace troupe::actors

@@ -73,4 +73,8 @@ struct name_message {
   caf::message arguments = {};
 };
 
+inline name_message refusal(errc code, std::string why) {
+  return {name_message_kind::answer, 0, std::move(why), code};
+}
+
 } // namespace troupe::actors

@@ -1,4 +1,4 @@
-// The node actor's part in a request: admitting it, routing it, and following up its end.
+#include "actors/transport/node_actor.hpp"
 
 #include <troupe/options.hpp>
 
@@ -6,7 +6,7 @@
 #include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/errors.hpp"
 #include "actors/transport/matcher.hpp"
-#include "actors/transport/node_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "actors/transport/staging.hpp"
 
@@ -16,7 +16,7 @@ void node_actor::on(post_send send) {
   operation& op = *send.op;
   if (!admit(op))
     return;
-  const route& to = route_for(op);
+  const route& to = links_.route_for(op);
   op.link = to.link;
   tell(to.small, send);
 }
@@ -25,14 +25,14 @@ void node_actor::on(post_receive receive) {
   operation& op = *receive.op;
   if (!admit(op))
     return;
-  op.link = op.rank == any_source ? protocols::any_link : route_for(op).link;
+  op.link = op.rank == any_source ? protocols::any_link : links_.route_for(op).link;
   tell(matcher_, receive);
 }
 
 void node_actor::on(post_framed send) {
   if (!admit(*send.op))
     return;
-  const route& to = route_for(*send.op);
+  const route& to = links_.route_for(*send.op);
   send.op->link = to.link;
   tell(to.small, send);
 }
@@ -40,9 +40,10 @@ void node_actor::on(post_framed send) {
 /// A control message can still take a link that exists, since a peer may be waiting for an answer.
 void node_actor::on(start_transfer request) {
   transfer& op = *request.op;
-  if (!serves_ && (op.framed != operation::framing::control || !routes_.contains(peer_of(op))))
+  if (op.framed == operation::framing::control ? !links_.can_route_to(peer_of(op))
+                                               : !links_.makes_links())
     return fail(known_, op, node_closed());
-  const route& to = route_for(peer_of(op));
+  const route& to = links_.route_for(peer_of(op));
   op.link = to.link;
   op.is_receive() ? tell(matcher_, post_receive{&op}) : tell(to.small, post_send{&op});
 }
@@ -51,7 +52,7 @@ void node_actor::submit_slowly(operation& op) {
   if (!admit_slowly(op))
     return;
   if (op.rank != any_source)
-    op.link = route_for(op).link;
+    op.link = links_.route_for(op).link;
   // Without parts it may finish at once, and its caller may free it.
   const std::span parts{op.more().parts};
   op.owner.send(start_operation{&op});
@@ -67,12 +68,13 @@ void node_actor::on(pass held) {
   op.stage = operation::phase::posted;
   op.elaborate().has_passed = true;
   const operation_traits traits = op.traits();
-  if (op.failure() == nullptr && is_closing() && (traits.starts_when_failed || !serves_))
+  if (op.failure() == nullptr && closing_.has_begun() &&
+      (traits.starts_when_failed || !links_.makes_links()))
     note_fault(op, node_closed());
-  if (op.failure() != nullptr && (is_closing() || !traits.starts_when_failed))
+  if (op.failure() != nullptr && (closing_.has_begun() || !traits.starts_when_failed))
     return finish(known_, op);
   if (traits.is_collective)
-    start_deadline(op);
+    deadlines_.start(op);
   if (op.kind != operation::type::service)
     op.is_receive() ? on(post_receive{&op}) : on(post_send{&op});
   else
@@ -84,7 +86,7 @@ void node_actor::on(reconsider request) {
   if (op.stage == operation::phase::held)
     return;
   if (op.kind == operation::type::send)
-    tell(route_for(op).small, request);
+    tell(links_.route_for(op).small, request);
   else if (op.kind == operation::type::service)
     op.owner.send(request);
 }
@@ -98,7 +100,7 @@ bool node_actor::admit_slowly(operation& op) {
   }
   if (op.more().has_passed)
     return stage_data(op);
-  if (is_closing() && (!serves_ || !op.has(follow_up::reply))) {
+  if (closing_.has_begun() && (!links_.makes_links() || !op.has(follow_up::reply))) {
     fail(known_, op, node_closed());
     return false;
   }
@@ -106,7 +108,7 @@ bool node_actor::admit_slowly(operation& op) {
   const bool waits = domain && (op.more().awaits != nullptr || held_.contains(*domain));
   // A collective cannot leave its place in the queue, so its deadline starts once it has passed.
   if (!waits || !op.traits().is_collective)
-    start_deadline(op);
+    deadlines_.start(op);
   if (!waits)
     return stage_data(op);
   ++held_[*domain];
@@ -138,7 +140,7 @@ static bool has_effect(const cancel& request) noexcept {
 
 void node_actor::on(cancel request) {
   operation& op = *request.op;
-  watch_overdue(op);
+  deadlines_.watch_overdue(op);
   if (!has_effect(request))
     return release(op);
   if (op.stage == operation::phase::held && !op.traits().is_collective)
@@ -146,10 +148,10 @@ void node_actor::on(cancel request) {
   if (op.kind == operation::type::service)
     return op.owner.send(request);
   if (op.kind == operation::type::send)
-    return tell(route_for(peer_of(op)).small, request);
+    return tell(links_.route_for(peer_of(op)).small, request);
   if (op.is_receive())
     return tell(matcher_, request);
-  abandon_peers();
+  closing_.give_up();
   release(op);
 }
 
@@ -175,7 +177,7 @@ void node_actor::on(finished done) {
   // Its request may let go as soon as it is done.
   retain(op);
   if (op.has(follow_up::deadline))
-    stop_deadline(op);
+    deadlines_.stop(op);
   if (op.where.form != nullptr && !op.traits().only_lends_memory)
     note_device_failure(op);
   sequel then = op.has(follow_up::sequel) ? std::exchange(op.elaborate().then, {}) : sequel{};
@@ -217,10 +219,36 @@ void node_actor::on(const group_revoked& group) {
   revoked_.try_emplace(group.group, group.terms).first->second.tighten(group.terms);
   revoked_bits_ |= bit_of(group.group);
   update_wariness();
-  for (const protocols::peer_id id : open_)
-    tell(routes_.at(id).small, group);
+  links_.tell_each(&route::small, group);
   tell(matcher_, group);
   services_.broadcast(group);
+}
+
+void node_actor::on(timeout timer) {
+  if (operation* const late = deadlines_.expire(timer))
+    on(cancel{late, errc::timed_out});
+}
+
+void node_actor::on(post_close close) {
+  closing_.add_caller(*close.op);
+  update_wariness();
+}
+
+void node_actor::on(inspect_link request) {
+  if (closing_.has_begun())
+    return request.answer.set_exception(
+        std::make_exception_ptr(error{errc::closed, node_closed().cause}));
+  peer_actor* const actor = links_.route_for(request.id).peer;
+  tell(actor, std::move(request));
+}
+
+void node_actor::on(const report_waits& request) {
+  for (operation* const op : closing_.callers())
+    request.report->add(*op);
+  links_.tell_each(&route::small, request);
+  links_.tell_each(&route::receiver, request);
+  tell(matcher_, request);
+  services_.broadcast(request);
 }
 
 } // namespace troupe::actors

@@ -1,0 +1,294 @@
+#include "actors/transport/peer_actor.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "actors/transport/driver_actor.hpp"
+#include "actors/transport/large_track.hpp"
+#include "actors/transport/matcher.hpp"
+#include "actors/transport/node_actor.hpp"
+#include "actors/transport/rendezvous_receiver.hpp"
+#include "actors/transport/small_track.hpp"
+#include "drivers/control/control_plane.hpp"
+
+namespace troupe::actors {
+
+using protocols::loss;
+
+void peer_actor::on(open_link /*request*/) {
+  if (negotiation_.is_local())
+    make_offers({});
+  else
+    known_.control.call(to_.id);
+}
+
+void peer_actor::on(peer_reached peer) {
+  if (state_ == state::calling)
+    make_offers(std::move(peer.routes));
+}
+
+void peer_actor::on(address_received theirs) {
+  if (state_ > state::offering)
+    return;
+  auto routes = negotiation_.add_theirs(std::move(theirs.endpoint));
+  if (state_ == state::calling)
+    make_offers(std::move(routes));
+  else
+    choose_rails_if_ready();
+}
+
+void peer_actor::make_offers(std::vector<protocols::ip_route> routes) {
+  state_ = state::offering;
+  asked_ = negotiation_.start(std::move(routes));
+  for (const driver_entry* driver : asked_)
+    tell(driver->actor, make_offer{&to_});
+  if (asked_.empty())
+    on(link_broken{negotiation_.explain("no driver here reaches it")});
+}
+
+void peer_actor::on(offered answer) {
+  if (state_ != state::offering)
+    return;
+  if (negotiation_.add(std::move(answer)))
+    choose_rails_if_ready();
+  else
+    on(link_broken{negotiation_.explain("no driver can make a link")});
+}
+
+void peer_actor::choose_rails_if_ready() {
+  auto chosen = negotiation_.conclude();
+  if (!chosen)
+    return;
+  link_ = std::move(*chosen);
+  if (link_.plan.rails.empty())
+    return on(link_broken{negotiation_.explain("the two ends have no driver in common")});
+
+  state_ = state::connecting;
+  std::vector<const driver_entry*> unused = std::exchange(asked_, {});
+  link_.rails.reserve(link_.plan.rails.size()); // Actors keep pointers to the entries.
+  for (const protocols::rail& each : link_.plan.rails) {
+    const auto index = static_cast<std::uint32_t>(link_.rails.size());
+    rail_route& rail = link_.rails.emplace_back(
+        rail_route{&to_, negotiation_.driver_for(each), nullptr, index, &each.joint});
+    rail.large = &home().spawn<large_track>(known_, &rail);
+    asked_.push_back(rail.by);
+    std::erase(unused, rail.by);
+  }
+  for (const driver_entry* driver : unused)
+    disconnect(*driver, false);
+  tell(to_.receiver, connected{&link_});
+  to_.services->broadcast(peer_up{&link_});
+  connect_rails();
+}
+
+void peer_actor::connect_rails() {
+  connecting_ = link_.rails.size();
+  for (const rail_route& rail : link_.rails) {
+    const protocols::rail& planned = link_.plan.rails[rail.index];
+    if (!rail.by->can.needs_socket) {
+      tell(rail.by->actor,
+           connect_link{&rail, std::move(negotiation_.theirs().offers[planned.theirs])});
+      continue;
+    }
+    known_.control.make_socket(to_.id,
+                               {known_.key,
+                                rail.index,
+                                {rail.by->end.traits.address, planned.their_address, planned.dials},
+                                negotiation_.theirs().token});
+    connect_socket(rail.index);
+  }
+}
+
+/// A failure often comes from the peer's close or death, which its control socket tells better.
+void peer_actor::on(socket_made made) {
+  if (state_ > state::connecting)
+    return;
+  if (made.socket == nullptr)
+    return known_.control.suspect(to_.id, std::move(made.failure), known_.key);
+  sockets_.at(made.rail) = std::move(made.socket);
+  if (state_ == state::connecting)
+    connect_socket(made.rail);
+}
+
+void peer_actor::connect_socket(std::uint32_t index) {
+  if (index >= link_.rails.size() || sockets_.at(index) == nullptr ||
+      !link_.rails[index].by->can.needs_socket)
+    return;
+  const rail_route& rail = link_.rails[index];
+  tell(rail.by->actor,
+       connect_link{&rail, std::move(negotiation_.theirs().offers[link_.plan.rails[index].theirs]),
+                    std::move(sockets_.at(index))});
+}
+
+/// A NIC drops what comes before its queue pair is ready, so over a network each end waits for the
+/// other's confirmation. Meanwhile it can receive.
+void peer_actor::on(rail_connected /*rail*/) {
+  if (state_ != state::connecting || --connecting_ != 0)
+    return;
+  state_ = state::confirming;
+  negotiation_.drop_offers();
+  const bool networked = to_.id != known_.self && std::ranges::any_of(link_.rails, [](auto& rail) {
+                           return !rail.joint->traits.host_only;
+                         });
+  if (networked)
+    known_.control.confirm(to_.id, known_.key);
+  if (!networked || peer_ready_)
+    start_sending();
+}
+
+void peer_actor::on(peer_ready /*peer*/) {
+  peer_ready_ = true;
+  if (state_ == state::confirming)
+    start_sending();
+}
+
+void peer_actor::log_rails() const {
+  const std::string self = known_.partitions.name_of(known_.self);
+  const std::string other = known_.partitions.name_of(to_.id);
+  for (const rail_route& rail : link_.rails)
+    known_.log.info("{}: linked to {} over {}", self, other, rail.joint->name);
+  for (const auto& [name, why] : link_.plan.passed_over)
+    known_.log.debug("{}: not linked to {} over {}: {}", self, other, name, why);
+}
+
+void peer_actor::start_sending() {
+  state_ = state::connected;
+  log_rails();
+  tell(to_.small, connected{&link_});
+  answer_inspections();
+}
+
+void peer_actor::on(inspect_link request) {
+  inspections_.push_back(std::move(request));
+  if (state_ >= state::connected)
+    answer_inspections();
+}
+
+void peer_actor::answer_inspections() {
+  for (inspect_link& each : std::exchange(inspections_, {})) {
+    if (lost_ == nullptr)
+      each.answer.set_value(link_.plan);
+    else
+      each.answer.set_exception(std::make_exception_ptr(error{lost_->code, lost_->cause}));
+  }
+}
+
+void peer_actor::on(leave_peer /*request*/) {
+  if (lost_ == nullptr && !std::exchange(leaving_, true))
+    on(flushed{});
+}
+
+/// The services go first. The small track goes twice, since the rendezvous receiver gives it work:
+/// a read ends with an item.
+void peer_actor::on(flushed /*track*/) {
+  const auto& services = to_.services->closing_order();
+  while (drained_services_ < services.size())
+    if (const service_table::entry& next = *services[drained_services_++]; next.drains_links)
+      return next.actor.send(drain_link{&to_});
+  if (++flushed_tracks_ == 1)
+    tell(to_.small, flush{false});
+  else if (flushed_tracks_ == 2)
+    tell(to_.receiver, flush{false});
+  else if (flushed_tracks_ == 3)
+    tell(to_.small, flush{true});
+  else
+    hang_up(unlinked_by_close(), std::nullopt);
+}
+
+void peer_actor::on(abandon_peer /*request*/) {
+  hang_up({loss::kind::left,
+           "had not taken all its messages when this node's time to close ran out",
+           errc::timed_out},
+          std::nullopt);
+}
+
+void peer_actor::on(link_broken link) {
+  hang_up({loss::kind::vanished, "cannot be reached: " + link.why, link.code}, link.why);
+}
+
+/// A network often breaks because the peer has closed or died, which its socket tells better.
+void peer_actor::on(const rail_failed& rail) {
+  std::string why = fmt::format("driver {} has failed{}{}", rail.rail->joint->name,
+                                rail.why.empty() ? "" : ": ", rail.why);
+  if (rail.rail->joint->traits.host_only || to_.id == known_.self)
+    on(link_broken{std::move(why)});
+  else
+    known_.control.suspect(to_.id, std::move(why), known_.key);
+}
+
+void peer_actor::hang_up(loss why, const std::optional<std::string>& complaint) {
+  if (lost_ != nullptr)
+    return;
+  known_.control.hang_up(to_.id, known_.key, complaint);
+  end(std::move(why), false);
+}
+
+/// What the peer sent before it went is still received.
+void peer_actor::on(peer_gone peer) {
+  if (lost_ == nullptr)
+    return end(std::move(peer.why), true);
+  if (peer.why.how <= lost_->how || lost_->code != errc::peer_lost)
+    return;
+  lost_ = std::make_shared<const loss>(std::move(peer.why));
+  if (state_ == state::ended)
+    report();
+}
+
+void peer_actor::end(loss why, bool drain) {
+  state_ = state::ending;
+  lost_ = std::make_shared<const loss>(std::move(why));
+  if (to_.id != known_.self)
+    known_.log.info("{}: {} {}", known_.partitions.name_of(known_.self),
+                    known_.partitions.name_of(to_.id), lost_->cause);
+  negotiation_.drop_offers();
+  sockets_ = {};
+  tell(to_.small, stop_sending{});
+  for (const rail_route& rail : link_.rails)
+    tell(rail.large, stop_sending{});
+  tell(to_.receiver, stop_sending{});
+  to_.services->broadcast(link_ending{to_.link});
+  answer_inspections();
+  for (const driver_entry* driver : asked_)
+    disconnect(*driver, drain);
+  report_if_ended();
+}
+
+void peer_actor::disconnect(const driver_entry& driver, bool drain) {
+  ++disconnecting_;
+  tell(driver.actor, disconnect_link{&to_, drain});
+}
+
+void peer_actor::on(disconnected /*driver*/) {
+  --disconnecting_;
+  report_if_ended();
+}
+
+/// Only now can nobody write the buffers of the requests that fail.
+void peer_actor::report_if_ended() {
+  if (state_ != state::ending || disconnecting_ != 0)
+    return;
+  state_ = state::ended;
+  report();
+}
+
+void peer_actor::report() {
+  const peer_down news{to_.id, to_.link, lost_};
+  for (const rail_route& rail : link_.rails)
+    tell(rail.large, news);
+  tell(to_.small, news);
+  tell(to_.receiver, news);
+  tell(to_.matcher, news);
+  tell(to_.node, news);
+}
+
+void peer_actor::on(retire /*request*/) {
+  for (const rail_route& rail : link_.rails)
+    home().dismiss(*rail.large);
+  home().dismiss(*to_.small);
+  home().dismiss(*to_.receiver);
+  home().dismiss(*this);
+  known_.progress.poll_before_leaving();
+}
+
+} // namespace troupe::actors
