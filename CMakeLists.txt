@@ -58,7 +58,7 @@ file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_
   actors/api/remote.cpp actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp
   actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
-  actors/services/cluster/*.cpp actors/services/collective/scheduler_recovery.cpp
+  actors/services/cluster/*.cpp actors/services/collective/roll_calls.cpp actors/services/collective/call_failures.cpp
   actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/runtime/packet_free_list.hpp"
 #include "actors/services/collective/operation.hpp"
 #include "actors/transport/service.hpp"
 #include "collectives/geography.hpp"
@@ -77,5 +78,15 @@ struct take_step { team_state* group; session_step which; session_entry* session
 struct close_session { session_entry* session; };
 struct ask_available { collective_operation* op; session_entry* session; };
 // clang-format on
+
+/// A control message between collective schedulers, which has yet to be started.
+inline transfer& make_header(const service_context& transport, const partner& to,
+                             const protocols::call_id& id,
+                             const protocols::collective_header& header,
+                             std::string_view cause = {}) {
+  return transport.make_control(
+      to, {id.stream, id.sequence}, bytes_of(header),
+      detail::copy_of(std::as_bytes(std::span{cause.substr(0, protocols::max_cause_bytes)})));
+}
 
 } // namespace troupe::actors

@@ -1,5 +1,3 @@
-// The collective scheduler's part in a call that goes well.
-
 #include "actors/services/collective/scheduler.hpp"
 
 #include <algorithm>
@@ -59,48 +57,18 @@ collective_scheduler::collective_scheduler(caf::actor_config& config,
 void collective_scheduler::on(start_operation request) {
   collective_operation& op = collective_of(*request.op);
   collective_call& call = op.call;
-  team_state& group = op.group->context == recent_context_ ? *recent_ : find_team(*op.group);
+  team_state& group = teams_.of(*op.group);
   call.group = &group;
-  if (!is_plain_ || !group.is_ready || group.revoked || group.driver.actor == nullptr ||
-      op.has_extras || call.role != call_part::ordered || call.kind == collective_kind::waitall ||
-      !suits_driver(call)) [[unlikely]]
+  if (is_forced_ || !failures_.is_clear() || !group.is_ready || group.revoked ||
+      group.driver.actor == nullptr || op.has_extras || call.role != call_part::ordered ||
+      call.kind == collective_kind::waitall || !suits_driver(call)) [[unlikely]]
     return admit(op);
-  // The other ranks are waiting, so the books come afterwards.
+  // The other ranks are waiting, so the bookkeeping comes afterwards.
   call.sequence = group.next++;
   call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
   drive(op);
-  failures_.note(call.id(), call.sign, op.group->rank);
+  failures_.note(op);
   ++unfinished_;
-}
-
-team_state& collective_scheduler::find_team(const detail::group_state& group) {
-  if (teams_.size() >= sweep_at_)
-    drop_unused_teams();
-  const auto entry = teams_.try_emplace(group.context + 1).first;
-  if (!entry->second.has_begun_setup && group.lifetime != nullptr)
-    entry->second.lifetime = group.lifetime;
-  recent_context_ = group.context;
-  return *(recent_ = &entry->second);
-}
-
-/// Each unfinished call, and each bootstrap, keeps its group alive.
-void collective_scheduler::drop_unused_teams() {
-  for (auto each = teams_.begin(); each != teams_.end();) {
-    const auto& [stream, group] = *each;
-    if (!group.lifetime || !group.lifetime->expired() || (!group.places && !group.broken)) {
-      ++each;
-      continue;
-    }
-    for (const std::uint64_t tagged : group.tagged_streams)
-      next_tagged_.erase(dropped_.emplace_back(tagged));
-    dropped_.push_back(stream);
-    failures_.forget(stream);
-    tell(setup_, release_session{group.driver});
-    teams_.erase(each++);
-  }
-  for (constexpr std::size_t remembered = 4096; dropped_.size() > remembered;)
-    dropped_.pop_front();
-  sweep_at_ = teams_.size() + std::max<std::size_t>(16, teams_.size() / 4);
 }
 
 void collective_scheduler::admit(collective_operation& op) {
@@ -113,31 +81,22 @@ void collective_scheduler::admit(collective_operation& op) {
   call.age = 0;
   if (call.role != call_part::bootstrap && call.sign.algorithm == 0)
     call.sign.algorithm = forced_[static_cast<std::size_t>(call.kind)];
-  if (call.role == call_part::question)
-    questions_.insert(&op);
-  else
+  if (call.role != call_part::question)
     take_turn(call);
+  teams_.add_undriven(op);
   if (!std::exchange(group.has_begun_setup, true))
     tell(setup_, set_up_team{&group, op.group, nullptr});
-  if (!is_doomed(op))
+  if (!failures_.is_doomed(op))
     route_call(op);
-  is_plain_ = forced_ == collectives::forced_algorithms{} && failures_.is_clear();
 }
 
 void collective_scheduler::take_turn(collective_call& call) {
-  if (call.role == call_part::ordered) {
-    call.sequence = call.group->next++;
-  } else {
-    call.sequence = next_tagged_[call.stream]++;
-    if (call.sequence == 0 && call.group->lifetime)
-      call.group->tagged_streams.push_back(call.stream);
-  }
+  teams_.number(call);
   if (is_early_waitall(call))
     call.sign.algorithm = collectives::number_of(collectives::flat);
   call.group->has_loaded |= call.kind == collective_kind::load_driver;
   call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
-  failures_.note(call.id(), call.sign, call.op->group->rank);
-  undriven_.emplace(call.id(), call.op);
+  failures_.note(*call.op);
 }
 
 void collective_scheduler::route_call(collective_operation& op) {
@@ -147,7 +106,7 @@ void collective_scheduler::route_call(collective_operation& op) {
   if (needs_no_bootstrap(call))
     return schedule(op);
   if (group.broken)
-    return condemn(op, *group.broken);
+    return failures_.condemn(op, *group.broken);
   if (call.role == call_part::tagged ? group.places == nullptr : !group.is_ready) {
     call.is = call_place::held;
     return group.held.push_back(op);
@@ -162,7 +121,7 @@ void collective_scheduler::route_call(collective_operation& op) {
   }
   if (group.driver.actor == nullptr || call.role == call_part::tagged || !suits_driver(call))
     return schedule(op);
-  undriven_.erase(call.id());
+  teams_.remove_undriven(op);
   drive(op);
 }
 
@@ -170,8 +129,7 @@ void collective_scheduler::drive(collective_operation& op) {
   team_state& group = *op.call.group;
   tell(group.driver.actor, start_request{&op, group.driver.session});
   op.call.is = call_place::driven;
-  group.driven.push_back(op);
-  ++driven_;
+  teams_.add_driven(op);
   op.call.source = group.driver.source;
   ++op.call.source->demand;
   op.call.age = 0;
@@ -179,17 +137,16 @@ void collective_scheduler::drive(collective_operation& op) {
 }
 
 void collective_scheduler::take_from_driver(collective_operation& op) noexcept {
-  op.call.group->driven.erase(op);
-  --driven_;
+  teams_.remove_driven(op);
   --std::exchange(op.call.source, nullptr)->demand;
 }
 
 void collective_scheduler::on(call_declined call) {
   collective_operation& op = *call.op;
-  if (failing_.contains(&op))
+  if (failures_.is_failing(op))
     return on(call_ended{&op});
   take_from_driver(op);
-  undriven_.emplace(op.call.id(), &op);
+  teams_.add_undriven(op);
   schedule(op);
   load_if_drained(*op.call.group);
 }
@@ -275,7 +232,7 @@ void collective_scheduler::on(call_ended call) {
   team_state& group = *op.call.group;
   if (op.call.is == call_place::driven) [[likely]] {
     take_from_driver(op);
-    if (!op.has_extras && group.is_ready && failing_.empty() && !is_closing_ &&
+    if (!op.has_extras && group.is_ready && !failures_.is_any_failing() && !is_closing_ &&
         !known_.settings.collective_trace) [[likely]] {
       --unfinished_;
       return finish(known_, op);
@@ -294,7 +251,7 @@ void collective_scheduler::end_slowly(collective_operation& op) {
     idle_schedules_.erase(idle_schedules_.begin());
     known_.progress.poll_before_leaving();
   }
-  if (&op == group.load && !failing_.contains(&op)) {
+  if (&op == group.load && !failures_.is_failing(op)) {
     call.is = call_place::setting_up;
     return tell(setup_, set_up_team{&group, op.group, op.details->maker});
   }
@@ -306,12 +263,9 @@ void collective_scheduler::end_slowly(collective_operation& op) {
 
 void collective_scheduler::end(collective_operation& op) {
   team_state& group = *op.call.group;
-  if (op.call.role == call_part::question)
-    questions_.erase(&op);
-  else if (op.call.is != call_place::driven)
-    undriven_.erase(op.call.id());
-  if (auto failure = failing_.empty() ? decltype(failing_)::node_type{} : failing_.extract(&op))
-    note_failure(op, *failure.mapped());
+  if (op.call.is != call_place::driven)
+    teams_.remove_undriven(op);
+  failures_.conclude(op);
   const collective_extras* const more = op.details.get();
   if (more != nullptr && op.failure() == nullptr) {
     if (!more->packed_output.empty())
@@ -351,21 +305,76 @@ void collective_scheduler::trace(const collective_operation& op) {
     drivers::logger::error("{}", line);
 }
 
+/// The group makes no more calls. It still comes to its bootstrap, which others' calls may wait
+/// for.
+void collective_scheduler::on(const retire_group& request) {
+  team_state& group = teams_.of(*request.group);
+  if (!group.retired_by) {
+    group.retired_by = request.group->rank;
+    group.failed.add(group.next, protocols::gaps::endless);
+  }
+
+  // Its own calls that have not succeeded yet never will, so nobody need go on with those.
+  std::uint64_t spared = group.next;
+  for (const collective_operation* const op : teams_.all_unfinished())
+    if (op->call.group == &group && op->call.role == collective_call::part::ordered)
+      spared = std::min(spared, op->call.sequence);
+  const group_revoked own{request.group->context, {known_.self, spared, 1}, true};
+  request.shrinker.send(calls_spared{request.group, own.terms});
+  failures_.on(own);
+  if (!std::exchange(group.has_begun_setup, true))
+    tell(setup_, set_up_team{&group, request.group, nullptr});
+  retiring_.push_back(request);
+  report_retired();
+}
+
+void collective_scheduler::report_retired() {
+  std::erase_if(retiring_, [&](const retire_group& request) {
+    const team_state& group = *teams_.find(request.group->context + 1);
+    const auto is_its = [&](const collective_operation* op) {
+      return op->call.group == &group && op->call.role == collective_call::part::ordered;
+    };
+    if (std::ranges::any_of(teams_.all_unfinished(), is_its))
+      return false;
+    request.shrinker.send(group_retired{request.group->context, group.failed});
+    return true;
+  });
+  if (!retiring_.empty())
+    keep_watch();
+}
+
+void collective_scheduler::on(control_arrived message) {
+  using protocols::collective_header;
+  const protocols::call_id id{message.words.first, message.words.second};
+  const auto said = protocols::read_body<collective_header>(message.body);
+  if (message.body.size() < sizeof said || said.what > collective_header::purpose::absent)
+      [[unlikely]]
+    transport_.break_link(message.from->id, "a collective's header is malformed");
+  else if (said.what >= collective_header::purpose::roll_call) [[unlikely]]
+    roll_calls_.hear(message.from->id, id, said);
+  else
+    failures_.hear(*message.from, id, message.body);
+}
+
+void collective_scheduler::on(timeout /*watchdog*/) {
+  has_watchdog_ = false;
+  report_retired();
+  roll_calls_.advance(1);
+  if (failures_.question_stalled() || !roll_calls_.empty())
+    keep_watch();
+}
+
+void collective_scheduler::on(const report_waits& request) {
+  roll_calls_.start(request.report);
+  if (!roll_calls_.empty())
+    keep_watch();
+}
+
 void collective_scheduler::on(node_closing /*news*/) {
   is_closing_ = true;
-  end_roll_calls(0);
+  roll_calls_.end_all();
   retiring_.clear();
-
-  // Other ranks count on a detached call, as on a detached send, and it may need a bootstrap.
-  std::set<const team_state*> finishing;
-  for (const collective_operation* const op : all_unfinished())
-    if (op->has(follow_up::release))
-      finishing.insert(op->call.group);
-  condemn_all([&](const collective_operation& op) {
-    const bool goes_on = op.call.role == call_part::bootstrap ? finishing.contains(op.call.group)
-                                                              : op.has(follow_up::release);
-    return goes_on ? std::nullopt : std::optional{node_closed()};
-  });
+  failures_.close();
 }
 
 void collective_scheduler::on(drain /*request*/) {

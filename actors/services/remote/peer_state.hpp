@@ -16,6 +16,7 @@
 
 namespace troupe::actors {
 
+class actor_broker;
 class reassembler;
 
 /// Waits for room at a remote actor; or else refuses further requests, and waits until the others

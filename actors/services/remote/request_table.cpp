@@ -6,6 +6,46 @@ namespace troupe::actors {
 
 using protocols::peer_id;
 
+/// Whether every other node of the job or cluster can reach the actor without this one.
+bool request_table::is_common(const proxy& remote) {
+  const peer_state* const peer = peers_.find_peer(remote.to.through);
+  return remote.to.home == remote.to.through && peer != nullptr &&
+         (peer->in_cluster || known_.universe.contains(peer->id));
+}
+
+void request_table::track(peer_state& to, const actor_message& mail) {
+  const caf::message_id id{mail.label};
+  const proxy* const requester =
+      handles_.is_own(mail.sender) ? nullptr : proxy::of(mail.sender, known_);
+  if (requester == nullptr && !handles_.is_own(mail.sender))
+    return;
+  const bool returns = requester != nullptr && requester->to.through == to.id &&
+                       requester->to.home == to.id && proxy::of(mail.recipient).to.home == to.id;
+  if (!returns &&
+      (requester == nullptr || !is_common(*requester) || !is_common(proxy::of(mail.recipient)))) {
+    asked_.insert_or_assign(key_of(mail.sender, id), asked{to.id, mail.sender.get(), id});
+    return;
+  }
+  // The answer will not come this way.
+  settle(mail.sender, id);
+  if (returns)
+    return;
+  message_ptr notice = make_actor_message(protocols::message_kind::passed, requester->to.through,
+                                          requester->to.number, mail.label);
+  notice->header.sender = static_cast<std::uint64_t>(to.id);
+  peers_.transmit(peers_.with(requester->to.through), std::move(notice));
+}
+
+void request_table::on_passed(peer_state& from, std::uint64_t requester, caf::message_id id,
+                              peer_id to) {
+  const peer_state::shown* const shown = from.exports.find(requester);
+  const caf::strong_actor_ptr sender = shown != nullptr ? shown->watch.actor() : nullptr;
+  if (const auto holder = pass(sender, id, from.id, to); holder == known_.self)
+    forget(sender, id);
+  else if (holder)
+    peers_.with(*holder);
+}
+
 std::optional<peer_id> request_table::pass(const caf::strong_actor_ptr& sender, caf::message_id id,
                                            peer_id from, peer_id to) {
   const auto found = asked_.find(key_of(sender, id));
@@ -40,7 +80,7 @@ void request_table::forget_ended_senders() {
   });
 }
 
-std::vector<request_table::asked> request_table::lose(peer_id lost) {
+void request_table::lose(peer_id lost, const fault& why) {
   std::vector<asked> unanswered;
   absl::erase_if(asked_, [&](const auto& entry) {
     if (entry.second.to == lost)
@@ -48,7 +88,20 @@ std::vector<request_table::asked> request_table::lose(peer_id lost) {
     return entry.second.to == lost;
   });
   absl::erase_if(owed_, [&](const auto& entry) { return entry.second == lost; });
-  return unanswered;
+  for (const asked& each : unanswered)
+    send_error(each.sender.lock(), each.id, to_caf_error(why), known_.users.scheduling());
+  finish_draining_if_possible();
+}
+
+void request_table::start_draining(operation& op) {
+  is_draining_ = true;
+  drain_ = &op;
+  finish_draining_if_possible();
+}
+
+void request_table::finish_draining_if_possible() {
+  if (drain_ != nullptr && !owes())
+    finish(known_, *std::exchange(drain_, nullptr));
 }
 
 } // namespace troupe::actors

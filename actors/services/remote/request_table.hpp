@@ -1,19 +1,15 @@
 #pragma once
 
 #include <optional>
-#include <utility>
-#include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
-#include "actors/runtime/caf_seam.hpp"
-#include "protocols/peer.hpp"
+#include "actors/services/remote/peer_table.hpp"
+#include "actors/services/remote/proxy.hpp"
 
 namespace troupe::actors {
 
 /// Who owes whom the answer to an actor's request, so that a loss fails the right requests and a
 /// drain waits for the rest. A request is named by its sender and its id.
-class request_table {
+class request_table : actor_part {
 public:
   /// A request whose answer will come to this node.
   struct asked {
@@ -25,18 +21,16 @@ public:
     std::vector<std::pair<protocols::peer_id, protocols::peer_id>> early_passes = {};
   };
 
-  void ask(const caf::strong_actor_ptr& sender, caf::message_id id, protocols::peer_id to) {
-    asked_.insert_or_assign(key_of(sender, id), asked{to, sender.get(), id});
-  }
+  request_table(const environment& known, handle_table& handles, peer_table& peers) noexcept
+      : actor_part{known}, handles_{handles}, peers_{peers} {}
+
+  /// Notes a request that leaves. If it is being delegated, its requester's node is told where to.
+  void track(peer_state& to, const actor_message& mail);
+  void on_passed(peer_state& from, std::uint64_t requester, caf::message_id id, peer to);
 
   void forget(const caf::strong_actor_ptr& sender, caf::message_id id) {
     asked_.erase(key_of(sender, id));
   }
-
-  /// Notes that `from` has delegated a request to `to`. Returns the node that has it now, if the
-  /// request is open.
-  std::optional<protocols::peer_id> pass(const caf::strong_actor_ptr& sender, caf::message_id id,
-                                         protocols::peer_id from, protocols::peer_id to);
 
   /// An actor of `node` whose request has been delegated. The node that did so may have gone, and
   /// with it the only pin.
@@ -44,8 +38,8 @@ public:
 
   void forget_ended_senders();
 
-  /// Removes all that involves `lost`, and returns the requests that it will never answer.
-  std::vector<asked> lose(protocols::peer_id lost);
+  /// Fails the requests that `lost` will never answer.
+  void lose(peer lost, const fault& why);
 
   const auto& open() const noexcept { return asked_; }
 
@@ -55,9 +49,15 @@ public:
 
   void settle(const caf::strong_actor_ptr& sender, caf::message_id id) {
     owed_.erase(key_of(sender, id));
+    finish_draining_if_possible();
   }
 
   bool owes() const noexcept { return !owed_.empty(); }
+
+  /// From now on requests are refused. `op` finishes once the others have been answered.
+  void start_draining(operation& op);
+  bool is_draining() const noexcept { return is_draining_; }
+  void stop_waiting() noexcept { drain_ = nullptr; }
 
 private:
   using key = std::pair<const caf::actor_control_block*, std::uint64_t>;
@@ -66,6 +66,17 @@ private:
     return {sender.get(), id.request_id().integer_value()};
   }
 
+  /// Notes that `from` has delegated a request to `to`. Returns the node that has it now, if the
+  /// request is open.
+  std::optional<peer> pass(const caf::strong_actor_ptr& sender, caf::message_id id, peer from,
+                           peer to);
+  bool is_common(const proxy& remote);
+  void finish_draining_if_possible();
+
+  handle_table& handles_;
+  peer_table& peers_;
+  bool is_draining_ = false;
+  operation* drain_ = nullptr;
   absl::flat_hash_map<key, asked> asked_;
   absl::flat_hash_map<key, protocols::peer_id> owed_; ///< Only a cluster's member keeps these.
 };

@@ -1,5 +1,4 @@
-// The actor broker's way in. Opening an actor message runs users' code, so it waits for a thread
-// that serves.
+#include "actors/services/remote/actor_inbox.hpp"
 
 #include <fmt/format.h>
 
@@ -9,11 +8,6 @@
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors {
-
-using protocols::message_kind;
-using protocols::message_view;
-using protocols::peer_id;
-
 namespace {
 
 /// Adds up what one actor has read of one peer's messages, on whichever threads it does.
@@ -36,62 +30,20 @@ private:
 
 } // namespace
 
-void actor_broker::on(control_arrived arrived) {
-  const peer_id from = arrived.from->id;
-  const auto [attachments, label] = arrived.words;
-  if (attachments != 0 || (!reassembling_.empty() && reassembling_.contains(from))) [[unlikely]] {
-    ++reassembling_[from];
-    tell(links_.at(from).reassembler, arrived);
-  } else if (waiting_.empty() && home().is_served() && stage_ != stage::closed) [[likely]] {
-    open(from, label, arrived.body, {});
-  } else {
-    put_aside({from, whole_message{label, {arrived.body.begin(), arrived.body.end()}}});
-  }
-}
+using protocols::message_kind;
+using protocols::message_view;
+using protocols::peer_id;
 
-void actor_broker::on(message_assembled arrived) {
-  const std::unique_ptr<whole_message> whole{arrived.whole};
-  if (--reassembling_.at(arrived.from) == 0)
-    reassembling_.erase(arrived.from);
-  put_aside({arrived.from, std::move(*whole)});
-}
-
-void actor_broker::put_aside(waiting what) {
-  if (stage_ == stage::closed)
-    return;
-  waiting_.push_back(std::move(what));
-  known_.tasks.schedule(*this);
-  if (!home().is_served())
-    known_.users.summon();
-}
-
-void actor_broker::on(open_waiting /*request*/) {
+void actor_inbox::open(peer_id from, std::uint64_t label, std::span<const std::byte> bytes,
+                       std::span<seam::attachment> attachments) {
   const users_code inside;
-  while (!waiting_.empty()) {
-    auto [from, what] = std::move(waiting_.front());
-    waiting_.pop_front();
-    if (auto* const whole = std::get_if<whole_message>(&what)) {
-      open(from, whole->label, whole->bytes, whole->attachments);
-    } else if (auto* const content = std::get_if<name_message>(&what)) {
-      name_service_.send(name_message_arrived{from, std::move(*content), traffic_});
-    } else {
-      const shared_loss& why = std::get<shared_loss>(what);
-      lose(from, {why->code, fmt::format("{} {}", name_of(from), why->cause)});
-      name_service_.send(messages_ended{from, why});
-    }
-  }
-}
-
-void actor_broker::open(peer_id from, std::uint64_t label, std::span<const std::byte> bytes,
-                        std::span<seam::attachment> attachments) {
-  const users_code inside;
-  peer_state& peer = with(from);
+  peer_state& peer = peers_.with(from);
   message_view mail;
   if (!protocols::read_actor_message(bytes, mail) ||
       (!peer.node && mail.header.kind != message_kind::hello)) [[unlikely]]
-    return break_link(peer, "an actor's message is malformed");
+    return transport_.break_link(peer.id, "an actor's message is malformed");
   for (const protocols::listed_handle& handle : mail.handles)
-    mentioned_.push_back(receive_handle(peer, handle));
+    mentioned_.push_back(proxies_.receive_handle(peer, handle));
   if (mail.header.kind == message_kind::message) [[likely]]
     open_message(peer, caf::message_id{label}, mail, attachments);
   else if (mail.header.kind == message_kind::name_message)
@@ -99,27 +51,23 @@ void actor_broker::open(peer_id from, std::uint64_t label, std::span<const std::
   else
     open_control(peer, label, mail);
   for (const caf::strong_actor_ptr& actor : mentioned_)
-    if (is_own(actor))
-      tidy_registry(actor->id());
+    if (handles_.is_own(actor))
+      handles_.tidy_registry(actor->id());
   mentioned_.clear();
 }
 
-void actor_broker::break_link(peer_state& peer, std::string why) {
-  transport_.break_link(peer.id, std::move(why));
-}
-
-caf::strong_actor_ptr actor_broker::sender_of(peer_state& peer, const message_view& mail) {
+caf::strong_actor_ptr actor_inbox::sender_of(peer_state& peer, const message_view& mail) {
   if (mail.header.form != protocols::sender_form::own)
     return mail.header.form == protocols::sender_form::listed ? mentioned_.front() : nullptr;
   const std::uint64_t id = mail.header.sender;
-  peer_state::seen& sender = see(peer, peer.node, id, {peer.id, id, peer.id});
+  peer_state::seen& sender = proxies_.see(peer, peer.node, id, {peer.id, id, peer.id});
   ++sender.pins;
   return sender.proxy;
 }
 
-caf::mailbox_element_ptr actor_broker::unpack(std::span<const std::byte> content,
-                                              std::span<seam::attachment>& attachments,
-                                              seam::receipt on_read) {
+caf::mailbox_element_ptr actor_inbox::unpack(std::span<const std::byte> content,
+                                             std::span<seam::attachment>& attachments,
+                                             seam::receipt on_read) {
   std::size_t next = 0;
   const auto find = [&](const caf::node_id& node, caf::actor_id id) {
     // The table is in the order of the content, so the search goes on from the last find.
@@ -127,21 +75,21 @@ caf::mailbox_element_ptr actor_broker::unpack(std::span<const std::byte> content
       if (const auto& each = mentioned_[next++ % mentioned_.size()];
           each != nullptr && each->id() == id && each->node() == node)
         return each;
-    caf::strong_actor_ptr ended = make_proxy(node, id, {});
+    caf::strong_actor_ptr ended = proxies_.make_proxy(node, id, {});
     proxy::of(ended).end(caf::make_error(caf::exit_reason::unknown), nullptr);
     return ended;
   };
   return unpacker_.unpack(content, attachments, find, std::move(on_read));
 }
 
-void actor_broker::open_message(peer_state& peer, caf::message_id id, const message_view& mail,
-                                std::span<seam::attachment> attachments) {
+void actor_inbox::open_message(peer_state& peer, caf::message_id id, const message_view& mail,
+                               std::span<seam::attachment> attachments) {
   seam::context* const host = known_.users.scheduling();
   std::uint64_t bytes = mail.content.size();
   for (const seam::attachment& each : attachments)
     bytes += std::visit([](const auto& run) { return run.size(); }, each);
-  ++traffic_.messages_received;
-  traffic_.bytes_received += bytes;
+  ++peers_.traffic.messages_received;
+  peers_.traffic.bytes_received += bytes;
 
   caf::strong_actor_ptr sender = sender_of(peer, mail);
   peer_state::shown* const shown = peer.exports.find(mail.header.target);
@@ -156,25 +104,25 @@ void actor_broker::open_message(peer_state& peer, caf::message_id id, const mess
   }
   if (id.is_response())
     requests_.forget(recipient, id);
-  else if (id.is_request() && !requests_.open().empty() && is_own(sender))
+  else if (id.is_request() && !requests_.open().empty() && handles_.is_own(sender))
     requests_.forget(sender, id); // It has been delegated back, and is answered here.
   if (shown->counter == nullptr) [[unlikely]]
-    shown->counter = std::make_shared<read_counter>(known_.share(this),
+    shown->counter = std::make_shared<read_counter>(known_.share(owner_),
                                                     mail_read{peer.id, mail.header.target, 0});
   seam::receipt on_read{id.is_response() ? nullptr : shown->counter,
                         protocols::message_cost(bytes)};
 
   const auto refuse = [&](errc code, const std::string& why) {
     const fault whole{code, fmt::format("{} cannot take a message from {}: {}",
-                                        name_of(known_.self), name_of(peer.id), why)};
+                                        peers_.name_of(known_.self), peers_.name_of(peer.id), why)};
     if (id.is_response())
       seam::enqueue(*recipient->get(), id, caf::make_message(to_caf_error(whole)), host);
     else if (sender != nullptr)
       send_error(sender, id, to_caf_error(whole), host);
     else
-      complain(whole);
+      outbox_.complain(whole);
   };
-  if (refuses_requests_ && id.is_request()) [[unlikely]]
+  if (requests_.is_draining() && id.is_request()) [[unlikely]]
     return refuse(errc::closed, "it is shutting down");
   caf::mailbox_element_ptr element;
   try {
@@ -182,16 +130,15 @@ void actor_broker::open_message(peer_state& peer, caf::message_id id, const mess
   } catch (const std::exception& failure) {
     return refuse(errc::undecodable, failure.what());
   }
-  if (id.is_request() && known_.is_member && sender != nullptr && !is_own(sender))
+  if (id.is_request() && known_.is_member && sender != nullptr && !handles_.is_own(sender))
     requests_.owe(sender, id, proxy::of(sender).to.through);
   element->mid = id;
   element->sender = std::move(sender);
   recipient->get()->enqueue(std::move(element), host);
 }
 
-void actor_broker::open_name_message(peer_state& peer, std::uint64_t label,
-                                     const message_view& mail,
-                                     std::span<seam::attachment> attachments) {
+void actor_inbox::open_name_message(peer_state& peer, std::uint64_t label, const message_view& mail,
+                                    std::span<seam::attachment> attachments) {
   name_message content{static_cast<name_message_kind>(mail.header.target), label};
   const bool needs_full_key = content.kind == name_message_kind::join ||
                               content.kind == name_message_kind::claim ||
@@ -199,7 +146,7 @@ void actor_broker::open_name_message(peer_state& peer, std::uint64_t label,
   if (needs_full_key && known_.control.is_restricted(peer.id)) {
     content.failure = errc::not_permitted;
     content.text = "a key for clients only lets its holder look up and message actors";
-    return name_service_.send(name_message_arrived{peer.id, std::move(content), traffic_});
+    return name_service.send(name_message_arrived{peer.id, std::move(content), peers_.traffic});
   }
   peer.in_cluster = peer.in_cluster || content.kind == name_message_kind::join;
   try {
@@ -208,7 +155,7 @@ void actor_broker::open_name_message(peer_state& peer, std::uint64_t label,
     const seam::content& parts = element->content();
     if (!parts.match_elements<std::string, std::uint8_t, caf::strong_actor_ptr,
                               std::set<std::string>>())
-      return break_link(peer, "a message of the name service is malformed");
+      return transport_.break_link(peer.id, "a message of the name service is malformed");
     content.text = parts.get_as<std::string>(0);
     if (const auto code = parts.get_as<std::uint8_t>(1))
       content.failure = errc{code};
@@ -217,18 +164,19 @@ void actor_broker::open_name_message(peer_state& peer, std::uint64_t label,
     content.arguments = seam::content_of(*unpack(rest, attachments));
   } catch (const std::exception& failure) {
     content.failure = errc::undecodable;
-    content.text = fmt::format("{} cannot take it: {}", name_of(known_.self), failure.what());
+    content.text =
+        fmt::format("{} cannot take it: {}", peers_.name_of(known_.self), failure.what());
   }
-  name_service_.send(name_message_arrived{peer.id, std::move(content), traffic_});
+  name_service.send(name_message_arrived{peer.id, std::move(content), peers_.traffic});
 }
 
-void actor_broker::open_control(peer_state& peer, std::uint64_t label, const message_view& mail) {
+void actor_inbox::open_control(peer_state& peer, std::uint64_t label, const message_view& mail) {
   const std::uint64_t target = mail.header.target;
   switch (mail.header.kind) {
   case message_kind::hello:
     if (target != seam::major_version)
-      return break_link(peer, fmt::format("one end has CAF {}, and the other CAF {}", target,
-                                          seam::major_version));
+      return transport_.break_link(peer.id, fmt::format("one end has CAF {}, and the other CAF {}",
+                                                        target, seam::major_version));
     peer.node = seam::load_node(mail.content);
     return;
   case message_kind::link:
@@ -252,23 +200,23 @@ void actor_broker::open_control(peer_state& peer, std::uint64_t label, const mes
       reason = to_caf_error(
           {errc::undecodable, fmt::format("its exit reason cannot be read: {}", failure.what())});
     }
-    return end_proxy(peer, target, reason, nullptr);
+    return proxies_.end_proxy(peer, target, reason, nullptr);
   }
   case message_kind::release:
   case message_kind::forget:
-    return unpin(peer, target, label, mail.header.kind == message_kind::forget);
+    return handles_.unpin(peer, target, label, mail.header.kind == message_kind::forget);
   case message_kind::read:
     if (peer_state::seen* const seen = peer.imports.find(target)) {
       seen->window.note_read(label);
-      send_held(peer, *seen, known_.settings.actor_window);
+      outbox_.send_held(peer, *seen, known_.settings.actor_window);
     }
     return;
   case message_kind::passed:
-    return on_passed(peer, target, caf::message_id{label}, peer_id{mail.header.sender});
+    return requests_.on_passed(peer, target, caf::message_id{label}, peer_id{mail.header.sender});
   case message_kind::adopt:
-    return on_adopt(peer, target);
+    return proxies_.on_adopt(peer, target);
   case message_kind::adopted:
-    return on_adopted(peer, target, label);
+    return proxies_.on_adopted(peer, target, label);
   case message_kind::message:
   case message_kind::name_message:
     return;

@@ -1,0 +1,185 @@
+#include "actors/services/remote/actor_outbox.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/services/remote/actor_broker.hpp"
+#include "protocols/quantities.hpp"
+
+namespace troupe::actors {
+
+using protocols::message_kind;
+
+void actor_outbox::post(message_ptr mail, const fault* unfit) {
+  const caf::message_id id{mail->label};
+  if (requests_.owes() && mail->header.kind == message_kind::message && id.is_response())
+    requests_.settle(mail->recipient, id);
+  peer_state* const peer = peers_.find_peer(mail->to);
+  if (peer == nullptr || !is_open_) [[unlikely]]
+    return drop(*mail);
+  peer_state::seen* const recipient = peer->imports.find(mail->header.target);
+  if (recipient == nullptr || recipient->proxy != mail->recipient) [[unlikely]]
+    return drop(*mail);
+  if (unfit != nullptr) [[unlikely]]
+    return refuse(*mail, *unfit);
+  const std::uint64_t limit = known_.settings.actor_queue;
+  const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
+  const bool its_full = !caf::message_id{mail->label}.is_response() &&
+                        recipient->window.held_cost() != 0 &&
+                        recipient->window.held_cost() + mail->cost > limit / 4;
+  if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
+    ++peers_.traffic.messages_refused;
+    return refuse(*mail, {errc::limit_exceeded,
+                          fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
+                                      "actor; wait for node.room_for",
+                                      all_full ? peer->queued : recipient->window.held_cost(),
+                                      all_full ? "it" : "that actor",
+                                      known_.settings.origin_of("actor_queue"),
+                                      protocols::format_size(limit))});
+  }
+  admit(*peer, *recipient, std::move(mail));
+}
+
+/// The sender is told; or, in place of a response, the requester.
+void actor_outbox::refuse(actor_message& mail, const fault& why) {
+  const caf::message_id id{mail.label};
+  const fault whole{why.code,
+                    fmt::format("{}: cannot send a message to {}: {}", peers_.name_of(known_.self),
+                                peers_.name_of(mail.to), why.cause)};
+  if (id.is_response()) {
+    auto instead = make_actor_message(mail.header.kind, mail.to, mail.header.target, mail.label);
+    pack_into(*instead, known_.system, caf::make_message(to_caf_error(whole)));
+    instead->recipient = mail.recipient;
+    instead->sender = mail.sender;
+    instead->exempt = true;
+    post(std::move(instead), nullptr);
+  } else if (mail.sender == nullptr ||
+             mail.sender->get()->getf(caf::abstract_actor::is_terminated_flag)) {
+    complain(whole);
+  } else {
+    // By default the error ends its sender, and CAF says nothing.
+    if (why.code == errc::undecodable && !id.is_request() && complained_.insert(why.code).second)
+      known_.log.warning("{}", whole.cause);
+    send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
+  }
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      handles_.tidy_registry(handle.id);
+}
+
+/// As for a local actor that has ended, only a request is answered.
+void actor_outbox::drop(actor_message& mail) {
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      handles_.tidy_registry(handle.id);
+  const caf::message_id id{mail.label};
+  if (mail.header.kind != message_kind::message || !id.is_request())
+    return;
+  requests_.forget(mail.sender, id);
+  const auto& cut_off = proxy::of(mail.recipient).cut_off;
+  caf::error why = caf::make_error(caf::sec::request_receiver_down);
+  if (cut_off != nullptr)
+    why = to_caf_error(*cut_off);
+  else if (!is_open_)
+    why = to_caf_error({errc::closed, node_closed().cause});
+  send_error(mail.sender, id, std::move(why), known_.users.scheduling());
+}
+
+/// Nobody can be told of these, so the first of each kind is printed.
+void actor_outbox::complain(const fault& why) {
+  if (complained_.insert(why.code).second)
+    known_.log.warning("{} (it has no sender to tell)", why.cause);
+}
+
+void actor_outbox::admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail) {
+  const caf::message_id id{mail->label};
+  const bool is_message = mail->header.kind == message_kind::message;
+  recipient.used = true;
+  peer.queued += mail->cost;
+  peers_.traffic.bytes_queued += mail->cost;
+  if (is_message && id.is_request())
+    requests_.track(peer, *mail);
+  if (is_message && id.is_response()) {
+    if (!peer.held_by_sender.empty() && peer.held_by_sender.contains(mail->sender.get()))
+        [[unlikely]]
+      for (message_ptr& earlier : recipient.window.take_all_of(mail->sender.get()))
+        peers_.transmit(peer, note_unheld(peer, std::move(earlier)));
+    return peers_.transmit(peer, std::move(mail));
+  }
+  const std::uint64_t cost = mail->cost;
+  if (recipient.window.admit(cost, is_message, known_.settings.actor_window)) [[likely]]
+    return peers_.transmit(peer, std::move(mail));
+  const caf::actor_control_block* const sender = mail->sender.get();
+  ++peer.held_by_sender[sender];
+  recipient.window.hold({std::move(mail), sender, cost, is_message});
+}
+
+message_ptr actor_outbox::note_unheld(peer_state& peer, message_ptr mail) {
+  const auto count = peer.held_by_sender.find(mail->sender.get());
+  if (--count->second != 0)
+    return mail;
+  peer.held_by_sender.erase(count);
+  // Its end has waited for this actor message, and comes round again behind it.
+  const std::uint64_t number = handles_.number_of(mail->sender);
+  if (const auto* const shown = peer.exports.find(number); shown != nullptr && shown->ended)
+    tell(owner_, actor_ended{peer.id, number, *shown->ended});
+  return mail;
+}
+
+void actor_outbox::send_held(peer_state& peer, peer_state::seen& recipient, std::uint64_t window) {
+  while (auto next = recipient.window.next(window))
+    peers_.transmit(peer, note_unheld(peer, std::move(*next)));
+}
+
+/// The queue's limit still bounds what this leaves in a mailbox.
+void actor_outbox::send_all_held(peer_state& peer) {
+  for (auto& [number, seen] : peer.imports)
+    send_held(peer, seen, protocols::open_window);
+}
+
+void actor_outbox::send(peer to, name_message content) {
+  auto mail = make_actor_message(message_kind::name_message, to,
+                                 static_cast<std::uint64_t>(content.kind), content.number);
+  mail->element = seam::make_element(caf::make_message(
+      std::move(content.text), static_cast<std::uint8_t>(content.failure.value_or(errc{})),
+      std::move(content.actor), std::move(content.interface)));
+  mail->arguments = std::move(content.arguments);
+  // CAF 0.17 would hide a failure to read a message inside a message, so there are two parts.
+  pack_into(*mail, known_.system, mail->element->content());
+  mail->header.sender = mail->packed.bytes.size() - sizeof mail->header;
+  pack_into(*mail, known_.system, mail->arguments);
+
+  mail->cost = 0;
+  peer_state& peer = peers_.with(to);
+  peer.in_cluster = peer.in_cluster || content.kind == name_message_kind::join;
+  peers_.transmit(peer, std::move(mail));
+}
+
+void actor_outbox::report(actor_ended ended) {
+  peer_state* const peer = peers_.find_peer(ended.id);
+  peer_state::shown* const shown = peer != nullptr ? peer->exports.find(ended.number) : nullptr;
+  if (shown == nullptr)
+    return;
+  if (const auto actor = shown->watch.actor();
+      actor != nullptr && peer->held_by_sender.contains(actor.get())) {
+    shown->ended = std::move(ended.reason);
+    return;
+  }
+  peers_.report_end(*peer, ended.number, ended.reason);
+  handles_.unpin(*peer, ended.number, shown->pins, true);
+}
+
+void actor_outbox::drop_held(peer_state& peer, peer_state::seen& recipient) {
+  while (auto held = recipient.window.next(protocols::open_window)) {
+    const message_ptr mail = note_unheld(peer, std::move(*held));
+    peers_.unqueue(peer, mail->cost);
+    drop(*mail);
+  }
+}
+
+void actor_outbox::close() {
+  is_open_ = false;
+  for (auto& [id, peer] : peers_)
+    send_all_held(peer);
+}
+
+} // namespace troupe::actors

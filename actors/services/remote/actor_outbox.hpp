@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "actors/services/remote/request_table.hpp"
+
+namespace troupe::actors {
+
+/// The actor broker's way out. It refuses a message that would overfill its peer's queue, and holds
+/// one back while its recipient's window is full.
+class actor_outbox : actor_part {
+public:
+  actor_outbox(const environment& known, actor_broker* owner, handle_table& handles,
+               peer_table& peers, request_table& requests) noexcept
+      : actor_part{known}, owner_{owner}, handles_{handles}, peers_{peers}, requests_{requests} {}
+
+  /// With a fault that makes it `unfit`, the message is only refused.
+  void post(message_ptr mail, const fault* unfit);
+
+  /// Throws `troupe::error` if it cannot be packed.
+  void send(peer to, name_message content);
+
+  /// The peer hears of the end after the actor's last message.
+  void report(actor_ended ended);
+
+  void send_held(peer_state& peer, peer_state::seen& recipient, std::uint64_t window);
+  void send_all_held(peer_state& peer);
+  void drop_held(peer_state& peer, peer_state::seen& recipient);
+  void complain(const fault& why);
+
+  bool is_open() const noexcept { return is_open_; }
+  void close();
+
+private:
+  [[gnu::noinline]] void refuse(actor_message& mail, const fault& why);
+  [[gnu::noinline]] void drop(actor_message& mail);
+  void admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail);
+  message_ptr note_unheld(peer_state& peer, message_ptr mail);
+
+  actor_broker* owner_;
+  handle_table& handles_;
+  peer_table& peers_;
+  request_table& requests_;
+  bool is_open_ = true;
+  std::set<errc> complained_;
+};
+
+} // namespace troupe::actors
