@@ -12,14 +12,14 @@ namespace troupe::actors {
 
 class stream_registry;
 
-/// What a buffer takes, so that the next is aligned too.
+/// The bytes that a buffer takes, so that the next buffer is aligned too.
 constexpr std::size_t stride_of(std::size_t block_size) noexcept {
   return (block_size + 63) & ~std::size_t{63};
 }
 
 /// One end of a stream, as its caller has made it. It never changes.
 struct stream_plan {
-  std::uint64_t id; ///< Also its number as a writer.
+  std::uint64_t id; ///< Also the writer's number.
   std::string name;
   std::uint64_t name_key;
   stream_options options;
@@ -31,16 +31,6 @@ struct stream_plan {
   bool reads() const noexcept { return options.open || !options.from.partners().empty(); }
   bool writes() const noexcept { return !options.to.partners().empty(); }
   std::size_t stride() const noexcept { return stride_of(options.block_size); }
-};
-
-/// How a writer has ended.
-struct writer_end {
-  std::uint64_t blocks;
-  bool is_clean;
-
-  static writer_end of(const streams::control_message& said) noexcept {
-    return {said.amount, said.what == streams::control_message::purpose::end};
-  }
 };
 
 // clang-format off
@@ -55,23 +45,16 @@ struct stop_reading { std::uint64_t stream; bool is_orderly; };
 struct drop_stream { std::uint64_t stream; };                  ///< Its last handle has gone.
 
 // To the stream registry.
-/// It runs `action` at that time, or when the node closes.
+/// The registry runs `action` at that time, or when the node closes.
 struct run_later { timers::clock::time_point when; std::function<void()> action; };
 struct stream_flushed {};                                      ///< Answers `drain`.
-struct reader_ended { std::uint64_t stream; };                 ///< It has nothing left to do.
+struct reader_ended { std::uint64_t stream; };                 ///< The reader has no receive left.
 struct writer_ended { std::uint64_t stream; };
-
 
 // To a stream's actors.
 struct control_heard { peer from; streams::control_message said; };
-struct add_writer { peer from; std::uint64_t writer; std::uint64_t block_size;
-                    std::optional<writer_end> end = {}; };
+struct add_writer { streams::attach_request request; };
 // clang-format on
-
-inline void send_stream_control(const service_context& transport, peer to,
-                                const streams::control_message& said) {
-  transport.send(to, said);
-}
 
 inline fault stream_closed() {
   return {errc::closed, "it has been closed"};

@@ -13,7 +13,7 @@ struct stream_operation : operation {
     room,
     flush,
     close,
-    census, ///< Of the lost readers.
+    census, ///< Lists the lost readers.
     borrow,
     read,
     find, ///< Looks for an open stream on other nodes.
@@ -27,8 +27,8 @@ struct stream_operation : operation {
   bool is_for_inputs() const noexcept { return what == action::borrow || what == action::read; }
 
   action what;
-  bool waits;           ///< If not, it is cancelled unless it can finish at once.
-  std::uint64_t stream; ///< Its id, unless it is yet to be found.
+  bool waits;           ///< If not, the call is cancelled unless it can finish at once.
+  std::uint64_t stream; ///< The stream's id, except in a `find`.
   remembered_name name;
 };
 

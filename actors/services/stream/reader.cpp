@@ -1,6 +1,7 @@
-// How a stream's blocks reach those who have asked for them.
-
 #include "actors/services/stream/reader.hpp"
+
+#include <algorithm>
+#include <cstdlib>
 
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
@@ -17,29 +18,93 @@ namespace {
 /// Far more than it costs to wake the progress thread.
 constexpr std::chrono::microseconds long_absence{500};
 
+block block_of_stream_event(const streams::input_table::event& ended) {
+  return {.kind = ended.why ? block_kind::writer_lost : block_kind::writer_closed,
+          .writer = ended.writer,
+          .reason = ended.why ? ended.why->cause : ""};
+}
+
 } // namespace
 
+stream_reader::stream_reader(caf::actor_config& config, const service_context& transport,
+                             stream_registry* registry, std::shared_ptr<const stream_plan> plan)
+    : service_actor{config, transport}, registry_{registry}, plan_{std::move(plan)},
+      inputs_{*this,
+              {plan_->options.open, plan_->options.block_size, plan_->stride(),
+               plan_->input_buffers, plan_->input_memory, plan_->options.reading,
+               plan_->options.seed},
+              plan_->options.from.partners()} {}
+
+std::shared_ptr<std::byte> stream_reader::allocate_buffers(std::size_t bytes) {
+  return {static_cast<std::byte*>(std::aligned_alloc(64, bytes)), &std::free};
+}
+
+void* stream_reader::post_receive(std::uint64_t number, peer writer, std::uint64_t context,
+                                  std::byte* memory) {
+  transfer& op = make_transfer(operation::type::receive, writer, context, any_tag,
+                               {memory, plan_->options.block_size});
+  transport_.start(op.report_to(this, number));
+  return &op;
+}
+
+streams::input_table::receive_result stream_reader::collect_receive(void* handle) {
+  const transfer_ptr op{static_cast<transfer*>(handle)};
+  if (const fault* const why = op->failure())
+    return {.failure = why->code};
+  return {op->where.base, op->bytes, op->tag};
+}
+
+void stream_reader::on(const open_stream& /*request*/) {
+  for (const peer each : inputs_.awaited())
+    transport_.watch(each);
+}
+
+void stream_reader::on(const add_writer& writer) {
+  inputs_.attach(writer.request);
+  advance();
+}
+
+void stream_reader::on(control_heard heard) {
+  if (inputs_.hear_end(heard.from, heard.said))
+    advance();
+}
+
+void stream_reader::on(transfer_done block) {
+  inputs_.land(block.op->cookie, block.op);
+  advance();
+}
+
+void stream_reader::on(return_block block) {
+  if (inputs_.give_back(block.input, block.memory))
+    advance();
+}
+
+void stream_reader::on(const peer_down& peer) {
+  inputs_.lose(peer.id, peer.why->cause);
+  advance();
+}
+
 void stream_reader::on(start_operation call) {
-  if (!stream_call_of(*call.op).waits && !has_news())
+  if (!stream_call_of(*call.op).waits && !inputs_.is_readable())
     return fail(known_, *call.op, cancellation(errc::cancelled));
   if (const auto served = std::exchange(served_at_, std::nullopt))
     is_caller_slow_ = std::chrono::steady_clock::now() - *served > long_absence;
-  takers_.push_back({call.op});
+  consumers_.push_back({call.op});
   advance();
 }
 
 void stream_reader::on(add_demand request) {
-  if (!takers_.empty() && takers_.back().actor == request.actor) {
-    std::size_t& blocks = takers_.back().blocks;
+  if (!consumers_.empty() && consumers_.back().actor == request.actor) {
+    std::size_t& blocks = consumers_.back().blocks;
     blocks += std::min(request.blocks, ~blocks);
   } else {
-    takers_.push_back({nullptr, std::move(request.actor), request.blocks});
+    consumers_.push_back({nullptr, std::move(request.actor), request.blocks});
   }
   advance();
 }
 
 void stream_reader::on(cancel request) {
-  if (std::erase_if(takers_, [&](const taker& each) { return each.op == request.op; }) != 0)
+  if (std::erase_if(consumers_, [&](const consumer& each) { return each.op == request.op; }) != 0)
     fail(known_, *request.op, cancellation(request.why));
   release(*request.op);
 }
@@ -50,36 +115,46 @@ void stream_reader::send_to(caf::abstract_actor& actor, Content content) {
                 known_.users.scheduling());
 }
 
-bool stream_reader::has_news() const noexcept {
-  return !flow_.empty() || !events_.empty() ||
-         (!plan_->options.open && live_ == 0 && awaited_.empty());
+void stream_reader::on(stop_reading request) {
+  inputs_.stop(request.is_orderly);
+  {
+    const users_code inside;
+    for (const consumer& each : std::exchange(consumers_, {}))
+      if (each.op != nullptr)
+        fail(known_, *each.op, stream_closed());
+      else
+        send_to(*each.actor->get(), block{.reason = stream_closed().cause});
+  }
+  advance();
 }
 
 void stream_reader::advance() {
   // Dropping the last reference to a user's actor runs its destructor.
   const users_code inside;
-  for (admit_writers(); !takers_.empty() && has_news(); admit_writers()) {
-    taker next = std::move(takers_.front());
-    takers_.pop_front();
+  for (inputs_.admit_writers(); !consumers_.empty() && inputs_.is_readable();
+       inputs_.admit_writers()) {
+    consumer next = std::move(consumers_.front());
+    consumers_.pop_front();
     if (next.op != nullptr)
       serve(*next.op);
     else if (serve(next))
-      takers_.push_back(std::move(next));
+      consumers_.push_back(std::move(next));
   }
-  if (is_stopped_ && inputs_.empty() && !std::exchange(has_ended_, true))
+  if (inputs_.is_finished() && !std::exchange(has_ended_, true))
     tell(registry_, reader_ended{plan_->id});
 }
 
 void stream_reader::serve(operation& op) {
   auto& result = result_of<block>(op);
-  if (!events_.empty()) {
+  if (inputs_.has_event()) {
+    const streams::input_table::event ended = inputs_.take_event();
     if (!plan_->options.open)
-      note_fault(op, *events_.front().why);
-    result = take_event();
-  } else if (flow_.empty()) {
-    if (first_loss_)
-      note_fault(op, *first_loss_);
-  } else if (const streams::inflow::tagged_block next = flow_.choose();
+      note_fault(op, *ended.why);
+    result = block_of_stream_event(ended);
+  } else if (!inputs_.has_block()) {
+    if (const auto& loss = inputs_.first_loss())
+      note_fault(op, *loss);
+  } else if (const streams::input_table::ready_block next = inputs_.choose();
              stream_call_of(op).what == stream_operation::action::borrow) {
     result = lend(next);
   } else if (next.bytes > op.where.size) {
@@ -89,11 +164,9 @@ void stream_reader::serve(operation& op) {
                                 "read",
                                 next.bytes, op.where.size)});
   } else {
-    const auto from = inputs_.find(next.input);
-    result = {block_kind::data, from->second.writer, next.key, next.bytes};
+    result = {block_kind::data, next.source().writer, next.key, next.bytes};
     protocols::unpack({next.memory, next.bytes}, op.where);
-    flow_.take(next);
-    acknowledge(from, next.memory);
+    inputs_.consume(next);
   }
   if (op.failure() == nullptr)
     op.bytes = result.bytes;
@@ -105,71 +178,41 @@ void stream_reader::serve(operation& op) {
 }
 
 /// Returns whether the actor wants more.
-bool stream_reader::serve(taker& demand) {
+bool stream_reader::serve(consumer& demand) {
   caf::abstract_actor& actor = *demand.actor->get();
   if (actor.getf(caf::abstract_actor::is_terminated_flag))
     return false;
-  if (events_.empty() && flow_.empty()) {
-    if (first_loss_)
-      send_to(actor, detail::to_caf_error({first_loss_->code,
-                                           fmt::format("the stream {:?} has not ended cleanly: {}",
-                                                       plan_->name, first_loss_->cause)}));
+  if (!inputs_.has_event() && !inputs_.has_block()) {
+    if (const auto& loss = inputs_.first_loss())
+      send_to(actor, detail::to_caf_error(
+                         {loss->code, fmt::format("the stream {:?} has not ended cleanly: {}",
+                                                  plan_->name, loss->cause)}));
     else
       send_to(actor, block{});
-    // However often it has asked, an actor gets one end.
-    std::erase_if(takers_, [&](const taker& each) { return each.actor == demand.actor; });
+    // An actor gets the end once, however often that actor has asked.
+    std::erase_if(consumers_, [&](const consumer& each) { return each.actor == demand.actor; });
     return false;
   }
-  send_to(actor, events_.empty() ? lend(flow_.choose()) : take_event());
+  send_to(actor, inputs_.has_event() ? block_of_stream_event(inputs_.take_event())
+                                     : lend(inputs_.choose()));
   return --demand.blocks != 0;
 }
 
-block stream_reader::lend(const streams::inflow::tagged_block& next) {
-  const auto from = inputs_.find(next.input);
-  input& its = from->second;
+block stream_reader::lend(const streams::input_table::ready_block& next) {
   const auto give_back = [node = known_.share(transport_.node), registry = registry_,
-                          keep = its.memory, stream = plan_->id,
+                          keep = next.source().memory, stream = plan_->id,
                           number = next.input](std::byte* memory) {
     node.post(forward<stream_registry, return_block>{registry, {stream, number, memory}});
   };
-  block lent{block_kind::data, its.writer, next.key, next.bytes,
+  block lent{block_kind::data, next.source().writer, next.key, next.bytes,
              detail::access::make_buffer({next.memory, give_back}, next.bytes)};
-  ++its.lent;
-  flow_.take(next);
-  review(from);
+  inputs_.lend(next);
   return lent;
 }
 
-block stream_reader::take_event() {
-  const event first = std::move(events_.front());
-  events_.pop_front();
-  return {.kind = first.why ? block_kind::writer_lost : block_kind::writer_closed,
-          .writer = first.writer,
-          .reason = first.why ? first.why->cause : ""};
-}
-
-void stream_reader::fail_takers() {
-  const users_code inside;
-  for (const taker& each : std::exchange(takers_, {}))
-    if (each.op != nullptr)
-      fail(known_, *each.op, stream_closed());
-    else
-      send_to(*each.actor->get(), block{.reason = stream_closed().cause});
-}
-
 void stream_reader::on(const report_waits& request) {
-  std::vector<std::string> writers;
-  for (const peer each : awaited_)
-    writers.push_back(known_.partitions.name_of(each) + ", which has not made its end");
-  for (const auto& [number, each] : inputs_)
-    if (!each.is_over)
-      writers.push_back(known_.partitions.name_of(each.writer) +
-                        (each.lent == each.buffers ? ", whose buffers are all borrowed" : ""));
-  writers.resize(std::min<std::size_t>(writers.size(), 8));
-  const std::string detail = writers.empty()
-                                 ? "it has no writer"
-                                 : fmt::format("it waits for {}", fmt::join(writers, "; "));
-  for (const taker& each : takers_) {
+  const std::string detail = inputs_.describe_waits();
+  for (const consumer& each : consumers_) {
     if (each.op != nullptr)
       request.report->add(*each.op, detail);
     else

@@ -1,6 +1,8 @@
-// The stream registry's part in this node's own streams.
-
 #include "actors/services/stream/registry.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
 
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
@@ -19,13 +21,6 @@ std::string stream_operation::describe() const {
   return fmt::format("{} the stream {:?}", calls.at(static_cast<std::size_t>(what)), name.text());
 }
 
-stream_registry::reading* stream_registry::reader_named(std::uint64_t name) {
-  for (auto [each, last] = names_.equal_range(name); each != last; ++each)
-    if (reading& found = readers_.at(each->second); !found.is_stopped)
-      return &found;
-  return nullptr;
-}
-
 stream_reader* stream_registry::reader_of(std::uint64_t stream) const {
   const auto found = readers_.find(stream);
   return found != readers_.end() && !found->second.is_stopped ? found->second.actor : nullptr;
@@ -38,22 +33,15 @@ stream_writer* stream_registry::writer_of(std::uint64_t stream) const {
 
 void stream_registry::on(const open_stream& request) {
   const stream_plan& plan = *request.plan;
-  if (is_closed_)
+  if (directory_.is_closed())
     return;
   if (plan.reads()) {
-    reading& its = readers_[plan.id] = {
-        &home().spawn<stream_reader>(transport_, this, request.plan), request.plan};
-    names_.emplace(plan.name_key, plan.id);
-    for (const peer each : plan.options.from.partners())
-      its.mapped[each] = false;
-    std::vector<add_writer> early;
-    for (auto [each, last] = early_.equal_range(plan.name_key); each != last;
-         each = early_.erase(each))
-      early.push_back(each->second);
-    for (const add_writer& each : early)
-      if (const auto refusal = attach_writer(plan.name_key, each))
-        send_stream_control(transport_, each.from, {*refusal, 0, each.writer});
-    tell(its.actor, request);
+    auto* const actor = &home().spawn<stream_reader>(transport_, this, request.plan);
+    readers_[plan.id] = {actor};
+    for (const streams::attach_request& early : directory_.add_reader(
+             plan.id, plan.name_key, plan.options.open, plan.options.from.partners()))
+      attach_writer(plan.name_key, early);
+    tell(actor, request);
   }
   if (plan.writes())
     tell(writers_[plan.id] = &home().spawn<stream_writer>(transport_, this, request.plan), request);
@@ -61,9 +49,8 @@ void stream_registry::on(const open_stream& request) {
 
 void stream_registry::on(start_operation call) {
   stream_operation& op = stream_call_of(*call.op);
-  if (is_closed_ && op.what != stream_operation::action::census) {
+  if (directory_.is_closed() && op.what != stream_operation::action::census) {
     fail(known_, op, node_closed());
-
   } else if (op.what == stream_operation::action::find) {
     const std::uint64_t name = protocols::name_hash(op.name.text());
     finds_.emplace(name, &op);
@@ -124,9 +111,7 @@ void stream_registry::on(stop_reading request) {
     return;
   reading& its = readers_.at(request.stream);
   its.is_stopped = true;
-  for (const auto& [writer, has_attached] : its.mapped)
-    if (!has_attached)
-      missed_.emplace(its.plan->name_key, writer);
+  directory_.stop_reader(request.stream);
   tell(its.actor, request);
 }
 
@@ -136,11 +121,8 @@ void stream_registry::on(drop_stream handle) {
 }
 
 void stream_registry::on(reader_ended reader) {
-  const auto ended = readers_.extract(reader.stream);
-  const auto [first, last] = names_.equal_range(ended.mapped().plan->name_key);
-  names_.erase(
-      std::find_if(first, last, [&](const auto& each) { return each.second == reader.stream; }));
-  home().dismiss(*ended.mapped().actor);
+  directory_.remove_reader(reader.stream);
+  home().dismiss(*readers_.extract(reader.stream).mapped().actor);
   known_.progress.poll_before_leaving();
 }
 
@@ -151,12 +133,12 @@ void stream_registry::on(writer_ended writer) {
 
 /// Readers stop first, or two nodes that write to each other would both wait.
 void stream_registry::on(drain request) {
-  is_closed_ = true;
+  const std::vector<streams::attach_request> early = directory_.close();
   for (const auto& [stream, its] : readers_)
     on(stop_reading{stream, true});
-  for (const auto& [name, each] : std::exchange(early_, {}))
-    send_stream_control(transport_, each.from,
-                        {streams::control_message::purpose::leave, 0, each.writer});
+  for (const streams::attach_request& each : early)
+    transport_.send(each.from, streams::control_message{streams::control_message::purpose::leave, 0,
+                                                        each.writer});
   for (const auto& [name, op] : std::exchange(finds_, {}))
     fail(known_, *op, node_closed());
   for (const auto& [cookie, action] : std::exchange(timed_, {}))
@@ -174,7 +156,7 @@ void stream_registry::on(stream_flushed /*writer*/) {
 }
 
 void stream_registry::on(run_later request) {
-  if (is_closed_)
+  if (directory_.is_closed())
     return request.action();
   timed_.emplace(++last_cookie_, std::move(request.action));
   known_.progress.clocks().set(request.when, this, last_cookie_);
@@ -192,6 +174,60 @@ void stream_registry::on(const report_waits& request) {
     tell(each.actor, request);
   for (const auto& [stream, actor] : writers_)
     tell(actor, request);
+}
+
+void stream_registry::on(control_arrived message) {
+  using enum streams::control_message::purpose;
+  const auto decoded = transport_.read<streams::control_message>(message, "a stream");
+  if (!decoded)
+    return;
+  const streams::control_message& said = *decoded;
+  const peer from = message.from->id;
+  if (said.what == attach) {
+    attach_writer(said.name, {from, said.writer, said.amount});
+  } else if (said.what == end || said.what == abandon) {
+    for (const std::uint64_t stream : directory_.hear_end(from, said))
+      tell(readers_.at(stream).actor, control_heard{from, said});
+  } else if (said.what == streams::control_message::purpose::seek) {
+    if (directory_.has_open_reader(said.name))
+      transport_.send(from, streams::control_message{found, said.name});
+  } else if (said.what == found) {
+    while (const auto find = finds_.extract(said.name)) {
+      result_of<peer>(*find.mapped()) = from;
+      finish(known_, *find.mapped());
+    }
+  } else if (stream_writer* const actor = writer_of(said.writer)) {
+    tell(actor, control_heard{from, said});
+  }
+}
+
+void stream_registry::attach_writer(std::uint64_t name, const streams::attach_request& request) {
+  const auto [reader, refusal] = directory_.attach(name, request);
+  if (reader)
+    tell(readers_.at(*reader).actor, add_writer{request});
+  else if (refusal)
+    transport_.send(request.from, streams::control_message{*refusal, 0, request.writer});
+}
+
+void stream_registry::on(const peer_down& peer) {
+  directory_.lose(peer.id);
+  for (const auto& [stream, its] : readers_)
+    tell(its.actor, peer);
+  for (const auto& [stream, actor] : writers_)
+    tell(actor, peer);
+}
+
+/// Repeats the question, so that no node has to remember it, and new members hear it.
+void stream_registry::seek(std::uint64_t name, std::chrono::milliseconds interval) {
+  const streams::control_message question{streams::control_message::purpose::seek, name};
+  for (const member& each : members_.get())
+    transport_.send(each.id, question);
+  for (int rank = 0; !known_.is_member && rank < known_.universe.size; ++rank)
+    transport_.send(known_.universe.peer_of(rank), question);
+  on(run_later{timers::clock::now() + interval, [this, name, interval] {
+                 if (finds_.contains(name))
+                   seek(name, std::min(2 * interval, std::chrono::milliseconds{500}));
+               }});
 }
 
 } // namespace troupe::actors

@@ -1,10 +1,9 @@
-// How a stream's blocks get a buffer, and leave.
-
 #include "actors/services/stream/writer.hpp"
 
 #include <algorithm>
 
 #include "actors/runtime/access.hpp"
+#include "actors/services/stream/registry.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/shape.hpp"
 
@@ -13,31 +12,22 @@ namespace troupe::actors {
 stream_writer::stream_writer(caf::actor_config& config, const service_context& transport,
                              stream_registry* registry, std::shared_ptr<const stream_plan> plan)
     : service_actor{config, transport}, registry_{registry}, plan_{std::move(plan)},
-      flow_{plan_->options.to.partners().size(), plan_->options.writing, plan_->output_buffers,
-            plan_->options.seed + static_cast<std::uint64_t>(known_.universe.rank_of(known_.self))},
-      serials_(plan_->output_buffers) {
-  for (const peer each : plan_->options.to.partners()) {
-    indices_[each] = outputs_.size();
-    outputs_.push_back({each});
-  }
-  for (std::size_t slot = plan_->output_buffers; slot-- > 0;)
-    free_.push_back(slot);
-}
-
-void stream_writer::on(const open_stream& /*request*/) {
-  for (const output& each : outputs_) {
-    say(each, streams::control_message::purpose::attach, plan_->options.block_size);
-    transport_.watch(each.reader);
-  }
-}
+      outputs_{
+          *this,
+          {plan_->name_key, plan_->id, plan_->options.block_size, plan_->output_buffers,
+           plan_->options.writing,
+           plan_->options.seed + static_cast<std::uint64_t>(known_.universe.rank_of(known_.self))},
+          plan_->options.to.partners()} {}
 
 void stream_writer::on(start_operation call) {
   stream_operation& op = stream_call_of(*call.op);
-  if (op.what == stream_operation::action::census)
-    return list_lost(op);
+  if (op.what == stream_operation::action::census) {
+    result_of<std::vector<lost_reader>>(op) = outputs_.lost_readers();
+    return finish(known_, op);
+  }
   if (op.what == stream_operation::action::close) {
     closes_.push_back(&op);
-    is_clean_ = true;
+    outputs_.mark_clean();
     start_closing();
   } else if (op.what == stream_operation::action::flush) {
     const auto is_write = [](operation* each) {
@@ -55,8 +45,10 @@ void stream_writer::on(start_operation call) {
 
 void stream_writer::on(cancel request) {
   operation& op = *request.op;
-  const auto is_it = [&](const auto& flush) { return flush.first == &op; };
-  if (std::erase(waiting_, &op) + std::erase(closes_, &op) + std::erase_if(flushes_, is_it) != 0)
+  const auto is_cancelled = [&](const auto& flush) { return flush.first == &op; };
+  if (std::erase(waiting_, &op) + std::erase(closes_, &op) +
+          std::erase_if(flushes_, is_cancelled) !=
+      0)
     fail(known_, op, cancellation(request.why));
   release(op);
   advance();
@@ -65,25 +57,28 @@ void stream_writer::on(cancel request) {
 void stream_writer::advance() {
   while (!waiting_.empty() && serve(*waiting_.front()))
     waiting_.pop_front();
-  while (const auto block = flow_.next())
-    send(*block);
-  settle();
+  outputs_.send_granted();
+  for (; !flushes_.empty() && outputs_.has_sent(flushes_.front().second); flushes_.pop_front())
+    finish_with_losses(*flushes_.front().first);
+  if (is_closed_ && waiting_.empty() && outputs_.try_end() &&
+      (outputs_.is_settled() || is_draining_))
+    finish_closing();
 }
 
 /// Returns false if `op` has to wait.
 bool stream_writer::serve(operation& op) {
   const stream_operation::action what = stream_call_of(op).what;
   if (what == stream_operation::action::flush) {
-    flushes_.emplace_back(&op, written_);
-  } else if (auto why = objection_to(op)) {
+    flushes_.emplace_back(&op, outputs_.written());
+  } else if (auto why = outputs_.obstacle_to(op.tag, /*has_key=*/op.mask != 0)) {
     fail(known_, op, std::move(*why));
-  } else if (free_.empty()) {
+  } else if (!outputs_.has_free_slot()) {
     return false;
   } else if (what == stream_operation::action::write) {
     write(op);
   } else {
     if (what == stream_operation::action::reserve) {
-      const std::size_t slot = take_slot();
+      const std::size_t slot = outputs_.take_slot();
       result_of<draft>(op) = detail::access::make_draft({known_.owner.lock(),
                                                          {plan_->pool, memory_of(slot)},
                                                          plan_->options.block_size,
@@ -95,76 +90,100 @@ bool stream_writer::serve(operation& op) {
   return true;
 }
 
-std::optional<fault> stream_writer::objection_to(const operation& op) const {
-  std::optional<std::size_t> obstacle = refused_by_;
-  // Without a mask, it has no key yet.
-  if (!obstacle && (op.mask != 0 || plan_->options.writing != balance::by_key))
-    obstacle = flow_.obstacle_to(op.tag);
-  return obstacle ? std::optional{fault_of_output(*obstacle)} : std::nullopt;
-}
-
 void stream_writer::write(operation& op) {
-  protocols::pack(op.where, memory_of(free_.back()));
+  protocols::pack(op.where, memory_of(outputs_.next_slot()));
   if (const detail::backing* const behind = detail::backing_of(op.where))
     if (const char* const why = behind->failure)
       return fail(known_, op, staging_failure(why));
-  line_up({take_slot(), op.where.size, op.tag});
+  outputs_.enqueue({outputs_.take_slot(), op.where.size, op.tag});
   finish(known_, op);
 }
 
 void stream_writer::on(commit_draft filled) {
-  if (const auto obstacle = flow_.obstacle_to(filled.key)) {
-    ++outputs_[*obstacle].unacknowledged;
-    unreported_.insert(*obstacle);
-    free_.push_back(filled.slot);
-  } else {
-    line_up({filled.slot, filled.bytes, filled.key});
-  }
+  outputs_.commit({filled.slot, filled.bytes, filled.key});
   advance();
 }
 
 void stream_writer::on(return_draft unused) {
-  free_.push_back(unused.slot);
+  outputs_.return_slot(unused.slot);
   advance();
 }
 
-void stream_writer::line_up(const streams::outflow::tagged_block& block) {
-  unsent_.insert(serials_[block.slot] = written_++);
-  flow_.add(block);
+void stream_writer::send_block(peer to, const streams::outflow::tagged_block& leaving) {
+  transport_.start(make_transfer(operation::type::send, to, plan_->id, leaving.key,
+                                 {memory_of(leaving.slot), leaving.bytes})
+                       .report_to(this, leaving.slot));
 }
 
-void stream_writer::send(const streams::outflow::tagged_block& block) {
-  transport_.start(make_transfer(operation::type::send, outputs_[*block.output].reader, plan_->id,
-                                 block.key, {memory_of(block.slot), block.bytes})
-                       .report_to(this, block.slot));
-}
-
-/// A send that the peer has failed waits for the loss, which has the last acknowledgements before
-/// it.
 void stream_writer::on(transfer_done block) {
   const transfer_ptr op{block.op};
-  const std::size_t index = indices_.at(op->with);
-  const fault* const why = op->failure();
-  flow_.arrive(index);
-  if (why != nullptr && !outputs_[index].loss) {
-    outputs_[index].stranded.push_back(op->cookie);
-    if (why->code != errc::peer_lost)
-      lose(index, why->code, "cannot be sent a block: " + why->cause, false);
-  } else {
-    free_slot(op->cookie);
-  }
+  outputs_.finish_send(op->with, op->cookie, op->failure());
   advance();
 }
 
-std::size_t stream_writer::take_slot() {
-  const std::size_t slot = free_.back();
-  free_.pop_back();
-  return slot;
+void stream_writer::on(control_heard heard) {
+  if (outputs_.hear(heard.from, heard.said))
+    advance();
 }
 
-void stream_writer::free_slot(std::size_t slot) {
-  unsent_.erase(serials_[slot]);
-  free_.push_back(slot);
+void stream_writer::on(const peer_down& peer) {
+  if (outputs_.lose(peer.id, peer.why->cause, peer.why->how == protocols::loss::kind::left))
+    advance();
+}
+
+void stream_writer::on(drop_stream /*handle*/) {
+  is_dropped_ = true;
+  start_closing();
+  advance();
+}
+
+void stream_writer::on(drain /*request*/) {
+  is_draining_ = owes_flush_ = true;
+  start_closing();
+  // Reserved blocks may hold every buffer, and nobody can commit such a block now.
+  if (outputs_.has_sent_all())
+    for (operation* const op : std::exchange(waiting_, {}))
+      fail(known_, *op, node_closed());
+  advance();
+}
+
+/// The writes that wait still get their turn.
+void stream_writer::start_closing() {
+  is_closed_ = true;
+  std::erase_if(waiting_, [&](operation* op) {
+    const stream_operation::action what = stream_call_of(*op).what;
+    const bool is_futile =
+        what == stream_operation::action::reserve || what == stream_operation::action::room;
+    if (is_futile)
+      fail(known_, *op, stream_closed());
+    return is_futile;
+  });
+}
+
+void stream_writer::finish_closing() {
+  for (operation* const op : std::exchange(closes_, {}))
+    outputs_.is_settled() || outputs_.has_unreported_loss() ? finish_with_losses(*op)
+                                                            : fail(known_, *op, node_closed());
+  if (std::exchange(owes_flush_, false))
+    tell(registry_, stream_flushed{});
+  if (std::exchange(is_dropped_, false))
+    tell(registry_, writer_ended{plan_->id});
+}
+
+/// Finishes a flush or a close, which fails if a reader has been lost.
+void stream_writer::finish_with_losses(operation& op) {
+  std::optional<fault> losses = outputs_.take_losses();
+  losses ? fail(known_, op, std::move(*losses)) : finish(known_, op);
+}
+
+void stream_writer::on(const report_waits& request) {
+  const std::string detail = outputs_.describe_waits();
+  for (operation* const op : waiting_)
+    request.report->add(*op, detail);
+  for (const auto& [op, before] : flushes_)
+    request.report->add(*op, detail);
+  for (operation* const op : closes_)
+    request.report->add(*op, detail);
 }
 
 std::byte* stream_writer::memory_of(std::size_t slot) const noexcept {
