@@ -1,4 +1,4 @@
-// What nodes say to each other about a copy. One node may have any two of the parts, or all three.
+// The control messages of a copy. One node may have any two of the three roles, or all of them.
 //
 //   initiator      order ->          withdraw ->                          <- ended
 //   source       (ask_paths, paths_told)   start ->   pieces ->   halt ->
@@ -20,8 +20,9 @@
 
 namespace troupe::copies {
 
-/// Holds two index lists of the longest.
-inline constexpr std::uint64_t max_word_bytes = 2 * max_indices * sizeof(std::uint64_t) + (1 << 20);
+/// The longest control message has room for two index lists of the greatest length.
+inline constexpr std::uint64_t max_control_bytes =
+    2 * max_indices * sizeof(std::uint64_t) + (1 << 20);
 
 /// The context of the messages that are a copy's pieces. No group's is odd, and a collective's ends
 /// in eight ones.
@@ -84,9 +85,9 @@ struct paths_told {
 };
 
 struct start {
-  order copy;                     ///< With its dimensions in the order of the stream.
-  std::vector<memory_id> buffers; ///< Those on the destination's node.
-  std::uint64_t run = 0;          ///< No piece crosses a multiple of this, or of the next.
+  order copy = {};                     ///< With its dimensions in the order of the stream.
+  std::vector<memory_id> buffers = {}; ///< Those on the destination's node.
+  std::uint64_t run = 0;               ///< No piece crosses a multiple of this, or of the next.
   std::uint64_t step = 0;
   std::optional<shared_block> block = {}; ///< If given, no pieces come.
   std::optional<file_identity> file = {}; ///< The source's.
@@ -114,6 +115,7 @@ struct ended {
 };
 
 /// control_fields.hpp has its encoding.
-using word = std::variant<order, withdraw, ask_paths, paths_told, start, halt, landed, ended>;
+using control_message =
+    std::variant<order, withdraw, ask_paths, paths_told, start, halt, landed, ended>;
 
 } // namespace troupe::copies

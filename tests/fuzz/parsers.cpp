@@ -40,7 +40,8 @@ void reports(input data) {
 }
 
 void copy_control(input data) {
-  check_round_trip(data, protocols::decode<copies::word>, protocols::encode<copies::word>);
+  check_round_trip(data, protocols::decode<copies::control_message>,
+                   protocols::encode<copies::control_message>);
 }
 
 void actor_messages(input data) {

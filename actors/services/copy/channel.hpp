@@ -6,7 +6,7 @@
 namespace troupe::actors {
 
 /// The polling actor of one queue: the processor's, a file thread's, or a GPU's stream. It is
-/// polled only while that has pieces.
+/// polled only while the queue has pieces.
 class copy_channel : public lane_actor<move_piece, poll, arm> {
 public:
   copy_channel(caf::actor_config& config, const environment& known,

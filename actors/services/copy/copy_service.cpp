@@ -11,8 +11,8 @@
 namespace troupe::actors {
 namespace {
 
-/// Without a word, it says that its sender is closing and takes no more.
-using copy_message = std::optional<copies::word>;
+/// An empty message says that its sender is closing, and takes no more.
+using copy_message = std::optional<copies::control_message>;
 
 } // namespace
 
@@ -50,23 +50,23 @@ void copy_service::on(gpu_seen seen) {
   tell(actors_.planner, std::move(seen));
 }
 
-void copy_service::on(say request) {
+void copy_service::on(control_to request) {
   if (request.to == known_.self)
-    return deliver(request.to, std::move(request.word));
-  linked_.contains(request.to) ? send(request.to, request.word) : hold_back(std::move(request));
+    return deliver(request.to, std::move(request.message));
+  linked_.contains(request.to) ? send(request.to, request.message) : hold_back(std::move(request));
 }
 
 /// A link may never come, as when the peer has no such lane. So an order can still be withdrawn.
-void copy_service::hold_back(say request) {
+void copy_service::hold_back(control_to request) {
   const auto [held, is_first] = held_.try_emplace(request.to);
-  const auto* const regret = std::get_if<copies::withdraw>(&request.word);
-  const auto is_regretted = [&](const copies::word& each) {
+  const auto* const withdrawal = std::get_if<copies::withdraw>(&request.message);
+  const auto is_withdrawn = [&](const copies::control_message& each) {
     const auto* const order = std::get_if<copies::order>(&each);
-    return order != nullptr && order->id == regret->id;
+    return order != nullptr && order->id == withdrawal->id;
   };
-  if (regret != nullptr && held->second.remove_if(is_regretted) != 0)
-    return deliver(request.to, copies::ended{regret->id, copies::wire_fault{errc::cancelled}});
-  held->second.push_back(std::move(request.word));
+  if (withdrawal != nullptr && held->second.remove_if(is_withdrawn) != 0)
+    return deliver(request.to, copies::ended{withdrawal->id, copies::wire_fault{errc::cancelled}});
+  held->second.push_back(std::move(request.message));
   if (is_first)
     transport_.watch(request.to);
 }
@@ -76,25 +76,25 @@ void copy_service::on(peer_up link) {
   tell(actors_.planner, link);
   linked_.insert(id);
   if (const auto held = held_.extract(id); held && !is_closed_)
-    for (const copies::word& each : held.mapped())
+    for (const copies::control_message& each : held.mapped())
       send(id, each);
 }
 
-void copy_service::send(peer to, const copies::word& word) {
-  transport_.send(to, copy_message{word});
+void copy_service::send(peer to, const copies::control_message& message) {
+  transport_.send(to, copy_message{message});
 }
 
 void copy_service::on(control_arrived message) {
   const peer from = message.from->id;
-  auto said = transport_.read<copy_message>(message, "a copy");
-  if (!said)
+  auto decoded = transport_.read<copy_message>(message, "a copy");
+  if (!decoded)
     return;
-  if (!*said)
+  if (!*decoded)
     return report_silent({from, "is closing its node", false});
   if (is_closed_)
     return transport_.send(from, copy_message{});
   callers_.insert(from);
-  deliver(from, std::move(**said));
+  deliver(from, std::move(**decoded));
 }
 
 void copy_service::on(const peer_down& peer) {
@@ -109,15 +109,15 @@ void copy_service::report_silent(const peer_silent& silent) {
   tell(actors_.initiator, silent);
 }
 
-void copy_service::deliver(peer from, copies::word word) {
+void copy_service::deliver(peer from, copies::control_message message) {
   std::visit(
-      [&]<class Word>(Word& said) {
-        if constexpr (std::same_as<Word, copies::ended>)
-          tell(actors_.initiator, heard<Word>{from, std::move(said)});
+      [&]<class Message>(Message& decoded) {
+        if constexpr (std::same_as<Message, copies::ended>)
+          tell(actors_.initiator, control_from<Message>{from, std::move(decoded)});
         else
-          tell(actors_.planner, heard<Word>{from, std::move(said)});
+          tell(actors_.planner, control_from<Message>{from, std::move(decoded)});
       },
-      word);
+      message);
 }
 
 /// The initiator passes it on to the planner, once this node's own copies have ended.

@@ -9,9 +9,9 @@ namespace troupe::actors {
 
 class hop;
 
-/// What the copy pipeline lends a hop, until that has ended.
+/// What the copy pipeline lends a hop, until the hop has ended.
 struct hop_task {
-  /// The half of a hop between nodes that this one has.
+  /// This node's half of a hop between nodes.
   struct half {
     peer other;
     std::uint64_t run;
@@ -23,13 +23,13 @@ struct hop_task {
   std::optional<std::uint64_t> bytes; ///< Nothing for objects, whose last piece is a short one.
   std::uint64_t step;
   std::optional<half> crossing = {};
-  copy_channel* by = nullptr; ///< Unless it crosses.
+  copy_channel* by = nullptr; ///< Null for a hop between nodes.
   hop* before = nullptr;
   hop* after = nullptr;
 };
 
 /// Moves a copy's stream over one hop, a few pieces at a time, as far as the buffers at its two
-/// sides allow. Idle ones are pooled.
+/// sides allow. Idle hops are pooled.
 class hop : public service_actor<start_hop, stop_hop, filled, emptied, piece_moved, transfer_done> {
 public:
   hop(caf::actor_config& config, const service_context& transport, copy_pipeline* pipeline)

@@ -6,6 +6,7 @@
 #include "actors/services/copy/copy_service.hpp"
 #include "actors/services/copy/planner.hpp"
 #include "actors/transport/node_actor.hpp"
+#include "protocols/copies/router.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -17,21 +18,11 @@ fault fault_of(const copies::wire_fault& why, const protocols::membership& membe
   return {why.code, fmt::format("rank {} {}", rank, why.cause), rank};
 }
 
-copy_plan in_public_terms(const copies::plan& route, const protocols::membership& members) {
-  const auto name = [&](const copies::memory_id& id) {
-    return memory_name{members.contains(id.node) ? members.rank_of(id.node) : -1, id.kind,
-                       id.index};
-  };
-  const auto time = [](double nanoseconds) {
-    return std::chrono::nanoseconds{static_cast<std::int64_t>(std::min(nanoseconds, 1e18))};
-  };
-  copy_plan made{{}, time(route.cost), route.buffer_bytes};
-  made.hops.reserve(route.hops.size());
-  for (const copies::hop& each : route.hops)
-    made.hops.push_back({name_of(each.channel), name_of(each.transfer),
-                         each.from ? std::optional{name(*each.from)} : std::nullopt, name(each.to),
-                         each.fragments, time(each.latency + each.busy)});
-  return made;
+/// Each initiator's ids start at random, so that the ids of two initiators do not meet.
+std::uint64_t random_copy_id() {
+  std::uint64_t id = 0;
+  ::randombytes_buf(&id, sizeof id);
+  return id;
 }
 
 } // namespace
@@ -42,44 +33,41 @@ std::string copy_operation::describe() const {
 
 copy_initiator::copy_initiator(caf::actor_config& config, const service_context& transport,
                                const copy_actors* actors)
-    : service_actor{config, transport}, actors_{*actors} {
-  ::randombytes_buf(&last_id_, sizeof last_id_);
-}
+    : service_actor{config, transport}, actors_{*actors}, entries_{random_copy_id()} {}
 
 void copy_initiator::on(start_operation copy) {
   auto& op = static_cast<copy_operation&>(*copy.op);
   if (is_closing_)
     return conclude(op, node_closed());
   copies::order& order = op.order;
-  op.id = order.id = ++last_id_;
   order.initiator = known_.self;
   const peer source = order.source();
-  entries_.emplace(order.id, entry{&op, source, order.to.lent_by == copies::lender::initiator});
+  op.id = order.id = entries_.add({&op, source, order.to.lent_by == copies::lender::initiator});
   if (source == known_.self)
     return tell(actors_.planner, order_here{&op});
   if (const auto* const behind = detail::backing_of(op.own[1]);
       behind != nullptr && behind->gpu != nullptr)
     tell(actors_.planner, gpu_seen{behind->gpu});
-  tell(actors_.service, say{source, std::move(order)});
+  tell(actors_.service, control_to{source, std::move(order)});
 }
 
 void copy_initiator::on(cancel request) {
-  const auto found = entries_.find(static_cast<copy_operation*>(request.op)->id);
-  if (found != entries_.end() && found->second.op == request.op && !found->second.withdrawn) {
-    found->second.withdrawn = request.why;
-    tell(actors_.service, say{found->second.source, copies::withdraw{found->first}});
+  const std::uint64_t id = static_cast<copy_operation*>(request.op)->id;
+  if (entry* const copy = entries_.find(id);
+      copy != nullptr && copy->op == request.op && !copy->withdrawn) {
+    copy->withdrawn = request.why;
+    tell(actors_.service, control_to{copy->source, copies::withdraw{id}});
   }
   release(*request.op);
 }
 
 void copy_initiator::on(borrow_memory request) {
-  const auto found = entries_.find(request.loan.copy);
+  entry* const copy = entries_.find(request.loan.copy);
   memory_lent answer{request.loan};
-  if (found != entries_.end() && request.loan.side == copy_side::to &&
-      found->second.owns_destination && !found->second.is_answered &&
-      found->second.source == request.asker) {
-    found->second.is_lent = true;
-    answer.where = found->second.op->own.back();
+  if (copy != nullptr && request.loan.side == copy_side::to && copy->owns_destination &&
+      !copy->is_answered && copy->source == request.asker) {
+    copy->is_lent = true;
+    answer.where = copy->op->own.back();
   }
   request.borrower.send(std::move(answer));
 }
@@ -92,35 +80,30 @@ void copy_initiator::on(return_memory memory) {
   settle(memory.loan.copy);
 }
 
-void copy_initiator::on(heard<copies::ended>&& answer) {
-  const auto found = entries_.find(answer.word.id);
-  if (found == entries_.end() || found->second.source != answer.from ||
-      std::exchange(found->second.is_answered, true))
+void copy_initiator::on(control_from<copies::ended>&& answer) {
+  entry* const copy = entries_.find(answer.message.id);
+  if (copy == nullptr || copy->source != answer.from || std::exchange(copy->is_answered, true))
     return;
-  const copy_operation& op = *found->second.op;
-  found->second.failure = std::move(answer.word.failure);
+  const copy_operation& op = *copy->op;
+  copy->failure = std::move(answer.message.failure);
   if (op.answer != nullptr)
-    *op.answer = in_public_terms(answer.word.route, op.group->members);
-  settle(answer.word.id);
+    *op.answer = in_public_terms(answer.message.route, op.group->members);
+  settle(answer.message.id);
 }
 
 void copy_initiator::on(const peer_silent& silent) {
-  std::vector<std::uint64_t> orphans;
-  for (auto& [id, copy] : entries_) {
-    if (copy.source == silent.id && !std::exchange(copy.is_answered, true)) {
-      copy.failure = {errc::peer_lost, silent.id, silent.cause};
-      orphans.push_back(id);
-    }
-  }
-  for (const std::uint64_t id : orphans)
+  entries_.for_each([&](std::uint64_t id, entry& copy) {
+    if (copy.source != silent.id || std::exchange(copy.is_answered, true))
+      return;
+    copy.failure = {errc::peer_lost, silent.id, silent.cause};
     settle(id);
+  });
 }
 
 void copy_initiator::settle(std::uint64_t id) {
-  const auto found = entries_.find(id);
-  if (!found->second.is_answered || found->second.is_lent)
+  if (const entry& copy = entries_.at(id); !copy.is_answered || copy.is_lent)
     return;
-  const entry copy = std::move(entries_.extract(found).mapped());
+  const entry copy = entries_.take(id);
   if (!copy.failure || copy.is_whole)
     conclude(*copy.op, std::nullopt);
   else if (copy.failure->code == errc::cancelled)
@@ -147,9 +130,10 @@ void copy_initiator::conclude(copy_operation& op, std::optional<fault> why) {
 }
 
 void copy_initiator::on(const report_waits& request) {
-  for (const auto& [id, each] : entries_)
+  entries_.for_each([&](std::uint64_t /*id*/, const entry& each) {
     if (!each.op->stages)
       request.report->add(*each.op, "its source is at " + known_.partitions.name_of(each.source));
+  });
 }
 
 } // namespace troupe::actors

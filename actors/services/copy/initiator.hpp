@@ -1,17 +1,15 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include "actors/services/copy/messages.hpp"
-#include "actors/transport/lane_actor.hpp"
+#include "protocols/pending_calls.hpp"
 
 namespace troupe::actors {
 
-/// Orders a lane's copies from the nodes of their sources, and lends those the callers' own memory.
+/// Orders a lane's copies from the nodes of their sources, and lends the callers' own memory.
 /// Owns each operation until the answer has come, and that memory is back.
 class copy_initiator
     : public service_actor<start_operation, cancel, borrow_memory, return_memory,
-                           heard<copies::ended>, peer_silent, drain, report_waits> {
+                           control_from<copies::ended>, peer_silent, drain, report_waits> {
 public:
   copy_initiator(caf::actor_config& config, const service_context& transport,
                  const copy_actors* actors);
@@ -20,10 +18,9 @@ public:
   void on(cancel request);
   void on(borrow_memory request);
   void on(return_memory memory);
-  void on(heard<copies::ended>&& answer);
+  void on(control_from<copies::ended>&& answer);
   void on(const peer_silent& silent);
   void on(drain request);
-
   void on(const report_waits& request);
 
 private:
@@ -31,9 +28,9 @@ private:
     copy_operation* op;
     peer source;
     bool owns_destination;
-    bool is_lent = false; ///< That, for pieces from another node.
+    bool is_lent = false; ///< The destination is lent, for pieces from another node.
     bool is_answered = false;
-    bool is_whole = false; ///< The caller's destination has it all, whatever else is said.
+    bool is_whole = false; ///< The caller's destination has all the data, so no failure counts.
     std::optional<errc> withdrawn = {};
     std::optional<copies::wire_fault> failure = {};
   };
@@ -42,9 +39,7 @@ private:
   void conclude(copy_operation& op, std::optional<fault> why);
 
   const copy_actors& actors_;
-
-  std::uint64_t last_id_ = 0; ///< It starts at random, so that no two copy initiators' ids meet.
-  absl::flat_hash_map<std::uint64_t, entry> entries_;
+  protocols::pending_calls<entry> entries_; ///< By the copy's id.
   bool is_closing_ = false;
 };
 

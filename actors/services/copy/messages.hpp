@@ -1,4 +1,4 @@
-// What the actors of planned copies say to each other.
+// The messages between the actors of planned copies.
 #pragma once
 
 #include <memory>
@@ -26,7 +26,7 @@ struct copy_actors {
   copy_initiator* initiator;
   copy_planner* planner;
   copy_pipeline* pipeline;
-  rma_target* regions; ///< Lends their memory.
+  rma_target* regions; ///< Lends the memory of regions.
 };
 
 struct copy_operation : operation {
@@ -55,7 +55,7 @@ struct leg {
   std::optional<detail::placement> to;   ///< Nothing if it is on `other`.
   std::vector<copies::memory_id> buffers;
   peer other;
-  std::uint64_t run; ///< These two cut the pieces that cross to it, or from it.
+  std::uint64_t run; ///< No piece to or from `other` crosses a multiple of this, or of `step`.
   std::uint64_t step;
   std::shared_ptr<drivers::gpu> gpus;
 };
@@ -63,10 +63,10 @@ struct leg {
 // clang-format off
 
 // To the copy service, and from it.
-struct say { peer to; copies::word word; };
+struct control_to { peer to; copies::control_message message; };
 struct gpu_seen { std::shared_ptr<drivers::gpu> gpus; };
-template <class Word> struct heard { peer from; Word word; };
-/// A word has not reached it, or none will; and all that it has said has been passed on.
+template <class Message> struct control_from { peer from; Message message; };
+/// The peer takes no more control messages, and all that it has sent have been passed on.
 struct peer_silent { peer id; std::string cause; bool is_lost; };
 
 // To the planner on the initiator's own lane. The call and its memory are lent until the answer.
@@ -75,7 +75,7 @@ struct order_here { copy_operation* call; };
 // To the copy pipeline, and from it.
 struct start_leg { std::unique_ptr<leg> plan; };
 struct stop_leg { std::uint64_t id; };
-struct leg_started { std::uint64_t id; };  ///< It has its buffers.
+struct leg_started { std::uint64_t id; };  ///< The leg has its buffers.
 struct leg_ended { std::uint64_t id; std::optional<copies::wire_fault> failure; };
 
 // To a hop, and from it. Positions count the bytes of the stream.

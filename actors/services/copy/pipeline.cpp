@@ -55,74 +55,74 @@ drivers::hop_work work_between(const hop_side& from, const hop_side& to, const c
 
 void copy_pipeline::on(start_leg request) {
   const std::uint64_t id = request.plan->order->id;
-  leg_state& team = legs_[id] = {std::move(request.plan)};
-  if (team.plan->buffers.empty())
-    return start(team);
-  budget& limit = budget_of(*team.plan);
+  leg_state& state = legs_[id] = {std::move(request.plan)};
+  if (state.plan->buffers.empty())
+    return start(state);
+  budget& limit = budget_of(*state.plan);
   limit.waiting.push_back(id);
   start_waiting(limit);
 }
 
 void copy_pipeline::start_waiting(budget& limit) {
   while (!limit.waiting.empty()) {
-    leg_state& team = legs_.at(limit.waiting.front());
-    const std::uint64_t bytes = team.plan->buffers.size() * ring_size(*team.plan);
+    leg_state& state = legs_.at(limit.waiting.front());
+    const std::uint64_t bytes = state.plan->buffers.size() * ring_size(*state.plan);
     if (limit.used != 0 && limit.used + bytes > known_.settings.copy_memory / 2)
       return;
     limit.waiting.pop_front();
-    start(team);
+    start(state);
   }
 }
 
-void copy_pipeline::start(leg_state& team) {
+void copy_pipeline::start(leg_state& state) {
   try {
-    for (const copies::memory_id& memory : team.plan->buffers)
-      take_ring(team, memory);
-    lay_out(team);
+    for (const copies::memory_id& memory : state.plan->buffers)
+      take_ring(state, memory);
+    lay_out(state);
   } catch (const drivers::gpu_failure& failure) {
-    team.failure = {errc::gpu_failed, known_.self,
-                    fmt::format("has a failure on its GPU: {}", failure.what())};
+    state.failure = {errc::gpu_failed, known_.self,
+                     fmt::format("has a failure on its GPU: {}", failure.what())};
   } catch (const std::exception& failure) {
-    const auto& wanted = team.plan->buffers;
-    team.failure = {errc::out_of_memory, known_.self,
-                    team.rings.size() == wanted.size()
-                        ? fmt::format("cannot start a hop: {}", failure.what())
-                        : fmt::format("cannot allocate {} of {} memory: {}",
-                                      protocols::format_size(ring_size(*team.plan)),
-                                      to_string(wanted[team.rings.size()].kind), failure.what())};
+    const auto& wanted = state.plan->buffers;
+    state.failure = {errc::out_of_memory, known_.self,
+                     state.rings.size() == wanted.size()
+                         ? fmt::format("cannot start a hop: {}", failure.what())
+                         : fmt::format("cannot allocate {} of {} memory: {}",
+                                       protocols::format_size(ring_size(*state.plan)),
+                                       to_string(wanted[state.rings.size()].kind), failure.what())};
   }
-  if (team.failure)
-    return disband(team);
-  tell(actors_.planner, leg_started{team.plan->order->id});
-  team.running = team.tasks.size();
-  // From the last, so that each hop has its task before it hears from the one before.
-  for (std::size_t i = team.tasks.size(); i-- > 0;)
-    tell(team.hops[i], start_hop{&team.tasks[i]});
+  if (state.failure)
+    return end_leg(state);
+  tell(actors_.planner, leg_started{state.plan->order->id});
+  state.running = state.tasks.size();
+  // From the last, so that each hop has its task before it hears from the previous hop.
+  for (std::size_t i = state.tasks.size(); i-- > 0;)
+    tell(state.hops[i], start_hop{&state.tasks[i]});
 }
 
-void copy_pipeline::take_ring(leg_state& team, const copies::memory_id& memory) {
-  const std::uint64_t bytes = ring_size(*team.plan);
+void copy_pipeline::take_ring(leg_state& state, const copies::memory_id& memory) {
+  const std::uint64_t bytes = ring_size(*state.plan);
   const auto idle = std::ranges::find_if(idle_rings_, [&](const ring& each) {
     return each.memory == memory && each.block.where.size == bytes;
   });
   if (idle == idle_rings_.end()) {
-    team.rings.push_back(
-        {memory, known_.memories->allocate(memory, bytes, team.plan->gpus, device_of(*team.plan))});
+    state.rings.push_back({memory, known_.memories->allocate(memory, bytes, state.plan->gpus,
+                                                             device_of(*state.plan))});
   } else {
-    team.rings.push_back(std::move(*idle));
+    state.rings.push_back(std::move(*idle));
     idle_rings_.erase(idle);
     idle_bytes_ -= bytes;
   }
-  budget_of(*team.plan).used += bytes;
+  budget_of(*state.plan).used += bytes;
 }
 
-void copy_pipeline::lay_out(leg_state& team) {
-  const leg& plan = *team.plan;
+void copy_pipeline::lay_out(leg_state& state) {
+  const leg& plan = *state.plan;
   const copies::order& copy = *plan.order;
   hop_side elsewhere;
   elsewhere.form = copy.to.form.packed();
   std::vector<hop_side> sides{plan.from ? hop_side{*plan.from, copy.from->form} : elsewhere};
-  for (const ring& each : team.rings)
+  for (const ring& each : state.rings)
     sides.push_back({each.block.where, elsewhere.form, true});
   sides.push_back(plan.to ? hop_side{*plan.to, copy.to.form} : elsewhere);
 
@@ -130,7 +130,7 @@ void copy_pipeline::lay_out(leg_state& team) {
   for (std::size_t i = 0; i + 1 < sides.size(); ++i) {
     const bool is_first = i == 0;
     const bool is_last = i + 2 == sides.size();
-    hop_task& task = team.tasks.emplace_back(hop_task{
+    hop_task& task = state.tasks.emplace_back(hop_task{
         copy.id,
         work_between(sides[i], sides[i + 1], copy, is_first && !receives, is_last && plan.to),
         copy.to.has_objects ? std::nullopt : std::optional{copy.to.form.bytes()}, plan.step});
@@ -139,13 +139,13 @@ void copy_pipeline::lay_out(leg_state& team) {
     else
       task.by = channel_for(plan, task.work);
   }
-  for (std::size_t i = 0; i < team.tasks.size(); ++i) {
-    team.hops.push_back(idle_hops_.empty() ? &home().spawn<hop>(transport_, this)
-                                           : idle_hops_.back());
+  for (std::size_t i = 0; i < state.tasks.size(); ++i) {
+    state.hops.push_back(idle_hops_.empty() ? &home().spawn<hop>(transport_, this)
+                                            : idle_hops_.back());
     idle_hops_.resize(idle_hops_.size() - (idle_hops_.empty() ? 0 : 1));
     if (i != 0)
-      std::tie(team.tasks[i].before, team.tasks[i - 1].after) =
-          std::pair{team.hops[i - 1], team.hops[i]};
+      std::tie(state.tasks[i].before, state.tasks[i - 1].after) =
+          std::pair{state.hops[i - 1], state.hops[i]};
   }
 }
 
@@ -176,51 +176,51 @@ void copy_pipeline::on(stop_leg request) {
   const auto found = legs_.find(request.id);
   if (found == legs_.end())
     return;
-  leg_state& team = found->second;
-  if (!team.hops.empty())
-    return stop(team);
-  budget& limit = budget_of(*team.plan);
+  leg_state& state = found->second;
+  if (!state.hops.empty())
+    return stop(state);
+  budget& limit = budget_of(*state.plan);
   limit.waiting.remove(request.id);
-  team.failure = {errc::cancelled, known_.self};
-  disband(team);
+  state.failure = {errc::cancelled, known_.self};
+  end_leg(state);
   start_waiting(limit);
 }
 
-void copy_pipeline::stop(leg_state& team) {
-  if (!std::exchange(team.is_stopping, true))
-    for (hop* const each : team.hops)
+void copy_pipeline::stop(leg_state& state) {
+  if (!std::exchange(state.is_stopping, true))
+    for (hop* const each : state.hops)
       tell(each, stop_hop{});
 }
 
 void copy_pipeline::on(hop_ended ended) {
-  leg_state& team = legs_.at(ended.id);
+  leg_state& state = legs_.at(ended.id);
   if (ended.failure) {
-    if (!team.failure || team.failure->code == errc::cancelled)
-      team.failure = std::move(ended.failure);
-    stop(team);
+    if (!state.failure || state.failure->code == errc::cancelled)
+      state.failure = std::move(ended.failure);
+    stop(state);
   }
-  if (--team.running != 0)
+  if (--state.running != 0)
     return;
-  budget& limit = budget_of(*team.plan);
-  disband(team);
+  budget& limit = budget_of(*state.plan);
+  end_leg(state);
   start_waiting(limit);
 }
 
 /// Freeing a GPU's memory, or pinned memory, may wait for the whole device. So such rings are kept.
-void copy_pipeline::disband(leg_state& team) {
+void copy_pipeline::end_leg(leg_state& state) {
   constexpr std::size_t most_idle_hops = 64;
-  for (ring& each : team.rings) {
+  for (ring& each : state.rings) {
     const std::uint64_t bytes = each.block.where.size;
-    budget_of(*team.plan).used -= bytes;
+    budget_of(*state.plan).used -= bytes;
     if (each.memory.kind == memory_kind::gpu || each.memory.kind == memory_kind::pinned ||
         idle_bytes_ + bytes <= known_.settings.copy_memory / 2) {
       idle_bytes_ += bytes;
       idle_rings_.push_front(std::move(each));
     }
   }
-  for (hop* const each : team.hops)
+  for (hop* const each : state.hops)
     idle_hops_.size() < most_idle_hops ? idle_hops_.push_back(each) : home().dismiss(*each);
-  leg_ended report{team.plan->order->id, std::move(team.failure)};
+  leg_ended report{state.plan->order->id, std::move(state.failure)};
   legs_.erase(report.id);
   tell(actors_.planner, std::move(report));
 }

@@ -10,8 +10,6 @@
 
 namespace troupe::actors {
 
-class hop;
-
 /// Gives each leg of a copy its buffers, and runs its hops. Owns the buffers, and pools the hops.
 ///
 /// A leg takes all its buffers at once, and those that send have a budget apart from the others. A
@@ -50,12 +48,12 @@ private:
 
   budget& budget_of(const leg& plan) noexcept { return budgets_.at(plan.to ? 0 : 1); }
   void start_waiting(budget& limit);
-  void start(leg_state& team);
-  void take_ring(leg_state& team, const copies::memory_id& memory);
-  void lay_out(leg_state& team);
+  void start(leg_state& state);
+  void take_ring(leg_state& state, const copies::memory_id& memory);
+  void lay_out(leg_state& state);
   copy_channel* channel_for(const leg& plan, const drivers::hop_work& work);
-  void stop(leg_state& team);
-  void disband(leg_state& team);
+  void stop(leg_state& state);
+  void end_leg(leg_state& state);
 
   const copy_actors& actors_;
   absl::node_hash_map<std::uint64_t, leg_state> legs_; ///< By the copy's id.

@@ -1,5 +1,3 @@
-// What a copy planner does at either end of a copy.
-
 #include "actors/services/copy/planner.hpp"
 
 #include <algorithm>
@@ -13,65 +11,53 @@
 #include "actors/transport/node_actor.hpp"
 #include "collectives/kernels.hpp"
 #include "drivers/copies/memories.hpp"
-#include "drivers/copies/open_file.hpp"
 #include "drivers/gpu/gpu.hpp"
-#include "protocols/copies/footprint.hpp"
 #include "protocols/credit.hpp"
 
 namespace troupe::actors {
-namespace {
 
-bool is_aligned(const copies::pattern& form, std::uintptr_t base) {
-  return (base + form.offset) % form.element == 0 &&
-         std::ranges::all_of(form.dimensions, [&](const dimension& each) {
-           return each.stride % form.element == 0;
-         });
+constexpr const char* overlap_cause = "finds that the source and the destination overlap";
+
+void copy_planner::on(order_here order) {
+  add_job({.terms = {.copy = std::move(order.call->order)}, .is_source = true}, known_.self,
+          order.call);
 }
 
-} // namespace
-
-copies::query query_of(const copies::order& copy, bool shareable) {
-  return {copy.from ? std::optional{copy.from->memory} : std::nullopt,
-          copy.to.memory,
-          copy.to.form.bytes(),
-          copy.from ? copies::fragments_of(copy.from->form) : copies::fragment_counts{},
-          copies::fragments_of(copy.to.form),
-          copy.how.has_value(),
-          copy.to.has_objects,
-          shareable,
-          static_cast<bool>(copy.on_stream)};
+void copy_planner::on(control_from<copies::order> order) {
+  if (order.message.source() != known_.self || order.message.initiator != order.from)
+    return transport_.break_link(order.from, "a copy was ordered from the wrong node");
+  add_job({.terms = {.copy = std::move(order.message)}, .is_source = true}, order.from);
 }
 
-std::optional<detail::placement> copy_planner::job::memory_at(copy_side side) const {
-  const auto& loan = loans.at(static_cast<std::size_t>(side));
-  return loan ? loan->where : std::nullopt;
+void copy_planner::on(control_from<copies::start> start) {
+  if (start.message.copy.source() != start.from || start.message.copy.to.memory.node != known_.self)
+    return transport_.break_link(start.from, "a copy was started at the wrong node");
+  add_job({.terms = std::move(start.message)}, start.from);
 }
 
-copy_planner::job* copy_planner::make_job(std::uint64_t id, peer sender) {
-  const auto [entry, is_new] = jobs_.try_emplace(id);
+void copy_planner::add_job(copy_job made, peer sender, const copy_operation* own) {
+  const std::uint64_t id = made.order().id;
+  const auto [entry, is_new] = jobs_.try_emplace(id, std::move(made));
   if (!is_new)
-    transport_.break_link(sender, "two copies have one number");
-  return is_new ? &entry->second : nullptr;
-}
-
-void copy_planner::take_on(job& copy, const copy_operation* own) {
+    return transport_.break_link(sender, "two copies have one number");
+  copy_job& copy = entry->second;
   const copies::order& order = copy.order();
   if (state_ != state::open)
-    return fail(copy, here(errc::peer_lost, "is closing its node"));
+    return fail(copy, errc::peer_lost, "is closing its node");
   if (jobs_.size() > protocols::max_pending_sends)
     return fail(
-        copy, here(errc::limit_exceeded, fmt::format("has {} unfinished copies, which is the limit",
-                                                     protocols::max_pending_sends)));
+        copy, errc::limit_exceeded,
+        fmt::format("has {} unfinished copies, which is the limit", protocols::max_pending_sends));
   if (order.how && collectives::kernel_for(order.type, *order.how) == nullptr)
-    return fail(copy, here(errc::invalid_argument, "has no such reduction"));
+    return fail(copy, errc::invalid_argument, "has no such reduction");
   if (copy.is_source && order.from)
     borrow(copy, copy_side::from, own);
   if (order.to.memory.node == known_.self)
     borrow(copy, copy_side::to, own);
-  go_on(copy);
+  advance(copy);
 }
 
-void copy_planner::borrow(job& copy, copy_side side, const copy_operation* own) {
+void copy_planner::borrow(copy_job& copy, copy_side side, const copy_operation* own) {
   const copies::end& end = copy.end_at(side);
   const loan_id loan{copy.order().id, side, end.secret};
   if (end.lent_by == copies::lender::initiator && own != nullptr)
@@ -86,125 +72,91 @@ void copy_planner::borrow(job& copy, copy_side side, const copy_operation* own) 
 }
 
 void copy_planner::on(memory_lent memory) {
-  job& copy = jobs_.at(memory.loan.copy);
+  copy_job& copy = jobs_.at(memory.loan.copy);
   --copy.borrowing;
   if (memory.where)
     copy.end_at(memory.loan.side).memory = known_.memories->locate(*memory.where);
   accept(copy, std::move(memory));
-  go_on(copy);
+  advance(copy);
 }
 
-void copy_planner::accept(job& copy, memory_lent&& memory) {
+void copy_planner::accept(copy_job& copy, memory_lent&& memory) {
   const auto* const behind = memory.where ? detail::backing_of(*memory.where) : nullptr;
   if (behind != nullptr && behind->gpu != nullptr)
     on(gpu_seen{behind->gpu});
   if (!copy.failure)
-    copy.failure = fault_in(copy, memory);
+    copy.failure = copy.fault_in(memory, known_.self, gpus_.get());
   if (memory.where)
     copy.loans.at(static_cast<std::size_t>(memory.loan.side)) = std::move(memory);
 }
 
-void copy_planner::go_on(job& copy) {
+void copy_planner::advance(copy_job& copy) {
   if (copy.failure)
     settle(copy);
   else if (copy.borrowing == 0)
-    copy.is_source ? plan(copy) : take_in(copy);
+    copy.is_source ? plan(copy) : follow_route(copy);
 }
 
-/// The copy initiator has checked what a key says, which may have been changed.
-std::optional<copies::wire_fault> copy_planner::fault_in(job& copy,
-                                                         const memory_lent& memory) const {
-  if (!memory.where)
-    return here(errc::invalid_key,
-                "has no region with that key on this lane; it is wrong, or has been released");
-  const copies::end& end = copy.end_at(memory.loan.side);
-  const detail::placement& where = *memory.where;
-  const detail::backing* const behind = detail::backing_of(where);
-  const bool has_objects = behind != nullptr && behind->objects;
-  if (!memory.is_permitted)
-    return here(errc::not_permitted, "has a region whose rights do not allow it");
-  if (!detail::is_one_block(where))
-    return here(
-        errc::invalid_argument,
-        "has a region that is not one block; expose all of the memory, and stride the view");
-  if (*end.form.reach() > where.size)
-    return here(errc::out_of_bounds, fmt::format("has {} bytes there, but the view reaches {}",
-                                                 where.size, *end.form.reach()));
-  if (has_objects != end.has_objects ||
-      (has_objects &&
-       (behind->objects->object_size != end.form.element || !is_aligned(end.form, 0))))
-    return here(errc::mismatch, "has a region of another type than the view's");
-  if (copy.order().how && !is_aligned(end.form, reinterpret_cast<std::uintptr_t>(where.base)))
-    return here(errc::misaligned, "has elements there that are not aligned, as a reduction needs");
-  if (behind != nullptr && behind->gpu != nullptr && behind->gpu != gpus_)
-    return here(errc::gpu_failed, "has the memory of two GPU runtimes on one lane");
-  return std::nullopt;
-}
-
-std::optional<copies::file_identity> copy_planner::file_of(const detail::placement& memory) const {
-  const detail::backing* const behind = detail::backing_of(memory);
-  if (behind == nullptr || behind->file == nullptr)
-    return std::nullopt;
-  return copies::file_identity{known_.host, behind->file->identity.first,
-                               behind->file->identity.second};
-}
-
-/// `from` is this node's memory, or a file of this host.
-bool copy_planner::fail_if_overlapping(job& copy, const detail::placement& from) {
-  const auto to = copy.memory_at(copy_side::to);
-  if (!to || copy.terms.file != file_of(*to))
-    return false;
-  const auto shift =
-      reinterpret_cast<std::intptr_t>(from.base) - reinterpret_cast<std::intptr_t>(to->base);
-  if (std::cmp_greater_equal(shift, to->size) || std::cmp_greater_equal(-shift, from.size))
-    return false;
-  if (const copies::footprint written{copy.order().to.form};
-      written.is_nested() && !written.meets(copy.order().from->form, shift))
-    return false;
-  fail(copy, here(errc::invalid_argument, "finds that the source and the destination overlap"));
-  return true;
-}
-
-void copy_planner::on(gpu_seen seen) {
-  if (gpus_ != nullptr)
-    return;
-  gpus_ = std::move(seen.gpus);
-  equipped_with_.reset();
-}
-
-void copy_planner::equip() {
-  if (std::exchange(equipped_with_, known_.drivers.size()) == known_.drivers.size())
-    return;
-  atlas_.equip({known_.self, known_.memories->numa_nodes(), gpus_ != nullptr ? gpus_->devices() : 0,
-                known_.shares_heap,
-                std::ranges::any_of(
-                    known_.drivers,
-                    [](const driver_entry& each) { return each.can.supports_send_prefetch; }),
-                known_.memcpy_bandwidth});
-}
-
-void copy_planner::on(peer_up link) {
-  const rail_route& first = link.link->rails.front();
-  link_entry made{{first.joint->traits.latency, 0, first.joint->traits.host_only},
-                  {.supports_cuda = true, .supports_hip = true}};
-  for (const rail_route& rail : link.link->rails) {
-    if (!link.link->plan.rails[rail.index].carries_large)
-      continue;
-    made.figures.bandwidth += rail.joint->traits.bandwidth;
-    made.all_can.supports_cuda &= rail.by->can.supports_cuda;
-    made.all_can.supports_hip &= rail.by->can.supports_hip;
+void copy_planner::plan(copy_job& copy) {
+  copies::order& order = copy.order();
+  const bool is_empty = order.to.form.bytes() == 0;
+  equip();
+  copy.awaits_paths = !router_.knows(order.to.memory) && !copy.has_asked;
+  if (copy.awaits_paths) {
+    copy.has_asked = router_.ask(copy.other());
+    return copy.has_asked ? tell(actors_.service, control_to{copy.other(), copies::ask_paths{}})
+                          : void();
   }
-  links_[first.to->id] = made;
+  if (is_empty && !order.only_plans)
+    return settle(copy);
+  if (const auto from = copy.memory_at(copy_side::from)) {
+    copy.terms.file = file_of(*from, known_.host);
+    if (!is_empty && copy.overlaps(*from, known_.host))
+      return fail(copy, errc::invalid_argument, overlap_cause);
+  }
+  copy.terms.block = router_.may_share(order) ? copy.share(*gpus_) : std::nullopt;
+  auto route = router_.choose(order, copy.terms.block.has_value());
+  if (!route)
+    return fail(copy, errc::no_route, why_no_route(order));
+  copy.route = std::move(*route);
+  if (order.only_plans)
+    return settle(copy);
+  std::vector<copies::memory_id> buffers = cut_route(copy.route, copy.terms);
+  if (copy.route.hops.front().transfer == copies::transfer_kind::ipc)
+    return on(leg_started{order.id});
+  copy.terms.block.reset();
+  run_leg(copy, copy.memory_at(copy_side::from), std::move(buffers));
 }
 
-bool copy_planner::takes_gpu(peer id) const {
-  const auto link = links_.find(id);
-  return gpus_ != nullptr && link != links_.end() &&
-         (gpus_->space() == address_space::cuda ? link->second.all_can.supports_cuda
-                                                : link->second.all_can.supports_hip);
+void copy_planner::on(control_from<copies::ask_paths> question) {
+  equip();
+  tell(actors_.service, control_to{question.from, router_.paths_for(question.from)});
 }
 
-void copy_planner::run_leg(job& copy, std::optional<detail::placement> from,
+void copy_planner::on(control_from<copies::paths_told> paths) {
+  if (!router_.learn(paths.from, std::move(paths.message)))
+    return;
+  std::vector<copy_job*> waiting;
+  for (auto& [id, copy] : jobs_)
+    if (copy.awaits_paths && copy.other() == paths.from)
+      waiting.push_back(&copy);
+  for (copy_job* const copy : waiting)
+    plan(*copy);
+}
+
+void copy_planner::follow_route(copy_job& copy) {
+  equip();
+  if (copy.order().to.form.bytes() == 0 || !router_.can_follow(copy.terms))
+    return fail(copy, errc::no_route, "has other memory there than the key says");
+  if (copy.terms.file && copy.overlaps({nullptr, *copy.order().from->form.reach()}, known_.host))
+    return fail(copy, errc::invalid_argument, overlap_cause);
+  auto shared = copy.terms.block ? copy.open(*gpus_) : std::nullopt;
+  if (copy.cannot_open)
+    return fail(copy, errc::gpu_failed, "cannot open the source's device memory");
+  run_leg(copy, std::move(shared), copy.terms.buffers);
+}
+
+void copy_planner::run_leg(copy_job& copy, std::optional<detail::placement> from,
                            std::vector<copies::memory_id> buffers) {
   copy.has_leg = true;
   tell(actors_.pipeline,
@@ -213,8 +165,20 @@ void copy_planner::run_leg(job& copy, std::optional<detail::placement> from,
                                            copy.other(), copy.terms.run, copy.terms.step, gpus_})});
 }
 
+/// The destination takes its buffers only once the source has its own; see the copy pipeline.
+void copy_planner::on(leg_started started) {
+  copy_job& copy = jobs_.at(started.id);
+  if (!copy.is_source || copy.other() == known_.self)
+    return;
+  copy.must_halt = copy.awaits_landing = true;
+  copies::start told = copy.terms;
+  if (!told.block && !told.file)
+    told.copy.from->form.indices = nullptr;
+  tell(actors_.service, control_to{copy.other(), std::move(told)});
+}
+
 void copy_planner::on(leg_ended ended) {
-  job& copy = jobs_.at(ended.id);
+  copy_job& copy = jobs_.at(ended.id);
   copy.has_leg = false;
   if (ended.failure)
     return fail(copy, std::move(*ended.failure));
@@ -222,27 +186,53 @@ void copy_planner::on(leg_ended ended) {
   settle(copy);
 }
 
+void copy_planner::on(control_from<copies::landed> answer) {
+  const auto found = jobs_.find(answer.message.id);
+  if (found == jobs_.end() || found->second.other() != answer.from ||
+      !std::exchange(found->second.awaits_landing, false))
+    return;
+  copy_job& copy = found->second;
+  if (answer.message.cannot_open && copy.terms.block && !copy.failure) {
+    copy.must_halt = false;
+    router_.stop_sharing(answer.from);
+    return plan(copy);
+  }
+  copy.is_whole = !answer.message.failure;
+  copy.is_whole ? settle(copy) : fail(copy, std::move(*answer.message.failure));
+}
+
+void copy_planner::on(control_from<copies::withdraw> request) {
+  const auto found = jobs_.find(request.message.id);
+  if (found != jobs_.end() && found->second.is_source &&
+      found->second.order().initiator == request.from)
+    fail(found->second, errc::cancelled);
+}
+
+void copy_planner::on(control_from<copies::halt> request) {
+  transport_.discard(copies::piece_context(request.message.id));
+  const auto found = jobs_.find(request.message.id);
+  if (found != jobs_.end() && !found->second.is_source && found->second.other() == request.from)
+    fail(found->second, errc::cancelled);
+}
+
 void copy_planner::on(const peer_silent& silent) {
-  atlas_.forget(silent.id);
-  if (silent.is_lost)
-    links_.erase(silent.id);
-  asked_.erase(silent.id);
-  std::vector<job*> cut_off;
+  router_.forget(silent.id, silent.is_lost);
+  std::vector<copy_job*> cut_off;
   for (auto& [id, copy] : jobs_)
     if (copy.other() == silent.id && silent.id != known_.self)
       cut_off.push_back(&copy);
-  for (job* const copy : cut_off) {
+  for (copy_job* const copy : cut_off) {
     copy->must_halt = copy->awaits_landing = false;
     if (!copy->is_source)
       transport_.discard(copies::piece_context(copy->order().id));
-    // This says more than a hop could.
+    // The link's cause says more than the one that a hop has reported.
     if (copy->failure && copy->failure->code == errc::peer_lost && copy->failure->at == silent.id)
       copy->failure->cause = silent.cause;
     fail(*copy, {errc::peer_lost, silent.id, silent.cause});
   }
 }
 
-void copy_planner::fail(job& copy, copies::wire_fault why) {
+void copy_planner::fail(copy_job& copy, copies::wire_fault why) {
   if (!copy.failure) {
     copy.failure = std::move(why);
     if (copy.has_leg)
@@ -251,15 +241,16 @@ void copy_planner::fail(job& copy, copies::wire_fault why) {
   settle(copy);
 }
 
-/// The halt follows the last piece, so that the destination can drop all that it has not taken.
-void copy_planner::settle(job& copy) {
+/// Ends the job once nothing uses its memory. A halt follows the last piece, so that the
+/// destination can drop all the pieces that it has not received.
+void copy_planner::settle(copy_job& copy) {
   if (copy.borrowing != 0 || copy.has_leg)
     return;
   const std::uint64_t id = copy.order().id;
   if (copy.is_whole)
     copy.failure.reset();
   if (copy.failure && std::exchange(copy.must_halt, false))
-    tell(actors_.service, say{copy.other(), copies::halt{id}});
+    tell(actors_.service, control_to{copy.other(), copies::halt{id}});
   if (copy.awaits_landing)
     return;
   copy.opened.reset();
@@ -279,13 +270,46 @@ void copy_planner::settle(job& copy) {
   copies::ended answer{id, std::move(copy.failure), std::move(copy.route)};
   if (!copy.is_source)
     tell(actors_.service,
-         say{copy.other(), copies::landed{id, std::move(answer.failure), copy.cannot_open}});
+         control_to{copy.other(), copies::landed{id, std::move(answer.failure), copy.cannot_open}});
   else if (copy.order().initiator == known_.self)
-    tell(actors_.initiator, heard<copies::ended>{known_.self, std::move(answer)});
+    tell(actors_.initiator, control_from<copies::ended>{known_.self, std::move(answer)});
   else
-    tell(actors_.service, say{copy.order().initiator, std::move(answer)});
+    tell(actors_.service, control_to{copy.order().initiator, std::move(answer)});
   jobs_.erase(id);
   report_if_closed();
+}
+
+void copy_planner::on(gpu_seen seen) {
+  if (gpus_ != nullptr)
+    return;
+  gpus_ = std::move(seen.gpus);
+  router_.use_gpus(gpus_->space());
+  equipped_with_.reset();
+}
+
+void copy_planner::equip() {
+  if (std::exchange(equipped_with_, known_.drivers.size()) == known_.drivers.size())
+    return;
+  router_.equip({known_.self, known_.memories->numa_nodes(),
+                 gpus_ != nullptr ? gpus_->devices() : 0, known_.shares_heap,
+                 std::ranges::any_of(
+                     known_.drivers,
+                     [](const driver_entry& each) { return each.can.supports_send_prefetch; }),
+                 known_.memcpy_bandwidth});
+}
+
+void copy_planner::on(peer_up link) {
+  const rail_route& first = link.link->rails.front();
+  copies::link_figures figures{first.joint->traits.latency, 0, first.joint->traits.host_only};
+  capabilities all_can{.supports_cuda = true, .supports_hip = true};
+  for (const rail_route& rail : link.link->rails) {
+    if (!link.link->plan.rails[rail.index].carries_large)
+      continue;
+    figures.bandwidth += rail.joint->traits.bandwidth;
+    all_can.supports_cuda &= rail.by->can.supports_cuda;
+    all_can.supports_hip &= rail.by->can.supports_hip;
+  }
+  router_.add_link(first.to->id, figures, all_can);
 }
 
 void copy_planner::on(drain /*request*/) {

@@ -1,29 +1,39 @@
 #pragma once
 
-#include <set>
-
-#include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
 
-#include "actors/services/copy/messages.hpp"
-#include "actors/transport/lane_actor.hpp"
-#include "protocols/copies/atlas.hpp"
+#include "actors/services/copy/job.hpp"
+#include "protocols/copies/router.hpp"
 
 namespace troupe::actors {
 
 /// Does a lane's part in each copy of which it has an end: borrows the memory, and has the copy
 /// pipeline run the hops. At the source it plans the route first, and starts the destination.
-class copy_planner : public service_actor<order_here, heard<copies::order>, heard<copies::withdraw>,
-                                          heard<copies::ask_paths>, heard<copies::paths_told>,
-                                          heard<copies::start>, heard<copies::halt>,
-                                          heard<copies::landed>, memory_lent, leg_started,
-                                          leg_ended, gpu_seen, peer_up, peer_silent, drain> {
+class copy_planner
+    : public service_actor<order_here, control_from<copies::order>, control_from<copies::withdraw>,
+                           control_from<copies::ask_paths>, control_from<copies::paths_told>,
+                           control_from<copies::start>, control_from<copies::halt>,
+                           control_from<copies::landed>, memory_lent, leg_started, leg_ended,
+                           gpu_seen, peer_up, peer_silent, drain> {
 public:
   copy_planner(caf::actor_config& config, const service_context& transport,
                const copy_actors* actors)
       : service_actor{config, transport}, actors_{*actors} {}
 
-  // In planner.cpp.
+  // At the source.
+  void on(order_here order);
+  void on(control_from<copies::order> order);
+  void on(control_from<copies::withdraw> request);
+  void on(control_from<copies::paths_told> paths);
+  void on(leg_started started);
+  void on(control_from<copies::landed> answer);
+
+  // At the destination, when another node has the source.
+  void on(control_from<copies::ask_paths> question);
+  void on(control_from<copies::start> start);
+  void on(control_from<copies::halt> request);
+
+  // At either end.
   void on(memory_lent memory);
   void on(leg_ended ended);
   void on(gpu_seen seen);
@@ -31,93 +41,31 @@ public:
   void on(const peer_silent& silent);
   void on(drain request);
 
-  // In planner_source.cpp.
-  void on(order_here order);
-  void on(heard<copies::order> order);
-  void on(heard<copies::withdraw> request);
-  void on(heard<copies::paths_told> paths);
-  void on(leg_started started);
-  void on(heard<copies::landed> answer);
-
-  // In planner_destination.cpp.
-  void on(heard<copies::ask_paths> question);
-  void on(heard<copies::start> start);
-  void on(heard<copies::halt> request);
-
 private:
-  struct job {
-    copies::start terms = {}; ///< The order, and what the destination is told with it.
-    bool is_source = false;
-    std::array<std::optional<memory_lent>, 2> loans = {}; ///< By side.
-    int borrowing = 0;
-    bool awaits_paths = false;
-    bool has_asked = false;
-    bool has_leg = false;   ///< The copy pipeline has yet to say that it has ended.
-    bool must_halt = false; ///< The destination would have to hear of a failure.
-    bool awaits_landing = false;
-    bool is_whole = false; ///< The destination has it all, so no failure counts.
-    bool cannot_open = false;
-    std::shared_ptr<void> opened = {}; ///< The source's device memory.
-    std::optional<copies::wire_fault> failure = {};
-    copies::plan route = {};
-
-    copies::order& order() noexcept { return terms.copy; }
-    copies::end& end_at(copy_side side) noexcept {
-      return side == copy_side::from ? *order().from : order().to;
-    }
-    std::optional<detail::placement> memory_at(copy_side side) const;
-    peer other() const noexcept {
-      return is_source ? terms.copy.to.memory.node : terms.copy.source();
-    }
-  };
-
-  struct link_entry {
-    copies::link_figures figures;
-    capabilities all_can;  ///< Of `supports_cuda` and `supports_hip`, what each of its rails has.
-    bool opens_gpu = true; ///< The peer has not failed to open this node's device memory.
-  };
-
-  // In planner.cpp. Those that take a job may end it.
-  job* make_job(std::uint64_t id, peer sender);
-  void take_on(job& copy, const copy_operation* own = nullptr);
-  void borrow(job& copy, copy_side side, const copy_operation* own);
-  void accept(job& copy, memory_lent&& memory);
-  void go_on(job& copy);
-  std::optional<copies::wire_fault> fault_in(job& copy, const memory_lent& memory) const;
-  std::optional<copies::file_identity> file_of(const detail::placement& memory) const;
-  bool fail_if_overlapping(job& copy, const detail::placement& from);
-  void equip();
-  bool takes_gpu(peer id) const;
-  void run_leg(job& copy, std::optional<detail::placement> from,
+  // The steps of a copy, in order. All but `borrow` and `accept` may end the job.
+  void add_job(copy_job made, peer sender, const copy_operation* own = nullptr);
+  void borrow(copy_job& copy, copy_side side, const copy_operation* own);
+  void accept(copy_job& copy, memory_lent&& memory);
+  void advance(copy_job& copy);
+  void plan(copy_job& copy);
+  void follow_route(copy_job& copy);
+  void run_leg(copy_job& copy, std::optional<detail::placement> from,
                std::vector<copies::memory_id> buffers);
-  copies::wire_fault here(errc code, std::string cause) const {
-    return {code, known_.self, std::move(cause)};
+  void fail(copy_job& copy, copies::wire_fault why);
+  void fail(copy_job& copy, errc code, std::string cause = {}) {
+    fail(copy, {code, known_.self, std::move(cause)});
   }
-  void fail(job& copy, copies::wire_fault why);
-  void settle(job& copy);
+  void settle(copy_job& copy);
+
+  void equip();
   void report_if_closed();
 
-  // In planner_source.cpp.
-  void plan(job& copy);
-  std::optional<copies::shared_block> share(job& copy) const;
-  bool choose_route(job& copy);
-  void set_out(job& copy);
-
-  // In planner_destination.cpp.
-  void take_in(job& copy);
-  bool can_follow(job& copy) const;
-
   const copy_actors& actors_;
-  absl::node_hash_map<std::uint64_t, job> jobs_; ///< By id.
-  copies::atlas atlas_;
-  absl::flat_hash_map<peer, link_entry> links_;
-  std::set<peer> asked_; ///< For their paths.
+  absl::node_hash_map<std::uint64_t, copy_job> jobs_; ///< By id.
+  copies::router router_;
   std::shared_ptr<drivers::gpu> gpus_;
-  std::optional<std::size_t> equipped_with_; ///< So many drivers.
+  std::optional<std::size_t> equipped_with_; ///< How many drivers the router was last told of.
   enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
 };
-
-/// What a plan of `copy` depends on.
-copies::query query_of(const copies::order& copy, bool shareable);
 
 } // namespace troupe::actors

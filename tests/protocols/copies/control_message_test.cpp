@@ -7,7 +7,7 @@
 namespace troupe::test {
 namespace {
 
-std::vector<copies::word> sample_words() {
+std::vector<copies::control_message> sample_copy_messages() {
   const copies::pattern rows{
       8,
       16,
@@ -27,28 +27,29 @@ std::vector<copies::word> sample_words() {
       copies::ended{5, why, {{copies::hop{.latency = 2}}, 3}}};
 }
 
-TEST_CASE("each word of a copy decodes to itself, and none that is cut short or too long") {
-  for (const copies::word& each : sample_words()) {
+TEST_CASE(
+    "each control message of a copy decodes to itself, and none that is cut short or too long") {
+  for (const copies::control_message& each : sample_copy_messages()) {
     auto bytes = protocols::encode(each);
-    CHECK(protocols::decode<copies::word>(bytes).index() == each.index());
-    CHECK(protocols::encode(protocols::decode<copies::word>(bytes)) == bytes);
+    CHECK(protocols::decode<copies::control_message>(bytes).index() == each.index());
+    CHECK(protocols::encode(protocols::decode<copies::control_message>(bytes)) == bytes);
     for (std::size_t length = 0; length < bytes.size(); length += 1 + length / 100)
-      CHECK_THROWS_AS(protocols::decode<copies::word>(std::span{bytes}.first(length)),
+      CHECK_THROWS_AS(protocols::decode<copies::control_message>(std::span{bytes}.first(length)),
                       std::runtime_error);
     bytes.emplace_back();
-    CHECK_THROWS_AS(protocols::decode<copies::word>(bytes), std::runtime_error);
+    CHECK_THROWS_AS(protocols::decode<copies::control_message>(bytes), std::runtime_error);
   }
 }
 
 TEST_CASE("a damaged order is refused, or else is one that a copy planner can walk") {
   std::mt19937 random{4};
-  const auto clean = protocols::encode(sample_words().front());
+  const auto clean = protocols::encode(sample_copy_messages().front());
   int refused = 0;
   for (int round = 0; round < 5000; ++round) {
     auto bytes = clean;
     bytes[1 + random() % (bytes.size() - 1)] = static_cast<std::byte>(random());
     try {
-      const auto order = std::get<copies::order>(protocols::decode<copies::word>(bytes));
+      const auto order = std::get<copies::order>(protocols::decode<copies::control_message>(bytes));
       REQUIRE(order.from->form.has_shape_of(order.to.form));
       REQUIRE(order.to.form.indices->size() == order.to.form.dimensions[0].count);
       REQUIRE(order.to.form.reach());
