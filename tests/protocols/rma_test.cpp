@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include "protocols/rma/inbound_queue.hpp"
 #include "protocols/rma/open_regions.hpp"
 #include "protocols/rma/region_table.hpp"
 
@@ -96,6 +97,39 @@ TEST_CASE("an origin gives a revoked region back after its last access, and star
   CHECK(regions.holds(5));
   CHECK(regions.end_access(5));
   CHECK(regions.drop_all() == std::vector<std::uint64_t>{6});
+}
+
+TEST_CASE("an active message whose payload has landed runs before the operations that came later") {
+  inbound_queue queue;
+  std::vector<std::uint64_t> tags;
+  const auto run = [&](const rma_header& what, const buffer& /*held*/) {
+    tags.push_back(what.tag);
+    return true;
+  };
+  queue.await_payload({rma_kind::long_active, 0, 1});
+  queue.add({rma_kind::signal, 0, 2}, {});
+  queue.run_each(run);
+  CHECK(tags.empty());
+  buffer payload;
+  queue.resume();
+  queue.payload_landed(payload);
+  queue.run_each(run);
+  CHECK(tags == std::vector<std::uint64_t>{1, 2});
+  CHECK(queue.is_idle());
+  CHECK(queue.cost() == 0);
+}
+
+TEST_CASE("a region is needed by an access that waits or lands, but not by a request to open it") {
+  inbound_queue queue;
+  queue.await_payload({.kind = rma_kind::long_put, .region = 1});
+  queue.add({.kind = rma_kind::get, .region = 2}, {});
+  queue.add({.kind = rma_kind::open, .region = 3}, {});
+  CHECK(queue.needs(1));
+  CHECK_FALSE(queue.needs(3));
+  queue.resume();
+  queue.run_each([](const rma_header& /*what*/, const buffer& /*held*/) { return false; });
+  CHECK_FALSE(queue.needs(1));
+  CHECK(queue.needs(2));
 }
 
 } // namespace

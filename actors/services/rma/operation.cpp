@@ -48,6 +48,15 @@ operation& rma_operation::duplicate(std::span<const std::byte> memory) const {
   return copy;
 }
 
+protocols::rma_kind rma_operation::access_kind(std::uint64_t most_held) const noexcept {
+  using protocols::rma_kind;
+  if (what == action::put)
+    return rma_kind::long_put;
+  if (what == action::get)
+    return where.size <= most_held ? rma_kind::get : rma_kind::long_get;
+  return what == action::fetch_add ? rma_kind::fetch_add : rma_kind::compare_swap;
+}
+
 transfer& make_rma_message(const service_context& transport, const route& to,
                            const protocols::rma_header& what, buffer held) {
   transfer& op = transport.make_control(to.id, {protocols::first_word_of(what), what.tag},
@@ -66,6 +75,14 @@ fault refused_access(errc why, std::uint64_t offset, std::uint64_t size) {
     return {why, "the region's rights do not allow it; an atomic needs both, and one block of "
                  "host memory, and only a copy reaches a file or objects"};
   return {why, "the key names no region on this lane; it is wrong, or has been released"};
+}
+
+fault failed_at_target(errc why, int rank) {
+  if (why == errc::peer_lost)
+    return {why, fmt::format("rank {} is closing, and has dropped a payload", rank), rank};
+  return {why,
+          fmt::format("an access has failed at rank {}: {}", rank, make_error_code(why).message()),
+          rank};
 }
 
 } // namespace troupe::actors

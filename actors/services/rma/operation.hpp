@@ -38,7 +38,10 @@ struct rma_operation : transfer {
     return what == action::get ? protocols::region_terms::read : protocols::region_terms::atomic;
   }
 
-  // Each action sets those that it needs.
+  /// The message that asks the target for an access which it must answer, or whose payload follows.
+  protocols::rma_kind access_kind(std::uint64_t most_held) const noexcept;
+
+  // Each action sets the fields that it needs.
   action what;
   std::uint64_t handler; ///< A key; or 0 for an access without a signal.
   std::uint64_t region;  ///< Its secret.
@@ -75,6 +78,9 @@ transfer& make_rma_message(const service_context& transport, const route& to,
 /// The fault of an access at `offset` of a region of `size` bytes.
 [[gnu::cold, gnu::noinline]] fault refused_access(errc why, std::uint64_t offset,
                                                   std::uint64_t size);
+
+/// The fault of a get or a flush that the target at `rank` has answered with `why`.
+fault failed_at_target(errc why, int rank);
 
 /// Does an atomic to the word at `place`, and returns what that held.
 inline std::uint64_t apply_atomic(bool adds, std::byte* place, std::uint64_t operand,

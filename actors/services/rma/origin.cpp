@@ -1,13 +1,10 @@
-// An RMA origin's backlog, its messages, and what it hears from the peer.
-
 #include "actors/services/rma/origin.hpp"
 
 #include <algorithm>
 
-#include <fmt/format.h>
-
 #include "actors/services/rma/operation.hpp"
 #include "actors/services/rma/target.hpp"
+#include "actors/transport/driver_actor.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/small_track.hpp"
@@ -21,7 +18,7 @@ using protocols::rma_kind;
 void rma_origin::on(start_operation request) {
   rma_operation& op = rma_of(*request.op);
   if (!backlog_.empty() || !start(op)) [[unlikely]]
-    add_to_backlog(op);
+    backlog_.add(op, lost_);
 }
 
 bool rma_origin::start(rma_operation& op) {
@@ -71,8 +68,99 @@ bool rma_origin::start_long_message(rma_operation& op) {
   return true;
 }
 
-void rma_origin::spend(std::uint64_t bytes) noexcept {
-  window_ -= static_cast<std::int64_t>(protocols::credit_cost(bytes));
+/// Tries mapped memory, then the driver, then messages. Atomics never go to a driver, so only
+/// processors ever do them.
+bool rma_origin::start_access(rma_operation& op) {
+  const open_region* const usable = regions_.usable(op.region);
+  if (usable == nullptr) [[unlikely]]
+    return open_region_of(op);
+  const open_region& region = *usable;
+  // The caller has checked what the key says, which may have been changed.
+  if (const auto why = protocols::check_access(region.bytes, region.terms, op.right(), op.offset,
+                                               op.bytes)) [[unlikely]] {
+    fail(known_, op, refused_access(*why, op.offset, region.bytes));
+    return true;
+  }
+  if (region.mapped == nullptr || (op.handler != 0 && window_ <= 0)) [[unlikely]]
+    return start_distant_access(op, region);
+  // If the owner has ended the link, the access waits in the backlog until this node hears why.
+  if (!mapped_.apply(op, region.mapped.get() + op.offset)) [[unlikely]]
+    return false;
+  if (op.handler != 0) [[unlikely]]
+    send_signal(op, op.tag);
+  known_.progress.note_quick_post();
+  finish(known_, op);
+  return true;
+}
+
+/// A revoked region is asked for again, and refused, once it has been given back.
+bool rma_origin::open_region_of(const rma_operation& op) {
+  if (!regions_.holds(op.region))
+    ask(op, {.kind = rma_kind::open, .region = op.region});
+  return false;
+}
+
+bool rma_origin::start_distant_access(rma_operation& op, const open_region& region) {
+  if (!has_room())
+    return false;
+  const bool puts = op.what == action::put;
+  const rail_traits& can = rail_->joint->traits;
+  if (region.key && op.where.form == nullptr && op.where.size != 0 &&
+      (puts ? can.writes : can.reads) && (!op.has_extras || may_expose(known_, op))) {
+    tell(rail_->by->actor,
+         access_memory{
+             to_.link, puts, *region.key, op.offset, {op.where.base, op.where.size}, track(op)});
+  } else if (puts && op.where.size <= most_held_) {
+    // The target takes one-sided operations in order, so the signal need not wait. The track may
+    // free `op`.
+    const bool signals = op.handler != 0;
+    const protocols::rma_header signal{
+        .kind = rma_kind::signal, .handler = recent_number_, .tag = op.tag, .bytes = op.where.size};
+    frame_as(op, transport_.id, {.kind = rma_kind::put, .region = op.region, .offset = op.offset});
+    spend(op.where.size);
+    unflushed_ = true;
+    tell(to_.small, post_framed{&op});
+    if (signals)
+      send(signal);
+  } else {
+    access_by_message(op, track(op));
+  }
+  return true;
+}
+
+void rma_origin::access_by_message(rma_operation& op, std::uint64_t id) {
+  const rma_kind kind = op.access_kind(most_held_);
+  send({kind, 0, 0, id, op.region, op.offset, op.bytes, op.operand, op.expected});
+  unflushed_ = unflushed_ || kind == rma_kind::long_put;
+  if (kind == rma_kind::long_put || kind == rma_kind::long_get)
+    move_payload(op, id);
+}
+
+bool rma_origin::start_flush(rma_operation& op) {
+  if (!started_.empty() && has_unanswered_access()) [[unlikely]]
+    return false;
+  mapped_.flush();
+  if (!unflushed_) [[likely]] {
+    finish(known_, op);
+    return true;
+  }
+  return start_distant_flush(op);
+}
+
+/// An earlier flush counts as an access, since a later flush relies on it.
+bool rma_origin::has_unanswered_access() const noexcept {
+  return started_.any_of([](const started& each) { return !each.op->is_message(); });
+}
+
+bool rma_origin::start_distant_flush(rma_operation& op) {
+  if (rail_ == nullptr || !has_room()) {
+    // If the peer is lost, this flush fails in the backlog, and later flushes need not.
+    unflushed_ = lost_ == nullptr;
+    return false;
+  }
+  unflushed_ = false;
+  send({.kind = rma_kind::flush, .id = track(op)});
+  return true;
 }
 
 void rma_origin::send(const protocols::rma_header& what, buffer held) {
@@ -87,11 +175,16 @@ void rma_origin::send_signal(rma_operation& op, std::uint64_t tag) {
         .bytes = op.where.size});
 }
 
+void rma_origin::ask(const rma_operation& op, const protocols::rma_header& question) {
+  if (backlog_.begin_question(op))
+    send(question);
+}
+
 std::uint64_t rma_origin::track(rma_operation& op) {
-  started_.emplace(++last_id_, started{&op, op.context, op.tag});
+  const std::uint64_t id = started_.add({&op, op.context, op.tag});
   if (op.names_region())
     regions_.begin_access(op.region);
-  return last_id_;
+  return id;
 }
 
 /// The operation itself becomes the send, or the receive, of the payload.
@@ -112,10 +205,21 @@ void rma_origin::on(transfer_done transfer) {
   advance();
 }
 
+void rma_origin::on(access_ended access) {
+  const started* const found = started_.find(access.id);
+  if (found == nullptr)
+    return;
+  if (access.declined)
+    return access_by_message(*found->op, access.id);
+  mapped_.count(*found->op);
+  conclude(access.id);
+  advance();
+}
+
 void rma_origin::conclude(std::uint64_t id, std::optional<std::uint64_t> found) {
-  const started ended = started_.extract(id).mapped();
+  const started ended = started_.take(id);
   rma_operation& op = *ended.op;
-  // The caller of an abandoned one may be reading these.
+  // The caller of an abandoned operation may be reading these.
   if (!op.more().is_abandoned) {
     op.context = ended.context;
     op.tag = found.value_or(ended.tag);
@@ -130,69 +234,15 @@ void rma_origin::conclude(std::uint64_t id, std::optional<std::uint64_t> found) 
   finish(known_, op);
 }
 
-void rma_origin::add_to_backlog(rma_operation& op) {
-  if (lost_ != nullptr)
-    return fail(known_, op, fault_of(*lost_, op.rank));
-  if (backlog_.size() >= protocols::max_pending_sends)
-    return fail(known_, op,
-                {errc::limit_exceeded,
-                 fmt::format("{} operations wait for that rank, which is the limit; wait for some "
-                             "before posting more",
-                             protocols::max_pending_sends)});
-  backlog_.push_back(&op);
-  census_.enter(op);
-  // A caller that only sends would otherwise never hear the answers.
-  known_.progress.poll_before_leaving();
-}
-
-void rma_origin::take_from_backlog(std::list<rma_operation*>::iterator entry) {
-  census_.leave(**entry);
-  if (asker_ == *entry)
-    asker_ = nullptr;
-  backlog_.erase(entry);
-}
-
-/// Starts what can start.
+/// Starts what can start, and passes on `drain_link` once nothing is left.
 void rma_origin::advance() {
-  while (!backlog_.empty() && !asking_) {
-    // The operation may be gone once it has started.
-    rma_operation& op = *backlog_.front();
-    const bool tried = op.more().tried;
-    census_.leave(op);
-    if (!start(op)) {
-      if (tried)
-        op.elaborate().tried = true;
-      return census_.enter(op);
-    }
-    backlog_.pop_front();
-  }
-  if (!flushing_ || !backlog_.empty() || !started_.empty() || asking_)
+  backlog_.start_each([this](rma_operation& op) { return start(op); });
+  if (!is_draining_ || !backlog_.empty() || !started_.empty() || backlog_.is_asking())
     return;
-  flushing_ = false;
+  is_draining_ = false;
   for (const std::uint64_t secret : regions_.drop_all())
     give_back(secret);
   tell(target_, drain_link{&to_});
-}
-
-void rma_origin::ask(const rma_operation& op, const protocols::rma_header& question) {
-  if (std::exchange(asking_, true))
-    return;
-  asker_ = &op;
-  send(question);
-}
-
-void rma_origin::refuse_asker(errc why) {
-  if (asker_ == nullptr)
-    return;
-  rma_operation& op = *backlog_.front();
-  take_from_backlog(backlog_.begin());
-  if (why != errc::unknown_name)
-    return fail(known_, op, refused_access(why, 0, 0));
-  fail(known_, op,
-       {why, fmt::format("rank {} has no handler {:?} of {} on this group and lane; register it "
-                         "before others send",
-                         op.rank, op.name.text(),
-                         op.what == action::rpc ? "remote calls" : "active messages")});
 }
 
 void rma_origin::on(rma_arrived answer) {
@@ -207,71 +257,70 @@ void rma_origin::on(rma_arrived answer) {
   } else if (what.kind == rma_kind::revoke) {
     if (regions_.revoke(what.region))
       give_back(what.region);
-  } else if (!std::exchange(asking_, false)) {
+  } else if (!backlog_.is_asking()) {
     valid = false;
   } else if (what.kind == rma_kind::opened) {
     take_opened(what, answer.body);
   } else if (what.operand != 0) {
     handlers_.emplace(what.id, what.handler);
+    backlog_.end_question();
   } else {
-    refuse_asker(errc::unknown_name);
+    backlog_.end_question(errc::unknown_name);
   }
-  if (!asking_)
-    asker_ = nullptr;
   valid ? advance() : tell(to_.peer, link_broken{"an answer came that was not asked for"});
 }
 
 bool rma_origin::take_result(const protocols::rma_header& answer, std::span<const std::byte> held) {
-  const auto found = started_.find(answer.id);
-  if (found == started_.end())
+  const started* const found = started_.find(answer.id);
+  if (found == nullptr)
     return false;
-  rma_operation& op = *found->second.op;
+  rma_operation& op = *found->op;
   const bool gets = op.what == action::get;
   const bool has_failed = (gets || op.what == action::flush) && answer.operand != 0;
-  if (op.is_message() || op.what == action::put || found->second.is_moving ||
+  if (op.is_message() || op.what == action::put || found->is_moving ||
       held.size() != (gets && !has_failed ? op.where.size : 0))
     return false;
   if (!held.empty())
     op.where.scatter(0, held);
   if (has_failed) {
     unflushed_ = unflushed_ || !gets; // So that no later flush succeeds.
-    const errc why = protocols::errc_from(answer.operand);
-    note_fault(op, {why,
-                    why == errc::peer_lost
-                        ? fmt::format("rank {} is closing, and has dropped a payload", op.rank)
-                        : fmt::format("an access has failed at rank {}: {}", op.rank,
-                                      make_error_code(why).message()),
-                    op.rank});
+    note_fault(op, failed_at_target(protocols::errc_from(answer.operand), op.rank));
   }
   conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
   return true;
 }
 
+void rma_origin::take_opened(const protocols::rma_header& answer, std::span<const std::byte> held) {
+  if (answer.operand == 0)
+    return backlog_.end_question(errc::invalid_key);
+  open_region region{answer.bytes, answer.operand};
+  if (held.size() == sizeof(remote_key) && rail_ != nullptr)
+    region.key = protocols::read_body<remote_key>(held);
+  regions_.open(answer.region, region);
+  if (!region.key)
+    return backlog_.end_question();
+  // The question stays open until the driver has tried to map the region.
+  tell(rail_->by->actor, map_memory{to_.link, (region.terms & protocols::region_terms::write) != 0,
+                                    *region.key, answer.region, region.bytes});
+}
+
+void rma_origin::on(memory_mapped memory) {
+  regions_.map(memory.region, std::move(memory.start));
+  if (memory.guard != nullptr && lost_ == nullptr)
+    mapped_.use_guard(std::move(memory.guard));
+  backlog_.end_question();
+  advance();
+}
+
 void rma_origin::on(reconsider request) {
-  rma_operation& op = rma_of(*request.op);
-  if (backlog_.empty() || backlog_.back() != &op) {
-    if (op.framed != operation::framing::message)
-      tell(to_.small, reconsider{&op, nullptr});
-    return;
-  }
-  census_.leave(op);
-  *request.refusal = census_.objection(known_.settings);
-  op.elaborate().tried = true;
-  census_.enter(op);
-  if (*request.refusal == retry_reason::none)
-    return;
-  take_from_backlog(std::prev(backlog_.end()));
-  finish(known_, op);
+  if (!backlog_.reconsider_last(request) && request.op->framed != operation::framing::message)
+    tell(to_.small, reconsider{request.op, nullptr});
 }
 
 void rma_origin::on(cancel request) {
-  rma_operation& op = rma_of(*request.op);
-  if (const auto entry = std::ranges::find(backlog_, &op); entry != backlog_.end()) {
-    take_from_backlog(entry);
-    fail(known_, op, cancellation(request.why));
+  if (backlog_.withdraw(rma_of(*request.op), request.why))
     advance();
-  }
-  release(op);
+  release(*request.op);
 }
 
 void rma_origin::on(peer_up link) {
@@ -285,46 +334,38 @@ void rma_origin::on(peer_up link) {
 }
 
 void rma_origin::on(drain_link /*request*/) {
-  flushing_ = true;
+  is_draining_ = true;
   advance();
 }
 
 void rma_origin::on(link_ending /*link*/) {
   rail_ = nullptr;
-  flushing_ = false;
+  is_draining_ = false;
 }
 
-/// The payloads that others hold come back through `transfer_done`.
+/// An operation whose payload is moving comes back through `transfer_done`.
 void rma_origin::on(peer_down link) {
   lost_ = std::move(link.why);
-  std::vector<std::uint64_t> unanswered;
-  for (const auto& [id, each] : started_)
-    if (!each.is_moving)
-      unanswered.push_back(id);
-  std::ranges::sort(unanswered);
-  for (const std::uint64_t id : unanswered) {
-    rma_operation& op = *started_.at(id).op;
-    note_fault(op, fault_of(*lost_, op.rank));
+  started_.for_each([this](std::uint64_t id, const started& each) {
+    if (each.is_moving)
+      return;
+    note_fault(*each.op, fault_of(*lost_, each.op->rank));
     conclude(id);
-  }
-  while (!backlog_.empty()) {
-    rma_operation& op = *backlog_.front();
-    take_from_backlog(backlog_.begin());
-    fail(known_, op, fault_of(*lost_, op.rank));
-  }
+  });
+  backlog_.fail_all(lost_);
   regions_.unmap_all();
-  guard_ = std::make_shared<mapping_guard>();
+  mapped_.use_guard(std::make_shared<mapping_guard>());
 }
 
 void rma_origin::on(const report_waits& request) {
-  for (rma_operation* const op : backlog_)
+  for (rma_operation* const op : backlog_.operations())
     request.report->add(*op);
-  for (const auto& [id, each] : started_)
-    request.report->add(*each.op);
+  started_.for_each(
+      [&](std::uint64_t /*id*/, const started& each) { request.report->add(*each.op); });
 }
 
 void rma_origin::on(collect_counters request) {
-  request.sheet->add(to_.id, driver_name_, protocol_kind::direct_access, direct_meter_);
+  request.sheet->add(to_.id, driver_name_, protocol_kind::direct_access, mapped_.meter());
 }
 
 } // namespace troupe::actors

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <list>
-#include <memory>
 #include <optional>
 
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/node_hash_map.h>
 
-#include "actors/services/rma/operation.hpp"
-#include "actors/transport/try_post.hpp"
+#include "actors/services/rma/backlog.hpp"
+#include "actors/services/rma/mapped_access.hpp"
+#include "protocols/credit.hpp"
+#include "protocols/pending_calls.hpp"
 #include "protocols/rma/open_regions.hpp"
 
 namespace troupe::actors {
@@ -26,7 +25,6 @@ public:
              rma_target* target)
       : service_actor{config, transport}, to_{*to}, target_{target} {}
 
-  // In origin.cpp.
   void on(start_operation request);
   [[gnu::noinline]] void on(reconsider request);
   [[gnu::noinline]] void on(cancel request);
@@ -38,8 +36,6 @@ public:
   void on(peer_down link);
   void on(const report_waits& request);
   void on(collect_counters request);
-
-  // In origin_regions.cpp.
   [[gnu::noinline]] void on(memory_mapped memory);
   [[gnu::noinline]] void on(access_ended access);
 
@@ -47,12 +43,12 @@ public:
 
 private:
   using action = rma_operation::action;
-
   using open_region = protocols::open_regions::region;
+
   /// An operation that has started, and waits for the peer or a driver.
   struct started {
     rma_operation* op;
-    std::uint64_t context; ///< These two are the caller's, for which a payload has others.
+    std::uint64_t context; ///< The caller's context and tag, which a payload's transfer replaces.
     std::uint64_t tag;
     bool is_moving = false; ///< A track or the matcher has it, as the transfer of its payload.
   };
@@ -72,51 +68,40 @@ private:
     return window_ > 0 && started_.size() < protocols::max_unanswered;
   }
 
-  [[gnu::noinline]] void add_to_backlog(rma_operation& op);
-  void take_from_backlog(std::list<rma_operation*>::iterator entry);
   void ask(const rma_operation& op, const protocols::rma_header& question);
-  void refuse_asker(errc why);
   void advance();
   void send(const protocols::rma_header& what, buffer held = {});
-  void spend(std::uint64_t bytes) noexcept;
+  void spend(std::uint64_t bytes) noexcept {
+    window_ -= static_cast<std::int64_t>(protocols::credit_cost(bytes));
+  }
   [[gnu::noinline]] void send_signal(rma_operation& op, std::uint64_t tag);
   [[gnu::noinline]] std::uint64_t track(rma_operation& op);
   void move_payload(rma_operation& op, std::uint64_t id);
   void conclude(std::uint64_t id, std::optional<std::uint64_t> found = {});
   bool take_result(const protocols::rma_header& answer, std::span<const std::byte> held);
-
-  // In origin_regions.cpp.
   [[gnu::noinline]] bool has_unanswered_access() const noexcept;
-  void count_direct(const rma_operation& op) noexcept;
-  bool access_in_place(rma_operation& op, std::byte* place);
   void access_by_message(rma_operation& op, std::uint64_t id);
   void take_opened(const protocols::rma_header& answer, std::span<const std::byte> held);
-  void give_back(std::uint64_t secret);
+  void give_back(std::uint64_t secret) {
+    send({.kind = protocols::rma_kind::give_back, .region = secret});
+  }
 
   const route& to_;
   rma_target* target_;
-  const rail_route* rail_ = nullptr; ///< Null before the link has one, and once it is ending.
-  std::list<rma_operation*> backlog_;
+  const rail_route* rail_ = nullptr; ///< Null until the link is up, and once it is ending.
+  rma_backlog backlog_{known_};
   std::int64_t window_ = 0;
   std::uint64_t most_held_ = 0; ///< Longer payloads follow their one-sided operations.
   std::uint64_t recent_handler_ = 0;
   std::uint32_t recent_number_ = 0;
   protocols::open_regions regions_;
-  std::shared_ptr<mapping_guard> guard_ = std::make_shared<mapping_guard>();
-  protocols::meter direct_meter_;
-  bool unfenced_ = false;  ///< A put has gone to mapped memory since the last flush.
-  bool unflushed_ = false; ///< One has gone as a message.
-  bool asking_ = false;
-  bool flushing_ = false;
-  const rma_operation* asker_ =
-      nullptr; ///< For which it is asking, unless that has been cancelled.
-  std::uint64_t last_id_ = 0;
-  backlog_census census_;
+  mapped_access mapped_;
+  bool unflushed_ = false; ///< A put has gone as a message since the last flush.
+  bool is_draining_ = false;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> handlers_; ///< Their numbers, by key.
-
-  absl::flat_hash_map<std::uint64_t, started> started_; ///< By id.
+  protocols::pending_calls<started> started_;
   protocols::brief_format brief_;
-  std::string driver_name_; ///< It outlasts `rail_`.
+  std::string driver_name_; ///< For the counters, which outlast `rail_`.
   shared_loss lost_;
 };
 
