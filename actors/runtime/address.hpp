@@ -49,11 +49,11 @@ private:
 template <class... Messages>
 using address = basic_address<false, Messages...>;
 
-/// An actor that handles those of `Messages` that it lists. The others are dropped.
+/// An actor that may handle only some of `Messages`. The others are dropped.
 template <class... Messages>
 using subscriber = basic_address<true, Messages...>;
 
-/// An actor as another thread holds it. It keeps the lane in memory, though not running.
+/// An actor's address for other threads. It keeps the lane in memory, though not running.
 template <class Actor>
 struct thread_safe_address {
   /// Returns false if the lane has stopped.

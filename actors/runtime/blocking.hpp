@@ -8,7 +8,7 @@ namespace troupe::actors {
 /// Whether this thread is one of the workers of CAF's scheduler.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool on_scheduler = false;
 
-/// While it lives, an engine actor may run a user's code, if only a destructor.
+/// Marks a scope in which an engine actor may run a user's code, even just a destructor.
 class users_code {
 public:
   users_code() noexcept { ++reasons_not_to_block; }

@@ -21,7 +21,7 @@ namespace {
 
 using protocols::attachment_kind;
 
-// A buffer can lie deep inside a user's type, where its `inspect` has only these to go by.
+// A buffer can lie deep inside a user's type, so its `inspect` finds the message through these.
 [[gnu::tls_model("initial-exec")]] constinit thread_local packed* being_packed = nullptr;
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::span<attachment>* being_unpacked =
     nullptr;

@@ -41,7 +41,7 @@ struct packed {
   struct mention {
     caf::node_id node;
     caf::actor_id id;
-    caf::strong_actor_ptr actor; ///< If it is this system's, and alive.
+    caf::strong_actor_ptr actor; ///< Set if the actor is local and alive.
   };
 
   std::vector<std::byte> bytes;
@@ -49,13 +49,13 @@ struct packed {
   std::vector<mention> handles;
 };
 
-/// Appends `values` to `into`. Throws `std::exception`, with the rest of a sentence.
+/// Appends `values` to `into`. Throws `std::exception`, whose text completes the caller's error.
 void pack(caf::actor_system& system, const content& values, packed& into);
 
 /// Finds the handle for an actor of another system.
 using resolver = absl::FunctionRef<caf::strong_actor_ptr(const caf::node_id&, caf::actor_id)>;
 
-/// All that one thread at a time needs to undo `pack`.
+/// Undoes `pack`. Only one thread at a time may use an unpacker.
 class unpacker {
 public:
   explicit unpacker(caf::actor_system& system);
@@ -74,13 +74,13 @@ private:
   std::unique_ptr<state> state_;
 };
 
-/// An active message for an actor. `on_read` lives until that has finished with it.
+/// Wraps an active message for an actor. `on_read` lives until the actor has handled it.
 caf::mailbox_element_ptr make_counted_element(receipt on_read, std::int32_t source,
                                               std::uint64_t tag, buffer data);
 
 std::vector<std::byte> save_node(const caf::node_id& node);
 
-/// Empty if it is malformed.
+/// Returns an empty id if `bytes` are malformed.
 caf::node_id load_node(std::span<const std::byte> bytes);
 
 } // namespace troupe::actors::seam

@@ -47,8 +47,8 @@ inline bool read_handle(std::span<const std::byte> bytes, caf::actor_id& id, caf
   return !source_of(bytes)(id, node);
 }
 
-/// A `Base` that does what CAF's `Binary` does, apart from floating-point numbers. Those classes
-/// are final, so it wraps one.
+/// A `Base` that does what CAF's `Binary` does, apart from floating-point numbers. CAF's binary
+/// classes are final, so this wraps a `Binary`.
 template <class Base, class Binary>
 class exact final : public Base {
 public:
@@ -273,7 +273,7 @@ private:
 
   caf::scoped_execution_unit context_;
   received_element* values_;
-  caf::mailbox_element_ptr element_; ///< Owns them.
+  caf::mailbox_element_ptr element_; ///< Owns `values_`.
   std::size_t index_ = ~std::size_t{0};
 };
 

@@ -198,7 +198,7 @@ caf::mailbox_element_ptr element_of(receipt on_read, Values... values) {
                                    caf::message{caf::message::data_ptr{std::move(data)}});
 }
 
-/// The same for values that are read from bytes.
+/// Builds a mailbox element as `element_of` does, from values that are read from bytes.
 class value_reader {
 public:
   /// Takes the types off `bytes`.

@@ -38,7 +38,7 @@ void mark_thread(bool is_worker) noexcept {
   reasons_not_to_block += is_worker ? 1 : 0;
 }
 
-/// The first hook into a system: before any actor has copied its node id. caf::io may replace that.
+/// Sets a system's node id, before any actor has copied it. caf::io may replace the id.
 class system_hook final : public caf::thread_hook {
   void thread_terminates() override {}
 
@@ -56,7 +56,7 @@ class system_hook final : public caf::thread_hook {
     const_cast<caf::node_id&>(system.node()) = fresh_node_id();
   }
 
-  /// The hook is not told whose thread it is, but the scheduler has just given its own this name.
+  /// The hook is not told whose thread this is, but the scheduler has just named its workers.
   void thread_started() override {
     std::array<char, 16> name{};
     ::pthread_getname_np(::pthread_self(), name.data(), name.size());
@@ -161,7 +161,7 @@ void prepare(caf::actor_system_config& config) {
                               return describe(caf::error{code, category, context});
                             });
   config.add_message_type<buffer>("troupe::buffer");
-  // add_message_type would add a vector of them too, which CAF reads into an uninitialised value.
+  // add_message_type would also add vector<peer>, which CAF reads into an uninitialised value.
   config.type_names_by_rtti.emplace(typeid(peer), "troupe::peer");
   config.value_factories_by_name.emplace("troupe::peer", &caf::make_type_erased_value<peer>);
   config.add_message_type<member_joined>("troupe::member_joined");

@@ -20,7 +20,7 @@
 
 namespace troupe::actors::seam {
 
-/// Dies with the message that it is part of, and then tells that this has been read.
+/// Part of a delivered message. Its destruction tells a counter that the message has been read.
 class receipt {
 public:
   struct counter {
@@ -33,7 +33,7 @@ public:
       : to_{std::move(to)}, cost_{cost} {}
   receipt(receipt&&) noexcept = default;
 
-  /// CAF 1 wants one. A copy counts for nothing.
+  /// CAF 1 requires a copy constructor. A copy reports nothing.
   receipt(const receipt& /*other*/) noexcept {}
 
   receipt& operator=(const receipt&) = delete;
@@ -80,7 +80,7 @@ public:
   /// Has the system's own scheduler run it.
   void hand_back(caf::actor_system& system) const;
 
-  /// Null if it is something else.
+  /// Null if the task is not an `Actor`.
   template <class Actor>
   Actor* as() const noexcept {
     return dynamic_cast<Actor*>(ready_);
@@ -191,7 +191,7 @@ inline bool has_stages(const caf::mailbox_element& element) noexcept {
 using pinned_base = detail::pinned<handle::base, context*>;
 
 /// CAF 0.17 gives a thread that spawns a share in the system's logger, and the system cannot end
-/// until that thread has. A thread that had none before this has none after it.
+/// until that thread has. This guard drops a share that was taken in its scope.
 class logger_returned {
 public:
   logger_returned() noexcept;
@@ -213,7 +213,7 @@ inline bool is_of(const caf::strong_actor_ptr& actor, const caf::node_id& node) 
 caf::mailbox_element_ptr make_element(caf::message content,
                                       caf::message_id id = caf::make_message_id());
 
-/// Puts one in an actor's mailbox.
+/// Puts an anonymous message in an actor's mailbox.
 inline void enqueue(caf::abstract_actor& to, caf::message_id id, caf::message content,
                     context* host = nullptr) {
   to.enqueue(make_element(std::move(content), id), host);

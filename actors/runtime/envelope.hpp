@@ -17,7 +17,7 @@ namespace troupe::actors {
 class pinned_actor;
 
 /// A packet of a small track, as a trace shows it. An actor's `crossing_of` says that a message
-/// sends or brings one.
+/// sends or delivers such a packet.
 struct crossing {
   peer with;
   std::size_t bytes;
@@ -29,7 +29,7 @@ struct crossing {
 /// It is the one message type that CAF sees, so engine messages need no type ids and no copying.
 class envelope {
 public:
-  /// There is one for each pair of an actor's type and a message's.
+  /// The type-erased part, shared by all envelopes with the same actor and message types.
   struct contents {
     void (*open)(pinned_actor&, const std::byte*);
     std::optional<crossing> (*packet)(const pinned_actor&, const std::byte*); ///< May be null.

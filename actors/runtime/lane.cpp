@@ -78,8 +78,8 @@ bool lane::post_by_mail(absl::FunctionRef<envelope()> seal) noexcept {
 void lane::mail(const envelope& sealed) noexcept {
   caf::mailbox_element_ptr element = seam::make_element(caf::make_message(sealed));
   ++mail_;
-  // All mail takes one mailbox. Were it each recipient's own, a message that one of them passes on
-  // by a call could overtake those that lie in another's.
+  // All mail takes one mailbox. With one for each recipient, a message that an actor passes on by a
+  // call could overtake those that wait in another actor's mailbox.
   (mailboxes_only_ ? sealed.recipient() : *first_actor_).enqueue(std::move(element), nullptr);
 }
 
@@ -100,14 +100,14 @@ void lane::defer(const envelope& sealed) noexcept {
   queue_.push_back(sealed);
 }
 
-/// Lets go of the hold that the message has on its recipient.
+/// Handles the message, and takes it off its recipient's `holds_`.
 void lane::open(const envelope& sealed) noexcept {
   tracer_ != nullptr ? tracer_->open(sealed) : sealed.open();
   --sealed.recipient().holds_;
 }
 
 void lane::run_later(seam::task job) {
-  // CAF wakes an actor on its sender's context, so others' actors can turn up here.
+  // CAF wakes an actor on its sender's context, so actors of other lanes or users can turn up here.
   const auto* const pinned = job.as<pinned_actor>();
   if (pinned == nullptr || &pinned->home() != this)
     return job.hand_back(system_);

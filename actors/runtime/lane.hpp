@@ -30,11 +30,11 @@ public:
   lane(caf::actor_system& system, bool mailboxes_only)
       : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {}
 
-  /// Comes before the first actor is spawned.
+  /// Must be called before the first actor is spawned.
   void trace_with(std::unique_ptr<tracer> recorder) noexcept { tracer_ = std::move(recorder); }
 
-  /// Has `supervisor` called while an exception that has left a handler is being handled. It gets
-  /// the operation that the message has brought, unless that may have finished.
+  /// `supervisor` is called from the catch block when a handler throws. It gets the operation that
+  /// the message was starting, or null if that operation may have finished.
   void supervise_with(std::function<void(pinned_actor&, detail::operation*)> supervisor) {
     supervisor_ = std::move(supervisor);
   }
@@ -80,8 +80,8 @@ public:
     return true;
   }
 
-  /// As `post`, but the message has been handled on return, so that no packet can overtake it.
-  /// The handlers of another lane only post.
+  /// As `post`, but the message has been handled on return, so that no packet can overtake it. From
+  /// a handler of another lane it is a plain `post`, since that must not wait.
   template <class Actor, class Message>
   bool post_now(Actor& to, Message message) noexcept {
     return visit(true, [&] { see_through(to, message); }) || post(to, std::move(message));
@@ -91,7 +91,7 @@ public:
 
   bool is_entered() const noexcept { return !stopped_ && lock_.is_locked(); }
 
-  /// Stops it as it stands, in a forked child. Its actors and its drivers are the parent's.
+  /// Stops the lane in a forked child, without clean-up: its actors and drivers are the parent's.
   void freeze() noexcept {
     lock_.seize();
     stopped_ = true;
@@ -103,7 +103,7 @@ public:
     return current;
   }
 
-  /// A lane's handlers never wait for another lane, whose handlers might be waiting for theirs.
+  /// A handler never waits for another lane, since two lanes could then deadlock.
   static bool may_wait(bool wishes) noexcept { return wishes && served() == nullptr; }
 
   bool is_served() const noexcept { return served() == this; }
@@ -145,7 +145,7 @@ public:
     }
   }
 
-  /// Comes before a message that no handler has sent just now: one from outside, or from a queue.
+  /// Call before handling a message from outside or from a queue, but not one from a handler.
   template <class Message>
   void note_arrival(const Message& message) noexcept {
     if constexpr (starts_operation<Message>)
@@ -170,8 +170,8 @@ public:
     auto made =
         system_.spawn<Actor, caf::hidden + caf::lazy_init>(std::forward<Arguments>(arguments)...);
     auto& actor = *static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(made));
-    // An actor that is never idle gets all through `defer`, so neither mode costs the others a
-    // test.
+    // An actor that never looks idle gets every message through `defer`, so tracing and
+    // `mailboxes_only` add no test to `deliver`.
     static_cast<pinned_actor&>(actor).holds_ = mailboxes_only_ || tracer_ != nullptr ? 1 : 0;
     if (first_actor_ == nullptr)
       first_actor_ = &actor;
@@ -182,10 +182,10 @@ public:
   /// Ends an actor, other than the first, that will get no more messages than it has already.
   void dismiss(pinned_actor& actor);
 
-  /// Keeps what such actors point to for as long as they live.
+  /// Keeps `state` alive until `collect`, for dismissed actors or waiting messages that use it.
   void discard(std::shared_ptr<void> state) { discarded_.push_back(std::move(state)); }
 
-  /// Frees both, unless a message waits.
+  /// Frees dismissed actors and discarded state, unless a message waits.
   void collect() noexcept;
 
   /// Handles waiting messages. Returns whether none is left, in any mailbox.
@@ -223,7 +223,7 @@ private:
       deliver(to, std::move(message));
   }
 
-  /// What a pinned actor sends is seen through at once, so that it leaves while that actor goes on.
+  /// A pinned actor's post is handled at once, so that it leaves while that actor still runs.
   template <class Actor, class Message>
   [[gnu::noinline]] bool post_from_inside(Actor& to, Message message) noexcept {
     const bool outermost = std::exchange(hosting_, false);
@@ -264,7 +264,7 @@ private:
   bool mailboxes_only_;
   bool chores_due_ = false;
   bool hosting_ = false;
-  detail::operation* starting_ = nullptr; ///< The last to arrive, unless any has finished since.
+  detail::operation* starting_ = nullptr; ///< The newest, or null if any has since finished.
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
   std::vector<caf::strong_actor_ptr> actors_;

@@ -23,7 +23,7 @@ bool lane_lock::try_lock_unleased() noexcept {
   if (streak_ >= turns_before_lease && may_lease_) {
     streak_ = 0;
     entered_by_ = &leases_[this_thread()];
-    // Written only once: the thread that ended its last lease may be reading it.
+    // Written only once: whoever ended this thread's last lease may be reading the field.
     if (entered_by_->thread == nullptr)
       entered_by_->thread = this_thread();
     entered_by_->inside = true;
@@ -37,7 +37,7 @@ bool lane_lock::try_unlock_unleased() noexcept {
   return entered_by_ == nullptr && state_.compare_exchange_strong(unflagged, 0);
 }
 
-/// Returns whether the caller has got the lock by it.
+/// Returns whether ending the lease has given the caller the lock.
 bool lane_lock::end_lease() noexcept {
   if (lease_.load() == nullptr)
     return false;

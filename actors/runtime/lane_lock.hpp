@@ -10,9 +10,9 @@ namespace troupe::actors {
 /// Lets one thread at a time run a lane. It never waits, and it tells a holder that is about to
 /// let go whether work has been left for it.
 ///
-/// An atomic exchange waits for the thread's earlier stores, which after a send means a cache
-/// line's journey. So a thread that takes the lock many times in a row gets a lease, under which
-/// plain stores suffice. Another thread can end the lease, and pays for the barriers of both.
+/// An atomic exchange waits for the thread's earlier stores, which after a send takes a cache miss.
+/// So a thread that takes the lock many times in a row gets a lease, under which plain stores
+/// suffice. Another thread can end the lease, and pays for the barriers of both.
 class lane_lock {
 public:
   struct lease {
@@ -45,9 +45,9 @@ public:
     return still_holds(*current) || !inherit(*current) || try_unlock_unleased();
   }
 
-  /// Runs `work` if this thread has the lease, and returns true if that does. Otherwise it returns
-  /// `rest(is_done, entered)`, which must `step_out` of a lease that it is given. Unlike the pair
-  /// above it makes no other call, so its caller need save no register.
+  /// Returns true if this thread has the lease and `work` returns true under it. Otherwise returns
+  /// `rest(is_done, entered)`, which must `step_out` of any lease that it is given. Unlike
+  /// `try_lock` and `try_unlock`, it makes no other call, so its caller need save no register.
   template <class Work, class Rest>
   bool under_lease(Work work, Rest rest) {
     lease* const current = lease_.load(std::memory_order_acquire);
@@ -61,7 +61,7 @@ public:
     return still_holds(*current) || rest(true, current);
   }
 
-  /// Steps out of a lease. Returns whether the caller is left holding the lock, since it has ended.
+  /// Leaves the lock. Returns true if the lease has ended and left the caller holding the lock.
   bool step_out(lease& entered) noexcept {
     entered.inside.store(false, std::memory_order_release);
     return !still_holds(entered) && inherit(entered);
@@ -106,7 +106,7 @@ private:
   std::atomic<lease*> lease_ = nullptr;
   std::atomic<std::uint32_t> state_ = 0;
 
-  // The holder's.
+  // Only the lock's holder touches these.
   lease* entered_by_ = nullptr;
   const void* last_thread_ = nullptr;
   std::uint32_t streak_ = 0;

@@ -51,7 +51,7 @@ struct releaser {
 struct start_operation { operation* op; static constexpr bool starts = true; };
 struct cancel { operation_ref op; errc why; };
 /// The operation was a `try_` call, and has not finished at once. If it must not wait in a backlog,
-/// its owner finishes it and says why in `refusal`. That is null if it cannot be refused any more.
+/// its owner finishes it and says why in `refusal`, which is null if it is too late to refuse.
 struct reconsider { operation* op; retry_reason* refusal; };
 // clang-format on
 
@@ -67,14 +67,14 @@ enum class follow_up : std::uint8_t {
 
 using protocols::fault;
 
-/// What a caller who does not wait has asked to follow the end of a request.
+/// What runs, or is signalled, at the end of a request that its caller does not wait for.
 struct sequel {
   std::function<void()> action = {};
   std::shared_ptr<detail::sink> listener = {};
   std::uint64_t cookie = 0; ///< For the listener.
 };
 
-/// Operations that must start in the order of their posts: a sort, and a context or the like.
+/// Operations that must start in the order of their posts: a category, and a key such as a context.
 using ordering_domain = std::pair<std::string_view, std::uint64_t>;
 
 /// What the node and the API need to know of a kind of operation, without knowing the kind.
@@ -86,10 +86,10 @@ struct operation_traits {
   bool awaits_peer = false;        ///< Only its peer's answer ends it, once it has begun.
   bool fills_memory = false;       ///< It writes `where`, and does not read it.
   bool stages_device_data = false; ///< Short or scattered device data is copied before it starts.
-  bool takes_something = false;    ///< Nobody could get that once its request is dropped.
-  bool ends_by_itself = false;     ///< It does so even while the node closes.
-  bool only_lends_memory = false;  ///< A device's failure is for those who use the memory.
-  bool names_own_rank = true;      ///< In its errors.
+  bool takes_something = false;    ///< What it takes is lost if its request is dropped.
+  bool ends_by_itself = false;     ///< It finishes even while the node closes.
+  bool only_lends_memory = false;  ///< A device's failure goes to the memory's borrower.
+  bool names_own_rank = true;      ///< Its errors start with the caller's rank.
 };
 
 } // namespace troupe::actors
@@ -98,13 +98,13 @@ namespace troupe::detail {
 
 struct group_state {
   std::shared_ptr<engine> owner;
-  const actors::environment* known; ///< That of `owner`.
+  const actors::environment* known; ///< The environment of `owner`.
   protocols::membership members;
   int rank;
   std::uint64_t context; ///< Even. The group's collectives use the next one.
   std::optional<match_by> by = match_by::rank_and_tag; ///< Nothing if it has no matcher.
-  std::optional<bool> own_queues = {};                 ///< With a matcher: whether they are linear.
-  std::shared_ptr<void> lifetime = {}; ///< Of a group that cannot be made again, and its offspring.
+  std::optional<bool> own_queues = {};                 ///< Set by a matcher: true if linear.
+  std::shared_ptr<void> lifetime = {}; ///< Set for a one-off group, and those made from it.
   std::string name = {};               ///< For people: `the scope "solver"`. The world has none.
 };
 
@@ -124,11 +124,11 @@ struct alignas(64) operation : protocols::queued {
     service, ///< It has an `owner`.
   };
 
-  /// What a track sends for it. Any but the first makes it a `transfer`, which has the header.
+  /// What a track sends for it. Any but `message` needs a `transfer`, which holds the header.
   enum class framing : std::uint8_t {
     message, ///< A tagged message.
     headed,  ///< A control message, and then a tagged message in the same packet.
-    control, ///< A control message, which keeps its order among those.
+    control, ///< A control message, which keeps its order among control messages.
     brief,   ///< A control message with a header of eight bytes.
     notice,  ///< One item that matches a receive, and keeps its order among the tagged messages.
   };
@@ -165,8 +165,8 @@ struct alignas(64) operation : protocols::queued {
     bool tried = false;           ///< It waits in a backlog, and was a `try_` call.
     bool has_passed = false;      ///< Its dependencies are met, so it must not be queued again.
     bool was_waiting = false;     ///< At the last check for a stall.
-    bool is_reported = false;     ///< As stalled.
-    bool is_failure_seen = false; ///< By the caller, who sets it once the operation is done.
+    bool is_reported = false;     ///< It has been reported as stalled.
+    bool is_failure_seen = false; ///< The caller sets this, once the operation is done.
     std::unique_ptr<holder> container = {}; ///< The caller's data, or the result.
     std::unique_ptr<actors::fault> failure = {};
     buffer held = {};   ///< Memory that must last as long as the operation.
@@ -182,26 +182,26 @@ struct alignas(64) operation : protocols::queued {
   /// For people: "receive from rank 1 (tag 7)".
   virtual std::string describe() const;
   virtual actors::operation_traits traits() const noexcept;
-  /// Nothing if it can neither wait for a stream or a request, nor be held up by one that does.
+  /// Empty if the dependency queue never holds this kind of operation.
   virtual std::optional<actors::ordering_domain> domain() const noexcept;
   /// Lets a waiting caller poll just what will finish it, if that is known. Returns whether it is
   /// done.
   virtual bool hasten() noexcept { return false; }
-  /// A fresh operation that sends the same from `memory`.
+  /// A fresh operation like this send, with `memory` as its payload.
   virtual operation& duplicate(std::span<const std::byte> memory) const;
 
   // A plain message touches only the first two cache lines, which end within `group`.
   type kind : 4 = type::send;
-  std::uint8_t free_list : 4 = 0; ///< To which it goes back.
+  std::uint8_t free_list : 4 = 0; ///< The index of the list that it returns to.
   phase stage = phase::posted;
   std::uint8_t follow_ups = 0;
-  // These two are reached through atomic_ref, so that a fresh operation is set up by one store.
-  bool done = false;            ///< Once set, the lane keeps off, and the results are there.
-  std::uint32_t references = 1; ///< Its request, and messages that may come late.
+  // `done` and `references` use atomic_ref, so that a fresh operation is set up by one store.
+  bool done = false;            ///< Once set, the results are valid and actors keep off.
+  std::uint32_t references = 1; ///< Held by its request, and by messages that may come late.
 
   placement where;
   std::uint64_t bytes = 0; ///< The message's size, once known.
-  int rank = 0;            ///< The peer that it names, and then the actual one.
+  int rank = 0;            ///< The rank that it names; after a match, the sender's.
   bool strict = false;     ///< A send is synchronous; a receive does not survive losses.
   bool has_extras = false; ///< For the lane: whether `more` or `where` holds anything.
   bool detachable = true;  ///< For the caller only.
@@ -211,14 +211,14 @@ struct alignas(64) operation : protocols::queued {
 
   /// Set for the type `service`. The tracks and the matcher own the others.
   actors::subscriber<actors::start_operation, actors::cancel, actors::reconsider> owner;
-  /// For the caller only: the exceptions that were in flight at a post which did not finish it.
+  /// For the caller only: `std::uncaught_exceptions()` at the post, if that left it unfinished.
   int exceptions = 0;
   bool has_container = false; ///< For the caller only.
   framing framed = framing::message;
 
   const extras& more() const noexcept { return has_extras ? *extras_ : no_extras; }
 
-  /// `more`, to be written.
+  /// The extras, for writing. They are allocated on first use.
   extras& elaborate() {
     if (!has_extras)
       add_extras();

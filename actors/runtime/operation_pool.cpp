@@ -39,12 +39,12 @@ void keep_few() noexcept {
 
 void prepare_first(free_list& list, operation* (*make)(),
                    const std::shared_ptr<const detail::group_state>& group) {
-  // It is made now, since there will be no memory for it then.
+  // The error is built in advance, since there will be no memory when it is needed.
   static const error exhausted{
       errc::out_of_memory, "cannot post an operation: there is no memory; see ulimit -v and -d"};
   open_lists();
   try {
-    // Even a list without room holds this one, since it is taken at once.
+    // Even a full list takes this operation, since the caller pops it at once.
     if (list.first == nullptr)
       push(list, *make());
   } catch (const std::bad_alloc&) {
@@ -57,7 +57,7 @@ void release_slowly(operation& op) noexcept {
   if (std::atomic_ref{op.references}.fetch_sub(1, std::memory_order_acq_rel) != 1)
     return;
   op.clear_extras();
-  // On another thread's list, it might keep such a group and its resources for good.
+  // On another thread's list, the operation might keep its group's resources alive for good.
   if (op.group != nullptr && op.group->lifetime != nullptr)
     op.group.reset();
   open_lists();

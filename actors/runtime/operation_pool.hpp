@@ -42,8 +42,8 @@ inline void push(free_list& list, operation& op) noexcept {
 [[gnu::noinline]] void prepare_first(free_list& list, operation* (*make)(),
                                      const std::shared_ptr<const detail::group_state>& group);
 
-/// Gives a new thread short lists. One that mostly frees what others have made would fill long
-/// ones, and never use them.
+/// Gives a new thread short free lists. A thread that mostly frees other threads' operations would
+/// fill long lists, and never use them.
 void keep_few() noexcept;
 
 [[gnu::noinline]] void release_slowly(operation& op) noexcept;

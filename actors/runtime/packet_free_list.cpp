@@ -23,7 +23,7 @@ std::size_t own_cache() noexcept {
 } // namespace
 
 struct packet_free_list::depot {
-  /// Its lock is for thieves, and for packets that come home.
+  /// The mutex is needed since other threads steal packets, and return them.
   struct alignas(128) cache {
     std::mutex mutex;
     std::vector<packet*> free;

@@ -11,10 +11,10 @@
 
 namespace troupe::detail {
 
-/// What a `packet_pool` is a handle of. Any thread may call, and packets may outlive it.
+/// The state behind a `packet_pool`. Any thread may call, and packets may outlive it.
 ///
-/// Each thread has a cache. One whose cache is empty takes half of another's, and only if there is
-/// none does it make a packet.
+/// Each thread has a cache. When that is empty, the thread steals half of another's. It allocates a
+/// packet only if all caches are empty.
 class packet_free_list {
 public:
   explicit packet_free_list(const protocols::settings& settings);
@@ -39,8 +39,7 @@ private:
   std::shared_ptr<depot> depot_;
 };
 
-/// A copy of `bytes`: in a packet if there is a `free_list` with one that fits, or else on the
-/// heap.
+/// A copy of `bytes`: in a packet of `free_list` if one is free and fits, or else on the heap.
 buffer copy_of(std::span<const std::byte> bytes, packet_free_list* free_list = nullptr);
 
 } // namespace troupe::detail

@@ -16,7 +16,7 @@ public:
 
   lane& home() const noexcept { return home_; }
 
-  /// What fails when one of its handlers throws. With neither, that is every link of the lane.
+  /// What fails when one of its handlers throws. If neither is set, every link of the lane fails.
   struct responsibility {
     std::optional<peer> link = {};
     std::optional<protocols::service_id> service = {};
@@ -30,7 +30,7 @@ private:
   behavior_type make_behavior() final;
 
   lane& home_;
-  std::uint32_t holds_ = 0; ///< Its running handler, and its messages in the lane's queue.
+  std::uint32_t holds_ = 0; ///< Counts its running handler and its queued messages.
 };
 
 } // namespace troupe::actors

@@ -13,7 +13,7 @@ struct arm {};    ///< The lane is about to sleep. The answer is `progress_engin
 struct disarm {}; ///< It has woken up.
 // clang-format on
 
-/// A polling actor's entry in its lane's one list of them.
+/// A polling actor's entry in its lane's list of sources.
 struct poll_source {
   subscriber<poll, arm, disarm> actor;
   int descriptor = -1;    ///< Becomes readable when an armed source has something.

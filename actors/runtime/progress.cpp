@@ -67,7 +67,7 @@ void progress_engine::remove_source(const poll_source& source) {
 void progress_engine::note_link(bool prefers_sleep) noexcept {
   if (prefers_sleep)
     prefers_sleep_ = true;
-  // The sleeper must start afresh: its descriptors and its second look did not cover this.
+  // A sleeper must arm again, since its descriptors and its first nap did not cover this change.
   if (asleep_until_)
     bell_.ring();
 }
@@ -125,8 +125,8 @@ void progress_engine::do_chores() noexcept {
   home_.set_chores_due(asleep_until_.has_value() || poll_due_);
 }
 
-/// A caller that only posts would otherwise fight that thread for the lane. It cannot run users'
-/// code, so it leaves that thread in place for such.
+/// Sends the progress thread back to standby, since it would fight a caller that only posts for the
+/// lane. Such a caller cannot run users' code, so the thread stays if there is any to run.
 void progress_engine::relieve_own_thread() noexcept {
   quick_posts_ = 0;
   if (reasons_not_to_block != 0 || is_own_thread() || users_.any_pinned())
@@ -229,7 +229,7 @@ bool progress_engine::wait_until(condition over, clock::time_point limit) noexce
   return over();
 }
 
-/// Sleeps until the next announcement. `over` may be a user's, so it never runs under the mutex.
+/// Sleeps until the next `announce`. `over` may be a user's, so it never runs under the mutex.
 void progress_engine::listen(condition over, clock::time_point limit) noexcept {
   ++listeners_;
   const std::uint32_t heard = wakeups_;
@@ -252,7 +252,7 @@ void progress_engine::announce() noexcept {
 }
 
 /// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up; if
-/// `drowsy`, that is at once unless there is work.
+/// `drowsy`, after the first poll that finds no work.
 bool progress_engine::spin(std::span<operation* const> awaited, clock::time_point limit,
                            bool drowsy) noexcept {
   for (clock::time_point busy_at = never;;) {

@@ -23,7 +23,7 @@ class user_executor;
 
 /// Decides which thread polls a lane, and when it sleeps.
 ///
-/// Whoever waits, polls. When nobody has for a while, a thread of its own takes over. Of the
+/// Whoever waits, polls. When nobody has for a while, the progress thread takes over. Of the
 /// threads that sleep, one watches the pollers' descriptors and the others wait for it.
 class progress_engine {
 public:
@@ -47,8 +47,8 @@ public:
   /// Runs the lane until one of `awaited` is done, or until `limit`. Returns whether one is.
   bool wait(std::span<operation* const> awaited, clock::time_point limit) noexcept;
 
-  /// Briefly polls nothing but the source that will finish `op`, if `source_of` names one. It calls
-  /// that inside the lane. Returns whether `op` is done.
+  /// Briefly polls only the source that will finish `op`, if `source_of` names one. `source_of` is
+  /// called inside the lane. Returns whether `op` is done.
   template <class Source>
   bool hasten(const operation& op, Source source_of) noexcept {
     constexpr std::uint32_t calls_per_full_poll = 32;
@@ -66,7 +66,7 @@ public:
     return op.is_done();
   }
 
-  /// As `wait`, until `over` or until the lane stops. Whoever brings that about must `announce` it.
+  /// As `wait`, until `over` holds or the lane stops. Whoever makes it hold must call `announce`.
   bool wait_until(condition over, clock::time_point limit) noexcept;
 
   /// Has those who sleep in `wait_until` look again.
@@ -81,7 +81,7 @@ public:
   /// Wakes the thread that sleeps on the pollers, if there is one.
   void wake_watcher() noexcept;
 
-  /// Polls as a caller, for as long as that finds work, within a bound. Returns whether it did.
+  /// Polls as a caller while that finds work, within a bound. Returns whether it found any.
   bool serve_once() noexcept;
 
   /// Whether a thread that has been `idle` should poll on, up to `most`. It may yield first.
@@ -95,7 +95,7 @@ public:
   poll_source& add_source(poll_source source);
   void remove_source(const poll_source& source);
 
-  /// Says that a source can now hear from a further peer, and whether that is better slept on.
+  /// Says that a source has gained a peer, and whether its driver prefers sleeping to spinning.
   void note_link(bool prefers_sleep) noexcept;
 
   timers& clocks() noexcept { return timers_; }
@@ -162,11 +162,10 @@ private:
   bool lends_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;
-
   clock::time_point wake_by_;
   std::optional<clock::time_point> asleep_until_; ///< While the watcher relies on armed pollers.
 
-  std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only its changing matters.
+  std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only whether it has changed matters.
   std::atomic<std::uint32_t> listeners_ = 0;    ///< Threads that sleep in `wait_until`.
   std::atomic<std::uint32_t> wakeups_ = 0;
   std::atomic<bool> prefers_sleep_ = false;
@@ -181,7 +180,7 @@ private:
   std::condition_variable sleepers_;
   std::condition_variable standby_;
   drivers::doorbell bell_;                  ///< Wakes the watcher.
-  std::vector<pollfd> watched_descriptors_; ///< The watcher's.
+  std::vector<pollfd> watched_descriptors_; ///< Only the watcher touches it.
   std::thread thread_;
 };
 

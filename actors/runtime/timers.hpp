@@ -33,7 +33,7 @@ public:
     return was_set;
   }
 
-  /// The latest time there is, if no timer is set.
+  /// `time_point::max()` if no timer is set.
   clock::time_point earliest() const noexcept { return earliest_; }
 
   void expire(clock::time_point now) noexcept {
@@ -49,7 +49,7 @@ private:
 
   void note_earliest() noexcept { earliest_ = std::get<0>(all_.begin()->first); }
 
-  /// The last never runs out. An empty tree would free its root, and the next timer allocate one.
+  /// A sentinel keeps the tree from emptying, which would free and reallocate its root.
   absl::btree_map<key, address<timeout>> all_{{key{clock::time_point::max(), nullptr, 0}, {}}};
   clock::time_point earliest_ = clock::time_point::max();
 };

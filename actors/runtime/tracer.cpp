@@ -62,7 +62,7 @@ void tracer::open(const envelope& sealed) noexcept {
   running.end = std::max(clock::now(), running.start);
   const std::type_info& message = running.what->message;
   const bool sleeps = message == typeid(arm);
-  // A lane that waits sends these without end.
+  // An idle lane polls without end, so polls that cause nothing are left out.
   if (slices_.size() != before || !(sleeps || message == typeid(poll) || message == typeid(disarm)))
     slices_.push_back(running);
   if (depth_ == 0 && (sleeps || slices_.size() >= slices_per_write))

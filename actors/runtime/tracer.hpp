@@ -33,8 +33,8 @@ public:
   /// Runs the recipient's handler.
   void open(const envelope& sealed) noexcept;
 
-  /// Writes what it has. If that fails, it says so and records no more. Unless it `is_last`, it
-  /// keeps that for later while the file is busy.
+  /// Writes the recorded slices. If that fails, it logs an error and stops recording. While the
+  /// file is busy they are kept for later, unless `is_last`.
   void flush(bool is_last) noexcept;
 
 private:

@@ -16,13 +16,13 @@ class progress_engine;
 /// It runs only while a thread serves the lane, and so never inside a post.
 class user_executor {
 public:
-  /// `keep_alive` owns all of these.
+  /// `keep_alive` owns the objects that the other arguments refer to.
   user_executor(caf::actor_system& system, lane& home, progress_engine& progress,
                 const std::weak_ptr<detail::engine>& keep_alive);
 
   // Any thread may call these.
 
-  /// The context that wakes an actor on the lane. Once the lane has stopped, the scheduler has it.
+  /// The context that runs an actor on the lane, or on CAF's scheduler once the lane has stopped.
   const std::shared_ptr<seam::context>& pinning() const noexcept { return pinning_base_; }
 
   bool due() const noexcept { return due_; }
@@ -31,7 +31,7 @@ public:
   /// Gets a thread to serve the lane soon.
   void summon() noexcept;
 
-  /// Has somebody poll, since a message has been sent to another node from `sender`.
+  /// Gets a thread to poll for the answer to a message that `sender` has sent to another node.
   void expect_answer(seam::context* sender) noexcept;
 
   // Only the thread that has entered the lane may call these.
@@ -41,7 +41,7 @@ public:
 
   [[gnu::noinline]] void run() noexcept;
 
-  /// Comes just before the lane retires.
+  /// Must be called just before the lane retires.
   void stop() noexcept;
 
 private:

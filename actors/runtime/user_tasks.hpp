@@ -20,7 +20,7 @@ private:
   bool is_due_ = false;
 };
 
-/// Holds such work until a thread polls the lane. Only the thread that has entered it may call.
+/// Holds `user_task`s until a thread polls the lane. Only the thread inside the lane may call.
 class user_tasks {
 public:
   explicit user_tasks(lane& home) noexcept : home_{home} {}
