@@ -20,16 +20,16 @@ inline void finish(const environment& known, operation& op) noexcept {
     finish_with_follow_up(known, op);
 }
 
-/// Lends the memory of a send to a copy. Whatever finishes it meanwhile takes effect at `end_loan`.
+/// Lends the memory of a send to a copy. A `finish` meanwhile takes effect only at `end_loan`.
 void start_loan(operation& send) noexcept;
 void end_loan(const environment& known, operation& send) noexcept;
 
-/// Fails `op` for its caller, although its owner still has it. Whatever finishes it later only
-/// frees it. Its memory must be its own by now.
+/// Fails `op` for its caller, although its owner still has it. A later `finish` only frees it. By
+/// now `op` must no longer use the caller's memory.
 void abandon(const environment& known, operation& op, fault why) noexcept;
 
 /// Whether drivers may be given the memory of `op`, which is then theirs until the peer has
-/// answered or is lost. If its deadline could come first, it moves in packets instead.
+/// answered or is lost. If the deadline could come first, the payload moves in packets instead.
 bool may_expose(const environment& known, operation& op) noexcept;
 
 /// Makes `op` fail when it finishes. A later fault replaces an earlier one.
@@ -52,7 +52,7 @@ fault cancellation(errc why);
 /// The fault of an operation that involves `rank`, whose link has ended.
 fault fault_of(const protocols::loss& why, int rank);
 
-/// The same for the peer that `op` names.
+/// The fault of `op`, whose link to its peer has ended.
 fault fault_of(const environment& known, const operation& op, const protocols::loss& why);
 
 /// What errors call the peer of `op`: its rank, or without a group its name in the job.

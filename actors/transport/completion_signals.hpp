@@ -17,14 +17,14 @@ class sink {
 public:
   virtual ~sink() = default;
 
-  /// If so, it may be offered an event only by a `user_task`.
+  /// A sink that runs users' code may be offered an event only by a `user_task`.
   virtual bool runs_users_code() const noexcept { return false; }
 
-  /// Takes the event; or returns false if it is full, and later sends the node of `patient` a
-  /// `room_made`. Without one, it takes the event regardless.
+  /// Takes the event; or returns false if the sink is full, and later sends `room_made` to the node
+  /// of `patient`. If `patient` is null, it takes the event regardless.
   virtual bool offer(event& happened, const actors::environment* patient) = 0;
 
-  /// The same for an active message. Nothing on this node bounds how many of those come.
+  /// As `offer`, for an active message. Nothing on this node bounds how many of those come.
   virtual bool offer_message(event& happened, const actors::environment* patient) {
     return offer(happened, patient);
   }
@@ -34,8 +34,7 @@ public:
 
 namespace troupe::actors {
 
-/// Tells completion objects of finished requests. Only the thread that has entered the lane may
-/// call.
+/// Signals finished requests to completion objects. Only the thread inside the lane may call.
 class completion_signals final : user_task {
 public:
   explicit completion_signals(const environment& known) noexcept : known_{known} {}

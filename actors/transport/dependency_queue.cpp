@@ -15,7 +15,7 @@
 namespace troupe::actors {
 namespace {
 
-/// Returns false if `op` must wait on. Notes a fault if what it has waited for has failed.
+/// Returns false if `op` must keep waiting. Notes a fault if its precondition has failed.
 bool may_pass(operation& op) {
   precondition* const awaited = op.more().awaits.get();
   if (awaited == nullptr)
@@ -23,7 +23,7 @@ bool may_pass(operation& op) {
   if (awaited->request != nullptr && !awaited->request->is_done())
     return false;
   if (awaited->request != nullptr && awaited->request->failure() != nullptr) {
-    // Along a chain, each would otherwise quote all before it.
+    // In a chain of dependencies, each error would otherwise quote all the earlier ones.
     constexpr std::string_view opening = "a request that it waited for has failed: ";
     const fault& why = *awaited->request->failure();
     note_fault(op,
@@ -59,7 +59,7 @@ void dependency_queue::on(cancel request) {
   operation& op = *request.op;
   const auto domain =
       op.stage == operation::phase::held ? queues_.find(*op.domain()) : queues_.end();
-  // Otherwise it has just passed, and the node has it before this.
+  // If `op` is not here, it has just been let go, and reaches the node ahead of this cancel.
   if (domain == queues_.end() || std::erase(domain->second, &op) == 0)
     return tell(node_, request);
   note_fault(op, cancellation(request.why));
@@ -109,7 +109,7 @@ void dependency_queue::let_go(operation& op) {
   tell(node_, pass{&op});
 }
 
-/// Nothing tells of an event, or of another lane's request.
+/// Nothing wakes the lane for a GPU's event or another lane's request, so it only naps.
 void dependency_queue::on(arm /*request*/) {
   known_.progress.sleep_at_most(std::chrono::microseconds{has_news_ ? 0 : 50});
 }

@@ -16,8 +16,8 @@ struct precondition {
   std::shared_ptr<void> event = {};
 };
 
-/// Holds operations until their preconditions are met, and the later ones of their lines behind
-/// them. It is told when a request of its own lane ends, and polls for all else.
+/// Holds operations until their preconditions are met, and later ones of the same ordering domain
+/// behind them. It is told when a request of its own lane ends, and polls for all else.
 class dependency_queue
     : public lane_actor<hold, cancel, request_ended, poll, arm, close_dependencies> {
 public:

@@ -35,7 +35,7 @@ void driver_actor::on(const driver_failed& driver) {
          link_broken{fmt::format("driver {} has failed: {}", entry_.end.name, driver.why)});
 }
 
-/// One that throws can be asked for no more.
+/// A driver that throws counts as disconnected, since nothing more can be asked of it.
 bool driver_actor::disconnect(link_id link) noexcept {
   try {
     return driver_->disconnect(link);

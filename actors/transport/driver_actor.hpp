@@ -51,7 +51,7 @@ private:
 
   void after_send();
 
-  /// Makes a call of the driver. Once that has failed, the result is an empty one.
+  /// Calls the driver. Once the driver has failed, it returns an empty result instead.
   template <class Call>
   auto guarded(Call call) noexcept -> decltype(call()) {
     try {
@@ -69,8 +69,8 @@ private:
   std::unique_ptr<driver> driver_;
   const driver_entry& entry_;
   std::optional<std::string> failure_;
-  std::set<link_id> offered_;            ///< And not connected.
-  std::set<link_id> connected_;          ///< And not yet being disconnected.
+  std::set<link_id> offered_;            ///< Offered, and not yet connected.
+  std::set<link_id> connected_;          ///< Connected, and not yet being disconnected.
   std::vector<const rail_route*> rails_; ///< By link.
 };
 

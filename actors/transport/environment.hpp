@@ -62,9 +62,9 @@ struct environment {
   protocols::membership universe;
   const protocols::partition_table& partitions;
   std::uint64_t host; ///< The same for the nodes of one host.
-  bool is_member;     ///< Of a cluster.
+  bool is_member;     ///< Whether the node is a member of a cluster.
   protocols::lane_key key;
-  std::shared_ptr<detail::packet_free_list> packets; ///< Null if it has no pool.
+  std::shared_ptr<detail::packet_free_list> packets; ///< Null if the lane has no packet pool.
   std::shared_ptr<const drivers::memories> memories;
   drivers::logger log{settings};
   address<finished> node = {}; ///< The node, which follows up the end of any request.

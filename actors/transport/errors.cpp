@@ -13,7 +13,7 @@ namespace troupe::actors {
 namespace {
 
 /// The numbers that follow "rank" or "ranks", as in "ranks 1, 4 and 6". Causes come from other
-/// nodes as text, so that is all there is to go by.
+/// nodes as text, so the ranks must be parsed from it.
 std::set<int> ranks_named_in(std::string_view sentence) {
   std::set<int> ranks;
   bool is_listing = false;

@@ -1,4 +1,4 @@
-// How a failed operation is put to people.
+// The error messages of failed operations.
 #pragma once
 
 #include <string>
@@ -8,8 +8,8 @@
 
 namespace troupe::actors {
 
-/// To follow a `sentence` that names ranks of `group`: which group that is, and who they are in the
-/// world. It is empty for the world itself.
+/// A suffix for a `sentence` that names ranks of `group`: the group's name, and those ranks' names
+/// in the world. It is empty for the world itself.
 std::string legend_for(const detail::group_state& group, std::string_view sentence);
 
 /// The whole error of a failed operation.

@@ -68,7 +68,7 @@ bool large_track::send_packet(stream& send) {
       return false;
     bytes = out_.send_part(*send.op, send.offset, bytes);
   } else {
-    // Short steps keep two cores busy, but a network charges for each packet.
+    // On one host, short packets overlap the two copies. A network has a cost for each packet.
     if (rail_.joint->traits.host_only)
       bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size);
     if (!out_.reserve(bytes))
@@ -108,7 +108,7 @@ void large_track::on(stop_sending /*request*/) {
   out_.stop();
 }
 
-/// The owners of the operations fail them.
+/// The small track and the rendezvous receiver own the operations, and fail them.
 void large_track::on(const peer_down& /*link*/) {
   out_.close();
   outgoing_ = {};

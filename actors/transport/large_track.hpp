@@ -60,9 +60,9 @@ private:
   bool immediate_;
   protocols::fifo<stream> outgoing_;
   protocols::fifo<stream> incoming_;
-  absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and admitted writes, by id.
+  absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and registered writes, by id.
   std::uint64_t sent_this_turn_ = 0;
-  bool has_deadlines_ = false; ///< It has had a piece that the node may be watching.
+  bool has_deadlines_ = false; ///< It has had a piece with a deadline, so it reports progress.
 };
 
 } // namespace troupe::actors

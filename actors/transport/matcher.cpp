@@ -58,7 +58,7 @@ void matcher::expect(const operation& op) {
     tell(source_of(op.link).to->receiver, expect_payload{{op.where.base, op.where.size}});
 }
 
-/// Returns whether a stored message has finished with `op`.
+/// Returns whether a stored message has matched `op`.
 bool matcher::take_stored(operation& op) {
   protocols::unexpected* const message = queues_of(op.context).unexpected.find(op);
   if (message != nullptr && match(op, message->key, message->kind, message->body()))
@@ -212,7 +212,7 @@ void matcher::drop(protocols::unexpected& message, errc why) {
   forget(message);
 }
 
-/// Until this rank shrinks too, it can still receive what had been sent before another did.
+/// Until this rank calls shrink too, it can still receive what was sent before another rank's call.
 void matcher::on(const group_revoked& group) {
   group_revoked& known = revoked_.try_emplace(group.group, group).first->second;
   known.terms.tighten(group.terms);
@@ -234,7 +234,7 @@ void matcher::on(peer_finished peer) {
   fail_hopeless();
 }
 
-/// Their senders finish as if they had been received.
+/// The senders of discarded messages finish as if those had been received.
 void matcher::on(discard request) {
   for (protocols::unexpected* const message : common_.unexpected.all_of(request.context)) {
     source& from = source_of(message->key.link);
@@ -302,7 +302,7 @@ std::vector<matcher::queues*> matcher::all_queues() {
   return all;
 }
 
-/// A peer may have been quicker, so its messages move over.
+/// A peer may already have sent in this context, so its messages move to the new queues.
 void matcher::on(add_queues request) {
   if (separate_.contains(request.context))
     return;
@@ -360,7 +360,7 @@ void matcher::fail_hopeless() {
         fail(known_, operation_of(*each), *doomed(*each));
 }
 
-/// A message names its group only by a hash, so that is known only if a receive waits on it too.
+/// A message has only a hash of its group, so the report names a group only if a receive uses it.
 void matcher::on(const report_waits& request) {
   std::map<std::uint64_t, const detail::group_state*> groups;
   for (const queues* const its : all_queues()) {

@@ -13,7 +13,7 @@
 
 namespace troupe::actors {
 
-/// Pairs arrivals with receives. Owns the unmatched ones of both.
+/// Pairs arrivals with receives. Owns unmatched messages and unmatched receives.
 class matcher : public lane_actor<post_receive, arrival, cancel, discard, withdrawal, link_up,
                                   peer_down, offer_link, forget_link, add_queues, close_matcher,
                                   group_revoked, loss_seen, peer_finished, report_waits> {
@@ -36,7 +36,6 @@ public:
   [[gnu::noinline]] void on(const group_revoked& group);
   [[gnu::noinline]] void on(loss_seen loss);
   [[gnu::noinline]] void on(peer_finished peer);
-
   void on(const report_waits& request);
 
 private:
@@ -90,7 +89,7 @@ private:
   node_actor* node_;
   queues common_;
   absl::flat_hash_map<std::uint64_t, std::unique_ptr<queues>> separate_; ///< By context.
-  std::vector<std::shared_ptr<source>> sources_; ///< By link. Those that are forgotten share one.
+  std::vector<std::shared_ptr<source>> sources_; ///< By link. Forgotten links share `forgotten_`.
   std::shared_ptr<source> forgotten_ = std::make_shared<source>();
   std::vector<link_id> vanished_;
   /// For each lost peer, the groups on which the application has been told. It is told only once.

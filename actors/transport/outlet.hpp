@@ -30,7 +30,7 @@ public:
   /// Whether a packet of `bytes` can be built at once.
   bool fits(std::size_t bytes) const noexcept { return window_.fits(bytes); }
 
-  /// As `fits`, but looks for more room. If it finds none, the track gets a message when it may.
+  /// As `fits`, but asks for more room. If it returns false, a message tells the track to retry.
   bool reserve(std::size_t bytes) { return fits(bytes) || refill(bytes); }
 
   /// Where to build the next packet.
@@ -47,7 +47,7 @@ public:
   /// Sends the packet that has been built.
   void send(std::size_t bytes);
 
-  /// Whether the driver lends memory. If not, it says when each packet has been sent.
+  /// Whether the driver lends memory. If not, the driver reports when each packet has been sent.
   bool lends() const noexcept { return slots_.empty(); }
 
   // For a driver that lends no memory.
@@ -65,7 +65,7 @@ public:
   /// Notes that the oldest packet has left, and returns the piece that it completes, if any.
   std::optional<std::uint64_t> sent() noexcept;
 
-  // For a driver that does.
+  // For a driver that lends memory.
 
   void on(window_lent answer) noexcept;
   void on(writable event) noexcept;
@@ -82,7 +82,7 @@ private:
     std::optional<std::uint64_t> completes;
   };
 
-  /// A division would take a fifth of a short message's time.
+  /// Wraps without a division, which would take a fifth of a short message's time.
   std::size_t index_of(std::size_t age) const noexcept {
     return oldest_ + age - (oldest_ + age < slots_.size() ? 0 : slots_.size());
   }

@@ -36,7 +36,7 @@ using protocols::index_of;
     refuse_senders(events);
 }
 
-/// Their messages would use up what is left, and cannot be dropped one by one.
+/// Breaks the senders' links: their messages would use up the last memory, and cannot be dropped.
 void poller::refuse_senders(std::span<const driver_event> events) {
   for (const driver_event& event : events)
     if (const rail_route* const rail = rails_[index_of(event.track.link())];
@@ -59,7 +59,7 @@ void poller::on(const driver_failed& /*driver*/) {
   listing_.descriptor = -1;
 }
 
-/// Returns false if it is too soon to poll, or too late.
+/// Returns false if it is too soon to poll, or if the driver has failed.
 bool poller::prepare_poll() {
   if (has_failed_ && has_chores())
     do_chores({});

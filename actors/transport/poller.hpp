@@ -38,7 +38,7 @@ private:
 
   /// Memory for one packet, for a driver that lends none.
   struct posted_buffer {
-    std::optional<track_id> track; ///< None if it serves any.
+    std::optional<track_id> track; ///< Empty if the buffer serves any track.
     std::span<std::byte> memory;
   };
 

@@ -51,7 +51,7 @@ bool rendezvous_receiver::suits_copy(const operation& op, std::uint64_t bytes) c
          bytes >= least_planned_bytes && !op.more().is_staged && lost_ == nullptr;
 }
 
-/// If the copy has failed, the ordinary way either works or tells why not.
+/// If the planned copy has failed, fetching in pieces either works or reports the cause.
 void rendezvous_receiver::on(payload_staged fetched) {
   operation& op = *fetched.op;
   --copies_;
@@ -76,7 +76,7 @@ void rendezvous_receiver::fetch_pieces(operation& op, std::uint64_t bytes) {
     return fail_by_loss(known_, op, *lost_);
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
   const auto pieces = shares.size() - static_cast<std::size_t>(std::ranges::count(shares, 0));
-  // A receive that may be given up keeps its send waiting for a receipt, as for one more piece.
+  // If the receive may time out, its sender must wait for a receipt, which counts as a piece.
   const bool gives_receipt = !may_expose(known_, op);
   const std::size_t answers = pieces + (gives_receipt ? 1 : 0);
   if (gives_receipt) [[unlikely]] {
@@ -107,8 +107,7 @@ void rendezvous_receiver::on(piece_landed piece) {
   const bool awaits_outcome =
       (its.op->more().announced.writable & protocols::rts::has_outcome) != 0;
   if (--its.pieces == (awaits_outcome ? 1 : 0) && its.receipt != 0) [[unlikely]] {
-    its.op->elaborate().is_exposed =
-        true; // The send may succeed now, so this must not be given up.
+    its.op->elaborate().is_exposed = true; // The send may succeed now, so this must not time out.
     tell(to_.small,
          send_control{{protocols::item_kind::done, piece.id, std::exchange(its.receipt, 0)}});
   }

@@ -27,9 +27,7 @@ public:
   void on(flush request);
   void on(stop_sending request);
   void on(peer_down link);
-
   void on(const report_waits& request);
-
   void on(collect_counters request);
 
   responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
@@ -37,13 +35,12 @@ public:
 private:
   struct fetch {
     operation* op;
-    std::uint64_t pieces;  ///< That have yet to land. An outcome counts as one.
-    std::uint64_t receipt; ///< If its sender waits for one: of how many answers that is the last.
+    std::uint64_t pieces;  ///< How many have yet to land. The sender's outcome counts as one.
+    std::uint64_t receipt; ///< If the sender awaits a receipt, its total of answers; else 0.
   };
 
   void fetch_pieces(operation& op, std::uint64_t bytes);
   bool suits_copy(const operation& op, std::uint64_t bytes) const noexcept;
-
   void conclude(operation& op);
   void answer_if_idle();
 

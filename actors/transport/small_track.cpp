@@ -67,7 +67,7 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
 void small_track::add_to_backlog(operation& op) {
   if (lost_ != nullptr)
     return fail_by_loss(known_, op, *lost_);
-  // Each service bounds its own, and the peer could not do without one.
+  // Only callers' sends are limited. Services bound their own, and their peers need every one.
   const bool is_limited = op.kind == operation::type::send && op.is_callers();
   if (waiting_ + announced_.size() >= protocols::max_pending_sends && is_limited)
     return fail(known_, op,
@@ -97,7 +97,7 @@ void small_track::remove_from_backlog(operation& op) {
   --waiting_;
 }
 
-/// Only the newest can be taken out and put back without a change of order.
+/// Only the newest send can leave the backlog and rejoin it without a change of order.
 void small_track::on(reconsider request) {
   operation& op = *request.op;
   if (newest_ != &op || op.stage != operation::phase::waiting)
@@ -156,7 +156,7 @@ void small_track::send_waiting() {
 
 /// A goodbye on the control socket could overtake packets on a network, so the peer is asked first.
 void small_track::report_if_flushed() {
-  // The peer may take what has been announced only after a receive that nothing will match.
+  // The peer may be stuck in a receive ahead of the announced sends, so say that no more will come.
   if (waiting_ == 0 && announced_.size() != 0 && !std::exchange(has_finished_, true))
     return on(send_control{{item_kind::finished, 0}});
   if (flushing_ == flushing::at_fence || waiting_ != 0 || announced_.size() != 0 || !out_.drained())
@@ -253,7 +253,7 @@ void small_track::on(const group_revoked& group) {
   };
   backlog_->for_each(consider);
   announced_.for_each(consider);
-  // Withdrawing one lets those behind it leave, so the newest go first.
+  // Withdrawing a send lets those behind it leave, so the newest are withdrawn first.
   std::ranges::reverse(withdrawn);
   for (operation* const op : withdrawn)
     on(cancel{op, group.terms.code()});
@@ -319,7 +319,7 @@ void small_track::on(peer_down link) {
   out_.close();
 }
 
-/// Only the first of a backlog can be named.
+/// A stall report names only the first send of the backlog; the supervisor needs them all.
 void small_track::on(const report_waits& request) {
   announced_.for_each([&](protocols::queued& send) {
     operation& op = operation_of(send);

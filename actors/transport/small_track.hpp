@@ -45,9 +45,7 @@ public:
   void on(stop_sending request);
   void on(peer_down link);
   [[gnu::noinline]] void on(const group_revoked& group);
-
   void on(const report_waits& request);
-
   void on(collect_counters request);
 
   crossing crossing_of(packet_received packet) const noexcept {
@@ -135,12 +133,12 @@ private:
   backlog_census census_;
   const operation* newest_ = nullptr; ///< The last to join the backlog, while it is there.
   protocols::fifo<protocols::control_item> control_;
-  protocols::fifo<protocols::cts> cts_bodies_; ///< The bodies of those in `control_`.
+  protocols::fifo<protocols::cts> cts_bodies_; ///< The bodies of the CTS items in `control_`.
   protocols::fifo<outgoing_message*> messages_;
-  outgoing_message* written_ = nullptr; ///< Those that their service has yet to be told of.
-  std::size_t message_offset_ = 0;      ///< How much of the first has left.
+  outgoing_message* written_ = nullptr; ///< Sent messages, until their service is told.
+  std::size_t message_offset_ = 0;      ///< How much of `messages_.front()` has left.
   bool messages_turn_ = true;
-  std::map<protocols::service_id, std::vector<std::byte>> partial_; ///< Control messages so far.
+  std::map<protocols::service_id, std::vector<std::byte>> partial_; ///< Parts received so far.
   bool reminder_due_ = false;
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.

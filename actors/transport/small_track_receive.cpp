@@ -22,7 +22,7 @@ arrival arrival_of(link_id link, const protocols::item& item) noexcept {
 } // namespace
 
 /// Whether the link itself, or a service that serves clients, can need such an item. `written` is
-/// not one: said before the bytes have come, it would deliver what the buffer held earlier.
+/// refused: sent before the payload, it would deliver the buffer's old contents.
 bool small_track::is_for_clients(const protocols::item_header& item) const noexcept {
   if (protocols::control_kind::covers(item.kind))
     return (*to_.services)[protocols::control_kind::decode(item.kind).service]

@@ -72,7 +72,7 @@ std::byte* small_track::write_rts(std::byte* out, operation& op) {
                                offer.wire_bytes());
 }
 
-/// Once the RTSs have left, so that registering overlaps the handshake.
+/// Runs after the RTSs have left, so that registering memory overlaps the handshake.
 void small_track::prefetch_announced() {
   for (const auto& [driver, payload] : to_prefetch_)
     tell(driver->actor, prefetch_payload{payload});
@@ -96,7 +96,7 @@ bool small_track::serve(const protocols::control_item& answer, const protocols::
   return true;
 }
 
-/// The receiver fetches it by a planned copy, and then says that it is done.
+/// Lends an announced send to the planned copy by which its receiver fetches the payload.
 void small_track::on(borrow_memory request) {
   memory_lent answer{request.loan};
   protocols::queued* const send = announced_.find(request.loan.secret);

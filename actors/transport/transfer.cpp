@@ -8,7 +8,7 @@ transfer& make_transfer(operation::type kind, const partner& other, std::uint64_
                         tag_pattern tag, detail::placement memory) {
   auto& op =
       make_operation<transfer>(other.group, {kind, other.rank, tag, {memory.base, memory.size}});
-  // Only then does its release let go of these.
+  // `release` drops the layout and the group only if the operation has extras.
   if (memory.form != nullptr || (other.group != nullptr && other.group->lifetime != nullptr))
     op.elaborate();
   op.where.form = std::move(memory.form);

@@ -39,11 +39,11 @@ struct item_head {
 };
 
 struct transfer : operation {
-  peer with{};                     ///< Unless it has a group, and so a rank.
+  peer with{};                     ///< The peer, unless a group and a rank name it.
   address<transfer_done> reply_to; ///< For `follow_up::reply` and `follow_up::resume`.
-  std::uint64_t cookie = 0;        ///< For that actor.
+  std::uint64_t cookie = 0;        ///< For `reply_to` to use.
   item_head head;
-  std::uint64_t sent = 0; ///< Of a control message that takes several packets.
+  std::uint64_t sent = 0; ///< Bytes sent of a control message that takes several packets.
 
   /// Has its end reported to `actor`, in place of its being freed.
   transfer& report_to(address<transfer_done> actor, std::uint64_t with_cookie = 0) noexcept {

@@ -17,7 +17,7 @@ operation* stand_in_for(const environment& known, operation& op) {
   const std::size_t bytes = op.where.size;
   const std::size_t most =
       known.packets != nullptr ? known.packets->packet_bytes() : known.settings.packet_size;
-  // A copy could not report a deadline, or a match.
+  // A detached copy could not report a deadline, or the match of a synchronous send.
   if (op.follow_ups != 0 || op.strict || bytes > most)
     return &op;
   std::optional<buffer> memory;

@@ -21,7 +21,7 @@ public:
     }
   }
 
-  /// Why no tried post may join.
+  /// Why a `try_` call may not join the backlog, or `none` if it may.
   retry_reason objection(const protocols::settings& settings) const noexcept;
 
 private:
@@ -31,8 +31,8 @@ private:
   std::size_t tried_ = 0;
 };
 
-/// What waits in place of a tried send: a detached copy, or itself if it cannot be copied.
-/// Null if there is no packet for the copy.
+/// What joins the backlog for a `try_` send: a detached copy, or `op` if it cannot be copied. Null
+/// if there is no packet for the copy.
 operation* stand_in_for(const environment& known, operation& op);
 
 } // namespace troupe::actors
