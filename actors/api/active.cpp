@@ -25,7 +25,6 @@ using shared_group = std::shared_ptr<const detail::group_state>;
 template <class Form>
 operation* submit_message(rma_operation& op, handler_name name, const wait_options& options,
                           Form&& form) {
-
   actors::set_deadline(op, options.deadline);
   const bool is_rpc = op.what == rma_operation::action::rpc;
   actors::name_handler(op, name);

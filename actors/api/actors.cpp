@@ -19,7 +19,7 @@ public:
 
   bool admit(std::uint64_t bytes) noexcept {
     const auto is_full = [&] { return unread_ >= limit_; };
-    // In this order, so that an actor that reads its last message now sees the flag.
+    // Set the flag and then look again, in case the actor reads its last message just now.
     if (is_full() && (is_holding_ = true) && is_full())
       return false;
     unread_ += static_cast<std::int64_t>(protocols::message_cost(bytes));
@@ -34,7 +34,7 @@ public:
 private:
   std::shared_ptr<detail::engine> owner_;
   std::int64_t limit_ = static_cast<std::int64_t>(owner_->settings().active_window);
-  std::atomic<std::int64_t> unread_ = 0; ///< A closing node passes on more without counting them.
+  std::atomic<std::int64_t> unread_ = 0; ///< Signed: a closing node delivers without counting.
   std::atomic<bool> is_holding_ = false;
 };
 
@@ -58,7 +58,7 @@ std::string describe(const caf::error& error) {
   return to_string(error);
 }
 
-/// The handler waits as one for a response does, so it suits typed actors and keeps `self` alive.
+/// `handler` is installed as a response handler, so it suits typed actors and keeps `self` alive.
 void detail::run_when_finished(request& pending, caf::actor_control_block* self,
                                std::function<void()> handler) {
   auto* const actor = dynamic_cast<caf::scheduled_actor*>(self->get());

@@ -1,4 +1,4 @@
-// Planned copies. All that the caller can know to be wrong with one stops here.
+// Planned copies. Every mistake that can be seen on the caller's side is rejected here.
 
 #include <algorithm>
 
@@ -25,14 +25,14 @@ template <class... Values>
   throw error{code, fmt::format(text, std::forward<Values>(values)...)};
 }
 
-/// Turns a view into an end of an order.
+/// Turns a view into the source or the destination of a `copies::order`.
 class end_maker {
 public:
   end_maker(const detail::group_state& group, const detail::array& given, bool is_written)
       : group_{group}, given_{given}, is_written_{is_written}, name_{is_written ? "destination"
                                                                                 : "source"} {}
 
-  /// Leaves in `own` the memory, if it is the caller's.
+  /// If the memory is the caller's and not a region, its placement is stored in `own`.
   copies::end make(detail::placement& own) {
     given_.key ? take_region(*given_.key) : take_own(own);
     take_dimensions();
@@ -115,7 +115,7 @@ private:
     if (listed->size() > max_dimensions)
       refuse_copy(errc::limit_exceeded, "the {} has {} dimensions; the limit is {}", name_,
                   listed->size(), max_dimensions);
-    // What overflows stays too large for `reach`.
+    // An overflow saturates, so that `reach` rejects it.
     const auto in_bytes = [&](std::uint64_t count) {
       return __builtin_mul_overflow(count, element, &count) ? ~std::uint64_t{0} : count;
     };
@@ -156,7 +156,7 @@ std::string describe_shape(const pattern& form) {
   return fmt::to_string(fmt::join(counts, " x "));
 }
 
-/// Drops the dimensions that have one position. Without elements, it has one dimension of none.
+/// Drops the dimensions of size 1. An empty pattern becomes one dimension of size 0.
 void simplify(pattern& form) {
   if (form.elements() == 0)
     form = {form.element, 0, {{0, form.element}}};
@@ -167,7 +167,7 @@ void simplify(pattern& form) {
                         form.dimensions.end());
 }
 
-/// Folds an end of one dimension into the other's shape, if it is as long.
+/// Gives a one-dimensional pattern the shape of `other`, if they have equally many elements.
 void fold_into(pattern& flat, const pattern& other) {
   if (flat.dimensions.size() != 1 || flat.indices != nullptr || flat.elements() != other.elements())
     return;
@@ -225,7 +225,7 @@ void make_order(const detail::group_state& group, const detail::copy_work& work,
   order.only_plans = work.only_plans;
 }
 
-/// The hop is on the stream by the time that the call returns.
+/// For `stream_waits`: the copy has been queued on the GPU's stream by the time this returns.
 void put_on_stream(actors::copy_operation& op, const copy_options& options) {
   copies::order& order = op.order;
   const actors::environment& known = op.group->owner->known();

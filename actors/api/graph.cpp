@@ -13,7 +13,7 @@
 
 namespace troupe {
 
-/// Hears of each step's request, under the step's number.
+/// A sink for the steps' requests. Each event's context is the number of its step.
 class detail::graph_state final : public sink, public std::enable_shared_from_this<graph_state> {
 public:
   explicit graph_state(const lane& home) : home_{access::engine_of(home)} {}
@@ -93,8 +93,8 @@ private:
       throw error{errc::invalid_argument, fmt::format("cannot {} a graph that is running", verb)};
   }
 
-  /// One thread at a time works, and the others leave it their news. It holds no lock meanwhile,
-  /// since an action may wait for the lane whose thread brings that news.
+  /// One thread at a time runs steps, and others only add to `finished_`. The worker drops the lock
+  /// meanwhile, since an action may wait for a lane whose thread is reporting a finished step.
   void work(std::unique_lock<std::mutex>& lock) {
     if (worker_)
       return;
@@ -146,7 +146,7 @@ private:
         ready_.push_back(next);
   }
 
-  /// What is in flight may be waiting for a step that will now never start.
+  /// Cancels the steps in flight, since they may be waiting for a step that will now never start.
   void give_up(const std::exception_ptr& why) noexcept {
     if (failure_ != nullptr)
       return;
@@ -163,7 +163,7 @@ private:
   std::condition_variable idle_;
   std::vector<std::size_t> finished_;
 
-  // While there is a worker, these are its own.
+  // While there is a worker, only that thread touches these.
   std::vector<step_state> steps_;
   std::deque<std::size_t> ready_;
   std::size_t in_flight_ = 0;

@@ -73,7 +73,7 @@ operation* submit_send(operation& op, const send_options& options, Form&& form) 
   return &op;
 }
 
-/// Makes wildcards of what the group's matcher does not compare. Returns false if it has none.
+/// Makes wildcards of the fields that the group's matcher ignores. Rejects `op` without a matcher.
 [[gnu::noinline]] bool fit_to_matcher(operation& op) {
   const std::optional<match_by> by = op.group->by;
   if (!by)
@@ -103,7 +103,7 @@ std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
   return protocols::name_hash(name, outer) & ~std::uint64_t{1};
 }
 
-/// Has the lane make the queues of a group with a matcher.
+/// Makes a group from `state`, after the lane has made the queues of its matcher, if it has one.
 group announced(detail::group_state state) {
   const actors::environment& known = state.owner->known();
   if (state.own_queues)
@@ -162,7 +162,7 @@ group group::on(const lane& home) const {
 }
 
 group group::with(const matcher& matching) const {
-  // No receive can have been posted in this scope, since a name cannot lead there.
+  // No receive can have been posted in this context, since no scope's name hashes to it.
   detail::group_state own = *state_;
   own.context = context_within(own.context | 1, matching.name_);
   own.by = matching.by_;

@@ -5,14 +5,14 @@
 
 namespace troupe::actors {
 
-/// A handler that has yet to be given what it does.
+/// An entry for the handler `name`, in which the caller must still set the function or the sink.
 handler_entry entry_for(const std::shared_ptr<const detail::group_state>& group, handler_name name,
                         bool for_rpc, const setting_values& given);
 
-/// Registers it. Throws `troupe::error`.
+/// Registers the handler. Throws `troupe::error`.
 void add_entry(handler_entry entry);
 
-/// Has `op` go to that handler.
+/// Addresses `op` to the handler `name`.
 inline void name_handler(rma_operation& op, handler_name name) {
   op.name.set(name);
   op.handler =

@@ -15,7 +15,7 @@ protocols::link_plan inspect(const node& self, int rank);
 
 struct cluster_description {
   std::vector<protocols::node_report> members;
-  std::set<std::string> silent; ///< Those that had not answered by the deadline.
+  std::set<std::string> silent; ///< Members that had not answered by the deadline.
 };
 
 /// Asks every member of the cluster of `server`, a peer that `connect` has given.

@@ -11,7 +11,7 @@ namespace troupe::detail {
 
 class record_buffer;
 
-/// The streams that a node's callers have. Any thread may call.
+/// A node's open streams, and the names that it is reading. Any thread may call.
 class stream_ledger {
 public:
   /// A number that no other stream of this node gets.
@@ -42,7 +42,7 @@ public:
     open_.erase(stream);
   }
 
-  /// Takes no more, and returns those that it has.
+  /// Refuses further streams, and returns the open ones.
   std::map<std::uint64_t, std::shared_ptr<record_buffer>> close() {
     const std::lock_guard lock{mutex_};
     is_closed_ = true;

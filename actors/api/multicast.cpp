@@ -1,5 +1,5 @@
-// A multicast's root orders each recipient directly, so the message keeps its place among the
-// root's others. Only the payload takes the tree.
+// A multicast's root sends an offer straight to each recipient, so the message keeps its order
+// among the root's other messages. Only the payload goes down the tree.
 
 #include "collectives/multicast.hpp"
 

@@ -19,7 +19,7 @@ auto joining(Start start) {
   } catch (const error&) {
     throw;
   } catch (const std::system_error& failure) {
-    // That is all that a thread says if it cannot start, as when its stack cannot be mapped.
+    // std::thread gives only a bare EAGAIN if it cannot start, as when its stack cannot be mapped.
     const bool is_bare = failure.code() == std::errc::resource_unavailable_try_again &&
                          failure.what() == failure.code().message();
     throw error{

@@ -46,7 +46,7 @@ public:
   void run() {
     if (given_.how || given_.function != nullptr)
       take_operator();
-    // One byte is as good as another.
+    // Plain one-byte elements get no type code, and so agree with any type.
     if (call_.sign.how != 0 || given_.type.size > 1)
       call_.sign.type = collectives::type_code(given_.type);
     call_.input_bytes = in_.size;
@@ -134,7 +134,7 @@ private:
     return 0;
   }
 
-  /// Only a layout that has been given its type can fail this.
+  /// Only a layout with a declared element type can fail this; a container cannot.
   std::uint64_t whole_elements(std::uint64_t bytes) const {
     const std::uint32_t size = given_.type.size;
     if (bytes % size != 0)
@@ -153,8 +153,7 @@ private:
     return offsets[rank_ + 1] - offsets[rank_];
   }
 
-  /// Checks that one buffer has a block for each rank, and that the other is as long as this
-  /// rank's.
+  /// Checks that `whole` has a block for each rank, and that `part` is as long as this rank's.
   void divide(const char* whole, std::uint64_t whole_bytes, const char* part,
               std::uint64_t part_bytes, const counts* sizes) {
     if (sizes == nullptr) {

@@ -20,7 +20,7 @@ inline bool take_reduction(collective_call& call, element_type type, reduction h
 /// notes a fault: the call must take its turn even so, to fail on the other ranks too.
 void take_operands(collective_operation& op, detail::operands& given) noexcept;
 
-/// As `take_operands`, but quick. Returns false, and leaves the fault to that, if there is one.
+/// The fast path of `take_operands`. If it returns false, call that to find any fault.
 template <collective_kind Kind>
 bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
   const auto in = reinterpret_cast<std::uintptr_t>(given.in.data());

@@ -96,7 +96,7 @@ peer_map node::map(const std::vector<peer>& own, const std::vector<peer>& others
     throw error{errc::mismatch,
                 fmt::format("a fixed map needs equal sizes, but these are {} and {}", own.size(),
                             others.size())};
-  // Writers and readers would both lead, and so disagree.
+  // With equal lists nothing breaks the tie, so writers and readers would draw different maps.
   if (how == mapping::random && own == others)
     throw error{errc::invalid_argument, "a random map needs two different sides"};
   std::vector<peer> partners;

@@ -1,4 +1,4 @@
-// How the API hands an operation to its lane: for good, or on trial.
+// How the API hands an operation to its lane, in an ordinary post or in a `try_` call.
 #pragma once
 
 #include <troupe/attempt.hpp>
@@ -21,7 +21,7 @@ namespace troupe::actors {
 /// The fault of naming `rank` in a group of `size`, which lacks it.
 [[gnu::cold, gnu::noinline]] fault no_such_rank(int rank, int size);
 
-/// What is wrong with a list of different ranks, if anything is.
+/// The fault of a list that has a rank twice, or one outside a group of `size`.
 std::optional<fault> fault_among(std::vector<int> ranks, int size);
 
 /// A group of the peers `listed`, which include this node, on the lane of `parent`.
@@ -30,7 +30,7 @@ offspring_of(const detail::group_state& parent,
              const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context,
              std::string name);
 
-/// The same group, by the name that errors are to give it.
+/// A copy of the group that errors call `name`.
 inline group named(const group& ranks, std::string name) {
   detail::group_state state = *detail::access::state_of(ranks);
   state.name = std::move(name);
@@ -41,7 +41,7 @@ inline bool has_memory(const operation& op) noexcept {
   return op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr;
 }
 
-/// Gives `op` what a span cannot say of its memory.
+/// Gives `op` the memory of `data`, with its layout and any container that owns it.
 template <class Operation>
 Operation& attach(Operation& op, detail::payload&& data) {
   op.detachable = data.detachable;
@@ -115,7 +115,7 @@ struct posting {
   }
 };
 
-/// The try form.
+/// The `try_` form of a post.
 class trying {
 public:
   explicit trying(protocols::lock_mode gives_up = protocols::lock_mode::send) noexcept
@@ -129,7 +129,7 @@ public:
       known.home.see_through(op.group->owner->node(), message);
       if (!op.is_done())
         known.home.see_through(op.group->owner->node(), reconsider{&op, &refusal_});
-      // So that trying again is enough to make room.
+      // Polls, so that a caller who only retries still frees room.
       if (refusal_ != retry_reason::none)
         known.progress.poll_before_leaving();
     });

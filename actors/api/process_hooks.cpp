@@ -22,7 +22,7 @@ struct process_state {
 
 process_state& this_process();
 
-/// No lane says which thread runs it, so an application's allocation may get a part by chance.
+/// Lanes do not record their thread, so an application's allocation may get the reserve by chance.
 bool may_be_the_engines() noexcept {
   const std::lock_guard lock{this_process().mutex};
   return drivers::is_service_thread ||
@@ -33,7 +33,7 @@ bool may_be_the_engines() noexcept {
 void on_failed_allocation() {
   if (may_be_the_engines() && drivers::memory_reserve::spend())
     return;
-  // One that is too large for the reserve has just used all of it up.
+  // An allocation too large for the reserve has just used all of it up.
   drivers::memory_reserve::refill();
   if (this_process().applications_handler == nullptr)
     throw std::bad_alloc{};

@@ -6,8 +6,8 @@ namespace troupe::detail {
 
 class engine;
 
-/// Lists an engine for the two events that concern the whole process. In a forked child it is left
-/// alone for good, and an allocation that fails while it runs draws on the reserve of memory.
+/// Registers an engine for two process-wide events. After a fork, the child leaves the engine
+/// alone. When an allocation fails while the engine runs, it draws on the memory reserve.
 class process_hooks {
 public:
   explicit process_hooks(engine& owner);

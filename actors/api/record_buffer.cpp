@@ -33,7 +33,7 @@ record_buffer::record_buffer(std::shared_ptr<engine> owner,
   pages_.resize(is_keyed_ ? plan_->options.to.partners().size() : 1);
 }
 
-/// Nobody blocks while holding it.
+/// Spinning is enough, since nobody blocks while holding the lock.
 void record_buffer::wait_for_lock() noexcept {
   while (!lock_.try_lock())
     std::this_thread::yield();
@@ -64,7 +64,7 @@ bool record_buffer::attempt(request& pending) const {
   };
   const auto run = [&] {
     known.home.see_through(owner_->node(), actors::for_service<actors::stream_registry>(op));
-    // So that trying again is enough to get on.
+    // Polls, so that a caller who only retries still makes progress.
     if (is_refused())
       known.progress.poll_before_leaving();
   };
@@ -142,7 +142,7 @@ void record_buffer::stop_reading(bool is_orderly) {
   owner_->streams().release_name(plan_->name_key);
 }
 
-/// Pages may not hold every buffer while another is wanted.
+/// Sends the fullest page if open pages hold every output buffer, since another is needed.
 void record_buffer::make_room() {
   if (open_pages_ < plan_->output_buffers)
     return;
@@ -151,7 +151,7 @@ void record_buffer::make_room() {
   }));
 }
 
-/// An empty draft if it would have to wait and may not.
+/// Returns an empty draft if no buffer is free and `waits` is false.
 draft record_buffer::reserve_page(std::uint64_t key, bool waits) const {
   operation& op = make_call(stream_operation::action::reserve);
   op.tag = key;

@@ -32,7 +32,7 @@ public:
   /// Runs `pending` if it need not wait, and returns whether it did. Throws its failure.
   bool attempt(request& pending) const;
 
-  /// Returns false if it would have to wait and may not.
+  /// Returns false if no buffer is free and `waits` is false.
   bool append(std::span<const std::byte> record, std::uint64_t key, bool waits) {
     const auto add = [&] {
       page& its = page_for(key);
@@ -57,7 +57,7 @@ public:
   /// Seals, and refuses all further records and commits. Returns false if it had done so already.
   bool close();
 
-  /// Lets what has been written leave, for callers who no longer can close.
+  /// Closes and flushes without waiting, for when no caller can close the stream any more.
   void abandon();
 
   void stop_reading(bool is_orderly);
@@ -113,7 +113,7 @@ private:
   void start_timer(clock::time_point begun);
   [[gnu::noinline]] void seal_aged() noexcept;
 
-  actors::lane_lock lock_;  ///< Guards these. It is flagged when the timer has run out.
+  actors::lane_lock lock_;  ///< Guards this block of fields. Flagged when the timer has run out.
   std::vector<page> pages_; ///< One for each output if keyed.
   bool is_keyed_;
   std::size_t open_pages_ = 0;

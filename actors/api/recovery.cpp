@@ -53,8 +53,7 @@ owning_request<survivors> group::shrink(const wait_options& options) const {
   op.conclude = [&result = actors::give_result(op, survivors{*this}), &parent = *state_](
                     const auto& decision) { result = survivors_of(parent, decision); };
   actors::set_deadline(op, options.deadline);
-  // This fails the group's messages at once. The collective scheduler knows which collectives to
-  // spare.
+  // This fails the group's messages at once. The collective scheduler decides on its collectives.
   state_->owner->post(actors::group_revoked{
       state_->context, {state_->known->self, protocols::revocation::all_calls, 1}, true});
   actors::posting{}(actors::for_service<actors::agreement_service>(op));

@@ -100,7 +100,7 @@ bool can_wait() noexcept {
          actors::lane::served() == nullptr;
 }
 
-/// Whether it would take a message, a block or a buffer that nobody could get once it is dropped.
+/// Whether `op` would consume a message, a block or a buffer that is lost with its request.
 bool takes_in_vain(const operation& op) noexcept {
   if (op.kind == operation::type::service)
     return op.traits().takes_something;
@@ -147,7 +147,7 @@ void detail::finish_attempt(request& pending) noexcept {
   if (op == nullptr || is_unwound(*op) || (op->detachable && !can_wait()))
     return;
   await_buffer(*op);
-  // The caller takes it for done, so even a receive's failure is printed.
+  // The caller believes it done, so keep `drop` from cancelling it and hiding a failure.
   op->detachable = true;
 }
 
@@ -246,7 +246,7 @@ void detail::when_finished(operation& op, std::function<void()> action) {
 
 bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
                     bool adopts) {
-  // Whoever waits for any other kind polls, but nobody may be going to for a function.
+  // Other sinks have a waiter who polls, but a function may have none, so the progress thread must.
   const std::shared_ptr<engine> unattended =
       listener->runs_users_code() ? op.group->owner : nullptr;
   const auto also = adopts ? static_cast<unsigned>(actors::follow_up::release) : 0U;

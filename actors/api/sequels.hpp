@@ -1,4 +1,4 @@
-// What can be made to follow the end of a request that nobody waits for.
+// Callbacks and completion objects for requests that nobody waits for.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +16,8 @@ void require_detachable(const operation& op, std::string_view call);
 /// Runs `action` on the lane once `op` has finished; or at once, if it has.
 void when_finished(operation& op, std::function<void()> action);
 
-/// Has `listener` told once `op` has finished. Returns false if it has, and the lane has stopped.
-/// With `adopts`, it takes over the request's reference.
+/// Signals `listener` once `op` has finished. Returns false, without a signal, if the lane has
+/// stopped and so `op` is done. With `adopts`, a true result takes over the request's reference.
 bool listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie, bool adopts);
 
 } // namespace troupe::detail
