@@ -20,23 +20,23 @@ enum class message_kind : std::uint16_t {
   hello = 1,    ///< Comes first. `target` is CAF's major version, and the content its node id.
   message = 2,  ///< From `sender` to `target`. The label is CAF's message id.
   link = 3,     ///< `sender` has linked to `target`.
-  unlink = 4,   ///< It has undone that.
+  unlink = 4,   ///< `sender` has unlinked from `target`.
   ended = 5,    ///< The writer's actor `target` has ended. The content is the reason.
   release = 6,  ///< Returns `label` pins on `target`.
-  forget = 7,   ///< As `release`, and the writer no longer cares when it ends.
+  forget = 7,   ///< As `release`, and the writer no longer wants `ended` for the actor.
   read = 8,     ///< `target` has taken messages that cost `label` from its mailbox.
   adopt = 9,    ///< A third node has passed on `target`, and the writer asks for a pin of its own.
   adopted = 10, ///< Answers `adopt`, in order. The label is how many pins it gives.
-  name_message = 11, ///< Between name services. `target` is a `name_message_kind`, and the label
-                     ///< numbers a call.
-  ///< The content is two lists of values, and `sender` the length of the first.
+  /// Between name services. `target` is a `name_message_kind`, and the label numbers a call. The
+  /// content is two lists of values, and `sender` the length of the first.
+  name_message = 11,
   passed = 12, ///< The request of `target`, with the id `label`, has gone on to the peer `sender`.
 };
 
 enum class sender_form : std::uint16_t {
   none,
   own,    ///< `sender` is an actor of the writer's.
-  listed, ///< It is the first in the table.
+  listed, ///< The sender is the first handle in the table.
 };
 
 struct message_header {
@@ -69,22 +69,22 @@ void list_handle(std::vector<std::byte>& message, const listed_handle& handle);
 /// What an attachment becomes at the receiver. It is the tag of its message.
 enum class attachment_kind : std::uint8_t { buffer, bytes, text };
 
-/// Groups have 0 and hashed contexts.
+/// The context of attachments. No group has it, since theirs are 0 or hashes.
 inline constexpr std::uint64_t attachment_context = 2;
 
-/// Shorter runs of bytes go inside the actor message, and so do those after the most.
+/// Shorter runs of bytes go inside the actor message, and so do any beyond `max_attachments`.
 inline constexpr std::size_t least_attachment_bytes = 4096;
 inline constexpr std::size_t max_attachments = 1024;
 
-/// Of an actor message, and of each attachment.
+/// The limit for an actor message, and for each attachment.
 inline constexpr std::uint64_t max_actor_message_bytes = std::uint64_t{4} << 30;
 
-/// What a message counts for in a queue or a mailbox: its bytes, and about what holds them.
+/// What a message counts for in a queue or a mailbox: its bytes, and an estimate of overhead.
 constexpr std::uint64_t message_cost(std::uint64_t bytes) noexcept {
   return bytes + 256;
 }
 
-/// A receiver says `read` for about this much at a time. Every window is larger.
+/// A receiver sends `read` after about this many bytes. Every window is larger.
 inline constexpr std::uint64_t read_step = 64 << 10;
 
 } // namespace troupe::protocols

@@ -8,9 +8,8 @@
 
 namespace troupe::protocols {
 
-/// A sender's window for one remote actor: what that has yet to read, and the messages that are
-/// held back until it has read more. A message may leave while the window is not full, whatever its
-/// size.
+/// A sender's window for one remote actor: what the actor has yet to read, and the messages held
+/// back until it reads more. A message of any size may leave while the window is not full.
 template <class Message>
 class actor_window {
 public:
@@ -18,7 +17,7 @@ public:
     Message message;
     const void* sender;
     std::uint64_t cost;
-    bool counts; ///< Links and the like keep their order, but nobody reads them.
+    bool counts; ///< False for links and the like, which keep their order but fill no window.
   };
 
   /// Whether a new message may leave at once. If not, it must be held.
@@ -43,7 +42,7 @@ public:
     return take(held_.begin());
   }
 
-  /// All of one sender's, in order and whether or not the window is full. An actor that awaits a
+  /// Takes all of one sender's held messages, even if the window is full. An actor that awaits a
   /// response reads nothing else, so a response is never held, and these must leave ahead of it.
   std::list<Message> take_all_of(const void* sender) {
     std::list<Message> taken;

@@ -8,9 +8,9 @@ namespace troupe::protocols {
 
 /// Decides when short messages wait for the next poll, so that they share a packet.
 ///
-/// A socket sends inside the post, and takes as long for one message as for a hundred. So those
-/// that follow a packet closely wait. While a caller is posting burst after burst, the first of
-/// each waits too. One packet with a single message ends that.
+/// A socket sends inside the post, and takes as long for one message as for a hundred. So messages
+/// that closely follow a packet wait. While a caller posts burst after burst, the first message of
+/// each burst waits too, until a packet leaves with only one message.
 class batching {
 public:
   using clock = std::chrono::steady_clock;

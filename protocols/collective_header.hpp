@@ -12,7 +12,7 @@
 
 namespace troupe::protocols {
 
-/// The same on every rank. A stream is a group's calls with one tag, or with none.
+/// Names a call alike on every rank. A stream is a group's calls with one tag, or with none.
 struct call_id {
   std::uint64_t stream;
   std::uint64_t sequence;
@@ -27,18 +27,18 @@ struct call_id {
 
 /// All on which the ranks of a call must agree.
 struct signature {
-  /// Values of `how` that are not one more than a `reduction`.
+  /// `how` is a `reduction` plus one, or one of these two for a user's function.
   static constexpr std::uint8_t own_function = 0xfe;
   static constexpr std::uint8_t own_commutative_function = 0xff;
 
   collective_kind kind;
-  std::uint8_t type = 0;      ///< The family in the high half, and the size. 0 agrees with any.
+  std::uint8_t type = 0;      ///< Family in the high 4 bits, size in the low. 0 agrees with any.
   std::uint8_t how = 0;       ///< 0 if it reduces nothing.
   std::uint8_t algorithm = 0; ///< 0 unless it is forced.
   std::int32_t root = 0;
   std::uint64_t bytes = 0;
   std::uint32_t element = 0; ///< The size of what a user's function takes.
-  std::uint32_t counts = 0;  ///< A hash of those that every rank knows.
+  std::uint32_t counts = 0;  ///< A hash of the counts, if every rank knows them all.
 
   bool operator==(const signature&) const = default;
 
@@ -83,7 +83,7 @@ struct collective_header {
     data,      ///< A message of the call follows, in the same packet.
     question,  ///< The sender has long been waiting for this rank.
     failure,   ///< The call has failed. The cause follows, as text.
-    forgotten, ///< The sender no longer knows the call; or with `errc::closed`, never will.
+    forgotten, ///< The sender has forgotten the call; with `errc::closed`, it will never make it.
     roll_call, ///< Asks whether this rank has made the call. The next two answer.
     present,
     absent,

@@ -40,7 +40,7 @@ void finish_streaming() noexcept {
 }
 
 #ifdef __x86_64__
-/// Needs a line or more. The first and the last are copied twice, so that the rest are aligned.
+/// Needs a cache line or more. Both ends are copied apart, so that the loop's stores are aligned.
 [[gnu::target("avx2")]] void copy_by_vectors(std::byte* to, const std::byte* from,
                                              std::size_t bytes) noexcept {
   std::memcpy(to, from, line);

@@ -12,7 +12,7 @@ namespace troupe::protocols {
 /// Beyond this, glibc's memcpy may use the processor's string instruction.
 inline constexpr std::size_t longest_vector_copy = 2048;
 
-/// As memcpy for more than that, tuned for packets that go from one core's cache to another's.
+/// As memcpy, above `longest_vector_copy`. Tuned for packets that cross between cores' caches.
 void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept;
 
 /// As memcpy, but also defined for null pointers when `bytes` is 0.

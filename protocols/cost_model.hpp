@@ -1,5 +1,4 @@
-// What follows from the rails' figures: a transfer takes a latency, plus its bytes over a
-// bandwidth.
+// Choices from the rails' cost model, in which a transfer takes latency + bytes / bandwidth.
 #pragma once
 
 #include <array>
@@ -22,7 +21,7 @@ std::uint64_t eager_limit(const rail_end& on, std::optional<std::uint64_t> setti
 /// How many of a payload's bytes each rail takes, in the rails' order.
 using shares = std::array<std::uint64_t, max_rails>;
 
-/// Divides `bytes` so that the rails finish together. None gets a piece too short to pay.
+/// Divides `bytes` so that the rails finish together. No rail gets a piece too short to be useful.
 shares split(std::span<const rail> rails, std::uint64_t bytes) noexcept;
 
 } // namespace troupe::protocols

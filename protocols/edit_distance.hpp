@@ -8,7 +8,7 @@
 
 namespace troupe::protocols {
 
-/// Levenshtein's, to suggest a name for one that is misspelt.
+/// The Levenshtein distance, to suggest a name for one that is misspelt.
 inline std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);

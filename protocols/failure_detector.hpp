@@ -24,8 +24,8 @@ public:
 
   struct orders {
     std::vector<peer_id> probe;
-    std::vector<peer_id> doubtful; ///< Of those, the ones that have let several probes pass.
-    std::vector<peer_id> overdue;  ///< They are watched no more.
+    std::vector<peer_id> doubtful; ///< The peers in `probe` that have missed several probes.
+    std::vector<peer_id> overdue;  ///< Timed out, and no longer watched.
   };
 
   explicit failure_detector(peer_id self) noexcept : self_{self} {}
@@ -37,7 +37,6 @@ public:
   bool examine(peer_id peer) { return watched_.try_emplace(peer).second; }
 
   orders tick();
-
   void hear(peer_id peer) noexcept;
 
   /// Forgives the silence of a peer that has yet to start, and looks further.
@@ -45,7 +44,7 @@ public:
 
   void forget(peer_id peer) noexcept { watched_.erase(peer); }
 
-  /// Those that have never answered.
+  /// The watched peers that have never answered.
   std::vector<peer_id> unheard() const;
 
 private:

@@ -14,7 +14,7 @@ struct fault {
   std::string cause;                ///< The end of the error's sentence.
   std::optional<int> rank = {};     ///< The rank to blame, if not the one that the operation names.
   std::optional<peer> culprit = {}; ///< The node to blame, if the operation's group may lack it.
-  bool blames_nobody = false; ///< Another's shrink has ended it, and the ranks in it may be alive.
+  bool blames_nobody = false;       ///< Another rank's shrink has ended it; its peers may be alive.
 };
 
 } // namespace troupe::protocols

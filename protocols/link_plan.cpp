@@ -26,7 +26,7 @@ std::string obstacle(const rail_end& mine, const rail_end& theirs, const link_fa
   return fmt::format("no route leads from {} to {}", from, to);
 }
 
-/// Only an end that has got through before dials. If both have, or neither need, the leader does.
+/// The end that has already connected to the other dials. If both or neither have, the leader does.
 bool dials(const rail_end& mine, const rail_end& theirs, const link_facts& facts) {
   const auto is_proven = [&](bool is_outgoing) {
     return std::ranges::count(facts.routes, ip_route{mine.traits.address, theirs.traits.address,
@@ -58,7 +58,7 @@ rail_end joint_of(const rail_end& mine, const rail_end& theirs, bool one_host) {
   return joint;
 }
 
-/// Every pair of ends that meet, best first. Notes in `reasons` why each of mine meets none.
+/// Every pair of ends that meet, best first. Notes in `reasons` why a local end meets none.
 std::vector<rail> candidates_of(const link_facts& facts, std::vector<std::string>& reasons) {
   std::vector<rail> found;
   for (std::size_t i = 0; i < facts.mine.size(); ++i) {

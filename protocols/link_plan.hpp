@@ -44,7 +44,7 @@ struct rail {
   std::size_t mine; ///< Positions among the ends of each node.
   std::size_t theirs;
   std::string their_name;
-  rail_end joint; ///< Under this end's name, what both can do.
+  rail_end joint; ///< What both ends can do, under this end's name.
   bool carries_large = true;
   std::string their_address = {};
   bool dials = false; ///< Whether this is the end that connects, if the driver needs a socket.
@@ -60,7 +60,7 @@ struct link_plan {
 
   std::vector<rail> rails = {}; ///< The first carries the small track. Empty if no ends meet.
   std::vector<refusal> passed_over = {};
-  /// The ends that could carry the link alone, in step with the other node's list of theirs.
+  /// The ends that could carry the link alone. The peer lists their partners in the same order.
   std::vector<std::string> alternatives = {};
 
   /// Whether an end called `name` is among the rails. A NIC has an end for each of its addresses.

@@ -88,7 +88,7 @@ void multicast_relay::settle(passage& through) {
   report_if_closed();
 }
 
-/// A root that has died may not have told the parent.
+/// A root that has died may not have told this node's parent, so its segments may never come.
 void multicast_relay::lose(peer id, bool has_left) {
   lost_.insert(id);
   for (auto& [number, through] : passages_) {
@@ -105,7 +105,7 @@ void multicast_relay::cancel_receives(const passage& through) {
     actions_.push_back({action::kind::cancel_receive, through.order.id, through.parent(), segment});
 }
 
-/// Nor may a root whose link to just one recipient has broken. So those who wait ask.
+/// A neighbour whose link to the root has broken may lack its order, so a node that waits asks it.
 bool multicast_relay::tick() {
   for (auto& [id, through] : passages_) {
     if (!through.is_moving() || ++through.age % ticks_per_query != 0)
@@ -133,8 +133,8 @@ void multicast_relay::hear_query(peer from, std::uint64_t id, peer root) {
     actions_.push_back({action::kind::deny, id, from});
 }
 
-/// A neighbour that has done its part denies too. But then every segment has matched, and so is
-/// past cancelling.
+/// A neighbour that has finished its part also denies. That is harmless: every segment has matched
+/// by then, and cannot be cancelled.
 void multicast_relay::hear_denial(peer from, std::uint64_t id) {
   const auto found = passages_.find(id);
   if (found == passages_.end())

@@ -25,14 +25,14 @@ public:
   struct action {
     enum class kind : std::uint8_t {
       prepare,        ///< Find memory for the payload, and then call `begin`.
-      receive,        ///< These four are for one segment.
-      send,           ///< With a failure, that goes in the segment's place.
-      cancel_receive, ///< It still ends by `land`.
-      cancel_send,    ///< It still ends by `sent`.
+      receive,        ///< This action and the next three concern one segment.
+      send,           ///< If `why` is set, send that failure in place of the segment.
+      cancel_receive, ///< `land` must still be called.
+      cancel_send,    ///< `sent` must still be called.
       deliver,        ///< Finish the receive that has claimed it, perhaps with a failure.
       forget,
       query, ///< Ask a neighbour that is awaited whether it has a part in the multicast.
-      deny,  ///< Answer that it has none.
+      deny,  ///< Answer a query: this node has no part in the multicast.
       watch, ///< Report by `lose` when the link to that peer has ended.
       closed,
     };
@@ -44,7 +44,7 @@ public:
     std::optional<failure> why = {};
   };
 
-  /// Payloads that no receive has claimed wait to be fetched while they would take over `memory`.
+  /// An unclaimed payload is not fetched while that would take the total held above `memory`.
   explicit multicast_relay(std::uint64_t memory) noexcept : memory_{memory} {}
 
   std::size_t size() const noexcept { return passages_.size(); }
@@ -53,7 +53,7 @@ public:
 
   void order(peer root, const relay_order& given);
 
-  /// A receive has matched it. Returns false if it cannot be had.
+  /// A receive has matched the multicast. Returns false if that is unknown, or already claimed.
   bool claim(std::uint64_t id);
 
   void begin(std::uint64_t id, std::optional<failure> why);
@@ -66,12 +66,12 @@ public:
   void lose(peer id, bool has_left);
   void forget(peer id) noexcept { lost_.erase(id); }
 
-  /// Comes at intervals, for as long as it returns true.
+  /// Call at intervals, for as long as it returns true.
   bool tick();
   void hear_query(peer from, std::uint64_t id, peer root);
   void hear_denial(peer from, std::uint64_t id);
 
-  /// It goes on until its children have all that they were promised.
+  /// Starts to close. Relaying goes on until the children have all that they were promised.
   void close();
 
   std::vector<action> take_actions() noexcept { return std::exchange(actions_, {}); }
@@ -87,7 +87,7 @@ private:
     bool is_preparing = false;
     bool is_claimed = false;
     bool is_delivered = false;
-    bool is_denied = false; ///< By its parent.
+    bool is_denied = false; ///< The parent has said that it has no part in it.
     std::uint32_t age = 0;  ///< In ticks.
     std::set<std::uint32_t> landing = {};
     std::set<std::pair<peer, std::uint32_t>> leaving = {};
@@ -111,7 +111,7 @@ private:
   std::uint64_t memory_;
   std::uint64_t held_ = 0;
   std::map<std::uint64_t, passage> passages_; ///< By id.
-  std::list<std::uint64_t> waiting_;          ///< For memory.
+  std::list<std::uint64_t> waiting_;          ///< The multicasts that wait for memory.
   std::set<peer> lost_;
   enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
   std::vector<action> actions_;

@@ -30,7 +30,7 @@ struct program_label {
   std::array<char, max_partition_name + 1> text;
 };
 
-/// Ranks with the same given name make one partition, and so do the others of each program.
+/// Ranks with the same given name make one partition, and so do the unnamed ranks of each program.
 class partition_table {
 public:
   struct entry {
@@ -46,7 +46,7 @@ public:
   /// In the order of their first ranks.
   const std::vector<entry>& all() const noexcept { return entries_; }
 
-  /// That of a peer in the universe.
+  /// The partition of a peer in the universe.
   const entry& of(peer_id peer) const noexcept;
 
   /// For people: "rank 3", "rank 1 of analysis", or else "node" and its identity.

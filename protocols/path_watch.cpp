@@ -6,7 +6,7 @@ namespace troupe::protocols {
 
 using namespace std::chrono_literals;
 
-/// An acknowledgement can be put off for 200 ms, and a lost packet costs as much again.
+/// At least 1 s, since an acknowledgement can take 200 ms, and a lost packet as much again.
 path_watch::path_watch(std::chrono::nanoseconds timeout, std::chrono::nanoseconds period) noexcept
     : timeout_{std::max<std::chrono::nanoseconds>(timeout, 1s)}, period_{period} {}
 
@@ -19,7 +19,7 @@ bool path_watch::is_stalled(const path_reading& now) const noexcept {
   // Answers that acknowledge nothing prove little: a path may drop only the long packets.
   if (now.is_sending)
     return now.bytes_acknowledged == before_.bytes_acknowledged;
-  // After one lost probe of a closed window the next may take minutes, but the peer's still come.
+  // After a lost probe of a closed window the next may take minutes, so any segment counts as life.
   return now.awaits_answer && now.since_answer >= period_ &&
          now.segments_received == before_.segments_received;
 }
@@ -40,7 +40,7 @@ path_watch::decision path_watch::tick(const path_reading& now) noexcept {
   return is_doubtful() && last_try_ == 0s ? decision::doubtful : decision::sound;
 }
 
-/// Only the first sign counts. So a connection that is dead on a working path gains no time.
+/// Only the first call extends the time, so a dead connection on a working path still fails.
 void path_watch::note_working_path() noexcept {
   constexpr auto first_pause = 250ms;
   if (is_doubtful() && last_try_ == 0s)

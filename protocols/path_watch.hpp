@@ -52,7 +52,7 @@ private:
   std::chrono::nanoseconds timeout_;
   std::chrono::nanoseconds period_;
   std::chrono::nanoseconds silence_{};
-  std::chrono::nanoseconds last_try_{}; ///< The silence by which TCP has tried a healed path.
+  std::chrono::nanoseconds last_try_{}; ///< The silence by whose end TCP will have retried.
   path_reading before_;
   std::uint64_t expected_ = 0;
   std::uint64_t probes_ = 0;

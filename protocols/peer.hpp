@@ -19,7 +19,7 @@ using peer_id = troupe::peer;
 /// The hash of a lane's name.
 enum class lane_key : std::uint64_t { main };
 
-/// Any peers, in the order of their ranks.
+/// An arbitrary list of peers, in the order of their ranks.
 struct roll {
   explicit roll(std::vector<peer_id> by_rank);
 
@@ -27,7 +27,7 @@ struct roll {
   std::map<peer_id, int> ranks;
 };
 
-/// Maps a group's ranks to peers. Those of a job follow on from the first, and so take no space.
+/// Maps a group's ranks to peers. A job's peers have consecutive ids, and so need no list.
 struct membership {
   peer_id first{};
   int size = 0;

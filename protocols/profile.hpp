@@ -11,7 +11,7 @@ namespace troupe::protocols {
 
 inline constexpr int profile_version = 1;
 
-/// What a rail's figures may be, whoever gives them.
+/// Upper limits for a rail's figures, whatever their source.
 inline constexpr std::chrono::seconds longest_latency{10};
 inline constexpr std::uint64_t widest_bandwidth = 1'000'000'000'000'000;
 

@@ -24,13 +24,13 @@ public:
   /// Counts one process of `comer`, or returns why it cannot join.
   std::string admit(const party& comer);
 
-  /// Forgets one process that has been admitted.
+  /// Forgets one process that `admit` has counted.
   void remove(const party& leaver);
 
   int present() const noexcept { return present_; }
   bool complete() const noexcept { return present_ == own_.job_size; }
 
-  /// The first rank of each party, by id. The parties of one host sit together.
+  /// The first rank of each party, by id. The parties of one host get adjacent ranks.
   std::map<std::uint64_t, int> first_ranks() const;
 
 private:
@@ -44,7 +44,7 @@ private:
   party own_;
   std::map<std::uint64_t, entry> parties_;
   int present_ = 0;
-  int promised_ = 0; ///< To the parties of which any process has come.
+  int promised_ = 0; ///< Ranks reserved for the parties of which any process has come.
 };
 
 } // namespace troupe::protocols

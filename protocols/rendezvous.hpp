@@ -82,7 +82,7 @@ public:
   /// Takes a CTS, and returns the send that it is a piece of; null if it breaks the protocol.
   queued* grant_piece(const control_item& answer, const cts& piece) noexcept;
 
-  /// Notes that a granted piece has gone. Gives nothing if its send has failed meanwhile.
+  /// Notes that a requested piece has gone. Gives nothing if its send has failed meanwhile.
   std::optional<decision> piece_sent(std::uint64_t id) noexcept;
 
   /// Removes every send, and passes each to `visit`.

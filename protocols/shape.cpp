@@ -33,7 +33,7 @@ private:
   std::uint64_t bytes_;
 };
 
-/// The rights of a region's key keep every message away from it.
+/// The shape of a file or of objects. A region's rights keep every message from reaching it.
 class sealed_shape final : public shape {
 public:
   explicit sealed_shape(std::unique_ptr<const backing> behind) noexcept

@@ -22,7 +22,7 @@ namespace troupe::detail {
 struct backing : std::enable_shared_from_this<backing> {
   memory_kind kind = memory_kind::host;
   int device = 0;
-  std::shared_ptr<drivers::gpu> gpu = {}; ///< That has allocated it.
+  std::shared_ptr<drivers::gpu> gpu = {}; ///< The runtime that has allocated it.
   std::shared_ptr<const drivers::open_file> file = {};
   std::optional<erased_serializer> objects = {};
   /// Why a `gather` or a `scatter` has failed, since those cannot say. Static text.
@@ -73,7 +73,7 @@ inline bool is_on_gpu(const placement& data) noexcept {
   return data.memory() != address_space::host;
 }
 
-/// Whether all of it follows on from `base`.
+/// Whether the data is contiguous from `base`.
 inline bool is_one_block(const placement& data) noexcept {
   return data.form == nullptr ||
          (data.form->backed_by() != nullptr && data.form->strides() == nullptr);

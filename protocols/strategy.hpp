@@ -25,7 +25,7 @@ public:
 
   virtual void remove(queued& send) noexcept = 0;
 
-  /// Calls `visit` with every send, which must stay.
+  /// Calls `visit` with every send. It must not remove any.
   virtual void for_each(absl::FunctionRef<void(queued&)> visit) const = 0;
 
   /// Whether a packet may hold more than one item.

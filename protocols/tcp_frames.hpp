@@ -8,7 +8,7 @@ namespace troupe::protocols {
 
 enum class tcp_frame : std::uint32_t {
   small = 1,  ///< The body is a packet of the small track.
-  large = 2,  ///< Likewise, of the large one.
+  large = 2,  ///< The body is a packet of the large track.
   chunk = 3,  ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
   landed = 4, ///< The body is the key of a write that has no immediate, and is complete.
   bye = 5,    ///< The sender has ended the link, and its control socket says why.
@@ -37,7 +37,7 @@ struct tcp_header {
 
 /// The next part of a write. A write's chunks come in order, and packets may come between them.
 struct tcp_chunk {
-  std::uint64_t key; ///< Under which the receiver has admitted the write.
+  std::uint64_t key; ///< The key under which the receiver has registered the write.
   std::uint32_t bytes;
   std::uint32_t is_immediate;
 };

@@ -51,7 +51,7 @@ public:
   /// Oldest first.
   std::vector<unexpected*> all() const;
 
-  /// Those of one context.
+  /// The messages of one context, oldest first.
   std::vector<unexpected*> all_of(std::uint64_t context) const;
 
   std::size_t index_count() const noexcept { return indexes_.size(); }
@@ -83,7 +83,6 @@ private:
   static constexpr std::size_t most_spare_bytes = std::size_t{4} << 20;
 
   static std::size_t size_class(std::size_t body_bytes) noexcept;
-
   index* index_for(match_pattern pattern);
 
   message_chain all_;

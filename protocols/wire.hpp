@@ -39,17 +39,17 @@ enum class item_kind : std::uint32_t {
   cts = 4,       ///< The body is a `cts`. The value is as for `done`.
   done = 5,      ///< A piece needs nothing more. The value is how many pieces there are.
   withdraw = 6,  ///< The sender wants to cancel.
-  withdrawn = 7, ///< It was still unmatched, and is gone.
+  withdrawn = 7, ///< Answers `withdraw`: the message was unmatched, and is gone.
   declined = 8,  ///< The receiver will never have it. The value is the `errc` that says why.
   written = 9,   ///< The piece on rail `value` has been written.
   // These concern the link.
   credit = 10,   ///< Returns `value` bytes of credit.
   fence = 11,    ///< The sender is about to hang up, and asks whether all has arrived.
-  fenced = 12,   ///< It has.
+  fenced = 12,   ///< Answers `fence`: all has arrived.
   offer = 17,    ///< Matches a receive, as the first three do. The body starts with an `offer`.
                  // These have no body. The first two hold an RTS's id, and an `errc` or 0.
-  outcome = 24,  ///< Follows the pieces of one that `has_outcome`, and says whether they are good.
-  given_up = 25, ///< The receive that it has matched has failed.
+  outcome = 24,  ///< Follows the pieces if the RTS `has_outcome`: whether they are good.
+  given_up = 25, ///< The receive that matched the RTS has failed.
   finished = 26, ///< The sender is closing, and will offer no further message.
 };
 
@@ -58,13 +58,13 @@ enum class service_id : std::uint8_t {};
 
 inline constexpr std::size_t max_services = 32;
 
-/// What the kind of a service's item says. The service has the header's two other fields to itself.
+/// The `item_kind` of a control message, decoded. The header's last two fields are the service's.
 struct control_kind {
   static constexpr std::uint32_t mark = 1U << 30;
 
   service_id service;
   bool has_more = false;         ///< The message goes on in the service's next item.
-  std::uint8_t header_bytes = 0; ///< That start the body, and do not count as users' traffic.
+  std::uint8_t header_bytes = 0; ///< These start the body, and are not counted as traffic.
 
   constexpr item_kind encode() const noexcept {
     return item_kind{mark | static_cast<std::uint32_t>(service) | std::uint32_t{header_bytes} << 8 |
@@ -97,9 +97,9 @@ struct item_header {
 /// Offers a message whose payload stays with the sender until a receive matches.
 struct rts {
   // Beside the rails, `writable` has these bits.
-  static constexpr std::uint32_t has_outcome = 1U << 29; ///< Its sender may yet take it back.
+  static constexpr std::uint32_t has_outcome = 1U << 29; ///< The sender may yet report a failure.
   static constexpr std::uint32_t one_block = 1U << 30;   ///< A planned copy could fetch it.
-  static constexpr std::uint32_t staged = 1U << 31; ///< It is a GPU's, which no rail can reach.
+  static constexpr std::uint32_t staged = 1U << 31; ///< In GPU memory that a rail cannot reach.
 
   std::uint64_t id; ///< Its highest bit is clear.
   std::uint64_t bytes;
@@ -155,7 +155,7 @@ struct relay_order {
   }
 };
 
-/// The failure of a collective or a multicast, as a peer has numbered it.
+/// An error code from a peer. A number that is out of range becomes `peer_lost`.
 constexpr errc errc_from(std::uint64_t code) noexcept {
   return code >= 1 && code <= std::numeric_limits<std::underlying_type_t<errc>>::max()
              ? static_cast<errc>(code)
@@ -165,7 +165,7 @@ constexpr errc errc_from(std::uint64_t code) noexcept {
 /// Takes the place of a segment that has not reached its sender.
 struct failure_notice {
   std::uint64_t code; ///< An `errc`.
-  std::uint64_t peer; ///< Where it began.
+  std::uint64_t peer; ///< The node at which the failure began.
 };
 
 /// An item without a body.
@@ -201,7 +201,7 @@ std::byte* write_item(std::byte* out, item_kind kind, std::uint64_t context, std
   return out + item_bytes(bytes);
 }
 
-/// What `body` lacks of a `Body` is zero.
+/// Reads a `Body`. Any bytes of it that `body` lacks are zero.
 template <class Body>
 Body read_body(std::span<const std::byte> body) noexcept {
   Body value{};
