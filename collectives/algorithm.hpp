@@ -31,7 +31,7 @@ extern const algorithm two_level;
 /// A position here, from 1, travels in signatures. So new ones go last.
 std::span<const algorithm* const> algorithms() noexcept;
 
-/// That position of an algorithm, as people type its name; 0 if there is none.
+/// The position in `algorithms()`, from 1, of a name as people type it; 0 if there is none.
 std::uint8_t number_of(std::string_view name);
 
 std::uint8_t number_of(const algorithm& known) noexcept;

@@ -5,7 +5,7 @@
 namespace troupe::collectives {
 
 void builder::send(int peer, extent data) {
-  // One step stands for many receives, or a flat root would have a square of dependencies.
+  // An empty step joins many receives, or a flat tree's root would have n^2 dependencies.
   if (constexpr std::size_t few = 8; heard_.size() > few) {
     add({step::action::copy}, std::exchange(heard_, {}));
     heard_.push_back(static_cast<std::uint32_t>(made_.steps.size() - 1));

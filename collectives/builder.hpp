@@ -34,13 +34,13 @@ public:
   /// Scratch memory for the rest of the schedule.
   extent scratch(std::uint64_t bytes);
 
-  /// Scratch memory that the third call from now may give again.
+  /// Scratch memory from a ring of three buffers, so the third call from now may reuse it.
   extent spare(std::uint64_t bytes);
 
   schedule finish() &&;
 
 private:
-  /// Who has used the bytes from its key up to the next.
+  /// The steps that have used the bytes from this entry's offset in `usages_` up to the next's.
   struct usage {
     std::optional<std::uint32_t> writer;
     std::vector<std::uint32_t> readers;
@@ -55,7 +55,7 @@ private:
   std::array<std::map<std::uint64_t, usage>, 3> usages_;       ///< By slot.
   absl::flat_hash_map<int, std::uint32_t> sent_;
   absl::flat_hash_map<int, std::uint32_t> received_;
-  std::vector<std::uint32_t> heard_; ///< What the next signal needs.
+  std::vector<std::uint32_t> heard_; ///< With `signals_`, the steps that the next send needs.
   std::array<extent, 3> spares_{};
   std::size_t next_spare_ = 0;
 };

@@ -26,7 +26,7 @@ template <class Word>
   };
   const Word of_left = rank_of(left);
   const Word of_right = rank_of(right);
-  // Only NaNs of opposite signs have one rank without being the same.
+  // The only different operands that tie are NaNs that differ in sign. The AND picks the positive.
   const Word winner = of_left < of_right ? right : left;
   return of_left == of_right ? static_cast<Word>(left & right) : winner;
 }

@@ -33,8 +33,8 @@ public:
 #endif
   }
 
-  /// A thread that is about to wait for a peer can ask meanwhile. It must clear this again before
-  /// it runs any code of its caller's.
+  /// Caches a true `hold()`, which a thread can call while it waits for a peer anyway. The thread
+  /// must clear this before it runs any code of its caller's.
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool are_vouched_for =
       false;
 

@@ -5,7 +5,7 @@
 namespace troupe::collectives {
 namespace {
 
-/// The slowest rank sets the pace.
+/// The costs of the worst rail among all ranks, since a collective waits for the slowest.
 link_costs worst_of(std::span<const introduction> all, introduction::rail introduction::*which) {
   constexpr double instructions = 100;
   link_costs worst;

@@ -21,8 +21,8 @@ struct introduction {
 
   std::uint64_t host;
   std::int64_t package; ///< -1 if it is not bound to one.
-  rail near;            ///< Its quickest within the host.
-  rail far;             ///< Its quickest to other hosts.
+  rail near;            ///< Its quickest rail within the host.
+  rail far;             ///< Its quickest rail to other hosts.
   std::uint64_t driver; ///< The hash of its collective driver's name.
 };
 

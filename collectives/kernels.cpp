@@ -61,7 +61,7 @@ template <reduction How, class T>
 struct loop {
   static constexpr bool rounds =
       !std::is_integral_v<T> && (How == reduction::sum || How == reduction::product);
-  static constexpr bool is_vectorised = !std::is_same_v<T, float16>; // That converts by calls.
+  static constexpr bool is_vectorised = !std::is_same_v<T, float16>; // float16 converts by calls.
 
   [[gnu::always_inline]] static bool run(std::byte* out, const std::byte* left,
                                          const std::byte* right, std::size_t bytes) noexcept {

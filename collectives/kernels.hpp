@@ -15,7 +15,7 @@ bool is_supported(vector_width width) noexcept;
 /// Null if there is no such operator for the type.
 reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept;
 
-/// The same, of the width that is quickest on this processor.
+/// The kernel of the width that is quickest on this processor, or null.
 reducer::kernel kernel_for(element_type type, reduction how) noexcept;
 
 } // namespace troupe::collectives

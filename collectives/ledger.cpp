@@ -13,7 +13,7 @@ const ledger::record* ledger::recall(const call_id& id) const noexcept {
 }
 
 const ledger::record& ledger::expect(const record& heard) {
-  // Whoever has not been heard asks again once it stalls.
+  // When the table is full the record is dropped. Its sender asks again once it stalls.
   if (early_.size() >= protocols::max_pending_sends && !early_.contains(heard.id))
     return heard;
   const auto [entry, is_new] = early_.try_emplace(heard.id, heard);

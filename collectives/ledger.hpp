@@ -28,7 +28,7 @@ public:
   struct record {
     call_id id;
     protocols::signature sign;
-    int rank; ///< That has this signature.
+    int rank; ///< The rank that has this signature.
     shared_failure failure;
   };
 
@@ -44,7 +44,7 @@ public:
     return oldest;
   }
 
-  /// Whether this rank's last note is of just such a call, which has not failed.
+  /// Whether this rank's latest call has this id and signature, and has not failed.
   bool is_latest(const call_id& id, const protocols::signature& sign) const noexcept {
     const record& last = past_[(noted_ - 1) % memory];
     return last.id == id && last.sign == sign && last.failure == nullptr;
@@ -53,7 +53,7 @@ public:
   /// The latest note of a call, if it has not been forgotten.
   const record* recall(const call_id& id) const noexcept;
 
-  /// Keeps another rank's word of a call that this one has yet to make. Returns the record.
+  /// Keeps another rank's record of a call that this rank has yet to make. Returns what is kept.
   const record& expect(const record& heard);
 
   /// Takes what has been kept for a call.

@@ -20,7 +20,7 @@ struct multicast_tree {
         std::clamp<std::uint64_t>(bytes / shortest, 1, protocols::relay_order::max_segments));
   }
 
-  /// The root announces a relayed message to each recipient, so a short one is no dearer to send.
+  /// A relay needs an offer to each recipient, which costs as much as sending a short message.
   static shape best_for(std::size_t recipients, std::uint64_t bytes) noexcept {
     if (recipients <= 2 || bytes <= protocols::least_eager)
       return shape::flat;

@@ -36,7 +36,7 @@ std::string difference(int one, const signature& its, int other, const signature
 /// The task of a call, without its buffers.
 task task_of(const signature& sign, const team& ranks);
 
-/// Such a task in a group where every algorithm fits that can.
+/// The call's task in a made-up group that rules out no algorithm, to see which support the call.
 task sample_of(const signature& sign);
 
 /// The algorithm that a setting forces for each kind, by number; or 0.

@@ -95,7 +95,7 @@ private:
   std::span<const std::uint64_t> offsets_;
 };
 
-/// A barrier is an allreduce of nothing, a waitall such a reduce, and an allgatherv an allgather.
+/// A barrier is an empty allreduce, a waitall an empty reduce, and an allgatherv an allgather.
 struct task {
   collective_kind kind;
   team ranks;

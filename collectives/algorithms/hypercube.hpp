@@ -7,8 +7,8 @@
 
 namespace troupe::collectives {
 
-/// Fits a team to a power of two of corners: the lowest ranks pair up, and the odd one acts for
-/// both. A corner stands for a run of ranks, so operands keep their order.
+/// Maps a team onto 2^k corners: the lowest ranks pair up, and the odd rank acts for its pair. A
+/// corner stands for a run of ranks, so operands keep their order.
 struct hypercube {
   explicit hypercube(const team& members) noexcept
       : ranks{members}, corners{static_cast<int>(

@@ -10,7 +10,7 @@ namespace {
 class tree {
 public:
   tree(builder& steps, const task& job, int radix) : steps_{steps}, job_{job}, ranks_{job.ranks} {
-    // Each level cuts a run into parts. Its leader leads its own, and their first ranks the others.
+    // Each level cuts a run into parts. A part is led by the run's leader, or by its first rank.
     for (run level = own_; level.last - level.first > 1;) {
       int width = 1;
       while (std::int64_t{width} * radix < level.last - level.first)
