@@ -25,7 +25,7 @@ class descriptor {
 public:
   descriptor() noexcept = default;
 
-  /// It moves out of the place of a standard stream that the program has closed.
+  /// Renumbers a descriptor that has taken the place of a closed standard stream.
   explicit descriptor(int owned) noexcept : number_{owned} {
     if (owned < 0 || owned > STDERR_FILENO)
       return;

@@ -1,6 +1,5 @@
-// Handlers cannot stop halfway, so a small allocation of the engine's must not fail. When the
-// process has no addresses left, it gets some of these, and new work is refused until they are
-// back.
+// Handlers cannot stop halfway, so the engine's small allocations must not fail. When address space
+// runs out, parts of this reserve are unmapped, and new work is refused until they are back.
 #pragma once
 
 #include <atomic>

@@ -14,7 +14,7 @@ inline bool enable_process_barrier() noexcept {
   return ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
-/// The same for `host_barrier`, which then also reaches this process.
+/// Returns whether the kernel allows `host_barrier`, which from then on reaches this process too.
 inline bool enable_host_barrier() noexcept {
   static const bool is_allowed =
       ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
@@ -33,7 +33,7 @@ inline void process_barrier() noexcept {
   issue_barrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
 }
 
-/// Likewise in every process of this host that has enabled it.
+/// Acts as a full memory barrier in every process of this host that has enabled it.
 inline void host_barrier() noexcept {
   issue_barrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
 }

@@ -36,7 +36,7 @@ struct resources {
 struct named_driver {
   std::string name;
   std::unique_ptr<driver> instance;
-  std::string interface = {}; ///< That carries it, if that is not its device.
+  std::string interface = {}; ///< The network interface, if not the device in its name.
   bool loopback = false;
 };
 
@@ -53,7 +53,7 @@ struct driver_set {
   std::uint64_t memcpy_bandwidth = 8'000'000'000; ///< Unless the profile has one.
   std::vector<std::string> profiled = {};         ///< The rails that the profile names.
   std::vector<std::string> warnings = {};
-  std::string collective_driver = {}; ///< That groups try first, unless a setting names one.
+  std::string collective_driver = {}; ///< Groups try it first, unless a setting names one.
   bool shares_heap = false;           ///< Peers on this host can map the node's heap.
 };
 

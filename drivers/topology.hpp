@@ -12,7 +12,7 @@ namespace troupe::drivers {
 /// The part of this host that the process may use, as hwloc sees it.
 class topology {
 public:
-  /// What must be right. Some of the processors' details need this thread to visit each.
+  /// What must be accurate. Some details of processors need this thread to run on each.
   enum class scope : std::uint8_t { processors, memories };
 
   /// Throws `std::system_error`.
@@ -36,7 +36,7 @@ public:
 
   int numa_nodes() const noexcept;
 
-  /// Which of them has the page at `address`; 0 if that is not known.
+  /// The NUMA node of the page at `address`; 0 if that is not known.
   int numa_node_of(const void* address) const noexcept;
 
   /// Whole pages, on a NUMA node unless that is -1. Null if there are none.

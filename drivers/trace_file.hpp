@@ -16,9 +16,9 @@ class trace_file {
 public:
   using clock = std::chrono::system_clock;
 
-  /// The one that the setting `trace` names, if any. It starts afresh unless it is of `job`, or a
-  /// running node writes to it. It makes that path absolute, for later lanes. Throws
-  /// `errc::invalid_setting`.
+  /// Opens the file that the setting `trace` names, if any. The file is emptied unless it is of
+  /// `job`, or a running node writes to it. The setting becomes an absolute path, for later lanes.
+  /// Throws `errc::invalid_setting`.
   static std::optional<trace_file> open(protocols::settings& settings, peer job);
 
   /// What its times count from.

@@ -13,7 +13,7 @@
 
 namespace troupe::drivers {
 
-/// A driver that has been found. `none` has no way to make one.
+/// Makes a collective driver. For the name `none`, `make` is empty.
 struct collective_maker {
   std::string name = "none";
   /// What it returns keeps the driver's library loaded.

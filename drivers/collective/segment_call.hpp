@@ -4,15 +4,15 @@
 
 namespace troupe::drivers {
 
-/// Runs one call but a waitall on a shared segment. In each step a rank writes a piece, if it has
-/// any to give, and then reads those of its sources. Its writing may run ahead.
+/// Runs any call except a waitall on a shared segment. In each step a rank writes its piece, if it
+/// has one, and then reads its sources' pieces. Its writes may run ahead of its reads.
 class segment_call {
 public:
   enum class outcome : std::uint8_t { blocked, moved, done, failed };
 
   explicit segment_call(shared_segment& shared) noexcept : segment_{shared} {}
 
-  /// Whether so many bytes take few enough steps.
+  /// Whether a call of `bytes` stays within `shared_segment::max_steps`.
   static bool fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept;
 
   /// Takes up `call`, and writes its first piece if there is room.
@@ -61,7 +61,7 @@ private:
   std::size_t piece_ = 0; ///< The most of a block that one step carries.
   int first_source_ = 0;
   int last_source_ = 0;
-  int next_source_ = 0; ///< Those before it have written the step that is read next.
+  int next_source_ = 0; ///< Sources before this one have written the step that is read next.
   bool gives_ = false;
   bool is_long_ = false;
   bool is_brief_ = false;   ///< All that is left is to read one cell of each source.

@@ -19,8 +19,7 @@ public:
   struct commons {
     std::optional<bool> detour; ///< The setting `shm_detour`.
     wakeup_socket bell = {};
-    std::vector<segment_session*> busy =
-        {}; ///< One that has gone idle may stay until the next poll.
+    std::vector<segment_session*> busy = {}; ///< An idle session may stay until the next poll.
     std::size_t sessions = 0;
   };
 
@@ -45,7 +44,7 @@ public:
     return current_ == nullptr && waitalls_.empty() && std::exchange(listed_, false);
   }
 
-  /// Has the rank that it awaits wake this one. Returns false if it can go on already.
+  /// Asks the awaited rank to wake this rank. Returns false if the call can go on already.
   bool arm() noexcept;
   void disarm() noexcept;
 
@@ -67,7 +66,7 @@ private:
   commons& driver_;
   const collective_topology& topology_;
   std::optional<wakeup_socket> door_{
-      std::in_place}; ///< For the shared segment's file, until that has come.
+      std::in_place}; ///< Receives the segment's file, and then closes.
   descriptor file_;
   mapping memory_;
   std::vector<std::uint64_t> bells_; ///< By rank.

@@ -46,7 +46,7 @@ public:
     alignas(128) std::array<std::atomic<std::uint64_t>, max_ranks / 64> sleepers;
     alignas(128) std::atomic<std::uint64_t> latest_waitall; ///< Its label.
     alignas(128) std::array<cell, cells> short_steps;
-    /// The next rank answers it.
+    /// The next rank reads the probe, as its receiver.
     distance_probe probe;
     /// These start off a page's boundary: Zen 3 copies several times slower to an address that is
     /// a few bytes further into its page than the source, as malloc's large blocks would be.
@@ -82,13 +82,13 @@ public:
                       : all_[rank].short_steps[at.turn() % cells].data.data();
   }
 
-  /// Comes before each call of several steps.
+  /// Call before each collective of several steps.
   void gauge_distance() noexcept {
     gauge_->measure();
     all_[(rank_ + size_ - 1) % size_].probe.answer();
   }
 
-  /// Copies to where `data` has pointed.
+  /// Copies to `to`, which `data` has returned.
   void write(std::byte* to, std::span<const std::byte> from) const noexcept {
     if (constexpr std::size_t worth_a_detour = 8192; from.size() >= worth_a_detour && gauge_->far())
       protocols::copy_uncached(to, from);
@@ -146,8 +146,8 @@ public:
   /// How the call that `rank` has made in place of `call` differs, if that shows.
   std::string difference_from(int rank, const collective_request& call) const;
 
-  // Two ranks that each take themselves for the root hear from nobody. So such a gift is compared
-  // with the others' calls later, at the latest before its cell is used again.
+  // Two ranks that each think they are the root only write, and so notice nothing. Such a write, a
+  // gift, is compared with the others' calls later, at the latest before its cell is used again.
 
   bool needs_audit() const noexcept {
     return gifts_ != 0 || has_unchecked_waitall_ || !complaint_.empty();
@@ -167,7 +167,7 @@ public:
     asleep ? word.fetch_or(bit) : word.fetch_and(~bit);
   }
 
-  /// There is no fence, so one that falls asleep at this instant is left to its second look.
+  /// There is no fence, so a rank that falls asleep just now is missed until it looks again.
   bool has_sleepers() const noexcept {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return (mine_->sleepers[0].load(std::memory_order_relaxed) |

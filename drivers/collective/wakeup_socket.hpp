@@ -24,7 +24,7 @@ public:
   /// Turns readable when something has come.
   int get() const noexcept { return socket_.get(); }
 
-  /// Wakes the owner of another.
+  /// Wakes the owner of the socket `name`.
   void knock(std::uint64_t name) const noexcept;
 
   /// Drops what has come.

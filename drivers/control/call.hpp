@@ -16,7 +16,7 @@ class call {
 public:
   using clock = std::chrono::steady_clock;
 
-  /// `listed` is what the peer says of itself. It has answered at `known` before.
+  /// `listed` has the addresses that the peer advertises. `known` is where it has answered before.
   call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
        const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience);
 
@@ -29,7 +29,7 @@ public:
   /// When it must be served, whatever its sockets do.
   clock::time_point next_turn() const noexcept;
 
-  /// The peer has called too, so a way that stays silent is not worth a long wait.
+  /// The peer has called too, so an address that stays silent is not worth a long wait.
   void hurry() noexcept;
 
   bool over() const noexcept { return clock::now() >= deadline(); }

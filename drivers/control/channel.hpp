@@ -16,12 +16,12 @@ struct silent_host : std::runtime_error {
   silent_host() : runtime_error{"its host has stopped answering"} {}
 };
 
-/// What it throws when the other end is some other program.
+/// What a channel throws when the other end is some other program.
 struct foreign_protocol : std::runtime_error {
   foreign_protocol() : runtime_error{"the other end is not a Troupe node"} {}
 };
 
-/// A socket that carries frames. On TCP, each follows its kind and its length, under TLS.
+/// A socket that carries frames. On TCP, each has its kind and length in front, and goes under TLS.
 ///
 /// The first byte from the other end shows whether that has started TLS too. If not, frames are in
 /// the clear: that is how a refusal comes, or an `attach`, or the `hello` of wire version 1.
@@ -50,7 +50,7 @@ public:
   std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
                        std::span<const descriptor> descriptors = {}) const noexcept;
 
-  /// From now on a lack of room ends the connection at once, so its other end holds nobody up.
+  /// From now on a full socket ends the connection at once, so a slow peer cannot block this end.
   void never_wait() noexcept { room_timeout_ms_ = 0; }
 
   /// Whether a frame other than a probe or its answer has been sent since the last call.

@@ -22,7 +22,7 @@ namespace troupe::drivers {
 struct credentials {
   ticket pass;
   keyring keys = only_key(pass.key);
-  std::shared_ptr<const std::vector<interface_address>> interfaces = {}; ///< That have a rail.
+  std::shared_ptr<const std::vector<interface_address>> interfaces = {}; ///< Those with a rail.
 };
 
 /// One control socket between two nodes. Each end proves that it holds a key, and then other
@@ -173,7 +173,7 @@ private:
     std::array<signature, 2> proofs; ///< By the callee's key, and by its old one.
   };
 
-  /// What both ends sign. The kind of frame keeps one's signature from serving as the other's.
+  /// What both ends sign. The kind of frame stops either from replaying the other's signature.
   struct transcript {
     hello opening;
     nonce answer;
@@ -204,7 +204,7 @@ private:
   // Not an optional: g++ compares the value of an empty one, which valgrind reports.
   protocols::peer_id peer_{};
   bool has_peer_ = false;
-  std::vector<held_key> untried_; ///< Of a caller over TCP, from the one in use on.
+  std::vector<held_key> untried_; ///< A TCP caller's current key, and those still to try.
   std::shared_ptr<std::optional<key_match>> named_key_; ///< What a caller over TCP has named.
   transcript transcript_{};
   std::vector<protocols::ip_route> routes_;

@@ -42,11 +42,11 @@ public:
     socket_token token;        ///< From the peer's endpoint address.
   };
 
-  /// What names no lane is for all. A peer may be reported lost again, for a worse reason.
+  /// News that names no lane is for all lanes. A peer may be reported lost again, more severely.
   using news =
       std::variant<reached, endpoint_address, confirmed, lane_ended, socket_made, protocols::loss>;
 
-  /// Never called from inside a call of the node's.
+  /// Never called from inside one of the node's calls to the control plane.
   using reporter = std::function<void(protocols::peer_id, news)>;
 
   virtual ~control_plane() = default;
@@ -78,11 +78,11 @@ public:
   /// Finds the routes to a peer on another host, and reports it `reached` or lost.
   virtual void call(protocols::peer_id peer) = 0;
 
-  /// Gives `peer` this node's endpoint address. One on this host is called first, if need be.
+  /// Gives `peer` this node's endpoint address. A peer on this host is dialled first, if need be.
   virtual void introduce(protocols::peer_id peer, endpoint_address mine) = 0;
 
   /// Connects a rail to a peer that has this node's endpoint address, and reports `socket_made`.
-  /// Both ends call this, and the report may come first at the one that waits.
+  /// Both ends call this, and the end that waits may get the report before its call.
   virtual void make_socket(protocols::peer_id peer, socket_order order) = 0;
 
   /// Tells a peer that has this node's endpoint address that it may send.
@@ -93,7 +93,7 @@ public:
   virtual void suspect(protocols::peer_id peer, std::string complaint,
                        std::optional<protocols::lane_key> lane) = 0;
 
-  /// From now on it serves several lanes, and outlasts the link of each.
+  /// From now on the sockets serve several lanes, and stay open when one lane's link ends.
   virtual void share() = 0;
 
   /// Ends a lane's link to `peer` for good: with a goodbye, or with a `complaint`.
@@ -106,7 +106,7 @@ public:
   /// Says goodbye to everyone, and accepts no more calls.
   virtual void leave() = 0;
 
-  /// Asks all who can to end the job, and ends this process.
+  /// Asks the launcher and the peers to end the job, and ends this process.
   virtual void abort(int code) noexcept = 0;
 };
 

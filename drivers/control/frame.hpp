@@ -32,7 +32,7 @@ enum class frame_kind : std::uint32_t {
   identity = 11, ///< Answers with a `member_record`.
   // During a bootstrap.
   arrival = 12,  ///< A joiner names its party.
-  assigned = 13, ///< The party's first rank. It tells its launcher too.
+  assigned = 13, ///< The party's first rank. A joiner tells its launcher too.
   gathered = 14, ///< A rank and its part of an allgather; or, from the host, more of the whole.
   // Between nodes again.
   lane_end = 15, ///< Ends one lane's link. After the lane comes any complaint.

@@ -96,7 +96,7 @@ public:
 struct job_session {
   ticket pass;
   std::vector<protocols::program_label> programs = {}; ///< Of all ranks, in their order.
-  std::vector<descriptor> listeners = {};              ///< That for this host comes first.
+  std::vector<descriptor> listeners = {};              ///< The Unix socket comes first.
   descriptor launcher = {};
   protocols::membership launched = {}; ///< The ranks that `launcher` has started.
   std::unique_ptr<process_manager> manager = {};
@@ -105,7 +105,7 @@ struct job_session {
   bool shares_processors = false;            ///< Whether they have less than one each.
   std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
   std::optional<server_record> sponsor = {}; ///< The member through which it joins.
-  keyring keys = {};                         ///< A service's, in place of the ticket's one.
+  keyring keys = {};                         ///< A service's keys, in place of `pass.key`.
 
   /// Whether any peer may be on another host.
   bool spans_hosts() const noexcept;
@@ -126,16 +126,16 @@ protocols::peer_id fresh_identity();
 /// Makes a job. Every listener exists before any rank starts, so no rank need wait for another.
 std::vector<job_session> make_job(std::span<const protocols::program_label> programs);
 
-/// Likewise, of this program alone.
+/// Makes a job whose ranks all run this program.
 std::vector<job_session> make_job(int size);
 
-/// This process's own, as the launcher's program `number` unless it has a `name`.
+/// This process's label: the launcher's program `number`, unless it has a `name`.
 protocols::program_label own_label(std::string_view name = {}, int number = 0, int ranks = 1);
 
 /// Makes the listener at which the peers on this host call `self`. Throws `std::system_error`.
 descriptor listen_as(protocols::peer_id self);
 
-/// Connects to that of a peer. Throws `std::system_error`.
+/// Connects to the listener of a peer on this host. Throws `std::system_error`.
 descriptor dial(protocols::peer_id peer);
 
 /// Shows the peers on this host that `self` has made its node, for as long as the result lives. Its

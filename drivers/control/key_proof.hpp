@@ -11,8 +11,8 @@
 
 namespace troupe::drivers {
 
-/// How TLS names `keys`, of which it uses the first. The others tell a callee that does not know
-/// that one whether another try will succeed.
+/// The PSK identity for `keys`. TLS uses the first key; the others tell a callee that lacks it
+/// whether another try will succeed.
 std::string name_keys(std::span<const held_key> keys);
 
 struct key_match {

@@ -16,7 +16,7 @@ struct held_key {
 /// clients. Any thread may call.
 using keyring = std::function<std::vector<held_key>()>;
 
-/// That of a job, whose one key never changes.
+/// The keyring of a job, whose one key never changes.
 inline keyring only_key(const secret_key& key) {
   return [key] { return std::vector{held_key{key}}; };
 }

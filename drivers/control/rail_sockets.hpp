@@ -11,9 +11,9 @@
 
 namespace troupe::drivers {
 
-/// Makes the sockets of the drivers that need one. They go to the port of the control sockets, and
-/// open with an `attach`, whose token has come over one of those. So they cost no handshake here,
-/// and only the end that was able to call need dial.
+/// Makes the sockets that drivers need. Each dials the control port and opens with an `attach`,
+/// whose token has come over a control socket. So it needs no handshake here, and only the end that
+/// was able to call must dial.
 class rail_sockets {
 public:
   using clock = std::chrono::steady_clock;

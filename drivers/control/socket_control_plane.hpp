@@ -83,7 +83,7 @@ private:
     bool local;
     contact at = {};
     std::optional<ip_endpoint> reached_at = {};
-    keyring keys = {}; ///< Unless they are this node's own.
+    keyring keys = {}; ///< Empty if this node's own keys apply.
     bool is_restricted = false;
   };
 
@@ -163,7 +163,7 @@ private:
   bool warned_ = false;
   bool shared_ = false;
   descriptor spare_ = descriptor::copy_of(bell_.get());
-  std::optional<clock::time_point> short_since_; ///< Of descriptors, while a caller waits.
+  std::optional<clock::time_point> short_since_; ///< Since when descriptors have run out.
   clock::time_point accept_at_;
   bool has_refused_ = false;
   std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
@@ -172,8 +172,7 @@ private:
   std::map<protocols::peer_id, drivers::call> calls_;
   std::shared_ptr<const std::vector<interface_address>> interfaces_; ///< Once TCP is in use.
   std::map<protocols::peer_id, std::vector<proven_route>> routes_;
-  std::set<protocols::peer_id>
-      introduced_; ///< Those on other hosts that have sent an endpoint address.
+  std::set<protocols::peer_id> introduced_; ///< Remote peers that have sent an address.
   rail_sockets rail_sockets_;
   std::multimap<protocols::peer_id, endpoint_address> unsent_;
   std::multimap<protocols::peer_id, suspicion> suspects_;
@@ -188,13 +187,13 @@ private:
   bool ring_is_broken_;
   std::set<protocols::peer_id> watch_calls_; ///< Of `calls_`, those that no link waits for.
   std::set<protocols::peer_id> unwatched_;
-  std::map<protocols::peer_id, protocols::loss::kind> gossip_; ///< The worst told of each.
-  std::map<protocols::peer_id, std::vector<std::byte>> told_;  ///< Of the job's, for later callers.
-  std::set<protocols::peer_id> informed_;                      ///< They have had those.
+  std::map<protocols::peer_id, protocols::loss::kind> gossip_; ///< The worst loss told, by peer.
+  std::map<protocols::peer_id, std::vector<std::byte>> told_;  ///< Gossip on ranks, for new links.
+  std::set<protocols::peer_id> informed_;                      ///< Peers that have had `told_`.
   std::vector<std::vector<std::byte>> first_losses_; ///< Gossip that goes before each goodbye.
   bool is_leaving_ = false;
-  std::set<protocols::peer_id> leavers_; ///< They wait until this node has another watcher.
-  std::set<protocols::peer_id> wards_;   ///< This node waits likewise for them.
+  std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
+  std::set<protocols::peer_id> wards_;   ///< Peers that need a new watcher before this node closes.
   std::condition_variable served_;
   std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
 };

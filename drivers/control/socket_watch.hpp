@@ -14,7 +14,7 @@
 
 namespace troupe::drivers {
 
-/// Watches every TCP connection of a node, whoever uses it, for as long as that keeps it open.
+/// Watches every TCP connection of a node, whoever uses it, until its user closes it.
 class socket_watch {
 public:
   /// Names a driver's socket to the peer.
@@ -32,7 +32,7 @@ public:
   };
 
   struct findings {
-    std::map<protocols::peer_id, std::string> failed; ///< With the path.
+    std::map<protocols::peer_id, std::string> failed; ///< With a description of the path.
     std::set<protocols::peer_id> doubtful;
     std::vector<std::pair<protocols::peer_id, byte_count>> to_tell;
   };
@@ -50,7 +50,7 @@ public:
   /// Null if `socket` is not watched.
   protocols::path_watch* watch_of(protocols::peer_id peer, const descriptor& socket) noexcept;
 
-  /// A new connection also shows that the path of its like works.
+  /// A new connection also shows older ones between the same addresses that their path works.
   void add(protocols::peer_id peer, const std::shared_ptr<const descriptor>& socket,
            const std::optional<rail_key>& rail = {});
 

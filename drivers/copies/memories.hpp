@@ -18,7 +18,6 @@ public:
       : node_{node}, heap_{std::move(heap)} {}
 
   int numa_nodes() const;
-
   copies::memory_id locate(const detail::placement& data) const;
 
   /// Memory, and what keeps it.
@@ -27,7 +26,7 @@ public:
     std::shared_ptr<void> owner;
   };
 
-  /// `gpus` is for pinned memory, which `device` then makes, and for a device's. Throws
+  /// `gpus` is needed for device memory, and for pinned memory, which `device` allocates. Throws
   /// `std::exception`.
   block allocate(const copies::memory_id& memory, std::size_t bytes,
                  const std::shared_ptr<gpu>& gpus, int device) const;
@@ -38,7 +37,7 @@ private:
   peer node_;
   std::shared_ptr<shared_heap> heap_;
   mutable std::once_flag read_;
-  mutable std::shared_ptr<const topology> host_; ///< It takes milliseconds, so only when needed.
+  mutable std::shared_ptr<const topology> host_; ///< Slow to read, so loaded on first use.
 };
 
 } // namespace troupe::drivers

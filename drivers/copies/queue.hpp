@@ -41,8 +41,8 @@ struct hop_work {
   gpu_stream stream = {}; ///< In place of the driver's own.
   std::optional<copies::object_stream> objects = {}; ///< Only its queue touches this.
 
-  /// Calls `visit` with each box from `begin` to `end` of the stream, and where in that it starts.
-  /// A box has at most `most` bytes. The two lie in one chunk, if either side is a ring.
+  /// Calls `visit` with each box from `begin` to `end` of the stream, and the box's offset in it. A
+  /// box has at most `most` bytes. If either side is a ring, the range must lie in one chunk.
   template <class Visit>
   void for_each_box(std::uint64_t begin, std::uint64_t end, Visit visit,
                     std::uint64_t most = 0) const {
@@ -65,7 +65,7 @@ struct piece {
   void* owner;
 };
 
-/// A piece that nothing touches any more. A serializer's last is shorter than it was asked for.
+/// A piece that nothing touches any more. A serializer's last piece may be shorter than asked.
 struct piece_outcome {
   piece done;
   std::optional<protocols::fault> failure = {}; ///< Its cause follows the node's name.
@@ -79,7 +79,7 @@ public:
   virtual void start(const piece& next) noexcept = 0;
   virtual void poll(std::vector<piece_outcome>& finished) noexcept = 0;
 
-  /// How long its poller may sleep, while it has pieces. Nothing if it wakes that itself.
+  /// How long its poller may sleep while it has pieces. Empty if the queue wakes the poller itself.
   virtual std::optional<std::chrono::nanoseconds> patience() noexcept = 0;
 };
 

@@ -26,8 +26,8 @@ private:
   void* before_;
 };
 
-/// A process's GPUs, with what the runtime makes as handles that keep it alive. Any thread may
-/// call, and calls throw `gpu_failure`.
+/// A process's GPUs. The runtime's objects come as handles that keep the runtime alive. Any thread
+/// may call, and calls throw `gpu_failure`.
 class gpu : public std::enable_shared_from_this<gpu> {
 public:
   using handle = std::shared_ptr<void>;
@@ -35,7 +35,7 @@ public:
   explicit gpu(std::shared_ptr<gpu_runtime> runtime)
       : runtime_{std::move(runtime)}, devices_{runtime_->count_devices()} {}
 
-  /// That of CUDA, or else of HIP, which is loaded on first use. Throws `errc::gpu_failed`.
+  /// The GPUs of CUDA, or else of HIP, loaded on first use. Throws `errc::gpu_failed`.
   static const std::shared_ptr<gpu>& installed();
 
   gpu_runtime& runtime() const noexcept { return *runtime_; }
@@ -44,7 +44,7 @@ public:
     return runtime_->is_hip() ? address_space::hip : address_space::cuda;
   }
 
-  /// Null if there is too little.
+  /// Null if there is too little memory.
   handle allocate(int device, bool pinned, std::size_t bytes) const;
   handle make_stream(int device) const;
 

@@ -38,7 +38,7 @@ struct kernel_box {
   axis planes;
   std::uint64_t from_list[most_listed]; ///< The offsets along the axis that is listed.
   std::uint64_t to_list[most_listed];
-  alignas(16) std::byte value[most_filled]; ///< Turned so that each run starts with its start.
+  alignas(16) std::byte value[most_filled]; ///< Rotated to the phase at which runs start.
   std::uint64_t value_words;
 
   TROUPE_IN_KERNEL std::uint64_t words() const { return run * rows.count * planes.count; }

@@ -40,7 +40,7 @@ struct gpu_work {
   bool is_plain_run() const noexcept { return from != nullptr && !how && part.bytes() == part.run; }
 };
 
-/// Any thread may call. What makes something does so on that thread's current device.
+/// Any thread may call. Memory, streams and events are made on that thread's current device.
 class gpu_runtime {
 public:
   /// Raised with each change here, since the runtime is a library of its own.
@@ -79,7 +79,7 @@ public:
   virtual void* enter(int device) = 0;
   virtual void leave(void* before) noexcept = 0;
 
-  /// Null if there is too little.
+  /// Null if there is too little memory.
   virtual void* allocate(bool pinned, std::size_t bytes) = 0;
 
   /// This may wait for the whole device.
@@ -98,7 +98,7 @@ public:
   /// Nothing for memory that no other process can open, such as pooled and managed memory.
   virtual std::optional<allocation> share(const void* address) noexcept = 0;
 
-  /// Null if this process or this device cannot.
+  /// Opens another process's memory. Null if this process or this device cannot.
   virtual void* open(const ipc_handle& handle) noexcept = 0;
   virtual void close(void* opened) noexcept = 0;
 

@@ -27,14 +27,14 @@ struct interface_address {
 /// The addresses of the interfaces that are up: IPv4 first, and link-local IPv6 ones last.
 std::vector<interface_address> all_interface_addresses();
 
-/// Without the link-local ones, which mean nothing without an interface of the host that uses them.
+/// The addresses that are not link-local, and so mean the same on other hosts.
 std::vector<interface_address> interface_addresses();
 
-/// Those of the interfaces that get a rail of the driver `tcp`. A host of containers has hundreds
-/// with only a link-local address, so not all do.
+/// The addresses of the interfaces that get a `tcp` rail. Not all do, since a host of containers
+/// has hundreds with only a link-local address.
 std::vector<interface_address> rail_addresses();
 
-/// Its rail also serves the interfaces that have none, as one that has come up since the start.
+/// Its rail also serves interfaces without one, such as those that have come up since the start.
 inline constexpr std::string_view loopback_interface = "lo";
 
 /// The entry of `among` for an end of a socket on this host; null if there is none.

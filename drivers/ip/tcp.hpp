@@ -45,8 +45,8 @@ void limit_silence(const descriptor& socket, std::chrono::nanoseconds limit) noe
 /// never give up by itself: `read_path` and a `protocols::path_watch` decide that.
 void keep_probing(const descriptor& socket, std::chrono::nanoseconds timeout) noexcept;
 
-/// Its last holder undoes `keep_probing`, or the kernel would go on sending to a dead host for
-/// days.
+/// Shares a socket. Its last holder undoes `keep_probing`, or the kernel would go on sending to a
+/// dead host for days.
 std::shared_ptr<const descriptor> share_socket(descriptor socket);
 
 /// What the kernel knows of the connection.

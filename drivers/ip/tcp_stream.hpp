@@ -59,8 +59,8 @@ public:
   /// Sends what the socket takes of the queue. Returns whether that was all.
   bool flush() noexcept;
 
-  /// In the clear: sends the queue, and then `parts` but for the first, which it uses itself.
-  /// Returns how many bytes of those parts have left.
+  /// Without TLS: sends the queue and then `parts`, whose first entry it overwrites for the queue.
+  /// Returns how many bytes of the other parts have left.
   std::size_t flush_with(std::span<iovec> parts) noexcept;
 
   std::size_t queued() const noexcept { return out_.size(); }

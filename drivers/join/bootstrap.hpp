@@ -34,7 +34,7 @@ class bootstrap {
 public:
   virtual ~bootstrap() = default;
 
-  /// That of this process's party.
+  /// The first rank of this process's party.
   virtual int first_rank() const noexcept = 0;
 
   /// An allgather in which this process has `rank`.

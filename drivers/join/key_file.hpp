@@ -15,9 +15,9 @@ job_key read_key_file(const std::string& path);
 /// The file with a cluster's key: that of the setting, or else the user's default.
 std::string cluster_key_file(const protocols::settings& settings);
 
-/// A cluster's keys, which it reads again each time: those in `key_file`, in `client_key_file`, and
-/// in the same two with `.old` after their names. Throws if the first two are unfit now; if the
-/// node's own is later, it keeps the last one and warns.
+/// A cluster's keys, read afresh on each use from `key_file`, `client_key_file`, and both with
+/// `.old` appended. Throws if either of the first two is unfit now. If `key_file` becomes unfit
+/// later, the keyring keeps its last key and warns.
 keyring cluster_keys(const protocols::settings& settings);
 
 /// Writes a new key that only its owner can read, unless the file exists. Returns whether it has.

@@ -24,7 +24,7 @@ descriptor listen_as_service(const protocols::settings& settings);
 std::vector<ip_endpoint> addresses_of(const descriptor& listener,
                                       const protocols::settings& settings);
 
-/// Those of the `advertise` setting, and then `bound`. Throws `errc::invalid_setting`.
+/// The addresses of the `advertise` setting, and then `bound`. Throws `errc::invalid_setting`.
 contact contact_at(std::span<const ip_endpoint> bound, const protocols::settings& settings);
 
 } // namespace troupe::drivers

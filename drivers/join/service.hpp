@@ -1,4 +1,4 @@
-// Nodes that listen at an address, and the first word with one.
+// Nodes that listen at an address, and how others first ask who they are.
 #pragma once
 
 #include <chrono>
@@ -29,7 +29,7 @@ inquiry_result inquire(const inquiry_terms& terms);
 /// As `inquire`, at the `join` setting. Throws `errc::cannot_join`.
 inquiry_result ask_to_join(const protocols::settings& settings, keyring keys);
 
-/// Makes a member of a cluster of `alone`, a job of one. A listener that it has is used.
+/// Turns `alone`, a job of one, into a cluster's member. It keeps any listener that it has.
 job_session open_service_session(const protocols::settings& settings, job_session alone);
 
 } // namespace troupe::drivers

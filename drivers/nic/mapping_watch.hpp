@@ -56,8 +56,8 @@ public:
   /// How many changes there have been.
   std::uint64_t changes() const noexcept { return count_.load(std::memory_order_relaxed); }
 
-  /// Writes the changes after the first `seen`, and advances that. If some have been forgotten,
-  /// there is one that covers everything.
+  /// Writes the changes after the first `seen` to `out`, and advances `seen`. If some have been
+  /// forgotten, it gives one range that covers all memory.
   std::span<const page_range> changes_since(std::uint64_t& seen,
                                             std::array<page_range, remembered>& out) noexcept;
 

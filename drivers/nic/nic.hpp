@@ -63,7 +63,7 @@ struct completion {
   work* item;                       ///< Null for an immediate or a failure that has none.
   const char* failure = nullptr;    ///< Static text.
   std::size_t bytes = 0;            ///< Of a packet that was received.
-  std::optional<link_id> link = {}; ///< That has failed, if no item tells.
+  std::optional<link_id> link = {}; ///< The link that has failed, if there is no `item`.
   std::optional<std::uint32_t> immediate = {}; ///< Of a peer's write.
 };
 

@@ -51,10 +51,10 @@ public:
   /// Whether a poll has something to do, even if the NIC has not.
   bool has_work() const noexcept;
 
-  /// The links on which later packets have overtaken one.
+  /// Whether a packet is missing on any link, while later ones have come.
   bool has_gaps() const noexcept { return !gaps_.empty(); }
 
-  /// One of those that has waited too long.
+  /// A link whose missing packet has taken longer than `patience`.
   std::optional<link_id> overdue() const noexcept;
 
 private:
@@ -95,7 +95,7 @@ private:
   std::vector<link_id> to_greet_;
   std::optional<track_id> last_sender_;           ///< Since the last poll.
   std::vector<work*> received_;                   ///< Lent to events.
-  std::vector<std::vector<std::byte>> reordered_; ///< Likewise.
+  std::vector<std::vector<std::byte>> reordered_; ///< Also lent to events.
   std::map<std::pair<link_id, track_kind>, clock::time_point> gaps_;
 };
 

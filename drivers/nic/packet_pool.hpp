@@ -18,7 +18,7 @@ public:
 
   static constexpr std::size_t sends = 64;
 
-  /// With one packet more, through which payloads that cannot be registered are written.
+  /// The pool's size. It has one extra packet, for payloads that cannot be registered.
   static constexpr std::size_t bytes(const nic::limits& limits) noexcept {
     return (1 + sends + limits.most_receives) * slot_bytes(limits);
   }
@@ -42,7 +42,7 @@ public:
   bool empty() const noexcept { return free_.empty(); }
   bool is_plentiful() const noexcept { return free_.size() > sends / 2; }
 
-  /// The one that was used last, which is the likeliest to be in a cache.
+  /// The packet that was used last, which is the likeliest to be in a cache.
   work& take() noexcept {
     work& taken = *free_.back();
     free_.pop_back();

@@ -11,12 +11,12 @@
 
 namespace troupe::drivers {
 
-/// Registers memory, and keeps the registrations that it can tell are still true.
+/// Registers memory, and keeps the registrations that it knows are still valid.
 class registration_cache {
 public:
   static constexpr std::size_t max_entries = 1024;
 
-  /// Without a `watch`, it keeps nothing. Any `turn` is held while it registers.
+  /// Without a `watch`, it caches nothing. If given, `turn` is locked during each registration.
   registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
                      std::mutex* turn = nullptr);
   registration_cache(const registration_cache&) = delete;
@@ -26,7 +26,7 @@ public:
   /// A region that holds `memory`; null if the NIC refuses even with nothing kept.
   std::shared_ptr<const region> acquire(std::span<std::byte> memory, memory_use use) noexcept;
 
-  /// Likewise for one block, which may be a GPU's. That is kept while its `device_span` lives.
+  /// A region for one block, which may be a GPU's. That is cached while its `device_span` lives.
   std::shared_ptr<const region> acquire(const detail::placement& block, memory_use use) noexcept;
 
   /// A registration that is not kept, so that its key ends with it; null if the NIC refuses.

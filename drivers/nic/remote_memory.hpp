@@ -50,14 +50,14 @@ public:
   /// Ends a link's exposures, and forgets the work that has not been posted.
   access deregister_all(link_id link) noexcept;
 
-  /// Whether the NIC has been given any.
+  /// Whether the NIC has any read or write of `link` in progress.
   bool has_transfers(link_id link) const noexcept;
 
 private:
   struct exposure {
     link_id link;
     std::shared_ptr<const region> registered;
-    std::optional<std::uint64_t> awaited; ///< The token of an admitted write.
+    std::optional<std::uint64_t> awaited; ///< The token of a registered write.
     std::optional<memory_use> region_use = {};
   };
 
@@ -82,7 +82,7 @@ private:
   absl::flat_hash_map<std::uint32_t, exposure> exposures_;
   std::uint32_t last_exposure_ = 0;
   absl::flat_hash_map<const work*, std::unique_ptr<transfer>> transfers_;
-  std::deque<transfer*> bouncing_; ///< The first has the packet.
+  std::deque<transfer*> bouncing_; ///< Transfers that need `bounce_`, which the first is using.
 };
 
 } // namespace troupe::drivers

@@ -28,7 +28,7 @@ const library& libfabric();
 /// Throws `std::system_error` if `result` is one of libfabric's negative codes.
 void check(long result, std::string_view call);
 
-/// The PSM libraries take these signals as they load, and the shm provider as an endpoint opens.
+/// Restores the signal handlers that the PSM libraries take on loading, and shm on opening.
 class handlers_kept {
 public:
   handlers_kept() noexcept {

@@ -8,8 +8,8 @@
 namespace troupe::drivers::ofi {
 
 /// Breaks the connections between the endpoints that listen at `own` and at `lost`, so that the
-/// provider fails their work. One that `lost` has dialled looks like any other from its host. So
-/// if that host `has_others`, those are only made to break should it be silent for `timeout`.
+/// provider fails their work. A connection that `lost` has dialled looks like any other from its
+/// host. So if that host `has_others`, such connections break only after `timeout` of silence.
 void break_connections(const ip_endpoint& own, const ip_endpoint& lost, bool has_others,
                        std::chrono::nanoseconds timeout) noexcept;
 

@@ -12,7 +12,7 @@
 
 namespace troupe::drivers {
 
-/// Memory that the receiver reads and the sender then overwrites, half in each way.
+/// Memory that the receiver reads and the sender overwrites: half cached, and half past the caches.
 struct alignas(128) distance_probe {
   enum class state : std::uint32_t { unused, written, read };
 
@@ -31,7 +31,7 @@ private:
   [[gnu::noinline]] void read_all() noexcept;
 };
 
-/// The sender's part.
+/// The sender's side of a `distance_probe`: it times the two kinds of store.
 class distance_gauge {
 public:
   /// With a `fixed` answer, it measures nothing.

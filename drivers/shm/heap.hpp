@@ -42,7 +42,7 @@ private:
   std::map<std::uint64_t, std::uint64_t> gaps_{{0, std::uint64_t{1} << 62}}; ///< Start to end.
 };
 
-/// One driver's memory of a heap's allocations, so that lanes do not meet at the heap's lock.
+/// One driver's cache of a heap's allocations, so that lanes do not contend for the heap's lock.
 class heap_index {
 public:
   explicit heap_index(const shared_heap& heap) noexcept : heap_{heap} {}

@@ -37,7 +37,7 @@ struct inbox_header {
   padded<std::uint32_t> revoked;                 ///< The sender's payloads may no longer be read.
   std::array<shared_copy, 4> copies;
   distance_probe probe;
-  /// Of the sender's writes to the receiver's regions, and to its share of the copies.
+  /// Guards the sender's writes to the receiver's regions, and its share of the copies.
   alignas(2 * cache_line) mapping_guard writes;
   std::atomic<std::uint32_t> can_fence; ///< The receiver may call `host_barrier`.
   /// Where the sender's system call is to write, as a `struct iovec`. The kernel reads it from

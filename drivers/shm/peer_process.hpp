@@ -22,7 +22,7 @@ class peer_process {
 public:
   explicit peer_process(descriptor lifeline);
 
-  /// Whether `read` is worth trying: the process is visible, and none has failed.
+  /// Whether `read` is worth trying: the process is visible, and no read has failed.
   bool readable() const noexcept { return readable_; }
 
   /// Whether `write` is worth trying.

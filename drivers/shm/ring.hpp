@@ -124,15 +124,15 @@ private:
       claim_ahead();
   }
 
-  /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once makes
-  /// their journeys overlap; more would only be taken again.
+  /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once
+  /// overlaps their misses; more would only be taken again.
   void claim_ahead() noexcept {
     claimed_ = position_ + std::min(4 * cache_line, free_bytes());
     claim(position_, claimed_);
   }
 
-  /// By stores, since a prefetch leaves a shared line as it is. They change nothing, since the next
-  /// packets may already have been built there.
+  /// Takes lines by stores, since a prefetch leaves a shared line as it is. The stores change
+  /// nothing, since the next packets may already have been built there.
   void claim(std::uint64_t from, std::uint64_t to) noexcept {
     for (; from < to; from += cache_line)
       word_at(from).store(word_at(from).load(std::memory_order_relaxed), std::memory_order_relaxed);
@@ -175,7 +175,7 @@ public:
   /// Moves past what a copy of this reader has taken.
   void catch_up_with(const ring_reader& copy) noexcept { position_ = copy.position_; }
 
-  /// Whether enough has been taken to be worth a cache line's journey to the writer.
+  /// Whether enough has been taken to be worth the cache miss of telling the writer.
   bool release_due() const noexcept { return position_ - released_ >= memory_.size() / 8; }
 
   /// Gives all that has been taken back to the writer.

@@ -10,7 +10,7 @@
 namespace troupe::drivers::tcp {
 
 /// The receiving half of one link. It checks every frame, lends out packets where they lie, and
-/// reads the chunks of a write straight into the memory that was admitted for it. Only its own
+/// reads the chunks of a write straight into the memory that was registered for it. Only its own
 /// calls write that memory, so once it is gone nothing can.
 class receiver {
 public:

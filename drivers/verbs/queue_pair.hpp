@@ -31,8 +31,8 @@ private:
 
 /// A reliable connection of one link.
 ///
-/// A short packet is copied into its request and needs no completion, so only one in so many asks
-/// for it. That completion frees the places of those before.
+/// A short packet is copied into its request and needs no completion, so only some requests ask for
+/// one. That completion frees the places of those before.
 class queue_pair {
 public:
   /// The low bits of a request's id. Above them is the pair's slot; a receive's id is its `work`.
@@ -71,7 +71,7 @@ public:
   /// How many completions are to come.
   std::size_t awaited() const noexcept { return awaited_.size(); }
 
-  /// Notes the next of them, and returns its work, if that has not ended already.
+  /// Notes the next completion, and returns its work, if that has not ended already.
   work* complete() noexcept;
 
   /// From here on the peer reaches no memory through it.
