@@ -68,8 +68,8 @@ void node_actor::on(pass held) {
   op.stage = operation::phase::posted;
   op.elaborate().has_passed = true;
   const operation_traits traits = op.traits();
-  if (op.failure() == nullptr && closing_.has_begun() &&
-      (traits.starts_when_failed || !links_.makes_links()))
+  const bool ends_by_close = traits.starts_when_failed && !op.has(follow_up::release);
+  if (op.failure() == nullptr && closing_.has_begun() && (ends_by_close || !links_.makes_links()))
     note_fault(op, node_closed());
   if (op.failure() != nullptr && (closing_.has_begun() || !traits.starts_when_failed))
     return finish(known_, op);

@@ -1,5 +1,6 @@
 #include "actors/services/collective/call_failures.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include <fmt/format.h>
@@ -67,6 +68,8 @@ void call_failures::tell_runner(const collective_operation& op, Message message)
 
 bool call_failures::is_doomed(collective_operation& op) {
   const collective_call& call = op.call;
+  if (call.role == collective_call::part::bootstrap && is_closed_to(call.stream))
+    note_fault(op, node_closed());
   const auto crash =
       op.failure() == nullptr ? tracker_.crash_among(op.group->members) : std::nullopt;
   const auto revoked = revocation_of(op);
@@ -114,8 +117,9 @@ collectives::failure_tracker::own_call call_failures::own_call_of(const call_id&
   if (teams_.has_started(id))
     return {progress::finished};
   is_clear_ = false;
-  return {
-      .is = progress::not_started, .failure = retirement_of(id.stream), .is_closing = is_closing_};
+  return {.is = progress::not_started,
+          .failure = retirement_of(id.stream),
+          .is_closing = is_closed_to(id.stream)};
 }
 
 void call_failures::react(const route& from, const call_id& id, std::span<const std::byte> body) {
@@ -301,17 +305,19 @@ void call_failures::on(const group_revoked& group) {
   });
 }
 
-/// Other ranks count on a detached call, as on a detached send, and it may need a bootstrap.
+/// Whether no more calls of `stream` will be made, because this node is closing. A detached call
+/// may still need the rounds of its group's bootstrap.
+bool call_failures::is_closed_to(std::uint64_t stream) const {
+  return is_closing_ && std::ranges::none_of(teams_.all_unfinished(), [&](const operation* op) {
+           return op->has(follow_up::release) && bootstrap_stream_of(*op->group) == stream;
+         });
+}
+
+/// Other ranks count on a detached call, as on a detached send.
 void call_failures::close() {
   is_closing_ = true;
-  std::set<const team_state*> finishing;
-  for (const collective_operation* const op : teams_.all_unfinished())
-    if (op->has(follow_up::release))
-      finishing.insert(op->call.group);
   condemn_all([&](const collective_operation& op) {
-    const bool goes_on = op.call.role == collective_call::part::bootstrap
-                             ? finishing.contains(op.call.group)
-                             : op.has(follow_up::release);
+    const bool goes_on = op.has(follow_up::release) || !is_closed_to(op.call.stream);
     return goes_on ? std::nullopt : std::optional{node_closed()};
   });
 }

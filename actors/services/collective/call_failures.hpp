@@ -62,6 +62,7 @@ private:
   void report_late(const call_id& id, const fault& why);
   void spread(const collective_operation& op, const shared_failure& why);
   shared_failure retirement_of(std::uint64_t stream) const;
+  bool is_closed_to(std::uint64_t stream) const;
 
   /// Sends `message` to whoever runs `op`.
   template <class Message>

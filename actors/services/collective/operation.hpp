@@ -12,6 +12,7 @@
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/runtime/poll_source.hpp"
 #include "protocols/collective_header.hpp"
+#include "protocols/name_hash.hpp"
 
 namespace troupe::drivers {
 struct collective_maker;
@@ -99,6 +100,10 @@ struct collective_operation : operation {
 
 inline collective_operation& collective_of(protocols::queued& queued) noexcept {
   return static_cast<collective_operation&>(queued);
+}
+
+inline std::uint64_t bootstrap_stream_of(const detail::group_state& group) noexcept {
+  return protocols::name_hash("bootstrap", group.context + 1);
 }
 
 /// A call without a tag, and without data so far.

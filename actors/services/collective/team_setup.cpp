@@ -5,7 +5,6 @@
 #include "actors/services/collective/driver_actors.hpp"
 #include "actors/services/collective/operation.hpp"
 #include "actors/services/collective/scheduler.hpp"
-#include "actors/transport/node_actor.hpp"
 #include "collectives/algorithm.hpp"
 #include "drivers/topology.hpp"
 #include "protocols/name_hash.hpp"
@@ -60,12 +59,13 @@ void team_setup::start_round(team_state* group, bootstrap& held, std::span<const
   collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
   held.heard = op.more().held;
   op.call.role = collective_call::part::bootstrap;
-  op.call.stream = protocols::name_hash("bootstrap", op.call.stream);
+  op.call.stream = bootstrap_stream_of(*op.group);
   op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
   op.owner = scheduler_;
   op.add(follow_up::sequel);
   op.elaborate().then.action = [this, group, &op] { tell(this, round_ended{group, &op}); };
-  tell(transport_.node, submit<collective_scheduler>{scheduler_, &op});
+  // The node would refuse it while closing, when a detached call may still need it.
+  tell(scheduler_, start_operation{&op});
 }
 
 void team_setup::on(round_ended round) {
