@@ -15,6 +15,23 @@ using protocols::signature;
 inline constexpr std::size_t kind_count =
     static_cast<std::size_t>(collective_kind::load_driver) + 1;
 
+constexpr bool is_reduction(collective_kind kind) noexcept {
+  using enum collective_kind;
+  return kind == reduce || kind == allreduce || kind == reduce_scatter || kind == scan;
+}
+
+constexpr bool carries_data(collective_kind kind) noexcept {
+  return kind != collective_kind::barrier && kind != collective_kind::waitall;
+}
+
+/// Whether its blocks have one size, and its end does no more than deliver them. Only such a
+/// collective can go to a driver.
+constexpr bool is_regular(collective_kind kind) noexcept {
+  using enum collective_kind;
+  return kind != scatterv && kind != gatherv && kind != allgatherv && kind != alltoallv &&
+         kind != split && kind != load_driver;
+}
+
 constexpr bool has_root(collective_kind kind) noexcept {
   using enum collective_kind;
   return kind == waitall || kind == broadcast || kind == scatter || kind == gather ||

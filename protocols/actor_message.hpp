@@ -10,6 +10,7 @@
 #include <span>
 #include <vector>
 
+#include "protocols/contexts.hpp"
 #include "protocols/peer.hpp"
 
 namespace troupe::protocols {
@@ -68,9 +69,6 @@ void list_handle(std::vector<std::byte>& message, const listed_handle& handle);
 
 /// What an attachment becomes at the receiver. It is the tag of its message.
 enum class attachment_kind : std::uint8_t { buffer, bytes, text };
-
-/// The context of attachments. No group has it, since theirs are 0 or hashes.
-inline constexpr std::uint64_t attachment_context = 2;
 
 /// Shorter runs of bytes go inside the actor message, and so do any beyond `max_attachments`.
 inline constexpr std::size_t least_attachment_bytes = 4096;

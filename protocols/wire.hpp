@@ -14,6 +14,8 @@
 #include <troupe/driver.hpp>
 #include <troupe/error.hpp>
 
+#include "protocols/contexts.hpp"
+
 namespace troupe::protocols {
 
 static_assert(std::endian::native == std::endian::little);
@@ -131,9 +133,6 @@ struct offer {
   std::uint64_t id;
   std::uint64_t bytes;
 };
-
-/// A multicast's segments travel as tagged messages of this context.
-inline constexpr std::uint64_t relay_context = 8;
 
 /// Offers a multicast, and gives its recipient a place in the tree that the payload comes down.
 struct relay_order {

@@ -5,7 +5,7 @@
 
 #include "actors/api/handlers.hpp"
 #include "actors/api/posting.hpp"
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 #include "actors/services/rma/rma_service.hpp"
 #include "actors/services/rma/target.hpp"
 

@@ -98,7 +98,7 @@ collective_operation& make_question(const std::shared_ptr<const detail::group_st
   const bool exists = kind <= collective_kind::load_driver;
   collective_operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
   op.call.role = collective_call::part::question;
-  if (kind > collective_kind::waitall)
+  if (collectives::carries_data(kind))
     op.call.bytes = op.call.sign.bytes = bytes;
   if (!exists)
     actors::note_fault(op, {errc::invalid_argument,

@@ -7,7 +7,6 @@
 
 #include "actors/api/record_buffer.hpp"
 #include "actors/runtime/operation_pool.hpp"
-#include "actors/runtime/packet_free_list.hpp"
 #include "actors/transport/completion.hpp"
 #include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/driver_actor.hpp"
@@ -21,6 +20,7 @@
 #include "drivers/join/gather.hpp"
 #include "drivers/join/open_session.hpp"
 #include "drivers/limits.hpp"
+#include "drivers/memory/packet_free_list.hpp"
 #include "drivers/process_barrier.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"

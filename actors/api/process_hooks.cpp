@@ -7,7 +7,7 @@
 #include <new>
 
 #include "actors/api/engine.hpp"
-#include "drivers/memory_reserve.hpp"
+#include "drivers/memory/memory_reserve.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::detail {

@@ -163,14 +163,14 @@ draft record_buffer::reserve_page(std::uint64_t key, bool waits) const {
   return waits || attempt(pending) ? pending.take() : draft{};
 }
 
-bool record_buffer::step_out(actors::lane_lock::lease* entered) noexcept {
+bool record_buffer::step_out(drivers::biased_lock::lease* entered) noexcept {
   if (entered != nullptr && lock_.step_out(*entered))
     unlock();
   return true;
 }
 
 bool record_buffer::retry(std::span<const std::byte> record, std::uint64_t key, bool waits,
-                          actors::lane_lock::lease* entered) {
+                          drivers::biased_lock::lease* entered) {
   step_out(entered);
   return append_slowly(record, key, waits);
 }

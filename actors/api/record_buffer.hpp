@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/runtime/lane_lock.hpp"
 #include "actors/services/stream/messages.hpp"
+#include "drivers/biased_lock.hpp"
 #include "drivers/prefetch.hpp"
 #include "protocols/copy.hpp"
 
@@ -44,7 +44,7 @@ public:
     // These sizes need no call of memcpy.
     if (record.size() < 8 || record.size() > 16)
       return append_slowly(record, key, waits);
-    return lock_.under_lease(add, [&](bool is_done, actors::lane_lock::lease* entered) {
+    return lock_.under_lease(add, [&](bool is_done, drivers::biased_lock::lease* entered) {
       return is_done ? step_out(entered) : retry(record, key, waits, entered);
     });
   }
@@ -102,9 +102,9 @@ private:
 
   [[gnu::noinline]] bool append_slowly(std::span<const std::byte> record, std::uint64_t key,
                                        bool waits);
-  [[gnu::noinline]] bool step_out(actors::lane_lock::lease* entered) noexcept;
+  [[gnu::noinline]] bool step_out(drivers::biased_lock::lease* entered) noexcept;
   [[gnu::noinline]] bool retry(std::span<const std::byte> record, std::uint64_t key, bool waits,
-                               actors::lane_lock::lease* entered);
+                               drivers::biased_lock::lease* entered);
   draft reserve_page(std::uint64_t key, bool waits) const;
   void require_open(std::string_view call) const;
   void send(draft& filled, std::size_t bytes, std::uint64_t key);
@@ -113,8 +113,8 @@ private:
   void start_timer(clock::time_point begun);
   [[gnu::noinline]] void seal_aged() noexcept;
 
-  actors::lane_lock lock_;  ///< Guards this block of fields. Flagged when the timer has run out.
-  std::vector<page> pages_; ///< One for each output if keyed.
+  drivers::biased_lock lock_; ///< Guards this block of fields. Flagged when the timer has run out.
+  std::vector<page> pages_;   ///< One for each output if keyed.
   bool is_keyed_;
   std::size_t open_pages_ = 0;
   std::size_t reserving_ = 0; ///< Threads that wait for a buffer for a page.

@@ -7,7 +7,7 @@
 
 #include "actors/api/engine.hpp"
 #include "actors/runtime/blocking.hpp"
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 
 namespace troupe {
 namespace {
@@ -31,7 +31,7 @@ std::optional<buffer> packet_pool::take(std::size_t bytes) const {
     throw error{errc::invalid_argument,
                 fmt::format("{} bytes do not fit this pool's packet_size of {}", bytes,
                             free_list_->packet_bytes())};
-  return free_list_->take(bytes);
+  return detail::take_packet(*free_list_, bytes);
 }
 
 std::size_t packet_pool::available() const {

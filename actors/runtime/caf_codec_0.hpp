@@ -16,7 +16,7 @@
 
 #include "actors/runtime/caf_codec.hpp"
 #include "actors/runtime/caf_floats.hpp"
-#include "actors/runtime/thread_free_list.hpp"
+#include "drivers/memory/thread_free_list.hpp"
 #include "protocols/byte_stream.hpp"
 
 namespace troupe::actors::seam {
@@ -211,11 +211,11 @@ union element_memory {
 };
 
 inline void* received_element::operator new(std::size_t /*bytes*/) {
-  return thread_free_list<element_memory>::take();
+  return drivers::thread_free_list<element_memory>::take();
 }
 
 inline void received_element::operator delete(void* memory) noexcept {
-  thread_free_list<element_memory>::give(new (memory) element_memory);
+  drivers::thread_free_list<element_memory>::give(new (memory) element_memory);
 }
 
 template <class... Values>

@@ -9,9 +9,9 @@
 #include <absl/functional/function_ref.h>
 #include <troupe/options.hpp>
 
-#include "actors/runtime/lane_lock.hpp"
 #include "actors/runtime/pinned_actor.hpp"
 #include "actors/runtime/tracer.hpp"
+#include "drivers/biased_lock.hpp"
 
 namespace troupe::detail {
 struct operation;
@@ -257,7 +257,7 @@ private:
   [[gnu::noinline]] void run_waiting() noexcept;
   [[gnu::noinline]] void finish_and_leave() noexcept;
 
-  lane_lock lock_;                      ///< Flagged while `jobs_` has something.
+  drivers::biased_lock lock_;           ///< Flagged while `jobs_` has something.
   std::atomic<std::uint32_t> mail_ = 0; ///< Messages in CAF mailboxes.
 
   caf::actor_system& system_;

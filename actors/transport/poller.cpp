@@ -8,7 +8,7 @@
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/small_track.hpp"
 #include "drivers/limits.hpp"
-#include "drivers/memory_reserve.hpp"
+#include "drivers/memory/memory_reserve.hpp"
 #include "protocols/rendezvous.hpp"
 
 namespace troupe::actors {

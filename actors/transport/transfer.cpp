@@ -1,6 +1,6 @@
 #include "actors/transport/transfer.hpp"
 
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 
 namespace troupe::actors {
 

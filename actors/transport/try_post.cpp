@@ -1,7 +1,7 @@
 #include "actors/transport/try_post.hpp"
 
 #include "actors/runtime/operation_pool.hpp"
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 #include "protocols/copy.hpp"
 
 namespace troupe::actors {
@@ -24,7 +24,7 @@ operation* stand_in_for(const environment& known, operation& op) {
   if (bytes <= known.settings.max_inject_size)
     memory.emplace(bytes);
   else if (known.packets != nullptr)
-    memory = known.packets->take(bytes);
+    memory = detail::take_packet(*known.packets, bytes);
   if (!memory)
     return nullptr;
   protocols::pack(op.where, memory->data());

@@ -12,16 +12,10 @@
 #include <troupe/error.hpp>
 #include <troupe/region.hpp>
 
+#include "protocols/contexts.hpp"
 #include "protocols/wire.hpp"
 
 namespace troupe::protocols {
-
-/// The payloads that no one-sided operation holds follow as tagged messages of this context, under
-/// its `id`.
-inline constexpr std::uint64_t payload_context = 4;
-
-/// Likewise for what a target sends back.
-inline constexpr std::uint64_t result_context = 6;
 
 /// The most one-sided operations of one origin that may wait for an answer or a payload.
 inline constexpr std::size_t max_unanswered = 1024;

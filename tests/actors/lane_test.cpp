@@ -122,7 +122,7 @@ TEST_CASE("each thread's messages keep their order across calls, mail and leases
 }
 
 TEST_CASE("a lease ends safely whether or not its thread is inside") {
-  lane_lock lock;
+  drivers::biased_lock lock;
   const auto other_thread_locks = [&] {
     bool locked = false;
     std::thread{[&] { locked = lock.try_lock() && lock.try_unlock(); }}.join();

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 #include "actors/services/collective/operation.hpp"
 #include "actors/transport/service.hpp"
 #include "collectives/geography.hpp"

@@ -25,8 +25,7 @@ std::optional<ordering_domain> collective_operation::domain() const noexcept {
 
 [[gnu::flatten]] bool collective_operation::hasten() noexcept {
   using modes = collectives::default_float_modes;
-  modes::are_vouched_for =
-      call.kind >= collective_kind::reduce && call.kind <= collective_kind::scan && modes::hold();
+  modes::are_vouched_for = collectives::is_reduction(call.kind) && modes::hold();
   const bool is_done = group->known->progress.hasten(*this, [this] { return call.source; });
   modes::are_vouched_for = false;
   return is_done;

@@ -33,7 +33,7 @@ bool needs_no_bootstrap(const collective_call& call) {
 /// Whether it is for a driver, if that is available.
 bool suits_driver(const collective_call& call) {
   constexpr std::uint32_t largest_element = 4096;
-  return call.sign.algorithm == 0 && call.kind <= collective_kind::scan && call.sign.counts == 0 &&
+  return call.sign.algorithm == 0 && collectives::is_regular(call.kind) && call.sign.counts == 0 &&
          call.sign.element <= largest_element;
 }
 

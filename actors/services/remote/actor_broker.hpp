@@ -73,7 +73,7 @@ private:
   bool is_closed_ = false;
   std::deque<waiting> waiting_;
   absl::flat_hash_map<protocols::peer_id, std::size_t> reassembling_; ///< Messages, by sender.
-  std::shared_ptr<block_cache> blocks_ = std::make_shared<block_cache>();
+  std::shared_ptr<drivers::block_cache> blocks_ = std::make_shared<drivers::block_cache>();
 
   handle_table handles_{known_, this};
   peer_table peers_{transport_, handles_};

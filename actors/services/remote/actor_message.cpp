@@ -1,12 +1,12 @@
 #include "actors/services/remote/actor_message.hpp"
 
-#include "actors/runtime/thread_free_list.hpp"
+#include "drivers/memory/thread_free_list.hpp"
 
 namespace troupe::actors {
 
 message_ptr make_actor_message(protocols::message_kind kind, protocols::peer_id to,
                                std::uint64_t target, std::uint64_t label) {
-  message_ptr made{thread_free_list<actor_message>::take()};
+  message_ptr made{drivers::thread_free_list<actor_message>::take()};
   made->header = {kind, protocols::sender_form::none, 0, target, 0};
   made->to = to;
   made->label = label;
@@ -28,7 +28,7 @@ void recycle_message::operator()(actor_message* mail) const noexcept {
   mail->recipient.reset();
   if (mail->packed.bytes.capacity() > most_kept_bytes) [[unlikely]]
     mail->packed = {};
-  thread_free_list<actor_message>::give(mail);
+  drivers::thread_free_list<actor_message>::give(mail);
 }
 
 } // namespace troupe::actors

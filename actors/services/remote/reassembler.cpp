@@ -12,7 +12,7 @@ using protocols::attachment_kind;
 /// A vector or a string would be filled with zeros on the word of an RTS alone.
 class reassembler::incoming_holder final : public detail::holder {
 public:
-  incoming_holder(incoming& of, seam::attachment& slot, block_cache& blocks) noexcept
+  incoming_holder(incoming& of, seam::attachment& slot, drivers::block_cache& blocks) noexcept
       : message{of}, slot_{slot}, blocks_{blocks} {}
 
   std::byte* resize(std::uint64_t bytes) override {
@@ -33,7 +33,7 @@ public:
 
 private:
   seam::attachment& slot_;
-  block_cache& blocks_;
+  drivers::block_cache& blocks_;
 };
 
 transfer& reassembler::make_attachment(operation::type kind, tag_pattern tag,

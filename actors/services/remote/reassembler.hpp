@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "actors/services/remote/actor_message.hpp"
-#include "actors/services/remote/block_cache.hpp"
 #include "actors/transport/service.hpp"
+#include "drivers/memory/block_cache.hpp"
 
 namespace troupe::actors {
 
@@ -25,7 +25,7 @@ class reassembler
     : public service_actor<send_attachments, control_arrived, transfer_done, peer_down> {
 public:
   reassembler(caf::actor_config& config, const service_context& transport, const route* to,
-              actor_broker* broker, std::shared_ptr<block_cache> blocks)
+              actor_broker* broker, std::shared_ptr<drivers::block_cache> blocks)
       : service_actor{config, transport}, to_{*to}, broker_{broker}, blocks_{std::move(blocks)} {}
 
   [[gnu::noinline]] void on(send_attachments send);
@@ -50,7 +50,7 @@ private:
 
   const route& to_;
   actor_broker* broker_;
-  std::shared_ptr<block_cache> blocks_;
+  std::shared_ptr<drivers::block_cache> blocks_;
   std::deque<incoming> inbox_;
   bool spoilt_ = false; ///< An actor message has been lost, so no later one may pass.
   shared_loss lost_;

@@ -1,6 +1,6 @@
 #include "actors/services/rma/exposed_regions.hpp"
 
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 #include "actors/transport/driver_actor.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/small_track.hpp"

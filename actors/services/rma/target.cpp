@@ -1,6 +1,6 @@
 #include "actors/services/rma/target.hpp"
 
-#include "actors/runtime/packet_free_list.hpp"
+#include "actors/runtime/packets.hpp"
 #include "actors/services/rma/operation.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"

@@ -2,10 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
-#include <span>
-
-#include <troupe/buffer.hpp>
 
 #include "protocols/settings.hpp"
 
@@ -24,22 +20,19 @@ public:
 
   std::size_t packet_bytes() const noexcept;
 
-  /// `bytes` must fit a packet.
-  std::optional<buffer> take(std::size_t bytes);
+  /// A packet for so many `bytes`, which must fit it. Null if all are in use.
+  std::shared_ptr<std::byte> take(std::size_t bytes);
 
   std::size_t available() const;
   std::size_t cached() const;
 
 private:
-  struct depot;
+  struct shared_state;
   struct packet;
   template <class T>
   struct counts_in_packet;
 
-  std::shared_ptr<depot> depot_;
+  std::shared_ptr<shared_state> state_;
 };
-
-/// A copy of `bytes`: in a packet of `free_list` if one is free and fits, or else on the heap.
-buffer copy_of(std::span<const std::byte> bytes, packet_free_list* free_list = nullptr);
 
 } // namespace troupe::detail

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <utility>
 
-namespace troupe::actors {
+namespace troupe::drivers {
 
 /// The `T`s that a thread has freed, linked by their `next`. A burst needs more of them at once
 /// than the allocator keeps at hand.
@@ -54,4 +54,4 @@ private:
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local list mine{};
 };
 
-} // namespace troupe::actors
+} // namespace troupe::drivers

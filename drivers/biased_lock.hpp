@@ -5,15 +5,15 @@
 #include <map>
 #include <mutex>
 
-namespace troupe::actors {
+namespace troupe::drivers {
 
-/// Lets one thread at a time run a lane. It never waits, and it tells a holder that is about to
-/// let go whether work has been left for it.
+/// The lock of a lane, and of a stream's record buffer. It never waits, and it tells a holder that
+/// is about to let go whether work has been left for it.
 ///
 /// An atomic exchange waits for the thread's earlier stores, which after a send takes a cache miss.
 /// So a thread that takes the lock many times in a row gets a lease, under which plain stores
 /// suffice. Another thread can end the lease, and pays for the barriers of both.
-class lane_lock {
+class biased_lock {
 public:
   struct lease {
     const void* thread = nullptr;
@@ -21,7 +21,7 @@ public:
     bool must_unlock = false; ///< It was ended while its thread was inside.
   };
 
-  lane_lock() noexcept;
+  biased_lock() noexcept;
 
   bool try_lock() noexcept {
     lease* const current = lease_.load(std::memory_order_acquire);
@@ -116,4 +116,4 @@ private:
   std::mutex ending_; ///< Guards `must_unlock`, and is held while a lease ends.
 };
 
-} // namespace troupe::actors
+} // namespace troupe::drivers

@@ -1,12 +1,12 @@
-#include "actors/runtime/packet_free_list.hpp"
+#include "drivers/memory/packet_free_list.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <optional>
+#include <utility>
 #include <vector>
-
-#include "actors/runtime/access.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -22,7 +22,7 @@ std::size_t own_cache() noexcept {
 
 } // namespace
 
-struct packet_free_list::depot {
+struct packet_free_list::shared_state {
   /// The mutex is needed since other threads steal packets, and return them.
   struct alignas(128) cache {
     std::mutex mutex;
@@ -64,7 +64,7 @@ struct packet_free_list::depot {
 /// Its bytes follow it.
 struct packet_free_list::packet {
   void give_back() noexcept {
-    depot::cache& into = home->caches[taker.value_or(own_cache())];
+    shared_state::cache& into = home->caches[taker.value_or(own_cache())];
     std::unique_lock lock{into.mutex};
     if (!into.closed)
       return into.free.push_back(this);
@@ -77,7 +77,7 @@ struct packet_free_list::packet {
     ::operator delete(this);
   }
 
-  std::shared_ptr<depot> home;
+  std::shared_ptr<shared_state> home;
   std::optional<std::size_t> taker = {}; ///< The cache to which it must return.
   alignas(std::max_align_t) std::array<std::byte, 64> counts = {};
 };
@@ -105,14 +105,14 @@ struct packet_free_list::counts_in_packet {
 };
 
 packet_free_list::packet_free_list(const protocols::settings& settings)
-    : depot_{std::make_shared<depot>()} {
-  depot_->packet_bytes = settings.packet_size;
-  depot_->return_threshold = settings.packet_return_threshold;
-  depot_->most = static_cast<std::size_t>(settings.npackets);
+    : state_{std::make_shared<shared_state>()} {
+  state_->packet_bytes = settings.packet_size;
+  state_->return_threshold = settings.packet_return_threshold;
+  state_->most = static_cast<std::size_t>(settings.npackets);
 }
 
 packet_free_list::~packet_free_list() {
-  for (depot::cache& each : depot_->caches) {
+  for (shared_state::cache& each : state_->caches) {
     const std::lock_guard lock{each.mutex};
     each.closed = true;
     std::ranges::for_each(std::exchange(each.free, {}), &packet::destroy);
@@ -120,26 +120,30 @@ packet_free_list::~packet_free_list() {
 }
 
 std::size_t packet_free_list::packet_bytes() const noexcept {
-  return depot_->packet_bytes;
+  return state_->packet_bytes;
 }
 
-std::optional<buffer> packet_free_list::take(std::size_t bytes) {
-  packet* taken = depot_->find();
-  for (std::size_t made = depot_->made; taken == nullptr;) {
-    if (made == depot_->most)
-      return std::nullopt;
-    if (depot_->made.compare_exchange_weak(made, made + 1))
-      taken = new (::operator new(sizeof(packet) + depot_->packet_bytes)) packet{depot_};
+std::shared_ptr<std::byte> packet_free_list::take(std::size_t bytes) {
+  packet* taken = state_->find();
+  if (taken == nullptr && state_->made != state_->most) {
+    // It is counted only once it exists, so that a failed allocation costs the pool nothing.
+    taken = new (::operator new(sizeof(packet) + state_->packet_bytes)) packet{state_};
+    std::size_t made = state_->made;
+    while (made != state_->most && !state_->made.compare_exchange_weak(made, made + 1)) {
+    }
+    if (made == state_->most)
+      std::exchange(taken, nullptr)->destroy();
   }
-  taken->taker = bytes > depot_->return_threshold ? std::optional{own_cache()} : std::nullopt;
-  return access::make_buffer({reinterpret_cast<std::byte*>(taken + 1), [](std::byte* /*bytes*/) {},
-                              counts_in_packet<std::byte>{taken}},
-                             bytes);
+  if (taken == nullptr)
+    return nullptr;
+  taken->taker = bytes > state_->return_threshold ? std::optional{own_cache()} : std::nullopt;
+  return {reinterpret_cast<std::byte*>(taken + 1), [](std::byte* /*bytes*/) {},
+          counts_in_packet<std::byte>{taken}};
 }
 
 std::size_t packet_free_list::available() const {
-  std::size_t count = depot_->most - depot_->made;
-  for (depot::cache& each : depot_->caches) {
+  std::size_t count = state_->most - state_->made;
+  for (shared_state::cache& each : state_->caches) {
     const std::lock_guard lock{each.mutex};
     count += each.free.size();
   }
@@ -147,21 +151,9 @@ std::size_t packet_free_list::available() const {
 }
 
 std::size_t packet_free_list::cached() const {
-  depot::cache& mine = depot_->caches[own_cache()];
+  shared_state::cache& mine = state_->caches[own_cache()];
   const std::lock_guard lock{mine.mutex};
   return mine.free.size();
-}
-
-buffer copy_of(std::span<const std::byte> bytes, packet_free_list* free_list) {
-  if (bytes.empty())
-    return {};
-  auto copy = free_list != nullptr && bytes.size() <= free_list->packet_bytes()
-                  ? free_list->take(bytes.size())
-                  : std::nullopt;
-  if (!copy)
-    copy.emplace(bytes.size());
-  std::ranges::copy(bytes, copy->begin());
-  return std::move(*copy);
 }
 
 } // namespace troupe::detail

@@ -1,4 +1,4 @@
-#include "drivers/memory_reserve.hpp"
+#include "drivers/memory/memory_reserve.hpp"
 
 #include <sys/mman.h>
 

@@ -1,8 +1,8 @@
-#include "actors/services/remote/block_cache.hpp"
+#include "drivers/memory/block_cache.hpp"
 
 #include <algorithm>
 
-namespace troupe::actors {
+namespace troupe::drivers {
 namespace {
 
 /// Blocks come in multiples of this, so that they fit again. Smaller buffers are left to malloc.
@@ -58,4 +58,4 @@ void block_cache::keep(buffer block) {
     bytes_ -= free_.front().size();
 }
 
-} // namespace troupe::actors
+} // namespace troupe::drivers

@@ -1,10 +1,10 @@
-#include "actors/runtime/lane_lock.hpp"
+#include "drivers/biased_lock.hpp"
 
 #include <utility>
 
 #include "drivers/process_barrier.hpp"
 
-namespace troupe::actors {
+namespace troupe::drivers {
 namespace {
 
 /// Enough turns to outweigh the cost of ending a lease.
@@ -12,9 +12,9 @@ constexpr std::uint32_t turns_before_lease = 1024;
 
 } // namespace
 
-lane_lock::lane_lock() noexcept : may_lease_{drivers::enable_process_barrier()} {}
+biased_lock::biased_lock() noexcept : may_lease_{enable_process_barrier()} {}
 
-bool lane_lock::try_lock_unleased() noexcept {
+bool biased_lock::try_lock_unleased() noexcept {
   // The plain read spares the holder's cache line. It is ordered after `flag`, like the exchange.
   if (((state_.load() & held) != 0 || (state_.fetch_or(held) & held) != 0) && !end_lease())
     return false;
@@ -32,26 +32,26 @@ bool lane_lock::try_lock_unleased() noexcept {
   return true;
 }
 
-bool lane_lock::try_unlock_unleased() noexcept {
+bool biased_lock::try_unlock_unleased() noexcept {
   std::uint32_t unflagged = held;
   return entered_by_ == nullptr && state_.compare_exchange_strong(unflagged, 0);
 }
 
 /// Returns whether ending the lease has given the caller the lock.
-bool lane_lock::end_lease() noexcept {
+bool biased_lock::end_lease() noexcept {
   if (lease_.load() == nullptr)
     return false;
   const std::lock_guard lock{ending_};
   lease* const ended = lease_.exchange(nullptr);
   if (ended == nullptr)
     return false;
-  drivers::process_barrier();
+  process_barrier();
   ended->must_unlock = ended->inside;
   return !ended->must_unlock;
 }
 
 /// Returns whether the thread whose lease has ended is left holding the lock.
-bool lane_lock::inherit(lease& ended) noexcept {
+bool biased_lock::inherit(lease& ended) noexcept {
   const std::lock_guard lock{ending_};
   ended.inside = false;
   if (!std::exchange(ended.must_unlock, false))
@@ -60,4 +60,4 @@ bool lane_lock::inherit(lease& ended) noexcept {
   return true;
 }
 
-} // namespace troupe::actors
+} // namespace troupe::drivers

@@ -6,7 +6,7 @@
 
 #include <troupe/buffer.hpp>
 
-namespace troupe::actors {
+namespace troupe::drivers {
 
 /// Keeps the memory of the last few large buffers that have arrived. The allocator would give it
 /// back to the kernel, and fresh pages cost several times the transfer. Any thread may free a
@@ -25,4 +25,4 @@ private:
   std::size_t bytes_ = 0;
 };
 
-} // namespace troupe::actors
+} // namespace troupe::drivers
