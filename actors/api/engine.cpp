@@ -10,6 +10,7 @@
 #include "actors/transport/completion.hpp"
 #include "actors/transport/dependency_queue.hpp"
 #include "actors/transport/driver_actor.hpp"
+#include "actors/transport/errors.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/poller.hpp"
 #include "actors/transport/supervisor.hpp"
@@ -102,11 +103,13 @@ actors::environment engine::make_environment(caf::actor_system& system, protocol
 
 void engine::start_trace(std::optional<drivers::trace_file> file, const engine& main,
                          std::string_view lane_name) {
-  if (file)
-    lane_.trace_with(std::make_unique<actors::tracer>(
-        actors::tracer::origin{known_.self, known_.key, partitions_, settings_.trace},
-        std::move(*file), main.address_.empty() ? partitions_.name_of(known_.self) : main.address_,
-        lane_name));
+  if (!file)
+    return;
+  const std::string self = partitions_.name_of(known_.self);
+  lane_.trace_with(std::make_unique<actors::tracer>(
+      drivers::trace_writer{std::move(*file), known_.self, known_.key, partitions_,
+                            main.address_.empty() ? self : main.address_, lane_name},
+      fmt::format("{}: the trace {:?}", self, settings_.trace)));
 }
 
 void engine::start_actors(drivers::driver_set made, collective_choices chosen,

@@ -1,13 +1,12 @@
 // A node's calls that concern the programs of its job, and maps between them.
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 
 #include "actors/api/engine.hpp"
 #include "actors/api/posting.hpp"
-#include "protocols/streams/pairing.hpp"
+#include "protocols/streams/peer_map.hpp"
 
 namespace troupe {
 namespace {
@@ -24,19 +23,6 @@ partition partition_from(const protocols::partition_table::entry& found) {
 }
 
 } // namespace
-
-peer_map::peer_map(const std::vector<peer>& partners) {
-  std::set<peer> seen;
-  for (const peer each : partners)
-    if (seen.insert(each).second)
-      partners_.push_back(each);
-}
-
-peer_map& peer_map::operator+=(const peer_map& more) {
-  std::vector<peer> both = partners_;
-  both.insert(both.end(), more.partners_.begin(), more.partners_.end());
-  return *this = peer_map{both};
-}
 
 std::vector<peer> group::peers() const {
   return peers_in(state_->members);
@@ -82,29 +68,7 @@ peer_map node::map(std::string_view partition, mapping how, std::uint64_t seed) 
 
 peer_map node::map(const std::vector<peer>& own, const std::vector<peer>& others, mapping how,
                    std::uint64_t seed) const {
-  const auto self = std::ranges::find(own, id());
-  if (self == own.end())
-    throw error{
-        errc::invalid_argument,
-        fmt::format("a map's own side must list the node that makes it, {}", to_string(id()))};
-  if (others.empty())
-    throw error{errc::invalid_argument, "a map's other side is empty"};
-  for (const std::vector<peer>* side : {&own, &others})
-    if (peer_map{*side}.partners().size() != side->size())
-      throw error{errc::invalid_argument, "a map's side cannot list a peer twice"};
-  if (how == mapping::fixed && own.size() != others.size())
-    throw error{errc::mismatch,
-                fmt::format("a fixed map needs equal sizes, but these are {} and {}", own.size(),
-                            others.size())};
-  // With equal lists nothing breaks the tie, so writers and readers would draw different maps.
-  if (how == mapping::random && own == others)
-    throw error{errc::invalid_argument, "a random map needs two different sides"};
-  std::vector<peer> partners;
-  for (const std::size_t rank : streams::partners_of(
-           {static_cast<std::size_t>(self - own.begin()), own.size(), others.size(), own < others},
-           how, seed))
-    partners.push_back(others[rank]);
-  return peer_map{partners};
+  return streams::map_between(id(), own, others, how, seed);
 }
 
 } // namespace troupe

@@ -3,13 +3,11 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <typeinfo>
 #include <vector>
 
 #include "actors/runtime/envelope.hpp"
-#include "drivers/trace_file.hpp"
-#include "protocols/partitions.hpp"
+#include "drivers/trace_writer.hpp"
 
 namespace troupe::actors {
 
@@ -19,16 +17,9 @@ std::string name_of(const std::type_info& type);
 /// Records each message that a lane's actors handle, as a slice of a timeline. The lane guards it.
 class tracer {
 public:
-  /// Whose trace it is.
-  struct origin {
-    peer self;
-    protocols::lane_key lane;
-    const protocols::partition_table& partitions;
-    const std::string& path;
-  };
-
-  tracer(const origin& from, drivers::trace_file file, std::string_view node_name,
-         std::string_view lane_name);
+  /// `title` names the trace in the log.
+  tracer(drivers::trace_writer writer, std::string title)
+      : writer_{std::move(writer)}, title_{std::move(title)} {}
 
   /// Runs the recipient's handler.
   void open(const envelope& sealed) noexcept;
@@ -44,17 +35,11 @@ private:
     const envelope::contents* what;
     clock::time_point start;
     clock::time_point end = {};
-    std::optional<crossing> packet = {};
-    std::uint64_t arrow = 0; ///< The same at both ends of a packet.
+    std::optional<drivers::trace_writer::packet> packet = {};
   };
 
-  std::uint64_t next_arrow(const crossing& packet);
-  std::string format(const slice& done);
-
-  origin origin_;
-  std::optional<drivers::trace_file> file_;
-  std::string place_; ///< The fields that name this node and lane.
-  std::string unwritten_;
+  std::optional<drivers::trace_writer> writer_;
+  std::string title_;
   std::vector<slice> slices_;
   std::size_t depth_ = 0;
   std::map<std::pair<peer, bool>, std::uint64_t> packets_; ///< So far, by peer and direction.

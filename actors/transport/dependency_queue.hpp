@@ -5,6 +5,7 @@
 #include <set>
 
 #include "actors/transport/lane_actor.hpp"
+#include "drivers/gpu/gpu.hpp"
 
 namespace troupe::actors {
 

@@ -1,41 +1,18 @@
 #include "actors/transport/errors.hpp"
 
-#include <set>
-
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <troupe/options.hpp>
 
 #include "actors/transport/environment.hpp"
+#include "protocols/rank_text.hpp"
 
 namespace troupe::actors {
-namespace {
-
-/// The numbers that follow "rank" or "ranks", as in "ranks 1, 4 and 6". Causes come from other
-/// nodes as text, so the ranks must be parsed from it.
-std::set<int> ranks_named_in(std::string_view sentence) {
-  std::set<int> ranks;
-  bool is_listing = false;
-  for (const absl::string_view word :
-       absl::StrSplit(absl::string_view{sentence.data(), sentence.size()}, absl::ByAnyChar(" ,:;"),
-                      absl::SkipEmpty())) {
-    if (int rank = 0; is_listing && absl::SimpleAtoi(word, &rank))
-      ranks.insert(rank);
-    else
-      is_listing =
-          word == "rank" || word == "ranks" || (is_listing && (word == "and" || word == "to"));
-  }
-  return ranks;
-}
-
-} // namespace
 
 std::string legend_for(const detail::group_state& group, std::string_view sentence) {
   if (group.name.empty())
     return {};
   std::vector<std::string> aliases;
-  for (const int rank : ranks_named_in(sentence)) {
+  for (const int rank : protocols::ranks_named_in(sentence)) {
     if (!group.members.has_rank(rank))
       continue;
     const std::string name = group.known->partitions.name_of(group.members.peer_of(rank));

@@ -75,18 +75,4 @@ stall_report::~stall_report() {
   std::fputs(text.c_str(), stderr);
 }
 
-std::string name_ranks(const std::set<int>& ranks) {
-  std::vector<std::string> runs;
-  for (auto each = ranks.begin(); each != ranks.end();) {
-    const int first = *each;
-    int last = first;
-    while (++each != ranks.end() && *each == last + 1)
-      ++last;
-    runs.push_back(first == last
-                       ? std::to_string(first)
-                       : fmt::format("{}{}{}", first, last == first + 1 ? ", " : " to ", last));
-  }
-  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", fmt::join(runs, ", "));
-}
-
 } // namespace troupe::actors

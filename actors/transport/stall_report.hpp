@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <map>
-#include <set>
 #include <string>
 
 #include "actors/transport/lane_actor.hpp"
+#include "protocols/rank_text.hpp"
 
 namespace troupe::actors {
 
@@ -55,8 +55,5 @@ private:
   bool has_fresh_ = false;
   bool has_stale_ = false;
 };
-
-/// "rank 3", or "ranks 1, 4 to 7".
-std::string name_ranks(const std::set<int>& ranks);
 
 } // namespace troupe::actors

@@ -50,9 +50,9 @@ void roll_calls::advance(std::uint32_t ticks) {
       return false;
     std::vector<std::string> findings;
     if (!each.absent.empty())
-      findings.push_back("not entered by " + name_ranks(each.absent));
+      findings.push_back("not entered by " + protocols::name_ranks(each.absent));
     if (!each.silent.empty())
-      findings.push_back("no answer from " + name_ranks(each.silent));
+      findings.push_back("no answer from " + protocols::name_ranks(each.silent));
     if (findings.empty())
       findings.emplace_back("all have entered");
     const std::string line = fmt::format("{}: {}", each.call, fmt::join(findings, "; "));
