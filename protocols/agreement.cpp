@@ -18,7 +18,7 @@ void gaps::add(std::uint64_t first, std::uint64_t last) {
     all_.begin()->second = all_.extract(std::next(all_.begin())).mapped();
 }
 
-agreement::agreement(int rank, int size, word own)
+agreement::agreement(int rank, int size, message own)
     : rank_{rank}, size_{size}, own_{std::move(own)} {
   step();
 }
@@ -30,26 +30,26 @@ void agreement::lose(int rank) {
   step();
 }
 
-void agreement::excuse(int rank) {
+void agreement::lose_closing(int rank) {
   own_.closing.insert(rank);
   lose(rank);
 }
 
-void agreement::hear(int from, const word& said) {
+void agreement::receive(int from, const message& received) {
   if (own_.lost.contains(from))
     return;
-  if (said.what != word::purpose::decision) {
-    decision_ ? void(words_.emplace_back(from, *decision_)) : void(askers_.insert(from));
-    if (said.what == word::purpose::report && !decision_) {
-      reports_.insert_or_assign(from, said);
+  if (received.what != message::purpose::decision) {
+    decision_ ? void(outgoing_.emplace_back(from, *decision_)) : void(requesters_.insert(from));
+    if (received.what == message::purpose::report && !decision_) {
+      reports_.insert_or_assign(from, received);
       awaited_.erase(from);
       step();
     }
-  } else if (!decision_ && said.lost.contains(rank_)) {
-    estranged_.push_back(from);
+  } else if (!decision_ && received.lost.contains(rank_)) {
+    suspects_.push_back(from);
     lose(from);
   } else if (!decision_) {
-    accept(said);
+    accept(received);
   }
 }
 
@@ -61,18 +61,18 @@ void agreement::step() {
     ++lowest;
   if (std::exchange(leader_, lowest) != lowest) {
     if (lowest != rank_)
-      words_.emplace_back(lowest, own_);
+      outgoing_.emplace_back(lowest, own_);
     for (int each = rank_ + 1; lowest == rank_ && each < size_; ++each)
       if (!own_.lost.contains(each) && !reports_.contains(each))
-        words_.emplace_back(*awaited_.insert(each).first, word{word::purpose::poll});
+        outgoing_.emplace_back(*awaited_.insert(each).first, message{message::purpose::poll});
   }
   if (leader_ == rank_ && awaited_.empty())
-    accept(judge());
+    accept(decide());
 }
 
 /// Of two ranks that have lost each other, the lower stays.
-agreement::word agreement::judge() const {
-  word decision{word::purpose::decision, own_.lost, own_.failed, own_.flags, own_.closing};
+agreement::message agreement::decide() const {
+  message decision{message::purpose::decision, own_.lost, own_.failed, own_.flags, own_.closing};
   for (const auto& [from, report] : reports_)
     if (!decision.lost.contains(from))
       decision.lost.insert(report.lost.begin(), report.lost.end());
@@ -88,19 +88,19 @@ agreement::word agreement::judge() const {
   return decision;
 }
 
-void agreement::accept(word decision) {
+void agreement::accept(message decision) {
   for (int each = 0; leader_ == rank_ && each < size_; ++each)
     if (each != rank_ && !decision.lost.contains(each))
-      askers_.insert(each);
-  for (const int each : askers_)
+      requesters_.insert(each);
+  for (const int each : requesters_)
     if (each != leader_ && !own_.lost.contains(each))
-      words_.emplace_back(each, decision);
+      outgoing_.emplace_back(each, decision);
   for (const int each : decision.lost)
     if (each < size_ && !own_.lost.contains(each) && !decision.closing.contains(each))
-      estranged_.push_back(each);
+      suspects_.push_back(each);
   decision_ = std::move(decision);
   reports_.clear();
-  askers_.clear();
+  requesters_.clear();
 }
 
 bool is_possible(const gaps& it) noexcept {
@@ -110,9 +110,9 @@ bool is_possible(const gaps& it) noexcept {
          });
 }
 
-bool is_possible(const agreement::word& it) noexcept {
+bool is_possible(const agreement::message& it) noexcept {
   const auto has_ranks = [](const std::set<int>& all) { return all.empty() || *all.begin() >= 0; };
-  return it.what <= agreement::word::purpose::decision && has_ranks(it.lost) &&
+  return it.what <= agreement::message::purpose::decision && has_ranks(it.lost) &&
          has_ranks(it.closing);
 }
 

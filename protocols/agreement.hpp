@@ -39,7 +39,7 @@ private:
 /// lost meanwhile, the next asks everybody, and takes over any decision that one of them has.
 class agreement {
 public:
-  struct word {
+  struct message {
     enum class purpose : std::uint8_t { poll, report, decision } what;
     std::set<int> lost = {};
     gaps failed = {};
@@ -48,61 +48,65 @@ public:
   };
 
   /// `own` is this rank's report.
-  agreement(int rank, int size, word own);
+  agreement(int rank, int size, message own);
 
   void lose(int rank);
 
   /// Goes on without a rank that is closing its node.
-  void excuse(int rank);
+  void lose_closing(int rank);
 
-  void hear(int from, const word& said);
+  void receive(int from, const message& received);
 
   /// What must be sent, and to whom.
-  std::vector<std::pair<int, word>> take_words() noexcept { return std::exchange(words_, {}); }
+  std::vector<std::pair<int, message>> take_outgoing() noexcept {
+    return std::exchange(outgoing_, {});
+  }
 
   /// The ranks that have gone on without this one, to which it must end its links.
-  std::vector<int> take_estranged() noexcept { return std::exchange(estranged_, {}); }
+  std::vector<int> take_suspects() noexcept { return std::exchange(suspects_, {}); }
 
-  /// Whose word it needs, until there is a decision.
+  /// Whose message it needs, until there is a decision.
   std::set<int> awaited() const { return leader_ == rank_ ? awaited_ : std::set{leader_}; }
 
   const std::set<int>& lost() const noexcept { return own_.lost; }
-  const std::optional<word>& decision() const noexcept { return decision_; }
+  const std::optional<message>& decision() const noexcept { return decision_; }
 
 private:
   void step();
-  word judge() const;
-  void accept(word decision);
+  message decide() const;
+  void accept(message decision);
 
   int rank_;
   int size_;
-  word own_;
+  message own_;
   int leader_ = -1; ///< That it has reported to, or is.
-  std::map<int, word> reports_;
-  std::set<int> askers_;
+  std::map<int, message> reports_;
+  std::set<int> requesters_;
   std::set<int> awaited_; ///< By a leader.
-  std::optional<word> decision_;
-  std::vector<std::pair<int, word>> words_;
-  std::vector<int> estranged_;
+  std::optional<message> decision_;
+  std::vector<std::pair<int, message>> outgoing_;
+  std::vector<int> suspects_;
 };
 
-inline auto fields(agreement::word& it) {
+inline auto fields(agreement::message& it) {
   return std::tie(it.what, it.lost, it.failed, it.flags, it.closing);
 }
 
-bool is_possible(const agreement::word& it) noexcept;
+bool is_possible(const agreement::message& it) noexcept;
+
+/// A group's context, and 0 for its shrink. Its calls of `agree` count from 1.
+using agreement_key = std::pair<std::uint64_t, std::uint64_t>;
 
 /// A control message about one agreement.
 struct agreement_message {
-  /// A group's context, and 0 for its shrink. Its calls of `agree` count from 1.
-  std::pair<std::uint64_t, std::uint64_t> which;
-  std::optional<agreement::word> said =
-      {};                       ///< Nothing if its sender is closing, and takes no part.
+  agreement_key which;
+  /// Nothing if its sender is closing, and takes no part.
+  std::optional<agreement::message> body = {};
   bool precedes_shrink = false; ///< Its sender's shrink may be waiting for this `agree`.
 };
 
 inline auto fields(agreement_message& it) {
-  return std::tie(it.which, it.said, it.precedes_shrink);
+  return std::tie(it.which, it.body, it.precedes_shrink);
 }
 
 } // namespace troupe::protocols

@@ -12,7 +12,7 @@ namespace {
 using actors::agreement_operation;
 
 survivors survivors_of(const detail::group_state& parent,
-                       const protocols::agreement::word& decision) {
+                       const protocols::agreement::message& decision) {
   std::vector<peer> peers;
   std::vector<int> lost;
   for (int rank = 0; rank < parent.members.size; ++rank)

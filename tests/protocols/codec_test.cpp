@@ -62,8 +62,8 @@ void check_refused(const Message& message) {
 TEST_CASE("a control message with an impossible value is refused, however deep that lies") {
   check_refused(codec_sample{{}, {}, percent{101}, true});
   check_refused(codec_sample{{}, {}, {}, errc{}});
-  using word = protocols::agreement::word;
-  check_refused(protocols::agreement_message{{}, word{word::purpose::report, {-1}}});
+  using message = protocols::agreement::message;
+  check_refused(protocols::agreement_message{{}, message{message::purpose::report, {-1}}});
   check_refused(protocols::revocation_message{1, {}, {{peer{1}, 1 << 20}, {peer{9}, 1}}});
   const std::map<std::uint64_t, std::uint64_t> overlapping{{1, 5}, {3, 9}};
   CHECK_THROWS(protocols::decode<protocols::gaps>(protocols::encode(overlapping)));

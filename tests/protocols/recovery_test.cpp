@@ -95,11 +95,11 @@ TEST_CASE("gaps merge, and give the last call outside them") {
   CHECK(many.completed() == 998);
 }
 
-/// Ranks whose words arrive in any order, but keep it in each direction.
+/// Ranks whose messages arrive in any order, but keep it in each direction.
 struct agreeing_ranks {
   explicit agreeing_ranks(int size) {
     for (int rank = 0; rank < size; ++rank) {
-      agreement::word own{agreement::word::purpose::report};
+      agreement::message own{agreement::message::purpose::report};
       own.failed.add(static_cast<std::uint64_t>(10 - rank), gaps::endless);
       all.emplace_back(rank, size, own);
     }
@@ -107,14 +107,14 @@ struct agreeing_ranks {
 
   void send() {
     for (int rank = 0; agreement & each : all) {
-      for (auto& [to, said] : each.take_words())
+      for (auto& [to, sent] : each.take_outgoing())
         if (!dead.contains(rank))
-          wires[{rank, to}].emplace_back(std::move(said));
+          wires[{rank, to}].emplace_back(std::move(sent));
       ++rank;
     }
   }
 
-  /// Its last words may be lost.
+  /// Its last messages may be lost.
   void kill(int victim, std::mt19937_64& random) {
     if (victim >= std::ssize(all) || !dead.insert(victim).second)
       return;
@@ -131,19 +131,19 @@ struct agreeing_ranks {
     if (wires.empty())
       return false;
     auto& [ends, wire] = *std::next(wires.begin(), static_cast<int>(random() % wires.size()));
-    agreement& hearer = all[static_cast<std::size_t>(ends.second)];
-    wire.front() ? hearer.hear(ends.first, *wire.front()) : hearer.lose(ends.first);
+    agreement& receiver = all[static_cast<std::size_t>(ends.second)];
+    wire.front() ? receiver.receive(ends.first, *wire.front()) : receiver.lose(ends.first);
     wire.pop_front();
     return true;
   }
 
   std::vector<agreement> all;
   /// Nothing stands for the sender's death.
-  std::map<std::pair<int, int>, std::deque<std::optional<agreement::word>>> wires;
+  std::map<std::pair<int, int>, std::deque<std::optional<agreement::message>>> wires;
   std::set<int> dead;
 };
 
-TEST_CASE("the ranks that survive have one decision, whoever dies after whichever word") {
+TEST_CASE("the ranks that survive have one decision, whoever dies after whichever message") {
   std::mt19937_64 random{9};
   for (int round = 0; round < 2000; ++round) {
     CAPTURE(round);
