@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
-#include <vector>
+#include <cstdint>
 
 #include "actors/transport/service.hpp"
 #include "protocols/revocation.hpp"
+#include "protocols/revocation_ring.hpp"
 
 namespace troupe::actors {
 
@@ -16,13 +16,12 @@ struct revocation_settled { std::uint64_t group; }; ///< Every survivor has call
 // clang-format on
 
 /// Sees that a revocation reaches every living member of its group, whoever dies meanwhile.
-///
-/// The members stand in a ring. Each that hears of it tells those 2^k further on, for speed. It
-/// also answers for its successor, and tells the next one whenever that is lost.
+/// It carries out the actions of a `revocation_ring`.
 class revoker : public service_actor<spread_revocation, control_arrived, revocation_settled,
                                      peer_down, node_closing> {
 public:
-  using service_actor::service_actor;
+  revoker(caf::actor_config& config, const service_context& transport)
+      : service_actor{config, transport}, ring_{transport.known.self} {}
 
   /// A message may list every member of the largest job.
   static service_traits traits(const protocols::settings& /*settings*/) {
@@ -31,23 +30,14 @@ public:
 
   void on(const spread_revocation& request);
   void on(control_arrived message);
-  void on(revocation_settled group);
+  void on(revocation_settled group) { ring_.settle(group.group); }
   void on(const peer_down& peer);
-  void on(node_closing /*news*/) { is_closed_ = true; }
+  void on(node_closing /*news*/) { ring_.close(); }
 
 private:
-  struct entry {
-    protocols::revocation terms;
-    std::vector<peer> ring = {}; ///< The others, from this node on. Empty once it is settled.
-    std::size_t successor = 0;
-  };
+  void perform_actions();
 
-  void spread(std::uint64_t group, protocols::revocation terms, std::vector<peer> members);
-  void send(std::uint64_t group, const entry& its, peer to);
-
-  std::map<std::uint64_t, entry> revoked_; ///< By the group's context.
-
-  bool is_closed_ = false;
+  protocols::revocation_ring ring_;
 };
 
 } // namespace troupe::actors
