@@ -5,19 +5,14 @@
 #include "actors/api/posting.hpp"
 #include "actors/runtime/blocking.hpp"
 #include "actors/services/collective/operation.hpp"
+#include "collectives/buffer_sizes.hpp"
 #include "collectives/float_modes.hpp"
-#include "protocols/name_hash.hpp"
 
 namespace troupe::actors {
 namespace {
 
+using collectives::refuse_operands;
 using detail::placement;
-
-template <class... Values>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_operands(fmt::format_string<Values...> text,
-                                                            Values&&... values) {
-  throw error{errc::invalid_argument, fmt::format(text, std::forward<Values>(values)...)};
-}
 
 bool apply_users_function(const reducer& self, std::byte* out, const std::byte* left,
                           const std::byte* right, std::size_t bytes) noexcept {
@@ -35,13 +30,12 @@ bool apply_users_function(const reducer& self, std::byte* out, const std::byte* 
   return false;
 }
 
-/// Checks the sizes of one call's buffers, and finds what of them this rank uses.
+/// Gives one call its operator, and the parts of its buffers that this rank uses.
 class operand_check {
 public:
   operand_check(collective_operation& op, detail::operands& given) noexcept
       : op_{op}, call_{op.call}, given_{given}, in_{given.has_input ? given.in.where : op.where},
-        ranks_{static_cast<std::uint64_t>(op.group->members.size)},
-        rank_{static_cast<std::uint64_t>(op.group->rank)}, is_root_{op.group->rank == given.root} {}
+        is_root_{op.group->rank == given.root} {}
 
   void run() {
     if (given_.how || given_.function != nullptr)
@@ -49,19 +43,18 @@ public:
     // Plain one-byte elements get no type code, and so agree with any type.
     if (call_.sign.how != 0 || given_.type.size > 1)
       call_.sign.type = collectives::type_code(given_.type);
-    call_.input_bytes = in_.size;
-    call_.output_bytes = op_.where.size;
-    call_.sign.bytes = call_.bytes = measure();
+    const collectives::used_sizes used = take_sizes();
     if ((call_.input_bytes != 0 && in_.base == nullptr && in_.form == nullptr) ||
         (call_.output_bytes != 0 && !has_memory(op_)))
       refuse_operands("a buffer is null");
     if (in_.form != nullptr || op_.where.form != nullptr) [[unlikely]]
-      return pack();
+      return pack(used.own_offset);
     call_.input =
-        call_.input_bytes != 0 ? in_.base + (given_.has_input ? 0 : own_offset_) : nullptr;
+        call_.input_bytes != 0 ? in_.base + (given_.has_input ? 0 : used.own_offset) : nullptr;
     call_.output = call_.output_bytes != 0 ? op_.where.base : nullptr;
     if (given_.has_input)
-      check_overlap();
+      collectives::check_overlap(call_.kind, used, reinterpret_cast<std::uintptr_t>(call_.input),
+                                 reinterpret_cast<std::uintptr_t>(call_.output));
   }
 
 private:
@@ -80,141 +73,37 @@ private:
     call_.combine = {apply_users_function, op_.details.get(), given_.type, std::nullopt};
   }
 
-  /// Returns the size that goes in the signature.
-  std::uint64_t measure() {
-    using enum collective_kind;
-    const std::uint64_t in = in_.size;
-    const std::uint64_t out = op_.where.size;
-    switch (call_.kind) {
-    case broadcast:
-      call_.input_bytes = 0;
-      return out;
-    case scatter:
-    case scatterv:
-      if (is_root_)
-        divide("input", in, "output", out, given_.in_counts);
-      else
-        call_.input_bytes = 0;
-      return call_.kind == scatter ? out : 0;
-    case gather:
-    case gatherv:
-      if (is_root_)
-        divide("output", out, "input", in, given_.out_counts);
-      else
-        call_.output_bytes = 0;
-      return call_.kind == gather ? in : 0;
-    case allgather:
-      call_.input_bytes = given_.has_input ? in : block_of(out);
-      divide("output", out, "input", call_.input_bytes, nullptr);
-      return call_.input_bytes;
-    case allgatherv:
-      divide("output", out, "input", in, given_.out_counts);
-      return out;
-    case alltoallv:
-      return measure_alltoallv();
-    case reduce_scatter:
-      divide("input", in, "output", out, given_.in_counts);
-      return whole_elements(in);
-    default:
-      if (call_.kind == reduce && !is_root_)
-        call_.output_bytes = 0;
-      else if (in != out)
-        refuse_operands("the input has {} bytes, but the output has {}", in, out);
-      return call_.kind == alltoall ? block_of(in) : whole_elements(in);
+  /// Checks the sizes, and stores them in the call. Any offsets move from the result to `details`.
+  collectives::used_sizes take_sizes() {
+    collectives::used_sizes used =
+        collectives::measure({.kind = call_.kind,
+                              .ranks = static_cast<std::uint64_t>(op_.group->members.size),
+                              .rank = static_cast<std::uint64_t>(op_.group->rank),
+                              .is_root = is_root_,
+                              .has_input = given_.has_input,
+                              .element_size = given_.type.size,
+                              .input_bytes = in_.size,
+                              .output_bytes = op_.where.size,
+                              .in_counts = given_.in_counts,
+                              .out_counts = given_.out_counts});
+    call_.input_bytes = used.input_bytes;
+    call_.output_bytes = used.output_bytes;
+    call_.sign.bytes = call_.bytes = used.signature_bytes;
+    if (!used.offsets.empty()) {
+      call_.sign.counts = used.counts_hash;
+      collective_extras& more = op_.add_details();
+      more.offsets = std::move(used.offsets);
+      more.out_offsets = std::move(used.out_offsets);
     }
-  }
-
-  [[gnu::noinline]] std::uint64_t measure_alltoallv() {
-    collective_extras& more = op_.add_details();
-    more.offsets = offsets_of(*given_.in_counts, "input", in_.size);
-    more.out_offsets = offsets_of(*given_.out_counts, "output", op_.where.size);
-    if (own_block(more.offsets) != own_block(more.out_offsets))
-      refuse_operands("this rank gives itself {} bytes, but takes {}", own_block(more.offsets),
-                      own_block(more.out_offsets));
-    return 0;
-  }
-
-  /// Only a layout with a declared element type can fail this; a container cannot.
-  std::uint64_t whole_elements(std::uint64_t bytes) const {
-    const std::uint32_t size = given_.type.size;
-    if (bytes % size != 0)
-      refuse_operands("{} bytes do not make whole elements of {}", bytes, size);
-    return bytes;
-  }
-
-  std::uint64_t block_of(std::uint64_t bytes) const {
-    if (bytes % (ranks_ * given_.type.size) != 0)
-      refuse_operands("{} elements cannot be divided among {} ranks", bytes / given_.type.size,
-                      ranks_);
-    return bytes / ranks_;
-  }
-
-  std::uint64_t own_block(const std::vector<std::uint64_t>& offsets) const {
-    return offsets[rank_ + 1] - offsets[rank_];
-  }
-
-  /// Checks that `whole` has a block for each rank, and that `part` is as long as this rank's.
-  void divide(const char* whole, std::uint64_t whole_bytes, const char* part,
-              std::uint64_t part_bytes, const counts* sizes) {
-    if (sizes == nullptr) {
-      if (whole_bytes != ranks_ * whole_elements(part_bytes))
-        refuse_operands("the {} has {} bytes, but {} ranks with an {} of {} make {}", whole,
-                        whole_bytes, ranks_, part, part_bytes, ranks_ * part_bytes);
-      own_offset_ = rank_ * part_bytes;
-      return;
-    }
-    const auto& offsets = op_.add_details().offsets = offsets_of(*sizes, whole, whole_bytes);
-    if (own_block(offsets) != part_bytes)
-      refuse_operands("the {} has {} bytes, but this rank's count makes {}", part, part_bytes,
-                      own_block(offsets));
-    own_offset_ = offsets[rank_];
-    if (!collectives::has_root(call_.kind))
-      call_.sign.counts = static_cast<std::uint32_t>(
-          protocols::name_hash({reinterpret_cast<const char*>(offsets.data()),
-                                offsets.size() * sizeof(std::uint64_t)}) |
-          1);
-  }
-
-  [[gnu::noinline]] std::vector<std::uint64_t> offsets_of(const counts& sizes, const char* buffer,
-                                                          std::uint64_t bytes) const {
-    if (sizes.values().size() != ranks_)
-      refuse_operands("the {} has {} counts, but the group has {} ranks", buffer,
-                      sizes.values().size(), ranks_);
-    const std::uint64_t elements = whole_elements(bytes) / given_.type.size;
-    std::vector<std::uint64_t> offsets{0};
-    absl::uint128 total = 0;
-    for (const std::int64_t count : sizes.values()) {
-      if (count < 0)
-        refuse_operands("the count for rank {} is {}", offsets.size() - 1, count);
-      total += static_cast<std::uint64_t>(count);
-      offsets.push_back(absl::Uint128Low64(total) * given_.type.size);
-    }
-    if (total != elements)
-      refuse_operands("the {} has {} elements, but its counts add up to {:.0f}", buffer, elements,
-                      static_cast<double>(total));
-    return offsets;
-  }
-
-  /// In place, the shorter buffer is this rank's block of the longer.
-  void check_overlap() const {
-    const auto in = reinterpret_cast<std::uintptr_t>(call_.input);
-    const auto out = reinterpret_cast<std::uintptr_t>(call_.output);
-    if (in + call_.input_bytes <= out || out + call_.output_bytes <= in)
-      return;
-    const bool in_place = call_.input_bytes == call_.output_bytes  ? in == out
-                          : call_.input_bytes < call_.output_bytes ? in == out + own_offset_
-                                                                   : out == in + own_offset_;
-    if (!in_place ||
-        (call_.kind == collective_kind::alltoallv && call_.input_bytes != call_.output_bytes))
-      refuse_operands("the input and the output overlap, but not as they do in place");
+    return used;
   }
 
   /// Schedules and drivers work on contiguous bytes.
-  [[gnu::noinline]] void pack() {
+  [[gnu::noinline]] void pack(std::uint64_t own_offset) {
     collective_extras& more = op_.add_details();
     const bool broadcasts = call_.kind == collective_kind::broadcast;
     more.packed_input = buffer{broadcasts && is_root_ ? call_.output_bytes : call_.input_bytes};
-    const auto gather = [&op = op_, in = in_, offset = given_.has_input ? 0 : own_offset_] {
+    const auto gather = [&op = op_, in = in_, offset = given_.has_input ? 0 : own_offset] {
       if (buffer& packed = op.details->packed_input; !packed.empty())
         in.gather(offset, packed);
       if (const detail::backing* const behind = detail::backing_of(in);
@@ -238,10 +127,7 @@ private:
   collective_call& call_;
   detail::operands& given_;
   const placement& in_;
-  std::uint64_t ranks_;
-  std::uint64_t rank_;
   bool is_root_;
-  std::uint64_t own_offset_ = 0; ///< Of this rank's block.
 };
 
 } // namespace
