@@ -13,9 +13,9 @@ collective_header word_of(const protocols::signature& sign, const fault& why) no
           *why.rank};
 }
 
-failure_tracker::objection failure_tracker::check(const ledger::record& own, bool has_failed,
+failure_tracker::objection failure_tracker::check(const call_history::record& own, bool has_failed,
                                                   bool may_stand_in) {
-  const auto early = ledger_.expects_any() ? ledger_.take_expected(own.id) : std::nullopt;
+  const auto early = history_.expects_any() ? history_.take_expected(own.id) : std::nullopt;
   objection found;
   if (early && (has_failed || !early->sign.agrees_with(own.sign)))
     found.discards = early->sign;
@@ -29,7 +29,7 @@ failure_tracker::objection failure_tracker::check(const ledger::record& own, boo
   return found;
 }
 
-failure_tracker::reaction failure_tracker::hear(const ledger::record& heard,
+failure_tracker::reaction failure_tracker::hear(const call_history::record& heard,
                                                 const collective_header& word,
                                                 const own_call& here) {
   using purpose = collective_header::purpose;
@@ -43,7 +43,7 @@ failure_tracker::reaction failure_tracker::hear(const ledger::record& heard,
     // The close may be waiting for a receive that the asker posts only after this call.
     out.answer = {word.sign, purpose::forgotten, static_cast<std::uint16_t>(errc::closed)};
   } else {
-    why = here.failure != nullptr ? here.failure : ledger_.expect(heard).failure;
+    why = here.failure != nullptr ? here.failure : history_.expect(heard).failure;
   }
   if (why == nullptr || (word.what != purpose::data && word.what != purpose::question))
     return out;
@@ -56,7 +56,7 @@ failure_tracker::reaction failure_tracker::hear(const ledger::record& heard,
 }
 
 /// Returns why the call fails, if it does.
-shared_failure failure_tracker::hear_running(const ledger::record& heard,
+shared_failure failure_tracker::hear_running(const call_history::record& heard,
                                              const collective_header& word, const own_call& here,
                                              reaction& out) {
   if (here.failure != nullptr)
@@ -77,9 +77,9 @@ shared_failure failure_tracker::hear_running(const ledger::record& heard,
 }
 
 /// Likewise.
-shared_failure failure_tracker::hear_finished(const ledger::record& heard,
+shared_failure failure_tracker::hear_finished(const call_history::record& heard,
                                               const collective_header& word, reaction& out) {
-  const ledger::record* const own = ledger_.recall(heard.id);
+  const call_history::record* const own = history_.recall(heard.id);
   if (own == nullptr) {
     out.discards = word.what == collective_header::purpose::data;
     if (word.what == collective_header::purpose::question)

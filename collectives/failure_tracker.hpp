@@ -6,7 +6,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "collectives/ledger.hpp"
+#include "collectives/call_history.hpp"
 #include "protocols/peer.hpp"
 
 namespace troupe::collectives {
@@ -50,30 +50,30 @@ public:
 
   /// Whether a call that starts needs nothing but `note`.
   bool is_clear() const noexcept {
-    return crashed_.empty() && for_next_call_.empty() && !ledger_.expects_any();
+    return crashed_.empty() && for_next_call_.empty() && !history_.expects_any();
   }
 
   void note(const protocols::call_id& id, const protocols::signature& sign, int rank) noexcept {
-    ledger_.note(id, sign, rank);
+    history_.note(id, sign, rank);
   }
 
   /// Whether a word only repeats what this rank has said of its last call.
   bool agrees(const protocols::call_id& id,
               const protocols::collective_header& word) const noexcept {
     return word.what == protocols::collective_header::purpose::data &&
-           ledger_.is_latest(id, word.sign);
+           history_.is_latest(id, word.sign);
   }
 
   /// Compares a call with what others have said of it. If it `has_failed` anyway, it only finds
   /// what to discard. One that `may_stand_in` can fail in place of one that has finished.
-  objection check(const ledger::record& own, bool has_failed, bool may_stand_in);
+  objection check(const call_history::record& own, bool has_failed, bool may_stand_in);
 
-  reaction hear(const ledger::record& heard, const protocols::collective_header& word,
+  reaction hear(const call_history::record& heard, const protocols::collective_header& word,
                 const own_call& here);
 
   /// Keeps the failure of an own call, for those who ask later.
-  void note_failure(const ledger::record& own) noexcept {
-    ledger_.note(own.id, own.sign, own.rank).failure = own.failure;
+  void note_failure(const call_history::record& own) noexcept {
+    history_.note(own.id, own.sign, own.rank).failure = own.failure;
   }
 
   void fail_next_call(std::uint64_t stream, const shared_failure& why) {
@@ -89,7 +89,9 @@ public:
   /// A rank often closes because it has seen another one die. The death is then the cause.
   fault true_cause(fault why, const protocols::membership& members) const;
 
-  const ledger::record* recall(const protocols::call_id& id) noexcept { return ledger_.recall(id); }
+  const call_history::record* recall(const protocols::call_id& id) noexcept {
+    return history_.recall(id);
+  }
 
   /// The ranks that one which has failed tells: those 2^k above it. One that this misses asks.
   static std::vector<int> ranks_to_tell(int rank, int size);
@@ -98,13 +100,13 @@ private:
   using losses = std::vector<std::pair<peer, protocols::loss>>;
 
   static std::optional<fault> first_among(const losses& all, const protocols::membership& members);
-  static shared_failure hear_running(const ledger::record& heard,
+  static shared_failure hear_running(const call_history::record& heard,
                                      const protocols::collective_header& word, const own_call& here,
                                      reaction& out);
-  shared_failure hear_finished(const ledger::record& heard,
+  shared_failure hear_finished(const call_history::record& heard,
                                const protocols::collective_header& word, reaction& out);
 
-  ledger ledger_;
+  call_history history_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
   losses crashed_;
   losses vanished_; ///< Of the job's ranks.

@@ -27,7 +27,7 @@ public:
   static bool hold() noexcept {
 #ifdef __x86_64__
     constexpr unsigned exception_flags = 0x3f;
-    return are_vouched_for || (_mm_getcsr() & ~exception_flags) == _MM_MASK_MASK;
+    return are_checked || (_mm_getcsr() & ~exception_flags) == _MM_MASK_MASK;
 #else
     return false;
 #endif
@@ -35,8 +35,7 @@ public:
 
   /// Caches a true `hold()`, which a thread can call while it waits for a peer anyway. The thread
   /// must clear this before it runs any code of its caller's.
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool are_vouched_for =
-      false;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local bool are_checked = false;
 
 private:
   femode_t before_{};

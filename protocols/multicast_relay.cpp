@@ -5,7 +5,7 @@
 namespace troupe::protocols {
 
 void multicast_relay::order(peer root, const relay_order& given) {
-  if (state_ == state::closed || !passages_.emplace(given.id, passage{given, root}).second ||
+  if (state_ == state::closed || !transits_.emplace(given.id, transit{given, root}).second ||
       given.children == 0)
     return;
   waiting_.push_back(given.id);
@@ -14,8 +14,8 @@ void multicast_relay::order(peer root, const relay_order& given) {
 
 void multicast_relay::start_waiting() {
   for (; !waiting_.empty(); waiting_.pop_front()) {
-    const auto next = passages_.find(waiting_.front());
-    if (next == passages_.end() || next->second.has_started)
+    const auto next = transits_.find(waiting_.front());
+    if (next == transits_.end() || next->second.has_started)
       continue;
     if (held_ != 0 && held_ + next->second.weight() > memory_)
       return;
@@ -24,21 +24,21 @@ void multicast_relay::start_waiting() {
 }
 
 bool multicast_relay::claim(std::uint64_t id) {
-  const auto found = passages_.find(id);
-  if (found == passages_.end() || std::exchange(found->second.is_claimed, true))
+  const auto found = transits_.find(id);
+  if (found == transits_.end() || std::exchange(found->second.is_claimed, true))
     return false;
   found->second.has_started ? settle(found->second) : start(found->second);
   return true;
 }
 
-void multicast_relay::start(passage& through) {
+void multicast_relay::start(transit& through) {
   through.has_started = through.is_preparing = true;
   held_ += through.weight();
   actions_.push_back({action::kind::prepare, through.order.id});
 }
 
 void multicast_relay::begin(std::uint64_t id, std::optional<failure> why) {
-  passage& through = passages_.at(id);
+  transit& through = transits_.at(id);
   through.is_preparing = false;
   if (why)
     through.why = why;
@@ -52,7 +52,7 @@ void multicast_relay::begin(std::uint64_t id, std::optional<failure> why) {
 
 void multicast_relay::land(std::uint64_t id, std::uint32_t segment, std::optional<errc> why,
                            std::optional<peer> culprit) {
-  passage& through = passages_.at(id);
+  transit& through = transits_.at(id);
   through.landing.erase(segment);
   if (why == errc::cancelled && through.is_denied && !through.why)
     through.why = {errc::peer_lost, through.root};
@@ -68,12 +68,12 @@ void multicast_relay::land(std::uint64_t id, std::uint32_t segment, std::optiona
 
 /// A child that cannot be reached finds that out by itself.
 void multicast_relay::sent(std::uint64_t id, std::uint32_t segment, peer child) {
-  passage& through = passages_.at(id);
+  transit& through = transits_.at(id);
   through.leaving.erase({child, segment});
   settle(through);
 }
 
-void multicast_relay::settle(passage& through) {
+void multicast_relay::settle(transit& through) {
   const std::uint64_t id = through.order.id;
   if (through.is_preparing || !through.landing.empty())
     return;
@@ -82,7 +82,7 @@ void multicast_relay::settle(passage& through) {
   if (!through.leaving.empty() || (!through.is_claimed && state_ == state::open))
     return;
   held_ -= through.weight();
-  passages_.erase(id);
+  transits_.erase(id);
   actions_.push_back({action::kind::forget, id});
   start_waiting();
   report_if_closed();
@@ -91,7 +91,7 @@ void multicast_relay::settle(passage& through) {
 /// A root that has died may not have told this node's parent, so its segments may never come.
 void multicast_relay::lose(peer id, bool has_left) {
   lost_.insert(id);
-  for (auto& [number, through] : passages_) {
+  for (auto& [number, through] : transits_) {
     if (has_left || through.root != id ||
         (through.has_started && !through.is_preparing && through.landing.empty()))
       continue;
@@ -100,14 +100,14 @@ void multicast_relay::lose(peer id, bool has_left) {
   }
 }
 
-void multicast_relay::cancel_receives(const passage& through) {
+void multicast_relay::cancel_receives(const transit& through) {
   for (const std::uint32_t segment : through.landing)
     actions_.push_back({action::kind::cancel_receive, through.order.id, through.parent(), segment});
 }
 
 /// A neighbour whose link to the root has broken may lack its order, so a node that waits asks it.
 bool multicast_relay::tick() {
-  for (auto& [id, through] : passages_) {
+  for (auto& [id, through] : transits_) {
     if (!through.is_moving() || ++through.age % ticks_per_query != 0)
       continue;
     std::set<peer> awaited;
@@ -122,24 +122,24 @@ bool multicast_relay::tick() {
 }
 
 bool multicast_relay::is_moving() const noexcept {
-  return std::ranges::any_of(passages_, [](const auto& each) { return each.second.is_moving(); });
+  return std::ranges::any_of(transits_, [](const auto& each) { return each.second.is_moving(); });
 }
 
 /// While the root's link lasts, its order may yet come. The query will be repeated.
 void multicast_relay::hear_query(peer from, std::uint64_t id, peer root) {
   if (!lost_.contains(root))
     actions_.push_back({action::kind::watch, id, root});
-  else if (!passages_.contains(id))
+  else if (!transits_.contains(id))
     actions_.push_back({action::kind::deny, id, from});
 }
 
 /// A neighbour that has finished its part also denies. That is harmless: every segment has matched
 /// by then, and cannot be cancelled.
 void multicast_relay::hear_denial(peer from, std::uint64_t id) {
-  const auto found = passages_.find(id);
-  if (found == passages_.end())
+  const auto found = transits_.find(id);
+  if (found == transits_.end())
     return;
-  passage& through = found->second;
+  transit& through = found->second;
   if (through.parent() == from) {
     through.is_denied = true;
     cancel_receives(through);
@@ -151,18 +151,18 @@ void multicast_relay::hear_denial(peer from, std::uint64_t id) {
 
 void multicast_relay::close() {
   state_ = state::closing;
-  for (auto next = passages_.begin(); state_ == state::closing && next != passages_.end();)
-    if (passage& through = (next++)->second; through.has_started)
+  for (auto next = transits_.begin(); state_ == state::closing && next != transits_.end();)
+    if (transit& through = (next++)->second; through.has_started)
       settle(through);
   report_if_closed();
 }
 
 void multicast_relay::report_if_closed() {
   const auto has_started = [](const auto& each) { return each.second.has_started; };
-  if (state_ != state::closing || std::ranges::any_of(passages_, has_started))
+  if (state_ != state::closing || std::ranges::any_of(transits_, has_started))
     return;
   state_ = state::closed;
-  passages_.clear();
+  transits_.clear();
   actions_.push_back({action::kind::closed});
 }
 

@@ -47,9 +47,9 @@ public:
   /// An unclaimed payload is not fetched while that would take the total held above `memory`.
   explicit multicast_relay(std::uint64_t memory) noexcept : memory_{memory} {}
 
-  std::size_t size() const noexcept { return passages_.size(); }
-  const relay_order& order_of(std::uint64_t id) const { return passages_.at(id).order; }
-  peer root_of(std::uint64_t id) const { return passages_.at(id).root; }
+  std::size_t size() const noexcept { return transits_.size(); }
+  const relay_order& order_of(std::uint64_t id) const { return transits_.at(id).order; }
+  peer root_of(std::uint64_t id) const { return transits_.at(id).root; }
 
   void order(peer root, const relay_order& given);
 
@@ -80,7 +80,7 @@ private:
   static constexpr std::uint32_t ticks_per_query = 20;
 
   /// A multicast on its way through this node.
-  struct passage {
+  struct transit {
     relay_order order;
     peer root;
     bool has_started = false;
@@ -103,14 +103,14 @@ private:
 
   bool is_moving() const noexcept;
   void start_waiting();
-  void start(passage& through);
-  void cancel_receives(const passage& through);
-  void settle(passage& through);
+  void start(transit& through);
+  void cancel_receives(const transit& through);
+  void settle(transit& through);
   void report_if_closed();
 
   std::uint64_t memory_;
   std::uint64_t held_ = 0;
-  std::map<std::uint64_t, passage> passages_; ///< By id.
+  std::map<std::uint64_t, transit> transits_; ///< By id.
   std::list<std::uint64_t> waiting_;          ///< The multicasts that wait for memory.
   std::set<peer> lost_;
   enum class state : std::uint8_t { open, closing, closed } state_ = state::open;

@@ -22,7 +22,7 @@ membership members_in(const membership& universe, const std::vector<rank_run>& r
     for (int rank = run.first; rank < run.first + run.size; ++rank)
       peers.push_back(universe.peer_of(rank));
   const auto size = static_cast<int>(peers.size());
-  return {{}, size, std::make_shared<const roll>(std::move(peers))};
+  return {{}, size, std::make_shared<const peer_list>(std::move(peers))};
 }
 
 } // namespace

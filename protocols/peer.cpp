@@ -10,7 +10,7 @@ std::string to_string(peer id) {
 
 namespace protocols {
 
-roll::roll(std::vector<peer_id> by_rank) : peers{std::move(by_rank)} {
+peer_list::peer_list(std::vector<peer_id> by_rank) : peers{std::move(by_rank)} {
   for (int rank = 0; const peer_id each : peers)
     ranks.emplace(each, rank++);
 }

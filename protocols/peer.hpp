@@ -20,8 +20,8 @@ using peer_id = troupe::peer;
 enum class lane_key : std::uint64_t { main };
 
 /// An arbitrary list of peers, in the order of their ranks.
-struct roll {
-  explicit roll(std::vector<peer_id> by_rank);
+struct peer_list {
+  explicit peer_list(std::vector<peer_id> by_rank);
 
   std::vector<peer_id> peers;
   std::map<peer_id, int> ranks;
@@ -31,7 +31,7 @@ struct roll {
 struct membership {
   peer_id first{};
   int size = 0;
-  std::shared_ptr<const roll> listed = {};
+  std::shared_ptr<const peer_list> listed = {};
 
   bool has_rank(int rank) const noexcept { return rank >= 0 && rank < size; }
 

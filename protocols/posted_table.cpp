@@ -26,18 +26,18 @@ queued* posted_table::take_among_wildcards(const match_key& message) noexcept {
   return oldest;
 }
 
-queued* posted_table::take_from_line(const match_key& message) noexcept {
-  queued* oldest = line_.front();
+queued* posted_table::take_oldest(const match_key& message) noexcept {
+  queued* oldest = in_order_.front();
   while (oldest != nullptr && match_pattern::of(*oldest).view(message) != key_of(*oldest))
     oldest = queue::after(*oldest);
   if (oldest != nullptr)
-    line_.erase(*oldest);
+    in_order_.erase(*oldest);
   return oldest;
 }
 
 void posted_table::remove(queued& receive) noexcept {
   if (linear_)
-    return line_.erase(receive);
+    return in_order_.erase(receive);
   pattern_class& from = class_of(receive);
   from.chains.update(key_of(receive), [&](queue& chain) { chain.erase(receive); });
   if (--from.count == 0 && &from != &exact_) {
@@ -53,7 +53,7 @@ std::vector<queued*> posted_table::all() const {
     for (queued* receive = chain.front(); receive != nullptr; receive = queue::after(*receive))
       receives.push_back(receive);
   };
-  collect(line_);
+  collect(in_order_);
   exact_.chains.for_each(collect);
   for (const pattern_class& each : wildcards_)
     each.chains.for_each(collect);

@@ -16,12 +16,14 @@ public:
   /// If `linear`, it keeps one queue, and an arrival searches that.
   explicit posted_table(bool linear = false) noexcept : linear_{linear} {}
 
-  bool empty() const noexcept { return exact_.count == 0 && wildcards_.empty() && line_.empty(); }
+  bool empty() const noexcept {
+    return exact_.count == 0 && wildcards_.empty() && in_order_.empty();
+  }
 
   void add(queued& receive) {
     receive.order = next_order_++;
     if (linear_) [[unlikely]]
-      return line_.push_back(receive);
+      return in_order_.push_back(receive);
     pattern_class& into = class_of(receive);
     into.chains.obtain(key_of(receive)).push_back(receive);
     ++into.count;
@@ -30,7 +32,7 @@ public:
   /// Removes and returns the oldest receive that accepts `message`, if there is one.
   queued* take(const match_key& message) noexcept {
     if (!wildcards_.empty() || linear_) [[unlikely]]
-      return linear_ ? take_from_line(message) : take_among_wildcards(message);
+      return linear_ ? take_oldest(message) : take_among_wildcards(message);
     queued* oldest = nullptr;
     exact_.chains.update(message, [&](queue& chain) {
       oldest = chain.front();
@@ -69,10 +71,10 @@ private:
 
   pattern_class& wildcard_class(match_pattern pattern);
   queued* take_among_wildcards(const match_key& message) noexcept;
-  queued* take_from_line(const match_key& message) noexcept;
+  queued* take_oldest(const match_key& message) noexcept;
 
   bool linear_;
-  queue line_;
+  queue in_order_;
   pattern_class exact_;
   std::vector<pattern_class> wildcards_; ///< Only those with receives.
   std::vector<pattern_class> spare_;     ///< Emptied classes, kept for their memory.

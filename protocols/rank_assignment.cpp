@@ -9,36 +9,36 @@
 
 namespace troupe::protocols {
 
-std::string rank_assignment::objection(const party& comer) const {
-  if (comer.job_size != own_.job_size)
-    return fmt::format("it expects {} ranks, but the job has {}", comer.job_size, own_.job_size);
-  if (comer.size < 1 || comer.size > own_.job_size - promised_)
-    return fmt::format("it brings {} ranks, but the job of {} has room for {}", comer.size,
+std::string rank_assignment::objection(const party& joiner) const {
+  if (joiner.job_size != own_.job_size)
+    return fmt::format("it expects {} ranks, but the job has {}", joiner.job_size, own_.job_size);
+  if (joiner.size < 1 || joiner.size > own_.job_size - promised_)
+    return fmt::format("it brings {} ranks, but the job of {} has room for {}", joiner.size,
                        own_.job_size, own_.job_size - promised_);
-  if ((comer.first_rank < 0) != (own_.first_rank < 0))
+  if ((joiner.first_rank < 0) != (own_.first_rank < 0))
     return "some processes name their ranks and some do not";
-  if (comer.first_rank < 0)
+  if (joiner.first_rank < 0)
     return {};
-  if (comer.first_rank > own_.job_size - comer.size)
+  if (joiner.first_rank > own_.job_size - joiner.size)
     return fmt::format("a job of {} has no rank {}", own_.job_size,
-                       std::max<std::int64_t>(comer.first_rank, own_.job_size));
+                       std::max<std::int64_t>(joiner.first_rank, own_.job_size));
   for (const auto& [id, other] : parties_)
-    if (comer.first_rank < other.who.first_rank + other.who.size &&
-        other.who.first_rank < comer.first_rank + comer.size)
-      return fmt::format("rank {} is taken", std::max(comer.first_rank, other.who.first_rank));
+    if (joiner.first_rank < other.who.first_rank + other.who.size &&
+        other.who.first_rank < joiner.first_rank + joiner.size)
+      return fmt::format("rank {} is taken", std::max(joiner.first_rank, other.who.first_rank));
   return {};
 }
 
-std::string rank_assignment::admit(const party& comer) {
-  if (!parties_.contains(comer.id)) {
-    if (std::string why = objection(comer); !why.empty())
+std::string rank_assignment::admit(const party& joiner) {
+  if (!parties_.contains(joiner.id)) {
+    if (std::string why = objection(joiner); !why.empty())
       return why;
-    parties_.emplace(comer.id, entry{comer, 0});
-    promised_ += comer.size;
+    parties_.emplace(joiner.id, entry{joiner, 0});
+    promised_ += joiner.size;
   }
-  entry& assigned = parties_.at(comer.id);
-  if (assigned.present == assigned.who.size || comer.first_rank != assigned.who.first_rank ||
-      comer.job_size != own_.job_size)
+  entry& assigned = parties_.at(joiner.id);
+  if (assigned.present == assigned.who.size || joiner.first_rank != assigned.who.first_rank ||
+      joiner.job_size != own_.job_size)
     return "it disagrees with the other processes of its launcher";
   ++assigned.present;
   ++present_;

@@ -21,8 +21,8 @@ public:
   /// `own` is the party that serves the bootstrap. It comes first unless ranks are given.
   explicit rank_assignment(const party& own) noexcept : own_{own} {}
 
-  /// Counts one process of `comer`, or returns why it cannot join.
-  std::string admit(const party& comer);
+  /// Counts one process of `joiner`, or returns why it cannot join.
+  std::string admit(const party& joiner);
 
   /// Forgets one process that `admit` has counted.
   void remove(const party& leaver);
@@ -39,7 +39,7 @@ private:
     int present;
   };
 
-  std::string objection(const party& comer) const;
+  std::string objection(const party& joiner) const;
 
   party own_;
   std::map<std::uint64_t, entry> parties_;

@@ -29,7 +29,7 @@ std::optional<decision> announced_sends::settle(const control_item& answer) noex
   return result;
 }
 
-queued* announced_sends::grant_piece(const control_item& answer, const cts& piece) noexcept {
+queued* announced_sends::accept_cts(const control_item& answer, const cts& piece) noexcept {
   const auto found = sends_.find(answer.id);
   if (found == sends_.end() || piece.rail >= max_rails)
     return nullptr;

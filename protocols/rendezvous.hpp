@@ -80,7 +80,7 @@ public:
   std::optional<decision> settle(const control_item& answer) noexcept;
 
   /// Takes a CTS, and returns the send that it is a piece of; null if it breaks the protocol.
-  queued* grant_piece(const control_item& answer, const cts& piece) noexcept;
+  queued* accept_cts(const control_item& answer, const cts& piece) noexcept;
 
   /// Notes that a requested piece has gone. Gives nothing if its send has failed meanwhile.
   std::optional<decision> piece_sent(std::uint64_t id) noexcept;

@@ -18,7 +18,7 @@ public:
   virtual void add(queued& send) = 0;
 
   /// All sends that are added this way keep their order, whatever their tags.
-  virtual void add_in_line(queued& send) { add(send); }
+  virtual void add_in_order(queued& send) { add(send); }
 
   /// The send that leaves next, if any waits.
   virtual queued* next() noexcept = 0;

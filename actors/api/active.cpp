@@ -45,9 +45,9 @@ operation* submit_rpc(rma_operation& op, handler_name name, const const_layout& 
     reject_size(op, "a header", max_rpc_header_bytes);
     return &op;
   }
-  op.elaborate().held = buffer{header.size()};
+  op.edit_extras().held = buffer{header.size()};
   if (header.size() != 0)
-    header.gather(0, op.elaborate().held);
+    header.gather(0, op.edit_extras().held);
   return submit_message(op, name, options, form);
 }
 

@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
 
+#include "actors/api/continuations.hpp"
 #include "actors/api/engine.hpp"
 #include "actors/api/handlers.hpp"
-#include "actors/api/sequels.hpp"
 #include "actors/runtime/caf_codec.hpp"
 #include "actors/services/rma/target.hpp"
 

@@ -19,8 +19,8 @@ operation& make_call(detail::engine& owner, std::shared_ptr<call> asked) {
 operation* start_call(detail::engine& owner, std::shared_ptr<call> asked, deadline limit,
                       std::unique_ptr<detail::holder> result) {
   operation& op = make_call(owner, std::move(asked));
-  op.elaborate().deadline = limit.when();
-  op.elaborate().container = std::move(result);
+  op.edit_extras().deadline = limit.when();
+  op.edit_extras().container = std::move(result);
   posting{}(for_service<name_service>(op));
   return &op;
 }
@@ -40,7 +40,7 @@ operation* start_broker_call(detail::engine& owner, std::optional<peer> through,
   auto& op = make_operation<broker_operation>(owner.world());
   op.through = through;
   op.receiver = std::move(receiver);
-  op.elaborate().deadline = limit.when();
+  op.edit_extras().deadline = limit.when();
   posting{}(for_service<actor_broker>(op));
   return &op;
 }

@@ -27,7 +27,7 @@ std::vector<member> node::members() const {
 }
 
 group node::make_group(std::vector<peer> peers, std::string_view name) const {
-  const auto listed = std::make_shared<const protocols::roll>(std::move(peers));
+  const auto listed = std::make_shared<const protocols::peer_list>(std::move(peers));
   if (listed->ranks.size() != listed->peers.size())
     throw error{errc::invalid_argument, "a group cannot list a peer twice"};
   if (!listed->ranks.contains(id()))

@@ -39,7 +39,8 @@ using detail::operation;
 
 [[gnu::noinline]] void wait_for_stream(collective_operation& op, gpu_stream stream,
                                        std::initializer_list<const detail::placement*> data = {}) {
-  if (auto why = op.more().awaits == nullptr ? actors::mark_stream(op, stream, data) : std::nullopt)
+  if (auto why =
+          op.extras().awaits == nullptr ? actors::mark_stream(op, stream, data) : std::nullopt)
     actors::note_fault(op, std::move(*why));
 }
 
@@ -66,29 +67,29 @@ collective_operation* submit_collective(collective_operation& op,
   actors::take_operands(op, given);
 }
 
-struct split_wish {
+struct split_choice {
   std::int64_t color;
   std::int64_t key;
 };
 
 group group_after_split(const collective_operation& op) {
   const detail::group_state& parent = *op.group;
-  const auto* const wishes = reinterpret_cast<const split_wish*>(op.call.output);
+  const auto* const choices = reinterpret_cast<const split_choice*>(op.call.output);
   std::vector<int> ranks;
   for (int rank = 0; rank < parent.members.size; ++rank)
-    if (wishes[rank].color == wishes[parent.rank].color)
+    if (choices[rank].color == choices[parent.rank].color)
       ranks.push_back(rank);
-  std::ranges::stable_sort(ranks, {}, [&](int rank) { return wishes[rank].key; });
+  std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
   std::vector<peer> peers(ranks.size());
   std::ranges::transform(ranks, peers.begin(),
                          [&](int rank) { return parent.members.peer_of(rank); });
   const std::string name =
       fmt::format("{} {} {}", static_cast<std::uint64_t>(parent.owner->known().key),
-                  op.call.sequence, wishes[parent.rank].color);
-  auto state = actors::offspring_of(
-      parent, std::make_shared<const protocols::roll>(std::move(peers)),
+                  op.call.sequence, choices[parent.rank].color);
+  auto state = actors::subgroup_of(
+      parent, std::make_shared<const protocols::peer_list>(std::move(peers)),
       protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1},
-      fmt::format("the group that was split with the color {}", wishes[parent.rank].color));
+      fmt::format("the group that was split with the color {}", choices[parent.rank].color));
   state->lifetime = std::make_shared<char>();
   return detail::access::make_group(std::move(state));
 }
@@ -145,7 +146,7 @@ template operation* group::post_plain<collective_kind::broadcast>(const detail::
 
 owning_request<group> group::split(std::int64_t color, std::int64_t key,
                                    const collective_options& options) const {
-  const split_wish mine{color, key};
+  const split_choice mine{color, key};
   collective_operation& op =
       actors::make_exchange(state_, collective_kind::split, std::as_bytes(std::span{&mine, 1}));
   op.add_details().conclude = [&result = give_result(op, *this)](const collective_operation& done) {

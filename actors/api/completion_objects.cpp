@@ -19,12 +19,12 @@ public:
   event_store(const lane& home, std::size_t batch, std::size_t capacity)
       : home_{detail::access::engine_of(home)}, batch_{batch}, capacity_{capacity} {}
 
-  bool offer(event& happened, const actors::environment* patient) override {
-    return add(happened, patient, 0);
+  bool offer(event& happened, const actors::environment* retrier) override {
+    return add(happened, retrier, 0);
   }
 
-  bool offer_message(event& happened, const actors::environment* patient) override {
-    return add(happened, patient, protocols::message_cost(happened.data.size()));
+  bool offer_message(event& happened, const actors::environment* retrier) override {
+    return add(happened, retrier, protocols::message_cost(happened.data.size()));
   }
 
   std::size_t size() const noexcept { return size_; }
@@ -46,13 +46,13 @@ public:
   }
 
 private:
-  bool add(event& happened, const actors::environment* patient, std::uint64_t cost) {
+  bool add(event& happened, const actors::environment* retrier, std::uint64_t cost) {
     {
       const std::lock_guard lock{mutex_};
       const bool is_past_window =
           cost != 0 && unread_ >= home_->settings().active_window && events_.size() >= batch_;
-      if ((events_.size() >= capacity_ || is_past_window) && patient != nullptr) {
-        refused_.insert(patient->owner.lock());
+      if ((events_.size() >= capacity_ || is_past_window) && retrier != nullptr) {
+        refused_.insert(retrier->owner.lock());
         return false;
       }
       events_.emplace_back(std::move(happened), cost);
@@ -94,7 +94,7 @@ class counting_sink final : public detail::sink {
 public:
   explicit counting_sink(const lane& home) : home_{detail::access::engine_of(home)} {}
 
-  bool offer(event& happened, const actors::environment* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*retrier*/) override {
     if (happened.failure) {
       const std::lock_guard lock{mutex_};
       failure_ = failure_.value_or(*happened.failure);
@@ -133,7 +133,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& happened, const actors::environment* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*retrier*/) override {
     function_(std::move(happened));
     return true;
   }

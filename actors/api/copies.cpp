@@ -26,8 +26,8 @@ void put_on_stream(actors::copy_operation& op, const copy_options& options) {
         "stream_waits needs a stream, both ends on this node, and no request to wait for");
   order.on_stream = options.stream;
   if (known.home.visit(true, [&] {
-        known.home.see_through(op.group->owner->node(),
-                               actors::for_service<actors::copy_service>(op));
+        known.home.deliver_and_settle(op.group->owner->node(),
+                                      actors::for_service<actors::copy_service>(op));
       }))
     return;
   if (!known.home.has_stopped())
@@ -43,7 +43,7 @@ operation* group::post_copy(const detail::copy_work& work, detail::copy_end&& to
   auto& op = actors::make_operation<actors::copy_operation>(state_);
   op.detachable = work.only_plans ||
                   (to.get().detachable && (work.from == nullptr || work.from->get().detachable));
-  op.elaborate().container = std::move(to.owner);
+  op.edit_extras().container = std::move(to.owner);
   if (work.from != nullptr)
     op.source_owner = std::move(work.from->owner);
   if (work.only_plans)
@@ -67,9 +67,9 @@ operation* group::post_copy(const detail::copy_work& work, detail::copy_end&& to
           options.after != nullptr
               ? detail::access::operation_of(const_cast<request&>(*options.after))
               : nullptr) {
-    if (op.more().awaits == nullptr)
-      op.elaborate().awaits = std::make_shared<actors::precondition>();
-    op.more().awaits->request.reset(actors::retain(*earlier));
+    if (op.extras().awaits == nullptr)
+      op.edit_extras().awaits = std::make_shared<actors::precondition>();
+    op.extras().awaits->request.reset(actors::retain(*earlier));
   }
   actors::posting{}(actors::for_service<actors::copy_service>(op));
   return &op;

@@ -290,7 +290,7 @@ void engine::claim_handler(std::uint64_t key, std::string_view name) {
 
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
-  op.elaborate().deadline = limit.when();
+  op.edit_extras().deadline = limit.when();
   if (is_parents()) {
     actors::finish(known_, op);
     return op;
@@ -339,7 +339,7 @@ void engine::stop() noexcept {
     progress_.stop();
     lane_.enter();
     tasks_.stop();
-    lane_.see_through(*node_, actors::room_made{});
+    lane_.deliver_and_settle(*node_, actors::room_made{});
     users_.stop();
     lane_.leave();
     lane_.retire();

@@ -8,7 +8,7 @@
 
 #include "actors/api/cluster_session.hpp"
 #include "actors/api/lane_table.hpp"
-#include "actors/api/ledger.hpp"
+#include "actors/api/open_streams.hpp"
 #include "actors/api/process_hooks.hpp"
 #include "actors/api/services.hpp"
 #include "actors/runtime/access.hpp"
@@ -86,7 +86,7 @@ public:
   actors::progress_engine& progress() noexcept { return progress_; }
   drivers::shared_heap& heap() noexcept { return *heap_; }
   drivers::control_plane& control() noexcept { return *control_; }
-  stream_ledger& streams() noexcept { return streams_; }
+  open_streams& streams() noexcept { return streams_; }
   lane_table& lanes() noexcept { return lanes_; }
   cluster_session& cluster() noexcept { return cluster_; }
   std::vector<member> members() const { return members_.get(); }
@@ -190,7 +190,7 @@ private:
   std::once_flag stopped_;
   std::unique_ptr<drivers::signal_watch> stall_signal_;
 
-  stream_ledger streams_;
+  open_streams streams_;
 
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;

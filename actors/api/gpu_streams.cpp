@@ -18,7 +18,7 @@ std::optional<fault> mark_stream(operation& op, gpu_stream stream,
         gpus = behind->gpu;
     if (gpus == nullptr)
       gpus = drivers::gpu::installed();
-    op.elaborate().awaits = std::make_shared<precondition>(precondition{
+    op.edit_extras().awaits = std::make_shared<precondition>(precondition{
         nullptr, gpus, gpus->runtime().current_device(), gpus->record(stream.handle())});
     return std::nullopt;
   } catch (const error& failure) {

@@ -7,7 +7,7 @@
 
 #include <troupe/completion.hpp>
 
-#include "actors/api/sequels.hpp"
+#include "actors/api/continuations.hpp"
 #include "actors/api/waiting.hpp"
 #include "actors/runtime/blocking.hpp"
 
@@ -46,7 +46,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& happened, const actors::environment* /*patient*/) override {
+  bool offer(event& happened, const actors::environment* /*retrier*/) override {
     std::unique_lock lock{mutex_};
     finished_.push_back(happened.context);
     work(lock);

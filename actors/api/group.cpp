@@ -36,9 +36,9 @@ std::optional<actors::fault> actors::fault_among(std::vector<int> ranks, int siz
 }
 
 std::shared_ptr<detail::group_state>
-actors::offspring_of(const detail::group_state& parent,
-                     const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context,
-                     std::string name) {
+actors::subgroup_of(const detail::group_state& parent,
+                    const std::shared_ptr<const protocols::peer_list>& listed,
+                    std::uint64_t context, std::string name) {
   parent.owner->post(group_made{listed});
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   return std::make_shared<detail::group_state>(
@@ -136,13 +136,13 @@ group group::subgroup(const std::vector<int>& ranks, std::string_view name) cons
     throw error{why->code, why->cause};
   std::vector<peer> peers(ranks.size());
   std::ranges::transform(ranks, peers.begin(), std::bind_front(&group::peer_of, this));
-  const auto listed = std::make_shared<const protocols::roll>(std::move(peers));
+  const auto listed = std::make_shared<const protocols::peer_list>(std::move(peers));
   if (std::ranges::count(ranks, rank_) == 0)
     throw error{errc::invalid_argument,
                 fmt::format("a group must list the rank that makes it, {}", rank_)};
   const std::string_view numbers{reinterpret_cast<const char*>(ranks.data()),
                                  ranks.size() * sizeof(int)};
-  return detail::access::make_group(actors::offspring_of(
+  return detail::access::make_group(actors::subgroup_of(
       *state_, listed, context_within(context_within(state_->context | 1, numbers), name),
       name.empty() ? fmt::format("a subgroup of {}", ranks.size())
                    : fmt::format("the subgroup {:?}", name)));
@@ -220,8 +220,8 @@ operation* group::post_recv_new(int source, tag_pattern tag,
   operation& op =
       make_operation(state_, {type::receive_new, source, tag, {}, !options.survive_loss});
   op.has_container = true;
-  op.elaborate().container = std::move(container);
-  op.elaborate().max_bytes = options.max_bytes;
+  op.edit_extras().container = std::move(container);
+  op.edit_extras().max_bytes = options.max_bytes;
   return submit_receive(op, options, posting{});
 }
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/continuations.hpp"
 #include "actors/api/engine.hpp"
-#include "actors/api/sequels.hpp"
 #include "actors/runtime/blocking.hpp"
 #include "actors/runtime/operation_pool.hpp"
 #include "protocols/name_hash.hpp"
@@ -117,7 +117,8 @@ std::vector<traffic_counter> lane_table::counters() {
   protocols::counter_sheet sheet;
   for (const std::shared_ptr<engine>& each : every) {
     actors::lane& home = each->known().home;
-    if (home.visit(true, [&] { home.see_through(each->node(), actors::collect_counters{&sheet}); }))
+    if (home.visit(
+            true, [&] { home.deliver_and_settle(each->node(), actors::collect_counters{&sheet}); }))
       continue;
     if (home.has_stopped())
       throw error{errc::closed, "this node has been closed, so it has no counters"};

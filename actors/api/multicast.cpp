@@ -33,8 +33,8 @@ struct fan_out {
     part.priority = whole.priority;
     part.report_to(whole.group->owner->service<actors::relay>(),
                    std::bit_cast<std::uint64_t>(&whole));
-    part.elaborate().has_passed = true;
-    whole.elaborate().parts.emplace_back(&part);
+    part.edit_extras().has_passed = true;
+    whole.edit_extras().parts.emplace_back(&part);
   }
 
   void send(int rank, std::uint64_t context, std::uint64_t tag, detail::placement data) const {
@@ -101,8 +101,8 @@ operation* group::post_multicast(const std::vector<int>& recipients, std::uint64
     if (places.size() > 1)
       fan_out{op}.relay_through(places, *form);
     actors::set_deadline(op, options.deadline);
-    for (const auto& part : op.more().parts)
-      part->elaborate().due = op.more().deadline;
+    for (const auto& part : op.extras().parts)
+      part->edit_extras().due = op.extras().deadline;
     actors::posting{}(actors::for_service<actors::relay>(op));
   }
   return &op;

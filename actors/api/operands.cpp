@@ -110,7 +110,7 @@ private:
           behind != nullptr && behind->failure != nullptr)
         note_fault(op, staging_failure(behind->failure));
     };
-    if (op_.more().awaits != nullptr)
+    if (op_.extras().awaits != nullptr)
       more.pack_input = gather;
     else
       gather();

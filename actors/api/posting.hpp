@@ -26,9 +26,9 @@ std::optional<fault> fault_among(std::vector<int> ranks, int size);
 
 /// A group of the peers `listed`, which include this node, on the lane of `parent`.
 std::shared_ptr<detail::group_state>
-offspring_of(const detail::group_state& parent,
-             const std::shared_ptr<const protocols::roll>& listed, std::uint64_t context,
-             std::string name);
+subgroup_of(const detail::group_state& parent,
+            const std::shared_ptr<const protocols::peer_list>& listed, std::uint64_t context,
+            std::string name);
 
 /// A copy of the group that errors call `name`.
 inline group named(const group& ranks, std::string name) {
@@ -47,7 +47,7 @@ Operation& attach(Operation& op, detail::payload&& data) {
   op.detachable = data.detachable;
   if (data.where.form != nullptr || data.owner != nullptr) {
     op.has_container = data.owner != nullptr;
-    op.elaborate().container = std::move(data.owner);
+    op.edit_extras().container = std::move(data.owner);
   }
   op.where = std::move(data.where);
   // So that the node sees it finish, and looks for a failure of the device.
@@ -60,7 +60,7 @@ Operation& attach(Operation& op, detail::payload&& data) {
 
 inline void set_deadline(operation& op, time_limit limit) noexcept {
   if (limit.is_set()) [[unlikely]]
-    op.elaborate().deadline = limit.when();
+    op.edit_extras().deadline = limit.when();
 }
 
 /// Has `op` wait for the work that is now on `stream`, in the runtime of `data` if that has one.
@@ -84,7 +84,7 @@ template <class Result>
 Result& give_result(operation& op, Result initial) {
   auto holder = std::make_unique<detail::holder_of<Result>>(std::move(initial));
   Result& result = holder->container;
-  op.elaborate().container = std::move(holder);
+  op.edit_extras().container = std::move(holder);
   return result;
 }
 
@@ -126,9 +126,9 @@ public:
     operation& op = *message.op;
     const environment& known = *op.group->known;
     const bool visited = known.home.visit(!known.settings.has(gives_up_), [&] {
-      known.home.see_through(op.group->owner->node(), message);
+      known.home.deliver_and_settle(op.group->owner->node(), message);
       if (!op.is_done())
-        known.home.see_through(op.group->owner->node(), reconsider{&op, &refusal_});
+        known.home.deliver_and_settle(op.group->owner->node(), reconsider{&op, &refusal_});
       // Polls, so that a caller who only retries still frees room.
       if (refusal_ != retry_reason::none)
         known.progress.poll_before_leaving();

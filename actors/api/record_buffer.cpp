@@ -63,7 +63,7 @@ bool record_buffer::attempt(request& pending) const {
     return op.failure() != nullptr && op.failure()->code == errc::cancelled;
   };
   const auto run = [&] {
-    known.home.see_through(owner_->node(), actors::for_service<actors::stream_registry>(op));
+    known.home.deliver_and_settle(owner_->node(), actors::for_service<actors::stream_registry>(op));
     // Polls, so that a caller who only retries still makes progress.
     if (is_refused())
       known.progress.poll_before_leaving();

@@ -21,8 +21,8 @@ survivors survivors_of(const detail::group_state& parent,
   const std::string name = fmt::format(
       "shrink {} {}", static_cast<std::uint64_t>(parent.known->key), fmt::join(lost, " "));
   return {
-      detail::access::make_group(actors::offspring_of(
-          parent, std::make_shared<const protocols::roll>(std::move(peers)),
+      detail::access::make_group(actors::subgroup_of(
+          parent, std::make_shared<const protocols::peer_list>(std::move(peers)),
           protocols::name_hash(name, parent.context) & ~std::uint64_t{1},
           fmt::format("a group that was shrunk to {}", parent.members.size - std::ssize(lost)))),
       std::move(lost), decision.failed.completed()};

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 #include <troupe/request.hpp>
 
+#include "actors/api/continuations.hpp"
 #include "actors/api/engine.hpp"
-#include "actors/api/sequels.hpp"
 #include "actors/runtime/blocking.hpp"
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/transport/completion.hpp"
@@ -41,7 +41,7 @@ bool await(operation* op, deadline limit = {}) noexcept {
 }
 
 [[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {
-  if (!std::exchange(failed.elaborate().is_failure_seen, true))
+  if (!std::exchange(failed.edit_extras().is_failure_seen, true))
     if (const auto loss = actors::loss_in(failed))
       failed.group->known->home.post(failed.group->owner->matching(), *loss);
 }
@@ -59,7 +59,7 @@ bool tell_result(operation& finished) noexcept {
 }
 
 [[gnu::noinline]] bool succeeds_after_haste(operation& op) noexcept {
-  return may_block() && op.hasten() ? tell_result(op) : succeeds_after_wait(op);
+  return may_block() && op.poll_directly() ? tell_result(op) : succeeds_after_wait(op);
 }
 
 [[noreturn, gnu::noinline]] void throw_failure(const operation& op) {
@@ -68,7 +68,7 @@ bool tell_result(operation& finished) noexcept {
 
 /// Returns false if the lane has stopped, and so `op` has finished.
 bool follow(operation& op, actors::follow_up what,
-            std::shared_ptr<actors::sequel> then = {}) noexcept {
+            std::shared_ptr<actors::continuation> then = {}) noexcept {
   if (op.group->owner->post(
           actors::follow{actors::retain(op), static_cast<std::uint8_t>(what), std::move(then)}))
     return true;
@@ -129,7 +129,7 @@ void await_buffer(operation& op) noexcept {
     await_buffer(op);
   const bool is_known =
       op.is_done() && (is_given_up || op.failure() == nullptr ||
-                       op.told == operation::news::result || op.more().is_failure_seen);
+                       op.told == operation::news::result || op.extras().is_failure_seen);
   is_known ? actors::release(op) : let_go(op);
 }
 
@@ -224,7 +224,7 @@ bool request::cancel() {
   const actors::fault* const why = operation_->failure();
   if (why == nullptr || (why->code != errc::cancelled && why->code != errc::timed_out))
     return false;
-  operation_->elaborate().is_failure_seen = true;
+  operation_->edit_extras().is_failure_seen = true;
   return true;
 }
 
@@ -240,8 +240,8 @@ void detail::when_finished(operation& op, std::function<void()> action) {
   if (op.is_done())
     return action();
   const std::shared_ptr<engine> owner = op.group->owner;
-  const auto then = std::make_shared<actors::sequel>(actors::sequel{std::move(action)});
-  follow(op, actors::follow_up::sequel, then) ? owner->progress().nudge() : then->action();
+  const auto then = std::make_shared<actors::continuation>(actors::continuation{std::move(action)});
+  follow(op, actors::follow_up::continuation, then) ? owner->progress().nudge() : then->action();
 }
 
 bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t cookie,
@@ -250,10 +250,11 @@ bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t
   const std::shared_ptr<engine> unattended =
       listener->runs_users_code() ? op.group->owner : nullptr;
   const auto also = adopts ? static_cast<unsigned>(actors::follow_up::release) : 0U;
-  if (!follow(
-          op,
-          static_cast<actors::follow_up>(static_cast<unsigned>(actors::follow_up::sequel) | also),
-          std::make_shared<actors::sequel>(actors::sequel{{}, std::move(listener), cookie})))
+  if (!follow(op,
+              static_cast<actors::follow_up>(
+                  static_cast<unsigned>(actors::follow_up::continuation) | also),
+              std::make_shared<actors::continuation>(
+                  actors::continuation{{}, std::move(listener), cookie})))
     return false;
   if (unattended != nullptr && !unattended->known().home.is_served())
     unattended->progress().nudge();
@@ -279,7 +280,7 @@ public:
 
   bool runs_users_code() const noexcept override { return true; }
 
-  bool offer(event& /*happened*/, const actors::environment* /*patient*/) override {
+  bool offer(event& /*happened*/, const actors::environment* /*retrier*/) override {
     if (void* const address = coroutine.exchange(nullptr))
       std::coroutine_handle<>::from_address(address).resume();
     return true;
@@ -306,7 +307,7 @@ detail::holder& request::finished_holder() {
     throw error{errc::invalid_argument, "this request is empty, so it has no container to take"};
   if (operation_->told != operation::news::result)
     wait();
-  return *operation_->more().container;
+  return *operation_->extras().container;
 }
 
 void detail::require_detachable(const operation& op, std::string_view call) {

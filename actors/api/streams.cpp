@@ -33,7 +33,7 @@ public:
     shared_->abandon();
     shared_->stop_reading(std::uncaught_exceptions() <= exceptions_);
     shared_->owner().post_to<actors::stream_registry>(actors::drop_stream{shared_->plan().id});
-    shared_->owner().streams().strike(shared_->plan().id);
+    shared_->owner().streams().remove(shared_->plan().id);
   }
 
 private:
@@ -149,7 +149,7 @@ stream::stream(const node& owner, std::string_view name, const stream_options& o
     throw error{errc::closed,
                 fmt::format("cannot make the stream {:?}: this node has been closed", name)};
   if (plan->reads() && !runner.streams().claim_name(plan->name_key)) {
-    runner.streams().strike(plan->id);
+    runner.streams().remove(plan->id);
     throw error{errc::name_taken, fmt::format("this node reads a stream {:?} already", name)};
   }
   runner.post_to<actors::stream_registry>(actors::open_stream{plan->id, plan});
@@ -211,7 +211,7 @@ request stream::close(const wait_options& options) const {
 }
 
 std::vector<lost_reader> stream::lost_readers() const {
-  operation& op = records_->make_call(stream_operation::action::census);
+  operation& op = records_->make_call(stream_operation::action::list_lost);
   auto pending = with_result<std::vector<lost_reader>>(op);
   if (!records_->attempt(pending))
     throw error{errc::would_deadlock, "lost_readers would have to wait for the main lane"};

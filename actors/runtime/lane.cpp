@@ -35,8 +35,8 @@ void lane::retire() noexcept {
     stopped_ = true;
   }
   run_waiting();
-  if (chores_due_)
-    chores_();
+  if (deferred_work_due_)
+    deferred_work_();
   if (tracer_ != nullptr)
     std::exchange(tracer_, nullptr)->flush(true);
   dismissed_.clear();
@@ -143,8 +143,8 @@ void lane::run_waiting() noexcept {
 void lane::finish_and_leave() noexcept {
   do {
     run_waiting();
-    if (chores_due_)
-      chores_();
+    if (deferred_work_due_)
+      deferred_work_();
   } while (!queue_.empty() || !lock_.try_unlock());
 }
 

@@ -63,7 +63,7 @@ public:
     return mail_unless_stopped([&] { return envelope{to, std::move(message)}; });
   }
 
-  /// Runs `work` inside the lane, where it may `see_through`. Returns false if the lane has
+  /// Runs `work` inside the lane, where it may `deliver_and_settle`. Returns false if the lane has
   /// stopped; or if another thread runs it, unless `waits`.
   template <class Work>
   bool visit(bool waits, Work work) noexcept {
@@ -84,7 +84,7 @@ public:
   /// a handler of another lane it is a plain `post`, since that must not wait.
   template <class Actor, class Message>
   bool post_now(Actor& to, Message message) noexcept {
-    return visit(true, [&] { see_through(to, message); }) || post(to, std::move(message));
+    return visit(true, [&] { deliver_and_settle(to, message); }) || post(to, std::move(message));
   }
 
   bool has_stopped() const noexcept { return stopped_; }
@@ -157,7 +157,7 @@ public:
 
   /// Sends a message from outside any actor, and handles all that follows from it.
   template <class Actor, class Message>
-  void see_through(Actor& to, Message message) noexcept {
+  void deliver_and_settle(Actor& to, Message message) noexcept {
     deliver_in_order(to, std::move(message));
     while (!settle()) {
     }
@@ -198,13 +198,15 @@ public:
 
   /// Lets go of the lane, once nothing waits for it.
   void leave() noexcept {
-    if (!queue_.empty() || chores_due_ || !lock_.try_unlock()) [[unlikely]]
+    if (!queue_.empty() || deferred_work_due_ || !lock_.try_unlock()) [[unlikely]]
       finish_and_leave();
   }
 
-  /// Sets what a thread does before it leaves, while `set_chores_due` holds.
-  void set_chores(std::function<void()> chores) { chores_ = std::move(chores); }
-  void set_chores_due(bool due) noexcept { chores_due_ = due; }
+  /// Sets what a thread does before it leaves, while `set_deferred_work_due` holds.
+  void set_deferred_work(std::function<void()> deferred_work) {
+    deferred_work_ = std::move(deferred_work);
+  }
+  void set_deferred_work_due(bool due) noexcept { deferred_work_due_ = due; }
 
   /// Handles a message that has come through a CAF mailbox.
   void open_mail(const envelope& sealed) noexcept;
@@ -262,7 +264,7 @@ private:
 
   caf::actor_system& system_;
   bool mailboxes_only_;
-  bool chores_due_ = false;
+  bool deferred_work_due_ = false;
   bool hosting_ = false;
   detail::operation* starting_ = nullptr; ///< The newest, or null if any has since finished.
   std::vector<envelope> queue_;
@@ -271,7 +273,7 @@ private:
   pinned_actor* first_actor_ = nullptr; ///< It is never dismissed.
   std::vector<caf::strong_actor_ptr> dismissed_;
   std::vector<std::shared_ptr<void>> discarded_;
-  std::function<void()> chores_;
+  std::function<void()> deferred_work_;
   std::function<void(pinned_actor&, detail::operation*)> supervisor_;
 
   std::mutex

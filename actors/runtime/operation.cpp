@@ -9,11 +9,11 @@ namespace troupe {
 
 using detail::operation;
 
-const operation::extras operation::no_extras{};
+const operation::extra_fields operation::no_extras{};
 
 void operation::add_extras() {
   if (extras_ == nullptr)
-    extras_ = std::make_unique<extras>();
+    extras_ = std::make_unique<extra_fields>();
   has_extras = true;
 }
 

@@ -57,18 +57,18 @@ struct reconsider { operation* op; retry_reason* refusal; };
 
 /// What must happen when an operation finishes, besides its being marked done.
 enum class follow_up : std::uint8_t {
-  deadline = 1, ///< Cancel the timer of its deadline.
-  wake = 2,     ///< Wake the threads that sleep.
-  sequel = 4,   ///< Run its `sequel`.
-  release = 8,  ///< Nobody holds its request: report a failure, and free it.
-  reply = 16,   ///< It is a `transfer` that an actor has made. Tell that actor, and nobody else.
-  resume = 32,  ///< Its owner has posted it as a send or a receive, and now gets it back.
+  deadline = 1,     ///< Cancel the timer of its deadline.
+  wake = 2,         ///< Wake the threads that sleep.
+  continuation = 4, ///< Run its `continuation`.
+  release = 8,      ///< Nobody holds its request: report a failure, and free it.
+  reply = 16,  ///< It is a `transfer` that an actor has made. Tell that actor, and nobody else.
+  resume = 32, ///< Its owner has posted it as a send or a receive, and now gets it back.
 };
 
 using protocols::fault;
 
 /// What runs, or is signalled, at the end of a request that its caller does not wait for.
-struct sequel {
+struct continuation {
   std::function<void()> action = {};
   std::shared_ptr<detail::sink> listener = {};
   std::uint64_t cookie = 0; ///< For the listener.
@@ -150,7 +150,7 @@ struct alignas(64) operation : protocols::queued {
   using time_point = std::chrono::steady_clock::time_point;
 
   /// The parts that a short send or receive does without.
-  struct extras {
+  struct extra_fields {
     time_point deadline = time_point::max();
     /// When its caller wants its memory back: its deadline, or that of the call it is part of.
     time_point due = time_point::max();
@@ -172,7 +172,7 @@ struct alignas(64) operation : protocols::queued {
     buffer held = {};   ///< Memory that must last as long as the operation.
     buffer staged = {}; ///< The memory of `where`, in place of a device's or the caller's.
     std::shared_ptr<actors::precondition> awaits = {};
-    actors::sequel then = {};
+    actors::continuation then = {};
     /// Sends that the node starts together with it, so that no later send overtakes them.
     std::vector<std::unique_ptr<operation, actors::releaser>> parts = {};
   };
@@ -186,7 +186,7 @@ struct alignas(64) operation : protocols::queued {
   virtual std::optional<actors::ordering_domain> domain() const noexcept;
   /// Lets a waiting caller poll just what will finish it, if that is known. Returns whether it is
   /// done.
-  virtual bool hasten() noexcept { return false; }
+  virtual bool poll_directly() noexcept { return false; }
   /// A fresh operation like this send, with `memory` as its payload.
   virtual operation& duplicate(std::span<const std::byte> memory) const;
 
@@ -203,7 +203,7 @@ struct alignas(64) operation : protocols::queued {
   std::uint64_t bytes = 0; ///< The message's size, once known.
   int rank = 0;            ///< The rank that it names; after a match, the sender's.
   bool strict = false;     ///< A send is synchronous; a receive does not survive losses.
-  bool has_extras = false; ///< For the lane: whether `more` or `where` holds anything.
+  bool has_extras = false; ///< For the lane: whether `extras` or `where` holds anything.
   bool detachable = true;  ///< For the caller only.
   news told = news::none;  ///< For the caller only.
   /// Null for a `transfer` with a peer. It stays while pooled, to spare the counting.
@@ -216,10 +216,10 @@ struct alignas(64) operation : protocols::queued {
   bool has_container = false; ///< For the caller only.
   framing framed = framing::message;
 
-  const extras& more() const noexcept { return has_extras ? *extras_ : no_extras; }
+  const extra_fields& extras() const noexcept { return has_extras ? *extras_ : no_extras; }
 
   /// The extras, for writing. They are allocated on first use.
-  extras& elaborate() {
+  extra_fields& edit_extras() {
     if (!has_extras)
       add_extras();
     return *extras_;
@@ -255,11 +255,11 @@ struct alignas(64) operation : protocols::queued {
   }
 
 private:
-  static const extras no_extras;
+  static const extra_fields no_extras;
 
   [[gnu::noinline]] void add_extras();
 
-  std::unique_ptr<extras> extras_; ///< It stays while pooled, to spare the allocation.
+  std::unique_ptr<extra_fields> extras_; ///< It stays while pooled, to spare the allocation.
 };
 
 static_assert(sizeof(operation) <= 192);
@@ -279,7 +279,7 @@ inline status status_of(const operation& op) noexcept {
 /// Where `op` keeps what its request hands back.
 template <class Result>
 Result& result_of(const operation& op) noexcept {
-  return static_cast<detail::holder_of<Result>&>(*op.more().container).container;
+  return static_cast<detail::holder_of<Result>&>(*op.extras().container).container;
 }
 
 /// The name of a handler or a stream, for errors. It stays while its operation is pooled, to spare

@@ -36,7 +36,7 @@ bool any_done(std::span<operation* const> awaited) noexcept {
 
 void progress_engine::start(bool with_thread, std::function<void(operation&)> wake_when_done) {
   wake_when_done_ = std::move(wake_when_done);
-  home_.set_chores([this] { do_chores(); });
+  home_.set_deferred_work([this] { do_deferred_work(); });
   if (with_thread)
     thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
 }
@@ -103,7 +103,7 @@ void progress_engine::expire_timers() noexcept {
 }
 
 /// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
-void progress_engine::do_chores() noexcept {
+void progress_engine::do_deferred_work() noexcept {
   if (poll_due_) {
     poll_once();
     if (++quick_posts_ >= quick_posts_per_poll)
@@ -122,7 +122,7 @@ void progress_engine::do_chores() noexcept {
     if (watched_)
       bell_.ring();
   }
-  home_.set_chores_due(asleep_until_.has_value() || poll_due_);
+  home_.set_deferred_work_due(asleep_until_.has_value() || poll_due_);
 }
 
 /// Sends the progress thread back to standby, since it would fight a caller that only posts for the
@@ -252,20 +252,20 @@ void progress_engine::announce() noexcept {
 }
 
 /// Polls until one of `awaited` is done. Returns false when it is time to sleep or to give up; if
-/// `drowsy`, after the first poll that finds no work.
+/// `ends_when_idle`, after the first poll that finds no work.
 bool progress_engine::spin(std::span<operation* const> awaited, clock::time_point limit,
-                           bool drowsy) noexcept {
+                           bool ends_when_idle) noexcept {
   for (clock::time_point busy_at = never;;) {
     note_caller();
-    const bool worked = poll_burst(awaited, crowded_ || drowsy);
+    const bool worked = poll_burst(awaited, crowded_ || ends_when_idle);
     if (any_done(awaited))
       return true;
     const auto now = clock::now();
     if (worked || busy_at == never)
       busy_at = now;
-    drowsy = drowsy && !worked;
+    ends_when_idle = ends_when_idle && !worked;
     if (now >= limit ||
-        (!worked && (drowsy || !keeps_spinning(now - busy_at, clock::duration::max()))))
+        (!worked && (ends_when_idle || !keeps_spinning(now - busy_at, clock::duration::max()))))
       return false;
   }
 }
@@ -294,7 +294,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
     watched_descriptors_.push_back({each->descriptor, POLLIN, 0});
   watched_descriptors_.push_back({bell_.get(), POLLIN, 0});
   asleep_until_ = until;
-  home_.set_chores_due(true);
+  home_.set_deferred_work_due(true);
   home_.leave();
 
   for (clock::duration nap = first_nap; !over(); nap = std::min<clock::duration>(32 * nap, 10s)) {

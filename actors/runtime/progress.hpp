@@ -50,7 +50,7 @@ public:
   /// Briefly polls only the source that will finish `op`, if `source_of` names one. `source_of` is
   /// called inside the lane. Returns whether `op` is done.
   template <class Source>
-  bool hasten(const operation& op, Source source_of) noexcept {
+  bool poll_directly(const operation& op, Source source_of) noexcept {
     constexpr std::uint32_t calls_per_full_poll = 32;
     if (!home_.try_enter())
       return false;
@@ -124,19 +124,20 @@ private:
 
   void request(bool& chore) noexcept {
     chore = true;
-    home_.set_chores_due(true);
+    home_.set_deferred_work_due(true);
   }
 
   void poll_once(bool lends = false) noexcept;
   [[gnu::noinline]] void expire_timers() noexcept;
   template <class Message>
   void tell_sources(Message message) noexcept;
-  void do_chores() noexcept;
+  void do_deferred_work() noexcept;
   void relieve_own_thread() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
                   const condition* over = nullptr) noexcept;
   void note_caller() noexcept;
-  bool spin(std::span<operation* const> awaited, clock::time_point limit, bool drowsy) noexcept;
+  bool spin(std::span<operation* const> awaited, clock::time_point limit,
+            bool ends_when_idle) noexcept;
   void listen(condition over, clock::time_point limit) noexcept;
   void sleep(condition over, clock::time_point limit) noexcept;
   void watch(condition over, clock::time_point limit) noexcept;

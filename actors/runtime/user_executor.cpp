@@ -47,7 +47,7 @@ private:
     if (progress.keeps_spinning(now - *idle_since_, 200us))
       return true;
     owner_.job_polls_ = false;
-    owner_.summon();
+    owner_.request_service();
     return false;
   }
 
@@ -77,7 +77,7 @@ void user_executor::pinning_context::run_later(seam::task job) {
   owner->any_pinned_ = true;
   owner->woken_from_outside_ = true;
   owner->due_ = true;
-  owner->summon();
+  owner->request_service();
 }
 
 void user_executor::scheduling_context::run_later(seam::task job) {
@@ -98,7 +98,7 @@ void user_executor::poll_from_scheduler(seam::context* worker) noexcept {
   worker != nullptr ? job.pass_to(*worker) : job.hand_back(system_);
 }
 
-void user_executor::summon() noexcept {
+void user_executor::request_service() noexcept {
   // The job may be stuck behind a long handler, so a sleeper is woken regardless.
   progress_.wake_watcher();
   if (!job_polls_)

@@ -29,7 +29,7 @@ public:
   bool any_pinned() const noexcept { return any_pinned_.load(std::memory_order_relaxed); }
 
   /// Gets a thread to serve the lane soon.
-  void summon() noexcept;
+  void request_service() noexcept;
 
   /// Gets a thread to poll for the answer to a message that `sender` has sent to another node.
   void expect_answer(seam::context* sender) noexcept;

@@ -21,12 +21,12 @@ void report_end(const environment& known, operation& op) noexcept {
 } // namespace
 
 void finish_with_follow_up(const environment& known, operation& op) noexcept {
-  if (op.more().is_lent) [[unlikely]] {
-    op.elaborate().is_lent = false;
+  if (op.extras().is_lent) [[unlikely]] {
+    op.edit_extras().is_lent = false;
   } else if (op.has(follow_up::resume)) {
     op.remove(follow_up::resume);
     static_cast<transfer&>(op).reply_to.send(transfer_done{&static_cast<transfer&>(op)});
-  } else if (op.more().is_abandoned || (op.group == nullptr && op.has(follow_up::release))) {
+  } else if (op.extras().is_abandoned || (op.group == nullptr && op.has(follow_up::release))) {
     release(op);
   } else {
     report_end(known, op);
@@ -34,24 +34,24 @@ void finish_with_follow_up(const environment& known, operation& op) noexcept {
 }
 
 void start_loan(operation& send) noexcept {
-  send.elaborate().is_lent = true;
+  send.edit_extras().is_lent = true;
   send.add(follow_up::wake);
 }
 
 void end_loan(const environment& known, operation& send) noexcept {
-  if (!std::exchange(send.elaborate().is_lent, false))
+  if (!std::exchange(send.edit_extras().is_lent, false))
     finish(known, send);
 }
 
 void abandon(const environment& known, operation& op, fault why) noexcept {
   note_fault(op, std::move(why));
-  op.elaborate().is_abandoned = true;
+  op.edit_extras().is_abandoned = true;
   report_end(known, *retain(op));
 }
 
 bool may_expose(const environment& known, operation& op) noexcept {
   using clock = std::chrono::steady_clock;
-  operation::extras& more = op.elaborate();
+  operation::extra_fields& more = op.edit_extras();
   more.is_exposed = more.due == clock::time_point::max() || more.is_exposed ||
                     op.where.memory() != address_space::host ||
                     more.due - clock::now() > 2 * known.settings.failure_timeout;
@@ -59,9 +59,9 @@ bool may_expose(const environment& known, operation& op) noexcept {
 }
 
 void note_fault(operation& op, fault why) noexcept {
-  if (op.more().is_abandoned)
+  if (op.extras().is_abandoned)
     return;
-  op.elaborate().failure = std::make_unique<fault>(std::move(why));
+  op.edit_extras().failure = std::make_unique<fault>(std::move(why));
 }
 
 void fail(const environment& known, operation& op, fault why) noexcept {

@@ -26,7 +26,7 @@ event event_of(operation& op, std::uint64_t cookie, bool takes_container) {
   if (op.failure() != nullptr)
     made.failure = error_of(op);
   if (takes_container && op.has_extras)
-    detail::access::holder_of(made) = std::move(op.elaborate().container);
+    detail::access::holder_of(made) = std::move(op.edit_extras().container);
   return made;
 }
 

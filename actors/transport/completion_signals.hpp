@@ -21,12 +21,12 @@ public:
   virtual bool runs_users_code() const noexcept { return false; }
 
   /// Takes the event; or returns false if the sink is full, and later sends `room_made` to the node
-  /// of `patient`. If `patient` is null, it takes the event regardless.
-  virtual bool offer(event& happened, const actors::environment* patient) = 0;
+  /// of `retrier`. If `retrier` is null, it takes the event regardless.
+  virtual bool offer(event& happened, const actors::environment* retrier) = 0;
 
   /// As `offer`, for an active message. Nothing on this node bounds how many of those come.
-  virtual bool offer_message(event& happened, const actors::environment* patient) {
-    return offer(happened, patient);
+  virtual bool offer_message(event& happened, const actors::environment* retrier) {
+    return offer(happened, retrier);
   }
 };
 

@@ -24,7 +24,7 @@ bool take_over_memory(operation& op) try {
     op.where.gather(0, own);
   op.where.base = own.data();
   op.where.form = nullptr;
-  op.elaborate().staged = std::move(own);
+  op.edit_extras().staged = std::move(own);
   return true;
 } catch (const std::bad_alloc&) {
   return false;
@@ -33,21 +33,23 @@ bool take_over_memory(operation& op) try {
 } // namespace
 
 void deadline_keeper::start(operation& op) {
-  if (op.more().deadline == operation::time_point::max())
+  if (op.extras().deadline == operation::time_point::max())
     return;
   op.add(follow_up::deadline);
-  op.elaborate().due = op.more().deadline;
-  known_.progress.clocks().set(op.more().deadline, node_, std::bit_cast<std::uint64_t>(retain(op)));
+  op.edit_extras().due = op.extras().deadline;
+  known_.progress.clocks().set(op.extras().deadline, node_,
+                               std::bit_cast<std::uint64_t>(retain(op)));
 }
 
 void deadline_keeper::stop(operation& op) {
-  if (known_.progress.clocks().cancel(op.more().deadline, node_, std::bit_cast<std::uint64_t>(&op)))
+  if (known_.progress.clocks().cancel(op.extras().deadline, node_,
+                                      std::bit_cast<std::uint64_t>(&op)))
     release(op);
 }
 
 void deadline_keeper::watch_overdue(operation& op) {
   if (op.stage == operation::phase::finished || op.stage == operation::phase::held ||
-      op.more().due == operation::time_point::max() || !op.traits().awaits_peer ||
+      op.extras().due == operation::time_point::max() || !op.traits().awaits_peer ||
       (op.is_receive() && op.stage != operation::phase::matched))
     return;
   overdue_.push_back({timers::clock::now() + answer_time, retain(op)});
@@ -70,14 +72,14 @@ void deadline_keeper::check_overdue() {
   while (!overdue_.empty() && overdue_.front().check_at <= now) {
     operation& op = *overdue_.front().op;
     overdue_.pop_front();
-    const bool may_end = op.stage != operation::phase::finished && !op.more().is_abandoned &&
-                         !op.more().is_exposed && all_lend && !detail::is_on_gpu(op.where);
-    if (may_end && (now < op.more().due || now < last_moved_[op.link] + answer_time)) {
+    const bool may_end = op.stage != operation::phase::finished && !op.extras().is_abandoned &&
+                         !op.extras().is_exposed && all_lend && !detail::is_on_gpu(op.where);
+    if (may_end && (now < op.extras().due || now < last_moved_[op.link] + answer_time)) {
       watch_overdue(op);
     } else if (may_end && take_over_memory(op)) {
       if (op.is_receive())
         tell(links_.route_for(op).small,
-             send_control{{protocols::item_kind::given_up, op.more().announced.id,
+             send_control{{protocols::item_kind::given_up, op.extras().announced.id,
                            static_cast<std::uint64_t>(errc::timed_out)}});
       abandon(known_, op,
               {errc::timed_out,

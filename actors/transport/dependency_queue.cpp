@@ -17,7 +17,7 @@ namespace {
 
 /// Returns false if `op` must keep waiting. Notes a fault if its precondition has failed.
 bool may_pass(operation& op) {
-  precondition* const awaited = op.more().awaits.get();
+  precondition* const awaited = op.extras().awaits.get();
   if (awaited == nullptr)
     return true;
   if (awaited->request != nullptr && !awaited->request->is_done())
@@ -91,7 +91,7 @@ bool dependency_queue::advance(const ordering_domain& domain) {
     queues_.erase(domain);
     return false;
   }
-  operation* const awaited = held.front()->more().awaits->request.get();
+  operation* const awaited = held.front()->extras().awaits->request.get();
   if (awaited == nullptr || awaited->is_done() || awaited->group->known != &known_)
     return true;
   parked_.emplace(awaited, domain);
@@ -100,10 +100,10 @@ bool dependency_queue::advance(const ordering_domain& domain) {
 }
 
 void dependency_queue::let_go(operation& op) {
-  if (op.more().awaits != nullptr) {
+  if (op.extras().awaits != nullptr) {
     const users_code containers;
-    parked_.erase({op.more().awaits->request.get(), *op.domain()});
-    op.elaborate().awaits.reset();
+    parked_.erase({op.extras().awaits->request.get(), *op.domain()});
+    op.edit_extras().awaits.reset();
   }
   known_.progress.note_work();
   tell(node_, pass{&op});
@@ -123,7 +123,7 @@ void dependency_queue::on(close_dependencies request) {
     watch(domain);
     std::erase_if(held, [&](operation* op) {
       const operation* const awaited =
-          op->more().awaits != nullptr ? op->more().awaits->request.get() : nullptr;
+          op->extras().awaits != nullptr ? op->extras().awaits->request.get() : nullptr;
       if (!request.gives_up &&
           (awaited == nullptr || awaited->is_done() || awaited->traits().ends_by_itself))
         return false;

@@ -176,7 +176,7 @@ void driver_actor::on(deregister_memory request) {
 
 void driver_actor::on(read_piece request) {
   const rail_route& rail = rail_of(request.link);
-  const protocols::rts& offer = request.op->more().announced;
+  const protocols::rts& offer = request.op->extras().announced;
   if (!guarded([&] {
         return driver_->read(request.link, offer.keys.at(rail.index), layout{request.op->where},
                              request.offset, request.bytes, offer.id);

@@ -35,7 +35,7 @@ void large_track::on(serve_piece request) {
   if (outgoing_.empty())
     sent_this_turn_ = 0;
   has_deadlines_ =
-      has_deadlines_ || request.op->more().due != std::chrono::steady_clock::time_point::max();
+      has_deadlines_ || request.op->extras().due != std::chrono::steady_clock::time_point::max();
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});
   send_packets();
 }

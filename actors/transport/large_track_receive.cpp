@@ -11,7 +11,7 @@ namespace troupe::actors {
 
 void large_track::on(fetch_piece request) {
   const operation& op = *request.op;
-  const protocols::rts& offer = op.more().announced;
+  const protocols::rts& offer = op.extras().announced;
   if (!out_.is_open())
     return;
   if ((offer.readable >> rail_.index & 1U) == 0 || !protocols::addressable(rail_.by->can, op.where))
@@ -32,7 +32,7 @@ void large_track::on(read_ended read) {
 
 void large_track::ask_for_piece(const fetch_piece& piece) {
   const operation& op = *piece.op;
-  const protocols::rts& offer = op.more().announced;
+  const protocols::rts& offer = op.extras().announced;
   if ((offer.writable >> rail_.index & 1U) == 0 || !out_.is_open() ||
       !protocols::writable_in_place(rail_.by->can, op.where))
     return ask_for_stream(piece);
@@ -61,8 +61,8 @@ void large_track::on(write_landed write) {
 }
 
 void large_track::ask_for_stream(const fetch_piece& piece) {
-  const std::uint64_t id = piece.op->more().announced.id;
-  has_deadlines_ = has_deadlines_ || !piece.op->more().is_exposed;
+  const std::uint64_t id = piece.op->extras().announced.id;
+  has_deadlines_ = has_deadlines_ || !piece.op->extras().is_exposed;
   incoming_.push_back({piece.op, id, piece.offset, piece.bytes});
   tell(to_.small, send_cts{id, piece.pieces, {piece.offset, piece.bytes, rail_.index, 0, {}}});
 }

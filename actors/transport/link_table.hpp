@@ -83,7 +83,7 @@ private:
   std::set<peer> open_;
   absl::flat_hash_map<peer, shared_loss> lost_; ///< The routes that are not open, and why.
   std::set<peer> departed_;                     ///< Outsiders whose routes have yet to be freed.
-  std::vector<std::weak_ptr<const protocols::roll>> groups_;
+  std::vector<std::weak_ptr<const protocols::peer_list>> groups_;
 };
 
 } // namespace troupe::actors

@@ -43,8 +43,8 @@ void matcher::on(post_receive receive) {
   queues& its = queues_of(op.context);
   if (!its.unexpected.empty() && take_stored(op))
     return;
-  if (troubled_) [[unlikely]]
-    if (auto why = hopeless(op))
+  if (may_refuse_) [[unlikely]]
+    if (auto why = why_unmatchable(op))
       return fail(known_, op, std::move(*why));
   op.stage = operation::phase::waiting;
   its.table_for(op).add(op);
@@ -112,9 +112,9 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
                {errc::truncated, fmt::format("the message has {} bytes, but the buffer holds {}",
                                              op.bytes, op.where.size)});
   if (kind != item_kind::eager) {
-    op.elaborate().announced = offer;
+    op.edit_extras().announced = offer;
     // A service's payload lands in the buffer, unseen by the tracks.
-    op.elaborate().is_exposed = kind == item_kind::offer;
+    op.edit_extras().is_exposed = kind == item_kind::offer;
     if (kind == item_kind::rts)
       tell(from.to->receiver, fetch_payload{&op});
     else
@@ -130,14 +130,14 @@ bool matcher::match_rare(operation& op, item_kind kind, std::span<const std::byt
 
 /// Fits the container of a `recv_new` to its message, or notes why not.
 bool matcher::make_room(operation& op) {
-  detail::holder& container = *op.more().container;
+  detail::holder& container = *op.extras().container;
   const auto refuse = [&](errc code, const std::string& why) {
     note_fault(op, {code, fmt::format("the message has {} bytes, {}; it can still be received",
                                       op.bytes, why)});
     return false;
   };
-  if (op.bytes > op.more().max_bytes)
-    return refuse(errc::limit_exceeded, fmt::format("and max_bytes is {}", op.more().max_bytes));
+  if (op.bytes > op.extras().max_bytes)
+    return refuse(errc::limit_exceeded, fmt::format("and max_bytes is {}", op.extras().max_bytes));
   if (op.bytes % container.element_size() != 0)
     return refuse(errc::invalid_argument,
                   fmt::format("which do not make whole elements of {}", container.element_size()));
@@ -221,7 +221,7 @@ void matcher::on(const group_revoked& group) {
     for (protocols::unexpected* const message :
          queues_of(group.group).unexpected.all_of(group.group))
       drop(*message, known.terms.code());
-  fail_hopeless();
+  fail_unmatchable();
 }
 
 void matcher::on(loss_seen loss) {
@@ -231,7 +231,7 @@ void matcher::on(loss_seen loss) {
 void matcher::on(peer_finished peer) {
   source_of(peer.link).lost = std::make_shared<const protocols::loss>(
       protocols::loss{protocols::loss::kind::left, "has closed its node"});
-  fail_hopeless();
+  fail_unmatchable();
 }
 
 /// The senders of discarded messages finish as if those had been received.
@@ -272,7 +272,7 @@ void matcher::on(peer_down link) {
   if (link.why->how != protocols::loss::kind::left && source_of(link.link).to != nullptr)
     vanished_.push_back(link.link);
   source_of(link.link).lost = std::move(link.why);
-  fail_hopeless();
+  fail_unmatchable();
 }
 
 void matcher::on(offer_link link) {
@@ -317,7 +317,7 @@ void matcher::on(add_queues request) {
 
 void matcher::on(close_matcher /*request*/) {
   closed_ = true;
-  fail_hopeless();
+  fail_unmatchable();
   for (const std::shared_ptr<source>& from : sources_) {
     const auto stored = std::exchange(from->stored_rts, {});
     for (const auto& [id, message] : std::map(stored.begin(), stored.end())) {
@@ -330,7 +330,7 @@ void matcher::on(close_matcher /*request*/) {
 }
 
 /// Why no message will come for `op`, if none will.
-std::optional<fault> matcher::hopeless(const operation& op) {
+std::optional<fault> matcher::why_unmatchable(const operation& op) {
   if (closed_)
     return node_closed();
   // A loss comes first, since it is the cause of most revocations.
@@ -351,9 +351,9 @@ std::optional<fault> matcher::hopeless(const operation& op) {
                                  : std::nullopt;
 }
 
-void matcher::fail_hopeless() {
-  troubled_ = true;
-  const auto doomed = [&](protocols::queued& each) { return hopeless(operation_of(each)); };
+void matcher::fail_unmatchable() {
+  may_refuse_ = true;
+  const auto doomed = [&](protocols::queued& each) { return why_unmatchable(operation_of(each)); };
   for (queues* const its : all_queues())
     for (protocols::posted_table* table : {&its->receives, &its->probes})
       for (protocols::queued* const each : table->take_if(doomed))

@@ -81,10 +81,10 @@ private:
   void forget(protocols::unexpected& message);
   void drop(protocols::unexpected& message, errc why);
   static std::uint64_t size_of(const protocols::unexpected& message);
-  [[gnu::noinline]] std::optional<fault> hopeless(const operation& op);
+  [[gnu::noinline]] std::optional<fault> why_unmatchable(const operation& op);
   void report_unreceived(stall_report& report,
                          const std::map<std::uint64_t, const detail::group_state*>& groups);
-  void fail_hopeless();
+  void fail_unmatchable();
 
   node_actor* node_;
   queues common_;
@@ -95,7 +95,7 @@ private:
   /// For each lost peer, the groups on which the application has been told. It is told only once.
   absl::flat_hash_map<protocols::peer_id, absl::flat_hash_set<std::uint64_t>> seen_losses_;
   absl::flat_hash_map<std::uint64_t, group_revoked> revoked_; ///< By context.
-  bool troubled_ = false; ///< A link has ended, a group is revoked, or the node is closing.
+  bool may_refuse_ = false; ///< A link has ended, a group is revoked, or the node is closing.
   bool closed_ = false;
 };
 

@@ -96,7 +96,7 @@ struct post_send { operation* op; static constexpr bool starts = true; };
 struct post_receive { operation* op; static constexpr bool starts = true; };
 struct post_framed { transfer* op; static constexpr bool starts = true; };
 struct post_close { operation* op; };
-struct follow { operation_ref op; std::uint8_t follow_ups; std::shared_ptr<sequel> then = {}; };
+struct follow { operation_ref op; std::uint8_t follow_ups; std::shared_ptr<continuation> then = {}; };
 /// An operation of a service. If it has a rank, the node gives it that rank's link.
 template <class Actor> struct submit { Actor* owner; operation* op; static constexpr bool starts = true; };
 /// Any other message to a service, which passes the node to keep its order among the operations.
@@ -115,7 +115,7 @@ struct drained { std::optional<protocols::service_id> service = {}; };
 struct peer_broken { protocols::peer_id id; std::string why; };
 struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
 struct leave_link { protocols::peer_id id; };
-struct group_made { std::weak_ptr<const protocols::roll> peers; };
+struct group_made { std::weak_ptr<const protocols::peer_list> peers; };
 struct link_unneeded { protocols::peer_id id; };
 struct room_made {};                       ///< In a completion queue that was full.
 struct payload_moving { link_id link; };   ///< Of an operation that has a deadline.
@@ -204,7 +204,7 @@ struct piece_sent { std::uint64_t id; };
 struct expect_payload { std::span<std::byte> memory; };
 struct fetch_payload { operation* op; };   ///< It has its RTS.
 struct piece_landed { std::uint64_t id; };
-struct payload_judged { std::uint64_t id; std::uint64_t code; };
+struct payload_outcome { std::uint64_t id; std::uint64_t code; };
 struct fence_received {};
 struct payload_staged { protocols::peer_id from; operation* op;
                       std::optional<fault> failure; }; ///< Through the node.

@@ -54,7 +54,7 @@ void node_actor::submit_slowly(operation& op) {
   if (op.rank != any_source)
     op.link = links_.route_for(op).link;
   // Without parts it may finish at once, and its caller may free it.
-  const std::span parts{op.more().parts};
+  const std::span parts{op.extras().parts};
   op.owner.send(start_operation{&op});
   for (const auto& part : parts)
     on(post_send{part.get()});
@@ -64,9 +64,9 @@ void node_actor::on(pass held) {
   operation& op = *held.op;
   if (const auto count = held_.find(*op.domain()); --count->second == 0)
     held_.erase(count);
-  update_wariness();
+  update_slow_contexts();
   op.stage = operation::phase::posted;
-  op.elaborate().has_passed = true;
+  op.edit_extras().has_passed = true;
   const operation_traits traits = op.traits();
   const bool ends_by_close = traits.starts_when_failed && !op.has(follow_up::release);
   if (op.failure() == nullptr && closing_.has_begun() && (ends_by_close || !links_.makes_links()))
@@ -98,23 +98,23 @@ bool node_actor::admit_slowly(operation& op) {
     fail(known_, op, fault_of(revoked->second, *op.group));
     return false;
   }
-  if (op.more().has_passed)
+  if (op.extras().has_passed)
     return stage_data(op);
   if (closing_.has_begun() && (!links_.makes_links() || !op.has(follow_up::reply))) {
     fail(known_, op, node_closed());
     return false;
   }
-  const auto domain = op.more().awaits != nullptr || !held_.empty() ? op.domain() : std::nullopt;
-  const bool waits = domain && (op.more().awaits != nullptr || held_.contains(*domain));
+  const auto domain = op.extras().awaits != nullptr || !held_.empty() ? op.domain() : std::nullopt;
+  const bool waits = domain && (op.extras().awaits != nullptr || held_.contains(*domain));
   // A collective cannot leave its place in the queue, so its deadline starts once it has passed.
   if (!waits || !op.traits().is_collective)
     deadlines_.start(op);
   if (!waits)
     return stage_data(op);
   ++held_[*domain];
-  update_wariness();
+  update_slow_contexts();
   op.stage = operation::phase::held;
-  op.elaborate();
+  op.edit_extras();
   tell(dependencies_, hold{&op, *domain});
   return false;
 }
@@ -159,14 +159,14 @@ void node_actor::on(const follow& request) {
   operation& op = *request.op;
   if (op.is_done()) {
     do_follow_ups(op, request.follow_ups,
-                  request.then != nullptr ? std::move(*request.then) : sequel{});
+                  request.then != nullptr ? std::move(*request.then) : continuation{});
   } else {
     op.follow_ups |= request.follow_ups;
     if (request.then != nullptr && request.then->action)
-      op.elaborate().then.action = std::move(request.then->action);
+      op.edit_extras().then.action = std::move(request.then->action);
     if (request.then != nullptr && request.then->listener != nullptr) {
-      op.elaborate().then.listener = std::move(request.then->listener);
-      op.elaborate().then.cookie = request.then->cookie;
+      op.edit_extras().then.listener = std::move(request.then->listener);
+      op.edit_extras().then.cookie = request.then->cookie;
     }
   }
   release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): the message holds a reference.
@@ -180,13 +180,14 @@ void node_actor::on(finished done) {
     deadlines_.stop(op);
   if (op.where.form != nullptr && !op.traits().only_lends_memory)
     note_device_failure(op);
-  sequel then = op.has(follow_up::sequel) ? std::exchange(op.elaborate().then, {}) : sequel{};
+  continuation then =
+      op.has(follow_up::continuation) ? std::exchange(op.edit_extras().then, {}) : continuation{};
   op.mark_done();
   do_follow_ups(op, op.follow_ups, std::move(then));
   release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): it is retained above.
 }
 
-void node_actor::do_follow_ups(operation& op, std::uint8_t which, sequel then) {
+void node_actor::do_follow_ups(operation& op, std::uint8_t which, continuation then) {
   const auto wanted = [&](follow_up what) {
     return (which & static_cast<std::uint8_t>(what)) != 0;
   };
@@ -218,7 +219,7 @@ void node_actor::on(room_made queue) {
 void node_actor::on(const group_revoked& group) {
   revoked_.try_emplace(group.group, group.terms).first->second.tighten(group.terms);
   revoked_bits_ |= bit_of(group.group);
-  update_wariness();
+  update_slow_contexts();
   links_.tell_each(&route::small, group);
   tell(matcher_, group);
   services_.broadcast(group);
@@ -231,7 +232,7 @@ void node_actor::on(timeout timer) {
 
 void node_actor::on(post_close close) {
   closing_.add_caller(*close.op);
-  update_wariness();
+  update_slow_contexts();
 }
 
 void node_actor::on(inspect_link request) {

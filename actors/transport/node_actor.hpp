@@ -75,7 +75,7 @@ public:
 private:
   /// Whether `op` has no deadline, dependency or parts, and nothing holds up its group.
   bool is_plain(const operation& op) const noexcept {
-    return !op.has_extras && (wary_of_ == 0 || (wary_of_ & bit_of(op.context)) == 0);
+    return !op.has_extras && (slow_contexts_ == 0 || (slow_contexts_ & bit_of(op.context)) == 0);
   }
 
   /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or
@@ -86,16 +86,16 @@ private:
     return std::uint64_t{1} << context % 64;
   }
 
-  void update_wariness() noexcept {
-    wary_of_ = closing_.has_begun() || !held_.empty() ? ~std::uint64_t{0} : revoked_bits_;
+  void update_slow_contexts() noexcept {
+    slow_contexts_ = closing_.has_begun() || !held_.empty() ? ~std::uint64_t{0} : revoked_bits_;
   }
 
   [[gnu::noinline]] void submit_slowly(operation& op);
   [[gnu::noinline]] bool admit_slowly(operation& op);
   bool stage_data(operation& op);
-  void do_follow_ups(operation& op, std::uint8_t which, sequel then);
+  void do_follow_ups(operation& op, std::uint8_t which, continuation then);
 
-  std::uint64_t wary_of_ = 0; ///< The bits of the contexts whose posts need a closer look.
+  std::uint64_t slow_contexts_ = 0; ///< The bits of the contexts whose posts need a closer look.
   matcher* matcher_ = nullptr;
   dependency_queue* dependencies_ = nullptr;
   const service_table& services_;

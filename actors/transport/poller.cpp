@@ -24,8 +24,8 @@ using protocols::index_of;
   } catch (...) {
     return note_failure();
   }
-  if (has_chores()) [[unlikely]]
-    do_chores(events);
+  if (has_deferred_work()) [[unlikely]]
+    do_deferred_work(events);
   if (events.empty())
     return;
   known_.progress.note_work();
@@ -61,8 +61,8 @@ void poller::on(const driver_failed& /*driver*/) {
 
 /// Returns false if it is too soon to poll, or if the driver has failed.
 bool poller::prepare_poll() {
-  if (has_failed_ && has_chores())
-    do_chores({});
+  if (has_failed_ && has_deferred_work())
+    do_deferred_work({});
   if (has_failed_)
     return false;
   if (driver_.can.min_period.count() != 0) {
@@ -133,7 +133,7 @@ void poller::dispatch_rare(const driver_event& event, const rail_route& rail) {
   }
 }
 
-void poller::do_chores(std::span<const driver_event> events) {
+void poller::do_deferred_work(std::span<const driver_event> events) {
   known_.progress.note_work();
   // Tracks cannot call back into this handler, so the list holds still.
   for (const track_id track : reminders_)
@@ -155,14 +155,14 @@ void poller::do_chores(std::span<const driver_event> events) {
 
 void poller::on(arm /*request*/) try {
   if (has_failed_)
-    return has_chores() ? known_.progress.sleep_at_most({}) : void();
+    return has_deferred_work() ? known_.progress.sleep_at_most({}) : void();
   auto soon = driver_.can.supports_wait_any ? source_.arm() : std::nullopt;
   if (!driver_.can.supports_wait_any || (!driver_.can.self && source_.descriptor() < 0))
     soon = std::min(soon.value_or(nap_), nap_);
   if (soon)
     known_.progress.sleep_at_most(
         std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
-  if (has_chores() || !to_post_.empty() || source_.peek())
+  if (has_deferred_work() || !to_post_.empty() || source_.peek())
     known_.progress.sleep_at_most(driver_.can.min_period);
 } catch (...) {
   note_failure();

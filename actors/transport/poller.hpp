@@ -48,8 +48,8 @@ private:
   [[gnu::noinline]] void dispatch_rare(const driver_event& event, const rail_route& rail);
   [[gnu::noinline]] void post_again(const driver_event& event);
   void add_buffers(std::optional<track_id> track);
-  [[gnu::noinline]] void do_chores(std::span<const driver_event> events);
-  bool has_chores() const noexcept { return !reminders_.empty() || !quietening_.empty(); }
+  [[gnu::noinline]] void do_deferred_work(std::span<const driver_event> events);
+  bool has_deferred_work() const noexcept { return !reminders_.empty() || !quietening_.empty(); }
 
   completion_source& source_;
   const driver_entry& driver_;

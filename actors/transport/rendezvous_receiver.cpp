@@ -27,28 +27,28 @@ void rendezvous_receiver::on(expect_payload receive) {
 
 void rendezvous_receiver::on(fetch_payload receive) {
   operation& op = *receive.op;
-  const std::uint64_t id = op.more().announced.id;
-  const std::uint64_t bytes = std::min(op.more().announced.bytes, op.where.size);
+  const std::uint64_t id = op.extras().announced.id;
+  const std::uint64_t bytes = std::min(op.extras().announced.bytes, op.where.size);
   if (bytes == 0) {
     tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
     return conclude(op);
   }
   if (!suits_copy(op, bytes)) [[likely]]
     return fetch_pieces(op, bytes);
-  op.elaborate().is_exposed = true;
+  op.edit_extras().is_exposed = true;
   ++copies_;
   to_.services->payload_stager.send(stage_payload{to_.id, &op, bytes});
 }
 
 bool rendezvous_receiver::suits_copy(const operation& op, std::uint64_t bytes) const noexcept {
-  const std::uint32_t marks = op.more().announced.writable;
+  const std::uint32_t marks = op.extras().announced.writable;
   const auto is_staged_here = [&](const rail_route& rail) {
     return !protocols::addressable(rail.by->can, op.where);
   };
   return ((marks & protocols::rts::staged) != 0 ||
           (op.where.form != nullptr && std::ranges::any_of(link_->rails, is_staged_here))) &&
          (marks & protocols::rts::one_block) != 0 && detail::is_one_block(op.where) &&
-         bytes >= least_planned_bytes && !op.more().is_staged && lost_ == nullptr;
+         bytes >= least_planned_bytes && !op.extras().is_staged && lost_ == nullptr;
 }
 
 /// If the planned copy has failed, fetching in pieces either works or reports the cause.
@@ -61,17 +61,17 @@ void rendezvous_receiver::on(payload_staged fetched) {
     tell(
         to_.small,
         send_control{{fetched.failure ? protocols::item_kind::declined : protocols::item_kind::done,
-                      op.more().announced.id,
+                      op.extras().announced.id,
                       fetched.failure ? static_cast<std::uint64_t>(errc::gpu_failed) : 1}});
     conclude(op);
   } else {
-    fetch_pieces(op, std::min(op.more().announced.bytes, op.where.size));
+    fetch_pieces(op, std::min(op.extras().announced.bytes, op.where.size));
   }
   answer_if_idle();
 }
 
 void rendezvous_receiver::fetch_pieces(operation& op, std::uint64_t bytes) {
-  const std::uint64_t id = op.more().announced.id;
+  const std::uint64_t id = op.extras().announced.id;
   if (lost_ != nullptr)
     return fail_by_loss(known_, op, *lost_);
   const protocols::shares shares = protocols::split(link_->plan.rails, bytes);
@@ -80,10 +80,10 @@ void rendezvous_receiver::fetch_pieces(operation& op, std::uint64_t bytes) {
   const bool gives_receipt = !may_expose(known_, op);
   const std::size_t answers = pieces + (gives_receipt ? 1 : 0);
   if (gives_receipt) [[unlikely]] {
-    op.elaborate().announced.readable = 0;
-    op.elaborate().announced.writable &= protocols::rts::has_outcome;
+    op.edit_extras().announced.readable = 0;
+    op.edit_extras().announced.writable &= protocols::rts::has_outcome;
   }
-  const bool has_outcome = (op.more().announced.writable & protocols::rts::has_outcome) != 0;
+  const bool has_outcome = (op.extras().announced.writable & protocols::rts::has_outcome) != 0;
   if (!fetches_.emplace(id, fetch{&op, pieces + (has_outcome ? 1 : 0), gives_receipt ? answers : 0})
            .second) {
     const std::string why = "two messages were announced under one number";
@@ -105,9 +105,9 @@ void rendezvous_receiver::on(piece_landed piece) {
     return;
   fetch& its = found->second;
   const bool awaits_outcome =
-      (its.op->more().announced.writable & protocols::rts::has_outcome) != 0;
+      (its.op->extras().announced.writable & protocols::rts::has_outcome) != 0;
   if (--its.pieces == (awaits_outcome ? 1 : 0) && its.receipt != 0) [[unlikely]] {
-    its.op->elaborate().is_exposed = true; // The send may succeed now, so this must not time out.
+    its.op->edit_extras().is_exposed = true; // The send may succeed now, so this must not time out.
     tell(to_.small,
          send_control{{protocols::item_kind::done, piece.id, std::exchange(its.receipt, 0)}});
   }
@@ -117,14 +117,14 @@ void rendezvous_receiver::on(piece_landed piece) {
   answer_if_idle();
 }
 
-void rendezvous_receiver::on(payload_judged payload) {
+void rendezvous_receiver::on(payload_outcome payload) {
   constexpr std::uint32_t mark = protocols::rts::has_outcome;
   const auto found = fetches_.find(payload.id);
-  if (found == fetches_.end() || (found->second.op->more().announced.writable & mark) == 0)
+  if (found == fetches_.end() || (found->second.op->extras().announced.writable & mark) == 0)
     return;
   operation& op = *found->second.op;
   // So that a second outcome cannot stand for a piece.
-  op.elaborate().announced.writable &= ~mark;
+  op.edit_extras().announced.writable &= ~mark;
   if (const errc why = protocols::errc_from(payload.code); payload.code != 0)
     note_fault(op, {why, "it has failed at its sender: " + make_error_code(why).message()});
   on(piece_landed{payload.id});
@@ -133,7 +133,7 @@ void rendezvous_receiver::on(payload_judged payload) {
 void rendezvous_receiver::conclude(operation& op) {
   if (link_ != nullptr)
     protocols::count(fetched_, link_->plan.rails,
-                     std::min(op.more().announced.bytes, op.where.size));
+                     std::min(op.extras().announced.bytes, op.where.size));
   finish(known_, op);
 }
 

@@ -10,9 +10,9 @@ namespace troupe::actors {
 /// its match until every piece has landed. A payload that must be staged for a GPU comes by a
 /// planned copy.
 class rendezvous_receiver
-    : public lane_actor<expect_payload, fetch_payload, payload_staged, piece_landed, payload_judged,
-                        fence_received, connected, flush, stop_sending, peer_down, report_waits,
-                        collect_counters> {
+    : public lane_actor<expect_payload, fetch_payload, payload_staged, piece_landed,
+                        payload_outcome, fence_received, connected, flush, stop_sending, peer_down,
+                        report_waits, collect_counters> {
 public:
   rendezvous_receiver(caf::actor_config& config, const environment& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -21,7 +21,7 @@ public:
   [[gnu::noinline]] void on(fetch_payload receive);
   void on(payload_staged fetched);
   void on(piece_landed piece);
-  [[gnu::noinline]] void on(payload_judged payload);
+  [[gnu::noinline]] void on(payload_outcome payload);
   void on(fence_received fence);
   void on(connected link);
   void on(flush request);

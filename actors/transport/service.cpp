@@ -15,7 +15,7 @@ transfer& service_context::make_control(const partner& to, control_words words,
   transfer& op = make_transfer(operation::type::send, to, no_groups_context, 0,
                                {payload.data(), payload.size()});
   if (!payload.empty())
-    op.elaborate().held = std::move(payload);
+    op.edit_extras().held = std::move(payload);
   op.framed = operation::framing::control;
   op.strict = true; // So that it never leaves as an eager message.
   op.head.set(id, words, header);

@@ -83,15 +83,15 @@ void small_track::add_to_backlog(operation& op) {
 void small_track::enter_backlog(operation& op) {
   const bool is_control =
       op.framed == operation::framing::control || op.framed == operation::framing::brief;
-  is_control ? backlog_->add_in_line(op) : backlog_->add(op);
-  census_.enter(op);
+  is_control ? backlog_->add_in_order(op) : backlog_->add(op);
+  count_.enter(op);
   newest_ = &op;
   ++waiting_;
 }
 
 void small_track::remove_from_backlog(operation& op) {
   backlog_->remove(op);
-  census_.leave(op);
+  count_.leave(op);
   if (newest_ == &op)
     newest_ = nullptr;
   --waiting_;
@@ -104,12 +104,12 @@ void small_track::on(reconsider request) {
     return;
   remove_from_backlog(op);
   const retry_reason why =
-      request.refusal != nullptr ? census_.objection(known_.settings) : retry_reason::none;
+      request.refusal != nullptr ? count_.objection(known_.settings) : retry_reason::none;
   operation* waits = why == retry_reason::none ? stand_in_for(known_, op) : nullptr;
   if (waits == nullptr && request.refusal == nullptr)
     waits = &op;
   if (waits != nullptr) {
-    waits->elaborate().tried = true;
+    waits->edit_extras().tried = true;
     enter_backlog(*waits);
   } else {
     *request.refusal = why != retry_reason::none ? why : retry_reason::no_packet;
@@ -192,7 +192,7 @@ std::size_t small_track::next_item_bytes() {
   }
   return op.stage == operation::phase::exposing
              ? 0
-             : head_bytes(op) + item_bytes(op.more().announced.wire_bytes());
+             : head_bytes(op) + item_bytes(op.extras().announced.wire_bytes());
 }
 
 std::byte* small_track::write_next_item(std::byte* out) {
@@ -237,7 +237,7 @@ void small_track::on(cancel request) {
     fail(known_, op, cancellation(request.why));
     send_waiting();
   } else if (op.stage == operation::phase::exposing || op.stage == operation::phase::announced) {
-    op.elaborate().cancelled = op.more().cancelled.value_or(request.why);
+    op.edit_extras().cancelled = op.extras().cancelled.value_or(request.why);
     if (op.stage == operation::phase::announced)
       if (const auto item = announced_.withdraw(op))
         on(send_control{*item});

@@ -130,7 +130,7 @@ private:
   std::array<protocols::meter, 6> meters_; ///< By `protocol_kind`. Nobody reads the last.
   protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
-  backlog_census census_;
+  backlog_count count_;
   const operation* newest_ = nullptr; ///< The last to join the backlog, while it is there.
   protocols::fifo<protocols::control_item> control_;
   protocols::fifo<protocols::cts> cts_bodies_; ///< The bodies of the CTS items in `control_`.

@@ -139,7 +139,7 @@ bool small_track::accept(const protocols::item& item) {
     tell(link_->rails[header.tag_or_value].large, write_landed{header.context_or_id});
     return true;
   case item_kind::outcome:
-    tell(to_.receiver, payload_judged{header.context_or_id, header.tag_or_value});
+    tell(to_.receiver, payload_outcome{header.context_or_id, header.tag_or_value});
     return true;
   case item_kind::given_up:
     if (protocols::queued* const send = announced_.find(header.context_or_id))

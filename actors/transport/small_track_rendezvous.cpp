@@ -22,7 +22,7 @@ void small_track::prepare_rts(operation& op) {
     return;
   }
   const protocols::shares shares = protocols::split(link_->plan.rails, op.where.size);
-  operation::extras& more = op.elaborate();
+  operation::extra_fields& more = op.edit_extras();
   if (detail::is_one_block(op.where))
     more.announced.writable |= protocols::rts::one_block;
   for (const rail_route& rail : link_->rails) {
@@ -43,25 +43,25 @@ void small_track::prepare_rts(operation& op) {
 void small_track::on(payload_exposed send) {
   operation& op = *send.op;
   if (send.key) {
-    op.elaborate().announced.readable |= 1U << send.rail;
-    op.elaborate().announced.keys.at(send.rail) = *send.key;
+    op.edit_extras().announced.readable |= 1U << send.rail;
+    op.edit_extras().announced.keys.at(send.rail) = *send.key;
   }
-  if (--op.elaborate().exposing != 0)
+  if (--op.edit_extras().exposing != 0)
     return;
   op.stage = operation::phase::exposed;
-  if (op.more().cancelled)
-    return on(cancel{retain(op), *op.more().cancelled});
+  if (op.extras().cancelled)
+    return on(cancel{retain(op), *op.extras().cancelled});
   send_waiting();
 }
 
 std::byte* small_track::write_rts(std::byte* out, operation& op) {
   op.stage = operation::phase::announced;
   // Its device may fail, or its caller may be told that it has timed out.
-  if ((op.more().announced.writable & protocols::rts::staged) != 0 ||
-      (op.more().due != std::chrono::steady_clock::time_point::max() && !op.more().is_exposed &&
+  if ((op.extras().announced.writable & protocols::rts::staged) != 0 ||
+      (op.extras().due != std::chrono::steady_clock::time_point::max() && !op.extras().is_exposed &&
        op.is_tagged_send())) [[unlikely]]
-    op.elaborate().announced.writable |= protocols::rts::has_outcome;
-  protocols::rts offer = op.more().announced;
+    op.edit_extras().announced.writable |= protocols::rts::has_outcome;
+  protocols::rts offer = op.extras().announced;
   offer.id = announced_.add(op, op.where.size, offer.writable);
   offer.bytes = op.where.size;
   for (const rail_route& rail : link_->rails)
@@ -83,12 +83,12 @@ void small_track::deregister(operation& op) {
   if (!out_.is_open())
     return;
   for (const rail_route& rail : link_->rails)
-    if ((op.more().announced.readable >> rail.index & 1U) != 0)
-      tell(rail.by->actor, deregister_memory{to_.link, op.more().announced.keys.at(rail.index)});
+    if ((op.extras().announced.readable >> rail.index & 1U) != 0)
+      tell(rail.by->actor, deregister_memory{to_.link, op.extras().announced.keys.at(rail.index)});
 }
 
 bool small_track::serve(const protocols::control_item& answer, const protocols::cts& piece) {
-  protocols::queued* const send = announced_.grant_piece(answer, piece);
+  protocols::queued* const send = announced_.accept_cts(answer, piece);
   if (send == nullptr || piece.rail >= link_->rails.size())
     return false;
   operation_of(*send).stage = operation::phase::matched;
@@ -100,11 +100,11 @@ bool small_track::serve(const protocols::control_item& answer, const protocols::
 void small_track::on(borrow_memory request) {
   memory_lent answer{request.loan};
   protocols::queued* const send = announced_.find(request.loan.secret);
-  if (send != nullptr && !operation_of(*send).more().is_lent &&
+  if (send != nullptr && !operation_of(*send).extras().is_lent &&
       request.loan.side == copy_side::from) {
     answer.send = &operation_of(*send);
     answer.where = answer.send->where;
-    answer.send->elaborate().is_exposed = true;
+    answer.send->edit_extras().is_exposed = true;
     start_loan(*answer.send);
   }
   request.borrower.send(std::move(answer));
@@ -126,7 +126,7 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::decis
   deregister(op);
   if (decision->what == action::succeed) {
     protocols::count(served_, link_->plan.rails, op.where.size);
-    if ((op.more().announced.writable & protocols::rts::has_outcome) != 0) [[unlikely]] {
+    if ((op.extras().announced.writable & protocols::rts::has_outcome) != 0) [[unlikely]] {
       note_device_failure(op);
       on(send_control{
           {protocols::item_kind::outcome, op.order,
@@ -134,7 +134,7 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::decis
     }
     finish(known_, op);
   } else if (decision->what == action::cancel) {
-    fail(known_, op, cancellation(op.more().cancelled.value_or(errc::cancelled)));
+    fail(known_, op, cancellation(op.extras().cancelled.value_or(errc::cancelled)));
   } else if (decision->why == errc::revoked || decision->why == errc::peer_lost) {
     fail(known_, op, cancellation(decision->why));
   } else if (decision->why != errc::closed) {

@@ -11,14 +11,14 @@ std::optional<fault> stage_from_gpu(operation& op) {
       (detail::is_one_block(op.where) && op.where.size > protocols::max_packet_bytes))
     return std::nullopt;
   try {
-    op.elaborate().staged = buffer{op.where.size};
+    op.edit_extras().staged = buffer{op.where.size};
   } catch (const std::bad_alloc&) {
     return fault{errc::out_of_memory, "there is no memory to stage its device data"};
   }
-  op.where.gather(0, op.elaborate().staged);
+  op.where.gather(0, op.edit_extras().staged);
   if (const char* const why = behind->failure)
     return staging_failure(why);
-  op.where = detail::placement_of(layout{op.elaborate().staged});
+  op.where = detail::placement_of(layout{op.edit_extras().staged});
   return std::nullopt;
 }
 

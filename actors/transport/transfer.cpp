@@ -10,7 +10,7 @@ transfer& make_transfer(operation::type kind, const partner& other, std::uint64_
       make_operation<transfer>(other.group, {kind, other.rank, tag, {memory.base, memory.size}});
   // `release` drops the layout and the group only if the operation has extras.
   if (memory.form != nullptr || (other.group != nullptr && other.group->lifetime != nullptr))
-    op.elaborate();
+    op.edit_extras();
   op.where.form = std::move(memory.form);
   op.with = other.id;
   op.context = context;
@@ -25,7 +25,7 @@ transfer& make_notice(const partner& other, protocols::item_kind kind, std::uint
   buffer own = detail::copy_of(body);
   transfer& op =
       make_transfer(operation::type::send, other, context, tag, {own.data(), own.size()});
-  op.elaborate().held = std::move(own);
+  op.edit_extras().held = std::move(own);
   op.framed = operation::framing::notice;
   op.strict = true; // So that it never leaves as an eager message.
   op.head.kind = kind;

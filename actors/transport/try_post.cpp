@@ -6,7 +6,7 @@
 
 namespace troupe::actors {
 
-retry_reason backlog_census::objection(const protocols::settings& settings) const noexcept {
+retry_reason backlog_count::objection(const protocols::settings& settings) const noexcept {
   if (ordinary_ != 0)
     return retry_reason::backlog;
   const double depth = settings.net_max_sends * (1 - settings.net_send_reserved_pct);
@@ -33,7 +33,7 @@ operation* stand_in_for(const environment& known, operation& op) {
   copy.priority = op.priority;
   copy.stage = op.stage;
   copy.add(follow_up::release);
-  copy.elaborate().held = std::move(*memory);
+  copy.edit_extras().held = std::move(*memory);
   return &copy;
 }
 

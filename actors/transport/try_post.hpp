@@ -8,13 +8,13 @@
 namespace troupe::actors {
 
 /// Counts the operations of one backlog.
-class backlog_census {
+class backlog_count {
 public:
   void enter(const operation& op) noexcept { ++(was_tried(op) ? tried_ : ordinary_); }
 
   void leave(operation& op) noexcept {
     if (was_tried(op)) {
-      op.elaborate().tried = false;
+      op.edit_extras().tried = false;
       --tried_;
     } else {
       --ordinary_;
@@ -25,7 +25,7 @@ public:
   retry_reason objection(const protocols::settings& settings) const noexcept;
 
 private:
-  static bool was_tried(const operation& op) noexcept { return op.more().tried; }
+  static bool was_tried(const operation& op) noexcept { return op.extras().tried; }
 
   std::size_t ordinary_ = 0;
   std::size_t tried_ = 0;

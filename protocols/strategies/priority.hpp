@@ -14,7 +14,7 @@ namespace troupe::protocols {
 class priority_strategy final : public strategy {
 public:
   void add(queued& send) override { enter(send, false); }
-  void add_in_line(queued& send) override { enter(send, true); }
+  void add_in_order(queued& send) override { enter(send, true); }
 
   queued* next() noexcept override {
     return by_urgency_.empty() ? nullptr : by_tag_.front(chain_of(*by_urgency_.begin()->second));

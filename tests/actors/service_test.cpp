@@ -228,7 +228,7 @@ TEST_CASE("a transport actor that throws ends its links, and the process lives")
     known.home.visit(true, [&] {
       auto& actor = known.home.spawn<thrower>(known);
       actor.link = has_one_link ? std::optional{ranks[0].peer_of(1)} : std::nullopt;
-      known.home.see_through(actor, start_operation{nullptr});
+      known.home.deliver_and_settle(actor, start_operation{nullptr});
     });
     CHECK_HAS(failure_of(from_one).what(), "has thrown: broken");
     CHECK(failure_of(ranks[1].recv_new(0, 0)).code() == errc::peer_lost);

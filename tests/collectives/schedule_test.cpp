@@ -1,4 +1,4 @@
-#include "collectives/geography.hpp"
+#include "collectives/rank_layout.hpp"
 #include "tests/collectives/simulation.hpp"
 #include "tests/support/checks.hpp"
 
@@ -6,12 +6,12 @@ namespace troupe::test {
 namespace {
 
 using collectives::algorithm;
-using collectives::introduction;
+using collectives::rank_location;
 
 /// Ranks in runs of `run`, dealt out in turn to `hosts`.
-collectives::geography spread_over(int size, int hosts, int run) {
-  std::vector<introduction> all(static_cast<std::size_t>(size));
-  for (int rank = 0; introduction & each : all)
+collectives::rank_layout spread_over(int size, int hosts, int run) {
+  std::vector<rank_location> all(static_cast<std::size_t>(size));
+  for (int rank = 0; rank_location & each : all)
     each = {static_cast<std::uint64_t>(rank++ / run % hosts),
             -1,
             {200, 10'000'000'000},
@@ -129,7 +129,7 @@ TEST_CASE("at 4,096 ranks, schedules take the steps and the bytes that theory gi
 }
 
 TEST_CASE("at 4,096 ranks on 64 hosts, two levels send one message to each host") {
-  const collectives::geography places = spread_over(4096, 64, 64);
+  const collectives::rank_layout places = spread_over(4096, 64, 64);
   const trial call{trial::broadcast, 4096, 1000};
   int crossings = 0;
   for (int rank = 0; rank < call.size; ++rank) {

@@ -58,12 +58,12 @@ TEST_CASE("a rendezvous accepts only the answers that its peer may give") {
                          {0, 0, 0, 0, {}},
                          {0, 1, 0, 1, {}},
                          {0, 1, 99, 0, {}}})
-    CHECK(sends.grant_piece(one_of_two, bad) == nullptr);
+    CHECK(sends.accept_cts(one_of_two, bad) == nullptr);
   CHECK(sends.withdraw(send));
   CHECK_FALSE(sends.withdraw(send));
 
   using action = announced_sends::decision::action;
-  CHECK(sends.grant_piece(one_of_two, {60, 40, 1, 1, {}}) == &send);
+  CHECK(sends.accept_cts(one_of_two, {60, 40, 1, 1, {}}) == &send);
   CHECK_FALSE(sends.settle({item_kind::withdrawn, id}));
   CHECK_FALSE(sends.settle({item_kind::done, id, 3}));
   CHECK(sends.settle({item_kind::done, id, 2}).value().what == action::wait);

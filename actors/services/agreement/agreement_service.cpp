@@ -112,7 +112,7 @@ void agreement_service::on(const report_waits& request) {
   for (const auto& [which, waiting] : callers_) {
     const auto awaited = table_.awaited(which);
     for (operation* const op : waiting)
-      request.report->add(*op, awaited ? "it waits for " + name_ranks(*awaited) : "");
+      request.report->add(*op, awaited ? "it waits for " + protocols::name_ranks(*awaited) : "");
   }
 }
 

@@ -66,7 +66,7 @@ void call_failures::tell_runner(const collective_operation& op, Message message)
   }
 }
 
-bool call_failures::is_doomed(collective_operation& op) {
+bool call_failures::fail_at_once(collective_operation& op) {
   const collective_call& call = op.call;
   if (call.role == collective_call::part::bootstrap && is_closed_to(call.stream))
     note_fault(op, node_closed());
@@ -86,13 +86,13 @@ bool call_failures::is_doomed(collective_operation& op) {
   if (found.discards)
     tell(transport_.matcher, messages_of(call.id(), *found.discards));
   if (op.failure() != nullptr)
-    condemn(op, fault{*op.failure()});
+    fail_call(op, fault{*op.failure()});
   else if (crash)
-    condemn(op, std::make_shared<const fault>(*crash), false);
+    fail_call(op, std::make_shared<const fault>(*crash), false);
   else if (revoked)
-    condemn(op, *revoked, false);
+    fail_call(op, *revoked, false);
   else if (retired != nullptr || found.why != nullptr)
-    condemn(op, retired != nullptr ? retired : found.why);
+    fail_call(op, retired != nullptr ? retired : found.why);
   else
     return false;
   return true;
@@ -130,7 +130,7 @@ void call_failures::react(const route& from, const call_id& id, std::span<const 
   if (const auto& why = reaction.gives_up)
     tell_runner(*op, give_up_on{op, nullptr, *why->rank, *why});
   if (reaction.fails != nullptr)
-    condemn(*op, reaction.fails);
+    fail_call(*op, reaction.fails);
   if (reaction.unnoticed != nullptr && !std::exchange(has_warned_, true))
     drivers::logger::error("rank {}: {} had finished here, but {}", tracker_.recall(id)->rank,
                            collectives::describe(tracker_.recall(id)->sign),
@@ -153,7 +153,7 @@ void call_failures::report_late(const call_id& id, const fault& why) {
     ++next.sequence;
   if (collective_operation* const op = teams_.find_unfinished(next);
       op != nullptr && op->call.kind != collective_kind::load_driver)
-    return condemn(*op, late);
+    return fail_call(*op, late);
   tracker_.fail_next_call(id.stream, late);
   is_clear_ = false;
 }
@@ -161,26 +161,26 @@ void call_failures::report_late(const call_id& id, const fault& why) {
 /// Whoever runs a call has found that it cannot go on.
 void call_failures::on(const call_failed& call) {
   const detail::group_state& group = *call.op->group;
-  condemn(*call.op,
-          std::make_shared<const fault>(tracker_.true_cause(
-              {call.why.code, call.why.cause, call.why.rank.value_or(group.rank)}, group.members)));
+  fail_call(*call.op, std::make_shared<const fault>(tracker_.true_cause(
+                          {call.why.code, call.why.cause, call.why.rank.value_or(group.rank)},
+                          group.members)));
 }
 
 void call_failures::on(cancel request) {
   // A cancel can cross the call's end.
   if (request.op->stage != operation::phase::finished)
-    condemn(collective_of(*request.op), cancellation(request.why));
+    fail_call(collective_of(*request.op), cancellation(request.why));
   release(*request.op);
 }
 
-void call_failures::condemn(collective_operation& op, const fault& why, bool spreads) {
-  condemn(
+void call_failures::fail_call(collective_operation& op, const fault& why, bool spreads) {
+  fail_call(
       op,
       std::make_shared<const fault>(fault{why.code, why.cause, why.rank.value_or(op.group->rank)}),
       spreads);
 }
 
-void call_failures::condemn(collective_operation& op, const shared_failure& why, bool spreads) {
+void call_failures::fail_call(collective_operation& op, const shared_failure& why, bool spreads) {
   using place = collective_call::place;
   collective_call& call = op.call;
   if (call.is == place::setting_up || !failing_.emplace(&op, why).second)
@@ -207,7 +207,7 @@ void call_failures::spread(const collective_operation& op, const shared_failure&
 
 /// The program may close as soon as the call has failed. Without this word, a partner would see
 /// only that, and blame this rank.
-void call_failures::on(partner_forsaken partner) {
+void call_failures::on(partner_stranded partner) {
   const collective_operation* const op = teams_.find_unfinished(partner.id);
   const auto failed = failing_.find(op);
   if (failed == failing_.end() || is_closing_ || op->call.group->revoked)
@@ -218,7 +218,7 @@ void call_failures::on(partner_forsaken partner) {
 }
 
 /// All ranks learn of these reasons by themselves.
-void call_failures::condemn_all(
+void call_failures::fail_calls(
     absl::FunctionRef<std::optional<fault>(collective_operation&)> reason_for) {
   // The end of one may end others.
   const std::vector<collective_operation*> all = teams_.all_unfinished();
@@ -226,7 +226,7 @@ void call_failures::condemn_all(
     retain(*op);
   for (collective_operation* const op : all) {
     if (const auto why = op->stage != operation::phase::finished ? reason_for(*op) : std::nullopt)
-      condemn(*op, *why, false);
+      fail_call(*op, *why, false);
     release(*op);
   }
 }
@@ -250,7 +250,7 @@ void call_failures::conclude(collective_operation& op) {
 void call_failures::on(const peer_down& peer) {
   tracker_.lose(peer.id, *peer.why, known_.universe.contains(peer.id));
   is_clear_ = is_clear_ && tracker_.is_clear();
-  condemn_all([&](collective_operation& op) -> std::optional<fault> {
+  fail_calls([&](collective_operation& op) -> std::optional<fault> {
     if (!op.group->members.contains(peer.id))
       return std::nullopt;
     fault why = fault_of(*peer.why, op.group->members.rank_of(peer.id));
@@ -300,7 +300,7 @@ void call_failures::on(transfer_done question) {
 
 void call_failures::on(const group_revoked& group) {
   const team_state& its = teams_.revoke(group);
-  condemn_all([&](const collective_operation& op) {
+  fail_calls([&](const collective_operation& op) {
     return op.call.group == &its ? revocation_of(op) : std::nullopt;
   });
 }
@@ -316,7 +316,7 @@ bool call_failures::is_closed_to(std::uint64_t stream) const {
 /// Other ranks count on a detached call, as on a detached send.
 void call_failures::close() {
   is_closing_ = true;
-  condemn_all([&](const collective_operation& op) {
+  fail_calls([&](const collective_operation& op) {
     const bool goes_on = op.has(follow_up::release) || !is_closed_to(op.call.stream);
     return goes_on ? std::nullopt : std::optional{node_closed()};
   });

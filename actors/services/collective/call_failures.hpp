@@ -15,7 +15,7 @@ public:
   call_failures(const service_context& transport, actors::address<transfer_done> owner,
                 team_table& teams, std::function<void(collective_operation&)> end);
 
-  /// Whether a new call needs no `is_doomed`, since no trouble is known.
+  /// Whether a new call needs no `fail_at_once`, since no trouble is known.
   bool is_clear() const noexcept { return is_clear_; }
   bool is_failing(const collective_operation& op) const { return failing_.contains(&op); }
   bool is_any_failing() const noexcept { return !failing_.empty(); }
@@ -25,10 +25,10 @@ public:
   }
 
   /// Fails a new call if anything is known against it.
-  bool is_doomed(collective_operation& op);
-  void condemn(collective_operation& op, const fault& why, bool spreads = true);
+  bool fail_at_once(collective_operation& op);
+  void fail_call(collective_operation& op, const fault& why, bool spreads = true);
 
-  /// Gives a call that ends the fault for which it was condemned, if any.
+  /// Gives a call that ends the fault for which it was failed, if any.
   void conclude(collective_operation& op);
 
   void hear(const route& from, const protocols::call_id& id, std::span<const std::byte> body) {
@@ -45,7 +45,7 @@ public:
   [[gnu::noinline]] void on(const call_failed& call);
   void on(cancel request);
   void on(call_stalled call);
-  void on(partner_forsaken partner);
+  void on(partner_stranded partner);
   void on(transfer_done question);
   void on(const peer_down& peer);
   void on(const group_revoked& group);
@@ -54,8 +54,8 @@ private:
   using call_id = protocols::call_id;
   using shared_failure = collectives::shared_failure;
 
-  void condemn(collective_operation& op, const shared_failure& why, bool spreads = true);
-  void condemn_all(absl::FunctionRef<std::optional<fault>(collective_operation&)> reason_for);
+  void fail_call(collective_operation& op, const shared_failure& why, bool spreads = true);
+  void fail_calls(absl::FunctionRef<std::optional<fault>(collective_operation&)> reason_for);
   collectives::failure_tracker::own_call own_call_of(const call_id& id, peer speaker);
   [[gnu::noinline]] void react(const route& from, const call_id& id,
                                std::span<const std::byte> body);

@@ -12,7 +12,7 @@
 namespace troupe::actors {
 
 struct session_entry {
-  shared_geography places;
+  shared_rank_layout places;
   std::unique_ptr<collective_session> instance = {};
 };
 

@@ -9,7 +9,7 @@
 #include "actors/runtime/packets.hpp"
 #include "actors/services/collective/operation.hpp"
 #include "actors/transport/service.hpp"
-#include "collectives/geography.hpp"
+#include "collectives/rank_layout.hpp"
 #include "protocols/agreement.hpp"
 
 namespace troupe::actors {
@@ -21,7 +21,7 @@ class team_setup;
 /// A group's session. Its driver actor owns it; to others it is only a name.
 struct session_entry;
 
-using shared_geography = std::shared_ptr<const collectives::geography>;
+using shared_rank_layout = std::shared_ptr<const collectives::rank_layout>;
 
 /// The driver that serves a group, if any does.
 struct driver_session {
@@ -37,7 +37,7 @@ enum class session_step : std::uint8_t { offer, connect, confirm };
 // clang-format off
 
 // To whoever runs a call. It answers each start with one `call_ended`, or `call_declined`.
-struct start_schedule { collective_operation* op; const collectives::geography* places; };
+struct start_schedule { collective_operation* op; const collectives::rank_layout* places; };
 struct start_request { collective_operation* op; session_entry* session; };
 // Each of the next three brings a reference to its operation, which its handler must release.
 struct stop_call { collective_operation* op; session_entry* session; };
@@ -52,10 +52,10 @@ struct call_ended { collective_operation* op; };
 struct call_declined { collective_operation* op; };
 struct call_stalled { protocols::call_id id; int rank; };
 /// A schedule has stopped, and `rank` may be waiting for one of its steps.
-struct partner_forsaken { protocols::call_id id; int rank; };
+struct partner_stranded { protocols::call_id id; int rank; };
 
 struct availability { collective_operation* op; bool available; };
-struct team_set_up { team_state* group; shared_geography places; driver_session driver;
+struct team_set_up { team_state* group; shared_rank_layout places; driver_session driver;
                   std::optional<fault> why; };
 
 // Between the collective scheduler and whoever runs a shrink.
@@ -74,7 +74,7 @@ struct release_session { driver_session driver; };
 
 // To a collective driver.
 struct take_step { team_state* group; session_step which; session_entry* session;
-                   shared_geography places; std::vector<collective_offer> offers; };
+                   shared_rank_layout places; std::vector<collective_offer> offers; };
 struct close_session { session_entry* session; };
 struct ask_available { collective_operation* op; session_entry* session; };
 // clang-format on

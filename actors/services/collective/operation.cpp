@@ -23,18 +23,18 @@ std::optional<ordering_domain> collective_operation::domain() const noexcept {
   return ordering_domain{"collective", call.stream};
 }
 
-[[gnu::flatten]] bool collective_operation::hasten() noexcept {
+[[gnu::flatten]] bool collective_operation::poll_directly() noexcept {
   using modes = collectives::default_float_modes;
-  modes::are_vouched_for = collectives::is_reduction(call.kind) && modes::hold();
-  const bool is_done = group->known->progress.hasten(*this, [this] { return call.source; });
-  modes::are_vouched_for = false;
+  modes::are_checked = collectives::is_reduction(call.kind) && modes::hold();
+  const bool is_done = group->known->progress.poll_directly(*this, [this] { return call.source; });
+  modes::are_checked = false;
   return is_done;
 }
 
 collective_operation& make_exchange(const std::shared_ptr<const detail::group_state>& group,
                                     collective_kind kind, std::span<const std::byte> mine) {
   collective_operation& op = make_collective(group, kind);
-  buffer& all = op.elaborate().held =
+  buffer& all = op.edit_extras().held =
       buffer{mine.size() * static_cast<std::size_t>(group->members.size)};
   std::byte* const own = all.data() + mine.size() * static_cast<std::size_t>(group->rank);
   protocols::copy_bytes(own, mine.data(), mine.size());

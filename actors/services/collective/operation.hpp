@@ -80,7 +80,7 @@ struct collective_operation : operation {
     return {.is_collective = true, .starts_when_failed = true};
   }
   std::optional<ordering_domain> domain() const noexcept override;
-  bool hasten() noexcept override;
+  bool poll_directly() noexcept override;
   void clear_extras() noexcept override {
     details.reset();
     operation::clear_extras();
@@ -88,7 +88,7 @@ struct collective_operation : operation {
 
   /// `details`, made if there are none.
   collective_extras& add_details() {
-    elaborate();
+    edit_extras();
     if (details == nullptr)
       details = std::make_unique<collective_extras>();
     return *details;
@@ -125,7 +125,7 @@ make_collective(const std::shared_ptr<const detail::group_state>& group, collect
   return op;
 }
 
-/// One that gathers every rank's `mine` in its `more().held`.
+/// One that gathers every rank's `mine` in its `extras().held`.
 collective_operation& make_exchange(const std::shared_ptr<const detail::group_state>& group,
                                     collective_kind kind, std::span<const std::byte> mine);
 

@@ -55,7 +55,7 @@ std::string multicast_operation::describe() const {
 }
 
 void relay::on(start_operation multicast) {
-  const std::size_t parts = multicast.op->more().parts.size();
+  const std::size_t parts = multicast.op->extras().parts.size();
   if (parts == 0)
     return finish(known_, *multicast.op);
   unsent_.emplace(multicast.op, parts);
@@ -69,7 +69,7 @@ void relay::on(transfer_done transfer) {
   const std::uint64_t id = done->cookie;
   const auto index = static_cast<std::uint32_t>(done->tag - id);
   const fault* const why = done->failure();
-  passages_.at(id).segments.erase({done->with, index});
+  transits_.at(id).segments.erase({done->with, index});
   if (!done->is_receive())
     passing_.sent(id, index, done->with);
   else if (why != nullptr && why->code != errc::truncated) // Then the caller's buffer is short.
@@ -91,14 +91,14 @@ void relay::note_part(const transfer& part) {
   if (--unsent_.at(&whole) != 0)
     return;
   unsent_.erase(&whole);
-  whole.elaborate().parts.clear();
+  whole.edit_extras().parts.clear();
   finish(known_, whole);
 }
 
 void relay::on(const report_waits& request) {
   for (const auto& [multicast, parts] : unsent_)
     request.report->add(*multicast);
-  for (const auto& [id, through] : passages_)
+  for (const auto& [id, through] : transits_)
     if (through.receive != nullptr)
       request.report->add(*through.receive);
 }
@@ -106,7 +106,7 @@ void relay::on(const report_waits& request) {
 /// The orders must all leave, or a recipient would wait for a parent that knows nothing.
 void relay::on(cancel request) {
   if (unsent_.contains(request.op))
-    for (const auto& part : request.op->more().parts)
+    for (const auto& part : request.op->extras().parts)
       if (part->is_tagged_send())
         transport_.cancel(*part, request.why);
   release(*request.op);
@@ -135,10 +135,10 @@ void relay::on(offer_arrived order) {
 }
 
 void relay::on(claim_offer claim) {
-  const std::uint64_t id = claim.op->more().announced.id;
+  const std::uint64_t id = claim.op->extras().announced.id;
   if (!passing_.claim(id))
     return fail(known_, *claim.op, node_closed());
-  passages_[id].receive = claim.op;
+  transits_[id].receive = claim.op;
   follow_actions();
 }
 
@@ -184,14 +184,14 @@ void relay::follow(const action& next) {
   case action::kind::cancel_receive:
   case action::kind::cancel_send:
     // A failure has no match to wait for, and must arrive.
-    if (transfer* const segment = passages_.at(next.id).segments.at({next.with, next.segment});
+    if (transfer* const segment = transits_.at(next.id).segments.at({next.with, next.segment});
         segment->framed == operation::framing::message)
       transport_.cancel(*segment);
     return;
   case action::kind::deliver:
     return deliver(next);
   case action::kind::forget:
-    return void(passages_.erase(next.id));
+    return void(transits_.erase(next.id));
   case action::kind::query:
     return transport_.send(next.with, relay_message{next.id, passing_.root_of(next.id)});
   case action::kind::deny:
@@ -206,7 +206,7 @@ void relay::follow(const action& next) {
 /// A leaf needs no memory, since it receives straight into the application's buffer.
 void relay::prepare(std::uint64_t id) {
   const relay_order& order = passing_.order_of(id);
-  passage& through = passages_[id];
+  transit& through = transits_[id];
   keep_watch();
   if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
     return passing_.begin(id, {{errc::limit_exceeded, known_.self}});
@@ -220,7 +220,7 @@ void relay::prepare(std::uint64_t id) {
 
 void relay::move_segment(const action& next) {
   const relay_order& order = passing_.order_of(next.id);
-  passage& through = passages_.at(next.id);
+  transit& through = transits_.at(next.id);
   const detail::placement whole =
       order.children != 0 ? detail::placement_of(layout{through.payload}) : through.receive->where;
   const std::uint64_t tag = next.id + next.segment;
@@ -236,7 +236,7 @@ void relay::move_segment(const action& next) {
 
 /// A receive without a group only makes up for one that will never be posted.
 void relay::deliver(const action& next) {
-  passage& through = passages_.at(next.id);
+  transit& through = transits_.at(next.id);
   operation& op = *std::exchange(through.receive, nullptr);
   if (next.why && op.group != nullptr) {
     const protocols::membership& members = op.group->members;

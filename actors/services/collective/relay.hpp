@@ -52,7 +52,7 @@ private:
   using action = protocols::multicast_relay::action;
 
   /// The memory of a multicast on its way through this node, and the transfers of its segments.
-  struct passage {
+  struct transit {
     operation* receive = nullptr; ///< The application's, until it is finished.
     buffer payload = {};          ///< Only if it has children.
     std::map<std::pair<peer, std::uint32_t>, transfer*> segments = {};
@@ -68,7 +68,7 @@ private:
 
   std::map<operation*, std::size_t> unsent_; ///< The parts of each multicast from here.
   protocols::multicast_relay passing_{known_.settings.relay_memory};
-  std::map<std::uint64_t, passage> passages_; ///< By id.
+  std::map<std::uint64_t, transit> transits_; ///< By id.
   bool has_watchdog_ = false;
 };
 } // namespace troupe::actors

@@ -65,7 +65,7 @@ void schedule_actor::on(start_schedule start) {
   advance();
 }
 
-void schedule_actor::prepare(const collectives::geography* places) {
+void schedule_actor::prepare(const collectives::rank_layout* places) {
   const auto [in, out] = extents_of(op_->call);
   const collective_extras* const more = op_->details.get();
   const bool has_counts = more != nullptr && !more->offsets.empty();
@@ -125,9 +125,9 @@ void schedule_actor::post(std::uint32_t index) {
                                          next.label,
                                          {memory_of(bytes), bytes.bytes}});
   if (op_->group->lifetime != nullptr)
-    made.elaborate(); // So that its release lets go of the group.
-  if (op_->more().due != operation::time_point::max())
-    made.elaborate().due = op_->more().due;
+    made.edit_extras(); // So that its release lets go of the group.
+  if (op_->extras().due != operation::time_point::max())
+    made.edit_extras().due = op_->extras().due;
   made.priority = 0;
   made.context = protocols::context_of(op_->call.fingerprint);
   running_[index] = &made.report_to(this, index);
@@ -182,7 +182,7 @@ void schedule_actor::stop() {
   std::set<int> partners;
   for (const step& each : plan_.steps)
     if (each.is_transfer() && partners.insert(each.peer).second)
-      tell(scheduler_, partner_forsaken{op_->call.id(), each.peer});
+      tell(scheduler_, partner_stranded{op_->call.id(), each.peer});
   for (transfer* const each : running_)
     if (each != nullptr)
       transport_.cancel(*each);

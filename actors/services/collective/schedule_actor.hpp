@@ -38,7 +38,7 @@ private:
     bool operator==(const purpose&) const = default;
   };
 
-  void prepare(const collectives::geography* places);
+  void prepare(const collectives::rank_layout* places);
   void advance();
   void compute(const collectives::step& next);
   void post(std::uint32_t index);

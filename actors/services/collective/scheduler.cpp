@@ -86,7 +86,7 @@ void collective_scheduler::admit(collective_operation& op) {
   teams_.add_undriven(op);
   if (!std::exchange(group.has_begun_setup, true))
     tell(setup_, set_up_team{&group, op.group, nullptr});
-  if (!failures_.is_doomed(op))
+  if (!failures_.fail_at_once(op))
     route_call(op);
 }
 
@@ -106,7 +106,7 @@ void collective_scheduler::route_call(collective_operation& op) {
   if (needs_no_bootstrap(call))
     return schedule(op);
   if (group.broken)
-    return failures_.condemn(op, *group.broken);
+    return failures_.fail_call(op, *group.broken);
   if (call.role == call_part::tagged ? group.places == nullptr : !group.is_ready) {
     call.is = call_place::held;
     return group.held.push_back(op);

@@ -12,7 +12,7 @@
 namespace troupe::actors {
 namespace {
 
-using collectives::introduction;
+using collectives::rank_location;
 
 /// What a rank says after each step of a session's start.
 struct step_report {
@@ -26,13 +26,13 @@ std::span<const Record> records_in(const buffer& heard) {
 }
 
 template <class Fits>
-introduction::rail quickest(const std::deque<driver_entry>& drivers, Fits fits) {
-  std::optional<introduction::rail> best;
+rank_location::rail quickest(const std::deque<driver_entry>& drivers, Fits fits) {
+  std::optional<rank_location::rail> best;
   for (const driver_entry& each : drivers)
     if (const auto latency = static_cast<std::uint64_t>(each.end.traits.latency.count());
         !each.can.self && fits(each) && (!best || latency < best->latency))
       best = {latency, each.end.traits.bandwidth};
-  return best.value_or(introduction::rail{0, rail_traits{}.bandwidth});
+  return best.value_or(rank_location::rail{0, rail_traits{}.bandwidth});
 }
 
 } // namespace
@@ -41,11 +41,11 @@ void team_setup::on(set_up_team request) {
   const bool insists = request.wanted != nullptr;
   bootstrap& held = bootstraps_[request.group] = {std::move(request.members),
                                                   insists ? request.wanted : usual_, insists};
-  const introduction mine = introduce(held);
+  const rank_location mine = own_location(held);
   start_round(request.group, held, std::as_bytes(std::span{&mine, 1}));
 }
 
-introduction team_setup::introduce(const bootstrap& held) {
+rank_location team_setup::own_location(const bootstrap& held) {
   // Reading the topology takes milliseconds, and two ranks have no levels.
   if (!package_ && held.members->members.size > 2)
     package_ = drivers::own_package();
@@ -57,13 +57,13 @@ introduction team_setup::introduce(const bootstrap& held) {
 
 void team_setup::start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine) {
   collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
-  held.heard = op.more().held;
+  held.heard = op.extras().held;
   op.call.role = collective_call::part::bootstrap;
   op.call.stream = bootstrap_stream_of(*op.group);
   op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
   op.owner = scheduler_;
-  op.add(follow_up::sequel);
-  op.elaborate().then.action = [this, group, &op] { tell(this, round_ended{group, &op}); };
+  op.add(follow_up::continuation);
+  op.edit_extras().then.action = [this, group, &op] { tell(this, round_ended{group, &op}); };
   // The node would refuse it while closing, when a detached call may still need it.
   tell(scheduler_, start_operation{&op});
 }
@@ -72,18 +72,18 @@ void team_setup::on(round_ended round) {
   bootstrap& held = bootstraps_.at(round.group);
   if (const fault* const why = round.op->failure()) {
     on(release_session{std::exchange(held.driver, {})});
-    adjourn(round.group, *why);
+    end_bootstrap(round.group, *why);
   } else {
-    held.step ? after_step(round.group, held) : after_introductions(round.group, held);
+    held.step ? after_step(round.group, held) : after_locations(round.group, held);
   }
   release(*round.op);
 }
 
-void team_setup::after_introductions(team_state* group, bootstrap& held) {
-  const auto all = records_in<introduction>(held.heard);
-  held.places = std::make_shared<const collectives::geography>(all, held.members->rank);
+void team_setup::after_locations(team_state* group, bootstrap& held) {
+  const auto all = records_in<rank_location>(held.heard);
+  held.places = std::make_shared<const collectives::rank_layout>(all, held.members->rank);
   if (const auto other =
-          std::ranges::adjacent_find(all, std::not_equal_to{}, &introduction::driver);
+          std::ranges::adjacent_find(all, std::not_equal_to{}, &rank_location::driver);
       other != all.end()) {
     const auto rank = static_cast<int>(other - all.begin());
     return do_without(
@@ -91,7 +91,7 @@ void team_setup::after_introductions(team_state* group, bootstrap& held) {
         {errc::mismatch, fmt::format("ranks {} and {} have different drivers", rank, rank + 1)});
   }
   if (!held.wanted->make)
-    return adjourn(group, std::nullopt);
+    return end_bootstrap(group, std::nullopt);
   held.step = session_step::offer;
   try {
     held.driver = load(*held.wanted);
@@ -121,7 +121,7 @@ void team_setup::after_step(team_state* group, bootstrap& held) {
     offers.push_back(each.offer);
   }
   if (held.step == session_step::confirm)
-    return adjourn(group, std::nullopt);
+    return end_bootstrap(group, std::nullopt);
   held.step = held.step == session_step::offer ? session_step::connect : session_step::confirm;
   tell(held.driver.actor, take_step{group, *held.step, held.driver.session, {}, std::move(offers)});
 }
@@ -131,10 +131,10 @@ void team_setup::do_without(team_state* group, bootstrap& held, fault why) {
     drivers::logger::error("a group of {} does without the collective driver {}: {}",
                            held.members->members.size, held.wanted->name, why.cause);
   on(release_session{std::exchange(held.driver, {})});
-  adjourn(group, held.insists ? std::optional{std::move(why)} : std::nullopt);
+  end_bootstrap(group, held.insists ? std::optional{std::move(why)} : std::nullopt);
 }
 
-void team_setup::adjourn(team_state* group, std::optional<fault> why) {
+void team_setup::end_bootstrap(team_state* group, std::optional<fault> why) {
   bootstrap held = std::move(bootstraps_.extract(group).mapped());
   tell(scheduler_,
        team_set_up{group, std::move(held.places), std::move(held.driver), std::move(why)});

@@ -32,8 +32,8 @@ private:
     std::shared_ptr<const detail::group_state> members;
     std::shared_ptr<const drivers::collective_maker> wanted;
     bool insists; ///< It is a load, which fails if the driver cannot serve.
-    std::optional<session_step> step = {}; ///< Nothing during the introductions.
-    shared_geography places = {};
+    std::optional<session_step> step = {}; ///< Nothing during the exchange of locations.
+    shared_rank_layout places = {};
     driver_session driver = {};
     std::optional<std::string> refusal = {}; ///< This rank's.
     buffer heard = {};
@@ -46,13 +46,13 @@ private:
     std::size_t groups;
   };
 
-  collectives::introduction introduce(const bootstrap& held);
+  collectives::rank_location own_location(const bootstrap& held);
   void start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine);
-  void after_introductions(team_state* group, bootstrap& held);
+  void after_locations(team_state* group, bootstrap& held);
   void after_step(team_state* group, bootstrap& held);
   driver_session load(const drivers::collective_maker& wanted);
   void do_without(team_state* group, bootstrap& held, fault why);
-  void adjourn(team_state* group, std::optional<fault> why);
+  void end_bootstrap(team_state* group, std::optional<fault> why);
 
   collective_scheduler* scheduler_;
   std::shared_ptr<const drivers::collective_maker> usual_;

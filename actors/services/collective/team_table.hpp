@@ -20,7 +20,7 @@ struct team_state {
   protocols::queue held;
   bool has_begun_setup = false;
   bool has_loaded = false;
-  shared_geography places;
+  shared_rank_layout places;
   std::optional<fault> broken; ///< Why its first bootstrap has failed.
   collective_operation* load = nullptr;
   std::optional<std::weak_ptr<void>> lifetime;

@@ -39,7 +39,7 @@ void copy_service::on(stage_payload request) {
   copy.order = {
       .from =
           copies::end{
-              {request.from}, copies::lender::send, receive.more().announced.id, false, all},
+              {request.from}, copies::lender::send, receive.extras().announced.id, false, all},
       .to = {.memory = known_.memories->locate(receive.where), .form = all}};
   copy.own.back() = receive.where;
   copy.stages = {request.from, request.op, {}};

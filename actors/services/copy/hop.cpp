@@ -91,7 +91,7 @@ void hop::cross(in_flight& piece) {
   piece.crossing = &make_transfer(sends ? operation::type::send : operation::type::receive,
                                   task_->crossing->other, copies::piece_context(task_->copy), 0,
                                   std::move(memory));
-  piece.crossing->elaborate().is_staged = true;
+  piece.crossing->edit_extras().is_staged = true;
   transport_.start(piece.crossing->report_to(this, piece.begin));
 }
 

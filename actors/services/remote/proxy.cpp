@@ -101,7 +101,7 @@ void proxy::post_link(message_kind kind, caf::abstract_actor& other) {
   if (!known_.home.post_for_later(*owner_.actor, post_message{mail.get(), nullptr}))
     return;
   mail.release(); // NOLINT(bugprone-unused-return-value): the actor broker has it now.
-  known_.users.summon();
+  known_.users.request_service();
 }
 
 void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::error why,

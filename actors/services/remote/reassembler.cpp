@@ -53,10 +53,10 @@ void reassembler::on(send_attachments send) {
 
 void reassembler::on(control_arrived message) {
   const auto [attachments, label] = message.words;
-  if (spoilt_)
+  if (has_gap_)
     return;
   if (attachments > protocols::max_attachments) {
-    spoilt_ = true;
+    has_gap_ = true;
     return tell(to_.peer, link_broken{"an actor's message has too many parts"});
   }
   incoming& next = inbox_.emplace_back(incoming{{label,
@@ -65,8 +65,8 @@ void reassembler::on(control_arrived message) {
                                                 attachments});
   for (seam::attachment& slot : next.whole.attachments) {
     transfer& op = make_attachment(operation::type::receive_new, any_tag).report_to(this);
-    op.elaborate().container = std::make_unique<incoming_holder>(next, slot, *blocks_);
-    op.elaborate().max_bytes = known_.settings.max_message_memory;
+    op.edit_extras().container = std::make_unique<incoming_holder>(next, slot, *blocks_);
+    op.edit_extras().max_bytes = known_.settings.max_message_memory;
     tell(to_.matcher, post_receive{&op});
   }
   pass_on();
@@ -78,7 +78,7 @@ void reassembler::on(transfer_done transfer) {
     tell(broker_, message_moved{std::bit_cast<actor_message*>(transfer.op->cookie)});
     return release(op);
   }
-  auto& holder = static_cast<incoming_holder&>(*op.more().container);
+  auto& holder = static_cast<incoming_holder&>(*op.extras().container);
   incoming& message = holder.message;
   --message.missing;
   try {
@@ -88,7 +88,7 @@ void reassembler::on(transfer_done transfer) {
     note_fault(op, {errc::out_of_memory, "there is no memory for it"});
   }
   if (const fault* const why = op.failure()) {
-    message.spoilt = true;
+    message.is_lost = true;
     if (why->code == errc::out_of_memory)
       tell(to_.peer, link_broken{"an actor's message cannot be taken: " + why->cause});
     else if (why->code == errc::limit_exceeded)
@@ -101,8 +101,8 @@ void reassembler::on(transfer_done transfer) {
 
 void reassembler::pass_on() {
   for (; !inbox_.empty() && inbox_.front().missing == 0; inbox_.pop_front()) {
-    spoilt_ = spoilt_ || inbox_.front().spoilt;
-    if (!spoilt_)
+    has_gap_ = has_gap_ || inbox_.front().is_lost;
+    if (!has_gap_)
       tell(broker_, message_assembled{to_.id, new whole_message{std::move(inbox_.front().whole)}});
   }
   if (inbox_.empty() && lost_ != nullptr)

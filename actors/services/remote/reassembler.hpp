@@ -39,7 +39,7 @@ private:
   struct incoming {
     whole_message whole;
     std::size_t missing = 0;
-    bool spoilt = false;
+    bool is_lost = false;
   };
 
   class incoming_holder;
@@ -52,7 +52,7 @@ private:
   actor_broker* broker_;
   std::shared_ptr<drivers::block_cache> blocks_;
   std::deque<incoming> inbox_;
-  bool spoilt_ = false; ///< An actor message has been lost, so no later one may pass.
+  bool has_gap_ = false; ///< An actor message has been lost, so no later one may pass.
   shared_loss lost_;
 };
 

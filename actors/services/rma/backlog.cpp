@@ -18,13 +18,13 @@ void rma_backlog::add(rma_operation& op, const shared_loss& lost) {
                              "before posting more",
                              protocols::max_pending_sends)});
   waiting_.push_back(&op);
-  census_.enter(op);
+  count_.enter(op);
   // A caller that only sends would otherwise never hear the answers.
   known_.progress.poll_before_leaving();
 }
 
 void rma_backlog::take(std::list<rma_operation*>::iterator entry) {
-  census_.leave(**entry);
+  count_.leave(**entry);
   if (asker_ == *entry)
     asker_ = nullptr;
   waiting_.erase(entry);
@@ -34,10 +34,10 @@ bool rma_backlog::reconsider_last(reconsider request) {
   rma_operation& op = rma_of(*request.op);
   if (waiting_.empty() || waiting_.back() != &op)
     return false;
-  census_.leave(op);
-  *request.refusal = census_.objection(known_.settings);
-  op.elaborate().tried = true;
-  census_.enter(op);
+  count_.leave(op);
+  *request.refusal = count_.objection(known_.settings);
+  op.edit_extras().tried = true;
+  count_.enter(op);
   if (*request.refusal != retry_reason::none) {
     take(std::prev(waiting_.end()));
     finish(known_, op);

@@ -26,12 +26,12 @@ public:
     while (!waiting_.empty() && !is_asking_) {
       // The operation may be gone once it has started.
       rma_operation& op = *waiting_.front();
-      const bool tried = op.more().tried;
-      census_.leave(op);
+      const bool tried = op.extras().tried;
+      count_.leave(op);
       if (!start(op)) {
         if (tried)
-          op.elaborate().tried = true;
-        return census_.enter(op);
+          op.edit_extras().tried = true;
+        return count_.enter(op);
       }
       waiting_.pop_front();
     }
@@ -57,7 +57,7 @@ private:
 
   std::list<rma_operation*> waiting_;
   const environment& known_;
-  backlog_census census_;
+  backlog_count count_;
   bool is_asking_ = false;
   const rma_operation* asker_ = nullptr; ///< Null if the operation that asked has been cancelled.
 };

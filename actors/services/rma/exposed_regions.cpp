@@ -82,7 +82,7 @@ std::optional<detail::placement> exposed_regions::access(rma_source& from,
     protocols::unpack(held, part);
     if (const auto* const behind = detail::backing_of(part);
         behind != nullptr && behind->failure != nullptr)
-      from.spoilt = errc::gpu_failed;
+      from.payload_failure = errc::gpu_failed;
   } else if (is_atomic) {
     from.answer({.kind = rma_kind::result,
                  .id = what.id,

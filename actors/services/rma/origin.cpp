@@ -63,7 +63,7 @@ bool rma_origin::start_long_message(rma_operation& op) {
         .tag = op.tag,
         .id = id,
         .bytes = op.where.size},
-       std::move(op.elaborate().held));
+       std::move(op.edit_extras().held));
   move_payload(op, id);
   return true;
 }
@@ -192,7 +192,7 @@ void rma_origin::move_payload(rma_operation& op, std::uint64_t id) {
   const bool receives = op.what == action::get;
   op.context = receives ? protocols::result_context : protocols::payload_context;
   op.tag = id;
-  op.elaborate();
+  op.edit_extras();
   op.add(follow_up::resume);
   op.reply_to = this;
   op.cookie = id;
@@ -220,7 +220,7 @@ void rma_origin::conclude(std::uint64_t id, std::optional<std::uint64_t> found) 
   const started ended = started_.take(id);
   rma_operation& op = *ended.op;
   // The caller of an abandoned operation may be reading these.
-  if (!op.more().is_abandoned) {
+  if (!op.extras().is_abandoned) {
     op.context = ended.context;
     op.tag = found.value_or(ended.tag);
   }

@@ -20,7 +20,8 @@ void rma_service::flush_all(rma_operation& op) try {
     if (!op.group->members.contains(id))
       continue;
     rma_operation& part = make_rma(op.group, op.what, op.group->members.rank_of(id));
-    part.report_to(this, std::bit_cast<std::uint64_t>(&op)).elaborate().due = op.more().deadline;
+    part.report_to(this, std::bit_cast<std::uint64_t>(&op)).edit_extras().due =
+        op.extras().deadline;
     part.owner = this;
     part.link = link;
     flush_parts_[&op].insert(&part);

@@ -22,7 +22,7 @@ struct rma_source {
   protocols::inbound_queue queue = {};
   std::uint64_t owed = 0; ///< The credit that has yet to be refunded.
   /// Why a payload has not landed, after which no signal or flush may say that all have.
-  std::optional<errc> spoilt = {};
+  std::optional<errc> payload_failure = {};
 };
 
 using rma_sources = std::vector<std::unique_ptr<rma_source>>; ///< By link.

@@ -67,7 +67,8 @@ bool rma_target::run(rma_source& from, const protocols::rma_header& what,
   case rma_kind::active:
     return hand_over(from, what.handler, {nullptr, {0, what.tag, held.size()}, held, 0, kept});
   case rma_kind::signal:
-    return from.spoilt || hand_over(from, what.handler, {nullptr, {0, what.tag, what.bytes}, {}});
+    return from.payload_failure ||
+           hand_over(from, what.handler, {nullptr, {0, what.tag, what.bytes}, {}});
   case rma_kind::rpc:
     return hand_over(from, what.handler, {nullptr, {0, what.tag, what.bytes}, held, what.id, kept});
   case rma_kind::long_active:
@@ -82,7 +83,7 @@ bool rma_target::run(rma_source& from, const protocols::rma_header& what,
   case rma_kind::flush:
     from.answer({.kind = rma_kind::result,
                  .id = what.id,
-                 .operand = static_cast<std::uint64_t>(from.spoilt.value_or(errc{}))});
+                 .operand = static_cast<std::uint64_t>(from.payload_failure.value_or(errc{}))});
     break;
   default:
     if (auto into = regions_.access(from, what, held))
@@ -168,7 +169,7 @@ void rma_target::receive(rma_source& from, const protocols::rma_header& what,
                                what.id, std::move(into))
                      .report_to(this);
   op.link = from.link;
-  op.elaborate().held = std::move(memory);
+  op.edit_extras().held = std::move(memory);
   from.queue.await_payload(what);
   tell(transport_.matcher, post_receive{&op});
 }
@@ -178,13 +179,13 @@ void rma_target::on(transfer_done transfer) {
   rma_source& from = source_of(op.link);
   from.queue.resume();
   if (note_device_failure(op)) {
-    from.spoilt = errc::gpu_failed;
+    from.payload_failure = errc::gpu_failed;
   } else if (op.failure() != nullptr || op.bytes != op.where.size) {
     // A sender whose GPU has failed knows that, and sends no signal.
     if (op.failure() == nullptr || op.failure()->code != errc::gpu_failed)
-      from.spoilt = errc::peer_lost;
+      from.payload_failure = errc::peer_lost;
   } else {
-    from.queue.payload_landed(op.elaborate().held);
+    from.queue.payload_landed(op.edit_extras().held);
   }
   release(op);
   advance(from.link);

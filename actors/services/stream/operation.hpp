@@ -13,7 +13,7 @@ struct stream_operation : operation {
     room,
     flush,
     close,
-    census, ///< Lists the lost readers.
+    list_lost, ///< Lists the lost readers.
     borrow,
     read,
     find, ///< Looks for an open stream on other nodes.

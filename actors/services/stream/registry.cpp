@@ -49,7 +49,7 @@ void stream_registry::on(const open_stream& request) {
 
 void stream_registry::on(start_operation call) {
   stream_operation& op = stream_call_of(*call.op);
-  if (directory_.is_closed() && op.what != stream_operation::action::census) {
+  if (directory_.is_closed() && op.what != stream_operation::action::list_lost) {
     fail(known_, op, node_closed());
   } else if (op.what == stream_operation::action::find) {
     const std::uint64_t name = protocols::name_hash(op.name.text());

@@ -21,7 +21,7 @@ stream_writer::stream_writer(caf::actor_config& config, const service_context& t
 
 void stream_writer::on(start_operation call) {
   stream_operation& op = stream_call_of(*call.op);
-  if (op.what == stream_operation::action::census) {
+  if (op.what == stream_operation::action::list_lost) {
     result_of<std::vector<lost_reader>>(op) = outputs_.lost_readers();
     return finish(known_, op);
   }

@@ -13,7 +13,7 @@
 namespace troupe::collectives {
 
 /// What each rank tells the others before a group's first collective.
-struct introduction {
+struct rank_location {
   struct rail {
     std::uint64_t latency;   ///< In nanoseconds.
     std::uint64_t bandwidth; ///< In bytes a second.
@@ -26,8 +26,8 @@ struct introduction {
   std::uint64_t driver; ///< The hash of its collective driver's name.
 };
 
-struct geography {
-  geography(std::span<const introduction> all, int rank);
+struct rank_layout {
+  rank_layout(std::span<const rank_location> all, int rank);
 
   team everyone() const noexcept {
     return {topology.size(), topology.rank, costs, {}, tiers ? &*tiers : nullptr};

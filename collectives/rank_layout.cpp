@@ -1,4 +1,4 @@
-#include "collectives/geography.hpp"
+#include "collectives/rank_layout.hpp"
 
 #include <map>
 
@@ -6,10 +6,10 @@ namespace troupe::collectives {
 namespace {
 
 /// The costs of the worst rail among all ranks, since a collective waits for the slowest.
-link_costs worst_of(std::span<const introduction> all, introduction::rail introduction::*which) {
+link_costs worst_of(std::span<const rank_location> all, rank_location::rail rank_location::*which) {
   constexpr double instructions = 100;
   link_costs worst;
-  for (const introduction& each : all) {
+  for (const rank_location& each : all) {
     const auto& [latency, bandwidth] = each.*which;
     worst.latency = std::max(worst.latency, static_cast<double>(latency));
     worst.per_byte =
@@ -26,11 +26,11 @@ int number_in(std::map<Key, int>& numbers, const Key& key) {
 
 } // namespace
 
-geography::geography(std::span<const introduction> all, int rank)
-    : topology{rank, 0, {}}, costs{worst_of(all, &introduction::near)} {
+rank_layout::rank_layout(std::span<const rank_location> all, int rank)
+    : topology{rank, 0, {}}, costs{worst_of(all, &rank_location::near)} {
   std::map<std::uint64_t, int> hosts;
   std::map<std::pair<std::uint64_t, std::int64_t>, int> packages;
-  for (const introduction& each : all)
+  for (const rank_location& each : all)
     topology.places.push_back(
         {number_in(hosts, each.host), number_in(packages, {each.host, each.package})});
   topology.hosts = static_cast<int>(hosts.size());
@@ -41,7 +41,7 @@ geography::geography(std::span<const introduction> all, int rank)
   const bool networked = topology.hosts > 1;
   levels found{.count = static_cast<int>(networked ? hosts.size() : packages.size()),
                .within = costs,
-               .between = networked ? worst_of(all, &introduction::far)
+               .between = networked ? worst_of(all, &rank_location::far)
                                     : link_costs{2 * costs.latency, costs.gap, 2 * costs.per_byte}};
   std::vector<int> sizes(static_cast<std::size_t>(found.count));
   for (const auto& [host, package] : topology.places)

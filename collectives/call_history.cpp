@@ -1,18 +1,18 @@
-#include "collectives/ledger.hpp"
+#include "collectives/call_history.hpp"
 
 #include "collectives/signature.hpp"
 #include "protocols/credit.hpp"
 
 namespace troupe::collectives {
 
-const ledger::record* ledger::recall(const call_id& id) const noexcept {
+const call_history::record* call_history::recall(const call_id& id) const noexcept {
   for (std::uint64_t age = 1; age <= std::min<std::uint64_t>(noted_, memory); ++age)
     if (const record& each = past_[(noted_ - age) % memory]; each.id == id)
       return &each;
   return nullptr;
 }
 
-const ledger::record& ledger::expect(const record& heard) {
+const call_history::record& call_history::expect(const record& heard) {
   // When the table is full the record is dropped. Its sender asks again once it stalls.
   if (early_.size() >= protocols::max_pending_sends && !early_.contains(heard.id))
     return heard;
@@ -26,12 +26,12 @@ const ledger::record& ledger::expect(const record& heard) {
   return known;
 }
 
-std::optional<ledger::record> ledger::take_expected(const call_id& id) {
+std::optional<call_history::record> call_history::take_expected(const call_id& id) {
   auto entry = early_.extract(id);
   return entry ? std::optional{std::move(entry.mapped())} : std::nullopt;
 }
 
-shared_failure disagreement(const ledger::record& one, const ledger::record& other) {
+shared_failure disagreement(const call_history::record& one, const call_history::record& other) {
   if (one.sign.agrees_with(other.sign))
     return nullptr;
   return std::make_shared<const fault>(

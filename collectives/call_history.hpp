@@ -20,7 +20,7 @@ using protocols::fault;
 using shared_failure = std::shared_ptr<const fault>;
 
 /// What a rank knows of the calls that it has yet to make, and of those it has lately made.
-class ledger {
+class call_history {
 public:
   /// How many calls it remembers.
   static constexpr std::size_t memory = 256;
@@ -68,6 +68,6 @@ private:
 };
 
 /// The failure of a call on which two ranks disagree; null if they agree.
-shared_failure disagreement(const ledger::record& one, const ledger::record& other);
+shared_failure disagreement(const call_history::record& one, const call_history::record& other);
 
 } // namespace troupe::collectives

@@ -12,7 +12,7 @@ namespace troupe::detail {
 class record_buffer;
 
 /// A node's open streams, and the names that it is reading. Any thread may call.
-class stream_ledger {
+class open_streams {
 public:
   /// A number that no other stream of this node gets.
   std::uint64_t next_number() {
@@ -37,7 +37,7 @@ public:
     return !is_closed_ && open_.emplace(stream, made).second;
   }
 
-  void strike(std::uint64_t stream) {
+  void remove(std::uint64_t stream) {
     const std::lock_guard lock{mutex_};
     open_.erase(stream);
   }
