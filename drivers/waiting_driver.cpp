@@ -6,7 +6,7 @@
 #include <map>
 
 #include "drivers/doorbell.hpp"
-#include "drivers/driver_gate.hpp"
+#include "drivers/driver_lock.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::drivers {
@@ -22,7 +22,7 @@ class waiting_driver final : public driver, completion_source {
 public:
   explicit waiting_driver(std::unique_ptr<driver> plain)
       : plain_{std::move(plain)}, source_{plain_->source()}, can_{plain_->declare()},
-        traits_{plain_->describe()}, gate_{can_.reentrance} {
+        traits_{plain_->describe()}, lock_{can_.reentrance} {
     wake_on(bell_.get());
     if (blocks_to_receive(can_))
       receiver_ = start_service_thread("troupe.recv", [this] { await_packets(); });
@@ -53,7 +53,7 @@ public:
   driver_offer offer(link_id link) override { return call(&driver::offer, link); }
 
   void connect(link_id link, const driver_offer& theirs) override {
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     plain_->connect(link, theirs);
     if (sleeps_by_itself())
       wake_on(source_.descriptor());
@@ -68,12 +68,12 @@ public:
   }
 
   send_window lend(track_id track, std::size_t bytes) override {
-    const auto turn = gate_.enter(track);
+    const auto turn = lock_.enter(track);
     return plain_->lend(track, bytes);
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) override {
-    const auto turn = gate_.enter(track);
+    const auto turn = lock_.enter(track);
     plain_->send_lent(track, packet);
   }
 
@@ -144,14 +144,14 @@ private:
   template <class Call, class... Arguments>
   auto call(Call member, const Arguments&... arguments)
       -> std::invoke_result_t<Call, driver&, const Arguments&...> {
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     return (*plain_.*member)(arguments...);
   }
 
   template <class Call, class... Arguments>
   void post(Call member, track_id track, const Arguments&... arguments) {
     {
-      const auto turn = gate_.enter(track);
+      const auto turn = lock_.enter(track);
       (*plain_.*member)(track, arguments...);
     }
     if (can_.prefers_send_wait)
@@ -175,7 +175,7 @@ private:
 
   std::size_t poll(std::span<driver_event> events) override {
     const std::size_t count = [&] {
-      const auto turn = gate_.enter();
+      const auto turn = lock_.enter();
       return source_.poll(events);
     }();
     for (const driver_event& event : events.first(count))
@@ -195,7 +195,7 @@ private:
   }
 
   bool peek() override {
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     return source_.peek();
   }
 
@@ -204,7 +204,7 @@ private:
       update([&] { armed_ = true; });
       return std::nullopt;
     }
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     return can_.supports_wait_any ? source_.arm() : 1ms;
   }
 
@@ -212,7 +212,7 @@ private:
     update([&] { armed_ = false; });
     bell_.clear();
     if (sleeps_by_itself()) {
-      const auto turn = gate_.enter();
+      const auto turn = lock_.enter();
       source_.disarm();
     }
   }
@@ -220,23 +220,23 @@ private:
   int descriptor() const noexcept override { return wakers_.get(); }
 
   void post_recv(track_id track, std::span<std::byte> buffer) override {
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     source_.post_recv(track, buffer);
   }
 
   void post_recv_any(std::span<std::byte> buffer) override {
-    const auto turn = gate_.enter();
+    const auto turn = lock_.enter();
     source_.post_recv_any(buffer);
   }
 
   /// How long one call blocks.
-  std::chrono::nanoseconds slice() const noexcept { return gate_.excludes() ? 1ms : 20ms; }
+  std::chrono::nanoseconds slice() const noexcept { return lock_.excludes() ? 1ms : 20ms; }
 
   void await_packets() {
     std::unique_lock lock{mutex_};
     while (changed_.wait(lock, [&] { return armed_ || stopping_; }), !stopping_) {
       lock.unlock();
-      auto turn = gate_.enter();
+      auto turn = lock_.enter();
       const bool ready = source_.await_recv(slice());
       turn = {};
       lock.lock();
@@ -267,7 +267,7 @@ private:
       awaited_link_ = track.link();
       const std::uint64_t sent_before = sent_events_;
       lock.unlock();
-      auto turn = gate_.enter(track);
+      auto turn = lock_.enter(track);
       const bool has_left = plain_->await_send(track, slice());
       turn = {};
       lock.lock();
@@ -285,7 +285,7 @@ private:
   completion_source& source_;
   capabilities can_;
   rail_traits traits_;
-  driver_gate gate_;
+  driver_lock lock_;
   doorbell bell_;
   drivers::descriptor wakers_{checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
 

@@ -263,7 +263,7 @@ void launcher::hear(int rank) {
     } else if (received.kind == frame_kind::assigned) {
       first_rank_ = number;
       label_lines();
-    } else if (const auto order = received.as<drivers::abortion>();
+    } else if (const auto order = received.as<drivers::abort_request>();
                order && received.kind == frame_kind::abort) {
       first_failure_.add({order->rank - first_rank_.value_or(0), number,
                           fmt::format("aborted the job with code {}", number)});

@@ -55,7 +55,7 @@ private:
     return worked;
   }
 
-  segment_session::commons shared_;
+  segment_session::driver_state shared_;
 };
 
 } // namespace

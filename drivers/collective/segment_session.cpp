@@ -6,7 +6,7 @@
 
 namespace troupe::drivers {
 
-segment_session::segment_session(commons& driver, const collective_topology& topology)
+segment_session::segment_session(driver_state& driver, const collective_topology& topology)
     : driver_{driver}, topology_{topology} {
   ++driver_.sessions;
 }
@@ -20,7 +20,7 @@ segment_session::~segment_session() {
 }
 
 collective_offer segment_session::offer() {
-  const addresses mine{driver_.bell.own_address().name, door_->own_address()};
+  const addresses mine{driver_.bell.own_address().name, file_socket_->own_address()};
   collective_offer made{};
   std::memcpy(made.data(), &mine, sizeof mine);
   return made;
@@ -34,14 +34,14 @@ void segment_session::connect(std::span<const collective_offer> offers) {
     addresses theirs{};
     std::memcpy(&theirs, each.data(), sizeof theirs);
     if (file_ && !bells_.empty())
-      wakeup_socket::give(theirs.door, file_);
+      wakeup_socket::give(theirs.file_socket, file_);
     bells_.push_back(theirs.bell);
   }
 }
 
 void segment_session::confirm() {
-  const descriptor file = file_ ? std::move(file_) : door_->take();
-  door_.reset();
+  const descriptor file = file_ ? std::move(file_) : file_socket_->take();
+  file_socket_.reset();
   const std::size_t bytes = bells_.size() * sizeof(shared_segment::outbox);
   if (sealed_size(file) != bytes)
     throw std::runtime_error{"the group's shared memory has an impossible size"};
@@ -140,12 +140,12 @@ std::string segment_session::difference(const collective_request& request, int r
 
 void segment_session::wake_sleepers() noexcept {
   if (segment_.has_sleepers()) [[unlikely]]
-    knock();
+    send_wakeups();
 }
 
-void segment_session::knock() noexcept {
+void segment_session::send_wakeups() noexcept {
   segment_.take_sleepers(
-      [&](int rank) { driver_.bell.knock(bells_[static_cast<std::size_t>(rank)]); });
+      [&](int rank) { driver_.bell.wake(bells_[static_cast<std::size_t>(rank)]); });
 }
 
 bool segment_session::arm() noexcept {

@@ -16,14 +16,14 @@ namespace troupe::drivers {
 class segment_session final : public collective_session {
 public:
   /// What the sessions of one driver share.
-  struct commons {
+  struct driver_state {
     std::optional<bool> detour; ///< The setting `shm_detour`.
     wakeup_socket bell = {};
     std::vector<segment_session*> busy = {}; ///< An idle session may stay until the next poll.
     std::size_t sessions = 0;
   };
 
-  segment_session(commons& driver, const collective_topology& topology);
+  segment_session(driver_state& driver, const collective_topology& topology);
   segment_session(const segment_session&) = delete;
   segment_session& operator=(const segment_session&) = delete;
   ~segment_session() override;
@@ -51,22 +51,22 @@ public:
 private:
   struct addresses {
     std::uint64_t bell;
-    wakeup_socket::address door;
+    wakeup_socket::address file_socket;
   };
 
   void end_call() noexcept;
   void wake_sleepers() noexcept;
   [[gnu::noinline]] void queue(const collective_request& request) noexcept;
   [[gnu::noinline]] void start_next() noexcept;
-  [[gnu::noinline]] void knock() noexcept;
+  [[gnu::noinline]] void send_wakeups() noexcept;
   [[gnu::noinline]] void poll_waitalls(std::vector<collective_outcome>& finished) noexcept;
   [[gnu::noinline]] void audit(collective_outcome& outcome) noexcept;
   bool watch(const collective_request& request) noexcept;
 
-  commons& driver_;
+  driver_state& driver_;
   const collective_topology& topology_;
-  std::optional<wakeup_socket> door_{
-      std::in_place}; ///< Receives the segment's file, and then closes.
+  /// Receives the segment's file, and then closes.
+  std::optional<wakeup_socket> file_socket_{std::in_place};
   descriptor file_;
   mapping memory_;
   std::vector<std::uint64_t> bells_; ///< By rank.

@@ -104,15 +104,15 @@ public:
     return is_free(at) ? std::nullopt : std::optional{last};
   }
 
-  void publish(const step& at, const collective_request& call, bool is_gift) noexcept {
+  void publish(const step& at, const collective_request& call, bool is_write_only) noexcept {
     cell& target = mine_->short_steps[at.turn() % cells];
     target.bytes.store(call.bytes, std::memory_order_relaxed);
     target.label.store(label_of(call), std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the data.
     target.stamp.store(at.stamp(), std::memory_order_release);
     cell_uses_[at.turn() % cells] = at.position();
-    if (is_gift && at.number == 0)
-      gifts_ |= std::uint64_t{1} << at.turn() % cells;
+    if (is_write_only && at.number == 0)
+      unchecked_writes_ |= std::uint64_t{1} << at.turn() % cells;
     if (at.is_long)
       chunk_uses_[at.turn() % chunks] = at.position();
   }
@@ -146,11 +146,11 @@ public:
   /// How the call that `rank` has made in place of `call` differs, if that shows.
   std::string difference_from(int rank, const collective_request& call) const;
 
-  // Two ranks that each think they are the root only write, and so notice nothing. Such a write, a
-  // gift, is compared with the others' calls later, at the latest before its cell is used again.
+  // Two ranks that each think they are the root only write, and so notice nothing. Such a write
+  // is compared with the others' calls later, at the latest before its cell is used again.
 
   bool needs_audit() const noexcept {
-    return gifts_ != 0 || has_unchecked_waitall_ || !complaint_.empty();
+    return unchecked_writes_ != 0 || has_unchecked_waitall_ || !complaint_.empty();
   }
 
   /// Returns the first disagreement that has been found since the last time, if any.
@@ -204,15 +204,15 @@ private:
 
   std::string difference_from(int rank, std::uint64_t label, std::uint64_t bytes,
                               std::uint64_t stamp) const;
-  void check_gift(std::size_t index) noexcept;
+  void check_write(std::size_t index) noexcept;
 
   outbox* all_ = nullptr;
   outbox* mine_ = nullptr;
   int size_ = 0;
   int rank_ = 0;
   std::optional<distance_gauge> gauge_;
-  std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
-  std::uint64_t gifts_ = 0; ///< A bit for each cell whose gift has yet to be checked.
+  std::uint64_t floor_ = 1;            ///< No other rank's progress is before it.
+  std::uint64_t unchecked_writes_ = 0; ///< A bit for each cell whose write has yet to be checked.
   bool has_unchecked_waitall_ = false;
   std::string complaint_;
   std::array<std::uint64_t, cells> cell_uses_{};

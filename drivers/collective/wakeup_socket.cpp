@@ -28,7 +28,7 @@ wakeup_socket::wakeup_socket() : socket_{make_datagram_socket()} {
           "cannot name a socket");
 }
 
-void wakeup_socket::knock(std::uint64_t name) const noexcept {
+void wakeup_socket::wake(std::uint64_t name) const noexcept {
   with_abstract_name(wakeup_prefix, name,
                      std::bind_front(::sendto, get(), nullptr, std::size_t{0}, MSG_NOSIGNAL));
 }
@@ -41,10 +41,10 @@ void wakeup_socket::clear() const noexcept {
 
 void wakeup_socket::give(const address& to, const descriptor& file) {
   constexpr const char* failure = "cannot pass shared memory to a rank";
-  const descriptor line = make_datagram_socket();
-  checked(with_abstract_name(wakeup_prefix, to.name, std::bind_front(::connect, line.get())),
+  const descriptor sender = make_datagram_socket();
+  checked(with_abstract_name(wakeup_prefix, to.name, std::bind_front(::connect, sender.get())),
           failure);
-  if (const auto code = send_frame(line, frame_kind::ticket, body_of(to.secret), {&file, 1}))
+  if (const auto code = send_frame(sender, frame_kind::ticket, body_of(to.secret), {&file, 1}))
     throw std::system_error{code, failure};
 }
 

@@ -25,7 +25,7 @@ public:
   int get() const noexcept { return socket_.get(); }
 
   /// Wakes the owner of the socket `name`.
-  void knock(std::uint64_t name) const noexcept;
+  void wake(std::uint64_t name) const noexcept;
 
   /// Drops what has come.
   void clear() const noexcept;

@@ -58,14 +58,14 @@ void call::list(std::vector<pollfd>& sockets) const {
     sockets.push_back(attempt.awaited());
 }
 
-void call::serve(std::list<connection>& lines) {
+void call::serve(std::list<connection>& connections) {
   for (auto next = attempts_.begin(); next != attempts_.end();) {
     const auto attempt = next++;
     attempt->serve();
     if (attempt->trusted()) {
       first_success_ = first_success_.value_or(clock::now());
       awaits_peer_ = false;
-      lines.splice(lines.end(), attempts_, attempt);
+      connections.splice(connections.end(), attempts_, attempt);
     } else if (const auto& ended = attempt->ended()) {
       note(attempt->plan()->to, attempt->mismatch().empty() ? ended->cause : attempt->mismatch());
       met_silence_ = met_silence_ || attempt->fell_silent();

@@ -23,8 +23,8 @@ public:
   /// Adds the sockets that it waits on.
   void list(std::vector<pollfd>& sockets) const;
 
-  /// Advances every attempt, and moves those that succeed to `lines`.
-  void serve(std::list<connection>& lines);
+  /// Advances every attempt, and moves those that succeed to `connections`.
+  void serve(std::list<connection>& connections);
 
   /// When it must be served, whatever its sockets do.
   clock::time_point next_turn() const noexcept;

@@ -22,22 +22,22 @@ constexpr std::size_t most_frames_of_client = 4096;
 using protocols::loss;
 
 connection::connection(credentials own, descriptor socket, protocols::peer_id peer)
-    : own_{std::move(own)}, line_{std::move(socket)}, stage_{stage::securing}, peer_{peer},
+    : own_{std::move(own)}, channel_{std::move(socket)}, stage_{stage::securing}, peer_{peer},
       has_peer_{true}, untried_{own_keys()} {
   open_call();
 }
 
 connection::connection(credentials own, const dial_plan& plan, protocols::peer_id peer,
                        bool outlasts_cuts)
-    : own_{std::move(own)}, dialler_{plan}, line_{descriptor{}}, stage_{stage::dialling},
+    : own_{std::move(own)}, dialler_{plan}, channel_{descriptor{}}, stage_{stage::dialling},
       peer_{peer}, has_peer_{true}, untried_{own_keys()}, outlasts_cuts_{outlasts_cuts} {
   serve();
 }
 
 connection::connection(credentials own, descriptor socket, callers welcome)
-    : own_{std::move(own)}, welcome_{welcome}, line_{std::move(socket)}, stage_{stage::needs_hello},
-      named_key_{std::make_shared<std::optional<key_match>>()} {
-  line_.secure_as_callee([keys = own_.keys, named = named_key_](std::string_view name) {
+    : own_{std::move(own)}, welcome_{welcome}, channel_{std::move(socket)},
+      stage_{stage::needs_hello}, named_key_{std::make_shared<std::optional<key_match>>()} {
+  channel_.secure_as_callee([keys = own_.keys, named = named_key_](std::string_view name) {
     const std::optional<held_key>& found = named->emplace(match_keys(name, keys())).first;
     return found ? std::optional{found->key} : std::nullopt;
   });
@@ -50,7 +50,7 @@ std::vector<held_key> connection::own_keys() const {
 }
 
 pollfd connection::awaited() const noexcept {
-  return dialling() ? dialler_->awaited() : pollfd{line_.socket().get(), POLLIN, 0};
+  return dialling() ? dialler_->awaited() : pollfd{channel_.socket().get(), POLLIN, 0};
 }
 
 connection::clock::time_point connection::next_try() const noexcept {
@@ -58,17 +58,17 @@ connection::clock::time_point connection::next_try() const noexcept {
 }
 
 void connection::open_call() {
-  if (!line_.is_tcp())
+  if (!channel_.is_tcp())
     return say_hello();
   stage_ = stage::securing;
-  line_.secure_as_caller(name_keys(untried_), untried_.front().key);
+  channel_.secure_as_caller(name_keys(untried_), untried_.front().key);
 }
 
 connection::view connection::own_view() const {
-  const ip_endpoint near = near_end(line_.socket());
+  const ip_endpoint near = near_end(channel_.socket());
   const interface_address* const owner =
       own_.interfaces != nullptr ? owner_of(*own_.interfaces, near) : nullptr;
-  view seen{near.address, far_end(line_.socket()).address, {}};
+  view seen{near.address, far_end(channel_.socket()).address, {}};
   (owner != nullptr ? std::string_view{owner->name} : loopback_interface)
       .copy(seen.interface.data(), seen.interface.size());
   return seen;
@@ -76,17 +76,17 @@ connection::view connection::own_view() const {
 
 void connection::say_hello() {
   hello& opening = transcript_.opening = {protocols::wire_version, own_.pass.self(), peer_, {}, {}};
-  if (line_.is_tcp())
+  if (channel_.is_tcp())
     opening.seen = own_view();
   else
     ::randombytes_buf(opening.fresh.data(), opening.fresh.size());
-  line_.send(frame_kind::hello, body_of(opening));
-  stage_ = line_.is_tcp() ? stage::needs_welcome : stage::needs_challenge;
+  channel_.send(frame_kind::hello, body_of(opening));
+  stage_ = channel_.is_tcp() ? stage::needs_welcome : stage::needs_challenge;
 }
 
 void connection::finish_dialling() {
   if (descriptor socket = dialler_->serve()) {
-    line_ = channel{std::move(socket)};
+    channel_ = drivers::channel{std::move(socket)};
     return open_call();
   }
   const std::error_code failure = dialler_->failure();
@@ -133,8 +133,8 @@ void connection::on_tls_failure(const std::string& why) {
 
 void connection::receive_frames() {
   for (frame received; !ended_ && !attachment_ && !dialling();) {
-    const receipt got = line_.receive(received);
-    if (stage_ == stage::securing && line_.is_secure())
+    const receipt got = channel_.receive(received);
+    if (stage_ == stage::securing && channel_.is_secure())
       say_hello();
     if (got == receipt::nothing)
       return;
@@ -164,7 +164,7 @@ void connection::disown(const std::string& why) {
 
 void connection::make_spare() noexcept {
   if (!std::exchange(is_spare_, true))
-    line_.send(frame_kind::spare);
+    channel_.send(frame_kind::spare);
 }
 
 void connection::handle(frame& received) {
@@ -177,11 +177,12 @@ void connection::handle(frame& received) {
     on_refusal(received);
   } else if (is(frame_kind::hello, stage::needs_hello)) {
     on_hello(received);
-  } else if (is(frame_kind::attach, stage::needs_hello) && line_.is_tcp() && !line_.is_secure()) {
+  } else if (is(frame_kind::attach, stage::needs_hello) && channel_.is_tcp() &&
+             !channel_.is_secure()) {
     attachment_ = std::move(received);
   } else if (is(frame_kind::welcome, stage::needs_welcome)) {
     has_client_key_ = received.read<welcome>().took_client_key != 0;
-    line_.send(frame_kind::proof);
+    channel_.send(frame_kind::proof);
     trust_over_tcp(received.read<welcome>().seen);
   } else if (is(frame_kind::challenge, stage::needs_challenge)) {
     on_challenge(received);
@@ -219,33 +220,34 @@ void connection::on_hello(const frame& received) {
     throw std::runtime_error{
         mismatch_ = fmt::format("the caller has wire version {}, and the callee has {}", version,
                                 protocols::wire_version)};
-  if (line_.is_tcp() && !line_.is_secure())
+  if (channel_.is_tcp() && !channel_.is_secure())
     throw std::runtime_error{"the caller has not started TLS"};
   const hello& opening = transcript_.opening = received.read<hello>();
   const ticket& pass = own_.pass;
   const bool open = welcome_ == callers::any;
-  const bool visits = open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
-  if ((opening.callee != pass.self() && !visits) || opening.caller == pass.self() ||
+  const bool calls_as_client =
+      open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
+  if ((opening.callee != pass.self() && !calls_as_client) || opening.caller == pass.self() ||
       (!open && !pass.universe().contains(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
-  has_client_key_ = line_.is_tcp() && named_key_->value().first.value().is_for_clients;
-  if (has_client_key_ && (!visits || !is_visitor(opening.caller)))
+  has_client_key_ = channel_.is_tcp() && named_key_->value().first.value().is_for_clients;
+  if (has_client_key_ && (!calls_as_client || !is_client_id(opening.caller)))
     throw std::runtime_error{mismatch_ = "a key for clients does not let a node join"};
   peer_ = opening.caller;
   has_peer_ = true;
-  if (line_.is_tcp()) {
+  if (channel_.is_tcp()) {
     if (has_client_key_)
-      line_.never_wait();
-    line_.send(frame_kind::welcome, body_of(welcome{own_view(), has_client_key_ ? 1U : 0U}));
+      channel_.never_wait();
+    channel_.send(frame_kind::welcome, body_of(welcome{own_view(), has_client_key_ ? 1U : 0U}));
     stage_ = stage::needs_proof;
     return;
   }
   ::randombytes_buf(transcript_.answer.data(), transcript_.answer.size());
   const std::vector<held_key> keys = own_keys();
   const auto text = transcript_for(frame_kind::challenge);
-  line_.send(frame_kind::challenge,
-             body_of(challenge{transcript_.answer,
-                               {sign(text, keys.front().key), sign(text, keys.back().key)}}));
+  channel_.send(frame_kind::challenge,
+                body_of(challenge{transcript_.answer,
+                                  {sign(text, keys.front().key), sign(text, keys.back().key)}}));
   stage_ = stage::needs_proof;
 }
 
@@ -268,7 +270,7 @@ void connection::on_challenge(const frame& received) {
     for (const signature& theirs : answer.proofs) {
       if (!verify(theirs, transcript_for(frame_kind::challenge), each.key))
         continue;
-      line_.send(frame_kind::proof, body_of(sign(transcript_for(frame_kind::proof), each.key)));
+      channel_.send(frame_kind::proof, body_of(sign(transcript_for(frame_kind::proof), each.key)));
       stage_ = stage::trusted;
       return;
     }
@@ -279,7 +281,7 @@ void connection::on_challenge(const frame& received) {
 /// Over TCP it only says that the caller keeps the connection. A caller may drop one at any moment
 /// before that, which must not look like its death.
 void connection::on_proof(const frame& received) {
-  if (line_.is_tcp())
+  if (channel_.is_tcp())
     return trust_over_tcp(transcript_.opening.seen);
   if (std::ranges::none_of(own_keys(), [&](const held_key& each) {
         return verify(received.read<signature>(), transcript_for(frame_kind::proof), each.key);
@@ -302,15 +304,15 @@ std::optional<endpoint_address> connection::take_address() noexcept {
 }
 
 void connection::send(const endpoint_address& mine) {
-  const std::error_code failure = mine.send(line_);
+  const std::error_code failure = mine.send(channel_);
   // If the peer has gone, what it sent last says why.
   if (failure && failure != std::errc::broken_pipe && failure != std::errc::connection_reset)
     ended_ = {loss::kind::vanished, fmt::format("cannot be sent an offer: {}", failure.message())};
 }
 
 void connection::refuse(const std::string& why) const noexcept {
-  line_.send(frame_kind::refusal,
-             std::as_bytes(std::span{why}).first(std::min(why.size(), max_frame_bytes)));
+  channel_.send(frame_kind::refusal,
+                std::as_bytes(std::span{why}).first(std::min(why.size(), max_frame_bytes)));
 }
 
 } // namespace troupe::drivers

@@ -49,7 +49,7 @@ public:
   /// Answers a call.
   connection(credentials own, descriptor socket, callers welcome = callers::ranks);
 
-  const channel& line() const noexcept { return line_; }
+  const drivers::channel& channel() const noexcept { return channel_; }
 
   /// What `serve` waits for, and when it must be called regardless.
   pollfd awaited() const noexcept;
@@ -112,7 +112,7 @@ public:
   bool take_sign_of_life() noexcept { return std::exchange(has_heard_, false); }
 
   /// Whether it has sent more than probes and their answers since the last call.
-  bool take_activity() noexcept { return line_.take_activity(); }
+  bool take_activity() noexcept { return channel_.take_activity(); }
 
   /// Whether the other end said why it ended the connection.
   bool explained() const noexcept { return explained_; }
@@ -198,7 +198,7 @@ private:
   credentials own_;
   callers welcome_ = callers::ranks;
   std::optional<dialler> dialler_;
-  channel line_;
+  drivers::channel channel_;
   stage stage_;
   clock::time_point began_ = clock::now();
   // Not an optional: g++ compares the value of an empty one, which valgrind reports.

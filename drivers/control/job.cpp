@@ -100,21 +100,21 @@ bool job_session::spans_hosts() const noexcept {
   return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
 }
 
-constexpr std::uint64_t visitor_bit = std::uint64_t{1} << 63;
+constexpr std::uint64_t client_bit = std::uint64_t{1} << 63;
 
-/// It leaves room for a job's ranks below the bit of visitors.
+/// It leaves room for a job's ranks below the bit that marks clients.
 protocols::peer_id fresh_identity() {
   std::uint64_t bits = 0;
   ::randombytes_buf(&bits, sizeof bits);
   return protocols::peer_id{bits >> 2};
 }
 
-bool is_visitor(protocols::peer_id id) noexcept {
-  return (static_cast<std::uint64_t>(id) & visitor_bit) != 0;
+bool is_client_id(protocols::peer_id id) noexcept {
+  return (static_cast<std::uint64_t>(id) & client_bit) != 0;
 }
 
-ticket visitor_pass() {
-  const protocols::peer_id first{static_cast<std::uint64_t>(fresh_identity()) | visitor_bit};
+ticket client_ticket() {
+  const protocols::peer_id first{static_cast<std::uint64_t>(fresh_identity()) | client_bit};
   return {protocols::wire_version, 0, 2, 0, first, {}};
 }
 

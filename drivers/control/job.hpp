@@ -53,7 +53,7 @@ struct departure {
 };
 
 /// The body of an `abort` frame.
-struct abortion {
+struct abort_request {
   std::int32_t code;
   std::int32_t rank;
 };
@@ -115,10 +115,10 @@ struct job_session {
 };
 
 /// A client's connection is a job of two with fresh identities, in which the client has rank 0.
-ticket visitor_pass();
+ticket client_ticket();
 
-/// Whether `id` is from a visitor's pass, and so can never be a rank's or a member's.
-bool is_visitor(protocols::peer_id id) noexcept;
+/// Whether `id` is from a client's ticket, and so can never be a rank's or a member's.
+bool is_client_id(protocols::peer_id id) noexcept;
 
 /// An identity for rank 0 of a new job.
 protocols::peer_id fresh_identity();

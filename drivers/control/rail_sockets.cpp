@@ -70,9 +70,9 @@ bool rail_sockets::advance(pending& rail) {
   }
   std::error_code failure;
   if (descriptor socket = rail.dialling->serve()) {
-    const channel line{std::move(socket)};
-    if (failure = line.send(frame_kind::attach, body_of(rail.says)); !failure)
-      return end(line.shared_socket(), {});
+    const channel dialled{std::move(socket)};
+    if (failure = dialled.send(frame_kind::attach, body_of(rail.says)); !failure)
+      return end(dialled.shared_socket(), {});
   } else {
     failure = rail.dialling->failure();
   }

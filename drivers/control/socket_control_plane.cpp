@@ -57,8 +57,7 @@ void socket_control_plane::start_thread() {
 
 void socket_control_plane::meet(const member_record& member) {
   const std::lock_guard lock{mutex_};
-  acquaintance way{session_.pass, member.id, member.at.host == session_.service->at.host,
-                   member.at};
+  peer_entry way{session_.pass, member.id, member.at.host == session_.service->at.host, member.at};
   if (session_.sponsor && session_.sponsor->member.id == member.id)
     way.reached_at = session_.sponsor->reached_at;
   outsiders_.try_emplace(member.id, std::move(way));
@@ -69,8 +68,8 @@ void socket_control_plane::meet(const member_record& member) {
 /// could be posing as the server.
 peer_id socket_control_plane::visit(const server_record& server, keyring keys) {
   const bool local = server.member.at.host == host_identity() && !server.took_client_key;
-  acquaintance way{visitor_pass(),  server.member.id,      local, {}, server.reached_at,
-                   std::move(keys), server.took_client_key};
+  peer_entry way{client_ticket(), server.member.id,      local, {}, server.reached_at,
+                 std::move(keys), server.took_client_key};
   const peer_id id = way.pass.universe().peer_of(1);
   const std::lock_guard lock{mutex_};
   if (!local && interfaces_ == nullptr)
@@ -101,23 +100,23 @@ void socket_control_plane::forget(peer_id peer) {
   bell_.ring();
 }
 
-std::optional<socket_control_plane::acquaintance> socket_control_plane::find(peer_id peer) const {
+std::optional<socket_control_plane::peer_entry> socket_control_plane::find(peer_id peer) const {
   const protocols::membership universe = session_.pass.universe();
   if (!universe.contains(peer)) {
     const auto found = outsiders_.find(peer);
     return found != outsiders_.end() ? std::optional{found->second} : std::nullopt;
   }
   if (session_.contacts.empty())
-    return acquaintance{session_.pass, peer, true};
+    return peer_entry{session_.pass, peer, true};
   const auto contact_of = [&](int rank) {
     return session_.contacts[static_cast<std::size_t>(rank)];
   };
   const contact theirs = contact_of(universe.rank_of(peer));
-  return acquaintance{session_.pass, peer, theirs.host == contact_of(session_.pass.rank).host,
-                      theirs};
+  return peer_entry{session_.pass, peer, theirs.host == contact_of(session_.pass.rank).host,
+                    theirs};
 }
 
-credentials socket_control_plane::credentials_for(const acquaintance& way) const {
+credentials socket_control_plane::credentials_for(const peer_entry& way) const {
   return {way.pass, way.keys ? way.keys : session_.keys, interfaces_};
 }
 
@@ -149,15 +148,16 @@ void socket_control_plane::stop() noexcept {
     thread_.join();
 }
 
-connection* socket_control_plane::line_to(peer_id peer) {
-  const auto line = std::ranges::find_if(
-      lines_, [&](const connection& each) { return each.peer() == peer && each.is_usable(); });
-  return line != lines_.end() ? &*line : nullptr;
+connection* socket_control_plane::connection_to(peer_id peer) {
+  const auto conn = std::ranges::find_if(connections_, [&](const connection& each) {
+    return each.peer() == peer && each.is_usable();
+  });
+  return conn != connections_.end() ? &*conn : nullptr;
 }
 
 bool socket_control_plane::is_calling(peer_id peer) const {
-  return std::ranges::any_of(lines_, [&](const connection& line) {
-    return line.peer() == peer && line.speaks_for_peer();
+  return std::ranges::any_of(connections_, [&](const connection& conn) {
+    return conn.peer() == peer && conn.speaks_for_peer();
   });
 }
 
@@ -173,8 +173,8 @@ void socket_control_plane::introduce(peer_id peer, endpoint_address mine) {
   mine.token = rail_sockets_.invite(peer, mine.lane);
   // If the peer's endpoint address is here, sends are about to succeed, and it needs this one to
   // receive them.
-  if (connection* const line = line_to(peer))
-    line->send(mine);
+  if (connection* const conn = connection_to(peer))
+    conn->send(mine);
   else if (const auto way = find(peer); way && way->local && !finished_.contains(peer))
     unsent_.emplace(peer, std::move(mine));
   bell_.ring();
@@ -184,8 +184,8 @@ void socket_control_plane::introduce(peer_id peer, endpoint_address mine) {
 void socket_control_plane::make_socket(peer_id peer, socket_order order) {
   const std::lock_guard lock{mutex_};
   const auto way = find(peer);
-  const connection* const line = line_to(peer);
-  if (!way || line == nullptr)
+  const connection* const conn = connection_to(peer);
+  if (!way || conn == nullptr)
     return; // Its loss is being reported.
   bell_.ring();
   if (!order.route.is_outgoing)
@@ -198,7 +198,8 @@ void socket_control_plane::make_socket(peer_id peer, socket_order order) {
   try {
     if (way->local) {
       auto [mine, theirs] = loopback_pair();
-      if (const auto failure = line->line().send(frame_kind::attach, body_of(says), {&theirs, 1}))
+      if (const auto failure =
+              conn->channel().send(frame_kind::attach, body_of(says), {&theirs, 1}))
         throw std::system_error{failure, "cannot pass on a socket"};
       made.socket = std::make_shared<const descriptor>(std::move(mine));
     }
@@ -210,8 +211,8 @@ void socket_control_plane::make_socket(peer_id peer, socket_order order) {
 
 void socket_control_plane::confirm(peer_id peer, protocols::lane_key lane) {
   const std::lock_guard lock{mutex_};
-  if (const connection* const line = line_to(peer))
-    line->line().send(frame_kind::ready, body_of(lane));
+  if (const connection* const conn = connection_to(peer))
+    conn->channel().send(frame_kind::ready, body_of(lane));
 }
 
 void socket_control_plane::suspect(peer_id peer, std::string complaint,
@@ -233,9 +234,9 @@ void socket_control_plane::send_lane_end(peer_id peer, protocols::lane_key lane)
   append(body, lane);
   body.insert(body.end(), text.begin(), text.end());
   body.resize(std::min(body.size(), max_frame_bytes));
-  if (const connection* const line = line_to(peer)) {
-    tell_first_losses(*line);
-    line->line().send(frame_kind::lane_end, body);
+  if (const connection* const conn = connection_to(peer)) {
+    tell_first_losses(*conn);
+    conn->channel().send(frame_kind::lane_end, body);
   }
 }
 
@@ -255,21 +256,21 @@ void socket_control_plane::hang_up(peer_id peer, protocols::lane_key lane,
   bell_.ring();
 }
 
-void socket_control_plane::say_goodbye(const connection& line) const {
-  tell_first_losses(line);
-  line.line().send(frame_kind::goodbye);
+void socket_control_plane::say_goodbye(const connection& conn) const {
+  tell_first_losses(conn);
+  conn.channel().send(frame_kind::goodbye);
 }
 
 /// A call can turn out to be from a finished peer later, and must hear the same last word.
 void socket_control_plane::drop_finished() {
-  lines_.remove_if([&](const connection& line) {
-    const auto found = line.peer() ? finished_.find(*line.peer()) : finished_.end();
+  connections_.remove_if([&](const connection& conn) {
+    const auto found = conn.peer() ? finished_.find(*conn.peer()) : finished_.end();
     if (found == finished_.end())
       return false;
     if (const std::optional<std::string>& complaint = found->second)
-      line.refuse(*complaint);
+      conn.refuse(*complaint);
     else
-      say_goodbye(line);
+      say_goodbye(conn);
     return true;
   });
 }
@@ -289,10 +290,10 @@ void socket_control_plane::begin_leaving() {
 
 void socket_control_plane::leave() {
   const std::lock_guard lock{mutex_};
-  for (const connection& line : lines_)
-    say_goodbye(line);
+  for (const connection& conn : connections_)
+    say_goodbye(conn);
   send_frame(session_.launcher, frame_kind::goodbye);
-  lines_.clear();
+  connections_.clear();
   calls_.clear();
   unsent_.clear();
   // A child that the program has forked may hold them too.
@@ -309,12 +310,12 @@ void socket_control_plane::abort(int code) noexcept {
 }
 
 /// The farthest hear first, since the launcher kills this process once anyone has told it.
-void socket_control_plane::spread(const abortion& order) const noexcept {
+void socket_control_plane::spread(const abort_request& order) const noexcept {
   if (session_.manager == nullptr && !session_.has_one_launcher())
     for (const bool remote : {true, false})
-      for (const connection& line : lines_)
-        if (line.trusted() && line.line().is_tcp() == remote)
-          line.line().send(frame_kind::abort, body_of(order));
+      for (const connection& conn : connections_)
+        if (conn.trusted() && conn.channel().is_tcp() == remote)
+          conn.channel().send(frame_kind::abort, body_of(order));
   send_frame(session_.launcher, frame_kind::abort, body_of(order));
   if (session_.manager != nullptr)
     session_.manager->abort(order.code);

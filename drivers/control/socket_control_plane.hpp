@@ -77,7 +77,7 @@ private:
   };
 
   /// How a peer is reached.
-  struct acquaintance {
+  struct peer_entry {
     ticket pass;                 ///< Its `self` is what the peer calls this node.
     protocols::peer_id listener; ///< Names the peer's socket on this host.
     bool local;
@@ -94,16 +94,16 @@ private:
     clock::time_point when = clock::now();
   };
 
-  std::optional<acquaintance> find(protocols::peer_id peer) const;
-  credentials credentials_for(const acquaintance& way) const;
+  std::optional<peer_entry> find(protocols::peer_id peer) const;
+  credentials credentials_for(const peer_entry& way) const;
   void start_thread();
-  connection* line_to(protocols::peer_id peer);
+  connection* connection_to(protocols::peer_id peer);
   bool is_calling(protocols::peer_id peer) const;
-  void say_goodbye(const connection& line) const;
+  void say_goodbye(const connection& conn) const;
   void drop_finished();
   void report_departure(protocols::peer_id peer) const noexcept;
   void send_lane_end(protocols::peer_id peer, protocols::lane_key lane);
-  [[noreturn]] void spread(const abortion& order) const noexcept;
+  [[noreturn]] void spread(const abort_request& order) const noexcept;
 
   // In socket_control_plane_thread.cpp.
   void run();
@@ -115,35 +115,35 @@ private:
   void hear_launcher();
   void call_local_peers();
   void call_remote_peers();
-  void start_call(protocols::peer_id peer, const acquaintance& way);
+  void start_call(protocols::peer_id peer, const peer_entry& way);
   void end_call(protocols::peer_id peer, const drivers::call& over);
-  void serve(connection& line);
-  void note_routes(connection& line);
-  bool admit_outsider(connection& line);
-  void hear_lane_end(const connection& line, const frame& received);
+  void serve(connection& conn);
+  void note_routes(connection& conn);
+  bool admit_outsider(connection& conn);
+  void hear_lane_end(const connection& conn, const frame& received);
   void attach(const frame& received, std::shared_ptr<const descriptor> socket);
   void hand_out_sockets();
-  void end_spare_lines();
-  void hear(connection& line, frame& received);
+  void end_spare_connections();
+  void hear(connection& conn, frame& received);
   void end_suspicions();
   void drop_strangers();
   void lose(protocols::peer_id peer, protocols::loss why);
 
   // In socket_control_plane_watch.cpp.
-  bool is_fellow(protocols::peer_id peer) const;
+  bool is_member(protocols::peer_id peer) const;
   std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
   bool needs_watcher() const noexcept;
   std::optional<protocols::peer_id> own_watcher() const;
   bool is_watched();
   void await_watcher(std::unique_lock<std::mutex>& lock);
   void hand_over_watch(std::unique_lock<std::mutex>& lock);
-  void repeat_gossip(const connection& line) const;
-  void tell_first_losses(const connection& line) const;
+  void repeat_gossip(const connection& conn) const;
+  void tell_first_losses(const connection& conn) const;
   void keep_watch();
   void tick();
   void check_paths();
   void probe(protocols::peer_id peer);
-  void probe(const connection& line);
+  void probe(const connection& conn);
   void call_afresh(protocols::peer_id peer);
   void give_up_watching(protocols::peer_id peer);
   void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
@@ -166,8 +166,8 @@ private:
   std::optional<clock::time_point> short_since_; ///< Since when descriptors have run out.
   clock::time_point accept_at_;
   bool has_refused_ = false;
-  std::map<protocols::peer_id, acquaintance> outsiders_; ///< The peers that are not in the job.
-  std::list<connection> lines_;
+  std::map<protocols::peer_id, peer_entry> outsiders_; ///< The peers that are not in the job.
+  std::list<connection> connections_;
   std::vector<protocols::peer_id> to_call_;
   std::map<protocols::peer_id, drivers::call> calls_;
   std::shared_ptr<const std::vector<interface_address>> interfaces_; ///< Once TCP is in use.
@@ -193,7 +193,8 @@ private:
   std::vector<std::vector<std::byte>> first_losses_; ///< Gossip that goes before each goodbye.
   bool is_leaving_ = false;
   std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
-  std::set<protocols::peer_id> wards_;   ///< Peers that need a new watcher before this node closes.
+  std::set<protocols::peer_id>
+      need_watcher_; ///< Peers that need a new watcher before this node closes.
   std::condition_variable served_;
   std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
 };

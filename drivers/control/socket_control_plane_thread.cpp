@@ -16,13 +16,13 @@ namespace {
 using protocols::loss;
 using protocols::peer_id;
 
-bool is_stranger(const connection& line) {
-  return !line.trusted() && !line.speaks_for_peer();
+bool is_stranger(const connection& conn) {
+  return !conn.trusted() && !conn.speaks_for_peer();
 }
 
 /// A caller on this host that is silent is a stopped rank, which may yet go on.
-bool can_time_out(const connection& line) {
-  return is_stranger(line) && line.line().is_tcp();
+bool can_time_out(const connection& conn) {
+  return is_stranger(conn) && conn.channel().is_tcp();
 }
 
 /// Clients with a key of their own have only the main lane. News for any other would pile up.
@@ -63,8 +63,8 @@ std::vector<pollfd> socket_control_plane::awaited() const {
                               {hears_launcher_ ? session_.launcher.get() : -1, POLLIN, 0}};
   for (const descriptor& listener : session_.listeners)
     sockets.push_back({clock::now() >= accept_at_ ? listener.get() : -1, POLLIN, 0});
-  for (const connection& line : lines_)
-    sockets.push_back(line.awaited());
+  for (const connection& conn : connections_)
+    sockets.push_back(conn.awaited());
   for (const auto& [peer, each] : calls_)
     each.list(sockets);
   rail_sockets_.list(sockets);
@@ -77,9 +77,9 @@ socket_control_plane::clock::time_point socket_control_plane::next_deadline() co
     next = std::min(next, next_path_check_);
   if (short_since_)
     next = std::min(next, std::max(accept_at_, clock::now() + std::chrono::milliseconds{20}));
-  for (const connection& line : lines_)
-    if (can_time_out(line))
-      next = std::min(next, line.began() + limits_.patience);
+  for (const connection& conn : connections_)
+    if (can_time_out(conn))
+      next = std::min(next, conn.began() + limits_.patience);
   for (const auto& [peer, each] : calls_)
     next = std::min(next, each.next_turn());
   for (const auto& [peer, each] : suspects_)
@@ -91,23 +91,23 @@ void socket_control_plane::serve_ready(const std::set<int>& ready) {
   for (descriptor& listener : session_.listeners)
     if (ready.contains(listener.get()))
       accept_calls(listener);
-  for (connection& line : lines_)
-    if (ready.contains(line.line().socket().get()))
-      serve(line);
+  for (connection& conn : connections_)
+    if (ready.contains(conn.channel().socket().get()))
+      serve(conn);
   call_remote_peers();
   call_local_peers();
   hear_gossip();
-  for (connection& line : lines_)
-    if (line.ended() && line.speaks_for_peer() && !finished_.contains(*line.peer()))
-      line.was_cut() ? spread_loss(*line.peer(), *line.ended(), line.fell_silent())
-                     : lose(*line.peer(), *line.ended());
+  for (connection& conn : connections_)
+    if (conn.ended() && conn.speaks_for_peer() && !finished_.contains(*conn.peer()))
+      conn.was_cut() ? spread_loss(*conn.peer(), *conn.ended(), conn.fell_silent())
+                     : lose(*conn.peer(), *conn.ended());
   if (ready.contains(session_.launcher.get()))
     hear_launcher();
   hear_gossip();
   hand_out_sockets();
   end_suspicions();
   keep_watch();
-  end_spare_lines();
+  end_spare_connections();
   drop_finished();
   drop_strangers();
 }
@@ -118,25 +118,28 @@ void socket_control_plane::accept_calls(descriptor& listener) {
     const int failure = errno;
     if (socket) {
       short_since_.reset();
-      if (std::cmp_greater_equal(std::ranges::count_if(lines_, is_stranger), limits_.handshakes)) {
-        const auto oldest = std::ranges::find_if(lines_, is_stranger);
+      if (std::cmp_greater_equal(std::ranges::count_if(connections_, is_stranger),
+                                 limits_.handshakes)) {
+        const auto oldest = std::ranges::find_if(connections_, is_stranger);
         oldest->refuse(fmt::format(
             "{} newer callers have yet to prove themselves, which is the callee's max_handshakes",
             limits_.handshakes));
-        lines_.erase(oldest);
+        connections_.erase(oldest);
       }
       if (interfaces_ != nullptr)
         answer_where_called(socket, *interfaces_);
-      lines_.emplace_back(credentials{session_.pass, session_.keys, interfaces_}, std::move(socket),
-                          session_.service ? connection::callers::any : connection::callers::ranks);
+      connections_.emplace_back(
+          credentials{session_.pass, session_.keys, interfaces_}, std::move(socket),
+          session_.service ? connection::callers::any : connection::callers::ranks);
       continue;
     }
     // A lack of descriptors is reported even when nobody is calling.
     if (pollfd waiting{listener.get(), POLLIN, 0};
         (failure != EMFILE && failure != ENFILE) || ::poll(&waiting, 1, 0) == 0)
       return short_since_.reset();
-    if (const auto oldest = std::ranges::find_if(lines_, can_time_out); oldest != lines_.end()) {
-      lines_.erase(oldest);
+    if (const auto oldest = std::ranges::find_if(connections_, can_time_out);
+        oldest != connections_.end()) {
+      connections_.erase(oldest);
       return;
     }
     return await_descriptors(listener, failure);
@@ -183,13 +186,13 @@ void socket_control_plane::hear_launcher() {
 void socket_control_plane::call_local_peers() {
   std::vector<std::pair<peer_id, loss>> unreachable;
   std::erase_if(unsent_, [&](const auto& entry) {
-    if (connection* const line = line_to(entry.first)) {
-      line->send(entry.second);
+    if (connection* const conn = connection_to(entry.first)) {
+      conn->send(entry.second);
       return true;
     }
     try {
       if (const auto way = find(entry.first); way && !is_calling(entry.first))
-        lines_.emplace_back(credentials_for(*way), dial(way->listener), entry.first);
+        connections_.emplace_back(credentials_for(*way), dial(way->listener), entry.first);
     } catch (const std::system_error& failure) {
       unreachable.emplace_back(
           entry.first,
@@ -223,9 +226,9 @@ void socket_control_plane::call_remote_peers() {
       each.hurry();
     std::list<connection> proven;
     each.serve(proven);
-    for (connection& line : proven)
-      serve(line);
-    lines_.splice(lines_.end(), proven);
+    for (connection& conn : proven)
+      serve(conn);
+    connections_.splice(connections_.end(), proven);
     if (!each.over()) {
       ++next;
       continue;
@@ -235,16 +238,16 @@ void socket_control_plane::call_remote_peers() {
   }
 }
 
-void socket_control_plane::start_call(peer_id peer, const acquaintance& way) {
+void socket_control_plane::start_call(peer_id peer, const peer_entry& way) {
   calls_.try_emplace(peer, credentials_for(way), peer, way.at.endpoints(), way.reached_at,
                      limits_.patience);
 }
 
 void socket_control_plane::end_call(peer_id peer, const drivers::call& over) {
-  const connection* const line = line_to(peer);
+  const connection* const conn = connection_to(peer);
   if (watch_calls_.erase(peer) != 0) {
     // A silent one is called again, until the failure detector gives up.
-    if (line == nullptr && !over.met_silence())
+    if (conn == nullptr && !over.met_silence())
       give_up_watching(peer);
     return;
   }
@@ -255,7 +258,7 @@ void socket_control_plane::end_call(peer_id peer, const drivers::call& over) {
       std::ranges::any_of(known, [](const proven_route& each) { return each.plan.has_value(); });
   // Failing all else, the routes that were proved earlier serve: by the peer, which may be the only
   // end that can call, or for another lane, under a key that has been retired since.
-  const bool falls_back = line != nullptr && (!has_ever_dialled || introduced_.contains(peer));
+  const bool falls_back = conn != nullptr && (!has_ever_dialled || introduced_.contains(peer));
   reached found;
   for (const proven_route& each : known)
     if (over.has_succeeded() ? each.plan && each.when >= over.began() : falls_back)
@@ -265,56 +268,56 @@ void socket_control_plane::end_call(peer_id peer, const drivers::call& over) {
   news_.emplace_back(peer, std::move(found));
 }
 
-void socket_control_plane::note_routes(connection& line) {
-  const std::vector<protocols::ip_route> proven = line.take_routes();
+void socket_control_plane::note_routes(connection& conn) {
+  const std::vector<protocols::ip_route> proven = conn.take_routes();
   if (proven.empty())
     return;
-  socket_watch_.add(*line.peer(), line.line().shared_socket());
-  std::vector<proven_route>& known = routes_[*line.peer()];
+  socket_watch_.add(*conn.peer(), conn.channel().shared_socket());
+  std::vector<proven_route>& known = routes_[*conn.peer()];
   for (const protocols::ip_route& route : proven) {
     std::erase_if(known, [&](const proven_route& each) { return each.route == route; });
     if (known.size() < max_routes)
-      known.push_back({route, line.plan() != nullptr ? std::optional{*line.plan()} : std::nullopt});
+      known.push_back({route, conn.plan() != nullptr ? std::optional{*conn.plan()} : std::nullopt});
   }
 }
 
 /// Returns false if the caller, which has sent its first endpoint address, is refused.
-bool socket_control_plane::admit_outsider(connection& line) {
+bool socket_control_plane::admit_outsider(connection& conn) {
   if (outsiders_.size() >= limits_.outsiders) {
-    line.end(fmt::format("the callee has {} clients and fellow members, which is its max_peers",
+    conn.end(fmt::format("the callee has {} clients and fellow members, which is its max_peers",
                          limits_.outsiders));
     return false;
   }
-  outsiders_.emplace(*line.peer(), acquaintance{.pass = {0, 0, 1, 0, line.called_as(), {}},
-                                                .listener = {},
-                                                .local = !line.line().is_tcp(),
-                                                .is_restricted = line.has_client_key()});
+  outsiders_.emplace(*conn.peer(), peer_entry{.pass = {0, 0, 1, 0, conn.called_as(), {}},
+                                              .listener = {},
+                                              .local = !conn.channel().is_tcp(),
+                                              .is_restricted = conn.has_client_key()});
   return true;
 }
 
-void socket_control_plane::serve(connection& line) {
-  line.serve();
-  if (line.attachment() && !line.ended())
-    return attach(*line.attachment(), line.line().shared_socket());
-  if (!line.trusted())
+void socket_control_plane::serve(connection& conn) {
+  conn.serve();
+  if (conn.attachment() && !conn.ended())
+    return attach(*conn.attachment(), conn.channel().shared_socket());
+  if (!conn.trusted())
     return;
-  const peer_id peer = *line.peer();
+  const peer_id peer = *conn.peer();
   if (const auto way = find(peer);
-      way && line.plan() == nullptr && line.has_client_key() && !way->is_restricted)
-    return line.disown("a caller with a key for clients has claimed another peer's identity");
+      way && conn.plan() == nullptr && conn.has_client_key() && !way->is_restricted)
+    return conn.disown("a caller with a key for clients has claimed another peer's identity");
   if (finished_.contains(peer))
     return;
-  note_routes(line);
-  if (needs_watcher() && line.is_usable() && informed_.insert(peer).second)
-    repeat_gossip(line);
-  if (line.take_sign_of_life())
+  note_routes(conn);
+  if (needs_watcher() && conn.is_usable() && informed_.insert(peer).second)
+    repeat_gossip(conn);
+  if (conn.take_sign_of_life())
     detector_.hear(peer);
-  while (auto theirs = line.take_address()) {
-    if (!find(peer) && !admit_outsider(line))
+  while (auto theirs = conn.take_address()) {
+    if (!find(peer) && !admit_outsider(conn))
       return;
-    if (line.has_client_key() && theirs->lane != protocols::lane_key::main)
-      return line.end("a key for clients opens no further lanes");
-    if (line.line().is_tcp())
+    if (conn.has_client_key() && theirs->lane != protocols::lane_key::main)
+      return conn.end("a key for clients opens no further lanes");
+    if (conn.channel().is_tcp())
       introduced_.insert(peer);
     // The lane may have ended while there was no socket on which to say so.
     if (const auto ended = ended_lanes_.find(peer);
@@ -323,8 +326,8 @@ void socket_control_plane::serve(connection& line) {
     else
       news_.emplace_back(peer, std::move(*theirs));
   }
-  for (frame& received : line.take_frames())
-    hear(line, received);
+  for (frame& received : conn.take_frames())
+    hear(conn, received);
 }
 
 /// A socket with a wrong label is closed, which tells its caller enough.
@@ -348,28 +351,28 @@ void socket_control_plane::hand_out_sockets() {
 
 /// The one that stays must be trusted at both ends already, or the peer would have none for a
 /// moment.
-void socket_control_plane::end_spare_lines() {
+void socket_control_plane::end_spare_connections() {
   std::map<peer_id, const connection*> kept;
-  for (const connection& line : lines_)
-    if (line.is_usable() && line.is_settled())
-      kept.emplace(*line.peer(), &line);
-  for (connection& line : lines_) {
-    const auto keeper = line.is_usable() ? kept.find(*line.peer()) : kept.end();
-    if (keeper == kept.end() || keeper->second == &line)
+  for (const connection& conn : connections_)
+    if (conn.is_usable() && conn.is_settled())
+      kept.emplace(*conn.peer(), &conn);
+  for (connection& conn : connections_) {
+    const auto keeper = conn.is_usable() ? kept.find(*conn.peer()) : kept.end();
+    if (keeper == kept.end() || keeper->second == &conn)
       continue;
     if (const auto way = find(keeper->first); way && way->pass.self() < keeper->first)
-      line.make_spare();
+      conn.make_spare();
   }
 }
 
-void socket_control_plane::hear_lane_end(const connection& line, const frame& received) {
-  const peer_id peer = *line.peer();
+void socket_control_plane::hear_lane_end(const connection& conn, const frame& received) {
+  const peer_id peer = *conn.peer();
   const auto lane = received.as<protocols::lane_key>();
   if (!lane || !find(peer))
     return;
   // The lane's endpoint address may have come on a socket that the peer has since given up.
-  for (connection& other : lines_)
-    if (other.peer() == peer && &other != &line)
+  for (connection& other : connections_)
+    if (other.peer() == peer && &other != &conn)
       serve(other);
   ended_lanes_[peer].emplace(*lane, "");
   const std::string complaint = received.text().substr(sizeof *lane);
@@ -379,18 +382,18 @@ void socket_control_plane::hear_lane_end(const connection& line, const frame& re
                                                         "has refused the link: " + complaint}});
 }
 
-void socket_control_plane::hear(connection& line, frame& received) {
-  const peer_id peer = *line.peer();
+void socket_control_plane::hear(connection& conn, frame& received) {
+  const peer_id peer = *conn.peer();
   const auto lane = received.as<protocols::lane_key>();
-  const auto order = received.as<abortion>();
+  const auto order = received.as<abort_request>();
   const auto count = received.as<socket_watch::byte_count>();
   if (received.kind == frame_kind::probe) {
-    if (const connection* const back = line.is_usable() ? &line : line_to(peer))
-      back->line().send(frame_kind::alive);
+    if (const connection* const back = conn.is_usable() ? &conn : connection_to(peer))
+      back->channel().send(frame_kind::alive);
   } else if (received.kind == frame_kind::alive) {
-    if (auto* const path = socket_watch_.watch_of(peer, line.line().socket()))
+    if (auto* const path = socket_watch_.watch_of(peer, conn.channel().socket()))
       path->note_answer();
-  } else if (line.has_client_key() && is_for_other_lane(received)) {
+  } else if (conn.has_client_key() && is_for_other_lane(received)) {
     return;
   } else if (received.kind == frame_kind::sent && count) {
     socket_watch_.hear(peer, *count);
@@ -398,18 +401,18 @@ void socket_control_plane::hear(connection& line, frame& received) {
     attach(received, std::make_shared<const descriptor>(std::move(received.descriptors[0])));
   } else if (received.kind == frame_kind::leaving && needs_watcher()) {
     leavers_.insert(peer);
-    wards_.erase(peer);
+    need_watcher_.erase(peer);
     give_up_watching(peer);
   } else if (received.kind == frame_kind::watched) {
-    wards_.erase(peer);
+    need_watcher_.erase(peer);
   } else if (received.kind == frame_kind::gossip) {
     heard_gossip_.emplace_back(peer, frame{received.kind, received.body});
   } else if (received.kind == frame_kind::ready && lane) {
     news_.emplace_back(peer, confirmed{*lane});
   } else if (received.kind == frame_kind::lane_end) {
-    hear_lane_end(line, received);
+    hear_lane_end(conn, received);
   } else if (received.kind == frame_kind::inquiry && session_.service) {
-    line.line().send(frame_kind::identity, body_of(*session_.service));
+    conn.channel().send(frame_kind::identity, body_of(*session_.service));
   } else if (received.kind == frame_kind::abort && order &&
              session_.pass.universe().contains(peer)) {
     spread(*order);
@@ -430,32 +433,32 @@ void socket_control_plane::end_suspicions() {
   });
 }
 
-/// Also forgets the lines that have ended.
+/// Also forgets the connections that have ended.
 void socket_control_plane::drop_strangers() {
-  lines_.remove_if([&](const connection& line) {
-    if (is_stranger(line) && !line.mismatch().empty() && !std::exchange(warned_, true))
-      log_.warning("rank {}: turned a caller away: {}", session_.pass.rank, line.mismatch());
-    const bool is_late = can_time_out(line) && clock::now() >= line.began() + limits_.patience;
-    if (is_late && !line.ended())
-      line.refuse("the caller has not proved a key within the callee's connect_timeout");
+  connections_.remove_if([&](const connection& conn) {
+    if (is_stranger(conn) && !conn.mismatch().empty() && !std::exchange(warned_, true))
+      log_.warning("rank {}: turned a caller away: {}", session_.pass.rank, conn.mismatch());
+    const bool is_late = can_time_out(conn) && clock::now() >= conn.began() + limits_.patience;
+    if (is_late && !conn.ended())
+      conn.refuse("the caller has not proved a key within the callee's connect_timeout");
     // A caller that only inquired leaves nothing else behind.
-    if (line.ended() && line.speaks_for_peer() && !find(*line.peer()) &&
-        line_to(*line.peer()) == nullptr)
-      routes_.erase(*line.peer());
-    return line.ended() || line.attachment() || is_late;
+    if (conn.ended() && conn.speaks_for_peer() && !find(*conn.peer()) &&
+        connection_to(*conn.peer()) == nullptr)
+      routes_.erase(*conn.peer());
+    return conn.ended() || conn.attachment() || is_late;
   });
 }
 
 void socket_control_plane::lose(peer_id peer, loss why) {
   // Its endpoint address, or its last word, may still wait on another socket.
   bool said = why.how == loss::kind::crashed;
-  for (connection& line : lines_) {
-    if (line.peer() != peer)
+  for (connection& conn : connections_) {
+    if (conn.peer() != peer)
       continue;
-    serve(line);
-    if (!said && line.ended() && line.speaks_for_peer() && (line.trusted() || line.explained())) {
-      why = *line.ended();
-      said = line.explained();
+    serve(conn);
+    if (!said && conn.ended() && conn.speaks_for_peer() && (conn.trusted() || conn.explained())) {
+      why = *conn.ended();
+      said = conn.explained();
     }
   }
   // A caller that only inquired, or gave up early, was never a peer.
@@ -465,7 +468,7 @@ void socket_control_plane::lose(peer_id peer, loss why) {
   unsent_.erase(peer);
   rail_sockets_.forget(peer);
   detector_.forget(peer);
-  wards_.erase(peer);
+  need_watcher_.erase(peer);
   ring_is_broken_ = ring_is_broken_ || !session_.has_one_launcher();
   report_departure(peer);
   news_.emplace_back(peer, std::move(why));

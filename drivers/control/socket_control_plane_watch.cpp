@@ -11,7 +11,7 @@ using protocols::loss;
 using protocols::peer_id;
 
 /// A client, and a client's server, call this node by another name.
-bool socket_control_plane::is_fellow(peer_id peer) const {
+bool socket_control_plane::is_member(peer_id peer) const {
   const auto way = find(peer);
   return way && way->pass.self() == session_.pass.self();
 }
@@ -31,7 +31,7 @@ std::optional<peer_id> socket_control_plane::next_in_ring(peer_id after) const {
     return outsiders_.empty() ? self : std::min(outsiders_.begin()->first, self);
   };
   for (peer_id next = step(after); next != self; next = step(next))
-    if (!finished_.contains(next) && !unwatched_.contains(next) && is_fellow(next))
+    if (!finished_.contains(next) && !unwatched_.contains(next) && is_member(next))
       return next;
   return std::nullopt;
 }
@@ -56,8 +56,8 @@ void socket_control_plane::keep_watch() {
   if (leavers_.empty() || !is_watched())
     return;
   for (const peer_id each : std::exchange(leavers_, {}))
-    if (const connection* const line = line_to(each))
-      line->line().send(frame_kind::watched);
+    if (const connection* const conn = connection_to(each))
+      conn->channel().send(frame_kind::watched);
 }
 
 /// A closed port cannot tell a death from a close. So where no launcher sees every rank end, each
@@ -78,7 +78,7 @@ std::optional<peer_id> socket_control_plane::own_watcher() const {
 
 bool socket_control_plane::is_watched() {
   const auto watcher = needs_watcher() && !is_leaving_ ? own_watcher() : std::nullopt;
-  return !watcher || line_to(*watcher) != nullptr;
+  return !watcher || connection_to(*watcher) != nullptr;
 }
 
 void socket_control_plane::await_watcher(std::unique_lock<std::mutex>& lock) {
@@ -91,34 +91,34 @@ void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
   constexpr std::chrono::milliseconds patience{100};
   if (!needs_watcher() || stopping_)
     return;
-  for (const connection& line : lines_)
-    if (line.is_usable() && is_fellow(*line.peer()))
-      line.line().send(frame_kind::leaving);
-  if (const auto next = next_in_ring(session_.pass.self()); next && line_to(*next) != nullptr)
-    wards_.insert(*next);
+  for (const connection& conn : connections_)
+    if (conn.is_usable() && is_member(*conn.peer()))
+      conn.channel().send(frame_kind::leaving);
+  if (const auto next = next_in_ring(session_.pass.self()); next && connection_to(*next) != nullptr)
+    need_watcher_.insert(*next);
   bell_.ring();
-  served_.wait_for(lock, patience, [&] { return wards_.empty(); });
+  served_.wait_for(lock, patience, [&] { return need_watcher_.empty(); });
 }
 
 /// A rank that has called only now was on none of the ways that the gossip took.
-void socket_control_plane::repeat_gossip(const connection& line) const {
-  if (is_fellow(*line.peer()))
+void socket_control_plane::repeat_gossip(const connection& conn) const {
+  if (is_member(*conn.peer()))
     for (const auto& each : told_)
-      line.line().send(frame_kind::gossip, each.second);
+      conn.channel().send(frame_kind::gossip, each.second);
 }
 
 /// A peer that heard the goodbye before the deaths that led to it would blame this node.
-void socket_control_plane::tell_first_losses(const connection& line) const {
-  if (line.trusted() && session_.pass.universe().contains(*line.peer()))
+void socket_control_plane::tell_first_losses(const connection& conn) const {
+  if (conn.trusted() && session_.pass.universe().contains(*conn.peer()))
     for (const auto& each : first_losses_)
-      line.line().send(frame_kind::gossip, each);
+      conn.channel().send(frame_kind::gossip, each);
 }
 
 void socket_control_plane::tick() {
   for (const peer_id each : detector_.unheard())
     if (const auto way = find(each); !way || finished_.contains(each))
       detector_.forget(each);
-    else if (way->local && line_to(each) == nullptr && !has_started(way->listener))
+    else if (way->local && connection_to(each) == nullptr && !has_started(way->listener))
       detector_.excuse(each);
   const protocols::failure_detector::orders given = detector_.tick();
   for (const peer_id each : given.overdue)
@@ -131,10 +131,10 @@ void socket_control_plane::tick() {
     probe(each);
   for (const peer_id each : given.doubtful)
     call_afresh(each);
-  for (const connection& line : lines_)
-    if (line.is_usable() && outsiders_.contains(*line.peer()) &&
-        (session_.pass.size > 1 || !is_fellow(*line.peer())) && detector_.examine(*line.peer()))
-      probe(line);
+  for (const connection& conn : connections_)
+    if (conn.is_usable() && outsiders_.contains(*conn.peer()) &&
+        (session_.pass.size > 1 || !is_member(*conn.peer())) && detector_.examine(*conn.peer()))
+      probe(conn);
   ring_is_broken_ = true;
 }
 
@@ -149,17 +149,17 @@ void socket_control_plane::check_paths() {
   for (const peer_id each : found.doubtful)
     call_afresh(each);
   for (const auto& [peer, count] : found.to_tell)
-    if (const connection* const line = line_to(peer))
-      line->line().send(frame_kind::sent, body_of(count));
+    if (const connection* const conn = connection_to(peer))
+      conn->channel().send(frame_kind::sent, body_of(count));
   // Only an answer shows that what went before has been understood.
-  for (connection& line : lines_)
-    if (line.is_usable() && line.take_activity())
-      probe(line);
+  for (connection& conn : connections_)
+    if (conn.is_usable() && conn.take_activity())
+      probe(conn);
 }
 
-void socket_control_plane::probe(const connection& line) {
-  line.line().send(frame_kind::probe);
-  if (auto* const path = socket_watch_.watch_of(*line.peer(), line.line().socket()))
+void socket_control_plane::probe(const connection& conn) {
+  conn.channel().send(frame_kind::probe);
+  if (auto* const path = socket_watch_.watch_of(*conn.peer(), conn.channel().socket()))
     path->note_probe();
 }
 
@@ -167,7 +167,7 @@ void socket_control_plane::probe(const connection& line) {
 /// the path and the peer are there.
 void socket_control_plane::call_afresh(peer_id peer) {
   const auto way = find(peer);
-  if (!way || way->local || finished_.contains(peer) || line_to(peer) == nullptr)
+  if (!way || way->local || finished_.contains(peer) || connection_to(peer) == nullptr)
     return;
   if (const auto found = calls_.find(peer); found != calls_.end()) {
     constexpr std::chrono::milliseconds longest_round_trip{300};
@@ -186,14 +186,14 @@ void socket_control_plane::call_afresh(peer_id peer) {
 
 /// A handshake counts as an answer.
 void socket_control_plane::probe(peer_id peer) {
-  if (const connection* const line = line_to(peer))
-    return probe(*line);
+  if (const connection* const conn = connection_to(peer))
+    return probe(*conn);
   const auto way = find(peer);
   try {
     if (!way || finished_.contains(peer)) {
       give_up_watching(peer);
     } else if (way->local && !is_calling(peer)) {
-      lines_.emplace_back(credentials_for(*way), dial(way->listener), peer);
+      connections_.emplace_back(credentials_for(*way), dial(way->listener), peer);
     } else if (!way->local && !calls_.contains(peer)) {
       start_call(peer, *way);
       watch_calls_.insert(peer);
@@ -221,7 +221,7 @@ void socket_control_plane::spread_loss(peer_id peer, loss why, bool is_silent) {
     return;
   told->second = why.how;
   const bool needs_telling =
-      is_fellow(peer) &&
+      is_member(peer) &&
       (is_silent || (session_.pass.universe().contains(peer) && !session_.has_one_launcher()));
   std::vector<std::byte> body;
   append(body, gossip{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
@@ -238,14 +238,14 @@ void socket_control_plane::spread_loss(peer_id peer, loss why, bool is_silent) {
   lose(peer, std::move(why));
   if (!find(peer))
     gossip_.erase(peer);
-  for (const connection& line : lines_) {
-    if (!needs_telling || !line.is_usable() || finished_.contains(*line.peer()) ||
-        !is_fellow(*line.peer()))
+  for (const connection& conn : connections_) {
+    if (!needs_telling || !conn.is_usable() || finished_.contains(*conn.peer()) ||
+        !is_member(*conn.peer()))
       continue;
-    line.line().send(frame_kind::gossip, body);
+    conn.channel().send(frame_kind::gossip, body);
     // A whole host or network may have gone with it, and its watchers too.
-    if (is_silent && detector_.examine(*line.peer()))
-      probe(line);
+    if (is_silent && detector_.examine(*conn.peer()))
+      probe(conn);
   }
 }
 
@@ -254,8 +254,8 @@ void socket_control_plane::hear_gossip() {
     const auto [teller, received] = std::move(heard_gossip_.front());
     heard_gossip_.pop_front();
     const auto said = received.as<gossip>();
-    if (said && said->about != session_.pass.self() && is_fellow(teller) &&
-        is_fellow(said->about) && (said->about != teller))
+    if (said && said->about != session_.pass.self() && is_member(teller) &&
+        is_member(said->about) && (said->about != teller))
       spread_loss(said->about,
                   {said->how == static_cast<std::uint32_t>(loss::kind::crashed)
                        ? loss::kind::crashed

@@ -109,9 +109,9 @@ void gpu::copy_now(int device, std::byte* base, const copies::pattern& form, std
                    std::span<std::byte> host, bool to_host) {
   constexpr std::size_t pinned_bytes = 256 << 10;
   const std::lock_guard lock{mutex_};
-  if (!shuttles_.contains(device))
-    shuttles_.emplace(device, shuttle{make_stream(device)});
-  auto& [stream, pinned] = shuttles_.at(device);
+  if (!staging_.contains(device))
+    staging_.emplace(device, staging_area{make_stream(device)});
+  auto& [stream, pinned] = staging_.at(device);
   const copies::pattern dense = form.packed();
   const copies::traversal way =
       to_host ? copies::traversal{form, dense} : copies::traversal{dense, form};

@@ -67,7 +67,7 @@ private:
   handle own(void* made, int device, Undo undo) const;
 
   /// What `copy_now` needs for a device.
-  struct shuttle {
+  struct staging_area {
     handle stream;
     handle pinned = {};
   };
@@ -75,7 +75,7 @@ private:
   std::shared_ptr<gpu_runtime> runtime_;
   int devices_;
   std::mutex mutex_;
-  std::map<int, shuttle> shuttles_;
+  std::map<int, staging_area> staging_;
 };
 
 /// `device_span`, for any runtime.

@@ -29,7 +29,7 @@ public:
                    std::function<bool()> has_other_owner)
       : terms_{terms}, pass_{terms.pass(1)}, has_other_owner_{std::move(has_other_owner)} {
     find_host(addresses);
-    host_->line().send(frame_kind::arrival, body_of(terms_.own));
+    host_->channel().send(frame_kind::arrival, body_of(terms_.own));
     // The host's deadline, which it explains, is no later than this.
     first_rank_ =
         next(frame_kind::assigned, clock::now() + terms_.patience + 1s).as<int>().value_or(-1);
@@ -43,7 +43,7 @@ public:
     std::vector<std::byte> body;
     append(body, rank);
     body.insert(body.end(), mine.begin(), mine.end());
-    host_->line().send(frame_kind::gathered, body);
+    host_->channel().send(frame_kind::gathered, body);
     const auto deadline = clock::now() + terms_.patience + 1s;
     while (!all.empty()) {
       const frame part = next(frame_kind::gathered, deadline);

@@ -33,7 +33,7 @@ public:
     const auto first = sessions_.first_ranks();
     first_rank_ = first.at(terms_.own.id);
     for (const joiner& each : joiners_)
-      each.talk.line().send(frame_kind::assigned, body_of(first.at(each.party->id)));
+      each.talk.channel().send(frame_kind::assigned, body_of(first.at(each.party->id)));
   }
 
   int first_rank() const noexcept override { return first_rank_; }
@@ -53,8 +53,8 @@ public:
     }
     for (const joiner& each : joiners_)
       for (std::size_t at = 0; at < all.size(); at += max_frame_bytes)
-        each.talk.line().send(frame_kind::gathered,
-                              all.subspan(at, std::min(max_frame_bytes, all.size() - at)));
+        each.talk.channel().send(frame_kind::gathered,
+                                 all.subspan(at, std::min(max_frame_bytes, all.size() - at)));
   }
 
 private:

@@ -24,7 +24,7 @@ class inquiry {
 public:
   inquiry(const inquiry_terms& terms, std::span<const ip_endpoint> addresses) : terms_{terms} {
     for (const ip_endpoint& each : addresses) {
-      const ticket pass = visitor_pass();
+      const ticket pass = client_ticket();
       attempts_.push_back(
           {each, connection{{pass, terms.keys}, dial_plan{each}, pass.universe().peer_of(1)}});
     }
@@ -44,7 +44,7 @@ public:
 private:
   struct attempt {
     ip_endpoint address;
-    connection line;
+    connection conn;
     bool asked = false;
   };
 
@@ -57,8 +57,8 @@ private:
         {terms_.called_off != nullptr ? terms_.called_off->get() : -1, POLLIN, 0}};
     clock::time_point next = terms_.deadline;
     for (const attempt& each : attempts_) {
-      sockets.push_back(each.line.awaited());
-      next = std::min(next, each.line.next_try());
+      sockets.push_back(each.conn.awaited());
+      next = std::min(next, each.conn.next_try());
     }
     await_any(sockets, std::max<clock::duration>(next - clock::now(), 0s));
     return clock::now() < terms_.deadline && sockets.front().revents == 0;
@@ -66,18 +66,18 @@ private:
 
   /// Returns whether it goes on.
   bool advance(attempt& each) {
-    each.line.serve();
-    if (!each.line.mismatch().empty())
-      throw std::runtime_error{each.line.mismatch()};
-    if (each.line.trusted() && !std::exchange(each.asked, true))
-      each.line.line().send(frame_kind::inquiry);
-    for (const frame& received : each.line.take_frames())
+    each.conn.serve();
+    if (!each.conn.mismatch().empty())
+      throw std::runtime_error{each.conn.mismatch()};
+    if (each.conn.trusted() && !std::exchange(each.asked, true))
+      each.conn.channel().send(frame_kind::inquiry);
+    for (const frame& received : each.conn.take_frames())
       if (received.kind == frame_kind::identity)
-        found_ = {{received.read<member_record>(), each.address, each.line.has_client_key()},
-                  near_end(each.line.line().socket()).with_port(0)};
-    if (each.line.ended())
-      note(each.address, each.line.ended()->cause);
-    return !each.line.ended();
+        found_ = {{received.read<member_record>(), each.address, each.conn.has_client_key()},
+                  near_end(each.conn.channel().socket()).with_port(0)};
+    if (each.conn.ended())
+      note(each.address, each.conn.ended()->cause);
+    return !each.conn.ended();
   }
 
   const inquiry_terms& terms_;

@@ -78,7 +78,7 @@ public:
     bool locks;               ///< Registering is dear, and counts against `ulimit -l`.
     bool revokes;             ///< `disconnect` ends the link's work, and the peer's access.
     bool sleeps;              ///< It has a descriptor.
-    bool reaches_gpu = false; ///< Messages in device memory are worth an `enrol_device`.
+    bool reaches_gpu = false; ///< Messages in device memory are worth a `register_device_memory`.
     /// No write lands once its registration has ended, not even one that had begun.
     bool fences_by_key = false;
     /// The first post to a peer dials it, and two ends that dial at once can lose packets.
@@ -105,11 +105,11 @@ public:
   virtual void disconnect(link_id link, bool has_transfers, completions& ended) noexcept = 0;
 
   /// Throws `std::system_error`.
-  virtual std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) = 0;
+  virtual std::unique_ptr<region> register_memory(std::span<std::byte> memory, memory_use use) = 0;
 
-  /// As `enrol`, for one block of a GPU's memory; null if it cannot.
-  virtual std::unique_ptr<region> enrol_device(const detail::placement& /*memory*/,
-                                               memory_use /*use*/) {
+  /// As `register_memory`, for one block of a GPU's memory; null if it cannot.
+  virtual std::unique_ptr<region> register_device_memory(const detail::placement& /*memory*/,
+                                                         memory_use /*use*/) {
     return nullptr;
   }
 

@@ -27,7 +27,8 @@ public:
   packet_pool(nic& endpoint, const nic::limits& limits)
       : slot_{slot_bytes(limits)},
         packets_(1 + sends + limits.most_receives), memory_{new std::byte[packets_.size() * slot_]},
-        registered_{endpoint.enrol({memory_.get(), packets_.size() * slot_}, memory_use::packets)} {
+        registered_{endpoint.register_memory({memory_.get(), packets_.size() * slot_},
+                                             memory_use::packets)} {
     for (work& each : packets_) {
       each.registered = registered_.get();
       each.memory = slot_of(each);

@@ -24,10 +24,10 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
   // Watched first, so that no change can fall between the two.
   const page_range pages = page_range::around(memory);
   const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
-  std::shared_ptr<const region> made = enrol({memory.data(), memory.size()}, use);
+  std::shared_ptr<const region> made = register_memory({memory.data(), memory.size()}, use);
   if (made == nullptr && !entries_.empty()) {
     clear();
-    made = enrol({memory.data(), memory.size()}, use);
+    made = register_memory({memory.data(), memory.size()}, use);
   }
   if (!watched)
     return made;
@@ -74,21 +74,21 @@ std::shared_ptr<const region> registration_cache::acquire(const detail::placemen
     if (each.span.lock().get() == behind && covers(each.use, use) &&
         holds(each.registered->memory, block.block_at(0)))
       return each.registered;
-  std::shared_ptr<const region> made = enrol(block, use);
+  std::shared_ptr<const region> made = register_memory(block, use);
   if (made != nullptr && max_bytes_ != 0)
     device_entries_.push_front({{made, use}, behind->weak_from_this()});
   device_entries_.resize(std::min(device_entries_.size(), max_device_entries));
   return made;
 }
 
-std::shared_ptr<const region> registration_cache::enrol(const detail::placement& block,
-                                                        memory_use use) noexcept {
+std::shared_ptr<const region> registration_cache::register_memory(const detail::placement& block,
+                                                                  memory_use use) noexcept {
   if (!detail::is_one_block(block))
     return nullptr;
   const auto lock = turn_ != nullptr ? std::unique_lock{*turn_} : std::unique_lock<std::mutex>{};
   try {
-    return detail::is_on_gpu(block) ? nic_.enrol_device(block, use)
-                                    : nic_.enrol({block.base, block.size}, use);
+    return detail::is_on_gpu(block) ? nic_.register_device_memory(block, use)
+                                    : nic_.register_memory({block.base, block.size}, use);
   } catch (const std::system_error&) {
     return nullptr;
   }

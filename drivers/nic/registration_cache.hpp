@@ -30,7 +30,8 @@ public:
   std::shared_ptr<const region> acquire(const detail::placement& block, memory_use use) noexcept;
 
   /// A registration that is not kept, so that its key ends with it; null if the NIC refuses.
-  std::shared_ptr<const region> enrol(const detail::placement& block, memory_use use) noexcept;
+  std::shared_ptr<const region> register_memory(const detail::placement& block,
+                                                memory_use use) noexcept;
 
   /// Lets go of the registrations of memory that has gone, so that their keys stop working.
   void purge() noexcept {

@@ -29,7 +29,7 @@ std::optional<remote_key> remote_memory::open(link_id link, const layout& memory
     if (each.region_use == use && each.registered->memory.data() == block.data() &&
         each.registered->memory.size() == memory.size())
       return add({link, each.registered, {}, use}, block);
-  auto registered = cache_.enrol(detail::placement_of(memory), use);
+  auto registered = cache_.register_memory(detail::placement_of(memory), use);
   if (registered == nullptr)
     return std::nullopt;
   return add({link, std::move(registered), {}, use}, block);

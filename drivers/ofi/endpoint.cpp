@@ -153,19 +153,20 @@ public:
     break_connections(*own_listener_, lost, has_others, failure_timeout_);
   }
 
-  std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
-    return enrol_in(FI_HMEM_SYSTEM, 0, memory, use);
+  std::unique_ptr<region> register_memory(std::span<std::byte> memory, memory_use use) override {
+    return register_in(FI_HMEM_SYSTEM, 0, memory, use);
   }
 
-  std::unique_ptr<region> enrol_device(const detail::placement& block, memory_use use) override {
+  std::unique_ptr<region> register_device_memory(const detail::placement& block,
+                                                 memory_use use) override {
     if (!declare().reaches_gpu)
       return nullptr;
-    return enrol_in(block.memory() == address_space::cuda ? FI_HMEM_CUDA : FI_HMEM_ROCR,
-                    detail::backing_of(block)->device, {block.base, block.size}, use);
+    return register_in(block.memory() == address_space::cuda ? FI_HMEM_CUDA : FI_HMEM_ROCR,
+                       detail::backing_of(block)->device, {block.base, block.size}, use);
   }
 
-  std::unique_ptr<region> enrol_in(fi_hmem_iface space, int device, std::span<std::byte> memory,
-                                   memory_use use) {
+  std::unique_ptr<region> register_in(fi_hmem_iface space, int device, std::span<std::byte> memory,
+                                      memory_use use) {
     auto made = std::make_unique<ofi_region>();
     made->memory = memory;
     if (space == FI_HMEM_SYSTEM && !needs(FI_MR_LOCAL) && use != memory_use::exposed &&

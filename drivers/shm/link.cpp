@@ -68,11 +68,11 @@ void shm_link::poll(event_batch& batch) noexcept {
     }
   }
   const std::size_t before = batch.size();
-  take_packets(track_kind::small, std::min(appetite_, batch.room() - turn_events + 1), batch);
+  take_packets(track_kind::small, std::min(poll_budget_, batch.room() - turn_events + 1), batch);
   take_packets(track_kind::large, 1, batch);
   unsettled_ = batch.size() != before;
   // A look past the last packet can miss the cache, which would delay the answer to a lone one.
-  appetite_ = unsettled_ ? std::min<std::size_t>(2 * appetite_, 16) : 1;
+  poll_budget_ = unsettled_ ? std::min<std::size_t>(2 * poll_budget_, 16) : 1;
   mine_.header().probe.answer();
   if (waiting()) [[unlikely]]
     advance_transfers(batch);

@@ -106,7 +106,7 @@ private:
   std::array<ring_reader, 2> readers_;
   std::array<ring_writer, 2> writers_;
   std::array<std::size_t, 2> wanted_{}; ///< By track, the packet that `lend` had no room for.
-  std::size_t appetite_ = 1;            ///< The most packets to take from a ring in one poll.
+  std::size_t poll_budget_ = 1;         ///< The most packets to take from a ring in one poll.
   bool unsettled_ = false;              ///< The last poll lent packets.
   doorbell bell_;
   peer_process process_;

@@ -42,10 +42,10 @@ peer_process::peer_process(descriptor lifeline)
                                                                                            0} {}
 
 bool peer_process::alive() const noexcept {
-  pollfd line{lifeline_.get(), 0, 0};
-  ::poll(&line, 1, 0);
+  pollfd polled{lifeline_.get(), 0, 0};
+  ::poll(&polled, 1, 0);
   // A child that it has forked can keep the lifeline open.
-  return (line.revents & POLLHUP) == 0 && (pid_ == 0 || ::kill(pid_, 0) == 0 || errno != ESRCH);
+  return (polled.revents & POLLHUP) == 0 && (pid_ == 0 || ::kill(pid_, 0) == 0 || errno != ESRCH);
 }
 
 bool peer_process::read(std::uint64_t address, std::span<std::byte> into) noexcept {

@@ -26,8 +26,8 @@ std::size_t length_of(const tcp_header& frame) noexcept {
 
 } // namespace
 
-void receiver::admit(std::uint64_t key, const layout& destination) {
-  admitted_.insert_or_assign(key, admission{destination});
+void receiver::register_target(std::uint64_t key, const layout& destination) {
+  targets_.insert_or_assign(key, write_target{destination});
 }
 
 bool receiver::receive(std::size_t most_events) {
@@ -45,7 +45,7 @@ bool receiver::receive(std::size_t most_events) {
 }
 
 std::size_t receiver::wanted() const noexcept {
-  if (admitted_.empty())
+  if (targets_.empty())
     return bytes_per_read;
   const bool has_header = in_.size() >= sizeof(tcp_header);
   return bytes_ahead +
@@ -144,16 +144,16 @@ void receiver::start_chunk(std::span<const std::byte> body) {
   if (body.size() != sizeof chunk_)
     throw std::runtime_error{"the start of a chunk is malformed"};
   chunk_ = protocols::read_body<protocols::tcp_chunk>(body);
-  const admission& target = chunk_target();
+  const write_target& target = chunk_target();
   if (chunk_.bytes == 0 || chunk_.bytes > target.destination.size() - target.filled)
     throw std::runtime_error{"a write does not fit the memory that was admitted for it"};
   padding_left_ = tcp_padding(chunk_.bytes);
 }
 
 /// It is looked up each time, since a peer that lies can have it concealed amid a chunk.
-receiver::admission& receiver::chunk_target() {
-  const auto found = admitted_.find(chunk_.key);
-  if (found == admitted_.end())
+receiver::write_target& receiver::chunk_target() {
+  const auto found = targets_.find(chunk_.key);
+  if (found == targets_.end())
     throw std::runtime_error{"a write came that was not asked for"};
   return found->second;
 }
@@ -172,7 +172,7 @@ void receiver::take_chunk_bytes() {
 void receiver::note_chunk_bytes(std::size_t bytes) {
   if (bytes == 0)
     return;
-  admission& target = chunk_target();
+  write_target& target = chunk_target();
   chunk_.bytes -= static_cast<std::uint32_t>(bytes);
   target.filled += bytes;
   if (target.filled != target.destination.size())

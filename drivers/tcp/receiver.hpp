@@ -19,8 +19,8 @@ public:
            std::vector<driver_event>& events) noexcept
       : stream_{stream}, back_{back}, link_{link}, events_{events} {}
 
-  void admit(std::uint64_t key, const layout& destination);
-  void conceal(std::uint64_t key) noexcept { admitted_.erase(key); }
+  void register_target(std::uint64_t key, const layout& destination);
+  void deregister_target(std::uint64_t key) noexcept { targets_.erase(key); }
 
   /// Reads once, unless whole frames are left, and handles frames while there are fewer than
   /// `most_events`. The packets of the last call are gone. Returns whether anything has come.
@@ -34,7 +34,7 @@ public:
   bool has_ended() const noexcept { return has_ended_; }
 
 private:
-  struct admission {
+  struct write_target {
     layout destination;
     std::uint64_t filled = 0;
   };
@@ -45,7 +45,7 @@ private:
   bool take_frame();
   void handle(protocols::tcp_frame kind, std::span<const std::byte> body);
   void start_chunk(std::span<const std::byte> body);
-  admission& chunk_target();
+  write_target& chunk_target();
   void take_chunk_bytes();
   void note_chunk_bytes(std::size_t bytes);
 
@@ -55,7 +55,7 @@ private:
   std::vector<driver_event>& events_;
   byte_queue in_;
   byte_queue staged_; ///< Only its room is used.
-  std::map<std::uint64_t, admission> admitted_;
+  std::map<std::uint64_t, write_target> targets_;
   protocols::tcp_chunk chunk_{}; ///< Its `bytes` are those that have yet to come.
   std::size_t padding_left_ = 0;
   bool is_cut_short_ = false;

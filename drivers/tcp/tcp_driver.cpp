@@ -115,13 +115,13 @@ public:
     link* const its = find(id);
     if (its == nullptr)
       return std::nullopt;
-    its->in.admit(token, destination);
+    its->in.register_target(token, destination);
     return remote_key{{token}};
   }
 
   void conceal(link_id id, const remote_key& key) override {
     if (link* const its = find(id))
-      its->in.conceal(key.words[0]);
+      its->in.deregister_target(key.words[0]);
   }
 
   void write(link_id id, const remote_key& key, const const_layout& source, bool immediate,

@@ -121,7 +121,7 @@ public:
     }
   }
 
-  std::unique_ptr<region> enrol(std::span<std::byte> memory, memory_use use) override {
+  std::unique_ptr<region> register_memory(std::span<std::byte> memory, memory_use use) override {
     const auto attempt = [&](unsigned more) {
       return ::ibv_reg_mr_iova2(domain_.get(), memory.data(), memory.size(),
                                 reinterpret_cast<std::uint64_t>(memory.data()),
@@ -138,7 +138,8 @@ public:
     return paged;
   }
 
-  std::unique_ptr<region> enrol_device(const detail::placement& block, memory_use use) override {
+  std::unique_ptr<region> register_device_memory(const detail::placement& block,
+                                                 memory_use use) override {
     const auto file = settings_.use_dmabuf ? block.form->find_dma_buf(block.base) : std::nullopt;
     if (!file)
       return nullptr;

@@ -129,7 +129,7 @@ TEST_CASE_FIXTURE(over_tcp,
 
 TEST_CASE_FIXTURE(over_tcp, "a key for clients cannot be used under a member's identity") {
   const secret_key key{1};
-  for (const ticket& pass : {sessions[0].pass, make_job(2)[0].pass, visitor_pass()}) {
+  for (const ticket& pass : {sessions[0].pass, make_job(2)[0].pass, client_ticket()}) {
     connection caller = call({pass, only_key(key)}, pass.universe().peer_of(1));
     connection callee =
         pick_up({sessions[1].pass, [&] {
@@ -139,7 +139,7 @@ TEST_CASE_FIXTURE(over_tcp, "a key for clients cannot be used under a member's i
       serve_when_ready(caller);
       serve_when_ready(callee);
     }
-    CHECK(callee.trusted() == is_visitor(pass.self()));
+    CHECK(callee.trusted() == is_client_id(pass.self()));
   }
 }
 

@@ -33,7 +33,7 @@ void speak(connection& line, input data, peer known = {}) {
       std::memcpy(body.data(), &known, sizeof known);
     // A rank may end its job.
     if (const auto kind = static_cast<frame_kind>(choice % 32); kind != frame_kind::abort)
-      line.line().send(kind, body);
+      line.channel().send(kind, body);
   }
 }
 

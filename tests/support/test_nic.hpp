@@ -74,8 +74,8 @@ public:
   void disconnect(link_id /*link*/, bool /*has_transfers*/,
                   drivers::completions& /*ended*/) noexcept override {}
 
-  std::unique_ptr<drivers::region> enrol(std::span<std::byte> memory,
-                                         drivers::memory_use use) override {
+  std::unique_ptr<drivers::region> register_memory(std::span<std::byte> memory,
+                                                   drivers::memory_use use) override {
     if (covers(use, drivers::memory_use::source) && memory.size() > wire_.most_source_bytes)
       throw std::system_error{ENOMEM, std::generic_category()};
     const auto is_held = [&] { return !std::unique_lock{*wire_.registering, std::try_to_lock}; };

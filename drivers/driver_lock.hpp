@@ -9,9 +9,9 @@
 namespace troupe::drivers {
 
 /// Lets as many threads into a driver as its `reentrance` allows.
-class driver_gate {
+class driver_lock {
 public:
-  explicit driver_gate(reentrance_level level) noexcept : level_{level} {}
+  explicit driver_lock(reentrance_level level) noexcept : level_{level} {}
 
   /// Whether a thread that blocks inside can hold up another.
   bool excludes() const noexcept { return level_ != reentrance_level::concurrent; }
@@ -20,22 +20,22 @@ public:
   [[nodiscard]] std::unique_lock<std::mutex> enter(std::optional<track_id> track = {}) {
     if (!excludes())
       return {};
-    door& way = track && level_ == reentrance_level::per_track
-                    ? doors_[1 + track->index() % (doors_.size() - 1)]
-                    : doors_[0];
+    fair_mutex& chosen = track && level_ == reentrance_level::per_track
+                             ? mutexes_[1 + track->index() % (mutexes_.size() - 1)]
+                             : mutexes_[0];
     // Without the queue, a helper that blocks over and over would never let the lane in.
-    const std::lock_guard first_in_line{way.queue};
-    return std::unique_lock{way.inside};
+    const std::lock_guard first_in_queue{chosen.queue};
+    return std::unique_lock{chosen.inside};
   }
 
 private:
-  struct door {
+  struct fair_mutex {
     std::mutex queue;
     std::mutex inside;
   };
 
   reentrance_level level_;
-  std::array<door, 1 + 32> doors_;
+  std::array<fair_mutex, 1 + 32> mutexes_;
 };
 
 } // namespace troupe::drivers
