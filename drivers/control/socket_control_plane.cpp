@@ -1,43 +1,57 @@
-// What other threads ask of a control plane.
-
 #include "drivers/control/socket_control_plane.hpp"
 
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
+#include <memory>
 
 #include <sodium.h>
 
-#include "drivers/join/gather.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::drivers {
 namespace {
 
+using protocols::loss;
 using protocols::peer_id;
 
-/// How long a goodbye, or the launcher's word, may trail the failure of a rail.
-constexpr std::chrono::milliseconds last_word_time{200};
+/// Clients with a key of their own have only the main lane. News for any other would pile up.
+bool is_for_other_lane(const frame& received) {
+  return (received.kind == frame_kind::ready || received.kind == frame_kind::lane_end) &&
+         received.as<protocols::lane_key>() != protocols::lane_key::main;
+}
 
 } // namespace
 
-/// Where a launcher tells of every death, a short job need never call its neighbours.
 socket_control_plane::socket_control_plane(job_session place, const protocols::settings& settings,
                                            reporter report)
-    : session_{std::move(place)}, limits_{settings.connect_timeout, settings.failure_timeout,
-                                          static_cast<std::size_t>(settings.max_handshakes),
-                                          static_cast<std::size_t>(settings.max_peers)},
-      log_{settings}, report_{std::move(report)}, hears_launcher_{session_.launcher},
-      rail_sockets_{limits_.patience}, detector_{session_.pass.self()},
-      socket_watch_{limits_.silence},
-      next_tick_{clock::now() + limits_.silence / protocols::failure_detector::ticks_per_timeout},
-      ring_is_broken_{!session_.has_one_launcher()} {
+    : session_{std::move(place)}, report_{std::move(report)}, hears_launcher_{session_.launcher},
+      directory_{session_, settings}, connections_{session_, settings, directory_, bell_},
+      calls_{settings.connect_timeout,
+             directory_,
+             connections_,
+             {.serve = std::bind_front(&socket_control_plane::serve, this),
+              .lose = std::bind_front(&socket_control_plane::lose, this),
+              .give_up_watching = [this](peer_id peer) { watch_.give_up_watching(peer); },
+              .queue_news = std::bind_front(&socket_control_plane::queue_news, this)}},
+      watch_{session_,   settings.failure_timeout,
+             directory_, connections_,
+             calls_,     std::bind_front(&socket_control_plane::lose, this)},
+      links_{settings.connect_timeout,
+             directory_,
+             connections_,
+             calls_,
+             watch_,
+             bell_,
+             {.lose = std::bind_front(&socket_control_plane::lose, this),
+              .queue_news = std::bind_front(&socket_control_plane::queue_news, this)}} {
   checked(::sodium_init(), "cannot start libsodium");
   if (!session_.keys)
     session_.keys = only_key(session_.pass.key);
   if (session_.service || session_.spans_hosts())
-    interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
+    directory_.load_interfaces();
 }
 
 void socket_control_plane::start() {
@@ -55,87 +69,9 @@ void socket_control_plane::start_thread() {
     thread_ = start_service_thread("troupe.control", [this] { run(); });
 }
 
-void socket_control_plane::meet(const member_record& member) {
-  const std::lock_guard lock{mutex_};
-  peer_entry way{session_.pass, member.id, member.at.host == session_.service->at.host, member.at};
-  if (session_.sponsor && session_.sponsor->member.id == member.id)
-    way.reached_at = session_.sponsor->reached_at;
-  outsiders_.try_emplace(member.id, std::move(way));
-}
-
-/// A client uses only the address that it was given, which may be all that it can reach. One with
-/// a key for clients gets no shared memory, and gives no more rights than it has: any other client
-/// could be posing as the server.
-peer_id socket_control_plane::visit(const server_record& server, keyring keys) {
-  const bool local = server.member.at.host == host_identity() && !server.took_client_key;
-  peer_entry way{client_ticket(), server.member.id,      local, {}, server.reached_at,
-                 std::move(keys), server.took_client_key};
-  const peer_id id = way.pass.universe().peer_of(1);
-  const std::lock_guard lock{mutex_};
-  if (!local && interfaces_ == nullptr)
-    interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
-  start_thread();
-  outsiders_.emplace(id, std::move(way));
-  return id;
-}
-
-void socket_control_plane::forget(peer_id peer) {
-  const std::lock_guard lock{mutex_};
-  if (shared_)
-    finished_.emplace(peer, std::nullopt);
-  drop_finished();
-  ended_lanes_.erase(peer);
-  std::erase(to_call_, peer);
-  calls_.erase(peer);
-  routes_.erase(peer);
-  introduced_.erase(peer);
-  rail_sockets_.forget(peer);
-  suspects_.erase(peer);
-  finished_.erase(peer);
-  outsiders_.erase(peer);
-  detector_.forget(peer);
-  watch_calls_.erase(peer);
-  unwatched_.erase(peer);
-  gossip_.erase(peer);
-  bell_.ring();
-}
-
-std::optional<socket_control_plane::peer_entry> socket_control_plane::find(peer_id peer) const {
-  const protocols::membership universe = session_.pass.universe();
-  if (!universe.contains(peer)) {
-    const auto found = outsiders_.find(peer);
-    return found != outsiders_.end() ? std::optional{found->second} : std::nullopt;
-  }
-  if (session_.contacts.empty())
-    return peer_entry{session_.pass, peer, true};
-  const auto contact_of = [&](int rank) {
-    return session_.contacts[static_cast<std::size_t>(rank)];
-  };
-  const contact theirs = contact_of(universe.rank_of(peer));
-  return peer_entry{session_.pass, peer, theirs.host == contact_of(session_.pass.rank).host,
-                    theirs};
-}
-
-credentials socket_control_plane::credentials_for(const peer_entry& way) const {
-  return {way.pass, way.keys ? way.keys : session_.keys, interfaces_};
-}
-
-bool socket_control_plane::is_restricted(peer_id peer) const {
-  const std::lock_guard lock{mutex_};
-  const auto way = find(peer);
-  return !way || way->is_restricted;
-}
-
-bool socket_control_plane::shares_host(peer_id peer) const {
-  const std::lock_guard lock{mutex_};
-  const auto way = find(peer);
-  return way && way->local;
-}
-
-bool socket_control_plane::leads(peer_id peer) const {
-  const std::lock_guard lock{mutex_};
-  const auto way = find(peer);
-  return way && way->pass.self() < peer;
+void socket_control_plane::await_watcher(std::unique_lock<std::mutex>& lock) {
+  constexpr std::chrono::seconds patience{2};
+  served_.wait_for(lock, patience, [&] { return watch_.is_watched(); });
 }
 
 void socket_control_plane::stop() noexcept {
@@ -148,131 +84,89 @@ void socket_control_plane::stop() noexcept {
     thread_.join();
 }
 
-connection* socket_control_plane::connection_to(peer_id peer) {
-  const auto conn = std::ranges::find_if(connections_, [&](const connection& each) {
-    return each.peer() == peer && each.is_usable();
-  });
-  return conn != connections_.end() ? &*conn : nullptr;
+void socket_control_plane::meet(const member_record& member) {
+  const std::lock_guard lock{mutex_};
+  directory_.meet(member);
 }
 
-bool socket_control_plane::is_calling(peer_id peer) const {
-  return std::ranges::any_of(connections_, [&](const connection& conn) {
-    return conn.peer() == peer && conn.speaks_for_peer();
-  });
+peer_id socket_control_plane::visit(const server_record& server, keyring keys) {
+  peer_entry way = peer_directory::entry_for(server, std::move(keys));
+  const peer_id id = way.pass.universe().peer_of(1);
+  const std::lock_guard lock{mutex_};
+  if (!way.local)
+    directory_.load_interfaces();
+  start_thread();
+  directory_.add(id, std::move(way));
+  return id;
+}
+
+void socket_control_plane::forget(peer_id peer) {
+  const std::lock_guard lock{mutex_};
+  if (links_.is_shared())
+    connections_.finish(peer, std::nullopt);
+  connections_.drop_finished();
+  links_.forget(peer);
+  calls_.forget(peer);
+  connections_.forget(peer);
+  directory_.forget(peer);
+  watch_.forget(peer);
+  bell_.ring();
+}
+
+bool socket_control_plane::is_restricted(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  const auto way = directory_.find(peer);
+  return !way || way->is_restricted;
+}
+
+bool socket_control_plane::shares_host(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  const auto way = directory_.find(peer);
+  return way && way->local;
+}
+
+bool socket_control_plane::leads(peer_id peer) const {
+  const std::lock_guard lock{mutex_};
+  return directory_.leads(peer);
 }
 
 void socket_control_plane::call(peer_id peer) {
   const std::lock_guard lock{mutex_};
-  to_call_.push_back(peer);
+  calls_.request(peer);
   start_thread();
   bell_.ring();
 }
 
 void socket_control_plane::introduce(peer_id peer, endpoint_address mine) {
   const std::lock_guard lock{mutex_};
-  mine.token = rail_sockets_.invite(peer, mine.lane);
-  // If the peer's endpoint address is here, sends are about to succeed, and it needs this one to
-  // receive them.
-  if (connection* const conn = connection_to(peer))
-    conn->send(mine);
-  else if (const auto way = find(peer); way && way->local && !finished_.contains(peer))
-    unsent_.emplace(peer, std::move(mine));
-  bell_.ring();
+  links_.introduce(peer, std::move(mine));
 }
 
-/// Between two nodes of one host there is no port to dial, so one makes both ends.
 void socket_control_plane::make_socket(peer_id peer, socket_order order) {
   const std::lock_guard lock{mutex_};
-  const auto way = find(peer);
-  const connection* const conn = connection_to(peer);
-  if (!way || conn == nullptr)
-    return; // Its loss is being reported.
-  bell_.ring();
-  if (!order.route.is_outgoing)
-    return rail_sockets_.await(peer, order.lane, order.rail);
-  const rail_sockets::label says{way->pass.self(), order.lane, order.rail, order.token};
-  rail_sockets::outcome made{peer, order.lane, order.rail, nullptr, "it has no route from here"};
-  for (const proven_route& each : routes_[peer])
-    if (each.route == order.route)
-      return rail_sockets_.dial(peer, says, each.plan.value());
-  try {
-    if (way->local) {
-      auto [mine, theirs] = loopback_pair();
-      if (const auto failure =
-              conn->channel().send(frame_kind::attach, body_of(says), {&theirs, 1}))
-        throw std::system_error{failure, "cannot pass on a socket"};
-      made.socket = std::make_shared<const descriptor>(std::move(mine));
-    }
-  } catch (const std::system_error& failure) {
-    made.failure = failure.what();
-  }
-  rail_sockets_.report(std::move(made));
+  links_.make_socket(peer, order);
 }
 
 void socket_control_plane::confirm(peer_id peer, protocols::lane_key lane) {
   const std::lock_guard lock{mutex_};
-  if (const connection* const conn = connection_to(peer))
-    conn->channel().send(frame_kind::ready, body_of(lane));
+  links_.confirm(peer, lane);
 }
 
 void socket_control_plane::suspect(peer_id peer, std::string complaint,
                                    std::optional<protocols::lane_key> lane) {
   const std::lock_guard lock{mutex_};
-  suspects_.emplace(peer, suspicion{clock::now() + last_word_time, std::move(complaint), lane});
-  bell_.ring();
+  links_.suspect(peer, std::move(complaint), lane);
 }
 
 void socket_control_plane::share() {
   const std::lock_guard lock{mutex_};
-  shared_ = true;
-}
-
-void socket_control_plane::send_lane_end(peer_id peer, protocols::lane_key lane) {
-  const std::string& complaint = ended_lanes_[peer][lane];
-  const auto text = std::as_bytes(std::span{complaint});
-  std::vector<std::byte> body;
-  append(body, lane);
-  body.insert(body.end(), text.begin(), text.end());
-  body.resize(std::min(body.size(), max_frame_bytes));
-  if (const connection* const conn = connection_to(peer)) {
-    tell_first_losses(*conn);
-    conn->channel().send(frame_kind::lane_end, body);
-  }
+  links_.share();
 }
 
 void socket_control_plane::hang_up(peer_id peer, protocols::lane_key lane,
                                    const std::optional<std::string>& complaint) {
   const std::lock_guard lock{mutex_};
-  if (shared_) {
-    ended_lanes_[peer].emplace(lane, complaint.value_or(""));
-    std::erase_if(unsent_,
-                  [&](auto& each) { return each.first == peer && each.second.lane == lane; });
-    return send_lane_end(peer, lane);
-  }
-  finished_.emplace(peer, complaint);
-  unsent_.erase(peer);
-  drop_finished();
-  // A socket closes only when the thread stops waiting on it.
-  bell_.ring();
-}
-
-void socket_control_plane::say_goodbye(const connection& conn) const {
-  tell_first_losses(conn);
-  conn.channel().send(frame_kind::goodbye);
-}
-
-/// A call can turn out to be from a finished peer later, and must hear the same last word.
-void socket_control_plane::drop_finished() {
-  connections_.remove_if([&](const connection& conn) {
-    const auto found = conn.peer() ? finished_.find(*conn.peer()) : finished_.end();
-    if (found == finished_.end())
-      return false;
-    if (const std::optional<std::string>& complaint = found->second)
-      conn.refuse(*complaint);
-    else
-      say_goodbye(conn);
-    return true;
-  });
+  links_.hang_up(peer, lane, complaint);
 }
 
 void socket_control_plane::report_departure(peer_id peer) const noexcept {
@@ -284,18 +178,28 @@ void socket_control_plane::report_departure(peer_id peer) const noexcept {
 void socket_control_plane::begin_leaving() {
   std::unique_lock lock{mutex_};
   report_departure(session_.pass.self());
-  if (!std::exchange(is_leaving_, true))
+  if (watch_.begin_leaving())
     hand_over_watch(lock);
+}
+
+/// The ranks next in the ring may have no other watcher, so they get a moment to call one.
+void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
+  constexpr std::chrono::milliseconds patience{100};
+  if (!watch_.needs_watcher() || stopping_)
+    return;
+  watch_.hand_over();
+  bell_.ring();
+  served_.wait_for(lock, patience, [&] { return watch_.has_handed_over(); });
 }
 
 void socket_control_plane::leave() {
   const std::lock_guard lock{mutex_};
   for (const connection& conn : connections_)
-    say_goodbye(conn);
+    connections_.say_goodbye(conn);
   send_frame(session_.launcher, frame_kind::goodbye);
   connections_.clear();
   calls_.clear();
-  unsent_.clear();
+  links_.drop_unsent();
   // A child that the program has forked may hold them too.
   for (const descriptor& listener : session_.listeners)
     ::shutdown(listener.get(), SHUT_RDWR);
@@ -320,6 +224,195 @@ void socket_control_plane::spread(const abort_request& order) const noexcept {
   if (session_.manager != nullptr)
     session_.manager->abort(order.code);
   std::_Exit(order.code);
+}
+
+void socket_control_plane::run() {
+  std::unique_lock lock{mutex_};
+  while (!stopping_) {
+    std::vector<pollfd> sockets = awaited();
+    const clock::duration left = std::max(next_deadline() - clock::now(), clock::duration{});
+    lock.unlock();
+    await_any(sockets, left);
+    lock.lock();
+    if (stopping_)
+      return;
+    bell_.clear();
+    std::set<int> ready;
+    for (const pollfd& each : sockets)
+      if (each.revents != 0)
+        ready.insert(each.fd);
+    serve_ready(ready);
+    served_.notify_all();
+    auto heard = std::exchange(news_, {});
+    lock.unlock();
+    for (auto& [peer, what] : heard)
+      report_(peer, std::move(what));
+    lock.lock();
+  }
+}
+
+std::vector<pollfd> socket_control_plane::awaited() const {
+  std::vector<pollfd> sockets{{bell_.get(), POLLIN, 0},
+                              {hears_launcher_ ? session_.launcher.get() : -1, POLLIN, 0}};
+  connections_.list(sockets);
+  calls_.list(sockets);
+  links_.list(sockets);
+  return sockets;
+}
+
+socket_control_plane::clock::time_point socket_control_plane::next_deadline() const {
+  return std::min(
+      {watch_.next_turn(), connections_.next_turn(), calls_.next_turn(), links_.next_turn()});
+}
+
+void socket_control_plane::serve_ready(const std::set<int>& ready) {
+  connections_.accept(ready);
+  for (connection& conn : connections_)
+    if (ready.contains(conn.channel().socket().get()))
+      serve(conn);
+  calls_.call_remote_peers();
+  links_.call_local_peers();
+  watch_.hear_gossip();
+  for (connection& conn : connections_)
+    if (conn.ended() && conn.speaks_for_peer() && !connections_.is_finished(*conn.peer()))
+      conn.was_cut() ? watch_.spread_loss(*conn.peer(), *conn.ended(), conn.fell_silent())
+                     : lose(*conn.peer(), *conn.ended());
+  if (ready.contains(session_.launcher.get()))
+    hear_launcher();
+  watch_.hear_gossip();
+  links_.hand_out_sockets();
+  links_.end_suspicions();
+  watch_.keep_watch();
+  connections_.end_spare_connections();
+  connections_.drop_finished();
+  connections_.drop_strangers([this](peer_id caller) { calls_.forget_routes(caller); });
+}
+
+void socket_control_plane::hear_launcher() {
+  frame received;
+  receipt got = receipt::nothing;
+  while ((got = receive_frame(session_.launcher, received)) == receipt::frame) {
+    const auto heard = received.as<ending>();
+    if (received.kind == frame_kind::probe)
+      send_frame(session_.launcher, frame_kind::alive);
+    if (received.kind == frame_kind::ended && heard && session_.launched.has_rank(heard->rank))
+      watch_.spread_loss(session_.launched.peer_of(heard->rank),
+                         heard->wait_status == 0
+                             ? loss{loss::kind::vanished, "has ended without closing its node"}
+                             : loss{loss::kind::crashed, describe_ending(heard->wait_status)},
+                         false);
+  }
+  hears_launcher_ = got != receipt::closed;
+}
+
+void socket_control_plane::serve(connection& conn) {
+  conn.serve();
+  if (conn.attachment() && !conn.ended())
+    return links_.attach(*conn.attachment(), conn.channel().shared_socket());
+  if (!conn.trusted())
+    return;
+  const peer_id peer = *conn.peer();
+  if (const auto way = directory_.find(peer);
+      way && conn.plan() == nullptr && conn.has_client_key() && !way->is_restricted)
+    return conn.disown("a caller with a key for clients has claimed another peer's identity");
+  if (connections_.is_finished(peer))
+    return;
+  if (calls_.note_routes(conn))
+    watch_.sockets().add(peer, conn.channel().shared_socket());
+  watch_.note_traffic(conn);
+  while (auto theirs = conn.take_address()) {
+    if (!directory_.find(peer) && !directory_.admit_outsider(conn))
+      return;
+    if (conn.has_client_key() && theirs->lane != protocols::lane_key::main)
+      return conn.end("a key for clients opens no further lanes");
+    if (conn.channel().is_tcp())
+      calls_.note_introduction(peer);
+    // The lane may have ended while there was no socket on which to say so.
+    if (links_.has_ended(peer, theirs->lane))
+      links_.send_lane_end(peer, theirs->lane);
+    else
+      queue_news(peer, std::move(*theirs));
+  }
+  for (frame& received : conn.take_frames())
+    hear(conn, received);
+}
+
+void socket_control_plane::hear_lane_end(const connection& conn, const frame& received) {
+  const peer_id peer = *conn.peer();
+  const auto lane = received.as<protocols::lane_key>();
+  if (!lane || !directory_.find(peer))
+    return;
+  // The lane's endpoint address may have come on a socket that the peer has since given up.
+  for (connection& other : connections_)
+    if (other.peer() == peer && &other != &conn)
+      serve(other);
+  links_.note_lane_end(peer, *lane);
+  const std::string complaint = received.text().substr(sizeof *lane);
+  queue_news(peer,
+             lane_ended{*lane, complaint.empty() ? loss{loss::kind::left, "has closed its node"}
+                                                 : loss{loss::kind::vanished,
+                                                        "has refused the link: " + complaint}});
+}
+
+void socket_control_plane::hear(connection& conn, frame& received) {
+  const peer_id peer = *conn.peer();
+  const auto lane = received.as<protocols::lane_key>();
+  const auto order = received.as<abort_request>();
+  const auto count = received.as<socket_watch::byte_count>();
+  if (received.kind == frame_kind::probe) {
+    if (const connection* const back = conn.is_usable() ? &conn : connections_.connection_to(peer))
+      back->channel().send(frame_kind::alive);
+  } else if (received.kind == frame_kind::alive) {
+    if (auto* const path = watch_.sockets().watch_of(peer, conn.channel().socket()))
+      path->note_answer();
+  } else if (conn.has_client_key() && is_for_other_lane(received)) {
+    return;
+  } else if (received.kind == frame_kind::sent && count) {
+    watch_.sockets().hear(peer, *count);
+  } else if (received.kind == frame_kind::attach && received.descriptors.size() == 1) {
+    links_.attach(received, std::make_shared<const descriptor>(std::move(received.descriptors[0])));
+  } else if (received.kind == frame_kind::leaving && watch_.needs_watcher()) {
+    watch_.hear_leaving(peer);
+  } else if (received.kind == frame_kind::watched) {
+    watch_.hear_watched(peer);
+  } else if (received.kind == frame_kind::gossip) {
+    watch_.queue_gossip(peer, received);
+  } else if (received.kind == frame_kind::ready && lane) {
+    queue_news(peer, confirmed{*lane});
+  } else if (received.kind == frame_kind::lane_end) {
+    hear_lane_end(conn, received);
+  } else if (received.kind == frame_kind::inquiry && session_.service) {
+    conn.channel().send(frame_kind::identity, body_of(*session_.service));
+  } else if (received.kind == frame_kind::abort && order &&
+             session_.pass.universe().contains(peer)) {
+    spread(*order);
+  }
+}
+
+void socket_control_plane::lose(peer_id peer, loss why) {
+  // Its endpoint address, or its last word, may still wait on another socket.
+  bool said = why.how == loss::kind::crashed;
+  for (connection& conn : connections_) {
+    if (conn.peer() != peer)
+      continue;
+    serve(conn);
+    if (!said && conn.ended() && conn.speaks_for_peer() && (conn.trusted() || conn.explained())) {
+      why = *conn.ended();
+      said = conn.explained();
+    }
+  }
+  // A caller that only inquired, or gave up early, was never a peer.
+  if (!directory_.find(peer))
+    return;
+  connections_.finish(peer, "it has been taken for lost");
+  links_.note_loss(peer);
+  watch_.note_loss(peer);
+  report_departure(peer);
+  queue_news(peer, std::move(why));
+}
+
+void socket_control_plane::queue_news(peer_id peer, news what) {
+  news_.emplace_back(peer, std::move(what));
 }
 
 } // namespace troupe::drivers

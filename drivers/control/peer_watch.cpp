@@ -1,0 +1,261 @@
+#include "drivers/control/peer_watch.hpp"
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <system_error>
+
+#include <fmt/format.h>
+
+#include "protocols/quantities.hpp"
+
+namespace troupe::drivers {
+
+using protocols::loss;
+using protocols::peer_id;
+
+/// Where a launcher tells of every death, a short job need never call its neighbours.
+peer_watch::peer_watch(const job_session& session, std::chrono::nanoseconds silence,
+                       const peer_directory& directory, connection_table& connections,
+                       call_table& calls, loss_handler lose)
+    : session_{session}, silence_{silence}, directory_{directory}, connections_{connections},
+      calls_{calls}, lose_{std::move(lose)}, detector_{session_.pass.self()},
+      socket_watch_{silence_}, next_tick_{clock::now() +
+                                          silence_ /
+                                              protocols::failure_detector::ticks_per_timeout},
+      ring_is_broken_{!session_.has_one_launcher()} {}
+
+std::optional<peer_id> peer_watch::next_in_ring(peer_id after) const {
+  const peer_id self = session_.pass.self();
+  for (peer_id next = directory_.successor_of(after); next != self;
+       next = directory_.successor_of(next))
+    if (!connections_.is_finished(next) && !unwatched_.contains(next) && directory_.is_member(next))
+      return next;
+  return std::nullopt;
+}
+
+peer_watch::clock::time_point peer_watch::next_turn() const {
+  const auto next = ring_is_broken_ ? clock::now() : next_tick_;
+  return socket_watch_.empty() ? next : std::min(next, next_path_check_);
+}
+
+void peer_watch::keep_watch() {
+  if (clock::now() >= next_tick_) {
+    next_tick_ = clock::now() + silence_ / protocols::failure_detector::ticks_per_timeout;
+    tick();
+  }
+  if (clock::now() >= next_path_check_) {
+    next_path_check_ = clock::now() + socket_watch_.period();
+    check_paths();
+  }
+  // A peer that cannot be called makes way for the next.
+  while (std::exchange(ring_is_broken_, false)) {
+    for (const peer_id each : detector_.mend(std::bind_front(&peer_watch::next_in_ring, this)))
+      probe(each);
+    if (!is_watched())
+      probe(*own_watcher());
+  }
+  if (leavers_.empty() || !is_watched())
+    return;
+  for (const peer_id each : std::exchange(leavers_, {}))
+    if (const connection* const conn = connections_.connection_to(each))
+      conn->channel().send(frame_kind::watched);
+}
+
+void peer_watch::note_traffic(connection& conn) {
+  const peer_id peer = *conn.peer();
+  if (needs_watcher() && conn.is_usable() && informed_.insert(peer).second)
+    repeat_gossip(conn);
+  if (conn.take_sign_of_life())
+    detector_.hear(peer);
+}
+
+/// A closed port cannot tell a death from a close. So where no launcher sees every rank end, each
+/// keeps a socket open to the rank before it, from its start until it begins to close.
+bool peer_watch::needs_watcher() const noexcept {
+  return !session_.has_one_launcher() && session_.pass.size > 1;
+}
+
+std::optional<peer_id> peer_watch::own_watcher() const {
+  const protocols::membership universe = session_.pass.universe();
+  for (int back = 1; back < universe.size; ++back)
+    if (const peer_id each =
+            universe.peer_of((session_.pass.rank + universe.size - back) % universe.size);
+        !connections_.is_finished(each) && !unwatched_.contains(each))
+      return each;
+  return std::nullopt;
+}
+
+bool peer_watch::is_watched() const {
+  const auto watcher = needs_watcher() && !is_leaving_ ? own_watcher() : std::nullopt;
+  return !watcher || connections_.connection_to(*watcher) != nullptr;
+}
+
+void peer_watch::hand_over() {
+  for (const connection& conn : connections_)
+    if (conn.is_usable() && directory_.is_member(*conn.peer()))
+      conn.channel().send(frame_kind::leaving);
+  if (const auto next = next_in_ring(session_.pass.self());
+      next && connections_.connection_to(*next) != nullptr)
+    need_watcher_.insert(*next);
+}
+
+void peer_watch::hear_leaving(peer_id peer) {
+  leavers_.insert(peer);
+  need_watcher_.erase(peer);
+  give_up_watching(peer);
+}
+
+/// A rank that has called only now was on none of the ways that the gossip took.
+void peer_watch::repeat_gossip(const connection& conn) const {
+  if (directory_.is_member(*conn.peer()))
+    for (const auto& each : told_)
+      conn.channel().send(frame_kind::gossip, each.second);
+}
+
+void peer_watch::tick() {
+  for (const peer_id each : detector_.unheard())
+    if (const auto way = directory_.find(each); !way || connections_.is_finished(each))
+      detector_.forget(each);
+    else if (way->local && connections_.connection_to(each) == nullptr &&
+             !has_started(way->listener))
+      detector_.excuse(each);
+  const protocols::failure_detector::orders given = detector_.tick();
+  for (const peer_id each : given.overdue)
+    if (!connections_.is_finished(each))
+      spread_loss(
+          each,
+          {loss::kind::crashed, "has not answered for " + protocols::format_duration(silence_)},
+          true);
+  for (const peer_id each : given.probe)
+    probe(each);
+  for (const peer_id each : given.doubtful)
+    calls_.call_afresh(each);
+  for (const connection& conn : connections_)
+    if (conn.is_usable() && directory_.is_outsider(*conn.peer()) &&
+        (session_.pass.size > 1 || !directory_.is_member(*conn.peer())) &&
+        detector_.examine(*conn.peer()))
+      probe(conn);
+  ring_is_broken_ = true;
+}
+
+void peer_watch::check_paths() {
+  const socket_watch::findings found = socket_watch_.tick();
+  for (const auto& [peer, path] : found.failed) {
+    const std::string where = fmt::format("for {} {}", protocols::format_duration(silence_), path);
+    if (directory_.find(peer) && connections_.finish(peer, "nothing has passed " + where))
+      spread_loss(peer, {loss::kind::crashed, "has not answered " + where}, true);
+  }
+  for (const peer_id each : found.doubtful)
+    calls_.call_afresh(each);
+  for (const auto& [peer, count] : found.to_tell)
+    if (const connection* const conn = connections_.connection_to(peer))
+      conn->channel().send(frame_kind::sent, body_of(count));
+  // Only an answer shows that what went before has been understood.
+  for (connection& conn : connections_)
+    if (conn.is_usable() && conn.take_activity())
+      probe(conn);
+}
+
+void peer_watch::probe(const connection& conn) {
+  conn.channel().send(frame_kind::probe);
+  if (auto* const path = socket_watch_.watch_of(*conn.peer(), conn.channel().socket()))
+    path->note_probe();
+}
+
+/// A handshake counts as an answer.
+void peer_watch::probe(peer_id peer) {
+  if (const connection* const conn = connections_.connection_to(peer))
+    return probe(*conn);
+  const auto way = directory_.find(peer);
+  try {
+    if (!way || connections_.is_finished(peer)) {
+      give_up_watching(peer);
+    } else if (way->local && !connections_.is_calling(peer)) {
+      connections_.dial_local(peer, *way);
+    } else if (!way->local && !calls_.has_call_to(peer)) {
+      calls_.start_watch_call(peer, *way);
+    }
+  } catch (const std::system_error& failure) {
+    // Any other failure is this node's own, and the next tick tries again.
+    failure.code() == std::errc::connection_refused ? give_up_watching(peer)
+                                                    : detector_.forget(peer);
+  }
+}
+
+/// It may have left in good order, or have no route from here. Whoever needs it will find out.
+void peer_watch::give_up_watching(peer_id peer) {
+  detector_.forget(peer);
+  if (directory_.find(peer))
+    unwatched_.insert(peer);
+  ring_is_broken_ = true;
+}
+
+/// Tells all who might not learn of it by themselves. The members of a cluster are all linked, and
+/// a launcher tells of the deaths among its own ranks.
+void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
+  const auto [told, is_new] = gossip_.try_emplace(peer, why.how);
+  if (!is_new && told->second >= why.how)
+    return;
+  told->second = why.how;
+  const bool needs_telling =
+      directory_.is_member(peer) &&
+      (is_silent || (session_.pass.universe().contains(peer) && !session_.has_one_launcher()));
+  std::vector<std::byte> body;
+  append(body, gossip{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
+  const auto text =
+      std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
+  body.insert(body.end(), text.begin(), text.end());
+  if (needs_watcher() && session_.pass.universe().contains(peer))
+    told_[peer] = body;
+  if (session_.pass.universe().contains(peer))
+    connections_.note_loss(body);
+  if (is_silent && session_.launched.contains(peer))
+    send_frame(session_.launcher, frame_kind::silent, body_of(session_.launched.rank_of(peer)));
+  lose_(peer, std::move(why));
+  if (!directory_.find(peer))
+    gossip_.erase(peer);
+  for (const connection& conn : connections_) {
+    if (!needs_telling || !conn.is_usable() || connections_.is_finished(*conn.peer()) ||
+        !directory_.is_member(*conn.peer()))
+      continue;
+    conn.channel().send(frame_kind::gossip, body);
+    // A whole host or network may have gone with it, and its watchers too.
+    if (is_silent && detector_.examine(*conn.peer()))
+      probe(conn);
+  }
+}
+
+void peer_watch::queue_gossip(peer_id teller, const frame& received) {
+  heard_gossip_.emplace_back(teller, frame{received.kind, received.body});
+}
+
+void peer_watch::hear_gossip() {
+  while (!heard_gossip_.empty()) {
+    const auto [teller, received] = std::move(heard_gossip_.front());
+    heard_gossip_.pop_front();
+    const auto said = received.as<gossip>();
+    if (said && said->about != session_.pass.self() && directory_.is_member(teller) &&
+        directory_.is_member(said->about) && (said->about != teller))
+      spread_loss(said->about,
+                  {said->how == static_cast<std::uint32_t>(loss::kind::crashed)
+                       ? loss::kind::crashed
+                       : loss::kind::vanished,
+                   received.text().substr(sizeof *said)},
+                  said->is_silent != 0);
+  }
+}
+
+void peer_watch::note_loss(peer_id peer) {
+  detector_.forget(peer);
+  need_watcher_.erase(peer);
+  ring_is_broken_ = ring_is_broken_ || !session_.has_one_launcher();
+}
+
+void peer_watch::forget(peer_id peer) {
+  detector_.forget(peer);
+  unwatched_.erase(peer);
+  gossip_.erase(peer);
+}
+
+} // namespace troupe::drivers

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "drivers/control/call_table.hpp"
+#include "drivers/control/connection_table.hpp"
+#include "drivers/control/frame.hpp"
+#include "drivers/control/peer_directory.hpp"
+#include "drivers/control/socket_watch.hpp"
+#include "protocols/failure_detector.hpp"
+
+namespace troupe::drivers {
+
+/// Finds the peers that have fallen silent, and spreads a loss. It probes the next peers in a ring,
+/// and checks the path of every TCP socket. The control plane's mutex guards it, and is held in the
+/// callback.
+class peer_watch {
+public:
+  using clock = std::chrono::steady_clock;
+  using loss_handler = std::function<void(protocols::peer_id, protocols::loss)>;
+
+  /// A peer that does not answer for `silence` goes to `lose`, as does each that gossip names.
+  peer_watch(const job_session& session, std::chrono::nanoseconds silence,
+             const peer_directory& directory, connection_table& connections, call_table& calls,
+             loss_handler lose);
+
+  /// When `keep_watch` must be called.
+  clock::time_point next_turn() const;
+
+  /// Probes the peers and checks the paths, if that is due, and mends the ring.
+  void keep_watch();
+
+  /// The TCP sockets whose paths it checks.
+  socket_watch& sockets() noexcept { return socket_watch_; }
+
+  /// Takes any frame on a trusted connection as a sign of life, and tells a new peer of past
+  /// losses.
+  void note_traffic(connection& conn);
+
+  /// Whether this node must keep a socket open to the rank before it.
+  bool needs_watcher() const noexcept;
+
+  /// Whether it has that socket, or needs none.
+  bool is_watched() const;
+
+  /// This node needs no watcher from now on. Returns false if it was leaving already.
+  bool begin_leaving() noexcept { return !std::exchange(is_leaving_, true); }
+
+  /// Asks the ranks that this node watches to find another watcher.
+  void hand_over();
+  bool has_handed_over() const noexcept { return need_watcher_.empty(); }
+
+  /// Handle the frames `leaving` and `watched`.
+  void hear_leaving(protocols::peer_id peer);
+  void hear_watched(protocols::peer_id peer) { need_watcher_.erase(peer); }
+
+  /// Keeps a `gossip` frame for `hear_gossip`.
+  void queue_gossip(protocols::peer_id teller, const frame& received);
+  void hear_gossip();
+
+  /// Loses `peer`, unless a loss as severe has been spread already.
+  void spread_loss(protocols::peer_id peer, protocols::loss why, bool is_silent);
+
+  /// Takes a lost peer out of the ring.
+  void note_loss(protocols::peer_id peer);
+
+  void give_up_watching(protocols::peer_id peer);
+  void forget(protocols::peer_id peer);
+
+private:
+  /// The start of a `gossip` frame. The cause follows.
+  struct gossip {
+    protocols::peer_id about;
+    std::uint32_t how;
+    std::uint32_t is_silent;
+  };
+
+  std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
+  std::optional<protocols::peer_id> own_watcher() const;
+  void repeat_gossip(const connection& conn) const;
+  void tick();
+  void check_paths();
+  void probe(protocols::peer_id peer);
+  void probe(const connection& conn);
+
+  const job_session& session_;
+  std::chrono::nanoseconds silence_;
+  const peer_directory& directory_;
+  connection_table& connections_;
+  call_table& calls_;
+  loss_handler lose_;
+  protocols::failure_detector detector_;
+  socket_watch socket_watch_;
+  clock::time_point next_tick_;
+  clock::time_point next_path_check_;
+  bool ring_is_broken_;
+  std::set<protocols::peer_id> unwatched_;
+  std::map<protocols::peer_id, protocols::loss::kind> gossip_; ///< The worst loss told, by peer.
+  std::map<protocols::peer_id, std::vector<std::byte>> told_;  ///< Gossip on ranks, for new links.
+  std::set<protocols::peer_id> informed_;                      ///< Peers that have had `told_`.
+  std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
+  bool is_leaving_ = false;
+  std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
+  /// Peers that need a new watcher before this node closes.
+  std::set<protocols::peer_id> need_watcher_;
+};
+
+} // namespace troupe::drivers
