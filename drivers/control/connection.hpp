@@ -111,6 +111,9 @@ public:
   /// Whether a frame has come since the last call.
   bool take_sign_of_life() noexcept { return std::exchange(has_heard_, false); }
 
+  /// Where an accepted call over TCP has come from; otherwise unspecified.
+  const ip_address& caller_address() const noexcept { return caller_address_; }
+
   /// Whether it has sent more than probes and their answers since the last call.
   bool take_activity() noexcept { return channel_.take_activity(); }
 
@@ -199,6 +202,9 @@ private:
   callers welcome_ = callers::ranks;
   std::optional<dialler> dialler_;
   drivers::channel channel_;
+  /// It is read at once, since a socket forgets it at a reset.
+  ip_address caller_address_ =
+      !dialler_ && channel_.is_tcp() ? far_end(channel_.socket()).address : ip_address{};
   stage stage_;
   clock::time_point began_ = clock::now();
   // Not an optional: g++ compares the value of an empty one, which valgrind reports.

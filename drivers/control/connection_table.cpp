@@ -180,10 +180,23 @@ void connection_table::drop_finished() {
   });
 }
 
+/// Each caller and reason is logged once, so that one that keeps trying does not fill the log.
+void connection_table::warn_of(const connection& refused) {
+  constexpr std::size_t most_warnings = 100;
+  const ip_address& from = refused.caller_address();
+  const std::string text = fmt::format(
+      "turned {} away: {}", from.is_unspecified() ? "a caller" : from.text(), refused.mismatch());
+  if (warnings_.size() < most_warnings && warnings_.insert(text).second)
+    log_.warning("{}: {}",
+                 session_.service ? session_.service->address()
+                                  : fmt::format("rank {}", session_.pass.rank),
+                 text);
+}
+
 void connection_table::drop_strangers(absl::FunctionRef<void(peer_id)> forget_caller) {
   connections_.remove_if([&](const connection& conn) {
-    if (is_stranger(conn) && !conn.mismatch().empty() && !std::exchange(warned_, true))
-      log_.warning("rank {}: turned a caller away: {}", session_.pass.rank, conn.mismatch());
+    if (is_stranger(conn) && !conn.mismatch().empty())
+      warn_of(conn);
     const bool is_late = can_time_out(conn) && clock::now() >= conn.began() + patience_;
     if (is_late && !conn.ended())
       conn.refuse("the caller has not proved a key within the callee's connect_timeout");

@@ -82,6 +82,7 @@ public:
   void clear() noexcept { connections_.clear(); }
 
 private:
+  void warn_of(const connection& refused);
   void accept_calls(const descriptor& listener);
   void await_descriptors(const descriptor& listener, int failure);
 
@@ -92,7 +93,7 @@ private:
   std::chrono::nanoseconds silence_;
   std::size_t max_handshakes_;
   logger log_;
-  bool warned_ = false;
+  std::set<std::string> warnings_; ///< Of callers that were turned away.
   descriptor spare_ = descriptor::copy_of(bell_.get());
   std::optional<clock::time_point> short_since_; ///< Since when descriptors have run out.
   clock::time_point accept_at_;

@@ -154,6 +154,17 @@ TEST_CASE("a service's commands say what is wrong with the key, the address or t
   }
 }
 
+TEST_CASE("a service logs the address of a caller with a wrong key, and only once") {
+  const outcome result = run_script(R"(
+    serve log $actors --program=bare_server --troupe.listen=127.0.0.1:0
+    (umask 077; echo another key for this test > wrong)
+    for round in 1 2; do TROUPE_KEY_FILE=wrong $troupe status "$address" 2> /dev/null; done
+    $troupe status "$address" > /dev/null && kill $server && wait $server)");
+  CHECK(result.status == 0);
+  CHECK(lines_of(result.err).size() == 1);
+  CHECK_HAS(result.err, "turned 127.0.0.1 away: the two ends hold different keys");
+}
+
 TEST_CASE("a join that nobody answers times out, naming the address") {
   NEEDS_CLUSTER();
   CHECK_HAS(
