@@ -1,8 +1,8 @@
 // Which protocol carries a message, and the sender's side of a rendezvous.
 //
-//   sender    announce ->                                           withdraw ->
-//   receiver       for each piece: (read) done | grant (stream)     withdrawn, unless matched
-//                                | grant with a key (write; then written, or an immediate)
+//   sender    RTS ->                                               withdraw ->
+//   receiver     for each piece: (read) done | CTS (packets)       withdrawn, unless matched
+//                              | CTS with a key (write; then written, or an immediate)
 #pragma once
 
 #include <algorithm>

@@ -45,11 +45,12 @@ enum class item_kind : std::uint32_t {
   declined = 8,  ///< The receiver will never have it. The value is the `errc` that says why.
   written = 9,   ///< The piece on rail `value` has been written.
   // These concern the link.
-  credit = 10,   ///< Returns `value` bytes of credit.
-  fence = 11,    ///< The sender is about to hang up, and asks whether all has arrived.
-  fenced = 12,   ///< Answers `fence`: all has arrived.
-  offer = 17,    ///< Matches a receive, as the first three do. The body starts with an `offer`.
-                 // These have no body. The first two hold an RTS's id, and an `errc` or 0.
+  credit = 10, ///< Returns `value` bytes of credit.
+  fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
+  fenced = 12, ///< Answers `fence`: all has arrived.
+  offer = 17,  ///< Matches a receive, as the first three do. The body starts with an `offer`.
+
+  // These have no body. The first two hold an RTS's id, and an `errc` or 0.
   outcome = 24,  ///< Follows the pieces if the RTS `has_outcome`: whether they are good.
   given_up = 25, ///< The receive that matched the RTS has failed.
   finished = 26, ///< The sender is closing, and will offer no further message.
@@ -143,7 +144,7 @@ struct relay_order {
   std::uint64_t bytes;
   std::uint32_t segments;
   std::uint32_t children;
-  std::array<std::uint64_t, 21> peers; ///< The parent, and then the children. No more are sent.
+  std::array<std::uint64_t, 21> peers; ///< The parent, and up to log2(max_job_size) children.
 
   std::size_t wire_bytes() const noexcept {
     return offsetof(relay_order, peers) + (std::size_t{1} + children) * sizeof(std::uint64_t);

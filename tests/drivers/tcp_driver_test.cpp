@@ -107,10 +107,11 @@ TEST_CASE("tcp carries packets and scattered writes however the stream is cut up
     CAPTURE(seed);
     std::mt19937 random{seed};
     tcp_pair link{seed % 2 == 0};
-    constexpr std::array<std::size_t, 4> blocks{7, 511, 7 * 511, 7 * 511 * 9};
+    constexpr std::array<std::size_t, 4> blocks{7, 511, 7UL * 511, 7UL * 511 * 9};
     const std::size_t size = blocks.back() * (1 + random() % 20);
     std::array<bytes, 4> memory;
     std::vector<layout> ends;
+    ends.reserve(memory.size());
     for (bytes& each : memory)
       ends.push_back(in_blocks(each, size, blocks.at(random() % blocks.size())));
     for (const std::uint64_t id : {0U, 1U}) {
