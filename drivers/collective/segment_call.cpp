@@ -28,7 +28,7 @@ bool segment_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) no
   // With a piece for each rank, steps are so many that messages do better.
   if (deals(kind) && ranks > 2)
     return bytes <= (ranks > 16 ? 4 << 10 : 128 << 10);
-  // This allows each step only 1 KiB, which is well under what its chunk holds.
+  // Such a step moves a chunk, so this leaves ample room.
   return bytes <= shared_segment::max_steps * 1024;
 }
 
