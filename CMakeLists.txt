@@ -134,6 +134,8 @@ target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_js
 set_source_files_properties(cli/bench/actors.cpp PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
 set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp
   PROPERTIES UNITY_GROUP reports)
+file(GLOB launcher_sources CONFIGURE_DEPENDS cli/run/*.cpp)
+set_source_files_properties(cli/main.cpp ${launcher_sources} PROPERTIES UNITY_GROUP launcher)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(troupe_cli PROPERTIES
   OUTPUT_NAME troupe EXPORT_NAME cli UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP

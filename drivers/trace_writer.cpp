@@ -37,12 +37,15 @@ trace_writer::trace_writer(trace_file file, peer self, protocols::lane_key lane,
                               place_, what, as_json(name));
 }
 
-void trace_writer::add(std::string_view name, clock::time_point start, clock::time_point end,
+void trace_writer::add(const std::string& name, clock::time_point start, clock::time_point end,
                        const std::optional<packet>& carried) {
+  std::string& quoted = quoted_[name];
+  if (quoted.empty())
+    quoted = as_json(name);
   using microseconds = std::chrono::duration<double, std::micro>;
   unwritten_ += fmt::format(R"(,{{"ph":"X",{},"ts":{:.3f},"dur":{:.3f},"name":{})", place_,
                             microseconds{start - file_.epoch()}.count(),
-                            microseconds{end - start}.count(), as_json(name));
+                            microseconds{end - start}.count(), quoted);
   if (carried) {
     const std::uint64_t arrow =
         hash_of_words({static_cast<std::uint64_t>(carried->leaves ? self_ : carried->with),

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "drivers/trace_file.hpp"
 #include "protocols/partitions.hpp"
@@ -26,7 +27,7 @@ public:
                const protocols::partition_table& partitions, std::string_view node_name,
                std::string_view lane_name);
 
-  void add(std::string_view name, clock::time_point start, clock::time_point end,
+  void add(const std::string& name, clock::time_point start, clock::time_point end,
            const std::optional<packet>& carried);
 
   /// While another process has the file, it keeps the events for later, unless `is_last`. Throws
@@ -40,6 +41,7 @@ private:
   const protocols::partition_table& partitions_;
   std::string place_; ///< The fields that name this node and lane.
   std::string unwritten_;
+  std::unordered_map<std::string, std::string> quoted_; ///< Names, as JSON.
 };
 
 } // namespace troupe::drivers

@@ -89,6 +89,10 @@ struct collective_header {
     absent,
   };
 
+  bool is_of_a_roll_call() const noexcept {
+    return what == purpose::roll_call || what == purpose::present || what == purpose::absent;
+  }
+
   signature sign;
   purpose what = purpose::data;
   std::uint16_t code = 0; ///< A failure's `errc`.

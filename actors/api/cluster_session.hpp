@@ -15,7 +15,7 @@ namespace troupe::detail {
 /// finding a server to connect to, and draining on SIGTERM.
 class cluster_session {
 public:
-  explicit cluster_session(engine& owner) noexcept : owner_{owner} {}
+  explicit cluster_session(engine& owner) : owner_{owner} {}
 
   /// If this throws, the engine has stopped.
   void join(const drivers::member_record& own);

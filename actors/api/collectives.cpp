@@ -32,7 +32,7 @@ using detail::operation;
 }
 
 [[gnu::noinline]] void give_tag(collective_call& call, std::uint64_t tag) {
-  call.role = collective_call::part::tagged;
+  call.role = collective_call::role_kind::tagged;
   call.stream =
       protocols::name_hash({reinterpret_cast<const char*>(&tag), sizeof tag}, call.stream) | 1;
 }
@@ -98,7 +98,7 @@ collective_operation& make_question(const std::shared_ptr<const detail::group_st
                                     collective_kind kind, std::uint64_t bytes) {
   const bool exists = kind <= collective_kind::load_driver;
   collective_operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
-  op.call.role = collective_call::part::question;
+  op.call.role = collective_call::role_kind::question;
   if (collectives::carries_data(kind))
     op.call.bytes = op.call.sign.bytes = bytes;
   if (!exists)

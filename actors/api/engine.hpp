@@ -106,7 +106,7 @@ public:
   /// Closes, and prints what could not be sent.
   void close_and_report(deadline limit) noexcept;
 
-  /// Does that, and stops. While an exception unwinds past the node, it
+  /// Closes likewise, and stops. While an exception unwinds past the node, it
   /// gives the peers only a moment.
   void shut_down() noexcept;
 

@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// answer from a peer that stays silent, it ends the operation for the caller alone.
 class deadline_keeper : actor_part {
 public:
-  deadline_keeper(const environment& known, node_actor* node, link_table& links) noexcept
+  deadline_keeper(const environment& known, node_actor* node, link_table& links)
       : actor_part{known}, node_{node}, links_{links} {}
 
   void start(operation& op);

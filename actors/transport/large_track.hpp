@@ -16,7 +16,7 @@ class large_track : public lane_actor<serve_piece, write_ended, window_lent, wri
 public:
   large_track(caf::actor_config& config, const environment& known, const rail_route* rail);
 
-  // In large_track.cpp.
+  // Sending.
   void on(serve_piece request);
   void on(write_ended write);
   void on(window_lent answer);
@@ -25,7 +25,7 @@ public:
   void on(stop_sending request);
   void on(const peer_down& link);
 
-  // In large_track_receive.cpp.
+  // Receiving.
   void on(fetch_piece request);
   void on(read_ended read);
   void on(write_registered write);
@@ -45,7 +45,7 @@ private:
 
   struct remote_copy {
     fetch_piece piece;
-    std::optional<remote_key> admitted = {};
+    std::optional<remote_key> registered = {};
   };
 
   void note_packet();

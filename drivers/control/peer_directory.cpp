@@ -65,7 +65,7 @@ std::optional<peer_entry> peer_directory::find(peer_id peer) const {
 }
 
 /// A client, and a client's server, call this node by another name.
-bool peer_directory::is_member(peer_id peer) const {
+bool peer_directory::is_in_job_or_cluster(peer_id peer) const {
   const auto way = find(peer);
   return way && way->pass.self() == session_.pass.self();
 }

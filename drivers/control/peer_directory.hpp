@@ -44,7 +44,7 @@ public:
   bool is_outsider(protocols::peer_id peer) const { return outsiders_.contains(peer); }
 
   /// Whether `peer` is a rank of this node's job, or a member of its cluster.
-  bool is_member(protocols::peer_id peer) const;
+  bool is_in_job_or_cluster(protocols::peer_id peer) const;
 
   /// True at exactly one end of each link.
   bool leads(protocols::peer_id peer) const;

@@ -29,7 +29,8 @@ std::optional<peer_id> peer_watch::next_in_ring(peer_id after) const {
   const peer_id self = session_.pass.self();
   for (peer_id next = directory_.successor_of(after); next != self;
        next = directory_.successor_of(next))
-    if (!connections_.is_finished(next) && !unwatched_.contains(next) && directory_.is_member(next))
+    if (!connections_.is_finished(next) && !unwatched_.contains(next) &&
+        directory_.is_in_job_or_cluster(next))
       return next;
   return std::nullopt;
 }
@@ -93,7 +94,7 @@ bool peer_watch::is_watched() const {
 
 void peer_watch::hand_over() {
   for (const connection& conn : connections_)
-    if (conn.is_usable() && directory_.is_member(*conn.peer()))
+    if (conn.is_usable() && directory_.is_in_job_or_cluster(*conn.peer()))
       conn.channel().send(frame_kind::leaving);
   if (const auto next = next_in_ring(session_.pass.self());
       next && connections_.connection_to(*next) != nullptr)
@@ -108,7 +109,7 @@ void peer_watch::hear_leaving(peer_id peer) {
 
 /// A rank that has called only now was on none of the ways that the gossip took.
 void peer_watch::repeat_gossip(const connection& conn) const {
-  if (directory_.is_member(*conn.peer()))
+  if (directory_.is_in_job_or_cluster(*conn.peer()))
     for (const auto& each : told_)
       conn.channel().send(frame_kind::gossip, each.second);
 }
@@ -133,7 +134,7 @@ void peer_watch::tick() {
     calls_.call_afresh(each);
   for (const connection& conn : connections_)
     if (conn.is_usable() && directory_.is_outsider(*conn.peer()) &&
-        (session_.pass.size > 1 || !directory_.is_member(*conn.peer())) &&
+        (session_.pass.size > 1 || !directory_.is_in_job_or_cluster(*conn.peer())) &&
         detector_.examine(*conn.peer()))
       probe(conn);
   ring_is_broken_ = true;
@@ -199,7 +200,7 @@ void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
     return;
   told->second = why.how;
   const bool needs_telling =
-      directory_.is_member(peer) &&
+      directory_.is_in_job_or_cluster(peer) &&
       (is_silent || (session_.pass.universe().contains(peer) && !session_.has_one_launcher()));
   std::vector<std::byte> body;
   append(body, gossip{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
@@ -217,7 +218,7 @@ void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
     gossip_.erase(peer);
   for (const connection& conn : connections_) {
     if (!needs_telling || !conn.is_usable() || connections_.is_finished(*conn.peer()) ||
-        !directory_.is_member(*conn.peer()))
+        !directory_.is_in_job_or_cluster(*conn.peer()))
       continue;
     conn.channel().send(frame_kind::gossip, body);
     // A whole host or network may have gone with it, and its watchers too.
@@ -235,8 +236,8 @@ void peer_watch::hear_gossip() {
     const auto [teller, received] = std::move(heard_gossip_.front());
     heard_gossip_.pop_front();
     const auto said = received.as<gossip>();
-    if (said && said->about != session_.pass.self() && directory_.is_member(teller) &&
-        directory_.is_member(said->about) && (said->about != teller))
+    if (said && said->about != session_.pass.self() && directory_.is_in_job_or_cluster(teller) &&
+        directory_.is_in_job_or_cluster(said->about) && (said->about != teller))
       spread_loss(said->about,
                   {said->how == static_cast<std::uint32_t>(loss::kind::crashed)
                        ? loss::kind::crashed

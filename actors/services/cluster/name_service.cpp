@@ -258,7 +258,8 @@ void name_service::publish(const name_message& claim) {
 void name_service::on(const withdraw_name& request) {
   const users_code inside;
   names_.withdraw(request);
-  report_if_dismissed();
+  if (names_.empty())
+    report_if_dismissed();
 }
 
 void name_service::report_if_dismissed() {

@@ -1,6 +1,5 @@
 #include "actors/services/collective/call_failures.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include <fmt/format.h>
@@ -38,9 +37,9 @@ std::optional<fault> revocation_of(const collective_operation& op) {
   if (!group.revoked)
     return std::nullopt;
   // The calls that are spared may wait for the group's first bootstrap.
-  const bool is_spared = op.call.role == collective_call::part::bootstrap
+  const bool is_spared = op.call.role == collective_call::role_kind::bootstrap
                              ? group.revoked->spared != 0 && group.places == nullptr
-                             : op.call.role == collective_call::part::ordered &&
+                             : op.call.role == collective_call::role_kind::ordered &&
                                    op.call.sequence < group.revoked->spared;
   return is_spared ? std::nullopt : std::optional{fault_of(*group.revoked, *op.group)};
 }
@@ -68,17 +67,19 @@ void call_failures::tell_runner(const collective_operation& op, Message message)
 
 bool call_failures::fail_at_once(collective_operation& op) {
   const collective_call& call = op.call;
-  if (call.role == collective_call::part::bootstrap && is_closed_to(call.stream))
+  if (is_closing_ && op.has(follow_up::release))
+    needed_bootstraps_.insert(bootstrap_stream_of(*op.group));
+  if (call.role == collective_call::role_kind::bootstrap && is_closed_to(call.stream))
     note_fault(op, node_closed());
   const auto crash =
       op.failure() == nullptr ? tracker_.crash_among(op.group->members) : std::nullopt;
   const auto revoked = revocation_of(op);
-  const bool has_turn =
-      call.role == collective_call::part::ordered || call.role == collective_call::part::tagged;
+  const bool has_turn = call.role == collective_call::role_kind::ordered ||
+                        call.role == collective_call::role_kind::tagged;
   const shared_failure retired =
       has_turn && call.group->retired_by ? retirement_of(op.group->context + 1) : nullptr;
   collectives::failure_tracker::objection found;
-  if (call.role != collective_call::part::question)
+  if (call.role != collective_call::role_kind::question)
     found = tracker_.check({call.id(), call.sign, op.group->rank, nullptr},
                            op.failure() != nullptr || crash || revoked || retired != nullptr,
                            call.kind != collective_kind::load_driver);
@@ -185,7 +186,7 @@ void call_failures::fail_call(collective_operation& op, const shared_failure& wh
   collective_call& call = op.call;
   if (call.is == place::setting_up || !failing_.emplace(&op, why).second)
     return;
-  if (call.role != collective_call::part::question) {
+  if (call.role != collective_call::role_kind::question) {
     tracker_.note_failure({call.id(), call.sign, op.group->rank, why});
     if (spreads && !is_closing_)
       spread(op, why);
@@ -243,7 +244,7 @@ void call_failures::conclude(collective_operation& op) {
               is_own || names_ranks ? why.cause
                                     : fmt::format("it failed at rank {}: {}", *why.rank, why.cause),
               is_own || !op.group->members.has_rank(*why.rank) ? std::nullopt : why.rank});
-  if (op.call.role != collective_call::part::question)
+  if (op.call.role != collective_call::role_kind::question)
     tell(transport_.matcher, messages_of(op.call.id(), op.call.sign));
 }
 
@@ -305,17 +306,12 @@ void call_failures::on(const group_revoked& group) {
   });
 }
 
-/// Whether no more calls of `stream` will be made, because this node is closing. A detached call
-/// may still need the rounds of its group's bootstrap.
-bool call_failures::is_closed_to(std::uint64_t stream) const {
-  return is_closing_ && std::ranges::none_of(teams_.all_unfinished(), [&](const operation* op) {
-           return op->has(follow_up::release) && bootstrap_stream_of(*op->group) == stream;
-         });
-}
-
 /// Other ranks count on a detached call, as on a detached send.
 void call_failures::close() {
   is_closing_ = true;
+  for (const collective_operation* const op : teams_.all_unfinished())
+    if (op->has(follow_up::release))
+      needed_bootstraps_.insert(bootstrap_stream_of(*op->group));
   fail_calls([&](const collective_operation& op) {
     const bool goes_on = op.has(follow_up::release) || !is_closed_to(op.call.stream);
     return goes_on ? std::nullopt : std::optional{node_closed()};

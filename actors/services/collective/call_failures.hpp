@@ -62,7 +62,11 @@ private:
   void report_late(const call_id& id, const fault& why);
   void spread(const collective_operation& op, const shared_failure& why);
   shared_failure retirement_of(std::uint64_t stream) const;
-  bool is_closed_to(std::uint64_t stream) const;
+
+  /// Whether no more calls of `stream` will be made, because this node is closing.
+  bool is_closed_to(std::uint64_t stream) const {
+    return is_closing_ && !needed_bootstraps_.contains(stream);
+  }
 
   /// Sends `message` to whoever runs `op`.
   template <class Message>
@@ -76,6 +80,7 @@ private:
   team_table& teams_;
   std::function<void(collective_operation&)> end_;
   collectives::failure_tracker tracker_;
+  std::set<std::uint64_t> needed_bootstraps_; ///< By detached calls, while the node closes.
   absl::flat_hash_map<const collective_operation*, shared_failure> failing_;
 };
 

@@ -10,7 +10,7 @@
 namespace troupe::actors {
 
 std::string collective_operation::describe() const {
-  if (call.role == collective_call::part::question)
+  if (call.role == collective_call::role_kind::question)
     return "question about the group's collectives";
   if (call.kind == collective_kind::load_driver)
     return fmt::format("load of the collective driver {:?}", details->driver_name);
@@ -18,7 +18,8 @@ std::string collective_operation::describe() const {
 }
 
 std::optional<ordering_domain> collective_operation::domain() const noexcept {
-  if (call.role != collective_call::part::ordered && call.role != collective_call::part::tagged)
+  if (call.role != collective_call::role_kind::ordered &&
+      call.role != collective_call::role_kind::tagged)
     return std::nullopt;
   return ordering_domain{"collective", call.stream};
 }

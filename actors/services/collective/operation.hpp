@@ -25,7 +25,7 @@ struct collective_operation;
 class schedule_actor;
 
 struct collective_call : collective_request {
-  enum class part : std::uint8_t {
+  enum class role_kind : std::uint8_t {
     ordered,   ///< One of its group's calls without a tag.
     tagged,    ///< One with a tag.
     bootstrap, ///< The team setup's.
@@ -48,7 +48,7 @@ struct collective_call : collective_request {
   std::uint64_t stream;
   std::uint64_t input_bytes;
   std::uint64_t output_bytes;
-  part role;
+  role_kind role;
 
   // These are the collective scheduler's, even while another actor runs the call.
   place is;
@@ -120,7 +120,7 @@ make_collective(const std::shared_ptr<const detail::group_state>& group, collect
   call.combine.type = {};
   call.sign = {.kind = kind, .root = root};
   call.stream = group->context + 1;
-  call.role = collective_call::part::ordered;
+  call.role = collective_call::role_kind::ordered;
   call.source = nullptr;
   return op;
 }

@@ -10,9 +10,9 @@ void roll_calls::start(const std::shared_ptr<stall_report>& report) {
   std::set<std::uint64_t> asked;
   for (collective_operation* const op : teams_.all_unfinished()) {
     const collective_call& call = op->call;
-    if (call.role == collective_call::part::bootstrap)
+    if (call.role == collective_call::role_kind::bootstrap)
       continue;
-    if (report->is_trial() || call.role == collective_call::part::question ||
+    if (report->is_trial() || call.role == collective_call::role_kind::question ||
         op->group->members.size == 1 || !asked.insert(call.stream).second) {
       report->add(*op);
       continue;
@@ -46,7 +46,7 @@ void roll_calls::hear(peer from, const protocols::call_id& id,
 void roll_calls::advance(std::uint32_t ticks) {
   open_.remove_if([&](roll_call& each) {
     each.age += ticks;
-    if (!each.silent.empty() && each.age < longest_wait)
+    if (!each.silent.empty() && each.age < longest_wait_)
       return false;
     std::vector<std::string> findings;
     if (!each.absent.empty())

@@ -19,11 +19,9 @@ public:
 
   /// Reports those that all ranks have answered, and those that have grown too old by `ticks`.
   void advance(std::uint32_t ticks);
-  void end_all() { advance(longest_wait); }
+  void stop_waiting() { longest_wait_ = 0; }
 
 private:
-  static constexpr std::uint32_t longest_wait = 20; ///< In ticks of the watchdog.
-
   struct roll_call {
     std::shared_ptr<stall_report> report;
     protocols::call_id id;
@@ -37,6 +35,7 @@ private:
   const service_context& transport_;
   team_table& teams_;
   std::list<roll_call> open_;
+  std::uint32_t longest_wait_ = 20; ///< In ticks of the watchdog.
 };
 
 } // namespace troupe::actors

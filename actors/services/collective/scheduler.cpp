@@ -12,7 +12,7 @@
 namespace troupe::actors {
 namespace {
 
-using call_part = collective_call::part;
+using call_role = collective_call::role_kind;
 using call_place = collective_call::place;
 
 constexpr std::size_t most_idle = 32;
@@ -21,12 +21,12 @@ constexpr std::size_t most_idle = 32;
 /// rank is so far ahead that holding it back is only fair.
 bool is_early_waitall(const collective_call& call) {
   return call.kind == collective_kind::waitall && call.sequence < 16 && call.sign.algorithm == 0 &&
-         (call.role == call_part::tagged || !call.group->has_loaded);
+         (call.role == call_role::tagged || !call.group->has_loaded);
 }
 
 bool needs_no_bootstrap(const collective_call& call) {
-  return call.role == call_part::bootstrap ||
-         (call.role != call_part::question && call.kind == collective_kind::waitall &&
+  return call.role == call_role::bootstrap ||
+         (call.role != call_role::question && call.kind == collective_kind::waitall &&
           call.sign.algorithm == collectives::number_of(collectives::flat));
 }
 
@@ -60,7 +60,7 @@ void collective_scheduler::on(start_operation request) {
   team_state& group = teams_.of(*op.group);
   call.group = &group;
   if (is_forced_ || !failures_.is_clear() || !group.is_ready || group.revoked ||
-      group.driver.actor == nullptr || op.has_extras || call.role != call_part::ordered ||
+      group.driver.actor == nullptr || op.has_extras || call.role != call_role::ordered ||
       call.kind == collective_kind::waitall || !suits_driver(call)) [[unlikely]]
     return admit(op);
   // The other ranks are waiting, so the bookkeeping comes afterwards.
@@ -79,9 +79,9 @@ void collective_scheduler::admit(collective_operation& op) {
     op.details->pack_input();
   call.is = call_place::nowhere;
   call.age = 0;
-  if (call.role != call_part::bootstrap && call.sign.algorithm == 0)
+  if (call.role != call_role::bootstrap && call.sign.algorithm == 0)
     call.sign.algorithm = forced_[static_cast<std::size_t>(call.kind)];
-  if (call.role != call_part::question)
+  if (call.role != call_role::question)
     take_turn(call);
   teams_.add_undriven(op);
   if (!std::exchange(group.has_begun_setup, true))
@@ -107,11 +107,11 @@ void collective_scheduler::route_call(collective_operation& op) {
     return schedule(op);
   if (group.broken)
     return failures_.fail_call(op, *group.broken);
-  if (call.role == call_part::tagged ? group.places == nullptr : !group.is_ready) {
+  if (call.role == call_role::tagged ? group.places == nullptr : !group.is_ready) {
     call.is = call_place::held;
     return group.held.push_back(op);
   }
-  if (call.role == call_part::question)
+  if (call.role == call_role::question)
     return ask(op);
   if (call.kind == collective_kind::load_driver) {
     call.is = call_place::draining;
@@ -119,7 +119,7 @@ void collective_scheduler::route_call(collective_operation& op) {
     group.load = &op;
     return load_if_drained(group);
   }
-  if (group.driver.actor == nullptr || call.role == call_part::tagged || !suits_driver(call))
+  if (group.driver.actor == nullptr || call.role == call_role::tagged || !suits_driver(call))
     return schedule(op);
   teams_.remove_undriven(op);
   drive(op);
@@ -255,7 +255,7 @@ void collective_scheduler::end_slowly(collective_operation& op) {
     call.is = call_place::setting_up;
     return tell(setup_, set_up_team{&group, op.group, op.details->maker});
   }
-  if (known_.settings.collective_trace && op.group->rank == 0 && call.role != call_part::bootstrap)
+  if (known_.settings.collective_trace && op.group->rank == 0 && call.role != call_role::bootstrap)
     trace(op);
   end(op);
   load_if_drained(group);
@@ -273,7 +273,7 @@ void collective_scheduler::end(collective_operation& op) {
     if (more->conclude)
       more->conclude(op);
   }
-  if (op.failure() != nullptr && op.call.role == call_part::ordered)
+  if (op.failure() != nullptr && op.call.role == call_role::ordered)
     group.failed.add(op.call.sequence, op.call.sequence + 1);
   const bool was_load = &op == group.load;
   finish(known_, op);
@@ -317,7 +317,7 @@ void collective_scheduler::on(const retire_group& request) {
   // Its own calls that have not succeeded yet never will, so nobody need go on with those.
   std::uint64_t spared = group.next;
   for (const collective_operation* const op : teams_.all_unfinished())
-    if (op->call.group == &group && op->call.role == collective_call::part::ordered)
+    if (op->call.group == &group && op->call.role == collective_call::role_kind::ordered)
       spared = std::min(spared, op->call.sequence);
   const group_revoked own{request.group->context, {known_.self, spared, 1}, true};
   request.shrinker.send(calls_spared{request.group, own.terms});
@@ -332,7 +332,7 @@ void collective_scheduler::report_retired() {
   std::erase_if(retiring_, [&](const retire_group& request) {
     const team_state& group = *teams_.find(request.group->context + 1);
     const auto is_its = [&](const collective_operation* op) {
-      return op->call.group == &group && op->call.role == collective_call::part::ordered;
+      return op->call.group == &group && op->call.role == collective_call::role_kind::ordered;
     };
     if (std::ranges::any_of(teams_.all_unfinished(), is_its))
       return false;
@@ -350,7 +350,7 @@ void collective_scheduler::on(control_arrived message) {
   if (message.body.size() < sizeof said || said.what > collective_header::purpose::absent)
       [[unlikely]]
     transport_.break_link(message.from->id, "a collective's header is malformed");
-  else if (said.what >= collective_header::purpose::roll_call) [[unlikely]]
+  else if (said.is_of_a_roll_call()) [[unlikely]]
     roll_calls_.hear(message.from->id, id, said);
   else
     failures_.hear(*message.from, id, message.body);
@@ -372,7 +372,8 @@ void collective_scheduler::on(const report_waits& request) {
 
 void collective_scheduler::on(node_closing /*news*/) {
   is_closing_ = true;
-  roll_calls_.end_all();
+  roll_calls_.stop_waiting();
+  roll_calls_.advance(0);
   retiring_.clear();
   failures_.close();
 }

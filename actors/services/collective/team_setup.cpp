@@ -58,7 +58,7 @@ rank_location team_setup::own_location(const bootstrap& held) {
 void team_setup::start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine) {
   collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
   held.heard = op.extras().held;
-  op.call.role = collective_call::part::bootstrap;
+  op.call.role = collective_call::role_kind::bootstrap;
   op.call.stream = bootstrap_stream_of(*op.group);
   op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
   op.owner = scheduler_;

@@ -84,7 +84,7 @@ team_state& team_table::revoke(const group_revoked& group) {
 }
 
 void team_table::number(collective_call& call) {
-  if (call.role == collective_call::part::ordered) {
+  if (call.role == collective_call::role_kind::ordered) {
     call.sequence = call.group->next++;
     return;
   }
@@ -94,14 +94,14 @@ void team_table::number(collective_call& call) {
 }
 
 void team_table::add_undriven(collective_operation& op) {
-  if (op.call.role == collective_call::part::question)
+  if (op.call.role == collective_call::role_kind::question)
     questions_.insert(&op);
   else
     undriven_.emplace(op.call.id(), &op);
 }
 
 void team_table::remove_undriven(collective_operation& op) {
-  if (op.call.role == collective_call::part::question)
+  if (op.call.role == collective_call::role_kind::question)
     questions_.erase(&op);
   else
     undriven_.erase(op.call.id());

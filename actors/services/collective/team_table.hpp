@@ -34,8 +34,7 @@ struct team_state {
 /// unfinished. Those that a driver has are only in their group's queue, which costs no look-up.
 class team_table : actor_part {
 public:
-  team_table(const environment& known, team_setup* setup) noexcept
-      : actor_part{known}, setup_{setup} {}
+  team_table(const environment& known, team_setup* setup) : actor_part{known}, setup_{setup} {}
 
   team_state& of(const detail::group_state& group) {
     return group.context == recent_context_ ? *recent_ : find_or_add(group);

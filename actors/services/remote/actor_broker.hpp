@@ -15,7 +15,7 @@ struct end_visit { protocols::peer_id id; };            ///< Send what is held, 
 
 // clang-format on
 
-/// Carries messages between this node's actors and its peers', by the parts that it lists last.
+/// Carries messages between this node's actors and its peers'. Its parts do most of that.
 /// Opening a message runs users' code, so one that comes while no thread serves the lane waits
 /// here.
 class actor_broker
