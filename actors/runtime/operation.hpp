@@ -158,6 +158,7 @@ struct alignas(64) operation : protocols::queued {
     protocols::rts announced = {}; ///< What a send says, or a receive has been told.
     std::uint32_t exposing = 0;    ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
+    bool is_relayed = false;      ///< Of a receive: its payload comes through other ranks.
     bool is_exposed = false;      ///< A driver or a copy has the addresses of its memory.
     bool is_abandoned = false;    ///< See `abandon`.
     bool is_lent = false;         ///< See `start_loan`.

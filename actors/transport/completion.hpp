@@ -32,6 +32,9 @@ void abandon(const environment& known, operation& op, fault why) noexcept;
 /// answered or is lost. If the deadline could come first, the payload moves in packets instead.
 bool may_expose(const environment& known, operation& op) noexcept;
 
+/// How long a peer may take to answer, or to go on with a payload, once a deadline has passed.
+inline constexpr std::chrono::milliseconds answer_time{200};
+
 /// Makes `op` fail when it finishes. A later fault replaces an earlier one.
 void note_fault(operation& op, fault why) noexcept;
 

@@ -14,9 +14,6 @@ namespace {
 /// The cookie of any other timer is the address of an operation.
 constexpr std::uint64_t overdue_timer = 1;
 
-/// How long a peer may take to answer, or to go on with a payload, once a deadline has passed.
-constexpr std::chrono::milliseconds answer_time{200};
-
 /// Has `op` go on with memory of its own, so that its caller's is free. Returns false if it cannot.
 bool take_over_memory(operation& op) try {
   buffer own{op.where.size};
@@ -78,12 +75,13 @@ void deadline_keeper::check_overdue() {
       watch_overdue(op);
     } else if (may_end && take_over_memory(op)) {
       if (op.is_receive())
-        tell(links_.route_for(op).small,
+        tell(links_.route_for(peer_of(op)).small,
              send_control{{protocols::item_kind::given_up, op.extras().announced.id,
                            static_cast<std::uint64_t>(errc::timed_out)}});
       abandon(known_, op,
               {errc::timed_out,
-               fmt::format("its deadline passed, and rank {} does not answer{}", op.rank,
+               fmt::format("its deadline passed, and rank {}{} does not answer{}", op.rank,
+                           op.extras().is_relayed ? ", or one that relays for it," : "",
                            op.kind == operation::type::service ? "; it may still take effect there"
                                                                : "")});
     }

@@ -238,7 +238,8 @@ struct close_dependencies { bool gives_up; };
 
 // Between a copy and those who lend it memory. A track lends that of an announced send.
 struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};
-                     bool is_permitted = true; operation* send = nullptr; };
+                     bool is_permitted = true; operation* send = nullptr;
+                     operation::time_point due = operation::time_point::max(); };
 struct borrow_memory { loan_id loan; protocols::peer_id asker; address<memory_lent> borrower; };
 struct return_memory { loan_id loan; bool is_written; };
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -54,7 +55,9 @@ struct order {
   std::optional<reduction> how = {};
   element_type type = {};
   bool only_plans = false;
-  gpu_stream on_stream = {}; ///< It never leaves its node.
+  // These two never leave the initiator's node.
+  gpu_stream on_stream = {};
+  std::chrono::steady_clock::time_point due = std::chrono::steady_clock::time_point::max();
 
   /// The node that plans it, and reads its source.
   peer source() const noexcept { return (from ? *from : to).memory.node; }

@@ -197,6 +197,69 @@ void frozen_peer(const group& world) {
   exposed = {};
 }
 
+/// Rank 1 is stopped, before or amid copies from it, to it and within it.
+void frozen_in_copies(const group& world) {
+  const pid_t other = process_of(world, 1);
+  std::vector<char> memory(64 << 20, 1);
+  exposed = world.expose(memory);
+  const auto key = world.broadcast(1, std::vector{exposed.key()}).take()[0];
+  for (int round = 0; round < 4 && world.rank() == 0; ++round) {
+    const troupe::deadline limit{500ms};
+    std::ranges::fill(memory, 0);
+    if (round >= 2) {
+      ::kill(other, SIGSTOP);
+      await_stop(other);
+    }
+    troupe::request copied = round % 2 == 0
+                                 ? world.copy(troupe::view<char>{key}, memory, {.deadline = limit})
+                                 : world.copy(memory, troupe::view<char>{key}, {.deadline = limit});
+    while (round == 0 && std::atomic_ref{memory[1 << 20]} == 0 &&
+           std::chrono::steady_clock::now() < limit.when())
+      node->main_lane().progress();
+    ::kill(other, SIGSTOP);
+    const auto code = code_of(std::move(copied));
+    require(code == errc::timed_out || (round < 2 && !code),
+            "a copy ends at its deadline, unless it has outrun the stop");
+    std::ranges::fill(memory, 7);
+    ::kill(other, SIGCONT);
+    std::array<char, 8> probe{};
+    world.copy(troupe::view<char>{key}.strided({{probe.size(), 1}}), probe).wait();
+    require(std::ranges::count(memory, 7) == std::ssize(memory), "nothing lands late");
+  }
+  world.barrier().wait();
+  require(world.rank() == 0 || std::ranges::count(memory, 7) == 0, "nothing is read late");
+  exposed = {};
+}
+
+/// Rank 1 is stopped, and so cannot pass on a multicast from rank 0 to rank 2.
+void frozen_relay(const group& world) {
+  const pid_t relay = process_of(world, 1);
+  std::vector<char> memory(8 << 20, world.rank() == 0 ? 1 : 0);
+  for (int rank = 0; rank < 3; ++rank)
+    world.send(rank, 9, std::vector{1}).wait();
+  for (int rank = 0; rank < 3; ++rank)
+    world.recv(rank, 9, std::vector{0}).wait();
+  world.barrier().wait();
+  if (world.rank() == 0) {
+    ::kill(relay, SIGSTOP);
+    await_stop(relay);
+    require(code_of(world.multicast({1, 2}, 0, memory, {.deadline = 50ms, .tree = "chain"})) ==
+                errc::timed_out,
+            "the root's call ends at its deadline");
+    world.recv(2, 1, std::vector<char>{}).wait();
+    ::kill(relay, SIGCONT);
+  } else if (world.rank() == 2) {
+    world.probe(0, 0).wait();
+    require(code_of(world.recv(0, 0, memory, {.deadline = 50ms})) == errc::timed_out,
+            "a receive behind the relay ends at its deadline");
+    world.send(0, 1, std::vector<char>{}).wait();
+  } else {
+    code_of(world.recv(0, 0, memory));
+  }
+  world.barrier().wait();
+  require(world.rank() != 2 || std::ranges::count(memory, 1) == 0, "nothing lands late");
+}
+
 /// Rank 1 is stopped amid a long "put" or "send", and rank 0 closes. Then rank 1 goes on.
 void late_write(const group& world) {
   constexpr std::size_t bytes = 128 << 20;
@@ -317,6 +380,8 @@ int main(int argc, char** argv) try {
       {"exhaust_descriptors", exhaust_descriptors},
       {"allocate", allocate},
       {"frozen_peer", frozen_peer},
+      {"frozen_in_copies", frozen_in_copies},
+      {"frozen_relay", frozen_relay},
       {"late_write", late_write},
       {"death_in_allreduce", death_in_allreduce},
       {"close_and_fail", close_and_fail},

@@ -76,6 +76,13 @@ TEST_CASE("every call ends at its deadline while its peer is frozen, and the lin
     quietly(job_of("-n 2", "frozen_peer", drivers));
 }
 
+TEST_CASE("a copy or a relayed multicast ends at its deadline while a peer is frozen") {
+  for (const char* drivers : shm_and_tcp) {
+    quietly(job_of("-n 2", "frozen_in_copies", drivers));
+    quietly(job_of("-n 3", "frozen_relay", drivers));
+  }
+}
+
 TEST_CASE("a peer that thaws after a close has given it up writes nothing") {
   for (const char* drivers : {"TROUPE_SHM_DETOUR=off", "TROUPE_DRIVERS=tcp"}) {
     for (const std::string kind : {"put", "send"}) {

@@ -139,6 +139,9 @@ void relay::on(claim_offer claim) {
   if (!passing_.claim(id))
     return fail(known_, *claim.op, node_closed());
   transits_[id].receive = claim.op;
+  claim.op->edit_extras().is_relayed = true;
+  claim.op->edit_extras().is_exposed = false;
+  may_expose(known_, *claim.op);
   follow_actions();
 }
 
@@ -203,7 +206,7 @@ void relay::follow(const action& next) {
   }
 }
 
-/// A leaf needs no memory, since it receives straight into the application's buffer.
+/// A leaf receives straight into the application's buffer, unless a deadline may take that back.
 void relay::prepare(std::uint64_t id) {
   const relay_order& order = passing_.order_of(id);
   transit& through = transits_[id];
@@ -211,7 +214,10 @@ void relay::prepare(std::uint64_t id) {
   if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
     return passing_.begin(id, {{errc::limit_exceeded, known_.self}});
   try {
-    through.payload = buffer{order.children != 0 ? order.bytes : 0};
+    if (order.children != 0)
+      through.payload = buffer{order.bytes};
+    else if (const operation* const op = through.receive; op != nullptr && !op->extras().is_exposed)
+      through.payload = buffer{std::min(order.bytes, op->where.size)};
   } catch (const std::exception&) {
     return passing_.begin(id, {{errc::out_of_memory, known_.self}});
   }
@@ -221,8 +227,9 @@ void relay::prepare(std::uint64_t id) {
 void relay::move_segment(const action& next) {
   const relay_order& order = passing_.order_of(next.id);
   transit& through = transits_.at(next.id);
-  const detail::placement whole =
-      order.children != 0 ? detail::placement_of(layout{through.payload}) : through.receive->where;
+  const detail::placement whole = order.children != 0 || !through.payload.empty()
+                                      ? detail::placement_of(layout{through.payload})
+                                      : through.receive->where;
   const std::uint64_t tag = next.id + next.segment;
   transfer& segment =
       next.why

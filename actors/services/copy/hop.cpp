@@ -92,6 +92,7 @@ void hop::cross(in_flight& piece) {
                                   task_->crossing->other, copies::piece_context(task_->copy), 0,
                                   std::move(memory));
   piece.crossing->edit_extras().is_staged = true;
+  piece.crossing->edit_extras().due = task_->crossing->due;
   transport_.start(piece.crossing->report_to(this, piece.begin));
 }
 

@@ -16,6 +16,7 @@ struct hop_task {
     peer other;
     std::uint64_t run;
     bool sends;
+    operation::time_point due; ///< The deadline of the caller whose memory it moves.
   };
 
   std::uint64_t copy;

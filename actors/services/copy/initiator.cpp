@@ -41,6 +41,7 @@ void copy_initiator::on(start_operation copy) {
     return conclude(op, node_closed());
   copies::order& order = op.order;
   order.initiator = known_.self;
+  order.due = op.extras().due;
   const peer source = order.source();
   op.id = order.id = entries_.add({&op, source, order.to.lent_by == copies::lender::initiator});
   if (source == known_.self)
@@ -58,7 +59,23 @@ void copy_initiator::on(cancel request) {
     copy->withdrawn = request.why;
     tell(actors_.service, control_to{copy->source, copies::withdraw{id}});
   }
+  if (request.why == errc::timed_out)
+    known_.progress.clocks().set(timers::clock::now() + answer_time, this, id);
   release(*request.op);
+}
+
+/// The copy now ends as soon as this node's planner has let go of the caller's memory.
+void copy_initiator::on(timeout overdue) {
+  entry* const copy = entries_.find(overdue.cookie);
+  if (copy == nullptr)
+    return;
+  known_.progress.note_work();
+  copy->is_overdue = true;
+  tell(actors_.planner, stop_awaiting{overdue.cookie});
+  if (copy->source != known_.self && !std::exchange(copy->is_answered, true)) {
+    copy->failure = {errc::cancelled};
+    settle(overdue.cookie);
+  }
 }
 
 void copy_initiator::on(borrow_memory request) {
@@ -68,6 +85,7 @@ void copy_initiator::on(borrow_memory request) {
       !copy->is_answered && copy->source == request.asker) {
     copy->is_lent = true;
     answer.where = copy->op->own.back();
+    answer.due = copy->op->extras().due;
   }
   request.borrower.send(std::move(answer));
 }
@@ -106,6 +124,13 @@ void copy_initiator::settle(std::uint64_t id) {
   const entry copy = entries_.take(id);
   if (!copy.failure || copy.is_whole)
     conclude(*copy.op, std::nullopt);
+  else if (copy.failure->code == errc::cancelled && copy.is_overdue)
+    conclude(
+        *copy.op,
+        fault{errc::timed_out,
+              copy.owns_destination
+                  ? "its deadline passed, and its source does not answer"
+                  : "its deadline passed, and an end does not answer; it may still take effect"});
   else if (copy.failure->code == errc::cancelled)
     conclude(*copy.op, cancellation(copy.withdrawn.value_or(errc::cancelled)));
   else

@@ -71,6 +71,7 @@ struct peer_silent { peer id; std::string cause; bool is_lost; };
 
 // To the planner on the initiator's own lane. The call and its memory are lent until the answer.
 struct order_here { copy_operation* call; };
+struct stop_awaiting { std::uint64_t id; }; ///< The other end has not answered by the deadline.
 
 // To the copy pipeline, and from it.
 struct start_leg { std::unique_ptr<leg> plan; };

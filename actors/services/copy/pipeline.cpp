@@ -135,7 +135,7 @@ void copy_pipeline::lay_out(leg_state& state) {
         work_between(sides[i], sides[i + 1], copy, is_first && !receives, is_last && plan.to),
         copy.to.has_objects ? std::nullopt : std::optional{copy.to.form.bytes()}, plan.step});
     if ((is_first && receives) || (is_last && !plan.to))
-      task.crossing = {plan.other, plan.run, !receives};
+      task.crossing = {plan.other, plan.run, !receives, copy.due};
     else
       task.by = channel_for(plan, task.work);
   }

@@ -74,6 +74,7 @@ void copy_planner::borrow(copy_job& copy, copy_side side, const copy_operation* 
 void copy_planner::on(memory_lent memory) {
   copy_job& copy = jobs_.at(memory.loan.copy);
   --copy.borrowing;
+  copy.order().due = std::min(copy.order().due, memory.due);
   if (memory.where)
     copy.end_at(memory.loan.side).memory = known_.memories->locate(*memory.where);
   accept(copy, std::move(memory));
@@ -213,6 +214,14 @@ void copy_planner::on(control_from<copies::halt> request) {
   const auto found = jobs_.find(request.message.id);
   if (found != jobs_.end() && !found->second.is_source && found->second.other() == request.from)
     fail(found->second, errc::cancelled);
+}
+
+/// A destination that has opened the source's device memory may read that until it answers.
+void copy_planner::on(stop_awaiting request) {
+  if (const auto found = jobs_.find(request.id); found != jobs_.end()) {
+    found->second.awaits_landing &= found->second.terms.block.has_value();
+    fail(found->second, errc::cancelled);
+  }
 }
 
 void copy_planner::on(const peer_silent& silent) {

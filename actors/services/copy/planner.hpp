@@ -14,7 +14,7 @@ class copy_planner
                            control_from<copies::ask_paths>, control_from<copies::paths_told>,
                            control_from<copies::start>, control_from<copies::halt>,
                            control_from<copies::landed>, memory_lent, leg_started, leg_ended,
-                           gpu_seen, peer_up, peer_silent, drain> {
+                           stop_awaiting, gpu_seen, peer_up, peer_silent, drain> {
 public:
   copy_planner(caf::actor_config& config, const service_context& transport,
                const copy_actors* actors)
@@ -36,6 +36,7 @@ public:
   // At either end.
   void on(memory_lent memory);
   void on(leg_ended ended);
+  void on(stop_awaiting request);
   void on(gpu_seen seen);
   void on(peer_up link);
   void on(const peer_silent& silent);
