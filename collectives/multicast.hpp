@@ -4,7 +4,11 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
+
+#include <absl/strings/ascii.h>
 
 #include "protocols/cost_model.hpp"
 #include "protocols/wire.hpp"
@@ -13,6 +17,15 @@ namespace troupe::collectives {
 
 struct multicast_tree {
   enum class shape : std::uint8_t { flat, binomial, chain };
+
+  static std::optional<shape> shape_called(std::string_view typed) {
+    const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string{typed}));
+    if (name == "flat")
+      return shape::flat;
+    if (name == "binomial")
+      return shape::binomial;
+    return name == "chain" ? std::optional{shape::chain} : std::nullopt;
+  }
 
   static std::uint32_t segments_for(std::uint64_t bytes) noexcept {
     constexpr std::uint64_t shortest = 256 << 10;

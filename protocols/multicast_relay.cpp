@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 namespace troupe::protocols {
 
 void multicast_relay::order(peer root, const relay_order& given) {
@@ -164,6 +166,15 @@ void multicast_relay::report_if_closed() {
   state_ = state::closed;
   transits_.clear();
   actions_.push_back({action::kind::closed});
+}
+
+std::string failure_at_relay(errc code, int rank) {
+  if (code == errc::peer_lost)
+    return fmt::format("rank {}, which was to pass it on, has gone", rank);
+  if (code == errc::limit_exceeded)
+    return fmt::format(
+        "it is longer than the max_message_memory of rank {}, which was to pass it on", rank);
+  return fmt::format("it failed on its way, at rank {}: {}", rank, make_error_code(code).message());
 }
 
 } // namespace troupe::protocols

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -116,5 +117,8 @@ private:
   enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
   std::vector<action> actions_;
 };
+
+/// The cause of a receive's failure, when the relay at `rank` has reported `code`.
+std::string failure_at_relay(errc code, int rank);
 
 } // namespace troupe::protocols

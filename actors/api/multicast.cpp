@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 #include <sodium.h>
 
@@ -17,15 +16,6 @@ namespace {
 
 using collectives::multicast_tree;
 using detail::operation;
-
-std::optional<multicast_tree::shape> shape_called(std::string_view typed) {
-  const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(std::string{typed}));
-  if (name == "flat")
-    return multicast_tree::shape::flat;
-  if (name == "binomial")
-    return multicast_tree::shape::binomial;
-  return name == "chain" ? std::optional{multicast_tree::shape::chain} : std::nullopt;
-}
 
 /// Makes the sends of one multicast.
 struct fan_out {
@@ -81,7 +71,7 @@ operation* group::post_multicast(const std::vector<int>& recipients, std::uint64
   actors::attach(op, std::move(data));
   op.priority = options.priority;
   const auto form = options.tree.empty() ? multicast_tree::best_for(recipients.size(), op.bytes)
-                                         : shape_called(options.tree);
+                                         : multicast_tree::shape_called(options.tree);
   if (!actors::has_memory(op)) {
     actors::reject_arguments(op);
   } else if (auto why = actors::fault_among(recipients, size_)) {

@@ -27,8 +27,8 @@ using shared_group = std::shared_ptr<const detail::group_state>;
   else if (op.rank == any_source)
     actors::reject(op, {errc::invalid_key, "the key's owner is not in this group"});
   else
-    actors::reject(op,
-                   actors::refused_access(why.value_or(errc::invalid_key), op.offset, key.bytes));
+    actors::reject(
+        op, protocols::refused_access(why.value_or(errc::invalid_key), op.offset, key.bytes));
 }
 
 /// A bad access stops here, before any driver can see it.

@@ -30,15 +30,6 @@ transfer& make_failure(const partner& to, std::uint64_t tag, errc code, peer cul
                      bytes_of(notice));
 }
 
-std::string failure_at_relay(errc code, int rank) {
-  if (code == errc::peer_lost)
-    return fmt::format("rank {}, which was to pass it on, has gone", rank);
-  if (code == errc::limit_exceeded)
-    return fmt::format(
-        "it is longer than the max_message_memory of rank {}, which was to pass it on", rank);
-  return fmt::format("it failed on its way, at rank {}: {}", rank, make_error_code(code).message());
-}
-
 } // namespace
 
 detail::placement segment_of(const detail::placement& whole, const relay_order& order,
@@ -249,7 +240,8 @@ void relay::deliver(const action& next) {
     const protocols::membership& members = op.group->members;
     const int rank =
         members.contains(next.why->culprit) ? members.rank_of(next.why->culprit) : op.rank;
-    return fail(known_, op, {next.why->code, failure_at_relay(next.why->code, rank), rank});
+    return fail(known_, op,
+                {next.why->code, protocols::failure_at_relay(next.why->code, rank), rank});
   }
   if (!through.payload.empty() && !next.why)
     protocols::unpack({through.payload.data(), std::min(through.payload.size(), op.where.size)},

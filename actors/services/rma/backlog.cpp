@@ -77,7 +77,7 @@ void rma_backlog::end_question(std::optional<errc> refusal) {
   rma_operation& op = *waiting_.front();
   take(waiting_.begin());
   if (why != errc::unknown_name)
-    return fail(known_, op, refused_access(why, 0, 0));
+    return fail(known_, op, protocols::refused_access(why, 0, 0));
   fail(known_, op,
        {why,
         fmt::format("rank {} has no handler {:?} of {} on this group and lane; register it "

@@ -86,8 +86,8 @@ std::optional<detail::placement> exposed_regions::access(rma_source& from,
   } else if (is_atomic) {
     from.answer({.kind = rma_kind::result,
                  .id = what.id,
-                 .operand = apply_atomic(what.kind == rma_kind::fetch_add, part.base, what.operand,
-                                         what.expected)});
+                 .operand = protocols::apply_atomic(what.kind == rma_kind::fetch_add, part.base,
+                                                    what.operand, what.expected)});
   } else if (from.rail != nullptr) {
     send_part(from, what, std::move(part));
   }

@@ -35,7 +35,8 @@ public:
         protocols::pack(op.where, place);
         unfenced_ = true;
       } else {
-        op.tag = apply_atomic(op.what == action::fetch_add, place, op.operand, op.expected);
+        op.tag =
+            protocols::apply_atomic(op.what == action::fetch_add, place, op.operand, op.expected);
       }
       guard.is_writing.store(0, std::memory_order_release);
     }

@@ -78,7 +78,7 @@ bool rma_origin::start_access(rma_operation& op) {
   // The caller has checked what the key says, which may have been changed.
   if (const auto why = protocols::check_access(region.bytes, region.terms, op.right(), op.offset,
                                                op.bytes)) [[unlikely]] {
-    fail(known_, op, refused_access(*why, op.offset, region.bytes));
+    fail(known_, op, protocols::refused_access(*why, op.offset, region.bytes));
     return true;
   }
   if (region.mapped == nullptr || (op.handler != 0 && window_ <= 0)) [[unlikely]]
@@ -284,7 +284,7 @@ bool rma_origin::take_result(const protocols::rma_header& answer, std::span<cons
     op.where.scatter(0, held);
   if (has_failed) {
     unflushed_ = unflushed_ || !gets; // So that no later flush succeeds.
-    note_fault(op, failed_at_target(protocols::errc_from(answer.operand), op.rank));
+    note_fault(op, protocols::failed_at_target(protocols::errc_from(answer.operand), op.rank));
   }
   conclude(answer.id, gets ? std::nullopt : std::optional{answer.operand});
   return true;
