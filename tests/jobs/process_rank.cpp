@@ -197,15 +197,20 @@ void frozen_peer(const group& world) {
   exposed = {};
 }
 
+bool holds(const std::vector<char>& memory, char value) {
+  return std::memchr(memory.data(), value, memory.size()) != nullptr;
+}
+
 /// Rank 1 is stopped, before or amid copies from it, to it and within it.
 void frozen_in_copies(const group& world) {
   const pid_t other = process_of(world, 1);
-  std::vector<char> memory(64 << 20, 1);
+  std::vector<char> memory(64 << 20);
+  std::memset(memory.data(), 1, memory.size());
   exposed = world.expose(memory);
   const auto key = world.broadcast(1, std::vector{exposed.key()}).take()[0];
   for (int round = 0; round < 4 && world.rank() == 0; ++round) {
     const troupe::deadline limit{500ms};
-    std::ranges::fill(memory, 0);
+    std::memset(memory.data(), 0, memory.size());
     if (round >= 2) {
       ::kill(other, SIGSTOP);
       await_stop(other);
@@ -218,16 +223,16 @@ void frozen_in_copies(const group& world) {
       node->main_lane().progress();
     ::kill(other, SIGSTOP);
     const auto code = code_of(std::move(copied));
-    require(code == errc::timed_out || (round < 2 && !code),
+    require(code == errc::timed_out || (round < 2 && code == errc{}),
             "a copy ends at its deadline, unless it has outrun the stop");
-    std::ranges::fill(memory, 7);
+    std::memset(memory.data(), 7, memory.size());
     ::kill(other, SIGCONT);
     std::array<char, 8> probe{};
     world.copy(troupe::view<char>{key}.strided({{probe.size(), 1}}), probe).wait();
-    require(std::ranges::count(memory, 7) == std::ssize(memory), "nothing lands late");
+    require(!holds(memory, 0) && !holds(memory, 1), "nothing lands late");
   }
   world.barrier().wait();
-  require(world.rank() == 0 || std::ranges::count(memory, 7) == 0, "nothing is read late");
+  require(world.rank() == 0 || !holds(memory, 7), "nothing is read late");
   exposed = {};
 }
 
@@ -257,7 +262,7 @@ void frozen_relay(const group& world) {
     code_of(world.recv(0, 0, memory));
   }
   world.barrier().wait();
-  require(world.rank() != 2 || std::ranges::count(memory, 1) == 0, "nothing lands late");
+  require(world.rank() != 2 || !holds(memory, 1), "nothing lands late");
 }
 
 /// Rank 1 is stopped amid a long "put" or "send", and rank 0 closes. Then rank 1 goes on.
