@@ -3,6 +3,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <tuple>
 #include <vector>
 
@@ -23,6 +24,17 @@ inline void count(amount& total, std::uint64_t bytes, bool ends_message = true) 
   total.messages += ends_message ? 1 : 0;
   total.bytes += bytes;
 }
+
+class meter_by_protocol {
+public:
+  /// Traffic of no protocol goes to a meter that nobody reads, which spares its caller a branch.
+  meter& operator[](std::optional<protocol_kind> kind) noexcept {
+    return kind ? meters_[static_cast<std::size_t>(*kind)] : meters_.back();
+  }
+
+private:
+  std::array<meter, static_cast<std::size_t>(protocol_kind::direct_access) + 2> meters_;
+};
 
 using amount_by_rail = std::array<amount, max_rails>;
 

@@ -56,6 +56,15 @@ enum class item_kind : std::uint32_t {
   finished = 26, ///< The sender is closing, and will offer no further message.
 };
 
+/// Whether a client may send an item that belongs to no context or service. It may not send
+/// `written`, which ahead of the payload would deliver the buffer's old contents.
+constexpr bool is_open_to_clients(item_kind kind) noexcept {
+  using enum item_kind;
+  constexpr std::array open{cts,      done,   withdraw, withdrawn, declined, outcome,
+                            given_up, credit, fence,    fenced,    finished};
+  return std::ranges::find(open, kind) != open.end();
+}
+
 /// Names a service on the wire. It is below `max_services`.
 enum class service_id : std::uint8_t {};
 

@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <set>
-#include <vector>
 
 namespace troupe::detail {
 

@@ -1,8 +1,6 @@
 // What caf_codec.cpp needs of CAF 0.17. A type is its number among CAF's own, or 0 and its name.
 #pragma once
 
-#include <cstring>
-
 #include <absl/container/inlined_vector.h>
 #include <caf/binary_deserializer.hpp>
 #include <caf/binary_serializer.hpp>

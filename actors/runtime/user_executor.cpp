@@ -1,7 +1,5 @@
 #include "actors/runtime/user_executor.hpp"
 
-#include <thread>
-
 #include "actors/runtime/blocking.hpp"
 #include "actors/runtime/progress.hpp"
 

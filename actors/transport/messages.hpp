@@ -1,7 +1,6 @@
 // What the transport's actors say to each other. An operation belongs to whoever got it last.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <future>
 #include <memory>

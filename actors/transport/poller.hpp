@@ -2,7 +2,6 @@
 
 #include <array>
 #include <chrono>
-#include <memory>
 #include <vector>
 
 #include "actors/transport/lane_actor.hpp"

@@ -1,7 +1,6 @@
-// The sending side of a small track.
-
 #include "actors/transport/small_track.hpp"
 
+#include <cstring>
 #include <map>
 
 #include <fmt/format.h>
@@ -9,19 +8,41 @@
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/runtime/progress.hpp"
 #include "actors/transport/completion.hpp"
+#include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/poller.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/cost_model.hpp"
 
 namespace troupe::actors {
 
+using protocols::control_kind;
 using protocols::item_bytes;
 using protocols::item_kind;
 
+namespace {
+
+// CAF counts references, and each count waits until the last packet's stores have reached the other
+// core. So past the first few outgoing messages between two polls, short ones leave in batches.
+constexpr std::uint32_t unbatched_messages = 8;
+constexpr std::uint32_t messages_per_batch = 64;
+constexpr std::size_t batched_bytes = 512;
+
+std::byte* write_part(std::byte* out, const outgoing_message& message,
+                      std::span<const std::byte> part, bool has_more) noexcept {
+  std::memcpy(protocols::write_header(out, {control_kind{message.service, has_more}.encode(),
+                                            static_cast<std::uint32_t>(part.size()),
+                                            message.words.first, message.words.second}),
+              part.data(), part.size());
+  return out + item_bytes(part.size());
+}
+
+} // namespace
+
 small_track::small_track(caf::actor_config& config, const environment& known, const route* to)
     : lane_actor{config, known}, to_{*to}, out_{known.home, {to->link, track_kind::small}},
-      their_credit_{known.settings.credit}, backlog_{protocols::make_strategy(
-                                                known.settings.strategy)} {}
+      backlog_{protocols::make_strategy(known.settings.strategy)}, reader_{known, *to, meters_},
+      rendezvous_{known, *to, out_} {}
 
 void small_track::on(post_send send) {
   operation& op = *send.op;
@@ -57,7 +78,7 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
   protocols::pack(op.where,
                   protocols::write_header(out, {item_kind::eager, bytes, op.context, op.tag}));
   credit_.spend(bytes);
-  protocols::count(meter_of(protocol_kind::eager).sent, bytes);
+  protocols::count(meters_[protocol_kind::eager].sent, bytes);
   // A caller that only sends would otherwise never see its refunds.
   if (credit_.low()) [[unlikely]]
     known_.progress.poll_before_leaving();
@@ -69,7 +90,7 @@ void small_track::add_to_backlog(operation& op) {
     return fail_by_loss(known_, op, *lost_);
   // Only callers' sends are limited. Services bound their own, and their peers need every one.
   const bool is_limited = op.kind == operation::type::send && op.is_callers();
-  if (waiting_ + announced_.size() >= protocols::max_pending_sends && is_limited)
+  if (waiting_ + rendezvous_.announced.size() >= protocols::max_pending_sends && is_limited)
     return fail(known_, op,
                 {errc::limit_exceeded,
                  fmt::format("{} sends to that rank are unfinished, which is the limit; wait for "
@@ -120,7 +141,7 @@ void small_track::on(reconsider request) {
 
 void small_track::on(send_control control) {
   if (control.item.kind == item_kind::credit)
-    their_credit_.refund(control.item.value);
+    reader_.refund(control.item.value);
   if (lost_ != nullptr)
     return;
   control_.push_back(control.item);
@@ -148,18 +169,17 @@ void small_track::send_waiting() {
   }
   if (written_ != nullptr)
     report_written();
-  if (!to_prefetch_.empty())
-    prefetch_announced();
-  if (flushing_ != flushing::no)
-    report_if_flushed();
+  rendezvous_.prefetch();
+  resume_flush();
 }
 
 /// A goodbye on the control socket could overtake packets on a network, so the peer is asked first.
 void small_track::report_if_flushed() {
   // The peer may be stuck in a receive ahead of the announced sends, so say that no more will come.
-  if (waiting_ == 0 && announced_.size() != 0 && !std::exchange(has_finished_, true))
+  if (waiting_ == 0 && rendezvous_.announced.size() != 0 && !std::exchange(has_finished_, true))
     return on(send_control{{item_kind::finished, 0}});
-  if (flushing_ == flushing::at_fence || waiting_ != 0 || announced_.size() != 0 || !out_.drained())
+  if (flushing_ == flushing::at_fence || waiting_ != 0 || rendezvous_.announced.size() != 0 ||
+      !out_.drained())
     return;
   if (flushing_ == flushing::then_fence && out_.is_open() &&
       !link_->rails.front().joint->traits.host_only) {
@@ -188,7 +208,9 @@ std::size_t small_track::next_item_bytes() {
   if (op.stage == operation::phase::waiting) {
     if (goes_whole(op))
       return head_bytes(op) + item_bytes(op.where.size);
-    prepare_rts(op);
+    // A send that lacks only credit may still go eagerly, so it is left as it is.
+    if (op.where.size > eager_limit_)
+      rendezvous_.prepare_rts(op);
   }
   return op.stage == operation::phase::exposing
              ? 0
@@ -220,10 +242,151 @@ std::byte* small_track::write_next_item(std::byte* out) {
   } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
     out = write_eager(out, op);
   } else {
-    return write_rts(out, op);
+    return rendezvous_.write_rts(out, op);
   }
   finish(known_, op);
   return out;
+}
+
+void small_track::on(send_message send) {
+  outgoing_message& message = *send.message;
+  const std::size_t bytes = item_bytes(message.bytes.size());
+  const std::uint64_t polls = known_.progress.polls();
+  burst_ = std::exchange(burst_began_, polls) == polls ? burst_ + 1 : 0;
+  const bool batched = burst_ >= unbatched_messages && bytes <= batched_bytes && out_.is_open();
+  if (waiting_ == 0 && !batched && bytes <= out_.packet_limit() && out_.fits(bytes)) [[likely]] {
+    write_part(out_.packet(), message, message.bytes, false);
+    out_.send(bytes);
+    protocols::count(meter_of(message.service).sent, message.bytes.size());
+  } else if (lost_ == nullptr) {
+    messages_.push_back(&message);
+    ++waiting_;
+    if (!batched || burst_ % messages_per_batch == 0)
+      return send_waiting();
+    if (!std::exchange(reminder_due_, true))
+      tell(link_->rails.front().by->polled_by, remind{{to_.link, track_kind::small}});
+    return;
+  }
+  message.next = nullptr;
+  (*to_.services)[message.service].actor.send(messages_sent{&message});
+}
+
+/// Outgoing messages and the backlog take turns, so that neither starves the other.
+bool small_track::message_is_next() noexcept {
+  return !messages_.empty() && (messages_turn_ || backlog_->next() == nullptr);
+}
+
+std::span<const std::byte> small_track::next_message_part() noexcept {
+  const auto rest = messages_.front()->bytes.subspan(message_offset_);
+  return rest.first(std::min(rest.size(), out_.packet_limit() - item_bytes(0)));
+}
+
+std::byte* small_track::write_message_part(std::byte* out) {
+  outgoing_message& message = *messages_.front();
+  const std::span<const std::byte> part = next_message_part();
+  messages_turn_ = false;
+  message_offset_ += part.size();
+  const bool is_last = message_offset_ == message.bytes.size();
+  protocols::count(meter_of(message.service).sent, part.size(), is_last);
+  out = write_part(out, message, part, !is_last);
+  if (!is_last)
+    return out;
+  message_offset_ = 0;
+  messages_.pop_front();
+  --waiting_;
+  if (written_ != nullptr && written_->service != message.service)
+    report_written();
+  message.next = std::exchange(written_, &message);
+  return out;
+}
+
+void small_track::report_written() {
+  const protocols::service_id service = written_->service;
+  (*to_.services)[service].actor.send(messages_sent{std::exchange(written_, nullptr)});
+}
+
+void small_track::on(send_brief send) {
+  transfer& op = *send.op;
+  const std::size_t bytes = protocols::brief_format::bytes(op.where.size);
+  if (waiting_ != 0 || !out_.fits(bytes)) [[unlikely]]
+    return queue_brief(op, send.handler);
+  write_brief(out_.packet(), op, send.handler);
+  out_.send(bytes);
+  finish(known_, op);
+}
+
+void small_track::queue_brief(transfer& op, std::uint32_t handler) {
+  op.framed = operation::framing::brief;
+  op.head.words.first = handler;
+  add_to_backlog(op);
+}
+
+std::byte* small_track::write_brief(std::byte* out, const operation& op, std::uint32_t handler) {
+  protocols::pack(op.where, brief_.write(out, handler, op.tag, op.where.size));
+  protocols::count(meters_[protocol_kind::one_sided].sent, op.where.size);
+  return out + protocols::brief_format::bytes(op.where.size);
+}
+
+/// How much of the memory of a control message or a notice its next item takes.
+std::size_t small_track::next_part_of(const transfer& op) const noexcept {
+  return std::min(op.where.size - op.sent, out_.packet_limit() - item_bytes(op.head.size));
+}
+
+/// Only the first item has the header. The last one finishes `op`.
+std::byte* small_track::write_part_of(std::byte* out, transfer& op) {
+  const std::size_t part = next_part_of(op);
+  const bool is_last = op.sent + part == op.where.size;
+  const std::size_t header = std::exchange(op.head.size, std::uint8_t{0});
+  protocols::item_kind kind = op.head.kind;
+  if (op.framed == operation::framing::control) {
+    const protocols::service_id service = control_kind::decode(kind).service;
+    kind = control_kind{service, !is_last, static_cast<std::uint8_t>(header)}.encode();
+    protocols::count(meter_of(service).sent, part, is_last);
+  }
+  std::byte* const body =
+      protocols::write_header(out, {kind, static_cast<std::uint32_t>(header + part),
+                                    op.head.words.first, op.head.words.second});
+  std::memcpy(body, op.head.bytes.data(), header);
+  if (part == op.where.size)
+    protocols::pack(op.where, body + header);
+  else
+    op.where.gather(op.sent, {body + header, part});
+  op.sent += part;
+  if (is_last) {
+    op.sent = 0;
+    remove_from_backlog(op);
+    finish(known_, op);
+  }
+  return out + item_bytes(header + part);
+}
+
+void small_track::on(payload_exposed send) {
+  operation& op = *send.op;
+  if (send.key) {
+    op.edit_extras().announced.readable |= 1U << send.rail;
+    op.edit_extras().announced.keys.at(send.rail) = *send.key;
+  }
+  if (--op.edit_extras().exposing != 0)
+    return;
+  op.stage = operation::phase::exposed;
+  if (op.extras().cancelled)
+    return on(cancel{retain(op), *op.extras().cancelled});
+  send_waiting();
+}
+
+bool small_track::accept_answer(const protocols::item& item) {
+  if (item.header.kind == item_kind::credit)
+    return credit_.refund(item.header.tag_or_value);
+  if (item.header.kind != item_kind::fenced)
+    return rendezvous_.accept(item);
+  if (std::exchange(flushing_, flushing::no) != flushing::at_fence)
+    return false;
+  tell(to_.peer, flushed{});
+  return true;
+}
+
+void small_track::on(discard request) {
+  tell(to_.matcher, request);
 }
 
 void small_track::on(cancel request) {
@@ -233,13 +396,13 @@ void small_track::on(cancel request) {
     return release(op);
   if (op.stage == operation::phase::waiting || op.stage == operation::phase::exposed) {
     remove_from_backlog(op);
-    deregister(op);
+    rendezvous_.deregister(op);
     fail(known_, op, cancellation(request.why));
     send_waiting();
   } else if (op.stage == operation::phase::exposing || op.stage == operation::phase::announced) {
     op.edit_extras().cancelled = op.extras().cancelled.value_or(request.why);
     if (op.stage == operation::phase::announced)
-      if (const auto item = announced_.withdraw(op))
+      if (const auto item = rendezvous_.announced.withdraw(op))
         on(send_control{*item});
   }
   release(op);
@@ -252,7 +415,7 @@ void small_track::on(const group_revoked& group) {
       withdrawn.push_back(retain(op));
   };
   backlog_->for_each(consider);
-  announced_.for_each(consider);
+  rendezvous_.announced.for_each(consider);
   // Withdrawing a send lets those behind it leave, so the newest are withdrawn first.
   std::ranges::reverse(withdrawn);
   for (operation* const op : withdrawn)
@@ -262,6 +425,8 @@ void small_track::on(const group_revoked& group) {
 void small_track::on(connected link) {
   link_ = link.link;
   brief_ = link_->brief;
+  reader_.open(*link_);
+  rendezvous_.open(*link_);
   out_.open(link_->rails.front());
   credit_ = protocols::credit_balance{link_->credit};
   eager_limit_ = protocols::eager_limit(*link_->rails.front().joint, known_.settings.eager_limit);
@@ -301,7 +466,8 @@ void small_track::on(peer_down link) {
     fail_by_loss(known_, operation_of(send), *lost_);
   };
   std::map<std::uint64_t, protocols::queued*> oldest_first;
-  announced_.take_all([&](protocols::queued& send) { oldest_first.emplace(send.order, &send); });
+  rendezvous_.announced.take_all(
+      [&](protocols::queued& send) { oldest_first.emplace(send.order, &send); });
   for (const auto& each : oldest_first)
     lose(*each.second);
   while (protocols::queued* const send = backlog_->next()) {
@@ -312,7 +478,7 @@ void small_track::on(peer_down link) {
     message->next = nullptr;
     (*to_.services)[message->service].actor.send(messages_sent{message});
   }
-  partial_.clear();
+  reader_.close();
   control_ = {};
   cts_bodies_ = {};
   waiting_ = 0;
@@ -321,7 +487,7 @@ void small_track::on(peer_down link) {
 
 /// A stall report names only the first send of the backlog; the supervisor needs them all.
 void small_track::on(const report_waits& request) {
-  announced_.for_each([&](protocols::queued& send) {
+  rendezvous_.announced.for_each([&](protocols::queued& send) {
     operation& op = operation_of(send);
     request.report->add(op,
                         op.stage == operation::phase::announced ? "no receive has taken it" : "");
@@ -339,10 +505,10 @@ void small_track::on(collect_counters request) {
     return;
   for (const protocol_kind kind :
        {protocol_kind::eager, protocol_kind::actor, protocol_kind::one_sided})
-    request.sheet->add(to_.id, link_->rails.front().joint->name, kind, meter_of(kind));
+    request.sheet->add(to_.id, link_->rails.front().joint->name, kind, meters_[kind]);
   for (const rail_route& rail : link_->rails)
     request.sheet->add(to_.id, rail.joint->name, protocol_kind::rendezvous,
-                       {served_.at(rail.index), {}});
+                       {rendezvous_.served.at(rail.index), {}});
 }
 
 } // namespace troupe::actors

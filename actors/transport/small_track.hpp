@@ -2,13 +2,10 @@
 
 #include <memory>
 
-#include "actors/transport/lane_actor.hpp"
-#include "actors/transport/outlet.hpp"
-#include "actors/transport/service.hpp"
+#include "actors/transport/packet_reader.hpp"
+#include "actors/transport/rendezvous_sender.hpp"
 #include "actors/transport/try_post.hpp"
-#include "protocols/credit.hpp"
 #include "protocols/fifo.hpp"
-#include "protocols/rendezvous.hpp"
 #include "protocols/strategy.hpp"
 
 namespace troupe::actors {
@@ -34,9 +31,8 @@ public:
   [[gnu::noinline]] void on(send_control control);
   void on(send_cts cts);
   void on(payload_exposed send);
-  void on(piece_sent piece);
-  void on(borrow_memory request);
-  void on(packet_received packet);
+  void on(handled_by<rendezvous_sender> auto message) { rendezvous_.on(std::move(message)); }
+  void on(packet_received packet) { reader_.read(packet.bytes); }
   void on(connected link);
   void on(window_lent answer);
   void on(writable event);
@@ -55,6 +51,9 @@ public:
   responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
 
 private:
+  friend packet_reader;
+  friend rendezvous_sender;
+
   enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
 
   bool goes_eagerly(const operation& op) const noexcept {
@@ -74,14 +73,16 @@ private:
   }
 
   protocols::meter& meter_of(protocols::service_id service) noexcept {
-    const std::optional<protocol_kind> kind = (*to_.services)[service].traits.counted_as;
-    return kind ? meter_of(*kind) : meters_.back();
+    return meters_[(*to_.services)[service].traits.counted_as];
   }
 
-  protocols::meter& meter_of(protocol_kind kind) noexcept {
-    return meters_[static_cast<std::size_t>(kind)];
+  void resume_flush() {
+    if (flushing_ != flushing::no)
+      report_if_flushed();
   }
 
+  /// Takes an item about what this end has sent. Returns false if that breaks the protocol.
+  bool accept_answer(const protocols::item& item);
   static std::byte* write_head(std::byte* out, const operation& op) noexcept;
   std::byte* write_eager(std::byte* out, const operation& op);
   [[gnu::noinline]] void add_to_backlog(operation& op);
@@ -91,8 +92,6 @@ private:
   std::size_t next_item_bytes();
   std::byte* write_next_item(std::byte* out);
   void report_if_flushed();
-
-  // In small_track_control.cpp.
   bool message_is_next() noexcept;
   std::span<const std::byte> next_message_part() noexcept;
   [[gnu::noinline]] std::byte* write_message_part(std::byte* out);
@@ -101,33 +100,14 @@ private:
   std::byte* write_brief(std::byte* out, const operation& op, std::uint32_t handler);
   std::size_t next_part_of(const transfer& op) const noexcept;
   std::byte* write_part_of(std::byte* out, transfer& op);
-  bool accept_brief(std::span<const std::byte>& packet);
-  bool accept_control(const protocols::item& item, std::span<const std::byte> rest);
-  [[gnu::noinline]] bool reassemble(const protocols::item& item);
-
-  // In small_track_rendezvous.cpp.
-  void prepare_rts(operation& op);
-  std::byte* write_rts(std::byte* out, operation& op);
-  void prefetch_announced();
-  void deregister(operation& op);
-  bool serve(const protocols::control_item& answer, const protocols::cts& piece);
-  bool conclude(const std::optional<protocols::announced_sends::decision>& decision);
-
-  // In small_track_receive.cpp.
-  [[gnu::noinline]] void accept_from_client(std::span<const std::byte> packet);
-  [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);
-  bool accept(const protocols::item& item);
-  bool is_for_clients(const protocols::item_header& item) const noexcept;
-  bool accept_eager(const protocols::item& item);
 
   const route& to_;
   const link_rails* link_ = nullptr;
   outlet out_;
   std::size_t waiting_ = 0; ///< Sends in the backlog, outgoing messages, and control items.
   std::uint64_t eager_limit_ = 0;
-  protocols::credit_balance credit_;       ///< What this end may send.
-  protocols::credit_balance their_credit_; ///< What the peer may send.
-  std::array<protocols::meter, 6> meters_; ///< By `protocol_kind`. Nobody reads the last.
+  protocols::credit_balance credit_; ///< What this end may send.
+  protocols::meter_by_protocol meters_;
   protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
   backlog_count count_;
@@ -138,16 +118,13 @@ private:
   outgoing_message* written_ = nullptr; ///< Sent messages, until their service is told.
   std::size_t message_offset_ = 0;      ///< How much of `messages_.front()` has left.
   bool messages_turn_ = true;
-  std::map<protocols::service_id, std::vector<std::byte>> partial_; ///< Parts received so far.
   bool reminder_due_ = false;
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
-  protocols::announced_sends announced_;
-  std::vector<std::pair<const driver_entry*, std::span<const std::byte>>> to_prefetch_;
-  protocols::amount_by_rail served_{};
+  packet_reader reader_;
+  rendezvous_sender rendezvous_;
   flushing flushing_ = flushing::no;
   bool has_finished_ = false; ///< It has told the peer that no further message will come.
-  bool broken_ = false;
   shared_loss lost_;
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cstring>
 #include <span>
 
 #include "actors/runtime/operation_pool.hpp"

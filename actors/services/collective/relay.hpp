@@ -1,9 +1,7 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <optional>
-#include <set>
 
 #include "actors/transport/service.hpp"
 #include "protocols/multicast_relay.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "actors/services/remote/peer_state.hpp"
 #include "actors/transport/lane_actor.hpp"
 

@@ -1,4 +1,4 @@
-// A small track's part in a rendezvous: it announces a send, and hands out the pieces.
+#include "actors/transport/rendezvous_sender.hpp"
 
 #include <fmt/format.h>
 
@@ -10,13 +10,11 @@
 #include "actors/transport/staging.hpp"
 #include "protocols/cost_model.hpp"
 #include "protocols/device_memory.hpp"
+#include "protocols/shape.hpp"
 
 namespace troupe::actors {
 
-/// A send that lacks only credit may still go eagerly, so it is left as it is.
-void small_track::prepare_rts(operation& op) {
-  if (op.where.size <= eager_limit_)
-    return;
+void rendezvous_sender::prepare_rts(operation& op) {
   if (!may_expose(known_, op)) [[unlikely]] {
     op.stage = operation::phase::exposed;
     return;
@@ -40,21 +38,7 @@ void small_track::prepare_rts(operation& op) {
   op.stage = more.exposing != 0 ? operation::phase::exposing : operation::phase::exposed;
 }
 
-void small_track::on(payload_exposed send) {
-  operation& op = *send.op;
-  if (send.key) {
-    op.edit_extras().announced.readable |= 1U << send.rail;
-    op.edit_extras().announced.keys.at(send.rail) = *send.key;
-  }
-  if (--op.edit_extras().exposing != 0)
-    return;
-  op.stage = operation::phase::exposed;
-  if (op.extras().cancelled)
-    return on(cancel{retain(op), *op.extras().cancelled});
-  send_waiting();
-}
-
-std::byte* small_track::write_rts(std::byte* out, operation& op) {
+std::byte* rendezvous_sender::write_rts(std::byte* out, operation& op) {
   op.stage = operation::phase::announced;
   // Its device may fail, or its caller may be told that it has timed out.
   if ((op.extras().announced.writable & protocols::rts::staged) != 0 ||
@@ -62,7 +46,7 @@ std::byte* small_track::write_rts(std::byte* out, operation& op) {
        op.is_tagged_send())) [[unlikely]]
     op.edit_extras().announced.writable |= protocols::rts::has_outcome;
   protocols::rts offer = op.extras().announced;
-  offer.id = announced_.add(op, op.where.size, offer.writable);
+  offer.id = announced.add(op, op.where.size, offer.writable);
   offer.bytes = op.where.size;
   for (const rail_route& rail : link_->rails)
     if (((offer.writable & ~offer.readable) >> rail.index & 1U) != 0 &&
@@ -72,14 +56,13 @@ std::byte* small_track::write_rts(std::byte* out, operation& op) {
                                offer.wire_bytes());
 }
 
-/// Runs after the RTSs have left, so that registering memory overlaps the handshake.
-void small_track::prefetch_announced() {
+void rendezvous_sender::prefetch() {
   for (const auto& [driver, payload] : to_prefetch_)
     tell(driver->actor, prefetch_payload{payload});
   to_prefetch_.clear();
 }
 
-void small_track::deregister(operation& op) {
+void rendezvous_sender::deregister(operation& op) {
   if (!out_.is_open())
     return;
   for (const rail_route& rail : link_->rails)
@@ -87,8 +70,20 @@ void small_track::deregister(operation& op) {
       tell(rail.by->actor, deregister_memory{to_.link, op.extras().announced.keys.at(rail.index)});
 }
 
-bool small_track::serve(const protocols::control_item& answer, const protocols::cts& piece) {
-  protocols::queued* const send = announced_.accept_cts(answer, piece);
+bool rendezvous_sender::accept(const protocols::item& item) {
+  const protocols::control_item answer{item.header.kind, item.header.context_or_id,
+                                       item.header.tag_or_value};
+  if (answer.kind == protocols::item_kind::given_up) {
+    if (protocols::queued* const send = announced.find(answer.id))
+      note_fault(operation_of(*send),
+                 {protocols::errc_from(answer.value),
+                  "the deadline of its receive passed while this rank did not answer"});
+    return true;
+  }
+  if (answer.kind != protocols::item_kind::cts)
+    return conclude(announced.settle(answer));
+  const auto piece = protocols::read_body<protocols::cts>(item.body);
+  protocols::queued* const send = announced.accept_cts(answer, piece);
   if (send == nullptr || piece.rail >= link_->rails.size())
     return false;
   operation_of(*send).stage = operation::phase::matched;
@@ -97,9 +92,9 @@ bool small_track::serve(const protocols::control_item& answer, const protocols::
 }
 
 /// Lends an announced send to the planned copy by which its receiver fetches the payload.
-void small_track::on(borrow_memory request) {
+void rendezvous_sender::on(borrow_memory request) {
   memory_lent answer{request.loan};
-  protocols::queued* const send = announced_.find(request.loan.secret);
+  protocols::queued* const send = announced.find(request.loan.secret);
   if (send != nullptr && !operation_of(*send).extras().is_lent &&
       request.loan.side == copy_side::from) {
     answer.send = &operation_of(*send);
@@ -110,12 +105,9 @@ void small_track::on(borrow_memory request) {
   request.borrower.send(std::move(answer));
 }
 
-void small_track::on(piece_sent piece) {
-  conclude(announced_.piece_sent(piece.id));
-}
-
 /// Returns whether there is a decision.
-bool small_track::conclude(const std::optional<protocols::announced_sends::decision>& decision) {
+bool rendezvous_sender::conclude(
+    const std::optional<protocols::announced_sends::decision>& decision) {
   using action = protocols::announced_sends::decision::action;
   if (!decision)
     return false;
@@ -125,10 +117,10 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::decis
     return true;
   deregister(op);
   if (decision->what == action::succeed) {
-    protocols::count(served_, link_->plan.rails, op.where.size);
+    protocols::count(served, link_->plan.rails, op.where.size);
     if ((op.extras().announced.writable & protocols::rts::has_outcome) != 0) [[unlikely]] {
       note_device_failure(op);
-      on(send_control{
+      to_.small->on(send_control{
           {protocols::item_kind::outcome, op.order,
            op.failure() != nullptr ? static_cast<std::uint64_t>(op.failure()->code) : 0}});
     }
@@ -148,8 +140,7 @@ bool small_track::conclude(const std::optional<protocols::announced_sends::decis
          {errc::peer_lost,
           fmt::format("{} has closed its node without receiving it", name_of_peer(known_, op))});
   }
-  if (flushing_ != flushing::no)
-    report_if_flushed();
+  to_.small->resume_flush();
   return true;
 }
 
