@@ -44,7 +44,7 @@ void link_table::on(peer_gone peer) {
   tell(actor, std::move(peer));
 }
 
-void link_table::on(const break_all_links& request) {
+void link_table::on(const break_all_links& request) const {
   tell_each(&route::peer, link_broken{request.why, errc::internal});
 }
 

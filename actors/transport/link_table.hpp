@@ -53,7 +53,7 @@ public:
   void on(peer_ready peer) { tell_peer(peer.id, peer); }
   void on(peer_gone peer);
   void on(peer_broken peer) { tell_peer(peer.id, link_broken{std::move(peer.why)}); }
-  void on(const break_all_links& request);
+  void on(const break_all_links& request) const;
   void on(leave_link request) { tell_peer(request.id, leave_peer{}); }
   void on(watch_peer request);
   void on(borrow_memory request);

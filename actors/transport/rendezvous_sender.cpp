@@ -92,7 +92,7 @@ bool rendezvous_sender::accept(const protocols::item& item) {
 }
 
 /// Lends an announced send to the planned copy by which its receiver fetches the payload.
-void rendezvous_sender::on(borrow_memory request) {
+void rendezvous_sender::on(borrow_memory request) const {
   memory_lent answer{request.loan};
   protocols::queued* const send = announced.find(request.loan.secret);
   if (send != nullptr && !operation_of(*send).extras().is_lent &&

@@ -22,7 +22,7 @@ public:
   /// Takes the peer's answer to an RTS. Returns false if that breaks the protocol.
   bool accept(const protocols::item& item);
   void on(piece_sent piece) { conclude(announced.piece_sent(piece.id)); }
-  void on(borrow_memory request);
+  void on(borrow_memory request) const;
 
   protocols::announced_sends announced;
   protocols::amount_by_rail served{};

@@ -40,7 +40,7 @@ void rma_target::on(rma_arrived message) {
 }
 
 void rma_target::store(rma_source& from, const protocols::rma_header& what,
-                       std::span<const std::byte> held) {
+                       std::span<const std::byte> held) const {
   // The last message may overdraw the window, and so may a signal for each access that has started.
   constexpr std::uint64_t overdraft =
       max_active_bytes + 2 * protocols::max_unanswered * protocols::max_packet_bytes;

@@ -47,7 +47,7 @@ private:
   [[gnu::noinline]] bool hand_over_copy(detail::arrived_call call);
 
   [[gnu::noinline]] void store(rma_source& from, const protocols::rma_header& what,
-                               std::span<const std::byte> held);
+                               std::span<const std::byte> held) const;
   void advance(link_id link);
   void count(rma_source& from, std::uint64_t bytes) noexcept;
   void resolve(const rma_source& from, std::uint64_t key);
