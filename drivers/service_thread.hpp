@@ -9,12 +9,15 @@
 
 namespace troupe::drivers {
 
-/// While it lives, this thread blocks every signal, and so do the threads that it starts.
+/// While it lives, this thread blocks signals, and so do the threads that it starts. Those of its
+/// own faults stay open: blocked, they would end the process without running its crash handler.
 class signals_blocked {
 public:
   signals_blocked() noexcept {
     sigset_t all;
     ::sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+      ::sigdelset(&all, fault);
     ::pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
 
