@@ -75,7 +75,8 @@ public:
             .sleeps = true,
             .reaches_gpu = (info_->caps & FI_HMEM) != 0,
             // Software checks a key only as a write begins. These two leave that to the NIC.
-            .fences_by_key = provider.starts_with("verbs") || provider == "cxi",
+            .fences_by_key =
+                (provider.starts_with("verbs") || provider == "cxi") && !libfabric().may_cache,
             .needs_one_dialler = is_over_tcp()};
   }
 

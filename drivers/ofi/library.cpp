@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <stdexcept>
 #include <system_error>
 
@@ -10,9 +11,28 @@
 namespace troupe::drivers::ofi {
 namespace {
 
+/// libfabric's cache of registrations keeps closed keys valid, and rewrites libc's `munmap` and
+/// `madvise` while other threads may be running them. Troupe has a cache of its own. Only a
+/// variable turns that one off, and the first query reads it. Returns false if the user has chosen.
+bool start_without_cache(const library& loaded) {
+  constexpr const char* variable = "FI_MR_CACHE_MAX_COUNT";
+  if (const char* const chosen = std::getenv(variable))
+    return std::string_view{chosen} == "0";
+  if (::setenv(variable, "0", 0) != 0)
+    return false;
+  fi_info* providers = nullptr;
+  loaded.getinfo(loaded.version(), nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers);
+  loaded.freeinfo(providers);
+  // Other programs that this one starts may want that cache.
+  ::unsetenv(variable);
+  return true;
+}
+
 library load() {
   const handlers_kept for_the_application;
-  void* const handle = ::dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
+  constexpr const char* file = "libfabric.so.1";
+  const bool has_other_user = ::dlopen(file, RTLD_NOW | RTLD_NOLOAD) != nullptr;
+  void* const handle = ::dlopen(file, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr)
     throw std::runtime_error{fmt::format("libfabric cannot be loaded: {}", ::dlerror())};
   library found{};
@@ -28,6 +48,7 @@ library load() {
   bind(found.freeinfo, "fi_freeinfo");
   bind(found.fabric, "fi_fabric");
   bind(found.strerror, "fi_strerror");
+  found.may_cache = has_other_user || !start_without_cache(found);
   return found;
 }
 

@@ -20,6 +20,8 @@ struct library {
   decltype(&::fi_freeinfo) freeinfo;
   decltype(&::fi_fabric) fabric;
   decltype(&::fi_strerror) strerror;
+  /// Its own cache of registrations may be on, so a key may stay valid after it has been closed.
+  bool may_cache;
 };
 
 /// Throws `std::runtime_error` if it is not installed.

@@ -1,6 +1,9 @@
 // Jobs on RDMA devices. CTest runs these under tests/soft-roce.
 
+#include <fstream>
+
 #include "tests/support/chaos.hpp"
+#include "tests/support/job.hpp"
 #include "tests/support/rdma.hpp"
 
 #define NEEDS_RDMA() SKIP_UNLESS(wants_rdma(), "it runs under tests/soft-roce")
@@ -13,6 +16,16 @@ std::string with_lock_limit(int kib, const std::string& command) {
   return fmt::format("ulimit -l {}; setpriv --bounding-set -ipc_lock env {}", kib, command);
 }
 
+/// How much of this process's memory is registered with a NIC.
+std::size_t pinned_bytes() {
+  std::ifstream status{"/proc/self/status"};
+  for (std::string word; status >> word && word != "VmPin:";) {
+  }
+  std::size_t kib = 0;
+  status >> kib;
+  return kib << 10;
+}
+
 TEST_SUITE_BEGIN("rdma");
 
 TEST_CASE("processes exchange messages over verbs, directly and through libfabric") {
@@ -22,6 +35,22 @@ TEST_CASE("processes exchange messages over verbs, directly and through libfabri
                                "TROUPE_RDV_PROTOCOL=writeimm TROUPE_USE_REG_CACHE=off",
                                "TROUPE_DRIVERS=ofi TROUPE_OFI_PROVIDER_NAME='verbs;ofi_rxm'"})
     CHECK(quietly(fmt::format("{} $troupe run -n 3 $rank exchange", settings)).size() == 3);
+}
+
+TEST_CASE("under libfabric's verbs, the NIC no longer has a region that has been released") {
+  NEEDS_RDMA();
+  const job ranks{
+      2, {{{"drivers", "ofi"}, {"ofi_provider_name", "verbs;ofi_rxm"}, {"use_reg_cache", "off"}}}};
+  catch_up(ranks[0], ranks[1]);
+  const std::size_t before = pinned_bytes();
+  bytes memory(32 << 20);
+  region exposed = ranks[1].expose(memory);
+  finish(ranks[0].put(exposed.key(), 0, pattern(8)));
+  CHECK(pinned_bytes() >= before + memory.size());
+  finish(exposed.release());
+  catch_up(ranks[0], ranks[1]);
+  CHECK(pinned_bytes() < before + memory.size());
+  CHECK(std::getenv("FI_MR_CACHE_MAX_COUNT") == nullptr);
 }
 
 TEST_CASE("verbs is chosen over libfabric, on the GID with an IP address") {
