@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "drivers/race_token.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -12,18 +14,9 @@ constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 /// Enough to make the system call cheap, and little enough to stay in the cache.
 constexpr std::size_t record_bytes_per_call = 128 << 10;
 
-#ifdef __SANITIZE_THREAD__
-// ThreadSanitizer learns from the C library's calls that a socket orders its two ends.
-ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
-  return ::send(socket, bytes.data(), bytes.size(), send_flags);
-}
-
-ssize_t receive_now(int socket, const iovec& into) noexcept {
-  return ::recv(socket, into.iov_base, into.iov_len, MSG_DONTWAIT);
-}
-#else
 // The C library's calls are points of cancellation, which takes two atomic instructions each.
 ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
+  race_token{}.release();
   return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags, nullptr, 0);
 }
 
@@ -31,7 +24,6 @@ ssize_t receive_now(int socket, const iovec& into) noexcept {
   return ::syscall(SYS_recvfrom, socket, into.iov_base, into.iov_len, MSG_DONTWAIT, nullptr,
                    nullptr);
 }
-#endif
 
 msghdr message_of(std::span<iovec> parts) noexcept {
   msghdr message{};
@@ -57,6 +49,7 @@ std::size_t tcp_stream::receive(std::span<iovec> into) {
   // A send may have taken the reason from the socket.
   if (got <= 0)
     throw end_of_stream{got < 0 ? std::error_code{errno, std::generic_category()} : send_failure_};
+  race_token{}.acquire();
   received_ += static_cast<std::size_t>(got);
   return static_cast<std::size_t>(got);
 }
@@ -134,6 +127,7 @@ bool tcp_stream::flush() noexcept {
 std::size_t tcp_stream::flush_with(std::span<iovec> parts) noexcept {
   parts.front() = {out_.bytes().data(), out_.size()};
   const msghdr message = message_of(parts);
+  race_token{}.release();
   const std::size_t sent = note_sent(::sendmsg(socket_, &message, send_flags));
   const std::size_t own = std::min(sent, out_.size());
   out_.drop(own);

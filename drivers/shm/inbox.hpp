@@ -8,9 +8,9 @@
 
 #include <troupe/driver.hpp>
 
+#include "drivers/race_token.hpp"
 #include "drivers/shm/distance.hpp"
 #include "drivers/shm/memory_file.hpp"
-#include "drivers/shm/race_token.hpp"
 #include "drivers/shm/ring.hpp"
 #include "protocols/peer.hpp"
 

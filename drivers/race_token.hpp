@@ -12,13 +12,16 @@
 
 namespace troupe::drivers {
 
-/// Shows ThreadSanitizer the order that a ring gives two nodes of one process. It cannot see that
-/// itself, since they map the ring at different addresses. In any other build this does nothing.
+/// Shows ThreadSanitizer the order that a ring or a socket gives two nodes of one process. It
+/// cannot see that itself: they map a ring at different addresses, and use a socket by bare system
+/// calls. In any other build this does nothing.
 class race_token {
 public:
 #ifdef __SANITIZE_THREAD__
+  /// One for all sockets, since nothing names both ends of one.
+  race_token() noexcept = default;
+
   explicit race_token(const descriptor& file) noexcept {
-    static std::array<std::uint64_t, 1021> tokens;
     struct stat facts {};
     ::fstat(file.get(), &facts);
     token_ = &tokens[facts.st_ino % tokens.size()];
@@ -32,8 +35,11 @@ public:
   }
 
 private:
-  void* token_;
+  static inline std::array<std::uint64_t, 1021> tokens;
+  static inline std::uint64_t of_sockets;
+  void* token_ = &of_sockets;
 #else
+  race_token() noexcept = default;
   explicit race_token(const descriptor& /*file*/) noexcept {}
 
   void release() const noexcept {}
