@@ -1,6 +1,5 @@
 #include "actors/runtime/caf_codec.hpp"
 
-#include <cstring>
 #include <stdexcept>
 
 #include <absl/cleanup/cleanup.h>
@@ -8,7 +7,6 @@
 #include <caf/binary_deserializer.hpp>
 #include <caf/binary_serializer.hpp>
 #include <caf/proxy_registry.hpp>
-#include <fmt/format.h>
 
 #ifdef CAF_VERSION_MAJOR
 #include "actors/runtime/caf_codec_1.hpp"

@@ -7,6 +7,10 @@
 
 #include "actors/runtime/lane.hpp"
 
+namespace troupe::detail {
+class engine;
+}
+
 namespace troupe::actors {
 
 class progress_engine;

@@ -46,10 +46,10 @@ bool may_pass(operation& op) {
 
 void dependency_queue::on(hold request) {
   queues_[request.domain].push_back(request.op);
-  watch(request.domain);
+  watch_head(request.domain);
 }
 
-void dependency_queue::watch(const ordering_domain& domain) {
+void dependency_queue::watch_head(const ordering_domain& domain) {
   polled_.insert(domain);
   has_news_ = true;
   source_.demand = 1;
@@ -63,7 +63,7 @@ void dependency_queue::on(cancel request) {
   if (domain == queues_.end() || std::erase(domain->second, &op) == 0)
     return tell(node_, request);
   note_fault(op, cancellation(request.why));
-  watch(domain->first);
+  watch_head(domain->first);
   let_go(op);
   release(op);
 }
@@ -71,7 +71,7 @@ void dependency_queue::on(cancel request) {
 void dependency_queue::on(request_ended request) {
   for (auto next = parked_.lower_bound({request.op, {}});
        next != parked_.end() && next->first == request.op; next = parked_.erase(next))
-    watch(next->second);
+    watch_head(next->second);
 }
 
 void dependency_queue::on(poll /*request*/) {
@@ -120,7 +120,7 @@ void dependency_queue::on(close_dependencies request) {
     return tell(node_, drained{});
   is_closing_ = is_closing_ || !request.gives_up;
   for (auto& [domain, held] : queues_) {
-    watch(domain);
+    watch_head(domain);
     std::erase_if(held, [&](operation* op) {
       const operation* const awaited =
           op->extras().awaits != nullptr ? op->extras().awaits->request.get() : nullptr;

@@ -35,7 +35,7 @@ public:
 private:
   bool advance(const ordering_domain& domain);
   void let_go(operation& op);
-  void watch(const ordering_domain& domain);
+  void watch_head(const ordering_domain& domain);
 
   node_actor* node_;
   poll_source& source_;

@@ -104,7 +104,7 @@ void collective_scheduler::route_call(collective_operation& op) {
   team_state& group = *call.group;
   call.is = call_place::nowhere;
   if (needs_no_bootstrap(call))
-    return schedule(op);
+    return run_by_schedule(op);
   if (group.broken)
     return failures_.fail_call(op, *group.broken);
   if (call.role == call_role::tagged ? group.places == nullptr : !group.is_ready) {
@@ -120,7 +120,7 @@ void collective_scheduler::route_call(collective_operation& op) {
     return load_if_drained(group);
   }
   if (group.driver.actor == nullptr || call.role == call_role::tagged || !suits_driver(call))
-    return schedule(op);
+    return run_by_schedule(op);
   teams_.remove_undriven(op);
   drive(op);
 }
@@ -147,12 +147,12 @@ void collective_scheduler::on(call_declined call) {
     return on(call_ended{&op});
   take_from_driver(op);
   teams_.add_undriven(op);
-  schedule(op);
+  run_by_schedule(op);
   load_if_drained(*op.call.group);
 }
 
 /// An actor that has run such a call has its schedule still.
-void collective_scheduler::schedule(collective_operation& op) {
+void collective_scheduler::run_by_schedule(collective_operation& op) {
   collective_call& call = op.call;
   auto idle = std::ranges::find_if(idle_schedules_, [&](const idle_schedule& each) {
     return each.context == op.group->context && each.sign == call.sign;
@@ -199,7 +199,7 @@ void collective_scheduler::on(availability answer) {
 /// A load starts as a barrier, so that every rank is sure to come to the bootstrap.
 void collective_scheduler::load_if_drained(team_state& group) {
   if (group.load != nullptr && group.load->call.is == call_place::draining && group.driven.empty())
-    schedule(*group.load);
+    run_by_schedule(*group.load);
 }
 
 void collective_scheduler::on(team_set_up bootstrap) {

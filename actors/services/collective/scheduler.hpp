@@ -50,7 +50,7 @@ private:
   void route_call(collective_operation& op);
   void drive(collective_operation& op);
   void take_from_driver(collective_operation& op) noexcept;
-  void schedule(collective_operation& op);
+  void run_by_schedule(collective_operation& op);
   void ask(collective_operation& op);
   void load_if_drained(team_state& group);
   void release_held(team_state& group);
