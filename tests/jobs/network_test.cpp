@@ -127,10 +127,13 @@ TEST_CASE("hosts of mixed families connect where they can, and name both address
 }
 
 TEST_CASE("a peer that does not answer times out, and the error names its addresses") {
-  NEEDS_CLUSTER();
+  NEEDS_NFTABLES();
+  // Ranks dial as they start, so only the bootstrap's port is ever open.
   const outcome result = shell(on_cluster(2, 1, R"(
-    TROUPE_CONNECT_TIMEOUT=300ms job 1 $rank gated_exchange /run/gate &
-    hold 2; ip link set port0-2 nomaster; release; wait $!)"));
+    for host in 1 2; do on $host nft "add table inet wall
+      add chain inet wall in { type filter hook input priority 0; }
+      add rule inet wall in iifname eth0 tcp dport != 7000 tcp flags == syn drop"; done
+    TROUPE_CONNECT_TIMEOUT=300ms job 1 $rank exchange)"));
   CHECK(result.status == 1);
   for (const char* part :
        {"rank 1 cannot be reached: tried ", "10.0.0.2:", "[fd00::2]:", "(timed out after 300 ms)"})
