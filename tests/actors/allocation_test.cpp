@@ -10,7 +10,8 @@ std::atomic<long> allocations = 0;
 
 } // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-*): these names are the C library's.
+// These names are the C library's.
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier,readability-*)
 extern "C" {
 
 void* __libc_malloc(std::size_t);
@@ -26,7 +27,7 @@ void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   return __libc_memalign(alignment, size);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-*)
+// NOLINTEND(clang-diagnostic-reserved-identifier,readability-*)
 
 namespace troupe::test {
 namespace {

@@ -93,7 +93,7 @@ ibv_context* ibv_open_device(ibv_device*) {
   return &opened.context;
 }
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier,readability-identifier-naming)
 int _ibv_query_gid_ex(ibv_context*, std::uint32_t, std::uint32_t index, ibv_gid_entry* entry,
                       std::uint32_t, std::size_t) {
   *entry = {{}, index, 1, IBV_GID_TYPE_IB, 0};
