@@ -125,8 +125,11 @@ void send_and_exit(const scene& job) {
 
 void default_handlers(const scene& job) {
   job.world.barrier().wait();
+  // AddressSanitizer takes SIGILL, to report the traps of other sanitizers.
+  const bool is_sanitized = std::getenv("ASAN_OPTIONS") != nullptr;
   for (const int number : {SIGINT, SIGTERM, SIGABRT, SIGILL})
-    require(std::signal(number, SIG_DFL) == SIG_DFL, "a signal has got a handler");
+    require(std::signal(number, SIG_DFL) == SIG_DFL || (number == SIGILL && is_sanitized),
+            "a signal has got a handler");
 }
 
 void exchange_denied(const scene& job) {
