@@ -13,7 +13,7 @@ namespace {
 
 /// libfabric's cache of registrations keeps closed keys valid, and rewrites libc's `munmap` and
 /// `madvise` while other threads may be running them. Troupe has a cache of its own. Only a
-/// variable turns that one off, and the first query reads it. Returns false if the user has chosen.
+/// variable turns that one off, and the first query reads it. Returns whether it is off.
 bool start_without_cache(const library& loaded) {
   constexpr const char* variable = "FI_MR_CACHE_MAX_COUNT";
   if (const char* const chosen = std::getenv(variable))
