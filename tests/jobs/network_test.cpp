@@ -130,9 +130,7 @@ TEST_CASE("a peer that does not answer times out, and the error names its addres
   NEEDS_NFTABLES();
   // Ranks dial as they start, so only the bootstrap's port is ever open.
   const outcome result = shell(on_cluster(2, 1, R"(
-    for host in 1 2; do on $host nft "add table inet wall
-      add chain inet wall in { type filter hook input priority 0; }
-      add rule inet wall in iifname eth0 tcp dport != 7000 tcp flags == syn drop"; done
+    firewall 1 7000; firewall 2 7000
     TROUPE_CONNECT_TIMEOUT=300ms job 1 $rank exchange)"));
   CHECK(result.status == 1);
   for (const char* part :

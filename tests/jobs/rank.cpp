@@ -18,6 +18,7 @@
 #include <troupe/troupe.hpp>
 
 #include "tests/support/pattern.hpp"
+#include "tests/support/process_status.hpp"
 
 namespace troupe::test {
 namespace {
@@ -38,13 +39,7 @@ void require(bool holds, const char* what) {
 }
 
 long peak_kib() {
-  std::ifstream status{"/proc/self/status"};
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  long kib = 0;
-  status >> kib;
-  return kib;
+  return status_kib("VmHWM:");
 }
 
 /// Has the kernel answer each of `calls` with `action`, in every thread.

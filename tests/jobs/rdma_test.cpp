@@ -1,9 +1,8 @@
 // Jobs on RDMA devices. CTest runs these under tests/soft-roce.
 
-#include <fstream>
-
 #include "tests/support/chaos.hpp"
 #include "tests/support/job.hpp"
+#include "tests/support/process_status.hpp"
 #include "tests/support/rdma.hpp"
 
 #define NEEDS_RDMA() SKIP_UNLESS(wants_rdma(), "it runs under tests/soft-roce")
@@ -18,12 +17,7 @@ std::string with_lock_limit(int kib, const std::string& command) {
 
 /// How much of this process's memory is registered with a NIC.
 std::size_t pinned_bytes() {
-  std::ifstream status{"/proc/self/status"};
-  for (std::string word; status >> word && word != "VmPin:";) {
-  }
-  std::size_t kib = 0;
-  status >> kib;
-  return kib << 10;
+  return static_cast<std::size_t>(status_kib("VmPin:")) << 10;
 }
 
 TEST_SUITE_BEGIN("rdma");

@@ -9,7 +9,6 @@ namespace {
 
 using said = std::vector<std::string>;
 
-/// `firewall HOST PORTS` lets in only what comes to those ports, and the answers to what goes out.
 /// `behind_router HOST` puts that host at 192.168.7.2, behind host 2. `hide` turns on NAT there,
 /// and `forward PORT` passes host 2's PORT on to port 7000 behind it.
 std::string with_middleboxes(int hosts, const std::string& script) {
@@ -17,10 +16,6 @@ std::string with_middleboxes(int hosts, const std::string& script) {
     serve() { nsenter --net=/run/netns/host$1 "${@:2}" > /run/log$1 & disown; servers+=" $!"
               trap "kill -KILL $servers" EXIT
               until [[ -s /run/log$1 ]]; do ((SECONDS < 60)) || exit 99; sleep 0.02; done; }
-    firewall() { on $1 nft "add table inet wall
-      add chain inet wall in { type filter hook input priority 0; policy drop; }
-      add rule inet wall in ct state established accept; add rule inet wall in iif lo accept
-      add rule inet wall in meta l4proto ipv6-icmp accept; add rule inet wall in tcp dport $2 accept"; }
     behind_router() {
       on $1 ip link delete eth0
       on 2 ip link add inside up type veth peer name eth0 netns host$1
