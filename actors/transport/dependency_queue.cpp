@@ -60,7 +60,7 @@ void dependency_queue::on(cancel request) {
   const auto domain =
       op.stage == operation::phase::held ? queues_.find(*op.domain()) : queues_.end();
   // If `op` is not here, it has just been let go, and reaches the node ahead of this cancel.
-  if (domain == queues_.end() || std::erase(domain->second, &op) == 0)
+  if (domain == queues_.end() || !domain->second.take(&op))
     return tell(node_, request);
   note_fault(op, cancellation(request.why));
   watch_head(domain->first);
@@ -84,9 +84,9 @@ void dependency_queue::on(poll /*request*/) {
 
 /// Returns whether the domain must still be polled.
 bool dependency_queue::advance(const ordering_domain& domain) {
-  std::deque<operation*>& held = queues_[domain];
-  for (; !held.empty() && may_pass(*held.front()); held.pop_front())
-    let_go(*held.front());
+  auto& held = queues_[domain];
+  while (!held.empty() && may_pass(*held.front()))
+    let_go(*held.pop_front());
   if (held.empty()) {
     queues_.erase(domain);
     return false;
@@ -121,7 +121,7 @@ void dependency_queue::on(close_dependencies request) {
   is_closing_ = is_closing_ || !request.gives_up;
   for (auto& [domain, held] : queues_) {
     watch_head(domain);
-    std::erase_if(held, [&](operation* op) {
+    held.erase_if([&](operation* op) {
       const operation* const awaited =
           op->extras().awaits != nullptr ? op->extras().awaits->request.get() : nullptr;
       if (!request.gives_up &&

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <set>
 
 #include "actors/transport/lane_actor.hpp"
 #include "drivers/gpu/gpu.hpp"
+#include "protocols/keyed_list.hpp"
 
 namespace troupe::actors {
 
@@ -40,7 +40,7 @@ private:
   node_actor* node_;
   poll_source& source_;
 
-  std::map<ordering_domain, std::deque<operation*>> queues_;
+  std::map<ordering_domain, protocols::keyed_list<operation*>> queues_;
   std::set<ordering_domain> polled_;
   std::set<std::pair<const operation*, ordering_domain>>
       parked_;            ///< By the request that they await.

@@ -51,12 +51,26 @@ drivers::hop_work work_between(const hop_side& from, const hop_side& to, const c
   return work;
 }
 
+/// The processor moves one piece at a time, so more hops would only take memory.
+constexpr std::uint64_t most_legs_in_memory = 64;
+
+bool is_in_memory(const leg& plan) noexcept {
+  const auto is_plain = [](const auto& end) { return end && detail::backing_of(*end) == nullptr; };
+  return plan.buffers.empty() && is_plain(plan.from) && is_plain(plan.to);
+}
+
 } // namespace
+
+copy_pipeline::budget& copy_pipeline::budget_of(const leg& plan) noexcept {
+  if (is_in_memory(plan))
+    return in_memory_;
+  return plan.to ? receiving_ : sending_;
+}
 
 void copy_pipeline::on(start_leg request) {
   const std::uint64_t id = request.plan->order->id;
   leg_state& state = legs_[id] = {std::move(request.plan)};
-  if (state.plan->buffers.empty())
+  if (state.plan->buffers.empty() && !is_in_memory(*state.plan))
     return start(state);
   budget& limit = budget_of(*state.plan);
   limit.waiting.push_back(id);
@@ -67,7 +81,11 @@ void copy_pipeline::start_waiting(budget& limit) {
   while (!limit.waiting.empty()) {
     leg_state& state = legs_.at(limit.waiting.front());
     const std::uint64_t bytes = state.plan->buffers.size() * ring_size(*state.plan);
-    if (limit.used != 0 && limit.used + bytes > known_.settings.copy_memory / 2)
+    state.is_counted = &limit == &in_memory_ && limit.used < most_legs_in_memory;
+    if (state.is_counted)
+      ++limit.used;
+    else if (&limit == &in_memory_ ||
+             (limit.used != 0 && limit.used + bytes > known_.settings.copy_memory / 2))
       return;
     limit.waiting.pop_front();
     start(state);
@@ -166,7 +184,7 @@ copy_channel* copy_pipeline::channel_for(const leg& plan, const drivers::hop_wor
   if (to_gpu || from_gpu)
     queue = drivers::make_gpu_queue(plan.gpus, name.second);
   else if (name.first != copy)
-    queue = drivers::make_file_queue([&progress = known_.progress] { progress.wake_watcher(); });
+    queue = drivers::make_file_queue([&progress = known_.progress] { progress.wake_sleeper(); });
   else
     queue = drivers::make_processor_queue();
   return channels_[name] = &home().spawn<copy_channel>(known_, std::move(queue));
@@ -180,7 +198,7 @@ void copy_pipeline::on(stop_leg request) {
   if (!state.hops.empty())
     return stop(state);
   budget& limit = budget_of(*state.plan);
-  limit.waiting.remove(request.id);
+  limit.waiting.take(request.id);
   state.failure = {errc::cancelled, known_.self};
   end_leg(state);
   start_waiting(limit);
@@ -209,6 +227,7 @@ void copy_pipeline::on(hop_ended ended) {
 /// Freeing a GPU's memory, or pinned memory, may wait for the whole device. So such rings are kept.
 void copy_pipeline::end_leg(leg_state& state) {
   constexpr std::size_t most_idle_hops = 64;
+  in_memory_.used -= state.is_counted ? 1 : 0;
   for (ring& each : state.rings) {
     const std::uint64_t bytes = each.block.where.size;
     budget_of(*state.plan).used -= bytes;

@@ -7,6 +7,7 @@
 
 #include "actors/services/copy/hop.hpp"
 #include "drivers/copies/memories.hpp"
+#include "protocols/keyed_list.hpp"
 
 namespace troupe::actors {
 
@@ -37,16 +38,17 @@ private:
     std::vector<hop_task> tasks = {};
     std::vector<hop*> hops = {};
     std::size_t running = 0;
+    bool is_counted = false; ///< By `in_memory_`.
     bool is_stopping = false;
     std::optional<copies::wire_fault> failure = {};
   };
 
   struct budget {
     std::uint64_t used = 0;
-    std::list<std::uint64_t> waiting;
+    protocols::keyed_list<std::uint64_t> waiting;
   };
 
-  budget& budget_of(const leg& plan) noexcept { return budgets_.at(plan.to ? 0 : 1); }
+  budget& budget_of(const leg& plan) noexcept;
   void start_waiting(budget& limit);
   void start(leg_state& state);
   void take_ring(leg_state& state, const copies::memory_id& memory);
@@ -57,7 +59,9 @@ private:
 
   const copy_actors& actors_;
   absl::node_hash_map<std::uint64_t, leg_state> legs_; ///< By the copy's id.
-  std::array<budget, 2> budgets_;
+  budget receiving_;
+  budget sending_;
+  budget in_memory_; ///< It counts legs, and not bytes.
   std::list<ring> idle_rings_;
   std::uint64_t idle_bytes_ = 0;
   std::vector<hop*> idle_hops_;

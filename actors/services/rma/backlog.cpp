@@ -1,7 +1,5 @@
 #include "actors/services/rma/backlog.hpp"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 
 #include "protocols/credit.hpp"
@@ -23,11 +21,10 @@ void rma_backlog::add(rma_operation& op, const shared_loss& lost) {
   known_.progress.poll_before_leaving();
 }
 
-void rma_backlog::take(std::list<rma_operation*>::iterator entry) {
-  count_.leave(**entry);
-  if (asker_ == *entry)
+void rma_backlog::note_gone(rma_operation& op) {
+  count_.leave(op);
+  if (asker_ == &op)
     asker_ = nullptr;
-  waiting_.erase(entry);
 }
 
 bool rma_backlog::reconsider_last(reconsider request) {
@@ -39,25 +36,24 @@ bool rma_backlog::reconsider_last(reconsider request) {
   op.edit_extras().tried = true;
   count_.enter(op);
   if (*request.refusal != retry_reason::none) {
-    take(std::prev(waiting_.end()));
+    note_gone(*waiting_.pop_back());
     finish(known_, op);
   }
   return true;
 }
 
 bool rma_backlog::withdraw(rma_operation& op, errc why) {
-  const auto entry = std::ranges::find(waiting_, &op);
-  if (entry == waiting_.end())
+  if (!waiting_.take(&op))
     return false;
-  take(entry);
+  note_gone(op);
   fail(known_, op, cancellation(why));
   return true;
 }
 
 void rma_backlog::fail_all(const shared_loss& lost) {
   while (!waiting_.empty()) {
-    rma_operation& op = *waiting_.front();
-    take(waiting_.begin());
+    rma_operation& op = *waiting_.pop_front();
+    note_gone(op);
     fail(known_, op, fault_of(*lost, op.rank));
   }
 }
@@ -74,8 +70,8 @@ void rma_backlog::end_question(std::optional<errc> refusal) {
   if (std::exchange(asker_, nullptr) == nullptr || !refusal)
     return;
   const errc why = *refusal;
-  rma_operation& op = *waiting_.front();
-  take(waiting_.begin());
+  rma_operation& op = *waiting_.pop_front();
+  note_gone(op);
   if (why != errc::unknown_name)
     return fail(known_, op, protocols::refused_access(why, 0, 0));
   fail(known_, op,

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <list>
 #include <utility>
 
 #include "actors/services/rma/operation.hpp"
 #include "actors/transport/try_post.hpp"
+#include "protocols/keyed_list.hpp"
 
 namespace troupe::actors {
 
@@ -15,7 +15,7 @@ public:
   explicit rma_backlog(const environment& known) noexcept : known_{known} {}
 
   bool empty() const noexcept { return waiting_.empty(); }
-  const std::list<rma_operation*>& operations() const noexcept { return waiting_; }
+  const auto& operations() const noexcept { return waiting_; }
 
   /// Fails `op` instead if the backlog is full, or if the peer is `lost`.
   [[gnu::noinline]] void add(rma_operation& op, const shared_loss& lost);
@@ -53,9 +53,9 @@ public:
   void end_question(std::optional<errc> refusal = {});
 
 private:
-  void take(std::list<rma_operation*>::iterator entry);
+  void note_gone(rma_operation& op);
 
-  std::list<rma_operation*> waiting_;
+  protocols::keyed_list<rma_operation*> waiting_;
   const environment& known_;
   backlog_count count_;
   bool is_asking_ = false;

@@ -104,7 +104,7 @@ void stream_reader::on(add_demand request) {
 }
 
 void stream_reader::on(cancel request) {
-  if (std::erase_if(consumers_, [&](const consumer& each) { return each.op == request.op; }) != 0)
+  if (consumers_.take(request.op))
     fail(known_, *request.op, cancellation(request.why));
   release(*request.op);
 }
@@ -133,8 +133,7 @@ void stream_reader::advance() {
   const users_code inside;
   for (inputs_.admit_writers(); !consumers_.empty() && inputs_.is_readable();
        inputs_.admit_writers()) {
-    consumer next = std::move(consumers_.front());
-    consumers_.pop_front();
+    consumer next = consumers_.pop_front();
     if (next.op != nullptr)
       serve(*next.op);
     else if (serve(next))
@@ -190,7 +189,7 @@ bool stream_reader::serve(consumer& demand) {
     else
       send_to(actor, block{});
     // An actor gets the end once, however often that actor has asked.
-    std::erase_if(consumers_, [&](const consumer& each) { return each.actor == demand.actor; });
+    consumers_.erase_if([&](const consumer& each) { return each.actor == demand.actor; });
     return false;
   }
   send_to(actor, inputs_.has_event() ? block_of_stream_event(inputs_.take_event())

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <chrono>
-#include <deque>
 
 #include "actors/services/stream/messages.hpp"
+#include "protocols/keyed_list.hpp"
 #include "protocols/streams/input_table.hpp"
 
 namespace troupe::actors {
@@ -59,7 +59,7 @@ private:
   stream_registry* registry_;
   std::shared_ptr<const stream_plan> plan_;
   streams::input_table inputs_;
-  std::deque<consumer> consumers_;
+  protocols::keyed_list<consumer, &consumer::op> consumers_;
   std::optional<std::chrono::steady_clock::time_point> served_at_; ///< Until the next call.
   bool is_caller_slow_ = false;
   bool has_ended_ = false;

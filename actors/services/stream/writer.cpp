@@ -33,8 +33,10 @@ void stream_writer::on(start_operation call) {
     const auto is_write = [](operation* each) {
       return stream_call_of(*each).what == stream_operation::action::write;
     };
-    auto place = std::find_if(waiting_.rbegin(), waiting_.rend(), is_write).base();
-    waiting_.insert(place, &op);
+    waiting_.insert(std::find_if(std::reverse_iterator{waiting_.end()},
+                                 std::reverse_iterator{waiting_.begin()}, is_write)
+                        .base(),
+                    &op);
   } else if (is_closed_) {
     return fail(known_, op, stream_closed());
   } else if (!waiting_.empty() || !serve(op)) {
@@ -45,10 +47,7 @@ void stream_writer::on(start_operation call) {
 
 void stream_writer::on(cancel request) {
   operation& op = *request.op;
-  const auto is_cancelled = [&](const auto& flush) { return flush.first == &op; };
-  if (std::erase(waiting_, &op) + std::erase(closes_, &op) +
-          std::erase_if(flushes_, is_cancelled) !=
-      0)
+  if (waiting_.take(&op) || closes_.take(&op) || flushes_.take(&op))
     fail(known_, op, cancellation(request.why));
   release(op);
   advance();
@@ -58,8 +57,8 @@ void stream_writer::advance() {
   while (!waiting_.empty() && serve(*waiting_.front()))
     waiting_.pop_front();
   outputs_.send_granted();
-  for (; !flushes_.empty() && outputs_.has_sent(flushes_.front().second); flushes_.pop_front())
-    finish_with_losses(*flushes_.front().first);
+  while (!flushes_.empty() && outputs_.has_sent(flushes_.front().blocks_before))
+    finish_with_losses(*flushes_.pop_front().op);
   if (is_closed_ && waiting_.empty() && outputs_.try_end() &&
       (outputs_.is_settled() || is_draining_))
     finish_closing();
@@ -69,7 +68,7 @@ void stream_writer::advance() {
 bool stream_writer::serve(operation& op) {
   const stream_operation::action what = stream_call_of(op).what;
   if (what == stream_operation::action::flush) {
-    flushes_.emplace_back(&op, outputs_.written());
+    flushes_.push_back({&op, outputs_.written()});
   } else if (auto why = outputs_.obstacle_to(op.tag, /*has_key=*/op.mask != 0)) {
     fail(known_, op, std::move(*why));
   } else if (!outputs_.has_free_slot()) {
@@ -150,7 +149,7 @@ void stream_writer::on(drain /*request*/) {
 /// The writes that wait still get their turn.
 void stream_writer::start_closing() {
   is_closed_ = true;
-  std::erase_if(waiting_, [&](operation* op) {
+  waiting_.erase_if([&](operation* op) {
     const stream_operation::action what = stream_call_of(*op).what;
     const bool is_futile =
         what == stream_operation::action::reserve || what == stream_operation::action::room;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <deque>
-#include <vector>
-
 #include "actors/services/stream/messages.hpp"
+#include "protocols/keyed_list.hpp"
 #include "protocols/streams/output_table.hpp"
 
 namespace troupe::actors {
@@ -31,6 +29,11 @@ public:
   void on(const report_waits& request);
 
 private:
+  struct begun_flush {
+    operation* op;
+    std::uint64_t blocks_before;
+  };
+
   void send_control(peer to, const streams::control_message& message) override {
     transport_.send(to, message);
   }
@@ -50,9 +53,9 @@ private:
   stream_registry* registry_;
   std::shared_ptr<const stream_plan> plan_;
   streams::output_table outputs_;
-  std::deque<operation*> waiting_;                           ///< Calls, which are served in order.
-  std::deque<std::pair<operation*, std::uint64_t>> flushes_; ///< With the blocks before each.
-  std::vector<operation*> closes_;
+  protocols::keyed_list<operation*> waiting_; ///< Calls, which are served in order.
+  protocols::keyed_list<begun_flush, &begun_flush::op> flushes_;
+  protocols::keyed_list<operation*> closes_;
   bool is_closed_ = false;
   bool is_dropped_ = false;  ///< The last handle has gone, and the registry has yet to be told.
   bool is_draining_ = false; ///< The node is closing, and waits for no acknowledgement.
