@@ -10,8 +10,10 @@ template <class T>
 class fifo {
 public:
   bool empty() const noexcept { return first_ == values_.size(); }
+  std::size_t size() const noexcept { return values_.size() - first_; }
 
   T& front() noexcept { return values_[first_]; }
+  T& back() noexcept { return values_.back(); }
 
   void push_back(const T& value) { values_.push_back(value); }
 

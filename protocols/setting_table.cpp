@@ -132,8 +132,8 @@ std::span<const setting> setting_table() {
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
        "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
-       "The ring for each peer's small track, rounded up to a power of two. The large has four "
-       "times it."},
+       "The size to which a busy peer's ring grows, rounded up to a power of two. A lane's pool of "
+       "long packets has four times it."},
       {"shm_single_copy", "on", flag(&settings::shm_single_copy),
        "Whether large messages are copied straight between processes, where the kernel allows."},
       {"shm_single_copy_from", "1 MiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
@@ -240,7 +240,7 @@ std::span<const setting> setting_table() {
       {"spin_time", "2 ms", duration(&settings::spin_time, 0s, 1min),
        "How long a waiting thread with a core of its own polls in vain before it sleeps."},
       {"takeover_time", "4 ms", duration(&settings::takeover_time, 50us, 1s),
-       "How long nobody may poll before the progress thread does."},
+       "How long nobody may poll before the progress thread does, unless a peer wakes it."},
       {"close_timeout", "30 s", duration(&settings::close_timeout, 0s, 24h),
        "How long closing a node waits for unfinished sends, unless given a deadline.",
        resource::node},

@@ -28,15 +28,14 @@ std::shared_ptr<void> shared_heap::allocate(std::size_t bytes) {
   const auto page = static_cast<std::size_t>(::getpagesize());
   bytes = (bytes + page - 1) / page * page;
   std::unique_lock lock{mutex_};
-  const std::uint64_t offset = find_gap(bytes);
+  const std::uint64_t offset = gaps_by_size_.lower_bound({bytes, 0})->second;
   require_file_size(offset + bytes, "the heap cannot grow");
   mapping memory{file_, offset, bytes, PROT_READ | PROT_WRITE};
   // Taking the pages now turns a shortage into an error here, rather than a signal later.
   checked(::fallocate(file_.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)),
           "the system refused the pages");
-  const std::uint64_t end = gaps_.extract(offset).mapped();
-  if (offset + bytes < end)
-    gaps_.emplace(offset + bytes, end);
+  if (const std::uint64_t end = remove_gap(offset); offset + bytes < end)
+    add_gap(offset + bytes, end);
   std::byte* const address = memory.bytes().data();
   blocks_.emplace(address, block{std::move(memory), offset});
   ++changes_;
@@ -53,10 +52,15 @@ bool shared_heap::holds(const std::byte* address) const noexcept {
          std::less{}(address, std::to_address(std::prev(after)->second.memory.bytes().end()));
 }
 
-std::uint64_t shared_heap::find_gap(std::size_t bytes) const noexcept {
-  // The last gap is endless.
-  return std::ranges::find_if(gaps_, [&](auto gap) { return gap.second - gap.first >= bytes; })
-      ->first;
+void shared_heap::add_gap(std::uint64_t start, std::uint64_t end) {
+  gaps_.emplace(start, end);
+  gaps_by_size_.emplace(end - start, start);
+}
+
+std::uint64_t shared_heap::remove_gap(std::uint64_t start) noexcept {
+  const std::uint64_t end = gaps_.extract(start).mapped();
+  gaps_by_size_.erase({end - start, start});
+  return end;
 }
 
 void shared_heap::release(const std::byte* address) noexcept {
@@ -68,14 +72,14 @@ void shared_heap::release(const std::byte* address) noexcept {
   const std::size_t bytes = freed.memory.bytes().size();
   ::fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(freed.offset), static_cast<off_t>(bytes));
-  std::uint64_t end = freed.offset + bytes;
-  if (const auto following = gaps_.extract(end))
-    end = following.mapped();
-  const auto after = gaps_.lower_bound(freed.offset);
-  if (after != gaps_.begin() && std::prev(after)->second == freed.offset)
-    std::prev(after)->second = end;
-  else
-    gaps_.emplace(freed.offset, end);
+  std::uint64_t start = freed.offset;
+  std::uint64_t end = start + bytes;
+  if (gaps_.contains(end))
+    end = remove_gap(end);
+  if (const auto after = gaps_.lower_bound(start);
+      after != gaps_.begin() && std::prev(after)->second == start)
+    remove_gap(start = std::prev(after)->first);
+  add_gap(start, end);
 }
 
 std::optional<std::uint64_t> heap_index::offset_of(std::span<const std::byte> bytes) noexcept {
@@ -112,10 +116,11 @@ void heap_index::look_up(const std::byte* address) {
 std::shared_ptr<std::byte> heap_view::map(std::uint64_t offset, std::uint64_t bytes,
                                           bool writable) const noexcept {
   try {
-    if (const std::size_t size = sealed_size(file_); offset > size || bytes > size - offset)
+    const descriptor file = open_();
+    if (const std::size_t size = sealed_size(file); offset > size || bytes > size - offset)
       return nullptr;
     const std::uint64_t lead = offset % static_cast<std::uint64_t>(::getpagesize());
-    const auto pages = std::make_shared<mapping>(file_, offset - lead, lead + bytes,
+    const auto pages = std::make_shared<mapping>(file, offset - lead, lead + bytes,
                                                  writable ? PROT_READ | PROT_WRITE : PROT_READ);
     return {pages, &pages->bytes()[lead]};
   } catch (const std::runtime_error&) {
@@ -123,17 +128,18 @@ std::shared_ptr<std::byte> heap_view::map(std::uint64_t offset, std::uint64_t by
   }
 }
 
-const std::byte* heap_view::at(std::uint64_t offset, std::uint64_t bytes) noexcept {
-  const auto covered = [&] {
-    return offset <= memory_.bytes().size() && bytes <= memory_.bytes().size() - offset;
-  };
-  try {
-    if (!covered())
-      memory_ = mapping{file_, 0, sealed_size(file_), PROT_READ};
-  } catch (const std::runtime_error&) {
-    return nullptr;
-  }
-  return covered() ? memory_.bytes().data() + offset : nullptr;
+bool heap_view::remap(std::uint64_t offset, std::uint64_t bytes) noexcept try {
+  const descriptor file = open_();
+  const std::size_t size = sealed_size(file);
+  if (offset > size || bytes > size - offset)
+    return false;
+  mapping whole{file, 0, size, PROT_READ};
+  if (keeps_)
+    earlier_.push_back(std::move(memory_));
+  memory_ = std::move(whole);
+  return true;
+} catch (const std::exception&) {
+  return false;
 }
 
 } // namespace troupe::drivers

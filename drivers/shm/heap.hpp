@@ -3,11 +3,14 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
+#include <vector>
 
 #include "drivers/shm/memory_file.hpp"
 
@@ -31,7 +34,9 @@ private:
     std::uint64_t offset;
   };
 
-  std::uint64_t find_gap(std::size_t bytes) const noexcept;
+  void add_gap(std::uint64_t start, std::uint64_t end);
+  /// Returns its end.
+  std::uint64_t remove_gap(std::uint64_t start) noexcept;
   void release(const std::byte* address) noexcept;
 
   descriptor file_ = create_memory_file("troupe-heap", 0);
@@ -39,7 +44,9 @@ private:
   mutable std::mutex mutex_;
   std::atomic<std::uint64_t> changes_ = 0;
   std::map<const std::byte*, block> blocks_;
-  std::map<std::uint64_t, std::uint64_t> gaps_{{0, std::uint64_t{1} << 62}}; ///< Start to end.
+  static constexpr std::uint64_t endless = std::uint64_t{1} << 62;
+  std::map<std::uint64_t, std::uint64_t> gaps_{{0, endless}};                    ///< Start to end.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> gaps_by_size_{{endless, 0}}; ///< With starts.
 };
 
 /// One driver's cache of a heap's allocations, so that lanes do not contend for the heap's lock.
@@ -64,21 +71,37 @@ private:
   std::map<std::uintptr_t, stretch> known_; ///< By start.
 };
 
-/// A view of a peer's heap, mapped when first needed.
+/// A view of a peer's heap, or of another file of its that can grow. It is mapped when first
+/// needed.
 class heap_view {
 public:
-  explicit heap_view(descriptor file) noexcept : file_{std::move(file)} {}
+  /// `open` is called for each mapping, so that the view holds no descriptor.
+  explicit heap_view(std::function<descriptor()> open) noexcept : open_{std::move(open)} {}
 
-  /// The `bytes` at `offset`, valid until the next call; null if the heap has no such bytes.
-  const std::byte* at(std::uint64_t offset, std::uint64_t bytes) noexcept;
+  /// The `bytes` at `offset`, valid until the next call; null if the file has no such bytes.
+  const std::byte* at(std::uint64_t offset, std::uint64_t bytes) noexcept {
+    return covers(offset, bytes) || remap(offset, bytes) ? memory_.bytes().data() + offset
+                                                         : nullptr;
+  }
+
+  /// From now on what `at` returns stays valid. The file should then grow by doubling.
+  void keep_mappings() noexcept { keeps_ = true; }
 
   /// As `at`, but in a mapping of their own.
   std::shared_ptr<std::byte> map(std::uint64_t offset, std::uint64_t bytes,
                                  bool writable) const noexcept;
 
 private:
-  descriptor file_;
+  bool covers(std::uint64_t offset, std::uint64_t bytes) const noexcept {
+    return offset <= memory_.bytes().size() && bytes <= memory_.bytes().size() - offset;
+  }
+
+  [[gnu::noinline]] bool remap(std::uint64_t offset, std::uint64_t bytes) noexcept;
+
+  std::function<descriptor()> open_;
   mapping memory_;
+  bool keeps_ = false;
+  std::vector<mapping> earlier_;
 };
 
 } // namespace troupe::drivers

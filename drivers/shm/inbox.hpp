@@ -33,10 +33,10 @@ struct alignas(2 * cache_line) shared_copy {
 
 struct inbox_header {
   std::array<padded<std::uint64_t>, 2> consumed; ///< By track.
-  padded<std::uint32_t> asleep;                  ///< The receiver wants its doorbell rung.
-  padded<std::uint32_t> revoked;                 ///< The sender's payloads may no longer be read.
+  /// The receiver polls this link. If not, the sender flags it in the receiver's `ready_set`.
+  alignas(2 * cache_line) std::atomic<std::uint32_t> is_polled;
+  std::atomic<std::uint32_t> revoked; ///< The sender's payloads may no longer be read.
   std::array<shared_copy, 4> copies;
-  distance_probe probe;
   /// Guards the sender's writes to the receiver's regions, and its share of the copies.
   alignas(2 * cache_line) mapping_guard writes;
   std::atomic<std::uint32_t> can_fence; ///< The receiver may call `host_barrier`.
@@ -45,18 +45,17 @@ struct inbox_header {
   std::array<std::atomic<std::uint64_t>, 2> target;
 };
 
-/// A header, then a ring for each track.
+/// A header, the large track's ring, whose packets all lie in the sender's pool, and the small
+/// track's. Until that grows, all three share the one page that a link touches.
 class inbox {
 public:
-  static constexpr std::size_t header_bytes = 8192;
-  static constexpr std::size_t smallest_ring = 128 << 10;
+  static constexpr std::size_t header_bytes = 1024;
+  static constexpr std::size_t large_ring = 1024;
+  static constexpr std::size_t first_small_ring = 2048;
 
-  /// The large track's ring is longer, so that its lines have left the reader's nearest caches by
-  /// the time that they are written again.
-  static constexpr std::size_t large_factor = 4;
-
+  /// `ring_bytes` is the size to which the small track's ring may grow.
   static constexpr std::size_t file_bytes(std::size_t ring_bytes) noexcept {
-    return header_bytes + (1 + large_factor) * ring_bytes;
+    return probe_offset(ring_bytes) + sizeof(distance_probe);
   }
 
   inbox(const descriptor& file, std::size_t ring_bytes)
@@ -69,16 +68,24 @@ public:
     return *reinterpret_cast<inbox_header*>(memory_.bytes().data());
   }
 
+  distance_probe& probe() const noexcept {
+    return *reinterpret_cast<distance_probe*>(&memory_.bytes()[probe_offset(ring_bytes_)]);
+  }
+
   /// One end of each track's ring.
   template <class End>
   std::array<End, 2> ends() const noexcept {
     const auto rings = memory_.bytes().subspan(header_bytes);
-    return {End{rings.first(ring_bytes_), header().consumed[0]},
-            End{rings.subspan(ring_bytes_), header().consumed[1]}};
+    return {End{rings.subspan(large_ring, first_small_ring), header().consumed[0], ring_bytes_},
+            End{rings.first(large_ring), header().consumed[1]}};
   }
 
 private:
   static_assert(sizeof(inbox_header) <= header_bytes);
+
+  static constexpr std::size_t probe_offset(std::size_t ring_bytes) noexcept {
+    return header_bytes + large_ring + ring_end::span_of(first_small_ring, ring_bytes);
+  }
 
   mapping memory_;
   std::size_t ring_bytes_;

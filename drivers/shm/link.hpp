@@ -7,8 +7,8 @@
 
 #include <troupe/driver.hpp>
 
-#include "drivers/doorbell.hpp"
 #include "drivers/shm/inbox.hpp"
+#include "drivers/shm/send_pool.hpp"
 #include "drivers/shm/single_copy.hpp"
 
 namespace troupe::drivers {
@@ -16,19 +16,46 @@ namespace troupe::drivers {
 /// The events of one poll.
 class event_batch {
 public:
-  explicit event_batch(std::span<driver_event> events) noexcept : events_{events} {}
+  explicit event_batch(std::span<driver_event> events) noexcept
+      : first_{events.data()}, next_{first_}, end_{first_ + events.size()} {}
 
-  std::size_t size() const noexcept { return size_; }
-  std::size_t room() const noexcept { return events_.size() - size_; }
+  std::size_t size() const noexcept { return static_cast<std::size_t>(next_ - first_); }
+  std::size_t room() const noexcept { return static_cast<std::size_t>(end_ - next_); }
 
   void add(driver_event::type what, track_id track, std::span<const std::byte> packet = {},
            std::uint64_t token = 0) noexcept {
-    events_[size_++] = {what, track, packet, token};
+    *next_++ = {what, track, packet, token};
   }
 
 private:
-  std::span<driver_event> events_;
-  std::size_t size_ = 0;
+  driver_event* first_;
+  driver_event* next_;
+  driver_event* end_;
+};
+
+/// What the rings that one driver writes may still grow by. A few busy links cannot take what the
+/// many need for their first steps.
+class ring_budget {
+public:
+  explicit ring_budget(std::size_t largest_ring) noexcept
+      : left_{2 * largest_ring, 3 * largest_ring} {}
+
+  using amounts = std::array<std::size_t, 2>;
+
+  /// Adds a ring of `size` to `taken`, if there is that much left.
+  bool take(std::size_t size, amounts& taken) noexcept {
+    const std::size_t tier = size <= 32 << 10 ? 0 : 1;
+    if (size > left_[tier])
+      return false;
+    left_[tier] -= size;
+    taken[tier] += size;
+    return true;
+  }
+
+  void give_back(amounts taken) noexcept { left_ = {left_[0] + taken[0], left_[1] + taken[1]}; }
+
+private:
+  amounts left_;
 };
 
 /// A connection to one process on this host.
@@ -38,9 +65,17 @@ public:
   static constexpr std::size_t turn_events = 6;
 
   /// The descriptors of an offer, in order.
-  enum offered : std::size_t { inbox_file, bell, lifeline, heap_file, count };
+  enum offered : std::size_t { inbox_file, far_end, count };
 
-  shm_link(link_id id, inbox mine, const driver_offer& theirs, std::optional<bool> detour);
+  /// The bytes of an offer.
+  struct terms {
+    std::uint32_t slot; ///< In the `ready_set` of the end that offers.
+    std::uint32_t ring_bytes;
+  };
+
+  /// `pool` and `rings` are the driver's. Only calls use them, so a link may outlive both.
+  shm_link(link_id id, inbox mine, const driver_offer& theirs, send_pool& pool, ring_budget& rings,
+           std::optional<bool> detour);
 
   link_id id() const noexcept { return id_; }
 
@@ -48,7 +83,15 @@ public:
 
   void send(track_kind track, std::size_t bytes) noexcept {
     theirs_.token().release();
-    writers_[protocols::index_of(track)].send(bytes);
+    if (track == track_kind::small && !shares_[0].has_lent()) [[likely]]
+      writers_[0].send(bytes);
+    else
+      send_pooled(protocols::index_of(track), bytes);
+    // A real fence would stall every send. Without one, a peer that falls asleep or stops polling
+    // at this instant may be missed, and finds the packet on its second look.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (theirs_.header().is_polled.load(std::memory_order_relaxed) == 0) [[unlikely]]
+      their_set().flag(their_slot_);
     wake_peer();
   }
 
@@ -58,49 +101,63 @@ public:
   mapping_guard& guard() const noexcept;
 
   /// Whether `poll` has something to do.
-  bool has_work() const noexcept {
+  bool has_work() noexcept {
     return readers_[0].has_frame() || readers_[1].has_frame() || unsettled_ ||
            (waiting() && wait_is_over());
   }
 
-  /// Adds events to `batch`, which has room for `turn_events`.
-  void poll(event_batch& batch) noexcept;
-
-  /// Prepares for the next sends, when `poll` has nothing to do.
-  void use_idle_time() noexcept {
-    if (writers_[0].cold())
-      writers_[0].warm();
-    if (!gauge_.far() && writers_[1].cold())
-      writers_[1].warm();
-  }
-
-  void set_asleep(bool asleep) noexcept {
-    mine_.header().asleep.store(asleep ? 1 : 0, std::memory_order_relaxed);
-  }
-
-  /// Ends each side's access to the other's memory. Returns whether the peer has stopped writing.
-  bool revoke() noexcept;
-
-private:
   /// Whether anything is in hand besides the rings' packets.
   bool waiting() const noexcept {
     return (wanted_[0] | wanted_[1]) != 0 || !reader_.idle() || !helper_.idle();
   }
 
-  [[gnu::noinline]] bool wait_is_over() const noexcept;
-  void take_packets(track_kind track, std::size_t most, event_batch& batch) noexcept;
+  /// Adds events to `batch`, which has room for `turn_events`. Returns whether any is a packet.
+  bool poll(event_batch& batch) noexcept;
+
+  /// Prepares for the next sends, when `poll` has nothing to do.
+  void use_idle_time() noexcept {
+    if (writers_[0].cold())
+      writers_[0].warm();
+  }
+
+  void set_polled(bool is_polled) noexcept { mine_.header().is_polled = is_polled ? 1 : 0; }
+
+  /// Ends each side's access to the other's memory. Returns whether the peer has stopped writing.
+  bool revoke() noexcept;
+
+  /// Comes once, when it has been revoked.
+  void close() noexcept;
+
+  /// After `close`: whether the peer has finished with its packets in the pool. A peer that has
+  /// been given up while it was frozen would otherwise read other packets in their place.
+  bool has_left_pool() noexcept;
+
+private:
+  ready_set& their_set() const noexcept {
+    return *reinterpret_cast<ready_set*>(their_set_.bytes().data());
+  }
+
+  bool is_pooled(std::size_t track, std::size_t bytes) const noexcept {
+    return track != 0 || bytes > writers_[0].size() / 4;
+  }
+
+  bool has_room(std::size_t track, std::size_t bytes) noexcept;
+  void grow_if_needed(std::size_t bytes) noexcept;
+  [[gnu::noinline]] void send_pooled(std::size_t track, std::size_t bytes) noexcept;
+  [[gnu::noinline]] bool wait_is_over() noexcept;
+  [[gnu::noinline]] void release() noexcept;
+  [[gnu::noinline]] void take_any(track_kind track, std::size_t most, event_batch& batch) noexcept;
   [[gnu::noinline]] void advance_transfers(event_batch& batch) noexcept;
 
   void wake_peer() noexcept {
-    // A real fence would stall every send. Without one, a peer that falls asleep at this instant
-    // may be missed, and finds the packet on its second look.
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    std::atomic<std::uint32_t>& asleep = theirs_.header().asleep;
+    std::atomic<std::uint32_t>& asleep = their_set().asleep;
     if (asleep.load(std::memory_order_relaxed) != 0 && asleep.exchange(0) != 0) [[unlikely]]
-      bell_.ring();
+      process_.wake();
   }
 
   link_id id_;
+  std::uint32_t their_slot_;
   inbox mine_;
   inbox theirs_;
   std::array<ring_reader, 2> readers_;
@@ -108,8 +165,15 @@ private:
   std::array<std::size_t, 2> wanted_{}; ///< By track, the packet that `lend` had no room for.
   std::size_t poll_budget_ = 1;         ///< The most packets to take from a ring in one poll.
   bool unsettled_ = false;              ///< The last poll lent packets.
-  doorbell bell_;
+  bool has_lent_pooled_ = false;        ///< Some of those lie in the peer's pool.
+  send_pool& pool_;
+  std::array<send_pool::share, 2> shares_;
+  ring_budget& rings_;
+  ring_budget::amounts grown_{};
+  std::uint64_t pooled_traffic_ = 0; ///< Of the small track, since its ring last grew.
   peer_process process_;
+  mapping their_set_;
+  heap_view their_pool_;
   copy_helper helper_;
   copy_reader reader_;
   distance_gauge gauge_;

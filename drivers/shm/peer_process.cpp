@@ -5,8 +5,11 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
+#include "drivers/control/frame.hpp"
+#include "drivers/limits.hpp"
 #include "drivers/small_file.hpp"
 
 namespace troupe::drivers {
@@ -29,17 +32,38 @@ bool copy_with(Call call, pid_t pid, const iovec& remote, std::span<const std::b
 
 } // namespace
 
-std::array<descriptor, 2> make_lifeline() {
+lifeline::lifeline(const descriptor& pool_file, const descriptor& heap_file) {
   std::array<int, 2> ends{};
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
           "cannot create a socket");
-  return {descriptor{ends[0]}, descriptor{ends[1]}};
+  near_ = descriptor{ends[0]};
+  far_ = descriptor{ends[1]};
+  const std::array files{descriptor::copy_of(pool_file.get()),
+                         descriptor::copy_of(heap_file.get())};
+  if (const auto failure = send_frame(near_, frame_kind::offer, {}, files))
+    throw std::system_error{failure, "cannot offer shared memory" + limit_behind(failure.value())};
 }
 
-peer_process::peer_process(descriptor lifeline)
-    : lifeline_{std::move(lifeline)}, pid_{maker_of(lifeline_)}, readable_{pid_ != 0}, writable_{
-                                                                                           pid_ !=
-                                                                                           0} {}
+void lifeline::clear() const noexcept {
+  std::array<std::byte, 256> rings; // NOLINT(cppcoreguidelines-pro-type-member-init)
+  ::recv(near_.get(), rings.data(), rings.size(), MSG_DONTWAIT);
+}
+
+peer_process::peer_process(descriptor far_end)
+    : lifeline_{std::move(far_end)}, pid_{maker_of(lifeline_)}, readable_{pid_ != 0},
+      writable_{readable_} {}
+
+descriptor peer_process::open(lifeline::file which) const {
+  frame files;
+  if (receive_frame(lifeline_, files, MSG_PEEK) != receipt::frame ||
+      files.descriptors.size() != lifeline::count)
+    throw std::runtime_error{"the peer's offer of shared memory is incomplete"};
+  return std::move(files.descriptors[which]);
+}
+
+void peer_process::wake() const noexcept {
+  ::send(lifeline_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
 
 bool peer_process::alive() const noexcept {
   pollfd polled{lifeline_.get(), 0, 0};

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,15 +11,38 @@
 
 namespace troupe::drivers {
 
-/// A pair of sockets whose second end tells a peer who made it, and whether it still lives.
-std::array<descriptor, 2> make_lifeline();
+/// A pair of sockets, whose far end is the one descriptor that a peer keeps of this driver. It
+/// tells the peer who made it and whether that process still lives, lets it wake the driver, and
+/// holds a message with the driver's files, which nobody ever takes out.
+class lifeline {
+public:
+  enum file : std::size_t { pool, heap, count };
+
+  /// Throws `std::system_error`.
+  lifeline(const descriptor& pool_file, const descriptor& heap_file);
+
+  const descriptor& far_end() const noexcept { return far_; }
+
+  /// Turns readable when a peer calls `wake`.
+  int bell() const noexcept { return near_.get(); }
+  void clear() const noexcept;
+
+private:
+  descriptor near_;
+  descriptor far_;
+};
 
 /// The memory of another process on this host.
 ///
 /// Its number comes from the kernel, never from the peer, so it is right in this PID namespace.
 class peer_process {
 public:
-  explicit peer_process(descriptor lifeline);
+  explicit peer_process(descriptor far_end);
+
+  /// Throws `std::runtime_error`.
+  descriptor open(lifeline::file which) const;
+
+  void wake() const noexcept;
 
   /// Whether `read` is worth trying: the process is visible, and no read has failed.
   bool readable() const noexcept { return readable_; }

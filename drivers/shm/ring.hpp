@@ -1,8 +1,11 @@
 // A queue of packets from one process to another.
 //
-// A frame starts on a cache line with one word, which holds the packet's length and a stamp made
-// from its position. The reader polls that word, so a short packet crosses in a single line. Each
-// side keeps its own position, and trusts nothing that the other can write.
+// A frame starts on half a cache line with one word, which holds the packet's length and a stamp
+// made from its position. The reader polls that word, so a short packet crosses in a single line,
+// and two share one. Each side keeps its own position, and trusts nothing that the other can write.
+//
+// A ring starts small, since most pairs of a large job say little. Its writer may move on to a
+// larger one, which lies behind it in memory.
 #pragma once
 
 #include <algorithm>
@@ -18,47 +21,81 @@ namespace troupe::drivers {
 
 inline constexpr std::uint64_t cache_line = 64;
 
+/// A packet that lies in its sender's pool, and not in the ring.
+struct pooled_packet {
+  std::uint64_t offset;
+  std::uint32_t bytes;
+};
+
 /// What both ends of a ring know. Positions count bytes, and never wrap.
 class ring_end {
 public:
-  /// `memory` has a size that is a power of two; the reader publishes its position in `consumed`.
-  ring_end(std::span<std::byte> memory, std::atomic<std::uint64_t>& consumed) noexcept
-      : memory_{memory}, consumed_{&consumed} {}
-
-protected:
   static constexpr std::uint32_t header_bytes = sizeof(std::uint64_t);
+  static constexpr std::uint32_t slot_bytes = cache_line / 2;
 
-  /// The length of a frame that fills the rest of the memory and holds nothing.
-  static constexpr std::uint32_t filler = 0xffff'ffff;
+  /// The sizes of `memory` and of the `largest` ring are powers of two, and `span_of` them must be
+  /// mapped. The reader publishes its position in `consumed`.
+  ring_end(std::span<std::byte> memory, std::atomic<std::uint64_t>& consumed,
+           std::size_t largest = 0) noexcept
+      : memory_{memory.data()}, mask_{memory.size() - 1}, consumed_{&consumed},
+        largest_{std::max(largest, memory.size())} {}
 
-  static constexpr std::uint64_t frame_bytes(std::uint64_t packet_bytes) noexcept {
-    return (header_bytes + packet_bytes + cache_line - 1) & ~(cache_line - 1);
+  /// The memory that a ring takes as it grows from `first` to `largest`.
+  static constexpr std::size_t span_of(std::size_t first, std::size_t largest) noexcept {
+    std::size_t total = first;
+    while (first != largest)
+      total += first = grown(first, largest);
+    return total;
   }
 
-  /// Never 0, so that fresh memory holds no frame.
+  std::size_t size() const noexcept { return mask_ + 1; }
+  std::uint64_t position() const noexcept { return position_; }
+
+  /// Equal to `size` if it cannot grow.
+  std::size_t next_size() const noexcept { return grown(size(), largest_); }
+
+protected:
+  // Lengths with the highest bit set are not those of a packet in the frame.
+  static constexpr std::uint32_t pooled = 0x8000'0000; ///< Plus its length. Its offset follows.
+  static constexpr std::uint32_t growth = 0xffff'fffe; ///< The next frame starts the next ring.
+  static constexpr std::uint32_t filler = 0xffff'ffff; ///< It fills the rest of the memory.
+
+  static constexpr std::size_t grown(std::size_t size, std::size_t largest) noexcept {
+    return std::min(4 * size, largest);
+  }
+
+  static constexpr std::uint64_t frame_bytes(std::uint64_t packet_bytes) noexcept {
+    return (header_bytes + packet_bytes + slot_bytes - 1) & ~std::uint64_t{slot_bytes - 1};
+  }
+
+  /// Positions start at 0, and fresh memory must hold no frame.
   static constexpr std::uint32_t stamp_of(std::uint64_t position) noexcept {
-    return static_cast<std::uint32_t>(position / cache_line) | 0x8000'0000;
+    return static_cast<std::uint32_t>(position + 1);
   }
 
   static constexpr bool starts_frame(std::uint64_t word, std::uint64_t position) noexcept {
-    return word >> 32 == stamp_of(position);
+    return static_cast<std::uint32_t>(word >> 32) == stamp_of(position);
   }
 
-  std::byte* at(std::uint64_t position) const noexcept {
-    return memory_.data() + (position & (memory_.size() - 1));
-  }
+  std::byte* at(std::uint64_t position) const noexcept { return memory_ + (position & mask_); }
 
   std::atomic_ref<std::uint64_t> word_at(std::uint64_t position) const noexcept {
     return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(at(position))};
   }
 
-  std::uint64_t bytes_to_end() const noexcept {
-    return memory_.size() - (position_ & (memory_.size() - 1));
+  std::uint64_t bytes_to_end() const noexcept { return size() - (position_ & mask_); }
+
+  void enter_next_ring() noexcept {
+    memory_ += size();
+    mask_ = next_size() - 1;
+    position_ = (position_ | mask_) + 1;
   }
 
-  std::span<std::byte> memory_;
-  std::atomic<std::uint64_t>* consumed_;
+  std::byte* memory_;
+  std::uint64_t mask_;
   std::uint64_t position_ = 0;
+  std::atomic<std::uint64_t>* consumed_;
+  std::size_t largest_;
 };
 
 class ring_writer : public ring_end {
@@ -77,13 +114,30 @@ public:
       return {};
     if (bytes_to_end() < frame_bytes(packet_bytes))
       publish(filler, bytes_to_end());
-    return {at(position_), std::min(bytes_to_end(), free_bytes()), header_bytes, cache_line};
+    return {at(position_), std::min(bytes_to_end(), free_bytes()), header_bytes, slot_bytes};
   }
 
   /// Shows the reader the packet at the start of the window.
   void send(std::size_t packet_bytes) noexcept {
     publish(static_cast<std::uint32_t>(packet_bytes), frame_bytes(packet_bytes));
   }
+
+  /// Takes the place of `send` for a window that fits an offset.
+  void send(pooled_packet packet) noexcept {
+    word_at(position_ + header_bytes).store(packet.offset, std::memory_order_relaxed);
+    publish(pooled | packet.bytes, slot_bytes);
+  }
+
+  /// Moves on to the next ring. That ends any window.
+  void grow() noexcept {
+    word_at(position_).store(std::uint64_t{stamp_of(position_)} << 32 | growth,
+                             std::memory_order_release);
+    enter_next_ring();
+    start_ = burst_end_ = claimed_ = warmed_ = warm_until_ = position_;
+  }
+
+  /// How much has been sent in this ring.
+  std::uint64_t traffic() const noexcept { return position_ - start_; }
 
   /// Whether `warm` has anything to do.
   bool cold() const noexcept { return position_ != burst_end_ || warmed_ < warm_until_; }
@@ -95,7 +149,7 @@ public:
       const std::uint64_t burst = position_ - std::exchange(burst_end_, position_);
       warm_until_ = position_ + std::min({burst, free_bytes(), longest_warmed});
       // The reader polls the first line.
-      warmed_ = std::max(warmed_, position_ + cache_line);
+      warmed_ = std::max(warmed_, next_line());
     }
     const std::uint64_t from = warmed_;
     warmed_ = std::max(from, std::min(warm_until_, from + 32 * cache_line));
@@ -105,30 +159,38 @@ public:
 private:
   static constexpr std::uint64_t longest_warmed = 128 << 10;
 
+  std::uint64_t next_line() const noexcept { return (position_ | (cache_line - 1)) + 1; }
+
+  /// One slot is kept back for `grow`.
   std::uint64_t free_bytes() const noexcept {
     // Acquire: the reader has finished with everything before the position that it published.
-    const std::uint64_t used = position_ - consumed_->load(std::memory_order_acquire);
-    return (memory_.size() - std::min(used, memory_.size())) & ~(cache_line - 1);
+    const std::uint64_t used =
+        position_ - std::max(start_, consumed_->load(std::memory_order_acquire));
+    return (size() - slot_bytes - std::min(used, size() - slot_bytes)) &
+           ~std::uint64_t{slot_bytes - 1};
   }
 
   void publish(std::uint32_t length, std::uint64_t frame) noexcept {
-    // An old payload may hold the next frame's stamp by chance.
     const std::uint64_t next = position_ + frame;
+    const std::atomic_ref<std::uint64_t> first = word_at(position_);
+    const std::uint64_t word = std::uint64_t{stamp_of(position_)} << 32 | length;
+    // An old payload may hold the next frame's stamp by chance.
     if (starts_frame(word_at(next).load(std::memory_order_relaxed), next)) [[unlikely]]
       word_at(next).store(0, std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the packet.
-    word_at(position_).store(std::uint64_t{stamp_of(position_)} << 32 | length,
-                             std::memory_order_release);
+    first.store(word, std::memory_order_release);
     position_ = next;
-    if (next >= claimed_ && frame <= 4 * cache_line && next - burst_end_ > frame)
-      claim_ahead();
+    if (next >= claimed_) [[unlikely]]
+      claim_ahead(frame);
   }
 
   /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once
   /// overlaps their misses; more would only be taken again.
-  void claim_ahead() noexcept {
-    claimed_ = position_ + std::min(4 * cache_line, free_bytes());
-    claim(position_, claimed_);
+  [[gnu::noinline]] void claim_ahead(std::uint64_t frame) noexcept {
+    if (frame > 4 * cache_line || position_ - burst_end_ <= frame)
+      return;
+    claimed_ = position_ + std::min(8 * cache_line, free_bytes());
+    claim(next_line(), claimed_);
   }
 
   /// Takes lines by stores, since a prefetch leaves a shared line as it is. The stores change
@@ -138,6 +200,7 @@ private:
       word_at(from).store(word_at(from).load(std::memory_order_relaxed), std::memory_order_relaxed);
   }
 
+  std::uint64_t start_ = 0;     ///< The position at which this ring began.
   std::uint64_t burst_end_ = 0; ///< The position when the writer was last idle.
   std::uint64_t claimed_ = 0;
   std::uint64_t warmed_ = 0;
@@ -148,35 +211,52 @@ class ring_reader : public ring_end {
 public:
   using ring_end::ring_end;
 
-  enum class outcome { nothing, packet, corrupt };
+  enum class outcome { nothing, packet, pooled, corrupt };
 
   bool has_frame() const noexcept {
     return starts_frame(word_at(position_).load(std::memory_order_relaxed), position_);
   }
 
-  /// Takes the next packet, which stays valid until `release`.
-  outcome take(std::span<const std::byte>& packet) noexcept {
-    for (;;) {
-      const std::uint64_t word = word_at(position_).load(std::memory_order_acquire);
-      if (!starts_frame(word, position_))
-        return outcome::nothing;
-      const auto length = static_cast<std::uint32_t>(word);
-      if (frame_bytes(length) <= bytes_to_end()) [[likely]] {
-        packet = {at(position_) + header_bytes, length};
-        position_ += frame_bytes(length);
+  /// Takes the next frame if it holds a packet, which stays valid until `release`.
+  bool take_packet(std::span<const std::byte>& packet) noexcept {
+    const std::uint64_t offset = position_ & mask_;
+    const std::uint64_t word = word_at(position_).load(std::memory_order_acquire);
+    const auto length = static_cast<std::uint32_t>(word);
+    if (!starts_frame(word, position_) || offset + length > mask_ - (header_bytes - 1))
+      return false;
+    packet = {memory_ + offset + header_bytes, length};
+    position_ += frame_bytes(length);
+    return true;
+  }
+
+  /// Takes the next packet, wherever it lies.
+  outcome take(std::span<const std::byte>& packet, pooled_packet& elsewhere) noexcept {
+    while (has_frame()) {
+      if (take_packet(packet))
         return outcome::packet;
-      }
-      if (length != filler || bytes_to_end() == memory_.size())
+      const auto length =
+          static_cast<std::uint32_t>(word_at(position_).load(std::memory_order_acquire));
+      if (length == filler && bytes_to_end() != size()) {
+        position_ += bytes_to_end();
+      } else if (length == growth && next_size() != size()) {
+        enter_next_ring();
+      } else if (length >> 16 == pooled >> 16) {
+        elsewhere = {word_at(position_ + header_bytes).load(std::memory_order_relaxed),
+                     length - pooled};
+        position_ += slot_bytes;
+        return outcome::pooled;
+      } else {
         return outcome::corrupt;
-      position_ += bytes_to_end();
+      }
     }
+    return outcome::nothing;
   }
 
   /// Moves past what a copy of this reader has taken.
   void catch_up_with(const ring_reader& copy) noexcept { position_ = copy.position_; }
 
   /// Whether enough has been taken to be worth the cache miss of telling the writer.
-  bool release_due() const noexcept { return position_ - released_ >= memory_.size() / 8; }
+  bool release_due() const noexcept { return position_ - released_ >= size() / 8; }
 
   /// Gives all that has been taken back to the writer.
   void release() noexcept {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "drivers/registry.hpp"
-#include "drivers/shm/link.hpp"
+#include "drivers/shm/poll_list.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -18,10 +18,10 @@ public:
       : ring_bytes_{std::bit_ceil(node.settings.shm_ring_size)},
         single_copy_{node.settings.shm_single_copy},
         single_copy_from_{node.settings.shm_single_copy_from}, detour_{node.settings.shm_detour},
-        heap_{node.heap}, allocations_{*heap_} {}
+        heap_{node.heap}, allocations_{*heap_}, rings_{ring_bytes_} {}
 
   capabilities declare() const override {
-    return {.max_msg_size = inbox::smallest_ring / 4,
+    return {.max_msg_size = send_pool::longest_packet,
             .supports_buf_send = true,
             .supports_buf_recv = true,
             .supports_recv_any = true,
@@ -39,36 +39,51 @@ public:
   completion_source& source() noexcept override { return *this; }
 
   driver_offer offer(link_id link) override {
+    if (!shared_)
+      shared_.emplace(4 * ring_bytes_, *heap_);
+    forget_departed();
+    link_state& its = protocols::entry_for(links_, link);
     drivers::descriptor file = create_memory_file("troupe-inbox", inbox::file_bytes(ring_bytes_));
-    driver_offer made{
-        .descriptors = {file.get(), bell_.get(), lifeline_[1].get(), heap_->file().get()}};
+    its.slot = shared_->polled.reserve_slot();
+    const shm_link::terms said{its.slot, static_cast<std::uint32_t>(ring_bytes_)};
+    const auto bytes = std::as_bytes(std::span{&said, 1});
+    driver_offer made{{bytes.begin(), bytes.end()}, {file.get(), shared_->line.far_end().get()}};
     offered_.emplace(link, std::move(file));
     return made;
   }
 
   void connect(link_id link, const driver_offer& theirs) override {
-    auto& made = protocols::entry_for(links_, link);
-    made = std::make_shared<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs, detour_);
+    link_state& its = links_[index_of(link)];
+    its.link = std::make_shared<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs,
+                                          shared_->pool, rings_, detour_);
     offered_.erase(link);
-    connected_.push_back(made.get());
+    shared_->polled.add(its.slot, *its.link);
   }
 
   bool disconnect(link_id link) noexcept override {
+    link_state& its = links_[index_of(link)];
+    if (its.slot != no_slot)
+      shared_->polled.free_slot(std::exchange(its.slot, no_slot));
     if (offered_.erase(link) != 0)
       return true;
-    std::erase(connected_, links_[index_of(link)].get());
-    if (!links_[index_of(link)]->revoke())
+    if (!its.link->revoke())
       return false;
-    links_[index_of(link)].reset();
+    its.link->close();
+    departed_.push_back(std::move(its.link));
+    forget_departed();
     return true;
   }
 
   send_window lend(track_id track, std::size_t bytes) noexcept override {
-    return links_[index_of(track.link())]->lend(track.kind(), bytes);
+    const link_state& its = links_[index_of(track.link())];
+    const send_window window = its.link->lend(track.kind(), bytes);
+    if (window.size == 0)
+      list(track.link());
+    return window;
   }
 
-  void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
-    links_[index_of(track.link())]->send(track.kind(), packet.size());
+  [[gnu::flatten]] void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
+    link_of(track.link()).send(track.kind(), packet.size());
   }
 
   std::optional<remote_key> expose(link_id link, const const_layout& whole) noexcept override {
@@ -77,19 +92,21 @@ public:
       return heap_key(*offset);
     if (!single_copy_ || payload.size() < single_copy_from_)
       return std::nullopt;
-    shm_link& to = *links_[index_of(link)];
+    shm_link& to = link_of(link);
+    list(link);
     to.gauge().measure();
     return to.gauge().far() ? std::nullopt : std::optional{to.helper().expose(payload)};
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
-    links_[index_of(link)]->helper().conceal(key);
+    link_of(link).helper().conceal(key);
   }
 
   bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
             std::uint64_t bytes, std::uint64_t token) noexcept override {
+    list(link);
     return offset == 0 && (single_copy_ || in_heap(key)) &&
-           links_[index_of(link)]->reader().start(key, destination, bytes, token);
+           link_of(link).reader().start(key, destination, bytes, token);
   }
 
   std::optional<remote_key> open_region(link_id /*link*/, const layout& memory,
@@ -101,47 +118,82 @@ public:
 
   std::shared_ptr<std::byte> map_region(link_id link, const remote_key& key, std::uint64_t bytes,
                                         bool writable) noexcept override {
-    return links_[index_of(link)]->reader().heap().map(key.words[0], bytes, writable);
+    return link_of(link).reader().heap().map(key.words[0], bytes, writable);
   }
 
   std::shared_ptr<mapping_guard> guard_of(link_id link) noexcept override {
-    return {links_[index_of(link)], &links_[index_of(link)]->guard()};
+    return {links_[index_of(link)].link, &link_of(link).guard()};
   }
 
 private:
-  [[gnu::flatten]] std::size_t poll(std::span<driver_event> events) noexcept override {
-    event_batch batch{events};
-    for (auto link = connected_.begin(); link != connected_.end(); ++link) {
-      if (!(*link)->has_work()) {
-        (*link)->use_idle_time();
-        continue;
-      }
-      if (batch.room() < shm_link::turn_events) [[unlikely]] {
-        std::rotate(connected_.begin(), link, connected_.end());
-        break;
-      }
-      (*link)->poll(batch);
-    }
-    return batch.size();
+  static constexpr std::uint32_t no_slot = ready_set::slots;
+
+  struct link_state {
+    std::shared_ptr<shm_link> link;
+    std::uint32_t slot = no_slot;
+  };
+
+  struct for_all_peers {
+    for_all_peers(std::size_t pool_bytes, const shared_heap& heap)
+        : pool{pool_bytes}, line{pool.file(), heap.file()} {}
+
+    send_pool pool;
+    lifeline line;
+    poll_list polled{pool.ready()};
+  };
+
+  shm_link& link_of(link_id link) noexcept { return *links_[index_of(link)].link; }
+
+  void list(link_id link) noexcept {
+    if (const std::uint32_t slot = links_[index_of(link)].slot; slot != no_slot)
+      shared_->polled.list(slot);
   }
 
-  bool peek() noexcept override { return std::ranges::any_of(connected_, &shm_link::has_work); }
+  void forget_departed() noexcept {
+    shared_->pool.reclaim();
+    std::erase_if(departed_, [](const auto& each) { return each->has_left_pool(); });
+  }
+
+  [[gnu::flatten]] std::size_t poll(std::span<driver_event> events) noexcept override {
+    if (!shared_) [[unlikely]]
+      return 0;
+    if (shared_->pool.is_short()) [[unlikely]]
+      shared_->pool.relieve();
+    const std::size_t count = shared_->polled.poll(events);
+    if (count == 0 && shared_->pool.cold())
+      shared_->pool.warm();
+    return count;
+  }
+
+  bool peek() noexcept override {
+    if (!shared_)
+      return false;
+    if (shared_->pool.is_short())
+      shared_->pool.relieve();
+    return shared_->polled.has_work();
+  }
 
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
-    for (shm_link* link : connected_)
-      link->set_asleep(true);
-    // Peers must see the flags before `peek` decides that there is nothing.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    return std::nullopt;
+    if (!shared_)
+      return std::nullopt;
+    // Peers must see the flag before `peek` decides that there is nothing.
+    if (std::atomic<std::uint32_t>& asleep = shared_->pool.ready().asleep; asleep == 0) {
+      asleep = 1;
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+    }
+    if (!departed_.empty())
+      forget_departed();
+    return shared_->pool.is_short() ? std::optional{send_pool::stall_time} : std::nullopt;
   }
 
   void disarm() noexcept override {
-    for (shm_link* link : connected_)
-      link->set_asleep(false);
-    bell_.clear();
+    if (!shared_)
+      return;
+    shared_->pool.ready().asleep.store(0, std::memory_order_relaxed);
+    shared_->line.clear();
   }
 
-  int descriptor() const noexcept override { return bell_.get(); }
+  int descriptor() const noexcept override { return shared_ ? shared_->line.bell() : -1; }
 
   std::size_t ring_bytes_;
   bool single_copy_;
@@ -149,11 +201,11 @@ private:
   std::optional<bool> detour_;
   std::shared_ptr<shared_heap> heap_;
   heap_index allocations_;
-  doorbell bell_;
-  std::array<drivers::descriptor, 2> lifeline_ = make_lifeline();
+  ring_budget rings_;
+  std::optional<for_all_peers> shared_; ///< From the first offer on.
   std::map<link_id, drivers::descriptor> offered_;
-  std::vector<std::shared_ptr<shm_link>> links_;
-  std::vector<shm_link*> connected_;
+  std::vector<link_state> links_;
+  std::vector<std::shared_ptr<shm_link>> departed_; ///< Their peers may still read from the pool.
 };
 
 } // namespace

@@ -57,8 +57,8 @@ public:
     std::uint64_t token = 0;
   };
 
-  copy_reader(inbox_header& mine, peer_process& peer, descriptor heap) noexcept
-      : mine_{mine}, peer_{peer}, heap_{std::move(heap)} {}
+  copy_reader(inbox_header& mine, peer_process& peer) noexcept
+      : mine_{mine}, peer_{peer}, heap_{[&peer] { return peer.open(lifeline::heap); }} {}
 
   const heap_view& heap() const noexcept { return heap_; }
 

@@ -1,6 +1,7 @@
 // The interface of a driver, which moves packets and decides nothing.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -73,7 +74,7 @@ struct rail_traits {
 };
 
 /// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
-/// whose length is a multiple of `alignment`, a power of two.
+/// whose length is a multiple of `alignment`, a power of two, or that ends with the window.
 struct send_window {
   std::byte* data = nullptr;
   std::size_t size = 0;
@@ -90,7 +91,8 @@ struct send_window {
   /// Moves past a packet of `bytes`, and returns it.
   std::span<std::byte> take(std::size_t bytes) noexcept {
     const std::span<std::byte> taken{packet(), bytes};
-    const std::size_t slot = (headroom + bytes + alignment - 1) & ~std::size_t{alignment - 1};
+    const std::size_t slot =
+        std::min(size, (headroom + bytes + alignment - 1) & ~std::size_t{alignment - 1});
     data += slot;
     size -= slot;
     return taken;

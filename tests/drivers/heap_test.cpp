@@ -18,7 +18,7 @@ TEST_CASE("the heap reuses what was freed, zeroed, and a peer's view stays insid
   CHECK_FALSE(drivers::heap_index{*heap}.offset_of(bytes_of(pages[1], page + 1)));
   CHECK_FALSE(drivers::heap_index{*heap}.offset_of(pattern(8)));
 
-  drivers::heap_view view{drivers::descriptor::copy_of(heap->file().get())};
+  drivers::heap_view view{[&] { return drivers::descriptor::copy_of(heap->file().get()); }};
   bytes_of(pages[1], 1)[0] = std::byte{7};
   CHECK(*view.at(page, 1) == std::byte{7});
   CHECK(view.at(4 * page, 1) == nullptr);

@@ -22,11 +22,14 @@ struct ring {
     return true;
   }
 
+  reading take() { return reader.take(taken, elsewhere); }
+
   std::array<std::uint64_t, 512> words{};
   std::atomic<std::uint64_t> consumed = 0;
   drivers::ring_writer writer{std::as_writable_bytes(std::span{words}), consumed};
   drivers::ring_reader reader{std::as_writable_bytes(std::span{words}), consumed};
   std::span<const std::byte> taken;
+  drivers::pooled_packet elsewhere{};
 };
 
 TEST_CASE("a ring gives its packets in order, through filling, wrapping and warming") {
@@ -40,7 +43,7 @@ TEST_CASE("a ring gives its packets in order, through filling, wrapping and warm
     } else if (choice < 5) {
       const bytes packet = pattern(random() % (1U << random() % 11), random());
       both.send(packet) ? expected.push_back(packet) : void(++refusals);
-    } else if (both.reader.take(both.taken) == reading::packet) {
+    } else if (both.take() == reading::packet) {
       REQUIRE(same(both.taken, expected.at(0)));
       expected.pop_front();
       both.reader.release();
@@ -51,6 +54,33 @@ TEST_CASE("a ring gives its packets in order, through filling, wrapping and warm
   CHECK(refusals > 0);
 }
 
+TEST_CASE("a ring keeps its order as it grows, even when it is full") {
+  constexpr std::size_t first = 512;
+  constexpr std::size_t largest = 16 << 10;
+  std::vector<std::uint64_t> words(drivers::ring_end::span_of(first, largest) / 8);
+  const auto memory = std::as_writable_bytes(std::span{words}).first(first);
+  std::atomic<std::uint64_t> consumed = 0;
+  drivers::ring_writer writer{memory, consumed, largest};
+  drivers::ring_reader reader{memory, consumed, largest};
+  std::uint64_t sent = 0;
+  for (;; writer.grow()) {
+    for (send_window window; (window = writer.lend(8)).size != 0; ++sent) {
+      std::memcpy(window.packet(), &sent, 8);
+      writer.send(8);
+    }
+    if (writer.size() == largest)
+      break;
+  }
+  CHECK(sent > largest / drivers::ring_end::slot_bytes);
+  std::span<const std::byte> taken;
+  drivers::pooled_packet elsewhere{};
+  for (std::uint64_t expected = 0; expected < sent; ++expected) {
+    REQUIRE(reader.take(taken, elsewhere) == reading::packet);
+    REQUIRE(std::memcmp(taken.data(), &expected, 8) == 0);
+  }
+  CHECK(reader.take(taken, elsewhere) == reading::nothing);
+}
+
 TEST_CASE("packets built in one window may all be sent afterwards") {
   ring both;
   send_window window = both.writer.lend(100);
@@ -58,30 +88,30 @@ TEST_CASE("packets built in one window may all be sent afterwards") {
     std::ranges::copy(pattern(100, seed), window.take(100).begin());
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     both.writer.send(100);
-    REQUIRE(both.reader.take(both.taken) == reading::packet);
+    REQUIRE(both.take() == reading::packet);
     CHECK(same(both.taken, pattern(100, seed)));
   }
 }
 
 TEST_CASE("an old payload that looks like the next frame is not taken for one") {
   ring both;
-  // Its second line holds the header that a frame there would have on the next lap.
-  bytes forged(sizeof both.words - 8);
-  const std::uint64_t header = (0x8000'0000 | (sizeof both.words + 64) / 64) << 32;
-  std::memcpy(&forged[56], &header, sizeof header);
-  for (const bytes& packet : {forged, pattern(8)}) {
+  // Its second slot holds the header that a frame there would have on the next lap.
+  bytes forged(sizeof both.words / 2 - 8);
+  const std::uint64_t header = ((sizeof both.words + 32) | 1) << 32;
+  std::memcpy(&forged[24], &header, sizeof header);
+  for (const bytes& packet : {forged, pattern(forged.size()), pattern(8)}) {
     REQUIRE(both.send(packet));
-    REQUIRE(both.reader.take(both.taken) == reading::packet);
+    REQUIRE(both.take() == reading::packet);
     both.reader.release();
   }
-  CHECK(both.reader.take(both.taken) == reading::nothing);
+  CHECK(both.take() == reading::nothing);
 }
 
 TEST_CASE("a scribbled ring never leads outside its memory") {
   ring both;
   REQUIRE(both.send(pattern(8)));
   both.words[0] |= 0x7fff'0000;
-  CHECK(both.reader.take(both.taken) == reading::corrupt);
+  CHECK(both.take() == reading::corrupt);
   both.consumed = 1ULL << 40;
   CHECK(both.writer.lend(8).size == 0);
 }

@@ -45,9 +45,13 @@ void ring(input data) {
   const std::span memory = std::as_writable_bytes(std::span{words});
   std::ranges::copy(data.first(std::min(data.size(), memory.size())), memory.begin());
   std::atomic<std::uint64_t> consumed = words[1];
-  drivers::ring_reader reader{memory, consumed};
+  drivers::ring_reader reader{memory.first(128), consumed, 512};
   std::vector<std::byte> copy;
-  for (input packet; reader.take(packet) == drivers::ring_reader::outcome::packet;)
+  using outcome = drivers::ring_reader::outcome;
+  input packet;
+  drivers::pooled_packet elsewhere{};
+  for (outcome found = outcome::packet; found == outcome::packet || found == outcome::pooled;
+       found = reader.take(packet, elsewhere))
     copy.assign(packet.begin(), packet.end());
   drivers::ring_writer writer{memory, consumed};
   for (const std::byte each : data.first(std::min<std::size_t>(data.size(), 32))) {
