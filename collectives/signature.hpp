@@ -24,13 +24,7 @@ constexpr bool carries_data(collective_kind kind) noexcept {
   return kind != collective_kind::barrier && kind != collective_kind::waitall;
 }
 
-/// Whether its blocks have one size, and its end does no more than deliver them. Only such a
-/// collective can go to a driver.
-constexpr bool is_regular(collective_kind kind) noexcept {
-  using enum collective_kind;
-  return kind != scatterv && kind != gatherv && kind != allgatherv && kind != alltoallv &&
-         kind != split && kind != load_driver;
-}
+using detail::is_regular;
 
 constexpr bool has_root(collective_kind kind) noexcept {
   using enum collective_kind;

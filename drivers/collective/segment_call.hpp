@@ -43,13 +43,16 @@ private:
   }
   span_of_bytes piece_at(std::uint64_t number) const noexcept;
   span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
-  bool begin_brief(const collective_request& call) noexcept;
-  [[gnu::noinline]] void begin_in_steps(const collective_request& call) noexcept;
+  void choose_sources() noexcept;
+  bool is_own_operand_overwritten() const noexcept;
+  std::size_t pieces_in_a_step() const noexcept;
   [[gnu::noinline]] outcome take_step() noexcept;
-  void divide_into_steps() noexcept;
+  [[gnu::noinline]] void divide_into_steps() noexcept;
   bool try_write() noexcept;
   void write(std::byte* to) const noexcept;
+  [[gnu::noinline]] void deal(std::byte* to, span_of_bytes piece) const noexcept;
   std::optional<int> missing_source() noexcept;
+  const std::byte* piece_from(int rank) const noexcept;
   [[gnu::noinline]] bool read() const noexcept;
   bool fold(std::uint64_t offset, span_of_bytes part) const noexcept;
 
@@ -58,7 +61,8 @@ private:
   std::uint64_t steps_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t read_ = 0;
-  std::size_t piece_ = 0; ///< The most of a block that one step carries.
+  std::uint64_t block_ = 0; ///< What one rank gives another.
+  std::size_t piece_ = 0;   ///< The most of a block that one step carries.
   int first_source_ = 0;
   int last_source_ = 0;
   int next_source_ = 0; ///< Sources before this one have written the step that is read next.

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "collectives/signature.hpp"
 #include "drivers/collective/catalogue.hpp"
 #include "drivers/collective/segment_session.hpp"
 
@@ -16,7 +17,7 @@ public:
 
   bool available(const collective_topology& topology, collective_kind kind,
                  std::uint64_t bytes) const noexcept override {
-    return kind <= collective_kind::allreduce && segment_call::fits(kind, bytes, topology.size());
+    return collectives::is_regular(kind) && segment_call::fits(kind, bytes, topology.size());
   }
 
   std::unique_ptr<collective_session> open(const collective_topology& topology) override {

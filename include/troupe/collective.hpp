@@ -101,16 +101,26 @@ template <class Operator, class In, class Out = In>
 concept reduces =
     std::same_as<element_t<In>, element_t<Out>> && operator_for<Operator, element_t<Out>>;
 
+/// Whether its blocks have one size, and its end does no more than deliver them. Only such a
+/// collective can go to a driver.
+constexpr bool is_regular(collective_kind kind) noexcept {
+  using enum collective_kind;
+  return kind != scatterv && kind != gatherv && kind != allgatherv && kind != alltoallv &&
+         kind != split && kind != load_driver;
+}
+
 /// Stands for the input of a collective that has one buffer.
 struct in_place {};
 
-/// The arguments of an allreduce, broadcast or alltoall of borrowed, contiguous data.
+/// The arguments of a collective on borrowed, contiguous data, with no counts and no user's
+/// function.
 struct plain_operands {
   std::span<const std::byte> in;
   std::span<const std::byte> out;
   element_type type;
   int root = 0;
   reduction how = {};
+  bool has_input = false; ///< If not, `in` is `out`.
 };
 
 struct arrangement {

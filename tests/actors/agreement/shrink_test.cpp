@@ -74,13 +74,14 @@ TEST_CASE("a scribbled ring ends its link, and no other") {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* const theirs = reinterpret_cast<void*>(std::stoull(line, nullptr, 16));
   // A second mapping, since the engine unmaps its own as soon as it notices.
-  const std::size_t length = drivers::inbox::header_bytes + 4096;
+  const std::size_t length = 4096;
   void* const mine = ::mremap(theirs, 0, length, MREMAP_MAYMOVE);
   REQUIRE(mine != MAP_FAILED);
-  auto* const words = static_cast<std::uint64_t*>(mine) + drivers::inbox::header_bytes / 8;
+  auto* const words = static_cast<std::uint64_t*>(mine) +
+                      (drivers::inbox::header_bytes + drivers::inbox::large_ring) / 8;
   // Wherever the reader is, it finds the right stamp and an impossible length.
   for (std::uint64_t frame = 0; frame < 64; ++frame)
-    std::atomic_ref{words[8 * frame]} = (frame | 0x8000'0000) << 32 | 0x7fff'ffff;
+    std::atomic_ref{words[4 * frame]} = (32 * frame | 1) << 32 | 0x7fff'ffff;
   ::munmap(mine, length);
   ranks.lane_of(0).progress();
   CHECK(failure_of(waiting).code() == errc::peer_lost);

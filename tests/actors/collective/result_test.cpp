@@ -37,7 +37,7 @@ TEST_CASE("so does the driver shm") {
   at_every_size_and_root([](const members& ranks, const trial& call) {
     check_trial(ranks, call);
     REQUIRE(ranks[0].plan_for(call.kind, 8).take().by_driver ==
-            (call.size > 1 && call.kind <= trial::allreduce));
+            (call.size > 1 && collectives::is_regular(call.kind)));
   });
 }
 
