@@ -26,6 +26,11 @@ public:
     last_ = &element;
   }
 
+  void pop_front(HookOf hook = {}) noexcept {
+    first_ = hook(*first_).next;
+    (first_ != nullptr ? hook(*first_).previous : last_) = nullptr;
+  }
+
   void erase(T& element, HookOf hook = {}) noexcept {
     const auto [previous, next] = hook(element);
     (previous != nullptr ? hook(*previous).next : first_) = next;

@@ -40,6 +40,11 @@ inline match_key key_of(const queued& receive) noexcept {
   return {receive.context, receive.tag, receive.link};
 }
 
+inline bool accepts(const queued& receive, const match_key& message) noexcept {
+  return receive.context == message.context && receive.tag == (message.tag & receive.mask) &&
+         (receive.link == message.link || receive.link == any_link);
+}
+
 /// Chains by key, with no entry for an empty one. One key lives outside the hash map, because
 /// most programs use the same source and tag many times in a row.
 template <class Chain>

@@ -1,5 +1,7 @@
 #include "protocols/posted_table.hpp"
 
+#include <utility>
+
 namespace troupe::protocols {
 
 posted_table::pattern_class& posted_table::wildcard_class(match_pattern pattern) {
@@ -14,8 +16,18 @@ posted_table::pattern_class& posted_table::wildcard_class(match_pattern pattern)
   return added;
 }
 
-queued* posted_table::take_among_wildcards(const match_key& message) noexcept {
-  queued* oldest = exact_.chains.front(message);
+queued* posted_table::take_indexed(const match_key& message) noexcept {
+  queued* oldest = nullptr;
+  if (wildcards_.empty()) {
+    exact_.chains.update(message, [&](queue& chain) {
+      oldest = chain.front();
+      chain.pop_front();
+      --exact_.count;
+      --indexed_;
+    });
+    return oldest;
+  }
+  oldest = exact_.chains.front(message);
   for (pattern_class& each : wildcards_) {
     queued* const first = each.chains.front(each.pattern.view(message));
     if (first != nullptr && (oldest == nullptr || first->order < oldest->order))
@@ -26,18 +38,30 @@ queued* posted_table::take_among_wildcards(const match_key& message) noexcept {
   return oldest;
 }
 
-queued* posted_table::take_oldest(const match_key& message) noexcept {
-  queued* oldest = in_order_.front();
-  while (oldest != nullptr && match_pattern::of(*oldest).view(message) != key_of(*oldest))
-    oldest = queue::after(*oldest);
-  if (oldest != nullptr)
-    in_order_.erase(*oldest);
-  return oldest;
+[[gnu::flatten]] queued* posted_table::search(match_key message) {
+  if (queued* const indexed = indexed_ != 0 ? take_indexed(message) : nullptr)
+    return indexed;
+  queued* next = in_order_.front();
+  while (next != nullptr && !accepts(*next, message)) {
+    queued& passed = *std::exchange(next, queue::after(*next));
+    if (linear_)
+      continue;
+    pattern_class& into = class_of(passed);
+    queue& chain = into.chains.obtain(key_of(passed));
+    in_order_.pop_front();
+    chain.push_back(passed);
+    ++into.count;
+    ++indexed_;
+  }
+  if (next != nullptr)
+    in_order_.erase(*next);
+  return next;
 }
 
 void posted_table::remove(queued& receive) noexcept {
-  if (linear_)
+  if (!in_order_.empty() && receive.order >= in_order_.front()->order)
     return in_order_.erase(receive);
+  --indexed_;
   pattern_class& from = class_of(receive);
   from.chains.update(key_of(receive), [&](queue& chain) { chain.erase(receive); });
   if (--from.count == 0 && &from != &exact_) {

@@ -9,37 +9,34 @@
 
 namespace troupe::protocols {
 
-/// Receives that wait for a message. An arrival costs one look-up for each pattern in use,
-/// however many receives there are.
+/// Receives that wait for a message. Those that are matched in the order of their posts only pass
+/// through a queue. One that is overtaken moves to an index, where an arrival costs one look-up for
+/// each pattern in use, however many receives there are.
 class posted_table {
 public:
-  /// If `linear`, it keeps one queue, and an arrival searches that.
+  /// If `linear`, it keeps no index, and an arrival searches the queue.
   explicit posted_table(bool linear = false) noexcept : linear_{linear} {}
 
-  bool empty() const noexcept {
-    return exact_.count == 0 && wildcards_.empty() && in_order_.empty();
+  bool empty() const noexcept { return indexed_ == 0 && in_order_.empty(); }
+  std::size_t indexed() const noexcept { return indexed_; }
+
+  void add(queued& receive) noexcept {
+    receive.order = next_order_++;
+    in_order_.push_back(receive);
   }
 
-  void add(queued& receive) {
-    receive.order = next_order_++;
-    if (linear_) [[unlikely]]
-      return in_order_.push_back(receive);
-    pattern_class& into = class_of(receive);
-    into.chains.obtain(key_of(receive)).push_back(receive);
-    ++into.count;
-  }
+  /// Unless some are `indexed`, this is the oldest of all.
+  queued* oldest_in_order() const noexcept { return in_order_.front(); }
+  void take_oldest_in_order() noexcept { in_order_.pop_front(); }
 
   /// Removes and returns the oldest receive that accepts `message`, if there is one.
-  queued* take(const match_key& message) noexcept {
-    if (!wildcards_.empty() || linear_) [[unlikely]]
-      return linear_ ? take_oldest(message) : take_among_wildcards(message);
-    queued* oldest = nullptr;
-    exact_.chains.update(message, [&](queue& chain) {
-      oldest = chain.front();
-      chain.erase(*oldest);
-      --exact_.count;
-    });
-    return oldest;
+  queued* take(const match_key& message) {
+    queued* const first = in_order_.front();
+    if (indexed_ == 0 && first != nullptr && accepts(*first, message)) [[likely]] {
+      in_order_.pop_front();
+      return first;
+    }
+    return empty() ? nullptr : search(message);
   }
 
   void remove(queued& receive) noexcept;
@@ -70,11 +67,12 @@ private:
   }
 
   pattern_class& wildcard_class(match_pattern pattern);
-  queued* take_among_wildcards(const match_key& message) noexcept;
-  queued* take_oldest(const match_key& message) noexcept;
+  [[gnu::noinline]] queued* search(match_key message);
+  queued* take_indexed(const match_key& message) noexcept;
 
   bool linear_;
-  queue in_order_;
+  queue in_order_; ///< All are younger than those in the index.
+  std::size_t indexed_ = 0;
   pattern_class exact_;
   std::vector<pattern_class> wildcards_; ///< Only those with receives.
   std::vector<pattern_class> spare_;     ///< Emptied classes, kept for their memory.

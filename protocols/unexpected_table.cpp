@@ -58,11 +58,12 @@ unexpected_table::index* unexpected_table::index_for(match_pattern pattern) {
 }
 
 unexpected* unexpected_table::find(const queued& receive) {
-  const auto pattern = match_pattern::of(receive);
-  if (index* const indexed = linear_ ? nullptr : index_for(pattern))
-    return indexed->chains.front(key_of(receive));
   unexpected* message = all_.front();
-  while (message != nullptr && pattern.view(message->key) != key_of(receive))
+  if (message == nullptr || accepts(receive, message->key))
+    return message;
+  if (index* const indexed = linear_ ? nullptr : index_for(match_pattern::of(receive)))
+    return indexed->chains.front(key_of(receive));
+  while (message != nullptr && !accepts(receive, message->key))
     message = message_chain::after(*message);
   return message;
 }

@@ -10,7 +10,7 @@
 namespace troupe::protocols {
 namespace {
 
-bool accepts(const queued& receive, const match_key& message) {
+bool fits(const queued& receive, const match_key& message) {
   return receive.context == message.context && receive.tag == (message.tag & receive.mask) &&
          (receive.link == any_link || receive.link == message.link);
 }
@@ -51,7 +51,7 @@ private:
     receive.tag = key.tag & receive.mask;
     receive.link = below(4) == 0 ? any_link : key.link;
     const auto oldest = std::ranges::find_if(
-        messages_, [&](const unexpected* message) { return accepts(receive, message->key); });
+        messages_, [&](const unexpected* message) { return fits(receive, message->key); });
     REQUIRE(unexpected_.find(receive) == (oldest != messages_.end() ? *oldest : nullptr));
     if (oldest != messages_.end())
       take(oldest);
@@ -62,7 +62,7 @@ private:
   void arrive() {
     const match_key key = random_key();
     const auto oldest =
-        std::ranges::find_if(receives_, [&](const queued& each) { return accepts(each, key); });
+        std::ranges::find_if(receives_, [&](const queued& each) { return fits(each, key); });
     REQUIRE(posted_.take(key) == (oldest != receives_.end() ? &*oldest : nullptr));
     if (oldest == receives_.end()) {
       const std::vector<std::byte> body(below(300), static_cast<std::byte>(key.tag));
