@@ -32,12 +32,17 @@ private:
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool is_service_thread = false;
 
+/// Asks Linux for short turns on the processor. From 6.12 on, such a thread preempts one that
+/// computes as soon as it wakes; its share of the time stays the same.
+void ask_for_short_turns() noexcept;
+
 template <class Body>
 std::thread start_service_thread(const char* name, Body body) {
   const signals_blocked for_the_thread;
   return std::thread{[name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
     is_service_thread = true;
+    ask_for_short_turns();
     body();
   }};
 }

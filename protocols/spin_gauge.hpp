@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+
+namespace troupe::protocols {
+
+/// Decides whether a thread that has run out of work polls on for a while, or sleeps at once.
+///
+/// A spin that finds work saves a wake-up, and one that does not has cost about two. A spin can
+/// also be the very reason that no work comes, if the sender needs this processor. So each time
+/// that spinning has stopped paying, it takes more evidence to try again.
+class spin_gauge {
+public:
+  bool pays() const noexcept { return balance_ > 0; }
+
+  void note_spin(bool has_found_work) noexcept {
+    if (has_found_work) {
+      balance_ = std::min(balance_ + 1, most_balance);
+      if (balance_ == most_balance)
+        needed_ = std::max(1, needed_ / 2);
+    } else if (balance_ = std::max(0, balance_ - 2); balance_ == 0) {
+      needed_ = std::min(2 * needed_, most_needed);
+    }
+  }
+
+  /// Counts a sleep that a spin might have saved.
+  void note_short_sleep() noexcept {
+    if (!pays() && ++evidence_ >= needed_) {
+      evidence_ = 0;
+      balance_ = 1;
+    }
+  }
+
+private:
+  static constexpr int most_balance = 8;
+  static constexpr int most_needed = 256;
+
+  int balance_ = 0;
+  int evidence_ = 0;
+  int needed_ = 1;
+};
+
+} // namespace troupe::protocols

@@ -1,0 +1,40 @@
+#include <doctest/doctest.h>
+
+#include "protocols/spin_gauge.hpp"
+
+namespace troupe::protocols {
+namespace {
+
+int sleeps_until_it_spins(spin_gauge& gauge) {
+  int sleeps = 0;
+  for (; !gauge.pays(); ++sleeps)
+    gauge.note_short_sleep();
+  return sleeps;
+}
+
+TEST_CASE("each time that spinning stops paying, it takes more evidence to spin again") {
+  spin_gauge gauge;
+  for (const int expected : {1, 2, 4, 8, 16, 32, 64, 128, 256, 256}) {
+    CHECK(sleeps_until_it_spins(gauge) == expected);
+    gauge.note_spin(false);
+  }
+}
+
+TEST_CASE("spins that keep finding work outlast a few that do not, and restore trust") {
+  spin_gauge gauge;
+  for (int i = 0; i < 10; ++i) {
+    sleeps_until_it_spins(gauge);
+    gauge.note_spin(false);
+  }
+  sleeps_until_it_spins(gauge);
+  for (int i = 0; i < 20; ++i)
+    gauge.note_spin(true);
+  int misses = 0;
+  for (; gauge.pays(); ++misses)
+    gauge.note_spin(false);
+  CHECK(misses == 4);
+  CHECK(sleeps_until_it_spins(gauge) == 2);
+}
+
+} // namespace
+} // namespace troupe::protocols
