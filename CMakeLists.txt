@@ -60,6 +60,8 @@ file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_
   actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
   actors/services/cluster/*.cpp actors/services/collective/roll_calls.cpp actors/services/collective/call_failures.cpp
   actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
+# These have fast paths of their own, which cross the transport in few calls.
+file(GLOB remote_sources CONFIGURE_DEPENDS actors/services/remote/*.cpp actors/runtime/caf_codec.cpp actors/api/actors.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
@@ -95,7 +97,7 @@ target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
 # A project that fetches Troupe often has no build type.
 target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
-foreach(group actor setup protocol driver shm nic tcp copy plan stream)
+foreach(group actor remote setup protocol driver shm nic tcp copy plan stream)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)
@@ -131,7 +133,8 @@ add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(cli/bench/actors.cpp PROPERTIES COMPILE_OPTIONS "${actor_program_options}")
+set_source_files_properties(cli/bench/actors.cpp cli/bench/service.cpp PROPERTIES UNITY_GROUP actors
+  COMPILE_OPTIONS "${actor_program_options}")
 set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp
   PROPERTIES UNITY_GROUP reports)
 file(GLOB launcher_sources CONFIGURE_DEPENDS cli/run/*.cpp)

@@ -48,10 +48,10 @@ public:
     std::optional<protocols::signature> discards; ///< The messages that have come under this one.
   };
 
-  /// Whether a call that starts needs nothing but `note`.
-  bool is_clear() const noexcept {
-    return crashed_.empty() && for_next_call_.empty() && !history_.expects_any();
-  }
+  /// Whether a call that starts needs nothing but `note`, if no member of its group has crashed.
+  bool is_clear() const noexcept { return for_next_call_.empty() && !history_.expects_any(); }
+
+  std::size_t crashes() const noexcept { return crashed_.size(); }
 
   void note(const protocols::call_id& id, const protocols::signature& sign, int rank) noexcept {
     history_.note(id, sign, rank);

@@ -50,16 +50,36 @@ public:
   /// `try_lock` and `try_unlock`, it makes no other call, so its caller need save no register.
   template <class Work, class Rest>
   bool under_lease(Work work, Rest rest) {
-    lease* const current = lease_.load(std::memory_order_acquire);
-    if (current == nullptr || current->thread != this_thread() ||
-        current->inside.load(std::memory_order_relaxed)) [[unlikely]]
+    lease* const current = step_in();
+    if (current == nullptr) [[unlikely]]
       return rest(false, nullptr);
-    current->inside.store(true, std::memory_order_relaxed);
     if (!still_holds(*current) || !work()) [[unlikely]]
       return rest(false, current);
     current->inside.store(false, std::memory_order_release);
     return still_holds(*current) || rest(true, current);
   }
+
+  /// The first half of `try_lock`, which makes no call. If it gives a lease, the caller is inside
+  /// while it `still_holds` that. In any case `step_out` or `stay` must follow.
+  lease* step_in() noexcept {
+    lease* const current = lease_.load(std::memory_order_acquire);
+    if (current == nullptr || current->thread != this_thread() ||
+        current->inside.load(std::memory_order_relaxed)) [[unlikely]]
+      return nullptr;
+    current->inside.store(true, std::memory_order_relaxed);
+    return current;
+  }
+
+  /// After a store to `inside`. Either this sees the lease end, or whoever ends it sees the store.
+  bool still_holds(const lease& mine) const noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return lease_.load(std::memory_order_acquire) == &mine;
+  }
+
+  /// Turns a `step_in` into what `try_lock` would have done. The lease must have been current.
+  void stay(lease& entered) noexcept { entered_by_ = &entered; }
+
+  void forbid_leases() noexcept { may_lease_ = false; }
 
   /// Leaves the lock. Returns true if the lease has ended and left the caller holding the lock.
   bool step_out(lease& entered) noexcept {
@@ -91,12 +111,6 @@ private:
   static constexpr std::uint32_t work = 2;
 
   static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
-
-  /// After a store to `inside`. Either this sees the lease end, or whoever ends it sees the store.
-  bool still_holds(const lease& mine) const noexcept {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    return lease_.load(std::memory_order_acquire) == &mine;
-  }
 
   [[gnu::noinline]] bool try_lock_unleased() noexcept;
   [[gnu::noinline]] bool try_unlock_unleased() noexcept;

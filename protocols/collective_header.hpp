@@ -77,7 +77,7 @@ constexpr std::uint64_t context_of(std::uint64_t fingerprint) noexcept {
   return fingerprint | 0xff;
 }
 
-/// The body of a control message, whose two words are the `call_id`.
+/// The body of a control message or of a head, whose two words are the `call_id`.
 struct collective_header {
   enum class purpose : std::uint16_t {
     data,      ///< A message of the call follows, in the same packet.
@@ -101,6 +101,7 @@ struct collective_header {
 
 inline constexpr std::size_t max_cause_bytes = 4096;
 
-static_assert(item_bytes(sizeof(collective_header)) + item_bytes(sizeof(rts)) <= min_packet_bytes);
+static_assert(sizeof(collective_header) == sizeof head_body::bytes);
+static_assert(item_bytes(sizeof(head_body)) + item_bytes(sizeof(rts)) <= min_packet_bytes);
 
 } // namespace troupe::protocols

@@ -33,7 +33,9 @@ struct membership {
   int size = 0;
   std::shared_ptr<const peer_list> listed = {};
 
-  bool has_rank(int rank) const noexcept { return rank >= 0 && rank < size; }
+  bool has_rank(int rank) const noexcept {
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size);
+  }
 
   peer_id peer_of(int rank) const noexcept {
     if (listed != nullptr) [[unlikely]]

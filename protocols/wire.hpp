@@ -21,7 +21,7 @@ namespace troupe::protocols {
 static_assert(std::endian::native == std::endian::little);
 
 /// Covers items, the handshake and shared memory. Peers with different versions refuse each other.
-inline constexpr std::uint32_t wire_version = 3;
+inline constexpr std::uint32_t wire_version = 4;
 
 /// Holds a message of 64 KiB with its header.
 inline constexpr std::size_t max_packet_bytes = 65 << 10;
@@ -48,6 +48,7 @@ enum class item_kind : std::uint32_t {
   credit = 10, ///< Returns `value` bytes of credit.
   fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
   fenced = 12, ///< Answers `fence`: all has arrived.
+  head = 13,   ///< The two words and the body of a `message_head`, which is to be remembered.
   offer = 17,  ///< Matches a receive, as the first three do. The body starts with an `offer`.
 
   // These have no body. The first two hold an RTS's id, and an `errc` or 0.
@@ -104,6 +105,27 @@ struct item_header {
   std::uint32_t body_bytes;
   std::uint64_t context_or_id;
   std::uint64_t tag_or_value;
+};
+
+/// An eager message in the context of the one before it has this word in place of a header.
+struct short_eager {
+  static constexpr std::uint32_t mark = 1U << 29;
+  static constexpr std::uint32_t most_bytes = 0xffff;
+
+  static constexpr bool holds(std::uint64_t tag, std::uint64_t bytes) noexcept {
+    return tag >> 32 == 0 && bytes <= most_bytes;
+  }
+
+  static constexpr bool covers(std::uint64_t word) noexcept {
+    return (static_cast<std::uint32_t>(word) & ~most_bytes) == mark;
+  }
+
+  static constexpr std::uint64_t word_of(std::uint64_t tag, std::uint64_t bytes) noexcept {
+    return tag << 32 | mark | bytes;
+  }
+
+  static constexpr std::uint64_t tag_in(std::uint64_t word) noexcept { return word >> 32; }
+  static constexpr std::size_t bytes_in(std::uint64_t word) noexcept { return word & most_bytes; }
 };
 
 /// Offers a message whose payload stays with the sender until a receive matches.
@@ -177,6 +199,14 @@ struct failure_notice {
   std::uint64_t peer; ///< The node at which the failure began.
 };
 
+/// What a service says of the tagged message that follows in the same packet, besides two words.
+struct head_body {
+  std::uint64_t service;
+  std::array<std::uint64_t, 4> bytes;
+
+  bool operator==(const head_body&) const = default;
+};
+
 /// An item without a body.
 struct control_item {
   item_kind kind;
@@ -184,8 +214,12 @@ struct control_item {
   std::uint64_t value = 0;
 };
 
+constexpr std::size_t padded(std::size_t body_bytes) noexcept {
+  return (body_bytes + 7) & ~std::size_t{7};
+}
+
 constexpr std::size_t item_bytes(std::size_t body_bytes) noexcept {
-  return sizeof(item_header) + ((body_bytes + 7) & ~std::size_t{7});
+  return sizeof(item_header) + padded(body_bytes);
 }
 
 static_assert(item_bytes(sizeof(rts)) <= min_packet_bytes);
@@ -250,10 +284,11 @@ inline bool read_item(std::span<const std::byte>& packet, item& out) noexcept {
     return is_whole<cts>(out.body);
   if (out.header.kind == item_kind::offer)
     return body_bytes >= sizeof(offer) && item_bytes(body_bytes) <= min_packet_bytes;
+  if (out.header.kind == item_kind::head)
+    return body_bytes == sizeof(head_body);
   if (out.header.kind == item_kind::failure)
     return body_bytes == sizeof(failure_notice);
   return ((out.header.kind >= item_kind::done && out.header.kind <= item_kind::fenced) ||
-
           (out.header.kind >= item_kind::outcome && out.header.kind <= item_kind::finished)) &&
          body_bytes == 0;
 }

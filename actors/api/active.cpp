@@ -73,6 +73,8 @@ void actors::add_entry(handler_entry entry) {
     throw error{errc::invalid_argument, "a handler needs a name and a function"};
   detail::engine& owner = *entry.group->owner;
   owner.claim_handler(entry.key, entry.name);
+  if (entry.target == nullptr)
+    owner.progress().expect_arrivals();
   if (!owner.known().home.post_now(
           owner.node(),
           forward<rma_service, add_handler>{owner.service<rma_service>(),

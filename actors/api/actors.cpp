@@ -65,8 +65,7 @@ void detail::run_when_finished(request& pending, caf::actor_control_block* self,
   if (actor == nullptr)
     throw error{errc::invalid_argument, "then needs an event-based actor; a blocking one can wait"};
   operation* const op = access::operation_of(pending);
-  if (op != nullptr)
-    require_detachable(*op, "then");
+  require_detachable(pending, "then");
   const auto id = actor->new_request_id(caf::message_priority::normal).response_id();
   actor->add_multiplexed_response_handler(id, caf::behavior{[run = std::move(handler)] { run(); }});
   auto respond = [id, keep = caf::strong_actor_ptr{self}] {

@@ -44,8 +44,9 @@ using detail::operation;
     actors::note_fault(op, std::move(*why));
 }
 
-collective_operation* submit_collective(collective_operation& op,
-                                        const collective_options& options) {
+/// Every kind passes here. It is flattened, so that a call reaches its driver without another.
+[[gnu::flatten, gnu::noinline]] collective_operation*
+submit_collective(collective_operation& op, const collective_options& options) {
   if (options.stream) [[unlikely]]
     wait_for_stream(op, options.stream);
   if (options.tag) [[unlikely]]
@@ -59,8 +60,8 @@ collective_operation* submit_collective(collective_operation& op,
 
 [[gnu::noinline]] void take_slowly(collective_operation& op, const detail::plain_operands& plain) {
   const collective_kind kind = op.call.kind;
-  detail::operands given{{plain.root}, kind, kind != collective_kind::broadcast, plain.type};
-  if (kind == collective_kind::allreduce)
+  detail::operands given{{plain.root}, kind, plain.has_input, plain.type};
+  if (collectives::is_reduction(kind))
     given.how = plain.how;
   given.in = detail::payload_of(plain.in);
   given.out = detail::payload_of(plain.out);
@@ -137,12 +138,17 @@ template <collective_kind Kind>
   return submit_collective(op, options);
 }
 
-template operation* group::post_plain<collective_kind::allreduce>(const detail::plain_operands&,
-                                                                  const collective_options&) const;
-template operation* group::post_plain<collective_kind::alltoall>(const detail::plain_operands&,
-                                                                 const collective_options&) const;
-template operation* group::post_plain<collective_kind::broadcast>(const detail::plain_operands&,
-                                                                  const collective_options&) const;
+// clang-format off
+template operation* group::post_plain<collective_kind::broadcast>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::scatter>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::gather>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::allgather>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::alltoall>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::reduce>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::allreduce>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::reduce_scatter>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::scan>(const detail::plain_operands&, const collective_options&) const;
+// clang-format on
 
 owning_request<group> group::split(std::int64_t color, std::int64_t key,
                                    const collective_options& options) const {

@@ -6,12 +6,14 @@
 #include <memory>
 #include <string_view>
 
+#include <troupe/request.hpp>
+
 #include "actors/runtime/operation.hpp"
 
 namespace troupe::detail {
 
 /// Throws unless the operation's memory stays valid without a caller who waits.
-void require_detachable(const operation& op, std::string_view call);
+void require_detachable(request& pending, std::string_view call);
 
 /// Runs `action` on the lane once `op` has finished; or at once, if it has.
 void when_finished(operation& op, std::function<void()> action);

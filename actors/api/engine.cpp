@@ -124,6 +124,8 @@ void engine::start_actors(drivers::driver_set made, collective_choices chosen,
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   known_.shares_heap = made.shares_heap;
   add_drivers(std::move(made));
+  if (embedded_ && known_.key == protocols::lane_key::main)
+    progress_.expect_arrivals();
   progress_.start(!is_simulated_, [this](operation& op) {
     if (!post(
             actors::follow{actors::retain(op), static_cast<std::uint8_t>(actors::follow_up::wake)}))
@@ -187,9 +189,9 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
       drivers::logger{settings}.warning("{}", warning);
   auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
 
-  // Three of this engine, and those of a system of its own.
+  // Those of this engine, and those of a system of its own.
   if (simulated == nullptr)
-    drivers::require_threads(host == nullptr ? 7 : 3);
+    drivers::require_threads(host == nullptr ? 7 : 4);
   std::shared_ptr<own_system> owned;
   if (host == nullptr) {
     const drivers::signals_blocked for_new_threads;
@@ -220,7 +222,10 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
     self->cluster_.join(*own);
   // This actor of CAF's ends after the application's, while the system still works.
   if (host != nullptr && simulated == nullptr)
-    host->spawn_serv()->get()->attach_functor([self] { self->shut_down(); });
+    host->spawn_serv()->get()->attach_functor([self] {
+      self->shut_down();
+      self->progress_.join();
+    });
   return self;
 }
 

@@ -47,7 +47,13 @@ public:
     return lane_.post(*node_, std::move(message));
   }
 
-  /// The same for a message to a service, in its order among the operations.
+  /// Asks the node actor to do something at once. Returns whether it has.
+  template <class Message>
+  bool ask(const Message& message) noexcept {
+    return lane_.ask_idle(*node_, message);
+  }
+
+  /// As `post` for a message to a service, in its order among the operations.
   template <class Service, class Message>
   bool post_to(Message message) noexcept {
     return post(actors::forward<Service, Message>{service<Service>(), std::move(message)});
@@ -95,6 +101,8 @@ public:
   const node_options& options() const noexcept { return options_; }
   /// The same for the nodes of one host.
   std::uint64_t host() const noexcept { return host_; }
+  /// Not 0, and unlike that of any other lane of this process.
+  std::uint32_t number() const noexcept { return hooks_.number(); }
   bool embedded() const noexcept { return embedded_; }
 
   std::shared_ptr<const group_state> world();
@@ -183,7 +191,9 @@ private:
   std::weak_ptr<engine> self_;
   actors::service_table services_;
   actors::environment known_;
-  actors::user_executor users_{known_.system, lane_, progress_, self_};
+  actors::user_executor users_{known_.system, lane_, progress_,
+                               embedded_ && !is_simulated_ &&
+                                   known_.key == protocols::lane_key::main};
   actors::user_tasks tasks_{lane_};
   actors::progress_engine progress_{lane_, users_, tasks_, settings_, crowded_};
   std::once_flag networked_;

@@ -5,6 +5,7 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/transport/matcher.hpp"
+#include "protocols/cost_model.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe {
@@ -99,6 +100,16 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
   return &op;
 }
 
+[[gnu::noinline, gnu::flatten]] operation* submit_slowly(operation& receive) {
+  return submit_receive(receive, {}, posting{});
+}
+
+[[gnu::noinline]] operation*
+post_recv_slowly(const std::shared_ptr<const detail::group_state>& group, int source,
+                 tag_pattern tag, std::span<const std::byte> data) {
+  return submit_slowly(make_operation(group, {type::receive, source, tag, data, true, false}));
+}
+
 std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
   return protocols::name_hash(name, outer) & ~std::uint64_t{1};
 }
@@ -115,7 +126,8 @@ group announced(detail::group_state state) {
 } // namespace
 
 group::group(std::shared_ptr<const detail::group_state> state) noexcept
-    : state_{std::move(state)}, rank_{state_->rank}, size_{state_->members.size} {}
+    : state_{std::move(state)}, rank_{state_->rank}, size_{state_->members.size},
+      lane_{state_->owner->number()}, is_matched_in_full_{state_->by == match_by::rank_and_tag} {}
 
 peer group::peer_of(int rank) const {
   if (!state_->members.has_rank(rank))
@@ -170,21 +182,36 @@ group group::with(const matcher& matching) const {
   return announced(std::move(own));
 }
 
-// The two plain forms are flattened, so that a message reaches the driver without a call.
+// These two are flattened, so that a message reaches the driver or the matcher without a call.
 
-[[gnu::flatten]] operation* group::post_send(int destination, std::uint64_t tag,
-                                             std::span<const std::byte> data,
-                                             const send_options& options) const {
-  return submit_send(
-      make_operation(state_, {type::send, destination, tag, data, options.synchronous, false}),
-      options, posting{});
+[[gnu::flatten]] bool group::send_at_once(int destination, std::uint64_t tag,
+                                          std::span<const std::byte> data) const noexcept {
+  const detail::group_state& state = *state_;
+  return state.members.has_rank(destination) && (data.data() != nullptr || data.empty()) &&
+         state.owner->ask(actors::at_once<actors::send_now>{
+             state.context, state.members.peer_of(destination), {state.context, tag, data}});
 }
 
 [[gnu::flatten]] operation* group::post_recv(int source, tag_pattern tag,
-                                             std::span<const std::byte> data,
-                                             const recv_options& options) const {
-  return submit_receive(
-      make_operation(state_, {type::receive, source, tag, data, !options.survive_loss, false}),
+                                             std::span<const std::byte> data) const {
+  const detail::group_state& state = *state_;
+  if (!is_matched_in_full_ || !actors::pool::has_one_of(state_) ||
+      (!state.members.has_rank(source) && source != any_source) ||
+      data.size() > protocols::least_eager || (data.data() == nullptr && !data.empty()))
+      [[unlikely]]
+    return post_recv_slowly(state_, source, tag, data);
+  detail::engine& owner = *state.owner;
+  const std::uint64_t context = state.context;
+  const auto from =
+      source != any_source ? std::optional{state.members.peer_of(source)} : std::nullopt;
+  operation& op = make_operation(state_, {type::receive, source, tag, data, true, false});
+  return owner.ask(actors::receive_now{&op, context, from}) ? &op : submit_slowly(op);
+}
+
+operation* group::post_send(int destination, std::uint64_t tag, std::span<const std::byte> data,
+                            const send_options& options) const {
+  return submit_send(
+      make_operation(state_, {type::send, destination, tag, data, options.synchronous, false}),
       options, posting{});
 }
 

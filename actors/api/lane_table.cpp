@@ -76,6 +76,14 @@ std::vector<std::shared_ptr<engine>> lane_table::all(bool are_last) {
 }
 
 void lane_table::hear(peer id, news what) {
+  if (const auto* const knock = std::get_if<control_plane::knocked>(&what)) {
+    if (knock->lane == lane_key::main)
+      return main_.progress().hear_knock();
+    const std::lock_guard lock{mutex_};
+    if (const auto found = lanes_.find(knock->lane); found != lanes_.end())
+      found->second->progress().hear_knock();
+    return;
+  }
   const std::optional<lane_key> key = addressee_of(what);
   if (key == lane_key::main)
     return pass_on(main_, id, std::move(what));

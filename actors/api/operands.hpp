@@ -23,36 +23,44 @@ void take_operands(collective_operation& op, detail::operands& given) noexcept;
 /// The fast path of `take_operands`. If it returns false, call that to find any fault.
 template <collective_kind Kind>
 bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
-  const auto in = reinterpret_cast<std::uintptr_t>(given.in.data());
-  const auto out = reinterpret_cast<std::uintptr_t>(given.out.data());
-  const std::size_t bytes = given.out.size();
-  collective_call& call = op.call;
-  call.bytes = bytes;
-  if constexpr (Kind == collective_kind::broadcast) {
-    if (out == 0 || !op.group->members.has_rank(given.root))
-      return false;
-  } else {
-    if (given.in.size() != bytes || in == 0 || out == 0 ||
-        (in != out && in < out + bytes && out < in + bytes))
-      return false;
-    call.input = given.in.data();
-    call.input_bytes = bytes;
-  }
+  using enum collective_kind;
+  constexpr bool deals = Kind == scatter || Kind == alltoall || Kind == reduce_scatter;
+  constexpr bool gathers = Kind == gather || Kind == allgather || Kind == alltoall;
+  const detail::group_state& group = *op.group;
+  const auto ranks = static_cast<std::size_t>(group.members.size);
+  const bool is_root = group.rank == given.root;
+  const bool uses_in = Kind != broadcast && (Kind != scatter || is_root);
+  const bool uses_out = (Kind != gather && Kind != reduce) || is_root;
+  std::span<const std::byte> in = uses_in ? given.in : std::span<const std::byte>{};
+  const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
+  const bool is_own_block = Kind == allgather && !given.has_input;
 
-  if constexpr (Kind == collective_kind::alltoall) {
-    const auto ranks = static_cast<std::size_t>(op.group->members.size);
-    if (bytes % (ranks * given.type.size) != 0)
-      return false;
-    call.bytes = bytes / ranks;
-  }
-  if constexpr (Kind == collective_kind::allreduce)
-    if (!take_reduction(call, given.type, given.how))
-      return false;
-  if (Kind == collective_kind::allreduce || given.type.size > 1)
+  std::size_t block = Kind == gather || Kind == reduce ? in.size() : out.size();
+  if constexpr (Kind == allgather || Kind == alltoall)
+    block = block / (ranks * given.type.size) * given.type.size;
+  if (is_own_block)
+    in = in.subspan(block * static_cast<std::size_t>(group.rank), block);
+  const auto holds = [&](std::span<const std::byte> buffer, bool has_all) {
+    return buffer.data() != nullptr && buffer.size() == (has_all ? ranks * block : block);
+  };
+  const auto from = reinterpret_cast<std::uintptr_t>(in.data());
+  const auto to = reinterpret_cast<std::uintptr_t>(out.data());
+  if ((uses_in && !holds(in, deals)) || (uses_out && !holds(out, gathers)) ||
+      !group.members.has_rank(given.root) || ((deals || gathers) && block % given.type.size != 0) ||
+      (from < to + out.size() && to < from + in.size() && !is_own_block &&
+       (from != to || deals != gathers)))
+    return false;
+
+  collective_call& call = op.call;
+  if (collectives::is_reduction(Kind) && !take_reduction(call, given.type, given.how))
+    return false;
+  if (collectives::is_reduction(Kind) || given.type.size > 1)
     call.sign.type = collectives::type_code(given.type);
-  call.sign.bytes = call.bytes;
-  call.output = const_cast<std::byte*>(given.out.data());
-  call.output_bytes = bytes;
+  call.sign.bytes = call.bytes = Kind == reduce_scatter ? in.size() : block;
+  call.input = in.data();
+  call.input_bytes = in.size();
+  call.output = const_cast<std::byte*>(out.data());
+  call.output_bytes = out.size();
   op.detachable = false;
   return true;
 }

@@ -17,6 +17,7 @@ namespace {
 struct process_state {
   std::mutex mutex; ///< Nothing is allocated under it.
   std::list<engine*> engines;
+  std::uint32_t last_number = 0;
   std::new_handler applications_handler = nullptr;
 };
 
@@ -66,6 +67,13 @@ process_hooks::process_hooks(engine& owner) {
   entry_ = made.begin();
   const std::lock_guard lock{this_process().mutex};
   this_process().engines.splice(this_process().engines.end(), made);
+  number_ = ++this_process().last_number;
+}
+
+std::shared_ptr<engine> process_hooks::find(std::uint32_t number) {
+  const std::lock_guard lock{this_process().mutex};
+  const auto found = std::ranges::find(this_process().engines, number, &engine::number);
+  return found != this_process().engines.end() ? (*found)->weak_from_this().lock() : nullptr;
 }
 
 process_hooks::~process_hooks() {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <list>
+#include <memory>
 
 namespace troupe::detail {
 
@@ -15,7 +17,13 @@ public:
   process_hooks& operator=(const process_hooks&) = delete;
   ~process_hooks();
 
+  std::uint32_t number() const noexcept { return number_; }
+
+  /// Null if that engine has gone.
+  static std::shared_ptr<engine> find(std::uint32_t number);
+
 private:
+  std::uint32_t number_;
   std::list<engine*>::iterator entry_;
 };
 

@@ -36,7 +36,8 @@ template <class Form>
 operation* submit_access(rma_operation& op, const region_key& key, std::uint64_t offset,
                          time_limit limit, Form&& form) {
   const protocols::membership& members = op.group->members;
-  const auto why = protocols::check_access(key.bytes, key.terms, op.right(), offset, op.bytes);
+  const auto why = protocols::check_access(key.bytes, key.terms, rma_operation::right_for(op.what),
+                                           offset, op.bytes);
   const int rank = members.contains(key.owner) ? members.rank_of(key.owner) : any_source;
 
   op.rank = rank;
@@ -92,6 +93,36 @@ rma_operation& submit_flush(const shared_group& group, int rank, const wait_opti
   return op;
 }
 
+[[gnu::always_inline]] inline bool access_at_once(const detail::group_state& group, peer owner,
+                                                  const actors::bare_access& access) noexcept {
+  return group.owner->ask(actors::at_once<actors::bare_access, actors::rma_service>{
+      group.context, owner, access, group.owner->service<actors::rma_service>()});
+}
+
+/// The origin checks the access against the region. Here it is checked against the key, which may
+/// say less.
+[[gnu::always_inline]] inline bool access_at_once(const detail::group_state& group,
+                                                  const region_key& key,
+                                                  const actors::bare_access& access) noexcept {
+  return group.members.contains(key.owner) &&
+         std::in_range<decltype(detail::early_result::bytes)>(access.data.size()) &&
+         (access.data.data() != nullptr || access.data.empty()) &&
+         !protocols::check_access(key.bytes, key.terms, rma_operation::right_for(access.what),
+                                  access.offset, access.bytes()) &&
+         access_at_once(group, key.owner, access);
+}
+
+[[gnu::noinline]] operation* post_atomic(const shared_group& group, const region_key& key,
+                                         const actors::bare_access& access, time_limit limit) {
+  return submit_access(make_atomic(group, access.what, access.operand, access.expected), key,
+                       access.offset, limit, actors::posting{});
+}
+
+[[gnu::noinline]] operation* post_flush(const shared_group& group, int rank,
+                                        const wait_options& options) {
+  return &submit_flush(group, rank, options, actors::posting{});
+}
+
 /// What the key of a region says, besides its size.
 std::uint64_t terms_of(const rma_operation& op, std::uint64_t allowed) {
   const detail::backing* const behind = detail::backing_of(op.where);
@@ -143,12 +174,21 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
   return {key, std::move(exposure)};
 }
 
-// The plain forms are flattened, so that an access to mapped memory makes no call.
+// The forms that can end at once are flattened, so that an access to mapped memory makes no call.
 
-[[gnu::flatten]] operation* group::post_access(bool writes, const region_key& key,
-                                               std::uint64_t offset,
-                                               std::span<const std::byte> data,
-                                               const access_options& options) const {
+[[gnu::flatten]] bool group::put_at_once(const region_key& key, std::uint64_t offset,
+                                         std::span<const std::byte> data) const noexcept {
+  return access_at_once(*state_, key, {rma_operation::action::put, key.secret, offset, data});
+}
+
+[[gnu::flatten]] bool group::get_at_once(const region_key& key, std::uint64_t offset,
+                                         std::span<const std::byte> data) const noexcept {
+  return access_at_once(*state_, key, {rma_operation::action::get, key.secret, offset, data});
+}
+
+operation* group::post_access(bool writes, const region_key& key, std::uint64_t offset,
+                              std::span<const std::byte> data,
+                              const access_options& options) const {
   return submit_copy(make_copy(state_, writes, data, options), key, offset, options,
                      actors::posting{});
 }
@@ -169,16 +209,27 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
 [[gnu::flatten]] atomic_request group::fetch_add(const region_key& key, std::uint64_t offset,
                                                  std::uint64_t amount,
                                                  const wait_options& options) const {
-  return atomic_request{submit_access(make_atomic(state_, rma_operation::action::fetch_add, amount),
-                                      key, offset, options.deadline, actors::posting{})};
+  std::uint64_t found = 0;
+  const auto access = [&] {
+    return actors::bare_access{
+        rma_operation::action::fetch_add, key.secret, offset, {}, amount, 0, &found};
+  };
+  return access_at_once(*state_, key, access())
+             ? atomic_request{result_of(found, sizeof found)}
+             : atomic_request{post_atomic(state_, key, access(), options.deadline)};
 }
 
 [[gnu::flatten]] atomic_request group::compare_swap(const region_key& key, std::uint64_t offset,
                                                     std::uint64_t expected, std::uint64_t desired,
                                                     const wait_options& options) const {
-  return atomic_request{
-      submit_access(make_atomic(state_, rma_operation::action::compare_swap, desired, expected),
-                    key, offset, options.deadline, actors::posting{})};
+  std::uint64_t found = 0;
+  const auto access = [&] {
+    return actors::bare_access{
+        rma_operation::action::compare_swap, key.secret, offset, {}, desired, expected, &found};
+  };
+  return access_at_once(*state_, key, access())
+             ? atomic_request{result_of(found, sizeof found)}
+             : atomic_request{post_atomic(state_, key, access(), options.deadline)};
 }
 
 basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,
@@ -200,7 +251,11 @@ basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std
 }
 
 [[gnu::flatten]] request group::flush(int rank, const wait_options& options) const {
-  return request{&submit_flush(state_, rank, options, actors::posting{})};
+  const protocols::membership& members = state_->members;
+  return members.has_rank(rank) &&
+                 access_at_once(*state_, members.peer_of(rank), {rma_operation::action::flush})
+             ? request{result_of(0, 0)}
+             : request{post_flush(state_, rank, options)};
 }
 
 attempt group::try_flush(int rank, const wait_options& options) const {

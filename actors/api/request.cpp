@@ -133,6 +133,19 @@ void await_buffer(operation& op) noexcept {
   is_known ? actors::release(op) : let_go(op);
 }
 
+/// It goes through the lane all the same, since a handler must not run inside its own call.
+void signal_early(detail::early_result result, const std::shared_ptr<detail::sink>& listener,
+                  std::uint64_t context) {
+  const auto happened = std::make_shared<event>();
+  happened->result = result.tell();
+  happened->context = context;
+  const std::shared_ptr<detail::engine> owner = detail::process_hooks::find(result.lane);
+  if (owner == nullptr || !owner->post(actors::signal_event{listener, happened}))
+    listener->offer(*happened, nullptr);
+  else if (listener->runs_users_code() && !owner->known().home.is_served())
+    owner->progress().nudge();
+}
+
 } // namespace
 
 void request::drop(operation* operation) noexcept {
@@ -151,35 +164,26 @@ void detail::finish_attempt(request& pending) noexcept {
   op->detachable = true;
 }
 
-bool detail::succeeds(request& pending) noexcept {
-  operation* const op = access::operation_of(pending);
-  if (op == nullptr)
-    return true;
-  if (!op->is_done())
-    return op->kind == operation::type::service ? succeeds_after_haste(*op)
-                                                : succeeds_after_wait(*op);
-  return tell_result(*op);
-}
-
-[[gnu::noinline, gnu::flatten]] static status wait_slowly(request& pending) {
-  operation* const op = detail::access::operation_of(pending);
-  if (!detail::succeeds(pending)) [[unlikely]]
-    throw_failure(*op);
-  return op != nullptr ? status_of(*op) : status{};
+bool request::succeeds(operation& operation) noexcept {
+  if (!operation.is_done())
+    return operation.kind == operation::type::service ? succeeds_after_haste(operation)
+                                                      : succeeds_after_wait(operation);
+  return tell_result(operation);
 }
 
 status request::wait(std::error_code& code) noexcept {
   code.clear();
-  if (!detail::succeeds(*this))
+  if (operation_ == nullptr)
+    return early_.tell();
+  if (!succeeds(*operation_))
     code = operation_->told == operation::news::result ? operation_->failure()->code
                                                        : errc::would_deadlock;
-  return operation_ != nullptr && code != errc::would_deadlock ? status_of(*operation_) : status{};
+  return code != errc::would_deadlock ? status_of(*operation_) : status{};
 }
 
-status request::wait() {
-  if (operation_ == nullptr || !operation_->is_done() || operation_->has_extras)
-    return wait_slowly(*this);
-  operation_->told = operation::news::result;
+status request::wait_for_operation() {
+  if (!succeeds(*operation_)) [[unlikely]]
+    throw_failure(*operation_);
   return status_of(*operation_);
 }
 
@@ -229,9 +233,11 @@ bool request::cancel() {
 }
 
 void request::detach() {
-  if (operation_ == nullptr)
+  detail::require_detachable(*this, "detach");
+  if (operation_ == nullptr) {
+    early_ = {};
     return;
-  detail::require_detachable(*operation_, "detach");
+  }
   operation& op = *std::exchange(operation_, nullptr);
   op.is_done() || op.traits().takes_something ? drop(&op) : let_go(op);
 }
@@ -262,10 +268,12 @@ bool detail::listen(operation& op, std::shared_ptr<sink> listener, std::uint64_t
 }
 
 void request::signal(const completion& target, std::uint64_t context) && {
-  if (operation_ == nullptr)
+  if (operation_ == nullptr && early_.is == detail::early_result::news::none)
     throw error{errc::invalid_argument, "this request is empty, so it has nothing to signal"};
-  detail::require_detachable(*operation_, "signal");
+  detail::require_detachable(*this, "signal");
   const std::shared_ptr<detail::sink>& listener = detail::access::sink_of(target);
+  if (operation_ == nullptr)
+    return signal_early(std::exchange(early_, {}), listener, context);
   operation& op = *std::exchange(operation_, nullptr);
   if (detail::listen(op, listener, context, true))
     return;
@@ -310,21 +318,29 @@ detail::holder& request::finished_holder() {
   return *operation_->extras().container;
 }
 
-void detail::require_detachable(const operation& op, std::string_view call) {
-  if (!op.detachable)
+void detail::require_detachable(request& pending, std::string_view call) {
+  const operation* const op = access::operation_of(pending);
+  const early_result& early = access::early_result_of(pending);
+  if (op != nullptr ? !op->detachable : early.is != early_result::news::none && early.lane == 0)
     throw error{
         errc::invalid_argument,
         fmt::format("rank {}: {} needs a buffer that outlives the caller; pass the container "
                     "by value, or wrap it in troupe::borrow",
-                    op.group->rank, call)};
+                    op != nullptr ? op->group->rank : early.source, call)};
 }
 
 std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) {
   std::vector<operation*> pending;
-  for (request* const each : requests)
-    if (operation* const op = access::operation_of(*each);
-        op != nullptr && op->told == operation::news::none)
+  for (std::size_t index = 0; index < requests.size(); ++index) {
+    operation* const op = access::operation_of(*requests[index]);
+    if (early_result& early = access::early_result_of(*requests[index]);
+        early.is == early_result::news::untold) {
+      early.tell();
+      return index;
+    }
+    if (op != nullptr && op->told == operation::news::none)
       pending.push_back(op);
+  }
   if (pending.empty())
     return std::nullopt;
   const auto engine_of = [](const operation* op) { return op->group->owner.get(); };

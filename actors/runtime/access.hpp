@@ -14,6 +14,7 @@ struct access {
     return handle.engine_;
   }
   static operation*& operation_of(request& handle) noexcept { return handle.operation_; }
+  static early_result& early_result_of(request& handle) noexcept { return handle.early_; }
   static const auto& state_of(const group& handle) noexcept { return handle.state_; }
   static const auto& sink_of(const completion& handle) noexcept { return handle.sink_; }
   static const auto& free_list_of(const packet_pool& handle) noexcept { return handle.free_list_; }

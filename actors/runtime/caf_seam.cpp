@@ -81,6 +81,10 @@ logger_returned::~logger_returned() {
 #endif
 }
 
+lent_thread::~lent_thread() {
+  system_.thread_terminates();
+}
+
 void task::run(context& host, std::size_t most, context& next) const {
   if (ready_->resume(&host, most) == caf::resumable::resume_later)
     pass_to(next);
@@ -109,6 +113,14 @@ caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) 
 }
 
 executor::executor(caf::actor_system& /*system*/) {}
+
+lent_thread::lent_thread(caf::actor_system& system) : system_{system} {
+  system.thread_started(caf::thread_owner::scheduler);
+}
+
+bool has_several_workers(caf::actor_system& system) {
+  return caf::get_or(system.config(), "caf.scheduler.max-threads", std::size_t{2}) > 1;
+}
 
 void task::pass_to(context& runner) const {
   runner.delay(ready_);
@@ -146,6 +158,15 @@ caf::mailbox_element_ptr make_element(caf::message content, caf::message_id id) 
 }
 
 executor::executor(caf::actor_system& system) : context{&system} {}
+
+lent_thread::lent_thread(caf::actor_system& system) : system_{system} {
+  system.thread_started();
+  mark_thread(true);
+}
+
+bool has_several_workers(caf::actor_system& system) {
+  return system.scheduler().num_workers() > 1;
+}
 
 void task::pass_to(context& runner) const {
   runner.exec_later(ready_);

@@ -65,7 +65,7 @@ namespace troupe::actors::seam {
 using context = detail::caf_context;
 using enqueue_result = detail::caf_enqueue_result;
 
-/// An actor or a `job` that is ready to run. It must be run or passed on exactly once.
+/// An actor that is ready to run. It must be run or passed on exactly once.
 class task {
 public:
   explicit task(caf::resumable* ready) noexcept : ready_{ready} {}
@@ -79,6 +79,9 @@ public:
 
   /// Has the system's own scheduler run it.
   void hand_back(caf::actor_system& system) const;
+
+  /// Only for comparing.
+  const void* identity() const noexcept { return ready_; }
 
   /// Null if the task is not an `Actor`.
   template <class Actor>
@@ -115,36 +118,20 @@ private:
 #endif
 };
 
-/// Something other than an actor for CAF's scheduler to run. It is made by `new`, and its `task`
-/// then owns it.
-class job : public caf::resumable, public caf::ref_counted {
+/// Makes this thread count as one of the scheduler's, for the system's hooks and for Troupe.
+class lent_thread {
 public:
-  task as_task() noexcept { return task{this}; }
+  explicit lent_thread(caf::actor_system& system);
+  lent_thread(const lent_thread&) = delete;
+  lent_thread& operator=(const lent_thread&) = delete;
+  ~lent_thread();
 
 private:
-  /// Returns whether it wants another turn.
-  virtual bool take_turn(context& worker) = 0;
-
-  resume_result resume(context* worker, std::size_t /*most_messages*/) final {
-    return take_turn(*worker) ? resume_later : done;
-  }
-
-#ifdef CAF_VERSION_MAJOR
-  void ref_resumable() const noexcept final {
-    ref();
-  }
-  void deref_resumable() const noexcept final {
-    deref();
-  }
-#else
-  void intrusive_ptr_add_ref_impl() final {
-    ref();
-  }
-  void intrusive_ptr_release_impl() final {
-    deref();
-  }
-#endif
+  caf::actor_system& system_;
 };
+
+/// With one worker, a program may rely on its actors never running side by side.
+bool has_several_workers(caf::actor_system& system);
 
 #ifdef CAF_VERSION_MAJOR
 

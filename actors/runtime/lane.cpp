@@ -19,12 +19,29 @@ bool lane::enter_soon() noexcept {
 }
 
 bool lane::enter(deadline limit) noexcept {
-  while (!enter_soon()) {
+  constexpr int most_yields = 4;
+  for (int yields = 0; !enter_soon();) {
     if (stopped_ || deadline::clock::now() >= limit.when())
       return false;
-    std::this_thread::yield();
+    // The holder may be waiting for this processor, which a yield need not give it.
+    if (yields++ < most_yields)
+      std::this_thread::yield();
+    else
+      std::this_thread::sleep_for(std::chrono::microseconds{20});
   }
   return true;
+}
+
+bool lane::step_out(drivers::biased_lock::lease& entered, bool result) noexcept {
+  if (lock_.step_out(entered))
+    leave();
+  return result;
+}
+
+bool lane::leave_lease(drivers::biased_lock::lease& entered, bool result) noexcept {
+  lock_.stay(entered);
+  leave();
+  return result;
 }
 
 void lane::retire() noexcept {
@@ -40,13 +57,11 @@ void lane::retire() noexcept {
   if (tracer_ != nullptr)
     std::exchange(tracer_, nullptr)->flush(true);
   dismissed_.clear();
-  actors_.clear();
+  actors_ = {};
 }
 
 void lane::dismiss(pinned_actor& actor) {
-  const auto entry = std::ranges::find(actors_, actor.ctrl(), &caf::strong_actor_ptr::get);
-  dismissed_.push_back(std::move(*entry));
-  actors_.erase(entry);
+  dismissed_.push_back(*actors_.take(actor.ctrl()));
 }
 
 void lane::collect() noexcept {

@@ -12,6 +12,7 @@
 #include "actors/runtime/pinned_actor.hpp"
 #include "actors/runtime/tracer.hpp"
 #include "drivers/biased_lock.hpp"
+#include "protocols/keyed_list.hpp"
 
 namespace troupe::detail {
 struct operation;
@@ -28,10 +29,16 @@ class lane final : public seam::executor {
 public:
   /// With `mailboxes_only`, every message goes through its recipient's CAF mailbox.
   lane(caf::actor_system& system, bool mailboxes_only)
-      : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {}
+      : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {
+    if (mailboxes_only)
+      lock_.forbid_leases();
+  }
 
   /// Must be called before the first actor is spawned.
-  void trace_with(std::unique_ptr<tracer> recorder) noexcept { tracer_ = std::move(recorder); }
+  void trace_with(std::unique_ptr<tracer> recorder) noexcept {
+    tracer_ = std::move(recorder);
+    lock_.forbid_leases();
+  }
 
   /// `supervisor` is called from the catch block when a handler throws. It gets the operation that
   /// the message was starting, or null if that operation may have finished.
@@ -54,6 +61,30 @@ public:
     deliver_in_order(to, std::move(message));
     leave();
     return true;
+  }
+
+  /// As `ask`, from outside. It also returns false unless the whole lane is idle, so each handler
+  /// may `pass_on` the message as the last thing that it does.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] bool ask_idle(Actor& to, const Message& message) noexcept {
+    drivers::biased_lock::lease* const lease = lock_.step_in();
+    if (lease == nullptr) [[unlikely]]
+      return ask_unleased(to, message);
+    if (!lock_.still_holds(*lease)) [[unlikely]]
+      return step_out(*lease, false);
+    const bool is_done = !has_mail() && pass_on(to, message);
+    if (deferred_work_due_) [[unlikely]]
+      return leave_lease(*lease, is_done);
+    lease->inside.store(false, std::memory_order_release);
+    return lock_.still_holds(*lease) ? is_done : step_out(*lease, is_done);
+  }
+
+  /// Only for a message that has come by `ask_idle`. A handler that sends any other message must
+  /// see to it that deferred work is due.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] static bool pass_on(Actor& to, const Message& message) noexcept {
+    static_assert(noexcept(to.on(message)), "the supervisor would know of no operation to fail");
+    return to.on(message);
   }
 
   /// As `post`, but runs nothing: the message waits for the next thread that enters.
@@ -130,6 +161,19 @@ public:
     actor.holds_ = 1;
     handle(to, std::move(message));
     --actor.holds_;
+  }
+
+  /// Has `to` do something now or not at all, and returns whether it has. A busy actor declines, so
+  /// nothing is overtaken. The sender must have a message for `deliver` to fall back on.
+  template <class Actor, class Message>
+  [[gnu::always_inline]] static bool ask(Actor& to, const Message& message) noexcept {
+    pinned_actor& actor = to;
+    if (actor.holds_ != 0) [[unlikely]]
+      return false;
+    actor.holds_ = 1;
+    const bool is_done = pass_on(to, message);
+    --actor.holds_;
+    return is_done;
   }
 
   /// Runs a handler, and reports what it throws.
@@ -225,6 +269,20 @@ private:
       deliver(to, std::move(message));
   }
 
+  /// A lane that is traced, or delivers by mailboxes, has no leases and is never idle.
+  template <class Actor, class Message>
+  [[gnu::noinline, gnu::flatten]] bool ask_unleased(Actor& to, Message message) noexcept {
+    if (mailboxes_only_ || !try_enter())
+      return false;
+    const bool is_done = tracer_ == nullptr && !has_mail() && pass_on(to, message);
+    leave();
+    return is_done;
+  }
+
+  // These two return `result`, so that their caller need keep nothing.
+  [[gnu::noinline]] bool step_out(drivers::biased_lock::lease& entered, bool result) noexcept;
+  [[gnu::noinline]] bool leave_lease(drivers::biased_lock::lease& entered, bool result) noexcept;
+
   /// A pinned actor's post is handled at once, so that it leaves while that actor still runs.
   template <class Actor, class Message>
   [[gnu::noinline]] bool post_from_inside(Actor& to, Message message) noexcept {
@@ -269,7 +327,7 @@ private:
   detail::operation* starting_ = nullptr; ///< The newest, or null if any has since finished.
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
-  std::vector<caf::strong_actor_ptr> actors_;
+  protocols::keyed_list<caf::strong_actor_ptr, &caf::strong_actor_ptr::get> actors_;
   pinned_actor* first_actor_ = nullptr; ///< It is never dismissed.
   std::vector<caf::strong_actor_ptr> dismissed_;
   std::vector<std::shared_ptr<void>> discarded_;

@@ -127,7 +127,7 @@ struct alignas(64) operation : protocols::queued {
   /// What a track sends for it. Any but `message` needs a `transfer`, which holds the header.
   enum class framing : std::uint8_t {
     message, ///< A tagged message.
-    headed,  ///< A control message, and then a tagged message in the same packet.
+    headed,  ///< A head, and then a tagged message in the same packet.
     control, ///< A control message, which keeps its order among control messages.
     brief,   ///< A control message with a header of eight bytes.
     notice,  ///< One item that matches a receive, and keeps its order among the tagged messages.

@@ -38,6 +38,11 @@ inline void push(free_list& list, operation& op) noexcept {
   --list.room;
 }
 
+/// Whether this thread can make a plain operation of `group` without a call.
+inline bool has_one_of(const std::shared_ptr<const detail::group_state>& group) noexcept {
+  return mine[0].first != nullptr && operation_of(*mine[0].first).group == group;
+}
+
 /// Makes sure that `list` starts with an operation of `group`. Throws `errc::out_of_memory`.
 [[gnu::noinline]] void prepare_first(free_list& list, operation* (*make)(),
                                      const std::shared_ptr<const detail::group_state>& group);

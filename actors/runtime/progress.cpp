@@ -1,12 +1,10 @@
 #include "actors/runtime/progress.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "actors/runtime/blocking.hpp"
-#include "actors/runtime/operation_pool.hpp"
 #include "actors/runtime/user_executor.hpp"
-#include "collectives/float_modes.hpp"
-#include "drivers/service_thread.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -25,6 +23,12 @@ constexpr auto shared_patience = 200us;
 /// When a sleeper first looks again, for events that came just as it armed the pollers.
 constexpr auto first_nap = 1ms;
 
+/// How many hand-overs it takes to cost as much as one wait for a takeover would.
+constexpr int hand_overs_on_trust = 16;
+
+/// A caller that is back within this time would have been as quick as a progress thread.
+constexpr auto short_absence = 50us;
+
 bool any_done(std::span<operation* const> awaited) noexcept {
   for (const operation* op : awaited) // NOLINT(readability-use-anyofallof): any_of is unrolled.
     if (op->is_done())
@@ -34,24 +38,28 @@ bool any_done(std::span<operation* const> awaited) noexcept {
 
 } // namespace
 
-void progress_engine::start(bool with_thread, std::function<void(operation&)> wake_when_done) {
+void progress_engine::start(bool with_threads, std::function<void(operation&)> wake_when_done) {
   wake_when_done_ = std::move(wake_when_done);
   home_.set_deferred_work([this] { do_deferred_work(); });
-  if (with_thread)
-    thread_ = drivers::start_service_thread("troupe.progress", [this] { run(); });
+  if (with_threads)
+    threads_.emplace(*this, users_.runner()).start();
 }
 
 void progress_engine::stop() noexcept {
-  if (!thread_.joinable())
+  if (!threads_)
     return;
   {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
   }
-  standby_.notify_one();
   sleepers_.notify_all();
   bell_.ring();
-  thread_.join();
+  threads_->stop();
+}
+
+void progress_engine::join() noexcept {
+  if (threads_)
+    threads_->join();
 }
 
 poll_source& progress_engine::add_source(poll_source source) {
@@ -60,6 +68,8 @@ poll_source& progress_engine::add_source(poll_source source) {
 }
 
 void progress_engine::remove_source(const poll_source& source) {
+  if (source.listened >= 0)
+    threads_->standby().ignore(source.listened);
   std::erase_if(sources_, [&](const auto& each) { return each.get() == &source; });
   note_link(false);
 }
@@ -70,6 +80,8 @@ void progress_engine::note_link(bool prefers_sleep) noexcept {
   // A sleeper must arm again, since its descriptors and its first nap did not cover this change.
   if (asleep_until_)
     bell_.ring();
+  else if (is_handed_over())
+    threads_->standby().ring();
 }
 
 template <class Message>
@@ -102,13 +114,12 @@ void progress_engine::expire_timers() noexcept {
   home_.settle();
 }
 
-/// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or a watcher.
+/// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or it is armed.
 void progress_engine::do_deferred_work() noexcept {
-  if (poll_due_) {
+  if (poll_due_)
     poll_once();
-    if (++quick_posts_ >= quick_posts_per_poll)
-      relieve_own_thread();
-  }
+  if ((poll_due_ || is_handed_over()) && ++quick_posts_ >= quick_posts_per_poll)
+    notice_posting_caller();
   poll_due_ = false;
   home_.collect();
   // This thread may have made work that no descriptor will announce.
@@ -116,49 +127,60 @@ void progress_engine::do_deferred_work() noexcept {
     asleep_until_.reset();
     bell_.ring();
   }
+  if (is_handed_over())
+    arm_for_threads();
   if (std::exchange(wake_due_, false)) {
     const std::lock_guard lock{mutex_};
     sleepers_.notify_all();
     if (watched_)
       bell_.ring();
   }
-  home_.set_deferred_work_due(asleep_until_.has_value() || poll_due_);
+  home_.set_deferred_work_due(asleep_until_.has_value() || is_handed_over() || poll_due_);
 }
 
-/// Sends the progress thread back to standby, since it would fight a caller that only posts for the
-/// lane. Such a caller cannot run users' code, so the thread stays if there is any to run.
-void progress_engine::relieve_own_thread() noexcept {
+/// Keeps the progress threads off the lane, since they would fight a caller that posts without a
+/// pause. Such a caller cannot run users' code, so they stay if there is any to run.
+void progress_engine::notice_posting_caller() noexcept {
+  constexpr auto most_per_post = 4us;
   quick_posts_ = 0;
-  if (reasons_not_to_block != 0 || is_own_thread() || users_.any_pinned())
+  if (reasons_not_to_block != 0 || progress_threads::is_own() || users_.any_pinned())
     return;
   if (tasks_.any_due() || users_.due())
-    return nudge();
+    return request_poll();
+  const auto now = clock::now();
+  if (now - std::exchange(posts_counted_at_, now) > quick_posts_per_poll * most_per_post)
+    return;
   note_caller();
-  if (!standing_by_)
-    wake_watcher();
+  if (is_handed_over())
+    take_back(poller_role::caller);
+}
+
+void progress_engine::run_users_code() noexcept {
+  if (tasks_.any_due())
+    tasks_.run();
+  if (users_.due())
+    users_.run();
+  announce();
+  worked_ = has_met_demand_ = true;
 }
 
 /// Returns whether it found work.
 [[gnu::flatten]] bool progress_engine::poll_burst(std::span<operation* const> awaited,
-                                                  bool while_busy, const condition* over) noexcept {
+                                                  bool while_busy, const condition* over,
+                                                  poller_role role) noexcept {
   if (!home_.try_enter())
     return false;
+  if (is_handed_over()) [[unlikely]]
+    take_back(role);
   bool worked = false;
   int rounds = burst_rounds;
   const lane* const outer = std::exchange(lane::served(), &home_);
+  has_met_demand_ = false;
   do {
     worked_ = false;
     poll_once(true);
-    if (tasks_.any_due()) [[unlikely]] {
-      tasks_.run();
-      announce();
-      worked_ = true;
-    }
-    if (users_.due()) [[unlikely]] {
-      users_.run();
-      announce();
-      worked_ = true;
-    }
+    if (tasks_.any_due() || users_.due()) [[unlikely]]
+      run_users_code();
     worked = worked || worked_;
   } while (!any_done(awaited) && --rounds > 0 &&
            (worked_ ? over == nullptr || !(*over)() : !while_busy));
@@ -168,31 +190,60 @@ void progress_engine::relieve_own_thread() noexcept {
     expire_timers();
     worked = worked || worked_;
   }
+  if (!worked && !expectant_.empty()) [[unlikely]]
+    chase_answers();
+  if (role == poller_role::progress_thread && has_met_demand_)
+    hand_overs_left_.store(hand_overs_on_trust, std::memory_order_relaxed);
   lane::served() = outer;
   home_.leave();
   return worked;
 }
 
-void progress_engine::note_caller() noexcept {
-  caller_polls_.store(caller_polls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+void progress_engine::chase_answers() noexcept {
+  const auto now = clock::now();
+  if (now < next_chase_)
+    return;
+  next_chase_ = now + 5us;
+  // Where ranks take turns on the processors, a peer that is polling is silent for long too.
+  const unanswered news{now, crowded_ ? first_nap : 20us};
+  chased_.swap(expectant_);
+  for (const address<unanswered> each : chased_)
+    each.send(news);
+  chased_.clear();
+  home_.settle();
 }
 
 void progress_engine::advance(operation& op) noexcept {
   operation* const awaited = &op;
   note_caller();
-  if (!poll_burst({&awaited, 1}, true) && crowded_)
+  const bool worked = poll_burst({&awaited, 1}, true);
+  note_caller_gone();
+  if (!worked && crowded_)
     std::this_thread::yield();
 }
 
 bool progress_engine::serve_once() noexcept {
   note_caller();
-  return poll_burst({}, true);
+  const bool worked = poll_burst({}, true);
+  note_caller_gone();
+  return worked;
 }
 
-bool progress_engine::keeps_spinning(clock::duration idle, clock::duration most) const noexcept {
-  if (prefers_sleep_.load(std::memory_order_relaxed) || stopping_ ||
-      idle >=
-          std::min({most, settings_.spin_time, crowded_ ? clock::duration{shared_patience} : most}))
+bool progress_engine::serve(condition over) noexcept {
+  return poll_burst({}, true, &over, poller_role::progress_thread);
+}
+
+bool progress_engine::has_due_users() const noexcept {
+  return users_.due();
+}
+
+bool progress_engine::may_spin() const noexcept {
+  return !prefers_sleep_.load(std::memory_order_relaxed) && !stopping_ && settings_.spin_time != 0s;
+}
+
+/// Whether a caller that has been `idle` should poll on. It may yield first.
+bool progress_engine::keeps_spinning(clock::duration idle) const noexcept {
+  if (!may_spin() || idle >= settings_.spin_time || (crowded_ && idle >= shared_patience))
     return false;
   if (crowded_ || idle >= courteous_after)
     std::this_thread::yield();
@@ -200,32 +251,48 @@ bool progress_engine::keeps_spinning(clock::duration idle, clock::duration most)
 }
 
 bool progress_engine::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
+  is_waited_on_.store(true, std::memory_order_relaxed);
   bool followed = false;
-  while (!spin(awaited, limit, followed)) {
-    if (clock::now() >= limit)
-      return false;
+  while (!spin(awaited, limit, followed) && clock::now() < limit) {
     if (!std::exchange(followed, true))
       for (operation* const op : awaited)
         wake_when_done_(*op);
     sleep([&] { return any_done(awaited); }, limit);
   }
-  return true;
+  is_waited_on_.store(false, std::memory_order_relaxed);
+  note_caller_gone();
+  return any_done(awaited);
+}
+
+bool progress_engine::poll_briefly(condition over, clock::duration patience) noexcept {
+  for (const auto start = clock::now(); !over();) {
+    note_caller();
+    poll_burst({}, true, &over);
+    if (const auto spent = clock::now() - start;
+        !over() && (spent >= patience || !keeps_spinning(spent)))
+      break;
+  }
+  hand_over();
+  return over();
 }
 
 bool progress_engine::wait_until(condition over, clock::time_point limit) noexcept {
+  is_waited_on_.store(true, std::memory_order_relaxed);
   for (clock::time_point busy_at = never; !stopping_ && !over();) {
     note_caller();
     const bool worked = poll_burst({}, crowded_, &over);
     if (over())
-      return true;
+      break;
     const auto now = clock::now();
     if (now >= limit)
-      return false;
+      break;
     if (worked || busy_at == never)
       busy_at = now;
-    if (!worked && !keeps_spinning(now - busy_at, clock::duration::max()))
+    if (!worked && !keeps_spinning(now - busy_at))
       listen(over, limit);
   }
+  is_waited_on_.store(false, std::memory_order_relaxed);
+  note_caller_gone();
   return over();
 }
 
@@ -264,8 +331,7 @@ bool progress_engine::spin(std::span<operation* const> awaited, clock::time_poin
     if (worked || busy_at == never)
       busy_at = now;
     ends_when_idle = ends_when_idle && !worked;
-    if (now >= limit ||
-        (!worked && (ends_when_idle || !keeps_spinning(now - busy_at, clock::duration::max()))))
+    if (now >= limit || (!worked && (ends_when_idle || !keeps_spinning(now - busy_at))))
       return false;
   }
 }
@@ -286,6 +352,8 @@ void progress_engine::sleep(condition over, clock::time_point limit) noexcept {
 void progress_engine::watch(condition over, clock::time_point limit) noexcept {
   if (!home_.enter(limit))
     return;
+  if (is_handed_over())
+    take_back(poller_role::caller);
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
   dozing_ = true;
   const auto until = std::min(limit, arm_pollers());
@@ -302,10 +370,13 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
     if (left <= 0s || drivers::await_any(watched_descriptors_, std::min(left, nap)) ||
         !home_.enter())
       break;
+    chase_answers();
     home_.leave();
   }
   dozing_ = false;
   bell_.clear();
+  if (threads_)
+    threads_->standby().wake_by(clock::now() + takeover_time());
 
   if (!home_.enter())
     return;
@@ -325,58 +396,115 @@ progress_engine::clock::time_point progress_engine::arm_pollers() noexcept {
              : clock::now();
 }
 
-void progress_engine::nudge() noexcept {
-  if (!standing_by_)
-    return;
-  const std::lock_guard lock{mutex_};
-  nudged_ = true;
-  standby_.notify_one();
+void progress_engine::hand_over_from_caller() noexcept {
+  if (lane::served() == nullptr && home_.enter(short_absence)) {
+    if (threads_ && !dozing_ && !is_handed_over())
+      begin_hand_over();
+    home_.leave();
+  }
 }
 
-void progress_engine::wake_watcher() noexcept {
+void progress_engine::hand_over() noexcept {
+  if (!threads_ || !home_.enter())
+    return;
+  if (!dozing_)
+    begin_hand_over();
+  home_.leave();
+}
+
+/// The pollers are armed as this thread leaves the lane, and again whenever another does.
+void progress_engine::begin_hand_over() noexcept {
+  // A descriptor that has woken a thread must be listened to again.
+  for (const auto& each : sources_)
+    each->listened = -1;
+  is_handed_over_ = true;
+  handed_over_at_ = clock::now();
+  threads_due_ = never;
+  threads_->standby().wake_by(handed_over_at_ + first_nap);
+  home_.set_deferred_work_due(true);
+}
+
+void progress_engine::arm_for_threads() noexcept {
+  drivers::standby& standby = threads_->standby();
+  auto due = arm_pollers();
+  for (const auto& each : sources_) {
+    if (each->demand == 0 || each->descriptor < 0 || each->listened == each->descriptor)
+      continue;
+    if (standby.listen_to(each->descriptor))
+      each->listened = each->descriptor;
+    else
+      due = std::min(due, clock::now() + first_nap);
+  }
+  if (due >= threads_due_)
+    return;
+  threads_due_ = due;
+  due <= clock::now() ? standby.ring() : standby.wake_by(due);
+}
+
+void progress_engine::take_back(poller_role role) noexcept {
+  is_handed_over_ = false;
+  for (const auto& each : sources_)
+    if (each->listened >= 0)
+      threads_->standby().ignore(std::exchange(each->listened, -1));
+  tell_sources(disarm{});
+  if (role == poller_role::progress_thread)
+    return;
+  const auto now = clock::now();
+  threads_->standby().wake_by(now + takeover_time());
+  const bool has_paid = expects_arrivals_ && now - handed_over_at_ >= short_absence;
+  hand_overs_left_ = has_paid ? hand_overs_on_trust : std::max(0, hand_overs_left_ - 1);
+}
+
+bool progress_engine::look_again() noexcept {
+  constexpr int slowing = 32;
+  if (!home_.enter())
+    return false;
+  const auto now = clock::now();
+  const bool is_due = !is_handed_over() || threads_due_ <= now;
+  if (!is_due) {
+    chase_answers();
+    const auto nap = std::clamp<clock::duration>(now - handed_over_at_, first_nap / slowing, 1s);
+    threads_->standby().wake_by(std::min(threads_due_, nap < first_nap ? handed_over_at_ + first_nap
+                                                                       : now + slowing * nap));
+  }
+  home_.leave();
+  return is_due;
+}
+
+progress_engine::clock::duration progress_engine::takeover_time() const noexcept {
+  constexpr int keenness = 8;
+  return expects_arrivals_ ? std::max<clock::duration>(settings_.takeover_time / keenness, 50us)
+                           : settings_.takeover_time;
+}
+
+void progress_engine::expect_arrivals() noexcept {
+  if (!expects_arrivals_.load(std::memory_order_relaxed))
+    expects_arrivals_ = true;
+  if (hand_overs_left_.load(std::memory_order_relaxed) == 0)
+    hand_overs_left_ = 1;
+}
+
+void progress_engine::nudge() noexcept {
+  expect_arrivals();
+  if (!is_waited_on_.load(std::memory_order_relaxed))
+    hear_knock();
+}
+
+void progress_engine::hear_knock() noexcept {
+  if (threads_ && !is_handed_over() && !dozing_ && !threads_->is_active())
+    threads_->standby().ring();
+}
+
+void progress_engine::wake_sleeper() noexcept {
+  if (dozing_ || is_handed_over_)
+    request_poll();
+}
+
+void progress_engine::request_poll() noexcept {
   if (dozing_)
     bell_.ring();
-}
-
-void progress_engine::run() noexcept {
-  pool::keep_few();
-  own_thread_ = std::this_thread::get_id();
-  std::unique_lock lock{mutex_};
-  while (!stopping_) {
-    const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
-    standby_.wait_for(lock, settings_.takeover_time, [&] { return nudged_ || stopping_; });
-    if (!std::exchange(nudged_, false) && caller_polls_.load(std::memory_order_relaxed) != polls)
-      continue;
-    if (watched_) {
-      // A caller sleeps on the pollers, so an idle node needs no ticks.
-      sleepers_.wait(lock, [&] { return !watched_ || stopping_; });
-      continue;
-    }
-    lock.unlock();
-    take_over();
-    lock.lock();
-  }
-}
-
-/// Runs the lane until a caller polls it.
-void progress_engine::take_over() noexcept {
-  const std::uint32_t polls = caller_polls_.load(std::memory_order_relaxed);
-  const auto relieved = [&] {
-    return stopping_ || caller_polls_.load(std::memory_order_relaxed) != polls;
-  };
-  standing_by_ = false;
-  for (auto busy_at = clock::now(); !relieved();) {
-    // This thread usually shares a core with the application, so it spins only briefly, unless the
-    // application's actors live on it.
-    clock::duration patience = crowded_ ? 0s : courteous_after;
-    if (users_.any_pinned())
-      patience = clock::duration::max();
-    if (poll_burst({}, true))
-      busy_at = clock::now();
-    else if (!keeps_spinning(clock::now() - busy_at, patience))
-      sleep(relieved, never);
-  }
-  standing_by_ = true;
+  else if (threads_ && !threads_->is_polling())
+    threads_->standby().ring();
 }
 
 } // namespace troupe::actors

@@ -7,11 +7,11 @@
 #include <condition_variable>
 #include <mutex>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "actors/runtime/operation.hpp"
 #include "actors/runtime/poll_source.hpp"
+#include "actors/runtime/progress_threads.hpp"
 #include "actors/runtime/timers.hpp"
 #include "actors/runtime/user_tasks.hpp"
 #include "drivers/doorbell.hpp"
@@ -21,10 +21,11 @@ namespace troupe::actors {
 
 class user_executor;
 
-/// Decides which thread polls a lane, and when it sleeps.
+/// Polls a lane for the threads that wait on it, and arms its pollers while none does.
 ///
-/// Whoever waits, polls. When nobody has for a while, the progress thread takes over. Of the
-/// threads that sleep, one watches the pollers' descriptors and the others wait for it.
+/// Whoever waits, polls. Of the callers that sleep, one watches the pollers' descriptors and the
+/// others wait for it. When no caller is there, the lane is handed over: its descriptors then wake
+/// a progress thread. That takes system calls, so a caller that is soon back does without.
 class progress_engine {
 public:
   using clock = std::chrono::steady_clock;
@@ -36,11 +37,13 @@ public:
       : home_{home}, users_{users}, tasks_{tasks}, settings_{settings}, crowded_{crowded} {}
   ~progress_engine() { stop(); }
 
-  /// Without the progress thread, only callers run the lane. `wake_when_done` must arrange for
-  /// `wake_sleepers` at the end of an operation.
-  void start(bool with_thread, std::function<void(operation&)> wake_when_done);
+  /// Without threads, only callers run the lane. `wake_when_done` must arrange for `wake_sleepers`
+  /// at the end of an operation.
+  void start(bool with_threads, std::function<void(operation&)> wake_when_done);
 
+  /// Afterwards no progress thread polls. One may still be in a user's actor, until `join`.
   void stop() noexcept;
+  void join() noexcept;
 
   // For callers.
 
@@ -52,7 +55,7 @@ public:
   template <class Source>
   bool poll_directly(const operation& op, Source source_of) noexcept {
     constexpr std::uint32_t calls_per_full_poll = 32;
-    if (!home_.try_enter())
+    if (is_handed_over() || !home_.try_enter())
       return false;
     note_caller();
     if (const poll_source* const source = source_of();
@@ -63,11 +66,17 @@ public:
       while (!op.is_done() && --rounds > 0 && home_.settle() && source == source_of());
     }
     home_.leave();
-    return op.is_done();
+    if (!op.is_done())
+      return false;
+    note_caller_gone();
+    return true;
   }
 
   /// As `wait`, until `over` holds or the lane stops. Whoever makes it hold must call `announce`.
   bool wait_until(condition over, clock::time_point limit) noexcept;
+
+  /// Polls until `over` holds, for at most `patience`, and hands the lane over. Returns `over()`.
+  bool poll_briefly(condition over, clock::duration patience) noexcept;
 
   /// Has those who sleep in `wait_until` look again.
   void announce() noexcept;
@@ -75,19 +84,23 @@ public:
   /// Polls for as long as that finds work and `op` is unfinished, within a bound.
   void advance(operation& op) noexcept;
 
-  /// Has the progress thread take over now, since no caller is going to wait.
-  void nudge() noexcept;
-
-  /// Wakes the thread that sleeps on the pollers, if there is one.
-  void wake_watcher() noexcept;
-
   /// Polls as a caller while that finds work, within a bound. Returns whether it found any.
   bool serve_once() noexcept;
 
-  /// Whether a thread that has been `idle` should poll on, up to `most`. It may yield first.
-  bool keeps_spinning(clock::duration idle, clock::duration most) const noexcept;
+  /// Says that from now on users' code may be waiting for arrivals while no caller is.
+  void expect_arrivals() noexcept;
 
-  bool is_own_thread() const noexcept { return std::this_thread::get_id() == own_thread_; }
+  /// As `expect_arrivals`, and sees that the lane is attended now.
+  void nudge() noexcept;
+
+  /// Has the lane polled soon, for work that no descriptor will announce.
+  void request_poll() noexcept;
+
+  /// The same if the pollers are armed. Otherwise the next caller or takeover finds that work.
+  void wake_sleeper() noexcept;
+
+  /// A peer waits for this lane.
+  void hear_knock() noexcept;
 
   // For actors.
 
@@ -98,11 +111,17 @@ public:
   /// Says that a source has gained a peer, and whether its driver prefers sleeping to spinning.
   void note_link(bool prefers_sleep) noexcept;
 
+  /// Has `asker` told `unanswered` once. An actor has itself forgotten before it ends.
+  void expect_answer(address<unanswered> asker) { expectant_.push_back(asker); }
+  void forget(address<unanswered> asker) noexcept { std::erase(expectant_, asker); }
+
   timers& clocks() noexcept { return timers_; }
   std::uint64_t polls() const noexcept { return polls_; }
   /// Whether the handlers will run before the next poll, and so can be lent a packet.
   bool lends() const noexcept { return lends_; }
   void note_work() noexcept { worked_ = true; }
+  /// Says that a peer was waiting for the work in hand, which could not have been left for later.
+  void note_demand() noexcept { has_met_demand_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }
 
   /// Counts a post that has needed no wait. A caller that makes many polls in between.
@@ -118,13 +137,48 @@ public:
     wake_by_ = std::min(wake_by_, clock::now() + time);
   }
 
+  // For progress threads.
+
+  /// As `serve_once`, but it ends early once `over` holds, and does not count as a caller.
+  bool serve(condition over) noexcept;
+
+  /// Arms the pollers, and has their descriptors wake a progress thread.
+  void hand_over() noexcept;
+  bool is_handed_over() const noexcept { return is_handed_over_.load(std::memory_order_relaxed); }
+
+  /// Looks at a lane that has been handed over, without disarming it. Returns whether it has work.
+  bool look_again() noexcept;
+
+  /// Only whether it has changed matters.
+  std::uint32_t caller_polls() const noexcept {
+    return caller_polls_.load(std::memory_order_relaxed);
+  }
+
+  bool is_watched() const noexcept { return dozing_; }
+  bool has_due_users() const noexcept;
+  bool may_spin() const noexcept;
+
+  /// How long a lane that has not been handed over may go without a poll.
+  clock::duration takeover_time() const noexcept;
+
 private:
   static constexpr std::uint32_t quick_posts_per_poll = 256;
   static constexpr int burst_rounds = 64; ///< The polls for which a thread keeps the lane.
 
+  enum class poller_role : std::uint8_t { caller, progress_thread };
+
   void request(bool& chore) noexcept {
     chore = true;
     home_.set_deferred_work_due(true);
+  }
+
+  void note_caller() noexcept {
+    caller_polls_.store(caller_polls() + 1, std::memory_order_relaxed);
+  }
+
+  void note_caller_gone() noexcept {
+    if (hand_overs_left_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      hand_over_from_caller();
   }
 
   void poll_once(bool lends = false) noexcept;
@@ -132,18 +186,22 @@ private:
   template <class Message>
   void tell_sources(Message message) noexcept;
   void do_deferred_work() noexcept;
-  void relieve_own_thread() noexcept;
+  void notice_posting_caller() noexcept;
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
-                  const condition* over = nullptr) noexcept;
-  void note_caller() noexcept;
+                  const condition* over = nullptr, poller_role role = poller_role::caller) noexcept;
+  [[gnu::noinline]] void run_users_code() noexcept;
+  [[gnu::noinline]] void chase_answers() noexcept;
+  bool keeps_spinning(clock::duration idle) const noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit,
             bool ends_when_idle) noexcept;
   void listen(condition over, clock::time_point limit) noexcept;
-  void sleep(condition over, clock::time_point limit) noexcept;
+  [[gnu::noinline]] void sleep(condition over, clock::time_point limit) noexcept;
   void watch(condition over, clock::time_point limit) noexcept;
   clock::time_point arm_pollers() noexcept;
-  void run() noexcept;
-  void take_over() noexcept;
+  [[gnu::noinline]] void hand_over_from_caller() noexcept;
+  void begin_hand_over() noexcept;
+  void arm_for_threads() noexcept;
+  [[gnu::noinline]] void take_back(poller_role role) noexcept;
 
   lane& home_;
   user_executor& users_;
@@ -160,29 +218,36 @@ private:
   std::uint64_t polls_ = 0;
   std::uint32_t quick_posts_ = 0;
   bool worked_ = false;
+  bool has_met_demand_ = false;
   bool lends_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;
+  std::vector<address<unanswered>> expectant_;
+  std::vector<address<unanswered>> chased_;
+  clock::time_point next_chase_;
+  clock::time_point posts_counted_at_;
+  clock::time_point handed_over_at_;
   clock::time_point wake_by_;
+  clock::time_point threads_due_;                 ///< When a lane that is handed over needs a poll.
   std::optional<clock::time_point> asleep_until_; ///< While the watcher relies on armed pollers.
 
-  std::atomic<std::uint32_t> caller_polls_ = 0; ///< Only whether it has changed matters.
-  std::atomic<std::uint32_t> listeners_ = 0;    ///< Threads that sleep in `wait_until`.
+  std::atomic<std::uint32_t> caller_polls_ = 0;
+  std::atomic<std::uint32_t> listeners_ = 0; ///< Threads that sleep in `wait_until`.
   std::atomic<std::uint32_t> wakeups_ = 0;
+  std::atomic<int> hand_overs_left_ = 0; ///< How many more callers make in vain before they stop.
+  std::atomic<bool> is_handed_over_ = false;
+  std::atomic<bool> expects_arrivals_ = false;
+  std::atomic<bool> is_waited_on_ = false; ///< With several callers, it is only a hint.
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
-  std::atomic<bool> standing_by_ = true;
   std::atomic<bool> dozing_ = false; ///< A watcher is going to sleep, or sleeps.
-  std::atomic<std::thread::id> own_thread_;
 
-  std::mutex mutex_; ///< Guards the two flags below.
+  std::mutex mutex_; ///< Guards `watched_`.
   bool watched_ = false;
-  bool nudged_ = false;
   std::condition_variable sleepers_;
-  std::condition_variable standby_;
   drivers::doorbell bell_;                  ///< Wakes the watcher.
   std::vector<pollfd> watched_descriptors_; ///< Only the watcher touches it.
-  std::thread thread_;
+  std::optional<progress_threads> threads_;
 };
 
 } // namespace troupe::actors

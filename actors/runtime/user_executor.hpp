@@ -5,11 +5,9 @@
 #include <mutex>
 #include <vector>
 
+#include "actors/runtime/actor_runner.hpp"
 #include "actors/runtime/lane.hpp"
-
-namespace troupe::detail {
-class engine;
-}
+#include "protocols/spin_gauge.hpp"
 
 namespace troupe::actors {
 
@@ -20,9 +18,9 @@ class progress_engine;
 /// It runs only while a thread serves the lane, and so never inside a post.
 class user_executor {
 public:
-  /// `keep_alive` owns the objects that the other arguments refer to.
+  /// If `lends_threads`, the progress threads also run scheduled actors.
   user_executor(caf::actor_system& system, lane& home, progress_engine& progress,
-                const std::weak_ptr<detail::engine>& keep_alive);
+                bool lends_threads);
 
   // Any thread may call these.
 
@@ -32,16 +30,24 @@ public:
   bool due() const noexcept { return due_; }
   bool any_pinned() const noexcept { return any_pinned_.load(std::memory_order_relaxed); }
 
-  /// Gets a thread to serve the lane soon.
-  void request_service() noexcept;
+  actor_runner& runner() noexcept { return runner_; }
 
-  /// Gets a thread to poll for the answer to a message that `sender` has sent to another node.
-  void expect_answer(seam::context* sender) noexcept;
+  /// Only whether it has changed matters.
+  std::uint32_t responses() const noexcept { return responses_.load(std::memory_order_relaxed); }
+
+  /// Sees that the lane is attended, since an actor has sent a message to another node.
+  void expect_answer() noexcept;
+
+  /// The same for the request of a blocking actor, which is about to sleep until the response.
+  /// While that pays, its thread first polls until `responses` is no longer `before`.
+  void await_response(std::uint32_t before) noexcept;
 
   // Only the thread that has entered the lane may call these.
 
   /// The context for all that users' code on the lane sends and spawns.
   seam::context* scheduling() noexcept { return &scheduling_; }
+
+  void note_response() noexcept { responses_.store(responses() + 1, std::memory_order_relaxed); }
 
   [[gnu::noinline]] void run() noexcept;
 
@@ -49,8 +55,6 @@ public:
   void stop() noexcept;
 
 private:
-  class poll_job;
-
   class pinning_context final : public seam::executor {
   public:
     pinning_context(caf::actor_system& system, user_executor& owner)
@@ -77,19 +81,19 @@ private:
     user_executor& owner_;
   };
 
-  void poll_from_scheduler(seam::context* worker) noexcept;
-
   caf::actor_system& system_;
   lane& home_;
   progress_engine& progress_;
-  const std::weak_ptr<detail::engine>& keep_alive_;
   std::shared_ptr<pinning_context> pinning_;
   std::shared_ptr<seam::context> pinning_base_;
   scheduling_context scheduling_;
+  actor_runner runner_;
+  std::atomic<std::uint32_t> responses_ = 0;
   std::atomic<bool> due_ = false;
   std::atomic<bool> woken_from_outside_ = false;
   std::atomic<bool> any_pinned_ = false;
-  std::atomic<bool> job_polls_ = false;
+  std::atomic<bool> has_blocking_poller_ = false;
+  protocols::spin_gauge blocking_gauge_; ///< Only that poller touches it.
 
   // The lane guards these.
   std::vector<seam::task> awake_;

@@ -113,6 +113,23 @@ void driver_actor::on(send_lent packet) {
   after_send();
 }
 
+/// On an idle lane, no track of a driver that has failed still has a window.
+bool driver_actor::on(const send_lent_now& packet) noexcept {
+  try {
+    driver_->send_lent(packet.track, packet.packet);
+    after_send();
+  } catch (...) {
+    report_failure();
+  }
+  return true;
+}
+
+/// As `note_failure`, for a handler that is not marked as running.
+void driver_actor::report_failure() noexcept {
+  known_.progress.poll_before_leaving();
+  tell(this, driver_failed{current_failure()});
+}
+
 void driver_actor::on(send_segments packet) {
   guarded([&] { return driver_->post_send(packet.track, packet.segments); });
   after_send();
@@ -139,7 +156,7 @@ std::optional<crossing> driver_actor::crossing_of(send_segments packet) const no
 }
 
 void driver_actor::after_send() {
-  if (!entry_.can.no_send_poll)
+  if (polls_after_send_) [[unlikely]]
     known_.progress.poll_before_leaving();
 }
 

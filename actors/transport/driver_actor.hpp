@@ -20,7 +20,8 @@ class driver_actor
 public:
   driver_actor(caf::actor_config& config, const environment& known, std::unique_ptr<driver> owned,
                const driver_entry* entry)
-      : lane_actor{config, known}, driver_{std::move(owned)}, entry_{*entry} {}
+      : lane_actor{config, known}, driver_{std::move(owned)}, entry_{*entry},
+        polls_after_send_{!entry->can.no_send_poll} {}
 
   void on(make_offer request);
   void on(connect_link request);
@@ -28,6 +29,7 @@ public:
   void on(link_quiet link);
   void on(lend_window request);
   void on(send_lent packet);
+  bool on(const send_lent_now& packet) noexcept;
   void on(send_segments packet);
   void on(send_data packet);
   void on(prefetch_payload hint);
@@ -64,10 +66,12 @@ private:
   }
 
   [[gnu::cold, gnu::noinline]] void note_failure() noexcept;
+  [[gnu::cold, gnu::noinline]] void report_failure() noexcept;
   bool disconnect(link_id link) noexcept;
 
   std::unique_ptr<driver> driver_;
   const driver_entry& entry_;
+  bool polls_after_send_;
   std::optional<std::string> failure_;
   std::set<link_id> offered_;            ///< Offered, and not yet connected.
   std::set<link_id> connected_;          ///< Connected, and not yet being disconnected.

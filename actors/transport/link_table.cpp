@@ -83,7 +83,11 @@ void link_table::on(collect_counters request) {
 }
 
 void link_table::on(group_made group) {
-  std::erase_if(groups_, [](const auto& each) { return each.expired(); });
+  // Only when the vector is full, so that a group costs the same however many there are.
+  if (groups_.size() == groups_.capacity()) {
+    std::erase_if(groups_, [](const auto& each) { return each.expired(); });
+    groups_.reserve(2 * groups_.size());
+  }
   groups_.push_back(std::move(group.peers));
 }
 
@@ -100,7 +104,7 @@ void link_table::on(link_unneeded link) {
   if (is_in_a_group(link.id) || departed_.erase(link.id) == 0)
     return;
   auto entry = routes_.extract(link.id);
-  recent_ = nullptr;
+  recent_[slot_of(link.id)] = nullptr;
   lost_.erase(link.id);
   if (known_.key == protocols::lane_key::main)
     known_.control.forget(link.id);

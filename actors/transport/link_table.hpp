@@ -21,9 +21,14 @@ public:
 
   /// Opens the link if it is new.
   const route& route_for(peer id) {
-    if (recent_ == nullptr || recent_->id != id) [[unlikely]]
-      recent_ = &route_to(id, true);
-    return *recent_;
+    const route* const recent = recent_route(id);
+    return recent != nullptr ? *recent : *(recent_[slot_of(id)] = &route_to(id, true));
+  }
+
+  /// Null unless `route_for` has lately found it.
+  const route* recent_route(peer id) const noexcept {
+    const route* const recent = recent_[slot_of(id)];
+    return recent != nullptr && recent->id == id ? recent : nullptr;
   }
 
   /// The route to the peer that the rank of `op` names.
@@ -63,6 +68,8 @@ public:
   void on(collect_counters request);
 
 private:
+  static std::uint8_t slot_of(peer id) noexcept { return static_cast<std::uint8_t>(id); }
+
   [[gnu::noinline]] const route& route_to(peer id, bool open);
   bool is_in_a_group(peer id) const;
 
@@ -73,7 +80,7 @@ private:
       tell(found->second.peer, std::forward<Message>(message));
   }
 
-  const route* recent_ = nullptr;
+  std::array<const route*, 256> recent_{};
   node_actor* node_;
   matcher* matcher_ = nullptr;
   const service_table& services_;

@@ -36,7 +36,57 @@ rts offer_in(item_kind kind, std::span<const std::byte> body) {
   return {offered.id, offered.bytes, 0, 0, {}};
 }
 
+void note_sender(operation& receive, const route& from) noexcept {
+  receive.link = from.link;
+  if (receive.group != nullptr) [[likely]]
+    receive.rank = receive.group->members.rank_of(from.id);
+}
+
 } // namespace
+
+bool matcher::on(const receive_now& receive) noexcept {
+  queues& its = queues_of(receive.context);
+  if (!its.unexpected.empty() || may_refuse_) [[unlikely]]
+    return false;
+  receive.op->stage = operation::phase::waiting;
+  its.receives.add(*receive.op);
+  return true;
+}
+
+/// Any receive that needs more than a copy ends the run, and gets its message as an `arrival`.
+bool matcher::on(const arrivals& messages) noexcept {
+  const route& from = *messages.from;
+  const link_id link = from.link;
+  protocols::posted_table& receives = queues_of(messages.context).receives;
+  if (receives.indexed() != 0)
+    return false;
+  protocols::eager_run& run = *messages.run;
+  const std::uint64_t credit = run.credit();
+  run.offer([&](protocols::eager_run::message next) {
+    protocols::queued* const oldest = receives.oldest_in_order();
+    if (oldest == nullptr || !protocols::accepts(*oldest, {messages.context, next.tag, link}))
+      return false;
+    operation& op = operation_of(*oldest);
+    if (op.kind != operation::type::receive || op.follow_ups != 0 || op.has_extras ||
+        next.payload.size() > op.where.size) [[unlikely]]
+      return false;
+    receives.take_oldest_in_order();
+    if (op.link != link) [[unlikely]]
+      note_sender(op, from);
+    op.tag = next.tag;
+    op.mask = protocols::whole_tag;
+    op.bytes = next.payload.size();
+    protocols::copy_bytes(op.where.base, next.payload.data(), next.payload.size());
+    op.stage = operation::phase::finished;
+    op.mark_done();
+    return true;
+  });
+  if (run.messages() == 0)
+    return false;
+  home().note_finished();
+  refund_cost(source_of(link), credit - run.credit());
+  return true;
+}
 
 void matcher::on(post_receive receive) {
   operation& op = *receive.op;
@@ -78,9 +128,7 @@ void matcher::on(arrival message) {
 bool matcher::match(operation& op, const protocols::match_key& key, item_kind kind,
                     std::span<const std::byte> body) {
   source& from = source_of(key.link);
-  op.link = key.link;
-  if (op.group != nullptr) [[likely]]
-    op.rank = op.group->members.rank_of(from.to->id);
+  note_sender(op, *from.to);
   op.tag = key.tag;
   op.mask = protocols::whole_tag;
   op.bytes = body.size();
@@ -149,8 +197,8 @@ bool matcher::make_room(operation& op) {
   return true;
 }
 
-void matcher::refund(source& from, std::uint64_t bytes) {
-  if (from.refund.count(bytes, known_.settings.credit)) [[unlikely]]
+void matcher::refund_cost(source& from, std::uint64_t cost) {
+  if (from.refund.count(cost, known_.settings.credit)) [[unlikely]]
     tell(from.to->small, send_control{{item_kind::credit, 0, from.refund.take()}});
 }
 

@@ -22,6 +22,8 @@ public:
       : lane_actor{config, known}, node_{node}, common_{known.settings.matching_engine_type ==
                                                         "queue"} {}
 
+  bool on(const receive_now& receive) noexcept;
+  bool on(const arrivals& messages) noexcept;
   void on(post_receive receive);
   void on(arrival message);
   void on(cancel request);
@@ -74,7 +76,10 @@ private:
                                     std::span<const std::byte> body);
   [[gnu::noinline]] void expect(const operation& op);
   static bool make_room(operation& op);
-  void refund(source& from, std::uint64_t bytes);
+  void refund(source& from, std::uint64_t bytes) {
+    refund_cost(from, protocols::credit_cost(bytes));
+  }
+  void refund_cost(source& from, std::uint64_t cost);
   [[gnu::noinline]] bool take_stored(operation& op);
   [[gnu::noinline]] void store(const protocols::match_key& key, protocols::item_kind kind,
                                std::span<const std::byte> body);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <troupe/attempt.hpp>
+#include <troupe/completion.hpp>
 #include <troupe/driver.hpp>
 
 #include "actors/runtime/operation.hpp"
@@ -16,6 +17,8 @@
 #include "actors/transport/environment.hpp"
 #include "actors/transport/transfer.hpp"
 #include "drivers/control/endpoint_address.hpp"
+#include "protocols/eager_run.hpp"
+#include "protocols/head_cache.hpp"
 #include "protocols/link_plan.hpp"
 #include "protocols/meter.hpp"
 #include "protocols/peer.hpp"
@@ -93,13 +96,18 @@ struct loan_id {
 // From callers, through the node.
 struct post_send { operation* op; static constexpr bool starts = true; };
 struct post_receive { operation* op; static constexpr bool starts = true; };
-struct post_framed { transfer* op; static constexpr bool starts = true; };
 struct post_close { operation* op; };
 struct follow { operation_ref op; std::uint8_t follow_ups; std::shared_ptr<continuation> then = {}; };
+struct signal_event { std::shared_ptr<detail::sink> target; std::shared_ptr<event> happened; };
 /// An operation of a service. If it has a rank, the node gives it that rank's link.
 template <class Actor> struct submit { Actor* owner; operation* op; static constexpr bool starts = true; };
 /// Any other message to a service, which passes the node to keep its order among the operations.
 template <class Actor, class Message> struct forward { Actor* to; Message message; };
+/// For `lane::ask_idle`: the node passes `what` on to its peer's small track, or else to `service`.
+template <class What, class Actor = void>
+struct at_once { std::uint64_t context; protocols::peer_id to; What what; Actor* service = nullptr; };
+/// Likewise: a receive with no extras, which goes on to the matcher if nothing there can match it.
+struct receive_now { operation* op; std::uint64_t context; std::optional<protocols::peer_id> from; };
 struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };
 
 // To the supervisor.
@@ -152,6 +160,7 @@ struct link_quiet { const route* to; };    ///< None of its events is in flight.
 struct driver_failed { std::string why; }; ///< Its poller gets this too.
 struct lend_window { track_id track; std::size_t bytes; };
 struct send_lent { track_id track; std::span<std::byte> packet; };
+struct send_lent_now : send_lent {};       ///< For `lane::pass_on`.
 struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
 struct send_data { track_id track; const operation* op; std::uint64_t offset; std::size_t bytes; };
 struct prefetch_payload { std::span<const std::byte> memory; };
@@ -189,6 +198,13 @@ struct stop_sending {};
 struct peer_down { protocols::peer_id id; link_id link; shared_loss why; };
 
 // To a small track.
+struct post_framed { transfer* op; static constexpr bool starts = true; };
+/// An eager message that leaves now or not at all: for `lane::ask_idle`, and for `lane::ask`.
+struct send_now { std::uint64_t context; std::uint64_t tag; std::span<const std::byte> payload; };
+struct send_headed { const protocols::message_head* head; send_now message; };
+/// For `lane::ask`: takes short eager messages off the front of `*events` for as long as each is of
+/// this track, and matches the oldest receive.
+struct packets_received { std::span<driver_event>* events; };
 struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
 struct send_control { protocols::control_item item; };
 struct send_cts { std::uint64_t id; std::uint64_t pieces; protocols::cts piece; };
@@ -221,6 +237,8 @@ struct write_landed { std::uint64_t id; };
 struct link_up { const route* to; };
 struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context; std::uint64_t tag;
                  std::span<const std::byte> body; };
+/// For `lane::ask`: it takes the messages of `run` for as long as each matches the oldest receive.
+struct arrivals { const route* from; std::uint64_t context; protocols::eager_run* run; };
 struct withdrawal { link_id link; std::uint64_t id; };
 struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
 struct forget_link { link_id link; };

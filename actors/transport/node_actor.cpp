@@ -12,6 +12,18 @@
 
 namespace troupe::actors {
 
+bool node_actor::ask_track(const route& to, const send_now& send) noexcept {
+  return lane::pass_on(*to.small, send);
+}
+
+bool node_actor::on(const receive_now& receive) noexcept {
+  const route* const from = receive.from ? links_.recent_route(*receive.from) : nullptr;
+  if ((receive.from && from == nullptr) || is_slow(receive.context)) [[unlikely]]
+    return false;
+  receive.op->link = receive.from ? from->link : protocols::any_link;
+  return lane::pass_on(*matcher_, receive);
+}
+
 void node_actor::on(post_send send) {
   operation& op = *send.op;
   if (!admit(op))
@@ -29,14 +41,6 @@ void node_actor::on(post_receive receive) {
   tell(matcher_, receive);
 }
 
-void node_actor::on(post_framed send) {
-  if (!admit(*send.op))
-    return;
-  const route& to = links_.route_for(*send.op);
-  send.op->link = to.link;
-  tell(to.small, send);
-}
-
 /// A control message can still take a link that exists, since a peer may be waiting for an answer.
 void node_actor::on(start_transfer request) {
   transfer& op = *request.op;
@@ -45,7 +49,13 @@ void node_actor::on(start_transfer request) {
     return fail(known_, op, node_closed());
   const route& to = links_.route_for(peer_of(op));
   op.link = to.link;
-  op.is_receive() ? tell(matcher_, post_receive{&op}) : tell(to.small, post_send{&op});
+  op.via = &to;
+  if (op.is_receive())
+    tell(matcher_, post_receive{&op});
+  else if (op.framed == operation::framing::message)
+    tell(to.small, post_send{&op});
+  else
+    tell(to.small, post_framed{&op});
 }
 
 void node_actor::submit_slowly(operation& op) {

@@ -17,7 +17,7 @@ inline constexpr bool is_for_a_service<forward<Actor, Message>> = true;
 /// Every request enters here. The node gives it to its owner and follows up its end. Its three
 /// parts keep the links, the deadlines and the order of closing.
 class node_actor
-    : public lane_actor<post_send, post_receive, post_framed, start_transfer, pass, reconsider,
+    : public lane_actor<post_send, post_receive, signal_event, start_transfer, pass, reconsider,
                         cancel, follow, finished, timeout, room_made, group_revoked, payload_moving,
                         report_waits, inspect_link, post_close> {
 public:
@@ -52,17 +52,31 @@ public:
     tell(request.to, std::move(request.message));
   }
 
+  template <class What, class Actor>
+  bool on(const at_once<What, Actor>& request) noexcept {
+    const route* const to = links_.recent_route(request.to);
+    if (to == nullptr || is_slow(request.context)) [[unlikely]]
+      return false;
+    if constexpr (std::is_void_v<Actor>)
+      return ask_track(*to, request.what);
+    else
+      return lane::pass_on(*request.service, std::pair{to->link, request.what});
+  }
+
   void on(handled_by<link_table> auto message) { links_.on(std::move(message)); }
   void on(handled_by<close_sequence> auto message) { closing_.on(std::move(message)); }
 
+  bool on(const receive_now& receive) noexcept;
   void on(post_send send);
   void on(post_receive receive);
-  void on(post_framed send);
   void on(start_transfer request);
   [[gnu::noinline]] void on(pass held);
   [[gnu::noinline]] void on(reconsider request);
   void on(cancel request);
   void on(const follow& request);
+  void on(signal_event signal) {
+    signals_.signal(std::move(signal.target), std::move(*signal.happened));
+  }
   void on(finished done);
   void on(room_made queue);
   void on(const group_revoked& group);
@@ -73,9 +87,15 @@ public:
   void on(post_close close);
 
 private:
+  static bool ask_track(const route& to, const send_now& send) noexcept;
+
+  bool is_slow(std::uint64_t context) const noexcept {
+    return __builtin_expect(slow_contexts_ != 0, 0) != 0 && (slow_contexts_ & bit_of(context)) != 0;
+  }
+
   /// Whether `op` has no deadline, dependency or parts, and nothing holds up its group.
   bool is_plain(const operation& op) const noexcept {
-    return !op.has_extras && (slow_contexts_ == 0 || (slow_contexts_ & bit_of(op.context)) == 0);
+    return !op.has_extras && !is_slow(op.context);
   }
 
   /// Starts the deadline of `op`. Returns false if `op` has failed since the node is closing or

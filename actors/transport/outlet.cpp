@@ -42,7 +42,7 @@ bool outlet::refill(std::size_t bytes) {
     return false;
   std::vector<std::byte>& buffer = slot_at(in_flight_).buffer;
   buffer.resize(packet_limit_);
-  window_ = {buffer.data(), buffer.size()};
+  window_ = send_window{buffer.data(), buffer.size()};
   return true;
 }
 
@@ -50,11 +50,11 @@ void outlet::on(window_lent answer) noexcept {
   if (state_ != state::asking && state_ != state::asking_ahead)
     return;
   window_ = answer.window;
-  state_ = window_.size == 0 && state_ == state::asking ? state::starved : state::ready;
+  state_ = answer.window.size == 0 && state_ == state::asking ? state::starved : state::ready;
 }
 
 void outlet::borrow_ahead() {
-  if (state_ != state::ready || !lends() || window_.size != 0)
+  if (state_ != state::ready || !lends() || window_.room > 0)
     return;
   state_ = state::asking_ahead;
   home_.deliver(*actor_, lend_window{track_, protocols::item_bytes(0)});
@@ -70,6 +70,10 @@ void outlet::send(std::size_t bytes) {
     home_.deliver(*actor_, send_lent{track_, window_.take(bytes)});
   else
     send_buffer(bytes);
+}
+
+bool outlet::pass_on(std::size_t bytes) noexcept {
+  return lane::pass_on(*actor_, send_lent_now{{track_, window_.take(bytes)}});
 }
 
 void outlet::send_copy(const operation& op, std::uint64_t offset, std::size_t bytes) {

@@ -28,17 +28,19 @@ public:
   std::size_t packet_limit() const noexcept { return packet_limit_; }
 
   /// Whether a packet of `bytes` can be built at once.
-  bool fits(std::size_t bytes) const noexcept { return window_.fits(bytes); }
+  bool fits(std::size_t bytes) const noexcept {
+    return static_cast<std::ptrdiff_t>(bytes) <= window_.room;
+  }
 
   /// As `fits`, but asks for more room. If it returns false, a message tells the track to retry.
   bool reserve(std::size_t bytes) { return fits(bytes) || refill(bytes); }
 
   /// Where to build the next packet.
-  std::byte* packet() const noexcept { return window_.packet(); }
+  std::byte* packet() const noexcept { return window_.packet; }
 
   /// The most that the next packet can hold.
   std::size_t room() const noexcept {
-    return std::min(window_.size - window_.headroom, packet_limit_);
+    return std::min(static_cast<std::size_t>(window_.room), packet_limit_);
   }
 
   /// Sends `bytes` of a payload from `offset` on, which fit, as a copy.
@@ -46,6 +48,9 @@ public:
 
   /// Sends the packet that has been built.
   void send(std::size_t bytes);
+
+  /// The same as the last step of `lane::ask_idle`. Only a lent window stays open between messages.
+  bool pass_on(std::size_t bytes) noexcept;
 
   /// Whether the driver lends memory. If not, the driver reports when each packet has been sent.
   bool lends() const noexcept { return slots_.empty(); }
@@ -76,6 +81,31 @@ public:
 private:
   enum class state : std::uint8_t { unopened, ready, asking, asking_ahead, starved, stopped };
 
+  /// A `send_window` in the form that takes the fewest instructions to use.
+  struct open_window {
+    open_window() noexcept = default;
+    open_window(const send_window& lent) noexcept
+        : packet{lent.packet()}, room{lent.size != 0
+                                          ? static_cast<std::ptrdiff_t>(lent.size) - lent.headroom
+                                          : -1},
+          padding{std::size_t{lent.headroom} + lent.alignment - 1},
+          mask{~std::size_t{lent.alignment - 1}}, uncached{lent.uncached} {}
+
+    std::span<std::byte> take(std::size_t bytes) noexcept {
+      const std::span<std::byte> taken{packet, bytes};
+      const std::size_t used = (bytes + padding) & mask;
+      room -= static_cast<std::ptrdiff_t>(used);
+      packet += used;
+      return taken;
+    }
+
+    std::byte* packet = nullptr;
+    std::ptrdiff_t room = -1; ///< For the next packet. Below 0 once the window is used up.
+    std::size_t padding = 0;
+    std::size_t mask = 0;
+    bool uncached = false;
+  };
+
   struct slot {
     std::vector<std::byte> buffer;
     std::vector<std::span<const std::byte>> segments;
@@ -96,7 +126,7 @@ private:
   lane& home_;
   track_id track_;
   state state_ = state::unopened;
-  send_window window_;
+  open_window window_;
   driver_actor* actor_ = nullptr;
   const driver_entry* driver_ = nullptr;
   std::size_t packet_limit_ = 0;

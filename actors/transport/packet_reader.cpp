@@ -36,62 +36,94 @@ bool packet_reader::is_for_clients(const protocols::item_header& item) const noe
 
 void packet_reader::break_link(std::string why) {
   broken_ = true;
+  takes_short_eager_ = false;
   partial_.clear();
   tell(to_.peer, link_broken{std::move(why)});
 }
 
-void packet_reader::read(std::span<const std::byte> packet) {
-  if (to_.is_restricted) [[unlikely]]
-    return accept_from_client(packet);
-  for (std::span<const std::byte> rest = packet; !rest.empty() && !broken_;) {
-    const std::span<const std::byte> from = rest;
-    protocols::item item{};
-    const bool whole = protocols::read_item(rest, item);
-    const bool is_accepted =
-        whole && (item.header.kind == item_kind::eager
-                      ? accept_eager(item)
-                      : control_kind::covers(item.header.kind) && accept_control(item, rest));
-    if (!is_accepted) [[unlikely]]
-      if (rest = from; !accept_brief(rest))
-        rest = accept_first(from);
-  }
-}
-
-void packet_reader::accept_from_client(std::span<const std::byte> packet) {
-  while (!packet.empty() && !broken_) {
-    std::span<const std::byte> rest = packet;
-    if (protocols::item item{}; protocols::read_item(rest, item) && is_for_clients(item.header))
-      packet = accept_first(packet);
-    else
-      break_link("a key for clients only lets its holder look up and message actors");
-  }
-}
-
-bool packet_reader::accept_eager(const protocols::item& item) {
-  if (!their_credit_.covers(item.body.size())) [[unlikely]]
+bool packet_reader::match_in_order(std::span<driver_event>& events) noexcept {
+  protocols::eager_run run{events, their_credit_.left()};
+  if (!takes_short_eager_ || !lane::ask(*to_.matcher, arrivals{&to_, eager_context_, &run}))
     return false;
-  their_credit_.spend(item.body.size());
-  protocols::count(meters_[protocol_kind::eager].received, item.body.size());
-  tell(to_.matcher, arrival_of(to_.link, item));
+  const std::uint64_t cost = their_credit_.left() - run.credit();
+  their_credit_.spend_cost(cost);
+  amount& received = meters_[protocol_kind::eager].received;
+  received.messages += run.messages();
+  received.bytes += cost - run.messages() * protocols::credit_cost(0);
+  events = run.rest();
   return true;
 }
 
-/// Handles an item of any kind, and returns what follows it.
-std::span<const std::byte> packet_reader::accept_first(std::span<const std::byte> packet) {
+[[gnu::flatten]] void packet_reader::read(std::span<const std::byte> packet) {
+  using protocols::short_eager;
+  while (!packet.empty()) {
+    std::uint64_t word = 0;
+    if (packet.size() >= sizeof word) [[likely]]
+      std::memcpy(&word, packet.data(), sizeof word);
+    const std::size_t bytes = short_eager::bytes_in(word);
+    const std::size_t whole = sizeof word + protocols::padded(bytes);
+    if (short_eager::covers(word) && whole <= packet.size() && takes_short_eager_ &&
+        accept_eager(short_eager::tag_in(word), {packet.data() + sizeof word, bytes})) [[likely]]
+      packet = packet.subspan(whole);
+    else
+      packet = accept_first(packet);
+  }
+}
+
+bool packet_reader::accept_eager(std::uint64_t tag, std::span<const std::byte> payload) {
+  if (!their_credit_.covers(payload.size())) [[unlikely]]
+    return false;
+  their_credit_.spend(payload.size());
+  protocols::count(meters_[protocol_kind::eager].received, payload.size());
+  tell(to_.matcher, arrival{to_.link, item_kind::eager, eager_context_, tag, payload});
+  return true;
+}
+
+/// Handles an item of any other form, and returns what follows it.
+[[gnu::flatten]] std::span<const std::byte>
+packet_reader::accept_first(std::span<const std::byte> packet) {
+  if (broken_) [[unlikely]]
+    return {};
+  const auto word = protocols::read_body<std::uint64_t>(packet);
+  if (!to_.is_restricted && accept_brief(packet))
+    return packet;
+  if (!to_.is_restricted && protocols::head_cache::is_repeat(word) &&
+      packet.size() >= sizeof word && accept_head(heads_.read(word)))
+    return packet.subspan(sizeof word);
   protocols::item item{};
-  if (!protocols::read_item(packet, item) || !accept(item))
-    break_link(fmt::format("an item of kind {} with {} bytes broke the protocol",
-                           static_cast<std::uint32_t>(item.header.kind), item.header.body_bytes));
+  const bool is_whole = protocols::read_item(packet, item);
+  if (to_.is_restricted && (!is_whole || !is_for_clients(item.header))) [[unlikely]]
+    break_link("a key for clients only lets its holder look up and message actors");
+  else if (!is_whole || !(control_kind::covers(item.header.kind) ? accept_control(item, packet)
+                                                                 : accept(item))) [[unlikely]]
+    refuse(item.header);
   return packet;
+}
+
+void packet_reader::refuse(const protocols::item_header& item) {
+  break_link(fmt::format("an item of kind {} with {} bytes broke the protocol",
+                         static_cast<std::uint32_t>(item.kind), item.body_bytes));
+}
+
+bool packet_reader::accept_head(const std::optional<protocols::message_head>& head) const {
+  if (!head || head->body.service >= protocols::max_services)
+    return false;
+  const service_address service =
+      (*to_.services)[static_cast<service_id>(head->body.service)].actor;
+  if (service)
+    service.send(head_arrived{&to_, *head});
+  return bool{service};
 }
 
 bool packet_reader::accept(const protocols::item& item) {
   const protocols::item_header& header = item.header;
-  if (control_kind::covers(header.kind))
-    return accept_control(item, {});
   switch (header.kind) {
   case item_kind::eager:
-    return accept_eager(item);
+    eager_context_ = header.context_or_id;
+    takes_short_eager_ = true;
+    return accept_eager(header.tag_or_value, item.body);
+  case item_kind::head:
+    return accept_head(heads_.read(item));
   case item_kind::offer: {
     const std::uint64_t id = protocols::read_body<protocols::offer>(item.body).service;
     const service_table::entry& service = (*to_.services)[static_cast<service_id>(id)];

@@ -16,7 +16,7 @@ namespace troupe::actors {
 using protocols::index_of;
 
 [[gnu::flatten]] void poller::on(poll /*request*/) {
-  std::span<const driver_event> events;
+  std::span<driver_event> events;
   try {
     if (!plain_ && !prepare_poll()) [[unlikely]]
       return;
@@ -30,10 +30,22 @@ using protocols::index_of;
     return;
   known_.progress.note_work();
   nap_ = shortest_nap;
-  for (const driver_event& event : events)
-    dispatch(event);
+  for (std::span<driver_event> rest = events; !rest.empty();) {
+    // The packets of a link that is no longer watched may have been unmapped.
+    const rail_route* const rail = rails_[index_of(rest.front().track.link())];
+    if (!plain_ || rail == nullptr || !protocols::eager_run::starts_with(rest.front()) ||
+        !match_in_order(*rail, rest)) {
+      dispatch(rest.front());
+      rest = rest.subspan(1);
+    }
+  }
   if (!drivers::memory_reserve::is_whole() && !drivers::memory_reserve::refill()) [[unlikely]]
     refuse_senders(events);
+}
+
+[[gnu::flatten]] bool poller::match_in_order(const rail_route& rail,
+                                             std::span<driver_event>& events) noexcept {
+  return lane::ask(*rail.to->small, packets_received{&events});
 }
 
 /// Breaks the senders' links: their messages would use up the last memory, and cannot be dropped.

@@ -21,6 +21,8 @@ using protocols::service_id;
 // clang-format off
 /// The body is valid only in the handler. It starts with the header, if one was sent.
 struct control_arrived { const route* from; control_words words; std::span<const std::byte> body; };
+/// It has come just before a tagged message of the service, which was sent `headed`.
+struct head_arrived { const route* from; protocols::message_head head; };
 
 // The life of a link, in order. It may skip `peer_up`, and `peer_down` comes before the last.
 struct link_made { const route* to; };         ///< The route is valid until `link_freed`.
@@ -52,9 +54,9 @@ struct stage_payload { protocols::peer_id from; operation* op; std::uint64_t byt
 // clang-format on
 
 using service_address =
-    subscriber<control_arrived, messages_sent, link_made, peer_up, peer_closing, link_ending,
-               peer_down, link_freed, node_closing, drain, drain_link, group_revoked, report_waits,
-               collect_counters, room_made, offer_arrived, claim_offer, brief_arrived,
+    subscriber<control_arrived, head_arrived, messages_sent, link_made, peer_up, peer_closing,
+               link_ending, peer_down, link_freed, node_closing, drain, drain_link, group_revoked,
+               report_waits, collect_counters, room_made, offer_arrived, claim_offer, brief_arrived,
                memory_opened, memory_mapped, access_ended, stage_payload>;
 
 struct service_traits {

@@ -11,6 +11,7 @@
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/poller.hpp"
+#include "drivers/control/control_plane.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/cost_model.hpp"
 
@@ -44,45 +45,93 @@ small_track::small_track(caf::actor_config& config, const environment& known, co
       backlog_{protocols::make_strategy(known.settings.strategy)}, reader_{known, *to, meters_},
       rendezvous_{known, *to, out_} {}
 
-void small_track::on(post_send send) {
-  operation& op = *send.op;
-  const std::size_t bytes = item_bytes(op.where.size);
-  if (waiting_ != 0 || !goes_eagerly(op) || !out_.fits(bytes)) [[unlikely]]
-    return add_to_backlog(op);
-  write_eager(out_.packet(), op);
-  out_.send(bytes);
-  finish(known_, op);
+bool small_track::on(const send_now& send) noexcept {
+  const std::size_t bytes = send.payload.size();
+  if (waiting_ != 0 || bytes > eager_limit_ || !credit_.covers_easily(bytes) ||
+      !out_.fits(item_bytes(bytes))) [[unlikely]]
+    return false;
+  std::byte* const start = out_.packet();
+  std::byte* const body = write_eager_header(start, send.context, send.tag, bytes);
+  const std::size_t whole = static_cast<std::size_t>(body - start) + protocols::padded(bytes);
+  protocols::copy_bytes(body, send.payload.data(), bytes);
+  return out_.pass_on(whole);
 }
 
-void small_track::on(post_framed send) {
-  transfer& op = *send.op;
-  const std::size_t bytes = head_bytes(op) + item_bytes(op.where.size);
-  if (op.framed != operation::framing::headed || waiting_ != 0 || !goes_whole(op) ||
-      !out_.fits(bytes))
+bool small_track::on(const send_headed& send) noexcept {
+  const auto& [context, tag, payload] = send.message;
+  const std::size_t most = protocols::head_cache::most_bytes + item_bytes(payload.size());
+  if (waiting_ != 0 || payload.size() > eager_limit_ || !credit_.covers_easily(payload.size()) ||
+      !out_.fits(most) || most > out_.packet_limit()) [[unlikely]]
+    return false;
+  std::byte* const start = out_.packet();
+  std::byte* const body =
+      write_eager_header(heads_.write(start, *send.head), context, tag, payload.size());
+  protocols::copy_bytes(body, payload.data(), payload.size());
+  out_.send(static_cast<std::size_t>(body - start) + protocols::padded(payload.size()));
+  return true;
+}
+
+void small_track::on(post_send send) {
+  operation& op = *send.op;
+  if (waiting_ != 0 || !goes_eagerly(op) || !out_.fits(item_bytes(op.where.size)))
     return add_to_backlog(op);
-  write_eager(write_head(out_.packet(), op), op);
-  out_.send(bytes);
+  std::byte* const start = out_.packet();
+  out_.send(static_cast<std::size_t>(write_eager(start, op) - start));
   finish(known_, op);
 }
 
 std::byte* small_track::write_head(std::byte* out, const operation& op) noexcept {
-  if (op.framed != operation::framing::headed)
-    return out;
-  const item_head& head = static_cast<const transfer&>(op).head;
-  return protocols::write_item(out, head.kind, head.words.first, head.words.second, head.bytes,
-                               head.size);
+  return op.framed == operation::framing::headed
+             ? heads_.write(out, *static_cast<const transfer&>(op).ahead)
+             : out;
+}
+
+/// Pays for the message too. Returns where its payload goes.
+std::byte* small_track::write_eager_header(std::byte* out, std::uint64_t context, std::uint64_t tag,
+                                           std::size_t bytes) noexcept {
+  credit_.spend(bytes);
+  protocols::count(meters_[protocol_kind::eager].sent, bytes);
+  if (context != eager_context_ || !protocols::short_eager::holds(tag, bytes)) [[unlikely]] {
+    eager_context_ = context;
+    return protocols::write_header(
+        out, {item_kind::eager, static_cast<std::uint32_t>(bytes), context, tag});
+  }
+  const std::uint64_t word = protocols::short_eager::word_of(tag, bytes);
+  std::memcpy(out, &word, sizeof word);
+  return out + sizeof word;
 }
 
 std::byte* small_track::write_eager(std::byte* out, const operation& op) {
-  const auto bytes = static_cast<std::uint32_t>(op.where.size);
-  protocols::pack(op.where,
-                  protocols::write_header(out, {item_kind::eager, bytes, op.context, op.tag}));
-  credit_.spend(bytes);
-  protocols::count(meters_[protocol_kind::eager].sent, bytes);
+  std::byte* const body = write_eager_header(out, op.context, op.tag, op.where.size);
+  protocols::pack(op.where, body);
   // A caller that only sends would otherwise never see its refunds.
   if (credit_.low()) [[unlikely]]
     known_.progress.poll_before_leaving();
-  return out + item_bytes(bytes);
+  return body + protocols::padded(op.where.size);
+}
+
+/// The peer's lane may be unattended, and nothing that crosses the link would then wake it.
+void small_track::expect_answer() {
+  known_.progress.note_demand();
+  if (!std::exchange(awaits_answer_, true))
+    silent_since_.reset();
+  if (!std::exchange(is_expectant_, true))
+    known_.progress.expect_answer(this);
+}
+
+void small_track::on(unanswered wait) {
+  constexpr int latencies_of_patience = 8;
+  is_expectant_ = false;
+  if (!awaits_answer_ || !out_.is_open() || to_.id == known_.self)
+    return;
+  silent_since_ = silent_since_.value_or(wait.now);
+  if (wait.now - *silent_since_ <
+      wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency) {
+    is_expectant_ = true;
+    return known_.progress.expect_answer(this);
+  }
+  awaits_answer_ = false;
+  known_.control.knock(to_.id, known_.key);
 }
 
 void small_track::add_to_backlog(operation& op) {
@@ -167,6 +216,8 @@ void small_track::send_waiting() {
     } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
     out_.send(static_cast<std::size_t>(end - start));
   }
+  if (waiting_ != 0 && out_.is_open() && link_->rails.front().joint->traits.host_only)
+    expect_answer();
   if (written_ != nullptr)
     report_written();
   rendezvous_.prefetch();
@@ -222,6 +273,10 @@ std::byte* small_track::write_next_item(std::byte* out) {
     const protocols::control_item item = control_.front();
     control_.pop_front();
     --waiting_;
+    if (item.kind == item_kind::cts || item.kind == item_kind::withdraw)
+      expect_answer();
+    else
+      known_.progress.note_demand();
     if (item.kind != item_kind::cts)
       return protocols::write_header(out, {item.kind, 0, item.id, item.value});
     const protocols::cts piece = cts_bodies_.front();
@@ -232,8 +287,10 @@ std::byte* small_track::write_next_item(std::byte* out) {
     return write_message_part(out);
   messages_turn_ = true;
   operation& op = operation_of(*backlog_->next());
-  if (op.framed == operation::framing::control || op.framed == operation::framing::notice)
+  if (op.framed == operation::framing::control || op.framed == operation::framing::notice) {
+    expect_answer();
     return write_part_of(out, static_cast<transfer&>(op));
+  }
   remove_from_backlog(op);
   out = write_head(out, op);
   if (op.framed == operation::framing::brief) {
@@ -242,6 +299,7 @@ std::byte* small_track::write_next_item(std::byte* out) {
   } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
     out = write_eager(out, op);
   } else {
+    expect_answer();
     return rendezvous_.write_rts(out, op);
   }
   finish(known_, op);
@@ -462,6 +520,7 @@ void small_track::on(stop_sending /*request*/) {
 
 void small_track::on(peer_down link) {
   lost_ = std::move(link.why);
+  known_.progress.forget(this);
   const auto lose = [&](protocols::queued& send) {
     fail_by_loss(known_, operation_of(send), *lost_);
   };

@@ -17,12 +17,18 @@ class small_track
                         send_brief, send_control, send_cts, payload_exposed, piece_sent,
                         borrow_memory, packet_received, connected, window_lent, writable,
                         packet_sent, flush, stop_sending, peer_down, group_revoked, report_waits,
-                        collect_counters> {
+                        collect_counters, unanswered> {
 public:
   small_track(caf::actor_config& config, const environment& known, const route* to);
 
+  bool on(const send_now& send) noexcept;
+  bool on(const send_headed& send) noexcept;
+  bool on(const packets_received& packets) noexcept {
+    awaits_answer_ = false;
+    return reader_.match_in_order(*packets.events);
+  }
   void on(post_send send);
-  void on(post_framed send);
+  void on(post_framed send) { add_to_backlog(*send.op); }
   void on(discard request);
   void on(send_message send);
   void on(send_brief send);
@@ -32,7 +38,11 @@ public:
   void on(send_cts cts);
   void on(payload_exposed send);
   void on(handled_by<rendezvous_sender> auto message) { rendezvous_.on(std::move(message)); }
-  void on(packet_received packet) { reader_.read(packet.bytes); }
+  void on(packet_received packet) {
+    awaits_answer_ = false;
+    reader_.read(packet.bytes);
+  }
+  void on(unanswered wait);
   void on(connected link);
   void on(window_lent answer);
   void on(writable event);
@@ -60,16 +70,14 @@ private:
     return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
   }
 
-  /// Whether a send, with the control message ahead of it if it has one, can go eagerly.
+  /// Whether a send, with its head if it has one, can go eagerly.
   bool goes_whole(const operation& op) const noexcept {
     return goes_eagerly(op) &&
            head_bytes(op) + protocols::item_bytes(op.where.size) <= out_.packet_limit();
   }
 
   static std::size_t head_bytes(const operation& op) noexcept {
-    return op.framed == operation::framing::headed
-               ? protocols::item_bytes(static_cast<const transfer&>(op).head.size)
-               : 0;
+    return op.framed == operation::framing::headed ? protocols::head_cache::most_bytes : 0;
   }
 
   protocols::meter& meter_of(protocols::service_id service) noexcept {
@@ -83,7 +91,10 @@ private:
 
   /// Takes an item about what this end has sent. Returns false if that breaks the protocol.
   bool accept_answer(const protocols::item& item);
-  static std::byte* write_head(std::byte* out, const operation& op) noexcept;
+  std::byte* write_head(std::byte* out, const operation& op) noexcept;
+  std::byte* write_eager_header(std::byte* out, std::uint64_t context, std::uint64_t tag,
+                                std::size_t bytes) noexcept;
+  void expect_answer();
   std::byte* write_eager(std::byte* out, const operation& op);
   [[gnu::noinline]] void add_to_backlog(operation& op);
   void enter_backlog(operation& op);
@@ -107,6 +118,7 @@ private:
   std::size_t waiting_ = 0; ///< Sends in the backlog, outgoing messages, and control items.
   std::uint64_t eager_limit_ = 0;
   protocols::credit_balance credit_; ///< What this end may send.
+  std::uint64_t eager_context_ = 0;  ///< That of the last eager message.
   protocols::meter_by_protocol meters_;
   protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
@@ -121,6 +133,10 @@ private:
   bool reminder_due_ = false;
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
+  bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
+  bool is_expectant_ = false;  ///< It will be told `unanswered`.
+  std::optional<timers::clock::time_point> silent_since_;
+  protocols::head_cache heads_;
   packet_reader reader_;
   rendezvous_sender rendezvous_;
   flushing flushing_ = flushing::no;

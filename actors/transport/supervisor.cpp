@@ -53,7 +53,7 @@ void supervisor::on(actor_failed failure) {
   failures_.push_back(std::move(failure));
   // A timer runs out only when no message waits, so every operation is then with an actor.
   known_.progress.clocks().set(timers::clock::now(), this);
-  known_.users.request_service();
+  known_.progress.request_poll();
 }
 
 void supervisor::on(timeout timer) {

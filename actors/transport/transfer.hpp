@@ -5,9 +5,11 @@
 #include <span>
 
 #include "actors/runtime/operation_pool.hpp"
+#include "protocols/head_cache.hpp"
 
 namespace troupe::actors {
 
+struct route;
 struct transfer;
 
 /// A transfer has ended, perhaps with a fault. Whoever is told must release it.
@@ -38,7 +40,9 @@ struct item_head {
 };
 
 struct transfer : operation {
-  peer with{};                     ///< The peer, unless a group and a rank name it.
+  const protocols::message_head* ahead = nullptr; ///< If it is `headed`. Its maker keeps that.
+  const route* via = nullptr;                     ///< Set by the node, as it starts the transfer.
+  peer with{};                                    ///< The peer, unless a group and a rank name it.
   address<transfer_done> reply_to; ///< For `follow_up::reply` and `follow_up::resume`.
   std::uint64_t cookie = 0;        ///< For `reply_to` to use.
   item_head head;

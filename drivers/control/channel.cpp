@@ -1,6 +1,8 @@
 #include "drivers/control/channel.hpp"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -45,7 +47,8 @@ std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
     return std::make_error_code(std::errc::message_size);
   if (!stream_->is_open())
     return std::make_error_code(std::errc::not_connected);
-  is_active_ = is_active_ || (kind != frame_kind::probe && kind != frame_kind::alive);
+  is_active_ = is_active_ || (kind != frame_kind::probe && kind != frame_kind::alive &&
+                              kind != frame_kind::knock);
   std::vector<std::byte> whole;
   append(whole, header{kind, static_cast<std::uint32_t>(body.size())});
   whole.insert(whole.end(), body.begin(), body.end());
@@ -56,6 +59,11 @@ std::error_code channel::send(frame_kind kind, std::span<const std::byte> body,
   return stream_->send_failure();
 } catch (const std::exception&) {
   return std::make_error_code(std::errc::protocol_error);
+}
+
+bool channel::is_clear() const noexcept {
+  int unsent = 0;
+  return ::ioctl(socket().get(), SIOCOUTQ, &unsent) == 0 && unsent < 2048;
 }
 
 /// Giving up ends the connection, so that it holds nobody up twice, and nothing follows half a

@@ -50,10 +50,13 @@ public:
   std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
                        std::span<const descriptor> descriptors = {}) const noexcept;
 
+  /// Whether little that was sent still waits, so that a frame which may be left out hinders none.
+  bool is_clear() const noexcept;
+
   /// From now on a full socket ends the connection at once, so a slow peer cannot block this end.
   void never_wait() noexcept { room_timeout_ms_ = 0; }
 
-  /// Whether a frame other than a probe or its answer has been sent since the last call.
+  /// Whether a frame other than a knock, a probe or its answer has been sent since the last call.
   bool take_activity() noexcept { return std::exchange(is_active_, false); }
 
   /// As `receive_frame`.

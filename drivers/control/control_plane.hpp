@@ -27,6 +27,10 @@ public:
     protocols::loss why;
   };
 
+  struct knocked {
+    protocols::lane_key lane;
+  };
+
   /// One rail's socket, or why there is none.
   struct socket_made {
     protocols::lane_key lane;
@@ -43,8 +47,8 @@ public:
   };
 
   /// News that names no lane is for all lanes. A peer may be reported lost again, more severely.
-  using news =
-      std::variant<reached, endpoint_address, confirmed, lane_ended, socket_made, protocols::loss>;
+  using news = std::variant<reached, endpoint_address, confirmed, lane_ended, socket_made, knocked,
+                            protocols::loss>;
 
   /// Never called from inside one of the node's calls to the control plane.
   using reporter = std::function<void(protocols::peer_id, news)>;
@@ -87,6 +91,9 @@ public:
 
   /// Tells a peer that has this node's endpoint address that it may send.
   virtual void confirm(protocols::peer_id peer, protocols::lane_key lane) = 0;
+
+  /// Tells `peer` that this node waits for its `lane`, which a caller may have left unattended.
+  virtual void knock(protocols::peer_id peer, protocols::lane_key lane) = 0;
 
   /// Drops `peer` with `complaint`, unless a better reason soon comes. If the complaint is about
   /// one `lane`, the end of that lane is such a reason.

@@ -59,13 +59,13 @@ std::error_code send_frame(const descriptor& socket, frame_kind kind,
   return {};
 }
 
-receipt receive_frame(const descriptor& socket, frame& into) {
+receipt receive_frame(const descriptor& socket, frame& into, int flags) {
   into = {{}, std::vector<std::byte>(max_frame_bytes)};
   socket_message message{into.kind, into.body};
   ssize_t bytes = 0;
   // A reset is reported once, ahead of the frames that were sent before it.
   do
-    bytes = ::recvmsg(socket.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    bytes = ::recvmsg(socket.get(), &message.header, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   while (bytes < 0 && errno == ECONNRESET);
   if (bytes <= 0)
     return bytes < 0 && errno == EAGAIN ? receipt::nothing : receipt::closed;

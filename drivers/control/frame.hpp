@@ -52,6 +52,7 @@ enum class frame_kind : std::uint32_t {
   attach = 27,  ///< Gives a socket to a driver: the one that it comes on, or one that it carries.
   spare = 28,   ///< The two ends have another connection, and nothing more follows on this one.
   sent = 29,    ///< How many bytes a driver's socket has had acknowledged.
+  knock = 30,   ///< The sender waits for an answer from this lane.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;
@@ -108,6 +109,7 @@ std::error_code send_frame(const descriptor& socket, frame_kind kind,
 enum class receipt { frame, nothing, closed };
 
 /// Receives one frame without blocking. Throws `std::runtime_error` if it is malformed.
-receipt receive_frame(const descriptor& socket, frame& into);
+/// `flags` are those of `recvmsg`.
+receipt receive_frame(const descriptor& socket, frame& into, int flags = 0);
 
 } // namespace troupe::drivers

@@ -152,6 +152,13 @@ void socket_control_plane::confirm(peer_id peer, protocols::lane_key lane) {
   links_.confirm(peer, lane);
 }
 
+void socket_control_plane::knock(peer_id peer, protocols::lane_key lane) {
+  const std::lock_guard lock{mutex_};
+  if (const connection* const conn = connections_.connection_to(peer);
+      conn != nullptr && conn->channel().is_clear())
+    conn->channel().send(frame_kind::knock, body_of(lane));
+}
+
 void socket_control_plane::suspect(peer_id peer, std::string complaint,
                                    std::optional<protocols::lane_key> lane) {
   const std::lock_guard lock{mutex_};
@@ -379,6 +386,8 @@ void socket_control_plane::hear(connection& conn, frame& received) {
     watch_.queue_gossip(peer, received);
   } else if (received.kind == frame_kind::ready && lane) {
     queue_news(peer, confirmed{*lane});
+  } else if (received.kind == frame_kind::knock && lane) {
+    queue_news(peer, knocked{*lane});
   } else if (received.kind == frame_kind::lane_end) {
     hear_lane_end(conn, received);
   } else if (received.kind == frame_kind::inquiry && session_.service) {

@@ -42,6 +42,7 @@ public:
   void introduce(protocols::peer_id peer, endpoint_address mine) override;
   void make_socket(protocols::peer_id peer, socket_order order) override;
   void confirm(protocols::peer_id peer, protocols::lane_key lane) override;
+  void knock(protocols::peer_id peer, protocols::lane_key lane) override;
   void suspect(protocols::peer_id peer, std::string complaint,
                std::optional<protocols::lane_key> lane) override;
   void share() override;

@@ -70,6 +70,10 @@ public:
   template <readable Data>
   request_for<Data> send(int destination, std::uint64_t tag, Data&& data,
                          const send_options& options = {}) const {
+    if constexpr (detail::lent_block<Data>)
+      if (const auto bytes = detail::block_of(std::forward<Data>(data));
+          !options.synchronous && !options.stream && send_at_once(destination, tag, bytes))
+        return ended<Data>(tag, bytes.size());
     return request_for<Data>{
         post_send(destination, tag, detail::argument_of(std::forward<Data>(data)), options)};
   }
@@ -79,8 +83,11 @@ public:
   template <writable Data>
   request_for<Data> recv(int source, tag_pattern tag, Data&& data,
                          const recv_options& options = {}) const {
+    if constexpr (plain_view<Data>)
+      if (!options.deadline.is_set() && !options.survive_loss && !options.stream)
+        return request_for<Data>{post_recv(source, tag, detail::bytes_of(data))};
     return request_for<Data>{
-        post_recv(source, tag, detail::argument_of(std::forward<Data>(data)), options)};
+        post_recv(source, tag, detail::payload_of(std::forward<Data>(data)), options)};
   }
 
   /// Receives a message of unknown size into a new container; `take()` returns it.
@@ -383,6 +390,10 @@ public:
   template <readable Data>
   request_for<Data> put(const region_key& key, std::uint64_t offset, Data&& data,
                         const access_options& options = {}) const {
+    if constexpr (detail::lent_block<Data>)
+      if (const auto bytes = detail::block_of(std::forward<Data>(data));
+          is_bare(options) && put_at_once(key, offset, bytes))
+        return ended<Data>(options.tag, bytes.size());
     return request_for<Data>{
         post_access(true, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
@@ -391,6 +402,10 @@ public:
   template <writable Data>
   request_for<Data> get(const region_key& key, std::uint64_t offset, Data&& data,
                         const access_options& options = {}) const {
+    if constexpr (detail::lent_block<Data>)
+      if (const auto bytes = detail::block_of(std::forward<Data>(data));
+          is_bare(options) && get_at_once(key, offset, bytes))
+        return ended<Data>(options.tag, bytes.size());
     return request_for<Data>{
         post_access(false, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
@@ -513,10 +528,32 @@ private:
 
   explicit group(std::shared_ptr<const detail::group_state> state) noexcept;
 
+  // These three need no operation. If they cannot finish now they do nothing, and return false.
+  bool send_at_once(int destination, std::uint64_t tag,
+                    std::span<const std::byte> data) const noexcept;
+  bool put_at_once(const region_key& key, std::uint64_t offset,
+                   std::span<const std::byte> data) const noexcept;
+  bool get_at_once(const region_key& key, std::uint64_t offset,
+                   std::span<const std::byte> data) const noexcept;
+
+  static bool is_bare(const access_options& options) noexcept {
+    return options.signal.text().empty() && !options.stream;
+  }
+
+  detail::early_result result_of(std::uint64_t tag, std::size_t bytes,
+                                 bool is_detachable = true) const noexcept {
+    return {tag, static_cast<std::uint32_t>(bytes), rank_, is_detachable ? lane_ : 0,
+            detail::early_result::news::untold};
+  }
+
+  template <class Data>
+  request_for<Data> ended(std::uint64_t tag, std::size_t bytes) const noexcept {
+    return request_for<Data>{result_of(tag, bytes, !detail::callers_memory<Data>)};
+  }
+
   detail::operation* post_send(int destination, std::uint64_t tag, std::span<const std::byte> data,
                                const send_options& options) const;
-  detail::operation* post_recv(int source, tag_pattern tag, std::span<const std::byte> data,
-                               const recv_options& options) const;
+  detail::operation* post_recv(int source, tag_pattern tag, std::span<const std::byte> data) const;
   detail::operation* post_send(int destination, std::uint64_t tag, detail::payload&& data,
                                const send_options& options) const;
   detail::operation* post_recv(int source, tag_pattern tag, detail::payload&& data,
@@ -541,28 +578,31 @@ private:
                                        detail::element_t<In>, detail::element_t<Out>>;
     constexpr bool has_input = !std::same_as<In, detail::in_place>;
     constexpr bool is_builtin = std::same_as<Operator, reduction>;
-    if constexpr (plain_view<Out> && (plain_view<In> || !has_input) &&
-                  (Kind == collective_kind::broadcast || Kind == collective_kind::alltoall ||
-                   (Kind == collective_kind::allreduce && is_builtin))) {
-      detail::plain_operands with{detail::bytes_of(out), detail::bytes_of(out),
-                                  detail::element_type_of<element>, places.root};
-      if constexpr (has_input)
-        with.in = detail::bytes_of(in);
-      if constexpr (is_builtin)
-        with.how = how;
-      return request_for<Out, In>{post_plain<Kind>(with, options)};
-    } else {
-      detail::operands with{places, Kind, has_input, detail::element_type_of<element>};
-      if constexpr (is_builtin)
-        with.how = how;
-      else if constexpr (!std::same_as<Operator, std::nullopt_t>)
-        with.function =
-            std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
-      if constexpr (has_input)
-        with.in = detail::payload_of(std::forward<In>(in));
-      with.out = detail::payload_of(std::forward<Out>(out));
-      return request_for<Out, In>{post_collective(with, options)};
+    if constexpr (plain_view<Out> && (plain_view<In> || !has_input) && detail::is_regular(Kind) &&
+                  (is_builtin || std::same_as<Operator, std::nullopt_t>)) {
+      if (places.in_counts == nullptr) {
+        detail::plain_operands with{detail::bytes_of(out),
+                                    detail::bytes_of(out),
+                                    detail::element_type_of<element>,
+                                    places.root,
+                                    {},
+                                    has_input};
+        if constexpr (has_input)
+          with.in = detail::bytes_of(in);
+        if constexpr (is_builtin)
+          with.how = how;
+        return request_for<Out, In>{post_plain<Kind>(with, options)};
+      }
     }
+    detail::operands with{places, Kind, has_input, detail::element_type_of<element>};
+    if constexpr (is_builtin)
+      with.how = how;
+    else if constexpr (!std::same_as<Operator, std::nullopt_t>)
+      with.function = std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
+    if constexpr (has_input)
+      with.in = detail::payload_of(std::forward<In>(in));
+    with.out = detail::payload_of(std::forward<Out>(out));
+    return request_for<Out, In>{post_collective(with, options)};
   }
 
   detail::operation* post_active(int destination, handler_name name, std::uint64_t tag,
@@ -597,6 +637,8 @@ private:
   std::shared_ptr<const detail::group_state> state_;
   int rank_;
   int size_;
+  std::uint32_t lane_;      ///< As in `early_result`.
+  bool is_matched_in_full_; ///< By both rank and tag.
 };
 
 /// What `group::agree` gives. It is the same on all ranks that are left.

@@ -133,6 +133,19 @@ payload payload_of(Data&& data) {
   }
 }
 
+/// Contiguous memory that no request would own.
+template <class Data>
+concept lent_block = plain_view<Data> ||
+    (is_borrowed<std::remove_cvref_t<Data>>&& plain_view<decltype(std::declval<Data>().data)>);
+
+template <lent_block Data>
+std::span<const std::byte> block_of(Data&& data) noexcept {
+  if constexpr (plain_view<Data>)
+    return bytes_of(data);
+  else
+    return bytes_of(data.data);
+}
+
 /// A payload, or just the bytes of a plain view, which is quicker to pass.
 template <class Data>
 auto argument_of(Data&& data) {

@@ -92,6 +92,7 @@ private:
   friend detail::access;
 
   explicit atomic_request(detail::operation* operation) noexcept : request{operation} {}
+  explicit atomic_request(const detail::early_result& result) noexcept : request{result} {}
 };
 
 } // namespace troupe

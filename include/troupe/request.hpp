@@ -33,7 +33,7 @@ struct continuation {
 };
 
 /// Waits, and returns whether the operation has succeeded.
-bool succeeds(request& pending) noexcept;
+inline bool succeeds(request& pending) noexcept;
 
 std::optional<std::size_t> wait_any(std::span<request* const> requests);
 
@@ -84,6 +84,28 @@ struct status {
   std::uint64_t bytes = 0; ///< The message's size.
 };
 
+namespace detail {
+
+/// The result of an operation that has ended inside its call, and so has no state in the library.
+struct early_result {
+  enum class news : std::uint8_t { none, untold, told };
+
+  std::uint64_t tag = 0;
+  std::uint32_t bytes = 0;
+  int source = 0;
+  std::uint32_t lane = 0; ///< Its number in this process; or 0 if the memory was the caller's.
+  news is = news::none;
+
+  status tell() noexcept {
+    if (is == news::none)
+      return {};
+    is = news::told;
+    return {source, tag, bytes};
+  }
+};
+
+} // namespace detail
+
 /// An operation in flight. It completes exactly once: done, failed or cancelled.
 ///
 /// Any thread may use a request, one at a time. Dropping an unfinished one cancels a receive whose
@@ -94,9 +116,14 @@ public:
   /// An empty request, which counts as finished.
   request() noexcept = default;
 
-  request(request&& other) noexcept : operation_{std::exchange(other.operation_, nullptr)} {}
+  request(request&& other) noexcept
+      : operation_{std::exchange(other.operation_, nullptr)}, early_{other.early_} {
+    other.early_.is = detail::early_result::news::none;
+  }
 
   request& operator=(request&& other) noexcept {
+    early_ = other.early_;
+    other.early_.is = detail::early_result::news::none;
     if (detail::operation* old =
             std::exchange(operation_, std::exchange(other.operation_, nullptr)))
       drop(old);
@@ -109,7 +136,7 @@ public:
   }
 
   /// Blocks until the operation finishes. Throws its `troupe::error` if it failed.
-  status wait();
+  status wait() { return operation_ != nullptr ? wait_for_operation() : early_.tell(); }
 
   /// Like `wait()`, but reports a failure in `code`; `failure()` has the details.
   status wait(std::error_code& code) noexcept;
@@ -155,6 +182,7 @@ public:
 
 protected:
   explicit request(detail::operation* operation) noexcept : operation_{operation} {}
+  explicit request(const detail::early_result& result) noexcept : early_{result} {}
 
   /// Waits, and returns the container's holder. Throws if the request has none.
   detail::holder& finished_holder();
@@ -165,10 +193,23 @@ private:
   friend class stream;
   friend detail::access;
 
-  static void drop(detail::operation* operation) noexcept;
+  friend bool detail::succeeds(request& pending) noexcept;
 
+  static void drop(detail::operation* operation) noexcept;
+  static bool succeeds(detail::operation& operation) noexcept;
+  status wait_for_operation();
+
+  // At most one of the two is set.
   detail::operation* operation_ = nullptr;
+  detail::early_result early_;
 };
+
+inline bool detail::succeeds(request& pending) noexcept {
+  if (pending.operation_ != nullptr)
+    return request::succeeds(*pending.operation_);
+  pending.early_.tell();
+  return true;
+}
 
 /// A request that owns its buffer, and hands it back on completion.
 template <class Container>
@@ -230,6 +271,7 @@ private:
   friend class stream;
 
   explicit borrowing(detail::operation* operation) noexcept : Request{operation} {}
+  explicit borrowing(const detail::early_result& result) noexcept : Request{result} {}
 };
 
 namespace detail {

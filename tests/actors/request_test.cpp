@@ -1,5 +1,6 @@
 #include <atomic>
 #include <list>
+#include <random>
 
 #include "tests/support/job.hpp"
 
@@ -50,6 +51,50 @@ TEST_CASE("wait_any returns each request once, as it finishes") {
     CHECK(receives[tag].wait().bytes == tag);
   }
   CHECK_FALSE(wait_any(receives));
+}
+
+TEST_CASE("a send that has left inside its call acts as any finished request") {
+  const job ranks{2};
+  check_transfer(ranks[0], ranks[1], 8);
+  const std::array<int, 3> three{};
+  std::array<request, 2> sends{ranks[0].send(1, 5, three), ranks[0].send(1, 6, three)};
+  CHECK(wait_any(sends) == 0U);
+  request moved = std::move(sends[1]);
+  CHECK_FALSE(wait_any(sends));
+  moved.cancel();
+  const status result = moved.wait();
+  CHECK((result.source == 0 && result.tag == 6 && result.bytes == sizeof three));
+  CHECK(moved.wait().tag == 6);
+  CHECK_FALSE(moved.failure());
+}
+
+TEST_CASE("short messages of mixed scopes, tags and sizes meet the receives that they should") {
+  const job ranks{2};
+  std::mt19937_64 random{8};
+  const std::array<std::uint64_t, 3> tags{1, 0xffff'ffff, std::uint64_t{1} << 32 | 1};
+  for (int round = 0; round < 40; ++round) {
+    std::vector<std::tuple<std::string, std::uint64_t, bytes>> messages;
+    for (int i = 0; i < 50; ++i)
+      messages.emplace_back(random() % 9 == 0 ? "rare" : "usual", tags.at(random() % 7 % 3),
+                            pattern(random() % 40, random()));
+    std::vector<bytes> in(messages.size(), bytes(40));
+    std::vector<request> receives;
+    const auto post_until = [&](std::size_t count) {
+      for (std::size_t i = receives.size(); i < count; ++i) {
+        const auto& [scope, tag, payload] = messages[i];
+        receives.push_back(
+            ranks[1].scope(scope).recv(random() % 4 == 0 ? any_source : 0, tag, in[i]));
+      }
+    };
+    post_until(random() % messages.size());
+    for (const auto& [scope, tag, payload] : messages)
+      finish(ranks[0].scope(scope).send(1, tag, payload));
+    post_until(messages.size());
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      in[i].resize(finish(receives[i]).bytes);
+      REQUIRE(same(in[i], std::get<bytes>(messages[i])));
+    }
+  }
 }
 
 TEST_CASE("wait_all waits for all before it throws the first error") {

@@ -260,8 +260,11 @@ void flood(const scene& at) {
       return std::pair{heap_bytes(), theirs};
     };
     const auto before = run(200'000);
-    const auto after = run(std::stol(at.argument));
-    fmt::print("{}\n{}\n", after.first - before.first, after.second - before.second);
+    // A queue that gets longer than ever before keeps its memory. A leak shows in both halves.
+    const auto midway = run(std::stol(at.argument) / 2);
+    const auto after = run(std::stol(at.argument) / 2);
+    fmt::print("{}\n{}\n", 2 * std::min(midway.first - before.first, after.first - midway.first),
+               2 * std::min(midway.second - before.second, after.second - midway.second));
   }
   world.barrier().wait();
   at.node->unpublish("gauge");

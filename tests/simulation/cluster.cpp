@@ -43,6 +43,7 @@ private:
   bool is_restricted(peer /*id*/) const override { return false; }
   void abort(int /*code*/) noexcept override { std::abort(); }
   void forget(peer /*id*/) override {}
+  void knock(peer /*id*/, lane_key /*lane*/) override {}
   bool shares_host(peer id) const override { return nodes_.members_.contains(id); }
   bool leads(peer id) const override { return rank_ < nodes_.members_.rank_of(id); }
 

@@ -73,6 +73,8 @@ bool call_failures::fail_at_once(collective_operation& op) {
     note_fault(op, node_closed());
   const auto crash =
       op.failure() == nullptr ? tracker_.crash_among(op.group->members) : std::nullopt;
+  if (op.failure() == nullptr && !crash)
+    call.group->crashes_outside = tracker_.crashes();
   const auto revoked = revocation_of(op);
   const bool has_turn = call.role == collective_call::role_kind::ordered ||
                         call.role == collective_call::role_kind::tagged;
@@ -250,7 +252,6 @@ void call_failures::conclude(collective_operation& op) {
 
 void call_failures::on(const peer_down& peer) {
   tracker_.lose(peer.id, *peer.why, known_.universe.contains(peer.id));
-  is_clear_ = is_clear_ && tracker_.is_clear();
   fail_calls([&](collective_operation& op) -> std::optional<fault> {
     if (!op.group->members.contains(peer.id))
       return std::nullopt;

@@ -15,8 +15,10 @@ public:
   call_failures(const service_context& transport, actors::address<transfer_done> owner,
                 team_table& teams, std::function<void(collective_operation&)> end);
 
-  /// Whether a new call needs no `fail_at_once`, since no trouble is known.
-  bool is_clear() const noexcept { return is_clear_; }
+  /// Whether a new call needs no `fail_at_once`, since no trouble is known for its group.
+  bool is_clear(const team_state& group) const noexcept {
+    return is_clear_ && group.crashes_outside == tracker_.crashes();
+  }
   bool is_failing(const collective_operation& op) const { return failing_.contains(&op); }
   bool is_any_failing() const noexcept { return !failing_.empty(); }
 

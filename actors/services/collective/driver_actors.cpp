@@ -78,6 +78,7 @@ void collective_driver_actor::on(close_session request) {
   if (!driver_->poll(finished_) && finished_.empty())
     return;
   known_.progress.note_work();
+  known_.progress.note_demand();
   for (const collective_outcome& each : finished_) {
     collective_operation& op = *static_cast<const collective_call*>(each.request)->op;
     if (each.failure) [[unlikely]]

@@ -1,12 +1,14 @@
 #include "actors/services/collective/schedule_actor.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include <fmt/format.h>
 
 #include "actors/services/collective/scheduler.hpp"
-#include "actors/transport/node_actor.hpp"
+#include "actors/transport/matcher.hpp"
+#include "actors/transport/small_track.hpp"
 #include "collectives/float_modes.hpp"
 #include "collectives/signature.hpp"
 #include "protocols/copy.hpp"
@@ -52,7 +54,11 @@ const collectives::algorithm& algorithm_for(const protocols::signature& sign,
 
 void schedule_actor::on(start_schedule start) {
   op_ = start.op;
-  word_ = {.sign = op_->call.sign, .rank = op_->group->rank};
+  const protocols::collective_header said{.sign = op_->call.sign, .rank = op_->group->rank};
+  head_ = {
+      op_->call.stream,
+      op_->call.sequence,
+      {static_cast<std::uint64_t>(transport_.id), std::bit_cast<decltype(head_.body.bytes)>(said)}};
   stopped_ = false;
   try {
     prepare(start.places);
@@ -65,25 +71,41 @@ void schedule_actor::on(start_schedule start) {
   advance();
 }
 
+bool schedule_actor::has_planned(const purpose& wanted) const {
+  const collective_extras* const more = op_->details.get();
+  return planned_ == wanted && (more != nullptr ? planned_offsets_[0] == more->offsets &&
+                                                      planned_offsets_[1] == more->out_offsets
+                                                : planned_offsets_[0].empty());
+}
+
 void schedule_actor::prepare(const collectives::rank_layout* places) {
   const auto [in, out] = extents_of(op_->call);
   const collective_extras* const more = op_->details.get();
   const bool has_counts = more != nullptr && !more->offsets.empty();
-  if (const purpose wanted{op_->group->context, word_.sign, in, out};
-      has_counts || planned_ != wanted) {
+  const protocols::signature& sign = op_->call.sign;
+  if (const purpose wanted{op_->group->context, sign, in, out}; !has_planned(wanted)) {
     const collectives::default_float_modes for_the_costs;
     collectives::task job = collectives::task_of(
-        word_.sign, places != nullptr ? places->everyone()
-                                      : collectives::team{op_->group->members.size, word_.rank});
+        sign, places != nullptr ? places->everyone()
+                                : collectives::team{op_->group->members.size, op_->group->rank});
     job.in = in;
     job.out = out;
     if (has_counts) {
       job.blocks = collectives::partition{more->offsets};
       job.out_blocks = collectives::partition{more->out_offsets};
     }
-    plan_ = collectives::make_schedule(algorithm_for(word_.sign, job), job);
+    plan_ = collectives::make_schedule(algorithm_for(sign, job), job);
     running_.assign(plan_.steps.size(), nullptr);
-    planned_ = has_counts ? std::nullopt : std::optional{wanted};
+    routes_.assign(plan_.steps.size(), nullptr);
+    planned_offsets_ = {};
+    if (has_counts)
+      planned_offsets_ = {more->offsets, more->out_offsets};
+    planned_ = wanted;
+  }
+  if (const auto& listed = op_->group->members.listed;
+      routed_.owner_before(listed) || listed.owner_before(routed_)) {
+    std::ranges::fill(routes_, nullptr);
+    routed_ = listed;
   }
   if (scratch_.size() < plan_.scratch_bytes)
     scratch_ = buffer{plan_.scratch_bytes};
@@ -93,11 +115,13 @@ void schedule_actor::prepare(const collectives::rank_layout* places) {
 void schedule_actor::advance() {
   while (!stopped_ && run_.has_ready()) {
     const std::uint32_t index = run_.take();
-    if (plan_.steps[index].is_transfer()) {
-      post(index);
-    } else {
+    if (!plan_.steps[index].is_transfer()) {
       compute(plan_.steps[index]);
       run_.finish(index);
+    } else if (send_at_once(index)) {
+      run_.finish(index);
+    } else {
+      post(index);
     }
   }
   if (unfinished_ != 0)
@@ -113,6 +137,16 @@ void schedule_actor::compute(const step& next) {
   else if (!op_->call.combine(memory_of(next.to), memory_of(next.left), memory_of(next.right),
                               next.to.bytes))
     fail_with({errc::invalid_argument, op_->details->thrown});
+}
+
+bool schedule_actor::send_at_once(std::uint32_t index) {
+  const step& next = plan_.steps[index];
+  return next.what == step::action::send && routes_[index] != nullptr &&
+         lane::ask(*routes_[index]->small,
+                   send_headed{&head_,
+                               {protocols::context_of(op_->call.fingerprint),
+                                next.label,
+                                {memory_of(next.left), next.left.bytes}}});
 }
 
 void schedule_actor::post(std::uint32_t index) {
@@ -132,11 +166,13 @@ void schedule_actor::post(std::uint32_t index) {
   made.context = protocols::context_of(op_->call.fingerprint);
   running_[index] = &made.report_to(this, index);
   ++unfinished_;
-  if (!sends)
-    return tell(transport_.node, post_receive{&made});
-  made.framed = operation::framing::headed;
-  made.head.set(transport_.id, {op_->call.stream, op_->call.sequence}, bytes_of(word_));
-  tell(transport_.node, post_framed{&made});
+  made.framed = sends ? operation::framing::headed : operation::framing::message;
+  made.ahead = &head_;
+  made.via = routes_[index];
+  if (made.via == nullptr)
+    return transport_.start(made);
+  made.link = made.via->link;
+  sends ? tell(made.via->small, post_framed{&made}) : tell(transport_.matcher, post_receive{&made});
 }
 
 std::byte* schedule_actor::memory_of(const extent& bytes) {
@@ -152,6 +188,8 @@ void schedule_actor::on(transfer_done step) {
   transfer& done = *step.op;
   const auto index = static_cast<std::uint32_t>(done.cookie);
   running_[index] = nullptr;
+  routes_[index] = done.via;
+  known_.progress.note_demand();
   --unfinished_;
   const fault* const why = done.failure();
   if (why != nullptr && why->code == errc::cancelled && forsaken_)
@@ -162,7 +200,7 @@ void schedule_actor::on(transfer_done step) {
     fail_with(
         {errc::mismatch,
          fmt::format("ranks disagree on a count: rank {} gives {} bytes, but rank {} takes {}",
-                     done.rank, done.bytes, word_.rank, done.where.size),
+                     done.rank, done.bytes, op_->group->rank, done.where.size),
          done.rank});
   else
     run_.finish(index);

@@ -41,6 +41,8 @@ private:
   void prepare(const collectives::rank_layout* places);
   void advance();
   void compute(const collectives::step& next);
+  bool has_planned(const purpose& wanted) const;
+  bool send_at_once(std::uint32_t index);
   void post(std::uint32_t index);
   std::byte* memory_of(const collectives::extent& bytes);
   void fail_with(fault why);
@@ -48,13 +50,16 @@ private:
 
   collective_scheduler* scheduler_;
   std::optional<purpose> planned_;
+  std::array<std::vector<std::uint64_t>, 2> planned_offsets_;
   collectives::schedule plan_;
+  std::vector<const route*> routes_;                 ///< By step, once the node has found them.
+  std::weak_ptr<const protocols::peer_list> routed_; ///< The routes last as long as these peers.
   collectives::schedule_run run_;
   buffer scratch_;
 
   collective_operation* op_ = nullptr;
-  protocols::collective_header word_{}; ///< Goes ahead of each of its sends.
-  std::vector<transfer*> running_;      ///< By step; null unless its transfer is.
+  protocols::message_head head_{}; ///< Goes ahead of each of its sends.
+  std::vector<transfer*> running_; ///< By step; null unless its transfer is.
   std::size_t unfinished_ = 0;
   bool stopped_ = false;
   std::optional<fault> forsaken_; ///< What a receive means that has been cancelled.

@@ -59,7 +59,7 @@ void collective_scheduler::on(start_operation request) {
   collective_call& call = op.call;
   team_state& group = teams_.of(*op.group);
   call.group = &group;
-  if (is_forced_ || !failures_.is_clear() || !group.is_ready || group.revoked ||
+  if (is_forced_ || !failures_.is_clear(group) || !group.is_ready || group.revoked ||
       group.driver.actor == nullptr || op.has_extras || call.role != call_role::ordered ||
       call.kind == collective_kind::waitall || !suits_driver(call)) [[unlikely]]
     return admit(op);
@@ -354,6 +354,11 @@ void collective_scheduler::on(control_arrived message) {
     roll_calls_.hear(message.from->id, id, said);
   else
     failures_.hear(*message.from, id, message.body);
+}
+
+void collective_scheduler::on(const head_arrived& message) {
+  on(control_arrived{
+      message.from, {message.head.name, message.head.count}, bytes_of(message.head.body.bytes)});
 }
 
 void collective_scheduler::on(timeout /*watchdog*/) {

@@ -15,8 +15,8 @@ namespace troupe::actors {
 /// bootstrap, and finishes it.
 class collective_scheduler
     : public service_actor<start_operation, call_ended, call_declined, availability, team_set_up,
-                           control_arrived, timeout, retire_group, report_waits, node_closing,
-                           drain> {
+                           control_arrived, head_arrived, timeout, retire_group, report_waits,
+                           node_closing, drain> {
 public:
   template <class Message>
   static constexpr bool accepts =
@@ -31,6 +31,7 @@ public:
   void on(availability answer);
   void on(team_set_up bootstrap);
   [[gnu::noinline]] void on(control_arrived message);
+  void on(const head_arrived& message);
   [[gnu::noinline]] void on(timeout watchdog);
   void on(const retire_group& request);
   void on(const report_waits& request);

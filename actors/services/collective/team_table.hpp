@@ -14,7 +14,8 @@ namespace troupe::actors {
 /// A group's collectives on one lane. Other actors than the scheduler only pass its address.
 struct team_state {
   std::uint64_t next = 0;
-  bool is_ready = false; ///< Its bootstrap has ended, and no load is under way.
+  bool is_ready = false;           ///< Its bootstrap has ended, and no load is under way.
+  std::size_t crashes_outside = 0; ///< Crashes that have been found not to be of its members.
   driver_session driver;
   protocols::queue driven;
   protocols::queue held;

@@ -81,7 +81,7 @@ void actor_broker::put_aside(waiting what) {
   waiting_.push_back(std::move(what));
   known_.tasks.schedule(*this);
   if (!home().is_served())
-    known_.users.request_service();
+    known_.progress.request_poll();
 }
 
 void actor_broker::on(open_waiting /*request*/) {

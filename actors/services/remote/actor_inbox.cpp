@@ -135,6 +135,8 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
   element->mid = id;
   element->sender = std::move(sender);
   recipient->get()->enqueue(std::move(element), host);
+  if (id.is_response())
+    known_.users.note_response();
 }
 
 void actor_inbox::open_name_message(peer_state& peer, std::uint64_t label, const message_view& mail,

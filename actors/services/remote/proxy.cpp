@@ -46,10 +46,13 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
       !seam::is_of(mail->sender, known_.own_node))
     mail->element = std::move(element);
 
+  const bool is_awaited = id.is_request() && seam::is_of(mail->sender, known_.own_node) &&
+                          mail->sender->get()->getf(is_blocking_flag);
+  const std::uint32_t responses = known_.users.responses();
   if (owner_.post(post_message{mail.get(), unfit.get()})) [[likely]] {
     // NOLINTNEXTLINE(bugprone-unused-return-value): the actor broker has them now.
     mail.release(), unfit.release();
-    known_.users.expect_answer(sender);
+    is_awaited ? known_.users.await_response(responses) : known_.users.expect_answer();
   } else if (id.is_request()) {
     send_error(
         mail->sender, id,
@@ -101,7 +104,7 @@ void proxy::post_link(message_kind kind, caf::abstract_actor& other) {
   if (!known_.home.post_for_later(*owner_.actor, post_message{mail.get(), nullptr}))
     return;
   mail.release(); // NOLINT(bugprone-unused-return-value): the actor broker has it now.
-  known_.users.request_service();
+  known_.progress.request_poll();
 }
 
 void send_error(const caf::strong_actor_ptr& sender, caf::message_id id, caf::error why,

@@ -12,36 +12,49 @@
 
 namespace troupe::actors {
 
+/// An access or a flush without a signal. An atomic leaves in `*found` what its word held.
+struct bare_access {
+  rma_operation::action what;
+  std::uint64_t region = 0;
+  std::uint64_t offset = 0;
+  std::span<const std::byte> data = {}; ///< A get fills it.
+  std::uint64_t operand = 0;
+  std::uint64_t expected = 0;
+  std::uint64_t* found = nullptr;
+
+  std::uint64_t bytes() const noexcept { return found != nullptr ? sizeof *found : data.size(); }
+};
+
 /// Does accesses to the mapped memory of one peer, under the guard through which that peer revokes
 /// the mappings. All of it is inline, since it is the fast path of an RMA origin.
 class mapped_access {
 public:
   void use_guard(std::shared_ptr<mapping_guard> guard) noexcept { guard_ = std::move(guard); }
 
-  /// Returns false if the owner has revoked the mappings, and the access does not count.
-  [[gnu::always_inline]] bool apply(rma_operation& op, std::byte* place) {
+  // These two return false if the owner has revoked the mappings, and the access does not count.
+
+  [[gnu::always_inline]] bool apply(const bare_access& access, std::byte* place) noexcept {
     using action = rma_operation::action;
-    mapping_guard& guard = *guard_;
-    if (op.what == action::get) {
-      protocols::unpack({place, op.where.size}, op.where);
-      // The owner may have put the memory to another use while this end was reading it.
-      std::atomic_thread_fence(std::memory_order_acquire);
-      if (guard.is_revoked.load(std::memory_order_relaxed) != 0) [[unlikely]]
-        return false;
-    } else {
-      if (!begin_write(guard)) [[unlikely]]
-        return false;
-      if (op.what == action::put) {
-        protocols::pack(op.where, place);
-        unfenced_ = true;
-      } else {
-        op.tag =
-            protocols::apply_atomic(op.what == action::fetch_add, place, op.operand, op.expected);
-      }
-      guard.is_writing.store(0, std::memory_order_release);
-    }
-    count(op);
-    return true;
+    auto* const near = const_cast<std::byte*>(access.data.data());
+    return guarded(access.what, access.bytes(), [&] {
+      if (access.what == action::get)
+        protocols::copy_bytes(near, place, access.data.size());
+      else if (access.what == action::put)
+        protocols::copy_bytes(place, near, access.data.size());
+      else
+        *access.found = protocols::apply_atomic(access.what == action::fetch_add, place,
+                                                access.operand, access.expected);
+    });
+  }
+
+  bool apply(rma_operation& op, std::byte* place) {
+    using action = rma_operation::action;
+    if (op.what != action::get && op.what != action::put)
+      return apply({op.what, 0, 0, {}, op.operand, op.expected, &op.tag}, place);
+    return guarded(op.what, op.bytes, [&] {
+      op.what == action::get ? protocols::unpack({place, op.where.size}, op.where)
+                             : protocols::pack(op.where, place);
+    });
   }
 
   /// Keeps later gets from passing the earlier puts.
@@ -51,13 +64,32 @@ public:
   }
 
   /// Adds an access to the meter, which also has those that a driver has done.
-  void count(const rma_operation& op) noexcept {
-    protocols::count(op.what == rma_operation::action::get ? meter_.received : meter_.sent,
-                     op.bytes);
+  void count(rma_operation::action what, std::uint64_t bytes) noexcept {
+    protocols::count(what == rma_operation::action::get ? meter_.received : meter_.sent, bytes);
   }
   const protocols::meter& meter() const noexcept { return meter_; }
 
 private:
+  template <class Work>
+  [[gnu::always_inline]] bool guarded(rma_operation::action what, std::uint64_t bytes, Work work) {
+    mapping_guard& guard = *guard_;
+    if (what == rma_operation::action::get) {
+      work();
+      // The owner may have put the memory to another use while this end was reading it.
+      std::atomic_thread_fence(std::memory_order_acquire);
+      if (guard.is_revoked.load(std::memory_order_relaxed) != 0) [[unlikely]]
+        return false;
+    } else {
+      if (!begin_write(guard)) [[unlikely]]
+        return false;
+      work();
+      unfenced_ = unfenced_ || what == rma_operation::action::put;
+      guard.is_writing.store(0, std::memory_order_release);
+    }
+    count(what, bytes);
+    return true;
+  }
+
   /// Either the writer sees `is_revoked`, or the owner sees `is_writing`.
   static bool begin_write(mapping_guard& guard) noexcept {
     guard.is_writing.store(1, std::memory_order_relaxed);

@@ -33,7 +33,7 @@ struct rma_operation : transfer {
   }
 
   /// The right that an access needs.
-  std::uint64_t right() const noexcept {
+  static std::uint64_t right_for(action what) noexcept {
     if (what == action::put)
       return protocols::region_terms::write;
     return what == action::get ? protocols::region_terms::read : protocols::region_terms::atomic;

@@ -15,6 +15,26 @@ namespace troupe::actors {
 
 using protocols::rma_kind;
 
+/// Whatever it declines, errors included, comes again as an operation.
+bool rma_origin::on(const bare_access& access) noexcept {
+  if (!backlog_.empty()) [[unlikely]]
+    return false;
+  if (access.what == action::flush) {
+    if (!started_.empty() || unflushed_) [[unlikely]]
+      return false;
+    mapped_.flush();
+    return true;
+  }
+  const open_region* const region = regions_.usable(access.region);
+  if (rail_ == nullptr || region == nullptr || region->mapped == nullptr ||
+      protocols::check_access(region->bytes, region->terms, rma_operation::right_for(access.what),
+                              access.offset, access.bytes()) ||
+      !mapped_.apply(access, region->mapped.get() + access.offset)) [[unlikely]]
+    return false;
+  known_.progress.note_quick_post();
+  return true;
+}
+
 void rma_origin::on(start_operation request) {
   rma_operation& op = rma_of(*request.op);
   if (!backlog_.empty() || !start(op)) [[unlikely]]
@@ -76,8 +96,9 @@ bool rma_origin::start_access(rma_operation& op) {
     return open_region_of(op);
   const open_region& region = *usable;
   // The caller has checked what the key says, which may have been changed.
-  if (const auto why = protocols::check_access(region.bytes, region.terms, op.right(), op.offset,
-                                               op.bytes)) [[unlikely]] {
+  if (const auto why = protocols::check_access(
+          region.bytes, region.terms, rma_operation::right_for(op.what), op.offset, op.bytes))
+      [[unlikely]] {
     fail(known_, op, protocols::refused_access(*why, op.offset, region.bytes));
     return true;
   }
@@ -211,7 +232,7 @@ void rma_origin::on(access_ended access) {
     return;
   if (access.declined)
     return access_by_message(*found->op, access.id);
-  mapped_.count(*found->op);
+  mapped_.count(found->op->what, found->op->bytes);
   conclude(access.id);
   advance();
 }

@@ -25,6 +25,7 @@ public:
              rma_target* target)
       : service_actor{config, transport}, to_{*to}, target_{target} {}
 
+  bool on(const bare_access& access) noexcept;
   void on(start_operation request);
   [[gnu::noinline]] void on(reconsider request);
   [[gnu::noinline]] void on(cancel request);

@@ -6,12 +6,7 @@ void rma_service::on(start_operation request) {
   rma_operation& op = rma_of(*request.op);
   if (op.rank == any_source) [[unlikely]]
     return op.what == rma_operation::action::expose ? tell(target_, request) : flush_all(op);
-  // A guess that is predicted lets the origin start before the link's number has been loaded.
-  if (op.link != recent_link_) [[unlikely]] {
-    recent_link_ = op.link;
-    recent_ = origin_of(op.link);
-  }
-  tell(recent_, request);
+  tell(origin_of(op.link), request);
 }
 
 /// A peer without a link has had no access.
@@ -101,7 +96,6 @@ void rma_service::on(const peer_down& peer) {
 
 void rma_service::on(link_freed link) {
   links_.erase(link.id);
-  recent_link_ = protocols::any_link;
   home().dismiss(*origin_of(link.link));
 }
 

@@ -27,6 +27,9 @@ public:
   /// Lends the memory of regions.
   rma_target* target() const noexcept { return target_; }
 
+  bool on(const std::pair<link_id, bare_access>& access) noexcept {
+    return lane::pass_on(*origin_of(access.first), access.second);
+  }
   void on(start_operation request);
   [[gnu::noinline]] void on(cancel request);
   void on(reconsider request) { tell(origin_of(request.op->link), request); }
@@ -54,8 +57,6 @@ private:
   void finish_if_flushed(operation& op);
 
   std::vector<rma_origin*> origins_; ///< By link.
-  link_id recent_link_ = protocols::any_link;
-  rma_origin* recent_ = nullptr;
   rma_target* target_;
   std::map<peer, link_id> links_;
   std::map<operation*, std::set<operation*>> flush_parts_; ///< Of each flush of all ranks.

@@ -1,0 +1,133 @@
+#include "actors/runtime/progress_threads.hpp"
+
+#include "actors/runtime/actor_runner.hpp"
+#include "actors/runtime/operation_pool.hpp"
+#include "actors/runtime/progress.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::actors {
+namespace {
+
+/// About what it costs to sleep and be woken twice.
+constexpr std::chrono::microseconds longest_spin{50};
+
+constinit thread_local bool is_progress_thread = false;
+
+} // namespace
+
+bool progress_threads::is_own() noexcept {
+  return is_progress_thread;
+}
+
+void progress_threads::start() {
+  for (std::thread& each : std::span{threads_}.first(runner_.is_enabled() ? 2 : 1))
+    each = drivers::start_service_thread("troupe.progress", [this] { run(); });
+  standby_.wake_by(clock::now() + engine_.takeover_time());
+}
+
+void progress_threads::stop() noexcept {
+  const std::thread::id in_actor = runner_.stop();
+  stopping_ = true;
+  standby_.ring();
+  const std::lock_guard lock{joining_};
+  for (std::thread& each : threads_)
+    if (each.joinable() && each.get_id() != in_actor)
+      each.join();
+}
+
+void progress_threads::join() noexcept {
+  const std::lock_guard lock{joining_};
+  for (std::thread& each : threads_)
+    if (each.joinable())
+      each.join();
+}
+
+void progress_threads::run() noexcept {
+  pool::keep_few();
+  is_progress_thread = true;
+  const auto lent = runner_.enlist_thread();
+  while (!stopping_) {
+    const bool is_timer = standby_.await() == drivers::standby::cause::timer;
+    // Every wake-up looks after the runner, since the timer keeps only the earliest time.
+    const bool is_stuck = runner_.rescue(standby_);
+    if (is_stuck)
+      is_between_polls_ = false;
+    if (!stopping_ && (!is_timer || is_stuck || timer_finds_work()))
+      serve();
+  }
+  standby_.ring(); // For the other thread.
+}
+
+bool progress_threads::timer_finds_work() noexcept {
+  if (engine_.is_handed_over())
+    return engine_.look_again();
+  // Each of these sets the timer again when it is done, so an idle node has no ticks.
+  if (engine_.is_watched() || is_active())
+    return false;
+  const std::uint32_t polls = engine_.caller_polls();
+  if (seen_polls_.exchange(polls) == polls)
+    return true;
+  standby_.wake_by(clock::now() + engine_.takeover_time());
+  return false;
+}
+
+/// Runs the lane until it is idle, or a caller polls it.
+void progress_threads::serve() noexcept {
+  if (is_polling_.exchange(true))
+    return;
+  const std::uint32_t polls = engine_.caller_polls();
+  // The wake-up has made the pause look longer than it was.
+  if (clock::now() - idle_since_ < 2 * longest_spin)
+    gauge_.note_short_sleep();
+  for (bool is_spinning = false;;) {
+    if (runner_.collect([&] { return engine_.serve([&] { return runner_.has_ready(); }); })) {
+      if (std::exchange(is_spinning, false))
+        gauge_.note_spin(true);
+    } else if (!std::exchange(is_spinning, true)) {
+      idle_since_ = clock::now();
+    }
+    if (runner_.has_ready() && !run_actors())
+      return;
+    if (stopping_ || engine_.caller_polls() != polls)
+      return give_way();
+    // It never yields, since a thread that computes would then keep it from an unarmed lane.
+    if (is_spinning && (!gauge_.pays() || !engine_.may_spin()))
+      break;
+    if (is_spinning && clock::now() - idle_since_ >= longest_spin) {
+      gauge_.note_spin(false);
+      break;
+    }
+  }
+  // First, or the other thread could be woken for an event and leave it to this one.
+  is_polling_ = false;
+  engine_.hand_over();
+}
+
+/// Returns whether this thread polls on afterwards.
+bool progress_threads::run_actors() noexcept {
+  if (!runner_.claim())
+    return true;
+  // While messages come thick and fast, arming the lane for each handler would cost more than the
+  // handlers do. The timer then finds one that turns out to be slow.
+  const bool stays = gauge_.pays() && engine_.may_spin();
+  idle_since_ = clock::now();
+  is_between_polls_ = stays;
+  is_polling_ = false;
+  if (!stays)
+    engine_.hand_over();
+  runner_.run(standby_, stays);
+  const bool polls_on = stays && !is_polling_.exchange(true);
+  is_between_polls_ = false;
+  return polls_on;
+}
+
+void progress_threads::give_way() noexcept {
+  is_polling_ = false;
+  // The other thread may have been woken meanwhile, and have left that event to this one.
+  if (engine_.is_handed_over() || engine_.has_due_users())
+    engine_.hand_over();
+  else
+    standby_.wake_by(clock::now() + engine_.takeover_time());
+}
+
+} // namespace troupe::actors

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "drivers/standby.hpp"
+#include "protocols/spin_gauge.hpp"
+
+namespace troupe::actors {
+
+class actor_runner;
+class progress_engine;
+
+/// The threads that run a lane while no caller does. There are two if they also run the users'
+/// actors that they wake, so that one is always free for the lane.
+class progress_threads {
+public:
+  progress_threads(progress_engine& engine, actor_runner& runner)
+      : engine_{engine}, runner_{runner} {}
+  progress_threads(const progress_threads&) = delete;
+  progress_threads& operator=(const progress_threads&) = delete;
+  ~progress_threads() { join(); }
+
+  void start();
+
+  /// Waits for all but a thread that is in a user's actor, which may be waiting for the caller.
+  void stop() noexcept;
+
+  /// Comes after `stop`, and waits for that one too.
+  void join() noexcept;
+
+  /// Whether the calling thread is a progress thread, of any lane.
+  static bool is_own() noexcept;
+
+  drivers::standby& standby() noexcept { return standby_; }
+
+  /// Whether one will look for work before it sleeps.
+  bool is_polling() const noexcept { return is_polling_; }
+
+  /// The same, or one has left the lane only for some quick actors.
+  bool is_active() const noexcept { return is_polling_ || is_between_polls_; }
+
+private:
+  using clock = std::chrono::steady_clock;
+
+  void run() noexcept;
+  bool timer_finds_work() noexcept;
+  void serve() noexcept;
+  bool run_actors() noexcept;
+  void give_way() noexcept;
+
+  progress_engine& engine_;
+  actor_runner& runner_;
+  drivers::standby standby_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<bool> is_polling_ = false;
+  std::atomic<bool> is_between_polls_ = false;
+  std::atomic<std::uint32_t> seen_polls_ = 0; ///< The callers', when the timer last ran out.
+
+  // Only the thread that has set `is_polling_` touches these.
+  protocols::spin_gauge gauge_;
+  clock::time_point idle_since_;
+
+  std::mutex joining_;
+  std::array<std::thread, 2> threads_;
+};
+
+} // namespace troupe::actors

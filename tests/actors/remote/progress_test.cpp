@@ -1,0 +1,53 @@
+// What is ready does not wait for a timer, or for another actor.
+
+#include "tests/support/actor_nodes.hpp"
+
+namespace troupe::test {
+namespace {
+
+TEST_CASE("an actor that blocks holds up neither the node nor another actor") {
+  actor_job job{2};
+  gate blocked;
+  const caf::actor slow = job.share(job[1].system.spawn([pass = blocked.pass()] {
+    return caf::behavior{[=](std::int32_t x) {
+      pass();
+      return x;
+    }};
+  }));
+  const caf::actor quick = job.share(job[1].system.spawn(mirror));
+  job[0].self->send(slow, 1);
+  for (std::int32_t i = 0; i < 20; ++i)
+    REQUIRE(job[0].ask<std::int32_t>(quick, i) == i);
+  blocked.open();
+  CHECK(job[0].receive<std::int32_t>() == 1);
+}
+
+// If each round waited for a takeover, they would take twice the patience.
+constexpr std::int32_t rounds_without_takeover = 1000;
+
+TEST_CASE("a request is answered when the last caller of its node has just left") {
+  actor_job job{2, {{{"takeover_time", "1s"}}}};
+  const caf::actor remote = job.share(job[1].system.spawn(mirror));
+  const deadline limit{patience};
+  for (std::int32_t i = 0; i < rounds_without_takeover; ++i) {
+    job[1]->main_lane().progress();
+    REQUIRE(job[0].ask<std::int32_t>(remote, i) == i);
+    REQUIRE(deadline::clock::now() < limit.when());
+  }
+}
+
+TEST_CASE("a long message moves on while its receiver computes") {
+  const job ranks{2, {{{"takeover_time", "1s"}}}};
+  const bytes out = pattern(medium);
+  bytes in(medium);
+  const deadline limit{patience};
+  for (std::int32_t i = 0; i < rounds_without_takeover; ++i) {
+    request received = ranks[1].recv(0, 0, in);
+    REQUIRE(ranks[0].send(1, 0, out).wait_for(limit));
+    finish(received);
+  }
+  CHECK(same(in, out));
+}
+
+} // namespace
+} // namespace troupe::test
