@@ -41,6 +41,7 @@ struct bench_options {
   bool json = false;
   bool sweep = false;
   bool actors = false;
+  bool service = false;
   bool collectives = false;
   bool copies = false;
   bool streams = false;
@@ -50,6 +51,7 @@ struct bench_options {
 /// These run as one rank of two; or of any number, for collectives alone.
 int bench(const bench_options& options);
 int bench_actors(const bench_options& options);
+int bench_service(const bench_options& options);
 int bench_copies(const bench_options& options);
 
 struct status_options {

@@ -39,6 +39,7 @@ int dispatch(int argc, char** argv) {
   bench->add_flag("--json", measuring.json, "Print JSON")->excludes("--plain");
   CLI::App* const suite = bench->add_option_group("Suites", "In place of the usual workloads");
   suite->add_flag("--actors", measuring.actors, "Actors' messages, pinned and scheduled");
+  suite->add_flag("--service", measuring.service, "A service's requests, at several paces");
   suite->add_flag("--collectives", measuring.collectives, "Collectives, among any number of ranks");
   suite->add_flag("--copies", measuring.copies, "Planned copies");
   suite->add_flag("--streams", measuring.streams, "Streams of blocks and of records");
@@ -84,13 +85,15 @@ int dispatch(int argc, char** argv) {
   if (*bench || *calibrate) {
     if (cli::in_job() && measuring.actors)
       return cli::bench_actors(measuring);
+    if (cli::in_job() && measuring.service)
+      return cli::bench_service(measuring);
     if (cli::in_job() && measuring.copies)
       return cli::bench_copies(measuring);
     if (cli::in_job())
       return *bench ? cli::bench(measuring) : cli::calibrate();
     cli::program pair{2, {argv, argv + argc}};
     pair.command.front() = std::filesystem::read_symlink("/proc/self/exe");
-    return cli::run({.programs = {pair}});
+    return cli::run({.programs = {pair}, .bind = !measuring.service});
   }
   fmt::print(stderr, "{}", app.help());
   return usage_error;

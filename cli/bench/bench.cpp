@@ -14,12 +14,17 @@ public:
   int rank() const { return all_.rank(); }
   int size() const { return all_.size(); }
   void barrier() const { all_.barrier().wait(); }
-  void broadcast(int root, std::span<char> data) const { all_.broadcast(root, data).wait(); }
-  void alltoall(std::span<char> in, std::span<char> out) const { all_.alltoall(in, out).wait(); }
 
-  void sum(const std::vector<double>& in, std::vector<double>& out) const {
-    all_.allreduce(in, out, troupe::sum).wait();
-  }
+  using values = std::span<double>;
+  void broadcast(int root, values data) const { all_.broadcast(root, data).wait(); }
+  void scatter(int root, values in, values out) const { all_.scatter(root, in, out).wait(); }
+  void gather(int root, values in, values out) const { all_.gather(root, in, out).wait(); }
+  void allgather(values in, values out) const { all_.allgather(in, out).wait(); }
+  void alltoall(values in, values out) const { all_.alltoall(in, out).wait(); }
+  void reduce(int root, values in, values out) const { all_.reduce(root, in, out, sum).wait(); }
+  void allreduce(values in, values out) const { all_.allreduce(in, out, sum).wait(); }
+  void reduce_scatter(values in, values out) const { all_.reduce_scatter(in, out, sum).wait(); }
+  void scan(values in, values out) const { all_.scan(in, out, sum).wait(); }
 
 private:
   group all_;
@@ -110,7 +115,7 @@ int bench(const bench_options& options) {
   return report(world, options, [&](const reporter& say) {
     if (options.collectives) {
       troupe_ranks ranks{world};
-      return collective_workloads{ranks, options.scale}.run(say);
+      return collective_workloads{ranks, options.scale}.run_all(say);
     }
     troupe_pair pair{self};
     workloads between{pair, options.scale};

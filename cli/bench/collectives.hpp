@@ -8,57 +8,110 @@
 
 namespace troupe::cli {
 
-/// Runs on any number of ranks. `Ranks` adapts a library's calls.
+/// Runs on any number of ranks. `Ranks` adapts a library's calls. Reductions are sums of doubles. A
+/// row's bytes are those that one rank gives another. A root that stayed the same would run ahead,
+/// and make its row a rate, so the ranks take turns.
 template <class Ranks>
 class collective_workloads : exercise {
 public:
   collective_workloads(Ranks& ranks, int scale) : exercise{scale}, ranks_{ranks} {}
 
+  /// The commonest kinds, short and long.
   void run(const reporter& say) {
-    constexpr std::array<std::pair<std::size_t, int>, 2> sizes{{{8, 20000}, {1 << 20, 100}}};
-    say({"barrier", 0, time(ranks_, 20000, [&] { ranks_.barrier(); }), "us", ""});
-    for (const auto& [bytes, steps] : sizes)
-      say({"allreduce", bytes, sum(bytes / sizeof(double), steps), "us", "sum of doubles"});
-    for (const auto& [bytes, steps] : sizes)
-      say({"broadcast", bytes, broadcast(bytes, steps), "us", "from each rank in turn"});
-    for (const auto& [bytes, steps] : sizes)
-      say({"alltoall", bytes, alltoall(bytes, steps), "us", "so many bytes to each rank"});
+    barrier(say);
+    for (const kind& each : std::span{kinds()}.first(3))
+      for (const size& bytes : {sizes.front(), sizes.back()})
+        measure(say, each, bytes);
+  }
+
+  void run_all(const reporter& say) {
+    barrier(say);
+    for (const kind& each : kinds())
+      for (const size& bytes : sizes)
+        measure(say, each, bytes);
   }
 
 private:
-  double sum(std::size_t count, int steps) {
-    std::vector<double> in(count);
-    std::vector<double> out(count);
-    return time(ranks_, steps, [&] {
-      for (std::size_t i = 0; i < count; i += line / sizeof(double))
-        in[i] += 1;
-      ranks_.sum(in, out);
-      consume(std::as_bytes(std::span{out}));
-    });
+  using values = std::span<double>;
+
+  enum class who : std::uint8_t { root, others, all };
+
+  struct buffer {
+    who uses;
+    bool has_all_blocks;
+  };
+
+  struct kind {
+    const char* name;
+    buffer in;
+    buffer out;
+    void (*call)(Ranks& ranks, int root, values in, values out);
+  };
+
+  struct size {
+    std::size_t bytes;
+    int steps;
+  };
+
+  static constexpr std::array<size, 4> sizes{
+      {{8, 20000}, {4096, 5000}, {65536, 500}, {1 << 20, 100}}};
+
+  static const std::array<kind, 9>& kinds() {
+    constexpr who root = who::root;
+    constexpr who others = who::others;
+    constexpr who all = who::all;
+    // clang-format off
+    static constexpr std::array<kind, 9> list{{
+      {"allreduce", {all, false}, {all, false},
+       [](Ranks& ranks, int, values in, values out) { ranks.allreduce(in, out); }},
+      {"broadcast", {root, false}, {others, false},
+       [](Ranks& ranks, int from, values in, values out) { ranks.broadcast(from, from == ranks.rank() ? in : out); }},
+      {"alltoall", {all, true}, {all, true},
+       [](Ranks& ranks, int, values in, values out) { ranks.alltoall(in, out); }},
+      {"scatter", {root, true}, {all, false},
+       [](Ranks& ranks, int from, values in, values out) { ranks.scatter(from, in, out); }},
+      {"gather", {all, false}, {root, true},
+       [](Ranks& ranks, int to, values in, values out) { ranks.gather(to, in, out); }},
+      {"allgather", {all, false}, {all, true},
+       [](Ranks& ranks, int, values in, values out) { ranks.allgather(in, out); }},
+      {"reduce", {all, false}, {root, false},
+       [](Ranks& ranks, int to, values in, values out) { ranks.reduce(to, in, out); }},
+      {"reduce_scatter", {all, true}, {all, false},
+       [](Ranks& ranks, int, values in, values out) { ranks.reduce_scatter(in, out); }},
+      {"scan", {all, false}, {all, false},
+       [](Ranks& ranks, int, values in, values out) { ranks.scan(in, out); }}}};
+    // clang-format on
+    return list;
   }
 
-  /// A root that stayed the same would run ahead, and the row would be a rate.
-  double broadcast(std::size_t bytes, int steps) {
-    std::vector<char> data(bytes);
+  void barrier(const reporter& say) {
+    say({"barrier", 0, time(ranks_, 20000, [&] { ranks_.barrier(); }), "us", ""});
+  }
+
+  void measure(const reporter& say, const kind& what, size each) {
+    const auto make = [&](buffer shape) {
+      return std::vector<double>(
+          each.bytes / sizeof(double) *
+          static_cast<std::size_t>(shape.has_all_blocks ? ranks_.size() : 1));
+    };
+    std::vector<double> in = make(what.in);
+    std::vector<double> out = make(what.out);
     int root = 0;
-    return time(ranks_, steps, [&] {
+    const auto is_used = [&](buffer shape) {
+      return shape.uses == who::all || (shape.uses == who::root) == (root == ranks_.rank());
+    };
+    const auto step = [&] {
       root = root + 1 == ranks_.size() ? 0 : root + 1;
-      if (root == ranks_.rank())
-        produce(data);
-      ranks_.broadcast(root, data);
-      if (root != ranks_.rank())
-        consume(std::as_bytes(std::span{data}));
-    });
-  }
-
-  double alltoall(std::size_t bytes, int steps) {
-    std::vector<char> out(bytes * static_cast<std::size_t>(ranks_.size()));
-    std::vector<char> in(out.size());
-    return time(ranks_, steps, [&] {
-      produce(out);
-      ranks_.alltoall(out, in);
-      consume(std::as_bytes(std::span{in}));
-    });
+      if (is_used(what.in))
+        for (std::size_t i = 0; i < in.size(); i += line / sizeof(double))
+          in[i] += 1;
+      what.call(ranks_, root, in, out);
+      if (is_used(what.out))
+        consume(std::as_bytes(std::span{out}));
+    };
+    // The time of a rank that only sends would leave out most of the work.
+    const double each_call = time_to_barrier(ranks_, each.steps, step);
+    say({what.name, each.bytes, each_call, "us", ""});
   }
 
   Ranks& ranks_;

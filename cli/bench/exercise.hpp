@@ -80,6 +80,19 @@ protected:
            steps;
   }
 
+  /// As `time`, but a batch is over only when every rank has finished it.
+  template <class Ranks, class Step>
+  double time_to_barrier(Ranks& ranks, int steps, Step step) {
+    steps = std::max(ranks.size(), steps / scale_);
+    ranks.barrier();
+    return median_batch([&] {
+             for (int i = 0; i < steps; ++i)
+               step();
+             ranks.barrier();
+           }) /
+           steps;
+  }
+
 private:
   int scale_;
   char stamp_ = 0;

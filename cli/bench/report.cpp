@@ -16,7 +16,7 @@ int report(const group& world, const bench_options& options,
                  world.size());
     return 1;
   }
-  const int width = options.actors ? 23 : 12;
+  const int width = options.actors ? 23 : 16;
   if (prints && !options.plain && !options.json)
     fmt::print("{:<{}} {:>10} {:>10} unit\n", "workload", width, "bytes", "value");
   json rows = json::array();

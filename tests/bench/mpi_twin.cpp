@@ -32,17 +32,48 @@ public:
   int size() const { return size_; }
   static void barrier() { MPI_Barrier(MPI_COMM_WORLD); }
 
-  static void broadcast(int root, std::span<char> data) {
-    MPI_Bcast(data.data(), count_of(data.size()), MPI_BYTE, root, MPI_COMM_WORLD);
+  using values = std::span<double>;
+
+  static void broadcast(int root, values data) {
+    MPI_Bcast(data.data(), count_of(data.size()), MPI_DOUBLE, root, MPI_COMM_WORLD);
   }
 
-  void alltoall(std::span<char> in, std::span<char> out) const {
+  static void scatter(int root, values in, values out) {
+    const int each = count_of(out.size());
+    MPI_Scatter(in.data(), each, MPI_DOUBLE, out.data(), each, MPI_DOUBLE, root, MPI_COMM_WORLD);
+  }
+
+  static void gather(int root, values in, values out) {
+    const int each = count_of(in.size());
+    MPI_Gather(in.data(), each, MPI_DOUBLE, out.data(), each, MPI_DOUBLE, root, MPI_COMM_WORLD);
+  }
+
+  static void allgather(values in, values out) {
+    const int each = count_of(in.size());
+    MPI_Allgather(in.data(), each, MPI_DOUBLE, out.data(), each, MPI_DOUBLE, MPI_COMM_WORLD);
+  }
+
+  void alltoall(values in, values out) const {
     const int each = count_of(in.size()) / size_;
-    MPI_Alltoall(in.data(), each, MPI_BYTE, out.data(), each, MPI_BYTE, MPI_COMM_WORLD);
+    MPI_Alltoall(in.data(), each, MPI_DOUBLE, out.data(), each, MPI_DOUBLE, MPI_COMM_WORLD);
   }
 
-  static void sum(const std::vector<double>& in, std::vector<double>& out) {
+  static void reduce(int root, values in, values out) {
+    MPI_Reduce(in.data(), out.data(), count_of(in.size()), MPI_DOUBLE, MPI_SUM, root,
+               MPI_COMM_WORLD);
+  }
+
+  static void allreduce(values in, values out) {
     MPI_Allreduce(in.data(), out.data(), count_of(in.size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  }
+
+  static void reduce_scatter(values in, values out) {
+    MPI_Reduce_scatter_block(in.data(), out.data(), count_of(out.size()), MPI_DOUBLE, MPI_SUM,
+                             MPI_COMM_WORLD);
+  }
+
+  static void scan(values in, values out) {
+    MPI_Scan(in.data(), out.data(), count_of(in.size()), MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
   }
 
 private:
@@ -243,7 +274,7 @@ int main(int argc, char** argv) {
   const reporter say = reporter_for(ranks.rank(), print_plain);
   const bool fits = ranks.size() == 2 || flag == "--collectives";
   if (flag == "--collectives") {
-    collective_workloads{ranks, scale}.run(say);
+    collective_workloads{ranks, scale}.run_all(say);
   } else if (fits && flag == "--streams") {
     mpi_pair pair;
     say(workloads{pair, scale}.bandwidth());

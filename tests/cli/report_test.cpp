@@ -94,7 +94,7 @@ TEST_CASE("info and bench print JSON") {
   CHECK(links[5].at("rails").at(0).at("name") == "shm");
 
   const auto rows = parsed("$troupe bench --collectives --json 1000");
-  CHECK(rows.size() == 7);
+  CHECK(rows.size() == 37);
   CHECK(rows[0].at("workload") == "barrier");
   CHECK(rows[0].at("value") > 0);
 }
@@ -123,9 +123,16 @@ TEST_CASE("bench has rows for streams") {
   CHECK(names == "bandwidth stream stream_copy records round_robin least_loaded lag_memory ");
 }
 
+TEST_CASE("bench has rows for a service") {
+  const auto rows = quietly("$troupe bench --service --plain 1000");
+  REQUIRE(rows.size() == 26);
+  CHECK(rows.front().starts_with("pause_median 1000 "));
+  CHECK(rows.back().starts_with("beside_slow 1000 "));
+}
+
 TEST_CASE("bench starts its own two ranks, and takes any other number only for collectives") {
   CHECK(quietly("$troupe bench 1000").size() == 21);
-  CHECK(quietly("$troupe run -n 3 $troupe bench --collectives 1000").size() == 8);
+  CHECK(quietly("$troupe run -n 3 $troupe bench --collectives 1000").size() == 38);
   CHECK_HAS(shell("$troupe run -n 3 $troupe bench").err, "bench needs 2 ranks, not 3");
 }
 
