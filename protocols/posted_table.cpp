@@ -1,57 +1,67 @@
 #include "protocols/posted_table.hpp"
 
-#include <utility>
+#include <absl/numeric/int128.h>
 
 namespace troupe::protocols {
 
-posted_table::pattern_class& posted_table::wildcard_class(match_pattern pattern) {
-  const auto found = std::ranges::find(wildcards_, pattern, &pattern_class::pattern);
-  if (found != wildcards_.end())
-    return *found;
-  if (spare_.empty())
-    spare_.emplace_back();
-  pattern_class& added = wildcards_.emplace_back(std::move(spare_.back()));
-  spare_.pop_back();
-  added.pattern = pattern;
-  return added;
+/// Tags that follow each other get buckets that do, which neither collide nor miss the cache.
+queue& posted_table::bucket_of(const match_key& key) noexcept {
+  constexpr std::uint64_t golden = 0x9e37'79b9'7f4a'7c15;
+  const std::uint64_t mask = buckets_.size() - 1;
+  const std::uint64_t rest = (key.context + static_cast<std::uint64_t>(key.link)) * golden;
+  const absl::uint128 product = absl::uint128{(key.tag & ~mask) + rest} * golden;
+  return buckets_[((absl::Uint128High64(product) ^ absl::Uint128Low64(product)) + key.tag) & mask];
 }
 
-queued* posted_table::take_indexed(const match_key& message) noexcept {
+void posted_table::grow_index() {
+  std::vector<queue> old(std::max<std::size_t>(16, 4 * buckets_.size()));
+  old.swap(buckets_);
+  // The receives of one key stay in order, and only those are compared.
+  for (queue& bucket : old)
+    while (queued* const receive = bucket.front()) {
+      bucket.pop_front();
+      bucket_of(key_of(*receive)).push_back(*receive);
+    }
+}
+
+void posted_table::index_oldest_in_order() {
+  queued& receive = *in_order_.front();
+  if (indexed_ == buckets_.size())
+    grow_index();
+  const auto pattern = match_pattern::of(receive);
+  const auto known = std::ranges::find(patterns_, pattern, &pattern_count::pattern);
+  if (known != patterns_.end())
+    ++known->receives;
+  else
+    patterns_.push_back({pattern, 1});
+  in_order_.pop_front();
+  bucket_of(key_of(receive)).push_back(receive);
+  ++indexed_;
+}
+
+queued* posted_table::find_indexed(const match_key& message) noexcept {
   queued* oldest = nullptr;
-  if (wildcards_.empty()) {
-    exact_.chains.update(message, [&](queue& chain) {
-      oldest = chain.front();
-      chain.pop_front();
-      --exact_.count;
-      --indexed_;
-    });
-    return oldest;
-  }
-  oldest = exact_.chains.front(message);
-  for (pattern_class& each : wildcards_) {
-    queued* const first = each.chains.front(each.pattern.view(message));
+  for (const pattern_count& each : patterns_) {
+    const match_key key = each.pattern.view(message);
+    queued* first = bucket_of(key).front();
+    while (first != nullptr && (key_of(*first) != key || first->mask != each.pattern.mask))
+      first = queue::after(*first);
     if (first != nullptr && (oldest == nullptr || first->order < oldest->order))
       oldest = first;
   }
-  if (oldest != nullptr)
-    remove(*oldest);
   return oldest;
 }
 
 [[gnu::flatten]] queued* posted_table::search(match_key message) {
-  if (queued* const indexed = indexed_ != 0 ? take_indexed(message) : nullptr)
+  if (queued* const indexed = find_indexed(message)) {
+    remove(*indexed);
     return indexed;
+  }
   queued* next = in_order_.front();
   while (next != nullptr && !accepts(*next, message)) {
-    queued& passed = *std::exchange(next, queue::after(*next));
-    if (linear_)
-      continue;
-    pattern_class& into = class_of(passed);
-    queue& chain = into.chains.obtain(key_of(passed));
-    in_order_.pop_front();
-    chain.push_back(passed);
-    ++into.count;
-    ++indexed_;
+    next = queue::after(*next);
+    if (!linear_)
+      index_oldest_in_order();
   }
   if (next != nullptr)
     in_order_.erase(*next);
@@ -62,13 +72,11 @@ void posted_table::remove(queued& receive) noexcept {
   if (!in_order_.empty() && receive.order >= in_order_.front()->order)
     return in_order_.erase(receive);
   --indexed_;
-  pattern_class& from = class_of(receive);
-  from.chains.update(key_of(receive), [&](queue& chain) { chain.erase(receive); });
-  if (--from.count == 0 && &from != &exact_) {
-    const auto emptied = wildcards_.begin() + (&from - wildcards_.data());
-    spare_.push_back(std::move(*emptied));
-    wildcards_.erase(emptied);
-  }
+  bucket_of(key_of(receive)).erase(receive);
+  const auto its =
+      std::ranges::find(patterns_, match_pattern::of(receive), &pattern_count::pattern);
+  if (--its->receives == 0)
+    patterns_.erase(its);
 }
 
 std::vector<queued*> posted_table::all() const {
@@ -78,9 +86,8 @@ std::vector<queued*> posted_table::all() const {
       receives.push_back(receive);
   };
   collect(in_order_);
-  exact_.chains.for_each(collect);
-  for (const pattern_class& each : wildcards_)
-    each.chains.for_each(collect);
+  if (indexed_ != 0)
+    std::ranges::for_each(buckets_, collect);
   std::ranges::sort(receives, {}, &queued::order);
   return receives;
 }

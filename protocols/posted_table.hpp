@@ -29,6 +29,9 @@ public:
   queued* oldest_in_order() const noexcept { return in_order_.front(); }
   void take_oldest_in_order() noexcept { in_order_.pop_front(); }
 
+  /// The oldest receive that accepts `message`, if that is `indexed`.
+  queued* find_indexed(const match_key& message) noexcept;
+
   /// Removes and returns the oldest receive that accepts `message`, if there is one.
   queued* take(const match_key& message) {
     queued* const first = in_order_.front();
@@ -55,27 +58,21 @@ public:
   }
 
 private:
-  struct pattern_class {
-    match_pattern pattern{whole_tag, false};
-    std::size_t count = 0;
-    keyed_chains<queue> chains = {};
+  struct pattern_count {
+    match_pattern pattern;
+    std::size_t receives;
   };
 
-  pattern_class& class_of(const queued& receive) {
-    const auto pattern = match_pattern::of(receive);
-    return pattern == exact_.pattern ? exact_ : wildcard_class(pattern);
-  }
-
-  pattern_class& wildcard_class(match_pattern pattern);
+  queue& bucket_of(const match_key& key) noexcept;
+  void index_oldest_in_order();
+  [[gnu::noinline]] void grow_index();
   [[gnu::noinline]] queued* search(match_key message);
-  queued* take_indexed(const match_key& message) noexcept;
 
   bool linear_;
   queue in_order_; ///< All are younger than those in the index.
   std::size_t indexed_ = 0;
-  pattern_class exact_;
-  std::vector<pattern_class> wildcards_; ///< Only those with receives.
-  std::vector<pattern_class> spare_;     ///< Emptied classes, kept for their memory.
+  std::vector<queue> buckets_;          ///< Their number is a power of two.
+  std::vector<pattern_count> patterns_; ///< Those of the receives in the index.
   std::uint64_t next_order_ = 0;
 };
 

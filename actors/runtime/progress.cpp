@@ -486,12 +486,11 @@ void progress_engine::expect_arrivals() noexcept {
 
 void progress_engine::nudge() noexcept {
   expect_arrivals();
-  if (!is_waited_on_.load(std::memory_order_relaxed))
-    hear_knock();
+  hear_knock();
 }
 
 void progress_engine::hear_knock() noexcept {
-  if (threads_ && !is_handed_over() && !dozing_ && !threads_->is_active())
+  if (threads_ && !is_waited_on() && !is_handed_over() && !dozing_ && !threads_->is_active())
     threads_->standby().ring();
 }
 

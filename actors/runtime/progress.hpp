@@ -154,6 +154,7 @@ public:
     return caller_polls_.load(std::memory_order_relaxed);
   }
 
+  bool is_waited_on() const noexcept { return is_waited_on_.load(std::memory_order_relaxed); }
   bool is_watched() const noexcept { return dozing_; }
   bool has_due_users() const noexcept;
   bool may_spin() const noexcept;

@@ -88,7 +88,7 @@ void progress_threads::serve() noexcept {
     }
     if (runner_.has_ready() && !run_actors())
       return;
-    if (stopping_ || engine_.caller_polls() != polls)
+    if (stopping_ || engine_.caller_polls() != polls || engine_.is_waited_on())
       return give_way();
     // It never yields, since a thread that computes would then keep it from an unarmed lane.
     if (is_spinning && (!gauge_.pays() || !engine_.may_spin()))

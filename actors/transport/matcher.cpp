@@ -58,19 +58,19 @@ bool matcher::on(const arrivals& messages) noexcept {
   const route& from = *messages.from;
   const link_id link = from.link;
   protocols::posted_table& receives = queues_of(messages.context).receives;
-  if (receives.indexed() != 0)
-    return false;
   protocols::eager_run& run = *messages.run;
   const std::uint64_t credit = run.credit();
-  run.offer([&](protocols::eager_run::message next) {
-    protocols::queued* const oldest = receives.oldest_in_order();
-    if (oldest == nullptr || !protocols::accepts(*oldest, {messages.context, next.tag, link}))
+  const auto take = [&](protocols::eager_run::message next, auto is_indexed) {
+    const protocols::match_key key{messages.context, next.tag, link};
+    protocols::queued* const oldest =
+        is_indexed ? receives.find_indexed(key) : receives.oldest_in_order();
+    if (oldest == nullptr || !protocols::accepts(*oldest, key))
       return false;
     operation& op = operation_of(*oldest);
     if (op.kind != operation::type::receive || op.follow_ups != 0 || op.has_extras ||
         next.payload.size() > op.where.size) [[unlikely]]
       return false;
-    receives.take_oldest_in_order();
+    is_indexed ? receives.remove(op) : receives.take_oldest_in_order();
     if (op.link != link) [[unlikely]]
       note_sender(op, from);
     op.tag = next.tag;
@@ -80,7 +80,11 @@ bool matcher::on(const arrivals& messages) noexcept {
     op.stage = operation::phase::finished;
     op.mark_done();
     return true;
-  });
+  };
+  if (receives.indexed() == 0) [[likely]]
+    run.offer([&](auto next) { return take(next, std::false_type{}); });
+  else
+    run.offer([&](auto next) { return take(next, std::true_type{}); });
   if (run.messages() == 0)
     return false;
   home().note_finished();

@@ -126,11 +126,16 @@ void small_track::on(unanswered wait) {
     return;
   silent_since_ = silent_since_.value_or(wait.now);
   if (wait.now - *silent_since_ <
-      wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency) {
+      reluctance_ *
+          (wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency)) {
     is_expectant_ = true;
     return known_.progress.expect_answer(this);
   }
   awaits_answer_ = false;
+  // A peer that a knock has helped hands its lane over by itself, so frequent ones are in vain.
+  const bool is_frequent =
+      wait.now - std::exchange(knocked_at_, wait.now) < std::chrono::milliseconds{4};
+  reluctance_ = is_frequent ? std::min(2 * reluctance_, 16) : 1;
   known_.control.knock(to_.id, known_.key);
 }
 

@@ -136,6 +136,8 @@ private:
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
   bool is_expectant_ = false;  ///< It will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
+  timers::clock::time_point knocked_at_;
+  int reluctance_ = 1; ///< Multiplies the patience before a knock.
   protocols::head_cache heads_;
   packet_reader reader_;
   rendezvous_sender rendezvous_;
