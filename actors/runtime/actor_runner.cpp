@@ -5,8 +5,15 @@
 namespace troupe::actors {
 namespace {
 
-/// After this long, a hand-off costs little beside the work, and other cores should share that.
-constexpr std::chrono::microseconds longest_batch{250};
+using namespace std::chrono_literals;
+
+/// How long a batch may keep its thread, once so many `turns` have begun. Other cores should share
+/// actors beside whose work a hand-off costs little.
+constexpr std::chrono::microseconds time_for(std::size_t turns) noexcept {
+  return std::min<std::chrono::microseconds>(500us + static_cast<int>(turns) * 20us, 4ms);
+}
+
+constexpr auto slow_turn = 2ms;
 
 } // namespace
 
@@ -59,15 +66,15 @@ void actor_runner::run(drivers::standby& standby, bool is_unarmed) noexcept {
   const auto start = clock::now();
   if (is_unarmed || ready_.size() > 1) {
     watched_since_ = start;
-    standby.wake_by(start + longest_batch);
+    standby.wake_by(start + time_for(1));
   }
-  for (auto now = start; next_ < ready_.size() && now - start < longest_batch;) {
+  for (auto now = start; next_ < ready_.size() && now - start < time_for(next_);) {
     const seam::task job = ready_[next_++];
     lock.unlock();
     job.run(host_, messages_per_turn, host_);
     const auto began = std::exchange(now, clock::now());
     lock.lock();
-    if (now - began >= 2 * longest_batch)
+    if (now - began >= slow_turn)
       record_of(job) = {job.identity(), turns_away_when_slow};
   }
   hand_back_all();
@@ -81,7 +88,7 @@ bool actor_runner::rescue(drivers::standby& standby) noexcept {
   const std::lock_guard lock{mutex_};
   if (!watched_since_)
     return false;
-  if (const auto limit = *watched_since_ + longest_batch; clock::now() < limit) {
+  if (const auto limit = *watched_since_ + time_for(next_); clock::now() < limit) {
     standby.wake_by(limit);
     return false;
   }

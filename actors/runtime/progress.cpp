@@ -264,7 +264,8 @@ bool progress_engine::wait(std::span<operation* const> awaited, clock::time_poin
   return any_done(awaited);
 }
 
-bool progress_engine::poll_briefly(condition over, clock::duration patience) noexcept {
+bool progress_engine::poll_briefly(condition over, condition is_all,
+                                   clock::duration patience) noexcept {
   for (const auto start = clock::now(); !over();) {
     note_caller();
     poll_burst({}, true, &over);
@@ -272,7 +273,7 @@ bool progress_engine::poll_briefly(condition over, clock::duration patience) noe
         !over() && (spent >= patience || !keeps_spinning(spent)))
       break;
   }
-  hand_over();
+  over() && is_all() ? note_caller_gone() : hand_over();
   return over();
 }
 

@@ -75,8 +75,9 @@ public:
   /// As `wait`, until `over` holds or the lane stops. Whoever makes it hold must call `announce`.
   bool wait_until(condition over, clock::time_point limit) noexcept;
 
-  /// Polls until `over` holds, for at most `patience`, and hands the lane over. Returns `over()`.
-  bool poll_briefly(condition over, clock::duration patience) noexcept;
+  /// Polls until `over` holds, for at most `patience`, and returns `over()`. It then hands the lane
+  /// over, unless that `is_all` that anybody has been waiting for.
+  bool poll_briefly(condition over, condition is_all, clock::duration patience) noexcept;
 
   /// Has those who sleep in `wait_until` look again.
   void announce() noexcept;

@@ -109,13 +109,15 @@ bool progress_threads::run_actors() noexcept {
     return true;
   // While messages come thick and fast, arming the lane for each handler would cost more than the
   // handlers do. The timer then finds one that turns out to be slow.
-  const bool stays = gauge_.pays() && engine_.may_spin();
   idle_since_ = clock::now();
+  const bool stays =
+      (gauge_.pays() && engine_.may_spin()) || idle_since_ - ran_until_.load() < 4 * longest_spin;
   is_between_polls_ = stays;
   is_polling_ = false;
   if (!stays)
     engine_.hand_over();
   runner_.run(standby_, stays);
+  ran_until_ = clock::now();
   const bool polls_on = stays && !is_polling_.exchange(true);
   is_between_polls_ = false;
   return polls_on;

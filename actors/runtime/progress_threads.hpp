@@ -58,6 +58,7 @@ private:
   std::atomic<bool> is_polling_ = false;
   std::atomic<bool> is_between_polls_ = false;
   std::atomic<std::uint32_t> seen_polls_ = 0; ///< The callers', when the timer last ran out.
+  std::atomic<clock::time_point> ran_until_;  ///< The end of the last batch of actors.
 
   // Only the thread that has set `is_polling_` touches these.
   protocols::spin_gauge gauge_;

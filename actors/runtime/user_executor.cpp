@@ -44,8 +44,8 @@ void user_executor::await_response(std::uint32_t before) noexcept {
     return expect_answer();
   blocking_gauge_.note_short_sleep();
   if (blocking_gauge_.pays())
-    blocking_gauge_.note_spin(
-        progress_.poll_briefly([&] { return responses() != before; }, patience));
+    blocking_gauge_.note_spin(progress_.poll_briefly(
+        [&] { return responses() != before; }, [&] { return responses() == requests_; }, patience));
   else
     expect_answer();
   has_blocking_poller_ = false;

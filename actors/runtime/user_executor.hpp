@@ -35,6 +35,8 @@ public:
   /// Only whether it has changed matters.
   std::uint32_t responses() const noexcept { return responses_.load(std::memory_order_relaxed); }
 
+  void note_request() noexcept { requests_.fetch_add(1, std::memory_order_relaxed); }
+
   /// Sees that the lane is attended, since an actor has sent a message to another node.
   void expect_answer() noexcept;
 
@@ -88,6 +90,7 @@ private:
   std::shared_ptr<seam::context> pinning_base_;
   scheduling_context scheduling_;
   actor_runner runner_;
+  std::atomic<std::uint32_t> requests_ = 0;
   std::atomic<std::uint32_t> responses_ = 0;
   std::atomic<bool> due_ = false;
   std::atomic<bool> woken_from_outside_ = false;

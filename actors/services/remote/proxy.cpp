@@ -48,6 +48,8 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
 
   const bool is_awaited = id.is_request() && seam::is_of(mail->sender, known_.own_node) &&
                           mail->sender->get()->getf(is_blocking_flag);
+  if (id.is_request())
+    known_.users.note_request();
   const std::uint32_t responses = known_.users.responses();
   if (owner_.post(post_message{mail.get(), unfit.get()})) [[likely]] {
     // NOLINTNEXTLINE(bugprone-unused-return-value): the actor broker has them now.
