@@ -31,7 +31,8 @@ public:
                                                              settings.failure_timeout)} {}
 
   capabilities declare() const override {
-    return {.supports_buf_send = true,
+    return {.max_msg_size = protocols::max_packet_bytes,
+            .supports_buf_send = true,
             .supports_buf_recv = true,
             .supports_wait_any = true,
             .no_send_poll = true,
