@@ -130,7 +130,7 @@ bool segment_call::try_write() noexcept {
     return false;
   if (piece_ != 0)
     write(segment_.data(segment_.rank(), next));
-  segment_.publish(next, *call_, only_gives());
+  segment_.publish(next, *call_, only_gives() && collectives::has_root(call_->kind));
   ++written_;
   return true;
 }

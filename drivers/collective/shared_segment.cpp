@@ -31,10 +31,12 @@ int shared_segment::find_floor(std::uint64_t now) noexcept {
     }
   }
   floor_ = now - static_cast<std::uint64_t>(most);
-  for (std::uint64_t left = unchecked_writes_; left != 0; left &= left - 1)
-    if (const auto index = static_cast<std::size_t>(std::countr_zero(left));
-        cell_uses_[index] - floor_ >= now - floor_)
-      check_write(index);
+  // They are in the order of their positions.
+  auto unread = unchecked_writes_.begin();
+  for (; unread != unchecked_writes_.end() && cell_uses_[*unread] - floor_ >= now - floor_;
+       ++unread)
+    check_write(*unread);
+  unchecked_writes_.erase(unchecked_writes_.begin(), unread);
   return last;
 }
 
@@ -68,7 +70,6 @@ std::string shared_segment::difference_from(int rank, const collective_request& 
 
 void shared_segment::check_write(std::size_t index) noexcept {
   const cell& mine = mine_->short_steps[index];
-  unchecked_writes_ &= ~(std::uint64_t{1} << index);
   for (int rank = 0; rank < size_ && complaint_.empty(); ++rank)
     // Most cells are of other calls, and one that its rank is writing just now is not yet whole.
     if (const std::uint64_t theirs =
@@ -78,8 +79,9 @@ void shared_segment::check_write(std::size_t index) noexcept {
 }
 
 std::string shared_segment::audit() noexcept {
-  while (unchecked_writes_ != 0)
-    check_write(static_cast<std::size_t>(std::countr_zero(unchecked_writes_)));
+  for (const std::size_t index : unchecked_writes_)
+    check_write(index);
+  unchecked_writes_.clear();
   if (std::exchange(has_unchecked_waitall_, false))
     for (int rank = 0; rank < size_ && complaint_.empty(); ++rank)
       complaint_ = difference_from(rank, mine_->latest_waitall, 0, 0);

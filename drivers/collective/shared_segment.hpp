@@ -12,6 +12,7 @@
 #include <span>
 #include <string>
 
+#include <absl/container/inlined_vector.h>
 #include <troupe/collective_driver.hpp>
 
 #include "drivers/prefetch.hpp"
@@ -25,7 +26,8 @@ public:
   static constexpr int max_ranks = 128;
   static constexpr std::size_t cell_bytes = 40;
   static constexpr std::size_t chunk_bytes = 32 << 10;
-  static constexpr std::uint32_t cells = 64;
+  /// So many calls may a rank that only gives run ahead, where ranks take turns on a processor.
+  static constexpr std::uint32_t cells = 256;
   /// Enough that a chunk has left its readers' own caches when it is next written. Taking its lines
   /// back from there would halve the speed.
   static constexpr std::uint32_t chunks = 32;
@@ -112,7 +114,7 @@ public:
     target.stamp.store(at.stamp(), std::memory_order_release);
     cell_uses_[at.turn() % cells] = at.position();
     if (is_write_only && at.number == 0)
-      unchecked_writes_ |= std::uint64_t{1} << at.turn() % cells;
+      unchecked_writes_.push_back(at.turn() % cells);
     if (at.is_long)
       chunk_uses_[at.turn() % chunks] = at.position();
   }
@@ -150,7 +152,7 @@ public:
   // is compared with the others' calls later, at the latest before its cell is used again.
 
   bool needs_audit() const noexcept {
-    return unchecked_writes_ != 0 || has_unchecked_waitall_ || !complaint_.empty();
+    return !unchecked_writes_.empty() || has_unchecked_waitall_ || !complaint_.empty();
   }
 
   /// Returns the first disagreement that has been found since the last time, if any.
@@ -211,8 +213,8 @@ private:
   int size_ = 0;
   int rank_ = 0;
   std::optional<distance_gauge> gauge_;
-  std::uint64_t floor_ = 1;            ///< No other rank's progress is before it.
-  std::uint64_t unchecked_writes_ = 0; ///< A bit for each cell whose write has yet to be checked.
+  std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
+  absl::InlinedVector<std::size_t, cells> unchecked_writes_; ///< Their cells.
   bool has_unchecked_waitall_ = false;
   std::string complaint_;
   std::array<std::uint64_t, cells> cell_uses_{};
