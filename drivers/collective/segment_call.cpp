@@ -32,6 +32,10 @@ void copy_unless_there(std::byte* to, const std::byte* from, std::size_t bytes) 
 } // namespace
 
 bool segment_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept {
+  // A step must have room for an element of 4 KiB for each rank, or else for whole blocks.
+  if (const auto share = shared_segment::chunk_bytes / static_cast<std::size_t>(ranks) / 64 * 64;
+      kind == collective_kind::reduce_scatter && share < 4 << 10)
+    return block_of(kind, bytes, ranks) <= share;
   // With a piece for each rank, steps are so many that messages do better.
   if (deals(kind) && ranks > 2)
     return block_of(kind, bytes, ranks) <= (ranks > 16 ? 4 << 10 : 128 << 10);

@@ -53,6 +53,26 @@ TEST_CASE("collectives of any length give it, in place or not") {
   }
 }
 
+TEST_CASE("reduce_scatter takes elements of which a step cannot hold one for each rank") {
+  using page = std::array<int, 1024>;
+  const auto add_ends = [](page left, const page& right) {
+    left.back() += right.back();
+    return left;
+  };
+  with_and_without_driver(9, [&](const members& ranks) {
+    std::vector<page> in(ranks.size());
+    for (int next = 0; page & each : in)
+      each.back() = ++next;
+    std::vector<page> out(ranks.size());
+    finish_all(on_all(ranks, [&](const group& each) {
+      return each.reduce_scatter(
+          in, std::span{out}.subspan(static_cast<std::size_t>(each.rank()), 1), add_ends);
+    }));
+    for (int next = 0; const page& each : out)
+      CHECK(each.back() == 9 * ++next);
+  });
+}
+
 template <class T>
 T reduced(const members& ranks, std::vector<T> inputs, reduction how) {
   finish_all(on_all(ranks, [&](const group& each) {
