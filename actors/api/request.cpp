@@ -338,8 +338,13 @@ std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) 
       early.tell();
       return index;
     }
-    if (op != nullptr && op->told == operation::news::none)
-      pending.push_back(op);
+    if (op == nullptr || op->told != operation::news::none)
+      continue;
+    if (op->is_done()) {
+      op->told = operation::news::finished;
+      return index;
+    }
+    pending.push_back(op);
   }
   if (pending.empty())
     return std::nullopt;

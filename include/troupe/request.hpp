@@ -122,8 +122,9 @@ public:
   }
 
   request& operator=(request&& other) noexcept {
-    early_ = other.early_;
+    const detail::early_result taken = other.early_;
     other.early_.is = detail::early_result::news::none;
+    early_ = taken;
     if (detail::operation* old =
             std::exchange(operation_, std::exchange(other.operation_, nullptr)))
       drop(old);

@@ -58,6 +58,8 @@ TEST_CASE("a send that has left inside its call acts as any finished request") {
   check_transfer(ranks[0], ranks[1], 8);
   const std::array<int, 3> three{};
   std::array<request, 2> sends{ranks[0].send(1, 5, three), ranks[0].send(1, 6, three)};
+  std::array<request, 2> mixed{ranks[0].probe(7, 0), ranks[0].send(1, 7, three)};
+  CHECK(wait_any(mixed) == 0U);
   CHECK(wait_any(sends) == 0U);
   request moved = std::move(sends[1]);
   CHECK_FALSE(wait_any(sends));
