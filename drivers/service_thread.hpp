@@ -1,9 +1,10 @@
-// Troupe's threads never take a signal that is meant for the application.
+// Troupe's own threads take no signal that is meant for the application.
 #pragma once
 
 #include <pthread.h>
 
 #include <csignal>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -36,9 +37,13 @@ private:
 /// computes as soon as it wakes; its share of the time stays the same.
 void ask_for_short_turns() noexcept;
 
+/// One that `runs_actors` keeps its starter's signal mask, as CAF's workers do, since a process
+/// that an actor starts would inherit it.
 template <class Body>
-std::thread start_service_thread(const char* name, Body body) {
-  const signals_blocked for_the_thread;
+std::thread start_service_thread(const char* name, Body body, bool runs_actors = false) {
+  std::optional<signals_blocked> for_the_thread;
+  if (!runs_actors)
+    for_the_thread.emplace();
   return std::thread{[name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
     is_service_thread = true;

@@ -21,7 +21,8 @@ bool progress_threads::is_own() noexcept {
 
 void progress_threads::start() {
   for (std::thread& each : std::span{threads_}.first(runner_.is_enabled() ? 2 : 1))
-    each = drivers::start_service_thread("troupe.progress", [this] { run(); });
+    each = drivers::start_service_thread(
+        "troupe.progress", [this] { run(); }, runner_.is_enabled());
   standby_.wake_by(clock::now() + engine_.takeover_time());
 }
 

@@ -1,5 +1,7 @@
 // What is ready does not wait for a timer, or for another actor.
 
+#include <csignal>
+
 #include "tests/support/actor_nodes.hpp"
 
 namespace troupe::test {
@@ -20,6 +22,19 @@ TEST_CASE("an actor that blocks holds up neither the node nor another actor") {
     REQUIRE(job[0].ask<std::int32_t>(quick, i) == i);
   blocked.open();
   CHECK(job[0].receive<std::int32_t>() == 1);
+}
+
+TEST_CASE("an actor's thread blocks no signal, so that a process which it starts takes them") {
+  actor_job job{2};
+  const caf::actor remote = job.share(job[1].system.spawn([] {
+    return caf::behavior{[](std::int32_t signal) {
+      sigset_t blocked;
+      ::pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+      return ::sigismember(&blocked, signal);
+    }};
+  }));
+  for (int i = 0; i < 20; ++i)
+    REQUIRE(job[0].ask<std::int32_t>(remote, SIGUSR1) == 0);
 }
 
 // If each round waited for a takeover, they would take twice the patience.
