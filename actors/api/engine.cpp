@@ -34,6 +34,12 @@ bool crowded(const drivers::job_session& place) {
   return place.shares_processors || place.neighbours > drivers::cpu_quota();
 }
 
+bool has_spare_processor(const drivers::job_session& place) {
+  return drivers::allowed_processors() > 1 &&
+         2 * place.neighbours <=
+             std::min<double>(std::thread::hardware_concurrency(), drivers::cpu_quota());
+}
+
 } // namespace
 
 struct engine::own_system {
@@ -58,10 +64,9 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
       pass_{place.pass}, partitions_{pass_.universe(), place.programs},
       memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
-      spans_hosts_{place.spans_hosts()}, host_{spans_hosts_ || place.service
-                                                   ? drivers::host_identity()
-                                                   : 0},
-      registering_{std::move(registering)},
+      has_spare_processor_{has_spare_processor(place)}, spans_hosts_{place.spans_hosts()},
+      host_{spans_hosts_ || place.service ? drivers::host_identity() : 0}, registering_{std::move(
+                                                                               registering)},
       control_(simulated
                    ? simulated(std::bind_front(&lane_table::hear, &lanes_))
                    : std::make_shared<drivers::socket_control_plane>(
@@ -74,6 +79,7 @@ engine::engine(const engine& main, protocols::lane_key key, protocols::settings 
     : embedded_{main.embedded_}, is_simulated_{main.is_simulated_}, settings_{std::move(settings)},
       heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
+      has_spare_processor_{main.has_spare_processor_},
       spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
       known_(make_environment(main.known_.system, key, std::move(packets))) {}

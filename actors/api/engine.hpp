@@ -178,6 +178,7 @@ private:
   std::shared_ptr<const drivers::memories> memories_;
   std::string address_;
   bool crowded_;
+  bool has_spare_processor_;
   bool spans_hosts_;
   std::uint64_t host_;
   std::shared_ptr<std::mutex> registering_;
@@ -195,7 +196,8 @@ private:
                                embedded_ && !is_simulated_ &&
                                    known_.key == protocols::lane_key::main};
   actors::user_tasks tasks_{lane_};
-  actors::progress_engine progress_{lane_, users_, tasks_, settings_, crowded_};
+  actors::progress_engine progress_{lane_,     users_,   tasks_,
+                                    settings_, crowded_, has_spare_processor_};
   std::once_flag networked_;
   std::once_flag stopped_;
   std::unique_ptr<drivers::signal_watch> stall_signal_;

@@ -172,6 +172,8 @@ void progress_engine::run_users_code() noexcept {
     return false;
   if (is_handed_over()) [[unlikely]]
     take_back(role);
+  if (transfer_posted_at_ != never && role == poller_role::caller) [[unlikely]]
+    note_return();
   bool worked = false;
   int rounds = burst_rounds;
   const lane* const outer = std::exchange(lane::served(), &home_);
@@ -190,8 +192,8 @@ void progress_engine::run_users_code() noexcept {
     expire_timers();
     worked = worked || worked_;
   }
-  if (!worked && !expectant_.empty()) [[unlikely]]
-    chase_answers();
+  if (!worked && !awaiting_answers_.empty()) [[unlikely]]
+    check_unanswered();
   if (role == poller_role::progress_thread && has_met_demand_)
     hand_overs_left_.store(hand_overs_on_trust, std::memory_order_relaxed);
   lane::served() = outer;
@@ -199,17 +201,29 @@ void progress_engine::run_users_code() noexcept {
   return worked;
 }
 
-void progress_engine::chase_answers() noexcept {
+void progress_engine::note_long_transfer(bool is_on_host) noexcept {
+  // On one host a transfer is all copying, which could only displace the caller's computation.
+  if (!home_.is_served() && (!is_on_host || has_spare_processor_))
+    transfer_posted_at_ = std::min(transfer_posted_at_, clock::now());
+}
+
+/// A caller that computes between its posts and its waits will do so again.
+void progress_engine::note_return() noexcept {
+  if (clock::now() - std::exchange(transfer_posted_at_, never) >= 4 * short_absence)
+    hand_overs_left_ = hand_overs_on_trust;
+}
+
+void progress_engine::check_unanswered() noexcept {
   const auto now = clock::now();
-  if (now < next_chase_)
+  if (now < next_check_)
     return;
-  next_chase_ = now + 5us;
+  next_check_ = now + 5us;
   // Where ranks take turns on the processors, a peer that is polling is silent for long too.
   const unanswered news{now, crowded_ ? first_nap : 20us};
-  chased_.swap(expectant_);
-  for (const address<unanswered> each : chased_)
+  being_checked_.swap(awaiting_answers_);
+  for (const address<unanswered> each : being_checked_)
     each.send(news);
-  chased_.clear();
+  being_checked_.clear();
   home_.settle();
 }
 
@@ -273,7 +287,11 @@ bool progress_engine::poll_briefly(condition over, condition is_all,
         !over() && (spent >= patience || !keeps_spinning(spent)))
       break;
   }
-  over() && is_all() ? note_caller_gone() : hand_over();
+  // Another thread may hold the lane for as long as a user's handler takes.
+  if (over() && is_all())
+    note_caller_gone();
+  else if (!hand_over(short_absence))
+    nudge();
   return over();
 }
 
@@ -371,7 +389,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
     if (left <= 0s || drivers::await_any(watched_descriptors_, std::min(left, nap)) ||
         !home_.enter())
       break;
-    chase_answers();
+    check_unanswered();
     home_.leave();
   }
   dozing_ = false;
@@ -405,12 +423,13 @@ void progress_engine::hand_over_from_caller() noexcept {
   }
 }
 
-void progress_engine::hand_over() noexcept {
-  if (!threads_ || !home_.enter())
-    return;
+bool progress_engine::hand_over(deadline limit) noexcept {
+  if (!threads_ || !home_.enter(limit))
+    return false;
   if (!dozing_)
     begin_hand_over();
   home_.leave();
+  return true;
 }
 
 /// The pollers are armed as this thread leaves the lane, and again whenever another does.
@@ -463,7 +482,7 @@ bool progress_engine::look_again() noexcept {
   const auto now = clock::now();
   const bool is_due = !is_handed_over() || threads_due_ <= now;
   if (!is_due) {
-    chase_answers();
+    check_unanswered();
     const auto nap = std::clamp<clock::duration>(now - handed_over_at_, first_nap / slowing, 1s);
     threads_->standby().wake_by(std::min(threads_due_, nap < first_nap ? handed_over_at_ + first_nap
                                                                        : now + slowing * nap));

@@ -33,8 +33,9 @@ public:
 
   /// If `crowded`, others need the processor: a waiter yields between polls, and soon sleeps.
   progress_engine(lane& home, user_executor& users, user_tasks& tasks,
-                  const protocols::settings& settings, bool crowded)
-      : home_{home}, users_{users}, tasks_{tasks}, settings_{settings}, crowded_{crowded} {}
+                  const protocols::settings& settings, bool crowded, bool has_spare_processor)
+      : home_{home}, users_{users}, tasks_{tasks}, settings_{settings}, crowded_{crowded},
+        has_spare_processor_{has_spare_processor} {}
   ~progress_engine() { stop(); }
 
   /// Without threads, only callers run the lane. `wake_when_done` must arrange for `wake_sleepers`
@@ -113,8 +114,11 @@ public:
   void note_link(bool prefers_sleep) noexcept;
 
   /// Has `asker` told `unanswered` once. An actor has itself forgotten before it ends.
-  void expect_answer(address<unanswered> asker) { expectant_.push_back(asker); }
-  void forget(address<unanswered> asker) noexcept { std::erase(expectant_, asker); }
+  void expect_answer(address<unanswered> asker) { awaiting_answers_.push_back(asker); }
+  void forget(address<unanswered> asker) noexcept { std::erase(awaiting_answers_, asker); }
+
+  /// Says that a message which needs several steps of this lane has been posted.
+  void note_long_transfer(bool is_on_host) noexcept;
 
   timers& clocks() noexcept { return timers_; }
   std::uint64_t polls() const noexcept { return polls_; }
@@ -143,8 +147,9 @@ public:
   /// As `serve_once`, but it ends early once `over` holds, and does not count as a caller.
   bool serve(condition over) noexcept;
 
-  /// Arms the pollers, and has their descriptors wake a progress thread.
-  void hand_over() noexcept;
+  /// Arms the pollers, and has their descriptors wake a progress thread. Returns false if the lane
+  /// is still another thread's at `limit`.
+  bool hand_over(deadline limit = {}) noexcept;
   bool is_handed_over() const noexcept { return is_handed_over_.load(std::memory_order_relaxed); }
 
   /// Looks at a lane that has been handed over, without disarming it. Returns whether it has work.
@@ -192,7 +197,8 @@ private:
   bool poll_burst(std::span<operation* const> awaited, bool while_busy,
                   const condition* over = nullptr, poller_role role = poller_role::caller) noexcept;
   [[gnu::noinline]] void run_users_code() noexcept;
-  [[gnu::noinline]] void chase_answers() noexcept;
+  [[gnu::noinline]] void check_unanswered() noexcept;
+  [[gnu::noinline]] void note_return() noexcept;
   bool keeps_spinning(clock::duration idle) const noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit,
             bool ends_when_idle) noexcept;
@@ -211,6 +217,7 @@ private:
   const protocols::settings& settings_;
   std::function<void(operation&)> wake_when_done_;
   bool crowded_;
+  bool has_spare_processor_; ///< For a progress thread, beside a caller that computes.
 
   // The lane guards these.
   std::vector<std::unique_ptr<poll_source>> sources_;
@@ -224,9 +231,10 @@ private:
   bool lends_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;
-  std::vector<address<unanswered>> expectant_;
-  std::vector<address<unanswered>> chased_;
-  clock::time_point next_chase_;
+  std::vector<address<unanswered>> awaiting_answers_;
+  std::vector<address<unanswered>> being_checked_;
+  clock::time_point next_check_;
+  clock::time_point transfer_posted_at_ = clock::time_point::max(); ///< Since a caller last polled.
   clock::time_point posts_counted_at_;
   clock::time_point handed_over_at_;
   clock::time_point wake_by_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "actors/runtime/progress.hpp"
 #include "actors/transport/completion.hpp"
 #include "actors/transport/driver_actor.hpp"
 #include "actors/transport/large_track.hpp"
@@ -19,6 +20,7 @@ namespace troupe::actors {
 void rendezvous_receiver::on(expect_payload receive) {
   if (link_ == nullptr || stopped_)
     return;
+  known_.progress.note_long_transfer(link_->rails.front().joint->traits.host_only);
   const protocols::shares shares = protocols::split(link_->plan.rails, receive.memory.size());
   for (const rail_route& rail : link_->rails)
     if (rail.by->can.supports_recv_prefetch && shares.at(rail.index) != 0)

@@ -115,27 +115,27 @@ void small_track::expect_answer() {
   known_.progress.note_demand();
   if (!std::exchange(awaits_answer_, true))
     silent_since_.reset();
-  if (!std::exchange(is_expectant_, true))
+  if (!std::exchange(is_check_due_, true))
     known_.progress.expect_answer(this);
 }
 
 void small_track::on(unanswered wait) {
   constexpr int latencies_of_patience = 8;
-  is_expectant_ = false;
+  is_check_due_ = false;
   if (!awaits_answer_ || !out_.is_open() || to_.id == known_.self)
     return;
   silent_since_ = silent_since_.value_or(wait.now);
   if (wait.now - *silent_since_ <
-      reluctance_ *
+      knock_backoff_ *
           (wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency)) {
-    is_expectant_ = true;
+    is_check_due_ = true;
     return known_.progress.expect_answer(this);
   }
   awaits_answer_ = false;
   // A peer that a knock has helped hands its lane over by itself, so frequent ones are in vain.
   const bool is_frequent =
       wait.now - std::exchange(knocked_at_, wait.now) < std::chrono::milliseconds{4};
-  reluctance_ = is_frequent ? std::min(2 * reluctance_, 16) : 1;
+  knock_backoff_ = is_frequent ? std::min(2 * knock_backoff_, 16) : 1;
   known_.control.knock(to_.id, known_.key);
 }
 
@@ -305,6 +305,7 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = write_eager(out, op);
   } else {
     expect_answer();
+    known_.progress.note_long_transfer(link_->rails.front().joint->traits.host_only);
     return rendezvous_.write_rts(out, op);
   }
   finish(known_, op);

@@ -134,10 +134,10 @@ private:
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
-  bool is_expectant_ = false;  ///< It will be told `unanswered`.
+  bool is_check_due_ = false;  ///< It will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
   timers::clock::time_point knocked_at_;
-  int reluctance_ = 1; ///< Multiplies the patience before a knock.
+  int knock_backoff_ = 1; ///< Multiplies the patience before a knock.
   protocols::head_cache heads_;
   packet_reader reader_;
   rendezvous_sender rendezvous_;

@@ -26,6 +26,23 @@ send_backlog(const wired_job& wired, const std::vector<std::pair<std::uint64_t, 
   return {order, wired.network->seen().small_packets.size() - before - 1};
 }
 
+TEST_CASE("a long message comes to move while both of its ends compute") {
+  const job ranks{2, {{{"takeover_time", "1s"}, {"drivers", "tcp"}}}};
+  const bytes out(large, std::byte{1});
+  bytes in(large);
+  const std::atomic_ref last{in.back()};
+  const deadline limit{patience};
+  for (bool has_come = false; !has_come;) {
+    REQUIRE(deadline::clock::now() < limit.when());
+    last = std::byte{};
+    std::array<request, 2> both{ranks[1].recv(0, 0, in), ranks[0].send(1, 0, out)};
+    std::this_thread::sleep_for(50ms);
+    has_come = last.load() == out.back();
+    for (bool done = false; !done; done = both[1].test() && done)
+      done = both[0].test();
+  }
+}
+
 TEST_CASE("each strategy orders and packs a backlog in its own way") {
   const std::vector<std::pair<std::uint64_t, int>> messages{{1, 0}, {2, 0},  {3, 5},
                                                             {2, 9}, {4, -1}, {5, 0}};

@@ -65,7 +65,9 @@ TEST_CASE("a driver that throws loses its own peers, and the other drivers go on
 
 TEST_CASE("a scribbled ring ends its link, and no other") {
   const job ranks{3};
+  // A ring that has never had a packet is not polled.
   check_transfer(ranks[0], ranks[1], 8);
+  check_transfer(ranks[1], ranks[0], 8);
   request waiting = ranks[1].recv(0, 0, bytes{});
   std::ifstream maps{"/proc/self/maps"};
   std::string line;
