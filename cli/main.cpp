@@ -13,6 +13,14 @@ using namespace troupe;
 
 constexpr int usage_error = 2;
 
+int run_suite(const cli::bench_options& options) {
+  if (options.actors)
+    return cli::bench_actors(options);
+  if (options.service)
+    return cli::bench_service(options);
+  return options.copies ? cli::bench_copies(options) : cli::bench(options);
+}
+
 int dispatch(int argc, char** argv) {
   CLI::App app{"Troupe: a message-passing engine made of actors.", "troupe"};
   app.footer("Example: troupe run -n 4 ./program");
@@ -83,14 +91,8 @@ int dispatch(int argc, char** argv) {
   if (*status)
     return cli::status(asking);
   if (*bench || *calibrate) {
-    if (cli::in_job() && measuring.actors)
-      return cli::bench_actors(measuring);
-    if (cli::in_job() && measuring.service)
-      return cli::bench_service(measuring);
-    if (cli::in_job() && measuring.copies)
-      return cli::bench_copies(measuring);
     if (cli::in_job())
-      return *bench ? cli::bench(measuring) : cli::calibrate();
+      return *bench ? run_suite(measuring) : cli::calibrate();
     cli::program pair{2, {argv, argv + argc}};
     pair.command.front() = std::filesystem::read_symlink("/proc/self/exe");
     return cli::run({.programs = {pair}, .bind = !measuring.service});

@@ -20,6 +20,23 @@ inline bool take_reduction(collective_call& call, element_type type, reduction h
 /// notes a fault: the call must take its turn even so, to fail on the other ranks too.
 void take_operands(collective_operation& op, detail::operands& given) noexcept;
 
+inline bool overlap_wrongly(std::span<const std::byte> in, std::span<const std::byte> out,
+                            bool may_coincide) noexcept {
+  const auto from = reinterpret_cast<std::uintptr_t>(in.data());
+  const auto to = reinterpret_cast<std::uintptr_t>(out.data());
+  return from < to + out.size() && to < from + in.size() && (from != to || !may_coincide);
+}
+
+/// What one rank gives another in a call whose buffers have these sizes.
+template <collective_kind Kind>
+std::size_t plain_block(std::size_t in, std::size_t out, std::size_t ranks,
+                        std::size_t element) noexcept {
+  using enum collective_kind;
+  if constexpr (Kind == allgather || Kind == alltoall)
+    return out / (ranks * element) * element;
+  return Kind == gather || Kind == reduce ? in : out;
+}
+
 /// The fast path of `take_operands`. If it returns false, call that to find any fault.
 template <collective_kind Kind>
 bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
@@ -35,20 +52,15 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
   const bool is_own_block = Kind == allgather && !given.has_input;
 
-  std::size_t block = Kind == gather || Kind == reduce ? in.size() : out.size();
-  if constexpr (Kind == allgather || Kind == alltoall)
-    block = block / (ranks * given.type.size) * given.type.size;
+  const std::size_t block = plain_block<Kind>(in.size(), out.size(), ranks, given.type.size);
   if (is_own_block)
     in = in.subspan(block * static_cast<std::size_t>(group.rank), block);
   const auto holds = [&](std::span<const std::byte> buffer, bool has_all) {
     return buffer.data() != nullptr && buffer.size() == (has_all ? ranks * block : block);
   };
-  const auto from = reinterpret_cast<std::uintptr_t>(in.data());
-  const auto to = reinterpret_cast<std::uintptr_t>(out.data());
   if ((uses_in && !holds(in, deals)) || (uses_out && !holds(out, gathers)) ||
       !group.members.has_rank(given.root) || ((deals || gathers) && block % given.type.size != 0) ||
-      (from < to + out.size() && to < from + in.size() && !is_own_block &&
-       (from != to || deals != gathers)))
+      (!is_own_block && overlap_wrongly(in, out, deals == gathers)))
     return false;
 
   collective_call& call = op.call;

@@ -90,7 +90,9 @@ private:
   static bool ask_track(const route& to, const send_now& send) noexcept;
 
   bool is_slow(std::uint64_t context) const noexcept {
-    return __builtin_expect(slow_contexts_ != 0, 0) != 0 && (slow_contexts_ & bit_of(context)) != 0;
+    if (slow_contexts_ == 0) [[likely]]
+      return false;
+    return (slow_contexts_ & bit_of(context)) != 0;
   }
 
   /// Whether `op` has no deadline, dependency or parts, and nothing holds up its group.

@@ -43,8 +43,8 @@ private:
 
   [[gnu::cold, gnu::noinline]] void note_failure() noexcept;
   [[gnu::noinline]] bool prepare_poll();
-  [[gnu::noinline]] bool match_in_order(const rail_route& rail,
-                                        std::span<driver_event>& events) noexcept;
+  [[gnu::noinline]] static bool match_in_order(const rail_route& rail,
+                                               std::span<driver_event>& events) noexcept;
   void dispatch(const driver_event& event);
   [[gnu::noinline]] void dispatch_rare(const driver_event& event, const rail_route& rail);
   [[gnu::noinline]] void post_again(const driver_event& event);

@@ -32,7 +32,7 @@ int shared_segment::find_floor(std::uint64_t now) noexcept {
   }
   floor_ = now - static_cast<std::uint64_t>(most);
   // They are in the order of their positions.
-  auto unread = unchecked_writes_.begin();
+  auto* unread = unchecked_writes_.begin();
   for (; unread != unchecked_writes_.end() && cell_uses_[*unread] - floor_ >= now - floor_;
        ++unread)
     check_write(*unread);

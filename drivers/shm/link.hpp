@@ -79,7 +79,7 @@ public:
 
   link_id id() const noexcept { return id_; }
 
-  send_window lend(track_kind track, std::size_t bytes) noexcept;
+  send_window lend(track_kind kind, std::size_t bytes) noexcept;
 
   void send(track_kind track, std::size_t bytes) noexcept {
     theirs_.token().release();

@@ -76,6 +76,7 @@ TEST_CASE("short messages of mixed scopes, tags and sizes meet the receives that
   const std::array<std::uint64_t, 3> tags{1, 0xffff'ffff, std::uint64_t{1} << 32 | 1};
   for (int round = 0; round < 40; ++round) {
     std::vector<std::tuple<std::string, std::uint64_t, bytes>> messages;
+    messages.reserve(50);
     for (int i = 0; i < 50; ++i)
       messages.emplace_back(random() % 9 == 0 ? "rare" : "usual", tags.at(random() % 7 % 3),
                             pattern(random() % 40, random()));

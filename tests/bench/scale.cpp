@@ -169,6 +169,19 @@ void crowds(const node& self) {
   world.barrier().wait();
 }
 
+/// With more ranks than processors a plain wait would yield, which takes longer than a message.
+void ping_pong(const group& world, const lane& home, std::size_t messages) {
+  const int other = 1 - world.rank();
+  char byte = 0;
+  for (std::size_t i = 0; i < messages; ++i) {
+    const bool sends = static_cast<int>(i % 2) == world.rank();
+    request turn = sends ? world.send(other, 0, value(byte)) : world.recv(other, 0, value(byte));
+    for (int polls = 0; !sends && polls < 1000 && !home.progress();)
+      ++polls;
+    turn.wait();
+  }
+}
+
 /// Ranks 0 and 1 measure, before and after each has heard from all others, which then sleep.
 void peers(const node& self) {
   constexpr std::size_t rounds = 20'000;
@@ -176,21 +189,11 @@ void peers(const node& self) {
   const lane home = self.main_lane();
   char byte = 0;
   const auto measure = [&](int linked) {
-    // With more ranks than processors a plain wait would yield, which takes longer than a message.
-    const auto ping_pong = [&, other = 1 - world.rank()] {
-      for (std::size_t i = 0; i < 2 * rounds; ++i) {
-        const bool sends = static_cast<int>(i % 2) == world.rank();
-        request turn =
-            sends ? world.send(other, 0, value(byte)) : world.recv(other, 0, value(byte));
-        for (int polls = 0; !sends && polls < 1000 && !home.progress();)
-          ++polls;
-        turn.wait();
-      }
-    };
     double message = 1e9;
     double poll = 1e9;
     for (int repeat = 0; repeat < 9; ++repeat) {
-      message = std::min(message, time_each(2 * rounds, ping_pong));
+      message =
+          std::min(message, time_each(2 * rounds, [&] { ping_pong(world, home, 2 * rounds); }));
       poll = std::min(poll, time_each(rounds, [&] {
                         for (std::size_t i = 0; i < rounds; ++i)
                           home.progress();

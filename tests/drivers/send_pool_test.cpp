@@ -20,7 +20,7 @@ struct pool_user {
       return false;
     std::ranges::fill(memory.first(size), static_cast<std::byte>(++sent + salt));
     pool.commit(share, size, sent);
-    unread.push_back(memory.first(size));
+    unread.emplace_back(memory.first(size));
     return true;
   }
 
