@@ -187,7 +187,9 @@ group group::with(const matcher& matching) const {
 [[gnu::flatten]] bool group::send_at_once(int destination, std::uint64_t tag,
                                           std::span<const std::byte> data) const noexcept {
   const detail::group_state& state = *state_;
-  return state.members.has_rank(destination) && (data.data() != nullptr || data.empty()) &&
+  // The driver `self` lends no memory, so it would only decline.
+  return state.members.has_rank(destination) && destination != rank_ &&
+         (data.data() != nullptr || data.empty()) &&
          state.owner->ask(actors::at_once<actors::send_now>{
              state.context, state.members.peer_of(destination), {state.context, tag, data}});
 }

@@ -172,6 +172,9 @@ void progress_engine::run_users_code() noexcept {
     return false;
   if (is_handed_over()) [[unlikely]]
     take_back(role);
+  // Work that comes just after a caller has left might as well have waited for its return.
+  const bool earns_trust =
+      role == poller_role::progress_thread && clock::now() - handed_over_at_ >= short_absence;
   if (transfer_posted_at_ != never && role == poller_role::caller) [[unlikely]]
     note_return();
   bool worked = false;
@@ -194,16 +197,16 @@ void progress_engine::run_users_code() noexcept {
   }
   if (!worked && !awaiting_answers_.empty()) [[unlikely]]
     check_unanswered();
-  if (role == poller_role::progress_thread && has_met_demand_)
+  if (earns_trust && has_met_demand_)
     hand_overs_left_.store(hand_overs_on_trust, std::memory_order_relaxed);
   lane::served() = outer;
   home_.leave();
   return worked;
 }
 
-void progress_engine::note_long_transfer(bool is_on_host) noexcept {
-  // On one host a transfer is all copying, which could only displace the caller's computation.
-  if (!home_.is_served() && (!is_on_host || has_spare_processor_))
+void progress_engine::note_long_transfer(const rail_traits& over) noexcept {
+  // Without RDMA a transfer is mostly copying, which could only displace the caller's computation.
+  if (!home_.is_served() && (has_spare_processor_ || (over.reads && !over.host_only)))
     transfer_posted_at_ = std::min(transfer_posted_at_, clock::now());
 }
 

@@ -118,7 +118,7 @@ public:
   void forget(address<unanswered> asker) noexcept { std::erase(awaiting_answers_, asker); }
 
   /// Says that a message which needs several steps of this lane has been posted.
-  void note_long_transfer(bool is_on_host) noexcept;
+  void note_long_transfer(const rail_traits& over) noexcept;
 
   timers& clocks() noexcept { return timers_; }
   std::uint64_t polls() const noexcept { return polls_; }

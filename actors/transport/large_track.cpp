@@ -72,8 +72,10 @@ bool large_track::send_packet(stream& send) {
     bytes = out_.send_part(*send.op, send.offset, bytes);
   } else {
     // On one host, short packets overlap the two copies. A network has a cost for each packet.
+    // Both ends of a scattered exchange are busy anyway, so there fewer packets save more.
     if (rail_.joint->traits.host_only)
-      bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size);
+      bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size *
+                                                 (send.op->where.form != nullptr ? 2 : 1));
     if (!out_.reserve(bytes))
       return false;
     out_.send_copy(*send.op, send.offset, bytes);

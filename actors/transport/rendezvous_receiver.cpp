@@ -20,7 +20,7 @@ namespace troupe::actors {
 void rendezvous_receiver::on(expect_payload receive) {
   if (link_ == nullptr || stopped_)
     return;
-  known_.progress.note_long_transfer(link_->rails.front().joint->traits.host_only);
+  known_.progress.note_long_transfer(link_->rails.front().joint->traits);
   const protocols::shares shares = protocols::split(link_->plan.rails, receive.memory.size());
   for (const rail_route& rail : link_->rails)
     if (rail.by->can.supports_recv_prefetch && shares.at(rail.index) != 0)

@@ -305,7 +305,7 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = write_eager(out, op);
   } else {
     expect_answer();
-    known_.progress.note_long_transfer(link_->rails.front().joint->traits.host_only);
+    known_.progress.note_long_transfer(link_->rails.front().joint->traits);
     return rendezvous_.write_rts(out, op);
   }
   finish(known_, op);

@@ -174,8 +174,9 @@ private:
     const std::uint64_t next = position_ + frame;
     const std::atomic_ref<std::uint64_t> first = word_at(position_);
     const std::uint64_t word = std::uint64_t{stamp_of(position_)} << 32 | length;
-    // An old payload may hold the next frame's stamp by chance.
-    if (starts_frame(word_at(next).load(std::memory_order_relaxed), next)) [[unlikely]]
+    // An old payload may hold the next frame's stamp by chance. A load from the packet's own line
+    // would wait for that line, and the reader could take it back before the stamp is in.
+    if (next % cache_line != 0 || starts_frame(word_at(next).load(std::memory_order_relaxed), next))
       word_at(next).store(0, std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the packet.
     first.store(word, std::memory_order_release);

@@ -27,7 +27,8 @@ send_backlog(const wired_job& wired, const std::vector<std::pair<std::uint64_t, 
 }
 
 TEST_CASE("a long message comes to move while both of its ends compute") {
-  const job ranks{2, {{{"takeover_time", "1s"}, {"drivers", "tcp"}}}};
+  const wired_job wired{capabilities{}, {{"takeover_time", "1s"}}, {.latency = 1us, .reads = true}};
+  const job& ranks = wired.ranks;
   const bytes out(large, std::byte{1});
   bytes in(large);
   const std::atomic_ref last{in.back()};
