@@ -46,6 +46,15 @@ pid_t process_of(const group& world, int rank) {
   return world.broadcast(rank, std::vector{::getpid()}).take()[0];
 }
 
+/// A barrier that rank 1 leaves last. Its end would otherwise fail those who are still inside.
+void barrier_before_end(const group& world) {
+  world.barrier().wait();
+  if (world.rank() != 1)
+    return void(world.send(1, 9, std::vector<char>{}).wait());
+  for (int others = 1; others < world.size(); ++others)
+    world.recv(troupe::any_source, 9, std::vector<char>{}).wait();
+}
+
 void await_stop(pid_t process) {
   for (std::string facts; facts.find(") T ") == std::string::npos; std::this_thread::yield())
     std::getline(std::ifstream{fmt::format("/proc/{}/stat", process)}, facts);
@@ -87,7 +96,7 @@ void child_exits(const group& world) {
 
 /// Rank 1 leaves with a send that nobody takes, while the others wait for another message.
 void leave_with_send(const group& world) {
-  world.barrier().wait();
+  barrier_before_end(world);
   if (world.rank() != 1)
     return void(world.recv(1, 2, std::vector<char>{}).wait());
   for (int rank = 0; rank < world.size(); rank += 2)
@@ -311,7 +320,7 @@ void death_in_allreduce(const group& world) {
 }
 
 void close_and_fail(const group& world) {
-  world.barrier().wait();
+  barrier_before_end(world);
   if (world.rank() == 1) {
     node.reset();
     std::exit(3);
