@@ -292,9 +292,10 @@ private:
 
   void wake_starved() {
     // The track that sent last is the likeliest to send next. Lending it a window now takes that
-    // step out of its next message's latency.
+    // step out of its next message's latency. If it is amid a burst, the window would only let the
+    // first message of the next one leave alone.
     if (const auto track = std::exchange(last_sender_, std::nullopt);
-        track && find(track->link()) != nullptr)
+        track && starved_.empty() && find(track->link()) != nullptr)
       events_.push_back({driver_event::type::writable, *track});
     std::erase_if(starved_, [&](track_id track) {
       if (!can_lend(track))

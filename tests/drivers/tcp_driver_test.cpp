@@ -214,5 +214,17 @@ TEST_CASE("tcp ends a link that breaks the protocol, and no other") {
   }
 }
 
+TEST_CASE("a track whose burst is held back is told once that it may go on") {
+  tcp_pair link{false};
+  driver& rail = *link.from.rail;
+  const track_id small{{}, track_kind::small};
+  // A message is held back only if it closely follows another, so a slow round starts afresh.
+  for (send_window window; (window = rail.lend(small, 32)).size != 0; link.to.poll())
+    rail.send_lent(small, window.take(32));
+  std::array<driver_event, 64> events{};
+  CHECK(std::ranges::count(std::span{events}.first(rail.source().poll(events)),
+                           driver_event::type::writable, &driver_event::what) == 1);
+}
+
 } // namespace
 } // namespace troupe::test
