@@ -19,6 +19,14 @@ struct match_key {
   bool operator==(const match_key&) const = default;
 };
 
+/// A hash by two multiplications. The default one costs as much as the rest of a match.
+inline std::uint64_t mix(const match_key& key) noexcept {
+  constexpr std::uint64_t golden = 0x9e37'79b9'7f4a'7c15;
+  const std::uint64_t rest = (key.context + static_cast<std::uint64_t>(key.link)) * golden;
+  const absl::uint128 product = absl::uint128{key.tag + rest} * golden;
+  return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+}
+
 /// Which parts of a key a receive looks at.
 struct match_pattern {
   std::uint64_t mask;
@@ -77,24 +85,13 @@ public:
     return first;
   }
 
-  template <class Visit>
-  void for_each(Visit visit) const {
-    visit(near_);
-    for (const auto& entry : far_)
-      visit(entry.second);
-  }
-
 private:
-  /// One multiplication: the default hash costs as much as the rest of a match.
   struct hash {
     std::size_t operator()(const match_key& key) const noexcept {
-      constexpr std::uint64_t golden = 0x9e37'79b9'7f4a'7c15;
       constexpr std::uint64_t run = 16;
-      const std::uint64_t rest = (key.context + static_cast<std::uint64_t>(key.link)) * golden;
-      const absl::uint128 product = absl::uint128{key.tag / run + rest} * golden;
       // Abseil places a key by all but the low 7 bits, and filters by those. Stepping both keeps
       // a run of tags in neighbouring slots, and so in few cache lines.
-      return (absl::Uint128High64(product) ^ absl::Uint128Low64(product)) + key.tag % run * 129;
+      return mix({key.context, key.tag / run, key.link}) + key.tag % run * 129;
     }
   };
 

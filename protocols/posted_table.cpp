@@ -1,16 +1,11 @@
 #include "protocols/posted_table.hpp"
 
-#include <absl/numeric/int128.h>
-
 namespace troupe::protocols {
 
 /// Tags that follow each other get buckets that do, which neither collide nor miss the cache.
 queue& posted_table::bucket_of(const match_key& key) noexcept {
-  constexpr std::uint64_t golden = 0x9e37'79b9'7f4a'7c15;
   const std::uint64_t mask = buckets_.size() - 1;
-  const std::uint64_t rest = (key.context + static_cast<std::uint64_t>(key.link)) * golden;
-  const absl::uint128 product = absl::uint128{(key.tag & ~mask) + rest} * golden;
-  return buckets_[((absl::Uint128High64(product) ^ absl::Uint128Low64(product)) + key.tag) & mask];
+  return buckets_[(mix({key.context, key.tag & ~mask, key.link}) + key.tag) & mask];
 }
 
 void posted_table::grow_index() {
