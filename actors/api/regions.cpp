@@ -93,9 +93,10 @@ rma_operation& submit_flush(const shared_group& group, int rank, const wait_opti
   return op;
 }
 
+template <class Access>
 [[gnu::always_inline]] inline bool access_at_once(const detail::group_state& group, peer owner,
-                                                  const actors::bare_access& access) noexcept {
-  return group.owner->ask(actors::at_once<actors::bare_access, actors::rma_service>{
+                                                  const Access& access) noexcept {
+  return group.owner->ask(actors::at_once<Access, actors::rma_service>{
       group.context, owner, access, group.owner->service<actors::rma_service>()});
 }
 
@@ -116,11 +117,6 @@ rma_operation& submit_flush(const shared_group& group, int rank, const wait_opti
                                          const actors::bare_access& access, time_limit limit) {
   return submit_access(make_atomic(group, access.what, access.operand, access.expected), key,
                        access.offset, limit, actors::posting{});
-}
-
-[[gnu::noinline]] operation* post_flush(const shared_group& group, int rank,
-                                        const wait_options& options) {
-  return &submit_flush(group, rank, options, actors::posting{});
 }
 
 /// What the key of a region says, besides its size.
@@ -250,12 +246,14 @@ basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std
                      key, offset, options.deadline, form));
 }
 
-[[gnu::flatten]] request group::flush(int rank, const wait_options& options) const {
+[[gnu::flatten]] bool group::flush_at_once(int rank) const noexcept {
   const protocols::membership& members = state_->members;
   return members.has_rank(rank) &&
-                 access_at_once(*state_, members.peer_of(rank), {rma_operation::action::flush})
-             ? request{result_of(0, 0)}
-             : request{post_flush(state_, rank, options)};
+         access_at_once(*state_, members.peer_of(rank), actors::bare_flush{});
+}
+
+operation* group::post_flush(int rank, const wait_options& options) const {
+  return &submit_flush(state_, rank, options, actors::posting{});
 }
 
 attempt group::try_flush(int rank, const wait_options& options) const {

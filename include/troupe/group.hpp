@@ -419,7 +419,9 @@ public:
                               std::uint64_t desired, const wait_options& options = {}) const;
 
   /// Completes when this lane's earlier accesses to `rank` have taken effect.
-  request flush(int rank, const wait_options& options = {}) const;
+  request flush(int rank, const wait_options& options = {}) const {
+    return flush_at_once(rank) ? request{result_of(0, 0)} : request{post_flush(rank, options)};
+  }
 
   /// As above, for every peer.
   request flush(const wait_options& options = {}) const;
@@ -528,13 +530,14 @@ private:
 
   explicit group(std::shared_ptr<const detail::group_state> state) noexcept;
 
-  // These three need no operation. If they cannot finish now they do nothing, and return false.
+  // These four need no operation. If they cannot finish now they do nothing, and return false.
   bool send_at_once(int destination, std::uint64_t tag,
                     std::span<const std::byte> data) const noexcept;
   bool put_at_once(const region_key& key, std::uint64_t offset,
                    std::span<const std::byte> data) const noexcept;
   bool get_at_once(const region_key& key, std::uint64_t offset,
                    std::span<const std::byte> data) const noexcept;
+  bool flush_at_once(int rank) const noexcept;
 
   static bool is_bare(const access_options& options) noexcept {
     return options.signal.text().empty() && !options.stream;
@@ -553,6 +556,7 @@ private:
 
   detail::operation* post_send(int destination, std::uint64_t tag, std::span<const std::byte> data,
                                const send_options& options) const;
+  detail::operation* post_flush(int rank, const wait_options& options) const;
   detail::operation* post_recv(int source, tag_pattern tag, std::span<const std::byte> data) const;
   detail::operation* post_send(int destination, std::uint64_t tag, detail::payload&& data,
                                const send_options& options) const;

@@ -12,7 +12,9 @@
 
 namespace troupe::actors {
 
-/// An access or a flush without a signal. An atomic leaves in `*found` what its word held.
+struct bare_flush {};
+
+/// An access without a signal. An atomic leaves in `*found` what its word held.
 struct bare_access {
   rma_operation::action what;
   std::uint64_t region = 0;

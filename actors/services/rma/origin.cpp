@@ -19,12 +19,6 @@ using protocols::rma_kind;
 bool rma_origin::on(const bare_access& access) noexcept {
   if (!backlog_.empty()) [[unlikely]]
     return false;
-  if (access.what == action::flush) {
-    if (!started_.empty() || unflushed_) [[unlikely]]
-      return false;
-    mapped_.flush();
-    return true;
-  }
   const open_region* const region = regions_.usable(access.region);
   if (rail_ == nullptr || region == nullptr || region->mapped == nullptr ||
       protocols::check_access(region->bytes, region->terms, rma_operation::right_for(access.what),
@@ -32,6 +26,13 @@ bool rma_origin::on(const bare_access& access) noexcept {
       !mapped_.apply(access, region->mapped.get() + access.offset)) [[unlikely]]
     return false;
   known_.progress.note_quick_post();
+  return true;
+}
+
+bool rma_origin::on(bare_flush /*request*/) noexcept {
+  if (!backlog_.empty() || !started_.empty() || unflushed_) [[unlikely]]
+    return false;
+  mapped_.flush();
   return true;
 }
 

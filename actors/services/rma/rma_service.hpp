@@ -27,7 +27,8 @@ public:
   /// Lends the memory of regions.
   rma_target* target() const noexcept { return target_; }
 
-  bool on(const std::pair<link_id, bare_access>& access) noexcept {
+  template <class Access>
+  bool on(const std::pair<link_id, Access>& access) noexcept {
     return lane::pass_on(*origin_of(access.first), access.second);
   }
   void on(start_operation request);
