@@ -15,6 +15,12 @@ using protocols::signature;
 inline constexpr std::size_t kind_count =
     static_cast<std::size_t>(collective_kind::load_driver) + 1;
 
+/// Whether a rank's input has a block for each rank.
+constexpr bool deals(collective_kind kind) noexcept {
+  return kind == collective_kind::scatter || kind == collective_kind::alltoall ||
+         kind == collective_kind::reduce_scatter;
+}
+
 constexpr bool is_reduction(collective_kind kind) noexcept {
   using enum collective_kind;
   return kind == reduce || kind == allreduce || kind == reduce_scatter || kind == scan;

@@ -54,7 +54,13 @@ submit_collective(collective_operation& op, const collective_options& options) {
   if (!options.algorithm.empty()) [[unlikely]]
     force_algorithm(op, options.algorithm);
   actors::set_deadline(op, options.deadline);
-  actors::posting{}(actors::for_service<actors::collective_scheduler>(op));
+  // A rank that only gives, or is the last to come, then finishes inside its call.
+  actors::posting{}(actors::for_service<actors::collective_scheduler>(op), [&] {
+    if (op.call.source == nullptr || op.has_extras)
+      return;
+    op.call.source->actor.send(actors::poll{});
+    op.group->known->progress.note_quick_post();
+  });
   return &op;
 }
 

@@ -42,9 +42,9 @@ public:
                                        const simulation& simulated = {});
 
   /// Sends `message` to the node actor. Returns false if the engine has stopped.
-  template <class Message>
-  bool post(Message message) noexcept {
-    return lane_.post(*node_, std::move(message));
+  template <class Message, class... Then>
+  bool post(Message message, Then... then) noexcept {
+    return lane_.post(*node_, std::move(message), then...);
   }
 
   /// Asks the node actor to do something at once. Returns whether it has.

@@ -12,7 +12,11 @@ namespace troupe::actors {
 /// Returns false if there is no such operator for the type.
 inline bool take_reduction(collective_call& call, element_type type, reduction how) noexcept {
   call.sign.how = static_cast<std::uint8_t>(static_cast<int>(how) + 1);
-  call.combine = {collectives::kernel_for(type, how), nullptr, type, how};
+  // Field by field, since the copy of a temporary would stall on its narrow stores.
+  call.combine.function = collectives::kernel_for(type, how);
+  call.combine.state = nullptr;
+  call.combine.type = type;
+  call.combine.builtin = how;
   return call.combine.function != nullptr;
 }
 
@@ -41,7 +45,7 @@ std::size_t plain_block(std::size_t in, std::size_t out, std::size_t ranks,
 template <collective_kind Kind>
 bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
   using enum collective_kind;
-  constexpr bool deals = Kind == scatter || Kind == alltoall || Kind == reduce_scatter;
+  constexpr bool deals = collectives::deals(Kind);
   constexpr bool gathers = Kind == gather || Kind == allgather || Kind == alltoall;
   const detail::group_state& group = *op.group;
   const auto ranks = static_cast<std::size_t>(group.members.size);

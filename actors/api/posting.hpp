@@ -105,9 +105,9 @@ inline void count_exceptions(operation& op) noexcept {
 
 /// The ordinary form of a post.
 struct posting {
-  template <class Message>
-  void operator()(Message message) const noexcept {
-    if (!message.op->group->owner->post(message)) [[unlikely]]
+  template <class Message, class... Then>
+  void operator()(Message message, Then... then) const noexcept {
+    if (!message.op->group->owner->post(message, then...)) [[unlikely]]
       reject_closed(*message.op);
     if constexpr (!std::same_as<Message, post_receive>)
       if (!message.op->is_done()) [[unlikely]]

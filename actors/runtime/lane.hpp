@@ -48,9 +48,10 @@ public:
 
   // Any thread may call these.
 
-  /// Sends a message from outside. Returns false if the lane has stopped.
-  template <class Actor, class Message>
-  bool post(Actor& to, Message message) noexcept {
+  /// Sends a message from outside. Returns false if the lane has stopped. If this thread has itself
+  /// handled the message and nothing else waits, it calls `then` before it leaves the lane.
+  template <class Actor, class Message, class... Then>
+  bool post(Actor& to, Message message, Then... then) noexcept {
     static_assert(Actor::template accepts<Message>);
     if (!try_enter()) [[unlikely]] {
       if (is_served())
@@ -59,6 +60,8 @@ public:
         return post_by_mail([&] { return envelope{to, std::move(message)}; });
     }
     deliver_in_order(to, std::move(message));
+    if (queue_.empty() && !has_mail())
+      (then(), ...);
     leave();
     return true;
   }

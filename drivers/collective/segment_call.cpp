@@ -8,11 +8,7 @@
 namespace troupe::drivers {
 namespace {
 
-/// Whether a step has a piece for each other rank.
-constexpr bool deals(collective_kind kind) noexcept {
-  return kind == collective_kind::scatter || kind == collective_kind::alltoall ||
-         kind == collective_kind::reduce_scatter;
-}
+using collectives::deals;
 
 constexpr std::uint64_t block_of(collective_kind kind, std::uint64_t bytes, int ranks) noexcept {
   return kind == collective_kind::reduce_scatter ? bytes / static_cast<std::uint64_t>(ranks)
@@ -47,16 +43,24 @@ bool segment_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) no
 void segment_call::begin(const collective_request& call) noexcept {
   call_ = &call;
   read_ = written_ = 0;
+  if (const shape wanted{call.bytes, call.root, call.kind, call.input == call.output};
+      is_long_ || wanted != planned_)
+    plan(wanted);
+  next_source_ = first_source_;
+  is_brief_ = (try_write() || !gives_) && !is_long_;
+  segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
+  segment_.look_ahead(at(0));
+}
+
+void segment_call::plan(const shape& wanted) noexcept {
+  planned_ = wanted;
   steps_ = 1;
-  piece_ = block_ = block_of(call.kind, call.bytes, segment_.size());
+  piece_ = block_ = block_of(wanted.kind, wanted.bytes, segment_.size());
   shares_out_ = false;
   choose_sources();
   is_long_ = block_ * pieces_in_a_step() > shared_segment::cell_bytes;
   if (is_long_)
     divide_into_steps();
-  is_brief_ = (try_write() || !gives_) && !is_long_;
-  segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
-  segment_.look_ahead(at(0));
 }
 
 void segment_call::choose_sources() noexcept {
@@ -78,7 +82,6 @@ void segment_call::choose_sources() noexcept {
     gives_ = rank != segment_.size() - 1 || call_->input == call_->output;
     last_source_ = rank == 0 ? 0 : rank + 1;
   }
-  next_source_ = first_source_;
 }
 
 /// In place, the first result overwrites the operand of any rank after the second, which must then
@@ -186,8 +189,13 @@ std::optional<int> segment_call::awaited() noexcept {
 segment_call::outcome segment_call::advance() noexcept {
   if (!is_brief_)
     return take_step();
-  if (missing_source())
-    return outcome::blocked;
+  // A return to the caller's loop costs as much as these looks do, and would delay the result.
+  constexpr int looks = 48;
+  for (const shared_segment::step first = at(0); next_source_ != last_source_; ++next_source_)
+    for (int left = looks;
+         next_source_ != segment_.rank() && !segment_.has_published(next_source_, first);)
+      if (--left == 0)
+        return outcome::blocked;
   if (piece_ == 0 || only_gives())
     return outcome::done;
   const bool has_read = collectives::is_reduction(call_->kind) ? fold(0, {0, piece_}) : read();

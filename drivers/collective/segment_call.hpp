@@ -38,11 +38,22 @@ private:
     std::size_t bytes;
   };
 
+  /// All that the plan of a short call depends on.
+  struct shape {
+    std::uint64_t bytes;
+    int root;
+    collective_kind kind;
+    bool is_in_place;
+
+    bool operator==(const shape&) const = default;
+  };
+
   shared_segment::step at(std::uint64_t number) const noexcept {
     return {call_->sequence, call_->fingerprint, number, is_long_};
   }
   span_of_bytes piece_at(std::uint64_t number) const noexcept;
   span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
+  [[gnu::noinline]] void plan(const shape& wanted) noexcept;
   void choose_sources() noexcept;
   bool is_own_operand_overwritten() const noexcept;
   std::size_t pieces_in_a_step() const noexcept;
@@ -58,6 +69,7 @@ private:
 
   shared_segment& segment_;
   const collective_request* call_ = nullptr;
+  shape planned_{0, -1, collective_kind::barrier, false}; ///< A repeated call keeps its plan.
   std::uint64_t steps_ = 0;
   std::uint64_t written_ = 0;
   std::uint64_t read_ = 0;

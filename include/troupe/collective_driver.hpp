@@ -116,8 +116,8 @@ class collective_driver {
 public:
   virtual ~collective_driver() = default;
 
-  /// Whether it takes such a call; if not, a schedule does. Every rank must give the same answer.
-  /// Decline the kinds that you do not know.
+  /// Whether it takes such a call; if not, a schedule does. Every rank must give the same answer,
+  /// each time. Decline the kinds that you do not know.
   virtual bool available(const collective_topology& topology, collective_kind kind,
                          std::uint64_t bytes) const noexcept = 0;
 

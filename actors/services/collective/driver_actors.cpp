@@ -11,10 +11,14 @@ bool collective_driver_actor::takes(const collective_call& call,
 }
 
 void collective_driver_actor::on(start_request start) {
-  if (takes(start.op->call, *start.session)) [[likely]]
-    start.session->instance->start(start.op->call);
-  else
-    tell(scheduler_, call_declined{start.op});
+  const collective_call& call = start.op->call;
+  session_entry& session = *start.session;
+  if (session.taken != std::pair{call.kind, call.bytes}) {
+    if (!takes(call, session))
+      return tell(scheduler_, call_declined{start.op});
+    session.taken = {call.kind, call.bytes};
+  }
+  session.instance->start(call);
 }
 
 void collective_driver_actor::on(ask_available question) {

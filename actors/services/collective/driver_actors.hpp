@@ -14,6 +14,8 @@ namespace troupe::actors {
 struct session_entry {
   shared_rank_layout places;
   std::unique_ptr<collective_session> instance = {};
+  /// The last kind and size that the driver has taken. Its answers never change.
+  std::optional<std::pair<collective_kind, std::uint64_t>> taken = {};
 };
 
 /// Makes the calls that give a collective driver work. Owns its sessions.
