@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <span>
 
 #include <troupe/driver.hpp>
@@ -14,16 +13,13 @@ namespace troupe::protocols {
 /// within its credit.
 class eager_run {
 public:
-  struct message {
-    std::uint64_t tag;
-    std::span<const std::byte> payload;
-  };
+  using message = short_eager::message;
 
   /// Whether an event may start a run.
   static bool starts_with(const driver_event& event) noexcept {
+    message first{};
     return event.what == driver_event::type::received && event.track.kind() == track_kind::small &&
-           event.packet.size() >= sizeof(std::uint64_t) &&
-           short_eager::covers(word_at(event.packet.data()));
+           short_eager::read(event.packet, first);
   }
 
   /// The first of `events` must be such a one.
@@ -36,19 +32,14 @@ public:
     const std::size_t track = event_->track.index();
     do {
       std::span<const std::byte>& packet = event_->packet;
-      if (packet.size() < sizeof(std::uint64_t)) [[unlikely]]
+      message next{};
+      if (!short_eager::read(packet, next) || credit_cost(next.payload.size()) > credit_ ||
+          !take(next)) [[unlikely]]
         return;
-      const std::uint64_t word = word_at(packet.data());
-      const std::size_t bytes = short_eager::bytes_in(word);
-      const std::size_t whole = sizeof word + padded(bytes);
-      if (!short_eager::covers(word) || whole > packet.size() || credit_cost(bytes) > credit_ ||
-          !take(message{short_eager::tag_in(word), {packet.data() + sizeof word, bytes}}))
-          [[unlikely]]
-        return;
-      credit_ -= credit_cost(bytes);
+      credit_ -= credit_cost(next.payload.size());
       ++messages_;
-      if (whole != packet.size()) [[unlikely]]
-        packet = packet.subspan(whole);
+      if (next.wire_bytes() != packet.size()) [[unlikely]]
+        packet = packet.subspan(next.wire_bytes());
       else
         ++event_;
     } while (event_ != end_ && event_->what == driver_event::type::received &&
@@ -60,12 +51,6 @@ public:
   std::uint64_t credit() const noexcept { return credit_; }
 
 private:
-  static std::uint64_t word_at(const std::byte* start) noexcept {
-    std::uint64_t word = 0;
-    std::memcpy(&word, start, sizeof word);
-    return word;
-  }
-
   driver_event* event_;
   driver_event* end_;
   std::uint64_t credit_;

@@ -20,6 +20,10 @@ public:
   bool empty() const noexcept { return indexed_ == 0 && in_order_.empty(); }
   std::size_t indexed() const noexcept { return indexed_; }
 
+  bool has_only(queued& receive) const noexcept {
+    return indexed_ == 0 && in_order_.front() == &receive && queue::after(receive) == nullptr;
+  }
+
   void add(queued& receive) noexcept {
     receive.order = next_order_++;
     in_order_.push_back(receive);

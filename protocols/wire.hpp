@@ -107,6 +107,10 @@ struct item_header {
   std::uint64_t tag_or_value;
 };
 
+constexpr std::size_t padded(std::size_t body_bytes) noexcept {
+  return (body_bytes + 7) & ~std::size_t{7};
+}
+
 /// An eager message in the context of the one before it has this word in place of a header.
 struct short_eager {
   static constexpr std::uint32_t mark = 1U << 29;
@@ -124,8 +128,25 @@ struct short_eager {
     return tag << 32 | mark | bytes;
   }
 
-  static constexpr std::uint64_t tag_in(std::uint64_t word) noexcept { return word >> 32; }
-  static constexpr std::size_t bytes_in(std::uint64_t word) noexcept { return word & most_bytes; }
+  struct message {
+    std::uint64_t tag;
+    std::span<const std::byte> payload;
+
+    std::size_t wire_bytes() const noexcept {
+      return sizeof(std::uint64_t) + padded(payload.size());
+    }
+  };
+
+  /// Returns whether `packet` starts with a whole one.
+  [[gnu::always_inline]] static bool read(std::span<const std::byte> packet,
+                                          message& first) noexcept {
+    std::uint64_t word = 0;
+    if (packet.size() < sizeof word) [[unlikely]]
+      return false;
+    std::memcpy(&word, packet.data(), sizeof word);
+    first = {word >> 32, {packet.data() + sizeof word, word & most_bytes}};
+    return covers(word) && first.wire_bytes() <= packet.size();
+  }
 };
 
 /// Offers a message whose payload stays with the sender until a receive matches.
@@ -213,10 +234,6 @@ struct control_item {
   std::uint64_t id;
   std::uint64_t value = 0;
 };
-
-constexpr std::size_t padded(std::size_t body_bytes) noexcept {
-  return (body_bytes + 7) & ~std::size_t{7};
-}
 
 constexpr std::size_t item_bytes(std::size_t body_bytes) noexcept {
   return sizeof(item_header) + padded(body_bytes);

@@ -62,6 +62,18 @@ bool tell_result(operation& finished) noexcept {
   return may_block() && op.poll_directly() ? tell_result(op) : succeeds_after_wait(op);
 }
 
+[[gnu::noinline, gnu::flatten]] bool succeeds_after_look(operation& receive) noexcept {
+  // A look at one track takes so much less than a round of polls does.
+  constexpr int looks_per_round = 64;
+  detail::engine& owner = *receive.group->owner;
+  const auto look = [&](int rounds) {
+    actors::lane::ask(owner.matching(), actors::await_match{&receive, rounds * looks_per_round});
+  };
+  return may_block() && owner.progress().poll_directly(receive, look)
+             ? tell_result(receive)
+             : succeeds_after_wait(receive);
+}
+
 [[noreturn, gnu::noinline]] void throw_failure(const operation& op) {
   throw op.told == operation::news::result ? actors::error_of(op) : deadlock_in(op);
 }
@@ -165,10 +177,12 @@ void detail::finish_attempt(request& pending) noexcept {
 }
 
 bool request::succeeds(operation& operation) noexcept {
-  if (!operation.is_done())
-    return operation.kind == operation::type::service ? succeeds_after_haste(operation)
-                                                      : succeeds_after_wait(operation);
-  return tell_result(operation);
+  if (operation.is_done())
+    return tell_result(operation);
+  if (operation.kind == operation::type::receive)
+    return succeeds_after_look(operation);
+  return operation.kind == operation::type::service ? succeeds_after_haste(operation)
+                                                    : succeeds_after_wait(operation);
 }
 
 status request::wait(std::error_code& code) noexcept {

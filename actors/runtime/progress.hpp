@@ -51,21 +51,18 @@ public:
   /// Runs the lane until one of `awaited` is done, or until `limit`. Returns whether one is.
   bool wait(std::span<operation* const> awaited, clock::time_point limit) noexcept;
 
-  /// Briefly polls only the source that will finish `op`, if `source_of` names one. `source_of` is
-  /// called inside the lane. Returns whether `op` is done.
-  template <class Source>
-  bool poll_directly(const operation& op, Source source_of) noexcept {
+  /// Calls `poll_alone(rounds)` inside the lane, which polls only what will finish `op` for about
+  /// so many rounds. Some calls do nothing, so that the lane's other sources get their turn.
+  /// Returns whether `op` is done.
+  template <class Poll>
+  bool poll_directly(const operation& op, Poll poll_alone) noexcept {
     constexpr std::uint32_t calls_per_full_poll = 32;
     if (is_handed_over() || !home_.try_enter())
       return false;
     note_caller();
-    if (const poll_source* const source = source_of();
-        source != nullptr && ++hastened_ % calls_per_full_poll != 0) {
-      int rounds = crowded_ ? 1 : burst_rounds;
-      do
-        source->actor.send(poll{});
-      while (!op.is_done() && --rounds > 0 && home_.settle() && source == source_of());
-    }
+    if (++hastened_ % calls_per_full_poll != 0 && transfer_posted_at_ == clock::time_point::max() &&
+        home_.settle())
+      poll_alone(crowded_ ? 1 : burst_rounds);
     home_.leave();
     if (!op.is_done())
       return false;

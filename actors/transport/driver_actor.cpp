@@ -108,6 +108,11 @@ void driver_actor::on(lend_window request) {
                                             : tell(rail.large, answer);
 }
 
+bool driver_actor::on(const lend_now& request) noexcept {
+  *request.answer = guarded([&] { return driver_->lend(request.track, request.bytes); });
+  return true;
+}
+
 void driver_actor::on(send_lent packet) {
   guarded([&] { return driver_->send_lent(packet.track, packet.packet); });
   after_send();

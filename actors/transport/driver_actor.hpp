@@ -28,6 +28,7 @@ public:
   void on(disconnect_link request);
   void on(link_quiet link);
   void on(lend_window request);
+  bool on(const lend_now& request) noexcept;
   void on(send_lent packet);
   bool on(const send_lent_now& packet) noexcept;
   void on(send_segments packet);

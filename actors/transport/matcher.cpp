@@ -42,6 +42,20 @@ void note_sender(operation& receive, const route& from) noexcept {
     receive.rank = receive.group->members.rank_of(from.id);
 }
 
+/// Whether a copy is all that it takes to finish `op`.
+bool is_bare_receive(const operation& op) noexcept {
+  return op.kind == operation::type::receive && op.follow_ups == 0 && !op.has_extras;
+}
+
+void fill_bare_receive(operation& op, const protocols::short_eager::message& with) noexcept {
+  op.tag = with.tag;
+  op.mask = protocols::whole_tag;
+  op.bytes = with.payload.size();
+  protocols::copy_bytes(op.where.base, with.payload.data(), with.payload.size());
+  op.stage = operation::phase::finished;
+  op.mark_done();
+}
+
 } // namespace
 
 bool matcher::on(const receive_now& receive) noexcept {
@@ -67,18 +81,12 @@ bool matcher::on(const arrivals& messages) noexcept {
     if (oldest == nullptr || !protocols::accepts(*oldest, key))
       return false;
     operation& op = operation_of(*oldest);
-    if (op.kind != operation::type::receive || op.follow_ups != 0 || op.has_extras ||
-        next.payload.size() > op.where.size) [[unlikely]]
+    if (!is_bare_receive(op) || next.payload.size() > op.where.size) [[unlikely]]
       return false;
     is_indexed ? receives.remove(op) : receives.take_oldest_in_order();
     if (op.link != link) [[unlikely]]
       note_sender(op, from);
-    op.tag = next.tag;
-    op.mask = protocols::whole_tag;
-    op.bytes = next.payload.size();
-    protocols::copy_bytes(op.where.base, next.payload.data(), next.payload.size());
-    op.stage = operation::phase::finished;
-    op.mark_done();
+    fill_bare_receive(op, next);
     return true;
   };
   if (receives.indexed() == 0) [[likely]]
@@ -89,6 +97,24 @@ bool matcher::on(const arrivals& messages) noexcept {
     return false;
   home().note_finished();
   refund_cost(source_of(link), credit - run.credit());
+  return true;
+}
+
+/// With more receives, a poll that takes their messages together costs less for each.
+bool matcher::on(const await_match& request) noexcept {
+  operation& op = *request.op;
+  protocols::posted_table& receives = queues_of(op.context).receives;
+  if (!receives.has_only(op) || op.link == protocols::any_link || !is_bare_receive(op) ||
+      op.where.size > protocols::least_eager)
+    return false;
+  source& from = source_of(op.link);
+  protocols::short_eager::message next{};
+  if (!lane::ask(*from.to->small, await_eager{&op, request.looks, &next}))
+    return false;
+  receives.take_oldest_in_order();
+  fill_bare_receive(op, next);
+  home().note_finished();
+  refund(from, next.payload.size());
   return true;
 }
 

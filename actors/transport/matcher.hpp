@@ -24,6 +24,7 @@ public:
 
   bool on(const receive_now& receive) noexcept;
   bool on(const arrivals& messages) noexcept;
+  bool on(const await_match& request) noexcept;
   void on(post_receive receive);
   void on(arrival message);
   void on(cancel request);

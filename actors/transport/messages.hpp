@@ -157,8 +157,12 @@ struct connect_link { const rail_route* rail; drivers::endpoint_address::offer t
                       std::shared_ptr<const int> socket = {}; };
 struct disconnect_link { const route* to; bool drain; };
 struct link_quiet { const route* to; };    ///< None of its events is in flight.
+/// For `lane::ask`: the calls of a `completion_source` that have these names.
+struct await_packet { link_id link; int looks; std::span<const std::byte>* found; };
+struct take_packet { link_id link; };
 struct driver_failed { std::string why; }; ///< Its poller gets this too.
 struct lend_window { track_id track; std::size_t bytes; };
+struct lend_now : lend_window { send_window* answer; }; ///< For `lane::ask`.
 struct send_lent { track_id track; std::span<std::byte> packet; };
 struct send_lent_now : send_lent {};       ///< For `lane::pass_on`.
 struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
@@ -203,8 +207,11 @@ struct post_framed { transfer* op; static constexpr bool starts = true; };
 struct send_now { std::uint64_t context; std::uint64_t tag; std::span<const std::byte> payload; };
 struct send_headed { const protocols::message_head* head; send_now message; };
 /// For `lane::ask`: takes short eager messages off the front of `*events` for as long as each is of
-/// this track, and matches the oldest receive.
+/// this track, and only needs copying into its receive.
 struct packets_received { std::span<driver_event>* events; };
+/// Likewise: takes the track's next packet into `*found`, if that comes within so many `looks` and
+/// is one short eager message that fits `receive`.
+struct await_eager { const operation* receive; int looks; protocols::short_eager::message* found; };
 struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote_key> key; };
 struct send_control { protocols::control_item item; };
 struct send_cts { std::uint64_t id; std::uint64_t pieces; protocols::cts piece; };
@@ -237,8 +244,10 @@ struct write_landed { std::uint64_t id; };
 struct link_up { const route* to; };
 struct arrival { link_id link; protocols::item_kind kind; std::uint64_t context; std::uint64_t tag;
                  std::span<const std::byte> body; };
-/// For `lane::ask`: it takes the messages of `run` for as long as each matches the oldest receive.
+/// For `lane::ask`: it takes the messages of `run` for as long as each only needs copying.
 struct arrivals { const route* from; std::uint64_t context; protocols::eager_run* run; };
+/// Likewise: a caller waits for `op`. If no other receive does, the matcher asks its track for it.
+struct await_match { operation* op; int looks; };
 struct withdrawal { link_id link; std::uint64_t id; };
 struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
 struct forget_link { link_id link; };

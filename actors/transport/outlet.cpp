@@ -35,8 +35,11 @@ bool outlet::refill(std::size_t bytes) {
   if (lends()) {
     state_ = state::asking;
     window_ = {};
-    home_.deliver(*actor_, lend_window{track_, bytes});
-    return false;
+    if (send_window lent; lane::ask(*actor_, lend_now{{track_, bytes}, &lent}))
+      on(window_lent{lent});
+    else
+      home_.deliver(*actor_, lend_window{track_, bytes});
+    return fits(bytes);
   }
   if (!has_free_slot())
     return false;

@@ -6,6 +6,7 @@
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/peer_actor.hpp"
+#include "actors/transport/poller.hpp"
 #include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 
@@ -54,17 +55,29 @@ bool packet_reader::match_in_order(std::span<driver_event>& events) noexcept {
   return true;
 }
 
+bool packet_reader::await(const await_eager& request) noexcept {
+  if (link_ == nullptr || !takes_short_eager_) [[unlikely]]
+    return false;
+  poller& source = *link_->rails.front().by->polled_by;
+  std::span<const std::byte> packet;
+  protocols::short_eager::message& next = *request.found;
+  if (!lane::ask(source, await_packet{to_.link, request.looks, &packet}) ||
+      !protocols::short_eager::read(packet, next) || next.wire_bytes() != packet.size() ||
+      !protocols::accepts(*request.receive, {eager_context_, next.tag, to_.link}) ||
+      next.payload.size() > request.receive->where.size ||
+      !their_credit_.covers(next.payload.size())) [[unlikely]]
+    return false;
+  their_credit_.spend(next.payload.size());
+  protocols::count(meters_[protocol_kind::eager].received, next.payload.size());
+  return lane::pass_on(source, take_packet{to_.link});
+}
+
 [[gnu::flatten]] void packet_reader::read(std::span<const std::byte> packet) {
-  using protocols::short_eager;
   while (!packet.empty()) {
-    std::uint64_t word = 0;
-    if (packet.size() >= sizeof word) [[likely]]
-      std::memcpy(&word, packet.data(), sizeof word);
-    const std::size_t bytes = short_eager::bytes_in(word);
-    const std::size_t whole = sizeof word + protocols::padded(bytes);
-    if (short_eager::covers(word) && whole <= packet.size() && takes_short_eager_ &&
-        accept_eager(short_eager::tag_in(word), {packet.data() + sizeof word, bytes})) [[likely]]
-      packet = packet.subspan(whole);
+    if (protocols::short_eager::message next{}; protocols::short_eager::read(packet, next) &&
+                                                takes_short_eager_ &&
+                                                accept_eager(next.tag, next.payload)) [[likely]]
+      packet = packet.subspan(next.wire_bytes());
     else
       packet = accept_first(packet);
   }

@@ -19,6 +19,7 @@ public:
 
   /// See `packets_received`. Returns whether it has taken any.
   bool match_in_order(std::span<driver_event>& events) noexcept;
+  bool await(const await_eager& request) noexcept;
 
 private:
   [[gnu::noinline]] std::span<const std::byte> accept_first(std::span<const std::byte> packet);

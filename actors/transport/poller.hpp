@@ -22,6 +22,17 @@ public:
         listing_{known.progress.add_source({this})} {}
 
   void on(poll request);
+  bool on(const await_packet& request) noexcept {
+    if (!plain_ || rails_[protocols::index_of(request.link)] == nullptr || has_deferred_work())
+        [[unlikely]]
+      return false;
+    *request.found = source_.await_packet(request.link, request.looks);
+    return true;
+  }
+  bool on(const take_packet& request) noexcept {
+    source_.take_packet(request.link);
+    return true;
+  }
   void on(arm request);
   void on(disarm request);
   void on(watch_link link);

@@ -125,17 +125,20 @@ void small_track::on(unanswered wait) {
   if (!awaits_answer_ || !out_.is_open() || to_.id == known_.self)
     return;
   silent_since_ = silent_since_.value_or(wait.now);
-  if (wait.now - *silent_since_ <
-      knock_backoff_ *
-          (wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency)) {
+  const auto silence = wait.now - *silent_since_;
+  const auto patience =
+      wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency;
+  // A peer that a knock has helped hands its lane over by itself. One that is often slow to answer
+  // all the same is busy with this link's own traffic, and knocks would only disturb it.
+  if (silence >= patience && slow_at_ < *silent_since_)
+    knock_backoff_ = wait.now - std::exchange(slow_at_, wait.now) < std::chrono::milliseconds{4}
+                         ? std::min(2 * knock_backoff_, 32)
+                         : 1;
+  if (silence < knock_backoff_ * patience) {
     is_check_due_ = true;
     return known_.progress.expect_answer(this);
   }
   awaits_answer_ = false;
-  // A peer that a knock has helped hands its lane over by itself, so frequent ones are in vain.
-  const bool is_frequent =
-      wait.now - std::exchange(knocked_at_, wait.now) < std::chrono::milliseconds{4};
-  knock_backoff_ = is_frequent ? std::min(2 * knock_backoff_, 16) : 1;
   known_.control.knock(to_.id, known_.key);
 }
 

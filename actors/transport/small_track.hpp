@@ -27,6 +27,11 @@ public:
     awaits_answer_ = false;
     return reader_.match_in_order(*packets.events);
   }
+  bool on(const await_eager& request) noexcept {
+    const bool has_come = reader_.await(request);
+    awaits_answer_ = awaits_answer_ && !has_come;
+    return has_come;
+  }
   void on(post_send send);
   void on(post_framed send) { add_to_backlog(*send.op); }
   void on(discard request);
@@ -136,8 +141,8 @@ private:
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
   bool is_check_due_ = false;  ///< It will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
-  timers::clock::time_point knocked_at_;
-  int knock_backoff_ = 1; ///< Multiplies the patience before a knock.
+  timers::clock::time_point slow_at_; ///< When the peer last outlasted the least patience.
+  int knock_backoff_ = 1;             ///< Multiplies the patience before a knock.
   protocols::head_cache heads_;
   packet_reader reader_;
   rendezvous_sender rendezvous_;

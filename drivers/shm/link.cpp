@@ -101,7 +101,9 @@ send_window shm_link::lend(track_kind kind, std::size_t bytes) noexcept {
   }
   wanted_[track] = window.size == 0 ? bytes : 0;
   if (kind == track_kind::large && window.size != 0) {
-    gauge_.measure();
+    // A look at the clock for each piece would slow the stream.
+    if (constexpr std::uint32_t pieces_per_look = 8; ++pieces_ % pieces_per_look == 0)
+      gauge_.measure();
     window.uncached = gauge_.far();
   }
   return window;
@@ -124,15 +126,16 @@ bool shm_link::wait_is_over() noexcept {
 
 /// Memory of the peer's pool goes back at once, since its other links may be waiting for it.
 void shm_link::release() noexcept {
-  for (ring_reader& ring : readers_)
-    ring.release();
-  has_lent_pooled_ = false;
+  if (is_lent_pooled_[0] || readers_[0].release_due())
+    readers_[0].release();
+  readers_[1].release();
+  is_lent_pooled_ = {};
   wake_peer();
 }
 
 bool shm_link::poll(event_batch& batch) noexcept {
   constexpr std::size_t most_packets = 48;
-  if (has_lent_pooled_ || readers_[0].release_due()) [[unlikely]]
+  if (is_release_due()) [[unlikely]]
     release();
   const std::size_t before = batch.size();
   std::size_t most = std::min(poll_budget_, batch.room() - turn_events + 1);
@@ -157,6 +160,23 @@ bool shm_link::poll(event_batch& batch) noexcept {
   return unsettled_;
 }
 
+std::span<const std::byte> shm_link::await_packet(int looks) noexcept {
+  if (is_release_due()) [[unlikely]]
+    release();
+  if (waiting() || readers_[1].has_frame()) [[unlikely]]
+    return {};
+  while (!readers_[0].has_frame() && (writers_[0].cold() || pool_.cold()))
+    writers_[0].cold() ? writers_[0].warm() : pool_.warm();
+  ring_reader ring = readers_[0];
+  while (!ring.has_frame() && --looks > 0) {
+  }
+  std::span<const std::byte> packet;
+  ring.take_packet(packet);
+  mine_.token().acquire();
+  awaited_bytes_ = packet.size();
+  return packet;
+}
+
 void shm_link::take_any(track_kind track, std::size_t most, event_batch& batch) noexcept {
   using outcome = ring_reader::outcome;
   const track_id from{id_, track};
@@ -169,7 +189,7 @@ void shm_link::take_any(track_kind track, std::size_t most, event_batch& batch) 
     if (found == outcome::pooled) {
       const std::byte* const start = their_pool_.at(elsewhere.offset, elsewhere.bytes);
       packet = {start, start != nullptr ? elsewhere.bytes : 0};
-      has_lent_pooled_ = true;
+      is_lent_pooled_[protocols::index_of(track)] = true;
     }
     if (packet.data() == nullptr)
       return batch.add(driver_event::type::failed, from);

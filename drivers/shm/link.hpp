@@ -114,6 +114,13 @@ public:
   /// Adds events to `batch`, which has room for `turn_events`. Returns whether any is a packet.
   bool poll(event_batch& batch) noexcept;
 
+  /// As those of a `completion_source`.
+  std::span<const std::byte> await_packet(int looks) noexcept;
+  void take_packet() noexcept {
+    readers_[0].skip(awaited_bytes_);
+    unsettled_ = true;
+  }
+
   /// Prepares for the next sends, when `poll` has nothing to do.
   void use_idle_time() noexcept {
     if (writers_[0].cold())
@@ -141,6 +148,10 @@ private:
     return track != 0 || bytes > writers_[0].size() / 4;
   }
 
+  bool is_release_due() const noexcept {
+    return is_lent_pooled_[0] || is_lent_pooled_[1] || readers_[0].release_due();
+  }
+
   bool has_room(std::size_t track, std::size_t bytes) noexcept;
   void grow_if_needed(std::size_t bytes) noexcept;
   [[gnu::noinline]] void send_pooled(std::size_t track, std::size_t bytes) noexcept;
@@ -162,15 +173,17 @@ private:
   inbox theirs_;
   std::array<ring_reader, 2> readers_;
   std::array<ring_writer, 2> writers_;
-  std::array<std::size_t, 2> wanted_{}; ///< By track, the packet that `lend` had no room for.
-  std::size_t poll_budget_ = 1;         ///< The most packets to take from a ring in one poll.
-  bool unsettled_ = false;              ///< The last poll lent packets.
-  bool has_lent_pooled_ = false;        ///< Some of those lie in the peer's pool.
+  std::array<std::size_t, 2> wanted_{};  ///< By track, the packet that `lend` had no room for.
+  std::size_t poll_budget_ = 1;          ///< The most packets to take from a ring in one poll.
+  std::size_t awaited_bytes_ = 0;        ///< Of the packet that `await_packet` gave last.
+  bool unsettled_ = false;               ///< The last poll lent packets.
+  std::array<bool, 2> is_lent_pooled_{}; ///< By track: some of those lie in the peer's pool.
   send_pool& pool_;
   std::array<send_pool::share, 2> shares_;
   ring_budget& rings_;
   ring_budget::amounts grown_{};
   std::uint64_t pooled_traffic_ = 0; ///< Of the small track, since its ring last grew.
+  std::uint32_t pieces_ = 0;
   peer_process process_;
   mapping their_set_;
   heap_view their_pool_;

@@ -21,6 +21,17 @@ namespace troupe::drivers {
 
 inline constexpr std::uint64_t cache_line = 64;
 
+/// The most that a writer prepares for its next burst, and how much of that between two polls.
+inline constexpr std::uint64_t longest_warmed = 128 << 10;
+inline constexpr std::uint64_t warmed_at_once = 32 * cache_line;
+
+/// Takes a line from other cores' caches by a store, since a prefetch leaves a shared line as it
+/// is. The store changes nothing, since a packet may already have been built there.
+inline void claim_line(std::byte* line) noexcept {
+  const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(line)};
+  word.store(word.load(std::memory_order_relaxed), std::memory_order_relaxed);
+}
+
 /// A packet that lies in its sender's pool, and not in the ring.
 struct pooled_packet {
   std::uint64_t offset;
@@ -103,9 +114,11 @@ public:
   using ring_end::ring_end;
 
   /// Whether `lend` would give a window.
-  bool has_room(std::size_t packet_bytes) const noexcept {
-    const std::uint64_t needed = frame_bytes(packet_bytes);
-    return free_bytes() >= (bytes_to_end() < needed ? bytes_to_end() + needed : needed);
+  bool has_room(std::size_t packet_bytes) noexcept {
+    const std::uint64_t frame = frame_bytes(packet_bytes);
+    const std::uint64_t needed = bytes_to_end() < frame ? bytes_to_end() + frame : frame;
+    // A look at the reader's position may miss the cache.
+    return position_ + needed <= free_until_ || free_bytes() >= needed;
   }
 
   /// All free memory in a row, if a packet of `packet_bytes` fits.
@@ -133,7 +146,7 @@ public:
     word_at(position_).store(std::uint64_t{stamp_of(position_)} << 32 | growth,
                              std::memory_order_release);
     enter_next_ring();
-    start_ = burst_end_ = claimed_ = warmed_ = warm_until_ = position_;
+    start_ = free_until_ = burst_end_ = claimed_ = warmed_ = warm_until_ = position_;
   }
 
   /// How much has been sent in this ring.
@@ -152,22 +165,21 @@ public:
       warmed_ = std::max(warmed_, next_line());
     }
     const std::uint64_t from = warmed_;
-    warmed_ = std::max(from, std::min(warm_until_, from + 32 * cache_line));
+    warmed_ = std::max(from, std::min(warm_until_, from + warmed_at_once));
     claim(from, warmed_);
   }
 
 private:
-  static constexpr std::uint64_t longest_warmed = 128 << 10;
-
   std::uint64_t next_line() const noexcept { return (position_ | (cache_line - 1)) + 1; }
 
   /// One slot is kept back for `grow`.
-  std::uint64_t free_bytes() const noexcept {
+  std::uint64_t free_bytes() noexcept {
     // Acquire: the reader has finished with everything before the position that it published.
     const std::uint64_t used =
         position_ - std::max(start_, consumed_->load(std::memory_order_acquire));
-    return (size() - slot_bytes - std::min(used, size() - slot_bytes)) &
-           ~std::uint64_t{slot_bytes - 1};
+    free_until_ = position_ + ((size() - slot_bytes - std::min(used, size() - slot_bytes)) &
+                               ~std::uint64_t{slot_bytes - 1});
+    return free_until_ - position_;
   }
 
   void publish(std::uint32_t length, std::uint64_t frame) noexcept {
@@ -194,15 +206,14 @@ private:
     claim(next_line(), claimed_);
   }
 
-  /// Takes lines by stores, since a prefetch leaves a shared line as it is. The stores change
-  /// nothing, since the next packets may already have been built there.
   void claim(std::uint64_t from, std::uint64_t to) noexcept {
     for (; from < to; from += cache_line)
-      word_at(from).store(word_at(from).load(std::memory_order_relaxed), std::memory_order_relaxed);
+      claim_line(at(from));
   }
 
-  std::uint64_t start_ = 0;     ///< The position at which this ring began.
-  std::uint64_t burst_end_ = 0; ///< The position when the writer was last idle.
+  std::uint64_t start_ = 0;      ///< The position at which this ring began.
+  std::uint64_t free_until_ = 0; ///< As far as `free_bytes` last reached.
+  std::uint64_t burst_end_ = 0;  ///< The position when the writer was last idle.
   std::uint64_t claimed_ = 0;
   std::uint64_t warmed_ = 0;
   std::uint64_t warm_until_ = 0;
@@ -253,6 +264,9 @@ public:
     return outcome::nothing;
   }
 
+  /// Moves past the next frame, which holds a packet of `packet_bytes`.
+  void skip(std::size_t packet_bytes) noexcept { position_ += frame_bytes(packet_bytes); }
+
   /// Moves past what a copy of this reader has taken.
   void catch_up_with(const ring_reader& copy) noexcept { position_ = copy.position_; }
 
@@ -261,8 +275,8 @@ public:
 
   /// Gives all that has been taken back to the writer.
   void release() noexcept {
-    released_ = position_;
-    consumed_->store(position_, std::memory_order_release);
+    if (std::exchange(released_, position_) != position_)
+      consumed_->store(position_, std::memory_order_release);
   }
 
 private:

@@ -72,7 +72,8 @@ bool send_pool::open_chunk() noexcept try {
 
 std::span<std::byte> send_pool::lend(share& to, std::size_t bytes, std::size_t most) noexcept {
   take_back(to);
-  if (filled_ + bytes > chunk_bytes || !has_room(to, bytes))
+  // That reads a cache line of each reader's, so it is left to idle time while it can be.
+  if ((filled_ + bytes > chunk_bytes && free_.empty()) || !has_room(to, bytes))
     reclaim();
   if (!has_room(to, bytes) || (filled_ + bytes > chunk_bytes && !open_chunk()))
     return {};
@@ -162,25 +163,24 @@ void send_pool::relieve() noexcept {
 }
 
 void send_pool::warm() noexcept {
-  constexpr std::size_t longest_warmed = 128 << 10;
   if (burst_ != 0) {
+    reclaim();
     to_warm_ = std::min(whole_lines(std::exchange(burst_, 0)), longest_warmed);
     warmed_ = filled_;
   }
-  for (int lines = 32; lines > 0 && to_warm_ != 0; --lines) {
-    const std::size_t ahead = warmed_ / chunk_bytes;
-    if (ahead > free_.size() || (ahead != 0 && opened_ < budget_)) {
-      to_warm_ = 0;
-      return;
-    }
-    // A store, since a prefetch leaves a shared line as it is. A packet may have been built there.
-    const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(
-        chunks_[ahead == 0 ? current_ : free_[ahead - 1]].memory + warmed_ % chunk_bytes)};
-    word.store(word.load(std::memory_order_relaxed), std::memory_order_relaxed);
-    warmed_ += cache_line;
-    // The start and the end of a chunk may go unused.
-    to_warm_ -= warmed_ % chunk_bytes < 4096 ? 0 : cache_line;
+  const std::size_t ahead = warmed_ / chunk_bytes;
+  const std::size_t start = warmed_ % chunk_bytes;
+  if (ahead > free_.size() || (ahead != 0 && opened_ < budget_)) {
+    to_warm_ = 0;
+    return;
   }
+  const std::size_t bytes = std::min(warmed_at_once, chunk_bytes - start);
+  std::byte* const memory = chunks_[ahead == 0 ? current_ : free_[ahead - 1]].memory + start;
+  for (std::size_t at = 0; at < bytes; at += cache_line)
+    claim_line(memory + at);
+  warmed_ += bytes;
+  // The start and the end of a chunk may go unused.
+  to_warm_ -= start < 4096 ? 0 : std::min(to_warm_, bytes);
 }
 
 } // namespace troupe::drivers

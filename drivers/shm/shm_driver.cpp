@@ -165,6 +165,13 @@ private:
     return count;
   }
 
+  [[gnu::flatten]] std::span<const std::byte> await_packet(link_id link,
+                                                           int looks) noexcept override {
+    return link_of(link).await_packet(looks);
+  }
+
+  void take_packet(link_id link) noexcept override { link_of(link).take_packet(); }
+
   bool peek() noexcept override {
     if (!shared_)
       return false;

@@ -131,6 +131,15 @@ public:
   /// Whether `poll` would have something to do.
   virtual bool peek() = 0;
 
+  /// For a driver that polls memory: the next packet of the link's small track, if one of so many
+  /// `looks` finds it. It may decline. It counts as a poll, but gives no event and takes nothing.
+  virtual std::span<const std::byte> await_packet(link_id /*link*/, int /*looks*/) noexcept {
+    return {};
+  }
+
+  /// Takes the packet that `await_packet` has just given, which stays valid until the next poll.
+  virtual void take_packet(link_id /*link*/) noexcept {}
+
   /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
   /// It is called again, and then `peek`, after any other use of the driver, and after a
   /// millisecond of sleep: so an event that races with it need not be signalled. Returns how soon

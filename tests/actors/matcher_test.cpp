@@ -34,6 +34,31 @@ TEST_CASE("a receive takes the oldest message that its source and tag accept") {
   CHECK(hear(ranks[0], 2, any_tag) == 4);
 }
 
+TEST_CASE("a lone receive passes over what it does not accept, and reports a message too long") {
+  const job ranks{2};
+  const group other = ranks[1].scope("other");
+  // Enough rounds that the waits take every path, and that credit has to come back.
+  for (int round = 0; round < 3000; ++round) {
+    int got = 0;
+    request lone = ranks[0].recv(1, masked(0x30, 0xf0), value(got));
+    if (round % 3 == 1)
+      say(ranks[1], 0, 0x41, -1);
+    if (round % 3 == 2)
+      say(other, 0, 0x31, -2);
+    say(ranks[1], 0, 0x32, round);
+    const status result = lone.wait();
+    REQUIRE(std::tuple{got, result.source, result.tag, result.bytes} ==
+            std::tuple{round, 1, std::uint64_t{0x32}, std::uint64_t{sizeof got}});
+    if (round % 3 != 0)
+      REQUIRE(hear(round % 3 == 1 ? ranks[0] : ranks[0].scope("other"), 1, any_tag) ==
+              -(round % 3));
+  }
+  char small = 0;
+  request cut = ranks[0].recv(1, 5, value(small));
+  say(ranks[1], 0, 5, 7);
+  CHECK(thrown_by([&] { cut.wait(); }).code() == errc::truncated);
+}
+
 TEST_CASE("of several receives that fit, the oldest wins") {
   const job ranks{2};
   std::array<int, 4> got{};

@@ -27,7 +27,14 @@ std::optional<ordering_domain> collective_operation::domain() const noexcept {
 [[gnu::flatten]] bool collective_operation::poll_directly() noexcept {
   using modes = collectives::default_float_modes;
   modes::are_checked = collectives::is_reduction(call.kind) && modes::hold();
-  const bool is_done = group->known->progress.poll_directly(*this, [this] { return call.source; });
+  const environment& known = *group->known;
+  const bool is_done = known.progress.poll_directly(*this, [&](int rounds) {
+    while (call.source != nullptr) {
+      call.source->actor.send(actors::poll{});
+      if (--rounds == 0 || !known.home.settle())
+        break;
+    }
+  });
   modes::are_checked = false;
   return is_done;
 }
