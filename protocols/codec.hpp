@@ -11,6 +11,7 @@
 #include <optional>
 #include <ranges>
 #include <tuple>
+#include <utility>
 #include <variant>
 
 #include <troupe/error.hpp>
@@ -24,7 +25,7 @@ namespace codec {
 template <class T> bool is_possible(const T& /*it*/) { return true; }
 inline bool is_possible(double it) { return it >= 0 && std::isfinite(it); }
 inline bool is_possible(std::chrono::nanoseconds it) { return it.count() >= 0; }
-inline bool is_possible(errc it) { return it >= errc::cancelled && it <= errc::internal; }
+inline bool is_possible(errc it) { return it >= errc::cancelled && it <= errc::no_quorum; }
 
 template <class T> concept structure = requires(T& value) { fields(value); };
 template <class T> concept pair = requires(T& value) { value.first; value.second; } && !structure<T>;

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include "protocols/cluster/messages.hpp"
+
+namespace troupe::clusters {
+
+/// What a node has lately heard from its seeds, and from the members that it last knew.
+class seed_survey {
+public:
+  struct answer {
+    standing says;
+    std::uint64_t cluster = 0;
+    time_point heard_at = {};
+  };
+
+  using test = absl::FunctionRef<bool(const answer&)>;
+
+  /// An answer counts for `validity`.
+  seed_survey(std::vector<std::string> acquaintances, duration validity)
+      : acquaintances_{std::move(acquaintances)}, validity_{validity} {}
+
+  /// The address of a seed whose name has yet to resolve is empty.
+  void set_seeds(std::vector<std::string> seeds);
+  const std::optional<std::vector<std::string>>& seeds() const noexcept { return seeds_; }
+  void forget_acquaintances() noexcept { acquaintances_.clear(); }
+
+  /// The addresses to ask, apart from those whose last answer was `settled`. Drops stale answers.
+  std::vector<std::string> to_ask(time_point now, test settled);
+
+  void hear(answer heard);
+  void note_unreachable(const std::string& address);
+
+  /// Whether every address has answered; or, unless `strictly`, has refused the call.
+  bool is_complete(bool strictly) const;
+
+  /// Whether the answers of more than half the seeds pass `counts`. It holds if there are no seeds.
+  bool has_majority(test counts) const;
+
+  /// The answer of the first seed that passes. Null if none does, as for the next.
+  const answer* first_seed(test counts) const;
+
+  /// The answer that passes and is from the oldest cluster.
+  const answer* oldest(test counts) const;
+
+private:
+  std::vector<std::string> addresses() const;
+
+  std::optional<std::vector<std::string>> seeds_;
+  std::vector<std::string> acquaintances_;
+  duration validity_;
+  std::map<std::string, answer> answers_;
+  std::set<std::string> unreachable_;
+};
+
+} // namespace troupe::clusters
