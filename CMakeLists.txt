@@ -53,15 +53,17 @@ file(GLOB copy_sources CONFIGURE_DEPENDS actors/services/copy/*.cpp actors/api/c
 file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/api/streams.cpp
   actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_table.cpp actors/api/process_hooks.cpp
-  actors/api/calls.cpp actors/api/cluster*.cpp actors/api/graph.cpp actors/api/inspection.cpp
-  actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
-  actors/api/remote.cpp actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
+  actors/api/graph.cpp actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
+  actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp
   actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
-  actors/services/cluster/*.cpp actors/services/collective/roll_calls.cpp actors/services/collective/call_failures.cpp
+  actors/services/collective/roll_calls.cpp actors/services/collective/call_failures.cpp
   actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
 # These have fast paths of their own, which cross the transport in few calls.
 file(GLOB remote_sources CONFIGURE_DEPENDS actors/services/remote/*.cpp actors/runtime/caf_codec.cpp actors/api/actors.cpp)
+file(GLOB cluster_sources CONFIGURE_DEPENDS actors/services/cluster/*.cpp actors/api/cluster*.cpp actors/api/calls.cpp
+  actors/api/inspection.cpp actors/api/remote.cpp)
+file(GLOB membership_sources CONFIGURE_DEPENDS protocols/cluster/*.cpp drivers/cluster/*.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
@@ -97,7 +99,7 @@ target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
 # A project that fetches Troupe often has no build type.
 target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
-foreach(group actor remote setup protocol driver shm nic tcp copy plan stream)
+foreach(group actor remote setup protocol driver shm nic tcp copy plan stream cluster membership)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)
@@ -133,7 +135,7 @@ add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(cli/bench/actors.cpp cli/bench/service.cpp PROPERTIES UNITY_GROUP actors
+set_source_files_properties(cli/bench/actors.cpp cli/bench/cluster.cpp cli/bench/service.cpp PROPERTIES UNITY_GROUP actors
   COMPILE_OPTIONS "${actor_program_options}")
 set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp
   PROPERTIES UNITY_GROUP reports)

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include <chrono>
+#include <set>
 #include <span>
 
 #include "drivers/descriptor.hpp"
@@ -36,6 +37,15 @@ inline bool await_any(std::span<pollfd> descriptors, std::chrono::nanoseconds li
   const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
   const timespec timeout{seconds.count(), (limit - seconds).count()};
   return ::ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr) != 0;
+}
+
+/// Those of `descriptors` that the last sleep has found ready.
+inline std::set<int> ready_among(std::span<const pollfd> descriptors) {
+  std::set<int> ready;
+  for (const pollfd& each : descriptors)
+    if (each.revents != 0)
+      ready.insert(each.fd);
+  return ready;
 }
 
 } // namespace troupe::drivers

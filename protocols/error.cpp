@@ -59,6 +59,8 @@ public:
       return "GPU failure";
     case errc::internal:
       return "internal failure";
+    case errc::no_quorum:
+      return "outside the majority";
     case errc::revoked:
       return "group revoked";
     }

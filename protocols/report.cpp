@@ -5,13 +5,19 @@
 
 #include <nlohmann/json.hpp>
 
+namespace troupe {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(cluster_state, view, is_serving, members, unreachable, views,
+                                   lapses, rejoins)
+} // namespace troupe
+
 namespace troupe::protocols {
 
 using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(traffic, messages_sent, bytes_sent, messages_received,
                                    bytes_received, messages_refused, bytes_queued)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(node_report, id, address, services, clients, traffic)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(node_report, id, address, services, clients, traffic, state,
+                                   unreachable, singletons, entity_types, is_asked)
 
 std::string format_reports(std::vector<node_report> members) {
   std::ranges::sort(members, {}, &node_report::address);

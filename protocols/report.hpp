@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <troupe/cluster_state.hpp>
+
 namespace troupe::protocols {
 
 /// Actors' messages, to and from other nodes, since the node started.
@@ -22,13 +24,22 @@ struct traffic {
 struct node_report {
   std::string id;
   std::string address;
-  std::vector<std::string> services; ///< Its published names.
+  std::vector<std::string> services = {}; ///< Its published names.
   std::uint64_t clients = 0;
-  protocols::traffic traffic;
+  protocols::traffic traffic = {};
+  cluster_state state = {};
+  std::vector<std::string> unreachable =
+      {};                                   ///< The addresses of the members that it does not hear.
+  std::vector<std::string> singletons = {}; ///< Those that it owns.
+  std::vector<std::string> entity_types = {};
+  bool is_asked = false; ///< It is the one that has gathered the reports.
 };
 
 /// As JSON, in the order of their addresses. Bytes that are not UTF-8 are replaced.
 std::string format_reports(std::vector<node_report> members);
+
+/// In Prometheus's text format.
+std::string reports_to_prometheus(std::span<const node_report> members);
 
 /// Throws `std::runtime_error`.
 std::vector<node_report> parse_reports(std::string_view text);

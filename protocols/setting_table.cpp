@@ -38,8 +38,8 @@ std::span<const setting> setting_table() {
        "Makes the node a service at this address; port 0 takes a free one. With auto, a node that "
        "joins a cluster listens on the interface that leads there.",
        resource::node},
-      {"join", "auto", text(&settings::join, "auto, or HOST:PORT"),
-       "A member of the cluster to join; or, with `job_size`, the address at which the processes "
+      {"join", "auto", text(&settings::join, "auto, or HOST:PORT,..."),
+       "The seeds of the cluster to join; or, with `job_size`, the address at which the processes "
        "of a job meet.",
        resource::node},
       {"advertise", "auto", text(&settings::advertise, "auto, HOST, or HOST:PORT"),
@@ -75,7 +75,9 @@ std::span<const setting> setting_table() {
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
        "How long a peer on another host, or a caller, may take to answer."},
       {"failure_timeout", "20 s", duration(&settings::failure_timeout, 20ms, 24h),
-       "How long a peer may be frozen or cut off before it is lost.", resource::node},
+       "How long a peer may be frozen or cut off before it is lost. For a member or a client of a "
+       "cluster, the default is 5 s.",
+       resource::node},
       {"stall_timeout", "0", duration(&settings::stall_timeout, 0s, 24h),
        "A lane prints what it waits for when all its requests have waited for so long. With 0, it "
        "never does."},

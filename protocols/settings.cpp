@@ -79,6 +79,11 @@ settings settings::specialised(resource kind, const setting_values& given) const
   return own;
 }
 
+void settings::fit_to_job(int size) {
+  if (size == 1 && !origins.contains("failure_timeout"))
+    failure_timeout = std::chrono::seconds{5};
+}
+
 void settings::check() const {
   if (imm_nbits_tag + imm_nbits_rcomp > 31)
     throw error{errc::invalid_setting,

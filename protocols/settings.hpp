@@ -62,6 +62,9 @@ struct settings {
   /// Throws `errc::invalid_setting` if values contradict each other.
   void check() const;
 
+  /// A job of one has peers only as a cluster's member or client, and those have other defaults.
+  void fit_to_job(int size);
+
   bool has(lock_mode bit) const noexcept { return (ofi_lock_mode & static_cast<int>(bit)) != 0; }
 
   /// How the user has spelt the setting `name`, or could.

@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include <troupe/actors.hpp>
+
 #include "actors/api/engine.hpp"
 #include "actors/services/cluster/call.hpp"
 
@@ -14,6 +16,16 @@ operation* start_call(detail::engine& owner, std::shared_ptr<call> asked, deadli
 
 /// An operation for `asked` that has failed already.
 operation* reject_call(detail::engine& owner, std::shared_ptr<call> asked, fault why);
+
+/// Likewise posts one whose result is a handle.
+operation* start_handle_call(detail::engine& owner, std::shared_ptr<call> asked,
+                             detail::wanted_handle wanted, const call_options& options);
+
+/// Its result is the peer that stands for the connection.
+operation* start_connect(detail::engine& owner, std::string_view address,
+                         const call_options& options);
+
+std::optional<fault> fault_in_name(std::string_view name);
 
 /// Runs a call that has no result. Throws its error.
 void run_call(detail::engine& owner, call asked, deadline limit);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <sodium.h>
 #include <troupe/actors.hpp>
 
 #include "actors/api/calls.hpp"
@@ -12,52 +11,46 @@
 
 namespace troupe {
 
-using actors::call;
-
 peer node::id() const {
-  return engine().known().self;
+  return engine()->known().self;
 }
 
 std::string node::address() const {
-  return engine().address();
+  return engine()->address();
 }
 
 std::vector<member> node::members() const {
-  return engine().members();
+  return engine()->cluster().state()->members();
+}
+
+cluster_state node::state() const {
+  const std::shared_ptr<detail::engine> runner = engine();
+  return runner->known().is_member ? runner->cluster().state()->get().summary
+                                   : cluster_state{runner->known().self};
 }
 
 group node::make_group(std::vector<peer> peers, std::string_view name) const {
   const auto listed = std::make_shared<const protocols::peer_list>(std::move(peers));
   if (listed->ranks.size() != listed->peers.size())
     throw error{errc::invalid_argument, "a group cannot list a peer twice"};
-  if (!listed->ranks.contains(id()))
+  const std::shared_ptr<detail::engine> runner = engine();
+  const peer self = runner->known().self;
+  if (!listed->ranks.contains(self))
     throw error{errc::invalid_argument,
-                fmt::format("a group must list the node that makes it, {}", to_string(id()))};
-  engine().post(actors::group_made{listed});
+                fmt::format("a group must list the node that makes it, {}", to_string(self))};
+  runner->post(actors::group_made{listed});
   const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
   const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
                                     listed->peers.size() * sizeof(peer)};
   const group whole = detail::access::make_group(std::make_shared<const detail::group_state>(
-      detail::group_state{engine_, &engine_->known(), members, members.rank_of(id()), 1,
-                          engine_->default_matching()}));
+      detail::group_state{runner, &runner->known(), members, members.rank_of(self), 1,
+                          runner->default_matching()}));
   return actors::named(whole.scope(identities).scope(name), fmt::format("the group {:?}", name));
 }
 
 owning_request<peer> node::start_connect(std::string_view address,
                                          const call_options& options) const {
-  auto result = std::make_unique<detail::holder_of<peer>>(peer{});
-  const auto asked = std::make_shared<call>(
-      call{call::type::connect,
-           fmt::format("connecting to {:?}", address),
-           std::nullopt,
-           {actors::name_message_kind::greet, 0},
-           [slot = result.get()](peer from, actors::name_message& /*answer*/) {
-             slot->container = from;
-           }});
-  owning_request<peer> pending{
-      actors::start_call(engine(), asked, options.deadline, std::move(result))};
-  engine().cluster().find_server(asked, std::string{address}, options.deadline);
-  return pending;
+  return owning_request<peer>{actors::start_connect(*engine(), address, options)};
 }
 
 peer node::connect(std::string_view address, const call_options& options) const {
@@ -66,12 +59,13 @@ peer node::connect(std::string_view address, const call_options& options) const 
 }
 
 void node::disconnect(peer server) const {
-  const actors::environment& known = engine().known();
+  const std::shared_ptr<detail::engine> runner = engine();
+  const actors::environment& known = runner->known();
   if (known.universe.contains(server) || std::ranges::count(members(), server, &member::id) != 0)
     throw error{errc::invalid_argument,
                 fmt::format("{} is no connection of a client; a node leaves by closing",
                             known.partitions.name_of(server))};
-  engine().post_to<actors::actor_broker>(actors::end_visit{server});
+  runner->post_to<actors::actor_broker>(actors::end_visit{server});
   known.progress.nudge();
 }
 

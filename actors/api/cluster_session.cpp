@@ -7,6 +7,9 @@
 #include <fmt/format.h>
 
 #include "actors/api/calls.hpp"
+#include "actors/api/cluster_calls.hpp"
+#include "actors/api/cluster_member.hpp"
+#include "actors/api/continuations.hpp"
 #include "actors/api/engine.hpp"
 #include "actors/services/cluster/name_service.hpp"
 #include "drivers/join/gather.hpp"
@@ -18,73 +21,193 @@ namespace troupe::detail {
 
 using actors::call;
 
-void cluster_session::join(const drivers::member_record& own) {
+cluster_session::cluster_session() = default;
+cluster_session::~cluster_session() = default;
+
+void cluster_session::prepare_member(drivers::job_session& place,
+                                     const protocols::settings& settings) {
+  member_ = std::make_unique<cluster_member>(*this, place, settings);
+}
+
+void cluster_session::start(const std::shared_ptr<engine>& first, bool reports_stalls) {
+  current_ = first;
+  if (reports_stalls)
+    stall_signal_ = drivers::signal_watch::start(SIGUSR1, [this] {
+      if (const std::shared_ptr<engine> runner = current())
+        runner->report_stalls();
+    });
+  if (member_ == nullptr)
+    return;
   try {
-    actors::run_call(owner_,
-                     {call::type::join,
-                      fmt::format("joining the cluster at {:?}", owner_.settings().join),
-                      std::nullopt,
-                      {actors::name_message_kind::join, 0, actors::text_of({own})}},
-                     owner_.settings().join_timeout);
-  } catch (const error& failure) {
-    owner_.close_and_report(std::chrono::milliseconds{200});
-    owner_.stop();
-    throw error{errc::cannot_join, failure.what()};
+    if (first->embedded())
+      own_directory_ = start_directory({});
+    member_->join();
+  } catch (...) {
+    const std::shared_ptr<engine> last = settle();
+    last->close_and_report(std::chrono::milliseconds{200});
+    last->stop();
+    throw;
   }
-  if (owner_.settings().drain_on_sigterm)
+  if (first->settings().drain_on_sigterm)
     termination_ = drivers::signal_watch::start(SIGTERM, [this] { drain_and_exit(); });
 }
 
+std::shared_ptr<engine> cluster_session::current() const {
+  const std::lock_guard lock{mutex_};
+  return current_.lock();
+}
+
+bool cluster_session::replace(const std::shared_ptr<engine>& next) {
+  std::shared_ptr<engine> before = next;
+  const std::lock_guard lock{mutex_};
+  if (is_settled_)
+    return false;
+  current_ = next;
+  renewed_.swap(before);
+  return true;
+}
+
+std::shared_ptr<engine> cluster_session::settle() {
+  const std::lock_guard lock{mutex_};
+  is_settled_ = true;
+  return current_.lock();
+}
+
+std::shared_ptr<directory> cluster_session::start_directory(std::string addresses) {
+  const std::shared_ptr<engine> runner = current();
+  const bool is_own = addresses.empty();
+  return directory::start({system_of(*runner), make_cluster_calls(runner),
+                           is_own ? state_ : nullptr, std::move(addresses), runner->known().log,
+                           runner->settings().close_timeout});
+}
+
+std::shared_ptr<directory> cluster_session::own_directory() const {
+  const std::lock_guard lock{mutex_};
+  return own_directory_;
+}
+
+std::shared_ptr<directory> cluster_session::visit(std::string addresses) {
+  std::shared_ptr<directory> made = start_directory(std::move(addresses));
+  const std::lock_guard lock{mutex_};
+  if (has_stopped_)
+    throw error{errc::closed, "this node has been closed"};
+  std::erase_if(visited_, [](const auto& each) { return each.expired(); });
+  visited_.push_back(made);
+  return made;
+}
+
+std::vector<std::shared_ptr<directory>> cluster_session::directories() const {
+  std::vector<std::shared_ptr<directory>> all;
+  const std::lock_guard lock{mutex_};
+  for (const std::weak_ptr<directory>& each : visited_)
+    all.push_back(each.lock());
+  all.push_back(own_directory_);
+  std::erase(all, nullptr);
+  return all;
+}
+
+void cluster_session::begin_draining() {
+  if (member_ == nullptr)
+    return;
+  state_->post([](clusters::membership& life, auto /*now*/) { life.drain(); });
+  if (const std::shared_ptr<directory> own = own_directory())
+    own->stop_hosting();
+}
+
+void cluster_session::hand_over(deadline limit) {
+  const std::shared_ptr<directory> own = own_directory();
+  if (own != nullptr && !own->roles().empty()) {
+    begin_draining();
+    // Until the others have that view, they go on sending here.
+    member_->await_draining(limit);
+    own->await_idle(false, limit.when());
+  }
+  // Messages for which no actor can be found must not hold up the close for long.
+  const auto until = std::min(limit.when(), deadline{std::chrono::seconds{5}}.when());
+  for (const std::shared_ptr<directory>& each : directories())
+    each->await_idle(true, until);
+}
+
+void cluster_session::leave_after(operation& closing, deadline limit) {
+  if (member_ == nullptr)
+    return;
+  begin_draining();
+  when_finished(closing, [self = shared_from_this(), limit] { self->member_->leave(limit); });
+}
+
 void cluster_session::drain_and_exit() noexcept {
-  const deadline limit{owner_.settings().close_timeout};
+  const std::shared_ptr<engine> owner = settle();
+  const deadline limit{owner->settings().close_timeout};
   const auto await = [](operation* step) {
     const request pending = access::adopt(*step);
     step->group->owner->progress().wait({&step, 1}, deadline{}.when());
     if (const auto failure = pending.failure(); failure && failure->code() != errc::closed)
       drivers::logger::error("{}", failure->what());
   };
-  await(actors::start_broker_call(owner_, std::nullopt, nullptr, limit));
+  hand_over(limit);
+  await(actors::start_broker_call(*owner, std::nullopt, nullptr, limit));
   await(actors::start_call(
-      owner_, std::make_shared<call>(call{call::type::dismiss, "ending the published actors"}),
+      *owner, std::make_shared<call>(call{call::type::dismiss, "ending the published actors"}),
       limit));
   // What those have sent still gets a moment, even if they have used up the time.
-  owner_.close_and_report(std::max(limit.when(), deadline{std::chrono::seconds{1}}.when()));
+  owner->close_and_report(std::max(limit.when(), deadline{std::chrono::seconds{1}}.when()));
+  member_->stop();
   std::fflush(nullptr);
   std::_Exit(0);
 }
 
-void cluster_session::find_server(std::shared_ptr<const call> asked, std::string address,
-                                  deadline limit) {
-  const auto search = [this, asked = std::move(asked), address = std::move(address), limit] {
+void cluster_session::find_server(engine& asker, std::shared_ptr<const call> asked,
+                                  std::string address, deadline limit) {
+  const auto search = [this, owner = &asker, asked = std::move(asked), address = std::move(address),
+                       limit] {
     actors::server_found found{asked, std::nullopt, {}};
     try {
-      const drivers::keyring keys = drivers::cluster_keys(owner_.settings());
-      const auto until = std::min(limit.when(), deadline{owner_.settings().connect_timeout}.when());
+      const drivers::keyring keys = drivers::cluster_keys(owner->settings());
+      const auto until = std::min(limit.when(), deadline{owner->settings().connect_timeout}.when());
       const drivers::server_record server =
           drivers::inquire({address, keys, until, false, &stopping_}).server;
       if (server.member.at.host != drivers::host_identity() || server.took_client_key)
-        owner_.reach_other_hosts();
-      found.id = owner_.control().visit(server, keys);
+        owner->reach_other_hosts();
+      found.id = owner->control().visit(server, keys);
     } catch (const std::runtime_error& failure) {
       found.failure = failure.what();
     }
-    owner_.post_to<actors::name_service>(std::move(found));
+    owner->post_to<actors::name_service>(std::move(found));
   };
-  const std::lock_guard lock{searches_mutex_};
+  const std::lock_guard lock{mutex_};
   std::erase_if(searches_, [](const std::future<void>& each) {
     return each.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
   });
   const drivers::signals_blocked for_the_thread;
-  if (!searches_ended_)
+  if (!has_stopped_ && current_.lock().get() == &asker)
     searches_.push_back(std::async(std::launch::async, search));
+}
+
+void cluster_session::end_searches() {
+  std::unique_lock lock{mutex_};
+  auto ended = std::exchange(searches_, {});
+  lock.unlock();
+  stopping_.ring();
+  ended.clear();
+  stopping_.clear();
 }
 
 void cluster_session::stop() noexcept {
   termination_.reset();
-  stopping_.ring();
-  const std::lock_guard lock{searches_mutex_};
-  searches_ended_ = true;
-  searches_.clear();
+  stall_signal_.reset();
+  if (member_ != nullptr)
+    member_->stop();
+  std::unique_lock lock{mutex_};
+  has_stopped_ = is_settled_ = true;
+  lock.unlock();
+  end_searches();
+  for (const std::shared_ptr<directory>& each : directories())
+    each->close();
+  state_->close();
+  lock.lock();
+  const auto directory = std::exchange(own_directory_, nullptr);
+  const auto last = std::exchange(renewed_, nullptr);
+  lock.unlock();
 }
 
 } // namespace troupe::detail

@@ -1,7 +1,6 @@
 #include "actors/api/engine.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include <fmt/format.h>
 
@@ -53,14 +52,12 @@ struct engine::own_system {
   caf::actor_system system{minimal(config)};
 };
 
-engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
-               protocols::settings settings, std::shared_ptr<drivers::shared_heap> heap,
-               drivers::job_session place, node_options options,
-               std::shared_ptr<std::mutex> registering, const simulation& simulated)
-    : owned_{std::move(owned)}, embedded_{owned_ == nullptr},
-      is_simulated_{simulated != nullptr}, settings_{std::move(settings)}, heap_{std::move(heap)},
-      options_{.drivers = std::move(options.drivers),
-               .collective_drivers = std::move(options.collective_drivers)},
+engine::engine(foundation on, drivers::job_session place, std::shared_ptr<std::mutex> registering,
+               const simulation& simulated)
+    : owned_{std::move(on.owned)}, cluster_{std::move(on.cluster)}, embedded_{owned_ == nullptr},
+      is_simulated_{simulated != nullptr}, settings_{std::move(on.settings)},
+      heap_{std::move(on.heap)}, options_{.drivers = on.options.drivers,
+                                          .collective_drivers = on.options.collective_drivers},
       pass_{place.pass}, partitions_{pass_.universe(), place.programs},
       memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
@@ -71,13 +68,17 @@ engine::engine(caf::actor_system& system, std::shared_ptr<own_system> owned,
                    ? simulated(std::bind_front(&lane_table::hear, &lanes_))
                    : std::make_shared<drivers::socket_control_plane>(
                          std::move(place), settings_, std::bind_front(&lane_table::hear, &lanes_))),
-      lane_(system, settings_.delivery == "mailbox"),
-      known_(make_environment(system, protocols::lane_key::main, nullptr)) {}
+      lane_(embedded_ ? *on.host : owned_->system, settings_.delivery == "mailbox"),
+      known_(make_environment(embedded_ ? *on.host : owned_->system, protocols::lane_key::main,
+                              nullptr)) {
+  if (known_.is_member)
+    known_.serves_until = std::chrono::steady_clock::time_point{};
+}
 
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_free_list> packets)
-    : embedded_{main.embedded_}, is_simulated_{main.is_simulated_}, settings_{std::move(settings)},
-      heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
+    : cluster_{main.cluster_}, embedded_{main.embedded_}, is_simulated_{main.is_simulated_},
+      settings_{std::move(settings)}, heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
       has_spare_processor_{main.has_spare_processor_},
       spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
@@ -102,6 +103,7 @@ actors::environment engine::make_environment(caf::actor_system& system, protocol
           partitions_,
           host_,
           !address_.empty(),
+          address_,
           key,
           std::move(packets),
           memories_};
@@ -118,15 +120,13 @@ void engine::start_trace(std::optional<drivers::trace_file> file, const engine& 
       fmt::format("{}: the trace {:?}", self, settings_.trace)));
 }
 
-void engine::start_actors(drivers::driver_set made, collective_choices chosen,
-                          const std::optional<drivers::member_record>& own,
-                          const std::optional<drivers::member_record>& sponsor) {
+void engine::start_actors(drivers::driver_set made, collective_choices chosen) {
   self_ = weak_from_this();
   known_.node = node_ = &lane_.spawn<actors::node_actor>(known_, &services_);
   matcher_ = &lane_.spawn<actors::matcher>(known_, node_);
   node_->adopt(*matcher_, lane_.spawn<actors::dependency_queue>(known_, node_));
   supervisor_ = &lane_.spawn<actors::supervisor>(known_, node_, &services_);
-  add_standard_services(*this, std::move(chosen), members_, own, sponsor);
+  add_standard_services(*this, std::move(chosen), *cluster_->state());
   known_.memcpy_bandwidth = made.memcpy_bandwidth;
   known_.shares_heap = made.shares_heap;
   add_drivers(std::move(made));
@@ -179,60 +179,91 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   drivers::enable_process_barrier();
   drivers::enable_host_barrier();
   drivers::job_session place = given ? std::move(*given) : drivers::open_session(settings, options);
-  auto heap = std::make_shared<drivers::shared_heap>();
-  auto registering = std::make_shared<std::mutex>();
-  auto made =
-      drivers::make_drivers({settings, heap, place.spans_hosts(), !settings.alloc_default_device,
-                             registering, place.service.has_value(), !place.contacts.empty()},
-                            options);
-  collective_choices chosen{settings, options, made};
+  settings.fit_to_job(place.pass.size);
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
       drivers::logger{settings}.warning("{}", warning);
+  // Those of this engine, and those of a system of its own.
+  if (simulated == nullptr)
+    drivers::require_threads((host == nullptr ? 7 : 4) + (place.service ? 2 : 0));
+  const auto cluster = std::make_shared<cluster_session>();
+  if (place.service)
+    cluster->prepare_member(place, settings);
+  const bool reports = settings.report_on_sigusr1.value_or(bool{place.launcher});
+  std::shared_ptr<engine> self = assemble({host, nullptr, std::move(settings), options,
+                                           std::make_shared<drivers::shared_heap>(), cluster},
+                                          std::move(place), simulated);
+  cluster->start(self, reports);
+  // This actor of CAF's ends after the application's, while the system still works.
+  if (host != nullptr && simulated == nullptr)
+    host->spawn_serv()->get()->attach_functor([self] {
+      const std::shared_ptr<engine> last = self->for_closing();
+      last->shut_down();
+      last->progress_.join();
+    });
+  return self;
+}
+
+std::shared_ptr<engine> engine::assemble(foundation on, drivers::job_session place,
+                                         const simulation& simulated) {
+  protocols::settings& settings = on.settings;
+  auto registering = std::make_shared<std::mutex>();
+  auto made =
+      drivers::make_drivers({settings, on.heap, place.spans_hosts(), !settings.alloc_default_device,
+                             registering, place.service.has_value(), !place.contacts.empty()},
+                            on.options);
+  collective_choices chosen{settings, on.options, made};
   if (place.pass.rank == 0)
     for (const std::string& warning : made.warnings)
       drivers::logger{settings}.warning("{}", warning);
   auto trace = drivers::trace_file::open(settings, place.pass.universe().first);
-
-  // Those of this engine, and those of a system of its own.
-  if (simulated == nullptr)
-    drivers::require_threads(host == nullptr ? 7 : 4);
-  std::shared_ptr<own_system> owned;
-  if (host == nullptr) {
+  if (on.host == nullptr && on.owned == nullptr) {
     const drivers::signals_blocked for_new_threads;
     const actors::seam::logger_returned afterwards;
-    owned = std::make_shared<own_system>();
+    on.owned = std::make_shared<own_system>();
   }
-  caf::actor_system& system = host != nullptr ? *host : owned->system;
-  const auto own = place.service;
-  const auto sponsor = place.sponsor ? std::optional{place.sponsor->member} : std::nullopt;
   const bool networked = place.spans_hosts();
-  const bool reports = settings.report_on_sigusr1.value_or(bool{place.launcher});
-  std::shared_ptr<engine> self{new engine{system, std::move(owned), std::move(settings),
-                                          std::move(heap), std::move(place), options,
-                                          std::move(registering), simulated}};
+  std::shared_ptr<engine> self{
+      new engine{std::move(on), std::move(place), std::move(registering), simulated}};
   if (networked)
     std::call_once(self->networked_, [] {});
 
   self->start_trace(std::move(trace), *self, "main lane");
-  self->start_actors(std::move(made), std::move(chosen), own, sponsor);
+  self->start_actors(std::move(made), std::move(chosen));
   // The main lane's failure to reach a peer must not end the links of the others.
   if (!self->settings_.alloc_default_device)
     self->control_->share();
   self->control_->start();
-  if (reports)
-    self->stall_signal_ =
-        drivers::signal_watch::start(SIGUSR1, [&runner = *self] { runner.report_stalls(); });
-  if (own)
-    self->cluster_.join(*own);
-  // This actor of CAF's ends after the application's, while the system still works.
-  if (host != nullptr && simulated == nullptr)
-    host->spawn_serv()->get()->attach_functor([self] {
-      self->shut_down();
-      self->progress_.join();
-    });
   return self;
+}
+
+std::shared_ptr<engine> engine::renew(drivers::job_session place) const {
+  drivers::fill_standard_streams();
+  return assemble(
+      {embedded_ ? &known_.system : nullptr, owned_, settings_, options_, heap_, cluster_},
+      std::move(place), nullptr);
+}
+
+std::shared_ptr<engine> engine::current() {
+  std::shared_ptr<engine> now = known_.is_member && !is_parents() ? cluster_->current() : nullptr;
+  return now != nullptr ? now : shared_from_this();
+}
+
+std::shared_ptr<engine> engine::for_closing() {
+  if (!is_parents())
+    cluster_->settle();
+  return current();
+}
+
+/// Its peers have given it up or are about to, so nothing that it has yet to send is waited for.
+void engine::retire() noexcept {
+  is_retired_ = true;
+  operation* const op = &start_close(std::chrono::milliseconds{20});
+  progress_.wait({&op, 1}, actors::progress_engine::clock::time_point::max());
+  actors::release(*op);
+  stop();
+  progress_.join();
 }
 
 std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_options& options) {
@@ -252,7 +283,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
     std::shared_ptr<engine> added{new engine{
         *this, key, std::move(own), options.pool ? access::free_list_of(*options.pool) : nullptr}};
     added->start_trace(std::move(trace), *this, name);
-    added->start_actors(std::move(made), std::move(chosen), std::nullopt, std::nullopt);
+    added->start_actors(std::move(made), std::move(chosen));
     return added;
   });
 }
@@ -313,6 +344,8 @@ operation& engine::start_close(deadline limit) {
   lanes_.close(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);
+  if (known_.key == protocols::lane_key::main && !is_retired_)
+    cluster_->leave_after(op, limit);
   return op;
 }
 
@@ -341,8 +374,8 @@ void engine::stop() noexcept {
   if (is_parents())
     return;
   std::call_once(stopped_, [&] {
-    cluster_.stop();
-    stall_signal_.reset();
+    if (known_.key == protocols::lane_key::main && !is_retired_)
+      cluster_->stop();
     if (known_.key == protocols::lane_key::main)
       control_->stop();
     for (const std::shared_ptr<engine>& each : lanes_.all(true))

@@ -41,6 +41,18 @@ public:
                                        std::optional<drivers::job_session> given = {},
                                        const simulation& simulated = {});
 
+  /// The engine that its node has now: another one, if the node has had to join its cluster again.
+  std::shared_ptr<engine> current();
+
+  /// Likewise, and the node keeps that one from now on.
+  std::shared_ptr<engine> for_closing();
+
+  /// Makes the engine of the node's next identity.
+  std::shared_ptr<engine> renew(drivers::job_session place) const;
+
+  /// Closes and stops an engine that is not its node's any more.
+  void retire() noexcept;
+
   /// Sends `message` to the node actor. Returns false if the engine has stopped.
   template <class Message, class... Then>
   bool post(Message message, Then... then) noexcept {
@@ -94,8 +106,7 @@ public:
   drivers::control_plane& control() noexcept { return *control_; }
   open_streams& streams() noexcept { return streams_; }
   lane_table& lanes() noexcept { return lanes_; }
-  cluster_session& cluster() noexcept { return cluster_; }
-  std::vector<member> members() const { return members_.get(); }
+  cluster_session& cluster() const noexcept { return *cluster_; }
   const std::string& address() const noexcept { return address_; }
   const protocols::settings& settings() const noexcept { return settings_; }
   const node_options& options() const noexcept { return options_; }
@@ -149,9 +160,20 @@ private:
   template <class Service>
   static inline const std::size_t slot_of = claim_slot();
 
-  engine(caf::actor_system& system, std::shared_ptr<own_system> owned, protocols::settings settings,
-         std::shared_ptr<drivers::shared_heap> heap, drivers::job_session place,
-         node_options options, std::shared_ptr<std::mutex> registering,
+  /// What the engines of one node have in common.
+  struct foundation {
+    caf::actor_system* host; ///< Null if the node has a system of its own.
+    std::shared_ptr<own_system> owned;
+    protocols::settings settings;
+    const node_options& options;
+    std::shared_ptr<drivers::shared_heap> heap;
+    std::shared_ptr<cluster_session> cluster;
+  };
+
+  static std::shared_ptr<engine> assemble(foundation on, drivers::job_session place,
+                                          const simulation& simulated);
+
+  engine(foundation on, drivers::job_session place, std::shared_ptr<std::mutex> registering,
          const simulation& simulated);
 
   engine(const engine& main, protocols::lane_key key, protocols::settings settings,
@@ -162,12 +184,11 @@ private:
 
   void start_trace(std::optional<drivers::trace_file> file, const engine& main,
                    std::string_view lane_name);
-  void start_actors(drivers::driver_set made, collective_choices chosen,
-                    const std::optional<drivers::member_record>& own,
-                    const std::optional<drivers::member_record>& sponsor);
+  void start_actors(drivers::driver_set made, collective_choices chosen);
   void add_drivers(drivers::driver_set made);
 
   std::shared_ptr<own_system> owned_;
+  std::shared_ptr<cluster_session> cluster_;
   bool embedded_;
   bool is_simulated_;
   protocols::settings settings_;
@@ -200,15 +221,12 @@ private:
                                     settings_, crowded_, has_spare_processor_};
   std::once_flag networked_;
   std::once_flag stopped_;
-  std::unique_ptr<drivers::signal_watch> stall_signal_;
+  bool is_retired_ = false;
 
   open_streams streams_;
 
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;
-
-  actors::member_list members_;
-  cluster_session cluster_{*this};
 
   int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
   std::shared_ptr<engine> kept_for_good_;

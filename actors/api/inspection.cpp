@@ -7,7 +7,7 @@
 namespace troupe::actors {
 
 protocols::link_plan inspect(const node& self, int rank) {
-  detail::engine& engine = detail::access::engine_of(self);
+  detail::engine& engine = *detail::access::engine_of(self);
   inspect_link request{engine.world()->members.peer_of(rank), {}};
   auto answer = request.answer.get_future();
   if (!engine.post(std::move(request)))
@@ -24,7 +24,7 @@ protocols::link_plan inspect(const node& self, int rank) {
 
 cluster_description describe_cluster(const node& client, peer server, deadline limit) {
   name_message reports{};
-  run_call(detail::access::engine_of(client),
+  run_call(*detail::access::engine_of(client),
            {call::type::describe,
             "asking the cluster for its status",
             server,
@@ -32,6 +32,15 @@ cluster_description describe_cluster(const node& client, peer server, deadline l
             [&](peer /*from*/, name_message& answer) { reports = std::move(answer); }},
            limit);
   return {protocols::parse_reports(reports.text), std::move(reports.interface)};
+}
+
+void declare_dead(const node& client, peer server, std::set<std::string> members) {
+  run_call(*detail::access::engine_of(client),
+           {call::type::declare_dead,
+            "declaring members dead",
+            server,
+            {name_message_kind::declare_dead, 0, {}, {}, {}, std::move(members)}},
+           call_options{}.deadline);
 }
 
 } // namespace troupe::actors

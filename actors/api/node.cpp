@@ -73,33 +73,33 @@ node& node::operator=(node&& other) noexcept {
 
 node::~node() {
   if (engine_ != nullptr && !engine_->embedded())
-    engine_->shut_down();
+    engine_->for_closing()->shut_down();
 }
 
 request node::adopt(detail::operation* operation) noexcept {
   return detail::access::adopt(*operation);
 }
 
-detail::engine& node::engine() const {
+std::shared_ptr<detail::engine> node::engine() const {
   if (engine_ == nullptr)
     throw error{errc::closed, "this node has been moved from"};
-  return *engine_;
+  return engine_->current();
 }
 
 group node::world() const {
-  return detail::access::make_group(engine().world());
+  return detail::access::make_group(engine()->world());
 }
 
 lane node::main_lane() const {
-  return detail::access::make_lane(engine().shared_from_this());
+  return detail::access::make_lane(engine());
 }
 
 std::vector<traffic_counter> node::counters() const {
-  return engine().lanes().counters();
+  return engine()->lanes().counters();
 }
 
 std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t element_size) const {
-  drivers::shared_heap& heap = engine().heap();
+  drivers::shared_heap& heap = engine()->heap();
   std::size_t bytes = 0;
   if (__builtin_mul_overflow(count, element_size, &bytes))
     bytes = std::numeric_limits<std::size_t>::max();
@@ -113,24 +113,27 @@ std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t elemen
 }
 
 request node::start_close(deadline limit) {
-  return detail::access::adopt(engine().start_close(limit));
+  return detail::access::adopt(engine()->for_closing()->start_close(limit));
 }
 
 request node::start_close() {
-  return start_close(engine().settings().close_timeout);
+  return start_close(engine()->settings().close_timeout);
 }
 
 void node::close(deadline limit) {
   detail::require_may_block("close");
+  const std::shared_ptr<detail::engine> last = engine()->for_closing();
+  if (!last->is_parents())
+    last->cluster().hand_over(limit);
   request closing = start_close(limit);
   std::error_code code;
   closing.wait(code);
-  engine_->stop();
+  last->stop();
   closing.wait();
 }
 
 void node::close() {
-  close(engine().settings().close_timeout);
+  close(engine()->settings().close_timeout);
 }
 
 void node::abort(int code) const noexcept {
@@ -139,7 +142,7 @@ void node::abort(int code) const noexcept {
     code = 1;
   std::fflush(nullptr);
   if (engine_ != nullptr && !engine_->is_parents())
-    engine_->control().abort(code);
+    engine()->control().abort(code);
   std::_Exit(code);
 }
 

@@ -29,24 +29,27 @@ std::vector<peer> group::peers() const {
 }
 
 group node::universe() const {
-  return actors::named(detail::access::make_group(engine().universe()).scope("universe"),
+  return actors::named(detail::access::make_group(engine()->universe()).scope("universe"),
                        "the universe");
 }
 
 std::vector<partition> node::partitions() const {
-  const auto& entries = engine().known().partitions.all();
+  const std::shared_ptr<detail::engine> runner = engine();
+  const auto& entries = runner->known().partitions.all();
   std::vector<partition> all(entries.size());
   std::ranges::transform(entries, all.begin(), partition_from);
   return all;
 }
 
 partition node::own_partition() const {
-  return partition_from(engine().known().partitions.of(id()));
+  const std::shared_ptr<detail::engine> runner = engine();
+  return partition_from(runner->known().partitions.of(runner->known().self));
 }
 
 partition node::find_partition(std::string_view name) const {
   std::vector<std::string_view> names;
-  for (const auto& each : engine().known().partitions.all()) {
+  const std::shared_ptr<detail::engine> runner = engine();
+  for (const auto& each : runner->known().partitions.all()) {
     if (each.name == name)
       return partition_from(each);
     names.push_back(each.name);

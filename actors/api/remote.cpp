@@ -12,6 +12,7 @@ namespace troupe {
 namespace {
 
 using actors::call;
+using actors::fault_in_name;
 using actors::name_message_kind;
 using detail::engine;
 using detail::operation;
@@ -23,14 +24,6 @@ std::shared_ptr<call> about(call::type kind, name_message_kind question, std::st
                                      fmt::format("{} {:?}", verb, name.substr(0, most_shown)),
                                      std::nullopt,
                                      {question, 0, std::string{name}}});
-}
-
-std::optional<actors::fault> fault_in_name(std::string_view name) {
-  constexpr std::size_t longest = 1024;
-  if (!name.empty() && name.size() <= longest)
-    return std::nullopt;
-  return actors::fault{errc::invalid_argument,
-                       fmt::format("a name has 1 to {} bytes, not {}", longest, name.size())};
 }
 
 operation* post_for_handle(engine& owner, std::shared_ptr<call> asked,
@@ -48,11 +41,7 @@ operation* post_for_handle(engine& owner, std::shared_ptr<call> asked,
   }
   if (why)
     return actors::reject_call(owner, std::move(asked), std::move(*why));
-  asked->question.interface = std::move(wanted.interface);
-  asked->keep = [slot = wanted.slot.get(), fill = wanted.fill](peer, actors::name_message& answer) {
-    fill(*slot, std::move(answer.actor));
-  };
-  return actors::start_call(owner, std::move(asked), options.deadline, std::move(wanted.slot));
+  return actors::start_handle_call(owner, std::move(asked), std::move(wanted), options);
 }
 
 } // namespace
@@ -89,7 +78,7 @@ operation* detail::post_publish(engine& owner, caf::strong_actor_ptr actor,
 }
 
 void node::unpublish(std::string_view name) const {
-  engine().post_to<actors::name_service>(actors::withdraw_name{std::string{name}, std::nullopt});
+  engine()->post_to<actors::name_service>(actors::withdraw_name{std::string{name}, std::nullopt});
 }
 
 operation* detail::post_lookup(engine& owner, std::optional<destination> where,
@@ -120,7 +109,14 @@ void detail::watch_members(engine& owner, caf::strong_actor_ptr watcher) {
   system_of(owner);
   if (watcher == nullptr)
     throw error{errc::invalid_argument, "watch_members needs a handle that is not empty"};
-  owner.post_to<actors::name_service>(actors::add_watcher{std::move(watcher)});
+  owner.cluster().state()->watch_members(std::move(watcher));
+}
+
+void detail::watch_state(engine& owner, caf::strong_actor_ptr watcher) {
+  system_of(owner);
+  if (watcher == nullptr)
+    throw error{errc::invalid_argument, "watch_state needs a handle that is not empty"};
+  owner.cluster().state()->watch_state(std::move(watcher));
 }
 
 peer detail::peer_of(const engine& owner, const caf::strong_actor_ptr& actor) {

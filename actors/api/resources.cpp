@@ -14,7 +14,7 @@ namespace {
 
 protocols::settings settings_for(const node& owner, protocols::resource kind,
                                  const setting_values& given) {
-  return detail::access::engine_of(owner).settings().specialised(kind, given);
+  return detail::access::engine_of(owner)->settings().specialised(kind, given);
 }
 
 } // namespace
@@ -46,7 +46,7 @@ lane::lane(std::shared_ptr<detail::engine> engine) noexcept : engine_{std::move(
 
 lane::lane(const node& owner, std::string_view name, const lane_options& options) {
   try {
-    engine_ = detail::access::engine_of(owner).add_lane(name, options);
+    engine_ = detail::access::engine_of(owner)->add_lane(name, options);
   } catch (const error&) {
     throw;
   } catch (const std::system_error& failure) {

@@ -31,18 +31,17 @@ collective_choices::collective_choices(const protocols::settings& settings,
   }
 }
 
-void add_standard_services(engine& lane, collective_choices chosen, actors::member_list& members,
-                           const std::optional<drivers::member_record>& own,
-                           const std::optional<drivers::member_record>& sponsor) {
+void add_standard_services(engine& lane, collective_choices chosen,
+                           actors::membership_state& membership) {
   using namespace actors;
   auto* const scheduler =
       lane.add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.usual));
   auto* const rma = lane.add_service<rma_service>(2);
   auto* const broker = lane.add_service<actor_broker>(3);
-  lane.add_service<name_service>(4, broker, &members, own, sponsor);
+  lane.add_service<name_service>(4, broker, &membership);
   lane.add_service<copy_service>(5, rma);
   lane.add_service<relay>(6);
-  lane.add_service<stream_registry>(7, &members);
+  lane.add_service<stream_registry>(7, &membership);
   auto* const revocations = lane.add_service<revoker>(8);
   lane.add_service<agreement_service>(9, scheduler, revocations);
 }

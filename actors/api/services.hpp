@@ -2,10 +2,9 @@
 
 #include <optional>
 
-#include "actors/services/cluster/member_list.hpp"
+#include "actors/services/cluster/membership_state.hpp"
 #include "collectives/signature.hpp"
 #include "drivers/collective/catalogue.hpp"
-#include "drivers/control/job.hpp"
 #include "drivers/registry.hpp"
 
 namespace troupe::detail {
@@ -19,9 +18,7 @@ struct collective_choices {
   drivers::collective_maker usual;
 };
 
-/// With a record of its `own`, the node is a member of a cluster, which `sponsor` lets it join.
-void add_standard_services(engine& lane, collective_choices chosen, actors::member_list& members,
-                           const std::optional<drivers::member_record>& own,
-                           const std::optional<drivers::member_record>& sponsor);
+void add_standard_services(engine& lane, collective_choices chosen,
+                           actors::membership_state& membership);
 
 } // namespace troupe::detail

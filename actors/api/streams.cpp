@@ -138,7 +138,8 @@ draft::~draft() {
 }
 
 stream::stream(const node& owner, std::string_view name, const stream_options& options) {
-  detail::engine& runner = access::engine_of(owner);
+  const std::shared_ptr<detail::engine> current = access::engine_of(owner);
+  detail::engine& runner = *current;
   const auto settings =
       runner.settings().specialised(protocols::resource::stream, options.settings);
   check_options(name, options, settings);
@@ -256,7 +257,7 @@ void detail::add_demand(const record_buffer& shared, caf::strong_actor_ptr actor
 owning_request<peer> node::start_find_stream(std::string_view name,
                                              const call_options& options) const {
   operation& op =
-      actors::make_stream_call(engine().world(), stream_operation::action::find, 0, name);
+      actors::make_stream_call(engine()->world(), stream_operation::action::find, 0, name);
   actors::set_deadline(op, options.deadline);
   owning_request<peer> pending = with_result<peer>(op);
   actors::posting{}(actors::for_service<actors::stream_registry>(op));

@@ -9,7 +9,7 @@ namespace troupe::detail {
 
 /// Lets the library reach inside its own handles.
 struct access {
-  static engine& engine_of(const node& handle) { return handle.engine(); }
+  static std::shared_ptr<engine> engine_of(const node& handle) { return handle.engine(); }
   static const std::shared_ptr<engine>& engine_of(const lane& handle) noexcept {
     return handle.engine_;
   }

@@ -187,6 +187,9 @@ void prepare(caf::actor_system_config& config) {
   config.value_factories_by_name.emplace("troupe::peer", &caf::make_type_erased_value<peer>);
   config.add_message_type<member_joined>("troupe::member_joined");
   config.add_message_type<member_lost>("troupe::member_lost");
+  config.add_message_type<cluster_state>("troupe::cluster_state");
+  config.add_message_type<subscribed>("troupe::subscribed");
+  config.add_message_type<messages_missed>("troupe::messages_missed");
   config.add_message_type<region_key>("troupe::region_key");
   config.add_message_type<block>("troupe::block");
   config.add_thread_hook<system_hook>();

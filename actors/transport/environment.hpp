@@ -49,6 +49,11 @@ struct environment {
     return {{owner.lock(), &home}, actor};
   }
 
+  /// Whether it may take and answer actors' requests: it is no member, or it holds its lease.
+  bool serves() const noexcept {
+    return !is_member || std::chrono::steady_clock::now() < serves_until.load();
+  }
+
   const std::weak_ptr<detail::engine>& owner; ///< Keeps all of this in memory.
   caf::actor_system& system;
   const caf::node_id& own_node;
@@ -61,8 +66,9 @@ struct environment {
   protocols::peer_id self;
   protocols::membership universe;
   const protocols::partition_table& partitions;
-  std::uint64_t host; ///< The same for the nodes of one host.
-  bool is_member;     ///< Whether the node is a member of a cluster.
+  std::uint64_t host;             ///< The same for the nodes of one host.
+  bool is_member;                 ///< Whether the node is a member of a cluster.
+  const std::string& own_address; ///< A member's.
   protocols::lane_key key;
   std::shared_ptr<detail::packet_free_list> packets; ///< Null if the lane has no packet pool.
   std::shared_ptr<const drivers::memories> memories;
@@ -72,7 +78,9 @@ struct environment {
   bool shares_heap = false; ///< A driver lets peers on this host map the node's own memory.
   std::deque<driver_entry> drivers = {};
   std::vector<protocols::link_plan::refusal> unavailable = {}; ///< Drivers that were not made.
-  mutable std::atomic<std::uint64_t> reported_errors = 0;      ///< A bit for each `errc`.
+  mutable std::atomic<std::chrono::steady_clock::time_point> serves_until =
+      std::chrono::steady_clock::time_point::max();
+  mutable std::atomic<std::uint64_t> reported_errors = 0; ///< A bit for each `errc`.
 };
 
 } // namespace troupe::actors

@@ -17,7 +17,8 @@ constexpr std::chrono::milliseconds straggler_time{100};
 /// The same for those that have, but do not finish their handshake.
 constexpr std::chrono::seconds handshake_time{2};
 
-/// The routing table knows one way into a subnet, and none to a link-local address.
+} // namespace
+
 std::vector<dial_plan> plans_for(const ip_endpoint& address,
                                  std::span<const interface_address> own) {
   const std::vector<interface_address> near = neighbours_of(own, address.address);
@@ -29,8 +30,6 @@ std::vector<dial_plan> plans_for(const ip_endpoint& address,
     plans.push_back({{address.address, address.port, 0, each.endpoint().scope}, each});
   return plans;
 }
-
-} // namespace
 
 call::call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
            const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience)

@@ -10,6 +10,11 @@
 
 namespace troupe::drivers {
 
+/// The ways to dial `address`. The routing table knows one way into a subnet, and none to a
+/// link-local address.
+std::vector<dial_plan> plans_for(const ip_endpoint& address,
+                                 std::span<const interface_address> own);
+
 /// Tries every address of a peer on another host at once. Only a finished handshake proves a
 /// route, since a private address can lead to another machine altogether.
 class call {

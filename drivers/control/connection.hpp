@@ -98,6 +98,15 @@ public:
   /// The other frames that have come from a trusted peer.
   std::vector<frame> take_frames() noexcept { return std::exchange(frames_, {}); }
 
+  /// Whether a holder of the full key has called to speak the membership protocol.
+  bool is_about_members() const noexcept {
+    return !has_client_key_ && !dialler_ && !frames_.empty() &&
+           frames_.front().kind == frame_kind::membership;
+  }
+
+  /// From now on a full socket ends it at once.
+  void never_wait() noexcept { channel_.never_wait(); }
+
   /// The `attach` with which the caller has opened, if it has. Nothing is read after that.
   const std::optional<frame>& attachment() const noexcept { return attachment_; }
 

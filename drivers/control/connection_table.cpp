@@ -128,6 +128,14 @@ void connection_table::dial_local(peer_id peer, const peer_entry& way) {
   connections_.emplace_back(directory_.credentials_for(way), dial(way.listener), peer);
 }
 
+std::list<connection> connection_table::take_member_calls() {
+  std::list<connection> taken;
+  for (auto next = connections_.begin(); next != connections_.end();)
+    if (const auto each = next++; each->is_about_members())
+      taken.splice(taken.end(), connections_, each);
+  return taken;
+}
+
 bool connection_table::finish(peer_id peer, std::optional<std::string> complaint) {
   return finished_.emplace(peer, std::move(complaint)).second;
 }

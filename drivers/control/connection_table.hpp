@@ -60,6 +60,9 @@ public:
   /// Takes over the connections of a call to another host.
   void adopt(std::list<connection>& proven) { connections_.splice(connections_.end(), proven); }
 
+  /// Gives up those that are about members, with their frames.
+  std::list<connection> take_member_calls();
+
   /// Has `drop_finished` end the connections of `peer`: with a goodbye, or with a `complaint`.
   /// Returns false, and changes nothing, if the peer is finished already.
   bool finish(protocols::peer_id peer, std::optional<std::string> complaint);

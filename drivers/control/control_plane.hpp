@@ -61,8 +61,12 @@ public:
   /// Lets go of the launcher. Nothing is reported afterwards.
   virtual void stop() noexcept = 0;
 
-  /// Learns how to reach a member of this node's cluster.
-  virtual void meet(const member_record& member) = 0;
+  /// Learns how to reach a member of this node's cluster, which may have answered at another
+  /// address.
+  virtual void meet(const member_record& member, std::optional<ip_endpoint> reached_at) = 0;
+
+  /// Gives up a member that its cluster has removed.
+  virtual void dismiss(protocols::peer_id member, protocols::loss why) = 0;
 
   /// Learns how to reach `server` as its client, and returns the peer that stands for it.
   virtual protocols::peer_id visit(const server_record& server, keyring keys) = 0;

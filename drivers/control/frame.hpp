@@ -29,7 +29,7 @@ enum class frame_kind : std::uint32_t {
   route = 8,     ///< Part of an endpoint address: two addresses between which a call has succeeded.
   ready = 9,     ///< The drivers of the sender's lane have connected.
   inquiry = 10,  ///< Asks a service who it is.
-  identity = 11, ///< Answers with a `member_record`.
+  identity = 11, ///< Answers with a `service_identity`.
   // During a bootstrap.
   arrival = 12,  ///< A joiner names its party.
   assigned = 13, ///< The party's first rank. A joiner tells its launcher too.
@@ -53,6 +53,8 @@ enum class frame_kind : std::uint32_t {
   spare = 28,   ///< The two ends have another connection, and nothing more follows on this one.
   sent = 29,    ///< How many bytes a driver's socket has had acknowledged.
   knock = 30,   ///< The sender waits for an answer from this lane.
+  membership =
+      31, ///< Part of a message of the membership protocol, which has connections of its own.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -178,13 +178,25 @@ descriptor mark_started(protocols::peer_id self) {
   return mark;
 }
 
-bool has_started(protocols::peer_id peer) noexcept {
+namespace {
+
+std::error_code touch_mark(protocols::peer_id peer) noexcept {
   try {
     socket_for(peer, ::connect, "", SOCK_DGRAM | SOCK_CLOEXEC);
-    return true;
-  } catch (const std::system_error&) {
-    return false;
+    return {};
+  } catch (const std::system_error& failure) {
+    return failure.code();
   }
+}
+
+} // namespace
+
+bool has_started(protocols::peer_id peer) noexcept {
+  return !touch_mark(peer);
+}
+
+bool has_ended(protocols::peer_id peer) noexcept {
+  return touch_mark(peer) == std::errc::connection_refused;
 }
 
 invitation invite(job_session place) {

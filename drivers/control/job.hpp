@@ -4,6 +4,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <list>
 #include <memory>
 #include <optional>
 #include <span>
@@ -78,6 +80,12 @@ struct member_record {
   std::string address() const { return at.addresses.front().text(); }
 };
 
+/// The body of an `identity` frame.
+struct service_identity {
+  member_record member;
+  std::uint64_t is_serving;
+};
+
 /// A member that has answered at an address, which it may not know as one of its own.
 struct server_record {
   member_record member;
@@ -92,6 +100,8 @@ public:
   virtual void abort(int code) noexcept = 0;
 };
 
+class connection;
+
 /// All that one node needs to find the others. A job of one has no sockets.
 struct job_session {
   ticket pass;
@@ -104,8 +114,11 @@ struct job_session {
   int neighbours = 1;                        ///< The ranks on this machine.
   bool shares_processors = false;            ///< Whether they have less than one each.
   std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
-  std::optional<server_record> sponsor = {}; ///< The member through which it joins.
+  bool founds = false;                       ///< The member is its own only seed.
   keyring keys = {};                         ///< A service's keys, in place of `pass.key`.
+  /// A member's: takes the calls that are about membership. Any thread may call these two.
+  std::function<void(std::list<connection>&)> adopt_member_calls = {};
+  std::function<bool()> is_serving = {};
 
   /// Whether any peer may be on another host.
   bool spans_hosts() const noexcept;
@@ -142,6 +155,9 @@ descriptor dial(protocols::peer_id peer);
 /// listener is there before that. Throws `std::system_error`.
 descriptor mark_started(protocols::peer_id self);
 bool has_started(protocols::peer_id peer) noexcept;
+
+/// Whether a peer of this host that had started is sure to have gone.
+bool has_ended(protocols::peer_id peer) noexcept;
 
 /// The launcher's way to one rank.
 struct invitation {

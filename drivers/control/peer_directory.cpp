@@ -28,11 +28,11 @@ void peer_directory::add(peer_id peer, peer_entry way) {
   outsiders_.emplace(peer, std::move(way));
 }
 
-void peer_directory::meet(const member_record& member) {
-  peer_entry way{session_.pass, member.id, member.at.host == session_.service->at.host, member.at};
-  if (session_.sponsor && session_.sponsor->member.id == member.id)
-    way.reached_at = session_.sponsor->reached_at;
-  outsiders_.try_emplace(member.id, std::move(way));
+/// A member that has called first is known already, but not where it listens.
+void peer_directory::meet(const member_record& member, std::optional<ip_endpoint> reached_at) {
+  outsiders_.insert_or_assign(member.id, peer_entry{session_.pass, member.id,
+                                                    member.at.host == session_.service->at.host,
+                                                    member.at, reached_at});
 }
 
 bool peer_directory::admit_outsider(connection& conn) {

@@ -33,7 +33,7 @@ public:
   static peer_entry entry_for(const server_record& server, keyring keys);
 
   void add(protocols::peer_id peer, peer_entry way);
-  void meet(const member_record& member);
+  void meet(const member_record& member, std::optional<ip_endpoint> reached_at);
 
   /// Returns false if the caller, which has sent its first endpoint address, is refused.
   bool admit_outsider(connection& conn);

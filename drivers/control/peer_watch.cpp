@@ -36,7 +36,7 @@ std::optional<peer_id> peer_watch::next_in_ring(peer_id after) const {
 }
 
 peer_watch::clock::time_point peer_watch::next_turn() const {
-  const auto next = ring_is_broken_ ? clock::now() : next_tick_;
+  const auto next = ring_is_broken_ ? clock::now() : std::min(next_tick_, clients_due_);
   return socket_watch_.empty() ? next : std::min(next, next_path_check_);
 }
 
@@ -48,6 +48,12 @@ void peer_watch::keep_watch() {
   if (clock::now() >= next_path_check_) {
     next_path_check_ = clock::now() + socket_watch_.period();
     check_paths();
+  }
+  if (clock::now() >= clients_due_) {
+    clients_due_ = clock::time_point::max();
+    for (const peer_id each : std::exchange(silent_clients_, {}))
+      if (directory_.find(each) && !connections_.is_finished(each))
+        lose_(each, {loss::kind::crashed, "has not answered while this node was closing"});
   }
   // A peer that cannot be called makes way for the next.
   while (std::exchange(ring_is_broken_, false)) {
@@ -67,8 +73,26 @@ void peer_watch::note_traffic(connection& conn) {
   const peer_id peer = *conn.peer();
   if (needs_watcher() && conn.is_usable() && informed_.insert(peer).second)
     repeat_gossip(conn);
-  if (conn.take_sign_of_life())
-    detector_.hear(peer);
+  if (!conn.take_sign_of_life())
+    return;
+  detector_.hear(peer);
+  silent_clients_.erase(peer);
+}
+
+/// A client that is frozen must not hold up its server's end, which others are waiting for.
+bool peer_watch::begin_leaving() {
+  constexpr std::chrono::seconds patience{1};
+  if (std::exchange(is_leaving_, true))
+    return false;
+  for (const connection& conn : connections_) {
+    if (session_.service && conn.is_usable() && directory_.is_outsider(*conn.peer()) &&
+        !directory_.is_in_job_or_cluster(*conn.peer())) {
+      silent_clients_.insert(*conn.peer());
+      clients_due_ = clock::now() + patience;
+      probe(conn);
+    }
+  }
+  return true;
 }
 
 /// A closed port cannot tell a death from a close. So where no launcher sees every rank end, each
@@ -192,16 +216,15 @@ void peer_watch::give_up_watching(peer_id peer) {
   ring_is_broken_ = true;
 }
 
-/// Tells all who might not learn of it by themselves. The members of a cluster are all linked, and
-/// a launcher tells of the deaths among its own ranks.
+/// Tells all who might not learn of it by themselves. A cluster agrees on its losses, and a
+/// launcher tells of the deaths among its own ranks.
 void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
   const auto [told, is_new] = gossip_.try_emplace(peer, why.how);
   if (!is_new && told->second >= why.how)
     return;
   told->second = why.how;
   const bool needs_telling =
-      directory_.is_in_job_or_cluster(peer) &&
-      (is_silent || (session_.pass.universe().contains(peer) && !session_.has_one_launcher()));
+      session_.pass.universe().contains(peer) && (is_silent || !session_.has_one_launcher());
   std::vector<std::byte> body;
   append(body, gossip{peer, static_cast<std::uint32_t>(why.how), is_silent ? 1U : 0U});
   const auto text =

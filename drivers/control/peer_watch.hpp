@@ -53,7 +53,7 @@ public:
   bool is_watched() const;
 
   /// This node needs no watcher from now on. Returns false if it was leaving already.
-  bool begin_leaving() noexcept { return !std::exchange(is_leaving_, true); }
+  bool begin_leaving();
 
   /// Asks the ranks that this node watches to find another watcher.
   void hand_over();
@@ -109,6 +109,8 @@ private:
   std::set<protocols::peer_id> informed_;                      ///< Peers that have had `told_`.
   std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
   bool is_leaving_ = false;
+  std::set<protocols::peer_id> silent_clients_; ///< Since this node began to leave.
+  clock::time_point clients_due_ = clock::time_point::max();
   std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
   /// Peers that need a new watcher before this node closes.
   std::set<protocols::peer_id> need_watcher_;

@@ -84,9 +84,17 @@ void socket_control_plane::stop() noexcept {
     thread_.join();
 }
 
-void socket_control_plane::meet(const member_record& member) {
+void socket_control_plane::meet(const member_record& member,
+                                std::optional<ip_endpoint> reached_at) {
   const std::lock_guard lock{mutex_};
-  directory_.meet(member);
+  directory_.meet(member, reached_at);
+}
+
+void socket_control_plane::dismiss(peer_id member, loss why) {
+  const std::lock_guard lock{mutex_};
+  if (!connections_.is_finished(member))
+    lose(member, std::move(why));
+  bell_.ring();
 }
 
 peer_id socket_control_plane::visit(const server_record& server, keyring keys) {
@@ -187,6 +195,7 @@ void socket_control_plane::begin_leaving() {
   report_departure(session_.pass.self());
   if (watch_.begin_leaving())
     hand_over_watch(lock);
+  bell_.ring();
 }
 
 /// The ranks next in the ring may have no other watcher, so they get a moment to call one.
@@ -207,9 +216,10 @@ void socket_control_plane::leave() {
   connections_.clear();
   calls_.clear();
   links_.drop_unsent();
-  // A child that the program has forked may hold them too.
+  // A child that the program has forked may hold them too. A member's port outlives its identity.
   for (const descriptor& listener : session_.listeners)
-    ::shutdown(listener.get(), SHUT_RDWR);
+    if (!session_.service || &listener == &session_.listeners.front())
+      ::shutdown(listener.get(), SHUT_RDWR);
   session_.listeners.clear();
   stopping_ = true;
   bell_.ring();
@@ -244,11 +254,7 @@ void socket_control_plane::run() {
     if (stopping_)
       return;
     bell_.clear();
-    std::set<int> ready;
-    for (const pollfd& each : sockets)
-      if (each.revents != 0)
-        ready.insert(each.fd);
-    serve_ready(ready);
+    serve_ready(ready_among(sockets));
     served_.notify_all();
     auto heard = std::exchange(news_, {});
     lock.unlock();
@@ -277,6 +283,9 @@ void socket_control_plane::serve_ready(const std::set<int>& ready) {
   for (connection& conn : connections_)
     if (ready.contains(conn.channel().socket().get()))
       serve(conn);
+  if (std::list<connection> callers = connections_.take_member_calls();
+      !callers.empty() && session_.service)
+    session_.adopt_member_calls(callers);
   calls_.call_remote_peers();
   links_.call_local_peers();
   watch_.hear_gossip();
@@ -316,7 +325,7 @@ void socket_control_plane::serve(connection& conn) {
   conn.serve();
   if (conn.attachment() && !conn.ended())
     return links_.attach(*conn.attachment(), conn.channel().shared_socket());
-  if (!conn.trusted())
+  if (!conn.trusted() || conn.is_about_members())
     return;
   const peer_id peer = *conn.peer();
   if (const auto way = directory_.find(peer);
@@ -391,7 +400,9 @@ void socket_control_plane::hear(connection& conn, frame& received) {
   } else if (received.kind == frame_kind::lane_end) {
     hear_lane_end(conn, received);
   } else if (received.kind == frame_kind::inquiry && session_.service) {
-    conn.channel().send(frame_kind::identity, body_of(*session_.service));
+    conn.channel().send(
+        frame_kind::identity,
+        body_of(service_identity{*session_.service, session_.is_serving() ? 1U : 0U}));
   } else if (received.kind == frame_kind::abort && order &&
              session_.pass.universe().contains(peer)) {
     spread(*order);

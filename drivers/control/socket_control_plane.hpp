@@ -32,7 +32,8 @@ public:
 
   void start() override;
   void stop() noexcept override;
-  void meet(const member_record& member) override;
+  void meet(const member_record& member, std::optional<ip_endpoint> reached_at) override;
+  void dismiss(protocols::peer_id member, protocols::loss why) override;
   protocols::peer_id visit(const server_record& server, keyring keys) override;
   void forget(protocols::peer_id peer) override;
   bool shares_host(protocols::peer_id peer) const override;

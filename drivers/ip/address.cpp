@@ -93,7 +93,7 @@ bool has_port(std::string_view text) noexcept {
   return text.find("]:") != std::string_view::npos || std::ranges::count(text, ':') == 1;
 }
 
-resolved_address resolve(std::string_view text, std::uint16_t least_port) {
+host_and_port split_address(std::string_view text, std::uint16_t least_port) {
   const std::size_t colon = std::min(text.rfind(':'), text.size());
   std::string host{text.substr(0, colon)};
   absl::StripAsciiWhitespace(&host);
@@ -106,7 +106,11 @@ resolved_address resolve(std::string_view text, std::uint16_t least_port) {
       (!bracketed && host.find(':') != std::string::npos))
     throw std::runtime_error{
         fmt::format("must be HOST:PORT or [IPV6]:PORT, with a port from {} to 65535", least_port)};
+  return {std::move(host), static_cast<std::uint16_t>(port), bracketed};
+}
 
+resolved_address resolve(std::string_view text, std::uint16_t least_port) {
+  const auto [host, port, bracketed] = split_address(text, least_port);
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
@@ -117,7 +121,7 @@ resolved_address resolve(std::string_view text, std::uint16_t least_port) {
   resolved_address found{{}, !bracketed && ::inet_pton(AF_INET, host.c_str(), &v4) != 1};
   for (const addrinfo* each = first; each != nullptr; each = each->ai_next)
     if (const auto endpoint = ip_endpoint::of(each->ai_addr))
-      found.endpoints.push_back(endpoint->with_port(static_cast<std::uint16_t>(port)));
+      found.endpoints.push_back(endpoint->with_port(port));
   if (std::ranges::any_of(found.endpoints, [](const ip_endpoint& each) {
         return each.address.is_link_local() && each.scope == 0;
       }))

@@ -52,6 +52,15 @@ struct resolved_address {
   bool by_name;
 };
 
+struct host_and_port {
+  std::string host;
+  std::uint16_t port;
+  bool is_bracketed;
+};
+
+/// Checks the form of what `resolve` takes. Throws `std::runtime_error`.
+host_and_port split_address(std::string_view text, std::uint16_t least_port = 1);
+
 /// Looks up `host:port`, `[v6]:port` or `[v6%interface]:port`. Throws `std::runtime_error`.
 resolved_address resolve(std::string_view text, std::uint16_t least_port = 1);
 

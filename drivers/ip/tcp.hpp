@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 
 #include "drivers/descriptor.hpp"
 #include "drivers/ip/address.hpp"

@@ -12,6 +12,7 @@
 #include "drivers/join/gather.hpp"
 #include "drivers/join/key_file.hpp"
 #include "drivers/join/listening.hpp"
+#include "drivers/join/seeds.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -22,18 +23,24 @@ using clock = std::chrono::steady_clock;
 /// One try at every address of a service.
 class inquiry {
 public:
-  inquiry(const inquiry_terms& terms, std::span<const ip_endpoint> addresses) : terms_{terms} {
-    for (const ip_endpoint& each : addresses) {
-      const ticket pass = client_ticket();
-      attempts_.push_back(
-          {each, connection{{pass, terms.keys}, dial_plan{each}, pass.universe().peer_of(1)}});
+  inquiry(const inquiry_terms& terms, const std::vector<seed>& seeds)
+      : terms_{terms}, deadline_{terms.deadline} {
+    for (const seed& each : seeds) {
+      if (each.endpoints.empty())
+        outcomes_.push_back(each.failure);
+      for (const ip_endpoint& address : each.endpoints) {
+        const ticket pass = client_ticket();
+        attempts_.push_back(
+            {address,
+             connection{{pass, terms.keys}, dial_plan{address}, pass.universe().peer_of(1)}});
+      }
     }
   }
 
   std::optional<inquiry_result> run() {
     do
       attempts_.remove_if([&](attempt& each) { return !advance(each); });
-    while (!attempts_.empty() && !found_ && await());
+    while (!attempts_.empty() && !is_serving_ && await());
     for (const attempt& each : attempts_)
       note(each.address, "no answer in time");
     return found_;
@@ -55,13 +62,13 @@ private:
   bool await() const {
     std::vector<pollfd> sockets{
         {terms_.called_off != nullptr ? terms_.called_off->get() : -1, POLLIN, 0}};
-    clock::time_point next = terms_.deadline;
+    clock::time_point next = deadline_;
     for (const attempt& each : attempts_) {
       sockets.push_back(each.conn.awaited());
       next = std::min(next, each.conn.next_try());
     }
     await_any(sockets, std::max<clock::duration>(next - clock::now(), 0s));
-    return clock::now() < terms_.deadline && sockets.front().revents == 0;
+    return clock::now() < deadline_ && sockets.front().revents == 0;
   }
 
   /// Returns whether it goes on.
@@ -71,23 +78,39 @@ private:
       throw std::runtime_error{each.conn.mismatch()};
     if (each.conn.trusted() && !std::exchange(each.asked, true))
       each.conn.channel().send(frame_kind::inquiry);
-    for (const frame& received : each.conn.take_frames())
-      if (received.kind == frame_kind::identity)
-        found_ = {{received.read<member_record>(), each.address, each.conn.has_client_key()},
-                  near_end(each.conn.channel().socket()).with_port(0)};
+    for (const frame& received : each.conn.take_frames()) {
+      if (received.kind != frame_kind::identity || is_serving_)
+        continue;
+      const auto identity = received.read<service_identity>();
+      found_ = {{identity.member, each.address, each.conn.has_client_key()},
+                near_end(each.conn.channel().socket()).with_port(0)};
+      is_serving_ = identity.is_serving != 0;
+      deadline_ = std::min(deadline_, clock::now() + straggler_time);
+      return false;
+    }
     if (each.conn.ended())
       note(each.address, each.conn.ended()->cause);
     return !each.conn.ended();
   }
 
+  /// How long an answer from outside the majority waits for a better one.
+  static constexpr auto straggler_time = 250ms;
+
   const inquiry_terms& terms_;
+  clock::time_point deadline_;
+  bool is_serving_ = false;
   std::list<attempt> attempts_;
   std::vector<std::string> outcomes_;
   std::optional<inquiry_result> found_;
 };
 
-/// Whether the `join` setting leads back to `listener`.
-bool is_own_address(const descriptor& listener, const protocols::settings& settings) {
+error join_failure(const protocols::settings& settings, std::string_view why) {
+  return error{errc::cannot_join, fmt::format("cannot join the cluster at {:?} ({}): {}",
+                                              settings.join, settings.origin_of("join"), why)};
+}
+
+/// Whether the `join` setting is one seed, which leads back to `listener`.
+bool is_only_seed(const descriptor& listener, const protocols::settings& settings) {
   const contact listed = contact_at(addresses_of(listener, settings), settings);
   const ip_endpoint bound = near_end(listener);
   const std::vector<interface_address> own = interface_addresses();
@@ -98,9 +121,12 @@ bool is_own_address(const descriptor& listener, const protocols::settings& setti
            (each.port == bound.port && local && bound.address.is_unspecified());
   };
   try {
-    return std::ranges::any_of(resolve(settings.join).endpoints, is_bound);
-  } catch (const std::runtime_error&) {
-    return false; // Joining says what is wrong with it.
+    const std::vector<std::string> entries = split_addresses(settings.join);
+    const std::vector<seed> seeds =
+        entries.size() == 1 ? resolve_seeds(entries).seeds : std::vector<seed>{};
+    return seeds.size() == 1 && std::ranges::any_of(seeds.front().endpoints, is_bound);
+  } catch (const std::runtime_error& failure) {
+    throw join_failure(settings, failure.what());
   }
 }
 
@@ -108,9 +134,9 @@ bool is_own_address(const descriptor& listener, const protocols::settings& setti
 
 inquiry_result inquire(const inquiry_terms& terms) {
   constexpr auto pause = 100ms;
-  const std::vector<ip_endpoint> addresses = resolve(terms.address).endpoints;
+  const std::vector<std::string> entries = split_addresses(terms.address);
   for (;; std::this_thread::sleep_for(pause)) {
-    inquiry round{terms, addresses};
+    inquiry round{terms, resolve_seeds(entries).seeds};
     if (const auto found = round.run())
       return *found;
     if (!terms.insists || clock::now() + 2 * pause >= terms.deadline)
@@ -126,9 +152,7 @@ inquiry_result ask_to_join(const protocols::settings& settings, keyring keys) {
       throw std::runtime_error{"a key for clients does not let a node join"};
     return found;
   } catch (const std::runtime_error& failure) {
-    throw error{errc::cannot_join,
-                fmt::format("cannot join the cluster at {:?} ({}): {}", settings.join,
-                            settings.origin_of("join"), failure.what())};
+    throw join_failure(settings, failure.what());
   }
 }
 
@@ -144,18 +168,27 @@ job_session open_service_session(const protocols::settings& settings, job_sessio
   descriptor listener = alone.listeners.empty() ? descriptor{} : std::move(alone.listeners.front());
   if (!listener && !settings.listen.empty())
     listener = listen_as_service(settings);
-  // So that every member can have the same settings, the first one too.
-  if (!settings.join.empty() && !(listener && is_own_address(listener, settings))) {
-    const auto [sponsor, own] = ask_to_join(settings, alone.keys);
-    alone.sponsor = sponsor;
-    if (!listener)
-      listener = std::move(listen_in_range({&own, 1}, settings).at(0));
+  // A node that only joins listens on the interface that leads to its cluster.
+  if (!listener) {
+    const ip_endpoint own = ask_to_join(settings, alone.keys).own;
+    listener = std::move(listen_in_range({&own, 1}, settings).at(0));
   }
+  alone.founds = settings.join.empty() || is_only_seed(listener, settings);
   alone.service = {alone.pass.self(), contact_at(addresses_of(listener, settings), settings)};
   alone.listeners.clear();
   alone.listeners.push_back(listen_as(alone.pass.self()));
   alone.listeners.push_back(std::move(listener));
   return alone;
+}
+
+job_session renewed(const job_session& member) {
+  job_session next = std::move(make_job(member.programs).front());
+  next.shares_processors = member.shares_processors;
+  next.keys = member.keys;
+  next.service = {next.pass.self(), member.service.value().at};
+  next.listeners.push_back(listen_as(next.pass.self()));
+  next.listeners.push_back(descriptor::copy_of(member.listeners.back().get()));
+  return next;
 }
 
 } // namespace troupe::drivers

@@ -118,6 +118,7 @@ operation* post_spawn(engine& owner, destination where, std::string_view type,
 operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                      const wait_options& options);
 void watch_members(engine& owner, caf::strong_actor_ptr watcher);
+void watch_state(engine& owner, caf::strong_actor_ptr watcher);
 void add_demand(const record_buffer& shared, caf::strong_actor_ptr actor, std::size_t blocks);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
 void send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,
@@ -153,8 +154,8 @@ void stream::demand(const Handle& actor, std::size_t blocks) const {
 template <class Handle>
 request node::start_publish(const Handle& actor, std::string_view name,
                             const call_options& options) const {
-  return adopt(detail::post_publish(engine(), caf::actor_cast<caf::strong_actor_ptr>(actor),
-                                    detail::system_of(engine()).message_types(actor), name,
+  return adopt(detail::post_publish(*engine(), caf::actor_cast<caf::strong_actor_ptr>(actor),
+                                    detail::system_of(*engine()).message_types(actor), name,
                                     options));
 }
 
@@ -168,7 +169,7 @@ template <class Handle>
 owning_request<Handle> node::start_lookup(destination where, std::string_view name,
                                           const call_options& options) const {
   return owning_request<Handle>{
-      detail::post_lookup(engine(), where, name, detail::want<Handle>(engine()), options)};
+      detail::post_lookup(*engine(), where, name, detail::want<Handle>(*engine()), options)};
 }
 
 template <class Handle>
@@ -181,7 +182,7 @@ template <class Handle>
 owning_request<Handle> node::start_lookup(std::string_view name,
                                           const call_options& options) const {
   return owning_request<Handle>{
-      detail::post_lookup(engine(), std::nullopt, name, detail::want<Handle>(engine()), options)};
+      detail::post_lookup(*engine(), std::nullopt, name, detail::want<Handle>(*engine()), options)};
 }
 
 template <class Handle>
@@ -194,8 +195,8 @@ template <class Handle>
 owning_request<Handle> node::start_remote_spawn(destination where, std::string_view type,
                                                 const caf::message& arguments,
                                                 const call_options& options) const {
-  return owning_request<Handle>{detail::post_spawn(engine(), where, type, arguments,
-                                                   detail::want<Handle>(engine()), options)};
+  return owning_request<Handle>{detail::post_spawn(*engine(), where, type, arguments,
+                                                   detail::want<Handle>(*engine()), options)};
 }
 
 template <class Handle>
@@ -212,30 +213,35 @@ auto node::spawn_pinned(Function function, Arguments&&... arguments) const {
   settings.init_fun = caf::detail::init_fun_factory<actor, Function>{}(
       std::move(function), std::forward<Arguments>(arguments)...);
   return caf::infer_handle_from_fun_t<Function>{
-      detail::system_of(engine()).spawn_impl<detail::pinned<actor>, caf::no_spawn_options>(
-          settings, detail::lane_of(engine()))};
+      detail::system_of(*engine()).spawn_impl<detail::pinned<actor>, caf::no_spawn_options>(
+          settings, detail::lane_of(*engine()))};
 }
 
 template <class Actor, class... Arguments>
 auto node::spawn_pinned(Arguments&&... arguments) const {
-  return detail::system_of(engine()).spawn<detail::pinned<Actor>>(
-      detail::lane_of(engine()), std::forward<Arguments>(arguments)...);
+  return detail::system_of(*engine()).spawn<detail::pinned<Actor>>(
+      detail::lane_of(*engine()), std::forward<Arguments>(arguments)...);
 }
 
 template <class Handle>
 request node::room_for(const Handle& receiver, const wait_options& options) const {
   return adopt(
-      detail::post_room(engine(), caf::actor_cast<caf::strong_actor_ptr>(receiver), options));
+      detail::post_room(*engine(), caf::actor_cast<caf::strong_actor_ptr>(receiver), options));
 }
 
 template <class Handle>
 void node::watch_members(const Handle& watcher) const {
-  detail::watch_members(engine(), caf::actor_cast<caf::strong_actor_ptr>(watcher));
+  detail::watch_members(*engine(), caf::actor_cast<caf::strong_actor_ptr>(watcher));
+}
+
+template <class Handle>
+void node::watch_state(const Handle& watcher) const {
+  detail::watch_state(*engine(), caf::actor_cast<caf::strong_actor_ptr>(watcher));
 }
 
 template <class Handle>
 peer node::peer_of(const Handle& actor) const {
-  return detail::peer_of(engine(), caf::actor_cast<caf::strong_actor_ptr>(actor));
+  return detail::peer_of(*engine(), caf::actor_cast<caf::strong_actor_ptr>(actor));
 }
 
 } // namespace troupe

@@ -13,6 +13,7 @@
 #include <caf/scheduled_actor.hpp>
 #include <troupe/block.hpp>
 #include <troupe/buffer.hpp>
+#include <troupe/cluster_state.hpp>
 #include <troupe/error.hpp>
 #include <troupe/peer.hpp>
 #include <troupe/region.hpp>
@@ -31,6 +32,9 @@ CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_joined))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::member_lost))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::region_key))
 CAF_ADD_TYPE_ID(troupe_messages, (troupe::block))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::cluster_state))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::subscribed))
+CAF_ADD_TYPE_ID(troupe_messages, (troupe::messages_missed))
 CAF_END_TYPE_ID_BLOCK(troupe_messages)
 
 CAF_ERROR_CODE_ENUM(troupe::errc)
@@ -116,6 +120,27 @@ template <class Inspector>
 auto inspect(Inspector& inspector, member_lost& event) {
   return detail::inspect_fields(inspector, event, "member_lost", std::pair{"id", &event.id},
                                 std::pair{"left", &event.left}, std::pair{"reason", &event.reason});
+}
+
+template <class Inspector>
+auto inspect(Inspector& inspector, cluster_state& state) {
+  return detail::inspect_fields(
+      inspector, state, "cluster_state", std::pair{"self", &state.self},
+      std::pair{"view", &state.view}, std::pair{"is_serving", &state.is_serving},
+      std::pair{"members", &state.members}, std::pair{"unreachable", &state.unreachable},
+      std::pair{"views", &state.views}, std::pair{"lapses", &state.lapses},
+      std::pair{"rejoins", &state.rejoins});
+}
+
+template <class Inspector>
+auto inspect(Inspector& inspector, subscribed& event) {
+  return detail::inspect_fields(inspector, event, "subscribed", std::pair{"topic", &event.topic});
+}
+
+template <class Inspector>
+auto inspect(Inspector& inspector, messages_missed& event) {
+  return detail::inspect_fields(inspector, event, "messages_missed",
+                                std::pair{"topic", &event.topic});
 }
 
 template <class Inspector>

@@ -35,6 +35,7 @@ enum class errc : std::uint8_t {
   gpu_failed = 24,      ///< There is no GPU, or its runtime reports a failure.
   revoked = 25,         ///< A rank has revoked the group.
   internal = 26,        ///< An actor of the engine has thrown, and the log says what.
+  no_quorum = 27,       ///< A member is outside its cluster's majority, and so does not serve.
 };
 
 /// The category of every `errc`.

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <troupe/cluster_state.hpp>
 #include <troupe/counters.hpp>
 #include <troupe/group.hpp>
 #include <troupe/lane.hpp>
@@ -134,7 +135,7 @@ public:
 
   // Clusters; see docs/services.md.
 
-  /// This node's identity.
+  /// This node's identity. A member that has been removed comes back with a new one.
   peer id() const;
 
   /// Where others can join or connect, with the port that it really has. Empty if nowhere.
@@ -144,12 +145,16 @@ public:
   /// Empty if it is in none.
   std::vector<member> members() const;
 
+  /// Where this node stands in its cluster at this moment.
+  cluster_state state() const;
+
   /// A group of `peers`, which are members or ranks of the universe, and include this node. Each of
   /// them makes it from the same list and name. It is not collective.
   group make_group(std::vector<peer> peers, std::string_view name = {}) const;
 
   /// Connects to the service at `address` as a client, with the `key_file` setting, and returns the
-  /// peer that stands for this connection. Throws `errc::cannot_join`.
+  /// peer that stands for this connection. Of several addresses, which commas divide, it takes one
+  /// that serves. Throws `errc::cannot_join`.
   peer connect(std::string_view address, const call_options& options = {}) const;
 
   /// As `connect`, but does not block.
@@ -223,6 +228,11 @@ public:
   template <class Handle>
   void watch_members(const Handle& watcher) const;
 
+  /// Likewise sends it `state()`, and then again whenever the view, the identity or `is_serving`
+  /// changes.
+  template <class Handle>
+  void watch_state(const Handle& watcher) const;
+
   /// The peer on which `actor` lives, or through which it is reached.
   template <class Handle>
   peer peer_of(const Handle& actor) const;
@@ -251,7 +261,7 @@ private:
 
   static request adopt(detail::operation* operation) noexcept;
 
-  detail::engine& engine() const;
+  std::shared_ptr<detail::engine> engine() const;
   std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t element_size) const;
 
   std::shared_ptr<detail::engine> engine_;

@@ -120,7 +120,7 @@ owning_request<std::int64_t> add_at(const group& ranks, int rank, std::int64_t a
 struct counting_job {
   counting_job() {
     for (const node& each : ranks.nodes)
-      detail::access::engine_of(each).add_service<counter_service>(20);
+      detail::access::engine_of(each)->add_service<counter_service>(20);
   }
 
   std::int64_t add_and_wait(int from, int to, std::int64_t amount) const {
@@ -151,7 +151,7 @@ TEST_CASE_FIXTURE(counting_job, "a service that is added by one line talks to it
   CHECK(add_and_wait(2, 2, 1) == 13);
   CHECK(add_and_wait(2, 0, 4) == 4);
   CHECK(thrown_by([&] {
-          detail::access::engine_of(ranks.nodes[0]).add_service<counter_service>(20);
+          detail::access::engine_of(ranks.nodes[0])->add_service<counter_service>(20);
         }).code() == errc::invalid_argument);
 }
 
@@ -190,7 +190,7 @@ TEST_CASE_FIXTURE(counting_job, "a node closes although a service throws while i
 TEST_CASE_FIXTURE(counting_job, "a report of a stall lists an added service's requests") {
   auto pending = add_at(ranks[0], 1, counter_service::unanswered);
   CHECK_HAS(errors_during([&] {
-              detail::engine& runner = detail::access::engine_of(ranks.nodes[0]);
+              detail::engine& runner = *detail::access::engine_of(ranks.nodes[0]);
               runner.known().home.post_now(runner.supervising(), report_stall{true});
             }),
             "troupe: rank 0:   addition at rank 1\n");
@@ -224,7 +224,7 @@ TEST_CASE("a transport actor that throws ends its links, and the process lives")
     check_transfer(ranks[0], ranks[2], 8);
     request from_one = ranks[0].recv_new(1, 0);
     request from_two = ranks[0].recv_new(2, 0);
-    const environment& known = detail::access::engine_of(ranks.nodes[0]).known();
+    const environment& known = detail::access::engine_of(ranks.nodes[0])->known();
     known.home.visit(true, [&] {
       auto& actor = known.home.spawn<thrower>(known);
       actor.link = has_one_link ? std::optional{ranks[0].peer_of(1)} : std::nullopt;

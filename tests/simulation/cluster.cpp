@@ -35,7 +35,11 @@ private:
   void stop() noexcept override {}
   void share() override {}
   void begin_leaving() override {}
-  void meet(const drivers::member_record& /*member*/) override { std::abort(); }
+  void meet(const drivers::member_record& /*member*/,
+            std::optional<drivers::ip_endpoint> /*reached_at*/) override {
+    std::abort();
+  }
+  void dismiss(peer /*member*/, protocols::loss /*why*/) override { std::abort(); }
   peer visit(const drivers::server_record& /*server*/, drivers::keyring /*keys*/) override {
     std::abort();
   }
@@ -135,7 +139,7 @@ cluster::cluster(timeline& time, int size, std::vector<rail_manners> rails,
 
 cluster::~cluster() {
   for (job_session& each : sessions_)
-    detail::access::engine_of(*each.handle).stop();
+    detail::access::engine_of(*each.handle)->stop();
 }
 
 bool cluster::is_cut(int one, int other) const {
@@ -173,7 +177,7 @@ void cluster::poll_awake() {
   const absl::Cleanup afterwards = [] { failing_here = nullptr; };
   while (!awake_.empty())
     for (const job_session& each = session_of(awake_.extract(awake_.begin()).value());
-         detail::access::engine_of(*each.handle).progress().serve_once();) {
+         detail::access::engine_of(*each.handle)->progress().serve_once();) {
     }
 }
 

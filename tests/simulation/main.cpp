@@ -94,7 +94,7 @@ result simulate(std::uint64_t seed, int size, const std::string& scenario) {
   if (!nodes.run([&] { return rules.review(); }, 25s)) {
     rules.report_unfinished();
     for (const int rank : run.everyone())
-      detail::access::engine_of(nodes[rank]).report_stalls();
+      detail::access::engine_of(nodes[rank])->report_stalls();
     nodes.run([] { return false; }, 2s);
   } else {
     const std::vector<int> open = nodes.close_all(25s);

@@ -222,8 +222,9 @@ private:
 /// A key file of the test's own, and the settings that use it.
 class cluster_key {
 public:
-  explicit cluster_key(const std::string& secret = "a key for this test only") {
-    folder_.write("key", secret);
+  /// No two are alike, since a member goes on calling a port that another test may take.
+  cluster_key() {
+    folder_.write("key", "the key of " + folder_.path().string());
     std::filesystem::permissions(path(), std::filesystem::perms::owner_read);
   }
 

@@ -12,12 +12,12 @@ namespace troupe::actors {
 /// What a request asks of the name service. The operation owns it.
 struct call {
   enum class type : std::uint8_t {
-    join,
     connect,
     publish,
     lookup,
     spawn,
     describe,
+    declare_dead,
     dismiss, ///< Tells the published actors to quit, and waits until they have.
   };
 

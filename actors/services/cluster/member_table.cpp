@@ -1,141 +1,101 @@
 #include "actors/services/cluster/member_table.hpp"
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
-#include <troupe/actors.hpp>
 
-#include "actors/runtime/blocking.hpp"
-#include "actors/services/cluster/name_service.hpp"
+#include "drivers/cluster/member_sockets.hpp"
 #include "drivers/control/control_plane.hpp"
+#include "protocols/cluster/membership.hpp"
+#include "protocols/cluster/placement.hpp"
 
 namespace troupe::actors {
-namespace {
 
-using drivers::member_record;
-
-constexpr std::size_t max_members = 1024;
-
-/// None if `text` is malformed.
-std::vector<member_record> records_in(const std::string& text) try {
-  return protocols::decode<std::vector<member_record>>(std::as_bytes(std::span{text}));
-} catch (const std::runtime_error&) {
-  return {};
-}
-
-} // namespace
-
-std::string text_of(const std::vector<member_record>& records) {
-  const std::vector<std::byte> bytes = protocols::encode(records);
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-member_table::member_table(const environment& known, name_service* owner, member_list& published,
-                           const std::optional<member_record>& own,
-                           const std::optional<member_record>& sponsor)
-    : actor_part{known}, owner_{owner}, published_{published} {
-  if (own)
-    add(*own);
-  if (sponsor)
-    greeted_.emplace(sponsor->id, *sponsor);
-}
+using clusters::member_entry;
 
 std::string member_table::name_of(peer id) const {
-  const auto member = members_.find(id);
+  const auto member = addresses_.find(id);
   return known_.partitions.name_of(id) +
-         (member != members_.end() ? " at " + member->second.address() : "");
+         (member != addresses_.end() ? " at " + member->second : "");
 }
 
-/// The answer also lists those that this node is still greeting, since they cannot tell of the
-/// newcomer.
-name_message member_table::welcome(peer from, const std::string& record) {
-  const std::vector<member_record> newcomer = records_in(record);
-  if (!known_.is_member || newcomer.size() != 1 || newcomer[0].id != from)
-    return refusal(errc::cannot_join, "the peer is not in a cluster");
-  if (members_.size() >= max_members)
-    return refusal(errc::limit_exceeded,
-                   fmt::format("a cluster has at most {} members", max_members));
-  add(newcomer[0]);
-  std::vector<member_record> all;
-  for (const records* const part : {&members_, &greeted_})
-    for (const auto& [id, each] : *part)
-      all.push_back(each);
-  return {name_message_kind::answer, 0, text_of(all)};
+member_table::change member_table::install(const view_installed& news) {
+  change made;
+  std::map<peer, std::string> next;
+  for (const member_entry& each : news.current->members) {
+    const bool is_older = !next.contains(known_.self);
+    if (auto known = addresses_.extract(each.id)) {
+      next.insert(std::move(known));
+      continue;
+    }
+    next.emplace(each.id, address_of(each));
+    made.joined.push_back(each.id);
+    if (each.id == known_.self)
+      continue;
+    const auto reached = news.reached_at.find(each.id);
+    known_.control.meet(drivers::record_of(each), reached != news.reached_at.end()
+                                                      ? std::optional{reached->second}
+                                                      : std::nullopt);
+    if (is_older)
+      made.to_greet.push_back(each.id);
+  }
+  for (const auto& [id, address] : std::exchange(addresses_, std::move(next)))
+    made.removed.push_back(id);
+  std::erase_if(unlinked_, [&](peer id) { return !addresses_.contains(id); });
+  return made;
 }
 
-std::vector<peer> member_table::hear_welcome(peer from, const std::string& listed) {
-  if (const auto answered = greeted_.extract(from))
-    add(answered.mapped());
-  std::vector<peer> further;
-  for (const member_record& each : records_in(listed))
-    if (!members_.contains(each.id) && greeted_.emplace(each.id, each).second)
-      further.push_back(each.id);
-  return further;
-}
-
-void member_table::add(const member_record& member) {
-  if (!members_.emplace(member.id, member).second)
-    return;
-  publish();
-  for (const auto& [id, watcher] : watchers_)
-    announce(member_joined{member.id, member.address()}, watcher.actor);
-}
-
-void member_table::lose(peer id, const protocols::loss& why) {
-  const member_lost event{id, why.how == protocols::loss::kind::left,
-                          fmt::format("{} {}", name_of(id), why.cause)};
+void member_table::note_link_end(peer id) {
   clients_.erase(id);
-  greeted_.erase(id);
-  if (members_.erase(id) == 0)
-    return;
-  publish();
-  for (const auto& [number, watcher] : watchers_)
-    announce(event, watcher.actor);
+  if (addresses_.contains(id) && unlinked_.insert(id).second)
+    state_.post([id](clusters::membership& life, auto now) { life.note_unlinked(id, now); });
 }
 
-void member_table::publish() {
-  std::vector<member> listed;
-  for (const auto& [id, record] : members_)
-    listed.push_back({id, record.address()});
-  published_.set(std::move(listed));
-}
-
-template <class Event>
-void member_table::announce(const Event& event, const caf::strong_actor_ptr& watcher) {
-  seam::enqueue(*watcher->get(), caf::make_message_id(), caf::make_message(event),
-                known_.users.scheduling());
-}
-
-void member_table::on(const add_watcher& request) {
-  const users_code inside;
-  const caf::strong_actor_ptr& watcher = request.watcher;
-  if (is_closed_ || watchers_.contains(watcher.get()))
-    return;
-  watchers_[watcher.get()] = {
-      watcher,
-      exit_watch{watcher, [self = known_.share(owner_), ended = watcher_ended{watcher.get()}](
-                              const caf::error& /*reason*/) { self.post(ended); }}};
-  for (const auto& [id, record] : members_)
-    announce(member_joined{id, record.address()}, watcher);
-}
-
-void member_table::on(watcher_ended watcher) {
-  const users_code inside;
-  watchers_.erase(watcher.actor);
+std::optional<fault> member_table::declare_dead(const std::set<std::string>& names) const {
+  const membership_state::snapshot now = state_.get();
+  if (now.current == nullptr)
+    return fault{errc::no_quorum, name_of(known_.self) + " is in no cluster just now"};
+  std::vector<peer> dead;
+  for (const std::string& typed : names) {
+    const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
+    const auto named = std::ranges::find_if(now.current->members, [&](const member_entry& each) {
+      return to_string(each.id) == name || address_of(each) == name;
+    });
+    if (named == now.current->members.end())
+      return fault{errc::unknown_name,
+                   fmt::format("no member has the identity or address {:?}", typed)};
+    if (std::ranges::count(now.unreachable, named->id) == 0)
+      return fault{errc::invalid_argument,
+                   name_of(named->id) + " is answering, and so is not dead"};
+    dead.push_back(named->id);
+  }
+  state_.post([dead](clusters::membership& life, auto time) {
+    for (const peer each : dead)
+      life.note_dead(each, clusters::departure::declared_dead, time);
+  });
+  return std::nullopt;
 }
 
 protocols::node_report member_table::describe(const protocols::traffic& so_far) const {
-  const auto own = members_.find(known_.self);
-  return {to_string(known_.self),
-          own != members_.end() ? own->second.address() : "",
-          {},
-          clients_.size(),
-          so_far};
-}
-
-void member_table::close() {
-  is_closed_ = true;
-  watchers_.clear();
-  members_.clear();
-  publish();
+  const membership_state::snapshot now = state_.get();
+  protocols::node_report report{.id = to_string(known_.self),
+                                .address = known_.own_address,
+                                .clients = clients_.size(),
+                                .traffic = so_far,
+                                .state = now.summary};
+  if (now.current == nullptr)
+    return report;
+  for (const peer each : now.unreachable)
+    report.unreachable.push_back(address_of(now.current->members[*now.current->rank_of(each)]));
+  for (const auto& [role, hosts] : now.current->hosts) {
+    const std::string name{clusters::name_in(role)};
+    if (std::ranges::count(hosts, known_.self) == 0)
+      continue;
+    if (!clusters::is_singleton(role))
+      report.entity_types.push_back(name);
+    else if (clusters::owner_of(*now.current, role, 0) == known_.self)
+      report.singletons.push_back(name);
+  }
+  return report;
 }
 
 } // namespace troupe::actors

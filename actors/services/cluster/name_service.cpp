@@ -25,11 +25,8 @@ std::string list_of(const std::set<std::string>& names) {
 } // namespace
 
 name_service::name_service(caf::actor_config& config, const service_context& transport,
-                           actor_broker* broker, member_list* members,
-                           std::optional<drivers::member_record> own,
-                           std::optional<drivers::member_record> sponsor)
-    : service_actor{config, transport}, broker_{broker}, members_{known_, this, *members, own,
-                                                                  sponsor},
+                           actor_broker* broker, membership_state* membership)
+    : service_actor{config, transport}, broker_{broker}, membership_{*membership},
       keeps_system_alive_{!known_.settings.listen.empty()} {
   broker->adopt(this);
   // A service goes on after `caf_main` has returned, even with no actor.
@@ -56,14 +53,17 @@ void name_service::begin(pending_call made) {
     names_.dismiss();
     return report_if_dismissed();
   }
-  if (asked.kind == call::type::join) {
-    for (const auto& [id, record] : members_.greeted())
-      greet(entry, id);
-  } else if (asked.where) {
+  if (!known_.serves() &&
+      (asked.kind == call::type::publish || (asked.kind == call::type::lookup && !asked.where)))
+    return refuse(entry, errc::no_quorum, outside_majority(known_.self).cause);
+  if (asked.where) {
     ask(entry, *asked.where);
   } else if (known_.is_member) {
-    for (const auto& [id, record] : members_.members())
+    for (const auto& [id, address] : members_.members())
       ask(entry, id);
+    // One that has yet to be admitted can still say so.
+    if (members_.members().empty())
+      ask(entry, known_.self);
   } else if (asked.kind == call::type::lookup) {
     for (int rank = 0; rank < known_.universe.size; ++rank)
       ask(entry, known_.universe.peer_of(rank));
@@ -75,18 +75,48 @@ void name_service::begin(pending_call made) {
 void name_service::ask(pending_call& work, peer whom) {
   const call& asked = *work.asked;
   name_message question{asked.question.kind, work.number, asked.question.text};
-  if (asked.kind == call::type::spawn) {
+  if (asked.kind == call::type::spawn || asked.kind == call::type::declare_dead) {
     question.interface = asked.question.interface;
     question.arguments = asked.question.arguments;
   }
-  work.sent_to.insert(whom);
   work.awaited.insert(whom);
+  if (!asked.where && members_.is_unlinked(whom))
+    return;
+  work.sent_to.insert(whom);
   tell(broker_, send_name_message{whom, std::move(question)});
 }
 
-void name_service::greet(pending_call& join, peer whom) {
-  known_.control.meet(members_.greeted().at(whom));
-  ask(join, whom);
+void name_service::on(const view_installed& news) {
+  const users_code inside;
+  if (closed_)
+    return;
+  const member_table::change made = members_.install(news);
+  for (const peer each : made.to_greet)
+    tell(broker_, send_name_message{each, {name_message_kind::join, 0}});
+  for (const peer each : made.joined)
+    ask_newcomer(each);
+  for (const auto& [from, name] : std::exchange(early_claims_, {}))
+    serve(from, {name_message_kind::claim, from.second, name}, {});
+  for (const peer each : made.removed) {
+    const std::string why = describe_departure(*news.current, each);
+    // One that has left may still be finishing its sends.
+    if (const auto how = news.current->removed.find(each);
+        how == news.current->removed.end() || how->second != clusters::departure::left)
+      known_.control.dismiss(each, {protocols::loss::kind::crashed, why});
+    stop_asking(each, {errc::peer_lost, fmt::format("{} {}", members_.name_of(each), why)});
+  }
+}
+
+/// A lease may come back at once, after a pause of the whole machine.
+void name_service::on(lease_ended /*news*/) {
+  known_.progress.clocks().set(
+      timers::clock::now() + clusters::timing{known_.settings.failure_timeout}.period * 4, this);
+}
+
+/// Its clients can then look for a member that serves.
+void name_service::on(timeout /*timer*/) {
+  for (const peer each : known_.serves() || closed_ ? std::set<peer>{} : members_.clients())
+    transport_.break_link(each, outside_majority(known_.self).cause);
 }
 
 /// The calls that ask all members must hear from this one too.
@@ -144,16 +174,22 @@ void name_service::serve(const asker& from, name_message question,
   case name_message_kind::greet:
     members_.add_client(from.first);
     return reply(from, {});
-  case name_message_kind::join: {
-    name_message answer = members_.welcome(from.first, question.text);
-    ask_newcomer(from.first);
-    return reply(from, std::move(answer));
-  }
+  case name_message_kind::join:
+    return;
   case name_message_kind::claim:
-
+    // A later claim of this node's would not ask a member that it does not know.
+    if (!members_.members().contains(from.first))
+      return void(early_claims_.emplace(from, question.text));
     return reply(from, judge_claim(from, question.text, true));
   case name_message_kind::seek:
     return for_client(call::type::lookup) ? void() : reply(from, names_.seek(from, question.text));
+  case name_message_kind::seek_placement:
+    if (caf::strong_actor_ptr placement = membership_.placement())
+      return reply(from, {{}, 0, {}, {}, std::move(placement)});
+    return reply(from,
+                 refusal(errc::invalid_argument, members_.name_of(known_.self) + " has no actors"));
+  case name_message_kind::declare_dead:
+    return reply(from, declare_dead(question));
   case name_message_kind::unseek:
     names_.stop_seeking(from);
     return for_each_call([&](pending_call& work) {
@@ -161,7 +197,9 @@ void name_service::serve(const asker& from, name_message question,
         refuse(work, errc::cancelled, {});
     });
   case name_message_kind::spawn:
-    return reply(from, spawn_for(known_, members_.name_of(known_.self), question));
+    return reply(from, known_.serves()
+                           ? spawn_for(known_, members_.name_of(known_.self), question)
+                           : refusal(errc::no_quorum, outside_majority(known_.self).cause));
   case name_message_kind::describe:
     if (!for_client(call::type::describe)) {
       protocols::node_report report = members_.describe(so_far);
@@ -174,6 +212,11 @@ void name_service::serve(const asker& from, name_message question,
   }
 }
 
+name_message name_service::declare_dead(const name_message& question) const {
+  const auto why = members_.declare_dead(question.interface);
+  return why ? refusal(why->code, why->cause) : name_message{};
+}
+
 void name_service::on_answer(pending_call& work, peer from, name_message answer) {
   const call& asked = *work.asked;
   if (asked.kind == call::type::lookup && answer.failure == errc::unknown_name) {
@@ -184,14 +227,12 @@ void name_service::on_answer(pending_call& work, peer from, name_message answer)
   } else if (answer.failure || asked.kind == call::type::connect ||
              asked.kind == call::type::spawn || asked.kind == call::type::lookup) {
     return conclude(work, from, std::move(answer));
-  } else if (asked.kind == call::type::join) {
-    const std::vector<peer> further = members_.hear_welcome(from, answer.text);
-    ask_newcomer(from);
-    for (const peer each : further)
-      greet(work, each);
   } else if (asked.kind == call::type::describe) {
     try {
-      std::ranges::move(protocols::parse_reports(answer.text), std::back_inserter(work.reports));
+      for (protocols::node_report& each : protocols::parse_reports(answer.text)) {
+        each.is_asked = each.is_asked || from == known_.self;
+        work.reports.push_back(std::move(each));
+      }
     } catch (const std::runtime_error& failure) {
       return refuse(work, errc::undecodable, failure.what());
     }
@@ -222,7 +263,8 @@ void name_service::on_all_answered(pending_call& work) {
   if (asked.kind == call::type::describe)
     answer.text = protocols::format_reports(std::move(work.reports));
   if (asked.kind == call::type::publish) {
-    answer = judge_claim({known_.self, work.number}, asked.question.text, false);
+    answer = known_.serves() ? judge_claim({known_.self, work.number}, asked.question.text, false)
+                             : refusal(errc::no_quorum, outside_majority(known_.self).cause);
     if (!answer.failure)
       publish(asked.question);
   }
@@ -286,7 +328,7 @@ void name_service::conclude(const pending_call& work, peer from, name_message an
     return answer.failure == errc::cancelled ? void() : reply(done.client, std::move(answer));
   if (const auto why = answer.failure || asked.kind != call::type::lookup
                            ? std::nullopt
-                           : mismatch(known_.system, asked.question, answer))
+                           : mismatch(known_.system, asked.question.interface, answer.interface))
     answer = refusal(errc::wrong_interface, *why);
   if (answer.failure)
     return fail(known_, *done.op, {*answer.failure, std::move(answer.text)});
@@ -317,20 +359,22 @@ void name_service::on(cancel request) {
 
 void name_service::on(const messages_ended& lost) {
   const users_code inside;
-  const std::string sentence = fmt::format("{} {}", members_.name_of(lost.id), lost.why->cause);
+  const fault why{lost.why->code, fmt::format("{} {}", members_.name_of(lost.id), lost.why->cause)};
   names_.lose(lost.id);
-  members_.lose(lost.id, *lost.why);
+  members_.note_link_end(lost.id);
+  std::erase_if(early_claims_, [&](const auto& each) { return each.first.first == lost.id; });
+  stop_asking(lost.id, why);
+}
+
+/// A call that asks all members goes on waiting for one that is still in the view.
+void name_service::stop_asking(peer id, const fault& why) {
   for_each_call([&](pending_call& work) {
-    const call::type kind = work.asked->kind;
-    if (work.op == nullptr && work.client.first == lost.id)
+    const call& asked = *work.asked;
+    if (work.op == nullptr && work.client.first == id)
       return refuse(work, errc::cancelled, {});
-    if (work.sent_to.erase(lost.id) == 0)
-      return;
-    if (kind == call::type::connect || (kind == call::type::join && work.sent_to.empty()))
-      return refuse(work, errc::cannot_join, sentence);
-    if (work.asked->where)
-      return refuse(work, lost.why->code, sentence);
-    if (work.awaited.erase(lost.id) != 0 && work.awaited.empty())
+    if (work.sent_to.erase(id) != 0 && (asked.where || asked.kind == call::type::connect))
+      return refuse(work, asked.where ? why.code : errc::cannot_join, why.cause);
+    if (!members_.members().contains(id) && work.awaited.erase(id) != 0 && work.awaited.empty())
       on_all_answered(work);
   });
 }
@@ -340,7 +384,6 @@ void name_service::on(drain /*request*/) {
   closed_ = true;
   for_each_call([&](pending_call& work) { refuse(work, errc::closed, node_closed().cause); });
   names_.clear();
-  members_.close();
   transport_.report_drained();
   if (keeps_system_alive_)
     known_.system.registry().dec_running();

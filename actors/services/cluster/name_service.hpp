@@ -19,17 +19,19 @@ struct server_found {
   std::string failure;
 };
 
+/// The member has stopped serving.
+struct lease_ended {};
+
 /// Runs the calls about names and members: whom to ask, and when it has heard enough. It answers
 /// other nodes' calls from its tables. Nothing is replicated: a name lives on the node that has
-/// published it, and goes with it.
-class name_service
-    : public service_actor<start_operation, cancel, name_message_arrived, messages_ended, drain,
-                           server_found, withdraw_name, add_watcher, watcher_ended, report_waits> {
+/// published it, and goes with it. A claim needs the consent of every member of the view, so a
+/// name is free only once its member has been removed, and so has stopped serving.
+class name_service : public service_actor<start_operation, cancel, name_message_arrived,
+                                          messages_ended, drain, server_found, withdraw_name,
+                                          view_installed, lease_ended, timeout, report_waits> {
 public:
-  /// With a record of its `own`, the node is a member of a cluster.
   name_service(caf::actor_config& config, const service_context& transport, actor_broker* broker,
-               member_list* members, std::optional<drivers::member_record> own,
-               std::optional<drivers::member_record> sponsor);
+               membership_state* membership);
 
   void on(start_operation request);
   void on(cancel request);
@@ -38,8 +40,9 @@ public:
   void on(drain request);
   void on(const server_found& found);
   void on(const withdraw_name& request);
-  void on(const add_watcher& request) { members_.on(request); }
-  void on(watcher_ended watcher) { members_.on(watcher); }
+  void on(const view_installed& news);
+  void on(lease_ended news);
+  void on(timeout timer);
   void on(const report_waits& request);
 
 private:
@@ -58,8 +61,9 @@ private:
 
   void begin(pending_call made);
   void ask(pending_call& work, peer whom);
-  void greet(pending_call& join, peer whom);
   void ask_newcomer(peer id);
+  void stop_asking(peer id, const fault& why);
+  name_message declare_dead(const name_message& question) const;
   void reply(const asker& to, name_message answer);
   void serve(const asker& from, name_message question, const protocols::traffic& so_far);
   void on_answer(pending_call& work, peer from, name_message answer);
@@ -77,7 +81,9 @@ private:
   }
 
   actor_broker* broker_;
-  member_table members_;
+  membership_state& membership_;
+  member_table members_{known_, membership_};
+  std::map<asker, std::string> early_claims_; ///< Of members that this one's view has yet to have.
   name_table names_{known_, this};
   protocols::pending_calls<pending_call> calls_;
   bool keeps_system_alive_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/services/cluster/forwarder.hpp"
 #include "actors/services/cluster/name_service.hpp"
 
 namespace troupe::actors {
@@ -60,10 +61,7 @@ void name_table::lose(peer id) {
 void name_table::dismiss(const std::optional<std::string>& only) const {
   for (const auto& [name, each] : names_)
     if (!only || name == only)
-      seam::enqueue(
-          *each.actor->get(), caf::make_message_id(),
-          caf::make_message(caf::exit_msg{{}, caf::make_error(caf::exit_reason::user_shutdown)}),
-          known_.users.scheduling());
+      actors::dismiss(each.actor);
 }
 
 name_message spawn_for(const environment& known, const std::string& self,
@@ -89,12 +87,12 @@ name_message spawn_for(const environment& known, const std::string& self,
   }
 }
 
-std::optional<std::string> mismatch(caf::actor_system& system, const name_message& question,
-                                    const name_message& answer) {
-  if (system.assignable(answer.interface, question.interface))
+std::optional<std::string> mismatch(caf::actor_system& system, const std::set<std::string>& wanted,
+                                    const std::set<std::string>& actual) {
+  if (system.assignable(actual, wanted))
     return std::nullopt;
-  return fmt::format("the handle is {}, but the actor is {}",
-                     describe_interface(question.interface), describe_interface(answer.interface));
+  return fmt::format("the handle is {}, but the actor is {}", describe_interface(wanted),
+                     describe_interface(actual));
 }
 
 } // namespace troupe::actors

@@ -59,8 +59,9 @@ private:
 name_message spawn_for(const environment& known, const std::string& self,
                        const name_message& question);
 
-/// Why the actor in `answer` does not fit the handle that `question` asks for, if it does not.
-std::optional<std::string> mismatch(caf::actor_system& system, const name_message& question,
-                                    const name_message& answer);
+/// Why an actor with the `actual` interface does not fit a handle with the `wanted` one, if it does
+/// not.
+std::optional<std::string> mismatch(caf::actor_system& system, const std::set<std::string>& wanted,
+                                    const std::set<std::string>& actual);
 
 } // namespace troupe::actors

@@ -124,6 +124,8 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
   };
   if (requests_.is_draining() && id.is_request()) [[unlikely]]
     return refuse(errc::closed, "it is shutting down");
+  if (id.is_request() && !known_.serves()) [[unlikely]]
+    return send_error(sender, id, to_caf_error(outside_majority(known_.self)), host);
   caf::mailbox_element_ptr element;
   try {
     element = unpack(mail.content, attachments, std::move(on_read));
@@ -142,9 +144,9 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
 void actor_inbox::open_name_message(peer_state& peer, std::uint64_t label, const message_view& mail,
                                     std::span<seam::attachment> attachments) {
   name_message content{static_cast<name_message_kind>(mail.header.target), label};
-  const bool needs_full_key = content.kind == name_message_kind::join ||
-                              content.kind == name_message_kind::claim ||
-                              content.kind == name_message_kind::spawn;
+  const bool needs_full_key =
+      content.kind == name_message_kind::join || content.kind == name_message_kind::claim ||
+      content.kind == name_message_kind::spawn || content.kind == name_message_kind::declare_dead;
   if (needs_full_key && known_.control.is_restricted(peer.id)) {
     content.failure = errc::not_permitted;
     content.text = "a key for clients only lets its holder look up and message actors";

@@ -52,7 +52,7 @@ struct whole_message {
 
 enum class name_message_kind : std::uint8_t {
   greet = 1,  ///< Asks for nothing but an answer.
-  join = 2,   ///< `text` is the newcomer's record. The answer has those of all members.
+  join = 2,   ///< Opens the link between two members. It has no answer.
   claim = 3,  ///< Asks whether the name `text` is free.
   seek = 4,   ///< Asks for the actor named `text`. `unknown_name` may come first, with the names.
   unseek = 5, ///< Withdraws that. It has no answer.
@@ -60,6 +60,8 @@ enum class name_message_kind : std::uint8_t {
   describe =
       7, ///< The answer has reports. `timed_out` may come first, with some and the rest's names.
   answer = 8,
+  seek_placement = 9, ///< Asks for the actor that places singletons and entities.
+  declare_dead = 10,  ///< `interface` names members, by identity or address.
 };
 
 /// What one name service says to another.
@@ -72,6 +74,11 @@ struct name_message {
   std::set<std::string> interface = {};
   caf::message arguments = {};
 };
+
+/// Why a member refuses to serve.
+inline fault outside_majority(peer member) {
+  return {errc::no_quorum, "node " + to_string(member) + " is outside its cluster's majority"};
+}
 
 inline name_message refusal(errc code, std::string why) {
   return {name_message_kind::answer, 0, std::move(why), code};

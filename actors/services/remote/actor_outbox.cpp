@@ -21,6 +21,10 @@ void actor_outbox::post(message_ptr mail, const fault* unfit) {
     return drop(*mail);
   if (unfit != nullptr) [[unlikely]]
     return refuse(*mail, *unfit);
+  // An answer may have been made from stale state, by an actor that was frozen with its request.
+  if (known_.is_member && !mail->exempt &&
+      (id.is_response() || (id.is_request() && peer->in_cluster)) && !known_.serves()) [[unlikely]]
+    return refuse(*mail, outside_majority(known_.self));
   const std::uint64_t limit = known_.settings.actor_queue;
   const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
   const bool its_full = !caf::message_id{mail->label}.is_response() &&

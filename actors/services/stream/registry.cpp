@@ -220,7 +220,7 @@ void stream_registry::on(const peer_down& peer) {
 /// Repeats the question, so that no node has to remember it, and new members hear it.
 void stream_registry::seek(std::uint64_t name, std::chrono::milliseconds interval) {
   const streams::control_message question{streams::control_message::purpose::seek, name};
-  for (const member& each : members_.get())
+  for (const member& each : members_.members())
     transport_.send(each.id, question);
   for (int rank = 0; !known_.is_member && rank < known_.universe.size; ++rank)
     transport_.send(known_.universe.peer_of(rank), question);

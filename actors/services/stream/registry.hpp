@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "actors/services/cluster/member_list.hpp"
+#include "actors/services/cluster/membership_state.hpp"
 #include "actors/services/stream/messages.hpp"
 #include "protocols/streams/name_directory.hpp"
 
@@ -22,7 +22,7 @@ class stream_registry
                            stream_flushed, timeout, report_waits> {
 public:
   stream_registry(caf::actor_config& config, const service_context& transport,
-                  const member_list* members)
+                  const membership_state* members)
       : service_actor{config, transport}, members_{*members} {}
 
   void on(const open_stream& request);
@@ -55,7 +55,7 @@ private:
   void attach_writer(std::uint64_t name, const streams::attach_request& request);
   void seek(std::uint64_t name, std::chrono::milliseconds interval);
 
-  const member_list& members_;
+  const membership_state& members_;
   std::map<std::uint64_t, reading> readers_;
   std::map<std::uint64_t, stream_writer*> writers_;
   streams::name_directory directory_;

@@ -194,7 +194,7 @@ TEST_CASE("a client reconnects after it has hung up, and after its server has be
 
 TEST_CASE("a wrong key, an open key file, a taken port and a bad address are each refused") {
   const cluster_key key;
-  const cluster_key other{"the key of another cluster"};
+  const cluster_key other;
   actor_node server{key.first()};
   const auto refusal = [](const settings_map& settings) {
     return std::string{thrown_by([&] { node{{settings}}; }).what()};

@@ -1,0 +1,232 @@
+#include "actors/api/cluster_member.hpp"
+
+#include <sys/socket.h>
+
+#include <fmt/format.h>
+
+#include "actors/api/engine.hpp"
+#include "actors/services/cluster/directory.hpp"
+#include "actors/services/cluster/name_service.hpp"
+#include "drivers/join/service.hpp"
+#include "drivers/service_thread.hpp"
+
+namespace troupe::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using ending = clusters::membership::ending;
+
+std::string_view describe(ending why) {
+  switch (why) {
+  case ending::unlinked:
+    return "has lost its link to an older member";
+  case ending::superseded:
+    return "has found an older cluster at its seeds";
+  case ending::defunct:
+    return "has seen the majority of its cluster end";
+  case ending::refused:
+    return "has found its cluster full";
+  case ending::removed:
+  case ending::left:
+    break;
+  }
+  return "has been removed from its cluster";
+}
+
+} // namespace
+
+cluster_member::cluster_member(cluster_session& session, drivers::job_session& place,
+                               const protocols::settings& settings)
+    : session_{session}, settings_{settings}, pattern_{drivers::renewed(place)}, loop_{
+                                                                                     settings,
+                                                                                     place.keys,
+                                                                                     place.founds} {
+  prepare(place);
+  session.state()->post = std::bind_front(&drivers::membership_loop::post, &loop_);
+}
+
+void cluster_member::prepare(drivers::job_session& place) {
+  place.adopt_member_calls = std::bind_front(&drivers::membership_loop::adopt, &loop_);
+  place.is_serving = [state = session_.state()] { return state->serves(); };
+}
+
+void cluster_member::join() {
+  engine_ = session_.current();
+  join_by_ = clock::now() + settings_.join_timeout;
+  thread_ = drivers::start_service_thread("troupe.members", [this] { run(); });
+  std::unique_lock lock{mutex_};
+  changed_.wait(lock, [&] { return failure_.has_value(); });
+  if (!failure_.value_or("").empty())
+    throw error{errc::cannot_join,
+                fmt::format("cannot join the cluster at {:?} ({}): {}", settings_.join,
+                            settings_.origin_of("join"), *failure_)};
+}
+
+void cluster_member::run() noexcept {
+  clusters::membership::memory remembered;
+  do {
+    try {
+      const auto [why, legacy] =
+          loop_.run({engine_->known().self, pattern_.service->at}, std::exchange(remembered, {}),
+                    [this](clusters::membership& life) { return observe(life); });
+      remembered = legacy;
+      if (has_joined_ && !has_left_)
+        log_.warning("{} {}, and joins again as a new member", engine_->address(), describe(why));
+      if (why == ending::refused)
+        std::this_thread::sleep_for(has_joined_ ? 1s : 0s);
+    } catch (const std::exception& failure) {
+      drivers::logger::error("{}: its membership has failed: {}", engine_->address(),
+                             failure.what());
+      engine_->known().serves_until = clock::time_point{};
+      session_.state()->set_lease({});
+      remembered.knows_of_cluster = has_joined_;
+      // The others may take a new identity here for the death of the old, so all must have stopped.
+      std::this_thread::sleep_for(clusters::timing{settings_.failure_timeout}.promise);
+    }
+  } while (!has_left_ && renew());
+  // A child that the program has forked may hold it too.
+  ::shutdown(pattern_.listeners.back().get(), SHUT_RDWR);
+  pattern_.listeners.clear();
+  engine_.reset();
+}
+
+/// Returns false if the node is closing.
+bool cluster_member::renew() {
+  std::shared_ptr<engine> next;
+  for (; next == nullptr; std::this_thread::sleep_for(next == nullptr ? 100ms : 0ms)) {
+    if (const std::lock_guard lock{mutex_}; leave_by_ || failure_.value_or("") != "")
+      return false;
+    try {
+      drivers::job_session place = drivers::renewed(pattern_);
+      prepare(place);
+      next = engine_->renew(std::move(place));
+    } catch (const std::exception& failure) {
+      complain(fmt::format("cannot take a new identity: {}", failure.what()));
+    }
+  }
+  if (!session_.replace(next)) {
+    next->retire();
+    return false;
+  }
+  session_.end_searches();
+  std::exchange(engine_, std::move(next))->retire();
+  published_.summary.rejoins += has_joined_ ? 1 : 0;
+  return true;
+}
+
+cluster_member::clock::time_point cluster_member::observe(clusters::membership& life) {
+  const auto now = clock::now();
+  const auto next = leave_if_due(life, now);
+  publish(life, now);
+  watch_join(life, now);
+  const auto lease = life.serves_until();
+  return std::min(
+      {next, now < lease ? lease : next, has_joined_ || now >= join_by_ ? next : join_by_});
+}
+
+void cluster_member::publish(const clusters::membership& life, clock::time_point now) {
+  const clusters::view* const current = life.ended() ? nullptr : life.current();
+  const bool is_serving = now < life.serves_until();
+  engine_->known().serves_until = life.serves_until();
+  session_.state()->set_lease(life.serves_until());
+  std::vector<peer> unreachable = current != nullptr ? life.unreachable(now) : std::vector<peer>{};
+  cluster_state& summary = published_.summary;
+  const bool is_new_view = summary.view != (current != nullptr ? current->number : 0);
+  if (!is_new_view && summary.self == life.id() && summary.is_serving == is_serving &&
+      unreachable == published_.unreachable)
+    return;
+  if (is_new_view) {
+    published_.current =
+        current != nullptr ? std::make_shared<const clusters::view>(*current) : nullptr;
+    summary.views += current != nullptr ? 1 : 0;
+  }
+  // The lane first, so that a caller who sees the view finds it there too.
+  if (is_new_view && current != nullptr && !has_left_) {
+    actors::view_installed news{published_.current, {}};
+    for (const clusters::member_entry& each : current->members)
+      if (const auto where = loop_.sockets().reached_at(each.id))
+        news.reached_at.emplace(each.id, *where);
+    for (const auto& [gone, how] : current->removed)
+      loop_.sockets().forget(gone);
+    engine_->post_to<actors::name_service>(std::move(news));
+    engine_->progress().nudge();
+  }
+  if (summary.is_serving && !is_serving && !has_left_) {
+    ++summary.lapses;
+    engine_->post_to<actors::name_service>(actors::lease_ended{});
+  }
+  summary.self = life.id();
+  summary.view = current != nullptr ? current->number : 0;
+  summary.is_serving = is_serving;
+  summary.members = current != nullptr ? current->members.size() : 0;
+  summary.unreachable = unreachable.size();
+  published_.unreachable = std::move(unreachable);
+  session_.state()->publish(published_);
+  const std::lock_guard lock{mutex_};
+  changed_.notify_all();
+}
+
+void cluster_member::watch_join(const clusters::membership& life, clock::time_point now) {
+  std::string problem = loop_.sockets().take_mismatch();
+  if (const auto two = life.conflict())
+    problem = fmt::format("the seeds {} and {} are in two different clusters",
+                          actors::address_of({.address = two->first}),
+                          actors::address_of({.address = two->second}));
+  if (life.ended() == ending::refused)
+    problem = fmt::format("a cluster has at most {} members", clusters::max_members);
+  if (has_joined_)
+    return problem.empty() ? void() : complain(problem);
+  has_joined_ = published_.summary.is_serving;
+  if (!has_joined_ && problem.empty() && now < join_by_)
+    return;
+  const std::lock_guard lock{mutex_};
+  if (!failure_)
+    failure_ = has_joined_ ? "" : problem.empty() ? loop_.describe_seeds(life) : problem;
+  changed_.notify_all();
+}
+
+void cluster_member::complain(const std::string& why) {
+  constexpr std::size_t most = 100;
+  if (complaints_.size() < most && complaints_.insert(why).second)
+    log_.warning("{}: {}", engine_->address(), why);
+}
+
+void cluster_member::await_draining(deadline limit) {
+  std::unique_lock lock{mutex_};
+  changed_.wait_until(lock, limit.when(), [&] {
+    const actors::membership_state::snapshot now = session_.state()->get();
+    return !now.summary.is_serving ||
+           now.current->members[*now.current->rank_of(now.summary.self)].is_draining;
+  });
+}
+
+void cluster_member::leave(deadline limit) {
+  const std::lock_guard lock{mutex_};
+  leave_by_ = leave_by_.value_or(limit.when());
+  loop_.post([](clusters::membership& /*life*/, clock::time_point /*now*/) {});
+}
+
+cluster_member::clock::time_point cluster_member::leave_if_due(clusters::membership& life,
+                                                               clock::time_point now) {
+  std::unique_lock lock{mutex_};
+  const std::optional<clock::time_point> limit = leave_by_;
+  lock.unlock();
+  if (!limit || has_left_)
+    return clock::time_point::max();
+  const std::shared_ptr<directory> hosted = session_.own_directory();
+  const bool has_stopped = hosted == nullptr || hosted->await_idle(false, now);
+  if (!has_stopped && now < *limit)
+    return now + 2ms;
+  has_left_ = true;
+  life.leave(now, has_stopped);
+  return now;
+}
+
+void cluster_member::stop() noexcept {
+  leave(std::chrono::seconds{0});
+  const std::lock_guard lock{joining_};
+  if (thread_.joinable())
+    thread_.join();
+}
+
+} // namespace troupe::detail

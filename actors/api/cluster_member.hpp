@@ -1,0 +1,66 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "actors/api/cluster_session.hpp"
+#include "drivers/cluster/membership_loop.hpp"
+
+namespace troupe::detail {
+
+/// The thread of a member's membership. It tells the node of each view and lease. A loss is final
+/// for a link, so whenever an identity has ended, it gives the node a new engine and joins again.
+class cluster_member {
+public:
+  using clock = std::chrono::steady_clock;
+
+  /// It has `place` pass it the calls that are about membership.
+  cluster_member(cluster_session& session, drivers::job_session& place,
+                 const protocols::settings& settings);
+  ~cluster_member() { stop(); }
+
+  /// Starts the thread, and returns once the node serves. Throws `errc::cannot_join`.
+  void join();
+
+  /// Returns once a view has this member as draining, or it does not serve.
+  void await_draining(deadline limit);
+
+  /// Leaves for good, once its singletons and entities have stopped; or at `limit`.
+  void leave(deadline limit);
+
+  /// Leaves, unless it has, and waits for the thread.
+  void stop() noexcept;
+
+private:
+  void prepare(drivers::job_session& place);
+  void run() noexcept;
+  bool renew();
+  clock::time_point observe(clusters::membership& life);
+  void publish(const clusters::membership& life, clock::time_point now);
+  void watch_join(const clusters::membership& life, clock::time_point now);
+  clock::time_point leave_if_due(clusters::membership& life, clock::time_point now);
+  void complain(const std::string& why);
+
+  cluster_session& session_;
+  const protocols::settings settings_;
+  const drivers::logger log_{settings_};
+  drivers::job_session pattern_; ///< What each identity starts from. It has the TCP listener.
+  drivers::membership_loop loop_;
+
+  // Only the thread touches these.
+  std::shared_ptr<engine> engine_;
+  actors::membership_state::snapshot published_;
+  clock::time_point join_by_;
+  std::set<std::string> complaints_;
+  bool has_joined_ = false;
+  bool has_left_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<std::string> failure_; ///< Of the first join; empty once that has succeeded.
+  std::optional<clock::time_point> leave_by_;
+  std::mutex joining_; ///< Guards `thread_`.
+  std::thread thread_;
+};
+
+} // namespace troupe::detail

@@ -1,0 +1,51 @@
+#include "actors/services/cluster/instance.hpp"
+
+namespace troupe::actors {
+
+seam::enqueue_result instance::enqueue(caf::mailbox_element_ptr element, seam::context* host) {
+  // A process that has just thawed has yet to stop its actors, so the lease is checked here too.
+  if (home_->owner->from().membership->serves()) [[likely]] {
+    // Under the lock, so that no message comes after the one that asks the actor to quit.
+    const std::lock_guard lock{mutex_};
+    if (actor_ != nullptr && !is_stopping_ && !has_ended(actor_)) [[likely]]
+      return actor_->get()->enqueue(std::move(element), host);
+  }
+  const caf::strong_actor_ptr successor =
+      home_->owner->follow({followed::type::role, role(), key_});
+  follower& next = *forwarder_of<follower>(successor);
+  next.forget_if([this](const caf::strong_actor_ptr& target, peer /*owner*/) {
+    return target.get() == ctrl();
+  });
+  return next.enqueue(std::move(element), host);
+}
+
+bool instance::begin_stopping() {
+  const std::lock_guard lock{mutex_};
+  return !std::exchange(is_stopping_, true);
+}
+
+void instance::stop(bool is_graceful) {
+  std::unique_lock lock{mutex_};
+  const caf::strong_actor_ptr actor = actor_;
+  lock.unlock();
+  if (actor != nullptr)
+    is_graceful ? dismiss(actor) : kill(actor);
+}
+
+void instance::note_end() {
+  caf::strong_actor_ptr ended;
+  const std::lock_guard lock{mutex_};
+  ended.swap(actor_);
+}
+
+bool instance::is_stopping() {
+  const std::lock_guard lock{mutex_};
+  return is_stopping_;
+}
+
+bool instance::has_actor() {
+  const std::lock_guard lock{mutex_};
+  return actor_ != nullptr;
+}
+
+} // namespace troupe::actors

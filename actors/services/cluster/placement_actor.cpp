@@ -1,0 +1,179 @@
+#include "actors/services/cluster/placement_actor.hpp"
+
+#include <fmt/format.h>
+
+#include "actors/services/cluster/name_table.hpp"
+#include "actors/services/remote/proxy.hpp"
+#include "protocols/cluster/membership.hpp"
+
+namespace troupe::actors {
+
+using namespace std::chrono_literals;
+
+caf::behavior placement_actor::make_behavior() {
+  // A full queue has refused a release.
+  set_error_handler([this](caf::error& why) {
+    if (code_of(why) != errc::limit_exceeded)
+      return;
+    for (auto& [role, host] : hosts_)
+      host.repeat_release();
+    advance_by(clock::now() + 100ms);
+  });
+  return {
+      [this](caf::tick_atom, std::uint64_t number) { run_timer(number); },
+      [this](const cluster_state&) { update(); },
+      [this](caf::update_atom) { update(); },
+      [this](caf::get_atom, std::uint64_t view, std::uint8_t kind, const std::string& name,
+             const std::string& key, bool is_checked, const std::set<std::string>& interface) {
+        question asked{
+            view,
+            {followed::type{kind}, name, key, is_checked ? std::optional{interface} : std::nullopt},
+            make_response_promise()};
+        if (!answer(asked))
+          questions_.push_back(std::move(asked));
+        advance_by(clock::now() + 100ms);
+      },
+      [this](caf::delete_atom, const caf::strong_actor_ptr& handle, const caf::error& reason) {
+        instance* const ended = forwarder_of<instance>(handle);
+        if (ended == nullptr || !hosts_.contains(ended->role()))
+          return;
+        hosts_.at(ended->role()).note_end(*ended, reason);
+        // Many may end together, and each look costs as much as the questions that wait.
+        questions_.size() < 100 ? advance() : advance_by(clock::now() + 1ms);
+      },
+      [this](caf::ok_atom, const std::string& role, std::uint64_t view) {
+        if (!hosts_.contains(role) || now_.summary.self != from_.membership->get().summary.self)
+          update();
+        const auto member = from_.calls->home_of(current_sender());
+        if (member && hosts_.contains(role))
+          hosts_.at(role).shards().note_released(*member, view);
+        advance();
+      },
+      [this](caf::subscribe_atom, const std::string& topic, const caf::strong_actor_ptr& inlet) {
+        subscribe(topic, inlet);
+      },
+      [this](caf::join_atom, const std::string& topic, const caf::strong_actor_ptr& inlet) {
+        if (from_.calls->home_of(inlet))
+          directory_->topics().add_member(topic, inlet);
+        if (current_message_id().is_request())
+          make_response_promise().deliver(true);
+      },
+      [this](caf::publish_atom) {
+        if (const auto member = from_.calls->home_of(current_sender()))
+          topics_.inform(*member, caf::actor_cast<caf::actor>(current_sender()));
+        return true;
+      },
+  };
+}
+
+void placement_actor::on_exit() {
+  for (auto& [role, host] : hosts_)
+    host.kill_all();
+  for (question& each : std::exchange(questions_, {}))
+    each.answer.deliver(to_caf_error({errc::closed, "its member has closed its node"}));
+  hosts_.clear();
+  directory_.reset();
+  cluster_actor::on_exit();
+}
+
+void placement_actor::update() {
+  const peer before = std::exchange(now_, from_.membership->get()).summary.self;
+  for (auto& [role, terms] : directory_->roles())
+    if (hosts_
+            .try_emplace(role,
+                         std::make_shared<const instance_home>(instance_home{directory_, role}),
+                         terms, caf::weak_actor_ptr{ctrl()})
+            .second ||
+        before != now_.summary.self)
+      from_.membership->post(
+          [offered = role](clusters::membership& life, auto /*now*/) { life.offer(offered); });
+  const bool is_hosting = directory_->is_hosting();
+  for (auto& [role, host] : hosts_)
+    host.follow(now_, is_hosting);
+  topics_.follow(now_);
+  tidy();
+  advance();
+}
+
+void placement_actor::advance() {
+  auto next = clock::time_point::max();
+  for (auto& [role, host] : hosts_) {
+    next = std::min(next, host.advance());
+    if (host.take_release())
+      release(role, host);
+  }
+  std::erase_if(questions_, [this](question& each) { return answer(each); });
+  advance_by(questions_.empty() ? next : std::min(next, clock::now() + 100ms));
+}
+
+void placement_actor::advance_by(clock::time_point when) {
+  if (when >= advances_at_)
+    return;
+  after((advances_at_ = when) - clock::now(), [this, when] {
+    if (advances_at_ == when)
+      advances_at_ = clock::time_point::max();
+    advance();
+  });
+}
+
+/// If a link has ended, a new view follows, and with it another release.
+void placement_actor::release(const std::string& role, role_host& host) {
+  for (const peer each : host.shards().others())
+    with_placement_of(
+        each,
+        [this, role, view = now_.summary.view](const caf::actor& placement) {
+          send(placement, caf::ok_atom_v, role, view);
+        },
+        [this, role](const caf::error& why) {
+          if (code_of(why) == errc::timed_out && hosts_.contains(role)) {
+            hosts_.at(role).repeat_release();
+            advance_by(clock::now());
+          }
+        });
+}
+
+/// Returns false if it must wait.
+bool placement_actor::answer(question& asked) {
+  const followed& what = asked.what;
+  auto give = [promise = asked.answer](const caf::strong_actor_ptr& found) mutable {
+    promise.deliver(caf::actor_cast<caf::actor>(found));
+    return true;
+  };
+  const auto refuse = [&](const fault& why) {
+    asked.answer.deliver(to_caf_error(why));
+    return true;
+  };
+  if (!from_.membership->serves())
+    return refuse(outside_majority(now_.summary.self));
+  // A client keeps one connection, so it gets this member's own handle.
+  if (asked.view == 0)
+    return give(directory_->follow(what));
+  if (asked.view > now_.summary.view || !now_.summary.is_serving)
+    return false;
+  if (what.kind == followed::type::topic) {
+    topics_.when_informed([reply = give, outlet = directory_->topics().make_outlet(
+                                             what.name)]() mutable { reply(outlet); });
+    return true;
+  }
+  const auto host = hosts_.find(what.name);
+  if (host == hosts_.end())
+    return refuse({errc::peer_lost, "it is moving to another member"});
+  if (const auto why =
+          what.interface ? mismatch(system(), *what.interface, host->second.terms().interface)
+                         : std::nullopt)
+    return refuse({errc::wrong_interface, *why});
+  const auto found = host->second.find(what.key);
+  if (const auto* const why = std::get_if<fault>(&found))
+    return refuse(*why);
+  const auto* const running = std::get_if<caf::strong_actor_ptr>(&found);
+  return running != nullptr && give(*running);
+}
+
+void placement_actor::subscribe(const std::string& topic, const caf::strong_actor_ptr& inlet) {
+  if (from_.calls->home_of(inlet))
+    directory_->topics().subscribe(topic, inlet, std::numeric_limits<std::size_t>::max());
+  topics_.follow(from_.membership->get());
+  topics_.announce(topic, [promise = make_response_promise()]() mutable { promise.deliver(true); });
+}
+
+} // namespace troupe::actors

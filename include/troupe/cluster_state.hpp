@@ -1,0 +1,37 @@
+// What a cluster tells its actors. See docs/services.md.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <troupe/peer.hpp>
+
+namespace troupe {
+
+/// Where a node stands in its cluster.
+struct cluster_state {
+  peer self{};                   ///< It is a new one after each removal.
+  std::uint64_t view = 0;        ///< The number of the agreed members, which only rises. 0 outside.
+  bool is_serving = false;       ///< It is with the majority, and holds its lease.
+  std::uint64_t members = 0;     ///< In that view.
+  std::uint64_t unreachable = 0; ///< Of those.
+  std::uint64_t views = 0;       ///< How many this node has seen.
+  std::uint64_t lapses = 0;      ///< How often it has stopped serving.
+  std::uint64_t rejoins = 0;     ///< How often it has taken a new identity.
+};
+
+/// The same in Prometheus's text format.
+std::string to_prometheus(const cluster_state& state);
+
+/// To a subscriber: it gets what is published from now on. A client's subscriber gets this again
+/// after each reconnection, and has missed what came in between.
+struct subscribed {
+  std::string topic = {};
+};
+
+/// To a subscriber: a queue was full, so messages are missing at this point.
+struct messages_missed {
+  std::string topic = {};
+};
+
+} // namespace troupe
