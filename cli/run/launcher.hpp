@@ -32,6 +32,7 @@ private:
 
     pid_t pid;
     drivers::descriptor socket;
+    std::function<void()> report_death;
     bool said_goodbye = false;
     pid_t node_pid = 0;                              ///< Under a wrapper it is not `pid`.
     std::optional<clock::time_point> answer_by = {}; ///< Once others have found it silent.

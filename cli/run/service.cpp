@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "drivers/cluster/death_notice.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/ip/tcp.hpp"
 #include "drivers/join/key_file.hpp"
@@ -39,6 +40,10 @@ std::vector<start> plan_services(protocols::settings settings, int count) {
     start& next = plan.emplace_back(start{
         std::move(drivers::make_job(1).front()),
         {"TROUPE_LISTEN=" + address, "TROUPE_JOIN=" + sponsor, "TROUPE_KEY_FILE=" + key_file}});
+    next.report_death = [bound = near_end(listener), keys,
+                         listed = contact_at(addresses_of(listener, settings), settings)] {
+      drivers::give_death_notice(bound, listed, keys);
+    };
     next.place.listeners.push_back(std::move(listener));
     // Each is a job of one, but they share this machine.
     next.place.pass.processors = count > drivers::allowed_processors() ? 0 : 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace troupe::cli {
 struct start {
   drivers::job_session place;
   std::vector<std::string> variables = {};
+  std::function<void()> report_death = {}; ///< Of a member. It takes a moment.
 };
 
 /// Makes the key if there is none, binds an address for each of `count` members, and prints them.

@@ -128,7 +128,7 @@ launcher::launcher(const run_options& options, const protocols::settings& settin
                       {(rank == 0 ? input : nothing).get(), output.get(), errors.get()},
                       prepare,
                       has_terminal && rank == 0});
-    ranks_.push_back({pid, std::move(invited.ours)});
+    ranks_.push_back({pid, std::move(invited.ours), std::move(each.report_death)});
     ++running_;
   }
   label_lines();

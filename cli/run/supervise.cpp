@@ -186,6 +186,9 @@ void launcher::on_exit(int rank, int wait_status) {
     for (const rank_process& other : ranks_)
       send_frame(other.socket, frame_kind::ended,
                  drivers::body_of(drivers::ending{rank, wait_status}));
+  // A member that still runs here sees the death for itself.
+  if (service_ && running_ == 0 && wait_status != 0 && interrupted_by_ == 0)
+    ended.report_death();
   has_survivor_ = has_survivor_ || wait_status == 0;
   // Once the launcher is ending a failed job, further failures are its own doing.
   if (wait_status == 0 || (stage_ >= stage::terminating && first_failure_.failed()))
