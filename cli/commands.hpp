@@ -42,10 +42,13 @@ struct bench_options {
   bool sweep = false;
   bool actors = false;
   bool service = false;
+  bool cluster = false;
   bool collectives = false;
   bool copies = false;
   bool streams = false;
   int scale = 1; ///< Divides the number of steps.
+  std::string member =
+      {}; ///< For a process that `bench_cluster` starts: its seed and its key file.
 };
 
 /// These run as one rank of two; or of any number, for collectives alone.
@@ -54,12 +57,18 @@ int bench_actors(const bench_options& options);
 int bench_service(const bench_options& options);
 int bench_copies(const bench_options& options);
 
+/// This runs outside any job.
+int bench_cluster(const bench_options& options);
+
 struct status_options {
   std::string address;
   std::string key_file;
   bool json = false;
+  bool prometheus = false;
+  std::vector<std::string> dead = {}; ///< For `down`.
 };
 
 int status(const status_options& options);
+int down(const status_options& options);
 
 } // namespace troupe::cli

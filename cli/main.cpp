@@ -48,6 +48,8 @@ int dispatch(int argc, char** argv) {
   CLI::App* const suite = bench->add_option_group("Suites", "In place of the usual workloads");
   suite->add_flag("--actors", measuring.actors, "Actors' messages, pinned and scheduled");
   suite->add_flag("--service", measuring.service, "A service's requests, at several paces");
+  suite->add_flag("--cluster", measuring.cluster, "Failover, and the costs of entities");
+  bench->add_option("--member", measuring.member)->group("");
   suite->add_flag("--collectives", measuring.collectives, "Collectives, among any number of ranks");
   suite->add_flag("--copies", measuring.copies, "Planned copies");
   suite->add_flag("--streams", measuring.streams, "Streams of blocks and of records");
@@ -59,11 +61,26 @@ int dispatch(int argc, char** argv) {
 
   cli::status_options asking;
   CLI::App* const status =
-      app.add_subcommand("status", "List the members, services and traffic of a cluster");
-  status->add_option("address", asking.address, "Any member")->type_name("HOST:PORT")->required();
-  status->add_option("--key-file", asking.key_file, "The cluster's secret")->type_name("FILE");
+      app.add_subcommand("status", "Show a cluster's view, members, owners and traffic");
+  CLI::App* const down =
+      app.add_subcommand("down", "Declare members dead, so that a minority can go on");
+  for (CLI::App* const each : {status, down}) {
+    each->add_option("address", asking.address, "The member to ask")
+        ->type_name("HOST:PORT")
+        ->required();
+    each->add_option("--key-file", asking.key_file, "The cluster's secret")->type_name("FILE");
+  }
   status->add_flag("--json", asking.json, "Print JSON");
-  status->footer("Example: troupe status host1:7000 --json");
+  status->add_flag("--prometheus", asking.prometheus, "Print Prometheus's text format")
+      ->excludes("--json");
+  status->footer("The exit status is 1 unless that member serves and all answer.\n"
+                 "Example: troupe status host1:7000 --json");
+  down->add_option("members", asking.dead,
+                   "Their addresses or identities, as troupe status shows them")
+      ->delimiter(',')
+      ->required();
+  down->footer("Be sure that they have stopped: if they still serve, there will be two clusters.\n"
+               "Example: troupe down 10.0.0.1:7000 10.0.0.2:7000 10.0.0.3:7000");
 
   app.set_version_flag("--version", "troupe " TROUPE_VERSION);
   std::vector<std::string> names;
@@ -90,6 +107,10 @@ int dispatch(int argc, char** argv) {
     return cli::info(showing);
   if (*status)
     return cli::status(asking);
+  if (*down)
+    return cli::down(asking);
+  if (measuring.cluster)
+    return cli::bench_cluster(measuring);
   if (*bench || *calibrate) {
     if (cli::in_job())
       return *bench ? run_suite(measuring) : cli::calibrate();

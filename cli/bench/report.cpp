@@ -10,13 +10,13 @@ namespace troupe::cli {
 int report(const group& world, const bench_options& options,
            const std::function<void(const reporter&)>& measure) {
   const bool prints = world.rank() == 0;
-  if (world.size() != 2 && !options.collectives) {
+  if (world.size() != 2 && !options.collectives && !options.cluster) {
     if (prints)
       fmt::print(stderr, "troupe: bench needs 2 ranks, not {}, unless it has --collectives\n",
                  world.size());
     return 1;
   }
-  const int width = options.actors ? 23 : 16;
+  const int width = options.actors || options.cluster ? 23 : 16;
   if (prints && !options.plain && !options.json)
     fmt::print("{:<{}} {:>10} {:>10} unit\n", "workload", width, "bytes", "value");
   json rows = json::array();
