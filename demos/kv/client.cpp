@@ -1,10 +1,7 @@
-// The command-line client. It is no member, and reconnects when its server goes.
+// The command-line client. It is no member.
 
-#include <cstdio>
 #include <iostream>
-#include <optional>
-#include <sstream>
-#include <stdexcept>
+#include <random>
 #include <thread>
 
 #include "kv.hpp"
@@ -12,62 +9,59 @@
 namespace kv {
 namespace {
 
-using namespace std::chrono_literals;
+/// The same in every process, which `std::hash` need not be.
+std::string shard_of(std::string_view key) {
+  std::uint32_t hash = 0x811c9dc5;
+  for (const char each : key)
+    hash = (hash ^ static_cast<unsigned char>(each)) * 0x01000193;
+  return std::to_string((hash >> 16) % shard_count);
+}
 
-/// Gives the exit status; or nothing, and the `problem`.
-std::optional<int> try_command(caf::scoped_actor& self, const caf::actor& service,
-                               std::span<const std::string> words, std::string& problem) {
-  std::optional<int> status;
-  const auto ask = [&](auto on_answer, const auto&... request) {
-    self->request(service, patience, request...).receive(on_answer, [&](const caf::error& failure) {
-      problem = troupe::describe(failure);
-    });
-  };
-  const auto report = [&](bool found) {
-    status = found ? 0 : 1;
-    if (!found)
-      std::cerr << "kv: there is no such key\n";
-  };
-  const auto print = [&](bool found, const std::string& value) {
-    std::cout << value << (found ? "\n" : "");
-    report(found);
-  };
+/// Returns whether the key was there.
+bool try_command(caf::blocking_actor& self, const troupe::cluster& service, const std::string& id,
+                 std::span<const std::string> words) {
+  if (words[0] == "shards") {
+    std::string text;
+    for (int each = 0; each < shard_count; ++each)
+      text += get<0>(ask<std::string>(self, service.entity(shard_type, std::to_string(each)),
+                                      caf::get_atom_v)) +
+              "\n";
+    std::cout << text;
+    return true;
+  }
+  const caf::actor owner = service.entity(shard_type, shard_of(words[1]));
+  if (words[0] == "delete")
+    return get<0>(ask<bool>(self, owner, caf::delete_atom_v, id, words[1]));
   if (words[0] == "put")
-    ask([&](bool /*existed*/) { report(true); }, caf::put_atom_v, words[1], words[2]);
-  else if (words[0] == "get")
-    ask(print, caf::get_atom_v, words[1]);
-  else if (words[0] == "delete")
-    ask(report, caf::delete_atom_v, words[1]);
-  else
-    ask([&](const std::string& text) { std::cout << text, report(true); }, caf::get_atom_v);
-  return status;
+    return ask<bool>(self, owner, caf::put_atom_v, id, words[1], words[2]), true;
+  const auto [found, value] = ask<bool, std::string>(self, owner, caf::get_atom_v, words[1]);
+  std::cout << value << (found ? "\n" : "");
+  return found;
 }
 
 } // namespace
 
-int run_command(caf::actor_system& system, const troupe::node& node, const std::string& addresses,
+int run_command(caf::actor_system& system, const std::string& addresses,
                 std::span<const std::string> words) {
-  caf::scoped_actor self{system};
-  std::string problem;
+  const troupe::node client{system, {.settings = {{"listen", "auto"}, {"join", "auto"}}}};
+  const troupe::cluster service{client, addresses};
+  const caf::scoped_actor self{system};
+  // A write that gets no answer may have been done, so each attempt has the same id.
+  const std::string id =
+      std::to_string(std::chrono::system_clock::now().time_since_epoch().count()) + "." +
+      std::to_string(std::random_device{}());
   const auto limit = std::chrono::steady_clock::now() + 4 * patience;
-  for (bool answered = true; answered && std::chrono::steady_clock::now() < limit;
-       std::this_thread::sleep_for(100ms)) {
-    answered = false;
-    std::istringstream list{addresses};
-    for (std::string address; std::getline(list, address, ',');) {
-      try {
-        const troupe::peer server = node.connect(address);
-        answered = true;
-        if (const auto status =
-                try_command(self, node.lookup(server, service_name), words, problem))
-          return *status;
-        node.disconnect(server);
-      } catch (const troupe::error& failure) {
-        problem = failure.what();
-      }
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds{100})) {
+    try {
+      if (try_command(*self, service, id, words))
+        return 0;
+      std::cerr << "kv: there is no such key\n";
+      return 1;
+    } catch (const troupe::error& failure) {
+      if (failure.code() == troupe::errc::cannot_join || std::chrono::steady_clock::now() > limit)
+        throw;
     }
   }
-  throw std::runtime_error{problem};
 }
 
 } // namespace kv

@@ -1,46 +1,58 @@
-// A sharded key-value service. Each shard has two copies, on two nodes.
+// A key-value service of eight shards.
 //
-//   client -> router -> first copy -> second copy
+//   client -> shard -> the store of every member
 //
-// Every node has a `store` of the copies that live on it, and a supervisor. The supervisor that
-// gets the name "kv" for its router leads: it places the copies, and respawns those that are lost.
+// A shard is an entity, so one member at a time runs it. It puts its keys' requests in order, and
+// answers a write once every store has it.
 #pragma once
 
 #include <chrono>
-#include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include <caf/all.hpp>
-#include <troupe/actors.hpp>
+#include <troupe/cluster.hpp>
 
 namespace kv {
 
-inline constexpr std::int32_t shard_count = 8;
-inline constexpr const char* service_name = "kv";
+inline constexpr int shard_count = 8;
 inline constexpr const char* shard_type = "kv.shard";
 inline constexpr std::chrono::seconds patience{5};
 
-/// Takes `(get, key)`, `(put, key, value)` and `(delete, key)`. Each answers whether the key was
-/// there, and `get` its value. A write is answered once the backup has it too.
-caf::behavior shard(caf::event_based_actor* self);
+/// Takes `(get, key)`, `(put, id, key, value)` and `(delete, id, key)`. Each answers whether the
+/// key was there, and `get` its value. A write whose id is known is not done again. `(get)` answers
+/// where the shard has copies.
+void shard(caf::blocking_actor* self, const troupe::node* node, const troupe::activation& own);
 
-/// Takes what a shard takes, and `(get)` for a description of the shards.
-caf::behavior router(caf::event_based_actor* self, const std::shared_ptr<troupe::node>& node);
-
-/// Starts this node's store and supervisor.
-void serve(caf::actor_system& system, const std::shared_ptr<troupe::node>& node);
+/// Keeps one member's copies of all shards.
+void store(caf::blocking_actor* self, const troupe::node* node);
 
 /// Runs one command of a client, and returns its exit status.
-int run_command(caf::actor_system& system, const troupe::node& node, const std::string& addresses,
+int run_command(caf::actor_system& system, const std::string& addresses,
                 std::span<const std::string> words);
 
-/// The same in every process, which `std::hash` need not be.
-constexpr std::uint64_t hash_of(std::string_view text) noexcept {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char each : text)
-    hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3;
-  return (hash ^ hash >> 29) * 0x9e3779b97f4a7c15 >> 16;
+inline std::string store_name(troupe::peer id) {
+  return "kv.store." + to_string(id);
+}
+
+inline caf::actor store_of(const troupe::node& node, troupe::peer id) {
+  return node.lookup(id, store_name(id), {.deadline = patience});
+}
+
+/// Gives the answer to a request, or throws `troupe::error`.
+template <class... Results, class... Arguments>
+std::tuple<Results...> ask(caf::blocking_actor& self, const caf::actor& whom,
+                           const Arguments&... arguments) {
+  std::tuple<Results...> answer;
+  caf::error failure;
+  self.request(whom, patience, arguments...)
+      .receive([&](const Results&... results) { answer = {results...}; },
+               [&](const caf::error& why) { failure = why; });
+  if (failure)
+    throw troupe::error{troupe::code_of(failure).value_or(troupe::errc::peer_lost),
+                        troupe::describe(failure)};
+  return answer;
 }
 
 } // namespace kv

@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "kv.hpp"
@@ -18,6 +19,35 @@ bool is_command(const std::vector<std::string>& words) {
   return words.size() >= 2 && lengths.contains(words[1]) && lengths.at(words[1]) == words.size();
 }
 
+/// Publishes the store under each new identity, and has each shard copy itself after each change.
+/// SIGTERM ends it.
+[[noreturn]] void serve(caf::actor_system& system, const troupe::node& node) {
+  const troupe::cluster all{node};
+  const caf::actor store = system.spawn(kv::store, &node);
+  all.add_entity_type(kv::shard_type, [&](const troupe::activation& own) {
+    return system.spawn(kv::shard, &node, own);
+  });
+  const caf::scoped_actor self{system};
+  node.watch_state(caf::actor_cast<caf::actor>(self));
+  troupe::peer published{};
+  for (std::uint64_t copied_in = 0;;) {
+    const troupe::cluster_state now = node.state();
+    try {
+      if (now.is_serving && published != now.self)
+        node.publish(store, kv::store_name(now.self));
+      published = now.is_serving ? now.self : published;
+      for (int each = 0; now.is_serving && copied_in != now.view && each < kv::shard_count; ++each)
+        kv::ask<std::string>(*self, all.entity(kv::shard_type, std::to_string(each)),
+                             caf::get_atom_v);
+      if (now.is_serving && std::exchange(copied_in, now.view) == 0)
+        std::printf("serving at %s\n", node.address().c_str());
+      self->receive([](const troupe::cluster_state& /*news*/) {});
+    } catch (const troupe::error&) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    }
+  }
+}
+
 int run(const std::vector<std::string>& words) {
   const bool serves = words.size() == 1 && words[0] == "serve";
   if (!serves && !is_command(words)) {
@@ -25,19 +55,11 @@ int run(const std::vector<std::string>& words) {
     return 2;
   }
   troupe::config config;
-  config.add_actor_type(kv::shard_type, kv::shard);
   caf::actor_system system{config};
-  if (!serves) {
-    const troupe::node client{system, {.settings = {{"listen", "auto"}, {"join", "auto"}}}};
-    return kv::run_command(system, client, words[0], std::span{words}.subspan(1));
-  }
-  const auto node = std::make_shared<troupe::node>(system);
-  if (node->address().empty())
-    throw std::runtime_error{"set TROUPE_LISTEN or TROUPE_JOIN, or use troupe run --service"};
+  if (!serves)
+    return kv::run_command(system, words[0], std::span{words}.subspan(1));
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  std::printf("serving at %s\n", node->address().c_str());
-  kv::serve(system, node);
-  return 0;
+  serve(system, troupe::node{system});
 }
 
 } // namespace

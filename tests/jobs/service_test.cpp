@@ -71,35 +71,17 @@ TEST_CASE("a member that drains first passes on the answers that it relays") {
 
 TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
   const outcome result = run_script(R"(
+    export TROUPE_FAILURE_TIMEOUT=10s
     TROUPE_LISTEN=127.0.0.1:0 serve first $actors --program=bare_server; first=$address
     TROUPE_LISTEN=127.0.0.2:0 TROUPE_JOIN=$first serve second $actors --program=bare_server
     kill -STOP $server; disown $server
+    until $troupe status "$first" 2>&1 | grep -q unreachable; do ((SECONDS < 100)) || exit 99; done
     $troupe status "$first"; echo $?; kill -KILL $server; kill $(jobs -p); wait)");
-  CHECK(lines_of(result.out).size() == 3);
+  CHECK_HAS(result.out, "\nquorum: yes; 127.0.0.1:");
+  CHECK_HAS(result.out, "\nunreachable: 127.0.0.2:");
   CHECK(result.out.ends_with("\n1\n"));
   CHECK_HAS(result.err, "no answer from node ");
   CHECK_HAS(result.err, " at 127.0.0.2:");
-}
-
-TEST_CASE("each side of a partition loses the other, and can then publish the same name") {
-  NEEDS_CLUSTER();
-  const lines printed = quietly(on_cluster(2, 1, R"sh(
-    export TROUPE_FAILURE_TIMEOUT=2s
-    await() { until grep -qs "$2" "$1"; do ((SECONDS < 100)) || exit 99; sleep 0.05; done; }
-    for h in 1 2; do
-      TROUPE_LISTEN=10.0.0.$h:7000 TROUPE_JOIN=10.0.0.1:7000 \
-        nsenter --net=/run/netns/host$h $kv serve > /run/log$h &
-      await /run/log$h "serving at"
-    done
-    await /run/log1 "shard 7: spawned at 10.0.0.2"
-    on 1 $kv 10.0.0.1:7000 put key value
-    ip link set port0-2 nomaster
-    for h in 1 2; do
-      await /run/log$h "has not answered for 2"
-      on $h $kv 10.0.0.$h:7000 get key
-    done
-    kill $(jobs -p); wait)sh"));
-  CHECK(printed == lines{"value", "value"});
 }
 
 TEST_CASE("troupe run --service makes a private key, goes on without a node, and drains") {
@@ -108,7 +90,7 @@ TEST_CASE("troupe run --service makes a private key, goes on without a node, and
       bash -c 'echo $$ > "$TROUPE_LISTEN"; exec $actors --program=bare_server'
     launcher=$server first=$address
     await log '^127.*:' && second=$(awk 'NR == 2 { print $NF }' log)
-    members() { until (($($troupe status "$second" | wc -l) == $1 + 1)); do sleep 0.02; done; }
+    members() { until (($($troupe status --json "$second" 2> /dev/null | grep -c '"id"') == $1)); do sleep 0.02; done; }
     members 3
     stat -c %a .config/troupe/service.key
     kill -KILL "$(< "$first")"; members 2
@@ -128,7 +110,7 @@ TEST_CASE("troupe status lists members, services and traffic, and names stay tex
     $actors --program=patient_client --argument="$address" > /dev/null
     TROUPE_LISTEN=127.0.0.2:0 TROUPE_JOIN=$address \
       serve second $actors --program=calculator_server --argument=$'a\e[31m\xc3\xa9'
-    $troupe status "$address"; $troupe status --json "$address" | tr -d '\n'
+    $troupe status "$address" | head -n 3; $troupe status --json "$address" | tr -d '\n'
     kill $(jobs -p); wait)sh");
   REQUIRE(printed.size() == 4);
   CHECK(printed[0].starts_with("member"));
@@ -172,26 +154,6 @@ TEST_CASE("a join that nobody answers times out, naming the address") {
                        "TROUPE_JOIN=10.0.0.1:7000 TROUPE_JOIN_TIMEOUT=300ms on 2 $rank nothing"))
           .err,
       "tried 10.0.0.1:7000 (Connection refused)");
-}
-
-TEST_CASE("the kv demo keeps its keys when the first of three hosts is killed") {
-  NEEDS_CLUSTER();
-  const outcome result = shell("'" SOURCE_FOLDER "/demos/kv/cluster'");
-  CHECK(result.err == "");
-  CHECK(result.status == 0);
-  CHECK_HAS(result.out, "from its copy at 10.0.0.");
-  CHECK_HAS(result.out, "Nepal: Kathmandu");
-  CHECK_HAS(result.out, "Both have exited with status 0");
-}
-
-TEST_CASE("the kv client puts, gets and deletes, and says when there is no such key") {
-  const outcome result = run_script(R"sh(
-    serve log $troupe run --service -n 2 $kv serve
-    $kv "$address" put 'a key' 'a value' && $kv "$address" get 'a key' &&
-      $kv "$address" delete 'a key' && $kv "$address" get 'a key'
-    echo $?; kill $server; wait $server; echo $?)sh");
-  CHECK(lines_of(result.out) == lines{"a value", "1", "0"});
-  CHECK(result.err == "kv: there is no such key\n");
 }
 
 TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves") {

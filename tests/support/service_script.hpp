@@ -17,7 +17,7 @@ inline outcome run_script(const std::string& script, bool with_key = true) {
     {}
     {})",
                            home.path().string(),
-                           with_key ? "(umask 077; echo a key for this test only > key); export "
+                           with_key ? "(umask 077; echo the key of $PWD > key); export "
                                       "TROUPE_KEY_FILE=key"
                                     : "",
                            script));
