@@ -10,7 +10,7 @@
 
 #include <caf/all.hpp>
 #include <fmt/format.h>
-#include <troupe/actors.hpp>
+#include <troupe/cluster.hpp>
 
 #include "tests/support/signature.hpp"
 
@@ -133,6 +133,34 @@ void calculator_console(const scene& at) {
 /// Offers nothing but its types.
 void bare_server(const scene& at) {
   fmt::print("{}\n", at.node->address());
+}
+
+/// Offers a singleton that prints as it starts and ends, and prints each change of the node's
+/// state.
+void singleton_server(const scene& at) {
+  fmt::print("{}\n", at.node->address());
+  troupe::cluster{*at.node}.add_singleton(
+      "leader", [&system = at.system, address = at.node->address()](const troupe::activation& own) {
+        fmt::print("starts in {}\n", own.view);
+        return system.spawn([=](caf::event_based_actor* self) {
+          self->attach_functor([] { fmt::print("ends\n"); });
+          return caf::behavior{[=](caf::get_atom) { return address; }};
+        });
+      });
+  at.node->watch_state(at.system.spawn([] {
+    return caf::behavior{[](const troupe::cluster_state& now) {
+      fmt::print("{} among {} after {} rejoins\n", now.is_serving ? "serves" : "waits", now.members,
+                 now.rejoins);
+    }};
+  }));
+}
+
+/// For each line of its input, prints where that singleton is, through one handle.
+void singleton_client(const scene& at) {
+  const caf::actor leader = troupe::cluster{*at.node, at.argument}.singleton("leader");
+  for (std::string line; std::getline(std::cin, line);)
+    if (const auto address = at.ask<std::string>(leader, caf::get_atom_v); !address.empty())
+      fmt::print("at {}\n", address);
 }
 
 void spawning_client(const scene& at) {
@@ -293,6 +321,8 @@ void caf_main(caf::actor_system& system, const options& given) {
       {"calculator_server", calculator_server},
       {"calculator_console", calculator_console},
       {"bare_server", bare_server},
+      {"singleton_server", singleton_server},
+      {"singleton_client", singleton_client},
       {"spawning_client", spawning_client},
       {"chat", chat},
       {"delegation", delegation},
