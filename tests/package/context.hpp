@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include <caf/all.hpp>
-#include <troupe/actors.hpp>
+#include <troupe/cluster.hpp>
 
 extern troupe::node node;
 extern troupe::group world;
