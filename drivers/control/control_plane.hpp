@@ -65,7 +65,7 @@ public:
   /// address.
   virtual void meet(const member_record& member, std::optional<ip_endpoint> reached_at) = 0;
 
-  /// Gives up a member that its cluster has removed.
+  /// Gives up a member that its cluster has removed. If that has `left`, a socket to it stays open.
   virtual void dismiss(protocols::peer_id member, protocols::loss why) = 0;
 
   /// Learns how to reach `server` as its client, and returns the peer that stands for it.

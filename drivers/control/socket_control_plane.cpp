@@ -92,7 +92,11 @@ void socket_control_plane::meet(const member_record& member,
 
 void socket_control_plane::dismiss(peer_id member, loss why) {
   const std::lock_guard lock{mutex_};
-  if (!connections_.is_finished(member))
+  // The last messages of one that has left may still be on their way.
+  const bool may_speak =
+      why.how == loss::kind::left &&
+      std::ranges::any_of(connections_, [&](const connection& each) { return each.peer() == member; });
+  if (!connections_.is_finished(member) && !may_speak)
     lose(member, std::move(why));
   bell_.ring();
 }
@@ -333,12 +337,14 @@ void socket_control_plane::serve(connection& conn) {
     return conn.disown("a caller with a key for clients has claimed another peer's identity");
   if (connections_.is_finished(peer))
     return;
-  if (calls_.note_routes(conn))
+  std::optional<endpoint_address> theirs = conn.take_address();
+  if (theirs && !directory_.find(peer) && !directory_.admit_outsider(conn))
+    return;
+  // A caller that only asks a question is never forgotten, so nothing is kept of it.
+  if (directory_.find(peer) && calls_.note_routes(conn))
     watch_.sockets().add(peer, conn.channel().shared_socket());
   watch_.note_traffic(conn);
-  while (auto theirs = conn.take_address()) {
-    if (!directory_.find(peer) && !directory_.admit_outsider(conn))
-      return;
+  for (; theirs; theirs = conn.take_address()) {
     if (conn.has_client_key() && theirs->lane != protocols::lane_key::main)
       return conn.end("a key for clients opens no further lanes");
     if (conn.channel().is_tcp())
