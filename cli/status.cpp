@@ -115,7 +115,7 @@ int down(const status_options& options) {
       return 0;
     }
     if (std::chrono::steady_clock::now() > limit.when())
-      throw std::runtime_error{fmt::format("{} does not serve yet; it does not hear {}",
+      throw std::runtime_error{fmt::format("{} does not serve yet; name all that are dead among {}",
                                            shown(asked.address), listed(asked.unreachable))};
   }
 }

@@ -95,7 +95,7 @@ add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_ran
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
 file(GLOB thread_sources CONFIGURE_DEPENDS actors/rma/*_test.cpp actors/collective/*_test.cpp
   actors/copy/fault_test.cpp actors/lane_test.cpp actors/agreement/*_test.cpp
-  actors/remote/*_test.cpp actors/stream/*_test.cpp)
+  actors/cluster/*_test.cpp actors/remote/*_test.cpp actors/stream/*_test.cpp)
 list(FILTER thread_sources EXCLUDE REGEX "demand_test|partition_test|driver_test|result_test")
 add_executable(thread_tests EXCLUDE_FROM_ALL ${thread_sources} actors/close_test.cpp
   actors/request_test.cpp support/caf_order.cpp support/scratch_folder.cpp support/test_device.cpp

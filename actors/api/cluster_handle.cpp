@@ -31,15 +31,14 @@ cluster::cluster(const node& member) {
 }
 
 cluster::cluster(const node& client, std::string_view addresses) {
+  std::string same_for_all;
   try {
-    drivers::split_addresses(addresses);
+    same_for_all = fmt::to_string(fmt::join(drivers::split_addresses(addresses), ","));
   } catch (const std::runtime_error& failure) {
     throw error{errc::invalid_argument,
                 fmt::format("the addresses are {:?}, but {}", addresses, failure.what())};
   }
-  const auto visited = detail::access::engine_of(client)->cluster().visit(std::string{addresses});
-  // Its cached handles keep it alive, so they go with the last copy of this.
-  directory_ = {visited.get(), [visited](detail::directory* /*same*/) { visited->stop_caching(); }};
+  directory_ = detail::access::engine_of(client)->cluster().visit(same_for_all);
 }
 
 caf::actor_system& cluster::system() const {

@@ -47,7 +47,7 @@ cluster_member::cluster_member(cluster_session& session, drivers::job_session& p
 
 void cluster_member::prepare(drivers::job_session& place) {
   place.adopt_member_calls = std::bind_front(&drivers::membership_loop::adopt, &loop_);
-  place.is_serving = [state = session_.state()] { return state->serves(); };
+  place.is_serving = [state = session_.state()] { return state->serves() && !state->is_draining; };
 }
 
 void cluster_member::join() {
@@ -66,10 +66,10 @@ void cluster_member::run() noexcept {
   clusters::membership::memory remembered;
   do {
     try {
-      const auto [why, legacy] =
+      const auto [why, passed_on] =
           loop_.run({engine_->known().self, pattern_.service->at}, std::exchange(remembered, {}),
                     [this](clusters::membership& life) { return observe(life); });
-      remembered = legacy;
+      remembered = passed_on;
       if (has_joined_ && !has_left_)
         log_.warning("{} {}, and joins again as a new member", engine_->address(), describe(why));
       if (why == ending::refused)
@@ -77,8 +77,7 @@ void cluster_member::run() noexcept {
     } catch (const std::exception& failure) {
       drivers::logger::error("{}: its membership has failed: {}", engine_->address(),
                              failure.what());
-      engine_->known().serves_until = clock::time_point{};
-      session_.state()->set_lease({});
+      give_up_lease(failure.what());
       remembered.knows_of_cluster = has_joined_;
       // The others may take a new identity here for the death of the old, so all must have stopped.
       std::this_thread::sleep_for(clusters::timing{settings_.failure_timeout}.promise);
@@ -88,6 +87,16 @@ void cluster_member::run() noexcept {
   ::shutdown(pattern_.listeners.back().get(), SHUT_RDWR);
   pattern_.listeners.clear();
   engine_.reset();
+}
+
+void cluster_member::give_up_lease(const std::string& why) {
+  engine_->known().serves_until = clock::time_point{};
+  session_.state()->set_lease({});
+  published_.summary.is_serving = false;
+  session_.state()->publish(published_);
+  const std::lock_guard lock{mutex_};
+  failure_ = failure_.value_or(why);
+  changed_.notify_all();
 }
 
 /// Returns false if the node is closing.

@@ -34,6 +34,7 @@ public:
 private:
   void prepare(drivers::job_session& place);
   void run() noexcept;
+  void give_up_lease(const std::string& why);
   bool renew();
   clock::time_point observe(clusters::membership& life);
   void publish(const clusters::membership& life, clock::time_point now);

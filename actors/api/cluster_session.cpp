@@ -86,21 +86,25 @@ std::shared_ptr<directory> cluster_session::own_directory() const {
   return own_directory_;
 }
 
-std::shared_ptr<directory> cluster_session::visit(std::string addresses) {
-  std::shared_ptr<directory> made = start_directory(std::move(addresses));
-  const std::lock_guard lock{mutex_};
+std::shared_ptr<directory> cluster_session::visit(const std::string& addresses) {
+  std::unique_lock lock{mutex_};
+  if (const auto known = visited_.find(addresses); known != visited_.end())
+    return known->second;
+  lock.unlock();
+  const std::shared_ptr<directory> made = start_directory(addresses);
+  lock.lock();
   if (has_stopped_)
     throw error{errc::closed, "this node has been closed"};
-  std::erase_if(visited_, [](const auto& each) { return each.expired(); });
-  visited_.push_back(made);
-  return made;
+  const std::shared_ptr<directory> first = visited_.emplace(addresses, made).first->second;
+  lock.unlock();
+  return first;
 }
 
 std::vector<std::shared_ptr<directory>> cluster_session::directories() const {
   std::vector<std::shared_ptr<directory>> all;
   const std::lock_guard lock{mutex_};
-  for (const std::weak_ptr<directory>& each : visited_)
-    all.push_back(each.lock());
+  for (const auto& [addresses, each] : visited_)
+    all.push_back(each);
   all.push_back(own_directory_);
   std::erase(all, nullptr);
   return all;
@@ -109,6 +113,7 @@ std::vector<std::shared_ptr<directory>> cluster_session::directories() const {
 void cluster_session::begin_draining() {
   if (member_ == nullptr)
     return;
+  state_->is_draining = true;
   state_->post([](clusters::membership& life, auto /*now*/) { life.drain(); });
   if (const std::shared_ptr<directory> own = own_directory())
     own->stop_hosting();
@@ -116,16 +121,30 @@ void cluster_session::begin_draining() {
 
 void cluster_session::hand_over(deadline limit) {
   const std::shared_ptr<directory> own = own_directory();
-  if (own != nullptr && !own->roles().empty()) {
+  if (own != nullptr && own->has_duties()) {
     begin_draining();
     // Until the others have that view, they go on sending here.
-    member_->await_draining(limit);
+    if (!own->roles().empty())
+      member_->await_draining(limit);
     own->await_idle(false, limit.when());
   }
   // Messages for which no actor can be found must not hold up the close for long.
   const auto until = std::min(limit.when(), deadline{std::chrono::seconds{5}}.when());
   for (const std::shared_ptr<directory>& each : directories())
     each->await_idle(true, until);
+}
+
+void cluster_session::hand_over_then(deadline limit, const std::function<void()>& then) {
+  const std::shared_ptr<directory> own = own_directory();
+  if (own == nullptr || !own->is_hosting() || !own->has_duties())
+    return then();
+  begin_draining();
+  const drivers::signals_blocked for_the_thread;
+  const std::lock_guard lock{mutex_};
+  threads_.push_back(std::async(std::launch::async, [this, limit, then] {
+    hand_over(limit);
+    then();
+  }));
 }
 
 void cluster_session::leave_after(operation& closing, deadline limit) {
@@ -175,17 +194,17 @@ void cluster_session::find_server(engine& asker, std::shared_ptr<const call> ask
     owner->post_to<actors::name_service>(std::move(found));
   };
   const std::lock_guard lock{mutex_};
-  std::erase_if(searches_, [](const std::future<void>& each) {
+  std::erase_if(threads_, [](const std::future<void>& each) {
     return each.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
   });
   const drivers::signals_blocked for_the_thread;
   if (!has_stopped_ && current_.lock().get() == &asker)
-    searches_.push_back(std::async(std::launch::async, search));
+    threads_.push_back(std::async(std::launch::async, search));
 }
 
 void cluster_session::end_searches() {
   std::unique_lock lock{mutex_};
-  auto ended = std::exchange(searches_, {});
+  auto ended = std::exchange(threads_, {});
   lock.unlock();
   stopping_.ring();
   ended.clear();
@@ -206,6 +225,7 @@ void cluster_session::stop() noexcept {
   state_->close();
   lock.lock();
   const auto directory = std::exchange(own_directory_, nullptr);
+  const auto visited = std::exchange(visited_, {});
   const auto last = std::exchange(renewed_, nullptr);
   lock.unlock();
 }

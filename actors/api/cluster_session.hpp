@@ -1,6 +1,7 @@
 #pragma once
 
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -43,7 +44,9 @@ public:
 
   /// That of the node's own cluster. Null unless it is an embedded member.
   std::shared_ptr<directory> own_directory() const;
-  std::shared_ptr<directory> visit(std::string addresses);
+
+  /// That of the cluster at `addresses`. It lasts as long as the node, as subscriptions must.
+  std::shared_ptr<directory> visit(const std::string& addresses);
 
   /// Asks at `address` on a thread of its own, and tells the name service of `asker`.
   void find_server(engine& asker, std::shared_ptr<const actors::call> asked, std::string address,
@@ -55,6 +58,9 @@ public:
   /// Has other members take over what runs here, and waits for that and for the messages that
   /// wait for an actor to be found.
   void hand_over(deadline limit);
+
+  /// The same without blocking. `then` may run on another thread.
+  void hand_over_then(deadline limit, const std::function<void()>& then);
 
   /// Has the member leave its cluster once `closing` has finished.
   void leave_after(operation& closing, deadline limit);
@@ -79,8 +85,8 @@ private:
   std::weak_ptr<engine> current_;
   std::shared_ptr<engine> renewed_; ///< The node's handle holds only the first.
   std::shared_ptr<directory> own_directory_;
-  std::vector<std::weak_ptr<directory>> visited_;
-  std::vector<std::future<void>> searches_;
+  std::map<std::string, std::shared_ptr<directory>> visited_;
+  std::vector<std::future<void>> threads_; ///< Of searches, and of a handover.
   bool is_settled_ = false;
   bool has_stopped_ = false;
 };

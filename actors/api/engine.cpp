@@ -335,8 +335,16 @@ operation& engine::start_close(deadline limit) {
   op.edit_extras().deadline = limit.when();
   if (is_parents()) {
     actors::finish(known_, op);
-    return op;
+  } else if (known_.key == protocols::lane_key::main && !is_retired_) {
+    cluster_->hand_over_then(limit, [this, &op, limit] { begin_close(op, limit); });
+    cluster_->leave_after(op, limit);
+  } else {
+    begin_close(op, limit);
   }
+  return op;
+}
+
+void engine::begin_close(operation& op, deadline limit) {
   if (known_.key == protocols::lane_key::main)
     control_->begin_leaving();
   for (const auto& [id, each] : streams_.close())
@@ -344,9 +352,6 @@ operation& engine::start_close(deadline limit) {
   lanes_.close(limit);
   if (!post(actors::post_close{&op}))
     actors::finish(known_, op);
-  if (known_.key == protocols::lane_key::main && !is_retired_)
-    cluster_->leave_after(op, limit);
-  return op;
 }
 
 void engine::shut_down() noexcept {

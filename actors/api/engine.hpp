@@ -170,6 +170,8 @@ private:
     std::shared_ptr<cluster_session> cluster;
   };
 
+  void begin_close(operation& op, deadline limit);
+
   static std::shared_ptr<engine> assemble(foundation on, drivers::job_session place,
                                           const simulation& simulated);
 

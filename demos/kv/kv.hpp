@@ -40,13 +40,14 @@ inline caf::actor store_of(const troupe::node& node, troupe::peer id) {
   return node.lookup(id, store_name(id), {.deadline = patience});
 }
 
-/// Gives the answer to a request, or throws `troupe::error`.
+/// Gives the answer to a request, or throws `troupe::error`. It needs no timeout: the loss of a
+/// node fails it.
 template <class... Results, class... Arguments>
 std::tuple<Results...> ask(caf::blocking_actor& self, const caf::actor& whom,
                            const Arguments&... arguments) {
   std::tuple<Results...> answer;
   caf::error failure;
-  self.request(whom, patience, arguments...)
+  self.request(whom, caf::infinite, arguments...)
       .receive([&](const Results&... results) { answer = {results...}; },
                [&](const caf::error& why) { failure = why; });
   if (failure)

@@ -46,17 +46,17 @@ void member_sockets::send(const clusters::member_entry& to, clusters::envelope m
 /// Until a node has answered, each of its addresses gets a copy: some may lead to other machines.
 void member_sockets::flush() {
   for (const auto& [to, bytes] : std::exchange(outgoing_, {})) {
-    line* best = nullptr;
-    for (line& each : lines_)
+    channel_state* best = nullptr;
+    for (channel_state& each : channels_)
       if (to.id != peer{} && each.other == to.id && !each.conn.ended() &&
           (best == nullptr || each.heard_at > best->heard_at))
         best = &each;
-    const auto leads_there = [&, &address = to.address](const line& each) {
+    const auto leads_there = [&, &address = to.address](const channel_state& each) {
       return best != nullptr ? &each == best : !address.empty() && each.address == address;
     };
-    if (!to.address.empty() && std::ranges::none_of(lines_, leads_there))
+    if (!to.address.empty() && std::ranges::none_of(channels_, leads_there))
       dial(to);
-    for (line& each : lines_) {
+    for (channel_state& each : channels_) {
       if (!leads_there(each))
         continue;
       each.unsent.push_back(bytes);
@@ -84,7 +84,8 @@ void member_sockets::dial(const clusters::member_entry& to) {
           plans.push_back(each);
     for (const dial_plan& each : plans) {
       const ticket pass = client_ticket();
-      lines_.push_back({connection{{pass, keys_}, each, pass.universe().peer_of(1)}, to.address});
+      channels_.push_back(
+          {connection{{pass, keys_}, each, pass.universe().peer_of(1)}, to.address});
     }
   } catch (const std::runtime_error& failure) {
     outcomes_[listed.address()] = failure.what();
@@ -92,7 +93,7 @@ void member_sockets::dial(const clusters::member_entry& to) {
 }
 
 /// A frame that is not full ends a message.
-void member_sockets::write(line& on) {
+void member_sockets::write(channel_state& on) {
   if (!on.conn.is_usable())
     return;
   if (on.conn.has_client_key())
@@ -110,16 +111,16 @@ void member_sockets::write(line& on) {
 
 void member_sockets::adopt(std::list<connection>& callers) {
   for (connection& each : callers)
-    lines_.push_back({std::move(each)});
+    channels_.push_back({std::move(each)});
   callers.clear();
 }
 
 void member_sockets::list(std::vector<pollfd>& sockets) const {
-  for (const line& each : lines_)
+  for (const channel_state& each : channels_)
     sockets.push_back(each.conn.awaited());
 }
 
-void member_sockets::read(line& on, listener to) {
+void member_sockets::read(channel_state& on, listener to) {
   for (const frame& received : on.conn.take_frames()) {
     if (received.kind != frame_kind::membership)
       continue;
@@ -141,7 +142,7 @@ void member_sockets::read(line& on, listener to) {
   }
 }
 
-void member_sockets::note_end(const line& ended) {
+void member_sockets::note_end(const channel_state& ended) {
   const dial_plan* const plan = ended.conn.plan();
   if (plan == nullptr)
     return;
@@ -152,7 +153,7 @@ void member_sockets::note_end(const line& ended) {
 
 void member_sockets::serve(const std::set<int>& ready, listener to) {
   std::set<std::string> failed;
-  lines_.remove_if([&](line& each) {
+  channels_.remove_if([&](channel_state& each) {
     if (std::exchange(each.is_unread, false) || each.conn.dialling() ||
         ready.contains(each.conn.awaited().fd)) {
       each.conn.serve();
@@ -167,11 +168,11 @@ void member_sockets::serve(const std::set<int>& ready, listener to) {
     return true;
   });
   for (const std::string& address : failed)
-    if (std::ranges::count(lines_, address, &line::address) == 0)
+    if (std::ranges::count(channels_, address, &channel_state::address) == 0)
       to.note_unreachable(address);
   if (reached_at_.size() > most_remembered)
     std::erase_if(reached_at_, [&](const auto& each) {
-      return std::ranges::count(lines_, each.first, &line::other) == 0;
+      return std::ranges::count(channels_, each.first, &channel_state::other) == 0;
     });
   if (outcomes_.size() > most_outcomes)
     outcomes_.clear();

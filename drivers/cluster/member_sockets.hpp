@@ -52,7 +52,7 @@ public:
   std::string take_mismatch() noexcept { return std::exchange(mismatch_, {}); }
 
 private:
-  struct line {
+  struct channel_state {
     connection conn;
     std::string address = {}; ///< For which it was dialled.
     peer other = {};          ///< Who has last spoken on it.
@@ -63,13 +63,13 @@ private:
   };
 
   void dial(const clusters::member_entry& to);
-  static void write(line& on);
-  void read(line& on, listener to);
-  void note_end(const line& ended);
+  static void write(channel_state& on);
+  void read(channel_state& on, listener to);
+  void note_end(const channel_state& ended);
 
   keyring keys_;
   std::chrono::nanoseconds patience_;
-  std::list<line> lines_;
+  std::list<channel_state> channels_;
   std::vector<std::pair<clusters::member_entry, std::vector<std::byte>>> outgoing_;
   std::map<std::string, clock::time_point> dialled_at_; ///< Lately.
   std::map<peer, ip_endpoint> reached_at_;

@@ -60,7 +60,7 @@ membership_loop::outcome membership_loop::run(const member_record& self,
     next = std::min({next, observe(life), life.next_turn()});
     sockets_.flush();
     if (life.ended())
-      return {*life.ended(), life.legacy()};
+      return {*life.ended(), life.passed_on()};
     if (resolving_.valid())
       next = std::min(next, clock::now() + 2ms);
     std::vector<pollfd> awaited{{bell_.get(), POLLIN, 0}};
@@ -78,7 +78,7 @@ void membership_loop::update_seeds(clusters::membership& life, clock::time_point
   } else if (founds_) {
     resolved_.emplace();
   }
-  if (resolved_ && (has_come || !life.survey().seeds())) {
+  if (resolved_ && (has_come || !life.seeds().list())) {
     std::vector<std::string> addresses;
     for (const seed& each : resolved_->seeds)
       addresses.push_back(pack_address(each.endpoints));
@@ -119,7 +119,7 @@ std::string membership_loop::describe_seeds(const clusters::membership& life) co
   std::vector<std::string> outcomes;
   for (const seed& each : resolved_ ? resolved_->seeds : std::vector<seed>{}) {
     const std::string address = pack_address(each.endpoints);
-    const auto* const heard = life.survey().first_seed(
+    const auto* const heard = life.seeds().first_seed(
         [&](const auto& answer) { return answer.says.asked_at == address; });
     if (heard == nullptr && !each.endpoints.empty())
       std::ranges::move(sockets_.outcomes_at(address), std::back_inserter(outcomes));

@@ -34,7 +34,7 @@ public:
 
   struct outcome {
     clusters::membership::ending why;
-    clusters::membership::memory legacy;
+    clusters::membership::memory passed_on;
   };
 
   /// Returns when that identity has ended.

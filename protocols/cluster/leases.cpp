@@ -19,7 +19,8 @@ member_set only(member_rank rank) {
 
 } // namespace
 
-leases::leases(const tenure& own, const lease_times& running, time_point now, const leases* before)
+leases::leases(const view_context& own, const lease_times& running, time_point now,
+               const leases* before)
     : own_{own}, heard_(own.size(), now), end_{before != nullptr ? before->end_ : time_point{}},
       renewed_at_{now}, quick_rounds_{rounds_for_a_lease}, is_own_quorum_{own.current.is_quorum(
                                                                only(own.rank))} {

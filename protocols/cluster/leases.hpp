@@ -1,6 +1,6 @@
 #pragma once
 
-#include "protocols/cluster/tenure.hpp"
+#include "protocols/cluster/view_context.hpp"
 
 namespace troupe::clusters {
 
@@ -13,7 +13,7 @@ namespace troupe::clusters {
 class leases {
 public:
   /// Takes over from `before`, which was this member's in an earlier view.
-  leases(const tenure& own, const lease_times& running, time_point now, const leases* before);
+  leases(const view_context& own, const lease_times& running, time_point now, const leases* before);
 
   void advance(time_point now);
   time_point next_turn() const noexcept;
@@ -65,7 +65,7 @@ private:
   void answer(followed& rounds);
   void extend(time_point from, time_point now);
 
-  const tenure& own_;
+  const view_context& own_;
   std::vector<peer> ids_; ///< By rank, for the next view's leases.
   std::vector<time_point> promised_;
   std::vector<time_point> heard_;

@@ -7,9 +7,9 @@ namespace troupe::clusters {
 namespace {
 
 using namespace std::chrono_literals;
-using answer = seed_survey::answer;
+using answer = seed_table::answer;
 
-constexpr std::size_t most_acquaintances = 16;
+constexpr std::size_t most_last_members = 16;
 
 bool is_serving(const answer& heard) {
   return heard.says.is_serving;
@@ -22,50 +22,51 @@ bool is_established(const answer& heard) {
 } // namespace
 
 /// All that lasts for one view.
-struct membership::term {
-  term(tenure place, const lease_times& running, time_point now, const term* before,
-       view_change::proposer propose)
+struct membership::view_state {
+  view_state(view_context place, const lease_times& running, time_point now,
+             const view_state* before, view_change::proposer propose)
       : own{std::move(place)}, held{own, running, now, before != nullptr ? &before->held : nullptr},
         change{own, held, std::move(propose)} {}
 
-  tenure own;
+  view_context own;
   leases held;
   view_change change;
   std::optional<time_point> hopeless_since; ///< Since when the living have been no quorum.
 };
 
 membership::membership(terms given, network& wire, time_point now)
-    : terms_{std::move(given)}, wire_{wire}, wish_{terms_.self},
-      survey_{terms_.remembered.acquaintances, timing{terms_.timeout}.lease}, now_{now},
+    : terms_{std::move(given)}, wire_{wire}, request_{terms_.self},
+      seeds_{terms_.remembered.last_members, timing{terms_.timeout}.lease}, now_{now},
       tick_at_{now}, ask_at_{now}, patient_until_{now}, served_at_{now} {}
 
 membership::~membership() = default;
 
 const view* membership::current() const noexcept {
-  return term_ != nullptr ? &term_->own.current : nullptr;
+  return in_view_ != nullptr ? &in_view_->own.current : nullptr;
 }
 
 timing membership::times() const noexcept {
-  return term_ != nullptr ? term_->own.times : timing{terms_.timeout};
+  return in_view_ != nullptr ? in_view_->own.times : timing{terms_.timeout};
 }
 
 time_point membership::serves_until() const noexcept {
-  return term_ != nullptr && current()->is_established && !leaves_as_ && !ended_ ? term_->held.end()
-                                                                                 : time_point{};
+  return in_view_ != nullptr && current()->is_established && !leaves_as_ && !ended_
+             ? in_view_->held.end()
+             : time_point{};
 }
 
 std::vector<peer> membership::unreachable(time_point now) const {
   std::vector<peer> silent;
-  for (member_rank rank = 0; term_ != nullptr && rank < term_->own.size(); ++rank)
-    if (rank != term_->own.rank &&
-        (term_->own.dead.contains(rank) || now - term_->held.heard_at(rank) > times().lease))
+  for (member_rank rank = 0; in_view_ != nullptr && rank < in_view_->own.size(); ++rank)
+    if (rank != in_view_->own.rank &&
+        (in_view_->own.dead.contains(rank) || now - in_view_->held.heard_at(rank) > times().lease))
       silent.push_back(current()->members[rank].id);
   return silent;
 }
 
 std::optional<std::pair<std::string, std::string>> membership::conflict() const {
-  const answer* const one = survey_.first_seed(is_serving);
-  const answer* const other = survey_.first_seed([&](const answer& each) {
+  const answer* const one = seeds_.first_seed(is_serving);
+  const answer* const other = seeds_.first_seed([&](const answer& each) {
     return is_serving(each) && each.cluster != one->cluster &&
            (each.says.seeds != one->says.seeds || each.says.seeds == 0);
   });
@@ -77,35 +78,36 @@ time_point membership::next_turn() const noexcept {
   if (ended_)
     return time_point::max();
   const time_point next = std::min({tick_at_, ask_at_, leave_at_});
-  return term_ != nullptr ? std::min({next, term_->held.next_turn(), term_->change.next_turn()})
-                          : next;
+  return in_view_ != nullptr
+             ? std::min({next, in_view_->held.next_turn(), in_view_->change.next_turn()})
+             : next;
 }
 
 void membership::send(const member_entry& to, envelope::body_type body) {
-  envelope message{id(), to.id, term_ != nullptr ? current()->cluster : 0,
-                   term_ != nullptr ? current()->number : 0, std::move(body)};
+  envelope message{id(), to.id, in_view_ != nullptr ? current()->cluster : 0,
+                   in_view_ != nullptr ? current()->number : 0, std::move(body)};
   to.id == id() ? own_mail_.push_back(std::move(message)) : wire_.send(to, std::move(message));
 }
 
 void membership::set_seeds(std::vector<std::string> seeds, time_point now) {
-  const auto before = survey_.seeds();
-  survey_.set_seeds(std::move(seeds));
-  if (survey_.seeds() == before)
+  const auto before = seeds_.list();
+  seeds_.set_seeds(std::move(seeds));
+  if (seeds_.list() == before)
     return;
   ask_at_ = now;
   patient_until_ = now + std::min<duration>(times().period, 250ms);
 }
 
 void membership::offer(std::string role) {
-  has_new_wish_ = wish_.offers.insert(std::move(role)).second || has_new_wish_;
+  has_new_request_ = request_.offers.insert(std::move(role)).second || has_new_request_;
 }
 
 void membership::drain() {
-  has_new_wish_ = !std::exchange(wish_.who.is_draining, true) || has_new_wish_;
+  has_new_request_ = !std::exchange(request_.who.is_draining, true) || has_new_request_;
 }
 
 void membership::leave(time_point now, bool has_stopped) {
-  if (term_ == nullptr)
+  if (in_view_ == nullptr)
     return end(ending::left, false);
   begin_leaving(ending::left, now, has_stopped ? duration{} : times().promise - times().lease);
 }
@@ -115,21 +117,21 @@ void membership::begin_leaving(ending why, time_point now, duration grace) {
   if (leaves_as_ && why != ending::left)
     return;
   leaves_as_ = why;
-  wish_.is_leaving = false;
+  request_.is_leaving = false;
   leave_at_ = now + grace;
 }
 
 void membership::note_dead(peer id, departure how, time_point now) {
-  if (term_ == nullptr || changes_.dead().contains(id))
+  if (in_view_ == nullptr || changes_.dead().contains(id))
     return;
-  wish news;
+  change_request news;
   news.dead.emplace(id, how);
   take(news, now);
-  has_new_wish_ = true;
+  has_new_request_ = true;
 }
 
 void membership::note_unlinked(peer id, time_point now) {
-  if (term_ != nullptr && current()->rank_of(id))
+  if (in_view_ != nullptr && current()->rank_of(id))
     unlinked_.emplace(id, now);
 }
 
@@ -137,7 +139,7 @@ void membership::probe(peer id) {
   send(current()->members[*current()->rank_of(id)], behind{});
 }
 
-void membership::take(const wish& heard, time_point now) {
+void membership::take(const change_request& heard, time_point now) {
   changes_.add(heard, *current(), now + times().lease);
   has_news_ = true;
   if (!heard.dead.empty())
@@ -147,7 +149,7 @@ void membership::take(const wish& heard, time_point now) {
 /// A majority that dies may have decided anything before. But it cannot have removed a member that
 /// still has its lease, nor admitted anybody without telling that member first.
 void membership::mark_dead(time_point now) {
-  tenure& own = term_->own;
+  view_context& own = in_view_->own;
   member_set living;
   bool has_declared = false;
   for (member_rank rank = 0; rank < own.size(); ++rank) {
@@ -158,22 +160,22 @@ void membership::mark_dead(time_point now) {
   }
   if (own.current.is_quorum(living))
     return;
-  term_->hopeless_since = term_->hopeless_since.value_or(now);
-  if (has_declared || (now < term_->held.end() && term_->held.knows_all_members()))
-    term_->change.let_survivors_decide();
+  in_view_->hopeless_since = in_view_->hopeless_since.value_or(now);
+  if (has_declared || (now < in_view_->held.end() && in_view_->held.knows_all_members()))
+    in_view_->change.let_survivors_decide();
 }
 
-standing membership::own_standing(time_point now) const {
-  return {.who = wish_.who,
+node_status membership::own_status(time_point now) const {
+  return {.who = request_.who,
           .seeds = terms_.seeds,
-          .founded = term_ != nullptr ? current()->founded : 0,
-          .is_established = term_ != nullptr && current()->is_established,
+          .founded = in_view_ != nullptr ? current()->founded : 0,
+          .is_established = in_view_ != nullptr && current()->is_established,
           .is_serving = now < serves_until(),
           .knows_of_cluster = terms_.remembered.knows_of_cluster};
 }
 
 decision membership::as_decision(time_point now) const {
-  return {*current(), term_->held.running(now)};
+  return {*current(), in_view_->held.running(now)};
 }
 
 void membership::hear(const envelope& message, time_point now) {
@@ -182,7 +184,7 @@ void membership::hear(const envelope& message, time_point now) {
   now_ = now;
   const member_entry sender{message.from};
   const auto* const made = std::get_if<decision>(&message.body);
-  const bool is_fellow = term_ != nullptr && message.cluster == current()->cluster;
+  const bool is_fellow = in_view_ != nullptr && message.cluster == current()->cluster;
   if (const auto* const gone = std::get_if<absent>(&message.body))
     return hear_absent(*gone, now);
   if (is_fellow && message.view_number < current()->number)
@@ -190,24 +192,24 @@ void membership::hear(const envelope& message, time_point now) {
   else if (is_fellow && message.view_number > current()->number && made == nullptr)
     send(sender, behind{});
 
-  if (const auto* const heard = std::get_if<standing>(&message.body))
-    return hear_standing(message, *heard, now);
+  if (const auto* const heard = std::get_if<node_status>(&message.body))
+    return hear_status(message, *heard, now);
   if (message.cluster == 0) {
-    const auto* const asked = std::get_if<wish>(&message.body);
-    if (term_ != nullptr && asked != nullptr)
+    const auto* const asked = std::get_if<change_request>(&message.body);
+    if (in_view_ != nullptr && asked != nullptr)
       hear_applicant(*asked, now);
-    else if (term_ != nullptr && current()->rank_of(message.from))
+    else if (in_view_ != nullptr && current()->rank_of(message.from))
       send(sender, as_decision(now));
-  } else if (const auto* const refusal = std::get_if<turned_away>(&message.body)) {
-    if (term_ == nullptr && message.to == id())
+  } else if (const auto* const refusal = std::get_if<join_refused>(&message.body)) {
+    if (in_view_ == nullptr && message.to == id())
       end(refusal->is_full ? ending::refused : ending::removed, true);
-  } else if (message.to != id() || (term_ != nullptr && !is_fellow)) {
-    send(sender, absent{message.to, wish_.who.address});
+  } else if (message.to != id() || (in_view_ != nullptr && !is_fellow)) {
+    send(sender, absent{message.to, request_.who.address});
   } else if (made != nullptr) {
-    if (term_ != nullptr ? made->next.number > current()->number
-                         : made->next.rank_of(id()).has_value())
+    if (in_view_ != nullptr ? made->next.number > current()->number
+                            : made->next.rank_of(id()).has_value())
       install(*made, now);
-  } else if (term_ == nullptr) {
+  } else if (in_view_ == nullptr) {
     send(sender, behind{});
   } else if (const auto from = current()->rank_of(message.from)) {
     hear_from_member(message, *from, now);
@@ -216,12 +218,12 @@ void membership::hear(const envelope& message, time_point now) {
 
 void membership::hear_from_member(const envelope& message, member_rank from, time_point now) {
   const auto dispatch = [&](const auto& body) {
-    if constexpr (requires { term_->held.on(from, body, now); })
-      term_->held.on(from, body, now);
-    else if constexpr (requires { term_->change.on(from, body, now); })
-      term_->change.on(from, body, now);
+    if constexpr (requires { in_view_->held.on(from, body, now); })
+      in_view_->held.on(from, body, now);
+    else if constexpr (requires { in_view_->change.on(from, body, now); })
+      in_view_->change.on(from, body, now);
   };
-  if (const auto* const asked = std::get_if<wish>(&message.body))
+  if (const auto* const asked = std::get_if<change_request>(&message.body))
     take(*asked, now);
   else if (message.view_number == current()->number)
     std::visit(dispatch, message.body);
@@ -230,40 +232,40 @@ void membership::hear_from_member(const envelope& message, member_rank from, tim
 
 /// Whoever answers in another's place, at all of its addresses, shows that the other has gone.
 void membership::hear_absent(const absent& heard, time_point now) {
-  const auto rank = term_ != nullptr ? current()->rank_of(heard.id) : std::nullopt;
+  const auto rank = in_view_ != nullptr ? current()->rank_of(heard.id) : std::nullopt;
   if (rank && current()->members[*rank].address == heard.address)
     note_dead(heard.id, departure::died, now);
 }
 
-void membership::hear_applicant(const wish& asked, time_point now) {
+void membership::hear_applicant(const change_request& asked, time_point now) {
   const member_entry sender{asked.who.id};
   if (current()->rank_of(sender.id))
     return send(sender, as_decision(now));
   if (changes_.has_departed(sender.id) || current()->members.size() == max_members)
-    return send(sender, turned_away{!changes_.has_departed(sender.id)});
+    return send(sender, join_refused{!changes_.has_departed(sender.id)});
   send_to_leaders(asked);
 }
 
-void membership::send_to_leaders(const wish& asked) {
-  const tenure& own = term_->own;
-  std::set<member_rank> leaders{own.primary(), term_->held.renewer().value_or(own.primary())};
-  if (term_->held.leads(now_))
+void membership::send_to_leaders(const change_request& asked) {
+  const view_context& own = in_view_->own;
+  std::set<member_rank> leaders{own.primary(), in_view_->held.renewer().value_or(own.primary())};
+  if (in_view_->held.leads(now_))
     leaders.insert(own.rank);
   for (const member_rank each : leaders)
     own.send(each, asked);
 }
 
-void membership::hear_standing(const envelope& message, const standing& heard, time_point now) {
+void membership::hear_status(const envelope& message, const node_status& heard, time_point now) {
   const answer news{heard, message.cluster, now};
   if (heard.is_question) {
-    standing own = own_standing(now);
+    node_status own = own_status(now);
     own.asked_at = heard.asked_at;
     send({message.from}, std::move(own));
   } else {
-    survey_.hear(news);
+    seeds_.hear(news);
     has_news_ = true;
   }
-  if (term_ != nullptr)
+  if (in_view_ != nullptr)
     yield_if_younger(news, now);
 }
 
@@ -273,32 +275,33 @@ void membership::install(const decision& made, time_point now) {
   if (!rank) {
     const bool may_serve = next.is_established && !next.members.empty();
     for (const member_entry& each : next.members)
-      legacy_.acquaintances.push_back(each.address);
+      passed_on_.last_members.push_back(each.address);
     return end(leaves_as_.value_or(ending::removed), may_serve || leaves_as_ == ending::superseded);
   }
   const auto send_to_rank = [this](member_rank to, envelope::body_type body) {
     send(current()->members[to], std::move(body));
   };
   // A lease without end must become one that the next view can outlast.
-  if (term_ != nullptr)
-    term_->held.freeze(now);
+  if (in_view_ != nullptr)
+    in_view_->held.freeze(now);
   else
     served_at_ = now;
-  term_ = std::make_unique<term>(tenure{next, *rank, send_to_rank}, made.leases, now, term_.get(),
-                                 std::bind_front(&membership::propose, this));
-  survey_.forget_acquaintances();
+  in_view_ =
+      std::make_unique<view_state>(view_context{next, *rank, send_to_rank}, made.leases, now,
+                                   in_view_.get(), std::bind_front(&membership::propose, this));
+  seeds_.forget_last_members();
   changes_.settle(next, now);
   std::erase_if(unlinked_, [&](const auto& each) { return !next.rank_of(each.first); });
   mark_dead(now);
-  has_news_ = has_new_wish_ = true;
+  has_news_ = has_new_request_ = true;
 }
 
 void membership::end(ending why, bool knows_of_cluster) {
   ended_ = why;
-  legacy_.knows_of_cluster = knows_of_cluster;
-  if (legacy_.acquaintances.empty() && knows_of_cluster)
-    legacy_.acquaintances = terms_.remembered.acquaintances;
-  legacy_.acquaintances.resize(std::min(legacy_.acquaintances.size(), most_acquaintances));
+  passed_on_.knows_of_cluster = knows_of_cluster;
+  if (passed_on_.last_members.empty() && knows_of_cluster)
+    passed_on_.last_members = terms_.remembered.last_members;
+  passed_on_.last_members.resize(std::min(passed_on_.last_members.size(), most_last_members));
 }
 
 void membership::advance(time_point now) {
@@ -308,9 +311,9 @@ void membership::advance(time_point now) {
     tick(now);
   if (!ended_ && now >= ask_at_)
     ask_seeds(now);
-  if (!ended_ && term_ == nullptr)
+  if (!ended_ && in_view_ == nullptr)
     seek_cluster(now);
-  while (!ended_ && term_ != nullptr) {
+  while (!ended_ && in_view_ != nullptr) {
     step(now);
     if (own_mail_.empty() && !has_news_)
       break;
@@ -324,23 +327,23 @@ void membership::read_own_mail(time_point now) {
 }
 
 void membership::step(time_point now) {
-  if (now >= leave_at_ && !wish_.is_leaving) {
-    wish_.is_leaving = has_new_wish_ = true;
+  if (now >= leave_at_ && !request_.is_leaving) {
+    request_.is_leaving = has_new_request_ = true;
     // One that comes back must wait for the vote, since its own may be needed for a quorum.
     leave_at_ = leaves_as_ == ending::left ? now + std::min<duration>(times().lease / 2, 1s)
                                            : time_point::max();
   } else if (now >= leave_at_) {
     for (const member_entry& each : current()->members)
-      send(each, absent{id(), wish_.who.address});
+      send(each, absent{id(), request_.who.address});
     return end(ending::left, false);
   }
-  if (std::exchange(has_new_wish_, false)) {
-    wish_.dead = changes_.dead();
-    if (!grants(*current(), wish_) || !wish_.dead.empty())
-      send_to_leaders(wish_);
+  if (std::exchange(has_new_request_, false)) {
+    request_.dead = changes_.dead();
+    if (!grants(*current(), request_) || !request_.dead.empty())
+      send_to_leaders(request_);
   }
-  leases& held = term_->held;
-  view_change& change = term_->change;
+  leases& held = in_view_->held;
+  view_change& change = in_view_->change;
   if (changes_.has_applicants() && held.leads(now))
     held.announce_newcomers();
   held.advance(now);
@@ -366,25 +369,26 @@ void membership::step(time_point now) {
 }
 
 bool membership::covers_seeds(const member_set& some) const {
-  return survey_.has_majority([&](const answer& each) {
+  return seeds_.has_majority([&](const answer& each) {
     const auto rank = current()->rank_of(each.says.who.id);
     return rank && some.contains(*rank) && each.cluster == current()->cluster;
   });
 }
 
 decision membership::draft(const lease_times& running, time_point now) const {
-  const tenure& own = term_->own;
+  const view_context& own = in_view_->own;
   member_set silent;
   member_set everyone;
   bool admits = true;
   for (member_rank rank = 0; rank < own.size(); ++rank) {
     const bool is_unlinked = unlinked_.contains(own.current.members[rank].id);
-    if (rank != own.rank && now < term_->held.end() &&
-        now - term_->held.heard_at(rank) >= (is_unlinked ? own.times.promise : own.times.silence))
+    if (rank != own.rank && now < in_view_->held.end() &&
+        now - in_view_->held.heard_at(rank) >=
+            (is_unlinked ? own.times.promise : own.times.silence))
       silent.add(rank);
     everyone.add(rank);
-    admits = admits &&
-             (running[rank] == 0 || own.dead.contains(rank) || term_->held.has_announced_to(rank));
+    admits = admits && (running[rank] == 0 || own.dead.contains(rank) ||
+                        in_view_->held.has_announced_to(rank));
   }
   decision made = changes_.apply(own.current, running, silent, admits);
   made.next.is_established = own.current.is_established || covers_seeds(everyone);
@@ -396,7 +400,7 @@ std::optional<decision> membership::propose(const member_set& answered,
   decision made = draft(running, now_);
   // Those seeds must have prepared, since they then never leave for another young cluster.
   if (!current()->is_established && made.next.is_established && !covers_seeds(answered)) {
-    if (!term_->change.has_stalled())
+    if (!in_view_->change.has_stalled())
       return std::nullopt;
     made.next.is_established = false;
   }
@@ -407,10 +411,10 @@ std::optional<decision> membership::propose(const member_set& answered,
 
 void membership::tick(time_point now) {
   tick_at_ = now + times().period;
-  has_news_ = has_new_wish_ = true;
-  if (term_ == nullptr)
+  has_news_ = has_new_request_ = true;
+  if (in_view_ == nullptr)
     return;
-  if (now < term_->held.end())
+  if (now < in_view_->held.end())
     served_at_ = now;
   changes_.settle(*current(), now);
   review_links(now);
@@ -419,12 +423,12 @@ void membership::tick(time_point now) {
 
 /// Only a member that has been heard of since is sure to be alive, and so worth a new link.
 void membership::review_links(time_point now) {
-  const tenure& own = term_->own;
+  const view_context& own = in_view_->own;
   for (const auto& [other, since] : unlinked_)
     if (const member_rank rank = *own.current.rank_of(other);
         rank < own.rank && !own.dead.contains(rank) && !own.current.members[rank].is_draining &&
-        !wish_.who.is_draining && now < term_->held.end() &&
-        term_->held.promised_until(rank) - own.times.promise > since + 3 * own.times.period)
+        !request_.who.is_draining && now < in_view_->held.end() &&
+        in_view_->held.promised_until(rank) - own.times.promise > since + 3 * own.times.period)
       begin_leaving(ending::unlinked, now, own.times.promise - own.times.lease);
 }
 
@@ -434,17 +438,17 @@ void membership::review_cluster(time_point now) {
     return each.cluster != 0 && each.cluster != own.cluster;
   };
   const bool is_cut_off = now - served_at_ > times().silence;
-  const answer* const rival = survey_.oldest([&](const answer& each) {
-    if (own.is_established || term_->change.has_begun())
+  const answer* const rival = seeds_.oldest([&](const answer& each) {
+    if (own.is_established || in_view_->change.has_begun())
       return is_other(each) && is_cut_off && is_serving(each);
     return is_other(each) && (is_established(each) || std::tie(each.says.founded, each.cluster) <
                                                           std::tie(own.founded, own.cluster));
   });
   if (rival != nullptr) {
-    legacy_.acquaintances = {rival->says.who.address};
+    passed_on_.last_members = {rival->says.who.address};
     end(ending::superseded, own.is_established);
-  } else if (term_->hopeless_since && now - *term_->hopeless_since > times().silence &&
-             (!own.is_established || survey_.has_majority(std::not_fn(is_other)))) {
+  } else if (in_view_->hopeless_since && now - *in_view_->hopeless_since > times().silence &&
+             (!own.is_established || seeds_.has_majority(std::not_fn(is_other)))) {
     end(ending::defunct, false);
   }
 }
@@ -457,51 +461,51 @@ void membership::yield_if_younger(const answer& other, time_point now) {
       leaves_as_ ||
       std::tie(other.says.founded, other.cluster) >= std::tie(own.founded, own.cluster))
     return;
-  legacy_.acquaintances = {other.says.who.address};
+  passed_on_.last_members = {other.says.who.address};
   begin_leaving(ending::superseded, now, times().promise - times().lease);
 }
 
 void membership::ask_seeds(time_point now) {
-  const bool is_settled = term_ != nullptr && current()->is_established;
+  const bool is_settled = in_view_ != nullptr && current()->is_established;
   const bool serves = now < serves_until();
   ask_at_ = now + (is_settled ? 4 * times().period : std::min<duration>(times().period, 50ms));
   const auto is_fellow = [&](const answer& each) {
     return serves && each.cluster == current()->cluster && current()->rank_of(each.says.who.id);
   };
-  const std::vector<std::string> addresses = survey_.to_ask(now, is_fellow);
-  if (serves && term_->own.primary() != term_->own.rank)
+  const std::vector<std::string> addresses = seeds_.to_ask(now, is_fellow);
+  if (serves && in_view_->own.primary() != in_view_->own.rank)
     return;
   for (const std::string& address : addresses) {
-    standing question = own_standing(now);
+    node_status question = own_status(now);
     question.asked_at = address;
     question.is_question = true;
     send({.address = address}, std::move(question));
   }
-  has_new_wish_ = true;
+  has_new_request_ = true;
 }
 
 void membership::seek_cluster(time_point now) {
-  if (!survey_.seeds() || (now < patient_until_ && !survey_.is_complete(false)) ||
+  if (!seeds_.list() || (now < patient_until_ && !seeds_.is_complete(false)) ||
       (conflict() && !terms_.remembered.knows_of_cluster))
     return;
   // Only when everybody says otherwise is a cluster that somebody remembers taken to be gone.
-  const bool has_heard_all = survey_.is_complete(true);
+  const bool has_heard_all = seeds_.is_complete(true);
   const bool is_free = !terms_.remembered.knows_of_cluster || has_heard_all;
-  const answer* sponsor = survey_.oldest(is_serving);
+  const answer* sponsor = seeds_.oldest(is_serving);
   if (sponsor == nullptr)
-    sponsor = survey_.oldest(is_established);
+    sponsor = seeds_.oldest(is_established);
   if (sponsor == nullptr && is_free)
-    sponsor = survey_.oldest([](const answer& each) { return each.cluster != 0; });
+    sponsor = seeds_.oldest([](const answer& each) { return each.cluster != 0; });
   if (sponsor != nullptr) {
-    if (std::exchange(has_new_wish_, false))
-      send({sponsor->says.who.id, 0, sponsor->says.asked_at}, wish_);
+    if (std::exchange(has_new_request_, false))
+      send({sponsor->says.who.id, 0, sponsor->says.asked_at}, request_);
     return;
   }
   const auto is_fresh = [&](const answer& each) {
     return !each.says.knows_of_cluster || has_heard_all;
   };
-  const answer* const first = survey_.first_seed(is_fresh);
-  if (is_free && survey_.has_majority(is_fresh) && (first == nullptr || first->says.who.id == id()))
+  const answer* const first = seeds_.first_seed(is_fresh);
+  if (is_free && seeds_.has_majority(is_fresh) && (first == nullptr || first->says.who.id == id()))
     found(now);
 }
 
@@ -509,11 +513,15 @@ void membership::found(time_point now) {
   const auto number = static_cast<std::uint64_t>(
       std::chrono::floor<std::chrono::milliseconds>(now.time_since_epoch() + terms_.epoch).count());
   const bool is_majority =
-      survey_.has_majority([&](const answer& each) { return each.says.who.id == id(); });
-  install(
-      {{static_cast<std::uint64_t>(id()), number, number, terms_.timeout, is_majority, {wish_.who}},
-       {0}},
-      now);
+      seeds_.has_majority([&](const answer& each) { return each.says.who.id == id(); });
+  install({{static_cast<std::uint64_t>(id()),
+            number,
+            number,
+            terms_.timeout,
+            is_majority,
+            {request_.who}},
+           {0}},
+          now);
 }
 
 } // namespace troupe::clusters

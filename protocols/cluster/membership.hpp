@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "protocols/cluster/pending_changes.hpp"
-#include "protocols/cluster/seed_survey.hpp"
+#include "protocols/cluster/seed_table.hpp"
 #include "protocols/cluster/view_change.hpp"
 
 namespace troupe::clusters {
@@ -16,7 +16,7 @@ class membership {
 public:
   /// What an identity passes on to the next.
   struct memory {
-    std::vector<std::string> acquaintances = {}; ///< Addresses of the members that it knew.
+    std::vector<std::string> last_members = {}; ///< Addresses of the members that it knew.
     bool knows_of_cluster = false;
   };
 
@@ -24,7 +24,7 @@ public:
     member_entry self;
     duration timeout;
     duration epoch;          ///< Added to the time, it gives that since 1970.
-    std::uint64_t seeds = 0; ///< As in a `standing`.
+    std::uint64_t seeds = 0; ///< As in a `node_status`.
     bool has_seed_list = false;
     memory remembered = {};
   };
@@ -49,7 +49,7 @@ public:
 
   /// Until this is called, the node neither joins nor founds. With none, it founds at once.
   void set_seeds(std::vector<std::string> seeds, time_point now);
-  void note_unreachable(const std::string& address) { survey_.note_unreachable(address); }
+  void note_unreachable(const std::string& address) { seeds_.note_unreachable(address); }
 
   /// A member has `died`, as its own host has seen, or has been `declared_dead`.
   void note_dead(peer id, departure how, time_point now);
@@ -67,7 +67,7 @@ public:
   /// gets as long as at the end of a lease.
   void leave(time_point now, bool has_stopped = true);
 
-  peer id() const noexcept { return wish_.who.id; }
+  peer id() const noexcept { return request_.who.id; }
 
   /// Null before it has been admitted.
   const view* current() const noexcept;
@@ -84,31 +84,31 @@ public:
   /// The addresses of two seeds that serve in different clusters and have different seeds.
   std::optional<std::pair<std::string, std::string>> conflict() const;
 
-  const seed_survey& survey() const noexcept { return survey_; }
+  const seed_table& seeds() const noexcept { return seeds_; }
   std::optional<ending> ended() const noexcept { return ended_; }
-  const memory& legacy() const noexcept { return legacy_; }
+  const memory& passed_on() const noexcept { return passed_on_; }
 
 private:
-  struct term;
+  struct view_state;
 
   timing times() const noexcept;
   void send(const member_entry& to, envelope::body_type body);
   void hear_from_member(const envelope& message, member_rank from, time_point now);
-  void hear_standing(const envelope& message, const standing& heard, time_point now);
-  void hear_applicant(const wish& asked, time_point now);
+  void hear_status(const envelope& message, const node_status& heard, time_point now);
+  void hear_applicant(const change_request& asked, time_point now);
   void hear_absent(const absent& heard, time_point now);
   decision as_decision(time_point now) const;
-  standing own_standing(time_point now) const;
+  node_status own_status(time_point now) const;
   void install(const decision& made, time_point now);
-  void take(const wish& heard, time_point now);
+  void take(const change_request& heard, time_point now);
   void mark_dead(time_point now);
-  void send_to_leaders(const wish& asked);
+  void send_to_leaders(const change_request& asked);
   void tick(time_point now);
   void ask_seeds(time_point now);
   void seek_cluster(time_point now);
   void found(time_point now);
   void review_cluster(time_point now);
-  void yield_if_younger(const seed_survey::answer& other, time_point now);
+  void yield_if_younger(const seed_table::answer& other, time_point now);
   void review_links(time_point now);
   void begin_leaving(ending why, time_point now, duration grace);
   void step(time_point now);
@@ -120,10 +120,10 @@ private:
 
   terms terms_;
   network& wire_;
-  wish wish_;
-  seed_survey survey_;
+  change_request request_;
+  seed_table seeds_;
   pending_changes changes_;
-  std::unique_ptr<term> term_;
+  std::unique_ptr<view_state> in_view_;
   std::vector<envelope> own_mail_;
   std::map<peer, time_point> unlinked_;
   time_point now_;
@@ -134,9 +134,9 @@ private:
   std::optional<ending> leaves_as_;
   time_point leave_at_ = time_point::max();
   bool has_news_ = false; ///< The next view may have to change.
-  bool has_new_wish_ = true;
+  bool has_new_request_ = true;
   std::optional<ending> ended_;
-  memory legacy_;
+  memory passed_on_;
 };
 
 } // namespace troupe::clusters

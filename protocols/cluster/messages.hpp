@@ -64,7 +64,7 @@ struct outbid {
 };
 
 /// What a node wants of the next view. If it is not in the present one, it wants to join.
-struct wish {
+struct change_request {
   member_entry who;
   std::set<std::string> offers = {};
   bool is_leaving = false; ///< It has stopped serving for good.
@@ -72,7 +72,7 @@ struct wish {
 };
 
 /// Where a node stands. The envelope has its cluster.
-struct standing {
+struct node_status {
   member_entry who;
   std::string asked_at = {}; ///< The address to which the question went.
   bool is_question = false;
@@ -89,8 +89,8 @@ struct absent {
   std::string address = {};
 };
 
-/// Answers a wish to join.
-struct turned_away {
+/// Answers a request to join.
+struct join_refused {
   bool is_full = false; ///< Otherwise it has been removed, and needs a new identity.
 };
 
@@ -99,7 +99,7 @@ struct behind {};
 
 struct envelope {
   using body_type = std::variant<beat, beat_ack, decision, prepare, prepared, accept, accepted,
-                                 outbid, wish, standing, absent, turned_away, behind>;
+                                 outbid, change_request, node_status, absent, join_refused, behind>;
 
   peer from{};
   peer to{};                 ///< 0 for whoever is at the address.
@@ -124,13 +124,13 @@ inline auto fields(beat_ack& it) { return std::tie(it.leader, it.round, it.sende
 inline auto fields(decision& it) { return std::tie(it.next, it.leases); }
 inline auto fields(prepared& it) { return std::tie(it.ballot, it.leases, it.accepted_in, it.accepted); }
 inline auto fields(accept& it) { return std::tie(it.ballot, it.value); }
-inline auto fields(wish& it) { return std::tie(it.who, it.offers, it.is_leaving, it.dead); }
-inline auto fields(standing& it) {
+inline auto fields(change_request& it) { return std::tie(it.who, it.offers, it.is_leaving, it.dead); }
+inline auto fields(node_status& it) {
   return std::tie(it.who, it.asked_at, it.is_question, it.seeds, it.founded, it.is_established, it.is_serving,
                   it.knows_of_cluster);
 }
 inline auto fields(absent& it) { return std::tie(it.id, it.address); }
-inline auto fields(turned_away& it) { return std::tie(it.is_full); }
+inline auto fields(join_refused& it) { return std::tie(it.is_full); }
 inline auto fields(behind& /*it*/) { return std::tie(); }
 inline auto fields(envelope& it) { return std::tie(it.from, it.to, it.cluster, it.view_number, it.body); }
 inline bool is_possible(const decision& it) { return it.leases.size() == it.next.members.size(); }

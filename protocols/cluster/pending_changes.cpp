@@ -10,7 +10,7 @@ bool is_host(const view& current, const std::string& role, peer id) {
   return found != current.hosts.end() && std::ranges::count(found->second, id) != 0;
 }
 
-void add_offers(view& next, const wish& asked) {
+void add_offers(view& next, const change_request& asked) {
   for (const std::string& role : asked.offers)
     if (!is_host(next, role, asked.who.id))
       next.hosts[role].push_back(asked.who.id);
@@ -18,7 +18,7 @@ void add_offers(view& next, const wish& asked) {
 
 } // namespace
 
-bool grants(const view& current, const wish& asked) {
+bool grants(const view& current, const change_request& asked) {
   const auto rank = current.rank_of(asked.who.id);
   return !rank ||
          (!asked.is_leaving && (current.members[*rank].is_draining || !asked.who.is_draining) &&
@@ -27,7 +27,7 @@ bool grants(const view& current, const wish& asked) {
           }));
 }
 
-void pending_changes::add(const wish& heard, const view& current, time_point until) {
+void pending_changes::add(const change_request& heard, const view& current, time_point until) {
   for (const auto& [id, how] : heard.dead)
     if (current.rank_of(id) && (!dead_.contains(id) || dead_.at(id) == departure::declared_dead))
       dead_[id] = how;
@@ -35,8 +35,8 @@ void pending_changes::add(const wish& heard, const view& current, time_point unt
     if (heard.who.id != peer{} && !has_departed(heard.who.id) && applicants_.size() < max_members)
       applicants_.insert_or_assign(heard.who.id, applicant{heard, until});
   } else if (!grants(current, heard)) {
-    // A member's wishes only grow, and they may overtake each other.
-    wish& all = wishes_.try_emplace(heard.who.id, heard).first->second;
+    // A member's requests only grow, and they may overtake each other.
+    change_request& all = requests_.try_emplace(heard.who.id, heard).first->second;
     all.offers.insert(heard.offers.begin(), heard.offers.end());
     all.who.is_draining = all.who.is_draining || heard.who.is_draining;
     all.is_leaving = all.is_leaving || heard.is_leaving;
@@ -50,7 +50,7 @@ void pending_changes::settle(const view& current, time_point now) {
   while (departed_.size() > max_members)
     departed_.pop_front();
   std::erase_if(dead_, [&](const auto& each) { return !current.rank_of(each.first); });
-  std::erase_if(wishes_, [&](const auto& each) { return grants(current, each.second); });
+  std::erase_if(requests_, [&](const auto& each) { return grants(current, each.second); });
   std::erase_if(applicants_, [&](const auto& each) {
     return now >= each.second.until || current.rank_of(each.first) || has_departed(each.first);
   });
@@ -58,7 +58,7 @@ void pending_changes::settle(const view& current, time_point now) {
 
 /// Only a member that is sure to have stopped is removed while it may hold a lease.
 std::optional<departure> pending_changes::fate_of(peer id, bool has_lease, bool is_silent) const {
-  if (const auto asked = wishes_.find(id); asked != wishes_.end() && asked->second.is_leaving)
+  if (const auto asked = requests_.find(id); asked != requests_.end() && asked->second.is_leaving)
     return departure::left;
   if (const auto known = dead_.find(id);
       known != dead_.end() && (known->second != departure::declared_dead || !has_lease))
@@ -80,7 +80,7 @@ decision pending_changes::apply(const view& current, const lease_times& leases,
     }
     next.members.push_back(each);
     made.leases.push_back(leases[rank]);
-    if (const auto asked = wishes_.find(each.id); asked != wishes_.end()) {
+    if (const auto asked = requests_.find(each.id); asked != requests_.end()) {
       next.members.back().is_draining = each.is_draining || asked->second.who.is_draining;
       add_offers(next, asked->second);
     }

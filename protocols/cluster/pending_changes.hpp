@@ -10,10 +10,10 @@ namespace troupe::clusters {
 /// What a member has heard that the next view should change.
 class pending_changes {
 public:
-  /// A wish to join lapses at `until`, unless it is repeated.
-  void add(const wish& heard, const view& current, time_point until);
+  /// A request to join lapses at `until`, unless it is repeated.
+  void add(const change_request& heard, const view& current, time_point until);
 
-  /// Forgets what `current` has done, and the wishes to join that have lapsed.
+  /// Forgets what `current` has done, and the requests to join that have lapsed.
   void settle(const view& current, time_point now);
 
   bool has_applicants() const noexcept { return !applicants_.empty(); }
@@ -28,19 +28,19 @@ public:
 
 private:
   struct applicant {
-    wish asked;
+    change_request asked;
     time_point until;
   };
 
   std::optional<departure> fate_of(peer id, bool has_lease, bool is_silent) const;
 
   std::map<peer, departure> dead_;
-  std::map<peer, wish> wishes_; ///< Of members.
+  std::map<peer, change_request> requests_; ///< Of members.
   std::map<peer, applicant> applicants_;
   std::deque<peer> departed_;
 };
 
-/// Whether `current` has all that a member has wished for itself.
-bool grants(const view& current, const wish& asked);
+/// Whether `current` has all that a member has asked for itself.
+bool grants(const view& current, const change_request& asked);
 
 } // namespace troupe::clusters

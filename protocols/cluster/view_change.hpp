@@ -14,7 +14,7 @@ public:
   /// is asked again at the next answer.
   using proposer = std::function<std::optional<decision>(const member_set&, const lease_times&)>;
 
-  view_change(const tenure& own, leases& held, proposer propose)
+  view_change(const view_context& own, leases& held, proposer propose)
       : own_{own}, leases_{held}, propose_{std::move(propose)} {}
 
   /// Whether this member has prepared. It then starts a ballot itself if the change stalls.
@@ -53,7 +53,7 @@ private:
   bool take_part(member_rank from, std::uint64_t ballot, time_point now);
   void send_to_all(const envelope::body_type& body) const;
 
-  const tenure& own_;
+  const view_context& own_;
   leases& leases_;
   proposer propose_;
   std::uint64_t prepared_for_ = 0;

@@ -163,6 +163,20 @@ void singleton_client(const scene& at) {
       fmt::print("at {}\n", address);
 }
 
+void delegating_server(const scene& at) {
+  at.node->publish(at.system.spawn([leader = troupe::cluster{*at.node}.singleton("leader")](
+                                       caf::event_based_actor* self) {
+    return caf::behavior{[=](caf::get_atom verb) { return self->delegate(leader, verb); }};
+  }),
+                   "middle");
+  fmt::print("{}\n", at.node->address());
+}
+
+void delegated_client(const scene& at) {
+  fmt::print("{}\n", at.ask<std::string>(troupe::cluster{*at.node, at.argument}.named("middle"),
+                                         caf::get_atom_v));
+}
+
 void spawning_client(const scene& at) {
   const troupe::peer server = at.node->connect(at.argument);
   const auto sums = at.node->remote_spawn<calculator>(server, "calculator", caf::make_message());
@@ -323,6 +337,8 @@ void caf_main(caf::actor_system& system, const options& given) {
       {"bare_server", bare_server},
       {"singleton_server", singleton_server},
       {"singleton_client", singleton_client},
+      {"delegating_server", delegating_server},
+      {"delegated_client", delegated_client},
       {"spawning_client", spawning_client},
       {"chat", chat},
       {"delegation", delegation},

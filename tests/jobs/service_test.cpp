@@ -69,6 +69,15 @@ TEST_CASE("a member that drains first passes on the answers that it relays") {
     wait $client && wait $server && kill $owner && wait $owner)") == lines{"42"});
 }
 
+TEST_CASE("a member owes nothing for a client's request that it has delegated back to the server") {
+  CHECK(lines_from(R"(
+    export TROUPE_CLOSE_TIMEOUT=20s
+    TROUPE_LISTEN=127.0.0.1:0 serve log $actors --program=singleton_server; first=$address owner=$server
+    TROUPE_LISTEN=127.0.0.1:0 TROUPE_JOIN=$first serve other $actors --program=delegating_server
+    $actors --program=delegated_client --argument="$first" | grep -c "^$first$"
+    kill $server && wait $server && kill $owner && wait $owner)") == lines{"1"});
+}
+
 TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
   const outcome result = run_script(R"(
     export TROUPE_FAILURE_TIMEOUT=10s

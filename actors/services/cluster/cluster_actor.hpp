@@ -1,11 +1,13 @@
 // What a cluster's own actors say. A placement actor takes these requests:
 //
-//   get_atom, view, kind, name, key, interface   ->  the handle for a `followed`
-//   subscribe_atom, topic, inlet                 ->  true, once the members know
-//   join_atom, topic, inlet                      ->  true; from a member that has subscribers
-//   publish_atom                                 ->  true, after a `join_atom` for each topic
+//   get_atom, view, kind, name, key, interface  ->  a `followed`'s handle; or null, errc, cause
+//   connect_atom                                ->  whether it takes that client's locator
+//   subscribe_atom, topic, inlet                ->  true, once the members know
+//   join_atom, topic, inlet                     ->  true; from a member that has subscribers
+//   publish_atom                                ->  true, after a `join_atom` for each topic
 //
 // It also takes (ok_atom, role, view) from a member that has released what that view takes from it.
+// As it drains, it sends each client's locator the request close_atom.
 #pragma once
 
 #include <caf/event_based_actor.hpp>

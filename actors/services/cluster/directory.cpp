@@ -39,7 +39,7 @@ caf::strong_actor_ptr directory::follow(const followed& what) {
     return found;
   found = actors::make_forwarder<follower>(from_.system, shared_from_this(), what);
   known = found.get();
-  if (caches_)
+  if (locator_ != nullptr)
     recent_.push_back(found);
   if (recent_.size() > most_recent) {
     oldest = std::move(recent_.front());
@@ -64,13 +64,6 @@ std::vector<caf::strong_actor_ptr> directory::followers() {
     if (caf::strong_actor_ptr alive = each.lock())
       all.push_back(std::move(alive));
   return all;
-}
-
-void directory::stop_caching() {
-  std::deque<caf::strong_actor_ptr> dropped;
-  const std::lock_guard lock{mutex_};
-  caches_ = false;
-  dropped.swap(recent_);
 }
 
 /// The system stays up for the messages that wait, as it would for an actor that had them.
@@ -128,6 +121,11 @@ std::map<std::string, std::shared_ptr<const actors::role_terms>> directory::role
   return roles_;
 }
 
+bool directory::has_duties() {
+  const std::lock_guard lock{mutex_};
+  return !roles_.empty() || running_ != 0;
+}
+
 bool directory::note_starting() {
   const std::lock_guard lock{mutex_};
   running_ += is_hosting_ ? 1 : 0;
@@ -164,11 +162,11 @@ bool directory::is_closed() {
 }
 
 void directory::close() {
-  stop_caching();
   std::unique_lock lock{mutex_};
   is_hosting_ = false;
   const caf::strong_actor_ptr locator = std::exchange(locator_, nullptr);
   const auto roles = std::exchange(roles_, {});
+  const auto recent = std::exchange(recent_, {});
   lock.unlock();
   if (locator == nullptr)
     return;

@@ -64,9 +64,6 @@ public:
   void forget(const actors::followed& what);
   std::vector<caf::strong_actor_ptr> followers();
 
-  /// No user can ask for a handle any more, so those that nobody holds may go.
-  void stop_caching();
-
   /// Has the locator find the actor of a follower. It calls `note_located` when that is over.
   void locate(const caf::strong_actor_ptr& follower);
   void note_located();
@@ -81,7 +78,11 @@ public:
   bool add_role(const std::string& role, actors::role_terms terms);
   std::map<std::string, std::shared_ptr<const actors::role_terms>> roles();
 
-  /// Counts an actor that is about to start here. Returns false if the node is leaving.
+  /// Whether it has a role, or a client.
+  bool has_duties();
+
+  /// Counts an actor that is about to start here, or a client. Returns false if the node is
+  /// leaving.
   bool note_starting();
   void note_stopped();
 
@@ -114,7 +115,6 @@ private:
   std::set<errc> complaints_;
   std::size_t locating_ = 0;
   std::size_t running_ = 0;
-  bool caches_ = true;
   bool is_hosting_ = true;
 };
 

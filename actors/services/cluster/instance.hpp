@@ -41,6 +41,7 @@ private:
   const std::string key_;
   std::mutex mutex_;
   caf::strong_actor_ptr actor_; ///< Until it has ended.
+  caf::strong_actor_ptr successor_;
   bool is_stopping_ = false;
 };
 

@@ -21,7 +21,7 @@ constexpr auto least_patience = 15s;
 /// Whether trying again would bring the same.
 bool is_final(errc code) noexcept {
   return code == errc::unknown_name || code == errc::wrong_interface ||
-         code == errc::invalid_argument || code == errc::limit_exceeded;
+         code == errc::invalid_argument;
 }
 
 std::optional<peer> owner_in(const clusters::view& current, const followed& what) {
@@ -45,16 +45,20 @@ protocols::fault no_host(const clusters::view& current, const std::string& role)
 
 caf::behavior locator::make_behavior() {
   set_down_handler([this](const caf::down_msg& down) {
-    if (down.source != server_placement_)
-      return;
-    server_placement_ = nullptr;
-    if (const auto owner = owner_.lock())
-      for (const auto& [topic, inlet] : owner->topics().inlets())
-        subscribe(topic, inlet);
+    if (down.source == server_placement_)
+      leave_server();
   });
   return {
       [this](caf::tick_atom, std::uint64_t number) { run_timer(number); },
       [this](const cluster_state&) { follow_view(); },
+      // The connection stays, for the answers that are still to come.
+      [this](caf::close_atom) {
+        if (from_.membership == nullptr && current_sender() == server_placement_) {
+          server_.reset();
+          leave_server();
+        }
+        return true;
+      },
       [this](caf::resolve_atom, const caf::strong_actor_ptr& handle) {
         auto* const wanted = forwarder_of<follower>(handle);
         if (wanted != nullptr && wanted->awaits_locator() &&
@@ -79,17 +83,36 @@ void locator::on_exit() {
   cluster_actor::on_exit();
 }
 
+/// From now on messages wait for the next server.
+void locator::leave_server() {
+  server_placement_ = nullptr;
+  const auto owner = owner_.lock();
+  if (owner == nullptr)
+    return;
+  for (const caf::strong_actor_ptr& each : owner->followers())
+    forwarder_of<follower>(each)->forget_if(
+        [](const auto& /*target*/, peer /*owner*/) { return true; });
+  for (auto& [wanted, each] : searches_) {
+    each.is_asking = false;
+    each.attempt = 0;
+  }
+  for (const auto& [topic, inlet] : owner->topics().inlets())
+    subscribe(topic, inlet);
+}
+
 void locator::follow_view() {
   const auto owner = owner_.lock();
   if (from_.membership == nullptr || owner == nullptr)
     return;
   now_ = from_.membership->get();
+  const bool is_new_member = std::exchange(self_, now_.summary.self) != now_.summary.self;
   tidy();
   for (const caf::strong_actor_ptr& each : owner->followers()) {
     follower& handle = *forwarder_of<follower>(each);
     handle.forget_if([&](const caf::strong_actor_ptr& /*target*/, peer its_owner) {
-      return now_.current == nullptr || (handle.what().kind == followed::type::role &&
-                                         owner_in(*now_.current, handle.what()) != its_owner);
+      return !now_.summary.is_serving || is_new_member ||
+             (handle.what().kind == followed::type::role &&
+              owner_in(*now_.current, handle.what()) != its_owner);
     });
   }
   // The member that has been asked may be the one that has gone.
@@ -114,8 +137,10 @@ void locator::advance(follower* wanted) {
   if (from_.membership != nullptr)
     now_ = from_.membership->get();
   const clock::duration waited = clock::now() - its.began;
+  // The actor's predecessor may take its time to stop.
   if (waited > std::max<clock::duration>(least_patience,
-                                         now_.current != nullptr ? 3 * now_.current->timeout : 0s))
+                                         now_.current != nullptr ? 3 * now_.current->timeout : 0s) +
+                   (now_.summary.is_serving ? from_.stop_time : 0s))
     return end_search(wanted, wanted->refuse(its.last, follower::refusal::dropping));
   if (from_.membership != nullptr && !now_.summary.is_serving) {
     its.last = outside_majority(now_.summary.self);
@@ -159,7 +184,16 @@ void locator::ask(follower& wanted, peer member, const caf::actor& placement,
   request(placement, caf::infinite, caf::get_atom_v, now_.summary.view,
           static_cast<std::uint8_t>(what.kind), what.name, what.key, what.interface.has_value(),
           what.interface.value_or(std::set<std::string>{}))
-      .then(then, otherwise);
+      .then(
+          // An error may come of a full queue, so a refusal that is final comes as an answer.
+          [=, this, wanted = &wanted](const caf::actor& found, std::uint8_t code,
+                                      const std::string& cause) {
+            if (found)
+              then(found);
+            else if (find(wanted, attempt) != nullptr)
+              end_search(wanted, wanted->refuse({errc{code}, cause}, follower::refusal::of_all));
+          },
+          otherwise);
 }
 
 locator::search* locator::find(follower* wanted, std::uint64_t attempt) {
@@ -192,8 +226,9 @@ void locator::note_failure(follower* wanted, const protocols::fault& why, std::u
   its->last = why;
   if (is_final(why.code))
     end_search(wanted, wanted->refuse(why, follower::refusal::of_all));
+  // The member that has answered first may have gone just then.
   else if (from_.membership == nullptr &&
-           (why.code == errc::no_quorum || why.code == errc::cannot_join))
+           (why.code == errc::no_quorum || (why.code == errc::cannot_join && failed_connects_ > 2)))
     end_search(wanted, wanted->refuse(why, follower::refusal::of_requests));
 }
 
@@ -221,24 +256,35 @@ void locator::with_server(std::function<void(peer, const caf::actor&)> then, on_
 
 void locator::connect() {
   const auto fail = [this](const caf::error& why) {
+    ++failed_connects_;
     for (const auto& each : std::exchange(connecting_, {}))
       each.second(why);
   };
   const auto adopt = [this](const caf::actor& placement) {
-    const bool has_missed_end = static_cast<bool>(std::exchange(server_placement_, placement));
+    // The last one has ended, but its down message has yet to come.
+    if (server_placement_)
+      leave_server();
+    server_placement_ = placement;
+    failed_connects_ = 0;
     monitor(placement);
     tidy();
     for (const auto& each : std::exchange(connecting_, {}))
       each.first(*server_, placement);
-    if (const auto owner = has_missed_end ? owner_.lock() : nullptr)
-      for (const auto& [topic, inlet] : owner->topics().inlets())
-        subscribe(topic, inlet);
+  };
+  const auto greet = [=, this](const caf::actor& placement) {
+    request(placement, caf::infinite, caf::connect_atom_v)
+        .then(
+            [=](bool is_taken) {
+              is_taken ? adopt(placement)
+                       : fail(to_caf_error({errc::closed, "its server is leaving"}));
+            },
+            fail);
   };
   if (const auto before = std::exchange(server_, std::nullopt))
     from_.calls->disconnect(*before);
   from_.calls->connect(from_.addresses)
       .then(
-          this, [=, this](peer server) { with_placement_of(*(server_ = server), adopt, fail); },
+          this, [=, this](peer server) { with_placement_of(*(server_ = server), greet, fail); },
           fail);
 }
 

@@ -23,6 +23,7 @@ private:
     protocols::fault last = {errc::timed_out, "its member has not answered"};
   };
 
+  void leave_server();
   void follow_view();
   void review();
   void advance(follower* wanted);
@@ -36,9 +37,11 @@ private:
   void subscribe(const std::string& topic, const caf::strong_actor_ptr& to_tell);
 
   membership_state::snapshot now_;
+  peer self_{}; ///< The identity under which the handles have found their actors.
   std::map<follower*, search> searches_;
   std::uint64_t attempts_ = 0;
   bool is_review_due_ = false;
+  std::uint64_t failed_connects_ = 0; ///< In a row.
   std::optional<peer> server_;
   caf::actor server_placement_;
   std::vector<std::pair<std::function<void(peer, const caf::actor&)>, on_failure>> connecting_;

@@ -60,9 +60,16 @@ std::optional<fault> member_table::declare_dead(const std::set<std::string>& nam
     const auto named = std::ranges::find_if(now.current->members, [&](const member_entry& each) {
       return to_string(each.id) == name || address_of(each) == name;
     });
-    if (named == now.current->members.end())
-      return fault{errc::unknown_name,
-                   fmt::format("no member has the identity or address {:?}", typed)};
+    if (named == now.current->members.end()) {
+      std::vector<std::string> silent;
+      for (const peer each : now.unreachable)
+        silent.push_back(name_of(each));
+      return fault{
+          errc::unknown_name,
+          fmt::format(
+              "no member has the identity or address {:?}; those that do not answer are: {}", typed,
+              silent.empty() ? "none" : fmt::to_string(fmt::join(silent, ", ")))};
+    }
     if (std::ranges::count(now.unreachable, named->id) == 0)
       return fault{errc::invalid_argument,
                    name_of(named->id) + " is answering, and so is not dead"};

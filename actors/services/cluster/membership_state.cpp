@@ -86,6 +86,7 @@ void membership_state::publish(snapshot next) {
   if (is_closed_)
     return;
   std::unique_lock lock{mutex_};
+  identity_ = next.summary.self;
   const snapshot before = std::exchange(latest_, next);
   lock.unlock();
   for (watcher_list* const all : {&member_watchers_, &state_watchers_})
@@ -106,10 +107,10 @@ void membership_state::publish(snapshot next) {
     for (const member_entry& each : only_in(now, before.current.get()))
       announce(member_joined{each.id, address_of(each)}, member_watchers_);
   }
-  const auto standing = [](const cluster_state& it) {
+  const auto essentials = [](const cluster_state& it) {
     return std::tie(it.self, it.view, it.is_serving);
   };
-  if (standing(next.summary) != standing(before.summary))
+  if (essentials(next.summary) != essentials(before.summary))
     announce(next.summary, state_watchers_);
 }
 

@@ -41,6 +41,11 @@ public:
   bool serves() const noexcept;
   void set_lease(clock::time_point until) noexcept { serves_until_ = until; }
 
+  peer identity() const noexcept { return identity_; }
+
+  /// Whether a client should rather connect to another member.
+  std::atomic<bool> is_draining = false;
+
   /// Tells the watchers what has changed. Only one thread may call.
   void publish(snapshot next);
 
@@ -63,6 +68,7 @@ private:
   bool add(watcher_list& all, const caf::strong_actor_ptr& watcher) const;
 
   std::atomic<clock::time_point> serves_until_{};
+  std::atomic<peer> identity_{};
   mutable std::mutex mutex_; ///< Guards the next two.
   snapshot latest_;
   caf::strong_actor_ptr placement_;

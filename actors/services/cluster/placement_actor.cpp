@@ -19,7 +19,9 @@ caf::behavior placement_actor::make_behavior() {
       host.repeat_release();
     advance_by(clock::now() + 100ms);
   });
+  set_down_handler([this](const caf::down_msg& down) { clients_.remove(down.source); });
   return {
+      [this](caf::connect_atom) { return clients_.add(current_sender()); },
       [this](caf::tick_atom, std::uint64_t number) { run_timer(number); },
       [this](const cluster_state&) { update(); },
       [this](caf::update_atom) { update(); },
@@ -72,6 +74,7 @@ void placement_actor::on_exit() {
   for (question& each : std::exchange(questions_, {}))
     each.answer.deliver(to_caf_error({errc::closed, "its member has closed its node"}));
   hosts_.clear();
+  clients_.clear();
   directory_.reset();
   cluster_actor::on_exit();
 }
@@ -90,13 +93,18 @@ void placement_actor::update() {
   const bool is_hosting = directory_->is_hosting();
   for (auto& [role, host] : hosts_)
     host.follow(now_, is_hosting);
+  if (!is_hosting)
+    clients_.send_away();
   topics_.follow(now_);
   tidy();
   advance();
 }
 
 void placement_actor::advance() {
-  auto next = clock::time_point::max();
+  // A lapse that this actor has seen may have been too short for any news of it to come.
+  if (!now_.summary.is_serving && from_.membership->get().summary.is_serving)
+    return update();
+  auto next = now_.summary.is_serving ? clock::time_point::max() : clock::now() + 100ms;
   for (auto& [role, host] : hosts_) {
     next = std::min(next, host.advance());
     if (host.take_release())
@@ -136,18 +144,21 @@ void placement_actor::release(const std::string& role, role_host& host) {
 bool placement_actor::answer(question& asked) {
   const followed& what = asked.what;
   auto give = [promise = asked.answer](const caf::strong_actor_ptr& found) mutable {
-    promise.deliver(caf::actor_cast<caf::actor>(found));
+    promise.deliver(caf::actor_cast<caf::actor>(found), std::uint8_t{}, std::string{});
     return true;
   };
   const auto refuse = [&](const fault& why) {
-    asked.answer.deliver(to_caf_error(why));
+    if (why.code == errc::no_quorum || why.code == errc::peer_lost)
+      asked.answer.deliver(to_caf_error(why));
+    else
+      asked.answer.deliver(caf::actor{}, static_cast<std::uint8_t>(why.code), why.cause);
     return true;
   };
   if (!from_.membership->serves())
     return refuse(outside_majority(now_.summary.self));
   // A client keeps one connection, so it gets this member's own handle.
   if (asked.view == 0)
-    return give(directory_->follow(what));
+    return give(clients_.make_gate(directory_->follow(what)));
   if (asked.view > now_.summary.view || !now_.summary.is_serving)
     return false;
   if (what.kind == followed::type::topic) {
@@ -170,9 +181,15 @@ bool placement_actor::answer(question& asked) {
 }
 
 void placement_actor::subscribe(const std::string& topic, const caf::strong_actor_ptr& inlet) {
+  const membership_state::snapshot now = from_.membership->get();
+  if (!now.summary.is_serving)
+    return void(make_response_promise().deliver(to_caf_error(outside_majority(now.summary.self))));
+  if (from_.calls->home_of(inlet) && !directory_->is_hosting())
+    return void(
+        make_response_promise().deliver(to_caf_error({errc::closed, "its member is leaving"})));
   if (from_.calls->home_of(inlet))
     directory_->topics().subscribe(topic, inlet, std::numeric_limits<std::size_t>::max());
-  topics_.follow(from_.membership->get());
+  topics_.follow(now);
   topics_.announce(topic, [promise = make_response_promise()]() mutable { promise.deliver(true); });
 }
 

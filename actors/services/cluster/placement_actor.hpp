@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/services/cluster/client_table.hpp"
 #include "actors/services/cluster/role_host.hpp"
 #include "actors/services/cluster/topic_exchange.hpp"
 
@@ -9,7 +10,8 @@ namespace troupe::actors {
 class placement_actor final : public cluster_actor {
 public:
   placement_actor(caf::actor_config& config, const std::shared_ptr<detail::directory>& owner)
-      : cluster_actor{config, owner}, directory_{owner}, topics_{*this, owner->topics()} {}
+      : cluster_actor{config, owner},
+        directory_{owner}, topics_{*this, owner->topics()}, clients_{*this, *owner} {}
 
   const char* name() const override { return "troupe.placement"; }
   caf::behavior make_behavior() override;
@@ -35,6 +37,7 @@ private:
   std::vector<question> questions_; ///< Those that must wait.
   clock::time_point advances_at_ = clock::time_point::max();
   topic_exchange topics_;
+  client_table clients_;
 };
 
 } // namespace troupe::actors

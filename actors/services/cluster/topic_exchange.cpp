@@ -8,7 +8,6 @@ void topic_exchange::follow(const membership_state::snapshot& now) {
   if (std::exchange(own_, now.summary.self) != now.summary.self) {
     members_.clear();
     newcomers_.clear();
-    publishes_ = is_informed_ = false;
   }
   if (!now.summary.is_serving)
     return;
@@ -29,22 +28,16 @@ void topic_exchange::follow(const membership_state::snapshot& now) {
       tell_inlet(joined, topic, [] {});
 }
 
-/// A member that is frozen is not waited for. One that fails is asked again while it is in the
-/// view.
+/// A member that fails is asked again for as long as it is in the view.
 void topic_exchange::ask_all(const std::set<peer>& members, const question& ask,
                              std::function<void()> then) {
   if (members.empty())
     return then();
   const auto left = std::make_shared<std::size_t>(members.size());
-  const auto finish = [last = std::make_shared<std::function<void()>>(std::move(then))] {
-    if (const auto once = std::exchange(*last, nullptr))
-      once();
-  };
-  const auto count = [=] {
+  const auto count = [left, last = std::make_shared<std::function<void()>>(std::move(then))] {
     if (--*left == 0)
-      finish();
+      (*last)();
   };
-  self_.after(1s, finish);
   for (const peer each : members) {
     const auto again = [=, this](const caf::error& /*why*/) {
       self_.after(100ms,
@@ -88,7 +81,7 @@ void topic_exchange::when_informed(std::function<void()> then) {
   waiting_.push_back(std::move(then));
   if (!std::exchange(publishes_, true))
     ask_for_inlets(members_, [this] {
-      is_informed_ = publishes_;
+      is_informed_ = true;
       for (const auto& each : std::exchange(waiting_, {}))
         each();
     });

@@ -105,6 +105,16 @@ void topic_table::unsubscribe(const std::string& topic,
     forwarder_of<port>(unused)->end();
 }
 
+void topic_table::unsubscribe_clients() {
+  std::unique_lock lock{mutex_};
+  const auto all = topics_;
+  lock.unlock();
+  for (const auto& [topic, its] : all)
+    for (const std::shared_ptr<recipient>& each : its->subscribers)
+      if (!seam::is_of(each->actor, system_.node()))
+        unsubscribe(topic, each->actor.get());
+}
+
 std::map<std::string, caf::strong_actor_ptr> topic_table::inlets() {
   std::map<std::string, caf::strong_actor_ptr> all;
   const std::lock_guard lock{mutex_};

@@ -21,6 +21,7 @@ public:
   void subscribe(const std::string& topic, const caf::strong_actor_ptr& subscriber,
                  std::size_t queue);
   void unsubscribe(const std::string& topic, const caf::actor_control_block* subscriber);
+  void unsubscribe_clients();
 
   /// Adds the inlet of another member, until that ends.
   void add_member(const std::string& topic, const caf::strong_actor_ptr& inlet);

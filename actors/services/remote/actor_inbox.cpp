@@ -104,7 +104,7 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
   }
   if (id.is_response())
     requests_.forget(recipient, id);
-  else if (id.is_request() && !requests_.open().empty() && handles_.is_own(sender))
+  else if (id.is_request() && !requests_.open().empty())
     requests_.forget(sender, id); // It has been delegated back, and is answered here.
   if (shown->counter == nullptr) [[unlikely]]
     shown->counter = std::make_shared<read_counter>(known_.share(owner_),

@@ -20,7 +20,7 @@ void request_table::track(peer_state& to, const actor_message& mail) {
   if (requester == nullptr && !handles_.is_own(mail.sender))
     return;
   const bool returns = requester != nullptr && requester->to.through == to.id &&
-                       requester->to.home == to.id && proxy::of(mail.recipient).to.home == to.id;
+                       proxy::of(mail.recipient).to.home == to.id;
   if (!returns &&
       (requester == nullptr || !is_common(*requester) || !is_common(proxy::of(mail.recipient)))) {
     asked_.insert_or_assign(key_of(mail.sender, id), asked{to.id, mail.sender.get(), id});

@@ -219,9 +219,9 @@ void world::visit(process& own, const std::function<void(time_point)>& work) {
   if (own.life->ended()) {
     ++rejoins_;
     living_.erase(own.life->id());
-    if (!own.life->legacy().knows_of_cluster)
+    if (!own.life->passed_on().knows_of_cluster)
       forget_cluster(own.number);
-    return begin_life(own, clusters::membership::memory{own.life->legacy()});
+    return begin_life(own, clusters::membership::memory{own.life->passed_on()});
   }
   follow_view(own);
   const duration pause = std::max<duration>(own.life->next_turn() - now, 0ns);

@@ -8,7 +8,7 @@
 namespace troupe::clusters {
 
 /// A member's place in one view. Its leases and its part in the next change both go by this.
-struct tenure {
+struct view_context {
   member_rank size() const noexcept { return static_cast<member_rank>(current.members.size()); }
 
   /// The oldest member that is not known to be dead.

@@ -1,17 +1,17 @@
-#include "protocols/cluster/seed_survey.hpp"
+#include "protocols/cluster/seed_table.hpp"
 
 #include <algorithm>
 
 namespace troupe::clusters {
 
-std::vector<std::string> seed_survey::addresses() const {
+std::vector<std::string> seed_table::addresses() const {
   std::vector<std::string> all = seeds_.value_or(std::vector<std::string>{});
-  all.insert(all.end(), acquaintances_.begin(), acquaintances_.end());
+  all.insert(all.end(), last_members_.begin(), last_members_.end());
   return all;
 }
 
 /// Every node must take the same seed for the first, however its own list is ordered.
-void seed_survey::set_seeds(std::vector<std::string> seeds) {
+void seed_table::set_seeds(std::vector<std::string> seeds) {
   std::ranges::sort(seeds);
   seeds_ = std::move(seeds);
   const std::vector<std::string> all = addresses();
@@ -20,7 +20,7 @@ void seed_survey::set_seeds(std::vector<std::string> seeds) {
   std::erase_if(unreachable_, is_gone);
 }
 
-std::vector<std::string> seed_survey::to_ask(time_point now, test settled) {
+std::vector<std::string> seed_table::to_ask(time_point now, test settled) {
   std::erase_if(answers_, [&](const auto& each) {
     return now - each.second.heard_at > validity_ && !settled(each.second);
   });
@@ -31,26 +31,26 @@ std::vector<std::string> seed_survey::to_ask(time_point now, test settled) {
   return asked;
 }
 
-void seed_survey::hear(answer heard) {
+void seed_table::hear(answer heard) {
   const std::string address = heard.says.asked_at;
   if (!address.empty() && std::ranges::count(addresses(), address) != 0)
     answers_.insert_or_assign(address, std::move(heard));
 }
 
-void seed_survey::note_unreachable(const std::string& address) {
+void seed_table::note_unreachable(const std::string& address) {
   answers_.erase(address);
   if (std::ranges::count(addresses(), address) != 0)
     unreachable_.insert(address);
 }
 
-bool seed_survey::is_complete(bool strictly) const {
+bool seed_table::is_complete(bool strictly) const {
   return seeds_ && std::ranges::all_of(addresses(), [&](const std::string& each) {
            return answers_.contains(each) ||
                   (!strictly && (each.empty() || unreachable_.contains(each)));
          });
 }
 
-bool seed_survey::has_majority(test counts) const {
+bool seed_table::has_majority(test counts) const {
   const auto passes = [&](const std::string& seed) {
     return answers_.contains(seed) && counts(answers_.at(seed));
   };
@@ -58,14 +58,14 @@ bool seed_survey::has_majority(test counts) const {
          (seeds_->empty() || 2 * std::ranges::count_if(*seeds_, passes) > std::ssize(*seeds_));
 }
 
-const seed_survey::answer* seed_survey::first_seed(test counts) const {
+const seed_table::answer* seed_table::first_seed(test counts) const {
   for (const std::string& seed : seeds_.value_or(std::vector<std::string>{}))
     if (const auto found = answers_.find(seed); found != answers_.end() && counts(found->second))
       return &found->second;
   return nullptr;
 }
 
-const seed_survey::answer* seed_survey::oldest(test counts) const {
+const seed_table::answer* seed_table::oldest(test counts) const {
   const answer* best = nullptr;
   for (const auto& [address, each] : answers_)
     if (counts(each) && (best == nullptr || std::tie(each.says.founded, each.cluster) <

@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(hosts,
   for (int each = 0; each < keys; ++each)
     caf::anon_send(all.entity("cell", std::to_string(each)), std::int64_t{1});
   repeat_until([&] { return seen->counted == keys; });
-  first->node->close();
+  finish(first->node->start_close());
   const std::lock_guard lock{seen->mutex};
   CHECK(seen->running.empty());
 }
@@ -192,6 +192,27 @@ TEST_CASE_FIXTURE(hosts,
   second.node->close();
   repeat_until(
       [&] { return code_of(client.refusal_of(all.singleton("one"), 1)) == errc::cannot_join; });
+}
+
+TEST_CASE_FIXTURE(hosts, "a client loses no message and no request when its server closes") {
+  cluster{*third.node}.add_singleton("one", factory_at(third));
+  std::optional<actor_node> other{key.joining(third)};
+  actor_node client{key.client()};
+  const caf::actor one = cluster{*client.node, fmt::format("{},{},{}", (*first)->address(),
+                                                           (*other)->address(), second->address())}
+                             .singleton("one");
+  client.ask<peer>(one, caf::get_atom_v);
+  auto closing = std::async(std::launch::async, [&] {
+    first.reset();
+    other.reset();
+  });
+  std::int64_t sent = 0;
+  for (; closing.wait_for(100us) != std::future_status::ready; ++sent) {
+    client.self->send(one, std::int64_t{1});
+    if (sent % 4 == 0)
+      client.ask<peer>(one, caf::get_atom_v);
+  }
+  repeat_until([&] { return seen->counted == sent; });
 }
 
 TEST_CASE("seeds of two clusters are refused, and both are named") {

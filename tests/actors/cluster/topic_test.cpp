@@ -68,8 +68,7 @@ TEST_CASE_FIXTURE(two_members_and_client,
                   "a client subscribes again by itself when its server is back") {
   std::optional<actor_node> server{key.joining(first)};
   const std::string address = (*server)->address();
-  const cluster through_server{*client.node, address};
-  subscribe(client, through_server);
+  subscribe(client, cluster{*client.node, address});
   server.reset();
   settings_map again = key.joining(first);
   again["listen"] = address;

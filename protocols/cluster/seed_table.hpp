@@ -7,10 +7,10 @@
 namespace troupe::clusters {
 
 /// What a node has lately heard from its seeds, and from the members that it last knew.
-class seed_survey {
+class seed_table {
 public:
   struct answer {
-    standing says;
+    node_status says;
     std::uint64_t cluster = 0;
     time_point heard_at = {};
   };
@@ -18,13 +18,13 @@ public:
   using test = absl::FunctionRef<bool(const answer&)>;
 
   /// An answer counts for `validity`.
-  seed_survey(std::vector<std::string> acquaintances, duration validity)
-      : acquaintances_{std::move(acquaintances)}, validity_{validity} {}
+  seed_table(std::vector<std::string> last_members, duration validity)
+      : last_members_{std::move(last_members)}, validity_{validity} {}
 
   /// The address of a seed whose name has yet to resolve is empty.
   void set_seeds(std::vector<std::string> seeds);
-  const std::optional<std::vector<std::string>>& seeds() const noexcept { return seeds_; }
-  void forget_acquaintances() noexcept { acquaintances_.clear(); }
+  const std::optional<std::vector<std::string>>& list() const noexcept { return seeds_; }
+  void forget_last_members() noexcept { last_members_.clear(); }
 
   /// The addresses to ask, apart from those whose last answer was `settled`. Drops stale answers.
   std::vector<std::string> to_ask(time_point now, test settled);
@@ -48,7 +48,7 @@ private:
   std::vector<std::string> addresses() const;
 
   std::optional<std::vector<std::string>> seeds_;
-  std::vector<std::string> acquaintances_;
+  std::vector<std::string> last_members_;
   duration validity_;
   std::map<std::string, answer> answers_;
   std::set<std::string> unreachable_;
