@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/services/cluster/directory.hpp"
+#include "actors/services/cluster/instance.hpp"
 #include "actors/services/remote/proxy.hpp"
 #include "protocols/cluster/placement.hpp"
 
@@ -23,6 +23,8 @@ follower::~follower() {
 seam::enqueue_result follower::enqueue(caf::mailbox_element_ptr element, seam::context* host) {
   std::unique_lock lock{mutex_};
   if (waiting_ == nullptr && target_ != nullptr && !has_ended(target_)) [[likely]] {
+    if (is_local_ && static_cast<instance*>(target_->get())->try_enqueue(element, host))
+      return seam::enqueue_result(true);
     // A blocking sender may poll the lane inside this call, and so must hold no lock.
     const caf::strong_actor_ptr target = target_;
     lock.unlock();
@@ -62,6 +64,7 @@ bool follower::deliver_to(caf::strong_actor_ptr target, peer owner) {
   std::unique_lock lock{mutex_};
   before.swap(target_);
   target_owner_ = owner;
+  is_local_ = forwarder_of<instance>(target_) != nullptr;
   while (target_ != nullptr && !has_ended(target) && !waiting_->empty()) {
     caf::mailbox_element_ptr next = std::move(waiting_->front());
     waiting_->pop_front();

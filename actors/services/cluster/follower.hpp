@@ -70,6 +70,7 @@ private:
   std::mutex mutex_;
   caf::strong_actor_ptr target_;
   peer target_owner_{};
+  bool is_local_ = false;                                         ///< The target is an `instance`.
   std::unique_ptr<std::deque<caf::mailbox_element_ptr>> waiting_; ///< While the locator has it.
 };
 

@@ -21,6 +21,9 @@ public:
   using caf::abstract_actor::enqueue;
   seam::enqueue_result enqueue(caf::mailbox_element_ptr element, seam::context* host) override;
 
+  /// Takes the message only if the actor can have it. It never passes it on.
+  bool try_enqueue(caf::mailbox_element_ptr& element, seam::context* host);
+
   const std::string& role() const noexcept { return home_->role; }
   const std::string& key() const noexcept { return key_; }
 
@@ -37,6 +40,8 @@ public:
   bool has_actor();
 
 private:
+  bool is_over() const noexcept;
+
   const std::shared_ptr<const instance_home> home_;
   const std::string key_;
   std::mutex mutex_;
