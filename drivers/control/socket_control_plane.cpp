@@ -94,8 +94,9 @@ void socket_control_plane::dismiss(peer_id member, loss why) {
   const std::lock_guard lock{mutex_};
   // The last messages of one that has left may still be on their way.
   const bool may_speak =
-      why.how == loss::kind::left &&
-      std::ranges::any_of(connections_, [&](const connection& each) { return each.peer() == member; });
+      why.how == loss::kind::left && std::ranges::any_of(connections_, [&](const connection& each) {
+        return each.peer() == member;
+      });
   if (!connections_.is_finished(member) && !may_speak)
     lose(member, std::move(why));
   bell_.ring();

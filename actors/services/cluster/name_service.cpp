@@ -100,8 +100,10 @@ void name_service::on(const view_installed& news) {
   for (const peer each : made.removed) {
     const std::string why = describe_departure(*news.current, each);
     const auto how = news.current->removed.find(each);
-    const bool has_left = how != news.current->removed.end() && how->second == clusters::departure::left;
-    known_.control.dismiss(each, {has_left ? protocols::loss::kind::left : protocols::loss::kind::crashed, why});
+    const bool has_left =
+        how != news.current->removed.end() && how->second == clusters::departure::left;
+    known_.control.dismiss(
+        each, {has_left ? protocols::loss::kind::left : protocols::loss::kind::crashed, why});
     stop_asking(each, {errc::peer_lost, fmt::format("{} {}", members_.name_of(each), why)});
   }
 }
