@@ -51,7 +51,7 @@ struct member_metric {
 
 // clang-format off
 constexpr std::array<member_metric, 7> membership_metrics{{
-    {"troupe_cluster_serving", "Whether the member is with the majority.", [](const node_report& it) { return std::uint64_t{it.state.is_serving}; }},
+    {"troupe_cluster_serving", "Whether the member is with the majority.", [](const node_report& it) { return std::uint64_t{it.state.is_serving ? 1U : 0U}; }},
     {"troupe_cluster_view", "The number of its view.", [](const node_report& it) { return it.state.view; }},
     {"troupe_cluster_members", "Members in its view.", [](const node_report& it) { return it.state.members; }},
     {"troupe_cluster_unreachable", "Members that it does not hear.", [](const node_report& it) { return it.state.unreachable; }},

@@ -85,7 +85,7 @@ caf::strong_actor_ptr cluster::follow(kind what, std::string_view name, std::str
        std::string{key}, interface});
 }
 
-void cluster::set_subscription(std::string_view topic, caf::strong_actor_ptr subscriber,
+void cluster::set_subscription(std::string_view topic, const caf::strong_actor_ptr& subscriber,
                                std::optional<subscribe_options> options) const {
   check_name(topic);
   if (!actors::seam::is_of(subscriber, system().node()))

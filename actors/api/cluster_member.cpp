@@ -103,7 +103,7 @@ void cluster_member::give_up_lease(const std::string& why) {
 bool cluster_member::renew() {
   std::shared_ptr<engine> next;
   for (; next == nullptr; std::this_thread::sleep_for(next == nullptr ? 100ms : 0ms)) {
-    if (const std::lock_guard lock{mutex_}; leave_by_ || failure_.value_or("") != "")
+    if (const std::lock_guard lock{mutex_}; leave_by_ || !failure_.value_or("").empty())
       return false;
     try {
       drivers::job_session place = drivers::renewed(pattern_);

@@ -95,7 +95,7 @@ std::shared_ptr<directory> cluster_session::visit(const std::string& addresses) 
   lock.lock();
   if (has_stopped_)
     throw error{errc::closed, "this node has been closed"};
-  const std::shared_ptr<directory> first = visited_.emplace(addresses, made).first->second;
+  std::shared_ptr<directory> first = visited_.emplace(addresses, made).first->second;
   lock.unlock();
   return first;
 }

@@ -105,18 +105,18 @@ operation* detail::post_room(engine& owner, const caf::strong_actor_ptr& receive
                                    remote != nullptr ? receiver : nullptr, options.deadline);
 }
 
-void detail::watch_members(engine& owner, caf::strong_actor_ptr watcher) {
+void detail::watch_members(engine& owner, const caf::strong_actor_ptr& watcher) {
   system_of(owner);
   if (watcher == nullptr)
     throw error{errc::invalid_argument, "watch_members needs a handle that is not empty"};
-  owner.cluster().state()->watch_members(std::move(watcher));
+  owner.cluster().state()->watch_members(watcher);
 }
 
-void detail::watch_state(engine& owner, caf::strong_actor_ptr watcher) {
+void detail::watch_state(engine& owner, const caf::strong_actor_ptr& watcher) {
   system_of(owner);
   if (watcher == nullptr)
     throw error{errc::invalid_argument, "watch_state needs a handle that is not empty"};
-  owner.cluster().state()->watch_state(std::move(watcher));
+  owner.cluster().state()->watch_state(watcher);
 }
 
 peer detail::peer_of(const engine& owner, const caf::strong_actor_ptr& actor) {

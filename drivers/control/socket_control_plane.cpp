@@ -407,9 +407,9 @@ void socket_control_plane::hear(connection& conn, frame& received) {
   } else if (received.kind == frame_kind::lane_end) {
     hear_lane_end(conn, received);
   } else if (received.kind == frame_kind::inquiry && session_.service) {
-    conn.channel().send(
-        frame_kind::identity,
-        body_of(service_identity{*session_.service, session_.is_serving() ? 1U : 0U}));
+    conn.channel().send(frame_kind::identity,
+                        body_of(service_identity{
+                            *session_.service, static_cast<std::uint64_t>(session_.is_serving())}));
   } else if (received.kind == frame_kind::abort && order &&
              session_.pass.universe().contains(peer)) {
     spread(*order);

@@ -117,8 +117,8 @@ operation* post_spawn(engine& owner, destination where, std::string_view type,
                       const call_options& options);
 operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                      const wait_options& options);
-void watch_members(engine& owner, caf::strong_actor_ptr watcher);
-void watch_state(engine& owner, caf::strong_actor_ptr watcher);
+void watch_members(engine& owner, const caf::strong_actor_ptr& watcher);
+void watch_state(engine& owner, const caf::strong_actor_ptr& watcher);
 void add_demand(const record_buffer& shared, caf::strong_actor_ptr actor, std::size_t blocks);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
 void send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,

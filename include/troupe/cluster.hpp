@@ -127,7 +127,7 @@ private:
   void add(kind what, std::string_view name, factory made, const restart_policy& policy) const;
   caf::strong_actor_ptr follow(kind what, std::string_view name, std::string_view key,
                                const std::set<std::string>& interface) const;
-  void set_subscription(std::string_view topic, caf::strong_actor_ptr subscriber,
+  void set_subscription(std::string_view topic, const caf::strong_actor_ptr& subscriber,
                         std::optional<subscribe_options> options) const;
 
   std::shared_ptr<detail::directory> directory_;

@@ -18,7 +18,7 @@ public:
   void advance(time_point now);
   time_point next_turn() const noexcept;
   void on(member_rank from, const beat& round, time_point now);
-  void on(member_rank from, const beat_ack& answer, time_point now);
+  void on(member_rank from, const beat_ack& heard, time_point now);
 
   /// Promises nothing more in this view, so that `running` stays true.
   void freeze(time_point now);

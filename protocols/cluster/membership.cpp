@@ -195,25 +195,34 @@ void membership::hear(const envelope& message, time_point now) {
   if (const auto* const heard = std::get_if<node_status>(&message.body))
     return hear_status(message, *heard, now);
   if (message.cluster == 0) {
-    const auto* const asked = std::get_if<change_request>(&message.body);
-    if (in_view_ != nullptr && asked != nullptr)
-      hear_applicant(*asked, now);
-    else if (in_view_ != nullptr && current()->rank_of(message.from))
-      send(sender, as_decision(now));
+    hear_outsider(message, now);
   } else if (const auto* const refusal = std::get_if<join_refused>(&message.body)) {
     if (in_view_ == nullptr && message.to == id())
       end(refusal->is_full ? ending::refused : ending::removed, true);
   } else if (message.to != id() || (in_view_ != nullptr && !is_fellow)) {
     send(sender, absent{message.to, request_.who.address});
   } else if (made != nullptr) {
-    if (in_view_ != nullptr ? made->next.number > current()->number
-                            : made->next.rank_of(id()).has_value())
-      install(*made, now);
+    hear_decision(*made, now);
   } else if (in_view_ == nullptr) {
     send(sender, behind{});
   } else if (const auto from = current()->rank_of(message.from)) {
     hear_from_member(message, *from, now);
   }
+}
+
+void membership::hear_outsider(const envelope& message, time_point now) {
+  if (in_view_ == nullptr)
+    return;
+  if (const auto* const asked = std::get_if<change_request>(&message.body))
+    hear_applicant(*asked, now);
+  else if (current()->rank_of(message.from))
+    send({message.from}, as_decision(now));
+}
+
+void membership::hear_decision(const decision& made, time_point now) {
+  if (in_view_ != nullptr ? made.next.number > current()->number
+                          : made.next.rank_of(id()).has_value())
+    install(made, now);
 }
 
 void membership::hear_from_member(const envelope& message, member_rank from, time_point now) {
@@ -355,9 +364,11 @@ void membership::step(time_point now) {
         next.is_established != current()->is_established)
       change.start(now);
   }
-  if (!change.decided())
-    return;
-  const decision made = *change.decided();
+  if (const std::optional<decision> made = change.decided())
+    announce(*made, now);
+}
+
+void membership::announce(const decision& made, time_point now) {
   for (const member_entry& each : current()->members)
     if (made.next.removed.contains(each.id) && each.id != id() &&
         !changes_.dead().contains(each.id))

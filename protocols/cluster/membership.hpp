@@ -93,12 +93,15 @@ private:
 
   timing times() const noexcept;
   void send(const member_entry& to, envelope::body_type body);
+  void hear_outsider(const envelope& message, time_point now);
+  void hear_decision(const decision& made, time_point now);
   void hear_from_member(const envelope& message, member_rank from, time_point now);
   void hear_status(const envelope& message, const node_status& heard, time_point now);
   void hear_applicant(const change_request& asked, time_point now);
   void hear_absent(const absent& heard, time_point now);
   decision as_decision(time_point now) const;
   node_status own_status(time_point now) const;
+  void announce(const decision& made, time_point now);
   void install(const decision& made, time_point now);
   void take(const change_request& heard, time_point now);
   void mark_dead(time_point now);

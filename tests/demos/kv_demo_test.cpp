@@ -62,11 +62,12 @@ TEST_CASE("the checker of histories tells stale and lost values from concurrent 
         {"1 2 put k a,3 4 get k -", 1},
         {"1 2 get k a,3 4 put k a", 1},
         {"1 2 get k a", 1},
-        {"1 2 put k a,3 - put k b,4 5 get k b,6 7 get k a", 1}})
-    CHECK_MESSAGE(shell(fmt::format("tr , '\\n' <<< '{}' | '{}/tests/jobs/linearizable'", history,
-                                    SOURCE_FOLDER))
-                          .status == status,
-                  history);
+        {"1 2 put k a,3 - put k b,4 5 get k b,6 7 get k a", 1}}) {
+    const std::string command =
+        fmt::format("tr , '\n' <<< '{}' | '{}/tests/jobs/linearizable'", history, SOURCE_FOLDER);
+    CAPTURE(command);
+    CHECK(shell(command).status == status);
+  }
 }
 
 } // namespace

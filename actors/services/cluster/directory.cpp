@@ -11,7 +11,7 @@ using actors::followed;
 using actors::follower;
 
 std::shared_ptr<directory> directory::start(origin from) {
-  const auto made = std::make_shared<directory>(std::move(from));
+  auto made = std::make_shared<directory>(std::move(from));
   caf::actor_system& system = made->from_.system;
   const actors::seam::logger_returned afterwards;
   made->locator_ =

@@ -59,7 +59,7 @@ bool follower::awaits_locator() {
 }
 
 /// Later messages join the queue until it is empty, so that none overtakes.
-bool follower::deliver_to(caf::strong_actor_ptr target, peer owner) {
+bool follower::deliver_to(const caf::strong_actor_ptr& target, peer owner) {
   caf::strong_actor_ptr before = target;
   std::unique_lock lock{mutex_};
   before.swap(target_);

@@ -52,7 +52,7 @@ public:
   // For the locator. Each returns whether no message waits any more.
 
   /// Passes the messages on. `owner` is the member that has the actor, if that is known.
-  bool deliver_to(caf::strong_actor_ptr target, peer owner);
+  bool deliver_to(const caf::strong_actor_ptr& target, peer owner);
 
   enum class refusal : std::uint8_t {
     of_requests, ///< The other messages go on waiting.

@@ -18,8 +18,9 @@ using clusters::departure;
 using clusters::member_entry;
 
 template <class Event>
-void announce(const Event& event, std::vector<caf::strong_actor_ptr> watchers) {
-  for (const caf::strong_actor_ptr& each : watchers)
+void announce(const Event& event, const std::vector<caf::strong_actor_ptr>& watchers) {
+  // A message can run code that adds a watcher.
+  for (const caf::strong_actor_ptr& each : std::vector(watchers))
     seam::enqueue(*each->get(), caf::make_message_id(), caf::make_message(event));
 }
 
@@ -81,7 +82,7 @@ std::vector<member> membership_state::members() const {
   return listed;
 }
 
-void membership_state::publish(snapshot next) {
+void membership_state::publish(const snapshot& next) {
   const std::lock_guard announcing{announcing_};
   if (is_closed_)
     return;
@@ -124,17 +125,17 @@ bool membership_state::add(watcher_list& all, const caf::strong_actor_ptr& watch
   return true;
 }
 
-void membership_state::watch_members(caf::strong_actor_ptr watcher) {
+void membership_state::watch_members(const caf::strong_actor_ptr& watcher) {
   const std::lock_guard announcing{announcing_};
   if (add(member_watchers_, watcher))
     for (const member& each : members())
       announce(member_joined{each.id, each.address}, {watcher});
 }
 
-void membership_state::watch_state(caf::strong_actor_ptr watcher) {
+void membership_state::watch_state(const caf::strong_actor_ptr& watcher) {
   const std::lock_guard announcing{announcing_};
   if (add(state_watchers_, watcher))
-    announce(get().summary, {std::move(watcher)});
+    announce(get().summary, {watcher});
 }
 
 caf::strong_actor_ptr membership_state::placement() const {

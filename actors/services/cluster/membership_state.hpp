@@ -47,10 +47,10 @@ public:
   std::atomic<bool> is_draining = false;
 
   /// Tells the watchers what has changed. Only one thread may call.
-  void publish(snapshot next);
+  void publish(const snapshot& next);
 
-  void watch_members(caf::strong_actor_ptr watcher);
-  void watch_state(caf::strong_actor_ptr watcher);
+  void watch_members(const caf::strong_actor_ptr& watcher);
+  void watch_state(const caf::strong_actor_ptr& watcher);
 
   /// The actor that places singletons and entities here. Null unless the node is embedded.
   caf::strong_actor_ptr placement() const;

@@ -36,7 +36,7 @@ caf::behavior placement_actor::make_behavior() {
         advance_by(clock::now() + 100ms);
       },
       [this](caf::delete_atom, const caf::strong_actor_ptr& handle, const caf::error& reason) {
-        instance* const ended = forwarder_of<instance>(handle);
+        auto* const ended = forwarder_of<instance>(handle);
         if (ended == nullptr || !hosts_.contains(ended->role()))
           return;
         hosts_.at(ended->role()).note_end(*ended, reason);

@@ -31,7 +31,7 @@ struct census {
 
 struct hosts {
   /// Its actors count an `int64_t`, answer `get` with their member and view, and quit on `close`.
-  auto factory_at(actor_node& member) {
+  auto factory_at(actor_node& member) const {
     return [seen = seen, &system = member.system, id = member->id()](const activation& own) {
       seen->begin(own);
       return system.spawn([=](caf::event_based_actor* self) -> caf::behavior {

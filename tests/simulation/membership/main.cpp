@@ -26,7 +26,7 @@ duration await_whole(timeline& time, world& all, duration limit) {
 void inject_fault(timeline& time, world& all, std::size_t size) {
   const std::size_t one = time.below(size);
   const std::size_t other = time.below(size);
-  const duration how_long = time.among<duration>({300ms, 2s, 4s, 6s, 12s});
+  const auto how_long = time.among<duration>({300ms, 2s, 4s, 6s, 12s});
   const std::uint64_t side = time.below(std::uint64_t{1} << size);
   const std::uint64_t kind = time.below(10);
   if (kind == 0 || kind == 1)

@@ -29,7 +29,7 @@ struct world::process final : clusters::network {
   process(world& all, std::size_t place) : home{all}, number{place} {}
 
   void send(const clusters::member_entry& to, clusters::envelope message) override {
-    home.transmit(*this, to, std::move(message));
+    home.transmit(*this, to, message);
   }
 
   time_point clock_at(moment real) const {
@@ -180,7 +180,8 @@ void world::report_unlinked(process& own, peer other, duration delay) {
 }
 
 /// Every message goes through the codec. Some are late, and some come twice.
-void world::transmit(process& from, const clusters::member_entry& to, clusters::envelope message) {
+void world::transmit(process& from, const clusters::member_entry& to,
+                     const clusters::envelope& message) {
   process* const target =
       to.address.empty() ? holder_of(to.id) : processes_.at(std::stoul(to.address)).get();
   ++from.messages;
@@ -277,6 +278,14 @@ void world::release(process& from, peer to, std::size_t role, std::uint64_t numb
   });
 }
 
+void world::check_fence(std::pair<std::uint64_t, std::size_t> shard, std::uint64_t fence,
+                        peer owner) {
+  auto& [highest, writer] = fences_[shard];
+  if (fence < highest || (fence == highest && writer != owner))
+    throw std::runtime_error{fmt::format("the fence of shard {} has not risen", shard.second)};
+  std::tie(highest, writer) = std::pair{fence, owner};
+}
+
 void world::check() {
   std::optional<std::uint64_t> serving;
   std::vector<std::pair<std::uint64_t, std::size_t>> running;
@@ -293,10 +302,7 @@ void world::check() {
         continue;
       if (std::ranges::count(running, std::pair{cluster, shard}) != 0)
         throw std::runtime_error{fmt::format("the shard {} has two owners", shard)};
-      auto& [highest, writer] = fences_[running.emplace_back(cluster, shard)];
-      if (fence < highest || (fence == highest && writer != each->life->id()))
-        throw std::runtime_error{fmt::format("the fence of shard {} has not risen", shard)};
-      std::tie(highest, writer) = std::pair{fence, each->life->id()};
+      check_fence(running.emplace_back(cluster, shard), fence, each->life->id());
     }
   }
 }

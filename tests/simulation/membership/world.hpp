@@ -62,12 +62,13 @@ private:
 
   process* holder_of(peer id) const;
   void begin_life(process& own, clusters::membership::memory remembered);
-  void transmit(process& from, const clusters::member_entry& to, clusters::envelope message);
+  void transmit(process& from, const clusters::member_entry& to, const clusters::envelope& message);
   void visit(process& own, const std::function<void(clusters::time_point)>& work);
   void follow_view(process& own);
   void report_unlinked(process& own, peer other, duration delay);
   void release(process& from, peer to, std::size_t role, std::uint64_t number);
   void forget_cluster(std::size_t process);
+  void check_fence(std::pair<std::uint64_t, std::size_t> shard, std::uint64_t fence, peer owner);
   void check();
 
   timeline& time_;
