@@ -232,7 +232,11 @@ void membership::hear_from_member(const envelope& message, member_rank from, tim
     else if constexpr (requires { in_view_->change.on(from, body, now); })
       in_view_->change.on(from, body, now);
   };
-  if (const auto* const asked = std::get_if<change_request>(&message.body))
+  const auto* const asked = std::get_if<change_request>(&message.body);
+  // The member that has passed it on may be too young to know of that removal.
+  if (asked != nullptr && changes_.has_departed(asked->who.id))
+    send(asked->who, join_refused{});
+  else if (asked != nullptr)
     take(*asked, now);
   else if (message.view_number == current()->number)
     std::visit(dispatch, message.body);

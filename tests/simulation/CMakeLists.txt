@@ -25,6 +25,8 @@ set_source_files_properties(membership/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(membership/world.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_test(NAME "simulated clusters never have two owners, and heal"
   COMMAND membership_simulation 1 $<IF:${sanitized},100,500>)
+add_test(NAME "a node that was admitted and removed unawares joins under a new identity"
+  COMMAND membership_simulation 7030 1)
 add_test(NAME "256 simulated members form, and lose a tenth at once"
   COMMAND membership_simulation 1 1 --members $<IF:${sanitized},64,256>)
 if(NOT TROUPE_SANITIZE)
