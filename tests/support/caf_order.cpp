@@ -9,6 +9,7 @@
 
 #include <caf/all.hpp>
 #include <caf/detail/sync_request_bouncer.hpp>
+#include <caf/detail/thread_safe_actor_clock.hpp>
 
 namespace {
 
@@ -78,6 +79,7 @@ void scheduled_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {
       "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_"
       "6detail8disposerEEPNS"
       "_14execution_unitE");
+  ::__tsan_acquire(ptr.get());
   ::__tsan_release(ptr.get());
   next(this, std::move(ptr), eu);
 }
@@ -95,6 +97,18 @@ intrusive::task_result blocking_actor::mailbox_visitor::operator()(mailbox_eleme
       "_ZN3caf14blocking_actor15mailbox_visitorclERNS_15mailbox_elementE");
   ::__tsan_acquire(&x);
   return next(this, x);
+}
+
+/// The clock's thread enqueues the message later.
+void detail::thread_safe_actor_clock::schedule_message(time_point t, strong_actor_ptr receiver,
+                                                       mailbox_element_ptr content) {
+  static auto* const next =
+      original<void(thread_safe_actor_clock*, time_point, strong_actor_ptr, mailbox_element_ptr)>(
+          "_ZN3caf6detail23thread_safe_actor_clock16schedule_messageENSt6chrono10time_pointINS2_3_"
+          "V212steady_clockENS2_8durationIlSt5ratioILl1ELl1000000000EEEEEENS_13intrusive_ptrINS_"
+          "19actor_control_blockEEESt10unique_ptrINS_15mailbox_elementENS0_8disposerEE");
+  ::__tsan_release(content.get());
+  next(this, t, std::move(receiver), std::move(content));
 }
 
 /// It sees the messages that an actor leaves unread at its end.

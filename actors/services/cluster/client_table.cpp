@@ -35,7 +35,7 @@ private:
 } // namespace
 
 bool client_table::add(const caf::strong_actor_ptr& locator) {
-  if (locator == nullptr || locators_.contains(locator->address()) || !owner_.note_starting())
+  if (locator == nullptr || locators_.contains(locator->address()) || !owner_.add_sender())
     return false;
   locators_.emplace(locator->address(), caf::actor_cast<caf::actor>(locator));
   self_.monitor(locator);
@@ -44,7 +44,7 @@ bool client_table::add(const caf::strong_actor_ptr& locator) {
 
 void client_table::remove(const caf::actor_addr& locator) {
   if (locators_.erase(locator) != 0)
-    owner_.note_stopped();
+    owner_.remove_sender();
 }
 
 caf::strong_actor_ptr client_table::make_gate(caf::strong_actor_ptr handle) const {
@@ -56,7 +56,7 @@ void client_table::send_away() {
   owner_.topics().unsubscribe_clients();
   for (auto& each : locators_)
     if (const caf::actor locator = std::exchange(each.second, nullptr))
-      self_.request(locator, std::chrono::seconds{1}, caf::close_atom_v)
+      self_.request(locator, caf::infinite, caf::close_atom_v)
           .then([this, which = each.first](bool /*has_gone*/) { remove(which); },
                 [this, which = each.first](const caf::error& /*why*/) { remove(which); });
 }

@@ -18,7 +18,7 @@ public:
   caf::strong_actor_ptr make_gate(caf::strong_actor_ptr handle) const;
 
   /// Tells the clients to go to another member. The member stays until each has sent its last
-  /// message here, or has had a second for that.
+  /// message here.
   void send_away();
 
   void clear();

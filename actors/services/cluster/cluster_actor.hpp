@@ -2,6 +2,7 @@
 //
 //   get_atom, view, kind, name, key, interface  ->  a `followed`'s handle; or null, errc, cause
 //   connect_atom                                ->  whether it takes that client's locator
+//   flush_atom                                  ->  true, after all messages for a drainer
 //   subscribe_atom, topic, inlet                ->  true, once the members know
 //   join_atom, topic, inlet                     ->  true; from a member that has subscribers
 //   publish_atom                                ->  true, after a `join_atom` for each topic

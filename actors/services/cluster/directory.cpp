@@ -123,7 +123,7 @@ std::map<std::string, std::shared_ptr<const actors::role_terms>> directory::role
 
 bool directory::has_duties() {
   const std::lock_guard lock{mutex_};
-  return !roles_.empty() || running_ != 0;
+  return !roles_.empty() || senders_ != 0;
 }
 
 bool directory::note_starting() {
@@ -138,9 +138,22 @@ void directory::note_stopped() {
     idle_.notify_all();
 }
 
+bool directory::add_sender() {
+  const std::lock_guard lock{mutex_};
+  senders_ += is_hosting_ ? 1 : 0;
+  return is_hosting_;
+}
+
+void directory::remove_sender() {
+  const std::lock_guard lock{mutex_};
+  if (--senders_ == 0)
+    idle_.notify_all();
+}
+
 void directory::stop_hosting() {
   std::unique_lock lock{mutex_};
-  is_hosting_ = false;
+  if (std::exchange(is_hosting_, false))
+    senders_until_ = std::chrono::steady_clock::now() + std::chrono::seconds{1};
   lock.unlock();
   tell_placement();
 }
@@ -152,13 +165,20 @@ bool directory::is_hosting() {
 
 bool directory::await_idle(bool with_messages, std::chrono::steady_clock::time_point limit) {
   std::unique_lock lock{mutex_};
+  if (!idle_.wait_until(lock, std::min(limit, senders_until_), [&] { return senders_ == 0; }) &&
+      limit < senders_until_)
+    return false;
   return idle_.wait_until(lock, limit,
                           [&] { return running_ == 0 && (!with_messages || locating_ == 0); });
 }
 
-bool directory::is_closed() {
+caf::strong_actor_ptr directory::locator() {
   const std::lock_guard lock{mutex_};
-  return locator_ == nullptr;
+  return locator_;
+}
+
+bool directory::is_closed() {
+  return locator() == nullptr;
 }
 
 void directory::close() {

@@ -64,6 +64,8 @@ public:
   void forget(const actors::followed& what);
   std::vector<caf::strong_actor_ptr> followers();
 
+  caf::strong_actor_ptr locator();
+
   /// Has the locator find the actor of a follower. It calls `note_located` when that is over.
   void locate(const caf::strong_actor_ptr& follower);
   void note_located();
@@ -81,10 +83,15 @@ public:
   /// Whether it has a role, or a client.
   bool has_duties();
 
-  /// Counts an actor that is about to start here, or a client. Returns false if the node is
+  /// Counts an actor that is about to start here. Returns false if the node is
   /// leaving.
   bool note_starting();
   void note_stopped();
+
+  /// Likewise counts a client, or the other members, who may still send messages here. A node that
+  /// leaves waits a second for them at most.
+  bool add_sender();
+  void remove_sender();
 
   /// From now on it runs nothing, and stops what it has.
   void stop_hosting();
@@ -115,6 +122,8 @@ private:
   std::set<errc> complaints_;
   std::size_t locating_ = 0;
   std::size_t running_ = 0;
+  std::size_t senders_ = 0;
+  std::chrono::steady_clock::time_point senders_until_;
   bool is_hosting_ = true;
 };
 

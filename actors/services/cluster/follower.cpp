@@ -1,5 +1,7 @@
 #include "actors/services/cluster/follower.hpp"
 
+#include <thread>
+
 #include <fmt/format.h>
 
 #include "actors/services/cluster/instance.hpp"
@@ -27,8 +29,12 @@ seam::enqueue_result follower::enqueue(caf::mailbox_element_ptr element, seam::c
       return seam::enqueue_result(true);
     // A blocking sender may poll the lane inside this call, and so must hold no lock.
     const caf::strong_actor_ptr target = target_;
+    const int unawaited = element->mid.is_request() ? 0 : 1;
+    senders_ += unawaited;
     lock.unlock();
-    return target->get()->enqueue(std::move(element), host);
+    target->get()->enqueue(std::move(element), host);
+    senders_ -= unawaited;
+    return seam::enqueue_result(true);
   }
   const bool is_first = waiting_ == nullptr;
   if (is_first)
@@ -51,6 +57,15 @@ void follower::forget_if(absl::FunctionRef<bool(const caf::strong_actor_ptr&, pe
   const std::lock_guard lock{mutex_};
   if (target_ != nullptr && is_stale(target_, target_owner_))
     stale.swap(target_);
+}
+
+void follower::leave(std::optional<peer> owner) {
+  bool has_left = false;
+  forget_if([&](const caf::strong_actor_ptr& /*target*/, peer its) {
+    return has_left = owner.value_or(its) == its;
+  });
+  while (has_left && senders_ != 0)
+    std::this_thread::yield();
 }
 
 bool follower::awaits_locator() {

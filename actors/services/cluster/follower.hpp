@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -47,6 +48,10 @@ public:
   /// Has the next message look for the actor again, if `is_stale` says so of the last one found.
   void forget_if(absl::FunctionRef<bool(const caf::strong_actor_ptr&, peer owner)> is_stale);
 
+  /// For the locator. Forgets the actor if that member has it, or whoever has it; and waits for
+  /// the threads that are sending it a message.
+  void leave(std::optional<peer> owner);
+
   bool awaits_locator();
 
   // For the locator. Each returns whether no message waits any more.
@@ -67,6 +72,7 @@ private:
 
   const std::shared_ptr<detail::directory> owner_;
   const followed what_;
+  std::atomic<int> senders_ = 0;
   std::mutex mutex_;
   caf::strong_actor_ptr target_;
   peer target_owner_{};

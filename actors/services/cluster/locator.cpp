@@ -51,6 +51,14 @@ caf::behavior locator::make_behavior() {
   return {
       [this](caf::tick_atom, std::uint64_t number) { run_timer(number); },
       [this](const cluster_state&) { follow_view(); },
+      [this](caf::flush_atom) {
+        const auto owner = owner_.lock();
+        const auto leaving = from_.calls->home_of(current_sender());
+        for (const auto& each : owner != nullptr && leaving ? owner->followers()
+                                                            : std::vector<caf::strong_actor_ptr>{})
+          forwarder_of<follower>(each)->leave(leaving);
+        return true;
+      },
       // The connection stays, for the answers that are still to come.
       [this](caf::close_atom) {
         if (from_.membership == nullptr && current_sender() == server_placement_) {
@@ -90,8 +98,7 @@ void locator::leave_server() {
   if (owner == nullptr)
     return;
   for (const caf::strong_actor_ptr& each : owner->followers())
-    forwarder_of<follower>(each)->forget_if(
-        [](const auto& /*target*/, peer /*owner*/) { return true; });
+    forwarder_of<follower>(each)->leave(std::nullopt);
   for (auto& [wanted, each] : searches_) {
     each.is_asking = false;
     each.attempt = 0;

@@ -22,6 +22,9 @@ caf::behavior placement_actor::make_behavior() {
   set_down_handler([this](const caf::down_msg& down) { clients_.remove(down.source); });
   return {
       [this](caf::connect_atom) { return clients_.add(current_sender()); },
+      [this](caf::flush_atom verb) {
+        return delegate(caf::actor_cast<caf::actor>(directory_->locator()), verb);
+      },
       [this](caf::tick_atom, std::uint64_t number) { run_timer(number); },
       [this](const cluster_state&) { update(); },
       [this](caf::update_atom) { update(); },
@@ -75,6 +78,7 @@ void placement_actor::on_exit() {
     each.answer.deliver(to_caf_error({errc::closed, "its member has closed its node"}));
   hosts_.clear();
   clients_.clear();
+  end_flush();
   directory_.reset();
   cluster_actor::on_exit();
 }
@@ -90,14 +94,43 @@ void placement_actor::update() {
         before != now_.summary.self)
       from_.membership->post(
           [offered = role](clusters::membership& life, auto /*now*/) { life.offer(offered); });
+  if (!hosts_.empty() && !owes_flush_)
+    owes_flush_ = directory_->add_sender();
   const bool is_hosting = directory_->is_hosting();
   for (auto& [role, host] : hosts_)
     host.follow(now_, is_hosting);
   if (!is_hosting)
     clients_.send_away();
+  if (!is_hosting && owes_flush_ && !std::exchange(is_flushing_, true))
+    flush();
   topics_.follow(now_);
   tidy();
   advance();
+}
+
+/// A member stays until the others have sent it their last messages.
+void placement_actor::flush() {
+  const auto left =
+      std::make_shared<std::size_t>(now_.summary.is_serving ? now_.summary.members - 1 : 0);
+  if (*left == 0)
+    return end_flush();
+  const auto count = [this, left](const auto& /*outcome*/) {
+    if (--*left == 0)
+      end_flush();
+  };
+  const on_failure failed = count;
+  const on_found ask = [this, count, failed](const caf::actor& placement) {
+    request(placement, caf::infinite, caf::flush_atom_v)
+        .then([count](bool done) { count(done); }, failed);
+  };
+  for (const clusters::member_entry& each : now_.current->members)
+    if (each.id != now_.summary.self)
+      with_placement_of(each.id, ask, failed);
+}
+
+void placement_actor::end_flush() {
+  if (std::exchange(owes_flush_, false))
+    directory_->remove_sender();
 }
 
 void placement_actor::advance() {

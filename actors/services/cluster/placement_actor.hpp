@@ -25,6 +25,8 @@ private:
   };
 
   void update();
+  void flush();
+  void end_flush();
   void advance();
   void advance_by(clock::time_point when);
   void release(const std::string& role, role_host& host);
@@ -36,6 +38,8 @@ private:
   std::map<std::string, role_host> hosts_;
   std::vector<question> questions_; ///< Those that must wait.
   clock::time_point advances_at_ = clock::time_point::max();
+  bool owes_flush_ = false;
+  bool is_flushing_ = false;
   topic_exchange topics_;
   client_table clients_;
 };

@@ -136,7 +136,11 @@ void world::terminate(std::size_t process) {
   auto& own = *processes_[process];
   if (own.life == nullptr)
     return;
-  visit(own, [&own](time_point /*now*/) { own.life->drain(); });
+  // A frozen process may be replaced before it takes the signal.
+  visit(own, [&own, id = own.life->id()](time_point /*now*/) {
+    if (own.life->id() == id)
+      own.life->drain();
+  });
   time_.after(time_.up_to(1s), [this, &own] {
     visit(own, [&own](time_point now) {
       own.is_ending = true;
