@@ -97,6 +97,10 @@ target_compile_options(troupe_engine PRIVATE -fno-semantic-interposition -fno-pl
 target_compile_options(troupe_engine PRIVATE -fno-tree-slp-vectorize)
 # Reduction kernels are vectorised by pragma, and costs must round alike on every rank.
 target_compile_options(troupe_engine PRIVATE -fopenmp-simd -ffp-contract=off)
+if(CAF_FOUND)
+  # A cluster's own actors use the calls that both CAFs have.
+  target_compile_options(troupe_engine PRIVATE -Wno-deprecated-declarations)
+endif()
 # A project that fetches Troupe often has no build type.
 target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
 foreach(group actor remote setup protocol driver shm nic tcp copy plan stream cluster membership)
