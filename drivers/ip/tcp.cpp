@@ -88,6 +88,8 @@ descriptor listen_at(const ip_endpoint& where) {
   if (!where.address.is_v4())
     set(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   bind_to(socket, where);
+  // Its connections inherit this. Without it they would keep a successor off the port for a minute.
+  set(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   checked(::listen(socket.get(), SOMAXCONN), "listen");
   return socket;
 }

@@ -46,7 +46,10 @@ TEST_CASE_FIXTURE(two_ranks, "cq_type and cq_default_length: only the array is b
       send(tag);
     }
     catch_up(ranks[0], ranks[1]);
-    CHECK(queue.size() == (type == "lcrq" ? 20 : 4));
+    const std::size_t held = type == "lcrq" ? 20 : 4;
+    // Another thread may have finished the last receive, and have yet to push its event.
+    REQUIRE(home.progress_until([&] { return queue.size() >= held; }, patience));
+    CHECK(queue.size() == held);
     for (std::uint64_t tag = 0; tag < 20; ++tag)
       CHECK(queue.pop(patience).result.tag == tag);
   }
