@@ -3,6 +3,7 @@ project(troupe VERSION 0.2.0 DESCRIPTION "A message-passing engine made of actor
 
 option(TROUPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_MPI "Build the MPI library" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat warnings as errors" OFF)
 option(TROUPE_UNITY "Compile each layer as one file, so that handlers are inlined" ON)
 option(TROUPE_FUZZ "Build the fuzzer, which needs clang" OFF)
@@ -54,6 +55,7 @@ file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/a
   actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_table.cpp actors/api/process_hooks.cpp
   actors/api/graph.cpp actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
+  actors/api/probes.cpp actors/api/settings.cpp actors/services/rma/atomics.cpp
   actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp
   actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
@@ -125,6 +127,9 @@ endforeach()
 add_library(troupe::troupe ALIAS troupe)
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(troupe PRIVATE LINKER:--version-script=${exports})
+# A RUNPATH would hide a program's own RPATH. A Python from conda would then get the system's OpenSSL
+# through us, which is too old for its modules.
+target_link_options(troupe PRIVATE LINKER:--disable-new-dtags)
 # The headers have inline code, so each release has a binary interface of its own.
 set_target_properties(troupe PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})

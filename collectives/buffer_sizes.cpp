@@ -50,7 +50,7 @@ public:
       divide("input", in, "output", out, given_.in_counts);
       return whole_elements(in);
     default:
-      if (given_.kind == reduce && !given_.is_root)
+      if ((given_.kind == reduce && !given_.is_root) || (given_.kind == exscan && given_.rank == 0))
         used_.output_bytes = 0;
       else if (in != out)
         refuse_operands("the input has {} bytes, but the output has {}", in, out);

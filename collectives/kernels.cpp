@@ -158,7 +158,7 @@ bool is_supported(vector_width width) noexcept {
 }
 
 reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept {
-  if (how > reduction::bit_xor || type.size > 8)
+  if (how > reduction::bit_xor || type.size > 8 || !std::has_single_bit(type.size))
     return nullptr;
   return all_kernels[static_cast<std::size_t>(type.kind)][static_cast<std::size_t>(
       std::countr_zero(type.size))][static_cast<std::size_t>(how)][static_cast<std::size_t>(width)];
@@ -170,3 +170,12 @@ reducer::kernel kernel_for(element_type type, reduction how, vector_width width)
 }
 
 } // namespace troupe::collectives
+
+void troupe::byte_operator::operator()(std::byte* out, const std::byte* left,
+                                       const std::byte* right, std::size_t bytes) const {
+  if (function)
+    return function(out, left, right, bytes);
+  const reducer combine{collectives::kernel_for(type, how), nullptr, type, how};
+  if (combine.function == nullptr || !combine(out, left, right, bytes))
+    throw error{errc::invalid_argument, "there is no such operator for this type"};
+}

@@ -8,9 +8,9 @@ namespace troupe {
 
 std::string_view to_string(collective_kind kind) noexcept {
   constexpr std::array<std::string_view, collectives::kind_count> names{
-      "barrier",  "waitall",    "broadcast", "scatter",        "gather",     "allgather",
-      "alltoall", "reduce",     "allreduce", "reduce_scatter", "scan",       "scatterv",
-      "gatherv",  "allgatherv", "alltoallv", "split",          "load_driver"};
+      "barrier",  "waitall",    "broadcast", "scatter",        "gather",      "allgather",
+      "alltoall", "reduce",     "allreduce", "reduce_scatter", "scan",        "scatterv",
+      "gatherv",  "allgatherv", "alltoallv", "split",          "load_driver", "exscan"};
   const auto index = static_cast<std::size_t>(kind);
   return index < names.size() ? names[index] : "an unknown collective";
 }

@@ -12,8 +12,7 @@ namespace troupe::collectives {
 
 using protocols::signature;
 
-inline constexpr std::size_t kind_count =
-    static_cast<std::size_t>(collective_kind::load_driver) + 1;
+inline constexpr std::size_t kind_count = static_cast<std::size_t>(collective_kind::exscan) + 1;
 
 /// Whether a rank's input has a block for each rank.
 constexpr bool deals(collective_kind kind) noexcept {
@@ -23,7 +22,8 @@ constexpr bool deals(collective_kind kind) noexcept {
 
 constexpr bool is_reduction(collective_kind kind) noexcept {
   using enum collective_kind;
-  return kind == reduce || kind == allreduce || kind == reduce_scatter || kind == scan;
+  return kind == reduce || kind == allreduce || kind == reduce_scatter || kind == scan ||
+         kind == exscan;
 }
 
 constexpr bool carries_data(collective_kind kind) noexcept {

@@ -35,6 +35,7 @@ unexpected& unexpected_table::add(const match_key& key, item_kind kind,
   message->key = key;
   message->body_bytes = static_cast<std::uint32_t>(body.size());
   message->kind = kind;
+  message->is_claimed = false;
   copy_bytes(reinterpret_cast<std::byte*>(message + 1), body.data(), body.size());
   all_.push_back(*message);
   for (index& each : indexes_)

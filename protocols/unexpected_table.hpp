@@ -22,6 +22,7 @@ struct unexpected {
   match_key key;
   std::uint32_t body_bytes;
   item_kind kind;
+  bool is_claimed; ///< It counts as matched, so its sender cannot withdraw it.
 
   std::span<const std::byte> body() const noexcept {
     return {reinterpret_cast<const std::byte*>(this + 1), body_bytes};

@@ -45,7 +45,7 @@ group node::make_group(std::vector<peer> peers, std::string_view name) const {
   const group whole = detail::access::make_group(std::make_shared<const detail::group_state>(
       detail::group_state{runner, &runner->known(), members, members.rank_of(self), 1,
                           runner->default_matching()}));
-  return actors::named(whole.scope(identities).scope(name), fmt::format("the group {:?}", name));
+  return whole.scope(identities).scope(name).named(fmt::format("the group {:?}", name));
 }
 
 owning_request<peer> node::start_connect(std::string_view address,

@@ -103,7 +103,7 @@ group group_after_split(const collective_operation& op) {
 
 collective_operation& make_question(const std::shared_ptr<const detail::group_state>& group,
                                     collective_kind kind, std::uint64_t bytes) {
-  const bool exists = kind <= collective_kind::load_driver;
+  const bool exists = static_cast<std::size_t>(kind) < collectives::kind_count;
   collective_operation& op = make_collective(group, exists ? kind : collective_kind::barrier);
   op.call.role = collective_call::role_kind::question;
   if (collectives::carries_data(kind))
@@ -154,6 +154,7 @@ template operation* group::post_plain<collective_kind::reduce>(const detail::pla
 template operation* group::post_plain<collective_kind::allreduce>(const detail::plain_operands&, const collective_options&) const;
 template operation* group::post_plain<collective_kind::reduce_scatter>(const detail::plain_operands&, const collective_options&) const;
 template operation* group::post_plain<collective_kind::scan>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::exscan>(const detail::plain_operands&, const collective_options&) const;
 // clang-format on
 
 owning_request<group> group::split(std::int64_t color, std::int64_t key,

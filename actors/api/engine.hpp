@@ -142,6 +142,9 @@ public:
   /// Has each lane print what it waits for.
   void report_stalls();
 
+  /// A number that no other claim of a message on this lane has.
+  std::uint64_t next_claim() noexcept { return ++claims_; }
+
   /// Makes a further lane of this node.
   std::shared_ptr<engine> add_lane(std::string_view name, const lane_options& options);
 
@@ -227,6 +230,7 @@ private:
 
   open_streams streams_;
 
+  std::atomic<std::uint64_t> claims_ = 0;
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;
 

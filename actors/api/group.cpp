@@ -143,6 +143,18 @@ group group::scope(std::string_view name) const {
   return announced(std::move(scoped));
 }
 
+group group::named(std::string text) const {
+  detail::group_state state = *state_;
+  state.name = std::move(text);
+  return group{std::make_shared<const detail::group_state>(std::move(state))};
+}
+
+group group::one_off() const {
+  detail::group_state state = *state_;
+  state.lifetime = std::make_shared<char>();
+  return group{std::make_shared<const detail::group_state>(std::move(state))};
+}
+
 group group::subgroup(const std::vector<int>& ranks, std::string_view name) const {
   if (const auto why = actors::fault_among(ranks, size_))
     throw error{why->code, why->cause};
@@ -254,9 +266,8 @@ operation* group::post_recv_new(int source, tag_pattern tag,
   return submit_receive(op, options, posting{});
 }
 
-request group::probe(int source, tag_pattern tag, const recv_options& options) const {
-  operation& op = make_operation(state_, {type::probe, source, tag, {}, !options.survive_loss});
-  return request{submit_receive(op, options, posting{})};
+operation& actors::submit_receive(operation& op, const recv_options& options) {
+  return *troupe::submit_receive(op, options, posting{});
 }
 
 } // namespace troupe

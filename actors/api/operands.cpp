@@ -43,6 +43,10 @@ public:
     // Plain one-byte elements get no type code, and so agree with any type.
     if (call_.sign.how != 0 || given_.type.size > 1)
       call_.sign.type = collectives::type_code(given_.type);
+    if (is_root_ || !collectives::has_root(call_.kind)) {
+      displace(given_.in.where, given_.in_counts);
+      displace(op_.where, given_.out_counts);
+    }
     const collectives::used_sizes used = take_sizes();
     if ((call_.input_bytes != 0 && in_.base == nullptr && in_.form == nullptr) ||
         (call_.output_bytes != 0 && !has_memory(op_)))
@@ -58,7 +62,34 @@ public:
   }
 
 private:
+  /// Narrows a buffer to the blocks that `sizes` has placed in it.
+  void displace(placement& whole, const counts* sizes) {
+    if (sizes == nullptr || !sizes->starts())
+      return;
+    const std::vector<std::int64_t>& starts = *sizes->starts();
+    if (starts.size() != sizes->values().size())
+      refuse_operands("there are {} counts, but {} starts", sizes->values().size(), starts.size());
+    if (whole.form != nullptr || (whole.base == nullptr && whole.size != 0))
+      refuse_operands("a buffer with displaced blocks must be contiguous host memory");
+    const std::size_t element = given_.type.size;
+    const auto elements = static_cast<std::int64_t>(whole.size / element);
+    std::vector<std::span<const std::byte>> blocks;
+    for (std::size_t rank = 0; rank < starts.size(); ++rank) {
+      const std::int64_t count = sizes->values()[rank];
+      if (count > 0 && (starts[rank] < 0 || count > elements - starts[rank]))
+        refuse_operands("the block of rank {} has {} elements from {} on, but its buffer has {}",
+                        rank, count, starts[rank], elements);
+      if (count > 0)
+        blocks.emplace_back(whole.base + static_cast<std::size_t>(starts[rank]) * element,
+                            static_cast<std::size_t>(count) * element);
+    }
+    op_.edit_extras(); // So that its release lets go of the layout.
+    whole = detail::place_blocks(blocks);
+  }
+
   void take_operator() {
+    if (given_.type.size == 0)
+      refuse_operands("its elements have no bytes");
     if (given_.how) {
       if (take_reduction(call_, given_.type, *given_.how))
         return;

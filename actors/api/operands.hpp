@@ -38,7 +38,7 @@ std::size_t plain_block(std::size_t in, std::size_t out, std::size_t ranks,
   using enum collective_kind;
   if constexpr (Kind == allgather || Kind == alltoall)
     return out / (ranks * element) * element;
-  return Kind == gather || Kind == reduce ? in : out;
+  return Kind == gather || Kind == reduce || Kind == exscan ? in : out;
 }
 
 /// The fast path of `take_operands`. If it returns false, call that to find any fault.
@@ -51,11 +51,14 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   const auto ranks = static_cast<std::size_t>(group.members.size);
   const bool is_root = group.rank == given.root;
   const bool uses_in = Kind != broadcast && (Kind != scatter || is_root);
-  const bool uses_out = (Kind != gather && Kind != reduce) || is_root;
+  const bool uses_out =
+      Kind == exscan ? group.rank != 0 : (Kind != gather && Kind != reduce) || is_root;
   std::span<const std::byte> in = uses_in ? given.in : std::span<const std::byte>{};
   const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
   const bool is_own_block = Kind == allgather && !given.has_input;
 
+  if (collectives::is_reduction(Kind) && given.type.size == 0)
+    return false;
   const std::size_t block = plain_block<Kind>(in.size(), out.size(), ranks, given.type.size);
   if (is_own_block)
     in = in.subspan(block * static_cast<std::size_t>(group.rank), block);
@@ -64,6 +67,7 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   };
   if ((uses_in && !holds(in, deals)) || (uses_out && !holds(out, gathers)) ||
       !group.members.has_rank(given.root) || ((deals || gathers) && block % given.type.size != 0) ||
+      (collectives::is_reduction(Kind) && (block & (given.type.size - 1)) != 0) ||
       (!is_own_block && overlap_wrongly(in, out, deals == gathers)))
     return false;
 

@@ -29,8 +29,7 @@ std::vector<peer> group::peers() const {
 }
 
 group node::universe() const {
-  return actors::named(detail::access::make_group(engine()->universe()).scope("universe"),
-                       "the universe");
+  return detail::access::make_group(engine()->universe()).scope("universe").named("the universe");
 }
 
 std::vector<partition> node::partitions() const {

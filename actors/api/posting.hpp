@@ -30,12 +30,8 @@ subgroup_of(const detail::group_state& parent,
             const std::shared_ptr<const protocols::peer_list>& listed, std::uint64_t context,
             std::string name);
 
-/// A copy of the group that errors call `name`.
-inline group named(const group& ranks, std::string name) {
-  detail::group_state state = *detail::access::state_of(ranks);
-  state.name = std::move(name);
-  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
-}
+/// Checks a receive or a probe, and posts it.
+operation& submit_receive(operation& op, const recv_options& options);
 
 inline bool has_memory(const operation& op) noexcept {
   return op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr;

@@ -72,9 +72,10 @@ rma_operation& make_copy(const shared_group& group, bool writes, std::span<const
 }
 
 rma_operation& make_atomic(const shared_group& group, rma_operation::action what,
-                           std::uint64_t operand, std::uint64_t expected = 0) {
+                           std::uint64_t operand, std::uint64_t expected = 0,
+                           std::uint64_t bytes = sizeof(std::uint64_t)) {
   rma_operation& op = actors::make_rma(group, what);
-  op.bytes = sizeof(std::uint64_t);
+  op.bytes = bytes;
   op.handler = 0;
   op.operand = operand;
   op.expected = expected;
@@ -115,8 +116,9 @@ template <class Access>
 
 [[gnu::noinline]] operation* post_atomic(const shared_group& group, const region_key& key,
                                          const actors::bare_access& access, time_limit limit) {
-  return submit_access(make_atomic(group, access.what, access.operand, access.expected), key,
-                       access.offset, limit, actors::posting{});
+  return submit_access(
+      make_atomic(group, access.what, access.operand, access.expected, access.word_bytes), key,
+      access.offset, limit, actors::posting{});
 }
 
 /// What the key of a region says, besides its size.
@@ -226,6 +228,29 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
   return access_at_once(*state_, key, access())
              ? atomic_request{result_of(found, sizeof found)}
              : atomic_request{post_atomic(state_, key, access(), options.deadline)};
+}
+
+atomic_request group::post_typed(const region_key& key, std::uint64_t offset,
+                                 const detail::typed_atomic& what,
+                                 const wait_options& options) const {
+  using action = rma_operation::action;
+  std::uint64_t found = 0;
+  const actors::bare_access access{what.expected ? action::compare_swap : action::fetch_add,
+                                   key.secret,
+                                   offset,
+                                   {},
+                                   what.operand,
+                                   what.expected.value_or(actors::atomic_code(what.type, what.how)),
+                                   &found,
+                                   what.type.size};
+  if (!what.expected && !actors::is_atomic_code(access.expected, access.word_bytes)) {
+    rma_operation& op = make_atomic(state_, access.what, 0, access.expected);
+    actors::reject(op, {errc::invalid_argument, "there is no such operator for its type"});
+    return atomic_request{&op};
+  }
+  return access_at_once(*state_, key, access)
+             ? atomic_request{result_of(found, what.type.size)}
+             : atomic_request{post_atomic(state_, key, access, options.deadline)};
 }
 
 basic_attempt<atomic_request> group::try_fetch_add(const region_key& key, std::uint64_t offset,

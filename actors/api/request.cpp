@@ -117,7 +117,8 @@ bool takes_in_vain(const operation& op) noexcept {
   if (op.kind == operation::type::service)
     return op.traits().takes_something;
   // The sender of a remote call waits until its body has been received.
-  return op.is_receive() && op.context == op.group->context && (!op.detachable || op.has_container);
+  return op.is_receive() && op.context == op.group->context &&
+         (!op.detachable || op.has_container || op.extras().moves_to != 0);
 }
 
 /// Returns once nobody uses the caller's buffer.
@@ -174,6 +175,14 @@ void detail::finish_attempt(request& pending) noexcept {
   await_buffer(*op);
   // The caller believes it done, so keep `drop` from cancelling it and hiding a failure.
   op->detachable = true;
+}
+
+bool request::is_done(const operation& operation) noexcept {
+  return operation.is_done();
+}
+
+bool request::is_done_well(const operation& operation) noexcept {
+  return operation.is_done() && operation.failure() == nullptr;
 }
 
 bool request::succeeds(operation& operation) noexcept {

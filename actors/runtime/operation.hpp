@@ -155,9 +155,11 @@ struct alignas(64) operation : protocols::queued {
     /// When its caller wants its memory back: its deadline, or that of the call it is part of.
     time_point due = time_point::max();
     std::uint64_t max_bytes = 0;   ///< Of a `receive_new`.
+    std::uint64_t moves_to = 0;    ///< Of a probe that claims: the context for its message.
     protocols::rts announced = {}; ///< What a send says, or a receive has been told.
     std::uint32_t exposing = 0;    ///< The rails that have yet to answer.
     std::optional<errc> cancelled = {};
+    bool ends_unmatched = false;  ///< Of a probe: it does not wait, and then names `any_source`.
     bool is_relayed = false;      ///< Of a receive: its payload comes through other ranks.
     bool is_exposed = false;      ///< A driver or a copy has the addresses of its memory.
     bool is_abandoned = false;    ///< See `abandon`.

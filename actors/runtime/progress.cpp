@@ -246,6 +246,11 @@ bool progress_engine::serve_once() noexcept {
   return worked;
 }
 
+void progress_engine::poll_as_caller() noexcept {
+  if (!serve_once() && crowded_)
+    std::this_thread::yield();
+}
+
 bool progress_engine::serve(condition over) noexcept {
   return poll_burst({}, true, &over, poller_role::progress_thread);
 }

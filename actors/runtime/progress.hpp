@@ -86,6 +86,10 @@ public:
   /// Polls as a caller while that finds work, within a bound. Returns whether it found any.
   bool serve_once() noexcept;
 
+  /// As `serve_once`, for a caller that looks again and again. It yields if others need the
+  /// processor.
+  void poll_as_caller() noexcept;
+
   /// Says that from now on users' code may be waiting for arrivals while no caller is.
   void expect_arrivals() noexcept;
 

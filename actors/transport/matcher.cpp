@@ -126,6 +126,10 @@ void matcher::on(post_receive receive) {
   if (may_refuse_) [[unlikely]]
     if (auto why = why_unmatchable(op))
       return fail(known_, op, std::move(*why));
+  if (op.kind == operation::type::probe && op.extras().ends_unmatched) [[unlikely]] {
+    op.rank = any_source;
+    return finish(known_, op);
+  }
   op.stage = operation::phase::waiting;
   its.table_for(op).add(op);
   if (op.where.size > protocols::least_eager) [[unlikely]]
@@ -141,9 +145,32 @@ void matcher::expect(const operation& op) {
 /// Returns whether a stored message has matched `op`.
 bool matcher::take_stored(operation& op) {
   protocols::unexpected* const message = queues_of(op.context).unexpected.find(op);
-  if (message != nullptr && match(op, message->key, message->kind, message->body()))
-    forget(*message);
+  if (message != nullptr)
+    offer_stored(op, *message);
   return message != nullptr;
+}
+
+/// Returns whether `message` is still there for others.
+bool matcher::offer_stored(operation& op, protocols::unexpected& message) {
+  const std::uint64_t claim = op.extras().moves_to;
+  if (match(op, message.key, message.kind, message.body())) {
+    forget(message);
+    return false;
+  }
+  if (claim == 0)
+    return true;
+  relocate(message, queues_of(message.key.context), claim).is_claimed = true;
+  return false;
+}
+
+protocols::unexpected& matcher::relocate(protocols::unexpected& message, queues& from,
+                                         std::uint64_t context) {
+  protocols::unexpected& moved = queues_of(context).unexpected.add(
+      {context, message.key.tag, message.key.link}, message.kind, message.body());
+  if (moved.kind == item_kind::rts)
+    source_of(moved.key.link).stored_rts[read_body<rts>(moved.body()).id] = &moved;
+  from.unexpected.remove(message);
+  return moved;
 }
 
 void matcher::on(arrival message) {
@@ -254,7 +281,8 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
       return its.unexpected.remove(message);
   }
   while (protocols::queued* const probe = its.probes.empty() ? nullptr : its.probes.take(key))
-    match(operation_of(*probe), key, kind, message.body());
+    if (!offer_stored(operation_of(*probe), message))
+      return;
 }
 
 void matcher::forget(protocols::unexpected& message) {
@@ -327,7 +355,7 @@ void matcher::on(discard request) {
 void matcher::on(withdrawal request) {
   source& from = source_of(request.link);
   const auto found = from.stored_rts.find(request.id);
-  if (found == from.stored_rts.end())
+  if (found == from.stored_rts.end() || found->second->is_claimed)
     return;
   forget(*found->second);
   tell(from.to->small, send_control{{item_kind::withdrawn, request.id}});
@@ -384,13 +412,9 @@ std::vector<matcher::queues*> matcher::all_queues() {
 void matcher::on(add_queues request) {
   if (separate_.contains(request.context))
     return;
-  queues& added = *(separate_[request.context] = std::make_unique<queues>(request.linear));
-  for (protocols::unexpected* const early : common_.unexpected.all_of(request.context)) {
-    protocols::unexpected& moved = added.unexpected.add(early->key, early->kind, early->body());
-    if (moved.kind == item_kind::rts)
-      source_of(moved.key.link).stored_rts[read_body<rts>(moved.body()).id] = &moved;
-    common_.unexpected.remove(*early);
-  }
+  separate_[request.context] = std::make_unique<queues>(request.linear);
+  for (protocols::unexpected* const early : common_.unexpected.all_of(request.context))
+    relocate(*early, common_, request.context);
 }
 
 void matcher::on(close_matcher /*request*/) {

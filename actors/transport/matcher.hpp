@@ -84,6 +84,9 @@ private:
   [[gnu::noinline]] bool take_stored(operation& op);
   [[gnu::noinline]] void store(const protocols::match_key& key, protocols::item_kind kind,
                                std::span<const std::byte> body);
+  bool offer_stored(operation& op, protocols::unexpected& message);
+  [[gnu::noinline]] protocols::unexpected& relocate(protocols::unexpected& message, queues& from,
+                                                    std::uint64_t context);
   void forget(protocols::unexpected& message);
   void drop(protocols::unexpected& message, errc why);
   static std::uint64_t size_of(const protocols::unexpected& message);

@@ -52,11 +52,31 @@ void double_prefixes(builder& steps, const task& job) {
   steps.copy(job.out, mine);
 }
 
+/// Each rank passes on its inclusive prefix, and keeps the one without its own operand beside it.
+void double_exclusive_prefixes(builder& steps, const task& job) {
+  const team& ranks = job.ranks;
+  const extent inclusive = steps.scratch(job.in.bytes);
+  steps.copy(inclusive, job.in);
+  for (int distance = 1; distance < ranks.size; distance *= 2) {
+    if (ranks.me + distance < ranks.size)
+      steps.send(ranks[ranks.me + distance], inclusive);
+    if (ranks.me < distance)
+      continue;
+    const extent theirs = steps.spare(job.in.bytes);
+    steps.receive(ranks[ranks.me - distance], theirs);
+    distance == 1 ? steps.copy(job.out, theirs) : steps.reduce(job.out, theirs, job.out);
+    if (ranks.me + 2 * distance < ranks.size)
+      steps.reduce(inclusive, theirs, inclusive);
+  }
+}
+
 void build_doubling(builder& steps, const task& job) {
   if (job.kind == collective_kind::allreduce)
     double_sums(steps, job);
   else if (job.kind == collective_kind::allgather)
     double_blocks(steps, job);
+  else if (job.kind == collective_kind::exscan)
+    double_exclusive_prefixes(steps, job);
   else
     double_prefixes(steps, job);
 }
@@ -72,6 +92,7 @@ std::optional<double> doubling_cost(const task& job) {
     return cube.dimensions() * costs.messages(1, 0) + cube.pairing_cost(job.size()) +
            job.size() * (cube.corners - 1) / cube.corners * costs.per_byte;
   case collective_kind::scan:
+  case collective_kind::exscan:
     return job.ranks.rounds() * round;
   default:
     return std::nullopt;

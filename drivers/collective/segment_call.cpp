@@ -81,6 +81,9 @@ void segment_call::choose_sources() noexcept {
   } else if (kind == scan) {
     gives_ = rank != segment_.size() - 1 || call_->input == call_->output;
     last_source_ = rank == 0 ? 0 : rank + 1;
+  } else if (kind == exscan) {
+    gives_ = rank != segment_.size() - 1;
+    last_source_ = rank;
   }
 }
 
@@ -254,6 +257,8 @@ bool segment_call::fold(std::uint64_t offset, span_of_bytes part) const noexcept
     return (rank == me ? own : piece_from(rank)) + part.offset;
   };
   std::byte* const result = call_->output + offset + part.offset;
+  if (last_source_ == 1)
+    protocols::copy_bytes(result, operand(0), part.bytes);
   for (int rank = 1; rank < last_source_; ++rank)
     if (!call_->combine(result, rank == 1 ? operand(0) : result, operand(rank), part.bytes))
       return false;

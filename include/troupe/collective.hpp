@@ -38,6 +38,7 @@ enum class collective_kind : std::uint8_t {
   alltoallv,
   split,
   load_driver,
+  exscan,
 };
 
 /// The name of the call, such as "allreduce".
@@ -76,10 +77,20 @@ public:
   requires std::integral<std::ranges::range_value_t<Range>> counts(const Range& each)
       : values_(std::ranges::begin(each), std::ranges::end(each)) {}
 
+  /// Blocks of `sizes` that start at the elements `starts` of their buffer, in any order.
+  static counts displaced(counts sizes, counts starts) noexcept {
+    sizes.starts_ = std::move(starts.values_);
+    return sizes;
+  }
+
   /// By rank.
   const std::vector<std::int64_t>& values() const noexcept { return values_; }
 
+  /// Likewise. Nothing if the blocks follow one another.
+  const std::optional<std::vector<std::int64_t>>& starts() const noexcept { return starts_; }
+
 private:
+  std::optional<std::vector<std::int64_t>> starts_;
   std::vector<std::int64_t> values_;
 };
 

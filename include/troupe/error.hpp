@@ -29,7 +29,7 @@ enum class errc : std::uint8_t {
   invalid_key = 18,     ///< The region has been released, or never was.
   out_of_bounds = 19,   ///< An access reaches outside its region.
   not_permitted = 20,   ///< The region's rights do not allow the access.
-  misaligned = 21,      ///< An atomic's word is not at a multiple of eight bytes.
+  misaligned = 21,      ///< An atomic's word is not at a multiple of its size.
   no_route = 22,        ///< No channels lead from a copy's source to its destination.
   io_failed = 23,       ///< A file cannot be opened, read or written.
   gpu_failed = 24,      ///< There is no GPU, or its runtime reports a failure.

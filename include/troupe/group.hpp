@@ -21,8 +21,10 @@
 
 namespace troupe {
 
+class claim_request;
 class lane;
 class matcher;
+struct claimed_message;
 struct consensus;
 struct survivors;
 
@@ -59,6 +61,13 @@ public:
   /// The same ranks with tags and collectives of their own, so that two libraries cannot receive
   /// each other's messages. Equal names give the same scope on every rank. It is not collective.
   group scope(std::string_view name) const;
+
+  /// The same group, which errors and reports of stalls call `text`.
+  group named(std::string text) const;
+
+  /// The same group, whose state is freed once no handle or request is left, as a split's is. Call
+  /// it before the group's first collective, and never make a group of the same name again.
+  group one_off() const;
 
   /// The same ranks on `home`, which is a lane of this node. Nothing matches across lanes.
   group on(const lane& home) const;
@@ -100,6 +109,15 @@ public:
 
   /// Completes, with its status, when a message that fits is waiting. The message stays.
   request probe(int source, tag_pattern tag, const recv_options& options = {}) const;
+
+  /// The status of a message that fits and is waiting, after one poll. Throws `troupe::error`.
+  std::optional<status> try_probe(int source, tag_pattern tag) const;
+
+  /// As `probe`, but sets the message aside, so that no other thread's receive can take it.
+  claim_request claim(int source, tag_pattern tag, const recv_options& options = {}) const;
+
+  /// As `try_probe`, and likewise sets it aside.
+  std::optional<claimed_message> try_claim(int source, tag_pattern tag) const;
 
   /// Sends `data` to each of `recipients`, who receive it as if by a `send`. A long message is
   /// relayed by their engines. Completes when the buffer may be reused, and cannot be cancelled.
@@ -283,6 +301,23 @@ public:
                                           std::move(how));
   }
 
+  /// Gives each rank the reduction over the ranks before it. The `out` of rank 0 is left alone.
+  template <readable In, writable Out, class Operator>
+  requires detail::reduces<Operator, In, Out> request_for<Out, In>
+  exscan(In&& in, Out&& out, Operator how, const collective_options& options = {})
+  const {
+    return collect<collective_kind::exscan>({}, std::forward<In>(in), std::forward<Out>(out),
+                                            options, std::move(how));
+  }
+
+  /// As above, in place.
+  template <writable Data, detail::reduces<Data> Operator>
+  request_for<Data> exscan(Data&& data, Operator how,
+                           const collective_options& options = {}) const {
+    return collect<collective_kind::exscan>({}, detail::in_place{}, std::forward<Data>(data),
+                                            options, std::move(how));
+  }
+
   // Further groups. Each has tags and collectives of its own.
 
   /// The group of the ranks that give the same `color`, in the order of their `key`s and then of
@@ -417,6 +452,37 @@ public:
   /// Replaces such a word with `desired` if it is `expected`, atomically.
   atomic_request compare_swap(const region_key& key, std::uint64_t offset, std::uint64_t expected,
                               std::uint64_t desired, const wait_options& options = {}) const;
+
+  // The same for a number of any size, whose type is always spelt out: `fetch_and_op<float>`.
+
+  /// Replaces the number with its reduction with `operand`, atomically.
+  template <reducible T>
+  typed_atomic_request<T> fetch_and_op(const region_key& key, std::uint64_t offset,
+                                       std::type_identity_t<T> operand, reduction how,
+                                       const wait_options& options = {}) const {
+    return typed_atomic_request<T>{post_typed(
+        key, offset, {detail::element_type_of<T>, detail::word_of(operand), how}, options)};
+  }
+
+  /// Replaces it with `desired`, atomically.
+  template <reducible T>
+  typed_atomic_request<T> exchange(const region_key& key, std::uint64_t offset,
+                                   std::type_identity_t<T> desired,
+                                   const wait_options& options = {}) const {
+    return typed_atomic_request<T>{
+        post_typed(key, offset, {detail::element_type_of<T>, detail::word_of(desired)}, options)};
+  }
+
+  /// Likewise if it has the bits of `expected`.
+  template <reducible T>
+  typed_atomic_request<T>
+  compare_swap(const region_key& key, std::uint64_t offset, std::type_identity_t<T> expected,
+               std::type_identity_t<T> desired, const wait_options& options = {}) const {
+    return typed_atomic_request<T>{post_typed(
+        key, offset,
+        {detail::element_type_of<T>, detail::word_of(desired), {}, detail::word_of(expected)},
+        options)};
+  }
 
   /// Completes when this lane's earlier accesses to `rank` have taken effect.
   request flush(int rank, const wait_options& options = {}) const {
@@ -581,28 +647,23 @@ private:
     using element = std::conditional_t<std::same_as<detail::element_t<Out>, std::byte>,
                                        detail::element_t<In>, detail::element_t<Out>>;
     constexpr bool has_input = !std::same_as<In, detail::in_place>;
-    constexpr bool is_builtin = std::same_as<Operator, reduction>;
+    const detail::builtin_operator builtin = detail::builtin_in<element>(how);
     if constexpr (plain_view<Out> && (plain_view<In> || !has_input) && detail::is_regular(Kind) &&
-                  (is_builtin || std::same_as<Operator, std::nullopt_t>)) {
-      if (places.in_counts == nullptr) {
+                  detail::may_be_builtin<Operator, element>) {
+      if (places.in_counts == nullptr && (builtin.how || std::same_as<Operator, std::nullopt_t>)) {
         detail::plain_operands with{detail::bytes_of(out),
                                     detail::bytes_of(out),
-                                    detail::element_type_of<element>,
+                                    builtin.type,
                                     places.root,
-                                    {},
+                                    builtin.how.value_or(reduction{}),
                                     has_input};
         if constexpr (has_input)
           with.in = detail::bytes_of(in);
-        if constexpr (is_builtin)
-          with.how = how;
         return request_for<Out, In>{post_plain<Kind>(with, options)};
       }
     }
-    detail::operands with{places, Kind, has_input, detail::element_type_of<element>};
-    if constexpr (is_builtin)
-      with.how = how;
-    else if constexpr (!std::same_as<Operator, std::nullopt_t>)
-      with.function = std::make_unique<detail::user_operator_of<element, Operator>>(std::move(how));
+    detail::operands with{places, Kind, has_input, builtin.type, builtin.how};
+    with.function = detail::function_in<element>(std::move(how));
     if constexpr (has_input)
       with.in = detail::payload_of(std::forward<In>(in));
     with.out = detail::payload_of(std::forward<Out>(out));
@@ -623,6 +684,8 @@ private:
                                  const access_options& options) const;
   detail::operation* post_access(bool writes, const region_key& key, std::uint64_t offset,
                                  detail::payload&& data, const access_options& options) const;
+  atomic_request post_typed(const region_key& key, std::uint64_t offset,
+                            const detail::typed_atomic& what, const wait_options& options) const;
   detail::operation* post_copy(const detail::copy_work& work, detail::copy_end&& to,
                                const copy_options& options) const;
 
@@ -643,6 +706,33 @@ private:
   int size_;
   std::uint32_t lane_;      ///< As in `early_result`.
   bool is_matched_in_full_; ///< By both rank and tag.
+};
+
+/// A message that has been set aside. It stays until its one `recv`, or until the node closes.
+struct claimed_message {
+  status envelope;
+  group holder; ///< Its only message is this one.
+
+  /// As `group::recv`.
+  template <writable Data>
+  request_for<Data> recv(Data&& data) const {
+    return holder.recv(envelope.source, envelope.tag, std::forward<Data>(data));
+  }
+};
+
+/// A `group::claim` in flight. Dropping an unfinished one cancels it.
+class [[nodiscard]] claim_request : public request {
+public:
+  /// Waits, and returns the message.
+  claimed_message take() { return {wait(), holder_}; }
+
+private:
+  friend class group;
+
+  claim_request(detail::operation* operation, group holder) noexcept
+      : request{operation}, holder_{std::move(holder)} {}
+
+  group holder_;
 };
 
 /// What `group::agree` gives. It is the same on all ranks that are left.

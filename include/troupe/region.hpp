@@ -1,11 +1,14 @@
 // Memory that peers read and write while its owner does something else.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include <troupe/active.hpp>
 #include <troupe/peer.hpp>
+#include <troupe/reduction.hpp>
 #include <troupe/request.hpp>
 
 namespace troupe {
@@ -93,6 +96,50 @@ private:
 
   explicit atomic_request(detail::operation* operation) noexcept : request{operation} {}
   explicit atomic_request(const detail::early_result& result) noexcept : request{result} {}
+};
+
+namespace detail {
+
+/// The unsigned integer that has the size of `T`.
+template <class T>
+using word_for =
+    std::conditional_t<sizeof(T) <= 2,
+                       std::conditional_t<sizeof(T) == 1, std::uint8_t, std::uint16_t>,
+                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+
+template <class T>
+std::uint64_t word_of(T value) noexcept {
+  return std::bit_cast<word_for<T>>(value);
+}
+
+struct typed_atomic {
+  element_type type;
+  std::uint64_t operand;
+  std::optional<reduction> how = {}; ///< Nothing if the operand replaces the word.
+  std::optional<std::uint64_t> expected = {};
+};
+
+} // namespace detail
+
+/// An atomic operation on a `T`, in flight.
+template <class T>
+class [[nodiscard]] typed_atomic_request : public request {
+public:
+  typed_atomic_request() noexcept = default;
+
+  /// Waits, and returns what the word held before.
+  T take() { return std::bit_cast<T>(static_cast<detail::word_for<T>>(wait().tag)); }
+
+  /// As for any request, but gives what `take` does.
+  auto operator co_await() & noexcept { return detail::awaiter<typed_atomic_request&>{*this}; }
+  auto operator co_await() && noexcept {
+    return detail::awaiter<typed_atomic_request>{std::move(*this)};
+  }
+
+private:
+  friend class group;
+
+  explicit typed_atomic_request(request&& untyped) noexcept : request{std::move(untyped)} {}
 };
 
 } // namespace troupe

@@ -149,6 +149,16 @@ public:
   /// Advances the engine without blocking, and returns whether the operation has finished.
   [[nodiscard]] bool test() noexcept;
 
+  /// As `test`, but does not advance the engine.
+  [[nodiscard]] bool has_finished() const noexcept {
+    return operation_ == nullptr || is_done(*operation_);
+  }
+
+  /// Likewise, but false if it has failed.
+  [[nodiscard]] bool has_succeeded() const noexcept {
+    return operation_ == nullptr || is_done_well(*operation_);
+  }
+
   /// The error of an operation that has finished and failed.
   std::optional<error> failure() const;
 
@@ -197,6 +207,8 @@ private:
   friend bool detail::succeeds(request& pending) noexcept;
 
   static void drop(detail::operation* operation) noexcept;
+  static bool is_done(const detail::operation& operation) noexcept;
+  static bool is_done_well(const detail::operation& operation) noexcept;
   static bool succeeds(detail::operation& operation) noexcept;
   status wait_for_operation();
 
@@ -310,6 +322,11 @@ requires(std::derived_from<std::remove_reference_t<Requests>, request>&&...) voi
     Requests&&... requests) {
   (detail::succeeds(requests), ...);
   (requests.wait(), ...);
+}
+
+/// As the `wait_any` below, for requests that lie in different places.
+inline std::optional<std::size_t> wait_any(std::span<request* const> requests) {
+  return detail::wait_any(requests);
 }
 
 /// Waits until a request finishes, and returns its index. Passes over those that are empty, waited

@@ -23,9 +23,12 @@
 #include <troupe/ownership.hpp>
 #include <troupe/partition.hpp>
 #include <troupe/peer.hpp>
+#include <troupe/persistent.hpp>
 #include <troupe/reduction.hpp>
 #include <troupe/region.hpp>
 #include <troupe/request.hpp>
+#include <troupe/settings.hpp>
 #include <troupe/shared_array.hpp>
 #include <troupe/stream.hpp>
+#include <troupe/type_map.hpp>
 #include <troupe/view.hpp>

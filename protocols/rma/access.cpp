@@ -9,7 +9,7 @@ fault refused_access(errc why, std::uint64_t offset, std::uint64_t size) {
     return {why,
             fmt::format("from offset {} it reaches outside the region's {} bytes", offset, size)};
   if (why == errc::misaligned)
-    return {why, fmt::format("the word at offset {} is not aligned to 8 bytes", offset)};
+    return {why, fmt::format("the word at offset {} is not aligned to its size", offset)};
   if (why == errc::not_permitted)
     return {why, "the region's rights do not allow it; an atomic needs both, and one block of "
                  "host memory, and only a copy reaches a file or objects"};

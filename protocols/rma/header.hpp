@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -31,7 +32,7 @@ enum class rma_kind : std::uint32_t {
   long_put,     ///< `bytes` follow.
   get,          ///< The result holds `bytes`.
   long_get,     ///< `bytes` follow, the other way.
-  fetch_add,    ///< Adds `operand`.
+  fetch_add,    ///< Adds `operand`, or does with it what a code in `expected` says.
   compare_swap, ///< Replaces `expected` with `operand`.
   flush,
   resolve,   ///< Asks for the handler whose key is `id`.
@@ -181,7 +182,9 @@ constexpr std::optional<errc> check_access(std::uint64_t size, std::uint64_t ter
     return errc::out_of_bounds;
   if ((terms & wanted) == 0)
     return errc::not_permitted;
-  if (wanted == region_terms::atomic && ((terms >> region_terms::phase_shift) + offset) % 8 != 0)
+  if (wanted == region_terms::atomic &&
+      (!std::has_single_bit(bytes) || bytes > 8 ||
+       (((terms >> region_terms::phase_shift) + offset) & (bytes - 1)) != 0))
     return errc::misaligned;
   return std::nullopt;
 }

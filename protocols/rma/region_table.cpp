@@ -30,7 +30,6 @@ bool region_table::allows(link_id link, const rma_header& access,
   const std::uint64_t plain_right = puts ? region_terms::write : region_terms::read;
   const region* const its = find(access.region);
   return its != nullptr && its->holders.contains(link) &&
-         (!is_atomic || bytes == sizeof(std::uint64_t)) &&
          !check_access(its->bytes, its->terms, is_atomic ? region_terms::atomic : plain_right,
                        access.offset, bytes);
 }

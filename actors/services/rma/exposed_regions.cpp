@@ -1,6 +1,7 @@
 #include "actors/services/rma/exposed_regions.hpp"
 
 #include "actors/runtime/packets.hpp"
+#include "actors/services/rma/atomics.hpp"
 #include "actors/transport/driver_actor.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/small_track.hpp"
@@ -71,7 +72,8 @@ std::optional<detail::placement> exposed_regions::access(rma_source& from,
                                                          std::span<const std::byte> held) {
   const bool is_atomic = what.kind == rma_kind::fetch_add || what.kind == rma_kind::compare_swap;
   const std::uint64_t bytes = what.kind == rma_kind::put ? held.size() : what.bytes;
-  if (!table_.allows(from.link, what, bytes)) {
+  if (!table_.allows(from.link, what, bytes) ||
+      (what.kind == rma_kind::fetch_add && !is_atomic_code(what.expected, bytes))) {
     from.break_link("an access came that its region does not allow");
     return std::nullopt;
   }
@@ -86,8 +88,8 @@ std::optional<detail::placement> exposed_regions::access(rma_source& from,
   } else if (is_atomic) {
     from.answer({.kind = rma_kind::result,
                  .id = what.id,
-                 .operand = protocols::apply_atomic(what.kind == rma_kind::fetch_add, part.base,
-                                                    what.operand, what.expected)});
+                 .operand = apply_atomic(what.kind == rma_kind::fetch_add, part.base, bytes,
+                                         what.operand, what.expected)});
   } else if (from.rail != nullptr) {
     send_part(from, what, std::move(part));
   }

@@ -6,6 +6,7 @@
 
 #include <troupe/driver.hpp>
 
+#include "actors/services/rma/atomics.hpp"
 #include "actors/services/rma/operation.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/meter.hpp"
@@ -23,8 +24,9 @@ struct bare_access {
   std::uint64_t operand = 0;
   std::uint64_t expected = 0;
   std::uint64_t* found = nullptr;
+  std::uint64_t word_bytes = sizeof *found;
 
-  std::uint64_t bytes() const noexcept { return found != nullptr ? sizeof *found : data.size(); }
+  std::uint64_t bytes() const noexcept { return found != nullptr ? word_bytes : data.size(); }
 };
 
 /// Does accesses to the mapped memory of one peer, under the guard through which that peer revokes
@@ -44,15 +46,15 @@ public:
       else if (access.what == action::put)
         protocols::copy_bytes(place, near, access.data.size());
       else
-        *access.found = protocols::apply_atomic(access.what == action::fetch_add, place,
-                                                access.operand, access.expected);
+        *access.found = apply_atomic(access.what == action::fetch_add, place, access.word_bytes,
+                                     access.operand, access.expected);
     });
   }
 
   bool apply(rma_operation& op, std::byte* place) {
     using action = rma_operation::action;
     if (op.what != action::get && op.what != action::put)
-      return apply({op.what, 0, 0, {}, op.operand, op.expected, &op.tag}, place);
+      return apply({op.what, 0, 0, {}, op.operand, op.expected, &op.tag, op.bytes}, place);
     return guarded(op.what, op.bytes, [&] {
       op.what == action::get ? protocols::unpack({place, op.where.size}, op.where)
                              : protocols::pack(op.where, place);

@@ -17,7 +17,7 @@ std::string rma_operation::describe() const {
   case action::get:
     return fmt::format("get of {} bytes{}", where.size, at);
   case action::fetch_add:
-    return "fetch_add" + at;
+    return (expected == 0 ? "fetch_add" : "atomic operation") + at;
   case action::compare_swap:
     return "compare_swap" + at;
   case action::flush:

@@ -1,0 +1,65 @@
+// Looks at messages that leave their payloads where they are.
+
+#include <troupe/group.hpp>
+
+#include "actors/api/posting.hpp"
+#include "protocols/name_hash.hpp"
+
+namespace troupe {
+namespace {
+
+using detail::operation;
+
+operation& make_probe(const std::shared_ptr<const detail::group_state>& group, int source,
+                      tag_pattern tag, const recv_options& options) {
+  return actors::make_operation(group,
+                                {operation::type::probe, source, tag, {}, !options.survive_loss});
+}
+
+/// A context that no peer sends in, and no other claim has.
+std::uint64_t context_for_claim(const detail::group_state& group) {
+  return protocols::name_hash("claimed", group.owner->next_claim()) & ~std::uint64_t{1};
+}
+
+group holding_only(const detail::group_state& parent, std::uint64_t context) {
+  detail::group_state state = parent;
+  state.context = context;
+  state.by = match_by::rank_and_tag;
+  state.own_queues.reset();
+  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
+}
+
+std::optional<status> look_once(operation& op) {
+  op.edit_extras().ends_unmatched = true;
+  op.group->owner->progress().poll_as_caller();
+  const status found = detail::access::adopt(actors::submit_receive(op, {})).wait();
+  return found.source != any_source ? std::optional{found} : std::nullopt;
+}
+
+} // namespace
+
+request group::probe(int source, tag_pattern tag, const recv_options& options) const {
+  return request{&actors::submit_receive(make_probe(state_, source, tag, options), options)};
+}
+
+std::optional<status> group::try_probe(int source, tag_pattern tag) const {
+  return look_once(make_probe(state_, source, tag, {}));
+}
+
+claim_request group::claim(int source, tag_pattern tag, const recv_options& options) const {
+  operation& op = make_probe(state_, source, tag, options);
+  const group holder =
+      holding_only(*state_, op.edit_extras().moves_to = context_for_claim(*state_));
+  return {&actors::submit_receive(op, options), holder};
+}
+
+std::optional<claimed_message> group::try_claim(int source, tag_pattern tag) const {
+  operation& op = make_probe(state_, source, tag, {});
+  const std::uint64_t context = op.edit_extras().moves_to = context_for_claim(*state_);
+  const std::optional<status> found = look_once(op);
+  if (!found)
+    return std::nullopt;
+  return claimed_message{*found, holding_only(*state_, context)};
+}
+
+} // namespace troupe
