@@ -14,6 +14,7 @@
 #include "actors/transport/small_track.hpp"
 #include "protocols/copy.hpp"
 #include "protocols/cost_model.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -403,8 +404,8 @@ matcher::queues& matcher::find_queues(std::uint64_t context) noexcept {
 
 std::vector<matcher::queues*> matcher::all_queues() {
   std::vector<queues*> all{&common_};
-  for (const auto& each : separate_)
-    all.push_back(each.second.get());
+  for (const std::uint64_t context : protocols::sorted_keys(separate_))
+    all.push_back(separate_.at(context).get());
   return all;
 }
 

@@ -8,6 +8,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include "protocols/rma/header.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::protocols {
 
@@ -62,9 +63,8 @@ public:
 
   /// Returns the secrets of all, which must be given back. No access may be unanswered.
   std::vector<std::uint64_t> drop_all() {
-    std::vector<std::uint64_t> secrets;
-    for (const auto& each : std::exchange(all_, {}))
-      secrets.push_back(each.first);
+    std::vector<std::uint64_t> secrets = sorted_keys(all_);
+    all_.clear();
     recent_ = nullptr;
     return secrets;
   }

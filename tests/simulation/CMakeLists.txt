@@ -15,9 +15,8 @@ add_test(NAME "a multicast ends when its root cannot reach a relay"
   COMMAND simulation 1 20 --scenario unreachable-relay)
 add_test(NAME "a relay lets go of a child that its root cannot reach"
   COMMAND simulation 1 20 --scenario unreachable-child)
-# Seed 1096 keeps the guarantees, but has two courses, for a cause that is not known.
 add_test(NAME "a simulated job repeats itself"
-  COMMAND simulation 1001 $<IF:${sanitized},20,95> --twice)
+  COMMAND simulation 1001 $<IF:${sanitized},20,100> --twice)
 add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 3 --nodes 100)
 
 add_executable(membership_simulation membership/main.cpp membership/world.cpp timeline.cpp)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/services/collective/team_setup.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 
@@ -18,18 +19,16 @@ team_state& team_table::find_or_add(const detail::group_state& group) {
 
 /// Each unfinished call, and each bootstrap, keeps its group alive.
 void team_table::drop_unused() {
-  for (auto each = teams_.begin(); each != teams_.end();) {
-    const auto& [stream, group] = *each;
-    if (!group.lifetime || !group.lifetime->expired() || (!group.places && !group.broken)) {
-      ++each;
+  for (const std::uint64_t stream : protocols::sorted_keys(teams_)) {
+    const team_state& group = teams_.at(stream);
+    if (!group.lifetime || !group.lifetime->expired() || (!group.places && !group.broken))
       continue;
-    }
     for (const std::uint64_t tagged : group.tagged_streams)
       next_tagged_.erase(dropped_.emplace_back(tagged));
     dropped_.push_back(stream);
     on_dropped(stream);
     tell(setup_, release_session{group.driver});
-    teams_.erase(each++);
+    teams_.erase(stream);
   }
   for (constexpr std::size_t remembered = 4096; dropped_.size() > remembered;)
     dropped_.pop_front();

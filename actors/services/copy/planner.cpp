@@ -13,6 +13,7 @@
 #include "drivers/copies/memories.hpp"
 #include "drivers/gpu/gpu.hpp"
 #include "protocols/credit.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 
@@ -138,8 +139,8 @@ void copy_planner::on(control_from<copies::paths_told> paths) {
   if (!router_.learn(paths.from, std::move(paths.message)))
     return;
   std::vector<copy_job*> waiting;
-  for (auto& [id, copy] : jobs_)
-    if (copy.awaits_paths && copy.other() == paths.from)
+  for (const std::uint64_t id : protocols::sorted_keys(jobs_))
+    if (copy_job& copy = jobs_.at(id); copy.awaits_paths && copy.other() == paths.from)
       waiting.push_back(&copy);
   for (copy_job* const copy : waiting)
     plan(*copy);
@@ -227,8 +228,8 @@ void copy_planner::on(stop_awaiting request) {
 void copy_planner::on(const peer_silent& silent) {
   router_.forget(silent.id, silent.is_lost);
   std::vector<copy_job*> cut_off;
-  for (auto& [id, copy] : jobs_)
-    if (copy.other() == silent.id && silent.id != known_.self)
+  for (const std::uint64_t id : protocols::sorted_keys(jobs_))
+    if (copy_job& copy = jobs_.at(id); copy.other() == silent.id && silent.id != known_.self)
       cut_off.push_back(&copy);
   for (copy_job* const copy : cut_off) {
     copy->must_halt = copy->awaits_landing = false;

@@ -4,6 +4,7 @@
 
 #include "actors/runtime/blocking.hpp"
 #include "actors/transport/node_actor.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 
@@ -167,13 +168,12 @@ void actor_broker::lose(peer_state& peer, const fault& why) {
     fail(known_, *op, {why.code, why.cause});
   requests_.lose(peer.id, why);
   const auto cut_off = std::make_shared<const fault>(why);
-  for (auto next = peer.imports.begin(); next != peer.imports.end();)
-    proxies_.end_proxy(peer, next++->first,
-                       caf::make_error(caf::exit_reason::remote_link_unreachable), cut_off);
-  for (auto next = peer.exports.begin(); next != peer.exports.end();) {
-    const auto& [number, shown] = *next++;
-    handles_.unpin(peer, number, shown.pins, true);
-  }
+  for (const std::uint64_t number : protocols::sorted_keys(peer.imports))
+    proxies_.end_proxy(peer, number, caf::make_error(caf::exit_reason::remote_link_unreachable),
+                       cut_off);
+  for (const std::uint64_t number : protocols::sorted_keys(peer.exports))
+    if (const peer_state::shown* const shown = peer.exports.find(number))
+      handles_.unpin(peer, number, shown->pins, true);
   for (const auto& [lender, number] : peer.adoptions)
     proxies_.return_pin(lender, number);
   peers_.erase(peer);
@@ -199,7 +199,9 @@ void actor_broker::finish_closing_if_possible() {
   for (auto& [id, peer] : peers_)
     peer.to = nullptr;
   while (peers_.begin() != peers_.end())
-    lose(peers_.begin()->second, {errc::closed, node_closed().cause});
+    for (const peer id : protocols::sorted_keys(peers_))
+      if (peer_state* const each = peers_.find_peer(id))
+        lose(*each, {errc::closed, node_closed().cause});
   transport_.report_drained();
 }
 

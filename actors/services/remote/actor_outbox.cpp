@@ -4,6 +4,7 @@
 
 #include "actors/services/remote/actor_broker.hpp"
 #include "protocols/quantities.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 
@@ -136,8 +137,8 @@ void actor_outbox::send_held(peer_state& peer, peer_state::seen& recipient, std:
 
 /// The queue's limit still bounds what this leaves in a mailbox.
 void actor_outbox::send_all_held(peer_state& peer) {
-  for (auto& [number, seen] : peer.imports)
-    send_held(peer, seen, protocols::open_window);
+  for (const std::uint64_t number : protocols::sorted_keys(peer.imports))
+    send_held(peer, *peer.imports.find(number), protocols::open_window);
 }
 
 void actor_outbox::send(peer to, name_message content) {
@@ -182,8 +183,8 @@ void actor_outbox::drop_held(peer_state& peer, peer_state::seen& recipient) {
 
 void actor_outbox::close() {
   is_open_ = false;
-  for (auto& [id, peer] : peers_)
-    send_all_held(peer);
+  for (const peer id : protocols::sorted_keys(peers_))
+    send_all_held(*peers_.find_peer(id));
 }
 
 } // namespace troupe::actors

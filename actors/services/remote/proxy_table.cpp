@@ -4,6 +4,7 @@
 #include <caf/make_actor.hpp>
 
 #include "actors/services/remote/actor_broker.hpp"
+#include "protocols/sorted_keys.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -130,24 +131,31 @@ void proxy_table::end_proxy(peer_state& peer, std::uint64_t number, const caf::e
 
 /// A proxy that only this table holds gives back its pins. One that monitors, links or addresses
 /// still name stays, to hear of the end.
-void proxy_table::sweep() {
-  for (auto& [id, peer] : peers_) {
-    for (auto next = peer.imports.begin(); next != peer.imports.end();) {
-      const auto entry = next++;
-      peer_state::seen& seen = entry->second;
-      if (std::exchange(seen.used, false) || seen.proxy->strong_refs != 1)
-        continue;
-      // In this order, since an address can turn into a handle and back meanwhile.
-      const bool forget = seen.proxy->weak_refs == 1 && seen.proxy->strong_refs == 1;
-      if (forget || seen.pins != 0)
-        peers_.say(peer, forget ? message_kind::forget : message_kind::release, entry->first,
-                   std::exchange(seen.pins, 0));
-      if (forget) {
-        handles_.forget_proxy(seen.proxy);
-        peer.imports.extract(entry->first);
-      }
+void proxy_table::release_idle(peer_state& peer) {
+  std::vector<std::uint64_t> idle;
+  for (auto& [number, seen] : peer.imports)
+    if (!std::exchange(seen.used, false) && seen.proxy->strong_refs == 1)
+      idle.push_back(number);
+  std::ranges::sort(idle);
+  for (const std::uint64_t number : idle) {
+    peer_state::seen& seen = *peer.imports.find(number);
+    if (seen.proxy->strong_refs != 1)
+      continue;
+    // In this order, since an address can turn into a handle and back meanwhile.
+    const bool forget = seen.proxy->weak_refs == 1 && seen.proxy->strong_refs == 1;
+    if (forget || seen.pins != 0)
+      peers_.say(peer, forget ? message_kind::forget : message_kind::release, number,
+                 std::exchange(seen.pins, 0));
+    if (forget) {
+      handles_.forget_proxy(seen.proxy);
+      peer.imports.extract(number);
     }
   }
+}
+
+void proxy_table::sweep() {
+  for (const peer_id id : protocols::sorted_keys(peers_))
+    release_idle(*peers_.find_peer(id));
   requests_.forget_ended_senders();
   proxies_until_sweep_ = made_between_sweeps(handles_.proxies() + requests_.open().size());
   if (handles_.proxies() == 0)

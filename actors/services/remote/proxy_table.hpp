@@ -29,6 +29,7 @@ public:
 
 private:
   void sweep_after(std::chrono::nanoseconds delay);
+  void release_idle(peer_state& peer);
 
   const service_context& transport_;
   actor_broker* owner_;

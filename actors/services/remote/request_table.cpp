@@ -88,6 +88,10 @@ void request_table::lose(peer_id lost, const fault& why) {
     return entry.second.to == lost;
   });
   absl::erase_if(owed_, [&](const auto& entry) { return entry.second == lost; });
+  // The order of a hash table differs from run to run.
+  std::ranges::sort(unanswered, {}, [](const asked& each) {
+    return std::pair{each.sender.get()->id(), each.id.request_id().integer_value()};
+  });
   for (const asked& each : unanswered)
     send_error(each.sender.lock(), each.id, to_caf_error(why), known_.users.scheduling());
   finish_draining_if_possible();
