@@ -34,3 +34,15 @@ if(NOT TROUPE_SANITIZE)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/membership/check-model)
   set_tests_properties(${name} PROPERTIES ${common_properties})
 endif()
+
+file(GLOB control_sources CONFIGURE_DEPENDS control/*.cpp)
+add_executable(control_simulation ${control_sources} timeline.cpp)
+target_link_libraries(control_simulation PRIVATE troupe_private ${CMAKE_DL_LIBS})
+target_compile_options(control_simulation PRIVATE $<$<NOT:${sanitized}>:-Og>)
+# It replaces the clocks, std::thread and the calls on sockets.
+set_target_properties(control_simulation PROPERTIES ENABLE_EXPORTS ON
+  UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+add_test(NAME "on simulated sockets, clusters never have two owners, and heal"
+  COMMAND control_simulation 1 $<IF:${sanitized},3,100>)
+add_test(NAME "a cluster on simulated sockets repeats itself"
+  COMMAND control_simulation 1001 $<IF:${sanitized},1,15> --twice)

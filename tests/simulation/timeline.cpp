@@ -56,7 +56,7 @@ void timeline::note(std::uint64_t fact) noexcept {
 // This takes the place of the standard library's, in the engine too.
 std::chrono::steady_clock::time_point std::chrono::steady_clock::now() noexcept {
   if (troupe::simulation::current != nullptr)
-    return troupe::simulation::current->now();
+    return troupe::simulation::current->reading();
   timespec real{};
   ::clock_gettime(CLOCK_MONOTONIC, &real);
   return time_point{seconds{real.tv_sec} + nanoseconds{real.tv_nsec}};

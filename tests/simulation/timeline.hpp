@@ -13,6 +13,11 @@ using namespace std::chrono_literals;
 using duration = std::chrono::nanoseconds;
 using moment = std::chrono::steady_clock::time_point;
 
+/// What a clock shows at the moment `real`, if it gains `drift` 1,200ths.
+inline moment drifted(moment real, std::int64_t drift) noexcept {
+  return real + real.time_since_epoch() * drift / 1200;
+}
+
 /// While one lives, its thread's steady clock and libsodium's random bytes come from it.
 class timeline {
 public:
@@ -23,6 +28,10 @@ public:
 
   moment now() const noexcept { return now_; }
   duration elapsed() const noexcept { return now_ - start; }
+
+  /// What the steady clock shows: `now`, with the drift of whoever runs.
+  moment reading() const noexcept { return drifted(now_, drift_); }
+  void set_drift(std::int64_t drift) noexcept { drift_ = drift; }
 
   std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
   bool one_in(std::uint64_t cases) { return below(cases) == 0; }
@@ -60,6 +69,7 @@ private:
   std::mt19937_64 random_;
   std::multimap<moment, std::function<void()>> events_;
   std::uint64_t fingerprint_ = 0;
+  std::int64_t drift_ = 0;
 };
 
 } // namespace troupe::simulation
