@@ -71,7 +71,8 @@ public:
   /// Learns how to reach `server` as its client, and returns the peer that stands for it.
   virtual protocols::peer_id visit(const server_record& server, keyring keys) = 0;
 
-  /// Drops all that it knows of a peer outside the job, whose link has ended.
+  /// Drops all that it knows of a peer outside the job, whose link has ended. A member's calls are
+  /// still refused until it is dismissed.
   virtual void forget(protocols::peer_id peer) = 0;
 
   virtual bool shares_host(protocols::peer_id peer) const = 0;

@@ -88,6 +88,7 @@ void socket_control_plane::meet(const member_record& member,
                                 std::optional<ip_endpoint> reached_at) {
   const std::lock_guard lock{mutex_};
   directory_.meet(member, reached_at);
+  members_.insert(member.id);
 }
 
 void socket_control_plane::dismiss(peer_id member, loss why) {
@@ -99,6 +100,8 @@ void socket_control_plane::dismiss(peer_id member, loss why) {
       });
   if (!connections_.is_finished(member) && !may_speak)
     lose(member, std::move(why));
+  if (members_.erase(member) != 0 && !directory_.find(member))
+    connections_.forget(member);
   bell_.ring();
 }
 
@@ -120,7 +123,9 @@ void socket_control_plane::forget(peer_id peer) {
   connections_.drop_finished();
   links_.forget(peer);
   calls_.forget(peer);
-  connections_.forget(peer);
+  // A member may not know that its link has ended. Only a refusal makes it join again.
+  if (!members_.contains(peer))
+    connections_.forget(peer);
   directory_.forget(peer);
   watch_.forget(peer);
   bell_.ring();

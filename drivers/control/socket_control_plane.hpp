@@ -85,6 +85,7 @@ private:
   bool stopping_ = false;
   bool hears_launcher_;
   std::vector<std::pair<protocols::peer_id, news>> news_; ///< Reported without the mutex.
+  std::set<protocols::peer_id> members_; ///< Those that it has met, and not dismissed.
 
   // Each part uses only those before it, and reaches the others through callbacks.
   peer_directory directory_;
