@@ -155,6 +155,10 @@ set_target_properties(troupe_cli PROPERTIES
   OUTPUT_NAME troupe EXPORT_NAME cli UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP
   INSTALL_RPATH "$ORIGIN/${bin_to_lib}" INSTALL_RPATH_USE_LINK_PATH ON)
 
+if(TROUPE_MPI)
+  # Its products go to build/mpi, which is laid out as an installation.
+  add_subdirectory(mpi mpi-objects)
+endif()
 if(TROUPE_DEMOS OR TROUPE_TESTS)
   add_subdirectory(demos)
 endif()

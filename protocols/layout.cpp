@@ -192,6 +192,10 @@ address_space placement::memory() const noexcept {
   return form == nullptr ? address_space::host : form->memory();
 }
 
+placement placement::part(std::uint64_t offset, std::uint64_t bytes) const {
+  return offset == 0 && bytes == size ? *this : part_of(*this, offset, bytes);
+}
+
 void require_host_memory(const placement& part) {
   if (part.memory() != address_space::host)
     throw error{errc::invalid_argument, "a device_span cannot be part of another layout"};

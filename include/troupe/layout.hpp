@@ -88,6 +88,7 @@ struct placement {
   void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept;
   std::span<std::byte> block_at(std::uint64_t offset) const noexcept;
   address_space memory() const noexcept;
+  placement part(std::uint64_t offset, std::uint64_t bytes) const;
 };
 
 /// Where a layout, a file or an array of objects lies.
@@ -150,6 +151,11 @@ public:
   void scatter(std::uint64_t offset, std::span<const std::byte> in) const noexcept {
     static_assert(!std::is_const_v<Byte>, "this layout is read-only");
     where_.scatter(offset, in);
+  }
+
+  /// The `bytes` from byte `offset` on, which must exist.
+  basic_layout part(std::uint64_t offset, std::uint64_t bytes) const {
+    return basic_layout{where_.part(offset, bytes)};
   }
 
 private:

@@ -1,0 +1,144 @@
+// The collectives that only move data. On an intracommunicator each is one of the engine's.
+
+#include "implementations.hpp"
+#include "mpi/collectives/buffers.hpp"
+#include "mpi/collectives/exchange.hpp"
+#include "mpi/datatypes/packing.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+bool is_root(const communicator& ranks, int root) {
+  return ranks.peer_at(root, MPI_ERR_ROOT) == ranks.rank();
+}
+
+/// What a rank gives to a gather, in which its own block of the result is `own`.
+layout contribution(const data& sent, const data& own) {
+  return sent.is_in_place() ? own.memory() : distinct_memory(sent, own.address);
+}
+
+operation gather_across(const data& sent, const blocks& received, int root, communicator& ranks) {
+  exchange messages{ranks};
+  return (root == MPI_ROOT ? messages.receive_from_each(received) : messages.send(root, sent))
+      .start();
+}
+
+operation scatter_across(const blocks& sent, const data& received, int root, communicator& ranks) {
+  exchange messages{ranks};
+  return (root == MPI_ROOT ? messages.send_to_each(sent) : messages.receive(root, received))
+      .start();
+}
+
+/// In place, the root's own block goes where it is. If the engine would unpack it there, it gets a
+/// scratch buffer instead, since the root's buffer may be read-only.
+template <class Start>
+operation scatter_from_root(const layout& all, const data& own, const data& received, Start start) {
+  if (!received.is_in_place())
+    return start_with(all, distinct_memory(received, own.address), start);
+  if (all.contiguous())
+    return start_with(all, own.memory(), start);
+  return {start(all, buffer{own.memory().size()})};
+}
+
+} // namespace
+
+operation start_barrier(communicator& ranks) {
+  return {ranks.ranks.barrier()};
+}
+
+operation start_bcast(const data& message, int root, communicator& ranks) {
+  if (ranks.is_inter()) {
+    exchange messages{ranks};
+    return (root == MPI_ROOT ? messages.send_to_all(message) : messages.receive(root, message))
+        .start();
+  }
+  ranks.peer_at(root, MPI_ERR_ROOT);
+  return start_with({}, message.memory(), [&](const auto& /*in*/, const auto& out) {
+    return ranks.ranks.broadcast(root, out);
+  });
+}
+
+operation start_gather(const data& sent, const data& received, int root, communicator& ranks) {
+  if (ranks.is_inter())
+    return gather_across(sent, blocks{received}, root, ranks);
+  const auto start = [&](const auto& in, const auto& out) {
+    return ranks.ranks.gather(root, in, out);
+  };
+  if (!is_root(ranks, root))
+    return start_with(sent.memory(), {}, start);
+  const layout all = memory_of_blocks(received, ranks.size());
+  return start_with(contribution(sent, blocks{received}.at(root)), all, start);
+}
+
+operation start_gatherv(const data& sent, const blocks& received, int root, communicator& ranks) {
+  if (ranks.is_inter())
+    return gather_across(sent, received, root, ranks);
+  if (!is_root(ranks, root))
+    return {ranks.ranks.gatherv(root, sent.memory(), layout{}, {})};
+  const auto [all, sizes] = received.joined(ranks.size());
+  return {ranks.ranks.gatherv(root, contribution(sent, received.at(root)), all, sizes)};
+}
+
+operation start_scatter(const data& sent, const data& received, int root, communicator& ranks) {
+  if (ranks.is_inter())
+    return scatter_across(blocks{sent}, received, root, ranks);
+  const auto start = [&](const auto& in, auto&& out) -> request {
+    return ranks.ranks.scatter(root, in, std::forward<decltype(out)>(out));
+  };
+  if (!is_root(ranks, root))
+    return start_with({}, received.memory(), start);
+  const layout all = memory_of_blocks(sent, ranks.size());
+  return scatter_from_root(all, blocks{sent}.at(root), received, start);
+}
+
+operation start_scatterv(const blocks& sent, const data& received, int root, communicator& ranks) {
+  if (ranks.is_inter())
+    return scatter_across(sent, received, root, ranks);
+  if (!is_root(ranks, root))
+    return {ranks.ranks.scatterv(root, layout{}, {}, received.memory())};
+  const auto all = sent.joined(ranks.size());
+  return scatter_from_root(
+      all.first, sent.at(root), received, [&](const auto& in, auto&& out) -> request {
+        return ranks.ranks.scatterv(root, in, all.second, std::forward<decltype(out)>(out));
+      });
+}
+
+operation start_allgather(const data& sent, const data& received, communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(blocks{received}).send_to_all(sent).start();
+  const layout all = memory_of_blocks(received, ranks.size());
+  return start_with(
+      contribution(sent, blocks{received}.at(ranks.rank())), all,
+      [&](const auto& in, const auto& out) { return ranks.ranks.allgather(in, out); });
+}
+
+operation start_allgatherv(const data& sent, const blocks& received, communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(received).send_to_all(sent).start();
+  const auto [all, sizes] = received.joined(ranks.size());
+  return {ranks.ranks.allgatherv(contribution(sent, received.at(ranks.rank())), all, sizes)};
+}
+
+operation start_alltoall(const data& sent, const data& received, communicator& ranks) {
+  if (ranks.is_inter())
+    return start_alltoallv(blocks{sent}, blocks{received}, ranks);
+  const layout all = memory_of_blocks(received, ranks.size());
+  if (!sent.is_in_place())
+    distinct_memory(sent, received.address);
+  return start_with(sent.is_in_place() ? all : memory_of_blocks(sent, ranks.size()), all,
+                    [&](const auto& in, const auto& out) { return ranks.ranks.alltoall(in, out); });
+}
+
+operation start_alltoallv(const blocks& sent, const blocks& received, communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(received).send_to_each(sent).start();
+  const auto [out, out_sizes] = received.joined(ranks.size());
+  if (sent.all.is_in_place())
+    return {ranks.ranks.alltoallv(packed(out), out_sizes, out, out_sizes)};
+  const auto [in, in_sizes] = sent.joined(ranks.size());
+  if (in.size() != 0 && out.size() != 0 && in.block_at(0).data() == out.block_at(0).data())
+    refuse(MPI_ERR_BUFFER, "it sends from the buffer into which it receives; use MPI_IN_PLACE");
+  return {ranks.ranks.alltoallv(in, in_sizes, out, out_sizes)};
+}
+
+} // namespace troupe::mpi

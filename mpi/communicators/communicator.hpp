@@ -1,0 +1,93 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include <troupe/group.hpp>
+
+#include "mpi/communicators/process_group.hpp"
+#include "mpi/environment/error_handlers.hpp"
+#include "mpi/objects/attributes.hpp"
+#include "mpi/objects/info.hpp"
+
+namespace troupe::mpi {
+
+class send_buffer;
+struct topology;
+
+/// What all ranks of a new communicator agree on.
+struct communicator_plan {
+  /// With the members, it names the engine's group. No process may use the same two again.
+  std::uint64_t id;
+  std::shared_ptr<process_group> local;
+  std::shared_ptr<process_group> remote = {}; ///< Only an intercommunicator has one.
+};
+
+/// Mixes `value` into `id`, alike on every host.
+std::uint64_t mix(std::uint64_t id, std::uint64_t value) noexcept;
+std::uint64_t mix(std::uint64_t id, const process_group& members) noexcept;
+
+/// The high bits of a tag in a communicator's `internal` scope.
+enum class internal_tag : std::uint8_t { exchange, leaders, partitioned };
+
+struct communicator : attribute_holder, error_owner {
+  static constexpr handle_kind kind{MPI_COMM_NULL, MPI_ERR_COMM, "communicator"};
+
+  /// Errors and reports of stalls call it `text`.
+  communicator(const communicator_plan& plan, std::string text);
+
+  void* predefined_attribute(int key) override;
+
+  int rank() const noexcept { return local->rank; }
+  int size() const noexcept { return local->size(); }
+  bool is_inter() const noexcept { return remote != nullptr; }
+
+  /// Refuses an intercommunicator.
+  communicator& intra();
+
+  /// The rank in `ranks` of one that a call names. Refuses it with `error_class`.
+  int peer_at(int named, int error_class = MPI_ERR_RANK) const;
+
+  /// The id of the next communicator that all ranks make from this one.
+  std::uint64_t next_id() noexcept { return mix(id, ++children); }
+
+  /// A duplicate for the library's own use, with no attributes. It counts as a collective call, but
+  /// does not wait.
+  std::shared_ptr<communicator> fork(std::string text);
+
+  /// A communicator for the user, with this one's error handler.
+  std::shared_ptr<communicator> make_child(const communicator_plan& plan, const char* call) const;
+
+  static std::uint64_t tag_for(internal_tag use, std::uint64_t number) noexcept {
+    return std::uint64_t{static_cast<std::uint8_t>(use)} << 62 | (number << 2 >> 2);
+  }
+
+  std::uint64_t id;
+  std::shared_ptr<process_group> local;
+  std::shared_ptr<process_group> remote;
+  std::string label;
+  int peers;      ///< The ranks that a message can name: those of the remote side, if there is one.
+  int first_peer; ///< Where they start in `ranks`.
+  group ranks;    ///< For users' messages, and collectives. It has both sides.
+  group internal; ///< The same ranks, for the library's own messages.
+  std::optional<group> own_side; ///< Of an intercommunicator.
+  std::shared_ptr<const topology> shape;
+
+  // Only collective calls touch these two, and the application orders those.
+  std::uint64_t children = 0;
+  std::uint64_t exchanges = 0;
+
+  // Under `objects_mutex`.
+  hints assertions;
+  std::shared_ptr<send_buffer> attached;
+  std::map<std::uint64_t, std::uint64_t> counts; ///< Of calls that only some ranks make, by a hash.
+};
+
+/// The `color` and `key` of `MPI_Comm_split`. Null for `MPI_UNDEFINED`.
+std::shared_ptr<communicator> split(communicator& parent, int color, int key, const char* call);
+
+inline MPI_Comm hand_out(const std::shared_ptr<communicator>& made) {
+  return made != nullptr ? hand_out(*made) : MPI_COMM_NULL;
+}
+
+} // namespace troupe::mpi

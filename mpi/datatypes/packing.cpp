@@ -1,0 +1,142 @@
+#include "mpi/datatypes/packing.hpp"
+
+#include <cstring>
+
+#include "implementations.hpp"
+#include "mpi/datatypes/quad.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+/// Calls `convert(basic, count)` for each run of one basic type in `items` of `type`.
+template <class Convert>
+void for_each_run(const datatype& type, MPI_Count items, Convert& convert) {
+  if (type.element != nullptr && type.element->is != family::pair)
+    return convert(*type.element, items * type.basic_elements);
+  for (MPI_Count item = 0; item < items; ++item)
+    for (const auto& [part, count] : type.signature)
+      for_each_run(*part, count, convert);
+}
+
+/// Calls `convert(family, native bytes, external bytes)` for each number, of which a complex one
+/// has two.
+template <class Convert>
+void for_each_number(const datatype& type, std::size_t native_bytes, Convert convert) {
+  auto numbers = [&](const datatype& basic, MPI_Count count) {
+    const MPI_Count parts = basic.is_complex ? 2 : 1;
+    for (MPI_Count left = count * parts; left != 0; --left)
+      convert(basic.is, static_cast<std::size_t>(basic.size() / parts),
+              static_cast<std::size_t>(basic.external_size / parts));
+  };
+  if (native_bytes != 0)
+    for_each_run(type, static_cast<MPI_Count>(native_bytes) / type.size(), numbers);
+}
+
+using number_bytes = std::array<std::byte, 16>;
+
+template <class From, class To>
+void change_format(number_bytes& number) noexcept {
+  From old{};
+  std::memcpy(&old, number.data(), sizeof old);
+  const auto changed = static_cast<To>(old);
+  std::memcpy(number.data(), &changed, sizeof changed);
+}
+
+/// The `bytes` of a packed buffer of `size` from `position` on, which then moves past them.
+std::byte* take_room(const void* all, MPI_Count size, MPI_Count& position, MPI_Count bytes) {
+  if (position < 0 || position > size || bytes > size - position)
+    refuse(position < 0 ? MPI_ERR_ARG : MPI_ERR_TRUNCATE,
+           "the packed buffer has {} bytes, and so not {} from position {} on", size, bytes,
+           position);
+  if (all == nullptr && bytes != 0)
+    refuse(MPI_ERR_BUFFER, "the packed buffer is null");
+  return moved(all, std::exchange(position, position + bytes));
+}
+
+const datatype& external_type(std::string_view representation, MPI_Datatype type) {
+  if (representation != "external32")
+    refuse(MPI_ERR_UNSUPPORTED_DATAREP, "it takes only \"external32\", and not {:?}",
+           representation);
+  return find<datatype>(type);
+}
+
+} // namespace
+
+buffer packed(const const_layout& memory) {
+  buffer copy{memory.size()};
+  if (!copy.empty())
+    memory.gather(0, copy);
+  return copy;
+}
+
+// Numbers are little-endian here, and big-endian in external32, where some are also shorter.
+
+void to_external32(const datatype& type, std::span<const std::byte> native, std::byte* external) {
+  const std::byte* next = native.data();
+  for_each_number(type, native.size(), [&](family is, std::size_t own, std::size_t theirs) {
+    number_bytes number{};
+    std::copy_n(std::exchange(next, next + own), own, number.begin());
+    if (is == family::extended)
+      change_format<long double, quad>(number);
+    external = std::reverse_copy(number.data(), number.data() + theirs, external);
+  });
+}
+
+void from_external32(const datatype& type, const std::byte* external, std::span<std::byte> native) {
+  std::byte* next = native.data();
+  for_each_number(type, native.size(), [&](family is, std::size_t own, std::size_t theirs) {
+    number_bytes number{};
+    if (is == family::signed_integer && *external >= std::byte{0x80})
+      number.fill(std::byte{0xff});
+    std::reverse_copy(external, external + theirs, number.begin());
+    external += theirs;
+    if (is == family::extended)
+      change_format<quad, long double>(number);
+    next = std::copy_n(number.begin(), own, next);
+  });
+}
+
+void pack(const data& from, void* to, MPI_Count size, MPI_Count& position,
+          communicator& /*ranks*/) {
+  const layout memory = from.memory();
+  std::byte* const room = take_room(to, size, position, static_cast<MPI_Count>(memory.size()));
+  if (memory.size() != 0)
+    memory.gather(0, {room, memory.size()});
+}
+
+void unpack(const void* from, MPI_Count size, MPI_Count& position, const data& to,
+            communicator& /*ranks*/) {
+  const layout memory = to.memory();
+  const std::byte* const bytes =
+      take_room(from, size, position, static_cast<MPI_Count>(memory.size()));
+  if (memory.size() != 0)
+    memory.scatter(0, {bytes, memory.size()});
+}
+
+void pack_size(MPI_Count count, datatype& type, communicator& /*ranks*/, MPI_Count& size) {
+  size = product_of(count, type.size());
+}
+
+void pack_external(std::string_view representation, const data& from, void* to, MPI_Aint size,
+                   MPI_Aint& position) {
+  const datatype& type = external_type(representation, from.type);
+  const buffer native = packed(from.memory());
+  to_external32(type, native, take_room(to, size, position, from.count * type.external_size));
+}
+
+void unpack_external(std::string_view representation, const void* from, MPI_Aint size,
+                     MPI_Aint& position, const data& to) {
+  const datatype& type = external_type(representation, to.type);
+  const layout memory = to.memory();
+  buffer native{memory.size()};
+  from_external32(type, take_room(from, size, position, to.count * type.external_size), native);
+  if (!native.empty())
+    memory.scatter(0, native);
+}
+
+void pack_external_size(std::string_view representation, MPI_Count count, datatype& type,
+                        MPI_Aint& size) {
+  size = product_of(count, external_type(representation, type.handle).external_size);
+}
+
+} // namespace troupe::mpi

@@ -1,0 +1,21 @@
+// Error codes. Each that a call returns has a sentence of its own, for `MPI_Error_string`.
+#pragma once
+
+#include <exception>
+#include <string>
+
+namespace troupe::mpi {
+
+/// The code with which `call` fails by `thrown`.
+int code_for(const std::exception& thrown, const char* call);
+
+/// The sentence of any code, followed by the name of its class.
+std::string describe_code(int code);
+
+/// The class of any code; `MPI_ERR_UNKNOWN` if it is none.
+int class_of_code(int code);
+
+/// What `MPI_LASTUSEDCODE` points to.
+int& last_used_code();
+
+} // namespace troupe::mpi

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "mpi/objects/object.hpp"
+
+namespace troupe::mpi {
+
+struct error_handler : object {
+  static constexpr handle_kind kind{MPI_ERRHANDLER_NULL, MPI_ERR_ARG, "error handler"};
+
+  /// MPICH's C++ bindings call their handlers through this.
+  using proxy = void(int holder, int* handle, int* code, void (*function)());
+
+  unsigned owner_kind = 0; ///< 0 for a predefined one, which suits all.
+  void (*function)() = nullptr;
+  proxy* through = nullptr;
+};
+
+/// A communicator, a window, a file or a session.
+struct error_owner {
+  explicit error_owner(int null_handle) noexcept : owner_kind{kind_in(null_handle)} {}
+  virtual ~error_owner() = default;
+
+  /// Takes the handler of `parent`.
+  void inherit_handler(const error_owner& parent);
+
+  unsigned owner_kind;
+  std::shared_ptr<error_handler> handler; ///< Under `objects_mutex`. Null for the kind's default.
+};
+
+/// The kind of a file's handle. An `MPI_File` is that handle in the form of a pointer.
+inline constexpr int no_file = 0x10000000;
+
+inline int handle_of_file(MPI_File file) noexcept {
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(file));
+}
+
+inline MPI_File file_of_handle(int handle) noexcept {
+  return std::bit_cast<MPI_File>(std::uintptr_t{static_cast<unsigned>(handle)});
+}
+
+inline int owner_of_file(MPI_File file) noexcept {
+  return kind_in(handle_of_file(file)) == kind_in(no_file) ? handle_of_file(file) : no_file;
+}
+
+/// For `MPI_FILE_NULL`, what files inherit their handler from.
+error_owner& file_or_default(MPI_File file);
+
+void set_error_handler(error_owner& owner, error_handler& handler);
+void get_error_handler(error_owner& owner, MPI_Errhandler& handler);
+void call_error_handler(error_owner& owner, int code);
+
+/// Has a handler hear that `call` has failed, and returns the code. That is the handler of the
+/// object `owner`, or `owner` itself; or failing those, that of `MPI_COMM_SELF` or
+/// `MPI_COMM_WORLD`.
+[[gnu::cold]] int report(const std::exception& thrown, const char* call, int owner);
+int report_unsupported(const char* call, int owner);
+
+} // namespace troupe::mpi

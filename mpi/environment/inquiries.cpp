@@ -1,0 +1,41 @@
+// Versions, the host's name and the clock.
+
+#include <unistd.h>
+
+#include <chrono>
+#include <ctime>
+
+#include "implementations.hpp"
+
+namespace troupe::mpi {
+
+void get_version(int& version, int& subversion) {
+  version = MPI_VERSION;
+  subversion = MPI_SUBVERSION;
+}
+
+void get_library_version(char* text, int& length) {
+  length = write_text("Troupe " TROUPE_VERSION ", with MPICH's ABI", text,
+                      MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+void get_processor_name(char* name, int& length) {
+  std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  length = write_text(host.data(), name, host.size());
+}
+
+double wtime() {
+  return std::chrono::duration<double>{std::chrono::steady_clock::now().time_since_epoch()}.count();
+}
+
+double wtick() {
+  timespec tick{};
+  ::clock_getres(CLOCK_MONOTONIC, &tick);
+  return static_cast<double>(tick.tv_sec) + 1e-9 * static_cast<double>(tick.tv_nsec);
+}
+
+/// It is there for profilers to replace.
+void pcontrol(int /*level*/) {}
+
+} // namespace troupe::mpi

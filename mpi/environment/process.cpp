@@ -1,0 +1,99 @@
+#include "mpi/environment/process.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "implementations.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+/// It is never destroyed, since other threads may still be in MPI when the process exits.
+constinit std::atomic<process*> started = nullptr;
+constinit std::atomic<bool> has_ended = false;
+constinit std::atomic<bool> is_kept = false;
+
+void close_own_node() {
+  if (!has_ended.exchange(true) && started.load()->own)
+    started.load()->own->close();
+}
+
+[[noreturn]] void end_job(int code) {
+  if (started != nullptr && !has_ended)
+    started.load()->host.abort(code);
+  std::fflush(nullptr);
+  std::_Exit(code % 256 == 0 && code != 0 ? 1 : code);
+}
+
+void say(const std::string& sentence) {
+  const process* const running = started;
+  fmt::print(stderr, "troupe: {}{}\n",
+             running != nullptr ? fmt::format("rank {}: ", running->universe.rank()) : "",
+             sentence);
+}
+
+} // namespace
+
+process::process(node* applications)
+    : host{applications != nullptr ? *applications
+                                   : own.emplace(node_options{.settings = chosen_settings()})},
+      universe{host.universe().scope("mpi")}, self{universe.subgroup({universe.rank()})},
+      peers{universe.peers()} {}
+
+process& start_process(node* applications) {
+  static constinit std::mutex starting;
+  const std::lock_guard lock{starting};
+  if (started == nullptr)
+    started = new process{applications};
+  else if (applications != nullptr)
+    refuse(MPI_ERR_OTHER, "MPI has its node already");
+  return this_process();
+}
+
+process* started_process() noexcept {
+  return started;
+}
+
+process& this_process() {
+  if (started == nullptr || has_ended)
+    refuse(MPI_ERR_OTHER, "it was called {}", has_ended ? "after MPI_Finalize" : "before MPI_Init");
+  return *started;
+}
+
+void end_process() {
+  if (!is_kept)
+    close_own_node();
+}
+
+void keep_process_until_exit() {
+  if (is_kept.exchange(true))
+    return;
+  std::atexit([] {
+    try {
+      close_own_node();
+    } catch (const error& failure) {
+      say(failure.what());
+    }
+  });
+}
+
+setting_values& chosen_settings() {
+  static setting_values& values = *new setting_values;
+  return values;
+}
+
+void end_by_error(const std::string& sentence, int error_class) {
+  say(sentence);
+  // An abort would take the blame from the rank that has ended first.
+  if (error_class == MPI_ERR_PROC_ABORTED) {
+    std::fflush(nullptr);
+    std::_Exit(error_class);
+  }
+  end_job(error_class > 0 && error_class < 126 ? error_class : 1);
+}
+
+void abort(MPI_Comm /*ranks*/, int code) {
+  end_job(code);
+}
+
+} // namespace troupe::mpi

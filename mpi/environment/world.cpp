@@ -1,0 +1,126 @@
+// MPI_Init and MPI_Finalize, between which MPI_COMM_WORLD and MPI_COMM_SELF exist.
+
+#include <unistd.h>
+
+#include <fstream>
+#include <thread>
+
+#include <troupe/mpi.hpp>
+
+#include "implementations.hpp"
+#include "mpi/communicators/communicator.hpp"
+#include "mpi/environment/process.hpp"
+#include "mpi/point_to_point/request.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+constinit std::atomic<bool> has_initialised = false;
+constinit std::atomic<bool> has_finalised = false;
+constinit std::atomic<int> thread_level = MPI_THREAD_SINGLE;
+std::thread::id main_thread;
+
+[[gnu::constructor]] void predefine_environment() {
+  predefine(std::make_shared<info>(), MPI_INFO_ENV);
+}
+
+void predefine_communicator(int handle, const char* name, std::vector<peer> members) {
+  const auto made = std::make_shared<communicator>(
+      communicator_plan{static_cast<std::uint64_t>(handle), make_group(std::move(members))}, name);
+  made->name = name;
+  predefine(made, handle);
+}
+
+hints describe_start() {
+  hints values;
+  std::ifstream command_line{"/proc/self/cmdline"};
+  std::vector<std::string> words;
+  for (std::string word; std::getline(command_line, word, '\0');)
+    words.push_back(word);
+  if (!words.empty())
+    values.set("command", words.front().substr(0, MPI_MAX_INFO_VAL));
+  if (words.size() > 1)
+    values.set(
+        "argv",
+        fmt::to_string(fmt::join(std::span{words}.subspan(1), " ")).substr(0, MPI_MAX_INFO_VAL));
+  if (const process* const running = started_process())
+    values.set("maxprocs", std::to_string(running->universe.size()));
+  return values;
+}
+
+} // namespace
+
+void init_thread(int required, int& provided) {
+  if (required < MPI_THREAD_SINGLE || required > MPI_THREAD_MULTIPLE)
+    refuse(MPI_ERR_ARG, "there is no level {} of thread support", required);
+  if (has_initialised)
+    refuse(MPI_ERR_OTHER, "MPI has been initialised already");
+  const process& running = start_process();
+  if (required == MPI_THREAD_MULTIPLE)
+    is_multithreaded = true;
+  predefine_communicator(MPI_COMM_WORLD, "MPI_COMM_WORLD", running.peers);
+  predefine_communicator(MPI_COMM_SELF, "MPI_COMM_SELF", {running.host.id()});
+  find<info>(MPI_INFO_ENV).values = describe_start();
+  main_thread = std::this_thread::get_id();
+  provided = thread_level = required;
+  has_initialised = true;
+}
+
+void init() {
+  int provided = 0;
+  init_thread(MPI_THREAD_SINGLE, provided);
+}
+
+void finalize() {
+  auto& world = find<communicator>(MPI_COMM_WORLD);
+  auto& self = find<communicator>(MPI_COMM_SELF);
+  delete_attributes(self);
+  delete_attributes(world);
+  // A rank may still be the target of others' accesses. As one of the world's own collectives, this
+  // is also an error for a rank that has made one more.
+  world.ranks.named("MPI_Finalize").barrier().wait();
+  has_finalised = true;
+  end_process();
+  sweep_freed_requests();
+  retire(self);
+  retire(world);
+}
+
+void initialized(bool& flag) {
+  flag = has_initialised;
+}
+
+void finalized(bool& flag) {
+  flag = has_finalised;
+}
+
+void query_thread(int& provided) {
+  provided = has_initialised ? thread_level.load() : MPI_THREAD_MULTIPLE;
+}
+
+void is_thread_main(bool& flag) {
+  flag = main_thread == std::this_thread::get_id();
+}
+
+void info_create_env(MPI_Info& made) {
+  made = hand_out(describe_start());
+}
+
+void use_node(node& applications) try {
+  start_process(&applications);
+} catch (const failure& refused) {
+  throw error{errc::invalid_argument, fmt::format("use_node has failed: {}", refused.what())};
+}
+
+node& node_in_use() try { return this_process().host; } catch (const failure& refused) {
+  throw error{errc::closed, fmt::format("node_in_use has failed: {}", refused.what())};
+}
+
+group group_of(MPI_Comm ranks) try {
+  const auto& found = find<communicator>(ranks);
+  return found.ranks.scope("application").named(found.label);
+} catch (const failure& refused) {
+  throw error{errc::invalid_argument, fmt::format("group_of has failed: {}", refused.what())};
+}
+
+} // namespace troupe::mpi

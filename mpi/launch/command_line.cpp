@@ -1,0 +1,288 @@
+// The flags of mpiexec: the standard's, and those that scripts give to MPICH's and to Open MPI's.
+// They have one dash or two, some take two values, and a colon starts another program, so no parser
+// of ordinary options reads them.
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <sstream>
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+
+#include "mpi/launch/job.hpp"
+
+namespace troupe::mpi::launch {
+namespace {
+
+constexpr std::string_view help =
+    R"(usage: mpiexec [OPTION...] [-n RANKS] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM ...]
+
+Runs an MPI program on Troupe, also one that was built for MPICH.
+
+  -n, -np RANKS           how many ranks; by default one, or the slots of the hosts
+  -hosts A,B:4            the hosts, each with its slots if they are to differ
+  -f, -hostfile FILE      likewise, one to a line: a, a:4, or a slots=4
+  -ppn, -N RANKS          the ranks on each host
+  -wdir FOLDER            where the program starts
+  -path FOLDERS           where else to look for it
+  -env, -genv NAME VALUE  a variable for this program, or for all; also -x NAME[=VALUE]
+  -l, --tag-output        start each line of output with its rank
+  -bind-to none           leave the choice of cores to the system
+  -launcher-exec COMMAND  what starts a command on another host, in place of ssh
+  -configfile FILE        more arguments, with a program on each line
+  --keep-going            let the other ranks go on when one fails
+  --no-redirect           leave it to the loader which libmpi a program gets
+
+Other hosts need this installation, and the program, at the same paths.
+Flags that tune MPICH or Open MPI, such as --oversubscribe and --mca, are accepted and ignored.
+)";
+
+int positive(const std::string& text, std::string_view what) {
+  int number = 0;
+  if (!absl::SimpleAtoi(text, &number) || number <= 0)
+    throw usage_error{fmt::format("{} must be a number from 1 on, and not {:?}", what, text)};
+  return number;
+}
+
+std::string text_of_file(const std::string& path) {
+  constexpr std::size_t longest = 16 << 20;
+  std::ifstream file{path};
+  std::string text(longest + 1, '\0');
+  errno = file ? EISDIR : errno;
+  text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
+  if (!file.eof())
+    throw usage_error{
+        fmt::format("cannot read {:?}: {}", path,
+                    text.size() > longest ? "it is longer than 16 MiB" : std::strerror(errno))};
+  return std::string{absl::StripPrefix(text, "\xef\xbb\xbf")};
+}
+
+std::vector<std::string> words_of(const std::string& text, const char* separators = " \t") {
+  return absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty{});
+}
+
+/// The lines of a file, without comments.
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines = words_of(std::string{text}, "\r\n");
+  for (std::string& each : lines)
+    each.erase(std::min(each.find('#'), each.size()));
+  return lines;
+}
+
+class parser {
+public:
+  explicit parser(std::span<char*> words) : words_{words.rbegin(), words.rend()} {}
+
+  job run() && {
+    for (made_.programs.emplace_back(); !words_.empty() && made_.answer.empty();) {
+      const std::string word = next("");
+      const bool has_command = !current().command.empty();
+      if (word == ":" && has_command)
+        made_.programs.emplace_back();
+      else if (word == "--" && !has_command)
+        current().command.push_back(next("--"));
+      else if (has_command || !word.starts_with('-'))
+        current().command.push_back(word);
+      else
+        take_flag(word);
+    }
+    if (made_.programs.size() > 1 && current().command.empty() && current().ranks == 0)
+      made_.programs.pop_back();
+    if (made_.answer.empty() && current().command.empty())
+      throw usage_error{"it needs a program to run"};
+    return std::move(made_);
+  }
+
+private:
+  struct flag {
+    std::string_view names;
+    int values;
+    std::function<void(parser&, const std::vector<std::string>&)> apply = {};
+  };
+
+  program& current() { return made_.programs.back(); }
+
+  std::string next(const std::string& flag) {
+    if (words_.empty())
+      throw usage_error{fmt::format("{} needs a value", flag)};
+    std::string word = std::move(words_.back());
+    words_.pop_back();
+    return word;
+  }
+
+  /// `NAME=VALUE`; or else `NAME`, whose value is the next word.
+  void set_variable(std::map<std::string, std::string>& into, const std::string& word) {
+    const std::size_t equals = word.find('=');
+    into[word.substr(0, equals)] =
+        equals != std::string::npos ? word.substr(equals + 1) : next(word);
+  }
+
+  void map_by(const std::string& policy) {
+    if (const auto parts = words_of(policy, ":");
+        parts.size() >= 3 && parts[0] == "ppr" && parts[2] == "node")
+      made_.ranks_per_host = positive(parts[1], "the ranks on a host");
+  }
+
+  void insert_file(const std::string& path) {
+    std::vector<std::string> all;
+    for (const std::string& line : lines_of(text_of_file(path))) {
+      const std::vector<std::string> words = words_of(line);
+      all.insert(all.end(), words.begin(), words.end());
+      if (!words.empty() && words.back() != ":")
+        all.emplace_back(":");
+    }
+    if (std::exchange(has_read_file_, true))
+      throw usage_error{"it takes only one file of arguments"};
+    words_.insert(words_.end(), all.rbegin(), all.rend());
+  }
+
+  static const std::vector<flag>& flags();
+
+  void take_flag(const std::string& word) {
+    const std::size_t equals = word.find('=');
+    const std::string typed = word.substr(0, equals);
+    const std::string name = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+    const auto found = std::ranges::find_if(flags(), [&](const flag& each) {
+      return std::ranges::count(words_of(std::string{each.names}), name) != 0;
+    });
+    if (found == flags().end())
+      throw usage_error{fmt::format("there is no flag {}; see mpiexec --help", typed)};
+    if (equals != std::string::npos && found->values != 0)
+      words_.push_back(word.substr(equals + 1));
+    std::vector<std::string> values(static_cast<std::size_t>(found->values));
+    std::ranges::generate(values, [&] { return next(typed); });
+    if (found->apply)
+      found->apply(*this, values);
+  }
+
+  std::vector<std::string> words_; ///< The next is at the back.
+  job made_;
+  bool has_read_file_ = false;
+};
+
+const std::vector<parser::flag>& parser::flags() {
+  using given = const std::vector<std::string>&;
+  const auto passed_on = [](const char* option) {
+    return [option](parser& p, given /*none*/) { p.made_.run_options.emplace_back(option); };
+  };
+  static const std::vector<flag> all{
+      {"n np c", 1,
+       [](parser& p, given v) { p.current().ranks = positive(v[0], "the number of ranks"); }},
+      {"host H", 1, [](parser& p, given v) { p.current().hosts = parse_hosts(v[0], "-host"); }},
+      {"hosts hostlist", 1,
+       [](parser& p, given v) { p.made_.hosts = parse_hosts(v[0], "-hosts"); }},
+      {"f hostfile machinefile machine default-hostfile", 1,
+       [](parser& p, given v) { p.made_.hosts = parse_hosts(text_of_file(v[0]), v[0]); }},
+      {"ppn N npernode perhost grr", 1,
+       [](parser& p, given v) { p.made_.ranks_per_host = positive(v[0], "the ranks on a host"); }},
+      {"pernode", 0, [](parser& p, given /*none*/) { p.made_.ranks_per_host = 1; }},
+      {"map-by", 1, [](parser& p, given v) { p.map_by(absl::AsciiStrToLower(v[0])); }},
+      {"wdir wd gwdir", 1, [](parser& p, given v) { p.current().folder = v[0]; }},
+      {"path", 1, [](parser& p, given v) { p.current().search_path = v[0]; }},
+      {"env", 1, [](parser& p, given v) { p.set_variable(p.current().variables, v[0]); }},
+      {"genv", 1, [](parser& p, given v) { p.set_variable(p.made_.variables, v[0]); }},
+      // A variable without a value needs nothing, since every rank gets the whole environment.
+      {"x", 1,
+       [](parser& p, given v) {
+         if (absl::StrContains(v[0], '='))
+           p.set_variable(p.made_.programs.size() == 1 ? p.made_.variables : p.current().variables,
+                          v[0]);
+       }},
+      {"l prepend-rank tag-output label", 0, passed_on("--label")},
+      {"keep-going disable-auto-cleanup enable-recovery", 0, passed_on("--keep-going")},
+      {"bind-to-none no-bind", 0, passed_on("--no-bind")},
+      {"bind-to binding", 1,
+       [](parser& p, given v) {
+         if (absl::EqualsIgnoreCase(v[0], "none"))
+           p.made_.run_options.emplace_back("--no-bind");
+       }},
+      {"iface", 1, [](parser& p, given v) { p.made_.variables["TROUPE_INTERFACE"] = v[0]; }},
+      {"launcher-exec bootstrap-exec rsh", 1,
+       [](parser& p, given v) { p.made_.remote_shell = words_of(v[0]); }},
+      {"mca gmca prtemca pmixmca", 2,
+       [](parser& p, given v) {
+         if (v[0] == "plm_rsh_agent" || v[0] == "plm_ssh_agent" || v[0] == "orte_rsh_agent")
+           p.made_.remote_shell = words_of(v[1]);
+       }},
+      {"configfile app", 1, [](parser& p, given v) { p.insert_file(v[0]); }},
+      {"no-redirect", 0, [](parser& p, given /*none*/) { p.made_.redirects = false; }},
+      {"h help usage", 0, [](parser& p, given /*none*/) { p.made_.answer = help; }},
+      {"V version info", 0,
+       [](parser& p, given /*none*/) { p.made_.answer = "mpiexec (Troupe) " TROUPE_VERSION "\n"; }},
+      {"oversubscribe allow-run-as-root use-hwthread-cpus report-bindings display-map "
+       "display-allocation "
+       "envall genvall v verbose q quiet print-all-exitcodes bynode byslot bind-to-core "
+       "bind-to-socket "
+       "nooversubscribe enable-x disable-x disable-hostname-propagation",
+       0},
+      {"launcher bootstrap rmk demux rank-by envlist genvlist arch soft file usize prefix tune "
+       "membind",
+       1},
+  };
+  return all;
+}
+
+host parse_host(const std::string& word, std::string_view origin) {
+  // An IPv6 address has colons of its own, and so takes brackets before its slots.
+  const std::size_t end = word.starts_with('[') ? word.find(']') : 0;
+  const std::size_t colon = std::ranges::count(word, ':') == 1 || word.starts_with('[')
+                                ? word.find(':', std::min(end, word.size()))
+                                : std::string::npos;
+  host made{word.starts_with('[') ? word.substr(1, end - 1)
+                                  : absl::AsciiStrToLower(word.substr(0, colon))};
+  if (made.name.empty() || made.name.starts_with('-') || end == std::string::npos)
+    throw usage_error{fmt::format("{} has {:?}, which is no host", origin, word)};
+  if (colon != std::string::npos)
+    made.slots =
+        positive(word.substr(colon + 1), fmt::format("the slots of {} in {}", made.name, origin));
+  return made;
+}
+
+/// Joins `a : 4` and `slots = 4`.
+std::string without_inner_spaces(const std::string& line) {
+  std::string joined;
+  for (const std::string& word : words_of(line, " \t,;\"")) {
+    const bool continues = joined.empty() || joined.ends_with('=') || word.starts_with('=') ||
+                           (joined.ends_with(':') && !joined.ends_with("::")) ||
+                           (word.starts_with(':') && !word.starts_with("::"));
+    joined += (continues ? "" : " ") + word;
+  }
+  return joined;
+}
+
+} // namespace
+
+std::vector<host> parse_hosts(std::string_view text, std::string_view origin) {
+  std::vector<host> all;
+  for (const std::string& line : lines_of(text)) {
+    const std::size_t before = all.size();
+    const std::string lower = absl::AsciiStrToLower(without_inner_spaces(line));
+    if (all.empty() && (lower == "host slots" || lower == "hostname slots" || lower == "hostname" ||
+                        lower == "host"))
+      continue;
+    for (const std::string& word : words_of(without_inner_spaces(line))) {
+      const std::size_t equals = word.find('=');
+      const std::string key = absl::AsciiStrToLower(word.substr(0, equals));
+      const bool is_number = word.find_first_not_of("0123456789") == std::string::npos;
+      if (all.size() == before || (equals == std::string::npos && !is_number))
+        all.push_back(parse_host(word, origin));
+      else if (is_number || key == "slots" || key == "cpu" || key == "count")
+        all.back().slots = positive(word.substr(equals + 1),
+                                    fmt::format("the slots of {} in {}", all.back().name, origin));
+    }
+  }
+  if (all.empty())
+    throw usage_error{fmt::format("{} names no host", origin)};
+  return all;
+}
+
+job parse_command_line(std::span<char*> words) {
+  return parser{words}.run();
+}
+
+} // namespace troupe::mpi::launch

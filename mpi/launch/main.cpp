@@ -1,0 +1,60 @@
+// mpiexec. On one host it becomes troupe run.
+
+#include <unistd.h>
+
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "mpi/launch/agent.hpp"
+#include "mpi/launch/hosts.hpp"
+
+namespace troupe::mpi::launch {
+namespace {
+
+void prepend(const char* variable, const std::string& first) {
+  const char* const old = std::getenv(variable);
+  if (old == nullptr || !std::string_view{old}.starts_with(first))
+    ::setenv(variable, (old != nullptr && *old != '\0' ? first + ":" + old : first).c_str(), 1);
+}
+
+int launch(std::span<char*> words) {
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
+  const std::filesystem::path home = self.parent_path().parent_path();
+  const std::string troupe = home / "libexec/troupe";
+  if (words.size() == 1 && words.front() == agent_flag)
+    return be_agent(troupe);
+  const job wanted = parse_command_line(words);
+  if (!wanted.answer.empty())
+    return std::fputs(wanted.answer.c_str(), stdout) < 0 ? 1 : 0;
+  for (const auto& [name, value] : wanted.variables)
+    checked(::setenv(name.c_str(), value.c_str(), 1),
+            fmt::format("cannot set the variable {:?}", name));
+  if (wanted.redirects) {
+    prepend("LD_AUDIT", home / "lib/libtroupe_mpi_redirect.so");
+    // With an auditor, the loader sizes threads' static storage before it knows the libraries.
+    prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384");
+  }
+  const auto [shares, ranks] = place_ranks(wanted);
+  if (shares.size() > 1 || !is_local(shares.front().host))
+    return run_on_hosts(wanted, shares, ranks, self);
+  std::vector<const char*> arguments{troupe.c_str(), "run"};
+  for (const auto* const list : {&wanted.run_options, &shares.front().arguments})
+    for (const std::string& each : *list)
+      arguments.push_back(each.c_str());
+  arguments.push_back(nullptr);
+  return checked(::execv(troupe.c_str(), const_cast<char**>(arguments.data())),
+                 fmt::format("cannot run {:?}", troupe));
+}
+
+} // namespace
+} // namespace troupe::mpi::launch
+
+int main(int argc, char** argv) {
+  try {
+    return troupe::mpi::launch::launch({argv + 1, argv + argc});
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "mpiexec: %s\n", failure.what());
+    return dynamic_cast<const troupe::mpi::launch::usage_error*>(&failure) != nullptr ? 2 : 1;
+  }
+}

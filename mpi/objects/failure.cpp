@@ -1,0 +1,55 @@
+#include "mpi/objects/failure.hpp"
+
+#include <troupe/error.hpp>
+
+namespace troupe::mpi {
+namespace {
+
+int class_of(errc code) noexcept {
+  switch (code) {
+  case errc::truncated:
+    return MPI_ERR_TRUNCATE;
+  case errc::peer_lost:
+    return MPI_ERR_PROC_ABORTED;
+  case errc::invalid_rank:
+    return MPI_ERR_RANK;
+  case errc::invalid_argument:
+    return MPI_ERR_ARG;
+  case errc::out_of_memory:
+    return MPI_ERR_NO_MEM;
+  case errc::mismatch:
+    return MPI_ERR_NOT_SAME;
+  case errc::out_of_bounds:
+    return MPI_ERR_RMA_RANGE;
+  case errc::internal:
+    return MPI_ERR_INTERN;
+  default:
+    return MPI_ERR_OTHER;
+  }
+}
+
+} // namespace
+
+void throw_failure(int error_class, fmt::string_view text, fmt::format_args values) {
+  throw failure{error_class, fmt::vformat(text, values)};
+}
+
+void check_callback(int code, const char* what) {
+  if (code == MPI_SUCCESS)
+    return;
+  failure returned{code, fmt::format("the {} has returned the error {}", what, code)};
+  returned.is_users = true;
+  throw failure{returned};
+}
+
+int class_of(const std::exception& thrown) noexcept {
+  if (const auto* const own = dynamic_cast<const failure*>(&thrown))
+    return own->code;
+  if (const auto* const engines = dynamic_cast<const error*>(&thrown))
+    return class_of(static_cast<errc>(engines->code().value()));
+  const bool lacks_memory = dynamic_cast<const std::bad_alloc*>(&thrown) != nullptr ||
+                            dynamic_cast<const std::length_error*>(&thrown) != nullptr;
+  return lacks_memory ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
+}
+
+} // namespace troupe::mpi

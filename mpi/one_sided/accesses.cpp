@@ -1,0 +1,258 @@
+// Puts, gets and accumulates. One block of a window goes by the engine's own put or get, and all
+// else as an order to the target.
+
+#include "implementations.hpp"
+#include "mpi/collectives/operators.hpp"
+#include "mpi/one_sided/window.hpp"
+#include "mpi/point_to_point/operation.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+using action = window_order::action;
+
+/// One access, once its target has been checked. It holds the window's mutex.
+class window_access {
+public:
+  window_access(window& through, const target_data& where)
+      : lock_{through.mutex}, window_{through}, origin_{through.origin_for(where.rank)},
+        type_{find<datatype>(where.type)}, map_{type_.items(where.count)}, offset_{product_of(
+                                                                               where.displacement,
+                                                                               origin_.part.unit)} {
+    require_epoch();
+    if (where.displacement < 0)
+      refuse(MPI_ERR_DISP, "the displacement is {}", where.displacement);
+    if (!is_dynamic() && map_.size() != 0 &&
+        (sum_of(offset_, map_.lower()) < 0 || sum_of(offset_, map_.upper()) > origin_.part.size))
+      refuse(MPI_ERR_RMA_RANGE,
+             "it reaches the bytes from {} to {}, but rank {} has {} in the window",
+             offset_ + map_.lower(), offset_ + map_.upper(), where.rank, origin_.part.size);
+    if (const auto index = static_cast<std::size_t>(where.rank); !through.is_touched[index]) {
+      through.touched.push_back(where.rank);
+      through.is_touched[index] = true;
+    }
+  }
+
+  /// With `lends`, it may return the request that it would keep.
+  request put(const layout& from, bool lends) {
+    require_room(from.size(), map_.size());
+    if (from.size() == 0)
+      return {};
+    if (origin_.mapped != nullptr)
+      copy(from, map_.at(origin_.mapped + offset_), from.size());
+    else if (!is_direct())
+      send_in_pieces(MPI_REPLACE, from, nullptr, from.size());
+    else if (from.contiguous())
+      return keep(ranks().put(origin_.part.key, start(), from.block_at(0)), lends);
+    else
+      return keep(ranks().put(origin_.part.key, start(), from), lends);
+    return {};
+  }
+
+  request get(const layout& into, bool lends) {
+    require_room(map_.size(), into.size());
+    if (map_.size() == 0)
+      return {};
+    if (origin_.mapped != nullptr) {
+      copy(map_.at(origin_.mapped + offset_), into, map_.size());
+    } else if (is_direct() && into.contiguous()) {
+      return keep(ranks().get(origin_.part.key, start(), into.block_at(0).first(map_.size())),
+                  lends);
+    } else if (is_direct() && into.size() == map_.size()) {
+      return keep(ranks().get(origin_.part.key, start(), into), lends);
+    } else {
+      origin_.send(order(action::get, 0, map_.size()), description(), {}, &into, is_dynamic());
+      finish_if(lends);
+    }
+    return {};
+  }
+
+  void accumulate(const data& from, const data* result, reduce_op& how, bool lends) {
+    const bool has_operand = how.handle != MPI_NO_OP;
+    const layout operand = has_operand ? from.memory() : layout{};
+    const layout into = result != nullptr ? result->memory() : layout{};
+    if (!how.is_predefined || (!has_operand && result == nullptr))
+      refuse(MPI_ERR_OP, "an accumulate cannot take this operator");
+    if (has_operand && how.handle != MPI_REPLACE)
+      operator_on(how, type_);
+    require_room(operand.size(), map_.size());
+    require_room(result != nullptr ? map_.size() : 0, into.size());
+    if (operand.size() != 0 && how.handle != MPI_REPLACE)
+      require_same_elements(find<datatype>(from.type));
+    if (result != nullptr && has_operand && operand.size() != map_.size())
+      refuse(MPI_ERR_TYPE, "the origin has {} bytes, but the target {}", operand.size(),
+             map_.size());
+    send_in_pieces(how.handle, operand, result != nullptr ? &into : nullptr,
+                   has_operand ? operand.size() : map_.size());
+    finish_if(lends && result != nullptr);
+  }
+
+  void compare_and_swap(const data& desired, const data& expected, const data& result) {
+    const family is = type_.element != nullptr ? type_.element->is : family::derived;
+    if (!type_.is_predefined || (is != family::signed_integer && is != family::unsigned_integer &&
+                                 is != family::logical && is != family::byte))
+      refuse(MPI_ERR_TYPE, "it takes only integers, logicals and bytes");
+    const layout into = result.memory();
+    origin_.send(order(action::compare_swap, 0, map_.size()), {},
+                 troupe::blocks(desired.memory().block_at(0), expected.memory().block_at(0)), &into,
+                 is_dynamic());
+  }
+
+private:
+  const group& ranks() const noexcept { return window_.ranks->ranks; }
+  bool is_dynamic() const noexcept { return window_.flavor == MPI_WIN_FLAVOR_DYNAMIC; }
+  bool is_direct() const noexcept { return origin_.part.key.bytes != 0 && map_.contiguous(); }
+  std::uint64_t start() const noexcept {
+    return static_cast<std::uint64_t>(offset_ + map_.lower());
+  }
+
+  void require_epoch() {
+    if (origin_.lock != 0 || origin_.is_started)
+      return;
+    if (!window_.is_fenced || window_.locks != 0 || window_.started)
+      refuse(MPI_ERR_RMA_SYNC, "no fence, lock or start has opened an epoch for its target");
+    window_.has_fenced_accesses = true;
+  }
+
+  static void require_room(std::uint64_t bytes, std::uint64_t room) {
+    if (bytes > room)
+      refuse(MPI_ERR_TRUNCATE, "it moves {} bytes to where there is room for {}", bytes, room);
+  }
+
+  /// Two names of one type will do, such as `MPI_LONG` and `MPI_INT64_T`.
+  void require_same_elements(const datatype& other) const {
+    const datatype* const ours = type_.element;
+    const datatype* const theirs = other.element;
+    if (theirs == nullptr || ours->is != theirs->is || ours->size() != theirs->size() ||
+        ours->is_complex != theirs->is_complex)
+      refuse(MPI_ERR_TYPE, "the origin and the target are not made of one predefined type");
+  }
+
+  static void copy(const const_layout& from, const layout& to, std::uint64_t bytes) {
+    for (std::uint64_t done = 0; done < bytes;) {
+      const auto block = from.block_at(done);
+      to.scatter(done, block.first(std::min(block.size(), bytes - done)));
+      done += block.size();
+    }
+  }
+
+  request keep(request started, bool lends) {
+    if (lends) {
+      origin_.note_lent_access();
+      return started;
+    }
+    origin_.add_access(std::move(started));
+    return {};
+  }
+
+  /// Both a flush and the user's wait must see an answer in, and a request has only one holder.
+  void finish_if(bool is_awaited) {
+    if (is_awaited)
+      origin_.finish_locally();
+  }
+
+  std::vector<std::byte> description() const {
+    return map_.contiguous() ? std::vector<std::byte>{} : map_.encode();
+  }
+
+  window_order order(action what, std::uint64_t first, std::uint64_t bytes) const {
+    window_order made{.window = 0, .what = what, .origin = offset_, .first = first, .bytes = bytes};
+    if (map_.contiguous())
+      made.origin += map_.lower() + static_cast<std::int64_t>(std::exchange(made.first, 0));
+    return made;
+  }
+
+  /// A target holds each piece whole, and each carries the type map.
+  void send_in_pieces(MPI_Op how, const layout& operand, const layout* result,
+                      std::uint64_t bytes) {
+    const std::vector<std::byte> map = description();
+    const auto element =
+        static_cast<std::uint64_t>(type_.element != nullptr ? type_.element->size() : 1);
+    const std::uint64_t most =
+        std::clamp<std::uint64_t>(4 * map.size(), 1 << 20, 256 << 20) / element * element;
+    for (std::uint64_t done = 0; done < bytes; done += most) {
+      const std::uint64_t some = std::min(most, bytes - done);
+      window_order next = order(action::accumulate, done, some);
+      next.op = how;
+      next.element = type_.element != nullptr ? type_.element->handle : 0;
+      const layout answer = result != nullptr ? result->part(done, some) : layout{};
+      origin_.send(next, map, operand.size() != 0 ? operand.part(done, some) : layout{},
+                   result != nullptr ? &answer : nullptr, is_dynamic());
+    }
+  }
+
+  std::lock_guard<std::mutex> lock_;
+  window& window_;
+  window_origin& origin_;
+  datatype& type_;
+  type_map map_;
+  MPI_Aint offset_; ///< Of the type map, from the target's base.
+};
+
+bool has_target(const target_data& where) noexcept {
+  return where.rank != MPI_PROC_NULL;
+}
+
+} // namespace
+
+void put(const data& from, const target_data& where, window& through) {
+  if (const layout memory = from.memory(); has_target(where))
+    std::ignore = window_access{through, where}.put(memory, false);
+}
+
+void get(const data& into, const target_data& where, window& through) {
+  if (const layout memory = into.memory(); has_target(where))
+    std::ignore = window_access{through, where}.get(memory, false);
+}
+
+void accumulate(const data& from, const target_data& where, reduce_op& how, window& through) {
+  if (has_target(where))
+    window_access{through, where}.accumulate(from, nullptr, how, false);
+}
+
+void get_accumulate(const data& from, const data& result, const target_data& where, reduce_op& how,
+                    window& through) {
+  if (has_target(where))
+    window_access{through, where}.accumulate(from, &result, how, false);
+}
+
+operation start_put(const data& from, const target_data& where, window& through) {
+  const layout memory = from.memory();
+  return has_target(where) ? window_access{through, where}.put(memory, true) : request{};
+}
+
+operation start_get(const data& into, const target_data& where, window& through) {
+  const layout memory = into.memory();
+  return has_target(where) ? window_access{through, where}.get(memory, true) : request{};
+}
+
+/// Its operand is copied, so it has finished here.
+operation start_accumulate(const data& from, const target_data& where, reduce_op& how,
+                           window& through) {
+  accumulate(from, where, how, through);
+  return {};
+}
+
+operation start_get_accumulate(const data& from, const data& result, const target_data& where,
+                               reduce_op& how, window& through) {
+  if (has_target(where))
+    window_access{through, where}.accumulate(from, &result, how, true);
+  return {};
+}
+
+void fetch_and_op(const void* from, void* result, datatype& type, int rank, MPI_Aint displacement,
+                  reduce_op& how, window& through) {
+  if (!type.is_predefined)
+    refuse(MPI_ERR_TYPE, "it takes only a predefined type");
+  get_accumulate({from, 1, type.handle}, {result, 1, type.handle},
+                 {rank, displacement, 1, type.handle}, how, through);
+}
+
+void compare_and_swap(const void* desired, const void* expected, void* result, datatype& type,
+                      int rank, MPI_Aint displacement, window& through) {
+  if (const target_data where{rank, displacement, 1, type.handle}; has_target(where))
+    window_access{through, where}.compare_and_swap(
+        {desired, 1, type.handle}, {expected, 1, type.handle}, {result, 1, type.handle});
+}
+
+} // namespace troupe::mpi

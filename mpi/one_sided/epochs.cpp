@@ -1,0 +1,265 @@
+// The synchronisation of windows: fences, post-start-complete-wait, and locks.
+
+#include <numeric>
+
+#include "implementations.hpp"
+#include "mpi/environment/process.hpp"
+#include "mpi/one_sided/window.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+// Tags on the window's own communicator.
+constexpr std::uint64_t has_posted = 1;
+constexpr std::uint64_t has_completed = 2;
+
+void require_sync(bool holds, const char* why) {
+  if (!holds)
+    refuse(MPI_ERR_RMA_SYNC, "{}", why);
+}
+
+void require_assertions(int given, int allowed) {
+  if ((given & ~allowed) != 0)
+    refuse(MPI_ERR_ASSERT, "it does not take the assertions {:#x}", given & ~allowed);
+}
+
+/// A fence that no access has followed has opened no epoch.
+void require_no_access_epoch(const window& through, bool allows_locks = false) {
+  require_sync(!through.started && !through.has_locked_all && !through.has_fenced_accesses &&
+                   (allows_locks || through.locks == 0),
+               "another epoch of accesses to this window is open");
+}
+
+/// Orders this thread's loads and stores with those of other ranks that map the window.
+void fence_memory() noexcept {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+/// Goes on after a failure, so that every rank is flushed and unlocked, and then throws the first.
+template <class Step>
+void for_all(window& through, std::span<const int> ranks, std::exception_ptr& thrown, Step step) {
+  for (const int rank : ranks) {
+    try {
+      step(through.origin_for(rank));
+    } catch (const std::exception&) {
+      thrown = thrown != nullptr ? thrown : std::current_exception();
+    }
+  }
+}
+
+/// With `unlocks`, it also gives back the locks at `ranks`.
+std::exception_ptr flush(window& through, std::span<const int> ranks, bool unlocks = false) {
+  std::exception_ptr thrown;
+  if (through.flavor == MPI_WIN_FLAVOR_SHARED)
+    fence_memory();
+  for_all(through, ranks, thrown, [&](window_origin& each) {
+    each.lock = unlocks ? 0 : each.lock;
+    each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
+  });
+  for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
+  return thrown;
+}
+
+std::exception_ptr flush_touched(window& through) {
+  std::exception_ptr thrown = flush(through, through.touched);
+  for (const int rank : through.touched)
+    through.is_touched[static_cast<std::size_t>(rank)] = false;
+  through.touched.clear();
+  return thrown;
+}
+
+void rethrow(const std::exception_ptr& thrown) {
+  if (thrown != nullptr)
+    std::rethrow_exception(thrown);
+}
+
+std::vector<int> all_ranks(const window& through) {
+  std::vector<int> ranks(through.origins.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
+}
+
+std::vector<request> receive_from(const window& through, std::span<const int> ranks,
+                                  std::uint64_t tag) {
+  std::vector<request> all;
+  for (const int rank : ranks)
+    all.push_back(through.ranks->ranks.recv(rank, tag, std::span<std::byte>{}));
+  return all;
+}
+
+/// Without credit a send waits for its receive, which a call that opens an epoch must not.
+void tell_all(const window& through, std::span<const int> ranks, std::uint64_t tag) {
+  for (const int rank : ranks)
+    through.ranks->ranks.send(rank, tag, buffer{}).detach();
+}
+
+/// The caller has the window's mutex, which this lets go of.
+void acquire(window& through, std::unique_lock<std::mutex>& guard, std::span<const int> ranks,
+             int type, int assertions) {
+  std::vector<request> grants;
+  for (const int rank : ranks) {
+    window_origin& each = through.origin_for(rank);
+    each.lock = type;
+    each.is_lock_granted = (assertions & MPI_MODE_NOCHECK) == 0;
+    if (each.is_lock_granted)
+      grants.push_back(each.ask_for_lock(type));
+  }
+  through.is_fenced = false;
+  guard.unlock();
+  wait_all(grants);
+  fence_memory();
+}
+
+window_origin& locked_origin(window& through, int rank) {
+  window_origin& found = through.origin_for(rank);
+  require_sync(found.lock != 0, "this rank has not locked its target");
+  return found;
+}
+
+void require_any_lock(const window& through) {
+  require_sync(through.locks != 0 || through.has_locked_all, "this rank has no lock on the window");
+}
+
+} // namespace
+
+void win_fence(int assertions, window& through) {
+  require_assertions(assertions,
+                     MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED);
+  std::unique_lock guard{through.mutex};
+  require_sync(through.locks == 0 && !through.has_locked_all && !through.started && !through.posted,
+               "an epoch that no fence has opened is still open");
+  const std::exception_ptr thrown = flush_touched(through);
+  through.has_fenced_accesses = false;
+  through.is_fenced = (assertions & MPI_MODE_NOSUCCEED) == 0;
+  guard.unlock();
+  through.ranks->ranks.barrier().wait();
+  rethrow(thrown);
+}
+
+void win_post(process_group& origins, int assertions, window& through) {
+  require_assertions(assertions, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
+  const std::vector<int> ranks = through.ranks->local->require_ranks_of(origins, "window");
+  const std::lock_guard guard{through.mutex};
+  require_sync(!through.posted, "the window has been posted already");
+  fence_memory();
+  through.posted = receive_from(through, ranks, has_completed);
+  tell_all(through, ranks, has_posted);
+}
+
+void win_start(process_group& targets, int assertions, window& through) {
+  require_assertions(assertions, MPI_MODE_NOCHECK);
+  const std::vector<int> ranks = through.ranks->local->require_ranks_of(targets, "window");
+  std::unique_lock guard{through.mutex};
+  require_no_access_epoch(through);
+  through.started = ranks;
+  through.is_fenced = false;
+  for (const int rank : ranks)
+    through.origin_for(rank).is_started = true;
+  guard.unlock();
+  wait_all(receive_from(through, ranks, has_posted));
+}
+
+void win_complete(window& through) {
+  const std::lock_guard guard{through.mutex};
+  require_sync(through.started.has_value(), "MPI_Win_start has not been called");
+  const std::exception_ptr thrown = flush_touched(through);
+  const std::vector<int> ranks =
+      std::exchange(through.started, std::nullopt).value_or(std::vector<int>{});
+  for (const int rank : ranks)
+    through.origin_for(rank).is_started = false;
+  tell_all(through, ranks, has_completed);
+  rethrow(thrown);
+}
+
+void win_wait(window& through) {
+  std::unique_lock guard{through.mutex};
+  std::optional<std::vector<request>> completions = std::exchange(through.posted, std::nullopt);
+  guard.unlock();
+  if (!completions)
+    refuse(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
+  wait_all(*completions);
+  fence_memory();
+}
+
+void win_test(window& through, bool& flag) {
+  std::unique_lock guard{through.mutex};
+  flag = !through.posted || std::ranges::all_of(*through.posted, &request::test);
+  guard.unlock();
+  if (flag)
+    win_wait(through);
+}
+
+void win_lock(int type, int rank, int assertions, window& through) {
+  require_assertions(assertions, MPI_MODE_NOCHECK);
+  if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
+    refuse(MPI_ERR_LOCKTYPE, "there is no lock type {}", type);
+  if (rank == MPI_PROC_NULL)
+    return;
+  std::unique_lock guard{through.mutex};
+  require_no_access_epoch(through, true);
+  require_sync(through.origin_for(rank).lock == 0, "this rank has locked that target already");
+  ++through.locks;
+  acquire(through, guard, {&rank, 1}, type, assertions);
+}
+
+void win_unlock(int rank, window& through) {
+  if (rank == MPI_PROC_NULL)
+    return;
+  const std::lock_guard guard{through.mutex};
+  locked_origin(through, rank);
+  require_sync(!through.has_locked_all, "MPI_Win_unlock_all must end this epoch");
+  --through.locks;
+  fence_memory();
+  rethrow(flush(through, {&rank, 1}, true));
+}
+
+void win_lock_all(int assertions, window& through) {
+  require_assertions(assertions, MPI_MODE_NOCHECK);
+  std::unique_lock guard{through.mutex};
+  require_no_access_epoch(through);
+  through.has_locked_all = true;
+  acquire(through, guard, all_ranks(through), MPI_LOCK_SHARED, assertions);
+}
+
+void win_unlock_all(window& through) {
+  const std::lock_guard guard{through.mutex};
+  require_sync(std::exchange(through.has_locked_all, false),
+               "MPI_Win_lock_all has not been called");
+  fence_memory();
+  rethrow(flush(through, all_ranks(through), true));
+}
+
+void win_flush(int rank, window& through) {
+  if (rank == MPI_PROC_NULL)
+    return;
+  const std::lock_guard guard{through.mutex};
+  locked_origin(through, rank);
+  rethrow(flush(through, {&rank, 1}));
+}
+
+void win_flush_all(window& through) {
+  const std::lock_guard guard{through.mutex};
+  require_any_lock(through);
+  rethrow(flush_touched(through));
+}
+
+void win_flush_local(int rank, window& through) {
+  const std::lock_guard guard{through.mutex};
+  if (rank != MPI_PROC_NULL)
+    locked_origin(through, rank).finish_locally();
+}
+
+void win_flush_local_all(window& through) {
+  const std::lock_guard guard{through.mutex};
+  require_any_lock(through);
+  for (const int rank : through.touched)
+    through.origin_for(rank).finish_locally();
+}
+
+/// Programs call it in a loop while they wait for another rank's access.
+void win_sync(window& /*through*/) {
+  this_process().host.main_lane().progress();
+  fence_memory();
+}
+
+} // namespace troupe::mpi

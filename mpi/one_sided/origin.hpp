@@ -1,0 +1,67 @@
+#pragma once
+
+#include <vector>
+
+#include "mpi/one_sided/target.hpp"
+
+namespace troupe::mpi {
+
+/// What each rank of a window tells the others.
+struct window_part {
+  region_key key; ///< It has no bytes if only orders reach the memory.
+  MPI_Aint size;
+  MPI_Aint unit;
+  std::int64_t universe_rank;
+};
+
+/// This rank's unfinished accesses to one rank of a window. The window's mutex guards it.
+class window_origin {
+public:
+  window_origin(const group& ranks, int rank, std::uint64_t window, const window_part& its) noexcept
+      : part{its}, ranks_{&ranks}, rank_{rank}, window_{window} {}
+
+  /// Keeps a put or a get of the engine's.
+  void add_access(request access);
+
+  /// Says that there is one whose request the user has.
+  void note_lent_access() noexcept { has_accesses_ = has_lent_ = true; }
+
+  /// Sends `order`, with `map` and `operands` after it. If there is a `result`, it gets the answer.
+  /// `may_fail`: only the target can tell whether the order is right.
+  void send(window_order order, std::span<const std::byte> map, const const_layout& operands,
+            const layout* result, bool may_fail);
+
+  /// Asks for a lock, and returns the request that ends once it is held.
+  request ask_for_lock(int type);
+
+  /// Waits until the buffers of all accesses may be reused.
+  void finish_locally();
+
+  /// A flush has two halves, so that those of many ranks overlap. With `unlocks`, it also gives
+  /// back the lock.
+  void begin_flush(bool unlocks);
+  void end_flush();
+
+  window_part part;
+  std::byte* mapped = nullptr;  ///< The rank's memory, in a shared window.
+  int lock = 0;                 ///< The type of the lock that this rank has there; or 0.
+  bool is_lock_granted = false; ///< It was asked for, and so must be given back.
+  bool is_started = false;      ///< It is in the group of `MPI_Win_start`.
+
+private:
+  void keep(request started, std::uint64_t bytes);
+  void wait_for_pending();
+
+  const group* ranks_;
+  int rank_;
+  std::uint64_t window_;
+  std::vector<request> pending_;
+  std::uint64_t pending_bytes_ = 0;
+  std::unique_ptr<int> outcome_; ///< Of a flush, which the target answers. It must not move.
+  bool has_accesses_ = false;    ///< Of the engine's, since the last flush.
+  bool has_lent_ = false;
+  bool has_unconfirmed_orders_ = false;
+  bool may_have_failed_ = false;
+};
+
+} // namespace troupe::mpi

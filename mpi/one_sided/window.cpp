@@ -1,0 +1,178 @@
+#include "mpi/one_sided/window.hpp"
+
+#include <climits>
+#include <cstring>
+
+#include "implementations.hpp"
+#include "mpi/datatypes/datatype.hpp"
+#include "mpi/environment/process.hpp"
+#include "mpi/one_sided/shared_memory.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, const hints& wishes,
+                                     communicator& parent) {
+  if (size < 0)
+    refuse(MPI_ERR_SIZE, "the size is {}", size);
+  if (unit <= 0 || unit > INT_MAX)
+    refuse(MPI_ERR_DISP, "the unit of displacements is {}", unit);
+  auto made = make<window>();
+  made->ranks = parent.intra().fork("a window of " + parent.label);
+  made->flavor = flavor;
+  made->size = size;
+  made->unit = static_cast<int>(unit);
+  made->assertions = {{{"no_locks", "false"},
+                       {"accumulate_ordering", "rar,raw,war,waw"},
+                       {"accumulate_ops", "same_op_no_op"},
+                       {"same_size", "false"},
+                       {"same_disp_unit", "false"},
+                       {"alloc_shared_noncontig", "false"}}};
+  made->assertions.update(wishes);
+  return made;
+}
+
+/// Opens the window's memory to the other ranks, and learns of theirs.
+MPI_Win open_window(window& made) {
+  const group& ranks = made.ranks->ranks;
+  const std::span memory{static_cast<std::byte*>(made.base), static_cast<std::size_t>(made.size)};
+  made.target = window_target::open(made.ranks->id, memory, made.flavor == MPI_WIN_FLAVOR_DYNAMIC);
+  if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
+    made.exposed = ranks.expose(memory);
+  const window_part mine{made.exposed.key(), made.size, made.unit, this_process().universe.rank()};
+  std::vector<window_part> all(static_cast<std::size_t>(ranks.size()));
+  ranks.allgather(std::span{&mine, 1}, all).wait();
+  auto* next =
+      static_cast<std::byte*>(made.flavor == MPI_WIN_FLAVOR_SHARED ? made.memory.get() : nullptr);
+  for (int rank = 0; const window_part& each : all) {
+    made.origins.emplace_back(ranks, rank++, made.ranks->id, each).mapped = next;
+    next = next != nullptr ? next + each.size : nullptr;
+  }
+  made.is_touched.resize(all.size());
+  return hand_out(made);
+}
+
+void give_address(void* result, const void* address) {
+  std::memcpy(&out(static_cast<char*>(result), "baseptr"), &address, sizeof address);
+}
+
+window_target& dynamic_target(const window& changed) {
+  if (changed.flavor != MPI_WIN_FLAVOR_DYNAMIC)
+    refuse(MPI_ERR_RMA_FLAVOR, "the window is not from MPI_Win_create_dynamic");
+  return *changed.target;
+}
+
+} // namespace
+
+window::~window() {
+  if (target != nullptr)
+    window_target::close(ranks->id);
+}
+
+void* window::predefined_attribute(int key) {
+  switch (key) {
+  case MPI_WIN_BASE:
+    return base;
+  case MPI_WIN_SIZE:
+    return &size;
+  case MPI_WIN_DISP_UNIT:
+    return &unit;
+  case MPI_WIN_CREATE_FLAVOR:
+    return &flavor;
+  default:
+    return &model;
+  }
+}
+
+window_origin& window::origin_for(int rank) {
+  return origins[static_cast<std::size_t>(ranks->peer_at(rank))];
+}
+
+void win_create(void* base, MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
+                MPI_Win& handle) {
+  const auto made = begin_window(MPI_WIN_FLAVOR_CREATE, size, unit, wishes, ranks);
+  made->base = base;
+  handle = open_window(*made);
+}
+
+void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
+                  void* result, MPI_Win& handle) {
+  const auto made = begin_window(MPI_WIN_FLAVOR_ALLOCATE, size, unit, wishes, ranks);
+  const auto pages = std::make_shared<shared_array<std::byte>>(
+      this_process().host.allocate(static_cast<std::size_t>(size)));
+  made->memory = pages;
+  give_address(result, made->base = pages->data());
+  handle = open_window(*made);
+}
+
+void win_allocate_shared(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
+                         void* result, MPI_Win& handle) {
+  const auto made = begin_window(MPI_WIN_FLAVOR_SHARED, size, unit, wishes, ranks);
+  std::vector<MPI_Aint> sizes(static_cast<std::size_t>(ranks.size()));
+  made->ranks->ranks.allgather(value(size), sizes).wait();
+  MPI_Aint total = 0;
+  MPI_Aint before = 0;
+  for (int rank = 0; const MPI_Aint each : sizes) {
+    before = rank++ == ranks.rank() ? total : before;
+    total = sum_of(total, each);
+  }
+  made->memory = map_shared(made->ranks->ranks, static_cast<std::size_t>(total));
+  give_address(result, made->base = moved(made->memory.get(), before));
+  handle = open_window(*made);
+}
+
+void win_create_dynamic(const hints& wishes, communicator& ranks, MPI_Win& handle) {
+  handle = open_window(*begin_window(MPI_WIN_FLAVOR_DYNAMIC, 0, 1, wishes, ranks));
+}
+
+void win_shared_query(window& asked, int rank, MPI_Aint& size, MPI_Aint& unit, void* result) {
+  if (asked.flavor == MPI_WIN_FLAVOR_DYNAMIC)
+    refuse(MPI_ERR_RMA_FLAVOR, "a dynamic window shares no memory");
+  if (rank == MPI_PROC_NULL) {
+    const auto first =
+        std::ranges::find_if(asked.origins, [](auto& each) { return each.part.size != 0; });
+    rank = first != asked.origins.end() ? static_cast<int>(first - asked.origins.begin()) : 0;
+  }
+  const window_origin& its = asked.origin_for(rank);
+  void* const address = rank == asked.ranks->rank() ? asked.base : its.mapped;
+  size = address != nullptr ? its.part.size : 0;
+  unit = its.part.unit;
+  give_address(result, address);
+}
+
+void win_attach(window& changed, void* first, MPI_Aint size) {
+  if (size < 0)
+    refuse(MPI_ERR_SIZE, "the size is {}", size);
+  dynamic_target(changed).attach(first, size);
+}
+
+void win_detach(window& changed, const void* first) {
+  dynamic_target(changed).detach(first);
+}
+
+void win_free(MPI_Win& handle) {
+  auto& freed = find<window>(handle);
+  if (freed.locks != 0 || freed.has_locked_all || freed.started || freed.posted ||
+      freed.has_fenced_accesses)
+    refuse(MPI_ERR_RMA_SYNC, "the window has an epoch that has not been ended");
+  // Another rank may have yet to lock this one's part.
+  freed.ranks->ranks.barrier().wait();
+  freed.exposed.release().wait();
+  free_holder<window>(handle);
+}
+
+void win_get_group(window& asked, MPI_Group& made) {
+  made = hand_out(*asked.ranks->local);
+}
+
+void win_set_info(window& changed, const hints& given) {
+  const std::lock_guard lock{changed.mutex};
+  changed.assertions.update(given);
+}
+
+void win_get_info(window& asked, MPI_Info& made) {
+  const std::lock_guard lock{asked.mutex};
+  made = hand_out(asked.assertions);
+}
+
+} // namespace troupe::mpi

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "mpi/communicators/communicator.hpp"
+#include "mpi/one_sided/origin.hpp"
+
+namespace troupe::mpi {
+
+/// The target's side of an access, as a call has given it.
+struct target_data {
+  int rank;
+  MPI_Aint displacement;
+  MPI_Count count;
+  MPI_Datatype type;
+};
+
+struct window : attribute_holder, error_owner {
+  static constexpr handle_kind kind{MPI_WIN_NULL, MPI_ERR_WIN, "window"};
+
+  window() noexcept : error_owner{kind.null} {}
+  ~window() override;
+
+  void* predefined_attribute(int key) override;
+
+  /// Refuses a rank that the window lacks.
+  window_origin& origin_for(int rank);
+
+  std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
+  int flavor = MPI_WIN_FLAVOR_CREATE;
+  int model = MPI_WIN_UNIFIED;
+  void* base = nullptr;
+  MPI_Aint size = 0;
+  int unit = 1;
+  std::shared_ptr<void> memory; ///< If the window has allocated it.
+  std::shared_ptr<window_target> target;
+  region exposed;
+
+  std::mutex
+      mutex; ///< Guards the rest. It is not held while a lock or another rank's call is awaited.
+  hints assertions;
+  std::vector<window_origin> origins; ///< By rank.
+  std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
+  std::vector<bool> is_touched;
+  int locks = 0;
+  bool is_fenced = false; ///< The last fence may have begun an epoch.
+  bool has_fenced_accesses = false;
+  bool has_locked_all = false;
+  std::optional<std::vector<int>> started;
+  std::optional<std::vector<request>> posted; ///< Each ends with an origin's `MPI_Win_complete`.
+};
+
+} // namespace troupe::mpi

@@ -1,0 +1,232 @@
+// MPI_Wait, MPI_Test and MPI_Request_get_status, for one request and for many.
+
+#include "implementations.hpp"
+#include "mpi/environment/error_codes.hpp"
+#include "mpi/point_to_point/messages.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+bool is_active(MPI_Request handle) {
+  return handle == finished_send || (handle != MPI_REQUEST_NULL && requests.at(handle).is_active());
+}
+
+request* unfinished_in(MPI_Request handle) {
+  return handle == finished_send || handle == MPI_REQUEST_NULL
+             ? nullptr
+             : requests.at(handle).work.unfinished();
+}
+
+/// Polls at most once.
+bool have_finished(std::span<const MPI_Request> handles) {
+  bool may_poll = true;
+  for (const MPI_Request each : handles)
+    while (request* const next = unfinished_in(each))
+      if (!std::exchange(may_poll, false) || !next->test())
+        return false;
+  return true;
+}
+
+/// Waits, and gives the status. The request stays as it is.
+void inspect(MPI_Request handle, MPI_Status* status) {
+  if (handle != finished_send && is_active(handle))
+    return requests.at(handle).work.conclude(status);
+  set_empty(status);
+  if (status != nullptr && handle != finished_send)
+    status->MPI_ERROR = MPI_SUCCESS;
+}
+
+void end_request(MPI_Request& handle) {
+  if (handle == finished_send || handle == MPI_REQUEST_NULL) {
+    handle = MPI_REQUEST_NULL;
+    return;
+  }
+  request_slot& slot = requests.at(handle);
+  if (slot.again == nullptr) {
+    handle = MPI_REQUEST_NULL;
+    return requests.release(slot);
+  }
+  slot.again->is_active = false;
+  const operation ended = std::move(slot.work);
+}
+
+// A constant handle is only inspected, and any other is completed.
+
+void settle(const MPI_Request& handle, MPI_Status* status) {
+  inspect(handle, status);
+}
+
+void settle(MPI_Request& handle, MPI_Status* status) {
+  wait(handle, status);
+}
+
+/// Settles several requests, and keeps their failures for one `MPI_ERR_IN_STATUS` at the end.
+class status_list {
+public:
+  explicit status_list(MPI_Status* statuses) noexcept : next_{statuses} {}
+
+  template <class Handle>
+  void add(Handle& handle) {
+    int code = MPI_SUCCESS;
+    try {
+      // The caller must hear of a failure, even if the other requests never finish.
+      if (first_ && !have_finished({&handle, 1}))
+        code = MPI_ERR_PENDING;
+      else
+        settle(handle, next_);
+    } catch (const failure& thrown) {
+      code = code_for(thrown, "a request has failed");
+      if (!first_)
+        first_.emplace(MPI_ERR_IN_STATUS, describe_code(code), thrown.owner);
+    }
+    if (next_ != nullptr)
+      next_++->MPI_ERROR = code;
+  }
+
+  void finish() const {
+    if (first_)
+      throw failure{*first_};
+  }
+
+private:
+  MPI_Status* next_;
+  std::optional<failure> first_;
+};
+
+template <class Handle>
+void settle_all(std::span<Handle> handles, MPI_Status* statuses) {
+  status_list results{statuses};
+  for (Handle& each : handles)
+    results.add(each);
+  results.finish();
+}
+
+/// The indices of up to `most` requests that have finished, after one poll or, if it `blocks`, once
+/// there is one. Nothing if none is active.
+std::optional<std::size_t> find_finished(std::span<const MPI_Request> handles, bool blocks,
+                                         std::span<int> indices) {
+  std::vector<request*> awaited;
+  for (bool may_poll = true;; may_poll = blocks) {
+    std::size_t found = 0;
+    awaited.clear();
+    for (std::size_t index = 0; index < handles.size() && found < indices.size(); ++index) {
+      if (!is_active(handles[index]))
+        continue;
+      if (request* const next = unfinished_in(handles[index]); next == nullptr)
+        indices[found++] = static_cast<int>(index);
+      else if (blocks || awaited.empty())
+        awaited.push_back(next);
+    }
+    if (found != 0 || !may_poll)
+      return found;
+    if (awaited.empty())
+      return std::nullopt;
+    if (blocks)
+      wait_any(std::span<request* const>{awaited});
+    else
+      std::ignore = awaited.front()->test();
+  }
+}
+
+/// Returns what the tests give as their flag.
+template <class Handle>
+bool settle_any(MPI_Count count, Handle* first, bool blocks, int& index, MPI_Status* status) {
+  const auto handles = array_of(first, count, "array_of_requests");
+  index = MPI_UNDEFINED;
+  const auto found = find_finished(handles, blocks, {&index, 1});
+  if (!found)
+    inspect(MPI_REQUEST_NULL, status);
+  else if (*found != 0)
+    settle(handles[static_cast<std::size_t>(index)], status);
+  return found != 0U;
+}
+
+template <class Handle>
+void settle_some(MPI_Count count, Handle* first, bool blocks, int& settled, int* indices,
+                 MPI_Status* statuses) {
+  const auto handles = array_of(first, count, "array_of_requests");
+  const auto places = array_of(indices, count, "array_of_indices");
+  const auto found = find_finished(handles, blocks, places);
+  settled = found ? static_cast<int>(*found) : MPI_UNDEFINED;
+  status_list results{statuses};
+  for (const int index : places.first(found.value_or(0)))
+    results.add(handles[static_cast<std::size_t>(index)]);
+  results.finish();
+}
+
+} // namespace
+
+void wait_slowly(MPI_Request& handle, MPI_Status* status) {
+  if (!is_active(handle))
+    return inspect(MPI_REQUEST_NULL, status);
+  try {
+    inspect(handle, status);
+  } catch (const failure&) {
+    if (unfinished_in(handle) == nullptr)
+      end_request(handle);
+    throw;
+  }
+  end_request(handle);
+}
+
+void test(MPI_Request& handle, bool& flag, MPI_Status* status) {
+  flag = have_finished({&handle, 1});
+  if (flag)
+    wait(handle, status);
+}
+
+void request_get_status(MPI_Request handle, bool& flag, MPI_Status* status) {
+  flag = have_finished({&handle, 1});
+  if (flag)
+    inspect(handle, status);
+}
+
+void waitall(MPI_Count count, MPI_Request* handles, MPI_Status* statuses) {
+  settle_all(array_of(handles, count, "array_of_requests"), statuses);
+}
+
+void testall(MPI_Count count, MPI_Request* handles, bool& flag, MPI_Status* statuses) {
+  flag = have_finished(array_of(handles, count, "array_of_requests"));
+  if (flag)
+    waitall(count, handles, statuses);
+}
+
+void request_get_status_all(MPI_Count count, const MPI_Request* first, bool& flag,
+                            MPI_Status* statuses) {
+  const auto handles = array_of(first, count, "array_of_requests");
+  flag = have_finished(handles);
+  if (flag)
+    settle_all(handles, statuses);
+}
+
+void waitany(MPI_Count count, MPI_Request* handles, int& index, MPI_Status* status) {
+  settle_any(count, handles, true, index, status);
+}
+
+void testany(MPI_Count count, MPI_Request* handles, int& index, bool& flag, MPI_Status* status) {
+  flag = true; // For one that has failed.
+  flag = settle_any(count, handles, false, index, status);
+}
+
+void request_get_status_any(MPI_Count count, const MPI_Request* handles, int& index, bool& flag,
+                            MPI_Status* status) {
+  flag = true;
+  flag = settle_any(count, handles, false, index, status);
+}
+
+void waitsome(MPI_Count count, MPI_Request* handles, int& settled, int* indices,
+              MPI_Status* statuses) {
+  settle_some(count, handles, true, settled, indices, statuses);
+}
+
+void testsome(MPI_Count count, MPI_Request* handles, int& settled, int* indices,
+              MPI_Status* statuses) {
+  settle_some(count, handles, false, settled, indices, statuses);
+}
+
+void request_get_status_some(MPI_Count count, const MPI_Request* handles, int& settled,
+                             int* indices, MPI_Status* statuses) {
+  settle_some(count, handles, false, settled, indices, statuses);
+}
+
+} // namespace troupe::mpi
