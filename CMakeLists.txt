@@ -129,10 +129,11 @@ set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(troupe PRIVATE LINKER:--version-script=${exports})
 # A RUNPATH would hide a program's own RPATH. A Python from conda would then get the system's OpenSSL
 # through us, which is too old for its modules.
-target_link_options(troupe PRIVATE LINKER:--disable-new-dtags)
+# It is given as a library, so that it follows PMIx's flags, which ask for the opposite.
+target_link_libraries(troupe PRIVATE -Wl,--disable-new-dtags)
 # The headers have inline code, so each release has a binary interface of its own.
 set_target_properties(troupe PROPERTIES
-  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})
+  BUILD_WITH_INSTALL_RPATH ON SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})
 target_link_libraries(troupe_private INTERFACE troupe_internal)
 add_dependencies(troupe_private troupe)
 

@@ -39,10 +39,11 @@ set_source_files_properties(${generated}/c.cpp ${generated}/fortran.cpp PROPERTI
 file(RELATIVE_PATH to_engine ${CMAKE_INSTALL_PREFIX}/mpi/lib ${CMAKE_INSTALL_FULL_LIBDIR})
 foreach(library troupe_mpi troupe_mpifort)
   target_compile_options(${library} PRIVATE $<$<NOT:$<CONFIG:Debug,None>>:-O2>)
-  # An RPATH, for the reason that libtroupe has one.
+  # An RPATH, for the reason that libtroupe has one. It serves the build too, where CMake's own would
+  # be padded with empty entries, which mean the working folder.
   target_link_options(${library} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--disable-new-dtags)
   set_target_properties(${library} PROPERTIES SOVERSION 12 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-    INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_engine}")
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_engine};$ORIGIN/../..")
 endforeach()
 if(NOT TROUPE_SANITIZE)
   target_link_options(troupe_mpi PRIVATE LINKER:--no-undefined)

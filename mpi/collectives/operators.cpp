@@ -87,10 +87,20 @@ kernel* arithmetic_kernel(MPI_Op how) {
   return how == MPI_PROD ? for_each_element<T, std::multiplies<>> : nullptr;
 }
 
+/// MPICH has this one for real numbers too.
+struct real_xor {
+  template <class T>
+  T operator()(T left, T right) const noexcept {
+    return (left != T{}) != (right != T{}) ? T{1} : T{};
+  }
+};
+
 template <class T>
 kernel* real_kernel(MPI_Op how, bool is_complex) {
   if (is_complex)
     return arithmetic_kernel<complex_of<T>>(how);
+  if (how == MPI_LXOR)
+    return for_each_element<T, real_xor>;
   if (how == MPI_MAX || how == MPI_MIN)
     return how == MPI_MAX ? for_each_element<T, extreme<true>>
                           : for_each_element<T, extreme<false>>;
@@ -146,6 +156,8 @@ kernel* kernel_for(MPI_Op how, const datatype& element) {
   if (element.is == family::real && element.is_complex && size >= 4)
     return size == 4 ? arithmetic_kernel<std::complex<float>>(how)
                      : arithmetic_kernel<std::complex<double>>(how);
+  if (element.is == family::real && how == MPI_LXOR && size >= 4)
+    return size == 4 ? for_each_element<float, real_xor> : for_each_element<double, real_xor>;
   if (element.is != family::logical && element.is != family::signed_integer &&
       element.is != family::unsigned_integer)
     return nullptr;

@@ -74,7 +74,7 @@ constexpr std::array<basic_row, 65> basic_rows{{
     {TROUPE_NAMED(MPI_REAL8), family::real},
     {TROUPE_NAMED(MPI_REAL16), family::real},
     {TROUPE_NAMED(MPI_LONG_DOUBLE), family::extended},
-    {TROUPE_NAMED(MPI_C_FLOAT_COMPLEX), family::real, true},
+    {TROUPE_NAMED(MPI_C_COMPLEX), family::real, true},
     {TROUPE_NAMED(MPI_C_DOUBLE_COMPLEX), family::real, true},
     {TROUPE_NAMED(MPI_CXX_FLOAT_COMPLEX), family::real, true},
     {TROUPE_NAMED(MPI_CXX_DOUBLE_COMPLEX), family::real, true},

@@ -39,7 +39,8 @@ error_owner* owner_of_last_resort() {
   return self != nullptr && self->handler != nullptr ? self : owner_named(MPI_COMM_WORLD);
 }
 
-void invoke(const error_handler& handler, int handle, int code, const std::string& sentence = {}) {
+/// As in MPICH, a handler may change the code that the call returns.
+void invoke(const error_handler& handler, int handle, int& code, const std::string& sentence = {}) {
   if (handler.handle == MPI_ERRORS_ARE_FATAL || handler.handle == MPI_ERRORS_ABORT)
     end_by_error(sentence.empty() ? describe_code(code) : sentence, class_of_code(code));
   const bool is_file = handler.owner_kind == kind_in(no_file);
@@ -55,7 +56,7 @@ void invoke(const error_handler& handler, int handle, int code, const std::strin
   }
 }
 
-void tell_owner(error_owner& owner, int code, const std::string& sentence = {}) {
+void tell_owner(error_owner& owner, int& code, const std::string& sentence = {}) {
   const auto* const named = dynamic_cast<const object*>(&owner);
   invoke(*handler_of(owner), named != nullptr ? named->handle : 0, code, sentence);
 }

@@ -43,8 +43,6 @@ hints describe_start() {
     values.set(
         "argv",
         fmt::to_string(fmt::join(std::span{words}.subspan(1), " ")).substr(0, MPI_MAX_INFO_VAL));
-  if (const process* const running = started_process())
-    values.set("maxprocs", std::to_string(running->universe.size()));
   return values;
 }
 
@@ -61,6 +59,7 @@ void init_thread(int required, int& provided) {
   predefine_communicator(MPI_COMM_WORLD, "MPI_COMM_WORLD", running.peers);
   predefine_communicator(MPI_COMM_SELF, "MPI_COMM_SELF", {running.host.id()});
   find<info>(MPI_INFO_ENV).values = describe_start();
+  find<info>(MPI_INFO_ENV).values.set("maxprocs", std::to_string(running.universe.size()));
   main_thread = std::this_thread::get_id();
   provided = thread_level = required;
   has_initialised = true;

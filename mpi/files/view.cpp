@@ -36,6 +36,17 @@ void check_seek(const open_file& through, int whence) {
     refuse(MPI_ERR_ARG, "whence is {}, and not MPI_SEEK_SET, _CUR or _END", whence);
 }
 
+/// The standard asks this of a view, and the search for the end of a file relies on it.
+void require_rising(const type_map& map, bool may_overlap) {
+  std::int64_t least = 0;
+  map.for_each_block(0, map.size(), [&](std::int64_t offset, std::uint64_t bytes) {
+    if (offset < least)
+      refuse(MPI_ERR_IO, "the displacements of a view must rise from 0, but {} follows {}", offset,
+             least);
+    least = offset + (may_overlap ? 0 : static_cast<std::int64_t>(bytes));
+  });
+}
+
 /// The user frees what `MPI_File_get_view` returns, unless that is predefined.
 MPI_Datatype copy_for_user(datatype& type) {
   if (type.is_predefined)
@@ -92,8 +103,8 @@ void file_set_view(open_file& changed, MPI_Offset displacement, datatype& etype,
   if (view.unit == 0 ? view.tile->size() != 0 : view.tile->size() % view.unit != 0)
     refuse(MPI_ERR_TYPE, "a filetype of {} bytes is not made of etypes of {}", view.tile->size(),
            view.unit);
-  if (view.tile->size() != 0 && view.tile->map.lower() < 0)
-    refuse(MPI_ERR_IO, "the filetype has the negative displacement {}", view.tile->map.lower());
+  for (const datatype* const each : {&etype, &filetype})
+    require_rising(each->map, (changed.mode & MPI_MODE_RDONLY) != 0);
   view.unit = std::max<std::int64_t>(view.unit, 1);
   changed.view = std::move(view);
   changed.position = 0;

@@ -35,6 +35,7 @@ Runs an MPI program on Troupe, also one that was built for MPICH.
   -bind-to none           leave the choice of cores to the system
   -launcher-exec COMMAND  what starts a command on another host, in place of ssh
   -configfile FILE        more arguments, with a program on each line
+  --timeout SECONDS       end the job after so long; also MPIEXEC_TIMEOUT
   --keep-going            let the other ranks go on when one fails
   --no-redirect           leave it to the loader which libmpi a program gets
 
@@ -91,6 +92,9 @@ public:
       else
         take_flag(word);
     }
+    if (const char* const limit = std::getenv("MPIEXEC_TIMEOUT");
+        limit != nullptr && made_.timeout == 0 && std::atoi(limit) > 0)
+      made_.timeout = positive(limit, "MPIEXEC_TIMEOUT");
     if (made_.programs.size() > 1 && current().command.empty() && current().ranks == 0)
       made_.programs.pop_back();
     if (made_.answer.empty() && current().command.empty())
@@ -210,6 +214,7 @@ const std::vector<parser::flag>& parser::flags() {
            p.made_.remote_shell = words_of(v[1]);
        }},
       {"configfile app", 1, [](parser& p, given v) { p.insert_file(v[0]); }},
+      {"timeout", 1, [](parser& p, given v) { p.made_.timeout = positive(v[0], "the timeout"); }},
       {"no-redirect", 0, [](parser& p, given /*none*/) { p.made_.redirects = false; }},
       {"h help usage", 0, [](parser& p, given /*none*/) { p.made_.answer = help; }},
       {"V version info", 0,

@@ -35,6 +35,7 @@ struct job {
   std::map<std::string, std::string> variables;
   std::vector<std::string> run_options; ///< For troupe run.
   std::vector<std::string> remote_shell{"ssh"};
+  int timeout = 0; ///< In seconds; 0 for none.
   bool redirects = true;
   std::string answer; ///< If it is not empty, it is printed, and nothing runs.
 };

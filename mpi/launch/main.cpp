@@ -1,7 +1,11 @@
 // mpiexec. On one host it becomes troupe run.
 
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -16,6 +20,22 @@ void prepend(const char* variable, const std::string& first) {
   const char* const old = std::getenv(variable);
   if (old == nullptr || !std::string_view{old}.starts_with(first))
     ::setenv(variable, (old != nullptr && *old != '\0' ? first + ":" + old : first).c_str(), 1);
+}
+
+/// Has this process told to end after `seconds`. The watcher is a grandchild, since troupe run
+/// takes full charge of its descendants only if it starts with none.
+void limit_time(int seconds) {
+  const descriptor self{
+      checked(static_cast<int>(::syscall(SYS_pidfd_open, ::getpid(), 0)), "pidfd_open")};
+  if (const pid_t child = checked(::fork(), "cannot start a process"); child != 0)
+    return void(::waitpid(child, nullptr, 0));
+  const timespec limit{seconds, 0};
+  if (pollfd ended{self.get(), POLLIN, 0};
+      ::fork() == 0 && ::ppoll(&ended, 1, &limit, nullptr) == 0) {
+    fmt::print(stderr, "mpiexec: the job has run for its limit of {} s\n", seconds);
+    ::syscall(SYS_pidfd_send_signal, self.get(), SIGTERM, nullptr, 0);
+  }
+  ::_exit(0);
 }
 
 int launch(std::span<char*> words) {
@@ -36,6 +56,8 @@ int launch(std::span<char*> words) {
     prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384");
   }
   const auto [shares, ranks] = place_ranks(wanted);
+  if (wanted.timeout != 0)
+    limit_time(wanted.timeout);
   if (shares.size() > 1 || !is_local(shares.front().host))
     return run_on_hosts(wanted, shares, ranks, self);
   std::vector<const char*> arguments{troupe.c_str(), "run"};

@@ -68,8 +68,15 @@ int make_key(int null_holder, MPI_Copy_function* copy, MPI_Delete_function* eras
   return hand_out(*made);
 }
 
+/// As in MPICH, a key that attributes still use may be freed again. Libraries do so from callbacks.
 void free_key(int null_holder, int& key) {
-  take_back(key_for(kind_in(null_holder), key), attribute_key::kind, key);
+  attribute_key& freed = key_for(kind_in(null_holder), key);
+  std::unique_lock lock{objects_mutex()};
+  const bool has_users = freed.users != 0;
+  lock.unlock();
+  if (has_users)
+    take_back(freed, attribute_key::kind, key);
+  key = MPI_KEYVAL_INVALID;
 }
 
 } // namespace

@@ -137,7 +137,9 @@ void win_shared_query(window& asked, int rank, MPI_Aint& size, MPI_Aint& unit, v
   void* const address = rank == asked.ranks->rank() ? asked.base : its.mapped;
   size = address != nullptr ? its.part.size : 0;
   unit = its.part.unit;
-  give_address(result, address);
+  const std::lock_guard lock{asked.mutex};
+  const bool is_apart = asked.assertions.value_of("alloc_shared_noncontig") == "true";
+  give_address(result, size != 0 || !is_apart ? address : nullptr);
 }
 
 void win_attach(window& changed, void* first, MPI_Aint size) {

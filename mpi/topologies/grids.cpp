@@ -66,7 +66,7 @@ int ranks_of_grid(std::span<const int> dimensions, const communicator& within) {
 }
 
 /// Searches the ways to write a number as falling factors for the one whose greatest and least are
-/// closest. Of several, it finds first the one that starts lowest.
+/// closest. Of several, it takes the one whose least factors are greatest, as MPICH does.
 class factor_search {
 public:
   factor_search(int number, std::size_t count) : count_{count} {
@@ -81,11 +81,18 @@ public:
   std::vector<int> best;
 
 private:
+  bool is_better(const std::vector<int>& factors) const {
+    const int gain = best.front() - best.back() - (factors.front() - factors.back());
+    return gain != 0 ? gain > 0
+                     : std::lexicographical_compare(best.rbegin(), best.rend(), factors.rbegin(),
+                                                    factors.rend());
+  }
+
   void extend(int rest, int most) {
     if (rest == 1) {
       std::vector<int> whole = chosen_;
       whole.resize(count_, 1);
-      if (best.empty() || whole.front() - whole.back() < best.front() - best.back())
+      if (best.empty() || is_better(whole))
         best = std::move(whole);
       return;
     }
@@ -93,11 +100,12 @@ private:
     for (const int factor : divisors_) {
       // No later factor exceeds this one, and the least is at most their geometric mean.
       if (factor > most || left == 0 ||
-          (!best.empty() && chosen_.empty() && factor - std::pow(rest, 1 / left) > best.front()))
+          (!best.empty() && chosen_.empty() &&
+           factor - std::pow(rest, 1 / left) > best.front() + 1))
         return;
       if (factor == 1 || rest % factor != 0 || std::pow(factor, left) < rest - 0.5 ||
           (!best.empty() && !chosen_.empty() &&
-           chosen_.front() - factor >= best.front() - best.back()))
+           chosen_.front() - factor > best.front() - best.back()))
         continue;
       chosen_.push_back(factor);
       extend(rest / factor, factor);
@@ -132,6 +140,7 @@ void dims_create(int ranks, int count, int* sizes) {
 
 void cart_create(communicator& parent, int count, const int* sizes, const int* periods,
                  bool /*may_reorder*/, MPI_Comm& made) {
+  made = MPI_COMM_NULL;
   const auto dimensions = dimensions_in(count, sizes);
   const auto wraps = array_of(periods, count, "periods");
   const int size = ranks_of_grid(dimensions, parent);
