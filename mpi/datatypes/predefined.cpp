@@ -202,15 +202,13 @@ void type_create_f90_integer(int range, MPI_Datatype& made) {
 }
 
 void type_match_size(int type_class, int size, MPI_Datatype& found) {
-  static const std::multimap<int, MPI_Datatype> sized{
-      {MPI_TYPECLASS_INTEGER, MPI_INTEGER1},  {MPI_TYPECLASS_INTEGER, MPI_INTEGER2},
-      {MPI_TYPECLASS_INTEGER, MPI_INTEGER4},  {MPI_TYPECLASS_INTEGER, MPI_INTEGER8},
-      {MPI_TYPECLASS_REAL, MPI_REAL4},        {MPI_TYPECLASS_REAL, MPI_REAL8},
-      {MPI_TYPECLASS_REAL, MPI_REAL16},       {MPI_TYPECLASS_COMPLEX, MPI_COMPLEX8},
-      {MPI_TYPECLASS_COMPLEX, MPI_COMPLEX16}, {MPI_TYPECLASS_COMPLEX, MPI_COMPLEX32}};
-  for (const auto& [its_class, type] : sized)
-    if (its_class == type_class && find<datatype>(type).size() == size)
-      return void(found = type);
+  static const std::map<int, std::string_view> prefixes{{MPI_TYPECLASS_INTEGER, "MPI_INTEGER"},
+                                                        {MPI_TYPECLASS_REAL, "MPI_REAL"},
+                                                        {MPI_TYPECLASS_COMPLEX, "MPI_COMPLEX"}};
+  if (const auto prefix = prefixes.find(type_class); prefix != prefixes.end())
+    for (const auto& row : basic_rows)
+      if (row.name == fmt::format("{}{}", prefix->second, size))
+        return void(found = row.handle);
   refuse(MPI_ERR_ARG, "the type class {} has no type of {} bytes", type_class, size);
 }
 

@@ -130,7 +130,11 @@ void remove_error_string(int code) {
 
 void remove_error_code(int code) {
   const std::lock_guard lock{objects_mutex()};
-  added_code(code);
+  if (!added_code(code).text.empty())
+    refuse(MPI_ERR_ARG, "{} still has a string; call MPI_Remove_error_string first", code);
+  for (const auto& [each, its] : codes().added)
+    if (each != code && its.error_class == code)
+      refuse(MPI_ERR_ARG, "the class {} still has the code {}; remove that first", code, each);
   codes().added.erase(code);
   codes().last_class = MPI_ERR_LASTCODE;
   for (const auto& [each, its] : codes().added)

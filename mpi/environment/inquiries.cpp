@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "implementations.hpp"
+#include "mpi/objects/info.hpp"
 
 namespace troupe::mpi {
 
@@ -17,6 +18,22 @@ void get_version(int& version, int& subversion) {
 void get_library_version(char* text, int& length) {
   length = write_text("Troupe " TROUPE_VERSION ", with MPICH's ABI", text,
                       MPI_MAX_LIBRARY_VERSION_STRING);
+}
+
+/// This says that it is not MPI 5's standard ABI. mpi4py asks, to choose which module to load.
+void abi_get_version(int& major, int& minor) {
+  major = minor = -1;
+}
+
+void abi_get_info(MPI_Info& made) {
+  made = hand_out(hints{{{"mpi_aint_size", std::to_string(sizeof(MPI_Aint))},
+                         {"mpi_count_size", std::to_string(sizeof(MPI_Count))},
+                         {"mpi_offset_size", std::to_string(sizeof(MPI_Offset))}}});
+}
+
+/// Null, since no program has set any.
+void abi_get_fortran_info(MPI_Info& made) {
+  made = MPI_INFO_NULL;
 }
 
 void get_processor_name(char* name, int& length) {

@@ -73,7 +73,7 @@ public:
     const layout into = result != nullptr ? result->memory() : layout{};
     if (!how.is_predefined || (!has_operand && result == nullptr))
       refuse(MPI_ERR_OP, "an accumulate cannot take this operator");
-    if (has_operand && how.handle != MPI_REPLACE)
+    if (operand.size() != 0 && how.handle != MPI_REPLACE)
       operator_on(how, type_);
     require_room(operand.size(), map_.size());
     require_room(result != nullptr ? map_.size() : 0, into.size());
