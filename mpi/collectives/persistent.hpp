@@ -32,10 +32,15 @@ public:
   std::reference_wrapper<datatype> keep(datatype& type);
   data keep(const data& buffer);
   blocks keep(blocks buffer);
-  integers keep(integers counts) { return copy(counts, static_cast<std::size_t>(ranks_->size())); }
+
+  template <std::integral Count>
+  integers keep(const Count* counts) {
+    return copy(counts, static_cast<std::size_t>(ranks_->size()));
+  }
 
   template <class Plain>
-  Plain keep(Plain value) noexcept requires std::is_scalar_v<Plain> {
+  Plain keep(Plain value) noexcept requires std::is_convertible_v<Plain, int> ||
+      std::is_void_v<std::remove_pointer_t<Plain>> {
     return value;
   }
 
