@@ -66,7 +66,8 @@ def binding(function: Function) -> str:
         for spelling in (name + "_", name + "__", name, name.upper())
     ]
     spellings.remove(f"pmpi_{lower}_")
-    aliases = [f'[[gnu::weak, gnu::alias("pmpi_{lower}_")]] {declared(each)};' for each in spellings]
+    alias = f'[[gnu::weak, gnu::alias("pmpi_{lower}_")]]'
+    aliases = [f"{alias} {declared(each)};" for each in spellings]
     return "\n".join([f"{declared(f'pmpi_{lower}_')} {{ {lead} {called}({given}); }}", *aliases])
 
 

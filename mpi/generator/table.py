@@ -88,8 +88,9 @@ def variants_of(row: Function) -> Iterator[Function]:
     """A collective has a blocking, a non-blocking and a persistent form, and each may be large."""
     forms = [row]
     if "collective" in row.flags:
-        names = {"waits": row.name, "starts": "I" + row.name.lower(), "persists": row.name + "_init"}
-        forms = [replace(row, name=name, flags=row.flags | {end}) for end, name in names.items()]
+        name = row.name
+        names = {"waits": name, "starts": "I" + name.lower(), "persists": name + "_init"}
+        forms = [replace(row, name=each, flags=row.flags | {end}) for end, each in names.items()]
     for each in forms:
         yield each
         if "large" in row.flags:
