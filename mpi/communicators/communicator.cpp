@@ -131,6 +131,15 @@ std::shared_ptr<communicator> communicator::fork(std::string text) {
   return made;
 }
 
+communicator& communicator::nonblocking() {
+  if (for_requests == nullptr) {
+    // The ids of other children count from 1.
+    for_requests = make<communicator>(communicator_plan{mix(id, 0), local, remote}, label);
+    for_requests->shape = shape;
+  }
+  return *for_requests;
+}
+
 std::shared_ptr<communicator> communicator::make_child(const communicator_plan& plan,
                                                        const char* call) const {
   auto made = make<communicator>(plan, fmt::format("a communicator from {}", call));

@@ -55,6 +55,10 @@ struct communicator : attribute_holder, error_owner {
   /// does not wait.
   std::shared_ptr<communicator> fork(std::string text);
 
+  /// The duplicate on which non-blocking collectives run. They never match blocking ones, and
+  /// programs rely on other MPIs letting ranks start the two kinds in different orders.
+  communicator& nonblocking();
+
   /// A communicator for the user, with this one's error handler.
   std::shared_ptr<communicator> make_child(const communicator_plan& plan, const char* call) const;
 
@@ -73,9 +77,10 @@ struct communicator : attribute_holder, error_owner {
   std::optional<group> own_side; ///< Of an intercommunicator.
   std::shared_ptr<const topology> shape;
 
-  // Only collective calls touch these two, and the application orders those.
+  // Only collective calls touch these three, and the application orders those.
   std::uint64_t children = 0;
   std::uint64_t exchanges = 0;
+  std::shared_ptr<communicator> for_requests;
 
   // Under `objects_mutex`.
   hints assertions;

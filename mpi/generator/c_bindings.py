@@ -10,7 +10,7 @@ def prototype(function: Function, prefix: str) -> str:
     for form, name in function.forms():
         type_name = form.large if function.is_large and form.large else form.c
         listed.append(type_name if type_name == "..." else f"{type_name} {name}{form.suffix}")
-    return f"{function.returns or 'int'} {prefix}_{function.name}({', '.join(listed) or 'void'})"
+    return f"{function.returns or 'int'} {prefix}{function.symbol}({', '.join(listed) or 'void'})"
 
 
 def definition_of(constant: Constant) -> str:
@@ -23,7 +23,7 @@ def definition_of(constant: Constant) -> str:
 
 
 def header(template: str, constants: list[Constant], functions: list[Function]) -> str:
-    declared = [prototype(each, prefix) + ";" for prefix in ("MPI", "PMPI") for each in functions]
+    declared = [prototype(each, prefix) + ";" for prefix in ("", "P") for each in functions]
     casts = [
         f"#define {prefix}_{each.name}(handle) (({each.returns})(handle))"
         for prefix in ("MPI", "PMPI")
@@ -71,6 +71,8 @@ def owner(function: Function) -> str:
 
 def call(function: Function) -> str:
     given = [argument(function, each) for each in function.parameters if each.kind.cpp]
+    if function.flags >= {"collective", "starts"}:
+        given[-1] += ".nonblocking()"
     called = f"troupe::mpi::{function.implementation}"
     started = f"{called}({', '.join(given)})"
     last = argument(function, function.all_parameters[-1]) if function.all_parameters else ""
@@ -93,7 +95,7 @@ def body(function: Function) -> str:
         return "  return handle;"
     if function.returns:
         return f"  return {call(function)};"
-    name = f'"MPI_{function.name}"'
+    name = f'"{function.symbol}"'
     if "unsupported" in function.flags:
         return f"  return report_unsupported({name}, {owner(function)});"
     start = "" if function.is_tool else f"  const int owner = {owner(function)};\n"
@@ -108,8 +110,8 @@ def bindings(functions: list[Function], absent: list[str]) -> str:
     """Each MPI_ name is a weak alias of its PMPI_ name, so that a tool can take its place."""
     parts = ['#include "mpi/bindings.hpp"', "using namespace troupe::mpi;", 'extern "C" {']
     for each in functions:
-        parts.append(f"{prototype(each, 'PMPI')} {{\n{body(each)}\n}}")
-        parts.append(f'[[gnu::weak, gnu::alias("PMPI_{each.name}")]] {prototype(each, "MPI")};')
+        parts.append(f"{prototype(each, 'P')} {{\n{body(each)}\n}}")
+        parts.append(f'[[gnu::weak, gnu::alias("P{each.symbol}")]] {prototype(each, "")};')
     for name in absent:
         parts.append(f'int {name}() {{ return report_unsupported("{name}", 0); }}')
         if name.startswith(("MPI_", "MPIX_")):

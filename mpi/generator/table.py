@@ -9,6 +9,7 @@ from kinds import KINDS, Form, Kind, kind_of
 
 ENDINGS = {"waits", "reports", "starts", "persists", "begins"}
 FLAGS = ENDINGS | {"large", "collective", "inline", "cast", "unsupported", "c_only", "by_hand"}
+FLAGS |= {"extension"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Function:
     def ending(self) -> str:
         """What the binding does with the operation that the implementation has started."""
         return next(iter(self.flags & ENDINGS), "")
+
+    @property
+    def symbol(self) -> str:
+        return ("MPIX_" if "extension" in self.flags else "MPI_") + self.name
 
     @property
     def is_tool(self) -> bool:
