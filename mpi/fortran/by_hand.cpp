@@ -129,6 +129,9 @@ void mpi_null_delete_fn_(int* /*holder*/, int* /*key*/, void* /*value*/, void* /
 /// Only its address matters.
 void mpi_conversion_fn_null_() {}
 
+/// The caller's compiler must assume that this reads and changes the buffer.
+void mpi_f_sync_reg_(void* /*buffer*/) {}
+
 [[gnu::alias("mpi_comm_dup_fn_")]] decltype(mpi_comm_dup_fn_) mpi_type_dup_fn_;
 [[gnu::alias("mpi_comm_dup_fn_")]] decltype(mpi_comm_dup_fn_) mpi_win_dup_fn_;
 [[gnu::alias("mpi_null_copy_fn_")]] decltype(mpi_null_copy_fn_) mpi_comm_null_copy_fn_;
