@@ -1,3 +1,7 @@
+# These tests and benchmarks want Open MPI. Where MPICH is installed too, Debian's plain names may
+# lead to either.
+find_program(MPI_CXX_COMPILER mpicxx.openmpi)
+find_program(MPIEXEC_EXECUTABLE mpiexec.openmpi)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 find_package(doctest REQUIRED)
@@ -57,7 +61,7 @@ string(COMPARE NOTEQUAL "${TROUPE_SANITIZE}" "" sanitized)
 target_compile_definitions(test_main PUBLIC SANITIZED=$<IF:${sanitized},true,false>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test")
+list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test|/tests/mpi/[^/]*$")
 add_executable(troupe_tests ${sources} support/process.cpp support/scratch_folder.cpp
   support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(troupe_tests
@@ -128,6 +132,9 @@ endif()
 
 add_subdirectory(simulation)
 add_subdirectory(fuzz)
+if(TROUPE_MPI)
+  add_subdirectory(mpi)
+endif()
 
 # It replaces libibverbs, so it is a program of its own.
 add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp

@@ -1,0 +1,80 @@
+# Tests of the MPI library, through <mpi.h> and the programs in build/mpi/bin.
+
+set(home ${PROJECT_BINARY_DIR}/mpi)
+# The user's own calibration would move thresholds.
+set(environment TROUPE_PROFILE=none TROUPE_INTERFACE=lo MPI_HOME=${home} PROGRAMS=${CMAKE_CURRENT_BINARY_DIR}
+  CMAKE=${CMAKE_COMMAND})
+add_compile_options(-O0)
+include_directories(${PROJECT_SOURCE_DIR})
+
+function(add_mpi_test name)
+  add_test(NAME "MPI: ${name}" COMMAND ${ARGN})
+  set_tests_properties("MPI: ${name}" PROPERTIES ${common_properties} LABELS mpi ENVIRONMENT "${environment}")
+endfunction()
+
+# Runs the cases of NAME_test.cpp in a job, with any further flags of mpiexec.
+function(add_mpi_suite name ranks)
+  string(JOIN " " title ${name} "with -n" ${ranks} ${ARGN})
+  add_mpi_test("${title}" mpiexec -n ${ranks} ${ARGN} $<TARGET_FILE:mpi_tests> --source-file=*/${name}_test.cpp)
+endfunction()
+
+# Each quoted label of the script's case statement is a test.
+function(add_mpi_script script)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} labels REGEX "^  \".*\"\\)$")
+  foreach(label IN LISTS labels)
+    string(REGEX REPLACE "^  \"(.*)\"\\)$" "\\1" name "${label}")
+    add_mpi_test("${name}" ${CMAKE_CURRENT_SOURCE_DIR}/${script} "${name}")
+  endforeach()
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(mpi_tests ${sources} support/main.cpp)
+target_link_libraries(mpi_tests PRIVATE troupe::mpi doctest::doctest)
+target_compile_definitions(mpi_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+set_target_properties(mpi_tests PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_BATCH_SIZE 16)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_executable(mpi_rank programs/rank.cpp)
+target_link_libraries(mpi_rank PRIVATE troupe::mpi)
+add_dependencies(mpi_tests mpiexec mpi_rank)
+
+foreach(suite point_to_point collectives one_sided)
+  add_mpi_suite(${suite} 1)
+  add_mpi_suite(${suite} 4)
+  add_mpi_suite(${suite} 3 -genv TROUPE_DRIVERS=tcp)
+endforeach()
+foreach(suite beside_troupe communicators files topologies)
+  add_mpi_suite(${suite} 3)
+endforeach()
+foreach(suite attributes datatypes environment errors tools)
+  add_mpi_suite(${suite} 2)
+endforeach()
+add_mpi_script(jobs)
+add_mpi_script(launcher)
+
+# Programs that were built without a sanitizer cannot load a library that has one.
+if(TROUPE_SANITIZE)
+  return()
+endif()
+
+# These are built for MPICH, and know nothing of Troupe. Their tests skip if they are missing.
+pkg_check_modules(mpich QUIET IMPORTED_TARGET mpich)
+pkg_check_modules(hdf5_mpich QUIET IMPORTED_TARGET hdf5-mpich)
+if(mpich_FOUND)
+  add_executable(print_datatypes programs/print_datatypes.cpp)
+  target_link_libraries(print_datatypes PRIVATE PkgConfig::mpich)
+  target_compile_definitions(print_datatypes PRIVATE MPICH_SKIP_MPICXX)
+  cmake_path(GET pkgcfg_lib_mpich_mpich PARENT_PATH mpich_folder)
+  target_link_options(print_datatypes PRIVATE LINKER:-z,now,--disable-new-dtags,-rpath,${mpich_folder})
+  add_dependencies(mpi_tests print_datatypes)
+endif()
+if(mpich_FOUND AND hdf5_mpich_FOUND)
+  add_executable(hdf5_columns programs/hdf5_columns.cpp)
+  target_link_libraries(hdf5_columns PRIVATE PkgConfig::hdf5_mpich PkgConfig::mpich)
+  target_compile_definitions(hdf5_columns PRIVATE MPICH_SKIP_MPICXX)
+  add_dependencies(mpi_tests hdf5_columns)
+endif()
+foreach(script abi compilers debian_programs)
+  add_mpi_script(${script})
+endforeach()

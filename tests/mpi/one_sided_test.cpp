@@ -1,0 +1,178 @@
+#include "tests/mpi/support/world.hpp"
+
+namespace troupe::test {
+namespace {
+
+/// A window of four ints on each rank, all 0 at first.
+class int_window {
+public:
+  explicit int_window(int flavor) {
+    if (flavor == MPI_WIN_FLAVOR_CREATE)
+      MPI_Win_create(base_, bytes, sizeof(int), MPI_INFO_NULL, world, &handle);
+    else
+      (flavor == MPI_WIN_FLAVOR_SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate)(
+          bytes, sizeof(int), MPI_INFO_NULL, world, &base_, &handle);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank(), 0, handle);
+    std::fill_n(base_, 4, 0);
+    MPI_Win_unlock(rank(), handle);
+    MPI_Barrier(world);
+  }
+  int_window(const int_window&) = delete;
+  int_window& operator=(const int_window&) = delete;
+  ~int_window() { MPI_Win_free(&handle); }
+
+  ints own() const { return {base_, base_ + 4}; }
+
+  MPI_Win handle = MPI_WIN_NULL;
+
+private:
+  static constexpr MPI_Aint bytes = 4 * sizeof(int);
+  std::array<int, 4> memory_{};
+  int* base_ = memory_.data();
+};
+
+constexpr std::array flavors{MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_ALLOCATE};
+
+TEST_CASE("after a fence, puts and accumulates are in place, also through a strided type") {
+  MPI_Datatype alternate = MPI_DATATYPE_NULL;
+  MPI_Type_vector(2, 1, 2, MPI_INT, &alternate);
+  MPI_Type_commit(&alternate);
+  for (const int flavor : flavors) {
+    const int_window window{flavor};
+    const ints sent{rank() + 1, 9};
+    MPI_Win_fence(0, window.handle);
+    MPI_Put(sent.data(), 2, MPI_INT, next(), 0, 1, alternate, window.handle);
+    for (const int target : counting(ranks()))
+      MPI_Accumulate(sent.data(), 2, MPI_INT, target, 1, 1, alternate, MPI_SUM, window.handle);
+    MPI_Win_fence(0, window.handle);
+    CHECK(window.own() == ints{previous() + 1, sum_below(ranks() + 1), 9, 9 * ranks()});
+  }
+  MPI_Type_free(&alternate);
+}
+
+TEST_CASE("a target that has posted sees the put once its wait ends") {
+  const int_window window{MPI_WIN_FLAVOR_CREATE};
+  std::array<MPI_Group, 3> groups{};
+  auto& [all, origin, target] = groups;
+  MPI_Comm_group(world, &all);
+  MPI_Group_incl(all, 1, ints{previous()}.data(), &origin);
+  MPI_Group_incl(all, 1, ints{next()}.data(), &target);
+  const int own = rank() + 1;
+  MPI_Win_post(origin, 0, window.handle);
+  MPI_Win_start(target, 0, window.handle);
+  MPI_Put(&own, 1, MPI_INT, next(), 3, 1, MPI_INT, window.handle);
+  MPI_Win_complete(window.handle);
+  MPI_Win_wait(window.handle);
+  CHECK(window.own() == ints{0, 0, 0, previous() + 1});
+  for (MPI_Group& each : groups)
+    MPI_Group_free(&each);
+}
+
+TEST_CASE("exclusive locks and atomics lose no update") {
+  for (const int flavor : flavors) {
+    const int_window window{flavor};
+    const int zero = 0;
+    const int one = 1;
+    int seen = 0;
+    for (int round = 0; round < 20; ++round) {
+      MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window.handle);
+      MPI_Get(&seen, 1, MPI_INT, 0, 0, 1, MPI_INT, window.handle);
+      MPI_Win_flush(0, window.handle);
+      ++seen;
+      MPI_Put(&seen, 1, MPI_INT, 0, 0, 1, MPI_INT, window.handle);
+      MPI_Win_unlock(0, window.handle);
+    }
+    MPI_Win_lock_all(0, window.handle);
+    MPI_Fetch_and_op(&one, &seen, MPI_INT, 0, 1, MPI_SUM, window.handle);
+    int losers = 0;
+    MPI_Compare_and_swap(&one, &zero, &losers, MPI_INT, 0, 2, window.handle);
+    MPI_Win_unlock_all(window.handle);
+    MPI_Allreduce(MPI_IN_PLACE, &losers, 1, MPI_INT, MPI_SUM, world);
+    CHECK(losers == ranks() - 1);
+    if (rank() == 0)
+      CHECK(window.own() == ints{20 * ranks(), ranks(), 1, 0});
+  }
+}
+
+TEST_CASE("MPI_Get_accumulate with MPI_NO_OP ignores its origin, which may be null") {
+  for (const int flavor : flavors) {
+    const int_window window{flavor};
+    const ints sent = counting(4, rank());
+    MPI_Win_lock(MPI_LOCK_SHARED, next(), 0, window.handle);
+    MPI_Accumulate(sent.data(), 4, MPI_INT, next(), 0, 4, MPI_INT, MPI_REPLACE, window.handle);
+    for (const auto& [count, type] : {std::pair{0, MPI_DATATYPE_NULL}, std::pair{4, MPI_INT}}) {
+      ints got = filled(4);
+      MPI_Get_accumulate(nullptr, count, type, got.data(), 4, MPI_INT, next(), 0, 4, MPI_INT,
+                         MPI_NO_OP, window.handle);
+      MPI_Win_flush(next(), window.handle);
+      CHECK(got == sent);
+    }
+    MPI_Win_unlock(next(), window.handle);
+  }
+}
+
+TEST_CASE("memory that is attached to a dynamic window is reached by its address") {
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create_dynamic(MPI_INFO_NULL, world, &window);
+  int own = rank();
+  MPI_Win_attach(window, &own, sizeof own);
+  MPI_Aint address = 0;
+  MPI_Get_address(&own, &address);
+  MPI_Sendrecv_replace(&address, 1, MPI_AINT, previous(), 0, next(), 0, world, MPI_STATUS_IGNORE);
+  int got = -1;
+  MPI_Request get = MPI_REQUEST_NULL;
+  MPI_Win_lock_all(0, window);
+  MPI_Rget(&got, 1, MPI_INT, next(), address, 1, MPI_INT, window, &get);
+  wait_for(get);
+  CHECK(got == next());
+  MPI_Win_unlock_all(window);
+  MPI_Barrier(world);
+  MPI_Win_detach(window, &own);
+  MPI_Win_free(&window);
+}
+
+TEST_CASE("the parts of a shared window follow each other, and plain stores reach them") {
+  const int_window window{MPI_WIN_FLAVOR_SHARED};
+  MPI_Aint size = 0;
+  int unit = 0;
+  int* first = nullptr;
+  MPI_Win_shared_query(window.handle, 0, &size, &unit, &first);
+  MPI_Win_fence(0, window.handle);
+  first[4 * next() + 1] = rank() + 1;
+  MPI_Win_fence(0, window.handle);
+  CHECK(window.own() == ints{0, previous() + 1, 0, 0});
+}
+
+TEST_CASE("with alloc_shared_noncontig, an empty part of a shared window has no address") {
+  MPI_Info apart = MPI_INFO_NULL;
+  MPI_Info_create(&apart);
+  MPI_Info_set(apart, "alloc_shared_noncontig", "true");
+  MPI_Win window = MPI_WIN_NULL;
+  void* base = nullptr;
+  MPI_Win_allocate_shared(rank() == 0 ? 0 : 8, 1, apart, world, &base, &window);
+  for (const int asked : counting(ranks())) {
+    MPI_Aint size = -1;
+    int unit = 0;
+    MPI_Win_shared_query(window, asked, &size, &unit, &base);
+    CHECK(size == (asked == 0 ? 0 : 8));
+    CHECK((base == nullptr) == (asked == 0));
+  }
+  MPI_Win_free(&window);
+  MPI_Info_free(&apart);
+}
+
+TEST_CASE("an access outside an epoch or outside the window is refused") {
+  const int_window window{MPI_WIN_FLAVOR_CREATE};
+  MPI_Win_set_errhandler(window.handle, MPI_ERRORS_RETURN);
+  const int one = 1;
+  CHECK(class_of(MPI_Put(&one, 1, MPI_INT, next(), 0, 1, MPI_INT, window.handle)) ==
+        MPI_ERR_RMA_SYNC);
+  MPI_Win_fence(0, window.handle);
+  CHECK(class_of(MPI_Put(&one, 1, MPI_INT, next(), 4, 1, MPI_INT, window.handle)) ==
+        MPI_ERR_RMA_RANGE);
+  MPI_Win_fence(0, window.handle);
+  CHECK(window.own() == filled(4, 0));
+}
+
+} // namespace
+} // namespace troupe::test
