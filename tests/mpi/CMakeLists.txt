@@ -50,6 +50,9 @@ endforeach()
 foreach(suite attributes datatypes environment errors tools)
   add_mpi_suite(${suite} 2)
 endforeach()
+# Operations that pass between the program's thread and the progress thread fill their free lists,
+# by up to some megabytes, which would hide a leak.
+add_mpi_suite(memory 2 -genv TROUPE_TAKEOVER_TIME=1s)
 add_mpi_script(jobs)
 add_mpi_script(launcher)
 

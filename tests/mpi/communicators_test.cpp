@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include "tests/mpi/support/world.hpp"
 
 namespace troupe::test {
@@ -70,22 +68,6 @@ TEST_CASE("an intercommunicator reduces the other side's values, and merges low 
   CHECK(rank(merged) == previous());
   for (MPI_Comm* const each : {&local, &between, &merged})
     MPI_Comm_free(each);
-}
-
-TEST_CASE("making and freeing 20,000 communicators does not grow memory") {
-  const auto bytes_in_use_after = [](int count) {
-    for (int i = 0; i < count; ++i) {
-      MPI_Comm twin = MPI_COMM_NULL;
-      MPI_Comm_dup(world, &twin);
-      MPI_Barrier(twin);
-      MPI_Comm_free(&twin);
-    }
-    const auto heap = ::mallinfo2();
-    return heap.uordblks + heap.hblkhd;
-  };
-  const std::size_t before = bytes_in_use_after(500);
-  // Less than the least that malloc gives, for each.
-  CHECK(bytes_in_use_after(20'000) < before + std::size_t{16} * 20'000);
 }
 
 } // namespace
