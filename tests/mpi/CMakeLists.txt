@@ -4,6 +4,9 @@ set(home ${PROJECT_BINARY_DIR}/mpi)
 # The user's own calibration would move thresholds.
 set(environment TROUPE_PROFILE=none TROUPE_INTERFACE=lo MPI_HOME=${home} PROGRAMS=${CMAKE_CURRENT_BINARY_DIR}
   CMAKE=${CMAKE_COMMAND})
+# Under the loader's auditor, which mpiexec uses, LeakSanitizer may misread where a thread's storage
+# is, and crash.
+list(APPEND environment ASAN_OPTIONS=handle_sigill=1:quarantine_size_mb=64:intercept_tls_get_addr=0)
 add_compile_options(-O0)
 include_directories(${PROJECT_SOURCE_DIR})
 
@@ -50,16 +53,18 @@ endforeach()
 foreach(suite attributes datatypes environment errors tools)
   add_mpi_suite(${suite} 2)
 endforeach()
-# Operations that pass between the program's thread and the progress thread fill their free lists,
-# by up to some megabytes, which would hide a leak.
-add_mpi_suite(memory 2 -genv TROUPE_TAKEOVER_TIME=1s)
 add_mpi_script(jobs)
 add_mpi_script(launcher)
 
-# Programs that were built without a sanitizer cannot load a library that has one.
+# A sanitizer hides the heap from mallinfo2, and programs that were built without one cannot load a
+# library that has one.
 if(TROUPE_SANITIZE)
   return()
 endif()
+
+# Operations that pass between the program's thread and the progress thread fill their free lists,
+# by up to some megabytes, which would hide a leak.
+add_mpi_suite(memory 2 -genv TROUPE_TAKEOVER_TIME=1s)
 
 # These are built for MPICH, and know nothing of Troupe. Their tests skip if they are missing.
 pkg_check_modules(mpich QUIET IMPORTED_TARGET mpich)
