@@ -32,9 +32,10 @@ add_library(troupe_mpifort SHARED fortran/by_hand.cpp ${generated}/fortran.cpp)
 target_link_libraries(troupe_mpifort PRIVATE troupe_mpi troupe_mpi_internal)
 set_target_properties(troupe_mpifort PROPERTIES OUTPUT_NAME mpifort)
 
-# A binding does not use every argument that the standard gives it.
+# A binding does not use every argument that the standard gives it. Filling a status from vector
+# registers takes more instructions than four stores.
 set_source_files_properties(${generated}/c.cpp ${generated}/fortran.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -Wno-unused-parameter)
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-Wno-unused-parameter;-fno-tree-slp-vectorize")
 
 file(RELATIVE_PATH to_engine ${CMAKE_INSTALL_PREFIX}/mpi/lib ${CMAKE_INSTALL_FULL_LIBDIR})
 foreach(library troupe_mpi troupe_mpifort)

@@ -7,4 +7,5 @@
 #include "mpi/files/open_file.hpp"
 #include "mpi/one_sided/window.hpp"
 #include "mpi/point_to_point/messages.hpp"
+#include "mpi/point_to_point/quick.hpp"
 #include "mpi/tools/interface.hpp"

@@ -87,6 +87,25 @@ communicator::communicator(const communicator_plan& plan, std::string text)
     own_side = engine_group(local->members, id, "one side of " + label);
 }
 
+communicator::~communicator() {
+  if (route* const own = own_route) {
+    own->size = 0;
+    own->handle = route::unused;
+  }
+}
+
+void communicator::open_route() noexcept {
+  route& place = route_for(handle);
+  MPI_Comm free = route::unused;
+  // Until it is ready, the place has a handle whose low byte leads elsewhere.
+  if (place.handle != free || is_inter() || !place.handle.compare_exchange_strong(free, handle ^ 1))
+    return;
+  place.size = static_cast<unsigned>(peers);
+  place.ranks = &ranks;
+  place.handle = handle;
+  own_route = &place;
+}
+
 void* communicator::predefined_attribute(int key) {
   static int tag_limit = INT_MAX;
   static int host = MPI_PROC_NULL;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <optional>
 
@@ -30,11 +31,32 @@ std::uint64_t mix(std::uint64_t id, const process_group& members) noexcept;
 /// The high bits of a tag in a communicator's `internal` scope.
 enum class internal_tag : std::uint8_t { exchange, leaders, partitioned };
 
+/// What a plain message needs of an intracommunicator, in a table that takes one step to search.
+struct route {
+  static constexpr MPI_Comm unused = 0x4000'00ff;
+
+  std::atomic<MPI_Comm> handle = unused;
+  unsigned size = 0;
+  const group* ranks = nullptr;
+};
+
+/// By the low byte of a handle. A communicator whose place is taken has none.
+inline constinit std::array<route, 256> routes{};
+
+inline route& route_for(MPI_Comm handle) noexcept {
+  return routes[static_cast<std::uint8_t>(handle)];
+}
+
 struct communicator : attribute_holder, error_owner {
   static constexpr handle_kind kind{MPI_COMM_NULL, MPI_ERR_COMM, "communicator"};
 
   /// Errors and reports of stalls call it `text`.
   communicator(const communicator_plan& plan, std::string text);
+
+  ~communicator() override;
+
+  /// Takes its place in `routes`, if that is free.
+  void open_route() noexcept;
 
   void* predefined_attribute(int key) override;
 
@@ -81,6 +103,8 @@ struct communicator : attribute_holder, error_owner {
   std::uint64_t children = 0;
   std::uint64_t exchanges = 0;
   std::shared_ptr<communicator> for_requests;
+
+  std::atomic<route*> own_route = nullptr;
 
   // Under `objects_mutex`.
   hints assertions;

@@ -106,11 +106,23 @@ def body(function: Function) -> str:
     )
 
 
+def definition(function: Function) -> str:
+    if not function.quick:
+        return f"{prototype(function, 'P')} {{\n{body(function)}\n}}"
+    given = ", ".join(name for _, name in function.forms())
+    return (
+        f"[[gnu::noinline]] static {prototype(function, 'general_')} {{\n{body(function)}\n}}\n"
+        f"[[gnu::flatten]] {prototype(function, 'P')} {{\n"
+        f"  return quick::{function.quick}<general_{function.symbol}>"
+        f'("{function.symbol}", {given});\n}}'
+    )
+
+
 def bindings(functions: list[Function], absent: list[str]) -> str:
     """Each MPI_ name is a weak alias of its PMPI_ name, so that a tool can take its place."""
     parts = ['#include "mpi/bindings.hpp"', "using namespace troupe::mpi;", 'extern "C" {']
     for each in functions:
-        parts.append(f"{prototype(each, 'P')} {{\n{body(each)}\n}}")
+        parts.append(definition(each))
         parts.append(f'[[gnu::weak, gnu::alias("P{each.symbol}")]] {prototype(each, "")};')
     for name in absent:
         parts.append(f'int {name}() {{ return report_unsupported("{name}", 0); }}')

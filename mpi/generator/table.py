@@ -25,6 +25,7 @@ class Function:
     flags: frozenset[str]
     implementation: str
     returns: str  # Empty for an error code.
+    quick: str  # The path that is tried first, if it has one.
     is_large: bool = False
 
     @property
@@ -77,7 +78,7 @@ def parse_parameter(text: str) -> Parameter:
 def parse_function(row: str) -> Function:
     name, listed, rest = re.split(r"[()]", row)
     words = rest.split()
-    returns = [each.removeprefix("returns:") for each in words if each.startswith("returns:")]
+    values = dict(each.split(":", 1) for each in words if ":" in each)
     named = [each for each in words if each not in FLAGS and ":" not in each]
     usual = ("start_" if "collective" in words else "") + name.lower()
     return Function(
@@ -85,7 +86,8 @@ def parse_function(row: str) -> Function:
         tuple(parse_parameter(each) for each in listed.split(",") if each),
         frozenset(words) & FLAGS,
         named[0] if named else usual,
-        returns[0] if returns else "",
+        values.get("returns", ""),
+        values.get("quick", ""),
     )
 
 

@@ -120,13 +120,14 @@ private:
       for (char** variable = environ; *variable != nullptr; ++variable)
         if (!is_of_this_host(*variable) && absl::StrContains(*variable, '='))
           orders += encode(order_kind::variable, *variable);
-      const std::vector<std::string> joining{
-          "--join",
-          (absl::StrContains(meeting, ':') ? "[" + meeting + "]" : meeting) + ":" + port,
-          "--job-size",
-          std::to_string(ranks_),
-          "--first-rank",
-          std::to_string(share.first_rank)};
+      const std::vector<std::string> joining{"--join",
+                                             absl::StrContains(meeting, ':')
+                                                 ? fmt::format("[{}]:{}", meeting, port)
+                                                 : fmt::format("{}:{}", meeting, port),
+                                             "--job-size",
+                                             std::to_string(ranks_),
+                                             "--first-rank",
+                                             std::to_string(share.first_rank)};
       for (const auto* const words : {&joining, &wanted_.run_options, &share.arguments})
         for (const std::string& each : *words)
           orders += encode(order_kind::argument, each);

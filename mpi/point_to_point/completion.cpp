@@ -3,6 +3,7 @@
 #include "implementations.hpp"
 #include "mpi/environment/error_codes.hpp"
 #include "mpi/point_to_point/messages.hpp"
+#include "mpi/point_to_point/quick.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -156,7 +157,9 @@ void settle_some(MPI_Count count, Handle* first, bool blocks, int& settled, int*
 
 } // namespace
 
-void wait_slowly(MPI_Request& handle, MPI_Status* status) {
+void wait(MPI_Request& handle, MPI_Status* status) {
+  if (end_plain_receive(handle, status))
+    return;
   if (!is_active(handle))
     return inspect(MPI_REQUEST_NULL, status);
   try {

@@ -42,6 +42,7 @@ tag_pattern wanted_tag(int tag) {
 }
 
 operation start_send(const data& message, int rank, int tag, communicator& ranks) {
+  ranks.open_route();
   return start_any_send(message.memory(), rank, tag, ranks);
 }
 
@@ -50,6 +51,7 @@ operation start_ssend(const data& message, int rank, int tag, communicator& rank
 }
 
 operation start_recv(const data& message, int rank, int tag, communicator& ranks) {
+  ranks.open_route();
   const layout memory = message.memory();
   if (rank == MPI_PROC_NULL) {
     operation nothing;
@@ -60,20 +62,6 @@ operation start_recv(const data& message, int rank, int tag, communicator& ranks
   if (memory.contiguous())
     return {ranks.ranks.recv(source, wanted_tag(tag), memory.block_at(0)), ranks.first_peer};
   return {ranks.ranks.recv(source, wanted_tag(tag), memory), ranks.first_peer};
-}
-
-void send_slowly(const void* address, MPI_Count count, MPI_Datatype type, int rank, int tag,
-                 communicator& ranks) {
-  finish(start_send({address, count, type}, rank, tag, ranks));
-}
-
-void recv_slowly(data message, int rank, int tag, communicator& ranks, MPI_Status* status) {
-  finish(start_recv(message, rank, tag, ranks), status);
-}
-
-MPI_Request start_slowly(message_start* begin, data message, int rank, int tag,
-                         communicator& ranks) {
-  return track(begin(message, rank, tag, ranks), ranks.handle);
 }
 
 void persist(MPI_Request& made, message_start* begin, const data& message, int rank, int tag,

@@ -26,7 +26,9 @@ public:
     unready_ = count_;
     if (peer_ == MPI_PROC_NULL)
       return {};
-    return sends_ ? start_send() : start_receive();
+    if (sends_)
+      return start_send();
+    return start_receive();
   }
 
   void mark_ready(MPI_Count index) {

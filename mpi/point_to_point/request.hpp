@@ -44,10 +44,17 @@ public:
   request_slot& at(MPI_Request handle) const;
 
   /// A slot with no operation.
-  request_slot& take() {
-    if (free_ == nullptr || is_multithreaded.load(std::memory_order_relaxed)) [[unlikely]]
-      return take_slowly();
-    return pop();
+  request_slot& take() { return has_ready_slot() ? pop() : take_slowly(); }
+
+  /// Whether `pop` can give one without a lock.
+  bool has_ready_slot() const noexcept {
+    return !is_multithreaded.load(std::memory_order_relaxed) && free_ != nullptr;
+  }
+
+  request_slot& pop() noexcept {
+    request_slot& slot = *std::exchange(free_, free_->next_free);
+    slot.handle = slot.own_handle;
+    return slot;
   }
 
   /// The slot must be plain, and have no request.
@@ -62,12 +69,6 @@ public:
 
 private:
   static constexpr unsigned chunk_size = 1024;
-
-  request_slot& pop() noexcept {
-    request_slot& slot = *std::exchange(free_, free_->next_free);
-    slot.handle = slot.own_handle;
-    return slot;
-  }
 
   void push(request_slot& slot) noexcept {
     slot.handle = 0;
