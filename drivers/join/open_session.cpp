@@ -25,8 +25,8 @@ void refuse_other_launchers() {
     if (number_in(variable) > 1)
       throw error{
           errc::cannot_join,
-          fmt::format("an MPI launcher without PMIx started {} processes ({}); give the node "
-                      "an allgather in node_options::job, or use troupe run",
+          fmt::format("an MPI launcher without PMIx started {} processes ({}); use Troupe's "
+                      "mpiexec or troupe run, or give the node an allgather in node_options::job",
                       number_in(variable), variable)};
   // A batch script has the job's variables, but is one process and belongs to no step.
   const bool script =

@@ -726,6 +726,17 @@ public:
   /// Waits, and returns the message.
   claimed_message take() { return {wait(), holder_}; }
 
+  /// As for any request, but gives what `take` does.
+  auto operator co_await() & noexcept { return detail::awaiter<claim_request&>{*this}; }
+  auto operator co_await() && noexcept { return detail::awaiter<claim_request>{std::move(*this)}; }
+
+  /// As `request::then`. The handler takes the message: `on_done(claimed_message)`.
+  template <class Self, class OnDone, class OnError, class Request = claim_request>
+  void then(Self self, OnDone on_done, OnError on_error) && {
+    detail::continuation<Request>::attach(std::move(*this), self, std::move(on_done),
+                                          std::move(on_error));
+  }
+
 private:
   friend class group;
 

@@ -136,6 +136,13 @@ public:
     return detail::awaiter<typed_atomic_request>{std::move(*this)};
   }
 
+  /// As `request::then`. The handler may take the word too: `on_done(T)`.
+  template <class Self, class OnDone, class OnError>
+  void then(Self self, OnDone on_done, OnError on_error) && {
+    detail::continuation<typed_atomic_request>::attach(std::move(*this), self, std::move(on_done),
+                                                       std::move(on_error));
+  }
+
 private:
   friend class group;
 

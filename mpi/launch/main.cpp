@@ -5,9 +5,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
+#include <absl/strings/match.h>
 #include <fmt/format.h>
 
 #include "mpi/launch/agent.hpp"
@@ -20,6 +23,15 @@ void prepend(const char* variable, const std::string& first) {
   const char* const old = std::getenv(variable);
   if (old == nullptr || !std::string_view{old}.starts_with(first))
     ::setenv(variable, (old != nullptr && *old != '\0' ? first + ":" + old : first).c_str(), 1);
+}
+
+/// These two need more static thread-local storage than the loader has left once it has an auditor.
+/// The names of a program's libraries are near its start.
+bool links_large_sanitizer(const program& started) {
+  std::string start(4 << 20, '\0');
+  std::ifstream{std::filesystem::path{started.folder} / started.command.front()}.read(
+      start.data(), std::ssize(start));
+  return absl::StrContains(start, "libtsan.so") || absl::StrContains(start, "liblsan.so");
 }
 
 /// Has this process told to end after `seconds`. The watcher is a grandchild, since troupe run
@@ -50,7 +62,9 @@ int launch(std::span<char*> words) {
   for (const auto& [name, value] : wanted.variables)
     checked(::setenv(name.c_str(), value.c_str(), 1),
             fmt::format("cannot set the variable {:?}", name));
-  if (wanted.redirects) {
+  if (wanted.redirects && std::ranges::any_of(wanted.programs, links_large_sanitizer)) {
+    prepend("LD_LIBRARY_PATH", home / "lib");
+  } else if (wanted.redirects) {
     prepend("LD_AUDIT", home / "lib/libtroupe_mpi_redirect.so");
     // With an auditor, the loader sizes threads' static storage before it knows the libraries.
     prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384");

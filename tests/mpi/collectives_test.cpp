@@ -162,5 +162,42 @@ TEST_CASE("a persistent allgather of different sizes gathers afresh at each star
   MPI_Request_free(&repeated);
 }
 
+TEST_CASE("a persistent collective keeps its own copy of the counts") {
+  staircase blocks;
+  const ints own = filled(rank(), rank());
+  const ints expected = blocks.whole;
+  ints all = filled(sum_below(ranks()));
+  ints part = filled(rank());
+  std::array<MPI_Request, 2> both{};
+  MPI_Allgatherv_init(own.data(), rank(), MPI_INT, all.data(), blocks.counts.data(),
+                      blocks.starts.data(), MPI_INT, world, MPI_INFO_NULL, both.data());
+  MPI_Reduce_scatter_init(expected.data(), part.data(), blocks.counts.data(), MPI_INT, MPI_MAX,
+                          world, MPI_INFO_NULL, &both[1]);
+  for (ints* const reused : {&blocks.counts, &blocks.starts})
+    reused->assign(reused->size(), -1);
+  for (MPI_Request& each : both) {
+    MPI_Start(&each);
+    wait_for(each);
+    MPI_Request_free(&each);
+  }
+  CHECK(all == expected);
+  CHECK(part == own);
+}
+
+TEST_CASE("ranks may start a non-blocking collective or an agreement before or after a barrier") {
+  int sum = 1;
+  int flags = ~(1 << rank());
+  std::array<MPI_Request, 2> both{};
+  if (rank() != 0)
+    MPI_Barrier(world);
+  MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, world, both.data());
+  MPIX_Comm_iagree(world, &flags, &both[1]);
+  if (rank() == 0)
+    MPI_Barrier(world);
+  MPI_Waitall(2, both.data(), MPI_STATUSES_IGNORE);
+  CHECK(sum == ranks());
+  CHECK(flags == -(1 << ranks()));
+}
+
 } // namespace
 } // namespace troupe::test

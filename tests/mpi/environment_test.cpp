@@ -33,5 +33,13 @@ TEST_CASE("MPI_INFO_ENV has the size of the job, and MPI_Info_create_env only th
   MPI_Info_free(&made);
 }
 
+TEST_CASE("the library says that it does not have the standard ABI") {
+  int major = 0;
+  int minor = 0;
+  CHECK(MPI_Abi_get_version(&major, &minor) == MPI_SUCCESS);
+  CHECK(major == -1);
+  CHECK(minor == -1);
+}
+
 } // namespace
 } // namespace troupe::test

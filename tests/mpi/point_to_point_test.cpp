@@ -157,5 +157,28 @@ TEST_CASE("threads that share a communicator each get their messages in order") 
   other.join();
 }
 
+TEST_CASE("messages keep to their communicators, while hundreds come and go") {
+  std::vector<MPI_Comm> copies(300, MPI_COMM_NULL);
+  for (int round = 0; round < 2; ++round) {
+    for (MPI_Comm& each : copies)
+      MPI_Comm_dup(world, &each);
+    for (int turn = 0; turn < 2; ++turn)
+      for (int index = 0; const MPI_Comm each : copies) {
+        MPI_Send(&index, 1, MPI_INT, rank(), turn, each);
+        ++index;
+      }
+    for (int turn = 0; turn < 2; ++turn)
+      for (std::size_t index = copies.size(); index-- > 0;) {
+        int got = -1;
+        MPI_Status status{};
+        MPI_Recv(&got, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, copies[index], &status);
+        CHECK(ints{got, status.MPI_SOURCE, status.MPI_TAG} ==
+              ints{static_cast<int>(index), rank(), turn});
+      }
+    for (MPI_Comm& each : copies)
+      MPI_Comm_free(&each);
+  }
+}
+
 } // namespace
 } // namespace troupe::test

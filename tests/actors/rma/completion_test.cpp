@@ -184,6 +184,8 @@ test_task converse(group world, region_key key, std::promise<std::vector<std::ui
   seen.push_back((co_await world.recv(0, any_tag, lent)).tag);
   seen.push_back((co_await world.recv_new(0, any_tag)).size());
   seen.push_back(co_await world.fetch_add(key, 0, 1));
+  const claimed_message claimed = co_await world.claim(0, 9);
+  seen.push_back((co_await claimed.recv(lent)).bytes);
   request barrier = world.barrier();
   co_await barrier;
   try {
@@ -202,8 +204,10 @@ TEST_CASE_FIXTURE(two_ranks, "a coroutine can await any request") {
   converse(ranks[1], exposed.key(), std::move(promise));
   send(7);
   finish(ranks[0].send(1, 0, pattern(large)));
+  finish(ranks[0].send(1, 9, pattern(5)));
   finish(ranks[0].barrier());
-  CHECK(seen.get() == std::vector<std::uint64_t>{7, large, 42, static_cast<int>(errc::timed_out)});
+  CHECK(seen.get() ==
+        std::vector<std::uint64_t>{7, large, 42, 5, static_cast<int>(errc::timed_out)});
 }
 
 TEST_CASE_FIXTURE(two_ranks, "a coroutine that is destroyed while it waits is not resumed") {
