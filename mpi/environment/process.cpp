@@ -78,7 +78,10 @@ void keep_process_until_exit() {
 }
 
 setting_values& chosen_settings() {
-  static setting_values& values = *new setting_values;
+  // Other MPIs store short messages without limit, and many programs count on that.
+  static setting_values& values = *new setting_values{std::getenv("TROUPE_CREDIT") == nullptr
+                                                          ? setting_values{{"credit", "256MiB"}}
+                                                          : setting_values{}};
   return values;
 }
 

@@ -25,6 +25,12 @@ public:
     return next_ < extents_.size() ? extents_[next_].offset : nowhere;
   }
 
+  /// Where its last byte ends; 0 if it has none.
+  std::int64_t end_offset() const {
+    const auto bytes = static_cast<std::int64_t>(memory_.size());
+    return bytes != 0 ? view_.extents(first_ + bytes - 1, 1).back().end() : 0;
+  }
+
   /// Appends to `message` its pieces from `start` to `end`: each an extent, and then its bytes.
   void take(std::int64_t start, std::int64_t end, std::vector<std::byte>& message) {
     while (next_offset() >= start && next_offset() < end) {
@@ -95,12 +101,19 @@ void write_stream_together(open_file& to, std::int64_t first, const layout& memo
   if (to.is_atomic || ranks.size() == 1)
     return write_stream(to, first, memory);
   piece_source own{to.view, first, memory};
-  std::array start_and_coarse{own.next_offset(), std::int64_t{own.is_fine() ? 0 : 1}};
-  ranks.allreduce(start_and_coarse, min).wait();
-  if (start_and_coarse[1] != 0)
+  // Ranks that each have a region of their own would only take turns in the exchange.
+  const std::int64_t own_end = own.end_offset();
+  std::int64_t end_below = 0;
+  ranks.exscan(value(own_end), value(end_below), max).wait();
+  const bool is_apart = ranks.rank() == 0 || own.next_offset() >= end_below;
+  std::array least{own.next_offset(), std::int64_t{own.is_fine() ? 0 : 1},
+                   std::int64_t{is_apart ? 1 : 0}};
+  ranks.allreduce(least, min).wait();
+  const auto [lowest, are_all_coarse, are_all_apart] = least;
+  if (are_all_coarse != 0 || are_all_apart != 0)
     return write_stream(to, first, memory);
   int failed = 0;
-  for (std::int64_t start = start_and_coarse[0]; start != nowhere;) {
+  for (std::int64_t start = lowest; start != nowhere;) {
     std::vector<std::byte> sent;
     std::vector<std::int64_t> sent_sizes;
     for (std::int64_t rank = 0; rank < ranks.size(); ++rank) {

@@ -33,8 +33,11 @@ public:
 
   int run() {
     for (bool has_orders = true;;) {
+      // While rank 0 is behind with its input, only the end of the orders is heard.
+      constexpr std::size_t most_input = 1 << 20;
+      const short wanted = input_.size() < most_input ? POLLIN : POLLRDHUP;
       std::array<pollfd, 3> awaited{{{signals_.get(), POLLIN, 0},
-                                     {has_orders ? STDIN_FILENO : -1, POLLIN, 0},
+                                     {has_orders ? STDIN_FILENO : -1, wanted, 0},
                                      {input_.empty() ? -1 : to_rank_.get(), POLLOUT, 0}}};
       ::poll(awaited.data(), awaited.size(), -1);
       if (const auto status = hear_signals())

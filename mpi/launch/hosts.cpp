@@ -201,13 +201,14 @@ private:
         continue;
       each.process = 0;
       const int status = has_started_ ? status_in(ending) : std::max(status_in(ending), 1);
-      // ssh has this status for failures of its own.
+      // ssh has the status 255 for failures of its own.
       if (status_ == 0 && (!has_started_ || status == 255))
         fmt::print(stderr,
-                   "mpiexec: cannot run ranks on {}; it needs a login without a password, and "
+                   "mpiexec: {}cannot run ranks on {}; it needs a login without a password, and "
                    "this installation at the same path\n",
+                   has_started_ ? "either a rank has ended with status 255, or ssh " : "",
                    each.host);
-      if (status != 0 && has_started_ && status != 255 &&
+      if (status != 0 && has_started_ &&
           std::ranges::count(wanted_.run_options, "--keep-going") != 0)
         status_ = status_ != 0 ? status_ : status;
       else if (status != 0)

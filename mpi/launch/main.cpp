@@ -29,8 +29,8 @@ void prepend(const char* variable, const std::string& first) {
 /// The names of a program's libraries are near its start.
 bool links_large_sanitizer(const program& started) {
   std::string start(4 << 20, '\0');
-  std::ifstream{std::filesystem::path{started.folder} / started.command.front()}.read(
-      start.data(), std::ssize(start));
+  std::ifstream{std::filesystem::path{started.folder} / locate(started)}.read(start.data(),
+                                                                              std::ssize(start));
   return absl::StrContains(start, "libtsan.so") || absl::StrContains(start, "liblsan.so");
 }
 

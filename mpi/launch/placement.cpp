@@ -55,7 +55,27 @@ std::vector<std::string> deal_ranks(const std::vector<host>& hosts, std::int64_t
   return by_rank;
 }
 
-/// A bare name is looked for in -path, in PATH and in the working folder, as other MPIs do.
+void add_program(std::vector<std::string>& arguments, const job& whole, std::size_t number,
+                 int ranks) {
+  const program& wanted = whole.programs[number];
+  if (!arguments.empty())
+    arguments.emplace_back(":");
+  // One name makes all programs one world.
+  arguments.insert(arguments.end(), {"-n", std::to_string(ranks)});
+  if (whole.programs.size() > 1)
+    arguments.insert(arguments.end(), {"--name", "mpi"});
+  if (whole.programs.size() > 1 || !wanted.folder.empty() || !wanted.variables.empty()) {
+    arguments.insert(arguments.end(), {"env", "-C", wanted.folder.empty() ? "." : wanted.folder,
+                                       fmt::format("MPIEXEC_APPNUM={}", number)});
+    for (const auto& [name, value] : wanted.variables)
+      arguments.push_back(fmt::format("{}={}", name, value));
+  }
+  arguments.push_back(locate(wanted));
+  arguments.insert(arguments.end(), wanted.command.begin() + 1, wanted.command.end());
+}
+
+} // namespace
+
 std::string locate(const program& wanted) {
   const std::string& name = wanted.command.front();
   const char* const path = std::getenv("PATH");
@@ -77,27 +97,6 @@ std::string locate(const program& wanted) {
       return file.lexically_normal();
   return name;
 }
-
-void add_program(std::vector<std::string>& arguments, const job& whole, std::size_t number,
-                 int ranks) {
-  const program& wanted = whole.programs[number];
-  if (!arguments.empty())
-    arguments.emplace_back(":");
-  // One name makes all programs one world.
-  arguments.insert(arguments.end(), {"-n", std::to_string(ranks)});
-  if (whole.programs.size() > 1)
-    arguments.insert(arguments.end(), {"--name", "mpi"});
-  if (whole.programs.size() > 1 || !wanted.folder.empty() || !wanted.variables.empty()) {
-    arguments.insert(arguments.end(), {"env", "-C", wanted.folder.empty() ? "." : wanted.folder,
-                                       fmt::format("MPIEXEC_APPNUM={}", number)});
-    for (const auto& [name, value] : wanted.variables)
-      arguments.push_back(fmt::format("{}={}", name, value));
-  }
-  arguments.push_back(locate(wanted));
-  arguments.insert(arguments.end(), wanted.command.begin() + 1, wanted.command.end());
-}
-
-} // namespace
 
 bool is_local(const std::string& host) {
   std::array<char, 256> own{};

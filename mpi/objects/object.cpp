@@ -7,7 +7,8 @@ namespace {
 
 /// The indices of one kind that can be given out.
 struct index_pool {
-  unsigned next = 0x3000; ///< Those of predefined objects are lower.
+  /// Those of predefined objects are lower, and the world and self have the routes 0 and 1.
+  unsigned next = 0x3002;
   /// The oldest is used first, so that a stale handle is most likely to be noticed.
   std::deque<unsigned> freed;
 };

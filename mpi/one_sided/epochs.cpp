@@ -96,17 +96,21 @@ void tell_all(const window& through, std::span<const int> ranks, std::uint64_t t
 /// The caller has the window's mutex, which this lets go of.
 void acquire(window& through, std::unique_lock<std::mutex>& guard, std::span<const int> ranks,
              int type, int assertions) {
-  std::vector<request> grants;
+  through.is_fenced = false;
   for (const int rank : ranks) {
     window_origin& each = through.origin_for(rank);
     each.lock = type;
     each.is_lock_granted = (assertions & MPI_MODE_NOCHECK) == 0;
-    if (each.is_lock_granted)
-      grants.push_back(each.ask_for_lock(type));
+    if (!each.is_lock_granted)
+      continue;
+    // One at a time, in the order of the ranks. Otherwise two callers could each hold a lock that
+    // the other waits for behind a writer.
+    request granted = each.ask_for_lock(type);
+    guard.unlock();
+    granted.wait();
+    guard.lock();
   }
-  through.is_fenced = false;
   guard.unlock();
-  wait_all(grants);
   fence_memory();
 }
 

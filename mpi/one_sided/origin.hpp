@@ -23,7 +23,7 @@ public:
   /// Keeps a put or a get of the engine's.
   void add_access(request access);
 
-  /// Says that there is one whose request the user has.
+  /// Notes an access whose request the user holds.
   void note_lent_access() noexcept { has_accesses_ = has_lent_ = true; }
 
   /// Sends `order`, with `map` and `operands` after it. If there is a `result`, it gets the answer.

@@ -20,7 +20,7 @@ struct operation_details {
   std::uint64_t promise = 0;    ///< Of a generalized request.
 
   std::vector<request> others;
-  std::size_t finished = 0; ///< How many of those are known to have.
+  std::size_t finished = 0; ///< How many of `others` are known to have finished.
 };
 
 /// An MPI operation that has started. An empty one has finished.

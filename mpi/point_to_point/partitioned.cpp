@@ -33,8 +33,10 @@ public:
 
   void mark_ready(MPI_Count index) {
     const std::lock_guard lock{mutex_};
-    if (!sends_ || is_ready_[checked(index)])
-      refuse(MPI_ERR_REQUEST, "it is no partitioned send, or partition {} is ready already", index);
+    if (!sends_)
+      refuse(MPI_ERR_REQUEST, "the request is a partitioned receive, and not a send");
+    if (is_ready_[checked(index)])
+      refuse(MPI_ERR_REQUEST, "partition {} is ready already", index);
     is_ready_[checked(index)] = true;
     if (--unready_ == 0 && peer_ != MPI_PROC_NULL)
       send_all();

@@ -36,7 +36,7 @@ inline bool can_send(const route& to, MPI_Comm comm, const data& message, int ra
          message.is_plain();
 }
 
-/// If so, it makes `rank` the engine's.
+/// If the answer is yes, it also turns `MPI_ANY_SOURCE` in `rank` into `any_source`.
 inline bool can_receive(const route& from, MPI_Comm comm, const data& message, int& rank, int tag) {
   if (from.handle != comm || tag < MPI_ANY_TAG || !message.is_plain())
     return false;
@@ -59,7 +59,7 @@ int send(const char* call, const void* address, Count count, MPI_Datatype type, 
   const data message{address, count, type};
   if (!can_send(to, comm, message, rank, tag)) [[unlikely]]
     return general(address, count, type, rank, tag, comm);
-  // In memory, it needs no register to be saved.
+  // Only a failure reads the handle again, and a register for it would have to be saved.
   const volatile MPI_Comm owner = comm;
   try {
     to.ranks->send(rank, static_cast<unsigned>(tag), message.bytes()).wait();

@@ -93,6 +93,9 @@ TEST_CASE("a program's own error code keeps its class and its text") {
   MPI_Add_error_code(own_class, &code);
   MPI_Add_error_string(code, "the mesh is tangled");
   check_error(code, own_class, "the mesh is tangled");
+  const errors_returned returned;
+  check_error(MPI_Remove_error_class(own_class), MPI_ERR_ARG, "still has the code");
+  check_error(MPI_Remove_error_code(code), MPI_ERR_ARG, "still has a string");
 }
 
 } // namespace

@@ -174,5 +174,23 @@ TEST_CASE("an access outside an epoch or outside the window is refused") {
   CHECK(window.own() == filled(4, 0));
 }
 
+TEST_CASE("locks of all ranks and exclusive locks of one do not deadlock") {
+  int word = 0;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, world, &window);
+  constexpr int rounds = 100;
+  const int one = 1;
+  for (int round = 0; round < rounds; ++round) {
+    MPI_Win_lock_all(0, window);
+    MPI_Accumulate(&one, 1, MPI_INT, previous(), 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_unlock_all(window);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next(), 0, window);
+    MPI_Accumulate(&one, 1, MPI_INT, next(), 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_unlock(next(), window);
+  }
+  MPI_Win_free(&window);
+  CHECK(word == 2 * rounds);
+}
+
 } // namespace
 } // namespace troupe::test

@@ -180,5 +180,16 @@ TEST_CASE("messages keep to their communicators, while hundreds come and go") {
   }
 }
 
+TEST_CASE("many short sends finish before any of their receives starts") {
+  constexpr int count = 20000;
+  for (int each = 0; each < count; ++each)
+    MPI_Send(&each, 1, MPI_INT, next(), 0, world);
+  MPI_Barrier(world);
+  ints got = filled(count);
+  for (int& each : got)
+    MPI_Recv(&each, 1, MPI_INT, previous(), 0, world, MPI_STATUS_IGNORE);
+  CHECK(got == counting(count));
+}
+
 } // namespace
 } // namespace troupe::test
