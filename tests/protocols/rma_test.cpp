@@ -78,7 +78,9 @@ TEST_CASE_FIXTURE(exposed_table, "only a holder's access within the region's ter
   CHECK_FALSE(table.allows(one, access(rma_kind::get, 61), 4));
   CHECK_FALSE(table.allows(one, access(rma_kind::put, 0), 4));
   CHECK_FALSE(table.allows(one, access(rma_kind::fetch_add, 4), 8));
-  CHECK_FALSE(table.allows(one, access(rma_kind::compare_swap, 0), 4));
+  CHECK(table.allows(one, access(rma_kind::compare_swap, 4), 4));
+  CHECK_FALSE(table.allows(one, access(rma_kind::compare_swap, 0), 3));
+  CHECK_FALSE(table.allows(one, access(rma_kind::compare_swap, 0), 16));
 }
 
 TEST_CASE("an origin gives a revoked region back after its last access, and starts no other") {
