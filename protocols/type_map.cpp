@@ -226,7 +226,7 @@ type_map type_map::repeated(std::uint64_t count, std::int64_t stride) const {
 
 detail::placement type_map::place(const void* address) const noexcept {
   // As integers, since no offset may be added to a null pointer.
-  return {std::bit_cast<std::byte*>(std::bit_cast<std::uintptr_t>(address) +
+  return {std::bit_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(address) +
                                     static_cast<std::uintptr_t>(lower_)),
           size_, runs_};
 }

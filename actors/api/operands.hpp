@@ -41,6 +41,12 @@ std::size_t plain_block(std::size_t in, std::size_t out, std::size_t ranks,
   return Kind == gather || Kind == reduce || Kind == exscan ? in : out;
 }
 
+template <collective_kind Kind>
+bool has_result(int rank, bool is_root) noexcept {
+  using enum collective_kind;
+  return Kind == exscan ? rank != 0 : (Kind != gather && Kind != reduce) || is_root;
+}
+
 /// The fast path of `take_operands`. If it returns false, call that to find any fault.
 template <collective_kind Kind>
 bool take_plain_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
@@ -51,8 +57,7 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   const auto ranks = static_cast<std::size_t>(group.members.size);
   const bool is_root = group.rank == given.root;
   const bool uses_in = Kind != broadcast && (Kind != scatter || is_root);
-  const bool uses_out =
-      Kind == exscan ? group.rank != 0 : (Kind != gather && Kind != reduce) || is_root;
+  const bool uses_out = has_result<Kind>(group.rank, is_root);
   std::span<const std::byte> in = uses_in ? given.in : std::span<const std::byte>{};
   const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
   const bool is_own_block = Kind == allgather && !given.has_input;

@@ -181,6 +181,7 @@ private:
       }
     }
     hear_signals();
+    reap_agents();
     if (end_by_ && clock::now() >= *end_by_)
       end_all();
   }
@@ -195,6 +196,9 @@ private:
       if (number != SIGUSR1 && number != SIGUSR2)
         fail(128 + number);
     }
+  }
+
+  void reap_agents() {
     for (remote_agent& each : agents_) {
       int ending = 0;
       if (each.process == 0 || ::waitpid(each.process, &ending, WNOHANG) <= 0)

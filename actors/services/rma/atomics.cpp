@@ -30,6 +30,8 @@ std::uint64_t apply_to(bool fetches, std::byte* place, std::uint64_t operand,
   if (expected % 256 == replaces)
     return word.exchange(given);
   const reducer combine = reducer_of(expected, sizeof(Word));
+  if (combine.function == nullptr)
+    return word.load();
   // Bytes, since the kernel takes them for a number of another type.
   using bytes = std::array<std::byte, sizeof(Word)>;
   alignas(Word) const auto right = std::bit_cast<bytes>(given);
