@@ -64,7 +64,7 @@ file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_
 # These have fast paths of their own, which cross the transport in few calls.
 file(GLOB remote_sources CONFIGURE_DEPENDS actors/services/remote/*.cpp actors/runtime/caf_codec.cpp actors/api/actors.cpp)
 file(GLOB cluster_sources CONFIGURE_DEPENDS actors/services/cluster/*.cpp actors/api/cluster*.cpp actors/api/calls.cpp
-  actors/api/inspection.cpp actors/api/remote.cpp)
+  actors/api/inspection.cpp actors/api/remote.cpp actors/api/merging.cpp actors/api/spawning.cpp)
 file(GLOB membership_sources CONFIGURE_DEPENDS protocols/cluster/*.cpp drivers/cluster/*.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)

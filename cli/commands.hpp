@@ -5,13 +5,9 @@
 #include <string>
 #include <vector>
 
-namespace troupe::cli {
+#include <troupe/spawn.hpp>
 
-struct program {
-  int ranks = 1;
-  std::vector<std::string> command = {};
-  std::string name = {}; ///< Of its partition, if it was given one.
-};
+namespace troupe::cli {
 
 struct run_options {
   std::vector<program> programs = {};

@@ -114,7 +114,7 @@ int dispatch(int argc, char** argv) {
   if (*bench || *calibrate) {
     if (cli::in_job())
       return *bench ? run_suite(measuring) : cli::calibrate();
-    cli::program pair{2, {argv, argv + argc}};
+    program pair{{argv, argv + argc}, 2};
     pair.command.front() = std::filesystem::read_symlink("/proc/self/exe");
     return cli::run({.programs = {pair}, .bind = !measuring.service});
   }

@@ -39,6 +39,15 @@ bool has_spare_processor(const drivers::job_session& place) {
              std::min<double>(std::thread::hardware_concurrency(), drivers::cpu_quota());
 }
 
+/// A job on one host runs without /proc too, though it then cannot be merged with another.
+std::uint64_t host_of(const drivers::job_session& place) try {
+  return drivers::host_identity();
+} catch (const std::system_error&) {
+  if (place.spans_hosts() || place.service)
+    throw;
+  return 0;
+}
+
 } // namespace
 
 struct engine::own_system {
@@ -62,8 +71,7 @@ engine::engine(foundation on, drivers::job_session place, std::shared_ptr<std::m
       memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
       has_spare_processor_{has_spare_processor(place)}, spans_hosts_{place.spans_hosts()},
-      host_{spans_hosts_ || place.service ? drivers::host_identity() : 0}, registering_{std::move(
-                                                                               registering)},
+      host_{host_of(place)}, registering_{std::move(registering)},
       control_(simulated
                    ? simulated(std::bind_front(&lane_table::hear, &lanes_))
                    : std::make_shared<drivers::socket_control_plane>(
@@ -288,11 +296,12 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   });
 }
 
-void engine::reach_other_hosts() {
+void engine::reach_other_hosts(bool is_for_job) {
   std::call_once(networked_, [&] {
     drivers::fill_standard_streams();
     drivers::driver_set made = drivers::make_drivers(
-        {settings_, heap_, true, !settings_.alloc_default_device, registering_, true}, options_);
+        {settings_, heap_, true, !settings_.alloc_default_device, registering_, true, is_for_job},
+        options_);
     if (!lane_.enter())
       return;
     add_drivers(std::move(made));

@@ -114,6 +114,8 @@ public:
   std::uint64_t host() const noexcept { return host_; }
   /// Not 0, and unlike that of any other lane of this process.
   std::uint32_t number() const noexcept { return hooks_.number(); }
+  const drivers::ticket& pass() const noexcept { return pass_; }
+  bool spans_hosts() const noexcept { return spans_hosts_; }
   bool embedded() const noexcept { return embedded_; }
 
   std::shared_ptr<const group_state> world();
@@ -151,8 +153,9 @@ public:
   /// What `group_state::by` is for a group without a matcher of its own.
   std::optional<match_by> default_matching() const noexcept;
 
-  /// A client makes its network drivers only when it needs them.
-  void reach_other_hosts();
+  /// A client, or a job on one host, makes its network drivers only when it needs them. Those for
+  /// another job need not encrypt.
+  void reach_other_hosts(bool is_for_job = false);
 
 private:
   /// What a node that is not embedded needs of CAF.

@@ -110,6 +110,13 @@ post_recv_slowly(const std::shared_ptr<const detail::group_state>& group, int so
   return submit_slowly(make_operation(group, {type::receive, source, tag, data, true, false}));
 }
 
+[[gnu::noinline]] operation*
+post_send_slowly(const std::shared_ptr<const detail::group_state>& group, int destination,
+                 std::uint64_t tag, std::span<const std::byte> data) {
+  return submit_send(make_operation(group, {type::send, destination, tag, data, false, false}), {},
+                     posting{});
+}
+
 std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
   return protocols::name_hash(name, outer) & ~std::uint64_t{1};
 }
@@ -194,7 +201,7 @@ group group::with(const matcher& matching) const {
   return announced(std::move(own));
 }
 
-// These two are flattened, so that a message reaches the driver or the matcher without a call.
+// These three are flattened, so that a message reaches the driver or the matcher without a call.
 
 [[gnu::flatten]] bool group::send_at_once(int destination, std::uint64_t tag,
                                           std::span<const std::byte> data) const noexcept {
@@ -204,6 +211,12 @@ group group::with(const matcher& matching) const {
          (data.data() != nullptr || data.empty()) &&
          state.owner->ask(actors::at_once<actors::send_now>{
              state.context, state.members.peer_of(destination), {state.context, tag, data}});
+}
+
+[[gnu::flatten]] operation* group::send_or_post(int destination, std::uint64_t tag,
+                                                std::span<const std::byte> data) const {
+  return send_at_once(destination, tag, data) ? nullptr
+                                              : post_send_slowly(state_, destination, tag, data);
 }
 
 [[gnu::flatten]] operation* group::post_recv(int source, tag_pattern tag,

@@ -30,6 +30,9 @@ subgroup_of(const detail::group_state& parent,
             const std::shared_ptr<const protocols::peer_list>& listed, std::uint64_t context,
             std::string name);
 
+/// As `node::make_group`.
+group group_of_peers(detail::engine& runner, std::vector<peer> peers, std::string_view name);
+
 /// Checks a receive or a probe, and posts it.
 operation& submit_receive(operation& op, const recv_options& options);
 

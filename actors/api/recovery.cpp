@@ -4,6 +4,7 @@
 
 #include "actors/api/posting.hpp"
 #include "actors/services/agreement/agreement_service.hpp"
+#include "actors/services/agreement/loss_watch.hpp"
 #include "protocols/name_hash.hpp"
 
 namespace troupe {
@@ -35,6 +36,19 @@ void group::revoke() const {
   state_->owner->post(actors::group_revoked{state_->context, terms, true});
   state_->owner->post_to<actors::revoker>(
       actors::spread_revocation{state_->context, state_->members, terms});
+}
+
+void group::revoke_with(const group& parent) const {
+  state_->owner->post_to<actors::loss_watch>(
+      actors::tie_groups{parent.state_->context, {state_->context, state_}});
+}
+
+owning_request<damage_report> group::damage(std::size_t least_lost) const {
+  auto& op = actors::make_operation<actors::damage_operation>(state_);
+  op.least_lost = least_lost;
+  op.result = &actors::give_result(op, damage_report{});
+  actors::posting{}(actors::for_service<actors::loss_watch>(op));
+  return owning_request<damage_report>{&op};
 }
 
 owning_request<consensus> group::agree(std::uint64_t flags, const wait_options& options) const {

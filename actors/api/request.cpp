@@ -204,10 +204,10 @@ status request::wait(std::error_code& code) noexcept {
   return code != errc::would_deadlock ? status_of(*operation_) : status{};
 }
 
-status request::wait_for_operation() {
-  if (!succeeds(*operation_)) [[unlikely]]
-    throw_failure(*operation_);
-  return status_of(*operation_);
+status request::wait_for_operation(operation& operation) {
+  if (!succeeds(operation)) [[unlikely]]
+    throw_failure(operation);
+  return status_of(operation);
 }
 
 bool request::wait_for(deadline limit) {

@@ -7,6 +7,7 @@
 
 #include "actors/api/engine.hpp"
 #include "actors/services/agreement/agreement_service.hpp"
+#include "actors/services/agreement/loss_watch.hpp"
 #include "actors/services/cluster/name_service.hpp"
 #include "actors/services/collective/relay.hpp"
 #include "actors/services/collective/scheduler.hpp"
@@ -44,6 +45,7 @@ void add_standard_services(engine& lane, collective_choices chosen,
   lane.add_service<stream_registry>(7, &membership);
   auto* const revocations = lane.add_service<revoker>(8);
   lane.add_service<agreement_service>(9, scheduler, revocations);
+  lane.add_service<loss_watch>(10);
 }
 
 } // namespace troupe::detail

@@ -36,7 +36,8 @@ std::string rail_negotiation::unsuited(const driver_entry& driver) const {
     return "the peer is on another host";
   if (to_.is_restricted && !driver.can.needs_socket)
     return "it reaches memory, which a key for clients does not allow";
-  if (!traits.encrypts && !known_.universe.contains(to_.id) && !known_.settings.trusted_network)
+  if (const bool is_rank = !known_.is_member && !drivers::is_client_id(to_.id);
+      !traits.encrypts && !is_rank && !known_.settings.trusted_network)
     return fmt::format("it does not encrypt, and {} is off",
                        known_.settings.origin_of("trusted_network"));
   if (!traits.address.empty() && std::ranges::count(routes_, traits.address, &ip_route::mine) == 0)

@@ -19,7 +19,7 @@ public:
   struct failure {
     int rank;
     int status;       ///< For the launcher to exit with.
-    std::string what; ///< "exited with status 3".
+    std::string what; ///< "rank 1 exited with status 3".
     bool was_killed = false;
   };
 

@@ -138,7 +138,8 @@ void process_group::become(const recipe& member, pid_t launcher,
   for (const std::string& each : member.command)
     arguments.push_back(const_cast<char*>(each.c_str()));
   arguments.push_back(nullptr);
-  ::execvp(arguments.front(), arguments.data());
+  if (member.folder.empty() || ::chdir(member.folder.c_str()) == 0)
+    ::execvp(arguments.front(), arguments.data());
   const int failure = errno;
   ::_exit(::write(report.get(), &failure, sizeof failure) > 0 ? 0 : 1);
 }

@@ -41,6 +41,7 @@ public:
     std::function<void()> prepare; ///< Runs in the child, just before the program.
     /// It stays in the launcher's own process group, since only that one may read the terminal.
     bool keeps_terminal = false;
+    std::string folder = {}; ///< Where it starts, unless that is empty.
   };
 
   /// Starts a member. Throws `exec_error` or `std::system_error`.

@@ -10,6 +10,7 @@
 #include "cli/run/launcher.hpp"
 #include "drivers/control/frame.hpp"
 #include "drivers/control/job.hpp"
+#include "drivers/control/spawn_request.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -38,12 +39,14 @@ int launcher::supervise() {
   next_stage_at_.reset();
   // Whatever the ranks left running could keep the pipes open for ever.
   group_.kill_all();
-  for (line_reader& reader : readers_) {
-    while (reader.descriptor() >= 0 && reader.read(out_)) {
+  for (auto& [number, rank] : ranks_) {
+    for (line_reader& reader : rank.readers) {
+      while (reader.descriptor() >= 0 && reader.read(out_)) {
+      }
+      reader.flush(out_);
     }
-    reader.flush(out_);
   }
-  readers_.clear();
+  ranks_.clear();
   const int status = conclude();
   out_.release_all();
   // After a signal, a slow reader of the output gets only a short time.
@@ -67,7 +70,7 @@ int launcher::conclude() {
     return 0;
   const bool asked_for = interrupted_by_ != 0 && failure->status == 128 + interrupted_by_;
   if (!asked_for && !(failure->status == 128 + SIGPIPE && out_.failure(STDOUT_FILENO)))
-    say(fmt::format("{} {}", name_of(failure->rank), failure->what));
+    say(failure->what);
   return failure->status;
 }
 
@@ -78,10 +81,11 @@ void launcher::say(const std::string& sentence) {
 void launcher::serve_once() {
   std::vector<pollfd> awaited{{signals_.get(), POLLIN, 0}, {out_.next_stream(), POLLOUT, 0}};
   const bool reads = !out_.full();
-  for (const rank_process& rank : ranks_)
+  for (const auto& [number, rank] : ranks_) {
     awaited.push_back({rank.socket.get(), POLLIN, 0});
-  for (const line_reader& reader : readers_)
-    awaited.push_back({reads ? reader.descriptor() : -1, POLLIN, 0});
+    for (const line_reader& reader : rank.readers)
+      awaited.push_back({reads ? reader.descriptor() : -1, POLLIN, 0});
+  }
   ::poll(awaited.data(), awaited.size(), timeout_ms());
 
   auto next = awaited.begin();
@@ -90,29 +94,49 @@ void launcher::serve_once() {
     on_signals();
   if (ready())
     out_.write_some();
-  for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+  // Ranks that are spawned meanwhile come last.
+  for (auto each = ranks_.begin(); next != awaited.end(); ++each) {
     if (ready())
-      hear(rank);
-  for (line_reader& reader : readers_) {
-    if (ready())
-      reader.read(out_);
-    if (reads && clock::now() >= reader.prompt_due())
-      reader.flush(out_);
+      hear(each->second);
+    for (line_reader& reader : each->second.readers) {
+      if (ready())
+        reader.read(out_);
+      if (reads && clock::now() >= reader.prompt_due())
+        reader.flush(out_);
+    }
   }
+  std::erase_if(ranks_, [](const auto& each) {
+    const auto& [output, errors] = each.second.readers;
+    return each.second.pid == 0 && output.descriptor() < 0 && errors.descriptor() < 0;
+  });
   if (clock::now() >= out_.release_due())
     out_.release_all();
   kill_silent();
   if (next_stage_at_ && clock::now() >= *next_stage_at_)
-    enter(stage_ == stage::grace ? stage::terminating : stage::killed);
+    end_stage();
+}
+
+/// Ranks that have closed their nodes wait for nobody, and may have results to write.
+void launcher::end_stage() {
+  const auto is_in_job = [](const auto& each) {
+    return each.second.pid != 0 && !each.second.said_goodbye;
+  };
+  if (stage_ != stage::grace)
+    return enter(stage::killed);
+  if (std::ranges::any_of(ranks_, is_in_job))
+    return enter(stage::terminating);
+  stage_ = stage::running;
+  next_stage_at_.reset();
 }
 
 int launcher::timeout_ms() const {
   constexpr auto never = clock::time_point::max();
   auto next = std::min(next_stage_at_.value_or(never), out_.release_due());
-  for (const rank_process& each : ranks_)
+  for (const auto& [number, each] : ranks_) {
     next = std::min(next, each.answer_by.value_or(never));
-  for (const line_reader& reader : readers_)
-    next = std::min(next, out_.full() ? never : reader.prompt_due());
+    for (const line_reader& reader : each.readers)
+      next = std::min(next, out_.full() ? never : reader.prompt_due());
+  }
   if (next == never)
     return -1;
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(next - clock::now());
@@ -140,7 +164,7 @@ pid_t launcher::rank_process::node() const noexcept {
 
 /// The signal would end a wrapper, such as a shell, so it goes to each node's own process.
 void launcher::ask_for_reports() const {
-  for (const rank_process& each : ranks_)
+  for (const auto& [number, each] : ranks_)
     if (each.pid != 0)
       ::kill(each.node(), SIGUSR1);
 }
@@ -170,69 +194,78 @@ void launcher::on_signals() {
 
 void launcher::reap() {
   while (const auto ended = group_.reap()) {
-    const auto rank = std::ranges::find(ranks_, ended->pid, &rank_process::pid);
-    rank->pid = 0;
+    const auto found =
+        std::ranges::find(ranks_, ended->pid, [](auto& each) { return each.second.pid; });
+    // A spawned program that could not be executed has never become a rank.
+    if (found == ranks_.end())
+      continue;
+    found->second.pid = 0;
     --running_;
-    on_exit(static_cast<int>(rank - ranks_.begin()), ended->wait_status);
+    on_exit(found->second, ended->wait_status);
   }
 }
 
-void launcher::on_exit(int rank, int wait_status) {
-  hear(rank);
-  rank_process& ended = ranks_[static_cast<std::size_t>(rank)];
+void launcher::on_exit(rank_process& ended, int wait_status) {
+  hear(ended);
   ended.socket = {};
+  job& its = *ended.of;
+  if (const drivers::descriptor pipe = std::move(its.to_spawner))
+    drivers::answer_spawner(pipe, fmt::format("{} {}, and had not joined its parents", ended.name(),
+                                              drivers::describe_ending(wait_status)));
   // A rank that has closed its node may still fail, and then the others must not wait for it.
   if ((!ended.said_goodbye || (keeps_going_ && wait_status != 0)) && !service_)
-    for (const rank_process& other : ranks_)
-      send_frame(other.socket, frame_kind::ended,
-                 drivers::body_of(drivers::ending{rank, wait_status}));
+    for (const auto& [number, other] : ranks_)
+      if (other.of == ended.of)
+        send_frame(other.socket, frame_kind::ended,
+                   drivers::body_of(drivers::ending{ended.index, wait_status}));
   // A member that still runs here sees the death for itself.
   if (service_ && running_ == 0 && wait_status != 0 && interrupted_by_ == 0)
     ended.report_death();
   has_survivor_ = has_survivor_ || wait_status == 0;
   // Once the launcher is ending a failed job, further failures are its own doing.
-  if (wait_status == 0 || (stage_ >= stage::terminating && first_failure_.failed()))
+  if (wait_status == 0 || its.is_withdrawn ||
+      (stage_ >= stage::terminating && first_failure_.failed()))
     return;
   if (interrupted_by_ != 0 && (stage_ == stage::killed || WIFSIGNALED(wait_status)))
     wait_status = W_EXITCODE(0, interrupted_by_);
-  const std::string what =
-      ended.is_silent ? "stopped answering, and was killed" : drivers::describe_ending(wait_status);
+  const std::string what = fmt::format("{} {}", ended.name(),
+                                       ended.is_silent ? "stopped answering, and was killed"
+                                                       : drivers::describe_ending(wait_status));
   first_failure_.add(
-      {rank, WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status), what,
+      {its.first_number + ended.index,
+       WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status), what,
        is_kill(wait_status)});
   if (!service_ && !keeps_going_)
     enter(stage::grace);
   else if (interrupted_by_ == 0 &&
            (running_ > 0 || (keeps_going_ && has_survivor_ && is_kill(wait_status))))
-    say(fmt::format("{} {}; the others go on", name_of(rank), what));
+    say(what + "; the others go on");
 }
 
 /// Only the ranks know their partitions' ranks in a job of several launchers.
-std::string launcher::name_of(int rank) const {
-  return first_rank_ || partitions_.all().size() == 1
-             ? fmt::format("rank {}", first_rank_.value_or(0) + rank)
-             : partitions_.name_of(partitions_.universe().peer_of(rank));
+std::string launcher::job::name_of(int index) const {
+  const std::string name = first_rank || partitions.all().size() == 1
+                               ? fmt::format("rank {}", first_rank.value_or(0) + index)
+                               : partitions.name_of(partitions.universe().peer_of(index));
+  return spawn_count == 0 ? name : fmt::format("{} of spawn {}", name, spawn_count);
 }
 
-void launcher::label_lines() {
+void launcher::label_lines(rank_process& rank) const {
   constexpr std::string_view word = "rank ";
-  for (int index = 0; line_reader & reader : readers_)
-    reader.set_label(labelled_ ? fmt::format("[{}] ", name_of(index++ / 2).substr(word.size()))
-                               : "");
+  for (line_reader& reader : rank.readers)
+    reader.set_label(labelled_ ? fmt::format("[{}] ", rank.name().substr(word.size())) : "");
 }
 
 /// It may only be cut off from those who have lost it.
-void launcher::question(int rank) {
-  if (rank < 0 || rank >= std::ssize(ranks_))
-    return;
-  rank_process& accused = ranks_[static_cast<std::size_t>(rank)];
-  if (!accused.answer_by && !send_frame(accused.socket, frame_kind::probe))
-    accused.answer_by = clock::now() + grace_time;
+void launcher::question(peer accused) {
+  for (auto& [number, each] : ranks_)
+    if (each.node_id == accused && !each.answer_by && !send_frame(each.socket, frame_kind::probe))
+      each.answer_by = clock::now() + grace_time;
 }
 
 /// Its loss is final, and it could hold up the others by a copy that it has begun.
 void launcher::kill_silent() {
-  for (rank_process& each : ranks_) {
+  for (auto& [number, each] : ranks_) {
     if (!each.answer_by || clock::now() < *each.answer_by)
       continue;
     each.answer_by.reset();
@@ -243,8 +276,8 @@ void launcher::kill_silent() {
   }
 }
 
-void launcher::hear(int rank) {
-  rank_process& speaker = ranks_[static_cast<std::size_t>(rank)];
+void launcher::hear(rank_process& speaker) {
+  job& its = *speaker.of;
   for (drivers::frame received; speaker.socket;) {
     const drivers::receipt got = receive_frame(speaker.socket, received);
     if (got == drivers::receipt::nothing)
@@ -256,20 +289,27 @@ void launcher::hear(int rank) {
       speaker.said_goodbye = true;
     } else if (const auto gone = received.as<drivers::departure>();
                gone && received.kind == frame_kind::saw_gone) {
-      first_failure_.saw_gone(static_cast<int>(gone->rank), gone->when);
-    } else if (received.kind == frame_kind::silent) {
-      question(number);
+      first_failure_.saw_gone(its.first_number + static_cast<int>(gone->rank), gone->when);
+    } else if (const auto accused = received.as<peer>();
+               accused && received.kind == frame_kind::silent) {
+      question(*accused);
+    } else if (received.kind == frame_kind::spawn && received.descriptors.size() == 2) {
+      spawn(std::move(received.descriptors));
     } else if (received.kind == frame_kind::alive) {
       speaker.node_pid = received.sender;
+      speaker.node_id = received.as<peer>().value_or(peer{});
       group_.add_descendant(speaker.pid, speaker.node());
       speaker.answer_by.reset();
     } else if (received.kind == frame_kind::assigned) {
-      first_rank_ = number;
-      label_lines();
+      if (std::exchange(its.first_rank, number) != number)
+        for (auto& [key, each] : ranks_)
+          label_lines(each);
     } else if (const auto order = received.as<drivers::abort_request>();
                order && received.kind == frame_kind::abort) {
-      first_failure_.add({order->rank - first_rank_.value_or(0), number,
-                          fmt::format("aborted the job with code {}", number)});
+      const int index = order->rank - its.first_rank.value_or(0);
+      first_failure_.add(
+          {its.first_number + index, number,
+           fmt::format("{} aborted the job with code {}", its.name_of(index), number)});
       enter(stage::terminating);
     }
   }

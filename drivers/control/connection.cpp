@@ -228,7 +228,7 @@ void connection::on_hello(const frame& received) {
   const bool calls_as_client =
       open && opening.callee == protocols::membership{opening.caller, 2}.peer_of(1);
   if ((opening.callee != pass.self() && !calls_as_client) || opening.caller == pass.self() ||
-      (!open && !pass.universe().contains(opening.caller)))
+      (!open && is_client_id(opening.caller)))
     throw std::runtime_error{"the caller belongs to another job"};
   has_client_key_ = channel_.is_tcp() && named_key_->value().first.value().is_for_clients;
   if (has_client_key_ && (!calls_as_client || !is_client_id(opening.caller)))

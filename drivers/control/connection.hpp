@@ -43,7 +43,7 @@ public:
   connection(credentials own, const dial_plan& plan, protocols::peer_id peer,
              bool outlasts_cuts = false);
 
-  /// Whose calls are answered: those of the job's ranks, or of all who hold a key.
+  /// Whose calls are answered: those of the ranks of jobs, or of clients too. All need a key.
   enum class callers : std::uint8_t { ranks, any };
 
   /// Answers a call.

@@ -8,6 +8,7 @@
 
 #include "drivers/control/endpoint_address.hpp"
 #include "drivers/control/job.hpp"
+#include "protocols/settings.hpp"
 
 namespace troupe::drivers {
 
@@ -64,6 +65,17 @@ public:
   /// Learns how to reach a member of this node's cluster, which may have answered at another
   /// address.
   virtual void meet(const member_record& member, std::optional<ip_endpoint> reached_at) = 0;
+
+  /// Has this node listen for the ranks of other jobs, if it does not yet. Throws what the system
+  /// refuses.
+  virtual rank_record open_to_other_jobs(bool is_on_network,
+                                         const protocols::settings& settings) = 0;
+
+  /// Learns how to reach a rank, which may be of another job.
+  virtual void meet_rank(const rank_record& rank) = 0;
+
+  /// Sends the launcher a `spawn` frame. Throws `errc::cannot_join`.
+  virtual void spawn(std::span<const descriptor> request_and_pipe) = 0;
 
   /// Gives up a member that its cluster has removed. If that has `left`, a socket to it stays open.
   virtual void dismiss(protocols::peer_id member, protocols::loss why) = 0;

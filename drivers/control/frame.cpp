@@ -69,13 +69,15 @@ receipt receive_frame(const descriptor& socket, frame& into, int flags) {
   while (bytes < 0 && errno == ECONNRESET);
   if (bytes <= 0)
     return bytes < 0 && errno == EAGAIN ? receipt::nothing : receipt::closed;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
-      rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
-    const auto* const numbers = reinterpret_cast<const int*>(CMSG_DATA(rights));
-    for (const int number : std::span{numbers, (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int)})
+  for (cmsghdr* each = CMSG_FIRSTHDR(&message.header); each != nullptr;
+       each = CMSG_NXTHDR(&message.header, each)) {
+    if (each->cmsg_type == SCM_CREDENTIALS)
+      into.sender = reinterpret_cast<const ucred*>(CMSG_DATA(each))->pid;
+    if (each->cmsg_type != SCM_RIGHTS)
+      continue;
+    const auto* const numbers = reinterpret_cast<const int*>(CMSG_DATA(each));
+    for (const int number : std::span{numbers, (each->cmsg_len - CMSG_LEN(0)) / sizeof(int)})
       into.descriptors.emplace_back(number);
-  } else if (rights != nullptr && rights->cmsg_type == SCM_CREDENTIALS) {
-    into.sender = reinterpret_cast<const ucred*>(CMSG_DATA(rights))->pid;
   }
   if ((message.header.msg_flags & MSG_CTRUNC) != 0)
     throw std::runtime_error{"too many open files" + limit_behind(EMFILE)};

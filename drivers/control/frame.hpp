@@ -41,10 +41,10 @@ enum class frame_kind : std::uint32_t {
   saw_gone = 17, ///< A `departure`. What fails after it may be a consequence.
   abort = 18,    ///< A rank ends the job. Between launchers, it goes from node to node.
   ended = 19,    ///< A rank's process has ended without a goodbye.
-  silent = 20,   ///< A rank has stopped answering, and is lost to the others.
+  silent = 20,   ///< The rank with this identity has stopped answering, and is lost.
   // Between nodes again. The first two serve the launcher as well.
-  probe = 21, ///< Asks for `alive`, on the same connection.
-  alive = 22,
+  probe = 21,   ///< Asks for `alive`, on the same connection.
+  alive = 22,   ///< To the launcher, it has the identity of the sender.
   gossip = 23,  ///< A third node is lost.
   leaving = 24, ///< The sender is about to close, and asks for `watched`.
   watched = 25, ///< Another node will see it if the sender dies; or it is closing too.
@@ -55,6 +55,8 @@ enum class frame_kind : std::uint32_t {
   knock = 30,   ///< The sender waits for an answer from this lane.
   membership =
       31, ///< Part of a message of the membership protocol, which has connections of its own.
+  // To a launcher again.
+  spawn = 32, ///< Asks it to start another job; see spawn_request.hpp.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -30,6 +30,12 @@ inline constexpr std::size_t max_addresses = 16;
 
 using job_key = secret_key;
 
+/// Names a port, and lets its holder call there.
+struct port_secret {
+  protocols::peer_id id;
+  job_key key;
+};
+
 struct ticket {
   std::uint32_t version;
   std::int32_t rank;
@@ -37,6 +43,8 @@ struct ticket {
   std::int32_t processors; ///< How many the ranks of one launcher have between them.
   protocols::peer_id first;
   job_key key;
+  port_secret parents = {};          ///< Where the ranks that have spawned this job wait for it.
+  std::uint64_t ends_at_failure = 0; ///< Whether the launcher ends the job when a rank fails.
 
   protocols::membership universe() const noexcept { return {first, size}; }
   protocols::peer_id self() const noexcept { return universe().peer_of(rank); }
@@ -69,6 +77,13 @@ struct contact {
   std::array<ip_endpoint, max_addresses> addresses; ///< They end at the first without a port.
 
   std::span<const ip_endpoint> endpoints() const noexcept;
+};
+
+/// How the ranks of other jobs reach a rank.
+struct rank_record {
+  protocols::peer_id id;
+  job_key key;
+  contact at;
 };
 
 /// How to reach a member of a cluster.

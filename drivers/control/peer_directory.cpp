@@ -35,6 +35,13 @@ void peer_directory::meet(const member_record& member, std::optional<ip_endpoint
                                                     member.at, reached_at});
 }
 
+/// A call between two jobs proves the key of the callee's.
+void peer_directory::meet(const rank_record& rank, bool is_local) {
+  if (!session_.pass.universe().contains(rank.id))
+    outsiders_.insert_or_assign(
+        rank.id, peer_entry{session_.pass, rank.id, is_local, rank.at, {}, only_key(rank.key)});
+}
+
 bool peer_directory::admit_outsider(connection& conn) {
   if (outsiders_.size() >= max_outsiders_) {
     conn.end(fmt::format("the callee has {} clients and fellow members, which is its max_peers",
@@ -67,7 +74,7 @@ std::optional<peer_entry> peer_directory::find(peer_id peer) const {
 /// A client, and a client's server, call this node by another name.
 bool peer_directory::is_in_job_or_cluster(peer_id peer) const {
   const auto way = find(peer);
-  return way && way->pass.self() == session_.pass.self();
+  return way && way->pass.self() == session_.pass.self() && !is_of_other_job(peer);
 }
 
 bool peer_directory::leads(peer_id peer) const {

@@ -24,7 +24,8 @@ struct peer_entry {
 };
 
 /// The peers that a node knows: the ranks of its job, and outsiders, which are its clients, its
-/// servers and the members of its cluster. The control plane's mutex guards it.
+/// servers, the members of its cluster and the ranks of other jobs. The control plane's mutex
+/// guards it.
 class peer_directory {
 public:
   peer_directory(const job_session& session, const protocols::settings& settings);
@@ -34,6 +35,7 @@ public:
 
   void add(protocols::peer_id peer, peer_entry way);
   void meet(const member_record& member, std::optional<ip_endpoint> reached_at);
+  void meet(const rank_record& rank, bool is_local);
 
   /// Returns false if the caller, which has sent its first endpoint address, is refused.
   bool admit_outsider(connection& conn);
@@ -45,6 +47,11 @@ public:
 
   /// Whether `peer` is a rank of this node's job, or a member of its cluster.
   bool is_in_job_or_cluster(protocols::peer_id peer) const;
+
+  /// Whether it is a rank of a job that has been merged with this node's.
+  bool is_of_other_job(protocols::peer_id peer) const {
+    return !session_.service && !is_client_id(peer) && is_outsider(peer);
+  }
 
   /// True at exactly one end of each link.
   bool leads(protocols::peer_id peer) const;

@@ -234,8 +234,8 @@ void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
     told_[peer] = body;
   if (session_.pass.universe().contains(peer))
     connections_.note_loss(body);
-  if (is_silent && session_.launched.contains(peer))
-    send_frame(session_.launcher, frame_kind::silent, body_of(session_.launched.rank_of(peer)));
+  if (is_silent && (session_.launched.contains(peer) || directory_.is_of_other_job(peer)))
+    send_frame(session_.launcher, frame_kind::silent, body_of(peer));
   lose_(peer, std::move(why));
   if (!directory_.find(peer))
     gossip_.erase(peer);

@@ -9,6 +9,8 @@
 
 #include <sodium.h>
 
+#include "drivers/join/gather.hpp"
+#include "drivers/join/listening.hpp"
 #include "drivers/service_thread.hpp"
 
 namespace troupe::drivers {
@@ -58,10 +60,14 @@ void socket_control_plane::start() {
   std::unique_lock lock{mutex_};
   if (session_.listeners.empty())
     return;
-  start_mark_ = mark_started(session_.pass.self());
-  send_frame(session_.launcher, frame_kind::alive);
-  start_thread();
+  announce_start();
   await_watcher(lock);
+}
+
+void socket_control_plane::announce_start() {
+  start_mark_ = mark_started(session_.pass.self());
+  send_frame(session_.launcher, frame_kind::alive, body_of(session_.pass.self()));
+  start_thread();
 }
 
 void socket_control_plane::start_thread() {
@@ -89,6 +95,41 @@ void socket_control_plane::meet(const member_record& member,
   const std::lock_guard lock{mutex_};
   directory_.meet(member, reached_at);
   members_.insert(member.id);
+}
+
+rank_record socket_control_plane::open_to_other_jobs(bool is_on_network,
+                                                     const protocols::settings& settings) {
+  const std::lock_guard lock{mutex_};
+  if (stopping_)
+    throw error{errc::closed, "this node has been closed"};
+  if (session_.listeners.empty()) {
+    session_.listeners.push_back(listen_as(session_.pass.self()));
+    announce_start();
+  }
+  if (!for_other_jobs_)
+    for_other_jobs_ = session_.contacts.empty()
+                          ? contact{host_identity(), {}}
+                          : session_.contacts[static_cast<std::size_t>(session_.pass.rank)];
+  if (is_on_network && for_other_jobs_->endpoints().empty()) {
+    directory_.load_interfaces();
+    for_other_jobs_ = listen_on_network(session_.listeners, settings);
+  }
+  bell_.ring();
+  return {session_.pass.self(), session_.pass.key, *for_other_jobs_};
+}
+
+void socket_control_plane::meet_rank(const rank_record& rank) {
+  const std::lock_guard lock{mutex_};
+  directory_.meet(rank, for_other_jobs_ && rank.at.host == for_other_jobs_->host);
+}
+
+void socket_control_plane::spawn(std::span<const descriptor> request_and_pipe) {
+  if (!session_.launcher)
+    throw error{errc::cannot_join, "cannot spawn: that needs Troupe's own launcher; start this "
+                                   "program with troupe run or with Troupe's mpiexec"};
+  if (const auto failure = send_frame(session_.launcher, frame_kind::spawn, {}, request_and_pipe))
+    throw error{errc::cannot_join,
+                "cannot spawn: the launcher is not reached: " + failure.message()};
 }
 
 void socket_control_plane::dismiss(peer_id member, loss why) {
@@ -320,7 +361,7 @@ void socket_control_plane::hear_launcher() {
   while ((got = receive_frame(session_.launcher, received)) == receipt::frame) {
     const auto heard = received.as<ending>();
     if (received.kind == frame_kind::probe)
-      send_frame(session_.launcher, frame_kind::alive);
+      send_frame(session_.launcher, frame_kind::alive, body_of(session_.pass.self()));
     if (received.kind == frame_kind::ended && heard && session_.launched.has_rank(heard->rank))
       watch_.spread_loss(session_.launched.peer_of(heard->rank),
                          heard->wait_status == 0
@@ -436,6 +477,9 @@ void socket_control_plane::lose(peer_id peer, loss why) {
   // A caller that only inquired, or gave up early, was never a peer.
   if (!directory_.find(peer))
     return;
+  // No launcher will say how it has ended, and its partners in a collective may never come.
+  if (why.how == loss::kind::vanished && directory_.is_of_other_job(peer))
+    why.how = loss::kind::crashed;
   connections_.finish(peer, "it has been taken for lost");
   links_.note_loss(peer);
   watch_.note_loss(peer);

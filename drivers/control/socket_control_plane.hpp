@@ -33,6 +33,9 @@ public:
   void start() override;
   void stop() noexcept override;
   void meet(const member_record& member, std::optional<ip_endpoint> reached_at) override;
+  rank_record open_to_other_jobs(bool is_on_network, const protocols::settings& settings) override;
+  void meet_rank(const rank_record& rank) override;
+  void spawn(std::span<const descriptor> request_and_pipe) override;
   void dismiss(protocols::peer_id member, protocols::loss why) override;
   protocols::peer_id visit(const server_record& server, keyring keys) override;
   void forget(protocols::peer_id peer) override;
@@ -56,6 +59,7 @@ public:
 private:
   using clock = std::chrono::steady_clock;
 
+  void announce_start();
   void start_thread();
   void await_watcher(std::unique_lock<std::mutex>& lock);
   void hand_over_watch(std::unique_lock<std::mutex>& lock);
@@ -84,6 +88,7 @@ private:
   std::condition_variable served_;
   bool stopping_ = false;
   bool hears_launcher_;
+  std::optional<contact> for_other_jobs_;
   std::vector<std::pair<protocols::peer_id, news>> news_; ///< Reported without the mutex.
   std::set<protocols::peer_id> members_; ///< Those that it has met, and not dismissed.
 

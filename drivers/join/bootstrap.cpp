@@ -97,6 +97,7 @@ job_session join_at_address(const protocols::settings& settings, job_session lau
   job_session joined = gather_session(
       {rank, terms.own.job_size, std::bind_front(&bootstrap::allgather, met.get(), rank)},
       terms.key, label_of(launched), settings);
+  joined.pass.ends_at_failure = launched.pass.ends_at_failure;
   joined.launcher = std::move(launched.launcher);
   joined.launched = {joined.pass.universe().peer_of(first), launched.pass.size};
   return joined;

@@ -75,15 +75,6 @@ void check_greetings(const std::vector<greeting>& all) {
   }
 }
 
-/// All of the node's addresses have one port.
-void listen_on_network(job_session& place, contact& mine, const protocols::settings& settings) {
-  std::vector<descriptor> listeners = listen_in_range(addresses_to_offer(settings), settings);
-  std::vector<ip_endpoint> bound(listeners.size());
-  std::ranges::transform(listeners, bound.begin(), near_end);
-  mine = contact_at(bound, settings);
-  std::ranges::move(listeners, std::back_inserter(place.listeners));
-}
-
 } // namespace
 
 std::uint64_t host_identity() {
@@ -129,8 +120,7 @@ job_session gather_session(const job_exchange& with, const job_key& secret,
     // Nobody may call before everybody listens.
     place.programs = gather(with, label);
   } else {
-    contact reachable{mine.host, {}};
-    listen_on_network(place, reachable, settings);
+    const contact reachable = listen_on_network(place.listeners, settings);
     for (const introduction& each : gather(with, introduction{label, reachable})) {
       place.programs.push_back(each.label);
       place.contacts.push_back(each.at);

@@ -131,4 +131,13 @@ contact contact_at(std::span<const ip_endpoint> bound, const protocols::settings
   return found;
 }
 
+contact listen_on_network(std::vector<descriptor>& listeners, const protocols::settings& settings) {
+  std::vector<descriptor> added = listen_in_range(addresses_to_offer(settings), settings);
+  std::vector<ip_endpoint> bound(added.size());
+  std::ranges::transform(added, bound.begin(), near_end);
+  const contact found = contact_at(bound, settings);
+  std::ranges::move(added, std::back_inserter(listeners));
+  return found;
+}
+
 } // namespace troupe::drivers

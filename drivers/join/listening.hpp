@@ -27,4 +27,7 @@ std::vector<ip_endpoint> addresses_of(const descriptor& listener,
 /// The addresses of the `advertise` setting, and then `bound`. Throws `errc::invalid_setting`.
 contact contact_at(std::span<const ip_endpoint> bound, const protocols::settings& settings);
 
+/// Adds a listener for each address that is offered, all with one port, and says where they are.
+contact listen_on_network(std::vector<descriptor>& listeners, const protocols::settings& settings);
+
 } // namespace troupe::drivers

@@ -5,6 +5,8 @@
 #include <string>
 #include <system_error>
 
+#include <troupe/peer.hpp>
+
 namespace troupe {
 
 /// Why an operation failed. The numbers travel on the wire and never change.
@@ -48,9 +50,10 @@ inline std::error_code make_error_code(errc code) noexcept {
 
 /// What an error knows besides its cause.
 struct error_details {
-  std::optional<int> rank;         ///< The rank involved, in the operation's group.
-  std::uint64_t message_bytes = 0; ///< The size of the message, once known.
-  std::uint64_t buffer_bytes = 0;  ///< The size of the caller's buffer.
+  std::optional<int> rank;           ///< The rank involved, in the operation's group.
+  std::uint64_t message_bytes = 0;   ///< The size of the message, once known.
+  std::uint64_t buffer_bytes = 0;    ///< The size of the caller's buffer.
+  std::optional<peer> identity = {}; ///< That of the rank.
 };
 
 /// The one exception that Troupe throws. `what()` is a whole sentence for people.
@@ -65,6 +68,9 @@ public:
 
   /// The rank involved, if there is one.
   std::optional<int> rank() const noexcept { return details_.rank; }
+
+  /// That rank's identity, if a request has failed.
+  std::optional<peer> identity() const noexcept { return details_.identity; }
 
   /// The size of the message, once known.
   std::uint64_t message_bytes() const noexcept { return details_.message_bytes; }

@@ -18,6 +18,7 @@
 #include <troupe/peer.hpp>
 #include <troupe/region.hpp>
 #include <troupe/request.hpp>
+#include <troupe/spawn.hpp>
 
 namespace troupe {
 
@@ -26,6 +27,7 @@ class lane;
 class matcher;
 struct claimed_message;
 struct consensus;
+struct damage_report;
 struct survivors;
 
 namespace detail {
@@ -79,6 +81,14 @@ public:
   template <readable Data>
   request_for<Data> send(int destination, std::uint64_t tag, Data&& data,
                          const send_options& options = {}) const {
+    if constexpr (plain_view<Data>) {
+      if (!options.synchronous && !options.stream && !options.deadline.is_set() &&
+          options.priority == 0) {
+        const auto bytes = detail::bytes_of(data);
+        detail::operation* const posted = send_or_post(destination, tag, bytes);
+        return posted == nullptr ? ended<Data>(tag, bytes.size()) : request_for<Data>{posted};
+      }
+    }
     if constexpr (detail::lent_block<Data>)
       if (const auto bytes = detail::block_of(std::forward<Data>(data));
           !options.synchronous && !options.stream && send_at_once(destination, tag, bytes))
@@ -332,6 +342,10 @@ public:
   /// every rank. Any one rank may call it, and it does not wait. See docs/failures.md.
   void revoke() const;
 
+  /// Has this group revoked on this rank once `parent` is, even if the rank that does it has never
+  /// made this one. It suits a library's own `scope` of its caller's group.
+  void revoke_with(const group& parent) const;
+
   /// Agrees with the ranks that are left on the bitwise AND of their `flags`, even if more are lost
   /// meanwhile. Each calls it in the same order. It works on a group that has been revoked.
   owning_request<consensus> agree(std::uint64_t flags, const wait_options& options = {}) const;
@@ -340,9 +354,29 @@ public:
   /// more are lost meanwhile. Each must call it.
   owning_request<survivors> shrink(const wait_options& options = {}) const;
 
+  /// What this node knows of the group's failures, once that is at least `least_lost` ranks or a
+  /// revocation. It is not collective, and dropping the request cancels it.
+  owning_request<damage_report> damage(std::size_t least_lost = 0) const;
+
   /// The group of `ranks`, in that order. Just they call it, with the same list and name, and none
   /// waits. Throws `troupe::error`.
   group subgroup(const std::vector<int>& ranks, std::string_view name = {}) const;
+
+  // Other jobs; see docs/spawning.md. These are collective, block, and throw `troupe::error`. Only
+  // the root's other arguments count. Each returns a group of both sides.
+
+  /// Has the root's launcher start `programs` as a new job, whose ranks must call
+  /// `node::join_parents`. They follow this group's ranks.
+  group spawn(const std::vector<program>& programs, int root = 0) const;
+
+  /// Waits for a group to `connect` to the root's port. Its ranks follow this group's.
+  group accept(const port& at, int root = 0, const wait_options& options = {}) const;
+
+  /// Waits until the port with that name accepts this group, whose ranks then come last.
+  group connect(std::string_view port_name, int root = 0, const wait_options& options = {}) const;
+
+  /// For two groups whose roots can talk already. Just one side `is_first`.
+  group merge(const root_exchange& swap, bool is_first, int root = 0) const;
 
   // Collective drivers; see docs/collective-drivers.md.
 
@@ -605,6 +639,10 @@ private:
                    std::span<const std::byte> data) const noexcept;
   bool flush_at_once(int rank) const noexcept;
 
+  /// Null if the message has left at once. As one call, it spares the caller keeping its arguments.
+  detail::operation* send_or_post(int destination, std::uint64_t tag,
+                                  std::span<const std::byte> data) const;
+
   static bool is_bare(const access_options& options) noexcept {
     return options.signal.text().empty() && !options.stream;
   }
@@ -750,6 +788,13 @@ private:
 struct consensus {
   std::uint64_t flags = 0;
   std::vector<int> lost = {}; ///< The ranks that have had no say.
+};
+
+/// What `group::damage` gives. Other ranks may know more, or less.
+struct damage_report {
+  /// In the order in which this node has heard of them. A rank that closes its node is not lost.
+  std::vector<int> lost = {};
+  bool is_revoked = false;
 };
 
 /// What `group::shrink` gives. It is the same on all ranks of the new group.

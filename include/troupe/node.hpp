@@ -133,6 +133,19 @@ public:
   owning_request<peer> start_find_stream(std::string_view name,
                                          const call_options& options = {}) const;
 
+  // Other jobs; see docs/spawning.md.
+
+  /// If `group::spawn` has started this job, the group that that call returns. All ranks of the
+  /// universe call it, once. It blocks, and throws `troupe::error`.
+  std::optional<group> join_parents() const;
+
+  /// A port for `group::accept`. Throws `errc::cannot_join`.
+  port open_port(const port_options& options = {}) const;
+
+  /// False if the launcher is known to end the job when a rank fails, as `troupe run` does without
+  /// `--keep-going`.
+  bool outlives_losses() const;
+
   // Clusters; see docs/services.md.
 
   /// This node's identity. A member that has been removed comes back with a new one.

@@ -137,7 +137,7 @@ public:
   }
 
   /// Blocks until the operation finishes. Throws its `troupe::error` if it failed.
-  status wait() { return operation_ != nullptr ? wait_for_operation() : early_.tell(); }
+  status wait() { return operation_ != nullptr ? wait_for_operation(*operation_) : early_.tell(); }
 
   /// Like `wait()`, but reports a failure in `code`; `failure()` has the details.
   status wait(std::error_code& code) noexcept;
@@ -210,7 +210,7 @@ private:
   static bool is_done(const detail::operation& operation) noexcept;
   static bool is_done_well(const detail::operation& operation) noexcept;
   static bool succeeds(detail::operation& operation) noexcept;
-  status wait_for_operation();
+  static status wait_for_operation(detail::operation& operation);
 
   // At most one of the two is set.
   detail::operation* operation_ = nullptr;

@@ -29,6 +29,7 @@
 #include <troupe/request.hpp>
 #include <troupe/settings.hpp>
 #include <troupe/shared_array.hpp>
+#include <troupe/spawn.hpp>
 #include <troupe/stream.hpp>
 #include <troupe/type_map.hpp>
 #include <troupe/view.hpp>

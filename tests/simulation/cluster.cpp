@@ -39,6 +39,12 @@ private:
             std::optional<drivers::ip_endpoint> /*reached_at*/) override {
     std::abort();
   }
+  drivers::rank_record open_to_other_jobs(bool /*is_on_network*/,
+                                          const protocols::settings& /*settings*/) override {
+    std::abort();
+  }
+  void meet_rank(const drivers::rank_record& /*rank*/) override { std::abort(); }
+  void spawn(std::span<const drivers::descriptor> /*request_and_pipe*/) override { std::abort(); }
   void dismiss(peer /*member*/, protocols::loss /*why*/) override { std::abort(); }
   peer visit(const drivers::server_record& /*server*/, drivers::keyring /*keys*/) override {
     std::abort();

@@ -1,0 +1,66 @@
+// Ports, at which the roots of two jobs find each other. The ends are a job of two, whose key is in
+// the port's name, so that they prove themselves as any nodes do.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "drivers/control/connection.hpp"
+#include "protocols/settings.hpp"
+
+namespace troupe::drivers {
+
+struct port_address {
+  port_secret secret;
+  std::vector<ip_endpoint> endpoints = {}; ///< Empty if only its own host can call it.
+
+  /// It leaves out the endpoints that do not fit 255 characters.
+  std::string name() const;
+
+  /// Throws `errc::cannot_join`.
+  static port_address named(std::string_view name);
+};
+
+/// Throws to end a wait. It is called some twenty times a second.
+using wait_check = std::function<void()>;
+
+/// A call that has been accepted. Its ends take turns. What fails throws `errc::cannot_join`.
+class port_call {
+public:
+  explicit port_call(std::list<connection> only) noexcept : only_{std::move(only)} {}
+
+  void send(std::span<const std::byte> message);
+  std::vector<std::byte> receive();
+
+private:
+  std::list<connection> only_; ///< A connection does not move.
+};
+
+/// Waits until the port accepts this call, of which the caller then has the first turn.
+port_call call_port(const port_address& address, const protocols::settings& settings,
+                    const wait_check& check);
+
+class port_listener {
+public:
+  port_listener(bool is_on_network, const protocols::settings& settings);
+
+  const port_address& address() const noexcept { return address_; }
+
+  /// The next call, and its first message. Any thread may call.
+  std::pair<port_call, std::vector<std::byte>> accept(const wait_check& check);
+
+private:
+  void take_calls();
+
+  port_address address_;
+  std::size_t max_strangers_;
+  std::chrono::nanoseconds silence_;
+  std::vector<descriptor> listeners_;
+  std::mutex mutex_;
+  std::list<connection> callers_;
+};
+
+} // namespace troupe::drivers
