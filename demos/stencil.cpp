@@ -4,12 +4,14 @@
 //
 // It relaxes a plate by Jacobi's method. Each rank has a band of rows, and swaps halos with its two
 // neighbours. Every 20 steps all ranks gather the plate as a checkpoint, and agree that they have.
-// After a loss the survivors divide the last checkpoint among themselves, and go on from there.
-// Each RANK@STEP kills that rank at that step; `kill -9` from outside works as well.
+// After a loss the survivors spawn as many ranks as are missing, hand them the last checkpoint, and
+// go on from there. Where they cannot, as under another launcher, they divide it among themselves.
+// Each RANK@STEP kills that first rank at that step; `kill -9` from outside works as well.
 
 #include <bit>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <set>
 #include <vector>
 
@@ -73,38 +75,94 @@ cells advance(const troupe::group& ranks, cells plate, int step, const std::set<
   return plate;
 }
 
-void solve(troupe::group ranks, const std::set<int>& fatal_steps) {
-  cells checkpoint((side + 2) * side);
-  std::ranges::fill(rows(checkpoint, 0), 100);
-  for (int step = 0; step < steps;) {
+/// All that a new rank needs in order to take part.
+struct solver_state {
+  int wanted_ranks = 0;
+  int step = 0;
+  cells checkpoint = cells((side + 2) * side);
+};
+
+/// A new rank that passes the barrier knows that all the old ones go on with it.
+void hand_over(const troupe::group& all, solver_state& state) {
+  all.broadcast(0, troupe::value(state.wanted_ranks)).wait();
+  all.broadcast(0, troupe::value(state.step)).wait();
+  all.broadcast(0, state.checkpoint).wait();
+  all.barrier().wait();
+}
+
+/// Returns the survivors, with new ranks if the spawn has succeeded on all of them.
+troupe::group replace_lost(const troupe::group& left, solver_state& state) {
+  std::optional<troupe::group> all;
+  try {
+    const std::string self = std::filesystem::read_symlink("/proc/self/exe");
+    all = left.spawn({{.command = {self}, .ranks = state.wanted_ranks - left.size()}});
+  } catch (const troupe::error& failure) {
+    if (left.rank() == 0)
+      std::fprintf(stderr, "stencil: %s\n", failure.what());
+  }
+  const bool have_all = left.agree(all ? 1 : 0).take().flags == 1;
+  if (all && !have_all)
+    all->revoke();
+  if (!all || !have_all)
+    return left;
+  try {
+    hand_over(*all, state);
+  } catch (const troupe::error&) {
+    all->revoke(); // The next step then fails too, and recovers.
+  }
+  return *all;
+}
+
+void solve(troupe::group ranks, solver_state state, const std::set<int>& fatal_steps) {
+  while (state.step < steps) {
     cells next;
     try {
-      next = advance(ranks, checkpoint, step, fatal_steps);
+      next = advance(ranks, state.checkpoint, state.step, fatal_steps);
     } catch (const troupe::error&) {
       ranks.revoke(); // Others may be waiting for this rank's halos.
     }
     const troupe::consensus outcome = ranks.agree(next.empty() ? 0 : 1).take();
     if (outcome.flags == 1) {
-      checkpoint = std::move(next);
-      step += steps_per_checkpoint;
+      state.checkpoint = std::move(next);
+      state.step += steps_per_checkpoint;
     }
     if (outcome.flags == 0 || !outcome.lost.empty()) {
       ranks = ranks.shrink().take().ranks;
+      if (ranks.size() < state.wanted_ranks && state.step < steps)
+        ranks = replace_lost(ranks, state);
       if (ranks.rank() == 0)
-        std::printf("%d ranks go on from step %d\n", ranks.size(), step);
+        std::printf("%d ranks go on from step %d\n", ranks.size(), state.step);
     }
   }
   std::uint64_t checksum = 0;
-  for (const double cell : checkpoint)
+  for (const double cell : state.checkpoint)
     checksum = checksum * 1'000'003 + std::bit_cast<std::uint64_t>(cell);
   if (ranks.rank() == 0)
     std::printf("checksum %016lx after %d steps\n", checksum, steps);
+}
+
+/// Does the work of a spawned rank, if this is one. If the others have given up on it, it just
+/// ends.
+bool stand_in(const troupe::node& node) {
+  solver_state state;
+  std::optional<troupe::group> all;
+  try {
+    if (all = node.join_parents(); !all)
+      return false;
+    hand_over(*all, state);
+  } catch (const troupe::error&) {
+    return true;
+  }
+  solve(*all, std::move(state), {});
+  return true;
 }
 
 } // namespace
 
 int main(int argc, char** argv) try {
   const troupe::node node;
+  if (stand_in(node))
+    return 0;
   const troupe::group world = node.world();
   std::set<int> fatal_steps;
   bool is_usable = static_cast<std::size_t>(world.size()) <= side;
@@ -120,8 +178,10 @@ int main(int argc, char** argv) try {
   if (!is_usable && world.rank() == 0)
     std::fprintf(stderr, "usage: stencil [RANK@STEP...], with up to %zu ranks and steps below %d\n",
                  side, steps);
+  solver_state start{world.size()};
+  std::ranges::fill(rows(start.checkpoint, 0), 100);
   if (is_usable)
-    solve(world, fatal_steps);
+    solve(world, std::move(start), fatal_steps);
   return is_usable ? 0 : 2;
 } catch (const troupe::error& failure) {
   std::fprintf(stderr, "stencil: %s\n", failure.what());

@@ -26,5 +26,13 @@ TEST_CASE("the stencil demo prints the checksum of an undisturbed run, whichever
   CHECK(shell(STENCIL_PROGRAM " 1@x").status == 2);
 }
 
+TEST_CASE("the stencil demo regains its size after each loss") {
+  const outcome result = shell("$troupe run -n 3 --keep-going " STENCIL_PROGRAM " 0@30 1@90 2@150");
+  CHECK(result.status == 0);
+  CHECK_HAS(result.out, "3 ranks go on from step 20\n");
+  CHECK_HAS(result.out, "3 ranks go on from step 140\n");
+  CHECK_HAS(result.out, checksum_of(1, ""));
+}
+
 } // namespace
 } // namespace troupe::test
