@@ -11,7 +11,9 @@ file(GLOB generator_inputs CONFIGURE_DEPENDS table/*.txt generator/*.py generato
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator_inputs})
 execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generator/generate.py ${home}/include ${generated}
   COMMAND_ERROR_IS_FATAL ANY)
-configure_file(include/troupe/mpi.hpp ${home}/include/troupe/mpi.hpp COPYONLY)
+foreach(header troupe/mpi.hpp mpi-ext.h mpif-ext.h)
+  configure_file(include/${header} ${home}/include/${header} COPYONLY)
+endforeach()
 
 add_library(troupe_mpi_internal INTERFACE)
 target_include_directories(troupe_mpi_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include include)
@@ -57,7 +59,7 @@ target_link_options(troupe_mpi_redirect PRIVATE -nostdlib -fno-sanitize=all)
 
 file(GLOB launcher_sources CONFIGURE_DEPENDS launch/*.cpp)
 list(FILTER launcher_sources EXCLUDE REGEX "redirect")
-add_executable(mpiexec ${launcher_sources})
+add_executable(mpiexec ${launcher_sources} processes/starting.cpp)
 target_link_libraries(mpiexec PRIVATE troupe_mpi_internal absl::strings PkgConfig::sodium)
 target_compile_options(mpiexec PRIVATE -O0)
 set_target_properties(mpiexec PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
@@ -83,7 +85,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/troupe DESTINATION mpi/libexec)
 
 find_program(TROUPE_GFORTRAN gfortran)
 if(TROUPE_GFORTRAN)
-  add_custom_command(OUTPUT ${generated}/mpi.stamp BYPRODUCTS ${home}/include/mpi.mod
+  add_custom_command(OUTPUT ${generated}/mpi.stamp BYPRODUCTS ${home}/include/mpi.mod ${home}/include/mpi_ext.mod
     COMMAND ${TROUPE_GFORTRAN} -fsyntax-only -I${home}/include -J${home}/include ${generated}/mpi.f90
     COMMAND ${CMAKE_COMMAND} -E touch ${generated}/mpi.stamp
     DEPENDS ${generated}/mpi.f90 ${home}/include/mpif.h VERBATIM)

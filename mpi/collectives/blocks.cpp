@@ -1,5 +1,7 @@
 #include "mpi/collectives/blocks.hpp"
 
+#include <ranges>
+
 namespace troupe::mpi {
 
 data blocks::at(int index) const {
@@ -13,7 +15,27 @@ data blocks::at(int index) const {
           (&out(types, "an array of datatypes"))[index]};
 }
 
+std::optional<data> blocks::adjoining(int count) const {
+  if (is_regular || has_types || !all.is_plain())
+    return std::nullopt;
+  const MPI_Count first = starts[0];
+  MPI_Count next = first;
+  for (int index = 0; index < count; ++index) {
+    const MPI_Count length = lengths[index];
+    if (length < 0 || (length != 0 && starts[index] != next))
+      return std::nullopt;
+    next = sum_of(next, length);
+  }
+  return all.part(first, next - first);
+}
+
 std::pair<layout, counts> blocks::joined(int count) const {
+  if (const std::optional<data> whole = adjoining(count)) {
+    const auto item = static_cast<MPI_Count>(data{all.address, 1, all.type}.bytes().size());
+    return {whole->memory(), std::views::iota(0, count) | std::views::transform([&](int index) {
+                               return lengths[index] * item;
+                             })};
+  }
   std::vector<type_map::part> parts;
   std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
   for (int index = 0; std::int64_t & size : sizes) {

@@ -26,6 +26,9 @@ struct blocks {
   /// The first `count` blocks as one layout, and the bytes of each.
   std::pair<layout, counts> joined(int count) const;
 
+  /// Those blocks as one array, if they are plain and follow one another.
+  std::optional<data> adjoining(int count) const;
+
   data all;
   integers lengths;
   integers starts;

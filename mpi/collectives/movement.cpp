@@ -74,9 +74,14 @@ operation start_gatherv(const data& sent, const blocks& received, int root, comm
   if (ranks.is_inter())
     return gather_across(sent, received, root, ranks);
   if (!is_root(ranks, root))
-    return {ranks.ranks.gatherv(root, sent.memory(), layout{}, {})};
-  const auto [all, sizes] = received.joined(ranks.size());
-  return {ranks.ranks.gatherv(root, contribution(sent, received.at(root)), all, sizes)};
+    return start_with(sent.memory(), {}, [&](const auto& in, const auto& out) {
+      return ranks.ranks.gatherv(root, in, out, {});
+    });
+  const auto all = received.joined(ranks.size());
+  return start_with(contribution(sent, received.at(root)), all.first,
+                    [&](const auto& in, const auto& out) {
+                      return ranks.ranks.gatherv(root, in, out, all.second);
+                    });
 }
 
 operation start_scatter(const data& sent, const data& received, int root, communicator& ranks) {
@@ -95,7 +100,9 @@ operation start_scatterv(const blocks& sent, const data& received, int root, com
   if (ranks.is_inter())
     return scatter_across(sent, received, root, ranks);
   if (!is_root(ranks, root))
-    return {ranks.ranks.scatterv(root, layout{}, {}, received.memory())};
+    return start_with({}, received.memory(), [&](const auto& in, const auto& out) {
+      return ranks.ranks.scatterv(root, in, {}, out);
+    });
   const auto all = sent.joined(ranks.size());
   return scatter_from_root(
       all.first, sent.at(root), received, [&](const auto& in, auto&& out) -> request {
@@ -115,8 +122,10 @@ operation start_allgather(const data& sent, const data& received, communicator& 
 operation start_allgatherv(const data& sent, const blocks& received, communicator& ranks) {
   if (ranks.is_inter())
     return exchange{ranks}.receive_from_each(received).send_to_all(sent).start();
-  const auto [all, sizes] = received.joined(ranks.size());
-  return {ranks.ranks.allgatherv(contribution(sent, received.at(ranks.rank())), all, sizes)};
+  const auto all = received.joined(ranks.size());
+  return start_with(
+      contribution(sent, received.at(ranks.rank())), all.first,
+      [&](const auto& in, const auto& out) { return ranks.ranks.allgatherv(in, out, all.second); });
 }
 
 operation start_alltoall(const data& sent, const data& received, communicator& ranks) {
@@ -132,13 +141,16 @@ operation start_alltoall(const data& sent, const data& received, communicator& r
 operation start_alltoallv(const blocks& sent, const blocks& received, communicator& ranks) {
   if (ranks.is_inter())
     return exchange{ranks}.receive_from_each(received).send_to_each(sent).start();
-  const auto [out, out_sizes] = received.joined(ranks.size());
+  const auto to = received.joined(ranks.size());
   if (sent.all.is_in_place())
-    return {ranks.ranks.alltoallv(packed(out), out_sizes, out, out_sizes)};
-  const auto [in, in_sizes] = sent.joined(ranks.size());
-  if (in.size() != 0 && out.size() != 0 && in.block_at(0).data() == out.block_at(0).data())
+    return {ranks.ranks.alltoallv(packed(to.first), to.second, to.first, to.second)};
+  const auto from = sent.joined(ranks.size());
+  if (from.first.size() != 0 && to.first.size() != 0 &&
+      from.first.block_at(0).data() == to.first.block_at(0).data())
     refuse(MPI_ERR_BUFFER, "it sends from the buffer into which it receives; use MPI_IN_PLACE");
-  return {ranks.ranks.alltoallv(in, in_sizes, out, out_sizes)};
+  return start_with(from.first, to.first, [&](const auto& in, const auto& out) {
+    return ranks.ranks.alltoallv(in, from.second, out, to.second);
+  });
 }
 
 } // namespace troupe::mpi

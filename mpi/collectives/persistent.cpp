@@ -6,6 +6,7 @@ namespace troupe::mpi {
 
 std::reference_wrapper<communicator> kept_arguments::keep(communicator& ranks) {
   const auto own = ranks.fork("a persistent collective of " + ranks.label);
+  own->ranks.revoke_with(ranks.ranks);
   kept_.insert(kept_.end(), {own, share(ranks)});
   return *own;
 }

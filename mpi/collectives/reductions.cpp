@@ -40,7 +40,7 @@ void reduce_across(operation& all, const layout& operand, byte_operator how, com
         // After a failure each gets nothing, which it takes for one.
         const buffer result = done.failure ? buffer{} : done.take<buffer>();
         for (const auto& [rank, offset, bytes] : shares)
-          over.send(rank, tag, done.failure ? buffer{} : result.slice(offset, bytes)).detach();
+          forget(over.send(rank, tag, done.failure ? buffer{} : result.slice(offset, bytes)));
         promise::fulfil(number);
       }});
   all.details().then = [failed, checks = std::move(all.details().then)] {

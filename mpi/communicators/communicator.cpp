@@ -10,6 +10,8 @@
 namespace troupe::mpi {
 namespace {
 
+constinit std::mutex tables_mutex;
+
 /// Both sides of an intercommunicator must order the two alike.
 bool is_local_side_first(const communicator_plan& plan) noexcept {
   return plan.remote == nullptr || plan.local->members.front() < plan.remote->members.front();
@@ -49,6 +51,12 @@ int program_number() {
                           all.begin());
 }
 
+/// 0 if mpiexec has not been told. Any number of ranks can be spawned.
+int usable_processes() {
+  const char* const given = std::getenv("MPIEXEC_UNIVERSE_SIZE");
+  return given != nullptr ? std::atoi(given) : 0;
+}
+
 communicator& require_inter(communicator& asked) {
   if (!asked.is_inter())
     refuse(MPI_ERR_COMM, "{} is not an intercommunicator", asked.label);
@@ -83,27 +91,33 @@ communicator::communicator(const communicator_plan& plan, std::string text)
                   {"mpi_assert_no_any_source", "false"},
                   {"mpi_assert_exact_length", "false"},
                   {"mpi_assert_allow_overtaking", "false"}}} {
-  if (is_inter())
+  internal.revoke_with(ranks);
+  if (is_inter()) {
     own_side = engine_group(local->members, id, "one side of " + label);
-}
-
-communicator::~communicator() {
-  if (route* const own = own_route) {
-    own->size = 0;
-    own->handle = route::unused;
+    own_side->revoke_with(ranks);
   }
 }
 
-void communicator::open_route() noexcept {
-  route& place = route_for(handle);
-  MPI_Comm free = route::unused;
-  // Until it is ready, the place has a handle whose low byte leads elsewhere.
-  if (place.handle != free || is_inter() || !place.handle.compare_exchange_strong(free, handle ^ 1))
+communicator::~communicator() {
+  if (!place_in_tables)
     return;
-  place.size = static_cast<unsigned>(peers);
-  place.ranks = &ranks;
-  place.handle = handle;
-  own_route = &place;
+  const std::lock_guard lock{tables_mutex};
+  tables.handles[*place_in_tables] ^= 1;
+  tables.owners[*place_in_tables] = nullptr;
+}
+
+void communicator::open_route() {
+  const std::size_t place = quick_tables::place_of(handle);
+  if (is_inter() || quick_tables::place_of(tables.handles[place]) == place)
+    return;
+  const std::lock_guard lock{tables_mutex};
+  if (tables.owners[place] != nullptr)
+    return;
+  tables.sizes[place] = static_cast<unsigned>(peers);
+  tables.groups[place] = &ranks;
+  tables.owners[place] = this;
+  tables.handles[place] = handle;
+  place_in_tables = place;
 }
 
 void* communicator::predefined_attribute(int key) {
@@ -111,7 +125,8 @@ void* communicator::predefined_attribute(int key) {
   static int host = MPI_PROC_NULL;
   static int with_io = MPI_ANY_SOURCE;
   static int is_clock_global = 0;
-  static int universe_size = this_process().universe.size();
+  static int universe_size = usable_processes();
+  static int is_fault_tolerant = this_process().outlives_losses ? 1 : 0;
   static int program = program_number();
   switch (key) {
   case MPI_TAG_UB:
@@ -123,7 +138,9 @@ void* communicator::predefined_attribute(int key) {
   case MPI_WTIME_IS_GLOBAL:
     return &is_clock_global;
   case MPI_UNIVERSE_SIZE:
-    return &universe_size;
+    return universe_size > 0 ? &universe_size : nullptr;
+  case MPIX_FT:
+    return &is_fault_tolerant;
   case MPI_LASTUSEDCODE:
     return &last_used_code();
   default:
@@ -151,11 +168,13 @@ std::shared_ptr<communicator> communicator::fork(std::string text) {
 }
 
 communicator& communicator::nonblocking() {
-  if (for_requests == nullptr) {
+  std::call_once(has_for_requests, [&] {
     // The ids of other children count from 1.
     for_requests = make<communicator>(communicator_plan{mix(id, 0), local, remote}, label);
     for_requests->shape = shape;
-  }
+    for_requests->ranks = for_requests->ranks.named("the non-blocking collectives of " + label);
+    for_requests->ranks.revoke_with(ranks);
+  });
   return *for_requests;
 }
 
@@ -223,17 +242,6 @@ void comm_set_name(communicator& changed, std::string_view name) {
 
 void comm_free(MPI_Comm& handle) {
   free_holder<communicator>(handle);
-}
-
-void comm_disconnect(MPI_Comm& handle) {
-  auto& ended = find<communicator>(handle);
-  is_last_handle(ended, communicator::kind);
-  ended.ranks.barrier().wait();
-  comm_free(handle);
-}
-
-void comm_get_parent(MPI_Comm& parent) {
-  parent = MPI_COMM_NULL;
 }
 
 } // namespace troupe::mpi

@@ -8,12 +8,16 @@
 
 #include "mpi/communicators/process_group.hpp"
 #include "mpi/environment/error_handlers.hpp"
+#include "mpi/environment/process.hpp"
+#include "mpi/fault_tolerance/failure_record.hpp"
 #include "mpi/objects/attributes.hpp"
 #include "mpi/objects/info.hpp"
+#include "mpi/point_to_point/quick_tables.hpp"
 
 namespace troupe::mpi {
 
 class send_buffer;
+struct communicator;
 struct topology;
 
 /// What all ranks of a new communicator agree on.
@@ -31,22 +35,6 @@ std::uint64_t mix(std::uint64_t id, const process_group& members) noexcept;
 /// The high bits of a tag in a communicator's `internal` scope.
 enum class internal_tag : std::uint8_t { exchange, leaders, partitioned };
 
-/// What a plain message needs of an intracommunicator, in a table that takes one step to search.
-struct route {
-  static constexpr MPI_Comm unused = 0x4000'00ff;
-
-  std::atomic<MPI_Comm> handle = unused;
-  unsigned size = 0;
-  const group* ranks = nullptr;
-};
-
-/// By the low byte of a handle. A communicator whose place is taken has none.
-inline constinit std::array<route, 256> routes{};
-
-inline route& route_for(MPI_Comm handle) noexcept {
-  return routes[static_cast<std::uint8_t>(handle)];
-}
-
 struct communicator : attribute_holder, error_owner {
   static constexpr handle_kind kind{MPI_COMM_NULL, MPI_ERR_COMM, "communicator"};
 
@@ -55,9 +43,10 @@ struct communicator : attribute_holder, error_owner {
 
   ~communicator() override;
 
-  /// Takes its place in `routes`, if that is free.
-  void open_route() noexcept;
+  /// Takes its place in `tables`, if that is free.
+  void open_route();
 
+  void note(failure& thrown) override { failures.note(thrown); }
   void* predefined_attribute(int key) override;
 
   int rank() const noexcept { return local->rank; }
@@ -98,13 +87,17 @@ struct communicator : attribute_holder, error_owner {
   group internal; ///< The same ranks, for the library's own messages.
   std::optional<group> own_side; ///< Of an intercommunicator.
   std::shared_ptr<const topology> shape;
+  bool outlives_losses = this_process().outlives_losses;
 
   // Only collective calls touch these three, and the application orders those.
   std::uint64_t children = 0;
   std::uint64_t exchanges = 0;
-  std::shared_ptr<communicator> for_requests;
+  std::uint64_t shrinks = 0; ///< Apart from `children`, which a failure may leave unequal.
 
-  std::atomic<route*> own_route = nullptr;
+  std::optional<std::size_t> place_in_tables;
+  std::once_flag has_for_requests;
+  std::shared_ptr<communicator> for_requests;
+  failure_record failures{*this};
 
   // Under `objects_mutex`.
   hints assertions;

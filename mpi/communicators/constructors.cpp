@@ -60,19 +60,17 @@ void require_disjoint(const process_group& local, const process_group& remote) {
            "the two sides of an intercommunicator must have ranks, and none in common");
 }
 
-/// What two leaders tell each other: an id, and the members of their side.
-std::vector<std::uint64_t> meet_leader(const communicator& local, std::uint64_t id, MPI_Comm bridge,
-                                       int leader, int tag) {
+/// Returns what the other side's leader has given.
+template <class Value>
+std::vector<Value> swap_with_leader(std::span<const Value> mine, MPI_Comm bridge, int leader,
+                                    int tag) {
   const auto& over = find<communicator>(bridge);
   const int other = over.peer_at(leader);
   if (tag < 0)
     refuse(MPI_ERR_TAG, "the tag is {}", tag);
-  std::vector<std::uint64_t> mine{id};
-  for (const peer each : local.local->members)
-    mine.push_back(static_cast<std::uint64_t>(each));
   const std::uint64_t marked =
       communicator::tag_for(internal_tag::leaders, static_cast<std::uint64_t>(tag));
-  auto theirs = over.internal.recv_new<std::vector<std::uint64_t>>(other, marked);
+  auto theirs = over.internal.recv_new<std::vector<Value>>(other, marked);
   over.internal.send(other, marked, mine).wait();
   return theirs.take();
 }
@@ -84,8 +82,8 @@ std::shared_ptr<communicator> split(communicator& parent, int color, int key, co
     refuse(MPI_ERR_ARG, "the color is {}, but must be MPI_UNDEFINED or not negative", color);
   const split_choice mine{color, key};
   std::vector<split_choice> all(static_cast<std::size_t>(parent.ranks.size()));
-  parent.ranks.allgather(std::span{&mine, 1}, all).wait();
   communicator_plan plan{parent.next_id(), {}};
+  parent.ranks.allgather(std::span{&mine, 1}, all).wait();
   if (color == MPI_UNDEFINED)
     return nullptr;
   const auto from = [&](int first) {
@@ -100,6 +98,7 @@ std::shared_ptr<communicator> split(communicator& parent, int color, int key, co
 
 void comm_dup_with_info(communicator& parent, const hints& wishes, MPI_Comm& made) {
   made = MPI_COMM_NULL;
+  parent.failures.require_unrevoked();
   const auto copy =
       parent.make_child({parent.next_id(), parent.local, parent.remote}, "MPI_Comm_dup");
   copy->shape = parent.shape;
@@ -123,6 +122,7 @@ operation start_dup(communicator& parent, MPI_Comm& made) {
 
 void comm_create(communicator& parent, process_group& members, MPI_Comm& made) {
   parent.local->require_ranks_of(members, "communicator");
+  parent.failures.require_unrevoked();
   const bool is_member = members.rank != MPI_UNDEFINED;
   if (parent.is_inter()) {
     made = hand_out(split(parent, is_member ? 0 : MPI_UNDEFINED, members.rank, "MPI_Comm_create"));
@@ -137,6 +137,7 @@ void comm_create_group(communicator& parent, process_group& members, int tag, MP
     refuse(MPI_ERR_TAG, "the tag is {}", tag);
   parent.intra().local->require_ranks_of(members, "communicator");
   made = MPI_COMM_NULL;
+  parent.failures.require_unrevoked();
   if (members.rank == MPI_UNDEFINED)
     return;
   const std::uint64_t id =
@@ -152,6 +153,7 @@ void comm_create_from_group(process_group& members, std::string_view tag, const 
 }
 
 void comm_split(communicator& parent, int color, int key, MPI_Comm& made) {
+  made = MPI_COMM_NULL;
   made = hand_out(split(parent, color, key, "MPI_Comm_split"));
 }
 
@@ -172,13 +174,17 @@ void comm_split_type(communicator& parent, int type, int key, const hints& wishe
 
 void intercomm_create(communicator& local, int leader, MPI_Comm bridge, int remote_leader, int tag,
                       MPI_Comm& made) {
+  made = MPI_COMM_NULL;
   local.intra().peer_at(leader);
   const std::uint64_t id = local.next_id();
+  std::vector<std::uint64_t> mine{id};
+  for (const peer each : local.local->members)
+    mine.push_back(static_cast<std::uint64_t>(each));
   std::vector<std::uint64_t> theirs;
   std::exception_ptr thrown;
   try {
     if (local.rank() == leader)
-      theirs = meet_leader(local, id, bridge, remote_leader, tag);
+      theirs = swap_with_leader<std::uint64_t>(mine, bridge, remote_leader, tag);
   } catch (const std::exception&) {
     thrown = std::current_exception();
   }
@@ -195,6 +201,12 @@ void intercomm_create(communicator& local, int leader, MPI_Comm bridge, int remo
                  [](std::uint64_t each) { return peer{each}; });
   const communicator_plan plan{id + theirs.front(), local.local, make_group(std::move(members))};
   require_disjoint(*plan.local, *plan.remote);
+  // Ranks of different jobs may never have heard of each other.
+  if (!this_process().has_all_of(plan.local->members) ||
+      !this_process().has_all_of(plan.remote->members))
+    local.ranks.merge(
+        [&](auto bytes) { return swap_with_leader(bytes, bridge, remote_leader, tag); },
+        plan.local->members.front() < plan.remote->members.front(), leader);
   made = hand_out(local.make_child(plan, "MPI_Intercomm_create"));
 }
 
@@ -213,6 +225,7 @@ void intercomm_create_from_groups(process_group& local, int /*leader*/, process_
 void intercomm_merge(communicator& parent, bool is_high, MPI_Comm& made) {
   if (!parent.is_inter())
     refuse(MPI_ERR_COMM, "{} is not an intercommunicator", parent.label);
+  made = MPI_COMM_NULL;
   const char mine = is_high ? 1 : 0;
   std::vector<char> all(static_cast<std::size_t>(parent.ranks.size()));
   parent.ranks.allgather(std::span{&mine, 1}, all).wait();

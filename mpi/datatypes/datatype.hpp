@@ -5,6 +5,7 @@
 #include <troupe/type_map.hpp>
 
 #include "mpi/objects/attributes.hpp"
+#include "mpi/point_to_point/quick_tables.hpp"
 
 namespace troupe::mpi {
 
@@ -70,10 +71,6 @@ struct datatype : attribute_holder, typed_bytes {
 /// Makes a type. It keeps `call`, whose arguments it checks.
 std::shared_ptr<datatype> build(recipe call);
 
-/// By the low bits of its handle, each predefined type whose items are one block. Any other entry
-/// has different low bits.
-inline constinit std::array<MPI_Datatype, 128> plain_types{1};
-
 /// A buffer, a count and a datatype as a call has given them. They may be wrong.
 struct data {
   data(const void* first, MPI_Count items, MPI_Datatype handle) noexcept
@@ -82,7 +79,7 @@ struct data {
   /// Whether it is an ordinary array of a predefined type, so that `bytes` will do.
   bool is_plain() const noexcept {
     constexpr auto longest = MPI_Count{1} << 31;
-    return plain_types[static_cast<unsigned>(type) % plain_types.size()] == type &&
+    return tables.plain_types[quick_tables::place_of(type)] == type &&
            reinterpret_cast<std::intptr_t>(address) > 0 && count >= 0 && count < longest;
   }
 

@@ -119,7 +119,7 @@ datatype& predefine_type(MPI_Datatype handle, const char* name, family is) {
   made->element = made.get();
   predefine(made, handle);
   if (handle > 0)
-    plain_types[static_cast<unsigned>(handle) % plain_types.size()] = handle;
+    tables.plain_types[quick_tables::place_of(handle)] = handle;
   return *made;
 }
 

@@ -24,6 +24,7 @@ struct code_table {
   int last_class = MPI_ERR_LASTCODE;
   /// By serial number. An older code has only the text of its class.
   std::array<std::pair<int, std::string>, 256> recent;
+  std::map<int, std::pair<int, std::string>> latest; ///< Of the classes that are their own codes.
   int serial = 0;
 };
 
@@ -33,7 +34,14 @@ code_table& codes() {
   return table;
 }
 
+/// Programs that survive failures compare codes with these classes, as Open MPI lets them.
+bool is_its_own_code(int error_class) noexcept {
+  return error_class >= MPIX_ERR_PROC_FAILED && error_class <= MPIX_ERR_REVOKED;
+}
+
 std::pair<int, std::string>& recent_entry(int code) {
+  if (is_its_own_code(code))
+    return codes().latest[code];
   return codes().recent[static_cast<std::size_t>(code / class_limit) % codes().recent.size()];
 }
 
@@ -66,10 +74,9 @@ known_code& added_code(int code) {
 
 } // namespace
 
-int code_for(const std::exception& thrown, const char* call) {
-  if (const auto* const own = dynamic_cast<const failure*>(&thrown);
-      own != nullptr && own->is_users)
-    return own->code;
+int code_for(const failure& thrown, const char* call) {
+  if (thrown.is_users)
+    return thrown.code;
   // The engine starts with the caller's rank in its group, which an MPI program knows.
   std::string_view sentence = thrown.what();
   if (const std::size_t end = sentence.find_first_not_of("0123456789", 5);
@@ -77,7 +84,7 @@ int code_for(const std::exception& thrown, const char* call) {
     sentence.remove_prefix(end + 2);
   const std::lock_guard lock{objects_mutex()};
   codes().serial = codes().serial % (serial_limit - 1) + 1;
-  const int code = codes().serial * class_limit + class_of(thrown);
+  const int code = (is_its_own_code(thrown.code) ? 0 : codes().serial * class_limit) + thrown.code;
   recent_entry(code) = {code, fmt::format("{}: {}", call, sentence)};
   return code;
 }

@@ -1,13 +1,14 @@
 // Error codes. Each that a call returns has a sentence of its own, for `MPI_Error_string`.
 #pragma once
 
-#include <exception>
 #include <string>
+
+#include "mpi/objects/failure.hpp"
 
 namespace troupe::mpi {
 
 /// The code with which `call` fails by `thrown`.
-int code_for(const std::exception& thrown, const char* call);
+int code_for(const failure& thrown, const char* call);
 
 /// The sentence of any code, followed by the name of its class.
 std::string describe_code(int code);

@@ -113,10 +113,19 @@ void call_error_handler(error_owner& owner, int code) {
   tell_owner(owner, code);
 }
 
+int noted_code(failure thrown, const char* call) {
+  if (error_owner* const owner = owner_named(thrown.owner))
+    owner->note(thrown);
+  return code_for(thrown, call);
+}
+
 int report(const std::exception& thrown, const char* call, int owner) {
-  const auto* const own = dynamic_cast<const failure*>(&thrown);
-  return tell(own != nullptr && own->owner != 0 ? own->owner : owner, code_for(thrown, call),
-              own != nullptr && own->is_users ? fmt::format("{}: {}", call, own->what()) : "");
+  const failure own = failure_of(thrown, owner);
+  const int code = noted_code(own, call);
+  if (own.first_code == 0)
+    return tell(own.owner, code, own.is_users ? fmt::format("{}: {}", call, own.what()) : "");
+  tell(own.owner, own.first_code, fmt::format("{}: {}", call, own.what()));
+  return code;
 }
 
 int report_unsupported(const char* call, int owner) {

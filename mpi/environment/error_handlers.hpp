@@ -20,6 +20,9 @@ struct error_owner {
   explicit error_owner(int null_handle) noexcept : owner_kind{kind_in(null_handle)} {}
   virtual ~error_owner() = default;
 
+  /// Is shown each failure before the user is, and may put a graver one in its place.
+  virtual void note(failure& /*thrown*/) {}
+
   /// Takes the handler of `parent`.
   void inherit_handler(const error_owner& parent);
 
@@ -48,6 +51,9 @@ error_owner& file_or_default(MPI_File file);
 void set_error_handler(error_owner& owner, error_handler& handler);
 void get_error_handler(error_owner& owner, MPI_Errhandler& handler);
 void call_error_handler(error_owner& owner, int code);
+
+/// The code with which `call` fails, once the failure's owner has noted it.
+int noted_code(failure thrown, const char* call);
 
 /// Has a handler hear that `call` has failed, and returns the code. That is the handler of the
 /// object `owner`, or `owner` itself; or failing those, that of `MPI_COMM_SELF` or

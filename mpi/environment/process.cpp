@@ -18,11 +18,15 @@ void close_own_node() {
     started.load()->own->close();
 }
 
+[[noreturn]] void end_alone(int code) {
+  std::fflush(nullptr);
+  std::_Exit(code % 256 == 0 && code != 0 ? 1 : code);
+}
+
 [[noreturn]] void end_job(int code) {
   if (started != nullptr && !has_ended)
     started.load()->host.abort(code);
-  std::fflush(nullptr);
-  std::_Exit(code % 256 == 0 && code != 0 ? 1 : code);
+  end_alone(code);
 }
 
 void say(const std::string& sentence) {
@@ -38,7 +42,7 @@ process::process(node* applications)
     : host{applications != nullptr ? *applications
                                    : own.emplace(node_options{.settings = chosen_settings()})},
       universe{host.universe().scope("mpi")}, self{universe.subgroup({universe.rank()})},
-      peers{universe.peers()} {}
+      peers{universe.peers()}, outlives_losses{host.outlives_losses()} {}
 
 process& start_process(node* applications) {
   static constinit std::mutex starting;
@@ -48,6 +52,11 @@ process& start_process(node* applications) {
   else if (applications != nullptr)
     refuse(MPI_ERR_OTHER, "MPI has its node already");
   return this_process();
+}
+
+bool process::has_all_of(std::span<const peer> members) const noexcept {
+  return std::ranges::all_of(members,
+                             [&](peer each) { return std::ranges::binary_search(peers, each); });
 }
 
 process* started_process() noexcept {
@@ -87,15 +96,21 @@ setting_values& chosen_settings() {
 
 void end_by_error(const std::string& sentence, int error_class) {
   say(sentence);
-  // An abort would take the blame from the rank that has ended first.
-  if (error_class == MPI_ERR_PROC_ABORTED) {
-    std::fflush(nullptr);
-    std::_Exit(error_class);
-  }
+  // The launcher is ending the job, and an abort would take the blame from the rank that has
+  // failed.
+  if (error_class == MPIX_ERR_PROC_FAILED && !started.load()->outlives_losses)
+    end_alone(error_class);
   end_job(error_class > 0 && error_class < 126 ? error_class : 1);
 }
 
-void abort(MPI_Comm /*ranks*/, int code) {
+void end_without_parents(const std::string& why) {
+  say("the spawn has failed, and so this rank ends: " + why);
+  end_alone(0);
+}
+
+void abort(MPI_Comm ranks, int code) {
+  if (ranks == MPI_COMM_SELF && started != nullptr && started.load()->outlives_losses)
+    end_alone(code);
   end_job(code);
 }
 

@@ -12,11 +12,15 @@ namespace troupe::mpi {
 struct process {
   explicit process(node* applications);
 
+  /// Whether none of `members` is of another job.
+  bool has_all_of(std::span<const peer> members) const noexcept;
+
   std::optional<node> own;
   node& host;
   group universe; ///< All ranks, in a scope of this library's.
   group self;
-  std::vector<peer> peers;                 ///< Of the universe.
+  std::vector<peer> peers; ///< Of the universe. They rise.
+  bool outlives_losses;
   std::atomic<std::uint64_t> last_tag = 0; ///< For messages that a rank asks for, or sends itself.
 };
 
@@ -42,5 +46,8 @@ inline constinit std::atomic<bool> is_multithreaded = false;
 
 /// What a fatal error handler does.
 [[noreturn]] void end_by_error(const std::string& sentence, int error_class);
+
+/// Ends a spawned rank, without failing the job of its parents, who may try again.
+[[noreturn]] void end_without_parents(const std::string& why);
 
 } // namespace troupe::mpi

@@ -6,6 +6,7 @@
 #include "mpi/communicators/process_group.hpp"
 #include "mpi/environment/process.hpp"
 #include "mpi/objects/info.hpp"
+#include "mpi/point_to_point/request.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -31,7 +32,7 @@ void session_init(const hints& /*wishes*/, error_handler& handler, MPI_Session& 
   set_error_handler(*opened, handler);
   start_process();
   keep_process_until_exit();
-  is_multithreaded = true;
+  requests.share_between_threads();
   made = hand_out(*opened);
 }
 

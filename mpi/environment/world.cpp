@@ -1,5 +1,6 @@
 // MPI_Init and MPI_Finalize, between which MPI_COMM_WORLD and MPI_COMM_SELF exist.
 
+#include <strings.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -11,6 +12,7 @@
 #include "mpi/communicators/communicator.hpp"
 #include "mpi/environment/process.hpp"
 #include "mpi/point_to_point/request.hpp"
+#include "mpi/processes/intercommunicator.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -29,6 +31,9 @@ void predefine_communicator(int handle, const char* name, std::vector<peer> memb
       communicator_plan{static_cast<std::uint64_t>(handle), make_group(std::move(members))}, name);
   made->name = name;
   predefine(made, handle);
+  if (const char* const asked = std::getenv(initial_handler_variable);
+      asked != nullptr && ::strcasecmp(asked, "mpi_errors_return") == 0)
+    set_error_handler(*made, find<error_handler>(MPI_ERRORS_RETURN));
 }
 
 hints describe_start() {
@@ -43,7 +48,24 @@ hints describe_start() {
     values.set(
         "argv",
         fmt::to_string(fmt::join(std::span{words}.subspan(1), " ")).substr(0, MPI_MAX_INFO_VAL));
+  if (const char* const handler = std::getenv(initial_handler_variable))
+    values.set("mpi_initial_errhandler", handler);
   return values;
+}
+
+/// A rank may still be the target of others' accesses, or owe them the decision of an agreement.
+void await_other_ranks(const communicator& world) {
+  try {
+    // As one of the world's own collectives, this is an error for a rank that has made one more.
+    if (!this_process().outlives_losses)
+      return void(world.ranks.named("MPI_Finalize").barrier().wait());
+  } catch (const error& thrown) {
+    if (thrown.code() == errc::peer_lost && thrown.rank())
+      refuse(MPIX_ERR_PROC_FAILED, "rank {} has ended without calling it", *thrown.rank());
+    if (thrown.code() != errc::revoked)
+      throw;
+  }
+  world.ranks.scope("finalize").named("MPI_Finalize").agree(0).wait();
 }
 
 } // namespace
@@ -55,11 +77,12 @@ void init_thread(int required, int& provided) {
     refuse(MPI_ERR_OTHER, "MPI has been initialised already");
   const process& running = start_process();
   if (required == MPI_THREAD_MULTIPLE)
-    is_multithreaded = true;
+    requests.share_between_threads();
   predefine_communicator(MPI_COMM_WORLD, "MPI_COMM_WORLD", running.peers);
   predefine_communicator(MPI_COMM_SELF, "MPI_COMM_SELF", {running.host.id()});
   find<info>(MPI_INFO_ENV).values = describe_start();
   find<info>(MPI_INFO_ENV).values.set("maxprocs", std::to_string(running.universe.size()));
+  join_parents();
   main_thread = std::this_thread::get_id();
   provided = thread_level = required;
   has_initialised = true;
@@ -75,9 +98,7 @@ void finalize() {
   auto& self = find<communicator>(MPI_COMM_SELF);
   delete_attributes(self);
   delete_attributes(world);
-  // A rank may still be the target of others' accesses. As one of the world's own collectives, this
-  // is also an error for a rank that has made one more.
-  world.ranks.named("MPI_Finalize").barrier().wait();
+  await_other_ranks(world);
   has_finalised = true;
   end_process();
   sweep_freed_requests();

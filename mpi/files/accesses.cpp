@@ -15,6 +15,7 @@ public:
   file_access(open_file& through, const data& buffer, direction way)
       : file_{through}, buffer_{buffer}, memory_{buffer.memory()}, way_{way},
         stored_bytes_{static_cast<std::int64_t>(memory_.size())} {
+    through.ranks->failures.require_unrevoked();
     if (way == direction::read && (through.mode & MPI_MODE_WRONLY) != 0)
       refuse(MPI_ERR_ACCESS, "{:?} is open only for writing", through.path);
     if (way != direction::read && (through.mode & MPI_MODE_RDONLY) != 0)

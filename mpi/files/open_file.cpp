@@ -74,7 +74,7 @@ void check_mode(int mode, const group& ranks) {
 }
 
 /// Rank 0 goes first, so that just one rank creates the file.
-void open_on_all(open_file& made) {
+void open_on_all(open_file& made, bool have_one_name) {
   const auto open_with = [&](int more) {
     const int access = (made.mode & MPI_MODE_RDWR) != 0     ? O_RDWR
                        : (made.mode & MPI_MODE_WRONLY) != 0 ? O_WRONLY
@@ -89,7 +89,15 @@ void open_on_all(open_file& made) {
   const bool is_first = made.ranks->rank() == 0;
   made.agree_on(is_first ? open_with((made.mode & MPI_MODE_CREATE) != 0 ? creation : 0) : 0,
                 "open");
-  made.agree_on(is_first ? 0 : open_with(0), "open");
+  try {
+    made.agree_on(is_first ? 0 : open_with(0), "open");
+  } catch (const failure& thrown) {
+    if (have_one_name || thrown.code != MPI_ERR_NO_SUCH_FILE)
+      throw;
+    refuse(MPI_ERR_NOT_SAME,
+           "the ranks name different files, such as {:?}; open one for each rank on MPI_COMM_SELF",
+           made.path);
+  }
 }
 
 void require_resizable(const open_file& changed, MPI_Offset size) {
@@ -173,12 +181,18 @@ void file_open(communicator& ranks, std::string_view name, int mode, const hints
   const auto made = make<open_file>();
   made->inherit_handler(file_or_default(nullptr));
   made->path = path_in(name);
-  made->ranks = ranks.intra().fork(fmt::format("the file {:?}", made->path));
+  const auto duplicate = ranks.intra().fork(fmt::format("the file {:?}", made->path));
+  // Opening is a collective of the parent's, whose revocation must end it.
+  made->ranks = share(ranks);
   made->mode = mode;
   made->wishes = wishes;
-  const group& own = made->ranks->ranks;
+  const group own =
+      ranks.ranks.named(fmt::format("MPI_File_open of {:?}, on {}", made->path, ranks.label));
   check_mode(mode, own);
-  open_on_all(*made);
+  const std::size_t hash = std::hash<std::string>{}(made->path);
+  std::array hashes{hash, ~hash};
+  own.allreduce(hashes, max).wait();
+  open_on_all(*made, hashes[0] == ~hashes[1]);
   // The program may change its folder before the file is closed.
   if ((mode & MPI_MODE_DELETE_ON_CLOSE) != 0)
     made->path = std::filesystem::absolute(made->path);
@@ -191,10 +205,17 @@ void file_open(communicator& ranks, std::string_view name, int mode, const hints
     made->shared_position = this_process().host.allocate<std::uint64_t>(1);
     start.position = (mode & MPI_MODE_APPEND) != 0 ? made->size() : 0;
     made->shared_position[0] = static_cast<std::uint64_t>(start.position);
-    made->exposed = own.expose(made->shared_position);
+    made->exposed = duplicate->ranks.expose(made->shared_position);
     start.key = made->exposed.key();
   }
-  own.broadcast(0, value(start)).wait();
+  try {
+    own.broadcast(0, value(start)).wait();
+  } catch (const error&) {
+    // Other ranks may have the file by now, and would wait for this one.
+    duplicate->failures.revoke();
+    throw;
+  }
+  made->ranks = duplicate;
   made->shared_key = start.key;
   made->position = start.position;
   handle = file_of_handle(hand_out(*made));
@@ -207,7 +228,14 @@ void file_close(MPI_File& handle) {
   const int failed = errno_of(::close(closed->file.release()));
   take_back(*closed, open_file::kind, number);
   handle = nullptr;
-  closed->agree_on(failed, "close");
+  try {
+    closed->agree_on(failed, "close");
+  } catch (const error& thrown) {
+    if (!is_survivable(thrown))
+      throw;
+    closed->exposed.release().wait();
+    return failed != 0 ? closed->fail(failed, "close") : void();
+  }
   closed->exposed.release().wait();
   if ((closed->mode & MPI_MODE_DELETE_ON_CLOSE) != 0)
     closed->on_first_rank("delete", [&] {

@@ -41,6 +41,8 @@ struct open_file : object, error_owner {
 
   open_file() noexcept : error_owner{kind.null} {}
 
+  void note(failure& thrown) override { ranks->note(thrown); }
+
   /// Refuses with the class and the text of the error `number` of the system's.
   [[noreturn]] void fail(int number, const char* action) const;
 

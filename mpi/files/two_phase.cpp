@@ -102,15 +102,21 @@ void write_stream_together(open_file& to, std::int64_t first, const layout& memo
     return write_stream(to, first, memory);
   piece_source own{to.view, first, memory};
   // Ranks that each have a region of their own would only take turns in the exchange.
-  const std::int64_t own_end = own.end_offset();
-  std::int64_t end_below = 0;
-  ranks.exscan(value(own_end), value(end_below), max).wait();
-  const bool is_apart = ranks.rank() == 0 || own.next_offset() >= end_below;
-  std::array least{own.next_offset(), std::int64_t{own.is_fine() ? 0 : 1},
-                   std::int64_t{is_apart ? 1 : 0}};
-  ranks.allreduce(least, min).wait();
-  const auto [lowest, are_all_coarse, are_all_apart] = least;
-  if (are_all_coarse != 0 || are_all_apart != 0)
+  struct region {
+    std::int64_t start;
+    std::int64_t end;
+    std::int64_t is_fine;
+  } const mine{own.next_offset(), own.end_offset(), own.is_fine() ? 1 : 0};
+  std::vector<region> all(static_cast<std::size_t>(ranks.size()));
+  ranks.allgather(std::span{&mine, 1}, all).wait();
+  std::int64_t lowest = nowhere;
+  bool are_apart = true;
+  for (std::int64_t end_below = 0; const region& each : all) {
+    lowest = std::min(lowest, each.start);
+    are_apart = are_apart && each.start >= end_below;
+    end_below = std::max(end_below, each.end);
+  }
+  if (are_apart || std::ranges::none_of(all, &region::is_fine))
     return write_stream(to, first, memory);
   int failed = 0;
   for (std::int64_t start = lowest; start != nowhere;) {

@@ -24,9 +24,9 @@ extern struct troupe_mpi_second_block {
   MPI_Fint errcodes_ignore;
 } mpipriv2_;
 
-extern std::array<char, 2> mpiprivc_;
-extern MPI_Fint mpifcmb5_; ///< `MPI_UNWEIGHTED`.
-extern MPI_Fint mpifcmb9_; ///< `MPI_WEIGHTS_EMPTY`.
+extern std::array<char, 2> mpiprivc_; ///< `MPI_ARGVS_NULL` and `MPI_ARGV_NULL`.
+extern MPI_Fint mpifcmb5_;            ///< `MPI_UNWEIGHTED`.
+extern MPI_Fint mpifcmb9_;            ///< `MPI_WEIGHTS_EMPTY`.
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -71,6 +71,65 @@ public:
 
 private:
   std::string text_;
+};
+
+inline int* codes_of(MPI_Fint* given) noexcept {
+  return given == &mpipriv2_.errcodes_ignore ? MPI_ERRCODES_IGNORE : given;
+}
+
+/// An array of strings, as C has it.
+class texts_in {
+public:
+  texts_in() = default;
+  texts_in(const texts_in&) = delete;
+  texts_in(texts_in&&) = default;
+
+  /// Returns whether the string has more than blanks.
+  bool add(const char* first, std::size_t length) {
+    return !texts_.emplace_back(text_in{first, length, true}).empty();
+  }
+
+  operator char**() {
+    pointers_.clear();
+    for (std::string& each : texts_)
+      pointers_.push_back(each.empty() ? nullptr : each.data());
+    return pointers_.empty() ? nullptr : pointers_.data();
+  }
+
+private:
+  std::vector<std::string> texts_;
+  std::vector<char*> pointers_;
+};
+
+inline texts_in names_in(const char* first, std::size_t length, int count) {
+  texts_in names;
+  for (int index = 0; index < count; ++index, first += length)
+    names.add(first, length);
+  return names;
+}
+
+/// A program's arguments, which a blank one ends. Each lies `step` strings after the last.
+inline texts_in arguments_in(const char* first, std::size_t length, int step = 1) {
+  texts_in words;
+  while (first != &mpiprivc_[1] && words.add(first, length))
+    first += length * static_cast<std::size_t>(step);
+  return words;
+}
+
+/// Those of `count` programs, each in a row of a matrix.
+class argument_lists_in {
+public:
+  argument_lists_in(const char* first, std::size_t length, int count) {
+    for (int row = 0; first != mpiprivc_.data() && row < count; ++row)
+      lists_.push_back(arguments_in(first + length * static_cast<std::size_t>(row), length, count));
+    pointers_.assign(lists_.begin(), lists_.end());
+  }
+
+  operator char***() noexcept { return pointers_.empty() ? nullptr : pointers_.data(); }
+
+private:
+  std::vector<texts_in> lists_;
+  std::vector<char**> pointers_;
 };
 
 /// A string that is padded with blanks, if the call writes it.

@@ -112,9 +112,10 @@ def definition(function: Function) -> str:
     given = ", ".join(name for _, name in function.forms())
     return (
         f"[[gnu::noinline]] static {prototype(function, 'general_')} {{\n{body(function)}\n}}\n"
+        f'static const char* const name_of_{function.symbol} = "{function.symbol}";\n'
         f"[[gnu::flatten]] {prototype(function, 'P')} {{\n"
-        f"  return quick::{function.quick}<general_{function.symbol}>"
-        f'("{function.symbol}", {given});\n}}'
+        f"  return quick::{function.quick}<general_{function.symbol}, name_of_{function.symbol}>"
+        f"({given});\n}}"
     )
 
 

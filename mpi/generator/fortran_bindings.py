@@ -2,7 +2,7 @@
 
 from string import Template
 
-from kinds import TEXT
+from kinds import TEXT, TEXTS
 from table import Constant, Function
 
 
@@ -36,7 +36,7 @@ def interface(function: Function) -> str:
         declared.append(("integer :: {}", "ierror"))
     names = ", &\n  ".join(name for _, name in declared)
     lines = [text.format(name) for text, name in declared]
-    return "\n".join([f"subroutine MPI_{function.name}({names})", *lines, "end subroutine"])
+    return "\n".join([f"subroutine {function.symbol}({names})", *lines, "end subroutine"])
 
 
 def module(template: str, functions: list[Function]) -> str:
@@ -50,10 +50,11 @@ def binding(function: Function) -> str:
     taken = [f"{form.passed or form.c} {name}{form.suffix}" for form, name in forms if form.fortran]
     if has_error_code(function):
         taken.append("MPI_Fint* ierror")
-    taken += [f"std::size_t {name}_length" for form, name in forms if form.fortran == TEXT]
+    texts = [name for form, name in forms if form.fortran in (TEXT, TEXTS)]
+    taken += [f"std::size_t {name}_length" for name in texts]
     given = ", ".join(form.from_fortran.format(name) for form, name in forms)
-    lower = function.name.lower()
-    called = f"by_hand::{lower}" if "by_hand" in function.flags else f"MPI_{function.name}"
+    lower = function.symbol.lower()
+    called = f"by_hand::{function.name.lower()}" if "by_hand" in function.flags else function.symbol
     lead = "*ierror =" if has_error_code(function) else "return"
 
     def declared(symbol: str) -> str:
@@ -62,13 +63,13 @@ def binding(function: Function) -> str:
     # Compilers spell external names in these four ways.
     spellings = [
         spelling
-        for name in (f"mpi_{lower}", f"pmpi_{lower}")
+        for name in (lower, f"p{lower}")
         for spelling in (name + "_", name + "__", name, name.upper())
     ]
-    spellings.remove(f"pmpi_{lower}_")
-    alias = f'[[gnu::weak, gnu::alias("pmpi_{lower}_")]]'
+    spellings.remove(f"p{lower}_")
+    alias = f'[[gnu::weak, gnu::alias("p{lower}_")]]'
     aliases = [f"{alias} {declared(each)};" for each in spellings]
-    return "\n".join([f"{declared(f'pmpi_{lower}_')} {{ {lead} {called}({given}); }}", *aliases])
+    return "\n".join([f"{declared(f'p{lower}_')} {{ {lead} {called}({given}); }}", *aliases])
 
 
 def bindings(functions: list[Function]) -> str:

@@ -31,6 +31,7 @@ LONG = "integer(kind=8) :: {}"
 LONGS = "integer(kind=8) :: {}(*)"
 LOGICAL = "logical :: {}"
 TEXT = "character(len=*) :: {}"
+TEXTS = "character(len=*) :: {}(*)"
 ANYTHING = "!GCC$ ATTRIBUTES NO_ARG_CHECK :: {0}\ntype(*) :: {0}(*)"
 OUT = 'out({0}, "{0}")'
 
@@ -67,6 +68,7 @@ DISPLACEMENTS = Form("const int*", INTEGERS, large="const MPI_Aint*")
 AINTS = Form("const MPI_Aint*", LONGS)
 TYPES = Form("const MPI_Datatype*", INTEGERS)
 STRING = Form("const char*", TEXT, "text_in{{{0}, {0}_length}}")
+WORD = replace(STRING, from_fortran="text_in{{{0}, {0}_length, true}}")
 STATUS = Form("MPI_Status*", INTEGERS, "status_of({})")
 FILE = Form("MPI_File", INTEGER, "MPI_File_f2c(*{})", "const MPI_Fint*")
 FILE_OUT = Form("MPI_File*", INTEGER, "file_out{{{}}}", "MPI_Fint*")
@@ -123,11 +125,15 @@ KINDS: dict[str, Kind] = {
     "buffer": one(BUFFER, "void*"),
     "pointer": one(Form("void*", ANYTHING), "void*"),
     "text": one(STRING, "std::string_view", 'text_of({0}, "{0}")'),
-    "word": one(
-        replace(STRING, from_fortran="text_in{{{0}, {0}_length, true}}"),
-        "std::string_view",
-        'text_of({0}, "{0}")',
+    "word": one(WORD, "std::string_view", 'text_of({0}, "{0}")'),
+    "name": one(WORD, "const char*"),
+    "names": one(Form("char**", TEXTS, "names_in({0}, {0}_length, *count)", "char*"), "char**"),
+    "words": one(Form("char**", TEXTS, "arguments_in({0}, {0}_length)", "char*"), "char**"),
+    "words[]": one(
+        Form("char***", TEXTS, "argument_lists_in{{{0}, {0}_length, *count}}", "char*"), "char***"
     ),
+    "codes": array("int", from_fortran="codes_of({})"),
+    "info[]": array("const MPI_Info"),
     "text*": one(Form("char*", TEXT, "text_out{{{0}, {0}_length}}"), "char*"),
     "label": Kind((Form("char*", ""), Form("int*", "")), "label", "label{{{0}, {1}}}"),
     "status": one(

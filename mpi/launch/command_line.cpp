@@ -36,7 +36,9 @@ Runs an MPI program on Troupe, also one that was built for MPICH.
   -launcher-exec COMMAND  what starts a command on another host, in place of ssh
   -configfile FILE        more arguments, with a program on each line
   --timeout SECONDS       end the job after so long; also MPIEXEC_TIMEOUT
-  --keep-going            let the other ranks go on when one fails
+  --keep-going            let the other ranks go on when one fails; also --with-ft ulfm
+  -usize RANKS            what MPI_UNIVERSE_SIZE says
+  -initial-errhandler mpi_errors_return   have errors return from the start
   --no-redirect           leave it to the loader which libmpi a program gets
 
 Other hosts need this installation, and the program, at the same paths.
@@ -99,6 +101,8 @@ public:
       made_.programs.pop_back();
     if (made_.answer.empty() && current().command.empty())
       throw usage_error{"it needs a program to run"};
+    if (needs_rank_count_ && current().ranks == 0)
+      throw usage_error{"--map-by ppr counts ranks only for each node; give their number with -n"};
     return std::move(made_);
   }
 
@@ -127,9 +131,27 @@ private:
   }
 
   void map_by(const std::string& policy) {
-    if (const auto parts = words_of(policy, ":");
-        parts.size() >= 3 && parts[0] == "ppr" && parts[2] == "node")
+    const auto parts = words_of(policy, ":");
+    if (parts.size() >= 3 && parts[0] == "ppr" && parts[2] == "node")
       made_.ranks_per_host = positive(parts[1], "the ranks on a host");
+    else
+      needs_rank_count_ = !parts.empty() && parts[0] == "ppr";
+  }
+
+  void tolerate_faults(const std::string& how) {
+    if (std::ranges::count(words_of("no false 0 off"), absl::AsciiStrToLower(how)) == 0)
+      made_.run_options.emplace_back("--keep-going");
+  }
+
+  void set_initial_handler(const std::string& name) {
+    const std::string lower = absl::AsciiStrToLower(name);
+    if (std::ranges::count(words_of("mpi_errors_are_fatal mpi_errors_abort mpi_errors_return"),
+                           lower) == 0)
+      throw usage_error{
+          fmt::format("the first error handler is mpi_errors_are_fatal, mpi_errors_abort or "
+                      "mpi_errors_return, and not {:?}",
+                      name)};
+    made_.variables[initial_handler_variable] = lower;
   }
 
   void insert_file(const std::string& path) {
@@ -167,6 +189,7 @@ private:
   std::vector<std::string> words_; ///< The next is at the back.
   job made_;
   bool has_read_file_ = false;
+  bool needs_rank_count_ = false;
 };
 
 const std::vector<parser::flag>& parser::flags() {
@@ -199,6 +222,9 @@ const std::vector<parser::flag>& parser::flags() {
        }},
       {"l prepend-rank tag-output label", 0, passed_on("--label")},
       {"keep-going disable-auto-cleanup enable-recovery", 0, passed_on("--keep-going")},
+      {"with-ft", 1, [](parser& p, given v) { p.tolerate_faults(v[0]); }},
+      {"initial-errhandler", 1, [](parser& p, given v) { p.set_initial_handler(v[0]); }},
+      {"usize", 1, [](parser& p, given v) { p.made_.variables["MPIEXEC_UNIVERSE_SIZE"] = v[0]; }},
       {"bind-to-none no-bind", 0, passed_on("--no-bind")},
       {"bind-to binding", 1,
        [](parser& p, given v) {
@@ -212,6 +238,8 @@ const std::vector<parser::flag>& parser::flags() {
        [](parser& p, given v) {
          if (v[0] == "plm_rsh_agent" || v[0] == "plm_ssh_agent" || v[0] == "orte_rsh_agent")
            p.made_.remote_shell = words_of(v[1]);
+         else if (v[0] == "mpi_ft_enable")
+           p.tolerate_faults(v[1]);
        }},
       {"configfile app", 1, [](parser& p, given v) { p.insert_file(v[0]); }},
       {"timeout", 1, [](parser& p, given v) { p.made_.timeout = positive(v[0], "the timeout"); }},
@@ -225,7 +253,7 @@ const std::vector<parser::flag>& parser::flags() {
        "bind-to-socket "
        "nooversubscribe enable-x disable-x disable-hostname-propagation",
        0},
-      {"launcher bootstrap rmk demux rank-by envlist genvlist arch soft file usize prefix tune "
+      {"launcher bootstrap rmk demux rank-by envlist genvlist arch soft file prefix tune "
        "membind",
        1},
   };

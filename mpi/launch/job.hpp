@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "mpi/processes/starting.hpp"
+
 namespace troupe::mpi::launch {
 
 /// A wrong command line or host file.
@@ -55,10 +57,5 @@ struct host_share {
 
 /// Divides the job among its hosts. Returns how many ranks it has, too.
 std::pair<std::vector<host_share>, int> place_ranks(const job& wanted);
-
-/// A bare name is looked for in -path, in PATH and in the working folder, as other MPIs do.
-std::string locate(const program& wanted);
-
-bool is_local(const std::string& host);
 
 } // namespace troupe::mpi::launch

@@ -29,8 +29,8 @@ void prepend(const char* variable, const std::string& first) {
 /// The names of a program's libraries are near its start.
 bool links_large_sanitizer(const program& started) {
   std::string start(4 << 20, '\0');
-  std::ifstream{std::filesystem::path{started.folder} / locate(started)}.read(start.data(),
-                                                                              std::ssize(start));
+  std::ifstream{std::filesystem::path{started.folder} / started.command.front()}.read(
+      start.data(), std::ssize(start));
   return absl::StrContains(start, "libtsan.so") || absl::StrContains(start, "liblsan.so");
 }
 
@@ -56,12 +56,16 @@ int launch(std::span<char*> words) {
   const std::string troupe = home / "libexec/troupe";
   if (words.size() == 1 && words.front() == agent_flag)
     return be_agent(troupe);
-  const job wanted = parse_command_line(words);
+  job wanted = parse_command_line(words);
   if (!wanted.answer.empty())
     return std::fputs(wanted.answer.c_str(), stdout) < 0 ? 1 : 0;
   for (const auto& [name, value] : wanted.variables)
     checked(::setenv(name.c_str(), value.c_str(), 1),
             fmt::format("cannot set the variable {:?}", name));
+  // Published names are looked for first among the ranks of one mpiexec.
+  ::setenv("MPIEXEC_JOB", std::to_string(::getpid()).c_str(), 1);
+  for (program& each : wanted.programs)
+    each.command.front() = locate(each.command.front(), each.search_path, each.folder);
   if (wanted.redirects && std::ranges::any_of(wanted.programs, links_large_sanitizer)) {
     prepend("LD_LIBRARY_PATH", home / "lib");
   } else if (wanted.redirects) {
@@ -75,7 +79,7 @@ int launch(std::span<char*> words) {
   if (shares.size() > 1 || !is_local(shares.front().host))
     return run_on_hosts(wanted, shares, ranks, self);
   std::vector<const char*> arguments{troupe.c_str(), "run"};
-  for (const auto* const list : {&wanted.run_options, &shares.front().arguments})
+  for (const auto* const list : {&std::as_const(wanted).run_options, &shares.front().arguments})
     for (const std::string& each : *list)
       arguments.push_back(each.c_str());
   arguments.push_back(nullptr);

@@ -1,12 +1,5 @@
 // Which ranks run on which host, and the arguments of each host's troupe run.
 
-#include <unistd.h>
-
-#include <array>
-#include <filesystem>
-
-#include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include "mpi/launch/job.hpp"
@@ -70,40 +63,10 @@ void add_program(std::vector<std::string>& arguments, const job& whole, std::siz
     for (const auto& [name, value] : wanted.variables)
       arguments.push_back(fmt::format("{}={}", name, value));
   }
-  arguments.push_back(locate(wanted));
-  arguments.insert(arguments.end(), wanted.command.begin() + 1, wanted.command.end());
+  arguments.insert(arguments.end(), wanted.command.begin(), wanted.command.end());
 }
 
 } // namespace
-
-std::string locate(const program& wanted) {
-  const std::string& name = wanted.command.front();
-  const char* const path = std::getenv("PATH");
-  const std::string all = fmt::format("{}:{}:{}", wanted.search_path, path != nullptr ? path : "",
-                                      wanted.folder.empty() ? "." : wanted.folder);
-  const auto runs = [](const std::filesystem::path& file) {
-    std::error_code hidden;
-    return is_regular_file(file, hidden) && ::access(file.c_str(), X_OK) == 0;
-  };
-  // With -wdir, a relative path may be meant from either folder.
-  if (absl::StrContains(name, '/'))
-    return !wanted.folder.empty() && !runs(std::filesystem::path{wanted.folder} / name) &&
-                   runs(name)
-               ? std::filesystem::absolute(name).string()
-               : name;
-  for (const std::string& folder :
-       std::vector<std::string>(absl::StrSplit(all, ':', absl::SkipEmpty{})))
-    if (const auto file = std::filesystem::absolute(folder) / name; runs(file))
-      return file.lexically_normal();
-  return name;
-}
-
-bool is_local(const std::string& host) {
-  std::array<char, 256> own{};
-  ::gethostname(own.data(), own.size() - 1);
-  return host == "localhost" || host == "::1" || host.starts_with("127.") ||
-         absl::EqualsIgnoreCase(host, own.data());
-}
 
 std::pair<std::vector<host_share>, int> place_ranks(const job& wanted) {
   const auto hosts_in = [&](const std::vector<host>& listed) {

@@ -9,7 +9,7 @@ namespace troupe::mpi {
 namespace {
 
 bool is_predefined_key(int key) noexcept {
-  return (key > MPI_TAG_UB - 1 && key <= MPI_APPNUM + 1) ||
+  return (key > MPI_TAG_UB - 1 && key <= MPIX_FT + 1) ||
          (key > MPI_WIN_BASE - 1 && key <= MPI_WIN_MODEL + 1);
 }
 

@@ -10,7 +10,9 @@ int class_of(errc code) noexcept {
   case errc::truncated:
     return MPI_ERR_TRUNCATE;
   case errc::peer_lost:
-    return MPI_ERR_PROC_ABORTED;
+    return MPIX_ERR_PROC_FAILED;
+  case errc::revoked:
+    return MPIX_ERR_REVOKED;
   case errc::invalid_rank:
     return MPI_ERR_RANK;
   case errc::invalid_argument:
@@ -32,6 +34,20 @@ int class_of(errc code) noexcept {
 
 void throw_failure(int error_class, fmt::string_view text, fmt::format_args values) {
   throw failure{error_class, fmt::vformat(text, values)};
+}
+
+bool is_survivable(const std::exception& thrown) {
+  const int its_class = class_of(thrown);
+  return its_class == MPIX_ERR_REVOKED || its_class == MPIX_ERR_PROC_FAILED;
+}
+
+failure failure_of(const std::exception& thrown, int owner) {
+  const auto* const own = dynamic_cast<const failure*>(&thrown);
+  failure made = own != nullptr ? *own : failure{class_of(thrown), thrown.what()};
+  if (const auto* const engines = dynamic_cast<const error*>(&thrown))
+    made.blamed = engines->identity();
+  made.owner = made.owner != 0 ? made.owner : owner;
+  return made;
 }
 
 void check_callback(int code, const char* what) {

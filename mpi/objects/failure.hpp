@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 
 #include <fmt/format.h>
 #include <mpi.h>
+#include <troupe/peer.hpp>
 
 namespace troupe::mpi {
 
@@ -17,7 +19,16 @@ public:
   int code;  ///< A class; or whatever a user's callback has returned, which passes on unchanged.
   int owner; ///< If not 0, the object whose handler is called, in place of the call's.
   bool is_users = false;
+  std::optional<peer> blamed = {};
+  /// Of `MPI_ERR_IN_STATUS`: that of the first request that has failed, which the handler gets.
+  int first_code = 0;
 };
+
+/// Whether it is a loss or a revocation, after which an object can still be freed.
+bool is_survivable(const std::exception& thrown);
+
+/// Anything that a call can throw, as a failure that the handler of `owner` hears of.
+failure failure_of(const std::exception& thrown, int owner);
 
 [[noreturn]] void throw_failure(int error_class, fmt::string_view text, fmt::format_args values);
 

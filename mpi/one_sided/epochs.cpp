@@ -5,6 +5,7 @@
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
 #include "mpi/one_sided/window.hpp"
+#include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -57,6 +58,10 @@ std::exception_ptr flush(window& through, std::span<const int> ranks, bool unloc
     each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
   });
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
+  // Accesses that need no answer go on after a revocation, so a loop of them must be told of it.
+  if (++through.flushes == 0 || through.ranks->failures.is_known_revoked()) [[unlikely]]
+    for_all(through, ranks, thrown,
+            [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
   return thrown;
 }
 
@@ -79,39 +84,58 @@ std::vector<int> all_ranks(const window& through) {
   return ranks;
 }
 
-std::vector<request> receive_from(const window& through, std::span<const int> ranks,
+std::vector<request> receive_from(const group& over, std::span<const int> ranks,
                                   std::uint64_t tag) {
   std::vector<request> all;
   for (const int rank : ranks)
-    all.push_back(through.ranks->ranks.recv(rank, tag, std::span<std::byte>{}));
+    all.push_back(over.recv(rank, tag, std::span<std::byte>{}));
   return all;
 }
 
 /// Without credit a send waits for its receive, which a call that opens an epoch must not.
 void tell_all(const window& through, std::span<const int> ranks, std::uint64_t tag) {
   for (const int rank : ranks)
-    through.ranks->ranks.send(rank, tag, buffer{}).detach();
+    forget(through.ranks->ranks.send(rank, tag, buffer{}));
 }
 
-/// The caller has the window's mutex, which this lets go of.
-void acquire(window& through, std::unique_lock<std::mutex>& guard, std::span<const int> ranks,
-             int type, int assertions) {
-  through.is_fenced = false;
-  for (const int rank : ranks) {
-    window_origin& each = through.origin_for(rank);
-    each.lock = type;
-    each.is_lock_granted = (assertions & MPI_MODE_NOCHECK) == 0;
-    if (!each.is_lock_granted)
-      continue;
-    // One at a time, in the order of the ranks. Otherwise two callers could each hold a lock that
-    // the other waits for behind a writer.
-    request granted = each.ask_for_lock(type);
-    guard.unlock();
-    granted.wait();
-    guard.lock();
+/// The holder of the lock may have failed, which its target hears of from those who wait.
+void await_answer(window& through, window_origin& target, request& answered) {
+  const communicator& ranks = *through.ranks;
+  for (std::size_t told = 0; ranks.outlives_losses && !answered.test();) {
+    auto harm = ranks.ranks.damage(told + 1);
+    if (wait_any(std::span<request* const>{std::array<request*, 2>{&answered, &harm}}) == 0)
+      break;
+    const damage_report known = harm.take();
+    if (known.is_revoked)
+      break;
+    for (; told < known.lost.size(); ++told)
+      target.tell_of_loss(known.lost[told]);
   }
-  guard.unlock();
+  std::ignore = answered.wait_for({});
+}
+
+/// One at a time, in the order of the ranks. Otherwise two callers could each hold a lock that the
+/// other waits for behind a writer. It lets go of the window's mutex while it waits.
+std::exception_ptr acquire(window& through, std::unique_lock<std::mutex>& guard,
+                           std::span<const int> ranks, int type, int assertions) {
+  through.is_fenced = false;
+  std::exception_ptr thrown;
+  for_all(through, ranks, thrown, [&](window_origin& each) {
+    each.lock = type;
+    if ((assertions & MPI_MODE_NOCHECK) != 0)
+      return;
+    int answer = lock_granted;
+    request answered = each.ask_for_lock(type, *through.for_locks, answer);
+    guard.unlock();
+    await_answer(through, each, answered);
+    guard.lock();
+    answered.wait();
+    if (answer != lock_granted)
+      refuse(MPIX_ERR_PROC_FAILED, "rank {} has failed while it had the lock to itself", answer);
+    each.is_lock_granted = true;
+  });
   fence_memory();
+  return thrown;
 }
 
 window_origin& locked_origin(window& through, int rank) {
@@ -136,7 +160,7 @@ void win_fence(int assertions, window& through) {
   through.has_fenced_accesses = false;
   through.is_fenced = (assertions & MPI_MODE_NOSUCCEED) == 0;
   guard.unlock();
-  through.ranks->ranks.barrier().wait();
+  through.for_fences->barrier().wait();
   rethrow(thrown);
 }
 
@@ -146,7 +170,7 @@ void win_post(process_group& origins, int assertions, window& through) {
   const std::lock_guard guard{through.mutex};
   require_sync(!through.posted, "the window has been posted already");
   fence_memory();
-  through.posted = receive_from(through, ranks, has_completed);
+  through.posted = receive_from(*through.for_completions, ranks, has_completed);
   tell_all(through, ranks, has_posted);
 }
 
@@ -160,7 +184,7 @@ void win_start(process_group& targets, int assertions, window& through) {
   for (const int rank : ranks)
     through.origin_for(rank).is_started = true;
   guard.unlock();
-  wait_all(receive_from(through, ranks, has_posted));
+  wait_all(receive_from(*through.for_posts, ranks, has_posted));
 }
 
 void win_complete(window& through) {
@@ -203,7 +227,11 @@ void win_lock(int type, int rank, int assertions, window& through) {
   require_no_access_epoch(through, true);
   require_sync(through.origin_for(rank).lock == 0, "this rank has locked that target already");
   ++through.locks;
-  acquire(through, guard, {&rank, 1}, type, assertions);
+  if (const std::exception_ptr thrown = acquire(through, guard, {&rank, 1}, type, assertions)) {
+    --through.locks;
+    through.origin_for(rank).lock = 0;
+    std::rethrow_exception(thrown);
+  }
 }
 
 void win_unlock(int rank, window& through) {
@@ -222,7 +250,7 @@ void win_lock_all(int assertions, window& through) {
   std::unique_lock guard{through.mutex};
   require_no_access_epoch(through);
   through.has_locked_all = true;
-  acquire(through, guard, all_ranks(through), MPI_LOCK_SHARED, assertions);
+  rethrow(acquire(through, guard, all_ranks(through), MPI_LOCK_SHARED, assertions));
 }
 
 void win_unlock_all(window& through) {

@@ -4,6 +4,7 @@
 
 #include "mpi/environment/error_codes.hpp"
 #include "mpi/environment/process.hpp"
+#include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
 
@@ -38,8 +39,8 @@ void window_origin::add_access(request access) {
 
 void window_origin::send(window_order order, std::span<const std::byte> map,
                          const const_layout& operands, const layout* result, bool may_fail) {
-  const auto target = static_cast<int>(part.universe_rank);
-  order.window = window_;
+  order.window = ranks_->id;
+  order.sender = ranks_->rank();
   order.map_bytes = map.size();
   order.reply = result != nullptr ? ++this_process().last_tag : 0;
   buffer message{sizeof order + map.size() + operands.size()};
@@ -51,36 +52,53 @@ void window_origin::send(window_order order, std::span<const std::byte> map,
   has_unconfirmed_orders_ = result == nullptr;
   may_have_failed_ = may_have_failed_ || may_fail;
   request answer =
-      result != nullptr ? request{window_traffic().recv(target, order.reply, *result)} : request{};
+      result != nullptr ? request{ranks_->internal.recv(rank_, order.reply, *result)} : request{};
   const std::uint64_t bytes = message.size();
-  request sent = window_traffic().send_active(target, window_handler, 0, std::move(message));
+  request sent = traffic_->send_active(static_cast<int>(part.traffic_rank), window_handler, 0,
+                                       std::move(message));
   if (!sent.has_succeeded())
     pending_.push_back(std::move(sent));
   keep(std::move(answer), 0);
   pending_bytes_ += pending_.empty() ? 0 : bytes + (result != nullptr ? result->size() : 0);
 }
 
-request window_origin::ask_for_lock(int type) {
-  const auto target = static_cast<int>(part.universe_rank);
-  const window_order order{.window = window_,
-                           .what = window_order::action::lock,
-                           .op = type,
-                           .reply = ++this_process().last_tag};
-  request granted = window_traffic().recv(target, order.reply, std::span<std::byte>{});
-  keep(window_traffic().send_active(target, window_handler, 0, std::vector{order}), sizeof order);
-  return granted;
+request window_origin::post(window_order order) const {
+  order.window = ranks_->id;
+  order.sender = ranks_->rank();
+  return traffic_->send_active(static_cast<int>(part.traffic_rank), window_handler, 0,
+                               std::vector{order});
+}
+
+/// If the order cannot be sent, its answer fails too.
+request window_origin::ask_for_lock(int type, const group& answers, int& answer) {
+  const std::uint64_t reply = ++this_process().last_tag;
+  request answered = answers.recv(rank_, reply, std::span{&answer, 1});
+  forget(
+      post({.window = 0, .what = window_order::action::lock, .lock_type = type, .reply = reply}));
+  return answered;
+}
+
+void window_origin::tell_of_loss(int rank) {
+  forget(post({.window = 0, .what = window_order::action::loss, .lost_rank = rank}));
 }
 
 void window_origin::finish_locally() {
   if (std::exchange(has_lent_, false))
-    pending_.push_back(ranks_->flush(rank_));
+    pending_.push_back(ranks_->ranks.flush(rank_));
   wait_for_pending();
+}
+
+void window_origin::abandon() noexcept {
+  std::error_code ignored;
+  for (request& each : pending_)
+    each.wait(ignored);
+  pending_.clear();
 }
 
 void window_origin::begin_flush(bool unlocks) {
   has_lent_ = false;
   if (std::exchange(has_accesses_, false))
-    keep(ranks_->flush(rank_), 0);
+    keep(ranks_->ranks.flush(rank_), 0);
   // The lock must outlast every access, and the answer to a get is read while it travels.
   if (unlocks)
     wait_for_pending();

@@ -11,14 +11,15 @@ struct window_part {
   region_key key; ///< It has no bytes if only orders reach the memory.
   MPI_Aint size;
   MPI_Aint unit;
-  std::int64_t universe_rank;
+  std::int64_t traffic_rank; ///< In `window_traffic`.
 };
 
 /// This rank's unfinished accesses to one rank of a window. The window's mutex guards it.
 class window_origin {
 public:
-  window_origin(const group& ranks, int rank, std::uint64_t window, const window_part& its) noexcept
-      : part{its}, ranks_{&ranks}, rank_{rank}, window_{window} {}
+  window_origin(const communicator& ranks, const group& traffic, int rank,
+                const window_part& its) noexcept
+      : part{its}, ranks_{&ranks}, traffic_{&traffic}, rank_{rank} {}
 
   /// Keeps a put or a get of the engine's.
   void add_access(request access);
@@ -31,11 +32,17 @@ public:
   void send(window_order order, std::span<const std::byte> map, const const_layout& operands,
             const layout* result, bool may_fail);
 
-  /// Asks for a lock, and returns the request that ends once it is held.
-  request ask_for_lock(int type);
+  /// Asks for a lock. The answer, which is as `lock_granted` says, comes on `answers`.
+  request ask_for_lock(int type, const group& answers, int& answer);
+
+  /// Has the target give up the locks of a rank that has failed.
+  void tell_of_loss(int rank);
 
   /// Waits until the buffers of all accesses may be reused.
   void finish_locally();
+
+  /// Likewise, whatever has become of them.
+  void abandon() noexcept;
 
   /// A flush has two halves, so that those of many ranks overlap. With `unlocks`, it also gives
   /// back the lock.
@@ -51,10 +58,11 @@ public:
 private:
   void keep(request started, std::uint64_t bytes);
   void wait_for_pending();
+  request post(window_order order) const;
 
-  const group* ranks_;
+  const communicator* ranks_;
+  const group* traffic_;
   int rank_;
-  std::uint64_t window_;
   std::vector<request> pending_;
   std::uint64_t pending_bytes_ = 0;
   std::unique_ptr<int> outcome_; ///< Of a flush, which the target answers. It must not move.

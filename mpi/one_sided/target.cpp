@@ -5,15 +5,12 @@
 #include "mpi/collectives/operators.hpp"
 #include "mpi/datatypes/packing.hpp"
 #include "mpi/environment/process.hpp"
+#include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
 namespace {
 
 struct open_targets {
-  open_targets()
-      : traffic{this_process().universe.scope("windows").named("the accesses to windows")} {}
-
-  group traffic;
   std::mutex mutex;
   std::map<std::uint64_t, std::shared_ptr<window_target>> by_id;
 };
@@ -23,34 +20,53 @@ open_targets& targets() {
   return all;
 }
 
-template <class Data>
-void answer(int origin, std::uint64_t tag, Data&& what) {
-  if (tag != 0)
-    window_traffic().send(origin, tag, std::forward<Data>(what)).detach();
-}
-
 } // namespace
 
-const group& window_traffic() {
-  return targets().traffic;
+/// A lane that has a handler expects arrivals, which would cost programs that make no window.
+const group& window_traffic(const process_group& members) {
+  static constinit std::mutex mutex;
+  static auto& by_members = *new std::map<std::vector<peer>, group>;
+  const process& running = this_process();
+  std::vector<peer> sorted;
+  if (!running.has_all_of(members.members))
+    std::ranges::sort(sorted = members.members);
+  const std::lock_guard lock{mutex};
+  if (const auto found = by_members.find(sorted); found != by_members.end())
+    return found->second;
+  const group made = (sorted.empty() ? running.universe : running.host.make_group(sorted))
+                         .scope("windows")
+                         .named("the accesses to windows");
+  made.on_active(window_handler, window_target::dispatch);
+  return by_members.emplace(std::move(sorted), made).first->second;
 }
 
-std::shared_ptr<window_target> window_target::open(std::uint64_t id, std::span<std::byte> memory,
-                                                   bool is_dynamic) {
-  // A lane that has a handler expects arrivals, which costs programs that make no window.
-  static std::once_flag registered;
-  std::call_once(registered, [] { window_traffic().on_active(window_handler, dispatch); });
-  auto made = std::make_shared<window_target>();
+template <class Data>
+void window_target::answer(int origin, std::uint64_t tag, Data what) const {
+  if (tag != 0)
+    forget(answers_.send(origin, tag, std::move(what)));
+}
+
+std::shared_ptr<window_target> window_target::open(const communicator& ranks,
+                                                   std::span<std::byte> memory, bool is_dynamic) {
+  auto made = std::make_shared<window_target>(ranks);
   made->base_ = reinterpret_cast<std::uintptr_t>(memory.data());
   if (!is_dynamic)
     made->ranges_[0] = static_cast<std::int64_t>(memory.size());
   const std::lock_guard lock{targets().mutex};
-  return targets().by_id[id] = made;
+  return targets().by_id[ranks.id] = made;
 }
 
-void window_target::close(std::uint64_t id) {
-  const std::lock_guard lock{targets().mutex};
-  targets().by_id.erase(id);
+void window_target::close() {
+  std::unique_lock table_lock{targets().mutex};
+  targets().by_id.erase(id_);
+  table_lock.unlock();
+  std::unique_lock lock{mutex_};
+  is_closed_ = true;
+  std::deque<request> loans = std::exchange(loans_, {});
+  lock.unlock();
+  std::error_code ignored;
+  for (request& each : loans)
+    each.wait(ignored);
 }
 
 void window_target::attach(void* first, MPI_Aint bytes) {
@@ -81,39 +97,62 @@ void window_target::dispatch(const active_message& message) {
     return;
   const std::shared_ptr<window_target> target = found->second;
   lock.unlock();
-  target->serve(message.source, order, message.data.subspan(sizeof order));
+  target->serve(order, message.data.subspan(sizeof order));
 }
 
-void window_target::serve(int origin, const window_order& order, std::span<const std::byte> rest) {
+void window_target::serve(const window_order& order, std::span<const std::byte> rest) {
   using enum window_order::action;
   const std::lock_guard guard{mutex_};
+  if (is_closed_)
+    return;
+  if (order.what == loss)
+    return note_loss(static_cast<int>(order.lost_rank));
   if (order.what == lock) {
-    waiting_.push_back({origin, order.reply, order.op == MPI_LOCK_EXCLUSIVE});
+    if (!lost_.contains(order.sender))
+      waiting_.push_back({order.sender, order.reply, order.lock_type == MPI_LOCK_EXCLUSIVE});
     return grant_locks();
   }
   if (order.what == unlock || order.what == flush) {
-    holders_ -= order.what == unlock ? 1 : 0;
+    if (order.what == unlock)
+      holders_.erase(order.sender);
     const auto failed =
-        order.reply != 0 ? failures_.extract(origin) : decltype(failures_)::node_type{};
-    answer(origin, order.reply, std::vector{failed.empty() ? MPI_SUCCESS : failed.mapped()});
+        order.reply != 0 ? failures_.extract(order.sender) : decltype(failures_)::node_type{};
+    answer(order.sender, order.reply, std::vector{failed.empty() ? MPI_SUCCESS : failed.mapped()});
     return grant_locks();
   }
   try {
-    access(origin, order, rest);
+    access(order, rest);
   } catch (const std::exception& thrown) {
-    failures_.emplace(origin, class_of(thrown));
-    answer(origin, order.reply, buffer{});
+    failures_.emplace(order.sender, class_of(thrown));
+    answer(order.sender, order.reply, buffer{});
   }
+}
+
+void window_target::note_loss(int rank) {
+  lost_.insert(rank);
+  std::erase_if(waiting_, [&](const waiting_lock& each) { return each.origin == rank; });
+  if (holders_.erase(rank) != 0 && is_exclusive_)
+    failed_writer_ = rank;
+  grant_locks();
 }
 
 /// In the order in which they were asked for, so that readers cannot starve a writer.
 void window_target::grant_locks() {
-  for (; !waiting_.empty() && (holders_ == 0 || (!is_exclusive_ && !waiting_.front().is_exclusive));
+  for (; !waiting_.empty() &&
+         (holders_.empty() || (!is_exclusive_ && !waiting_.front().is_exclusive));
        waiting_.pop_front()) {
-    ++holders_;
-    is_exclusive_ = waiting_.front().is_exclusive;
-    answer(waiting_.front().origin, waiting_.front().reply, buffer{});
+    const waiting_lock& next = waiting_.front();
+    if (failed_writer_ == lock_granted)
+      holders_.insert(next.origin);
+    is_exclusive_ = next.is_exclusive;
+    answer(next.origin, next.reply, std::vector{failed_writer_});
   }
+}
+
+void window_target::lend(const window_order& order, const layout& memory) {
+  for (; !loans_.empty() && loans_.front().has_finished(); loans_.pop_front())
+    std::ignore = loans_.front().failure();
+  loans_.push_back(answers_.send(order.sender, order.reply, borrow(memory)));
 }
 
 void window_target::require_memory(std::int64_t origin, const type_map& map) const {
@@ -136,7 +175,7 @@ void window_target::require_memory(std::int64_t origin, const type_map& map) con
   });
 }
 
-void window_target::access(int origin, const window_order& order, std::span<const std::byte> rest) {
+void window_target::access(const window_order& order, std::span<const std::byte> rest) {
   using enum window_order::action;
   const std::uint64_t operand_bytes = order.what == compare_swap                   ? 2 * order.bytes
                                       : order.what == get || order.op == MPI_NO_OP ? 0
@@ -150,7 +189,7 @@ void window_target::access(int origin, const window_order& order, std::span<cons
   require_memory(order.origin, map);
   const layout memory = map.at(moved(std::bit_cast<void*>(base_), order.origin));
   if (order.what == get)
-    return answer(origin, order.reply, borrow(memory));
+    return lend(order, memory);
 
   const std::span<const std::byte> operand =
       rest.subspan(order.map_bytes).first(std::min(operand_bytes, order.bytes));
@@ -173,7 +212,7 @@ void window_target::access(int origin, const window_order& order, std::span<cons
                                         : order.op == MPI_REPLACE) {
     memory.scatter(order.first, operand);
   }
-  answer(origin, order.reply, std::move(old));
+  answer(order.sender, order.reply, std::move(old));
 }
 
 } // namespace troupe::mpi

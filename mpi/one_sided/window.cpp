@@ -19,6 +19,14 @@ std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, c
     refuse(MPI_ERR_DISP, "the unit of displacements is {}", unit);
   auto made = make<window>();
   made->ranks = parent.intra().fork("a window of " + parent.label);
+  const auto named = [&](const group& ranks, const char* call) {
+    return ranks.named(fmt::format("{}, on {}", call, made->ranks->label));
+  };
+  made->for_fences = named(made->ranks->ranks, "MPI_Win_fence");
+  made->for_posts = named(made->ranks->ranks, "MPI_Win_start, until that rank's MPI_Win_post");
+  made->for_completions =
+      named(made->ranks->ranks, "MPI_Win_wait, until that rank's MPI_Win_complete");
+  made->for_locks = named(made->ranks->internal, "MPI_Win_lock, while another rank holds the lock");
   made->flavor = flavor;
   made->size = size;
   made->unit = static_cast<int>(unit);
@@ -32,24 +40,32 @@ std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, c
   return made;
 }
 
-/// Opens the window's memory to the other ranks, and learns of theirs.
-MPI_Win open_window(window& made) {
+/// Opens the window's memory to the other ranks, and learns of theirs. That is a collective of
+/// the parent's, whose revocation must end it.
+MPI_Win open_window(window& made, const communicator& parent) try {
   const group& ranks = made.ranks->ranks;
+  const group& traffic = window_traffic(*made.ranks->local);
   const std::span memory{static_cast<std::byte*>(made.base), static_cast<std::size_t>(made.size)};
-  made.target = window_target::open(made.ranks->id, memory, made.flavor == MPI_WIN_FLAVOR_DYNAMIC);
+  made.target = window_target::open(*made.ranks, memory, made.flavor == MPI_WIN_FLAVOR_DYNAMIC);
   if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
     made.exposed = ranks.expose(memory);
-  const window_part mine{made.exposed.key(), made.size, made.unit, this_process().universe.rank()};
+  const window_part mine{made.exposed.key(), made.size, made.unit, traffic.rank()};
   std::vector<window_part> all(static_cast<std::size_t>(ranks.size()));
-  ranks.allgather(std::span{&mine, 1}, all).wait();
+  parent.ranks.named("the creation of " + made.ranks->label)
+      .allgather(std::span{&mine, 1}, all)
+      .wait();
   auto* next =
       static_cast<std::byte*>(made.flavor == MPI_WIN_FLAVOR_SHARED ? made.memory.get() : nullptr);
   for (int rank = 0; const window_part& each : all) {
-    made.origins.emplace_back(ranks, rank++, made.ranks->id, each).mapped = next;
+    made.origins.emplace_back(*made.ranks, traffic, rank++, each).mapped = next;
     next = next != nullptr ? next + each.size : nullptr;
   }
   made.is_touched.resize(all.size());
   return hand_out(made);
+} catch (const error&) {
+  // It may have succeeded on other ranks, which would wait for this one's answers.
+  made.ranks->failures.revoke();
+  throw;
 }
 
 void give_address(void* result, const void* address) {
@@ -66,7 +82,7 @@ window_target& dynamic_target(const window& changed) {
 
 window::~window() {
   if (target != nullptr)
-    window_target::close(ranks->id);
+    target->close();
 }
 
 void* window::predefined_attribute(int key) {
@@ -92,7 +108,7 @@ void win_create(void* base, MPI_Aint size, MPI_Aint unit, const hints& wishes, c
                 MPI_Win& handle) {
   const auto made = begin_window(MPI_WIN_FLAVOR_CREATE, size, unit, wishes, ranks);
   made->base = base;
-  handle = open_window(*made);
+  handle = open_window(*made, ranks);
 }
 
 void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
@@ -102,27 +118,27 @@ void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicato
       this_process().host.allocate(static_cast<std::size_t>(size)));
   made->memory = pages;
   give_address(result, made->base = pages->data());
-  handle = open_window(*made);
+  handle = open_window(*made, ranks);
 }
 
 void win_allocate_shared(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
                          void* result, MPI_Win& handle) {
   const auto made = begin_window(MPI_WIN_FLAVOR_SHARED, size, unit, wishes, ranks);
   std::vector<MPI_Aint> sizes(static_cast<std::size_t>(ranks.size()));
-  made->ranks->ranks.allgather(value(size), sizes).wait();
+  ranks.ranks.allgather(value(size), sizes).wait();
   MPI_Aint total = 0;
   MPI_Aint before = 0;
   for (int rank = 0; const MPI_Aint each : sizes) {
     before = rank++ == ranks.rank() ? total : before;
     total = sum_of(total, each);
   }
-  made->memory = map_shared(made->ranks->ranks, static_cast<std::size_t>(total));
+  made->memory = map_shared(ranks.ranks, static_cast<std::size_t>(total));
   give_address(result, made->base = moved(made->memory.get(), before));
-  handle = open_window(*made);
+  handle = open_window(*made, ranks);
 }
 
 void win_create_dynamic(const hints& wishes, communicator& ranks, MPI_Win& handle) {
-  handle = open_window(*begin_window(MPI_WIN_FLAVOR_DYNAMIC, 0, 1, wishes, ranks));
+  handle = open_window(*begin_window(MPI_WIN_FLAVOR_DYNAMIC, 0, 1, wishes, ranks), ranks);
 }
 
 void win_shared_query(window& asked, int rank, MPI_Aint& size, MPI_Aint& unit, void* result) {
@@ -154,11 +170,22 @@ void win_detach(window& changed, const void* first) {
 
 void win_free(MPI_Win& handle) {
   auto& freed = find<window>(handle);
-  if (freed.locks != 0 || freed.has_locked_all || freed.started || freed.posted ||
-      freed.has_fenced_accesses)
+  failure_record& failures = freed.ranks->failures;
+  if ((freed.locks != 0 || freed.has_locked_all || freed.started || freed.posted ||
+       freed.has_fenced_accesses) &&
+      !failures.is_revoked() && !failures.has_any())
     refuse(MPI_ERR_RMA_SYNC, "the window has an epoch that has not been ended");
-  // Another rank may have yet to lock this one's part.
-  freed.ranks->ranks.barrier().wait();
+  try {
+    // Another rank may have yet to lock this one's part.
+    freed.ranks->ranks.named("MPI_Win_free, on " + freed.ranks->label).barrier().wait();
+  } catch (const error& thrown) {
+    if (!is_survivable(thrown))
+      throw;
+    // Others may still be at work, and this rank will answer them no more.
+    failures.revoke();
+    for (window_origin& each : freed.origins)
+      each.abandon();
+  }
   freed.exposed.release().wait();
   free_holder<window>(handle);
 }

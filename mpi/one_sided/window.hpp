@@ -21,10 +21,17 @@ struct window : attribute_holder, error_owner {
 
   void* predefined_attribute(int key) override;
 
+  void note(failure& thrown) override { ranks->note(thrown); }
+
   /// Refuses a rank that the window lacks.
   window_origin& origin_for(int rank);
 
   std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
+  // Its groups, under the names by which reports of stalls tell the waits apart.
+  std::optional<group> for_fences;
+  std::optional<group> for_posts;
+  std::optional<group> for_completions;
+  std::optional<group> for_locks;
   int flavor = MPI_WIN_FLAVOR_CREATE;
   int model = MPI_WIN_UNIFIED;
   void* base = nullptr;
@@ -41,7 +48,8 @@ struct window : attribute_holder, error_owner {
   std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
   std::vector<bool> is_touched;
   int locks = 0;
-  bool is_fenced = false; ///< The last fence may have begun an epoch.
+  std::uint8_t flushes = 0; ///< It wraps around.
+  bool is_fenced = false;   ///< The last fence may have begun an epoch.
   bool has_fenced_accesses = false;
   bool has_locked_all = false;
   std::optional<std::vector<int>> started;

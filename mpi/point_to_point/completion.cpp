@@ -2,7 +2,7 @@
 
 #include "implementations.hpp"
 #include "mpi/environment/error_codes.hpp"
-#include "mpi/point_to_point/messages.hpp"
+#include "mpi/fault_tolerance/wildcards.hpp"
 #include "mpi/point_to_point/quick.hpp"
 
 namespace troupe::mpi {
@@ -16,6 +16,24 @@ request* unfinished_in(MPI_Request handle) {
   return handle == finished_send || handle == MPI_REQUEST_NULL
              ? nullptr
              : requests.at(handle).work.unfinished();
+}
+
+/// Of a receive from any source that has not finished; see wildcards.hpp.
+communicator* watched_by(MPI_Request handle) {
+  return handle == finished_send || handle == MPI_REQUEST_NULL ? nullptr
+                                                               : requests.at(handle).work.watched();
+}
+
+/// Whether a wait would end at once with `MPIX_ERR_PROC_FAILED_PENDING`.
+bool is_held_up(MPI_Request handle) {
+  communicator* const ranks = watched_by(handle);
+  return ranks != nullptr && !ranks->failures.is_revoked() && ranks->failures.has_unacknowledged();
+}
+
+/// For a test, whose flag stays false.
+void refuse_if_held_up(MPI_Request handle) {
+  if (communicator* const ranks = watched_by(handle); ranks != nullptr && is_held_up(handle))
+    refuse_wildcard(MPIX_ERR_PROC_FAILED_PENDING, *ranks);
 }
 
 /// Polls at most once.
@@ -58,7 +76,8 @@ void settle(const MPI_Request& handle, MPI_Status* status) {
 }
 
 void settle(MPI_Request& handle, MPI_Status* status) {
-  wait(handle, status);
+  if (!quick::end_plain(handle, status != nullptr ? status : MPI_STATUS_IGNORE))
+    wait(handle, status);
 }
 
 /// Settles several requests, and keeps their failures for one `MPI_ERR_IN_STATUS` at the end.
@@ -76,9 +95,9 @@ public:
       else
         settle(handle, next_);
     } catch (const failure& thrown) {
-      code = code_for(thrown, "a request has failed");
+      code = noted_code(thrown, "a request has failed");
       if (!first_)
-        first_.emplace(MPI_ERR_IN_STATUS, describe_code(code), thrown.owner);
+        first_.emplace(MPI_ERR_IN_STATUS, describe_code(code), thrown.owner).first_code = code;
     }
     if (next_ != nullptr)
       next_++->MPI_ERROR = code;
@@ -102,28 +121,47 @@ void settle_all(std::span<Handle> handles, MPI_Status* statuses) {
   results.finish();
 }
 
-/// The indices of up to `most` requests that have finished, after one poll or, if it `blocks`, once
-/// there is one. Nothing if none is active.
+/// Returns once one of `awaited` has finished, or one of the communicators `watched` has news.
+void await_any(std::vector<request*>& awaited, std::span<communicator* const> watched) {
+  std::vector<request> watches;
+  watches.reserve(watched.size());
+  for (communicator* const each : watched) {
+    awaited.push_back(&watches.emplace_back(each->failures.learn_and_watch()));
+    if (each->failures.has_unacknowledged())
+      return;
+  }
+  wait_any(std::span<request* const>{awaited});
+}
+
+/// Fills `indices` with those of requests that have finished or are held up, after one poll or, if
+/// it `blocks`, once there is one. Returns how many; or nothing if none is active.
 std::optional<std::size_t> find_finished(std::span<const MPI_Request> handles, bool blocks,
                                          std::span<int> indices) {
   std::vector<request*> awaited;
   for (bool may_poll = true;; may_poll = blocks) {
     std::size_t found = 0;
     awaited.clear();
+    std::vector<communicator*> watched;
     for (std::size_t index = 0; index < handles.size() && found < indices.size(); ++index) {
       if (!is_active(handles[index]))
         continue;
-      if (request* const next = unfinished_in(handles[index]); next == nullptr)
+      request* const next = unfinished_in(handles[index]);
+      if (next == nullptr || is_held_up(handles[index])) {
         indices[found++] = static_cast<int>(index);
-      else if (blocks || awaited.empty())
+        continue;
+      }
+      if (blocks || awaited.empty())
         awaited.push_back(next);
+      if (communicator* const ranks = blocks ? watched_by(handles[index]) : nullptr;
+          ranks != nullptr && std::ranges::count(watched, ranks) == 0)
+        watched.push_back(ranks);
     }
     if (found != 0 || !may_poll)
       return found;
     if (awaited.empty())
       return std::nullopt;
     if (blocks)
-      wait_any(std::span<request* const>{awaited});
+      await_any(awaited, watched);
     else
       std::ignore = awaited.front()->test();
   }
@@ -158,8 +196,6 @@ void settle_some(MPI_Count count, Handle* first, bool blocks, int& settled, int*
 } // namespace
 
 void wait(MPI_Request& handle, MPI_Status* status) {
-  if (end_plain_receive(handle, status))
-    return;
   if (!is_active(handle))
     return inspect(MPI_REQUEST_NULL, status);
   try {
@@ -174,14 +210,12 @@ void wait(MPI_Request& handle, MPI_Status* status) {
 
 void test(MPI_Request& handle, bool& flag, MPI_Status* status) {
   flag = have_finished({&handle, 1});
-  if (flag)
-    wait(handle, status);
+  flag ? settle(handle, status) : refuse_if_held_up(handle);
 }
 
 void request_get_status(MPI_Request handle, bool& flag, MPI_Status* status) {
   flag = have_finished({&handle, 1});
-  if (flag)
-    inspect(handle, status);
+  flag ? inspect(handle, status) : refuse_if_held_up(handle);
 }
 
 void waitall(MPI_Count count, MPI_Request* handles, MPI_Status* statuses) {
@@ -189,9 +223,9 @@ void waitall(MPI_Count count, MPI_Request* handles, MPI_Status* statuses) {
 }
 
 void testall(MPI_Count count, MPI_Request* handles, bool& flag, MPI_Status* statuses) {
-  flag = have_finished(array_of(handles, count, "array_of_requests"));
-  if (flag)
-    waitall(count, handles, statuses);
+  const auto all = array_of(handles, count, "array_of_requests");
+  flag = have_finished(all);
+  flag ? settle_all(all, statuses) : void(std::ranges::for_each(all, refuse_if_held_up));
 }
 
 void request_get_status_all(MPI_Count count, const MPI_Request* first, bool& flag,

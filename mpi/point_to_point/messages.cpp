@@ -1,6 +1,7 @@
 #include "mpi/point_to_point/messages.hpp"
 
 #include "mpi/datatypes/packing.hpp"
+#include "mpi/fault_tolerance/wildcards.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -59,6 +60,12 @@ operation start_recv(const data& message, int rank, int tag, communicator& ranks
     return nothing;
   }
   const int source = source_in(ranks, rank);
+  if (source == any_source && needs_watching(ranks)) {
+    operation started{ranks.ranks.recv(source, wanted_tag(tag), memory, {.survive_loss = true}),
+                      ranks.first_peer};
+    started.details().watched = share(ranks);
+    return started;
+  }
   if (memory.contiguous())
     return {ranks.ranks.recv(source, wanted_tag(tag), memory.block_at(0)), ranks.first_peer};
   return {ranks.ranks.recv(source, wanted_tag(tag), memory), ranks.first_peer};
@@ -88,7 +95,7 @@ void sendrecv(const data& sent, int destination, int send_tag, const data& recei
   check_destination(destination, send_tag, ranks);
   operation receive = start_recv(received, source, receive_tag, ranks);
   finish(start_any_send(memory, destination, send_tag, ranks));
-  receive.conclude(status);
+  finish(std::move(receive), status);
 }
 
 operation start_sendrecv(const data& sent, int destination, int send_tag, const data& received,

@@ -5,7 +5,6 @@
 #include "mpi/communicators/communicator.hpp"
 #include "mpi/datatypes/datatype.hpp"
 #include "mpi/point_to_point/request.hpp"
-#include "mpi/point_to_point/status.hpp"
 
 namespace troupe::mpi {
 

@@ -1,7 +1,10 @@
 #include "mpi/point_to_point/operation.hpp"
 
+#include <troupe/completion.hpp>
+
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
+#include "mpi/fault_tolerance/wildcards.hpp"
 #include "mpi/point_to_point/status.hpp"
 
 namespace troupe::mpi {
@@ -22,6 +25,8 @@ request* operation::unfinished() noexcept {
 }
 
 void operation::conclude(MPI_Status* wanted) try {
+  if (communicator* const ranks = watched(); ranks != nullptr && !await_wildcard(pending, *ranks))
+    refuse_wildcard(MPIX_ERR_PROC_FAILED_PENDING, *ranks);
   std::error_code code;
   status result = pending.wait(code);
   const std::optional<error> failed = code ? pending.failure() : std::nullopt;
@@ -44,10 +49,24 @@ void operation::conclude(MPI_Status* wanted) try {
   if (MPI_Status unwanted{}; more != nullptr && more->report)
     more->report(wanted != nullptr ? *wanted : unwanted);
 } catch (const error& thrown) {
-  throw failure{class_of(thrown), thrown.what(), owner};
+  throw failure_of(thrown, owner);
 } catch (failure& thrown) {
   thrown.owner = owner;
   throw;
+}
+
+void finish(operation&& started, MPI_Status* wanted) {
+  if (communicator* const ranks = started.watched())
+    await_or_withdraw(started.pending, *ranks);
+  started.conclude(wanted);
+}
+
+void forget(request sent) {
+  static const handler& ignore = *new handler{[](const event& /*outcome*/) {}};
+  if (sent.has_finished())
+    std::ignore = sent.failure();
+  else
+    std::move(sent).signal(ignore);
 }
 
 promise::promise(const char* what)

@@ -10,14 +10,17 @@
 
 namespace troupe::mpi {
 
+struct communicator;
+
 /// What an operation needs if it is more than one request of the engine.
 struct operation_details {
   // Buffers are kept by these, and so come before the requests that use them.
   std::function<void()> then;              ///< Runs once, when all requests have succeeded.
   std::function<void(MPI_Status&)> report; ///< Gives the status, each time that is asked for.
   std::function<void(bool is_finished)> cancel;
-  std::function<void()> retire; ///< Runs when its MPI request is freed.
-  std::uint64_t promise = 0;    ///< Of a generalized request.
+  std::function<void()> retire;          ///< Runs when its MPI request is freed.
+  std::shared_ptr<communicator> watched; ///< Of a receive from any source; see wildcards.hpp.
+  std::uint64_t promise = 0;             ///< Of a generalized request.
 
   std::vector<request> others;
   std::size_t finished = 0; ///< How many of `others` are known to have finished.
@@ -39,6 +42,11 @@ struct operation {
   /// A request of the engine that it still waits for; or null. It does not poll.
   request* unfinished() noexcept;
 
+  /// The communicator whose unacknowledged failures would hold it up; or null.
+  communicator* watched() const noexcept {
+    return more != nullptr && !pending.has_finished() ? more->watched.get() : nullptr;
+  }
+
   /// Waits, fills `wanted` unless that is null, and throws any failure. It may be called again.
   void conclude(MPI_Status* wanted);
 
@@ -49,9 +57,11 @@ struct operation {
   outcome reports = outcome::nothing;
 };
 
-inline void finish(operation&& started, MPI_Status* wanted = nullptr) {
-  started.conclude(wanted);
-}
+/// Concludes the operation of a blocking call, which never stays pending.
+void finish(operation&& started, MPI_Status* wanted = nullptr);
+
+/// Lets a send of the library's own go on unobserved. If its peer is lost, other calls say so.
+void forget(request sent);
 
 /// A request that finishes when any thread says so. It is a message that the rank sends itself, so
 /// it can be waited for among the engine's own.

@@ -1,6 +1,6 @@
-// The paths of an array of a predefined type on an intracommunicator. Each takes the name and the
-// arguments of a C call, and jumps to the `general` binding with whatever is unusual or wrong. So
-// it keeps next to nothing in registers while the engine works.
+// The paths of an array of a predefined type on an intracommunicator. Each takes the arguments of a
+// C call, and jumps to the `general` binding with whatever is unusual or wrong. So it keeps next to
+// nothing in registers while the engine works.
 #pragma once
 
 #include "mpi/communicators/communicator.hpp"
@@ -8,17 +8,187 @@
 #include "mpi/point_to_point/request.hpp"
 #include "mpi/point_to_point/status.hpp"
 
-namespace troupe::mpi {
+namespace troupe::mpi::quick {
 
-/// Waits for `handle` and frees it, if it is an ordinary receive that succeeds.
-inline bool end_plain_receive(MPI_Request& handle, MPI_Status* wanted) {
+/// No predefined type has more than 64 bytes, so a message's length then fits a status's low word.
+inline constexpr std::uint64_t count_limit = 1 << 26;
+
+template <class Count>
+bool is_short_array(const void* address, Count count, MPI_Datatype type) noexcept {
+  // In this order, the compiler does not join two tests into one that takes more instructions.
+  return reinterpret_cast<std::intptr_t>(address) > 0 &&
+         tables.plain_types[quick_tables::place_of(type)] == type &&
+         static_cast<std::make_unsigned_t<Count>>(count) < count_limit;
+}
+
+template <class Count>
+std::span<std::byte> bytes_of(const void* address, Count count, MPI_Datatype type) noexcept {
+  return {static_cast<std::byte*>(const_cast<void*>(address)),
+          static_cast<unsigned>(count) * (static_cast<unsigned>(type) >> 8 & 0xffU)};
+}
+
+inline bool has_route(MPI_Comm comm) noexcept {
+  return tables.handles[quick_tables::place_of(comm)].load(std::memory_order_acquire) == comm;
+}
+
+inline bool names_one_message(MPI_Comm comm, int rank, int tag) noexcept {
+  return static_cast<unsigned>(rank) < tables.sizes[quick_tables::place_of(comm)] && tag >= 0;
+}
+
+inline const group& group_for(MPI_Comm comm) noexcept {
+  return *tables.groups[quick_tables::place_of(comm)];
+}
+
+/// Whether the engine's own wildcards will do for a receive that names no one message.
+inline bool takes_wildcards(MPI_Comm comm, int rank, int tag, bool blocks) {
+  const communicator& ranks = *tables.owners[quick_tables::place_of(comm)];
+  if (rank != MPI_ANY_SOURCE)
+    return tag == MPI_ANY_TAG && names_one_message(comm, rank, 0);
+  return tag >= MPI_ANY_TAG && !ranks.failures.has_any() && (blocks || !ranks.outlives_losses);
+}
+
+inline request post_wildcard(MPI_Comm comm, int rank, int tag, std::span<std::byte> bytes) {
+  return group_for(comm).recv(rank != MPI_ANY_SOURCE ? rank : any_source,
+                              tag != MPI_ANY_TAG ? static_cast<unsigned>(tag) : any_tag, bytes);
+}
+
+// What is rare is out of line, since its registers would be saved on every call. The first three
+// report the exception that is being handled.
+[[gnu::cold]] int report_current(const char* call, MPI_Comm owner);
+[[gnu::cold]] int report_receive(const char* call, MPI_Comm owner, request pending,
+                                 MPI_Status* wanted);
+[[gnu::cold]] int report_unposted(const char* call, request_slot& slot);
+void keep_send(MPI_Comm owner, request started, MPI_Request& made);
+
+// A volatile value stays on the stack, and so needs no register while the engine works.
+
+template <class Post>
+int receive(const char* call, MPI_Comm comm, MPI_Status* const volatile& wanted, Post post) {
+  const volatile MPI_Comm owner = comm;
+  request pending;
+  try {
+    pending = post();
+    const status got = pending.wait();
+    if (MPI_Status* const to = wanted; !is_ignored(to)) {
+      to->count_lo = static_cast<int>(got.bytes);
+      to->count_hi_and_cancelled = 0;
+      to->MPI_SOURCE = got.source;
+      to->MPI_TAG = static_cast<int>(got.tag);
+    }
+    return MPI_SUCCESS;
+  } catch (...) {
+    return report_receive(call, owner, std::move(pending), wanted);
+  }
+}
+
+template <class Post>
+int start_receive(const char* call, MPI_Comm owner, MPI_Request& made, Post post) {
+  request_slot& slot = request_table::pop();
+  slot.work.owner = owner;
+  made = slot.handle;
+  try {
+    // A free slot's request is empty, so there is nothing to drop.
+    new (&slot.work.pending) request{post()};
+    return MPI_SUCCESS;
+  } catch (...) {
+    return report_unposted(call, slot);
+  }
+}
+
+template <auto general, const char* const& call, class Count>
+int send(const void* address, Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm) {
+  if (!has_route(comm) || !names_one_message(comm, rank, tag) ||
+      !is_short_array(address, count, type)) [[unlikely]]
+    return general(address, count, type, rank, tag, comm);
+  const volatile MPI_Comm owner = comm;
+  try {
+    group_for(comm).send(rank, static_cast<unsigned>(tag), bytes_of(address, count, type)).wait();
+    return MPI_SUCCESS;
+  } catch (...) {
+    return report_current(call, owner);
+  }
+}
+
+template <auto general, const char* const& call, class Count>
+int isend(const void* address, Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
+          MPI_Request* made) {
+  if (made == nullptr || !has_route(comm) || !names_one_message(comm, rank, tag) ||
+      !is_short_array(address, count, type)) [[unlikely]]
+    return general(address, count, type, rank, tag, comm, made);
+  const volatile MPI_Comm owner = comm;
+  *made = finished_send;
+  try {
+    request started =
+        group_for(comm).send(rank, static_cast<unsigned>(tag), bytes_of(address, count, type));
+    if (!started.has_succeeded()) [[unlikely]]
+      keep_send(owner, std::move(started), *made);
+    return MPI_SUCCESS;
+  } catch (...) {
+    return report_current(call, owner);
+  }
+}
+
+template <auto general, const char* const& call, class Count>
+[[gnu::noinline, gnu::flatten]] int recv_wildcard(void* address, Count count, MPI_Datatype type,
+                                                  int rank, int tag, MPI_Comm comm,
+                                                  MPI_Status* wanted) {
+  if (!takes_wildcards(comm, rank, tag, true))
+    return general(address, count, type, rank, tag, comm, wanted);
+  return receive(call, comm, wanted,
+                 [&] { return post_wildcard(comm, rank, tag, bytes_of(address, count, type)); });
+}
+
+template <auto general, const char* const& call, class Count>
+int recv(void* address, Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
+         MPI_Status* wanted) {
+  if (wanted == nullptr || !has_route(comm) || !is_short_array(address, count, type)) [[unlikely]]
+    return general(address, count, type, rank, tag, comm, wanted);
+  if (!names_one_message(comm, rank, tag)) [[unlikely]]
+    return recv_wildcard<general, call>(address, count, type, rank, tag, comm, wanted);
+  return receive(call, comm, wanted, [&] {
+    return group_for(comm).recv(rank, static_cast<unsigned>(tag), bytes_of(address, count, type));
+  });
+}
+
+template <auto general, const char* const& call, class Count>
+[[gnu::noinline, gnu::flatten]] int irecv_wildcard(void* address, Count count, MPI_Datatype type,
+                                                   int rank, int tag, MPI_Comm comm,
+                                                   MPI_Request* made) {
+  if (!takes_wildcards(comm, rank, tag, false))
+    return general(address, count, type, rank, tag, comm, made);
+  return start_receive(call, comm, *made, [&] {
+    return post_wildcard(comm, rank, tag, bytes_of(address, count, type));
+  });
+}
+
+template <auto general, const char* const& call, class Count>
+int irecv(void* address, Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
+          MPI_Request* made) {
+  if (made == nullptr || !has_route(comm) || !is_short_array(address, count, type) ||
+      !request_table::has_ready_slot()) [[unlikely]]
+    return general(address, count, type, rank, tag, comm, made);
+  if (!names_one_message(comm, rank, tag)) [[unlikely]]
+    return irecv_wildcard<general, call>(address, count, type, rank, tag, comm, made);
+  return start_receive(call, comm, *made, [&] {
+    return group_for(comm).recv(rank, static_cast<unsigned>(tag), bytes_of(address, count, type));
+  });
+}
+
+/// Waits for `handle` and frees it, if it is a send that has finished in its call, or an ordinary
+/// receive that succeeds. `wanted` may be `MPI_STATUS_IGNORE`.
+inline bool end_plain(MPI_Request& handle, MPI_Status* wanted) {
+  if (handle == finished_send) {
+    if (!is_ignored(wanted))
+      set_empty(wanted);
+    handle = MPI_REQUEST_NULL;
+    return true;
+  }
   request_slot* const slot = requests.find(handle);
-  if (slot == nullptr || !slot->is_plain() || slot->work.reports != operation::outcome::envelope)
+  if (slot == nullptr || !slot->is_plain_receive())
     return false;
   try {
-    const status message = slot->work.pending.wait();
-    if (!is_ignored(wanted))
-      set_envelope(wanted, message, slot->work.first_peer);
+    if (const status got = slot->work.pending.wait(); !is_ignored(wanted))
+      set_envelope(wanted, got, 0);
   } catch (const error&) {
     return false;
   }
@@ -29,121 +199,11 @@ inline bool end_plain_receive(MPI_Request& handle, MPI_Status* wanted) {
   return true;
 }
 
-namespace quick {
-
-inline bool can_send(const route& to, MPI_Comm comm, const data& message, int rank, int tag) {
-  return to.handle == comm && static_cast<unsigned>(rank) < to.size && tag >= 0 &&
-         message.is_plain();
+template <auto general, const char* const& call>
+int wait(MPI_Request* handle, MPI_Status* wanted) {
+  return handle != nullptr && wanted != nullptr && end_plain(*handle, wanted)
+             ? MPI_SUCCESS
+             : general(handle, wanted);
 }
 
-/// If the answer is yes, it also turns `MPI_ANY_SOURCE` in `rank` into `any_source`.
-inline bool can_receive(const route& from, MPI_Comm comm, const data& message, int& rank, int tag) {
-  if (from.handle != comm || tag < MPI_ANY_TAG || !message.is_plain())
-    return false;
-  if (static_cast<unsigned>(rank) < from.size) [[likely]]
-    return true;
-  if (rank != MPI_ANY_SOURCE || from.size == 0)
-    return false;
-  rank = any_source;
-  return true;
-}
-
-inline tag_pattern pattern_for(std::int64_t tag) noexcept {
-  return masked(static_cast<std::uint64_t>(tag), static_cast<std::uint64_t>(~tag >> 63));
-}
-
-template <auto general, class Count>
-int send(const char* call, const void* address, Count count, MPI_Datatype type, int rank, int tag,
-         MPI_Comm comm) {
-  const route& to = route_for(comm);
-  const data message{address, count, type};
-  if (!can_send(to, comm, message, rank, tag)) [[unlikely]]
-    return general(address, count, type, rank, tag, comm);
-  // Only a failure reads the handle again, and a register for it would have to be saved.
-  const volatile MPI_Comm owner = comm;
-  try {
-    to.ranks->send(rank, static_cast<unsigned>(tag), message.bytes()).wait();
-    return MPI_SUCCESS;
-  } catch (const std::exception& thrown) {
-    return report(thrown, call, owner);
-  }
-}
-
-template <auto general, class Count>
-int isend(const char* call, const void* address, Count count, MPI_Datatype type, int rank, int tag,
-          MPI_Comm comm, MPI_Request* made) {
-  const route& to = route_for(comm);
-  const data message{address, count, type};
-  if (!can_send(to, comm, message, rank, tag) || made == nullptr) [[unlikely]]
-    return general(address, count, type, rank, tag, comm, made);
-  const volatile MPI_Comm owner = comm;
-  *made = finished_send;
-  try {
-    request started = to.ranks->send(rank, static_cast<unsigned>(tag), message.bytes());
-    if (!started.has_succeeded()) [[unlikely]]
-      *made = track(std::move(started), owner);
-    return MPI_SUCCESS;
-  } catch (const std::exception& thrown) {
-    return report(thrown, call, owner);
-  }
-}
-
-template <auto general, class Count>
-int recv(const char* call, void* address, Count count, MPI_Datatype type, int rank, int tag,
-         MPI_Comm comm, MPI_Status* wanted) {
-  const route& from = route_for(comm);
-  const data message{address, count, type};
-  if (wanted == nullptr || !can_receive(from, comm, message, rank, tag)) [[unlikely]]
-    return general(address, count, type, rank, tag, comm, wanted);
-  const volatile MPI_Comm owner = comm;
-  try {
-    request pending = from.ranks->recv(rank, pattern_for(tag), message.bytes());
-    try {
-      if (const status got = pending.wait(); !is_ignored(wanted))
-        set_envelope(wanted, got, 0);
-    } catch (const error&) {
-      // A message that was truncated has a status too.
-      finish({std::move(pending), 0}, wanted_status(wanted));
-    }
-    return MPI_SUCCESS;
-  } catch (const std::exception& thrown) {
-    return report(thrown, call, owner);
-  }
-}
-
-template <auto general, class Count>
-int irecv(const char* call, void* address, Count count, MPI_Datatype type, int rank, int tag,
-          MPI_Comm comm, MPI_Request* made) {
-  const route& from = route_for(comm);
-  const data message{address, count, type};
-  if (made == nullptr || !requests.has_ready_slot() || !can_receive(from, comm, message, rank, tag))
-      [[unlikely]]
-    return general(address, count, type, rank, tag, comm, made);
-  request_slot& slot = requests.pop();
-  slot.work.owner = comm;
-  slot.work.first_peer = 0;
-  slot.work.reports = operation::outcome::envelope;
-  *made = slot.handle;
-  try {
-    // A free slot's request is empty, so there is nothing to drop.
-    new (&slot.work.pending) request{from.ranks->recv(rank, pattern_for(tag), message.bytes())};
-    return MPI_SUCCESS;
-  } catch (const std::exception& thrown) {
-    return report(thrown, call, slot.work.owner);
-  }
-}
-
-template <auto general>
-int wait(const char* /*call*/, MPI_Request* handle, MPI_Status* wanted) {
-  if (handle == nullptr || wanted == nullptr) [[unlikely]]
-    return general(handle, wanted);
-  if (*handle != finished_send)
-    return end_plain_receive(*handle, wanted) ? MPI_SUCCESS : general(handle, wanted);
-  *handle = MPI_REQUEST_NULL;
-  if (!is_ignored(wanted))
-    set_empty(wanted);
-  return MPI_SUCCESS;
-}
-
-} // namespace quick
-} // namespace troupe::mpi
+} // namespace troupe::mpi::quick

@@ -32,27 +32,34 @@ request_slot& request_table::at(MPI_Request handle) const {
 
 request_slot& request_table::take_slowly() {
   const std::lock_guard lock{mutex_};
-  if (free_ != nullptr)
-    return pop();
+  request_slot*& list = is_multithreaded ? shared_free_ : tables.free_slots;
+  if (list != nullptr)
+    return pop(list);
   if (used_chunks_ == chunks_.size())
     refuse(MPI_ERR_NO_MEM, "every handle for a request is in use; complete some");
   auto* const chunk = new request_slot[chunk_size];
   for (unsigned index = chunk_size; index-- != 0;) {
-    chunk[index].own_handle =
+    chunk[index].handle =
         static_cast<int>(made_bit | MPI_REQUEST_NULL | (used_chunks_ * chunk_size + index));
-    push(chunk[index]);
+    push(list, chunk[index]);
   }
   chunks_.at(used_chunks_++) = chunk;
-  return pop();
+  return pop(list);
+}
+
+void request_table::share_between_threads() {
+  const std::lock_guard lock{mutex_};
+  if (!is_multithreaded.exchange(true))
+    shared_free_ = std::exchange(tables.free_slots, nullptr);
 }
 
 void request_table::give_back_slowly(request_slot& slot) noexcept {
   const std::lock_guard lock{mutex_};
-  push(slot);
+  push(shared_free_, slot);
 }
 
 void request_table::release(request_slot& slot) {
-  const operation ended = std::move(slot.work);
+  const operation ended = std::exchange(slot.work, {{}, 0});
   slot.again.reset();
   give_back(slot);
   if (ended.more != nullptr && ended.more->retire)
@@ -108,7 +115,7 @@ void cancel(MPI_Request& handle) {
   operation& work = requests.at(handle).work;
   if (work.more != nullptr && work.more->cancel)
     work.more->cancel(work.pending.has_finished());
-  else if (work.more == nullptr)
+  else if (work.more == nullptr || (work.more->watched != nullptr && work.more->others.empty()))
     work.pending.start_cancel();
 }
 
@@ -122,7 +129,7 @@ void start(MPI_Request& handle) {
   try {
     slot->work = slot->again->start();
   } catch (const std::exception& thrown) {
-    throw failure{class_of(thrown), thrown.what(), owner};
+    throw failure_of(thrown, owner);
   }
   slot->work.owner = owner;
   slot->again->is_active = true;

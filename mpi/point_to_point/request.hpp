@@ -5,6 +5,7 @@
 #include "mpi/environment/process.hpp"
 #include "mpi/objects/object.hpp"
 #include "mpi/point_to_point/operation.hpp"
+#include "mpi/point_to_point/quick_tables.hpp"
 
 namespace troupe::mpi {
 
@@ -18,14 +19,17 @@ struct persistence {
 };
 
 struct request_slot {
-  MPI_Request handle = 0; ///< 0 while it is free.
-  MPI_Request own_handle = 0;
+  /// While it is free, its index differs from the slot's, so that no handle finds it.
+  MPI_Request handle = 0;
   request_slot* next_free = nullptr;
-  operation work;
+  operation work{{}, 0}; ///< While it is free, a plain receive that has no request.
   std::unique_ptr<persistence> again;
 
   bool is_active() const noexcept { return again == nullptr || again->is_active; }
-  bool is_plain() const noexcept { return again == nullptr && work.more == nullptr; }
+  bool is_plain_receive() const noexcept {
+    return again == nullptr && work.more == nullptr &&
+           work.reports == operation::outcome::envelope && work.first_peer == 0;
+  }
 };
 
 /// The one handle of all sends that have finished inside their calls.
@@ -37,7 +41,7 @@ public:
   request_slot* find(MPI_Request handle) const noexcept {
     request_slot* const chunk = chunks_[index_in(handle) / chunk_size];
     request_slot* const slot = chunk != nullptr ? &chunk[index_in(handle) % chunk_size] : nullptr;
-    return slot != nullptr && slot->handle == handle && handle != 0 ? slot : nullptr;
+    return slot != nullptr && slot->handle == handle ? slot : nullptr;
   }
 
   /// Refuses a handle that names none.
@@ -47,21 +51,17 @@ public:
   request_slot& take() { return has_ready_slot() ? pop() : take_slowly(); }
 
   /// Whether `pop` can give one without a lock.
-  bool has_ready_slot() const noexcept {
-    return !is_multithreaded.load(std::memory_order_relaxed) && free_ != nullptr;
-  }
+  static bool has_ready_slot() noexcept { return tables.free_slots != nullptr; }
+  static request_slot& pop() noexcept { return pop(tables.free_slots); }
 
-  request_slot& pop() noexcept {
-    request_slot& slot = *std::exchange(free_, free_->next_free);
-    slot.handle = slot.own_handle;
-    return slot;
-  }
+  /// Turns on `is_multithreaded`.
+  void share_between_threads();
 
-  /// The slot must be plain, and have no request.
+  /// The slot must be as a free one is.
   void give_back(request_slot& slot) noexcept {
     if (is_multithreaded.load(std::memory_order_relaxed)) [[unlikely]]
       return give_back_slowly(slot);
-    push(slot);
+    push(tables.free_slots, slot);
   }
 
   /// Gives back any slot whose operation has finished.
@@ -70,16 +70,22 @@ public:
 private:
   static constexpr unsigned chunk_size = 1024;
 
-  void push(request_slot& slot) noexcept {
-    slot.handle = 0;
-    slot.next_free = std::exchange(free_, &slot);
+  static request_slot& pop(request_slot*& list) noexcept {
+    request_slot& slot = *std::exchange(list, list->next_free);
+    slot.handle ^= 1;
+    return slot;
+  }
+
+  static void push(request_slot*& list, request_slot& slot) noexcept {
+    slot.handle ^= 1;
+    slot.next_free = std::exchange(list, &slot);
   }
 
   request_slot& take_slowly();
   void give_back_slowly(request_slot& slot) noexcept;
 
   std::mutex mutex_;
-  request_slot* free_ = nullptr;
+  request_slot* shared_free_ = nullptr; ///< In place of `tables.free_slots`, under the mutex.
   unsigned used_chunks_ = 0;
   std::array<request_slot*, (1U << index_bits) / chunk_size> chunks_{};
 };

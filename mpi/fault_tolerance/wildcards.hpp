@@ -1,0 +1,20 @@
+// Receives and probes from any source. The engine's own fail once for each loss. ULFM's fail until
+// the loss is acknowledged, and one that has a request stays pending meanwhile.
+#pragma once
+
+#include "mpi/communicators/communicator.hpp"
+
+namespace troupe::mpi {
+
+/// Whether such a call must be posted to survive losses, and be waited for by `await_wildcard`.
+bool needs_watching(const communicator& ranks);
+
+/// Waits until `pending` has finished, and returns true; or until a failure is unacknowledged.
+bool await_wildcard(request& pending, communicator& ranks);
+
+/// For a blocking call, which then takes `pending` back, and is refused.
+void await_or_withdraw(request& pending, communicator& ranks);
+
+[[noreturn]] void refuse_wildcard(int error_class, const communicator& ranks);
+
+} // namespace troupe::mpi

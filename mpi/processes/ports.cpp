@@ -1,0 +1,119 @@
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <charconv>
+
+#include "implementations.hpp"
+#include "mpi/processes/intercommunicator.hpp"
+
+namespace troupe::mpi {
+namespace {
+
+/// By their names, under `objects_mutex`.
+std::map<std::string, port, std::less<>>& open_ports() {
+  static auto& all = *new std::map<std::string, port, std::less<>>;
+  return all;
+}
+
+/// The standard wants a limit, and this is MPICH's.
+constexpr std::chrono::seconds connect_time{180};
+
+/// The key `timeout` counts seconds, as in MPICH.
+wait_options options_in(MPI_Info given, wait_options usual = {}) {
+  const auto* const found = try_find<info>(given);
+  const std::string text = found != nullptr ? hints_of(given).value_of("timeout").value_or("") : "";
+  double seconds = 0;
+  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  return seconds > 0 ? wait_options{std::chrono::duration<double>{seconds}} : usual;
+}
+
+/// Moves all of `bytes` over the user's socket, which may not block.
+void transfer(int socket, std::span<std::byte> bytes, bool sends) {
+  for (pollfd ready{socket, static_cast<short>(sends ? POLLOUT : POLLIN), 0}; !bytes.empty();) {
+    const ssize_t moved = sends ? ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL)
+                                : ::recv(socket, bytes.data(), bytes.size(), 0);
+    if (moved > 0)
+      bytes = bytes.subspan(static_cast<std::size_t>(moved));
+    else if (moved == 0 || (errno != EAGAIN && errno != EINTR))
+      refuse(MPI_ERR_OTHER, "the socket {} has failed: {}", socket,
+             moved == 0 ? "the other end has closed it" : std::generic_category().message(errno));
+    else
+      ::poll(&ready, 1, -1);
+  }
+}
+
+struct join_offer {
+  peer id;
+  std::array<char, MPI_MAX_PORT_NAME> port_name;
+};
+
+} // namespace
+
+void open_port(const hints& given, char* name) {
+  out(name, "port_name");
+  const port opened = this_process().host.open_port(
+      {.for_other_hosts = given.value_of("ip_port") || given.value_of("ip_address")});
+  write_text(opened.name(), name, MPI_MAX_PORT_NAME);
+  const std::lock_guard lock{objects_mutex()};
+  open_ports().emplace(opened.name(), opened);
+}
+
+void close_port(std::string_view name) {
+  const std::lock_guard lock{objects_mutex()};
+  const auto found = open_ports().find(name);
+  if (found == open_ports().end())
+    refuse(MPI_ERR_PORT, "this process has no open port of that name");
+  open_ports().erase(found);
+}
+
+void comm_accept(const char* name, MPI_Info given, int root, communicator& ranks, MPI_Comm& made) {
+  made = MPI_COMM_NULL;
+  const bool is_root = ranks.intra().peer_at(root, MPI_ERR_ROOT) == ranks.rank();
+  port at;
+  if (const std::lock_guard lock{objects_mutex()};
+      is_root && name != nullptr && open_ports().contains(name))
+    at = open_ports().at(name);
+  made = hand_out(
+      intercommunicator_from(ranks, MPI_ERR_PORT, "MPI_Comm_accept", [&](const group& own) {
+        return own.accept(at, root, is_root ? options_in(given) : wait_options{});
+      }));
+}
+
+void comm_connect(const char* name, MPI_Info given, int root, communicator& ranks, MPI_Comm& made) {
+  made = MPI_COMM_NULL;
+  const bool is_root = ranks.intra().peer_at(root, MPI_ERR_ROOT) == ranks.rank();
+  made = hand_out(
+      intercommunicator_from(ranks, MPI_ERR_PORT, "MPI_Comm_connect", [&](const group& own) {
+        return is_root ? own.connect(name != nullptr ? name : "", root,
+                                     options_in(given, {connect_time}))
+                       : own.connect({}, root);
+      }));
+}
+
+/// The socket carries only the names of two ports, and so neither job's key.
+void comm_join(int socket, MPI_Comm& made) {
+  made = MPI_COMM_NULL;
+  sockaddr_storage own_end{};
+  socklen_t length = sizeof own_end;
+  if (::getsockname(socket, reinterpret_cast<sockaddr*>(&own_end), &length) != 0)
+    refuse(MPI_ERR_ARG, "the descriptor {} is no socket", socket);
+  const port own_port =
+      this_process().host.open_port({.for_other_hosts = own_end.ss_family != AF_UNIX});
+  join_offer mine{this_process().host.id(), {}};
+  join_offer theirs{};
+  write_text(own_port.name(), mine.port_name.data(), mine.port_name.size());
+  transfer(socket, std::as_writable_bytes(std::span{&mine, 1}), true);
+  transfer(socket, std::as_writable_bytes(std::span{&theirs, 1}), false);
+  theirs.port_name.back() = '\0';
+  if (mine.id == theirs.id)
+    refuse(MPI_ERR_ARG, "both ends of the socket are in this process");
+  // The other end may die before it connects, which a port cannot notice.
+  constexpr std::chrono::minutes patience{1};
+  made = hand_out(intercommunicator_from(
+      find<communicator>(MPI_COMM_SELF), MPI_ERR_PORT, "MPI_Comm_join", [&](const group& own) {
+        return mine.id < theirs.id ? own.accept(own_port, 0, {patience})
+                                   : own.connect(theirs.port_name.data());
+      }));
+}
+
+} // namespace troupe::mpi

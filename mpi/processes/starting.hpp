@@ -1,0 +1,18 @@
+// What mpiexec and MPI_Comm_spawn have in common.
+#pragma once
+
+#include <string>
+
+namespace troupe::mpi {
+
+/// The variable in which mpiexec and a spawn name the first handler of errors.
+inline constexpr const char* initial_handler_variable = "MPIEXEC_INITIAL_ERRHANDLER";
+
+/// How to name a program that starts in `folder`, which may be empty. A bare name is looked for in
+/// `search_path`, in PATH and in that folder, as other MPIs do.
+std::string locate(const std::string& name, const std::string& search_path,
+                   const std::string& folder);
+
+bool is_local(const std::string& host);
+
+} // namespace troupe::mpi
