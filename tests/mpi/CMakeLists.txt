@@ -21,6 +21,20 @@ function(add_mpi_suite name ranks)
   add_mpi_test("${title}" mpiexec -n ${ranks} ${ARGN} $<TARGET_FILE:mpi_tests> --source-file=*/${name}_test.cpp)
 endfunction()
 
+# Runs each case of NAME_test.cpp as a job of its own, on each of `drivers`.
+function(add_mpi_cases name ranks)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${name}_test.cpp)
+  file(STRINGS ${name}_test.cpp lines REGEX "^TEST_CASE")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^TEST_CASE.\"(.*)\".*" "\\1" title "${line}")
+    string(REPLACE , ? pattern "${title}")
+    foreach(driver IN LISTS drivers)
+      add_mpi_test("${title} (${driver})" mpiexec -n ${ranks} ${ARGN} -genv TROUPE_DRIVERS=${driver}
+        -genv ONE_THREAD=1 $<TARGET_FILE:mpi_tests> "--test-case=${pattern}")
+    endforeach()
+  endforeach()
+endfunction()
+
 # Each quoted label of the script's case statement is a test.
 function(add_mpi_script script)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
@@ -40,7 +54,9 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 add_executable(mpi_rank programs/rank.cpp)
 target_link_libraries(mpi_rank PRIVATE troupe::mpi)
-add_dependencies(mpi_tests mpiexec mpi_rank)
+add_executable(mpi_chaos programs/chaos.cpp)
+target_link_libraries(mpi_chaos PRIVATE troupe::mpi)
+add_dependencies(mpi_tests mpiexec mpi_rank mpi_chaos)
 
 foreach(suite point_to_point collectives one_sided)
   add_mpi_suite(${suite} 1)
@@ -53,6 +69,15 @@ endforeach()
 foreach(suite attributes datatypes environment errors tools)
   add_mpi_suite(${suite} 2)
 endforeach()
+add_mpi_test("point_to_point without threads" mpiexec -n 3 -genv ONE_THREAD=1 $<TARGET_FILE:mpi_tests>
+  --source-file=*/point_to_point_test.cpp,*/errors_test.cpp --test-case-exclude=*thread*)
+set(drivers shm tcp)
+if(TROUPE_SANITIZE)
+  set(drivers shm)
+endif()
+add_mpi_cases(faults 4 --keep-going)
+add_mpi_cases(processes 3)
+add_mpi_script(survival)
 add_mpi_script(jobs)
 add_mpi_script(launcher)
 

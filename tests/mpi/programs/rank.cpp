@@ -1,8 +1,12 @@
 // A rank for the tests of whole jobs. Its first argument says what it does.
 
+#include <unistd.h>
+
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 
 #include <mpi.h>
@@ -48,6 +52,50 @@ void gather(int rank, int ranks, const char* variable) {
   std::puts(text.data());
 }
 
+/// Rank 0 of each side prints how many ranks the other has, by their own word.
+void count_across(int rank, MPI_Comm sides) {
+  const int one = 1;
+  int count = 0;
+  MPI_Allreduce(&one, &count, 1, MPI_INT, MPI_SUM, sides);
+  if (rank == 0)
+    std::printf("%d over there\n", count);
+  MPI_Comm_disconnect(&sides);
+}
+
+/// The name of the port goes through the FIFO `path`.
+void meet(int rank, bool serves, const char* path) {
+  std::array<char, MPI_MAX_PORT_NAME> name{};
+  if (rank == 0 && serves) {
+    MPI_Open_port(MPI_INFO_NULL, name.data());
+    std::ofstream{path} << name.data() << '\n';
+  } else if (rank == 0) {
+    std::ifstream{path}.read(name.data(), name.size() - 1);
+  }
+  MPI_Comm sides = MPI_COMM_NULL;
+  (serves ? MPI_Comm_accept : MPI_Comm_connect)(name.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD,
+                                                &sides);
+  count_across(rank, sides);
+}
+
+/// The new ranks may first raise a signal.
+void spawn(int rank, char** words) {
+  MPI_Comm sides = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&sides);
+  const bool is_new = sides != MPI_COMM_NULL;
+  if (!is_new)
+    MPI_Comm_spawn(words[0], words + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &sides, nullptr);
+  MPI_Comm_set_errhandler(sides, MPI_ERRORS_RETURN);
+  int ignored = 0;
+  MPIX_Comm_agree(sides, &ignored);
+  if (is_new && words[2] != nullptr)
+    std::raise(std::atoi(words[2]));
+  if (words[2] == nullptr)
+    count_across(rank, sides);
+  else if (MPI_Recv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, 0, sides, MPI_STATUS_IGNORE) ==
+           MPIX_ERR_PROC_FAILED)
+    std::puts("lost");
+}
+
 } // namespace
 
 // As a profiler does.
@@ -70,15 +118,25 @@ int main(int argc, char** argv) {
   const bool is_last = rank == ranks - 1;
   if (task == "gather")
     gather(rank, ranks, argv[2]);
+  if (task == "serve" || task == "visit")
+    meet(rank, task == "serve", argv[2]);
+  if (task == "spawn")
+    spawn(rank, argv);
+  if (task == "vanish" && is_last)
+    return 0;
   if (task == "abort" && is_last)
     MPI_Abort(MPI_COMM_WORLD, std::atoi(argv[2]));
   if (task == "misuse" && is_last)
     MPI_Send(nullptr, 0, MPI_INT, 77, 0, MPI_COMM_WORLD);
   if (task == "stall" && is_last)
     MPI_Recv(nullptr, 0, MPI_INT, 0, 42, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  MPI_Barrier(MPI_COMM_WORLD);
+  if (task != "vanish")
+    MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();
+  // Longer than the launcher waits for ranks that are still in a job that has failed.
+  if (task == "linger" && !is_last && ::usleep(1'500'000) == 0)
+    std::puts("results");
   if (task == "profile")
     std::printf("%d barrier\n", barriers);
-  return task == "exit" && is_last ? std::atoi(argv[2]) : 0;
+  return (task == "exit" || task == "linger") && is_last ? std::atoi(argv[2]) : 0;
 }

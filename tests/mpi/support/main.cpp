@@ -2,12 +2,16 @@
 // otherwise, so the cases do not check what each call returns.
 
 #define DOCTEST_CONFIG_IMPLEMENT
-#include <doctest/doctest.h>
-#include <mpi.h>
+#include <cstdlib>
+
+#include "tests/mpi/support/world.hpp"
 
 int main(int argc, char** argv) {
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
+  troupe::test::command_line = argv;
+  // Requests take other paths when no threads share them.
+  const bool has_threads = std::getenv("ONE_THREAD") == nullptr;
+  MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
   const int status = doctest::Context{argc, argv}.run();
   MPI_Finalize();

@@ -25,6 +25,9 @@ using ints = std::vector<int>;
 
 constexpr MPI_Comm world = MPI_COMM_WORLD;
 
+/// With it, a case spawns ranks that run the same case.
+inline char** command_line = nullptr;
+
 inline int rank(MPI_Comm within = world) {
   int own = 0;
   MPI_Comm_rank(within, &own);
