@@ -115,7 +115,9 @@ private:
       refuse_operands("the {} has {} counts, but the group has {} ranks", buffer,
                       sizes.values().size(), given_.ranks);
     const std::uint64_t elements = whole_elements(bytes) / given_.element_size;
-    std::vector<std::uint64_t> offsets{0};
+    std::vector<std::uint64_t> offsets;
+    offsets.reserve(given_.ranks + 1);
+    offsets.push_back(0);
     absl::uint128 total = 0;
     for (const std::int64_t count : sizes.values()) {
       if (count < 0)
