@@ -1,8 +1,9 @@
 // Puts, gets and accumulates. One block of a window goes by the engine's own put or get, and all
-// else as an order to the target.
+// else as an order to the target, unless update.hpp applies.
 
 #include "implementations.hpp"
 #include "mpi/collectives/operators.hpp"
+#include "mpi/one_sided/update.hpp"
 #include "mpi/one_sided/window.hpp"
 #include "mpi/point_to_point/operation.hpp"
 
@@ -27,10 +28,7 @@ public:
       refuse(MPI_ERR_RMA_RANGE,
              "it reaches the bytes from {} to {}, but rank {} has {} in the window",
              offset_ + map_.lower(), offset_ + map_.upper(), where.rank, origin_.part.size);
-    if (const auto index = static_cast<std::size_t>(where.rank); !through.is_touched[index]) {
-      through.touched.push_back(where.rank);
-      through.is_touched[index] = true;
-    }
+    through.touch(where.rank);
   }
 
   /// With `lends`, it may return the request that it would keep.
@@ -73,17 +71,20 @@ public:
     const layout into = result != nullptr ? result->memory() : layout{};
     if (!how.is_predefined || (!has_operand && result == nullptr))
       refuse(MPI_ERR_OP, "an accumulate cannot take this operator");
-    if (operand.size() != 0 && how.handle != MPI_REPLACE)
-      operator_on(how, type_);
+    const bool combines = operand.size() != 0 && how.handle != MPI_REPLACE;
+    const byte_operator combine = combines ? operator_on(how, type_) : byte_operator{};
     require_room(operand.size(), map_.size());
     require_room(result != nullptr ? map_.size() : 0, into.size());
-    if (operand.size() != 0 && how.handle != MPI_REPLACE)
+    if (combines)
       require_same_elements(find<datatype>(from.type));
     if (result != nullptr && has_operand && operand.size() != map_.size())
       refuse(MPI_ERR_TYPE, "the origin has {} bytes, but the target {}", operand.size(),
              map_.size());
-    send_in_pieces(how.handle, operand, result != nullptr ? &into : nullptr,
-                   has_operand ? operand.size() : map_.size());
+    const std::uint64_t bytes = has_operand ? operand.size() : map_.size();
+    if (window_.is_updated_by_origins)
+      return begin_update().accumulate(map_, offset_, operand, combines ? &combine : nullptr, into,
+                                       bytes);
+    send_in_pieces(how.handle, operand, result != nullptr ? &into : nullptr, bytes);
     finish_if(lends && result != nullptr);
   }
 
@@ -93,6 +94,9 @@ public:
                                  is != family::logical && is != family::byte))
       refuse(MPI_ERR_TYPE, "it takes only integers, logicals and bytes");
     const layout into = result.memory();
+    if (window_.is_updated_by_origins)
+      return begin_update().compare_and_swap(start(), desired.memory().block_at(0),
+                                             expected.memory().block_at(0), into.block_at(0));
     origin_.send(order(action::compare_swap, 0, map_.size()), {},
                  troupe::blocks(desired.memory().block_at(0), expected.memory().block_at(0)), &into,
                  is_dynamic());
@@ -105,6 +109,8 @@ private:
   std::uint64_t start() const noexcept {
     return static_cast<std::uint64_t>(offset_ + map_.lower());
   }
+
+  update begin_update() const { return {*window_.ranks, origin_.rank(), origin_.part}; }
 
   void require_epoch() {
     if (origin_.lock != 0 || origin_.is_started)
@@ -181,7 +187,7 @@ private:
     }
   }
 
-  std::lock_guard<std::mutex> lock_;
+  std::lock_guard<call_mutex> lock_;
   window& window_;
   window_origin& origin_;
   datatype& type_;
@@ -193,14 +199,43 @@ bool has_target(const target_data& where) noexcept {
   return where.rank != MPI_PROC_NULL;
 }
 
+/// Spares the commonest access its layouts: a plain array, to or from the same in one of the
+/// engine's regions. It leaves all else, and every mistake, to `window_access`.
+template <class Start>
+bool access_plainly(const data& near, const target_data& where, window& through, Start start) {
+  if (!near.is_plain() || near.type != where.type || near.count != where.count || near.count == 0 ||
+      static_cast<std::size_t>(where.rank) >= through.origins.size())
+    return false;
+  const std::lock_guard lock{through.mutex};
+  window_origin& origin = through.origins[static_cast<std::size_t>(where.rank)];
+  MPI_Aint offset = 0;
+  if (origin.part.key.bytes == 0 ||
+      (origin.lock == 0 && !origin.is_started && !through.has_fenced_accesses) ||
+      __builtin_mul_overflow(where.displacement, origin.part.unit, &offset) || offset < 0 ||
+      offset > origin.part.size - std::ssize(near.bytes()))
+    return false;
+  through.touch(where.rank);
+  origin.add_access(
+      start(through.ranks->ranks, origin.part.key, static_cast<std::uint64_t>(offset)));
+  return true;
+}
+
 } // namespace
 
 void put(const data& from, const target_data& where, window& through) {
+  if (access_plainly(from, where, through, [&](const group& ranks, auto& key, auto start) {
+        return ranks.put(key, start, from.bytes());
+      }))
+    return;
   if (const layout memory = from.memory(); has_target(where))
     std::ignore = window_access{through, where}.put(memory, false);
 }
 
 void get(const data& into, const target_data& where, window& through) {
+  if (access_plainly(into, where, through, [&](const group& ranks, auto& key, auto start) {
+        return ranks.get(key, start, into.bytes());
+      }))
+    return;
   if (const layout memory = into.memory(); has_target(where))
     std::ignore = window_access{through, where}.get(memory, false);
 }

@@ -1,6 +1,7 @@
 // The synchronisation of windows: fences, post-start-complete-wait, and locks.
 
 #include <numeric>
+#include <thread>
 
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
@@ -58,17 +59,20 @@ std::exception_ptr flush(window& through, std::span<const int> ranks, bool unloc
     each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
   });
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
-  // Accesses that need no answer go on after a revocation, so a loop of them must be told of it.
-  if (++through.flushes == 0 || through.ranks->failures.is_known_revoked()) [[unlikely]]
+  // A loop of accesses that need no answer never waits. So it must be told of a revocation, and
+  // give way to the rank whose write it polls for.
+  if (++through.flushes == 0 || through.ranks->failures.is_known_revoked()) [[unlikely]] {
+    std::this_thread::yield();
     for_all(through, ranks, thrown,
             [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
+  }
   return thrown;
 }
 
 std::exception_ptr flush_touched(window& through) {
   std::exception_ptr thrown = flush(through, through.touched);
   for (const int rank : through.touched)
-    through.is_touched[static_cast<std::size_t>(rank)] = false;
+    through.origin_for(rank).is_touched = false;
   through.touched.clear();
   return thrown;
 }
@@ -116,7 +120,7 @@ void await_answer(window& through, window_origin& target, request& answered) {
 
 /// One at a time, in the order of the ranks. Otherwise two callers could each hold a lock that the
 /// other waits for behind a writer. It lets go of the window's mutex while it waits.
-std::exception_ptr acquire(window& through, std::unique_lock<std::mutex>& guard,
+std::exception_ptr acquire(window& through, std::unique_lock<call_mutex>& guard,
                            std::span<const int> ranks, int type, int assertions) {
   through.is_fenced = false;
   std::exception_ptr thrown;

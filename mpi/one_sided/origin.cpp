@@ -23,6 +23,8 @@ void window_origin::keep(request started, std::uint64_t bytes) {
 
 void window_origin::wait_for_pending() {
   pending_bytes_ = 0;
+  if (pending_.empty())
+    return;
   try {
     wait_all(pending_);
   } catch (const error&) {
@@ -30,11 +32,6 @@ void window_origin::wait_for_pending() {
     throw;
   }
   pending_.clear();
-}
-
-void window_origin::add_access(request access) {
-  has_accesses_ = true;
-  keep(std::move(access), 0);
 }
 
 void window_origin::send(window_order order, std::span<const std::byte> map,

@@ -22,7 +22,13 @@ public:
       : part{its}, ranks_{&ranks}, traffic_{&traffic}, rank_{rank} {}
 
   /// Keeps a put or a get of the engine's.
-  void add_access(request access);
+  void add_access(request access) {
+    has_accesses_ = true;
+    if (!access.has_succeeded())
+      keep(std::move(access), 0);
+  }
+
+  int rank() const noexcept { return rank_; }
 
   /// Notes an access whose request the user holds.
   void note_lent_access() noexcept { has_accesses_ = has_lent_ = true; }
@@ -53,6 +59,7 @@ public:
   std::byte* mapped = nullptr;  ///< The rank's memory, in a shared window.
   int lock = 0;                 ///< The type of the lock that this rank has there; or 0.
   bool is_lock_granted = false; ///< It was asked for, and so must be given back.
+  bool is_touched = false;      ///< It is in the window's `touched`.
   bool is_started = false;      ///< It is in the group of `MPI_Win_start`.
 
 private:

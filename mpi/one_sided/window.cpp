@@ -7,6 +7,7 @@
 #include "mpi/datatypes/datatype.hpp"
 #include "mpi/environment/process.hpp"
 #include "mpi/one_sided/shared_memory.hpp"
+#include "mpi/one_sided/update.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -40,6 +41,10 @@ std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, c
   return made;
 }
 
+std::size_t allocated_bytes(MPI_Aint size) {
+  return static_cast<std::size_t>(sum_of(update_lock_offset(size), update_lock_bytes));
+}
+
 /// Opens the window's memory to the other ranks, and learns of theirs. That is a collective of
 /// the parent's, whose revocation must end it.
 MPI_Win open_window(window& made, const communicator& parent) try {
@@ -47,20 +52,27 @@ MPI_Win open_window(window& made, const communicator& parent) try {
   const group& traffic = window_traffic(*made.ranks->local);
   const std::span memory{static_cast<std::byte*>(made.base), static_cast<std::size_t>(made.size)};
   made.target = window_target::open(*made.ranks, memory, made.flavor == MPI_WIN_FLAVOR_DYNAMIC);
-  if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
+  if (made.flavor == MPI_WIN_FLAVOR_ALLOCATE)
+    made.exposed = ranks.expose(std::span{memory.data(), allocated_bytes(made.size)});
+  else if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
     made.exposed = ranks.expose(memory);
   const window_part mine{made.exposed.key(), made.size, made.unit, traffic.rank()};
   std::vector<window_part> all(static_cast<std::size_t>(ranks.size()));
-  parent.ranks.named("the creation of " + made.ranks->label)
-      .allgather(std::span{&mine, 1}, all)
-      .wait();
+  const group makers = parent.ranks.named("the creation of " + made.ranks->label);
+  makers.allgather(std::span{&mine, 1}, all).wait();
+  if (made.flavor == MPI_WIN_FLAVOR_ALLOCATE) {
+    // If each rank maps the next, all share a host.
+    int are_mapped =
+        is_mapped(ranks, all[(static_cast<std::size_t>(ranks.rank()) + 1) % all.size()]) ? 1 : 0;
+    makers.allreduce(value(are_mapped), min).wait();
+    made.is_updated_by_origins = are_mapped != 0;
+  }
   auto* next =
       static_cast<std::byte*>(made.flavor == MPI_WIN_FLAVOR_SHARED ? made.memory.get() : nullptr);
   for (int rank = 0; const window_part& each : all) {
     made.origins.emplace_back(*made.ranks, traffic, rank++, each).mapped = next;
     next = next != nullptr ? next + each.size : nullptr;
   }
-  made.is_touched.resize(all.size());
   return hand_out(made);
 } catch (const error&) {
   // It may have succeeded on other ranks, which would wait for this one's answers.
@@ -115,8 +127,9 @@ void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicato
                   void* result, MPI_Win& handle) {
   const auto made = begin_window(MPI_WIN_FLAVOR_ALLOCATE, size, unit, wishes, ranks);
   const auto pages = std::make_shared<shared_array<std::byte>>(
-      this_process().host.allocate(static_cast<std::size_t>(size)));
+      this_process().host.allocate(allocated_bytes(size)));
   made->memory = pages;
+  std::memset(pages->data() + update_lock_offset(size), 0, update_lock_bytes);
   give_address(result, made->base = pages->data());
   handle = open_window(*made, ranks);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mpi/communicators/communicator.hpp"
+#include "mpi/environment/process.hpp"
 #include "mpi/one_sided/origin.hpp"
 
 namespace troupe::mpi {
@@ -11,6 +12,23 @@ struct target_data {
   MPI_Aint displacement;
   MPI_Count count;
   MPI_Datatype type;
+};
+
+/// Costs nothing in a program whose threads take turns in MPI.
+class call_mutex {
+public:
+  void lock() {
+    if (is_needed_)
+      mutex_.lock();
+  }
+  void unlock() {
+    if (is_needed_)
+      mutex_.unlock();
+  }
+
+private:
+  std::mutex mutex_;
+  bool is_needed_ = is_multithreaded;
 };
 
 struct window : attribute_holder, error_owner {
@@ -26,6 +44,11 @@ struct window : attribute_holder, error_owner {
   /// Refuses a rank that the window lacks.
   window_origin& origin_for(int rank);
 
+  void touch(int rank) {
+    if (!std::exchange(origins[static_cast<std::size_t>(rank)].is_touched, true))
+      touched.push_back(rank);
+  }
+
   std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
   // Its groups, under the names by which reports of stalls tell the waits apart.
   std::optional<group> for_fences;
@@ -40,13 +63,13 @@ struct window : attribute_holder, error_owner {
   std::shared_ptr<void> memory; ///< If the window has allocated it.
   std::shared_ptr<window_target> target;
   region exposed;
+  bool is_updated_by_origins = false; ///< The same on all ranks; see update.hpp.
 
-  std::mutex
-      mutex; ///< Guards the rest. It is not held while a lock or another rank's call is awaited.
+  /// Guards the rest. It is not held while a lock or another rank's call is awaited.
+  call_mutex mutex;
   hints assertions;
   std::vector<window_origin> origins; ///< By rank.
   std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
-  std::vector<bool> is_touched;
   int locks = 0;
   std::uint8_t flushes = 0; ///< It wraps around.
   bool is_fenced = false;   ///< The last fence may have begun an epoch.

@@ -1,6 +1,7 @@
 // Each case is a job of four ranks under --keep-going.
 
 #include <csignal>
+#include <thread>
 
 #include "tests/mpi/support/world.hpp"
 
@@ -215,6 +216,35 @@ TEST_CASE("a failed reader gives up its lock, and a failed writer fails the next
   lose(-1);
   CHECK(MPI_Win_free(&window) == MPI_SUCCESS);
   CHECK(memory[0] == (rank() == 0 ? 3 : 0));
+}
+
+TEST_CASE("a rank that dies amid an accumulate holds up no other") {
+  constexpr int count = 1 << 20;
+  int* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate((count + 1) * sizeof(int), sizeof(int), MPI_INFO_NULL, world, &base, &window);
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  base[count] = 0;
+  MPI_Win_lock_all(0, window);
+  lose(-1);
+  const ints ones(count, 1);
+  if (rank() == victim) {
+    const std::jthread killer{[] {
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      std::raise(SIGKILL);
+    }};
+    for (;;)
+      MPI_Accumulate(ones.data(), count, MPI_INT, 0, 0, count, MPI_INT, MPI_BXOR, window);
+  }
+  const errors_returned returned;
+  int old = 0;
+  CHECK(MPI_Recv(&old, 1, MPI_INT, victim, 0, world, MPI_STATUS_IGNORE) == MPIX_ERR_PROC_FAILED);
+  CHECK(MPI_Fetch_and_op(ones.data(), &old, MPI_INT, 0, count, MPI_SUM, window) == MPI_SUCCESS);
+  CHECK(MPI_Win_flush(0, window) == MPI_SUCCESS);
+  lose(-1);
+  MPI_Win_sync(window);
+  CHECK(base[count] == (rank() == 0 ? 3 : 0));
+  CHECK(MPI_Win_free(&window) == MPI_SUCCESS);
 }
 
 TEST_CASE("a window's revocation ends a wait for a lock, for a post, and a loop of gets") {

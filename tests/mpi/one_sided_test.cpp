@@ -94,6 +94,40 @@ TEST_CASE("exclusive locks and atomics lose no update") {
   }
 }
 
+TEST_CASE("long, strided and single accumulates of all ranks are atomic with each other") {
+  constexpr int count = 5001;
+  constexpr int rounds = 50;
+  MPI_Datatype alternate = MPI_DATATYPE_NULL;
+  MPI_Type_vector(count / 2 + 1, 1, 2, MPI_INT, &alternate);
+  MPI_Type_commit(&alternate);
+  int* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate(rank() == 0 ? count * sizeof(int) : 0, sizeof(int), MPI_INFO_NULL, world, &base,
+                   &window);
+  std::fill_n(base, rank() == 0 ? count : 0, 0);
+  const ints ones(count, 1);
+  MPI_Win_fence(0, window);
+  for (int round = 0; round < rounds; ++round) {
+    ints old(count, -1);
+    int last = -1;
+    MPI_Get_accumulate(ones.data(), count, MPI_INT, old.data(), count, MPI_INT, 0, 0, count,
+                       MPI_INT, MPI_SUM, window);
+    MPI_Accumulate(ones.data(), count / 2 + 1, MPI_INT, 0, 0, 1, alternate, MPI_SUM, window);
+    MPI_Fetch_and_op(ones.data(), &last, MPI_INT, 0, count - 1, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    CHECK(old[count - 2] >= round * ranks());
+    CHECK(last >= old.back() + 2);
+  }
+  if (rank() == 0) {
+    ints expected;
+    for (const int index : counting(count))
+      expected.push_back(rounds * ranks() * (index == count - 1 ? 3 : 2 - index % 2));
+    CHECK(ints(base, base + count) == expected);
+  }
+  MPI_Win_free(&window);
+  MPI_Type_free(&alternate);
+}
+
 TEST_CASE("MPI_Get_accumulate with MPI_NO_OP ignores its origin, which may be null") {
   for (const int flavor : flavors) {
     const int_window window{flavor};

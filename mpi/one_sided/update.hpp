@@ -1,0 +1,48 @@
+// Accumulates that their origin does itself, in a window whose memory every rank has mapped. There
+// the engine's accesses are plain loads and stores, so four of them cost less than one message, and
+// the target's progress thread need not wake.
+#pragma once
+
+#include "mpi/one_sided/origin.hpp"
+
+namespace troupe::mpi {
+
+/// An allocated window has the lock of its updates after its bytes, on a cache line of its own.
+inline constexpr MPI_Aint update_lock_bytes = 64;
+
+inline MPI_Aint update_lock_offset(MPI_Aint size) {
+  return sum_of(size, update_lock_bytes - 1) / update_lock_bytes * update_lock_bytes;
+}
+
+/// Whether this rank reaches that one's memory without a message. It needs no call there.
+bool is_mapped(const group& ranks, const window_part& target);
+
+/// While it lives, no other rank updates the target.
+class update {
+public:
+  update(const communicator& ranks, int rank, const window_part& target);
+  update(const update&) = delete;
+  update& operator=(const update&) = delete;
+  ~update();
+
+  /// Replaces the bytes at `start`, if they are as `expected`. `old` gets what they were.
+  void compare_and_swap(std::uint64_t start, std::span<const std::byte> desired,
+                        std::span<const std::byte> expected, std::span<std::byte> old) const;
+
+  /// Combines `operand` with the first bytes of `map`, whose origin is at `offset`, or replaces
+  /// them if there is no `how`. `old` gets what they were. Either layout may be empty.
+  void accumulate(const type_map& map, std::int64_t offset, const layout& operand,
+                  const byte_operator* how, const layout& old, std::uint64_t bytes) const;
+
+private:
+  std::uint64_t swap_holder(std::uint64_t expected, std::uint64_t desired) const;
+  void move(bool writes, const type_map& map, std::int64_t offset, std::uint64_t first,
+            std::span<std::byte> near) const;
+
+  const group& ranks_;
+  int rank_;
+  const window_part& target_;
+  std::uint64_t own_mark_; ///< What the lock holds while this rank has it. A free one holds 0.
+};
+
+} // namespace troupe::mpi
