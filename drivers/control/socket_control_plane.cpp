@@ -249,9 +249,10 @@ void socket_control_plane::begin_leaving() {
   bell_.ring();
 }
 
-/// The ranks next in the ring may have no other watcher, so they get a moment to call one.
+/// The ranks next in the ring may have no other watcher, so they get time to call one, also on a
+/// busy host. One that died unwatched would be taken for closed.
 void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
-  constexpr std::chrono::milliseconds patience{100};
+  constexpr std::chrono::seconds patience{1};
   if (!watch_.needs_watcher() || stopping_)
     return;
   watch_.hand_over();
