@@ -56,6 +56,13 @@ rma_operation& make_message(const shared_group& group, rma_operation::action wha
   return actors::attach(actors::make_rma(group, what, destination, tag), std::move(data));
 }
 
+/// A departed peer's link is kept while a group's list has it, and a handler stays for good.
+shared_group with_own_list(detail::group_state group) {
+  if (auto& listed = group.members.listed)
+    listed = std::make_shared<const protocols::peer_list>(*listed);
+  return std::make_shared<const detail::group_state>(std::move(group));
+}
+
 } // namespace
 
 actors::handler_entry actors::entry_for(const std::shared_ptr<const detail::group_state>& group,
@@ -65,7 +72,7 @@ actors::handler_entry actors::entry_for(const std::shared_ptr<const detail::grou
   const bool pooled =
       owner.settings().specialised(protocols::resource::handler, given).zero_copy_am;
   return {protocols::handler_key(name.hash(), group->context, for_rpc), std::string{name.text()},
-          group, pooled ? owner.known().packets.get() : nullptr};
+          with_own_list(*group), pooled ? owner.known().packets.get() : nullptr};
 }
 
 void actors::add_entry(handler_entry entry) {

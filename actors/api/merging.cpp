@@ -168,7 +168,7 @@ private:
   void link_to_other_jobs(const group& setup, int other_root, std::vector<request>& steps) {
     request entered = setup.barrier();
     request given_up = setup.recv(other_root, giving_up, std::span<std::byte>{});
-    request harm = own_.damage(1);
+    request damage = own_.damage(1);
     for (int rank = 0; rank < setup.size(); ++rank) {
       if (node_.known().universe.contains(setup.peer_of(rank)))
         continue;
@@ -178,13 +178,17 @@ private:
     request& barrier = steps.emplace_back(std::move(entered));
     std::optional<error> failed;
     for (auto next = steps.begin(); next != steps.end() && !failed;) {
-      if (next->has_finished())
-        failed = next++->failure();
-      else if (given_up.has_succeeded() || harm.has_finished())
+      if (next->has_finished()) {
+        failed = next->failure();
+        ++next;
+        continue;
+      }
+      failed = barrier.failure();
+      if (given_up.has_succeeded() || damage.has_finished())
         failed.emplace(errc::cannot_join, "the other side has given up");
-      else if (failed = barrier.failure(); !failed)
-        wait_any(
-            std::span<request* const>{std::array<request*, 4>{&*next, &barrier, &given_up, &harm}});
+      if (!failed)
+        wait_any(std::span<request* const>{
+            std::array<request*, 4>{&*next, &barrier, &given_up, &damage}});
     }
     // The other root may have finished, and closed its node.
     std::ignore = given_up.failure();
@@ -205,14 +209,14 @@ private:
 
 } // namespace
 
-std::optional<error> error_for(const damage_report& harm) {
-  if (harm.is_revoked)
+std::optional<error> error_for(const damage_report& damage) {
+  if (damage.is_revoked)
     return error{errc::revoked, "the group has been revoked"};
-  if (harm.lost.empty())
+  if (damage.lost.empty())
     return std::nullopt;
   return error{errc::peer_lost,
-               fmt::format("rank {} has been lost", harm.lost.front()),
-               {harm.lost.front()}};
+               fmt::format("rank {} has been lost", damage.lost.front()),
+               {damage.lost.front()}};
 }
 
 group merge_groups(const group& own, int root, const root_exchange& swap, bool is_first) {

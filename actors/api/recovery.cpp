@@ -40,7 +40,8 @@ void group::revoke() const {
 
 void group::revoke_with(const group& parent) const {
   state_->owner->post_to<actors::loss_watch>(
-      actors::tie_groups{parent.state_->context, {state_->context, state_}});
+      actors::tie_groups{parent.state_->context, state_->context,
+                         state_->lifetime != nullptr ? state_->lifetime : state_->owner});
 }
 
 owning_request<damage_report> group::damage(std::size_t least_lost) const {

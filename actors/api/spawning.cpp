@@ -19,10 +19,10 @@ using message = std::vector<std::byte>;
 /// Ends a root's wait for the other side at `limit`, or once its own side could not go on.
 drivers::wait_check check_for(const group& own, deadline limit, const char* awaited) {
   // As a pending request, this also shows the wait in reports of stalls.
-  const auto harm =
+  const auto damage =
       std::make_shared<request>(own.named(fmt::format("the wait for {}", awaited)).damage(1));
-  return [own, limit, awaited, harm] {
-    if (harm->test())
+  return [own, limit, awaited, damage] {
+    if (damage->test())
       if (const std::optional<error> why = actors::error_for(own.damage().take()))
         throw error{*why};
     if (deadline::clock::now() >= limit.when())
@@ -96,7 +96,9 @@ group group::spawn(const std::vector<program>& programs, int root) const {
 group group::accept(const port& at, int root, const wait_options& options) const {
   return merge_with_caller(*this, root, [&, limit = deadline{options.deadline.when()}] {
     if (at.listener_ == nullptr)
-      throw error{errc::invalid_argument, "the root needs a port to accept at"};
+      throw error{
+          errc::invalid_argument,
+          "the root has no such port: it has been closed, or another process has opened it"};
     return at.listener_->accept(check_for(*this, limit, "a connection"));
   });
 }

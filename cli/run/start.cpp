@@ -69,10 +69,13 @@ int ranks_of(std::span<const program> programs) {
 /// Throws `std::runtime_error` unless `programs` can run beside `running` other ranks.
 void check_spawned(std::span<const program> programs, std::int64_t running) {
   for (const program& each : programs) {
-    if (each.command.empty() || each.ranks < 1 || each.name.size() > protocols::max_partition_name)
+    if (each.command.empty())
+      throw std::runtime_error{"a program has no command"};
+    if (each.ranks < 1)
+      throw std::runtime_error{fmt::format("a program is to have {} ranks", each.ranks)};
+    if (each.name.size() > protocols::max_partition_name)
       throw std::runtime_error{
-          fmt::format("a program needs a command, at least one rank, and a name of up to {} bytes",
-                      protocols::max_partition_name)};
+          fmt::format("a program's name has more than {} bytes", protocols::max_partition_name)};
     if ((running += each.ranks) > drivers::max_local_ranks)
       throw std::runtime_error{
           fmt::format("that would make {} ranks on this host, and {} is the limit", running,

@@ -221,7 +221,9 @@ void launcher::on_exit(rank_process& ended, int wait_status) {
   // A member that still runs here sees the death for itself.
   if (service_ && running_ == 0 && wait_status != 0 && interrupted_by_ == 0)
     ended.report_death();
-  has_survivor_ = has_survivor_ || wait_status == 0;
+  // A spawned rank whose parents have died ends at once, and has done none of their work.
+  has_survivor_ =
+      has_survivor_ || (wait_status == 0 && (its.spawn_count == 0 || ended.said_goodbye));
   // Once the launcher is ending a failed job, further failures are its own doing.
   if (wait_status == 0 || its.is_withdrawn ||
       (stage_ >= stage::terminating && first_failure_.failed()))

@@ -57,6 +57,8 @@ enum class frame_kind : std::uint32_t {
       31, ///< Part of a message of the membership protocol, which has connections of its own.
   // To a launcher again.
   spawn = 32, ///< Asks it to start another job; see spawn_request.hpp.
+  // Between the ends of a port.
+  port_message = 33, ///< Part of what one root tells the other; see join/port.hpp.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -44,7 +44,7 @@ void peer_directory::meet(const rank_record& rank, bool is_local) {
 
 bool peer_directory::admit_outsider(connection& conn) {
   if (outsiders_.size() >= max_outsiders_) {
-    conn.end(fmt::format("the callee has {} clients and fellow members, which is its max_peers",
+    conn.end(fmt::format("the callee has {} peers outside its job, which is its max_peers",
                          max_outsiders_));
     return false;
   }

@@ -24,10 +24,10 @@ ticket pass_for(const port_secret& secret, int rank) noexcept {
   return {protocols::wire_version, rank, 2, 0, secret.id, secret.key};
 }
 
-void await_sockets(std::vector<pollfd> sockets, const std::list<connection>& connections) {
+bool await_sockets(std::vector<pollfd> sockets, const std::list<connection>& connections) {
   for (const connection& each : connections)
     sockets.push_back(each.awaited());
-  await_any(sockets, time_between_checks);
+  return await_any(sockets, time_between_checks);
 }
 
 std::list<connection> take_out(std::list<connection>& all, std::list<connection>::iterator one) {
@@ -80,14 +80,21 @@ port_address port_address::named(std::string_view name) try {
   throw error{errc::cannot_join, fmt::format("the port's name is wrong: {}", failure.what())};
 }
 
-/// A message ends with its first frame that is not full.
+/// It counts waits and not time, so that an end that was stopped itself blames nobody.
+void port_call::require_patience(int waits) const {
+  if (waits * time_between_checks > patience_)
+    throw error{errc::cannot_join, "the other side has stopped answering"};
+}
+
 void port_call::send(std::span<const std::byte> message) {
   const channel& out = only_.front().channel();
+  int waits = 0;
   for (bool has_more = true; has_more;) {
     const auto part = message.first(std::min(message.size(), max_frame_bytes));
-    const std::error_code failure = out.send(frame_kind::gathered, part);
+    const std::error_code failure = out.send(frame_kind::port_message, part);
     if (pollfd room{out.socket().get(), POLLOUT, 0}; failure == std::errc::operation_would_block) {
-      await_any({&room, 1}, time_between_checks);
+      waits = await_any({&room, 1}, time_between_checks) ? 0 : waits + 1;
+      require_patience(waits);
       continue;
     }
     if (failure)
@@ -97,9 +104,10 @@ void port_call::send(std::span<const std::byte> message) {
   }
 }
 
-std::vector<std::byte> port_call::receive() {
+std::vector<std::byte> port_call::receive(const wait_check& check) {
   connection& other = only_.front();
-  for (std::vector<std::byte> message;; await_sockets({}, only_)) {
+  int waits = 0;
+  for (std::vector<std::byte> message;;) {
     other.serve();
     for (const frame& part : other.take_frames()) {
       message.insert(message.end(), part.body.begin(), part.body.end());
@@ -108,6 +116,9 @@ std::vector<std::byte> port_call::receive() {
     }
     if (other.ended())
       throw error{errc::cannot_join, "the other side has ended, or given up"};
+    waits = await_sockets({}, only_) ? 0 : waits + 1;
+    require_patience(waits);
+    check();
   }
 }
 
@@ -125,7 +136,7 @@ port_call call_port(const port_address& address, const protocols::settings& sett
       if (!each->dialling())
         limit_silence(each->channel().socket(), settings.failure_timeout);
       if (!each->take_frames().empty())
-        return port_call{take_out(attempts, each)};
+        return port_call{take_out(attempts, each), settings.failure_timeout};
       if (!each->ended())
         continue;
       why = !each->mismatch().empty() ? "it does not have the secret that is in this name"
@@ -182,12 +193,12 @@ std::pair<port_call, std::vector<std::byte>> port_listener::accept(const wait_ch
       continue;
     }
     try {
-      port_call chosen{take_out(callers_, first)};
+      port_call chosen{take_out(callers_, first), silence_};
       chosen.send({});
-      std::vector<std::byte> message = chosen.receive();
+      std::vector<std::byte> message = chosen.receive(check);
       return {std::move(chosen), std::move(message)};
     } catch (const error&) {
-      continue;
+      continue; // If it was `check` that threw, it does so again.
     }
   }
 }

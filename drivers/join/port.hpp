@@ -27,16 +27,22 @@ struct port_address {
 /// Throws to end a wait. It is called some twenty times a second.
 using wait_check = std::function<void()>;
 
-/// A call that has been accepted. Its ends take turns. What fails throws `errc::cannot_join`.
+/// A call that has been accepted. Its ends take turns, and a message ends with its first frame that
+/// is not full. What fails throws `errc::cannot_join`, and so does an end that is out of
+/// `patience`.
 class port_call {
 public:
-  explicit port_call(std::list<connection> only) noexcept : only_{std::move(only)} {}
+  port_call(std::list<connection> only, std::chrono::nanoseconds patience) noexcept
+      : only_{std::move(only)}, patience_{patience} {}
 
   void send(std::span<const std::byte> message);
-  std::vector<std::byte> receive();
+  std::vector<std::byte> receive(const wait_check& check = [] {});
 
 private:
+  void require_patience(int waits) const;
+
   std::list<connection> only_; ///< A connection does not move.
+  std::chrono::nanoseconds patience_;
 };
 
 /// Waits until the port accepts this call, of which the caller then has the first turn.

@@ -4,6 +4,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "drivers/join/port.hpp"
 #include "tests/support/job.hpp"
 
 namespace troupe::test {
@@ -78,6 +79,18 @@ TEST_CASE("a port lets nobody in without its secret, and goes on") {
   CHECK_HAS(thrown_by([&] { client[0].connect(closed); }).what(), "it is closed");
   const group both = client[0].connect(door.name());
   check_transfer(both, accepted.get(), medium);
+}
+
+TEST_CASE("a port passes over a caller that is silent when its turn comes") {
+  protocols::settings settings;
+  settings.failure_timeout = std::chrono::seconds{1};
+  drivers::port_listener listener{false, settings};
+  const bytes message{std::byte{7}};
+  const std::jthread callers{[&] {
+    const drivers::port_call silent = drivers::call_port(listener.address(), settings, [] {});
+    drivers::call_port(listener.address(), settings, [] {}).send(message);
+  }};
+  CHECK(listener.accept([] {}).second == message);
 }
 
 } // namespace

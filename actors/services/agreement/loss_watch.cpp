@@ -36,20 +36,21 @@ void loss_watch::on(const peer_down& peer) {
 void loss_watch::on(const group_revoked& group) {
   if (!revoked_.try_emplace(group.group, group.terms.by).second)
     return;
-  while (const auto tie = tied_.extract(group.group))
-    revoke_here(tie.mapped().context, group.terms.by);
+  for (auto tie = tied_.lower_bound({group.group, 0});
+       tie != tied_.end() && tie->first.first == group.group; tie = tied_.erase(tie))
+    revoke_here(tie->first.second, group.terms.by);
   answer_waiting();
 }
 
 void loss_watch::on(const tie_groups& tie) {
   if (const auto found = revoked_.find(tie.parent); found != revoked_.end())
-    return revoke_here(tie.child.context, found->second);
+    return revoke_here(tie.child, found->second);
   // Only after the ties have doubled, so that one costs the same however many there are.
   if (tied_.size() >= sweep_at_) {
-    std::erase_if(tied_, [](const auto& each) { return each.second.lifetime.expired(); });
+    std::erase_if(tied_, [](const auto& each) { return each.second.expired(); });
     sweep_at_ = 2 * tied_.size();
   }
-  tied_.emplace(tie.parent, tie.child);
+  tied_[{tie.parent, tie.child}] = tie.lifetime;
 }
 
 void loss_watch::revoke_here(std::uint64_t context, peer by) {

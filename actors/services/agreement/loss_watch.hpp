@@ -21,15 +21,11 @@ struct damage_operation : operation {
   damage_report* result = nullptr;
 };
 
-struct tied_group {
-  std::uint64_t context;
-  std::weak_ptr<const void> lifetime;
-};
-
 /// See `group::revoke_with`.
 struct tie_groups {
   std::uint64_t parent;
-  tied_group child;
+  std::uint64_t child;
+  std::weak_ptr<void> lifetime; ///< The child's, if it is one-off; or else the node's.
 };
 
 /// Knows which peers have failed, and which groups are revoked. It answers `group::damage`, and
@@ -54,8 +50,9 @@ private:
   void revoke_here(std::uint64_t context, peer by);
 
   std::vector<peer> lost_;                           ///< In the order of their losses.
-  absl::flat_hash_map<std::uint64_t, peer> revoked_; ///< By whom.
-  std::multimap<std::uint64_t, tied_group> tied_;    ///< By the parent's context.
+  absl::flat_hash_map<std::uint64_t, peer> revoked_; ///< Each context, and who has revoked it.
+  /// The lifetime of each pair of a parent and a child.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::weak_ptr<void>> tied_;
   std::size_t sweep_at_ = 0;
   std::vector<damage_operation*> waiting_;
 };

@@ -30,9 +30,9 @@ TEST_CASE("a group is revoked with the one that it is tied to, though the revoke
   const group library = ranks[0].scope("library");
   const group inner = library.scope("inner");
   library.revoke_with(ranks[0]);
-  inner.revoke_with(library);
+  library.scope("inner").revoke_with(library);
   for (int each = 0; each < 100; ++each)
-    ranks[0].scope(std::to_string(each)).revoke_with(ranks[0]);
+    ranks[0].scope(std::to_string(each)).one_off().revoke_with(ranks[0]);
   request waiting = inner.barrier();
   request untied = ranks[0].scope("untied").recv(1, 0, bytes{});
   ranks[1].revoke();
