@@ -91,6 +91,10 @@ communicator::communicator(const communicator_plan& plan, std::string text)
                   {"mpi_assert_no_any_source", "false"},
                   {"mpi_assert_exact_length", "false"},
                   {"mpi_assert_allow_overtaking", "false"}}} {
+  // No launcher ends this job when another one fails.
+  const process& running = this_process();
+  outlives_losses = running.outlives_losses || !running.has_all_of(local->members) ||
+                    (is_inter() && !running.has_all_of(remote->members));
   internal.revoke_with(ranks);
   if (is_inter()) {
     own_side = engine_group(local->members, id, "one side of " + label);

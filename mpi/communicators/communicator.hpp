@@ -87,7 +87,7 @@ struct communicator : attribute_holder, error_owner {
   group internal; ///< The same ranks, for the library's own messages.
   std::optional<group> own_side; ///< Of an intercommunicator.
   std::shared_ptr<const topology> shape;
-  bool outlives_losses = this_process().outlives_losses;
+  bool outlives_losses = false; ///< Whether this process may go on when one of its ranks fails.
 
   // Only collective calls touch these three, and the application orders those.
   std::uint64_t children = 0;

@@ -34,9 +34,11 @@ code_table& codes() {
   return table;
 }
 
-/// Programs that survive failures compare codes with these classes, as Open MPI lets them.
+/// Programs that survive failures compare codes with these classes, as Open MPI lets them. The
+/// standard has a call return `MPI_ERR_IN_STATUS` itself.
 bool is_its_own_code(int error_class) noexcept {
-  return error_class >= MPIX_ERR_PROC_FAILED && error_class <= MPIX_ERR_REVOKED;
+  return error_class == MPI_ERR_IN_STATUS ||
+         (error_class >= MPIX_ERR_PROC_FAILED && error_class <= MPIX_ERR_REVOKED);
 }
 
 std::pair<int, std::string>& recent_entry(int code) {

@@ -93,8 +93,6 @@ operation start_agreement(communicator& ranks, int& flag) {
 
 operation start_shrink(communicator& ranks, MPI_Comm& made) {
   made = MPI_COMM_NULL;
-  // A rank that goes on to a new communicator will never enter this one's other groups.
-  ranks.failures.learn();
   const std::uint64_t id = mix(ranks.id + 1, ++ranks.shrinks);
   return agreement::start(ranks, 0, std::nullopt, [id, &ranks, &made](const agreement& result) {
     const communicator_plan plan{id, without(*ranks.local, result.lost),

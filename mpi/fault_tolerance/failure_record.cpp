@@ -68,7 +68,7 @@ std::size_t failure_record::acknowledge(std::size_t count) {
   return acknowledged_ = std::clamp(count, acknowledged_, failed_.size());
 }
 
-/// A communicator's other groups are tied to that one.
+/// The communicator's internal groups follow, since they are tied to that of its users' messages.
 void failure_record::revoke() {
   if (!is_revoked_.exchange(true))
     ranks_.ranks.revoke();

@@ -8,13 +8,13 @@ bool needs_watching(const communicator& ranks) {
 
 bool await_wildcard(request& pending, communicator& ranks) {
   while (!pending.test()) {
-    request harm = ranks.failures.learn_and_watch();
+    request damage = ranks.failures.learn_and_watch();
     // A revocation fails the receive, and would end every watch at once.
-    if (harm.has_finished() && ranks.failures.is_revoked())
+    if (damage.has_finished() && ranks.failures.is_revoked())
       return pending.wait_for({});
     if (ranks.failures.has_unacknowledged())
       return pending.has_finished();
-    wait_any(std::span<request* const>{std::array{&pending, &harm}});
+    wait_any(std::span<request* const>{std::array{&pending, &damage}});
   }
   return true;
 }
@@ -25,11 +25,11 @@ void await_or_withdraw(request& pending, communicator& ranks) {
 }
 
 void refuse_wildcard(int error_class, const communicator& ranks) {
-  throw failure{error_class,
-                fmt::format("a rank of {} has failed, which might have sent the message; to wait "
-                            "for the others, call MPIX_Comm_failure_ack",
-                            ranks.label),
-                ranks.handle};
+  throw failure{
+      error_class,
+      fmt::format("a rank of {} has failed; to wait for the others, call MPIX_Comm_failure_ack",
+                  ranks.label),
+      ranks.handle};
 }
 
 } // namespace troupe::mpi

@@ -112,6 +112,15 @@ void require_resizable(const open_file& changed, MPI_Offset size) {
            -range[1]);
 }
 
+/// As far as this rank knows.
+bool is_first_survivor(communicator& ranks) {
+  ranks.failures.learn();
+  const std::vector<peer> failed = ranks.failures.failed();
+  return std::ranges::all_of(
+      std::span{ranks.local->members}.first(static_cast<std::size_t>(ranks.rank())),
+      [&](peer each) { return std::ranges::count(failed, each) != 0; });
+}
+
 } // namespace
 
 void open_file::fail(int number, const char* action) const {
@@ -234,7 +243,11 @@ void file_close(MPI_File& handle) {
     if (!is_survivable(thrown))
       throw;
     closed->exposed.release().wait();
-    return failed != 0 ? closed->fail(failed, "close") : void();
+    if ((closed->mode & MPI_MODE_DELETE_ON_CLOSE) != 0 && is_first_survivor(*closed->ranks))
+      ::unlink(closed->path.c_str());
+    if (failed != 0)
+      closed->fail(failed, "close");
+    return;
   }
   closed->exposed.release().wait();
   if ((closed->mode & MPI_MODE_DELETE_ON_CLOSE) != 0)

@@ -10,6 +10,7 @@ int class_of(errc code) noexcept {
   case errc::truncated:
     return MPI_ERR_TRUNCATE;
   case errc::peer_lost:
+  case errc::invalid_key: // After a loss, ranks free windows and files without waiting for others.
     return MPIX_ERR_PROC_FAILED;
   case errc::revoked:
     return MPIX_ERR_REVOKED;
@@ -44,7 +45,8 @@ bool is_survivable(const std::exception& thrown) {
 failure failure_of(const std::exception& thrown, int owner) {
   const auto* const own = dynamic_cast<const failure*>(&thrown);
   failure made = own != nullptr ? *own : failure{class_of(thrown), thrown.what()};
-  if (const auto* const engines = dynamic_cast<const error*>(&thrown))
+  if (const auto* const engines = dynamic_cast<const error*>(&thrown);
+      engines != nullptr && engines->code() == errc::peer_lost)
     made.blamed = engines->identity();
   made.owner = made.owner != 0 ? made.owner : owner;
   return made;

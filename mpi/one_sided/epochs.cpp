@@ -15,6 +15,8 @@ namespace {
 constexpr std::uint64_t has_posted = 1;
 constexpr std::uint64_t has_completed = 2;
 
+constexpr unsigned flushes_per_pause = 256;
+
 void require_sync(bool holds, const char* why) {
   if (!holds)
     refuse(MPI_ERR_RMA_SYNC, "{}", why);
@@ -61,7 +63,8 @@ std::exception_ptr flush(window& through, std::span<const int> ranks, bool unloc
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
   // A loop of accesses that need no answer never waits. So it must be told of a revocation, and
   // give way to the rank whose write it polls for.
-  if (++through.flushes == 0 || through.ranks->failures.is_known_revoked()) [[unlikely]] {
+  if (++through.flushes % flushes_per_pause == 0 || through.ranks->failures.is_known_revoked())
+      [[unlikely]] {
     std::this_thread::yield();
     for_all(through, ranks, thrown,
             [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
@@ -106,10 +109,10 @@ void tell_all(const window& through, std::span<const int> ranks, std::uint64_t t
 void await_answer(window& through, window_origin& target, request& answered) {
   const communicator& ranks = *through.ranks;
   for (std::size_t told = 0; ranks.outlives_losses && !answered.test();) {
-    auto harm = ranks.ranks.damage(told + 1);
-    if (wait_any(std::span<request* const>{std::array<request*, 2>{&answered, &harm}}) == 0)
+    auto damage = ranks.ranks.damage(told + 1);
+    if (wait_any(std::span<request* const>{std::array<request*, 2>{&answered, &damage}}) == 0)
       break;
-    const damage_report known = harm.take();
+    const damage_report known = damage.take();
     if (known.is_revoked)
       break;
     for (; told < known.lost.size(); ++told)
@@ -133,9 +136,11 @@ std::exception_ptr acquire(window& through, std::unique_lock<call_mutex>& guard,
     guard.unlock();
     await_answer(through, each, answered);
     guard.lock();
+    each.lock = 0;
     answered.wait();
     if (answer != lock_granted)
       refuse(MPIX_ERR_PROC_FAILED, "rank {} has failed while it had the lock to itself", answer);
+    each.lock = type;
     each.is_lock_granted = true;
   });
   fence_memory();
@@ -233,7 +238,6 @@ void win_lock(int type, int rank, int assertions, window& through) {
   ++through.locks;
   if (const std::exception_ptr thrown = acquire(through, guard, {&rank, 1}, type, assertions)) {
     --through.locks;
-    through.origin_for(rank).lock = 0;
     std::rethrow_exception(thrown);
   }
 }

@@ -23,21 +23,20 @@ open_targets& targets() {
 } // namespace
 
 /// A lane that has a handler expects arrivals, which would cost programs that make no window.
-const group& window_traffic(const process_group& members) {
+group window_traffic(const process_group& members) {
   static constinit std::mutex mutex;
-  static auto& by_members = *new std::map<std::vector<peer>, group>;
+  // Not the groups themselves, which would keep what is left of the links to ended jobs.
+  static auto& with_handler = *new std::set<std::vector<peer>>;
   const process& running = this_process();
   std::vector<peer> sorted;
   if (!running.has_all_of(members.members))
     std::ranges::sort(sorted = members.members);
-  const std::lock_guard lock{mutex};
-  if (const auto found = by_members.find(sorted); found != by_members.end())
-    return found->second;
-  const group made = (sorted.empty() ? running.universe : running.host.make_group(sorted))
-                         .scope("windows")
-                         .named("the accesses to windows");
-  made.on_active(window_handler, window_target::dispatch);
-  return by_members.emplace(std::move(sorted), made).first->second;
+  group made = (sorted.empty() ? running.universe : running.host.make_group(sorted))
+                   .scope("windows")
+                   .named("the accesses to windows");
+  if (const std::lock_guard lock{mutex}; with_handler.insert(std::move(sorted)).second)
+    made.on_active(window_handler, window_target::dispatch);
+  return made;
 }
 
 template <class Data>

@@ -40,7 +40,7 @@ inline constexpr int lock_granted = -1;
 
 /// The group on which a window's orders travel. It has at least `members`, and windows share it,
 /// since a handler stays for good. Answers go on the window's own `internal` group.
-const group& window_traffic(const process_group& members);
+group window_traffic(const process_group& members);
 
 class window_target {
 public:

@@ -49,7 +49,7 @@ std::size_t allocated_bytes(MPI_Aint size) {
 /// the parent's, whose revocation must end it.
 MPI_Win open_window(window& made, const communicator& parent) try {
   const group& ranks = made.ranks->ranks;
-  const group& traffic = window_traffic(*made.ranks->local);
+  const group& traffic = made.traffic.emplace(window_traffic(*made.ranks->local));
   const std::span memory{static_cast<std::byte*>(made.base), static_cast<std::size_t>(made.size)};
   made.target = window_target::open(*made.ranks, memory, made.flavor == MPI_WIN_FLAVOR_DYNAMIC);
   if (made.flavor == MPI_WIN_FLAVOR_ALLOCATE)

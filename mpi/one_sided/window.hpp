@@ -50,6 +50,7 @@ struct window : attribute_holder, error_owner {
   }
 
   std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
+  std::optional<group> traffic;
   // Its groups, under the names by which reports of stalls tell the waits apart.
   std::optional<group> for_fences;
   std::optional<group> for_posts;
@@ -71,8 +72,8 @@ struct window : attribute_holder, error_owner {
   std::vector<window_origin> origins; ///< By rank.
   std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
   int locks = 0;
-  std::uint8_t flushes = 0; ///< It wraps around.
-  bool is_fenced = false;   ///< The last fence may have begun an epoch.
+  unsigned flushes = 0;
+  bool is_fenced = false; ///< The last fence may have begun an epoch.
   bool has_fenced_accesses = false;
   bool has_locked_all = false;
   std::optional<std::vector<int>> started;

@@ -83,24 +83,25 @@ void settle(MPI_Request& handle, MPI_Status* status) {
 /// Settles several requests, and keeps their failures for one `MPI_ERR_IN_STATUS` at the end.
 class status_list {
 public:
-  explicit status_list(MPI_Status* statuses) noexcept : next_{statuses} {}
+  explicit status_list(MPI_Status* statuses) noexcept : statuses_{statuses} {}
 
   template <class Handle>
-  void add(Handle& handle) {
+  void add(Handle& handle, std::size_t place) {
+    MPI_Status* const status = statuses_ != nullptr ? statuses_ + place : nullptr;
     int code = MPI_SUCCESS;
     try {
       // The caller must hear of a failure, even if the other requests never finish.
       if (first_ && !have_finished({&handle, 1}))
         code = MPI_ERR_PENDING;
       else
-        settle(handle, next_);
+        settle(handle, status);
     } catch (const failure& thrown) {
       code = noted_code(thrown, "a request has failed");
       if (!first_)
         first_.emplace(MPI_ERR_IN_STATUS, describe_code(code), thrown.owner).first_code = code;
     }
-    if (next_ != nullptr)
-      next_++->MPI_ERROR = code;
+    if (status != nullptr)
+      status->MPI_ERROR = code;
   }
 
   void finish() const {
@@ -109,16 +110,42 @@ public:
   }
 
 private:
-  MPI_Status* next_;
+  MPI_Status* statuses_;
   std::optional<failure> first_;
 };
 
+/// The one at `foremost` is settled before the others.
 template <class Handle>
-void settle_all(std::span<Handle> handles, MPI_Status* statuses) {
+void settle_all(std::span<Handle> handles, MPI_Status* statuses, std::size_t foremost = 0) {
   status_list results{statuses};
-  for (Handle& each : handles)
-    results.add(each);
+  if (foremost < handles.size())
+    results.add(handles[foremost], foremost);
+  for (std::size_t place = 0; place < handles.size(); ++place)
+    if (place != foremost)
+      results.add(handles[place], place);
   results.finish();
+}
+
+bool has_met_failure(MPI_Request handle) {
+  if (handle == finished_send || handle == MPI_REQUEST_NULL)
+    return false;
+  request& pending = requests.at(handle).work.pending;
+  const auto why = pending.has_finished() ? pending.failure() : std::nullopt;
+  return (why && is_survivable(*why)) || is_held_up(handle);
+}
+
+/// Waits for all, or until one has met a failure; the others may then never finish, since their
+/// peers have turned to recovery. Returns its index, or else the number of them. It looks at all
+/// only now and then, so that the cost does not grow with their square.
+std::size_t await_all_or_failure(std::span<const MPI_Request> handles) {
+  constexpr std::chrono::milliseconds time_between_looks{20};
+  for (const MPI_Request each : handles)
+    while (request* const next = unfinished_in(each))
+      if (!next->wait_for(time_between_looks))
+        if (const auto found = std::ranges::find_if(handles, has_met_failure);
+            found != handles.end())
+          return static_cast<std::size_t>(found - handles.begin());
+  return handles.size();
 }
 
 /// Returns once one of `awaited` has finished, or one of the communicators `watched` has news.
@@ -188,8 +215,8 @@ void settle_some(MPI_Count count, Handle* first, bool blocks, int& settled, int*
   const auto found = find_finished(handles, blocks, places);
   settled = found ? static_cast<int>(*found) : MPI_UNDEFINED;
   status_list results{statuses};
-  for (const int index : places.first(found.value_or(0)))
-    results.add(handles[static_cast<std::size_t>(index)]);
+  for (std::size_t place = 0; place < found.value_or(0); ++place)
+    results.add(handles[static_cast<std::size_t>(places[place])], place);
   results.finish();
 }
 
@@ -210,22 +237,32 @@ void wait(MPI_Request& handle, MPI_Status* status) {
 
 void test(MPI_Request& handle, bool& flag, MPI_Status* status) {
   flag = have_finished({&handle, 1});
-  flag ? settle(handle, status) : refuse_if_held_up(handle);
+  if (flag)
+    settle(handle, status);
+  else
+    refuse_if_held_up(handle);
 }
 
 void request_get_status(MPI_Request handle, bool& flag, MPI_Status* status) {
   flag = have_finished({&handle, 1});
-  flag ? inspect(handle, status) : refuse_if_held_up(handle);
+  if (flag)
+    inspect(handle, status);
+  else
+    refuse_if_held_up(handle);
 }
 
 void waitall(MPI_Count count, MPI_Request* handles, MPI_Status* statuses) {
-  settle_all(array_of(handles, count, "array_of_requests"), statuses);
+  const auto all = array_of(handles, count, "array_of_requests");
+  settle_all(all, statuses, this_process().outlives_losses ? await_all_or_failure(all) : 0);
 }
 
 void testall(MPI_Count count, MPI_Request* handles, bool& flag, MPI_Status* statuses) {
   const auto all = array_of(handles, count, "array_of_requests");
   flag = have_finished(all);
-  flag ? settle_all(all, statuses) : void(std::ranges::for_each(all, refuse_if_held_up));
+  if (flag)
+    settle_all(all, statuses);
+  else
+    std::ranges::for_each(all, refuse_if_held_up);
 }
 
 void request_get_status_all(MPI_Count count, const MPI_Request* first, bool& flag,
@@ -234,6 +271,8 @@ void request_get_status_all(MPI_Count count, const MPI_Request* first, bool& fla
   flag = have_finished(handles);
   if (flag)
     settle_all(handles, statuses);
+  else
+    std::ranges::for_each(handles, refuse_if_held_up);
 }
 
 void waitany(MPI_Count count, MPI_Request* handles, int& index, MPI_Status* status) {

@@ -1,7 +1,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <charconv>
+#include <sstream>
 
 #include "implementations.hpp"
 #include "mpi/processes/intercommunicator.hpp"
@@ -18,13 +18,27 @@ std::map<std::string, port, std::less<>>& open_ports() {
 /// The standard wants a limit, and this is MPICH's.
 constexpr std::chrono::seconds connect_time{180};
 
-/// The key `timeout` counts seconds, as in MPICH.
-wait_options options_in(MPI_Info given, wait_options usual = {}) {
-  const auto* const found = try_find<info>(given);
-  const std::string text = found != nullptr ? hints_of(given).value_of("timeout").value_or("") : "";
+/// Calls `meet(own, options)` with the root's key `timeout`, which counts seconds as in MPICH. The
+/// other ranks must hear of a wrong value, so that counts as 0 before it is refused.
+template <class Meet>
+MPI_Comm meet_within(MPI_Info given, wait_options usual, bool is_root, communicator& ranks,
+                     const char* call, Meet meet) {
+  const auto text = is_root && try_find<info>(given) != nullptr
+                        ? hints_of(given).value_of("timeout")
+                        : std::nullopt;
   double seconds = 0;
-  std::from_chars(text.data(), text.data() + text.size(), seconds);
-  return seconds > 0 ? wait_options{std::chrono::duration<double>{seconds}} : usual;
+  std::istringstream in{text.value_or("0")};
+  const bool is_wrong = !(in >> seconds) || !(in >> std::ws).eof() || seconds < 0;
+  if (text)
+    usual = {std::chrono::duration<double>{is_wrong ? 0 : seconds}};
+  try {
+    return hand_out(intercommunicator_from(ranks, MPI_ERR_PORT, call,
+                                           [&](const group& own) { return meet(own, usual); }));
+  } catch (const failure&) {
+    if (is_wrong)
+      refuse(MPI_ERR_INFO_VALUE, "the timeout is {:?}, and no number of seconds", *text);
+    throw;
+  }
 }
 
 /// Moves all of `bytes` over the user's socket, which may not block.
@@ -73,21 +87,18 @@ void comm_accept(const char* name, MPI_Info given, int root, communicator& ranks
   if (const std::lock_guard lock{objects_mutex()};
       is_root && name != nullptr && open_ports().contains(name))
     at = open_ports().at(name);
-  made = hand_out(
-      intercommunicator_from(ranks, MPI_ERR_PORT, "MPI_Comm_accept", [&](const group& own) {
-        return own.accept(at, root, is_root ? options_in(given) : wait_options{});
-      }));
+  made = meet_within(
+      given, {}, is_root, ranks, "MPI_Comm_accept",
+      [&](const group& own, const wait_options& options) { return own.accept(at, root, options); });
 }
 
 void comm_connect(const char* name, MPI_Info given, int root, communicator& ranks, MPI_Comm& made) {
   made = MPI_COMM_NULL;
   const bool is_root = ranks.intra().peer_at(root, MPI_ERR_ROOT) == ranks.rank();
-  made = hand_out(
-      intercommunicator_from(ranks, MPI_ERR_PORT, "MPI_Comm_connect", [&](const group& own) {
-        return is_root ? own.connect(name != nullptr ? name : "", root,
-                                     options_in(given, {connect_time}))
-                       : own.connect({}, root);
-      }));
+  made = meet_within(given, {connect_time}, is_root, ranks, "MPI_Comm_connect",
+                     [&](const group& own, const wait_options& options) {
+                       return own.connect(is_root && name != nullptr ? name : "", root, options);
+                     });
 }
 
 /// The socket carries only the names of two ports, and so neither job's key.

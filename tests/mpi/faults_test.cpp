@@ -1,6 +1,9 @@
 // Each case is a job of four ranks under --keep-going.
 
+#include <unistd.h>
+
 #include <csignal>
+#include <filesystem>
 #include <thread>
 
 #include "tests/mpi/support/world.hpp"
@@ -176,6 +179,21 @@ TEST_CASE("a revocation ends every kind of wait on its communicator, and no othe
   }
 }
 
+TEST_CASE("MPI_Waitall reports a failed request that comes after one that never finishes") {
+  const errors_returned returned;
+  lose(victim);
+  ints values = filled(2);
+  std::array<MPI_Request, 2> pending{};
+  std::array<MPI_Status, 2> statuses{};
+  MPI_Irecv(values.data(), 1, MPI_INT, rank() == 0 ? 1 : 0, 0, world, pending.data());
+  MPI_Irecv(&values[1], 1, MPI_INT, victim, 0, world, &pending[1]);
+  CHECK(MPI_Waitall(2, pending.data(), statuses.data()) == MPI_ERR_IN_STATUS);
+  CHECK(statuses[0].MPI_ERROR == MPI_ERR_PENDING);
+  CHECK(statuses[1].MPI_ERROR == MPIX_ERR_PROC_FAILED);
+  MPI_Cancel(pending.data());
+  CHECK(MPI_Waitall(2, pending.data(), MPI_STATUSES_IGNORE) == MPI_SUCCESS);
+}
+
 TEST_CASE("an intercommunicator can be revoked from one side, and shrunk") {
   const errors_returned returned;
   MPI_Comm side = MPI_COMM_NULL;
@@ -212,6 +230,10 @@ TEST_CASE("a failed reader gives up its lock, and a failed writer fails the next
   CHECK(MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window) == MPIX_ERR_PROC_FAILED);
   CHECK(MPI_Win_lock(MPI_LOCK_SHARED, victim, 0, window) == MPIX_ERR_PROC_FAILED);
   CHECK(listed_by(MPIX_Win_get_failed, window) == ints{victim});
+  CHECK(MPI_Win_lock_all(0, window) == MPIX_ERR_PROC_FAILED);
+  int unlocked = 0;
+  CHECK(class_of(MPI_Get(&unlocked, 1, MPI_INT, 1, 0, 1, MPI_INT, window)) == MPI_ERR_RMA_SYNC);
+  CHECK(MPI_Win_unlock_all(window) == MPI_SUCCESS);
   CHECK(MPI_Win_fence(0, window) == MPIX_ERR_PROC_FAILED);
   lose(-1);
   CHECK(MPI_Win_free(&window) == MPI_SUCCESS);
@@ -269,6 +291,22 @@ TEST_CASE("a window's revocation ends a wait for a lock, for a post, and a loop 
   MPI_Group_free(&all);
 }
 
+TEST_CASE("a file that is to be deleted on closing is, though its first rank is lost") {
+  int job = ::getpid();
+  MPI_Bcast(&job, 1, MPI_INT, 0, world);
+  const auto path = std::filesystem::temp_directory_path() / ("scratch-" + std::to_string(job));
+  MPI_File file = MPI_FILE_NULL;
+  REQUIRE(MPI_File_open(world, path.c_str(),
+                        MPI_MODE_CREATE | MPI_MODE_WRONLY | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL,
+                        &file) == MPI_SUCCESS);
+  const errors_returned returned;
+  lose(0);
+  lose(-1);
+  CHECK(MPI_File_close(&file) == MPI_SUCCESS);
+  lose(-1);
+  CHECK(!std::filesystem::remove(path));
+}
+
 TEST_CASE("a file's own accesses outlive a loss, but not a revocation") {
   const errors_returned returned;
   MPI_File file = MPI_FILE_NULL;
@@ -286,6 +324,23 @@ TEST_CASE("a file's own accesses outlive a loss, but not a revocation") {
   CHECK(MPI_File_write(file, &flag, 1, MPI_INT, MPI_STATUS_IGNORE) == MPIX_ERR_REVOKED);
   CHECK(MPI_File_close(&file) == MPI_SUCCESS);
   CHECK(file == MPI_FILE_NULL);
+}
+
+TEST_CASE("the shared pointer of a file that rank 0 has closed after a loss reports that loss") {
+  const errors_returned returned;
+  MPI_File file = MPI_FILE_NULL;
+  MPI_File_open(world, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+  lose(victim);
+  lose(-1);
+  if (rank() == 0)
+    CHECK(MPI_File_close(&file) == MPI_SUCCESS);
+  lose(-1);
+  if (const int value = 0; rank() != 0) {
+    CHECK(MPI_File_write_shared(file, &value, 1, MPI_INT, MPI_STATUS_IGNORE) ==
+          MPIX_ERR_PROC_FAILED);
+    CHECK(listed_by(MPIX_File_get_failed, file) == ints{victim});
+    CHECK(MPI_File_close(&file) == MPI_SUCCESS);
+  }
 }
 
 int heard = 0;

@@ -158,6 +158,9 @@ TEST_CASE("a port takes its callers in turn, by a name that has been published")
     // The caller that has given up is no connection.
     CHECK(class_of(MPI_Comm_accept(name.data(), hurried, 0, MPI_COMM_SELF, &sides)) ==
           MPI_ERR_PORT);
+    MPI_Info_set(hurried, "timeout", "soon");
+    CHECK(class_of(MPI_Comm_accept(name.data(), hurried, 0, MPI_COMM_SELF, &sides)) ==
+          MPI_ERR_INFO_VALUE);
     CHECK(MPI_Unpublish_name(service.c_str(), MPI_INFO_NULL, name.data()) == MPI_SUCCESS);
     CHECK(MPI_Close_port(name.data()) == MPI_SUCCESS);
   }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <string>
 #include <string_view>
 
 #include <mpi.h>
@@ -62,8 +63,28 @@ void count_across(int rank, MPI_Comm sides) {
   MPI_Comm_disconnect(&sides);
 }
 
+/// The visitor dies with a lock on the server's memory, which the server then asks for.
+void die_with_lock(bool serves, MPI_Comm sides) {
+  MPI_Comm both = MPI_COMM_NULL;
+  MPI_Win window = MPI_WIN_NULL;
+  void* base = nullptr;
+  MPI_Intercomm_merge(sides, serves ? 0 : 1, &both);
+  MPI_Comm_set_errhandler(both, MPI_ERRORS_RETURN);
+  MPI_Win_allocate(1, 1, MPI_INFO_NULL, both, &base, &window);
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  if (!serves)
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+  int ignored = 0;
+  MPIX_Comm_agree(both, &ignored);
+  if (!serves)
+    std::raise(SIGKILL);
+  if (MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window) == MPIX_ERR_PROC_FAILED)
+    std::puts("lost");
+  MPI_Win_free(&window);
+}
+
 /// The name of the port goes through the FIFO `path`.
-void meet(int rank, bool serves, const char* path) {
+void meet(int rank, bool serves, const char* path, bool dies) {
   std::array<char, MPI_MAX_PORT_NAME> name{};
   if (rank == 0 && serves) {
     MPI_Open_port(MPI_INFO_NULL, name.data());
@@ -74,7 +95,10 @@ void meet(int rank, bool serves, const char* path) {
   MPI_Comm sides = MPI_COMM_NULL;
   (serves ? MPI_Comm_accept : MPI_Comm_connect)(name.data(), MPI_INFO_NULL, 0, MPI_COMM_WORLD,
                                                 &sides);
-  count_across(rank, sides);
+  if (dies)
+    die_with_lock(serves, sides);
+  else
+    count_across(rank, sides);
 }
 
 /// The new ranks may first raise a signal.
@@ -94,6 +118,14 @@ void spawn(int rank, char** words) {
   else if (MPI_Recv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, 0, sides, MPI_STATUS_IGNORE) ==
            MPIX_ERR_PROC_FAILED)
     std::puts("lost");
+}
+
+void die_while_spawning(const char* self) {
+  std::string script = "kill -KILL " + std::to_string(::getpid()) + "; exec " + self + " gather";
+  std::string flag = "-c";
+  std::array<char*, 3> words{flag.data(), script.data(), nullptr};
+  MPI_Comm sides = MPI_COMM_NULL;
+  MPI_Comm_spawn("sh", words.data(), 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &sides, nullptr);
 }
 
 } // namespace
@@ -119,9 +151,11 @@ int main(int argc, char** argv) {
   if (task == "gather")
     gather(rank, ranks, argv[2]);
   if (task == "serve" || task == "visit")
-    meet(rank, task == "serve", argv[2]);
+    meet(rank, task == "serve", argv[2], argc > 3);
   if (task == "spawn")
     spawn(rank, argv);
+  if (task == "orphan")
+    die_while_spawning(argv[0]);
   if (task == "vanish" && is_last)
     return 0;
   if (task == "abort" && is_last)
