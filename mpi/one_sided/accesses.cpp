@@ -168,14 +168,15 @@ private:
     return made;
   }
 
-  /// A target holds each piece whole, and each carries the type map.
+  /// A target holds each piece whole, and each carries the type map. Short ones stay in the cache,
+  /// and the two ends work on them at the same time.
   void send_in_pieces(MPI_Op how, const layout& operand, const layout* result,
                       std::uint64_t bytes) {
     const std::vector<std::byte> map = description();
     const auto element =
         static_cast<std::uint64_t>(type_.element != nullptr ? type_.element->size() : 1);
     const std::uint64_t most =
-        std::clamp<std::uint64_t>(4 * map.size(), 1 << 20, 256 << 20) / element * element;
+        std::clamp<std::uint64_t>(4 * map.size(), 32 << 10, 256 << 20) / element * element;
     for (std::uint64_t done = 0; done < bytes; done += most) {
       const std::uint64_t some = std::min(most, bytes - done);
       window_order next = order(action::accumulate, done, some);

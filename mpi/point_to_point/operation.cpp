@@ -56,6 +56,8 @@ void operation::conclude(MPI_Status* wanted) try {
 }
 
 void finish(operation&& started, MPI_Status* wanted) {
+  if (started.more == nullptr && wanted == nullptr && started.pending.has_succeeded())
+    return;
   if (communicator* const ranks = started.watched())
     await_or_withdraw(started.pending, *ranks);
   started.conclude(wanted);
