@@ -59,8 +59,7 @@ public:
     }
     const merge_side& other = sides.back();
     const int other_first = is_first ? own_.size() : 0;
-    const group all =
-        make_group(is_first ? sides.front() : other, is_first ? other : sides.front());
+    group all = make_group(is_first ? sides.front() : other, is_first ? other : sides.front());
     const group setup = all.scope("merging");
     std::vector<request> steps;
     if (failure_ == nullptr)

@@ -1,7 +1,5 @@
 #include "mpi/collectives/blocks.hpp"
 
-#include <ranges>
-
 namespace troupe::mpi {
 
 data blocks::at(int index) const {
@@ -30,14 +28,14 @@ std::optional<data> blocks::adjoining(int count) const {
 }
 
 std::pair<layout, counts> blocks::joined(int count) const {
+  std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
   if (const std::optional<data> whole = adjoining(count)) {
-    const auto item = static_cast<MPI_Count>(data{all.address, 1, all.type}.bytes().size());
-    return {whole->memory(), std::views::iota(0, count) | std::views::transform([&](int index) {
-                               return lengths[index] * item;
-                             })};
+    const auto item = std::ssize(data{all.address, 1, all.type}.bytes());
+    for (int index = 0; std::int64_t & size : sizes)
+      size = lengths[index++] * item;
+    return {whole->memory(), sizes};
   }
   std::vector<type_map::part> parts;
-  std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
   for (int index = 0; std::int64_t & size : sizes) {
     const data block = at(index++);
     if (block.count == 0)

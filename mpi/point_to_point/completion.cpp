@@ -148,8 +148,21 @@ std::size_t await_all_or_failure(std::span<const MPI_Request> handles) {
   return handles.size();
 }
 
-/// Returns once one of `awaited` has finished, or one of the communicators `watched` has news.
-void await_any(std::vector<request*>& awaited, std::span<communicator* const> watched) {
+/// Returns once one of `handles` has finished, or a communicator that one of them watches has news.
+void await_any(std::span<const MPI_Request> handles) {
+  std::vector<request*> awaited;
+  std::vector<communicator*> watched;
+  for (const MPI_Request each : handles) {
+    if (!is_active(each))
+      continue;
+    request* const next = unfinished_in(each);
+    if (next == nullptr)
+      return;
+    awaited.push_back(next);
+    if (communicator* const ranks = watched_by(each);
+        ranks != nullptr && std::ranges::count(watched, ranks) == 0)
+      watched.push_back(ranks);
+  }
   std::vector<request> watches;
   watches.reserve(watched.size());
   for (communicator* const each : watched) {
@@ -164,33 +177,24 @@ void await_any(std::vector<request*>& awaited, std::span<communicator* const> wa
 /// it `blocks`, once there is one. Returns how many; or nothing if none is active.
 std::optional<std::size_t> find_finished(std::span<const MPI_Request> handles, bool blocks,
                                          std::span<int> indices) {
-  std::vector<request*> awaited;
   for (bool may_poll = true;; may_poll = blocks) {
     std::size_t found = 0;
-    awaited.clear();
-    std::vector<communicator*> watched;
+    request* unfinished = nullptr;
     for (std::size_t index = 0; index < handles.size() && found < indices.size(); ++index) {
       if (!is_active(handles[index]))
         continue;
-      request* const next = unfinished_in(handles[index]);
-      if (next == nullptr || is_held_up(handles[index])) {
+      unfinished = unfinished_in(handles[index]);
+      if (unfinished == nullptr || is_held_up(handles[index]))
         indices[found++] = static_cast<int>(index);
-        continue;
-      }
-      if (blocks || awaited.empty())
-        awaited.push_back(next);
-      if (communicator* const ranks = blocks ? watched_by(handles[index]) : nullptr;
-          ranks != nullptr && std::ranges::count(watched, ranks) == 0)
-        watched.push_back(ranks);
     }
     if (found != 0 || !may_poll)
       return found;
-    if (awaited.empty())
+    if (unfinished == nullptr)
       return std::nullopt;
     if (blocks)
-      await_any(awaited, watched);
+      await_any(handles);
     else
-      std::ignore = awaited.front()->test();
+      std::ignore = unfinished->test();
   }
 }
 

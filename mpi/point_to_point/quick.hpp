@@ -23,8 +23,8 @@ bool is_short_array(const void* address, Count count, MPI_Datatype type) noexcep
 
 template <class Count>
 std::span<std::byte> bytes_of(const void* address, Count count, MPI_Datatype type) noexcept {
-  return {static_cast<std::byte*>(const_cast<void*>(address)),
-          static_cast<unsigned>(count) * (static_cast<unsigned>(type) >> 8 & 0xffU)};
+  const unsigned bytes = static_cast<unsigned>(count) * (static_cast<unsigned>(type) >> 8 & 0xffU);
+  return {static_cast<std::byte*>(const_cast<void*>(address)), bytes};
 }
 
 inline bool has_route(MPI_Comm comm) noexcept {
