@@ -21,6 +21,17 @@ namespace troupe::detail {
 
 using actors::call;
 
+namespace {
+
+/// Waits for `step`, and frees it.
+std::optional<error> outcome_of(operation& step) {
+  const request pending = access::adopt(step);
+  step.group->owner->progress().wait(std::array{&step}, deadline{}.when());
+  return pending.failure();
+}
+
+} // namespace
+
 cluster_session::cluster_session() = default;
 cluster_session::~cluster_session() = default;
 
@@ -121,7 +132,8 @@ void cluster_session::begin_draining() {
 
 void cluster_session::hand_over(deadline limit) {
   const std::shared_ptr<directory> own = own_directory();
-  if (own != nullptr && own->has_duties()) {
+  const bool has_duties = own != nullptr && own->needs_draining();
+  if (has_duties) {
     begin_draining();
     // Until the others have that view, they go on sending here.
     if (!own->roles().empty())
@@ -132,11 +144,16 @@ void cluster_session::hand_over(deadline limit) {
   const auto until = std::min(limit.when(), deadline{std::chrono::seconds{5}}.when());
   for (const std::shared_ptr<directory>& each : directories())
     each->await_idle(true, until);
+  // The answers to the requests that it has passed on come back through this node.
+  if (const std::shared_ptr<engine> owner = has_duties ? current() : nullptr) {
+    const auto soon = std::min(limit.when(), deadline{std::chrono::seconds{1}}.when());
+    std::ignore = outcome_of(*actors::start_broker_call(*owner, std::nullopt, nullptr, soon));
+  }
 }
 
 void cluster_session::hand_over_then(deadline limit, const std::function<void()>& then) {
   const std::shared_ptr<directory> own = own_directory();
-  if (own == nullptr || !own->is_hosting() || !own->has_duties())
+  if (own == nullptr || !own->is_hosting() || !own->needs_draining())
     return then();
   begin_draining();
   const drivers::signals_blocked for_the_thread;
@@ -158,9 +175,7 @@ void cluster_session::drain_and_exit() noexcept {
   const std::shared_ptr<engine> owner = settle();
   const deadline limit{owner->settings().close_timeout};
   const auto await = [](operation* step) {
-    const request pending = access::adopt(*step);
-    step->group->owner->progress().wait({&step, 1}, deadline{}.when());
-    if (const auto failure = pending.failure(); failure && failure->code() != errc::closed)
+    if (const auto failure = outcome_of(*step); failure && failure->code() != errc::closed)
       drivers::logger::error("{}", failure->what());
   };
   hand_over(limit);

@@ -121,9 +121,11 @@ std::map<std::string, std::shared_ptr<const actors::role_terms>> directory::role
   return roles_;
 }
 
-bool directory::has_duties() {
+bool directory::needs_draining() {
   const std::lock_guard lock{mutex_};
-  return !roles_.empty() || senders_ != 0;
+  const bool has_duties = !roles_.empty() || senders_ != 0;
+  takes_senders_ = takes_senders_ && has_duties;
+  return has_duties;
 }
 
 bool directory::note_starting() {
@@ -140,8 +142,9 @@ void directory::note_stopped() {
 
 bool directory::add_sender() {
   const std::lock_guard lock{mutex_};
-  senders_ += is_hosting_ ? 1 : 0;
-  return is_hosting_;
+  const bool is_taken = is_hosting_ && takes_senders_;
+  senders_ += is_taken ? 1 : 0;
+  return is_taken;
 }
 
 void directory::remove_sender() {

@@ -80,8 +80,9 @@ public:
   bool add_role(const std::string& role, actors::role_terms terms);
   std::map<std::string, std::shared_ptr<const actors::role_terms>> roles();
 
-  /// Whether it has a role, or a client.
-  bool has_duties();
+  /// For a node that closes. Says whether it has a role or a client. If not, it takes no client
+  /// from now on, since the close would not wait for that one.
+  bool needs_draining();
 
   /// Counts an actor that is about to start here. Returns false if the node is
   /// leaving.
@@ -125,6 +126,7 @@ private:
   std::size_t senders_ = 0;
   std::chrono::steady_clock::time_point senders_until_;
   bool is_hosting_ = true;
+  bool takes_senders_ = true;
 };
 
 } // namespace troupe::detail

@@ -31,6 +31,7 @@ struct census {
 
 struct hosts {
   /// Its actors count an `int64_t`, answer `get` with their member and view, and quit on `close`.
+  /// They count a `tick` too, and answer it slowly.
   auto factory_at(actor_node& member) const {
     return [seen = seen, &system = member.system, id = member->id()](const activation& own) {
       seen->begin(own);
@@ -38,6 +39,11 @@ struct hosts {
         self->attach_functor([=] { seen->end(own); });
         return {[=](caf::get_atom) { return id; }, [=](caf::update_atom) { return own.view; },
                 [=](std::int64_t more) { seen->counted += more; },
+                [=](caf::tick_atom) {
+                  ++seen->counted;
+                  std::this_thread::sleep_for(100ms);
+                  return id;
+                },
                 [=](caf::close_atom, bool fails) {
                   self->quit(fails ? caf::make_error(caf::sec::runtime_error) : caf::error{});
                   return true;
@@ -213,6 +219,20 @@ TEST_CASE_FIXTURE(hosts, "a client loses no message and no request when its serv
       client.ask<peer>(one, caf::get_atom_v);
   }
   repeat_until([&] { return seen->counted == sent; });
+}
+
+TEST_CASE_FIXTURE(hosts,
+                  "a server that closes waits for the answer to a request that it has passed on") {
+  cluster{*third.node}.add_singleton("one", factory_at(third));
+  actor_node client{key.client()};
+  const caf::actor one = cluster{*client.node, (*first)->address()}.singleton("one");
+  const auto closing = std::async(std::launch::async, [&] {
+    for (const deadline limit{patience};
+         seen->counted == 0 && deadline::clock::now() < limit.when();)
+      std::this_thread::sleep_for(1ms);
+    first.reset();
+  });
+  CHECK(client.ask<peer>(one, caf::tick_atom_v) == third->id());
 }
 
 TEST_CASE("seeds of two clusters are refused, and both are named") {
