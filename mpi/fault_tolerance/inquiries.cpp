@@ -6,9 +6,7 @@
 
 namespace troupe::mpi {
 
-/// Other ranks may wait in a non-blocking collective, though this one has never started any.
 void comm_revoke(communicator& ranks) {
-  ranks.nonblocking();
   ranks.failures.revoke();
 }
 
