@@ -59,6 +59,9 @@ enum class frame_kind : std::uint32_t {
   spawn = 32, ///< Asks it to start another job; see spawn_request.hpp.
   // Between the ends of a port.
   port_message = 33, ///< Part of what one root tells the other; see join/port.hpp.
+  // Between nodes again.
+  watch = 34,    ///< Asks the receiver to notice the sender's death. It answers this or `leaving`:
+  watching = 35, ///< It will, and has heard the gossip before the `watch`, whose body this repeats.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

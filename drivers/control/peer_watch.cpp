@@ -62,6 +62,8 @@ void peer_watch::keep_watch() {
     if (!is_watched())
       probe(*own_watcher());
   }
+  if (!is_watched())
+    ask_for_watch(*own_watcher());
   if (leavers_.empty() || !is_watched())
     return;
   for (const peer_id each : std::exchange(leavers_, {}))
@@ -84,6 +86,7 @@ bool peer_watch::begin_leaving() {
   constexpr std::chrono::seconds patience{1};
   if (std::exchange(is_leaving_, true))
     return false;
+  renew_request();
   for (const connection& conn : connections_) {
     if (session_.service && conn.is_usable() && directory_.is_outsider(*conn.peer()) &&
         !directory_.is_in_job_or_cluster(*conn.peer())) {
@@ -112,23 +115,65 @@ std::optional<peer_id> peer_watch::own_watcher() const {
 }
 
 bool peer_watch::is_watched() const {
-  const auto watcher = needs_watcher() && !is_leaving_ ? own_watcher() : std::nullopt;
-  return !watcher || connections_.connection_to(*watcher) != nullptr;
+  const auto wanted =
+      needs_watcher() && (!is_leaving_ || !told_.empty()) ? own_watcher() : std::nullopt;
+  return !wanted || wanted == watcher_;
+}
+
+/// A socket alone would not do, since its other end may have begun to close.
+void peer_watch::ask_for_watch(peer_id peer) {
+  const connection* const conn = connections_.connection_to(peer);
+  if (conn == nullptr || std::exchange(asked_, peer) == peer)
+    return;
+  if (is_leaving_)
+    repeat_gossip(*conn);
+  conn->channel().send(frame_kind::watch, body_of(request_));
+}
+
+/// A node that closes may be the last to know of a loss, so one that stays must have heard of it.
+void peer_watch::renew_request() {
+  ++request_;
+  asked_ = watcher_ = std::nullopt;
+  ring_is_broken_ = ring_is_broken_ || needs_watcher();
+}
+
+void peer_watch::answer_watch(const connection& conn, const frame& received) {
+  const connection* const back =
+      conn.is_usable() ? &conn : connections_.connection_to(*conn.peer());
+  if (back == nullptr)
+    return;
+  if (is_leaving_) {
+    back->channel().send(frame_kind::leaving);
+    return;
+  }
+  watched_.insert(*conn.peer());
+  back->channel().send(frame_kind::watching, received.body);
+}
+
+void peer_watch::hear(const connection& conn, const frame& received) {
+  const peer_id peer = *conn.peer();
+  if (received.kind == frame_kind::gossip) {
+    heard_gossip_.emplace_back(peer, frame{received.kind, received.body});
+  } else if (!needs_watcher() || !directory_.is_in_job_or_cluster(peer)) {
+    return;
+  } else if (received.kind == frame_kind::watch) {
+    answer_watch(conn, received);
+  } else if (received.kind == frame_kind::watching) {
+    if (peer == own_watcher() && received.as<std::uint64_t>() == request_)
+      watcher_ = peer;
+  } else if (received.kind == frame_kind::watched) {
+    watched_.erase(peer);
+  } else if (received.kind == frame_kind::leaving) {
+    leavers_.insert(peer);
+    watched_.erase(peer);
+    give_up_watching(peer);
+  }
 }
 
 void peer_watch::hand_over() {
   for (const connection& conn : connections_)
     if (conn.is_usable() && directory_.is_in_job_or_cluster(*conn.peer()))
       conn.channel().send(frame_kind::leaving);
-  if (const auto next = next_in_ring(session_.pass.self());
-      next && connections_.connection_to(*next) != nullptr)
-    need_watcher_.insert(*next);
-}
-
-void peer_watch::hear_leaving(peer_id peer) {
-  leavers_.insert(peer);
-  need_watcher_.erase(peer);
-  give_up_watching(peer);
 }
 
 /// A rank that has called only now was on none of the ways that the gossip took.
@@ -161,6 +206,7 @@ void peer_watch::tick() {
         (session_.pass.size > 1 || !directory_.is_in_job_or_cluster(*conn.peer())) &&
         detector_.examine(*conn.peer()))
       probe(conn);
+  asked_.reset();
   ring_is_broken_ = true;
 }
 
@@ -230,8 +276,11 @@ void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
   const auto text =
       std::as_bytes(std::span{why.cause}).first(std::min<std::size_t>(why.cause.size(), 256));
   body.insert(body.end(), text.begin(), text.end());
-  if (needs_watcher() && session_.pass.universe().contains(peer))
+  if (needs_watcher() && session_.pass.universe().contains(peer)) {
     told_[peer] = body;
+    if (is_leaving_)
+      renew_request();
+  }
   if (session_.pass.universe().contains(peer))
     connections_.note_loss(body);
   if (is_silent && (session_.launched.contains(peer) || directory_.is_of_other_job(peer)))
@@ -248,10 +297,6 @@ void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
     if (is_silent && detector_.examine(*conn.peer()))
       probe(conn);
   }
-}
-
-void peer_watch::queue_gossip(peer_id teller, const frame& received) {
-  heard_gossip_.emplace_back(teller, frame{received.kind, received.body});
 }
 
 void peer_watch::hear_gossip() {
@@ -272,7 +317,7 @@ void peer_watch::hear_gossip() {
 
 void peer_watch::note_loss(peer_id peer) {
   detector_.forget(peer);
-  need_watcher_.erase(peer);
+  watched_.erase(peer);
   ring_is_broken_ = ring_is_broken_ || !session_.has_one_launcher();
 }
 

@@ -49,22 +49,19 @@ public:
   /// Whether this node must keep a socket open to the rank before it.
   bool needs_watcher() const noexcept;
 
-  /// Whether it has that socket, or needs none.
+  /// Whether that rank has agreed to watch it, or none is needed.
   bool is_watched() const;
 
-  /// This node needs no watcher from now on. Returns false if it was leaving already.
+  /// From now on this node needs a watcher only to take over the losses that it knows of. Returns
+  /// false if it was leaving already.
   bool begin_leaving();
 
   /// Asks the ranks that this node watches to find another watcher.
   void hand_over();
-  bool has_handed_over() const noexcept { return need_watcher_.empty(); }
+  bool has_handed_over() const noexcept { return watched_.empty() && is_watched(); }
 
-  /// Handle the frames `leaving` and `watched`.
-  void hear_leaving(protocols::peer_id peer);
-  void hear_watched(protocols::peer_id peer) { need_watcher_.erase(peer); }
-
-  /// Keeps a `gossip` frame for `hear_gossip`.
-  void queue_gossip(protocols::peer_id teller, const frame& received);
+  /// Takes the frames about watchers, and keeps gossip for `hear_gossip`. It ignores other frames.
+  void hear(const connection& conn, const frame& received);
   void hear_gossip();
 
   /// Loses `peer`, unless a loss as severe has been spread already.
@@ -86,6 +83,9 @@ private:
 
   std::optional<protocols::peer_id> next_in_ring(protocols::peer_id after) const;
   std::optional<protocols::peer_id> own_watcher() const;
+  void ask_for_watch(protocols::peer_id peer);
+  void renew_request();
+  void answer_watch(const connection& conn, const frame& received);
   void repeat_gossip(const connection& conn) const;
   void tick();
   void check_paths();
@@ -112,8 +112,11 @@ private:
   std::set<protocols::peer_id> silent_clients_; ///< Since this node began to leave.
   clock::time_point clients_due_ = clock::time_point::max();
   std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
-  /// Peers that need a new watcher before this node closes.
-  std::set<protocols::peer_id> need_watcher_;
+  /// The peers that this node has agreed to watch. They need another watcher before it closes.
+  std::set<protocols::peer_id> watched_;
+  std::optional<protocols::peer_id> asked_;   ///< The last that was sent `watch`.
+  std::optional<protocols::peer_id> watcher_; ///< The last that has answered `watching`.
+  std::uint64_t request_ = 0; ///< The body of `watch`. Answers to earlier ones do not count.
 };
 
 } // namespace troupe::drivers

@@ -249,8 +249,8 @@ void socket_control_plane::begin_leaving() {
   bell_.ring();
 }
 
-/// The ranks next in the ring may have no other watcher, so they get time to call one, also on a
-/// busy host. One that died unwatched would be taken for closed.
+/// The ranks that this one watches get time to find another watcher, also on a busy host. One that
+/// died unwatched would be taken for closed.
 void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
   constexpr std::chrono::seconds patience{1};
   if (!watch_.needs_watcher() || stopping_)
@@ -441,12 +441,6 @@ void socket_control_plane::hear(connection& conn, frame& received) {
     watch_.sockets().hear(peer, *count);
   } else if (received.kind == frame_kind::attach && received.descriptors.size() == 1) {
     links_.attach(received, std::make_shared<const descriptor>(std::move(received.descriptors[0])));
-  } else if (received.kind == frame_kind::leaving && watch_.needs_watcher()) {
-    watch_.hear_leaving(peer);
-  } else if (received.kind == frame_kind::watched) {
-    watch_.hear_watched(peer);
-  } else if (received.kind == frame_kind::gossip) {
-    watch_.queue_gossip(peer, received);
   } else if (received.kind == frame_kind::ready && lane) {
     queue_news(peer, confirmed{*lane});
   } else if (received.kind == frame_kind::knock && lane) {
@@ -460,6 +454,8 @@ void socket_control_plane::hear(connection& conn, frame& received) {
   } else if (received.kind == frame_kind::abort && order &&
              session_.pass.universe().contains(peer)) {
     spread(*order);
+  } else {
+    watch_.hear(conn, received);
   }
 }
 
