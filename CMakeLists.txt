@@ -29,7 +29,7 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(fabric REQUIRED libfabric>=1.17)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=4)
+pkg_check_modules(pmix REQUIRED IMPORTED_TARGET pmix>=3.2)
 pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
@@ -55,10 +55,11 @@ file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/a
   actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_table.cpp actors/api/process_hooks.cpp
   actors/api/graph.cpp actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
-  actors/api/probes.cpp actors/api/settings.cpp actors/services/rma/atomics.cpp
+  actors/api/probes.cpp actors/api/settings.cpp actors/api/device_operands.cpp actors/api/gpu_streams.cpp actors/services/rma/atomics.cpp
   actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp
-  actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp
+  actors/transport/peer_actor.cpp actors/transport/rail_negotiation.cpp actors/transport/rail_trial.cpp
+  actors/services/collective/device_steps.cpp
   actors/services/collective/roll_calls.cpp actors/services/collective/call_failures.cpp
   actors/services/collective/team_setup.cpp actors/services/collective/relay.cpp)
 # These have fast paths of their own, which cross the transport in few calls.
@@ -148,6 +149,7 @@ target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_js
 set_source_files_properties(cli/bench/actors.cpp cli/bench/cluster.cpp cli/bench/service.cpp PROPERTIES UNITY_GROUP actors
   COMPILE_OPTIONS "${actor_program_options}")
 set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp
+  cli/pair_timing.cpp cli/check/check.cpp cli/check/exercises.cpp cli/check/verdict.cpp
   PROPERTIES UNITY_GROUP reports)
 file(GLOB launcher_sources CONFIGURE_DEPENDS cli/run/*.cpp)
 set_source_files_properties(cli/main.cpp ${launcher_sources} PROPERTIES UNITY_GROUP launcher)

@@ -9,9 +9,21 @@ endif()
 if(TROUPE_HIP)
   find_program(TROUPE_HIPCC hipcc HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin)
 endif()
-set(TROUPE_CUDA_TARGETS "-arch=sm_75;-gencode=arch=compute_90,code=[sm_90,compute_90]"
-  CACHE STRING "nvcc's options for the GPUs to build for")
-set(TROUPE_HIP_TARGETS "--offload-arch=gfx90a" CACHE STRING "hipcc's options for the same")
+# Machine code for every generation, since a driver refuses the PTX of a toolkit that is newer.
+set(TROUPE_CUDA_TARGETS -arch=all-major CACHE STRING "nvcc's options for the GPUs to build for")
+if(TROUPE_HIPCC AND NOT DEFINED TROUPE_HIP_TARGETS)
+  execute_process(COMMAND ${TROUPE_HIPCC} --version OUTPUT_VARIABLE about ERROR_QUIET)
+  string(REGEX MATCH "HIP version: ([0-9]+)" about "${about}")
+  set(hip_targets gfx908 gfx90a)
+  if(CMAKE_MATCH_1 GREATER_EQUAL 6)
+    list(APPEND hip_targets gfx942 gfx1100)
+  endif()
+  if(CMAKE_MATCH_1 GREATER_EQUAL 7)
+    list(APPEND hip_targets gfx950)
+  endif()
+  list(TRANSFORM hip_targets PREPEND --offload-arch=)
+  set(TROUPE_HIP_TARGETS "${hip_targets}" CACHE STRING "hipcc's options for the GPUs to build for")
+endif()
 
 # Builds FOLDER/libNAME_cuda.so and FOLDER/libNAME_hip.so from one source, before the target NAME, and
 # lists them in MADE.

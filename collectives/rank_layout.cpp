@@ -28,6 +28,8 @@ int number_in(std::map<Key, int>& numbers, const Key& key) {
 
 rank_layout::rank_layout(std::span<const rank_location> all, int rank)
     : topology{rank, 0, {}}, costs{worst_of(all, &rank_location::near)} {
+  if (std::ranges::any_of(all, [](const rank_location& each) { return each.is_gpu_aware != 0; }))
+    longest_for_driver = longest_staged;
   std::map<std::uint64_t, int> hosts;
   std::map<std::pair<std::uint64_t, std::int64_t>, int> packages;
   for (const rank_location& each : all)

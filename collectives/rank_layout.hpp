@@ -24,7 +24,11 @@ struct rank_location {
   rail near;            ///< Its quickest rail within the host.
   rail far;             ///< Its quickest rail to other hosts.
   std::uint64_t driver; ///< The hash of its collective driver's name.
+  std::uint64_t is_gpu_aware = 0;
 };
+
+/// A collective with more bytes than this can run in a device's memory.
+inline constexpr std::uint64_t longest_staged = 256 << 10;
 
 struct rank_layout {
   rank_layout(std::span<const rank_location> all, int rank);
@@ -36,6 +40,8 @@ struct rank_layout {
   collective_topology topology;
   link_costs costs;            ///< For an algorithm that takes no notice of domains.
   std::optional<levels> tiers; ///< If there are several domains, and one has several ranks.
+  /// Drivers know only the host's memory, and one rank alone cannot do without its group's driver.
+  std::uint64_t longest_for_driver = ~std::uint64_t{0};
 };
 
 } // namespace troupe::collectives

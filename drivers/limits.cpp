@@ -72,6 +72,18 @@ void require_threads(int count) {
   }
 }
 
+void allow_descriptors_for(int ranks) noexcept {
+  constexpr rlim_t for_the_program = 512;
+  constexpr rlim_t for_a_peer = 8;
+  rlimit limit{};
+  if (const rlim_t needed = for_the_program + for_a_peer * static_cast<rlim_t>(ranks);
+      ::getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > for_the_program &&
+      limit.rlim_cur < needed) {
+    limit.rlim_cur = std::min(needed, limit.rlim_max);
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
 void fill_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     if (::fcntl(stream, F_GETFD) < 0)

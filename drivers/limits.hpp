@@ -18,6 +18,10 @@ void require_file_size(std::uint64_t bytes, const char* what);
 /// if one of its own cannot.
 void require_threads(int count);
 
+/// Raises the soft limit on descriptors, if a job of so many `ranks` could meet it. A smaller job
+/// leaves it, since a program that uses `select` counts on the usual one.
+void allow_descriptors_for(int ranks) noexcept;
+
 /// Opens /dev/null in place of a standard stream that is closed. Otherwise a descriptor of ours or
 /// of a library would take its number, and get what the program prints.
 void fill_standard_streams();

@@ -26,16 +26,6 @@ struct maker {
   bool (*has_hardware)() = nullptr;
 };
 
-/// libfabric takes 0.3 s to load, so the devices of its providers are looked for without it.
-bool has_fabric() {
-  return std::ranges::any_of(
-      std::array{"/sys/class/infiniband", "/sys/class/cxi", "/sys/class/gni"},
-      [](const char* devices) {
-        std::error_code absent;
-        return !std::filesystem::is_empty(devices, absent) && !absent;
-      });
-}
-
 template <class Make>
 maker single(const std::string& name, Make make) {
   return {[=](const resources& node) {
@@ -166,13 +156,17 @@ private:
     for (named_driver& rail : rails) {
       const bool is_local = !rail.instance->declare().needs_socket || &rail == local ||
                             is_named(settings_.drivers, rail.name);
-      if (settings_.drivers.empty() || rail.name == "self" ||
-          is_named(settings_.drivers, rail.name) ||
-          is_named(settings_.drivers, std::string{driver_of(rail.name)}))
-        made_.rails.push_back({protocols::rail_end{rail.name}, for_this_host && is_local,
-                               with_helper_threads(std::move(rail.instance))});
-      else
+      if (!settings_.drivers.empty() && rail.name != "self" &&
+          !is_named(settings_.drivers, rail.name) &&
+          !is_named(settings_.drivers, std::string{driver_of(rail.name)})) {
         skip(rail.name, fmt::format("{} does not name it", settings_.origin_of("drivers")));
+        continue;
+      }
+      made_.rails.push_back({protocols::rail_end{rail.name}, for_this_host && is_local,
+                             with_helper_threads(std::move(rail.instance)), rail.locks});
+      for (advice& each : rail.advised)
+        if (std::ranges::count(made_.advised, each) == 0)
+          made_.advised.push_back(std::move(each));
     }
   }
 
@@ -198,11 +192,11 @@ private:
       present.insert(rail.end.name);
     }
     std::string why = "there is no such rail";
-    for (const auto& [name, reason] : made_.unavailable) {
-      if (name == driver_of(wanted))
-        why = reason;
-      else if (driver_of(name) == driver_of(wanted))
-        present.insert(name);
+    for (const protocols::link_plan::refusal& each : made_.unavailable) {
+      if (each.name == driver_of(wanted))
+        why = each.why;
+      else if (driver_of(each.name) == driver_of(wanted))
+        present.insert(each.name);
     }
     throw error{errc::invalid_setting,
                 fmt::format("{} names {}, but {}; the rails present are {}",
@@ -260,9 +254,23 @@ void open_endpoint(const driver_set::rail& rail) {
 
 } // namespace
 
+/// libfabric takes 0.3 s to load, so the devices of its providers are looked for without it.
+bool has_fabric() {
+  return std::ranges::any_of(
+      std::array{"/sys/class/infiniband", "/sys/class/cxi", "/sys/class/gni"},
+      [](const char* devices) {
+        std::error_code absent;
+        return !std::filesystem::is_empty(devices, absent) && !absent;
+      });
+}
+
 std::shared_ptr<mapping_watch> resources::mappings() const {
-  if (!started_watch)
-    started_watch = settings.use_reg_cache ? mapping_watch::start() : nullptr;
+  try {
+    if (!started_watch)
+      started_watch = settings.use_reg_cache ? mapping_watch::start() : nullptr;
+  } catch (const std::system_error&) {
+    started_watch = nullptr; // `advise` says why.
+  }
   return *started_watch;
 }
 
@@ -286,7 +294,7 @@ driver_set make_drivers(const resources& node, const node_options& options) {
   made.shares_heap =
       std::ranges::any_of(made.rails, [](const auto& rail) { return rail.end.name == "shm"; });
   made.collective_driver = made.shares_heap ? "shm" : "";
-  assess_rails(made, node.settings, node.job_spans_hosts || node.settings.trusted_network);
+  assess_rails(made, node);
   check_profiled_names(made, node.settings, options);
   if (node.settings.alloc_default_endpoint)
     std::ranges::for_each(made.rails, open_endpoint);

@@ -9,6 +9,7 @@
 #include <troupe/driver.hpp>
 #include <troupe/node.hpp>
 
+#include "drivers/advice.hpp"
 #include "protocols/link_plan.hpp"
 #include "protocols/settings.hpp"
 
@@ -16,6 +17,12 @@ namespace troupe::drivers {
 
 class mapping_watch;
 class shared_heap;
+
+/// A node's place among the ranks of its job that share its machine.
+struct local_place {
+  int rank = 0;
+  int size = 1;
+};
 
 /// What a node gives to the drivers that come with Troupe.
 struct resources {
@@ -26,6 +33,7 @@ struct resources {
   std::shared_ptr<std::mutex> registering = {}; ///< The same for all of a node's lanes.
   bool has_outsiders = false; ///< It is a service or a client, so it meets peers outside its job.
   bool job_spans_hosts = false;
+  local_place local = {};
 
   /// What lets registrations be kept; null if they must not be.
   std::shared_ptr<mapping_watch> mappings() const;
@@ -38,6 +46,8 @@ struct named_driver {
   std::unique_ptr<driver> instance;
   std::string interface = {}; ///< The network interface, if not the device in its name.
   bool loopback = false;
+  std::vector<advice> advised = {};
+  bool locks = false; ///< It registers memory with a NIC.
 };
 
 /// A node's drivers.
@@ -46,6 +56,7 @@ struct driver_set {
     protocols::rail_end end;
     bool for_this_host; ///< Whether peers on this host are offered it.
     std::unique_ptr<driver> instance;
+    bool locks = false; ///< As in `named_driver`.
   };
 
   std::vector<rail> rails;
@@ -53,6 +64,7 @@ struct driver_set {
   std::uint64_t memcpy_bandwidth = 8'000'000'000; ///< Unless the profile has one.
   std::vector<std::string> profiled = {};         ///< The rails that the profile names.
   std::vector<std::string> warnings = {};
+  std::vector<advice> advised = {};   ///< By the drivers themselves.
   std::string collective_driver = {}; ///< Groups try it first, unless a setting names one.
   bool shares_heap = false;           ///< Peers on this host can map the node's heap.
 };
@@ -74,5 +86,8 @@ std::vector<named_driver> make_ofi_drivers(const resources& node);
 std::vector<named_driver> make_verbs_drivers(const resources& node);
 
 std::vector<std::string> rdma_device_names();
+
+/// Whether this host has a device for verbs or for one of libfabric's providers.
+bool has_fabric();
 
 } // namespace troupe::drivers

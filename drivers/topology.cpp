@@ -32,6 +32,27 @@ std::string detail_of(hwloc_obj& object) {
   return model != nullptr ? model : "";
 }
 
+hwloc_obj* find(hwloc_topology* host, const bus_device& device) {
+  if (!device.bus_address.empty())
+    if (hwloc_obj* const found = hwloc_get_pcidev_by_busidstring(host, device.bus_address.c_str()))
+      return found;
+  hwloc_obj* each = nullptr;
+  while ((each = hwloc_get_next_osdev(host, each)) != nullptr &&
+         (each->name == nullptr || device.name != each->name)) {
+  }
+  return each;
+}
+
+int steps_between(hwloc_topology* host, hwloc_obj* nic, hwloc_obj* gpu) {
+  for (const hwloc_obj* above_nic = nic; above_nic != nullptr; above_nic = above_nic->parent)
+    for (const hwloc_obj* above_gpu = gpu; above_gpu != nullptr; above_gpu = above_gpu->parent)
+      if (above_nic == above_gpu && above_nic->type == HWLOC_OBJ_BRIDGE &&
+          above_nic->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI)
+        return 0;
+  return hwloc_get_non_io_ancestor_obj(host, nic) == hwloc_get_non_io_ancestor_obj(host, gpu) ? 1
+                                                                                              : 2;
+}
+
 } // namespace
 
 topology::topology(scope wanted) : host_{create(), hwloc_topology_destroy} {
@@ -112,25 +133,32 @@ std::shared_ptr<void> topology::allocate(const std::shared_ptr<const topology>& 
   return {memory, [host, bytes](void* unused) { hwloc_free(host->host_.get(), unused, bytes); }};
 }
 
-std::vector<int> distances_to(const std::vector<std::string>& devices) {
+std::vector<int> distances_to(const std::vector<bus_device>& devices,
+                              const std::string& gpu_address) {
   const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host{create(),
                                                                         hwloc_topology_destroy};
   checked(hwloc_topology_set_io_types_filter(host.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT),
           failure);
+  // hwloc takes some NICs, such as Slingshot's, for unimportant.
+  checked(
+      hwloc_topology_set_type_filter(host.get(), HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL),
+      failure);
   checked(hwloc_topology_load(host.get()), failure);
   const bitmap own_processors = own_bitmap(hwloc_bitmap_alloc());
   checked(hwloc_get_cpubind(host.get(), own_processors.get(), HWLOC_CPUBIND_THREAD), failure);
   const auto is_near = [&](const hwloc_obj* part) {
     return part != nullptr && hwloc_bitmap_intersects(part->cpuset, own_processors.get()) != 0;
   };
+  hwloc_obj* const gpu = find(host.get(), {{}, gpu_address});
   std::vector<int> distances(devices.size());
-  for (hwloc_obj* device = nullptr;
-       (device = hwloc_get_next_osdev(host.get(), device)) != nullptr;) {
-    hwloc_obj* const place = hwloc_get_non_io_ancestor_obj(host.get(), device);
-    for (std::size_t i = 0; i < devices.size(); ++i)
-      if (device->name != nullptr && devices[i] == device->name && !is_near(place))
-        distances[i] =
-            is_near(hwloc_get_ancestor_obj_by_type(host.get(), HWLOC_OBJ_PACKAGE, place)) ? 1 : 2;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    hwloc_obj* const device = find(host.get(), devices[i]);
+    if (device == nullptr)
+      continue;
+    if (hwloc_obj* const place = hwloc_get_non_io_ancestor_obj(host.get(), device); !is_near(place))
+      distances[i] =
+          is_near(hwloc_get_ancestor_obj_by_type(host.get(), HWLOC_OBJ_PACKAGE, place)) ? 1 : 2;
+    distances[i] += gpu != nullptr ? steps_between(host.get(), device, gpu) : 0;
   }
   return distances;
 }

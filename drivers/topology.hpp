@@ -47,9 +47,17 @@ private:
   std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host_;
 };
 
-/// How far each device, by the system's name, lies from this thread's processors: 0 if beside one
-/// of them or unknown, 1 if in the same package, and otherwise 2. Throws `std::system_error`.
-std::vector<int> distances_to(const std::vector<std::string>& devices);
+/// A device, by the system's name for it, and by its address on the PCI bus if that is known.
+struct bus_device {
+  std::string name;
+  std::string bus_address = {};
+};
+
+/// How far each device lies from this thread's processors: 0 if beside one of them or unknown, 1 if
+/// in the same package, and otherwise 2. If there is a GPU at `gpu_address`, up to 2 more for the
+/// way to that: 1 through a host bridge, and 2 between processors. Throws `std::system_error`.
+std::vector<int> distances_to(const std::vector<bus_device>& devices,
+                              const std::string& gpu_address);
 
 /// The number of the package that this process is bound within; -1 if none, or unknown.
 int own_package() noexcept;

@@ -40,6 +40,7 @@ public:
   capabilities declare() const override {
     capabilities can = can_;
     can.supports_wait_any = true;
+    can.batches_posts = false;
     can.prefers_wait_any = can.prefers_wait_any || can.prefers_send_wait ||
                            (can.prefers_recv_wait && can.supports_recv_wait);
     return can;
@@ -58,6 +59,8 @@ public:
     if (sleeps_by_itself())
       wake_on(source_.descriptor());
   }
+
+  void probe(link_id link) override { call(&driver::probe, link); }
 
   bool disconnect(link_id link) override {
     std::unique_lock lock{mutex_};

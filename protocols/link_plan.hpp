@@ -19,6 +19,10 @@ struct rail_end {
   std::uint64_t packet_bytes = 0;
   bool large_only = false; ///< It declares `trk_rdv`.
   bool measured = false;   ///< Its figures come from a calibration.
+  bool needs_probe = false;
+  bool needs_waking = false; ///< In a joint end: the peer's has nothing to sleep on.
+  /// Its place among its node's equal NICs. Each rank of a host starts the count at another.
+  std::uint8_t preference = 0;
 };
 
 /// The part of a rail's name before the colon.
@@ -50,10 +54,21 @@ struct rail {
   bool dials = false; ///< Whether this is the end that connects, if the driver needs a socket.
 };
 
+/// How a probe of two ends has turned out.
+struct probe_result {
+  /// Stands for every end of one node, when the other node's end cannot even be opened.
+  static constexpr std::size_t any = ~std::size_t{0};
+
+  std::size_t mine;
+  std::size_t theirs;
+  std::string failure = {}; ///< Empty if it has passed.
+};
+
 struct link_plan {
   struct refusal {
     std::string name;
     std::string why;
+    bool has_failed = false; ///< It was chosen, and did not work.
 
     bool operator==(const refusal&) const = default;
   };
@@ -75,6 +90,8 @@ struct link_facts {
   std::span<const ip_route> routes = {};
   bool one_host = false;
   bool leads = false;
+  std::span<const probe_result> probes = {};
+  bool probes_more = true; ///< Otherwise, ends that need a probe and have had none are left out.
 };
 
 link_plan plan_link(const link_facts& facts);

@@ -74,6 +74,9 @@ std::span<const setting> setting_table() {
        "How long to wait for a cluster, or for all the ranks at the address.", resource::node},
       {"connect_timeout", "20 s", duration(&settings::connect_timeout, 1ms, 24h),
        "How long a peer on another host, or a caller, may take to answer."},
+      {"probe_timeout", "5 s", duration(&settings::probe_timeout, 1ms, 24h),
+       "How long a NIC may take to carry its first packet to a peer, before the link takes another "
+       "rail."},
       {"failure_timeout", "20 s", duration(&settings::failure_timeout, 20ms, 24h),
        "How long a peer may be frozen or cut off before it is lost. For a member or a client of a "
        "cluster, the default is 5 s.",
@@ -146,6 +149,17 @@ std::span<const setting> setting_table() {
        "The libfabric provider, such as `tcp`, `shm` or `verbs;ofi_rxm`."},
       {"ibv_gid_idx", "auto", number_or_auto(&settings::ibv_gid_idx, -1, 255),
        "The GID index of every verbs port. -1 is the same as auto."},
+      {"ibv_pkey", "auto", hexadecimal_or_auto(&settings::ibv_pkey, 1, 0xffff),
+       "The InfiniBand partition. With auto, the first of which the port is a full member."},
+      {"ibv_service_level", "0", number(&settings::ibv_service_level, 0, 15),
+       "The service level of verbs' packets."},
+      {"ibv_traffic_class", "0", number(&settings::ibv_traffic_class, 0, 255),
+       "The traffic class of verbs' packets that carry a GID. On RoCE v2 it is four times the "
+       "DSCP, "
+       "plus the ECN bits."},
+      {"ibv_relaxed_ordering", "on", flag(&settings::ibv_relaxed_ordering),
+       "Whether a NIC may reorder a message's bytes on the PCI bus. It never does so in a region "
+       "that peers write."},
       {"ibv_td_strategy", "all_qp",
        choice(&settings::ibv_td_strategy, {"none", "all_qp", "per_qp"}),
        "Which queue pairs share a thread domain, on devices that have them."},
@@ -162,25 +176,34 @@ std::span<const setting> setting_table() {
       {"reg_cache_size", "1 GiB", size(&settings::reg_cache_size, 0, 1024 * gib),
        "The memory that each rail's kept registrations may cover."},
       {"gpu_direct", "off", flag(&settings::gpu_direct),
-       "Whether long messages and copies go straight between a GPU and a NIC: by dma-buf in verbs, "
-       "and by FI_HMEM in a provider that has it. It has never run on hardware."},
+       "Whether long messages and copies go straight between a GPU and a NIC: by dma-buf or peer "
+       "memory in verbs, and by FI_HMEM in a provider that has it."},
+      {"gpu_aware", "auto", flag_or_auto(&settings::gpu_aware),
+       "Whether MPI takes device pointers, and long collectives run on the device. With auto, if "
+       "the program has been built with CUDA or HIP, or has loaded one by the time it starts.",
+       resource::node},
+      {"gpu_ipc_idle_time", "1 s", duration(&settings::gpu_ipc_idle_time, 0s, 24h),
+       "How long another process's device memory stays mapped after its last use. Memory that its "
+       "owner has freed goes back to the GPU only then."},
       {"use_dmabuf", "on", flag(&settings::use_dmabuf),
-       "Whether verbs registers device memory by its dma-buf. After a failure it stops "
-       "trying, and such memory is staged."},
+       "Whether verbs registers device memory by its dma-buf. After a failure it tries "
+       "only peer memory."},
       {"ibv_force_gid_auto_select", "off", flag(&settings::ibv_force_gid_auto_select),
        "Whether packets carry a GID on InfiniBand too, as they must between subnets."},
       {"max_msg_size", "2 GiB", size(&settings::max_msg_size, 4 * kib, 1024 * gib),
        "The longest operation given to a NIC, within its own limit. Longer copies take several."},
       {"max_inject_size", "220 B", size(&settings::max_inject_size, 0, 64 * kib),
-       "The longest packet that a NIC sends inline, and the longest tried post that waits as a "
+       "The longest packet or put that a NIC sends inline, and the longest tried post that waits "
+       "as a "
        "copy without a packet of the pool."},
       {"net_max_sends", "128", number(&settings::net_max_sends, 1, 1 << 20),
        "The depth of each peer's queue of sends: in a NIC, and for tried posts."},
       {"net_send_reserved_pct", "0.25", fraction(&settings::net_send_reserved_pct),
        "The share of that depth that tried posts may not take."},
       {"net_max_recvs", "auto", number_or_auto(&settings::net_max_recvs, 1, 1 << 16),
-       "The receives kept posted to a NIC. With auto, 128 where memory is locked, and otherwise "
-       "8."},
+       "The receives kept posted to a NIC. With auto, from 64 to 1,024 by the number of peers "
+       "where "
+       "memory is locked, and otherwise 8."},
       {"net_max_cqes", "auto", number_or_auto(&settings::net_max_cqes, 16, 1 << 24),
        "The depth of a NIC's completion queue, of which receives may take a quarter. With auto, "
        "8192 for verbs, and what a provider's queues hold."},

@@ -75,6 +75,15 @@ setting::type number_or_auto(std::optional<int> settings::*field, int least, int
   return or_auto(field, least, most, "a number", parse_number, format_number);
 }
 
+setting::type hexadecimal_or_auto(std::optional<int> settings::*field, int least, int most) {
+  const auto parse = [](std::string_view text) {
+    int value = 0;
+    return absl::SimpleHexAtoi(std::string{text}, &value) ? std::optional{value} : std::nullopt;
+  };
+  return or_auto(field, least, most, "a hexadecimal number", parse,
+                 [](int value) { return fmt::format("{:#06x}", value); });
+}
+
 setting::type number(int settings::*field, int least, int most) {
   return ranged(field, least, most, "a number", parse_number, format_number);
 }

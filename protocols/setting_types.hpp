@@ -10,6 +10,8 @@ setting::type size_or_auto(std::optional<std::uint64_t> settings::*field, std::u
 setting::type number(int settings::*field, int least, int most);
 setting::type fraction(double settings::*field);
 setting::type number_or_auto(std::optional<int> settings::*field, int least, int most);
+/// `auto`, or a number that is hexadecimal with or without `0x`.
+setting::type hexadecimal_or_auto(std::optional<int> settings::*field, int least, int most);
 setting::type duration(std::chrono::nanoseconds settings::*field, std::chrono::nanoseconds least,
                        std::chrono::nanoseconds most);
 setting::type choice(std::string settings::*field, const std::vector<std::string_view>& names);

@@ -95,6 +95,8 @@ struct settings {
   std::vector<std::string> interface;
   std::chrono::nanoseconds join_timeout{};
   std::chrono::nanoseconds connect_timeout{};
+  std::chrono::nanoseconds probe_timeout{};
+  std::chrono::nanoseconds gpu_ipc_idle_time{};
   std::chrono::nanoseconds failure_timeout{};
   std::chrono::nanoseconds stall_timeout{};
   std::chrono::nanoseconds spin_time{};
@@ -123,6 +125,9 @@ struct settings {
   std::optional<int> job_size;
   std::optional<int> rank;
   std::optional<int> ibv_gid_idx;
+  std::optional<int> ibv_pkey;
+  int ibv_service_level{};
+  int ibv_traffic_class{};
   std::optional<int> stream_output_buffers;
   int stream_input_buffers{};
   int max_handshakes{};
@@ -148,7 +153,9 @@ struct settings {
   bool alloc_default_endpoint{};
   bool alloc_progress_endpoint{};
   bool ibv_force_gid_auto_select{};
+  bool ibv_relaxed_ordering{};
   bool use_dmabuf{};
+  std::optional<bool> gpu_aware;
   bool gpu_direct{};
   bool zero_copy_am{};
   bool collective_trace{};

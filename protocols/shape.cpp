@@ -39,6 +39,8 @@ public:
   explicit sealed_shape(std::unique_ptr<const backing> behind) noexcept
       : behind_{std::move(behind)} {}
 
+  bool is_one_block() const noexcept override { return true; }
+
   void gather(std::byte* /*base*/, std::uint64_t /*offset*/,
               std::span<std::byte> /*out*/) const override {
     std::terminate();

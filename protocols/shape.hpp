@@ -22,6 +22,8 @@ namespace troupe::detail {
 struct backing : std::enable_shared_from_this<backing> {
   memory_kind kind = memory_kind::host;
   int device = 0;
+  bool is_managed = false;
+  std::uint64_t allocation = 0;           ///< See `gpu_runtime::allocation_at`.
   std::shared_ptr<drivers::gpu> gpu = {}; ///< The runtime that has allocated it.
   std::shared_ptr<const drivers::open_file> file = {};
   std::optional<erased_serializer> objects = {};
@@ -57,6 +59,7 @@ public:
   virtual std::optional<dma_buf> find_dma_buf(std::byte* /*base*/) const { return std::nullopt; }
   virtual const backing* backed_by() const noexcept { return nullptr; }
   virtual const given_strides* strides() const noexcept { return nullptr; }
+  virtual bool is_one_block() const noexcept { return false; }
 
   /// The shape of `bytes` from `base` on, as one block. Only a GPU runtime's memory needs one.
   virtual std::shared_ptr<const shape> narrowed(std::byte* /*base*/,
@@ -75,8 +78,7 @@ inline bool is_on_gpu(const placement& data) noexcept {
 
 /// Whether the data is contiguous from `base`.
 inline bool is_one_block(const placement& data) noexcept {
-  return data.form == nullptr ||
-         (data.form->backed_by() != nullptr && data.form->strides() == nullptr);
+  return data.form == nullptr || data.form->is_one_block();
 }
 
 /// The `bytes` of `whole` from `offset` on, which must exist.

@@ -38,6 +38,10 @@ target_link_libraries(future_driver PRIVATE troupe)
 
 add_library(old_kernel MODULE support/old_kernel.cpp)
 
+add_library(preloaded_gpu MODULE support/preloaded_gpu.cpp)
+target_include_directories(preloaded_gpu PRIVATE $<TARGET_PROPERTY:troupe_private,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(preloaded_gpu PRIVATE -O0)
+
 add_executable(actor_programs jobs/actor_programs.cpp)
 add_executable(chaos_rank jobs/chaos_rank.cpp)
 add_executable(beside_caf_io jobs/beside_caf_io.cpp)
@@ -61,7 +65,7 @@ string(COMPARE NOTEQUAL "${TROUPE_SANITIZE}" "" sanitized)
 target_compile_definitions(test_main PUBLIC SANITIZED=$<IF:${sanitized},true,false>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test|/tests/mpi/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test|verbs_job_test|/tests/mpi/[^/]*$")
 add_executable(troupe_tests ${sources} support/process.cpp support/scratch_folder.cpp
   support/test_device.cpp support/test_driver.cpp)
 target_link_libraries(troupe_tests
@@ -77,6 +81,7 @@ target_compile_definitions(troupe_tests PRIVATE
   COPY_PROGRAM="$<TARGET_FILE:copy_rank>"
   FUTURE_DRIVER="$<TARGET_FILE:future_driver>"
   OLD_KERNEL="$<TARGET_FILE:old_kernel>"
+  PRELOADED_GPU="$<TARGET_FILE:preloaded_gpu>"
   RING_PROGRAM="$<TARGET_FILE:ring>"
   BFS_PROGRAM="$<TARGET_FILE:bfs>"
   HEAT_PROGRAM="$<TARGET_FILE:heat>"
@@ -93,7 +98,7 @@ target_compile_definitions(troupe_tests PRIVATE
   BESIDE_CAF_IO_PROGRAM="$<TARGET_FILE:beside_caf_io>"
   SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 add_dependencies(troupe_tests troupe_cli test_rank one_sided_rank collective_rank copy_rank
-  future_driver old_kernel ring bfs heat transpose wordcount stream_rank
+  future_driver old_kernel preloaded_gpu ring bfs heat transpose wordcount stream_rank
   chaos_rank process_rank stencil survivor tour kv_demo actor_programs beside_caf_io)
 
 # What ThreadSanitizer runs: the tests of threads that stay in one process.
@@ -137,11 +142,31 @@ if(TROUPE_MPI)
 endif()
 
 # It replaces libibverbs, so it is a program of its own.
-add_executable(verbs_request_test drivers/verbs_request_test.cpp support/mock_verbs.cpp
-  support/test_device.cpp)
-target_link_libraries(verbs_request_test PRIVATE test_main)
-set_target_properties(verbs_request_test PROPERTIES ENABLE_EXPORTS ON)
-doctest_discover_tests(verbs_request_test PROPERTIES ${common_properties})
+add_executable(mock_verbs_tests drivers/verbs_request_test.cpp drivers/verbs_job_test.cpp
+  support/mock_verbs.cpp support/mock_verbs_queues.cpp support/test_device.cpp)
+target_link_libraries(mock_verbs_tests PRIVATE test_main PkgConfig::verbs)
+set_target_properties(mock_verbs_tests PROPERTIES ENABLE_EXPORTS ON UNITY_BUILD ${TROUPE_UNITY})
+doctest_discover_tests(mock_verbs_tests PROPERTIES ${common_properties})
+
+# A libfabric.so.1 with the rules of providers that need hardware.
+find_library(REAL_LIBFABRIC fabric HINTS ${fabric_LIBRARY_DIRS} REQUIRED)
+add_library(test_fabric SHARED fabric/discovery.cpp fabric/rules.cpp)
+target_include_directories(test_fabric PRIVATE ${PROJECT_SOURCE_DIR} ${fabric_INCLUDE_DIRS})
+target_compile_definitions(test_fabric PRIVATE REAL_LIBFABRIC="${REAL_LIBFABRIC}")
+target_compile_options(test_fabric PRIVATE -O0)
+target_link_libraries(test_fabric PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(test_fabric PROPERTIES OUTPUT_NAME fabric SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fabric)
+add_dependencies(troupe_tests test_fabric)
+# The sanitizers would learn nothing from more than the two that differ most.
+set(profiles efa-direct cxi)
+if(NOT TROUPE_SANITIZE)
+  list(APPEND profiles efa opx psm3)
+endif()
+foreach(profile IN LISTS profiles)
+  add_test(NAME "under the rules of ${profile}" COMMAND troupe_tests --test-suite=drivers,profile)
+  set_tests_properties("under the rules of ${profile}" PROPERTIES ${common_properties} LABELS fabric
+    ENVIRONMENT "TEST_FABRIC=${profile};LD_LIBRARY_PATH=$<TARGET_FILE_DIR:test_fabric>")
+endforeach()
 
 if(NOT TROUPE_SANITIZE)
   # It replaces malloc, so it is a program of its own.

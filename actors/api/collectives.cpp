@@ -131,7 +131,7 @@ request group::waitall(int root, const collective_options& options) const {
   collective_operation& op = make_collective(state_, with.kind, with.root);
   if (options.stream)
     wait_for_stream(op, options.stream, {&with.in.where, &with.out.where});
-  actors::take_operands(op, with);
+  actors::take_operands(op, with, options.stream);
   return submit_collective(op, options);
 }
 

@@ -17,12 +17,12 @@
 #include "drivers/copies/memories.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/environment.hpp"
+#include "drivers/gpu/gpu_code.hpp"
 #include "drivers/join/gather.hpp"
 #include "drivers/join/open_session.hpp"
 #include "drivers/limits.hpp"
 #include "drivers/memory/packet_free_list.hpp"
 #include "drivers/process_barrier.hpp"
-#include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"
 #include "drivers/shm/heap.hpp"
 
@@ -71,7 +71,8 @@ engine::engine(foundation on, drivers::job_session place, std::shared_ptr<std::m
       memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
       has_spare_processor_{has_spare_processor(place)}, spans_hosts_{place.spans_hosts()},
-      host_{host_of(place)}, registering_{std::move(registering)},
+      host_{host_of(place)}, local_{place.local_rank, place.neighbours}, registering_{std::move(
+                                                                             registering)},
       control_(simulated
                    ? simulated(std::bind_front(&lane_table::hear, &lanes_))
                    : std::make_shared<drivers::socket_control_plane>(
@@ -88,8 +89,8 @@ engine::engine(const engine& main, protocols::lane_key key, protocols::settings 
     : cluster_{main.cluster_}, embedded_{main.embedded_}, is_simulated_{main.is_simulated_},
       settings_{std::move(settings)}, heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
-      has_spare_processor_{main.has_spare_processor_},
-      spans_hosts_{main.spans_hosts_}, host_{main.host_}, control_{main.control_},
+      has_spare_processor_{main.has_spare_processor_}, spans_hosts_{main.spans_hosts_},
+      host_{main.host_}, local_{main.local_}, control_{main.control_},
       lane_(main.known_.system, settings_.delivery == "mailbox"),
       known_(make_environment(main.known_.system, key, std::move(packets))) {}
 
@@ -155,7 +156,7 @@ std::size_t engine::claim_slot() noexcept {
 /// Passes over the rails that it has already.
 void engine::add_drivers(drivers::driver_set made) {
   known_.unavailable = std::move(made.unavailable);
-  for (auto& [end, for_this_host, instance] : made.rails) {
+  for (auto& [end, for_this_host, instance, locks] : made.rails) {
     const auto is_same = [&rail = end](const actors::driver_entry& each) {
       return each.end.name == rail.name && each.end.traits.address == rail.traits.address;
     };
@@ -183,11 +184,13 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
     settings.set(name, text, "the setting " + name);
   settings.check();
   drivers::check_driver_names(settings, options);
+  settings.gpu_aware = settings.gpu_aware ? *settings.gpu_aware : drivers::has_gpu_code();
   // Quick only while the process has one thread.
   drivers::enable_process_barrier();
   drivers::enable_host_barrier();
   drivers::job_session place = given ? std::move(*given) : drivers::open_session(settings, options);
   settings.fit_to_job(place.pass.size);
+  drivers::allow_descriptors_for(place.pass.size);
   // The launcher has warned already.
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
@@ -217,10 +220,15 @@ std::shared_ptr<engine> engine::assemble(foundation on, drivers::job_session pla
                                          const simulation& simulated) {
   protocols::settings& settings = on.settings;
   auto registering = std::make_shared<std::mutex>();
-  auto made =
-      drivers::make_drivers({settings, on.heap, place.spans_hosts(), !settings.alloc_default_device,
-                             registering, place.service.has_value(), !place.contacts.empty()},
-                            on.options);
+  auto made = drivers::make_drivers({settings,
+                                     on.heap,
+                                     place.spans_hosts(),
+                                     !settings.alloc_default_device,
+                                     registering,
+                                     place.service.has_value(),
+                                     !place.contacts.empty(),
+                                     {place.local_rank, place.neighbours}},
+                                    on.options);
   collective_choices chosen{settings, on.options, made};
   if (place.pass.rank == 0)
     for (const std::string& warning : made.warnings)
@@ -282,7 +290,7 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
   own.listen.clear();
   auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_,
-                                     !address_.empty(), spans_hosts_ && pass_.size > 1},
+                                     !address_.empty(), spans_hosts_ && pass_.size > 1, local_},
                                     options_);
   collective_choices chosen{own, options_, made};
   auto trace = drivers::trace_file::open(own, pass_.universe().first);
@@ -299,9 +307,10 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
 void engine::reach_other_hosts(bool is_for_job) {
   std::call_once(networked_, [&] {
     drivers::fill_standard_streams();
-    drivers::driver_set made = drivers::make_drivers(
-        {settings_, heap_, true, !settings_.alloc_default_device, registering_, true, is_for_job},
-        options_);
+    drivers::driver_set made =
+        drivers::make_drivers({settings_, heap_, true, !settings_.alloc_default_device,
+                               registering_, true, is_for_job, local_},
+                              options_);
     if (!lane_.enter())
       return;
     add_drivers(std::move(made));

@@ -15,6 +15,7 @@
 #include "actors/runtime/progress.hpp"
 #include "actors/runtime/user_executor.hpp"
 #include "actors/transport/node_actor.hpp"
+#include "drivers/registry.hpp"
 
 namespace troupe::drivers {
 class shared_heap;
@@ -210,6 +211,7 @@ private:
   bool has_spare_processor_;
   bool spans_hosts_;
   std::uint64_t host_;
+  drivers::local_place local_;
   std::shared_ptr<std::mutex> registering_;
   lane_table lanes_{*this};
   std::shared_ptr<drivers::control_plane> control_;

@@ -69,7 +69,7 @@ operation* submit_send(operation& op, const send_options& options, Form&& form) 
   actors::set_deadline(op, options.deadline);
   if (!op.group->members.has_rank(op.rank) || !actors::has_memory(op)) [[unlikely]]
     actors::reject_arguments(op);
-  else if (actors::await_stream(op, options.stream, {&op.where})) [[likely]]
+  else if (actors::await_stream(op, options)) [[likely]]
     form(actors::post_send{&op});
   return &op;
 }
@@ -95,7 +95,7 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
       [[unlikely]]
     actors::reject_arguments(op);
   else if ((op.group->by == match_by::rank_and_tag || fit_to_matcher(op)) &&
-           actors::await_stream(op, options.stream, {&op.where})) [[likely]]
+           actors::await_stream(op, options)) [[likely]]
     form(actors::post_receive{&op});
   return &op;
 }

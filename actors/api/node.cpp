@@ -146,4 +146,8 @@ void node::abort(int code) const noexcept {
   std::_Exit(code);
 }
 
+bool node::is_gpu_aware() const {
+  return engine()->settings().gpu_aware.value_or(false);
+}
+
 } // namespace troupe

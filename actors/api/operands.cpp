@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/device_operands.hpp"
 #include "actors/api/posting.hpp"
 #include "actors/runtime/blocking.hpp"
 #include "actors/services/collective/operation.hpp"
@@ -33,9 +34,9 @@ bool apply_users_function(const reducer& self, std::byte* out, const std::byte* 
 /// Gives one call its operator, and the parts of its buffers that this rank uses.
 class operand_check {
 public:
-  operand_check(collective_operation& op, detail::operands& given) noexcept
-      : op_{op}, call_{op.call}, given_{given}, in_{given.has_input ? given.in.where : op.where},
-        is_root_{op.group->rank == given.root} {}
+  operand_check(collective_operation& op, detail::operands& given, gpu_stream stream) noexcept
+      : op_{op}, call_{op.call}, given_{given}, stream_{stream},
+        in_{given.has_input ? given.in.where : op.where}, is_root_{op.group->rank == given.root} {}
 
   void run() {
     if (given_.how || given_.function != nullptr)
@@ -52,16 +53,20 @@ public:
         (call_.output_bytes != 0 && !has_memory(op_)))
       refuse_operands("a buffer is null");
     if (in_.form != nullptr || op_.where.form != nullptr) [[unlikely]]
-      return pack(used.own_offset);
+      return pack(used);
     call_.input =
         call_.input_bytes != 0 ? in_.base + (given_.has_input ? 0 : used.own_offset) : nullptr;
     call_.output = call_.output_bytes != 0 ? op_.where.base : nullptr;
     if (given_.has_input)
-      collectives::check_overlap(call_.kind, used, reinterpret_cast<std::uintptr_t>(call_.input),
-                                 reinterpret_cast<std::uintptr_t>(call_.output));
+      check_overlap(used);
   }
 
 private:
+  void check_overlap(const collectives::used_sizes& used) const {
+    collectives::check_overlap(call_.kind, used, reinterpret_cast<std::uintptr_t>(call_.input),
+                               reinterpret_cast<std::uintptr_t>(call_.output));
+  }
+
   /// Narrows a buffer to the blocks that `sizes` has placed in it.
   void displace(placement& whole, const counts* sizes) {
     if (sizes == nullptr || !sizes->starts())
@@ -130,7 +135,13 @@ private:
   }
 
   /// Schedules and drivers work on contiguous bytes.
-  [[gnu::noinline]] void pack(std::uint64_t own_offset) {
+  [[gnu::noinline]] void pack(const collectives::used_sizes& used) {
+    const std::uint64_t own_offset = used.own_offset;
+    if (take_device_operands(op_, in_, given_.has_input ? 0 : own_offset, stream_)) {
+      if (given_.has_input && op_.details != nullptr && op_.details->on_device)
+        check_overlap(used);
+      return;
+    }
     collective_extras& more = op_.add_details();
     const bool broadcasts = call_.kind == collective_kind::broadcast;
     more.packed_input = buffer{broadcasts && is_root_ ? call_.output_bytes : call_.input_bytes};
@@ -157,6 +168,7 @@ private:
   collective_operation& op_;
   collective_call& call_;
   detail::operands& given_;
+  gpu_stream stream_;
   const placement& in_;
   bool is_root_;
 };
@@ -168,13 +180,13 @@ void check_root(collective_operation& op) noexcept {
     note_fault(op, no_such_rank(op.call.root, op.group->members.size));
 }
 
-void take_operands(collective_operation& op, detail::operands& given) noexcept {
+void take_operands(collective_operation& op, detail::operands& given, gpu_stream stream) noexcept {
   attach(op, std::move(given.out));
   op.detachable = op.detachable && given.in.detachable;
   if (given.in.owner != nullptr)
     op.add_details().input_owner = std::move(given.in.owner);
   try {
-    operand_check{op, given}.run();
+    operand_check{op, given, stream}.run();
   } catch (const error& failure) {
     note_fault(op, {static_cast<errc>(failure.code().value()), failure.what()});
   } catch (const std::bad_alloc&) {

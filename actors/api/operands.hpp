@@ -22,7 +22,8 @@ inline bool take_reduction(collective_call& call, element_type type, reduction h
 
 /// Gives a collective its buffers, its operator and its signature. If they do not go together, it
 /// notes a fault: the call must take its turn even so, to fail on the other ranks too.
-void take_operands(collective_operation& op, detail::operands& given) noexcept;
+void take_operands(collective_operation& op, detail::operands& given,
+                   gpu_stream stream = {}) noexcept;
 
 inline bool overlap_wrongly(std::span<const std::byte> in, std::span<const std::byte> out,
                             bool may_coincide) noexcept {

@@ -78,6 +78,21 @@ inline bool await_stream(operation& op, gpu_stream stream,
   return !why;
 }
 
+/// For `stream_waits`: as `mark_stream`, and has later work on `stream` wait for the send or
+/// receive.
+[[gnu::noinline]] std::optional<fault> join_stream(operation& op, gpu_stream stream);
+
+/// As `await_stream`, for the options of a send or a receive.
+template <class Options>
+bool await_stream(operation& op, const Options& options) {
+  if (!options.stream || !options.stream_waits) [[likely]]
+    return await_stream(op, options.stream, {&op.where});
+  auto why = join_stream(op, options.stream);
+  if (why)
+    reject(op, std::move(*why));
+  return !why;
+}
+
 /// Has `op` own the result that its request hands back.
 template <class Result>
 Result& give_result(operation& op, Result initial) {

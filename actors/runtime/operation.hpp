@@ -23,6 +23,10 @@
 #include "protocols/queued.hpp"
 #include "protocols/wire.hpp"
 
+namespace troupe::drivers {
+class gpu_task;
+} // namespace troupe::drivers
+
 namespace troupe::detail {
 
 class engine;
@@ -175,6 +179,8 @@ struct alignas(64) operation : protocols::queued {
     buffer held = {};   ///< Memory that must last as long as the operation.
     buffer staged = {}; ///< The memory of `where`, in place of a device's or the caller's.
     std::shared_ptr<actors::precondition> awaits = {};
+    /// A GPU's work for it. Its end releases a stream that this holds, and then waits for the rest.
+    std::shared_ptr<drivers::gpu_task> on_gpu = {};
     actors::continuation then = {};
     /// Sends that the node starts together with it, so that no later send overtakes them.
     std::vector<std::unique_ptr<operation, actors::releaser>> parts = {};

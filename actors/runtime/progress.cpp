@@ -518,6 +518,10 @@ void progress_engine::nudge() noexcept {
 }
 
 void progress_engine::hear_knock() noexcept {
+  if (wakes_on_knock_.load(std::memory_order_relaxed)) {
+    ++knocks_;
+    wake_sleeper();
+  }
   if (threads_ && !is_waited_on() && !is_handed_over() && !dozing_ && !threads_->is_active())
     threads_->standby().ring();
 }

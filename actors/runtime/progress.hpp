@@ -107,6 +107,13 @@ public:
 
   // For actors.
 
+  /// For a source that has nothing to sleep on: from now on a knock wakes the lane. Returns how
+  /// many have come.
+  std::uint32_t listen_for_knocks() noexcept {
+    wakes_on_knock_.store(true, std::memory_order_relaxed);
+    return knocks_.load(std::memory_order_relaxed);
+  }
+
   /// Lists a polling actor. Its entry stays where it is until it is removed.
   poll_source& add_source(poll_source source);
   void remove_source(const poll_source& source);
@@ -251,6 +258,8 @@ private:
   std::atomic<bool> is_waited_on_ = false; ///< With several callers, it is only a hint.
   std::atomic<bool> prefers_sleep_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> wakes_on_knock_ = false;
+  std::atomic<std::uint32_t> knocks_ = 0;
   std::atomic<bool> dozing_ = false; ///< A watcher is going to sleep, or sleeps.
 
   std::mutex mutex_; ///< Guards `watched_`.

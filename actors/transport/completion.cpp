@@ -74,6 +74,8 @@ void fail_by_loss(const environment& known, operation& op, const protocols::loss
 }
 
 void reject(operation& op, fault why) noexcept {
+  if (op.extras().on_gpu != nullptr)
+    op.edit_extras().on_gpu = nullptr;
   note_fault(op, std::move(why));
   op.stage = operation::phase::finished;
   op.mark_done();

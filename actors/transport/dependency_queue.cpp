@@ -10,7 +10,7 @@
 #include "actors/transport/completion.hpp"
 #include "actors/transport/errors.hpp"
 #include "actors/transport/node_actor.hpp"
-#include "drivers/gpu/gpu.hpp"
+#include "drivers/gpu/gpu_task.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -49,6 +49,24 @@ void dependency_queue::on(hold request) {
   watch_head(request.domain);
 }
 
+void dependency_queue::on(await_gpu request) {
+  tasks_.push_back(request);
+  source_.demand = 1;
+}
+
+bool dependency_queue::answer_if_finished(const await_gpu& request) {
+  gpu_finished answer{request.cookie, {}};
+  try {
+    if (!request.task->has_finished())
+      return false;
+  } catch (const drivers::gpu_failure& failure) {
+    answer.failure = staging_failure(failure.what());
+  }
+  known_.progress.note_work();
+  request.waiter.send(std::move(answer));
+  return true;
+}
+
 void dependency_queue::watch_head(const ordering_domain& domain) {
   polled_.insert(domain);
   has_news_ = true;
@@ -77,8 +95,9 @@ void dependency_queue::on(request_ended request) {
 void dependency_queue::on(poll /*request*/) {
   has_news_ = false;
   std::erase_if(polled_, [&](const ordering_domain& domain) { return !advance(domain); });
-  source_.demand = polled_.size();
-  if (queues_.empty() && std::exchange(is_closing_, false))
+  std::erase_if(tasks_, std::bind_front(&dependency_queue::answer_if_finished, this));
+  source_.demand = polled_.size() + tasks_.size();
+  if (queues_.empty() && tasks_.empty() && std::exchange(is_closing_, false))
     tell(node_, drained{});
 }
 
@@ -116,9 +135,15 @@ void dependency_queue::on(arm /*request*/) {
 
 /// A stream or a copy will finish, but any other request might only fail when the node has closed.
 void dependency_queue::on(close_dependencies request) {
-  if (!request.gives_up && queues_.empty())
+  if (!request.gives_up && queues_.empty() && tasks_.empty())
     return tell(node_, drained{});
   is_closing_ = is_closing_ || !request.gives_up;
+  std::erase_if(tasks_, [&](const await_gpu& each) {
+    const bool is_given_up = request.gives_up && each.task->is_on_users_stream();
+    if (is_given_up)
+      each.waiter.send(gpu_finished{each.cookie, node_closed()});
+    return is_given_up;
+  });
   for (auto& [domain, held] : queues_) {
     watch_head(domain);
     held.erase_if([&](operation* op) {

@@ -7,6 +7,7 @@
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/poller.hpp"
 #include "actors/transport/small_track.hpp"
+#include "drivers/control/control_plane.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe::actors {
@@ -46,7 +47,7 @@ bool driver_actor::disconnect(link_id link) noexcept {
 }
 
 void driver_actor::on(make_offer request) {
-  offered answer{&entry_, {entry_.end}, {}};
+  offered answer{&entry_, {entry_.end}};
   try {
     if (failure_)
       throw std::runtime_error{"it has failed: " + *failure_};
@@ -55,40 +56,89 @@ void driver_actor::on(make_offer request) {
     answer.offer.bytes = std::move(made.bytes);
     for (const int lent : made.descriptors)
       answer.offer.descriptors.push_back(drivers::descriptor::copy_of(lent));
+    protocols::rail_end opened = entry_.end;
+    opened.needs_waking = made.needs_waking;
+    if (made.max_msg_size != 0)
+      opened.packet_bytes = std::min(opened.packet_bytes, made.max_msg_size / 8 * 8);
+    if (const std::string fault = drivers::fault_in(opened); !fault.empty())
+      throw std::runtime_error{fault};
+    answer.offer.end = std::move(opened);
   } catch (...) {
-    answer.failure = current_failure();
+    answer.offer.failure = current_failure();
   }
   tell(request.to->peer, std::move(answer));
 }
 
+/// Returns why it cannot, or nothing.
+std::optional<std::string> driver_actor::connect(link_id link,
+                                                 drivers::endpoint_address::offer theirs,
+                                                 driver_offer terms) noexcept try {
+  if (failure_)
+    throw std::runtime_error{"it has failed: " + *failure_};
+  terms.bytes = std::move(theirs.bytes);
+  for (const drivers::descriptor& each : theirs.descriptors)
+    terms.descriptors.push_back(each.get());
+  driver_->connect(link, terms);
+  return std::nullopt;
+} catch (...) {
+  return current_failure();
+}
+
+void driver_actor::on(try_link request) {
+  const route& to = *request.to;
+  const std::string partner = request.theirs.end.name;
+  if (auto why = connect(to.link, std::move(request.theirs), {}))
+    return tell(to.peer, link_tried{&entry_, why->empty() ? "it cannot connect" : std::move(*why)});
+  on_trial_.emplace(to.link, partner);
+  const auto past = has_passed_with_.find(partner);
+  tell(entry_.polled_by, watch_trial{&to, true});
+  tell(to.peer, link_tried{&entry_, {}, past != has_passed_with_.end() && !past->second});
+}
+
+void driver_actor::on(probe_link request) {
+  guarded([&] { return driver_->probe(request.to->link); });
+  if (failure_)
+    tell(request.to->peer, probe_ended{&entry_, "it has failed: " + *failure_});
+  // No caller may be waiting for this link.
+  known_.progress.poll_before_leaving();
+  known_.progress.hear_knock();
+}
+
+void driver_actor::end_trial(const route& to, bool has_passed) {
+  const auto trial = on_trial_.extract(to.link);
+  if (!trial)
+    return;
+  has_passed_with_[trial.mapped()] |= has_passed;
+  tell(entry_.polled_by, watch_trial{&to, false});
+}
+
 void driver_actor::on(connect_link request) {
   const route& to = *request.rail->to;
-  driver_offer theirs{std::move(request.theirs.bytes),
-                      {},
-                      std::move(request.socket),
-                      request.rail->joint->traits.encrypts};
-  for (const drivers::descriptor& each : request.theirs.descriptors)
-    theirs.descriptors.push_back(each.get());
-  try {
-    if (failure_)
-      throw std::runtime_error{"it has failed: " + *failure_};
-    driver_->connect(to.link, theirs);
-  } catch (...) {
-    return tell(to.peer,
-                link_broken{fmt::format("driver {}: {}", entry_.end.name, current_failure())});
-  }
+  const bool is_connected = on_trial_.contains(to.link) && !failure_;
+  if (const auto why = is_connected ? std::nullopt
+                                    : connect(to.link, std::move(request.theirs),
+                                              {.socket = std::move(request.socket),
+                                               .encrypts = request.rail->joint->traits.encrypts}))
+    return tell(to.peer, link_broken{fmt::format("driver {}: {}", entry_.end.name, *why)});
   offered_.erase(to.link);
   connected_.insert(to.link);
   protocols::entry_for(rails_, to.link) = request.rail;
+  if (request.rail->joint->needs_waking) {
+    follows_posts_ = true;
+    last_posts_[to.link] = {};
+  }
   tell(entry_.polled_by, watch_link{request.rail});
+  end_trial(to, true);
   tell(to.peer, rail_connected{});
 }
 
 void driver_actor::on(disconnect_link request) {
   const link_id link = request.to->link;
   connected_.erase(link);
+  last_posts_.erase(link);
   if (protocols::entry_for(rails_, link) != nullptr)
     return tell(entry_.polled_by, quieten_link{request.to, request.drain});
+  end_trial(*request.to, false);
   if (offered_.erase(link) != 0)
     disconnect(link);
   tell(request.to->peer, disconnected{});
@@ -115,14 +165,14 @@ bool driver_actor::on(const lend_now& request) noexcept {
 
 void driver_actor::on(send_lent packet) {
   guarded([&] { return driver_->send_lent(packet.track, packet.packet); });
-  after_send();
+  after_send(packet.track.link());
 }
 
 /// On an idle lane, no track of a driver that has failed still has a window.
 bool driver_actor::on(const send_lent_now& packet) noexcept {
   try {
     driver_->send_lent(packet.track, packet.packet);
-    after_send();
+    after_send(packet.track.link());
   } catch (...) {
     report_failure();
   }
@@ -137,7 +187,7 @@ void driver_actor::report_failure() noexcept {
 
 void driver_actor::on(send_segments packet) {
   guarded([&] { return driver_->post_send(packet.track, packet.segments); });
-  after_send();
+  after_send(packet.track.link());
 }
 
 void driver_actor::on(send_data packet) {
@@ -145,7 +195,7 @@ void driver_actor::on(send_data packet) {
     return driver_->post_send_data(packet.track, const_layout{packet.op->where}, packet.offset,
                                    packet.bytes);
   });
-  after_send();
+  after_send(packet.track.link());
 }
 
 std::optional<crossing> driver_actor::crossing_of(send_lent packet) const noexcept {
@@ -160,9 +210,27 @@ std::optional<crossing> driver_actor::crossing_of(send_segments packet) const no
   return crossing{rail_of(packet.track.link()).to->id, packet.segments.front().size(), true};
 }
 
-void driver_actor::after_send() {
-  if (polls_after_send_) [[unlikely]]
+void driver_actor::after_send(link_id link) {
+  if (follows_posts_) [[unlikely]]
+    follow_send(link);
+}
+
+void driver_actor::follow_send(link_id link) {
+  if (!entry_.can.no_send_poll)
     known_.progress.poll_before_leaving();
+  wake_peer(link);
+}
+
+/// A lane with nothing to sleep on naps for a quarter of the time that it has been idle. So only
+/// the first post after a pause needs a system call.
+void driver_actor::wake_peer(link_id link) {
+  constexpr std::chrono::microseconds pause{500};
+  const auto last = last_posts_.find(link);
+  if (last == last_posts_.end())
+    return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now - std::exchange(last->second, now) > pause)
+    known_.control.knock(rail_of(link).to->id, known_.key);
 }
 
 void driver_actor::on(prefetch_payload hint) {
@@ -204,6 +272,7 @@ void driver_actor::on(read_piece request) {
                              request.offset, request.bytes, offer.id);
       }))
     tell(rail.large, read_ended{offer.id, true});
+  wake_peer(request.link);
 }
 
 void driver_actor::on(write_piece request) {
@@ -213,6 +282,7 @@ void driver_actor::on(write_piece request) {
         const_layout{detail::part_of(request.op->where, request.offset, request.bytes)},
         request.immediate, request.id);
   });
+  wake_peer(request.link);
 }
 
 void driver_actor::on(const open_memory& request) {
@@ -246,6 +316,7 @@ void driver_actor::on(access_memory request) {
       }))
     rail_of(request.link)
         .to->services->memory_user.send(access_ended{request.link, request.id, true});
+  wake_peer(request.link);
 }
 
 } // namespace troupe::actors

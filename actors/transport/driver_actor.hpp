@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -13,17 +14,20 @@ std::string current_failure();
 
 /// Owns one driver, and makes every call to its sending side.
 class driver_actor
-    : public lane_actor<make_offer, connect_link, disconnect_link, link_quiet, lend_window,
-                        send_lent, send_segments, send_data, prefetch_payload, prefetch_destination,
-                        expose_payload, register_write, deregister_memory, read_piece, write_piece,
-                        open_memory, close_memory, map_memory, access_memory, driver_failed> {
+    : public lane_actor<make_offer, try_link, probe_link, connect_link, disconnect_link, link_quiet,
+                        lend_window, send_lent, send_segments, send_data, prefetch_payload,
+                        prefetch_destination, expose_payload, register_write, deregister_memory,
+                        read_piece, write_piece, open_memory, close_memory, map_memory,
+                        access_memory, driver_failed> {
 public:
   driver_actor(caf::actor_config& config, const environment& known, std::unique_ptr<driver> owned,
                const driver_entry* entry)
       : lane_actor{config, known}, driver_{std::move(owned)}, entry_{*entry},
-        polls_after_send_{!entry->can.no_send_poll} {}
+        follows_posts_{!entry->can.no_send_poll} {}
 
   void on(make_offer request);
+  [[gnu::noinline]] void on(try_link request);
+  [[gnu::noinline]] void on(probe_link request);
   void on(connect_link request);
   void on(disconnect_link request);
   void on(link_quiet link);
@@ -52,7 +56,12 @@ public:
 private:
   const rail_route& rail_of(link_id link) const { return *rails_[protocols::index_of(link)]; }
 
-  void after_send();
+  std::optional<std::string> connect(link_id link, drivers::endpoint_address::offer theirs,
+                                     driver_offer terms) noexcept;
+  void end_trial(const route& to, bool has_passed);
+  void after_send(link_id link);
+  [[gnu::noinline]] void follow_send(link_id link);
+  [[gnu::noinline]] void wake_peer(link_id link);
 
   /// Calls the driver. Once the driver has failed, it returns an empty result instead.
   template <class Call>
@@ -72,11 +81,15 @@ private:
 
   std::unique_ptr<driver> driver_;
   const driver_entry& entry_;
-  bool polls_after_send_;
+  bool follows_posts_; ///< A send is followed by a poll, or may have to wake its peer.
   std::optional<std::string> failure_;
-  std::set<link_id> offered_;            ///< Offered, and not yet connected.
-  std::set<link_id> connected_;          ///< Connected, and not yet being disconnected.
-  std::vector<const rail_route*> rails_; ///< By link.
+  std::set<link_id> offered_;                   ///< Offered, and not yet connected.
+  std::set<link_id> connected_;                 ///< Connected, and not yet being disconnected.
+  std::vector<const rail_route*> rails_;        ///< By link.
+  std::map<link_id, std::string> on_trial_;     ///< With the name of the peer's rail.
+  std::map<std::string, bool> has_passed_with_; ///< By that name, once a trial has ended.
+  /// For the links whose peers need waking.
+  std::map<link_id, std::chrono::steady_clock::time_point> last_posts_;
 };
 
 } // namespace troupe::actors

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "actors/runtime/progress.hpp"
@@ -81,6 +82,7 @@ struct environment {
   mutable std::atomic<std::chrono::steady_clock::time_point> serves_until =
       std::chrono::steady_clock::time_point::max();
   mutable std::atomic<std::uint64_t> reported_errors = 0; ///< A bit for each `errc`.
+  mutable std::set<std::string> failed_rails = {};        ///< Those that have had their warning.
 };
 
 } // namespace troupe::actors

@@ -1,5 +1,3 @@
-
-
 #include "actors/transport/large_track.hpp"
 
 #include "actors/transport/driver_actor.hpp"
@@ -16,15 +14,21 @@ namespace {
 /// How much a track sends before the rest of the lane gets a turn.
 constexpr std::uint64_t bytes_per_turn = 64 << 10;
 
+/// A write that has been acknowledged may still be on its way to the peer's memory, where only what
+/// follows through the same NIC is sure to come after it. The small track is on the first rail.
+bool writes_tell_by_themselves(const rail_route& rail, const protocols::settings& settings) {
+  const rail_traits& traits = rail.joint->traits;
+  return rail.to->is_restricted || (rail.index != 0 && traits.immediate) ||
+         protocols::allowed_ways(traits, settings.rdv_protocol).immediate;
+}
+
 } // namespace
 
 large_track::large_track(caf::actor_config& config, const environment& known,
                          const rail_route* rail)
     : lane_actor{config, known}, rail_{*rail}, to_{*rail->to}, out_{known.home,
                                                                     {to_.link, track_kind::large}},
-      immediate_{
-          to_.is_restricted ||
-          protocols::allowed_ways(rail->joint->traits, known.settings.rdv_protocol).immediate} {
+      immediate_{writes_tell_by_themselves(*rail, known.settings)} {
   out_.open(rail_);
 }
 

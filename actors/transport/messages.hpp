@@ -141,7 +141,11 @@ struct peer_gone { protocols::peer_id id; protocols::loss why; };
 
 // To a peer.
 struct open_link {};
-struct offered { const driver_entry* by; drivers::endpoint_address::offer offer; std::string failure; };
+struct offered { const driver_entry* by; drivers::endpoint_address::offer offer; };
+/// Answers `try_link`. A rail `is_doubted` if it has tried that remote rail before, and never passed.
+struct link_tried { const driver_entry* by; std::string failure; bool is_doubted = false; };
+/// It comes again if a rail fails after its probe, and before its `connect_link`.
+struct probe_ended { const driver_entry* by; std::string failure; };
 struct rail_connected {};
 struct link_broken { std::string why; errc code = errc::peer_lost; };
 struct rail_failed { const rail_route* rail; std::string why; };
@@ -153,6 +157,8 @@ struct retire {};                          ///< Nothing will be sent to it or it
 
 // To a driver.
 struct make_offer { const route* to; };
+struct try_link { const route* to; drivers::endpoint_address::offer theirs; }; ///< Connects for a probe.
+struct probe_link { const route* to; };
 struct connect_link { const rail_route* rail; drivers::endpoint_address::offer theirs;
                       std::shared_ptr<const int> socket = {}; };
 struct disconnect_link { const route* to; bool drain; };
@@ -186,6 +192,7 @@ struct access_memory { link_id link; bool writes; remote_key key; std::uint64_t 
 
 // To a poller.
 struct watch_link { const rail_route* rail; };
+struct watch_trial { const route* to; bool begins; };
 struct quieten_link { const route* to; bool drain; };
 struct remind { track_id track; };         ///< Send `writable` after the next poll.
 
@@ -258,6 +265,9 @@ struct close_matcher {};                   ///< Answer `drained`.
 
 // To the dependency queue.
 struct hold { operation* op; ordering_domain domain; };
+struct gpu_finished { std::uint64_t cookie; std::optional<fault> failure; };
+/// Through the node. The task is lent until the answer.
+struct await_gpu { drivers::gpu_task* task; address<gpu_finished> waiter; std::uint64_t cookie; };
 struct request_ended { const operation* op; }; ///< Only its address may be used.
 /// It comes with false when a close begins, which `drained` answers; with true at its deadline.
 struct close_dependencies { bool gives_up; };

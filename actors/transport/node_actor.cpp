@@ -9,6 +9,7 @@
 #include "actors/transport/rendezvous_receiver.hpp"
 #include "actors/transport/small_track.hpp"
 #include "actors/transport/staging.hpp"
+#include "drivers/gpu/gpu_task.hpp"
 
 namespace troupe::actors {
 
@@ -182,8 +183,41 @@ void node_actor::on(const follow& request) {
   release(op); // NOLINT(clang-analyzer-cplusplus.NewDelete): the message holds a reference.
 }
 
+/// Returns whether `op` must wait for its GPU, which may still read or write its memory.
+bool node_actor::lingers_for_gpu(operation& op) {
+  drivers::gpu_task& task = *op.extras().on_gpu;
+  task.release_stream();
+  try {
+    if (!closing_.has_begun() && !task.has_finished()) {
+      on(await_gpu{&task, this, std::bit_cast<std::uint64_t>(&op)});
+      return true;
+    }
+    // The lane may stop before it polls again. Only a user's own work could make this wait long.
+    if (!task.is_on_users_stream() || op.failure() == nullptr)
+      task.await();
+  } catch (const drivers::gpu_failure& failure) {
+    note_fault(op, staging_failure(failure.what()));
+  }
+  op.edit_extras().on_gpu = nullptr;
+  return false;
+}
+
+void node_actor::on(await_gpu request) {
+  tell(dependencies_, request);
+}
+
+void node_actor::on(gpu_finished task) {
+  operation& op = *std::bit_cast<operation*>(task.cookie);
+  if (task.failure && op.failure() == nullptr)
+    note_fault(op, std::move(*task.failure));
+  op.edit_extras().on_gpu = nullptr;
+  on(finished{&op});
+}
+
 void node_actor::on(finished done) {
   operation& op = *done.op;
+  if (op.extras().on_gpu != nullptr && lingers_for_gpu(op)) [[unlikely]]
+    return;
   // Its request may let go as soon as it is done.
   retain(op);
   if (op.has(follow_up::deadline))

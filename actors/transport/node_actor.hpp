@@ -18,8 +18,8 @@ inline constexpr bool is_for_a_service<forward<Actor, Message>> = true;
 /// parts keep the links, the deadlines and the order of closing.
 class node_actor
     : public lane_actor<post_send, post_receive, signal_event, start_transfer, pass, reconsider,
-                        cancel, follow, finished, timeout, room_made, group_revoked, payload_moving,
-                        report_waits, inspect_link, post_close> {
+                        cancel, follow, finished, await_gpu, gpu_finished, timeout, room_made,
+                        group_revoked, payload_moving, report_waits, inspect_link, post_close> {
 public:
   template <class Message>
   static constexpr bool accepts =
@@ -78,6 +78,8 @@ public:
     signals_.signal(std::move(signal.target), std::move(*signal.happened));
   }
   void on(finished done);
+  [[gnu::noinline]] void on(await_gpu request);
+  [[gnu::noinline]] void on(gpu_finished task);
   void on(room_made queue);
   void on(const group_revoked& group);
   void on(timeout timer);
@@ -115,6 +117,7 @@ private:
   [[gnu::noinline]] void submit_slowly(operation& op);
   [[gnu::noinline]] bool admit_slowly(operation& op);
   bool stage_data(operation& op);
+  [[gnu::noinline]] bool lingers_for_gpu(operation& op);
   void do_follow_ups(operation& op, std::uint8_t which, continuation then);
 
   std::uint64_t slow_contexts_ = 0; ///< The bits of the contexts whose posts need a closer look.

@@ -13,6 +13,13 @@
 #include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
+namespace {
+
+std::string failure_of(std::string_view rail, std::string_view why) {
+  return fmt::format("driver {} has failed{}{}", rail, why.empty() ? "" : ": ", why);
+}
+
+} // namespace
 
 using protocols::loss;
 
@@ -35,44 +42,71 @@ void peer_actor::on(address_received theirs) {
   if (state_ == state::calling)
     make_offers(std::move(routes));
   else
-    choose_rails_if_ready();
+    negotiate();
 }
 
 void peer_actor::make_offers(std::vector<protocols::ip_route> routes) {
   state_ = state::offering;
-  asked_ = negotiation_.start(std::move(routes));
-  for (const driver_entry* driver : asked_)
-    tell(driver->actor, make_offer{&to_});
-  if (asked_.empty())
-    on(link_broken{negotiation_.explain("no driver here reaches it")});
+  negotiation_.start(std::move(routes));
+  negotiate();
+}
+
+template <class Answer>
+void peer_actor::negotiate_with(Answer answer) {
+  if (state_ != state::offering)
+    return;
+  negotiation_.add(std::move(answer));
+  negotiate();
 }
 
 void peer_actor::on(offered answer) {
-  if (state_ != state::offering)
-    return;
-  if (negotiation_.add(std::move(answer)))
-    choose_rails_if_ready();
-  else
-    on(link_broken{negotiation_.explain("no driver can make a link")});
+  negotiate_with(std::move(answer));
 }
 
-void peer_actor::choose_rails_if_ready() {
-  auto chosen = negotiation_.conclude();
-  if (!chosen)
-    return;
-  link_ = std::move(*chosen);
-  if (link_.plan.rails.empty())
-    return on(link_broken{negotiation_.explain("the two ends have no driver in common")});
+void peer_actor::on(link_tried answer) {
+  negotiate_with(std::move(answer));
+}
 
+void peer_actor::on(timeout timer) {
+  negotiate_with(timer);
+}
+
+void peer_actor::on(const probe_ended& probe) {
+  if (state_ >= state::ending)
+    return;
+  if (!negotiation_.add(probe))
+    known_.control.suspect(to_.id, failure_of(probe.by->end.name, probe.failure), known_.key);
+  else if (state_ == state::offering)
+    negotiate();
+}
+
+/// A driver is offered the same link again only once it has let go of it.
+void peer_actor::negotiate() {
+  if (disconnecting_ != 0)
+    return;
+  std::optional<link_rails> chosen;
+  try {
+    chosen = negotiation_.advance();
+  } catch (const std::runtime_error& failure) {
+    return on(link_broken{failure.what()});
+  }
+  for (const driver_entry* driver : negotiation_.take_failed())
+    disconnect(*driver, false);
+  if (chosen)
+    use_rails(std::move(*chosen));
+}
+
+void peer_actor::use_rails(link_rails chosen) {
+  link_ = std::move(chosen);
   state_ = state::connecting;
-  std::vector<const driver_entry*> unused = std::exchange(asked_, {});
+  std::vector<const driver_entry*> unused = std::exchange(negotiation_.holders(), {});
   link_.rails.reserve(link_.plan.rails.size()); // Actors keep pointers to the entries.
   for (const protocols::rail& each : link_.plan.rails) {
     const auto index = static_cast<std::uint32_t>(link_.rails.size());
     rail_route& rail = link_.rails.emplace_back(
         rail_route{&to_, negotiation_.driver_for(each), nullptr, index, &each.joint});
     rail.large = &home().spawn<large_track>(known_, &rail);
-    asked_.push_back(rail.by);
+    negotiation_.holders().push_back(rail.by);
     std::erase(unused, rail.by);
   }
   for (const driver_entry* driver : unused)
@@ -148,8 +182,14 @@ void peer_actor::log_rails() const {
   const std::string other = known_.partitions.name_of(to_.id);
   for (const rail_route& rail : link_.rails)
     known_.log.info("{}: linked to {} over {}", self, other, rail.joint->name);
-  for (const auto& [name, why] : link_.plan.passed_over)
-    known_.log.debug("{}: not linked to {} over {}: {}", self, other, name, why);
+  for (const auto& [name, why, has_failed] : link_.plan.passed_over) {
+    // One dead port would otherwise bring a warning for each peer.
+    if (has_failed && known_.failed_rails.insert(name).second)
+      known_.log.warning("{}: linked to {} over {}, and not {}: {}; troupe check says more", self,
+                         other, link_.rails.front().joint->name, name, why);
+    else
+      known_.log.debug("{}: not linked to {} over {}: {}", self, other, name, why);
+  }
 }
 
 void peer_actor::start_sending() {
@@ -209,12 +249,10 @@ void peer_actor::on(link_broken link) {
 
 /// A network often breaks because the peer has closed or died, which its socket tells better.
 void peer_actor::on(const rail_failed& rail) {
-  std::string why = fmt::format("driver {} has failed{}{}", rail.rail->joint->name,
-                                rail.why.empty() ? "" : ": ", rail.why);
   if (rail.rail->joint->traits.host_only || to_.id == known_.self)
-    on(link_broken{std::move(why)});
+    on(link_broken{failure_of(rail.rail->joint->name, rail.why)});
   else
-    known_.control.suspect(to_.id, std::move(why), known_.key);
+    known_.control.suspect(to_.id, failure_of(rail.rail->joint->name, rail.why), known_.key);
 }
 
 void peer_actor::hang_up(loss why, const std::optional<std::string>& complaint) {
@@ -249,7 +287,7 @@ void peer_actor::end(loss why, bool drain) {
   tell(to_.receiver, stop_sending{});
   to_.services->broadcast(link_ending{to_.link});
   answer_inspections();
-  for (const driver_entry* driver : asked_)
+  for (const driver_entry* driver : negotiation_.holders())
     disconnect(*driver, drain);
   report_if_ended();
 }
@@ -261,6 +299,8 @@ void peer_actor::disconnect(const driver_entry& driver, bool drain) {
 
 void peer_actor::on(disconnected /*driver*/) {
   --disconnecting_;
+  if (state_ == state::offering)
+    negotiate();
   report_if_ended();
 }
 

@@ -10,10 +10,10 @@ namespace troupe::actors {
 
 /// Takes the link to one peer through its life: it chooses the rails, and ends the link in the
 /// order that frees every buffer safely.
-class peer_actor
-    : public lane_actor<open_link, peer_reached, offered, address_received, socket_made,
-                        rail_connected, peer_ready, inspect_link, peer_gone, link_broken,
-                        rail_failed, leave_peer, abandon_peer, flushed, disconnected, retire> {
+class peer_actor : public lane_actor<open_link, peer_reached, offered, link_tried, probe_ended,
+                                     timeout, address_received, socket_made, rail_connected,
+                                     peer_ready, inspect_link, peer_gone, link_broken, rail_failed,
+                                     leave_peer, abandon_peer, flushed, disconnected, retire> {
 public:
   peer_actor(caf::actor_config& config, const environment& known, const route* to)
       : lane_actor{config, known}, to_{*to} {}
@@ -22,6 +22,9 @@ public:
   void on(open_link request);
   void on(peer_reached peer);
   void on(offered answer);
+  void on(link_tried answer);
+  void on(const probe_ended& probe);
+  void on(timeout timer);
   void on(address_received theirs);
   void on(socket_made made);
   void on(rail_connected rail);
@@ -45,7 +48,10 @@ private:
   enum class state { calling, offering, connecting, confirming, connected, ending, ended };
 
   void make_offers(std::vector<protocols::ip_route> routes);
-  void choose_rails_if_ready();
+  template <class Answer>
+  void negotiate_with(Answer answer);
+  void negotiate();
+  void use_rails(link_rails chosen);
   void connect_rails();
   void connect_socket(std::uint32_t index);
   void log_rails() const;
@@ -60,9 +66,8 @@ private:
 
   const route& to_;
   state state_ = state::calling;
-  rail_negotiation negotiation_{known_, to_};
-  std::vector<const driver_entry*> asked_; ///< The drivers that may hold something of this link.
-  std::size_t connecting_ = 0;             ///< Rails.
+  rail_negotiation negotiation_{known_, to_, this};
+  std::size_t connecting_ = 0; ///< Rails.
   std::size_t disconnecting_ = 0;
   link_rails link_;
   /// By rail. A socket can come before the peer's endpoint address has been read.

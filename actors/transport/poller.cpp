@@ -12,6 +12,13 @@
 #include "protocols/rendezvous.hpp"
 
 namespace troupe::actors {
+namespace {
+
+std::string text_of(const driver_event& failure) {
+  return {reinterpret_cast<const char*>(failure.packet.data()), failure.packet.size()};
+}
+
+} // namespace
 
 using protocols::index_of;
 
@@ -30,6 +37,10 @@ using protocols::index_of;
     return;
   known_.progress.note_work();
   nap_ = shortest_nap;
+  // What the tracks post in answer to several events can share the NIC's doorbells.
+  const bool batches = events.size() > 1 && driver_.can.batches_posts;
+  if (batches) [[unlikely]]
+    source_.batch(true);
   for (std::span<driver_event> rest = events; !rest.empty();) {
     // The packets of a link that is no longer watched may have been unmapped.
     const rail_route* const rail = rails_[index_of(rest.front().track.link())];
@@ -39,6 +50,8 @@ using protocols::index_of;
       rest = rest.subspan(1);
     }
   }
+  if (batches) [[unlikely]]
+    source_.batch(false);
   if (!drivers::memory_reserve::is_whole() && !drivers::memory_reserve::refill()) [[unlikely]]
     refuse_senders(events);
 }
@@ -97,13 +110,22 @@ void poller::dispatch(const driver_event& event) {
     post_again(event);
   const rail_route* const rail = rails_[index_of(event.track.link())];
   if (rail == nullptr) [[unlikely]]
-    return;
+    return dispatch_to_trial(event);
   if (event.what != driver_event::type::received) [[unlikely]]
     return dispatch_rare(event, *rail);
   if (event.track.kind() == track_kind::small)
     tell(rail->to->small, packet_received{event.packet});
   else
     tell(rail->large, packet_received{event.packet});
+}
+
+void poller::dispatch_to_trial(const driver_event& event) {
+  const auto trial = trials_.find(event.track.link());
+  if (trial != trials_.end() && event.what == driver_event::type::probed)
+    tell(trial->second->peer, probe_ended{&driver_, {}});
+  else if (trial != trials_.end() && event.what == driver_event::type::failed)
+    tell(trial->second->peer,
+         probe_ended{&driver_, event.packet.empty() ? "the link is broken" : text_of(event)});
 }
 
 /// A buffer of the poller's own goes back to the driver before the next poll.
@@ -136,11 +158,10 @@ void poller::dispatch_rare(const driver_event& event, const rail_route& rail) {
   case driver_event::type::written:
     return tell(rail.large, write_landed{event.token});
   case driver_event::type::failed:
-    return tell(rail.to->peer, rail_failed{&rail,
-                                           {reinterpret_cast<const char*>(event.packet.data()),
-                                            event.packet.size()}});
+    return tell(rail.to->peer, rail_failed{&rail, text_of(event)});
   case driver_event::type::received:
   case driver_event::type::progressed:
+  case driver_event::type::probed:
     return;
   }
 }
@@ -170,7 +191,7 @@ void poller::on(arm /*request*/) try {
     return has_deferred_work() ? known_.progress.sleep_at_most({}) : void();
   auto soon = driver_.can.supports_wait_any ? source_.arm() : std::nullopt;
   if (!driver_.can.supports_wait_any || (!driver_.can.self && source_.descriptor() < 0))
-    soon = std::min(soon.value_or(nap_), nap_);
+    soon = std::min(soon.value_or(longest_nap), next_nap());
   if (soon)
     known_.progress.sleep_at_most(
         std::max<std::chrono::nanoseconds>(driver_.can.min_period, *soon));
@@ -181,6 +202,14 @@ void poller::on(arm /*request*/) try {
   known_.progress.sleep_at_most({});
 }
 
+/// A knock may come before the packet that it tells of.
+std::chrono::nanoseconds poller::next_nap() noexcept {
+  if (const std::uint32_t knocks = known_.progress.listen_for_knocks();
+      std::exchange(knocks_, knocks) != knocks)
+    nap_ = shortest_nap;
+  return nap_;
+}
+
 void poller::on(disarm /*request*/) try {
   nap_ = std::min(nap_ + nap_ / 4, longest_nap);
   if (driver_.can.supports_wait_any && !has_failed_ && listing_.demand != 0)
@@ -189,12 +218,25 @@ void poller::on(disarm /*request*/) try {
   note_failure();
 }
 
-void poller::on(watch_link link) {
-  const link_id id = link.rail->to->link;
+void poller::watch(link_id link, const rail_route* rail) {
   if (std::exchange(listing_.demand, 1U) == 0 && driver_.can.supports_wait_any)
     listing_.descriptor = source_.descriptor();
   known_.progress.note_link(driver_.can.prefers_wait_any && listing_.descriptor >= 0);
-  protocols::entry_for(rails_, id) = link.rail;
+  protocols::entry_for(rails_, link) = rail;
+}
+
+void poller::on(watch_trial trial) {
+  if (!trial.begins) {
+    trials_.erase(trial.to->link);
+    return;
+  }
+  trials_.emplace(trial.to->link, trial.to);
+  watch(trial.to->link, nullptr);
+}
+
+void poller::on(watch_link link) {
+  const link_id id = link.rail->to->link;
+  watch(id, link.rail);
   if (driver_.can.supports_buf_recv)
     return;
   if (!driver_.can.supports_recv_any) {

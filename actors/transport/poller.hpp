@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <map>
 #include <vector>
 
 #include "actors/transport/lane_actor.hpp"
@@ -12,8 +13,8 @@ namespace troupe::actors {
 ///
 /// It gets `poll` only when no message waits anywhere on the lane, so the packets that it passed
 /// on last time are no longer in use.
-class poller
-    : public lane_actor<poll, arm, disarm, watch_link, quieten_link, remind, driver_failed> {
+class poller : public lane_actor<poll, arm, disarm, watch_link, watch_trial, quieten_link, remind,
+                                 driver_failed> {
 public:
   poller(caf::actor_config& config, const environment& known, completion_source* source,
          const driver_entry* driver)
@@ -36,6 +37,7 @@ public:
   void on(arm request);
   void on(disarm request);
   void on(watch_link link);
+  [[gnu::noinline]] void on(watch_trial trial);
   void on(quieten_link link);
   void on(remind track);
   void on(const driver_failed& driver);
@@ -43,7 +45,7 @@ public:
 private:
   [[gnu::cold, gnu::noinline]] void refuse_senders(std::span<const driver_event> events);
   /// A source with nothing to sleep on is polled ever less often while it is idle.
-  static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::milliseconds{1};
+  static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::microseconds{50};
   static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{32};
 
   /// Memory for one packet, for a driver that lends none.
@@ -58,6 +60,9 @@ private:
                                                std::span<driver_event>& events) noexcept;
   void dispatch(const driver_event& event);
   [[gnu::noinline]] void dispatch_rare(const driver_event& event, const rail_route& rail);
+  [[gnu::noinline]] void dispatch_to_trial(const driver_event& event);
+  void watch(link_id link, const rail_route* rail);
+  std::chrono::nanoseconds next_nap() noexcept;
   [[gnu::noinline]] void post_again(const driver_event& event);
   void add_buffers(std::optional<track_id> track);
   [[gnu::noinline]] void do_deferred_work(std::span<const driver_event> events);
@@ -69,12 +74,14 @@ private:
   poll_source& listing_;
   bool has_failed_ = false;
   std::vector<const rail_route*> rails_; ///< By link; null if not watched.
+  std::map<link_id, const route*> trials_;
   std::vector<track_id> reminders_;
   std::vector<const route*> quietening_;
   std::vector<std::vector<std::byte>> receive_memory_;
   std::vector<posted_buffer> to_post_;
   std::chrono::steady_clock::time_point next_poll_;
   std::chrono::nanoseconds nap_ = shortest_nap;
+  std::uint32_t knocks_ = 0; ///< The lane's count of them, at the last nap.
   std::array<driver_event, 64> events_{};
 };
 

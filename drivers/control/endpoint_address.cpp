@@ -21,7 +21,9 @@ struct offer_header {
   std::int64_t latency_ns;
   std::uint64_t bandwidth;
   std::uint64_t packet_bytes;
-  std::array<std::uint8_t, 8> flags; ///< In the order of `flags_of`.
+  std::array<std::uint8_t, 14> flags; ///< In the order of `flags_of`.
+  std::uint8_t preference;
+  std::uint8_t has_failed; ///< The reason follows, in place of the driver's bytes.
 };
 
 struct route_body {
@@ -35,13 +37,14 @@ struct address_body {
   protocols::lane_key lane;
   protocols::brief_format brief;
   socket_token token;
+  std::uint64_t step;
 };
 
 template <class End>
 auto flags_of(End& end) {
   return std::array{&end.traits.host_only, &end.traits.reads, &end.traits.writes,
                     &end.traits.immediate, &end.large_only,   &end.measured,
-                    &end.traits.encrypts};
+                    &end.traits.encrypts,  &end.needs_probe,  &end.needs_waking};
 }
 
 name padded(const std::string& text) {
@@ -62,12 +65,19 @@ std::error_code send_offer(const channel& over, const endpoint_address::offer& o
                       traits.latency.count(),
                       traits.bandwidth,
                       offer.end.packet_bytes,
-                      {}};
+                      {},
+                      offer.end.preference,
+                      offer.failure.empty() ? std::uint8_t{0} : std::uint8_t{1}};
   for (std::size_t i = 0; const bool* flag : flags_of(offer.end))
     header.flags.at(i++) = *flag ? 1 : 0;
   std::vector<std::byte> body;
   append(body, header);
-  body.insert(body.end(), offer.bytes.begin(), offer.bytes.end());
+  constexpr std::size_t longest_failure = 1024;
+  const std::span<const std::byte> rest =
+      offer.failure.empty() ? offer.bytes
+                            : std::as_bytes(std::span{offer.failure})
+                                  .first(std::min(offer.failure.size(), longest_failure));
+  body.insert(body.end(), rest.begin(), rest.end());
   return over.send(frame_kind::offer, body, offer.descriptors);
 }
 
@@ -83,6 +93,9 @@ endpoint_address::offer read_offer(frame& part) {
     *flag = header.flags.at(i++) != 0;
   if (const std::string fault = fault_in(end); !fault.empty())
     throw std::runtime_error{fault};
+  end.preference = header.preference;
+  if (header.has_failed != 0)
+    return {std::move(end), {}, {}, part.text().substr(sizeof header)};
   return {std::move(end),
           {part.body.begin() + sizeof header, part.body.end()},
           std::move(part.descriptors)};
@@ -115,7 +128,7 @@ std::error_code endpoint_address::send(const channel& over) const {
             over.send(frame_kind::route, body_of(route_body{padded(each.mine), padded(each.theirs),
                                                             each.is_outgoing ? 1U : 0U})))
       return failure;
-  return over.send(frame_kind::endpoint, body_of(address_body{credit, lane, brief, token}));
+  return over.send(frame_kind::endpoint, body_of(address_body{credit, lane, brief, token, step}));
 }
 
 bool endpoint_address::add(frame& part) {
@@ -132,6 +145,7 @@ bool endpoint_address::add(frame& part) {
     lane = body.lane;
     brief = body.brief;
     token = body.token;
+    step = body.step;
   }
   return part.kind == frame_kind::endpoint;
 }

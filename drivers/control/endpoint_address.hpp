@@ -23,12 +23,14 @@ inline constexpr std::size_t max_routes = 256;
 /// Lets a peer attach sockets to one link.
 using socket_token = std::array<unsigned char, 16>;
 
-/// What a node tells a peer so that their drivers can connect.
+/// What a node tells a peer so that their drivers can connect. If they choose rails that need a
+/// probe, further ones follow: one for each step of the trial, with an offer for each of its rails.
 struct endpoint_address {
   struct offer {
     protocols::rail_end end;
     std::vector<std::byte> bytes = {};
     std::vector<descriptor> descriptors = {};
+    std::string failure = {}; ///< In place of the bytes.
   };
 
   std::vector<offer> offers = {};
@@ -37,6 +39,7 @@ struct endpoint_address {
   protocols::lane_key lane{};
   protocols::brief_format brief = {};
   socket_token token = {};
+  std::uint64_t step = 0; ///< Counts those of one link.
 
   /// Sends all its frames, and returns the first failure.
   std::error_code send(const channel& over) const;

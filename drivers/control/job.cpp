@@ -48,6 +48,7 @@ job_session session_for(const ticket& pass, std::span<const protocols::program_l
           .programs = {programs.begin(), programs.end()},
           .launched = pass.universe(),
           .neighbours = pass.size,
+          .local_rank = pass.rank,
           .shares_processors = pass.size > pass.processors};
 }
 

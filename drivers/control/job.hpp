@@ -127,6 +127,7 @@ struct job_session {
   std::unique_ptr<process_manager> manager = {};
   std::vector<contact> contacts = {};        ///< By rank. A job on one host has none.
   int neighbours = 1;                        ///< The ranks on this machine.
+  int local_rank = 0;                        ///< Among those.
   bool shares_processors = false;            ///< Whether they have less than one each.
   std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
   bool founds = false;                       ///< The member is its own only seed.

@@ -27,7 +27,8 @@ link_setup::link_setup(std::chrono::nanoseconds patience, const peer_directory& 
       owner_{std::move(owner)}, rail_sockets_{patience} {}
 
 void link_setup::introduce(peer_id peer, endpoint_address mine) {
-  mine.token = rail_sockets_.invite(peer, mine.lane);
+  if (mine.step == 0)
+    mine.token = rail_sockets_.invite(peer, mine.lane);
   // If the peer's endpoint address is here, sends are about to succeed, and it needs this one to
   // receive them.
   if (connection* const conn = connections_.connection_to(peer))

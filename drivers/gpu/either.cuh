@@ -52,7 +52,32 @@ inline location locate(const void* address) {
   const hipMemoryType type = found.memoryType;
 #endif
   const bool is_pinned = type == hipMemoryTypeHost && found.isManaged == 0;
-  return {is_pinned ? location::type::pinned : location::type::device, found.device};
+  return {is_pinned ? location::type::pinned : location::type::device, found.device,
+          found.isManaged != 0};
+}
+
+inline std::uint64_t allocation_at(const void* address) noexcept {
+  std::uint64_t number = 0;
+  return succeeded(hipPointerGetAttribute(&number, HIP_POINTER_ATTRIBUTE_BUFFER_ID,
+                                          const_cast<void*>(address)))
+             ? number
+             : 0;
+}
+
+inline bool exports_dma_bufs(int /*device*/) noexcept {
+  return false;
+}
+
+static __global__ void await_word(const volatile std::uint32_t* word) {
+  while (*word == 0) {
+  }
+}
+
+/// HIP's own call for this needs memory of a special kind.
+inline void hold(hipStream_t stream, const std::uint32_t* word) {
+  void* argument = &word;
+  check(hipLaunchKernel(reinterpret_cast<const void*>(&await_word), dim3{1}, dim3{1}, &argument, 0,
+                        stream));
 }
 
 /// Debian's HIP cannot mark memory as synchronous, so our streams wait for the default one.
@@ -107,13 +132,45 @@ Function* driver_call(const char* name, [[maybe_unused]] unsigned version = 1200
   return reinterpret_cast<Function*>(found);
 }
 
+/// The runtime's own call could make a context on device 0, before the program has chosen one.
 inline location locate(const void* address) {
-  cudaPointerAttributes found{};
-  check(cudaPointerGetAttributes(&found, address));
-  if (found.type == cudaMemoryTypeUnregistered)
+  static const auto get = driver_call<decltype(cuPointerGetAttributes)>("cuPointerGetAttributes");
+  std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                   CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  unsigned type = 0;
+  int device = 0;
+  unsigned is_managed = 0;
+  std::array<void*, 3> answers{&type, &device, &is_managed};
+  if (get == nullptr ||
+      get(3, asked.data(), answers.data(), reinterpret_cast<CUdeviceptr>(address)) != CUDA_SUCCESS)
+    throw gpu_failure{"the driver does not tell where memory lies"};
+  if (type == 0 && is_managed == 0)
     return {location::type::unknown};
-  return {found.type == cudaMemoryTypeHost ? location::type::pinned : location::type::device,
-          found.device};
+  const bool is_pinned = type == CU_MEMORYTYPE_HOST && is_managed == 0;
+  return {is_pinned ? location::type::pinned : location::type::device, device, is_managed != 0};
+}
+
+inline std::uint64_t allocation_at(const void* address) noexcept {
+  static const auto get = driver_call<decltype(cuPointerGetAttribute)>("cuPointerGetAttribute");
+  unsigned long long number = 0;
+  return get != nullptr && get(&number, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                               reinterpret_cast<CUdeviceptr>(address)) == CUDA_SUCCESS
+             ? number
+             : 0;
+}
+
+inline bool exports_dma_bufs(int device) noexcept {
+  static const auto get = driver_call<decltype(cuDeviceGetAttribute)>("cuDeviceGetAttribute");
+  int has = 0;
+  return get != nullptr &&
+         get(&has, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, device) == CUDA_SUCCESS && has != 0;
+}
+
+inline void hold(cudaStream_t stream, const std::uint32_t* word) {
+  static const auto wait = driver_call<decltype(cuStreamWaitValue32)>("cuStreamWaitValue32");
+  if (wait == nullptr || wait(stream, reinterpret_cast<CUdeviceptr>(word), 1,
+                              CU_STREAM_WAIT_VALUE_GEQ) != CUDA_SUCCESS)
+    throw gpu_failure{"its driver cannot make a stream wait"};
 }
 
 inline constexpr unsigned stream_flags = cudaStreamNonBlocking;
@@ -140,8 +197,11 @@ inline void make_synchronous(const void* address) {
   if (unsigned is_set = 0; get(&is_set, attribute, pointer) == CUDA_SUCCESS && is_set != 0)
     return;
   // Pooled and virtual memory refuse the attribute. Neither flag covers calls that came before.
-  if (const unsigned on = 1;
-      set(&on, attribute, pointer) == CUDA_SUCCESS || make_context_synchronous())
+  const unsigned on = 1;
+  if (set(&on, attribute, pointer) != CUDA_SUCCESS && !make_context_synchronous())
+    return;
+  // This question fails while a blocking stream is being captured, which a wait would spoil.
+  if (cudaStreamCaptureStatus status{}; succeeded(cudaStreamIsCapturing(cudaStreamLegacy, &status)))
     check(cudaStreamSynchronize(cudaStreamLegacy));
 }
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <bit>
 #include <filesystem>
 #include <functional>
 #include <variant>
@@ -15,18 +16,15 @@
 namespace troupe::drivers {
 namespace {
 
+constexpr const char* entry_name = "troupe_make_gpu_runtime";
+
 /// Returns why not, if it has no device.
-std::variant<std::shared_ptr<gpu>, std::string> load_runtime(const std::filesystem::path& library) {
-  if (std::error_code hidden; !exists(library, hidden))
-    return "Troupe was built without it";
-  void* const handle = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* const entry = handle != nullptr ? ::dlsym(handle, "troupe_make_gpu_runtime") : nullptr;
-  if (entry == nullptr)
-    return ::dlerror();
+std::variant<std::shared_ptr<gpu>, std::string> start_runtime(void* entry,
+                                                              const std::string& owner) {
   std::shared_ptr<gpu_runtime> runtime{
       reinterpret_cast<decltype(&troupe_make_gpu_runtime)>(entry)(gpu_runtime::version)};
   if (runtime == nullptr)
-    return fmt::format("{} is of another version of Troupe", library.string());
+    return fmt::format("{} is of another version of Troupe", owner);
   try {
     if (auto made = std::make_shared<gpu>(std::move(runtime)); made->devices() != 0)
       return made;
@@ -36,9 +34,21 @@ std::variant<std::shared_ptr<gpu>, std::string> load_runtime(const std::filesyst
   }
 }
 
-/// The runtimes lie beside this library.
+std::variant<std::shared_ptr<gpu>, std::string> load_runtime(const std::filesystem::path& library) {
+  if (std::error_code hidden; !exists(library, hidden))
+    return "Troupe was built without it";
+  void* const handle = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const entry = handle != nullptr ? ::dlsym(handle, entry_name) : nullptr;
+  if (entry == nullptr)
+    return ::dlerror();
+  return start_runtime(entry, library);
+}
+
+/// The runtimes lie beside this library, unless one has been linked into the program.
 std::variant<std::shared_ptr<gpu>, std::string> load_either_runtime() {
   const signals_blocked for_its_threads;
+  if (void* const linked = ::dlsym(RTLD_DEFAULT, entry_name))
+    return start_runtime(linked, "the program's GPU runtime");
   Dl_info own{};
   ::dladdr(reinterpret_cast<void*>(&load_either_runtime), &own);
   const auto folder = std::filesystem::path{own.dli_fname}.parent_path();
@@ -60,6 +70,20 @@ const std::shared_ptr<gpu>& gpu::installed() {
   if (const auto* const why = std::get_if<std::string>(loaded))
     throw error{errc::gpu_failed, *why};
   return std::get<0>(*loaded);
+}
+
+std::string gpu::likely_bus_address(int local_rank) noexcept try {
+  gpu_runtime& runtime = installed()->runtime();
+  const int current = runtime.current_device();
+  return runtime.bus_address(current != 0 ? current : local_rank % installed()->devices());
+} catch (const std::exception&) {
+  return {};
+}
+
+bool gpu::may_export_dma_bufs() noexcept try {
+  return installed()->runtime().exports_dma_bufs(0);
+} catch (const error&) {
+  return true;
 }
 
 template <class Undo>
@@ -88,8 +112,51 @@ gpu::handle gpu::make_stream(int device) const {
   return own(runtime_->make_stream(), device, &gpu_runtime::destroy_stream);
 }
 
+void* gpu::own_stream(int device) {
+  const std::lock_guard lock{tasks_mutex_};
+  handle& stream = own_streams_[device];
+  if (stream == nullptr)
+    stream = make_stream(device);
+  return stream.get();
+}
+
+gpu::handle gpu::borrow(int device, bool pinned, std::size_t bytes) {
+  constexpr std::size_t least = 4096;
+  std::unique_lock tasks{tasks_mutex_};
+  kept_.remove_if([&](const kept_memory& each) { return has_happened(each.device, each.event); });
+  tasks.unlock();
+  const pool_key key{device, pinned, std::bit_ceil(std::max(bytes, least))};
+  std::unique_lock lock{pool_->mutex};
+  auto found = pool_->idle.extract(key);
+  lock.unlock();
+  handle block = found ? std::move(found.mapped()) : allocate(device, pinned, std::get<2>(key));
+  if (block == nullptr) {
+    lock.lock();
+    pool_->idle.clear();
+    lock.unlock();
+    block = allocate(device, pinned, std::get<2>(key));
+  }
+  if (block == nullptr)
+    throw gpu_failure{pinned ? "out of pinned memory" : "out of device memory"};
+  return {block.get(), [home = pool_, key, block](void* /*memory*/) mutable {
+            const std::lock_guard returning{home->mutex};
+            home->idle.emplace(key, std::move(block));
+          }};
+}
+
+void gpu::keep_until(int device, handle event, std::vector<handle> memory) {
+  const std::lock_guard lock{tasks_mutex_};
+  kept_.push_back({device, std::move(event), std::move(memory)});
+}
+
+void gpu::require_running(void* stream) const {
+  if (runtime_->is_capturing(stream))
+    throw gpu_failure{"the stream is being captured into a graph, where nothing can wait for it"};
+}
+
 gpu::handle gpu::record(void* stream) const {
   const int device = runtime_->current_device();
+  const device_scope on{*runtime_, device};
   return own(runtime_->record(stream), device, &gpu_runtime::destroy_event);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,7 +24,7 @@ public:
 
 private:
   gpu_runtime& runtime_;
-  void* before_;
+  gpu_runtime::thread_state before_;
 };
 
 /// A process's GPUs. The runtime's objects come as handles that keep the runtime alive. Any thread
@@ -38,6 +39,13 @@ public:
   /// The GPUs of CUDA, or else of HIP, loaded on first use. Throws `errc::gpu_failed`.
   static const std::shared_ptr<gpu>& installed();
 
+  /// The bus address of the GPU that the `local_rank` of a machine probably uses: the current
+  /// device, or else each in turn. Empty without a GPU.
+  static std::string likely_bus_address(int local_rank) noexcept;
+
+  /// False if there is a GPU, and a NIC could not get its memory as a dma-buf.
+  static bool may_export_dma_bufs() noexcept;
+
   gpu_runtime& runtime() const noexcept { return *runtime_; }
   int devices() const noexcept { return devices_; }
   address_space space() const noexcept {
@@ -47,6 +55,18 @@ public:
   /// Null if there is too little memory.
   handle allocate(int device, bool pinned, std::size_t bytes) const;
   handle make_stream(int device) const;
+
+  /// The stream on which the tasks of `device` run.
+  void* own_stream(int device);
+
+  /// At least `bytes`, which come back to a pool, since freeing may wait for the whole device.
+  handle borrow(int device, bool pinned, std::size_t bytes);
+
+  /// Keeps `memory` until `event` has happened.
+  void keep_until(int device, handle event, std::vector<handle> memory);
+
+  /// Throws unless work on that stream of the current device would run, and not go into a graph.
+  void require_running(void* stream) const;
 
   /// An event of `stream`, which is the current device's.
   handle record(void* stream) const;
@@ -72,13 +92,34 @@ private:
     handle pinned = {};
   };
 
+  using pool_key = std::tuple<int, bool, std::size_t>;
+
+  /// Blocks that nobody has borrowed. Those that are out may outlast the `gpu`.
+  struct pool {
+    std::mutex mutex;
+    std::multimap<pool_key, handle> idle;
+  };
+
+  struct kept_memory {
+    int device;
+    handle event;
+    std::vector<handle> memory;
+  };
+
   std::shared_ptr<gpu_runtime> runtime_;
   int devices_;
+  std::shared_ptr<pool> pool_ = std::make_shared<pool>();
+  std::mutex tasks_mutex_; ///< Guards the next two. Unlike `mutex_`, nobody waits while holding it.
+  std::map<int, handle> own_streams_;
+  std::list<kept_memory> kept_;
   std::mutex mutex_;
   std::map<int, staging_area> staging_;
 };
 
 /// `device_span`, for any runtime.
 detail::placement place_on(const std::shared_ptr<gpu>& owner, std::span<const std::byte> memory);
+
+/// `troupe::locate`, likewise.
+detail::placement locate_on(const std::shared_ptr<gpu>& owner, const detail::placement& data);
 
 } // namespace troupe::drivers

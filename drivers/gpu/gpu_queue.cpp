@@ -68,6 +68,7 @@ private:
   void check_users_stream(void* stream) const {
     if (gpu_->runtime().current_device() != device_)
       throw gpu_failure{"stream_waits needs this to be the current device"};
+    gpu_->require_running(stream);
     gpu_->record(stream);
   }
 

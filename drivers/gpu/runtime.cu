@@ -62,6 +62,18 @@ public:
 
   location locate(const void* address) override { return either::locate(address); }
 
+  std::uint64_t allocation_at(const void* address) noexcept override {
+    return either::allocation_at(address);
+  }
+
+  std::string bus_address(int device) override {
+    std::array<char, 32> text{};
+    check(GPU(DeviceGetPCIBusId)(text.data(), static_cast<int>(text.size()), device));
+    return text.data();
+  }
+
+  bool exports_dma_bufs(int device) noexcept override { return either::exports_dma_bufs(device); }
+
   void make_synchronous(const void* address) override { either::make_synchronous(address); }
 
   int current_device() override {
@@ -70,13 +82,19 @@ public:
     return device;
   }
 
-  void* enter(int device) override {
-    void* const before = either::save_current();
+  thread_state enter(int device) override {
+    void* const context = either::save_current();
     check(GPU(SetDevice)(device));
-    return before;
+    auto mode = GPU(StreamCaptureModeRelaxed);
+    succeeded(GPU(ThreadExchangeStreamCaptureMode)(&mode));
+    return {context, mode};
   }
 
-  void leave(void* before) noexcept override { either::restore_current(before); }
+  void leave(thread_state before) noexcept override {
+    auto mode = static_cast<GPU(StreamCaptureMode)>(before.capture_mode);
+    succeeded(GPU(ThreadExchangeStreamCaptureMode)(&mode));
+    either::restore_current(before.context);
+  }
 
   void* allocate(bool pinned, std::size_t bytes) override {
     void* memory = nullptr;
@@ -107,6 +125,16 @@ public:
                              GPU(MemcpyDefault), stream_at(stream)));
     else
       for_each_kernel<__half, brain_word>(work, launcher{stream_at(stream)});
+  }
+
+  void hold(void* stream, const std::uint32_t* word) override {
+    either::hold(stream_at(stream), word);
+  }
+
+  bool is_capturing(void* stream) override {
+    GPU(StreamCaptureStatus) status{};
+    check(GPU(StreamIsCapturing)(stream_at(stream), &status));
+    return status != GPU(StreamCaptureStatusNone);
   }
 
   void* record(void* stream) override {

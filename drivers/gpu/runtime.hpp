@@ -7,6 +7,7 @@
 #include <exception>
 #include <optional>
 #include <span>
+#include <string>
 
 #include <troupe/reduction.hpp>
 
@@ -44,11 +45,18 @@ struct gpu_work {
 class gpu_runtime {
 public:
   /// Raised with each change here, since the runtime is a library of its own.
-  static constexpr int version = 2;
+  static constexpr int version = 3;
 
   struct location {
     enum class type : std::uint8_t { unknown, pinned, device } kind;
     int device = 0; ///< Managed and pooled memory count as their device's.
+    bool is_managed = false;
+  };
+
+  /// What `enter` has changed of its thread.
+  struct thread_state {
+    void* context;
+    int capture_mode;
   };
 
   using ipc_handle = std::array<std::byte, 64>;
@@ -67,7 +75,16 @@ public:
 
   virtual bool is_hip() const noexcept = 0;
   virtual int count_devices() = 0;
+
+  /// It takes any address, and makes no context.
   virtual location locate(const void* address) = 0;
+
+  /// A number that no other allocation of this process ever has; 0 if there is none, or unknown.
+  virtual std::uint64_t allocation_at(const void* address) noexcept = 0;
+
+  /// As in `0000:3b:00.0`.
+  virtual std::string bus_address(int device) = 0;
+  virtual bool exports_dma_bufs(int device) noexcept = 0;
 
   /// Orders all later use of this memory of the current device after the application's calls that
   /// only seem synchronous: a copy from pageable memory or within a device, and a memset.
@@ -75,9 +92,10 @@ public:
 
   virtual int current_device() = 0;
 
-  /// Makes `device` current, and returns what `leave` needs to undo that.
-  virtual void* enter(int device) = 0;
-  virtual void leave(void* before) noexcept = 0;
+  /// Makes `device` current, and keeps this thread's calls from spoiling a graph that any thread is
+  /// capturing. Returns what `leave` needs to undo that.
+  virtual thread_state enter(int device) = 0;
+  virtual void leave(thread_state before) noexcept = 0;
 
   /// Null if there is too little memory.
   virtual void* allocate(bool pinned, std::size_t bytes) = 0;
@@ -88,6 +106,12 @@ public:
   virtual void* make_stream() = 0;
   virtual void destroy_stream(void* stream) noexcept = 0;
   virtual void enqueue(void* stream, const gpu_work& work) = 0;
+
+  /// Has later work on `stream` wait until that word of pinned memory is not 0.
+  virtual void hold(void* stream, const std::uint32_t* word) = 0;
+
+  /// Whether work on `stream` would go into a graph, and not run.
+  virtual bool is_capturing(void* stream) = 0;
 
   /// Makes an event that happens when the work that is now on `stream` has finished.
   virtual void* record(void* stream) = 0;

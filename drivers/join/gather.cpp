@@ -110,6 +110,8 @@ job_session gather_session(const job_exchange& with, const job_key& secret,
   job_session place{{protocols::wire_version, with.rank, with.size, 0, all[0].first, {}}};
   ::crypto_auth(place.pass.key.data(), all[0].salt.data(), all[0].salt.size(), secret.data());
   place.neighbours = static_cast<int>(std::ranges::count(all, mine.machine, &greeting::machine));
+  place.local_rank = static_cast<int>(
+      std::ranges::count(all.begin(), all.begin() + with.rank, mine.machine, &greeting::machine));
   place.shares_processors =
       std::ranges::count_if(all, [&](const greeting& each) {
         return each.machine == mine.machine && each.processors == mine.processors;

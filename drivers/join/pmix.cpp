@@ -8,6 +8,7 @@
 
 #include "drivers/join/gather.hpp"
 #include "drivers/service_thread.hpp"
+#include "drivers/shm/tracing.hpp"
 
 namespace troupe::drivers {
 namespace {
@@ -26,8 +27,10 @@ using owned_value = std::unique_ptr<pmix_value_t, release_value>;
 
 pmix_info_t flag(const char* key) {
   pmix_info_t info{};
-  const bool yes = true;
-  require(::PMIx_Info_load(&info, key, &yes, PMIX_BOOL), "take an option");
+  // By hand, since PMIx 4.1.3 has replaced the macro for this by a function.
+  std::string_view{key}.copy(info.key, PMIX_MAX_KEYLEN);
+  info.value.type = PMIX_BOOL;
+  info.value.data.flag = true;
   return info;
 }
 
@@ -111,6 +114,8 @@ job_session join_by_pmix(const protocols::settings& settings) {
   auto client = std::make_unique<pmix_client>();
   if (client->has_gathered())
     throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
+  if (settings.shm_single_copy)
+    allow_fellow_ranks();
   job_session place = gather_session(
       {client->rank(), client->size(), std::bind_front(&pmix_client::allgather, client.get())}, {},
       own_label(settings.partition, client->program()), settings);

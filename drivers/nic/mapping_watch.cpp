@@ -28,19 +28,21 @@ page_range page_range::around(std::span<const std::byte> memory) noexcept {
   return {start / page * page, (start + memory.size() + page - 1) / page * page};
 }
 
-std::shared_ptr<mapping_watch> mapping_watch::start() noexcept {
-  // No fault is ever trapped, so the mode that needs no privilege will do.
-  descriptor events{
-      static_cast<int>(::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY))};
+std::shared_ptr<mapping_watch> mapping_watch::start() {
+  // No fault is ever trapped, so the mode that needs no privilege will do. It is
+  // UFFD_USER_MODE_ONLY, which Linux and its headers have from 5.11 on.
+  constexpr int user_mode_only = 1;
+  const auto open = [](int mode) {
+    return static_cast<int>(::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | mode));
+  };
+  const int opened = open(user_mode_only);
+  descriptor events{checked(opened < 0 && errno == EINVAL ? open(0) : opened, "userfaultfd")};
   uffdio_api wanted{
       UFFD_API, UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP, 0};
-  if (::ioctl(events.get(), UFFDIO_API, &wanted) != 0)
-    return nullptr;
-  try {
-    return std::make_shared<mapping_watch>(std::move(events));
-  } catch (const std::system_error&) {
-    return nullptr;
-  }
+  checked(::ioctl(events.get(), UFFDIO_API, &wanted), "userfaultfd's events");
+  if ((wanted.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0)
+    throw std::system_error{ENOTSUP, std::generic_category(), "userfaultfd's write protection"};
+  return std::make_shared<mapping_watch>(std::move(events));
 }
 
 mapping_watch::mapping_watch(descriptor events)

@@ -35,8 +35,8 @@ class mapping_watch {
 public:
   static constexpr std::size_t remembered = 64;
 
-  /// Null where the kernel or a sandbox does not allow it.
-  static std::shared_ptr<mapping_watch> start() noexcept;
+  /// Throws `std::system_error` where the kernel or a sandbox does not allow it.
+  static std::shared_ptr<mapping_watch> start();
 
   explicit mapping_watch(descriptor events);
   mapping_watch(const mapping_watch&) = delete;

@@ -61,10 +61,11 @@ struct work {
 
 struct completion {
   work* item;                       ///< Null for an immediate or a failure that has none.
-  const char* failure = nullptr;    ///< Static text.
+  const char* failure = nullptr;    ///< It lasts as long as the NIC.
   std::size_t bytes = 0;            ///< Of a packet that was received.
   std::optional<link_id> link = {}; ///< The link that has failed, if there is no `item`.
   std::optional<std::uint32_t> immediate = {}; ///< Of a peer's write.
+  bool ends_all_links = false;                 ///< The NIC itself has failed.
 };
 
 using completions = std::vector<completion>;
@@ -81,20 +82,23 @@ public:
     bool reaches_gpu = false; ///< Messages in device memory are worth a `register_device_memory`.
     /// No write lands once its registration has ended, not even one that had begun.
     bool fences_by_key = false;
-    /// The first post to a peer dials it, and two ends that dial at once can lose packets.
-    bool needs_one_dialler = false;
+    bool batches = false;                             ///< It has `batch`.
+    std::uint64_t largest_packet = ~std::uint64_t{0}; ///< If less than `largest_transfer`.
   };
 
   virtual ~nic() = default;
 
   virtual rail_traits describe() const = 0;
+
+  /// The two sizes may be smaller once it is open.
   virtual limits declare() const noexcept = 0;
 
   /// Makes the endpoint. Until then the NIC holds no port and locks no memory.
   virtual void open() = 0;
 
-  /// Undoes `open`. No posted work is touched or reported afterwards.
-  virtual void close() noexcept = 0;
+  /// Undoes `open`. No posted work is reported afterwards. Returns false if it may still be
+  /// touched.
+  virtual bool close() noexcept = 0;
 
   virtual std::vector<std::byte> offer(link_id link) = 0;
 
@@ -116,6 +120,9 @@ public:
   /// Returns false if it must be tried again after a poll. Work that ends at once goes to `ended`.
   virtual bool post(work& item, completions& ended) noexcept = 0;
 
+  /// From a call with true, `post` may keep work back until the call with false.
+  virtual void batch(bool /*begins*/, completions& /*ended*/) noexcept {}
+
   virtual void poll(completions& ended) noexcept = 0;
 
   /// As in `completion_source`.
@@ -124,12 +131,18 @@ public:
   virtual int descriptor() const noexcept = 0;
 };
 
-/// The receives to keep posted, of the `most` that a NIC takes.
+/// The most receives to keep posted, of the `most` that a NIC takes.
 inline std::size_t receives_for(const protocols::settings& settings, bool locks,
                                 std::size_t most) noexcept {
-  const int wanted = settings.net_max_recvs.value_or(locks ? 128 : 8);
+  const int wanted = settings.net_max_recvs.value_or(locks ? 1024 : 8);
   return std::min(most, static_cast<std::size_t>(
                             std::min(wanted, settings.net_max_cqes.value_or(4 * wanted) / 4)));
+}
+
+/// The latency to declare for verbs on `device`. Omni-Path's are emulated by the kernel.
+inline std::chrono::nanoseconds verbs_latency_of(std::string_view device) noexcept {
+  const bool is_emulated = device.starts_with("hfi1") || device.starts_with("opa");
+  return std::chrono::nanoseconds{is_emulated ? 10'000 : 1500};
 }
 
 struct resources;

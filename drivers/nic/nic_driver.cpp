@@ -19,9 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view closed_for_safety =
-    "its endpoint was closed, since a lost peer could still have written through it";
-
 std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
   return {const_cast<std::byte*>(memory.data()), memory.size()};
 }
@@ -29,6 +26,8 @@ std::span<std::byte> writable(std::span<const std::byte> memory) noexcept {
 nic::limits limits_of(const nic& endpoint, const protocols::settings& settings) noexcept {
   nic::limits limits = endpoint.declare();
   limits.largest_transfer = std::min(limits.largest_transfer, settings.max_msg_size);
+  limits.largest_packet =
+      std::min({limits.largest_packet, limits.largest_transfer, packet_pool::slot_bytes(limits)});
   limits.most_receives = receives_for(settings, limits.locks, limits.most_receives);
   return limits;
 }
@@ -36,10 +35,9 @@ nic::limits limits_of(const nic& endpoint, const protocols::settings& settings) 
 class nic_driver final : public driver, completion_source {
 public:
   nic_driver(std::unique_ptr<nic> endpoint, const resources& node)
-      : nic_{std::move(endpoint)}, limits_{limits_of(*nic_, node.settings)},
-        traits_{nic_->describe()}, patience_{node.settings.connect_timeout},
-        cache_bytes_{node.settings.reg_cache_size}, depth_{static_cast<std::size_t>(
-                                                        node.settings.net_max_sends)},
+      : nic_{std::move(endpoint)}, settings_{node.settings}, limits_{limits_of(*nic_, settings_)},
+        traits_{nic_->describe()}, heap_{settings_.use_reg_cache && limits_.locks ? node.heap
+                                                                                  : nullptr},
         registering_{node.settings.has(protocols::lock_mode::registration) ? node.registering
                                                                            : nullptr},
         expects_writes_{node.settings.rdv_protocol.starts_with("write")}, watch_{
@@ -50,8 +48,7 @@ public:
   ~nic_driver() override { shut(); }
 
   capabilities declare() const override {
-    return {.max_msg_size = std::min(packet_pool::slot_bytes(limits_), limits_.largest_transfer) -
-                            sizeof(packet_flow::header),
+    return {.max_msg_size = largest_payload(),
             .supports_buf_send = true,
             .supports_buf_recv = true,
             .supports_send_prefetch = watch_ != nullptr,
@@ -60,7 +57,9 @@ public:
             .supports_wait_any = limits_.sleeps,
             .supports_cuda = limits_.reaches_gpu,
             .supports_hip = limits_.reaches_gpu,
-            .no_send_poll = true};
+            .no_send_poll = true,
+            .needs_probe = true,
+            .batches_posts = limits_.batches};
   }
 
   rail_traits describe() const override { return traits_; }
@@ -71,10 +70,12 @@ public:
     try {
       if (!running_) {
         nic_->open();
-        running_ = std::make_unique<machinery>(*this);
+        limits_ = limits_of(*nic_, settings_);
+        running_ = std::make_shared<machinery>(*this);
+        running_->packets.add_receives(receives_wanted());
       }
     } catch (const std::system_error& failure) {
-      nic_->close();
+      shut();
       blame_lock_limit(failure);
       throw;
     }
@@ -84,10 +85,12 @@ public:
     open();
     try {
       const std::vector<std::byte> address = nic_->offer(link);
-      driver_offer made;
+      driver_offer made{.max_msg_size = largest_payload(),
+                        .needs_waking = !limits_.sleeps || nic_->descriptor() < 0};
       append(made.bytes, running_->packets.offer(link));
       made.bytes.insert(made.bytes.end(), address.begin(), address.end());
       peers_[link];
+      add_receives();
       return made;
     } catch (const std::system_error& failure) {
       blame_lock_limit(failure);
@@ -98,7 +101,14 @@ public:
   void connect(link_id link, const driver_offer& theirs) override {
     const auto first = frame{{}, theirs.bytes}.read<packet_flow::header>();
     peers_.at(link) = nic_->connect(link, std::span{theirs.bytes}.subspan(sizeof first));
-    running_->packets.connect(link, first, limits_.needs_one_dialler);
+    running_->packets.connect(link, first);
+  }
+
+  void probe(link_id link) override {
+    if (peers_.contains(link))
+      running_->packets.probe(link);
+    else
+      report_failure(link, "it has broken before its probe");
   }
 
   bool disconnect(link_id link) noexcept override {
@@ -109,21 +119,18 @@ public:
       return true;
     const bool is_writable = unfenced_.contains(link);
     const bool busy = running_->remote.has_transfers(link);
-    if (!is_writable && (!busy || !peers_.empty()))
+    // A NIC that has never carried a message is likely to be dead, and need not lock any memory.
+    const bool is_unused = !has_sent_ && peers_.empty() && !settings_.alloc_default_endpoint;
+    if (!is_writable && !is_unused && (!busy || !peers_.empty()))
       return !busy;
     // Only closing the endpoint is sure to stop that peer, even if it costs the other links.
-    const std::shared_ptr<machinery> last = std::move(running_);
-    shut();
-    for (const auto& each : std::exchange(peers_, {})) {
-      orphaned_.emplace(each.first, last);
-      events_.push_back({driver_event::type::failed,
-                         {each.first, track_kind::small},
-                         std::as_bytes(std::span{closed_for_safety})});
-    }
+    close_endpoint(
+        "its endpoint was closed, since a lost peer could still have written through it");
     return true;
   }
 
   send_window lend(track_id track, std::size_t /*bytes*/) noexcept override {
+    has_sent_ = true;
     return running_ ? running_->packets.lend(track) : send_window{};
   }
 
@@ -197,18 +204,47 @@ private:
   /// All that needs the endpoint.
   struct machinery {
     explicit machinery(nic_driver& owner)
-        : pool{*owner.nic_, owner.limits_}, queue{*owner.nic_, owner.ended_, owner.patience_},
-          cache{*owner.nic_, owner.watch_, owner.cache_bytes_, owner.registering_.get()},
-          remote{cache, queue, owner.events_, pool.bounce(), owner.limits_.largest_transfer},
-          packets{pool,        queue, owner.events_, owner.traits_.latency, owner.patience_,
-                  owner.depth_} {}
+        : pool{*owner.nic_, owner.limits_}, bounce{*owner.nic_, owner.limits_},
+          queue{*owner.nic_, owner.ended_, owner.settings_.connect_timeout},
+          cache{*owner.nic_, owner.watch_, owner.settings_.reg_cache_size, owner.registering_.get(),
+                owner.heap_},
+          remote{cache, queue, owner.events_, bounce, owner.limits_.largest_transfer},
+          packets{pool,
+                  queue,
+                  owner.events_,
+                  owner.traits_.latency,
+                  owner.settings_.connect_timeout,
+                  static_cast<std::size_t>(owner.settings_.net_max_sends),
+                  owner.limits_.largest_packet} {}
 
     packet_pool pool;
+    bounce_pool bounce;
     post_queue queue;
     registration_cache cache;
     remote_memory remote;
     packet_flow packets;
+    std::shared_ptr<machinery> kept_for_good; ///< Itself, if the NIC may still write its packets.
   };
+
+  std::uint64_t largest_payload() const noexcept {
+    return limits_.largest_packet - sizeof(packet_flow::header);
+  }
+
+  /// A sender pauses when it finds no receive, so there are more for more peers.
+  std::size_t receives_wanted() const noexcept {
+    constexpr std::size_t step = 64;
+    constexpr std::size_t peers_per_step = 8;
+    return settings_.net_max_recvs
+               ? limits_.most_receives
+               : std::min(limits_.most_receives, step * (1 + peers_.size() / peers_per_step));
+  }
+
+  void add_receives() noexcept try {
+    if (const std::size_t have = running_->pool.receives(); have < receives_wanted())
+      running_->packets.add_receives(receives_wanted() - have);
+  } catch (const std::system_error&) {
+    // No more memory can be locked, and the receives that there are will do.
+  }
 
   void blame_lock_limit(const std::system_error& failure) const {
     rlimit limit{};
@@ -218,8 +254,10 @@ private:
          failure.code() == std::errc::operation_not_permitted))
       throw std::runtime_error{
           fmt::format("cannot lock {} for {} (limit is {}); raise it with ulimit -l",
-                      protocols::format_size(packet_pool::bytes(limits_)), traits_.device,
-                      protocols::format_size(limit.rlim_cur))};
+                      protocols::format_size((packet_pool::sends + receives_wanted()) *
+                                                 packet_pool::slot_bytes(limits_) +
+                                             bounce_pool::bytes(limits_)),
+                      traits_.device, protocols::format_size(limit.rlim_cur))};
   }
 
   /// Stops a link's traffic as far as the NIC can.
@@ -229,6 +267,8 @@ private:
     running_->packets.disconnect(link);
     running_->queue.drop(link, "disconnected");
     nic_->disconnect(link, running_->remote.has_transfers(link), ended_);
+    for (completion& each : ended_)
+      each.link = each.link == link ? std::nullopt : each.link;
     const remote_memory::access had = running_->remote.deregister_all(link);
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
@@ -239,20 +279,35 @@ private:
 
   /// Closing the endpoint is the one sure way to end what a silent peer has left unfinished.
   void shut() noexcept {
-    nic_->close();
+    if (!nic_->close() && running_)
+      running_->kept_for_good = running_;
     running_.reset();
     ended_.clear();
     unfenced_.clear();
     events_.clear();
   }
 
+  /// Fails all links with `why`. The next `offer` opens another endpoint.
+  void close_endpoint(std::string_view why) {
+    const std::shared_ptr<machinery> last = running_;
+    shut();
+    for (const auto& each : std::exchange(peers_, {})) {
+      orphaned_.emplace(each.first, last);
+      report_failure(each.first, std::string{why});
+    }
+  }
+
+  void report_failure(link_id link, std::string why) {
+    events_.push_back({driver_event::type::failed,
+                       {link, track_kind::small},
+                       std::as_bytes(std::span{complaints_.emplace_back(std::move(why))})});
+  }
+
   void fail(link_id link, const char* why) {
     const auto peer = peers_.find(link);
     if (peer == peers_.end())
       return;
-    const std::string& text = complaints_.emplace_back(fmt::format("{} ({})", why, peer->second));
-    events_.push_back(
-        {driver_event::type::failed, {link, track_kind::small}, std::as_bytes(std::span{text})});
+    report_failure(link, fmt::format("{} ({})", why, peer->second));
     end(link);
   }
 
@@ -274,11 +329,18 @@ private:
   void collect() noexcept {
     nic_->poll(ended_);
     if (!running_->queue.empty())
-      running_->queue.retry();
-    // NOLINTNEXTLINE(modernize-loop-convert): handling one can add another.
-    for (std::size_t i = 0; i < ended_.size(); ++i)
-      handle(completion{ended_[i]});
+      running_->queue.as_batch([&] { running_->queue.retry(); });
+    const char* fault = nullptr;
+    // Handling one can add another, and so can the end of a batch.
+    for (std::size_t next = 0; next < ended_.size();)
+      running_->queue.as_batch([&] {
+        for (; next < ended_.size(); ++next)
+          ended_[next].ends_all_links ? void(fault = ended_[next].failure)
+                                      : handle(completion{ended_[next]});
+      });
     ended_.clear();
+    if (fault != nullptr) [[unlikely]]
+      return close_endpoint(fault);
     if (running_->packets.has_gaps()) [[unlikely]]
       if (const auto link = running_->packets.overdue())
         fail(*link, "a packet has been lost");
@@ -290,7 +352,8 @@ private:
       running_->packets.recycle();
       running_->cache.purge();
       collect();
-      running_->packets.end_poll();
+      if (running_)
+        running_->packets.end_poll();
     }
     const std::size_t count = std::min(events.size(), events_.size());
     const auto taken = events_.begin() + static_cast<std::ptrdiff_t>(count);
@@ -304,28 +367,35 @@ private:
       return !events_.empty();
     if (events_.empty())
       collect();
-    return !events_.empty() || running_->packets.has_work();
+    return !events_.empty() || (running_ && running_->packets.has_work());
   }
 
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
     if (!running_)
       return std::nullopt;
+    running_->cache.sweep();
     const auto soon = nic_->arm();
-    // No NIC promises a signal when it can take work again.
-    return running_->queue.empty() && !running_->packets.has_gaps()
+    // No NIC promises a signal when it can take work again. One that has no descriptor may move
+    // a payload only while it is polled.
+    const bool moves_by_polls = nic_->descriptor() < 0 && running_->remote.is_busy();
+    return running_->queue.empty() && !running_->packets.has_gaps() && !moves_by_polls
                ? soon
                : std::min<std::chrono::nanoseconds>(soon.value_or(1ms), 1ms);
+  }
+
+  void batch(bool begins) noexcept override {
+    if (running_)
+      nic_->batch(begins, ended_);
   }
 
   void disarm() noexcept override { nic_->disarm(); }
   int descriptor() const noexcept override { return nic_->descriptor(); }
 
   std::unique_ptr<nic> nic_;
+  protocols::settings settings_;
   nic::limits limits_;
   rail_traits traits_;
-  std::chrono::nanoseconds patience_;
-  std::uint64_t cache_bytes_;
-  std::size_t depth_;
+  std::shared_ptr<const shared_heap> heap_; ///< Null unless its registrations are to be kept.
   std::shared_ptr<std::mutex> registering_;
   bool expects_writes_;
   std::shared_ptr<mapping_watch> watch_;
@@ -334,7 +404,8 @@ private:
   completions ended_;
   std::vector<driver_event> events_;
   std::list<std::string> complaints_; ///< Lent to events.
-  std::unique_ptr<machinery> running_;
+  bool has_sent_ = false;
+  std::shared_ptr<machinery> running_;
   /// Of links whose endpoint has been closed. Their tracks may still hold its packets.
   std::map<link_id, std::shared_ptr<machinery>> orphaned_;
 };

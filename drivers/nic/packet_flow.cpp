@@ -16,15 +16,26 @@ constexpr std::size_t fair_share = packet_pool::sends / 4;
 /// Far more than a NIC holds. A packet from beyond is dropped, which ends its link in time.
 constexpr std::uint32_t most_early = 4096;
 
+constexpr link_id no_link{~0U};
+
+std::byte probe_byte(std::size_t offset) noexcept {
+  return static_cast<std::byte>(offset % 251);
+}
+
 } // namespace
 
 packet_flow::packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
                          std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
-                         std::size_t depth)
+                         std::size_t depth, std::size_t largest)
     : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time}, patience_{patience},
-      most_in_flight_{std::min(depth, fair_share)} {
-  for (work& packet : pool.for_receiving())
-    queue_.post_receive(packet);
+      most_in_flight_{std::min(depth, fair_share)}, largest_{largest} {}
+
+void packet_flow::add_receives(std::size_t count) {
+  const std::span<work> added = pool_.add_receives(count);
+  queue_.as_batch([&] {
+    for (work& packet : added)
+      queue_.post_receive(packet);
+  });
 }
 
 packet_flow::link_state* packet_flow::find(link_id link) const noexcept {
@@ -38,27 +49,61 @@ packet_flow::header packet_flow::offer(link_id link) {
   return first;
 }
 
-void packet_flow::connect(link_id link, const header& theirs, bool greets) {
+void packet_flow::connect(link_id link, const header& theirs) {
   link_state& state = *find(link);
   state.connected = true;
   for (std::uint32_t kind = 0; track_state & track : state.tracks)
     track.next_out = {theirs.cookie, theirs.track + kind++, 0};
-  state.awaits_greeting = greets && theirs.cookie < state.cookie;
-  if (greets && !state.awaits_greeting)
-    to_greet_.push_back(link);
-  send_greetings();
+  state.probes_first = theirs.cookie >= state.cookie;
 }
 
-void packet_flow::send_greetings() {
-  for (; !to_greet_.empty() && !pool_.empty(); to_greet_.pop_back()) {
-    link_state& link = *find(to_greet_.back());
+void packet_flow::probe(link_id link) {
+  link_state& state = *find(link);
+  state.is_probing = true;
+  if (state.probes_first)
+    to_probe_.push_back(link);
+  if (state.has_heard_probe)
+    report_probe(link);
+  send_probes();
+}
+
+/// Longer than any MTU, since a path can carry short packets and drop full ones.
+std::size_t packet_flow::probe_bytes() const noexcept {
+  return std::min<std::size_t>(largest_, 10 << 10);
+}
+
+void packet_flow::send_probes() {
+  for (; !to_probe_.empty() && !pool_.empty(); to_probe_.pop_back()) {
+    link_state& link = *find(to_probe_.back());
     work& packet = pool_.take();
-    std::memcpy(packet.memory.data(), &link.tracks[0].next_out, sizeof(header));
-    packet.link = to_greet_.back();
-    packet.memory = packet.memory.first(sizeof(header));
+    header start = link.tracks[0].next_out;
+    start.track |= probe_mark;
+    std::memcpy(packet.memory.data(), &start, sizeof start);
+    packet.link = to_probe_.back();
+    packet.memory = packet.memory.first(probe_bytes());
+    for (std::size_t offset = 0; std::byte & each : packet.memory.subspan(sizeof start))
+      each = probe_byte(offset++);
     ++link.in_flight;
     queue_.post(packet);
   }
+}
+
+void packet_flow::hear_probe(link_id link, std::span<const std::byte> body) {
+  constexpr std::string_view damaged = "its bytes have changed on the way";
+  std::size_t offset = 0;
+  if (!std::ranges::all_of(body, [&](std::byte each) { return each == probe_byte(offset++); }))
+    events_.push_back(
+        {driver_event::type::failed, {link, track_kind::small}, std::as_bytes(std::span{damaged})});
+  else if (link_state& state = *find(link);
+           !std::exchange(state.has_heard_probe, true) && state.is_probing)
+    report_probe(link);
+}
+
+void packet_flow::report_probe(link_id link) {
+  if (!find(link)->probes_first)
+    to_probe_.push_back(link);
+  events_.push_back({driver_event::type::probed, {link, track_kind::small}});
+  send_probes();
 }
 
 void packet_flow::disconnect(link_id link) noexcept {
@@ -68,14 +113,15 @@ void packet_flow::disconnect(link_id link) noexcept {
     if (track.lent != nullptr)
       pool_.give_back(*track.lent);
   links_[index_of(link)].reset();
-  std::erase(to_greet_, link);
+  for (work& packet : pool_.for_sending())
+    packet.link = packet.link == link ? no_link : packet.link;
+  std::erase(to_probe_, link);
   std::erase_if(starved_, [&](track_id track) { return track.link() == link; });
   std::erase_if(gaps_, [&](const auto& gap) { return gap.first.first == link; });
 }
 
 bool packet_flow::can_lend(const link_state& link) const noexcept {
-  return !pool_.empty() && link.in_flight < most_in_flight_ &&
-         (link.is_greeted || !link.awaits_greeting);
+  return !pool_.empty() && link.in_flight < most_in_flight_;
 }
 
 send_window packet_flow::lend(track_id track) noexcept {
@@ -130,11 +176,14 @@ void packet_flow::complete(const completion& done) {
 void packet_flow::receive(std::span<const std::byte> packet) {
   header start{};
   std::memcpy(&start, packet.data(), sizeof start);
+  const bool is_probe = (start.track & probe_mark) != 0;
+  start.track &= ~probe_mark;
   const track_id track{link_id{start.track / 2}, static_cast<track_kind>(start.track % 2)};
   link_state* const link = find(track.link());
   if (link == nullptr || start.cookie != link->cookie)
     return;
-  link->is_greeted = true;
+  if (is_probe)
+    return hear_probe(track.link(), packet.subspan(sizeof start));
   if (!link->connected || packet.size() == sizeof start)
     return;
   track_state& state = link->tracks[index_of(track.kind())];
@@ -160,16 +209,25 @@ void packet_flow::receive(std::span<const std::byte> packet) {
     gaps_[gap] = clock::now();
 }
 
+bool packet_flow::needs_refill() const noexcept {
+  constexpr std::size_t batch = 16;
+  return received_.size() >= std::clamp<std::size_t>(pool_.receives() / 4, 1, batch);
+}
+
 void packet_flow::recycle() {
-  for (work* const packet : received_)
-    queue_.post_receive(*packet);
-  received_.clear();
   reordered_.clear();
+  if (!needs_refill())
+    return;
+  queue_.as_batch([&] {
+    for (work* const packet : received_)
+      queue_.post_receive(*packet);
+  });
+  received_.clear();
 }
 
 void packet_flow::end_poll() {
   ++polls_;
-  send_greetings();
+  send_probes();
   // It is the likeliest to send next, and can borrow its packet now, while nothing waits for that.
   if (const auto track = std::exchange(last_sender_, std::nullopt);
       track && pool_.is_plentiful() && find(track->link()) != nullptr)
@@ -183,7 +241,7 @@ void packet_flow::end_poll() {
 }
 
 bool packet_flow::has_work() const noexcept {
-  return !received_.empty() || (!to_greet_.empty() && !pool_.empty()) ||
+  return needs_refill() || (!to_probe_.empty() && !pool_.empty()) ||
          std::ranges::any_of(starved_,
                              [&](track_id track) { return can_lend(*find(track.link())); });
 }

@@ -19,22 +19,33 @@ public:
   /// Starts every packet.
   struct header {
     std::uint64_t cookie;   ///< The receiver's secret for this link, since anyone can reach a port.
-    std::uint32_t track;    ///< The receiver's index of it.
+    std::uint32_t track;    ///< The receiver's index of it, perhaps with `probe_mark`.
     std::uint32_t sequence; ///< Counts the track's packets.
   };
 
+  static constexpr std::uint32_t probe_mark = 1U << 31;
+
   /// A small track counts as busy for `busy_time` after a send, or until the next poll. A packet
-  /// that is missing for `patience` is lost. A link has at most `depth` packets in flight.
+  /// that is missing for `patience` is lost. A link has at most `depth` packets in flight, of at
+  /// most `largest` bytes.
   packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
               std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
-              std::size_t depth);
+              std::size_t depth, std::size_t largest);
 
   /// Returns the header with which the peer starts.
   header offer(link_id link);
 
-  /// With `greets`, one end sends an empty packet, and the other sends nothing before it has come.
-  void connect(link_id link, const header& theirs, bool greets = false);
+  void connect(link_id link, const header& theirs);
+
+  /// One end sends its probe, and the other answers, since some providers lose packets if both
+  /// ends dial at once.
+  void probe(link_id link);
+
+  /// The link's packets that are in flight no longer name it, so that it can be offered again.
   void disconnect(link_id link) noexcept;
+
+  /// Posts `count` more receives. Throws `std::system_error`.
+  void add_receives(std::size_t count);
 
   send_window lend(track_id track) noexcept;
   void send(track_id track, std::size_t bytes) noexcept;
@@ -42,7 +53,7 @@ public:
   /// Takes a packet that has been sent or received, or has failed.
   void complete(const completion& done);
 
-  /// Posts again the packets of past events.
+  /// Posts again the packets of past events, once there are enough to share the cost.
   void recycle();
 
   /// Ends each track's busy time, and tells those that wait for a packet.
@@ -70,8 +81,9 @@ private:
   struct link_state {
     std::uint64_t cookie;
     bool connected = false;
-    bool awaits_greeting = false;
-    bool is_greeted = false;
+    bool probes_first = false;
+    bool is_probing = false;
+    bool has_heard_probe = false;
     std::size_t in_flight = 0;
     std::uint64_t sent_in_poll = 0;
     clock::time_point sent_at = {};
@@ -80,7 +92,11 @@ private:
 
   link_state* find(link_id link) const noexcept;
   bool can_lend(const link_state& link) const noexcept;
-  void send_greetings();
+  std::size_t probe_bytes() const noexcept;
+  void send_probes();
+  void hear_probe(link_id link, std::span<const std::byte> body);
+  void report_probe(link_id link);
+  bool needs_refill() const noexcept;
   void receive(std::span<const std::byte> packet);
 
   packet_pool& pool_;
@@ -89,12 +105,13 @@ private:
   std::chrono::nanoseconds busy_time_;
   std::chrono::nanoseconds patience_;
   std::size_t most_in_flight_;
+  std::size_t largest_;
   std::vector<std::unique_ptr<link_state>> links_;
   std::uint64_t polls_ = 1;
   std::vector<track_id> starved_;
-  std::vector<link_id> to_greet_;
+  std::vector<link_id> to_probe_;
   std::optional<track_id> last_sender_;           ///< Since the last poll.
-  std::vector<work*> received_;                   ///< Lent to events.
+  std::vector<work*> received_;                   ///< Lent to events, or spent.
   std::vector<std::vector<std::byte>> reordered_; ///< Also lent to events.
   std::map<std::pair<link_id, track_kind>, clock::time_point> gaps_;
 };

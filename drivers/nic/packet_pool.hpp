@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -8,7 +8,26 @@
 
 namespace troupe::drivers {
 
-/// The packets of one NIC, registered once. Each is the `work` that sends or receives it.
+/// Memory of the driver's own that a NIC may send from and receive into.
+class packet_memory {
+public:
+  /// Throws `std::system_error`.
+  packet_memory(nic& endpoint, std::size_t bytes)
+      : memory_{new std::byte[bytes]}, registered_{endpoint.register_memory({memory_.get(), bytes},
+                                                                            memory_use::packets)} {}
+
+  std::span<std::byte> slot(std::size_t index, std::size_t bytes) const noexcept {
+    return {&memory_[index * bytes], bytes};
+  }
+
+  const region* registered() const noexcept { return registered_.get(); }
+
+private:
+  std::unique_ptr<std::byte[]> memory_; // NOLINT(modernize-avoid-c-arrays): a vector would fill it.
+  std::unique_ptr<region> registered_;
+};
+
+/// The packets of one NIC. Each is the `work` that sends or receives it.
 class packet_pool {
 public:
   /// A power of two. Locked memory is scarce, and elsewhere only the pages in use cost anything.
@@ -18,27 +37,24 @@ public:
 
   static constexpr std::size_t sends = 64;
 
-  /// The pool's size. It has one extra packet, for payloads that cannot be registered.
-  static constexpr std::size_t bytes(const nic::limits& limits) noexcept {
-    return (1 + sends + limits.most_receives) * slot_bytes(limits);
-  }
-
   /// Throws `std::system_error`.
   packet_pool(nic& endpoint, const nic::limits& limits)
-      : slot_{slot_bytes(limits)},
-        packets_(1 + sends + limits.most_receives), memory_{new std::byte[packets_.size() * slot_]},
-        registered_{endpoint.register_memory({memory_.get(), packets_.size() * slot_},
-                                             memory_use::packets)} {
-    for (work& each : packets_) {
-      each.registered = registered_.get();
-      each.memory = slot_of(each);
-    }
-    for (work& each : std::span{packets_}.subspan(1, sends))
+      : nic_{endpoint}, slot_{slot_bytes(limits)}, sending_{endpoint, sends, slot_} {
+    for (work& each : sending_.packets)
       give_back(each);
   }
 
-  const work& bounce() const noexcept { return packets_.front(); }
-  std::span<work> for_receiving() noexcept { return std::span{packets_}.subspan(1 + sends); }
+  /// Makes `count` more packets to receive into. Throws `std::system_error`.
+  std::span<work> add_receives(std::size_t count) {
+    const std::span<work> added = receiving_.emplace_back(nic_, count, slot_).packets;
+    receives_ += count;
+    return added;
+  }
+
+  std::size_t receives() const noexcept { return receives_; }
+
+  /// All that are for sending, in use or not.
+  std::span<work> for_sending() noexcept { return sending_.packets; }
 
   bool empty() const noexcept { return free_.empty(); }
   bool is_plentiful() const noexcept { return free_.size() > sends / 2; }
@@ -52,19 +68,27 @@ public:
 
   void give_back(work& packet) {
     packet.what = work::type::send;
-    packet.memory = slot_of(packet);
+    packet.memory = {packet.memory.data(), slot_};
     free_.push_back(&packet);
   }
 
 private:
-  std::span<std::byte> slot_of(const work& packet) const noexcept {
-    return {&memory_[static_cast<std::size_t>(&packet - packets_.data()) * slot_], slot_};
-  }
+  struct batch {
+    batch(nic& endpoint, std::size_t count, std::size_t slot)
+        : memory{endpoint, count * slot}, packets(count) {
+      for (std::size_t i = 0; i < count; ++i)
+        packets[i] = {.memory = memory.slot(i, slot), .registered = memory.registered()};
+    }
 
+    packet_memory memory;
+    std::vector<work> packets;
+  };
+
+  nic& nic_;
   std::size_t slot_;
-  std::vector<work> packets_;
-  std::unique_ptr<std::byte[]> memory_; // NOLINT(modernize-avoid-c-arrays): a vector would fill it.
-  std::unique_ptr<region> registered_;
+  batch sending_;
+  std::list<batch> receiving_;
+  std::size_t receives_ = 0;
   std::vector<work*> free_;
 };
 

@@ -32,13 +32,16 @@ void post_queue::retry() {
     auto& [link, waiting] = *next++;
     while (!waiting.items.empty() && try_post(*waiting.items.front()))
       waiting.items.pop_front();
-    if (waiting.items.empty() ||
-        (!has_posted_[index_of(link)] && clock::now() - waiting.since > patience_))
+    if (waiting.items.empty())
+      waiting_.erase(link_id{link});
+    else if (!has_posted_[index_of(link)] && clock::now() - waiting.since > patience_)
       drop(link, "timed out while connecting");
   }
 }
 
 void post_queue::drop(link_id link, const char* why) {
+  if (index_of(link) < has_posted_.size())
+    has_posted_[index_of(link)] = false;
   if (const auto dropped = waiting_.extract(link))
     for (work* const item : dropped.mapped().items)
       ended_.push_back({item, why});

@@ -23,6 +23,14 @@ public:
 
   void retry();
 
+  /// Has the NIC take all that `post_all` posts in one go.
+  template <class Posts>
+  void as_batch(Posts post_all) {
+    nic_.batch(true, ended_);
+    post_all();
+    nic_.batch(false, ended_);
+  }
+
   /// Fails what waits for `link`.
   void drop(link_id link, const char* why);
 

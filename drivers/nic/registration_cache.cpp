@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "drivers/gpu/gpu.hpp"
+
 namespace troupe::drivers {
 namespace {
 
@@ -14,21 +16,23 @@ bool holds(std::span<const std::byte> outer, std::span<const std::byte> inner) n
 } // namespace
 
 registration_cache::registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch,
-                                       std::uint64_t max_bytes, std::mutex* turn)
-    : nic_{endpoint}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn} {}
+                                       std::uint64_t max_bytes, std::mutex* turn,
+                                       std::shared_ptr<const shared_heap> heap)
+    : nic_{endpoint}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn}, heap_{std::move(
+                                                                                        heap)} {}
 
 std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> memory,
                                                           memory_use use) noexcept {
   if (auto kept = find(memory, use))
     return kept;
+  if (auto kept = find_owned(memory, use, nullptr))
+    return kept;
+  if (const auto lifetime = heap_ != nullptr ? heap_->lifetime_of(memory) : nullptr)
+    return add_owned({memory.data(), memory.size()}, {{nullptr, use}, lifetime});
   // Watched first, so that no change can fall between the two.
   const page_range pages = page_range::around(memory);
   const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
-  std::shared_ptr<const region> made = register_memory({memory.data(), memory.size()}, use);
-  if (made == nullptr && !entries_.empty()) {
-    clear();
-    made = register_memory({memory.data(), memory.size()}, use);
-  }
+  std::shared_ptr<const region> made = register_by_all_means({memory.data(), memory.size()}, use);
   if (!watched)
     return made;
   if (made == nullptr || !made->locked || !watch_->is_anonymous(pages)) {
@@ -37,9 +41,28 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
   }
   entries_.push_front({made, use});
   bytes_ += memory.size();
-  while (bytes_ > max_bytes_ || entries_.size() > max_entries)
-    evict(std::prev(entries_.end()));
+  make_room();
   return made;
+}
+
+std::shared_ptr<const region>
+registration_cache::register_by_all_means(const detail::placement& block, memory_use use) noexcept {
+  if (auto made = register_memory(block, use); made != nullptr || bytes_ == 0)
+    return made;
+  clear();
+  return register_memory(block, use);
+}
+
+/// The longer list gives way, so that neither kind of memory can crowd out the other.
+void registration_cache::make_room() noexcept {
+  while (bytes_ > max_bytes_ || entries_.size() + owned_.size() > max_entries) {
+    if (entries_.size() > owned_.size()) {
+      evict(std::prev(entries_.end()));
+    } else {
+      bytes_ -= owned_.back().registered->memory.size();
+      owned_.pop_back();
+    }
+  }
 }
 
 std::shared_ptr<const region> registration_cache::find(std::span<std::byte> memory,
@@ -66,19 +89,72 @@ std::shared_ptr<const region> registration_cache::find(std::span<std::byte> memo
 
 std::shared_ptr<const region> registration_cache::acquire(const detail::placement& block,
                                                           memory_use use) noexcept {
-  constexpr std::size_t max_device_entries = 64;
   const detail::backing* const behind = detail::backing_of(block);
-  if (!detail::is_on_gpu(block))
-    return acquire(block.block_at(0), use);
-  for (const device_entry& each : device_entries_)
-    if (each.span.lock().get() == behind && covers(each.use, use) &&
-        holds(each.registered->memory, block.block_at(0)))
-      return each.registered;
-  std::shared_ptr<const region> made = register_memory(block, use);
-  if (made != nullptr && max_bytes_ != 0)
-    device_entries_.push_front({{made, use}, behind->weak_from_this()});
-  device_entries_.resize(std::min(device_entries_.size(), max_device_entries));
-  return made;
+  if (behind == nullptr || behind->gpu == nullptr || !detail::is_one_block(block))
+    return detail::is_on_gpu(block) ? nullptr : acquire(block.block_at(0), use);
+  if (auto kept = find_owned(block.block_at(0), use, behind))
+    return kept;
+  using lifetime = std::weak_ptr<const void>;
+  return add_owned(
+      block, {{nullptr, use},
+              behind->allocation != 0 ? lifetime{behind->gpu} : lifetime{behind->weak_from_this()},
+              behind->allocation});
+}
+
+/// An address alone says nothing of a GPU's memory, which may have been freed and allocated again.
+std::shared_ptr<const region>
+registration_cache::find_owned(std::span<std::byte> memory, memory_use use,
+                               const detail::backing* behind) noexcept {
+  const auto is_same_memory = [&](const owned_entry& each) {
+    const std::shared_ptr<const void> owner = each.lifetime.lock();
+    if (behind == nullptr)
+      return owner != nullptr && heap_ != nullptr && owner == heap_->lifetime_of(memory);
+    return each.allocation == behind->allocation &&
+           owner.get() ==
+               (each.allocation != 0 ? static_cast<const void*>(behind->gpu.get()) : behind);
+  };
+  const auto found = std::ranges::find_if(owned_, [&](const owned_entry& each) {
+    return covers(each.use, use) && holds(each.registered->memory, memory) && is_same_memory(each);
+  });
+  if (found == owned_.end())
+    return nullptr;
+  owned_.splice(owned_.begin(), owned_, found);
+  return found->registered;
+}
+
+std::shared_ptr<const region> registration_cache::add_owned(const detail::placement& block,
+                                                            owned_entry made) noexcept {
+  // Failing is usual for a GPU's memory, and says nothing of the limit on locked memory.
+  std::shared_ptr<const region> registered = made.registered =
+      detail::is_on_gpu(block) ? register_memory(block, made.use)
+                               : register_by_all_means(block, made.use);
+  if (registered == nullptr || !(registered->locked || detail::is_on_gpu(block)) ||
+      block.size > max_bytes_)
+    return registered;
+  owned_.push_front(std::move(made));
+  bytes_ += block.size;
+  make_room();
+  return registered;
+}
+
+void registration_cache::sweep() noexcept {
+  if (owned_.empty())
+    return;
+  const auto now = std::chrono::steady_clock::now();
+  const bool asks_runtime = now >= next_inquiry_;
+  if (asks_runtime)
+    next_inquiry_ = now + std::chrono::milliseconds{100};
+  owned_.remove_if([&](const owned_entry& each) {
+    const std::shared_ptr<const void> owner = each.lifetime.lock();
+    const bool is_gone =
+        owner == nullptr ||
+        (asks_runtime && each.allocation != 0 &&
+         static_cast<const gpu*>(owner.get())
+                 ->runtime()
+                 .allocation_at(each.registered->memory.data()) != each.allocation);
+    bytes_ -= is_gone ? each.registered->memory.size() : 0;
+    return is_gone;
+  });
 }
 
 std::shared_ptr<const region> registration_cache::register_memory(const detail::placement& block,
@@ -109,9 +185,10 @@ registration_cache::position registration_cache::evict(position victim) noexcept
 }
 
 void registration_cache::clear() noexcept {
-  device_entries_.clear();
+  owned_.clear();
   while (!entries_.empty())
     evict(entries_.begin());
+  bytes_ = 0;
 }
 
 } // namespace troupe::drivers

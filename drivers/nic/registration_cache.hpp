@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -8,6 +9,7 @@
 
 #include "drivers/nic/mapping_watch.hpp"
 #include "drivers/nic/nic.hpp"
+#include "drivers/shm/heap.hpp"
 
 namespace troupe::drivers {
 
@@ -16,9 +18,10 @@ class registration_cache {
 public:
   static constexpr std::size_t max_entries = 1024;
 
-  /// Without a `watch`, it caches nothing. If given, `turn` is locked during each registration.
+  /// Ordinary memory is kept only with a `watch`, and the allocations of `heap` while they live. If
+  /// given, `turn` is locked during each registration.
   registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
-                     std::mutex* turn = nullptr);
+                     std::mutex* turn = nullptr, std::shared_ptr<const shared_heap> heap = nullptr);
   registration_cache(const registration_cache&) = delete;
   registration_cache& operator=(const registration_cache&) = delete;
   ~registration_cache() { clear(); }
@@ -26,7 +29,7 @@ public:
   /// A region that holds `memory`; null if the NIC refuses even with nothing kept.
   std::shared_ptr<const region> acquire(std::span<std::byte> memory, memory_use use) noexcept;
 
-  /// A region for one block, which may be a GPU's. That is cached while its `device_span` lives.
+  /// A region for one block, which may be a GPU's. That is kept until the runtime has freed it.
   std::shared_ptr<const region> acquire(const detail::placement& block, memory_use use) noexcept;
 
   /// A registration that is not kept, so that its key ends with it; null if the NIC refuses.
@@ -37,9 +40,12 @@ public:
   void purge() noexcept {
     if (watch_ != nullptr && watch_->changes() != seen_)
       apply_changes();
-    if (!device_entries_.empty()) [[unlikely]]
-      device_entries_.remove_if([](const device_entry& each) { return each.span.expired(); });
+    if (++purges_ % 1024 == 0)
+      sweep();
   }
+
+  /// The same for the memory that no watch reports on. Until then it is only never served.
+  void sweep() noexcept;
 
   void clear() noexcept;
 
@@ -49,13 +55,22 @@ private:
     memory_use use;
   };
 
-  struct device_entry : entry {
-    std::weak_ptr<const detail::backing> span;
+  /// Of memory whose owner tells whether it is still the same.
+  struct owned_entry : entry {
+    std::weak_ptr<const void> lifetime; ///< Of a heap's allocation, a `device_span`, or a runtime.
+    std::uint64_t allocation = 0;       ///< With a runtime: its number for the memory.
   };
 
   using position = std::list<entry>::iterator;
 
   std::shared_ptr<const region> find(std::span<std::byte> memory, memory_use use) noexcept;
+  std::shared_ptr<const region> find_owned(std::span<std::byte> memory, memory_use use,
+                                           const detail::backing* behind) noexcept;
+  std::shared_ptr<const region> add_owned(const detail::placement& block,
+                                          owned_entry made) noexcept;
+  std::shared_ptr<const region> register_by_all_means(const detail::placement& block,
+                                                      memory_use use) noexcept;
+  void make_room() noexcept;
   void apply_changes() noexcept;
   position evict(position victim) noexcept;
 
@@ -65,8 +80,11 @@ private:
   std::mutex* turn_;
   std::uint64_t bytes_ = 0;
   std::uint64_t seen_ = 0;
-  std::list<entry> entries_;               ///< The latest to be used comes first.
-  std::list<device_entry> device_entries_; ///< The newest comes first.
+  std::list<entry> entries_;     ///< The latest to be used comes first.
+  std::list<owned_entry> owned_; ///< Likewise.
+  std::shared_ptr<const shared_heap> heap_;
+  std::uint32_t purges_ = 0;
+  std::chrono::steady_clock::time_point next_inquiry_;
 };
 
 } // namespace troupe::drivers

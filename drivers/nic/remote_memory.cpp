@@ -5,12 +5,6 @@
 #include "protocols/shape.hpp"
 
 namespace troupe::drivers {
-namespace {
-
-/// Registering so little costs more than waiting for the bounce packet.
-constexpr std::size_t always_bounced = 256;
-
-} // namespace
 
 std::optional<remote_key> remote_memory::expose(link_id link, const detail::placement& memory,
                                                 memory_use use, std::uint64_t token) {
@@ -61,7 +55,7 @@ bool remote_memory::start(work::type what, link_id link, const remote_key& key,
                           std::uint64_t offset, const detail::placement& memory,
                           std::uint64_t token) {
   const bool reading = what == work::type::read;
-  const bool is_short = memory.size <= always_bounced;
+  const bool is_short = memory.size <= bounce_pool::short_bytes;
   auto registered =
       is_short ? nullptr : cache_.acquire(memory, reading ? memory_use::sink : memory_use::source);
   if (registered == nullptr && reading && !is_short)
@@ -78,23 +72,30 @@ bool remote_memory::start(work::type what, link_id link, const remote_key& key,
                                           token});
   transfer& copy = *made;
   transfers_.emplace(&copy, std::move(made));
-  if (copy.own == nullptr)
-    bouncing_.push_back(&copy);
-  if (copy.own != nullptr || bouncing_.size() == 1)
+  if (copy.own != nullptr)
     post_chunk(copy);
+  else if (waiting_.contains(link) || !start_bouncing(copy))
+    waiting_[link].push_back(&copy);
   return true;
+}
+
+/// Returns false if it must wait for a buffer.
+bool remote_memory::start_bouncing(transfer& copy) {
+  copy.bounce = bounce_.take(copy.link, copy.whole.size);
+  if (copy.is_posted())
+    post_chunk(copy);
+  return copy.is_posted();
 }
 
 void remote_memory::post_chunk(transfer& copy) {
   copy.remote_address += copy.memory.size();
   copy.offset += copy.memory.size();
-  const std::size_t most =
-      copy.own != nullptr ? largest_ : std::min(largest_, bounce_.memory.size());
+  const std::size_t most = copy.own != nullptr ? largest_ : std::min(largest_, copy.bounce.size());
   copy.memory = copy.rest.first(std::min(copy.rest.size(), most));
   copy.rest = copy.rest.subspan(copy.memory.size());
-  copy.registered = copy.own != nullptr ? copy.own.get() : bounce_.registered;
+  copy.registered = copy.own != nullptr ? copy.own.get() : bounce_.registered();
   if (copy.own == nullptr)
-    copy.memory = bounce_.memory.first(copy.memory.size());
+    copy.memory = copy.bounce.first(copy.memory.size());
   if (copy.own == nullptr && copy.last_chunk != work::type::read)
     copy.whole.gather(copy.offset, copy.memory);
   copy.what = copy.last_chunk == work::type::write_immediate && !copy.rest.empty()
@@ -115,13 +116,15 @@ void remote_memory::complete(work& item, bool proceed) {
                        {copy.link, track_kind::large},
                        {},
                        copy.token});
-  const bool bounced = copy.own == nullptr;
+  if (!copy.bounce.empty())
+    bounce_.give_back(copy.link, copy.bounce);
   transfers_.erase(&item);
-  if (!bounced)
-    return;
-  bouncing_.pop_front();
-  if (!bouncing_.empty())
-    post_chunk(*bouncing_.front());
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    std::deque<transfer*>& queue = next->second;
+    while (!queue.empty() && start_bouncing(*queue.front()))
+      queue.pop_front();
+    next = queue.empty() ? waiting_.erase(next) : std::next(next);
+  }
 }
 
 remote_memory::access remote_memory::deregister_all(link_id link) noexcept {
@@ -133,20 +136,21 @@ remote_memory::access remote_memory::deregister_all(link_id link) noexcept {
                                                                            : had.reads) = true;
     return true;
   });
-  const transfer* const posted = bouncing_.empty() ? nullptr : bouncing_.front();
-  std::erase_if(bouncing_, [&](const transfer* copy) {
-    return copy != posted && copy->link == link && transfers_.erase(copy) != 0;
-  });
+  if (const auto unposted = waiting_.extract(link))
+    for (const transfer* const each : unposted.mapped())
+      transfers_.erase(each);
   return had;
 }
 
 bool remote_memory::has_transfers(link_id link) const noexcept {
-  const auto all = std::ranges::count_if(
-      transfers_, [&](const auto& entry) { return entry.second->link == link; });
-  const auto unposted = std::ranges::count_if(bouncing_, [&](const transfer* copy) {
-    return copy != bouncing_.front() && copy->link == link;
+  return std::ranges::any_of(transfers_, [&](const auto& entry) {
+    return entry.second->link == link && entry.second->is_posted();
   });
-  return all > unposted;
+}
+
+bool remote_memory::is_busy() const noexcept {
+  return !transfers_.empty() ||
+         std::ranges::any_of(exposures_, [](const auto& each) { return !each.second.region_use; });
 }
 
 } // namespace troupe::drivers

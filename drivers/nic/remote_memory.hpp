@@ -1,12 +1,14 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "drivers/nic/bounce_pool.hpp"
 #include "drivers/nic/post_queue.hpp"
 #include "drivers/nic/registration_cache.hpp"
 
@@ -20,7 +22,7 @@ class remote_memory {
 public:
   /// Very short copies go through `bounce`, and so do writes that cannot be registered.
   remote_memory(registration_cache& cache, post_queue& queue, std::vector<driver_event>& events,
-                const work& bounce, std::uint64_t largest_transfer) noexcept
+                bounce_pool& bounce, std::uint64_t largest_transfer) noexcept
       : cache_{cache}, queue_{queue}, events_{events}, bounce_{bounce}, largest_{largest_transfer} {
   }
 
@@ -53,6 +55,9 @@ public:
   /// Whether the NIC has any read or write of `link` in progress.
   bool has_transfers(link_id link) const noexcept;
 
+  /// Whether any payload is on its way, or exposed so that it may be.
+  bool is_busy() const noexcept;
+
 private:
   struct exposure {
     link_id link;
@@ -69,20 +74,24 @@ private:
     std::shared_ptr<const region> own; ///< Null if it bounces.
     std::uint64_t token;
     std::uint64_t offset = 0; ///< Of what is in flight, in `whole`.
+    std::span<std::byte> bounce = {};
+
+    bool is_posted() const noexcept { return own != nullptr || !bounce.empty(); }
   };
 
   remote_key add(exposure&& opened, std::span<const std::byte> memory);
+  bool start_bouncing(transfer& copy);
   void post_chunk(transfer& copy);
 
   registration_cache& cache_;
   post_queue& queue_;
   std::vector<driver_event>& events_;
-  const work& bounce_;
+  bounce_pool& bounce_;
   std::uint64_t largest_;
   absl::flat_hash_map<std::uint32_t, exposure> exposures_;
   std::uint32_t last_exposure_ = 0;
   absl::flat_hash_map<const work*, std::unique_ptr<transfer>> transfers_;
-  std::deque<transfer*> bouncing_; ///< Transfers that need `bounce_`, which the first is using.
+  std::map<link_id, std::deque<transfer*>> waiting_; ///< For a bounce buffer.
 };
 
 } // namespace troupe::drivers

@@ -12,9 +12,11 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
+#include <rdma/fi_eq.h>
 #include <rdma/fi_rma.h>
 #include <sodium.h>
 
+#include "drivers/ofi/provider_rules.hpp"
 #include "drivers/ofi/provider_sockets.hpp"
 #include "drivers/service_thread.hpp"
 #include "protocols/peer.hpp"
@@ -54,10 +56,18 @@ constexpr std::uint64_t access_for(memory_use use) noexcept {
   return FI_READ | FI_REMOTE_WRITE;
 }
 
+/// Whether an error that belongs to no work only tells of a peer's end, which the node sees too.
+constexpr bool is_about_a_peer(int code) noexcept {
+  return code == FI_ECANCELED || code == FI_ECONNABORTED || code == FI_ECONNREFUSED ||
+         code == FI_ECONNRESET || code == FI_EHOSTUNREACH || code == FI_ENOTCONN;
+}
+
 class endpoint final : public nic {
 public:
   endpoint(const fi_info& info, rail_traits traits, const protocols::settings& settings)
       : info_{libfabric().dupinfo(&info)}, traits_{std::move(traits)},
+        rules_{rules_of(info_->fabric_attr->prov_name)},
+        largest_packet_{info.ep_attr->max_msg_size}, largest_transfer_{largest_packet_},
         most_injected_{std::min(info.tx_attr->inject_size, settings.max_inject_size)},
         failure_timeout_{settings.failure_timeout},
         queue_depth_{settings.net_max_cqes ? static_cast<std::size_t>(*settings.net_max_cqes)
@@ -67,17 +77,14 @@ public:
 
   /// Whether there is a wait object shows only on opening, as a descriptor of -1.
   limits declare() const noexcept override {
-    const std::string_view provider = info_->fabric_attr->prov_name;
-    return {.largest_transfer = info_->ep_attr->max_msg_size,
+    return {.largest_transfer = largest_transfer_,
             .most_receives = info_->rx_attr->size,
             .locks = needs(FI_MR_LOCAL) || needs(FI_MR_ALLOCATED),
             .revokes = false,
             .sleeps = true,
             .reaches_gpu = (info_->caps & FI_HMEM) != 0,
-            // Software checks a key only as a write begins. These two leave that to the NIC.
-            .fences_by_key =
-                (provider.starts_with("verbs") || provider == "cxi") && !libfabric().may_cache,
-            .needs_one_dialler = is_over_tcp()};
+            .fences_by_key = rules_.fences_by_key && !libfabric().may_cache,
+            .largest_packet = largest_packet_};
   }
 
   void open() override {
@@ -94,24 +101,27 @@ public:
     });
     check(::fi_ep_bind(endpoint_.get(), &addresses_->fid, 0), "fi_ep_bind");
     check(::fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind");
+    // Without this queue, efa aborts at an error that belongs to no operation. Others refuse it.
+    if (errors_ != nullptr)
+      ::fi_ep_bind(endpoint_.get(), &errors_->fid, 0);
     check(::fi_enable(endpoint_.get()), "fi_enable");
+    // FI_OPT_MAX_MSG_SIZE and FI_OPT_MAX_RMA_SIZE, which older headers lack.
+    lower_to_option(largest_packet_, 12);
+    lower_to_option(largest_transfer_, 14);
   }
 
-  void close() noexcept override {
+  bool close() noexcept override {
     if (endpoint_ == nullptr)
-      return;
+      return true;
     if (std::string_view{info_->fabric_attr->prov_name} == "verbs;ofi_rxm")
       await_silence();
     if (own_listener_)
       turn_callers_away(*std::exchange(own_listener_, std::nullopt));
-    // Version 1 wants an endpoint closed before its registrations, and version 2 after them.
-    if (libfabric().version() >= FI_VERSION(2, 0))
-      for (ofi_region* const each : bound_)
-        each->registration.reset();
-    endpoint_.reset();
-    for (completions abandoned; read_queue(abandoned);)
+    const bool has_closed = close_endpoint();
+    for (completions abandoned; read_queue(abandoned) && has_closed;)
       abandoned.clear();
     addresses_.reset();
+    return has_closed;
   }
 
   std::vector<std::byte> offer(link_id /*link*/) override {
@@ -202,21 +212,22 @@ public:
   }
 
   bool post(work& item, completions& ended) noexcept override {
-    const bool injects = item.what == work::type::send && item.memory.size() <= most_injected_;
-    const ssize_t result = injects ? ::fi_inject(endpoint_.get(), item.memory.data(),
-                                                 item.memory.size(), peer_of(item))
-                                   : start(item);
-    if (result == -FI_EAGAIN)
-      return false;
-    if (injects || result != 0)
-      ended.push_back(
-          {&item, result != 0 ? libfabric().strerror(static_cast<int>(-result)) : nullptr});
-    return true;
+    const ssize_t result = start(item);
+    if (result != 0 && result != -FI_EAGAIN)
+      ended.push_back({.item = &item,
+                       .failure = libfabric().strerror(static_cast<int>(-result)),
+                       .ends_all_links = item.what == work::type::receive});
+    return result != -FI_EAGAIN;
   }
 
-  void poll(completions& ended) noexcept override { read_queue(ended); }
+  void poll(completions& ended) noexcept override {
+    read_queue(ended);
+    if (polls_++ % 256 == 0)
+      read_errors(ended);
+  }
 
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
+    polls_ = 0;
     if (descriptor_ < 0)
       return std::nullopt;
     if (wait_set_ != nullptr)
@@ -235,14 +246,29 @@ public:
 private:
   static constexpr std::size_t longest_address = 256;
 
-  bool is_over_tcp() const noexcept {
-    const std::string_view provider = info_->fabric_attr->prov_name;
-    return provider.starts_with("net") || provider.starts_with("tcp");
+  void lower_to_option(std::size_t& limit, int option) const noexcept {
+    std::size_t value = 0;
+    std::size_t length = sizeof value;
+    if (::fi_getopt(&endpoint_->fid, FI_OPT_ENDPOINT, option, &value, &length) == 0 && value != 0)
+      limit = std::min(limit, value);
+  }
+
+  /// Version 1 wants an endpoint closed before its registrations. Version 2 wants it closed after
+  /// them, as cxi always has.
+  bool close_endpoint() noexcept {
+    fid* const closing = &endpoint_.release()->fid;
+    if (libfabric().version() < FI_VERSION(2, 0))
+      if (const int result = ::fi_close(closing); result != -FI_EBUSY)
+        return result == 0;
+    for (ofi_region* const each : bound_)
+      each->registration.reset();
+    return ::fi_close(closing) == 0;
   }
 
   /// Where the endpoint with this name listens, if the provider is one of those over TCP.
   std::optional<ip_endpoint> listener_in(const std::byte* name) const noexcept {
-    return is_over_tcp() ? ip_endpoint::of(reinterpret_cast<const sockaddr*>(name)) : std::nullopt;
+    return rules_.uses_sockets ? ip_endpoint::of(reinterpret_cast<const sockaddr*>(name))
+                               : std::nullopt;
   }
 
   bool needs(int mode) const noexcept { return (info_->domain_attr->mr_mode & mode) != 0; }
@@ -290,6 +316,7 @@ private:
 
   void open_domain() {
     domain_.reset();
+    errors_.reset();
     wait_set_.reset();
     fabric_ = opened<fid_fabric>("fi_fabric", [&](auto out) {
       return libfabric().fabric(info_->fabric_attr, out, nullptr);
@@ -297,6 +324,9 @@ private:
     domain_ = opened<fid_domain>("fi_domain", [&](auto out) {
       return ::fi_domain(fabric_.get(), info_.get(), out, nullptr);
     });
+    fid_eq* errors = nullptr;
+    if (fi_eq_attr plain{}; ::fi_eq_open(fabric_.get(), &plain, &errors, nullptr) == 0)
+      errors_.reset(errors);
     if (needs_wait_set())
       wait_set_ = opened<fid_wait>("fi_wait_open", [&](auto out) {
         fi_wait_attr wanted{FI_WAIT_FD, 0};
@@ -308,12 +338,12 @@ private:
       wanted.format = FI_CQ_FORMAT_DATA;
       wanted.wait_obj = wait_set_ != nullptr ? FI_WAIT_SET : FI_WAIT_FD;
       wanted.wait_set = wait_set_.get();
-      if (::fi_cq_open(domain_.get(), &wanted, out, nullptr) == 0)
+      if (rules_.signals && ::fi_cq_open(domain_.get(), &wanted, out, nullptr) == 0)
         return 0;
       wanted.wait_obj = FI_WAIT_NONE;
       return ::fi_cq_open(domain_.get(), &wanted, out, nullptr);
     });
-    if (::fi_control(&queue_->fid, FI_GETWAIT, &descriptor_) != 0)
+    if (!rules_.signals || ::fi_control(&queue_->fid, FI_GETWAIT, &descriptor_) != 0)
       descriptor_ = -1;
   }
 
@@ -323,8 +353,11 @@ private:
     const iovec near{item.memory.data(), item.memory.size()};
     if (item.what == work::type::receive)
       return ::fi_recv(from, near.iov_base, near.iov_len, handle, FI_ADDR_UNSPEC, &item);
-    if (item.what == work::type::send)
-      return ::fi_send(from, near.iov_base, near.iov_len, handle, peer_of(item), &item);
+    // `fi_inject` would give no completion, and so leave a failure without its peer.
+    const std::uint64_t flags = FI_COMPLETION | (near.iov_len <= most_injected_ ? FI_INJECT : 0);
+    if (const fi_msg packet{&near, &handle, 1, peer_of(item), &item, 0};
+        item.what == work::type::send)
+      return ::fi_sendmsg(from, &packet, flags);
     const fi_rma_iov far{item.remote_address, near.iov_len, item.remote_key};
     const fi_msg_rma copy{&near, &handle, 1, peer_of(item), &far, 1, &item, item.immediate};
     if (item.what == work::type::read)
@@ -341,6 +374,31 @@ private:
     return has_none ? nullptr : static_cast<work*>(context);
   }
 
+  const char* keep(std::string text) { return texts_.insert(std::move(text)).first->c_str(); }
+
+  /// libfabric's own code is often only "Input/output error". The provider's tells the cause.
+  template <class Entry, class Explain, class Queue>
+  const char* describe(const Entry& fault, Explain explain, Queue* queue) {
+    std::array<char, 256> room{};
+    const std::string_view general = libfabric().strerror(fault.err);
+    const char* const own = fault.prov_errno != 0 ? explain(queue, fault.prov_errno, fault.err_data,
+                                                            room.data(), room.size() - 1)
+                                                  : nullptr;
+    return own == nullptr || own == general ? general.data()
+                                            : keep(fmt::format("{}: {}", general, own));
+  }
+
+  void read_errors(completions& ended) noexcept {
+    std::uint32_t kind = 0;
+    fi_eq_err_entry fault{};
+    if (errors_ != nullptr &&
+        ::fi_eq_read(errors_.get(), &kind, &fault, sizeof fault, 0) == -FI_EAVAIL &&
+        ::fi_eq_readerr(errors_.get(), &(fault = {}), 0) > 0 && !is_about_a_peer(fault.err))
+      ended.push_back({.item = nullptr,
+                       .failure = describe(fault, ::fi_eq_strerror, errors_.get()),
+                       .ends_all_links = true});
+  }
+
   /// Returns whether there was anything.
   bool read_queue(completions& ended) noexcept {
     const ssize_t count = ::fi_cq_read(queue_.get(), entries_.data(), entries_.size());
@@ -348,9 +406,19 @@ private:
       fi_cq_err_entry fault{};
       if (::fi_cq_readerr(queue_.get(), &fault, 0) != 1)
         return false;
-      ended.push_back({work_of(fault.op_context, fault.flags), libfabric().strerror(fault.err)});
+      work* const item = work_of(fault.op_context, fault.flags);
+      const bool is_a_peers = (fault.flags & (FI_REMOTE_READ | FI_REMOTE_WRITE)) != 0;
+      ended.push_back(
+          {.item = item,
+           .failure = describe(fault, ::fi_cq_strerror, queue_.get()),
+           .ends_all_links = item == nullptr && !is_a_peers && !is_about_a_peer(fault.err)});
       return true;
     }
+    if (count < 0 && count != -FI_EAGAIN && count != -FI_EINTR)
+      ended.push_back({.item = nullptr,
+                       .failure = keep(fmt::format("its completions cannot be read: {}",
+                                                   libfabric().strerror(static_cast<int>(-count)))),
+                       .ends_all_links = true});
     constexpr std::uint64_t immediate = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
     for (const fi_cq_data_entry& entry :
          std::span{entries_}.first(static_cast<std::size_t>(std::max<ssize_t>(count, 0)))) {
@@ -363,17 +431,23 @@ private:
 
   owned_info info_;
   rail_traits traits_;
+  provider_rules rules_;
+  std::size_t largest_packet_;
+  std::size_t largest_transfer_;
   std::size_t most_injected_;
   std::chrono::nanoseconds failure_timeout_;
   std::size_t queue_depth_;
   owned<fid_fabric> fabric_;
   owned<fid_wait> wait_set_;
+  owned<fid_eq> errors_;
   owned<fid_domain> domain_;
   owned<fid_cq> queue_;
   owned<fid_av> addresses_;
   owned<fid_ep> endpoint_;
   std::set<ofi_region*> bound_;
   int descriptor_ = -1;
+  std::uint32_t polls_ = 0;
+  std::set<std::string> texts_;  ///< Of failures.
   std::vector<fi_addr_t> peers_; ///< By link.
   std::optional<ip_endpoint> own_listener_;
   std::map<link_id, ip_endpoint> listeners_;

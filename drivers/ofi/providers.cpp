@@ -9,6 +9,7 @@
 #include "drivers/ip/interfaces.hpp"
 #include "drivers/join/gather.hpp"
 #include "drivers/ofi/endpoint.hpp"
+#include "drivers/ofi/provider_rules.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/service_thread.hpp"
 
@@ -16,26 +17,22 @@ namespace troupe::drivers {
 namespace {
 
 using namespace std::chrono_literals;
+using ofi::core_of;
 using ofi::libfabric;
 
 std::string_view provider_of(const fi_info& info) {
   return info.fabric_attr->prov_name;
 }
 
-/// Without the layers above it: `verbs` of `verbs;ofi_rxm`.
-std::string_view core_of(std::string_view provider) {
-  return provider.substr(0, provider.find(';'));
-}
-
 bool uses_sockets(std::string_view provider) {
-  return core_of(provider) == "net" || core_of(provider) == "tcp";
+  return ofi::rules_of(provider).uses_sockets;
 }
 
-/// Those that are slow, reach one host, only combine others, or claim any Ethernet card.
-bool needs_naming(std::string_view provider) {
-  const std::set<std::string_view> cores{"shm", "sm2", "sockets", "udp", "psm", "psm3", "lnx"};
-  return cores.contains(core_of(provider)) || provider.ends_with("ofi_rxd") ||
-         provider.ends_with("ofi_mrail");
+/// efa's first entry for a device is efa-direct, whose packets end at the MTU. So that one is
+/// treated as a provider of its own, which must be named if there is another.
+std::string_view name_of(const fi_info& info) {
+  const char* const fabric = info.fabric_attr->name;
+  return fabric != nullptr && std::string_view{fabric} == "efa-direct" ? fabric : provider_of(info);
 }
 
 ofi::owned_info list_endpoints(bool with_gpus) {
@@ -62,8 +59,10 @@ std::vector<std::string> choose_providers(const fi_info* list,
                                           const protocols::settings& settings) {
   std::vector<std::string> present;
   for (; list != nullptr; list = list->next)
-    if (std::ranges::count(present, provider_of(*list)) == 0)
-      present.emplace_back(provider_of(*list));
+    if (std::ranges::count(present, name_of(*list)) == 0)
+      present.emplace_back(name_of(*list));
+  std::ranges::stable_partition(present,
+                                [](const std::string& each) { return each != "efa-direct"; });
   std::vector<std::string> chosen;
   const auto take_first = [&](auto suits) {
     const auto found = std::ranges::find_if(present, suits);
@@ -76,7 +75,9 @@ std::vector<std::string> choose_providers(const fi_info* list,
   std::string wanted = absl::AsciiStrToLower(settings.ofi_provider_name);
   std::erase_if(wanted, absl::ascii_isspace);
   if (wanted.empty()) {
-    take_first([](const std::string& each) { return !uses_sockets(each) && !needs_naming(each); });
+    take_first([](const std::string& each) {
+      return !uses_sockets(each) && !ofi::rules_of(each).needs_naming;
+    });
     const bool is_asked_for = settings.backend == "ofi" || !settings.drivers.empty();
     if (is_asked_for && !take_first(plain_tcp))
       take_first(uses_sockets);
@@ -105,7 +106,7 @@ std::optional<ip_address> address_of(const fi_info& info) {
 /// Whether the list has the same domain with an IP address, over which a route can be proved.
 bool has_address(const fi_info* list, const fi_info& like) {
   for (; list != nullptr; list = list->next)
-    if (provider_of(*list) == provider_of(like) && address_of(*list) &&
+    if (name_of(*list) == name_of(like) && address_of(*list) &&
         std::string_view{list->domain_attr->name} == like.domain_attr->name)
       return true;
   return false;
@@ -114,10 +115,32 @@ bool has_address(const fi_info* list, const fi_info& like) {
 /// The entry of `list` for the same domain and address as `info`; or else that itself.
 const fi_info& twin_of(const fi_info& info, const fi_info* list) {
   for (; list != nullptr; list = list->next)
-    if (provider_of(*list) == provider_of(info) && address_of(*list) == address_of(info) &&
+    if (name_of(*list) == name_of(info) && address_of(*list) == address_of(info) &&
         std::string_view{list->domain_attr->name} == info.domain_attr->name)
       return *list;
   return info;
+}
+
+/// A domain's name need not be the system's name for its NIC.
+std::string bus_address_of(const fi_info& info) {
+  const fi_bus_attr* const bus = info.nic != nullptr ? info.nic->bus_attr : nullptr;
+  if (bus == nullptr || bus->bus_type != FI_BUS_PCI)
+    return {};
+  const fi_pci_attr& at = bus->attr.pci;
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", at.domain_id, at.bus_id, at.device_id,
+                     at.function_id);
+}
+
+std::vector<advice> advice_on(const fi_info& info, const protocols::settings& settings) {
+  std::vector<advice> found;
+  if (settings.gpu_direct && (info.caps & FI_HMEM) == 0)
+    found.push_back({fmt::format("the provider {} cannot reach a GPU's memory, so that is staged",
+                                 name_of(info)),
+                     "use a libfabric that has been built with CUDA or ROCm"});
+  if (ofi::rules_of(provider_of(info)).fences_by_key && libfabric().may_cache)
+    found.push_back({"libfabric's own cache of registrations may be on, so puts go as messages",
+                     "set FI_MR_CACHE_MAX_COUNT=0"});
+  return found;
 }
 
 rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& address) {
@@ -126,10 +149,14 @@ rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& addr
                      .bandwidth = 1'250'000'000,
                      .reads = true,
                      .writes = true,
-                     .immediate = info.domain_attr->cq_data_size >= sizeof(std::uint32_t),
-                     .fabric = std::string{provider},
+                     .immediate = ofi::rules_of(provider).has_immediates &&
+                                  info.domain_attr->cq_data_size >= sizeof(std::uint32_t),
+                     .fabric = std::string{name_of(info)},
                      .address = address ? address->text() : "",
-                     .device = info.domain_attr->name};
+                     .device = info.domain_attr->name,
+                     .bus_address = bus_address_of(info)};
+  if (core_of(provider) == "verbs")
+    traits.latency = verbs_latency_of(traits.device) + 500ns;
   if (uses_sockets(provider) || core_of(provider) == "udp" || provider == "sockets")
     traits.latency = 15us;
   // It crashes if an endpoint closes while a read or an immediate is half received.
@@ -157,17 +184,19 @@ std::vector<named_driver> make_ofi_drivers(const resources& node) {
     for (const fi_info* info = list.get(); info != nullptr; info = info->next) {
       const std::optional<ip_address> address = address_of(*info);
       const auto carrier = std::ranges::find(interfaces, address, &interface_address::address);
-      if (provider_of(*info) != provider || (address && carrier == interfaces.end()))
+      if (name_of(*info) != provider || (address && carrier == interfaces.end()))
         continue;
       if (!address && has_address(list.get(), *info))
         continue;
       rail_traits traits = traits_of(*info, address);
-      if (seen.emplace(traits.device, traits.address).second)
-        rails.push_back(
-            {"ofi:" + traits.device,
-             make_nic_driver(
-                 ofi::make_endpoint(twin_of(*info, with_gpus.get()), traits, node.settings), node),
-             address ? carrier->name : "", address && address->is_loopback()});
+      const fi_info& used = twin_of(*info, with_gpus.get());
+      if (!seen.emplace(traits.device, traits.address).second)
+        continue;
+      std::unique_ptr<nic> endpoint = ofi::make_endpoint(used, traits, node.settings);
+      const bool locks = endpoint->declare().locks;
+      rails.push_back({"ofi:" + traits.device, make_nic_driver(std::move(endpoint), node),
+                       address ? carrier->name : "", address && address->is_loopback(),
+                       advice_on(used, node.settings), locks});
     }
   }
   return rails;

@@ -44,12 +44,21 @@ std::shared_ptr<void> shared_heap::allocate(std::size_t bytes) {
 }
 
 bool shared_heap::holds(const std::byte* address) const noexcept {
+  return lifetime_of({address, 1}) != nullptr;
+}
+
+std::shared_ptr<const void>
+shared_heap::lifetime_of(std::span<const std::byte> memory) const noexcept {
   if (changes_ == 0)
-    return false;
+    return nullptr;
   const std::lock_guard lock{mutex_};
-  const auto after = blocks_.upper_bound(address);
-  return after != blocks_.begin() &&
-         std::less{}(address, std::to_address(std::prev(after)->second.memory.bytes().end()));
+  const auto after = blocks_.upper_bound(memory.data());
+  if (after == blocks_.begin())
+    return nullptr;
+  const block& found = std::prev(after)->second;
+  const auto offset = std::bit_cast<std::uintptr_t>(memory.data()) -
+                      std::bit_cast<std::uintptr_t>(found.memory.bytes().data());
+  return offset + memory.size() <= found.memory.bytes().size() ? found.lifetime : nullptr;
 }
 
 void shared_heap::add_gap(std::uint64_t start, std::uint64_t end) {

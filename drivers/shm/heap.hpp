@@ -24,6 +24,9 @@ public:
 
   bool holds(const std::byte* address) const noexcept;
 
+  /// A token that expires with the allocation that holds all of `memory`; null if there is none.
+  std::shared_ptr<const void> lifetime_of(std::span<const std::byte> memory) const noexcept;
+
   const descriptor& file() const noexcept { return file_; }
 
 private:
@@ -32,6 +35,7 @@ private:
   struct block {
     mapping memory;
     std::uint64_t offset;
+    std::shared_ptr<const void> lifetime = std::make_shared<char>();
   };
 
   void add_gap(std::uint64_t start, std::uint64_t end);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <stdexcept>
 
 #include <fmt/format.h>
@@ -60,6 +59,7 @@ queue_pair::queue_pair(const port& where, const shape& wanted, ibv_pd& plain,
   ibv_qp_attr initial{};
   initial.qp_state = IBV_QPS_INIT;
   initial.port_num = where.number;
+  initial.pkey_index = where.partition_index;
   initial.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   check(::ibv_modify_qp(pair_.get(), &initial,
                         IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
@@ -82,13 +82,15 @@ std::string queue_pair::connect(const address& theirs) {
   next.dest_qp_num = theirs.number;
   next.rq_psn = theirs.first_packet;
   next.max_dest_rd_atomic = static_cast<std::uint8_t>(own_.reads);
-  next.min_rnr_timer = 12; // 0.64 ms
+  next.min_rnr_timer = 6; // 0.08 ms
   next.ah_attr.dlid = static_cast<std::uint16_t>(theirs.lid);
   next.ah_attr.port_num = port_.number;
   next.ah_attr.is_global = port_.routed || theirs.routed != 0 ? 1 : 0;
   next.ah_attr.grh.dgid = std::bit_cast<ibv_gid>(theirs.gid);
   next.ah_attr.grh.sgid_index = static_cast<std::uint8_t>(port_.gid.gid_index);
   next.ah_attr.grh.hop_limit = 64;
+  next.ah_attr.grh.traffic_class = shape_.traffic_class;
+  next.ah_attr.sl = shape_.service_level;
   std::string peer = next.ah_attr.is_global != 0 ? ip_address{theirs.gid}.text()
                                                  : fmt::format("LID {}", theirs.lid);
   check(::ibv_modify_qp(pair_.get(), &next,
@@ -110,32 +112,47 @@ std::string queue_pair::connect(const address& theirs) {
   return peer;
 }
 
-bool queue_pair::post(work& item, completions& ended) noexcept {
+bool queue_pair::gather(work& item) noexcept {
   if (places_taken_ == shape_.depth)
     return false;
-  const bool is_inline = item.what == work::type::send && item.memory.size() <= shape_.most_inline;
-  const bool signals = !is_inline || unsignalled_ + 1 == std::min(signal_every, shape_.depth);
-  ibv_sge memory = segment_of(item);
-  ibv_send_wr posted{};
+  const bool is_inline = item.what != work::type::read && item.memory.size() <= shape_.most_inline;
+  // Only its completion tells that a write has landed.
+  const bool ends_at_once = is_inline && item.what == work::type::send;
+  const bool signals = !ends_at_once || unsignalled_ + 1 == std::min(signal_every, shape_.depth);
+  ibv_send_wr& posted =
+      gathered_.emplace_back(gathered_request{ends_at_once ? &item : nullptr, segment_of(item), {}})
+          .posted;
   posted.wr_id = shape_.slot << slot_shift | (signals ? signalled : unsignalled);
-  posted.sg_list = &memory;
   posted.num_sge = 1;
   posted.opcode = opcode_of(item.what);
   posted.send_flags = (is_inline ? IBV_SEND_INLINE : 0) | (signals ? IBV_SEND_SIGNALED : 0);
   posted.imm_data = htobe32(item.immediate);
   posted.wr.rdma = {item.remote_address, static_cast<std::uint32_t>(item.remote_key)};
-  ibv_send_wr* refused = nullptr;
-  if (const int result = ::ibv_post_send(pair_.get(), &posted, &refused); result != 0) {
-    ended.push_back({&item, ::strerrordesc_np(std::abs(result))});
-    return true;
-  }
   ++places_taken_;
   ++unsignalled_;
   if (signals)
-    awaited_.push_back({is_inline ? nullptr : &item, std::exchange(unsignalled_, 0)});
-  if (is_inline)
-    ended.push_back({&item});
+    awaited_.push_back({ends_at_once ? nullptr : &item, std::exchange(unsignalled_, 0)});
   return true;
+}
+
+/// A refusal ends the link, which gives back the work that is awaited.
+void queue_pair::ring(completions& ended) noexcept {
+  ibv_send_wr* first = nullptr;
+  for (auto each = gathered_.rbegin(); each != gathered_.rend(); ++each) {
+    each->posted.sg_list = &each->memory;
+    each->posted.next = std::exchange(first, &each->posted);
+  }
+  ibv_send_wr* refused = nullptr;
+  const int result = first != nullptr ? ::ibv_post_send(pair_.get(), first, &refused) : 0;
+  if (result != 0) [[unlikely]]
+    ended.push_back({.item = nullptr,
+                     .failure = std::abs(result) == ENOMEM ? "its queue of sends is full"
+                                                           : "the NIC has refused a work request",
+                     .link = static_cast<link_id>(shape_.slot / 2)});
+  for (const gathered_request& each : gathered_)
+    if (each.item != nullptr)
+      ended.push_back({each.item});
+  gathered_.clear();
 }
 
 work* queue_pair::complete() noexcept {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <string>
+#include <vector>
 
 #include "drivers/verbs/port.hpp"
 
@@ -32,7 +33,8 @@ private:
 /// A reliable connection of one link.
 ///
 /// A short packet is copied into its request and needs no completion, so only some requests ask for
-/// one. That completion frees the places of those before.
+/// one. That completion frees the places of those before. Requests are gathered, and given to the
+/// NIC with one ring of its doorbell.
 class queue_pair {
 public:
   /// The low bits of a request's id. Above them is the pair's slot; a receive's id is its `work`.
@@ -55,6 +57,8 @@ public:
     std::size_t slot; ///< Its place in its endpoint's table.
     std::uint32_t depth;
     std::uint32_t most_inline;
+    std::uint8_t service_level;
+    std::uint8_t traffic_class;
   };
 
   queue_pair(const port& where, const shape& wanted, ibv_pd& plain,
@@ -65,8 +69,14 @@ public:
   /// Returns the peer's address, for people.
   std::string connect(const address& theirs);
 
-  /// As `nic::post`.
-  bool post(work& item, completions& ended) noexcept;
+  /// Returns false if it has no place for `item`.
+  bool gather(work& item) noexcept;
+  bool has_gathered() const noexcept { return !gathered_.empty(); }
+
+  /// Posts what has been gathered. Work that ends at once goes to `ended`.
+  void ring(completions& ended) noexcept;
+
+  std::uint32_t number() const noexcept { return own_.number; }
 
   /// How many completions are to come.
   std::size_t awaited() const noexcept { return awaited_.size(); }
@@ -83,6 +93,12 @@ private:
     std::uint32_t places;
   };
 
+  struct gathered_request {
+    work* item; ///< If it ends once it is posted.
+    ibv_sge memory;
+    ibv_send_wr posted;
+  };
+
   const port& port_;
   shape shape_;
   std::shared_ptr<thread_domain> domain_;
@@ -91,6 +107,7 @@ private:
   std::uint32_t places_taken_ = 0;
   std::uint32_t unsignalled_ = 0;
   std::deque<request> awaited_;
+  std::vector<gathered_request> gathered_;
 };
 
 } // namespace troupe::drivers::verbs

@@ -40,6 +40,8 @@ struct capabilities {
   reentrance_level reentrance = reentrance_level::per_driver; ///< Threads allowed inside.
   bool writes_layouts = false; ///< `admit` and `write` take scattered layouts.
   bool needs_socket = false;   ///< The node connects each link, through its own port.
+  bool needs_probe = false;    ///< It opens only once a link chooses it, and must pass `probe`.
+  bool batches_posts = false;  ///< Posts that belong together cost less between two `batch` calls.
 };
 
 /// Replaces the zeros that stand for defaults, so that every limit can be used as it is.

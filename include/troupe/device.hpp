@@ -12,17 +12,26 @@ namespace troupe {
 namespace detail {
 
 placement place_on_device(std::span<const std::byte> memory);
+placement locate_anywhere(const placement& data);
 placement stride_on_device(const placement& whole, std::size_t element_size,
                            std::span<const dimension> dimensions);
 
 } // namespace detail
 
-/// `count` values that CUDA or HIP has allocated: on a device, pooled, managed or pinned. This is
-/// the one call that asks the runtime where memory lies, so keep the result. Throws
+/// `count` values that CUDA or HIP has allocated: on a device, pooled, managed or pinned. It asks
+/// the runtime where they lie, so keep the result. Throws
 /// `errc::gpu_failed` if there is no GPU, and `errc::invalid_argument` for ordinary host memory.
 template <class T>
 requires plain_value<T> layout_of<T> device_span(T* values, std::size_t count) {
   return layout_of<T>{detail::place_on_device(std::as_bytes(std::span{values, count}))};
+}
+
+/// For a library that is given bare pointers: the bytes of `data`, as a GPU's if they lie on one,
+/// and otherwise as they are. It asks the runtime each time. All blocks must lie where the first
+/// does.
+template <class Byte>
+basic_layout<Byte> locate(const basic_layout<Byte>& data) {
+  return basic_layout<Byte>{detail::locate_anywhere(detail::placement_of(data))};
 }
 
 /// As for a range, of a `device_span`.

@@ -50,6 +50,9 @@ struct driver_offer {
   /// node watches. It closes with the last copy of the pointer.
   std::shared_ptr<const int> socket = {};
   bool encrypts = false; ///< In `connect`: the link leaves the host, and either rail `encrypts`.
+  // With `needs_probe`, `offer` may report what only opening has shown.
+  std::uint64_t max_msg_size = 0; ///< The largest packet, if that is less than was declared.
+  bool needs_waking = false;      ///< It has no descriptor, so peers wake its node after a pause.
 };
 
 /// Names memory to the peer's driver. Only drivers look inside.
@@ -71,6 +74,7 @@ struct rail_traits {
   std::string address = {};
   std::string device = {}; ///< The system's name for its NIC, by which the nearest is found.
   bool encrypts = false;   ///< It keeps what it carries secret, so it needs no `trusted_network`.
+  std::string bus_address = {}; ///< Its NIC's on the PCI bus, as in `0000:3b:00.0`, if known.
 };
 
 /// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
@@ -111,6 +115,7 @@ struct driver_event {
     written,      ///< A write with an immediate has filled what was admitted with `token`.
     progressed,   ///< Work was done that finished nothing yet.
     failed,       ///< The link is broken, and `packet` may say why. The peer is dropped.
+    probed,       ///< The peer's probe has arrived.
   };
 
   type what;
@@ -139,6 +144,10 @@ public:
 
   /// Takes the packet that `await_packet` has just given, which stays valid until the next poll.
   virtual void take_packet(link_id /*link*/) noexcept {}
+
+  /// With `batches_posts`: from a call with true, the driver may hold back what is posted, until
+  /// the call with false. No poll comes between the two.
+  virtual void batch(bool /*begins*/) noexcept {}
 
   /// With `supports_wait_any`: makes events that come from outside turn `descriptor()` readable.
   /// It is called again, and then `peek`, after any other use of the driver, and after a
@@ -198,6 +207,11 @@ public:
 
   /// Completes a link. Over a `host_only` rail, the peer may have sent packets already.
   virtual void connect(link_id link, const driver_offer& theirs) = 0;
+
+  /// With `needs_probe`: exchanges a packet with the peer's driver, which has connected and gets
+  /// the same call. A `probed` or `failed` event follows, or nothing. If the probe fails, the link
+  /// is disconnected, and may then be offered again for another of the peer's rails.
+  virtual void probe(link_id /*link*/) {}
 
   /// Ends an offered or connected link, with no further events. Returns false, and is called
   /// again, while memory given to `read`, `write`, `admit` or `open_region` can still be written or

@@ -146,6 +146,9 @@ public:
   /// `--keep-going`.
   bool outlives_losses() const;
 
+  /// Whether the setting `gpu_aware` is on, or has found that this program uses a GPU.
+  bool is_gpu_aware() const;
+
   // Clusters; see docs/services.md.
 
   /// This node's identity. A member that has been removed comes back with a new one.

@@ -131,6 +131,8 @@ struct send_options {
   /// It starts once the work that is now on this stream has finished, and later sends of the group
   /// wait behind it. The stream is the current device's.
   gpu_stream stream = {};
+  /// Later work on that stream waits until it may overwrite the data.
+  bool stream_waits = false;
 };
 
 /// Options of `group::recv`, `group::recv_new` and `group::probe`.
@@ -143,6 +145,8 @@ struct recv_options {
   std::uint64_t max_bytes = std::uint64_t{1} << 30;
   /// As for a send.
   gpu_stream stream = {};
+  /// Later work on that stream waits until the receive has ended, and then sees its data.
+  bool stream_waits = false;
 };
 
 } // namespace troupe

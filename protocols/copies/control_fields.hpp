@@ -33,7 +33,7 @@ inline auto fields(pattern& it) { return std::tie(it.element, it.offset, it.dime
 inline auto fields(end& it) { return std::tie(it.memory, it.lent_by, it.secret, it.has_objects, it.form); }
 inline auto fields(order& it) { return std::tie(it.id, it.initiator, it.from, it.to, it.value, it.how,
   it.type, it.only_plans); }
-inline auto fields(shared_block& it) { return std::tie(it.handle, it.offset, it.bytes); }
+inline auto fields(shared_block& it) { return std::tie(it.handle, it.offset, it.bytes, it.allocation); }
 inline auto fields(wire_fault& it) { return std::tie(it.code, it.at, it.cause); }
 inline auto fields(ask_paths& /*it*/) { return std::tie(); }
 inline auto fields(paths_told& it) { return std::tie(it.mine, it.takes_gpu); }

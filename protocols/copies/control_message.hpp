@@ -68,6 +68,7 @@ struct shared_block {
   std::array<std::byte, 64> handle;
   std::uint64_t offset; ///< In its allocation.
   std::uint64_t bytes;
+  std::uint64_t allocation = 0; ///< Its owner's number for it, which is never used again; or 0.
 };
 
 /// The host, the device and the inode.

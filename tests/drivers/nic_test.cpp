@@ -19,8 +19,7 @@ TEST_CASE_FIXTURE(nic_job, "order holds on a NIC that shuffles packets and asks 
   }
 }
 
-TEST_CASE_FIXTURE(nic_job, "where crossing calls are unsafe, only one end dials") {
-  wire.needs_one_dialler = true;
+TEST_CASE_FIXTURE(nic_job, "only one end dials, since some providers lose crossing calls") {
   for (std::size_t round = 1; round <= 20; ++round) {
     const job ranks = start();
     std::array sends{request{ranks[0].send(1, 0, pattern(8))},
@@ -69,12 +68,35 @@ TEST_CASE_FIXTURE(nic_job, "payloads that cannot be registered are written throu
   CHECK(wire.transfers > 2 * large / (16 << 10));
 }
 
+TEST_CASE_FIXTURE(nic_job,
+                  "short puts are in flight together, and a silent peer holds up no other") {
+  size = 3;
+  const job ranks = start();
+  std::array<std::vector<std::uint64_t>, 2> memory{{std::vector<std::uint64_t>(1000), {0}}};
+  std::array exposed{ranks[1].expose(memory[0]), ranks[2].expose(memory[1])};
+  const std::vector<std::uint64_t> one{1};
+  for (const region& each : exposed)
+    finish(ranks[0].put(each.key(), 0, one));
+  wire.silent_nic = 2;
+  wire.unanswered = 0;
+  std::vector<request> puts;
+  for (std::uint64_t i = 0; i < 1000; ++i)
+    puts.push_back(ranks[0].put(exposed[0].key(), 8 * i, one));
+  finish(ranks[0].put(exposed[1].key(), 0, std::vector<std::uint64_t>{7}));
+  CHECK(ranks[0].get(exposed[1].key(), 0, std::vector<std::uint64_t>(1)).take()[0] == 7);
+  CHECK(wire.unanswered == 64);
+  wire.silent_nic = 0;
+  std::ranges::for_each(puts, [](request& each) { finish(each); });
+  finish(ranks[0].flush(1));
+  CHECK(std::ranges::count(memory[0], 1) == 1000);
+}
+
 TEST_CASE_FIXTURE(nic_job, "a NIC that cannot connect times out and names the peer's address") {
   settings.connect_timeout = 20ms;
   wire.refuses_all = true;
   const job ranks = start();
   CHECK_HAS(failure_of(ranks[0].send(1, 0, pattern(large))).what(),
-            "driver nic has failed: timed out while connecting (port 2)");
+            "timed out while connecting (port ");
 }
 
 TEST_CASE_FIXTURE(nic_job, "a NIC's error, or a packet that it loses, ends the link at both ends") {

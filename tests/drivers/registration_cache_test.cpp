@@ -1,4 +1,5 @@
 #include "drivers/nic/registration_cache.hpp"
+#include "drivers/registry.hpp"
 #include "drivers/shm/memory_file.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/pages.hpp"
@@ -23,7 +24,8 @@ struct cached_nic {
   test_wire wire;
   test_nic endpoint{wire};
   pages buffer{size};
-  std::shared_ptr<drivers::mapping_watch> watch = drivers::mapping_watch::start();
+  std::shared_ptr<drivers::mapping_watch> watch =
+      drivers::resources{protocols::settings{}, {}}.mappings();
   registration_cache cache{endpoint, watch, 3 * size};
 };
 
@@ -101,6 +103,23 @@ TEST_CASE_FIXTURE(cached_nic, "nothing is kept of a file's pages, or without a w
   CHECK(misses(shared.bytes()));
   registration_cache blind{endpoint, nullptr, 3 * size};
   CHECK(blind.acquire(buffer.memory(), memory_use::exposed) != nullptr);
+  CHECK(wire.regions == 0);
+}
+
+TEST_CASE("a node's own memory is registered once while it is allocated, even without a watch") {
+  constexpr std::size_t size = 1 << 20;
+  test_wire wire;
+  test_nic endpoint{wire};
+  const auto heap = std::make_shared<drivers::shared_heap>();
+  registration_cache cache{endpoint, nullptr, 3 * size, nullptr, heap};
+  for (std::size_t round = 1; round <= 3; ++round) {
+    const auto block = heap->allocate(size);
+    const std::span all{static_cast<std::byte*>(block.get()), size};
+    for (const std::span<std::byte> part : {all, all, all.subspan(9, 1000)})
+      CHECK(cache.acquire(part, drivers::memory_use::source) != nullptr);
+    CHECK(wire.enrolments == round);
+  }
+  cache.sweep();
   CHECK(wire.regions == 0);
 }
 

@@ -15,6 +15,8 @@ using settings_map = std::map<std::string, std::string>;
 std::vector<settings_map> nics() {
   if (wants_rdma())
     return {{{"drivers", "verbs"}}, {{"drivers", "ofi"}, {"ofi_provider_name", "verbs"}}};
+  if (fabric_profile() != nullptr)
+    return {{{"drivers", "ofi"}, {"ofi_provider_name", fabric_profile()}, {"interface", "all"}}};
   return {{{"drivers", "ofi"}, {"ofi_provider_name", "tcp"}, {"interface", "lo"}}};
 }
 

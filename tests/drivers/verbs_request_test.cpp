@@ -1,5 +1,7 @@
 // What each setting makes the verbs driver ask of a library that is a mock.
 
+#include <filesystem>
+
 #include "drivers/registry.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/mock_verbs.hpp"
@@ -10,8 +12,8 @@ namespace {
 
 /// A verbs driver with two links, which lead to each other.
 struct mocked_driver {
-  explicit mocked_driver(const setting_values& given) {
-    asked = {};
+  explicit mocked_driver(const setting_values& given, const verbs_world& world = {}) {
+    asked = world;
     for (const auto& [name, text] : given)
       settings.set(name, text, name);
     verbs = std::move(drivers::make_verbs_drivers({settings, {}}).at(0).instance);
@@ -21,13 +23,21 @@ struct mocked_driver {
     asked.registrations.clear();
   }
 
+  mocked_driver(const mocked_driver&) = delete;
+  mocked_driver& operator=(const mocked_driver&) = delete;
+
+  ~mocked_driver() {
+    verbs.reset();
+    CHECK(asked.refusals.empty());
+  }
+
   /// Exposes two payloads, and the first again.
   void expose() {
     for (const std::size_t offset : {0U, 4096U, 0U})
       verbs->conceal(link, verbs->expose(link, std::span{memory}.subspan(offset, 4096)).value());
   }
 
-  verbs_requests& asked = verbs_asked();
+  verbs_world& asked = mock_verbs();
   protocols::settings settings;
   link_id link{0};
   std::vector<std::byte> memory = std::vector<std::byte>(8192);
@@ -58,6 +68,62 @@ TEST_CASE("ibv_gid_idx and ibv_force_gid_auto_select put a GID in InfiniBand's p
   CHECK(path_of({{"ibv_force_gid_auto_select", "true"}}).is_global == 1);
   CHECK(path_of({{"ibv_gid_idx", "3"}}).is_global == 1);
   CHECK(path_of({{"ibv_gid_idx", "3"}}).grh.sgid_index == 3);
+}
+
+TEST_CASE("a port that requires a global route header gets one, and stays in its subnet") {
+  const mocked_driver mock{{}, {.ports = {{.flags = IBV_QPF_GRH_REQUIRED}}}};
+  CHECK(mock.asked.paths.at(0).is_global == 1);
+  CHECK_HAS(mock.verbs->describe().fabric, "InfiniBand subnet ");
+}
+
+TEST_CASE("with ibv_force_gid_auto_select, ports of different subnets meet") {
+  CHECK(mocked_driver{{{"ibv_force_gid_auto_select", "on"}}}.verbs->describe().fabric ==
+        "routed InfiniBand");
+}
+
+TEST_CASE("ibv_service_level and ibv_traffic_class are in every path") {
+  const mocked_driver mock{{{"ibv_service_level", "3"}, {"ibv_traffic_class", "106"}}};
+  CHECK(mock.asked.paths.at(1).sl == 3);
+  CHECK(mock.asked.paths.at(1).grh.traffic_class == 106);
+}
+
+TEST_CASE("ibv_pkey names a partition, and without it the first with full membership is taken") {
+  const verbs_world world{.ports = {{.partitions = {0x7fff, 0, 0x8012, 0x0034, 0x8034}}}};
+  const auto index_for = [&](const char* key) {
+    return mocked_driver{{{"ibv_pkey", key}}, world}.asked.partition_indexes.at(0);
+  };
+  CHECK(index_for("auto") == 2);
+  for (const char* typed : {"0x8034", "0X34", " 8034 "})
+    CHECK(index_for(typed) == 4);
+  CHECK(index_for("0xFFFF") == 0);
+  CHECK_HAS(mocked_driver({}, world).verbs->describe().fabric, ", partition 0x0012");
+  CHECK_THROWS_WITH(index_for("0x99"), "no RDMA port is fit: mock0:1 (its partitions are: 0x7fff, "
+                                       "0x8012, 0x0034, 0x8034)");
+}
+
+TEST_CASE("ibv_relaxed_ordering is for payloads, and never for a region that peers write") {
+  for (const bool relaxes : {false, true}) {
+    mocked_driver mock{{{"ibv_relaxed_ordering", relaxes ? "on" : "off"}}};
+    CHECK(mock.verbs->admit(mock.link, mock.memory, 0));
+    CHECK(mock.verbs->open_region(mock.link, mock.memory, true));
+    CHECK(((mock.asked.registrations.at(0).access & IBV_ACCESS_RELAXED_ORDERING) != 0) == relaxes);
+    CHECK((mock.asked.registrations.at(1).access & IBV_ACCESS_RELAXED_ORDERING) == 0);
+  }
+}
+
+TEST_CASE("verbs is made safe for a fork only where the kernel needs that") {
+  CHECK(mocked_driver{{}}.asked.forking == IBV_FORK_ENABLED);
+  CHECK(mocked_driver({}, {.forking = IBV_FORK_UNNEEDED}).asked.forking == IBV_FORK_UNNEEDED);
+}
+
+TEST_CASE("a NIC has more receives for more peers") {
+  const mocked_driver mock{{}};
+  CHECK(mock.asked.receives == 64);
+  for (std::uint32_t link = 2; link < 300; ++link) {
+    mock.verbs->offer(link_id{link});
+    REQUIRE(mock.asked.receives >= std::min(8 * link, 1024U));
+  }
+  CHECK(mock.asked.receives == 1024);
 }
 
 TEST_CASE("ibv_odp_strategy: payloads are locked, paged one by one, or under one key") {
@@ -99,14 +165,14 @@ TEST_CASE("alloc_progress_endpoint: writes take a second queue pair, if both end
     mocked_driver mock{{{"alloc_progress_endpoint", second ? "on" : "off"}}};
     CHECK(mock.asked.pairs.size() == (second ? 4 : 2));
     mock.verbs->write(mock.link, {}, mock.memory, false, 0);
-    CHECK(mock.asked.posted_to == std::vector{second ? 2U : 1U});
+    CHECK(mock.asked.posted.at(0).pair == (second ? 2U : 1U));
   }
   const driver_offer single = mocked_driver{{}}.verbs->offer(link_id{2});
   mocked_driver mock{{{"alloc_progress_endpoint", "on"}}};
   mock.verbs->offer(link_id{2});
   mock.verbs->connect(link_id{2}, single);
   mock.verbs->write(link_id{2}, {}, mock.memory, false, 0);
-  CHECK(mock.asked.posted_to == std::vector{5U});
+  CHECK(mock.asked.posted.at(0).pair == 5U);
 }
 
 TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until that fails") {
@@ -115,7 +181,7 @@ TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until tha
     return mock.verbs->open_region(mock.link, gpu.span(offset, 100), true).has_value();
   };
   CHECK_FALSE(opens(mocked_driver{{{"use_dmabuf", "off"}}}, 0));
-  CHECK(verbs_asked().dma_buf_offsets.empty());
+  CHECK(mock_verbs().dma_buf_offsets.empty());
   const mocked_driver mock{{}};
   CHECK(opens(mock, 4096));
   mock.asked.refuses_dma_bufs = true;
@@ -124,16 +190,43 @@ TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until tha
   CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 100});
 }
 
-TEST_CASE("gpu_direct: verbs takes device pointers, and registers each device_span once") {
-  const test_device gpu{address_space::cuda, 8192};
+TEST_CASE(
+    "gpu_direct: verbs registers a device's allocation once, and anew once it has been freed") {
+  const test_runtime runtime;
   CHECK_FALSE(mocked_driver{{}}.verbs->declare().supports_cuda);
   const mocked_driver mock{{{"gpu_direct", "on"}}};
   CHECK(mock.verbs->declare().supports_cuda);
-  const layout kept = gpu.span(4096, 1000);
-  for (const layout& each : {kept, kept, gpu.span(4096, 1000)})
-    mock.verbs->conceal(mock.link, mock.verbs->expose(mock.link, each).value());
+  const std::size_t own = mock.asked.live_registrations;
+  std::set<const void*> addresses;
+  for (const bool pinned : {false, false, true}) {
+    const auto memory = runtime.gpus()->allocate(0, pinned, 8192);
+    addresses.insert(memory.get());
+    for (const std::size_t bytes : {1000U, 1000U, 500U}) {
+      const layout span{
+          drivers::place_on(runtime.gpus(), {static_cast<std::byte*>(memory.get()) + 4096, bytes})};
+      mock.verbs->conceal(mock.link, mock.verbs->expose(mock.link, span).value());
+    }
+  }
+  CHECK(addresses.size() == 1);
   CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 4096});
-  CHECK(mock.asked.registrations.empty());
+  CHECK(mock.asked.registrations.size() == 1);
+  mock.verbs->source().arm();
+  CHECK(mock.asked.live_registrations == own);
+}
+
+TEST_CASE("gpu_direct: without dma-bufs verbs tries peer memory, and with neither it says so") {
+  const test_device gpu{address_space::cuda, 8192};
+  {
+    const mocked_driver mock{{{"gpu_direct", "on"}},
+                             {.refuses_dma_bufs = true, .has_peer_memory = true}};
+    CHECK(mock.verbs->expose(mock.link, gpu.span(0, 1000)));
+    CHECK(mock.asked.registrations.size() == 1);
+  }
+  SKIP_UNLESS(!std::filesystem::exists("/sys/module/nvidia_peermem"), "this machine has a GPU");
+  const mocked_driver mock{{{"gpu_direct", "on"}}, {.knows_dma_bufs = false}};
+  CHECK_FALSE(mock.verbs->declare().supports_cuda);
+  CHECK_HAS(drivers::make_verbs_drivers({mock.settings, {}}).at(0).advised.at(0).remedy,
+            "nvidia_peermem");
 }
 
 } // namespace

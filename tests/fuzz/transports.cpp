@@ -101,14 +101,15 @@ void nic(input data) {
   static test::test_wire wire;
   static test::test_nic endpoint{wire};
   static drivers::packet_pool pool{endpoint, endpoint.declare()};
+  static drivers::work& slot = pool.add_receives(1).front();
   endpoint.close();
   drivers::completions ended;
   drivers::post_queue queue{endpoint, ended, {}};
   std::vector<driver_event> events;
-  drivers::packet_flow flow{pool, queue, events, {}, {}, 4};
+  drivers::packet_flow flow{pool, queue, events, {}, {}, 4, slot.memory.size()};
   const auto first = flow.offer(link_id{0});
   flow.connect(link_id{0}, first);
-  for (drivers::work& slot = pool.for_receiving().front(); !data.empty(); events.clear()) {
+  for (; !data.empty(); events.clear()) {
     const input packet = take_part(data);
     std::ranges::copy(packet, slot.memory.begin());
     if (packet.size() % 2 == 1)

@@ -69,6 +69,38 @@ struct memories {
   std::vector<char> host = std::vector<char>(bytes);
 };
 
+void run_stream_tests(const group& world, memories& mine) {
+  const int other = 1 - world.rank();
+  mine.set_later(mine.plain, static_cast<char>(100 + world.rank()));
+  request sent = world.send(other, 0, memories::span(mine.plain),
+                            {.stream = mine.stream, .stream_waits = true});
+  request received = world.recv(other, 0, memories::span(mine.plain),
+                                {.stream = mine.stream, .stream_waits = true});
+  require(mine.holds(mine.plain, static_cast<char>(100 + other)),
+          "a stream waits for a send and a receive");
+  sent.wait();
+  received.wait();
+
+  const auto numbers = device_span(static_cast<std::int8_t*>(mine.plain), bytes);
+  check(cudaStreamBeginCapture(mine.stream, cudaStreamCaptureModeGlobal));
+  world.allreduce(numbers, max).wait();
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(mine.stream, &graph));
+  check(cudaGraphDestroy(graph));
+  require(mine.holds(mine.plain, 101), "a reduction runs while a graph is captured");
+
+  for (char stamp = 1; stamp < 4; ++stamp) {
+    void* fresh = nullptr;
+    check(cudaMalloc(&fresh, bytes));
+    check(cudaMemset(fresh, stamp, bytes));
+    request again = world.send(other, 0, memories::span(fresh));
+    world.recv(other, 0, memories::span(mine.other)).wait();
+    again.wait();
+    require(mine.holds(mine.other, stamp), "memory that is allocated again is mapped again");
+    check(cudaFree(fresh));
+  }
+}
+
 void run_tests(const group& world, memories& mine) {
   int before = 0;
   check(cudaGetDevice(&before));
@@ -90,6 +122,7 @@ void run_tests(const group& world, memories& mine) {
                               {.stream = mine.stream, .stream_waits = true});
   require(mine.holds(mine.other, 99), "a stream waits for a local copy");
   copied.wait();
+  run_stream_tests(world, mine);
   int after = 0;
   check(cudaGetDevice(&after));
   require(after == before, "the current device is kept");

@@ -60,6 +60,28 @@ TEST_CASE(
   CHECK_HAS(plan.passed_over[2].why, "it is on verbs:d");
 }
 
+TEST_CASE("a network is chosen by its latency and its bandwidth together") {
+  const auto best_of = [](const std::vector<rail_end>& ends) {
+    return plan_link({ends, ends}).rails.at(0).joint.name;
+  };
+  const rail_end wide = end_of("ofi:cxi0", 2us, 25 * giga);
+  CHECK(best_of({end_of("verbs:narrow", 1500ns, giga), wide}) == "ofi:cxi0");
+  CHECK(best_of({end_of("verbs:quick", 1us, 20 * giga), wide}) == "verbs:quick");
+  CHECK(best_of({end_of("tcp:wider", 20us, 50 * giga), wide}) == "ofi:cxi0");
+}
+
+TEST_CASE("a pair of ends that has failed its probe is passed over, with the reason") {
+  std::vector ends{end_of("verbs:a", 1us, 20 * giga), end_of("tcp:eth0", 20us, giga)};
+  ends[0].needs_probe = true;
+  CHECK(chosen(plan_link({ends, ends})) == names{"verbs:a>verbs:a"});
+  CHECK(chosen(plan_link({.mine = ends, .theirs = ends, .probes_more = false})) ==
+        names{"tcp:eth0>tcp:eth0"});
+  const std::vector<probe_result> probes{{0, 0, "no answer"}};
+  const link_plan plan = plan_link({.mine = ends, .theirs = ends, .probes = probes});
+  CHECK(chosen(plan) == names{"tcp:eth0>tcp:eth0"});
+  CHECK(plan.passed_over == std::vector<link_plan::refusal>{{"verbs:a", "no answer", true}});
+}
+
 TEST_CASE("both ends of a link make the same plan") {
   std::mt19937 random{3};
   const auto some_ends = [&](int host) {
@@ -70,6 +92,8 @@ TEST_CASE("both ends of a link make the same plan") {
                     random() % 2 == 0 ? "" : fmt::format("{}.{}", host, random() % 3));
       each.measured = random() % 3 == 0;
       each.large_only = random() % 6 == 0;
+      each.needs_probe = each.name.starts_with('0');
+      each.preference = static_cast<std::uint8_t>(random() % 3);
     }
     return ends;
   };
@@ -79,8 +103,15 @@ TEST_CASE("both ends of a link make the same plan") {
     const auto other = some_ends(2);
     const std::vector<ip_route> there{{"1.0", "2.0"}, {"1.1", "2.1"}, {"1.1", "2.2"}};
     const std::vector<ip_route> back{{"2.0", "1.0"}, {"2.1", "1.1"}, {"2.2", "1.1"}};
-    const link_plan here = plan_link({one, other, there, false, true});
-    const link_plan yonder = plan_link({other, one, back, false, false});
+    std::vector<probe_result> probed;
+    std::vector<probe_result> mirrored;
+    for (auto left = random() % 3; left != 0 && !one.empty() && !other.empty(); --left) {
+      const auto& [mine, theirs, failure] = probed.emplace_back(probe_result{
+          random() % one.size(), random() % other.size(), random() % 2 == 0 ? "" : "dead"});
+      mirrored.push_back({theirs, mine, failure});
+    }
+    const link_plan here = plan_link({one, other, there, false, true, probed});
+    const link_plan yonder = plan_link({other, one, back, false, false, mirrored});
     REQUIRE(here.rails.size() == yonder.rails.size());
     REQUIRE(here.alternatives.size() == yonder.alternatives.size());
     for (std::size_t i = 0; i < here.rails.size(); ++i)

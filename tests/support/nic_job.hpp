@@ -6,7 +6,7 @@
 
 namespace troupe::test {
 
-/// Starts two ranks on test NICs.
+/// Starts ranks on test NICs.
 struct nic_job {
   job start(const char* protocol = "auto_select", setting_values given = {}) {
     for (const auto& [name, text] : given)
@@ -16,9 +16,10 @@ struct nic_job {
                              {settings, {}, false, false, wire.registering});
     };
     given.insert({{"drivers", "nic"}, {"rdv_protocol", protocol}, {"takeover_time", takeover}});
-    return job{2, {given, {{"nic", make}}}};
+    return job{size, {given, {{"nic", make}}}};
   }
 
+  int size = 2;
   test_wire wire;
   protocols::settings settings; ///< The driver's.
   std::string takeover = "100us";

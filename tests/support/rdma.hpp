@@ -9,4 +9,9 @@ inline bool wants_rdma() {
   return std::getenv("TEST_RDMA") != nullptr;
 }
 
+/// The profile of tests/fabric under which the tests run; null if there is none.
+inline const char* fabric_profile() {
+  return std::getenv("TEST_FABRIC");
+}
+
 } // namespace troupe::test

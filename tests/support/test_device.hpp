@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -10,28 +9,15 @@
 #include <troupe/troupe.hpp>
 
 #include "drivers/gpu/gpu.hpp"
+#include "tests/support/test_gpu_runtime.hpp"
 
 namespace troupe::test {
 
-/// Stands in for a runtime with two GPUs. The host faults on their addresses, work on a stream is
-/// done only once its event has been asked after a few times, and what a real one would refuse or
-/// get wrong is noted. At its end nothing may have been noted, or be left allocated.
+/// The engine's GPUs on a `test_gpu_runtime`. At its end nothing may have been noted, or be left
+/// allocated.
 class test_runtime {
 public:
-  /// What has happened, and what is to.
-  struct books {
-    std::atomic<int> calls = 0;
-    std::atomic<int> kernels = 0;
-    std::atomic<int> waits = 0; ///< That have blocked their thread.
-    std::atomic<int> frees = 0;
-    std::atomic<int> opens = 0;
-    std::atomic<int> open_now = 0;
-    std::atomic<int> most_in_flight = 0; ///< Events of one stream.
-    std::atomic<bool> refuses_opens = false;
-    std::atomic<bool> refuses_shares = false; ///< As for pooled and managed memory.
-    std::atomic<bool> is_full = false;
-    std::atomic<bool> fails_work = false;
-  };
+  using books = test_gpu_runtime::books;
 
   explicit test_runtime(address_space kind = address_space::cuda);
   test_runtime(const test_runtime&) = delete;
@@ -57,9 +43,7 @@ public:
   void return_early_from(std::function<void()> work) const;
 
 private:
-  class state;
-
-  std::shared_ptr<state> state_;
+  std::shared_ptr<test_gpu_runtime> state_;
   std::shared_ptr<drivers::gpu> gpus_;
 };
 

@@ -28,7 +28,8 @@ struct test_wire {
   std::atomic<const char*> failure = nullptr;
   std::atomic<std::size_t> most_source_bytes = ~std::size_t{0}; ///< That can be registered.
   std::uint64_t largest_transfer = 1 << 30;
-  bool needs_one_dialler = false;
+  std::atomic<std::size_t> silent_nic = 0; ///< Reads and writes to this one, from 1, wait.
+  std::atomic<std::size_t> unanswered = 0; ///< How many have.
 
   std::atomic<std::size_t> dials = 0; ///< Sends by a NIC that has neither sent nor received before.
   std::atomic<std::size_t> packets = 0;
@@ -59,10 +60,13 @@ public:
   }
 
   limits declare() const noexcept override {
-    return {wire_.largest_transfer, 4, true, true, false, false, false, wire_.needs_one_dialler};
+    return {wire_.largest_transfer, 4, true, true, false};
   }
   void open() override { ++wire_.endpoints; }
-  void close() noexcept override { receives_.clear(); }
+  bool close() noexcept override {
+    receives_.clear();
+    return true;
+  }
   bytes offer(link_id /*link*/) override { return bytes(number_); }
 
   std::string connect(link_id link, std::span<const std::byte> theirs) override {
@@ -71,8 +75,12 @@ public:
     return "port " + std::to_string(theirs.size());
   }
 
-  void disconnect(link_id /*link*/, bool /*has_transfers*/,
-                  drivers::completions& /*ended*/) noexcept override {}
+  void disconnect(link_id link, bool /*has_transfers*/,
+                  drivers::completions& ended) noexcept override {
+    std::erase_if(unanswered_, [&](drivers::work* each) {
+      return each->link == link && (ended.push_back({each, "disconnected"}), true);
+    });
+  }
 
   std::unique_ptr<drivers::region> register_memory(std::span<std::byte> memory,
                                                    drivers::memory_use use) override {
@@ -98,6 +106,12 @@ public:
       wire_.most_receives = std::max<std::size_t>(wire_.most_receives, receives_.size());
       return true;
     }
+    if (item.what != type::send && wire_.silent_nic != 0 &&
+        peers_.at(item.link) == &wire_.inboxes.at(wire_.silent_nic - 1)) {
+      unanswered_.push_back(&item);
+      ++wire_.unanswered;
+      return true;
+    }
     wire_.dials += std::exchange(is_connected_, true) ? 0 : 1;
     ended.push_back({&item, wire_.failure});
     if (wire_.failure != nullptr || wire_.loses_next.exchange(false))
@@ -116,6 +130,8 @@ public:
   }
 
   void poll(drivers::completions& ended) noexcept override {
+    if (wire_.silent_nic == 0)
+      std::erase_if(unanswered_, [&](drivers::work* each) { return post(*each, ended); });
     const std::lock_guard lock{wire_.mutex};
     if (wire_.awkward)
       std::ranges::shuffle(*inbox_, wire_.random);
@@ -149,6 +165,7 @@ private:
   std::deque<test_wire::packet>* inbox_;
   std::map<link_id, std::deque<test_wire::packet>*> peers_;
   std::deque<drivers::work*> receives_;
+  std::vector<drivers::work*> unanswered_;
 };
 
 } // namespace troupe::test

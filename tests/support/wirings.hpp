@@ -31,6 +31,13 @@ inline wiring nic_wiring(const std::string& driver, const std::string& provider,
 }
 
 inline std::vector<wiring> wirings() {
+  if (const char* const profile = fabric_profile()) {
+    std::vector all{nic_wiring("ofi", profile, "read"), nic_wiring("ofi", profile, "write"),
+                    nic_wiring("ofi", profile, "writeimm")};
+    for (wiring& each : all)
+      each.settings["interface"] = "all";
+    return all;
+  }
   if (wants_rdma())
     return {nic_wiring("verbs", "auto", "read"),
             nic_wiring("verbs", "auto", "write"),

@@ -61,9 +61,12 @@ struct collective_call : collective_request {
 /// The parts that most collectives do without.
 struct collective_extras {
   std::unique_ptr<detail::holder> input_owner;
-  buffer packed_input;                    ///< For a layout that is not contiguous.
-  std::function<void()> pack_input;       ///< If that must wait for a stream.
-  buffer packed_output;                   ///< Likewise. It is unpacked at the end.
+  buffer packed_input;                ///< For a layout that is not contiguous.
+  std::function<void()> pack_input;   ///< If that must wait for a stream.
+  buffer packed_output;               ///< Likewise. It is unpacked at the end.
+  std::span<std::byte> staged_output; ///< In place of that for a GPU. The operation's task owns it.
+  /// If the call runs in a device's memory: one of its operands, whose shape suits all the others.
+  std::optional<detail::placement> on_device;
   std::vector<std::uint64_t> offsets;     ///< Of the blocks, if counts have been given.
   std::vector<std::uint64_t> out_offsets; ///< For the output of an alltoallv.
   std::unique_ptr<detail::user_operator> function;

@@ -8,6 +8,7 @@
 
 #include "actors/services/collective/scheduler.hpp"
 #include "actors/transport/matcher.hpp"
+#include "actors/transport/node_actor.hpp"
 #include "actors/transport/small_track.hpp"
 #include "collectives/float_modes.hpp"
 #include "collectives/signature.hpp"
@@ -63,6 +64,8 @@ void schedule_actor::on(start_schedule start) {
   try {
     prepare(start.places);
     run_.start(plan_);
+  } catch (const drivers::gpu_failure& failure) {
+    fail_with(staging_failure(failure.what()));
   } catch (const std::exception&) {
     planned_.reset();
     running_.clear();
@@ -107,7 +110,9 @@ void schedule_actor::prepare(const collectives::rank_layout* places) {
     std::ranges::fill(routes_, nullptr);
     routed_ = listed;
   }
-  if (scratch_.size() < plan_.scratch_bytes)
+  if (more != nullptr && more->on_device) [[unlikely]]
+    device_ = std::make_unique<device_steps>(*more->on_device, plan_.scratch_bytes);
+  else if (scratch_.size() < plan_.scratch_bytes)
     scratch_ = buffer{plan_.scratch_bytes};
 }
 
@@ -115,19 +120,23 @@ void schedule_actor::prepare(const collectives::rank_layout* places) {
 void schedule_actor::advance() {
   while (!stopped_ && run_.has_ready()) {
     const std::uint32_t index = run_.take();
-    if (!plan_.steps[index].is_transfer()) {
+    if (device_ != nullptr) [[unlikely]] {
+      start_on_device(index);
+    } else if (!plan_.steps[index].is_transfer()) {
       compute(plan_.steps[index]);
       run_.finish(index);
     } else if (send_at_once(index)) {
       run_.finish(index);
     } else {
-      post(index);
+      const std::span<std::byte> memory = transferred_by(plan_.steps[index]);
+      post(index, {memory.data(), memory.size()});
     }
   }
   if (unfinished_ != 0)
     return;
   if (constexpr std::size_t kept_bytes = 4 << 20; scratch_.size() > kept_bytes)
     scratch_ = {};
+  device_ = nullptr;
   tell(scheduler_, call_ended{std::exchange(op_, nullptr)});
 }
 
@@ -149,15 +158,76 @@ bool schedule_actor::send_at_once(std::uint32_t index) {
                                 {memory_of(next.left), next.left.bytes}}});
 }
 
-void schedule_actor::post(std::uint32_t index) {
+std::span<std::byte> schedule_actor::transferred_by(const step& transfer) {
+  const extent& bytes = transfer.what == step::action::send ? transfer.left : transfer.to;
+  return {memory_of(bytes), bytes.bytes};
+}
+
+template <class Start>
+void schedule_actor::on_device(Start start) try {
+  start();
+} catch (const std::exception& failure) {
+  fail_with(staging_failure(failure.what()));
+}
+
+void schedule_actor::await(drivers::gpu_task& task, std::uint32_t index) {
+  ++unfinished_;
+  tell(transport_.node, await_gpu{&task, this, index});
+}
+
+void schedule_actor::start_on_device(std::uint32_t index) {
+  const step& next = plan_.steps[index];
+  on_device([&] {
+    if (!next.is_transfer())
+      return await(
+          device_->compute(index, {memory_of(next.to), next.to.bytes}, memory_of(next.left),
+                           memory_of(next.right),
+                           next.what == step::action::reduce ? &op_->call.combine : nullptr),
+          index);
+    const std::span<std::byte> memory = transferred_by(next);
+    if (next.what == step::action::send && device_steps::is_staged(memory.size()))
+      await(device_->download(index, memory), index);
+    else
+      post(index, device_->memory_for(index, memory));
+  });
+}
+
+void schedule_actor::finish_transfer_on_device(std::uint32_t index) {
+  const step& done = plan_.steps[index];
+  if (done.what == step::action::receive && device_steps::is_staged(done.to.bytes) && !stopped_)
+    return on_device([&] { await(device_->upload(index, transferred_by(done)), index); });
+  device_->end(index);
+  run_.finish(index);
+}
+
+void schedule_actor::on(gpu_finished task) {
+  const auto index = static_cast<std::uint32_t>(task.cookie);
+  const step& done = plan_.steps[index];
+  known_.progress.note_demand();
+  --unfinished_;
+  if (task.failure)
+    fail_with(std::move(*task.failure));
+  if (done.what == step::action::send && !stopped_) {
+    post(index, device_->memory_for(index, transferred_by(done)));
+  } else {
+    device_->end(index);
+    run_.finish(index);
+  }
+  advance();
+}
+
+void schedule_actor::post(std::uint32_t index, const detail::placement& memory) {
   const step& next = plan_.steps[index];
   const bool sends = next.what == step::action::send;
-  const extent& bytes = sends ? next.left : next.to;
   auto& made = make_operation<transfer>(op_->group,
                                         {sends ? operation::type::send : operation::type::receive,
                                          next.peer,
                                          next.label,
-                                         {memory_of(bytes), bytes.bytes}});
+                                         {memory.base, memory.size}});
+  if (memory.form != nullptr) [[unlikely]] {
+    made.edit_extras();
+    made.where = memory;
+  }
   if (op_->group->lifetime != nullptr)
     made.edit_extras(); // So that its release lets go of the group.
   if (op_->extras().due != operation::time_point::max())
@@ -179,7 +249,7 @@ std::byte* schedule_actor::memory_of(const extent& bytes) {
   if (bytes.bytes == 0)
     return nullptr;
   if (bytes.in == slot::scratch)
-    return scratch_.data() + bytes.offset;
+    return (device_ != nullptr ? device_->scratch() : scratch_.data()) + bytes.offset;
   return (bytes.in == slot::input ? const_cast<std::byte*>(op_->call.input) : op_->call.output) +
          bytes.offset;
 }
@@ -202,6 +272,8 @@ void schedule_actor::on(transfer_done step) {
          fmt::format("ranks disagree on a count: rank {} gives {} bytes, but rank {} takes {}",
                      done.rank, done.bytes, op_->group->rank, done.where.size),
          done.rank});
+  else if (device_ != nullptr) [[unlikely]]
+    finish_transfer_on_device(index);
   else
     run_.finish(index);
   release(done);

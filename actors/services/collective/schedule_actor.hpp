@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/services/collective/device_steps.hpp"
 #include "actors/services/collective/messages.hpp"
 #include "actors/transport/lane_actor.hpp"
 #include "collectives/algorithm.hpp"
@@ -14,8 +15,8 @@ const collectives::algorithm& algorithm_for(const protocols::signature& sign,
                                             const collectives::task& job);
 
 /// Runs one collective's schedule at a time, and keeps it for the next such call.
-class schedule_actor
-    : public service_actor<start_schedule, transfer_done, stop_call, name_awaited, give_up_on> {
+class schedule_actor : public service_actor<start_schedule, transfer_done, gpu_finished, stop_call,
+                                            name_awaited, give_up_on> {
 public:
   schedule_actor(caf::actor_config& config, const service_context& transport,
                  collective_scheduler* scheduler)
@@ -23,6 +24,7 @@ public:
 
   void on(start_schedule start);
   void on(transfer_done step);
+  [[gnu::noinline]] void on(gpu_finished task);
   void on(stop_call request);
   void on(name_awaited request);
   void on(give_up_on request);
@@ -43,7 +45,13 @@ private:
   void compute(const collectives::step& next);
   bool has_planned(const purpose& wanted) const;
   bool send_at_once(std::uint32_t index);
-  void post(std::uint32_t index);
+  void post(std::uint32_t index, const detail::placement& memory);
+  [[gnu::noinline]] void start_on_device(std::uint32_t index);
+  [[gnu::noinline]] void finish_transfer_on_device(std::uint32_t index);
+  template <class Start>
+  void on_device(Start start);
+  void await(drivers::gpu_task& task, std::uint32_t index);
+  std::span<std::byte> transferred_by(const collectives::step& transfer);
   std::byte* memory_of(const collectives::extent& bytes);
   void fail_with(fault why);
   void stop();
@@ -56,6 +64,7 @@ private:
   std::weak_ptr<const protocols::peer_list> routed_; ///< The routes last as long as these peers.
   collectives::schedule_run run_;
   buffer scratch_;
+  std::unique_ptr<device_steps> device_; ///< While the call's buffers lie on a GPU.
 
   collective_operation* op_ = nullptr;
   protocols::message_head head_{}; ///< Goes ahead of each of its sends.

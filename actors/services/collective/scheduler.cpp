@@ -8,6 +8,7 @@
 #include "actors/services/collective/schedule_actor.hpp"
 #include "actors/services/collective/team_setup.hpp"
 #include "collectives/float_modes.hpp"
+#include "drivers/gpu/gpu_task.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -34,7 +35,7 @@ bool needs_no_bootstrap(const collective_call& call) {
 bool suits_driver(const collective_call& call) {
   constexpr std::uint32_t largest_element = 4096;
   return call.sign.algorithm == 0 && collectives::is_regular(call.kind) && call.sign.counts == 0 &&
-         call.sign.element <= largest_element;
+         call.sign.element <= largest_element && call.bytes <= call.group->longest_for_driver;
 }
 
 collective_plan plan_of(const collective_call& call, bool by_driver) {
@@ -43,6 +44,14 @@ collective_plan plan_of(const collective_call& call, bool by_driver) {
   const collectives::algorithm& how = algorithm_for(call.sign, job);
   return {by_driver, std::string{how.name},
           std::chrono::nanoseconds{static_cast<std::int64_t>(std::min(*how.cost(job), 1e18))}};
+}
+
+/// The node waits for the copy before it lets the call end.
+void upload_result(collective_operation& op) try {
+  op.extras().on_gpu->leave_users_stream();
+  op.extras().on_gpu->upload(op.details->staged_output, op.where, 0);
+} catch (const drivers::gpu_failure& failure) {
+  note_fault(op, staging_failure(failure.what()));
 }
 
 } // namespace
@@ -208,6 +217,7 @@ void collective_scheduler::on(team_set_up bootstrap) {
     tell(setup_, release_session{std::exchange(group.driver, std::move(bootstrap.driver))});
     if (group.places == nullptr)
       group.places = std::move(bootstrap.places);
+    group.longest_for_driver = group.places->longest_for_driver;
   }
   if (collective_operation* const load = group.load) {
     if (bootstrap.why)
@@ -270,6 +280,8 @@ void collective_scheduler::end(collective_operation& op) {
   if (more != nullptr && op.failure() == nullptr) {
     if (!more->packed_output.empty())
       op.where.scatter(0, more->packed_output);
+    if (!more->staged_output.empty())
+      upload_result(op);
     if (more->conclude)
       more->conclude(op);
   }

@@ -49,10 +49,12 @@ rank_location team_setup::own_location(const bootstrap& held) {
   // Reading the topology takes milliseconds, and two ranks have no levels.
   if (!package_ && held.members->members.size > 2)
     package_ = drivers::own_package();
-  return {known_.host, package_.value_or(-1),
+  return {known_.host,
+          package_.value_or(-1),
           quickest(known_.drivers, std::mem_fn(&driver_entry::for_this_host)),
           quickest(known_.drivers, [](auto& each) { return !each.end.traits.host_only; }),
-          protocols::name_hash(held.wanted->name)};
+          protocols::name_hash(held.wanted->name),
+          known_.settings.gpu_aware.value_or(false) ? 1U : 0U};
 }
 
 void team_setup::start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine) {

@@ -47,17 +47,18 @@ std::optional<copies::shared_block> copy_job::share(drivers::gpu& gpus) const {
     const detail::placement& source = *loans[0]->where;
     const drivers::device_scope on{gpus.runtime(), terms.copy.from->memory.index};
     if (const auto shared = gpus.runtime().share(source.base))
-      return copies::shared_block{shared->handle, shared->offset, source.size};
+      return copies::shared_block{shared->handle, shared->offset, source.size,
+                                  gpus.runtime().allocation_at(source.base)};
   } catch (const drivers::gpu_failure&) {
     // The first hop will meet the same failure, and report it.
   }
   return std::nullopt;
 }
 
-std::optional<detail::placement> copy_job::open(drivers::gpu& gpus) {
+std::optional<detail::placement> copy_job::open(drivers::gpu& gpus, drivers::ipc_cache& mappings) {
   const copies::memory_id first = terms.buffers.empty() ? order().to.memory : terms.buffers.front();
   try {
-    opened = gpus.open(first.index, terms.block->handle);
+    opened = mappings.open(gpus, other(), first.index, *terms.block);
   } catch (const drivers::gpu_failure&) {
     // The source will try another route, which reports the failure.
   }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "actors/services/copy/messages.hpp"
+#include "drivers/gpu/ipc_cache.hpp"
 
 namespace troupe::actors {
 
@@ -28,7 +29,7 @@ struct copy_job {
   std::optional<copies::shared_block> share(drivers::gpu& gpus) const;
 
   /// At the destination: opens the block that the source has shared, if the runtime can.
-  std::optional<detail::placement> open(drivers::gpu& gpus);
+  std::optional<detail::placement> open(drivers::gpu& gpus, drivers::ipc_cache& mappings);
 
   copies::start terms = {}; ///< The order, and what the destination is told with it.
   bool is_source = false;

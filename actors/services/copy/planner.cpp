@@ -152,7 +152,8 @@ void copy_planner::follow_route(copy_job& copy) {
     return fail(copy, errc::no_route, "has other memory there than the key says");
   if (copy.terms.file && copy.overlaps({nullptr, *copy.order().from->form.reach()}, known_.host))
     return fail(copy, errc::invalid_argument, overlap_cause);
-  auto shared = copy.terms.block ? copy.open(*gpus_) : std::nullopt;
+  auto shared = copy.terms.block ? copy.open(*gpus_, mappings_) : std::nullopt;
+  watch_mappings();
   if (copy.cannot_open)
     return fail(copy, errc::gpu_failed, "cannot open the source's device memory");
   run_leg(copy, std::move(shared), copy.terms.buffers);
@@ -227,6 +228,7 @@ void copy_planner::on(stop_awaiting request) {
 
 void copy_planner::on(const peer_silent& silent) {
   router_.forget(silent.id, silent.is_lost);
+  mappings_.forget(silent.id);
   std::vector<copy_job*> cut_off;
   for (const std::uint64_t id : protocols::sorted_keys(jobs_))
     if (copy_job& copy = jobs_.at(id); copy.other() == silent.id && silent.id != known_.self)
@@ -297,6 +299,18 @@ void copy_planner::on(gpu_seen seen) {
   equipped_with_.reset();
 }
 
+void copy_planner::watch_mappings() {
+  const auto now = timers::clock::now();
+  mappings_.forget_before(now - known_.settings.gpu_ipc_idle_time);
+  if (!mappings_.empty() && !std::exchange(watches_mappings_, true))
+    known_.progress.clocks().set(now + known_.settings.gpu_ipc_idle_time / 2, this);
+}
+
+void copy_planner::on(timeout /*mappings_idle*/) {
+  watches_mappings_ = false;
+  watch_mappings();
+}
+
 void copy_planner::equip() {
   if (std::exchange(equipped_with_, known_.drivers.size()) == known_.drivers.size())
     return;
@@ -331,6 +345,7 @@ void copy_planner::report_if_closed() {
   if (state_ != state::closing || !jobs_.empty())
     return;
   state_ = state::closed;
+  mappings_ = {};
   tell(actors_.service, drained{});
 }
 

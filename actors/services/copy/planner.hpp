@@ -14,7 +14,7 @@ class copy_planner
                            control_from<copies::ask_paths>, control_from<copies::paths_told>,
                            control_from<copies::start>, control_from<copies::halt>,
                            control_from<copies::landed>, memory_lent, leg_started, leg_ended,
-                           stop_awaiting, gpu_seen, peer_up, peer_silent, drain> {
+                           stop_awaiting, gpu_seen, peer_up, peer_silent, timeout, drain> {
 public:
   copy_planner(caf::actor_config& config, const service_context& transport,
                const copy_actors* actors)
@@ -40,6 +40,7 @@ public:
   void on(gpu_seen seen);
   void on(peer_up link);
   void on(const peer_silent& silent);
+  void on(timeout mappings_idle);
   void on(drain request);
 
 private:
@@ -59,12 +60,15 @@ private:
   void settle(copy_job& copy);
 
   void equip();
+  void watch_mappings();
   void report_if_closed();
 
   const copy_actors& actors_;
   absl::node_hash_map<std::uint64_t, copy_job> jobs_; ///< By id.
   copies::router router_;
   std::shared_ptr<drivers::gpu> gpus_;
+  drivers::ipc_cache mappings_;
+  bool watches_mappings_ = false;            ///< A timer is set.
   std::optional<std::size_t> equipped_with_; ///< How many drivers the router was last told of.
   enum class state : std::uint8_t { open, closing, closed } state_ = state::open;
 };

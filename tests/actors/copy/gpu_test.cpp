@@ -1,4 +1,5 @@
 #include <cmath>
+#include <deque>
 #include <random>
 
 #include "drivers/gpu/kernel_box.hpp"
@@ -147,10 +148,13 @@ TEST_CASE("with gpu_direct, a NIC that cannot reach a device still moves its dat
   const auto values = counting<std::uint64_t>(100'000);
   const device_array in{runtime.gpus(), values};
   for (const char* protocol : {"read", "write"}) {
-    const job ranks{2,
-                    {{{"drivers", wants_rdma() ? "verbs" : "ofi"},
-                      {"rdv_protocol", protocol},
-                      {"gpu_direct", "on"}}}};
+    const job ranks{
+        2,
+        {{{"drivers", wants_rdma() ? "verbs" : "ofi"},
+          {"ofi_provider_name", fabric_profile() != nullptr ? fabric_profile() : "auto"},
+          {"interface", fabric_profile() != nullptr || wants_rdma() ? "all" : "lo"},
+          {"rdv_protocol", protocol},
+          {"gpu_direct", "on"}}}};
     const device_array out{runtime.gpus(), words64(values.size())};
     request sent = ranks[0].send(1, 0, in.span());
     CHECK((ranks[1].recv(0, 0, words64(values.size())).take() == values));
@@ -219,17 +223,158 @@ TEST_CASE_FIXTURE(
     finish(ranks[1].recv(0, 0, out.span()));
     finish(sent);
     CHECK(std::pair{seen.waits.load(), seen.frees.load()} == before);
-    CHECK(seen.open_now == 0);
     CHECK((out.values() == values));
   };
-  send();
-  CHECK(seen.opens == 1);
-  seen.refuses_opens = true;
-  send();
-  CHECK(seen.most_in_flight > 1);
-  seen.refuses_opens = false;
-  send();
-  CHECK(seen.opens == 1);
+  SUBCASE("opened") {
+    send();
+    CHECK(seen.opens == 1);
+  }
+  SUBCASE("pipelined") {
+    seen.refuses_opens = true;
+    send();
+    CHECK(seen.most_in_flight > 1);
+    seen.refuses_opens = false;
+    send();
+    CHECK(seen.opens == 0);
+  }
+}
+
+TEST_CASE("a peer's device memory stays mapped, until it is allocated anew or has long been idle") {
+  const test_runtime runtime;
+  const auto send = [&](const job& ranks, const device_array<std::uint64_t>& in) {
+    const device_array out{runtime.gpus(), words64(in.values().size())};
+    request sent = ranks[0].send(1, 0, in.span());
+    finish(ranks[1].recv(0, 0, out.span()));
+    finish(sent);
+    CHECK((out.values() == in.values()));
+  };
+  {
+    const job ranks{2, {{{"gpu_ipc_idle_time", "1h"}}}};
+    for (const int round : {1, 2, 3}) {
+      // It gets the address, and so the handle, of the one before.
+      const device_array in{runtime.gpus(), words64(1'000'001, static_cast<std::uint64_t>(round))};
+      for (int repeat = 0; repeat < 3; ++repeat)
+        send(ranks, in);
+      CHECK(runtime.seen().opens == round);
+    }
+    CHECK(runtime.seen().open_now <= 2);
+  }
+  CHECK(runtime.seen().open_now == 0);
+
+  const job ranks{2, {{{"gpu_ipc_idle_time", "20ms"}}}};
+  send(ranks, device_array{runtime.gpus(), words64(1'000'000, 4)});
+  for (const auto limit = std::chrono::steady_clock::now() + patience;
+       runtime.seen().open_now != 0 && std::chrono::steady_clock::now() < limit;)
+    std::this_thread::yield();
+  CHECK(runtime.seen().open_now == 0);
+}
+
+TEST_CASE_FIXTURE(gpu_job, "transfers leave a graph's capture alone, and refuse to wait for it") {
+  const auto values = counting<std::uint64_t>(1'000'000);
+  const auto in = upload(values);
+  const auto out = upload(words64(values.size()));
+  const gpu_stream stream = runtime.make_closed_stream();
+  seen.captured = stream.handle();
+  request sent = ranks[0].send(1, 0, in.span());
+  finish(ranks[1].recv(0, 0, out.span()));
+  finish(sent);
+  request summed = ranks[0].allreduce(in.span(), sum);
+  finish(ranks[1].allreduce(out.span(), sum));
+  finish(summed);
+  for (const bool waits : {false, true})
+    CHECK_HAS(failure_of(ranks[0].send(1, 0, in.span(), {.stream = stream, .stream_waits = waits}))
+                  .what(),
+              "captured into a graph");
+  seen.captured = nullptr;
+  CHECK(out.values().back() == 2 * values.back());
+}
+
+TEST_CASE_FIXTURE(gpu_job, "a stream can wait for a send and for a receive") {
+  for (const std::size_t count : {1U, 5000U, 300'000U}) {
+    CAPTURE(count);
+    const auto out = upload(words64(count, 1));
+    const auto in = upload(words64(count + 1, 2));
+    const auto last_of = [&](const device_array<std::uint64_t>& array) {
+      return runtime.reach(detail::placement_of(array.span()).base + 8 * (count - 1));
+    };
+    const gpu_stream stream = runtime.make_closed_stream();
+    runtime.enqueue(stream, [&] { *last_of(out) = std::byte{3}; });
+    request sent = ranks[0].send(1, 0, out.span(), {.stream = stream, .stream_waits = true});
+    runtime.enqueue(stream, [&] { *last_of(out) = std::byte{4}; });
+    request received = ranks[0].recv(1, 0, in.span(), {.stream = stream, .stream_waits = true});
+    std::atomic<std::byte> seen_by_stream{};
+    runtime.enqueue(stream, [&] { seen_by_stream = *last_of(in); });
+    runtime.open(stream);
+
+    words64 echoed = ranks[1].recv_new<words64>(0, 0).take();
+    CHECK(echoed.back() == 3);
+    CHECK(seen_by_stream == std::byte{});
+    echoed.back() = 5;
+    finish(ranks[1].send(0, 0, echoed));
+    runtime.synchronize(stream);
+    CHECK(seen_by_stream == std::byte{5});
+    finish(sent);
+    CHECK(finish(received).bytes == 8 * count);
+    CHECK(in.values().back() == 2);
+  }
+}
+
+TEST_CASE_FIXTURE(gpu_job, "a stream goes on when the receive that it waits for fails") {
+  const auto in = upload(words64{2});
+  const gpu_stream stream = runtime.make_closed_stream();
+  runtime.open(stream);
+  request late =
+      ranks[0].recv(1, 0, in.span(), {.deadline = 1ms, .stream = stream, .stream_waits = true});
+  request withdrawn = ranks[0].recv(1, 0, in.span(), {.stream = stream, .stream_waits = true});
+  CHECK(withdrawn.cancel());
+  runtime.synchronize(stream);
+  CHECK(failure_of(late).code() == errc::timed_out);
+  CHECK(in.values() == words64{2});
+}
+
+TEST_CASE("collectives on a device's memory block no thread, and long ones reduce on the device") {
+  const test_runtime runtime;
+  constexpr std::size_t size = 3;
+  for (const char* const is_aware : {"on", "off"}) {
+    const job ranks{size, {{{"gpu_aware", is_aware}}}};
+    for (const std::size_t block : {1U, 3000U, 100'001U}) {
+      INFO(block, " words with gpu_aware ", std::string{is_aware});
+      // The last rank's operands are on the host.
+      std::deque<device_array<std::uint64_t>> arrays;
+      std::array<words64, 2> on_host;
+      const auto run = [&](auto call) {
+        arrays.clear();
+        on_host = {counting<std::uint64_t>(size * block, size - 1), words64(size * block)};
+        for (std::uint64_t rank = 0; rank + 1 < size; ++rank) {
+          arrays.emplace_back(runtime.gpus(), counting<std::uint64_t>(size * block, rank));
+          arrays.emplace_back(runtime.gpus(), words64(size * block));
+        }
+        const int waits = runtime.seen().waits;
+        std::array pending{request{call(ranks[0], arrays[0].span(), arrays[1].span())},
+                           request{call(ranks[1], arrays[2].span(), arrays[3].span())},
+                           request{call(ranks[2], on_host[0], on_host[1])}};
+        std::ranges::for_each(pending, [](request& each) { finish(each); });
+        CHECK(runtime.seen().waits == waits);
+      };
+      const std::uint64_t last = size * block - 1;
+      const int kernels = runtime.seen().kernels;
+      run([](const group& all, auto&& in, auto&& out) { return all.allreduce(in, out, sum); });
+      CHECK((runtime.seen().kernels > kernels) ==
+            (block > 100'000 && is_aware == std::string{"on"}));
+      CHECK(arrays[1].values().back() == 3 * last + 3);
+      CHECK((arrays[3].values() == on_host[1]));
+      run([](const group& all, auto&& in, auto&& /*out*/) { return all.scan(in, max); });
+      CHECK(arrays[2].values().back() == last + 1);
+      run([](const group& all, auto&& in, auto&& /*out*/) { return all.broadcast(1, in); });
+      CHECK((arrays[0].values() == counting<std::uint64_t>(size * block, 1)));
+      CHECK((arrays[0].values() == on_host[0]));
+      run([](const group& all, auto&& in, auto&& out) { return all.alltoall(in, out); });
+      CHECK(arrays[3].values().front() == block);
+      CHECK(arrays[3].values().back() == 2 * block + 1);
+      run([](const group& all, auto&& in, auto&& out) { return all.reduce(1, in, out, min); });
+      CHECK((arrays[3].values() == counting<std::uint64_t>(size * block)));
+    }
+  }
 }
 
 TEST_CASE_FIXTURE(gpu_job, "host buffers never cost a call of the runtime") {
