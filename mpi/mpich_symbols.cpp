@@ -1,6 +1,7 @@
 // What MPICH's ABI has besides the functions of the table: variables, hooks and small extensions.
 
 #include "mpi/bindings.hpp"
+#include "mpi/datatypes/datatype.hpp"
 #include "mpi/mpich_hooks.hpp"
 
 namespace {
@@ -136,20 +137,24 @@ int MPIX_Delete_error_string(int code) {
 
 // Programs ask these whether they may pass a GPU's memory.
 
-int MPIX_GPU_query_support(int /*runtime*/, int* is_supported) {
-  *is_supported = 0;
-  return MPI_SUCCESS;
+int MPIX_Query_cuda_support() {
+  return troupe::mpi::takes_device_pointers() ? 1 : 0;
 }
 
-int MPIX_Query_cuda_support() {
+int MPIX_Query_ze_support() {
   return 0;
 }
 
+int MPIX_GPU_query_support(int runtime, int* is_supported) {
+  constexpr int level_zero = 1;
+  *is_supported = runtime != level_zero ? MPIX_Query_cuda_support() : 0;
+  return MPI_SUCCESS;
+}
+
 [[gnu::alias("MPIX_Query_cuda_support")]] int MPIX_Query_hip_support();
-[[gnu::alias("MPIX_Query_cuda_support")]] int MPIX_Query_ze_support();
 [[gnu::alias("MPIX_Query_cuda_support")]] int PMPIX_Query_cuda_support();
 [[gnu::alias("MPIX_Query_cuda_support")]] int PMPIX_Query_hip_support();
-[[gnu::alias("MPIX_Query_cuda_support")]] int PMPIX_Query_ze_support();
+[[gnu::alias("MPIX_Query_ze_support")]] int PMPIX_Query_ze_support();
 [[gnu::alias("MPIX_GPU_query_support")]] int PMPIX_GPU_query_support(int, int*);
 [[gnu::alias("MPIX_Delete_error_class")]] int PMPIX_Delete_error_class(int);
 [[gnu::alias("MPIX_Delete_error_code")]] int PMPIX_Delete_error_code(int);

@@ -46,7 +46,7 @@ std::pair<layout, counts> blocks::joined(int count) const {
     parts.push_back({reinterpret_cast<std::int64_t>(block.address), type.map,
                      static_cast<std::uint64_t>(block.count), type.extent});
   }
-  return {type_map{parts}.at(static_cast<void*>(nullptr)), sizes};
+  return {wherever(type_map{parts}.at(static_cast<void*>(nullptr))), sizes};
 }
 
 } // namespace troupe::mpi

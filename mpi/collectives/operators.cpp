@@ -319,7 +319,9 @@ void reduce_local(const void* in, const data& inout, reduce_op& how) {
   auto& type = find<datatype>(inout.type);
   if (in == inout.address && result.size() != 0)
     refuse(MPI_ERR_BUFFER, "its two buffers are the same");
-  if (!how.is_predefined)
+  const bool is_on_host =
+      operand.memory() == address_space::host && result.memory() == address_space::host;
+  if (!how.is_predefined && is_on_host)
     return call_users(how, in, inout.address, inout.count, type);
   const buffer copy = operand.contiguous() ? buffer{} : packed(operand);
   combine_into(result, operator_on(how, type),

@@ -69,7 +69,18 @@ layout data::any_memory() const {
     refuse(MPI_ERR_BUFFER, "MPI_IN_PLACE cannot stand for this buffer");
   if (address == nullptr && all.lower() == 0)
     refuse(MPI_ERR_BUFFER, "the buffer of {} bytes is null", all.size());
-  return all.at(address);
+  return wherever(all.at(address));
+}
+
+static constinit bool expects_device_pointers = false;
+
+void expect_device_pointers() noexcept {
+  expects_device_pointers = true;
+  tables.plain_types = {1}; // No handle has the place that this number would.
+}
+
+bool takes_device_pointers() noexcept {
+  return expects_device_pointers;
 }
 
 data data::part(MPI_Count first, MPI_Count length) const {

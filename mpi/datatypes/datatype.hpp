@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <troupe/device.hpp>
 #include <troupe/type_map.hpp>
 
 #include "mpi/objects/attributes.hpp"
@@ -70,6 +71,15 @@ struct datatype : attribute_holder, typed_bytes {
 
 /// Makes a type. It keeps `call`, whose arguments it checks.
 std::shared_ptr<datatype> build(recipe call);
+
+/// Sends every buffer the general way, which asks where it lies. Comes before any is used.
+void expect_device_pointers() noexcept;
+bool takes_device_pointers() noexcept;
+
+/// `memory`, as a GPU's if it lies on one and the program may pass such pointers.
+inline layout wherever(const layout& memory) {
+  return takes_device_pointers() ? locate(memory) : memory;
+}
 
 /// A buffer, a count and a datatype as a call has given them. They may be wrong.
 struct data {

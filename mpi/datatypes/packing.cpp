@@ -43,14 +43,15 @@ void change_format(number_bytes& number) noexcept {
 }
 
 /// The `bytes` of a packed buffer of `size` from `position` on, which then moves past them.
-std::byte* take_room(const void* all, MPI_Count size, MPI_Count& position, MPI_Count bytes) {
+layout take_room(const void* all, MPI_Count size, MPI_Count& position, MPI_Count bytes) {
   if (position < 0 || position > size || bytes > size - position)
     refuse(position < 0 ? MPI_ERR_ARG : MPI_ERR_TRUNCATE,
            "the packed buffer has {} bytes, and so not {} from position {} on", size, bytes,
            position);
   if (all == nullptr && bytes != 0)
     refuse(MPI_ERR_BUFFER, "the packed buffer is null");
-  return moved(all, std::exchange(position, position + bytes));
+  return wherever(std::span{moved(all, std::exchange(position, position + bytes)),
+                            static_cast<std::size_t>(bytes)});
 }
 
 const datatype& external_type(std::string_view representation, MPI_Datatype type) {
@@ -67,6 +68,21 @@ buffer packed(const const_layout& memory) {
   if (!copy.empty())
     memory.gather(0, copy);
   return copy;
+}
+
+void copy_between(const const_layout& from, const layout& to, std::uint64_t bytes) {
+  if (bytes == 0)
+    return;
+  if (to.contiguous())
+    return from.gather(0, to.block_at(0).first(bytes));
+  if (from.memory() != address_space::host ||
+      (to.memory() != address_space::host && !from.contiguous()))
+    return to.scatter(0, packed(from.part(0, bytes)));
+  for (std::uint64_t done = 0; done < bytes;) {
+    const auto block = from.block_at(done);
+    to.scatter(done, block.first(std::min(block.size(), bytes - done)));
+    done += block.size();
+  }
 }
 
 // Numbers are little-endian here, and big-endian in external32, where some are also shorter.
@@ -99,18 +115,15 @@ void from_external32(const datatype& type, const std::byte* external, std::span<
 void pack(const data& from, void* to, MPI_Count size, MPI_Count& position,
           communicator& /*ranks*/) {
   const layout memory = from.memory();
-  std::byte* const room = take_room(to, size, position, static_cast<MPI_Count>(memory.size()));
-  if (memory.size() != 0)
-    memory.gather(0, {room, memory.size()});
+  copy_between(memory, take_room(to, size, position, static_cast<MPI_Count>(memory.size())),
+               memory.size());
 }
 
 void unpack(const void* from, MPI_Count size, MPI_Count& position, const data& to,
             communicator& /*ranks*/) {
   const layout memory = to.memory();
-  const std::byte* const bytes =
-      take_room(from, size, position, static_cast<MPI_Count>(memory.size()));
-  if (memory.size() != 0)
-    memory.scatter(0, {bytes, memory.size()});
+  copy_between(take_room(from, size, position, static_cast<MPI_Count>(memory.size())), memory,
+               memory.size());
 }
 
 void pack_size(MPI_Count count, datatype& type, communicator& /*ranks*/, MPI_Count& size) {
@@ -121,7 +134,10 @@ void pack_external(std::string_view representation, const data& from, void* to, 
                    MPI_Aint& position) {
   const datatype& type = external_type(representation, from.type);
   const buffer native = packed(from.memory());
-  to_external32(type, native, take_room(to, size, position, from.count * type.external_size));
+  const layout room = take_room(to, size, position, from.count * type.external_size);
+  buffer external{room.size()};
+  to_external32(type, native, external.data());
+  copy_between(external, room, room.size());
 }
 
 void unpack_external(std::string_view representation, const void* from, MPI_Aint size,
@@ -129,7 +145,8 @@ void unpack_external(std::string_view representation, const void* from, MPI_Aint
   const datatype& type = external_type(representation, to.type);
   const layout memory = to.memory();
   buffer native{memory.size()};
-  from_external32(type, take_room(from, size, position, to.count * type.external_size), native);
+  from_external32(
+      type, packed(take_room(from, size, position, to.count * type.external_size)).data(), native);
   if (!native.empty())
     memory.scatter(0, native);
 }

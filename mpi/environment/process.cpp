@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "implementations.hpp"
+#include "mpi/datatypes/datatype.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -42,7 +43,10 @@ process::process(node* applications)
     : host{applications != nullptr ? *applications
                                    : own.emplace(node_options{.settings = chosen_settings()})},
       universe{host.universe().scope("mpi")}, self{universe.subgroup({universe.rank()})},
-      peers{universe.peers()}, outlives_losses{host.outlives_losses()} {}
+      peers{universe.peers()}, outlives_losses{host.outlives_losses()} {
+  if (host.is_gpu_aware())
+    expect_device_pointers();
+}
 
 process& start_process(node* applications) {
   static constinit std::mutex starting;

@@ -3,6 +3,7 @@
 
 #include "implementations.hpp"
 #include "mpi/collectives/operators.hpp"
+#include "mpi/datatypes/packing.hpp"
 #include "mpi/one_sided/update.hpp"
 #include "mpi/one_sided/window.hpp"
 #include "mpi/point_to_point/operation.hpp"
@@ -37,7 +38,7 @@ public:
     if (from.size() == 0)
       return {};
     if (origin_.mapped != nullptr)
-      copy(from, map_.at(origin_.mapped + offset_), from.size());
+      copy_between(from, map_.at(origin_.mapped + offset_), from.size());
     else if (!is_direct())
       send_in_pieces(MPI_REPLACE, from, nullptr, from.size());
     else if (from.contiguous())
@@ -52,7 +53,7 @@ public:
     if (map_.size() == 0)
       return {};
     if (origin_.mapped != nullptr) {
-      copy(map_.at(origin_.mapped + offset_), into, map_.size());
+      copy_between(map_.at(origin_.mapped + offset_), into, map_.size());
     } else if (is_direct() && into.contiguous()) {
       return keep(ranks().get(origin_.part.key, start(), into.block_at(0).first(map_.size())),
                   lends);
@@ -94,12 +95,18 @@ public:
                                  is != family::logical && is != family::byte))
       refuse(MPI_ERR_TYPE, "it takes only integers, logicals and bytes");
     const layout into = result.memory();
-    if (window_.is_updated_by_origins)
-      return begin_update().compare_and_swap(start(), desired.memory().block_at(0),
-                                             expected.memory().block_at(0), into.block_at(0));
-    origin_.send(order(action::compare_swap, 0, map_.size()), {},
-                 troupe::blocks(desired.memory().block_at(0), expected.memory().block_at(0)), &into,
-                 is_dynamic());
+    // The new value, the expected one and the old one. Any of the three may lie on a GPU.
+    std::array<std::byte, 3 * sizeof(__int128_t)> room{};
+    const std::size_t bytes = into.size();
+    const std::span<std::byte> values = std::span{room}.first(3 * bytes);
+    copy_between(desired.memory(), values.first(bytes), bytes);
+    copy_between(expected.memory(), values.subspan(bytes, bytes), bytes);
+    if (!window_.is_updated_by_origins)
+      return origin_.send(order(action::compare_swap, 0, map_.size()), {}, values.first(2 * bytes),
+                          &into, is_dynamic());
+    begin_update().compare_and_swap(start(), values.first(bytes), values.subspan(bytes, bytes),
+                                    values.last(bytes));
+    into.scatter(0, values.last(bytes));
   }
 
 private:
@@ -132,14 +139,6 @@ private:
     if (theirs == nullptr || ours->is != theirs->is || ours->size() != theirs->size() ||
         ours->is_complex != theirs->is_complex)
       refuse(MPI_ERR_TYPE, "the origin and the target are not made of one predefined type");
-  }
-
-  static void copy(const const_layout& from, const layout& to, std::uint64_t bytes) {
-    for (std::uint64_t done = 0; done < bytes;) {
-      const auto block = from.block_at(done);
-      to.scatter(done, block.first(std::min(block.size(), bytes - done)));
-      done += block.size();
-    }
   }
 
   request keep(request started, bool lends) {

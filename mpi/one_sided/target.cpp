@@ -186,7 +186,7 @@ void window_target::access(const window_order& order, std::span<const std::byte>
   if (order.first > map.size() || order.bytes > map.size() - order.first)
     refuse(MPI_ERR_INTERN, "an order is malformed");
   require_memory(order.origin, map);
-  const layout memory = map.at(moved(std::bit_cast<void*>(base_), order.origin));
+  const layout memory = wherever(map.at(moved(std::bit_cast<void*>(base_), order.origin)));
   if (order.what == get)
     return lend(order, memory);
 

@@ -55,7 +55,7 @@ MPI_Win open_window(window& made, const communicator& parent) try {
   if (made.flavor == MPI_WIN_FLAVOR_ALLOCATE)
     made.exposed = ranks.expose(std::span{memory.data(), allocated_bytes(made.size)});
   else if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
-    made.exposed = ranks.expose(memory);
+    made.exposed = ranks.expose(wherever(memory));
   const window_part mine{made.exposed.key(), made.size, made.unit, traffic.rank()};
   std::vector<window_part> all(static_cast<std::size_t>(ranks.size()));
   const group makers = parent.ranks.named("the creation of " + made.ranks->label);

@@ -71,6 +71,13 @@ foreach(suite attributes datatypes environment errors tools)
 endforeach()
 add_mpi_test("point_to_point without threads" mpiexec -n 3 -genv ONE_THREAD=1 $<TARGET_FILE:mpi_tests>
   --source-file=*/point_to_point_test.cpp,*/errors_test.cpp --test-case-exclude=*thread*)
+add_dependencies(mpi_tests preloaded_gpu)
+set(with_a_device env LD_PRELOAD=$<TARGET_FILE:preloaded_gpu> $<TARGET_FILE:mpi_tests>)
+add_mpi_test("devices" mpiexec -n 3 ${with_a_device} --source-file=*/devices_test.cpp)
+add_mpi_test("devices over TCP" mpiexec -n 2 -genv TROUPE_DRIVERS=tcp ${with_a_device}
+  --source-file=*/devices_test.cpp)
+add_mpi_test("host memory, in a program with a GPU" mpiexec -n 2 ${with_a_device}
+  --source-file=*/point_to_point_test.cpp,*/collectives_test.cpp,*/one_sided_test.cpp)
 set(drivers shm tcp)
 if(TROUPE_SANITIZE)
   set(drivers shm)
