@@ -29,6 +29,13 @@ struct info_options {
 /// Describes this host; or, as a rank of a job, its links.
 int info(const info_options& options);
 
+struct check_options {
+  bool json = false;
+};
+
+/// Runs as a rank of a job, whose rails and kinds of memory it tries.
+int check(const check_options& options);
+
 /// Runs as one rank of two, whose rails it measures.
 int calibrate();
 

@@ -8,11 +8,11 @@
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
 #include "cli/figures.hpp"
+#include "cli/host_survey.hpp"
 #include "cli/json.hpp"
 #include "cli/links.hpp"
 #include "drivers/cpu_quota.hpp"
 #include "drivers/registry.hpp"
-#include "drivers/shm/heap.hpp"
 #include "drivers/topology.hpp"
 #include "protocols/quantities.hpp"
 
@@ -60,6 +60,8 @@ json facts_of(const drivers::driver_set::rail& described) {
       {"reentrance", levels.at(static_cast<std::size_t>(can.reentrance))},
       {"writes_layouts", can.writes_layouts},
       {"needs_socket", can.needs_socket},
+      {"needs_probe", can.needs_probe},
+      {"batches_posts", can.batches_posts},
   };
 }
 
@@ -106,8 +108,8 @@ void print_drivers(const drivers::driver_set& made) {
   }
   for (const auto& [name, cells] : rows)
     print_row(name, cells, width);
-  for (const auto& [name, why] : made.unavailable)
-    fmt::print("  no {}: {}\n", name, why);
+  for (const protocols::link_plan::refusal& each : made.unavailable)
+    fmt::print("  no {}: {}\n", each.name, each.why);
 }
 
 json settings_in_json(const protocols::settings& settings) {
@@ -144,8 +146,8 @@ json host_in_json(const drivers::driver_set& made, const protocols::settings& se
     all["topology"].push_back({{"name", name}, {"count", count}, {"detail", detail}});
   for (const drivers::driver_set::rail& rail : made.rails)
     all["drivers"].push_back(facts_of(rail));
-  for (const auto& [name, why] : made.unavailable)
-    all["unavailable"].push_back({{"name", name}, {"reason", why}});
+  for (const protocols::link_plan::refusal& each : made.unavailable)
+    all["unavailable"].push_back({{"name", each.name}, {"reason", each.why}});
   return all;
 }
 
@@ -164,17 +166,20 @@ int info(const info_options& options) {
   if (in_job())
     return show_links(options.json);
   const protocols::settings settings = environment_settings();
-  const auto made =
-      drivers::make_drivers({settings, std::make_shared<drivers::shared_heap>(), true}, {});
+  const host_survey host = survey_host(settings);
+  const drivers::driver_set& made = host.drivers;
   if (options.json) {
-    print_json(host_in_json(made, settings));
+    json all = host_in_json(made, settings);
+    all["advice"] = in_json(host.advised);
+    print_json(all);
     return 0;
   }
   fmt::print("troupe {}\n\n", TROUPE_VERSION);
   print_topology();
   fmt::print("\n");
   print_drivers(made);
-  fmt::print("\n");
+  fmt::print("\nAdvice\n{}\n", host.advised.empty() ? "  none: no cache or direct path is off\n"
+                                                    : describe(host.advised));
   print_settings(settings);
   return 0;
 }

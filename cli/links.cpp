@@ -64,8 +64,8 @@ std::string describe(const protocols::link_plan& plan, const protocols::settings
   for (std::uint64_t bytes = 128 << 10; bytes <= 64 << 20; bytes *= 8)
     if (const std::string next = describe_split(plan, bytes, settings); next != last)
       add("at " + format_size(bytes), last = next);
-  for (const auto& [name, why] : plan.passed_over)
-    add("not " + name, why);
+  for (const protocols::link_plan::refusal& each : plan.passed_over)
+    add("not " + each.name, each.why);
   return text;
 }
 
@@ -82,8 +82,8 @@ json in_json(const protocols::link_plan& plan, const protocols::settings& settin
                              {"latency", each.joint.traits.latency.count()},
                              {"bandwidth", each.joint.traits.bandwidth},
                              {"rendezvous", protocol_on(each, settings)}});
-  for (const auto& [name, why] : plan.passed_over)
-    link["passed_over"].push_back({{"name", name}, {"reason", why}});
+  for (const auto& [name, why, has_failed] : plan.passed_over)
+    link["passed_over"].push_back({{"name", name}, {"reason", why}, {"failed", has_failed}});
   return link;
 }
 

@@ -37,6 +37,13 @@ int dispatch(int argc, char** argv) {
   info->add_flag("--json", showing.json, "Print JSON")->excludes("--markdown");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
 
+  cli::check_options checking;
+  CLI::App* const check = app.add_subcommand(
+      "check", "Try every rail and kind of memory between a job's ranks, and give a verdict");
+  check->add_flag("--json", checking.json, "Print JSON, as for a bug report");
+  check->footer("The exit status is 1 if anything has failed.\n"
+                "Example: srun --mpi=pmix --nodes 2 --ntasks-per-node 2 troupe check");
+
   CLI::App* const calibrate =
       app.add_subcommand("calibrate", "Measure each rail between two ranks, and save the profile");
   calibrate->footer("Example: mpirun -n 2 --map-by node troupe calibrate");
@@ -111,7 +118,9 @@ int dispatch(int argc, char** argv) {
     return cli::down(asking);
   if (measuring.cluster)
     return cli::bench_cluster(measuring);
-  if (*bench || *calibrate) {
+  if (*check && cli::in_job())
+    return cli::check(checking);
+  if (*bench || *calibrate || *check) {
     if (cli::in_job())
       return *bench ? run_suite(measuring) : cli::calibrate();
     program pair{{argv, argv + argc}, 2};
