@@ -95,12 +95,12 @@ fi_info& real_info() {
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    replace(hints->domain_attr->name, variable("TEST_FABRIC_INTERFACE", "lo"));
     replace(hints->fabric_attr->prov_name, REAL(fi_version)() < FI_VERSION(1, 18) ? "net" : "tcp");
     fi_info* list = nullptr;
     REAL(fi_getinfo)(FI_VERSION(1, 17), nullptr, nullptr, 0, hints, &list);
     REAL(fi_freeinfo)(hints);
-    while (list != nullptr && std::strchr(list->fabric_attr->prov_name, ';') != nullptr)
+    while (list != nullptr && (std::strchr(list->fabric_attr->prov_name, ';') != nullptr ||
+                               list->domain_attr->name != variable("TEST_FABRIC_INTERFACE", "lo")))
       list = list->next;
     return list;
   }();

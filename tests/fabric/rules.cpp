@@ -168,7 +168,10 @@ ssize_t access_memory(fid_ep* endpoint, const fi_msg_rma* message, std::uint64_t
   return (original<fid_ep, fi_ops_rma>.*call)(endpoint, &real, flags);
 }
 
-int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** made, void* context) {
+int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** made, void* context) {
+  // The real provider opens each of its connections through this call too.
+  if (info->ep_attr->type == FI_EP_MSG)
+    return original<fid_domain, fi_ops_domain>.endpoint(domain, info, made, context);
   if (const int result =
           original<fid_domain, fi_ops_domain>.endpoint(domain, &real_info(), made, context))
     return result;
