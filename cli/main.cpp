@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
+#include <troupe/version.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
@@ -33,7 +34,7 @@ int dispatch(int argc, char** argv) {
   CLI::App* const info =
       app.add_subcommand("info", "Show the topology, drivers and settings; in a job, the links");
   info->add_flag("--settings", showing.settings, "Show only each setting's value, source and help");
-  info->add_flag("--markdown", showing.markdown, "Print the manual's table of settings");
+  info->add_flag("--markdown", showing.markdown, "Print the manual's tables of settings");
   info->add_flag("--json", showing.json, "Print JSON")->excludes("--markdown");
   info->footer("Example: TROUPE_EAGER_LIMIT=4k troupe info");
 

@@ -18,7 +18,7 @@ endforeach()
 add_library(troupe_mpi_internal INTERFACE)
 target_include_directories(troupe_mpi_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include include)
 target_include_directories(troupe_mpi_internal SYSTEM INTERFACE ${home}/include ${generated})
-target_compile_definitions(troupe_mpi_internal INTERFACE TROUPE_MPI_BUILD TROUPE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(troupe_mpi_internal INTERFACE TROUPE_MPI_BUILD)
 target_compile_options(troupe_mpi_internal INTERFACE -fno-semantic-interposition -fno-plt)
 target_link_libraries(troupe_mpi_internal INTERFACE fmt::fmt)
 

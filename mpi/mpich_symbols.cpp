@@ -1,5 +1,7 @@
 // What MPICH's ABI has besides the functions of the table: variables, hooks and small extensions.
 
+#include <troupe/version.hpp>
+
 #include "mpi/bindings.hpp"
 #include "mpi/datatypes/datatype.hpp"
 #include "mpi/mpich_hooks.hpp"

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include <fmt/format.h>
+#include <troupe/version.hpp>
 
 #include "actors/api/inspection.hpp"
 #include "cli/check/exercises.hpp"

@@ -22,8 +22,7 @@ std::string remedy_for_failure(std::string_view rail) {
   const std::string_view driver = protocols::driver_of(rail);
   if (driver == "verbs")
     return "see that both ports are on one fabric and have a subnet manager or an address, and "
-           "that "
-           "their MTUs, ibv_gid_idx and ibv_pkey agree; or leave it out with TROUPE_INTERFACE";
+           "that their MTUs, ibv_gid_idx and ibv_pkey agree; or leave it out with TROUPE_INTERFACE";
   if (driver == "ofi")
     return "run again with FI_LOG_LEVEL=warn, which has the provider say why; or leave it out with "
            "TROUPE_INTERFACE";

@@ -1,3 +1,4 @@
+// Bulk data in actor messages. See docs/actors.md.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// What a driver can do. See docs/drivers.md.
 #pragma once
 
 #include <chrono>

@@ -14,6 +14,7 @@ enum class restart : std::uint8_t {
   temporary, ///< None.
 };
 
+/// When a singleton or an entity that has ended is started again.
 struct restart_policy {
   restart when = restart::transient;
   /// After more failures than this within `period`, the actor stays down for a period.
@@ -29,6 +30,7 @@ struct activation {
   std::uint64_t view = 0;
 };
 
+/// Options of `cluster::subscribe`.
 struct subscribe_options {
   /// The most messages of the topic that the subscriber may leave unread.
   std::size_t queue = 100'000;
@@ -64,19 +66,19 @@ public:
     add(kind::entity, type, erased(std::move(spawn)), policy);
   }
 
-  // The next three give a handle that follows its actor through restarts and moves.
-
+  /// A handle to the singleton `name`, which follows it through restarts and moves.
   template <class Handle = caf::actor>
   Handle singleton(std::string_view name) const {
     return follow<Handle>(kind::singleton, name, {});
   }
 
+  /// A handle to the entity of `type` with `key`, which follows it through restarts and moves.
   template <class Handle = caf::actor>
   Handle entity(std::string_view type, std::string_view key) const {
     return follow<Handle>(kind::entity, type, key);
   }
 
-  /// Whichever actor is published as `name`.
+  /// A handle to whichever actor is published as `name` when a message is sent.
   template <class Handle = caf::actor>
   Handle named(std::string_view name) const {
     return follow<Handle>(kind::name, name, {});
@@ -95,6 +97,7 @@ public:
     set_subscription(topic, caf::actor_cast<caf::strong_actor_ptr>(subscriber), options);
   }
 
+  /// Ends a subscription. Messages that are on their way may still arrive.
   template <class Handle>
   void unsubscribe(std::string_view topic, const Handle& subscriber) const {
     set_subscription(topic, caf::actor_cast<caf::strong_actor_ptr>(subscriber), std::nullopt);

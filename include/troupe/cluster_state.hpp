@@ -13,14 +13,14 @@ struct cluster_state {
   peer self{};                   ///< It is a new one after each removal.
   std::uint64_t view = 0;        ///< The number of the agreed members, which only rises. 0 outside.
   bool is_serving = false;       ///< It is with the majority, and holds its lease.
-  std::uint64_t members = 0;     ///< In that view.
-  std::uint64_t unreachable = 0; ///< Of those.
-  std::uint64_t views = 0;       ///< How many this node has seen.
+  std::uint64_t members = 0;     ///< How many members that view has.
+  std::uint64_t unreachable = 0; ///< How many of those this node cannot reach.
+  std::uint64_t views = 0;       ///< How many views this node has seen.
   std::uint64_t lapses = 0;      ///< How often it has stopped serving.
   std::uint64_t rejoins = 0;     ///< How often it has taken a new identity.
 };
 
-/// The same in Prometheus's text format.
+/// The state in Prometheus's text format.
 std::string to_prometheus(const cluster_state& state);
 
 /// To a subscriber: it gets what is published from now on. A client's subscriber gets this again

@@ -52,7 +52,7 @@ struct collective_options {
   std::optional<std::uint64_t> tag = {};
   /// Forces an algorithm of docs/collectives.md, in place of the driver and the cost model.
   std::string_view algorithm = {};
-  /// As for a send.
+  /// The collective starts once the work that is now on this stream has finished.
   gpu_stream stream = {};
 };
 
@@ -60,7 +60,7 @@ struct collective_options {
 struct multicast_options {
   /// What has not left this node by then is withdrawn. Other recipients may have the message.
   time_limit deadline = {};
-  /// As for a send.
+  /// As in `send_options`.
   int priority = 0;
   /// Forces `flat`, `binomial` or `chain`.
   std::string_view tree = {};
@@ -83,10 +83,10 @@ public:
     return sizes;
   }
 
-  /// By rank.
+  /// The sizes of the blocks, by rank.
   const std::vector<std::int64_t>& values() const noexcept { return values_; }
 
-  /// Likewise. Nothing if the blocks follow one another.
+  /// Where the blocks start, by rank. Nothing if they follow one another.
   const std::optional<std::vector<std::int64_t>>& starts() const noexcept { return starts_; }
 
 private:

@@ -33,8 +33,8 @@ struct amount {
 
 /// A node's traffic with one peer, over one driver and by one protocol.
 struct traffic_counter {
-  troupe::peer node{}; ///< The one that has counted.
-  troupe::peer peer{};
+  troupe::peer node{};          ///< The one that has counted.
+  troupe::peer peer{};          ///< The other end.
   std::optional<int> rank = {}; ///< The peer's in the universe, if it has one.
   std::string driver = {};      ///< The rail's name, such as `shm` or `ofi:eth0`.
   protocol_kind protocol{};
@@ -42,7 +42,7 @@ struct traffic_counter {
   amount received = {};
 };
 
-/// The same in Prometheus's text format.
+/// The counters in Prometheus's text format.
 std::string to_prometheus(std::span<const traffic_counter> counters);
 
 } // namespace troupe

@@ -1,3 +1,4 @@
+// How operations fail: the codes, and the exception that carries one.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Files as the ends of copies. See docs/copies.md.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Orders an operation after a GPU's work, without including CUDA or HIP. See docs/gpus.md.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +23,7 @@ public:
   /// Whether it is a stream.
   explicit operator bool() const noexcept { return word_ != 0; }
 
-  /// The runtime's own handle.
+  /// The runtime's own handle, if it is a stream.
   void* handle() const noexcept {
     return reinterpret_cast<void*>(word_ - 1); // NOLINT(performance-no-int-to-ptr)
   }

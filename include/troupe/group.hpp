@@ -1,3 +1,4 @@
+// Messages, collectives, remote memory and copies among a set of ranks. See docs/messages.md.
 #pragma once
 
 #include <cstddef>
@@ -57,7 +58,7 @@ public:
   /// The identity of a rank. Throws `errc::invalid_rank`.
   peer peer_of(int rank) const;
 
-  /// Those of all ranks, in order.
+  /// The identities of all ranks, in order.
   std::vector<peer> peers() const;
 
   /// The same ranks with tags and collectives of their own, so that two libraries cannot receive
@@ -126,7 +127,7 @@ public:
   /// As `probe`, but sets the message aside, so that no other thread's receive can take it.
   claim_request claim(int source, tag_pattern tag, const recv_options& options = {}) const;
 
-  /// As `try_probe`, and likewise sets it aside.
+  /// As `try_probe`, but sets the message aside, as `claim` does.
   std::optional<claimed_message> try_claim(int source, tag_pattern tag) const;
 
   /// Sends `data` to each of `recipients`, who receive it as if by a `send`. A long message is
@@ -200,7 +201,7 @@ public:
                                                options);
   }
 
-  /// As above, when each has its own block in `data` already.
+  /// As the other `allgather`, when each has its own block in `data` already.
   template <writable Data>
   request_for<Data> allgather(Data&& data, const collective_options& options = {}) const {
     return collect<collective_kind::allgather>({}, detail::in_place{}, std::forward<Data>(data),
@@ -225,7 +226,7 @@ public:
                                               options);
   }
 
-  /// As above, in place.
+  /// As the other `alltoall`, in place.
   template <writable Data>
   request_for<Data> alltoall(Data&& data, const collective_options& options = {}) const {
     return collect<collective_kind::alltoall>({}, detail::in_place{}, std::forward<Data>(data),
@@ -251,7 +252,7 @@ public:
                                             options, std::move(how));
   }
 
-  /// As above, in place. Only the root's `data` changes.
+  /// As the other `reduce`, in place. Only the root's `data` changes.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> reduce(int root, Data&& data, Operator how,
                            const collective_options& options = {}) const {
@@ -268,7 +269,7 @@ public:
                                                options, std::move(how));
   }
 
-  /// As above, in place.
+  /// As the other `allreduce`, in place.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> allreduce(Data&& data, Operator how,
                               const collective_options& options = {}) const {
@@ -285,7 +286,7 @@ public:
         {}, std::forward<In>(in), std::forward<Out>(out), options, std::move(how));
   }
 
-  /// As above, with blocks of `sizes`.
+  /// As the other `reduce_scatter`, with blocks of `sizes`.
   template <readable In, writable Out, class Operator>
   requires detail::reduces<Operator, In, Out> request_for<Out, In>
   reduce_scatter(In&& in, const counts& sizes, Out&& out, Operator how,
@@ -304,7 +305,7 @@ public:
                                           std::move(how));
   }
 
-  /// As above, in place.
+  /// As the other `scan`, in place.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> scan(Data&& data, Operator how, const collective_options& options = {}) const {
     return collect<collective_kind::scan>({}, detail::in_place{}, std::forward<Data>(data), options,
@@ -320,7 +321,7 @@ public:
                                             options, std::move(how));
   }
 
-  /// As above, in place.
+  /// As the other `exscan`, in place.
   template <writable Data, detail::reduces<Data> Operator>
   request_for<Data> exscan(Data&& data, Operator how,
                            const collective_options& options = {}) const {
@@ -375,7 +376,7 @@ public:
   /// Waits until the port with that name accepts this group, whose ranks then come last.
   group connect(std::string_view port_name, int root = 0, const wait_options& options = {}) const;
 
-  /// For two groups whose roots can talk already. Just one side `is_first`.
+  /// Joins two groups whose roots can talk already, through `swap`. Just one side `is_first`.
   group merge(const root_exchange& swap, bool is_first, int root = 0) const;
 
   // Collective drivers; see docs/collective-drivers.md.
@@ -384,7 +385,7 @@ public:
   /// that the last driver has. If it fails, that one stays.
   request load_driver(std::string_view name) const;
 
-  /// Likewise leaves the group without one.
+  /// Leaves the group without a driver. It is collective, as `load_driver` is.
   request unload_driver() const;
 
   /// The name of the group's driver, or "none". Like `plan_for`, it is not collective, but waits
@@ -402,12 +403,12 @@ public:
   void on_active(handler_name name, std::function<void(const active_message&)> function,
                  const setting_values& settings = {}) const;
 
-  /// Has `target` told of each.
+  /// Has `target` told of each message to `name`.
   void on_active(handler_name name, const completion& target,
                  const setting_values& settings = {}) const;
 
-  /// Sends `actor` each as `(int32_t source, uint64_t tag, troupe::buffer data)`. This needs
-  /// <troupe/actors.hpp>.
+  /// Sends `actor` each message to `name`, as `(int32_t source, uint64_t tag, troupe::buffer
+  /// data)`. This needs <troupe/actors.hpp>.
   template <class Handle>
   requires requires(const Handle& actor) { actor.address(); }
   void on_active(handler_name name, const Handle& actor, const setting_values& settings = {}) const;
@@ -424,7 +425,7 @@ public:
                                          detail::argument_of(std::forward<Data>(data)), options)};
   }
 
-  /// Likewise sends a copy of `header`, and `body` to where the handler says.
+  /// Calls a handler of `on_rpc` with a copy of `header`, and sends `body` to where that says.
   template <readable Data>
   request_for<Data> send_rpc(int destination, handler_name name, std::uint64_t tag,
                              const const_layout& header, Data&& body,
@@ -444,12 +445,12 @@ public:
     return post_region(detail::payload_of(std::forward<Data>(memory)), allowed, writable<Data>);
   }
 
-  /// Likewise a file, with no more rights than it was opened with. Only copies reach it.
+  /// Opens a file to peers, with no more rights than it was opened with. Only copies reach it.
   region expose(const file& content, rights allowed = rights::read) const {
     return post_region({detail::placement_of(content), nullptr, false}, allowed, true);
   }
 
-  /// Likewise objects.
+  /// Opens objects that need serialising to peers.
   template <class T>
   region expose(const objects<T>& values, rights allowed = rights::read_write) const {
     return post_region({detail::placement_of(values), nullptr, false}, allowed, true);
@@ -483,11 +484,11 @@ public:
   atomic_request fetch_add(const region_key& key, std::uint64_t offset, std::uint64_t amount,
                            const wait_options& options = {}) const;
 
-  /// Replaces such a word with `desired` if it is `expected`, atomically.
+  /// Replaces a word of 64 bits with `desired` if it is `expected`, atomically.
   atomic_request compare_swap(const region_key& key, std::uint64_t offset, std::uint64_t expected,
                               std::uint64_t desired, const wait_options& options = {}) const;
 
-  // The same for a number of any size, whose type is always spelt out: `fetch_and_op<float>`.
+  // Atomics on a number of any size, whose type is always spelt out: `fetch_and_op<float>`.
 
   /// Replaces the number with its reduction with `operand`, atomically.
   template <reducible T>
@@ -498,7 +499,7 @@ public:
         key, offset, {detail::element_type_of<T>, detail::word_of(operand), how}, options)};
   }
 
-  /// Replaces it with `desired`, atomically.
+  /// Replaces the number with `desired`, atomically.
   template <reducible T>
   typed_atomic_request<T> exchange(const region_key& key, std::uint64_t offset,
                                    std::type_identity_t<T> desired,
@@ -507,7 +508,7 @@ public:
         post_typed(key, offset, {detail::element_type_of<T>, detail::word_of(desired)}, options)};
   }
 
-  /// Likewise if it has the bits of `expected`.
+  /// Replaces the number with `desired` if it has the bits of `expected`, atomically.
   template <reducible T>
   typed_atomic_request<T>
   compare_swap(const region_key& key, std::uint64_t offset, std::type_identity_t<T> expected,
@@ -523,7 +524,7 @@ public:
     return flush_at_once(rank) ? request{result_of(0, 0)} : request{post_flush(rank, options)};
   }
 
-  /// As above, for every peer.
+  /// As the other `flush`, for every peer.
   request flush(const wait_options& options = {}) const;
 
   // Planned copies; see docs/copies.md. Each end is a `view`, or data as for a message. Their
@@ -539,7 +540,7 @@ public:
         post_copy({&source}, detail::copy_end{std::forward<To>(to)}, options)};
   }
 
-  /// Likewise, but combines each element with the one that is there.
+  /// As the other `copy`, but combines each element with the one that is there.
   template <class From, class To>
   requires detail::copyable<From, To> && reducible<detail::copy_element_t<To>> request_for<To, From>
   copy(From&& from, To&& to, reduction how, const copy_options& options = {})
@@ -748,8 +749,8 @@ private:
 
 /// A message that has been set aside. It stays until its one `recv`, or until the node closes.
 struct claimed_message {
-  status envelope;
-  group holder; ///< Its only message is this one.
+  status envelope; ///< Its source, tag and size.
+  group holder;    ///< Its only message is this one.
 
   /// As `group::recv`.
   template <writable Data>
@@ -786,7 +787,7 @@ private:
 
 /// What `group::agree` gives. It is the same on all ranks that are left.
 struct consensus {
-  std::uint64_t flags = 0;
+  std::uint64_t flags = 0;    ///< The bitwise AND of all that were given.
   std::vector<int> lost = {}; ///< The ranks that have had no say.
 };
 

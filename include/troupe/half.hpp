@@ -15,7 +15,7 @@ struct float16 {
   std::uint16_t bits;
 };
 
-/// The upper half of a float, as `__nv_bfloat16`. It rounds likewise.
+/// The upper half of a float, as `__nv_bfloat16`. It rounds as `float16` does.
 struct bfloat16 {
   bfloat16() noexcept = default;
 

@@ -1,3 +1,4 @@
+// A process's place in its job or cluster, from which all groups come. See docs/running.md.
 #pragma once
 
 #include <cstddef>
@@ -39,8 +40,8 @@ class engine;
 
 /// A job that the application has already, such as an MPI communicator.
 struct job_exchange {
-  int rank = 0;
-  int size = 1;
+  int rank = 0; ///< This process's.
+  int size = 1; ///< The number of ranks.
   /// Gives every rank the `mine` of all, in the order of their ranks. They are equally long.
   /// It is called twice, inside the node's constructor, and carries the job's key.
   std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather = {};
@@ -78,7 +79,7 @@ public:
   /// A whole job of `size` nodes in this process, for tests. Element i has rank i.
   static std::vector<node> local_job(int size, const node_options& options = {});
 
-  /// Likewise of several partitions, each with a name and a size, in the universe's order.
+  /// A local job of several partitions, each with a name and a size, in the universe's order.
   static std::vector<node> local_job(const std::vector<std::pair<std::string, int>>& partitions,
                                      const node_options& options = {});
 
@@ -111,17 +112,17 @@ public:
   /// The job's programs, in the order of their first ranks in the universe.
   std::vector<partition> partitions() const;
 
-  /// The one that this node is in.
+  /// The partition that this node is in.
   partition own_partition() const;
 
-  /// The one called `name`. Throws `errc::unknown_name`, with the names that there are.
+  /// The partition called `name`. Throws `errc::unknown_name`, with the names that there are.
   partition find_partition(std::string_view name) const;
 
   /// This node's partners in `partition`, whose ranks get the same pairs from the same `how` and
   /// `seed`. Throws `errc::mismatch` if a fixed map has unequal sizes.
   peer_map map(std::string_view partition, mapping how, std::uint64_t seed = 0) const;
 
-  /// Likewise between any two lists of ranks or members, of which `own` has this node.
+  /// This node's partners in `others`, for any two lists of ranks or members. `own` has this node.
   peer_map map(const std::vector<peer>& own, const std::vector<peer>& others, mapping how,
                std::uint64_t seed = 0) const;
 
@@ -210,7 +211,7 @@ public:
   template <class Handle = caf::actor>
   Handle lookup(std::string_view name, const call_options& options = {}) const;
 
-  /// Likewise, but does not block.
+  /// As `lookup(name)`, but does not block.
   template <class Handle = caf::actor>
   owning_request<Handle> start_lookup(std::string_view name,
                                       const call_options& options = {}) const;
@@ -231,7 +232,7 @@ public:
   template <class Function, class... Arguments>
   auto spawn_pinned(Function function, Arguments&&... arguments) const;
 
-  /// As above, for a class.
+  /// As the other `spawn_pinned`, for a class.
   template <class Actor, class... Arguments>
   auto spawn_pinned(Arguments&&... arguments) const;
 
@@ -244,7 +245,7 @@ public:
   template <class Handle>
   void watch_members(const Handle& watcher) const;
 
-  /// Likewise sends it `state()`, and then again whenever the view, the identity or `is_serving`
+  /// Sends `watcher` the `state()`, and then again whenever the view, the identity or `is_serving`
   /// changes.
   template <class Handle>
   void watch_state(const Handle& watcher) const;

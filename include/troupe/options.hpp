@@ -98,7 +98,7 @@ public:
                                : deadline::clock::time_point{ticks_};
   }
 
-  /// Likewise.
+  /// As `when`.
   operator deadline() const noexcept { return when(); }
 
 private:
@@ -143,7 +143,7 @@ struct recv_options {
   bool survive_loss = false;
   /// The most that `recv_new` allocates. A larger message fails it and stays receivable.
   std::uint64_t max_bytes = std::uint64_t{1} << 30;
-  /// As for a send.
+  /// The receive starts once the work that is now on this stream has finished.
   gpu_stream stream = {};
   /// Later work on that stream waits until the receive has ended, and then sees its data.
   bool stream_waits = false;

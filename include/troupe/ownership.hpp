@@ -31,7 +31,7 @@ borrowed<basic_layout<Byte>> borrow(basic_layout<Byte> data) noexcept {
   return {std::move(data)};
 }
 
-/// As above, and keeps the type of the elements.
+/// As the other `borrow`, and keeps the type of the elements.
 template <class T>
 borrowed<layout_of<T>> borrow(layout_of<T> data) noexcept {
   return {std::move(data)};

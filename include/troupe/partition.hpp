@@ -19,7 +19,7 @@ struct partition {
 enum class mapping : std::uint8_t {
   fixed,       ///< Each with the one of the same rank. The sides must be equally large.
   round_robin, ///< Each of the larger side with one of the smaller, in turn.
-  random,      ///< Likewise, after a shuffle that follows from the seed.
+  random,      ///< As `round_robin`, after a shuffle that follows from the seed.
   all_to_all,  ///< Each with all of the other side.
 };
 

@@ -1,3 +1,4 @@
+// Requests that are started again and again, as in a halo exchange.
 #pragma once
 
 #include <functional>

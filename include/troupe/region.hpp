@@ -68,7 +68,7 @@ struct access_options {
   /// A handler of the region's owner, which gets an empty message once the bytes have moved.
   handler_name signal = {};
   std::uint64_t tag = 0;  ///< Of that message.
-  gpu_stream stream = {}; ///< As for a send.
+  gpu_stream stream = {}; ///< The access starts once the work now on this stream has finished.
 };
 
 /// An atomic operation in flight. The `tag` of its status is what the word held before.

@@ -1,3 +1,4 @@
+// How an operation is waited for, cancelled or continued. See docs/messages.md.
 #pragma once
 
 #include <concepts>
@@ -154,7 +155,7 @@ public:
     return operation_ == nullptr || is_done(*operation_);
   }
 
-  /// Likewise, but false if it has failed.
+  /// As `has_finished`, but false if the operation has failed.
   [[nodiscard]] bool has_succeeded() const noexcept {
     return operation_ == nullptr || is_done_well(*operation_);
   }

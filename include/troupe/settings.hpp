@@ -1,3 +1,4 @@
+// The values of the settings, for a program to read. See docs/settings.md.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Memory that the ranks of one host reach directly.
 #pragma once
 
 #include <cstddef>

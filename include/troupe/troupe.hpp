@@ -1,4 +1,6 @@
-// The whole public API except what needs CAF, which is in <troupe/actors.hpp>.
+// The public API. Start from `node` in node.hpp, `group` in group.hpp and `request` in request.hpp.
+// What needs CAF is in <troupe/actors.hpp> and <troupe/cluster.hpp>. A driver of your own needs
+// <troupe/driver.hpp> or <troupe/collective_driver.hpp>. Nothing in `troupe::detail` is for use.
 #pragma once
 
 #include <troupe/active.hpp>
@@ -32,4 +34,5 @@
 #include <troupe/spawn.hpp>
 #include <troupe/stream.hpp>
 #include <troupe/type_map.hpp>
+#include <troupe/version.hpp>
 #include <troupe/view.hpp>

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <ctime>
 
+#include <troupe/version.hpp>
+
 #include "implementations.hpp"
 #include "mpi/objects/info.hpp"
 

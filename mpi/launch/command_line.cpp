@@ -13,6 +13,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <troupe/version.hpp>
 
 #include "mpi/launch/job.hpp"
 
