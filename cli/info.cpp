@@ -4,6 +4,7 @@
 #include <limits>
 
 #include <fmt/format.h>
+#include <troupe/version.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/environment_settings.hpp"
@@ -124,15 +125,23 @@ json settings_in_json(const protocols::settings& settings) {
   return all;
 }
 
-void print_settings(const protocols::settings& settings) {
+/// Of those that are not common, it shows `all` or else the ones that have been given.
+void print_settings(const protocols::settings& settings, bool all) {
+  const json table = settings_in_json(settings);
   fmt::print("Settings\n");
-  const json all = settings_in_json(settings);
-  for (const auto& [name, facts] : all.items()) {
+  for (std::size_t row = 0; const auto& [name, facts] : table.items()) {
     const std::string from = facts.at("from");
+    if (all && row == protocols::common_settings)
+      fmt::print("\nOther settings, which few programs need\n");
+    if (row++ >= protocols::common_settings && !all && from == "default")
+      continue;
     print_row(fmt::format("  {:<30}", name),
               {facts.at("value").get<std::string>(), from == "default" ? from : "from " + from});
-    fmt::print("      {}\n", facts.at("help").get<std::string>());
+    if (all)
+      fmt::print("      {}\n", facts.at("help").get<std::string>());
   }
+  if (!all)
+    fmt::print("  The others have their defaults. troupe info --settings explains them all.\n");
 }
 
 json host_in_json(const drivers::driver_set& made, const protocols::settings& settings) {
@@ -160,7 +169,7 @@ int info(const info_options& options) {
   }
   if (options.settings) {
     const protocols::settings settings = environment_settings();
-    options.json ? print_json(settings_in_json(settings)) : print_settings(settings);
+    options.json ? print_json(settings_in_json(settings)) : print_settings(settings, true);
     return 0;
   }
   if (in_job())
@@ -180,7 +189,7 @@ int info(const info_options& options) {
   print_drivers(made);
   fmt::print("\nAdvice\n{}\n", host.advised.empty() ? "  none: no cache or direct path is off\n"
                                                     : describe(host.advised));
-  print_settings(settings);
+  print_settings(settings, false);
   return 0;
 }
 

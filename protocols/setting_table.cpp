@@ -17,23 +17,20 @@ constexpr std::uint64_t gib = 1 << 30;
 std::span<const setting> setting_table() {
   using namespace setting_types;
   static const std::vector<setting> table{
-      {"delivery", "direct", choice(&settings::delivery, {"direct", "mailbox"}),
-       "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
-      {"log_level", "warning", choice(&settings::log_level, {log_levels.begin(), log_levels.end()}),
-       "What is printed to standard error. With info, also each link's start and end; with debug, "
-       "the drivers that it has passed over."},
-      {"trace", "off", file_or_off(&settings::trace),
-       "Where to write a timeline of the actors' messages, for Perfetto. Ranks share the file."},
+      // The `common_settings`.
       {"drivers", "all", name_list(&settings::drivers, "all"),
-       "The drivers, or single rails, that may reach other nodes. A node always reaches itself."},
-      {"backend", "auto", choice(&settings::backend, {"auto", "tcp", "ibv", "ofi", "none"}),
-       "Narrows the network drivers to tcp, to verbs, to libfabric, or to none. It is an error if "
-       "that one is absent."},
+       "The drivers that may reach other nodes, of `shm`, `tcp`, `verbs` and `ofi`; or single "
+       "rails, such as `tcp:eth0`."},
       {"interface", "all", name_list(&settings::interface, "all"),
-       "The network interfaces and RDMA devices that may be used."},
-      {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
-       "The calibration profile. With auto, `troupe/profile.json` in `$XDG_CONFIG_HOME` or "
-       "`~/.config`, if it is there."},
+       "The network interfaces and RDMA devices that may be used, such as `eth0,mlx5_0`."},
+      {"port_range", "any", ports(&settings::ports),
+       "The ports of which a node takes one, unless `listen` names it. Each rank of a job that "
+       "spans hosts needs one.",
+       resource::node},
+      {"advertise", "auto", text(&settings::advertise, "auto, HOST, or HOST:PORT"),
+       "An address at which others reach this node besides its own, as through NAT or a port "
+       "forward. Without a port, it has the one on which the node listens.",
+       resource::node},
       {"listen", "auto", text(&settings::listen, "auto, or HOST:PORT"),
        "Makes the node a service at this address; port 0 takes a free one. With auto, a node that "
        "joins a cluster listens on the interface that leads there.",
@@ -42,22 +39,38 @@ std::span<const setting> setting_table() {
        "The seeds of the cluster to join; or, with `job_size`, the address at which the processes "
        "of a job meet.",
        resource::node},
-      {"advertise", "auto", text(&settings::advertise, "auto, HOST, or HOST:PORT"),
-       "An address at which others reach this node besides its own, as through NAT or a port "
-       "forward. Without a port, it has the one on which the node listens.",
-       resource::node},
-      {"port_range", "any", ports(&settings::ports),
-       "The ports of which a node takes one, unless `listen` names it. Each rank of a job that "
-       "spans hosts needs one.",
+      {"key_file", "auto", text(&settings::key_file, "auto, or a file"),
+       "The secret of a cluster, or of a job that meets at an address. With auto, a cluster's is "
+       "`troupe/service.key` beside the default profile.",
        resource::node},
       {"trusted_network", "off", flag(&settings::trusted_network),
        "Whether messages may cross the network in the clear, to peers that say so too. A cluster "
        "uses RDMA only then.",
        resource::node},
-      {"key_file", "auto", text(&settings::key_file, "auto, or a file"),
-       "The secret of a cluster, or of a job that meets at an address. With auto, a cluster's is "
-       "`troupe/service.key` beside the default profile.",
+      {"failure_timeout", "20 s", duration(&settings::failure_timeout, 20ms, 24h),
+       "How long a peer may be frozen or cut off before it is lost. For a member or a client of a "
+       "cluster, the default is 5 s.",
        resource::node},
+      {"stall_timeout", "0", duration(&settings::stall_timeout, 0s, 24h),
+       "A node prints what it waits for once nothing has finished for so long. Set it to `30s` to "
+       "find a hang. With 0, it never does."},
+      {"log_level", "warning", choice(&settings::log_level, {log_levels.begin(), log_levels.end()}),
+       "What is printed to standard error. With info, also each link's start and end; with debug, "
+       "the drivers that it has passed over."},
+      {"eager_limit", "auto", size_or_auto(&settings::eager_limit, 64 * kib),
+       "The longest message sent before a receive matches it. With auto, 16 to 64 KiB by the "
+       "rail's latency. A driver's packets may lower it."},
+
+      {"delivery", "direct", choice(&settings::delivery, {"direct", "mailbox"}),
+       "How engine actors get messages: by a call when idle, or always through the CAF mailbox."},
+      {"trace", "off", file_or_off(&settings::trace),
+       "Where to write a timeline of the actors' messages, for Perfetto. Ranks share the file."},
+      {"backend", "auto", choice(&settings::backend, {"auto", "tcp", "ibv", "ofi", "none"}),
+       "Narrows the network drivers to tcp, to verbs, to libfabric, or to none. It is an error if "
+       "that one is absent."},
+      {"profile", "auto", text(&settings::profile, "auto, none, or a file"),
+       "The calibration profile. With auto, `troupe/profile.json` in `$XDG_CONFIG_HOME` or "
+       "`~/.config`, if it is there."},
       {"client_key_file", "off", file_or_off(&settings::client_key_file),
        "A service's second secret. Its holders may look up and message actors, but not join, spawn "
        "or reach memory.",
@@ -77,13 +90,6 @@ std::span<const setting> setting_table() {
       {"probe_timeout", "5 s", duration(&settings::probe_timeout, 1ms, 24h),
        "How long a NIC may take to carry its first packet to a peer, before the link takes another "
        "rail."},
-      {"failure_timeout", "20 s", duration(&settings::failure_timeout, 20ms, 24h),
-       "How long a peer may be frozen or cut off before it is lost. For a member or a client of a "
-       "cluster, the default is 5 s.",
-       resource::node},
-      {"stall_timeout", "0", duration(&settings::stall_timeout, 0s, 24h),
-       "A lane prints what it waits for when all its requests have waited for so long. With 0, it "
-       "never does."},
       {"report_on_sigusr1", "auto", flag_or_auto(&settings::report_on_sigusr1),
        "Whether SIGUSR1 makes the node print what it waits for, unless the program handles it. "
        "With auto, under `troupe run`.",
@@ -99,9 +105,6 @@ std::span<const setting> setting_table() {
        "node takes into memory of its own."},
       {"strategy", "aggregate", choice(&settings::strategy, strategy_names()),
        "How waiting sends are ordered and packed."},
-      {"eager_limit", "auto", size_or_auto(&settings::eager_limit, 64 * kib),
-       "The longest message sent before a receive matches it. With auto, 16 to 64 KiB by the "
-       "rail's latency. A driver's packets may lower it."},
       {"rdv_protocol", "auto_select",
        choice(&settings::rdv_protocol, {"auto_select", "read", "write", "writeimm", "stream"}),
        "How the payloads that this node sends move, on rails that can. The others stream them."},
@@ -113,12 +116,12 @@ std::span<const setting> setting_table() {
        "more than it has.",
        resource::node},
       {"actor_queue", "256 MiB", size(&settings::actor_queue, 64 * kib, 1024 * gib),
-       "The actor messages that may wait here for one peer, counted likewise, and a quarter of it "
-       "for one actor. More are refused.",
+       "The actor messages that may wait here for one peer, counted as for `actor_window`. One "
+       "actor gets a quarter of it. More are refused.",
        resource::node},
       {"active_window", "16 MiB", size(&settings::active_window, 64 * kib, 1024 * gib),
        "The active messages that may lie unread in one queue, synchronizer or actor's mailbox, "
-       "counted likewise. Beyond it their senders are held back.",
+       "counted as for `actor_window`. Beyond it their senders are held back.",
        resource::node},
       {"collective_driver", "auto",
        text(&settings::collective_driver, "auto, none, a name, or a library"),
@@ -155,8 +158,7 @@ std::span<const setting> setting_table() {
        "The service level of verbs' packets."},
       {"ibv_traffic_class", "0", number(&settings::ibv_traffic_class, 0, 255),
        "The traffic class of verbs' packets that carry a GID. On RoCE v2 it is four times the "
-       "DSCP, "
-       "plus the ECN bits."},
+       "DSCP, plus the ECN bits."},
       {"ibv_relaxed_ordering", "on", flag(&settings::ibv_relaxed_ordering),
        "Whether a NIC may reorder a message's bytes on the PCI bus. It never does so in a region "
        "that peers write."},
@@ -186,24 +188,21 @@ std::span<const setting> setting_table() {
        "How long another process's device memory stays mapped after its last use. Memory that its "
        "owner has freed goes back to the GPU only then."},
       {"use_dmabuf", "on", flag(&settings::use_dmabuf),
-       "Whether verbs registers device memory by its dma-buf. After a failure it tries "
-       "only peer memory."},
+       "Whether verbs registers device memory by its dma-buf, before it tries peer memory."},
       {"ibv_force_gid_auto_select", "off", flag(&settings::ibv_force_gid_auto_select),
        "Whether packets carry a GID on InfiniBand too, as they must between subnets."},
       {"max_msg_size", "2 GiB", size(&settings::max_msg_size, 4 * kib, 1024 * gib),
        "The longest operation given to a NIC, within its own limit. Longer copies take several."},
       {"max_inject_size", "220 B", size(&settings::max_inject_size, 0, 64 * kib),
        "The longest packet or put that a NIC sends inline, and the longest tried post that waits "
-       "as a "
-       "copy without a packet of the pool."},
+       "as a copy without a packet of the pool."},
       {"net_max_sends", "128", number(&settings::net_max_sends, 1, 1 << 20),
        "The depth of each peer's queue of sends: in a NIC, and for tried posts."},
       {"net_send_reserved_pct", "0.25", fraction(&settings::net_send_reserved_pct),
        "The share of that depth that tried posts may not take."},
       {"net_max_recvs", "auto", number_or_auto(&settings::net_max_recvs, 1, 1 << 16),
        "The receives kept posted to a NIC. With auto, from 64 to 1,024 by the number of peers "
-       "where "
-       "memory is locked, and otherwise 8."},
+       "where memory is locked, and otherwise 8."},
       {"net_max_cqes", "auto", number_or_auto(&settings::net_max_cqes, 16, 1 << 24),
        "The depth of a NIC's completion queue, of which receives may take a quarter. With auto, "
        "8192 for verbs, and what a provider's queues hold."},
@@ -236,7 +235,7 @@ std::span<const setting> setting_table() {
        "The bits for the tag in an active message's header of 8 bytes. A wider tag takes one of "
        "24. A link takes the less of its two ends."},
       {"imm_nbits_rcomp", "15", number(&settings::imm_nbits_rcomp, 0, 31),
-       "Likewise for the handler's number. The two have at most 31 bits."},
+       "The bits for the handler's number in that header. With the tag's, they are at most 31."},
       {"matching_engine_type", "map", choice(&settings::matching_engine_type, {"map", "queue"}),
        "Whether matching hashes, or searches in order of age.", resource::matcher},
       {"zero_copy_am", "off", flag(&settings::zero_copy_am),
@@ -255,8 +254,7 @@ std::span<const setting> setting_table() {
       {"stream_output_buffers", "auto",
        number_or_auto(&settings::stream_output_buffers, 1, 1 << 20),
        "The blocks that a writer holds for all its readers. With auto, 3, and under by_key or "
-       "least_loaded one "
-       "more for each reader.",
+       "least_loaded one more for each reader.",
        resource::stream},
       {"stream_input_memory", "256 MiB", size(&settings::stream_input_memory, 1, 1024 * gib),
        "The most that all input buffers of an open stream take.", resource::stream},

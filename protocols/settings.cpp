@@ -99,11 +99,17 @@ std::string_view name_of(resource kind) noexcept {
 }
 
 std::string settings_in_markdown() {
-  std::string table = "| Name | Of a | Default | Allowed | Meaning |\n|---|---|---|---|---|\n";
-  for (const setting& each : setting_table())
-    table += fmt::format("| `{}` | {} | {} | {} | {} |\n", each.name, name_of(each.scope),
-                         each.default_text, each.values.allowed, each.help);
-  return table;
+  const auto section = [](std::string_view heading, std::span<const setting> rows) {
+    std::string text = fmt::format(
+        "## {}\n\n| Name | Default | Allowed | Meaning | Scope |\n|---|---|---|---|---|\n",
+        heading);
+    for (const setting& each : rows)
+      text += fmt::format("| `{}` | {} | {} | {} | {} |\n", each.name, each.default_text,
+                          each.values.allowed, each.help, name_of(each.scope));
+    return text;
+  };
+  return section("Common settings", setting_table().first(common_settings)) + "\n" +
+         section("Other settings", setting_table().subspan(common_settings));
 }
 
 std::string settings::origin_of(std::string_view name) const {

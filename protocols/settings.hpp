@@ -184,9 +184,12 @@ struct setting {
 
 std::span<const setting> setting_table();
 
+/// So many at the start of the table are those that most users need.
+inline constexpr std::size_t common_settings = 12;
+
 std::string_view name_of(resource kind) noexcept;
 
-/// The table of docs/settings.md.
+/// The tables of docs/settings.md.
 std::string settings_in_markdown();
 
 /// How the launcher tells a rank of its job. It is not a setting.

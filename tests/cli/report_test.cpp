@@ -1,6 +1,7 @@
 #include <sstream>
 
 #include <nlohmann/json.hpp>
+#include <troupe/version.hpp>
 
 #include "tests/support/launch.hpp"
 
@@ -9,14 +10,16 @@ namespace {
 
 TEST_CASE("info shows the topology, each driver's capabilities and where settings came from") {
   std::string words;
-  std::istringstream printed{shell("TROUPE_EAGER_LIMIT=4k TROUPE_DRIVERS=shm $troupe info").out};
+  std::istringstream printed{
+      shell("TROUPE_EAGER_LIMIT=4k TROUPE_CREDIT=1m TROUPE_DRIVERS=shm $troupe info").out};
   for (std::string word; printed >> word;)
     words += word + " ";
-  for (const char* part :
-       {"Topology packages", "capabilities self shm ", " self yes no ",
-        "max_msg_size unlimited 32 KiB", "reentrance per_driver",
-        "eager_limit 4 KiB from TROUPE_EAGER_LIMIT", "strategy aggregate default"})
+  for (const char* part : {"Topology packages", "capabilities self shm ", " self yes no ",
+                           "max_msg_size unlimited 32 KiB", "reentrance per_driver",
+                           "eager_limit 4 KiB from TROUPE_EAGER_LIMIT", "stall_timeout 0 default",
+                           "credit 1 MiB from TROUPE_CREDIT"})
     CHECK_HAS(words, part);
+  CHECK(words.find("npackets") == std::string::npos);
 }
 
 TEST_CASE("calibrate starts its own two ranks, and keeps what the profile has on other rails") {
@@ -39,12 +42,21 @@ TEST_CASE("calibrate starts its own two ranks, and keeps what the profile has on
 TEST_CASE("info --settings prints each setting's value, source and help, and nothing else") {
   const auto lines = quietly("TROUPE_NPACKETS=' 1K' $troupe info --settings");
   CHECK(lines.front() == "Settings");
+  CHECK(lines.at(1).starts_with("  drivers"));
   const auto row =
       std::ranges::find_if(lines, [](auto& line) { return line.starts_with("  npackets"); });
   REQUIRE(row != lines.end());
   CHECK_HAS(row[0], " 1024 ");
   CHECK_HAS(row[0], "from TROUPE_NPACKETS");
   CHECK_HAS(row[1], "The packets of a pool");
+}
+
+TEST_CASE("the program, the headers' text and their numbers have one version") {
+  static_assert(TROUPE_VERSION_AT_LEAST(0, 2, 0) && TROUPE_VERSION_AT_LEAST(0, 1, 999));
+  static_assert(!TROUPE_VERSION_AT_LEAST(TROUPE_VERSION_MAJOR, TROUPE_VERSION_MINOR + 1, 0));
+  CHECK(quietly("$troupe --version").at(0) == fmt::format("troupe {}.{}.{}", TROUPE_VERSION_MAJOR,
+                                                          TROUPE_VERSION_MINOR,
+                                                          TROUPE_VERSION_PATCH));
 }
 
 TEST_CASE("bench prints each workload as name, bytes, value and unit") {
