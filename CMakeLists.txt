@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.21)
-project(troupe VERSION 0.2.0 DESCRIPTION "A message-passing engine made of actors" LANGUAGES CXX)
+file(STRINGS include/troupe/version.hpp version REGEX "^#define TROUPE_VERSION_[A-Z]+ [0-9]+$")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(troupe VERSION ${version} DESCRIPTION "A message-passing engine made of actors" LANGUAGES CXX)
 
 option(TROUPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_DEMOS "Build the demos" ${PROJECT_IS_TOP_LEVEL})
@@ -18,6 +21,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # A program need not be linked again when only the library has changed.
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 include(GNUInstallDirs)
 include(cmake/troupe_find_caf.cmake)
 find_package(Threads REQUIRED)
@@ -34,6 +38,8 @@ pkg_check_modules(verbs REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion $<$<BOOL:${TROUPE_WERROR}>:-Werror>)
+# A project that fetches Troupe often has no build type. Troupe's own code is then built as Release.
+add_compile_options("$<$<STREQUAL:$<CONFIG>,>:-O3;-DNDEBUG>")
 # Otherwise ccache could give clang a precompiled header that it takes for stale.
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 if(TROUPE_SANITIZE)
@@ -104,16 +110,13 @@ if(CAF_FOUND)
   # A cluster's own actors use the calls that both CAFs have.
   target_compile_options(troupe_engine PRIVATE -Wno-deprecated-declarations)
 endif()
-# A project that fetches Troupe often has no build type.
-target_compile_options(troupe_engine PRIVATE $<$<STREQUAL:$<CONFIG>,>:-O3>)
 foreach(group actor remote setup protocol driver shm nic tcp copy plan stream cluster membership)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)
 target_precompile_headers(troupe_engine PRIVATE ${library_headers})
 
-# The same code twice. Users' library exports the public API; the other, for the troupe program and
-# the tests, exports all.
+# The tests link the same code as troupe_private, which exports all of it and is not installed.
 foreach(library troupe troupe_private)
   add_library(${library} SHARED $<TARGET_OBJECTS:troupe_engine>)
   target_compile_features(${library} PUBLIC cxx_std_20)
@@ -137,6 +140,7 @@ set_target_properties(troupe PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LINK_DEPENDS ${exports})
 target_link_libraries(troupe_private INTERFACE troupe_internal)
 add_dependencies(troupe_private troupe)
+set_target_properties(troupe_private PROPERTIES EXCLUDE_FROM_ALL ON)
 
 include(cmake/troupe_gpu.cmake)
 troupe_add_gpu_modules(troupe drivers/gpu/runtime.cu ${PROJECT_BINARY_DIR} gpu_modules)
@@ -144,8 +148,7 @@ troupe_add_gpu_modules(troupe drivers/gpu/runtime.cu ${PROJECT_BINARY_DIR} gpu_m
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(troupe_cli ${cli_sources})
 add_executable(troupe::cli ALIAS troupe_cli)
-target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(troupe_cli PRIVATE troupe_private CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_cli PRIVATE troupe troupe_internal CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/bench/actors.cpp cli/bench/cluster.cpp cli/bench/service.cpp PROPERTIES UNITY_GROUP actors
   COMPILE_OPTIONS "${actor_program_options}")
 set_source_files_properties(cli/info.cpp cli/links.cpp cli/status.cpp cli/calibrate.cpp cli/bench/report.cpp

@@ -1,11 +1,18 @@
-# What is installed, and the Debian package that holds it.
+# What is installed, and the Debian packages that hold it.
 
 install(TARGETS troupe troupe_cli EXPORT troupe-targets)
-install(TARGETS troupe_private LIBRARY NAMELINK_SKIP)
-install(PROGRAMS ${gpu_modules} TYPE LIB)
+# CUDA's runtime is linked statically. HIP's cannot be, so its module is packaged apart.
+foreach(module IN LISTS gpu_modules)
+  if(module MATCHES "_hip\\.so$")
+    install(PROGRAMS ${module} TYPE LIB COMPONENT hip)
+  else()
+    install(PROGRAMS ${module} TYPE LIB)
+  endif()
+endforeach()
 install(DIRECTORY include/troupe TYPE INCLUDE)
-install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+# With all that the manual links to.
+install(FILES CHANGELOG.md CONTRIBUTING.md LICENSE README.md TYPE DOC)
+install(DIRECTORY demos docs TYPE DOC USE_SOURCE_PERMISSIONS)
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
@@ -28,11 +35,15 @@ install(FILES ${PROJECT_BINARY_DIR}/troupe.pc DESTINATION ${CMAKE_INSTALL_LIBDIR
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Troupe project")
-  set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The library, its headers, the troupe program and the manual.")
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_DEBIAN_MAIN_PACKAGE_NAME troupe)
+  set(CPACK_DEBIAN_MAIN_DESCRIPTION "The library, its headers, the troupe program and the manual.")
+  set(CPACK_DEBIAN_HIP_DESCRIPTION "The module for AMD's GPUs.")
+  set(CPACK_DEBIAN_HIP_PACKAGE_DEPENDS "troupe (= ${PROJECT_VERSION})")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   # The headers include CAF's, and libfabric is loaded at run time.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcaf-dev, libfabric1")
+  set(CPACK_DEBIAN_MAIN_PACKAGE_DEPENDS "libcaf-dev, libfabric1")
   set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
   set(CPACK_STRIP_FILES ON)
   include(CPack)
