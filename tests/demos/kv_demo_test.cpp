@@ -4,13 +4,13 @@
 namespace troupe::test {
 namespace {
 
-TEST_CASE("the kv demo keeps its keys when the first of three hosts is killed") {
+TEST_CASE("the kv demo keeps its keys when one of three hosts is killed and comes back") {
   NEEDS_CLUSTER();
   const outcome result = shell("'" SOURCE_FOLDER "/demos/kv/cluster'");
   CHECK(result.err == "");
   CHECK(result.status == 0);
   CHECK_HAS(result.out, "Nepal: Kathmandu");
-  CHECK_HAS(result.out, "Both have exited with status 0");
+  CHECK_HAS(result.out, "All have exited with status 0");
 }
 
 TEST_CASE("the kv client puts, gets and deletes, and says when there is no such key") {
