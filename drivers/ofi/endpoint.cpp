@@ -381,9 +381,11 @@ private:
   const char* describe(const Entry& fault, Explain explain, Queue* queue) {
     std::array<char, 256> room{};
     const std::string_view general = libfabric().strerror(fault.err);
-    const char* const own = fault.prov_errno != 0 ? explain(queue, fault.prov_errno, fault.err_data,
-                                                            room.data(), room.size() - 1)
-                                                  : nullptr;
+    // rxm asks the queue's endpoint, and so crashes once that has been closed.
+    const char* const own =
+        fault.prov_errno != 0 && endpoint_ != nullptr
+            ? explain(queue, fault.prov_errno, fault.err_data, room.data(), room.size() - 1)
+            : nullptr;
     return own == nullptr || own == general ? general.data()
                                             : keep(fmt::format("{}: {}", general, own));
   }
