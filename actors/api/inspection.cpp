@@ -11,7 +11,7 @@ protocols::link_plan inspect(const node& self, int rank) {
   inspect_link request{engine.world()->members.peer_of(rank), {}};
   auto answer = request.answer.get_future();
   if (!engine.post(std::move(request)))
-    throw error{errc::closed, "the node has been closed"};
+    throw error{errc::closed, "this node has been closed"};
   engine.progress().nudge();
   try {
     return answer.get();

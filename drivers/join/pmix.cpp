@@ -1,7 +1,9 @@
 #include "drivers/join/pmix.hpp"
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include <fmt/format.h>
 #include <pmix.h>
@@ -37,17 +39,24 @@ pmix_info_t flag(const char* key) {
 /// The library counts its users, so an MPI in the same process is not disturbed.
 class pmix_client final : public process_manager {
 public:
-  pmix_client() {
-    const signals_blocked for_its_thread;
-    require(::PMIx_Init(&self_, nullptr, 0), "reach the launcher");
-  }
+  pmix_client() { require(connect(), "reach the launcher"); }
 
   pmix_client(const pmix_client&) = delete;
   pmix_client& operator=(const pmix_client&) = delete;
-  ~pmix_client() override { ::PMIx_Finalize(nullptr, 0); }
+  ~pmix_client() override { disconnect(); }
 
   void abort(int code) noexcept override {
-    ::PMIx_Abort(code, fmt::format("rank {} aborted the job", self_.rank).c_str(), nullptr, 0);
+    if (is_connected_ || connect() == PMIX_SUCCESS)
+      ::PMIx_Abort(code, fmt::format("rank {} aborted the job", self_.rank).c_str(), nullptr, 0);
+  }
+
+  void disconnect() noexcept {
+    if (std::exchange(is_connected_, false))
+      ::PMIx_Finalize(nullptr, 0);
+  }
+
+  bool is_slurms() const noexcept {
+    return std::string_view{self_.nspace}.starts_with("slurm.pmix.");
   }
 
   int rank() const noexcept { return static_cast<int>(self_.rank); }
@@ -65,11 +74,6 @@ public:
     const owned_value number = get(self_.rank, PMIX_APPNUM, &here_only);
     return number != nullptr && number->type == PMIX_UINT32 ? static_cast<int>(number->data.uint32)
                                                             : 0;
-  }
-
-  bool has_gathered() const {
-    const pmix_info_t here_only = flag(PMIX_OPTIONAL);
-    return get(self_.rank, "troupe.0", &here_only) != nullptr;
   }
 
   void allgather(std::span<const std::byte> mine, std::span<std::byte> all) {
@@ -92,6 +96,13 @@ public:
   }
 
 private:
+  pmix_status_t connect() noexcept {
+    const signals_blocked for_its_thread;
+    const pmix_status_t status = ::PMIx_Init(&self_, nullptr, 0);
+    is_connected_ = status == PMIX_SUCCESS;
+    return status;
+  }
+
   owned_value get(pmix_rank_t rank, const char* key, const pmix_info_t* option = nullptr) const {
     pmix_proc_t owner = self_;
     owner.rank = rank;
@@ -102,6 +113,7 @@ private:
 
   pmix_proc_t self_{};
   int round_ = 0;
+  bool is_connected_ = false;
 };
 
 } // namespace
@@ -112,13 +124,17 @@ bool has_pmix() {
 
 job_session join_by_pmix(const protocols::settings& settings) {
   auto client = std::make_unique<pmix_client>();
-  if (client->has_gathered())
+  // PMIx knows a process, so a second node would wait for an exchange that the others have left.
+  if (static std::atomic_flag has_joined; has_joined.test_and_set())
     throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
   if (settings.shm_single_copy)
     allow_fellow_ranks();
   job_session place = gather_session(
       {client->rank(), client->size(), std::bind_front(&pmix_client::allgather, client.get())}, {},
       own_label(settings.partition, client->program()), settings);
+  // Slurm kills the whole step when a client dies while it is connected, whatever srun's flags say.
+  if (client->is_slurms())
+    client->disconnect();
   place.manager = std::move(client);
   return place;
 }
