@@ -33,6 +33,9 @@ add_executable(scale bench/scale.cpp)
 target_link_libraries(scale PRIVATE troupe_private)
 target_compile_options(scale PRIVATE -O1)
 
+add_executable(nic_counts EXCLUDE_FROM_ALL bench/nic_counts.cpp)
+target_link_libraries(nic_counts PRIVATE troupe)
+
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)
 
