@@ -8,6 +8,7 @@
 
 #include "actors/api/inspection.hpp"
 #include "cli/commands.hpp"
+#include "drivers/ip/address.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -106,7 +107,10 @@ int down(const status_options& options) {
   const peer server = client.connect(options.address);
   const std::uint64_t before =
       asked_in(actors::describe_cluster(client, server, 200ms).members).state.view;
-  actors::declare_dead(client, server, {options.dead.begin(), options.dead.end()});
+  std::set<std::string> dead;
+  for (const std::string& each : options.dead)
+    dead.insert(drivers::has_port(each) ? drivers::resolve(each).endpoints.at(0).text() : each);
+  actors::declare_dead(client, server, std::move(dead));
   for (const deadline limit{10s};; std::this_thread::sleep_for(50ms)) {
     const node_report asked = asked_in(actors::describe_cluster(client, server, 200ms).members);
     if (asked.state.is_serving && asked.state.view != before) {

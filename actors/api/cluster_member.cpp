@@ -149,6 +149,9 @@ void cluster_member::publish(const clusters::membership& life, clock::time_point
         current != nullptr ? std::make_shared<const clusters::view>(*current) : nullptr;
     summary.views += current != nullptr ? 1 : 0;
   }
+  if (current != nullptr && (is_new_view || summary.is_serving != is_serving))
+    log_.info("{} {} in the view {}, which has {} members", engine_->address(),
+              is_serving ? "serves" : "does not serve", current->number, current->members.size());
   // The lane first, so that a caller who sees the view finds it there too.
   if (is_new_view && current != nullptr && !has_left_) {
     actors::view_installed news{published_.current, {}};

@@ -112,7 +112,8 @@ job_key read_key_file(const std::string& path) {
   // A group may have it, as when Kubernetes mounts a secret.
   if (struct stat facts{};
       ::stat(path.c_str(), &facts) == 0 && (facts.st_mode & (S_IROTH | S_IWOTH)) != 0)
-    throw unfit("every user can read or write it; change that with chmod 600");
+    throw unfit(
+        "every user can read or write it; change that with chmod 600, or 640 for its group");
   // So that a copy through an editor or a terminal is the same key.
   if (constexpr std::string_view mark = "\xef\xbb\xbf"; text.starts_with(mark))
     text.erase(0, mark.size());

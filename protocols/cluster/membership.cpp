@@ -37,7 +37,7 @@ struct membership::view_state {
 membership::membership(terms given, network& wire, time_point now)
     : terms_{std::move(given)}, wire_{wire}, request_{terms_.self},
       seeds_{terms_.remembered.last_members, timing{terms_.timeout}.lease}, now_{now},
-      tick_at_{now}, ask_at_{now}, patient_until_{now}, served_at_{now} {}
+      tick_at_{now}, ask_at_{now}, seeds_set_at_{now}, served_at_{now} {}
 
 membership::~membership() = default;
 
@@ -95,7 +95,7 @@ void membership::set_seeds(std::vector<std::string> seeds, time_point now) {
   if (seeds_.list() == before)
     return;
   ask_at_ = now;
-  patient_until_ = now + std::min<duration>(times().period, 250ms);
+  seeds_set_at_ = now;
 }
 
 void membership::offer(std::string role) {
@@ -500,7 +500,10 @@ void membership::ask_seeds(time_point now) {
 }
 
 void membership::seek_cluster(time_point now) {
-  if (!seeds_.list() || (now < patient_until_ && !seeds_.is_complete(false)) ||
+  const auto still_waits = [&](duration patience) {
+    return now - seeds_set_at_ < patience && !seeds_.is_complete(false);
+  };
+  if (!seeds_.list() || still_waits(std::min<duration>(times().period, 250ms)) ||
       (conflict() && !terms_.remembered.knows_of_cluster))
     return;
   // Only when everybody says otherwise is a cluster that somebody remembers taken to be gone.
@@ -516,6 +519,9 @@ void membership::seek_cluster(time_point now) {
       send({sponsor->says.who.id, 0, sponsor->says.asked_at}, request_);
     return;
   }
+  // A seed that is slow to answer may be the last of a cluster, and hold its only copy of the data.
+  if (still_waits(times().silence))
+    return;
   const auto is_fresh = [&](const answer& each) {
     return !each.says.knows_of_cluster || has_heard_all;
   };

@@ -132,7 +132,7 @@ private:
   time_point now_;
   time_point tick_at_;
   time_point ask_at_;
-  time_point patient_until_; ///< For seeds that have yet to answer.
+  time_point seeds_set_at_;
   time_point served_at_;
   std::optional<ending> leaves_as_;
   time_point leave_at_ = time_point::max();

@@ -98,6 +98,19 @@ TEST_CASE("a launcher reports its member's death, so the other hosts wait for no
     says $((old % 3 + 1)) "serves among 2"; soon "(( \$(cat log? | grep -c starts) > 1 ))")sh");
 }
 
+TEST_CASE("seeds that restart found no cluster of their own while the survivor is slow to answer") {
+  NEEDS_CLUSTER();
+  CHECK(among_hosts(R"sh(
+    for h in 1 2 3; do member $h; done; whole
+    for h in 1 2; do ip link set port0-$h nomaster; kill -KILL ${pids[h]}; done
+    soon "(on 4 $troupe status 10.0.0.3:7000 2>&1 || true) | grep -q 'hears 1 of 3'"
+    kill -STOP ${pids[3]}; : > log1; : > log2
+    for h in 1 2; do ip link set port0-$h master switch0; TROUPE_FAILURE_TIMEOUT=1min member $h; done
+    for h in 1 2; do soon "on $h ss -tn | grep -q 'ESTAB.*10.0.0.3:7000'"; done
+    sleep 1; cat log1 log2 | grep -c serves || true
+    kill -CONT ${pids[3]}; whole)sh") == printed{"0"});
+}
+
 TEST_CASE("an operator declares a lost majority dead, and the last member serves again") {
   NEEDS_CLUSTER();
   const printed seen = among_hosts(R"sh(
@@ -106,7 +119,8 @@ TEST_CASE("an operator declares a lost majority dead, and the last member serves
     for h in 1 2; do ip link set port0-$h nomaster; kill -KILL ${pids[h]}; done
     soon "on 4 $troupe status 10.0.0.3:7000 2>&1 | grep 'hears 1 of 3' > /dev/null || ((PIPESTATUS[1] == 0))"
     on 4 $troupe down 10.0.0.3:7000 10.0.0.9:7000 2>&1 || true
-    on 4 $troupe down 10.0.0.3:7000 "10.0.0.1:7000, 10.0.0.2:7000"
+    echo 10.0.0.2 beta > hosts; mount --bind hosts /etc/hosts
+    on 4 $troupe down 10.0.0.3:7000 "10.0.0.1:7000, Beta:7000"
     leader 10.0.0.3:7000)sh");
   REQUIRE(seen.size() == 4);
   CHECK_HAS(seen[0], "is answering, and so is not dead");

@@ -58,7 +58,9 @@ std::optional<fault> member_table::declare_dead(const std::set<std::string>& nam
   for (const std::string& typed : names) {
     const std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
     const auto named = std::ranges::find_if(now.current->members, [&](const member_entry& each) {
-      return to_string(each.id) == name || address_of(each) == name;
+      const drivers::member_record listed = drivers::record_of(each);
+      return to_string(each.id) == name ||
+             std::ranges::count(listed.at.endpoints(), name, &drivers::ip_endpoint::text) != 0;
     });
     if (named == now.current->members.end()) {
       std::vector<std::string> silent;
