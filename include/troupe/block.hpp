@@ -28,7 +28,7 @@ std::size_t count_records(std::size_t bytes, std::size_t size);
 enum class block_kind : std::uint8_t {
   data,          ///< What a writer has written.
   writer_closed, ///< Of an open stream: that writer's blocks have all been read.
-  writer_lost,   ///< Of an open stream, or to an actor: that writer has gone without closing.
+  writer_lost,   ///< Of an open stream, with `survive_loss`, or to an actor: that writer has gone.
   end,           ///< All writers have closed, and all their blocks have been read.
 };
 

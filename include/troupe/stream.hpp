@@ -43,6 +43,8 @@ struct stream_options {
   balance reading = balance::round_robin;        ///< How it chooses a writer.
   std::uint64_t seed = 0;                        ///< Of `balance::random`.
   setting_values settings = {};                  ///< Those that start with `stream_`.
+  /// A lost writer is no error, but a block of the kind `writer_lost`. The end follows as usual.
+  bool survive_loss = false;
 };
 
 /// Options of `stream::write`.
@@ -116,8 +118,8 @@ public:
   /// The readers that are known to have gone early.
   std::vector<lost_reader> lost_readers() const;
 
-  // Reading. Unless the stream is open, a writer's loss fails one read with `errc::peer_lost`, and
-  // then every read that would give the end.
+  // Reading. Unless the stream is open or has `survive_loss`, a writer's loss fails one read with
+  // `errc::peer_lost`, and then every read that would give the end.
 
   /// Lends the next block in its input buffer. Dropping the request cancels it; or, if it has its
   /// block, drops that.

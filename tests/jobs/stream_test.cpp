@@ -52,7 +52,7 @@ TEST_CASE("a dead writer is an error to its reader, and never a clean end") {
     std::erase(said, "thrown");
     REQUIRE(said.size() == 3);
     CHECK_HAS(said[0], R"(read of the stream "numbers" failed: rank 0 of sim )");
-    CHECK(said[1] == said[0]);
+    CHECK_HAS(said[1], "it has ended, but not cleanly" + said[0].substr(said[0].rfind(": ")));
     CHECK(said[2] == "total 820");
   }
 }

@@ -24,6 +24,10 @@ block block_of_stream_event(const streams::input_table::event& ended) {
           .reason = ended.why ? ended.why->cause : ""};
 }
 
+bool is_tolerated(const fault& loss, const stream_options& options) noexcept {
+  return options.survive_loss && loss.code == errc::peer_lost;
+}
+
 } // namespace
 
 stream_reader::stream_reader(caf::actor_config& config, const service_context& transport,
@@ -147,12 +151,14 @@ void stream_reader::serve(operation& op) {
   auto& result = result_of<block>(op);
   if (inputs_.has_event()) {
     const streams::input_table::event ended = inputs_.take_event();
-    if (!plan_->options.open)
+    if (!plan_->options.open && !is_tolerated(*ended.why, plan_->options))
       note_fault(op, *ended.why);
     result = block_of_stream_event(ended);
   } else if (!inputs_.has_block()) {
-    if (const auto& loss = inputs_.first_loss())
-      note_fault(op, *loss);
+    if (auto loss = inputs_.first_loss(); loss && !is_tolerated(*loss, plan_->options)) {
+      loss->cause = "it has ended, but not cleanly: " + loss->cause;
+      note_fault(op, std::move(*loss));
+    }
   } else if (const streams::input_table::ready_block next = inputs_.choose();
              stream_call_of(op).what == stream_operation::action::borrow) {
     result = lend(next);
@@ -182,7 +188,7 @@ bool stream_reader::serve(consumer& demand) {
   if (actor.getf(caf::abstract_actor::is_terminated_flag))
     return false;
   if (!inputs_.has_event() && !inputs_.has_block()) {
-    if (const auto& loss = inputs_.first_loss())
+    if (const auto& loss = inputs_.first_loss(); loss && !is_tolerated(*loss, plan_->options))
       send_to(actor, detail::to_caf_error(
                          {loss->code, fmt::format("the stream {:?} has not ended cleanly: {}",
                                                   plan_->name, loss->cause)}));

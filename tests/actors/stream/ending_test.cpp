@@ -85,7 +85,23 @@ TEST_CASE("a writer that goes without closing is an error to its reader, after i
   put(other, 2);
   CHECK(next_number(in) == 2);
   finish(other.close());
-  CHECK(failure_of(in.borrow()).code() == errc::peer_lost);
+  check_refusal(failure_of(in.borrow()), errc::peer_lost, "it has ended, but not cleanly: rank 1");
+}
+
+TEST_CASE("with survive_loss, a lost writer is a block, and the stream ends as usual") {
+  const job ranks{3};
+  const stream in = reader_at(ranks, 0, {1, 2}, {.survive_loss = true});
+  const stream other = writer_at(ranks, 2, {0});
+  writer_at(ranks, 1, {0}).append(1);
+  CHECK(next_number(in) == 1);
+  const block lost = in.borrow().take();
+  CHECK(lost.kind == block_kind::writer_lost);
+  CHECK(lost.writer == ranks.nodes[1].id());
+  CHECK(lost.records<int>().empty());
+  put(other, 2);
+  CHECK(next_number(in) == 2);
+  finish(other.close());
+  CHECK_FALSE(in.borrow().take());
 }
 
 TEST_CASE("a partner that has gone before the stream was made is a loss") {
