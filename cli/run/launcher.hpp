@@ -70,7 +70,7 @@ private:
   void serve_once();
   int timeout_ms() const;
   void on_signals();
-  void ask_for_reports() const;
+  void ask_for_reports();
   void reap();
   void on_exit(rank_process& ended, int wait_status);
   void question(peer accused);

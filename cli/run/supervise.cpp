@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "cli/run/launcher.hpp"
+#include "cli/run/process_status.hpp"
 #include "drivers/control/frame.hpp"
 #include "drivers/control/job.hpp"
 #include "drivers/control/spawn_request.hpp"
@@ -157,16 +158,22 @@ void launcher::enter(stage next, bool is_typed) {
   }
 }
 
-/// Outside the job's process group, the number may have gone to another process.
+/// Outside the job, the number may have gone to another process. A debugger gives its program a
+/// process group of its own.
 pid_t launcher::rank_process::node() const noexcept {
-  return pid != 0 && node_pid != 0 && ::getpgid(node_pid) == ::getpgid(pid) ? node_pid : pid;
+  const bool is_ours = pid != 0 && node_pid != 0 &&
+                       (::getpgid(node_pid) == ::getpgid(pid) || descends_from(node_pid, pid));
+  return is_ours ? node_pid : pid;
 }
 
-/// The signal would end a wrapper, such as a shell, so it goes to each node's own process.
-void launcher::ask_for_reports() const {
+/// The signal would end a wrapper, such as a shell, or a rank that is still starting. So it goes to
+/// each node's own process, and only if that takes it.
+void launcher::ask_for_reports() {
   for (const auto& [number, each] : ranks_)
-    if (each.pid != 0)
+    if (each.pid != 0 && takes_signal(each.node(), SIGUSR1))
       ::kill(each.node(), SIGUSR1);
+    else if (each.pid != 0)
+      say(each.name() + " does not handle SIGUSR1; it may not have made its node yet");
 }
 
 void launcher::on_signals() {

@@ -19,10 +19,11 @@
 namespace troupe::mpi::launch {
 namespace {
 
-void prepend(const char* variable, const std::string& first) {
+void prepend(const char* variable, const std::string& first, char separator = ':') {
   const char* const old = std::getenv(variable);
   if (old == nullptr || !std::string_view{old}.starts_with(first))
-    ::setenv(variable, (old != nullptr && *old != '\0' ? first + ":" + old : first).c_str(), 1);
+    ::setenv(variable, (old != nullptr && *old != '\0' ? first + separator + old : first).c_str(),
+             1);
 }
 
 /// These two need more static thread-local storage than the loader has left once it has an auditor.
@@ -72,6 +73,8 @@ int launch(std::span<char*> words) {
     prepend("LD_AUDIT", home / "lib/libtroupe_mpi_redirect.so");
     // With an auditor, the loader sizes threads' static storage before it knows the libraries.
     prepend("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384");
+    // It also allocates before valgrind can follow, which would then report those blocks' release.
+    prepend("VALGRIND_OPTS", "--run-libc-freeres=no", ' ');
   }
   const auto [shares, ranks] = place_ranks(wanted);
   if (wanted.timeout != 0)

@@ -214,6 +214,18 @@ TEST_CASE("a cluster loses a frozen member, and a server a frozen client") {
         std::vector<std::string>{"lost 3", "lost 6"});
 }
 
+TEST_CASE("SIGUSR1 ends no rank that is still starting, and finds a node in a group of its own") {
+  const outcome result = run_script(R"(
+    $troupe run -n 4 bash -c 'echo waiting; until [[ -e start ]]; do sleep 0.02; done
+      set -m; $chaos stick go & wait $!' > log 2> report & running=$!
+    until [[ $(grep -cs waiting log) == 4 ]]; do sleep 0.02; done
+    kill -USR1 $running; await report 'rank 3 does not handle SIGUSR1'
+    touch start; until [[ $(grep -cs stuck log) == 4 ]]; do sleep 0.02; done
+    kill -USR1 $running; await report 'rank 0: .*call 2 .*ranks 2, 3'
+    touch go; wait $running; echo $?)");
+  CHECK(result.out == "0\n");
+}
+
 TEST_CASE("a stuck job says what each rank waits for, on SIGUSR1 or after a set time") {
   for (const char* occasion : {"SIGUSR1", "have waited for"}) {
     CAPTURE(occasion);
