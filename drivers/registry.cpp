@@ -28,7 +28,7 @@ struct maker {
 
 template <class Make>
 maker single(const std::string& name, Make make) {
-  return {[=](const resources& node) {
+  return {[name, make = std::move(make)](const resources& node) {
     std::vector<named_driver> one;
     if (one.emplace_back(named_driver{name, make(node)}).instance == nullptr)
       throw error{errc::invalid_argument,
@@ -82,6 +82,11 @@ public:
     std::vector<named_driver> rails;
     try {
       rails = source.make(node_);
+      std::erase_if(rails, [&](const named_driver& rail) {
+        if (rail.instance == nullptr)
+          skip(rail.name, rail.why_unfit);
+        return rail.instance == nullptr;
+      });
       keep_usable(name, rails, source.has_hardware == nullptr);
     } catch (const error&) {
       throw;
@@ -193,7 +198,7 @@ private:
     }
     std::string why = "there is no such rail";
     for (const protocols::link_plan::refusal& each : made_.unavailable) {
-      if (each.name == driver_of(wanted))
+      if (each.name == driver_of(wanted) || each.name == wanted)
         why = each.why;
       else if (driver_of(each.name) == driver_of(wanted))
         present.insert(each.name);

@@ -47,7 +47,8 @@ struct named_driver {
   std::string interface = {}; ///< The network interface, if not the device in its name.
   bool loopback = false;
   std::vector<advice> advised = {};
-  bool locks = false; ///< It registers memory with a NIC.
+  bool locks = false;         ///< It registers memory with a NIC.
+  std::string why_unfit = {}; ///< Of a port that has no instance.
 };
 
 /// A node's drivers.

@@ -118,7 +118,9 @@ bool rail_trial::hear(std::vector<offer>& report) {
     if (step_ == step::opening)
       rails_[i].theirs = std::move(report[i]);
   }
-  start(static_cast<step>(static_cast<int>(step_) + 1));
+  start(step_ == step::opening      ? step::connecting
+        : step_ == step::connecting ? step::probing
+                                    : step::over);
   return true;
 }
 

@@ -34,9 +34,10 @@ setting_values impatient(const protocols::settings& given, const setting_values&
   return chosen;
 }
 
-json describe_rank(int rank, const protocols::settings& settings) {
+json describe_rank(int rank, protocols::settings settings) {
   utsname system{};
   ::uname(&system);
+  settings.profile = "none";
   const host_survey host = survey_host(settings);
   json facts{{"rank", rank},
              {"host", system.nodename},
@@ -72,7 +73,7 @@ public:
       return collect();
     } catch (const std::runtime_error& failure) {
       own_["errors"].push_back(failure.what());
-      return json{{"ranks", json::array({own_})}, {"rails", rails_}};
+      return own_report();
     }
   }
 
@@ -125,10 +126,12 @@ private:
       return json{
           {"from", world_.rank()}, {"to", partner}, {"name", name}, {"memories", json::array()}};
     };
-    json tried = json::array();
+    // Both ends report these, since only its own end knows of a NIC that cannot be opened.
     for (const protocols::link_plan::refusal& each : plan.passed_over)
       if (each.has_failed)
-        tried.emplace_back(entry_for(each.name))["error"] = each.why;
+        rails_.emplace_back(entry_for(each.name))["error"] = each.why;
+    note_unused_nics(plan, partner);
+    json tried = json::array();
     for (const std::string& name : plan.alternatives) {
       json& entry = tried.emplace_back(entry_for(name));
       if (!agree_with(partner, std::chrono::steady_clock::now() > end_ ? "late" : "").empty())
@@ -138,6 +141,22 @@ private:
     }
     if (world_.rank() < partner)
       rails_.insert(rails_.end(), tried.begin(), tried.end());
+  }
+
+  /// NICs that work may still meet none of the peer's, as in separate partitions or subnets.
+  void note_unused_nics(const protocols::link_plan& plan, int partner) {
+    if (protocols::driver_of(plan.rails.front().joint.name) != "tcp")
+      return;
+    for (const protocols::link_plan::refusal& each : plan.passed_over)
+      if (const std::string_view driver = protocols::driver_of(each.name);
+          (driver == "verbs" || driver == "ofi") && !each.has_failed &&
+          own_.at("rails").get<std::set<std::string>>().contains(each.name) &&
+          std::ranges::count(plan.alternatives, each.name) == 0)
+        own_["advice"].push_back(
+            {{"finding", fmt::format("the link to rank {} takes TCP and not {}, since {}", partner,
+                                     each.name, each.why)},
+             {"remedy", "put both hosts' NICs on one fabric, and give both the same drivers, "
+                        "ibv_pkey and ibv_gid_idx"}});
   }
 
   /// Returns why it has failed, if it has.
@@ -169,8 +188,10 @@ private:
     }
   }
 
+  json own_report() const { return {{"ranks", json::array({own_})}, {"rails", rails_}}; }
+
   std::optional<json> collect() {
-    json report{{"ranks", json::array({own_})}, {"rails", rails_}};
+    json report = own_report();
     const std::string text = text_of(report);
     std::vector<std::int64_t> sizes(static_cast<std::size_t>(world_.size()));
     world_.allgather(std::vector<std::int64_t>{std::ssize(text)}, sizes).wait();

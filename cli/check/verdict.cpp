@@ -30,7 +30,7 @@ std::string remedy_for_failure(std::string_view rail) {
 }
 
 std::string remedy_for_slowness(std::string_view rail) {
-  const std::string common = "give each rank a core of its own on a quiet host";
+  std::string common = "give each rank a core of its own on a quiet host";
   if (protocols::driver_of(rail) == "shm")
     return common;
   return common + ", and look at the link's speed and its PCI slot; if the figures are right, save "

@@ -40,10 +40,7 @@ public:
                                                                                   : nullptr},
         registering_{node.settings.has(protocols::lock_mode::registration) ? node.registering
                                                                            : nullptr},
-        expects_writes_{node.settings.rdv_protocol.starts_with("write")}, watch_{
-                                                                              limits_.locks
-                                                                                  ? node.mappings()
-                                                                                  : nullptr} {}
+        watch_{limits_.locks ? node.mappings() : nullptr} {}
 
   ~nic_driver() override { shut(); }
 
@@ -99,6 +96,8 @@ public:
   }
 
   void connect(link_id link, const driver_offer& theirs) override {
+    if (!peers_.contains(link))
+      throw std::runtime_error{"its endpoint has failed since it was opened"};
     const auto first = frame{{}, theirs.bytes}.read<packet_flow::header>();
     peers_.at(link) = nic_->connect(link, std::span{theirs.bytes}.subspan(sizeof first));
     running_->packets.connect(link, first);
@@ -206,8 +205,9 @@ private:
     explicit machinery(nic_driver& owner)
         : pool{*owner.nic_, owner.limits_}, bounce{*owner.nic_, owner.limits_},
           queue{*owner.nic_, owner.ended_, owner.settings_.connect_timeout},
-          cache{*owner.nic_, owner.watch_, owner.settings_.reg_cache_size, owner.registering_.get(),
-                owner.heap_},
+          cache{*owner.nic_, owner.watch_,
+                owner.settings_.use_reg_cache ? owner.settings_.reg_cache_size : 0,
+                owner.registering_.get(), owner.heap_},
           remote{cache, queue, owner.events_, bounce, owner.limits_.largest_transfer},
           packets{pool,
                   queue,
@@ -383,10 +383,8 @@ private:
                : std::min<std::chrono::nanoseconds>(soon.value_or(1ms), 1ms);
   }
 
-  void batch(bool begins) noexcept override {
-    if (running_)
-      nic_->batch(begins, ended_);
-  }
+  /// The endpoint may close or open between the two calls, so the NIC must get both regardless.
+  void batch(bool begins) noexcept override { nic_->batch(begins, ended_); }
 
   void disarm() noexcept override { nic_->disarm(); }
   int descriptor() const noexcept override { return nic_->descriptor(); }
@@ -397,7 +395,7 @@ private:
   rail_traits traits_;
   std::shared_ptr<const shared_heap> heap_; ///< Null unless its registrations are to be kept.
   std::shared_ptr<std::mutex> registering_;
-  bool expects_writes_;
+  bool expects_writes_ = settings_.rdv_protocol.starts_with("write");
   std::shared_ptr<mapping_watch> watch_;
   std::map<link_id, std::string> peers_; ///< The links that have not ended, with addresses.
   std::set<link_id> unfenced_;           ///< Those that have, but whose peers may still be writing.

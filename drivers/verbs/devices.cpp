@@ -108,9 +108,11 @@ named_driver make_rail(port where, const std::string& name, const resources& nod
   return rail;
 }
 
-/// Adds a rail for each port that is fit, and a remark for each that is not.
-void add_ports(ibv_device* device, const resources& node, std::vector<named_driver>& rails,
-               std::vector<std::string>& remarks) {
+named_driver unfit(const std::string& name, const std::runtime_error& failure) {
+  return {.name = "verbs:" + name, .instance = nullptr, .why_unfit = failure.what()};
+}
+
+void add_ports(ibv_device* device, const resources& node, std::vector<named_driver>& rails) {
   port where{};
   where.device_name = ::ibv_get_device_name(device);
   if (device->transport_type != IBV_TRANSPORT_IB)
@@ -124,42 +126,49 @@ void add_ports(ibv_device* device, const resources& node, std::vector<named_driv
     try {
       rails.push_back(make_rail(where, name, node));
     } catch (const std::runtime_error& failure) {
-      remarks.push_back(fmt::format("{} ({})", name, failure.what()));
+      rails.push_back(unfit(name, failure));
     }
   }
+}
+
+template <class Visit>
+void for_each_device(Visit visit) {
+  int count = 0;
+  const owned<ibv_device*> list{::ibv_get_device_list(&count)};
+  for (ibv_device* device : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0})
+    visit(device);
 }
 
 } // namespace
 
 std::vector<std::string> rdma_device_names() {
-  int count = 0;
-  const owned<ibv_device*> list{::ibv_get_device_list(&count)};
   std::vector<std::string> names;
-  for (ibv_device* device : std::span{list.get(), list ? static_cast<std::size_t>(count) : 0})
-    names.emplace_back(::ibv_get_device_name(device));
+  for_each_device([&](ibv_device* device) { names.emplace_back(::ibv_get_device_name(device)); });
   return names;
 }
 
 std::vector<named_driver> make_verbs_drivers(const resources& node) {
-  int count = 0;
-  const owned<ibv_device*> list{::ibv_get_device_list(&count)};
-  if (list == nullptr || count == 0)
-    throw std::runtime_error{"this host has no RDMA device"};
-  // Before Linux 5.12, a fork would leave the child with the pages that a NIC reads and writes.
-  if (::ibv_is_fork_initialized() == IBV_FORK_DISABLED)
-    ::ibv_fork_init();
   std::vector<named_driver> rails;
-  std::vector<std::string> remarks;
-  for (ibv_device* device : std::span{list.get(), static_cast<std::size_t>(count)}) {
+  for_each_device([&](ibv_device* device) {
+    // Before Linux 5.12, a fork would leave the child with the pages that a NIC reads and writes.
+    if (::ibv_is_fork_initialized() == IBV_FORK_DISABLED)
+      ::ibv_fork_init();
     try {
-      add_ports(device, node, rails, remarks);
+      add_ports(device, node, rails);
     } catch (const std::runtime_error& failure) {
-      remarks.push_back(fmt::format("{} ({})", ::ibv_get_device_name(device), failure.what()));
+      rails.push_back(unfit(::ibv_get_device_name(device), failure));
     }
-  }
+  });
   if (rails.empty())
-    throw std::runtime_error{fmt::format("no RDMA port is fit: {}", fmt::join(remarks, ", "))};
-  return rails;
+    throw std::runtime_error{"this host has no RDMA device"};
+  std::vector<std::string> remarks;
+  for (const named_driver& each : rails) {
+    if (each.instance != nullptr)
+      return rails;
+    remarks.push_back(
+        fmt::format("{} ({})", each.name.substr(each.name.find(':') + 1), each.why_unfit));
+  }
+  throw std::runtime_error{fmt::format("no RDMA port is fit: {}", fmt::join(remarks, ", "))};
 }
 
 } // namespace troupe::drivers

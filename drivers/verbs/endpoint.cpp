@@ -164,7 +164,8 @@ public:
             settings_.use_dmabuf ? block.form->find_dma_buf(block.base) : std::nullopt) {
       made.reset(::ibv_reg_dmabuf_mr(domain_.get(), file->offset, memory.size(), address,
                                      file->descriptor, static_cast<int>(access)));
-      settings_.use_dmabuf = made != nullptr;
+      // A lack of memory may pass, and any other refusal would only come again.
+      settings_.use_dmabuf = made != nullptr || errno == ENOMEM;
     }
     // This is peer memory. Managed pages could be pinned on the host, and then move to the device.
     if (made == nullptr && settings_.gpu_direct && !detail::backing_of(block)->is_managed)

@@ -133,6 +133,16 @@ TEST_CASE("a NIC that a link does not choose is never opened") {
   CHECK(mocked_job::seen().queue_depths.empty());
 }
 
+TEST_CASE("a port that is down is named, although another works") {
+  const mocked_job ranks{{{.name = "mock0", .state = IBV_PORT_DOWN}, {"mock1"}}};
+  const protocols::link_plan plan = ranks.plan();
+  const auto down =
+      std::ranges::find(plan.passed_over, "verbs:mock0:1", &protocols::link_plan::refusal::name);
+  REQUIRE(down != plan.passed_over.end());
+  CHECK(down->why == ::ibv_port_state_str(IBV_PORT_DOWN));
+  CHECK(plan.uses("verbs:mock1:1"));
+}
+
 TEST_CASE("verbs on Omni-Path, which the kernel emulates, yields to a port that does them itself") {
   const mocked_job ranks{{{"hfi1_0", 1}, {"mock0"}}};
   CHECK(ranks.rails().front() == "verbs:mock0:1>verbs:mock0:1");

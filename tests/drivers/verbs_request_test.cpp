@@ -55,6 +55,22 @@ TEST_CASE("net_max_sends, net_max_recvs, net_max_cqes and max_inject_size shape 
   CHECK(mock.asked.pairs.at(0).max_inline_data == 66);
 }
 
+TEST_CASE("a link cannot connect once its endpoint has failed, and the next endpoint works") {
+  const mocked_driver mock{{}};
+  const driver_offer offered = mock.verbs->offer(link_id{2});
+  mock.verbs->source().batch(true);
+  mock.asked.fails_polls = true;
+  std::array<driver_event, 8> events{};
+  CHECK(mock.verbs->source().poll(events) == 3);
+  mock.asked.fails_polls = false;
+  mock.verbs->source().batch(false);
+  CHECK_THROWS_WITH(mock.verbs->connect(link_id{2}, offered),
+                    "its endpoint has failed since it was opened");
+  const std::size_t before = mock.asked.refills;
+  mock.verbs->offer(link_id{3});
+  CHECK(mock.asked.refills > before);
+}
+
 TEST_CASE("ibv_td_strategy: no thread domain, one for the device, or one for each queue pair") {
   for (const auto& [strategy, count] : {std::pair{"none", 0U}, {"all_qp", 1U}, {"per_qp", 2U}})
     CHECK(mocked_driver{{{"ibv_td_strategy", strategy}}}.asked.thread_domains == count);
@@ -184,10 +200,12 @@ TEST_CASE("use_dmabuf: a device's region is registered by its dma-buf, until tha
   CHECK(mock_verbs().dma_buf_offsets.empty());
   const mocked_driver mock{{}};
   CHECK(opens(mock, 4096));
-  mock.asked.refuses_dma_bufs = true;
+  mock.asked.dma_buf_error = ENOMEM;
+  CHECK_FALSE(opens(mock, 50));
+  mock.asked.dma_buf_error = EINVAL;
   CHECK_FALSE(opens(mock, 100));
   CHECK_FALSE(opens(mock, 200));
-  CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 100});
+  CHECK(mock.asked.dma_buf_offsets == std::vector<std::uint64_t>{4096, 50, 100});
 }
 
 TEST_CASE(
@@ -218,7 +236,7 @@ TEST_CASE("gpu_direct: without dma-bufs verbs tries peer memory, and with neithe
   const test_device gpu{address_space::cuda, 8192};
   {
     const mocked_driver mock{{{"gpu_direct", "on"}},
-                             {.refuses_dma_bufs = true, .has_peer_memory = true}};
+                             {.dma_buf_error = EINVAL, .has_peer_memory = true}};
     CHECK(mock.verbs->expose(mock.link, gpu.span(0, 1000)));
     CHECK(mock.asked.registrations.size() == 1);
   }

@@ -113,9 +113,9 @@ const profile& profile_of(const fi_fabric_attr& fabric) {
   return *std::ranges::find(profiles, std::string_view{fabric.name}, &profile::fabric);
 }
 
-bool is_dead(const fi_info& nic) {
+char condition_of(const fi_info& nic) {
   const std::string name = nic.domain_attr->name;
-  return nics().at(std::stoul(name.substr(profile_of(*nic.fabric_attr).domain.size()))) == 'd';
+  return nics().at(std::stoul(name.substr(profile_of(*nic.fabric_attr).domain.size())));
 }
 
 } // namespace troupe::test::fabric

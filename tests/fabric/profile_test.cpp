@@ -77,6 +77,25 @@ TEST_CASE("under a profile, check names a NIC that carries nothing, and fails") 
     CHECK_HAS(checked.out, part);
 }
 
+TEST_CASE(
+    "under a profile, check is not content with TCP when only the higher rank lacks its NIC") {
+  NEEDS_PROFILE();
+  const auto check_beside = [](const char* variable) {
+    return shell(fmt::format(
+                     "TROUPE_INTERFACE=all TROUPE_DRIVERS=ofi,tcp "
+                     "TROUPE_OFI_PROVIDER_NAME=$TEST_FABRIC "
+                     "$troupe run -n 1 --name a $troupe check : -n 1 --name a env {} $troupe check",
+                     variable))
+        .out;
+  };
+  const std::string unopened = check_beside("TEST_FABRIC_NICS=u");
+  CHECK_HAS(unopened, "0 between ranks 1 and 0: fi_domain");
+  CHECK_HAS(unopened, "Verdict: failed");
+  const std::string absent = check_beside("TROUPE_DRIVERS=tcp");
+  CHECK_HAS(absent, "the link to rank 1 takes TCP and not ofi:");
+  CHECK_HAS(absent, "Verdict: slow");
+}
+
 TEST_CASE("under a profile, a message wakes a rank that has long been asleep") {
   NEEDS_PROFILE();
   const job ranks{2, on_profile()};

@@ -300,12 +300,14 @@ int open_event_queue(fid_fabric* fabric, fi_eq_attr* wanted, fid_eq** made, void
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* context) {
+  if (condition_of(*info) == 'u')
+    return -FI_ENODEV;
   if (const int result =
           original<fid_fabric, fi_ops_fabric>.domain(fabric, &real_info(), made, context))
     return result;
   fid_domain& domain = **made;
   adopt(domain.fid, fabric->fid);
-  state_of(domain.fid).is_dead = is_dead(*info);
+  state_of(domain.fid).is_dead = condition_of(*info) == 'd';
   patch<fid_domain>(domain.fid.ops, [](fi_ops& calls) { calls.close = close_object<fid_domain>; });
   patch<fid_domain>(domain.mr, [](fi_ops_mr& calls) { calls.regattr = register_memory; });
   patch<fid_domain>(domain.ops, [](fi_ops_domain& calls) {

@@ -84,7 +84,7 @@ void add_extensions(verbs_context& made) {
     const auto lock = enter();
     const mock_port& own = *mock::context_of(context).port;
     *port = {};
-    port->state = IBV_PORT_ACTIVE;
+    port->state = own.state;
     port->active_mtu = IBV_MTU_4096;
     port->gid_tbl_len = 4;
     port->pkey_tbl_len = static_cast<std::uint16_t>(own.partitions.size());
@@ -331,8 +331,8 @@ ibv_mr* ibv_reg_dmabuf_mr(ibv_pd* domain, std::uint64_t offset, std::size_t byte
   if (!mock_verbs().knows_dma_bufs || file < 0)
     return errno = mock_verbs().knows_dma_bufs ? EBADF : EOPNOTSUPP, nullptr;
   mock_verbs().dma_buf_offsets.push_back(offset);
-  if (mock_verbs().refuses_dma_bufs)
-    return errno = EINVAL, nullptr;
+  if (mock_verbs().dma_buf_error != 0)
+    return errno = mock_verbs().dma_buf_error, nullptr;
   return add_region(domain, address, bytes, static_cast<unsigned>(access));
 }
 

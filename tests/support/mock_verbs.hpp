@@ -19,6 +19,7 @@ struct mock_port {
   bool is_dead = false; ///< It is active, but carries nothing.
   std::uint8_t flags = 0;
   std::vector<std::uint16_t> partitions = {0xffff};
+  ibv_port_state state = IBV_PORT_ACTIVE;
 };
 
 /// Hold `mock_verbs_mutex` while a node may be using it.
@@ -36,7 +37,7 @@ struct verbs_world {
   };
 
   std::vector<mock_port> ports = {{}};
-  bool refuses_dma_bufs = false;
+  int dma_buf_error = 0;
   bool knows_dma_bufs = true;
   bool has_peer_memory = false;
   bool fails_polls = false;
