@@ -100,9 +100,12 @@ descriptor listen_as_service(const protocols::settings& settings) {
         break;
     }
   }
-  throw error{errc::cannot_join, fmt::format("{} is {:?}, but the node cannot listen there: {}; {}",
-                                             settings.origin_of("listen"), settings.listen,
-                                             last.message(), describe_own_addresses())};
+  throw error{errc::cannot_join,
+              fmt::format("{} is {:?}, but the node cannot listen there: {}; {}",
+                          settings.origin_of("listen"), settings.listen, last.message(),
+                          last == std::errc::address_in_use
+                              ? "stop the program that has the port, or take another"
+                              : describe_own_addresses())};
 }
 
 std::vector<ip_endpoint> addresses_of(const descriptor& listener,

@@ -91,8 +91,12 @@ std::optional<std::string> mismatch(caf::actor_system& system, const std::set<st
                                     const std::set<std::string>& actual) {
   if (system.assignable(actual, wanted))
     return std::nullopt;
-  return fmt::format("the handle is {}, but the actor is {}", describe_interface(wanted),
-                     describe_interface(actual));
+  std::string why = fmt::format("the handle is {}, but the actor is {}", describe_interface(wanted),
+                                describe_interface(actual));
+  // That is CAF 0.17's name for a type that it does not know.
+  if (why.find("<invalid-type") != std::string::npos)
+    why += "; register the invalid type with add_message_type";
+  return why;
 }
 
 } // namespace troupe::actors
