@@ -55,7 +55,7 @@ void spread_over_nics(std::span<driver_set::rail> rails, const local_place& loca
   }
   for (const auto& [figures, ends] : equals) {
     const int stride = std::max(1, counts[std::get<std::string>(figures)] / local.size);
-    const auto first = static_cast<std::size_t>(local.rank * stride);
+    const auto first = static_cast<std::size_t>(std::int64_t{local.rank} * stride);
     for (std::size_t i = 0; i < ends.size(); ++i)
       ends[(first + i) % ends.size()]->preference = static_cast<std::uint8_t>(i);
   }

@@ -21,6 +21,7 @@ public:
   std::size_t size() const noexcept { return all_.size(); }
 
   /// Returns the call's number. References to the other calls become invalid.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
   std::uint64_t add(Call call) {
     all_.emplace(last_ + 1, std::move(call));
     return ++last_;

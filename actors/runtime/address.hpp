@@ -24,6 +24,7 @@ public:
 
   /// Only the thread that has entered the actor's lane may call this.
   template <class Message>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): most handlers take it over.
   void send(Message message) const noexcept {
     std::get<handler<Message>> (*handlers_)(*actor_, message);
   }

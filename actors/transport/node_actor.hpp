@@ -63,7 +63,9 @@ public:
       return lane::pass_on(*request.service, std::pair{to->link, request.what});
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a part may take it over.
   void on(handled_by<link_table> auto message) { links_.on(std::move(message)); }
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a part may take it over.
   void on(handled_by<close_sequence> auto message) { closing_.on(std::move(message)); }
 
   bool on(const receive_now& receive) noexcept;

@@ -26,7 +26,9 @@ bool names_cuda_driver(const dl_phdr_info& program) noexcept {
 
 int is_gpu_code(dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) noexcept {
   const std::string_view name = object->dlpi_name;
-  const auto is_named = [&](const char* library) { return name.find(library) != name.npos; };
+  const auto is_named = [&](const char* library) {
+    return name.find(library) != std::string_view::npos;
+  };
   const bool found = name.empty()
                          ? names_cuda_driver(*object)
                          : std::ranges::any_of(std::array{"libcuda", "libamdhip64"}, is_named);

@@ -171,6 +171,7 @@ void port_listener::take_calls() {
       limit_silence(socket, silence_);
       callers_.emplace_back(credentials{pass_for(address_.secret, 0)}, std::move(socket));
     }
+    // NOLINTNEXTLINE(clang-analyzer-unix.Errno): the loop ends only when accept4 fails.
     if (errno == EMFILE || errno == ENFILE)
       throw_system_error("cannot accept a call");
   }

@@ -133,6 +133,7 @@ void mapping_watch::run() noexcept {
   while (awaited[1].revents == 0) {
     ::poll(awaited.data(), awaited.size(), -1);
     const std::lock_guard lock{mutex_};
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it is non-blocking.
     for (uffd_msg event{}; ::read(events_.get(), &event, sizeof event) == sizeof event;) {
       if (event.event != UFFD_EVENT_REMAP) {
         note({event.arg.remove.start, event.arg.remove.end});

@@ -138,6 +138,7 @@ bool queue_pair::gather(work& item) noexcept {
 /// A refusal ends the link, which gives back the work that is awaited.
 void queue_pair::ring(completions& ended) noexcept {
   ibv_send_wr* first = nullptr;
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile libstdc++'s reverse view.
   for (auto each = gathered_.rbegin(); each != gathered_.rend(); ++each) {
     each->posted.sg_list = &each->memory;
     each->posted.next = std::exchange(first, &each->posted);

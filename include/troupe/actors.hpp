@@ -82,6 +82,7 @@ struct continuation<Request, void> {
   }
 
   template <class Handler>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a handler may change it.
   static void report(Request& finished, Handler& handler, caf::error failure) {
     if constexpr (!std::same_as<Request, atomic_request> &&
                   requires { handler(failure, finished.take()); })

@@ -95,6 +95,7 @@ public:
           !options.synchronous && !options.stream && send_at_once(destination, tag, bytes))
         return ended<Data>(tag, bytes.size());
     return request_for<Data>{
+        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_send(destination, tag, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
@@ -465,6 +466,7 @@ public:
           is_bare(options) && put_at_once(key, offset, bytes))
         return ended<Data>(options.tag, bytes.size());
     return request_for<Data>{
+        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_access(true, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
@@ -477,6 +479,7 @@ public:
           is_bare(options) && get_at_once(key, offset, bytes))
         return ended<Data>(options.tag, bytes.size());
     return request_for<Data>{
+        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_access(false, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
 

@@ -63,17 +63,18 @@ void comm_spawn_multiple(int count, char** commands, char*** arguments, const in
                          const MPI_Info* given, int root, communicator& parents, MPI_Comm& made,
                          int* codes) {
   spawn(parents, root, made, codes, [&] {
-    array_of(ranks, count, "array_of_maxprocs");
+    const auto sizes = array_of(ranks, count, "array_of_maxprocs");
     array_of(given, count, "array_of_info");
     std::vector<program> programs;
     for (int number = 0;
          const char* const command : array_of(commands, count, "array_of_commands")) {
-      if (ranks[number] < 0)
-        refuse(MPI_ERR_ARG, "maxprocs is {}", ranks[number]);
-      if (ranks[number] != 0)
+      const int size = sizes[static_cast<std::size_t>(number)];
+      if (size < 0)
+        refuse(MPI_ERR_ARG, "maxprocs is {}", size);
+      if (size != 0)
         programs.push_back(program_of(&out(command, "the command"),
-                                      arguments != nullptr ? arguments[number] : nullptr,
-                                      ranks[number], hints_of(given[number]), number));
+                                      arguments != nullptr ? arguments[number] : nullptr, size,
+                                      hints_of(given[number]), number));
       ++number;
     }
     if (programs.empty())

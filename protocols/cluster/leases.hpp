@@ -73,6 +73,7 @@ private:
   time_point renewed_at_; ///< By an older member.
   std::optional<member_rank> renewer_;
   own_round round_;
+  // NOLINTNEXTLINE(modernize-use-default-member-init): its constant is private to the source file.
   int quick_rounds_;
   std::map<member_rank, followed> followed_;
   member_set warned_;

@@ -35,7 +35,7 @@ footprint::footprint(const pattern& written)
 
 bool footprint::meets(const pattern& other, std::int64_t shift) const {
   shift -= start_;
-  if (shift + static_cast<std::int64_t>(*other.reach()) <= 0 ||
+  if (shift + static_cast<std::int64_t>(other.reach().value()) <= 0 ||
       shift + static_cast<std::int64_t>(other.offset) >= span_)
     return false;
   const traversal way{other, other};

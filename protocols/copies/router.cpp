@@ -102,7 +102,7 @@ bool router::can_follow(const start& terms) const {
   const memory_kind first = stops.front().memory->kind;
   if (const auto& block = terms.block)
     return first == memory_kind::gpu && !asked.serializes &&
-           *copy.from->form.reach() <= block->bytes;
+           copy.from->form.reach().value_or(UINT64_MAX) <= block->bytes;
   return stops.size() > 1 || (first != memory_kind::file && !asked.reduces && !asked.serializes &&
                               traversal{copy.to.form, copy.to.form}.run() % terms.run == 0);
 }

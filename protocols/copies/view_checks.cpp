@@ -29,7 +29,7 @@ std::optional<wire_fault> check_view(const end& view, const detail::placement& m
     return wire_fault{
         errc::invalid_argument, at,
         "has a region that is not one block; expose all of the memory, and stride the view"};
-  if (*view.form.reach() > memory.size)
+  if (view.form.reach().value_or(UINT64_MAX) > memory.size)
     return wire_fault{errc::out_of_bounds, at,
                       fmt::format("has {} bytes there, but the view reaches {}", memory.size,
                                   *view.form.reach())};

@@ -106,6 +106,7 @@ TEST_CASE("any datatype packs and travels from a device as it does from the host
 TEST_CASE("collectives take device pointers, with predefined operators and a program's own") {
   MPI_Op own = MPI_OP_NULL;
   MPI_Op_create(
+      // NOLINTNEXTLINE(readability-non-const-parameter): the signature is MPI's.
       [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
         for (int i = 0; i < *count; ++i)
           static_cast<int*>(inout)[i] += static_cast<int*>(in)[i];
@@ -178,7 +179,7 @@ TEST_CASE("a file is written from a device and read into one") {
   MPI_File file = MPI_FILE_NULL;
   MPI_File_open(world, "from-a-device", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
                 MPI_INFO_NULL, &file);
-  const MPI_Offset place = rank() * count * MPI_Offset{sizeof(int)};
+  const MPI_Offset place = MPI_Offset{sizeof(int)} * rank() * count;
   MPI_File_write_at_all(file, place, out.data(), count, MPI_INT, MPI_STATUS_IGNORE);
   MPI_File_read_at(file, place, in.data(), count, MPI_INT, MPI_STATUS_IGNORE);
   CHECK(in.values() == out.values());

@@ -107,6 +107,7 @@ private:
   }
 
   template <class News>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is kept.
   void send(int to, News what) {
     nodes_.tell(rank_, to, [&nodes = nodes_, from = rank_, to, what] {
       if (!nodes.parted_.contains({to, from}))

@@ -23,6 +23,7 @@ public:
 
   /// Calls `then` with the request, once that has succeeded; or `otherwise`.
   template <class Request, class Then>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it is kept.
   void follow(claim about, Request pending, Then then, std::function<void()> otherwise = {}) {
     const auto kept = std::make_shared<Request>(std::move(pending));
     open_.push_back(

@@ -33,7 +33,7 @@ inline void check_has(const std::string& text, const std::string& part, const ch
 
 /// The error that `action` throws. The test fails if it throws none.
 template <class Action>
-error thrown_by(Action action) {
+error thrown_by(Action&& action) {
   try {
     action();
   } catch (const error& thrown) {

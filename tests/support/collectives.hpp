@@ -27,7 +27,7 @@ inline void with_and_without_driver(int size, const std::function<void(members)>
 
 /// Has every rank call `start` with its handle.
 template <class Start>
-auto on_all(const members& ranks, Start start) {
+auto on_all(const members& ranks, Start&& start) {
   std::vector<decltype(start(ranks.front()))> pending;
   pending.reserve(ranks.size());
   for (const group& each : ranks)

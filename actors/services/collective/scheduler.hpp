@@ -37,6 +37,7 @@ public:
   void on(const report_waits& request);
   void on(node_closing news);
   void on(drain request);
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): a part may take it over.
   void on(handled_by<call_failures> auto message) { failures_.on(std::move(message)); }
 
 private:

@@ -6,7 +6,7 @@ namespace troupe::test {
 namespace {
 
 template <class Action>
-void check_fails(Action action, errc code, const std::string& words) {
+void check_fails(Action&& action, errc code, const std::string& words) {
   const error why = thrown_by(action);
   CHECK(why.code() == code);
   CHECK_HAS(why.what(), words);

@@ -9,7 +9,7 @@ const node_options tight{{{"actor_window", "128k"}, {"actor_queue", "1m"}}};
 
 /// Counts strings in order, once the gate is open.
 template <class Pass>
-caf::actor spawn_counter(actor_node& at, Pass pass) {
+caf::actor spawn_counter(actor_node& at, const Pass& pass) {
   return at.system.spawn<caf::detached>([pass]() -> caf::behavior {
     pass();
     const auto count = std::make_shared<std::int32_t>();

@@ -6,7 +6,9 @@
 
 int main(int argc, char** argv) {
   char version[MPI_MAX_LIBRARY_VERSION_STRING];
-  int length, rank, sum;
+  int length = 0;
+  int rank = 0;
+  int sum = 0;
   MPI_Init(&argc, &argv);
   MPI_Get_library_version(version, &length);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
