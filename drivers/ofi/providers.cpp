@@ -61,8 +61,8 @@ std::vector<std::string> choose_providers(const fi_info* list,
   for (; list != nullptr; list = list->next)
     if (std::ranges::count(present, name_of(*list)) == 0)
       present.emplace_back(name_of(*list));
-  std::ranges::stable_partition(present,
-                                [](const std::string& each) { return each != "efa-direct"; });
+  std::stable_partition(present.begin(), present.end(),
+                        [](const std::string& each) { return each != "efa-direct"; });
   std::vector<std::string> chosen;
   const auto take_first = [&](auto suits) {
     const auto found = std::ranges::find_if(present, suits);
