@@ -46,7 +46,7 @@ foreach(library troupe_mpi troupe_mpifort)
   # be padded with empty entries, which mean the working folder.
   target_link_options(${library} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--disable-new-dtags)
   set_target_properties(${library} PROPERTIES SOVERSION 12 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_engine};$ORIGIN/../..")
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_engine};$ORIGIN/../..")
 endforeach()
 if(NOT TROUPE_SANITIZE)
   target_link_options(troupe_mpi PRIVATE LINKER:--no-undefined)
