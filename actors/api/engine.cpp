@@ -1,6 +1,7 @@
 #include "actors/api/engine.hpp"
 
 #include <algorithm>
+#include <future>
 
 #include <fmt/format.h>
 
@@ -410,7 +411,10 @@ void engine::stop() noexcept {
     users_.stop();
     lane_.leave();
     lane_.retire();
-    owned_.reset();
+    // CAF 1 releases its thread's logger as a system ends. At exit, that has been destroyed
+    // already.
+    if (owned_ != nullptr)
+      std::async([this] { owned_.reset(); }).wait();
   });
 }
 
