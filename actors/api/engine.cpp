@@ -1,7 +1,6 @@
 #include "actors/api/engine.hpp"
 
 #include <algorithm>
-#include <future>
 
 #include <fmt/format.h>
 
@@ -411,10 +410,7 @@ void engine::stop() noexcept {
     users_.stop();
     lane_.leave();
     lane_.retire();
-    // CAF 1 releases its thread's logger as a system ends. At exit, that has been destroyed
-    // already.
-    if (owned_ != nullptr)
-      std::async([this] { owned_.reset(); }).wait();
+    owned_.reset();
   });
 }
 

@@ -72,12 +72,15 @@ struct opened : caf::actor_system_config {
 
 } // namespace
 
-logger_returned::logger_returned() noexcept : had_one_{caf::logger::current_logger() != nullptr} {}
+logger_returned::logger_returned() noexcept : before_{caf::logger::current_logger()} {}
 
 logger_returned::~logger_returned() {
-#ifndef CAF_VERSION_MAJOR
-  if (!had_one_)
-    caf::logger::set_current_actor_system(nullptr);
+  if (caf::logger::current_logger() == before_)
+    return;
+#ifdef CAF_VERSION_MAJOR
+  caf::logger::current_logger(nullptr);
+#else
+  caf::logger::set_current_actor_system(nullptr);
 #endif
 }
 

@@ -177,8 +177,9 @@ inline bool has_stages(const caf::mailbox_element& element) noexcept {
 
 using pinned_base = detail::pinned<handle::base, context*>;
 
-/// CAF 0.17 gives a thread that spawns a share in the system's logger, and the system cannot end
-/// until that thread has. This guard drops a share that was taken in its scope.
+/// CAF gives a thread that spawns a share in the system's logger. With 0.17, another thread then
+/// cannot end the system. With 1.x, an exit handler that ends it releases the share twice. This
+/// guard drops a share that was taken in its scope.
 class logger_returned {
 public:
   logger_returned() noexcept;
@@ -187,7 +188,7 @@ public:
   ~logger_returned();
 
 private:
-  [[maybe_unused]] bool had_one_;
+  const void* before_;
 };
 
 /// Whether `actor` lives on `node`. A system's own actors share the very data of its id.

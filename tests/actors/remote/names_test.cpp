@@ -114,5 +114,12 @@ TEST_CASE("an actor can publish, look up and spawn, and is stopped from blocking
   }
 }
 
+TEST_CASE("a node that was made beside an actor system can be closed by another thread") {
+  const actor_node application;
+  node alone;
+  auto closed = std::async(std::launch::async, [&] { alone.close(); });
+  CHECK(closed.wait_for(patience) == std::future_status::ready);
+}
+
 } // namespace
 } // namespace troupe::test
