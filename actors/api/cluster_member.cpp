@@ -133,6 +133,12 @@ cluster_member::clock::time_point cluster_member::observe(clusters::membership& 
       {next, now < lease ? lease : next, has_joined_ || now >= join_by_ ? next : join_by_});
 }
 
+void cluster_member::log_standing(const clusters::view* current, bool is_serving) const {
+  if (current != nullptr)
+    log_.info("{} {} in the view {}, which has {} members", engine_->address(),
+              is_serving ? "serves" : "does not serve", current->number, current->members.size());
+}
+
 void cluster_member::publish(const clusters::membership& life, clock::time_point now) {
   const clusters::view* const current = life.ended() ? nullptr : life.current();
   const bool is_serving = now < life.serves_until();
@@ -149,9 +155,8 @@ void cluster_member::publish(const clusters::membership& life, clock::time_point
         current != nullptr ? std::make_shared<const clusters::view>(*current) : nullptr;
     summary.views += current != nullptr ? 1 : 0;
   }
-  if (current != nullptr && (is_new_view || summary.is_serving != is_serving))
-    log_.info("{} {} in the view {}, which has {} members", engine_->address(),
-              is_serving ? "serves" : "does not serve", current->number, current->members.size());
+  if (is_new_view || summary.is_serving != is_serving)
+    log_standing(current, is_serving);
   // The lane first, so that a caller who sees the view finds it there too.
   if (is_new_view && current != nullptr && !has_left_) {
     actors::view_installed news{published_.current, {}};

@@ -37,6 +37,7 @@ private:
   void give_up_lease(const std::string& why);
   bool renew();
   clock::time_point observe(clusters::membership& life);
+  void log_standing(const clusters::view* current, bool is_serving) const;
   void publish(const clusters::membership& life, clock::time_point now);
   void watch_join(const clusters::membership& life, clock::time_point now);
   clock::time_point leave_if_due(clusters::membership& life, clock::time_point now);

@@ -71,10 +71,11 @@ void comm_spawn_multiple(int count, char** commands, char*** arguments, const in
       const int size = sizes[static_cast<std::size_t>(number)];
       if (size < 0)
         refuse(MPI_ERR_ARG, "maxprocs is {}", size);
+      // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it has `count` entries too.
+      char** const words = arguments != nullptr ? arguments[number] : nullptr;
       if (size != 0)
-        programs.push_back(program_of(&out(command, "the command"),
-                                      arguments != nullptr ? arguments[number] : nullptr, size,
-                                      hints_of(given[number]), number));
+        programs.push_back(
+            program_of(&out(command, "the command"), words, size, hints_of(given[number]), number));
       ++number;
     }
     if (programs.empty())
