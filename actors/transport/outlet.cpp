@@ -43,9 +43,10 @@ bool outlet::refill(std::size_t bytes) {
   }
   if (!has_free_slot())
     return false;
-  std::vector<std::byte>& buffer = slot_at(in_flight_).buffer;
-  buffer.resize(packet_limit_);
-  window_ = send_window{buffer.data(), buffer.size()};
+  buffer& memory = slot_at(in_flight_).memory;
+  if (memory.empty())
+    memory = buffer{packet_limit_};
+  window_ = send_window{memory.data(), memory.size()};
   return true;
 }
 
@@ -89,7 +90,7 @@ void outlet::send_copy(const operation& op, std::uint64_t offset, std::size_t by
 
 void outlet::send_buffer(std::size_t bytes) {
   slot& next = slot_at(in_flight_);
-  next.segments.assign(1, {next.buffer.data(), bytes});
+  next.segments.assign(1, {next.memory.data(), bytes});
   post(next);
 }
 

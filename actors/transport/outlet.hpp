@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include <troupe/buffer.hpp>
+
 #include "actors/transport/lane_actor.hpp"
 
 namespace troupe::actors {
@@ -107,7 +109,7 @@ private:
   };
 
   struct slot {
-    std::vector<std::byte> buffer;
+    buffer memory; ///< Not cleared, so that short packets leave most of its pages untouched.
     std::vector<std::span<const std::byte>> segments;
     std::optional<std::uint64_t> completes;
   };

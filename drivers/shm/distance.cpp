@@ -62,4 +62,15 @@ void distance_gauge::count(bool uncached_won) noexcept {
   far_ = evidence_ == convinced || (far_ && evidence_ != 0);
 }
 
+bool gauge_panel::add(const distance_gauge& gauge) noexcept {
+  if (members_.size() == most_members)
+    return false;
+  members_.push_back(&gauge);
+  return true;
+}
+
+bool gauge_panel::are_most_far() const noexcept {
+  return 2 * std::ranges::count_if(members_, &distance_gauge::far) > std::ssize(members_);
+}
+
 } // namespace troupe::drivers

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace troupe::drivers {
 
@@ -38,6 +39,8 @@ public:
   distance_gauge(distance_probe& probe, std::optional<bool> fixed) noexcept
       : probe_{probe}, measures_{!fixed}, far_{fixed.value_or(false)} {}
 
+  bool is_fixed() const noexcept { return !measures_; }
+
   /// Whether writing past the caches has lately been the quicker.
   bool far() const noexcept { return far_; }
 
@@ -54,6 +57,23 @@ private:
   bool far_;
   int evidence_ = 0;
   std::chrono::steady_clock::time_point due_;
+};
+
+/// The gauges of one driver that may measure. A probe takes two pages, which would add up over all
+/// pairs of a large job. So only some links measure, and the others follow most of those.
+class gauge_panel {
+public:
+  gauge_panel() { members_.reserve(most_members); }
+
+  /// Returns false if it is full.
+  bool add(const distance_gauge& gauge) noexcept;
+  void remove(const distance_gauge& gauge) noexcept { std::erase(members_, &gauge); }
+  bool are_most_far() const noexcept;
+
+private:
+  static constexpr std::size_t most_members = 16;
+
+  std::vector<const distance_gauge*> members_;
 };
 
 } // namespace troupe::drivers

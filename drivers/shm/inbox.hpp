@@ -36,6 +36,8 @@ struct inbox_header {
   /// The receiver polls this link. If not, the sender flags it in the receiver's `ready_set`.
   alignas(2 * cache_line) std::atomic<std::uint32_t> is_polled;
   std::atomic<std::uint32_t> revoked; ///< The sender's payloads may no longer be read.
+  std::atomic<std::uint32_t>
+      is_gauged; ///< The sender uses the probe, which is untouched till then.
   std::array<shared_copy, 4> copies;
   /// Guards the sender's writes to the receiver's regions, and its share of the copies.
   alignas(2 * cache_line) mapping_guard writes;
@@ -70,6 +72,12 @@ public:
 
   distance_probe& probe() const noexcept {
     return *reinterpret_cast<distance_probe*>(&memory_.bytes()[probe_offset(ring_bytes_)]);
+  }
+
+  /// The receiver's part in a measurement of the distance.
+  void answer_probe() const noexcept {
+    if (header().is_gauged.load(std::memory_order_relaxed) != 0)
+      probe().answer();
   }
 
   /// One end of each track's ring.

@@ -40,13 +40,14 @@ inbox map_inbox(const driver_offer& offer) {
 } // namespace
 
 shm_link::shm_link(link_id id, inbox mine, const driver_offer& theirs, send_pool& pool,
-                   ring_budget& rings, std::optional<bool> detour)
+                   ring_budget& rings, gauge_panel& gauges, std::optional<bool> detour)
     : id_{id}, their_slot_{terms_of(theirs).slot}, mine_{std::move(mine)}, theirs_{map_inbox(
                                                                                theirs)},
       readers_{mine_.ends<ring_reader>()}, writers_{theirs_.ends<ring_writer>()}, pool_{pool},
       shares_{send_pool::share{theirs_.header().consumed[0]},
               send_pool::share{theirs_.header().consumed[1]}},
-      rings_{rings}, process_{take(theirs, far_end)},
+      rings_{rings}, is_far_{detour.value_or(false)}, gauges_{gauges}, process_{take(theirs,
+                                                                                     far_end)},
       their_set_{of_at_least(sizeof(ready_set), process_.open(lifeline::pool)), 0,
                  sizeof(ready_set), PROT_READ | PROT_WRITE},
       their_pool_{[this] { return process_.open(lifeline::pool); }}, helper_{theirs_.header(),
@@ -103,17 +104,31 @@ send_window shm_link::lend(track_kind kind, std::size_t bytes) noexcept {
   if (kind == track_kind::large && window.size != 0) {
     // A look at the clock for each piece would slow the stream.
     if (constexpr std::uint32_t pieces_per_look = 8; ++pieces_ % pieces_per_look == 0)
-      gauge_.measure();
-    window.uncached = gauge_.far();
+      gauge_distance(pieces_per_look * bytes);
+    window.uncached = is_far_;
   }
   return window;
+}
+
+bool shm_link::gauge_distance(std::uint64_t bytes) noexcept {
+  constexpr std::uint64_t traffic_of_a_busy_link = 4 << 20;
+  if (gauge_.is_fixed())
+    return is_far_;
+  long_traffic_ += bytes;
+  if (!is_gauged_ && long_traffic_ >= traffic_of_a_busy_link && gauges_.add(gauge_)) {
+    is_gauged_ = true;
+    theirs_.header().is_gauged = 1;
+  }
+  if (is_gauged_)
+    gauge_.measure();
+  return is_far_ = is_gauged_ ? gauge_.far() : gauges_.are_most_far();
 }
 
 void shm_link::send_pooled(std::size_t track, std::size_t bytes) noexcept {
   ring_writer& ring = writers_[track];
   ring.send(pool_.commit(shares_[track], bytes, ring.position() + ring_end::slot_bytes));
   pooled_traffic_ += track == 0 ? bytes : 0;
-  if (gauge_.far() && track != 0)
+  if (is_far_ && track != 0)
     pool_.leave_cold();
 }
 
@@ -196,7 +211,7 @@ void shm_link::take_any(track_kind track, std::size_t most, event_batch& batch) 
     batch.add(driver_event::type::received, from, packet);
   }
   if (track == track_kind::large)
-    mine_.probe().answer();
+    mine_.answer_probe();
 }
 
 void shm_link::advance_transfers(event_batch& batch) noexcept {
@@ -209,7 +224,7 @@ void shm_link::advance_transfers(event_batch& batch) noexcept {
   }
   // Either step may leave the peer something to do: a copy to help with, or one to finish.
   if (const auto result = reader_.idle() ? std::nullopt : reader_.step()) {
-    mine_.probe().answer();
+    mine_.answer_probe();
     batch.add(result->what, {id_, track_kind::large}, {}, result->token);
     wake_peer();
   } else if (!helper_.idle() && helper_.step()) {
@@ -232,6 +247,7 @@ bool shm_link::revoke() noexcept {
 
 void shm_link::close() noexcept {
   rings_.give_back(std::exchange(grown_, {}));
+  gauges_.remove(gauge_);
   for (send_pool::share& each : shares_)
     pool_.excuse(each);
 }

@@ -73,9 +73,10 @@ public:
     std::uint32_t ring_bytes;
   };
 
-  /// `pool` and `rings` are the driver's. Only calls use them, so a link may outlive both.
+  /// `pool`, `rings` and `gauges` are the driver's. Only calls use them, so a link may outlive
+  /// them.
   shm_link(link_id id, inbox mine, const driver_offer& theirs, send_pool& pool, ring_budget& rings,
-           std::optional<bool> detour);
+           gauge_panel& gauges, std::optional<bool> detour);
 
   link_id id() const noexcept { return id_; }
 
@@ -95,7 +96,9 @@ public:
     wake_peer();
   }
 
-  distance_gauge& gauge() noexcept { return gauge_; }
+  /// Notes that `bytes` more are about to go, and returns whether they should bypass the caches.
+  [[gnu::noinline]] bool gauge_distance(std::uint64_t bytes) noexcept;
+
   copy_helper& helper() noexcept { return helper_; }
   copy_reader& reader() noexcept { return reader_; }
   mapping_guard& guard() const noexcept;
@@ -184,6 +187,10 @@ private:
   ring_budget::amounts grown_{};
   std::uint64_t pooled_traffic_ = 0; ///< Of the small track, since its ring last grew.
   std::uint32_t pieces_ = 0;
+  std::uint64_t long_traffic_ = 0;
+  bool is_gauged_ = false; ///< `gauge_` is in the panel.
+  bool is_far_;
+  gauge_panel& gauges_;
   peer_process process_;
   mapping their_set_;
   heap_view their_pool_;

@@ -55,7 +55,7 @@ public:
   void connect(link_id link, const driver_offer& theirs) override {
     link_state& its = links_[index_of(link)];
     its.link = std::make_shared<shm_link>(link, inbox{offered_.at(link), ring_bytes_}, theirs,
-                                          shared_->pool, rings_, detour_);
+                                          shared_->pool, rings_, gauges_, detour_);
     offered_.erase(link);
     shared_->polled.add(its.slot, *its.link);
   }
@@ -94,8 +94,8 @@ public:
       return std::nullopt;
     shm_link& to = link_of(link);
     list(link);
-    to.gauge().measure();
-    return to.gauge().far() ? std::nullopt : std::optional{to.helper().expose(payload)};
+    return to.gauge_distance(payload.size()) ? std::nullopt
+                                             : std::optional{to.helper().expose(payload)};
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
@@ -209,6 +209,7 @@ private:
   std::shared_ptr<shared_heap> heap_;
   heap_index allocations_;
   ring_budget rings_;
+  gauge_panel gauges_;
   std::optional<for_all_peers> shared_; ///< From the first offer on.
   std::map<link_id, drivers::descriptor> offered_;
   std::vector<link_state> links_;
