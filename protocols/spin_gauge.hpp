@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 
 namespace troupe::protocols {
 
@@ -38,6 +39,27 @@ private:
   int balance_ = 0;
   int evidence_ = 0;
   int needed_ = 1;
+};
+
+/// Decides how long such a spin may last. A thread that has just worked for long is likely to be
+/// waiting for the answer to that work. So it may spin for as long as it has worked since it woke.
+class spin_allowance {
+public:
+  using duration = std::chrono::nanoseconds;
+
+  /// About what it costs to sleep and be woken twice.
+  static constexpr duration least = std::chrono::microseconds{50};
+
+  duration longest_spin() const noexcept { return std::max(earned_, least); }
+
+  void note_work(duration time) noexcept { earned_ = std::min(earned_ + time, most); }
+  void note_spin(duration time) noexcept { earned_ -= std::clamp(time, {}, earned_); }
+
+private:
+  /// Beside a longer wait, a wake-up does not matter.
+  static constexpr duration most = std::chrono::milliseconds{1};
+
+  duration earned_{};
 };
 
 } // namespace troupe::protocols

@@ -8,9 +8,6 @@
 namespace troupe::actors {
 namespace {
 
-/// About what it costs to sleep and be woken twice.
-constexpr std::chrono::microseconds longest_spin{50};
-
 constinit thread_local bool is_progress_thread = false;
 
 } // namespace
@@ -77,15 +74,21 @@ void progress_threads::serve() noexcept {
   if (is_polling_.exchange(true))
     return;
   const std::uint32_t polls = engine_.caller_polls();
+  clock::time_point looked_at = clock::now(); // The clock is not read while there is work.
   // The wake-up has made the pause look longer than it was.
-  if (clock::now() - idle_since_ < 2 * longest_spin)
+  if (looked_at - idle_since_ < 2 * std::exchange(allowance_, {}).longest_spin())
     gauge_.note_short_sleep();
   for (bool is_spinning = false;;) {
     if (runner_.collect([&] { return engine_.serve([&] { return runner_.has_ready(); }); })) {
-      if (std::exchange(is_spinning, false))
+      if (std::exchange(is_spinning, false)) {
         gauge_.note_spin(true);
+        allowance_.note_spin(looked_at - idle_since_);
+      }
     } else if (!std::exchange(is_spinning, true)) {
       idle_since_ = clock::now();
+      allowance_.note_work(idle_since_ - std::exchange(looked_at, idle_since_));
+    } else {
+      looked_at = clock::now();
     }
     if (runner_.has_ready() && !run_actors())
       return;
@@ -94,7 +97,7 @@ void progress_threads::serve() noexcept {
     // It never yields, since a thread that computes would then keep it from an unarmed lane.
     if (is_spinning && (!gauge_.pays() || !engine_.may_spin()))
       break;
-    if (is_spinning && clock::now() - idle_since_ >= longest_spin) {
+    if (is_spinning && looked_at - idle_since_ >= allowance_.longest_spin()) {
       gauge_.note_spin(false);
       break;
     }
@@ -111,8 +114,8 @@ bool progress_threads::run_actors() noexcept {
   // While messages come thick and fast, arming the lane for each handler would cost more than the
   // handlers do. The timer then finds one that turns out to be slow.
   idle_since_ = clock::now();
-  const bool stays =
-      (gauge_.pays() && engine_.may_spin()) || idle_since_ - ran_until_.load() < 4 * longest_spin;
+  const bool stays = (gauge_.pays() && engine_.may_spin()) ||
+                     idle_since_ - ran_until_.load() < 4 * protocols::spin_allowance::least;
   is_between_polls_ = stays;
   is_polling_ = false;
   if (!stays)

@@ -62,6 +62,7 @@ private:
 
   // Only the thread that has set `is_polling_` touches these.
   protocols::spin_gauge gauge_;
+  protocols::spin_allowance allowance_;
   clock::time_point idle_since_;
 
   std::mutex joining_;

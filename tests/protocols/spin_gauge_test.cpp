@@ -20,6 +20,21 @@ TEST_CASE("each time that spinning stops paying, it takes more evidence to spin 
   }
 }
 
+TEST_CASE("a thread may spin for as long as it has worked, within bounds") {
+  using namespace std::chrono_literals;
+  spin_allowance allowance;
+  allowance.note_work(10us);
+  CHECK(allowance.longest_spin() == 50us);
+  allowance.note_work(290us);
+  CHECK(allowance.longest_spin() == 300us);
+  allowance.note_spin(100us);
+  CHECK(allowance.longest_spin() == 200us);
+  allowance.note_work(1s);
+  CHECK(allowance.longest_spin() == 1ms);
+  allowance.note_spin(1s);
+  CHECK(allowance.longest_spin() == 50us);
+}
+
 TEST_CASE("spins that keep finding work outlast a few that do not, and restore trust") {
   spin_gauge gauge;
   for (int i = 0; i < 10; ++i) {
