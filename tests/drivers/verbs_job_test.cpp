@@ -187,9 +187,16 @@ TEST_CASE(
   const std::vector<std::uint64_t> one{1};
   finish(ranks[0].put(exposed.key(), 0, one));
   const verbs_world before = mocked_job::seen();
+  const auto hold = [](bool holds) {
+    const std::lock_guard lock{mock_verbs_mutex()};
+    mock_verbs().holds_completions = holds;
+  };
+  // Otherwise a progress thread could keep the queue from filling.
+  hold(true);
   std::vector<request> puts;
   for (std::size_t i = 0; i < count; ++i)
     puts.push_back(ranks[0].put(exposed.key(), 8 * i, one));
+  hold(false);
   wait_all(puts);
   const verbs_world after = mocked_job::seen();
   CHECK(after.posted.size() - before.posted.size() == count);

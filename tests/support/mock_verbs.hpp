@@ -41,6 +41,7 @@ struct verbs_world {
   bool knows_dma_bufs = true;
   bool has_peer_memory = false;
   bool fails_polls = false;
+  bool holds_completions = false;
   ibv_fork_status forking = IBV_FORK_DISABLED;
 
   std::vector<std::string> refusals = {}; ///< What was refused, and no driver should have asked.

@@ -122,7 +122,9 @@ int poll(ibv_cq* in, int most, ibv_wc* out) {
   const std::lock_guard lock{mock_verbs_mutex()};
   auto& entries = static_cast<completion_queue&>(*in).entries;
   int count = 0;
-  for (; count < most && !entries.empty() && !mock_verbs().fails_polls; entries.pop_front()) {
+  for (; count < most && !entries.empty() && !mock_verbs().fails_polls &&
+         !mock_verbs().holds_completions;
+       entries.pop_front()) {
     const auto [completion, places] = entries.front();
     if (const auto pair = live().pairs.find(completion.qp_num); pair != live().pairs.end())
       pair->second->places_taken -= places;
