@@ -36,7 +36,7 @@ void peer_actor::on(peer_reached peer) {
 }
 
 void peer_actor::on(address_received theirs) {
-  if (state_ > state::offering)
+  if (!is_in({state::calling, state::offering}))
     return;
   auto routes = negotiation_.add_theirs(std::move(theirs.endpoint));
   if (state_ == state::calling)
@@ -72,7 +72,7 @@ void peer_actor::on(timeout timer) {
 }
 
 void peer_actor::on(const probe_ended& probe) {
-  if (state_ >= state::ending)
+  if (is_in({state::ending, state::ended}))
     return;
   if (!negotiation_.add(probe))
     known_.control.suspect(to_.id, failure_of(probe.by->end.name, probe.failure), known_.key);
@@ -136,7 +136,7 @@ void peer_actor::connect_rails() {
 
 /// A failure often comes from the peer's close or death, which its control socket tells better.
 void peer_actor::on(socket_made made) {
-  if (state_ > state::connecting)
+  if (!is_in({state::calling, state::offering, state::connecting}))
     return;
   if (made.socket == nullptr)
     return known_.control.suspect(to_.id, std::move(made.failure), known_.key);
@@ -201,7 +201,7 @@ void peer_actor::start_sending() {
 
 void peer_actor::on(inspect_link request) {
   inspections_.push_back(std::move(request));
-  if (state_ >= state::connected)
+  if (is_in({state::connected, state::ending, state::ended}))
     answer_inspections();
 }
 

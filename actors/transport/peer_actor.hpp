@@ -47,6 +47,10 @@ private:
   /// In this order; each may skip to `ending`.
   enum class state { calling, offering, connecting, confirming, connected, ending, ended };
 
+  bool is_in(std::initializer_list<state> any) const noexcept {
+    return std::ranges::find(any, state_) != any.end();
+  }
+
   void make_offers(std::vector<protocols::ip_route> routes);
   template <class Answer>
   void negotiate_with(Answer answer);
