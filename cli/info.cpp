@@ -175,7 +175,8 @@ int info(const info_options& options) {
   if (in_job())
     return show_links(options.json);
   const protocols::settings settings = environment_settings();
-  const host_survey host = survey_host(settings);
+  host_survey host = survey_host(settings);
+  std::ranges::move(drivers::advise_some_programs(settings), std::back_inserter(host.advised));
   const drivers::driver_set& made = host.drivers;
   if (options.json) {
     json all = host_in_json(made, settings);

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "collectives/rank_layout.hpp"
 #include "drivers/gpu/gpu.hpp"
 #include "drivers/gpu/gpu_code.hpp"
 #include "drivers/nic/mapping_watch.hpp"
@@ -94,6 +95,22 @@ std::vector<advice> advise(const resources& node, const driver_set& made) {
       why += fmt::format("; {}: {}", each.name, each.why);
   found.push_back({"this host has an RDMA device, but no rail uses it" + why,
                    "bring its port up, and install its user-space driver or libfabric provider"});
+  return found;
+}
+
+std::vector<advice> advise_some_programs(const protocols::settings& settings) {
+  std::vector<advice> found;
+  if (settings.shm_single_copy && ptrace_scope() == 1)
+    found.push_back({"long messages are copied twice between nodes that no launcher has started "
+                     "together, since kernel.yama.ptrace_scope is 1",
+                     "set that to 0, or take their buffers from node::allocate"});
+  if (settings.gpu_aware.value_or(host_has_gpu()) && settings.collective_driver != "none")
+    found.push_back({fmt::format("{}collectives above {} go to no collective driver, since {} lets "
+                                 "them run on a device",
+                                 settings.gpu_aware ? "" : "in a program that uses a GPU, ",
+                                 protocols::format_size(collectives::longest_staged),
+                                 settings.origin_of("gpu_aware")),
+                     "if their buffers are all on the host, turn it off"});
   return found;
 }
 

@@ -34,11 +34,12 @@ setting_values impatient(const protocols::settings& given, const setting_values&
   return chosen;
 }
 
-json describe_rank(int rank, protocols::settings settings) {
+json describe_rank(int rank, const protocols::settings& settings) {
   utsname system{};
   ::uname(&system);
-  settings.profile = "none";
-  const host_survey host = survey_host(settings);
+  protocols::settings as_declared = settings;
+  as_declared.profile = "none";
+  const host_survey host = survey_host(as_declared);
   json facts{{"rank", rank},
              {"host", system.nodename},
              {"kernel", system.release},

@@ -39,6 +39,11 @@ TEST_CASE("check tries every rail within and between hosts") {
     CHECK_HAS(tried, part);
 }
 
+TEST_CASE("check reports the profile that the user has given, although it measures without") {
+  const outcome result = shell("TROUPE_PROFILE=/not/made/yet $troupe check --json");
+  CHECK_HAS(result.out, "/not/made/yet");
+}
+
 TEST_CASE("check tries a GPU's memory where there is one") {
   const outcome result =
       shell("$troupe run -n 2 env LD_PRELOAD='" PRELOADED_GPU "' $troupe check --json");
@@ -56,6 +61,12 @@ TEST_CASE("info and check say why a direct path is off, and what to do") {
     CHECK_HAS(result.out, "turn it on");
     CHECK(result.status == 0);
   }
+}
+
+TEST_CASE("info says that gpu_aware keeps long collectives from their driver") {
+  const std::string finding = "collectives above 256 KiB go to no collective driver";
+  CHECK_HAS(shell("TROUPE_GPU_AWARE=on $troupe info").out, finding);
+  CHECK(shell("TROUPE_GPU_AWARE=off $troupe info").out.find(finding) == std::string::npos);
 }
 
 } // namespace
