@@ -74,6 +74,7 @@ file(GLOB cluster_sources CONFIGURE_DEPENDS actors/services/cluster/*.cpp actors
   actors/api/inspection.cpp actors/api/remote.cpp actors/api/merging.cpp actors/api/spawning.cpp)
 file(GLOB membership_sources CONFIGURE_DEPENDS protocols/cluster/*.cpp drivers/cluster/*.cpp)
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
+file(GLOB segment_sources CONFIGURE_DEPENDS drivers/collective/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
 file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
 
@@ -110,7 +111,7 @@ if(CAF_FOUND)
   # A cluster's own actors use the calls that both CAFs have.
   target_compile_options(troupe_engine PRIVATE -Wno-deprecated-declarations)
 endif()
-foreach(group actor remote setup protocol driver shm nic tcp copy plan stream cluster membership)
+foreach(group actor remote setup protocol driver shm segment nic tcp copy plan stream cluster membership)
   set_source_files_properties(${${group}_sources} PROPERTIES UNITY_GROUP ${group})
 endforeach()
 set_target_properties(troupe_engine PROPERTIES UNITY_BUILD ${TROUPE_UNITY} UNITY_BUILD_MODE GROUP)

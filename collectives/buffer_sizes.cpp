@@ -3,7 +3,6 @@
 #include <absl/numeric/int128.h>
 
 #include "collectives/signature.hpp"
-#include "protocols/name_hash.hpp"
 
 namespace troupe::collectives {
 namespace {
@@ -11,8 +10,9 @@ namespace {
 /// Checks the sizes of one call's buffers, and finds what of them this rank uses.
 class buffer_size_check {
 public:
-  buffer_size_check(const given_sizes& given, used_sizes& used) noexcept
-      : given_{given}, used_{used} {}
+  buffer_size_check(const given_sizes& given, used_sizes& used,
+                    std::vector<std::uint64_t>& room) noexcept
+      : given_{given}, used_{used}, room_{room} {}
 
   /// Returns the size that goes in the signature.
   std::uint64_t measure_by_kind() {
@@ -26,14 +26,14 @@ public:
     case scatter:
     case scatterv:
       if (given_.is_root)
-        divide("input", in, "output", out, given_.in_counts);
+        used_.input_offsets = divide("input", in, "output", out, given_.in_counts);
       else
         used_.input_bytes = 0;
       return given_.kind == scatter ? out : 0;
     case gather:
     case gatherv:
       if (given_.is_root)
-        divide("output", out, "input", in, given_.out_counts);
+        used_.output_offsets = divide("output", out, "input", in, given_.out_counts);
       else
         used_.output_bytes = 0;
       return given_.kind == gather ? in : 0;
@@ -42,12 +42,12 @@ public:
       divide("output", out, "input", used_.input_bytes, nullptr);
       return used_.input_bytes;
     case allgatherv:
-      divide("output", out, "input", in, given_.out_counts);
+      used_.output_offsets = divide("output", out, "input", in, given_.out_counts);
       return out;
     case alltoallv:
       return measure_alltoallv();
     case reduce_scatter:
-      divide("input", in, "output", out, given_.in_counts);
+      used_.input_offsets = divide("input", in, "output", out, given_.in_counts);
       return whole_elements(in);
     default:
       if ((given_.kind == reduce && !given_.is_root) || (given_.kind == exscan && given_.rank == 0))
@@ -59,12 +59,17 @@ public:
   }
 
 private:
-  [[gnu::noinline]] std::uint64_t measure_alltoallv() {
-    used_.offsets = offsets_of(*given_.in_counts, "input", given_.input_bytes);
-    used_.out_offsets = offsets_of(*given_.out_counts, "output", given_.output_bytes);
-    if (own_block(used_.offsets) != own_block(used_.out_offsets))
-      refuse_operands("this rank gives itself {} bytes, but takes {}", own_block(used_.offsets),
-                      own_block(used_.out_offsets));
+  using offset_list = std::span<const std::uint64_t>;
+
+  std::uint64_t measure_alltoallv() {
+    room_.resize(2 * (given_.ranks + 1));
+    const offset_list in = used_.input_offsets = offsets_of(
+        *given_.in_counts, "input", given_.input_bytes, std::span{room_}.first(given_.ranks + 1));
+    const offset_list out = used_.output_offsets = offsets_of(
+        *given_.out_counts, "output", given_.output_bytes, std::span{room_}.last(given_.ranks + 1));
+    if (own_block(in) != own_block(out))
+      refuse_operands("this rank gives itself {} bytes, but takes {}", own_block(in),
+                      own_block(out));
     return 0;
   }
 
@@ -83,47 +88,53 @@ private:
     return bytes / given_.ranks;
   }
 
-  std::uint64_t own_block(const std::vector<std::uint64_t>& offsets) const {
+  std::uint64_t own_block(offset_list offsets) const {
     return offsets[given_.rank + 1] - offsets[given_.rank];
   }
 
   /// Checks that `whole` has a block for each rank, and that `part` is as long as this rank's.
-  void divide(const char* whole, std::uint64_t whole_bytes, const char* part,
-              std::uint64_t part_bytes, const counts* sizes) {
+  /// Returns the offsets of the blocks, if there are counts.
+  offset_list divide(const char* whole, std::uint64_t whole_bytes, const char* part,
+                     std::uint64_t part_bytes, const counts* sizes) {
     if (sizes == nullptr) {
       if (whole_bytes != given_.ranks * whole_elements(part_bytes))
         refuse_operands("the {} has {} bytes, but {} ranks with an {} of {} make {}", whole,
                         whole_bytes, given_.ranks, part, part_bytes, given_.ranks * part_bytes);
       used_.own_offset = given_.rank * part_bytes;
-      return;
+      return {};
     }
-    const auto& offsets = used_.offsets = offsets_of(*sizes, whole, whole_bytes);
+    room_.resize(given_.ranks + 1);
+    const offset_list offsets = offsets_of(*sizes, whole, whole_bytes, room_);
     if (own_block(offsets) != part_bytes)
       refuse_operands("the {} has {} bytes, but this rank's count makes {}", part, part_bytes,
                       own_block(offsets));
     used_.own_offset = offsets[given_.rank];
     if (!has_root(given_.kind))
-      used_.counts_hash = static_cast<std::uint32_t>(
-          protocols::name_hash({reinterpret_cast<const char*>(offsets.data()),
-                                offsets.size() * sizeof(std::uint64_t)}) |
-          1);
+      used_.counts_hash = hash_of(offsets);
+    return offsets;
   }
 
-  [[gnu::noinline]] std::vector<std::uint64_t> offsets_of(const counts& sizes, const char* buffer,
-                                                          std::uint64_t bytes) const {
+  /// Never 0.
+  static std::uint32_t hash_of(offset_list offsets) noexcept {
+    std::uint64_t hash = 0;
+    for (const std::uint64_t each : offsets)
+      hash = protocols::mix_words(hash, each);
+    return static_cast<std::uint32_t>(hash) | 1;
+  }
+
+  offset_list offsets_of(const counts& sizes, const char* buffer, std::uint64_t bytes,
+                         std::span<std::uint64_t> offsets) const {
     if (sizes.values().size() != given_.ranks)
       refuse_operands("the {} has {} counts, but the group has {} ranks", buffer,
                       sizes.values().size(), given_.ranks);
     const std::uint64_t elements = whole_elements(bytes) / given_.element_size;
-    std::vector<std::uint64_t> offsets;
-    offsets.reserve(given_.ranks + 1);
-    offsets.push_back(0);
     absl::uint128 total = 0;
-    for (const std::int64_t count : sizes.values()) {
+    offsets[0] = 0;
+    for (std::size_t rank = 0; const std::int64_t count : sizes.values()) {
       if (count < 0)
-        refuse_operands("the count for rank {} is {}", offsets.size() - 1, count);
+        refuse_operands("the count for rank {} is {}", rank, count);
       total += static_cast<std::uint64_t>(count);
-      offsets.push_back(absl::Uint128Low64(total) * given_.element_size);
+      offsets[++rank] = absl::Uint128Low64(total) * given_.element_size;
     }
     if (total != elements)
       refuse_operands("the {} has {} elements, but its counts add up to {:.0f}", buffer, elements,
@@ -133,13 +144,14 @@ private:
 
   const given_sizes& given_;
   used_sizes& used_;
+  std::vector<std::uint64_t>& room_;
 };
 
 } // namespace
 
-used_sizes measure(const given_sizes& given) {
+used_sizes measure(const given_sizes& given, std::vector<std::uint64_t>& room) {
   used_sizes used{given.input_bytes, given.output_bytes};
-  used.signature_bytes = buffer_size_check{given, used}.measure_by_kind();
+  used.signature_bytes = buffer_size_check{given, used, room}.measure_by_kind();
   return used;
 }
 

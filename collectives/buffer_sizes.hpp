@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -36,15 +37,15 @@ struct given_sizes {
 struct used_sizes {
   std::uint64_t input_bytes = 0;
   std::uint64_t output_bytes = 0;
-  std::uint64_t own_offset = 0;                ///< Of this rank's block, in the longer buffer.
-  std::uint64_t signature_bytes = 0;           ///< The size on which all ranks must agree.
-  std::uint32_t counts_hash = 0;               ///< Not 0 if they must agree on the counts too.
-  std::vector<std::uint64_t> offsets = {};     ///< Of the blocks, if counts have been given.
-  std::vector<std::uint64_t> out_offsets = {}; ///< For the output of an alltoallv.
+  std::uint64_t own_offset = 0;      ///< Of this rank's block, in the longer buffer.
+  std::uint64_t signature_bytes = 0; ///< The size on which all ranks must agree.
+  std::uint32_t counts_hash = 0;     ///< Not 0 if they must agree on the counts too.
+  std::span<const std::uint64_t> input_offsets = {}; ///< Of its blocks, if counts divide it.
+  std::span<const std::uint64_t> output_offsets = {};
 };
 
-/// Checks that the sizes go together. It allocates only for a call with counts.
-used_sizes measure(const given_sizes& given);
+/// Checks that the sizes go together. Any offsets lie in `room`, which calls can reuse.
+used_sizes measure(const given_sizes& given, std::vector<std::uint64_t>& room);
 
 /// Refuses buffers at addresses `in` and `out` that overlap, except as they do in place: there the
 /// shorter buffer is this rank's block of the longer.

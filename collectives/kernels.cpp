@@ -158,7 +158,8 @@ bool is_supported(vector_width width) noexcept {
 }
 
 reducer::kernel kernel_for(element_type type, reduction how, vector_width width) noexcept {
-  if (how > reduction::bit_xor || type.size > 8 || !std::has_single_bit(type.size))
+  if (how > reduction::bit_xor ||
+      (type.size != 1 && type.size != 2 && type.size != 4 && type.size != 8))
     return nullptr;
   return all_kernels[static_cast<std::size_t>(type.kind)][static_cast<std::size_t>(
       std::countr_zero(type.size))][static_cast<std::size_t>(how)][static_cast<std::size_t>(width)];

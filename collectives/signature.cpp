@@ -80,6 +80,11 @@ std::string difference(int one, const signature& its, int other, const signature
   return fmt::format("ranks {} and {} disagree on the counts", one, other);
 }
 
+std::string count_difference(int giver, std::uint64_t given, int taker, std::uint64_t taken) {
+  return fmt::format("ranks disagree on a count: rank {} gives {} bytes, but rank {} takes {}",
+                     giver, given, taker, taken);
+}
+
 task task_of(const signature& sign, const team& ranks) {
   using enum collective_kind;
   task job{sign.kind, ranks, sign.root, sign.bytes};

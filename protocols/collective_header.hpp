@@ -53,21 +53,24 @@ struct signature {
   }
 };
 
+/// A hash of two words, which is the same in every process.
+[[gnu::always_inline]] inline std::uint64_t mix_words(std::uint64_t one,
+                                                      std::uint64_t other) noexcept {
+  const absl::uint128 product =
+      absl::uint128{one ^ 0x9e37'79b9'7f4a'7c15} * (other ^ 0xc2b2'ae3d'27d4'eb4f);
+  return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+}
+
 /// See `collective_request::fingerprint`.
 [[gnu::always_inline]] inline std::uint64_t fingerprint_of(const call_id& id,
                                                            const signature& sign) noexcept {
-  const auto fold = [](std::uint64_t one, std::uint64_t other) {
-    const absl::uint128 product =
-        absl::uint128{one ^ 0x9e37'79b9'7f4a'7c15} * (other ^ 0xc2b2'ae3d'27d4'eb4f);
-    return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
-  };
   // Field by field, since a load of several that have just been stored would stall.
   const std::uint64_t what = static_cast<std::uint64_t>(sign.kind) + std::uint64_t{sign.how} * 256 +
                              (std::uint64_t{sign.algorithm} << 16) +
                              (std::uint64_t{static_cast<std::uint32_t>(sign.root)} << 32);
-  const std::uint64_t hash =
-      fold(fold(id.stream, id.sequence) + (std::uint64_t{sign.counts} << 32) + sign.element,
-           fold(what, sign.bytes));
+  const std::uint64_t hash = mix_words(mix_words(id.stream, id.sequence) +
+                                           (std::uint64_t{sign.counts} << 32) + sign.element,
+                                       mix_words(what, sign.bytes));
   return (hash & ~std::uint64_t{0xff}) | sign.type;
 }
 

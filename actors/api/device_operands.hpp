@@ -4,11 +4,16 @@
 
 namespace troupe::actors {
 
-/// Gives a call, whose sizes are set, operands of which some lie on a GPU. A long one runs there.
-/// Any other goes through pinned memory, by copies that nobody blocks on. The call reads `in` from
-/// `offset` on, and writes `op.where`. Returns false if the operands must be packed as any others.
-/// Throws `errc::gpu_failed`.
-bool take_device_operands(collective_operation& op, const detail::placement& in,
-                          std::uint64_t offset, gpu_stream stream);
+/// Which of a call's two buffers are ready. Any other must be packed by the processor.
+struct ready_operands {
+  bool input = false;
+  bool output = false;
+};
+
+/// Gives a call, whose sizes are set, those of its operands that lie on a GPU. A long one runs
+/// there. Any other goes through pinned memory, by copies that nobody blocks on. The call reads
+/// `in` from `offset` on, and writes `op.where`. Throws `errc::gpu_failed`.
+ready_operands take_device_operands(collective_operation& op, const detail::placement& in,
+                                    std::uint64_t offset, gpu_stream stream);
 
 } // namespace troupe::actors

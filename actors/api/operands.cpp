@@ -59,6 +59,10 @@ public:
     call_.output = call_.output_bytes != 0 ? op_.where.base : nullptr;
     if (given_.has_input)
       check_overlap(used);
+    // The blocks that come may overwrite others than those which have left.
+    if (call_.kind == collective_kind::alltoallv && call_.input == call_.output &&
+        call_.input != nullptr)
+      pack(used);
   }
 
 private:
@@ -69,9 +73,12 @@ private:
 
   /// Narrows a buffer to the blocks that `sizes` has placed in it.
   void displace(placement& whole, const counts* sizes) {
-    if (sizes == nullptr || !sizes->starts())
-      return;
-    const std::vector<std::int64_t>& starts = *sizes->starts();
+    if (sizes != nullptr && sizes->starts())
+      displace(whole, sizes, *sizes->starts());
+  }
+
+  [[gnu::noinline]] void displace(placement& whole, const counts* sizes,
+                                  const std::vector<std::int64_t>& starts) {
     if (starts.size() != sizes->values().size())
       refuse_operands("there are {} counts, but {} starts", sizes->values().size(), starts.size());
     if (whole.form != nullptr || (whole.base == nullptr && whole.size != 0))
@@ -92,7 +99,7 @@ private:
     whole = detail::place_blocks(blocks);
   }
 
-  void take_operator() {
+  [[gnu::noinline]] void take_operator() {
     if (given_.type.size == 0)
       refuse_operands("its elements have no bytes");
     if (given_.how) {
@@ -109,7 +116,7 @@ private:
     call_.combine = {apply_users_function, op_.details.get(), given_.type, std::nullopt};
   }
 
-  /// Checks the sizes, and stores them in the call. Any offsets move from the result to `details`.
+  /// Checks the sizes, and stores them in the call.
   collectives::used_sizes take_sizes() {
     collectives::used_sizes used =
         collectives::measure({.kind = call_.kind,
@@ -121,31 +128,41 @@ private:
                               .input_bytes = in_.size,
                               .output_bytes = op_.where.size,
                               .in_counts = given_.in_counts,
-                              .out_counts = given_.out_counts});
+                              .out_counts = given_.out_counts},
+                             op_.offset_room);
     call_.input_bytes = used.input_bytes;
     call_.output_bytes = used.output_bytes;
     call_.sign.bytes = call_.bytes = used.signature_bytes;
-    if (!used.offsets.empty()) {
-      call_.sign.counts = used.counts_hash;
-      collective_extras& more = op_.add_details();
-      more.offsets = std::move(used.offsets);
-      more.out_offsets = std::move(used.out_offsets);
-    }
+    call_.sign.counts = used.counts_hash;
+    call_.input_offsets = used.input_offsets;
+    call_.output_offsets = used.output_offsets;
     return used;
   }
 
   /// Schedules and drivers work on contiguous bytes.
   [[gnu::noinline]] void pack(const collectives::used_sizes& used) {
-    const std::uint64_t own_offset = used.own_offset;
-    if (take_device_operands(op_, in_, given_.has_input ? 0 : own_offset, stream_)) {
-      if (given_.has_input && op_.details != nullptr && op_.details->on_device)
-        check_overlap(used);
-      return;
-    }
+    const std::uint64_t offset = given_.has_input ? 0 : used.own_offset;
+    const ready_operands ready = take_device_operands(op_, in_, offset, stream_);
     collective_extras& more = op_.add_details();
-    const bool broadcasts = call_.kind == collective_kind::broadcast;
-    more.packed_input = buffer{broadcasts && is_root_ ? call_.output_bytes : call_.input_bytes};
-    const auto gather = [&op = op_, in = in_, offset = given_.has_input ? 0 : own_offset] {
+    if (given_.has_input && more.on_device)
+      check_overlap(used);
+    const bool gives_output = call_.kind == collective_kind::broadcast && is_root_;
+    if (!ready.input)
+      pack_input(offset, gives_output ? call_.output_bytes : call_.input_bytes);
+    if (ready.output)
+      return;
+    if (gives_output)
+      call_.output = more.packed_input.data();
+    else if (op_.where.form == nullptr)
+      call_.output = op_.where.base;
+    else
+      call_.output = (more.packed_output = buffer{call_.output_bytes}).data();
+  }
+
+  void pack_input(std::uint64_t offset, std::uint64_t bytes) {
+    collective_extras& more = op_.add_details();
+    more.packed_input = buffer{bytes};
+    const auto gather = [&op = op_, in = in_, offset] {
       if (buffer& packed = op.details->packed_input; !packed.empty())
         in.gather(offset, packed);
       if (const detail::backing* const behind = detail::backing_of(in);
@@ -157,12 +174,6 @@ private:
     else
       gather();
     call_.input = more.packed_input.data();
-    if (broadcasts && is_root_)
-      call_.output = more.packed_input.data();
-    else if (op_.where.form == nullptr)
-      call_.output = op_.where.base;
-    else
-      call_.output = (more.packed_output = buffer{call_.output_bytes}).data();
   }
 
   collective_operation& op_;

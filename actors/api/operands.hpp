@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <troupe/collective.hpp>
 
 #include "actors/runtime/operation.hpp"
@@ -12,8 +14,13 @@ namespace troupe::actors {
 /// Returns false if there is no such operator for the type.
 inline bool take_reduction(collective_call& call, element_type type, reduction how) noexcept {
   call.sign.how = static_cast<std::uint8_t>(static_cast<int>(how) + 1);
+  // A pooled operation has mostly had the same operator before, and the others wait meanwhile.
+  if (const auto name = static_cast<std::uint64_t>(type.size) << 16 |
+                        static_cast<unsigned>(type.kind) << 8 | call.sign.how;
+      std::exchange(call.kernel_name, name) != name)
+    call.kernel = collectives::kernel_for(type, how);
   // Field by field, since the copy of a temporary would stall on its narrow stores.
-  call.combine.function = collectives::kernel_for(type, how);
+  call.combine.function = call.kernel;
   call.combine.state = nullptr;
   call.combine.type = type;
   call.combine.builtin = how;

@@ -43,13 +43,18 @@ bool segment_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) no
 void segment_call::begin(const collective_request& call) noexcept {
   call_ = &call;
   read_ = written_ = 0;
-  if (const shape wanted{call.bytes, call.root, call.kind, call.input == call.output};
-      is_long_ || wanted != planned_)
+  const shape wanted{call.bytes, call.root, call.kind, call.input == call.output};
+  const bool repeats = wanted == planned_;
+  if (is_long_ || !repeats)
     plan(wanted);
   next_source_ = first_source_;
   is_brief_ = (try_write() || !gives_) && !is_long_;
   segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
-  segment_.look_ahead(at(0));
+  // A rank that only gives has its next cell read by the audit, unless it gives there again.
+  if (repeats || !only_gives())
+    segment_.look_ahead(at(0), gives_ && steps_ == 1 ? piece_ * pieces_in_a_step() : 0);
+  if (hears_all())
+    segment_.prepare_audit();
 }
 
 void segment_call::plan(const shape& wanted) noexcept {
@@ -104,6 +109,8 @@ std::size_t segment_call::pieces_in_a_step() const noexcept {
 void segment_call::divide_into_steps() noexcept {
   const auto ranks = static_cast<std::size_t>(segment_.size());
   std::size_t most = shared_segment::chunk_bytes / pieces_in_a_step() / 64 * 64;
+  if (collectives::has_root(call_->kind))
+    most = std::min(most, shared_segment::piece_of_flow(block_));
   if (collectives::is_reduction(call_->kind))
     most -= most % call_->combine.type.size;
   piece_ = std::min<std::uint64_t>(block_, most);
@@ -112,7 +119,7 @@ void segment_call::divide_into_steps() noexcept {
   shares_out_ = call_->kind == collective_kind::allreduce && (ranks - 2) * block_ >= 8192;
   if (shares_out_)
     steps_ *= 2;
-  if (steps_ > 1)
+  if (block_ > shared_segment::chunk_bytes / pieces_in_a_step() || shares_out_)
     segment_.gauge_distance();
 }
 
@@ -192,17 +199,14 @@ std::optional<int> segment_call::awaited() noexcept {
 segment_call::outcome segment_call::advance() noexcept {
   if (!is_brief_)
     return take_step();
-  // A return to the caller's loop costs as much as these looks do, and would delay the result.
-  constexpr int looks = 48;
-  for (const shared_segment::step first = at(0); next_source_ != last_source_; ++next_source_)
-    for (int left = looks;
-         next_source_ != segment_.rank() && !segment_.has_published(next_source_, first);)
-      if (--left == 0)
-        return outcome::blocked;
+  if (missing_source())
+    return outcome::blocked;
   if (piece_ == 0 || only_gives())
     return outcome::done;
-  const bool has_read = collectives::is_reduction(call_->kind) ? fold(0, {0, piece_}) : read();
-  return has_read ? outcome::done : outcome::failed;
+  if (collectives::is_reduction(call_->kind))
+    return fold(0, {0, piece_}) ? outcome::done : outcome::failed;
+  collect({0, piece_}, false);
+  return outcome::done;
 }
 
 segment_call::outcome segment_call::take_step() noexcept {
@@ -227,11 +231,19 @@ const std::byte* segment_call::piece_from(int rank) const noexcept {
 }
 
 bool segment_call::read() const noexcept {
-  using enum collective_kind;
   const auto [offset, bytes] = piece_at(read_);
   const bool spreads = shares_out_ && read_ % 2 == 1;
   if (!spreads && collectives::is_reduction(call_->kind))
     return fold(offset, shares_out_ ? share_of(segment_.rank(), bytes) : span_of_bytes{0, bytes});
+  collect({offset, bytes}, spreads);
+  return true;
+}
+
+/// Copies each source's `piece` to its block of the output; or its share of it, if the step
+/// `spreads`.
+void segment_call::collect(span_of_bytes piece, bool spreads) const noexcept {
+  using enum collective_kind;
+  const auto [offset, bytes] = piece;
   for (int rank = first_source_; rank != last_source_; ++rank) {
     const span_of_bytes part =
         spreads ? share_of(rank, bytes)
@@ -242,7 +254,6 @@ bool segment_call::read() const noexcept {
     else if (call_->kind == gather || call_->kind == allgather)
       copy_unless_there(to, call_->input + offset, bytes);
   }
-  return true;
 }
 
 /// Reduces `part` of the piece at `offset`, in the order of the ranks.

@@ -4,11 +4,12 @@
 
 namespace troupe::drivers {
 
-/// Runs any call except a waitall on a shared segment. In each step a rank writes its piece, if it
-/// has one, and then reads its sources' pieces. Its writes may run ahead of its reads.
+/// Runs a call whose blocks have one size, other than a waitall, on a shared segment. In each step
+/// a rank writes its piece, if it has one, and then reads its sources' pieces. Its writes may run
+/// ahead of its reads.
 class segment_call {
 public:
-  enum class outcome : std::uint8_t { blocked, moved, done, failed };
+  using outcome = segment_outcome;
 
   explicit segment_call(shared_segment& shared) noexcept : segment_{shared} {}
 
@@ -23,9 +24,6 @@ public:
 
   /// The rank that holds up the next step.
   std::optional<int> awaited() noexcept;
-
-  /// Lets the others overwrite all that they have written for this call.
-  void leave() noexcept { segment_.move_on_to(at(shared_segment::max_steps)); }
 
   /// Whether it finishes without hearing from anybody.
   bool only_gives() const noexcept { return first_source_ == last_source_; }
@@ -53,7 +51,7 @@ private:
   }
   span_of_bytes piece_at(std::uint64_t number) const noexcept;
   span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
-  [[gnu::noinline]] void plan(const shape& wanted) noexcept;
+  void plan(const shape& wanted) noexcept;
   void choose_sources() noexcept;
   bool is_own_operand_overwritten() const noexcept;
   std::size_t pieces_in_a_step() const noexcept;
@@ -65,6 +63,7 @@ private:
   std::optional<int> missing_source() noexcept;
   const std::byte* piece_from(int rank) const noexcept;
   [[gnu::noinline]] bool read() const noexcept;
+  void collect(span_of_bytes piece, bool spreads) const noexcept;
   bool fold(std::uint64_t offset, span_of_bytes part) const noexcept;
 
   shared_segment& segment_;

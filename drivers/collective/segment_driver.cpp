@@ -17,8 +17,11 @@ public:
 
   bool available(const collective_topology& topology, collective_kind kind,
                  std::uint64_t bytes) const noexcept override {
-    return collectives::is_regular(kind) && segment_call::fits(kind, bytes, topology.size());
+    return (collectives::is_regular(kind) || collectives::has_counts(kind)) &&
+           segment_call::fits(kind, bytes, topology.size());
   }
+
+  bool takes_counts() const noexcept override { return true; }
 
   std::unique_ptr<collective_session> open(const collective_topology& topology) override {
     constexpr std::size_t max_groups = 256;

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "collectives/signature.hpp"
 #include "drivers/logger.hpp"
 
 namespace troupe::drivers {
@@ -49,13 +50,15 @@ void segment_session::confirm() {
   segment_.attach(
       {reinterpret_cast<shared_segment::outbox*>(memory_.bytes().data()), bells_.size()},
       topology_.rank, driver_.detour);
+  counted_.reserve();
 }
 
 [[gnu::flatten]] void segment_session::start(const collective_request& request) noexcept {
   if (current_ != nullptr || request.kind == collective_kind::waitall) [[unlikely]] {
     queue(request);
   } else {
-    call_.begin(request);
+    is_counted_ = collectives::has_counts(request.kind);
+    is_counted_ ? counted_.begin(request) : call_.begin(request);
     current_ = &request;
   }
   wake_sleepers();
@@ -68,17 +71,17 @@ bool segment_session::poll(std::vector<collective_outcome>& finished) noexcept {
     poll_waitalls(finished);
   if (current_ == nullptr)
     return false;
-  const segment_call::outcome result = call_.advance();
-  if (result == segment_call::outcome::blocked)
+  const segment_outcome result = is_counted_ ? counted_.advance() : call_.advance();
+  if (result == segment_outcome::blocked)
     return false;
-  if (result == segment_call::outcome::moved) {
+  if (result == segment_outcome::moved) {
     wake_sleepers();
     return true;
   }
   collective_outcome& outcome = finished.emplace_back(collective_outcome{current_});
-  if (result == segment_call::outcome::failed) [[unlikely]]
-    outcome.failure = errc::invalid_argument;
-  else if (segment_.needs_audit() && call_.hears_all())
+  if (result != segment_outcome::done) [[unlikely]]
+    explain(outcome, result);
+  else if (segment_.needs_audit() && (is_counted_ ? counted_.hears_all() : call_.hears_all()))
     audit(outcome);
   end_call();
   return true;
@@ -95,6 +98,15 @@ void segment_session::poll_waitalls(std::vector<collective_outcome>& finished) n
   });
 }
 
+void segment_session::explain(collective_outcome& outcome, segment_outcome result) noexcept {
+  if (result == segment_outcome::declined)
+    outcome.is_declined = true;
+  else if (is_counted_)
+    outcome = counted_.failure();
+  else
+    outcome.failure = errc::invalid_argument;
+}
+
 void segment_session::audit(collective_outcome& outcome) noexcept {
   complaint_ = segment_.audit();
   if (!complaint_.empty())
@@ -102,7 +114,9 @@ void segment_session::audit(collective_outcome& outcome) noexcept {
 }
 
 void segment_session::end_call() noexcept {
-  call_.leave();
+  // The others may now overwrite all that they have written for this call.
+  segment_.move_on_to(
+      {current_->sequence, current_->fingerprint, shared_segment::max_steps, false});
   current_ = nullptr;
   wake_sleepers();
   if (!waiting_.empty()) [[unlikely]]
@@ -131,7 +145,9 @@ bool segment_session::abandon(const collective_request& request) noexcept {
 std::optional<int> segment_session::awaited(const collective_request& request) noexcept {
   if (request.kind == collective_kind::waitall && request.root == segment_.rank())
     return segment_.missing_from(request);
-  return &request == current_ ? call_.awaited() : std::nullopt;
+  if (&request != current_)
+    return std::nullopt;
+  return is_counted_ ? counted_.awaited() : call_.awaited();
 }
 
 std::string segment_session::difference(const collective_request& request, int rank) {

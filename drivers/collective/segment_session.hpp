@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "drivers/collective/counted_call.hpp"
 #include "drivers/collective/segment_call.hpp"
 #include "drivers/collective/wakeup_socket.hpp"
 #include "drivers/shm/memory_file.hpp"
@@ -60,6 +61,7 @@ private:
   [[gnu::noinline]] void start_next() noexcept;
   [[gnu::noinline]] void send_wakeups() noexcept;
   [[gnu::noinline]] void poll_waitalls(std::vector<collective_outcome>& finished) noexcept;
+  [[gnu::noinline]] void explain(collective_outcome& outcome, segment_outcome result) noexcept;
   [[gnu::noinline]] void audit(collective_outcome& outcome) noexcept;
   bool watch(const collective_request& request) noexcept;
 
@@ -72,7 +74,9 @@ private:
   std::vector<std::uint64_t> bells_; ///< By rank.
   shared_segment segment_;
   segment_call call_{segment_};
+  counted_call counted_{segment_};
   const collective_request* current_ = nullptr;
+  bool is_counted_ = false; ///< `counted_` runs the current call, and not `call_`.
   std::deque<const collective_request*> waiting_;
   std::vector<const collective_request*> waitalls_;
   bool listed_ = false;

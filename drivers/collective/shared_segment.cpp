@@ -33,7 +33,8 @@ int shared_segment::find_floor(std::uint64_t now) noexcept {
   floor_ = now - static_cast<std::uint64_t>(most);
   // They are in the order of their positions.
   auto* unread = unchecked_writes_.begin();
-  for (; unread != unchecked_writes_.end() && cell_uses_[*unread] - floor_ >= now - floor_;
+  for (; unread != unchecked_writes_.end() &&
+         cell_uses_[first_cell_of(*unread)] - floor_ >= now - floor_;
        ++unread)
     check_write(*unread);
   unchecked_writes_.erase(unchecked_writes_.begin(), unread);
@@ -42,7 +43,7 @@ int shared_segment::find_floor(std::uint64_t now) noexcept {
 
 std::string shared_segment::difference_from(int rank, std::uint64_t label, std::uint64_t bytes,
                                             std::uint64_t stamp) const {
-  const cell& theirs = all_[rank].short_steps[(turn_of(label) - 1) % cells];
+  const cell& theirs = all_[rank].short_steps[first_cell_of(label)];
   const std::uint64_t their_stamp = theirs.stamp.load(std::memory_order_acquire);
   std::uint64_t their_label = theirs.label.load(std::memory_order_relaxed);
   std::uint64_t their_bytes = theirs.bytes.load(std::memory_order_relaxed);
@@ -64,23 +65,26 @@ std::string shared_segment::difference_from(int rank, const collective_request& 
   // A stamp is the fingerprint plus the number of a step, above the byte of the type.
   const std::uint64_t step = ((theirs.stamp >> 8) - (call.fingerprint >> 8)) << 8 >> 8;
   if (found.empty() && theirs.label == label_of(call) && step >= max_steps)
-    return fmt::format("ranks {} and {} disagree on the operator", rank_, rank);
+    return fmt::format("ranks {} and {} disagree on the {}", rank_, rank,
+                       collectives::has_counts(call.kind) ? "counts" : "operator");
   return found;
 }
 
-void shared_segment::check_write(std::size_t index) noexcept {
+void shared_segment::check_write(std::uint64_t label) noexcept {
+  const std::size_t index = first_cell_of(label);
   const cell& mine = mine_->short_steps[index];
   for (int rank = 0; rank < size_ && complaint_.empty(); ++rank)
     // Most cells are of other calls, and one that its rank is writing just now is not yet whole.
     if (const std::uint64_t theirs =
-            all_[rank].short_steps[index].label.load(std::memory_order_relaxed);
-        theirs != mine.label && turn_of(theirs) == turn_of(mine.label))
-      complaint_ = difference_from(rank, mine.label, mine.bytes, mine.stamp);
+            rank != rank_ ? all_[rank].short_steps[index].label.load(std::memory_order_relaxed)
+                          : label;
+        theirs != label && turn_of(theirs) == turn_of(label))
+      complaint_ = difference_from(rank, label, mine.bytes, mine.stamp);
 }
 
 std::string shared_segment::audit() noexcept {
-  for (const std::size_t index : unchecked_writes_)
-    check_write(index);
+  for (const std::uint64_t label : unchecked_writes_)
+    check_write(label);
   unchecked_writes_.clear();
   if (std::exchange(has_unchecked_waitall_, false))
     for (int rank = 0; rank < size_ && complaint_.empty(); ++rank)

@@ -5,6 +5,7 @@
 // that gives up a call is in step again at the next.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -20,6 +21,9 @@
 #include "protocols/copy.hpp"
 
 namespace troupe::drivers {
+
+/// What has come of an attempt to advance a call.
+enum class segment_outcome : std::uint8_t { blocked, moved, done, failed, declined };
 
 class shared_segment {
 public:
@@ -66,6 +70,12 @@ public:
     std::uint64_t turn() const noexcept { return sequence + number; }
     std::uint64_t stamp() const noexcept { return fingerprint + (number << 8); }
   };
+
+  /// The most that a step should carry of `bytes` that flow one way. With several steps, the
+  /// reader copies one while the writer fills the next.
+  static constexpr std::size_t piece_of_flow(std::uint64_t bytes) noexcept {
+    return std::clamp<std::uint64_t>(bytes / 4 / 64 * 64, 4 << 10, chunk_bytes);
+  }
 
   void attach(std::span<outbox> all, int rank, std::optional<bool> detour) noexcept {
     all_ = all.data();
@@ -114,14 +124,18 @@ public:
     target.stamp.store(at.stamp(), std::memory_order_release);
     cell_uses_[at.turn() % cells] = at.position();
     if (is_write_only && at.number == 0)
-      unchecked_writes_.push_back(at.turn() % cells);
+      unchecked_writes_.push_back(label_of(call));
     if (at.is_long)
       chunk_uses_[at.turn() % chunks] = at.position();
   }
 
-  /// Takes the cell after `at` back from its last readers, so that the next store finds it here.
-  void look_ahead(const step& at) const noexcept {
+  /// Takes the memory of a next call like this one back from its last readers, so that the stores
+  /// of that call find it here. `bytes` is what this rank has written at `at`.
+  void look_ahead(const step& at, std::size_t bytes) const noexcept {
+    constexpr std::size_t most = 1024;
     prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
+    for (std::size_t done = 0; at.is_long && done < std::min(bytes, most); done += sizeof(cell))
+      prefetch_to_write(mine_->long_steps[(at.turn() + 1) % chunks][done]);
   }
 
   bool has_published(int rank, const step& at) const noexcept {
@@ -153,6 +167,13 @@ public:
 
   bool needs_audit() const noexcept {
     return !unchecked_writes_.empty() || has_unchecked_waitall_ || !complaint_.empty();
+  }
+
+  /// Fetches the cells that `audit` will compare, while the call waits for its data anyway.
+  void prepare_audit() const noexcept {
+    for (int rank = 0; !unchecked_writes_.empty() && rank < size_; ++rank)
+      if (rank != rank_)
+        __builtin_prefetch(&all_[rank].short_steps[first_cell_of(unchecked_writes_.back())]);
   }
 
   /// Returns the first disagreement that has been found since the last time, if any.
@@ -193,6 +214,9 @@ private:
   }
 
   static std::uint64_t turn_of(std::uint64_t label) noexcept { return label >> 16; }
+  static std::size_t first_cell_of(std::uint64_t label) noexcept {
+    return (turn_of(label) - 1) % cells;
+  }
 
   /// Positions wrap round, so they are compared by their distances from the floor.
   bool is_free(const step& at) const noexcept {
@@ -206,7 +230,7 @@ private:
 
   std::string difference_from(int rank, std::uint64_t label, std::uint64_t bytes,
                               std::uint64_t stamp) const;
-  void check_write(std::size_t index) noexcept;
+  void check_write(std::uint64_t label) noexcept;
 
   outbox* all_ = nullptr;
   outbox* mine_ = nullptr;
@@ -214,7 +238,8 @@ private:
   int rank_ = 0;
   std::optional<distance_gauge> gauge_;
   std::uint64_t floor_ = 1; ///< No other rank's progress is before it.
-  absl::InlinedVector<std::size_t, cells> unchecked_writes_; ///< Their cells.
+  /// Their labels, since a reader may have taken the cells' lines away.
+  absl::InlinedVector<std::uint64_t, cells> unchecked_writes_;
   bool has_unchecked_waitall_ = false;
   std::string complaint_;
   std::array<std::uint64_t, cells> cell_uses_{};

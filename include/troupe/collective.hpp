@@ -72,6 +72,9 @@ public:
   /// From a list in braces.
   counts(std::initializer_list<std::int64_t> each) : values_{each} {}
 
+  /// Takes the vector over.
+  counts(std::vector<std::int64_t>&& each) noexcept : values_{std::move(each)} {}
+
   /// From a container or a view.
   template <std::ranges::forward_range Range>
   requires std::integral<std::ranges::range_value_t<Range>> counts(const Range& each)
@@ -112,8 +115,7 @@ template <class Operator, class In, class Out = In>
 concept reduces =
     std::same_as<element_t<In>, element_t<Out>> && operator_for<Operator, element_t<Out>>;
 
-/// Whether its blocks have one size, and its end does no more than deliver them. Only such a
-/// collective can go to a driver.
+/// Whether its blocks have one size, and its end does no more than deliver them.
 constexpr bool is_regular(collective_kind kind) noexcept {
   using enum collective_kind;
   return kind != scatterv && kind != gatherv && kind != allgatherv && kind != alltoallv &&

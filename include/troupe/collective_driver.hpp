@@ -55,6 +55,7 @@ struct collective_request {
   collective_kind kind;
   int root;
   /// The size of one rank's block for scatter, gather, allgather and alltoall; else of the data.
+  /// It is 0 for scatterv, gatherv and alltoallv, whose sizes no rank knows in full.
   std::uint64_t bytes;
   const std::byte* input; ///< Contiguous. In place, it lies in the output, or that in it.
   std::byte* output;      ///< Broadcast has only this. A rank that gets nothing has none.
@@ -63,6 +64,11 @@ struct collective_request {
   /// A hash of that number and all on which ranks must agree; compare them with `agree`.
   std::uint64_t fingerprint;
   reducer combine;
+  std::uint64_t input_bytes = 0;  ///< All that `input` has.
+  std::uint64_t output_bytes = 0; ///< All that `output` has room for.
+  /// If counts divide the input: where each rank's block starts, and then where the last one ends.
+  std::span<const std::uint64_t> input_offsets = {};
+  std::span<const std::uint64_t> output_offsets = {}; ///< Likewise.
 };
 
 /// Whether two fingerprints are of the same call. If not, just wait: the engine finds out why.
@@ -76,6 +82,8 @@ struct collective_outcome {
   const collective_request* request;
   std::optional<errc> failure = {};
   std::string_view cause = {}; ///< The end of the error's sentence, valid until the next poll.
+  /// A schedule runs the call after all. Every rank must say so, and leave its input as it was.
+  bool is_declined = false;
 };
 
 /// What one rank's session tells all the others.
@@ -121,6 +129,10 @@ public:
   virtual bool available(const collective_topology& topology, collective_kind kind,
                          std::uint64_t bytes) const noexcept = 0;
 
+  /// Whether `available` is also asked about scatterv, gatherv, allgatherv and alltoallv. Their
+  /// sessions must compare the counts of each pair of ranks. An alltoallv is never in place.
+  virtual bool takes_counts() const noexcept { return false; }
+
   /// Starts to serve a group, or throws to say why not. `topology` outlives the session.
   virtual std::unique_ptr<collective_session> open(const collective_topology& topology) = 0;
 
@@ -141,7 +153,7 @@ public:
 };
 
 /// The version of this interface. A library that was built for another is refused.
-inline constexpr std::uint32_t collective_interface = 1;
+inline constexpr std::uint32_t collective_interface = 2;
 
 /// What a shared library exports as `troupe_collective_plugin`.
 struct collective_plugin {

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "collectives/signature.hpp"
+#include "drivers/collective/counted_call.hpp"
 #include "drivers/collective/segment_call.hpp"
 #include "drivers/nic/packet_flow.hpp"
 #include "drivers/registry.hpp"
@@ -34,6 +36,8 @@ void scribble(shared_segment::outbox& box, std::uint64_t sequence, input& data) 
     cell.stamp = near(number << 8);
     cell.label = near((sequence + 1) << 16);
     cell.bytes = near(0);
+    const std::array words{near(16), near(8)};
+    std::memcpy(cell.data.data(), words.data(), sizeof words);
   }
 }
 
@@ -69,30 +73,36 @@ void collective_segment(input data) {
   static std::vector<shared_segment::outbox> boxes(3);
   shared_segment shared;
   shared.attach(boxes, 0, false);
-  drivers::segment_call call{shared};
+  drivers::segment_call regular{shared};
+  drivers::counted_call counted{shared};
+  counted.reserve();
   for (std::uint64_t sequence = 0; !data.empty(); ++sequence) {
     using enum collective_kind;
-    constexpr std::array kinds{barrier,   broadcast, scatter, gather,
-                               allgather, alltoall,  reduce,  allreduce};
+    constexpr std::array kinds{barrier,  broadcast, scatter,   gather,   allgather,
+                               alltoall, reduce,    allreduce, alltoallv};
     const collective_kind kind = kinds.at(take<std::uint8_t>(data) % kinds.size());
     const std::size_t bytes = kind == barrier ? 0 : take<std::uint16_t>(data);
-    const int root = kind == barrier || kind == allreduce || kind == allgather || kind == alltoall
-                         ? 0
-                         : take<std::uint8_t>(data) % 3;
+    const int root = collectives::has_root(kind) ? take<std::uint8_t>(data) % 3 : 0;
+    const std::array<std::uint64_t, 4> offsets{0, bytes, 2 * bytes, 3 * bytes};
     const std::vector<std::byte> in(3 * bytes);
     std::vector<std::byte> out(3 * bytes);
-    const collective_request request{kind,       root,     bytes, in.data(),
-                                     out.data(), sequence, 0,     {keep_left, nullptr, {}, {}}};
+    const collective_request request{kind,       root,       bytes,   in.data(),
+                                     out.data(), sequence,   0,       {keep_left, nullptr, {}, {}},
+                                     in.size(),  out.size(), offsets, offsets};
     for (shared_segment::outbox& each : boxes)
       scribble(each, sequence, data);
-    call.begin(request);
-    while (call.advance() == drivers::segment_call::outcome::moved) {
-    }
+    const auto run = [&](auto& call) {
+      call.begin(request);
+      while (call.advance() == drivers::segment_outcome::moved) {
+      }
+      return call.awaited();
+    };
+    const std::optional<int> awaited = kind == alltoallv ? run(counted) : run(regular);
     shared.take_sleepers([&](int rank) { std::ignore = boxes.at(static_cast<std::size_t>(rank)); });
     shared.missing_from(request);
-    shared.difference_from(call.awaited().value_or(1), request);
+    shared.difference_from(awaited.value_or(1), request);
     shared.audit();
-    call.leave();
+    shared.move_on_to({sequence, 0, shared_segment::max_steps, false});
   }
 }
 

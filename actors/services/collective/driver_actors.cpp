@@ -2,12 +2,14 @@
 
 #include "actors/services/collective/scheduler.hpp"
 #include "actors/services/collective/team_setup.hpp"
+#include "collectives/signature.hpp"
 
 namespace troupe::actors {
 
 bool collective_driver_actor::takes(const collective_call& call,
                                     const session_entry& session) const {
-  return driver_->available(session.places->topology, call.kind, call.bytes);
+  return (!collectives::has_counts(call.kind) || driver_->takes_counts()) &&
+         driver_->available(session.places->topology, call.kind, call.bytes);
 }
 
 void collective_driver_actor::on(start_request start) {
@@ -85,20 +87,24 @@ void collective_driver_actor::on(close_session request) {
   known_.progress.note_demand();
   for (const collective_outcome& each : finished_) {
     collective_operation& op = *static_cast<const collective_call*>(each.request)->op;
-    if (each.failure) [[unlikely]]
-      report_failure(op, each);
-    tell(scheduler_, call_ended{&op});
+    if (each.failure || each.is_declined) [[unlikely]]
+      report_unfinished(op, each);
+    else
+      tell(scheduler_, call_ended{&op});
   }
   finished_.clear();
 }
 
-void collective_poller::report_failure(collective_operation& op,
-                                       const collective_outcome& outcome) {
+void collective_poller::report_unfinished(collective_operation& op,
+                                          const collective_outcome& outcome) {
+  if (!outcome.failure)
+    return tell(scheduler_, call_declined{&op});
   const collective_extras* const more = op.details.get();
   const bool has_thrown = more != nullptr && !more->thrown.empty();
   tell(
       scheduler_,
       call_failed{&op, {*outcome.failure, has_thrown ? more->thrown : std::string{outcome.cause}}});
+  tell(scheduler_, call_ended{&op});
 }
 
 void collective_poller::on(arm /*request*/) {

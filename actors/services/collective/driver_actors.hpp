@@ -58,8 +58,8 @@ public:
   void on(disarm request);
 
 private:
-  [[gnu::noinline]] void report_failure(collective_operation& op,
-                                        const collective_outcome& outcome);
+  [[gnu::noinline]] void report_unfinished(collective_operation& op,
+                                           const collective_outcome& outcome);
 
   collective_scheduler* scheduler_;
   std::shared_ptr<collective_driver> driver_;

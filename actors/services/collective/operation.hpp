@@ -46,9 +46,9 @@ struct collective_call : collective_request {
   collective_operation* op;
   protocols::signature sign;
   std::uint64_t stream;
-  std::uint64_t input_bytes;
-  std::uint64_t output_bytes;
   role_kind role;
+  std::uint64_t kernel_name = 0; ///< The type and the built-in operator for which `kernel` is.
+  reducer::kernel kernel = nullptr;
 
   // These are the collective scheduler's, even while another actor runs the call.
   place is;
@@ -61,14 +61,13 @@ struct collective_call : collective_request {
 /// The parts that most collectives do without.
 struct collective_extras {
   std::unique_ptr<detail::holder> input_owner;
-  buffer packed_input;                ///< For a layout that is not contiguous.
-  std::function<void()> pack_input;   ///< If that must wait for a stream.
-  buffer packed_output;               ///< Likewise. It is unpacked at the end.
+  buffer packed_input;                           ///< For a layout that is not contiguous.
+  std::function<void()> pack_input;              ///< If that must wait for a stream.
+  std::shared_ptr<drivers::gpu_task> input_task; ///< In place of both for a GPU. It owns the copy.
+  buffer packed_output;                          ///< It is unpacked at the end.
   std::span<std::byte> staged_output; ///< In place of that for a GPU. The operation's task owns it.
   /// If the call runs in a device's memory: one of its operands, whose shape suits all the others.
   std::optional<detail::placement> on_device;
-  std::vector<std::uint64_t> offsets;     ///< Of the blocks, if counts have been given.
-  std::vector<std::uint64_t> out_offsets; ///< For the output of an alltoallv.
   std::unique_ptr<detail::user_operator> function;
   std::string thrown;      ///< By that function.
   std::string driver_name; ///< As it was typed.
@@ -99,6 +98,7 @@ struct collective_operation : operation {
 
   collective_call call = {};
   std::unique_ptr<collective_extras> details;
+  std::vector<std::uint64_t> offset_room; ///< Holds the call's offsets. Later calls reuse it.
 };
 
 inline collective_operation& collective_of(protocols::queued& queued) noexcept {
@@ -120,6 +120,8 @@ make_collective(const std::shared_ptr<const detail::group_state>& group, collect
   call.root = root;
   call.bytes = call.input_bytes = call.output_bytes = 0;
   call.input = call.output = nullptr;
+  call.input_offsets = {};
+  call.output_offsets = {};
   call.combine.type = {};
   call.sign = {.kind = kind, .root = root};
   call.stream = group->context + 1;

@@ -4,8 +4,6 @@
 #include <bit>
 #include <set>
 
-#include <fmt/format.h>
-
 #include "actors/services/collective/scheduler.hpp"
 #include "actors/transport/matcher.hpp"
 #include "actors/transport/node_actor.hpp"
@@ -75,16 +73,16 @@ void schedule_actor::on(start_schedule start) {
 }
 
 bool schedule_actor::has_planned(const purpose& wanted) const {
-  const collective_extras* const more = op_->details.get();
-  return planned_ == wanted && (more != nullptr ? planned_offsets_[0] == more->offsets &&
-                                                      planned_offsets_[1] == more->out_offsets
-                                                : planned_offsets_[0].empty());
+  return planned_ == wanted &&
+         std::ranges::equal(planned_input_offsets_, op_->call.input_offsets) &&
+         std::ranges::equal(planned_output_offsets_, op_->call.output_offsets);
 }
 
 void schedule_actor::prepare(const collectives::rank_layout* places) {
   const auto [in, out] = extents_of(op_->call);
   const collective_extras* const more = op_->details.get();
-  const bool has_counts = more != nullptr && !more->offsets.empty();
+  const auto inputs = op_->call.input_offsets;
+  const auto outputs = op_->call.output_offsets;
   const protocols::signature& sign = op_->call.sign;
   if (const purpose wanted{op_->group->context, sign, in, out}; !has_planned(wanted)) {
     const collectives::default_float_modes for_the_costs;
@@ -93,16 +91,15 @@ void schedule_actor::prepare(const collectives::rank_layout* places) {
                                 : collectives::team{op_->group->members.size, op_->group->rank});
     job.in = in;
     job.out = out;
-    if (has_counts) {
-      job.blocks = collectives::partition{more->offsets};
-      job.out_blocks = collectives::partition{more->out_offsets};
+    if (!inputs.empty() || !outputs.empty()) {
+      job.blocks = collectives::partition{inputs.empty() ? outputs : inputs};
+      job.out_blocks = collectives::partition{outputs};
     }
     plan_ = collectives::make_schedule(algorithm_for(sign, job), job);
     running_.assign(plan_.steps.size(), nullptr);
     routes_.assign(plan_.steps.size(), nullptr);
-    planned_offsets_ = {};
-    if (has_counts)
-      planned_offsets_ = {more->offsets, more->out_offsets};
+    planned_input_offsets_.assign(inputs.begin(), inputs.end());
+    planned_output_offsets_.assign(outputs.begin(), outputs.end());
     planned_ = wanted;
   }
   if (const auto& listed = op_->group->members.listed;
@@ -269,8 +266,7 @@ void schedule_actor::on(transfer_done step) {
   else if (done.bytes != done.where.size)
     fail_with(
         {errc::mismatch,
-         fmt::format("ranks disagree on a count: rank {} gives {} bytes, but rank {} takes {}",
-                     done.rank, done.bytes, op_->group->rank, done.where.size),
+         collectives::count_difference(done.rank, done.bytes, op_->group->rank, done.where.size),
          done.rank});
   else if (device_ != nullptr) [[unlikely]]
     finish_transfer_on_device(index);

@@ -58,7 +58,8 @@ private:
 
   collective_scheduler* scheduler_;
   std::optional<purpose> planned_;
-  std::array<std::vector<std::uint64_t>, 2> planned_offsets_;
+  std::vector<std::uint64_t> planned_input_offsets_;
+  std::vector<std::uint64_t> planned_output_offsets_;
   collectives::schedule plan_;
   std::vector<const route*> routes_;                 ///< By step, once the node has found them.
   std::weak_ptr<const protocols::peer_list> routed_; ///< The routes last as long as these peers.

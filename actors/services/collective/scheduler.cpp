@@ -34,8 +34,11 @@ bool needs_no_bootstrap(const collective_call& call) {
 /// Whether it is for a driver, if that is available.
 bool suits_driver(const collective_call& call) {
   constexpr std::uint32_t largest_element = 4096;
-  return call.sign.algorithm == 0 && collectives::is_regular(call.kind) && call.sign.counts == 0 &&
-         call.sign.element <= largest_element && call.bytes <= call.group->longest_for_driver;
+  return call.sign.algorithm == 0 &&
+         (collectives::is_regular(call.kind) ? call.sign.counts == 0
+                                             : collectives::has_counts(call.kind)) &&
+         call.sign.element <= largest_element &&
+         call.bytes <= call.group->places->longest_for_driver;
 }
 
 collective_plan plan_of(const collective_call& call, bool by_driver) {
@@ -217,7 +220,6 @@ void collective_scheduler::on(team_set_up bootstrap) {
     tell(setup_, release_session{std::exchange(group.driver, std::move(bootstrap.driver))});
     if (group.places == nullptr)
       group.places = std::move(bootstrap.places);
-    group.longest_for_driver = group.places->longest_for_driver;
   }
   if (collective_operation* const load = group.load) {
     if (bootstrap.why)

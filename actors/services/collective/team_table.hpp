@@ -17,7 +17,6 @@ struct team_state {
   bool is_ready = false;           ///< Its bootstrap has ended, and no load is under way.
   std::size_t crashes_outside = 0; ///< Crashes that have been found not to be of its members.
   driver_session driver;
-  std::uint64_t longest_for_driver = 0; ///< As in `places`.
   protocols::queue driven;
   protocols::queue held;
   bool has_begun_setup = false;

@@ -36,8 +36,7 @@ TEST_CASE("every algorithm gives the reference's result, at 1 to 17 ranks and ev
 TEST_CASE("so does the driver shm") {
   at_every_size_and_root([](const members& ranks, const trial& call) {
     check_trial(ranks, call);
-    REQUIRE(ranks[0].plan_for(call.kind, 8).take().by_driver ==
-            (call.size > 1 && collectives::is_regular(call.kind)));
+    REQUIRE(ranks[0].plan_for(call.kind, 8).take().by_driver == (call.size > 1));
   });
 }
 

@@ -377,6 +377,30 @@ TEST_CASE("collectives on a device's memory block no thread, and long ones reduc
   }
 }
 
+TEST_CASE_FIXTURE(gpu_job, "nor does a collective whose buffers lie in two kinds of memory") {
+  const auto first = upload(words64{1, 2});
+  const auto second = upload(words64{0, 0}, 1);
+  const auto pinned = upload(words64{10, 20}, 0, true);
+  const auto result = upload(words64{0, 0});
+  words64 spaced{100, 0, 200, 0};
+  const auto sum_up = [&](auto&& in, auto&& out, auto&& their_in, auto&& their_out) {
+    const int waits = seen.waits;
+    request ours = ranks[0].allreduce(in, out, sum);
+    finish(ranks[1].allreduce(their_in, their_out, sum));
+    finish(ours);
+    CHECK(seen.waits == waits);
+  };
+  sum_up(first.span(), second.span(), pinned.span(), result.span());
+  CHECK(second.values() == words64{11, 22});
+  CHECK(result.values() == words64{11, 22});
+  sum_up(strided(spaced, {{2, 2}}), result.span(), second.span(), pinned.span());
+  CHECK(result.values() == words64{111, 222});
+  CHECK(pinned.values() == words64{111, 222});
+  sum_up(first.span(), strided(spaced, {{2, 2}}), pinned.span(), second.span());
+  CHECK(spaced == words64{112, 0, 224, 0});
+  CHECK(second.values() == words64{112, 224});
+}
+
 TEST_CASE_FIXTURE(gpu_job, "host buffers never cost a call of the runtime") {
   const auto used = upload(words64(9));
   finish(ranks[0].fill(used.span(), 1));
