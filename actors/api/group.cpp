@@ -201,7 +201,7 @@ group group::with(const matcher& matching) const {
   return announced(std::move(own));
 }
 
-// These three are flattened, so that a message reaches the driver or the matcher without a call.
+// These are flattened, so that a message reaches the driver or the matcher without a call.
 
 [[gnu::flatten]] bool group::send_at_once(int destination, std::uint64_t tag,
                                           std::span<const std::byte> data) const noexcept {
@@ -233,6 +233,11 @@ group group::with(const matcher& matching) const {
       source != any_source ? std::optional{state.members.peer_of(source)} : std::nullopt;
   operation& op = make_operation(state_, {type::receive, source, tag, data, true, false});
   return owner.ask(actors::receive_now{&op, context, from}) ? &op : submit_slowly(op);
+}
+
+[[gnu::flatten]] status group::post_recv_and_wait(int source, std::uint64_t tag,
+                                                  std::span<const std::byte> data) const {
+  return request{post_recv(source, tag, data)}.wait();
 }
 
 operation* group::post_send(int destination, std::uint64_t tag, std::span<const std::byte> data,

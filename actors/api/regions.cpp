@@ -184,6 +184,12 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
   return access_at_once(*state_, key, {rma_operation::action::get, key.secret, offset, data});
 }
 
+[[gnu::flatten]] bool group::update_at_once(const region_key& key,
+                                            detail::region_update change) const noexcept {
+  return state_->members.contains(key.owner) && (key.terms & region_terms::atomic) != 0 &&
+         access_at_once(*state_, key.owner, actors::bare_update{key.secret, change});
+}
+
 operation* group::post_access(bool writes, const region_key& key, std::uint64_t offset,
                               std::span<const std::byte> data,
                               const access_options& options) const {

@@ -30,7 +30,8 @@ error error_of(const operation& op) {
       "{}{} failed: {}", op.traits().names_own_rank ? fmt::format("rank {}: ", op.group->rank) : "",
       op.describe(), why.cause);
   const std::optional<int> rank = why.rank || op.rank == any_source ? why.rank : op.rank;
-  error_details details{why.blames_nobody ? std::nullopt : rank, op.bytes, op.where.size};
+  error_details details{
+      why.blames_nobody ? std::nullopt : rank, op.bytes, op.where.size, {}, op.tag};
   if (details.rank && op.group->members.has_rank(*details.rank))
     details.identity = op.group->members.peer_of(*details.rank);
   return {why.code, sentence + legend_for(*op.group, sentence), details};

@@ -55,6 +55,7 @@ struct error_details {
   std::uint64_t message_bytes = 0;   ///< The size of the message, once known.
   std::uint64_t buffer_bytes = 0;    ///< The size of the caller's buffer.
   std::optional<peer> identity = {}; ///< That of the rank.
+  std::uint64_t tag = 0;             ///< That of the message, once known.
 };
 
 /// The one exception that Troupe throws. `what()` is a whole sentence for people.
@@ -75,6 +76,9 @@ public:
 
   /// The size of the message, once known.
   std::uint64_t message_bytes() const noexcept { return details_.message_bytes; }
+
+  /// The tag of the message, once known.
+  std::uint64_t tag() const noexcept { return details_.tag; }
 
   /// The size of the caller's buffer.
   std::uint64_t buffer_bytes() const noexcept { return details_.buffer_bytes; }

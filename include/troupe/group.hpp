@@ -111,6 +111,15 @@ public:
         post_recv(source, tag, detail::payload_of(std::forward<Data>(data)), options)};
   }
 
+  /// As `recv(source, tag, data).wait()`, in fewer instructions.
+  template <writable Data>
+  requires plain_view<Data> status recv_wait(int source, tag_pattern tag, Data&& data)
+  const {
+    return tag.mask == ~std::uint64_t{0}
+               ? post_recv_and_wait(source, tag.bits, detail::bytes_of(data))
+               : recv(source, tag, std::forward<Data>(data)).wait();
+  }
+
   /// Receives a message of unknown size into a new container; `take()` returns it.
   template <detail::owned_range Container = std::vector<std::byte>>
   owning_request<Container> recv_new(int source, tag_pattern tag,
@@ -522,6 +531,19 @@ public:
         options)};
   }
 
+  /// Calls `change(std::span<std::byte>)` with all of a region, if this lane has it mapped and is
+  /// idle, and returns whether it has. That runs inside the engine: it must not block or call
+  /// Troupe. It returns how many bytes it has written, which count as a put's. It needs both
+  /// rights.
+  template <class Change>
+  requires std::is_nothrow_invocable_r_v<std::uint64_t, const Change&, std::span<std::byte>>
+  bool try_update(const region_key& key, const Change& change) const noexcept {
+    return update_at_once(
+        key, {&change, [](const void* own, std::span<std::byte> memory) noexcept -> std::uint64_t {
+                return (*static_cast<const Change*>(own))(memory);
+              }});
+  }
+
   /// Completes when this lane's earlier accesses to `rank` have taken effect.
   request flush(int rank, const wait_options& options = {}) const {
     return flush_at_once(rank) ? request{result_of(0, 0)} : request{post_flush(rank, options)};
@@ -634,13 +656,14 @@ private:
 
   explicit group(std::shared_ptr<const detail::group_state> state) noexcept;
 
-  // These four need no operation. If they cannot finish now they do nothing, and return false.
+  // These five need no operation. If they cannot finish now they do nothing, and return false.
   bool send_at_once(int destination, std::uint64_t tag,
                     std::span<const std::byte> data) const noexcept;
   bool put_at_once(const region_key& key, std::uint64_t offset,
                    std::span<const std::byte> data) const noexcept;
   bool get_at_once(const region_key& key, std::uint64_t offset,
                    std::span<const std::byte> data) const noexcept;
+  bool update_at_once(const region_key& key, detail::region_update change) const noexcept;
   bool flush_at_once(int rank) const noexcept;
 
   /// Null if the message has left at once. As one call, it spares the caller keeping its arguments.
@@ -666,6 +689,7 @@ private:
                                const send_options& options) const;
   detail::operation* post_flush(int rank, const wait_options& options) const;
   detail::operation* post_recv(int source, tag_pattern tag, std::span<const std::byte> data) const;
+  status post_recv_and_wait(int source, std::uint64_t tag, std::span<const std::byte> data) const;
   detail::operation* post_send(int destination, std::uint64_t tag, detail::payload&& data,
                                const send_options& options) const;
   detail::operation* post_recv(int source, tag_pattern tag, detail::payload&& data,

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include <troupe/active.hpp>
@@ -111,6 +112,12 @@ template <class T>
 std::uint64_t word_of(T value) noexcept {
   return std::bit_cast<word_for<T>>(value);
 }
+
+/// The function of `group::try_update`, with its type erased.
+struct region_update {
+  const void* function;
+  std::uint64_t (*call)(const void* function, std::span<std::byte> memory) noexcept;
+};
 
 struct typed_atomic {
   element_type type;

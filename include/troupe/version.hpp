@@ -1,11 +1,9 @@
 // The version of these headers. The build takes the library's from here too.
 #pragma once
 
-// NOLINTBEGIN(modernize-macro-to-enum): `#if` must be able to read them.
 #define TROUPE_VERSION_MAJOR 0
 #define TROUPE_VERSION_MINOR 2
 #define TROUPE_VERSION_PATCH 0
-// NOLINTEND(modernize-macro-to-enum)
 
 /// The three numbers as text.
 #define TROUPE_VERSION "0.2.0"

@@ -59,6 +59,21 @@ TEST_CASE("a lone receive passes over what it does not accept, and reports a mes
   CHECK(thrown_by([&] { cut.wait(); }).code() == errc::truncated);
 }
 
+TEST_CASE("recv_wait gives the status or the error that a receive's wait would") {
+  const job ranks{2};
+  for (const std::uint64_t tag : {3U, 4U, 5U})
+    finish(ranks[0].send(1, tag, std::vector{1, 2}));
+  std::array<int, 2> got{};
+  const status exact = ranks[1].recv_wait(0, 4, got);
+  CHECK(std::array<std::uint64_t, 2>{exact.tag, exact.bytes} == std::array<std::uint64_t, 2>{4, 8});
+  CHECK(got == std::array{1, 2});
+  CHECK(ranks[1].recv_wait(any_source, any_tag, got).tag == 3);
+  const error cut = thrown_by([&] { ranks[1].recv_wait(0, any_tag, std::span{got}.first(1)); });
+  CHECK(cut.code() == errc::truncated);
+  CHECK(cut.tag() == 5);
+  CHECK(thrown_by([&] { ranks[1].recv_wait(2, 4, got); }).code() == errc::invalid_rank);
+}
+
 TEST_CASE("of several receives that fit, the oldest wins") {
   const job ranks{2};
   std::array<int, 4> got{};

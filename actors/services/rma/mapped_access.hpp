@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <troupe/driver.hpp>
+#include <troupe/region.hpp>
 
 #include "actors/services/rma/atomics.hpp"
 #include "actors/services/rma/operation.hpp"
@@ -29,13 +30,18 @@ struct bare_access {
   std::uint64_t bytes() const noexcept { return found != nullptr ? word_bytes : data.size(); }
 };
 
+struct bare_update {
+  std::uint64_t region;
+  detail::region_update change;
+};
+
 /// Does accesses to the mapped memory of one peer, under the guard through which that peer revokes
 /// the mappings. All of it is inline, since it is the fast path of an RMA origin.
 class mapped_access {
 public:
   void use_guard(std::shared_ptr<mapping_guard> guard) noexcept { guard_ = std::move(guard); }
 
-  // These two return false if the owner has revoked the mappings, and the access does not count.
+  // These three return false if the owner has revoked the mappings, and the access does not count.
 
   [[gnu::always_inline]] bool apply(const bare_access& access, std::byte* place) noexcept {
     using action = rma_operation::action;
@@ -59,6 +65,12 @@ public:
       op.what == action::get ? protocols::unpack({place, op.where.size}, op.where)
                              : protocols::pack(op.where, place);
     });
+  }
+
+  [[gnu::always_inline]] bool apply(const detail::region_update& change,
+                                    std::span<std::byte> memory) noexcept {
+    return guarded(rma_operation::action::put, 0,
+                   [&] { meter_.sent.bytes += change.call(change.function, memory); });
   }
 
   /// Keeps later gets from passing the earlier puts.

@@ -29,6 +29,18 @@ bool rma_origin::on(const bare_access& access) noexcept {
   return true;
 }
 
+bool rma_origin::on(const bare_update& update) noexcept {
+  if (!backlog_.empty()) [[unlikely]]
+    return false;
+  const open_region* const region = regions_.usable(update.region);
+  if (rail_ == nullptr || region == nullptr || region->mapped == nullptr ||
+      (region->terms & protocols::region_terms::atomic) == 0 ||
+      !mapped_.apply(update.change, {region->mapped.get(), region->bytes})) [[unlikely]]
+    return false;
+  known_.progress.note_quick_post();
+  return true;
+}
+
 bool rma_origin::on(bare_flush /*request*/) noexcept {
   if (!backlog_.empty() || !started_.empty() || unflushed_) [[unlikely]]
     return false;

@@ -26,6 +26,7 @@ public:
       : service_actor{config, transport}, to_{*to}, target_{target} {}
 
   bool on(const bare_access& access) noexcept;
+  bool on(const bare_update& update) noexcept;
   bool on(bare_flush request) noexcept;
   void on(start_operation request);
   [[gnu::noinline]] void on(reconsider request);

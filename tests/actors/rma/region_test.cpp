@@ -206,6 +206,35 @@ TEST_CASE("a region may be a device's, but then has no atomics") {
   CHECK(failure_of(ranks[0].fetch_add(exposed.key(), 0, 1)).code() == errc::not_permitted);
 }
 
+TEST_CASE("try_update changes a mapped region in place, and no other") {
+  const job ranks{2};
+  shared_array<std::byte> allocated = ranks.nodes.back().allocate(100);
+  bytes plain(100);
+  const region mapped = ranks[1].expose(allocated);
+  const region read_only = ranks[1].expose(allocated, rights::read);
+  const region unmapped = ranks[1].expose(plain);
+  const auto mark = [](std::span<std::byte> memory) noexcept {
+    memory.back() = static_cast<std::byte>(memory.size());
+    return std::uint64_t{1};
+  };
+  const auto ever_updates = [&](const region& exposed) {
+    bool has_updated = false;
+    // The first access asks for the mapping, and a progress thread may hold the lane.
+    for (int tries = 0; tries < 100 && !has_updated; ++tries) {
+      finish(ranks[0].get(exposed.key(), 0, bytes(1)));
+      has_updated = ranks[0].try_update(exposed.key(), mark);
+    }
+    return has_updated;
+  };
+  CHECK(!ever_updates(read_only));
+  CHECK(!ever_updates(unmapped));
+  CHECK(allocated[99] == std::byte{0});
+  // Through mailboxes no actor is ever asked to do something at once.
+  const bool is_direct = std::getenv("TROUPE_DELIVERY") == nullptr;
+  CHECK(ever_updates(mapped) == is_direct);
+  CHECK(allocated[99] == std::byte(is_direct ? 100 : 0));
+}
+
 TEST_CASE("constant memory can be exposed for reading only") {
   const job ranks{1};
   const bytes memory = pattern(8);
