@@ -13,28 +13,44 @@ data blocks::at(int index) const {
           (&out(types, "an array of datatypes"))[index]};
 }
 
-std::optional<data> blocks::adjoining(int count) const {
-  if (is_regular || has_types || !all.is_plain())
+std::optional<std::span<std::byte>> blocks::plain_at(int index) const {
+  const MPI_Count length = lengths[index];
+  if (length == 0)
+    return std::span<std::byte>{};
+  const MPI_Datatype type = has_types ? (&out(types, "an array of datatypes"))[index] : all.type;
+  const data block{all.address, length, type};
+  const MPI_Count unit = has_types ? 1 : std::ssize(data{all.address, 1, type}.bytes());
+  MPI_Aint offset = 0;
+  if (!block.is_plain() || __builtin_mul_overflow(starts[index], unit, &offset))
     return std::nullopt;
-  const MPI_Count first = starts[0];
-  MPI_Count next = first;
-  for (int index = 0; index < count; ++index) {
-    const MPI_Count length = lengths[index];
-    if (length < 0 || (length != 0 && starts[index] != next))
-      return std::nullopt;
-    next = sum_of(next, length);
-  }
-  return all.part(first, next - first);
+  return std::span{moved(all.address, offset), block.bytes().size()};
 }
 
-std::pair<layout, counts> blocks::joined(int count) const {
-  std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
-  if (const std::optional<data> whole = adjoining(count)) {
-    const auto item = std::ssize(data{all.address, 1, all.type}.bytes());
-    for (int index = 0; std::int64_t & size : sizes)
-      size = lengths[index++] * item;
-    return {whole->memory(), sizes};
+std::optional<std::span<std::byte>> blocks::adjoining(int count) const {
+  if (is_regular)
+    return std::nullopt;
+  std::span<std::byte> whole;
+  for (int index = 0; index < count; ++index) {
+    const auto block = plain_at(index);
+    if (!block ||
+        (!whole.empty() && !block->empty() && block->data() != whole.data() + whole.size()))
+      return std::nullopt;
+    whole = {whole.empty() ? block->data() : whole.data(), whole.size() + block->size()};
   }
+  return whole;
+}
+
+[[gnu::flatten]] std::pair<layout, counts> blocks::joined(int count) const {
+  const auto whole = adjoining(count);
+  if (!whole)
+    return joined_by_map(count);
+  return {layout{*whole}, counts_of(count, [&](int index) {
+            return std::ssize(plain_at(index).value_or(std::span<std::byte>{}));
+          })};
+}
+
+std::pair<layout, counts> blocks::joined_by_map(int count) const {
+  std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
   std::vector<type_map::part> parts;
   for (int index = 0; std::int64_t & size : sizes) {
     const data block = at(index++);
@@ -46,7 +62,7 @@ std::pair<layout, counts> blocks::joined(int count) const {
     parts.push_back({reinterpret_cast<std::int64_t>(block.address), type.map,
                      static_cast<std::uint64_t>(block.count), type.extent});
   }
-  return {wherever(type_map{parts}.at(static_cast<void*>(nullptr))), sizes};
+  return {wherever(type_map{parts}.at(static_cast<void*>(nullptr))), std::move(sizes)};
 }
 
 } // namespace troupe::mpi

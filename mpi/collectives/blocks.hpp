@@ -6,6 +6,15 @@
 
 namespace troupe::mpi {
 
+/// `count_of(index)` for so many blocks.
+template <class Count>
+counts counts_of(int blocks, Count count_of) {
+  std::vector<std::int64_t> each(static_cast<std::size_t>(blocks));
+  for (int index = 0; std::int64_t & one : each)
+    one = count_of(index++);
+  return each;
+}
+
 /// A buffer of a collective that has a block for each rank or neighbour. It may be wrong.
 struct blocks {
   /// Each block is like `first`, and follows the last.
@@ -26,15 +35,21 @@ struct blocks {
   /// The first `count` blocks as one layout, and the bytes of each.
   std::pair<layout, counts> joined(int count) const;
 
-  /// Those blocks as one array, if they are plain and follow one another.
-  std::optional<data> adjoining(int count) const;
-
   data all;
   integers lengths;
   integers starts;
   const MPI_Datatype* types = nullptr;
   bool is_regular = true;
   bool has_types = false;
+
+private:
+  /// The block at `index`, if it is plain.
+  std::optional<std::span<std::byte>> plain_at(int index) const;
+
+  /// The first `count` blocks as one run of bytes, if they are plain and follow one another.
+  std::optional<std::span<std::byte>> adjoining(int count) const;
+
+  [[gnu::noinline]] std::pair<layout, counts> joined_by_map(int count) const;
 };
 
 } // namespace troupe::mpi

@@ -1,10 +1,33 @@
 // What the collectives of an intracommunicator have in common.
 #pragma once
 
+#include "mpi/communicators/communicator.hpp"
 #include "mpi/datatypes/datatype.hpp"
 #include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
+
+/// The bytes of the two buffers of a call.
+struct plain_buffers {
+  std::span<const std::byte> in;
+  std::span<std::byte> out;
+};
+
+/// Spares the commonest calls their layouts: those on an intracommunicator whose buffers are two
+/// arrays of predefined types, with so many blocks. One with no blocks is not used, and may be
+/// anything. It gives nothing for any other call, and for every mistake.
+inline std::optional<plain_buffers> plainly(const communicator& ranks, const data& sent,
+                                            int sent_blocks, const data& received,
+                                            int received_blocks) noexcept {
+  if (ranks.is_inter() || (sent_blocks != 0 && !sent.is_plain()) ||
+      (received_blocks != 0 && !received.is_plain()) ||
+      (sent_blocks != 0 && received_blocks != 0 && sent.address == received.address))
+    return std::nullopt;
+  const auto all_of = [](const data& first, int blocks) {
+    return std::span{first.address, first.bytes().size() * static_cast<std::size_t>(blocks)};
+  };
+  return plain_buffers{all_of(sent, sent_blocks), all_of(received, received_blocks)};
+}
 
 /// Calls `start(in, out)` with spans if it can, since the engine starts a call on those sooner.
 template <class Start>

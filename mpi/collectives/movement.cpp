@@ -40,13 +40,7 @@ operation scatter_from_root(const layout& all, const data& own, const data& rece
   return {start(all, buffer{own.memory().size()})};
 }
 
-} // namespace
-
-operation start_barrier(communicator& ranks) {
-  return {ranks.ranks.barrier()};
-}
-
-operation start_bcast(const data& message, int root, communicator& ranks) {
+[[gnu::noinline]] operation start_any_bcast(const data& message, int root, communicator& ranks) {
   if (ranks.is_inter()) {
     exchange messages{ranks};
     return (root == MPI_ROOT ? messages.send_to_all(message) : messages.receive(root, message))
@@ -58,7 +52,8 @@ operation start_bcast(const data& message, int root, communicator& ranks) {
   });
 }
 
-operation start_gather(const data& sent, const data& received, int root, communicator& ranks) {
+[[gnu::noinline]] operation start_any_gather(const data& sent, const data& received, int root,
+                                             communicator& ranks) {
   if (ranks.is_inter())
     return gather_across(sent, blocks{received}, root, ranks);
   const auto start = [&](const auto& in, const auto& out) {
@@ -68,6 +63,59 @@ operation start_gather(const data& sent, const data& received, int root, communi
     return start_with(sent.memory(), {}, start);
   const layout all = memory_of_blocks(received, ranks.size());
   return start_with(contribution(sent, blocks{received}.at(root)), all, start);
+}
+
+[[gnu::noinline]] operation start_any_scatter(const data& sent, const data& received, int root,
+                                              communicator& ranks) {
+  if (ranks.is_inter())
+    return scatter_across(blocks{sent}, received, root, ranks);
+  const auto start = [&](const auto& in, auto&& out) -> request {
+    return ranks.ranks.scatter(root, in, std::forward<decltype(out)>(out));
+  };
+  if (!is_root(ranks, root))
+    return start_with({}, received.memory(), start);
+  const layout all = memory_of_blocks(sent, ranks.size());
+  return scatter_from_root(all, blocks{sent}.at(root), received, start);
+}
+
+[[gnu::noinline]] operation start_any_allgather(const data& sent, const data& received,
+                                                communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(blocks{received}).send_to_all(sent).start();
+  const layout all = memory_of_blocks(received, ranks.size());
+  return start_with(
+      contribution(sent, blocks{received}.at(ranks.rank())), all,
+      [&](const auto& in, const auto& out) { return ranks.ranks.allgather(in, out); });
+}
+
+[[gnu::noinline]] operation start_any_alltoall(const data& sent, const data& received,
+                                               communicator& ranks) {
+  if (ranks.is_inter())
+    return start_alltoallv(blocks{sent}, blocks{received}, ranks);
+  const layout all = memory_of_blocks(received, ranks.size());
+  if (!sent.is_in_place())
+    distinct_memory(sent, received.address);
+  return start_with(sent.is_in_place() ? all : memory_of_blocks(sent, ranks.size()), all,
+                    [&](const auto& in, const auto& out) { return ranks.ranks.alltoall(in, out); });
+}
+
+} // namespace
+
+operation start_barrier(communicator& ranks) {
+  return {ranks.ranks.barrier()};
+}
+
+[[gnu::flatten]] operation start_bcast(const data& message, int root, communicator& ranks) {
+  if (!ranks.is_inter() && message.is_plain())
+    return {ranks.ranks.broadcast(ranks.peer_at(root, MPI_ERR_ROOT), message.bytes())};
+  return start_any_bcast(message, root, ranks);
+}
+
+[[gnu::flatten]] operation start_gather(const data& sent, const data& received, int root,
+                                        communicator& ranks) {
+  if (const auto plain = plainly(ranks, sent, 1, received, root == ranks.rank() ? ranks.peers : 0))
+    return {ranks.ranks.gather(ranks.peer_at(root, MPI_ERR_ROOT), plain->in, plain->out)};
+  return start_any_gather(sent, received, root, ranks);
 }
 
 operation start_gatherv(const data& sent, const blocks& received, int root, communicator& ranks) {
@@ -84,16 +132,11 @@ operation start_gatherv(const data& sent, const blocks& received, int root, comm
                     });
 }
 
-operation start_scatter(const data& sent, const data& received, int root, communicator& ranks) {
-  if (ranks.is_inter())
-    return scatter_across(blocks{sent}, received, root, ranks);
-  const auto start = [&](const auto& in, auto&& out) -> request {
-    return ranks.ranks.scatter(root, in, std::forward<decltype(out)>(out));
-  };
-  if (!is_root(ranks, root))
-    return start_with({}, received.memory(), start);
-  const layout all = memory_of_blocks(sent, ranks.size());
-  return scatter_from_root(all, blocks{sent}.at(root), received, start);
+[[gnu::flatten]] operation start_scatter(const data& sent, const data& received, int root,
+                                         communicator& ranks) {
+  if (const auto plain = plainly(ranks, sent, root == ranks.rank() ? ranks.peers : 0, received, 1))
+    return {ranks.ranks.scatter(ranks.peer_at(root, MPI_ERR_ROOT), plain->in, plain->out)};
+  return start_any_scatter(sent, received, root, ranks);
 }
 
 operation start_scatterv(const blocks& sent, const data& received, int root, communicator& ranks) {
@@ -110,13 +153,11 @@ operation start_scatterv(const blocks& sent, const data& received, int root, com
       });
 }
 
-operation start_allgather(const data& sent, const data& received, communicator& ranks) {
-  if (ranks.is_inter())
-    return exchange{ranks}.receive_from_each(blocks{received}).send_to_all(sent).start();
-  const layout all = memory_of_blocks(received, ranks.size());
-  return start_with(
-      contribution(sent, blocks{received}.at(ranks.rank())), all,
-      [&](const auto& in, const auto& out) { return ranks.ranks.allgather(in, out); });
+[[gnu::flatten]] operation start_allgather(const data& sent, const data& received,
+                                           communicator& ranks) {
+  if (const auto plain = plainly(ranks, sent, 1, received, ranks.peers))
+    return {ranks.ranks.allgather(plain->in, plain->out)};
+  return start_any_allgather(sent, received, ranks);
 }
 
 operation start_allgatherv(const data& sent, const blocks& received, communicator& ranks) {
@@ -128,14 +169,11 @@ operation start_allgatherv(const data& sent, const blocks& received, communicato
       [&](const auto& in, const auto& out) { return ranks.ranks.allgatherv(in, out, all.second); });
 }
 
-operation start_alltoall(const data& sent, const data& received, communicator& ranks) {
-  if (ranks.is_inter())
-    return start_alltoallv(blocks{sent}, blocks{received}, ranks);
-  const layout all = memory_of_blocks(received, ranks.size());
-  if (!sent.is_in_place())
-    distinct_memory(sent, received.address);
-  return start_with(sent.is_in_place() ? all : memory_of_blocks(sent, ranks.size()), all,
-                    [&](const auto& in, const auto& out) { return ranks.ranks.alltoall(in, out); });
+[[gnu::flatten]] operation start_alltoall(const data& sent, const data& received,
+                                          communicator& ranks) {
+  if (const auto plain = plainly(ranks, sent, ranks.peers, received, ranks.peers))
+    return {ranks.ranks.alltoall(plain->in, plain->out)};
+  return start_any_alltoall(sent, received, ranks);
 }
 
 operation start_alltoallv(const blocks& sent, const blocks& received, communicator& ranks) {

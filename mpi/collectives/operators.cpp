@@ -167,50 +167,6 @@ kernel* kernel_for(MPI_Op how, const datatype& element) {
   return index < by_size.size() ? by_size.at(index)(how) : nullptr;
 }
 
-std::optional<byte_operator> builtin_for(MPI_Op how, const datatype& element) {
-  using engines = element_type::family;
-  const bool is_integer =
-      element.is == family::signed_integer || element.is == family::unsigned_integer;
-  const auto size = static_cast<std::uint32_t>(element.alignment);
-  const auto number = [&](reduction its) -> std::optional<byte_operator> {
-    // The sum of complex numbers is that of their parts.
-    if (size > 8 || (element.is_complex && its != sum))
-      return std::nullopt;
-    if (is_integer)
-      return {{{element.is == family::signed_integer ? engines::signed_integer
-                                                     : engines::unsigned_integer,
-                size},
-               its}};
-    if (element.is == family::real || element.is == family::brain_float)
-      return {{{element.is == family::real ? engines::floating_point : engines::brain_float, size},
-               its}};
-    return std::nullopt;
-  };
-  const auto bits = [&](reduction its) -> std::optional<byte_operator> {
-    if (element.is == family::byte)
-      return {{{engines::unsigned_integer, 1}, its}};
-    return is_integer ? number(its) : std::nullopt;
-  };
-  switch (how) {
-  case MPI_SUM:
-    return number(sum);
-  case MPI_PROD:
-    return number(product);
-  case MPI_MIN:
-    return number(min);
-  case MPI_MAX:
-    return number(max);
-  case MPI_BAND:
-    return bits(bit_and);
-  case MPI_BOR:
-    return bits(bit_or);
-  case MPI_BXOR:
-    return bits(bit_xor);
-  default:
-    return std::nullopt;
-  }
-}
-
 void call_users(const reduce_op& how, const void* in, void* inout, MPI_Count count,
                 const datatype& type) {
   for (MPI_Count done = 0; done < count;) {
@@ -270,6 +226,51 @@ void apply_users(const reduce_op& how, const datatype& type, std::byte* out, con
 
 } // namespace
 
+[[gnu::flatten]] std::optional<builtin_reduction> builtin_for(MPI_Op how,
+                                                              const datatype& element) noexcept {
+  using engines = element_type::family;
+  const bool is_integer =
+      element.is == family::signed_integer || element.is == family::unsigned_integer;
+  const auto size = static_cast<std::uint32_t>(element.alignment);
+  const auto number = [&](reduction its) -> std::optional<builtin_reduction> {
+    // The sum of complex numbers is that of their parts.
+    if (size > 8 || (element.is_complex && its != sum))
+      return std::nullopt;
+    if (is_integer)
+      return {{{element.is == family::signed_integer ? engines::signed_integer
+                                                     : engines::unsigned_integer,
+                size},
+               its}};
+    if (element.is == family::real || element.is == family::brain_float)
+      return {{{element.is == family::real ? engines::floating_point : engines::brain_float, size},
+               its}};
+    return std::nullopt;
+  };
+  const auto bits = [&](reduction its) -> std::optional<builtin_reduction> {
+    if (element.is == family::byte)
+      return {{{engines::unsigned_integer, 1}, its}};
+    return is_integer ? number(its) : std::nullopt;
+  };
+  switch (how) {
+  case MPI_SUM:
+    return number(sum);
+  case MPI_PROD:
+    return number(product);
+  case MPI_MIN:
+    return number(min);
+  case MPI_MAX:
+    return number(max);
+  case MPI_BAND:
+    return bits(bit_and);
+  case MPI_BOR:
+    return bits(bit_or);
+  case MPI_BXOR:
+    return bits(bit_xor);
+  default:
+    return std::nullopt;
+  }
+}
+
 byte_operator operator_on(reduce_op& how, datatype& type) {
   if (type.size() > UINT32_MAX && !how.is_predefined)
     refuse(MPI_ERR_TYPE, "an item of {} bytes is too long for a function of yours", type.size());
@@ -288,8 +289,8 @@ byte_operator operator_on(reduce_op& how, datatype& type) {
   if (type.size() == 0 && how.commutes)
     return {{element_type::family::unsigned_integer, 1}};
   if (type.element != nullptr) {
-    if (auto builtin = builtin_for(how.handle, *type.element))
-      return std::move(*builtin);
+    if (const auto builtin = builtin_for(how.handle, *type.element))
+      return builtin->on_bytes();
     if (kernel* const own = kernel_for(how.handle, *type.element))
       return {packed_as(*type.element), {}, own};
   }

@@ -71,26 +71,30 @@ operation scatter_across(const layout& operand, byte_operator how, const layout&
   return all;
 }
 
-operation scatter_reduction(const void* sent, void* received, const std::vector<MPI_Count>& lengths,
-                            datatype& type, reduce_op& op, communicator& ranks) {
+/// `length_of(rank)` is how many items that rank gets.
+template <class Length>
+operation scatter_reduction(const void* sent, void* received, Length length_of, datatype& type,
+                            reduce_op& op, communicator& ranks) {
   byte_operator how = operator_on(op, type);
   MPI_Count total = 0;
   MPI_Count before = 0;
-  std::vector<std::int64_t> elements;
-  for (const MPI_Count each : lengths) {
-    before = std::ssize(elements) == ranks.rank() ? total : before;
-    total = sum_of(total, counted(each, "a count"));
-    elements.push_back(product_of(each, type.size() / how.type.size));
+  bool is_even = true;
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    before = rank == ranks.rank() ? total : before;
+    total = sum_of(total, counted(length_of(rank), "a count"));
+    is_even = is_even && length_of(rank) == length_of(0);
   }
-  const data own{received, lengths[static_cast<std::size_t>(ranks.rank())], type.handle};
+  const data own{received, length_of(ranks.rank()), type.handle};
   const data operand{sent, total, type.handle};
   if (ranks.is_inter())
     return scatter_across(operand.memory(), std::move(how), own.memory(),
                           static_cast<std::uint64_t>(before * type.size()), ranks);
-  const bool is_even = std::ranges::count(lengths, lengths.front()) == ranks.size();
   const auto start = [&](auto&& in, const auto& out) -> request {
     if (is_even)
       return ranks.ranks.reduce_scatter(std::forward<decltype(in)>(in), out, std::move(how));
+    const counts elements = counts_of(ranks.size(), [&](int rank) {
+      return product_of(length_of(rank), type.size() / how.type.size);
+    });
     return ranks.ranks.reduce_scatter(std::forward<decltype(in)>(in), elements, out,
                                       std::move(how));
   };
@@ -101,10 +105,25 @@ operation scatter_reduction(const void* sent, void* received, const std::vector<
                     start);
 }
 
-} // namespace
+struct plain_reduction : plain_buffers {
+  builtin_reduction how;
+};
 
-operation start_reduce(const void* sent, const data& result, reduce_op& op, int root,
-                       communicator& ranks) {
+/// As `plainly`, for one of the engine's own operators. It takes a call in place too.
+std::optional<plain_reduction> reduce_plainly(const communicator& ranks, const void* sent,
+                                              const data& result, bool has_result,
+                                              const reduce_op& op) {
+  const data operand{sent, result.count, result.type};
+  const bool is_in_place = has_result && operand.is_in_place();
+  const auto plain = plainly(ranks, operand, is_in_place ? 0 : 1, result, has_result ? 1 : 0);
+  const auto how = plain ? builtin_for(op.handle, find<datatype>(result.type)) : std::nullopt;
+  if (!plain || !how)
+    return std::nullopt;
+  return plain_reduction{{is_in_place ? plain->out : plain->in, plain->out}, *how};
+}
+
+[[gnu::noinline]] operation start_any_reduce(const void* sent, const data& result, reduce_op& op,
+                                             int root, communicator& ranks) {
   const data operand{sent, result.count, result.type};
   if (ranks.is_inter()) {
     exchange messages{ranks};
@@ -125,8 +144,8 @@ operation start_reduce(const void* sent, const data& result, reduce_op& op, int 
   return start_with(operand_of(sent, result), result.memory(), start);
 }
 
-operation start_allreduce(const void* sent, const data& result, reduce_op& op,
-                          communicator& ranks) {
+[[gnu::noinline]] operation start_any_allreduce(const void* sent, const data& result, reduce_op& op,
+                                                communicator& ranks) {
   byte_operator how = operator_on(op, find<datatype>(result.type));
   if (ranks.is_inter())
     return scatter_across(data{sent, result.count, result.type}.memory(), std::move(how),
@@ -137,19 +156,34 @@ operation start_allreduce(const void* sent, const data& result, reduce_op& op,
                     });
 }
 
-operation start_reduce_scatter_block(const void* sent, const data& result, reduce_op& op,
-                                     communicator& ranks) {
-  return scatter_reduction(sent, result.address,
-                           std::vector(static_cast<std::size_t>(ranks.size()), result.count),
-                           find<datatype>(result.type), op, ranks);
+} // namespace
+
+[[gnu::flatten]] operation start_reduce(const void* sent, const data& result, reduce_op& op,
+                                        int root, communicator& ranks) {
+  if (const auto plain = reduce_plainly(ranks, sent, result, root == ranks.rank(), op))
+    return {ranks.ranks.reduce(ranks.peer_at(root, MPI_ERR_ROOT), plain->in, plain->out,
+                               plain->how.on_bytes())};
+  return start_any_reduce(sent, result, op, root, ranks);
 }
 
-operation start_reduce_scatter(const void* sent, void* received, integers counts, datatype& type,
+[[gnu::flatten]] operation start_allreduce(const void* sent, const data& result, reduce_op& op,
+                                           communicator& ranks) {
+  if (const auto plain = reduce_plainly(ranks, sent, result, true, op))
+    return {ranks.ranks.allreduce(plain->in, plain->out, plain->how.on_bytes())};
+  return start_any_allreduce(sent, result, op, ranks);
+}
+
+operation start_reduce_scatter_block(const void* sent, const data& result, reduce_op& op,
+                                     communicator& ranks) {
+  return scatter_reduction(
+      sent, result.address, [&](int /*rank*/) { return result.count; }, find<datatype>(result.type),
+      op, ranks);
+}
+
+operation start_reduce_scatter(const void* sent, void* received, integers lengths, datatype& type,
                                reduce_op& op, communicator& ranks) {
-  std::vector<MPI_Count> lengths(static_cast<std::size_t>(ranks.size()));
-  for (MPI_Count rank = 0; MPI_Count & each : lengths)
-    each = counts[rank++];
-  return scatter_reduction(sent, received, lengths, type, op, ranks);
+  return scatter_reduction(
+      sent, received, [&](int rank) { return lengths[rank]; }, type, op, ranks);
 }
 
 operation start_scan(const void* sent, const data& result, reduce_op& op, communicator& ranks) {

@@ -158,11 +158,9 @@ communicator& communicator::intra() {
   return *this;
 }
 
-int communicator::peer_at(int named, int error_class) const {
-  if (named < 0 || named >= peers)
-    refuse(error_class, "there is no rank {}; {}{} has ranks 0 to {}", named,
-           is_inter() ? "the remote side of " : "", label, peers - 1);
-  return first_peer + named;
+void communicator::refuse_rank(int named, int error_class) const {
+  refuse(error_class, "there is no rank {}; {}{} has ranks 0 to {}", named,
+         is_inter() ? "the remote side of " : "", label, peers - 1);
 }
 
 std::shared_ptr<communicator> communicator::fork(std::string text) {

@@ -57,7 +57,13 @@ struct communicator : attribute_holder, error_owner {
   communicator& intra();
 
   /// The rank in `ranks` of one that a call names. Refuses it with `error_class`.
-  int peer_at(int named, int error_class = MPI_ERR_RANK) const;
+  int peer_at(int named, int error_class = MPI_ERR_RANK) const {
+    if (static_cast<unsigned>(named) >= static_cast<unsigned>(peers)) [[unlikely]]
+      refuse_rank(named, error_class);
+    return first_peer + named;
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_rank(int named, int error_class) const;
 
   /// The id of the next communicator that all ranks make from this one.
   std::uint64_t next_id() noexcept { return mix(id, ++children); }

@@ -118,8 +118,10 @@ datatype& predefine_type(MPI_Datatype handle, const char* name, family is) {
   made->is_committed = true;
   made->element = made.get();
   predefine(made, handle);
-  if (handle > 0)
+  if (handle > 0) {
     tables.plain_types[quick_tables::place_of(handle)] = handle;
+    tables.type_sizes[quick_tables::place_of(handle)] = static_cast<unsigned>(handle) >> 8 & 0xff;
+  }
   return *made;
 }
 

@@ -72,7 +72,7 @@ T* try_find(int handle) noexcept {
 }
 
 template <class T>
-T& find(int handle) {
+[[gnu::always_inline]] inline T& find(int handle) {
   T* const found = try_find<T>(handle);
   if (found == nullptr) [[unlikely]]
     refuse_handle(T::kind, handle);

@@ -4,14 +4,19 @@
 #include "implementations.hpp"
 #include "mpi/collectives/operators.hpp"
 #include "mpi/datatypes/packing.hpp"
-#include "mpi/one_sided/update.hpp"
-#include "mpi/one_sided/window.hpp"
+#include "mpi/one_sided/plain_accesses.hpp"
 #include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
 namespace {
 
 using action = window_order::action;
+
+bool is_comparable(const datatype& type) noexcept {
+  const family is = type.element != nullptr ? type.element->is : family::derived;
+  return type.is_predefined && (is == family::signed_integer || is == family::unsigned_integer ||
+                                is == family::logical || is == family::byte);
+}
 
 /// One access, once its target has been checked. It holds the window's mutex.
 class window_access {
@@ -90,9 +95,7 @@ public:
   }
 
   void compare_and_swap(const data& desired, const data& expected, const data& result) {
-    const family is = type_.element != nullptr ? type_.element->is : family::derived;
-    if (!type_.is_predefined || (is != family::signed_integer && is != family::unsigned_integer &&
-                                 is != family::logical && is != family::byte))
+    if (!is_comparable(type_))
       refuse(MPI_ERR_TYPE, "it takes only integers, logicals and bytes");
     const layout into = result.memory();
     // The new value, the expected one and the old one. Any of the three may lie on a GPU.
@@ -199,56 +202,51 @@ bool has_target(const target_data& where) noexcept {
   return where.rank != MPI_PROC_NULL;
 }
 
-/// Spares the commonest access its layouts: a plain array, to or from the same in one of the
-/// engine's regions. It leaves all else, and every mistake, to `window_access`.
-template <class Start>
-bool access_plainly(const data& near, const target_data& where, window& through, Start start) {
-  if (!near.is_plain() || near.type != where.type || near.count != where.count || near.count == 0 ||
-      static_cast<std::size_t>(where.rank) >= through.origins.size())
-    return false;
-  const std::lock_guard lock{through.mutex};
-  window_origin& origin = through.origins[static_cast<std::size_t>(where.rank)];
-  MPI_Aint offset = 0;
-  if (origin.part.key.bytes == 0 ||
-      (origin.lock == 0 && !origin.is_started && !through.has_fenced_accesses) ||
-      __builtin_mul_overflow(where.displacement, origin.part.unit, &offset) || offset < 0 ||
-      offset > origin.part.size - std::ssize(near.bytes()))
-    return false;
-  through.touch(where.rank);
-  origin.add_access(
-      start(through.ranks->ranks, origin.part.key, static_cast<std::uint64_t>(offset)));
-  return true;
-}
-
-} // namespace
-
-void put(const data& from, const target_data& where, window& through) {
-  if (access_plainly(from, where, through, [&](const group& ranks, auto& key, auto start) {
-        return ranks.put(key, start, from.bytes());
-      }))
-    return;
+[[gnu::noinline]] void put_any(const data& from, const target_data& where, window& through) {
   if (const layout memory = from.memory(); has_target(where))
     std::ignore = window_access{through, where}.put(memory, false);
 }
 
-void get(const data& into, const target_data& where, window& through) {
-  if (access_plainly(into, where, through, [&](const group& ranks, auto& key, auto start) {
-        return ranks.get(key, start, into.bytes());
-      }))
-    return;
+[[gnu::noinline]] void get_any(const data& into, const target_data& where, window& through) {
   if (const layout memory = into.memory(); has_target(where))
     std::ignore = window_access{through, where}.get(memory, false);
 }
 
-void accumulate(const data& from, const target_data& where, reduce_op& how, window& through) {
+[[gnu::noinline]] void accumulate_any(const data& from, const data* result,
+                                      const target_data& where, reduce_op& how, window& through) {
   if (has_target(where))
-    window_access{through, where}.accumulate(from, nullptr, how, false);
+    window_access{through, where}.accumulate(from, result, how, false);
 }
 
-void get_accumulate(const data& from, const data& result, const target_data& where, reduce_op& how,
-                    window& through) {
+[[gnu::noinline]] void compare_and_swap_any(const data& desired, const data& expected,
+                                            const data& result, const target_data& where,
+                                            window& through) {
   if (has_target(where))
-    window_access{through, where}.accumulate(from, &result, how, false);
+    window_access{through, where}.compare_and_swap(desired, expected, result);
+}
+
+} // namespace
+
+[[gnu::flatten]] void put(const data& from, const target_data& where, window& through) {
+  if (!plain::put(from, where, through)) [[unlikely]]
+    put_any(from, where, through);
+}
+
+[[gnu::flatten]] void get(const data& into, const target_data& where, window& through) {
+  if (!plain::get(into, where, through)) [[unlikely]]
+    get_any(into, where, through);
+}
+
+[[gnu::flatten]] void accumulate(const data& from, const target_data& where, reduce_op& how,
+                                 window& through) {
+  if (!plain::accumulate(from, nullptr, where, how, through)) [[unlikely]]
+    accumulate_any(from, nullptr, where, how, through);
+}
+
+[[gnu::flatten]] void get_accumulate(const data& from, const data& result, const target_data& where,
+                                     reduce_op& how, window& through) {
+  if (!plain::accumulate(from, &result, where, how, through)) [[unlikely]]
+    accumulate_any(from, &result, where, how, through);
 }
 
 operation start_put(const data& from, const target_data& where, window& through) {
@@ -283,11 +281,16 @@ void fetch_and_op(const void* from, void* result, datatype& type, int rank, MPI_
                  {rank, displacement, 1, type.handle}, how, through);
 }
 
-void compare_and_swap(const void* desired, const void* expected, void* result, datatype& type,
-                      int rank, MPI_Aint displacement, window& through) {
-  if (const target_data where{rank, displacement, 1, type.handle}; has_target(where))
-    window_access{through, where}.compare_and_swap(
-        {desired, 1, type.handle}, {expected, 1, type.handle}, {result, 1, type.handle});
+[[gnu::flatten]] void compare_and_swap(const void* desired, const void* expected, void* result,
+                                       datatype& type, int rank, MPI_Aint displacement,
+                                       window& through) {
+  const target_data where{rank, displacement, 1, type.handle};
+  const data from{desired, 1, type.handle};
+  const data compared{expected, 1, type.handle};
+  const data into{result, 1, type.handle};
+  if (!is_comparable(type) || !plain::compare_and_swap(from, compared, into, where, through))
+      [[unlikely]]
+    compare_and_swap_any(from, compared, into, where, through);
 }
 
 } // namespace troupe::mpi

@@ -18,7 +18,7 @@ constexpr std::uint64_t has_completed = 2;
 constexpr unsigned flushes_per_pause = 256;
 
 void require_sync(bool holds, const char* why) {
-  if (!holds)
+  if (!holds) [[unlikely]]
     refuse(MPI_ERR_RMA_SYNC, "{}", why);
 }
 
@@ -51,8 +51,15 @@ void for_all(window& through, std::span<const int> ranks, std::exception_ptr& th
   }
 }
 
+/// A loop of accesses that need no answer never waits. So it must be told of a revocation, and give
+/// way to the rank whose write it polls for.
+bool needs_pause(const window& through) noexcept {
+  return through.flushes >= flushes_per_pause || through.ranks->failures.is_known_revoked();
+}
+
 /// With `unlocks`, it also gives back the locks at `ranks`.
-std::exception_ptr flush(window& through, std::span<const int> ranks, bool unlocks = false) {
+[[gnu::noinline]] std::exception_ptr flush(window& through, std::span<const int> ranks,
+                                           bool unlocks = false) {
   std::exception_ptr thrown;
   if (through.flavor == MPI_WIN_FLAVOR_SHARED)
     fence_memory();
@@ -61,14 +68,13 @@ std::exception_ptr flush(window& through, std::span<const int> ranks, bool unloc
     each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
   });
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
-  // A loop of accesses that need no answer never waits. So it must be told of a revocation, and
-  // give way to the rank whose write it polls for.
-  if (++through.flushes % flushes_per_pause == 0 || through.ranks->failures.is_known_revoked())
-      [[unlikely]] {
+  if (needs_pause(through)) [[unlikely]] {
+    through.flushes = 0;
     std::this_thread::yield();
     for_all(through, ranks, thrown,
             [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
   }
+  ++through.flushes;
   return thrown;
 }
 
@@ -80,7 +86,7 @@ std::exception_ptr flush_touched(window& through) {
   return thrown;
 }
 
-void rethrow(const std::exception_ptr& thrown) {
+[[gnu::noinline]] void rethrow(const std::exception_ptr& thrown) {
   if (thrown != nullptr)
     std::rethrow_exception(thrown);
 }
@@ -269,12 +275,15 @@ void win_unlock_all(window& through) {
   rethrow(flush(through, all_ranks(through), true));
 }
 
-void win_flush(int rank, window& through) {
+[[gnu::flatten]] void win_flush(int rank, window& through) {
   if (rank == MPI_PROC_NULL)
     return;
   const std::lock_guard guard{through.mutex};
-  locked_origin(through, rank);
-  rethrow(flush(through, {&rank, 1}));
+  window_origin& origin = locked_origin(through, rank);
+  if (origin.mapped == nullptr && !needs_pause(through) && origin.try_flush()) [[likely]]
+    ++through.flushes;
+  else
+    rethrow(flush(through, {&rank, 1}));
 }
 
 void win_flush_all(window& through) {

@@ -50,6 +50,20 @@ public:
   /// Likewise, whatever has become of them.
   void abandon() noexcept;
 
+  /// A flush, if all that is left of it ends inside the call. Otherwise a whole one must follow.
+  bool try_flush() {
+    if (!pending_.empty() || has_unconfirmed_orders_ || may_have_failed_)
+      return false;
+    has_lent_ = false;
+    if (!std::exchange(has_accesses_, false))
+      return true;
+    request flushed = ranks_->ranks.flush(rank_);
+    if (flushed.has_succeeded())
+      return true;
+    keep(std::move(flushed), 0);
+    return false;
+  }
+
   /// A flush has two halves, so that those of many ranks overlap. With `unlocks`, it also gives
   /// back the lock.
   void begin_flush(bool unlocks);
@@ -63,7 +77,7 @@ public:
   bool is_started = false;      ///< It is in the group of `MPI_Win_start`.
 
 private:
-  void keep(request started, std::uint64_t bytes);
+  [[gnu::noinline]] void keep(request started, std::uint64_t bytes);
   void wait_for_pending();
   request post(window_order order) const;
 

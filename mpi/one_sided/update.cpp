@@ -26,9 +26,7 @@ bool is_mapped(const group& ranks, const window_part& target) {
 }
 
 update::update(const communicator& ranks, int rank, const window_part& target)
-    : ranks_{ranks.ranks}, rank_{rank}, target_{target}, own_mark_{static_cast<std::uint64_t>(
-                                                                       ranks.rank()) +
-                                                                   1} {
+    : ranks_{ranks.ranks}, rank_{rank}, target_{target}, own_mark_{update_mark_of(ranks)} {
   std::uint64_t expected = 0;
   for (unsigned tries = 1;; ++tries) {
     const std::uint64_t holder = swap_holder(expected, own_mark_);

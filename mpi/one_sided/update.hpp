@@ -1,7 +1,9 @@
 // Accumulates that their origin does itself, in a window whose memory every rank has mapped. There
-// the engine's accesses are plain loads and stores, so four of them cost less than one message, and
-// the target's progress thread need not wake.
+// the engine's accesses are plain loads and stores, so they cost less than one message, and the
+// target's progress thread need not wake.
 #pragma once
+
+#include <atomic>
 
 #include "mpi/one_sided/origin.hpp"
 
@@ -17,7 +19,37 @@ inline MPI_Aint update_lock_offset(MPI_Aint size) {
 /// Whether this rank reaches that one's memory without a message. It needs no call there.
 bool is_mapped(const group& ranks, const window_part& target);
 
-/// While it lives, no other rank updates the target.
+/// What the lock holds while this rank has it. A free one holds 0.
+inline std::uint64_t update_mark_of(const communicator& ranks) noexcept {
+  return static_cast<std::uint64_t>(ranks.rank()) + 1;
+}
+
+/// Calls `change(first)` with the `bytes` at `offset` where they lie, in one access of the engine's
+/// and under the target's lock. Returns false if the engine or the lock is busy.
+template <class Change>
+bool try_update(const communicator& ranks, const window_part& target, MPI_Aint offset,
+                std::size_t bytes, const Change& change) noexcept {
+  constexpr int tries = 32;
+  bool has_changed = false;
+  const auto under_lock =
+      [&, mark = update_mark_of(ranks)](std::span<std::byte> memory) noexcept -> std::uint64_t {
+    const std::atomic_ref lock{
+        *reinterpret_cast<std::uint64_t*>(memory.last(update_lock_bytes).data())};
+    for (int left = tries; left != 0 && !has_changed; --left) {
+      std::uint64_t holder = 0;
+      has_changed = lock.compare_exchange_strong(holder, mark);
+    }
+    if (!has_changed)
+      return 0;
+    change(memory.data() + offset);
+    lock.store(0, std::memory_order_release);
+    return bytes;
+  };
+  return ranks.ranks.try_update(target.key, under_lock) && has_changed;
+}
+
+/// The same for any layout, which waits for the lock. While it lives, no other rank updates the
+/// target.
 class update {
 public:
   update(const communicator& ranks, int rank, const window_part& target);
@@ -42,7 +74,7 @@ private:
   const group& ranks_;
   int rank_;
   const window_part& target_;
-  std::uint64_t own_mark_; ///< What the lock holds while this rank has it. A free one holds 0.
+  std::uint64_t own_mark_;
 };
 
 } // namespace troupe::mpi

@@ -112,8 +112,9 @@ void* window::predefined_attribute(int key) {
   }
 }
 
-window_origin& window::origin_for(int rank) {
-  return origins[static_cast<std::size_t>(ranks->peer_at(rank))];
+void window::touch_first(int rank) {
+  touched.push_back(rank);
+  origin_for(rank).is_touched = true;
 }
 
 void win_create(void* base, MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,

@@ -42,12 +42,16 @@ struct window : attribute_holder, error_owner {
   void note(failure& thrown) override { ranks->note(thrown); }
 
   /// Refuses a rank that the window lacks.
-  window_origin& origin_for(int rank);
+  window_origin& origin_for(int rank) {
+    return origins[static_cast<std::size_t>(ranks->peer_at(rank))];
+  }
 
   void touch(int rank) {
-    if (!std::exchange(origins[static_cast<std::size_t>(rank)].is_touched, true))
-      touched.push_back(rank);
+    if (!origins[static_cast<std::size_t>(rank)].is_touched) [[unlikely]]
+      touch_first(rank);
   }
+
+  [[gnu::noinline]] void touch_first(int rank);
 
   std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
   std::optional<group> traffic;
@@ -72,7 +76,7 @@ struct window : attribute_holder, error_owner {
   std::vector<window_origin> origins; ///< By rank.
   std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
   int locks = 0;
-  unsigned flushes = 0;
+  unsigned flushes = 0;   ///< Since the last that has paused.
   bool is_fenced = false; ///< The last fence may have begun an epoch.
   bool has_fenced_accesses = false;
   bool has_locked_all = false;

@@ -9,10 +9,15 @@ int report_current(const char* call, MPI_Comm owner) try {
 }
 
 /// A message that was truncated has a status too.
-int report_receive(const char* call, MPI_Comm owner, request pending, MPI_Status* wanted) try {
-  if (pending.failure())
-    finish({std::move(pending), 0}, wanted_status(wanted));
+int report_receive(const char* call, MPI_Comm owner, MPI_Status* wanted) try {
   throw;
+} catch (const error& thrown) {
+  if (thrown.code() == errc::truncated)
+    set_envelope(wanted_status(wanted),
+                 {thrown.rank().value_or(0), thrown.tag(), thrown.buffer_bytes()}, 0);
+  else
+    set_empty(wanted_status(wanted));
+  return report(thrown, call, owner);
 } catch (const std::exception& thrown) {
   return report(thrown, call, owner);
 }

@@ -23,7 +23,8 @@ bool is_short_array(const void* address, Count count, MPI_Datatype type) noexcep
 
 template <class Count>
 std::span<std::byte> bytes_of(const void* address, Count count, MPI_Datatype type) noexcept {
-  const unsigned bytes = static_cast<unsigned>(count) * (static_cast<unsigned>(type) >> 8 & 0xffU);
+  const unsigned bytes =
+      static_cast<unsigned>(count) * tables.type_sizes[quick_tables::place_of(type)];
   return {static_cast<std::byte*>(const_cast<void*>(address)), bytes};
 }
 
@@ -47,28 +48,29 @@ inline bool takes_wildcards(MPI_Comm comm, int rank, int tag, bool blocks) {
   return tag >= MPI_ANY_TAG && !ranks.failures.has_any() && (blocks || !ranks.outlives_losses);
 }
 
-inline request post_wildcard(MPI_Comm comm, int rank, int tag, std::span<std::byte> bytes) {
-  return group_for(comm).recv(rank != MPI_ANY_SOURCE ? rank : any_source,
-                              tag != MPI_ANY_TAG ? static_cast<unsigned>(tag) : any_tag, bytes);
+inline int wanted_rank(int rank) noexcept {
+  return rank != MPI_ANY_SOURCE ? rank : any_source;
+}
+
+inline tag_pattern wanted_tags(int tag) noexcept {
+  return tag != MPI_ANY_TAG ? static_cast<unsigned>(tag) : any_tag;
 }
 
 // What is rare is out of line, since its registers would be saved on every call. The first three
 // report the exception that is being handled.
 [[gnu::cold]] int report_current(const char* call, MPI_Comm owner);
-[[gnu::cold]] int report_receive(const char* call, MPI_Comm owner, request pending,
-                                 MPI_Status* wanted);
+[[gnu::cold]] int report_receive(const char* call, MPI_Comm owner, MPI_Status* wanted);
 [[gnu::cold]] int report_unposted(const char* call, request_slot& slot);
 void keep_send(MPI_Comm owner, request started, MPI_Request& made);
 
 // A volatile value stays on the stack, and so needs no register while the engine works.
 
-template <class Post>
-int receive(const char* call, MPI_Comm comm, MPI_Status* const volatile& wanted, Post post) {
+template <class Receive>
+int receive(const char* call, MPI_Comm comm, MPI_Status* const volatile& wanted,
+            Receive until_done) {
   const volatile MPI_Comm owner = comm;
-  request pending;
   try {
-    pending = post();
-    const status got = pending.wait();
+    const status got = until_done();
     if (MPI_Status* const to = wanted; !is_ignored(to)) {
       to->count_lo = static_cast<int>(got.bytes);
       to->count_hi_and_cancelled = 0;
@@ -77,7 +79,7 @@ int receive(const char* call, MPI_Comm comm, MPI_Status* const volatile& wanted,
     }
     return MPI_SUCCESS;
   } catch (...) {
-    return report_receive(call, owner, std::move(pending), wanted);
+    return report_receive(call, owner, wanted);
   }
 }
 
@@ -85,7 +87,7 @@ template <class Post>
 int start_receive(const char* call, MPI_Comm owner, MPI_Request& made, Post post) {
   request_slot& slot = request_table::pop();
   slot.work.owner = owner;
-  made = slot.handle;
+  made = slot.own_handle;
   try {
     // A free slot's request is empty, so there is nothing to drop.
     new (&slot.work.pending) request{post()};
@@ -134,8 +136,10 @@ template <auto general, const char* const& call, class Count>
                                                   MPI_Status* wanted) {
   if (!takes_wildcards(comm, rank, tag, true))
     return general(address, count, type, rank, tag, comm, wanted);
-  return receive(call, comm, wanted,
-                 [&] { return post_wildcard(comm, rank, tag, bytes_of(address, count, type)); });
+  return receive(call, comm, wanted, [&] {
+    return group_for(comm).recv_wait(wanted_rank(rank), wanted_tags(tag),
+                                     bytes_of(address, count, type));
+  });
 }
 
 template <auto general, const char* const& call, class Count>
@@ -146,7 +150,29 @@ int recv(void* address, Count count, MPI_Datatype type, int rank, int tag, MPI_C
   if (!names_one_message(comm, rank, tag)) [[unlikely]]
     return recv_wildcard<general, call>(address, count, type, rank, tag, comm, wanted);
   return receive(call, comm, wanted, [&] {
-    return group_for(comm).recv(rank, static_cast<unsigned>(tag), bytes_of(address, count, type));
+    return group_for(comm).recv_wait(rank, static_cast<unsigned>(tag),
+                                     bytes_of(address, count, type));
+  });
+}
+
+template <auto general, const char* const& call, class Count>
+int sendrecv(const void* from, Count sent, MPI_Datatype sent_type, int destination, int send_tag,
+             void* into, Count received, MPI_Datatype received_type, int source, int receive_tag,
+             MPI_Comm comm, MPI_Status* wanted) {
+  if (wanted == nullptr || !has_route(comm) || !names_one_message(comm, destination, send_tag) ||
+      !names_one_message(comm, source, receive_tag) || !is_short_array(from, sent, sent_type) ||
+      !is_short_array(into, received, received_type)) [[unlikely]]
+    return general(from, sent, sent_type, destination, send_tag, into, received, received_type,
+                   source, receive_tag, comm, wanted);
+  return receive(call, comm, wanted, [&] {
+    const group& ranks = group_for(comm);
+    // The send goes first, since its peer waits. It may need the receive in order to finish.
+    request leaving =
+        ranks.send(destination, static_cast<unsigned>(send_tag), bytes_of(from, sent, sent_type));
+    request coming = ranks.recv(source, static_cast<unsigned>(receive_tag),
+                                bytes_of(into, received, received_type));
+    leaving.wait();
+    return coming.wait();
   });
 }
 
@@ -157,7 +183,8 @@ template <auto general, const char* const& call, class Count>
   if (!takes_wildcards(comm, rank, tag, false))
     return general(address, count, type, rank, tag, comm, made);
   return start_receive(call, comm, *made, [&] {
-    return post_wildcard(comm, rank, tag, bytes_of(address, count, type));
+    return group_for(comm).recv(wanted_rank(rank), wanted_tags(tag),
+                                bytes_of(address, count, type));
   });
 }
 

@@ -25,7 +25,8 @@ struct quick_tables {
   std::array<const communicator*, 256> owners{};
 
   std::array<MPI_Datatype, 256> plain_types{1}; ///< The predefined ones whose items are one block.
-  request_slot* free_slots = nullptr;           ///< Empty once threads share the requests.
+  std::array<unsigned, 256> type_sizes{};
+  request_slot* free_slots = nullptr; ///< Empty once threads share the requests.
 };
 
 inline constinit quick_tables tables;

@@ -39,7 +39,7 @@ request_slot& request_table::take_slowly() {
     refuse(MPI_ERR_NO_MEM, "every handle for a request is in use; complete some");
   auto* const chunk = new request_slot[chunk_size];
   for (unsigned index = chunk_size; index-- != 0;) {
-    chunk[index].handle =
+    chunk[index].own_handle =
         static_cast<int>(made_bit | MPI_REQUEST_NULL | (used_chunks_ * chunk_size + index));
     push(list, chunk[index]);
   }

@@ -19,8 +19,9 @@ struct persistence {
 };
 
 struct request_slot {
-  /// While it is free, its index differs from the slot's, so that no handle finds it.
-  MPI_Request handle = 0;
+  MPI_Request own_handle = 0;
+  MPI_Request handle =
+      0; ///< The same while it is in use. Otherwise it is one that leads elsewhere.
   request_slot* next_free = nullptr;
   operation work{{}, 0}; ///< While it is free, a plain receive that has no request.
   std::unique_ptr<persistence> again;
@@ -72,12 +73,12 @@ private:
 
   static request_slot& pop(request_slot*& list) noexcept {
     request_slot& slot = *std::exchange(list, list->next_free);
-    slot.handle ^= 1;
+    slot.handle = slot.own_handle;
     return slot;
   }
 
   static void push(request_slot*& list, request_slot& slot) noexcept {
-    slot.handle ^= 1;
+    slot.handle = slot.own_handle ^ 1;
     slot.next_free = std::exchange(list, &slot);
   }
 

@@ -53,6 +53,28 @@ TEST_CASE("a message that is too long is an error in its own status, and overrun
   CHECK(got.back() == -1);
 }
 
+TEST_CASE("a blocking receive that is truncated has the status of its message") {
+  const errors_returned guard;
+  const ints sent = counting(3, rank());
+  for (const int form : {0, 1, 2}) {
+    CAPTURE(form);
+    ints got = filled(3);
+    MPI_Status status{};
+    if (form != 2)
+      MPI_Send(sent.data(), 3, MPI_INT, next(), 7, world);
+    const int code = form == 2
+                         ? MPI_Sendrecv(sent.data(), 3, MPI_INT, next(), 7, got.data(), 2, MPI_INT,
+                                        previous(), 7, world, &status)
+                         : MPI_Recv(got.data(), 2, MPI_INT, form == 0 ? previous() : MPI_ANY_SOURCE,
+                                    form == 0 ? 7 : MPI_ANY_TAG, world, &status);
+    int count = 0;
+    MPI_Get_count(&status, MPI_INT, &count);
+    CHECK(class_of(code) == MPI_ERR_TRUNCATE);
+    CHECK(ints{status.MPI_SOURCE, status.MPI_TAG, count} == ints{previous(), 7, 2});
+    CHECK(got == ints{previous(), previous() + 1, -1});
+  }
+}
+
 TEST_CASE("collectives that disagree in operator, count or kind are errors") {
   const errors_returned guard;
   const bool is_odd = rank() == 0;

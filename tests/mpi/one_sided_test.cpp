@@ -128,6 +128,32 @@ TEST_CASE("long, strided and single accumulates of all ranks are atomic with eac
   MPI_Type_free(&alternate);
 }
 
+TEST_CASE("atomics take a target at any byte, and a result in their operand's own buffer") {
+  std::byte* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate(64, 1, MPI_INFO_NULL, world, &base, &window);
+  std::fill_n(base, 64, std::byte{});
+  MPI_Barrier(world);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next(), 0, window);
+  for (const MPI_Aint place : {8, 19}) {
+    CAPTURE(place);
+    const long five = 5;
+    long old = -1;
+    MPI_Accumulate(&five, 1, MPI_LONG, next(), place, 1, MPI_LONG, MPI_SUM, window);
+    MPI_Fetch_and_op(&five, &old, MPI_LONG, next(), place, MPI_PROD, window);
+    long both = 2;
+    MPI_Fetch_and_op(&both, &both, MPI_LONG, next(), place, MPI_SUM, window);
+    long compared = 27;
+    MPI_Compare_and_swap(&five, &compared, &compared, MPI_LONG, next(), place, window);
+    long last = -1;
+    MPI_Fetch_and_op(nullptr, &last, MPI_LONG, next(), place, MPI_NO_OP, window);
+    MPI_Win_flush(next(), window);
+    CHECK(std::array{old, both, compared, last} == std::array{5L, 25L, 27L, 5L});
+  }
+  MPI_Win_unlock(next(), window);
+  MPI_Win_free(&window);
+}
+
 TEST_CASE("MPI_Get_accumulate with MPI_NO_OP ignores its origin, which may be null") {
   for (const int flavor : flavors) {
     const int_window window{flavor};
