@@ -130,12 +130,16 @@ if(TROUPE_SANITIZE STREQUAL thread)
   get_directory_property(runs TESTS)
   set_tests_properties(${runs} PROPERTIES ${common_properties} TIMEOUT 900 LABELS threads)
 else()
-  doctest_discover_tests(troupe_tests PROPERTIES ${common_properties})
+  doctest_discover_tests(troupe_tests TEST_SPEC "*" --test-suite-exclude=long PROPERTIES ${common_properties})
+  doctest_discover_tests(troupe_tests TEST_SPEC "*" --test-suite=long PROPERTIES ${common_properties} LABELS long)
 endif()
 if(NOT TROUPE_SANITIZE)
+  set(of_actors "--source-file=*/tests/actors/*,*/tests/drivers/conformance_test.cpp")
+  set(through_mailboxes ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
   doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
-    TEST_SPEC "*" "--source-file=*/tests/actors/*,*/tests/drivers/conformance_test.cpp"
-    PROPERTIES ${common_properties} ENVIRONMENT TROUPE_DELIVERY=mailbox)
+    TEST_SPEC "*" --test-suite-exclude=long ${of_actors} PROPERTIES ${through_mailboxes})
+  doctest_discover_tests(troupe_tests TEST_PREFIX "through mailboxes: "
+    TEST_SPEC "*" --test-suite=long ${of_actors} PROPERTIES ${through_mailboxes} LABELS long)
 endif()
 
 add_subdirectory(simulation)
@@ -167,7 +171,7 @@ if(NOT TROUPE_SANITIZE)
 endif()
 foreach(profile IN LISTS profiles)
   add_test(NAME "under the rules of ${profile}" COMMAND troupe_tests --test-suite=drivers,profile)
-  set_tests_properties("under the rules of ${profile}" PROPERTIES ${common_properties} LABELS fabric
+  set_tests_properties("under the rules of ${profile}" PROPERTIES ${common_properties} LABELS "fabric;long"
     ENVIRONMENT "TEST_FABRIC=${profile};LD_LIBRARY_PATH=$<TARGET_FILE_DIR:test_fabric>")
 endforeach()
 
@@ -184,7 +188,7 @@ if(NOT TROUPE_SANITIZE)
   add_test(NAME "the Debian package builds and runs a user's program, by pkg-config"
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/deb ${CMAKE_CPACK_COMMAND} ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
   set_tests_properties("the Debian package builds and runs a user's program, by pkg-config"
-    PROPERTIES ${common_properties})
+    "an installed Troupe builds and runs a user's program" PROPERTIES ${common_properties} LABELS long)
 
   foreach(suite drivers rdma)
     add_test(NAME "on Soft-RoCE: ${suite}"

@@ -85,7 +85,7 @@ TEST_CASE("credit throttles a sender, and a later tag still gets through") {
   }
 }
 
-TEST_CASE("a send past the limit of unfinished ones fails and names it") {
+LONG_TEST_CASE("a send past the limit of unfinished ones fails and names it") {
   SKIP_UNLESS(!sanitized, "a sanitizer takes minutes for a million requests");
   const wired_job wired{
       {.supports_buf_send = true, .supports_wait_any = true, .no_send_poll = true}};

@@ -119,7 +119,7 @@ TEST_CASE("every command has a version, and help with an example") {
   }
 }
 
-TEST_CASE("bench sweeps each power of two up to 64 MiB, and runs one suite at a time") {
+LONG_TEST_CASE("bench sweeps each power of two up to 64 MiB, and runs one suite at a time") {
   SKIP_UNLESS(!sanitized, "it moves gigabytes");
   const auto rows = quietly("$troupe bench --sweep --plain 1000");
   REQUIRE(rows.size() == 54);

@@ -13,7 +13,7 @@ namespace {
 
 using lines = std::vector<std::string>;
 
-TEST_CASE("the launcher always exits as the rank that failed first, and names it") {
+LONG_TEST_CASE("the launcher always exits as the rank that failed first, and names it") {
   for (int run = 0; run < (sanitized ? 20 : 200); ++run) {
     const outcome result = shell("$troupe run -n 3 $rank exit_three");
     REQUIRE(result.status == 3);

@@ -100,7 +100,7 @@ void check_theory(int size, const std::vector<theory>& rows,
   }
 }
 
-TEST_CASE("at 4,096 ranks, schedules take the steps and the bytes that theory gives") {
+LONG_TEST_CASE("at 4,096 ranks, schedules take the steps and the bytes that theory gives") {
   SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   using namespace collectives;
   constexpr std::uint64_t n = 4096;

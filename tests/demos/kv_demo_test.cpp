@@ -44,12 +44,12 @@ void check_kv_through(const std::string& faults) {
   CHECK_MESSAGE(result.status == 0, result.out, result.err);
 }
 
-TEST_CASE("kv's history is linearizable through a crash, a drain, a freeze and a reset") {
+LONG_TEST_CASE("kv's history is linearizable through a crash, a drain, a freeze and a reset") {
   NEEDS_NFTABLES();
   check_kv_through("crash drain freeze reset");
 }
 
-TEST_CASE("kv's history is linearizable through whole, one-way and partial cuts") {
+LONG_TEST_CASE("kv's history is linearizable through whole, one-way and partial cuts") {
   NEEDS_NFTABLES();
   check_kv_through("partition one-way partial");
 }

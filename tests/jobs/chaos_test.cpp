@@ -7,23 +7,24 @@
 namespace troupe::test {
 namespace {
 
-TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of traffic") {
+LONG_TEST_CASE("survivors go on after SIGKILL at a random moment of every kind of traffic") {
   for (unsigned seed = 0; const char* kind : kinds_of_traffic)
     for (const char* drivers : {"shm", "tcp", "ofi"})
       check_survival(kind, drivers, SIGKILL, ++seed);
 }
 
-TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of traffic") {
+LONG_TEST_CASE("survivors go on after SIGSTOP at a random moment of every kind of traffic") {
   for (unsigned seed = 100; const char* kind : kinds_of_traffic)
     check_survival(kind, "shm", SIGSTOP, ++seed);
 }
 
-TEST_CASE("over TCP, survivors go on after SIGSTOP at a random moment of every kind of traffic") {
+LONG_TEST_CASE(
+    "over TCP, survivors go on after SIGSTOP at a random moment of every kind of traffic") {
   for (unsigned seed = 200; const char* kind : kinds_of_traffic)
     check_survival(kind, "tcp", SIGSTOP, ++seed);
 }
 
-TEST_CASE("over libfabric's TCP, survivors go on after SIGSTOP amid messages and accesses") {
+LONG_TEST_CASE("over libfabric's TCP, survivors go on after SIGSTOP amid messages and accesses") {
   for (unsigned seed = 200; const char* kind : {"messages", "accesses", "copies"})
     check_survival(kind, "ofi", SIGSTOP, ++seed);
 }

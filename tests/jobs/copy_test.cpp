@@ -14,7 +14,7 @@ TEST_CASE("a death at either end fails a copy that a third node has ordered, and
                 fmt::format("rank 0: copy of 8000 bytes failed: rank {} ", victim));
 }
 
-TEST_CASE("a copy may have more than 2 GiB") {
+LONG_TEST_CASE("a copy may have more than 2 GiB") {
   CHECK(quietly("$troupe run -n 2" COPIES "huge") == std::vector<std::string>{"2147483748 xx"});
 }
 

@@ -17,7 +17,7 @@ TEST_CASE("jobs of 1, 2, 3 and 8 processes exchange messages and reduce") {
   CHECK(quietly("$rank exchange") == std::vector<std::string>{"rank 0 of 1 is done"});
 }
 
-TEST_CASE("a message of 2 GiB and 100 bytes arrives whole") {
+LONG_TEST_CASE("a message of 2 GiB and 100 bytes arrives whole") {
   SKIP_UNLESS(!sanitized, "it moves gigabytes");
   // Twice what it needs, since its twin through mailboxes may run beside it.
   SKIP_UNLESS(shell("awk '/MemAvailable/ { exit $2 < 9 * 2 ^ 20 }' /proc/meminfo").status == 0,

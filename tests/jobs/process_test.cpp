@@ -121,7 +121,7 @@ TEST_CASE("a death just after the start is noticed, also as its watchers close")
                      .out) == texts(3, "noticed"));
 }
 
-TEST_CASE("a job under valgrind is clean") {
+LONG_TEST_CASE("a job under valgrind is clean") {
   SKIP_UNLESS(!sanitized, "a sanitizer and valgrind exclude each other");
   quietly(job_of("-n 2 valgrind -q --error-exitcode=9", "receive_fresh",
                  "TROUPE_SHM_DETOUR=off HWLOC_COMPONENTS=-x86"));

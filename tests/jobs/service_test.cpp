@@ -165,7 +165,7 @@ TEST_CASE("a join that nobody answers times out, naming the address") {
       "tried 10.0.0.1:7000 (Connection refused)");
 }
 
-TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves") {
+LONG_TEST_CASE("memory is flat over a million messages, and over 200 joins and leaves") {
   SKIP_UNLESS(!sanitized, "a sanitizer has a heap of its own");
   const lines growth = quietly("$troupe run -n 2 $actors --program=flood --argument=1000000");
   REQUIRE(growth.size() == 2);

@@ -118,3 +118,5 @@ endif()
 foreach(script abi compilers debian_programs)
   add_mpi_script(${script})
 endforeach()
+set_property(TEST "MPI: memory with -n 2 -genv TROUPE_TAKEOVER_TIME=1s"
+  "MPI: an MPI program is clean under valgrind" APPEND PROPERTY LABELS long)

@@ -10,21 +10,21 @@ target_compile_options(simulation PRIVATE -O0)
 set_target_properties(simulation PROPERTIES ENABLE_EXPORTS ON)
 set_target_properties(simulated_cluster PROPERTIES UNITY_BUILD ${TROUPE_UNITY})
 
-add_test(NAME "simulated jobs keep the guarantees under faults" COMMAND simulation 1 400)
+add_test(NAME "simulated jobs keep the guarantees under faults" COMMAND simulation 1 $<IF:${sanitized},150,400>)
 add_test(NAME "a multicast ends when its root cannot reach a relay"
   COMMAND simulation 1 20 --scenario unreachable-relay)
 add_test(NAME "a relay lets go of a child that its root cannot reach"
   COMMAND simulation 1 20 --scenario unreachable-child)
 add_test(NAME "a simulated job repeats itself"
   COMMAND simulation 1001 $<IF:${sanitized},20,100> --twice)
-add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 3 --nodes 100)
+add_test(NAME "a simulated job of 100 nodes keeps the guarantees" COMMAND simulation 1 $<IF:${sanitized},1,3> --nodes 100)
 
 add_executable(membership_simulation membership/main.cpp membership/world.cpp timeline.cpp)
 target_link_libraries(membership_simulation PRIVATE troupe_private CLI11::CLI11)
 set_source_files_properties(membership/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(membership/world.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_test(NAME "simulated clusters never have two owners, and heal"
-  COMMAND membership_simulation 1 $<IF:${sanitized},100,500>)
+  COMMAND membership_simulation 1 $<IF:${sanitized},40,500>)
 add_test(NAME "a node that was admitted and removed unawares joins under a new identity"
   COMMAND membership_simulation 7030 1)
 add_test(NAME "256 simulated members form, and lose a tenth at once"
@@ -32,7 +32,7 @@ add_test(NAME "256 simulated members form, and lose a tenth at once"
 if(NOT TROUPE_SANITIZE)
   set(name "in every state of a change of view, a lease is passed on")
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/membership/check-model)
-  set_tests_properties(${name} PROPERTIES ${common_properties})
+  set_tests_properties(${name} PROPERTIES ${common_properties} LABELS long)
 endif()
 
 file(GLOB control_sources CONFIGURE_DEPENDS control/*.cpp)

@@ -16,6 +16,10 @@
     return;                                                                                        \
   }
 
+/// One that takes many seconds. CTest gives it the label `long`.
+#define LONG_TEST_CASE(name)                                                                       \
+  TEST_CASE(name* doctest::test_suite("long")) // NOLINT(*-macro-parentheses)
+
 #define CHECK_HAS(text, part) ::troupe::test::check_has((text), (part), __FILE__, __LINE__)
 
 namespace troupe::test {
