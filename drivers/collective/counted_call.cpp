@@ -125,8 +125,9 @@ bool counted_call::try_write() noexcept {
   const shared_segment::step next = at(written_, own_.is_long);
   if (written_ == steps_ || segment_.obstacle_to(next))
     return false;
-  fill({data_of(segment_.rank(), own_, written_),
-        std::min<std::uint64_t>(own_.piece, own_.bytes - written_ * own_.piece)});
+  if (!is_declined_)
+    fill({data_of(segment_.rank(), own_, written_),
+          std::min<std::uint64_t>(own_.piece, own_.bytes - written_ * own_.piece)});
   // The cell comes last, since its readers would take it back while the data is being copied.
   if (const std::uint64_t length = is_declined_ ? declining_length : own_.bytes; written_ == 0)
     std::memcpy(segment_.data(segment_.rank(), at(0, false)), &length, word_bytes);
@@ -136,7 +137,7 @@ bool counted_call::try_write() noexcept {
 }
 
 void counted_call::fill(std::span<std::byte> piece) noexcept {
-  if (written_ == 0 && !is_declined_) {
+  if (written_ == 0) {
     std::uint64_t boundary = table_bytes();
     for (int place = 0; deals() && place < segment_.size() - 2; ++place) {
       boundary += block_for(reader_at(place)).size();

@@ -9,9 +9,9 @@ namespace troupe::drivers {
 
 /// Runs a scatterv, gatherv, allgatherv or alltoallv on a shared segment.
 ///
-/// No rank knows all the sizes, so each that gives writes one stream that describes itself. Its
-/// first cell has its length. A stream with a block for each other rank starts with the boundaries
-/// between them. Each reader takes its part, and compares the length with its own count.
+/// A rank may not know the others' sizes, so each that gives writes one stream that describes
+/// itself. Its first cell has its length. A stream with a block for each other rank starts with the
+/// boundaries between them. Each reader takes its part, and compares the length with its own count.
 class counted_call {
 public:
   using outcome = segment_outcome;

@@ -55,7 +55,7 @@ struct collective_request {
   collective_kind kind;
   int root;
   /// The size of one rank's block for scatter, gather, allgather and alltoall; else of the data.
-  /// It is 0 for scatterv, gatherv and alltoallv, whose sizes no rank knows in full.
+  /// It is 0 for scatterv, gatherv and alltoallv, whose sizes not every rank knows.
   std::uint64_t bytes;
   const std::byte* input; ///< Contiguous. In place, it lies in the output, or that in it.
   std::byte* output;      ///< Broadcast has only this. A rank that gets nothing has none.

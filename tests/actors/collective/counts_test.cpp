@@ -98,7 +98,7 @@ TEST_CASE("blocks of random sizes arrive whole, with many such calls in flight")
   }
 }
 
-TEST_CASE("so do they if one rank gives more than the driver shm holds at once") {
+TEST_CASE("blocks arrive whole if one rank gives more than the driver shm holds at once") {
   for (const std::size_t size : {2U, 3U}) {
     const job ranks{static_cast<int>(size)};
     counted_trial::size_table sizes(size, std::vector<std::size_t>(size, 5));
@@ -109,6 +109,29 @@ TEST_CASE("so do they if one rank gives more than the driver shm holds at once")
     calls.push_back(calls.front());
     run_together(members_of(ranks), std::move(calls));
     check_usable(members_of(ranks));
+  }
+}
+
+TEST_CASE("a rank with nothing to give may learn that the driver is left before it has written") {
+  const job ranks{3};
+  const members all = members_of(ranks);
+  check_usable(all);
+  counted_trial::size_table sizes(3, std::vector<std::size_t>(3));
+  sizes[0][2] = (1 << 20) + 70'000;
+  // One of these lengths leaves rank 1's next cell taken until rank 2 has read the broadcast.
+  for (std::size_t length = 4096; length <= 256 << 10; length *= 2) {
+    counted_trial call{collective_kind::alltoallv, 0, sizes};
+    std::array data{bytes(length), pattern(length, 1), bytes(length)};
+    std::vector<request> pending;
+    for (std::size_t rank = 0; rank < 3; ++rank) {
+      pending.emplace_back(all[rank].broadcast(1, data.at(rank)));
+      pending.push_back(call.start(all[rank]));
+      for (int poll = 0; poll < 100; ++poll)
+        for (request& each : pending)
+          std::ignore = each.test();
+    }
+    finish_all(std::move(pending));
+    call.check();
   }
 }
 
