@@ -94,8 +94,13 @@ void sendrecv(const data& sent, int destination, int send_tag, const data& recei
   const layout memory = sent.memory();
   check_destination(destination, send_tag, ranks);
   operation receive = start_recv(received, source, receive_tag, ranks);
-  finish(start_any_send(memory, destination, send_tag, ranks));
-  finish(std::move(receive), status);
+  operation send = start_any_send(memory, destination, send_tag, ranks);
+  std::error_code outcome;
+  send.pending.wait(outcome);
+  // A source that lives would wait for the receive, whatever has become of the destination.
+  if (!outcome || outcome == errc::peer_lost)
+    finish(std::move(receive), status);
+  finish(std::move(send));
 }
 
 operation start_sendrecv(const data& sent, int destination, int send_tag, const data& received,

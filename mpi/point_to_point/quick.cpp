@@ -32,4 +32,12 @@ void keep_send(MPI_Comm owner, request started, MPI_Request& made) {
   made = track(std::move(started), owner);
 }
 
+void finish_send(request& leaving, request& coming) {
+  std::error_code outcome;
+  leaving.wait(outcome);
+  if (outcome == errc::peer_lost)
+    coming.wait(outcome);
+  leaving.wait();
+}
+
 } // namespace troupe::mpi::quick

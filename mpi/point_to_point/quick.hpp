@@ -63,6 +63,10 @@ inline tag_pattern wanted_tags(int tag) noexcept {
 [[gnu::cold]] int report_unposted(const char* call, request_slot& slot);
 void keep_send(MPI_Comm owner, request started, MPI_Request& made);
 
+/// Waits for a Sendrecv's send. If its destination has failed, the receive still runs to its end,
+/// since a source that lives would wait for it.
+void finish_send(request& leaving, request& coming);
+
 // A volatile value stays on the stack, and so needs no register while the engine works.
 
 template <class Receive>
@@ -171,7 +175,8 @@ int sendrecv(const void* from, Count sent, MPI_Datatype sent_type, int destinati
         ranks.send(destination, static_cast<unsigned>(send_tag), bytes_of(from, sent, sent_type));
     request coming = ranks.recv(source, static_cast<unsigned>(receive_tag),
                                 bytes_of(into, received, received_type));
-    leaving.wait();
+    if (!leaving.has_succeeded())
+      finish_send(leaving, coming);
     return coming.wait();
   });
 }

@@ -68,6 +68,26 @@ TEST_CASE("a call that needs a failed rank fails, and others go on") {
   }
 }
 
+TEST_CASE("a Sendrecv to a failed rank still receives, so that its source does not wait for ever") {
+  const errors_returned returned;
+  lose(victim);
+  const int next = (rank() + 1) % 4;
+  const int previous = (rank() + 3) % 4;
+  constexpr int count = 100'000;
+  MPI_Datatype derived = MPI_DATATYPE_NULL;
+  MPI_Type_dup(MPI_INT, &derived);
+  MPI_Type_commit(&derived);
+  for (const MPI_Datatype type : {MPI_INT, derived}) {
+    const ints given(count, rank());
+    ints got = filled(count);
+    CHECK(MPI_Sendrecv(given.data(), count, type, next, 0, got.data(), count, type, previous, 0,
+                       world,
+                       MPI_STATUS_IGNORE) == (rank() == 0 ? MPI_SUCCESS : MPIX_ERR_PROC_FAILED));
+    CHECK((previous == victim || got == ints(count, previous)));
+  }
+  MPI_Type_free(&derived);
+}
+
 TEST_CASE("receives from any source stay pending in their order until a loss is acknowledged") {
   const errors_returned returned;
   ints got = filled(2);
