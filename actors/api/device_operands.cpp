@@ -41,7 +41,7 @@ void stage_input(collective_operation& op, const std::shared_ptr<drivers::gpu_ta
                  const placement& in, std::uint64_t offset, std::uint64_t bytes) {
   const detail::backing& gpu = *gpu_of(in);
   const std::span<std::byte> pinned = task->borrow(true, bytes);
-  op.edit_extras().on_gpu = op.add_details().input_task = task;
+  op.edit_extras().on_gpu = task;
   task->download(in, offset, pinned);
   op.call.input = pinned.data();
   op.edit_extras().awaits =
@@ -78,11 +78,13 @@ ready_operands take_device_operands(collective_operation& op, const placement& i
     call.output = const_cast<std::byte*>(call.input);
     ready.output = ready.input;
   } else if (target != nullptr) {
-    if (op.extras().on_gpu == nullptr || !is_on(*target, in))
-      op.edit_extras().on_gpu = task_on(*target, {});
-    call.output =
-        (op.add_details().staged_output = op.extras().on_gpu->borrow(true, call.output_bytes))
-            .data();
+    collective_extras& more = op.add_details();
+    const bool shares_task = op.extras().on_gpu != nullptr && is_on(*target, in);
+    more.output_task = shares_task ? op.extras().on_gpu : task_on(*target, {});
+    if (op.extras().on_gpu == nullptr)
+      op.edit_extras().on_gpu = more.output_task;
+    more.staged_output = more.output_task->borrow(true, call.output_bytes);
+    call.output = more.staged_output.data();
     ready.output = true;
   }
   return ready;

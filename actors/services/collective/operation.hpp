@@ -61,11 +61,12 @@ struct collective_call : collective_request {
 /// The parts that most collectives do without.
 struct collective_extras {
   std::unique_ptr<detail::holder> input_owner;
-  buffer packed_input;                           ///< For a layout that is not contiguous.
-  std::function<void()> pack_input;              ///< If that must wait for a stream.
-  std::shared_ptr<drivers::gpu_task> input_task; ///< In place of both for a GPU. It owns the copy.
-  buffer packed_output;                          ///< It is unpacked at the end.
-  std::span<std::byte> staged_output; ///< In place of that for a GPU. The operation's task owns it.
+  buffer packed_input;                ///< For a layout that is not contiguous.
+  std::function<void()> pack_input;   ///< If that must wait for a stream.
+  buffer packed_output;               ///< It is unpacked at the end.
+  std::span<std::byte> staged_output; ///< In place of that for a GPU.
+  /// Owns `staged_output`. The operation's own task is the input's until the result is there.
+  std::shared_ptr<drivers::gpu_task> output_task;
   /// If the call runs in a device's memory: one of its operands, whose shape suits all the others.
   std::optional<detail::placement> on_device;
   std::unique_ptr<detail::user_operator> function;

@@ -51,6 +51,7 @@ collective_plan plan_of(const collective_call& call, bool by_driver) {
 
 /// The node waits for the copy before it lets the call end.
 void upload_result(collective_operation& op) try {
+  op.edit_extras().on_gpu = std::move(op.details->output_task);
   op.extras().on_gpu->leave_users_stream();
   op.extras().on_gpu->upload(op.details->staged_output, op.where, 0);
 } catch (const drivers::gpu_failure& failure) {
@@ -286,6 +287,8 @@ void collective_scheduler::end(collective_operation& op) {
       upload_result(op);
     if (more->conclude)
       more->conclude(op);
+  } else if (more != nullptr) {
+    op.details->output_task = nullptr;
   }
   if (op.failure() != nullptr && op.call.role == call_role::ordered)
     group.failed.add(op.call.sequence, op.call.sequence + 1);

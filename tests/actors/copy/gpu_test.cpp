@@ -377,7 +377,7 @@ TEST_CASE("collectives on a device's memory block no thread, and long ones reduc
   }
 }
 
-TEST_CASE_FIXTURE(gpu_job, "nor does a collective whose buffers lie in two kinds of memory") {
+TEST_CASE_FIXTURE(gpu_job, "a collective on two kinds of memory blocks no thread") {
   const auto first = upload(words64{1, 2});
   const auto second = upload(words64{0, 0}, 1);
   const auto pinned = upload(words64{10, 20}, 0, true);
