@@ -44,8 +44,12 @@ bool outlet::refill(std::size_t bytes) {
   if (!has_free_slot())
     return false;
   buffer& memory = slot_at(in_flight_).memory;
-  if (memory.empty())
+  if (memory.empty()) {
     memory = buffer{packet_limit_};
+    // Nothing writes the padding between items, which must not show a peer what the heap held.
+    if (!driver_->can.self)
+      std::ranges::fill(memory, std::byte{0});
+  }
   window_ = send_window{memory.data(), memory.size()};
   return true;
 }

@@ -109,7 +109,7 @@ private:
   };
 
   struct slot {
-    buffer memory; ///< Not cleared, so that short packets leave most of its pages untouched.
+    buffer memory; ///< Not cleared for `self`, whose short packets leave most pages untouched.
     std::vector<std::span<const std::byte>> segments;
     std::optional<std::uint64_t> completes;
   };
