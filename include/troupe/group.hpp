@@ -111,13 +111,13 @@ public:
         post_recv(source, tag, detail::payload_of(std::forward<Data>(data)), options)};
   }
 
-  /// As `recv(source, tag, data).wait()`, in fewer instructions.
+  /// As `recv(source, tag, data).wait()`, in fewer instructions for an array.
   template <writable Data>
-  requires plain_view<Data> status recv_wait(int source, tag_pattern tag, Data&& data)
-  const {
-    return tag.mask == ~std::uint64_t{0}
-               ? post_recv_and_wait(source, tag.bits, detail::bytes_of(data))
-               : recv(source, tag, std::forward<Data>(data)).wait();
+  status recv_wait(int source, tag_pattern tag, Data&& data) const {
+    if constexpr (plain_view<Data>)
+      if (tag.mask == ~std::uint64_t{0})
+        return post_recv_and_wait(source, tag.bits, detail::bytes_of(data));
+    return recv(source, tag, std::forward<Data>(data)).wait();
   }
 
   /// Receives a message of unknown size into a new container; `take()` returns it.
@@ -532,9 +532,8 @@ public:
   }
 
   /// Calls `change(std::span<std::byte>)` with all of a region, if this lane has it mapped and is
-  /// idle, and returns whether it has. That runs inside the engine: it must not block or call
-  /// Troupe. It returns how many bytes it has written, which count as a put's. It needs both
-  /// rights.
+  /// idle, and returns whether it has. The key needs both rights. `change` runs inside the engine,
+  /// so it must not block or call Troupe. It returns the bytes written, which count as a put's.
   template <class Change>
   requires std::is_nothrow_invocable_r_v<std::uint64_t, const Change&, std::span<std::byte>>
   bool try_update(const region_key& key, const Change& change) const noexcept {

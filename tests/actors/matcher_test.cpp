@@ -72,6 +72,9 @@ TEST_CASE("recv_wait gives the status or the error that a receive's wait would")
   CHECK(cut.code() == errc::truncated);
   CHECK(cut.tag() == 5);
   CHECK(thrown_by([&] { ranks[1].recv_wait(2, 4, got); }).code() == errc::invalid_rank);
+  finish(ranks[0].send(1, 6, std::vector{7}));
+  ranks[1].recv_wait(0, 6, value(got[1]));
+  CHECK(got[1] == 7);
 }
 
 TEST_CASE("of several receives that fit, the oldest wins") {
