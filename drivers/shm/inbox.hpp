@@ -36,8 +36,8 @@ struct inbox_header {
   /// The receiver polls this link. If not, the sender flags it in the receiver's `ready_set`.
   alignas(2 * cache_line) std::atomic<std::uint32_t> is_polled;
   std::atomic<std::uint32_t> revoked; ///< The sender's payloads may no longer be read.
-  std::atomic<std::uint32_t>
-      is_gauged; ///< The sender uses the probe, which is untouched till then.
+  /// The sender uses the probe, which is untouched till then.
+  std::atomic<std::uint32_t> is_gauged;
   std::array<shared_copy, 4> copies;
   /// Guards the sender's writes to the receiver's regions, and its share of the copies.
   alignas(2 * cache_line) mapping_guard writes;

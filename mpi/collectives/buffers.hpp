@@ -15,7 +15,7 @@ struct plain_buffers {
 
 /// Spares the commonest calls their layouts: those on an intracommunicator whose buffers are two
 /// arrays of predefined types, with so many blocks. One with no blocks is not used, and may be
-/// anything. It gives nothing for any other call, and for every mistake.
+/// anything. It gives nothing for any other call, or for a buffer that is not valid.
 inline std::optional<plain_buffers> plainly(const communicator& ranks, const data& sent,
                                             int sent_blocks, const data& received,
                                             int received_blocks) noexcept {

@@ -48,8 +48,7 @@ bool try_update(const communicator& ranks, const window_part& target, MPI_Aint o
   return ranks.ranks.try_update(target.key, under_lock) && has_changed;
 }
 
-/// The same for any layout, which waits for the lock. While it lives, no other rank updates the
-/// target.
+/// Waits for a target's lock, and holds it for updates of any layout.
 class update {
 public:
   update(const communicator& ranks, int rank, const window_part& target);

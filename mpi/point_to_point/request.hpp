@@ -20,8 +20,8 @@ struct persistence {
 
 struct request_slot {
   MPI_Request own_handle = 0;
-  MPI_Request handle =
-      0; ///< The same while it is in use. Otherwise it is one that leads elsewhere.
+  /// `own_handle` while the slot is in use, and otherwise one that leads to another slot.
+  MPI_Request handle = 0;
   request_slot* next_free = nullptr;
   operation work{{}, 0}; ///< While it is free, a plain receive that has no request.
   std::unique_ptr<persistence> again;

@@ -19,7 +19,7 @@ TEST_CASE("jobs of 1, 2, 3 and 8 processes exchange messages and reduce") {
 
 LONG_TEST_CASE("a message of 2 GiB and 100 bytes arrives whole") {
   SKIP_UNLESS(!sanitized, "it moves gigabytes");
-  // Twice what it needs, since its twin through mailboxes may run beside it.
+  // Twice what it needs, since other tests run beside it.
   SKIP_UNLESS(shell("awk '/MemAvailable/ { exit $2 < 9 * 2 ^ 20 }' /proc/meminfo").status == 0,
               "less than 9 GiB of memory is free");
   for (const char* way : {"SHM_DETOUR=off", "SHM_DETOUR=on", "DRIVERS=tcp"})
