@@ -48,6 +48,17 @@ void stage_input(collective_operation& op, const std::shared_ptr<drivers::gpu_ta
       std::make_shared<precondition>(precondition{nullptr, gpu.gpu, gpu.device, task->event()});
 }
 
+/// The result goes up once the call has succeeded.
+void stage_output(collective_operation& op, const detail::backing& gpu, const placement& in) {
+  collective_extras& more = op.add_details();
+  std::shared_ptr<drivers::gpu_task>& first = op.edit_extras().on_gpu;
+  more.output_task = first != nullptr && is_on(gpu, in) ? first : task_on(gpu, {});
+  if (first == nullptr)
+    first = more.output_task;
+  more.staged_output = more.output_task->borrow(true, op.call.output_bytes);
+  op.call.output = more.staged_output.data();
+}
+
 } // namespace
 
 ready_operands take_device_operands(collective_operation& op, const placement& in,
@@ -78,13 +89,7 @@ ready_operands take_device_operands(collective_operation& op, const placement& i
     call.output = const_cast<std::byte*>(call.input);
     ready.output = ready.input;
   } else if (target != nullptr) {
-    collective_extras& more = op.add_details();
-    const bool shares_task = op.extras().on_gpu != nullptr && is_on(*target, in);
-    more.output_task = shares_task ? op.extras().on_gpu : task_on(*target, {});
-    if (op.extras().on_gpu == nullptr)
-      op.edit_extras().on_gpu = more.output_task;
-    more.staged_output = more.output_task->borrow(true, call.output_bytes);
-    call.output = more.staged_output.data();
+    stage_output(op, *target, in);
     ready.output = true;
   }
   return ready;
