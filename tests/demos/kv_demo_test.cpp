@@ -4,7 +4,7 @@
 namespace troupe::test {
 namespace {
 
-TEST_CASE("the kv demo keeps its keys when one of three hosts is killed and comes back") {
+LONG_TEST_CASE("the kv demo keeps its keys when one of three hosts is killed and comes back") {
   NEEDS_CLUSTER();
   const outcome result = shell("'" SOURCE_FOLDER "/demos/kv/cluster'");
   CHECK(result.err == "");

@@ -78,7 +78,7 @@ TEST_CASE("a frozen rank is killed under a wrapper too") {
   CHECK_HAS(result.err, "rank 2 stopped answering, and was killed");
 }
 
-TEST_CASE(
+LONG_TEST_CASE(
     "a rank that computes, that starts late, or that is stopped with its whole job is not lost") {
   CHECK(lines_from(R"(
     export TROUPE_FAILURE_TIMEOUT=1s
@@ -264,7 +264,7 @@ TEST_CASE("a service refuses a peer or a handshake beyond its limit, by name") {
   CHECK_HAS(said[1], "max_peers");
 }
 
-TEST_CASE("the survivor demo prints the right total without a worker") {
+LONG_TEST_CASE("the survivor demo prints the right total without a worker") {
   for (const int ranks : {3, 6}) {
     const outcome result = shell(fmt::format("$troupe run -n {} --keep-going $survivor", ranks));
     CHECK(result.status == 0);

@@ -208,7 +208,8 @@ TEST_CASE("an idle rank with a network link uses under 1% of a core") {
     CHECK(std::stod(line) < 1);
 }
 
-TEST_CASE("libfabric's shm provider links processes by every protocol, and refuses one process") {
+LONG_TEST_CASE(
+    "libfabric's shm provider links processes by every protocol, and refuses one process") {
   for (const char* protocol : {"read", "write", "writeimm", "stream"})
     CHECK(quietly(fmt::format("TROUPE_DRIVERS=ofi TROUPE_OFI_PROVIDER_NAME=shm "
                               "TROUPE_RDV_PROTOCOL={} $troupe run -n 3 $rank exchange",
@@ -218,7 +219,7 @@ TEST_CASE("libfabric's shm provider links processes by every protocol, and refus
   CHECK_HAS(failure_of(ranks[0].recv_new(1, 0)).what(), "cannot link two nodes of one process");
 }
 
-TEST_CASE("with each provider, idle ranks sleep and keep their signal handlers") {
+LONG_TEST_CASE("with each provider, idle ranks sleep and keep their signal handlers") {
   NEEDS_CLUSTER();
   SKIP_UNLESS(!sanitized, "a sanitizer takes time and signals of its own");
   for (const std::string provider : {"tcp;ofi_rxm", "shm"}) {

@@ -50,12 +50,13 @@ void check_short_cut(const std::string& environment) {
         std::vector<std::string>(2, "2 go on without "));
 }
 
-TEST_CASE("a cut that is shorter than the timeout loses nobody") {
+LONG_TEST_CASE("a cut that is shorter than the timeout loses nobody") {
   NEEDS_NFTABLES();
   check_short_cut("");
 }
 
-TEST_CASE("a cut that is shorter than the timeout loses nobody, although TCP backs off past it") {
+LONG_TEST_CASE(
+    "a cut that is shorter than the timeout loses nobody, although TCP backs off past it") {
   NEEDS_NFTABLES();
   SKIP_UNLESS(!sanitized, "a sanitizer must be the first library");
   check_short_cut("LD_PRELOAD='" OLD_KERNEL "'");

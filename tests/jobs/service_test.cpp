@@ -78,7 +78,7 @@ TEST_CASE("a member owes nothing for a client's request that it has delegated ba
     kill $server && wait $server && kill $owner && wait $owner)") == lines{"1"});
 }
 
-TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
+LONG_TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
   const outcome result = run_script(R"(
     export TROUPE_FAILURE_TIMEOUT=10s
     TROUPE_LISTEN=127.0.0.1:0 serve first $actors --program=bare_server; first=$address

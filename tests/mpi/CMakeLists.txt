@@ -36,12 +36,14 @@ function(add_mpi_cases name ranks)
 endfunction()
 
 # Each quoted label of the script's case statement is a test.
+# Any further arguments become their CTest labels.
 function(add_mpi_script script)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(STRINGS ${script} labels REGEX "^  \".*\"\\)$")
   foreach(label IN LISTS labels)
     string(REGEX REPLACE "^  \"(.*)\"\\)$" "\\1" name "${label}")
     add_mpi_test("${name}" ${CMAKE_CURRENT_SOURCE_DIR}/${script} "${name}")
+    set_property(TEST "MPI: ${name}" APPEND PROPERTY LABELS ${ARGN})
   endforeach()
 endfunction()
 
@@ -84,7 +86,7 @@ if(TROUPE_SANITIZE)
 endif()
 add_mpi_cases(faults 4 --keep-going)
 add_mpi_cases(processes 3)
-add_mpi_script(survival)
+add_mpi_script(survival long)
 add_mpi_script(jobs)
 add_mpi_script(launcher)
 

@@ -48,3 +48,7 @@ add_test(NAME "a cluster on simulated sockets repeats itself"
   COMMAND control_simulation 1001 $<IF:${sanitized},1,15> --twice)
 add_test(NAME "a newcomer rejoins if an older member gave it up before it called"
   COMMAND control_simulation 1 $<IF:${sanitized},1,5> --scenario frozen-newcomer)
+
+set_property(TEST "simulated clusters never have two owners, and heal"
+  "on simulated sockets, clusters never have two owners, and heal"
+  "a cluster on simulated sockets repeats itself" PROPERTY LABELS long)
