@@ -34,3 +34,9 @@ target_link_libraries(stencil PRIVATE troupe::troupe)
 
 add_executable(tour tour.cpp)
 target_link_libraries(tour PRIVATE troupe::troupe troupe_both_cafs)
+
+if(TROUPE_SANITIZE)
+  # Unoptimised, their arithmetic would take longer than the tests of the whole engine around it.
+  target_compile_options(survivor PRIVATE -O1)
+  target_compile_options(stencil PRIVATE -O1)
+endif()

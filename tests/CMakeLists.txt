@@ -16,6 +16,7 @@ target_link_libraries(one_sided_rank PRIVATE troupe_private)
 
 add_executable(collective_rank jobs/collective_rank.cpp)
 target_link_libraries(collective_rank PRIVATE troupe_private)
+target_compile_options(collective_rank PRIVATE -O1)
 
 add_executable(copy_rank jobs/copy_rank.cpp)
 target_link_libraries(copy_rank PRIVATE troupe fmt::fmt)

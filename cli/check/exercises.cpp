@@ -1,6 +1,7 @@
 #include "cli/check/exercises.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 
 #include <fmt/format.h>
@@ -40,9 +41,10 @@ void require_same(const layout& memory, std::span<const std::byte> expected,
                   std::string_view what) {
   bytes found(expected.size());
   memory.gather(0, found);
-  if (const auto wrong = std::ranges::mismatch(found, expected).in1; wrong != found.end())
+  if (!expected.empty() && std::memcmp(found.data(), expected.data(), expected.size()) != 0)
     throw std::runtime_error{
-        fmt::format("{} has wrong data, first at byte {}", what, wrong - found.begin())};
+        fmt::format("{} has wrong data, first at byte {}", what,
+                    std::ranges::mismatch(found, expected).in1 - found.begin())};
 }
 
 int next_of(const group& ring) {

@@ -33,7 +33,7 @@ update::update(const communicator& ranks, int rank, const window_part& target)
     if (holder == expected)
       return;
     expected = 0;
-    if (tries % 64 != 0)
+    if (tries % 8 != 0)
       continue;
     // The holder may be waiting for this core, or have died.
     std::this_thread::yield();

@@ -242,7 +242,7 @@ TEST_CASE("seeded random capabilities and rails all deliver the same bytes in th
   std::vector<std::size_t> sizes(24);
   std::ranges::generate(sizes, [&] { return 2 * (workload() % (1U << (workload() % 18))); });
   sizes.push_back(200'000);
-  for (unsigned seed = 0; seed < 60; ++seed) {
+  for (unsigned seed = 0; seed < (sanitized ? 20 : 60); ++seed) {
     CAPTURE(seed);
     std::mt19937 random{seed};
     wired_job::rails networks;

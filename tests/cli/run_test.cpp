@@ -14,7 +14,7 @@ namespace {
 using lines = std::vector<std::string>;
 
 LONG_TEST_CASE("the launcher always exits as the rank that failed first, and names it") {
-  for (int run = 0; run < (sanitized ? 20 : 200); ++run) {
+  for (int run = 0; run < (sanitized ? 6 : 200); ++run) {
     const outcome result = shell("$troupe run -n 3 $rank exit_three");
     REQUIRE(result.status == 3);
     REQUIRE(result.err.ends_with("troupe: rank 2 exited with status 3\n"));

@@ -56,7 +56,7 @@ TEST_CASE("every schedule gives the reference's result, at 1 to 17 ranks and eve
 }
 
 TEST_CASE("so do two levels, however the ranks lie on the hosts") {
-  for (int size = 3; size <= 17; ++size)
+  for (int size = 3; size <= (sanitized ? 9 : 17); ++size)
     for (const auto& [hosts, run] : {std::pair{17, 2}, {17, (size + 1) / 2}, {2, 1}, {3, 2}})
       CHECK(check_every_root(collectives::two_level, size,
                              spread_over(size, hosts, run).everyone().tiers) > 0);
@@ -129,6 +129,7 @@ LONG_TEST_CASE("at 4,096 ranks, schedules take the steps and the bytes that theo
 }
 
 TEST_CASE("at 4,096 ranks on 64 hosts, two levels send one message to each host") {
+  SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   const collectives::rank_layout places = spread_over(4096, 64, 64);
   const trial call{trial::broadcast, 4096, 1000};
   int crossings = 0;
@@ -145,6 +146,7 @@ TEST_CASE("at 4,096 ranks on 64 hosts, two levels send one message to each host"
 
 // With 4,096 ranks, these would have tens of millions of steps.
 TEST_CASE("at 128 ranks, so do the schedules that have steps for every pair") {
+  SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   using namespace collectives;
   constexpr std::uint64_t n = 128;
   constexpr int log = 7;
@@ -156,6 +158,7 @@ TEST_CASE("at 128 ranks, so do the schedules that have steps for every pair") {
 }
 
 TEST_CASE("at 4,096 ranks, single ranks of those send what theory gives") {
+  SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   using namespace collectives;
   constexpr std::uint64_t n = 4096;
   for (const theory& row : {theory{ring, trial::allgather, 0, n - 1, n - 1},

@@ -26,7 +26,7 @@ TEST_CASE_FIXTURE(plate, "the heat demo's checksum and picture are equal for eve
     const std::string arguments = fmt::format("--size {} --steps 40 --picture p.png", size);
     const std::string alone = checksum(1, arguments);
     const std::string picture = folder.read("p.png");
-    for (const int ranks : {2, 5, 6, 9}) {
+    for (const int ranks : sanitized ? std::vector{6} : std::vector{2, 5, 6, 9}) {
       CHECK(checksum(ranks, arguments) == alone);
       CHECK((folder.read("p.png") == picture));
     }

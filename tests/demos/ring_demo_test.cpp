@@ -18,7 +18,7 @@ TEST_CASE_FIXTURE(files, "the ring demo returns a file of any size unchanged") {
     const bytes data = pattern(size);
     const std::string content(reinterpret_cast<const char*>(data.data()), size);
     folder.write("in", content);
-    for (const int ranks : {1, 2, 3, 8}) {
+    for (const int ranks : sanitized ? std::vector{1, 3} : std::vector{1, 2, 3, 8}) {
       folder.write("out", "what was there");
       const outcome result = ring(ranks, "in out");
       CHECK(result.status == 0);

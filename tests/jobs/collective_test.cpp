@@ -26,11 +26,13 @@ TEST_CASE("across hosts, collectives take two levels, and the trace says so") {
 }
 
 TEST_CASE("a sum of 1e16, 1 and -1e16 has the same bits on every rank and in every run") {
+  const std::size_t runs = sanitized ? 1 : 3;
   for (const char* setting :
        {"", "TROUPE_COLLECTIVE_DRIVER=none", "TROUPE_COLLECTIVE_ALGORITHM=flat"}) {
-    const auto hashes = quietly(fmt::format(
-        "for run in 1 2 3; do {} $troupe run -n 6" COLLECTIVES "delayed_sums; done", setting));
-    CHECK(hashes == std::vector(18, hashes.at(0)));
+    const auto hashes = quietly(
+        fmt::format("for run in $(seq {}); do {} $troupe run -n 6" COLLECTIVES "delayed_sums; done",
+                    runs, setting));
+    CHECK(hashes == std::vector(6 * runs, hashes.at(0)));
   }
 }
 

@@ -21,7 +21,7 @@ std::multiset<std::string> names_in_trace(const nlohmann::json& events, const ch
 
 TEST_CASE("ranks share one trace, in which each arrival has an arrow from its earlier send") {
   const scratch_folder folder;
-  for (const char* drivers : {"shm", "tcp"}) {
+  for (const char* drivers : sanitized ? std::vector{"tcp"} : std::vector{"shm", "tcp"}) {
     CAPTURE(drivers);
     quietly(fmt::format("TROUPE_DRIVERS={} TROUPE_TRACE='{}/t' $troupe run -n 3 $rank exchange",
                         drivers, folder.path().string()));

@@ -7,6 +7,9 @@ set(environment TROUPE_PROFILE=none TROUPE_INTERFACE=lo MPI_HOME=${home} PROGRAM
 # Under the loader's auditor, which mpiexec uses, LeakSanitizer may misread where a thread's storage
 # is, and crash.
 list(APPEND environment ASAN_OPTIONS=handle_sigill=1:quarantine_size_mb=64:intercept_tls_get_addr=0)
+if(TROUPE_SANITIZE)
+  list(APPEND environment RUNS=4)
+endif()
 add_compile_options(-O0)
 include_directories(${PROJECT_SOURCE_DIR})
 

@@ -196,7 +196,7 @@ TEST_CASE("a copy waits for another request, and fails if that does") {
 
 TEST_CASE("a long chain of copies runs in order") {
   const job ranks{1};
-  longs cells(20'001);
+  longs cells(sanitized ? 4001 : 20'001);
   std::vector<request> chain;
   chain.reserve(cells.size());
   chain.push_back(ranks[0].recv(0, 0, value(cells[0])));
