@@ -7,6 +7,7 @@
 #include <troupe/layout.hpp>
 
 #include "protocols/copy.hpp"
+#include "protocols/rows.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe::detail {
@@ -90,33 +91,6 @@ public:
   }
 
 private:
-  /// A block size known to the compiler turns each copy into one load and one store.
-  template <std::size_t Block, class Byte>
-  void row(std::byte* placed, Byte* packed, std::size_t count) const {
-    const std::size_t block = Block != 0 ? Block : block_;
-    const std::size_t stride = dimensions_.front().stride;
-    for (std::size_t i = 0; i < count; ++i)
-      transfer(placed + i * stride, packed + i * block, block);
-  }
-
-  template <class Byte>
-  void any_row(std::byte* placed, Byte* packed, std::size_t count) const {
-    switch (block_) {
-    case 1:
-      return row<1>(placed, packed, count);
-    case 2:
-      return row<2>(placed, packed, count);
-    case 4:
-      return row<4>(placed, packed, count);
-    case 8:
-      return row<8>(placed, packed, count);
-    case 16:
-      return row<16>(placed, packed, count);
-    default:
-      return row<0>(placed, packed, count);
-    }
-  }
-
   template <class Byte>
   void walk(std::byte* base, std::uint64_t offset, std::span<Byte> packed) const {
     const std::uint64_t row_length = dimensions_.front().count;
@@ -128,7 +102,9 @@ private:
       } else {
         const std::size_t count =
             std::min(row_length - offset / block_ % row_length, packed.size() / block_);
-        any_row(first.data(), packed.data(), count);
+        protocols::copy_row(
+            {first.data(), block_, count, static_cast<std::ptrdiff_t>(dimensions_.front().stride)},
+            packed.data());
         bytes = count * block_;
       }
       packed = packed.subspan(bytes);

@@ -6,24 +6,11 @@
 #include <troupe/error.hpp>
 #include <troupe/type_map.hpp>
 
+#include "protocols/rows.hpp"
 #include "protocols/shape.hpp"
 
 namespace troupe {
 namespace {
-
-/// A block size known to the compiler turns each copy into one load and one store.
-template <std::size_t Block, class Byte>
-void copy_row(std::byte* placed, Byte* packed, std::size_t block, std::size_t count,
-              std::int64_t stride) {
-  const std::size_t bytes = Block != 0 ? Block : block;
-  for (std::size_t i = 0; i < count; ++i) {
-    std::byte* const each = placed + static_cast<std::int64_t>(i) * stride;
-    if constexpr (std::is_const_v<Byte>)
-      std::memcpy(each, packed + i * bytes, bytes);
-    else
-      std::memcpy(packed + i * bytes, each, bytes);
-  }
-}
 
 /// Copies rows of blocks to or from packed bytes. Packed bytes that are const are the source.
 template <class Byte>
@@ -32,16 +19,7 @@ struct row_copier {
   Byte* packed;
 
   void operator()(std::int64_t offset, std::size_t block, std::size_t count, std::int64_t stride) {
-    if (block == 8)
-      copy_row<8>(base + offset, packed, block, count, stride);
-    else if (block == 4)
-      copy_row<4>(base + offset, packed, block, count, stride);
-    else if (block == 16)
-      copy_row<16>(base + offset, packed, block, count, stride);
-    else if (block == 1)
-      copy_row<1>(base + offset, packed, block, count, stride);
-    else
-      copy_row<0>(base + offset, packed, block, count, stride);
+    protocols::copy_row({base + offset, block, count, stride}, packed);
     packed += block * count;
   }
 };
