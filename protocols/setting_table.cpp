@@ -138,7 +138,7 @@ std::span<const setting> setting_table() {
        "The buffers of planned copies: half for those that leave, and half for the others. One of "
        "each always runs."},
       {"piece_size", "16 KiB", size(&settings::piece_size, 64, 64 * kib),
-       "The step of a pipelined copy through shared memory. Scattered data takes twice that."},
+       "The step of a pipelined copy through shared memory."},
       {"shm_ring_size", "256 KiB", size(&settings::shm_ring_size, 128 * kib, 64 * mib),
        "The size to which a busy peer's ring grows, rounded up to a power of two. A lane's pool of "
        "long packets has four times it."},

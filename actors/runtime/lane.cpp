@@ -19,9 +19,13 @@ bool lane::enter_soon() noexcept {
 }
 
 bool lane::enter(deadline limit) noexcept {
+  return enter_unless([&] { return deadline::clock::now() >= limit.when(); });
+}
+
+bool lane::enter_unless(absl::FunctionRef<bool()> gives_up) noexcept {
   constexpr int most_yields = 4;
   for (int yields = 0; !enter_soon();) {
-    if (stopped_ || deadline::clock::now() >= limit.when())
+    if (stopped_ || gives_up())
       return false;
     // The holder may be waiting for this processor, which a yield need not give it.
     if (yields++ < most_yields)

@@ -146,6 +146,7 @@ public:
 
   /// Waits for the lane. Returns false if it has stopped, or at `limit`.
   bool enter(deadline limit = {}) noexcept;
+  bool enter_unless(absl::FunctionRef<bool()> gives_up) noexcept;
 
   /// Handles what is left, and ends every actor.
   void retire() noexcept;

@@ -172,9 +172,7 @@ void progress_engine::run_users_code() noexcept {
     return false;
   if (is_handed_over()) [[unlikely]]
     take_back(role);
-  // Work that comes just after a caller has left might as well have waited for its return.
-  const bool earns_trust =
-      role == poller_role::progress_thread && clock::now() - handed_over_at_ >= short_absence;
+  const bool earns_trust = role == poller_role::progress_thread && has_caller_stayed_away();
   if (transfer_posted_at_ != never && role == poller_role::caller) [[unlikely]]
     note_return();
   bool worked = false;
@@ -202,6 +200,13 @@ void progress_engine::run_users_code() noexcept {
   lane::served() = outer;
   home_.leave();
   return worked;
+}
+
+/// Work that comes just after a caller has left might as well have waited for its return. Where the
+/// progress thread takes the caller's processor, its own running time proves nothing.
+bool progress_engine::has_caller_stayed_away() const noexcept {
+  return (has_spare_processor_ ? clock::now() : threads_->woke_at()) - handed_over_at_ >=
+         short_absence;
 }
 
 void progress_engine::note_long_transfer(const rail_traits& over) noexcept {
@@ -432,12 +437,26 @@ void progress_engine::hand_over_from_caller() noexcept {
 }
 
 bool progress_engine::hand_over(deadline limit) noexcept {
-  if (!threads_ || !home_.enter(limit))
+  if (!threads_ ||
+      !(progress_threads::is_own() ? enter_unless_attended(limit) : home_.enter(limit)))
     return false;
   if (!dozing_)
     begin_hand_over();
   home_.leave();
   return true;
+}
+
+/// A caller that polls on the same processor is inside the lane nearly every time that a progress
+/// thread looks, and each look interrupts it. So that thread goes back to its timer.
+bool progress_engine::enter_unless_attended(deadline limit) noexcept {
+  const std::uint32_t polls = caller_polls();
+  if (home_.enter_unless([&] {
+        return (caller_polls() != polls && !is_handed_over() && !users_.due()) ||
+               clock::now() >= limit.when();
+      }))
+    return true;
+  threads_->standby().wake_by(clock::now() + takeover_time());
+  return false;
 }
 
 /// The pollers are armed as this thread leaves the lane, and again whenever another does.
@@ -485,7 +504,7 @@ void progress_engine::take_back(poller_role role) noexcept {
 
 bool progress_engine::look_again() noexcept {
   constexpr int slowing = 32;
-  if (!home_.enter())
+  if (!enter_unless_attended())
     return false;
   const auto now = clock::now();
   const bool is_due = !is_handed_over() || threads_due_ <= now;

@@ -156,7 +156,7 @@ public:
   bool serve(condition over) noexcept;
 
   /// Arms the pollers, and has their descriptors wake a progress thread. Returns false if the lane
-  /// is still another thread's at `limit`.
+  /// is still another thread's at `limit`, or if a progress thread finds a caller polling it.
   bool hand_over(deadline limit = {}) noexcept;
   bool is_handed_over() const noexcept { return is_handed_over_.load(std::memory_order_relaxed); }
 
@@ -207,6 +207,7 @@ private:
   [[gnu::noinline]] void run_users_code() noexcept;
   [[gnu::noinline]] void check_unanswered() noexcept;
   [[gnu::noinline]] void note_return() noexcept;
+  bool has_caller_stayed_away() const noexcept;
   bool keeps_spinning(clock::duration idle) const noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit,
             bool ends_when_idle) noexcept;
@@ -215,6 +216,7 @@ private:
   void watch(condition over, clock::time_point limit) noexcept;
   clock::time_point arm_pollers() noexcept;
   [[gnu::noinline]] void hand_over_from_caller() noexcept;
+  bool enter_unless_attended(deadline limit = {}) noexcept;
   void begin_hand_over() noexcept;
   void arm_for_threads() noexcept;
   [[gnu::noinline]] void take_back(poller_role role) noexcept;

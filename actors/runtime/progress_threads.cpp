@@ -75,6 +75,7 @@ void progress_threads::serve() noexcept {
     return;
   const std::uint32_t polls = engine_.caller_polls();
   clock::time_point looked_at = clock::now(); // The clock is not read while there is work.
+  woke_at_ = looked_at;
   // The wake-up has made the pause look longer than it was.
   if (looked_at - idle_since_ < 2 * std::exchange(allowance_, {}).longest_spin())
     gauge_.note_short_sleep();

@@ -17,6 +17,8 @@ class progress_engine;
 /// actors that they wake, so that one is always free for the lane.
 class progress_threads {
 public:
+  using clock = std::chrono::steady_clock;
+
   progress_threads(progress_engine& engine, actor_runner& runner)
       : engine_{engine}, runner_{runner} {}
   progress_threads(const progress_threads&) = delete;
@@ -42,9 +44,10 @@ public:
   /// The same, or one has left the lane only for some quick actors.
   bool is_active() const noexcept { return is_polling_ || is_between_polls_; }
 
-private:
-  using clock = std::chrono::steady_clock;
+  /// When the thread that is polling began to. Only that thread may ask.
+  clock::time_point woke_at() const noexcept { return woke_at_; }
 
+private:
   void run() noexcept;
   bool timer_finds_work() noexcept;
   void serve() noexcept;
@@ -63,6 +66,7 @@ private:
   // Only the thread that has set `is_polling_` touches these.
   protocols::spin_gauge gauge_;
   protocols::spin_allowance allowance_;
+  clock::time_point woke_at_;
   clock::time_point idle_since_;
 
   std::mutex joining_;

@@ -39,8 +39,10 @@ void large_track::on(serve_piece request) {
   if (piece.keyed != 0)
     return tell(rail_.by->actor, write_piece{to_.link, immediate_, piece.key, request.op,
                                              piece.offset, piece.bytes, request.id});
+  // In an exchange the peer's own RTS comes just behind its CTS, and the peer idles until that is
+  // answered. So the first turn has one packet.
   if (outgoing_.empty())
-    sent_this_turn_ = 0;
+    sent_this_turn_ = bytes_per_turn - 1;
   has_deadlines_ =
       has_deadlines_ || request.op->extras().due != std::chrono::steady_clock::time_point::max();
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});
@@ -76,10 +78,8 @@ bool large_track::send_packet(stream& send) {
     bytes = out_.send_part(*send.op, send.offset, bytes);
   } else {
     // On one host, short packets overlap the two copies. A network has a cost for each packet.
-    // Both ends of a scattered exchange are busy anyway, so there fewer packets save more.
     if (rail_.joint->traits.host_only)
-      bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size *
-                                                 (send.op->where.form != nullptr ? 2 : 1));
+      bytes = std::min<std::uint64_t>(bytes, known_.settings.piece_size);
     if (!out_.reserve(bytes))
       return false;
     out_.send_copy(*send.op, send.offset, bytes);
