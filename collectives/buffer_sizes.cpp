@@ -110,16 +110,8 @@ private:
                       own_block(offsets));
     used_.own_offset = offsets[given_.rank];
     if (!has_root(given_.kind))
-      used_.counts_hash = hash_of(offsets);
+      used_.counts_hash = hash_of_offsets(offsets);
     return offsets;
-  }
-
-  /// Never 0.
-  static std::uint32_t hash_of(offset_list offsets) noexcept {
-    std::uint64_t hash = 0;
-    for (const std::uint64_t each : offsets)
-      hash = protocols::mix_words(hash, each);
-    return static_cast<std::uint32_t>(hash) | 1;
   }
 
   offset_list offsets_of(const counts& sizes, const char* buffer, std::uint64_t bytes,

@@ -11,6 +11,8 @@
 #include <troupe/collective.hpp>
 #include <troupe/error.hpp>
 
+#include "protocols/collective_header.hpp"
+
 namespace troupe::collectives {
 
 template <class... Values>
@@ -43,6 +45,14 @@ struct used_sizes {
   std::span<const std::uint64_t> input_offsets = {}; ///< Of its blocks, if counts divide it.
   std::span<const std::uint64_t> output_offsets = {};
 };
+
+/// The `counts_hash` of blocks at these offsets. Never 0.
+inline std::uint32_t hash_of_offsets(std::span<const std::uint64_t> offsets) noexcept {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t each : offsets)
+    hash = protocols::mix_words(hash, each);
+  return static_cast<std::uint32_t>(hash) | 1;
+}
 
 /// Checks that the sizes go together. Any offsets lie in `room`, which calls can reuse.
 used_sizes measure(const given_sizes& given, std::vector<std::uint64_t>& room);

@@ -64,9 +64,31 @@ submit_collective(collective_operation& op, const collective_options& options) {
   return &op;
 }
 
+/// As `submit_collective`, for a call whose operands are plain and right. Returns null if it has
+/// ended at once.
+[[gnu::always_inline]] inline collective_operation*
+run_collective(collective_operation& op, const collective_options& options) {
+  constexpr std::uint64_t longest_at_once = 16 << 10;
+  using actors::collective_scheduler;
+  detail::engine& owner = *op.group->owner;
+  bool has_finished = false;
+  if (options.stream || options.tag || !options.algorithm.empty() || options.deadline.is_set() ||
+      std::max(op.call.input_bytes, op.call.output_bytes) > longest_at_once ||
+      !owner.ask(actors::forward_now<collective_scheduler, actors::run_call>{
+          op.context, owner.service<collective_scheduler>(), {&op, &has_finished}})) [[unlikely]]
+    return submit_collective(op, options);
+  if (!has_finished) {
+    actors::count_exceptions(op);
+    return &op;
+  }
+  actors::take_back(op);
+  return nullptr;
+}
+
 [[gnu::noinline]] void take_slowly(collective_operation& op, const detail::plain_operands& plain) {
   const collective_kind kind = op.call.kind;
-  detail::operands given{{plain.root}, kind, plain.has_input, plain.type};
+  detail::operands given{
+      {plain.root, plain.in_counts, plain.out_counts}, kind, plain.has_input, plain.type};
   if (collectives::is_reduction(kind))
     given.how = plain.how;
   given.in = detail::payload_of(plain.in);
@@ -117,7 +139,8 @@ collective_operation& make_question(const std::shared_ptr<const detail::group_st
 } // namespace
 
 [[gnu::flatten]] request group::barrier(const collective_options& options) const {
-  return request{submit_collective(make_collective(state_, collective_kind::barrier), options)};
+  operation* const op = run_collective(make_collective(state_, collective_kind::barrier), options);
+  return op != nullptr ? request{op} : request{result_of(0, 0)};
 }
 
 request group::waitall(int root, const collective_options& options) const {
@@ -139,8 +162,10 @@ template <collective_kind Kind>
 [[gnu::flatten]] operation* group::post_plain(const detail::plain_operands& with,
                                               const collective_options& options) const {
   collective_operation& op = make_collective(state_, Kind, with.root);
-  if (!actors::take_plain_operands<Kind>(op, with)) [[unlikely]]
-    take_slowly(op, with);
+  if (collectives::has_counts(Kind) ? actors::take_counted_operands<Kind>(op, with)
+                                    : actors::take_plain_operands<Kind>(op, with)) [[likely]]
+    return run_collective(op, options);
+  take_slowly(op, with);
   return submit_collective(op, options);
 }
 
@@ -155,6 +180,10 @@ template operation* group::post_plain<collective_kind::allreduce>(const detail::
 template operation* group::post_plain<collective_kind::reduce_scatter>(const detail::plain_operands&, const collective_options&) const;
 template operation* group::post_plain<collective_kind::scan>(const detail::plain_operands&, const collective_options&) const;
 template operation* group::post_plain<collective_kind::exscan>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::scatterv>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::gatherv>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::allgatherv>(const detail::plain_operands&, const collective_options&) const;
+template operation* group::post_plain<collective_kind::alltoallv>(const detail::plain_operands&, const collective_options&) const;
 // clang-format on
 
 owning_request<group> group::split(std::int64_t color, std::int64_t key,

@@ -6,6 +6,7 @@
 
 #include "actors/runtime/operation.hpp"
 #include "actors/services/collective/operation.hpp"
+#include "collectives/buffer_sizes.hpp"
 #include "collectives/kernels.hpp"
 #include "collectives/signature.hpp"
 
@@ -70,7 +71,8 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
   const bool is_own_block = Kind == allgather && !given.has_input;
 
-  if (collectives::is_reduction(Kind) && given.type.size == 0)
+  if ((collectives::is_reduction(Kind) && given.type.size == 0) ||
+      (Kind == reduce_scatter && given.in_counts != nullptr))
     return false;
   const std::size_t block = plain_block<Kind>(in.size(), out.size(), ranks, given.type.size);
   if (is_own_block)
@@ -94,6 +96,67 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   call.input_bytes = in.size();
   call.output = const_cast<std::byte*>(out.data());
   call.output_bytes = out.size();
+  op.detachable = false;
+  return true;
+}
+
+/// Fills `offsets`, if `sizes` divide all of `bytes` into blocks that follow one another.
+inline bool divide_plainly(const counts& sizes, std::size_t element, std::size_t bytes,
+                           std::span<std::uint64_t> offsets) noexcept {
+  if (sizes.starts() || sizes.values().size() + 1 != offsets.size())
+    return false;
+  std::uint64_t end = offsets[0] = 0;
+  for (std::size_t rank = 0; const std::int64_t count : sizes.values()) {
+    std::uint64_t block = 0;
+    if (__builtin_mul_overflow(count, element, &block) || block > bytes - end)
+      return false;
+    offsets[++rank] = end += block;
+  }
+  return end == bytes;
+}
+
+/// As `take_plain_operands`, for the kinds with counts. Its buffers must not overlap at all.
+template <collective_kind Kind>
+bool take_counted_operands(collective_operation& op, const detail::plain_operands& given) noexcept {
+  using enum collective_kind;
+  const detail::group_state& group = *op.group;
+  const bool has_all = !collectives::has_root(Kind) || group.rank == given.root;
+  const bool divides_in = has_all && (Kind == scatterv || Kind == alltoallv);
+  const bool divides_out = has_all && Kind != scatterv;
+  const auto in = has_all || Kind == gatherv ? given.in : std::span<const std::byte>{};
+  const auto out = has_all || Kind == scatterv ? given.out : std::span<const std::byte>{};
+  const std::size_t bounds = static_cast<std::size_t>(group.members.size) + 1;
+  // The slow path makes the room, which the pooled operation keeps.
+  if (!given.has_input || !group.members.has_rank(given.root) || given.type.size == 0 ||
+      (has_all && op.offset_room.size() < (Kind == alltoallv ? 2 : 1) * bounds) ||
+      (in.data() == nullptr && !in.empty()) || (out.data() == nullptr && !out.empty()) ||
+      overlap_wrongly(in, out, false))
+    return false;
+  const auto in_offsets = std::span{op.offset_room}.first(divides_in ? bounds : 0);
+  const auto out_offsets = std::span{op.offset_room}.last(divides_out ? bounds : 0);
+  const auto own_block = [rank = static_cast<std::size_t>(group.rank)](
+                             std::span<const std::uint64_t> offsets, std::size_t whole) {
+    return offsets.empty() ? whole : offsets[rank + 1] - offsets[rank];
+  };
+  if ((divides_in && !divide_plainly(*given.in_counts, given.type.size, in.size(), in_offsets)) ||
+      (divides_out &&
+       !divide_plainly(*given.out_counts, given.type.size, out.size(), out_offsets)) ||
+      (has_all && own_block(in_offsets, in.size()) != own_block(out_offsets, out.size())))
+    return false;
+
+  collective_call& call = op.call;
+  if (given.type.size > 1)
+    call.sign.type = collectives::type_code(given.type);
+  if (Kind == allgatherv) {
+    call.sign.bytes = call.bytes = out.size();
+    call.sign.counts = collectives::hash_of_offsets(out_offsets);
+  }
+  call.input = in.empty() ? nullptr : in.data();
+  call.input_bytes = in.size();
+  call.input_offsets = in_offsets;
+  call.output = out.empty() ? nullptr : const_cast<std::byte*>(out.data());
+  call.output_bytes = out.size();
+  call.output_offsets = out_offsets;
   op.detachable = false;
   return true;
 }

@@ -64,7 +64,7 @@ bool tell_result(operation& finished) noexcept {
 
 [[gnu::noinline, gnu::flatten]] bool succeeds_after_look(operation& receive) noexcept {
   // A look at one track takes so much less than a round of polls does.
-  constexpr int looks_per_round = 64;
+  constexpr int looks_per_round = 2;
   detail::engine& owner = *receive.group->owner;
   const auto look = [&](int rounds) {
     actors::lane::ask(owner.matching(), actors::await_match{&receive, rounds * looks_per_round});

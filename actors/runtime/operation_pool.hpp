@@ -115,6 +115,15 @@ Operation& make_operation(const std::shared_ptr<const detail::group_state>& grou
   return static_cast<Operation&>(op);
 }
 
+/// Undoes the latest `make_operation` of its class, whose operation has no extras or other holder.
+template <class Operation>
+void take_back(Operation& op) noexcept {
+  if (pool::free_list& list = pool::mine[pool::list_of<Operation>]; list.room != 0) [[likely]]
+    pool::push(list, op);
+  else
+    pool::release_slowly(op);
+}
+
 template <class Operation>
 Operation* retain(Operation& op) noexcept {
   std::atomic_ref{op.references}.fetch_add(1, std::memory_order_relaxed);

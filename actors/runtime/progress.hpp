@@ -128,6 +128,7 @@ public:
   /// Says that a message which needs several steps of this lane has been posted.
   void note_long_transfer(const rail_traits& over) noexcept;
 
+  bool is_crowded() const noexcept { return crowded_; }
   timers& clocks() noexcept { return timers_; }
   std::uint64_t polls() const noexcept { return polls_; }
   /// Whether the handlers will run before the next poll, and so can be lent a packet.

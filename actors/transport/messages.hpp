@@ -106,6 +106,9 @@ template <class Actor, class Message> struct forward { Actor* to; Message messag
 /// For `lane::ask_idle`: the node passes `what` on to its peer's small track, or else to `service`.
 template <class What, class Actor = void>
 struct at_once { std::uint64_t context; protocols::peer_id to; What what; Actor* service = nullptr; };
+/// Likewise for a service's own message, which is about a whole group.
+template <class Actor, class Message>
+struct forward_now { std::uint64_t context; Actor* to; Message message; };
 /// Likewise: a receive with no extras, which goes on to the matcher if nothing there can match it.
 struct receive_now { operation* op; std::uint64_t context; std::optional<protocols::peer_id> from; };
 struct inspect_link { protocols::peer_id id; std::promise<protocols::link_plan> answer; };

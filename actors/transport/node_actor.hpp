@@ -52,6 +52,11 @@ public:
     tell(request.to, std::move(request.message));
   }
 
+  template <class Actor, class Message>
+  bool on(const forward_now<Actor, Message>& request) noexcept {
+    return !is_slow(request.context) && lane::pass_on(*request.to, request.message);
+  }
+
   template <class What, class Actor>
   bool on(const at_once<What, Actor>& request) noexcept {
     const route* const to = links_.recent_route(request.to);

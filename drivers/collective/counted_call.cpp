@@ -215,7 +215,7 @@ bool counted_call::try_read(source& from) noexcept {
   return true;
 }
 
-[[gnu::flatten]] counted_call::outcome counted_call::advance() noexcept {
+[[gnu::flatten]] segment_outcome counted_call::advance() noexcept {
   bool has_moved = try_write();
   // This rank's own block goes first, so that the others' have longer to come.
   if (const std::size_t some = std::min(kept_.size(), shared_segment::chunk_bytes); some != 0) {
@@ -238,13 +238,13 @@ bool counted_call::try_read(source& from) noexcept {
   }
   // Every reader must learn of a refusal, so the first step leaves even then.
   if (is_declined_ && (written_ != 0 || steps_ == 0))
-    return outcome::declined;
+    return segment_outcome::declined;
   if (sources_.empty() && written_ == steps_ && kept_.empty())
-    return code_ ? outcome::failed : outcome::done;
+    return code_ ? segment_outcome::failed : segment_outcome::done;
   if (!has_moved)
-    return outcome::blocked;
+    return segment_outcome::blocked;
   segment_.move_on_to(at(oldest, false));
-  return outcome::moved;
+  return segment_outcome::moved;
 }
 
 /// It names whoever holds up this rank's earliest step. That rank waits for an earlier one still,

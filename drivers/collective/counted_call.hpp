@@ -14,8 +14,6 @@ namespace troupe::drivers {
 /// boundaries between them. Each reader takes its part, and compares the length with its own count.
 class counted_call {
 public:
-  using outcome = segment_outcome;
-
   explicit counted_call(shared_segment& shared) noexcept : segment_{shared} {}
 
   /// Comes once the segment is attached, so that no call need allocate.
@@ -23,8 +21,10 @@ public:
 
   // As those of `segment_call`.
   [[gnu::noinline]] void begin(const collective_request& call) noexcept;
-  [[gnu::noinline]] outcome advance() noexcept;
+  [[gnu::noinline]] segment_outcome advance() noexcept;
   std::optional<int> awaited() noexcept;
+  bool gives() const noexcept { return steps_ != 0; }
+  bool only_gives() const noexcept { return sources_.empty(); }
   bool hears_all() const noexcept { return hears_all_; }
 
   /// Why it has failed.

@@ -45,10 +45,10 @@ void segment_call::begin(const collective_request& call) noexcept {
   read_ = written_ = 0;
   const shape wanted{call.bytes, call.root, call.kind, call.input == call.output};
   const bool repeats = wanted == planned_;
-  if (is_long_ || !repeats)
+  if (steps_ != 1 || !repeats)
     plan(wanted);
   next_source_ = first_source_;
-  is_brief_ = (try_write() || !gives_) && !is_long_;
+  is_brief_ = (!gives_ || write_step(0)) && steps_ == 1;
   segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
   // A rank that only gives has its next cell read by the audit, unless it gives there again.
   if (repeats || !only_gives())
@@ -139,16 +139,19 @@ segment_call::span_of_bytes segment_call::share_of(int rank, std::size_t bytes) 
 
 bool segment_call::try_write() noexcept {
   // A step may be read here until `read_` has passed it, and a share comes from the step before.
-  if (!gives_ || written_ == steps_ ||
-      written_ - read_ >= (shares_out_ && written_ % 2 == 1 ? 1 : shared_segment::chunks))
-    return false;
-  const shared_segment::step next = at(written_);
+  return gives_ && written_ != steps_ &&
+         written_ - read_ < (shares_out_ && written_ % 2 == 1 ? 1 : shared_segment::chunks) &&
+         write_step(written_);
+}
+
+bool segment_call::write_step(std::uint64_t number) noexcept {
+  const shared_segment::step next = at(number);
   if (segment_.obstacle_to(next))
     return false;
   if (piece_ != 0)
-    write(segment_.data(segment_.rank(), next));
+    write(segment_.data(segment_.rank(), next), number);
   segment_.publish(next, *call_, only_gives() && collectives::has_root(call_->kind));
-  ++written_;
+  written_ = number + 1;
   return true;
 }
 
@@ -168,11 +171,11 @@ void segment_call::deal(std::byte* to, span_of_bytes piece) const noexcept {
   }
 }
 
-void segment_call::write(std::byte* to) const noexcept {
-  const auto [offset, bytes] = piece_at(written_);
+void segment_call::write(std::byte* to, std::uint64_t number) const noexcept {
+  const auto [offset, bytes] = piece_at(number);
   if (deals(call_->kind)) {
     deal(to, {offset, bytes});
-  } else if (shares_out_ && written_ % 2 == 1) {
+  } else if (shares_out_ && number % 2 == 1) {
     const span_of_bytes share = share_of(segment_.rank(), bytes);
     segment_.write(to, {call_->output + offset + share.offset, share.bytes});
   } else {
@@ -196,32 +199,32 @@ std::optional<int> segment_call::awaited() noexcept {
   return gives_ && written_ == read_ ? segment_.obstacle_to(at(written_)) : missing_source();
 }
 
-segment_call::outcome segment_call::advance() noexcept {
+segment_outcome segment_call::advance() noexcept {
   if (!is_brief_)
     return take_step();
   if (missing_source())
-    return outcome::blocked;
+    return segment_outcome::blocked;
   if (piece_ == 0 || only_gives())
-    return outcome::done;
+    return segment_outcome::done;
   if (collectives::is_reduction(call_->kind))
-    return fold(0, {0, piece_}) ? outcome::done : outcome::failed;
+    return fold(0, {0, piece_}) ? segment_outcome::done : segment_outcome::failed;
   collect({0, piece_}, false);
-  return outcome::done;
+  return segment_outcome::done;
 }
 
-segment_call::outcome segment_call::take_step() noexcept {
+segment_outcome segment_call::take_step() noexcept {
   const bool wrote = try_write();
   // In place, a piece must have left before its result overwrites it.
   if ((gives_ && written_ == read_) || missing_source())
-    return wrote ? outcome::moved : outcome::blocked;
+    return wrote ? segment_outcome::moved : segment_outcome::blocked;
   if (piece_ != 0 && !only_gives() && !read()) [[unlikely]]
-    return outcome::failed;
+    return segment_outcome::failed;
   if (++read_ == steps_)
-    return outcome::done;
+    return segment_outcome::done;
   next_source_ = first_source_;
   if (!only_gives())
     segment_.move_on_to(at(read_));
-  return outcome::moved;
+  return segment_outcome::moved;
 }
 
 /// What `rank` has written for this one in the step that is read next.

@@ -9,8 +9,6 @@ namespace troupe::drivers {
 /// ahead of its reads.
 class segment_call {
 public:
-  using outcome = segment_outcome;
-
   explicit segment_call(shared_segment& shared) noexcept : segment_{shared} {}
 
   /// Whether a call of `bytes` stays within `shared_segment::max_steps`.
@@ -20,10 +18,12 @@ public:
   void begin(const collective_request& call) noexcept;
 
   /// Does a bounded amount of work.
-  outcome advance() noexcept;
+  segment_outcome advance() noexcept;
 
   /// The rank that holds up the next step.
   std::optional<int> awaited() noexcept;
+
+  bool gives() const noexcept { return gives_; }
 
   /// Whether it finishes without hearing from anybody.
   bool only_gives() const noexcept { return first_source_ == last_source_; }
@@ -36,7 +36,7 @@ private:
     std::size_t bytes;
   };
 
-  /// All that the plan of a short call depends on.
+  /// All that the plan of a call with one step depends on.
   struct shape {
     std::uint64_t bytes;
     int root;
@@ -55,10 +55,11 @@ private:
   void choose_sources() noexcept;
   bool is_own_operand_overwritten() const noexcept;
   std::size_t pieces_in_a_step() const noexcept;
-  [[gnu::noinline]] outcome take_step() noexcept;
+  [[gnu::noinline]] segment_outcome take_step() noexcept;
   [[gnu::noinline]] void divide_into_steps() noexcept;
   bool try_write() noexcept;
-  void write(std::byte* to) const noexcept;
+  bool write_step(std::uint64_t number) noexcept;
+  void write(std::byte* to, std::uint64_t number) const noexcept;
   [[gnu::noinline]] void deal(std::byte* to, span_of_bytes piece) const noexcept;
   std::optional<int> missing_source() noexcept;
   const std::byte* piece_from(int rank) const noexcept;
@@ -79,7 +80,7 @@ private:
   int next_source_ = 0; ///< Sources before this one have written the step that is read next.
   bool gives_ = false;
   bool is_long_ = false;
-  bool is_brief_ = false;   ///< All that is left is to read one cell of each source.
+  bool is_brief_ = false;   ///< All that is left is to read one step of each source.
   bool shares_out_ = false; ///< Each rank reduces a share of a piece; the next step spreads them.
 };
 

@@ -2,10 +2,18 @@
 
 #include <cstring>
 
-#include "collectives/signature.hpp"
+#include "collectives/float_modes.hpp"
 #include "drivers/logger.hpp"
+#include "drivers/spin_hint.hpp"
 
 namespace troupe::drivers {
+namespace {
+
+bool is_unfinished(segment_outcome result) noexcept {
+  return result == segment_outcome::blocked || result == segment_outcome::moved;
+}
+
+} // namespace
 
 segment_session::segment_session(driver_state& driver, const collective_topology& topology)
     : driver_{driver}, topology_{topology} {
@@ -54,16 +62,68 @@ void segment_session::confirm() {
 }
 
 [[gnu::flatten]] void segment_session::start(const collective_request& request) noexcept {
-  if (current_ != nullptr || request.kind == collective_kind::waitall) [[unlikely]] {
+  if (current_ != nullptr || request.kind == collective_kind::waitall)
     queue(request);
-  } else {
-    is_counted_ = collectives::has_counts(request.kind);
-    is_counted_ ? counted_.begin(request) : call_.begin(request);
-    current_ = &request;
-  }
+  else
+    begin(request);
   wake_sleepers();
+  list();
+}
+
+void segment_session::begin(const collective_request& request) noexcept {
+  current_ = &request;
+  is_counted() ? counted_.begin(request) : call_.begin(request);
+}
+
+void segment_session::list() noexcept {
   if (!std::exchange(listed_, true))
     driver_.busy.push_back(this);
+}
+
+[[gnu::flatten]] bool segment_session::run(const collective_request& request, int looks) noexcept {
+  using modes = collectives::default_float_modes;
+  if (current_ != nullptr || request.kind == collective_kind::waitall) [[unlikely]] {
+    start(request);
+    return false;
+  }
+  begin(request);
+  wake_sleepers();
+  const bool had_given = std::exchange(has_given_, is_counted() ? counted_.gives() : call_.gives());
+  if (is_counted() ? !counted_.only_gives() : !call_.only_gives()) {
+    modes::are_checked = collectives::is_reduction(request.kind) && modes::hold();
+    // A look that comes just before the other rank's store takes the line from it, which costs both
+    // one more crossing. That store is about as far off as this rank's own last one.
+    for (int pauses = has_given_ ? 1 : had_given ? 2 : 0; pauses != 0 && looks > 1; --pauses)
+      spin_hint();
+  }
+  segment_outcome result = advance();
+  for (; is_unfinished(result) && --looks > 0; result = advance())
+    spin_hint();
+  modes::are_checked = false;
+  if (result == segment_outcome::done && !is_audit_due()) [[likely]] {
+    end_call();
+    return true;
+  }
+  return end_or_keep(result);
+}
+
+/// Returns whether the call has ended well. If not, the next poll goes on with it.
+bool segment_session::end_or_keep(segment_outcome result) noexcept {
+  if (!is_unfinished(result))
+    unreported_ = outcome_of(result);
+  if (unreported_ && !unreported_->failure && !unreported_->is_declined) {
+    end_call();
+    return true;
+  }
+  list();
+  return false;
+}
+
+segment_outcome segment_session::advance() noexcept {
+  const segment_outcome result = is_counted() ? counted_.advance() : call_.advance();
+  if (result == segment_outcome::moved)
+    wake_sleepers();
+  return result;
 }
 
 bool segment_session::poll(std::vector<collective_outcome>& finished) noexcept {
@@ -71,20 +131,25 @@ bool segment_session::poll(std::vector<collective_outcome>& finished) noexcept {
     poll_waitalls(finished);
   if (current_ == nullptr)
     return false;
-  const segment_outcome result = is_counted_ ? counted_.advance() : call_.advance();
-  if (result == segment_outcome::blocked)
-    return false;
-  if (result == segment_outcome::moved) {
-    wake_sleepers();
-    return true;
-  }
-  collective_outcome& outcome = finished.emplace_back(collective_outcome{current_});
-  if (result != segment_outcome::done) [[unlikely]]
-    explain(outcome, result);
-  else if (segment_.needs_audit() && (is_counted_ ? counted_.hears_all() : call_.hears_all()))
-    audit(outcome);
+  const segment_outcome result = unreported_ ? segment_outcome::failed : advance();
+  if (is_unfinished(result))
+    return result == segment_outcome::moved;
+  finished.push_back(unreported_ ? *unreported_ : outcome_of(result));
   end_call();
   return true;
+}
+
+bool segment_session::is_audit_due() const noexcept {
+  return segment_.needs_audit() && (is_counted() ? counted_.hears_all() : call_.hears_all());
+}
+
+collective_outcome segment_session::outcome_of(segment_outcome result) noexcept {
+  collective_outcome outcome{current_};
+  if (result != segment_outcome::done) [[unlikely]]
+    explain(outcome, result);
+  else if (is_audit_due())
+    audit(outcome);
+  return outcome;
 }
 
 void segment_session::poll_waitalls(std::vector<collective_outcome>& finished) noexcept {
@@ -101,7 +166,7 @@ void segment_session::poll_waitalls(std::vector<collective_outcome>& finished) n
 void segment_session::explain(collective_outcome& outcome, segment_outcome result) noexcept {
   if (result == segment_outcome::declined)
     outcome.is_declined = true;
-  else if (is_counted_)
+  else if (is_counted())
     outcome = counted_.failure();
   else
     outcome.failure = errc::invalid_argument;
@@ -114,10 +179,9 @@ void segment_session::audit(collective_outcome& outcome) noexcept {
 }
 
 void segment_session::end_call() noexcept {
-  // The others may now overwrite all that they have written for this call.
-  segment_.move_on_to(
-      {current_->sequence, current_->fingerprint, shared_segment::max_steps, false});
+  segment_.leave(*current_);
   current_ = nullptr;
+  unreported_.reset();
   wake_sleepers();
   if (!waiting_.empty()) [[unlikely]]
     start_next();
@@ -145,9 +209,9 @@ bool segment_session::abandon(const collective_request& request) noexcept {
 std::optional<int> segment_session::awaited(const collective_request& request) noexcept {
   if (request.kind == collective_kind::waitall && request.root == segment_.rank())
     return segment_.missing_from(request);
-  if (&request != current_)
+  if (&request != current_ || unreported_)
     return std::nullopt;
-  return is_counted_ ? counted_.awaited() : call_.awaited();
+  return is_counted() ? counted_.awaited() : call_.awaited();
 }
 
 std::string segment_session::difference(const collective_request& request, int rank) {

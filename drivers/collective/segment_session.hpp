@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "collectives/signature.hpp"
 #include "drivers/collective/counted_call.hpp"
 #include "drivers/collective/segment_call.hpp"
 #include "drivers/collective/wakeup_socket.hpp"
@@ -32,7 +33,8 @@ public:
   collective_offer offer() override;
   void connect(std::span<const collective_offer> offers) override;
   void confirm() override;
-  void start(const collective_request& request) noexcept override;
+  [[gnu::noinline]] void start(const collective_request& request) noexcept override;
+  bool run(const collective_request& request, int looks) noexcept override;
   bool abandon(const collective_request& request) noexcept override;
   std::optional<int> awaited(const collective_request& request) noexcept override;
   std::string difference(const collective_request& request, int rank) override;
@@ -55,6 +57,15 @@ private:
     wakeup_socket::address file_socket;
   };
 
+  /// Whether `counted_` runs the current call, and not `call_`.
+  bool is_counted() const noexcept { return collectives::has_counts(current_->kind); }
+
+  void begin(const collective_request& request) noexcept;
+  void list() noexcept;
+  segment_outcome advance() noexcept;
+  bool is_audit_due() const noexcept;
+  collective_outcome outcome_of(segment_outcome result) noexcept;
+  [[gnu::noinline]] bool end_or_keep(segment_outcome result) noexcept;
   void end_call() noexcept;
   void wake_sleepers() noexcept;
   [[gnu::noinline]] void queue(const collective_request& request) noexcept;
@@ -76,10 +87,12 @@ private:
   segment_call call_{segment_};
   counted_call counted_{segment_};
   const collective_request* current_ = nullptr;
-  bool is_counted_ = false; ///< `counted_` runs the current call, and not `call_`.
+  std::optional<collective_outcome>
+      unreported_; ///< Of the current call, which `run` has seen fail.
   std::deque<const collective_request*> waiting_;
   std::vector<const collective_request*> waitalls_;
   bool listed_ = false;
+  bool has_given_ = false; ///< In the latest call that has come by `run`.
   std::vector<int> watched_;
   std::string complaint_;
 };

@@ -184,6 +184,11 @@ public:
     mine_->progress.store(at.position(), std::memory_order_release);
   }
 
+  /// The others may now overwrite all that they have written for `call`.
+  void leave(const collective_request& call) noexcept {
+    move_on_to({call.sequence, call.fingerprint, max_steps, false});
+  }
+
   void set_asleep(int awaited, bool asleep) noexcept {
     std::atomic<std::uint64_t>& word = all_[awaited].sleepers[static_cast<std::size_t>(rank_ / 64)];
     const std::uint64_t bit = std::uint64_t{1} << rank_ % 64;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "drivers/process_barrier.hpp"
+#include "drivers/spin_hint.hpp"
 #include "protocols/wire.hpp"
 
 namespace troupe::drivers {
@@ -183,8 +184,8 @@ std::span<const std::byte> shm_link::await_packet(int looks) noexcept {
   while (!readers_[0].has_frame() && (writers_[0].cold() || pool_.cold()))
     writers_[0].cold() ? writers_[0].warm() : pool_.warm();
   ring_reader ring = readers_[0];
-  while (!ring.has_frame() && --looks > 0) {
-  }
+  while (!ring.has_frame() && --looks > 0)
+    spin_hint();
   std::span<const std::byte> packet;
   ring.take_packet(packet);
   mine_.token().acquire();

@@ -86,6 +86,16 @@ public:
     return sizes;
   }
 
+  /// Becomes `blocks` counts that follow one another, of `count_of(rank)` elements each. It reuses
+  /// its memory.
+  template <std::invocable<int> Count>
+  void assign(int blocks, Count count_of) {
+    starts_.reset();
+    values_.resize(static_cast<std::size_t>(blocks));
+    for (int rank = 0; std::int64_t & each : values_)
+      each = count_of(rank++);
+  }
+
   /// The sizes of the blocks, by rank.
   const std::vector<std::int64_t>& values() const noexcept { return values_; }
 
@@ -125,8 +135,7 @@ constexpr bool is_regular(collective_kind kind) noexcept {
 /// Stands for the input of a collective that has one buffer.
 struct in_place {};
 
-/// The arguments of a collective on borrowed, contiguous data, with no counts and no user's
-/// function.
+/// The arguments of a collective on borrowed, contiguous data, with no user's function.
 struct plain_operands {
   std::span<const std::byte> in;
   std::span<const std::byte> out;
@@ -134,6 +143,8 @@ struct plain_operands {
   int root = 0;
   reduction how = {};
   bool has_input = false; ///< If not, `in` is `out`.
+  const counts* in_counts = nullptr;
+  const counts* out_counts = nullptr;
 };
 
 struct arrangement {

@@ -107,6 +107,13 @@ public:
   /// Starts a request, which `poll` reports later. They come in order, and many may be in flight.
   virtual void start(const collective_request& request) noexcept = 0;
 
+  /// May come in place of `start` for a short call. It looks up to `looks` times whether the
+  /// request has succeeded. If it returns true, `poll` does not report the request.
+  virtual bool run(const collective_request& request, int /*looks*/) noexcept {
+    start(request);
+    return false;
+  }
+
   /// The call has failed. Returns true if the session had the request, and has dropped it for good.
   virtual bool abandon(const collective_request& request) noexcept = 0;
 

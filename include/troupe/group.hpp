@@ -701,6 +701,7 @@ private:
   detail::operation* post_collective(detail::operands& with,
                                      const collective_options& options) const;
 
+  /// Returns null if the call has succeeded already.
   template <collective_kind Kind>
   detail::operation* post_plain(const detail::plain_operands& with,
                                 const collective_options& options) const;
@@ -713,18 +714,22 @@ private:
                                        detail::element_t<In>, detail::element_t<Out>>;
     constexpr bool has_input = !std::same_as<In, detail::in_place>;
     const detail::builtin_operator builtin = detail::builtin_in<element>(how);
-    if constexpr (plain_view<Out> && (plain_view<In> || !has_input) && detail::is_regular(Kind) &&
+    if constexpr (plain_view<Out> && (plain_view<In> || !has_input) &&
                   detail::may_be_builtin<Operator, element>) {
-      if (places.in_counts == nullptr && (builtin.how || std::same_as<Operator, std::nullopt_t>)) {
+      if (builtin.how || std::same_as<Operator, std::nullopt_t>) {
         detail::plain_operands with{detail::bytes_of(out),
                                     detail::bytes_of(out),
                                     builtin.type,
                                     places.root,
                                     builtin.how.value_or(reduction{}),
-                                    has_input};
+                                    has_input,
+                                    places.in_counts,
+                                    places.out_counts};
         if constexpr (has_input)
           with.in = detail::bytes_of(in);
-        return request_for<Out, In>{post_plain<Kind>(with, options)};
+        if (detail::operation* const op = post_plain<Kind>(with, options))
+          return request_for<Out, In>{op};
+        return request_for<Out, In>{result_of(0, 0, false)};
       }
     }
     detail::operands with{places, Kind, has_input, builtin.type, builtin.how};

@@ -26,43 +26,40 @@ std::optional<std::span<std::byte>> blocks::plain_at(int index) const {
   return std::span{moved(all.address, offset), block.bytes().size()};
 }
 
-std::optional<std::span<std::byte>> blocks::adjoining(int count) const {
+[[gnu::flatten]] std::optional<std::span<std::byte>> blocks::adjoining(int count,
+                                                                       counts& sizes) const {
   if (is_regular)
     return std::nullopt;
   std::span<std::byte> whole;
-  for (int index = 0; index < count; ++index) {
+  bool adjoin = true;
+  sizes.assign(count, [&](int index) -> std::int64_t {
     const auto block = plain_at(index);
-    if (!block ||
-        (!whole.empty() && !block->empty() && block->data() != whole.data() + whole.size()))
-      return std::nullopt;
+    adjoin = adjoin && block &&
+             (whole.empty() || block->empty() || block->data() == whole.data() + whole.size());
+    if (!adjoin)
+      return 0;
     whole = {whole.empty() ? block->data() : whole.data(), whole.size() + block->size()};
-  }
-  return whole;
+    return std::ssize(*block);
+  });
+  return adjoin ? std::optional{whole} : std::nullopt;
 }
 
-[[gnu::flatten]] std::pair<layout, counts> blocks::joined(int count) const {
-  const auto whole = adjoining(count);
-  if (!whole)
-    return joined_by_map(count);
-  return {layout{*whole}, counts_of(count, [&](int index) {
-            return std::ssize(plain_at(index).value_or(std::span<std::byte>{}));
-          })};
-}
-
-std::pair<layout, counts> blocks::joined_by_map(int count) const {
-  std::vector<std::int64_t> sizes(static_cast<std::size_t>(count));
+layout blocks::joined(int count, counts& sizes) const {
+  if (const auto whole = adjoining(count, sizes))
+    return layout{*whole};
   std::vector<type_map::part> parts;
-  for (int index = 0; std::int64_t & size : sizes) {
-    const data block = at(index++);
+  sizes.assign(count, [&](int index) -> std::int64_t {
+    const data block = at(index);
     if (block.count == 0)
-      continue;
+      return 0;
     const auto& type = find<datatype>(block.type);
     // Checks the block as a whole, which costs no memory if it is contiguous.
-    size = static_cast<std::int64_t>(block.memory().size());
+    const auto size = static_cast<std::int64_t>(block.memory().size());
     parts.push_back({reinterpret_cast<std::int64_t>(block.address), type.map,
                      static_cast<std::uint64_t>(block.count), type.extent});
-  }
-  return {wherever(type_map{parts}.at(static_cast<void*>(nullptr))), std::move(sizes)};
+    return size;
+  });
+  return wherever(type_map{parts}.at(static_cast<void*>(nullptr)));
 }
 
 } // namespace troupe::mpi

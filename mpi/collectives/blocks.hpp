@@ -6,15 +6,6 @@
 
 namespace troupe::mpi {
 
-/// `count_of(index)` for so many blocks.
-template <class Count>
-counts counts_of(int blocks, Count count_of) {
-  std::vector<std::int64_t> each(static_cast<std::size_t>(blocks));
-  for (int index = 0; std::int64_t & one : each)
-    one = count_of(index++);
-  return each;
-}
-
 /// A buffer of a collective that has a block for each rank or neighbour. It may be wrong.
 struct blocks {
   /// Each block is like `first`, and follows the last.
@@ -32,8 +23,12 @@ struct blocks {
 
   data at(int index) const;
 
-  /// The first `count` blocks as one layout, and the bytes of each.
-  std::pair<layout, counts> joined(int count) const;
+  /// The first `count` blocks as one run of bytes, if they are plain and follow one another. If so,
+  /// `sizes` gets the bytes of each.
+  std::optional<std::span<std::byte>> adjoining(int count, counts& sizes) const;
+
+  /// The same as a layout, wherever they lie.
+  layout joined(int count, counts& sizes) const;
 
   data all;
   integers lengths;
@@ -45,11 +40,6 @@ struct blocks {
 private:
   /// The block at `index`, if it is plain.
   std::optional<std::span<std::byte>> plain_at(int index) const;
-
-  /// The first `count` blocks as one run of bytes, if they are plain and follow one another.
-  std::optional<std::span<std::byte>> adjoining(int count) const;
-
-  [[gnu::noinline]] std::pair<layout, counts> joined_by_map(int count) const;
 };
 
 } // namespace troupe::mpi

@@ -99,6 +99,74 @@ operation scatter_from_root(const layout& all, const data& own, const data& rece
                     [&](const auto& in, const auto& out) { return ranks.ranks.alltoall(in, out); });
 }
 
+/// As `plainly`, for a call with counts: the bytes of `all` if this rank `uses` that, whose counts
+/// go to `sizes`. `own` is its other buffer.
+std::optional<std::span<std::byte>> plain_blocks(const communicator& ranks, const blocks& all,
+                                                 bool uses, const data& own, counts& sizes) {
+  if (ranks.is_inter() || !own.is_plain())
+    return std::nullopt;
+  if (!uses)
+    return std::span<std::byte>{};
+  const auto whole = all.adjoining(ranks.peers, sizes);
+  // The general path tells a buffer that is given twice from one that lies beside the other.
+  return whole && (own.address < whole->data() || own.address >= whole->data() + whole->size())
+             ? whole
+             : std::nullopt;
+}
+
+[[gnu::noinline]] operation start_any_gatherv(const data& sent, const blocks& received, int root,
+                                              communicator& ranks) {
+  if (ranks.is_inter())
+    return gather_across(sent, received, root, ranks);
+  const auto start = [&](const auto& in, const auto& out) {
+    return ranks.ranks.gatherv(root, in, out, ranks.received_counts);
+  };
+  if (!is_root(ranks, root))
+    return start_with(sent.memory(), {}, start);
+  const layout all = received.joined(ranks.size(), ranks.received_counts);
+  return start_with(contribution(sent, received.at(root)), all, start);
+}
+
+[[gnu::noinline]] operation start_any_scatterv(const blocks& sent, const data& received, int root,
+                                               communicator& ranks) {
+  if (ranks.is_inter())
+    return scatter_across(sent, received, root, ranks);
+  const auto start = [&](const auto& in, auto&& out) -> request {
+    return ranks.ranks.scatterv(root, in, ranks.sent_counts, std::forward<decltype(out)>(out));
+  };
+  if (!is_root(ranks, root))
+    return start_with({}, received.memory(), start);
+  const layout all = sent.joined(ranks.size(), ranks.sent_counts);
+  return scatter_from_root(all, sent.at(root), received, start);
+}
+
+[[gnu::noinline]] operation start_any_allgatherv(const data& sent, const blocks& received,
+                                                 communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(received).send_to_all(sent).start();
+  const layout all = received.joined(ranks.size(), ranks.received_counts);
+  return start_with(contribution(sent, received.at(ranks.rank())), all,
+                    [&](const auto& in, const auto& out) {
+                      return ranks.ranks.allgatherv(in, out, ranks.received_counts);
+                    });
+}
+
+[[gnu::noinline]] operation start_any_alltoallv(const blocks& sent, const blocks& received,
+                                                communicator& ranks) {
+  if (ranks.is_inter())
+    return exchange{ranks}.receive_from_each(received).send_to_each(sent).start();
+  const counts& taken = ranks.received_counts;
+  const layout to = received.joined(ranks.size(), ranks.received_counts);
+  if (sent.all.is_in_place())
+    return {ranks.ranks.alltoallv(packed(to), taken, to, taken)};
+  const layout from = sent.joined(ranks.size(), ranks.sent_counts);
+  if (from.size() != 0 && to.size() != 0 && from.block_at(0).data() == to.block_at(0).data())
+    refuse(MPI_ERR_BUFFER, "it sends from the buffer into which it receives; use MPI_IN_PLACE");
+  return start_with(from, to, [&](const auto& in, const auto& out) {
+    return ranks.ranks.alltoallv(in, ranks.sent_counts, out, taken);
+  });
+}
+
 } // namespace
 
 operation start_barrier(communicator& ranks) {
@@ -118,18 +186,13 @@ operation start_barrier(communicator& ranks) {
   return start_any_gather(sent, received, root, ranks);
 }
 
-operation start_gatherv(const data& sent, const blocks& received, int root, communicator& ranks) {
-  if (ranks.is_inter())
-    return gather_across(sent, received, root, ranks);
-  if (!is_root(ranks, root))
-    return start_with(sent.memory(), {}, [&](const auto& in, const auto& out) {
-      return ranks.ranks.gatherv(root, in, out, {});
-    });
-  const auto all = received.joined(ranks.size());
-  return start_with(contribution(sent, received.at(root)), all.first,
-                    [&](const auto& in, const auto& out) {
-                      return ranks.ranks.gatherv(root, in, out, all.second);
-                    });
+[[gnu::flatten]] operation start_gatherv(const data& sent, const blocks& received, int root,
+                                         communicator& ranks) {
+  if (const auto all =
+          plain_blocks(ranks, received, root == ranks.rank(), sent, ranks.received_counts))
+    return {ranks.ranks.gatherv(ranks.peer_at(root, MPI_ERR_ROOT), sent.bytes(), *all,
+                                ranks.received_counts)};
+  return start_any_gatherv(sent, received, root, ranks);
 }
 
 [[gnu::flatten]] operation start_scatter(const data& sent, const data& received, int root,
@@ -139,18 +202,12 @@ operation start_gatherv(const data& sent, const blocks& received, int root, comm
   return start_any_scatter(sent, received, root, ranks);
 }
 
-operation start_scatterv(const blocks& sent, const data& received, int root, communicator& ranks) {
-  if (ranks.is_inter())
-    return scatter_across(sent, received, root, ranks);
-  if (!is_root(ranks, root))
-    return start_with({}, received.memory(), [&](const auto& in, const auto& out) {
-      return ranks.ranks.scatterv(root, in, {}, out);
-    });
-  const auto all = sent.joined(ranks.size());
-  return scatter_from_root(
-      all.first, sent.at(root), received, [&](const auto& in, auto&& out) -> request {
-        return ranks.ranks.scatterv(root, in, all.second, std::forward<decltype(out)>(out));
-      });
+[[gnu::flatten]] operation start_scatterv(const blocks& sent, const data& received, int root,
+                                          communicator& ranks) {
+  if (const auto all = plain_blocks(ranks, sent, root == ranks.rank(), received, ranks.sent_counts))
+    return {ranks.ranks.scatterv(ranks.peer_at(root, MPI_ERR_ROOT), *all, ranks.sent_counts,
+                                 received.bytes())};
+  return start_any_scatterv(sent, received, root, ranks);
 }
 
 [[gnu::flatten]] operation start_allgather(const data& sent, const data& received,
@@ -160,13 +217,11 @@ operation start_scatterv(const blocks& sent, const data& received, int root, com
   return start_any_allgather(sent, received, ranks);
 }
 
-operation start_allgatherv(const data& sent, const blocks& received, communicator& ranks) {
-  if (ranks.is_inter())
-    return exchange{ranks}.receive_from_each(received).send_to_all(sent).start();
-  const auto all = received.joined(ranks.size());
-  return start_with(
-      contribution(sent, received.at(ranks.rank())), all.first,
-      [&](const auto& in, const auto& out) { return ranks.ranks.allgatherv(in, out, all.second); });
+[[gnu::flatten]] operation start_allgatherv(const data& sent, const blocks& received,
+                                            communicator& ranks) {
+  if (const auto all = plain_blocks(ranks, received, true, sent, ranks.received_counts))
+    return {ranks.ranks.allgatherv(sent.bytes(), *all, ranks.received_counts)};
+  return start_any_allgatherv(sent, received, ranks);
 }
 
 [[gnu::flatten]] operation start_alltoall(const data& sent, const data& received,
@@ -176,19 +231,14 @@ operation start_allgatherv(const data& sent, const blocks& received, communicato
   return start_any_alltoall(sent, received, ranks);
 }
 
-operation start_alltoallv(const blocks& sent, const blocks& received, communicator& ranks) {
-  if (ranks.is_inter())
-    return exchange{ranks}.receive_from_each(received).send_to_each(sent).start();
-  const auto to = received.joined(ranks.size());
-  if (sent.all.is_in_place())
-    return {ranks.ranks.alltoallv(packed(to.first), to.second, to.first, to.second)};
-  const auto from = sent.joined(ranks.size());
-  if (from.first.size() != 0 && to.first.size() != 0 &&
-      from.first.block_at(0).data() == to.first.block_at(0).data())
-    refuse(MPI_ERR_BUFFER, "it sends from the buffer into which it receives; use MPI_IN_PLACE");
-  return start_with(from.first, to.first, [&](const auto& in, const auto& out) {
-    return ranks.ranks.alltoallv(in, from.second, out, to.second);
-  });
+[[gnu::flatten]] operation start_alltoallv(const blocks& sent, const blocks& received,
+                                           communicator& ranks) {
+  if (!ranks.is_inter() && !sent.all.is_in_place())
+    if (const auto from = sent.adjoining(ranks.peers, ranks.sent_counts))
+      if (const auto to = received.adjoining(ranks.peers, ranks.received_counts);
+          to && to->data() != from->data())
+        return {ranks.ranks.alltoallv(*from, ranks.sent_counts, *to, ranks.received_counts)};
+  return start_any_alltoallv(sent, received, ranks);
 }
 
 } // namespace troupe::mpi

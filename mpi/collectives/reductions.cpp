@@ -92,10 +92,10 @@ operation scatter_reduction(const void* sent, void* received, Length length_of, 
   const auto start = [&](auto&& in, const auto& out) -> request {
     if (is_even)
       return ranks.ranks.reduce_scatter(std::forward<decltype(in)>(in), out, std::move(how));
-    const counts elements = counts_of(ranks.size(), [&](int rank) {
+    ranks.sent_counts.assign(ranks.size(), [&](int rank) {
       return product_of(length_of(rank), type.size() / how.type.size);
     });
-    return ranks.ranks.reduce_scatter(std::forward<decltype(in)>(in), elements, out,
+    return ranks.ranks.reduce_scatter(std::forward<decltype(in)>(in), ranks.sent_counts, out,
                                       std::move(how));
   };
   // In place, MPI has the result at the start of the buffer, and the engine in this rank's block.

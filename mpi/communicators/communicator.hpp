@@ -95,10 +95,12 @@ struct communicator : attribute_holder, error_owner {
   std::shared_ptr<const topology> shape;
   bool outlives_losses = false; ///< Whether this process may go on when one of its ranks fails.
 
-  // Only collective calls touch these three, and the application orders those.
+  // Only collective calls touch these five, and the application orders those.
   std::uint64_t children = 0;
   std::uint64_t exchanges = 0;
-  std::uint64_t shrinks = 0; ///< Apart from `children`, which a failure may leave unequal.
+  std::uint64_t shrinks = 0;       ///< Apart from `children`, which a failure may leave unequal.
+  troupe::counts sent_counts = {}; ///< Only their memory outlasts a call.
+  troupe::counts received_counts = {};
 
   std::optional<std::size_t> place_in_tables;
   std::once_flag has_for_requests;

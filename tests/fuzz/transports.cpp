@@ -102,7 +102,7 @@ void collective_segment(input data) {
     shared.missing_from(request);
     shared.difference_from(awaited.value_or(1), request);
     shared.audit();
-    shared.move_on_to({sequence, 0, shared_segment::max_steps, false});
+    shared.leave(request);
   }
 }
 

@@ -12,15 +12,40 @@ bool collective_driver_actor::takes(const collective_call& call,
          driver_->available(session.places->topology, call.kind, call.bytes);
 }
 
+/// As `takes`, but it remembers the answer.
+bool collective_driver_actor::takes_again(const collective_call& call,
+                                          session_entry& session) const noexcept {
+  if (session.taken == std::pair{call.kind, call.bytes})
+    return true;
+  if (!takes(call, session))
+    return false;
+  session.taken = {call.kind, call.bytes};
+  return true;
+}
+
 void collective_driver_actor::on(start_request start) {
-  const collective_call& call = start.op->call;
-  session_entry& session = *start.session;
-  if (session.taken != std::pair{call.kind, call.bytes}) {
-    if (!takes(call, session))
-      return tell(scheduler_, call_declined{start.op});
-    session.taken = {call.kind, call.bytes};
-  }
-  session.instance->start(call);
+  if (takes_again(start.op->call, *start.session))
+    start.session->instance->start(start.op->call);
+  else
+    tell(scheduler_, call_declined{start.op});
+}
+
+/// Ranks that run in step come within a fraction of a microsecond, which is less than it costs to
+/// leave the call and wait for it. So the post lingers, while that has lately paid.
+bool collective_driver_actor::on(const run_request& run) noexcept {
+  constexpr int looks_in_a_microsecond = 40;
+  const collective_call& call = run.call.op->call;
+  session_entry& session = *run.session;
+  if (!takes_again(call, session)) [[unlikely]]
+    return false;
+  const bool lingers = session.lingering.pays();
+  const bool has_finished = session.instance->run(call, lingers ? looks_in_a_microsecond : 1);
+  if (lingers)
+    session.lingering.note_spin(has_finished);
+  else if (!has_finished && !known_.progress.is_crowded())
+    session.lingering.note_short_sleep();
+  *run.call.has_finished = has_finished;
+  return true;
 }
 
 void collective_driver_actor::on(ask_available question) {

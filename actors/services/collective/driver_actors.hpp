@@ -8,6 +8,7 @@
 
 #include "actors/services/collective/messages.hpp"
 #include "actors/transport/lane_actor.hpp"
+#include "protocols/spin_gauge.hpp"
 
 namespace troupe::actors {
 
@@ -16,12 +17,13 @@ struct session_entry {
   std::unique_ptr<collective_session> instance = {};
   /// The last kind and size that the driver has taken. Its answers never change.
   std::optional<std::pair<collective_kind, std::uint64_t>> taken = {};
+  protocols::spin_gauge lingering = {}; ///< Whether the other ranks come while a call is posted.
 };
 
 /// Makes the calls that give a collective driver work. Owns its sessions.
 class collective_driver_actor
-    : public lane_actor<start_request, stop_call, name_awaited, give_up_on, ask_available,
-                        take_step, close_session> {
+    : public lane_actor<start_request, run_request, stop_call, name_awaited, give_up_on,
+                        ask_available, take_step, close_session> {
 public:
   collective_driver_actor(caf::actor_config& config, const environment& known,
                           collective_scheduler* scheduler, team_setup* setup,
@@ -30,6 +32,7 @@ public:
                                                                              std::move(driver)} {}
 
   void on(start_request start);
+  bool on(const run_request& run) noexcept;
   void on(stop_call request);
   void on(name_awaited request);
   void on(give_up_on request);
@@ -39,6 +42,7 @@ public:
 
 private:
   bool takes(const collective_call& call, const session_entry& session) const;
+  bool takes_again(const collective_call& call, session_entry& session) const noexcept;
 
   collective_scheduler* scheduler_;
   team_setup* setup_;

@@ -72,8 +72,7 @@ void collective_scheduler::on(start_operation request) {
   collective_call& call = op.call;
   team_state& group = teams_.of(*op.group);
   call.group = &group;
-  if (is_forced_ || !failures_.is_clear(group) || !group.is_ready || group.revoked ||
-      group.driver.actor == nullptr || op.has_extras || call.role != call_role::ordered ||
+  if (!is_routine(group) || op.has_extras || call.role != call_role::ordered ||
       call.kind == collective_kind::waitall || !suits_driver(call)) [[unlikely]]
     return admit(op);
   // The other ranks are waiting, so the bookkeeping comes afterwards.
@@ -82,6 +81,35 @@ void collective_scheduler::on(start_operation request) {
   drive(op);
   failures_.note(op);
   ++unfinished_;
+}
+
+/// Whether its driver can have a call at once, since nothing is known that could bear on it.
+bool collective_scheduler::is_routine(const team_state& group) const noexcept {
+  return !admits_all_ && failures_.is_clear(group) && group.is_ready && !group.revoked &&
+         group.driver.actor != nullptr;
+}
+
+bool collective_scheduler::on(const run_call& request) noexcept {
+  collective_operation& op = *request.op;
+  collective_call& call = op.call;
+  team_state* const group = call.group = teams_.recall(*op.group);
+  if (group == nullptr || !is_routine(*group) || !has_watchdog_ ||
+      call.bytes > group->places->longest_for_driver) [[unlikely]]
+    return false;
+  call.sequence = group->next;
+  call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
+  if (!lane::pass_on(*group->driver.actor, run_request{request, group->driver.session}))
+      [[unlikely]]
+    return false;
+  ++group->next;
+  failures_.note(op);
+  known_.progress.note_quick_post();
+  if (*request.has_finished)
+    return true;
+  op.owner = this;
+  note_driven(op);
+  ++unfinished_;
+  return true;
 }
 
 void collective_scheduler::admit(collective_operation& op) {
@@ -139,14 +167,18 @@ void collective_scheduler::route_call(collective_operation& op) {
 }
 
 void collective_scheduler::drive(collective_operation& op) {
-  team_state& group = *op.call.group;
-  tell(group.driver.actor, start_request{&op, group.driver.session});
+  const driver_session& driver = op.call.group->driver;
+  tell(driver.actor, start_request{&op, driver.session});
+  note_driven(op);
+  keep_watch();
+}
+
+void collective_scheduler::note_driven(collective_operation& op) noexcept {
   op.call.is = call_place::driven;
   teams_.add_driven(op);
-  op.call.source = group.driver.source;
+  op.call.source = op.call.group->driver.source;
   ++op.call.source->demand;
   op.call.age = 0;
-  keep_watch();
 }
 
 void collective_scheduler::take_from_driver(collective_operation& op) noexcept {

@@ -14,9 +14,9 @@ namespace troupe::actors {
 /// Gives each collective to its group's driver or to a schedule actor, once the group has had its
 /// bootstrap, and finishes it.
 class collective_scheduler
-    : public service_actor<start_operation, call_ended, call_declined, availability, team_set_up,
-                           control_arrived, head_arrived, timeout, retire_group, report_waits,
-                           node_closing, drain> {
+    : public service_actor<start_operation, run_call, call_ended, call_declined, availability,
+                           team_set_up, control_arrived, head_arrived, timeout, retire_group,
+                           report_waits, node_closing, drain> {
 public:
   template <class Message>
   static constexpr bool accepts =
@@ -26,6 +26,7 @@ public:
                        collectives::forced_algorithms forced, drivers::collective_maker usual);
 
   void on(start_operation request);
+  bool on(const run_call& request) noexcept;
   void on(call_ended call);
   [[gnu::noinline]] void on(call_declined call);
   void on(availability answer);
@@ -50,7 +51,9 @@ private:
   [[gnu::noinline]] void admit(collective_operation& op);
   void take_turn(collective_call& call);
   void route_call(collective_operation& op);
+  bool is_routine(const team_state& group) const noexcept;
   void drive(collective_operation& op);
+  void note_driven(collective_operation& op) noexcept;
   void take_from_driver(collective_operation& op) noexcept;
   void run_by_schedule(collective_operation& op);
   void ask(collective_operation& op);
@@ -65,7 +68,9 @@ private:
 
   team_setup* setup_;
   collectives::forced_algorithms forced_;
-  bool is_forced_ = forced_ != collectives::forced_algorithms{};
+  /// No call skips `admit`.
+  bool admits_all_ =
+      forced_ != collectives::forced_algorithms{} || known_.settings.collective_trace;
   bool has_watchdog_ = false;
   bool is_closing_ = false;
   bool is_draining_ = false;

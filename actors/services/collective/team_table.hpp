@@ -41,6 +41,11 @@ public:
     return group.context == recent_context_ ? *recent_ : find_or_add(group);
   }
 
+  /// As `of`, but null for a group that has made no call.
+  team_state* recall(const detail::group_state& group) {
+    return group.context == recent_context_ ? recent_ : find(group.context + 1);
+  }
+
   /// By the stream of its calls without a tag. Null if this rank has made none.
   team_state* find(std::uint64_t stream);
 
