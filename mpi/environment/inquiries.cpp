@@ -44,6 +44,7 @@ void get_processor_name(char* name, int& length) {
   length = write_text(host.data(), name, host.size());
 }
 
+/// Programs time single calls with it, and `steady_clock` would add a call and a division.
 double wtime() {
   timespec now{};
   ::clock_gettime(CLOCK_MONOTONIC, &now);

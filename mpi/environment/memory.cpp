@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <map>
+#include <memory_resource>
 
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
@@ -12,11 +13,7 @@
 namespace troupe::mpi {
 namespace {
 
-/// By the address that the user has. Under `objects_mutex`.
-std::map<void*, std::shared_ptr<void>>& allocations() {
-  static auto& all = *new std::map<void*, std::shared_ptr<void>>;
-  return all;
-}
+constexpr std::size_t longest_pooled = 8 << 10;
 
 std::size_t alignment_in(const hints& wishes) {
   const std::string text = wishes.value_of("mpi_minimum_memory_alignment").value_or("");
@@ -25,19 +22,45 @@ std::size_t alignment_in(const hints& wishes) {
   return std::has_single_bit(wanted) ? std::max<std::size_t>(wanted, 64) : 64;
 }
 
-/// Peers on this host reach the node's memory with no system call, but it comes in whole pages,
+/// The node's memory, which peers on this host reach with no system call. It comes in whole pages,
 /// each block in a mapping of its own.
-std::shared_ptr<void> allocate_block(std::size_t bytes, std::size_t alignment) {
-  constexpr std::size_t least_shared = 16 << 10;
-  constexpr std::size_t least_page = 4096;
-  if (bytes >= least_shared && alignment <= least_page) {
-    const auto pages =
-        std::make_shared<shared_array<std::byte>>(this_process().host.allocate(bytes));
-    return {pages, pages->data()};
+class node_memory final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    constexpr std::size_t least_page = 4096;
+    std::size_t room = bytes + (alignment > least_page ? alignment : 0);
+    if (room < bytes)
+      throw std::bad_alloc{};
+    shared_array<std::byte> pages = this_process().host.allocate(room);
+    void* start = pages.data();
+    std::align(alignment, bytes, start, room);
+    return blocks_.emplace(start, std::move(pages)).first->first;
   }
-  const std::align_val_t aligned{alignment};
-  return {::operator new(bytes, aligned),
-          [aligned](void* block) { ::operator delete(block, aligned); }};
+
+  void do_deallocate(void* start, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
+    blocks_.erase(start);
+  }
+
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+
+  std::map<void*, shared_array<std::byte>> blocks_;
+};
+
+struct allocations {
+  struct block {
+    std::size_t bytes;
+    std::size_t alignment;
+  };
+
+  std::mutex mutex;
+  node_memory pages;
+  std::pmr::unsynchronized_pool_resource pool{{.largest_required_pool_block = longest_pooled},
+                                              &pages};
+  std::map<void*, block> blocks;
+};
+
+allocations& all_allocations() {
+  static auto& all = *new allocations;
+  return all;
 }
 
 } // namespace
@@ -46,19 +69,24 @@ void alloc_mem(MPI_Aint bytes, const hints& wishes, void* result) {
   if (bytes < 0)
     refuse(MPI_ERR_ARG, "the size is {}", bytes);
   out(static_cast<char*>(result), "baseptr");
-  std::shared_ptr<void> block =
-      allocate_block(static_cast<std::size_t>(bytes), alignment_in(wishes));
-  void* const address = block.get();
-  const std::lock_guard lock{objects_mutex()};
-  allocations().emplace(address, std::move(block));
+  // A pool's blocks have only the alignment of their size, and g++ 12 has sizes between the powers
+  // of two.
+  const std::size_t alignment = alignment_in(wishes);
+  const auto size = std::max(static_cast<std::size_t>(bytes), alignment);
+  const allocations::block wanted{size <= longest_pooled ? std::bit_ceil(size) : size, alignment};
+  allocations& all = all_allocations();
+  const std::lock_guard lock{all.mutex};
+  void* const address = all.pool.allocate(wanted.bytes, wanted.alignment);
+  all.blocks.emplace(address, wanted);
   std::memcpy(result, &address, sizeof address);
 }
 
 void free_mem(void* address) {
-  std::unique_lock lock{objects_mutex()};
-  const auto freed = allocations().extract(address);
-  lock.unlock();
-  if (freed.empty() && address != nullptr)
+  allocations& all = all_allocations();
+  const std::lock_guard lock{all.mutex};
+  if (const auto freed = all.blocks.extract(address))
+    all.pool.deallocate(address, freed.mapped().bytes, freed.mapped().alignment);
+  else if (address != nullptr)
     refuse(MPI_ERR_BASE, "{} has not come from MPI_Alloc_mem, or has been freed already", address);
 }
 

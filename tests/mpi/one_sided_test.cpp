@@ -50,6 +50,36 @@ TEST_CASE("after a fence, puts and accumulates are in place, also through a stri
   MPI_Type_free(&alternate);
 }
 
+TEST_CASE("blocks of MPI_Alloc_mem are aligned and apart, and each can be a window") {
+  for (const int alignment : {64, 512, 1 << 16}) {
+    MPI_Info wishes = MPI_INFO_NULL;
+    MPI_Info_create(&wishes);
+    MPI_Info_set(wishes, "mpi_minimum_memory_alignment", std::to_string(alignment).c_str());
+    std::vector<std::span<int>> blocks;
+    for (const int count : {0, 1, 1, 17, 24, 24, 700, 2048, 2049, 70'000}) {
+      int* first = nullptr;
+      MPI_Alloc_mem(count * MPI_Aint{sizeof(int)}, wishes, &first);
+      CHECK(reinterpret_cast<std::intptr_t>(first) % alignment == 0);
+      std::ranges::fill(blocks.emplace_back(first, count), count);
+    }
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_create(blocks[1].data(), sizeof(int), sizeof(int), MPI_INFO_NULL, world, &window);
+    const int sent = -1 - rank();
+    for (int round = 0; round < 3; ++round) {
+      MPI_Win_fence(0, window);
+      MPI_Put(&sent, 1, MPI_INT, next(), 0, 1, MPI_INT, window);
+    }
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+    CHECK(std::exchange(blocks[1][0], 1) == -1 - previous());
+    for (const std::span<int> each : blocks) {
+      CHECK(std::ranges::count(each, std::ssize(each)) == std::ssize(each));
+      MPI_Free_mem(each.data());
+    }
+    MPI_Info_free(&wishes);
+  }
+}
+
 TEST_CASE("a target that has posted sees the put once its wait ends") {
   const int_window window{MPI_WIN_FLAVOR_CREATE};
   std::array<MPI_Group, 3> groups{};
