@@ -185,11 +185,12 @@ int info(const info_options& options) {
     return 0;
   }
   fmt::print("troupe {}\n\n", TROUPE_VERSION);
+  fmt::print("Advice\n{}\n", host.advised.empty() ? "  none: no cache or direct path is off\n"
+                                                  : describe(host.advised));
   print_topology();
   fmt::print("\n");
   print_drivers(made);
-  fmt::print("\nAdvice\n{}\n", host.advised.empty() ? "  none: no cache or direct path is off\n"
-                                                    : describe(host.advised));
+  fmt::print("\n");
   print_settings(settings, false);
   return 0;
 }
