@@ -170,5 +170,25 @@ TEST_CASE("a rank that takes another count than it is given names both, and the 
   });
 }
 
+TEST_CASE("counts that do not fit their buffer are refused, also after many that did") {
+  with_and_without_driver(2, [](const members& ranks) {
+    const std::vector<int> in{1, 2};
+    std::array outs{std::vector<int>(2), std::vector<int>(2)};
+    const auto exchange = [&](const counts& sizes) {
+      return on_all(ranks, [&](const group& each) -> request {
+        return each.alltoallv(in, sizes, outs.at(static_cast<std::size_t>(each.rank())), {1, 1});
+      });
+    };
+    constexpr std::int64_t wrapping = (std::int64_t{1} << 62) + 1;
+    for (const counts& wrong : {counts{1}, {1, 1, 0}, {1, 2}, {1, 0}, {3, -1}, {wrapping, 1}}) {
+      for (int round = 0; round < 3; ++round)
+        wait_all(exchange({1, 1}));
+      CHECK(outs == std::array{std::vector{1, 1}, std::vector{2, 2}});
+      for (request& each : exchange(wrong))
+        CHECK(failure_of(each).code() == errc::invalid_argument);
+    }
+  });
+}
+
 } // namespace
 } // namespace troupe::test
