@@ -7,13 +7,14 @@
 namespace troupe::protocols {
 
 enum class tcp_frame : std::uint32_t {
-  small = 1,  ///< The body is a packet of the small track.
-  large = 2,  ///< The body is a packet of the large track.
-  chunk = 3,  ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
-  landed = 4, ///< The body is the key of a write that has no immediate, and is complete.
-  bye = 5,    ///< The sender has ended the link, and its control socket says why.
-  nudge = 6,  ///< The sender waits for the rest of a TLS record, and asks for `filler`.
-  filler = 7, ///< Completes a record whose length was changed on the way, so that it fails.
+  small = 1,   ///< The body is a packet of the small track.
+  large = 2,   ///< The body is a packet of the large track.
+  chunk = 3,   ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
+  landed = 4,  ///< The body is the key of a write that is complete, and wants that said.
+  bye = 5,     ///< The sender has ended the link, and its control socket says why.
+  nudge = 6,   ///< The sender waits for the rest of a TLS record, and asks for `filler`.
+  filler = 7,  ///< Completes a record whose length was changed on the way, so that it fails.
+  vouched = 8, ///< The body is the key of a write whose source was unchanged until it had landed.
 };
 
 constexpr bool is_known(tcp_frame kind) noexcept {
@@ -25,6 +26,7 @@ constexpr bool is_known(tcp_frame kind) noexcept {
   case tcp_frame::bye:
   case tcp_frame::nudge:
   case tcp_frame::filler:
+  case tcp_frame::vouched:
     return true;
   }
   return false;
@@ -35,11 +37,20 @@ struct tcp_header {
   std::uint32_t body_bytes;
 };
 
+/// What the receiver of a write does once it has all of it.
+enum class tcp_ending : std::uint32_t {
+  answer = 0, ///< It says `landed`.
+  report = 1, ///< It reports the write.
+  /// It says `landed`, and reports the write when that is `vouched`. The kernel has read the
+  /// sender's own pages, which a sender that has given up the link may have reused meanwhile.
+  answer_then_report = 2,
+};
+
 /// The next part of a write. A write's chunks come in order, and packets may come between them.
 struct tcp_chunk {
   std::uint64_t key; ///< The key under which the receiver has registered the write.
   std::uint32_t bytes;
-  std::uint32_t is_immediate;
+  tcp_ending ending;
 };
 
 constexpr std::size_t tcp_padding(std::size_t bytes) noexcept {

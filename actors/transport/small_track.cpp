@@ -308,7 +308,11 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = write_eager(out, op);
   } else {
     expect_answer();
-    known_.progress.note_long_transfer(link_->rails.front().joint->traits);
+    const rail_traits& traits = link_->rails.front().joint->traits;
+    known_.progress.note_long_transfer(traits);
+    // Earlier sends may have their CTS, and can travel while the caller prepares the next.
+    if (rendezvous_.announced.size() != 0 && !traits.host_only && !home().is_served())
+      known_.progress.poll_before_leaving();
     return rendezvous_.write_rts(out, op);
   }
   finish(known_, op);
@@ -444,6 +448,10 @@ void small_track::on(payload_exposed send) {
 bool small_track::accept_answer(const protocols::item& item) {
   if (item.header.kind == item_kind::credit)
     return credit_.refund(item.header.tag_or_value);
+  // A receiver that computes would not read its socket.
+  if (item.header.kind == item_kind::cts && link_ != nullptr &&
+      link_->rails.front().by->can.needs_socket)
+    expect_answer();
   if (item.header.kind != item_kind::fenced)
     return rendezvous_.accept(item);
   if (std::exchange(flushing_, flushing::no) != flushing::at_fence)

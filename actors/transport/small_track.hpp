@@ -43,6 +43,10 @@ public:
   void on(send_cts cts);
   void on(payload_exposed send);
   void on(handled_by<rendezvous_sender> auto message) { rendezvous_.on(std::move(message)); }
+  void on(piece_sent piece) {
+    rendezvous_.on(piece);
+    awaits_answer_ = awaits_answer_ && rendezvous_.announced.size() != 0;
+  }
   void on(packet_received packet) {
     awaits_answer_ = false;
     reader_.read(packet.bytes);

@@ -129,8 +129,13 @@ std::pair<descriptor, descriptor> loopback_pair() {
     descriptor accepted{
         checked(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept")};
     // Any process on this host could have called in between.
-    if (far_end(accepted) == near_end(dialled))
-      return {std::move(dialled), std::move(accepted)};
+    if (far_end(accepted) != near_end(dialled))
+      continue;
+    // Loopback has no congestion, and an algorithm that paces its packets only slows it.
+    for (constexpr std::string_view unpaced = "reno";
+         const int each : {dialled.get(), accepted.get()})
+      ::setsockopt(each, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+    return {std::move(dialled), std::move(accepted)};
   }
   throw std::system_error{std::make_error_code(std::errc::timed_out), "connect on loopback"};
 }

@@ -15,9 +15,9 @@ constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 constexpr std::size_t record_bytes_per_call = 128 << 10;
 
 // The C library's calls are points of cancellation, which takes two atomic instructions each.
-ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
+ssize_t send_now(int socket, std::span<const std::byte> bytes, int flags = 0) noexcept {
   race_token{}.release();
-  return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags, nullptr, 0);
+  return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags | flags, nullptr, 0);
 }
 
 ssize_t receive_now(int socket, const iovec& into) noexcept {
@@ -99,6 +99,15 @@ std::size_t tcp_stream::note_sent(ssize_t result) noexcept {
 }
 
 void tcp_stream::write(std::span<const std::byte> bytes) {
+  // The other end can work on the first half while this one works on the second.
+  if (constexpr std::size_t least_halved = 48 << 10; bytes.size() >= least_halved) [[unlikely]] {
+    write_whole(bytes.first(bytes.size() / 2));
+    bytes = bytes.subspan(bytes.size() / 2);
+  }
+  write_whole(bytes);
+}
+
+void tcp_stream::write_whole(std::span<const std::byte> bytes) {
   if (tls_ || !out_.empty()) {
     queue(bytes);
     flush();
@@ -132,6 +141,17 @@ std::size_t tcp_stream::flush_with(std::span<iovec> parts) noexcept {
   const std::size_t own = std::min(sent, out_.size());
   out_.drop(own);
   return sent - own;
+}
+
+std::optional<std::size_t> tcp_stream::flush_and_lend(page_pipe& pipe,
+                                                      std::span<const std::byte> bytes) noexcept {
+  if (!out_.empty())
+    out_.drop(note_sent(send_now(socket_, out_.bytes(), MSG_MORE)));
+  if (!out_.empty())
+    return 0;
+  race_token{}.release();
+  const std::optional<ssize_t> result = pipe.send(socket_, bytes);
+  return result ? std::optional{note_sent(*result)} : std::nullopt;
 }
 
 } // namespace troupe::drivers

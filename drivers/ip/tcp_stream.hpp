@@ -6,6 +6,7 @@
 #include <span>
 #include <system_error>
 
+#include "drivers/ip/page_pipe.hpp"
 #include "drivers/ip/tls.hpp"
 
 namespace troupe::drivers {
@@ -63,6 +64,11 @@ public:
   /// Returns how many bytes of the other parts have left.
   std::size_t flush_with(std::span<iovec> parts) noexcept;
 
+  /// As `flush_with`, but it lends the pages of `bytes` through `pipe`. Returns nothing if it
+  /// cannot.
+  std::optional<std::size_t> flush_and_lend(page_pipe& pipe,
+                                            std::span<const std::byte> bytes) noexcept;
+
   std::size_t queued() const noexcept { return out_.size(); }
 
   /// How many bytes the socket has taken.
@@ -72,6 +78,7 @@ public:
   std::error_code send_failure() const noexcept { return send_failure_; }
 
 private:
+  void write_whole(std::span<const std::byte> bytes);
   std::size_t receive(std::span<iovec> into);
   std::size_t decrypt(std::span<iovec> into);
   std::size_t note_sent(ssize_t result) noexcept;

@@ -8,6 +8,7 @@
 namespace troupe::drivers::tcp {
 namespace {
 
+using protocols::tcp_ending;
 using protocols::tcp_frame;
 using protocols::tcp_header;
 using protocols::tcp_padding;
@@ -18,6 +19,9 @@ using protocols::tcp_padding;
 constexpr std::size_t chunk_in_place = 512 << 10;
 constexpr std::size_t chunk_encrypted = 112 << 10;
 constexpr std::size_t chunk_gathered = 64 << 10;
+
+/// From here on, the copy that lending saves takes longer than the round trip that it adds.
+constexpr std::size_t least_lent = 1 << 20;
 
 constexpr std::size_t bytes_per_push = 1 << 20;
 constexpr std::size_t most_queued = 64 << 10;
@@ -81,17 +85,25 @@ void sender::send_frame(std::span<const std::byte> whole) {
 
 void sender::write(std::uint64_t key, const const_layout& source, bool immediate,
                    std::uint64_t token) {
-  writes_.push_back({source, key, token, immediate});
+  const bool is_lent = !stream_.tls() && source.contiguous() && source.size() >= least_lent;
+  writes_.push_back({source, key, token,
+                     !immediate ? tcp_ending::answer
+                     : is_lent  ? tcp_ending::answer_then_report
+                                : tcp_ending::report,
+                     is_lent});
   if (writes_.size() == 1)
     push();
 }
 
 bool sender::hear_landed(std::uint64_t key) {
   const auto write = unconfirmed_.extract(key);
-  if (write)
-    events_.push_back(
-        {driver_event::type::write_done, {link_, track_kind::large}, {}, write.mapped()});
-  return !write.empty();
+  if (write.empty())
+    return false;
+  if (write.mapped().ending == tcp_ending::answer_then_report)
+    send(tcp_frame::vouched, std::as_bytes(std::span{&key, 1}));
+  events_.push_back(
+      {driver_event::type::write_done, {link_, track_kind::large}, {}, write.mapped().token});
+  return true;
 }
 
 void sender::push() {
@@ -123,7 +135,7 @@ std::size_t sender::start_chunk() {
     tcp_header header;
     protocols::tcp_chunk chunk;
   } start{{tcp_frame::chunk, sizeof(protocols::tcp_chunk)},
-          {write.key, static_cast<std::uint32_t>(bytes), write.immediate ? 1U : 0U}};
+          {write.key, static_cast<std::uint32_t>(bytes), write.ending}};
   stream_.queue(std::as_bytes(std::span{&start, 1}));
   if (chunk_left_ != 0)
     return bytes;
@@ -142,17 +154,30 @@ std::size_t sender::start_chunk() {
 
 /// Returns whether the whole chunk has left.
 bool sender::send_in_place() {
-  parts_.assign(1, {});
-  std::size_t gone = chunk_bytes_ - chunk_left_;
-  for (const std::span<const std::byte> each : segments_) {
-    if (gone < each.size())
-      parts_.push_back({const_cast<std::byte*>(each.data()) + gone, each.size() - gone});
-    gone -= std::min(gone, each.size());
+  if (!writes_.front().is_lent || !lend_chunk()) {
+    parts_.assign(1, {});
+    std::size_t gone = chunk_bytes_ - chunk_left_;
+    for (const std::span<const std::byte> each : segments_) {
+      if (gone < each.size())
+        parts_.push_back({const_cast<std::byte*>(each.data()) + gone, each.size() - gone});
+      gone -= std::min(gone, each.size());
+    }
+    chunk_left_ -= stream_.flush_with(parts_);
   }
-  chunk_left_ -= stream_.flush_with(parts_);
   if (chunk_left_ == 0)
     end_chunk();
   return chunk_left_ == 0;
+}
+
+/// Goes on until the socket is full. Returns false if the rest must be copied.
+bool sender::lend_chunk() {
+  while (chunk_left_ != 0) {
+    const auto sent = stream_.flush_and_lend(pipe_, segments_.front().last(chunk_left_));
+    if (sent.value_or(0) == 0)
+      return sent.has_value();
+    chunk_left_ -= *sent;
+  }
+  return true;
 }
 
 void sender::end_chunk() {
@@ -161,11 +186,11 @@ void sender::end_chunk() {
   write.offset += chunk_bytes_;
   if (write.offset != write.source.size())
     return;
-  if (write.immediate)
+  if (write.ending == tcp_ending::report)
     events_.push_back(
         {driver_event::type::write_done, {link_, track_kind::large}, {}, write.token});
   else
-    unconfirmed_.emplace(write.key, write.token);
+    unconfirmed_.emplace(write.key, write);
   writes_.pop_front();
 }
 

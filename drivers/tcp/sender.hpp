@@ -16,9 +16,10 @@ namespace troupe::drivers::tcp {
 /// user's memory, and packets overtake them between two chunks.
 class sender {
 public:
-  /// It adds the ends of writes to `events`.
-  sender(tcp_stream& stream, link_id link, std::vector<driver_event>& events) noexcept
-      : stream_{stream}, link_{link}, events_{events} {}
+  /// It adds the ends of writes to `events`. The longest go through `pipe`, without a copy.
+  sender(tcp_stream& stream, page_pipe& pipe, link_id link,
+         std::vector<driver_event>& events) noexcept
+      : stream_{stream}, pipe_{pipe}, link_{link}, events_{events} {}
 
   /// Whether the socket has taken enough of what came before for another packet to be built.
   bool has_room() const noexcept;
@@ -38,7 +39,7 @@ public:
 
   void write(std::uint64_t key, const const_layout& source, bool immediate, std::uint64_t token);
 
-  /// Takes the answer to a write without an immediate. Returns whether one was awaited.
+  /// Takes the answer to a write. Returns whether one was awaited.
   bool hear_landed(std::uint64_t key);
 
   /// Sends what the socket takes, within a bound that leaves the other links their turn.
@@ -49,7 +50,8 @@ private:
     const_layout source;
     std::uint64_t key;
     std::uint64_t token;
-    bool immediate;
+    protocols::tcp_ending ending;
+    bool is_lent; ///< The kernel may get its own pages.
     std::uint64_t offset = 0;
   };
 
@@ -61,17 +63,19 @@ private:
   void send_frame(std::span<const std::byte> whole);
   std::size_t start_chunk();
   bool send_in_place();
+  bool lend_chunk();
   void end_chunk();
 
   tcp_stream& stream_;
+  page_pipe& pipe_;
   link_id link_;
   std::vector<driver_event>& events_;
   std::array<window, 2> windows_;
   byte_queue held_; ///< Frames that wait for the handshake, or for the end of a chunk.
   std::deque<outgoing> writes_;
   std::size_t chunk_bytes_ = 0;
-  std::size_t chunk_left_ = 0;                         ///< Of a chunk that goes in place.
-  std::map<std::uint64_t, std::uint64_t> unconfirmed_; ///< Tokens, by key.
+  std::size_t chunk_left_ = 0;                    ///< Of a chunk that goes in place.
+  std::map<std::uint64_t, outgoing> unconfirmed_; ///< By key.
   std::vector<std::span<const std::byte>> segments_;
   std::vector<iovec> parts_;
   byte_queue gathered_;

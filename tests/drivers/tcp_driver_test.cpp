@@ -64,20 +64,23 @@ struct tcp_pair {
     }
   }
 
-  /// Moves up to `most` bytes each way, and polls.
+  /// Moves up to `most` bytes, and polls `target`.
+  void carry(const tcp_end& source, tcp_end& target, std::size_t most) const {
+    bytes& held = target.to_deliver;
+    const std::size_t had = held.size();
+    held.resize(std::max(had, most));
+    const ssize_t got = ::recv(source.wire.get(), held.data() + had, held.size() - had, 0);
+    held.resize(had + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
+    if (&target == &to)
+      on_the_way(std::span{held}.subspan(had));
+    const ssize_t sent = ::send(target.wire.get(), held.data(), held.size(), MSG_NOSIGNAL);
+    held.erase(held.begin(), held.begin() + std::max<ssize_t>(sent, 0));
+    target.poll();
+  }
+
   void step(std::size_t most = 1 << 20) {
-    for (const auto& [source, target] : {std::pair{&from, &to}, {&to, &from}}) {
-      bytes& held = target->to_deliver;
-      const std::size_t had = held.size();
-      held.resize(std::max(had, most));
-      const ssize_t got = ::recv(source->wire.get(), held.data() + had, held.size() - had, 0);
-      held.resize(had + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-      if (target == &to)
-        on_the_way(std::span{held}.subspan(had));
-      const ssize_t sent = ::send(target->wire.get(), held.data(), held.size(), MSG_NOSIGNAL);
-      held.erase(held.begin(), held.begin() + std::max<ssize_t>(sent, 0));
-      target->poll();
-    }
+    carry(from, to, most);
+    carry(to, from, most);
   }
 
   void run_until(const std::function<bool()>& done) {
@@ -172,6 +175,47 @@ TEST_CASE("nothing lands after a disconnect, and the other end takes that for no
   CHECK(link.from.failure == "");
 }
 
+TEST_CASE("a long write ends at neither end while the kernel may still read its source") {
+  for (const bool gives_up : {false, true}) {
+    tcp_pair link{false};
+    const bytes source = pattern((1 << 20) + 3);
+    bytes destination(source.size());
+    link.from.rail->write({}, link.to.rail->admit({}, destination, 7).value(), source, true, 8);
+    // A step would take the receiver's answer back too, so the bytes go one way only.
+    for (const deadline limit{patience}; !same(destination, source); link.from.poll()) {
+      REQUIRE(deadline::clock::now() < limit.when());
+      link.carry(link.from, link.to, 1 << 20);
+    }
+    CHECK(link.to.writes.empty());
+    CHECK(link.from.writes.empty());
+    if (gives_up)
+      CHECK(link.from.rail->disconnect({}));
+    for (int turn = 0; turn < 20; ++turn)
+      link.step();
+    CHECK(link.from.writes == std::vector<std::uint64_t>(gives_up ? 0 : 1, 8));
+    CHECK(link.to.writes == std::vector<std::uint64_t>(gives_up ? 0 : 1, 7));
+  }
+}
+
+TEST_CASE(
+    "a long write passes one whose peer does not read, and a closed socket raises no signal") {
+  tcp_pair link{false};
+  const link_id stalled{1};
+  auto [socket, wire] = open_wire();
+  link.from.rail->connect(stalled, {link.from.rail->offer(stalled).bytes, {}, socket});
+  const bytes source = pattern(4 << 20);
+  bytes destination(source.size());
+  link.from.rail->write(stalled, {}, source, true, 1);
+  link.from.rail->write({}, link.to.rail->admit({}, destination, 2).value(), source, true, 2);
+  link.run_until([&] { return !link.to.writes.empty(); });
+  CHECK(same(destination, source));
+  ::shutdown(wire.get(), SHUT_RD);
+  while (::recv(wire.get(), destination.data(), destination.size(), 0) > 0) {
+  }
+  link.run_until([&] { return !link.from.failure.empty(); });
+  CHECK_HAS(link.from.failure, "Broken pipe");
+}
+
 TEST_CASE("a write from memory that cannot be read ends the link with the reason") {
   SKIP_UNLESS(!sanitized, "a sanitizer checks the memory before the kernel does");
   tcp_pair link{false};
@@ -187,6 +231,7 @@ TEST_CASE("a write from memory that cannot be read ends the link with the reason
 }
 
 TEST_CASE("tcp ends a link that breaks the protocol, and no other") {
+  using protocols::tcp_ending;
   using protocols::tcp_frame;
   struct bad_frame {
     protocols::tcp_header header;
@@ -196,12 +241,14 @@ TEST_CASE("tcp ends a link that breaks the protocol, and no other") {
   tcp_end end;
   std::vector<drivers::descriptor> wires;
   bytes destination(8);
-  for (const bad_frame& each : {bad_frame{{tcp_frame{99}, 0}, {}, "a frame of kind 99"},
-                                {{tcp_frame::small, 1 << 30}, {}, "1073741824 bytes"},
-                                {{tcp_frame::chunk, 8}, {}, "malformed"},
-                                {{tcp_frame::chunk, 16}, {1, 8, 1}, "not asked for"},
-                                {{tcp_frame::chunk, 16}, {0, 9, 1}, "does not fit"},
-                                {{tcp_frame::landed, 8}, {}, "never made"}}) {
+  for (const bad_frame& each :
+       {bad_frame{{tcp_frame{99}, 0}, {}, "a frame of kind 99"},
+        {{tcp_frame::small, 1 << 30}, {}, "1073741824 bytes"},
+        {{tcp_frame::chunk, 8}, {}, "malformed"},
+        {{tcp_frame::chunk, 16}, {1, 8, tcp_ending::report}, "not asked for"},
+        {{tcp_frame::chunk, 16}, {0, 9, tcp_ending::report}, "does not fit"},
+        {{tcp_frame::vouched, 8}, {}, "has not landed"},
+        {{tcp_frame::landed, 8}, {}, "never made"}}) {
     const link_id id{static_cast<std::uint32_t>(wires.size())};
     auto [socket, wire] = open_wire();
     end.rail->connect(id, {end.rail->offer(id).bytes, {}, socket});

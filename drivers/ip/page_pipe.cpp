@@ -1,0 +1,68 @@
+#include "drivers/ip/page_pipe.hpp"
+
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+namespace troupe::drivers {
+namespace {
+
+/// `splice` has no MSG_NOSIGNAL, and a library must not change how the process treats SIGPIPE.
+ssize_t splice_quietly(int pipe, int socket, std::size_t bytes, bool has_more) noexcept {
+  sigset_t broken_pipe;
+  sigset_t before;
+  ::sigemptyset(&broken_pipe);
+  ::sigaddset(&broken_pipe, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  const ssize_t sent = ::splice(pipe, nullptr, socket, nullptr, bytes,
+                                SPLICE_F_NONBLOCK | (has_more ? SPLICE_F_MORE : 0U));
+  const int why = errno;
+  // The signal may have been raised after some bytes had left.
+  if (constexpr timespec at_once{}; sent < 0 ? why != EAGAIN : std::cmp_less(sent, bytes))
+    ::sigtimedwait(&broken_pipe, nullptr, &at_once);
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  errno = why;
+  return sent;
+}
+
+} // namespace
+
+std::optional<ssize_t> page_pipe::send(int socket, std::span<const std::byte> bytes) noexcept {
+  if (held_ != 0 ? socket != socket_ : !take(socket, bytes))
+    return std::nullopt;
+  const ssize_t sent = splice_quietly(read_end_.get(), socket, held_, held_ < bytes.size());
+  if (sent > 0)
+    held_ -= static_cast<std::size_t>(sent);
+  return sent;
+}
+
+bool page_pipe::take(int socket, std::span<const std::byte> bytes) noexcept {
+  if (!read_end_ || !write_end_) {
+    // Where the user's pipes have used up their allowance, it keeps its usual size.
+    constexpr int wanted_bytes = 256 << 10;
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
+      return false;
+    ::fcntl(ends[1], F_SETPIPE_SZ, wanted_bytes);
+    read_end_ = descriptor{ends[0]};
+    write_end_ = descriptor{ends[1]};
+  }
+  // `splice` has no MSG_DONTWAIT either.
+  if (socket != socket_ && ::fcntl(socket, F_SETFL, O_NONBLOCK) != 0)
+    return false;
+  socket_ = socket;
+  const iovec pages{const_cast<std::byte*>(bytes.data()), bytes.size()};
+  const ssize_t taken = read_end_ ? ::vmsplice(write_end_.get(), &pages, 1, SPLICE_F_NONBLOCK) : 0;
+  held_ = taken > 0 ? static_cast<std::size_t>(taken) : 0;
+  return held_ != 0;
+}
+
+void page_pipe::forget(int socket) noexcept {
+  if (socket == socket_)
+    *this = {};
+}
+
+} // namespace troupe::drivers
