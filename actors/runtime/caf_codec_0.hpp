@@ -80,6 +80,18 @@ private:
   // clang-format on
 };
 
+template <class... Types>
+constexpr auto sizes_by_number() noexcept {
+  std::array<std::uint8_t, caf::type_nrs> sizes{};
+  ((sizes[caf::type_nr<Types>::value] = sizeof(Types)), ...);
+  return sizes;
+}
+
+/// Numbers and atoms travel as their bytes, which spares each a serialiser. Other types have 0.
+inline constexpr auto plain_sizes =
+    sizes_by_number<std::int8_t, std::int16_t, std::int32_t, std::int64_t, std::uint8_t,
+                    std::uint16_t, std::uint32_t, std::uint64_t, float, double, caf::atom_value>();
+
 class value_writer {
 public:
   /// Writes the types.
@@ -102,6 +114,11 @@ public:
   const void* at(std::size_t index) const noexcept { return values_.get(index); }
 
   void write(std::size_t index) {
+    if (const std::size_t size = plain_sizes[values_.type_nr(index)]) {
+      const auto* const first = static_cast<const std::byte*>(at(index));
+      bytes_.insert(bytes_.end(), first, first + size);
+      return;
+    }
     const std::size_t start = bytes_.size();
     exact<caf::serializer, byte_serializer> sink{system_, bytes_};
     if (const caf::error failure = values_.save(index, sink))
@@ -229,24 +246,35 @@ public:
   /// Takes the types off `bytes`.
   value_reader(caf::actor_system& system, caf::proxy_registry& proxies,
                std::span<const std::byte>& bytes, receipt on_read)
-      : context_{&system}, values_{new received_element{std::move(on_read)}}, element_{values_} {
-    context_.proxy_registry_ptr(&proxies);
+      : system_{system}, proxies_{proxies}, values_{new received_element{std::move(on_read)}},
+        element_{values_} {
     for (auto count = take<std::uint16_t>(bytes); count != 0; --count)
       values_->append(make_value(system.types(), bytes));
   }
 
   /// Moves to the next value; null after the last.
-  void* next() { return ++index_ < values_->size() ? values_->get_mutable(index_) : nullptr; }
+  void* next() {
+    if (++index_ == values_->size())
+      return nullptr;
+    number_ = values_->type(index_).first;
+    return values_->get_mutable(index_);
+  }
 
   template <class T>
   bool holds() const noexcept {
-    return values_->type(index_).first == caf::type_nr<T>::value;
+    return number_ == caf::type_nr<T>::value;
   }
 
   void read(std::span<const std::byte>& bytes) {
-    exact<caf::deserializer, caf::binary_deserializer> source{&context_, caf_bytes(bytes)};
+    if (const std::size_t size = plain_sizes[number_]) {
+      std::memcpy(values_->get_mutable(index_), take_bytes(bytes, size).data(), size);
+      return;
+    }
+    caf::scoped_execution_unit context{&system_};
+    context.proxy_registry_ptr(&proxies_);
+    exact<caf::deserializer, caf::binary_deserializer> source{&context, caf_bytes(bytes)};
     if (const caf::error failure = values_->load(index_, source))
-      throw std::runtime_error{"CAF cannot deserialise it: " + context_.system().render(failure)};
+      throw std::runtime_error{"CAF cannot deserialise it: " + system_.render(failure)};
     bytes = bytes.last(source.binary.remaining());
   }
 
@@ -269,10 +297,12 @@ private:
         name)};
   }
 
-  caf::scoped_execution_unit context_;
+  caf::actor_system& system_;
+  caf::proxy_registry& proxies_;
   received_element* values_;
   caf::mailbox_element_ptr element_; ///< Owns `values_`.
   std::size_t index_ = ~std::size_t{0};
+  std::uint16_t number_ = 0; ///< CAF's, for the type of that value.
 };
 
 } // namespace troupe::actors::seam
