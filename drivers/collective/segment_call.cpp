@@ -52,7 +52,7 @@ void segment_call::begin(const collective_request& call) noexcept {
   segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
   // A rank that only gives has its next cell read by the audit, unless it gives there again.
   if (repeats || !only_gives())
-    segment_.look_ahead(at(0), gives_ && steps_ == 1 ? piece_ * pieces_in_a_step() : 0);
+    segment_.look_ahead(at(0), steps_ == 1 ? piece_ * pieces_in_a_step() : 0);
   if (hears_all())
     segment_.prepare_audit();
 }

@@ -130,9 +130,9 @@ public:
   }
 
   /// Takes the memory of a next call like this one back from its last readers, so that the stores
-  /// of that call find it here. `bytes` is what this rank has written at `at`.
+  /// of that call find it here. `bytes` is what a rank that gives writes at `at`.
   void look_ahead(const step& at, std::size_t bytes) const noexcept {
-    constexpr std::size_t most = 1024;
+    constexpr std::size_t most = 4096;
     prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
     for (std::size_t done = 0; at.is_long && done < std::min(bytes, most); done += sizeof(cell))
       prefetch_to_write(mine_->long_steps[(at.turn() + 1) % chunks][done]);
