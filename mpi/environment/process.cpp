@@ -30,6 +30,14 @@ void close_own_node() {
   end_alone(code);
 }
 
+/// Solvers free and allocate the same work arrays in each step. Until glibc has seen one long block
+/// freed, it gives such memory back to the kernel every time, and the program faults it in again.
+void keep_freed_memory() {
+  constexpr std::size_t long_block = 4 << 20;
+  void* volatile const block = std::malloc(long_block);
+  std::free(block);
+}
+
 void say(const std::string& sentence) {
   const process* const running = started;
   fmt::print(stderr, "troupe: {}{}\n",
@@ -44,6 +52,7 @@ process::process(node* applications)
                                    : own.emplace(node_options{.settings = chosen_settings()})},
       universe{host.universe().scope("mpi")}, self{universe.subgroup({universe.rank()})},
       peers{universe.peers()}, outlives_losses{host.outlives_losses()} {
+  keep_freed_memory();
   if (host.is_gpu_aware())
     expect_device_pointers();
 }
