@@ -173,7 +173,7 @@ void progress_engine::run_users_code() noexcept {
   if (is_handed_over()) [[unlikely]]
     take_back(role);
   const bool earns_trust = role == poller_role::progress_thread && has_caller_stayed_away();
-  if (transfer_posted_at_ != never && role == poller_role::caller) [[unlikely]]
+  if (transfer_posted_at_ != never && role != poller_role::progress_thread) [[unlikely]]
     note_return();
   bool worked = false;
   int rounds = burst_rounds;
@@ -187,9 +187,11 @@ void progress_engine::run_users_code() noexcept {
     worked = worked || worked_;
   } while (!any_done(awaited) && --rounds > 0 &&
            (worked_ ? over == nullptr || !(*over)() : !while_busy));
-  // A wait that is over at once mostly spares itself the look at the clock.
-  if (timers_.earliest() != never && (!any_done(awaited) || ++quick_waits_ % 16 == 0))
-      [[unlikely]] {
+  // A wait that is over at once mostly spares itself the look at the clock, and so does a test
+  // of a request that can have no deadline.
+  const bool is_quick =
+      any_done(awaited) || (role == poller_role::tester && !awaited.front()->has_extras);
+  if (timers_.earliest() != never && (!is_quick || ++quick_waits_ % 16 == 0)) [[unlikely]] {
     expire_timers();
     worked = worked || worked_;
   }
@@ -235,10 +237,10 @@ void progress_engine::check_unanswered() noexcept {
   home_.settle();
 }
 
-void progress_engine::advance(operation& op) noexcept {
+[[gnu::flatten]] void progress_engine::advance(operation& op) noexcept {
   operation* const awaited = &op;
   note_caller();
-  const bool worked = poll_burst({&awaited, 1}, true);
+  const bool worked = poll_burst({&awaited, 1}, true, nullptr, poller_role::tester);
   note_caller_gone();
   if (!worked && crowded_)
     std::this_thread::yield();

@@ -181,7 +181,11 @@ private:
   static constexpr std::uint32_t quick_posts_per_poll = 256;
   static constexpr int burst_rounds = 64; ///< The polls for which a thread keeps the lane.
 
-  enum class poller_role : std::uint8_t { caller, progress_thread };
+  enum class poller_role : std::uint8_t {
+    caller,
+    tester, ///< A caller that only asks about one request.
+    progress_thread,
+  };
 
   void request(bool& chore) noexcept {
     chore = true;

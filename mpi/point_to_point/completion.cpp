@@ -179,22 +179,27 @@ std::optional<std::size_t> find_finished(std::span<const MPI_Request> handles, b
                                          std::span<int> indices) {
   for (bool may_poll = true;; may_poll = blocks) {
     std::size_t found = 0;
+    std::size_t active = 0;
     request* unfinished = nullptr;
     for (std::size_t index = 0; index < handles.size() && found < indices.size(); ++index) {
-      if (!is_active(handles[index]))
+      const MPI_Request each = handles[index];
+      request_slot* const slot =
+          each != finished_send && each != MPI_REQUEST_NULL ? &requests.at(each) : nullptr;
+      if (slot != nullptr ? !slot->is_active() : each == MPI_REQUEST_NULL)
         continue;
-      unfinished = unfinished_in(handles[index]);
-      if (unfinished == nullptr || is_held_up(handles[index]))
+      ++active;
+      unfinished = slot != nullptr ? slot->work.unfinished() : nullptr;
+      if (unfinished == nullptr || (slot->work.more != nullptr && is_held_up(each)))
         indices[found++] = static_cast<int>(index);
     }
     if (found != 0 || !may_poll)
       return found;
-    if (unfinished == nullptr)
+    if (active == 0)
       return std::nullopt;
     if (blocks)
       await_any(handles);
-    else
-      std::ignore = unfinished->test();
+    else if (!unfinished->test() && active == 1)
+      return 0;
   }
 }
 

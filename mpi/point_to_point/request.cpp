@@ -23,11 +23,8 @@ freed_requests& freed() {
 
 } // namespace
 
-request_slot& request_table::at(MPI_Request handle) const {
-  request_slot* const slot = find(handle);
-  if (slot == nullptr)
-    refuse_handle(request_kind, handle);
-  return *slot;
+void refuse_request(MPI_Request handle) {
+  refuse_handle(request_kind, handle);
 }
 
 request_slot& request_table::take_slowly() {

@@ -36,6 +36,8 @@ struct request_slot {
 /// The one handle of all sends that have finished inside their calls.
 inline constexpr MPI_Request finished_send = 0x6c000001;
 
+[[noreturn, gnu::cold]] void refuse_request(MPI_Request handle);
+
 class request_table {
 public:
   /// Null if `handle` names none.
@@ -46,7 +48,12 @@ public:
   }
 
   /// Refuses a handle that names none.
-  request_slot& at(MPI_Request handle) const;
+  request_slot& at(MPI_Request handle) const {
+    request_slot* const slot = find(handle);
+    if (slot == nullptr) [[unlikely]]
+      refuse_request(handle);
+    return *slot;
+  }
 
   /// A slot with no operation.
   request_slot& take() { return has_ready_slot() ? pop() : take_slowly(); }
