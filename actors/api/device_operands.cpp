@@ -64,7 +64,7 @@ void stage_output(collective_operation& op, const detail::backing& gpu, const pl
 ready_operands take_device_operands(collective_operation& op, const placement& in,
                                     std::uint64_t offset, gpu_stream stream) try {
   collective_call& call = op.call;
-  const bool gives_output = call.kind == collective_kind::broadcast && op.group->rank == call.root;
+  const bool gives_output = op.gives_output();
   const std::uint64_t given = gives_output ? call.output_bytes : call.input_bytes;
   const detail::backing* const source = given != 0 ? gpu_of(in) : nullptr;
   const detail::backing* const target = call.output_bytes != 0 ? gpu_of(op.where) : nullptr;

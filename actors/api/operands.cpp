@@ -146,7 +146,7 @@ private:
     collective_extras& more = op_.add_details();
     if (given_.has_input && more.on_device)
       check_overlap(used);
-    const bool gives_output = call_.kind == collective_kind::broadcast && is_root_;
+    const bool gives_output = op_.gives_output();
     if (!ready.input)
       pack_input(offset, gives_output ? call_.output_bytes : call_.input_bytes);
     if (ready.output)

@@ -89,6 +89,11 @@ struct collective_operation : operation {
     operation::clear_extras();
   }
 
+  /// Whether its output is what this rank gives, as at the root of a broadcast.
+  bool gives_output() const noexcept {
+    return call.kind == collective_kind::broadcast && group->rank == call.root;
+  }
+
   /// `details`, made if there are none.
   collective_extras& add_details() {
     edit_extras();
