@@ -17,11 +17,19 @@ ssize_t splice_quietly(int pipe, int socket, std::size_t bytes, bool has_more) n
   ::sigemptyset(&broken_pipe);
   ::sigaddset(&broken_pipe, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
-  const ssize_t sent = ::splice(pipe, nullptr, socket, nullptr, bytes,
-                                SPLICE_F_NONBLOCK | (has_more ? SPLICE_F_MORE : 0U));
+  sigset_t pending;
+  const bool is_callers = ::sigismember(&before, SIGPIPE) == 1 && ::sigpending(&pending) == 0 &&
+                          ::sigismember(&pending, SIGPIPE) == 1;
+  ssize_t sent = 0;
+  // It looks for signals although it does not wait.
+  do
+    sent = ::splice(pipe, nullptr, socket, nullptr, bytes,
+                    SPLICE_F_NONBLOCK | (has_more ? SPLICE_F_MORE : 0U));
+  while (sent < 0 && errno == EINTR);
   const int why = errno;
-  // The signal may have been raised after some bytes had left.
-  if (constexpr timespec at_once{}; sent < 0 ? why != EAGAIN : std::cmp_less(sent, bytes))
+  // SIGPIPE may have been raised after some bytes had left.
+  if (constexpr timespec at_once{};
+      !is_callers && (sent < 0 ? why != EAGAIN : std::cmp_less(sent, bytes)))
     ::sigtimedwait(&broken_pipe, nullptr, &at_once);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   errno = why;

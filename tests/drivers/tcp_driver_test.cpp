@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 
+#include <csignal>
 #include <random>
 
 #include "drivers/descriptor.hpp"
@@ -214,6 +216,25 @@ TEST_CASE(
   }
   link.run_until([&] { return !link.from.failure.empty(); });
   CHECK_HAS(link.from.failure, "Broken pipe");
+}
+
+TEST_CASE("signals that restart no system call do not end a long write") {
+  struct sigaction ignoring {};
+  struct sigaction before {};
+  ignoring.sa_handler = [](int /*number*/) {};
+  ::sigaction(SIGALRM, &ignoring, &before);
+  const itimerval often{{0, 50}, {0, 50}};
+  ::setitimer(ITIMER_REAL, &often, nullptr);
+  tcp_pair link{false};
+  const bytes source = pattern(4 << 20);
+  bytes destination(source.size());
+  link.from.rail->write({}, link.to.rail->admit({}, destination, 0).value(), source, true, 0);
+  link.run_until([&] { return !link.to.writes.empty() || !link.from.failure.empty(); });
+  const itimerval never{};
+  ::setitimer(ITIMER_REAL, &never, nullptr);
+  ::sigaction(SIGALRM, &before, nullptr);
+  CHECK(link.from.failure == "");
+  CHECK(same(destination, source));
 }
 
 TEST_CASE("a write from memory that cannot be read ends the link with the reason") {
