@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cstring>
 #include <map>
-#include <memory_resource>
+#include <variant>
 
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
@@ -13,8 +13,6 @@
 namespace troupe::mpi {
 namespace {
 
-constexpr std::size_t longest_pooled = 8 << 10;
-
 std::size_t alignment_in(const hints& wishes) {
   const std::string text = wishes.value_of("mpi_minimum_memory_alignment").value_or("");
   std::size_t wanted = 0;
@@ -22,45 +20,59 @@ std::size_t alignment_in(const hints& wishes) {
   return std::has_single_bit(wanted) ? std::max<std::size_t>(wanted, 64) : 64;
 }
 
-/// The node's memory, which peers on this host reach with no system call. It comes in whole pages,
-/// each block in a mapping of its own.
-class node_memory final : public std::pmr::memory_resource {
-  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
-    constexpr std::size_t least_page = 4096;
-    std::size_t room = bytes + (alignment > least_page ? alignment : 0);
-    if (room < bytes)
-      throw std::bad_alloc{};
+/// Hands out the node's memory, which peers on this host reach with no system call. That comes in
+/// whole pages, each piece in a mapping of its own, so short blocks share slabs.
+///
+/// Its lists are on the ordinary heap, since a forked child shares the slabs.
+class block_heap {
+public:
+  void* allocate(std::size_t bytes, std::size_t alignment) {
+    const std::lock_guard lock{mutex_};
+    if (std::max(bytes, alignment) <= page) {
+      std::vector<void*>& list = free_[std::bit_ceil(std::max(bytes, alignment))];
+      if (list.empty())
+        add_slab(list, std::bit_ceil(std::max(bytes, alignment)));
+      void* const start = blocks_.emplace(list.back(), &list).first->first;
+      list.pop_back();
+      return start;
+    }
+    std::size_t room = std::max<std::size_t>(bytes, 1) + (alignment > page ? alignment : 0);
     shared_array<std::byte> pages = this_process().host.allocate(room);
     void* start = pages.data();
-    std::align(alignment, bytes, start, room);
-    return blocks_.emplace(start, std::move(pages)).first->first;
+    return blocks_.emplace(std::align(alignment, bytes, start, room), std::move(pages))
+        .first->first;
   }
 
-  void do_deallocate(void* start, std::size_t /*bytes*/, std::size_t /*alignment*/) override {
-    blocks_.erase(start);
+  /// Returns false if no block starts there.
+  bool release(void* start) {
+    const std::lock_guard lock{mutex_};
+    const auto freed = blocks_.extract(start);
+    if (auto* const* const list =
+            freed ? std::get_if<std::vector<void*>*>(&freed.mapped()) : nullptr)
+      (*list)->push_back(start);
+    return !freed.empty();
   }
 
-  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+private:
+  static constexpr std::size_t page = 4096;
 
-  std::map<void*, shared_array<std::byte>> blocks_;
+  void add_slab(std::vector<void*>& list, std::size_t block_bytes) {
+    constexpr std::size_t slab_bytes = 64 << 10;
+    std::byte* const slab = slabs_.emplace_back(this_process().host.allocate(slab_bytes)).data();
+    for (std::size_t offset = 0; offset != slab_bytes; offset += block_bytes)
+      list.push_back(slab + offset);
+  }
+
+  std::mutex mutex_;
+  std::vector<shared_array<std::byte>> slabs_;
+  std::map<std::size_t, std::vector<void*>> free_; ///< By size, which is a power of two.
+  /// Each has its own pages, or a list to go back to.
+  std::map<void*, std::variant<shared_array<std::byte>, std::vector<void*>*>> blocks_;
 };
 
-struct allocations {
-  struct block {
-    std::size_t bytes;
-    std::size_t alignment;
-  };
-
-  std::mutex mutex;
-  node_memory pages;
-  std::pmr::unsynchronized_pool_resource pool{{.largest_required_pool_block = longest_pooled},
-                                              &pages};
-  std::map<void*, block> blocks;
-};
-
-allocations& all_allocations() {
-  static auto& all = *new allocations;
-  return all;
+block_heap& heap() {
+  static auto& only = *new block_heap;
+  return only;
 }
 
 } // namespace
@@ -69,24 +81,12 @@ void alloc_mem(MPI_Aint bytes, const hints& wishes, void* result) {
   if (bytes < 0)
     refuse(MPI_ERR_ARG, "the size is {}", bytes);
   out(static_cast<char*>(result), "baseptr");
-  // A pool's blocks have only the alignment of their size, and g++ 12 has sizes between the powers
-  // of two.
-  const std::size_t alignment = alignment_in(wishes);
-  const auto size = std::max(static_cast<std::size_t>(bytes), alignment);
-  const allocations::block wanted{size <= longest_pooled ? std::bit_ceil(size) : size, alignment};
-  allocations& all = all_allocations();
-  const std::lock_guard lock{all.mutex};
-  void* const address = all.pool.allocate(wanted.bytes, wanted.alignment);
-  all.blocks.emplace(address, wanted);
+  void* const address = heap().allocate(static_cast<std::size_t>(bytes), alignment_in(wishes));
   std::memcpy(result, &address, sizeof address);
 }
 
 void free_mem(void* address) {
-  allocations& all = all_allocations();
-  const std::lock_guard lock{all.mutex};
-  if (const auto freed = all.blocks.extract(address))
-    all.pool.deallocate(address, freed.mapped().bytes, freed.mapped().alignment);
-  else if (address != nullptr)
+  if (address != nullptr && !heap().release(address))
     refuse(MPI_ERR_BASE, "{} has not come from MPI_Alloc_mem, or has been freed already", address);
 }
 
