@@ -42,7 +42,7 @@ void large_track::on(serve_piece request) {
   // In an exchange the peer's own RTS comes just behind its CTS, and the peer idles until that is
   // answered. So the first turn has one packet.
   if (outgoing_.empty())
-    sent_this_turn_ = bytes_per_turn - 1;
+    left_this_turn_ = 1;
   has_deadlines_ =
       has_deadlines_ || request.op->extras().due != std::chrono::steady_clock::time_point::max();
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});
@@ -56,11 +56,11 @@ void large_track::on(write_ended write) {
 }
 
 void large_track::send_packets() {
-  while (!outgoing_.empty() && sent_this_turn_ < bytes_per_turn) {
+  while (!outgoing_.empty() && left_this_turn_ != 0) {
     stream& send = outgoing_.front();
     if (!send_packet(send))
       return;
-    if (sent_this_turn_ >= bytes_per_turn)
+    if (left_this_turn_ == 0)
       tell(rail_.by->polled_by, remind{{to_.link, track_kind::large}});
     if (send.bytes != 0)
       continue;
@@ -83,7 +83,7 @@ bool large_track::send_packet(stream& send) {
     if (!out_.reserve(bytes))
       return false;
     out_.send_copy(*send.op, send.offset, bytes);
-    sent_this_turn_ += bytes;
+    left_this_turn_ -= std::min<std::uint64_t>(left_this_turn_, bytes);
   }
   send.offset += bytes;
   send.bytes -= bytes;
@@ -103,7 +103,7 @@ void large_track::on(window_lent answer) {
 
 void large_track::on(writable event) {
   out_.on(event);
-  sent_this_turn_ = 0;
+  left_this_turn_ = bytes_per_turn;
   send_packets();
 }
 

@@ -61,7 +61,7 @@ private:
   protocols::fifo<stream> outgoing_;
   protocols::fifo<stream> incoming_;
   absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and registered writes, by id.
-  std::uint64_t sent_this_turn_ = 0;
+  std::uint64_t left_this_turn_ = 0;
   bool has_deadlines_ = false; ///< It has had a piece with a deadline, so it reports progress.
 };
 

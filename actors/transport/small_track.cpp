@@ -113,6 +113,7 @@ std::byte* small_track::write_eager(std::byte* out, const operation& op) {
 /// The peer's lane may be unattended, and nothing that crosses the link would then wake it.
 void small_track::expect_answer() {
   known_.progress.note_demand();
+  awaits_only_reading_ = false;
   if (!std::exchange(awaits_answer_, true))
     silent_since_.reset();
   if (!std::exchange(is_check_due_, true))
@@ -449,9 +450,11 @@ bool small_track::accept_answer(const protocols::item& item) {
   if (item.header.kind == item_kind::credit)
     return credit_.refund(item.header.tag_or_value);
   // A receiver that computes would not read its socket.
-  if (item.header.kind == item_kind::cts && link_ != nullptr &&
-      link_->rails.front().by->can.needs_socket)
+  if (item.header.kind == item_kind::cts && !awaits_answer_ && link_ != nullptr &&
+      link_->rails.front().by->can.needs_socket) {
     expect_answer();
+    awaits_only_reading_ = true;
+  }
   if (item.header.kind != item_kind::fenced)
     return rendezvous_.accept(item);
   if (std::exchange(flushing_, flushing::no) != flushing::at_fence)

@@ -45,7 +45,8 @@ public:
   void on(handled_by<rendezvous_sender> auto message) { rendezvous_.on(std::move(message)); }
   void on(piece_sent piece) {
     rendezvous_.on(piece);
-    awaits_answer_ = awaits_answer_ && rendezvous_.announced.size() != 0;
+    if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
+      awaits_answer_ = false;
   }
   void on(packet_received packet) {
     awaits_answer_ = false;
@@ -143,7 +144,8 @@ private:
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
-  bool is_check_due_ = false;  ///< It will be told `unanswered`.
+  bool awaits_only_reading_ = false; ///< All that the peer must do is to read a long send.
+  bool is_check_due_ = false;        ///< It will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
   timers::clock::time_point slow_at_; ///< When the peer last outlasted the least patience.
   int knock_backoff_ = 1;             ///< Multiplies the patience before a knock.
