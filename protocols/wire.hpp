@@ -21,7 +21,7 @@ namespace troupe::protocols {
 static_assert(std::endian::native == std::endian::little);
 
 /// Covers items, the handshake and shared memory. Peers with different versions refuse each other.
-inline constexpr std::uint32_t wire_version = 5;
+inline constexpr std::uint32_t wire_version = 6;
 
 /// Holds a message of 64 KiB with its header.
 inline constexpr std::size_t max_packet_bytes = 65 << 10;

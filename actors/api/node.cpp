@@ -107,8 +107,10 @@ std::shared_ptr<void> node::allocate_bytes(std::size_t count, std::size_t elemen
     return bytes == 0 ? nullptr : heap.allocate(bytes);
   } catch (const std::system_error& failure) {
     throw error{errc::out_of_memory,
-                fmt::format("rank {}: cannot allocate {} values of {} bytes: {}", world().rank(),
-                            count, element_size, failure.what())};
+                fmt::format("rank {}: cannot allocate {} bytes: {}", world().rank(),
+                            element_size == 1 ? fmt::format("{}", count)
+                                              : fmt::format("{} values of {}", count, element_size),
+                            failure.what())};
   }
 }
 

@@ -192,7 +192,7 @@ void check_root(collective_operation& op) noexcept {
 }
 
 void take_operands(collective_operation& op, detail::operands& given, gpu_stream stream) noexcept {
-  attach(op, std::move(given.out));
+  attach(op, std::move(given.out)).bytes = 0;
   op.detachable = op.detachable && given.in.detachable;
   if (given.in.owner != nullptr)
     op.add_details().input_owner = std::move(given.in.owner);

@@ -13,6 +13,17 @@ bool is_unfinished(segment_outcome result) noexcept {
   return result == segment_outcome::blocked || result == segment_outcome::moved;
 }
 
+/// A look that comes just before the other rank's store takes the line from it, which costs both
+/// one more crossing.
+void delay_first_look(bool gives, bool has_just_given) noexcept {
+  // Ranks that all give store at about the same moment.
+  if (gives || has_just_given)
+    spin_hint();
+  // A rank that gives next must first have read what this one has just given.
+  if (!gives && has_just_given)
+    spin_hint();
+}
+
 } // namespace
 
 segment_session::segment_session(driver_state& driver, const collective_topology& topology)
@@ -91,10 +102,8 @@ void segment_session::list() noexcept {
   const bool had_given = std::exchange(has_given_, is_counted() ? counted_.gives() : call_.gives());
   if (is_counted() ? !counted_.only_gives() : !call_.only_gives()) {
     modes::are_checked = collectives::is_reduction(request.kind) && modes::hold();
-    // A look that comes just before the other rank's store takes the line from it, which costs both
-    // one more crossing. That store is about as far off as this rank's own last one.
-    for (int pauses = has_given_ ? 1 : had_given ? 2 : 0; pauses != 0 && looks > 1; --pauses)
-      spin_hint();
+    if (looks > 1)
+      delay_first_look(has_given_, had_given);
   }
   segment_outcome result = advance();
   for (; is_unfinished(result) && --looks > 0; result = advance())
@@ -131,10 +140,14 @@ bool segment_session::poll(std::vector<collective_outcome>& finished) noexcept {
     poll_waitalls(finished);
   if (current_ == nullptr)
     return false;
-  const segment_outcome result = unreported_ ? segment_outcome::failed : advance();
-  if (is_unfinished(result))
-    return result == segment_outcome::moved;
-  finished.push_back(unreported_ ? *unreported_ : outcome_of(result));
+  if (unreported_) [[unlikely]] {
+    finished.push_back(*unreported_);
+  } else {
+    const segment_outcome result = advance();
+    if (is_unfinished(result))
+      return result == segment_outcome::moved;
+    finished.push_back(outcome_of(result));
+  }
   end_call();
   return true;
 }

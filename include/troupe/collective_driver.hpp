@@ -160,7 +160,7 @@ public:
 };
 
 /// The version of this interface. A library that was built for another is refused.
-inline constexpr std::uint32_t collective_interface = 2;
+inline constexpr std::uint32_t collective_interface = 3;
 
 /// What a shared library exports as `troupe_collective_plugin`.
 struct collective_plugin {

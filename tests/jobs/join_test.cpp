@@ -63,7 +63,7 @@ TEST_CASE("another wire version is refused with the reason on both sides") {
     on 2 bash -c 'exec 3<> /dev/tcp/10.0.0.1/7000; printf "\1\0\0\0\10\0\0\0\143\0\0\0\0\0\0\0" >&3
                   tail -c +9 <&3'
     on 2 $rank nothing; wait)");
-  CHECK(result.out == "the caller has wire version 99, and the callee has 5");
+  CHECK(result.out == "the caller has wire version 99, and the callee has 6");
   CHECK_HAS(result.err, "turned 10.0.0.2 away: the caller has wire version 99");
 }
 

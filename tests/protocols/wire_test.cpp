@@ -16,8 +16,8 @@ bool parses(const item_header& header, std::size_t packet_bytes) {
   return read_item(packet, parsed);
 }
 
-TEST_CASE("an item has the bytes of wire version 5") {
-  static_assert(wire_version == 5);
+TEST_CASE("an item has the bytes of wire version 6") {
+  static_assert(wire_version == 6);
   std::array<std::uint8_t, 40> written{};
   write_item(reinterpret_cast<std::byte*>(written.data()), item_kind::failure, 0x0102, 0x0304,
              failure_notice{4, 7});

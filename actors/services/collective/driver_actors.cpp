@@ -13,8 +13,8 @@ bool collective_driver_actor::takes(const collective_call& call,
 }
 
 /// As `takes`, but it remembers the answer.
-bool collective_driver_actor::takes_again(const collective_call& call,
-                                          session_entry& session) const noexcept {
+bool collective_driver_actor::takes_cached(const collective_call& call,
+                                           session_entry& session) const noexcept {
   if (session.taken == std::pair{call.kind, call.bytes})
     return true;
   if (!takes(call, session))
@@ -24,7 +24,7 @@ bool collective_driver_actor::takes_again(const collective_call& call,
 }
 
 void collective_driver_actor::on(start_request start) {
-  if (takes_again(start.op->call, *start.session))
+  if (takes_cached(start.op->call, *start.session))
     start.session->instance->start(start.op->call);
   else
     tell(scheduler_, call_declined{start.op});
@@ -36,7 +36,7 @@ bool collective_driver_actor::on(const run_request& run) noexcept {
   constexpr int looks_in_a_microsecond = 40;
   const collective_call& call = run.call.op->call;
   session_entry& session = *run.session;
-  if (!takes_again(call, session)) [[unlikely]]
+  if (!takes_cached(call, session)) [[unlikely]]
     return false;
   const bool lingers = session.lingering.pays();
   const bool has_finished = session.instance->run(call, lingers ? looks_in_a_microsecond : 1);

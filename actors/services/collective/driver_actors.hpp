@@ -42,7 +42,7 @@ public:
 
 private:
   bool takes(const collective_call& call, const session_entry& session) const;
-  bool takes_again(const collective_call& call, session_entry& session) const noexcept;
+  bool takes_cached(const collective_call& call, session_entry& session) const noexcept;
 
   collective_scheduler* scheduler_;
   team_setup* setup_;

@@ -39,7 +39,8 @@ enum class session_step : std::uint8_t { offer, connect, confirm };
 // To whoever runs a call. It answers each start with one `call_ended`, or `call_declined`.
 struct start_schedule { collective_operation* op; const collectives::rank_layout* places; };
 struct start_request { collective_operation* op; session_entry* session; };
-/// Asked in its place, first of the collective scheduler. If it sets `has_finished`, nobody keeps `op`.
+/// A short call tries these before `start_operation`: the scheduler gets the first, and passes the
+/// second to the driver. If that sets `has_finished`, nobody keeps `op`.
 struct run_call { collective_operation* op; bool* has_finished; };
 struct run_request { run_call call; session_entry* session; };
 // Each of the next three brings a reference to its operation, which its handler must release.

@@ -170,6 +170,23 @@ TEST_CASE("a rank that takes another count than it is given names both, and the 
   });
 }
 
+TEST_CASE("ranks agree on a call with counts, whether they give spans or layouts") {
+  with_and_without_driver(2, [](const members& ranks) {
+    const std::array in{std::vector<std::byte>(1, std::byte{1}),
+                        std::vector<std::byte>(2, std::byte{2})};
+    for (int round = 0; round < 3; ++round) {
+      std::array outs{bytes(3), bytes(3)};
+      std::array pending{
+          request{ranks[0].allgatherv(in[0], outs[0], {1, 2})},
+          request{ranks[1].allgatherv(const_layout{in[1]}, layout{outs[1]}, {1, 2})}};
+      for (request& each : pending)
+        CHECK(finish(each).bytes == 0);
+      CHECK(same(outs[0], bytes{std::byte{1}, std::byte{2}, std::byte{2}}));
+      CHECK(same(outs[1], outs[0]));
+    }
+  });
+}
+
 TEST_CASE("counts that do not fit their buffer are refused, also after many that did") {
   with_and_without_driver(2, [](const members& ranks) {
     const std::vector<int> in{1, 2};
