@@ -179,6 +179,7 @@ void progress_engine::run_users_code() noexcept {
   int rounds = burst_rounds;
   const lane* const outer = std::exchange(lane::served(), &home_);
   has_met_demand_ = false;
+  is_progress_thread_polling_ = role == poller_role::progress_thread;
   do {
     worked_ = false;
     poll_once(true);
@@ -199,6 +200,7 @@ void progress_engine::run_users_code() noexcept {
     check_unanswered();
   if (earns_trust && has_met_demand_)
     hand_overs_left_.store(hand_overs_on_trust, std::memory_order_relaxed);
+  is_progress_thread_polling_ = false;
   lane::served() = outer;
   home_.leave();
   return worked;
@@ -215,6 +217,8 @@ void progress_engine::note_long_transfer(const rail_traits& over) noexcept {
   // Without RDMA a transfer is mostly copying, which could only displace the caller's computation.
   if (!home_.is_served() && (has_spare_processor_ || (over.reads && !over.host_only)))
     transfer_posted_at_ = std::min(transfer_posted_at_, clock::now());
+  if (is_progress_thread_polling_ && over.host_only)
+    threads_->expect_work();
 }
 
 /// A caller that computes between its posts and its waits will do so again.

@@ -243,6 +243,7 @@ private:
   std::uint32_t quick_posts_ = 0;
   bool worked_ = false;
   bool has_met_demand_ = false;
+  bool is_progress_thread_polling_ = false;
   bool lends_ = false;
   bool poll_due_ = false;
   bool wake_due_ = false;

@@ -47,6 +47,13 @@ public:
   /// When the thread that is polling began to. Only that thread may ask.
   clock::time_point woke_at() const noexcept { return woke_at_; }
 
+  /// A peer on this host is about to copy a long message, which this end can help with if it is
+  /// awake. Only the thread that is polling may call it.
+  void expect_work() noexcept {
+    gauge_.note_spin(true);
+    allowance_.note_work(protocols::spin_allowance::least);
+  }
+
 private:
   void run() noexcept;
   bool timer_finds_work() noexcept;
