@@ -157,7 +157,7 @@ TEST_CASE_FIXTURE(gated_job, "an unknown or incompatible driver is an error that
        {std::pair{"sharp", "no collective driver \"sharp\" among none, gate, shm"},
         {"/no/such.so", "/no/such.so: cannot open"},
         {"libm.so.6", "no collective driver \"libm.so.6\""},
-        {FUTURE_DRIVER, "future_driver.so\" was built for version 3 of the interface"}})
+        {FUTURE_DRIVER, "future_driver.so\" was built for version 4 of the interface"}})
     for (request& each : load(name))
       CHECK_HAS(failure_of(each).what(), complaint);
   CHECK(driver() == "shm");
