@@ -162,8 +162,10 @@ template <collective_kind Kind>
 [[gnu::flatten]] operation* group::post_plain(const detail::plain_operands& with,
                                               const collective_options& options) const {
   collective_operation& op = make_collective(state_, Kind, with.root);
-  if (collectives::has_counts(Kind) ? actors::take_counted_operands<Kind>(op, with)
-                                    : actors::take_plain_operands<Kind>(op, with)) [[likely]]
+  if (collectives::has_counts(Kind)
+          ? actors::take_counted_operands<Kind>(op, with)
+          : (Kind != collective_kind::reduce_scatter || with.in_counts == nullptr) &&
+                actors::take_plain_operands<Kind>(op, with)) [[likely]]
     return run_collective(op, options);
   take_slowly(op, with);
   return submit_collective(op, options);

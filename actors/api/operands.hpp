@@ -71,8 +71,7 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   const std::span<const std::byte> out = uses_out ? given.out : std::span<const std::byte>{};
   const bool is_own_block = Kind == allgather && !given.has_input;
 
-  if ((collectives::is_reduction(Kind) && given.type.size == 0) ||
-      (Kind == reduce_scatter && given.in_counts != nullptr))
+  if (collectives::is_reduction(Kind) && given.type.size == 0)
     return false;
   const std::size_t block = plain_block<Kind>(in.size(), out.size(), ranks, given.type.size);
   if (is_own_block)
@@ -98,6 +97,14 @@ bool take_plain_operands(collective_operation& op, const detail::plain_operands&
   call.output_bytes = out.size();
   op.detachable = false;
   return true;
+}
+
+inline bool is_null(std::span<const std::byte> buffer) noexcept {
+  return buffer.data() == nullptr && !buffer.empty();
+}
+
+inline const std::byte* start_of(std::span<const std::byte> buffer) noexcept {
+  return buffer.empty() ? nullptr : buffer.data();
 }
 
 /// Fills `offsets`, if `sizes` divide all of `bytes` into blocks that follow one another.
@@ -128,9 +135,8 @@ bool take_counted_operands(collective_operation& op, const detail::plain_operand
   const std::size_t bounds = static_cast<std::size_t>(group.members.size) + 1;
   // The slow path makes the room, which the pooled operation keeps.
   if (!given.has_input || !group.members.has_rank(given.root) || given.type.size == 0 ||
-      (has_all && op.offset_room.size() < (Kind == alltoallv ? 2 : 1) * bounds) ||
-      (in.data() == nullptr && !in.empty()) || (out.data() == nullptr && !out.empty()) ||
-      overlap_wrongly(in, out, false))
+      (has_all && op.offset_room.size() < (Kind == alltoallv ? 2 : 1) * bounds) || is_null(in) ||
+      is_null(out) || overlap_wrongly(in, out, false))
     return false;
   const auto in_offsets = std::span{op.offset_room}.first(divides_in ? bounds : 0);
   const auto out_offsets = std::span{op.offset_room}.last(divides_out ? bounds : 0);
@@ -151,10 +157,10 @@ bool take_counted_operands(collective_operation& op, const detail::plain_operand
     call.sign.bytes = call.bytes = out.size();
     call.sign.counts = collectives::hash_of_offsets(out_offsets);
   }
-  call.input = in.empty() ? nullptr : in.data();
+  call.input = start_of(in);
   call.input_bytes = in.size();
   call.input_offsets = in_offsets;
-  call.output = out.empty() ? nullptr : const_cast<std::byte*>(out.data());
+  call.output = const_cast<std::byte*>(start_of(out));
   call.output_bytes = out.size();
   call.output_offsets = out_offsets;
   op.detachable = false;

@@ -173,32 +173,42 @@ void await_any(std::span<const MPI_Request> handles) {
   wait_any(std::span<request* const>{awaited});
 }
 
-/// Fills `indices` with those of requests that have finished or are held up, after one poll or, if
-/// it `blocks`, once there is one. Returns how many; or nothing if none is active.
+struct request_scan {
+  std::size_t found = 0;
+  std::size_t active = 0;
+  request* unfinished = nullptr; ///< Of the last that is active.
+};
+
+/// Fills `indices` with those of requests that have finished or are held up. It does not poll.
+request_scan scan_requests(std::span<const MPI_Request> handles, std::span<int> indices) {
+  request_scan seen;
+  for (std::size_t index = 0; index < handles.size() && seen.found < indices.size(); ++index) {
+    const MPI_Request each = handles[index];
+    request_slot* const slot =
+        each != finished_send && each != MPI_REQUEST_NULL ? &requests.at(each) : nullptr;
+    if (slot != nullptr ? !slot->is_active() : each == MPI_REQUEST_NULL)
+      continue;
+    ++seen.active;
+    seen.unfinished = slot != nullptr ? slot->work.unfinished() : nullptr;
+    if (seen.unfinished == nullptr || (slot->work.more != nullptr && is_held_up(each)))
+      indices[seen.found++] = static_cast<int>(index);
+  }
+  return seen;
+}
+
+/// As `scan_requests`, after one poll or, if it `blocks`, once there is such a request. Returns how
+/// many; or nothing if none is active.
 std::optional<std::size_t> find_finished(std::span<const MPI_Request> handles, bool blocks,
                                          std::span<int> indices) {
   for (bool may_poll = true;; may_poll = blocks) {
-    std::size_t found = 0;
-    std::size_t active = 0;
-    request* unfinished = nullptr;
-    for (std::size_t index = 0; index < handles.size() && found < indices.size(); ++index) {
-      const MPI_Request each = handles[index];
-      request_slot* const slot =
-          each != finished_send && each != MPI_REQUEST_NULL ? &requests.at(each) : nullptr;
-      if (slot != nullptr ? !slot->is_active() : each == MPI_REQUEST_NULL)
-        continue;
-      ++active;
-      unfinished = slot != nullptr ? slot->work.unfinished() : nullptr;
-      if (unfinished == nullptr || (slot->work.more != nullptr && is_held_up(each)))
-        indices[found++] = static_cast<int>(index);
-    }
-    if (found != 0 || !may_poll)
-      return found;
-    if (active == 0)
+    const request_scan seen = scan_requests(handles, indices);
+    if (seen.found != 0 || !may_poll)
+      return seen.found;
+    if (seen.unfinished == nullptr)
       return std::nullopt;
     if (blocks)
       await_any(handles);
-    else if (!unfinished->test() && active == 1)
+    else if (!seen.unfinished->test() && seen.active == 1)
       return 0;
   }
 }
