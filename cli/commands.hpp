@@ -49,6 +49,7 @@ struct bench_options {
   bool collectives = false;
   bool copies = false;
   bool streams = false;
+  bool lanes = false;
   int scale = 1; ///< Divides the number of steps.
   std::string member =
       {}; ///< For a process that `bench_cluster` starts: its seed and its key file.

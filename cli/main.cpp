@@ -61,6 +61,7 @@ int dispatch(int argc, char** argv) {
   suite->add_flag("--collectives", measuring.collectives, "Collectives, among any number of ranks");
   suite->add_flag("--copies", measuring.copies, "Planned copies");
   suite->add_flag("--streams", measuring.streams, "Streams of blocks and of records");
+  suite->add_flag("--lanes", measuring.lanes, "Up to eight pairs of threads, each on a lane");
   suite->add_flag("--sweep", measuring.sweep, "Latency and bandwidth from 1 byte to 64 MiB");
   suite->require_option(0, 1);
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")
@@ -126,7 +127,7 @@ int dispatch(int argc, char** argv) {
       return *bench ? run_suite(measuring) : cli::calibrate();
     program pair{{argv, argv + argc}, 2};
     pair.command.front() = std::filesystem::read_symlink("/proc/self/exe");
-    return cli::run({.programs = {pair}, .bind = !measuring.service});
+    return cli::run({.programs = {pair}, .bind = !measuring.service && !measuring.lanes});
   }
   fmt::print(stderr, "{}", app.help());
   return usage_error;

@@ -1,5 +1,6 @@
 #include <troupe/troupe.hpp>
 
+#include "cli/bench/lanes.hpp"
 #include "cli/bench/report.hpp"
 #include "cli/bench/streams.hpp"
 #include "cli/bench/workloads.hpp"
@@ -107,6 +108,30 @@ private:
   std::array<group, 2> on_lanes_;
 };
 
+class troupe_lanes : public troupe_ranks {
+public:
+  using request = troupe::request;
+
+  explicit troupe_lanes(const node& self) : troupe_ranks{self.world()}, other_{1 - rank()} {
+    for (std::size_t thread = 0; thread < most_bench_lanes; ++thread)
+      on_lanes_.push_back(self.world().on(lane{self, std::to_string(thread)}));
+  }
+
+  request start_send(std::size_t thread, std::span<char> data) const {
+    return on_lanes_[thread].send(other_, 1, data);
+  }
+
+  request start_recv(std::size_t thread, std::span<char> data) const {
+    return on_lanes_[thread].recv(other_, 1, data);
+  }
+
+  static void wait_all(std::vector<request>& requests) { troupe::wait_all(requests); }
+
+private:
+  int other_;
+  std::vector<group> on_lanes_;
+};
+
 } // namespace
 
 int bench(const bench_options& options) {
@@ -116,6 +141,10 @@ int bench(const bench_options& options) {
     if (options.collectives) {
       troupe_ranks ranks{world};
       return collective_workloads{ranks, options.scale}.run_all(say);
+    }
+    if (options.lanes) {
+      troupe_lanes lanes{self};
+      return lane_workloads{lanes, options.scale}.run(say);
     }
     troupe_pair pair{self};
     workloads between{pair, options.scale};

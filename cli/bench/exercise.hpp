@@ -1,11 +1,14 @@
 // How the workloads of `troupe bench` are timed and reported.
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
+#include <cstring>
 #include <functional>
 #include <span>
 
@@ -36,6 +39,13 @@ double median_batch(Batch batch) {
   }
   std::sort(times.begin() + 1, times.end());
   return times[3];
+}
+
+/// Frees this thread from the one core to which a launcher binds a rank.
+inline void run_anywhere() {
+  cpu_set_t any;
+  std::memset(&any, 0xff, sizeof any);
+  ::sched_setaffinity(0, sizeof any, &any);
 }
 
 using reporter = std::function<void(const figure&)>;

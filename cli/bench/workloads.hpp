@@ -1,15 +1,12 @@
 // The workloads of `troupe bench`, shared with its MPI twin so that both do exactly the same.
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <future>
 #include <span>
@@ -148,10 +145,7 @@ private:
   /// Bursts to its own node, until told to stop. Returns how many messages it has sent.
   std::size_t send_to_self(std::size_t thread, const std::atomic<bool>& stop) {
     constexpr std::size_t count = 64;
-    // A launcher binds a rank to one core.
-    cpu_set_t any;
-    std::memset(&any, 0xff, sizeof any);
-    ::sched_setaffinity(0, sizeof any, &any);
+    run_anywhere();
     std::array<char, 8 * count> out{};
     std::array<char, 8 * count> in{};
     std::vector<typename Pair::request> requests(2 * count);

@@ -1,7 +1,7 @@
 // The workloads of `troupe bench --plain`, over MPI: mpirun -n 2 --bind-to core mpi_twin
 //
 // The rows of threads need --threads, since MPI_THREAD_MULTIPLE slows all the others. With
-// --collectives, any number of ranks run only those rows. --streams and --sweep are as
+// --collectives, any number of ranks run only those rows. --lanes, --streams and --sweep are as
 // for `troupe bench`.
 
 #include <algorithm>
@@ -13,6 +13,7 @@
 #include <mpi.h>
 
 #include "cli/bench/blocks.hpp"
+#include "cli/bench/lanes.hpp"
 #include "cli/bench/workloads.hpp"
 
 namespace {
@@ -205,6 +206,35 @@ private:
   std::function<void(std::span<const std::byte>)> handle_;
 };
 
+class mpi_lanes : public mpi_ranks {
+public:
+  using request = MPI_Request;
+
+  mpi_lanes() {
+    for (MPI_Comm& each : own_)
+      MPI_Comm_dup(MPI_COMM_WORLD, &each);
+  }
+
+  // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the caller waits for these.
+  request start_send(std::size_t thread, std::span<char> data) const {
+    request started{};
+    MPI_Isend(data.data(), count_of(data.size()), MPI_BYTE, 1 - rank(), 1, own_[thread], &started);
+    return started;
+  }
+
+  request start_recv(std::size_t thread, std::span<char> data) const {
+    request started{};
+    MPI_Irecv(data.data(), count_of(data.size()), MPI_BYTE, 1 - rank(), 1, own_[thread], &started);
+    return started;
+  }
+  // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+
+  static void wait_all(std::vector<request>& requests) { mpi_pair::wait_all(requests); }
+
+private:
+  std::array<MPI_Comm, troupe::cli::most_bench_lanes> own_{};
+};
+
 /// As MALP does it: three sends in flight, and three receives posted.
 class mpi_ends : public mpi_ranks {
 public:
@@ -267,14 +297,17 @@ int main(int argc, char** argv) {
   using namespace troupe::cli;
   const std::string_view flag = argv[argc - 1];
   int level = 0;
-  MPI_Init_thread(&argc, &argv, flag == "--threads" ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
-                  &level);
+  const bool has_threads = flag == "--threads" || flag == "--lanes";
+  MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   mpi_ranks ranks;
   const int scale = argc > 1 ? std::max(1, std::atoi(argv[1])) : 1;
   const reporter say = reporter_for(ranks.rank(), print_plain);
   const bool fits = ranks.size() == 2 || flag == "--collectives";
   if (flag == "--collectives") {
     collective_workloads{ranks, scale}.run_all(say);
+  } else if (fits && flag == "--lanes") {
+    mpi_lanes lanes;
+    lane_workloads{lanes, scale}.run(say);
   } else if (fits && flag == "--streams") {
     mpi_pair pair;
     say(workloads{pair, scale}.bandwidth());
