@@ -26,7 +26,7 @@ enum class retry_reason : std::uint8_t {
 /// The answer of a try form whose ordinary form returns a `Request`. Dropping one that was `posted`
 /// waits for its request, unless that has been moved out or an exception unwinds past it.
 template <class Request>
-struct [[nodiscard]] basic_attempt {
+struct TROUPE_NODISCARD basic_attempt {
   basic_attempt() noexcept = default;
   basic_attempt(post_outcome what, retry_reason why, Request posted = {}) noexcept
       : outcome{what}, reason{why}, pending{std::move(posted)} {}

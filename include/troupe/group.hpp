@@ -791,7 +791,7 @@ struct claimed_message {
 };
 
 /// A `group::claim` in flight. Dropping an unfinished one cancels it.
-class [[nodiscard]] claim_request : public request {
+class TROUPE_NODISCARD claim_request : public request {
 public:
   /// Waits, and returns the message.
   claimed_message take() { return {wait(), holder_}; }

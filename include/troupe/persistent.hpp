@@ -10,7 +10,7 @@ namespace troupe {
 
 /// An operation that is described once and started many times. Between its starts it is an ordinary
 /// request, so it can be waited for among others.
-class [[nodiscard]] persistent_request : public request {
+class TROUPE_NODISCARD persistent_request : public request {
 public:
   /// `post` makes the call, as in `[&] { return world.send(1, 7, halo); }`. Nothing starts yet.
   explicit persistent_request(std::function<request()> post) noexcept : post_{std::move(post)} {}

@@ -28,7 +28,7 @@ struct region_key {
 };
 
 /// Memory that `group::expose` has opened to peers. It must stay mapped until it is released.
-class [[nodiscard]] region {
+class TROUPE_NODISCARD region {
 public:
   region() noexcept = default;
   region(region&& other) noexcept = default;
@@ -73,7 +73,7 @@ struct access_options {
 };
 
 /// An atomic operation in flight. The `tag` of its status is what the word held before.
-class [[nodiscard]] atomic_request : public request {
+class TROUPE_NODISCARD atomic_request : public request {
 public:
   atomic_request() noexcept = default;
 
@@ -130,7 +130,7 @@ struct typed_atomic {
 
 /// An atomic operation on a `T`, in flight.
 template <class T>
-class [[nodiscard]] typed_atomic_request : public request {
+class TROUPE_NODISCARD typed_atomic_request : public request {
 public:
   typed_atomic_request() noexcept = default;
 

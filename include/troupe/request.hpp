@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <troupe/error.hpp>
+#include <troupe/nodiscard.hpp>
 #include <troupe/options.hpp>
 #include <troupe/ownership.hpp>
 
@@ -112,7 +113,7 @@ struct early_result {
 /// Any thread may use a request, one at a time. Dropping an unfinished one cancels a receive whose
 /// message nobody could read. Any other operation goes on: unobserved if it owns its buffer, and
 /// otherwise the destructor waits for it. Only an exception that unwinds past it cancels it then.
-class [[nodiscard]] request {
+class TROUPE_NODISCARD request {
 public:
   /// An empty request, which counts as finished.
   request() noexcept = default;
@@ -227,7 +228,7 @@ inline bool detail::succeeds(request& pending) noexcept {
 
 /// A request that owns its buffer, and hands it back on completion.
 template <class Container>
-class [[nodiscard]] owning_request : public request {
+class TROUPE_NODISCARD owning_request : public request {
 public:
   owning_request() noexcept = default;
 
@@ -262,7 +263,7 @@ private:
 
 /// A `Request` whose buffer is the caller's, so that somebody must wait for it.
 template <class Request>
-class [[nodiscard]] borrowing : public Request {
+class TROUPE_NODISCARD borrowing : public Request {
 public:
   borrowing() noexcept = default;
 
