@@ -14,8 +14,37 @@ namespace {
 /// The cookie of any other timer is the address of an operation.
 constexpr std::uint64_t overdue_timer = 1;
 
+/// Zeros of any length, which take no memory.
+class zeros final : public detail::shape {
+public:
+  explicit zeros(std::uint64_t size) : size_{size} {}
+
+  void gather(std::byte* /*base*/, std::uint64_t /*offset*/,
+              std::span<std::byte> out) const override {
+    std::ranges::fill(out, std::byte{});
+  }
+
+  void scatter(std::byte* /*base*/, std::uint64_t /*offset*/,
+               std::span<const std::byte> /*in*/) const override {}
+
+  std::span<std::byte> block_at(std::byte* /*base*/, std::uint64_t offset) const override {
+    return std::span{page_}.first(std::min<std::uint64_t>(page_.size(), size_ - offset));
+  }
+
+private:
+  std::uint64_t size_;
+  mutable std::array<std::byte, 4096> page_{};
+};
+
 /// Has `op` go on with memory of its own, so that its caller's is free. Returns false if it cannot.
 bool take_over_memory(operation& op) try {
+  // The receive will fail too, so the rest of the payload need not be copied, which takes a second
+  // for each gigabyte. What a put still sends must be right, since it lands in a region.
+  if (op.is_tagged_send() && op.is_callers() &&
+      (op.extras().announced.writable & protocols::rts::has_outcome) != 0) {
+    op.where = {nullptr, op.where.size, std::make_shared<zeros>(op.where.size)};
+    return true;
+  }
   buffer own{op.where.size};
   if (!op.traits().fills_memory && !own.empty())
     op.where.gather(0, own);

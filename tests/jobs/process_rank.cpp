@@ -206,6 +206,37 @@ void frozen_peer(const group& world) {
   exposed = {};
 }
 
+/// Rank 1 stops amid a long message, whose sender has a deadline.
+void frozen_amid_send(const group& world) {
+  const auto peak_bytes = [] {
+    rusage used{};
+    ::getrusage(RUSAGE_SELF, &used);
+    return static_cast<std::size_t>(used.ru_maxrss) << 10;
+  };
+  const pid_t other = process_of(world, 1);
+  std::vector<char> memory(128 << 20);
+  std::memset(memory.data(), 1 - world.rank(), memory.size());
+  world.barrier().wait();
+  if (world.rank() == 1) {
+    troupe::request received = world.recv(0, 0, memory);
+    while (std::atomic_ref{memory.front()} == 0 && !received.test()) {
+    }
+    ::raise(SIGSTOP);
+    const auto code = code_of(std::move(received));
+    require(code == errc::timed_out ||
+                (code == errc{} && std::memchr(memory.data(), 0, memory.size()) == nullptr),
+            "the receive fails, unless all has come before the stop");
+  } else {
+    const std::size_t before = peak_bytes();
+    const auto code = code_of(world.send(1, 0, memory, {.deadline = 500ms}));
+    require(code == errc::timed_out || code == errc{}, "the send ends while its peer is frozen");
+    require(peak_bytes() < before + memory.size() / 2, "it does not wait for a copy of its data");
+    await_stop(other);
+    ::kill(other, SIGCONT);
+  }
+  world.barrier().wait();
+}
+
 bool holds(const std::vector<char>& memory, char value) {
   return std::memchr(memory.data(), value, memory.size()) != nullptr;
 }
@@ -394,6 +425,7 @@ int main(int argc, char** argv) try {
       {"exhaust_descriptors", exhaust_descriptors},
       {"allocate", allocate},
       {"frozen_peer", frozen_peer},
+      {"frozen_amid_send", frozen_amid_send},
       {"frozen_in_copies", frozen_in_copies},
       {"frozen_relay", frozen_relay},
       {"late_write", late_write},

@@ -76,6 +76,11 @@ TEST_CASE("every call ends at its deadline while its peer is frozen, and the lin
     quietly(job_of("-n 2", "frozen_peer", drivers));
 }
 
+TEST_CASE("a long send that times out amid its payload copies nothing, and its receive fails") {
+  for (const char* drivers : shm_and_tcp)
+    quietly(job_of("-n 2", "frozen_amid_send", drivers));
+}
+
 TEST_CASE("a copy or a relayed multicast ends at its deadline while a peer is frozen") {
   for (const char* drivers : shm_and_tcp) {
     quietly(job_of("-n 2", "frozen_in_copies", drivers));
