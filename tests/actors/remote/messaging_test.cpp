@@ -149,6 +149,9 @@ TEST_CASE("a message that cannot be written or read answers with an error, and t
   };
   check(job[0].refusal_of(remote, garbled{}), "rank 1 cannot take a message from rank 0");
   check(job[0].refusal_of(remote, local_only{}), "local_only");
+#ifndef CAF_VERSION_MAJOR
+  check(job[0].refusal_of(remote, std::vector<double>{}), "std::vector<double");
+#endif
   check(job[0].refusal_of(remote, caf::get_atom_v), "rank 0 cannot take a message from rank 1");
   check(job[0].refusal_of(remote, caf::put_atom_v), "rank 1: cannot send a message to rank 0");
   job[0].self->send(remote, garbled{});
