@@ -113,6 +113,16 @@ std::string describe_findings(std::string_view heading, const json& all) {
   return text;
 }
 
+/// Namespaces of one machine share its name, so the rails tell too.
+bool has_stayed_on_one_host(const json& report) {
+  const json& ranks = report.at("ranks");
+  return std::ranges::all_of(
+             ranks,
+             [&](const json& each) { return each.at("host") == ranks.front().at("host"); }) &&
+         std::ranges::all_of(report.at("rails"),
+                             [](const json& each) { return each.at("name") == "shm"; });
+}
+
 } // namespace
 
 void judge(json& report) {
@@ -137,8 +147,11 @@ std::string describe_report(const json& report) {
       {"slow", "all data arrived intact, but see the advice"},
       {"failed", "see the failures"}};
   const std::string verdict = report.at("verdict");
-  return fmt::format("{}{}{}\nVerdict: {}; {}.\n",
+  return fmt::format("{}{}{}{}\nVerdict: {}; {}.\n",
                      report.at("rails").empty() ? "" : describe_rails(report.at("rails")),
+                     has_stayed_on_one_host(report)
+                         ? "\nNo network was tried. For that, run this as a job on two hosts.\n"
+                         : "",
                      describe_findings("Failures", report.at("failures")),
                      describe_findings("Advice", report.at("advice")), verdict,
                      sentences.at(verdict));

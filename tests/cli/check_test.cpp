@@ -22,7 +22,8 @@ std::vector<std::string> tried_in(const nlohmann::json& report) {
 TEST_CASE("check starts its own two ranks, and prints figures and a verdict") {
   const outcome result = shell("TROUPE_PROFILE=/not/made/yet $troupe check");
   CHECK(result.status == 0);
-  for (const char* part : {"measured", "declared", "0 and 1      shm ", "all data arrived intact"})
+  for (const char* part : {"measured", "declared", "0 and 1      shm ", "No network was tried",
+                           "all data arrived intact"})
     CHECK_HAS(result.out, part);
 }
 
