@@ -44,6 +44,8 @@ add_compile_options("$<$<STREQUAL:$<CONFIG>,>:-O3;-DNDEBUG>")
 add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 if(TROUPE_SANITIZE)
   add_compile_options(-fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all)
+  # That check, which g++ lacks, has every process relocate a word for each function as it starts.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${TROUPE_SANITIZE})
 endif()
 if(TROUPE_FUZZ)

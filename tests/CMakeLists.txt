@@ -66,7 +66,8 @@ target_link_libraries(test_main PUBLIC troupe_private doctest::doctest)
 # The engine is tested as it ships; optimising the tests would only slow the build.
 target_compile_options(test_main PUBLIC -O0)
 string(COMPARE NOTEQUAL "${TROUPE_SANITIZE}" "" sanitized)
-target_compile_definitions(test_main PUBLIC SANITIZED=$<IF:${sanitized},true,false>)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  SANITIZED=$<IF:${sanitized},true,false>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 list(FILTER sources EXCLUDE REGEX "allocation_test|verbs_request_test|verbs_job_test|/tests/mpi/[^/]*$")
