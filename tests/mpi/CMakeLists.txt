@@ -83,6 +83,16 @@ add_mpi_test("devices over TCP" mpiexec -n 2 -genv TROUPE_DRIVERS=tcp ${with_a_d
   --source-file=*/devices_test.cpp)
 add_mpi_test("host memory, in a program with a GPU" mpiexec -n 2 ${with_a_device}
   --source-file=*/point_to_point_test.cpp,*/collectives_test.cpp,*/one_sided_test.cpp)
+if(CUDAToolkit_FOUND)
+  add_library(cuda_memory MODULE ../gpu/cuda_memory.cpp)
+  target_link_libraries(cuda_memory PRIVATE CUDA::cudart)
+  add_dependencies(mpi_tests cuda_memory)
+  foreach(driver shm tcp)
+    add_mpi_test("devices, on a GPU (${driver})" ${PROJECT_SOURCE_DIR}/tests/gpu/if-present
+      $<TARGET_FILE:mpiexec> -n 3 -genv TROUPE_DRIVERS=${driver} env LD_PRELOAD=$<TARGET_FILE:cuda_memory>
+      $<TARGET_FILE:mpi_tests> --source-file=*/devices_test.cpp)
+  endforeach()
+endif()
 set(drivers shm tcp)
 if(TROUPE_SANITIZE)
   set(drivers shm)

@@ -1,4 +1,5 @@
-// Device pointers, with a preloaded stand-in for a GPU: the host faults if the library touches one.
+// Device pointers, with a preloaded GPU or its stand-in: the host faults if the library touches
+// one.
 
 #include <dlfcn.h>
 
@@ -19,18 +20,21 @@ public:
   explicit on_device(const std::vector<T>& given)
       : count_{given.size()}, first_{static_cast<T*>(
                                   PRELOADED(test_gpu_allocate)(count_ * sizeof(T)))} {
-    std::ranges::copy(given, content());
+    PRELOADED(test_gpu_copy)(first_, given.data(), count_ * sizeof(T));
   }
   on_device(const on_device&) = delete;
   on_device& operator=(const on_device&) = delete;
   ~on_device() { CHECK(PRELOADED(test_gpu_violations)() == 0); }
 
   T* data() const { return first_; }
-  std::vector<T> values() const { return {content(), content() + count_}; }
+
+  std::vector<T> values() const {
+    std::vector<T> now(count_);
+    PRELOADED(test_gpu_copy)(now.data(), first_, count_ * sizeof(T));
+    return now;
+  }
 
 private:
-  T* content() const { return static_cast<T*>(PRELOADED(test_gpu_reach)(first_)); }
-
   std::size_t count_;
   T* first_;
 };

@@ -33,8 +33,8 @@ void* test_gpu_allocate(std::size_t bytes) {
   return runtime().allocate(false, bytes);
 }
 
-void* test_gpu_reach(const void* address) {
-  return runtime().reach(address);
+void test_gpu_copy(void* to, const void* from, std::size_t bytes) {
+  std::copy_n(runtime().reach(from), bytes, runtime().reach(to));
 }
 
 int test_gpu_violations() {
