@@ -29,9 +29,10 @@ public:
   void* allocate(std::size_t bytes, std::size_t alignment) {
     const std::lock_guard lock{mutex_};
     if (std::max(bytes, alignment) <= page) {
-      std::vector<void*>& list = free_[std::bit_ceil(std::max(bytes, alignment))];
+      const std::size_t rounded = std::bit_ceil(std::max(bytes, alignment));
+      std::vector<void*>& list = free_[rounded];
       if (list.empty())
-        add_slab(list, std::bit_ceil(std::max(bytes, alignment)));
+        add_slab(list, rounded);
       void* const start = blocks_.emplace(list.back(), &list).first->first;
       list.pop_back();
       return start;
