@@ -131,8 +131,9 @@ void relay::on(claim_offer claim) {
     return fail(known_, *claim.op, node_closed());
   transits_[id].receive = claim.op;
   claim.op->edit_extras().is_relayed = true;
-  claim.op->edit_extras().is_exposed = false;
-  may_expose(known_, *claim.op);
+  // Even a distant deadline may have to end it, since a relay that is full is never lost.
+  claim.op->edit_extras().is_exposed =
+      claim.op->extras().due == operation::time_point::max() || detail::is_on_gpu(claim.op->where);
   follow_actions();
 }
 

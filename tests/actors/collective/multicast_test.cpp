@@ -84,6 +84,21 @@ TEST_CASE("beyond relay_memory, a relay waits for its own receives") {
   wait_all(sent);
 }
 
+TEST_CASE("a receive behind a full relay ends at its deadline, however distant that is") {
+  const job ranks{3, {{{"relay_memory", "1MiB"}, {"failure_timeout", "1s"}}}};
+  std::array sent{ranks[0].multicast({1, 2}, 0, pattern(large, 0), {.tree = "chain"}),
+                  ranks[0].multicast({1, 2}, 1, pattern(large, 1), {.tree = "chain"})};
+  check_received(ranks[2], 0, 0, pattern(large, 0));
+  bytes landing(large);
+  CHECK(failure_of(ranks[2].recv(0, 1, landing, {.deadline = 2500ms})).code() == errc::timed_out);
+  for (const unsigned tag : {0U, 1U})
+    check_received(ranks[1], 0, tag, pattern(large, tag));
+  CHECK(std::ranges::all_of(sent, [](request& each) { return each.wait_for(patience); }));
+  std::ranges::for_each(sent, [](request& each) { std::ignore = each.failure(); });
+  catch_up(ranks[1], ranks[2]);
+  CHECK((landing == bytes(large)));
+}
+
 TEST_CASE("a relay that closes first passes on what it was promised") {
   job ranks{3};
   request sent = ranks[0].multicast({1, 2}, 5, pattern(large), {.tree = "chain"});
