@@ -215,26 +215,37 @@ void frozen_amid_send(const group& world) {
   };
   const pid_t other = process_of(world, 1);
   std::vector<char> memory(128 << 20);
-  std::memset(memory.data(), 1 - world.rank(), memory.size());
-  world.barrier().wait();
-  if (world.rank() == 1) {
-    troupe::request received = world.recv(0, 0, memory);
-    while (std::atomic_ref{memory.front()} == 0 && !received.test()) {
+  // Under load, the whole message may outrun the stop, or none of it leave before the deadline.
+  for (int round = 0; round < 20; ++round) {
+    std::memset(memory.data(), 1 - world.rank(), memory.size());
+    troupe::request received = world.rank() == 1 ? world.recv(0, 0, memory) : troupe::request{};
+    world.barrier().wait();
+    std::error_code code;
+    if (world.rank() == 1) {
+      troupe::request over = world.recv(0, 1, std::vector<char>{});
+      while (std::atomic_ref{memory.front()} == 0 && !over.test()) {
+      }
+      ::raise(SIGSTOP);
+      over.wait();
+      received.cancel();
+      received.wait(code);
+      require(code || std::memchr(memory.data(), 0, memory.size()) == nullptr,
+              "a receive that succeeds has the sender's bytes");
+    } else {
+      const std::size_t before = peak_bytes();
+      world.send(1, 0, memory, {.deadline = 300ms}).wait(code);
+      require(peak_bytes() < before + memory.size() / 2, "the send does not copy its data");
+      const troupe::request over = world.send(1, 1, std::vector<char>{});
+      await_stop(other);
+      ::kill(other, SIGCONT);
     }
-    ::raise(SIGSTOP);
-    const auto code = code_of(std::move(received));
-    require(code == errc::timed_out ||
-                (code == errc{} && std::memchr(memory.data(), 0, memory.size()) == nullptr),
-            "the receive fails, unless all has come before the stop");
-  } else {
-    const std::size_t before = peak_bytes();
-    const auto code = code_of(world.send(1, 0, memory, {.deadline = 500ms}));
-    require(code == errc::timed_out || code == errc{}, "the send ends while its peer is frozen");
-    require(peak_bytes() < before + memory.size() / 2, "it does not wait for a copy of its data");
-    await_stop(other);
-    ::kill(other, SIGCONT);
+    const std::vector ends{code ? 1 : 0, code == errc::timed_out ? 1 : 0};
+    const auto both = world.allreduce(std::vector{ends}, troupe::sum).take();
+    require(both[0] != 1, "the send and the receive fail together");
+    if (both[1] == 2)
+      return;
   }
-  world.barrier().wait();
+  require(false, "a stop comes amid the payload");
 }
 
 bool holds(const std::vector<char>& memory, char value) {
