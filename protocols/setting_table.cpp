@@ -182,7 +182,7 @@ std::span<const setting> setting_table() {
        "memory in verbs, and by FI_HMEM in a provider that has it."},
       {"gpu_aware", "auto", flag_or_auto(&settings::gpu_aware),
        "Whether MPI takes device pointers, and long collectives run on the device. With auto, if "
-       "the program has been built with CUDA or HIP, or has loaded one by the time it starts.",
+       "the host has a GPU, and the program is Python or Julia, or has CUDA or HIP linked in.",
        resource::node},
       {"gpu_ipc_idle_time", "1 s", duration(&settings::gpu_ipc_idle_time, 0s, 24h),
        "How long another process's device memory stays mapped after its last use. Memory that its "

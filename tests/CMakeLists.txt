@@ -42,6 +42,14 @@ target_link_libraries(future_driver PRIVATE troupe)
 
 add_library(old_kernel MODULE support/old_kernel.cpp)
 
+add_library(stub_cuda_driver SHARED support/stub_cuda_driver.cpp)
+set_target_properties(stub_cuda_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stub)
+
+add_executable(late_gpu jobs/late_gpu.cpp)
+target_link_libraries(late_gpu PRIVATE troupe_private ${CMAKE_DL_LIBS})
+target_compile_options(late_gpu PRIVATE -O0)
+add_dependencies(late_gpu stub_cuda_driver)
+
 add_library(preloaded_gpu MODULE support/preloaded_gpu.cpp)
 target_include_directories(preloaded_gpu PRIVATE $<TARGET_PROPERTY:troupe_private,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(preloaded_gpu PRIVATE -O0)
@@ -199,6 +207,9 @@ if(NOT TROUPE_SANITIZE)
       TIMEOUT 1800 PROCESSORS 2 LABELS guest)
   endforeach()
 endif()
+
+add_test(NAME "pointers are looked up only once the program has started CUDA, which it may load late"
+  COMMAND late_gpu $<TARGET_FILE:stub_cuda_driver>)
 
 if(CUDAToolkit_FOUND)
   add_executable(on_cuda gpu/on_cuda.cpp)

@@ -6,6 +6,7 @@
 #include <troupe/error.hpp>
 
 #include "drivers/descriptor.hpp"
+#include "drivers/gpu/gpu_code.hpp"
 #include "drivers/gpu/gpu_task.hpp"
 #include "protocols/copies/paths.hpp"
 #include "protocols/shape.hpp"
@@ -184,6 +185,8 @@ detail::placement drivers::locate_on(const std::shared_ptr<gpu>& owner,
 }
 
 detail::placement detail::locate_anywhere(const placement& data) {
+  if (!drivers::has_started_gpu())
+    return data;
   static const std::shared_ptr<drivers::gpu>* const found =
       []() -> const std::shared_ptr<drivers::gpu>* {
     try {

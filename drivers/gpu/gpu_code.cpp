@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -35,6 +36,49 @@ int is_gpu_code(dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) noe
   return found ? 1 : 0;
 }
 
+/// Such a program starts MPI when its script imports that, and may import a GPU's library later.
+bool is_interpreter() noexcept {
+  return std::ranges::any_of(std::array{"Py_Initialize", "jl_init"}, [](const char* name) {
+    return ::dlsym(RTLD_DEFAULT, name) != nullptr;
+  });
+}
+
+bool has_linked_runtime() noexcept {
+  return ::dlsym(RTLD_DEFAULT, "troupe_make_gpu_runtime") != nullptr;
+}
+
+/// How many libraries have ever been loaded.
+unsigned long long count_loads() noexcept {
+  unsigned long long loads = 0;
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* first, std::size_t /*size*/, void* out) {
+        *static_cast<unsigned long long*>(out) = first->dlpi_adds;
+        return 1;
+      },
+      &loads);
+  return loads;
+}
+
+int is_hip_runtime(dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) noexcept {
+  return std::strstr(object->dlpi_name, "libamdhip64") != nullptr ? 1 : 0;
+}
+
+/// The drivers that were loaded when one thread last looked.
+struct loaded_drivers {
+  unsigned long long loads = 0;
+  int (*count_cuda_devices)(int*) = nullptr; ///< It fails until somebody has called `cuInit`.
+  bool has_other = false;                    ///< One that cannot be asked whether it has started.
+};
+
+loaded_drivers find_drivers(unsigned long long loads) noexcept {
+  // It is never closed, so that the function stays loaded.
+  void* const cuda = ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  return {loads,
+          reinterpret_cast<int (*)(int*)>(cuda != nullptr ? ::dlsym(cuda, "cuDeviceGetCount")
+                                                          : nullptr),
+          has_linked_runtime() || ::dl_iterate_phdr(is_hip_runtime, nullptr) != 0};
+}
+
 } // namespace
 
 bool host_has_gpu() noexcept {
@@ -43,8 +87,24 @@ bool host_has_gpu() noexcept {
 }
 
 bool has_gpu_code() noexcept {
-  return ::dlsym(RTLD_DEFAULT, "troupe_make_gpu_runtime") != nullptr ||
-         (host_has_gpu() && ::dl_iterate_phdr(is_gpu_code, nullptr) != 0);
+  return has_linked_runtime() ||
+         (host_has_gpu() && (is_interpreter() || ::dl_iterate_phdr(is_gpu_code, nullptr) != 0));
+}
+
+bool has_started_gpu() noexcept {
+  thread_local loaded_drivers seen;
+  int devices = 0;
+  const auto has_started = [&] {
+    return seen.has_other ||
+           (seen.count_cuda_devices != nullptr && seen.count_cuda_devices(&devices) == 0);
+  };
+  if (has_started())
+    return true;
+  const unsigned long long loads = count_loads();
+  if (loads == seen.loads)
+    return false;
+  seen = find_drivers(loads);
+  return has_started();
 }
 
 } // namespace troupe::drivers
