@@ -119,6 +119,12 @@ TEST_CASE("every command has a version, and help with an example") {
   }
 }
 
+TEST_CASE("bench measures pairs of threads on their own lanes") {
+  const auto rows = quietly("$troupe bench --lanes --plain 1000");
+  REQUIRE_FALSE(rows.empty());
+  CHECK(rows.front().starts_with("pairs_1 8 "));
+}
+
 LONG_TEST_CASE("bench sweeps each power of two up to 64 MiB, and runs one suite at a time") {
   SKIP_UNLESS(!sanitized, "it moves gigabytes");
   const auto rows = quietly("$troupe bench --sweep --plain 1000");
