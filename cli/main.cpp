@@ -61,7 +61,8 @@ int dispatch(int argc, char** argv) {
   suite->add_flag("--collectives", measuring.collectives, "Collectives, among any number of ranks");
   suite->add_flag("--copies", measuring.copies, "Planned copies");
   suite->add_flag("--streams", measuring.streams, "Streams of blocks and of records");
-  suite->add_flag("--lanes", measuring.lanes, "Up to eight pairs of threads, each on a lane");
+  suite->add_flag("--lanes", measuring.lanes,
+                  "Pairs of threads on lanes, as many as have processors");
   suite->add_flag("--sweep", measuring.sweep, "Latency and bandwidth from 1 byte to 64 MiB");
   suite->require_option(0, 1);
   bench->add_option("scale", measuring.scale, "Divide the number of steps by this")

@@ -56,6 +56,12 @@ bool take_over_memory(operation& op) try {
   return false;
 }
 
+const char* aftermath_of(const operation& op) noexcept {
+  if (op.kind == operation::type::service)
+    return "; it may still take effect there";
+  return op.is_receive() ? "; the message that it had matched is used up" : "";
+}
+
 } // namespace
 
 void deadline_keeper::start(operation& op) {
@@ -111,8 +117,7 @@ void deadline_keeper::check_overdue() {
               {errc::timed_out,
                fmt::format("its deadline passed, and rank {}{} does not answer{}", op.rank,
                            op.extras().is_relayed ? ", or one that relays for it," : "",
-                           op.kind == operation::type::service ? "; it may still take effect there"
-                                                               : "")});
+                           aftermath_of(op))});
     }
     release(op);
   }

@@ -90,7 +90,9 @@ TEST_CASE("a receive behind a full relay ends at its deadline, however distant t
                   ranks[0].multicast({1, 2}, 1, pattern(large, 1), {.tree = "chain"})};
   check_received(ranks[2], 0, 0, pattern(large, 0));
   bytes landing(large);
-  CHECK(failure_of(ranks[2].recv(0, 1, landing, {.deadline = 2500ms})).code() == errc::timed_out);
+  const error why = failure_of(ranks[2].recv(0, 1, landing, {.deadline = 2500ms}));
+  CHECK(why.code() == errc::timed_out);
+  CHECK_HAS(why.what(), "the message that it had matched is used up");
   for (const unsigned tag : {0U, 1U})
     check_received(ranks[1], 0, tag, pattern(large, tag));
   CHECK(std::ranges::all_of(sent, [](request& each) { return each.wait_for(patience); }));
