@@ -59,7 +59,7 @@ bool lane::progress() const noexcept {
   actors::lane& home = engine_->known().home;
   if (actors::lane::may_wait(!engine_->settings().has(protocols::lock_mode::poll)) && home.enter())
     home.leave();
-  return engine_->progress().serve_once();
+  return engine_->progress().poll_as_caller();
 }
 
 bool lane::progress_until(const std::function<bool()>& done, deadline limit) const {

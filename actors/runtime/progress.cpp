@@ -257,9 +257,11 @@ bool progress_engine::serve_once() noexcept {
   return worked;
 }
 
-void progress_engine::poll_as_caller() noexcept {
-  if (!serve_once() && crowded_)
+bool progress_engine::poll_as_caller() noexcept {
+  const bool worked = serve_once();
+  if (!worked && crowded_)
     std::this_thread::yield();
+  return worked;
 }
 
 bool progress_engine::serve(condition over) noexcept {

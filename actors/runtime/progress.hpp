@@ -88,7 +88,7 @@ public:
 
   /// As `serve_once`, for a caller that looks again and again. It yields if others need the
   /// processor.
-  void poll_as_caller() noexcept;
+  bool poll_as_caller() noexcept;
 
   /// Says that from now on users' code may be waiting for arrivals while no caller is.
   void expect_arrivals() noexcept;

@@ -1,7 +1,6 @@
 // The synchronisation of windows: fences, post-start-complete-wait, and locks.
 
 #include <numeric>
-#include <thread>
 
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
@@ -70,7 +69,8 @@ bool needs_pause(const window& through) noexcept {
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
   if (needs_pause(through)) [[unlikely]] {
     through.flushes = 0;
-    std::this_thread::yield();
+    // It yields only where ranks share processors, so other programs do not get this one.
+    this_process().host.main_lane().progress();
     for_all(through, ranks, thrown,
             [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
   }
