@@ -40,6 +40,9 @@ public:
   /// Where to build the next packet.
   std::byte* packet() const noexcept { return window_.packet; }
 
+  /// Whether the driver would have its packets filled by stores that bypass the caches.
+  bool prefers_uncached() const noexcept { return window_.uncached; }
+
   /// The most that the next packet can hold.
   std::size_t room() const noexcept {
     return std::min(static_cast<std::size_t>(window_.room), packet_limit_);

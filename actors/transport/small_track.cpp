@@ -53,8 +53,24 @@ bool small_track::on(const send_now& send) noexcept {
   std::byte* const start = out_.packet();
   std::byte* const body = write_eager_header(start, send.context, send.tag, bytes);
   const std::size_t whole = static_cast<std::size_t>(body - start) + protocols::padded(bytes);
-  protocols::copy_bytes(body, send.payload.data(), bytes);
+  fill(body, send.payload);
   return out_.pass_on(whole);
+}
+
+/// While the lane is idle, a driver takes the memory of the next few messages back from the
+/// receiver's cache. Only what goes beyond that gains by bypassing the caches.
+void small_track::fill_long(std::byte* body, std::span<const std::byte> payload) noexcept {
+  constexpr std::uint64_t longest_cached_burst = 32 << 10;
+  // A wait for one short receive looks at its track without a poll.
+  const std::uint64_t pauses =
+      known_.progress.polls() + meters_[protocol_kind::eager].received.messages;
+  if (std::exchange(pauses_seen_, pauses) != pauses && waiting_ == 0)
+    long_bytes_ = 0;
+  long_bytes_ += payload.size();
+  if (out_.prefers_uncached() && long_bytes_ > longest_cached_burst)
+    protocols::copy_uncached(body, payload);
+  else
+    protocols::copy_long(body, payload.data(), payload.size());
 }
 
 bool small_track::on(const send_headed& send) noexcept {
@@ -66,7 +82,7 @@ bool small_track::on(const send_headed& send) noexcept {
   std::byte* const start = out_.packet();
   std::byte* const body =
       write_eager_header(heads_.write(start, *send.head), context, tag, payload.size());
-  protocols::copy_bytes(body, payload.data(), payload.size());
+  fill(body, payload);
   out_.send(static_cast<std::size_t>(body - start) + protocols::padded(payload.size()));
   return true;
 }
@@ -103,7 +119,10 @@ std::byte* small_track::write_eager_header(std::byte* out, std::uint64_t context
 
 std::byte* small_track::write_eager(std::byte* out, const operation& op) {
   std::byte* const body = write_eager_header(out, op.context, op.tag, op.where.size);
-  protocols::pack(op.where, body);
+  if (op.where.form == nullptr) [[likely]]
+    fill(body, {op.where.base, op.where.size});
+  else
+    protocols::pack(op.where, body);
   // A caller that only sends would otherwise never see its refunds.
   if (credit_.low()) [[unlikely]]
     known_.progress.poll_before_leaving();

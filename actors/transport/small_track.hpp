@@ -5,6 +5,7 @@
 #include "actors/transport/packet_reader.hpp"
 #include "actors/transport/rendezvous_sender.hpp"
 #include "actors/transport/try_post.hpp"
+#include "protocols/copy.hpp"
 #include "protocols/fifo.hpp"
 #include "protocols/strategy.hpp"
 
@@ -71,6 +72,15 @@ public:
   responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
 
 private:
+  /// Copies an eager payload into the packet.
+  void fill(std::byte* body, std::span<const std::byte> payload) noexcept {
+    if (payload.size() > protocols::longest_vector_copy) [[unlikely]]
+      fill_long(body, payload);
+    else
+      protocols::copy_bytes(body, payload.data(), payload.size());
+  }
+  [[gnu::noinline]] void fill_long(std::byte* body, std::span<const std::byte> payload) noexcept;
+
   friend packet_reader;
   friend rendezvous_sender;
 
@@ -143,6 +153,8 @@ private:
   bool reminder_due_ = false;
   std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
   std::uint64_t burst_began_ = 0; ///< The number of that poll.
+  std::uint64_t long_bytes_ = 0;  ///< Of long eager payloads, since `pauses_seen_` last changed.
+  std::uint64_t pauses_seen_ = 0;
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
   bool awaits_only_reading_ = false; ///< All that the peer must do is to read a long send.
   bool is_check_due_ = false;        ///< It will be told `unanswered`.

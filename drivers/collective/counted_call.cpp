@@ -116,9 +116,9 @@ void counted_call::plan_stream() noexcept {
     steps_ = 0;
   } else if (own_ = stream_of(bytes); bytes > own_.piece) {
     steps_ = (bytes + own_.piece - 1) / own_.piece;
-    if (bytes > shared_segment::chunk_bytes)
-      segment_.gauge_distance();
   }
+  if (bytes >= least_detoured)
+    segment_.gauge_distance();
 }
 
 bool counted_call::try_write() noexcept {

@@ -47,6 +47,8 @@ void segment_call::begin(const collective_request& call) noexcept {
   const bool repeats = wanted == planned_;
   if (steps_ != 1 || !repeats)
     plan(wanted);
+  if (piece_ >= least_detoured) [[unlikely]]
+    segment_.gauge_distance();
   next_source_ = first_source_;
   is_brief_ = (!gives_ || write_step(0)) && steps_ == 1;
   segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
@@ -119,8 +121,6 @@ void segment_call::divide_into_steps() noexcept {
   shares_out_ = call_->kind == collective_kind::allreduce && (ranks - 2) * block_ >= 8192;
   if (shares_out_)
     steps_ *= 2;
-  if (block_ > shared_segment::chunk_bytes / pieces_in_a_step() || shares_out_)
-    segment_.gauge_distance();
 }
 
 segment_call::span_of_bytes segment_call::piece_at(std::uint64_t number) const noexcept {

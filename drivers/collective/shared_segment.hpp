@@ -94,15 +94,19 @@ public:
                       : all_[rank].short_steps[at.turn() % cells].data.data();
   }
 
-  /// Call before each collective of several steps.
+  /// Call before each collective whose pieces could take the detour.
   void gauge_distance() noexcept {
     gauge_->measure();
     all_[(rank_ + size_ - 1) % size_].probe.answer();
   }
 
+  bool takes_detour(std::size_t bytes) const noexcept {
+    return bytes >= least_detoured && gauge_->far();
+  }
+
   /// Copies to `to`, which `data` has returned.
   void write(std::byte* to, std::span<const std::byte> from) const noexcept {
-    if (constexpr std::size_t worth_a_detour = 8192; from.size() >= worth_a_detour && gauge_->far())
+    if (takes_detour(from.size()))
       protocols::copy_uncached(to, from);
     else
       protocols::copy_bytes(to, from.data(), from.size());
@@ -134,7 +138,9 @@ public:
   void look_ahead(const step& at, std::size_t bytes) const noexcept {
     constexpr std::size_t most = 4096;
     prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
-    for (std::size_t done = 0; at.is_long && done < std::min(bytes, most); done += sizeof(cell))
+    if (!at.is_long || takes_detour(bytes))
+      return;
+    for (std::size_t done = 0; done < std::min(bytes, most); done += sizeof(cell))
       prefetch_to_write(mine_->long_steps[(at.turn() + 1) % chunks][done]);
   }
 

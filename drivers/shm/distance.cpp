@@ -45,7 +45,8 @@ void distance_gauge::measure() noexcept {
   const distance_probe::state turn = probe_.turn.load(std::memory_order_acquire);
   if (turn == distance_probe::state::written)
     return;
-  due_ = now + std::chrono::microseconds{500};
+  hurried_ = std::max(hurried_ - 1, 0);
+  due_ = now + std::chrono::microseconds{hurried_ != 0 ? 20 : 500};
   if (turn == distance_probe::state::read) {
     const std::array<std::byte, distance_probe::half_bytes> zeros{};
     const auto cached = time_of([&] { probe_.halves[0] = zeros; });

@@ -13,6 +13,9 @@
 
 namespace troupe::drivers {
 
+/// For fewer bytes, the fence after the stores costs more than the detour gains.
+inline constexpr std::size_t least_detoured = 4096;
+
 /// Memory that the receiver reads and the sender overwrites: half cached, and half past the caches.
 struct alignas(128) distance_probe {
   enum class state : std::uint32_t { unused, written, read };
@@ -56,6 +59,7 @@ private:
   bool measures_;
   bool far_;
   int evidence_ = 0;
+  int hurried_ = 16; ///< So many measurements are yet to follow each other closely.
   std::chrono::steady_clock::time_point due_;
 };
 

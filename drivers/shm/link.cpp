@@ -106,13 +106,15 @@ send_window shm_link::lend(track_kind kind, std::size_t bytes) noexcept {
     // A look at the clock for each piece would slow the stream.
     if (constexpr std::uint32_t pieces_per_look = 8; ++pieces_ % pieces_per_look == 0)
       gauge_distance(pieces_per_look * bytes);
-    window.uncached = is_far_;
+  } else if (bytes >= least_detoured && window.size != 0) {
+    gauge_distance(window.size);
   }
+  window.uncached = is_far_;
   return window;
 }
 
 bool shm_link::gauge_distance(std::uint64_t bytes) noexcept {
-  constexpr std::uint64_t traffic_of_a_busy_link = 4 << 20;
+  constexpr std::uint64_t traffic_of_a_busy_link = 1 << 20;
   if (gauge_.is_fixed())
     return is_far_;
   long_traffic_ += bytes;
@@ -146,6 +148,7 @@ void shm_link::release() noexcept {
     readers_[0].release();
   readers_[1].release();
   is_lent_pooled_ = {};
+  mine_.answer_probe();
   wake_peer();
 }
 
@@ -211,8 +214,6 @@ void shm_link::take_any(track_kind track, std::size_t most, event_batch& batch) 
       return batch.add(driver_event::type::failed, from);
     batch.add(driver_event::type::received, from, packet);
   }
-  if (track == track_kind::large)
-    mine_.answer_probe();
 }
 
 void shm_link::advance_transfers(event_batch& batch) noexcept {
