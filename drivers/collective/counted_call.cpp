@@ -81,6 +81,9 @@ std::span<std::byte> counted_call::block_from(int rank) const noexcept {
     plan_stream();
   // The other ranks are waiting, so all else comes after the first step.
   try_write();
+  // A rank that only reads must do so too, since it answers its neighbour's measurement.
+  if (std::max(call.input_bytes, call.output_bytes) >= least_detoured) [[unlikely]]
+    segment_.gauge_distance();
 
   hears_all_ = call.kind != scatterv && (call.kind != gatherv || is_root);
   sources_.clear();
@@ -117,8 +120,6 @@ void counted_call::plan_stream() noexcept {
   } else if (own_ = stream_of(bytes); bytes > own_.piece) {
     steps_ = (bytes + own_.piece - 1) / own_.piece;
   }
-  if (bytes >= least_detoured)
-    segment_.gauge_distance();
 }
 
 bool counted_call::try_write() noexcept {
