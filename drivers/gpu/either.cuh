@@ -166,7 +166,19 @@ inline bool exports_dma_bufs(int device) noexcept {
          get(&has, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, device) == CUDA_SUCCESS && has != 0;
 }
 
+/// The first launch of a kernel that is loaded lazily waits for the device, and meanwhile blocks
+/// the calls of other threads. So behind a held stream, it would keep the lane from ever releasing
+/// that.
+inline void require_loaded_kernels() {
+  static const auto get = driver_call<decltype(cuModuleGetLoadingMode)>("cuModuleGetLoadingMode");
+  if (CUmoduleLoadingMode mode{};
+      get != nullptr && get(&mode) == CUDA_SUCCESS && mode == CU_MODULE_LAZY_LOADING)
+    throw gpu_failure{"CUDA loads kernels at their first launch, which could then wait for ever; "
+                      "start the program with CUDA_MODULE_LOADING=EAGER"};
+}
+
 inline void hold(cudaStream_t stream, const std::uint32_t* word) {
+  require_loaded_kernels();
   static const auto wait = driver_call<decltype(cuStreamWaitValue32)>("cuStreamWaitValue32");
   if (wait == nullptr || wait(stream, reinterpret_cast<CUdeviceptr>(word), 1,
                               CU_STREAM_WAIT_VALUE_GEQ) != CUDA_SUCCESS)

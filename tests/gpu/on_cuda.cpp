@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdlib>
 #include <thread>
 
 #include <fmt/format.h>
@@ -153,6 +154,7 @@ void run_bench(const group& world, memories& mine) {
 
 int main(int argc, char** argv) {
   using namespace troupe::test;
+  ::setenv("CUDA_MODULE_LOADING", "EAGER", 1); // For a receive that its stream waits for.
   const troupe::node node;
   const troupe::group world = node.world();
   int devices = 0;
