@@ -114,7 +114,7 @@ send_window shm_link::lend(track_kind kind, std::size_t bytes) noexcept {
 }
 
 bool shm_link::gauge_distance(std::uint64_t bytes) noexcept {
-  constexpr std::uint64_t traffic_of_a_busy_link = 1 << 20;
+  constexpr std::uint64_t traffic_of_a_busy_link = 4 << 20;
   if (gauge_.is_fixed())
     return is_far_;
   long_traffic_ += bytes;
