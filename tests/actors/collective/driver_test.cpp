@@ -154,12 +154,10 @@ TEST_CASE_FIXTURE(gated_job,
 
 TEST_CASE_FIXTURE(gated_job, "an unknown or incompatible driver is an error that names it") {
   for (const auto& [name, complaint] :
-       {std::pair<const char*, std::string>{"sharp",
-                                            "no collective driver \"sharp\" among none, gate, shm"},
+       {std::pair{"sharp", "no collective driver \"sharp\" among none, gate, shm"},
         {"/no/such.so", "/no/such.so: cannot open"},
         {"libm.so.6", "no collective driver \"libm.so.6\""},
-        {FUTURE_DRIVER, fmt::format("future_driver.so\" was built for version {} of the interface",
-                                    collective_interface + 1)}})
+        {FUTURE_DRIVER, "future_driver.so\" was built for version 4 of the interface"}})
     for (request& each : load(name))
       CHECK_HAS(failure_of(each).what(), complaint);
   CHECK(driver() == "shm");
