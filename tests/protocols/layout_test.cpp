@@ -63,6 +63,26 @@ TEST_CASE("a strided layout visits what nested loops do, wherever it is cut") {
   }
 }
 
+TEST_CASE("a column of a grid whose side is a power of two has its elements, and no others") {
+  constexpr std::size_t count = 37;
+  for (const std::size_t block : {1U, 2U, 4U, 8U, 16U, 24U}) {
+    for (const std::size_t stride : {512U, 1536U, 2048U, 8192U}) {
+      const bytes source = pattern(count * stride, stride);
+      bytes target(source.size());
+      bytes expected(source.size());
+      bytes column;
+      for (std::size_t at = 0; at < source.size(); at += stride)
+        for (std::size_t i = at; i < at + block; ++i)
+          column.push_back(expected[i] = source[i]);
+      bytes packed(column.size());
+      strided(source, {{count, stride}, {block, 1}}).gather(0, packed);
+      strided(target, {{count, stride}, {block, 1}}).scatter(0, packed);
+      CHECK(same(packed, column));
+      CHECK(same(target, expected));
+    }
+  }
+}
+
 TEST_CASE("a strided layout outside its range or its limits is refused") {
   std::vector<int> values(10);
   CHECK(strided(values, {{4, 3}}).size() == 4 * sizeof(int));
