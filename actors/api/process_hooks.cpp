@@ -46,7 +46,22 @@ process_state& this_process() {
   return state;
 }
 
+/// The engine with the lowest number above `number`, or null.
+std::shared_ptr<engine> engine_after(std::uint32_t number) {
+  const std::lock_guard lock{this_process().mutex};
+  for (engine* const each : this_process().engines)
+    if (auto alive = each->number() > number ? each->weak_from_this().lock() : nullptr)
+      return alive;
+  return nullptr;
+}
+
+void confirm_sends_of_open_nodes() {
+  for (auto each = engine_after(0); each != nullptr; each = engine_after(each->number()))
+    each->confirm_sends();
+}
+
 void install_hooks() {
+  std::atexit(confirm_sends_of_open_nodes);
   this_process().applications_handler = std::set_new_handler(on_failed_allocation);
   ::pthread_atfork([] { this_process().mutex.lock(); }, [] { this_process().mutex.unlock(); },
                    [] {

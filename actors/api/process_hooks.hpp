@@ -8,8 +8,9 @@ namespace troupe::detail {
 
 class engine;
 
-/// Registers an engine for two process-wide events. After a fork, the child leaves the engine
-/// alone. When an allocation fails while the engine runs, it draws on the memory reserve.
+/// Registers an engine for three process-wide events. After a fork, the child leaves the engine
+/// alone. When an allocation fails while the engine runs, it draws on the memory reserve. An `exit`
+/// waits until what the engine has sent has arrived.
 class process_hooks {
 public:
   explicit process_hooks(engine& owner);

@@ -264,6 +264,14 @@ bool progress_engine::poll_as_caller() noexcept {
   return worked;
 }
 
+void progress_engine::poll_engine_only() noexcept {
+  if (!home_.try_enter())
+    return;
+  poll_once();
+  check_unanswered();
+  home_.leave();
+}
+
 bool progress_engine::serve(condition over) noexcept {
   return poll_burst({}, true, &over, poller_role::progress_thread);
 }

@@ -90,6 +90,9 @@ public:
   /// processor.
   bool poll_as_caller() noexcept;
 
+  /// Polls once if the lane is free, and leaves users' code to others.
+  void poll_engine_only() noexcept;
+
   /// Says that from now on users' code may be waiting for arrivals while no caller is.
   void expect_arrivals() noexcept;
 

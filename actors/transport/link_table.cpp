@@ -48,6 +48,10 @@ void link_table::on(const break_all_links& request) const {
   tell_each(&route::peer, link_broken{request.why, errc::internal});
 }
 
+void link_table::on(const confirm_arrival& request) const {
+  tell_each(&route::small, request);
+}
+
 void link_table::on(watch_peer request) {
   const service_address watcher = services_[request.watcher].actor;
   if (!can_route_to(request.id))

@@ -60,6 +60,7 @@ public:
   void on(peer_broken peer) { tell_peer(peer.id, link_broken{std::move(peer.why)}); }
   void on(const break_all_links& request) const;
   void on(leave_link request) { tell_peer(request.id, leave_peer{}); }
+  void on(const confirm_arrival& request) const;
   void on(watch_peer request);
   void on(borrow_memory request);
   void on(payload_staged payload);

@@ -258,7 +258,7 @@ void small_track::report_if_flushed() {
   if (waiting_ == 0 && rendezvous_.announced.size() != 0 && !std::exchange(has_finished_, true))
     return on(send_control{{item_kind::finished, 0}});
   if (flushing_ == flushing::at_fence || waiting_ != 0 || rendezvous_.announced.size() != 0 ||
-      !out_.drained())
+      !out_.drained() || unconfirmed_ != nullptr)
     return;
   if (flushing_ == flushing::then_fence && out_.is_open() &&
       !link_->rails.front().joint->traits.host_only) {
@@ -476,8 +476,13 @@ bool small_track::accept_answer(const protocols::item& item) {
   }
   if (item.header.kind != item_kind::fenced)
     return rendezvous_.accept(item);
-  if (std::exchange(flushing_, flushing::no) != flushing::at_fence)
-    return false;
+  // Only one fence is under way at a time, so a close may have been waiting for this one's end.
+  const bool has_confirmed = std::exchange(unconfirmed_, nullptr) != nullptr;
+  if (flushing_ != flushing::at_fence) {
+    resume_flush();
+    return has_confirmed;
+  }
+  flushing_ = flushing::no;
   tell(to_.peer, flushed{});
   return true;
 }
@@ -553,8 +558,19 @@ void small_track::on(flush request) {
   send_waiting();
 }
 
+/// What lies in shared memory outlives its sender.
+void small_track::on(confirm_arrival request) {
+  if (!out_.is_open() || link_->rails.front().joint->traits.host_only)
+    return;
+  unconfirmed_ = std::move(request.pending);
+  expect_answer();
+  if (flushing_ != flushing::at_fence)
+    on(send_control{{item_kind::fence, 0}});
+}
+
 void small_track::on(stop_sending /*request*/) {
   out_.stop();
+  unconfirmed_ = nullptr;
 }
 
 void small_track::on(peer_down link) {

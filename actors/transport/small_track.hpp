@@ -18,7 +18,7 @@ class small_track
                         send_brief, send_control, send_cts, payload_exposed, piece_sent,
                         borrow_memory, packet_received, connected, window_lent, writable,
                         packet_sent, flush, stop_sending, peer_down, group_revoked, report_waits,
-                        collect_counters, unanswered> {
+                        collect_counters, unanswered, confirm_arrival> {
 public:
   small_track(caf::actor_config& config, const environment& known, const route* to);
 
@@ -59,6 +59,7 @@ public:
   void on(writable event);
   void on(packet_sent event);
   void on(flush request);
+  void on(confirm_arrival request);
   void on(stop_sending request);
   void on(peer_down link);
   [[gnu::noinline]] void on(const group_revoked& group);
@@ -165,7 +166,8 @@ private:
   packet_reader reader_;
   rendezvous_sender rendezvous_;
   flushing flushing_ = flushing::no;
-  bool has_finished_ = false; ///< It has told the peer that no further message will come.
+  std::shared_ptr<void> unconfirmed_; ///< Of a `confirm_arrival`, whose fence is under way.
+  bool has_finished_ = false;         ///< It has told the peer that no further message will come.
   shared_loss lost_;
 };
 

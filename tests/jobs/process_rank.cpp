@@ -105,6 +105,25 @@ void leave_with_send(const group& world) {
   std::exit(3);
 }
 
+/// Rank 1 exits with its node open, once it has filled its socket to a slow receiver.
+void exit_after_sends(const group& world) {
+  barrier_before_end(world);
+  for (int number = 0; number < 200; ++number) {
+    const std::vector<char> payload(9000, static_cast<char>(number));
+    if (world.rank() == 1) {
+      world.send(0, 0, payload).wait();
+    } else {
+      require(world.recv(1, 0, std::vector<char>(payload.size())).take() == payload,
+              "what has been sent arrives");
+      std::this_thread::sleep_for(100us);
+    }
+  }
+  if (world.rank() == 0)
+    return;
+  static const troupe::node* const volatile never_closed = new troupe::node{std::move(*node)};
+  std::exit(never_closed != nullptr ? 0 : 1);
+}
+
 void throw_with_send(const group& world) {
   if (world.rank() == 0)
     std::this_thread::sleep_for(1h);
@@ -431,6 +450,7 @@ int main(int argc, char** argv) try {
       {"closed_streams", closed_streams},
       {"child_exits", child_exits},
       {"leave_with_send", leave_with_send},
+      {"exit_after_sends", exit_after_sends},
       {"throw_with_send", throw_with_send},
       {"exhaust_memory", exhaust_memory},
       {"exhaust_descriptors", exhaust_descriptors},

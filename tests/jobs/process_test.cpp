@@ -35,6 +35,12 @@ TEST_CASE("a rank that fails with a send pending ends the job with its own statu
   CHECK(shell(job_of("-n 2", "throw_with_send")).status == 3);
 }
 
+TEST_CASE("sends that have succeeded arrive, although their rank exits with its node open") {
+  // The socket is not full at the very end of every run.
+  for (const std::string driver : {"shm", "ofi", "tcp", "tcp", "tcp"})
+    quietly(job_of("-n 2", "exit_after_sends", "TROUPE_DRIVERS=" + driver));
+}
+
 TEST_CASE("running out of memory while messages arrive is an error that names the limit") {
   SKIP_UNLESS(!sanitized, "a sanitizer has a heap of its own");
   const texts said = quietly(job_of("-n 2", "exhaust_memory", "TROUPE_CREDIT=1g"));
