@@ -24,14 +24,19 @@ bool lane::enter(deadline limit) noexcept {
 
 bool lane::enter_unless(absl::FunctionRef<bool()> gives_up) noexcept {
   constexpr int most_yields = 4;
+  constexpr std::chrono::microseconds longest_nap{640};
+  std::chrono::microseconds nap{20};
   for (int yields = 0; !enter_soon();) {
     if (stopped_ || gives_up())
       return false;
     // The holder may be waiting for this processor, which a yield need not give it.
-    if (yields++ < most_yields)
+    if (yields++ < most_yields) {
       std::this_thread::yield();
-    else
-      std::this_thread::sleep_for(std::chrono::microseconds{20});
+      continue;
+    }
+    // Each look may interrupt the holder, so one that stays long is looked at ever more rarely.
+    std::this_thread::sleep_for(nap);
+    nap = std::min<std::chrono::microseconds>(2 * nap, longest_nap);
   }
   return true;
 }

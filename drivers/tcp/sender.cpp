@@ -15,9 +15,11 @@ using protocols::tcp_padding;
 
 /// A packet waits for at most one chunk. Those that are copied are shorter, so that the receiver
 /// works on one while the sender prepares the next. An encrypted one, with its records'
-/// overhead, still fits two of the kernel's offloaded segments of 64 KiB.
+/// overhead, nearly fills whole offloaded segments of 64 KiB: two at first, so that the receiver
+/// soon has work, and then five.
 constexpr std::size_t chunk_in_place = 512 << 10;
-constexpr std::size_t chunk_encrypted = 112 << 10;
+constexpr std::size_t first_chunk_encrypted = 112 << 10;
+constexpr std::size_t chunk_encrypted = 304 << 10;
 constexpr std::size_t chunk_gathered = 64 << 10;
 
 /// From here on, the copy that lending saves takes longer than the round trip that it adds.
@@ -37,7 +39,7 @@ constexpr std::array<std::byte, 8> zeros{};
 /// A chunk that is queued does not count, or long writes would shut the packets out.
 bool sender::has_room() const noexcept {
   return held_.size() < most_queued &&
-         stream_.queued() < most_queued + (writes_.empty() ? 0 : 2 * chunk_encrypted);
+         stream_.queued() < most_queued + (writes_.empty() ? 0 : chunk_encrypted + least_window);
 }
 
 bool sender::has_output() const noexcept {
@@ -129,8 +131,10 @@ std::size_t sender::start_chunk() {
   chunk_left_ = is_encrypted ? 0
                              : protocols::list_segments(source, write.offset, next(chunk_in_place),
                                                         most_segments, segments_);
-  const std::size_t bytes = chunk_bytes_ =
-      chunk_left_ != 0 ? chunk_left_ : next(is_encrypted ? chunk_encrypted : chunk_gathered);
+  const std::size_t most_copied = !is_encrypted       ? chunk_gathered
+                                  : write.offset == 0 ? first_chunk_encrypted
+                                                      : chunk_encrypted;
+  const std::size_t bytes = chunk_bytes_ = chunk_left_ != 0 ? chunk_left_ : next(most_copied);
   const struct {
     tcp_header header;
     protocols::tcp_chunk chunk;
