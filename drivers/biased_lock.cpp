@@ -15,6 +15,9 @@ constexpr std::uint32_t turns_before_lease = 1024;
 biased_lock::biased_lock() noexcept : may_lease_{enable_process_barrier()} {}
 
 bool biased_lock::try_lock_unleased() noexcept {
+  // A thread that is inside under its lease must not end that.
+  if (lease_.load(std::memory_order_acquire)->thread == this_thread())
+    return false;
   // The plain read spares the holder's cache line. It is ordered after `flag`, like the exchange.
   if (((state_.load() & held) != 0 || (state_.fetch_or(held) & held) != 0) && !end_lease())
     return false;
@@ -26,7 +29,7 @@ bool biased_lock::try_lock_unleased() noexcept {
     // Written only once: whoever ended this thread's last lease may be reading the field.
     if (entered_by_->thread == nullptr)
       entered_by_->thread = this_thread();
-    entered_by_->inside = true;
+    entered_by_->outside = nullptr;
     lease_ = entered_by_;
   }
   return true;
@@ -39,21 +42,21 @@ bool biased_lock::try_unlock_unleased() noexcept {
 
 /// Returns whether ending the lease has given the caller the lock.
 bool biased_lock::end_lease() noexcept {
-  if (lease_.load() == nullptr)
+  if (lease_.load() == &no_lease_)
     return false;
   const std::lock_guard lock{ending_};
-  lease* const ended = lease_.exchange(nullptr);
-  if (ended == nullptr)
+  lease* const ended = lease_.exchange(&no_lease_);
+  if (ended == &no_lease_)
     return false;
   process_barrier();
-  ended->must_unlock = ended->inside;
+  ended->must_unlock = ended->is_inside();
   return !ended->must_unlock;
 }
 
 /// Returns whether the thread whose lease has ended is left holding the lock.
 bool biased_lock::inherit(lease& ended) noexcept {
   const std::lock_guard lock{ending_};
-  ended.inside = false;
+  ended.leave();
   if (!std::exchange(ended.must_unlock, false))
     return false;
   entered_by_ = nullptr;

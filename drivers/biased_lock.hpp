@@ -17,19 +17,20 @@ class biased_lock {
 public:
   struct lease {
     const void* thread = nullptr;
-    std::atomic<bool> inside = false;
+    /// Its thread while that is outside, and else null. So one look shows whether one may enter.
+    std::atomic<const void*> outside = nullptr;
     bool must_unlock = false; ///< It was ended while its thread was inside.
+
+    bool is_inside() const noexcept { return outside.load() == nullptr; }
+    void leave() noexcept { outside.store(this_thread(), std::memory_order_release); }
   };
 
   biased_lock() noexcept;
 
   bool try_lock() noexcept {
-    lease* const current = lease_.load(std::memory_order_acquire);
-    if (current == nullptr || current->thread != this_thread()) [[unlikely]]
+    lease* const current = step_in();
+    if (current == nullptr) [[unlikely]]
       return try_lock_unleased();
-    if (current->inside.load(std::memory_order_relaxed)) [[unlikely]]
-      return false;
-    current->inside.store(true, std::memory_order_relaxed);
     if (!still_holds(*current)) [[unlikely]]
       return inherit(*current);
     entered_by_ = current;
@@ -41,7 +42,7 @@ public:
     lease* const current = entered_by_;
     if (current == nullptr || flagged()) [[unlikely]]
       return try_unlock_unleased();
-    current->inside.store(false, std::memory_order_release);
+    current->leave();
     return still_holds(*current) || !inherit(*current) || try_unlock_unleased();
   }
 
@@ -55,47 +56,54 @@ public:
       return rest(false, nullptr);
     if (!still_holds(*current) || !work()) [[unlikely]]
       return rest(false, current);
-    current->inside.store(false, std::memory_order_release);
+    current->leave();
     return still_holds(*current) || rest(true, current);
   }
 
   /// The first half of `try_lock`, which makes no call. If it gives a lease, the caller is inside
-  /// while it `still_holds` that. In any case `step_out` or `stay` must follow.
+  /// while it `still_holds` that. In any case one of the two ways of stepping out must follow.
   lease* step_in() noexcept {
     lease* const current = lease_.load(std::memory_order_acquire);
-    if (current == nullptr || current->thread != this_thread() ||
-        current->inside.load(std::memory_order_relaxed)) [[unlikely]]
+    if (current ==
+        nullptr) // It never is, so the caller's test of the result can fold into the next.
+      __builtin_unreachable();
+    if (current->outside.load(std::memory_order_relaxed) != this_thread()) [[unlikely]]
       return nullptr;
-    current->inside.store(true, std::memory_order_relaxed);
+    current->outside.store(nullptr, std::memory_order_relaxed);
     return current;
   }
 
-  /// After a store to `inside`. Either this sees the lease end, or whoever ends it sees the store.
+  /// After a store to `outside`. Either this sees the lease end, or whoever ends it sees the store.
   bool still_holds(const lease& mine) const noexcept {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return lease_.load(std::memory_order_acquire) == &mine;
   }
 
-  /// Turns a `step_in` into what `try_lock` would have done. The lease must have been current.
-  void stay(lease& entered) noexcept { entered_by_ = &entered; }
+  /// Turns a `step_in` into what `try_lock` would have done, and returns what that would have.
+  bool stay_or_step_out(lease& entered) noexcept {
+    if (!still_holds(entered))
+      return step_out(entered);
+    entered_by_ = &entered;
+    return true;
+  }
 
   void forbid_leases() noexcept { may_lease_ = false; }
 
   /// Leaves the lock. Returns true if the lease has ended and left the caller holding the lock.
   bool step_out(lease& entered) noexcept {
-    entered.inside.store(false, std::memory_order_release);
+    entered.leave();
     return !still_holds(entered) && inherit(entered);
   }
 
   /// Whether some thread was inside a moment ago.
   bool is_locked() const noexcept {
     const lease* const current = lease_.load(std::memory_order_acquire);
-    return current != nullptr ? current->inside.load() : (state_.load() & held) != 0;
+    return current != &no_lease_ ? current->is_inside() : (state_.load() & held) != 0;
   }
 
   /// Locks it for good, in a process that has no other thread.
   void seize() noexcept {
-    lease_ = nullptr;
+    lease_ = &no_lease_;
     state_ |= held;
   }
 
@@ -117,8 +125,10 @@ private:
   bool end_lease() noexcept;
   [[gnu::noinline]] bool inherit(lease& ended) noexcept;
 
-  std::atomic<lease*> lease_ = nullptr;
+  std::atomic<lease*> lease_ = &no_lease_;
   std::atomic<std::uint32_t> state_ = 0;
+
+  lease no_lease_; ///< No thread's, which spares `step_in` a test for null.
 
   // Only the lock's holder touches these.
   lease* entered_by_ = nullptr;

@@ -72,7 +72,9 @@ public:
 
   send_window lend(track_id track, std::size_t bytes) override {
     const auto turn = lock_.enter(track);
-    return plain_->lend(track, bytes);
+    send_window window = plain_->lend(track, bytes);
+    window.shortcut = {}; // It would pass by the lock.
+    return window;
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) override {

@@ -26,8 +26,11 @@ public:
     last_ = &element;
   }
 
-  void pop_front(HookOf hook = {}) noexcept {
-    first_ = hook(*first_).next;
+  void pop_front(HookOf hook = {}) noexcept { restart_at(hook(*first_).next, hook); }
+
+  /// Drops the elements before `first`, or all if that is null, without touching them.
+  void restart_at(T* first, HookOf hook = {}) noexcept {
+    first_ = first;
     (first_ != nullptr ? hook(*first_).previous : last_) = nullptr;
   }
 

@@ -15,16 +15,29 @@ inline constexpr std::size_t longest_vector_copy = 2048;
 /// As memcpy, above `longest_vector_copy`. Tuned for packets that cross between cores' caches.
 void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept;
 
-/// As memcpy, but also defined for null pointers when `bytes` is 0.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
-  if (bytes >= 8 && bytes <= 16) {
+/// Copies up to 16 bytes, as two blocks that may overlap.
+inline void copy_tiny(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  if (bytes >= 8) [[likely]] {
     std::memcpy(to, from, 8);
     std::memcpy(to + bytes - 8, from + bytes - 8, 8);
-  } else if (bytes > longest_vector_copy) {
-    copy_long(to, from, bytes);
+  } else if (bytes >= 4) {
+    std::memcpy(to, from, 4);
+    std::memcpy(to + bytes - 4, from + bytes - 4, 4);
   } else if (bytes != 0) {
-    std::memcpy(to, from, bytes);
+    to[0] = from[0];
+    to[bytes / 2] = from[bytes / 2];
+    to[bytes - 1] = from[bytes - 1];
   }
+}
+
+/// As memcpy, but also defined for null pointers when `bytes` is 0.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  if (bytes <= 16) [[likely]]
+    copy_tiny(to, from, bytes);
+  else if (bytes > longest_vector_copy)
+    copy_long(to, from, bytes);
+  else
+    std::memcpy(to, from, bytes);
 }
 
 /// Copies all of `data` to `out`.

@@ -18,37 +18,36 @@ constexpr std::uint64_t credit_cost(std::uint64_t bytes) noexcept {
 class credit_balance {
 public:
   explicit credit_balance(std::uint64_t limit = 0) noexcept
-      : limit_{limit}, half_{limit / 2}, left_{limit} {}
+      : limit_{limit}, half_{limit / 2}, above_half_{limit - half_} {}
 
-  bool covers(std::uint64_t bytes) const noexcept { return credit_cost(bytes) <= left_; }
+  std::uint64_t left() const noexcept { return half_ + above_half_; }
+
+  bool covers(std::uint64_t bytes) const noexcept { return credit_cost(bytes) <= left(); }
 
   /// Pays for a message that the balance covers.
-  void spend(std::uint64_t bytes) noexcept { left_ -= credit_cost(bytes); }
+  void spend(std::uint64_t bytes) noexcept { spend_cost(credit_cost(bytes)); }
+  void spend_cost(std::uint64_t cost) noexcept { above_half_ -= cost; }
 
   /// Whether it covers a message, and is not `low` afterwards.
   bool covers_easily(std::uint64_t bytes) const noexcept {
-    return static_cast<std::int64_t>(left_ - credit_cost(bytes)) >=
-           static_cast<std::int64_t>(half_);
+    return static_cast<std::int64_t>(above_half_ - credit_cost(bytes)) >= 0;
   }
 
-  std::uint64_t left() const noexcept { return left_; }
-  void spend_cost(std::uint64_t cost) noexcept { left_ -= cost; }
-
   /// Whether so much is spent that a refund is probably on its way.
-  bool low() const noexcept { return left_ < half_; }
+  bool low() const noexcept { return static_cast<std::int64_t>(above_half_) < 0; }
 
   /// Returns false if `amount` is more than was spent.
   bool refund(std::uint64_t amount) noexcept {
-    if (amount > limit_ - left_)
+    if (amount > limit_ - left())
       return false;
-    left_ += amount;
+    above_half_ += amount;
     return true;
   }
 
 private:
   std::uint64_t limit_;
   std::uint64_t half_;
-  std::uint64_t left_;
+  std::uint64_t above_half_; ///< It wraps below the half, so that a send only tests its sign.
 };
 
 /// Collects the credit that received messages free, so that it goes back in few items.

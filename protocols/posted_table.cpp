@@ -30,6 +30,7 @@ void posted_table::index_oldest_in_order() {
   else
     patterns_.push_back({pattern, 1});
   in_order_.pop_front();
+  receive.order = next_order_++;
   bucket_of(key_of(receive)).push_back(receive);
   ++indexed_;
 }
@@ -64,7 +65,7 @@ queued* posted_table::find_indexed(const match_key& message) noexcept {
 }
 
 void posted_table::remove(queued& receive) noexcept {
-  if (!in_order_.empty() && receive.order >= in_order_.front()->order)
+  if (receive.order == not_indexed)
     return in_order_.erase(receive);
   --indexed_;
   bucket_of(key_of(receive)).erase(receive);
@@ -80,10 +81,10 @@ std::vector<queued*> posted_table::all() const {
     for (queued* receive = chain.front(); receive != nullptr; receive = queue::after(*receive))
       receives.push_back(receive);
   };
-  collect(in_order_);
   if (indexed_ != 0)
     std::ranges::for_each(buckets_, collect);
   std::ranges::sort(receives, {}, &queued::order);
+  collect(in_order_);
   return receives;
 }
 

@@ -25,13 +25,16 @@ public:
   }
 
   void add(queued& receive) noexcept {
-    receive.order = next_order_++;
+    receive.order = not_indexed;
     in_order_.push_back(receive);
   }
 
   /// Unless some are `indexed`, this is the oldest of all.
   queued* oldest_in_order() const noexcept { return in_order_.front(); }
   void take_oldest_in_order() noexcept { in_order_.pop_front(); }
+
+  /// Takes all that are before `first` in order, or all if that is null. It does not touch them.
+  void take_in_order_until(queued* first) noexcept { in_order_.restart_at(first); }
 
   /// The oldest receive that accepts `message`, if that is `indexed`.
   queued* find_indexed(const match_key& message) noexcept;
@@ -62,6 +65,9 @@ public:
   }
 
 private:
+  /// The `order` of a receive in the queue, which is younger than any in the index.
+  static constexpr std::uint64_t not_indexed = ~std::uint64_t{0};
+
   struct pattern_count {
     match_pattern pattern;
     std::size_t receives;

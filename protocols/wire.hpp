@@ -120,6 +120,13 @@ struct short_eager {
     return tag >> 32 == 0 && bytes <= most_bytes;
   }
 
+  /// A number or two, whose message takes half a cache line.
+  static constexpr std::uint32_t most_tiny_bytes = 16;
+
+  static constexpr bool is_tiny(std::uint64_t tag, std::uint64_t bytes) noexcept {
+    return tag >> 32 == 0 && bytes <= most_tiny_bytes;
+  }
+
   static constexpr bool covers(std::uint64_t word) noexcept {
     return (static_cast<std::uint32_t>(word) & ~most_bytes) == mark;
   }
@@ -133,19 +140,35 @@ struct short_eager {
     std::span<const std::byte> payload;
 
     std::size_t wire_bytes() const noexcept {
-      return sizeof(std::uint64_t) + padded(payload.size());
+      return padded(sizeof(std::uint64_t) + payload.size());
     }
   };
 
   /// Returns whether `packet` starts with a whole one.
   [[gnu::always_inline]] static bool read(std::span<const std::byte> packet,
                                           message& first) noexcept {
+    return read_header(packet, first) && first.payload.size() <= most_bytes &&
+           first.wire_bytes() <= packet.size();
+  }
+
+  /// Returns whether `packet` is one tiny message.
+  [[gnu::always_inline]] static bool read_tiny(std::span<const std::byte> packet,
+                                               message& only) noexcept {
+    return read_header(packet, only) && only.payload.size() <= most_tiny_bytes &&
+           only.wire_bytes() == packet.size();
+  }
+
+private:
+  /// An item of any other kind seems longer than `most_bytes`.
+  [[gnu::always_inline]] static bool read_header(std::span<const std::byte> packet,
+                                                 message& first) noexcept {
     std::uint64_t word = 0;
     if (packet.size() < sizeof word) [[unlikely]]
       return false;
     std::memcpy(&word, packet.data(), sizeof word);
-    first = {word >> 32, {packet.data() + sizeof word, word & most_bytes}};
-    return covers(word) && first.wire_bytes() <= packet.size();
+    const std::uint32_t bytes = static_cast<std::uint32_t>(word) - mark;
+    first = {word >> 32, {packet.data() + sizeof word, bytes}};
+    return true;
   }
 };
 

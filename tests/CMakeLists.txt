@@ -34,8 +34,10 @@ add_executable(scale bench/scale.cpp)
 target_link_libraries(scale PRIVATE troupe_private)
 target_compile_options(scale PRIVATE -O1)
 
-add_executable(nic_counts EXCLUDE_FROM_ALL bench/nic_counts.cpp)
-target_link_libraries(nic_counts PRIVATE troupe)
+foreach(counted nic_counts short_path)
+  add_executable(${counted} EXCLUDE_FROM_ALL bench/${counted}.cpp)
+  target_link_libraries(${counted} PRIVATE troupe)
+endforeach()
 
 add_library(future_driver MODULE support/future_driver.cpp)
 target_link_libraries(future_driver PRIVATE troupe)

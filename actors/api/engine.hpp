@@ -66,6 +66,12 @@ public:
     return lane_.ask_idle(*node_, message);
   }
 
+  /// The same as `lane::ask_leased`.
+  template <class Message, class Result, class Otherwise>
+  Result ask_leased(const Message& message, Result done, Otherwise otherwise) {
+    return lane_.ask_leased(*node_, message, done, otherwise);
+  }
+
   /// As `post` for a message to a service, in its order among the operations.
   template <class Service, class Message>
   bool post_to(Message message) noexcept {

@@ -62,6 +62,7 @@ using actors::posting;
 using actors::reject;
 using detail::operation;
 using type = operation::type;
+using shared_state = std::shared_ptr<const detail::group_state>;
 
 template <class Form>
 operation* submit_send(operation& op, const send_options& options, Form&& form) {
@@ -104,17 +105,51 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
   return submit_receive(receive, {}, posting{});
 }
 
-[[gnu::noinline]] operation*
-post_recv_slowly(const std::shared_ptr<const detail::group_state>& group, int source,
-                 tag_pattern tag, std::span<const std::byte> data) {
+[[gnu::noinline]] operation* post_recv_slowly(const shared_state& group, int source,
+                                              tag_pattern tag, std::span<const std::byte> data) {
   return submit_slowly(make_operation(group, {type::receive, source, tag, data, true, false}));
 }
 
-[[gnu::noinline]] operation*
-post_send_slowly(const std::shared_ptr<const detail::group_state>& group, int destination,
-                 std::uint64_t tag, std::span<const std::byte> data) {
+[[gnu::noinline]] operation* post_send_slowly(const shared_state& group, int destination,
+                                              std::uint64_t tag, std::span<const std::byte> data) {
   return submit_send(make_operation(group, {type::send, destination, tag, data, false, false}), {},
                      posting{});
+}
+
+/// The driver `self` lends no memory, so it would only decline.
+bool may_leave_at_once(const detail::group_state& group, int destination) noexcept {
+  return group.members.has_rank(destination) && destination != group.rank;
+}
+
+template <class Send>
+actors::at_once<Send> at_once(const detail::group_state& group, int destination, std::uint64_t tag,
+                              std::span<const std::byte> data) noexcept {
+  return {group.context, group.members.peer_of(destination),
+          Send{actors::send_now{group.context, tag, data}}};
+}
+
+bool send_now(const detail::group_state& group, int destination, std::uint64_t tag,
+              std::span<const std::byte> data) noexcept {
+  return may_leave_at_once(group, destination) && (data.data() != nullptr || data.empty()) &&
+         group.owner->ask(at_once<actors::send_now>(group, destination, tag, data));
+}
+
+/// Comes after a `lane::ask_leased` that has declined, or in its place.
+[[gnu::noinline, gnu::flatten]] operation* send_any(const shared_state& group, int destination,
+                                                    std::uint64_t tag,
+                                                    std::span<const std::byte> data,
+                                                    actors::lane::lease* entered = nullptr) {
+  if (entered != nullptr) [[unlikely]]
+    group->known->home.back_out(*entered);
+  return send_now(*group, destination, tag, data) ? nullptr
+                                                  : post_send_slowly(group, destination, tag, data);
+}
+
+/// Likewise.
+[[gnu::noinline]] operation* submit_declined(operation& receive, actors::lane::lease* entered) {
+  if (entered != nullptr)
+    receive.group->known->home.back_out(*entered);
+  return submit_slowly(receive);
 }
 
 std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
@@ -205,34 +240,40 @@ group group::with(const matcher& matching) const {
 
 [[gnu::flatten]] bool group::send_at_once(int destination, std::uint64_t tag,
                                           std::span<const std::byte> data) const noexcept {
-  const detail::group_state& state = *state_;
-  // The driver `self` lends no memory, so it would only decline.
-  return state.members.has_rank(destination) && destination != rank_ &&
-         (data.data() != nullptr || data.empty()) &&
-         state.owner->ask(actors::at_once<actors::send_now>{
-             state.context, state.members.peer_of(destination), {state.context, tag, data}});
+  return send_now(*state_, destination, tag, data);
 }
 
 [[gnu::flatten]] operation* group::send_or_post(int destination, std::uint64_t tag,
                                                 std::span<const std::byte> data) const {
-  return send_at_once(destination, tag, data) ? nullptr
-                                              : post_send_slowly(state_, destination, tag, data);
+  const detail::group_state& state = *state_;
+  if (!protocols::short_eager::is_tiny(tag, data.size()) || data.data() == nullptr ||
+      !may_leave_at_once(state, destination)) [[unlikely]]
+    return send_any(state_, destination, tag, data);
+  return state.owner->ask_leased(
+      at_once<actors::send_tiny>(state, destination, tag, data), static_cast<operation*>(nullptr),
+      [&](auto* entered) { return send_any(state_, destination, tag, data, entered); });
 }
 
 [[gnu::flatten]] operation* group::post_recv(int source, tag_pattern tag,
                                              std::span<const std::byte> data) const {
   const detail::group_state& state = *state_;
   if (!is_matched_in_full_ || !actors::pool::has_one_of(state_) ||
-      (!state.members.has_rank(source) && source != any_source) ||
-      data.size() > protocols::least_eager || (data.data() == nullptr && !data.empty()))
-      [[unlikely]]
+      data.size() > protocols::least_eager) [[unlikely]]
     return post_recv_slowly(state_, source, tag, data);
-  detail::engine& owner = *state.owner;
-  const std::uint64_t context = state.context;
-  const auto from =
-      source != any_source ? std::optional{state.members.peer_of(source)} : std::nullopt;
-  operation& op = make_operation(state_, {type::receive, source, tag, data, true, false});
-  return owner.ask(actors::receive_now{&op, context, from}) ? &op : submit_slowly(op);
+  if (data.data() == nullptr) [[unlikely]]
+    if (!data.empty())
+      return post_recv_slowly(state_, source, tag, data);
+  const auto post_from = [&](std::optional<peer> from) {
+    detail::engine& owner = *state.owner;
+    const std::uint64_t context = state.context;
+    operation& op = make_operation(state_, {type::receive, source, tag, data, true, false});
+    return owner.ask_leased(actors::receive_now{&op, context, from}, &op,
+                            [&](auto* entered) { return submit_declined(op, entered); });
+  };
+  if (state.members.has_rank(source)) [[likely]]
+    return post_from(state.members.peer_of(source));
+  return source == any_source ? post_from(std::nullopt)
+                              : post_recv_slowly(state_, source, tag, data);
 }
 
 [[gnu::flatten]] status group::post_recv_and_wait(int source, std::uint64_t tag,

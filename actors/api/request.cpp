@@ -46,12 +46,19 @@ bool await(operation* op, deadline limit = {}) noexcept {
       failed.group->known->home.post(failed.group->owner->matching(), *loss);
 }
 
-bool tell_result(operation& finished) noexcept {
-  finished.told = operation::news::result;
-  if (finished.failure() == nullptr) [[likely]]
+[[gnu::noinline]] bool tell_any_result(operation& finished) noexcept {
+  if (finished.failure() == nullptr)
     return true;
   see_failure(finished);
   return false;
+}
+
+/// Returns whether it has succeeded.
+bool tell_result(operation& finished) noexcept {
+  finished.told = operation::news::result;
+  if (!finished.has_extras) [[likely]]
+    return true;
+  return tell_any_result(finished);
 }
 
 [[gnu::noinline]] bool succeeds_after_wait(operation& op) noexcept {
@@ -162,10 +169,10 @@ void signal_early(detail::early_result result, const std::shared_ptr<detail::sin
 } // namespace
 
 void request::drop(operation* operation) noexcept {
-  if (operation->is_done() && operation->failure() == nullptr) [[likely]]
-    actors::release(*operation);
-  else
-    drop_slowly(*operation);
+  if (!operation->is_done()) [[unlikely]]
+    return drop_slowly(*operation);
+  if (!actors::pool::keep_plain(*operation))
+    operation->failure() == nullptr ? actors::release(*operation) : drop_slowly(*operation);
 }
 
 void detail::finish_attempt(request& pending) noexcept {
@@ -186,7 +193,7 @@ bool request::is_done_well(const operation& operation) noexcept {
 }
 
 bool request::succeeds(operation& operation) noexcept {
-  if (operation.is_done())
+  if (operation.is_done()) [[likely]]
     return tell_result(operation);
   if (operation.kind == operation::type::receive)
     return succeeds_after_look(operation);

@@ -41,16 +41,10 @@ bool lane::enter_unless(absl::FunctionRef<bool()> gives_up) noexcept {
   return true;
 }
 
-bool lane::step_out(drivers::biased_lock::lease& entered, bool result) noexcept {
-  if (lock_.step_out(entered))
+bool lane::back_out(lease& entered) noexcept {
+  if (lock_.stay_or_step_out(entered))
     leave();
-  return result;
-}
-
-bool lane::leave_lease(drivers::biased_lock::lease& entered, bool result) noexcept {
-  lock_.stay(entered);
-  leave();
-  return result;
+  return false;
 }
 
 void lane::retire() noexcept {

@@ -27,6 +27,8 @@ concept starts_operation = Message::starts;
 /// Runs its actors on whichever thread has entered it, one thread at a time.
 class lane final : public seam::executor {
 public:
+  using lease = drivers::biased_lock::lease;
+
   /// With `mailboxes_only`, every message goes through its recipient's CAF mailbox.
   lane(caf::actor_system& system, bool mailboxes_only)
       : executor{system}, system_{system}, mailboxes_only_{mailboxes_only} {
@@ -70,17 +72,29 @@ public:
   /// may `pass_on` the message as the last thing that it does.
   template <class Actor, class Message>
   [[gnu::always_inline]] bool ask_idle(Actor& to, const Message& message) noexcept {
-    drivers::biased_lock::lease* const lease = lock_.step_in();
-    if (lease == nullptr) [[unlikely]]
-      return ask_unleased(to, message);
-    if (!lock_.still_holds(*lease)) [[unlikely]]
-      return step_out(*lease, false);
-    const bool is_done = !has_mail() && pass_on(to, message);
-    if (deferred_work_due_) [[unlikely]]
-      return leave_lease(*lease, is_done);
-    lease->inside.store(false, std::memory_order_release);
-    return lock_.still_holds(*lease) ? is_done : step_out(*lease, is_done);
+    return ask_leased(to, message, true, [&](lease* entered) {
+      return entered == nullptr ? ask_unleased(to, message) : back_out(*entered);
+    });
   }
+
+  /// As `ask_idle`, for a thread that has the lease, and returns `done`. If not, it returns
+  /// `otherwise(entered)`, which must first `back_out` of any lease that it is given. So nothing is
+  /// called before the last step, and its caller need hardly save a register.
+  template <class Actor, class Message, class Result, class Otherwise>
+  [[gnu::always_inline]] Result ask_leased(Actor& to, const Message& message, Result done,
+                                           Otherwise otherwise) {
+    lease* const entered = lock_.step_in();
+    if (entered == nullptr || !lock_.still_holds(*entered) || has_mail() || !pass_on(to, message))
+        [[unlikely]]
+      return otherwise(entered);
+    if (deferred_work_due_) [[unlikely]]
+      return leave_lease(*entered, done);
+    entered->leave();
+    return lock_.still_holds(*entered) ? done : leave_lease(*entered, done);
+  }
+
+  /// Returns false, for the convenience of a caller that declines.
+  [[gnu::noinline]] bool back_out(lease& entered) noexcept;
 
   /// Only for a message that has come by `ask_idle`. A handler that sends any other message must
   /// see to it that deferred work is due.
@@ -283,9 +297,12 @@ private:
     return is_done;
   }
 
-  // These two return `result`, so that their caller need keep nothing.
-  [[gnu::noinline]] bool step_out(drivers::biased_lock::lease& entered, bool result) noexcept;
-  [[gnu::noinline]] bool leave_lease(drivers::biased_lock::lease& entered, bool result) noexcept;
+  /// Returns `result`, so that its caller need keep nothing.
+  template <class Result>
+  [[gnu::noinline]] Result leave_lease(lease& entered, Result result) noexcept {
+    back_out(entered);
+    return result;
+  }
 
   /// A pinned actor's post is handled at once, so that it leaves while that actor still runs.
   template <class Actor, class Message>

@@ -53,13 +53,26 @@ void keep_few() noexcept;
 
 [[gnu::noinline]] void release_slowly(operation& op) noexcept;
 
+/// Frees `op` if it has no extras and no other holder, and its list has room. Returns whether it
+/// has.
+template <std::size_t List>
+bool keep(operation& op) noexcept {
+  // The only holder needs no atomic write, since nobody else could add a reference.
+  if (std::atomic_ref{op.references}.load(std::memory_order_acquire) != 1 || op.has_extras ||
+      mine[List].room == 0) [[unlikely]]
+    return false;
+  push(mine[List], op);
+  return true;
+}
+
+/// The same for an operation of any class, if that is a plain send or receive.
+inline bool keep_plain(operation& op) noexcept {
+  return op.free_list == 0 && keep<0>(op);
+}
+
 template <std::size_t List>
 void release_to(operation& op) noexcept {
-  // The only holder needs no atomic write, since nobody else could add a reference.
-  if (std::atomic_ref{op.references}.load(std::memory_order_acquire) == 1 && !op.has_extras &&
-      mine[List].room != 0) [[likely]]
-    push(mine[List], op);
-  else
+  if (!keep<List>(op)) [[unlikely]]
     release_slowly(op);
 }
 

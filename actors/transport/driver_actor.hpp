@@ -35,6 +35,10 @@ public:
   bool on(const lend_now& request) noexcept;
   void on(send_lent packet);
   bool on(const send_lent_now& packet) noexcept;
+  static bool on(const send_by_shortcut& request) noexcept {
+    request.by.send(request.by.track, request.packet, request.bytes);
+    return true;
+  }
   void on(send_segments packet);
   void on(send_data packet);
   void on(prefetch_payload hint);

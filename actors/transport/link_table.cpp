@@ -108,7 +108,7 @@ void link_table::on(link_unneeded link) {
   if (is_in_a_group(link.id) || departed_.erase(link.id) == 0)
     return;
   auto entry = routes_.extract(link.id);
-  recent_[slot_of(link.id)] = nullptr;
+  forget(link.id);
   lost_.erase(link.id);
   if (known_.key == protocols::lane_key::main)
     known_.control.forget(link.id);

@@ -15,21 +15,22 @@ namespace troupe::actors {
 class link_table : actor_part {
 public:
   link_table(const environment& known, node_actor* node, const service_table& services) noexcept
-      : actor_part{known}, node_{node}, services_{services} {}
+      : actor_part{known}, node_{node}, services_{services} {
+    forget(peer{});
+  }
 
   void adopt(matcher& matching) noexcept { matcher_ = &matching; }
 
   /// Opens the link if it is new.
   const route& route_for(peer id) {
-    const route* const recent = recent_route(id);
-    return recent != nullptr ? *recent : *(recent_[slot_of(id)] = &route_to(id, true));
+    if (!is_recent(id)) [[unlikely]]
+      remember(route_to(id, true));
+    return recent_route(id);
   }
 
-  /// Null unless `route_for` has lately found it.
-  const route* recent_route(peer id) const noexcept {
-    const route* const recent = recent_[slot_of(id)];
-    return recent != nullptr && recent->id == id ? recent : nullptr;
-  }
+  /// Whether `route_for` has lately found it, as `recent_route` needs.
+  bool is_recent(peer id) const noexcept { return recent_ids_[slot_of(id)] == id; }
+  const route& recent_route(peer id) const noexcept { return *recent_[slot_of(id)]; }
 
   /// The route to the peer that the rank of `op` names.
   const route& route_for(const operation& op) {
@@ -71,6 +72,14 @@ public:
 private:
   static std::uint8_t slot_of(peer id) noexcept { return static_cast<std::uint8_t>(id); }
 
+  void remember(const route& to) noexcept {
+    recent_ids_[slot_of(to.id)] = to.id;
+    recent_[slot_of(to.id)] = &to;
+  }
+
+  /// An empty slot has an id that belongs to another.
+  void forget(peer id) noexcept { recent_ids_[slot_of(id)] = peer{slot_of(id) + 1U}; }
+
   [[gnu::noinline]] const route& route_to(peer id, bool open);
   bool is_in_a_group(peer id) const;
 
@@ -81,6 +90,7 @@ private:
       tell(found->second.peer, std::forward<Message>(message));
   }
 
+  std::array<peer, 256> recent_ids_{};
   std::array<const route*, 256> recent_{};
   node_actor* node_;
   matcher* matcher_ = nullptr;

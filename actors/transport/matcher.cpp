@@ -48,35 +48,61 @@ bool is_bare_receive(const operation& op) noexcept {
   return op.kind == operation::type::receive && op.follow_ups == 0 && !op.has_extras;
 }
 
-void fill_bare_receive(operation& op, const protocols::short_eager::message& with) noexcept {
+/// All but the copy. The operation may be gone once this returns.
+void finish_bare_receive(operation& op, const protocols::short_eager::message& with) noexcept {
   op.tag = with.tag;
   op.mask = protocols::whole_tag;
   op.bytes = with.payload.size();
-  protocols::copy_bytes(op.where.base, with.payload.data(), with.payload.size());
   op.stage = operation::phase::finished;
   op.mark_done();
+}
+
+void fill_bare_receive(operation& op, const protocols::short_eager::message& with) noexcept {
+  protocols::copy_bytes(op.where.base, with.payload.data(), with.payload.size());
+  finish_bare_receive(op, with);
+}
+
+/// Gives tiny messages to the oldest receives, for as long as those name their sender. It is apart
+/// from the loop for all others, since one that makes no call keeps its values in registers.
+[[gnu::noinline, gnu::flatten]] void match_tiny(protocols::eager_run& run,
+                                                protocols::posted_table& receives,
+                                                std::uint64_t context, link_id link) noexcept {
+  protocols::queued* oldest = receives.oldest_in_order();
+  run.offer_tiny([&](protocols::eager_run::message next) {
+    if (oldest == nullptr || oldest->link != link ||
+        !protocols::accepts(*oldest, {context, next.tag, link})) [[unlikely]]
+      return false;
+    operation& op = operation_of(*oldest);
+    if (!is_bare_receive(op) || next.payload.size() > op.where.size) [[unlikely]]
+      return false;
+    protocols::copy_tiny(op.where.base, next.payload.data(), next.payload.size());
+    oldest = protocols::queue::after(op);
+    finish_bare_receive(op, next);
+    return true;
+  });
+  receives.take_in_order_until(oldest);
 }
 
 } // namespace
 
 bool matcher::on(const receive_now& receive) noexcept {
-  queues& its = queues_of(receive.context);
-  if (!its.unexpected.empty() || may_refuse_) [[unlikely]]
+  if (!is_plain_ || !common_.unexpected.empty()) [[unlikely]]
     return false;
   receive.op->stage = operation::phase::waiting;
-  its.receives.add(*receive.op);
+  common_.receives.add(*receive.op);
   return true;
 }
 
 /// Any receive that needs more than a copy ends the run, and gets its message as an `arrival`.
-bool matcher::on(const arrivals& messages) noexcept {
+[[gnu::flatten]] bool matcher::on(const arrivals& messages) noexcept {
   const route& from = *messages.from;
   const link_id link = from.link;
   protocols::posted_table& receives = queues_of(messages.context).receives;
   protocols::eager_run& run = *messages.run;
   const std::uint64_t credit = run.credit();
+  const std::uint64_t context = messages.context;
   const auto take = [&](protocols::eager_run::message next, auto is_indexed) {
-    const protocols::match_key key{messages.context, next.tag, link};
+    const protocols::match_key key{context, next.tag, link};
     protocols::queued* const oldest =
         is_indexed ? receives.find_indexed(key) : receives.oldest_in_order();
     if (oldest == nullptr || !protocols::accepts(*oldest, key))
@@ -90,10 +116,12 @@ bool matcher::on(const arrivals& messages) noexcept {
     fill_bare_receive(op, next);
     return true;
   };
-  if (receives.indexed() == 0) [[likely]]
+  if (receives.indexed() == 0) [[likely]] {
+    match_tiny(run, receives, context, link);
     run.offer([&](auto next) { return take(next, std::false_type{}); });
-  else
+  } else {
     run.offer([&](auto next) { return take(next, std::true_type{}); });
+  }
   if (run.messages() == 0)
     return false;
   home().note_finished();
@@ -413,6 +441,7 @@ std::vector<matcher::queues*> matcher::all_queues() {
 void matcher::on(add_queues request) {
   if (separate_.contains(request.context))
     return;
+  is_plain_ = false;
   separate_[request.context] = std::make_unique<queues>(request.linear);
   for (protocols::unexpected* const early : common_.unexpected.all_of(request.context))
     relocate(*early, common_, request.context);
@@ -456,6 +485,7 @@ std::optional<fault> matcher::why_unmatchable(const operation& op) {
 
 void matcher::fail_unmatchable() {
   may_refuse_ = true;
+  is_plain_ = false;
   const auto doomed = [&](protocols::queued& each) { return why_unmatchable(operation_of(each)); };
   for (queues* const its : all_queues())
     for (protocols::posted_table* table : {&its->receives, &its->probes})

@@ -105,6 +105,7 @@ private:
   absl::flat_hash_map<protocols::peer_id, absl::flat_hash_set<std::uint64_t>> seen_losses_;
   absl::flat_hash_map<std::uint64_t, group_revoked> revoked_; ///< By context.
   bool may_refuse_ = false; ///< A link has ended, a group is revoked, or the node is closing.
+  bool is_plain_ = true;    ///< It refuses nothing, and has no separate queues.
   bool closed_ = false;
 };
 

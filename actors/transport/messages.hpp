@@ -173,7 +173,8 @@ struct driver_failed { std::string why; }; ///< Its poller gets this too.
 struct lend_window { track_id track; std::size_t bytes; };
 struct lend_now : lend_window { send_window* answer; }; ///< For `lane::ask`.
 struct send_lent { track_id track; std::span<std::byte> packet; };
-struct send_lent_now : send_lent {};       ///< For `lane::pass_on`.
+struct send_lent_now : send_lent {};       ///< For `lane::pass_on`, as is the next.
+struct send_by_shortcut { send_shortcut by; std::byte* packet; std::size_t bytes; };
 struct send_segments { track_id track; std::span<const std::span<const std::byte>> segments; };
 struct send_data { track_id track; const operation* op; std::uint64_t offset; std::size_t bytes; };
 struct prefetch_payload { std::span<const std::byte> memory; };
@@ -215,6 +216,7 @@ struct peer_down { protocols::peer_id id; link_id link; shared_loss why; };
 struct post_framed { transfer* op; static constexpr bool starts = true; };
 /// An eager message that leaves now or not at all: for `lane::ask_idle`, and for `lane::ask`.
 struct send_now { std::uint64_t context; std::uint64_t tag; std::span<const std::byte> payload; };
+struct send_tiny : send_now {};            ///< Its payload and its tag are `short_eager::is_tiny`.
 struct send_headed { const protocols::message_head* head; send_now message; };
 /// For `lane::ask`: takes short eager messages off the front of `*events` for as long as each is of
 /// this track, and only needs copying into its receive.

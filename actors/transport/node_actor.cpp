@@ -17,11 +17,14 @@ bool node_actor::ask_track(const route& to, const send_now& send) noexcept {
   return lane::pass_on(*to.small, send);
 }
 
+bool node_actor::ask_track(const route& to, const send_tiny& send) noexcept {
+  return lane::pass_on(*to.small, send);
+}
+
 bool node_actor::on(const receive_now& receive) noexcept {
-  const route* const from = receive.from ? links_.recent_route(*receive.from) : nullptr;
-  if ((receive.from && from == nullptr) || is_slow(receive.context)) [[unlikely]]
+  if (is_slow(receive.context) || (receive.from && !links_.is_recent(*receive.from))) [[unlikely]]
     return false;
-  receive.op->link = receive.from ? from->link : protocols::any_link;
+  receive.op->link = receive.from ? links_.recent_route(*receive.from).link : protocols::any_link;
   return lane::pass_on(*matcher_, receive);
 }
 

@@ -59,13 +59,13 @@ public:
 
   template <class What, class Actor>
   bool on(const at_once<What, Actor>& request) noexcept {
-    const route* const to = links_.recent_route(request.to);
-    if (to == nullptr || is_slow(request.context)) [[unlikely]]
+    if (!links_.is_recent(request.to) || is_slow(request.context)) [[unlikely]]
       return false;
+    const route& to = links_.recent_route(request.to);
     if constexpr (std::is_void_v<Actor>)
-      return ask_track(*to, request.what);
+      return ask_track(to, request.what);
     else
-      return lane::pass_on(*request.service, std::pair{to->link, request.what});
+      return lane::pass_on(*request.service, std::pair{to.link, request.what});
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): a part may take it over.
@@ -97,6 +97,7 @@ public:
 
 private:
   static bool ask_track(const route& to, const send_now& send) noexcept;
+  static bool ask_track(const route& to, const send_tiny& send) noexcept;
 
   bool is_slow(std::uint64_t context) const noexcept {
     if (slow_contexts_ == 0) [[likely]]

@@ -8,6 +8,20 @@
 
 namespace troupe::actors {
 
+outlet::open_window::open_window(const send_window& lent, send_shortcut otherwise) noexcept
+    : packet{lent.packet()}, shortcut{lent.shortcut.send != nullptr ? lent.shortcut : otherwise},
+      padding{std::size_t{lent.headroom} + lent.alignment - 1},
+      mask{~std::size_t{lent.alignment - 1}}, uncached{lent.uncached} {
+  constexpr std::size_t shortest = sizeof(std::uint64_t);
+  constexpr std::size_t longest = shortest + protocols::short_eager::most_tiny_bytes;
+  if (lent.size == 0)
+    return;
+  end = reinterpret_cast<std::intptr_t>(lent.data + lent.size);
+  tiny_slot = slot_of(longest);
+  if (slot_of(shortest) == tiny_slot)
+    last_tiny = end - std::intptr_t{longest};
+}
+
 void outlet::open(const rail_route& rail) {
   const driver_entry& driver = *rail.by;
   driver_ = &driver;
@@ -50,19 +64,19 @@ bool outlet::refill(std::size_t bytes) {
     if (!driver_->can.self)
       std::ranges::fill(memory, std::byte{0});
   }
-  window_ = send_window{memory.data(), memory.size()};
+  use({memory.data(), memory.size()});
   return true;
 }
 
 void outlet::on(window_lent answer) noexcept {
   if (state_ != state::asking && state_ != state::asking_ahead)
     return;
-  window_ = answer.window;
+  use(answer.window);
   state_ = answer.window.size == 0 && state_ == state::asking ? state::starved : state::ready;
 }
 
 void outlet::borrow_ahead() {
-  if (state_ != state::ready || !lends() || window_.room > 0)
+  if (state_ != state::ready || !lends() || window_.room() > 0)
     return;
   state_ = state::asking_ahead;
   home_.deliver(*actor_, lend_window{track_, protocols::item_bytes(0)});
@@ -81,7 +95,20 @@ void outlet::send(std::size_t bytes) {
 }
 
 bool outlet::pass_on(std::size_t bytes) noexcept {
-  return lane::pass_on(*actor_, send_lent_now{{track_, window_.take(bytes)}});
+  return lane::pass_on(*actor_,
+                       send_by_shortcut{window_.shortcut, window_.take(bytes).data(), bytes});
+}
+
+bool outlet::pass_on_tiny(std::byte* packet, std::size_t bytes) noexcept {
+  window_.packet = packet + window_.tiny_slot;
+  return lane::pass_on(*actor_, send_by_shortcut{window_.shortcut, packet, bytes});
+}
+
+/// Stands in for a driver that has no shortcut.
+[[gnu::flatten]] void outlet::send_plainly(void* self, std::byte* packet,
+                                           std::size_t bytes) noexcept {
+  const outlet& out = *static_cast<outlet*>(self);
+  lane::pass_on(*out.actor_, send_lent_now{{out.track_, {packet, bytes}}});
 }
 
 void outlet::send_copy(const operation& op, std::uint64_t offset, std::size_t bytes) {

@@ -31,7 +31,7 @@ public:
 
   /// Whether a packet of `bytes` can be built at once.
   bool fits(std::size_t bytes) const noexcept {
-    return static_cast<std::ptrdiff_t>(bytes) <= window_.room;
+    return static_cast<std::ptrdiff_t>(bytes) <= window_.room();
   }
 
   /// As `fits`, but asks for more room. If it returns false, a message tells the track to retry.
@@ -45,7 +45,7 @@ public:
 
   /// The most that the next packet can hold.
   std::size_t room() const noexcept {
-    return std::min(static_cast<std::size_t>(window_.room), packet_limit_);
+    return std::min(static_cast<std::size_t>(window_.room()), packet_limit_);
   }
 
   /// Sends `bytes` of a payload from `offset` on, which fit, as a copy.
@@ -56,6 +56,12 @@ public:
 
   /// The same as the last step of `lane::ask_idle`. Only a lent window stays open between messages.
   bool pass_on(std::size_t bytes) noexcept;
+
+  /// Whether any tiny message fits, and takes as much of the window as any other.
+  bool fits_tiny() const noexcept { return window_.address() <= window_.last_tiny; }
+
+  /// As `pass_on`, for a packet that is one such message.
+  bool pass_on_tiny(std::byte* packet, std::size_t bytes) noexcept;
 
   /// Whether the driver lends memory. If not, the driver reports when each packet has been sent.
   bool lends() const noexcept { return slots_.empty(); }
@@ -89,23 +95,24 @@ private:
   /// A `send_window` in the form that takes the fewest instructions to use.
   struct open_window {
     open_window() noexcept = default;
-    open_window(const send_window& lent) noexcept
-        : packet{lent.packet()}, room{lent.size != 0
-                                          ? static_cast<std::ptrdiff_t>(lent.size) - lent.headroom
-                                          : -1},
-          padding{std::size_t{lent.headroom} + lent.alignment - 1},
-          mask{~std::size_t{lent.alignment - 1}}, uncached{lent.uncached} {}
+    open_window(const send_window& lent, send_shortcut otherwise) noexcept;
+
+    std::intptr_t address() const noexcept { return reinterpret_cast<std::intptr_t>(packet); }
+
+    /// For the next packet. Below 0 once the window is used up.
+    std::ptrdiff_t room() const noexcept { return end - address(); }
+
+    std::size_t slot_of(std::size_t bytes) const noexcept { return (bytes + padding) & mask; }
 
     std::span<std::byte> take(std::size_t bytes) noexcept {
-      const std::span<std::byte> taken{packet, bytes};
-      const std::size_t used = (bytes + padding) & mask;
-      room -= static_cast<std::ptrdiff_t>(used);
-      packet += used;
-      return taken;
+      return {std::exchange(packet, packet + slot_of(bytes)), bytes};
     }
 
     std::byte* packet = nullptr;
-    std::ptrdiff_t room = -1; ///< For the next packet. Below 0 once the window is used up.
+    std::intptr_t end = -1;
+    std::intptr_t last_tiny = -1; ///< The last address at which `fits_tiny` holds.
+    std::size_t tiny_slot = 0;
+    send_shortcut shortcut;
     std::size_t padding = 0;
     std::size_t mask = 0;
     bool uncached = false;
@@ -125,6 +132,8 @@ private:
   slot& slot_at(std::size_t age) noexcept { return slots_[index_of(age)]; }
 
   bool refill(std::size_t bytes);
+  void use(const send_window& lent) noexcept { window_ = {lent, {send_plainly, this}}; }
+  static void send_plainly(void* self, std::byte* packet, std::size_t bytes) noexcept;
   [[gnu::noinline]] void send_buffer(std::size_t bytes);
   void post(slot& filled);
 

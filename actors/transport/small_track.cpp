@@ -57,6 +57,21 @@ bool small_track::on(const send_now& send) noexcept {
   return out_.pass_on(whole);
 }
 
+/// It declines a message that would need a whole header.
+bool small_track::on(const send_tiny& send) noexcept {
+  const std::size_t bytes = send.payload.size();
+  if (waiting_ != 0 || send.context != eager_context_ || bytes > eager_limit_ ||
+      !out_.fits_tiny() || !credit_.covers_easily(bytes)) [[unlikely]]
+    return false;
+  std::byte* const packet = out_.packet();
+  credit_.spend(bytes);
+  protocols::count(meters_[protocol_kind::eager].sent, bytes);
+  const std::uint64_t word = protocols::short_eager::word_of(send.tag, bytes);
+  std::memcpy(packet, &word, sizeof word);
+  protocols::copy_tiny(packet + sizeof word, send.payload.data(), bytes);
+  return out_.pass_on_tiny(packet, protocols::padded(sizeof word + bytes));
+}
+
 /// While the lane is idle, a driver takes the memory of the next few messages back from the
 /// receiver's cache. Only what goes beyond that gains by bypassing the caches.
 void small_track::fill_long(std::byte* body, std::span<const std::byte> payload) noexcept {

@@ -23,6 +23,7 @@ public:
   small_track(caf::actor_config& config, const environment& known, const route* to);
 
   bool on(const send_now& send) noexcept;
+  bool on(const send_tiny& send) noexcept;
   bool on(const send_headed& send) noexcept;
   bool on(const packets_received& packets) noexcept {
     awaits_answer_ = false;

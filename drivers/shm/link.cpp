@@ -94,6 +94,7 @@ send_window shm_link::lend(track_kind kind, std::size_t bytes) noexcept {
   send_window window;
   if (!is_pooled(track, bytes)) {
     window = writers_[track].lend(bytes);
+    window.shortcut = {send_in_ring, this};
   } else if (writers_[track].has_room(sizeof pooled_packet::offset)) {
     // More of a small track's backlog may join the packet. Either way, it uses the window up.
     const std::span<std::byte> memory = pool_.lend(
@@ -125,6 +126,27 @@ bool shm_link::gauge_distance(std::uint64_t bytes) noexcept {
   if (is_gauged_)
     gauge_.measure();
   return is_far_ = is_gauged_ ? gauge_.far() : gauges_.are_most_far();
+}
+
+void shm_link::send_in_ring(void* link, std::byte* packet, std::size_t bytes) noexcept {
+  shm_link& self = *static_cast<shm_link*>(link);
+  self.theirs_.token().release();
+  if (self.writers_[0].show(packet, bytes)) [[unlikely]]
+    self.claim_and_tell(bytes);
+  else if (self.needs_telling()) [[unlikely]]
+    self.tell_peer();
+}
+
+void shm_link::claim_and_tell(std::size_t packet_bytes) noexcept {
+  writers_[0].claim_after(packet_bytes);
+  if (needs_telling())
+    tell_peer();
+}
+
+void shm_link::tell_peer() noexcept {
+  if (theirs_.header().is_polled.load(std::memory_order_relaxed) == 0)
+    their_set().flag(their_slot_);
+  wake_peer();
 }
 
 void shm_link::send_pooled(std::size_t track, std::size_t bytes) noexcept {
@@ -173,7 +195,7 @@ bool shm_link::poll(event_batch& batch) noexcept {
   mine_.token().acquire();
   unsettled_ = batch.size() != before;
   // A look past the last packet can miss the cache, which would delay the answer to a lone one.
-  poll_budget_ = unsettled_ ? std::min(4 * poll_budget_, most_packets) : 1;
+  poll_budget_ = unsettled_ ? std::min(8 * poll_budget_, most_packets) : 1;
   if (waiting()) [[unlikely]]
     advance_transfers(batch);
   return unsettled_;

@@ -88,12 +88,8 @@ public:
       writers_[0].send(bytes);
     else
       send_pooled(protocols::index_of(track), bytes);
-    // A real fence would stall every send. Without one, a peer that falls asleep or stops polling
-    // at this instant may be missed, and finds the packet on its second look.
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (theirs_.header().is_polled.load(std::memory_order_relaxed) == 0) [[unlikely]]
-      their_set().flag(their_slot_);
-    wake_peer();
+    if (needs_telling()) [[unlikely]]
+      tell_peer();
   }
 
   /// Notes that `bytes` more are about to go, and returns whether they should bypass the caches.
@@ -122,6 +118,8 @@ public:
   void take_packet() noexcept {
     readers_[0].skip(awaited_bytes_);
     unsettled_ = true;
+    // A caller that takes its messages one by one gains nothing if a poll stores the next ones.
+    poll_budget_ = 1;
   }
 
   /// Prepares for the next sends, when `poll` has nothing to do.
@@ -162,6 +160,20 @@ private:
   [[gnu::noinline]] void release() noexcept;
   [[gnu::noinline]] void take_any(track_kind track, std::size_t most, event_batch& batch) noexcept;
   [[gnu::noinline]] void advance_transfers(event_batch& batch) noexcept;
+
+  static void send_in_ring(void* link, std::byte* packet, std::size_t bytes) noexcept;
+  [[gnu::noinline]] void claim_and_tell(std::size_t packet_bytes) noexcept;
+
+  /// A real fence would stall every send. Without one, a peer that falls asleep or stops polling at
+  /// this instant may be missed, and finds the packet on its second look.
+  bool needs_telling() const noexcept {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    // Each is 0 or 1, and only a peer that polls this link and is awake needs nothing.
+    return theirs_.header().is_polled.load(std::memory_order_relaxed) <=
+           their_set().asleep.load(std::memory_order_relaxed);
+  }
+
+  [[gnu::noinline]] void tell_peer() noexcept;
 
   void wake_peer() noexcept {
     std::atomic_signal_fence(std::memory_order_seq_cst);

@@ -135,6 +135,14 @@ public:
     publish(static_cast<std::uint32_t>(packet_bytes), frame_bytes(packet_bytes));
   }
 
+  /// As `send`, but makes no call. Returns whether `claim_after` should follow.
+  bool show(std::byte* packet, std::size_t bytes) noexcept {
+    return stamp(*reinterpret_cast<std::uint64_t*>(packet - header_bytes), bytes,
+                 frame_bytes(bytes));
+  }
+
+  void claim_after(std::size_t packet_bytes) noexcept { claim_ahead(frame_bytes(packet_bytes)); }
+
   /// Takes the place of `send` for a window that fits an offset.
   void send(pooled_packet packet) noexcept {
     word_at(position_ + header_bytes).store(packet.offset, std::memory_order_relaxed);
@@ -183,23 +191,26 @@ private:
   }
 
   void publish(std::uint32_t length, std::uint64_t frame) noexcept {
-    const std::uint64_t next = position_ + frame;
-    const std::atomic_ref<std::uint64_t> first = word_at(position_);
+    if (stamp(*reinterpret_cast<std::uint64_t*>(at(position_)), length, frame)) [[unlikely]]
+      claim_ahead(frame);
+  }
+
+  /// Writes the `first` word of the next frame. Returns whether the claimed lines are used up.
+  bool stamp(std::uint64_t& first, std::uint64_t length, std::uint64_t frame) noexcept {
     const std::uint64_t word = std::uint64_t{stamp_of(position_)} << 32 | length;
+    const std::uint64_t next = position_ += frame;
     // An old payload may hold the next frame's stamp by chance. A load from the packet's own line
     // would wait for that line, and the reader could take it back before the stamp is in.
     if (next % cache_line != 0 || starts_frame(word_at(next).load(std::memory_order_relaxed), next))
       word_at(next).store(0, std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the packet.
-    first.store(word, std::memory_order_release);
-    position_ = next;
-    if (next >= claimed_) [[unlikely]]
-      claim_ahead(frame);
+    std::atomic_ref{first}.store(word, std::memory_order_release);
+    return next >= claimed_;
   }
 
   /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once
   /// overlaps their misses; more would only be taken again.
-  [[gnu::noinline]] void claim_ahead(std::uint64_t frame) noexcept {
+  void claim_ahead(std::uint64_t frame) noexcept {
     if (frame > 4 * cache_line || position_ - burst_end_ <= frame)
       return;
     claimed_ = position_ + std::min(8 * cache_line, free_bytes());
@@ -233,8 +244,9 @@ public:
   bool take_packet(std::span<const std::byte>& packet) noexcept {
     const std::uint64_t offset = position_ & mask_;
     const std::uint64_t word = word_at(position_).load(std::memory_order_acquire);
-    const auto length = static_cast<std::uint32_t>(word);
-    if (!starts_frame(word, position_) || offset + length > mask_ - (header_bytes - 1))
+    // With another stamp, this is longer than any ring.
+    const std::uint64_t length = word - (std::uint64_t{stamp_of(position_)} << 32);
+    if (length > size() - header_bytes - offset)
       return false;
     packet = {memory_ + offset + header_bytes, length};
     position_ += frame_bytes(length);

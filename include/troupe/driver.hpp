@@ -77,6 +77,13 @@ struct rail_traits {
   std::string bus_address = {}; ///< Its NIC's on the PCI bus, as in `0000:3b:00.0`, if known.
 };
 
+/// What a driver with `no_send_poll` may have called in place of its `send_lent`, to spare itself
+/// looking up the track.
+struct send_shortcut {
+  void (*send)(void* track, std::byte* packet, std::size_t bytes) noexcept = nullptr;
+  void* track = nullptr;
+};
+
 /// Memory that a driver lends for successive packets. Each starts `headroom` bytes into a slot
 /// whose length is a multiple of `alignment`, a power of two, or that ends with the window.
 struct send_window {
@@ -85,6 +92,7 @@ struct send_window {
   std::uint32_t headroom = 0;
   std::uint32_t alignment = 1;
   bool uncached = false; ///< It is best filled by stores that bypass the caches.
+  send_shortcut shortcut = {};
 
   /// Where the next packet goes.
   std::byte* packet() const noexcept { return data + headroom; }

@@ -100,6 +100,43 @@ TEST_CASE("short messages of mixed scopes, tags and sizes meet the receives that
   }
 }
 
+TEST_CASE("a long run of tiny messages keeps each one's bytes, tag and order, and writes no more") {
+  // Only a thread that has had its lane for long takes the shortest path.
+  const job ranks{2, {.settings = {{"takeover_time", "1s"}}}};
+  const std::array senders{ranks[0], ranks[0].scope("rare")};
+  const std::array receivers{ranks[1], ranks[1].scope("rare")};
+  std::mt19937_64 random{9};
+  constexpr std::size_t burst = 30;
+  for (int round = 0; round < 300; ++round) {
+    std::vector<bytes> in(burst, pattern(20));
+    std::vector<bytes> expected = in;
+    std::vector<request> all;
+    std::vector<std::size_t> sizes;
+    const std::size_t rare = random() % (2 * burst);
+    for (std::size_t i = 0; i < burst; ++i) {
+      sizes.push_back(random() % 18);
+      all.push_back(receivers.at(i == rare ? 1 : 0)
+                        .recv(random() % 40 == 0 ? any_source : 0,
+                              random() % 2 == 0 ? any_tag : tag_pattern{i}, std::span{in[i]}));
+    }
+    for (std::size_t i = 0; i < burst; ++i) {
+      std::ranges::copy(pattern(sizes[i], random()), expected[i].begin());
+      all.push_back(
+          senders.at(i == rare ? 1 : 0).send(1, i, std::span{expected[i]}.first(sizes[i])));
+    }
+    for (const deadline limit{patience}; !std::ranges::all_of(all, &request::has_finished);) {
+      REQUIRE(deadline::clock::now() < limit.when());
+      ranks.lane_of(0).progress();
+      ranks.lane_of(1).progress();
+    }
+    for (std::size_t i = 0; i < burst; ++i) {
+      const status came = all[i].wait();
+      REQUIRE(std::tuple{came.source, came.tag, came.bytes} == std::tuple{0, i, sizes[i]});
+    }
+    REQUIRE(in == expected);
+  }
+}
+
 TEST_CASE("wait_all waits for all before it throws the first error") {
   const job ranks{2};
   std::array<request, 3> requests{ranks[0].probe(7, 0), ranks[0].probe(1, 0, {.deadline = 5ms}),
