@@ -64,8 +64,8 @@ public:
   /// while it `still_holds` that. In any case one of the two ways of stepping out must follow.
   lease* step_in() noexcept {
     lease* const current = lease_.load(std::memory_order_acquire);
-    if (current ==
-        nullptr) // It never is, so the caller's test of the result can fold into the next.
+    // This lets the compiler fold the caller's test of the result into the next one.
+    if (current == nullptr)
       __builtin_unreachable();
     if (current->outside.load(std::memory_order_relaxed) != this_thread()) [[unlikely]]
       return nullptr;

@@ -77,8 +77,10 @@ void copy_paced(const block_row row, Byte* packed) noexcept {
 template <std::size_t Block, class Byte>
 void copy_short_blocks(const block_row row, Byte* packed) noexcept {
   constexpr bool scatters = std::is_const_v<Byte>;
-  if (row.stride % (scatters ? 512 : 2048) == 0)
-    return copy_paced < Block, scatters ? 3 : 4 > (row, packed);
+  constexpr std::ptrdiff_t least_clashing_stride = scatters ? 512 : 2048;
+  constexpr int stores_per_block = scatters ? 3 : 4;
+  if (row.stride % least_clashing_stride == 0)
+    return copy_paced<Block, stores_per_block>(row, packed);
   if constexpr (!scatters && (Block == 4 || Block == 8))
     gather_words<std::conditional_t<Block == 4, std::uint32_t, std::uint64_t>>(row, packed);
   else

@@ -380,22 +380,6 @@ void engine::shut_down() noexcept {
   stop();
 }
 
-void engine::confirm_sends() noexcept try {
-  // A signal's handler may have interrupted this very thread inside the lane.
-  constexpr auto lane_patience = std::chrono::milliseconds{500};
-  if (is_simulated_ || actors::lane::served() != nullptr || !lane_.enter(lane_patience))
-    return;
-  lane_.leave();
-  const auto pending = std::make_shared<char>();
-  post(actors::confirm_arrival{pending});
-  for (const deadline limit = settings_.close_timeout;
-       pending.use_count() > 1 && std::chrono::steady_clock::now() < limit.when();
-       std::this_thread::sleep_for(std::chrono::microseconds{50}))
-    progress_.poll_engine_only();
-} catch (const std::bad_alloc&) {
-  drivers::logger::error("no memory is left to deliver the last messages before the exit");
-}
-
 void engine::leave_to_parent() noexcept {
   kept_for_good_ = weak_from_this().lock();
   lane_.freeze();

@@ -138,10 +138,6 @@ public:
   /// gives the peers only a moment.
   void shut_down() noexcept;
 
-  /// Waits until the peers have what this lane has sent, since a network's queues end with the
-  /// process. It runs no user's code, and leaves the node open.
-  void confirm_sends() noexcept;
-
   /// Called in a forked child, where it must neither act nor be destroyed.
   void leave_to_parent() noexcept;
   bool is_parents() const noexcept { return kept_for_good_ != nullptr; }

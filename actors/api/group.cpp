@@ -134,7 +134,7 @@ bool send_now(const detail::group_state& group, int destination, std::uint64_t t
          group.owner->ask(at_once<actors::send_now>(group, destination, tag, data));
 }
 
-/// Comes after a `lane::ask_leased` that has declined, or in its place.
+/// Sends what `lane::ask_leased` cannot, after backing out of any lease that this has `entered`.
 [[gnu::noinline, gnu::flatten]] operation* send_any(const shared_state& group, int destination,
                                                     std::uint64_t tag,
                                                     std::span<const std::byte> data,
@@ -145,7 +145,7 @@ bool send_now(const detail::group_state& group, int destination, std::uint64_t t
                                                   : post_send_slowly(group, destination, tag, data);
 }
 
-/// Likewise.
+/// Backs out of any lease that `lane::ask_leased` has `entered`, and posts the receive.
 [[gnu::noinline]] operation* submit_declined(operation& receive, actors::lane::lease* entered) {
   if (entered != nullptr)
     receive.group->known->home.back_out(*entered);

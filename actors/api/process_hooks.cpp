@@ -1,12 +1,14 @@
 #include "actors/api/process_hooks.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
 #include <new>
 
 #include "actors/api/engine.hpp"
+#include "actors/api/exit_flush.hpp"
 #include "drivers/memory/memory_reserve.hpp"
 #include "drivers/service_thread.hpp"
 
@@ -18,6 +20,7 @@ struct process_state {
   std::mutex mutex; ///< Nothing is allocated under it.
   std::list<engine*> engines;
   std::uint32_t last_number = 0;
+  std::atomic<bool> is_exiting = false;
   std::new_handler applications_handler = nullptr;
 };
 
@@ -55,13 +58,30 @@ std::shared_ptr<engine> engine_after(std::uint32_t number) {
   return nullptr;
 }
 
-void confirm_sends_of_open_nodes() {
+void flush_open_lanes() noexcept try {
+  if (this_process().is_exiting.exchange(true))
+    return;
+  std::vector<std::shared_ptr<engine>> open;
   for (auto each = engine_after(0); each != nullptr; each = engine_after(each->number()))
-    each->confirm_sends();
+    if (!each->known().home.has_stopped())
+      open.push_back(each);
+  flush_before_exit(open);
+} catch (const std::bad_alloc&) {
+  drivers::logger::error("no memory is left to deliver the last messages before the exit");
+}
+
+/// An `exit` destroys its thread's variables before any static one. So on the main thread, whose
+/// end is the process's, the flush comes while pending requests still have their buffers.
+void flush_ahead_of_statics() {
+  struct main_thread_end {
+    ~main_thread_end() { flush_open_lanes(); }
+  };
+  if (::gettid() == ::getpid()) [[maybe_unused]]
+    thread_local const main_thread_end hook;
 }
 
 void install_hooks() {
-  std::atexit(confirm_sends_of_open_nodes);
+  std::atexit(flush_open_lanes);
   this_process().applications_handler = std::set_new_handler(on_failed_allocation);
   ::pthread_atfork([] { this_process().mutex.lock(); }, [] { this_process().mutex.unlock(); },
                    [] {
@@ -76,6 +96,7 @@ void install_hooks() {
 process_hooks::process_hooks(engine& owner) {
   static std::once_flag installed;
   std::call_once(installed, install_hooks);
+  flush_ahead_of_statics();
   if (!drivers::memory_reserve::refill())
     throw std::bad_alloc{};
   std::list made{&owner};

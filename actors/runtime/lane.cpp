@@ -22,7 +22,7 @@ bool lane::enter(deadline limit) noexcept {
   return enter_unless([&] { return deadline::clock::now() >= limit.when(); });
 }
 
-bool lane::enter_unless(absl::FunctionRef<bool()> gives_up) noexcept {
+bool lane::enter_unless(absl::FunctionRef<bool()> gives_up, bool backs_off) noexcept {
   constexpr int most_yields = 4;
   constexpr std::chrono::microseconds longest_nap{640};
   std::chrono::microseconds nap{20};
@@ -34,9 +34,8 @@ bool lane::enter_unless(absl::FunctionRef<bool()> gives_up) noexcept {
       std::this_thread::yield();
       continue;
     }
-    // Each look may interrupt the holder, so one that stays long is looked at ever more rarely.
     std::this_thread::sleep_for(nap);
-    nap = std::min<std::chrono::microseconds>(2 * nap, longest_nap);
+    nap = backs_off ? std::min(2 * nap, longest_nap) : nap;
   }
   return true;
 }

@@ -160,7 +160,9 @@ public:
 
   /// Waits for the lane. Returns false if it has stopped, or at `limit`.
   bool enter(deadline limit = {}) noexcept;
-  bool enter_unless(absl::FunctionRef<bool()> gives_up) noexcept;
+
+  /// Each look may interrupt the holder, so a thread that `backs_off` looks ever more rarely.
+  bool enter_unless(absl::FunctionRef<bool()> gives_up, bool backs_off = false) noexcept;
 
   /// Handles what is left, and ends every actor.
   void retire() noexcept;

@@ -265,11 +265,10 @@ bool progress_engine::poll_as_caller() noexcept {
 }
 
 void progress_engine::poll_engine_only() noexcept {
-  if (!home_.try_enter())
-    return;
-  poll_once();
-  check_unanswered();
-  home_.leave();
+  home_.visit(false, [&] {
+    poll_once();
+    check_unanswered();
+  });
 }
 
 bool progress_engine::serve(condition over) noexcept {
@@ -466,10 +465,11 @@ bool progress_engine::hand_over(deadline limit) noexcept {
 /// thread looks, and each look interrupts it. So that thread goes back to its timer.
 bool progress_engine::enter_unless_attended(deadline limit) noexcept {
   const std::uint32_t polls = caller_polls();
-  if (home_.enter_unless([&] {
-        return (caller_polls() != polls && !is_handed_over() && !users_.due()) ||
-               clock::now() >= limit.when();
-      }))
+  const auto gives_up = [&] {
+    return (caller_polls() != polls && !is_handed_over() && !users_.due()) ||
+           clock::now() >= limit.when();
+  };
+  if (home_.enter_unless(gives_up, true))
     return true;
   threads_->standby().wake_by(clock::now() + takeover_time());
   return false;

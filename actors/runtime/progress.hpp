@@ -90,7 +90,8 @@ public:
   /// processor.
   bool poll_as_caller() noexcept;
 
-  /// Polls once if the lane is free, and leaves users' code to others.
+  /// Polls once unless another thread has the lane, and runs no user's code. It ends the packet
+  /// that a handler has been lent, so a handler that calls it must never go on.
   void poll_engine_only() noexcept;
 
   /// Says that from now on users' code may be waiting for arrivals while no caller is.

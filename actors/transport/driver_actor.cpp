@@ -151,15 +151,22 @@ void driver_actor::on(link_quiet link) {
     tell(entry_.polled_by, quieten_link{link.to, false});
 }
 
+send_window driver_actor::lend(lend_window request) noexcept {
+  send_window window = guarded([&] { return driver_->lend(request.track, request.bytes); });
+  if (follows_posts_)
+    window.shortcut = {};
+  return window;
+}
+
 void driver_actor::on(lend_window request) {
-  const window_lent answer{guarded([&] { return driver_->lend(request.track, request.bytes); })};
+  const window_lent answer{lend(request)};
   const rail_route& rail = rail_of(request.track.link());
   request.track.kind() == track_kind::small ? tell(rail.to->small, answer)
                                             : tell(rail.large, answer);
 }
 
 bool driver_actor::on(const lend_now& request) noexcept {
-  *request.answer = guarded([&] { return driver_->lend(request.track, request.bytes); });
+  *request.answer = lend(request);
   return true;
 }
 

@@ -63,6 +63,7 @@ private:
   std::optional<std::string> connect(link_id link, drivers::endpoint_address::offer theirs,
                                      driver_offer terms) noexcept;
   void end_trial(const route& to, bool has_passed);
+  send_window lend(lend_window request) noexcept;
   void after_send(link_id link);
   [[gnu::noinline]] void follow_send(link_id link);
   [[gnu::noinline]] void wake_peer(link_id link);

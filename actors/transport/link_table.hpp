@@ -77,7 +77,7 @@ private:
     recent_[slot_of(to.id)] = &to;
   }
 
-  /// An empty slot has an id that belongs to another.
+  /// An empty slot holds an id that `slot_of` sends to another slot, so no look-up can match it.
   void forget(peer id) noexcept { recent_ids_[slot_of(id)] = peer{slot_of(id) + 1U}; }
 
   [[gnu::noinline]] const route& route_to(peer id, bool open);

@@ -48,7 +48,8 @@ bool is_bare_receive(const operation& op) noexcept {
   return op.kind == operation::type::receive && op.follow_ups == 0 && !op.has_extras;
 }
 
-/// All but the copy. The operation may be gone once this returns.
+/// Finishes a bare receive whose payload has been copied. The operation may be gone once this
+/// returns.
 void finish_bare_receive(operation& op, const protocols::short_eager::message& with) noexcept {
   op.tag = with.tag;
   op.mask = protocols::whole_tag;
@@ -86,7 +87,7 @@ void fill_bare_receive(operation& op, const protocols::short_eager::message& wit
 } // namespace
 
 bool matcher::on(const receive_now& receive) noexcept {
-  if (!is_plain_ || !common_.unexpected.empty()) [[unlikely]]
+  if (special_.may_have(receive.context) || !common_.unexpected.empty()) [[unlikely]]
     return false;
   receive.op->stage = operation::phase::waiting;
   common_.receives.add(*receive.op);
@@ -441,7 +442,7 @@ std::vector<matcher::queues*> matcher::all_queues() {
 void matcher::on(add_queues request) {
   if (separate_.contains(request.context))
     return;
-  is_plain_ = false;
+  special_.add(request.context);
   separate_[request.context] = std::make_unique<queues>(request.linear);
   for (protocols::unexpected* const early : common_.unexpected.all_of(request.context))
     relocate(*early, common_, request.context);
@@ -485,7 +486,7 @@ std::optional<fault> matcher::why_unmatchable(const operation& op) {
 
 void matcher::fail_unmatchable() {
   may_refuse_ = true;
-  is_plain_ = false;
+  special_ = protocols::context_filter::of_all();
   const auto doomed = [&](protocols::queued& each) { return why_unmatchable(operation_of(each)); };
   for (queues* const its : all_queues())
     for (protocols::posted_table* table : {&its->receives, &its->probes})

@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "actors/transport/lane_actor.hpp"
+#include "protocols/context_filter.hpp"
 #include "protocols/credit.hpp"
 #include "protocols/posted_table.hpp"
 #include "protocols/unexpected_table.hpp"
@@ -105,7 +106,7 @@ private:
   absl::flat_hash_map<protocols::peer_id, absl::flat_hash_set<std::uint64_t>> seen_losses_;
   absl::flat_hash_map<std::uint64_t, group_revoked> revoked_; ///< By context.
   bool may_refuse_ = false; ///< A link has ended, a group is revoked, or the node is closing.
-  bool is_plain_ = true;    ///< It refuses nothing, and has no separate queues.
+  protocols::context_filter special_; ///< The contexts with separate queues; all if it may refuse.
   bool closed_ = false;
 };
 

@@ -232,7 +232,7 @@ struct send_message { outgoing_message* message; };
 struct messages_sent { outgoing_message* first; };
 struct send_brief { transfer* op; std::uint32_t handler; };
 struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
-/// The track keeps `pending` until its peer has read all that has left, or is gone.
+/// The track keeps `pending` until its peer has read all that has left or waits for room, or is gone.
 struct confirm_arrival { std::shared_ptr<void> pending; };
 struct piece_sent { std::uint64_t id; };
 

@@ -265,7 +265,7 @@ void node_actor::on(room_made queue) {
 
 void node_actor::on(const group_revoked& group) {
   revoked_.try_emplace(group.group, group.terms).first->second.tighten(group.terms);
-  revoked_bits_ |= bit_of(group.group);
+  revoked_contexts_.add(group.group);
   update_slow_contexts();
   links_.tell_each(&route::small, group);
   tell(matcher_, group);

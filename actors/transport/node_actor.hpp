@@ -4,6 +4,7 @@
 
 #include "actors/transport/close_sequence.hpp"
 #include "actors/transport/completion_signals.hpp"
+#include "protocols/context_filter.hpp"
 
 namespace troupe::actors {
 
@@ -99,11 +100,7 @@ private:
   static bool ask_track(const route& to, const send_now& send) noexcept;
   static bool ask_track(const route& to, const send_tiny& send) noexcept;
 
-  bool is_slow(std::uint64_t context) const noexcept {
-    if (slow_contexts_ == 0) [[likely]]
-      return false;
-    return (slow_contexts_ & bit_of(context)) != 0;
-  }
+  bool is_slow(std::uint64_t context) const noexcept { return slow_contexts_.may_have(context); }
 
   /// Whether `op` has no deadline, dependency or parts, and nothing holds up its group.
   bool is_plain(const operation& op) const noexcept {
@@ -114,12 +111,9 @@ private:
   /// its group is revoked, or has gone to the dependency queue.
   bool admit(operation& op) { return is_plain(op) || admit_slowly(op); }
 
-  static constexpr std::uint64_t bit_of(std::uint64_t context) noexcept {
-    return std::uint64_t{1} << context % 64;
-  }
-
   void update_slow_contexts() noexcept {
-    slow_contexts_ = closing_.has_begun() || !held_.empty() ? ~std::uint64_t{0} : revoked_bits_;
+    slow_contexts_ = closing_.has_begun() || !held_.empty() ? protocols::context_filter::of_all()
+                                                            : revoked_contexts_;
   }
 
   [[gnu::noinline]] void submit_slowly(operation& op);
@@ -128,7 +122,7 @@ private:
   [[gnu::noinline]] bool lingers_for_gpu(operation& op);
   void do_follow_ups(operation& op, std::uint8_t which, continuation then);
 
-  std::uint64_t slow_contexts_ = 0; ///< The bits of the contexts whose posts need a closer look.
+  protocols::context_filter slow_contexts_; ///< The contexts whose posts need a closer look.
   matcher* matcher_ = nullptr;
   dependency_queue* dependencies_ = nullptr;
   const service_table& services_;
@@ -137,7 +131,7 @@ private:
   close_sequence closing_{known_, services_, links_, deadlines_};
   completion_signals signals_{known_};
   std::map<ordering_domain, std::size_t> held_; ///< How many of each the dependency queue has.
-  std::uint64_t revoked_bits_ = 0;
+  protocols::context_filter revoked_contexts_;
   absl::flat_hash_map<std::uint64_t, protocols::revocation> revoked_; ///< By context.
 };
 

@@ -22,7 +22,14 @@ outlet::open_window::open_window(const send_window& lent, send_shortcut otherwis
     last_tiny = end - std::intptr_t{longest};
 }
 
-void outlet::open(const rail_route& rail) {
+void outlet::use(const send_window& lent) noexcept {
+  window_ = {lent, {send_plainly, this}};
+  if (!takes_tiny_)
+    window_.last_tiny = -1;
+}
+
+void outlet::open(const rail_route& rail, bool takes_tiny) {
+  takes_tiny_ = takes_tiny;
   const driver_entry& driver = *rail.by;
   driver_ = &driver;
   actor_ = driver.actor;

@@ -17,7 +17,8 @@ class outlet {
 public:
   outlet(lane& home, track_id track) noexcept : home_{home}, track_{track} {}
 
-  void open(const rail_route& rail);
+  /// Unless it `takes_tiny`, `fits_tiny` never holds.
+  void open(const rail_route& rail, bool takes_tiny = false);
 
   /// From now on it has no room, and sends nothing.
   void stop() noexcept;
@@ -132,7 +133,7 @@ private:
   slot& slot_at(std::size_t age) noexcept { return slots_[index_of(age)]; }
 
   bool refill(std::size_t bytes);
-  void use(const send_window& lent) noexcept { window_ = {lent, {send_plainly, this}}; }
+  void use(const send_window& lent) noexcept;
   static void send_plainly(void* self, std::byte* packet, std::size_t bytes) noexcept;
   [[gnu::noinline]] void send_buffer(std::size_t bytes);
   void post(slot& filled);
@@ -140,6 +141,7 @@ private:
   lane& home_;
   track_id track_;
   state state_ = state::unopened;
+  bool takes_tiny_ = false;
   open_window window_;
   driver_actor* actor_ = nullptr;
   const driver_entry* driver_ = nullptr;

@@ -60,8 +60,8 @@ bool small_track::on(const send_now& send) noexcept {
 /// It declines a message that would need a whole header.
 bool small_track::on(const send_tiny& send) noexcept {
   const std::size_t bytes = send.payload.size();
-  if (waiting_ != 0 || send.context != eager_context_ || bytes > eager_limit_ ||
-      !out_.fits_tiny() || !credit_.covers_easily(bytes)) [[unlikely]]
+  if (waiting_ != 0 || send.context != eager_context_ || !out_.fits_tiny() ||
+      !credit_.covers_easily(bytes)) [[unlikely]]
     return false;
   std::byte* const packet = out_.packet();
   credit_.spend(bytes);
@@ -273,7 +273,7 @@ void small_track::report_if_flushed() {
   if (waiting_ == 0 && rendezvous_.announced.size() != 0 && !std::exchange(has_finished_, true))
     return on(send_control{{item_kind::finished, 0}});
   if (flushing_ == flushing::at_fence || waiting_ != 0 || rendezvous_.announced.size() != 0 ||
-      !out_.drained() || unconfirmed_ != nullptr)
+      !out_.drained() || is_confirming_)
     return;
   if (flushing_ == flushing::then_fence && out_.is_open() &&
       !link_->rails.front().joint->traits.host_only) {
@@ -492,7 +492,8 @@ bool small_track::accept_answer(const protocols::item& item) {
   if (item.header.kind != item_kind::fenced)
     return rendezvous_.accept(item);
   // Only one fence is under way at a time, so a close may have been waiting for this one's end.
-  const bool has_confirmed = std::exchange(unconfirmed_, nullptr) != nullptr;
+  const bool has_confirmed = std::exchange(is_confirming_, false);
+  unconfirmed_ = nullptr;
   if (flushing_ != flushing::at_fence) {
     resume_flush();
     return has_confirmed;
@@ -544,9 +545,9 @@ void small_track::on(connected link) {
   brief_ = link_->brief;
   reader_.open(*link_);
   rendezvous_.open(*link_);
-  out_.open(link_->rails.front());
   credit_ = protocols::credit_balance{link_->credit};
   eager_limit_ = protocols::eager_limit(*link_->rails.front().joint, known_.settings.eager_limit);
+  out_.open(link_->rails.front(), eager_limit_ >= protocols::short_eager::most_tiny_bytes);
   send_waiting();
 }
 
@@ -573,14 +574,25 @@ void small_track::on(flush request) {
   send_waiting();
 }
 
-/// What lies in shared memory outlives its sender.
 void small_track::on(confirm_arrival request) {
-  if (!out_.is_open() || link_->rails.front().joint->traits.host_only)
+  if (to_.id == known_.self || (!out_.is_open() && (link_ != nullptr || waiting_ == 0)))
     return;
   unconfirmed_ = std::move(request.pending);
+  resume_flush();
+}
+
+/// A fence would overtake the backlog. What lies in shared memory needs none: it outlives its
+/// sender.
+void small_track::confirm_if_drained() {
+  if (waiting_ != 0 || !out_.drained() || is_confirming_ || flushing_ == flushing::at_fence)
+    return;
+  if (!out_.is_open() || link_->rails.front().joint->traits.host_only) {
+    unconfirmed_ = nullptr;
+    return;
+  }
+  is_confirming_ = true;
   expect_answer();
-  if (flushing_ != flushing::at_fence)
-    on(send_control{{item_kind::fence, 0}});
+  on(send_control{{item_kind::fence, 0}});
 }
 
 void small_track::on(stop_sending /*request*/) {

@@ -107,6 +107,8 @@ private:
   }
 
   void resume_flush() {
+    if (unconfirmed_ != nullptr) [[unlikely]]
+      confirm_if_drained();
     if (flushing_ != flushing::no)
       report_if_flushed();
   }
@@ -125,6 +127,7 @@ private:
   std::size_t next_item_bytes();
   std::byte* write_next_item(std::byte* out);
   void report_if_flushed();
+  [[gnu::noinline]] void confirm_if_drained();
   bool message_is_next() noexcept;
   std::span<const std::byte> next_message_part() noexcept;
   [[gnu::noinline]] std::byte* write_message_part(std::byte* out);
@@ -167,7 +170,8 @@ private:
   packet_reader reader_;
   rendezvous_sender rendezvous_;
   flushing flushing_ = flushing::no;
-  std::shared_ptr<void> unconfirmed_; ///< Of a `confirm_arrival`, whose fence is under way.
+  std::shared_ptr<void> unconfirmed_; ///< Of a `confirm_arrival`.
+  bool is_confirming_ = false;        ///< The fence for that is under way.
   bool has_finished_ = false;         ///< It has told the peer that no further message will come.
   shared_loss lost_;
 };

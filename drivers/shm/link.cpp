@@ -132,13 +132,13 @@ void shm_link::send_in_ring(void* link, std::byte* packet, std::size_t bytes) no
   shm_link& self = *static_cast<shm_link*>(link);
   self.theirs_.token().release();
   if (self.writers_[0].show(packet, bytes)) [[unlikely]]
-    self.claim_and_tell(bytes);
+    self.claim_and_tell(packet, bytes);
   else if (self.needs_telling()) [[unlikely]]
     self.tell_peer();
 }
 
-void shm_link::claim_and_tell(std::size_t packet_bytes) noexcept {
-  writers_[0].claim_after(packet_bytes);
+void shm_link::claim_and_tell(std::byte* /*packet*/, std::size_t bytes) noexcept {
+  writers_[0].claim_after(bytes);
   if (needs_telling())
     tell_peer();
 }

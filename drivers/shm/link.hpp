@@ -162,7 +162,8 @@ private:
   [[gnu::noinline]] void advance_transfers(event_batch& batch) noexcept;
 
   static void send_in_ring(void* link, std::byte* packet, std::size_t bytes) noexcept;
-  [[gnu::noinline]] void claim_and_tell(std::size_t packet_bytes) noexcept;
+  /// It has the parameters of `send_in_ring`, so that they stay in their registers.
+  [[gnu::noinline]] void claim_and_tell(std::byte* packet, std::size_t bytes) noexcept;
 
   /// A real fence would stall every send. Without one, a peer that falls asleep or stops polling at
   /// this instant may be missed, and finds the packet on its second look.

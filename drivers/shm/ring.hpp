@@ -218,8 +218,10 @@ private:
   }
 
   void claim(std::uint64_t from, std::uint64_t to) noexcept {
-    for (; from < to; from += cache_line)
-      claim_line(at(from));
+    // Copies stay in registers, whereas each store might alias the members.
+    std::byte* const memory = memory_;
+    for (const std::uint64_t mask = mask_; from < to; from += cache_line)
+      claim_line(memory + (from & mask));
   }
 
   std::uint64_t start_ = 0;      ///< The position at which this ring began.

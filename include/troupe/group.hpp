@@ -82,20 +82,17 @@ public:
   template <readable Data>
   request_for<Data> send(int destination, std::uint64_t tag, Data&& data,
                          const send_options& options = {}) const {
-    if constexpr (plain_view<Data>) {
-      if (!options.synchronous && !options.stream && !options.deadline.is_set() &&
-          options.priority == 0) {
-        const auto bytes = detail::bytes_of(data);
-        detail::operation* const posted = send_or_post(destination, tag, bytes);
-        return posted == nullptr ? ended<Data>(tag, bytes.size()) : request_for<Data>{posted};
+    if constexpr (!detail::owned_range<Data>)
+      if (const auto bytes = detail::lent_block<Data>(data);
+          bytes && !options.synchronous && !options.stream) {
+        if (detail::callers_memory<Data> && !options.deadline.is_set() && options.priority == 0) {
+          detail::operation* const posted = send_or_post(destination, tag, *bytes);
+          return posted == nullptr ? ended<Data>(tag, bytes->size()) : request_for<Data>{posted};
+        }
+        if (send_at_once(destination, tag, *bytes))
+          return ended<Data>(tag, bytes->size());
       }
-    }
-    if constexpr (detail::lent_block<Data>)
-      if (const auto bytes = detail::block_of(std::forward<Data>(data));
-          !options.synchronous && !options.stream && send_at_once(destination, tag, bytes))
-        return ended<Data>(tag, bytes.size());
     return request_for<Data>{
-        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_send(destination, tag, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
@@ -104,9 +101,10 @@ public:
   template <writable Data>
   request_for<Data> recv(int source, tag_pattern tag, Data&& data,
                          const recv_options& options = {}) const {
-    if constexpr (plain_view<Data>)
-      if (!options.deadline.is_set() && !options.survive_loss && !options.stream)
-        return request_for<Data>{post_recv(source, tag, detail::bytes_of(data))};
+    if constexpr (detail::callers_memory<Data>)
+      if (const auto bytes = detail::lent_block<Data>(data);
+          bytes && !options.deadline.is_set() && !options.survive_loss && !options.stream)
+        return request_for<Data>{post_recv(source, tag, *bytes)};
     return request_for<Data>{
         post_recv(source, tag, detail::payload_of(std::forward<Data>(data)), options)};
   }
@@ -114,9 +112,9 @@ public:
   /// As `recv(source, tag, data).wait()`, in fewer instructions for an array.
   template <writable Data>
   status recv_wait(int source, tag_pattern tag, Data&& data) const {
-    if constexpr (plain_view<Data>)
-      if (tag.mask == ~std::uint64_t{0})
-        return post_recv_and_wait(source, tag.bits, detail::bytes_of(data));
+    if constexpr (detail::callers_memory<Data>)
+      if (const auto bytes = detail::lent_block<Data>(data); bytes && tag.mask == ~std::uint64_t{0})
+        return post_recv_and_wait(source, tag.bits, *bytes);
     return recv(source, tag, std::forward<Data>(data)).wait();
   }
 
@@ -470,12 +468,11 @@ public:
   template <readable Data>
   request_for<Data> put(const region_key& key, std::uint64_t offset, Data&& data,
                         const access_options& options = {}) const {
-    if constexpr (detail::lent_block<Data>)
-      if (const auto bytes = detail::block_of(std::forward<Data>(data));
-          is_bare(options) && put_at_once(key, offset, bytes))
-        return ended<Data>(options.tag, bytes.size());
+    if constexpr (!detail::owned_range<Data>)
+      if (const auto bytes = detail::lent_block<Data>(data);
+          bytes && is_bare(options) && put_at_once(key, offset, *bytes))
+        return ended<Data>(options.tag, bytes->size());
     return request_for<Data>{
-        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_access(true, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
 
@@ -483,12 +480,11 @@ public:
   template <writable Data>
   request_for<Data> get(const region_key& key, std::uint64_t offset, Data&& data,
                         const access_options& options = {}) const {
-    if constexpr (detail::lent_block<Data>)
-      if (const auto bytes = detail::block_of(std::forward<Data>(data));
-          is_bare(options) && get_at_once(key, offset, bytes))
-        return ended<Data>(options.tag, bytes.size());
+    if constexpr (!detail::owned_range<Data>)
+      if (const auto bytes = detail::lent_block<Data>(data);
+          bytes && is_bare(options) && get_at_once(key, offset, *bytes))
+        return ended<Data>(options.tag, bytes->size());
     return request_for<Data>{
-        // NOLINTNEXTLINE(bugprone-use-after-move): `block_of` only looks.
         post_access(false, key, offset, detail::argument_of(std::forward<Data>(data)), options)};
   }
 

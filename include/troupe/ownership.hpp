@@ -133,17 +133,22 @@ payload payload_of(Data&& data) {
   }
 }
 
-/// Contiguous memory that no request would own.
+/// The bytes of `data`, if they are contiguous and no request would own them.
 template <class Data>
-concept lent_block = plain_view<Data> ||
-    (is_borrowed<std::remove_cvref_t<Data>>&& plain_view<decltype(std::declval<Data>().data)>);
-
-template <lent_block Data>
-std::span<const std::byte> block_of(Data&& data) noexcept {
-  if constexpr (plain_view<Data>)
+std::optional<std::span<const std::byte>>
+lent_block(const std::remove_reference_t<Data>& data) noexcept {
+  if constexpr (is_borrowed<std::remove_cvref_t<Data>>) {
+    return lent_block<decltype((data.data))>(data.data);
+  } else if constexpr (plain_view<Data>) {
     return bytes_of(data);
-  else
-    return bytes_of(data.data);
+  } else if constexpr (std::derived_from<std::remove_cvref_t<Data>, layout> ||
+                       std::derived_from<std::remove_cvref_t<Data>, const_layout>) {
+    if (const placement& where = placement_of(data); where.form == nullptr)
+      return std::span{where.base, where.size};
+    return std::nullopt;
+  } else {
+    return std::nullopt;
+  }
 }
 
 /// A payload, or just the bytes of a plain view, which is quicker to pass.

@@ -14,7 +14,7 @@
 namespace {
 
 constexpr std::size_t burst = 64;
-constexpr int warm_up_rounds = 40;
+constexpr int warm_up_rounds = 1500; ///< Until the ring has its full size.
 constexpr int counted_rounds = 100;
 
 using numbers = std::array<double, burst>;

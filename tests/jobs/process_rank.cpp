@@ -105,23 +105,33 @@ void leave_with_send(const group& world) {
   std::exit(3);
 }
 
-/// Rank 1 exits with its node open, once it has filled its socket to a slow receiver.
+/// Rank 1 exits with its node open, and with a full socket or ring and a backlog for a slow
+/// receiver. With an argument, it does so from a handler.
 void exit_after_sends(const group& world) {
+  constexpr int awaited = 150;
+  const auto payload = [](int number) {
+    return std::vector<char>(9000, static_cast<char>(number));
+  };
   barrier_before_end(world);
-  for (int number = 0; number < 200; ++number) {
-    const std::vector<char> payload(9000, static_cast<char>(number));
-    if (world.rank() == 1) {
-      world.send(0, 0, payload).wait();
-    } else {
-      require(world.recv(1, 0, std::vector<char>(payload.size())).take() == payload,
-              "what has been sent arrives");
+  for (int number = 0; number < awaited + 50; ++number) {
+    if (world.rank() == 0) {
+      require(world.recv(1, 0, payload(0)).take() == payload(number), "what has been sent arrives");
       std::this_thread::sleep_for(100us);
+    } else if (number < awaited) {
+      world.send(0, 0, payload(number)).wait();
+    } else {
+      world.send(0, 0, payload(number)).detach();
     }
   }
   if (world.rank() == 0)
     return;
   static const troupe::node* const volatile never_closed = new troupe::node{std::move(*node)};
-  std::exit(never_closed != nullptr ? 0 : 1);
+  if (argument.empty())
+    std::exit(0);
+  world.on_active("exit", [](const troupe::active_message& /*message*/) { std::exit(0); });
+  world.send_active(1, "exit", 0, std::vector<char>{}).detach();
+  for (;;)
+    never_closed->main_lane().progress();
 }
 
 void throw_with_send(const group& world) {

@@ -36,9 +36,9 @@ TEST_CASE("a rank that fails with a send pending ends the job with its own statu
 }
 
 TEST_CASE("sends that have succeeded arrive, although their rank exits with its node open") {
-  // The socket is not full at the very end of every run.
-  for (const std::string driver : {"shm", "ofi", "tcp", "tcp", "tcp"})
-    quietly(job_of("-n 2", "exit_after_sends", "TROUPE_DRIVERS=" + driver));
+  for (const std::string driver : {"shm", "tcp", "ofi"})
+    for (const char* scenario : {"exit_after_sends", "exit_after_sends in_a_handler"})
+      quietly(job_of("-n 2", scenario, "TROUPE_DRIVERS=" + driver));
 }
 
 TEST_CASE("running out of memory while messages arrive is an error that names the limit") {

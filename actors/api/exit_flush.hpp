@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+namespace troupe::detail {
+
+class engine;
+
+/// Waits until the peers of these lanes have what has been sent, since backlogs and a network's
+/// queues end with the process. It runs no user's code, and leaves the nodes open.
+void flush_before_exit(std::span<const std::shared_ptr<engine>> lanes);
+
+} // namespace troupe::detail
