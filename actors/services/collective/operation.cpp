@@ -1,5 +1,7 @@
 #include "actors/services/collective/operation.hpp"
 
+#include <thread>
+
 #include <fmt/format.h>
 
 #include "actors/transport/environment.hpp"
@@ -28,13 +30,24 @@ std::optional<ordering_domain> collective_operation::domain() const noexcept {
   using modes = collectives::default_float_modes;
   modes::are_checked = collectives::is_reduction(call.kind) && modes::hold();
   const environment& known = *group->known;
-  const bool is_done = known.progress.poll_directly(*this, [&](int rounds) {
+  bool is_driven = false;
+  const auto poll_driver = [&](int rounds) {
+    is_driven = call.source != nullptr;
     while (call.source != nullptr) {
       call.source->actor.send(actors::poll{});
       if (--rounds == 0 || !known.home.settle())
         break;
     }
-  });
+  };
+  bool is_done = known.progress.poll_directly(*this, poll_driver);
+  // Where ranks take turns on a processor, a turn that finds nothing should be short. So the first
+  // few look at the driver alone.
+  constexpr int short_turns = 3;
+  for (int left = known.progress.is_crowded() ? short_turns : 0;
+       left != 0 && !is_done && std::exchange(is_driven, false); --left) {
+    std::this_thread::yield();
+    is_done = known.progress.poll_directly(*this, poll_driver);
+  }
   modes::are_checked = false;
   return is_done;
 }
