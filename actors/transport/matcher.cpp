@@ -118,7 +118,8 @@ bool matcher::on(const receive_now& receive) noexcept {
     return true;
   };
   if (receives.indexed() == 0) [[likely]] {
-    match_tiny(run, receives, context, link);
+    if (constexpr std::size_t least_worth_a_loop = 3; run.rest().size() >= least_worth_a_loop)
+      match_tiny(run, receives, context, link);
     run.offer([&](auto next) { return take(next, std::false_type{}); });
   } else {
     run.offer([&](auto next) { return take(next, std::true_type{}); });

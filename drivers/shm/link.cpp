@@ -153,6 +153,7 @@ void shm_link::send_pooled(std::size_t track, std::size_t bytes) noexcept {
   ring_writer& ring = writers_[track];
   ring.send(pool_.commit(shares_[track], bytes, ring.position() + ring_end::slot_bytes));
   pooled_traffic_ += track == 0 ? bytes : 0;
+  detour_left_ -= track != 0 ? std::min<std::uint64_t>(detour_left_, bytes) : 0;
   if (is_far_ && track != 0)
     pool_.leave_cold();
 }

@@ -95,6 +95,12 @@ public:
   /// Notes that `bytes` more are about to go, and returns whether they should bypass the caches.
   [[gnu::noinline]] bool gauge_distance(std::uint64_t bytes) noexcept;
 
+  /// Notes that a payload of `bytes` will go through the pool, in place of a single copy.
+  void expect_detour(std::uint64_t bytes) noexcept { detour_left_ = bytes; }
+
+  /// Whether such a payload, or one that is exposed, has yet to leave. It is only a hint.
+  bool has_long_sends() const noexcept { return detour_left_ != 0 || !helper_.idle(); }
+
   copy_helper& helper() noexcept { return helper_; }
   copy_reader& reader() noexcept { return reader_; }
   mapping_guard& guard() const noexcept;
@@ -201,6 +207,7 @@ private:
   std::uint64_t pooled_traffic_ = 0; ///< Of the small track, since its ring last grew.
   std::uint32_t pieces_ = 0;
   std::uint64_t long_traffic_ = 0;
+  std::uint64_t detour_left_ = 0;
   bool is_gauged_ = false; ///< `gauge_` is in the panel.
   bool is_far_;
   gauge_panel& gauges_;

@@ -94,8 +94,14 @@ public:
       return std::nullopt;
     shm_link& to = link_of(link);
     list(link);
-    return to.gauge_distance(payload.size()) ? std::nullopt
-                                             : std::optional{to.helper().expose(payload)};
+    // The detour spares the next write to a buffer its misses. One that goes out several times at
+    // once gains that just once, but would be copied for each.
+    const bool is_shared = is_under_way(payload);
+    last_long_ = {link, payload.data()};
+    if (!to.gauge_distance(payload.size()) || is_shared)
+      return to.helper().expose(payload);
+    to.expect_detour(payload.size());
+    return std::nullopt;
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
@@ -143,6 +149,13 @@ private:
   };
 
   shm_link& link_of(link_id link) noexcept { return *links_[index_of(link)].link; }
+
+  /// Whether the last long send was of this memory too, and seems not to have finished.
+  bool is_under_way(std::span<const std::byte> payload) noexcept {
+    const auto [link, start] = last_long_;
+    return start == payload.data() && links_[index_of(link)].link != nullptr &&
+           link_of(link).has_long_sends();
+  }
 
   void list(link_id link) noexcept {
     if (const std::uint32_t slot = links_[index_of(link)].slot; slot != no_slot)
@@ -210,6 +223,7 @@ private:
   heap_index allocations_;
   ring_budget rings_;
   gauge_panel gauges_;
+  std::pair<link_id, const std::byte*> last_long_{};
   std::optional<for_all_peers> shared_; ///< From the first offer on.
   std::map<link_id, drivers::descriptor> offered_;
   std::vector<link_state> links_;

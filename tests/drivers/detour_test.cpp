@@ -25,6 +25,21 @@ TEST_CASE("a burst of eager messages arrives whole when it bypasses the caches")
   }
 }
 
+TEST_CASE("a buffer that goes to several ranks at once arrives whole, on either path") {
+  const job ranks{3, {{{"shm_detour", "on"}}}};
+  for (unsigned round = 0; round < 3; ++round) {
+    const bytes payload = pattern(large, round);
+    constexpr std::array recipients{1, 2, 1, 2};
+    std::vector<request> sent;
+    sent.reserve(recipients.size());
+    for (const int rank : recipients)
+      sent.push_back(ranks[0].send(rank, 0, payload));
+    for (const int rank : recipients)
+      CHECK((ranks[rank].recv_new<bytes>(0, 0).take() == payload));
+    wait_all(sent);
+  }
+}
+
 TEST_CASE("collectives of a few pages are right when they bypass the caches") {
   const job ranks{2, {{{"shm_detour", "on"}}}};
   for (const std::size_t count : {511U, 512U, 513U, 2049U, 5001U}) {
