@@ -25,6 +25,9 @@ constexpr std::size_t chunk_gathered = 64 << 10;
 /// From here on, the copy that lending saves takes longer than the round trip that it adds.
 constexpr std::size_t least_lent = 1 << 20;
 
+/// Less is copied. Where pages are larger, the chunks only end less neatly.
+constexpr std::size_t page_bytes = 4 << 10;
+
 constexpr std::size_t bytes_per_push = 1 << 20;
 constexpr std::size_t most_queued = 64 << 10;
 constexpr std::size_t least_window = 16 << 10;
@@ -128,9 +131,13 @@ std::size_t sender::start_chunk() {
     return std::min<std::uint64_t>(source.size - write.offset, most);
   };
   const bool is_encrypted = stream_.tls().has_value();
-  chunk_left_ = is_encrypted ? 0
-                             : protocols::list_segments(source, write.offset, next(chunk_in_place),
-                                                        most_segments, segments_);
+  // The pipe counts pages, so a chunk that ends amid one would need another turn for that.
+  const std::size_t lead =
+      write.is_lent ? reinterpret_cast<std::uintptr_t>(source.base + write.offset) % page_bytes : 0;
+  chunk_left_ = is_encrypted
+                    ? 0
+                    : protocols::list_segments(source, write.offset, next(chunk_in_place - lead),
+                                               most_segments, segments_);
   const std::size_t most_copied = !is_encrypted       ? chunk_gathered
                                   : write.offset == 0 ? first_chunk_encrypted
                                                       : chunk_encrypted;
@@ -158,7 +165,7 @@ std::size_t sender::start_chunk() {
 
 /// Returns whether the whole chunk has left.
 bool sender::send_in_place() {
-  if (!writes_.front().is_lent || !lend_chunk()) {
+  if (!writes_.front().is_lent || chunk_bytes_ < page_bytes || !lend_chunk()) {
     parts_.assign(1, {});
     std::size_t gone = chunk_bytes_ - chunk_left_;
     for (const std::span<const std::byte> each : segments_) {
