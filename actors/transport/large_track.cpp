@@ -40,9 +40,9 @@ void large_track::on(serve_piece request) {
     return tell(rail_.by->actor, write_piece{to_.link, immediate_, piece.key, request.op,
                                              piece.offset, piece.bytes, request.id});
   // In an exchange the peer's own RTS comes just behind its CTS, and the peer idles until that is
-  // answered. So the first turn has one packet.
+  // answered. So the first turn has one packet, where that may be the case or packing is slow.
   if (outgoing_.empty())
-    left_this_turn_ = 1;
+    left_this_turn_ = expects_payload_ || request.op->where.form != nullptr ? 1 : bytes_per_turn;
   has_deadlines_ =
       has_deadlines_ || request.op->extras().due != std::chrono::steady_clock::time_point::max();
   outgoing_.push_back({request.op, request.id, piece.offset, piece.bytes});
@@ -129,6 +129,7 @@ void large_track::on(const peer_down& /*link*/) {
 void large_track::on(fetch_piece request) {
   const operation& op = *request.op;
   const protocols::rts& offer = op.extras().announced;
+  expects_payload_ = false;
   if (!out_.is_open())
     return;
   if ((offer.readable >> rail_.index & 1U) == 0 || !protocols::addressable(rail_.by->can, op.where))

@@ -11,8 +11,8 @@ namespace troupe::actors {
 /// Moves pieces of payloads over one rail of one link: by the driver's `read` or `write`, or as
 /// packets without headers, in the order in which they were granted.
 class large_track : public lane_actor<serve_piece, write_ended, window_lent, writable, packet_sent,
-                                      fetch_piece, read_ended, write_registered, write_landed,
-                                      packet_received, stop_sending, peer_down> {
+                                      expect_payload, fetch_piece, read_ended, write_registered,
+                                      write_landed, packet_received, stop_sending, peer_down> {
 public:
   large_track(caf::actor_config& config, const environment& known, const rail_route* rail);
 
@@ -26,6 +26,7 @@ public:
   void on(const peer_down& link);
 
   // Receiving.
+  void on(expect_payload /*receive*/) { expects_payload_ = true; }
   void on(fetch_piece request);
   void on(read_ended read);
   void on(write_registered write);
@@ -62,7 +63,8 @@ private:
   protocols::fifo<stream> incoming_;
   absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and registered writes, by id.
   std::uint64_t left_this_turn_ = 0;
-  bool has_deadlines_ = false; ///< It has had a piece with a deadline, so it reports progress.
+  bool expects_payload_ = false; ///< A long receive has been posted since the last was announced.
+  bool has_deadlines_ = false;   ///< It has had a piece with a deadline, so it reports progress.
 };
 
 } // namespace troupe::actors

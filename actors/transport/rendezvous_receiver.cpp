@@ -22,9 +22,13 @@ void rendezvous_receiver::on(expect_payload receive) {
     return;
   known_.progress.note_long_transfer(link_->rails.front().joint->traits);
   const protocols::shares shares = protocols::split(link_->plan.rails, receive.memory.size());
-  for (const rail_route& rail : link_->rails)
-    if (rail.by->can.supports_recv_prefetch && shares.at(rail.index) != 0)
+  for (const rail_route& rail : link_->rails) {
+    if (shares.at(rail.index) == 0)
+      continue;
+    tell(rail.large, receive);
+    if (rail.by->can.supports_recv_prefetch)
       tell(rail.by->actor, prefetch_destination{receive.memory});
+  }
 }
 
 void rendezvous_receiver::on(fetch_payload receive) {
