@@ -58,14 +58,24 @@ std::shared_ptr<engine> engine_after(std::uint32_t number) {
   return nullptr;
 }
 
-void flush_open_lanes() noexcept try {
-  if (this_process().is_exiting.exchange(true))
-    return;
+std::vector<std::shared_ptr<engine>> open_lanes() {
   std::vector<std::shared_ptr<engine>> open;
   for (auto each = engine_after(0); each != nullptr; each = engine_after(each->number()))
     if (!each->known().home.has_stopped())
       open.push_back(each);
-  flush_before_exit(open);
+  return open;
+}
+
+/// It runs after the program's statics are destroyed, so a global node has closed by then.
+[[gnu::destructor]] void report_at_the_end() noexcept try {
+  report_unfinished_sends(open_lanes());
+} catch (const std::bad_alloc&) {
+  drivers::logger::error("no memory is left to look for unfinished sends before the exit");
+}
+
+void flush_open_lanes() noexcept try {
+  if (!this_process().is_exiting.exchange(true))
+    flush_before_exit(open_lanes());
 } catch (const std::bad_alloc&) {
   drivers::logger::error("no memory is left to deliver the last messages before the exit");
 }

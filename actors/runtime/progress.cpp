@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "actors/runtime/blocking.hpp"
+#include "actors/runtime/sleeping.hpp"
 #include "actors/runtime/user_executor.hpp"
 
 namespace troupe::actors {
@@ -384,6 +387,8 @@ bool progress_engine::spin(std::span<operation* const> awaited, clock::time_poin
 }
 
 void progress_engine::sleep(condition over, clock::time_point limit) noexcept {
+  is_asleep_in_wait = true;
+  const absl::Cleanup awake = [] { is_asleep_in_wait = false; };
   std::unique_lock lock{mutex_};
   if (!sleepers_.wait_until(lock, limit, [&] { return !watched_ || over(); }) || over())
     return;

@@ -134,6 +134,32 @@ void exit_after_sends(const group& world) {
     never_closed->main_lane().progress();
 }
 
+/// Rank 1 exits with its node still in a global: from a handler, or from a signal's handler so many
+/// microseconds into a wait.
+void exit_inside(const group& world) {
+  barrier_before_end(world);
+  if (world.rank() == 0)
+    return require(code_of(world.recv(1, 0, std::vector<char>{})) == errc::peer_lost, "it is gone");
+  if (argument.empty()) {
+    world.on_active("exit", [](const troupe::active_message& /*message*/) { std::exit(0); });
+    world.send_active(1, "exit", 0, std::vector<char>{}).detach();
+  } else {
+    // NOLINTNEXTLINE(bugprone-signal-handler): programs do this, whatever POSIX allows.
+    std::signal(SIGALRM, [](int /*signal*/) { std::exit(0); });
+    ::ualarm(static_cast<useconds_t>(std::stoi(argument)), 0);
+  }
+  world.recv(0, 0, std::vector<char>{}).wait();
+}
+
+void exit_with_send(const group& world) {
+  barrier_before_end(world);
+  if (world.rank() == 0)
+    return void(code_of(world.recv(1, 0, std::vector<char>{})));
+  world.send(0, 1, std::vector<char>(1 << 20)).detach();
+  static const troupe::node* const volatile never_closed = new troupe::node{std::move(*node)};
+  std::exit(never_closed != nullptr ? 0 : 1);
+}
+
 void throw_with_send(const group& world) {
   if (world.rank() == 0)
     std::this_thread::sleep_for(1h);
@@ -461,6 +487,8 @@ int main(int argc, char** argv) try {
       {"child_exits", child_exits},
       {"leave_with_send", leave_with_send},
       {"exit_after_sends", exit_after_sends},
+      {"exit_inside", exit_inside},
+      {"exit_with_send", exit_with_send},
       {"throw_with_send", throw_with_send},
       {"exhaust_memory", exhaust_memory},
       {"exhaust_descriptors", exhaust_descriptors},

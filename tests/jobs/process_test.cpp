@@ -41,6 +41,18 @@ TEST_CASE("sends that have succeeded arrive, although their rank exits with its 
       quietly(job_of("-n 2", scenario, "TROUPE_DRIVERS=" + driver));
 }
 
+TEST_CASE("an exit from a handler, or from a signal amid a wait, does not wait for a global node") {
+  SKIP_UNLESS(!sanitized, "a sanitizer takes the interrupted call's memory for a leak");
+  for (const char* drivers : shm_and_tcp)
+    for (const char* scenario : {"exit_inside", "exit_inside 200", "exit_inside 100000"})
+      CHECK(shell(job_of("-n 2", scenario, drivers)).status == 0);
+}
+
+TEST_CASE("an exit says that it loses a send which no receive has taken") {
+  CHECK_HAS(shell(job_of("-n 2", "exit_with_send")).err,
+            "rank 1: its exit loses the unfinished sends (1)");
+}
+
 TEST_CASE("running out of memory while messages arrive is an error that names the limit") {
   SKIP_UNLESS(!sanitized, "a sanitizer has a heap of its own");
   const texts said = quietly(job_of("-n 2", "exhaust_memory", "TROUPE_CREDIT=1g"));
