@@ -154,7 +154,8 @@ std::size_t outlet::send_part(const operation& op, std::uint64_t offset, std::si
     return covered;
   }
   refill(bytes);
-  send_copy(op, offset, bytes);
+  op.where.gather(offset, {packet(), bytes});
+  send_buffer(bytes);
   return bytes;
 }
 
