@@ -41,9 +41,11 @@ std::optional<ordering_domain> collective_operation::domain() const noexcept {
   };
   bool is_done = known.progress.poll_directly(*this, poll_driver);
   // Where ranks take turns on a processor, a turn that finds nothing should be short. So the first
-  // few look at the driver alone.
+  // few look at the driver alone. A longer call has several steps, which belong in one turn.
+  constexpr std::uint64_t longest_in_one_step = 1024;
   constexpr int short_turns = 3;
-  for (int left = known.progress.is_crowded() ? short_turns : 0;
+  const bool takes_short_turns = known.progress.is_crowded() && call.bytes <= longest_in_one_step;
+  for (int left = takes_short_turns ? short_turns : 0;
        left != 0 && !is_done && std::exchange(is_driven, false); --left) {
     std::this_thread::yield();
     is_done = known.progress.poll_directly(*this, poll_driver);
