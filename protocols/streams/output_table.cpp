@@ -67,12 +67,19 @@ void output_table::send_granted() {
     owner_.send_block(outputs_[*leaving->output].reader, *leaving);
 }
 
+/// Whether the stream has ended and the reader has acknowledged every block. Nothing that happens
+/// to the reader after that is a loss.
+bool output_table::has_read_all(std::size_t index) const noexcept {
+  return has_ended_ && outputs_[index].has_answered &&
+         flow_.of(index).acknowledged == flow_.of(index).sent;
+}
+
 /// A send that the reader's loss has failed keeps its slot until `lose`, since the reader's last
 /// acknowledgements come before that event.
 void output_table::finish_send(peer reader, std::size_t slot, const protocols::fault* why) {
   const std::size_t index = indices_.at(reader);
   flow_.arrive(index);
-  if (why == nullptr || outputs_[index].loss)
+  if (why == nullptr || outputs_[index].loss || has_read_all(index))
     return free_slot(slot);
   outputs_[index].stranded.push_back(slot);
   if (why->code != errc::peer_lost)
@@ -86,6 +93,8 @@ bool output_table::hear(peer from, const control_message& said) {
     return false;
   const std::size_t index = place->second;
   if (said.what != grant && said.what != leave) {
+    if (has_read_all(index))
+      return false;
     refused_by_ = index;
     outputs_[index].is_ended = true;
     lose_output(index, fault_of_refusal(said), false);
@@ -128,11 +137,12 @@ bool output_table::lose(peer id, const std::string& cause, bool is_orderly) {
   return true;
 }
 
-/// A reader that goes after the end, having acknowledged every block, is no loss.
 void output_table::lose_output(std::size_t index, const protocols::fault& why, bool is_orderly) {
   output& its = outputs_[index];
   its.unacknowledged = flow_.of(index).sent - flow_.of(index).acknowledged;
-  if (has_ended_ && its.unacknowledged == 0 && its.has_answered)
+  for (const std::size_t slot : std::exchange(its.stranded, {}))
+    free_slot(slot);
+  if (has_read_all(index))
     return;
   its.loss =
       protocols::fault{why.code, fmt::format("{} {}", owner_.name_of(its.reader), why.cause)};
@@ -140,8 +150,6 @@ void output_table::lose_output(std::size_t index, const protocols::fault& why, b
     ++its.unacknowledged;
     free_slot(dropped.slot);
   }
-  for (const std::size_t slot : std::exchange(its.stranded, {}))
-    free_slot(slot);
   if (!is_orderly || its.unacknowledged != 0)
     unreported_.insert(index);
 }
@@ -159,11 +167,7 @@ bool output_table::try_end() {
   if (!std::exchange(has_ended_, true))
     for (std::size_t index = 0; index < outputs_.size(); ++index)
       end_output(index);
-  const auto owes_nothing = [&](std::size_t index) {
-    return outputs_[index].loss ||
-           (outputs_[index].has_answered && flow_.of(index).acknowledged == flow_.of(index).sent);
-  };
-  while (settled_ < outputs_.size() && owes_nothing(settled_))
+  while (settled_ < outputs_.size() && (outputs_[settled_].loss || has_read_all(settled_)))
     ++settled_;
   return unsent_.empty();
 }

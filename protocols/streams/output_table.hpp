@@ -125,6 +125,7 @@ private:
 
   void send_to(const output& to, control_message::purpose what, std::uint64_t amount);
   void free_slot(std::size_t slot);
+  bool has_read_all(std::size_t index) const noexcept;
   protocols::fault fault_of_refusal(const control_message& said) const;
   void lose_output(std::size_t index, const protocols::fault& why, bool is_orderly);
   void end_output(std::size_t index);
