@@ -33,7 +33,7 @@ struct step {
   extent right = {};       ///< Read by a reduce.
   std::uint32_t needs = 0; ///< How many steps must finish before it starts.
 
-  bool is_transfer() const noexcept { return what <= action::receive; }
+  bool is_transfer() const noexcept { return what == action::send || what == action::receive; }
 };
 
 struct schedule {

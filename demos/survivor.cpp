@@ -79,7 +79,8 @@ private:
     for (; !idle_.empty() && !waiting_.empty(); idle_.pop_front(), waiting_.pop_front()) {
       const int rank = idle_.front();
       answers_[static_cast<std::size_t>(rank)] = world_.recv(rank, 0, std::vector<int>(1));
-      order(rank, given_[static_cast<std::size_t>(rank)] = waiting_.front());
+      given_[static_cast<std::size_t>(rank)] = waiting_.front();
+      order(rank, waiting_.front());
     }
   }
 

@@ -39,8 +39,12 @@ void agreement::receive(int from, const message& received) {
   if (own_.lost.contains(from))
     return;
   if (received.what != message::purpose::decision) {
-    decision_ ? void(outgoing_.emplace_back(from, *decision_)) : void(requesters_.insert(from));
-    if (received.what == message::purpose::report && !decision_) {
+    if (decision_) {
+      outgoing_.emplace_back(from, *decision_);
+      return;
+    }
+    requesters_.insert(from);
+    if (received.what == message::purpose::report) {
       reports_.insert_or_assign(from, received);
       awaited_.erase(from);
       step();
@@ -62,9 +66,12 @@ void agreement::step() {
   if (std::exchange(leader_, lowest) != lowest) {
     if (lowest != rank_)
       outgoing_.emplace_back(lowest, own_);
-    for (int each = rank_ + 1; lowest == rank_ && each < size_; ++each)
-      if (!own_.lost.contains(each) && !reports_.contains(each))
-        outgoing_.emplace_back(*awaited_.insert(each).first, message{message::purpose::poll});
+    for (int each = rank_ + 1; lowest == rank_ && each < size_; ++each) {
+      if (own_.lost.contains(each) || reports_.contains(each))
+        continue;
+      awaited_.insert(each);
+      outgoing_.emplace_back(each, message{message::purpose::poll});
+    }
   }
   if (leader_ == rank_ && awaited_.empty())
     accept(decide());

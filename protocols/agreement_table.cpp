@@ -67,9 +67,12 @@ void agreement_table::retire(std::uint64_t group, gaps failed) {
 }
 
 void agreement_table::start(agreement_key which, instance& held) {
-  for (const peer id : closing_)
-    if (held.members.contains(id))
-      held.own.lost.insert(*held.own.closing.insert(held.members.rank_of(id)).first);
+  for (const peer id : closing_) {
+    if (!held.members.contains(id))
+      continue;
+    held.own.closing.insert(held.members.rank_of(id));
+    held.own.lost.insert(held.members.rank_of(id));
+  }
   held.running.emplace(held.members.rank_of(self_), held.members.size, std::move(held.own));
   for (auto& [from, kept] : early_)
     for (auto [each, last] = kept.equal_range(which); each != last; each = kept.erase(each))

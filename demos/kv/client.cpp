@@ -32,8 +32,10 @@ bool try_command(caf::blocking_actor& self, const troupe::cluster& service, cons
   const caf::actor owner = service.entity(shard_type, shard_of(words[1]));
   if (words[0] == "delete")
     return get<0>(ask<bool>(self, owner, caf::delete_atom_v, id, words[1]));
-  if (words[0] == "put")
-    return ask<bool>(self, owner, caf::put_atom_v, id, words[1], words[2]), true;
+  if (words[0] == "put") {
+    ask<bool>(self, owner, caf::put_atom_v, id, words[1], words[2]);
+    return true;
+  }
   const auto [found, value] = ask<bool, std::string>(self, owner, caf::get_atom_v, words[1]);
   std::cout << value << (found ? "\n" : "");
   return found;

@@ -33,14 +33,18 @@ bool is_command(const std::vector<std::string>& words) {
   for (std::uint64_t copied_in = 0;;) {
     const troupe::cluster_state now = node.state();
     try {
-      if (now.is_serving && published != now.self)
+      if (now.is_serving && published != now.self) {
         node.publish(store, kv::store_name(now.self));
-      published = now.is_serving ? now.self : published;
-      for (int each = 0; now.is_serving && copied_in != now.view && each < kv::shard_count; ++each)
-        kv::ask<std::string>(*self, all.entity(kv::shard_type, std::to_string(each)),
-                             caf::get_atom_v);
-      if (now.is_serving && std::exchange(copied_in, now.view) == 0)
-        std::printf("serving at %s\n", node.address().c_str());
+        published = now.self;
+      }
+      if (now.is_serving && copied_in != now.view) {
+        // Any request makes a shard bring its copies up to date.
+        for (int each = 0; each < kv::shard_count; ++each)
+          kv::ask<std::string>(*self, all.entity(kv::shard_type, std::to_string(each)),
+                               caf::get_atom_v);
+        if (std::exchange(copied_in, now.view) == 0)
+          std::printf("serving at %s\n", node.address().c_str());
+      }
       self->receive([](const troupe::cluster_state& /*news*/) {});
     } catch (const troupe::error&) {
       std::this_thread::sleep_for(std::chrono::milliseconds{20});

@@ -112,9 +112,14 @@ box traversal::box_at(std::uint64_t begin, std::uint64_t end) const noexcept {
       continue;
     }
     along.count = taken;
-    along.from_indices != nullptr ? void(along.from_indices += at)
-                                  : void(made.from += along.from_at(at));
-    along.to_indices != nullptr ? void(along.to_indices += at) : void(made.to += along.to_at(at));
+    if (along.from_indices != nullptr)
+      along.from_indices += at;
+    else
+      made.from += along.from_at(at);
+    if (along.to_indices != nullptr)
+      along.to_indices += at;
+    else
+      made.to += along.to_at(at);
     (level == 0 ? made.rows : made.planes) = along;
   }
   return made;

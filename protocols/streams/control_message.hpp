@@ -44,7 +44,8 @@ struct control_message {
 
 inline bool is_possible(const control_message& it) noexcept {
   using enum control_message::purpose;
-  return it.what <= found && (it.what >= seek || (it.writer & writer_bit) != 0);
+  const bool names_a_writer = it.what != seek && it.what != found;
+  return it.what <= found && (!names_a_writer || (it.writer & writer_bit) != 0);
 }
 
 /// How a writer has ended.
