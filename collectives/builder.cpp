@@ -6,16 +6,17 @@ namespace troupe::collectives {
 
 void builder::send(int peer, extent data) {
   // An empty step joins many receives, or a flat tree's root would have n^2 dependencies.
-  if (constexpr std::size_t few = 8; heard_.size() > few) {
-    add({step::action::copy}, std::exchange(heard_, {}));
-    heard_.push_back(static_cast<std::uint32_t>(made_.steps.size() - 1));
+  if (constexpr std::size_t few = 8; awaited_receives_.size() > few) {
+    add({step::action::copy}, std::exchange(awaited_receives_, {}));
+    awaited_receives_.push_back(static_cast<std::uint32_t>(made_.steps.size() - 1));
   }
-  add({.what = step::action::send, .peer = peer, .label = sent_[peer]++, .left = data}, heard_);
+  add({.what = step::action::send, .peer = peer, .label = sent_[peer]++, .left = data},
+      awaited_receives_);
 }
 
 void builder::receive(int peer, extent into) {
   if (signals_)
-    heard_.push_back(static_cast<std::uint32_t>(made_.steps.size()));
+    awaited_receives_.push_back(static_cast<std::uint32_t>(made_.steps.size()));
   add({.what = step::action::receive, .peer = peer, .label = received_[peer]++, .to = into});
 }
 

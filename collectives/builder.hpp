@@ -55,7 +55,8 @@ private:
   std::array<std::map<std::uint64_t, usage>, 3> usages_;       ///< By slot.
   absl::flat_hash_map<int, std::uint32_t> sent_;
   absl::flat_hash_map<int, std::uint32_t> received_;
-  std::vector<std::uint32_t> heard_; ///< With `signals_`, the steps that the next send needs.
+  std::vector<std::uint32_t>
+      awaited_receives_; ///< With `signals_`, the steps that the next send needs.
   std::array<extent, 3> spares_{};
   std::size_t next_spare_ = 0;
 };

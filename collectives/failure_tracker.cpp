@@ -30,26 +30,26 @@ failure_tracker::objection failure_tracker::check(const call_history::record& ow
 }
 
 failure_tracker::reaction failure_tracker::hear(const call_history::record& heard,
-                                                const collective_header& word,
+                                                const collective_header& header,
                                                 const own_call& here) {
   using purpose = collective_header::purpose;
   reaction out;
   shared_failure why;
   if (here.is == own_call::progress::running) {
-    why = hear_running(heard, word, here, out);
+    why = hear_running(heard, header, here, out);
   } else if (here.is == own_call::progress::finished) {
-    why = hear_finished(heard, word, out);
-  } else if (here.is_closing && word.what == purpose::question) {
+    why = hear_finished(heard, header, out);
+  } else if (here.is_closing && header.what == purpose::question) {
     // The close may be waiting for a receive that the asker posts only after this call.
-    out.answer = {word.sign, purpose::forgotten, static_cast<std::uint16_t>(errc::closed)};
+    out.answer = {header.sign, purpose::forgotten, static_cast<std::uint16_t>(errc::closed)};
   } else {
     why = here.failure != nullptr ? here.failure : history_.expect(heard).failure;
   }
-  if (why == nullptr || (word.what != purpose::data && word.what != purpose::question))
+  if (why == nullptr || (header.what != purpose::data && header.what != purpose::question))
     return out;
-  out.discards = word.what == purpose::data;
-  if (word.what == purpose::question || why->code == errc::mismatch) {
-    out.answer = word_of(word.sign, *why);
+  out.discards = header.what == purpose::data;
+  if (header.what == purpose::question || why->code == errc::mismatch) {
+    out.answer = word_of(header.sign, *why);
     out.cause = why->cause;
   }
   return out;
@@ -57,15 +57,15 @@ failure_tracker::reaction failure_tracker::hear(const call_history::record& hear
 
 /// Returns why the call fails, if it does.
 shared_failure failure_tracker::hear_running(const call_history::record& heard,
-                                             const collective_header& word, const own_call& here,
+                                             const collective_header& header, const own_call& here,
                                              reaction& out) {
   if (here.failure != nullptr)
     return here.failure;
-  if (word.what == collective_header::purpose::forgotten &&
-      word.code == static_cast<std::uint16_t>(errc::closed))
+  if (header.what == collective_header::purpose::forgotten &&
+      header.code == static_cast<std::uint16_t>(errc::closed))
     out.gives_up = {errc::peer_lost, fmt::format("rank {} has closed its node", here.speaker),
                     here.speaker};
-  else if (word.what == collective_header::purpose::forgotten)
+  else if (header.what == collective_header::purpose::forgotten)
     out.gives_up = {
         errc::mismatch,
         fmt::format("rank {} has long finished another call in its place, or failed in this one",
@@ -78,12 +78,12 @@ shared_failure failure_tracker::hear_running(const call_history::record& heard,
 
 /// Likewise.
 shared_failure failure_tracker::hear_finished(const call_history::record& heard,
-                                              const collective_header& word, reaction& out) {
+                                              const collective_header& header, reaction& out) {
   const call_history::record* const own = history_.recall(heard.id);
   if (own == nullptr) {
-    out.discards = word.what == collective_header::purpose::data;
-    if (word.what == collective_header::purpose::question)
-      out.answer = {word.sign, collective_header::purpose::forgotten};
+    out.discards = header.what == collective_header::purpose::data;
+    if (header.what == collective_header::purpose::question)
+      out.answer = {header.sign, collective_header::purpose::forgotten};
     return nullptr;
   }
   if (own->failure != nullptr)
@@ -92,7 +92,7 @@ shared_failure failure_tracker::hear_finished(const call_history::record& heard,
   if (why == nullptr || why->code != errc::mismatch)
     return nullptr;
   out.unnoticed = why;
-  out.fails_next = word.what == collective_header::purpose::data;
+  out.fails_next = header.what == collective_header::purpose::data;
   note_failure({heard.id, own->sign, own->rank, why});
   return why;
 }

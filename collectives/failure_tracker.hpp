@@ -30,12 +30,12 @@ public:
     bool is_closing = false;
   };
 
-  /// What to do about another rank's word.
+  /// What to do about another rank's header.
   struct reaction {
     shared_failure fails = {}; ///< The call that is running.
     /// Nothing more will come from the speaker, so the call fails if it waits for that rank.
     std::optional<fault> gives_up = {};
-    bool discards = false; ///< The message that follows the word.
+    bool discards = false; ///< The message that follows the header.
     std::optional<protocols::collective_header> answer = {};
     std::string cause = {};        ///< For that answer.
     shared_failure unnoticed = {}; ///< The call has finished here, but should have failed.
@@ -57,18 +57,18 @@ public:
     history_.note(id, sign, rank);
   }
 
-  /// Whether a word only repeats what this rank has said of its last call.
+  /// Whether a header only repeats what this rank has said of its last call.
   bool agrees(const protocols::call_id& id,
-              const protocols::collective_header& word) const noexcept {
-    return word.what == protocols::collective_header::purpose::data &&
-           history_.is_latest(id, word.sign);
+              const protocols::collective_header& header) const noexcept {
+    return header.what == protocols::collective_header::purpose::data &&
+           history_.is_latest(id, header.sign);
   }
 
   /// Compares a call with what others have said of it. If it `has_failed` anyway, it only finds
   /// what to discard. One that `may_stand_in` can fail in place of one that has finished.
   objection check(const call_history::record& own, bool has_failed, bool may_stand_in);
 
-  reaction hear(const call_history::record& heard, const protocols::collective_header& word,
+  reaction hear(const call_history::record& heard, const protocols::collective_header& header,
                 const own_call& here);
 
   /// Keeps the failure of an own call, for those who ask later.
@@ -101,10 +101,10 @@ private:
 
   static std::optional<fault> first_among(const losses& all, const protocols::membership& members);
   static shared_failure hear_running(const call_history::record& heard,
-                                     const protocols::collective_header& word, const own_call& here,
-                                     reaction& out);
+                                     const protocols::collective_header& header,
+                                     const own_call& here, reaction& out);
   shared_failure hear_finished(const call_history::record& heard,
-                               const protocols::collective_header& word, reaction& out);
+                               const protocols::collective_header& header, reaction& out);
 
   call_history history_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
@@ -112,7 +112,7 @@ private:
   losses vanished_; ///< Of the job's ranks.
 };
 
-/// The word that tells others of `why`, whose cause follows it.
+/// The header that tells others of `why`, whose cause follows it.
 protocols::collective_header word_of(const protocols::signature& sign, const fault& why) noexcept;
 
 } // namespace troupe::collectives

@@ -24,9 +24,9 @@ constexpr std::size_t piece_bytes = 1 << 20;
 constexpr std::uint64_t tag = 1;
 
 /// What the actors of one rank have in common.
-class station : public caf::event_based_actor {
+class ring_actor : public caf::event_based_actor {
 public:
-  station(caf::actor_config& config, const troupe::node* node)
+  ring_actor(caf::actor_config& config, const troupe::node* node)
       : event_based_actor{config}, node_{*node}, world_{node->world()} {}
 
 protected:
@@ -61,9 +61,9 @@ protected:
 };
 
 /// Hands pieces on. It takes the next while the last is leaving, and holds no more than a few.
-class relay : public station {
+class relay : public ring_actor {
 public:
-  using station::station;
+  using ring_actor::ring_actor;
 
   caf::behavior make_behavior() override {
     take_if_possible();
@@ -91,10 +91,10 @@ private:
 };
 
 /// Puts the file on the ring, a few pieces at a time.
-class reader : public station {
+class reader : public ring_actor {
 public:
   reader(caf::actor_config& config, const troupe::node* node, std::string path)
-      : station{config, node}, path_{std::move(path)} {}
+      : ring_actor{config, node}, path_{std::move(path)} {}
 
   caf::behavior make_behavior() override {
     for (int in_flight = 0; in_flight < 4; ++in_flight)
@@ -123,10 +123,10 @@ private:
 };
 
 /// Takes the file off the ring, and prints the rate.
-class writer : public station {
+class writer : public ring_actor {
 public:
   writer(caf::actor_config& config, const troupe::node* node, std::string path)
-      : station{config, node}, path_{std::move(path)} {}
+      : ring_actor{config, node}, path_{std::move(path)} {}
 
   caf::behavior make_behavior() override {
     write_next({});

@@ -52,9 +52,9 @@ public:
   }
 
   template <class Test>
-  void erase_if(Test is_doomed) {
+  void erase_if(Test is_unwanted) {
     for (auto each = begin(); each != end();)
-      if (const auto place = each++; is_doomed(*place))
+      if (const auto place = each++; is_unwanted(*place))
         take_at(place);
   }
 

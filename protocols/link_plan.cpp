@@ -81,7 +81,7 @@ bool is_taken(const link_facts& facts, std::size_t mine, std::size_t theirs) {
 }
 
 /// Why the probes so far rule out two ends that meet; empty if they do not.
-std::string verdict_on(const link_facts& facts, std::size_t mine, std::size_t theirs) {
+std::string probe_objection(const link_facts& facts, std::size_t mine, std::size_t theirs) {
   if (const probe_result* const probed = probe_of(facts, mine, theirs))
     return probed->failure;
   if (is_taken(facts, mine, theirs))
@@ -157,7 +157,7 @@ std::vector<rail> candidates_of(const link_facts& facts, std::vector<std::string
         continue;
       std::string why = obstacle(mine, theirs, facts);
       if (why.empty())
-        why = verdict_on(facts, i, k);
+        why = probe_objection(facts, i, k);
       if (why.empty())
         found.push_back({i, k, theirs.name, joint_of(mine, theirs, facts.one_host), true,
                          theirs.traits.address, dials(mine, theirs, facts)});

@@ -54,11 +54,11 @@ public:
   /// Oldest first.
   std::vector<queued*> all() const;
 
-  /// Removes and returns the receives for which `doomed` holds, oldest first.
+  /// Removes and returns the receives for which `is_taken` holds, oldest first.
   template <class Predicate>
-  std::vector<queued*> take_if(Predicate doomed) {
+  std::vector<queued*> take_if(Predicate is_taken) {
     std::vector<queued*> taken = all();
-    std::erase_if(taken, [&](queued* receive) { return !doomed(*receive); });
+    std::erase_if(taken, [&](queued* receive) { return !is_taken(*receive); });
     for (queued* receive : taken)
       remove(*receive);
     return taken;

@@ -14,7 +14,7 @@ unexpected_table::~unexpected_table() {
       ::operator delete(std::exchange(message, message_chain::after(*message)));
   };
   free_from(all_.front());
-  std::ranges::for_each(spare_, free_from);
+  std::ranges::for_each(free_lists_, free_from);
 }
 
 std::size_t unexpected_table::size_class(std::size_t body_bytes) noexcept {
@@ -25,10 +25,10 @@ std::size_t unexpected_table::size_class(std::size_t body_bytes) noexcept {
 unexpected& unexpected_table::add(const match_key& key, item_kind kind,
                                   std::span<const std::byte> body) {
   const std::size_t size = size_class(body.size());
-  unexpected* message = spare_[size];
+  unexpected* message = free_lists_[size];
   if (message != nullptr) {
-    spare_[size] = message_chain::after(*message);
-    spare_bytes_ -= smallest_record << size;
+    free_lists_[size] = message_chain::after(*message);
+    free_bytes_ -= smallest_record << size;
   } else {
     message = new (::operator new(smallest_record << size)) unexpected;
   }
@@ -95,12 +95,12 @@ void unexpected_table::remove(unexpected& message) noexcept {
     each.chains.update(each.pattern.view(message.key),
                        [&](message_chain& chain) { chain.erase(message, each.hook); });
   const std::size_t size = size_class(message.body_bytes);
-  if (spare_bytes_ >= most_spare_bytes) {
+  if (free_bytes_ >= most_free_bytes) {
     ::operator delete(&message);
     return;
   }
-  message.hooks[0].next = std::exchange(spare_[size], &message);
-  spare_bytes_ += smallest_record << size;
+  message.hooks[0].next = std::exchange(free_lists_[size], &message);
+  free_bytes_ += smallest_record << size;
 }
 
 } // namespace troupe::protocols

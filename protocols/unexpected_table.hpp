@@ -81,7 +81,7 @@ private:
   /// Records come in sizes that double, so that freed ones fit later messages.
   static constexpr std::size_t smallest_record = 192;
   static constexpr std::size_t record_sizes = 10;
-  static constexpr std::size_t most_spare_bytes = std::size_t{4} << 20;
+  static constexpr std::size_t most_free_bytes = std::size_t{4} << 20;
 
   static std::size_t size_class(std::size_t body_bytes) noexcept;
   index* index_for(match_pattern pattern);
@@ -90,8 +90,8 @@ private:
   bool linear_;
   std::vector<index> indexes_;
   std::size_t masks_ = 0; ///< The indexes with a partial mask.
-  std::array<unexpected*, record_sizes> spare_{};
-  std::size_t spare_bytes_ = 0;
+  std::array<unexpected*, record_sizes> free_lists_{};
+  std::size_t free_bytes_ = 0;
 };
 
 } // namespace troupe::protocols

@@ -6,7 +6,7 @@
 namespace troupe::collectives {
 namespace {
 
-void signal_all(builder& steps, const team& ranks) {
+void dissemination_barrier(builder& steps, const team& ranks) {
   for (int distance = 1; distance < ranks.size; distance *= 2) {
     steps.send(ranks[ranks.me + distance], {});
     steps.receive(ranks[ranks.me - distance], {});
@@ -14,7 +14,7 @@ void signal_all(builder& steps, const team& ranks) {
 }
 
 /// A block travels the binary digits of its distance, one in each round.
-void route_blocks(builder& steps, const task& job) {
+void bruck_alltoall(builder& steps, const task& job) {
   const team& ranks = job.ranks;
   const partition& blocks = job.blocks;
   const extent by_distance = steps.scratch(job.bytes);
@@ -46,9 +46,9 @@ void route_blocks(builder& steps, const task& job) {
 
 void build_dissemination(builder& steps, const task& job) {
   if (job.kind == collective_kind::allreduce)
-    return signal_all(steps, job.ranks);
+    return dissemination_barrier(steps, job.ranks);
   if (job.kind == collective_kind::alltoall)
-    return route_blocks(steps, job);
+    return bruck_alltoall(steps, job);
   steps.copy(job.blocks.of(job.out, job.ranks.me), job.in);
   spread_blocks(steps, job, std::nullopt);
 }

@@ -7,7 +7,7 @@
 namespace troupe::collectives {
 namespace {
 
-void double_sums(builder& steps, const task& job) {
+void allreduce_by_doubling(builder& steps, const task& job) {
   const hypercube cube{job.ranks};
   cube.allreduce(steps, job, [&](extent mine) {
     for (int distance = 1; distance < cube.corners; distance *= 2) {
@@ -18,7 +18,7 @@ void double_sums(builder& steps, const task& job) {
   });
 }
 
-void double_blocks(builder& steps, const task& job) {
+void allgather_by_doubling(builder& steps, const task& job) {
   const team& ranks = job.ranks;
   const hypercube cube{ranks};
   if (cube.sits_out()) {
@@ -40,7 +40,7 @@ void double_blocks(builder& steps, const task& job) {
     steps.send(ranks[ranks.me - 1], job.out);
 }
 
-void double_prefixes(builder& steps, const task& job) {
+void scan_by_doubling(builder& steps, const task& job) {
   const team& ranks = job.ranks;
   extent mine = job.in;
   for (int distance = 1; distance < ranks.size; distance *= 2) {
@@ -53,7 +53,7 @@ void double_prefixes(builder& steps, const task& job) {
 }
 
 /// Each rank passes on its inclusive prefix, and keeps the one without its own operand beside it.
-void double_exclusive_prefixes(builder& steps, const task& job) {
+void exscan_by_doubling(builder& steps, const task& job) {
   const team& ranks = job.ranks;
   const extent inclusive = steps.scratch(job.in.bytes);
   steps.copy(inclusive, job.in);
@@ -72,13 +72,13 @@ void double_exclusive_prefixes(builder& steps, const task& job) {
 
 void build_doubling(builder& steps, const task& job) {
   if (job.kind == collective_kind::allreduce)
-    double_sums(steps, job);
+    allreduce_by_doubling(steps, job);
   else if (job.kind == collective_kind::allgather)
-    double_blocks(steps, job);
+    allgather_by_doubling(steps, job);
   else if (job.kind == collective_kind::exscan)
-    double_exclusive_prefixes(steps, job);
+    exscan_by_doubling(steps, job);
   else
-    double_prefixes(steps, job);
+    scan_by_doubling(steps, job);
 }
 
 std::optional<double> doubling_cost(const task& job) {

@@ -25,11 +25,12 @@ void build_two_level(builder& steps, const task& job) {
     if (domain_of(rank) == std::ssize(leaders))
       leaders.push_back(domain_of(rank) == domain_of(job.root) ? job.root : rank);
   }
-  const auto number_of = [&](int rank) {
+  const auto index_in_domain = [&](int rank) {
     return static_cast<int>(std::ranges::find(near, rank) - near.begin());
   };
-  const team within{static_cast<int>(near.size()), number_of(job.ranks.me), tiers.within, near};
-  const int leader = number_of(leaders[static_cast<std::size_t>(domain)]);
+  const team within{static_cast<int>(near.size()), index_in_domain(job.ranks.me), tiers.within,
+                    near};
+  const int leader = index_in_domain(leaders[static_cast<std::size_t>(domain)]);
   const auto run = [&](const task& part) { choose(part).build(steps, part); };
 
   task among =

@@ -118,7 +118,7 @@ void leases::start_round(time_point now) {
 void leases::count(const member_set& senders, time_point now) {
   round_.senders.merge(senders);
   if (round_.sent.expects_newcomers)
-    warned_.merge(senders);
+    announced_to_.merge(senders);
   if (!round_.is_confirmed && own_.current.is_quorum(round_.senders)) {
     round_.is_confirmed = true;
     extend(round_.sent_at, now);

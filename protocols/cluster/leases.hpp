@@ -25,7 +25,7 @@ public:
 
   /// Tells the members that newcomers may be admitted; see `knows_all_members`.
   void announce_newcomers() noexcept;
-  bool has_announced_to(member_rank rank) const noexcept { return warned_.contains(rank); }
+  bool has_announced_to(member_rank rank) const noexcept { return announced_to_.contains(rank); }
 
   /// While this holds and the lease does, no view has a member that this one does not know.
   bool knows_all_members() const noexcept { return !expects_newcomers_; }
@@ -76,7 +76,7 @@ private:
   // NOLINTNEXTLINE(modernize-use-default-member-init): its constant is private to the source file.
   int quick_rounds_;
   std::map<member_rank, followed> followed_;
-  member_set warned_;
+  member_set announced_to_;
   bool announces_ = false;
   bool expects_newcomers_ = false;
   bool is_frozen_ = false;

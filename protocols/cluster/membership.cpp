@@ -31,7 +31,7 @@ struct membership::view_state {
   view_context own;
   leases held;
   view_change change;
-  std::optional<time_point> hopeless_since; ///< Since when the living have been no quorum.
+  std::optional<time_point> no_quorum_since; ///< Since when the living have been no quorum.
 };
 
 membership::membership(terms given, network& wire, time_point now)
@@ -86,7 +86,7 @@ time_point membership::next_turn() const noexcept {
 void membership::send(const member_entry& to, envelope::body_type body) {
   envelope message{id(), to.id, in_view_ != nullptr ? current()->cluster : 0,
                    in_view_ != nullptr ? current()->number : 0, std::move(body)};
-  to.id == id() ? own_mail_.push_back(std::move(message)) : wire_.send(to, std::move(message));
+  to.id == id() ? loopback_.push_back(std::move(message)) : wire_.send(to, std::move(message));
 }
 
 void membership::set_seeds(std::vector<std::string> seeds, time_point now) {
@@ -160,7 +160,7 @@ void membership::mark_dead(time_point now) {
   }
   if (own.current.is_quorum(living))
     return;
-  in_view_->hopeless_since = in_view_->hopeless_since.value_or(now);
+  in_view_->no_quorum_since = in_view_->no_quorum_since.value_or(now);
   if (has_declared || (now < in_view_->held.end() && in_view_->held.knows_all_members()))
     in_view_->change.let_survivors_decide();
 }
@@ -184,12 +184,12 @@ void membership::hear(const envelope& message, time_point now) {
   now_ = now;
   const member_entry sender{message.from};
   const auto* const made = std::get_if<decision>(&message.body);
-  const bool is_fellow = in_view_ != nullptr && message.cluster == current()->cluster;
+  const bool is_same_cluster = in_view_ != nullptr && message.cluster == current()->cluster;
   if (const auto* const gone = std::get_if<absent>(&message.body))
     return hear_absent(*gone, now);
-  if (is_fellow && message.view_number < current()->number)
+  if (is_same_cluster && message.view_number < current()->number)
     send(sender, as_decision(now));
-  else if (is_fellow && message.view_number > current()->number && made == nullptr)
+  else if (is_same_cluster && message.view_number > current()->number && made == nullptr)
     send(sender, behind{});
 
   if (const auto* const heard = std::get_if<node_status>(&message.body))
@@ -199,7 +199,7 @@ void membership::hear(const envelope& message, time_point now) {
   } else if (const auto* const refusal = std::get_if<join_refused>(&message.body)) {
     if (in_view_ == nullptr && message.to == id())
       end(refusal->is_full ? ending::refused : ending::removed, true);
-  } else if (message.to != id() || (in_view_ != nullptr && !is_fellow)) {
+  } else if (message.to != id() || (in_view_ != nullptr && !is_same_cluster)) {
     send(sender, absent{message.to, request_.who.address});
   } else if (made != nullptr) {
     hear_decision(*made, now);
@@ -319,7 +319,7 @@ void membership::end(ending why, bool knows_of_cluster) {
 
 void membership::advance(time_point now) {
   now_ = now;
-  read_own_mail(now);
+  read_loopback(now);
   if (!ended_ && now >= tick_at_)
     tick(now);
   if (!ended_ && now >= ask_at_)
@@ -328,14 +328,14 @@ void membership::advance(time_point now) {
     seek_cluster(now);
   while (!ended_ && in_view_ != nullptr) {
     step(now);
-    if (own_mail_.empty() && !has_news_)
+    if (loopback_.empty() && !has_news_)
       break;
-    read_own_mail(now);
+    read_loopback(now);
   }
 }
 
-void membership::read_own_mail(time_point now) {
-  for (const envelope& each : std::exchange(own_mail_, {}))
+void membership::read_loopback(time_point now) {
+  for (const envelope& each : std::exchange(loopback_, {}))
     hear(each, now);
 }
 
@@ -363,7 +363,7 @@ void membership::step(time_point now) {
   change.advance(now);
   if (std::exchange(has_news_, false) && !change.has_begun() && held.leads(now) &&
       (now < held.end() || change.survivors_decide())) {
-    const view next = draft(held.running(now), now).next;
+    const view next = plan_next_view(held.running(now), now).next;
     if (next.members != current()->members || next.hosts != current()->hosts ||
         next.is_established != current()->is_established)
       change.start(now);
@@ -390,7 +390,7 @@ bool membership::covers_seeds(const member_set& some) const {
   });
 }
 
-decision membership::draft(const lease_times& running, time_point now) const {
+decision membership::plan_next_view(const lease_times& running, time_point now) const {
   const view_context& own = in_view_->own;
   member_set silent;
   member_set everyone;
@@ -412,7 +412,7 @@ decision membership::draft(const lease_times& running, time_point now) const {
 
 std::optional<decision> membership::propose(const member_set& answered,
                                             const lease_times& running) {
-  decision made = draft(running, now_);
+  decision made = plan_next_view(running, now_);
   // Those seeds must have prepared, since they then never leave for another young cluster.
   if (!current()->is_established && made.next.is_established && !covers_seeds(answered)) {
     if (!in_view_->change.has_stalled())
@@ -462,7 +462,7 @@ void membership::review_cluster(time_point now) {
   if (rival != nullptr) {
     passed_on_.last_members = {rival->says.who.address};
     end(ending::superseded, own.is_established);
-  } else if (in_view_->hopeless_since && now - *in_view_->hopeless_since > times().silence &&
+  } else if (in_view_->no_quorum_since && now - *in_view_->no_quorum_since > times().silence &&
              (!own.is_established || seeds_.has_majority(std::not_fn(is_other)))) {
     end(ending::defunct, false);
   }
@@ -484,10 +484,10 @@ void membership::ask_seeds(time_point now) {
   const bool is_settled = in_view_ != nullptr && current()->is_established;
   const bool serves = now < serves_until();
   ask_at_ = now + (is_settled ? 4 * times().period : std::min<duration>(times().period, 50ms));
-  const auto is_fellow = [&](const answer& each) {
+  const auto is_same_cluster = [&](const answer& each) {
     return serves && each.cluster == current()->cluster && current()->rank_of(each.says.who.id);
   };
-  const std::vector<std::string> addresses = seeds_.to_ask(now, is_fellow);
+  const std::vector<std::string> addresses = seeds_.to_ask(now, is_same_cluster);
   if (serves && in_view_->own.primary() != in_view_->own.rank)
     return;
   for (const std::string& address : addresses) {

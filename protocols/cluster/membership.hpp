@@ -115,9 +115,9 @@ private:
   void review_links(time_point now);
   void begin_leaving(ending why, time_point now, duration grace);
   void step(time_point now);
-  void read_own_mail(time_point now);
+  void read_loopback(time_point now);
   bool covers_seeds(const member_set& some) const;
-  decision draft(const lease_times& running, time_point now) const;
+  decision plan_next_view(const lease_times& running, time_point now) const;
   std::optional<decision> propose(const member_set& answered, const lease_times& running);
   void end(ending why, bool knows_of_cluster);
 
@@ -127,7 +127,7 @@ private:
   seed_table seeds_;
   pending_changes changes_;
   std::unique_ptr<view_state> in_view_;
-  std::vector<envelope> own_mail_;
+  std::vector<envelope> loopback_;
   std::map<peer, time_point> unlinked_;
   time_point now_;
   time_point tick_at_;

@@ -44,8 +44,8 @@ private:
     return send.order % 2 != 0 ? match_key{0, 0, any_link} : key_of(send);
   }
 
-  void enter(queued& send, bool in_line) {
-    send.order = 2 * next_order_++ + (in_line ? 1 : 0);
+  void enter(queued& send, bool is_in_order) {
+    send.order = 2 * next_order_++ + (is_in_order ? 1 : 0);
     by_tag_.obtain(chain_of(send)).push_back(send);
     by_urgency_.emplace(urgency_of(send), &send);
   }
