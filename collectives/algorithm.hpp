@@ -13,7 +13,7 @@ namespace troupe::collectives {
 
 struct algorithm {
   std::string_view name;
-  /// The nanoseconds that it predicts, alike on every rank; nothing if it cannot do the task.
+  /// The predicted nanoseconds, alike on every rank; nothing if the algorithm cannot do the task.
   std::optional<double> (*cost)(const task& job);
   void (*build)(builder& steps, const task& job);
 };
@@ -28,7 +28,7 @@ extern const algorithm ring;
 extern const algorithm reduce_scatter_allgather;
 extern const algorithm two_level;
 
-/// A position here, from 1, travels in signatures. So new ones go last.
+/// An algorithm's position here, from 1, travels in signatures. So a new algorithm goes last.
 std::span<const algorithm* const> algorithms() noexcept;
 
 /// The position in `algorithms()`, from 1, of a name as people type it; 0 if there is none.

@@ -41,7 +41,7 @@ struct used_sizes {
   std::uint64_t output_bytes = 0;
   std::uint64_t own_offset = 0;      ///< Of this rank's block, in the longer buffer.
   std::uint64_t signature_bytes = 0; ///< The size on which all ranks must agree.
-  std::uint32_t counts_hash = 0;     ///< Not 0 if they must agree on the counts too.
+  std::uint32_t counts_hash = 0;     ///< Not 0 if ranks must agree on the counts too.
   std::span<const std::uint64_t> input_offsets = {}; ///< Of its blocks, if counts divide it.
   std::span<const std::uint64_t> output_offsets = {};
 };
@@ -54,7 +54,8 @@ inline std::uint32_t hash_of_offsets(std::span<const std::uint64_t> offsets) noe
   return static_cast<std::uint32_t>(hash) | 1;
 }
 
-/// Checks that the sizes go together. Any offsets lie in `room`, which calls can reuse.
+/// Checks that the sizes go together. The result's offsets point into `room`, which the next call
+/// may reuse.
 used_sizes measure(const given_sizes& given, std::vector<std::uint64_t>& room);
 
 /// Refuses buffers at addresses `in` and `out` that overlap, except as they do in place: there the

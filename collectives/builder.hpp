@@ -19,8 +19,8 @@ namespace troupe::collectives {
 /// received, so nothing may be received into bytes that the same exchange sends.
 class builder {
 public:
-  /// A collective without data has only its order to pass on: if `signals`, each send needs all
-  /// earlier receives.
+  /// In a collective without data, such as a barrier, no buffer orders the steps. With `signals`,
+  /// each send needs all earlier receives instead.
   explicit builder(bool signals) noexcept : signals_{signals} {}
 
   void send(int peer, extent data);

@@ -22,7 +22,7 @@ using shared_failure = std::shared_ptr<const fault>;
 /// What a rank knows of the calls that it has yet to make, and of those it has lately made.
 class call_history {
 public:
-  /// How many calls it remembers.
+  /// How many of this rank's calls are remembered.
   static constexpr std::size_t memory = 256;
 
   struct record {

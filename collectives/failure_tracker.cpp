@@ -76,7 +76,7 @@ shared_failure failure_tracker::hear_running(const call_history::record& heard,
                          : disagreement({heard.id, here.sign, here.rank, nullptr}, heard);
 }
 
-/// Likewise.
+/// Returns why the call has failed, or should have.
 shared_failure failure_tracker::hear_finished(const call_history::record& heard,
                                               const collective_header& header, reaction& out) {
   const call_history::record* const own = history_.recall(heard.id);

@@ -11,41 +11,41 @@
 
 namespace troupe::collectives {
 
-/// Decides which of a rank's collective calls fail, and whom that blames.
+/// Decides which of a rank's collective calls fail, and which rank each failure blames.
 ///
 /// Messages of calls that disagree never match. The ranks find out from the header that leads each
 /// message, or from the question of a rank that has stalled.
 class failure_tracker {
 public:
-  /// How far this rank has got with a call that another has spoken of.
+  /// How far this rank has got with the call that another rank's header names.
   struct own_call {
     enum class progress : std::uint8_t { not_started, running, finished };
 
     progress is;
-    protocols::signature sign = {}; ///< These three are of one that is running.
+    protocols::signature sign = {}; ///< Set, like the two ranks, only for a running call.
     int rank = 0;
-    int speaker = 0;
-    /// Why one that is running fails already; or why one that has not started will, if it is made.
+    int speaker = 0; ///< The rank that has sent the header.
+    /// Why a running call is already failing, or why a call that has not started is bound to.
     shared_failure failure = {};
     bool is_closing = false;
   };
 
   /// What to do about another rank's header.
   struct reaction {
-    shared_failure fails = {}; ///< The call that is running.
+    shared_failure fails = {}; ///< If set, fail the running call with this.
     /// Nothing more will come from the speaker, so the call fails if it waits for that rank.
     std::optional<fault> gives_up = {};
-    bool discards = false; ///< The message that follows the header.
+    bool discards = false; ///< Discard the message that follows the header.
     std::optional<protocols::collective_header> answer = {};
-    std::string cause = {};        ///< For that answer.
+    std::string cause = {};        ///< The text that follows `answer`.
     shared_failure unnoticed = {}; ///< The call has finished here, but should have failed.
-    bool fails_next = false;       ///< Perhaps no request has failed for that anywhere.
+    bool fails_next = false;       ///< Fail the next call, or `unnoticed` may go unreported.
   };
 
   /// What is known against a call as it starts.
   struct objection {
     shared_failure why;
-    std::optional<protocols::signature> discards; ///< The messages that have come under this one.
+    std::optional<protocols::signature> discards; ///< Discard the messages with this signature.
   };
 
   /// Whether a call that starts needs nothing but `note`, if no member of its group has crashed.
@@ -64,8 +64,9 @@ public:
            history_.is_latest(id, header.sign);
   }
 
-  /// Compares a call with what others have said of it. If it `has_failed` anyway, it only finds
-  /// what to discard. One that `may_stand_in` can fail in place of one that has finished.
+  /// Compares a starting call with the headers that have come early. For a call that `has_failed`
+  /// anyway, only finds what to discard. A call that `may_stand_in` takes over the failure of an
+  /// earlier call that was found too late.
   objection check(const call_history::record& own, bool has_failed, bool may_stand_in);
 
   reaction hear(const call_history::record& heard, const protocols::collective_header& header,
@@ -93,7 +94,8 @@ public:
     return history_.recall(id);
   }
 
-  /// The ranks that one which has failed tells: those 2^k above it. One that this misses asks.
+  /// Whom `rank` tells of a failed call: the ranks 2^k above it. A rank that the news misses asks
+  /// once it stalls.
   static std::vector<int> ranks_to_tell(int rank, int size);
 
 private:
@@ -109,7 +111,7 @@ private:
   call_history history_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
   losses crashed_;
-  losses vanished_; ///< Of the job's ranks.
+  losses vanished_; ///< The job's ranks that have gone without closing.
 };
 
 /// The header that tells others of `why`, whose cause follows it.

@@ -56,7 +56,7 @@ template <reduction How, class T>
     return left ^ right;
 }
 
-/// One loop, compiled for each width.
+/// The loop of one operator and type, compiled for each vector width.
 template <reduction How, class T>
 struct loop {
   static constexpr bool rounds =

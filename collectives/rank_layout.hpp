@@ -1,5 +1,5 @@
-// Where a group's ranks are, and what their links cost. Every rank works it out from the same
-// introductions, and so makes the same choices.
+// Where a group's ranks are, and what their links cost. Every rank works this out from the same
+// `rank_location`s, and so makes the same choices.
 #pragma once
 
 #include <cstdint>
@@ -40,7 +40,8 @@ struct rank_layout {
   collective_topology topology;
   link_costs costs;            ///< For an algorithm that takes no notice of domains.
   std::optional<levels> tiers; ///< If there are several domains, and one has several ranks.
-  /// Drivers know only the host's memory, and one rank alone cannot do without its group's driver.
+  /// The longest call that goes to a collective driver. Drivers reach only host memory, and all
+  /// ranks must choose alike, so one GPU-aware rank sets this limit for the whole group.
   std::uint64_t longest_for_driver = ~std::uint64_t{0};
 };
 

@@ -32,7 +32,7 @@ constexpr bool carries_data(collective_kind kind) noexcept {
 
 using detail::is_regular;
 
-/// Whether it only moves blocks, each of which has a size of its own.
+/// Whether the collective only moves blocks, each of which has a size of its own.
 constexpr bool has_counts(collective_kind kind) noexcept {
   using enum collective_kind;
   return kind == scatterv || kind == gatherv || kind == allgatherv || kind == alltoallv;
@@ -56,7 +56,7 @@ std::string describe(const signature& sign);
 /// What two ranks disagree on, as a sentence. It is the same whichever of them asks.
 std::string difference(int one, const signature& its, int other, const signature& theirs);
 
-/// The same for two ranks that disagree on what one gives the other.
+/// The sentence for two ranks that disagree on how many bytes one gives the other.
 std::string count_difference(int giver, std::uint64_t given, int taker, std::uint64_t taken);
 
 /// The task of a call, without its buffers.

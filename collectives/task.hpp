@@ -32,20 +32,21 @@ inline constexpr double reduce_per_byte = 0.15;
 
 /// Ranks that lie in several domains: hosts, or else packages.
 struct levels {
-  std::vector<int> domains = {}; ///< By rank. They are numbered by their first ranks.
+  std::vector<int> domains = {}; ///< By rank. Domains count in the order of their first ranks.
   int count = 0;
-  int largest = 0;
+  int largest = 0;       ///< The most ranks in one domain.
   bool in_order = false; ///< Each domain's ranks follow one another.
   link_costs within = {};
   link_costs between = {};
 };
 
-/// The ranks that take part, numbered from 0.
+/// The ranks that take part. As members of the team, they are numbered from 0.
 struct team {
   int size = 1;
   int me = 0;
   link_costs costs = {};
-  std::span<const int> ranks = {}; ///< Their ranks in the group; empty if those are the numbers.
+  /// Each member's rank in the group; empty if member i is rank i.
+  std::span<const int> ranks = {};
   const levels* tiers = nullptr;
 
   /// The group's rank of a member, counted round the ring.

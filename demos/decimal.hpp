@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-/// CLI11 would read 010 as eight.
+/// Strips leading zeros, since CLI11 would read 010 as eight.
 inline std::string decimal(std::string number) {
   return number.erase(0, std::min(number.find_first_not_of('0'), number.size() - 1));
 }

@@ -6,7 +6,7 @@
 // neighbours. Every 20 steps all ranks gather the plate as a checkpoint, and agree that they have.
 // After a loss the survivors spawn as many ranks as are missing, hand them the last checkpoint, and
 // go on from there. Where they cannot, as under another launcher, they divide it among themselves.
-// Each RANK@STEP kills that first rank at that step; `kill -9` from outside works as well.
+// Each RANK@STEP kills that original rank at that step; `kill -9` from outside works as well.
 
 #include <bit>
 #include <csignal>

@@ -2,8 +2,8 @@
 //
 //   troupe run -n 4 --keep-going build/demos/survivor
 //
-// Rank 0 hands out ranges of numbers. The last rank kills itself in the middle of its third, which
-// then goes to another. If no worker is left, rank 0 counts by itself.
+// Rank 0 hands out ranges of numbers. The last rank kills itself during its third range, which
+// then goes to another worker. If no worker is left, rank 0 counts by itself.
 
 #include <csignal>
 #include <cstdio>

@@ -123,7 +123,8 @@ private:
   troupe::group world_;
   problem given_;
   std::string routes_;
-  // They outlast a failure, so that no other rank fails for their lack before its cause is printed.
+  // These are members so that they outlive an exception. Otherwise other ranks would fail on the
+  // released regions before the true cause had been printed.
   std::vector<double> after_;
   troupe::region in_;
   troupe::region mine_;

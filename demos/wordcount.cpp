@@ -119,7 +119,7 @@ void print_totals(const troupe::group& world) {
     throw std::system_error{errno, std::generic_category(), "cannot write the counts"};
 }
 
-/// The other ranks, and this one's other thread, would wait for what has failed.
+/// Ends the job if `work` throws, since the other ranks and threads would wait for it for ever.
 template <class Work>
 auto or_abort(const troupe::node& node, Work work) {
   try {

@@ -16,10 +16,11 @@ class gaps {
 public:
   static constexpr std::uint64_t endless = std::numeric_limits<std::uint64_t>::max();
 
-  /// Adds those from `first` up to `last`. Beyond `most` gaps, the two oldest become one.
+  /// Adds the collectives from `first` up to `last`. Beyond `most` gaps, the two oldest become one.
   void add(std::uint64_t first, std::uint64_t last);
 
-  /// One more than the last that has succeeded. Those that were never made must have been added.
+  /// One more than the number of the last collective that has succeeded. The calls that were never
+  /// made must have been added, as a gap that is `endless`.
   std::uint64_t completed() const noexcept { return all_.empty() ? 0 : all_.rbegin()->first; }
 
   const std::map<std::uint64_t, std::uint64_t>& all() const noexcept { return all_; }
@@ -65,7 +66,7 @@ public:
   /// The ranks that have gone on without this one, to which it must end its links.
   std::vector<int> take_suspects() noexcept { return std::exchange(suspects_, {}); }
 
-  /// Whose message it needs, until there is a decision.
+  /// The ranks whose messages this rank needs, until there is a decision.
   std::set<int> awaited() const { return leader_ == rank_ ? awaited_ : std::set{leader_}; }
 
   const std::set<int>& lost() const noexcept { return own_.lost; }
@@ -79,10 +80,10 @@ private:
   int rank_;
   int size_;
   message own_;
-  int leader_ = -1; ///< That it has reported to, or is.
+  int leader_ = -1; ///< The rank that collects the reports, which may be this one.
   std::map<int, message> reports_;
-  std::set<int> requesters_;
-  std::set<int> awaited_; ///< By a leader.
+  std::set<int> requesters_; ///< The ranks that must be sent the decision.
+  std::set<int> awaited_;    ///< The ranks whose reports a leader still lacks.
   std::optional<message> decision_;
   std::vector<std::pair<int, message>> outgoing_;
   std::vector<int> suspects_;

@@ -18,7 +18,7 @@ public:
   /// `latency` is that of the rail.
   explicit batching(std::chrono::nanoseconds latency) noexcept : latency_{latency} {}
 
-  /// Whether a message of `bytes` must wait, when the lane has made so many `polls`.
+  /// Whether a message of `bytes` must wait, given how many `polls` the lane has made.
   bool holds_back(std::size_t bytes, std::uint64_t polls, clock::time_point now) noexcept {
     constexpr int latencies_between_bursts = 16;
     if (first_bytes_ != 0 && polls != held_in_poll_)

@@ -87,7 +87,7 @@ struct collective_header {
     question,  ///< The sender has long been waiting for this rank.
     failure,   ///< The call has failed. The cause follows, as text.
     forgotten, ///< The sender has forgotten the call; with `errc::closed`, it will never make it.
-    roll_call, ///< Asks whether this rank has made the call. The next two answer.
+    roll_call, ///< Asks whether this rank has made the call: `present` or `absent`.
     present,
     absent,
   };

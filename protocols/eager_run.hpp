@@ -23,7 +23,7 @@ public:
            short_eager::read(event.packet, first);
   }
 
-  /// The first of `events` must be such a one.
+  /// `starts_with` must hold for the first of `events`.
   eager_run(std::span<driver_event> events, std::uint64_t credit) noexcept
       : event_{events.data()}, end_{event_ + events.size()}, credit_{credit},
         track_{static_cast<std::uint32_t>(event_->track.index())} {}
@@ -46,7 +46,7 @@ public:
     }
   }
 
-  /// The same for as long as each packet is one tiny message, which needs less counting.
+  /// As `offer`, for as long as each packet is one tiny message, which needs less counting.
   template <class Take>
   [[gnu::always_inline]] void offer_tiny(Take take) noexcept {
     if (credit_ < rest().size() * credit_cost(short_eager::most_tiny_bytes)) [[unlikely]]

@@ -30,7 +30,7 @@ public:
 
   explicit failure_detector(peer_id self) noexcept : self_{self} {}
 
-  /// Starts to watch those who are now next in the ring. Returns them, to be probed.
+  /// Starts to watch the peers that are now next in the ring. Returns the new ones, to be probed.
   std::vector<peer_id> mend(ring after);
 
   /// Watches `peer` until it answers. Returns whether it must be probed.
@@ -39,7 +39,7 @@ public:
   orders tick();
   void hear(peer_id peer) noexcept;
 
-  /// Forgives the silence of a peer that has yet to start, and looks further.
+  /// Forgives the silence of a peer that has yet to start, and watches one more peer in the ring.
   void excuse(peer_id peer) noexcept;
 
   void forget(peer_id peer) noexcept { watched_.erase(peer); }
@@ -58,7 +58,8 @@ private:
 
   peer_id self_;
   std::map<peer_id, watch> watched_;
-  std::size_t reach_ = neighbours; ///< Grows while those in reach are silent, as on a dead host.
+  /// The most peers of the ring to watch. It grows while they are silent, as on a dead host.
+  std::size_t reach_ = neighbours;
 };
 
 } // namespace troupe::protocols

@@ -1,5 +1,5 @@
 // A head goes before a service's tagged message, and mostly repeats an earlier one but for a count.
-// Both ends of a track remember the same few heads, so that such a one takes a single word.
+// Both ends of a track remember the same few heads, so that a repeat takes a single word.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ struct message_head {
   head_body body;
 };
 
-/// The heads of one direction of one track. Either end has one, and they stay alike.
+/// The heads of one direction of one track. Each end has a cache, and the two stay equal.
 class head_cache {
 public:
   static constexpr std::size_t most_bytes = item_bytes(sizeof(head_body));

@@ -20,7 +20,7 @@ struct rail_end {
   bool large_only = false; ///< It declares `trk_rdv`.
   bool measured = false;   ///< Its figures come from a calibration.
   bool needs_probe = false;
-  bool needs_waking = false; ///< In a joint end: the peer's has nothing to sleep on.
+  bool needs_waking = false; ///< It has nothing to sleep on. A joint end has the peer's value.
   /// Its place among its node's equal NICs. Each rank of a host starts the count at another.
   std::uint8_t preference = 0;
 };

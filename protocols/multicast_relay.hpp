@@ -88,15 +88,15 @@ private:
     bool is_preparing = false;
     bool is_claimed = false;
     bool is_delivered = false;
-    bool is_denied = false; ///< The parent has said that it has no part in it.
-    std::uint32_t age = 0;  ///< In ticks.
-    std::set<std::uint32_t> landing = {};
-    std::set<std::pair<peer, std::uint32_t>> leaving = {};
+    bool is_denied = false;               ///< The parent has said that it has no part in it.
+    std::uint32_t age = 0;                ///< In ticks.
+    std::set<std::uint32_t> landing = {}; ///< The segments that are being received.
+    std::set<std::pair<peer, std::uint32_t>> leaving = {}; ///< The sends, by child and segment.
     std::optional<failure> why = {};
 
     peer parent() const noexcept { return peer{order.peers[0]}; }
     bool is_moving() const noexcept { return is_preparing || !landing.empty() || !leaving.empty(); }
-    /// What it counts against the memory, with its record.
+    /// What it counts against `memory_`. The minimum stands for this record.
     std::uint64_t weight() const noexcept {
       return order.children == 0 ? 0 : std::max<std::uint64_t>(order.bytes, 4096);
     }

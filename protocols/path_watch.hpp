@@ -26,7 +26,7 @@ class path_watch {
 public:
   static constexpr int ticks_per_timeout = 32;
 
-  /// A doubtful connection asks for a new one to be tried beside it.
+  /// On `doubtful`, the caller tries a new connection, to see whether the path works.
   enum class decision : std::uint8_t { sound, doubtful, failed };
 
   /// `tick` is called every `period`.

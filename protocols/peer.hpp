@@ -66,7 +66,7 @@ private:
 
 /// Why a link has ended.
 struct loss {
-  /// Each kind fails all that the one before it does.
+  /// Each kind also fails what the kinds before it do.
   enum class kind : std::uint8_t {
     left,     ///< In good order. Fails what names the peer.
     vanished, ///< Without a goodbye. Also fails receives from any source.

@@ -2,7 +2,7 @@
 
 namespace troupe::protocols {
 
-/// Tags that follow each other get buckets that do, which neither collide nor miss the cache.
+/// Consecutive tags get consecutive buckets, which neither collide nor miss the cache.
 queue& posted_table::bucket_of(const match_key& key) noexcept {
   const std::uint64_t mask = buckets_.size() - 1;
   return buckets_[(mix({key.context, key.tag & ~mask, key.link}) + key.tag) & mask];

@@ -28,9 +28,8 @@ struct node_report {
   std::uint64_t clients = 0;
   protocols::traffic traffic = {};
   cluster_state state = {};
-  std::vector<std::string> unreachable =
-      {};                                   ///< The addresses of the members that it does not hear.
-  std::vector<std::string> singletons = {}; ///< Those that it owns.
+  std::vector<std::string> unreachable = {}; ///< The members that it does not hear, by address.
+  std::vector<std::string> singletons = {};  ///< Those that it owns.
   std::vector<std::string> entity_types = {};
   bool is_asked = false; ///< It is the one that has gathered the reports.
 };

@@ -13,8 +13,8 @@ namespace troupe::protocols {
 
 /// One node's part in bringing a revocation to every living member of its group.
 ///
-/// The members stand in a ring. Each that hears of it tells those 2^k further on, for speed. It
-/// also answers for its successor, and tells the next one whenever that is lost.
+/// The members stand in a ring. Each tells the members 2^k further on, for speed. Each also makes
+/// sure of its successor: whenever the successor is lost, it tells the member after that.
 class revocation_ring {
 public:
   struct action {

@@ -18,7 +18,7 @@ namespace troupe::protocols {
 /// The most ranks in a job.
 inline constexpr int max_job_size = 1 << 20;
 
-/// Each prints all that those before it do.
+/// Each level also prints what the levels before it do.
 inline constexpr std::array<std::string_view, 4> log_levels{"error", "warning", "info", "debug"};
 
 /// What can have a value of its own for a setting. A lane can for all but the node's, and passes
@@ -37,7 +37,7 @@ enum class resource : std::uint8_t {
 /// The bits of `ofi_lock_mode`.
 enum class lock_mode : std::uint8_t { send = 1, recv = 2, poll = 4, registration = 8 };
 
-/// Both ends count.
+/// Includes both `first` and `last`.
 struct port_range {
   std::uint16_t first = 0;
   std::uint16_t last = 0;
@@ -184,7 +184,7 @@ struct setting {
 
 std::span<const setting> setting_table();
 
-/// So many at the start of the table are those that most users need.
+/// How many settings, at the start of the table, are those that most users need.
 inline constexpr std::size_t common_settings = 12;
 
 std::string_view name_of(resource kind) noexcept;
@@ -195,7 +195,7 @@ std::string settings_in_markdown();
 /// How the launcher tells a rank of its job. It is not a setting.
 inline constexpr const char* job_variable = "TROUPE_JOB";
 
-/// Nor are these, which it sets for wrappers.
+/// What the launcher sets for wrapper scripts. These are not settings either.
 inline constexpr std::array rank_variables{"TROUPE_WORLD_RANK", "TROUPE_WORLD_SIZE",
                                            "TROUPE_LOCAL_RANK", "TROUPE_LOCAL_SIZE"};
 

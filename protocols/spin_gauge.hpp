@@ -7,7 +7,7 @@ namespace troupe::protocols {
 
 /// Decides whether a thread that has run out of work polls on for a while, or sleeps at once.
 ///
-/// A spin that finds work saves a wake-up, and one that does not has cost about two. A spin can
+/// A spin that finds work saves a wake-up, and a spin that finds none costs about two. A spin can
 /// also be the very reason that no work comes, if the sender needs this processor. So each time
 /// that spinning has stopped paying, it takes more evidence to try again.
 class spin_gauge {
@@ -41,7 +41,7 @@ private:
   int needed_ = 1;
 };
 
-/// Decides how long such a spin may last. A thread that has just worked for long is likely to be
+/// Decides how long an idle thread may spin. A thread that has just worked for long is likely to be
 /// waiting for the answer to that work. So it may spin for as long as it has worked since it woke.
 class spin_allowance {
 public:

@@ -10,7 +10,7 @@ enum class tcp_frame : std::uint32_t {
   small = 1,   ///< The body is a packet of the small track.
   large = 2,   ///< The body is a packet of the large track.
   chunk = 3,   ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
-  landed = 4,  ///< The body is the key of a write that is complete, and wants that said.
+  landed = 4,  ///< The body is the key of a write that has arrived whole; see `tcp_ending`.
   bye = 5,     ///< The sender has ended the link, and its control socket says why.
   nudge = 6,   ///< The sender waits for the rest of a TLS record, and asks for `filler`.
   filler = 7,  ///< Completes a record whose length was changed on the way, so that it fails.

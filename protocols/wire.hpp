@@ -49,9 +49,9 @@ enum class item_kind : std::uint32_t {
   fence = 11,  ///< The sender is about to hang up, and asks whether all has arrived.
   fenced = 12, ///< Answers `fence`: all has arrived.
   head = 13,   ///< The two words and the body of a `message_head`, which is to be remembered.
-  offer = 17,  ///< Matches a receive, as the first three do. The body starts with an `offer`.
+  offer = 17,  ///< Matches a receive, as `eager` does. The body starts with an `offer`.
 
-  // These have no body. The first two hold an RTS's id, and an `errc` or 0.
+  // These have no body. `outcome` and `given_up` hold an RTS's id, and an `errc` or 0.
   outcome = 24,  ///< Follows the pieces if the RTS `has_outcome`: whether they are good.
   given_up = 25, ///< The receive that matched the RTS has failed.
   finished = 26, ///< The sender is closing, and will offer no further message.
@@ -144,7 +144,7 @@ struct short_eager {
     }
   };
 
-  /// Returns whether `packet` starts with a whole one.
+  /// Returns whether `packet` starts with a whole short eager message.
   [[gnu::always_inline]] static bool read(std::span<const std::byte> packet,
                                           message& first) noexcept {
     return read_header(packet, first) && first.payload.size() <= most_bytes &&

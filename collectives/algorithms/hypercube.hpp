@@ -26,7 +26,7 @@ struct hypercube {
   /// The rank that acts for the corner across `distance`.
   int across(int distance) const noexcept { return ranks[first_of((corner() ^ distance) + 1) - 1]; }
 
-  /// What the pairs add to a collective that ends with `bytes` everywhere.
+  /// The time that the pairs add to a collective whose result has `bytes` on every rank.
   double pairing_cost(double bytes) const noexcept {
     return pairs == 0 ? 0 : 2 * ranks.costs.messages(1, bytes) + bytes * reduce_per_byte;
   }

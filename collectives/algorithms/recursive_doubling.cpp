@@ -52,7 +52,7 @@ void scan_by_doubling(builder& steps, const task& job) {
   steps.copy(job.out, mine);
 }
 
-/// Each rank passes on its inclusive prefix, and keeps the one without its own operand beside it.
+/// Each rank passes on its inclusive prefix, and keeps the exclusive prefix in `job.out`.
 void exscan_by_doubling(builder& steps, const task& job) {
   const team& ranks = job.ranks;
   const extent inclusive = steps.scratch(job.in.bytes);

@@ -126,7 +126,7 @@ private:
   problem given_;
   area area_{given_.size, world_.size(), world_.rank()};
   tile tile_{area_, world_.rank(), given_.on_gpu};
-  std::optional<picture> picture_; ///< Only rank 0 has these two.
+  std::optional<picture> picture_; ///< Only rank 0 has a picture or a progress bar.
   std::optional<progress_bar> bar_;
   int step_ = 0;
   std::size_t awaited_ = 0; ///< The requests of this step.

@@ -15,8 +15,8 @@
 
 namespace heat {
 
-/// Where a rank's cells lie in a plate of `size` by `size`. A rank for which none are left has
-/// none.
+/// Where a rank's cells lie in a plate of `size` by `size`. With more ranks than fit, the last
+/// ranks have no cells.
 struct area {
   area(std::size_t plate, int ranks, int rank) : size{plate} {
     // As square as the ranks divide.
@@ -48,7 +48,7 @@ struct area {
 /// An area's temperatures, inside a halo of its neighbours'. The plate's rim stays at 0.
 class tile {
 public:
-  /// What goes to a neighbour, and where that one's comes.
+  /// The `edge` that goes to a neighbour, and the `halo` that receives the neighbour's edge.
   struct border {
     int neighbour;
     troupe::const_layout edge;
@@ -103,7 +103,7 @@ public:
     return most;
   }
 
-  /// Brings the cells back to the host, for the next two.
+  /// Brings the cells back to the host, where `checksum` and `temperatures` read them.
   void leave_gpu() {
     if (gpu_ != nullptr)
       std::exchange(gpu_, nullptr)->download(cells_);

@@ -1,4 +1,4 @@
-// The command-line client. It is no member.
+// The command-line client. It does not join the cluster.
 
 #include <iostream>
 #include <random>
@@ -9,7 +9,7 @@
 namespace kv {
 namespace {
 
-/// The same in every process, which `std::hash` need not be.
+/// Hashes by FNV-1a, which is the same in every process. `std::hash` need not be.
 std::string shard_of(std::string_view key) {
   std::uint32_t hash = 0x811c9dc5;
   for (const char each : key)

@@ -6,6 +6,7 @@
 namespace kv {
 namespace {
 
+/// Keeps the copies of one shard equal in the stores of all members.
 class replicas {
 public:
   replicas(caf::blocking_actor& self, const troupe::node& node, troupe::activation own)
@@ -59,7 +60,8 @@ private:
       throw troupe::error{troupe::errc::no_quorum, "the shard runs elsewhere by now"};
   }
 
-  /// Gives every member the newest copy that any has. The own store comes first.
+  /// Gives every member the newest copy that any has. This member's store comes first, and
+  /// serves the reads.
   void make_equal() {
     std::vector<troupe::member> members = node_.members();
     std::ranges::stable_sort(members, {},

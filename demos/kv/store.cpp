@@ -10,7 +10,7 @@ using entries = std::map<std::string, std::string>;
 
 struct shard_copy {
   std::uint64_t fence = 0; ///< The view of the latest shard that has read this copy.
-  std::pair<std::uint64_t, std::int64_t> version; ///< Its last writer's view, and that one's clock.
+  std::pair<std::uint64_t, std::int64_t> version; ///< The last writer's view and clock.
   entries values;
   entries done; ///< The results of the latest writes, by their ids, which sort by time.
 };
@@ -74,7 +74,7 @@ void store(caf::blocking_actor* self, const troupe::node* node) {
         return caf::make_message(copy.version.first, copy.version.second, packed(copy.values),
                                  packed(copy.done));
       },
-      // The next two first answer whether the writer is the latest.
+      // The answers to `update` and `put` start with whether the writer has passed the fence.
       [&](caf::update_atom, const std::string& shard, std::uint64_t view, std::int64_t time,
           const troupe::buffer& values, const troupe::buffer& done) {
         shard_copy& copy = copies[shard];
@@ -100,7 +100,7 @@ void store(caf::blocking_actor* self, const troupe::node* node) {
           ask<bool>(*self, store_of(*node, each.id), caf::update_atom_v, shard, copy.version.first,
                     copy.version.second, packed(copy.values), packed(copy.done));
     } catch (const troupe::error&) {
-      continue; // It is leaving too.
+      continue; // That member is leaving too.
     }
   }
 }

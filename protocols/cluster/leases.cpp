@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::size_t children_per_member = 16;
 
-/// One to be heard in, one to be a holder in, and one to be told that this was confirmed.
+/// A member is heard in the first round, is a holder in the second, and learns in the third that a
+/// quorum has confirmed the second.
 constexpr int rounds_for_a_lease = 3;
 
 member_set only(member_rank rank) {
@@ -108,7 +109,7 @@ void leases::start_round(time_point now) {
   round_ = {std::move(next), now};
   promise(round_.sent, now);
   pass_down(round_.sent);
-  // Whoever has missed a round may have had a dead parent.
+  // A member that has missed a round may have had a dead parent, so it gets this round directly.
   for (member_rank rank = 0; rank < own_.size(); ++rank)
     if (!round_.sent.holders.contains(rank) && !own_.dead.contains(rank))
       own_.send(rank, round_.sent);

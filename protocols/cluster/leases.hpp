@@ -8,8 +8,8 @@ namespace troupe::clusters {
 ///
 /// The oldest member sends rounds of heartbeats down a tree. A member that acknowledges one round
 /// is a holder in the next. Once a quorum has acknowledged that too, its lease runs from its own
-/// acknowledgement, which came before any of their promises began. Rounds exclude nobody else's, so
-/// a member whose lease is not being renewed leads its own.
+/// acknowledgement, which came before any of their promises began. Several leaders' rounds can run
+/// at once, so a member whose lease is not being renewed leads rounds of its own.
 class leases {
 public:
   /// Takes over from `before`, which was this member's in an earlier view.
@@ -27,16 +27,17 @@ public:
   void announce_newcomers() noexcept;
   bool has_announced_to(member_rank rank) const noexcept { return announced_to_.contains(rank); }
 
-  /// While this holds and the lease does, no view has a member that this one does not know.
+  /// While this is true and the lease runs, no later view has a member that this view lacks.
   bool knows_all_members() const noexcept { return !expects_newcomers_; }
 
+  /// When this member's lease runs out.
   time_point end() const noexcept;
   bool leads(time_point now) const noexcept { return now >= leads_from(); }
   std::optional<member_rank> renewer() const noexcept { return renewer_; }
   lease_times running(time_point now) const;
   time_point promised_until(member_rank rank) const noexcept { return promised_[rank]; }
 
-  /// When anybody that this member hears from has last heard from that one.
+  /// When the member at `rank` was last heard from, here or by a member that has passed that on.
   time_point heard_at(member_rank rank) const noexcept { return heard_[rank]; }
 
 private:
@@ -49,7 +50,7 @@ private:
 
   /// Another member's rounds.
   struct followed {
-    std::map<std::uint64_t, time_point> arrivals; ///< Of the last few.
+    std::map<std::uint64_t, time_point> arrivals; ///< When the last few rounds came.
     member_rank parent = 0;
     beat_ack answer;
     std::size_t awaited = 0; ///< Children that have yet to answer.
@@ -70,11 +71,11 @@ private:
   std::vector<time_point> promised_;
   std::vector<time_point> heard_;
   time_point end_;
-  time_point renewed_at_; ///< By an older member.
+  time_point renewed_at_; ///< When an older member's round last extended the lease.
   std::optional<member_rank> renewer_;
   own_round round_;
   // NOLINTNEXTLINE(modernize-use-default-member-init): its constant is private to the source file.
-  int quick_rounds_;
+  int quick_rounds_; ///< How many more rounds start early, to get a lease sooner.
   std::map<member_rank, followed> followed_;
   member_set announced_to_;
   bool announces_ = false;

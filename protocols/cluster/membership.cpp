@@ -112,7 +112,7 @@ void membership::leave(time_point now, bool has_stopped) {
   begin_leaving(ending::left, now, has_stopped ? duration{} : times().promise - times().lease);
 }
 
-/// Within `grace` its actors must have stopped, as at the end of a lease.
+/// Within `grace` this member's actors must have stopped, as at the end of a lease.
 void membership::begin_leaving(ending why, time_point now, duration grace) {
   if (leaves_as_ && why != ending::left)
     return;
@@ -146,8 +146,9 @@ void membership::take(const change_request& heard, time_point now) {
     mark_dead(now);
 }
 
-/// A majority that dies may have decided anything before. But it cannot have removed a member that
-/// still has its lease, nor admitted anybody without telling that member first.
+/// If a majority has died, the survivors may decide alone while this member has its lease. That
+/// majority may have decided later views. But it cannot have removed a member that still has its
+/// lease, nor admitted anybody without telling that member first.
 void membership::mark_dead(time_point now) {
   view_context& own = in_view_->own;
   member_set living;
@@ -233,7 +234,7 @@ void membership::hear_from_member(const envelope& message, member_rank from, tim
       in_view_->change.on(from, body, now);
   };
   const auto* const asked = std::get_if<change_request>(&message.body);
-  // The member that has passed it on may be too young to know of that removal.
+  // The member that has forwarded the request may have joined after the applicant was removed.
   if (asked != nullptr && changes_.has_departed(asked->who.id))
     send(asked->who, join_refused{});
   else if (asked != nullptr)
@@ -243,7 +244,7 @@ void membership::hear_from_member(const envelope& message, member_rank from, tim
   has_news_ = has_news_ || changes_.has_applicants();
 }
 
-/// Whoever answers in another's place, at all of its addresses, shows that the other has gone.
+/// A member has died if another process answers for it at exactly the member's addresses.
 void membership::hear_absent(const absent& heard, time_point now) {
   const auto rank = in_view_ != nullptr ? current()->rank_of(heard.id) : std::nullopt;
   if (rank && current()->members[*rank].address == heard.address)
@@ -342,7 +343,7 @@ void membership::read_loopback(time_point now) {
 void membership::step(time_point now) {
   if (now >= leave_at_ && !request_.is_leaving) {
     request_.is_leaving = has_new_request_ = true;
-    // One that comes back must wait for the vote, since its own may be needed for a quorum.
+    // A member that will rejoin waits for its removal, since a quorum may need its vote.
     leave_at_ = leaves_as_ == ending::left ? now + std::min<duration>(times().lease / 2, 1s)
                                            : time_point::max();
   } else if (now >= leave_at_) {
@@ -413,7 +414,8 @@ decision membership::plan_next_view(const lease_times& running, time_point now) 
 std::optional<decision> membership::propose(const member_set& answered,
                                             const lease_times& running) {
   decision made = plan_next_view(running, now_);
-  // Those seeds must have prepared, since they then never leave for another young cluster.
+  // A majority of the seeds must have prepared before the cluster is established, since a seed
+  // that has prepared never leaves for another unestablished cluster.
   if (!current()->is_established && made.next.is_established && !covers_seeds(answered)) {
     if (!in_view_->change.has_stalled())
       return std::nullopt;
@@ -436,7 +438,8 @@ void membership::tick(time_point now) {
   review_cluster(now);
 }
 
-/// Only a member that has been heard of since is sure to be alive, and so worth a new link.
+/// Leaves, to rejoin with new links, if the link to an older member has ended. That pays only if
+/// the older member is alive, so it must have been heard of since.
 void membership::review_links(time_point now) {
   const view_context& own = in_view_->own;
   for (const auto& [other, since] : unlinked_)
@@ -447,6 +450,7 @@ void membership::review_links(time_point now) {
       begin_leaving(ending::unlinked, now, own.times.promise - own.times.lease);
 }
 
+/// Gives up this cluster if the seeds know of a better one, or if its quorum is dead.
 void membership::review_cluster(time_point now) {
   const view& own = *current();
   const auto is_other = [&](const answer& each) {
@@ -468,8 +472,8 @@ void membership::review_cluster(time_point now) {
   }
 }
 
-/// Seeds that restart while they cannot reach their cluster found a second one. So does a single
-/// seed whenever it restarts.
+/// Of two clusters with the same seeds, the younger gives way. A second cluster is founded when
+/// seeds restart while they cannot reach the first, and whenever a single seed restarts.
 void membership::yield_if_younger(const answer& other, time_point now) {
   const view& own = *current();
   if ((terms_.has_seed_list && other.says.seeds != terms_.seeds) || !is_serving(other) ||
@@ -506,7 +510,7 @@ void membership::seek_cluster(time_point now) {
   if (!seeds_.list() || still_waits(std::min<duration>(times().period, 250ms)) ||
       (conflict() && !terms_.remembered.knows_of_cluster))
     return;
-  // Only when everybody says otherwise is a cluster that somebody remembers taken to be gone.
+  // A cluster that some node remembers counts as gone only once every address has answered.
   const bool has_heard_all = seeds_.is_complete(true);
   const bool is_free = !terms_.remembered.knows_of_cluster || has_heard_all;
   const answer* sponsor = seeds_.oldest(is_serving);

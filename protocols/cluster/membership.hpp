@@ -9,7 +9,7 @@
 namespace troupe::clusters {
 
 /// The life of one identity in a cluster: it joins or founds one, follows its views, and ends. A
-/// node that is to come back makes a new one. docs/architecture.md#membership has the reasoning.
+/// node that rejoins makes a new `membership`. docs/architecture.md#membership has the reasoning.
 ///
 /// Call `advance` after any other call, and at `next_turn`.
 class membership {
@@ -23,7 +23,7 @@ public:
   struct terms {
     member_entry self;
     duration timeout;
-    duration epoch;          ///< Added to the time, it gives that since 1970.
+    duration epoch;          ///< Added to a `time_point`, it gives the time since 1970.
     std::uint64_t seeds = 0; ///< As in a `node_status`.
     bool has_seed_list = false;
     memory remembered = {};
@@ -47,14 +47,14 @@ public:
   time_point next_turn() const noexcept;
   void hear(const envelope& message, time_point now);
 
-  /// Until this is called, the node neither joins nor founds. With none, it founds at once.
+  /// Until this is called, the node neither joins nor founds. With no seeds, it founds at once.
   void set_seeds(std::vector<std::string> seeds, time_point now);
   void note_unreachable(const std::string& address) { seeds_.note_unreachable(address); }
 
   /// A member has `died`, as its own host has seen, or has been `declared_dead`.
   void note_dead(peer id, departure how, time_point now);
 
-  /// The link to a member has ended. That is final, so one of the two needs a new identity.
+  /// The link to a member has ended. That is final, so one of its ends needs a new identity.
   void note_unlinked(peer id, time_point now);
 
   /// Sends a member of the view a message, which its launcher answers if it has died.
@@ -63,16 +63,16 @@ public:
   void offer(std::string role);
   void drain();
 
-  /// Stops serving, and has the others remove it. Unless all that it hosted `has_stopped`, that
-  /// gets as long as at the end of a lease.
+  /// Stops serving, and has the others remove this member. Unless all that it hosted `has_stopped`,
+  /// its actors first get as long to stop as at the end of a lease.
   void leave(time_point now, bool has_stopped = true);
 
   peer id() const noexcept { return request_.who.id; }
 
-  /// Null before it has been admitted.
+  /// The view; null before this node has been admitted.
   const view* current() const noexcept;
 
-  /// It may serve until then.
+  /// The time until which this member may serve.
   time_point serves_until() const noexcept;
 
   /// The members of its view that nobody here has heard of for the time of a lease.
@@ -127,7 +127,7 @@ private:
   seed_table seeds_;
   pending_changes changes_;
   std::unique_ptr<view_state> in_view_;
-  std::vector<envelope> loopback_;
+  std::vector<envelope> loopback_; ///< The messages that this member has sent to itself.
   std::map<peer, time_point> unlinked_;
   time_point now_;
   time_point tick_at_;

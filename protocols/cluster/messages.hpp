@@ -83,7 +83,7 @@ struct node_status {
   bool knows_of_cluster = false; ///< It has been removed from one that may still serve.
 };
 
-/// The node that a message was for is in that cluster no more, and `address` was its own.
+/// Answers a message for the node `id`, which was at `address` and is no longer in the cluster.
 struct absent {
   peer id{};
   std::string address = {};
@@ -91,7 +91,7 @@ struct absent {
 
 /// Answers a request to join.
 struct join_refused {
-  bool is_full = false; ///< Otherwise it has been removed, and needs a new identity.
+  bool is_full = false; ///< Otherwise the applicant was removed, and needs a new identity.
 };
 
 /// Its envelope shows that the sender needs a later view.
@@ -112,7 +112,7 @@ class network {
 public:
   virtual ~network() = default;
 
-  /// Without an address, it goes the way that the node's last message has come.
+  /// If `to` has no address, the message goes back the way that node's last message came.
   virtual void send(const member_entry& to, envelope message) = 0;
 };
 

@@ -12,7 +12,7 @@ namespace {
 constexpr char singleton_mark = 's';
 constexpr char entity_mark = 'e';
 
-/// Those that are not draining.
+/// The hosts of `role` that are not draining.
 std::vector<peer> takers_of(const view& current, const std::string& role) {
   const auto found = current.hosts.find(role);
   std::vector<peer> takers = found != current.hosts.end() ? found->second : std::vector<peer>{};

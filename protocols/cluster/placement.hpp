@@ -8,7 +8,7 @@
 
 namespace troupe::clusters {
 
-/// Entities move by the shard. A singleton has only the first.
+/// Entities move by the shard. A singleton has only shard 0.
 inline constexpr std::size_t shard_count = 1024;
 
 /// What members offer to host, as a view names it.
@@ -32,7 +32,7 @@ std::optional<peer> owner_of(const view& current, const std::string& role, std::
 ///
 /// Each host tells the others when it has stopped all that a view gives to somebody else. A member
 /// takes up a shard once all have said so for its own view. None of them can take that shard in a
-/// later view before it has heard the same from this one, or this one has lost its lease for good.
+/// later view until this member has released it in turn, or has lost its lease for good.
 class handover {
 public:
   handover(std::string role, peer self) : role_{std::move(role)}, self_{self} {}

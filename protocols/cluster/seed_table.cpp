@@ -10,7 +10,7 @@ std::vector<std::string> seed_table::addresses() const {
   return all;
 }
 
-/// Every node must take the same seed for the first, however its own list is ordered.
+/// Sorts the seeds, since every node must agree on which is first, however its own list is ordered.
 void seed_table::set_seeds(std::vector<std::string> seeds) {
   std::ranges::sort(seeds);
   seeds_ = std::move(seeds);

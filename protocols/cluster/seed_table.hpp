@@ -38,10 +38,10 @@ public:
   /// Whether the answers of more than half the seeds pass `counts`. It holds if there are no seeds.
   bool has_majority(test counts) const;
 
-  /// The answer of the first seed that passes. Null if none does, as for the next.
+  /// The answer of the first seed that passes. Null if none does.
   const answer* first_seed(test counts) const;
 
-  /// The answer that passes and is from the oldest cluster.
+  /// Of the answers that pass, the one from the oldest cluster. Null if none does.
   const answer* oldest(test counts) const;
 
 private:

@@ -39,7 +39,7 @@ bool view_change::take_part(member_rank from, std::uint64_t ballot, time_point n
   highest_seen_ = std::max(highest_seen_, ballot);
   if (attempt_ && attempt_->ballot < ballot)
     attempt_.reset();
-  // Unlike delays keep the members from outbidding each other for ever.
+  // Different delays keep the members from outbidding each other for ever.
   retry_at_ = now + own_.times.period * (from == own_.rank ? 2 : 1) + own_.deference() +
               own_.times.period / 64 * (own_.rank % 16);
   return true;

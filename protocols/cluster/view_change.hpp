@@ -10,8 +10,8 @@ namespace troupe::clusters {
 /// quorum too, so the proposer hears of each, and removes only members that have none.
 class view_change {
 public:
-  /// Makes the proposal from the leases that those who have answered know of. If it gives none, it
-  /// is asked again at the next answer.
+  /// Makes the proposal, given the members that have prepared and the leases that they report. If
+  /// it returns nothing, it is called again at the next answer.
   using proposer = std::function<std::optional<decision>(const member_set&, const lease_times&)>;
 
   view_change(const view_context& own, leases& held, proposer propose)

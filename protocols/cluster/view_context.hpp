@@ -26,7 +26,8 @@ struct view_context {
     return true;
   }
 
-  /// How much later than the primary it acts in its place. Few members share the short delays.
+  /// How long this member waits before it acts in the primary's place. The delay grows with the
+  /// logarithm of the rank, so that few members act early.
   duration deference() const noexcept {
     return times.period / 4 * std::bit_width(rank - primary());
   }

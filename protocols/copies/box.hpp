@@ -4,7 +4,8 @@
 
 namespace troupe::copies {
 
-/// Up to three dimensions of a copy, which a channel moves in one go. All counts bytes.
+/// Up to three dimensions of a copy, which a channel moves in one go. Offsets, strides and
+/// the run are in bytes.
 struct box {
   struct axis {
     std::uint64_t count = 1;

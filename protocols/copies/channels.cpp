@@ -18,7 +18,7 @@ std::vector<memory_id> memories_of(peer node, memory_kind kind, int count) {
   return all;
 }
 
-/// All that a processor of `node` could reach.
+/// Every memory that a processor of `node` could reach.
 std::vector<selector> host_side(peer node) {
   std::vector<memory_id> all = memories_of(node, host, max_memory_index);
   for (const memory_kind kind : {shared, registered, pinned})
@@ -125,7 +125,7 @@ advert advert_of(const equipment& near, const link_figures& link, peer far, cons
   if (near.registers && !link.one_host)
     add({{selector::type::local_rdma}}, {{selector::type::remote_rdma}}, transfer_kind::rdma)
         .per_fragment(150ns);
-  // The receiver maps it, and so needs no system call.
+  // The receiver maps shared memory, and so needs no system call.
   if (near.shares && link.one_host)
     add({selector::local(shared)}, receivers, transfer_kind::send).per_fragment(150ns);
   add(senders, receivers, transfer_kind::send);

@@ -20,7 +20,7 @@ struct equipment {
 /// The rails between two nodes.
 struct link_figures {
   std::chrono::nanoseconds latency{};
-  std::uint64_t bandwidth = 1; ///< Of all together.
+  std::uint64_t bandwidth = 1; ///< Of all rails together.
   bool one_host = false;
   bool from_gpu = false; ///< The sender's drivers take device pointers.
   bool to_gpu = false;   ///< The receiver's do.
@@ -29,7 +29,7 @@ struct link_figures {
 /// The channels that stay within a node.
 advert advert_of(const equipment& node);
 
-/// Those that lead from `near` to the node of `far`.
+/// The channels that lead from `near` to the node `far`.
 advert advert_of(const equipment& near, const link_figures& link, peer far, const advert& theirs);
 
 } // namespace troupe::copies

@@ -59,7 +59,7 @@ struct order {
   gpu_stream on_stream = {};
   std::chrono::steady_clock::time_point due = std::chrono::steady_clock::time_point::max();
 
-  /// The node that plans it, and reads its source.
+  /// The node that plans the copy, and reads its source.
   peer source() const noexcept { return (from ? *from : to).memory.node; }
 };
 
@@ -91,7 +91,7 @@ struct paths_told {
 struct start {
   order copy = {};                     ///< With its dimensions in the order of the stream.
   std::vector<memory_id> buffers = {}; ///< Those on the destination's node.
-  std::uint64_t run = 0;               ///< No piece crosses a multiple of this, or of the next.
+  std::uint64_t run = 0;               ///< No piece crosses a multiple of `run` or of `step`.
   std::uint64_t step = 0;
   std::optional<shared_block> block = {}; ///< If given, no pieces come.
   std::optional<file_identity> file = {}; ///< The source's.

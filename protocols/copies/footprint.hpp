@@ -7,7 +7,7 @@
 
 namespace troupe::copies {
 
-/// The bytes that a copy's destination covers. It has at least one.
+/// The bytes that a copy's destination covers. The destination must not be empty.
 class footprint {
 public:
   explicit footprint(const pattern& written);
@@ -19,7 +19,7 @@ public:
   /// An index that is listed twice, if any is.
   std::optional<std::uint64_t> repeated_index() const noexcept { return repeated_; }
 
-  /// Whether it shares a byte with `other`, whose memory starts `shift` bytes after its own.
+  /// Whether the destination shares a byte with `other`, whose memory starts `shift` bytes later.
   bool meets(const pattern& other, std::int64_t shift) const;
 
 private:
@@ -27,7 +27,7 @@ private:
     std::int64_t count;
     std::int64_t stride;
     bool is_indexed;
-    std::int64_t span = 0; ///< Of one of its positions, from that one's first byte to its last.
+    std::int64_t span = 0; ///< From the first byte of one position to the end of that position.
   };
 
   bool meets(std::size_t depth, std::int64_t begin, std::int64_t end) const noexcept;

@@ -32,7 +32,7 @@ private:
   std::uint64_t count_;
   const detail::erased_serializer* how_;
   std::uint64_t next_ = 0;
-  std::vector<std::byte> record_; ///< One that is partly written, or partly read.
+  std::vector<std::byte> record_; ///< The object that is partly written, or partly read.
   std::size_t written_ = 0;
 };
 

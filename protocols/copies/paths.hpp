@@ -94,13 +94,13 @@ struct path {
   std::uint64_t bandwidth = 1; ///< In bytes a second.
   std::chrono::nanoseconds latency{};
   std::chrono::nanoseconds per_fragment{};
-  std::uint8_t from_dimensions = 1; ///< How many it takes at once. More cost fragments.
+  std::uint8_t from_dimensions = 1; ///< How many dimensions one transfer can take.
   std::uint8_t to_dimensions = 1;
   bool reduces = false;
   bool serializes = false;
 };
 
-/// Sets all the paths that one call has added. It is valid until the next.
+/// Sets the figures of all the paths that one `channel::add` has made. Valid until the next `add`.
 class path_family {
 public:
   explicit path_family(std::span<path> members) noexcept : members_{members} {}
@@ -143,7 +143,7 @@ struct channel {
 
 /// What a node tells the peers that plan copies with it.
 struct advert {
-  std::vector<memory_id> buffers = {}; ///< Where it can put those.
+  std::vector<memory_id> buffers = {}; ///< The memories in which it can put a route's buffers.
   std::vector<channel> channels = {};
 };
 

@@ -19,7 +19,7 @@ struct pattern {
   std::uint64_t element = 1;
   std::uint64_t offset = 0;
   absl::InlinedVector<dimension, 3> dimensions = {};
-  /// The positions in the first dimension, whose count is theirs. Null for 0, 1, 2 and so on.
+  /// The positions in the first dimension, as many as its count. Null for 0, 1, 2 and so on.
   std::shared_ptr<const std::vector<std::uint64_t>> indices = {};
 
   std::uint64_t elements() const noexcept;
@@ -34,7 +34,8 @@ struct pattern {
   bool has_shape_of(const pattern& other) const noexcept;
 };
 
-/// By how many dimensions a channel takes at once: the pieces that it must move. 0 counts elements.
+/// Entry n is how many pieces a channel must move if it takes n dimensions at once. Entry 0 is the
+/// number of elements.
 using fragment_counts = std::array<std::uint64_t, 4>;
 
 fragment_counts fragments_of(const pattern& end);

@@ -18,7 +18,7 @@ inline constexpr std::uint64_t chunk_bytes = 512 << 10;
 /// The step of a hop that is the whole route.
 inline constexpr std::uint64_t lone_step_bytes = 4 << 20;
 
-/// The size of each buffer of a copy. Few sizes let them be used again.
+/// The size of each buffer of a copy. There are only two sizes, so that buffers can be reused.
 constexpr std::uint64_t ring_bytes(std::uint64_t bytes, bool serializes) noexcept {
   constexpr std::uint64_t small = 64 << 10;
   return bytes <= small && !serializes ? small : 4 * chunk_bytes;
@@ -51,8 +51,8 @@ struct hop {
   std::optional<memory_id> from = {};
   memory_id to = {};
   std::uint64_t fragments = 0;
-  double latency = 0; ///< In nanoseconds, as is the next.
-  double busy = 0;    ///< What it takes for all of the bytes.
+  double latency = 0; ///< In nanoseconds.
+  double busy = 0;    ///< The nanoseconds that the hop takes to move all the bytes.
 };
 
 struct plan {
@@ -61,7 +61,7 @@ struct plan {
   std::uint64_t buffer_bytes = 0;
 };
 
-/// What `by` asks for one hop of a copy; nothing if it has no path for that.
+/// One hop of a copy by the channel `by`, with its cost; nothing if `by` has no path for that hop.
 std::optional<hop> price(const channel& by, const query& copy, const stop& from, const stop& to);
 
 /// The first chunk passes through every hop, and the others follow at the pace of the slowest.

@@ -39,7 +39,8 @@ private:
     return {-std::int64_t{send.priority}, send.order};
   }
 
-  /// The lowest bit of its `order` says whether a send is in line. No other send is for any link.
+  /// The sends of `add_in_order` have an odd `order`, and share one chain. Its key has `any_link`,
+  /// which no send's own key has.
   static match_key chain_of(const queued& send) noexcept {
     return send.order % 2 != 0 ? match_key{0, 0, any_link} : key_of(send);
   }

@@ -59,7 +59,7 @@ private:
   std::optional<std::size_t> choose();
 
   balance how_;
-  std::size_t share_; ///< Of the buffers, what a reader that fetches nothing can hold up.
+  std::size_t share_; ///< Under least_loaded, the most buffers that one reader can hold up.
   std::mt19937_64 random_;
   std::vector<account> accounts_;
   std::vector<std::size_t> alive_; ///< In order.

@@ -17,7 +17,7 @@ struct sides {
 };
 
 /// The ranks on the other side that this member is paired with, in order. Both sides find the same
-/// pairs without a word.
+/// pairs without communicating.
 std::vector<std::size_t> partners_of(const sides& between, mapping how, std::uint64_t seed);
 
 } // namespace troupe::streams
