@@ -13,7 +13,7 @@
 
 #include "actors/runtime/caf_codec.hpp"
 #include "actors/runtime/caf_floats.hpp"
-#include "actors/runtime/tracer.hpp"
+#include "actors/runtime/type_name.hpp"
 #include "drivers/memory/thread_free_list.hpp"
 #include "protocols/byte_stream.hpp"
 
@@ -135,7 +135,7 @@ private:
     if (name == system_.types().default_type_name())
       throw std::runtime_error{fmt::format(
           "its type {} has not been added to the sender's configuration by add_message_type",
-          name_of(*type.second))};
+          type_name(*type.second))};
     put(bytes_, static_cast<std::uint16_t>(name.size()));
     const auto text = std::as_bytes(std::span{name});
     bytes_.insert(bytes_.end(), text.begin(), text.end());

@@ -1,10 +1,7 @@
 #include "actors/runtime/tracer.hpp"
 
-#include <cxxabi.h>
-
-#include <absl/strings/str_replace.h>
-
 #include "actors/runtime/poll_source.hpp"
+#include "actors/runtime/type_name.hpp"
 #include "drivers/logger.hpp"
 
 namespace troupe::actors {
@@ -13,12 +10,6 @@ namespace {
 constexpr std::size_t slices_per_write = 1 << 14;
 
 } // namespace
-
-std::string name_of(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> name{
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free};
-  return absl::StrReplaceAll(name.get(), {{"troupe::actors::", ""}});
-}
 
 void tracer::open(const envelope& sealed) noexcept {
   if (!writer_)
@@ -48,7 +39,7 @@ void tracer::flush(bool is_last) noexcept {
     for (const slice& each : std::exchange(slices_, {})) {
       std::string& name = names_[each.what];
       if (name.empty())
-        name = name_of(each.what->actor) + ": " + name_of(each.what->message);
+        name = type_name(each.what->actor) + ": " + type_name(each.what->message);
       writer_->add(name, each.start, each.end, each.packet);
     }
     writer_->flush(is_last);

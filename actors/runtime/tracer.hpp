@@ -3,16 +3,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <typeinfo>
 #include <vector>
 
 #include "actors/runtime/envelope.hpp"
 #include "drivers/trace_writer.hpp"
 
 namespace troupe::actors {
-
-/// What traces and the log call the class of an actor or a message.
-std::string name_of(const std::type_info& type);
 
 /// Records each message that a lane's actors handle, as a slice of a timeline. The lane guards it.
 class tracer {

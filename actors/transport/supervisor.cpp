@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/runtime/type_name.hpp"
 #include "actors/transport/driver_actor.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "protocols/quantities.hpp"
@@ -23,7 +24,7 @@ supervisor::supervisor(caf::actor_config& config, const environment& known, node
     if (&actor == this)
       std::terminate();
     tell(this, actor_failed{actor.responsible_for(),
-                            fmt::format("the actor {} has thrown: {}", name_of(typeid(actor)),
+                            fmt::format("the actor {} has thrown: {}", type_name(typeid(actor)),
                                         current_failure()),
                             op != nullptr ? retain(*op) : nullptr});
   });
