@@ -1,7 +1,5 @@
 #include "actors/transport/completion.hpp"
 
-#include <fmt/format.h>
-
 #include "actors/runtime/operation_pool.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "actors/transport/staging.hpp"
@@ -81,47 +79,6 @@ void reject(operation& op, fault why) noexcept {
   op.mark_done();
 }
 
-fault fault_of(const protocols::revocation& terms, const detail::group_state& group) {
-  const int rank = group.members.contains(terms.by) ? group.members.rank_of(terms.by) : group.rank;
-  fault why{terms.code(),
-            fmt::format("rank {} has {} this group", rank,
-                        terms.is_shrink != 0 ? "called shrink on" : "revoked"),
-            rank};
-  why.blames_nobody = terms.is_shrink != 0;
-  return why;
-}
-
-fault cancellation(errc why) {
-  if (why == errc::would_deadlock)
-    return {errc::cancelled, "an exception has unwound past its request"};
-  if (why == errc::internal)
-    return {why, "an actor of the engine has thrown, and the log says what"};
-  if (why == errc::revoked)
-    return {why, "a rank has revoked this group"};
-  if (why == errc::peer_lost)
-    return {.code = why, .cause = "a rank has called shrink on this group", .blames_nobody = true};
-  return {why, why == errc::timed_out ? "its deadline passed" : "it was cancelled"};
-}
-
-fault fault_of(const protocols::loss& why, int rank) {
-  return {why.code, fmt::format("rank {} {}", rank, why.cause), rank};
-}
-
-fault fault_of(const environment& known, const operation& op, const protocols::loss& why) {
-  return op.group != nullptr ? fault_of(why, op.rank)
-                             : fault{why.code, name_of_peer(known, op) + " " + why.cause};
-}
-
-std::string name_of_peer(const environment& known, const operation& op) {
-  return op.group != nullptr ? fmt::format("rank {}", op.rank)
-                             : known.partitions.name_of(peer_of(op));
-}
-
-protocols::loss unlinked_by_close() {
-  return {protocols::loss::kind::left, "is no longer linked, since this node has closed",
-          errc::closed};
-}
-
 std::optional<loss_seen> loss_in(const operation& op) noexcept {
   const fault* const why = op.failure();
   if (why == nullptr || why->code != errc::peer_lost || why->blames_nobody)
@@ -130,14 +87,6 @@ std::optional<loss_seen> loss_in(const operation& op) noexcept {
   if (!op.group->members.has_rank(rank))
     return std::nullopt;
   return loss_seen{op.group->members.peer_of(rank), op.group->context};
-}
-
-fault staging_failure(const char* why) {
-  return {errc::gpu_failed, fmt::format("a copy of its device memory has failed: {}", why)};
-}
-
-fault node_closed() {
-  return {errc::closed, "this node has been closed"};
 }
 
 } // namespace troupe::actors

@@ -1,8 +1,10 @@
 // How an actor finishes an operation that it owns. It must not touch the operation afterwards.
 #pragma once
 
-#include <string>
+#include <chrono>
+#include <optional>
 
+#include "actors/transport/errors.hpp"
 #include "actors/transport/messages.hpp"
 
 namespace troupe::actors {
@@ -46,30 +48,7 @@ void fail_by_loss(const environment& known, operation& op, const protocols::loss
 /// Fails an operation that no actor has seen.
 [[gnu::cold, gnu::noinline]] void reject(operation& op, fault why) noexcept;
 
-/// The fault of an operation on a group that has been revoked.
-fault fault_of(const protocols::revocation& terms, const detail::group_state& group);
-
-/// The fault of an operation that was cancelled, has timed out, or was withdrawn by a revocation.
-fault cancellation(errc why);
-
-/// The fault of an operation that involves `rank`, whose link has ended.
-fault fault_of(const protocols::loss& why, int rank);
-
-/// The fault of `op`, whose link to its peer has ended.
-fault fault_of(const environment& known, const operation& op, const protocols::loss& why);
-
-/// What errors call the peer of `op`: its rank, or without a group its name in the job.
-std::string name_of_peer(const environment& known, const operation& op);
-
-/// Why a link ends when this node closes.
-protocols::loss unlinked_by_close();
-
 /// What the matcher must know once the application has seen the failure of `op`, if anything.
 std::optional<loss_seen> loss_in(const operation& op) noexcept;
-
-[[gnu::noinline]] fault node_closed();
-
-/// The fault of an operation whose `backing` has noted a failure.
-fault staging_failure(const char* why);
 
 } // namespace troupe::actors

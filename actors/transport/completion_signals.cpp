@@ -7,16 +7,9 @@
 namespace troupe::actors {
 
 void report_exception(int rank, const std::string& thrower, bool& has_thrown) {
-  if (std::exchange(has_thrown, true))
-    return;
-  std::string what = "an unknown exception";
-  try {
-    throw;
-  } catch (const std::exception& thrown) {
-    what = thrown.what();
-  } catch (...) {
-  }
-  drivers::logger::error("rank {}: {} has thrown, and the lane goes on: {}", rank, thrower, what);
+  if (!std::exchange(has_thrown, true))
+    drivers::logger::error("rank {}: {} has thrown, and the lane goes on: {}", rank, thrower,
+                           current_failure());
 }
 
 event event_of(operation& op, std::uint64_t cookie, bool takes_container) {

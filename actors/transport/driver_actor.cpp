@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/runtime/progress.hpp"
+#include "actors/transport/errors.hpp"
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/poller.hpp"
@@ -11,16 +12,6 @@
 #include "protocols/shape.hpp"
 
 namespace troupe::actors {
-
-std::string current_failure() {
-  try {
-    throw;
-  } catch (const std::exception& failure) {
-    return failure.what();
-  } catch (...) {
-    return "it has thrown something that is no std::exception";
-  }
-}
 
 void driver_actor::note_failure() noexcept {
   on(driver_failed{current_failure()});

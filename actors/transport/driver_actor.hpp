@@ -9,9 +9,6 @@
 
 namespace troupe::actors {
 
-/// The text of the exception that is being handled.
-std::string current_failure();
-
 /// Owns one driver, and makes every call to its sending side.
 class driver_actor
     : public lane_actor<make_offer, try_link, probe_link, connect_link, disconnect_link, link_quiet,

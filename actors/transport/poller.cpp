@@ -4,6 +4,7 @@
 
 #include "actors/runtime/progress.hpp"
 #include "actors/transport/driver_actor.hpp"
+#include "actors/transport/errors.hpp"
 #include "actors/transport/large_track.hpp"
 #include "actors/transport/peer_actor.hpp"
 #include "actors/transport/small_track.hpp"

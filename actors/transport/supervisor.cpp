@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "actors/runtime/type_name.hpp"
-#include "actors/transport/driver_actor.hpp"
+#include "actors/transport/errors.hpp"
 #include "actors/transport/node_actor.hpp"
 #include "protocols/quantities.hpp"
 
