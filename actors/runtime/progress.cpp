@@ -428,7 +428,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
   dozing_ = false;
   bell_.clear();
   if (threads_)
-    threads_->standby().wake_by(clock::now() + takeover_time());
+    threads_->set_takeover_timer();
 
   if (!home_.enter())
     return;
@@ -476,7 +476,7 @@ bool progress_engine::enter_unless_attended(deadline limit) noexcept {
   };
   if (home_.enter_unless(gives_up, true))
     return true;
-  threads_->standby().wake_by(clock::now() + takeover_time());
+  threads_->set_takeover_timer();
   return false;
 }
 

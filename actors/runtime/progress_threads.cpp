@@ -20,7 +20,7 @@ void progress_threads::start() {
   for (std::thread& each : std::span{threads_}.first(runner_.is_enabled() ? 2 : 1))
     each = drivers::start_service_thread(
         "troupe.progress", [this] { run(); }, runner_.is_enabled());
-  standby_.wake_by(clock::now() + engine_.takeover_time());
+  set_takeover_timer();
 }
 
 void progress_threads::stop() noexcept {
@@ -38,6 +38,10 @@ void progress_threads::join() noexcept {
   for (std::thread& each : threads_)
     if (each.joinable())
       each.join();
+}
+
+void progress_threads::set_takeover_timer() noexcept {
+  standby_.wake_by(clock::now() + engine_.takeover_time());
 }
 
 void progress_threads::run() noexcept {
@@ -65,7 +69,7 @@ bool progress_threads::timer_finds_work() noexcept {
   const std::uint32_t polls = engine_.caller_polls();
   if (seen_polls_.exchange(polls) == polls)
     return true;
-  standby_.wake_by(clock::now() + engine_.takeover_time());
+  set_takeover_timer();
   return false;
 }
 
@@ -134,7 +138,7 @@ void progress_threads::give_way() noexcept {
   if (engine_.is_handed_over() || engine_.has_due_users())
     engine_.hand_over();
   else
-    standby_.wake_by(clock::now() + engine_.takeover_time());
+    set_takeover_timer();
 }
 
 } // namespace troupe::actors

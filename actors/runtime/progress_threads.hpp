@@ -38,6 +38,9 @@ public:
 
   drivers::standby& standby() noexcept { return standby_; }
 
+  /// Has a progress thread check, after `takeover_time`, that some caller has polled the lane.
+  void set_takeover_timer() noexcept;
+
   /// Whether one will look for work before it sleeps.
   bool is_polling() const noexcept { return is_polling_; }
 

@@ -34,6 +34,11 @@ void abandon(const environment& known, operation& op, fault why) noexcept;
 /// answered or is lost. If the deadline could come first, the payload moves in packets instead.
 bool may_expose(const environment& known, operation& op) noexcept;
 
+/// Whether the pieces of the payload of `op` are followed by an item that says if they are good.
+inline bool has_outcome(const operation& op) noexcept {
+  return (op.extras().announced.writable & protocols::rts::has_outcome) != 0;
+}
+
 /// How long a peer may take to answer, or to go on with a payload, once a deadline has passed.
 inline constexpr std::chrono::milliseconds answer_time{200};
 

@@ -40,8 +40,7 @@ private:
 bool take_over_memory(operation& op) try {
   // The receive will fail too, so the rest of the payload need not be copied, which takes a second
   // for each gigabyte. What a put still sends must be right, since it lands in a region.
-  if (op.is_tagged_send() && op.is_callers() &&
-      (op.extras().announced.writable & protocols::rts::has_outcome) != 0) {
+  if (op.is_tagged_send() && op.is_callers() && has_outcome(op)) {
     op.where = {nullptr, op.where.size, std::make_shared<zeros>(op.where.size)};
     return true;
   }

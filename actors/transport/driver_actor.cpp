@@ -65,7 +65,7 @@ std::optional<std::string> driver_actor::connect(link_id link,
                                                  drivers::endpoint_address::offer theirs,
                                                  driver_offer terms) noexcept try {
   if (failure_)
-    throw std::runtime_error{"it has failed: " + *failure_};
+    return "it has failed: " + *failure_;
   terms.bytes = std::move(theirs.bytes);
   for (const drivers::descriptor& each : theirs.descriptors)
     terms.descriptors.push_back(each.get());

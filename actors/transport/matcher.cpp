@@ -306,8 +306,7 @@ void matcher::store(const protocols::match_key& key, item_kind kind,
   if (kind == item_kind::rts) {
     const std::uint64_t id = read_body<rts>(message.body()).id;
     if (closed_)
-      tell(from.to->small,
-           send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});
+      decline(from, id, errc::closed);
     if (closed_ || !from.stored_rts.emplace(id, &message).second)
       return its.unexpected.remove(message);
   }
@@ -331,14 +330,18 @@ std::uint64_t matcher::size_of(const protocols::unexpected& message) {
   return offer_in(message.kind, message.body()).bytes;
 }
 
+/// Tells the sender of the RTS `id` that no receive will take its message.
+void matcher::decline(const source& from, std::uint64_t id, errc why) {
+  tell(from.to->small, send_control{{item_kind::declined, id, static_cast<std::uint64_t>(why)}});
+}
+
 /// Frees all that the message holds, here and at its sender.
 void matcher::drop(protocols::unexpected& message, errc why) {
   source& from = source_of(message.key.link);
   if (message.kind == item_kind::eager) {
     refund(from, message.body_bytes);
   } else if (message.kind == item_kind::rts) {
-    tell(from.to->small, send_control{{item_kind::declined, read_body<rts>(message.body()).id,
-                                       static_cast<std::uint64_t>(why)}});
+    decline(from, read_body<rts>(message.body()).id, why);
   } else if (message.kind == item_kind::offer) {
     // Its service keeps the payload until somebody has received it.
     transfer& nowhere =
@@ -456,8 +459,7 @@ void matcher::on(close_matcher /*request*/) {
     const auto stored = std::exchange(from->stored_rts, {});
     for (const auto& [id, message] : std::map(stored.begin(), stored.end())) {
       queues_of(message->key.context).unexpected.remove(*message);
-      tell(from->to->small,
-           send_control{{item_kind::declined, id, static_cast<std::uint64_t>(errc::closed)}});
+      decline(*from, id, errc::closed);
     }
   }
   tell(node_, drained{});

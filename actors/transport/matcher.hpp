@@ -89,6 +89,7 @@ private:
   [[gnu::noinline]] protocols::unexpected& relocate(protocols::unexpected& message, queues& from,
                                                     std::uint64_t context);
   void forget(protocols::unexpected& message);
+  void decline(const source& from, std::uint64_t id, errc why);
   void drop(protocols::unexpected& message, errc why);
   static std::uint64_t size_of(const protocols::unexpected& message);
   [[gnu::noinline]] std::optional<fault> why_unmatchable(const operation& op);

@@ -16,6 +16,14 @@
 #include "protocols/device_memory.hpp"
 
 namespace troupe::actors {
+namespace {
+
+/// Less than was announced, if the receive is truncated.
+std::uint64_t bytes_to_fetch(const operation& receive) noexcept {
+  return std::min(receive.extras().announced.bytes, receive.where.size);
+}
+
+} // namespace
 
 void rendezvous_receiver::on(expect_payload receive) {
   if (link_ == nullptr || stopped_)
@@ -34,7 +42,7 @@ void rendezvous_receiver::on(expect_payload receive) {
 void rendezvous_receiver::on(fetch_payload receive) {
   operation& op = *receive.op;
   const std::uint64_t id = op.extras().announced.id;
-  const std::uint64_t bytes = std::min(op.extras().announced.bytes, op.where.size);
+  const std::uint64_t bytes = bytes_to_fetch(op);
   if (bytes == 0) {
     tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
     return conclude(op);
@@ -60,18 +68,18 @@ bool rendezvous_receiver::suits_copy(const operation& op, std::uint64_t bytes) c
 /// If the planned copy has failed, fetching in pieces either works or reports the cause.
 void rendezvous_receiver::on(payload_staged fetched) {
   operation& op = *fetched.op;
+  const std::uint64_t id = op.extras().announced.id;
   --copies_;
-  if (!fetched.failure || fetched.failure->code == errc::gpu_failed) {
-    if (fetched.failure)
-      note_fault(op, {errc::gpu_failed, "a GPU has failed to move it"});
-    tell(
-        to_.small,
-        send_control{{fetched.failure ? protocols::item_kind::declined : protocols::item_kind::done,
-                      op.extras().announced.id,
-                      fetched.failure ? static_cast<std::uint64_t>(errc::gpu_failed) : 1}});
+  if (!fetched.failure) {
+    tell(to_.small, send_control{{protocols::item_kind::done, id, 1}});
+    conclude(op);
+  } else if (fetched.failure->code == errc::gpu_failed) {
+    note_fault(op, {errc::gpu_failed, "a GPU has failed to move it"});
+    tell(to_.small, send_control{{protocols::item_kind::declined, id,
+                                  static_cast<std::uint64_t>(errc::gpu_failed)}});
     conclude(op);
   } else {
-    fetch_pieces(op, std::min(op.extras().announced.bytes, op.where.size));
+    fetch_pieces(op, bytes_to_fetch(op));
   }
   answer_if_idle();
 }
@@ -89,8 +97,8 @@ void rendezvous_receiver::fetch_pieces(operation& op, std::uint64_t bytes) {
     op.edit_extras().announced.readable = 0;
     op.edit_extras().announced.writable &= protocols::rts::has_outcome;
   }
-  const bool has_outcome = (op.extras().announced.writable & protocols::rts::has_outcome) != 0;
-  if (!fetches_.emplace(id, fetch{&op, pieces + (has_outcome ? 1 : 0), gives_receipt ? answers : 0})
+  if (!fetches_
+           .emplace(id, fetch{&op, pieces + (has_outcome(op) ? 1 : 0), gives_receipt ? answers : 0})
            .second) {
     const std::string why = "two messages were announced under one number";
     tell(to_.peer, link_broken{why});
@@ -110,9 +118,7 @@ void rendezvous_receiver::on(piece_landed piece) {
   if (found == fetches_.end())
     return;
   fetch& its = found->second;
-  const bool awaits_outcome =
-      (its.op->extras().announced.writable & protocols::rts::has_outcome) != 0;
-  if (--its.pieces == (awaits_outcome ? 1 : 0) && its.receipt != 0) [[unlikely]] {
+  if (--its.pieces == (has_outcome(*its.op) ? 1 : 0) && its.receipt != 0) [[unlikely]] {
     its.op->edit_extras().is_exposed = true; // The send may succeed now, so this must not time out.
     tell(to_.small,
          send_control{{protocols::item_kind::done, piece.id, std::exchange(its.receipt, 0)}});
@@ -124,13 +130,12 @@ void rendezvous_receiver::on(piece_landed piece) {
 }
 
 void rendezvous_receiver::on(payload_outcome payload) {
-  constexpr std::uint32_t mark = protocols::rts::has_outcome;
   const auto found = fetches_.find(payload.id);
-  if (found == fetches_.end() || (found->second.op->extras().announced.writable & mark) == 0)
+  if (found == fetches_.end() || !has_outcome(*found->second.op))
     return;
   operation& op = *found->second.op;
   // So that a second outcome cannot stand for a piece.
-  op.edit_extras().announced.writable &= ~mark;
+  op.edit_extras().announced.writable &= ~protocols::rts::has_outcome;
   if (const errc why = protocols::errc_from(payload.code); payload.code != 0)
     note_fault(op, {why, "it has failed at its sender: " + make_error_code(why).message()});
   on(piece_landed{payload.id});
@@ -138,8 +143,7 @@ void rendezvous_receiver::on(payload_outcome payload) {
 
 void rendezvous_receiver::conclude(operation& op) {
   if (link_ != nullptr)
-    protocols::count(fetched_, link_->plan.rails,
-                     std::min(op.extras().announced.bytes, op.where.size));
+    protocols::count(fetched_, link_->plan.rails, bytes_to_fetch(op));
   finish(known_, op);
 }
 

@@ -118,7 +118,7 @@ bool rendezvous_sender::conclude(
   deregister(op);
   if (decision->what == action::succeed) {
     protocols::count(served, link_->plan.rails, op.where.size);
-    if ((op.extras().announced.writable & protocols::rts::has_outcome) != 0) [[unlikely]] {
+    if (has_outcome(op)) [[unlikely]] {
       note_device_failure(op);
       to_.small->on(send_control{
           {protocols::item_kind::outcome, op.order,

@@ -161,8 +161,7 @@ void small_track::on(unanswered wait) {
     return;
   silent_since_ = silent_since_.value_or(wait.now);
   const auto silence = wait.now - *silent_since_;
-  const auto patience =
-      wait.patience + latencies_of_patience * link_->rails.front().joint->traits.latency;
+  const auto patience = wait.patience + latencies_of_patience * traits().latency;
   // A peer that a knock has helped hands its lane over by itself. One that is often slow to answer
   // all the same is busy with this link's own traffic, and knocks would only disturb it.
   if (silence >= patience && slow_at_ < *silent_since_)
@@ -259,7 +258,7 @@ void small_track::send_waiting() {
     } while (bytes != 0 && backlog_->aggregates() && std::cmp_less_equal(bytes, limit - end));
     out_.send(static_cast<std::size_t>(end - start));
   }
-  if (waiting_ != 0 && out_.is_open() && link_->rails.front().joint->traits.host_only)
+  if (waiting_ != 0 && out_.is_open() && traits().host_only)
     expect_answer();
   if (written_ != nullptr)
     report_written();
@@ -275,8 +274,7 @@ void small_track::report_if_flushed() {
   if (flushing_ == flushing::at_fence || waiting_ != 0 || rendezvous_.announced.size() != 0 ||
       !out_.drained() || is_confirming_)
     return;
-  if (flushing_ == flushing::then_fence && out_.is_open() &&
-      !link_->rails.front().joint->traits.host_only) {
+  if (flushing_ == flushing::then_fence && out_.is_open() && !traits().host_only) {
     flushing_ = flushing::at_fence;
     return on(send_control{{item_kind::fence, 0}});
   }
@@ -343,10 +341,9 @@ std::byte* small_track::write_next_item(std::byte* out) {
     out = write_eager(out, op);
   } else {
     expect_answer();
-    const rail_traits& traits = link_->rails.front().joint->traits;
-    known_.progress.note_long_transfer(traits);
+    known_.progress.note_long_transfer(traits());
     // Earlier sends may have their CTS, and can travel while the caller prepares the next.
-    if (rendezvous_.announced.size() != 0 && !traits.host_only && !home().is_served())
+    if (rendezvous_.announced.size() != 0 && !traits().host_only && !home().is_served())
       known_.progress.poll_before_leaving();
     return rendezvous_.write_rts(out, op);
   }
@@ -586,7 +583,7 @@ void small_track::on(confirm_arrival request) {
 void small_track::confirm_if_drained() {
   if (waiting_ != 0 || !out_.drained() || is_confirming_ || flushing_ == flushing::at_fence)
     return;
-  if (!out_.is_open() || link_->rails.front().joint->traits.host_only) {
+  if (!out_.is_open() || traits().host_only) {
     unconfirmed_ = nullptr;
     return;
   }

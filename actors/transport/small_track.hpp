@@ -44,7 +44,7 @@ public:
   [[gnu::noinline]] void on(send_control control);
   void on(send_cts cts);
   void on(payload_exposed send);
-  void on(handled_by<rendezvous_sender> auto message) { rendezvous_.on(std::move(message)); }
+  void on(borrow_memory request) { rendezvous_.on(request); }
   void on(piece_sent piece) {
     rendezvous_.on(piece);
     if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
@@ -87,6 +87,9 @@ private:
   friend rendezvous_sender;
 
   enum class flushing : std::uint8_t { no, yes, then_fence, at_fence };
+
+  /// Of the rail that carries this track. The link must be connected.
+  const rail_traits& traits() const noexcept { return link_->rails.front().joint->traits; }
 
   bool goes_eagerly(const operation& op) const noexcept {
     return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
