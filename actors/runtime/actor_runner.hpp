@@ -18,13 +18,14 @@ namespace troupe::actors {
 /// batch that is taking long.
 class actor_runner {
 public:
-  /// `host` is the context of what the actors send. It must hand those that they wake back.
+  /// `host` is the context of what the actors send. It must pass the actors that they wake to
+  /// `take`.
   actor_runner(caf::actor_system& system, seam::context& host, bool is_enabled) noexcept
       : system_{system}, host_{host}, is_enabled_{is_enabled} {}
 
   bool is_enabled() const noexcept { return is_enabled_; }
 
-  /// A thread that runs actors keeps this for all its life.
+  /// A thread that runs actors keeps the result for all its life.
   std::unique_ptr<seam::lent_thread> enlist_thread() const {
     return is_enabled_ ? std::make_unique<seam::lent_thread>(system_) : nullptr;
   }
@@ -41,7 +42,7 @@ public:
   /// Keeps an actor that has been woken, or else hands it to the scheduler.
   void take(seam::task job);
 
-  /// Hands all that it keeps to the scheduler, and keeps no more in this `collect`.
+  /// Hands the kept actors to the scheduler, and keeps no more during this `collect`.
   void stop_collecting() noexcept;
 
   bool has_ready() const noexcept { return has_ready_.load(std::memory_order_relaxed); }
@@ -49,14 +50,15 @@ public:
   /// Returns whether this thread must now call `run`.
   bool claim() noexcept;
 
-  /// Sets the timer of `standby` for a `rescue` if actors wait behind the first, or if the lane
-  /// `is_unarmed`.
+  /// Runs the kept actors. Sets the timer of `standby` for a `rescue` if actors wait behind the
+  /// first, or if the lane `is_unarmed`.
   void run(drivers::standby& standby, bool is_unarmed) noexcept;
 
   /// Returns whether an actor has kept its thread for long. Those behind it go to the scheduler.
   bool rescue(drivers::standby& standby) noexcept;
 
-  /// It runs nothing further. Returns the thread that has claimed it, if any.
+  /// From now on every actor goes to the scheduler. Returns the thread that is running a batch, if
+  /// any.
   std::thread::id stop() noexcept;
 
 private:

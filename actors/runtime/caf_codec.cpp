@@ -24,13 +24,14 @@ using protocols::attachment_kind;
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::span<attachment>* being_unpacked =
     nullptr;
 
+/// Has `slot` point to `value` for the length of a scope.
 template <class T>
-class lent {
+class scoped_pointer {
 public:
-  lent(T*& slot, T& value) noexcept : slot_{slot}, before_{std::exchange(slot, &value)} {}
-  lent(const lent&) = delete;
-  lent& operator=(const lent&) = delete;
-  ~lent() { slot_ = before_; }
+  scoped_pointer(T*& slot, T& value) noexcept : slot_{slot}, before_{std::exchange(slot, &value)} {}
+  scoped_pointer(const scoped_pointer&) = delete;
+  scoped_pointer& operator=(const scoped_pointer&) = delete;
+  ~scoped_pointer() { slot_ = before_; }
 
 private:
   T*& slot_;
@@ -81,7 +82,7 @@ void unpack_run(void* value, std::span<const std::byte>& rest) {
 
 /// Returns false if an actor of this system is not in its registry, where CAF has just put it.
 bool pack_once(caf::actor_system& system, const content& values, packed& into) {
-  const lent<packed> for_buffers{being_packed, into};
+  const scoped_pointer<packed> for_buffers{being_packed, into};
   value_writer writer{system, values, into.bytes};
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (writer.holds<std::string>(i))
@@ -118,7 +119,7 @@ void pack(caf::actor_system& system, const content& values, packed& into) {
   pack_once(system, values, into);
 }
 
-/// CAF asks a registry for foreign handles. This one is emptied after each message.
+/// CAF asks a proxy registry for foreign handles. `proxies` is emptied after each message.
 struct unpacker::state final : caf::proxy_registry::backend {
   explicit state(caf::actor_system& host) : system{host}, proxies{host, *this} {}
 
@@ -142,7 +143,7 @@ unpacker::~unpacker() = default;
 caf::mailbox_element_ptr unpacker::unpack(std::span<const std::byte> bytes,
                                           std::span<attachment>& attachments, resolver find,
                                           receipt on_read) {
-  const lent<std::span<attachment>> for_buffers{being_unpacked, attachments};
+  const scoped_pointer<std::span<attachment>> for_buffers{being_unpacked, attachments};
   const absl::Cleanup afterwards = [&] {
     if (std::exchange(state_->asked, false))
       state_->proxies.clear();

@@ -302,7 +302,7 @@ private:
   received_element* values_;
   caf::mailbox_element_ptr element_; ///< Owns `values_`.
   std::size_t index_ = ~std::size_t{0};
-  std::uint16_t number_ = 0; ///< CAF's, for the type of that value.
+  std::uint16_t number_ = 0; ///< CAF's number for the type of the value at `index_`.
 };
 
 } // namespace troupe::actors::seam

@@ -40,10 +40,10 @@ inline bool read_handle(std::span<const std::byte> bytes, caf::actor_id& id, caf
 
 /// Writes what a binary serialiser does, apart from floating-point numbers, and notes where the
 /// handles are.
-class handle_spotter final : public caf::serializer {
+class exact_writer final : public caf::serializer {
 public:
-  handle_spotter(caf::actor_system& system, std::vector<std::byte>& bytes,
-                 std::vector<std::size_t>& handles)
+  exact_writer(caf::actor_system& system, std::vector<std::byte>& bytes,
+               std::vector<std::size_t>& handles)
       : serializer{system}, out_{system, bytes}, handles_{handles} {}
 
   bool begin_object(caf::type_id_t type, std::string_view /*name*/) override {
@@ -94,7 +94,7 @@ private:
   std::vector<std::size_t>& handles_;
 };
 
-/// Reads what a `handle_spotter` has written.
+/// Reads what an `exact_writer` has written.
 class exact_reader final : public caf::deserializer {
 public:
   exact_reader(caf::actor_system& system, std::span<const std::byte> bytes)
@@ -166,7 +166,7 @@ public:
 
   void write(std::size_t index) {
     const auto& type = caf::detail::global_meta_object(values_.type_at(index));
-    handle_spotter sink{system_, bytes_, handles_};
+    exact_writer sink{system_, bytes_, handles_};
     if (!type.save(sink, at(index)))
       throw std::runtime_error{fmt::format("CAF cannot serialise its type {}: {}", type.type_name,
                                            to_string(sink.get_error()))};
@@ -226,7 +226,7 @@ public:
 
   value_reader(const value_reader&) = delete;
   value_reader& operator=(const value_reader&) = delete;
-  ~value_reader() { caf::proxy_registry::current(others_); }
+  ~value_reader() { caf::proxy_registry::current(outer_registry_); }
 
   /// Moves to the next value; null after the last.
   void* next() { return ++index_ < types_.size() ? values_->at(index_) : nullptr; }
@@ -276,7 +276,7 @@ private:
   caf::actor_system& system_;
   caf::type_id_list types_;
   caf::intrusive_ptr<caf::detail::message_data> values_;
-  caf::proxy_registry* others_ = caf::proxy_registry::current();
+  caf::proxy_registry* outer_registry_ = caf::proxy_registry::current();
   std::size_t index_ = ~std::size_t{0};
 };
 

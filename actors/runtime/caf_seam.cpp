@@ -66,8 +66,8 @@ class system_hook final : public caf::thread_hook {
 };
 
 /// The set of options is protected, but a derived class may name the member.
-struct opened : caf::actor_system_config {
-  static constexpr auto options() { return &opened::custom_options_; }
+struct config_access : caf::actor_system_config {
+  static constexpr auto options() { return &config_access::custom_options_; }
 };
 
 } // namespace
@@ -96,7 +96,7 @@ void task::run(context& host, std::size_t most, context& next) const {
 }
 
 bool has_option(const caf::actor_system_config& config, std::string_view name) {
-  return (config.*opened::options()).qualified_name_lookup("troupe." + std::string{name}) !=
+  return (config.*config_access::options()).qualified_name_lookup("troupe." + std::string{name}) !=
          nullptr;
 }
 
@@ -206,7 +206,7 @@ void add_option(caf::actor_system_config& config, const std::string& name,
     meta.check = [](const caf::config_value& /*value*/) { return caf::error{}; };
     return meta;
   }();
-  (config.*opened::options()).add(caf::config_option{"troupe", name, help, &any_value});
+  (config.*config_access::options()).add(caf::config_option{"troupe", name, help, &any_value});
 }
 
 void make_minimal(caf::actor_system_config& config) {

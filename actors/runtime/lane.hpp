@@ -93,7 +93,7 @@ public:
     return lock_.still_holds(*entered) ? done : leave_lease(*entered, done);
   }
 
-  /// Returns false, for the convenience of a caller that declines.
+  /// Leaves a lease that `ask_leased` has entered. Returns false, for a caller that declines.
   [[gnu::noinline]] bool back_out(lease& entered) noexcept;
 
   /// Only for a message that has come by `ask_idle`. A handler that sends any other message must
@@ -152,7 +152,7 @@ public:
   }
 
   /// A handler never waits for another lane, since two lanes could then deadlock.
-  static bool may_wait(bool wishes) noexcept { return wishes && served() == nullptr; }
+  static bool may_wait(bool wants_to) noexcept { return wants_to && served() == nullptr; }
 
   bool is_served() const noexcept { return served() == this; }
 
@@ -161,7 +161,8 @@ public:
   /// Waits for the lane. Returns false if it has stopped, or at `limit`.
   bool enter(deadline limit = {}) noexcept;
 
-  /// Each look may interrupt the holder, so a thread that `backs_off` looks ever more rarely.
+  /// Waits for the lane until `gives_up`. Each attempt may interrupt the holder, so a thread that
+  /// `backs_off` tries ever more rarely.
   bool enter_unless(absl::FunctionRef<bool()> gives_up, bool backs_off = false) noexcept;
 
   /// Handles what is left, and ends every actor.
@@ -347,7 +348,8 @@ private:
   bool mailboxes_only_;
   bool deferred_work_due_ = false;
   bool hosting_ = false;
-  detail::operation* starting_ = nullptr; ///< The newest, or null if any has since finished.
+  /// The operation that has arrived last, or null if any operation has finished since.
+  detail::operation* starting_ = nullptr;
   std::vector<envelope> queue_;
   std::unique_ptr<tracer> tracer_;
   protocols::keyed_list<caf::strong_actor_ptr, &caf::strong_actor_ptr::get> actors_;
@@ -357,8 +359,8 @@ private:
   std::function<void()> deferred_work_;
   std::function<void(pinned_actor&, detail::operation*)> supervisor_;
 
-  std::mutex
-      mail_mutex_; ///< Held while mailing from outside, so that no mail comes after `retire`.
+  /// Held while mailing from outside, so that no mail comes after `retire`.
+  std::mutex mail_mutex_;
   std::atomic<bool> stopped_ = false;
 
   std::mutex jobs_mutex_;

@@ -169,7 +169,7 @@ struct alignas(64) operation : protocols::queued {
     bool is_abandoned = false;    ///< See `abandon`.
     bool is_lent = false;         ///< See `start_loan`.
     bool is_staged = false;       ///< It is part of a staged copy, so it must not start another.
-    bool tried = false;           ///< It waits in a backlog, and was a `try_` call.
+    bool tried = false;           ///< A `try_` call has posted it, and it is in a backlog.
     bool has_passed = false;      ///< Its dependencies are met, so it must not be queued again.
     bool was_waiting = false;     ///< At the last check for a stall.
     bool is_reported = false;     ///< It has been reported as stalled.
@@ -234,7 +234,7 @@ struct alignas(64) operation : protocols::queued {
     return *extras_;
   }
 
-  /// Lets go of all that `more` and `where` hold.
+  /// Lets go of all that the extras and `where` hold.
   virtual void clear_extras() noexcept;
 
   const actors::fault* failure() const noexcept {

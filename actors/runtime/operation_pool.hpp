@@ -65,7 +65,7 @@ bool keep(operation& op) noexcept {
   return true;
 }
 
-/// The same for an operation of any class, if that is a plain send or receive.
+/// As `keep`, for an operation of any class. Only a plain send or receive is freed.
 inline bool keep_plain(operation& op) noexcept {
   return op.free_list == 0 && keep<0>(op);
 }

@@ -8,7 +8,7 @@
 
 namespace troupe::detail {
 
-/// Nothing if all packets are in use. `bytes` must fit one.
+/// A buffer of `bytes`, which must fit a packet. Returns nothing if all packets are in use.
 inline std::optional<buffer> take_packet(packet_free_list& from, std::size_t bytes) {
   std::shared_ptr<std::byte> packet = from.take(bytes);
   return packet ? std::optional{access::make_buffer(std::move(packet), bytes)} : std::nullopt;

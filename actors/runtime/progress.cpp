@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr auto never = progress_engine::clock::time_point::max();
 
 /// After this long without work, a thread asks whether another needs its processor.
-constexpr auto courteous_after = 20us;
+constexpr auto yields_after = 20us;
 
 /// How long a thread that shares its processor polls in vain, yielding in between. Sleeping at once
 /// would cost more, even under a quota.
@@ -26,8 +26,9 @@ constexpr auto shared_patience = 200us;
 /// When a sleeper first looks again, for events that came just as it armed the pollers.
 constexpr auto first_nap = 1ms;
 
-/// How many hand-overs it takes to cost as much as one wait for a takeover would.
-constexpr int hand_overs_on_trust = 16;
+/// After a hand-over has been of use, callers make so many more as they leave. Together those cost
+/// about as much as one wait for a takeover.
+constexpr int hand_overs_after_a_gain = 16;
 
 /// A caller that is back within this time would have been as quick as a progress thread.
 constexpr auto short_absence = 50us;
@@ -117,7 +118,7 @@ void progress_engine::expire_timers() noexcept {
   home_.settle();
 }
 
-/// Runs before a thread leaves the lane, if there is a poll or a wake-up to do, or it is armed.
+/// Runs before a thread leaves the lane, if a poll or a wake-up is due or the pollers are armed.
 void progress_engine::do_deferred_work() noexcept {
   if (poll_due_)
     poll_once();
@@ -135,7 +136,7 @@ void progress_engine::do_deferred_work() noexcept {
   if (std::exchange(wake_due_, false)) {
     const std::lock_guard lock{mutex_};
     sleepers_.notify_all();
-    if (watched_)
+    if (has_watcher_)
       bell_.ring();
   }
   home_.set_deferred_work_due(asleep_until_.has_value() || is_handed_over() || poll_due_);
@@ -167,7 +168,8 @@ void progress_engine::run_users_code() noexcept {
   worked_ = has_met_demand_ = true;
 }
 
-/// Returns whether it found work.
+/// Polls for up to `burst_rounds`, until one of `awaited` is done, or until work has made `over`
+/// hold. If `while_busy`, a poll that finds nothing ends it too. Returns whether it found work.
 [[gnu::flatten]] bool progress_engine::poll_burst(std::span<operation* const> awaited,
                                                   bool while_busy, const condition* over,
                                                   poller_role role) noexcept {
@@ -175,7 +177,7 @@ void progress_engine::run_users_code() noexcept {
     return false;
   if (is_handed_over()) [[unlikely]]
     take_back(role);
-  const bool earns_trust = role == poller_role::progress_thread && has_caller_stayed_away();
+  const bool may_show_a_gain = role == poller_role::progress_thread && has_caller_stayed_away();
   if (transfer_posted_at_ != never && role != poller_role::progress_thread) [[unlikely]]
     note_return();
   bool worked = false;
@@ -201,8 +203,8 @@ void progress_engine::run_users_code() noexcept {
   }
   if (!worked && !awaiting_answers_.empty()) [[unlikely]]
     check_unanswered();
-  if (earns_trust && has_met_demand_)
-    hand_overs_left_.store(hand_overs_on_trust, std::memory_order_relaxed);
+  if (may_show_a_gain && has_met_demand_)
+    hand_overs_left_.store(hand_overs_after_a_gain, std::memory_order_relaxed);
   is_progress_thread_polling_ = false;
   lane::served() = outer;
   home_.leave();
@@ -227,7 +229,7 @@ void progress_engine::note_long_transfer(const rail_traits& over) noexcept {
 /// A caller that computes between its posts and its waits will do so again.
 void progress_engine::note_return() noexcept {
   if (clock::now() - std::exchange(transfer_posted_at_, never) >= 4 * short_absence)
-    hand_overs_left_ = hand_overs_on_trust;
+    hand_overs_left_ = hand_overs_after_a_gain;
 }
 
 void progress_engine::check_unanswered() noexcept {
@@ -290,16 +292,18 @@ bool progress_engine::may_spin() const noexcept {
 bool progress_engine::keeps_spinning(clock::duration idle) const noexcept {
   if (!may_spin() || idle >= settings_.spin_time || (crowded_ && idle >= shared_patience))
     return false;
-  if (crowded_ || idle >= courteous_after)
+  if (crowded_ || idle >= yields_after)
     std::this_thread::yield();
   return true;
 }
 
+// How callers wait: they spin, and then sleep.
+
 bool progress_engine::wait(std::span<operation* const> awaited, clock::time_point limit) noexcept {
   is_waited_on_.store(true, std::memory_order_relaxed);
-  bool followed = false;
-  while (!spin(awaited, limit, followed) && clock::now() < limit) {
-    if (!std::exchange(followed, true))
+  bool will_be_woken = false;
+  while (!spin(awaited, limit, will_be_woken) && clock::now() < limit) {
+    if (!std::exchange(will_be_woken, true))
       for (operation* const op : awaited)
         wake_when_done_(*op);
     sleep([&] { return any_done(awaited); }, limit);
@@ -364,7 +368,7 @@ void progress_engine::announce() noexcept {
   const std::lock_guard lock{mutex_};
   ++wakeups_;
   sleepers_.notify_all();
-  if (watched_)
+  if (has_watcher_)
     bell_.ring();
 }
 
@@ -390,13 +394,13 @@ void progress_engine::sleep(condition over, clock::time_point limit) noexcept {
   is_asleep_in_wait = true;
   const absl::Cleanup awake = [] { is_asleep_in_wait = false; };
   std::unique_lock lock{mutex_};
-  if (!sleepers_.wait_until(lock, limit, [&] { return !watched_ || over(); }) || over())
+  if (!sleepers_.wait_until(lock, limit, [&] { return !has_watcher_ || over(); }) || over())
     return;
-  watched_ = true;
+  has_watcher_ = true;
   lock.unlock();
   watch(over, limit);
   lock.lock();
-  watched_ = false;
+  has_watcher_ = false;
   sleepers_.notify_all();
 }
 
@@ -407,7 +411,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
   if (is_handed_over())
     take_back(poller_role::caller);
   // From here on, whoever leaves the lane arms the pollers again, and rings if there is work.
-  dozing_ = true;
+  is_watcher_asleep_ = true;
   const auto until = std::min(limit, arm_pollers());
   watched_descriptors_.clear();
   for (const auto& each : sources_)
@@ -425,7 +429,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
     check_unanswered();
     home_.leave();
   }
-  dozing_ = false;
+  is_watcher_asleep_ = false;
   bell_.clear();
   if (threads_)
     threads_->set_takeover_timer();
@@ -448,9 +452,11 @@ progress_engine::clock::time_point progress_engine::arm_pollers() noexcept {
              : clock::now();
 }
 
+// The hand-over of the lane between its callers and the progress threads.
+
 void progress_engine::hand_over_from_caller() noexcept {
   if (lane::served() == nullptr && home_.enter(short_absence)) {
-    if (threads_ && !dozing_ && !is_handed_over())
+    if (threads_ && !is_watcher_asleep_ && !is_handed_over())
       begin_hand_over();
     home_.leave();
   }
@@ -460,7 +466,7 @@ bool progress_engine::hand_over(deadline limit) noexcept {
   if (!threads_ ||
       !(progress_threads::is_own() ? enter_unless_attended(limit) : home_.enter(limit)))
     return false;
-  if (!dozing_)
+  if (!is_watcher_asleep_)
     begin_hand_over();
   home_.leave();
   return true;
@@ -520,28 +526,28 @@ void progress_engine::take_back(poller_role role) noexcept {
   const auto now = clock::now();
   threads_->standby().wake_by(now + takeover_time());
   const bool has_paid = expects_arrivals_ && now - handed_over_at_ >= short_absence;
-  hand_overs_left_ = has_paid ? hand_overs_on_trust : std::max(0, hand_overs_left_ - 1);
+  hand_overs_left_ = has_paid ? hand_overs_after_a_gain : std::max(0, hand_overs_left_ - 1);
 }
 
 bool progress_engine::look_again() noexcept {
-  constexpr int slowing = 32;
+  constexpr int backoff = 32;
   if (!enter_unless_attended())
     return false;
   const auto now = clock::now();
   const bool is_due = !is_handed_over() || threads_due_ <= now;
   if (!is_due) {
     check_unanswered();
-    const auto nap = std::clamp<clock::duration>(now - handed_over_at_, first_nap / slowing, 1s);
+    const auto nap = std::clamp<clock::duration>(now - handed_over_at_, first_nap / backoff, 1s);
     threads_->standby().wake_by(std::min(threads_due_, nap < first_nap ? handed_over_at_ + first_nap
-                                                                       : now + slowing * nap));
+                                                                       : now + backoff * nap));
   }
   home_.leave();
   return is_due;
 }
 
 progress_engine::clock::duration progress_engine::takeover_time() const noexcept {
-  constexpr int keenness = 8;
-  return expects_arrivals_ ? std::max<clock::duration>(settings_.takeover_time / keenness, 50us)
+  constexpr int shortening = 8;
+  return expects_arrivals_ ? std::max<clock::duration>(settings_.takeover_time / shortening, 50us)
                            : settings_.takeover_time;
 }
 
@@ -562,17 +568,18 @@ void progress_engine::hear_knock() noexcept {
     ++knocks_;
     wake_sleeper();
   }
-  if (threads_ && !is_waited_on() && !is_handed_over() && !dozing_ && !threads_->is_active())
+  if (threads_ && !is_waited_on() && !is_handed_over() && !is_watcher_asleep_ &&
+      !threads_->is_active())
     threads_->standby().ring();
 }
 
 void progress_engine::wake_sleeper() noexcept {
-  if (dozing_ || is_handed_over_)
+  if (is_watcher_asleep_ || is_handed_over_)
     request_poll();
 }
 
 void progress_engine::request_poll() noexcept {
-  if (dozing_)
+  if (is_watcher_asleep_)
     bell_.ring();
   else if (threads_ && !threads_->is_polling())
     threads_->standby().ring();

@@ -60,8 +60,8 @@ public:
     if (is_handed_over() || !home_.try_enter())
       return false;
     note_caller();
-    if (++hastened_ % calls_per_full_poll != 0 && transfer_posted_at_ == clock::time_point::max() &&
-        home_.settle())
+    if (++direct_polls_ % calls_per_full_poll != 0 &&
+        transfer_posted_at_ == clock::time_point::max() && home_.settle())
       poll_alone(crowded_ ? 1 : burst_rounds);
     home_.leave();
     if (!op.is_done())
@@ -74,10 +74,10 @@ public:
   bool wait_until(condition over, clock::time_point limit) noexcept;
 
   /// Polls until `over` holds, for at most `patience`, and returns `over()`. It then hands the lane
-  /// over, unless that `is_all` that anybody has been waiting for.
+  /// over, unless `is_all` holds too, which says that no other answer is awaited.
   bool poll_briefly(condition over, condition is_all, clock::duration patience) noexcept;
 
-  /// Has those who sleep in `wait_until` look again.
+  /// Has the threads that sleep in `wait_until` test their conditions again.
   void announce() noexcept;
 
   /// Polls for as long as that finds work and `op` is unfinished, within a bound.
@@ -103,10 +103,11 @@ public:
   /// Has the lane polled soon, for work that no descriptor will announce.
   void request_poll() noexcept;
 
-  /// The same if the pollers are armed. Otherwise the next caller or takeover finds that work.
+  /// As `request_poll`, if the pollers are armed. If not, the next caller or takeover finds the
+  /// work.
   void wake_sleeper() noexcept;
 
-  /// A peer waits for this lane.
+  /// A peer has said, over the control socket, that it waits for this lane.
   void hear_knock() noexcept;
 
   // For actors.
@@ -125,7 +126,8 @@ public:
   /// Says that a source has gained a peer, and whether its driver prefers sleeping to spinning.
   void note_link(bool prefers_sleep) noexcept;
 
-  /// Has `asker` told `unanswered` once. An actor has itself forgotten before it ends.
+  /// Sends `asker` one `unanswered`, when a waiting thread next finds no work. An actor must call
+  /// `forget` before it ends.
   void expect_answer(address<unanswered> asker) { awaiting_answers_.push_back(asker); }
   void forget(address<unanswered> asker) noexcept { std::erase(awaiting_answers_, asker); }
 
@@ -142,7 +144,7 @@ public:
   void note_demand() noexcept { has_met_demand_ = true; }
   void poll_before_leaving() noexcept { request(poll_due_); }
 
-  /// Counts a post that has needed no wait. A caller that makes many polls in between.
+  /// Counts a post that has needed no wait, so that a caller which only posts still polls at times.
   void note_quick_post() noexcept {
     if (++quick_posts_ >= quick_posts_per_poll) [[unlikely]]
       poll_before_leaving();
@@ -168,13 +170,13 @@ public:
   /// Looks at a lane that has been handed over, without disarming it. Returns whether it has work.
   bool look_again() noexcept;
 
-  /// Only whether it has changed matters.
+  /// Changes whenever a caller polls. Its value means nothing.
   std::uint32_t caller_polls() const noexcept {
     return caller_polls_.load(std::memory_order_relaxed);
   }
 
   bool is_waited_on() const noexcept { return is_waited_on_.load(std::memory_order_relaxed); }
-  bool is_watched() const noexcept { return dozing_; }
+  bool is_watcher_asleep() const noexcept { return is_watcher_asleep_; }
   bool has_due_users() const noexcept;
   bool may_spin() const noexcept;
 
@@ -191,8 +193,8 @@ private:
     progress_thread,
   };
 
-  void request(bool& chore) noexcept {
-    chore = true;
+  void request(bool& is_due) noexcept {
+    is_due = true;
     home_.set_deferred_work_due(true);
   }
 
@@ -242,7 +244,7 @@ private:
   std::vector<std::unique_ptr<poll_source>> sources_;
   timers timers_;
   std::uint32_t quick_waits_ = 0;
-  std::uint32_t hastened_ = 0;
+  std::uint32_t direct_polls_ = 0;
   std::uint64_t polls_ = 0;
   std::uint32_t quick_posts_ = 0;
   bool worked_ = false;
@@ -254,7 +256,8 @@ private:
   std::vector<address<unanswered>> awaiting_answers_;
   std::vector<address<unanswered>> being_checked_;
   clock::time_point next_check_;
-  clock::time_point transfer_posted_at_ = clock::time_point::max(); ///< Since a caller last polled.
+  /// When the first long transfer was posted since a caller last polled, if any was.
+  clock::time_point transfer_posted_at_ = clock::time_point::max();
   clock::time_point posts_counted_at_;
   clock::time_point handed_over_at_;
   clock::time_point wake_by_;
@@ -264,7 +267,8 @@ private:
   std::atomic<std::uint32_t> caller_polls_ = 0;
   std::atomic<std::uint32_t> listeners_ = 0; ///< Threads that sleep in `wait_until`.
   std::atomic<std::uint32_t> wakeups_ = 0;
-  std::atomic<int> hand_overs_left_ = 0; ///< How many more callers make in vain before they stop.
+  /// How many more times callers hand the lane over as they leave, unless that proves useful again.
+  std::atomic<int> hand_overs_left_ = 0;
   std::atomic<bool> is_handed_over_ = false;
   std::atomic<bool> expects_arrivals_ = false;
   std::atomic<bool> is_waited_on_ = false; ///< With several callers, it is only a hint.
@@ -272,10 +276,10 @@ private:
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> wakes_on_knock_ = false;
   std::atomic<std::uint32_t> knocks_ = 0;
-  std::atomic<bool> dozing_ = false; ///< A watcher is going to sleep, or sleeps.
+  std::atomic<bool> is_watcher_asleep_ = false; ///< Or it is about to be.
 
-  std::mutex mutex_; ///< Guards `watched_`.
-  bool watched_ = false;
+  std::mutex mutex_; ///< Guards `has_watcher_`.
+  bool has_watcher_ = false;
   std::condition_variable sleepers_;
   drivers::doorbell bell_;                  ///< Wakes the watcher.
   std::vector<pollfd> watched_descriptors_; ///< Only the watcher touches it.

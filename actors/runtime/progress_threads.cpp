@@ -63,8 +63,9 @@ void progress_threads::run() noexcept {
 bool progress_threads::timer_finds_work() noexcept {
   if (engine_.is_handed_over())
     return engine_.look_again();
-  // Each of these sets the timer again when it is done, so an idle node has no ticks.
-  if (engine_.is_watched() || is_active())
+  // A watcher or a progress thread sets the timer again when it is done, so an idle node has no
+  // ticks.
+  if (engine_.is_watcher_asleep() || is_active())
     return false;
   const std::uint32_t polls = engine_.caller_polls();
   if (seen_polls_.exchange(polls) == polls)
@@ -107,7 +108,7 @@ void progress_threads::serve() noexcept {
       break;
     }
   }
-  // First, or the other thread could be woken for an event and leave it to this one.
+  // Cleared before the hand-over, or the other thread could wake and leave an event to this one.
   is_polling_ = false;
   engine_.hand_over();
 }

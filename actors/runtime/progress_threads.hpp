@@ -30,7 +30,7 @@ public:
   /// Waits for all but a thread that is in a user's actor, which may be waiting for the caller.
   void stop() noexcept;
 
-  /// Comes after `stop`, and waits for that one too.
+  /// Comes after `stop`, and also waits for the thread that was in an actor.
   void join() noexcept;
 
   /// Whether the calling thread is a progress thread, of any lane.
@@ -41,10 +41,10 @@ public:
   /// Has a progress thread check, after `takeover_time`, that some caller has polled the lane.
   void set_takeover_timer() noexcept;
 
-  /// Whether one will look for work before it sleeps.
+  /// Whether a progress thread will look for work before it sleeps.
   bool is_polling() const noexcept { return is_polling_; }
 
-  /// The same, or one has left the lane only for some quick actors.
+  /// Whether a progress thread polls, or has left the lane only to run some quick actors.
   bool is_active() const noexcept { return is_polling_ || is_between_polls_; }
 
   /// When the thread that is polling began to. Only that thread may ask.
@@ -70,7 +70,7 @@ private:
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> is_polling_ = false;
   std::atomic<bool> is_between_polls_ = false;
-  std::atomic<std::uint32_t> seen_polls_ = 0; ///< The callers', when the timer last ran out.
+  std::atomic<std::uint32_t> seen_polls_ = 0; ///< `caller_polls` at the last timeout.
   std::atomic<clock::time_point> ran_until_;  ///< The end of the last batch of actors.
 
   // Only the thread that has set `is_polling_` touches these.

@@ -32,7 +32,7 @@ public:
 
   actor_runner& runner() noexcept { return runner_; }
 
-  /// Only whether it has changed matters.
+  /// Changes with each `note_response`.
   std::uint32_t responses() const noexcept { return responses_.load(std::memory_order_relaxed); }
 
   void note_request() noexcept { requests_.fetch_add(1, std::memory_order_relaxed); }
@@ -40,7 +40,7 @@ public:
   /// Sees that the lane is attended, since an actor has sent a message to another node.
   void expect_answer() noexcept;
 
-  /// The same for the request of a blocking actor, which is about to sleep until the response.
+  /// As `expect_answer`, for a blocking actor, which is about to sleep until the response.
   /// While that pays, its thread first polls until `responses` is no longer `before`.
   void await_response(std::uint32_t before) noexcept;
 
@@ -96,7 +96,7 @@ private:
   std::atomic<bool> woken_from_outside_ = false;
   std::atomic<bool> any_pinned_ = false;
   std::atomic<bool> has_blocking_poller_ = false;
-  protocols::spin_gauge blocking_gauge_; ///< Only that poller touches it.
+  protocols::spin_gauge blocking_gauge_; ///< Guarded by `has_blocking_poller_`.
 
   // The lane guards these.
   std::vector<seam::task> awake_;

@@ -27,7 +27,7 @@ void close_sequence::on(const peer_down& peer) {
 }
 
 void close_sequence::on(drained answer) {
-  // The supervisor answers for a service that has thrown, whether or not it is that one's turn.
+  // The supervisor answers for a service that has thrown, even when it is not that service's turn.
   if (answer.service &&
       (stage_ != stage::draining_services ||
        services_.closing_order()[drained_services_ - 1] != &services_[*answer.service]))

@@ -57,7 +57,7 @@ private:
   std::size_t drained_services_ = 0;
   std::vector<operation*> callers_;
   std::size_t closing_lanes_ = 0;
-  std::optional<fault> lane_fault_; ///< The first with which another lane has closed.
+  std::optional<fault> lane_fault_; ///< The first that another lane has closed with.
   std::optional<std::pair<peer, shared_loss>> abandoned_; ///< The first peer that was given up.
 };
 

@@ -7,8 +7,8 @@
 
 namespace troupe::actors {
 
-/// The node actor's timers. At an operation's deadline it cancels it. If ending it then takes an
-/// answer from a peer that stays silent, it ends the operation for the caller alone.
+/// The node actor's timers. An operation is cancelled at its deadline. If the cancel needs an
+/// answer from a peer that stays silent, the operation ends for its caller alone.
 class deadline_keeper : actor_part {
 public:
   deadline_keeper(const environment& known, node_actor* node, link_table& links)
@@ -17,7 +17,7 @@ public:
   void start(operation& op);
   void stop(operation& op);
 
-  /// Comes when `op` is cancelled.
+  /// Call when `op` is cancelled. Sets a timer if `op` has a deadline and now awaits its peer.
   void watch_overdue(operation& op);
 
   /// Returns the reference that the timer held to an operation whose deadline has passed, or null.
@@ -37,7 +37,7 @@ private:
   node_actor* node_;
   link_table& links_;
   std::deque<overdue> overdue_;
-  std::map<link_id, timers::clock::time_point> last_moved_; ///< While any is overdue.
+  std::map<link_id, timers::clock::time_point> last_moved_; ///< While `overdue_` has any.
 };
 
 } // namespace troupe::actors

@@ -46,8 +46,8 @@ private:
 
   std::map<ordering_domain, protocols::keyed_list<operation*>> queues_;
   std::set<ordering_domain> polled_;
-  std::set<std::pair<const operation*, ordering_domain>>
-      parked_; ///< By the request that they await.
+  /// The domains that need no polling, by the request of this lane that they await.
+  std::set<std::pair<const operation*, ordering_domain>> parked_;
   std::vector<await_gpu> tasks_;
   bool has_news_ = false; ///< Some domain has changed since the last poll.
   bool is_closing_ = false;

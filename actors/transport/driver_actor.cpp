@@ -60,7 +60,7 @@ void driver_actor::on(make_offer request) {
   tell(request.to->peer, std::move(answer));
 }
 
-/// Returns why it cannot, or nothing.
+/// Returns why the driver cannot connect, or nothing if it has.
 std::optional<std::string> driver_actor::connect(link_id link,
                                                  drivers::endpoint_address::offer theirs,
                                                  driver_offer terms) noexcept try {

@@ -89,8 +89,8 @@ private:
   std::set<link_id> connected_;                 ///< Connected, and not yet being disconnected.
   std::vector<const rail_route*> rails_;        ///< By link.
   std::map<link_id, std::string> on_trial_;     ///< With the name of the peer's rail.
-  std::map<std::string, bool> has_passed_with_; ///< By that name, once a trial has ended.
-  /// For the links whose peers need waking.
+  std::map<std::string, bool> has_passed_with_; ///< By the peer's rail, once a trial has ended.
+  /// When each link whose peer needs waking was last posted to.
   std::map<link_id, std::chrono::steady_clock::time_point> last_posts_;
 };
 

@@ -50,7 +50,7 @@ struct environment {
     return {{owner.lock(), &home}, actor};
   }
 
-  /// Whether it may take and answer actors' requests: it is no member, or it holds its lease.
+  /// Whether the node may take and answer actors' requests: it is no member, or it holds its lease.
   bool serves() const noexcept {
     return !is_member || std::chrono::steady_clock::now() < serves_until.load();
   }
@@ -69,7 +69,7 @@ struct environment {
   const protocols::partition_table& partitions;
   std::uint64_t host;             ///< The same for the nodes of one host.
   bool is_member;                 ///< Whether the node is a member of a cluster.
-  const std::string& own_address; ///< A member's.
+  const std::string& own_address; ///< The node's, if it is a member.
   protocols::lane_key key;
   std::shared_ptr<detail::packet_free_list> packets; ///< Null if the lane has no packet pool.
   std::shared_ptr<const drivers::memories> memories;
@@ -82,7 +82,7 @@ struct environment {
   mutable std::atomic<std::chrono::steady_clock::time_point> serves_until =
       std::chrono::steady_clock::time_point::max();
   mutable std::atomic<std::uint64_t> reported_errors = 0; ///< A bit for each `errc`.
-  mutable std::set<std::string> failed_rails = {};        ///< Those that have had their warning.
+  mutable std::set<std::string> failed_rails = {};        ///< The rails that the log has warned of.
 };
 
 } // namespace troupe::actors

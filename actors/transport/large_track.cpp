@@ -16,7 +16,7 @@ constexpr std::uint64_t bytes_per_turn = 64 << 10;
 
 /// A write that has been acknowledged may still be on its way to the peer's memory, where only what
 /// follows through the same NIC is sure to come after it. The small track is on the first rail.
-bool writes_tell_by_themselves(const rail_route& rail, const protocols::settings& settings) {
+bool writes_with_immediate(const rail_route& rail, const protocols::settings& settings) {
   const rail_traits& traits = rail.joint->traits;
   return rail.to->is_restricted || (rail.index != 0 && traits.immediate) ||
          protocols::allowed_ways(traits, settings.rdv_protocol).immediate;
@@ -28,7 +28,7 @@ large_track::large_track(caf::actor_config& config, const environment& known,
                          const rail_route* rail)
     : lane_actor{config, known}, rail_{*rail}, to_{*rail->to}, out_{known.home,
                                                                     {to_.link, track_kind::large}},
-      immediate_{writes_tell_by_themselves(*rail, known.settings)} {
+      immediate_{writes_with_immediate(*rail, known.settings)} {
   out_.open(rail_);
 }
 

@@ -63,7 +63,7 @@ private:
   protocols::fifo<stream> incoming_;
   absl::flat_hash_map<std::uint64_t, remote_copy> copies_; ///< Reads and registered writes, by id.
   std::uint64_t left_this_turn_ = 0;
-  bool expects_payload_ = false; ///< A long receive has been posted since the last was announced.
+  bool expects_payload_ = false; ///< A long receive has been posted since the last fetch.
   bool has_deadlines_ = false;   ///< It has had a piece with a deadline, so it reports progress.
 };
 

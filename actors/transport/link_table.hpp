@@ -28,7 +28,7 @@ public:
     return recent_route(id);
   }
 
-  /// Whether `route_for` has lately found it, as `recent_route` needs.
+  /// Whether the route to `id` is in the cache of `route_for`, as `recent_route` requires.
   bool is_recent(peer id) const noexcept { return recent_ids_[slot_of(id)] == id; }
   const route& recent_route(peer id) const noexcept { return *recent_[slot_of(id)]; }
 

@@ -131,7 +131,8 @@ bool matcher::on(const receive_now& receive) noexcept {
   return true;
 }
 
-/// With more receives, a poll that takes their messages together costs less for each.
+/// Declines if several receives wait: a poll that takes their messages together costs less for
+/// each.
 bool matcher::on(const await_match& request) noexcept {
   operation& op = *request.op;
   protocols::posted_table& receives = queues_of(op.context).receives;

@@ -102,12 +102,12 @@ private:
   absl::flat_hash_map<std::uint64_t, std::unique_ptr<queues>> separate_; ///< By context.
   std::vector<std::shared_ptr<source>> sources_; ///< By link. Forgotten links share `forgotten_`.
   std::shared_ptr<source> forgotten_ = std::make_shared<source>();
-  std::vector<link_id> vanished_;
+  std::vector<link_id> vanished_; ///< Links whose peers have gone without closing.
   /// For each lost peer, the groups on which the application has been told. It is told only once.
   absl::flat_hash_map<protocols::peer_id, absl::flat_hash_set<std::uint64_t>> seen_losses_;
   absl::flat_hash_map<std::uint64_t, group_revoked> revoked_; ///< By context.
   bool may_refuse_ = false; ///< A link has ended, a group is revoked, or the node is closing.
-  protocols::context_filter special_; ///< The contexts with separate queues; all if it may refuse.
+  protocols::context_filter special_; ///< Contexts with separate queues; all if `may_refuse_`.
   bool closed_ = false;
 };
 

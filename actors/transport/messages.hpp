@@ -127,11 +127,11 @@ struct watch_peer { protocols::peer_id id; protocols::service_id watcher; };
 struct leave_link { protocols::peer_id id; };
 struct group_made { std::weak_ptr<const protocols::peer_list> peers; };
 struct link_unneeded { protocols::peer_id id; };
-struct room_made {};                       ///< In a completion queue that was full.
-struct payload_moving { link_id link; };   ///< Of an operation that has a deadline.
-/// It goes on to all that hold requests of the group. If `drops`, so do the group's messages.
+struct room_made {};                       ///< A completion queue that was full has room.
+struct payload_moving { link_id link; };   ///< A payload with a deadline has made progress.
+/// It goes on to all that hold requests of the group. If `drops`, its stored messages are dropped.
 struct group_revoked { std::uint64_t group; protocols::revocation terms; bool drops; };
-struct lane_closing {};                    ///< Another of the node's has begun to.
+struct lane_closing {};                    ///< Another lane of the node has begun to close.
 struct lane_closed { std::optional<fault> why; };
 
 // From the control plane, through the node, to a peer.
@@ -181,7 +181,7 @@ struct prefetch_payload { std::span<const std::byte> memory; };
 struct prefetch_destination { std::span<std::byte> memory; };
 struct expose_payload { link_id link; operation* op; };
 struct register_write { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes;
-                     std::uint64_t id; };
+                        std::uint64_t id; };
 struct deregister_memory { link_id link; remote_key key; };
 struct read_piece { link_id link; const operation* op; std::uint64_t offset; std::uint64_t bytes; };
 struct write_piece { link_id link; bool immediate; remote_key key; const operation* op;
@@ -228,7 +228,7 @@ struct payload_exposed { operation* op; std::uint32_t rail; std::optional<remote
 struct send_control { protocols::control_item item; };
 struct send_cts { std::uint64_t id; std::uint64_t pieces; protocols::cts piece; };
 struct send_message { outgoing_message* message; };
-/// Its service gets this back, whether they have left or the link has ended.
+/// Returns a list of messages to their service, once they have left or the link has ended.
 struct messages_sent { outgoing_message* first; };
 struct send_brief { transfer* op; std::uint32_t handler; };
 struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
@@ -238,12 +238,12 @@ struct piece_sent { std::uint64_t id; };
 
 // To a rendezvous receiver.
 struct expect_payload { std::span<std::byte> memory; };
-struct fetch_payload { operation* op; };   ///< It has its RTS.
+struct fetch_payload { operation* op; };   ///< A receive that has matched an RTS.
 struct piece_landed { std::uint64_t id; };
 struct payload_outcome { std::uint64_t id; std::uint64_t code; };
 struct fence_received {};
 struct payload_staged { protocols::peer_id from; operation* op;
-                      std::optional<fault> failure; }; ///< Through the node.
+                        std::optional<fault> failure; }; ///< Through the node.
 
 // To a large track. The operation is lent, to be read only, until the piece has moved.
 struct serve_piece { const operation* op; std::uint64_t id; protocols::cts piece; };
@@ -263,11 +263,11 @@ struct arrivals { const route* from; std::uint64_t context; protocols::eager_run
 /// Likewise: a caller waits for `op`. If no other receive does, the matcher asks its track for it.
 struct await_match { operation* op; int looks; };
 struct withdrawal { link_id link; std::uint64_t id; };
-struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless it has left messages.
+struct offer_link { link_id link; };       ///< Answer `link_unneeded` unless its messages are stored.
 struct forget_link { link_id link; };
 struct add_queues { std::uint64_t context; bool linear; };
 struct loss_seen { protocols::peer_id id; std::uint64_t group; }; ///< By the application.
-struct peer_finished { link_id link; };    ///< It is closing, and has offered its last message.
+struct peer_finished { link_id link; };    ///< The peer is closing, and has announced its last message.
 struct close_matcher {};                   ///< Answer `drained`.
 
 // To the dependency queue.
@@ -276,10 +276,10 @@ struct gpu_finished { std::uint64_t cookie; std::optional<fault> failure; };
 /// Through the node. The task is lent until the answer.
 struct await_gpu { drivers::gpu_task* task; address<gpu_finished> waiter; std::uint64_t cookie; };
 struct request_ended { const operation* op; }; ///< Only its address may be used.
-/// It comes with false when a close begins, which `drained` answers; with true at its deadline.
+/// Sent when a close begins, and answered by `drained`. At the close's deadline, it `gives_up`.
 struct close_dependencies { bool gives_up; };
 
-// Between a copy and those who lend it memory. A track lends that of an announced send.
+// Between a copy and the actors that lend it memory. A track lends the payload of an announced send.
 struct memory_lent { loan_id loan; std::optional<detail::placement> where = {};
                      bool is_permitted = true; operation* send = nullptr;
                      operation::time_point due = operation::time_point::max(); };

@@ -30,7 +30,7 @@ public:
   node_actor(caf::actor_config& config, const environment& known, const service_table* services)
       : lane_actor{config, known}, services_{*services} {}
 
-  /// Comes before any message. These two are made after the node, since they need its address.
+  /// Call before any message. Both actors are made after the node, since they need its address.
   void adopt(matcher& matching, dependency_queue& dependencies) noexcept {
     matcher_ = &matching;
     dependencies_ = &dependencies;
@@ -130,7 +130,7 @@ private:
   deadline_keeper deadlines_{known_, this, links_};
   close_sequence closing_{known_, services_, links_, deadlines_};
   completion_signals signals_{known_};
-  std::map<ordering_domain, std::size_t> held_; ///< How many of each the dependency queue has.
+  std::map<ordering_domain, std::size_t> held_; ///< Operations in the dependency queue.
   protocols::context_filter revoked_contexts_;
   absl::flat_hash_map<std::uint64_t, protocols::revocation> revoked_; ///< By context.
 };

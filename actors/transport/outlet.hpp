@@ -17,7 +17,7 @@ class outlet {
 public:
   outlet(lane& home, track_id track) noexcept : home_{home}, track_{track} {}
 
-  /// Unless it `takes_tiny`, `fits_tiny` never holds.
+  /// `fits_tiny` can hold only if `takes_tiny` is set.
   void open(const rail_route& rail, bool takes_tiny = false);
 
   /// From now on it has no room, and sends nothing.
@@ -55,13 +55,14 @@ public:
   /// Sends the packet that has been built.
   void send(std::size_t bytes);
 
-  /// The same as the last step of `lane::ask_idle`. Only a lent window stays open between messages.
+  /// As `send`, for the last step of `lane::ask_idle`. That path finds room only in a lent window,
+  /// since no other stays open between messages.
   bool pass_on(std::size_t bytes) noexcept;
 
   /// Whether any tiny message fits, and takes as much of the window as any other.
   bool fits_tiny() const noexcept { return window_.address() <= window_.last_tiny; }
 
-  /// As `pass_on`, for a packet that is one such message.
+  /// As `pass_on`, for a packet that is one tiny message.
   bool pass_on_tiny(std::byte* packet, std::size_t bytes) noexcept;
 
   /// Whether the driver lends memory. If not, the driver reports when each packet has been sent.

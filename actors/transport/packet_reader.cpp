@@ -92,7 +92,7 @@ bool packet_reader::accept_eager(std::uint64_t tag, std::span<const std::byte> p
   return true;
 }
 
-/// Handles an item of any other form, and returns what follows it.
+/// Handles a first item that is not a short eager message, and returns the rest of the packet.
 [[gnu::flatten]] std::span<const std::byte>
 packet_reader::accept_first(std::span<const std::byte> packet) {
   if (broken_) [[unlikely]]

@@ -37,7 +37,7 @@ private:
   protocols::meter_by_protocol& meters_;
   const link_rails* link_ = nullptr;
   protocols::credit_balance their_credit_;      ///< What the peer may send.
-  std::uint64_t eager_context_ = 0;             ///< That of the last eager message.
+  std::uint64_t eager_context_ = 0;             ///< Context of the last eager message.
   bool takes_short_eager_ = !to_.is_restricted; ///< A client must first name a context of its own.
   bool broken_ = false;
   protocols::head_cache heads_;

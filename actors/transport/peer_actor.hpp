@@ -71,8 +71,8 @@ private:
   const route& to_;
   state state_ = state::calling;
   rail_negotiation negotiation_{known_, to_, this};
-  std::size_t connecting_ = 0; ///< Rails.
-  std::size_t disconnecting_ = 0;
+  std::size_t connecting_ = 0;    ///< Rails that have yet to connect.
+  std::size_t disconnecting_ = 0; ///< Drivers that have yet to disconnect.
   link_rails link_;
   /// By rail. A socket can come before the peer's endpoint address has been read.
   std::array<std::shared_ptr<const int>, protocols::max_rails> sockets_;

@@ -43,7 +43,6 @@ public:
   void on(const driver_failed& driver);
 
 private:
-  [[gnu::cold, gnu::noinline]] void refuse_senders(std::span<const driver_event> events);
   /// A source with nothing to sleep on is polled ever less often while it is idle.
   static constexpr std::chrono::nanoseconds shortest_nap = std::chrono::microseconds{50};
   static constexpr std::chrono::nanoseconds longest_nap = std::chrono::milliseconds{32};
@@ -55,6 +54,7 @@ private:
   };
 
   [[gnu::cold, gnu::noinline]] void note_failure() noexcept;
+  [[gnu::cold, gnu::noinline]] void refuse_senders(std::span<const driver_event> events);
   [[gnu::noinline]] bool prepare_poll();
   [[gnu::noinline]] static bool match_in_order(const rail_route& rail,
                                                std::span<driver_event>& events) noexcept;
@@ -81,7 +81,7 @@ private:
   std::vector<posted_buffer> to_post_;
   std::chrono::steady_clock::time_point next_poll_;
   std::chrono::nanoseconds nap_ = shortest_nap;
-  std::uint32_t knocks_ = 0; ///< The lane's count of them, at the last nap.
+  std::uint32_t knocks_ = 0; ///< The lane's count of knocks, at the last nap.
   std::array<driver_event, 64> events_{};
 };
 

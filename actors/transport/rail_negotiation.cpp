@@ -152,7 +152,7 @@ protocols::link_plan rail_negotiation::make_plan() {
                                probes_, trials_ < most_trials});
 }
 
-/// Returns false if no rail of `plan` needs one.
+/// Returns false if no rail of `plan` needs a trial.
 bool rail_negotiation::start_trial(const protocols::link_plan& plan) {
   std::vector<rail_trial::candidate> untried;
   for (const protocols::rail& each : plan.rails) {
@@ -172,7 +172,7 @@ bool rail_negotiation::start_trial(const protocols::link_plan& plan) {
   return true;
 }
 
-/// Returns false while it goes on.
+/// Returns false while the trial goes on.
 bool rail_negotiation::finish_trial() {
   while (!trial_->is_over()) {
     const auto theirs = reports_.find(heard_);

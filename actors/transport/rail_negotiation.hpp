@@ -26,7 +26,7 @@ public:
   void add(link_tried answer);
   void add(timeout timer);
 
-  /// Returns false if it tells of a rail that has failed since it passed its probe.
+  /// Returns false if `answer` says that a rail has failed since it passed its probe.
   bool add(const probe_ended& answer);
 
   /// Returns the routes that the peer has found, as this node sees them.
@@ -77,7 +77,8 @@ private:
   std::vector<protocols::probe_result> probes_;
   std::uint64_t told_ = 0;  ///< The steps of the exchange that this end has sent.
   std::uint64_t heard_ = 1; ///< The step of the peer's that comes next.
-  /// By step. They can overtake each other while the nodes have several control sockets.
+  /// The peer's reports, by step. They can overtake each other while the nodes have several control
+  /// sockets.
   std::map<std::uint64_t, std::vector<rail_trial::offer>> reports_;
 };
 

@@ -33,9 +33,9 @@ void rail_trial::start(step next) {
       tell(each.driver->actor, probe_link{&to_});
   }
   // Links are made one by one, and each would otherwise wait in full for the same dead port.
-  constexpr int haste = 10;
+  constexpr int shortening = 10;
   if (next == step::probing)
-    start_timer(known_.settings.probe_timeout / (is_doubted_ ? haste : 1));
+    start_timer(known_.settings.probe_timeout / (is_doubted_ ? shortening : 1));
 }
 
 rail_trial::candidate* rail_trial::awaited(const driver_entry* driver) noexcept {

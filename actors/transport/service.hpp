@@ -63,7 +63,7 @@ struct service_traits {
   std::optional<protocol_kind> counted_as = {}; ///< Its control messages, in the node's counters.
   /// If it serves those who hold only a key for clients: the one context of its transfers.
   std::optional<std::uint64_t> client_context = {};
-  /// Of a message that takes several packets. A longer one ends its link, with `too_long`.
+  /// Limits a control message of several packets. A longer one ends its link, with `too_long`.
   std::uint64_t max_control_bytes = 1 << 20;
   const char* too_long = "a control message is past its limit";
 };
@@ -118,7 +118,7 @@ struct service_context {
   service_id id;
 };
 
-/// An actor of a service: the one that is registered, or one that this has made.
+/// A service's registered actor, or another actor that the service has spawned.
 template <class... Messages>
 class service_actor : public lane_actor<Messages...> {
 public:
@@ -165,7 +165,7 @@ public:
     return by_id_[static_cast<std::size_t>(id) % protocols::max_services];
   }
 
-  /// The one that was added last comes first.
+  /// The service that was added last comes first.
   const std::vector<const entry*>& closing_order() const noexcept { return closing_order_; }
 
   template <class Message>

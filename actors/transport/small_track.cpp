@@ -57,7 +57,7 @@ bool small_track::on(const send_now& send) noexcept {
   return out_.pass_on(whole);
 }
 
-/// It declines a message that would need a whole header.
+/// Declines a message that would need a whole header.
 bool small_track::on(const send_tiny& send) noexcept {
   const std::size_t bytes = send.payload.size();
   if (waiting_ != 0 || send.context != eager_context_ || !out_.fits_tiny() ||
@@ -80,9 +80,9 @@ void small_track::fill_long(std::byte* body, std::span<const std::byte> payload)
   const std::uint64_t pauses =
       known_.progress.polls() + meters_[protocol_kind::eager].received.messages;
   if (std::exchange(pauses_seen_, pauses) != pauses && waiting_ == 0)
-    long_bytes_ = 0;
-  long_bytes_ += payload.size();
-  if (out_.prefers_uncached() && long_bytes_ > longest_cached_burst)
+    long_bytes_since_pause_ = 0;
+  long_bytes_since_pause_ += payload.size();
+  if (out_.prefers_uncached() && long_bytes_since_pause_ > longest_cached_burst)
     protocols::copy_uncached(body, payload);
   else
     protocols::copy_long(body, payload.data(), payload.size());
@@ -117,7 +117,7 @@ std::byte* small_track::write_head(std::byte* out, const operation& op) noexcept
              : out;
 }
 
-/// Pays for the message too. Returns where its payload goes.
+/// Also spends the message's credit, and counts it. Returns where its payload goes.
 std::byte* small_track::write_eager_header(std::byte* out, std::uint64_t context, std::uint64_t tag,
                                            std::size_t bytes) noexcept {
   credit_.spend(bytes);
@@ -298,7 +298,7 @@ std::size_t small_track::next_item_bytes() {
     return item_bytes(static_cast<transfer&>(op).head.size +
                       next_part_of(static_cast<transfer&>(op)));
   if (op.stage == operation::phase::waiting) {
-    if (goes_whole(op))
+    if (goes_eagerly_with_head(op))
       return head_bytes(op) + item_bytes(op.where.size);
     // A send that lacks only credit may still go eagerly, so it is left as it is.
     if (op.where.size > eager_limit_)
@@ -337,7 +337,7 @@ std::byte* small_track::write_next_item(std::byte* out) {
   if (op.framed == operation::framing::brief) {
     out = write_brief(out, op,
                       static_cast<std::uint32_t>(static_cast<transfer&>(op).head.words.first));
-  } else if (op.stage == operation::phase::waiting && goes_whole(op)) {
+  } else if (op.stage == operation::phase::waiting && goes_eagerly_with_head(op)) {
     out = write_eager(out, op);
   } else {
     expect_answer();
@@ -355,8 +355,9 @@ void small_track::on(send_message send) {
   outgoing_message& message = *send.message;
   const std::size_t bytes = item_bytes(message.bytes.size());
   const std::uint64_t polls = known_.progress.polls();
-  burst_ = std::exchange(burst_began_, polls) == polls ? burst_ + 1 : 0;
-  const bool batched = burst_ >= unbatched_messages && bytes <= batched_bytes && out_.is_open();
+  messages_since_poll_ = std::exchange(polls_seen_, polls) == polls ? messages_since_poll_ + 1 : 0;
+  const bool batched =
+      messages_since_poll_ >= unbatched_messages && bytes <= batched_bytes && out_.is_open();
   if (waiting_ == 0 && !batched && bytes <= out_.packet_limit() && out_.fits(bytes)) [[likely]] {
     write_part(out_.packet(), message, message.bytes, false);
     out_.send(bytes);
@@ -364,7 +365,7 @@ void small_track::on(send_message send) {
   } else if (lost_ == nullptr) {
     messages_.push_back(&message);
     ++waiting_;
-    if (!batched || burst_ % messages_per_batch == 0)
+    if (!batched || messages_since_poll_ % messages_per_batch == 0)
       return send_waiting();
     if (!std::exchange(reminder_due_, true))
       tell(link_->rails.front().by->polled_by, remind{{to_.link, track_kind::small}});
@@ -488,9 +489,9 @@ bool small_track::accept_answer(const protocols::item& item) {
   }
   if (item.header.kind != item_kind::fenced)
     return rendezvous_.accept(item);
-  // Only one fence is under way at a time, so a close may have been waiting for this one's end.
+  // Only one fence is under way at a time, so a close may have been waiting for this fence.
   const bool has_confirmed = std::exchange(is_confirming_, false);
-  unconfirmed_ = nullptr;
+  pending_confirmation_ = nullptr;
   if (flushing_ != flushing::at_fence) {
     resume_flush();
     return has_confirmed;
@@ -574,7 +575,7 @@ void small_track::on(flush request) {
 void small_track::on(confirm_arrival request) {
   if (to_.id == known_.self || (!out_.is_open() && (link_ != nullptr || waiting_ == 0)))
     return;
-  unconfirmed_ = std::move(request.pending);
+  pending_confirmation_ = std::move(request.pending);
   resume_flush();
 }
 
@@ -584,7 +585,7 @@ void small_track::confirm_if_drained() {
   if (waiting_ != 0 || !out_.drained() || is_confirming_ || flushing_ == flushing::at_fence)
     return;
   if (!out_.is_open() || traits().host_only) {
-    unconfirmed_ = nullptr;
+    pending_confirmation_ = nullptr;
     return;
   }
   is_confirming_ = true;
@@ -594,7 +595,7 @@ void small_track::confirm_if_drained() {
 
 void small_track::on(stop_sending /*request*/) {
   out_.stop();
-  unconfirmed_ = nullptr;
+  pending_confirmation_ = nullptr;
 }
 
 void small_track::on(peer_down link) {

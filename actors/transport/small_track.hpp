@@ -95,8 +95,7 @@ private:
     return op.where.size <= eager_limit_ && !op.strict && credit_.covers(op.where.size);
   }
 
-  /// Whether a send, with its head if it has one, can go eagerly.
-  bool goes_whole(const operation& op) const noexcept {
+  bool goes_eagerly_with_head(const operation& op) const noexcept {
     return goes_eagerly(op) &&
            head_bytes(op) + protocols::item_bytes(op.where.size) <= out_.packet_limit();
   }
@@ -110,7 +109,7 @@ private:
   }
 
   void resume_flush() {
-    if (unconfirmed_ != nullptr) [[unlikely]]
+    if (pending_confirmation_ != nullptr) [[unlikely]]
       confirm_if_drained();
     if (flushing_ != flushing::no)
       report_if_flushed();
@@ -146,7 +145,7 @@ private:
   std::size_t waiting_ = 0; ///< Sends in the backlog, outgoing messages, and control items.
   std::uint64_t eager_limit_ = 0;
   protocols::credit_balance credit_; ///< What this end may send.
-  std::uint64_t eager_context_ = 0;  ///< That of the last eager message.
+  std::uint64_t eager_context_ = 0;  ///< Context of the last eager message.
   protocols::meter_by_protocol meters_;
   protocols::brief_format brief_;
   std::unique_ptr<protocols::strategy> backlog_;
@@ -159,23 +158,30 @@ private:
   std::size_t message_offset_ = 0;      ///< How much of `messages_.front()` has left.
   bool messages_turn_ = true;
   bool reminder_due_ = false;
-  std::uint32_t burst_ = 0;       ///< Outgoing messages since the lane last polled.
-  std::uint64_t burst_began_ = 0; ///< The number of that poll.
-  std::uint64_t long_bytes_ = 0;  ///< Of long eager payloads, since `pauses_seen_` last changed.
+
+  // Whether outgoing messages come fast enough to be batched.
+  std::uint32_t messages_since_poll_ = 0;
+  std::uint64_t polls_seen_ = 0;
+
+  // Whether long eager payloads come fast enough to bypass the caches.
+  std::uint64_t long_bytes_since_pause_ = 0;
   std::uint64_t pauses_seen_ = 0;
+
+  // When to knock at a peer that does not answer.
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
   bool awaits_only_reading_ = false; ///< All that the peer must do is to read a long send.
-  bool is_check_due_ = false;        ///< It will be told `unanswered`.
+  bool is_check_due_ = false;        ///< The track will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
   timers::clock::time_point slow_at_; ///< When the peer last outlasted the least patience.
   int knock_backoff_ = 1;             ///< Multiplies the patience before a knock.
+
   protocols::head_cache heads_;
   packet_reader reader_;
   rendezvous_sender rendezvous_;
   flushing flushing_ = flushing::no;
-  std::shared_ptr<void> unconfirmed_; ///< Of a `confirm_arrival`.
-  bool is_confirming_ = false;        ///< The fence for that is under way.
-  bool has_finished_ = false;         ///< It has told the peer that no further message will come.
+  std::shared_ptr<void> pending_confirmation_; ///< From `confirm_arrival`.
+  bool is_confirming_ = false;                 ///< A confirmation's fence is under way.
+  bool has_finished_ = false;                  ///< The peer knows that no message will follow.
   shared_loss lost_;
 };
 

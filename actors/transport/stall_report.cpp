@@ -13,8 +13,8 @@ void stall_report::add(operation& op, const std::string& detail) {
   if (!op.is_callers() && (!op.is_receive() || op.group == nullptr || op.has(follow_up::reply)))
     return;
   if (is_trial()) {
-    has_fresh_ = !std::exchange(op.edit_extras().was_waiting, true) || has_fresh_;
-    has_stale_ = has_stale_ || !op.extras().is_reported;
+    has_new_wait_ = !std::exchange(op.edit_extras().was_waiting, true) || has_new_wait_;
+    has_unreported_ = has_unreported_ || !op.extras().is_reported;
     seen_.push_back(retain(op));
     return;
   }
@@ -52,10 +52,10 @@ stall_report::~stall_report() {
   }
   if (is_trial()) {
     for (operation* const op : seen_) {
-      op->edit_extras().is_reported = op->extras().is_reported || !has_fresh_;
+      op->edit_extras().is_reported = op->extras().is_reported || !has_new_wait_;
       release(*op);
     }
-    if (has_stale_ && !has_fresh_)
+    if (has_unreported_ && !has_new_wait_)
       on_stall_();
     return;
   }

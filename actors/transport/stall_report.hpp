@@ -9,19 +9,20 @@
 
 namespace troupe::actors {
 
-/// What a lane waits for. Each actor adds what it has, and it is printed when the last lets go.
+/// What a lane waits for. Each actor adds the operations that it holds, and the report is printed
+/// when the last actor lets go of it.
 class stall_report {
 public:
-  /// `occasion` says why it is made.
+  /// A printed report. `occasion` says why it is made.
   stall_report(const environment& known, std::string occasion)
       : known_{known}, occasion_{std::move(occasion)} {}
 
-  /// One that prints nothing. It calls `on_stall` if every request was waiting at the last such
-  /// trial too, unless it has called it for all of them before.
+  /// A silent check. It calls `on_stall` if every request was waiting at the last check too, and
+  /// some of them have yet to be reported.
   stall_report(const environment& known, std::function<void()> on_stall)
       : known_{known}, on_stall_{std::move(on_stall)} {}
 
-  /// One that prints nothing, and gives `take` every operation that an actor holds.
+  /// A silent report, which gives `take` every operation that an actor holds.
   stall_report(const environment& known, std::function<void(std::span<const operation_ref>)> take)
       : known_{known}, take_{std::move(take)} {}
 
@@ -29,7 +30,7 @@ public:
   stall_report& operator=(const stall_report&) = delete;
   ~stall_report();
 
-  /// Whether it wants only operations, and no text.
+  /// Whether the report is silent, and so wants only operations and no text.
   bool is_trial() const noexcept { return on_stall_ != nullptr || wants_all(); }
   bool wants_all() const noexcept { return take_ != nullptr; }
 
@@ -51,9 +52,9 @@ private:
   std::map<std::string, std::size_t> lines_; ///< With how often each applies.
   std::map<std::string, std::size_t> unmatched_;
   std::size_t unlisted_ = 0;
-  std::vector<operation_ref> seen_; ///< By a trial.
-  bool has_fresh_ = false;
-  bool has_stale_ = false;
+  std::vector<operation_ref> seen_; ///< Kept only by a silent report.
+  bool has_new_wait_ = false;
+  bool has_unreported_ = false;
 };
 
 } // namespace troupe::actors

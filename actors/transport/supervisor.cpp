@@ -20,7 +20,7 @@ supervisor::supervisor(caf::actor_config& config, const environment& known, node
                        const service_table* services)
     : lane_actor{config, known}, node_{node}, services_{*services} {
   home().supervise_with([this](pinned_actor& actor, operation* op) {
-    // If this one threw, telling it would never end.
+    // The supervisor cannot be told of its own failure, since it might throw again.
     if (&actor == this)
       std::terminate();
     tell(this, actor_failed{actor.responsible_for(),
@@ -71,8 +71,8 @@ void supervisor::on(timeout timer) {
                     })});
 }
 
-/// Only its owner can tell when an operation's memory is free, so those that have one are
-/// cancelled.
+/// Only its owner can tell when an operation's memory is free, so a service's operations are
+/// cancelled, and not failed here.
 void supervisor::fail_requests(const actor_failed& failure, std::span<const operation_ref> held) {
   if (failure.of.service) {
     for (operation* const op : held)

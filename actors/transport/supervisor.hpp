@@ -32,7 +32,7 @@ private:
 
   node_actor* node_;
   const service_table& services_;
-  std::deque<actor_failed> failures_; ///< Whose requests have yet to be looked for.
+  std::deque<actor_failed> failures_; ///< Their requests have yet to be failed.
 };
 
 } // namespace troupe::actors

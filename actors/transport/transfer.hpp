@@ -40,7 +40,7 @@ struct item_head {
 };
 
 struct transfer : operation {
-  const protocols::message_head* ahead = nullptr; ///< If it is `headed`. Its maker keeps that.
+  const protocols::message_head* ahead = nullptr; ///< If `headed`. Owned by the service.
   const route* via = nullptr;                     ///< Set by the node, as it starts the transfer.
   peer with{};                                    ///< The peer, unless a group and a rank name it.
   address<transfer_done> reply_to; ///< For `follow_up::reply` and `follow_up::resume`.
