@@ -51,8 +51,8 @@ struct bench_options {
   bool streams = false;
   bool lanes = false;
   int scale = 1; ///< Divides the number of steps.
-  std::string member =
-      {}; ///< For a process that `bench_cluster` starts: its seed and its key file.
+  /// For a process that `bench_cluster` starts: its seed and its key file.
+  std::string member = {};
 };
 
 /// These run as one rank of two; or of any number, for collectives alone.

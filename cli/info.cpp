@@ -125,7 +125,7 @@ json settings_in_json(const protocols::settings& settings) {
   return all;
 }
 
-/// Of those that are not common, it shows `all` or else the ones that have been given.
+/// Unless `all` is set, an uncommon setting is shown only if it has been given.
 void print_settings(const protocols::settings& settings, bool all) {
   const json table = settings_in_json(settings);
   fmt::print("Settings\n");

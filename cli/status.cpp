@@ -67,7 +67,7 @@ void print_standing(const node_report& asked, const std::vector<node_report>& me
     fmt::print("{}: {}\n", role, listed(addresses));
 }
 
-/// A shell that has a service's variables must not make a member of this.
+/// A shell that has a service's variables must not turn this client into a member.
 node make_client(const status_options& options) {
   return node{{.settings = {{"listen", "auto"}, {"join", "auto"}, {"key_file", options.key_file}}}};
 }

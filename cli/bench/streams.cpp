@@ -81,13 +81,13 @@ double record_rate(const node& self, int scale) {
 double share_of_readers(balance how, seconds length) {
   const std::vector<node> nodes = node::local_job({{"writer", 1}, {"readers", 4}});
   const auto start = clock::now();
-  struct tally {
+  struct reader_totals {
     double blocks_in_time = 0;
     double rate = 0;
   };
   const auto read = [&](const node& self, clock::duration work) {
     const stream in{self, "work", {.from = self.map("writer", mapping::all_to_all)}};
-    tally mine;
+    reader_totals mine;
     double blocks = 0;
     seconds busy{};
     while (const block next = in.borrow().take()) {
@@ -99,7 +99,7 @@ double share_of_readers(balance how, seconds length) {
     }
     return mine;
   };
-  std::vector<std::future<tally>> readers;
+  std::vector<std::future<reader_totals>> readers;
   for (std::size_t rank = 1; rank < nodes.size(); ++rank)
     readers.push_back(
         std::async(std::launch::async, read, std::cref(nodes[rank]), rank == 1 ? 20ms : 2ms));
@@ -108,9 +108,9 @@ double share_of_readers(balance how, seconds length) {
   while (clock::now() - start < length)
     out.commit(out.reserve().take(), out.block_size());
   out.close().wait();
-  tally all;
-  for (std::future<tally>& each : readers) {
-    const tally its = each.get();
+  reader_totals all;
+  for (std::future<reader_totals>& each : readers) {
+    const reader_totals its = each.get();
     all = {all.blocks_in_time + its.blocks_in_time, all.rate + its.rate};
   }
   return all.rate > 0 ? 100 * all.blocks_in_time / length.count() / all.rate : 0;

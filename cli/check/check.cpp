@@ -25,8 +25,8 @@ using namespace std::chrono_literals;
 /// No rail is started after this, which leaves one that fails the time to do so.
 constexpr auto time_for_rails = 40s;
 
-/// A dead rail should cost seconds, unless the user wants to wait for longer.
-setting_values impatient(const protocols::settings& given, const setting_values& wanted) {
+/// `wanted` has short timeouts, so that a dead rail costs only seconds. The user's own values win.
+setting_values settings_for_check(const protocols::settings& given, const setting_values& wanted) {
   setting_values chosen{{"log_level", "error"}};
   chosen.insert(wanted.begin(), wanted.end());
   std::erase_if(chosen, [&](const auto& each) { return given.origins.contains(each.first); });
@@ -91,7 +91,8 @@ private:
     }
   }
 
-  /// In an order in which no rank waits for more than two other pairs.
+  /// The ranks with which this one tries its rails, in an order in which no rank waits for more
+  /// than two other pairs.
   std::vector<int> partners(const group& host) const {
     std::vector<int> firsts(static_cast<std::size_t>(world_.size()));
     std::vector<int> neighbours(static_cast<std::size_t>(host.size()));
@@ -114,7 +115,7 @@ private:
     return found;
   }
 
-  /// Both ranks get the text of the one that has any, and of the lower if both have.
+  /// Both ranks get whichever of their texts is not empty; the lower rank's, if neither is.
   std::string agree_with(int partner, const std::string& mine) const {
     const request sent = world_.send(partner, 1, mine);
     const std::string theirs = world_.recv_new<std::string>(partner, 1).take();
@@ -160,11 +161,11 @@ private:
                         "ibv_pkey and ibv_gid_idx"}});
   }
 
-  /// Returns why it has failed, if it has.
+  /// Returns why the rail has failed, or an empty text.
   std::string try_rail(const std::string& name, int partner, json& entry) const {
     std::string stage;
     try {
-      setting_values only = impatient(
+      setting_values only = settings_for_check(
           settings_,
           {{"connect_timeout", "3s"}, {"failure_timeout", "5s"}, {"close_timeout", "2s"}});
       only["drivers"] = name;
@@ -214,8 +215,8 @@ private:
 
   std::chrono::steady_clock::time_point end_ = std::chrono::steady_clock::now() + time_for_rails;
   protocols::settings settings_ = rank_settings();
-  node self_{
-      {.settings = impatient(settings_, {{"probe_timeout", "2s"}, {"connect_timeout", "10s"}})}};
+  node self_{{.settings = settings_for_check(
+                  settings_, {{"probe_timeout", "2s"}, {"connect_timeout", "10s"}})}};
   group world_ = self_.world();
   std::optional<int> gpu_rank_; ///< On its host, if all ranks have a GPU.
   json own_ = describe_rank(world_.rank(), settings_);

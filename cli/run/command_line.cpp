@@ -51,8 +51,8 @@ std::vector<char*> take_options(std::span<char*>& words, const CLI::App& run) {
   return taken;
 }
 
-/// Likewise a program and its arguments. They must arrive exactly as typed, and CLI11 would split
-/// `[a,b]` and drop `--`.
+/// Takes a program and its arguments off the front of `words`. They must arrive exactly as typed,
+/// and CLI11 would split `[a,b]` and drop `--`.
 std::vector<std::string> take_command(std::span<char*>& words) {
   const bool takes_all = !words.empty() && is(words.front(), "--");
   const auto end =

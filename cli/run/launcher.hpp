@@ -30,13 +30,13 @@ private:
 
   /// The part of a job that runs here.
   struct job {
-    /// As people know the rank that is `index` here.
+    /// What messages call the rank with `index` on this host.
     std::string name_of(int index) const;
 
     protocols::partition_table partitions; ///< Its ranks count from 0.
     int first_number = 0;                  ///< The key of its first rank in `ranks_`.
     int spawn_count = 0;                   ///< Which spawn has made it, from 1; or 0.
-    /// In a job of several launchers. Only what is printed counts from it.
+    /// In a job of several launchers, the number of the first rank here. It is only for messages.
     std::optional<int> first_rank = {};
     drivers::descriptor to_spawner = {}; ///< Until it has heard how the first rank has ended.
     bool is_withdrawn = false;           ///< Some of its ranks could not start.
@@ -57,7 +57,7 @@ private:
     pid_t node_pid = 0; ///< Under a wrapper it is not `pid`.
     peer node_id{};
     std::optional<clock::time_point> answer_by = {}; ///< Once others have found it silent.
-    bool is_silent = false;                          ///< It has been killed for that.
+    bool is_silent = false;                          ///< It was killed for not answering.
   };
 
   /// How the launcher ends the ranks that are left, step by step.
@@ -73,9 +73,9 @@ private:
   void ask_for_reports();
   void reap();
   void on_exit(rank_process& ended, int wait_status);
-  void question(peer accused);
+  void probe(peer suspect);
   void kill_silent();
-  void hear(rank_process& speaker);
+  void read_frames(rank_process& rank);
   void label_lines(rank_process& rank) const;
   /// `is_typed`: the signal that asks for it has come from the terminal.
   void enter(stage next, bool is_typed = false);

@@ -35,7 +35,7 @@ bool is_child(pid_t pid) {
 }
 
 /// Reads each member's number, negated when it has ended, until the launcher has gone.
-[[noreturn]] void be_warden(const descriptor& lifeline) {
+[[noreturn]] void run_warden(const descriptor& lifeline) {
   ::prctl(PR_SET_NAME, "troupe.warden");
   std::set<pid_t> members;
   for (pid_t news = 0; ::read(lifeline.get(), &news, sizeof news) > 0;)
@@ -49,17 +49,17 @@ bool is_child(pid_t pid) {
 
 } // namespace
 
-process_group::process_group() : strangers_{children()} {
-  // Orphans come here rather than to init, so that none can slip away. But those of a stranger
-  // could not be told from those of a rank.
-  if (strangers_.empty())
+process_group::process_group() : inherited_children_{children()} {
+  // Orphans come here rather than to init, so that none can slip away. But the orphans of an
+  // inherited child could not be told from a rank's.
+  if (inherited_children_.empty())
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   auto [watched, held] = make_pipe();
   const drivers::signals_blocked for_the_warden;
   warden_ = checked(::fork(), "cannot start a process");
   if (warden_ == 0) {
     held = {};
-    be_warden(watched);
+    run_warden(watched);
   }
   checked(::setpgid(warden_, warden_), "cannot create a process group");
   lifeline_ = std::move(held);
@@ -76,8 +76,8 @@ std::optional<process_group::ending> process_group::reap() {
       warden_ = 0;
     if (std::erase(members_, ended.pid) != 0) {
       tell_warden(-ended.pid);
-      if (ended.pid == at_terminal_ && its_descendant_ != 0)
-        tell_warden(-std::exchange(its_descendant_, 0));
+      if (ended.pid == terminal_member_ && terminal_descendant_ != 0)
+        tell_warden(-std::exchange(terminal_descendant_, 0));
       return ended;
     }
   }
@@ -95,8 +95,8 @@ void process_group::kill_all() noexcept {
       if (is_child(child) && ::kill(child, SIGKILL) == 0)
         ::waitpid(child, nullptr, 0);
       else
-        strangers_.insert(child);
-    std::ranges::set_difference(children(), strangers_, std::back_inserter(members_));
+        inherited_children_.insert(child);
+    std::ranges::set_difference(children(), inherited_children_, std::back_inserter(members_));
   }
   lifeline_ = {};
 }
@@ -106,9 +106,9 @@ pid_t process_group::start(const recipe& member) {
   const pid_t launcher = ::getpid();
   const pid_t child = checked(::fork(), "cannot start a process");
   if (child == 0)
-    become(member, launcher, writing);
+    exec_member(member, launcher, writing);
   members_.push_back(child);
-  at_terminal_ = member.keeps_terminal ? child : at_terminal_;
+  terminal_member_ = member.keeps_terminal ? child : terminal_member_;
   tell_warden(child);
   writing = {};
   // A successful exec closes the pipe with nothing in it.
@@ -117,8 +117,8 @@ pid_t process_group::start(const recipe& member) {
   return child;
 }
 
-void process_group::become(const recipe& member, pid_t launcher,
-                           const descriptor& report) const noexcept {
+void process_group::exec_member(const recipe& member, pid_t launcher,
+                                const descriptor& report) const noexcept {
   if (!member.keeps_terminal)
     ::setpgid(0, warden_);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -145,8 +145,8 @@ void process_group::become(const recipe& member, pid_t launcher,
 }
 
 void process_group::add_descendant(pid_t member, pid_t process) {
-  if (member != 0 && member == at_terminal_ && process != member && its_descendant_ == 0)
-    tell_warden(its_descendant_ = process);
+  if (member != 0 && member == terminal_member_ && process != member && terminal_descendant_ == 0)
+    tell_warden(terminal_descendant_ = process);
 }
 
 void process_group::signal(int number, bool is_typed) const noexcept {
@@ -154,8 +154,8 @@ void process_group::signal(int number, bool is_typed) const noexcept {
     if (const pid_t group = ::getpgid(member);
         group != warden_ && !(is_typed && group == ::getpgrp()))
       ::kill(group == member ? -member : member, number);
-  if (its_descendant_ != 0 && !is_typed && ::getpgid(its_descendant_) == ::getpgrp())
-    ::kill(its_descendant_, number);
+  if (terminal_descendant_ != 0 && !is_typed && ::getpgid(terminal_descendant_) == ::getpgrp())
+    ::kill(terminal_descendant_, number);
   if (warden_ != 0)
     ::kill(-warden_, number);
 }

@@ -25,8 +25,9 @@ struct exec_error : std::system_error {
   std::string program;
 };
 
-/// The ranks and all that they start. None outlives it, even if the launcher is killed: a warden
-/// process waits for the launcher to go, and then kills the group, and any that a member leads.
+/// The ranks and all that they start. None outlives this object, even if the launcher is killed: a
+/// warden process waits for the launcher to go, and then kills the group, and any group that a
+/// member leads.
 class process_group {
 public:
   /// Create it before any descriptor that the warden should not hold.
@@ -58,24 +59,26 @@ public:
   /// Says that `process` does the work of `member`, which may be only a wrapper around it.
   void add_descendant(pid_t member, pid_t process);
 
-  /// A signal that `is_typed` at the terminal has reached the member that keeps it already.
+  /// Signals all members. A signal that `is_typed` has already reached the member that keeps the
+  /// terminal.
   void signal(int number, bool is_typed = false) const noexcept;
 
   /// Kills the members and all their descendants, and waits for them.
   void kill_all() noexcept;
 
 private:
-  [[noreturn]] void become(const recipe& member, pid_t launcher,
-                           const drivers::descriptor& report) const noexcept;
+  [[noreturn]] void exec_member(const recipe& member, pid_t launcher,
+                                const drivers::descriptor& report) const noexcept;
 
   void tell_warden(pid_t news) const noexcept;
 
-  std::set<pid_t> strangers_; ///< Children that this process had before it became the launcher.
+  std::set<pid_t> inherited_children_; ///< From before this process became the launcher.
   drivers::descriptor lifeline_;
   pid_t warden_;
   std::vector<pid_t> members_;
-  pid_t at_terminal_ = 0; ///< The member that keeps it. No signal to our group reaches it.
-  pid_t its_descendant_ = 0;
+  /// The member that keeps the terminal. No signal to the warden's group reaches it.
+  pid_t terminal_member_ = 0;
+  pid_t terminal_descendant_ = 0; ///< The process that does its work, under a wrapper.
 };
 
 } // namespace troupe::cli

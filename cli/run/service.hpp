@@ -13,7 +13,7 @@ namespace troupe::cli {
 struct start {
   drivers::job_session place;
   std::vector<std::string> variables = {};
-  std::function<void()> report_death = {}; ///< Of a member. It takes a moment.
+  std::function<void()> report_death = {}; ///< Tells the cluster. It blocks for a moment.
 };
 
 /// Makes the key if there is none, binds an address for each of `count` members, and prints them.

@@ -98,7 +98,7 @@ void launcher::serve_once() {
   // Ranks that are spawned meanwhile come last.
   for (auto each = ranks_.begin(); next != awaited.end(); ++each) {
     if (ready())
-      hear(each->second);
+      read_frames(each->second);
     for (line_reader& reader : each->second.readers) {
       if (ready())
         reader.read(out_);
@@ -158,7 +158,7 @@ void launcher::enter(stage next, bool is_typed) {
   }
 }
 
-/// Outside the job, the number may have gone to another process. A debugger gives its program a
+/// A `node_pid` outside the job may have gone to another process. A debugger gives its program a
 /// process group of its own.
 pid_t launcher::rank_process::node() const noexcept {
   const bool is_ours = pid != 0 && node_pid != 0 &&
@@ -166,7 +166,7 @@ pid_t launcher::rank_process::node() const noexcept {
   return is_ours ? node_pid : pid;
 }
 
-/// The signal would end a wrapper, such as a shell, or a rank that is still starting. So it goes to
+/// SIGUSR1 would end a wrapper, such as a shell, or a rank that is still starting. So it goes to
 /// each node's own process, and only if that takes it.
 void launcher::ask_for_reports() {
   for (const auto& [number, each] : ranks_)
@@ -213,7 +213,7 @@ void launcher::reap() {
 }
 
 void launcher::on_exit(rank_process& ended, int wait_status) {
-  hear(ended);
+  read_frames(ended);
   ended.socket = {};
   job& its = *ended.of;
   if (const drivers::descriptor pipe = std::move(its.to_spawner))
@@ -265,14 +265,14 @@ void launcher::label_lines(rank_process& rank) const {
     reader.set_label(labelled_ ? fmt::format("[{}] ", rank.name().substr(word.size())) : "");
 }
 
-/// It may only be cut off from those who have lost it.
-void launcher::question(peer accused) {
+/// Asks a rank that others have found silent whether it lives. It may only be cut off from them.
+void launcher::probe(peer suspect) {
   for (auto& [number, each] : ranks_)
-    if (each.node_id == accused && !each.answer_by && !send_frame(each.socket, frame_kind::probe))
+    if (each.node_id == suspect && !each.answer_by && !send_frame(each.socket, frame_kind::probe))
       each.answer_by = clock::now() + grace_time;
 }
 
-/// Its loss is final, and it could hold up the others by a copy that it has begun.
+/// A silent rank's loss is final, and it could hold up the others by a copy that it has begun.
 void launcher::kill_silent() {
   for (auto& [number, each] : ranks_) {
     if (!each.answer_by || clock::now() < *each.answer_by)
@@ -285,30 +285,30 @@ void launcher::kill_silent() {
   }
 }
 
-void launcher::hear(rank_process& speaker) {
-  job& its = *speaker.of;
-  for (drivers::frame received; speaker.socket;) {
-    const drivers::receipt got = receive_frame(speaker.socket, received);
+void launcher::read_frames(rank_process& rank) {
+  job& its = *rank.of;
+  for (drivers::frame received; rank.socket;) {
+    const drivers::receipt got = receive_frame(rank.socket, received);
     if (got == drivers::receipt::nothing)
       return;
     const int number = received.as<int>().value_or(0);
     if (got == drivers::receipt::closed) {
-      speaker.socket = {};
+      rank.socket = {};
     } else if (received.kind == frame_kind::goodbye) {
-      speaker.said_goodbye = true;
+      rank.said_goodbye = true;
     } else if (const auto gone = received.as<drivers::departure>();
                gone && received.kind == frame_kind::saw_gone) {
       first_failure_.saw_gone(its.first_number + static_cast<int>(gone->rank), gone->when);
-    } else if (const auto accused = received.as<peer>();
-               accused && received.kind == frame_kind::silent) {
-      question(*accused);
+    } else if (const auto suspect = received.as<peer>();
+               suspect && received.kind == frame_kind::silent) {
+      probe(*suspect);
     } else if (received.kind == frame_kind::spawn && received.descriptors.size() == 2) {
       spawn(std::move(received.descriptors));
     } else if (received.kind == frame_kind::alive) {
-      speaker.node_pid = received.sender;
-      speaker.node_id = received.as<peer>().value_or(peer{});
-      group_.add_descendant(speaker.pid, speaker.node());
-      speaker.answer_by.reset();
+      rank.node_pid = received.sender;
+      rank.node_id = received.as<peer>().value_or(peer{});
+      group_.add_descendant(rank.pid, rank.node());
+      rank.answer_by.reset();
     } else if (received.kind == frame_kind::assigned) {
       if (std::exchange(its.first_rank, number) != number)
         for (auto& [key, each] : ranks_)
