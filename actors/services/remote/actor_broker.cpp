@@ -132,7 +132,7 @@ void actor_broker::on(cancel request) {
     if (op.through)
       std::erase(peers_.find_peer(*op.through)->awaiting_room, &op);
     else
-      requests_.stop_waiting();
+      requests_.stop_waiting(op);
     fail(known_, op, cancellation(request.why));
   }
   release(op);

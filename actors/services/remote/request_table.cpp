@@ -99,13 +99,15 @@ void request_table::lose(peer_id lost, const fault& why) {
 
 void request_table::start_draining(operation& op) {
   is_draining_ = true;
-  drain_ = &op;
+  drains_.push_back(&op);
   finish_draining_if_possible();
 }
 
 void request_table::finish_draining_if_possible() {
-  if (drain_ != nullptr && !owes())
-    finish(known_, *std::exchange(drain_, nullptr));
+  if (drains_.empty() || owes())
+    return;
+  for (operation* const op : std::exchange(drains_, {}))
+    finish(known_, *op);
 }
 
 } // namespace troupe::actors

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "actors/services/remote/peer_table.hpp"
 #include "actors/services/remote/proxy.hpp"
@@ -57,7 +58,7 @@ public:
   /// From now on requests are refused. `op` finishes once the others have been answered.
   void start_draining(operation& op);
   bool is_draining() const noexcept { return is_draining_; }
-  void stop_waiting() noexcept { drain_ = nullptr; }
+  void stop_waiting(operation& op) noexcept { std::erase(drains_, &op); }
 
 private:
   using key = std::pair<const caf::actor_control_block*, std::uint64_t>;
@@ -76,7 +77,7 @@ private:
   handle_table& handles_;
   peer_table& peers_;
   bool is_draining_ = false;
-  operation* drain_ = nullptr;
+  std::vector<operation*> drains_; ///< A signal and a call of `close` may both start a drain.
   absl::flat_hash_map<key, asked> asked_;
   absl::flat_hash_map<key, protocols::peer_id> owed_; ///< Only a cluster's member keeps these.
 };
