@@ -85,6 +85,8 @@ void schedule_actor::prepare(const collectives::rank_layout* places) {
   const auto outputs = op_->call.output_offsets;
   const protocols::signature& sign = op_->call.sign;
   if (const purpose wanted{op_->group->context, sign, in, out}; !has_planned(wanted)) {
+    // If planning throws, `stop` must not find the ranks of another group here.
+    plan_.steps.clear();
     const collectives::default_float_modes for_the_costs;
     collectives::task job = collectives::task_of(
         sign, places != nullptr ? places->everyone()
