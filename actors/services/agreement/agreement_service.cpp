@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 
-#include "actors/services/agreement/revoker.hpp"
 #include "actors/services/collective/scheduler.hpp"
 #include "actors/transport/matcher.hpp"
 #include "drivers/control/control_plane.hpp"

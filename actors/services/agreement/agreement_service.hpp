@@ -34,9 +34,8 @@ public:
       : service_actor{config, transport},
         scheduler_{scheduler}, revoker_{spreader}, table_{transport.known.self} {}
 
-  /// A message may list every member of the largest job.
   static service_traits traits(const protocols::settings& /*settings*/) {
-    return {.max_control_bytes = 32 << 20};
+    return {.max_control_bytes = max_member_list_bytes};
   }
 
   void on(start_operation request);

@@ -15,6 +15,9 @@ struct spread_revocation { std::uint64_t group; protocols::membership members;
 struct revocation_settled { std::uint64_t group; }; ///< Every survivor has called `shrink`.
 // clang-format on
 
+/// An agreement's or a revocation's message may list every member of the largest job.
+inline constexpr std::uint64_t max_member_list_bytes = 32 << 20;
+
 /// Sees that a revocation reaches every living member of its group, whoever dies meanwhile.
 /// It carries out the actions of a `revocation_ring`.
 class revoker : public service_actor<spread_revocation, control_arrived, revocation_settled,
@@ -23,9 +26,8 @@ public:
   revoker(caf::actor_config& config, const service_context& transport)
       : service_actor{config, transport}, ring_{transport.known.self} {}
 
-  /// A message may list every member of the largest job.
   static service_traits traits(const protocols::settings& /*settings*/) {
-    return {.max_control_bytes = 32 << 20};
+    return {.max_control_bytes = max_member_list_bytes};
   }
 
   void on(const spread_revocation& request);

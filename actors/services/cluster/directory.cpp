@@ -4,6 +4,7 @@
 
 #include "actors/services/cluster/locator.hpp"
 #include "actors/services/cluster/placement_actor.hpp"
+#include "actors/transport/completion.hpp"
 
 namespace troupe::detail {
 
@@ -76,8 +77,8 @@ void directory::locate(const caf::strong_actor_ptr& follower) {
   if (locator != nullptr)
     return actors::notify(locator, caf::resolve_atom_v, follower);
   lock.unlock();
-  actors::forwarder_of<actors::follower>(follower)->refuse(
-      {errc::closed, "this node has been closed"}, follower::refusal::dropping);
+  actors::forwarder_of<actors::follower>(follower)->refuse(actors::node_closed(),
+                                                           follower::refusal::dropping);
 }
 
 void directory::note_located() {

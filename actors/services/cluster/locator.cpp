@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "actors/services/remote/proxy.hpp"
+#include "actors/transport/completion.hpp"
 #include "protocols/cluster/placement.hpp"
 
 namespace troupe::actors {
@@ -81,8 +82,7 @@ caf::behavior locator::make_behavior() {
 void locator::on_exit() {
   while (!searches_.empty()) {
     follower* const first = searches_.begin()->first;
-    end_search(first, first->refuse({errc::closed, "this node has been closed"},
-                                    follower::refusal::dropping));
+    end_search(first, first->refuse(node_closed(), follower::refusal::dropping));
   }
   if (server_)
     from_.calls->disconnect(*server_);

@@ -21,7 +21,7 @@ template <class Event>
 void announce(const Event& event, const std::vector<caf::strong_actor_ptr>& watchers) {
   // A message can run code that adds a watcher.
   for (const caf::strong_actor_ptr& each : std::vector(watchers))
-    seam::enqueue(*each->get(), caf::make_message_id(), caf::make_message(event));
+    notify(each, event);
 }
 
 /// The members of `one` that `other` lacks.
@@ -57,7 +57,13 @@ std::string describe_departure(const clusters::view& after, peer gone) {
   return "has been declared dead";
 }
 
-/// Each message to an entity asks. The coarse clock is much cheaper, and lags by one tick at most.
+bool has_left_cleanly(const clusters::view& after, peer gone) {
+  const auto how = after.removed.find(gone);
+  return how != after.removed.end() && how->second == departure::left;
+}
+
+/// Each message to an entity calls this. The coarse clock is much cheaper, and lags by one tick at
+/// most.
 bool membership_state::serves() const noexcept {
   using namespace std::chrono;
   timespec coarse{};
@@ -95,8 +101,7 @@ void membership_state::publish(const snapshot& next) {
   const clusters::view* const now = next.current.get();
   if (now != before.current.get() && !member_watchers_.empty()) {
     for (const member_entry& each : only_in(before.current.get(), now)) {
-      const bool has_left = now != nullptr && now->removed.contains(each.id) &&
-                            now->removed.at(each.id) == departure::left;
+      const bool has_left = now != nullptr && has_left_cleanly(*now, each.id);
       announce(member_lost{each.id, has_left,
                            fmt::format("node {} at {} {}", to_string(each.id), address_of(each),
                                        now != nullptr ? describe_departure(*now, each.id)

@@ -21,6 +21,9 @@ std::string address_of(const clusters::member_entry& member);
 /// The rest of a sentence about a member that `after` lacks: "has closed its node".
 std::string describe_departure(const clusters::view& after, peer gone);
 
+/// Whether a member that `after` lacks has left by closing its node.
+bool has_left_cleanly(const clusters::view& after, peer gone);
+
 /// A node's latest knowledge of its cluster, and the actors that watch it. It outlives the node's
 /// identities, and any thread may use it.
 class membership_state {

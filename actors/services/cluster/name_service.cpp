@@ -1,12 +1,9 @@
-
-
 #include "actors/services/cluster/name_service.hpp"
 
 #include <caf/actor_registry.hpp>
 #include <fmt/format.h>
 
 #include "actors/runtime/blocking.hpp"
-#include "actors/services/remote/actor_broker.hpp"
 #include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
@@ -99,9 +96,7 @@ void name_service::on(const view_installed& news) {
     serve(from, {name_message_kind::claim, from.second, name}, {});
   for (const peer each : made.removed) {
     const std::string why = describe_departure(*news.current, each);
-    const auto how = news.current->removed.find(each);
-    const bool has_left =
-        how != news.current->removed.end() && how->second == clusters::departure::left;
+    const bool has_left = has_left_cleanly(*news.current, each);
     known_.control.dismiss(
         each, {has_left ? protocols::loss::kind::left : protocols::loss::kind::crashed, why});
     stop_asking(each, {errc::peer_lost, fmt::format("{} {}", members_.name_of(each), why)});

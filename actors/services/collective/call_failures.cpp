@@ -78,8 +78,9 @@ bool call_failures::fail_at_once(collective_operation& op) {
   const auto revoked = revocation_of(op);
   const bool has_turn = call.role == collective_call::role_kind::ordered ||
                         call.role == collective_call::role_kind::tagged;
-  const shared_failure retired =
-      has_turn && call.group->retired_by ? retirement_of(op.group->context + 1) : nullptr;
+  const shared_failure retired = has_turn && call.group->retired_by
+                                     ? retirement_of(untagged_stream_of(op.group->context))
+                                     : nullptr;
   collectives::failure_tracker::objection found;
   if (call.role != collective_call::role_kind::question)
     found = tracker_.check({call.id(), call.sign, op.group->rank, nullptr},
@@ -204,8 +205,12 @@ void call_failures::fail_call(collective_operation& op, const shared_failure& wh
 void call_failures::spread(const collective_operation& op, const shared_failure& why) {
   for (const int rank :
        collectives::failure_tracker::ranks_to_tell(op.group->rank, op.group->members.size))
-    transport_.start(make_header(transport_, {op.group, rank}, op.call.id(),
-                                 word_of(op.call.sign, *why), why->cause));
+    send_failure(op, rank, *why);
+}
+
+void call_failures::send_failure(const collective_operation& op, int rank, const fault& why) {
+  transport_.start(make_header(transport_, {op.group, rank}, op.call.id(),
+                               word_of(op.call.sign, why), why.cause));
 }
 
 /// The program may close as soon as the call has failed. Without this word, a partner would see
@@ -215,9 +220,7 @@ void call_failures::on(partner_stranded partner) {
   const auto failed = failing_.find(op);
   if (failed == failing_.end() || is_closing_ || op->call.group->revoked)
     return;
-  const fault& why = *failed->second;
-  transport_.start(make_header(transport_, {op->group, partner.rank}, partner.id,
-                               word_of(op->call.sign, why), why.cause));
+  send_failure(*op, partner.rank, *failed->second);
 }
 
 /// All ranks learn of these reasons by themselves.

@@ -63,6 +63,7 @@ private:
                                std::span<const std::byte> body);
   void report_late(const call_id& id, const fault& why);
   void spread(const collective_operation& op, const shared_failure& why);
+  void send_failure(const collective_operation& op, int rank, const fault& why);
   shared_failure retirement_of(std::uint64_t stream) const;
 
   /// Whether no more calls of `stream` will be made, because this node is closing.

@@ -43,6 +43,12 @@ struct collective_call : collective_request {
 
   protocols::call_id id() const noexcept { return {stream, sequence}; }
 
+  /// Also sets the fingerprint, so `stream` and `sign` must be final.
+  [[gnu::always_inline]] void set_sequence(std::uint64_t number) noexcept {
+    sequence = number;
+    fingerprint = protocols::fingerprint_of(id(), sign);
+  }
+
   collective_operation* op;
   protocols::signature sign;
   std::uint64_t stream;
@@ -111,8 +117,13 @@ inline collective_operation& collective_of(protocols::queued& queued) noexcept {
   return static_cast<collective_operation&>(queued);
 }
 
+/// The stream of the calls without a tag, for the group with that context.
+constexpr std::uint64_t untagged_stream_of(std::uint64_t context) noexcept {
+  return context + 1;
+}
+
 inline std::uint64_t bootstrap_stream_of(const detail::group_state& group) noexcept {
-  return protocols::name_hash("bootstrap", group.context + 1);
+  return protocols::name_hash("bootstrap", untagged_stream_of(group.context));
 }
 
 /// A call without a tag, and without data so far.
@@ -130,7 +141,7 @@ make_collective(const std::shared_ptr<const detail::group_state>& group, collect
   call.output_offsets = {};
   call.combine.type = {};
   call.sign = {.kind = kind, .root = root};
-  call.stream = group->context + 1;
+  call.stream = untagged_stream_of(group->context);
   call.role = collective_call::role_kind::ordered;
   call.source = nullptr;
   return op;

@@ -131,7 +131,8 @@ void relay::on(claim_offer claim) {
     return fail(known_, *claim.op, node_closed());
   transits_[id].receive = claim.op;
   claim.op->edit_extras().is_relayed = true;
-  // Even a distant deadline may have to end it, since a relay that is full is never lost.
+  // Stricter than `may_expose`, which counts on a silent peer being lost before a distant deadline.
+  // A parent whose relay is full stays alive, so any deadline may have to end this receive.
   claim.op->edit_extras().is_exposed =
       claim.op->extras().due == operation::time_point::max() || detail::is_on_gpu(claim.op->where);
   follow_actions();

@@ -31,14 +31,18 @@ bool needs_no_bootstrap(const collective_call& call) {
           call.sign.algorithm == collectives::number_of(collectives::flat));
 }
 
-/// Whether it is for a driver, if that is available.
+[[gnu::always_inline]] inline bool fits_driver(const collective_call& call,
+                                               const team_state& group) noexcept {
+  return call.bytes <= group.places->longest_for_driver;
+}
+
+/// Whether the call is offered to its group's driver, which may still decline.
 bool suits_driver(const collective_call& call) {
   constexpr std::uint32_t largest_element = 4096;
   return call.sign.algorithm == 0 &&
          (collectives::is_regular(call.kind) ? call.sign.counts == 0
                                              : collectives::has_counts(call.kind)) &&
-         call.sign.element <= largest_element &&
-         call.bytes <= call.group->places->longest_for_driver;
+         call.sign.element <= largest_element && fits_driver(call, *call.group);
 }
 
 collective_plan plan_of(const collective_call& call, bool by_driver) {
@@ -76,8 +80,7 @@ void collective_scheduler::on(start_operation request) {
       call.kind == collective_kind::waitall || !suits_driver(call)) [[unlikely]]
     return admit(op);
   // The other ranks are waiting, so the bookkeeping comes afterwards.
-  call.sequence = group.next++;
-  call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
+  call.set_sequence(group.next++);
   drive(op);
   failures_.note(op);
   ++unfinished_;
@@ -89,15 +92,17 @@ bool collective_scheduler::is_routine(const team_state& group) const noexcept {
          group.driver.actor != nullptr;
 }
 
+/// Only short, untagged calls with plain operands come this way, so the other conditions of
+/// `suits_driver` hold.
 bool collective_scheduler::on(const run_call& request) noexcept {
   collective_operation& op = *request.op;
   collective_call& call = op.call;
   team_state* const group = call.group = teams_.recall(*op.group);
-  if (group == nullptr || !is_routine(*group) || !has_watchdog_ ||
-      call.bytes > group->places->longest_for_driver) [[unlikely]]
+  if (group == nullptr || !is_routine(*group) || !has_watchdog_ || !fits_driver(call, *group))
+      [[unlikely]]
     return false;
-  call.sequence = group->next;
-  call.fingerprint = protocols::fingerprint_of(call.id(), call.sign);
+  // The number is only used up if the driver takes the call.
+  call.set_sequence(group->next);
   if (!lane::pass_on(*group->driver.actor, run_request{request, group->driver.session}))
       [[unlikely]]
     return false;
@@ -125,10 +130,15 @@ void collective_scheduler::admit(collective_operation& op) {
   if (call.role != call_role::question)
     take_turn(call);
   teams_.add_undriven(op);
-  if (!std::exchange(group.has_begun_setup, true))
-    tell(setup_, set_up_team{&group, op.group, nullptr});
+  begin_setup_once(group, op.group);
   if (!failures_.fail_at_once(op))
     route_call(op);
+}
+
+void collective_scheduler::begin_setup_once(
+    team_state& group, const std::shared_ptr<const detail::group_state>& members) {
+  if (!std::exchange(group.has_begun_setup, true))
+    tell(setup_, set_up_team{&group, members, nullptr});
 }
 
 void collective_scheduler::take_turn(collective_call& call) {
@@ -366,22 +376,21 @@ void collective_scheduler::on(const retire_group& request) {
   // Its own calls that have not succeeded yet never will, so nobody need go on with those.
   std::uint64_t spared = group.next;
   for (const collective_operation* const op : teams_.all_unfinished())
-    if (op->call.group == &group && op->call.role == collective_call::role_kind::ordered)
+    if (op->call.group == &group && op->call.role == call_role::ordered)
       spared = std::min(spared, op->call.sequence);
   const group_revoked own{request.group->context, {known_.self, spared, 1}, true};
   request.shrinker.send(calls_spared{request.group, own.terms});
   failures_.on(own);
-  if (!std::exchange(group.has_begun_setup, true))
-    tell(setup_, set_up_team{&group, request.group, nullptr});
+  begin_setup_once(group, request.group);
   retiring_.push_back(request);
   report_retired();
 }
 
 void collective_scheduler::report_retired() {
   std::erase_if(retiring_, [&](const retire_group& request) {
-    const team_state& group = *teams_.find(request.group->context + 1);
+    const team_state& group = *teams_.find(untagged_stream_of(request.group->context));
     const auto is_its = [&](const collective_operation* op) {
-      return op->call.group == &group && op->call.role == collective_call::role_kind::ordered;
+      return op->call.group == &group && op->call.role == call_role::ordered;
     };
     if (std::ranges::any_of(teams_.all_unfinished(), is_its))
       return false;

@@ -49,6 +49,8 @@ private:
   };
 
   [[gnu::noinline]] void admit(collective_operation& op);
+  void begin_setup_once(team_state& group,
+                        const std::shared_ptr<const detail::group_state>& members);
   void take_turn(collective_call& call);
   void route_call(collective_operation& op);
   bool is_routine(const team_state& group) const noexcept;

@@ -10,7 +10,7 @@ namespace troupe::actors {
 team_state& team_table::find_or_add(const detail::group_state& group) {
   if (teams_.size() >= sweep_at_)
     drop_unused();
-  const auto entry = teams_.try_emplace(group.context + 1).first;
+  const auto entry = teams_.try_emplace(untagged_stream_of(group.context)).first;
   if (!entry->second.has_begun_setup && group.lifetime != nullptr)
     entry->second.lifetime = group.lifetime;
   recent_context_ = group.context;
@@ -74,7 +74,7 @@ team_state* team_table::find(std::uint64_t stream) {
 }
 
 team_state& team_table::revoke(const group_revoked& group) {
-  team_state& its = teams_[group.group + 1];
+  team_state& its = teams_[untagged_stream_of(group.group)];
   if (its.revoked)
     its.revoked->tighten(group.terms);
   else

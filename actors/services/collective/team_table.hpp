@@ -43,7 +43,7 @@ public:
 
   /// As `of`, but null for a group that has made no call.
   team_state* recall(const detail::group_state& group) {
-    return group.context == recent_context_ ? recent_ : find(group.context + 1);
+    return group.context == recent_context_ ? recent_ : find(untagged_stream_of(group.context));
   }
 
   /// By the stream of its calls without a tag. Null if this rank has made none.

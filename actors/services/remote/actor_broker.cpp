@@ -201,7 +201,7 @@ void actor_broker::finish_closing_if_possible() {
   while (peers_.begin() != peers_.end())
     for (const peer id : protocols::sorted_keys(peers_))
       if (peer_state* const each = peers_.find_peer(id))
-        lose(*each, {errc::closed, node_closed().cause});
+        lose(*each, node_closed());
   transport_.report_drained();
 }
 

@@ -28,8 +28,7 @@ void actor_outbox::post(message_ptr mail, const fault* unfit) {
     return refuse(*mail, outside_majority(known_.self));
   const std::uint64_t limit = known_.settings.actor_queue;
   const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
-  const bool its_full = !caf::message_id{mail->label}.is_response() &&
-                        recipient->window.held_cost() != 0 &&
+  const bool its_full = !id.is_response() && recipient->window.held_cost() != 0 &&
                         recipient->window.held_cost() + mail->cost > limit / 4;
   if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
     ++peers_.traffic.messages_refused;
@@ -66,16 +65,12 @@ void actor_outbox::refuse(actor_message& mail, const fault& why) {
       known_.log.warning("{}", whole.cause);
     send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
   }
-  for (const auto& handle : mail.packed.handles)
-    if (handle.actor != nullptr)
-      handles_.tidy_registry(handle.id);
+  handles_.tidy_registry(mail);
 }
 
 /// As for a local actor that has ended, only a request is answered.
 void actor_outbox::drop(actor_message& mail) {
-  for (const auto& handle : mail.packed.handles)
-    if (handle.actor != nullptr)
-      handles_.tidy_registry(handle.id);
+  handles_.tidy_registry(mail);
   const caf::message_id id{mail.label};
   if (mail.header.kind != message_kind::message || !id.is_request())
     return;
@@ -85,7 +80,7 @@ void actor_outbox::drop(actor_message& mail) {
   if (cut_off != nullptr)
     why = to_caf_error(*cut_off);
   else if (!is_open_)
-    why = to_caf_error({errc::closed, node_closed().cause});
+    why = to_caf_error(node_closed());
   send_error(mail.sender, id, std::move(why), known_.users.scheduling());
 }
 

@@ -1,5 +1,7 @@
 #include "actors/services/remote/handle_table.hpp"
 
+#include <algorithm>
+
 #include <absl/hash/hash.h>
 #include <caf/actor_registry.hpp>
 
@@ -73,9 +75,10 @@ caf::strong_actor_ptr handle_table::find(const seam::packed::mention& handle) co
 }
 
 void handle_table::unpin(peer_state& peer, std::uint64_t number, std::uint64_t pins, bool forget) {
-  if (peer.exports.find(number) == nullptr)
+  peer_state::shown* const found = peer.exports.find(number);
+  if (found == nullptr)
     return;
-  peer_state::shown& shown = *peer.exports.find(number);
+  peer_state::shown& shown = *found;
   shown.pins -= std::min(pins, shown.pins);
   if (shown.pins != 0)
     return;
@@ -100,11 +103,16 @@ void handle_table::tidy_registry(caf::actor_id id) {
     known_.system.registry().erase(id);
 }
 
+void handle_table::tidy_registry(const actor_message& mail) {
+  for (const auto& handle : mail.packed.handles)
+    if (handle.actor != nullptr)
+      tidy_registry(handle.id);
+}
+
 void handle_table::forget_proxy(const caf::strong_actor_ptr& handle) {
-  auto each = proxies_.find(hash_of(handle->node(), handle->id()));
-  while (each->second != handle.get())
-    ++each;
-  proxies_.erase(each);
+  const auto [first, last] = proxies_.equal_range(hash_of(handle->node(), handle->id()));
+  proxies_.erase(
+      std::find_if(first, last, [&](const auto& each) { return each.second == handle.get(); }));
 }
 
 void handle_table::add_proxy(const caf::strong_actor_ptr& handle) {

@@ -32,6 +32,8 @@ public:
   caf::strong_actor_ptr find(const seam::packed::mention& handle) const;
   void unpin(peer_state& peer, std::uint64_t number, std::uint64_t pins, bool forget);
   void tidy_registry(caf::actor_id id);
+  /// For each handle in a message that will not be sent.
+  void tidy_registry(const actor_message& mail);
 
   std::size_t proxies() const noexcept { return proxies_.size(); }
   void add_proxy(const caf::strong_actor_ptr& handle);
