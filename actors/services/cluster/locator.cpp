@@ -55,9 +55,9 @@ caf::behavior locator::make_behavior() {
       [this](caf::flush_atom) {
         const auto owner = owner_.lock();
         const auto leaving = from_.calls->home_of(current_sender());
-        for (const auto& each : owner != nullptr && leaving ? owner->followers()
-                                                            : std::vector<caf::strong_actor_ptr>{})
-          forwarder_of<follower>(each)->leave(leaving);
+        if (owner != nullptr && leaving)
+          for (const caf::strong_actor_ptr& each : owner->followers())
+            forwarder_of<follower>(each)->leave(leaving);
         return true;
       },
       // The connection stays, for the answers that are still to come.

@@ -111,7 +111,9 @@ void name_service::on(lease_ended /*news*/) {
 
 /// Its clients can then look for a member that serves.
 void name_service::on(timeout /*timer*/) {
-  for (const peer each : known_.serves() || closed_ ? std::set<peer>{} : members_.clients())
+  if (known_.serves() || closed_)
+    return;
+  for (const peer each : std::set(members_.clients()))
     transport_.break_link(each, outside_majority(known_.self).cause);
 }
 

@@ -1,5 +1,8 @@
 #include "actors/services/cluster/topic_exchange.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 namespace troupe::actors {
 
 using namespace std::chrono_literals;
@@ -15,8 +18,9 @@ void topic_exchange::follow(const membership_state::snapshot& now) {
   std::set<peer> next;
   std::set<peer> joined;
   for (const clusters::member_entry& each : now.current->members)
-    if (each.id != own_ && !members_.contains(*next.insert(each.id).first))
-      joined.insert(each.id);
+    if (each.id != own_)
+      next.insert(each.id);
+  std::ranges::set_difference(next, members_, std::inserter(joined, joined.end()));
   members_ = std::move(next);
   std::erase_if(newcomers_, [&](peer id) {
     return members_.contains(id) || now.current->removed.contains(id);

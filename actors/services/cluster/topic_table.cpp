@@ -159,8 +159,9 @@ void topic_table::deliver(const std::string& topic, const caf::message& content,
   };
   for (const std::shared_ptr<recipient>& each : all->subscribers)
     give(*each);
-  for (const std::shared_ptr<recipient>& each : to_members ? all->members : recipients{})
-    give(*each);
+  if (to_members)
+    for (const std::shared_ptr<recipient>& each : all->members)
+      give(*each);
 }
 
 void topic_table::close() {

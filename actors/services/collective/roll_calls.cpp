@@ -22,10 +22,12 @@ void roll_calls::start(const std::shared_ptr<stall_report>& report) {
                                      fmt::format("{}, call {} of a group of {}", op->describe(),
                                                  call.sequence + 1, op->group->members.size)});
     for (int rank = 0; rank < op->group->members.size; ++rank)
-      if (rank != op->group->rank)
+      if (rank != op->group->rank) {
+        roll.silent.insert(rank);
         transport_.start(
-            make_header(transport_, {op->group, *roll.silent.insert(rank).first}, call.id(),
+            make_header(transport_, {op->group, rank}, call.id(),
                         {call.sign, protocols::collective_header::purpose::roll_call}));
+      }
   }
 }
 

@@ -158,13 +158,20 @@ void copy_pipeline::lay_out(leg_state& state) {
       task.by = channel_for(plan, task.work);
   }
   for (std::size_t i = 0; i < state.tasks.size(); ++i) {
-    state.hops.push_back(idle_hops_.empty() ? &home().spawn<hop>(transport_, this)
-                                            : idle_hops_.back());
-    idle_hops_.resize(idle_hops_.size() - (idle_hops_.empty() ? 0 : 1));
-    if (i != 0)
-      std::tie(state.tasks[i].before, state.tasks[i - 1].after) =
-          std::pair{state.hops[i - 1], state.hops[i]};
+    state.hops.push_back(take_hop());
+    if (i != 0) {
+      state.tasks[i].before = state.hops[i - 1];
+      state.tasks[i - 1].after = state.hops[i];
+    }
   }
+}
+
+hop* copy_pipeline::take_hop() {
+  if (idle_hops_.empty())
+    return &home().spawn<hop>(transport_, this);
+  hop* const idle = idle_hops_.back();
+  idle_hops_.pop_back();
+  return idle;
 }
 
 /// A device has a stream for each direction, so that they overlap.

@@ -53,6 +53,7 @@ private:
   void start(leg_state& state);
   void take_ring(leg_state& state, const copies::memory_id& memory);
   void lay_out(leg_state& state);
+  hop* take_hop();
   copy_channel* channel_for(const leg& plan, const drivers::hop_work& work);
   void stop(leg_state& state);
   void end_leg(leg_state& state);
@@ -65,8 +66,8 @@ private:
   std::list<ring> idle_rings_;
   std::uint64_t idle_bytes_ = 0;
   std::vector<hop*> idle_hops_;
-  std::map<std::pair<copies::transfer_kind, int>, copy_channel*>
-      channels_; ///< With a GPU's device.
+  /// By the kind of transfer and, for a GPU, its device.
+  std::map<std::pair<copies::transfer_kind, int>, copy_channel*> channels_;
 };
 
 } // namespace troupe::actors

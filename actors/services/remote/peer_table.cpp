@@ -24,8 +24,10 @@ peer_state& peer_table::with(peer_id id) {
 
 peer_state& peer_table::meet(peer_id id) {
   peer_state& peer = peers_.emplace(id, peer_state{id}).first->second;
-  if (const auto link = links_.find(id); link != links_.end())
-    std::tie(peer.to, peer.reassembler) = std::pair{link->second.to, link->second.reassembler};
+  if (const auto link = links_.find(id); link != links_.end()) {
+    peer.to = link->second.to;
+    peer.reassembler = link->second.reassembler;
+  }
   auto hello = make_actor_message(message_kind::hello, id, seam::major_version);
   hello->packed.bytes.insert(hello->packed.bytes.end(), handles_.own_node().begin(),
                              handles_.own_node().end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include <fmt/format.h>
 #include <troupe/actors.hpp>
@@ -100,7 +101,7 @@ void stream_reader::on(start_operation call) {
 void stream_reader::on(add_demand request) {
   if (!consumers_.empty() && consumers_.back().actor == request.actor) {
     std::size_t& blocks = consumers_.back().blocks;
-    blocks += std::min(request.blocks, ~blocks);
+    blocks += std::min(request.blocks, std::numeric_limits<std::size_t>::max() - blocks);
   } else {
     consumers_.push_back({nullptr, std::move(request.actor), request.blocks});
   }
