@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "actors/runtime/blocking.hpp"
+#include "actors/services/cluster/interfaces.hpp"
 #include "drivers/control/control_plane.hpp"
 
 namespace troupe::actors {
@@ -17,6 +18,30 @@ std::string list_of(const std::set<std::string>& names) {
   return names.empty()
              ? "none"
              : fmt::format("{}{}", fmt::join(shown, ", "), names.size() > most ? ", ..." : "");
+}
+
+/// Spawns an actor of the type that `question` names. Errors call this node `self`.
+name_message spawn_for(const environment& known, const std::string& self,
+                       const name_message& question) {
+  const auto refuse = [&](errc code, const std::string& why) {
+    return refusal(code, fmt::format("{} {}", self, why));
+  };
+  const seam::logger_returned afterwards;
+  try {
+    auto made = known.system.spawn<caf::strong_actor_ptr>(
+        question.text, question.arguments, known.users.scheduling(), true, &question.interface);
+    if (made)
+      return {{}, 0, {}, {}, std::move(*made)};
+    if (made.error() == caf::sec::unexpected_actor_messaging_interface)
+      return refuse(errc::wrong_interface,
+                    "has such a type, but it is not " + describe_interface(question.interface));
+    if (made.error() == caf::sec::cannot_spawn_actor_from_arguments)
+      return refuse(errc::invalid_argument, "has such a type, but it does not take the arguments " +
+                                                caf::to_string(question.arguments));
+    return refuse(errc::unknown_name, "has no such type; add_actor_type registers one");
+  } catch (const std::exception& failure) {
+    return refuse(errc::invalid_argument, fmt::format("cannot make it: {}", failure.what()));
+  }
 }
 
 } // namespace
@@ -324,9 +349,10 @@ void name_service::conclude(const pending_call& work, peer from, name_message an
       tell(broker_, end_visit{each});
   if (done.op == nullptr)
     return answer.failure == errc::cancelled ? void() : reply(done.client, std::move(answer));
-  if (const auto why = answer.failure || asked.kind != call::type::lookup
-                           ? std::nullopt
-                           : mismatch(known_.system, asked.question.interface, answer.interface))
+  if (const auto why =
+          answer.failure || asked.kind != call::type::lookup
+              ? std::nullopt
+              : interface_mismatch(known_.system, asked.question.interface, answer.interface))
     answer = refusal(errc::wrong_interface, *why);
   if (answer.failure)
     return fail(known_, *done.op, {*answer.failure, std::move(answer.text)});

@@ -1,19 +1,9 @@
 #include "actors/services/cluster/name_table.hpp"
 
-#include <fmt/format.h>
-
 #include "actors/services/cluster/forwarder.hpp"
 #include "actors/services/cluster/name_service.hpp"
 
 namespace troupe::actors {
-namespace {
-
-std::string describe_interface(const std::set<std::string>& signatures) {
-  return signatures.empty() ? "dynamically typed"
-                            : fmt::format("typed as {}", fmt::join(signatures, ", "));
-}
-
-} // namespace
 
 std::vector<std::string> name_table::all() const {
   std::vector<std::string> listed;
@@ -62,41 +52,6 @@ void name_table::dismiss(const std::optional<std::string>& only) const {
   for (const auto& [name, each] : names_)
     if (!only || name == only)
       actors::dismiss(each.actor);
-}
-
-name_message spawn_for(const environment& known, const std::string& self,
-                       const name_message& question) {
-  const auto refuse = [&](errc code, const std::string& why) {
-    return refusal(code, fmt::format("{} {}", self, why));
-  };
-  const seam::logger_returned afterwards;
-  try {
-    auto made = known.system.spawn<caf::strong_actor_ptr>(
-        question.text, question.arguments, known.users.scheduling(), true, &question.interface);
-    if (made)
-      return {{}, 0, {}, {}, std::move(*made)};
-    if (made.error() == caf::sec::unexpected_actor_messaging_interface)
-      return refuse(errc::wrong_interface,
-                    "has such a type, but it is not " + describe_interface(question.interface));
-    if (made.error() == caf::sec::cannot_spawn_actor_from_arguments)
-      return refuse(errc::invalid_argument, "has such a type, but it does not take the arguments " +
-                                                caf::to_string(question.arguments));
-    return refuse(errc::unknown_name, "has no such type; add_actor_type registers one");
-  } catch (const std::exception& failure) {
-    return refuse(errc::invalid_argument, fmt::format("cannot make it: {}", failure.what()));
-  }
-}
-
-std::optional<std::string> mismatch(caf::actor_system& system, const std::set<std::string>& wanted,
-                                    const std::set<std::string>& actual) {
-  if (system.assignable(actual, wanted))
-    return std::nullopt;
-  std::string why = fmt::format("the handle is {}, but the actor is {}", describe_interface(wanted),
-                                describe_interface(actual));
-  // That is CAF 0.17's name for a type that it does not know.
-  if (why.find("<invalid-type") != std::string::npos)
-    why += "; register the invalid type with add_message_type";
-  return why;
 }
 
 } // namespace troupe::actors

@@ -55,13 +55,4 @@ private:
   std::map<asker, std::string> seekers_;
 };
 
-/// Spawns an actor of the type that `question` names. Errors call this node `self`.
-name_message spawn_for(const environment& known, const std::string& self,
-                       const name_message& question);
-
-/// Why an actor with the `actual` interface does not fit a handle with the `wanted` one, if it does
-/// not.
-std::optional<std::string> mismatch(caf::actor_system& system, const std::set<std::string>& wanted,
-                                    const std::set<std::string>& actual);
-
 } // namespace troupe::actors

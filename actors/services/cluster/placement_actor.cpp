@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/services/cluster/name_table.hpp"
+#include "actors/services/cluster/interfaces.hpp"
 #include "actors/services/remote/proxy.hpp"
 #include "protocols/cluster/membership.hpp"
 
@@ -202,9 +202,9 @@ bool placement_actor::answer(question& asked) {
   const auto host = hosts_.find(what.name);
   if (host == hosts_.end())
     return refuse({errc::peer_lost, "it is moving to another member"});
-  if (const auto why =
-          what.interface ? mismatch(system(), *what.interface, host->second.terms().interface)
-                         : std::nullopt)
+  if (const auto why = what.interface ? interface_mismatch(system(), *what.interface,
+                                                           host->second.terms().interface)
+                                      : std::nullopt)
     return refuse({errc::wrong_interface, *why});
   const auto found = host->second.find(what.key);
   if (const auto* const why = std::get_if<fault>(&found))

@@ -11,6 +11,7 @@
 
 #include "actors/services/remote/actor_message.hpp"
 #include "actors/services/remote/exit_watch.hpp"
+#include "actors/services/remote/operation.hpp"
 #include "actors/transport/messages.hpp"
 #include "protocols/actor_window.hpp"
 
@@ -18,22 +19,6 @@ namespace troupe::actors {
 
 class actor_broker;
 class reassembler;
-
-/// Waits for room at a remote actor; or else refuses further requests, and waits until the others
-/// have been answered.
-struct broker_operation : operation {
-  static constexpr bool is_pooled = false;
-
-  std::string describe() const override {
-    return through ? "waiting for room" : "answering the last requests";
-  }
-  operation_traits traits() const noexcept override {
-    return {.names_own_rank = group->members.size > 1};
-  }
-
-  std::optional<peer> through;    ///< Nothing if it does not wait for room.
-  caf::strong_actor_ptr receiver; ///< A proxy, or null for a local actor.
-};
 
 /// Finds by number. Most messages name the same actor as the last, so that one is remembered.
 template <class Entry>
