@@ -7,10 +7,10 @@ namespace {
 
 /// A member that thaws may read what a client sent long ago, and that client has gone on through
 /// another. So a gate closes for good with the lease, lest those messages follow newer ones.
-class client_gate final : public forwarder {
+class client_forwarder final : public forwarder {
 public:
-  client_gate(caf::actor_config& config, std::shared_ptr<membership_state> member,
-              caf::strong_actor_ptr handle)
+  client_forwarder(caf::actor_config& config, std::shared_ptr<membership_state> member,
+                   caf::strong_actor_ptr handle)
       : forwarder{config}, member_{std::move(member)}, handle_{std::move(handle)} {}
 
   using caf::abstract_actor::enqueue;
@@ -47,8 +47,9 @@ void client_table::remove(const caf::actor_addr& locator) {
     owner_.remove_sender();
 }
 
-caf::strong_actor_ptr client_table::make_gate(caf::strong_actor_ptr handle) const {
-  return make_forwarder<client_gate>(self_.system(), owner_.from().membership, std::move(handle));
+caf::strong_actor_ptr client_table::make_handle_for_client(caf::strong_actor_ptr handle) const {
+  return make_forwarder<client_forwarder>(self_.system(), owner_.from().membership,
+                                          std::move(handle));
 }
 
 void client_table::send_away() {

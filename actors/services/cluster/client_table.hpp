@@ -15,7 +15,7 @@ public:
   void remove(const caf::actor_addr& locator);
 
   /// A client's way to one of the member's own handles.
-  caf::strong_actor_ptr make_gate(caf::strong_actor_ptr handle) const;
+  caf::strong_actor_ptr make_handle_for_client(caf::strong_actor_ptr handle) const;
 
   /// Tells the clients to go to another member. The member stays until each has sent its last
   /// message here.

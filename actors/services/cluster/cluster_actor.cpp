@@ -26,7 +26,7 @@ void cluster_actor::run_timer(std::uint64_t number) {
     due.mapped()();
 }
 
-void cluster_actor::tidy() {
+void cluster_actor::forget_ended_placements() {
   std::erase_if(placements_, [](const auto& each) {
     return each.second.found &&
            has_ended(caf::actor_cast<caf::strong_actor_ptr>(each.second.found));

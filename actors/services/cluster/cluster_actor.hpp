@@ -38,7 +38,7 @@ protected:
   void run_timer(std::uint64_t number);
 
   /// Forgets the placement actors that have ended.
-  void tidy();
+  void forget_ended_placements();
 
   const std::weak_ptr<detail::directory> owner_;
   const detail::directory::origin from_;

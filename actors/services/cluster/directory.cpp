@@ -97,9 +97,9 @@ void directory::subscribe(const std::string& topic, const caf::strong_actor_ptr&
     actors::notify(locator_, caf::subscribe_atom_v, topic, subscriber);
 }
 
-void directory::complain(const protocols::fault& why) {
+void directory::warn_once(const protocols::fault& why) {
   const std::lock_guard lock{mutex_};
-  if (complaints_.insert(why.code).second)
+  if (warned_.insert(why.code).second)
     from_.log.warning("{} (the message is dropped)", why.cause);
 }
 

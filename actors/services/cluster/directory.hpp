@@ -74,7 +74,7 @@ public:
                  std::size_t queue);
 
   /// Prints the first of each kind, for what has no sender to tell.
-  void complain(const protocols::fault& why);
+  void warn_once(const protocols::fault& why);
 
   /// Returns false if it has that role already.
   bool add_role(const std::string& role, actors::role_terms terms);
@@ -120,7 +120,7 @@ private:
   absl::flat_hash_map<key, caf::weak_actor_ptr> followers_;
   std::deque<caf::strong_actor_ptr> recent_; ///< So that asking for each message finds them again.
   std::map<std::string, std::shared_ptr<const actors::role_terms>> roles_;
-  std::set<errc> complaints_;
+  std::set<errc> warned_;
   std::size_t locating_ = 0;
   std::size_t running_ = 0;
   std::size_t senders_ = 0;

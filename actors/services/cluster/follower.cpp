@@ -115,7 +115,7 @@ void follower::bounce(caf::mailbox_element& element, const protocols::fault& why
       (tells_sender && element.sender != nullptr && !has_ended(element.sender)))
     send_error(element.sender, element.mid, to_caf_error(whole), nullptr);
   else
-    owner_->complain(whole);
+    owner_->warn_once(whole);
 }
 
 } // namespace troupe::actors

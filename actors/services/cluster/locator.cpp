@@ -17,7 +17,7 @@ constexpr auto retry_after = 50ms;
 constexpr auto offer_time = 1s;
 
 /// How long messages wait in all, at the least.
-constexpr auto least_patience = 15s;
+constexpr auto least_search_time = 15s;
 
 /// Whether trying again would bring the same.
 bool is_final(errc code) noexcept {
@@ -113,7 +113,7 @@ void locator::follow_view() {
     return;
   now_ = from_.membership->get();
   const bool is_new_member = std::exchange(self_, now_.summary.self) != now_.summary.self;
-  tidy();
+  forget_ended_placements();
   for (const caf::strong_actor_ptr& each : owner->followers()) {
     follower& handle = *forwarder_of<follower>(each);
     handle.forget_if([&](const caf::strong_actor_ptr& /*target*/, peer its_owner) {
@@ -125,10 +125,10 @@ void locator::follow_view() {
   // The member that has been asked may be the one that has gone.
   for (auto& [wanted, each] : searches_)
     each.is_asking = each.is_asking && wanted->what().kind != followed::type::role;
-  review();
+  advance_all();
 }
 
-void locator::review() {
+void locator::advance_all() {
   for (auto next = searches_.begin(); next != searches_.end();)
     advance(next++->first);
 }
@@ -136,16 +136,16 @@ void locator::review() {
 void locator::advance(follower* wanted) {
   search& its = searches_.at(wanted);
   const followed& what = wanted->what();
-  if (!std::exchange(is_review_due_, true))
+  if (!std::exchange(has_retry_timer_, true))
     after(retry_after, [this] {
-      is_review_due_ = false;
-      review();
+      has_retry_timer_ = false;
+      advance_all();
     });
   if (from_.membership != nullptr)
     now_ = from_.membership->get();
   const clock::duration waited = clock::now() - its.began;
   // The actor's predecessor may take its time to stop.
-  if (waited > std::max<clock::duration>(least_patience,
+  if (waited > std::max<clock::duration>(least_search_time,
                                          now_.current != nullptr ? 3 * now_.current->timeout : 0s) +
                    (now_.summary.is_serving ? from_.stop_time : 0s))
     return end_search(wanted, wanted->refuse(its.last, follower::refusal::dropping));
@@ -274,7 +274,7 @@ void locator::connect() {
     server_placement_ = placement;
     failed_connects_ = 0;
     monitor(placement);
-    tidy();
+    forget_ended_placements();
     for (const auto& each : std::exchange(connecting_, {}))
       each.first(*server_, placement);
   };

@@ -25,7 +25,7 @@ private:
 
   void leave_server();
   void follow_view();
-  void review();
+  void advance_all();
   void advance(follower* wanted);
   void ask(follower& wanted, peer member, const caf::actor& placement, std::uint64_t attempt);
   void conclude(follower* wanted, const caf::actor& found, peer owner, std::uint64_t attempt);
@@ -40,7 +40,7 @@ private:
   peer self_{}; ///< The identity under which the handles have found their actors.
   std::map<follower*, search> searches_;
   std::uint64_t attempts_ = 0;
-  bool is_review_due_ = false;
+  bool has_retry_timer_ = false;
   std::uint64_t failed_connects_ = 0; ///< In a row.
   std::optional<peer> server_;
   caf::actor server_placement_;

@@ -47,7 +47,8 @@ member_table::change member_table::install(const view_installed& news) {
 void member_table::note_link_end(peer id) {
   clients_.erase(id);
   if (addresses_.contains(id) && unlinked_.insert(id).second)
-    state_.post([id](clusters::membership& life, auto now) { life.note_unlinked(id, now); });
+    state_.post(
+        [id](clusters::membership& protocol, auto now) { protocol.note_unlinked(id, now); });
 }
 
 std::optional<fault> member_table::declare_dead(const std::set<std::string>& names) const {
@@ -77,9 +78,9 @@ std::optional<fault> member_table::declare_dead(const std::set<std::string>& nam
                    name_of(named->id) + " is answering, and so is not dead"};
     dead.push_back(named->id);
   }
-  state_.post([dead](clusters::membership& life, auto time) {
+  state_.post([dead](clusters::membership& protocol, auto time) {
     for (const peer each : dead)
-      life.note_dead(each, clusters::departure::declared_dead, time);
+      protocol.note_dead(each, clusters::departure::declared_dead, time);
   });
   return std::nullopt;
 }

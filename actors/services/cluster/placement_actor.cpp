@@ -17,7 +17,7 @@ caf::behavior placement_actor::make_behavior() {
       return;
     for (auto& [role, host] : hosts_)
       host.repeat_release();
-    advance_by(clock::now() + 100ms);
+    schedule_advance(clock::now() + 100ms);
   });
   set_down_handler([this](const caf::down_msg& down) { clients_.remove(down.source); });
   return {
@@ -36,7 +36,7 @@ caf::behavior placement_actor::make_behavior() {
             make_response_promise()};
         if (!answer(asked))
           questions_.push_back(std::move(asked));
-        advance_by(clock::now() + 100ms);
+        schedule_advance(clock::now() + 100ms);
       },
       [this](caf::delete_atom, const caf::strong_actor_ptr& handle, const caf::error& reason) {
         auto* const ended = forwarder_of<instance>(handle);
@@ -44,7 +44,7 @@ caf::behavior placement_actor::make_behavior() {
           return;
         hosts_.at(ended->role()).note_end(*ended, reason);
         // Many may end together, and each look costs as much as the questions that wait.
-        questions_.size() < 100 ? advance() : advance_by(clock::now() + 1ms);
+        questions_.size() < 100 ? advance() : schedule_advance(clock::now() + 1ms);
       },
       [this](caf::ok_atom, const std::string& role, std::uint64_t view) {
         if (!hosts_.contains(role) || now_.summary.self != from_.membership->get().summary.self)
@@ -92,8 +92,9 @@ void placement_actor::update() {
                          terms, caf::weak_actor_ptr{ctrl()})
             .second ||
         before != now_.summary.self)
-      from_.membership->post(
-          [offered = role](clusters::membership& life, auto /*now*/) { life.offer(offered); });
+      from_.membership->post([offered = role](clusters::membership& protocol, auto /*now*/) {
+        protocol.offer(offered);
+      });
   if (!hosts_.empty() && !owes_flush_)
     owes_flush_ = directory_->add_sender();
   const bool is_hosting = directory_->is_hosting();
@@ -104,7 +105,7 @@ void placement_actor::update() {
   if (!is_hosting && owes_flush_ && !std::exchange(is_flushing_, true))
     flush();
   topics_.follow(now_);
-  tidy();
+  forget_ended_placements();
   advance();
 }
 
@@ -144,10 +145,10 @@ void placement_actor::advance() {
       release(role, host);
   }
   std::erase_if(questions_, [this](question& each) { return answer(each); });
-  advance_by(questions_.empty() ? next : std::min(next, clock::now() + 100ms));
+  schedule_advance(questions_.empty() ? next : std::min(next, clock::now() + 100ms));
 }
 
-void placement_actor::advance_by(clock::time_point when) {
+void placement_actor::schedule_advance(clock::time_point when) {
   if (when >= advances_at_)
     return;
   after((advances_at_ = when) - clock::now(), [this, when] {
@@ -168,7 +169,7 @@ void placement_actor::release(const std::string& role, role_host& host) {
         [this, role](const caf::error& why) {
           if (code_of(why) == errc::timed_out && hosts_.contains(role)) {
             hosts_.at(role).repeat_release();
-            advance_by(clock::now());
+            schedule_advance(clock::now());
           }
         });
 }
@@ -191,7 +192,7 @@ bool placement_actor::answer(question& asked) {
     return refuse(outside_majority(now_.summary.self));
   // A client keeps one connection, so it gets this member's own handle.
   if (asked.view == 0)
-    return give(clients_.make_gate(directory_->follow(what)));
+    return give(clients_.make_handle_for_client(directory_->follow(what)));
   if (asked.view > now_.summary.view || !now_.summary.is_serving)
     return false;
   if (what.kind == followed::type::topic) {

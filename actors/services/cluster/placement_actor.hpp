@@ -28,7 +28,7 @@ private:
   void flush();
   void end_flush();
   void advance();
-  void advance_by(clock::time_point when);
+  void schedule_advance(clock::time_point when);
   void release(const std::string& role, role_host& host);
   bool answer(question& asked);
   void subscribe(const std::string& topic, const caf::strong_actor_ptr& inlet);

@@ -62,13 +62,13 @@ void relay::on(transfer_done transfer) {
   const fault* const why = done->failure();
   transits_.at(id).segments.erase({done->with, index});
   if (!done->is_receive())
-    passing_.sent(id, index, done->with);
+    protocol_.sent(id, index, done->with);
   else if (why != nullptr && why->code != errc::truncated) // Then the caller's buffer is short.
-    passing_.land(id, index, why->code, why->culprit);
+    protocol_.land(id, index, why->code, why->culprit);
   else
-    passing_.land(id, index,
-                  done->bytes < done->where.size ? std::optional{errc::truncated} : std::nullopt);
-  follow_actions();
+    protocol_.land(id, index,
+                   done->bytes < done->where.size ? std::optional{errc::truncated} : std::nullopt);
+  perform_actions();
 }
 
 void relay::note_part(const transfer& part) {
@@ -117,17 +117,17 @@ void relay::on(offer_arrived order) {
   const auto given = protocols::read_body<relay_order>(order.body);
   if (!protocols::is_whole<relay_order>(order.body) || !given.is_possible())
     return transport_.break_link(order.from->id, "a multicast's order is malformed");
-  if (passing_.size() >= protocols::max_pending_sends)
+  if (protocol_.size() >= protocols::max_pending_sends)
     return transport_.break_link(order.from->id, "too many multicasts were announced");
   if (std::ranges::count(std::span{given.peers}.subspan(1, given.children), given.peers[0]) != 0)
     return transport_.break_link(order.from->id, "a multicast's order has a cycle");
-  passing_.order(order.from->id, given);
-  follow_actions();
+  protocol_.order(order.from->id, given);
+  perform_actions();
 }
 
 void relay::on(claim_offer claim) {
   const std::uint64_t id = claim.op->extras().announced.id;
-  if (!passing_.claim(id))
+  if (!protocol_.claim(id))
     return fail(known_, *claim.op, node_closed());
   transits_[id].receive = claim.op;
   claim.op->edit_extras().is_relayed = true;
@@ -135,42 +135,43 @@ void relay::on(claim_offer claim) {
   // A parent whose relay is full stays alive, so any deadline may have to end this receive.
   claim.op->edit_extras().is_exposed =
       claim.op->extras().due == operation::time_point::max() || detail::is_on_gpu(claim.op->where);
-  follow_actions();
+  perform_actions();
 }
 
 void relay::on(const peer_down& peer) {
-  passing_.lose(peer.id, peer.why->how == protocols::loss::kind::left);
-  follow_actions();
+  protocol_.lose(peer.id, peer.why->how == protocols::loss::kind::left);
+  perform_actions();
 }
 
 void relay::on(timeout /*watchdog*/) {
   has_watchdog_ = false;
-  if (passing_.tick())
+  if (protocol_.tick())
     keep_watch();
-  follow_actions();
+  perform_actions();
 }
 
 void relay::on(control_arrived message) {
   const auto heard = transport_.read<relay_message>(message, "a multicast");
   if (heard && heard->root)
-    passing_.hear_query(message.from->id, heard->id, *heard->root);
+    protocol_.hear_query(message.from->id, heard->id, *heard->root);
   else if (heard)
-    passing_.hear_denial(message.from->id, heard->id);
-  follow_actions();
+    protocol_.hear_denial(message.from->id, heard->id);
+  perform_actions();
 }
 
 void relay::on(drain /*request*/) {
-  passing_.close();
-  follow_actions();
+  protocol_.close();
+  perform_actions();
 }
 
-void relay::follow_actions() {
-  for (auto actions = passing_.take_actions(); !actions.empty(); actions = passing_.take_actions())
+void relay::perform_actions() {
+  for (auto actions = protocol_.take_actions(); !actions.empty();
+       actions = protocol_.take_actions())
     for (const action& each : actions)
-      follow(each);
+      perform(each);
 }
 
-void relay::follow(const action& next) {
+void relay::perform(const action& next) {
   switch (next.what) {
   case action::kind::prepare:
     return prepare(next.id);
@@ -189,7 +190,7 @@ void relay::follow(const action& next) {
   case action::kind::forget:
     return void(transits_.erase(next.id));
   case action::kind::query:
-    return transport_.send(next.with, relay_message{next.id, passing_.root_of(next.id)});
+    return transport_.send(next.with, relay_message{next.id, protocol_.root_of(next.id)});
   case action::kind::deny:
     return transport_.send(next.with, relay_message{next.id});
   case action::kind::watch:
@@ -201,24 +202,24 @@ void relay::follow(const action& next) {
 
 /// A leaf receives straight into the application's buffer, unless a deadline may take that back.
 void relay::prepare(std::uint64_t id) {
-  const relay_order& order = passing_.order_of(id);
+  const relay_order& order = protocol_.order_of(id);
   transit& through = transits_[id];
   keep_watch();
   if (order.children != 0 && order.bytes > known_.settings.max_message_memory)
-    return passing_.begin(id, {{errc::limit_exceeded, known_.self}});
+    return protocol_.begin(id, {{errc::limit_exceeded, known_.self}});
   try {
     if (order.children != 0)
       through.payload = buffer{order.bytes};
     else if (const operation* const op = through.receive; op != nullptr && !op->extras().is_exposed)
       through.payload = buffer{std::min(order.bytes, op->where.size)};
   } catch (const std::exception&) {
-    return passing_.begin(id, {{errc::out_of_memory, known_.self}});
+    return protocol_.begin(id, {{errc::out_of_memory, known_.self}});
   }
-  passing_.begin(id, std::nullopt);
+  protocol_.begin(id, std::nullopt);
 }
 
 void relay::move_segment(const action& next) {
-  const relay_order& order = passing_.order_of(next.id);
+  const relay_order& order = protocol_.order_of(next.id);
   transit& through = transits_.at(next.id);
   const detail::placement whole = order.children != 0 || !through.payload.empty()
                                       ? detail::placement_of(layout{through.payload})

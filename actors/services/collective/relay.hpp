@@ -41,7 +41,7 @@ public:
   void on(timeout watchdog);
   void on(control_arrived message);
   void on(const peer_down& peer);
-  void on(link_freed link) { passing_.forget(link.id); }
+  void on(link_freed link) { protocol_.forget(link.id); }
   void on(const group_revoked& group);
   void on(drain request);
   void on(const report_waits& request);
@@ -57,15 +57,15 @@ private:
   };
 
   void note_part(const transfer& part);
-  void follow_actions();
-  void follow(const action& next);
+  void perform_actions();
+  void perform(const action& next);
   void prepare(std::uint64_t id);
   void move_segment(const action& next);
   void deliver(const action& next);
   void keep_watch();
 
   std::map<operation*, std::size_t> unsent_; ///< The parts of each multicast from here.
-  protocols::multicast_relay passing_{known_.settings.relay_memory};
+  protocols::multicast_relay protocol_{known_.settings.relay_memory};
   std::map<std::uint64_t, transit> transits_; ///< By id.
   bool has_watchdog_ = false;
 };

@@ -261,8 +261,8 @@ void schedule_actor::on(transfer_done step) {
   known_.progress.note_demand();
   --unfinished_;
   const fault* const why = done.failure();
-  if (why != nullptr && why->code == errc::cancelled && forsaken_)
-    fail_with(*std::exchange(forsaken_, std::nullopt));
+  if (why != nullptr && why->code == errc::cancelled && give_up_cause_)
+    fail_with(*std::exchange(give_up_cause_, std::nullopt));
   else if (why != nullptr && why->code != errc::truncated)
     fail_with({why->code, why->cause, why->rank.value_or(done.rank)});
   else if (done.bytes != done.where.size)
@@ -316,7 +316,7 @@ void schedule_actor::on(name_awaited request) {
 
 /// All that the rank has sent has matched by now, so only the other receives can be cancelled.
 void schedule_actor::on(give_up_on request) {
-  forsaken_ = std::move(request.why);
+  give_up_cause_ = std::move(request.why);
   for (std::size_t index = 0; request.op == op_ && index < running_.size(); ++index)
     if (const step& each = plan_.steps[index]; running_[index] != nullptr &&
                                                each.peer == request.rank &&

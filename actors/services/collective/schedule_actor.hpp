@@ -72,7 +72,7 @@ private:
   std::vector<transfer*> running_; ///< By step; null unless its transfer is.
   std::size_t unfinished_ = 0;
   bool stopped_ = false;
-  std::optional<fault> forsaken_; ///< What a receive means that has been cancelled.
+  std::optional<fault> give_up_cause_; ///< What a receive means that has been cancelled.
 };
 
 } // namespace troupe::actors

@@ -67,9 +67,10 @@ void upload_result(collective_operation& op) try {
 collective_scheduler::collective_scheduler(caf::actor_config& config,
                                            const service_context& transport,
                                            collectives::forced_algorithms forced,
-                                           drivers::collective_maker usual)
+                                           drivers::collective_maker default_maker)
     : service_actor{config, transport},
-      setup_{&home().spawn<team_setup>(transport, this, std::move(usual))}, forced_{forced} {}
+      setup_{&home().spawn<team_setup>(transport, this, std::move(default_maker))}, forced_{
+                                                                                        forced} {}
 
 void collective_scheduler::on(start_operation request) {
   collective_operation& op = collective_of(*request.op);
@@ -128,7 +129,7 @@ void collective_scheduler::admit(collective_operation& op) {
   if (call.role != call_role::bootstrap && call.sign.algorithm == 0)
     call.sign.algorithm = forced_[static_cast<std::size_t>(call.kind)];
   if (call.role != call_role::question)
-    take_turn(call);
+    assign_sequence(call);
   teams_.add_undriven(op);
   begin_setup_once(group, op.group);
   if (!failures_.fail_at_once(op))
@@ -141,7 +142,7 @@ void collective_scheduler::begin_setup_once(
     tell(setup_, set_up_team{&group, members, nullptr});
 }
 
-void collective_scheduler::take_turn(collective_call& call) {
+void collective_scheduler::assign_sequence(collective_call& call) {
   teams_.number(call);
   if (is_early_waitall(call))
     call.sign.algorithm = collectives::number_of(collectives::flat);

@@ -23,7 +23,8 @@ public:
       service_actor::accepts<Message> || handled_by<Message, call_failures>;
 
   collective_scheduler(caf::actor_config& config, const service_context& transport,
-                       collectives::forced_algorithms forced, drivers::collective_maker usual);
+                       collectives::forced_algorithms forced,
+                       drivers::collective_maker default_maker);
 
   void on(start_operation request);
   bool on(const run_call& request) noexcept;
@@ -51,7 +52,7 @@ private:
   [[gnu::noinline]] void admit(collective_operation& op);
   void begin_setup_once(team_state& group,
                         const std::shared_ptr<const detail::group_state>& members);
-  void take_turn(collective_call& call);
+  void assign_sequence(collective_call& call);
   void route_call(collective_operation& op);
   bool is_routine(const team_state& group) const noexcept;
   void drive(collective_operation& op);

@@ -21,8 +21,8 @@ struct step_report {
 };
 
 template <class Record>
-std::span<const Record> records_in(const buffer& heard) {
-  return {reinterpret_cast<const Record*>(heard.data()), heard.size() / sizeof(Record)};
+std::span<const Record> records_in(const buffer& gathered) {
+  return {reinterpret_cast<const Record*>(gathered.data()), gathered.size() / sizeof(Record)};
 }
 
 template <class Fits>
@@ -38,28 +38,28 @@ rank_location::rail quickest(const std::deque<driver_entry>& drivers, Fits fits)
 } // namespace
 
 void team_setup::on(set_up_team request) {
-  const bool insists = request.wanted != nullptr;
-  bootstrap& held = bootstraps_[request.group] = {std::move(request.members),
-                                                  insists ? request.wanted : usual_, insists};
-  const rank_location mine = own_location(held);
-  start_round(request.group, held, std::as_bytes(std::span{&mine, 1}));
+  const bool is_load = request.wanted != nullptr;
+  bootstrap& setup = bootstraps_[request.group] = {
+      std::move(request.members), is_load ? request.wanted : default_maker_, is_load};
+  const rank_location mine = own_location(setup);
+  start_round(request.group, setup, std::as_bytes(std::span{&mine, 1}));
 }
 
-rank_location team_setup::own_location(const bootstrap& held) {
+rank_location team_setup::own_location(const bootstrap& setup) {
   // Reading the topology takes milliseconds, and two ranks have no levels.
-  if (!package_ && held.members->members.size > 2)
+  if (!package_ && setup.members->members.size > 2)
     package_ = drivers::own_package();
   return {known_.host,
           package_.value_or(-1),
           quickest(known_.drivers, std::mem_fn(&driver_entry::for_this_host)),
           quickest(known_.drivers, [](auto& each) { return !each.end.traits.host_only; }),
-          protocols::name_hash(held.wanted->name),
+          protocols::name_hash(setup.wanted->name),
           known_.settings.gpu_aware.value_or(false) ? 1U : 0U};
 }
 
-void team_setup::start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine) {
-  collective_operation& op = make_exchange(held.members, collective_kind::allgather, mine);
-  held.heard = op.extras().held;
+void team_setup::start_round(team_state* group, bootstrap& setup, std::span<const std::byte> mine) {
+  collective_operation& op = make_exchange(setup.members, collective_kind::allgather, mine);
+  setup.gathered = op.extras().held;
   op.call.role = collective_call::role_kind::bootstrap;
   op.call.stream = bootstrap_stream_of(*op.group);
   op.call.sign.algorithm = collectives::number_of(collectives::dissemination);
@@ -71,75 +71,76 @@ void team_setup::start_round(team_state* group, bootstrap& held, std::span<const
 }
 
 void team_setup::on(round_ended round) {
-  bootstrap& held = bootstraps_.at(round.group);
+  bootstrap& setup = bootstraps_.at(round.group);
   if (const fault* const why = round.op->failure()) {
-    on(release_session{std::exchange(held.driver, {})});
+    on(release_session{std::exchange(setup.driver, {})});
     end_bootstrap(round.group, *why);
   } else {
-    held.step ? after_step(round.group, held) : after_locations(round.group, held);
+    setup.step ? after_step(round.group, setup) : after_locations(round.group, setup);
   }
   release(*round.op);
 }
 
-void team_setup::after_locations(team_state* group, bootstrap& held) {
-  const auto all = records_in<rank_location>(held.heard);
-  held.places = std::make_shared<const collectives::rank_layout>(all, held.members->rank);
+void team_setup::after_locations(team_state* group, bootstrap& setup) {
+  const auto all = records_in<rank_location>(setup.gathered);
+  setup.places = std::make_shared<const collectives::rank_layout>(all, setup.members->rank);
   if (const auto other =
           std::ranges::adjacent_find(all, std::not_equal_to{}, &rank_location::driver);
       other != all.end()) {
     const auto rank = static_cast<int>(other - all.begin());
     return do_without(
-        group, held,
+        group, setup,
         {errc::mismatch, fmt::format("ranks {} and {} have different drivers", rank, rank + 1)});
   }
-  if (!held.wanted->make)
+  if (!setup.wanted->make)
     return end_bootstrap(group, std::nullopt);
-  held.step = session_step::offer;
+  setup.step = session_step::offer;
   try {
-    held.driver = load(*held.wanted);
+    setup.driver = load(*setup.wanted);
   } catch (const std::exception& failure) {
     return on(step_taken{group, nullptr, {}, failure.what()});
   }
-  tell(held.driver.actor, take_step{group, *held.step, nullptr, held.places, {}});
+  tell(setup.driver.actor, take_step{group, *setup.step, nullptr, setup.places, {}});
 }
 
 void team_setup::on(const step_taken& step) {
-  bootstrap& held = bootstraps_.at(step.group);
-  held.driver.session = step.session;
-  held.refusal = step.refusal;
+  bootstrap& setup = bootstraps_.at(step.group);
+  setup.driver.session = step.session;
+  setup.refusal = step.refusal;
   const step_report mine{step.offer, step.refusal ? 1U : 0U};
-  start_round(step.group, held, std::as_bytes(std::span{&mine, 1}));
+  start_round(step.group, setup, std::as_bytes(std::span{&mine, 1}));
 }
 
-void team_setup::after_step(team_state* group, bootstrap& held) {
+void team_setup::after_step(team_state* group, bootstrap& setup) {
   std::vector<collective_offer> offers;
-  for (const step_report& each : records_in<step_report>(held.heard)) {
+  for (const step_report& each : records_in<step_report>(setup.gathered)) {
     if (each.refuses != 0)
-      return do_without(group, held,
+      return do_without(group, setup,
                         {errc::invalid_argument,
-                         held.refusal
-                             ? "it declines the group: " + *held.refusal
+                         setup.refusal
+                             ? "it declines the group: " + *setup.refusal
                              : fmt::format("it declines the group at rank {}", offers.size())});
     offers.push_back(each.offer);
   }
-  if (held.step == session_step::confirm)
+  if (setup.step == session_step::confirm)
     return end_bootstrap(group, std::nullopt);
-  held.step = held.step == session_step::offer ? session_step::connect : session_step::confirm;
-  tell(held.driver.actor, take_step{group, *held.step, held.driver.session, {}, std::move(offers)});
+  setup.step = setup.step == session_step::offer ? session_step::connect : session_step::confirm;
+  tell(setup.driver.actor,
+       take_step{group, *setup.step, setup.driver.session, {}, std::move(offers)});
 }
 
-void team_setup::do_without(team_state* group, bootstrap& held, fault why) {
-  if (!held.insists && known_.settings.collective_trace && held.members->rank == 0)
+void team_setup::do_without(team_state* group, bootstrap& setup, fault why) {
+  if (!setup.is_load && known_.settings.collective_trace && setup.members->rank == 0)
     drivers::logger::error("a group of {} does without the collective driver {}: {}",
-                           held.members->members.size, held.wanted->name, why.cause);
-  on(release_session{std::exchange(held.driver, {})});
-  end_bootstrap(group, held.insists ? std::optional{std::move(why)} : std::nullopt);
+                           setup.members->members.size, setup.wanted->name, why.cause);
+  on(release_session{std::exchange(setup.driver, {})});
+  end_bootstrap(group, setup.is_load ? std::optional{std::move(why)} : std::nullopt);
 }
 
 void team_setup::end_bootstrap(team_state* group, std::optional<fault> why) {
-  bootstrap held = std::move(bootstraps_.extract(group).mapped());
+  bootstrap setup = std::move(bootstraps_.extract(group).mapped());
   tell(scheduler_,
-       team_set_up{group, std::move(held.places), std::move(held.driver), std::move(why)});
+       team_set_up{group, std::move(setup.places), std::move(setup.driver), std::move(why)});
 }
 
 driver_session team_setup::load(const drivers::collective_maker& wanted) {

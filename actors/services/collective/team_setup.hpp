@@ -18,9 +18,9 @@ class collective_poller;
 class team_setup : public service_actor<set_up_team, round_ended, step_taken, release_session> {
 public:
   team_setup(caf::actor_config& config, const service_context& transport,
-             collective_scheduler* scheduler, drivers::collective_maker usual)
+             collective_scheduler* scheduler, drivers::collective_maker default_maker)
       : service_actor{config, transport}, scheduler_{scheduler},
-        usual_{std::make_shared<drivers::collective_maker>(std::move(usual))} {}
+        default_maker_{std::make_shared<drivers::collective_maker>(std::move(default_maker))} {}
 
   void on(set_up_team request);
   void on(round_ended round);
@@ -31,12 +31,12 @@ private:
   struct bootstrap {
     std::shared_ptr<const detail::group_state> members;
     std::shared_ptr<const drivers::collective_maker> wanted;
-    bool insists; ///< It is a load, which fails if the driver cannot serve.
+    bool is_load; ///< It is a load, which fails if the driver cannot serve.
     std::optional<session_step> step = {}; ///< Nothing during the exchange of locations.
     shared_rank_layout places = {};
     driver_session driver = {};
     std::optional<std::string> refusal = {}; ///< This rank's.
-    buffer heard = {};
+    buffer gathered = {};
   };
 
   struct loaded_driver {
@@ -46,16 +46,16 @@ private:
     std::size_t groups;
   };
 
-  collectives::rank_location own_location(const bootstrap& held);
-  void start_round(team_state* group, bootstrap& held, std::span<const std::byte> mine);
-  void after_locations(team_state* group, bootstrap& held);
-  void after_step(team_state* group, bootstrap& held);
+  collectives::rank_location own_location(const bootstrap& setup);
+  void start_round(team_state* group, bootstrap& setup, std::span<const std::byte> mine);
+  void after_locations(team_state* group, bootstrap& setup);
+  void after_step(team_state* group, bootstrap& setup);
   driver_session load(const drivers::collective_maker& wanted);
-  void do_without(team_state* group, bootstrap& held, fault why);
+  void do_without(team_state* group, bootstrap& setup, fault why);
   void end_bootstrap(team_state* group, std::optional<fault> why);
 
   collective_scheduler* scheduler_;
-  std::shared_ptr<const drivers::collective_maker> usual_;
+  std::shared_ptr<const drivers::collective_maker> default_maker_;
   std::optional<int> package_;
   std::map<team_state*, bootstrap> bootstraps_;
   std::map<std::pair<std::string, const collective_plugin*>, loaded_driver> loaded_;

@@ -12,8 +12,8 @@ using protocols::peer_id;
 
 void actor_broker::on(post_message post) {
   const users_code inside;
-  const std::unique_ptr<fault> unfit{post.unfit};
-  outbox_.post(message_ptr{post.mail}, unfit.get());
+  const std::unique_ptr<fault> pack_failure{post.pack_failure};
+  outbox_.post(message_ptr{post.mail}, pack_failure.get());
 }
 
 void actor_broker::on(send_name_message send) {
@@ -21,12 +21,12 @@ void actor_broker::on(send_name_message send) {
   const std::uint64_t call = send.content.number;
   try {
     if (send.to == known_.self)
-      put_aside({send.to, std::move(send.content)});
+      defer_opening({send.to, std::move(send.content)});
     else if (!is_closed_)
       outbox_.send(send.to, std::move(send.content));
   } catch (const error& failure) {
-    put_aside({send.to, name_message{name_message_kind::answer, call, failure.what(),
-                                     static_cast<errc>(failure.code().value())}});
+    defer_opening({send.to, name_message{name_message_kind::answer, call, failure.what(),
+                                         static_cast<errc>(failure.code().value())}});
   }
 }
 
@@ -65,7 +65,7 @@ void actor_broker::on(control_arrived arrived) {
   } else if (waiting_.empty() && home().is_served() && !is_closed_) [[likely]] {
     inbox_.open(from, label, arrived.body, {});
   } else {
-    put_aside({from, whole_message{label, {arrived.body.begin(), arrived.body.end()}}});
+    defer_opening({from, whole_message{label, {arrived.body.begin(), arrived.body.end()}}});
   }
 }
 
@@ -73,10 +73,10 @@ void actor_broker::on(message_assembled arrived) {
   const std::unique_ptr<whole_message> whole{arrived.whole};
   if (--reassembling_.at(arrived.from) == 0)
     reassembling_.erase(arrived.from);
-  put_aside({arrived.from, std::move(*whole)});
+  defer_opening({arrived.from, std::move(*whole)});
 }
 
-void actor_broker::put_aside(waiting what) {
+void actor_broker::defer_opening(waiting what) {
   if (is_closed_)
     return;
   waiting_.push_back(std::move(what));
@@ -106,7 +106,7 @@ void actor_broker::on(open_waiting /*request*/) {
 
 void actor_broker::on(mail_read read) {
   if (peer_state* const peer = peers_.find_peer(read.id); peer != nullptr && outbox_.is_open())
-    peers_.say(*peer, protocols::message_kind::read, read.number, read.cost);
+    peers_.send_notice(*peer, protocols::message_kind::read, read.number, read.cost);
 }
 
 void actor_broker::on(start_operation request) {
@@ -159,7 +159,7 @@ void actor_broker::on(const messages_ended& peer) {
     its->lost = true;
   }
   if (!waiting_.empty() || its != nullptr || known_.is_member)
-    put_aside({peer.id, peer.why});
+    defer_opening({peer.id, peer.why});
 }
 
 void actor_broker::lose(peer_state& peer, const fault& why) {
@@ -172,8 +172,8 @@ void actor_broker::lose(peer_state& peer, const fault& why) {
     proxies_.end_proxy(peer, number, caf::make_error(caf::exit_reason::remote_link_unreachable),
                        cut_off);
   for (const std::uint64_t number : protocols::sorted_keys(peer.exports))
-    if (const peer_state::shown* const shown = peer.exports.find(number))
-      handles_.unpin(peer, number, shown->pins, true);
+    if (const peer_state::export_entry* const exported = peer.exports.find(number))
+      handles_.unpin(peer, number, exported->pins, true);
   for (const auto& [lender, number] : peer.adoptions)
     proxies_.return_pin(lender, number);
   peers_.erase(peer);

@@ -7,7 +7,7 @@
 namespace troupe::actors {
 
 // clang-format off
-struct post_message { actor_message* mail; fault* unfit; };   ///< It owns both.
+struct post_message { actor_message* mail; fault* pack_failure; };   ///< It owns both.
 
 struct send_name_message { protocols::peer_id to; name_message content; };
 struct open_waiting {};
@@ -65,7 +65,7 @@ private:
     std::variant<whole_message, shared_loss, name_message> what;
   };
 
-  void put_aside(waiting what);
+  void defer_opening(waiting what);
   void run() noexcept override { home().deliver(*this, open_waiting{}); }
   void lose(peer_state& peer, const fault& why);
   void finish_closing_if_possible();

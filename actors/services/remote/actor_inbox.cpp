@@ -37,7 +37,7 @@ using protocols::peer_id;
 void actor_inbox::open(peer_id from, std::uint64_t label, std::span<const std::byte> bytes,
                        std::span<seam::attachment> attachments) {
   const users_code inside;
-  peer_state& peer = peers_.with(from);
+  peer_state& peer = peers_.find_or_add(from);
   message_view mail;
   if (!protocols::read_actor_message(bytes, mail) ||
       (!peer.node && mail.header.kind != message_kind::hello)) [[unlikely]]
@@ -60,7 +60,8 @@ caf::strong_actor_ptr actor_inbox::sender_of(peer_state& peer, const message_vie
   if (mail.header.form != protocols::sender_form::own)
     return mail.header.form == protocols::sender_form::listed ? mentioned_.front() : nullptr;
   const std::uint64_t id = mail.header.sender;
-  peer_state::seen& sender = proxies_.see(peer, peer.node, id, {peer.id, id, peer.id});
+  peer_state::import_entry& sender =
+      proxies_.import_actor(peer, peer.node, id, {peer.id, id, peer.id});
   ++sender.pins;
   return sender.proxy;
 }
@@ -92,11 +93,11 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
   peers_.traffic.bytes_received += bytes;
 
   caf::strong_actor_ptr sender = sender_of(peer, mail);
-  peer_state::shown* const shown = peer.exports.find(mail.header.target);
+  peer_state::export_entry* const exported = peer.exports.find(mail.header.target);
   const caf::strong_actor_ptr unpinned =
-      shown != nullptr && shown->kept == nullptr ? shown->watch.actor() : nullptr;
+      exported != nullptr && exported->kept == nullptr ? exported->watch.actor() : nullptr;
   const caf::strong_actor_ptr& recipient =
-      shown != nullptr && shown->kept != nullptr ? shown->kept : unpinned;
+      exported != nullptr && exported->kept != nullptr ? exported->kept : unpinned;
   if (recipient == nullptr) [[unlikely]] {
     if (id.is_request())
       send_error(sender, id, caf::make_error(caf::sec::request_receiver_down), host);
@@ -106,10 +107,10 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
     requests_.forget(recipient, id);
   else if (id.is_request() && !requests_.open().empty())
     requests_.forget(sender, id); // It has been delegated back, and is answered here.
-  if (shown->counter == nullptr) [[unlikely]]
-    shown->counter = std::make_shared<read_counter>(known_.share(owner_),
-                                                    mail_read{peer.id, mail.header.target, 0});
-  seam::receipt on_read{id.is_response() ? nullptr : shown->counter,
+  if (exported->counter == nullptr) [[unlikely]]
+    exported->counter = std::make_shared<read_counter>(known_.share(owner_),
+                                                       mail_read{peer.id, mail.header.target, 0});
+  seam::receipt on_read{id.is_response() ? nullptr : exported->counter,
                         protocols::message_cost(bytes)};
 
   const auto refuse = [&](errc code, const std::string& why) {
@@ -120,7 +121,7 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
     else if (sender != nullptr)
       send_error(sender, id, to_caf_error(whole), host);
     else
-      outbox_.complain(whole);
+      outbox_.warn_once(whole);
   };
   if (requests_.is_draining() && id.is_request()) [[unlikely]]
     return refuse(errc::closed, "it is shutting down");
@@ -185,8 +186,8 @@ void actor_inbox::open_control(peer_state& peer, std::uint64_t label, const mess
     return;
   case message_kind::link:
   case message_kind::unlink: {
-    const peer_state::shown* const shown = peer.exports.find(target);
-    const auto local = shown != nullptr ? shown->watch.actor() : nullptr;
+    const peer_state::export_entry* const exported = peer.exports.find(target);
+    const auto local = exported != nullptr ? exported->watch.actor() : nullptr;
     const caf::strong_actor_ptr sender = sender_of(peer, mail);
     if (proxy* const remote = local != nullptr ? proxy::of(sender, known_) : nullptr)
       mail.header.kind == message_kind::link ? remote->accept_link(local)
@@ -210,9 +211,9 @@ void actor_inbox::open_control(peer_state& peer, std::uint64_t label, const mess
   case message_kind::forget:
     return handles_.unpin(peer, target, label, mail.header.kind == message_kind::forget);
   case message_kind::read:
-    if (peer_state::seen* const seen = peer.imports.find(target)) {
-      seen->window.note_read(label);
-      outbox_.send_held(peer, *seen, known_.settings.actor_window);
+    if (peer_state::import_entry* const imported = peer.imports.find(target)) {
+      imported->window.note_read(label);
+      outbox_.send_held(peer, *imported, known_.settings.actor_window);
     }
     return;
   case message_kind::passed:

@@ -10,33 +10,33 @@ namespace troupe::actors {
 
 using protocols::message_kind;
 
-void actor_outbox::post(message_ptr mail, const fault* unfit) {
+void actor_outbox::post(message_ptr mail, const fault* pack_failure) {
   const caf::message_id id{mail->label};
   if (requests_.owes() && mail->header.kind == message_kind::message && id.is_response())
     requests_.settle(mail->recipient, id);
   peer_state* const peer = peers_.find_peer(mail->to);
   if (peer == nullptr || !is_open_) [[unlikely]]
     return drop(*mail);
-  peer_state::seen* const recipient = peer->imports.find(mail->header.target);
+  peer_state::import_entry* const recipient = peer->imports.find(mail->header.target);
   if (recipient == nullptr || recipient->proxy != mail->recipient) [[unlikely]]
     return drop(*mail);
-  if (unfit != nullptr) [[unlikely]]
-    return refuse(*mail, *unfit);
+  if (pack_failure != nullptr) [[unlikely]]
+    return refuse(*mail, *pack_failure);
   // An answer may have been made from stale state, by an actor that was frozen with its request.
   if (known_.is_member && !mail->exempt &&
       (id.is_response() || (id.is_request() && peer->in_cluster)) && !known_.serves()) [[unlikely]]
     return refuse(*mail, outside_majority(known_.self));
   const std::uint64_t limit = known_.settings.actor_queue;
-  const bool all_full = peer->queued != 0 && peer->queued + mail->cost > limit;
-  const bool its_full = !id.is_response() && recipient->window.held_cost() != 0 &&
-                        recipient->window.held_cost() + mail->cost > limit / 4;
-  if ((all_full || its_full) && !mail->exempt) [[unlikely]] {
+  const bool peer_is_full = peer->queued != 0 && peer->queued + mail->cost > limit;
+  const bool actor_is_full = !id.is_response() && recipient->window.held_cost() != 0 &&
+                             recipient->window.held_cost() + mail->cost > limit / 4;
+  if ((peer_is_full || actor_is_full) && !mail->exempt) [[unlikely]] {
     ++peers_.traffic.messages_refused;
     return refuse(*mail, {errc::limit_exceeded,
                           fmt::format("{} bytes wait for {}, and {} is {}, a quarter of it for one "
                                       "actor; wait for node.room_for",
-                                      all_full ? peer->queued : recipient->window.held_cost(),
-                                      all_full ? "it" : "that actor",
+                                      peer_is_full ? peer->queued : recipient->window.held_cost(),
+                                      peer_is_full ? "it" : "that actor",
                                       known_.settings.origin_of("actor_queue"),
                                       protocols::format_size(limit))});
   }
@@ -58,10 +58,10 @@ void actor_outbox::refuse(actor_message& mail, const fault& why) {
     post(std::move(instead), nullptr);
   } else if (mail.sender == nullptr ||
              mail.sender->get()->getf(caf::abstract_actor::is_terminated_flag)) {
-    complain(whole);
+    warn_once(whole);
   } else {
     // By default the error ends its sender, and CAF says nothing.
-    if (why.code == errc::undecodable && !id.is_request() && complained_.insert(why.code).second)
+    if (why.code == errc::undecodable && !id.is_request() && warned_.insert(why.code).second)
       known_.log.warning("{}", whole.cause);
     send_error(mail.sender, id, to_caf_error(whole), known_.users.scheduling());
   }
@@ -85,12 +85,12 @@ void actor_outbox::drop(actor_message& mail) {
 }
 
 /// Nobody can be told of these, so the first of each kind is printed.
-void actor_outbox::complain(const fault& why) {
-  if (complained_.insert(why.code).second)
+void actor_outbox::warn_once(const fault& why) {
+  if (warned_.insert(why.code).second)
     known_.log.warning("{} (it has no sender to tell)", why.cause);
 }
 
-void actor_outbox::admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail) {
+void actor_outbox::admit(peer_state& peer, peer_state::import_entry& recipient, message_ptr mail) {
   const caf::message_id id{mail->label};
   const bool is_message = mail->header.kind == message_kind::message;
   recipient.used = true;
@@ -120,12 +120,14 @@ message_ptr actor_outbox::note_unheld(peer_state& peer, message_ptr mail) {
   peer.held_by_sender.erase(count);
   // Its end has waited for this actor message, and comes round again behind it.
   const std::uint64_t number = handles_.number_of(mail->sender);
-  if (const auto* const shown = peer.exports.find(number); shown != nullptr && shown->ended)
-    tell(owner_, actor_ended{peer.id, number, *shown->ended});
+  if (const auto* const exported = peer.exports.find(number);
+      exported != nullptr && exported->ended)
+    tell(owner_, actor_ended{peer.id, number, *exported->ended});
   return mail;
 }
 
-void actor_outbox::send_held(peer_state& peer, peer_state::seen& recipient, std::uint64_t window) {
+void actor_outbox::send_held(peer_state& peer, peer_state::import_entry& recipient,
+                             std::uint64_t window) {
   while (auto next = recipient.window.next(window))
     peers_.transmit(peer, note_unheld(peer, std::move(*next)));
 }
@@ -149,26 +151,27 @@ void actor_outbox::send(peer to, name_message content) {
   pack_into(*mail, known_.system, mail->arguments);
 
   mail->cost = 0;
-  peer_state& peer = peers_.with(to);
+  peer_state& peer = peers_.find_or_add(to);
   peer.in_cluster = peer.in_cluster || content.kind == name_message_kind::join;
   peers_.transmit(peer, std::move(mail));
 }
 
 void actor_outbox::report(actor_ended ended) {
   peer_state* const peer = peers_.find_peer(ended.id);
-  peer_state::shown* const shown = peer != nullptr ? peer->exports.find(ended.number) : nullptr;
-  if (shown == nullptr)
+  peer_state::export_entry* const exported =
+      peer != nullptr ? peer->exports.find(ended.number) : nullptr;
+  if (exported == nullptr)
     return;
-  if (const auto actor = shown->watch.actor();
+  if (const auto actor = exported->watch.actor();
       actor != nullptr && peer->held_by_sender.contains(actor.get())) {
-    shown->ended = std::move(ended.reason);
+    exported->ended = std::move(ended.reason);
     return;
   }
   peers_.report_end(*peer, ended.number, ended.reason);
-  handles_.unpin(*peer, ended.number, shown->pins, true);
+  handles_.unpin(*peer, ended.number, exported->pins, true);
 }
 
-void actor_outbox::drop_held(peer_state& peer, peer_state::seen& recipient) {
+void actor_outbox::drop_held(peer_state& peer, peer_state::import_entry& recipient) {
   while (auto held = recipient.window.next(protocols::open_window)) {
     const message_ptr mail = note_unheld(peer, std::move(*held));
     peers_.unqueue(peer, mail->cost);

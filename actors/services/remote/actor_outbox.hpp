@@ -15,7 +15,7 @@ public:
       : actor_part{known}, owner_{owner}, handles_{handles}, peers_{peers}, requests_{requests} {}
 
   /// With a fault that makes it `unfit`, the message is only refused.
-  void post(message_ptr mail, const fault* unfit);
+  void post(message_ptr mail, const fault* pack_failure);
 
   /// Throws `troupe::error` if it cannot be packed.
   void send(peer to, name_message content);
@@ -23,10 +23,10 @@ public:
   /// The peer hears of the end after the actor's last message.
   void report(actor_ended ended);
 
-  void send_held(peer_state& peer, peer_state::seen& recipient, std::uint64_t window);
+  void send_held(peer_state& peer, peer_state::import_entry& recipient, std::uint64_t window);
   void send_all_held(peer_state& peer);
-  void drop_held(peer_state& peer, peer_state::seen& recipient);
-  void complain(const fault& why);
+  void drop_held(peer_state& peer, peer_state::import_entry& recipient);
+  void warn_once(const fault& why);
 
   bool is_open() const noexcept { return is_open_; }
   void close();
@@ -34,7 +34,7 @@ public:
 private:
   [[gnu::noinline]] void refuse(actor_message& mail, const fault& why);
   [[gnu::noinline]] void drop(actor_message& mail);
-  void admit(peer_state& peer, peer_state::seen& recipient, message_ptr mail);
+  void admit(peer_state& peer, peer_state::import_entry& recipient, message_ptr mail);
   message_ptr note_unheld(peer_state& peer, message_ptr mail);
 
   actor_broker* owner_;
@@ -42,7 +42,7 @@ private:
   peer_table& peers_;
   request_table& requests_;
   bool is_open_ = true;
-  std::set<errc> complained_;
+  std::set<errc> warned_;
 };
 
 } // namespace troupe::actors

@@ -27,29 +27,29 @@ std::uint64_t handle_table::number_of(const caf::strong_actor_ptr& actor) const 
 }
 
 /// Pins `actor` once for `peer`, and returns its number.
-std::uint64_t handle_table::show(peer_state& peer, const caf::strong_actor_ptr& actor) {
+std::uint64_t handle_table::pin(peer_state& peer, const caf::strong_actor_ptr& actor) {
   const std::uint64_t number = number_of(actor);
-  peer_state::shown* const known = peer.exports.find(number);
+  peer_state::export_entry* const known = peer.exports.find(number);
   const bool is_new = known == nullptr;
-  peer_state::shown& shown = is_new ? peer.exports.add(number) : *known;
-  if (shown.pins++ != 0) [[likely]]
+  peer_state::export_entry& exported = is_new ? peer.exports.add(number) : *known;
+  if (exported.pins++ != 0) [[likely]]
     return number;
-  shown.kept = actor;
+  exported.kept = actor;
   if (number < passed_on) {
     own_actor& own = own_.try_emplace(number, own_actor{actor.get()}).first->second;
-    own.shown_to += is_new ? 1 : 0;
+    own.exported_to += is_new ? 1 : 0;
     ++own.pinned_by;
   }
   if (is_new)
-    shown.watch = {actor,
-                   [self = known_.share(owner_), id = peer.id, number](const caf::error& reason) {
-                     self.post(actor_ended{id, number, reason});
-                   }};
+    exported.watch = {
+        actor, [self = known_.share(owner_), id = peer.id, number](const caf::error& reason) {
+          self.post(actor_ended{id, number, reason});
+        }};
   return number;
 }
 
 void handle_table::list(peer_state& peer, actor_message& mail, const caf::strong_actor_ptr& actor) {
-  const std::uint64_t number = show(peer, actor);
+  const std::uint64_t number = pin(peer, actor);
   if (number < passed_on)
     return protocols::list_handle(mail.packed.bytes, {number, actor->id(), {}, own_node_});
   const proxy* const remote = proxy::of(actor, known_);
@@ -75,22 +75,22 @@ caf::strong_actor_ptr handle_table::find(const seam::packed::mention& handle) co
 }
 
 void handle_table::unpin(peer_state& peer, std::uint64_t number, std::uint64_t pins, bool forget) {
-  peer_state::shown* const found = peer.exports.find(number);
+  peer_state::export_entry* const found = peer.exports.find(number);
   if (found == nullptr)
     return;
-  peer_state::shown& shown = *found;
-  shown.pins -= std::min(pins, shown.pins);
-  if (shown.pins != 0)
+  peer_state::export_entry& exported = *found;
+  exported.pins -= std::min(pins, exported.pins);
+  if (exported.pins != 0)
     return;
   // It may be the last reference, and the actor's end must find the tables in order.
-  const caf::strong_actor_ptr last = std::move(shown.kept);
+  const caf::strong_actor_ptr last = std::move(exported.kept);
   if (forget)
     peer.exports.extract(number);
   if (number >= passed_on)
     return;
   const auto own = own_.find(number);
   own->second.pinned_by -= last != nullptr ? 1 : 0;
-  if (forget && --own->second.shown_to == 0)
+  if (forget && --own->second.exported_to == 0)
     own_.erase(own);
   tidy_registry(number);
 }

@@ -27,7 +27,7 @@ public:
     return seam::is_of(actor, known_.own_node);
   }
   std::uint64_t number_of(const caf::strong_actor_ptr& actor) const noexcept;
-  std::uint64_t show(peer_state& peer, const caf::strong_actor_ptr& actor);
+  std::uint64_t pin(peer_state& peer, const caf::strong_actor_ptr& actor);
   void list(peer_state& peer, actor_message& mail, const caf::strong_actor_ptr& actor);
   caf::strong_actor_ptr find(const seam::packed::mention& handle) const;
   void unpin(peer_state& peer, std::uint64_t number, std::uint64_t pins, bool forget);
@@ -43,7 +43,7 @@ private:
   /// An actor of this node that some peer has a number for.
   struct own_actor {
     caf::weak_actor_ptr actor;
-    std::size_t shown_to = 0;
+    std::size_t exported_to = 0;
     std::size_t pinned_by = 0;
   };
 

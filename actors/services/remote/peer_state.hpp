@@ -22,7 +22,7 @@ class reassembler;
 
 /// Finds by number. Most messages name the same actor as the last, so that one is remembered.
 template <class Entry>
-class numbered {
+class numbered_entries {
 public:
   auto begin() noexcept { return all_.begin(); }
   auto end() noexcept { return all_.end(); }
@@ -49,7 +49,7 @@ private:
 
 struct peer_state {
   /// An actor that the peer has a number for.
-  struct shown {
+  struct export_entry {
     exit_watch watch;
     caf::strong_actor_ptr kept = {}; ///< While it has pins.
     std::uint64_t pins = 0;
@@ -58,7 +58,7 @@ struct peer_state {
   };
 
   /// An actor that the peer has numbered.
-  struct seen {
+  struct import_entry {
     caf::strong_actor_ptr proxy;
     std::uint64_t pins = 0;
     bool used = true; ///< Since the last sweep.
@@ -78,8 +78,8 @@ struct peer_state {
   bool in_cluster = false;                 ///< It is a member, as this node is.
   std::vector<actor_message*> outbox = {}; ///< While there is no route.
   caf::node_id node = {};
-  numbered<shown> exports = {};
-  numbered<seen> imports = {};
+  numbered_entries<export_entry> exports = {};
+  numbered_entries<import_entry> imports = {};
   absl::flat_hash_map<const caf::actor_control_block*, std::size_t> held_by_sender = {};
   std::list<borrowed_pin> adoptions = {};
   std::uint64_t queued = 0;

@@ -17,12 +17,12 @@ peer_state* peer_table::find_peer(peer_id id) noexcept {
   return found != peers_.end() ? recent_ = &found->second : nullptr;
 }
 
-peer_state& peer_table::with(peer_id id) {
+peer_state& peer_table::find_or_add(peer_id id) {
   peer_state* const known = find_peer(id);
-  return known != nullptr ? *known : meet(id);
+  return known != nullptr ? *known : add_peer(id);
 }
 
-peer_state& peer_table::meet(peer_id id) {
+peer_state& peer_table::add_peer(peer_id id) {
   peer_state& peer = peers_.emplace(id, peer_state{id}).first->second;
   if (const auto link = links_.find(id); link != links_.end()) {
     peer.to = link->second.to;
@@ -42,7 +42,7 @@ void peer_table::transmit(peer_state& peer, message_ptr mail) {
   const std::size_t content_end = bytes.size();
   if (handles_.is_own(mail->sender)) {
     header.form = protocols::sender_form::own;
-    header.sender = handles_.show(peer, mail->sender);
+    header.sender = handles_.pin(peer, mail->sender);
   } else if (mail->sender != nullptr) {
     header.form = protocols::sender_form::listed;
     handles_.list(peer, *mail, mail->sender);
@@ -74,8 +74,8 @@ void peer_table::hand_to_track(const peer_state& peer, actor_message* mail) {
     tell(peer.reassembler, send_attachments{mail});
 }
 
-void peer_table::say(peer_state& peer, message_kind kind, std::uint64_t target,
-                     std::uint64_t label) {
+void peer_table::send_notice(peer_state& peer, message_kind kind, std::uint64_t target,
+                             std::uint64_t label) {
   transmit(peer, make_actor_message(kind, peer.id, target, label));
 }
 

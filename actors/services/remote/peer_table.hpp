@@ -19,7 +19,7 @@ public:
   peer_state* find_peer(peer id) noexcept;
 
   /// Greets the peer if it is new.
-  peer_state& with(peer id);
+  peer_state& find_or_add(peer id);
 
   /// Drops the messages that wait for the peer's link.
   void erase(peer_state& peer);
@@ -29,8 +29,8 @@ public:
   void remove_link(peer id) { links_.erase(id); }
 
   void transmit(peer_state& peer, message_ptr mail);
-  void say(peer_state& peer, protocols::message_kind kind, std::uint64_t target,
-           std::uint64_t label);
+  void send_notice(peer_state& peer, protocols::message_kind kind, std::uint64_t target,
+                   std::uint64_t label);
   void report_end(peer_state& peer, std::uint64_t number, const caf::error& reason);
 
   /// Whether a message that has been transmitted has yet to leave.
@@ -49,7 +49,7 @@ private:
     actors::reassembler* reassembler;
   };
 
-  [[gnu::noinline]] peer_state& meet(peer id);
+  [[gnu::noinline]] peer_state& add_peer(peer id);
   void hand_to_track(const peer_state& peer, actor_message* mail);
   std::uint64_t free_if_moved(actor_message& mail);
   bool has_room(peer_state& peer, const broker_operation& waiter) const;

@@ -31,13 +31,13 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
   mail->recipient = ctrl();
   mail->sender = std::move(element->sender);
   mail->exempt = seam::is_exit(*element);
-  std::unique_ptr<fault> unfit;
+  std::unique_ptr<fault> pack_failure;
   try {
     if (seam::has_stages(*element))
       throw error{errc::invalid_argument, "composed actors cannot span nodes"};
     pack_into(*mail, known_.system, element->content());
   } catch (const error& failure) {
-    unfit =
+    pack_failure =
         std::make_unique<fault>(fault{static_cast<errc>(failure.code().value()), failure.what()});
   }
   const caf::message_id id = element->mid;
@@ -51,9 +51,9 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
   if (id.is_request())
     known_.users.note_request();
   const std::uint32_t responses = known_.users.responses();
-  if (owner_.post(post_message{mail.get(), unfit.get()})) [[likely]] {
+  if (owner_.post(post_message{mail.get(), pack_failure.get()})) [[likely]] {
     // NOLINTNEXTLINE(bugprone-unused-return-value): the actor broker has them now.
-    mail.release(), unfit.release();
+    mail.release(), pack_failure.release();
     is_awaited ? known_.users.await_response(responses) : known_.users.expect_answer();
   } else if (id.is_request()) {
     send_error(

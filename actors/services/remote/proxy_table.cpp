@@ -34,20 +34,20 @@ caf::strong_actor_ptr proxy_table::make_proxy(const caf::node_id& node, caf::act
                                                        known_.share(owner_), to, ++proxies_made_);
 }
 
-peer_state::seen& proxy_table::see(peer_state& peer, const caf::node_id& node, caf::actor_id id,
-                                   proxy::way to) {
-  if (peer_state::seen* const known = peer.imports.find(to.number)) [[likely]] {
+peer_state::import_entry& proxy_table::import_actor(peer_state& peer, const caf::node_id& node,
+                                                    caf::actor_id id, proxy::way to) {
+  if (peer_state::import_entry* const known = peer.imports.find(to.number)) [[likely]] {
     known->used = true;
     return *known;
   }
-  peer_state::seen& seen = peer.imports.add(to.number);
-  seen.proxy = make_proxy(node, id, to);
-  handles_.add_proxy(seen.proxy);
+  peer_state::import_entry& imported = peer.imports.add(to.number);
+  imported.proxy = make_proxy(node, id, to);
+  handles_.add_proxy(imported.proxy);
   if (!sweep_at_)
     sweep_after(sweep_interval(handles_.proxies()));
   if (--proxies_until_sweep_ == 0)
     sweep_after({});
-  return seen;
+  return imported;
 }
 
 void proxy_table::sweep_after(std::chrono::nanoseconds delay) {
@@ -71,30 +71,32 @@ caf::strong_actor_ptr proxy_table::receive_handle(peer_state& from,
   const peer_id home = handle.number < handle_table::passed_on ? from.id : handle.home;
   if (home == from.id || home == known_.self ||
       !(peers_.find_peer(home) != nullptr || known_.universe.contains(home))) {
-    peer_state::seen& seen = see(from, node, handle.actor, {from.id, handle.number, home});
-    ++seen.pins;
-    return seen.proxy;
+    peer_state::import_entry& imported =
+        import_actor(from, node, handle.actor, {from.id, handle.number, home});
+    ++imported.pins;
+    return imported.proxy;
   }
   // Its own node can be reached, so the handle need not depend on the one that passed it on.
-  peer_state& owner = peers_.with(home);
-  peer_state::seen& seen = see(owner, node, handle.actor, {home, handle.actor, home});
-  if (seen.pins != 0) {
+  peer_state& owner = peers_.find_or_add(home);
+  peer_state::import_entry& imported =
+      import_actor(owner, node, handle.actor, {home, handle.actor, home});
+  if (imported.pins != 0) {
     return_pin(from.id, handle.number);
   } else {
     owner.adoptions.push_back({from.id, handle.number});
-    peers_.say(owner, message_kind::adopt, handle.actor, 0);
+    peers_.send_notice(owner, message_kind::adopt, handle.actor, 0);
   }
-  return seen.proxy;
+  return imported.proxy;
 }
 
 void proxy_table::return_pin(peer_id to, std::uint64_t number) {
   peer_state* const peer = peers_.find_peer(to);
   if (peer == nullptr)
     return;
-  if (peer_state::seen* const seen = peer->imports.find(number))
-    ++seen->pins;
+  if (peer_state::import_entry* const imported = peer->imports.find(number))
+    ++imported->pins;
   else
-    peers_.say(*peer, message_kind::forget, number, 1);
+    peers_.send_notice(*peer, message_kind::forget, number, 1);
 }
 
 void proxy_table::on_adopt(peer_state& peer, caf::actor_id id) {
@@ -102,8 +104,8 @@ void proxy_table::on_adopt(peer_state& peer, caf::actor_id id) {
   if (actor == nullptr)
     actor = requests_.find_sender(known_.own_node, id);
   if (actor != nullptr)
-    handles_.show(peer, actor);
-  peers_.say(peer, message_kind::adopted, id, actor != nullptr ? 1 : 0);
+    handles_.pin(peer, actor);
+  peers_.send_notice(peer, message_kind::adopted, id, actor != nullptr ? 1 : 0);
   if (actor == nullptr)
     peers_.report_end(peer, id, caf::make_error(caf::exit_reason::unknown));
 }
@@ -122,32 +124,32 @@ void proxy_table::end_proxy(peer_state& peer, std::uint64_t number, const caf::e
   const auto entry = peer.imports.extract(number);
   if (!entry)
     return;
-  peer_state::seen& seen = entry.mapped();
-  handles_.forget_proxy(seen.proxy);
-  proxy::of(seen.proxy).cut_off = cut_off;
-  outbox_.drop_held(peer, seen);
-  proxy::of(seen.proxy).end(reason, known_.users.scheduling());
+  peer_state::import_entry& imported = entry.mapped();
+  handles_.forget_proxy(imported.proxy);
+  proxy::of(imported.proxy).cut_off = cut_off;
+  outbox_.drop_held(peer, imported);
+  proxy::of(imported.proxy).end(reason, known_.users.scheduling());
 }
 
 /// A proxy that only this table holds gives back its pins. One that monitors, links or addresses
 /// still name stays, to hear of the end.
 void proxy_table::release_idle(peer_state& peer) {
   std::vector<std::uint64_t> idle;
-  for (auto& [number, seen] : peer.imports)
-    if (!std::exchange(seen.used, false) && seen.proxy->strong_refs == 1)
+  for (auto& [number, imported] : peer.imports)
+    if (!std::exchange(imported.used, false) && imported.proxy->strong_refs == 1)
       idle.push_back(number);
   std::ranges::sort(idle);
   for (const std::uint64_t number : idle) {
-    peer_state::seen& seen = *peer.imports.find(number);
-    if (seen.proxy->strong_refs != 1)
+    peer_state::import_entry& imported = *peer.imports.find(number);
+    if (imported.proxy->strong_refs != 1)
       continue;
     // In this order, since an address can turn into a handle and back meanwhile.
-    const bool forget = seen.proxy->weak_refs == 1 && seen.proxy->strong_refs == 1;
-    if (forget || seen.pins != 0)
-      peers_.say(peer, forget ? message_kind::forget : message_kind::release, number,
-                 std::exchange(seen.pins, 0));
+    const bool forget = imported.proxy->weak_refs == 1 && imported.proxy->strong_refs == 1;
+    if (forget || imported.pins != 0)
+      peers_.send_notice(peer, forget ? message_kind::forget : message_kind::release, number,
+                         std::exchange(imported.pins, 0));
     if (forget) {
-      handles_.forget_proxy(seen.proxy);
+      handles_.forget_proxy(imported.proxy);
       peer.imports.extract(number);
     }
   }

@@ -15,8 +15,8 @@ public:
         peers_{peers}, requests_{requests}, outbox_{outbox} {}
 
   caf::strong_actor_ptr make_proxy(const caf::node_id& node, caf::actor_id id, proxy::way to);
-  peer_state::seen& see(peer_state& peer, const caf::node_id& node, caf::actor_id id,
-                        proxy::way to);
+  peer_state::import_entry& import_actor(peer_state& peer, const caf::node_id& node,
+                                         caf::actor_id id, proxy::way to);
   caf::strong_actor_ptr receive_handle(peer_state& from, const protocols::listed_handle& handle);
   void return_pin(protocols::peer_id to, std::uint64_t number);
   void on_adopt(peer_state& peer, caf::actor_id id);

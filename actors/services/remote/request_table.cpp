@@ -7,7 +7,7 @@ namespace troupe::actors {
 using protocols::peer_id;
 
 /// Whether every other node of the job or cluster can reach the actor without this one.
-bool request_table::is_common(const proxy& remote) {
+bool request_table::is_reachable_by_all(const proxy& remote) {
   const peer_state* const peer = peers_.find_peer(remote.to.through);
   return remote.to.home == remote.to.through && peer != nullptr &&
          (peer->in_cluster || known_.universe.contains(peer->id));
@@ -21,8 +21,8 @@ void request_table::track(peer_state& to, const actor_message& mail) {
     return;
   const bool returns = requester != nullptr && requester->to.through == to.id &&
                        proxy::of(mail.recipient).to.home == to.id;
-  if (!returns &&
-      (requester == nullptr || !is_common(*requester) || !is_common(proxy::of(mail.recipient)))) {
+  if (!returns && (requester == nullptr || !is_reachable_by_all(*requester) ||
+                   !is_reachable_by_all(proxy::of(mail.recipient)))) {
     asked_.insert_or_assign(key_of(mail.sender, id), asked{to.id, mail.sender.get(), id});
     return;
   }
@@ -33,17 +33,17 @@ void request_table::track(peer_state& to, const actor_message& mail) {
   message_ptr notice = make_actor_message(protocols::message_kind::passed, requester->to.through,
                                           requester->to.number, mail.label);
   notice->header.sender = static_cast<std::uint64_t>(to.id);
-  peers_.transmit(peers_.with(requester->to.through), std::move(notice));
+  peers_.transmit(peers_.find_or_add(requester->to.through), std::move(notice));
 }
 
 void request_table::on_passed(peer_state& from, std::uint64_t requester, caf::message_id id,
                               peer_id to) {
-  const peer_state::shown* const shown = from.exports.find(requester);
-  const caf::strong_actor_ptr sender = shown != nullptr ? shown->watch.actor() : nullptr;
+  const peer_state::export_entry* const exported = from.exports.find(requester);
+  const caf::strong_actor_ptr sender = exported != nullptr ? exported->watch.actor() : nullptr;
   if (const auto holder = pass(sender, id, from.id, to); holder == known_.self)
     forget(sender, id);
   else if (holder)
-    peers_.with(*holder);
+    peers_.find_or_add(*holder);
 }
 
 std::optional<peer_id> request_table::pass(const caf::strong_actor_ptr& sender, caf::message_id id,

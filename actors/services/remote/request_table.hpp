@@ -71,7 +71,7 @@ private:
   /// request is open.
   std::optional<peer> pass(const caf::strong_actor_ptr& sender, caf::message_id id, peer from,
                            peer to);
-  bool is_common(const proxy& remote);
+  bool is_reachable_by_all(const proxy& remote);
   void finish_draining_if_possible();
 
   handle_table& handles_;
