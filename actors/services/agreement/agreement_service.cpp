@@ -89,7 +89,7 @@ void agreement_service::hand_over(protocols::agreement_key which,
   }
 }
 
-/// The agreement goes on, since the others need it.
+/// Only the caller stops waiting. The agreement goes on, since the other ranks need it.
 void agreement_service::on(cancel request) {
   const std::uint64_t group = request.op->group->context;
   for (auto each = callers_.lower_bound({group, 0});

@@ -19,7 +19,7 @@ struct agreement_operation : operation {
   operation_traits traits() const noexcept override { return {}; }
 
   std::optional<std::uint64_t> flags; ///< Nothing for a shrink.
-  /// Makes the result.
+  /// Makes the caller's result from the decision.
   std::function<void(const protocols::agreement::message& decision)> conclude;
 };
 

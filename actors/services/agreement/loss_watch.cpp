@@ -45,7 +45,7 @@ void loss_watch::on(const group_revoked& group) {
 void loss_watch::on(const tie_groups& tie) {
   if (const auto found = revoked_.find(tie.parent); found != revoked_.end())
     return revoke_here(tie.child, found->second);
-  // Only after the ties have doubled, so that one costs the same however many there are.
+  // Expired ties are swept only when the table has doubled, so a tie costs constant time.
   if (tied_.size() >= sweep_at_) {
     std::erase_if(tied_, [](const auto& each) { return each.second.expired(); });
     sweep_at_ = 2 * tied_.size();

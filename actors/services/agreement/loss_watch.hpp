@@ -25,7 +25,7 @@ struct damage_operation : operation {
 struct tie_groups {
   std::uint64_t parent;
   std::uint64_t child;
-  std::weak_ptr<void> lifetime; ///< The child's, if it is one-off; or else the node's.
+  std::weak_ptr<void> lifetime; ///< Of a one-off child group; or else of the node.
 };
 
 /// Knows which peers have failed, and which groups are revoked. It answers `group::damage`, and

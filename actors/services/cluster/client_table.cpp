@@ -5,8 +5,9 @@
 namespace troupe::actors {
 namespace {
 
-/// A member that thaws may read what a client sent long ago, and that client has gone on through
-/// another. So a gate closes for good with the lease, lest those messages follow newer ones.
+/// A member that thaws may read what a client sent long ago, when that client has moved to another
+/// member. So this forwarder closes for good when the lease ends, or those old messages would
+/// arrive after newer ones.
 class client_forwarder final : public forwarder {
 public:
   client_forwarder(caf::actor_config& config, std::shared_ptr<membership_state> member,

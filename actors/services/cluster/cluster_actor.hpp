@@ -29,8 +29,8 @@ public:
   /// Has `work` run in this actor.
   void after(clock::duration delay, std::function<void()> work);
 
-  /// Calls one of the two with the placement actor of a member. Those for one member keep their
-  /// order.
+  /// Calls `then` with the placement actor of `member`, or else `otherwise`. Calls for one member
+  /// keep their order.
   void with_placement_of(peer member, on_found then, on_failure otherwise);
 
 protected:
@@ -54,7 +54,7 @@ private:
   std::map<peer, placement_search> placements_;
 };
 
-/// A `caf::error` as a fault. One that is not Troupe's own comes of an actor that has gone.
+/// A `caf::error` as a fault. An error that is not Troupe's own means that an actor has gone.
 protocols::fault fault_of(const caf::error& why);
 
 } // namespace troupe::actors

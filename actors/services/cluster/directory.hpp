@@ -73,7 +73,7 @@ public:
   void subscribe(const std::string& topic, const caf::strong_actor_ptr& subscriber,
                  std::size_t queue);
 
-  /// Prints the first of each kind, for what has no sender to tell.
+  /// For a dropped message that has no sender to tell. Prints the first with each error code.
   void warn_once(const protocols::fault& why);
 
   /// Returns false if it has that role already.
@@ -81,11 +81,10 @@ public:
   std::map<std::string, std::shared_ptr<const actors::role_terms>> roles();
 
   /// For a node that closes. Says whether it has a role or a client. If not, it takes no client
-  /// from now on, since the close would not wait for that one.
+  /// from now on, since the close would not wait for a new client.
   bool needs_draining();
 
-  /// Counts an actor that is about to start here. Returns false if the node is
-  /// leaving.
+  /// Counts an actor that is about to start here. Returns false if the node is leaving.
   bool note_starting();
   void note_stopped();
 
@@ -98,7 +97,8 @@ public:
   void stop_hosting();
   bool is_hosting();
 
-  /// Whether no actor runs here; and, `with_messages`, none waits. It waits for that until `limit`.
+  /// Waits until no actor runs here and, `with_messages`, no message waits for the locator. Returns
+  /// false if `limit` comes first.
   bool await_idle(bool with_messages, std::chrono::steady_clock::time_point limit);
 
   /// Ends its actors, and lets go of all others.
@@ -118,7 +118,7 @@ private:
   std::condition_variable idle_;
   caf::strong_actor_ptr locator_;
   absl::flat_hash_map<key, caf::weak_actor_ptr> followers_;
-  std::deque<caf::strong_actor_ptr> recent_; ///< So that asking for each message finds them again.
+  std::deque<caf::strong_actor_ptr> recent_; ///< Kept alive for callers that ask for each message.
   std::map<std::string, std::shared_ptr<const actors::role_terms>> roles_;
   std::set<errc> warned_;
   std::size_t locating_ = 0;

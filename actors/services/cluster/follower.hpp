@@ -24,14 +24,16 @@ struct followed {
   type kind = type::role;
   std::string name; ///< Of a role, as a view has it.
   std::string key = {};
-  /// What the actor must have. Without one, an earlier handle has checked the messages.
+  /// The interface that the actor must have. Without it, an earlier handle has checked the
+  /// messages.
   std::optional<std::set<std::string>> interface = {};
 
   /// For people: `the entity "7" of the type "account"`.
   std::string describe() const;
 };
 
-/// A handle that follows an actor. Its messages wait here while its directory's locator finds that.
+/// A handle that follows an actor. Messages wait here while the directory's locator finds the
+/// actor.
 class follower final : public forwarder {
 public:
   static constexpr std::size_t most_waiting = 100'000;
@@ -45,11 +47,11 @@ public:
 
   const followed& what() const noexcept { return what_; }
 
-  /// Has the next message look for the actor again, if `is_stale` says so of the last one found.
+  /// Has the next message look for the actor again, if `is_stale` is true of the current target.
   void forget_if(absl::FunctionRef<bool(const caf::strong_actor_ptr&, peer owner)> is_stale);
 
-  /// For the locator. Forgets the actor if that member has it, or whoever has it; and waits for
-  /// the threads that are sending it a message.
+  /// For the locator. Forgets the target if the member `owner` has it, or in any case without an
+  /// `owner`. Then waits for the threads that are sending the target a message.
   void leave(std::optional<peer> owner);
 
   bool awaits_locator();

@@ -26,7 +26,7 @@ caf::strong_actor_ptr make_forwarder(caf::actor_system& system, Arguments&&... a
                                                            std::forward<Arguments>(arguments)...);
 }
 
-/// Null unless the handle, which may have come from anywhere, is such a one.
+/// Null unless the handle, which may have come from anywhere, is a `Forwarder`.
 template <class Forwarder>
 Forwarder* forwarder_of(const caf::strong_actor_ptr& handle) noexcept {
   return handle != nullptr ? dynamic_cast<Forwarder*>(handle->get()) : nullptr;

@@ -219,7 +219,7 @@ void locator::conclude(follower* wanted, const caf::actor& found, peer owner,
     return note_failure(wanted, {errc::invalid_argument, "it leads back to itself"}, attempt);
   if (wanted->deliver_to(target, owner))
     return end_search(wanted, true);
-  // It has taken some of the messages, and ended.
+  // Messages still wait: the target has ended, or has been forgotten meanwhile.
   its->began = has_ended(target) ? its->began : clock::now();
   if (!has_ended(target))
     advance(wanted);

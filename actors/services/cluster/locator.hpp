@@ -4,8 +4,8 @@
 
 namespace troupe::actors {
 
-/// Finds the actors that a directory's handles follow, and makes its subscriptions known. That of
-/// a client also keeps it connected.
+/// Finds the actors that a directory's handles follow, and makes its subscriptions known. A
+/// client's locator also keeps the client connected.
 class locator final : public cluster_actor {
 public:
   using cluster_actor::cluster_actor;

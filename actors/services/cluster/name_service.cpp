@@ -83,7 +83,7 @@ void name_service::begin(pending_call made) {
   } else if (known_.is_member) {
     for (const auto& [id, address] : members_.members())
       ask(entry, id);
-    // One that has yet to be admitted can still say so.
+    // A node that has yet to be admitted asks itself, so that the call gets an answer.
     if (members_.members().empty())
       ask(entry, known_.self);
   } else if (asked.kind == call::type::lookup) {
@@ -128,13 +128,14 @@ void name_service::on(const view_installed& news) {
   }
 }
 
-/// A lease may come back at once, after a pause of the whole machine.
+/// Clients are cut off only after a delay, since a lease may come back at once after a pause of the
+/// whole machine.
 void name_service::on(lease_ended /*news*/) {
   known_.progress.clocks().set(
       timers::clock::now() + clusters::timing{known_.settings.failure_timeout}.period * 4, this);
 }
 
-/// Its clients can then look for a member that serves.
+/// Cuts off the clients if the lease has not come back, so that they look for a member that serves.
 void name_service::on(timeout /*timer*/) {
   if (known_.serves() || closed_)
     return;
@@ -142,7 +143,7 @@ void name_service::on(timeout /*timer*/) {
     transport_.break_link(each, outside_majority(known_.self).cause);
 }
 
-/// The calls that ask all members must hear from this one too.
+/// The calls that ask all members must hear from the new member too.
 void name_service::ask_newcomer(peer id) {
   for_each_call([&](pending_call& work) {
     const call& asked = *work.asked;
@@ -278,7 +279,7 @@ void name_service::on_all_answered(pending_call& work) {
   const call& asked = *work.asked;
   name_message answer{};
   if (asked.kind == call::type::lookup) {
-    // It goes on waiting, but a client can now tell an absent name from a silent cluster.
+    // The lookup goes on waiting, but a client can now tell an absent name from a silent cluster.
     answer = refusal(errc::unknown_name, {});
     answer.interface = work.other_names;
     return work.op == nullptr ? reply(work.client, std::move(answer)) : void();
@@ -295,7 +296,8 @@ void name_service::on_all_answered(pending_call& work) {
 }
 
 /// Of two claims that cross, that of the lower peer wins; on one node, the earlier. A claim that
-/// `is_heard` fails this node's losing ones, to which its sender may have agreed before making it.
+/// `is_heard` as a message also fails this node's losing claims, since its sender may have agreed
+/// to those before making its own.
 name_message name_service::judge_claim(const asker& from, const std::string& name, bool is_heard) {
   bool is_taken = names_.contains(name);
   for_each_call([&](const pending_call& work) {
@@ -390,7 +392,7 @@ void name_service::on(const messages_ended& lost) {
   stop_asking(lost.id, why);
 }
 
-/// A call that asks all members goes on waiting for one that is still in the view.
+/// A call that asks all members goes on waiting for a member that is still in the view.
 void name_service::stop_asking(peer id, const fault& why) {
   for_each_call([&](pending_call& work) {
     const call& asked = *work.asked;

@@ -83,7 +83,7 @@ private:
   actor_broker* broker_;
   membership_state& membership_;
   member_table members_{known_, membership_};
-  std::map<asker, std::string> early_claims_; ///< Of members that this one's view has yet to have.
+  std::map<asker, std::string> early_claims_; ///< From members not yet in this node's view.
   name_table names_{known_, this};
   protocols::pending_calls<pending_call> calls_;
   bool keeps_system_alive_;

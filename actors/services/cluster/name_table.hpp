@@ -11,7 +11,7 @@ namespace troupe::actors {
 
 class name_service;
 
-/// Unless it says whose, the name goes whatever actor has it.
+/// With `of`, the name is withdrawn only if that actor still has it.
 struct withdraw_name {
   std::string name;
   std::optional<caf::actor_id> of;

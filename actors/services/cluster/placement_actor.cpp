@@ -11,7 +11,7 @@ namespace troupe::actors {
 using namespace std::chrono_literals;
 
 caf::behavior placement_actor::make_behavior() {
-  // A full queue has refused a release.
+  // A full queue has refused an `ok_atom`, so the releases are sent again.
   set_error_handler([this](caf::error& why) {
     if (code_of(why) != errc::limit_exceeded)
       return;
@@ -43,7 +43,7 @@ caf::behavior placement_actor::make_behavior() {
         if (ended == nullptr || !hosts_.contains(ended->role()))
           return;
         hosts_.at(ended->role()).note_end(*ended, reason);
-        // Many may end together, and each look costs as much as the questions that wait.
+        // Many actors may end together, and each `advance` visits every waiting question.
         questions_.size() < 100 ? advance() : schedule_advance(clock::now() + 1ms);
       },
       [this](caf::ok_atom, const std::string& role, std::uint64_t view) {
@@ -135,7 +135,7 @@ void placement_actor::end_flush() {
 }
 
 void placement_actor::advance() {
-  // A lapse that this actor has seen may have been too short for any news of it to come.
+  // The lease may have lapsed and come back so quickly that no `cluster_state` was sent.
   if (!now_.summary.is_serving && from_.membership->get().summary.is_serving)
     return update();
   auto next = now_.summary.is_serving ? clock::time_point::max() : clock::now() + 100ms;
@@ -174,7 +174,7 @@ void placement_actor::release(const std::string& role, role_host& host) {
         });
 }
 
-/// Returns false if it must wait.
+/// Returns false if the question must wait.
 bool placement_actor::answer(question& asked) {
   const followed& what = asked.what;
   auto give = [promise = asked.answer](const caf::strong_actor_ptr& found) mutable {

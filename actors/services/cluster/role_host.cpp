@@ -49,7 +49,8 @@ void role_host::follow(const membership_state::snapshot& now, bool is_hosting) {
     kill_at_ = clock::now();
 }
 
-/// CAF's workers take time in proportion to their queues to steal, so it wakes only a few at once.
+/// Stops actors in batches, since stealing work takes CAF's workers time in proportion to their
+/// queues.
 role_host::clock::time_point role_host::stop_some(clock::time_point now) {
   constexpr std::size_t batch = 256;
   if (now >= kill_at_) {

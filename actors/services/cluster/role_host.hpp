@@ -26,7 +26,7 @@ public:
   /// Stops the actors that may no longer run here.
   void follow(const membership_state::snapshot& now, bool is_hosting);
 
-  /// Returns true once in each view, when all that it gives to others has stopped.
+  /// Returns true once in each view, when the actors that move to other members have stopped.
   bool take_release() noexcept;
   void repeat_release() noexcept { owes_release_ = view_ != 0; }
 
@@ -57,7 +57,7 @@ private:
   bool has_finished_ = false; ///< Of a singleton: it has ended, and is not to be restarted.
   absl::flat_hash_map<std::string_view, caf::strong_actor_ptr> instances_; ///< They own the keys.
   std::size_t stopping_ = 0;
-  std::deque<caf::strong_actor_ptr> to_stop_; ///< Those of them that have yet to be told.
+  std::deque<caf::strong_actor_ptr> to_stop_; ///< Stopping instances that have yet to be told.
   bool is_killing_ = false;
   clock::time_point next_batch_at_;
   clock::time_point kill_at_ = clock::time_point::max();

@@ -13,13 +13,13 @@ public:
 
   void follow(const membership_state::snapshot& now);
 
-  /// Calls `then` once the members know this one's inlet of `topic`.
+  /// Calls `then` once the members know this member's inlet of `topic`.
   void announce(const std::string& topic, std::function<void()> then);
 
-  /// Calls `then` once this member knows the others' inlets. Only one that publishes needs them.
+  /// Calls `then` once this member knows the others' inlets. Only a publisher needs them.
   void when_informed(std::function<void()> then);
 
-  /// Sends a member that publishes all the inlets of this one.
+  /// Sends a member that publishes all of this member's inlets.
   void inform(peer member, const caf::actor& placement);
 
 private:

@@ -33,8 +33,8 @@ private:
   bool is_outlet_;
 };
 
-/// The sender of all that one recipient gets. So its references count the unread messages, and it
-/// hears when the queue to another node refuses one.
+/// The sender of every message to one recipient. So its reference count is the number of unread
+/// messages, and it gets the error when another node's queue refuses a message.
 class topic_table::queue_gauge final : public forwarder {
 public:
   using caf::abstract_actor::enqueue;

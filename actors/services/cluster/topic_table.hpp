@@ -26,7 +26,7 @@ public:
   /// Adds the inlet of another member, until that ends.
   void add_member(const std::string& topic, const caf::strong_actor_ptr& inlet);
 
-  /// By topic. One ends when its last subscriber has gone.
+  /// By topic. An inlet ends when its last subscriber has gone.
   std::map<std::string, caf::strong_actor_ptr> inlets();
   caf::strong_actor_ptr inlet_of(const std::string& topic);
 

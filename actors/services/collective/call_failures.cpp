@@ -148,7 +148,7 @@ void call_failures::react(const route& from, const call_id& id, std::span<const 
     transport_.start(make_header(transport_, from.id, id, *reaction.answer, reaction.cause));
 }
 
-/// Fails the stream's next call, in place of one that has finished.
+/// Fails the stream's next call, since the call that `why` is about has finished here.
 void call_failures::report_late(const call_id& id, const fault& why) {
   const auto late =
       std::make_shared<const fault>(fault{why.code, "in an earlier call, " + why.cause, why.rank});
@@ -162,7 +162,7 @@ void call_failures::report_late(const call_id& id, const fault& why) {
   is_clear_ = false;
 }
 
-/// Whoever runs a call has found that it cannot go on.
+/// The driver or the schedule actor has found that the call cannot go on.
 void call_failures::on(const call_failed& call) {
   const detail::group_state& group = *call.op->group;
   fail_call(*call.op, std::make_shared<const fault>(tracker_.true_cause(
@@ -213,8 +213,8 @@ void call_failures::send_failure(const collective_operation& op, int rank, const
                                word_of(op.call.sign, why), why.cause));
 }
 
-/// The program may close as soon as the call has failed. Without this word, a partner would see
-/// only that, and blame this rank.
+/// The program may close as soon as the call has failed. Without this message, a partner would see
+/// only the close, and blame this rank.
 void call_failures::on(partner_stranded partner) {
   const collective_operation* const op = teams_.find_unfinished(partner.id);
   const auto failed = failing_.find(op);
@@ -223,10 +223,10 @@ void call_failures::on(partner_stranded partner) {
   send_failure(*op, partner.rank, *failed->second);
 }
 
-/// All ranks learn of these reasons by themselves.
+/// Tells no other rank, since each learns of a loss, a revocation or a close by itself.
 void call_failures::fail_calls(
     absl::FunctionRef<std::optional<fault>(collective_operation&)> reason_for) {
-  // The end of one may end others.
+  // Ending a call may end other calls, so all are retained first.
   const std::vector<collective_operation*> all = teams_.all_unfinished();
   for (collective_operation* const op : all)
     retain(*op);
@@ -268,7 +268,7 @@ void call_failures::on(const peer_down& peer) {
   });
 }
 
-/// A call that stalls asks those that it awaits, ever more rarely.
+/// A stalled call sends a question to the ranks that it awaits, at growing intervals.
 bool call_failures::question_stalled() {
   constexpr std::uint32_t longest_pause = 64;
   bool is_any_running = false;

@@ -7,8 +7,8 @@
 
 namespace troupe::actors {
 
-/// The collective scheduler's part in a call that stalls or fails. It compares each call with what
-/// the other ranks say of it, stops whoever runs one that must fail, and sees that all ranks hear.
+/// The collective scheduler's part in a call that stalls or fails. It compares each call with the
+/// other ranks' headers, stops the actor that runs a failing call, and tells the other ranks.
 class call_failures : actor_part {
 public:
   /// `end` finishes a call that no other actor is running.
@@ -26,19 +26,21 @@ public:
     tracker_.note(op.call.id(), op.call.sign, op.group->rank);
   }
 
-  /// Fails a new call if anything is known against it.
+  /// Fails a new call, and returns true, if a crash, a revocation, a shrink or an earlier failure
+  /// rules the call out.
   bool fail_at_once(collective_operation& op);
   void fail_call(collective_operation& op, const fault& why, bool spreads = true);
 
-  /// Gives a call that ends the fault for which it was failed, if any.
+  /// Called as `op` ends. If `op` was failed, notes the fault and discards its messages.
   void conclude(collective_operation& op);
 
+  /// Compares another rank's collective header with this rank's call.
   void hear(const route& from, const protocols::call_id& id, std::span<const std::byte> body) {
     if (!tracker_.agrees(id, protocols::read_body<protocols::collective_header>(body))) [[unlikely]]
       react(from, id, body);
   }
 
-  /// Comes at each tick of the watchdog. Returns whether any call is running.
+  /// Called at each tick of the watchdog. Returns whether any call is running.
   bool question_stalled();
 
   /// Fails every call that is not detached.
@@ -71,7 +73,7 @@ private:
     return is_closing_ && !needed_bootstraps_.contains(stream);
   }
 
-  /// Sends `message` to whoever runs `op`.
+  /// Sends `message` to the driver actor or the schedule actor that runs `op`, if either does.
   template <class Message>
   void tell_runner(const collective_operation& op, Message message);
 
@@ -83,7 +85,7 @@ private:
   team_table& teams_;
   std::function<void(collective_operation&)> end_;
   collectives::failure_tracker tracker_;
-  std::set<std::uint64_t> needed_bootstraps_; ///< By detached calls, while the node closes.
+  std::set<std::uint64_t> needed_bootstraps_; ///< Streams that detached calls need during a close.
   absl::flat_hash_map<const collective_operation*, shared_failure> failing_;
 };
 

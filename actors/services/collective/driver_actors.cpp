@@ -31,7 +31,8 @@ void collective_driver_actor::on(start_request start) {
 }
 
 /// Ranks that run in step come within a fraction of a microsecond, which is less than it costs to
-/// leave the call and wait for it. So the post lingers, while that has lately paid.
+/// leave the call and wait for it. So the driver spins briefly, as long as recent spins have seen
+/// their calls finish.
 bool collective_driver_actor::on(const run_request& run) noexcept {
   constexpr int looks_in_a_microsecond = 40;
   const collective_call& call = run.call.op->call;

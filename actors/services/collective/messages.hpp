@@ -36,7 +36,8 @@ enum class session_step : std::uint8_t { offer, connect, confirm };
 
 // clang-format off
 
-// To whoever runs a call. It answers each start with one `call_ended`, or `call_declined`.
+// To a schedule actor or a driver actor, which answers each start with one `call_ended` or
+// `call_declined`.
 struct start_schedule { collective_operation* op; const collectives::rank_layout* places; };
 struct start_request { collective_operation* op; session_entry* session; };
 /// A short call tries these before `start_operation`: the scheduler gets the first, and passes the
@@ -46,9 +47,9 @@ struct run_request { run_call call; session_entry* session; };
 // Each of the next three brings a reference to its operation, which its handler must release.
 struct stop_call { collective_operation* op; session_entry* session; };
 struct name_awaited { collective_operation* op; session_entry* session; };
-/// Nothing more will come from `rank`, so the call fails if it awaits that one.
+/// Nothing more will come from `rank`, so the call fails if it awaits that rank.
 struct give_up_on { collective_operation* op; session_entry* session; int rank; fault why;
-                    bool has_died = false; }; ///< If so, what it wrote last may be half done.
+                    bool has_died = false; }; ///< If so, the rank's last write may be half done.
 
 // To the collective scheduler.
 struct call_failed { collective_operation* op; fault why; };
@@ -62,7 +63,7 @@ struct availability { collective_operation* op; bool available; };
 struct team_set_up { team_state* group; shared_rank_layout places; driver_session driver;
                   std::optional<fault> why; };
 
-// Between the collective scheduler and whoever runs a shrink.
+// Between the collective scheduler and the agreement service, during a shrink.
 struct calls_spared { std::shared_ptr<const detail::group_state> group; protocols::revocation terms; };
 struct group_retired { std::uint64_t group; protocols::gaps failed; }; ///< Its calls have ended.
 struct retire_group { std::shared_ptr<const detail::group_state> group;

@@ -35,10 +35,10 @@ struct collective_call : collective_request {
   enum class place : std::uint8_t {
     nowhere,
     held,       ///< Until its group is ready.
-    draining,   ///< A load, until the driver has finished its calls.
+    draining,   ///< A `load_driver`, until the old driver has finished its calls.
     scheduled,  ///< With a schedule actor.
     driven,     ///< With the driver.
-    setting_up, ///< A load, while the ranks start the new driver.
+    setting_up, ///< A `load_driver` or a question; neither can be failed here.
   };
 
   protocols::call_id id() const noexcept { return {stream, sequence}; }
@@ -61,7 +61,7 @@ struct collective_call : collective_request {
   std::uint32_t age; ///< In ticks of the watchdog.
   team_state* group;
   schedule_actor* runner;
-  poll_source* source; ///< Of its driver, while that has it.
+  poll_source* source; ///< The driver's poll source, while the driver has the call.
 };
 
 /// The parts that most collectives do without.
@@ -70,8 +70,8 @@ struct collective_extras {
   buffer packed_input;                ///< For a layout that is not contiguous.
   std::function<void()> pack_input;   ///< If that must wait for a stream.
   buffer packed_output;               ///< It is unpacked at the end.
-  std::span<std::byte> staged_output; ///< In place of that for a GPU.
-  /// Owns `staged_output`. The operation's own task is the input's until the result is there.
+  std::span<std::byte> staged_output; ///< Replaces `packed_output` for a GPU.
+  /// Owns `staged_output`. The operation's own GPU task serves the input until the call ends.
   std::shared_ptr<drivers::gpu_task> output_task;
   /// If the call runs in a device's memory: one of its operands, whose shape suits all the others.
   std::optional<detail::placement> on_device;
@@ -147,7 +147,7 @@ make_collective(const std::shared_ptr<const detail::group_state>& group, collect
   return op;
 }
 
-/// One that gathers every rank's `mine` in its `extras().held`.
+/// A call that gathers every rank's `mine` in its `extras().held`.
 collective_operation& make_exchange(const std::shared_ptr<const detail::group_state>& group,
                                     collective_kind kind, std::span<const std::byte> mine);
 

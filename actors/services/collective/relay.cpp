@@ -12,8 +12,8 @@ namespace {
 
 using protocols::relay_order;
 
-/// The relays' control message. A parent or a child that has long been waiting for the other asks
-/// it, and that one answers if it has lost the root and has no part in the multicast now.
+/// The relays' control message. A node that has long waited for its parent or a child sends a
+/// query. The neighbour answers only if it has lost the root and has no part in the multicast.
 struct relay_message {
   std::uint64_t id;
   std::optional<peer> root = {}; ///< In a question, and not in its answer.
@@ -104,7 +104,7 @@ void relay::on(cancel request) {
 }
 
 void relay::on(const group_revoked& group) {
-  // Their addresses, by which they are kept, differ from run to run.
+  // `unsent_` is ordered by address, which differs from run to run.
   std::multimap<std::uint64_t, operation_ref> by_tag;
   for (const auto& [op, parts] : unsent_)
     if (op->context == group.group)
@@ -180,7 +180,7 @@ void relay::perform(const action& next) {
     return move_segment(next);
   case action::kind::cancel_receive:
   case action::kind::cancel_send:
-    // A failure has no match to wait for, and must arrive.
+    // A failure notice waits for no match, and must arrive, so only data is cancelled.
     if (transfer* const segment = transits_.at(next.id).segments.at({next.with, next.segment});
         segment->framed == operation::framing::message)
       transport_.cancel(*segment);
@@ -235,7 +235,7 @@ void relay::move_segment(const action& next) {
   transport_.start(segment.report_to(this, next.id));
 }
 
-/// A receive without a group only makes up for one that will never be posted.
+/// A receive without a group only discards the payload, so a failure is not reported to it.
 void relay::deliver(const action& next) {
   transit& through = transits_.at(next.id);
   operation& op = *std::exchange(through.receive, nullptr);

@@ -21,7 +21,7 @@ struct multicast_operation : operation {
   }
 };
 
-/// One of the segments in which `whole` travels, or what of it lies within `whole`.
+/// The memory of segment `index`, cut short if `whole` is smaller than the multicast.
 detail::placement segment_of(const detail::placement& whole, const protocols::relay_order& order,
                              std::uint32_t index);
 
@@ -52,7 +52,7 @@ private:
   /// The memory of a multicast on its way through this node, and the transfers of its segments.
   struct transit {
     operation* receive = nullptr; ///< The application's, until it is finished.
-    buffer payload = {};          ///< Only if it has children.
+    buffer payload = {};          ///< Empty if a leaf receives into the caller's buffer.
     std::map<std::pair<peer, std::uint32_t>, transfer*> segments = {};
   };
 
@@ -64,7 +64,7 @@ private:
   void deliver(const action& next);
   void keep_watch();
 
-  std::map<operation*, std::size_t> unsent_; ///< The parts of each multicast from here.
+  std::map<operation*, std::size_t> unsent_; ///< How many sends each own multicast has left.
   protocols::multicast_relay protocol_{known_.settings.relay_memory};
   std::map<std::uint64_t, transit> transits_; ///< By id.
   bool has_watchdog_ = false;

@@ -17,7 +17,7 @@ public:
   void start(const std::shared_ptr<stall_report>& report);
   void hear(peer from, const protocols::call_id& id, const protocols::collective_header& said);
 
-  /// Reports those that all ranks have answered, and those that have grown too old by `ticks`.
+  /// Ages the roll calls by `ticks`, and reports each that is complete or has waited too long.
   void advance(std::uint32_t ticks);
   void stop_waiting() { longest_wait_ = 0; }
 

@@ -69,10 +69,10 @@ private:
 
   collective_operation* op_ = nullptr;
   protocols::message_head head_{}; ///< Goes ahead of each of its sends.
-  std::vector<transfer*> running_; ///< By step; null unless its transfer is.
+  std::vector<transfer*> running_; ///< By step; null unless the step's transfer is running.
   std::size_t unfinished_ = 0;
   bool stopped_ = false;
-  std::optional<fault> give_up_cause_; ///< What a receive means that has been cancelled.
+  std::optional<fault> give_up_cause_; ///< Why `give_up_on` has cancelled a receive.
 };
 
 } // namespace troupe::actors

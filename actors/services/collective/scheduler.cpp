@@ -18,8 +18,8 @@ using call_place = collective_call::place;
 
 constexpr std::size_t most_idle = 32;
 
-/// A waitall must not wait for the bootstrap, so a group's first few do without it. After those, a
-/// rank is so far ahead that holding it back is only fair.
+/// A waitall must not wait for the bootstrap, so a group's first few do without it. Later ones are
+/// held, which bounds how far a rank can run ahead.
 bool is_early_waitall(const collective_call& call) {
   return call.kind == collective_kind::waitall && call.sequence < 16 && call.sign.algorithm == 0 &&
          (call.role == call_role::tagged || !call.group->has_loaded);
@@ -87,7 +87,7 @@ void collective_scheduler::on(start_operation request) {
   ++unfinished_;
 }
 
-/// Whether its driver can have a call at once, since nothing is known that could bear on it.
+/// Whether the group's driver can have a call at once: no failure, revocation or load is pending.
 bool collective_scheduler::is_routine(const team_state& group) const noexcept {
   return !admits_all_ && failures_.is_clear(group) && group.is_ready && !group.revoked &&
          group.driver.actor != nullptr;
@@ -118,6 +118,7 @@ bool collective_scheduler::on(const run_call& request) noexcept {
   return true;
 }
 
+/// The slow way in, which takes any call.
 void collective_scheduler::admit(collective_operation& op) {
   collective_call& call = op.call;
   team_state& group = *call.group;
@@ -207,7 +208,7 @@ void collective_scheduler::on(call_declined call) {
   load_if_drained(*op.call.group);
 }
 
-/// An actor that has run such a call has its schedule still.
+/// Prefers an idle actor that has run the same kind of call, since it has kept the schedule.
 void collective_scheduler::run_by_schedule(collective_operation& op) {
   collective_call& call = op.call;
   auto idle = std::ranges::find_if(idle_schedules_, [&](const idle_schedule& each) {
@@ -374,7 +375,7 @@ void collective_scheduler::on(const retire_group& request) {
     group.failed.add(group.next, protocols::gaps::endless);
   }
 
-  // Its own calls that have not succeeded yet never will, so nobody need go on with those.
+  // This rank's unfinished calls will never succeed, so only the calls before them are spared.
   std::uint64_t spared = group.next;
   for (const collective_operation* const op : teams_.all_unfinished())
     if (op->call.group == &group && op->call.role == call_role::ordered)

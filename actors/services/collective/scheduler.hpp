@@ -71,7 +71,7 @@ private:
 
   team_setup* setup_;
   collectives::forced_algorithms forced_;
-  /// No call skips `admit`.
+  /// Forced algorithms and tracing turn the fast paths off, so that every call goes to `admit`.
   bool admits_all_ =
       forced_ != collectives::forced_algorithms{} || known_.settings.collective_trace;
   bool has_watchdog_ = false;

@@ -66,7 +66,8 @@ void team_setup::start_round(team_state* group, bootstrap& setup, std::span<cons
   op.owner = scheduler_;
   op.add(follow_up::continuation);
   op.edit_extras().then.action = [this, group, &op] { tell(this, round_ended{group, &op}); };
-  // The node would refuse it while closing, when a detached call may still need it.
+  // Not through the node, which refuses operations while it closes. A detached call may still need
+  // this round then.
   tell(scheduler_, start_operation{&op});
 }
 

@@ -13,7 +13,7 @@ namespace troupe::actors {
 
 class collective_poller;
 
-/// Holds a group's bootstraps, in which its ranks learn where they are and start a collective
+/// Runs a group's bootstraps, in which its ranks learn where they are and start a collective
 /// driver, or all do without. Each round is an allgather. Loads and unloads the lane's drivers.
 class team_setup : public service_actor<set_up_team, round_ended, step_taken, release_session> {
 public:
@@ -31,11 +31,11 @@ private:
   struct bootstrap {
     std::shared_ptr<const detail::group_state> members;
     std::shared_ptr<const drivers::collective_maker> wanted;
-    bool is_load; ///< It is a load, which fails if the driver cannot serve.
+    bool is_load;                          ///< A load fails if the driver cannot serve.
     std::optional<session_step> step = {}; ///< Nothing during the exchange of locations.
     shared_rank_layout places = {};
     driver_session driver = {};
-    std::optional<std::string> refusal = {}; ///< This rank's.
+    std::optional<std::string> refusal = {}; ///< Why this rank's driver has declined.
     buffer gathered = {};
   };
 

@@ -11,7 +11,7 @@
 
 namespace troupe::actors {
 
-/// A group's collectives on one lane. Other actors than the scheduler only pass its address.
+/// A group's collectives on one lane. Only the scheduler reads it; other actors pass its address.
 struct team_state {
   std::uint64_t next = 0;
   bool is_ready = false;           ///< Its bootstrap has ended, and no load is under way.
@@ -32,7 +32,7 @@ struct team_state {
 };
 
 /// The collective scheduler's groups, the numbering of their calls, and the calls that are
-/// unfinished. Those that a driver has are only in their group's queue, which costs no look-up.
+/// unfinished. A call that a driver has is only in its group's queue, which costs no look-up.
 class team_table : actor_part {
 public:
   team_table(const environment& known, team_setup* setup) : actor_part{known}, setup_{setup} {}

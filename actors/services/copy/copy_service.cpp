@@ -125,7 +125,8 @@ void copy_service::on(drain request) {
   tell(actors_.initiator, request);
 }
 
-/// A peer that waited for an answer might hold up this node's last sends.
+/// Tells the peers that no answer will come, since a waiting peer might hold up this node's last
+/// sends.
 void copy_service::on(drained /*planner*/) {
   is_closed_ = true;
   for (const peer each : std::exchange(callers_, {}))

@@ -76,7 +76,7 @@ void hop::advance() {
                               is_finished_ ? std::nullopt : std::move(failure_)});
 }
 
-/// A piece is a message, and so takes the link's own best way.
+/// A piece is a message, and so takes whichever protocol suits the link.
 void hop::cross(in_flight& piece) {
   const drivers::hop_work& work = task_->work;
   const bool sends = task_->crossing->sends;
@@ -116,7 +116,8 @@ void hop::on(piece_moved piece) {
   note_done(piece.outcome.done.begin, piece.outcome.done.end);
 }
 
-/// Pieces finish in any order. The neighbours hear of those that have none unfinished before them.
+/// Pieces finish in any order. The neighbouring hops hear only of the finished prefix of the
+/// stream.
 void hop::note_done(std::uint64_t begin, std::uint64_t end) {
   in_flight& piece = *std::ranges::find(pieces_, begin, &in_flight::begin);
   piece.is_done = true;

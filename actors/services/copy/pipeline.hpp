@@ -13,9 +13,9 @@ namespace troupe::actors {
 
 /// Gives each leg of a copy its buffers, and runs its hops. Owns the buffers, and pools the hops.
 ///
-/// A leg takes all its buffers at once, and those that send have a budget apart from the others. A
-/// leg that receives starts after its sender, and so waits for no more memory anywhere; one that
-/// sends waits only for such a leg. So there can be no cycle.
+/// A leg takes all its buffers at once, and sending legs have a budget of their own. A
+/// leg that receives starts after its sender, and so waits for no more memory anywhere; a leg that
+/// sends waits only for a receiving leg. So there can be no cycle.
 class copy_pipeline : public service_actor<start_leg, stop_leg, hop_ended> {
 public:
   copy_pipeline(caf::actor_config& config, const service_context& transport,

@@ -116,7 +116,7 @@ void actor_broker::on(start_operation request) {
     return requests_.start_draining(op);
   peer_state* const peer = peers_.find_peer(*op.through);
   if (peer == nullptr) {
-    // A local actor has no queue, and one that has ended takes everything.
+    // A local actor has no queue, and an actor that has ended drops messages, so both have room.
     const auto& handle = op.receiver;
     const fault* const cut_off = handle != nullptr ? proxy::of(handle).cut_off.get() : nullptr;
     return cut_off != nullptr ? fail(known_, op, {cut_off->code, cut_off->cause})

@@ -7,7 +7,7 @@
 namespace troupe::actors {
 
 // clang-format off
-struct post_message { actor_message* mail; fault* pack_failure; };   ///< It owns both.
+struct post_message { actor_message* mail; fault* pack_failure; };   ///< The broker frees both.
 
 struct send_name_message { protocols::peer_id to; name_message content; };
 struct open_waiting {};
@@ -15,9 +15,9 @@ struct end_visit { protocols::peer_id id; };            ///< Send what is held, 
 
 // clang-format on
 
-/// Carries messages between this node's actors and its peers'. Its parts do most of that.
-/// Opening a message runs users' code, so one that comes while no thread serves the lane waits
-/// here.
+/// Carries messages between this node's actors and its peers'. The tables, the outbox and the inbox
+/// are its parts. Decoding runs users' code, so a message that arrives while no thread serves the
+/// lane waits here.
 class actor_broker
     : public service_actor<post_message, send_name_message, messages_sent, message_moved, link_made,
                            mail_read, start_operation, cancel, control_arrived, message_assembled,
@@ -33,7 +33,7 @@ public:
             "an actor's message is past its receiver's max_message_memory"};
   }
 
-  /// Comes before any message.
+  /// The name service calls this before any message arrives.
   void adopt(actors::address<name_message_arrived, messages_ended> names) noexcept {
     inbox_.name_service = names;
   }

@@ -10,7 +10,7 @@
 namespace troupe::actors {
 namespace {
 
-/// Adds up what one actor has read of one peer's messages, on whichever threads it does.
+/// Adds up what one actor has read of one peer's messages. Any thread may call it.
 class read_counter final : public seam::receipt::counter {
 public:
   read_counter(thread_safe_address<actor_broker> owner, mail_read about) noexcept
@@ -106,7 +106,7 @@ void actor_inbox::open_message(peer_state& peer, caf::message_id id, const messa
   if (id.is_response())
     requests_.forget(recipient, id);
   else if (id.is_request() && !requests_.open().empty())
-    requests_.forget(sender, id); // It has been delegated back, and is answered here.
+    requests_.forget(sender, id); // The request was delegated back, and is answered here.
   if (exported->counter == nullptr) [[unlikely]]
     exported->counter = std::make_shared<read_counter>(known_.share(owner_),
                                                        mail_read{peer.id, mail.header.target, 0});

@@ -16,8 +16,8 @@
 
 namespace troupe::actors {
 
-/// The actor broker owns it. Until they report it moved, its reassembler only reads it, and its
-/// track also sets `next`.
+/// The actor broker owns it. While it is being sent, the reassembler only reads it, and the track
+/// also sets `next`.
 struct actor_message : outgoing_message {
   protocols::message_header header{};
   protocols::peer_id to{};
@@ -55,10 +55,10 @@ enum class name_message_kind : std::uint8_t {
   join = 2,   ///< Opens the link between two members. It has no answer.
   claim = 3,  ///< Asks whether the name `text` is free.
   seek = 4,   ///< Asks for the actor named `text`. `unknown_name` may come first, with the names.
-  unseek = 5, ///< Withdraws that. It has no answer.
+  unseek = 5, ///< Withdraws a `seek`. It has no answer.
   spawn = 6,  ///< `text` is the type.
-  describe =
-      7, ///< The answer has reports. `timed_out` may come first, with some and the rest's names.
+  /// Asks for reports. `timed_out` may come first, with the reports so far and the silent members.
+  describe = 7,
   answer = 8,
   seek_placement = 9, ///< Asks for the actor that places singletons and entities.
   declare_dead = 10,  ///< `interface` names members, by identity or address.

@@ -43,7 +43,7 @@ void actor_outbox::post(message_ptr mail, const fault* pack_failure) {
   admit(*peer, *recipient, std::move(mail));
 }
 
-/// The sender is told; or, in place of a response, the requester.
+/// The sender gets an error. If the message is a response, the requester gets the error instead.
 void actor_outbox::refuse(actor_message& mail, const fault& why) {
   const caf::message_id id{mail.label};
   const fault whole{why.code,
@@ -84,7 +84,7 @@ void actor_outbox::drop(actor_message& mail) {
   send_error(mail.sender, id, std::move(why), known_.users.scheduling());
 }
 
-/// Nobody can be told of these, so the first of each kind is printed.
+/// For a failure that has no sender to tell. Prints the first with each error code.
 void actor_outbox::warn_once(const fault& why) {
   if (warned_.insert(why.code).second)
     known_.log.warning("{} (it has no sender to tell)", why.cause);
@@ -118,7 +118,7 @@ message_ptr actor_outbox::note_unheld(peer_state& peer, message_ptr mail) {
   if (--count->second != 0)
     return mail;
   peer.held_by_sender.erase(count);
-  // Its end has waited for this actor message, and comes round again behind it.
+  // If the news of the sender's end has waited for this message, it is posted again, to follow.
   const std::uint64_t number = handles_.number_of(mail->sender);
   if (const auto* const exported = peer.exports.find(number);
       exported != nullptr && exported->ended)

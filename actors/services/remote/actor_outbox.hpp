@@ -7,20 +7,20 @@
 namespace troupe::actors {
 
 /// The actor broker's way out. It refuses a message that would overfill its peer's queue, and holds
-/// one back while its recipient's window is full.
+/// a message back while its recipient's window is full.
 class actor_outbox : actor_part {
 public:
   actor_outbox(const environment& known, actor_broker* owner, handle_table& handles,
                peer_table& peers, request_table& requests) noexcept
       : actor_part{known}, owner_{owner}, handles_{handles}, peers_{peers}, requests_{requests} {}
 
-  /// With a fault that makes it `unfit`, the message is only refused.
+  /// With a `pack_failure`, the message is refused for that reason.
   void post(message_ptr mail, const fault* pack_failure);
 
   /// Throws `troupe::error` if it cannot be packed.
   void send(peer to, name_message content);
 
-  /// The peer hears of the end after the actor's last message.
+  /// Tells the peer of an actor's end, after that actor's last message.
   void report(actor_ended ended);
 
   void send_held(peer_state& peer, peer_state::import_entry& recipient, std::uint64_t window);

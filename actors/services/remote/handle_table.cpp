@@ -19,14 +19,14 @@ std::size_t hash_of(const caf::node_id& node, caf::actor_id id) noexcept {
 std::uint64_t handle_table::number_of(const caf::strong_actor_ptr& actor) const noexcept {
   if (actor == nullptr || is_own(actor)) [[likely]]
     return actor != nullptr ? actor->id() : 0;
-  // An address would come round again while actor messages for its last owner are on their way.
+  // Not the proxy's address, which could be reused while messages for the old proxy are on their
+  // way.
   const proxy* const remote = proxy::of(actor, known_);
   return passed_on |
          (remote != nullptr ? remote->serial
                             : absl::HashOf(seam::save_node(actor->node()), actor->id()));
 }
 
-/// Pins `actor` once for `peer`, and returns its number.
 std::uint64_t handle_table::pin(peer_state& peer, const caf::strong_actor_ptr& actor) {
   const std::uint64_t number = number_of(actor);
   peer_state::export_entry* const known = peer.exports.find(number);
@@ -96,7 +96,7 @@ void handle_table::unpin(peer_state& peer, std::uint64_t number, std::uint64_t p
 }
 
 /// CAF puts every handle that it serialises in its registry, where it would live for ever. caf::io
-/// relies on that, so beside it the entry stays.
+/// relies on that, so the entry stays if caf::io is loaded.
 void handle_table::tidy_registry(caf::actor_id id) {
   const auto own = own_.find(id);
   if ((own == own_.end() || own->second.pinned_by == 0) && !known_.system.has_middleman())

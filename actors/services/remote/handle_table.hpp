@@ -27,9 +27,12 @@ public:
     return seam::is_of(actor, known_.own_node);
   }
   std::uint64_t number_of(const caf::strong_actor_ptr& actor) const noexcept;
+  /// Pins `actor` once for `peer`, and returns its number.
   std::uint64_t pin(peer_state& peer, const caf::strong_actor_ptr& actor);
+  /// Pins `actor` for `peer`, and adds it to the message's table of handles.
   void list(peer_state& peer, actor_message& mail, const caf::strong_actor_ptr& actor);
   caf::strong_actor_ptr find(const seam::packed::mention& handle) const;
+  /// Takes back `pins`. With the last pin and `forget`, the peer's number for the actor goes too.
   void unpin(peer_state& peer, std::uint64_t number, std::uint64_t pins, bool forget);
   void tidy_registry(caf::actor_id id);
   /// For each handle in a message that will not be sent.

@@ -1,4 +1,4 @@
-// What an actor broker knows of one peer's actors, and has shown it of its own.
+// The actors that an actor broker has imported from one peer, and exported to that peer.
 #pragma once
 
 #include <list>
@@ -20,7 +20,7 @@ namespace troupe::actors {
 class actor_broker;
 class reassembler;
 
-/// Finds by number. Most messages name the same actor as the last, so that one is remembered.
+/// Entries by number. Most messages name the same actor as the last, so its entry is cached.
 template <class Entry>
 class numbered_entries {
 public:
@@ -48,7 +48,7 @@ private:
 };
 
 struct peer_state {
-  /// An actor that the peer has a number for.
+  /// An actor that this node has numbered for the peer.
   struct export_entry {
     exit_watch watch;
     caf::strong_actor_ptr kept = {}; ///< While it has pins.
@@ -57,7 +57,7 @@ struct peer_state {
     std::optional<caf::error> ended = {}; ///< The peer is told after its last message.
   };
 
-  /// An actor that the peer has numbered.
+  /// An actor that the peer has numbered for this node.
   struct import_entry {
     caf::strong_actor_ptr proxy;
     std::uint64_t pins = 0;
@@ -65,7 +65,7 @@ struct peer_state {
     protocols::actor_window<message_ptr> window = {};
   };
 
-  /// A pin that a third node keeps until this peer has given one of its own.
+  /// A pin that a third node keeps until this peer has given a pin of its own.
   struct borrowed_pin {
     protocols::peer_id lender;
     std::uint64_t number;

@@ -18,7 +18,7 @@ public:
   std::string name_of(peer id) const { return known_.partitions.name_of(id); }
   peer_state* find_peer(peer id) noexcept;
 
-  /// Greets the peer if it is new.
+  /// Sends `hello` to a peer that is new.
   peer_state& find_or_add(peer id);
 
   /// Drops the messages that wait for the peer's link.

@@ -64,7 +64,8 @@ seam::enqueue_result proxy::enqueue(caf::mailbox_element_ptr element, seam::cont
   return seam::enqueue_result(true);
 }
 
-/// Both ends of a link learn of an exit from their own proxy. The message would be a second one.
+/// Both ends of a link learn of an exit from their own proxy. Sending this exit message would tell
+/// the remote end twice.
 bool proxy::comes_of_a_link(const caf::mailbox_element& element) {
   if (!seam::is_exit(element)) [[likely]]
     return false;
@@ -96,7 +97,8 @@ bool proxy::remove_backlink(caf::abstract_actor* other) {
   return removed;
 }
 
-/// CAF holds the locks of both actors, which the actor broker may need. So it must not run now.
+/// CAF holds the locks of both actors, which the actor broker may need. So the broker must not run
+/// inside this call.
 void proxy::post_link(message_kind kind, caf::abstract_actor& other) {
   auto mail = make_actor_message(kind, to.through, to.number);
   mail->recipient = ctrl();

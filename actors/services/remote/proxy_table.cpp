@@ -9,15 +9,15 @@
 namespace troupe::actors {
 namespace {
 
-/// A proxy is released between one and two of these after its last use. Keeping it that long saves
+/// A proxy is released one to two intervals after its last use. Keeping it that long saves
 /// making one for each message.
 std::chrono::nanoseconds sweep_interval(std::size_t proxies) noexcept {
   using namespace std::chrono_literals;
   return 50ms + 10us * proxies;
 }
 
-/// So many new proxies bring the next sweep forward, or else they could come faster than they go.
-/// Its cost is then still a constant for each.
+/// This many new proxies bring the next sweep forward, so that proxies cannot be made faster than
+/// they are freed. Sweeping still costs constant time for each proxy.
 std::uint64_t made_between_sweeps(std::size_t proxies) noexcept {
   return 1024 + proxies / 4;
 }
@@ -62,7 +62,7 @@ caf::strong_actor_ptr proxy_table::receive_handle(peer_state& from,
   const caf::node_id node = seam::load_node(handle.node);
   if (!node || node == known_.own_node) {
     caf::strong_actor_ptr own = node ? handles_.find({node, handle.actor, nullptr}) : nullptr;
-    // That is where CAF looks for it.
+    // CAF looks for a local actor in its registry when it decodes the handle.
     if (own != nullptr)
       known_.system.registry().put(handle.actor, own);
     return_pin(from.id, handle.number);
@@ -76,7 +76,7 @@ caf::strong_actor_ptr proxy_table::receive_handle(peer_state& from,
     ++imported.pins;
     return imported.proxy;
   }
-  // Its own node can be reached, so the handle need not depend on the one that passed it on.
+  // The actor's node can be reached, so the handle need not depend on the node that passed it on.
   peer_state& owner = peers_.find_or_add(home);
   peer_state::import_entry& imported =
       import_actor(owner, node, handle.actor, {home, handle.actor, home});
@@ -131,8 +131,8 @@ void proxy_table::end_proxy(peer_state& peer, std::uint64_t number, const caf::e
   proxy::of(imported.proxy).end(reason, known_.users.scheduling());
 }
 
-/// A proxy that only this table holds gives back its pins. One that monitors, links or addresses
-/// still name stays, to hear of the end.
+/// A proxy that only this table holds gives back its pins. If a monitor, a link or an address still
+/// names the proxy, it stays, to hear of the actor's end.
 void proxy_table::release_idle(peer_state& peer) {
   std::vector<std::uint64_t> idle;
   for (auto& [number, imported] : peer.imports)

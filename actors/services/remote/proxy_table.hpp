@@ -24,7 +24,7 @@ public:
   void end_proxy(peer_state& peer, std::uint64_t number, const caf::error& reason,
                  const std::shared_ptr<const fault>& cut_off);
 
-  /// Comes when the timer that this has set for its owner runs out.
+  /// The actor broker calls this when the timer of `sweep_after` runs out.
   void sweep();
 
 private:

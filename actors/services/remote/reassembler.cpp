@@ -9,7 +9,8 @@ namespace troupe::actors {
 
 using protocols::attachment_kind;
 
-/// A vector or a string would be filled with zeros on the word of an RTS alone.
+/// Receives an attachment into a buffer. A vector or a string would touch all its pages as soon as
+/// an RTS claimed that size, before any data had come.
 class reassembler::incoming_holder final : public detail::holder {
 public:
   incoming_holder(incoming& of, seam::attachment& slot, drivers::block_cache& blocks) noexcept

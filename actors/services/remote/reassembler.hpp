@@ -13,14 +13,14 @@ class actor_broker;
 // clang-format off
 struct send_attachments { actor_message* mail; };
 // To the actor broker.
-struct message_moved { actor_message* mail; };     ///< One of its attachments has.
+struct message_moved { actor_message* mail; };     ///< One of its attachments has been sent.
 struct message_assembled { protocols::peer_id from; whole_message* whole; };
 /// The link has ended, and all that had come whole through it has been passed on.
 struct messages_ended { protocols::peer_id id; shared_loss why; };
 // clang-format on
 
-/// Moves the attachments of one peer's actor messages. It holds each actor message that arrives
-/// with some, and those behind it, and passes them on in order.
+/// Moves the attachments of one peer's actor messages. It holds each message whose attachments have
+/// yet to arrive, and all later messages, and passes them on in order.
 class reassembler
     : public service_actor<send_attachments, control_arrived, transfer_done, peer_down> {
 public:

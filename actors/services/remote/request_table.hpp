@@ -18,7 +18,7 @@ public:
     caf::weak_actor_ptr sender;
     caf::message_id id;
     caf::strong_actor_ptr kept = {}; ///< The sender, once the request has been delegated.
-    /// From whom to whom, for the notices that have overtaken an earlier one.
+    /// Notices of delegation, as (from, to), that have overtaken an earlier notice.
     std::vector<std::pair<protocols::peer_id, protocols::peer_id>> early_passes = {};
   };
 
@@ -44,6 +44,7 @@ public:
 
   const auto& open() const noexcept { return asked_; }
 
+  /// Notes a request that a local actor has yet to answer to the peer `to`. `settle` ends that.
   void owe(const caf::strong_actor_ptr& sender, caf::message_id id, protocols::peer_id to) {
     owed_.emplace(key_of(sender, id), to);
   }

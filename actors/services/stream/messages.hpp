@@ -35,7 +35,7 @@ struct stream_plan {
 
 // clang-format off
 
-// From callers, through the node and the stream registry. So do `start_operation` and `cancel`.
+// From callers, through the node and the stream registry, as `start_operation` and `cancel` come.
 struct open_stream { std::uint64_t stream; std::shared_ptr<const stream_plan> plan; };
 struct commit_draft { std::uint64_t stream; std::size_t slot; std::size_t bytes; std::uint64_t key; };
 struct return_draft { std::uint64_t stream; std::size_t slot; };

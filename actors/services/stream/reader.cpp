@@ -16,7 +16,8 @@
 namespace troupe::actors {
 namespace {
 
-/// Far more than it costs to wake the progress thread.
+/// A caller that stays away this long is slow. That is far more than it costs to wake the progress
+/// thread.
 constexpr std::chrono::microseconds long_absence{500};
 
 block block_of_stream_event(const streams::input_table::event& ended) {

@@ -217,7 +217,8 @@ void stream_registry::on(const peer_down& peer) {
     tell(actor, peer);
 }
 
-/// Repeats the question, so that no node has to remember it, and new members hear it.
+/// Asks every node for the stream, again and again, so that no node has to remember the question
+/// and new members hear it.
 void stream_registry::seek(std::uint64_t name, std::chrono::milliseconds interval) {
   const streams::control_message question{streams::control_message::purpose::seek, name};
   for (const member& each : members_.members())

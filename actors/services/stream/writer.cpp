@@ -30,6 +30,7 @@ void stream_writer::on(start_operation call) {
     outputs_.mark_clean();
     start_closing();
   } else if (op.what == stream_operation::action::flush) {
+    // A flush follows the last waiting write, and passes the waits for a buffer behind that write.
     const auto is_write = [](operation* each) {
       return stream_call_of(*each).what == stream_operation::action::write;
     };
