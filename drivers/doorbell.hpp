@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 #include <span>
@@ -37,6 +38,14 @@ inline bool await_any(std::span<pollfd> descriptors, std::chrono::nanoseconds li
   const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
   const timespec timeout{seconds.count(), (limit - seconds).count()};
   return ::ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr) != 0;
+}
+
+/// As `await_any`, until `deadline`. If that has passed, it still finds the descriptors that are
+/// ready.
+inline bool await_any_until(std::span<pollfd> descriptors,
+                            std::chrono::steady_clock::time_point deadline) noexcept {
+  const auto now = std::chrono::steady_clock::now();
+  return await_any(descriptors, std::max(deadline, now) - now);
 }
 
 /// Those of `descriptors` that the last sleep has found ready.

@@ -30,7 +30,7 @@ void give_death_notice(const ip_endpoint& bound, const contact& listed,
     for (const connection& each : callers)
       awaited.push_back(each.awaited());
     members.list(awaited);
-    await_any(awaited, until - std::min(until, clock::now()));
+    await_any_until(awaited, until);
     if (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
       callers.emplace_back(own, std::move(socket), connection::callers::any);
     std::list<connection> about_members;

@@ -65,7 +65,7 @@ membership_loop::outcome membership_loop::run(const member_record& self,
       next = std::min(next, clock::now() + 2ms);
     std::vector<pollfd> awaited{{bell_.get(), POLLIN, 0}};
     sockets_.list(awaited);
-    await_any(awaited, std::max(next, clock::now()) - clock::now());
+    await_any_until(awaited, next);
     ready = ready_among(awaited);
   }
 }

@@ -299,9 +299,9 @@ void socket_control_plane::run() {
   std::unique_lock lock{mutex_};
   while (!stopping_) {
     std::vector<pollfd> sockets = awaited();
-    const clock::duration left = std::max(next_deadline() - clock::now(), clock::duration{});
+    const clock::time_point deadline = next_deadline();
     lock.unlock();
-    await_any(sockets, left);
+    await_any_until(sockets, deadline);
     lock.lock();
     if (stopping_)
       return;

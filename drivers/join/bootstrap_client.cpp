@@ -102,7 +102,7 @@ private:
   /// Returns false if the time is up.
   bool serve(clock::time_point deadline) {
     pollfd socket = host_->awaited();
-    if (!await_any({&socket, 1}, std::max(deadline - clock::now(), clock::duration{})))
+    if (!await_any_until({&socket, 1}, deadline))
       return false;
     host_->serve();
     std::ranges::move(host_->take_frames(), std::back_inserter(said_));

@@ -74,7 +74,7 @@ private:
     for (const joiner& each : joiners_)
       sockets.push_back(each.talk.awaited());
     sockets.push_back({listener_.get(), POLLIN, 0});
-    await_any(sockets, std::max(deadline - clock::now(), clock::duration{}));
+    await_any_until(sockets, deadline);
     for (auto socket = sockets.begin(); joiner & each : joiners_) {
       if (socket++->revents == 0)
         continue;

@@ -67,7 +67,7 @@ private:
       sockets.push_back(each.conn.awaited());
       next = std::min(next, each.conn.next_try());
     }
-    await_any(sockets, std::max<clock::duration>(next - clock::now(), 0s));
+    await_any_until(sockets, next);
     return clock::now() < deadline_ && sockets.front().revents == 0;
   }
 
