@@ -1,9 +1,6 @@
 #include "drivers/cpu_quota.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <limits>
 #include <string>
@@ -49,10 +46,15 @@ double cpu_quota(const std::filesystem::path& root) {
   return quota;
 }
 
+affinity_mask own_affinity() {
+  affinity_mask mask{};
+  checked(::sched_getaffinity(0, sizeof mask, mask.data()), "cannot read the CPU affinity");
+  return mask;
+}
+
 int allowed_processors() {
-  std::array<cpu_set_t, 8> set{}; // The kernel supports up to 8,192 processors.
-  checked(::sched_getaffinity(0, sizeof set, set.data()), "cannot read the CPU affinity");
-  return CPU_COUNT_S(sizeof set, set.data());
+  const affinity_mask mask = own_affinity();
+  return CPU_COUNT_S(sizeof mask, mask.data());
 }
 
 } // namespace troupe::drivers

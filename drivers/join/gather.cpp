@@ -1,6 +1,5 @@
 #include "drivers/join/gather.hpp"
 
-#include <sched.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -50,9 +49,8 @@ std::uint64_t machine_identity() {
 }
 
 std::uint64_t processors_identity() {
-  cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof allowed, &allowed);
-  return digest(std::as_bytes(std::span{&allowed, 1}));
+  const affinity_mask allowed = own_affinity();
+  return digest(std::as_bytes(std::span{allowed}));
 }
 
 template <class Record>
