@@ -25,15 +25,23 @@ bool names_cuda_driver(const dl_phdr_info& program) noexcept {
       });
 }
 
-int is_gpu_code(dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) noexcept {
-  const std::string_view name = object->dlpi_name;
-  const auto is_named = [&](const char* library) {
-    return name.find(library) != std::string_view::npos;
+bool is_cuda_code(const dl_phdr_info& object) noexcept {
+  // The program itself has no name.
+  return *object.dlpi_name == '\0' ? names_cuda_driver(object)
+                                   : std::strstr(object.dlpi_name, "libcuda") != nullptr;
+}
+
+bool is_hip_runtime(const dl_phdr_info& object) noexcept {
+  return std::strstr(object.dlpi_name, "libamdhip64") != nullptr;
+}
+
+/// Whether the program, or a library that it has loaded, `Matches`.
+template <auto Matches>
+bool has_loaded() noexcept {
+  const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) {
+    return Matches(*object) ? 1 : 0;
   };
-  const bool found = name.empty()
-                         ? names_cuda_driver(*object)
-                         : std::ranges::any_of(std::array{"libcuda", "libamdhip64"}, is_named);
-  return found ? 1 : 0;
+  return ::dl_iterate_phdr(visit, nullptr) != 0;
 }
 
 /// Such a program starts MPI when its script imports that, and may import a GPU's library later.
@@ -59,10 +67,6 @@ unsigned long long count_loads() noexcept {
   return loads;
 }
 
-int is_hip_runtime(dl_phdr_info* object, std::size_t /*size*/, void* /*state*/) noexcept {
-  return std::strstr(object->dlpi_name, "libamdhip64") != nullptr ? 1 : 0;
-}
-
 /// The drivers that were loaded when one thread last looked.
 struct loaded_drivers {
   unsigned long long loads = 0;
@@ -76,7 +80,7 @@ loaded_drivers find_drivers(unsigned long long loads) noexcept {
   return {loads,
           reinterpret_cast<int (*)(int*)>(cuda != nullptr ? ::dlsym(cuda, "cuDeviceGetCount")
                                                           : nullptr),
-          has_linked_runtime() || ::dl_iterate_phdr(is_hip_runtime, nullptr) != 0};
+          has_linked_runtime() || has_loaded<is_hip_runtime>()};
 }
 
 } // namespace
@@ -88,9 +92,12 @@ bool host_has_gpu() noexcept {
 
 bool has_gpu_code() noexcept {
   return has_linked_runtime() ||
-         (host_has_gpu() && (is_interpreter() || ::dl_iterate_phdr(is_gpu_code, nullptr) != 0));
+         (host_has_gpu() &&
+          (is_interpreter() || has_loaded<is_hip_runtime>() || has_loaded<is_cuda_code>()));
 }
 
+/// A yes is not remembered. CUDA's driver stops answering in a forked child and as the process
+/// exits, and locating a host buffer would then fail.
 bool has_started_gpu() noexcept {
   thread_local loaded_drivers seen;
   int devices = 0;

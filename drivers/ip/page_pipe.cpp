@@ -47,23 +47,30 @@ std::optional<ssize_t> page_pipe::send(int socket, std::span<const std::byte> by
   return sent;
 }
 
+bool page_pipe::open() noexcept {
+  if (read_end_ && write_end_)
+    return true;
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
+    return false;
+  // If the user's pipes have used up their allowance, this fails and the default size serves.
+  constexpr int wanted_bytes = 256 << 10;
+  ::fcntl(ends[1], F_SETPIPE_SZ, wanted_bytes);
+  // A `descriptor` may have to renumber an end, which can fail.
+  read_end_ = descriptor{ends[0]};
+  write_end_ = descriptor{ends[1]};
+  return read_end_ && write_end_;
+}
+
 bool page_pipe::take(int socket, std::span<const std::byte> bytes) noexcept {
-  if (!read_end_ || !write_end_) {
-    // Where the user's pipes have used up their allowance, it keeps its usual size.
-    constexpr int wanted_bytes = 256 << 10;
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
-      return false;
-    ::fcntl(ends[1], F_SETPIPE_SZ, wanted_bytes);
-    read_end_ = descriptor{ends[0]};
-    write_end_ = descriptor{ends[1]};
-  }
+  if (!open())
+    return false;
   // `splice` has no MSG_DONTWAIT either.
   if (socket != socket_ && ::fcntl(socket, F_SETFL, O_NONBLOCK) != 0)
     return false;
   socket_ = socket;
   const iovec pages{const_cast<std::byte*>(bytes.data()), bytes.size()};
-  const ssize_t taken = read_end_ ? ::vmsplice(write_end_.get(), &pages, 1, SPLICE_F_NONBLOCK) : 0;
+  const ssize_t taken = ::vmsplice(write_end_.get(), &pages, 1, SPLICE_F_NONBLOCK);
   held_ = taken > 0 ? static_cast<std::size_t>(taken) : 0;
   return held_ != 0;
 }

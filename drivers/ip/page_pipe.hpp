@@ -24,6 +24,10 @@ public:
   void forget(int socket) noexcept;
 
 private:
+  /// Makes the pipe if there is none. Returns whether both ends are open.
+  bool open() noexcept;
+
+  /// Puts the start of `bytes` into the empty pipe. Returns whether any went in.
   bool take(int socket, std::span<const std::byte> bytes) noexcept;
 
   descriptor read_end_;
