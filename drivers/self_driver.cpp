@@ -1,9 +1,9 @@
 // Carries a node's messages to itself. A packet is received where it was posted, with no copy.
 
-#include <array>
 #include <bit>
 #include <vector>
 
+#include "drivers/pending_events.hpp"
 #include "drivers/registry.hpp"
 #include "protocols/peer.hpp"
 
@@ -56,9 +56,7 @@ public:
 
 private:
   std::size_t poll(std::span<driver_event> events) noexcept override {
-    const std::size_t count = std::min(events.size(), pending_.size());
-    std::copy_n(pending_.begin(), count, events.begin());
-    pending_.erase(pending_.begin(), pending_.begin() + static_cast<std::ptrdiff_t>(count));
+    const std::size_t count = take_events(pending_, events);
     // A received packet is lent until the next poll, so only then has it been sent.
     for (const driver_event& event : events.first(count))
       if (event.what == driver_event::type::received)

@@ -16,10 +16,10 @@ bitmap own_bitmap(hwloc_bitmap_t set) {
   return {set, hwloc_bitmap_free};
 }
 
-hwloc_topology_t create() {
+std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> empty_topology() {
   hwloc_topology_t made = nullptr;
   checked(hwloc_topology_init(&made), failure);
-  return made;
+  return {made, hwloc_topology_destroy};
 }
 
 std::string detail_of(hwloc_obj& object) {
@@ -32,7 +32,7 @@ std::string detail_of(hwloc_obj& object) {
   return model != nullptr ? model : "";
 }
 
-hwloc_obj* find(hwloc_topology* host, const bus_device& device) {
+hwloc_obj* find_device(hwloc_topology* host, const bus_device& device) {
   if (!device.bus_address.empty())
     if (hwloc_obj* const found = hwloc_get_pcidev_by_busidstring(host, device.bus_address.c_str()))
       return found;
@@ -55,7 +55,7 @@ int steps_between(hwloc_topology* host, hwloc_obj* nic, hwloc_obj* gpu) {
 
 } // namespace
 
-topology::topology(scope wanted) : host_{create(), hwloc_topology_destroy} {
+topology::topology(scope wanted) : host_{empty_topology()} {
   if (wanted == scope::memories)
     checked(hwloc_topology_set_flags(host_.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING),
             failure);
@@ -135,8 +135,7 @@ std::shared_ptr<void> topology::allocate(const std::shared_ptr<const topology>& 
 
 std::vector<int> distances_to(const std::vector<bus_device>& devices,
                               const std::string& gpu_address) {
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host{create(),
-                                                                        hwloc_topology_destroy};
+  const auto host = empty_topology();
   checked(hwloc_topology_set_io_types_filter(host.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT),
           failure);
   // hwloc takes some NICs, such as Slingshot's, for unimportant.
@@ -149,10 +148,10 @@ std::vector<int> distances_to(const std::vector<bus_device>& devices,
   const auto is_near = [&](const hwloc_obj* part) {
     return part != nullptr && hwloc_bitmap_intersects(part->cpuset, own_processors.get()) != 0;
   };
-  hwloc_obj* const gpu = find(host.get(), {{}, gpu_address});
+  hwloc_obj* const gpu = find_device(host.get(), {{}, gpu_address});
   std::vector<int> distances(devices.size());
   for (std::size_t i = 0; i < devices.size(); ++i) {
-    hwloc_obj* const device = find(host.get(), devices[i]);
+    hwloc_obj* const device = find_device(host.get(), devices[i]);
     if (device == nullptr)
       continue;
     if (hwloc_obj* const place = hwloc_get_non_io_ancestor_obj(host.get(), device); !is_near(place))
@@ -164,8 +163,7 @@ std::vector<int> distances_to(const std::vector<bus_device>& devices,
 }
 
 int own_package() noexcept {
-  const std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)> host{create(),
-                                                                        hwloc_topology_destroy};
+  const auto host = empty_topology();
   const bitmap own_processors = own_bitmap(hwloc_bitmap_alloc());
   // hwloc would otherwise move this thread to each processor in turn.
   if (hwloc_topology_set_flags(host.get(), HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||

@@ -82,11 +82,8 @@ void member_sockets::dial(const clusters::member_entry& to) {
       for (const dial_plan& each : plans_for(address, own))
         if (each.from || plans.empty() || each.to != plans.front().to)
           plans.push_back(each);
-    for (const dial_plan& each : plans) {
-      const ticket pass = client_ticket();
-      channels_.push_back(
-          {connection{{pass, keys_}, each, pass.universe().peer_of(1)}, to.address});
-    }
+    for (const dial_plan& each : plans)
+      channels_.push_back({connection::as_client(keys_, each), to.address});
   } catch (const std::runtime_error& failure) {
     outcomes_[listed.address()] = failure.what();
   }

@@ -43,6 +43,11 @@ connection::connection(credentials own, descriptor socket, callers welcome)
   });
 }
 
+connection connection::as_client(keyring keys, const dial_plan& plan) {
+  const ticket pass = client_ticket();
+  return {{pass, std::move(keys)}, plan, pass.universe().peer_of(1)};
+}
+
 std::vector<held_key> connection::own_keys() const {
   std::vector<held_key> keys = own_.keys();
   std::erase_if(keys, std::mem_fn(&held_key::is_for_clients));

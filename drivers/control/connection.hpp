@@ -43,6 +43,9 @@ public:
   connection(credentials own, const dial_plan& plan, protocols::peer_id peer,
              bool outlasts_cuts = false);
 
+  /// Calls whichever node listens at `plan`, as a client with a fresh identity.
+  static connection as_client(keyring keys, const dial_plan& plan);
+
   /// Whose calls are answered: those of the ranks of jobs, or of clients too. All need a key.
   enum class callers : std::uint8_t { ranks, any };
 

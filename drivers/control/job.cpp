@@ -24,6 +24,8 @@
 namespace troupe::drivers {
 namespace {
 
+constexpr std::uint64_t client_bit = std::uint64_t{1} << 63;
+
 constexpr int socket_type = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK;
 
 /// Binds or connects a new socket to the peer's address, which is abstract: it is not a file.
@@ -35,6 +37,16 @@ descriptor socket_for(protocols::peer_id peer, Attach attach, const char* failur
     checked(attach(socket.get(), address, length), failure);
   });
   return socket;
+}
+
+/// Connects to the socket of `mark_started`, and returns the failure.
+std::error_code touch_mark(protocols::peer_id peer) noexcept {
+  try {
+    socket_for(peer, ::connect, "", SOCK_DGRAM | SOCK_CLOEXEC);
+    return {};
+  } catch (const std::system_error& failure) {
+    return failure.code();
+  }
 }
 
 /// Names a socket so that a process which did not inherit it can tell.
@@ -54,45 +66,6 @@ job_session session_for(const ticket& pass, std::span<const protocols::program_l
 
 } // namespace
 
-job_session accept_invitation(const std::string& name) {
-  int inherited = -1;
-  if (!absl::SimpleAtoi(name.substr(0, name.find(':')), &inherited) || name_of(inherited) != name)
-    throw error{
-        errc::cannot_join,
-        fmt::format("{} is {:?}, but this process has no such socket to troupe run; a "
-                    "wrapper must leave it open, and a rank's child must unset the variable",
-                    protocols::job_variable, name)};
-  checked(::fcntl(inherited, F_SETFD, FD_CLOEXEC), "cannot keep the launcher's socket");
-  descriptor launcher = descriptor::copy_of(inherited);
-  frame_kind first{};
-  frame received;
-  // Only a peek, since later frames belong to the node that took the ticket.
-  if (::recv(launcher.get(), &first, sizeof first, MSG_PEEK | MSG_DONTWAIT) <= 0 ||
-      first != frame_kind::ticket || receive_frame(launcher, received) != receipt::frame)
-    throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
-  const std::uint32_t version = received.as<std::uint32_t>().value_or(0);
-  const auto pass = received.as<ticket>();
-  if (version != protocols::wire_version || !pass)
-    throw error{errc::cannot_join,
-                fmt::format("troupe run has wire version {}, but this program has {}", version,
-                            protocols::wire_version)};
-  // Output goes to the launcher through a pipe, where a crash would lose what is buffered.
-  struct stat output {};
-  if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {
-    std::fflush(stdout);
-    ::setlinebuf(stdout);
-    // The C library shows a prompt before it reads only if the input has this mode too.
-    ::setlinebuf(stdin);
-  }
-  std::vector<protocols::program_label> programs;
-  for (auto rest = std::span<const std::byte>{received.body}.subspan(sizeof *pass); !rest.empty();)
-    programs.push_back(protocols::take<protocols::program_label>(rest));
-  job_session place = session_for(*pass, programs);
-  place.listeners = std::move(received.descriptors);
-  place.launcher = std::move(launcher);
-  return place;
-}
-
 std::span<const ip_endpoint> contact::endpoints() const noexcept {
   return {addresses.begin(), std::ranges::find(addresses, 0, &ip_endpoint::port)};
 }
@@ -100,8 +73,6 @@ std::span<const ip_endpoint> contact::endpoints() const noexcept {
 bool job_session::spans_hosts() const noexcept {
   return !contacts.empty() || (service && !service->at.addresses.front().address.is_loopback());
 }
-
-constexpr std::uint64_t client_bit = std::uint64_t{1} << 63;
 
 /// It leaves room for a job's ranks below the bit that marks clients.
 protocols::peer_id fresh_identity() {
@@ -179,19 +150,6 @@ descriptor mark_started(protocols::peer_id self) {
   return mark;
 }
 
-namespace {
-
-std::error_code touch_mark(protocols::peer_id peer) noexcept {
-  try {
-    socket_for(peer, ::connect, "", SOCK_DGRAM | SOCK_CLOEXEC);
-    return {};
-  } catch (const std::system_error& failure) {
-    return failure.code();
-  }
-}
-
-} // namespace
-
 bool has_started(protocols::peer_id peer) noexcept {
   return !touch_mark(peer);
 }
@@ -215,6 +173,45 @@ invitation invite(job_session place) {
   if (const auto code = send_frame(made.ours, frame_kind::ticket, body, place.listeners))
     throw std::system_error{code, failure};
   return made;
+}
+
+job_session accept_invitation(const std::string& name) {
+  int inherited = -1;
+  if (!absl::SimpleAtoi(name.substr(0, name.find(':')), &inherited) || name_of(inherited) != name)
+    throw error{
+        errc::cannot_join,
+        fmt::format("{} is {:?}, but this process has no such socket to troupe run; a "
+                    "wrapper must leave it open, and a rank's child must unset the variable",
+                    protocols::job_variable, name)};
+  checked(::fcntl(inherited, F_SETFD, FD_CLOEXEC), "cannot keep the launcher's socket");
+  descriptor launcher = descriptor::copy_of(inherited);
+  frame_kind first{};
+  frame received;
+  // Only a peek, since later frames belong to the node that took the ticket.
+  if (::recv(launcher.get(), &first, sizeof first, MSG_PEEK | MSG_DONTWAIT) <= 0 ||
+      first != frame_kind::ticket || receive_frame(launcher, received) != receipt::frame)
+    throw error{errc::cannot_join, "this rank has already made its node; a rank has only one"};
+  const std::uint32_t version = received.as<std::uint32_t>().value_or(0);
+  const auto pass = received.as<ticket>();
+  if (version != protocols::wire_version || !pass)
+    throw error{errc::cannot_join,
+                fmt::format("troupe run has wire version {}, but this program has {}", version,
+                            protocols::wire_version)};
+  // Output goes to the launcher through a pipe, where a crash would lose what is buffered.
+  struct stat output {};
+  if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {
+    std::fflush(stdout);
+    ::setlinebuf(stdout);
+    // The C library shows a prompt before it reads only if the input has this mode too.
+    ::setlinebuf(stdin);
+  }
+  std::vector<protocols::program_label> programs;
+  for (auto rest = std::span<const std::byte>{received.body}.subspan(sizeof *pass); !rest.empty();)
+    programs.push_back(protocols::take<protocols::program_label>(rest));
+  job_session place = session_for(*pass, programs);
+  place.listeners = std::move(received.descriptors);
+  place.launcher = std::move(launcher);
+  return place;
 }
 
 } // namespace troupe::drivers

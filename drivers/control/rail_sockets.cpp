@@ -22,15 +22,14 @@ void rail_sockets::await(protocols::peer_id peer, protocols::lane_key lane, std:
   pending_.push_back({peer, {peer, lane, rail, {}}, clock::now() + patience_});
 }
 
-bool rail_sockets::attach(const label& says, std::shared_ptr<const descriptor> socket) {
+void rail_sockets::attach(const label& says, std::shared_ptr<const descriptor> socket) {
   const auto found = invitations_.find({says.caller, says.lane});
   if (found == invitations_.end() || says.rail >= protocols::max_rails ||
       ::crypto_verify_16(says.token.data(), found->second.token.data()) != 0 ||
       found->second.attached[says.rail])
-    return false;
+    return;
   found->second.attached[says.rail] = true;
   report({says.caller, says.lane, static_cast<std::uint32_t>(says.rail), std::move(socket)});
-  return true;
 }
 
 void rail_sockets::forget(protocols::peer_id peer) {

@@ -45,7 +45,7 @@ public:
   void await(protocols::peer_id peer, protocols::lane_key lane, std::uint32_t rail);
 
   /// Takes a socket if its label is right. Each token serves once for each rail.
-  bool attach(const label& says, std::shared_ptr<const descriptor> socket);
+  void attach(const label& says, std::shared_ptr<const descriptor> socket);
 
   void report(outcome made) { outcomes_.push_back(std::move(made)); }
 

@@ -184,7 +184,7 @@ void gpu::copy_now(int device, std::byte* base, const copies::pattern& form, std
       to_host ? copies::traversal{form, dense} : copies::traversal{dense, form};
   const device_scope on{*runtime_, device};
   while (!host.empty()) {
-    const std::size_t most = way.run() >= pinned_bytes ? way.run() : pinned_bytes;
+    const std::size_t most = std::max<std::size_t>(way.run(), pinned_bytes);
     copies::box part = way.box_at(offset, offset + std::min(host.size(), most));
     (to_host ? part.to : part.from) = 0;
     const bool is_direct = part.bytes() == part.run;

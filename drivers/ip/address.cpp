@@ -43,6 +43,10 @@ std::string ip_address::text() const {
                      out.data(), out.size());
 }
 
+ip_endpoint ip_endpoint::loopback(std::uint16_t port) noexcept {
+  return {{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 127, 0, 0, 1}}, port};
+}
+
 std::optional<ip_endpoint> ip_endpoint::of(const sockaddr* system) noexcept {
   if (system == nullptr || (system->sa_family != AF_INET && system->sa_family != AF_INET6))
     return std::nullopt;

@@ -38,7 +38,10 @@ struct ip_endpoint {
 
   bool operator==(const ip_endpoint&) const = default;
 
-  /// Gives nothing for another family.
+  /// 127.0.0.1, at `port`.
+  static ip_endpoint loopback(std::uint16_t port = 0) noexcept;
+
+  /// Gives nothing unless `system` is of IPv4 or IPv6.
   static std::optional<ip_endpoint> of(const sockaddr* system) noexcept;
 
   /// Writes the system's form, and returns its length.

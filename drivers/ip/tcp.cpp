@@ -18,6 +18,11 @@ void set(const descriptor& socket, int level, int option, int value) {
   checked(::setsockopt(socket.get(), level, option, &value, sizeof value), "setsockopt");
 }
 
+/// For an option that the socket can do without.
+void try_to_set(const descriptor& socket, int level, int option, int value) noexcept {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
 descriptor socket_for(const ip_endpoint& where) {
   descriptor socket{checked(::socket(where.address.is_v4() ? AF_INET : AF_INET6,
                                      SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
@@ -123,7 +128,7 @@ descriptor dial(const dial_plan& plan) {
 
 std::pair<descriptor, descriptor> loopback_pair() {
   constexpr int patience_ms = 5000;
-  const descriptor listener = listen_at(resolve("127.0.0.1:0", 0).endpoints.at(0));
+  const descriptor listener = listen_at(ip_endpoint::loopback());
   descriptor dialled = dial({near_end(listener)});
   for (pollfd call{listener.get(), POLLIN, 0}; ::poll(&call, 1, patience_ms) != 0;) {
     descriptor accepted{
@@ -160,12 +165,10 @@ void limit_silence(const descriptor& socket, std::chrono::nanoseconds limit) noe
   // Probes count in seconds, and the first must leave time for an answer.
   const int seconds =
       std::max(2, static_cast<int>(std::chrono::ceil<std::chrono::seconds>(limit).count()));
-  for (const auto& [level, option, value] :
-       {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, std::min(seconds / 2, 3600)},
-        {IPPROTO_TCP, TCP_KEEPINTVL, 1},
-        {IPPROTO_TCP, TCP_USER_TIMEOUT, 1000 * seconds}})
-    ::setsockopt(socket.get(), level, option, &value, sizeof value);
+  try_to_set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  try_to_set(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::min(seconds / 2, 3600));
+  try_to_set(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  try_to_set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 1000 * seconds);
 }
 
 void keep_probing(const descriptor& socket, std::chrono::nanoseconds timeout) noexcept {
@@ -176,21 +179,17 @@ void keep_probing(const descriptor& socket, std::chrono::nanoseconds timeout) no
   // timeout.
   const auto pause = static_cast<int>(std::clamp<milliseconds::rep>(
       duration_cast<milliseconds>(timeout).count() / 12, 1000, 120'000));
-  for (const auto& [level, option, value] :
-       {std::array<int, 3>{SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, pause / 1000},
-        {IPPROTO_TCP, TCP_KEEPINTVL, pause / 1000},
-        {IPPROTO_TCP, tcp_rto_max_ms, pause},
-        {IPPROTO_TCP, TCP_USER_TIMEOUT, std::numeric_limits<int>::max() / 2}})
-    ::setsockopt(socket.get(), level, option, &value, sizeof value);
+  try_to_set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  try_to_set(socket, IPPROTO_TCP, TCP_KEEPIDLE, pause / 1000);
+  try_to_set(socket, IPPROTO_TCP, TCP_KEEPINTVL, pause / 1000);
+  try_to_set(socket, IPPROTO_TCP, tcp_rto_max_ms, pause);
+  try_to_set(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, std::numeric_limits<int>::max() / 2);
 }
 
 std::shared_ptr<const descriptor> share_socket(descriptor socket) {
   return {new descriptor{std::move(socket)}, [](const descriptor* last) {
-            const int by_default = 0;
             if (*last)
-              ::setsockopt(last->get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &by_default,
-                           sizeof by_default);
+              try_to_set(*last, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
             delete last;
           }};
 }

@@ -118,7 +118,7 @@ std::vector<ip_endpoint> addresses_of(const descriptor& listener,
     if (each.address.is_v4() || !bound.address.is_v4())
       places.push_back(each.with_port(bound.port));
   if (places.empty())
-    places.push_back(resolve("127.0.0.1:0", 0).endpoints.at(0).with_port(bound.port));
+    places.push_back(ip_endpoint::loopback(bound.port));
   return places;
 }
 

@@ -24,16 +24,10 @@ ticket pass_for(const port_secret& secret, int rank) noexcept {
   return {protocols::wire_version, rank, 2, 0, secret.id, secret.key};
 }
 
-bool await_sockets(std::vector<pollfd> sockets, const std::list<connection>& connections) {
+void await_sockets(std::vector<pollfd> sockets, const std::list<connection>& connections) {
   for (const connection& each : connections)
     sockets.push_back(each.awaited());
-  return await_any(sockets, time_between_checks);
-}
-
-std::list<connection> take_out(std::list<connection>& all, std::list<connection>::iterator one) {
-  std::list<connection> taken;
-  taken.splice(taken.end(), all, one);
-  return taken;
+  await_any(sockets, time_between_checks);
 }
 
 std::list<connection> dial_port(const port_address& address) {
@@ -81,20 +75,20 @@ port_address port_address::named(std::string_view name) try {
 }
 
 /// It counts waits and not time, so that an end that was stopped itself blames nobody.
-void port_call::require_patience(int waits) const {
-  if (waits * time_between_checks > patience_)
+void port_call::check_timeout(int waits) const {
+  if (waits * time_between_checks > timeout_)
     throw error{errc::cannot_join, "the other side has stopped answering"};
 }
 
 void port_call::send(std::span<const std::byte> message) {
-  const channel& out = only_.front().channel();
+  const channel& out = other_.channel();
   int waits = 0;
   for (bool has_more = true; has_more;) {
     const auto part = message.first(std::min(message.size(), max_frame_bytes));
     const std::error_code failure = out.send(frame_kind::port_message, part);
     if (pollfd room{out.socket().get(), POLLOUT, 0}; failure == std::errc::operation_would_block) {
       waits = await_any({&room, 1}, time_between_checks) ? 0 : waits + 1;
-      require_patience(waits);
+      check_timeout(waits);
       continue;
     }
     if (failure)
@@ -105,19 +99,19 @@ void port_call::send(std::span<const std::byte> message) {
 }
 
 std::vector<std::byte> port_call::receive(const wait_check& check) {
-  connection& other = only_.front();
   int waits = 0;
   for (std::vector<std::byte> message;;) {
-    other.serve();
-    for (const frame& part : other.take_frames()) {
+    other_.serve();
+    for (const frame& part : other_.take_frames()) {
       message.insert(message.end(), part.body.begin(), part.body.end());
       if (part.body.size() < max_frame_bytes)
         return message;
     }
-    if (other.ended())
+    if (other_.ended())
       throw error{errc::cannot_join, "the other side has ended, or given up"};
-    waits = await_sockets({}, only_) ? 0 : waits + 1;
-    require_patience(waits);
+    pollfd socket = other_.awaited();
+    waits = await_any({&socket, 1}, time_between_checks) ? 0 : waits + 1;
+    check_timeout(waits);
     check();
   }
 }
@@ -136,7 +130,7 @@ port_call call_port(const port_address& address, const protocols::settings& sett
       if (!each->dialling())
         limit_silence(each->channel().socket(), settings.failure_timeout);
       if (!each->take_frames().empty())
-        return port_call{take_out(attempts, each), settings.failure_timeout};
+        return port_call{std::move(*each), settings.failure_timeout};
       if (!each->ended())
         continue;
       why = !each->mismatch().empty() ? "it does not have the secret that is in this name"
@@ -153,7 +147,7 @@ port_call call_port(const port_address& address, const protocols::settings& sett
 port_listener::port_listener(bool is_on_network, const protocols::settings& settings)
     : address_{{fresh_identity(), {}}}, max_strangers_{static_cast<std::size_t>(
                                             settings.max_handshakes)},
-      silence_{settings.failure_timeout} {
+      failure_timeout_{settings.failure_timeout} {
   ::randombytes_buf(address_.secret.key.data(), address_.secret.key.size());
   if (is_on_network) {
     const contact at = listen_on_network(listeners_, settings);
@@ -168,7 +162,7 @@ void port_listener::take_calls() {
     while (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
       if (std::cmp_greater_equal(std::ranges::count_if(callers_, is_stranger), max_strangers_))
         callers_.erase(std::ranges::find_if(callers_, is_stranger));
-      limit_silence(socket, silence_);
+      limit_silence(socket, failure_timeout_);
       callers_.emplace_back(credentials{pass_for(address_.secret, 0)}, std::move(socket));
     }
     // NOLINTNEXTLINE(clang-analyzer-unix.Errno): the loop ends only when accept4 fails.
@@ -193,8 +187,9 @@ std::pair<port_call, std::vector<std::byte>> port_listener::accept(const wait_ch
       await_sockets(std::move(sockets), callers_);
       continue;
     }
+    port_call chosen{std::move(*first), failure_timeout_};
+    callers_.erase(first);
     try {
-      port_call chosen{take_out(callers_, first), silence_};
       chosen.send({});
       std::vector<std::byte> message = chosen.receive(check);
       return {std::move(chosen), std::move(message)};

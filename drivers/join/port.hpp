@@ -28,21 +28,21 @@ struct port_address {
 using wait_check = std::function<void()>;
 
 /// A call that has been accepted. Its ends take turns, and a message ends with its first frame that
-/// is not full. What fails throws `errc::cannot_join`, and so does an end that is out of
-/// `patience`.
+/// is not full. What fails throws `errc::cannot_join`, and so does a wait of `timeout` for the
+/// other end.
 class port_call {
 public:
-  port_call(std::list<connection> only, std::chrono::nanoseconds patience) noexcept
-      : only_{std::move(only)}, patience_{patience} {}
+  port_call(connection other, std::chrono::nanoseconds timeout) noexcept
+      : other_{std::move(other)}, timeout_{timeout} {}
 
   void send(std::span<const std::byte> message);
   std::vector<std::byte> receive(const wait_check& check = [] {});
 
 private:
-  void require_patience(int waits) const;
+  void check_timeout(int waits) const;
 
-  std::list<connection> only_; ///< A connection does not move.
-  std::chrono::nanoseconds patience_;
+  connection other_;
+  std::chrono::nanoseconds timeout_;
 };
 
 /// Waits until the port accepts this call, of which the caller then has the first turn.
@@ -63,7 +63,7 @@ private:
 
   port_address address_;
   std::size_t max_strangers_;
-  std::chrono::nanoseconds silence_;
+  std::chrono::nanoseconds failure_timeout_;
   std::vector<descriptor> listeners_;
   std::mutex mutex_;
   std::list<connection> callers_;

@@ -28,12 +28,8 @@ public:
     for (const seed& each : seeds) {
       if (each.endpoints.empty())
         outcomes_.push_back(each.failure);
-      for (const ip_endpoint& address : each.endpoints) {
-        const ticket pass = client_ticket();
-        attempts_.push_back(
-            {address,
-             connection{{pass, terms.keys}, dial_plan{address}, pass.universe().peer_of(1)}});
-      }
+      for (const ip_endpoint& address : each.endpoints)
+        attempts_.push_back({address, connection::as_client(terms.keys, {address})});
     }
   }
 

@@ -11,6 +11,7 @@
 #include "drivers/control/frame.hpp"
 #include "drivers/nic/packet_flow.hpp"
 #include "drivers/nic/remote_memory.hpp"
+#include "drivers/pending_events.hpp"
 #include "drivers/registry.hpp"
 #include "protocols/quantities.hpp"
 
@@ -355,11 +356,7 @@ private:
       if (running_)
         running_->packets.end_poll();
     }
-    const std::size_t count = std::min(events.size(), events_.size());
-    const auto taken = events_.begin() + static_cast<std::ptrdiff_t>(count);
-    std::copy(events_.begin(), taken, events.begin());
-    events_.erase(events_.begin(), taken);
-    return count;
+    return take_events(events_, events);
   }
 
   bool peek() noexcept override {

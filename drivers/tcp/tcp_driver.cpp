@@ -13,6 +13,7 @@
 
 #include "drivers/descriptor.hpp"
 #include "drivers/ip/interfaces.hpp"
+#include "drivers/pending_events.hpp"
 #include "drivers/registry.hpp"
 #include "drivers/tcp/receiver.hpp"
 #include "protocols/batching.hpp"
@@ -324,10 +325,7 @@ private:
     if (!tls_waits_.empty()) [[unlikely]]
       end_tls_waits();
     wake_starved();
-    const auto count = static_cast<std::ptrdiff_t>(std::min(events_.size(), events.size()));
-    std::copy_n(events_.begin(), count, events.begin());
-    events_.erase(events_.begin(), events_.begin() + count);
-    return static_cast<std::size_t>(count);
+    return take_events(events_, events);
   }
 
   /// The sockets need no look: their descriptor stays readable for as long as one is ready.
