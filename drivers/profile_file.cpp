@@ -35,16 +35,16 @@ void extend_profile(const fs::path& file, const protocols::profile& measured) {
   protocols::profile all = measured;
   all.merge(read_profile(file));
   const fs::path target = fs::weakly_canonical(fs::absolute(file));
-  const fs::path draft = fmt::format("{}.{}", target.string(), ::getpid());
+  const fs::path temporary = fmt::format("{}.{}", target.string(), ::getpid());
   std::error_code ignored;
   fs::create_directories(target.parent_path(), ignored);
-  std::ofstream out{draft};
+  std::ofstream out{temporary};
   out << protocols::format_profile(all);
   out.close();
-  if (out && std::rename(draft.c_str(), target.c_str()) == 0)
+  if (out && std::rename(temporary.c_str(), target.c_str()) == 0)
     return;
   const int cause = errno;
-  fs::remove(draft, ignored);
+  fs::remove(temporary, ignored);
   throw std::system_error{cause, std::generic_category(),
                           fmt::format("cannot write {:?}", file.string())};
 }

@@ -74,7 +74,7 @@ public:
     // A provider or backend that is named is looked for even so, since its absence is an error.
     const bool is_wanted =
         asked || is_backend || (name == "ofi" && !settings_.ofi_provider_name.empty());
-    if (const std::string why = source.networked && !is_wanted ? needlessness(source) : "";
+    if (const std::string why = source.networked && !is_wanted ? why_not_needed(source) : "";
         !why.empty())
       return skip(name, why);
     if (!source.networked)
@@ -115,7 +115,7 @@ private:
   }
 
   /// Why a network driver that no setting names is not made; empty if it is.
-  std::string needlessness(const maker& source) const {
+  std::string why_not_needed(const maker& source) const {
     if (!node_.spans_hosts && (!node_.has_outsiders || source.has_hardware != nullptr))
       return "the job is on one host";
     if (source.has_hardware == nullptr)

@@ -7,7 +7,7 @@
 
 namespace troupe::drivers {
 
-void ask_for_short_turns() noexcept {
+void request_short_time_slices() noexcept {
   // The kernel's header of `sched_attr` conflicts with the C library's.
   struct {
     std::uint32_t size;

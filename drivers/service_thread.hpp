@@ -35,7 +35,7 @@ private:
 
 /// Asks Linux for short turns on the processor. From 6.12 on, such a thread preempts one that
 /// computes as soon as it wakes; its share of the time stays the same.
-void ask_for_short_turns() noexcept;
+void request_short_time_slices() noexcept;
 
 /// One that `runs_actors` keeps its starter's signal mask, as CAF's workers do, since a process
 /// that an actor starts would inherit it.
@@ -47,7 +47,7 @@ std::thread start_service_thread(const char* name, Body body, bool runs_actors =
   return std::thread{[name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
     is_service_thread = true;
-    ask_for_short_turns();
+    request_short_time_slices();
     body();
   }};
 }

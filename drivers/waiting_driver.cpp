@@ -54,7 +54,7 @@ public:
   driver_offer offer(link_id link) override { return call(&driver::offer, link); }
 
   void connect(link_id link, const driver_offer& theirs) override {
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     plain_->connect(link, theirs);
     if (sleeps_by_itself())
       wake_on(source_.descriptor());
@@ -71,14 +71,14 @@ public:
   }
 
   send_window lend(track_id track, std::size_t bytes) override {
-    const auto turn = lock_.enter(track);
+    const auto held = lock_.enter(track);
     send_window window = plain_->lend(track, bytes);
     window.shortcut = {}; // It would pass by the lock.
     return window;
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) override {
-    const auto turn = lock_.enter(track);
+    const auto held = lock_.enter(track);
     plain_->send_lent(track, packet);
   }
 
@@ -149,14 +149,14 @@ private:
   template <class Call, class... Arguments>
   auto call(Call member, const Arguments&... arguments)
       -> std::invoke_result_t<Call, driver&, const Arguments&...> {
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     return (*plain_.*member)(arguments...);
   }
 
   template <class Call, class... Arguments>
   void post(Call member, track_id track, const Arguments&... arguments) {
     {
-      const auto turn = lock_.enter(track);
+      const auto held = lock_.enter(track);
       (*plain_.*member)(track, arguments...);
     }
     if (can_.prefers_send_wait)
@@ -175,12 +175,12 @@ private:
   /// Adding a descriptor again does no harm.
   void wake_on(int readable) const noexcept {
     epoll_event wanted{EPOLLIN, {}};
-    ::epoll_ctl(wakers_.get(), EPOLL_CTL_ADD, readable, &wanted);
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, readable, &wanted);
   }
 
   std::size_t poll(std::span<driver_event> events) override {
     const std::size_t count = [&] {
-      const auto turn = lock_.enter();
+      const auto held = lock_.enter();
       return source_.poll(events);
     }();
     for (const driver_event& event : events.first(count))
@@ -200,7 +200,7 @@ private:
   }
 
   bool peek() override {
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     return source_.peek();
   }
 
@@ -209,7 +209,7 @@ private:
       update([&] { armed_ = true; });
       return std::nullopt;
     }
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     return can_.supports_wait_any ? source_.arm() : 1ms;
   }
 
@@ -217,20 +217,20 @@ private:
     update([&] { armed_ = false; });
     bell_.clear();
     if (sleeps_by_itself()) {
-      const auto turn = lock_.enter();
+      const auto held = lock_.enter();
       source_.disarm();
     }
   }
 
-  int descriptor() const noexcept override { return wakers_.get(); }
+  int descriptor() const noexcept override { return epoll_.get(); }
 
   void post_recv(track_id track, std::span<std::byte> buffer) override {
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     source_.post_recv(track, buffer);
   }
 
   void post_recv_any(std::span<std::byte> buffer) override {
-    const auto turn = lock_.enter();
+    const auto held = lock_.enter();
     source_.post_recv_any(buffer);
   }
 
@@ -241,9 +241,9 @@ private:
     std::unique_lock lock{mutex_};
     while (changed_.wait(lock, [&] { return armed_ || stopping_; }), !stopping_) {
       lock.unlock();
-      auto turn = lock_.enter();
+      auto held = lock_.enter();
       const bool ready = source_.await_recv(slice());
-      turn = {};
+      held = {};
       lock.lock();
       if (ready) {
         armed_ = false;
@@ -272,9 +272,9 @@ private:
       awaited_link_ = track.link();
       const std::uint64_t sent_before = sent_events_;
       lock.unlock();
-      auto turn = lock_.enter(track);
+      auto held = lock_.enter(track);
       const bool has_left = plain_->await_send(track, slice());
-      turn = {};
+      held = {};
       lock.lock();
       awaited_link_.reset();
       changed_.notify_all();
@@ -292,7 +292,7 @@ private:
   rail_traits traits_;
   driver_lock lock_;
   doorbell bell_;
-  drivers::descriptor wakers_{checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
+  drivers::descriptor epoll_{checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
 
   std::mutex mutex_; ///< Guards what follows.
   std::condition_variable changed_;

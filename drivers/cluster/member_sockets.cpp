@@ -36,8 +36,8 @@ member_record record_of(const clusters::member_entry& member) {
   return made;
 }
 
-member_sockets::member_sockets(keyring keys, std::chrono::nanoseconds patience)
-    : keys_{std::move(keys)}, patience_{patience} {}
+member_sockets::member_sockets(keyring keys, std::chrono::nanoseconds idle_timeout)
+    : keys_{std::move(keys)}, idle_timeout_{idle_timeout} {}
 
 void member_sockets::send(const clusters::member_entry& to, clusters::envelope message) {
   outgoing_.emplace_back(to, protocols::encode(message));
@@ -90,19 +90,19 @@ void member_sockets::dial(const clusters::member_entry& to) {
 }
 
 /// A frame that is not full ends a message.
-void member_sockets::write(channel_state& on) {
-  if (!on.conn.is_usable())
+void member_sockets::write(channel_state& state) {
+  if (!state.conn.is_usable())
     return;
-  if (on.conn.has_client_key())
-    return on.conn.disown("a key for clients does not let a node join");
-  on.conn.never_wait();
-  for (; !on.unsent.empty(); on.unsent.pop_front()) {
-    const std::span<const std::byte> bytes = on.unsent.front();
+  if (state.conn.has_client_key())
+    return state.conn.disown("a key for clients does not let a node join");
+  state.conn.never_wait();
+  for (; !state.unsent.empty(); state.unsent.pop_front()) {
+    const std::span<const std::byte> bytes = state.unsent.front();
     for (std::size_t at = 0; at <= bytes.size(); at += max_frame_bytes)
-      if (const auto failure = on.conn.channel().send(
+      if (const auto failure = state.conn.channel().send(
               frame_kind::membership,
               bytes.subspan(at, std::min(max_frame_bytes, bytes.size() - at))))
-        return on.conn.end(failure.message());
+        return state.conn.end(failure.message());
   }
 }
 
@@ -117,23 +117,24 @@ void member_sockets::list(std::vector<pollfd>& sockets) const {
     sockets.push_back(each.conn.awaited());
 }
 
-void member_sockets::read(channel_state& on, listener to) {
-  for (const frame& received : on.conn.take_frames()) {
+void member_sockets::read(channel_state& state, listener to) {
+  for (const frame& received : state.conn.take_frames()) {
     if (received.kind != frame_kind::membership)
       continue;
-    on.partial.insert(on.partial.end(), received.body.begin(), received.body.end());
-    if (received.body.size() == max_frame_bytes && on.partial.size() < longest_message)
+    state.partial.insert(state.partial.end(), received.body.begin(), received.body.end());
+    if (received.body.size() == max_frame_bytes && state.partial.size() < longest_message)
       continue;
     clusters::envelope message;
     try {
-      message = protocols::decode<clusters::envelope>(std::exchange(on.partial, {}));
+      message = protocols::decode<clusters::envelope>(std::exchange(state.partial, {}));
     } catch (const std::runtime_error& failure) {
-      return on.conn.end(fmt::format("a message about members is malformed: {}", failure.what()));
+      return state.conn.end(
+          fmt::format("a message about members is malformed: {}", failure.what()));
     }
-    on.heard_at = clock::now();
-    if (std::exchange(on.other, message.from) != message.from && on.conn.plan() != nullptr) {
-      reached_at_[message.from] = on.conn.plan()->to;
-      outcomes_.erase(on.conn.plan()->to.text());
+    state.heard_at = clock::now();
+    if (std::exchange(state.other, message.from) != message.from && state.conn.plan() != nullptr) {
+      reached_at_[message.from] = state.conn.plan()->to;
+      outcomes_.erase(state.conn.plan()->to.text());
     }
     to.hear(message);
   }
@@ -157,7 +158,7 @@ void member_sockets::serve(const std::set<int>& ready, listener to) {
       read(each, to);
       write(each);
     }
-    if (!each.conn.ended() && clock::now() - each.heard_at < patience_)
+    if (!each.conn.ended() && clock::now() - each.heard_at < idle_timeout_)
       return false;
     note_end(each);
     if (each.other == peer{})

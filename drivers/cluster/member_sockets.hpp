@@ -27,8 +27,8 @@ public:
     absl::FunctionRef<void(const std::string& address)> note_unreachable;
   };
 
-  /// A connection that is silent for `patience` is dropped.
-  member_sockets(keyring keys, std::chrono::nanoseconds patience);
+  /// A connection that is silent for `idle_timeout` is dropped.
+  member_sockets(keyring keys, std::chrono::nanoseconds idle_timeout);
 
   /// The message leaves at the next `flush`.
   void send(const clusters::member_entry& to, clusters::envelope message) override;
@@ -63,12 +63,12 @@ private:
   };
 
   void dial(const clusters::member_entry& to);
-  static void write(channel_state& on);
-  void read(channel_state& on, listener to);
+  static void write(channel_state& state);
+  void read(channel_state& state, listener to);
   void note_end(const channel_state& ended);
 
   keyring keys_;
-  std::chrono::nanoseconds patience_;
+  std::chrono::nanoseconds idle_timeout_;
   std::list<channel_state> channels_;
   std::vector<std::pair<clusters::member_entry, std::vector<std::byte>>> outgoing_;
   std::map<std::string, clock::time_point> dialled_at_; ///< Lately.

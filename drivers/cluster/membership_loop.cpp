@@ -12,13 +12,12 @@ namespace troupe::drivers {
 using namespace std::chrono_literals;
 
 membership_loop::membership_loop(const protocols::settings& settings, keyring keys, bool founds)
-    : timeout_{settings.failure_timeout}, entries_{settings.join.empty()
-                                                       ? std::vector<std::string>{}
-                                                       : split_addresses(settings.join)},
-      founds_{founds}, host_{host_identity()}, sockets_{std::move(keys),
-                                                        std::max<std::chrono::nanoseconds>(
-                                                            clusters::timing{timeout_}.lease, 1s)} {
-}
+    : failure_timeout_{settings.failure_timeout}, entries_{settings.join.empty()
+                                                               ? std::vector<std::string>{}
+                                                               : split_addresses(settings.join)},
+      founds_{founds}, host_{host_identity()},
+      sockets_{std::move(keys),
+               std::max<std::chrono::nanoseconds>(clusters::timing{failure_timeout_}.lease, 1s)} {}
 
 void membership_loop::post(task work) {
   const std::lock_guard lock{mutex_};
@@ -36,15 +35,19 @@ membership_loop::outcome membership_loop::run(const member_record& self,
                                               clusters::membership::memory remembered,
                                               observer observe) {
   const clusters::member_entry own{self.id, self.at.host, pack_address(self.at.endpoints())};
-  clusters::membership life{
-      {own, timeout_,
+  clusters::membership protocol{
+      {own, failure_timeout_,
        std::chrono::system_clock::now().time_since_epoch() - clock::now().time_since_epoch(),
        entries_.empty() ? 0 : protocols::name_hash(fmt::to_string(fmt::join(entries_, ","))) | 1,
        entries_.size() > 1, std::move(remembered)},
       sockets_,
       clock::now()};
-  const auto hear = [&](const clusters::envelope& message) { life.hear(message, clock::now()); };
-  const auto note_unreachable = [&](const std::string& address) { life.note_unreachable(address); };
+  const auto hear = [&](const clusters::envelope& message) {
+    protocol.hear(message, clock::now());
+  };
+  const auto note_unreachable = [&](const std::string& address) {
+    protocol.note_unreachable(address);
+  };
   for (std::set<int> ready;;) {
     bell_.clear();
     std::unique_lock lock{mutex_};
@@ -53,14 +56,14 @@ membership_loop::outcome membership_loop::run(const member_record& self,
     lock.unlock();
     sockets_.serve(ready, {hear, note_unreachable});
     for (const task& each : tasks)
-      each(life, clock::now());
-    update_seeds(life, clock::now());
-    clock::time_point next = look_for_deaths(life, clock::now());
-    life.advance(clock::now());
-    next = std::min({next, observe(life), life.next_turn()});
+      each(protocol, clock::now());
+    update_seeds(protocol, clock::now());
+    clock::time_point next = look_for_deaths(protocol, clock::now());
+    protocol.advance(clock::now());
+    next = std::min({next, observe(protocol), protocol.next_turn()});
     sockets_.flush();
-    if (life.ended())
-      return {*life.ended(), life.passed_on()};
+    if (protocol.ended())
+      return {*protocol.ended(), protocol.passed_on()};
     if (resolving_.valid())
       next = std::min(next, clock::now() + 2ms);
     std::vector<pollfd> awaited{{bell_.get(), POLLIN, 0}};
@@ -70,7 +73,7 @@ membership_loop::outcome membership_loop::run(const member_record& self,
   }
 }
 
-void membership_loop::update_seeds(clusters::membership& life, clock::time_point now) {
+void membership_loop::update_seeds(clusters::membership& protocol, clock::time_point now) {
   const bool has_come = resolving_.valid() && resolving_.wait_for(0s) == std::future_status::ready;
   if (has_come) {
     resolved_ = resolving_.get();
@@ -78,15 +81,15 @@ void membership_loop::update_seeds(clusters::membership& life, clock::time_point
   } else if (founds_) {
     resolved_.emplace();
   }
-  if (resolved_ && (has_come || !life.seeds().list())) {
+  if (resolved_ && (has_come || !protocol.seeds().list())) {
     std::vector<std::string> addresses;
     for (const seed& each : resolved_->seeds)
       addresses.push_back(pack_address(each.endpoints));
-    life.set_seeds(std::move(addresses), now);
+    protocol.set_seeds(std::move(addresses), now);
   }
-  const clock::duration pause = now < life.serves_until()   ? 30s
-                                : life.current() != nullptr ? 1000ms
-                                                            : 250ms;
+  const clock::duration pause = now < protocol.serves_until()   ? 30s
+                                : protocol.current() != nullptr ? 1000ms
+                                                                : 250ms;
   if (resolving_.valid() || (resolved_ && (!resolved_->has_names || now - resolved_at_ < pause)))
     return;
   try {
@@ -97,29 +100,30 @@ void membership_loop::update_seeds(clusters::membership& life, clock::time_point
 }
 
 /// A process that dies closes its link a moment before it is seen to have gone.
-membership_loop::clock::time_point membership_loop::look_for_deaths(clusters::membership& life,
+membership_loop::clock::time_point membership_loop::look_for_deaths(clusters::membership& protocol,
                                                                     clock::time_point now) const {
-  std::vector<peer> doubtful = life.unreachable(now);
+  std::vector<peer> doubtful = protocol.unreachable(now);
   auto next = clock::time_point::max();
-  for (const auto& [id, since] : life.unlinked()) {
+  for (const auto& [id, since] : protocol.unlinked()) {
     doubtful.push_back(id);
     if (now - since > 250ms)
       continue;
     next = now + 5ms;
-    if (life.current()->members[*life.current()->rank_of(id)].host != host_)
-      life.probe(id);
+    if (protocol.current()->members[*protocol.current()->rank_of(id)].host != host_)
+      protocol.probe(id);
   }
   for (const peer id : doubtful)
-    if (life.current()->members[*life.current()->rank_of(id)].host == host_ && has_ended(id))
-      life.note_dead(id, clusters::departure::died, now);
+    if (protocol.current()->members[*protocol.current()->rank_of(id)].host == host_ &&
+        has_ended(id))
+      protocol.note_dead(id, clusters::departure::died, now);
   return next;
 }
 
-std::string membership_loop::describe_seeds(const clusters::membership& life) const {
+std::string membership_loop::describe_seeds(const clusters::membership& protocol) const {
   std::vector<std::string> outcomes;
   for (const seed& each : resolved_ ? resolved_->seeds : std::vector<seed>{}) {
     const std::string address = pack_address(each.endpoints);
-    const auto* const heard = life.seeds().first_seed(
+    const auto* const heard = protocol.seeds().first_seed(
         [&](const auto& answer) { return answer.says.asked_at == address; });
     if (heard == nullptr && !each.endpoints.empty())
       std::ranges::move(sockets_.outcomes_at(address), std::back_inserter(outcomes));
@@ -127,8 +131,8 @@ std::string membership_loop::describe_seeds(const clusters::membership& life) co
       outcomes.push_back(each.failure);
     else
       outcomes.push_back(fmt::format("{} ({})", each.endpoints.front().text(),
-                                     heard->says.who.id == life.id() ? "this node"
-                                     : heard->says.is_serving        ? "has yet to admit this node"
+                                     heard->says.who.id == protocol.id() ? "this node"
+                                     : heard->says.is_serving ? "has yet to admit this node"
                                      : heard->says.is_established
                                          ? "is outside its cluster's majority"
                                          : "waits for other seeds"));

@@ -43,13 +43,13 @@ public:
   member_sockets& sockets() noexcept { return sockets_; }
 
   /// Why the node has not joined so far.
-  std::string describe_seeds(const clusters::membership& life) const;
+  std::string describe_seeds(const clusters::membership& protocol) const;
 
 private:
-  void update_seeds(clusters::membership& life, clock::time_point now);
-  clock::time_point look_for_deaths(clusters::membership& life, clock::time_point now) const;
+  void update_seeds(clusters::membership& protocol, clock::time_point now);
+  clock::time_point look_for_deaths(clusters::membership& protocol, clock::time_point now) const;
 
-  std::chrono::nanoseconds timeout_;
+  std::chrono::nanoseconds failure_timeout_;
   std::vector<std::string> entries_;
   bool founds_;
   std::uint64_t host_;

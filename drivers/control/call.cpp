@@ -32,8 +32,8 @@ std::vector<dial_plan> plans_for(const ip_endpoint& address,
 }
 
 call::call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
-           const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience)
-    : patience_{patience} {
+           const std::optional<ip_endpoint>& known, std::chrono::nanoseconds connect_timeout)
+    : connect_timeout_{connect_timeout} {
   if (known)
     attempts_.emplace_back(own, dial_plan{*known}, peer, true);
   const std::vector<interface_address> here = interface_addresses();
@@ -71,7 +71,7 @@ void call::serve(std::list<connection>& connections) {
       refused_ = refused_ || ended->how == loss::kind::left;
       awaits_peer_ = awaits_peer_ && !refused_ && attempt->dialling();
       if (attempt->explained() && ended->how == loss::kind::left)
-        farewell_ = ended;
+        goodbye_ = ended;
       attempts_.erase(attempt);
     }
   }
@@ -84,15 +84,15 @@ bool call::is_unanswered() const noexcept {
 void call::hurry() noexcept {
   awaits_peer_ = false;
   if (is_unanswered())
-    patience_ = std::min<std::chrono::nanoseconds>(patience_, handshake_time);
+    connect_timeout_ = std::min<std::chrono::nanoseconds>(connect_timeout_, handshake_time);
 }
 
 call::clock::time_point call::deadline() const noexcept {
   if (attempts_.empty())
-    return began_ + (awaits_peer_ ? std::min<clock::duration>(patience_, handshake_time)
+    return began_ + (awaits_peer_ ? std::min<clock::duration>(connect_timeout_, handshake_time)
                                   : clock::duration{});
   if (!first_success_)
-    return began_ + patience_;
+    return began_ + connect_timeout_;
   return *first_success_ + (is_unanswered() ? straggler_time : handshake_time);
 }
 
@@ -104,15 +104,15 @@ call::clock::time_point call::next_turn() const noexcept {
 }
 
 loss call::failure() const {
-  if (farewell_)
-    return *farewell_;
+  if (goodbye_)
+    return *goodbye_;
   std::vector<std::string> tried = outcomes_;
   for (const connection& attempt : attempts_)
     tried.push_back(fmt::format("{} (timed out after {})", attempt.plan()->to.text(),
-                                protocols::format_duration(patience_)));
-  const std::string attempts = tried.empty()
-                                   ? "it has no network address"
-                                   : fmt::format("tried {}; {}", fmt::join(tried, ", "), own_);
+                                protocols::format_duration(connect_timeout_)));
+  const std::string attempts =
+      tried.empty() ? "it has no network address"
+                    : fmt::format("tried {}; {}", fmt::join(tried, ", "), own_addresses_);
   // A closed port most likely belonged to a node that has gone, as on one host.
   return refused_ ? loss{loss::kind::left, "has ended, or cannot be reached: " + attempts}
                   : loss{loss::kind::vanished, "cannot be reached: " + attempts};

@@ -23,7 +23,7 @@ public:
 
   /// `listed` has the addresses that the peer advertises. `known` is where it has answered before.
   call(const credentials& own, protocols::peer_id peer, std::span<const ip_endpoint> listed,
-       const std::optional<ip_endpoint>& known, std::chrono::nanoseconds patience);
+       const std::optional<ip_endpoint>& known, std::chrono::nanoseconds connect_timeout);
 
   /// Adds the sockets that it waits on.
   void list(std::vector<pollfd>& sockets) const;
@@ -57,13 +57,13 @@ private:
 
   std::list<connection> attempts_;
   std::vector<std::string> outcomes_;
-  std::string own_ = describe_own_addresses();
+  std::string own_addresses_ = describe_own_addresses();
   bool refused_ = false;
   bool met_silence_ = false;
   bool awaits_peer_ =
       true; ///< Nothing has answered, so the peer may be behind NAT, and call itself.
-  std::optional<protocols::loss> farewell_;
-  std::chrono::nanoseconds patience_;
+  std::optional<protocols::loss> goodbye_;
+  std::chrono::nanoseconds connect_timeout_;
   clock::time_point began_ = clock::now();
   std::optional<clock::time_point> first_success_;
 };

@@ -12,26 +12,26 @@ namespace troupe::drivers {
 using protocols::loss;
 using protocols::peer_id;
 
-call_table::call_table(std::chrono::nanoseconds patience, const peer_directory& directory,
+call_table::call_table(std::chrono::nanoseconds connect_timeout, const peer_directory& directory,
                        connection_table& connections, callbacks owner)
-    : patience_{patience}, directory_{directory}, connections_{connections}, owner_{std::move(
-                                                                                 owner)} {}
+    : connect_timeout_{connect_timeout}, directory_{directory},
+      connections_{connections}, owner_{std::move(owner)} {}
 
-void call_table::start_call(peer_id peer, const peer_entry& way) {
-  calls_.try_emplace(peer, directory_.credentials_for(way), peer, way.at.endpoints(),
-                     way.reached_at, patience_);
+void call_table::start_call(peer_id peer, const peer_entry& entry) {
+  calls_.try_emplace(peer, directory_.credentials_for(entry), peer, entry.at.endpoints(),
+                     entry.reached_at, connect_timeout_);
 }
 
-void call_table::start_watch_call(peer_id peer, const peer_entry& way) {
-  start_call(peer, way);
+void call_table::start_watch_call(peer_id peer, const peer_entry& entry) {
+  start_call(peer, entry);
   watch_calls_.insert(peer);
 }
 
 /// After a cut, TCP may leave the old sockets idle for long. A new one shows both ends at once that
 /// the path and the peer are there.
 void call_table::call_afresh(peer_id peer) {
-  const auto way = directory_.find(peer);
-  if (!way || way->local || connections_.is_finished(peer) ||
+  const auto entry = directory_.find(peer);
+  if (!entry || entry->local || connections_.is_finished(peer) ||
       connections_.connection_to(peer) == nullptr)
     return;
   if (const auto found = calls_.find(peer); found != calls_.end()) {
@@ -42,7 +42,7 @@ void call_table::call_afresh(peer_id peer) {
     calls_.erase(found);
   }
   try {
-    start_watch_call(peer, *way);
+    start_watch_call(peer, *entry);
   } catch (const std::system_error&) {
     watch_calls_.erase(peer); // The failure is this node's own, and the next tick tries again.
   }
@@ -64,8 +64,8 @@ void call_table::call_remote_peers() {
   for (const peer_id peer : std::exchange(to_call_, {})) {
     watch_calls_.erase(peer);
     try {
-      if (const auto way = directory_.find(peer))
-        start_call(peer, *way);
+      if (const auto entry = directory_.find(peer))
+        start_call(peer, *entry);
       else
         owner_.queue_news(peer, loss{loss::kind::vanished, "has gone, or was never known here"});
     } catch (const std::system_error& failure) {

@@ -36,14 +36,14 @@ public:
     control_plane::reporter queue_news;
   };
 
-  call_table(std::chrono::nanoseconds patience, const peer_directory& directory,
+  call_table(std::chrono::nanoseconds connect_timeout, const peer_directory& directory,
              connection_table& connections, callbacks owner);
 
   /// Has `call_remote_peers` call `peer` for a link, and report it `reached` or lost.
   void request(protocols::peer_id peer) { to_call_.push_back(peer); }
 
   /// Starts a call that no link waits for. Throws `std::system_error`.
-  void start_watch_call(protocols::peer_id peer, const peer_entry& way);
+  void start_watch_call(protocols::peer_id peer, const peer_entry& entry);
 
   /// Starts a watch call to a peer that has a connection already.
   void call_afresh(protocols::peer_id peer);
@@ -73,10 +73,10 @@ public:
   void clear() noexcept { calls_.clear(); }
 
 private:
-  void start_call(protocols::peer_id peer, const peer_entry& way);
+  void start_call(protocols::peer_id peer, const peer_entry& entry);
   void end_call(protocols::peer_id peer, const call& over);
 
-  std::chrono::nanoseconds patience_;
+  std::chrono::nanoseconds connect_timeout_;
   const peer_directory& directory_;
   connection_table& connections_;
   callbacks owner_;

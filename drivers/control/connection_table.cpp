@@ -32,8 +32,8 @@ bool can_time_out(const connection& conn) {
 
 connection_table::connection_table(const job_session& session, const protocols::settings& settings,
                                    const peer_directory& directory, const doorbell& bell)
-    : session_{session}, directory_{directory}, bell_{bell}, patience_{settings.connect_timeout},
-      silence_{settings.failure_timeout},
+    : session_{session}, directory_{directory}, bell_{bell},
+      connect_timeout_{settings.connect_timeout}, failure_timeout_{settings.failure_timeout},
       max_handshakes_{static_cast<std::size_t>(settings.max_handshakes)}, log_{settings} {}
 
 connection* connection_table::connection_to(peer_id peer) {
@@ -58,11 +58,11 @@ void connection_table::list(std::vector<pollfd>& sockets) const {
 
 connection_table::clock::time_point connection_table::next_turn() const {
   auto next = clock::time_point::max();
-  if (short_since_)
+  if (exhausted_since_)
     next = std::max(accept_at_, clock::now() + std::chrono::milliseconds{20});
   for (const connection& conn : connections_)
     if (can_time_out(conn))
-      next = std::min(next, conn.began() + patience_);
+      next = std::min(next, conn.began() + connect_timeout_);
   return next;
 }
 
@@ -77,7 +77,7 @@ void connection_table::accept_calls(const descriptor& listener) {
     descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)};
     const int failure = errno;
     if (socket) {
-      short_since_.reset();
+      exhausted_since_.reset();
       if (std::cmp_greater_equal(std::ranges::count_if(connections_, is_stranger),
                                  max_handshakes_)) {
         const auto oldest = std::ranges::find_if(connections_, is_stranger);
@@ -96,7 +96,7 @@ void connection_table::accept_calls(const descriptor& listener) {
     // A lack of descriptors is reported even when nobody is calling.
     if (pollfd waiting{listener.get(), POLLIN, 0};
         (failure != EMFILE && failure != ENFILE) || ::poll(&waiting, 1, 0) == 0)
-      return short_since_.reset();
+      return exhausted_since_.reset();
     if (const auto oldest = std::ranges::find_if(connections_, can_time_out);
         oldest != connections_.end()) {
       connections_.erase(oldest);
@@ -110,22 +110,22 @@ void connection_table::accept_calls(const descriptor& listener) {
 /// descriptor serves to tell each of them why it is refused.
 void connection_table::await_descriptors(const descriptor& listener, int failure) {
   using namespace std::chrono_literals;
-  short_since_ = short_since_.value_or(clock::now());
+  exhausted_since_ = exhausted_since_.value_or(clock::now());
   accept_at_ = clock::now() + 20ms;
-  if (clock::now() < *short_since_ + std::min(silence_, patience_) / 2)
+  if (clock::now() < *exhausted_since_ + std::min(failure_timeout_, connect_timeout_) / 2)
     return;
   const std::string why =
       fmt::format("it cannot accept a peer: {}{}", std::strerror(failure), limit_behind(failure));
-  spare_ = {};
+  reserved_descriptor_ = {};
   if (descriptor socket{::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)})
     connection{{session_.pass}, std::move(socket)}.refuse(why);
-  spare_ = descriptor{::fcntl(bell_.get(), F_DUPFD_CLOEXEC, 0)};
+  reserved_descriptor_ = descriptor{::fcntl(bell_.get(), F_DUPFD_CLOEXEC, 0)};
   if (!std::exchange(has_refused_, true))
     logger::error("rank {}: {}", session_.pass.rank, why);
 }
 
-void connection_table::dial_local(peer_id peer, const peer_entry& way) {
-  connections_.emplace_back(directory_.credentials_for(way), dial(way.listener), peer);
+void connection_table::dial_local(peer_id peer, const peer_entry& entry) {
+  connections_.emplace_back(directory_.credentials_for(entry), dial(entry.listener), peer);
 }
 
 std::list<connection> connection_table::take_member_calls() {
@@ -205,7 +205,7 @@ void connection_table::drop_strangers(absl::FunctionRef<void(peer_id)> forget_ca
   connections_.remove_if([&](const connection& conn) {
     if (is_stranger(conn) && !conn.mismatch().empty())
       warn_of(conn);
-    const bool is_late = can_time_out(conn) && clock::now() >= conn.began() + patience_;
+    const bool is_late = can_time_out(conn) && clock::now() >= conn.began() + connect_timeout_;
     if (is_late && !conn.ended())
       conn.refuse("the caller has not proved a key within the callee's connect_timeout");
     // A caller that only inquired leaves nothing else behind.

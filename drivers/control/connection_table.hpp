@@ -55,7 +55,7 @@ public:
   void accept(const std::set<int>& ready);
 
   /// Calls a peer on this host. Throws `std::system_error`.
-  void dial_local(protocols::peer_id peer, const peer_entry& way);
+  void dial_local(protocols::peer_id peer, const peer_entry& entry);
 
   /// Takes over the connections of a call to another host.
   void adopt(std::list<connection>& proven) { connections_.splice(connections_.end(), proven); }
@@ -92,13 +92,13 @@ private:
   const job_session& session_;
   const peer_directory& directory_;
   const doorbell& bell_;
-  std::chrono::nanoseconds patience_; ///< For a handshake.
-  std::chrono::nanoseconds silence_;
+  std::chrono::nanoseconds connect_timeout_;
+  std::chrono::nanoseconds failure_timeout_;
   std::size_t max_handshakes_;
   logger log_;
   std::set<std::string> warnings_; ///< Of callers that were turned away.
-  descriptor spare_ = descriptor::copy_of(bell_.get());
-  std::optional<clock::time_point> short_since_; ///< Since when descriptors have run out.
+  descriptor reserved_descriptor_ = descriptor::copy_of(bell_.get());
+  std::optional<clock::time_point> exhausted_since_; ///< Since when descriptors have run out.
   clock::time_point accept_at_;
   bool has_refused_ = false;
   std::list<connection> connections_;

@@ -16,15 +16,15 @@ using protocols::loss;
 using protocols::peer_id;
 
 /// How long a goodbye, or the launcher's word, may trail the failure of a rail.
-constexpr std::chrono::milliseconds last_word_time{200};
+constexpr std::chrono::milliseconds grace_period{200};
 
 } // namespace
 
-link_setup::link_setup(std::chrono::nanoseconds patience, const peer_directory& directory,
+link_setup::link_setup(std::chrono::nanoseconds connect_timeout, const peer_directory& directory,
                        connection_table& connections, call_table& calls, peer_watch& watch,
                        const doorbell& bell, callbacks owner)
     : directory_{directory}, connections_{connections}, calls_{calls}, watch_{watch}, bell_{bell},
-      owner_{std::move(owner)}, rail_sockets_{patience} {}
+      owner_{std::move(owner)}, rail_sockets_{connect_timeout} {}
 
 void link_setup::introduce(peer_id peer, endpoint_address mine) {
   if (mine.step == 0)
@@ -33,28 +33,28 @@ void link_setup::introduce(peer_id peer, endpoint_address mine) {
   // receive them.
   if (connection* const conn = connections_.connection_to(peer))
     conn->send(mine);
-  else if (const auto way = directory_.find(peer);
-           way && way->local && !connections_.is_finished(peer))
+  else if (const auto entry = directory_.find(peer);
+           entry && entry->local && !connections_.is_finished(peer))
     unsent_.emplace(peer, std::move(mine));
   bell_.ring();
 }
 
 /// Between two nodes of one host there is no port to dial, so one makes both ends.
 void link_setup::make_socket(peer_id peer, const control_plane::socket_order& order) {
-  const auto way = directory_.find(peer);
+  const auto entry = directory_.find(peer);
   const connection* const conn = connections_.connection_to(peer);
-  if (!way || conn == nullptr)
+  if (!entry || conn == nullptr)
     return; // Its loss is being reported.
   bell_.ring();
   if (!order.route.is_outgoing)
     return rail_sockets_.await(peer, order.lane, order.rail);
-  const rail_sockets::label says{way->pass.self(), order.lane, order.rail, order.token};
+  const rail_sockets::label says{entry->pass.self(), order.lane, order.rail, order.token};
   rail_sockets::outcome made{peer, order.lane, order.rail, nullptr, "it has no route from here"};
   for (const call_table::proven_route& each : calls_.routes_to(peer))
     if (each.route == order.route)
       return rail_sockets_.dial(peer, says, each.plan.value());
   try {
-    if (way->local) {
+    if (entry->local) {
       auto [mine, theirs] = loopback_pair();
       if (const auto failure =
               conn->channel().send(frame_kind::attach, body_of(says), {&theirs, 1}))
@@ -74,7 +74,7 @@ void link_setup::confirm(peer_id peer, protocols::lane_key lane) {
 
 void link_setup::suspect(peer_id peer, std::string complaint,
                          std::optional<protocols::lane_key> lane) {
-  suspects_.emplace(peer, suspicion{clock::now() + last_word_time, std::move(complaint), lane});
+  suspects_.emplace(peer, suspicion{clock::now() + grace_period, std::move(complaint), lane});
   bell_.ring();
 }
 
@@ -126,18 +126,18 @@ link_setup::clock::time_point link_setup::next_turn() const {
 /// the way.
 void link_setup::call_local_peers() {
   std::vector<std::pair<peer_id, loss>> unreachable;
-  std::erase_if(unsent_, [&](const auto& entry) {
-    if (connection* const conn = connections_.connection_to(entry.first)) {
-      conn->send(entry.second);
+  std::erase_if(unsent_, [&](const auto& each) {
+    if (connection* const conn = connections_.connection_to(each.first)) {
+      conn->send(each.second);
       return true;
     }
     try {
-      if (const auto way = directory_.find(entry.first);
-          way && !connections_.is_calling(entry.first))
-        connections_.dial_local(entry.first, *way);
+      if (const auto entry = directory_.find(each.first);
+          entry && !connections_.is_calling(each.first))
+        connections_.dial_local(each.first, *entry);
     } catch (const std::system_error& failure) {
       unreachable.emplace_back(
-          entry.first,
+          each.first,
           failure.code() == std::errc::connection_refused
               ? loss{loss::kind::left, "has ended"}
               : loss{loss::kind::vanished, fmt::format("cannot be reached: {}", failure.what())});
@@ -157,7 +157,7 @@ void link_setup::attach(const frame& received, std::shared_ptr<const descriptor>
 
 void link_setup::hand_out_sockets() {
   for (auto& [peer, lane, rail, socket, failure] : rail_sockets_.serve()) {
-    if (const auto way = directory_.find(peer); socket != nullptr && way && !way->local)
+    if (const auto entry = directory_.find(peer); socket != nullptr && entry && !entry->local)
       watch_.sockets().add(peer, socket, {{lane, rail}});
     owner_.queue_news(
         peer, control_plane::socket_made{
@@ -168,8 +168,8 @@ void link_setup::hand_out_sockets() {
 }
 
 void link_setup::end_suspicions() {
-  std::erase_if(suspects_, [&](const auto& entry) {
-    const auto& [peer, doubt] = entry;
+  std::erase_if(suspects_, [&](const auto& each) {
+    const auto& [peer, doubt] = each;
     if (clock::now() < doubt.until)
       return false;
     if (doubt.lane && has_ended(peer, *doubt.lane))

@@ -32,7 +32,7 @@ public:
   };
 
   /// It rings `bell` when it has work for the control plane's thread.
-  link_setup(std::chrono::nanoseconds patience, const peer_directory& directory,
+  link_setup(std::chrono::nanoseconds connect_timeout, const peer_directory& directory,
              connection_table& connections, call_table& calls, peer_watch& watch,
              const doorbell& bell, callbacks owner);
 

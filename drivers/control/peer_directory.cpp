@@ -24,8 +24,8 @@ peer_entry peer_directory::entry_for(const server_record& server, keyring keys) 
           std::move(keys), server.took_client_key};
 }
 
-void peer_directory::add(peer_id peer, peer_entry way) {
-  outsiders_.emplace(peer, std::move(way));
+void peer_directory::add(peer_id peer, peer_entry entry) {
+  outsiders_.emplace(peer, std::move(entry));
 }
 
 /// A member that has called first is known already, but not where it listens.
@@ -73,13 +73,13 @@ std::optional<peer_entry> peer_directory::find(peer_id peer) const {
 
 /// A client, and a client's server, call this node by another name.
 bool peer_directory::is_in_job_or_cluster(peer_id peer) const {
-  const auto way = find(peer);
-  return way && way->pass.self() == session_.pass.self() && !is_of_other_job(peer);
+  const auto entry = find(peer);
+  return entry && entry->pass.self() == session_.pass.self() && !is_of_other_job(peer);
 }
 
 bool peer_directory::leads(peer_id peer) const {
-  const auto way = find(peer);
-  return way && way->pass.self() < peer;
+  const auto entry = find(peer);
+  return entry && entry->pass.self() < peer;
 }
 
 /// The ring is the job's, or else the cluster's.
@@ -101,8 +101,8 @@ void peer_directory::load_interfaces() {
     interfaces_ = std::make_shared<const std::vector<interface_address>>(rail_addresses());
 }
 
-credentials peer_directory::credentials_for(const peer_entry& way) const {
-  return {way.pass, way.keys ? way.keys : session_.keys, interfaces_};
+credentials peer_directory::credentials_for(const peer_entry& entry) const {
+  return {entry.pass, entry.keys ? entry.keys : session_.keys, interfaces_};
 }
 
 } // namespace troupe::drivers

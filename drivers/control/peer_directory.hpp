@@ -33,7 +33,7 @@ public:
   /// How this node reaches `server` as its client.
   static peer_entry entry_for(const server_record& server, keyring keys);
 
-  void add(protocols::peer_id peer, peer_entry way);
+  void add(protocols::peer_id peer, peer_entry entry);
   void meet(const member_record& member, std::optional<ip_endpoint> reached_at);
   void meet(const rank_record& rank, bool is_local);
 
@@ -66,7 +66,7 @@ public:
   credentials own_credentials() const { return {session_.pass, session_.keys, interfaces_}; }
 
   /// What it calls a peer with.
-  credentials credentials_for(const peer_entry& way) const;
+  credentials credentials_for(const peer_entry& entry) const;
 
   /// Null until TCP is in use.
   const std::vector<interface_address>* interfaces() const noexcept { return interfaces_.get(); }

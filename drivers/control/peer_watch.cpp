@@ -15,14 +15,13 @@ using protocols::loss;
 using protocols::peer_id;
 
 /// Where a launcher tells of every death, a short job need never call its neighbours.
-peer_watch::peer_watch(const job_session& session, std::chrono::nanoseconds silence,
+peer_watch::peer_watch(const job_session& session, std::chrono::nanoseconds failure_timeout,
                        const peer_directory& directory, connection_table& connections,
                        call_table& calls, loss_handler lose)
-    : session_{session}, silence_{silence}, directory_{directory}, connections_{connections},
-      calls_{calls}, lose_{std::move(lose)}, detector_{session_.pass.self()},
-      socket_watch_{silence_}, next_tick_{clock::now() +
-                                          silence_ /
-                                              protocols::failure_detector::ticks_per_timeout},
+    : session_{session}, failure_timeout_{failure_timeout}, directory_{directory},
+      connections_{connections}, calls_{calls}, lose_{std::move(lose)},
+      detector_{session_.pass.self()}, socket_watch_{failure_timeout_},
+      next_tick_{clock::now() + failure_timeout_ / protocols::failure_detector::ticks_per_timeout},
       ring_is_broken_{!session_.has_one_launcher()} {}
 
 std::optional<peer_id> peer_watch::next_in_ring(peer_id after) const {
@@ -42,7 +41,7 @@ peer_watch::clock::time_point peer_watch::next_turn() const {
 
 void peer_watch::keep_watch() {
   if (clock::now() >= next_tick_) {
-    next_tick_ = clock::now() + silence_ / protocols::failure_detector::ticks_per_timeout;
+    next_tick_ = clock::now() + failure_timeout_ / protocols::failure_detector::ticks_per_timeout;
     tick();
   }
   if (clock::now() >= next_path_check_) {
@@ -64,9 +63,9 @@ void peer_watch::keep_watch() {
   }
   if (!is_watched())
     ask_for_watch(*own_watcher());
-  if (leavers_.empty() || !is_watched())
+  if (closing_peers_.empty() || !is_watched())
     return;
-  for (const peer_id each : std::exchange(leavers_, {}))
+  for (const peer_id each : std::exchange(closing_peers_, {}))
     if (const connection* const conn = connections_.connection_to(each))
       conn->channel().send(frame_kind::watched);
 }
@@ -164,7 +163,7 @@ void peer_watch::hear(const connection& conn, const frame& received) {
   } else if (received.kind == frame_kind::watched) {
     watched_.erase(peer);
   } else if (received.kind == frame_kind::leaving) {
-    leavers_.insert(peer);
+    closing_peers_.insert(peer);
     watched_.erase(peer);
     give_up_watching(peer);
   }
@@ -185,18 +184,18 @@ void peer_watch::repeat_gossip(const connection& conn) const {
 
 void peer_watch::tick() {
   for (const peer_id each : detector_.unheard())
-    if (const auto way = directory_.find(each); !way || connections_.is_finished(each))
+    if (const auto entry = directory_.find(each); !entry || connections_.is_finished(each))
       detector_.forget(each);
-    else if (way->local && connections_.connection_to(each) == nullptr &&
-             !has_started(way->listener))
+    else if (entry->local && connections_.connection_to(each) == nullptr &&
+             !has_started(entry->listener))
       detector_.excuse(each);
   const protocols::failure_detector::orders given = detector_.tick();
   for (const peer_id each : given.overdue)
     if (!connections_.is_finished(each))
-      spread_loss(
-          each,
-          {loss::kind::crashed, "has not answered for " + protocols::format_duration(silence_)},
-          true);
+      spread_loss(each,
+                  {loss::kind::crashed,
+                   "has not answered for " + protocols::format_duration(failure_timeout_)},
+                  true);
   for (const peer_id each : given.probe)
     probe(each);
   for (const peer_id each : given.doubtful)
@@ -213,7 +212,8 @@ void peer_watch::tick() {
 void peer_watch::check_paths() {
   const socket_watch::findings found = socket_watch_.tick();
   for (const auto& [peer, path] : found.failed) {
-    const std::string where = fmt::format("for {} {}", protocols::format_duration(silence_), path);
+    const std::string where =
+        fmt::format("for {} {}", protocols::format_duration(failure_timeout_), path);
     if (directory_.find(peer) && connections_.finish(peer, "nothing has passed " + where))
       spread_loss(peer, {loss::kind::crashed, "has not answered " + where}, true);
   }
@@ -238,14 +238,14 @@ void peer_watch::probe(const connection& conn) {
 void peer_watch::probe(peer_id peer) {
   if (const connection* const conn = connections_.connection_to(peer))
     return probe(*conn);
-  const auto way = directory_.find(peer);
+  const auto entry = directory_.find(peer);
   try {
-    if (!way || connections_.is_finished(peer)) {
+    if (!entry || connections_.is_finished(peer)) {
       give_up_watching(peer);
-    } else if (way->local && !connections_.is_calling(peer)) {
-      connections_.dial_local(peer, *way);
-    } else if (!way->local && !calls_.has_call_to(peer)) {
-      calls_.start_watch_call(peer, *way);
+    } else if (entry->local && !connections_.is_calling(peer)) {
+      connections_.dial_local(peer, *entry);
+    } else if (!entry->local && !calls_.has_call_to(peer)) {
+      calls_.start_watch_call(peer, *entry);
     }
   } catch (const std::system_error& failure) {
     // Any other failure is this node's own, and the next tick tries again.

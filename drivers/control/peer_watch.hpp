@@ -28,8 +28,9 @@ public:
   using clock = std::chrono::steady_clock;
   using loss_handler = std::function<void(protocols::peer_id, protocols::loss)>;
 
-  /// A peer that does not answer for `silence` goes to `lose`, as does each that gossip names.
-  peer_watch(const job_session& session, std::chrono::nanoseconds silence,
+  /// A peer that does not answer for `failure_timeout` goes to `lose`, as does each that gossip
+  /// names.
+  peer_watch(const job_session& session, std::chrono::nanoseconds failure_timeout,
              const peer_directory& directory, connection_table& connections, call_table& calls,
              loss_handler lose);
 
@@ -93,7 +94,7 @@ private:
   void probe(const connection& conn);
 
   const job_session& session_;
-  std::chrono::nanoseconds silence_;
+  std::chrono::nanoseconds failure_timeout_;
   const peer_directory& directory_;
   connection_table& connections_;
   call_table& calls_;
@@ -111,7 +112,8 @@ private:
   bool is_leaving_ = false;
   std::set<protocols::peer_id> silent_clients_; ///< Since this node began to leave.
   clock::time_point clients_due_ = clock::time_point::max();
-  std::set<protocols::peer_id> leavers_; ///< Closing peers, until this node has a new watcher.
+  std::set<protocols::peer_id>
+      closing_peers_; ///< Closing peers, until this node has a new watcher.
   /// The peers that this node has agreed to watch. They need another watcher before it closes.
   std::set<protocols::peer_id> watched_;
   std::optional<protocols::peer_id> asked_;   ///< The last that was sent `watch`.

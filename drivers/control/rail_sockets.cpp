@@ -15,11 +15,11 @@ socket_token rail_sockets::invite(protocols::peer_id peer, protocols::lane_key l
 }
 
 void rail_sockets::dial(protocols::peer_id peer, const label& says, const dial_plan& plan) {
-  pending_.push_back({peer, says, clock::now() + patience_, dialler{plan}});
+  pending_.push_back({peer, says, clock::now() + connect_timeout_, dialler{plan}});
 }
 
 void rail_sockets::await(protocols::peer_id peer, protocols::lane_key lane, std::uint32_t rail) {
-  pending_.push_back({peer, {peer, lane, rail, {}}, clock::now() + patience_});
+  pending_.push_back({peer, {peer, lane, rail, {}}, clock::now() + connect_timeout_});
 }
 
 void rail_sockets::attach(const label& says, std::shared_ptr<const descriptor> socket) {
@@ -60,7 +60,7 @@ bool rail_sockets::advance(pending& rail) {
     return false;
   };
   const bool is_late = clock::now() >= rail.deadline;
-  const std::string timeout = is_late ? protocols::format_duration(patience_) : "";
+  const std::string timeout = is_late ? protocols::format_duration(connect_timeout_) : "";
   if (!rail.dialling) {
     const auto found = invitations_.find({rail.peer, rail.says.lane});
     if (found != invitations_.end() && found->second.attached[rail.says.rail])

@@ -34,7 +34,8 @@ public:
     std::string failure = {};
   };
 
-  explicit rail_sockets(std::chrono::nanoseconds patience) noexcept : patience_{patience} {}
+  explicit rail_sockets(std::chrono::nanoseconds connect_timeout) noexcept
+      : connect_timeout_{connect_timeout} {}
 
   /// Makes the token for a lane's endpoint address.
   socket_token invite(protocols::peer_id peer, protocols::lane_key lane);
@@ -74,7 +75,7 @@ private:
 
   bool advance(pending& rail);
 
-  std::chrono::nanoseconds patience_;
+  std::chrono::nanoseconds connect_timeout_;
   std::map<link_key, invitation> invitations_;
   std::list<pending> pending_;
   std::vector<outcome> outcomes_;

@@ -147,13 +147,13 @@ void socket_control_plane::dismiss(peer_id member, loss why) {
 }
 
 peer_id socket_control_plane::visit(const server_record& server, keyring keys) {
-  peer_entry way = peer_directory::entry_for(server, std::move(keys));
-  const peer_id id = way.pass.universe().peer_of(1);
+  peer_entry entry = peer_directory::entry_for(server, std::move(keys));
+  const peer_id id = entry.pass.universe().peer_of(1);
   const std::lock_guard lock{mutex_};
-  if (!way.local)
+  if (!entry.local)
     directory_.load_interfaces();
   start_thread();
-  directory_.add(id, std::move(way));
+  directory_.add(id, std::move(entry));
   return id;
 }
 
@@ -174,14 +174,14 @@ void socket_control_plane::forget(peer_id peer) {
 
 bool socket_control_plane::is_restricted(peer_id peer) const {
   const std::lock_guard lock{mutex_};
-  const auto way = directory_.find(peer);
-  return !way || way->is_restricted;
+  const auto entry = directory_.find(peer);
+  return !entry || entry->is_restricted;
 }
 
 bool socket_control_plane::shares_host(peer_id peer) const {
   const std::lock_guard lock{mutex_};
-  const auto way = directory_.find(peer);
-  return way && way->local;
+  const auto entry = directory_.find(peer);
+  return entry && entry->local;
 }
 
 bool socket_control_plane::leads(peer_id peer) const {
@@ -380,8 +380,8 @@ void socket_control_plane::serve(connection& conn) {
   if (!conn.trusted() || conn.is_about_members())
     return;
   const peer_id peer = *conn.peer();
-  if (const auto way = directory_.find(peer);
-      way && conn.plan() == nullptr && conn.has_client_key() && !way->is_restricted)
+  if (const auto entry = directory_.find(peer);
+      entry && conn.plan() == nullptr && conn.has_client_key() && !entry->is_restricted)
     return conn.disown("a caller with a key for clients has claimed another peer's identity");
   if (connections_.is_finished(peer))
     return;

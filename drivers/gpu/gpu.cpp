@@ -175,7 +175,7 @@ gpu::handle gpu::open(int device, const gpu_runtime::ipc_handle& block) const {
 void gpu::copy_now(int device, std::byte* base, const copies::pattern& form, std::uint64_t offset,
                    std::span<std::byte> host, bool to_host) {
   constexpr std::size_t pinned_bytes = 256 << 10;
-  const std::lock_guard lock{mutex_};
+  const std::lock_guard lock{staging_mutex_};
   if (!staging_.contains(device))
     staging_.emplace(device, staging_area{make_stream(device)});
   auto& [stream, pinned] = staging_.at(device);

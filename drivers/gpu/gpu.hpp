@@ -109,10 +109,11 @@ private:
   std::shared_ptr<gpu_runtime> runtime_;
   int devices_;
   std::shared_ptr<pool> pool_ = std::make_shared<pool>();
-  std::mutex tasks_mutex_; ///< Guards the next two. Unlike `mutex_`, nobody waits while holding it.
+  std::mutex tasks_mutex_; ///< Guards the next two. Unlike `staging_mutex_`, nobody waits while
+                           ///< holding it.
   std::map<int, handle> own_streams_;
   std::list<kept_memory> kept_;
-  std::mutex mutex_;
+  std::mutex staging_mutex_;
   std::map<int, staging_area> staging_;
 };
 

@@ -94,14 +94,14 @@ void gpu_task::enqueue(const gpu_work& work) {
 }
 
 void gpu_task::hold_stream() {
-  gate_ = new (borrow(true, sizeof *gate_).data()) std::uint32_t{0};
-  submit([&] { gpu_->runtime().hold(stream_, gate_); });
+  hold_flag_ = new (borrow(true, sizeof *hold_flag_).data()) std::uint32_t{0};
+  submit([&] { gpu_->runtime().hold(stream_, hold_flag_); });
 }
 
 /// The device must see all that the host has written before it sees the word.
 void gpu_task::release_stream() noexcept {
-  if (gate_ != nullptr)
-    std::atomic_ref{*std::exchange(gate_, nullptr)}.store(1);
+  if (hold_flag_ != nullptr)
+    std::atomic_ref{*std::exchange(hold_flag_, nullptr)}.store(1);
 }
 
 bool gpu_task::has_finished() {

@@ -59,8 +59,8 @@ private:
   bool is_users_;
   void* stream_;
   std::vector<gpu::handle> memory_;
-  std::uint32_t* gate_ = nullptr; ///< The word for which the stream waits.
-  gpu::handle event_;             ///< Null once it has happened.
+  std::uint32_t* hold_flag_ = nullptr; ///< The word for which the stream waits.
+  gpu::handle event_;                  ///< Null once it has happened.
 };
 
 } // namespace troupe::drivers

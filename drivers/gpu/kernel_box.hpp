@@ -197,7 +197,7 @@ void with_word_of(std::size_t size, Visit visit) {
 }
 
 /// Calls `launch(argument, null word pointer, combine)` for each kernel that `work` takes.
-template <class Half, class Brain, class Launch>
+template <class Half, class Bfloat16, class Launch>
 void for_each_kernel(const gpu_work& work, Launch launch) {
   const std::size_t size = word_size_for(work);
   const auto by = [&](auto combine) {
@@ -218,7 +218,7 @@ void for_each_kernel(const gpu_work& work, Launch launch) {
   else if (work.type.kind == family::floating_point)
     with_word_of<Half, float, double>(size, by(reduce_by{*work.how}));
   else
-    with_word_of<Brain>(size, by(reduce_by{*work.how}));
+    with_word_of<Bfloat16>(size, by(reduce_by{*work.how}));
 }
 
 } // namespace troupe::drivers

@@ -10,10 +10,10 @@ using either::check;
 using either::succeeded;
 
 /// Debian's HIP has no such type of its own that a kernel can convert.
-struct brain_word {
-  brain_word() = default;
+struct bfloat16_word {
+  bfloat16_word() = default;
 
-  __device__ explicit brain_word(float value) {
+  __device__ explicit bfloat16_word(float value) {
     const unsigned all = __float_as_uint(value);
     bits = static_cast<std::uint16_t>(value != value ? 0x7fff
                                                      : (all + 0x7fff + (all >> 16 & 1)) >> 16);
@@ -124,7 +124,7 @@ public:
       check(GPU(MemcpyAsync)(work.to + work.part.to, work.from + work.part.from, work.part.run,
                              GPU(MemcpyDefault), stream_at(stream)));
     else
-      for_each_kernel<__half, brain_word>(work, launcher{stream_at(stream)});
+      for_each_kernel<__half, bfloat16_word>(work, launcher{stream_at(stream)});
   }
 
   void hold(void* stream, const std::uint32_t* word) override {

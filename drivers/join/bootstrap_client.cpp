@@ -105,20 +105,20 @@ private:
     if (!await_any_until({&socket, 1}, deadline))
       return false;
     host_->serve();
-    std::ranges::move(host_->take_frames(), std::back_inserter(said_));
+    std::ranges::move(host_->take_frames(), std::back_inserter(frames_));
     return true;
   }
 
   frame next(frame_kind kind, clock::time_point deadline) {
-    while (said_.empty()) {
+    while (frames_.empty()) {
       if (host_->ended())
         terms_.give_up(host_->explained() ? host_->mismatch() : "its host has ended");
       if (!serve(deadline))
         terms_.give_up(fmt::format("the other ranks did not all come within {}",
                                    protocols::format_duration(terms_.patience)));
     }
-    frame first = std::move(said_.front());
-    said_.pop_front();
+    frame first = std::move(frames_.front());
+    frames_.pop_front();
     if (first.kind != kind)
       terms_.give_up("its host broke the protocol");
     return first;
@@ -129,7 +129,7 @@ private:
   std::function<bool()> has_other_owner_;
   clock::time_point began_ = clock::now();
   std::optional<connection> host_;
-  std::deque<frame> said_;
+  std::deque<frame> frames_;
   int first_rank_ = 0;
 };
 

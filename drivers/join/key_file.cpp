@@ -146,13 +146,13 @@ bool make_key_file(const std::string& path) {
     job_key key{};
     ::randombytes_buf(key.data(), key.size());
     // Linked into place, so that a launcher that starts at the same time never sees half of it.
-    std::string draft = path + ".XXXXXX";
-    const descriptor file{checked(::mkostemp(draft.data(), O_CLOEXEC), "mkostemp")};
+    std::string temporary = path + ".XXXXXX";
+    const descriptor file{checked(::mkostemp(temporary.data(), O_CLOEXEC), "mkostemp")};
     const bool made =
         ::dprintf(file.get(), "%s\n", fmt::format("{:02x}", fmt::join(key, "")).c_str()) > 0 &&
-        ::link(draft.c_str(), path.c_str()) == 0;
+        ::link(temporary.c_str(), path.c_str()) == 0;
     const int failure = errno;
-    fs::remove(draft);
+    fs::remove(temporary);
     if (!made && failure != EEXIST)
       throw std::system_error{failure, std::generic_category()};
     return made;

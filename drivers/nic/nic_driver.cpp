@@ -66,15 +66,15 @@ public:
 
   void open() override {
     try {
-      if (!running_) {
+      if (!open_) {
         nic_->open();
         limits_ = limits_of(*nic_, settings_);
-        running_ = std::make_shared<machinery>(*this);
-        running_->packets.add_receives(receives_wanted());
+        open_ = std::make_shared<endpoint_state>(*this);
+        open_->packets.add_receives(receives_wanted());
       }
     } catch (const std::system_error& failure) {
       shut();
-      blame_lock_limit(failure);
+      throw_if_lock_limit(failure);
       throw;
     }
   }
@@ -85,13 +85,13 @@ public:
       const std::vector<std::byte> address = nic_->offer(link);
       driver_offer made{.max_msg_size = largest_payload(),
                         .needs_waking = !limits_.sleeps || nic_->descriptor() < 0};
-      append(made.bytes, running_->packets.offer(link));
+      append(made.bytes, open_->packets.offer(link));
       made.bytes.insert(made.bytes.end(), address.begin(), address.end());
       peers_[link];
       add_receives();
       return made;
     } catch (const std::system_error& failure) {
-      blame_lock_limit(failure);
+      throw_if_lock_limit(failure);
       throw;
     }
   }
@@ -101,12 +101,12 @@ public:
       throw std::runtime_error{"its endpoint has failed since it was opened"};
     const auto first = frame{{}, theirs.bytes}.read<packet_flow::header>();
     peers_.at(link) = nic_->connect(link, std::span{theirs.bytes}.subspan(sizeof first));
-    running_->packets.connect(link, first);
+    open_->packets.connect(link, first);
   }
 
   void probe(link_id link) override {
     if (peers_.contains(link))
-      running_->packets.probe(link);
+      open_->packets.probe(link);
     else
       report_failure(link, "it has broken before its probe");
   }
@@ -115,10 +115,10 @@ public:
     end(link);
     orphaned_.erase(link);
     std::erase_if(events_, [&](const driver_event& event) { return event.track.link() == link; });
-    if (!running_)
+    if (!open_)
       return true;
     const bool is_writable = unfenced_.contains(link);
-    const bool busy = running_->remote.has_transfers(link);
+    const bool busy = open_->remote.has_transfers(link);
     // A NIC that has never carried a message is likely to be dead, and need not lock any memory.
     const bool is_unused = !has_sent_ && peers_.empty() && !settings_.alloc_default_endpoint;
     if (!is_writable && !is_unused && (!busy || !peers_.empty()))
@@ -131,64 +131,63 @@ public:
 
   send_window lend(track_id track, std::size_t /*bytes*/) noexcept override {
     has_sent_ = true;
-    return running_ ? running_->packets.lend(track) : send_window{};
+    return open_ ? open_->packets.lend(track) : send_window{};
   }
 
   void send_lent(track_id track, std::span<std::byte> packet) noexcept override {
     if (peers_.contains(track.link()))
-      running_->packets.send(track, packet.size());
+      open_->packets.send(track, packet.size());
   }
 
   void prefetch_send(std::span<const std::byte> payload) noexcept override {
-    if (running_)
-      running_->cache.acquire(writable(payload), memory_use::source);
+    if (open_)
+      open_->cache.acquire(writable(payload), memory_use::source);
   }
 
   void prefetch_recv(std::span<std::byte> destination) noexcept override {
-    if (running_)
-      running_->cache.acquire(destination,
-                              expects_writes_ ? memory_use::admitted : memory_use::sink);
+    if (open_)
+      open_->cache.acquire(destination, expects_writes_ ? memory_use::admitted : memory_use::sink);
   }
 
   std::optional<remote_key> expose(link_id link, const const_layout& payload) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, detail::placement_of(payload), memory_use::exposed, 0);
+    return open_->remote.expose(link, detail::placement_of(payload), memory_use::exposed, 0);
   }
 
   std::optional<remote_key> admit(link_id link, const layout& destination,
                                   std::uint64_t token) noexcept override {
     if (!peers_.contains(link))
       return std::nullopt;
-    return running_->remote.expose(link, detail::placement_of(destination), memory_use::admitted,
-                                   token);
+    return open_->remote.expose(link, detail::placement_of(destination), memory_use::admitted,
+                                token);
   }
 
   void conceal(link_id link, const remote_key& key) noexcept override {
     if (peers_.contains(link))
-      running_->remote.conceal(key);
+      open_->remote.deregister(key);
   }
 
   bool read(link_id link, const remote_key& key, const layout& destination, std::uint64_t offset,
             std::uint64_t bytes, std::uint64_t token) noexcept override {
     return peers_.contains(link) && detail::is_one_block(detail::placement_of(destination)) &&
-           running_->remote.start(work::type::read, link, key, offset,
-                                  detail::part_of(detail::placement_of(destination), offset, bytes),
-                                  token);
+           open_->remote.start(work::type::read, link, key, offset,
+                               detail::part_of(detail::placement_of(destination), offset, bytes),
+                               token);
   }
 
   void write(link_id link, const remote_key& key, const const_layout& source, bool immediate,
              std::uint64_t token) noexcept override {
     if (peers_.contains(link))
-      running_->remote.start(immediate ? work::type::write_immediate : work::type::write, link, key,
-                             0, detail::placement_of(source), token);
+      open_->remote.start(immediate ? work::type::write_immediate : work::type::write, link, key, 0,
+                          detail::placement_of(source), token);
   }
 
   std::optional<remote_key> open_region(link_id link, const layout& memory,
                                         bool is_writable) noexcept override {
     // Where the peer could not be cut off again, it gets its puts done by messages.
     const bool is_safe = !is_writable || limits_.revokes || limits_.fences_by_key;
-    return peers_.contains(link) && is_safe ? running_->remote.open(link, memory, is_writable)
+    return peers_.contains(link) && is_safe ? open_->remote.open(link, memory, is_writable)
                                             : std::nullopt;
   }
 
@@ -196,14 +195,14 @@ public:
                      std::span<std::byte> near, bool writes,
                      std::uint64_t token) noexcept override {
     return peers_.contains(link) &&
-           running_->remote.start(writes ? work::type::write : work::type::read, link, key, offset,
-                                  {near.data(), near.size()}, token);
+           open_->remote.start(writes ? work::type::write : work::type::read, link, key, offset,
+                               {near.data(), near.size()}, token);
   }
 
 private:
   /// All that needs the endpoint.
-  struct machinery {
-    explicit machinery(nic_driver& owner)
+  struct endpoint_state {
+    explicit endpoint_state(nic_driver& owner)
         : pool{*owner.nic_, owner.limits_}, bounce{*owner.nic_, owner.limits_},
           queue{*owner.nic_, owner.ended_, owner.settings_.connect_timeout},
           cache{*owner.nic_, owner.watch_,
@@ -224,7 +223,7 @@ private:
     registration_cache cache;
     remote_memory remote;
     packet_flow packets;
-    std::shared_ptr<machinery> kept_for_good; ///< Itself, if the NIC may still write its packets.
+    std::shared_ptr<endpoint_state> leaked; ///< Itself, if the NIC may still write its packets.
   };
 
   std::uint64_t largest_payload() const noexcept {
@@ -241,13 +240,13 @@ private:
   }
 
   void add_receives() noexcept try {
-    if (const std::size_t have = running_->pool.receives(); have < receives_wanted())
-      running_->packets.add_receives(receives_wanted() - have);
+    if (const std::size_t have = open_->pool.receives(); have < receives_wanted())
+      open_->packets.add_receives(receives_wanted() - have);
   } catch (const std::system_error&) {
     // No more memory can be locked, and the receives that there are will do.
   }
 
-  void blame_lock_limit(const std::system_error& failure) const {
+  void throw_if_lock_limit(const std::system_error& failure) const {
     rlimit limit{};
     if (limits_.locks && ::getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
         limit.rlim_cur != RLIM_INFINITY &&
@@ -265,24 +264,24 @@ private:
   void end(link_id link) noexcept {
     if (peers_.erase(link) == 0)
       return;
-    running_->packets.disconnect(link);
-    running_->queue.drop(link, "disconnected");
-    nic_->disconnect(link, running_->remote.has_transfers(link), ended_);
+    open_->packets.disconnect(link);
+    open_->queue.drop(link, "disconnected");
+    nic_->disconnect(link, open_->remote.has_transfers(link), ended_);
     for (completion& each : ended_)
       each.link = each.link == link ? std::nullopt : each.link;
-    const remote_memory::access had = running_->remote.deregister_all(link);
+    const remote_memory::access had = open_->remote.deregister_all(link);
     if (limits_.revokes || (!had.reads && !had.writes))
       return;
-    running_->cache.clear();
+    open_->cache.clear();
     if (had.writes && !limits_.fences_by_key)
       unfenced_.insert(link);
   }
 
   /// Closing the endpoint is the one sure way to end what a silent peer has left unfinished.
   void shut() noexcept {
-    if (!nic_->close() && running_)
-      running_->kept_for_good = running_;
-    running_.reset();
+    if (!nic_->close() && open_)
+      open_->leaked = open_;
+    open_.reset();
     ended_.clear();
     unfenced_.clear();
     events_.clear();
@@ -290,7 +289,7 @@ private:
 
   /// Fails all links with `why`. The next `offer` opens another endpoint.
   void close_endpoint(std::string_view why) {
-    const std::shared_ptr<machinery> last = running_;
+    const std::shared_ptr<endpoint_state> last = open_;
     shut();
     for (const auto& each : std::exchange(peers_, {})) {
       orphaned_.emplace(each.first, last);
@@ -301,7 +300,7 @@ private:
   void report_failure(link_id link, std::string why) {
     events_.push_back({driver_event::type::failed,
                        {link, track_kind::small},
-                       std::as_bytes(std::span{complaints_.emplace_back(std::move(why))})});
+                       std::as_bytes(std::span{failure_texts_.emplace_back(std::move(why))})});
   }
 
   void fail(link_id link, const char* why) {
@@ -314,27 +313,27 @@ private:
 
   void handle(const completion& done) {
     if (done.immediate)
-      running_->remote.on_immediate(*done.immediate);
+      open_->remote.on_immediate(*done.immediate);
     work* const item = done.item;
     const bool receives = item != nullptr && item->what == work::type::receive;
     if (const auto link = item != nullptr && !receives ? item->link : done.link;
         link && done.failure != nullptr)
       fail(*link, done.failure);
     if (receives || (item != nullptr && item->what == work::type::send))
-      running_->packets.complete(done);
+      open_->packets.complete(done);
     else if (item != nullptr)
-      running_->remote.complete(*item, peers_.contains(item->link));
+      open_->remote.complete(*item, peers_.contains(item->link));
   }
 
   /// Turns what the NIC has done into events.
   void collect() noexcept {
     nic_->poll(ended_);
-    if (!running_->queue.empty())
-      running_->queue.as_batch([&] { running_->queue.retry(); });
+    if (!open_->queue.empty())
+      open_->queue.as_batch([&] { open_->queue.retry(); });
     const char* fault = nullptr;
     // Handling one can add another, and so can the end of a batch.
     for (std::size_t next = 0; next < ended_.size();)
-      running_->queue.as_batch([&] {
+      open_->queue.as_batch([&] {
         for (; next < ended_.size(); ++next)
           ended_[next].ends_all_links ? void(fault = ended_[next].failure)
                                       : handle(completion{ended_[next]});
@@ -342,40 +341,40 @@ private:
     ended_.clear();
     if (fault != nullptr) [[unlikely]]
       return close_endpoint(fault);
-    if (running_->packets.has_gaps()) [[unlikely]]
-      if (const auto link = running_->packets.overdue())
+    if (open_->packets.has_gaps()) [[unlikely]]
+      if (const auto link = open_->packets.overdue())
         fail(*link, "a packet has been lost");
   }
 
   std::size_t poll(std::span<driver_event> events) noexcept override {
-    if (running_ && events_.empty()) {
-      complaints_.clear();
-      running_->packets.recycle();
-      running_->cache.purge();
+    if (open_ && events_.empty()) {
+      failure_texts_.clear();
+      open_->packets.recycle();
+      open_->cache.purge();
       collect();
-      if (running_)
-        running_->packets.end_poll();
+      if (open_)
+        open_->packets.end_poll();
     }
     return take_events(events_, events);
   }
 
   bool peek() noexcept override {
-    if (!running_)
+    if (!open_)
       return !events_.empty();
     if (events_.empty())
       collect();
-    return !events_.empty() || (running_ && running_->packets.has_work());
+    return !events_.empty() || (open_ && open_->packets.has_work());
   }
 
   std::optional<std::chrono::nanoseconds> arm() noexcept override {
-    if (!running_)
+    if (!open_)
       return std::nullopt;
-    running_->cache.sweep();
+    open_->cache.sweep();
     const auto soon = nic_->arm();
     // No NIC promises a signal when it can take work again. One that has no descriptor may move
     // a payload only while it is polled.
-    const bool moves_by_polls = nic_->descriptor() < 0 && running_->remote.is_busy();
-    return running_->queue.empty() && !running_->packets.has_gaps() && !moves_by_polls
+    const bool moves_by_polls = nic_->descriptor() < 0 && open_->remote.is_busy();
+    return open_->queue.empty() && !open_->packets.has_gaps() && !moves_by_polls
                ? soon
                : std::min<std::chrono::nanoseconds>(soon.value_or(1ms), 1ms);
   }
@@ -398,11 +397,11 @@ private:
   std::set<link_id> unfenced_;           ///< Those that have, but whose peers may still be writing.
   completions ended_;
   std::vector<driver_event> events_;
-  std::list<std::string> complaints_; ///< Lent to events.
+  std::list<std::string> failure_texts_; ///< Lent to events.
   bool has_sent_ = false;
-  std::shared_ptr<machinery> running_;
+  std::shared_ptr<endpoint_state> open_;
   /// Of links whose endpoint has been closed. Their tracks may still hold its packets.
-  std::map<link_id, std::shared_ptr<machinery>> orphaned_;
+  std::map<link_id, std::shared_ptr<endpoint_state>> orphaned_;
 };
 
 } // namespace

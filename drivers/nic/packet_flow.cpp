@@ -25,10 +25,11 @@ std::byte probe_byte(std::size_t offset) noexcept {
 } // namespace
 
 packet_flow::packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
-                         std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
+                         std::chrono::nanoseconds busy_time, std::chrono::nanoseconds loss_timeout,
                          std::size_t depth, std::size_t largest)
-    : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time}, patience_{patience},
-      most_in_flight_{std::min(depth, fair_share)}, largest_{largest} {}
+    : pool_{pool}, queue_{queue}, events_{events}, busy_time_{busy_time},
+      loss_timeout_{loss_timeout}, most_in_flight_{std::min(depth, fair_share)}, largest_{largest} {
+}
 
 void packet_flow::add_receives(std::size_t count) {
   const std::span<work> added = pool_.add_receives(count);
@@ -248,7 +249,7 @@ bool packet_flow::has_work() const noexcept {
 
 std::optional<link_id> packet_flow::overdue() const noexcept {
   for (const auto& [track, since] : gaps_)
-    if (clock::now() - since > patience_)
+    if (clock::now() - since > loss_timeout_)
       return track.first;
   return std::nullopt;
 }

@@ -26,10 +26,10 @@ public:
   static constexpr std::uint32_t probe_mark = 1U << 31;
 
   /// A small track counts as busy for `busy_time` after a send, or until the next poll. A packet
-  /// that is missing for `patience` is lost. A link has at most `depth` packets in flight, of at
-  /// most `largest` bytes.
+  /// that is missing for `loss_timeout` is lost. A link has at most `depth` packets in flight, of
+  /// at most `largest` bytes.
   packet_flow(packet_pool& pool, post_queue& queue, std::vector<driver_event>& events,
-              std::chrono::nanoseconds busy_time, std::chrono::nanoseconds patience,
+              std::chrono::nanoseconds busy_time, std::chrono::nanoseconds loss_timeout,
               std::size_t depth, std::size_t largest);
 
   /// Returns the header with which the peer starts.
@@ -65,7 +65,7 @@ public:
   /// Whether a packet is missing on any link, while later ones have come.
   bool has_gaps() const noexcept { return !gaps_.empty(); }
 
-  /// A link whose missing packet has taken longer than `patience`.
+  /// A link whose missing packet has taken longer than `loss_timeout`.
   std::optional<link_id> overdue() const noexcept;
 
 private:
@@ -103,7 +103,7 @@ private:
   post_queue& queue_;
   std::vector<driver_event>& events_;
   std::chrono::nanoseconds busy_time_;
-  std::chrono::nanoseconds patience_;
+  std::chrono::nanoseconds loss_timeout_;
   std::size_t most_in_flight_;
   std::size_t largest_;
   std::vector<std::unique_ptr<link_state>> links_;

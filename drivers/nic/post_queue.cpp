@@ -34,7 +34,7 @@ void post_queue::retry() {
       waiting.items.pop_front();
     if (waiting.items.empty())
       waiting_.erase(link_id{link});
-    else if (!has_posted_[index_of(link)] && clock::now() - waiting.since > patience_)
+    else if (!has_posted_[index_of(link)] && clock::now() - waiting.since > connect_timeout_)
       drop(link, "timed out while connecting");
   }
 }

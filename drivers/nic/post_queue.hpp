@@ -12,9 +12,9 @@ namespace troupe::drivers {
 /// Posts work, and holds what the NIC cannot take yet, in order for each link.
 class post_queue {
 public:
-  /// A link whose first work is not taken within `patience` has failed to connect.
-  post_queue(nic& endpoint, completions& ended, std::chrono::nanoseconds patience) noexcept
-      : nic_{endpoint}, ended_{ended}, patience_{patience} {}
+  /// A link whose first work is not taken within `connect_timeout` has failed to connect.
+  post_queue(nic& endpoint, completions& ended, std::chrono::nanoseconds connect_timeout) noexcept
+      : nic_{endpoint}, ended_{ended}, connect_timeout_{connect_timeout} {}
 
   void post(work& item);
   void post_receive(work& item);
@@ -46,7 +46,7 @@ private:
 
   nic& nic_;
   completions& ended_;
-  std::chrono::nanoseconds patience_;
+  std::chrono::nanoseconds connect_timeout_;
   std::map<link_id, backlog> waiting_;
   std::vector<work*> receives_;
   std::vector<bool> has_posted_; ///< By link.

@@ -16,10 +16,10 @@ bool holds(std::span<const std::byte> outer, std::span<const std::byte> inner) n
 } // namespace
 
 registration_cache::registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch,
-                                       std::uint64_t max_bytes, std::mutex* turn,
+                                       std::uint64_t max_bytes, std::mutex* registering,
                                        std::shared_ptr<const shared_heap> heap)
-    : nic_{endpoint}, watch_{std::move(watch)}, max_bytes_{max_bytes}, turn_{turn}, heap_{std::move(
-                                                                                        heap)} {}
+    : nic_{endpoint}, watch_{std::move(watch)}, max_bytes_{max_bytes},
+      registering_{registering}, heap_{std::move(heap)} {}
 
 std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> memory,
                                                           memory_use use) noexcept {
@@ -32,7 +32,7 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
   // Watched first, so that no change can fall between the two.
   const page_range pages = page_range::around(memory);
   const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
-  std::shared_ptr<const region> made = register_by_all_means({memory.data(), memory.size()}, use);
+  std::shared_ptr<const region> made = register_or_evict({memory.data(), memory.size()}, use);
   if (!watched)
     return made;
   if (made == nullptr || !made->locked || !watch_->is_anonymous(pages)) {
@@ -45,8 +45,8 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
   return made;
 }
 
-std::shared_ptr<const region>
-registration_cache::register_by_all_means(const detail::placement& block, memory_use use) noexcept {
+std::shared_ptr<const region> registration_cache::register_or_evict(const detail::placement& block,
+                                                                    memory_use use) noexcept {
   if (auto made = register_memory(block, use); made != nullptr || bytes_ == 0)
     return made;
   clear();
@@ -127,7 +127,7 @@ std::shared_ptr<const region> registration_cache::add_owned(const detail::placem
   // Failing is usual for a GPU's memory, and says nothing of the limit on locked memory.
   std::shared_ptr<const region> registered = made.registered =
       detail::is_on_gpu(block) ? register_memory(block, made.use)
-                               : register_by_all_means(block, made.use);
+                               : register_or_evict(block, made.use);
   if (registered == nullptr || !(registered->locked || detail::is_on_gpu(block)) ||
       block.size > max_bytes_)
     return registered;
@@ -141,9 +141,9 @@ void registration_cache::sweep() noexcept {
   if (owned_.empty())
     return;
   const auto now = std::chrono::steady_clock::now();
-  const bool asks_runtime = now >= next_inquiry_;
+  const bool asks_runtime = now >= next_runtime_check_;
   if (asks_runtime)
-    next_inquiry_ = now + std::chrono::milliseconds{100};
+    next_runtime_check_ = now + std::chrono::milliseconds{100};
   owned_.remove_if([&](const owned_entry& each) {
     const std::shared_ptr<const void> owner = each.lifetime.lock();
     const bool is_gone =
@@ -161,7 +161,8 @@ std::shared_ptr<const region> registration_cache::register_memory(const detail::
                                                                   memory_use use) noexcept {
   if (!detail::is_one_block(block))
     return nullptr;
-  const auto lock = turn_ != nullptr ? std::unique_lock{*turn_} : std::unique_lock<std::mutex>{};
+  const auto lock =
+      registering_ != nullptr ? std::unique_lock{*registering_} : std::unique_lock<std::mutex>{};
   try {
     return detail::is_on_gpu(block) ? nic_.register_device_memory(block, use)
                                     : nic_.register_memory({block.base, block.size}, use);

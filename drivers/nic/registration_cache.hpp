@@ -19,9 +19,10 @@ public:
   static constexpr std::size_t max_entries = 1024;
 
   /// Ordinary memory is kept only with a `watch`, and the allocations of `heap` while they live. If
-  /// given, `turn` is locked during each registration.
+  /// given, `registering` is locked during each registration.
   registration_cache(nic& endpoint, std::shared_ptr<mapping_watch> watch, std::uint64_t max_bytes,
-                     std::mutex* turn = nullptr, std::shared_ptr<const shared_heap> heap = nullptr);
+                     std::mutex* registering = nullptr,
+                     std::shared_ptr<const shared_heap> heap = nullptr);
   registration_cache(const registration_cache&) = delete;
   registration_cache& operator=(const registration_cache&) = delete;
   ~registration_cache() { clear(); }
@@ -68,8 +69,8 @@ private:
                                            const detail::backing* behind) noexcept;
   std::shared_ptr<const region> add_owned(const detail::placement& block,
                                           owned_entry made) noexcept;
-  std::shared_ptr<const region> register_by_all_means(const detail::placement& block,
-                                                      memory_use use) noexcept;
+  std::shared_ptr<const region> register_or_evict(const detail::placement& block,
+                                                  memory_use use) noexcept;
   void make_room() noexcept;
   void apply_changes() noexcept;
   position evict(position victim) noexcept;
@@ -77,14 +78,14 @@ private:
   nic& nic_;
   std::shared_ptr<mapping_watch> watch_;
   std::uint64_t max_bytes_;
-  std::mutex* turn_;
+  std::mutex* registering_;
   std::uint64_t bytes_ = 0;
   std::uint64_t seen_ = 0;
   std::list<entry> entries_;     ///< The latest to be used comes first.
   std::list<owned_entry> owned_; ///< Likewise.
   std::shared_ptr<const shared_heap> heap_;
   std::uint32_t purges_ = 0;
-  std::chrono::steady_clock::time_point next_inquiry_;
+  std::chrono::steady_clock::time_point next_runtime_check_;
 };
 
 } // namespace troupe::drivers

@@ -38,7 +38,7 @@ remote_key remote_memory::add(exposure&& opened, std::span<const std::byte> memo
   return {{registered.address + offset, registered.key, last_exposure_}};
 }
 
-void remote_memory::conceal(const remote_key& key) noexcept {
+void remote_memory::deregister(const remote_key& key) noexcept {
   exposures_.erase(static_cast<std::uint32_t>(key.words[2]));
 }
 

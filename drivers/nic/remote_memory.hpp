@@ -32,7 +32,7 @@ public:
   /// Exposes a region. All its peers share one registration, which ends with the last.
   std::optional<remote_key> open(link_id link, const layout& memory, bool writable);
 
-  void conceal(const remote_key& key) noexcept;
+  void deregister(const remote_key& key) noexcept;
 
   /// Starts a read or a write. Returns false if a read cannot be done.
   bool start(work::type what, link_id link, const remote_key& key, std::uint64_t offset,

@@ -116,7 +116,7 @@ public:
     if (std::string_view{info_->fabric_attr->prov_name} == "verbs;ofi_rxm")
       await_silence();
     if (own_listener_)
-      turn_callers_away(*std::exchange(own_listener_, std::nullopt));
+      drop_unidentified_connections(*std::exchange(own_listener_, std::nullopt));
     const bool has_closed = close_endpoint();
     for (completions abandoned; read_queue(abandoned) && has_closed;)
       abandoned.clear();
@@ -287,7 +287,7 @@ private:
 
   /// The TCP providers' close forgets the calls that have been accepted but have yet to say who
   /// they are. Those keep a pointer to the freed endpoint, and the next poll would follow it.
-  void turn_callers_away(const ip_endpoint& listener) noexcept {
+  void drop_unidentified_connections(const ip_endpoint& listener) noexcept {
     completions abandoned;
     for (int polls = 1 + shut_down_listener(listener); polls != 0; --polls)
       while (read_queue(abandoned))

@@ -136,7 +136,7 @@ private:
   using clock = std::chrono::steady_clock;
 
   /// How long the start of a TLS record may lie here before its end is asked for.
-  static constexpr auto record_patience = 1s;
+  static constexpr auto record_timeout = 1s;
 
   struct link {
     link(link_id number, std::shared_ptr<const int> connected, page_pipe& pipe,
@@ -267,7 +267,7 @@ private:
       if (!tls_waits_.empty())
         tls_waits_.erase(its.id);
     } else if (tls_wait& wait = tls_waits_[its.id]; wait.received != its.stream.received()) {
-      wait = {clock::now() + record_patience, its.stream.received()};
+      wait = {clock::now() + record_timeout, its.stream.received()};
     }
   }
 
@@ -312,9 +312,9 @@ private:
     ++polls_;
     retired_.clear();
     // What waits to be sent leaves first, but a sender that never pauses must still hear its peer.
-    has_skipped_look_ =
-        !has_skipped_look_ && sole_ != nullptr && !starved_.empty() && can_lend(starved_.front());
-    if (!has_skipped_look_)
+    has_skipped_read_ =
+        !has_skipped_read_ && sole_ != nullptr && !starved_.empty() && can_lend(starved_.front());
+    if (!has_skipped_read_)
       find_due(events.size());
     for (std::size_t turns = due_.size(); turns != 0 && events_.size() < events.size(); --turns) {
       link& next = *due_.front();
@@ -362,7 +362,7 @@ private:
   std::optional<track_id> last_sender_;
   std::map<link_id, tls_wait> tls_waits_;
   std::uint64_t polls_ = 1;
-  bool has_skipped_look_ = false;
+  bool has_skipped_read_ = false;
 };
 
 } // namespace

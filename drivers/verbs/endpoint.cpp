@@ -73,8 +73,8 @@ public:
       domain_ = own(::ibv_alloc_pd(device), "ibv_alloc_pd");
     if (channel_ == nullptr)
       channel_ = own(::ibv_create_comp_channel(device), "ibv_create_comp_channel");
-    if (!wakers_)
-      wakers_ = any_of({channel_->fd, device->async_fd});
+    if (!epoll_)
+      epoll_ = any_of({channel_->fd, device->async_fd});
     const int depth = settings_.net_max_cqes.value_or(
         std::max(completion_depth, 4 * static_cast<int>(declare().most_receives)));
     queue_ = own(::ibv_create_cq(device, std::min(depth, port_.device.orig_attr.max_cqe), nullptr,
@@ -126,7 +126,7 @@ public:
     for (std::unique_ptr<queue_pair>& pair : std::span{pairs_}.subspan(slot_of(link), 2)) {
       if (pair == nullptr)
         continue;
-      pair->break_off();
+      pair->enter_error_state();
       pair->ring(ended);
       // Destroying it may take its completions off the queue, and their receives with them.
       while (read_queue(ended)) {
@@ -229,7 +229,7 @@ public:
     idle_polls_ = signalled == nullptr ? 0 : idle_polls_;
   }
 
-  int descriptor() const noexcept override { return wakers_.get(); }
+  int descriptor() const noexcept override { return epoll_.get(); }
 
 private:
   struct refill_request {
@@ -321,9 +321,9 @@ private:
     std::string text = ::ibv_wc_status_str(failed.status);
     if (failed.vendor_err != 0)
       text += fmt::format(", vendor error {:#x}", failed.vendor_err);
-    if (port_trouble_)
+    if (last_port_event_)
       text += fmt::format(", after the event {:?}",
-                          std::string_view{::ibv_event_type_str(*port_trouble_)});
+                          std::string_view{::ibv_event_type_str(*last_port_event_)});
     return texts_.insert(std::move(text)).first->c_str();
   }
 
@@ -357,8 +357,9 @@ private:
     case IBV_EVENT_PKEY_CHANGE:
     case IBV_EVENT_GID_CHANGE:
       if (event.element.port_num == port_.number)
-        port_trouble_ = event.event_type != IBV_EVENT_PORT_ACTIVE ? std::optional{event.event_type}
-                                                                  : std::nullopt;
+        last_port_event_ = event.event_type != IBV_EVENT_PORT_ACTIVE
+                               ? std::optional{event.event_type}
+                               : std::nullopt;
       return;
     default:
       return;
@@ -404,7 +405,7 @@ private:
   owned<ibv_pd> domain_;
   std::shared_ptr<ibv_mr> everything_;
   owned<ibv_comp_channel> channel_;
-  drivers::descriptor wakers_;
+  drivers::descriptor epoll_;
   owned<ibv_cq> queue_;
   owned<ibv_srq> receives_;
   std::shared_ptr<thread_domain> shared_threads_;
@@ -415,8 +416,8 @@ private:
   std::vector<std::size_t> to_ring_; ///< The slots that have gathered requests in a batch.
   std::vector<refill_request> refills_;
   std::uint32_t idle_polls_ = 0;
-  std::optional<ibv_event_type> port_trouble_; ///< Since the port last came up.
-  std::set<std::string> texts_;                ///< Of failures.
+  std::optional<ibv_event_type> last_port_event_; ///< Since the port last came up.
+  std::set<std::string> texts_;                   ///< Of failures.
 };
 
 } // namespace

@@ -113,7 +113,7 @@ std::string queue_pair::connect(const address& theirs) {
 }
 
 bool queue_pair::gather(work& item) noexcept {
-  if (places_taken_ == shape_.depth)
+  if (entries_used_ == shape_.depth)
     return false;
   const bool is_inline = item.what != work::type::read && item.memory.size() <= shape_.most_inline;
   // Only its completion tells that a write has landed.
@@ -128,7 +128,7 @@ bool queue_pair::gather(work& item) noexcept {
   posted.send_flags = (is_inline ? IBV_SEND_INLINE : 0) | (signals ? IBV_SEND_SIGNALED : 0);
   posted.imm_data = htobe32(item.immediate);
   posted.wr.rdma = {item.remote_address, static_cast<std::uint32_t>(item.remote_key)};
-  ++places_taken_;
+  ++entries_used_;
   ++unsignalled_;
   if (signals)
     awaited_.push_back({ends_at_once ? nullptr : &item, std::exchange(unsignalled_, 0)});
@@ -159,11 +159,11 @@ void queue_pair::ring(completions& ended) noexcept {
 work* queue_pair::complete() noexcept {
   const request oldest = awaited_.front();
   awaited_.pop_front();
-  places_taken_ -= oldest.places;
+  entries_used_ -= oldest.entries;
   return oldest.item;
 }
 
-void queue_pair::break_off() noexcept {
+void queue_pair::enter_error_state() noexcept {
   ibv_qp_attr broken{};
   broken.qp_state = IBV_QPS_ERR;
   ::ibv_modify_qp(pair_.get(), &broken, IBV_QP_STATE);

@@ -85,12 +85,12 @@ public:
   work* complete() noexcept;
 
   /// From here on the peer reaches no memory through it.
-  void break_off() noexcept;
+  void enter_error_state() noexcept;
 
 private:
   struct request {
     work* item;
-    std::uint32_t places;
+    std::uint32_t entries;
   };
 
   struct gathered_request {
@@ -104,7 +104,7 @@ private:
   std::shared_ptr<thread_domain> domain_;
   owned<ibv_qp> pair_;
   address own_{};
-  std::uint32_t places_taken_ = 0;
+  std::uint32_t entries_used_ = 0;
   std::uint32_t unsignalled_ = 0;
   std::deque<request> awaited_;
   std::vector<gathered_request> gathered_;
