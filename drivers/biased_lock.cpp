@@ -15,7 +15,7 @@ constexpr std::uint32_t turns_before_lease = 1024;
 biased_lock::biased_lock() noexcept : may_lease_{enable_process_barrier()} {}
 
 bool biased_lock::try_lock_unleased() noexcept {
-  // A thread that is inside under its lease must not end that.
+  // A thread that is inside under its lease must not end its own lease.
   if (lease_.load(std::memory_order_acquire)->thread == this_thread())
     return false;
   // The plain read spares the holder's cache line. It is ordered after `flag`, like the exchange.

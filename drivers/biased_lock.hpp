@@ -17,9 +17,10 @@ class biased_lock {
 public:
   struct lease {
     const void* thread = nullptr;
-    /// Its thread while that is outside, and else null. So one look shows whether one may enter.
+    /// Equal to `thread` while that thread is outside the lock, and otherwise null. So a single
+    /// load tells a thread whether it may enter.
     std::atomic<const void*> outside = nullptr;
-    bool must_unlock = false; ///< It was ended while its thread was inside.
+    bool must_unlock = false; ///< The lease ended while its thread was inside the lock.
 
     bool is_inside() const noexcept { return outside.load() == nullptr; }
     void leave() noexcept { outside.store(this_thread(), std::memory_order_release); }
@@ -60,8 +61,9 @@ public:
     return still_holds(*current) || rest(true, current);
   }
 
-  /// The first half of `try_lock`, which makes no call. If it gives a lease, the caller is inside
-  /// while it `still_holds` that. In any case one of the two ways of stepping out must follow.
+  /// The first half of `try_lock`, which makes no call. If it returns a lease, the caller has the
+  /// lock as long as `still_holds` is true, and must follow with `step_out` or `stay_or_step_out`
+  /// either way.
   lease* step_in() noexcept {
     lease* const current = lease_.load(std::memory_order_acquire);
     // This lets the compiler fold the caller's test of the result into the next one.
@@ -73,13 +75,14 @@ public:
     return current;
   }
 
-  /// After a store to `outside`. Either this sees the lease end, or whoever ends it sees the store.
+  /// Call after a store to `outside`. Either this thread sees the lease end, or the thread that
+  /// ends the lease sees the store.
   bool still_holds(const lease& mine) const noexcept {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     return lease_.load(std::memory_order_acquire) == &mine;
   }
 
-  /// Turns a `step_in` into what `try_lock` would have done, and returns what that would have.
+  /// Completes a `step_in` as `try_lock` would. Returns whether the caller has the lock.
   bool stay_or_step_out(lease& entered) noexcept {
     if (!still_holds(entered))
       return step_out(entered);
@@ -128,7 +131,7 @@ private:
   std::atomic<lease*> lease_ = &no_lease_;
   std::atomic<std::uint32_t> state_ = 0;
 
-  lease no_lease_; ///< No thread's, which spares `step_in` a test for null.
+  lease no_lease_; ///< Belongs to no thread. It spares `step_in` a test for null.
 
   // Only the lock's holder touches these.
   lease* entered_by_ = nullptr;

@@ -23,7 +23,7 @@ public:
     fair_mutex& chosen = track && level_ == reentrance_level::per_track
                              ? mutexes_[1 + track->index() % (mutexes_.size() - 1)]
                              : mutexes_[0];
-    // Without the queue, a helper that blocks over and over would never let the lane in.
+    // Without `queue`, a helper thread that blocks over and over would starve the lane.
     const std::lock_guard first_in_queue{chosen.queue};
     return std::unique_lock{chosen.inside};
   }

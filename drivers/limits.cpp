@@ -60,7 +60,7 @@ void require_file_size(std::uint64_t bytes, const char* what) {
 void require_threads(int count) {
   const signals_blocked for_the_threads;
   std::vector<std::jthread> threads;
-  // It goes first, and its end lets them all go.
+  // The promise is destroyed before `threads`, which releases them so that they can be joined.
   std::promise<void> tried;
   try {
     for (const std::shared_future<void> over = tried.get_future(); count > 0; --count)

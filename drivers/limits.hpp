@@ -19,7 +19,7 @@ void require_file_size(std::uint64_t bytes, const char* what);
 void require_threads(int count);
 
 /// Raises the soft limit on descriptors, if a job of so many `ranks` could meet it. A smaller job
-/// leaves it, since a program that uses `select` counts on the usual one.
+/// keeps the limit, since a program that uses `select` counts on the default.
 void allow_descriptors_for(int ranks) noexcept;
 
 /// Opens /dev/null in place of a standard stream that is closed. Otherwise a descriptor of ours or

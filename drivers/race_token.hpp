@@ -18,7 +18,7 @@ namespace troupe::drivers {
 class race_token {
 public:
 #ifdef __SANITIZE_THREAD__
-  /// One for all sockets, since nothing names both ends of one.
+  /// All sockets share one token, since a connection's two ends have no identifier in common.
   race_token() noexcept = default;
 
   explicit race_token(const descriptor& file) noexcept {

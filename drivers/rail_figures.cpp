@@ -90,7 +90,7 @@ void assess_rails(driver_set& made, const resources& node) {
     if (const std::string fault = fault_in(end); !fault.empty())
       throw error{errc::invalid_argument, fault};
   }
-  // That search takes longer than the whole life of a quick client.
+  // Reading the topology takes longer than the whole life of a short-lived client.
   if (node.job_spans_hosts || settings.trusted_network)
     prefer_near_nics(rails, node);
   spread_over_nics(rails, node.local);

@@ -22,7 +22,7 @@ using protocols::driver_of;
 struct maker {
   std::function<std::vector<named_driver>(const resources&)> make;
   bool networked = false;
-  /// Null for a driver that is always at hand. Otherwise, whether it is worth loading unasked.
+  /// Whether to load the driver when no setting names it. Null if it needs no special hardware.
   bool (*has_hardware)() = nullptr;
 };
 

@@ -35,7 +35,8 @@ struct resources {
   bool job_spans_hosts = false;
   local_place local = {};
 
-  /// What lets registrations be kept; null if they must not be.
+  /// The watch that a registration cache needs, started on first use. Null if caching is off or
+  /// impossible.
   std::shared_ptr<mapping_watch> mappings() const;
 
   mutable std::optional<std::shared_ptr<mapping_watch>> started_watch = {};

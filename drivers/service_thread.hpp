@@ -10,8 +10,9 @@
 
 namespace troupe::drivers {
 
-/// While it lives, this thread blocks signals, and so do the threads that it starts. Those of its
-/// own faults stay open: blocked, they would end the process without running its crash handler.
+/// While it lives, this thread blocks signals, and so do the threads that it starts. The signals of
+/// faults, such as SIGSEGV, stay unblocked, or they would end the process without running its crash
+/// handler.
 class signals_blocked {
 public:
   signals_blocked() noexcept {
@@ -33,12 +34,12 @@ private:
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool is_service_thread = false;
 
-/// Asks Linux for short turns on the processor. From 6.12 on, such a thread preempts one that
+/// Asks Linux to give this thread short time slices. From 6.12 on, such a thread preempts one that
 /// computes as soon as it wakes; its share of the time stays the same.
 void request_short_time_slices() noexcept;
 
-/// One that `runs_actors` keeps its starter's signal mask, as CAF's workers do, since a process
-/// that an actor starts would inherit it.
+/// Starts a thread that blocks signals. A thread that `runs_actors` instead keeps its starter's
+/// signal mask, as CAF's workers do, since a process that an actor starts would inherit it.
 template <class Body>
 std::thread start_service_thread(const char* name, Body body, bool runs_actors = false) {
   std::optional<signals_blocked> for_the_thread;

@@ -8,8 +8,8 @@
 
 namespace troupe::drivers {
 
-/// Where a lane's progress threads sleep. What wakes them can be changed without waking one, and
-/// each event wakes just one: the last to have gone to sleep. Any thread may call.
+/// Where a lane's progress threads sleep. The descriptors and the timer can be changed without
+/// waking a thread. Each event wakes only the thread that fell asleep last. Any thread may call.
 class standby {
 public:
   using clock = std::chrono::steady_clock;

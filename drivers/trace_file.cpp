@@ -17,7 +17,7 @@ constexpr std::string_view trace_start = R"([{"ph":"M","name":"troupe_trace","ar
 constexpr std::string_view trace_end = "]\n";
 constexpr std::size_t trace_digits = 16;
 
-/// Bytes of the file that stand for locks. Each writer holds the second for as long as it lives.
+/// Bytes of the file that stand for locks. Each writer holds `in_use` for as long as it lives.
 enum class trace_lock : std::uint8_t { changing, in_use };
 
 /// Returns whether it has got the lock; with `F_OFD_GETLK`, whether another holds it.

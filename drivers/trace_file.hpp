@@ -24,9 +24,9 @@ public:
   /// What its times count from.
   clock::time_point epoch() const noexcept { return epoch_; }
 
-  /// Each event starts with a comma. Unless it `waits`, it returns false while another process
-  /// writes, since that one may have been stopped. Throws `std::system_error`, and then has added
-  /// none.
+  /// Each event starts with a comma. Without `waits`, returns false while another process has the
+  /// file locked, since that process may have been stopped. Throws `std::system_error`, and then
+  /// has added no event.
   bool append(std::string_view events, bool waits) const;
 
 private:

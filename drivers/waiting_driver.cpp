@@ -73,7 +73,7 @@ public:
   send_window lend(track_id track, std::size_t bytes) override {
     const auto held = lock_.enter(track);
     send_window window = plain_->lend(track, bytes);
-    window.shortcut = {}; // It would pass by the lock.
+    window.shortcut = {}; // The shortcut would bypass the lock.
     return window;
   }
 
@@ -143,7 +143,7 @@ private:
   struct posted_sends {
     track_id track;
     std::size_t count = 0;
-    bool has_left = false; ///< The oldest has, and no poll has said so yet.
+    bool has_left = false; ///< The oldest send has left, and no poll has reported that yet.
   };
 
   template <class Call, class... Arguments>

@@ -22,7 +22,7 @@ void give_death_notice(const ip_endpoint& bound, const contact& listed,
       return;
     members.send({heard.from}, {own.pass.self(), heard.from, 0, 0,
                                 clusters::absent{heard.to, pack_address(listed.endpoints())}});
-    // One member passes it on, and a successor may want the port.
+    // That member spreads the notice, so free the port soon for a successor.
     until = std::min(until, clock::now() + 30ms);
   };
   while (clock::now() < until) {
@@ -47,7 +47,7 @@ void give_death_notice(const ip_endpoint& bound, const contact& listed,
     members.flush();
   }
 } catch (const std::exception&) {
-  return; // The others then go by its silence.
+  return; // The other members then wait for the lease to end.
 }
 
 } // namespace troupe::drivers

@@ -6,9 +6,9 @@
 
 namespace troupe::drivers {
 
-/// For a launcher whose member has died. It answers in that one's place for a moment, and so tells
-/// the members of other hosts that they need not wait for a lease to end. It can take the port only
-/// if the member has really gone, and otherwise does nothing.
+/// A launcher calls this when its member has died. It briefly answers at the member's port, to tell
+/// the members on other hosts that they need not wait for the lease to end. It does nothing if the
+/// port is still taken, since the member may then be alive.
 void give_death_notice(const ip_endpoint& bound, const contact& listed,
                        const keyring& keys) noexcept;
 

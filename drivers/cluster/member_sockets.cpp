@@ -17,7 +17,7 @@ constexpr auto redial_after = 20ms;
 constexpr std::size_t most_unsent = 16;
 constexpr std::size_t longest_message = 16 << 20;
 
-/// Of the entries that are kept for nodes which may have gone.
+/// Bounds on `reached_at_` and `outcomes_`, whose nodes may have gone.
 constexpr std::size_t most_remembered = 4 * clusters::max_members;
 constexpr std::size_t most_outcomes = 128;
 

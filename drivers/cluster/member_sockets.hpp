@@ -13,7 +13,7 @@ namespace troupe::drivers {
 /// The form of a `member_entry`'s address.
 std::string pack_address(std::span<const ip_endpoint> endpoints);
 
-/// Passes over what is malformed.
+/// Unpacks the member's address, and ignores any bytes that are left over.
 member_record record_of(const clusters::member_entry& member);
 
 /// Carries the membership protocol. Unlike a link, a connection here is dialled again whenever it
@@ -54,12 +54,12 @@ public:
 private:
   struct channel_state {
     connection conn;
-    std::string address = {}; ///< For which it was dialled.
-    peer other = {};          ///< Who has last spoken on it.
+    std::string address = {}; ///< The member's address, if this end has dialled.
+    peer other = {};          ///< The sender of the latest message.
     clock::time_point heard_at = clock::now();
     std::deque<std::vector<std::byte>> unsent = {};
     std::vector<std::byte> partial = {};
-    bool is_unread = true; ///< It may have come with frames.
+    bool is_unread = true; ///< An adopted connection may hold frames that no poll will report.
   };
 
   void dial(const clusters::member_entry& to);
@@ -71,7 +71,8 @@ private:
   std::chrono::nanoseconds idle_timeout_;
   std::list<channel_state> channels_;
   std::vector<std::pair<clusters::member_entry, std::vector<std::byte>>> outgoing_;
-  std::map<std::string, clock::time_point> dialled_at_; ///< Lately.
+  /// By address, to limit the rate of redials.
+  std::map<std::string, clock::time_point> dialled_at_;
   std::map<peer, ip_endpoint> reached_at_;
   std::map<std::string, std::string> outcomes_; ///< By the text of an endpoint.
   std::string mismatch_;

@@ -18,7 +18,8 @@ public:
   using clock = std::chrono::steady_clock;
   using task = std::function<void(clusters::membership&, clock::time_point)>;
 
-  /// Hears of each step before its messages leave, and returns by when it wants another.
+  /// Is called after each step, before the step's messages leave. Returns the latest time for the
+  /// next step.
   using observer = absl::FunctionRef<clock::time_point(clusters::membership&)>;
 
   /// With `founds`, the node is its own only seed.
@@ -26,7 +27,7 @@ public:
 
   // Any thread may call these.
 
-  /// Has `work` done on the present identity, or else on the next.
+  /// Queues `work` for the current `run`, or for the next if none is in progress.
   void post(task work);
   void adopt(std::list<connection>& callers);
 
@@ -37,7 +38,7 @@ public:
     clusters::membership::memory passed_on;
   };
 
-  /// Returns when that identity has ended.
+  /// Takes part in the cluster as `self`, and returns when that identity has ended.
   outcome run(const member_record& self, clusters::membership::memory remembered, observer observe);
 
   member_sockets& sockets() noexcept { return sockets_; }

@@ -14,7 +14,7 @@ using protocols::loss;
 /// How long the addresses that have not answered at all may hold up one that has.
 constexpr std::chrono::milliseconds straggler_time{100};
 
-/// The same for those that have, but do not finish their handshake.
+/// How long an address that has answered, but not finished its handshake, may hold up the call.
 constexpr std::chrono::seconds handshake_time{2};
 
 } // namespace

@@ -10,8 +10,8 @@
 
 namespace troupe::drivers {
 
-/// The ways to dial `address`. The routing table knows one way into a subnet, and none to a
-/// link-local address.
+/// The ways to dial `address`. If several interfaces share its subnet, or it is link-local, there
+/// is one for each such interface, since the routing table would use only the first.
 std::vector<dial_plan> plans_for(const ip_endpoint& address,
                                  std::span<const interface_address> own);
 
@@ -45,7 +45,7 @@ public:
   bool has_succeeded() const noexcept { return first_success_.has_value(); }
   clock::time_point began() const noexcept { return began_; }
 
-  /// Whether a host has not answered, unlike one that refuses or to which no route leads.
+  /// Whether an attempt has gone unanswered. A refusal or a missing route does not count.
   bool met_silence() const noexcept { return !refused_ && (met_silence_ || !attempts_.empty()); }
 
   /// What to say of a call that has found no route.
@@ -60,8 +60,8 @@ private:
   std::string own_addresses_ = describe_own_addresses();
   bool refused_ = false;
   bool met_silence_ = false;
-  bool awaits_peer_ =
-      true; ///< Nothing has answered, so the peer may be behind NAT, and call itself.
+  /// Nothing has answered, so the peer may be behind NAT and about to call this node.
+  bool awaits_peer_ = true;
   std::optional<protocols::loss> goodbye_;
   std::chrono::nanoseconds connect_timeout_;
   clock::time_point began_ = clock::now();

@@ -27,8 +27,8 @@ void call_table::start_watch_call(peer_id peer, const peer_entry& entry) {
   watch_calls_.insert(peer);
 }
 
-/// After a cut, TCP may leave the old sockets idle for long. A new one shows both ends at once that
-/// the path and the peer are there.
+/// After a cut, TCP may leave the old sockets idle for long. A new connection shows both ends at
+/// once that the path works and the peer lives.
 void call_table::call_afresh(peer_id peer) {
   const auto entry = directory_.find(peer);
   if (!entry || entry->local || connections_.is_finished(peer) ||
@@ -96,7 +96,7 @@ void call_table::call_remote_peers() {
 void call_table::end_call(peer_id peer, const call& over) {
   const connection* const conn = connections_.connection_to(peer);
   if (watch_calls_.erase(peer) != 0) {
-    // A silent one is called again, until the failure detector gives up.
+    // A silent peer is called again, until the failure detector gives up.
     if (conn == nullptr && !over.met_silence())
       owner_.give_up_watching(peer);
     return;

@@ -66,8 +66,7 @@ bool channel::is_clear() const noexcept {
   return ::ioctl(socket().get(), SIOCOUTQ, &unsent) == 0 && unsent < 2048;
 }
 
-/// Giving up ends the connection, so that it holds nobody up twice, and nothing follows half a
-/// frame.
+/// A timeout shuts the socket down, so that no later send waits again or follows half a frame.
 bool channel::await_room() const noexcept {
   if (pollfd room{socket().get(), POLLOUT, 0}; ::poll(&room, 1, room_timeout_ms_) != 0)
     return true;

@@ -50,7 +50,7 @@ public:
   std::error_code send(frame_kind kind, std::span<const std::byte> body = {},
                        std::span<const descriptor> descriptors = {}) const noexcept;
 
-  /// Whether little that was sent still waits, so that a frame which may be left out hinders none.
+  /// Whether the socket's send queue is nearly empty, so that an optional frame delays no other.
   bool is_clear() const noexcept;
 
   /// From now on a full socket ends the connection at once, so a slow peer cannot block this end.

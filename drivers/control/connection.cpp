@@ -13,8 +13,8 @@ namespace {
 
 constexpr const char* different_keys = "the two ends hold different keys; check their key files";
 
-/// Far more than a client sends between two reads. It bounds the time that one can take from
-/// others.
+/// Far more than a client sends between two reads. It bounds the time that one client can take from
+/// other peers.
 constexpr std::size_t most_frames_of_client = 4096;
 
 } // namespace
@@ -130,7 +130,7 @@ void connection::on_tls_failure(const std::string& why) {
       mismatch_ = why;
     return end(why);
   }
-  // While keys rotate, the caller comes again with its old one, so this is worth no warning.
+  // While keys rotate, the caller comes again with its old key, so this is worth no warning.
   if (!(*named_key_)->has_later)
     mismatch_ = different_keys;
   end(different_keys);
@@ -202,6 +202,7 @@ void connection::handle(frame& received) {
     if (theirs_.add(received))
       addresses_.push_back(std::exchange(theirs_, {}));
   } else if (trusted() && received.kind >= frame_kind::ready) {
+    // The wire fixes these numbers, and the lower ones are all handled above or out of turn.
     frames_.push_back(std::move(received));
   } else {
     throw std::runtime_error{"a control message came out of turn"};
@@ -283,8 +284,8 @@ void connection::on_challenge(const frame& received) {
   throw std::runtime_error{mismatch_ = different_keys};
 }
 
-/// Over TCP it only says that the caller keeps the connection. A caller may drop one at any moment
-/// before that, which must not look like its death.
+/// Over TCP, `proof` only says that the caller keeps the connection. A caller may drop one at any
+/// moment before that, which must not look like its death.
 void connection::on_proof(const frame& received) {
   if (channel_.is_tcp())
     return trust_over_tcp(transcript_.opening.seen);

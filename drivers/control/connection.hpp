@@ -83,7 +83,8 @@ public:
   /// Whether the caller has proved a key for clients, and no more.
   bool has_client_key() const noexcept { return has_client_key_; }
 
-  /// Whether the end of this socket says anything about the peer. A stranger's does not.
+  /// Whether the end of this connection means that the peer is lost. It does not for a spare
+  /// connection, or for a caller that has proved no key.
   bool speaks_for_peer() const noexcept {
     return !is_spare_ && (trusted() || stage_ == stage::needs_challenge);
   }
@@ -116,7 +117,8 @@ public:
   /// Why the connection has ended, if it has.
   const std::optional<protocols::loss>& ended() const noexcept { return ended_; }
 
-  /// Whether it has ended by the death of a trusted peer, or by the silence of its host.
+  /// `was_cut`: a trusted connection has ended without a goodbye. `fell_silent`: the connection has
+  /// ended because the other host did not answer.
   bool was_cut() const noexcept { return was_cut_; }
   bool fell_silent() const noexcept { return fell_silent_; }
 
@@ -147,7 +149,8 @@ public:
   /// As `end`, for a caller that is not who it claims to be.
   void disown(const std::string& why);
 
-  /// Sends nothing more on it, and ends it once the other end has said the same.
+  /// Gives up a duplicate connection: sends `spare` and nothing more. The connection ends when the
+  /// other end has done the same.
   void make_spare() noexcept;
 
 private:
@@ -214,7 +217,7 @@ private:
   callers welcome_ = callers::ranks;
   std::optional<dialler> dialler_;
   drivers::channel channel_;
-  /// It is read at once, since a socket forgets it at a reset.
+  /// Read at construction, since a socket that has been reset no longer tells its peer's address.
   ip_address caller_address_ =
       !dialler_ && channel_.is_tcp() ? far_end(channel_.socket()).address : ip_address{};
   stage stage_;

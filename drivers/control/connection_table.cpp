@@ -106,8 +106,8 @@ void connection_table::accept_calls(const descriptor& listener) {
   }
 }
 
-/// Callers wait while the shortage may pass. Before they would take this node for lost, the spare
-/// descriptor serves to tell each of them why it is refused.
+/// Callers wait while the shortage may pass. Before they would take this node for lost, the
+/// reserved descriptor serves to tell each of them why it is refused.
 void connection_table::await_descriptors(const descriptor& listener, int failure) {
   using namespace std::chrono_literals;
   exhausted_since_ = exhausted_since_.value_or(clock::now());
@@ -158,8 +158,8 @@ void connection_table::say_goodbye(const connection& conn) const {
   conn.channel().send(frame_kind::goodbye);
 }
 
-/// The one that stays must be trusted at both ends already, or the peer would have none for a
-/// moment.
+/// The connection that stays must be trusted at both ends already, or the peer would have none for
+/// a moment.
 void connection_table::end_spare_connections() {
   std::map<peer_id, const connection*> kept;
   for (const connection& conn : connections_)
@@ -174,7 +174,8 @@ void connection_table::end_spare_connections() {
   }
 }
 
-/// A call can turn out to be from a finished peer later, and must hear the same last word.
+/// A call can turn out to be from a finished peer later, and must get the same goodbye or
+/// complaint.
 void connection_table::drop_finished() {
   connections_.remove_if([&](const connection& conn) {
     const auto found = conn.peer() ? finished_.find(*conn.peer()) : finished_.end();

@@ -24,8 +24,8 @@ namespace troupe::drivers {
 /// A node's control sockets, from when they are accepted or dialled until their last frame. The
 /// control plane's mutex guards it.
 ///
-/// Calls that cross, or that try several routes, leave two nodes with several sockets. Each frame
-/// takes the first, and the node that leads soon ends all but one.
+/// Calls that cross, or that try several routes, leave two nodes with several sockets. Frames go on
+/// the first usable socket, and the node that leads soon ends the others.
 class connection_table {
 public:
   using clock = std::chrono::steady_clock;
@@ -60,7 +60,7 @@ public:
   /// Takes over the connections of a call to another host.
   void adopt(std::list<connection>& proven) { connections_.splice(connections_.end(), proven); }
 
-  /// Gives up those that are about members, with their frames.
+  /// Removes and returns the connections of the membership protocol, with their frames.
   std::list<connection> take_member_calls();
 
   /// Has `drop_finished` end the connections of `peer`: with a goodbye, or with a `complaint`.

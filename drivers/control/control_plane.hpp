@@ -77,7 +77,8 @@ public:
   /// Sends the launcher a `spawn` frame. Throws `errc::cannot_join`.
   virtual void spawn(std::span<const descriptor> request_and_pipe) = 0;
 
-  /// Gives up a member that its cluster has removed. If that has `left`, a socket to it stays open.
+  /// Gives up a member that its cluster has removed. If the member has `left`, any socket to it
+  /// stays open for its last messages.
   virtual void dismiss(protocols::peer_id member, protocols::loss why) = 0;
 
   /// Learns how to reach `server` as its client, and returns the peer that stands for it.

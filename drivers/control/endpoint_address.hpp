@@ -39,12 +39,12 @@ struct endpoint_address {
   protocols::lane_key lane{};
   protocols::brief_format brief = {};
   socket_token token = {};
-  std::uint64_t step = 0; ///< Counts those of one link.
+  std::uint64_t step = 0; ///< Numbers the endpoint addresses of one link, from 0.
 
   /// Sends all its frames, and returns the first failure.
   std::error_code send(const channel& over) const;
 
-  /// Adds an `offer`, `route` or `endpoint_address` frame, and returns whether that was the last.
+  /// Adds an `offer`, `route` or `endpoint` frame, and returns whether that was the last.
   /// Throws `std::runtime_error`.
   bool add(frame& part);
 };

@@ -53,15 +53,14 @@ enum class frame_kind : std::uint32_t {
   spare = 28,   ///< The two ends have another connection, and nothing more follows on this one.
   sent = 29,    ///< How many bytes a driver's socket has had acknowledged.
   knock = 30,   ///< The sender waits for an answer from this lane.
-  membership =
-      31, ///< Part of a message of the membership protocol, which has connections of its own.
+  membership = 31, ///< Part of a membership message. Those have connections of their own.
   // To a launcher again.
   spawn = 32, ///< Asks it to start another job; see spawn_request.hpp.
   // Between the ends of a port.
   port_message = 33, ///< Part of what one root tells the other; see join/port.hpp.
   // Between nodes again.
-  watch = 34,    ///< Asks the receiver to notice the sender's death. It answers this or `leaving`:
-  watching = 35, ///< It will, and has heard the gossip before the `watch`, whose body this repeats.
+  watch = 34,    ///< Asks the receiver to notice the sender's death. `leaving` declines.
+  watching = 35, ///< Accepts a `watch` and repeats its body. All earlier gossip has been heard.
 };
 
 inline constexpr std::size_t max_frame_bytes = 4096;

@@ -142,7 +142,7 @@ descriptor dial(protocols::peer_id peer) {
   return socket_for(peer, ::connect, "cannot connect");
 }
 
-/// Each type of socket has its own abstract names.
+/// The mark can share the listener's name, since each type of socket has its own abstract names.
 descriptor mark_started(protocols::peer_id self) {
   descriptor mark =
       socket_for(self, ::bind, "cannot create a control socket", SOCK_DGRAM | SOCK_CLOEXEC);

@@ -132,7 +132,8 @@ struct job_session {
   std::optional<member_record> service = {}; ///< This node, if any holder of the key may call.
   bool founds = false;                       ///< The member is its own only seed.
   keyring keys = {};                         ///< A service's keys, in place of `pass.key`.
-  /// A member's: takes the calls that are about membership. Any thread may call these two.
+  /// Only a cluster's member has these two, which any thread may call. The first takes over the
+  /// connections of the membership protocol.
   std::function<void(std::list<connection>&)> adopt_member_calls = {};
   std::function<bool()> is_serving = {};
 
@@ -167,15 +168,15 @@ descriptor listen_as(protocols::peer_id self);
 /// Connects to the listener of a peer on this host. Throws `std::system_error`.
 descriptor dial(protocols::peer_id peer);
 
-/// Shows the peers on this host that `self` has made its node, for as long as the result lives. Its
-/// listener is there before that. Throws `std::system_error`.
+/// Shows the peers on this host that `self` has made its node, for as long as the result lives. The
+/// listener cannot show that, since the launcher makes it earlier. Throws `std::system_error`.
 descriptor mark_started(protocols::peer_id self);
 bool has_started(protocols::peer_id peer) noexcept;
 
 /// Whether a peer of this host that had started is sure to have gone.
 bool has_ended(protocols::peer_id peer) noexcept;
 
-/// The launcher's way to one rank.
+/// The pair of sockets between the launcher and one rank.
 struct invitation {
   descriptor ours;
   descriptor theirs;    ///< The rank inherits it.

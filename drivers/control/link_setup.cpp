@@ -15,7 +15,7 @@ namespace {
 using protocols::loss;
 using protocols::peer_id;
 
-/// How long a goodbye, or the launcher's word, may trail the failure of a rail.
+/// How long a goodbye, or the launcher's report of a death, may trail the failure of a rail.
 constexpr std::chrono::milliseconds grace_period{200};
 
 } // namespace
@@ -39,7 +39,8 @@ void link_setup::introduce(peer_id peer, endpoint_address mine) {
   bell_.ring();
 }
 
-/// Between two nodes of one host there is no port to dial, so one makes both ends.
+/// Between two nodes of one host there is no port to dial, so the dialling node makes both ends and
+/// passes one over the control socket.
 void link_setup::make_socket(peer_id peer, const control_plane::socket_order& order) {
   const auto entry = directory_.find(peer);
   const connection* const conn = connections_.connection_to(peer);

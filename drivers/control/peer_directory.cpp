@@ -15,9 +15,9 @@ using protocols::peer_id;
 peer_directory::peer_directory(const job_session& session, const protocols::settings& settings)
     : session_{session}, max_outsiders_{static_cast<std::size_t>(settings.max_peers)} {}
 
-/// A client uses only the address that it was given, which may be all that it can reach. One with
-/// a key for clients gets no shared memory, and gives no more rights than it has: any other client
-/// could be posing as the server.
+/// A client uses only the address that it was given, which may be all that it can reach. If it has
+/// proved only a key for clients, it shares no memory with the server and treats the server as
+/// restricted, since any other client could be posing as the server.
 peer_entry peer_directory::entry_for(const server_record& server, keyring keys) {
   const bool local = server.member.at.host == host_identity() && !server.took_client_key;
   return {client_ticket(), server.member.id,      local, {}, server.reached_at,
@@ -35,7 +35,7 @@ void peer_directory::meet(const member_record& member, std::optional<ip_endpoint
                                                     member.at, reached_at});
 }
 
-/// A call between two jobs proves the key of the callee's.
+/// A call between two jobs proves the key of the callee's job.
 void peer_directory::meet(const rank_record& rank, bool is_local) {
   if (!session_.pass.universe().contains(rank.id))
     outsiders_.insert_or_assign(

@@ -119,7 +119,7 @@ bool peer_watch::is_watched() const {
   return !wanted || wanted == watcher_;
 }
 
-/// A socket alone would not do, since its other end may have begun to close.
+/// An open socket does not prove that the peer watches, since the peer may have begun to close.
 void peer_watch::ask_for_watch(peer_id peer) {
   const connection* const conn = connections_.connection_to(peer);
   if (conn == nullptr || std::exchange(asked_, peer) == peer)
@@ -129,7 +129,8 @@ void peer_watch::ask_for_watch(peer_id peer) {
   conn->channel().send(frame_kind::watch, body_of(request_));
 }
 
-/// A node that closes may be the last to know of a loss, so one that stays must have heard of it.
+/// A node that closes may be the last to know of a loss, so it asks again, and the answer shows
+/// that a node which stays has heard the gossip.
 void peer_watch::renew_request() {
   ++request_;
   asked_ = watcher_ = std::nullopt;
@@ -175,7 +176,7 @@ void peer_watch::hand_over() {
       conn.channel().send(frame_kind::leaving);
 }
 
-/// A rank that has called only now was on none of the ways that the gossip took.
+/// A rank that has only just connected may have missed the gossip.
 void peer_watch::repeat_gossip(const connection& conn) const {
   if (directory_.is_in_job_or_cluster(*conn.peer()))
     for (const auto& each : told_)
@@ -254,7 +255,8 @@ void peer_watch::probe(peer_id peer) {
   }
 }
 
-/// It may have left in good order, or have no route from here. Whoever needs it will find out.
+/// This is no loss: the peer may have closed its node, or have no route from here. A lane that
+/// needs the peer finds out when it calls.
 void peer_watch::give_up_watching(peer_id peer) {
   detector_.forget(peer);
   if (directory_.find(peer))
@@ -262,8 +264,8 @@ void peer_watch::give_up_watching(peer_id peer) {
   ring_is_broken_ = true;
 }
 
-/// Tells all who might not learn of it by themselves. A cluster agrees on its losses, and a
-/// launcher tells of the deaths among its own ranks.
+/// Gossips only where the other peers might not learn of the loss by themselves. A cluster agrees
+/// on its losses, and a launcher tells of the deaths among its own ranks.
 void peer_watch::spread_loss(peer_id peer, loss why, bool is_silent) {
   const auto [told, is_new] = gossip_.try_emplace(peer, why.how);
   if (!is_new && told->second >= why.how)

@@ -110,15 +110,16 @@ private:
   std::set<protocols::peer_id> informed_;                      ///< Peers that have had `told_`.
   std::deque<std::pair<protocols::peer_id, frame>> heard_gossip_;
   bool is_leaving_ = false;
-  std::set<protocols::peer_id> silent_clients_; ///< Since this node began to leave.
+  /// Clients that have not answered since `begin_leaving`.
+  std::set<protocols::peer_id> silent_clients_;
   clock::time_point clients_due_ = clock::time_point::max();
-  std::set<protocols::peer_id>
-      closing_peers_; ///< Closing peers, until this node has a new watcher.
+  /// Closing peers, until this node has a new watcher.
+  std::set<protocols::peer_id> closing_peers_;
   /// The peers that this node has agreed to watch. They need another watcher before it closes.
   std::set<protocols::peer_id> watched_;
-  std::optional<protocols::peer_id> asked_;   ///< The last that was sent `watch`.
-  std::optional<protocols::peer_id> watcher_; ///< The last that has answered `watching`.
-  std::uint64_t request_ = 0; ///< The body of `watch`. Answers to earlier ones do not count.
+  std::optional<protocols::peer_id> asked_;   ///< The latest peer to be sent `watch`.
+  std::optional<protocols::peer_id> watcher_; ///< The latest peer to answer `watching`.
+  std::uint64_t request_ = 0; ///< The body of `watch`. Answers to earlier requests do not count.
 };
 
 } // namespace troupe::drivers

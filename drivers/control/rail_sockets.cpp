@@ -52,7 +52,7 @@ rail_sockets::clock::time_point rail_sockets::next_turn() const noexcept {
   return next;
 }
 
-/// Returns whether it goes on.
+/// Returns whether `rail` is still pending.
 bool rail_sockets::advance(pending& rail) {
   const auto end = [&](std::shared_ptr<const descriptor> socket, std::string failure) {
     report({rail.peer, rail.says.lane, static_cast<std::uint32_t>(rail.says.rail),
@@ -75,7 +75,7 @@ bool rail_sockets::advance(pending& rail) {
   } else {
     failure = rail.dialling->failure();
   }
-  // The route has been proved, so one that is gone now may be back soon.
+  // The route has been proved, so if it is unreachable now it may be back soon.
   const bool is_cut = !failure || failure == std::errc::host_unreachable ||
                       failure == std::errc::network_unreachable;
   return (is_cut && !is_late) ||

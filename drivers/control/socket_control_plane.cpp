@@ -134,7 +134,7 @@ void socket_control_plane::spawn(std::span<const descriptor> request_and_pipe) {
 
 void socket_control_plane::dismiss(peer_id member, loss why) {
   const std::lock_guard lock{mutex_};
-  // The last messages of one that has left may still be on their way.
+  // The last messages of a member that has left may still be on their way.
   const bool may_speak =
       why.how == loss::kind::left && std::ranges::any_of(connections_, [&](const connection& each) {
         return each.peer() == member;
@@ -249,8 +249,8 @@ void socket_control_plane::begin_leaving() {
   bell_.ring();
 }
 
-/// The ranks that this one watches get time to find another watcher, also on a busy host. One that
-/// died unwatched would be taken for closed.
+/// The ranks that this node watches get time to find another watcher, also on a busy host. A rank
+/// that died unwatched would be taken for closed.
 void socket_control_plane::hand_over_watch(std::unique_lock<std::mutex>& lock) {
   constexpr std::chrono::seconds patience{1};
   if (!watch_.needs_watcher() || stopping_)
@@ -268,7 +268,8 @@ void socket_control_plane::leave() {
   connections_.clear();
   calls_.clear();
   links_.drop_unsent();
-  // A child that the program has forked may hold them too. A member's port outlives its identity.
+  // Closing would not do, since a forked child may hold the listeners too. A member's TCP port
+  // stays open for its next identity.
   for (const descriptor& listener : session_.listeners)
     if (!session_.service || &listener == &session_.listeners.front())
       ::shutdown(listener.get(), SHUT_RDWR);
@@ -282,7 +283,8 @@ void socket_control_plane::abort(int code) noexcept {
   spread({code, session_.pass.rank});
 }
 
-/// The farthest hear first, since the launcher kills this process once anyone has told it.
+/// Peers on other hosts hear first and the launcher last, since the launcher kills this process
+/// once anyone has told it.
 void socket_control_plane::spread(const abort_request& order) const noexcept {
   if (session_.manager == nullptr && !session_.has_one_launcher())
     for (const bool remote : {true, false})
@@ -388,7 +390,7 @@ void socket_control_plane::serve(connection& conn) {
   std::optional<endpoint_address> theirs = conn.take_address();
   if (theirs && !directory_.find(peer) && !directory_.admit_outsider(conn))
     return;
-  // A caller that only asks a question is never forgotten, so nothing is kept of it.
+  // `forget` is never called for a caller that only inquires, so nothing may be kept of it.
   if (directory_.find(peer) && calls_.note_routes(conn))
     watch_.sockets().add(peer, conn.channel().shared_socket());
   watch_.note_traffic(conn);
@@ -460,7 +462,7 @@ void socket_control_plane::hear(connection& conn, frame& received) {
 }
 
 void socket_control_plane::lose(peer_id peer, loss why) {
-  // Its endpoint address, or its last word, may still wait on another socket.
+  // The peer's endpoint address, goodbye or refusal may still wait on another socket.
   bool said = why.how == loss::kind::crashed;
   for (connection& conn : connections_) {
     if (conn.peer() != peer)

@@ -90,7 +90,7 @@ private:
   bool hears_launcher_;
   std::optional<contact> for_other_jobs_;
   std::vector<std::pair<protocols::peer_id, news>> news_; ///< Reported without the mutex.
-  std::set<protocols::peer_id> members_; ///< Those that it has met, and not dismissed.
+  std::set<protocols::peer_id> members_;                  ///< Met, and not yet dismissed.
 
   // Each part uses only those before it, and reaches the others through callbacks.
   peer_directory directory_;

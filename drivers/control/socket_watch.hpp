@@ -56,7 +56,7 @@ public:
 
   void hear(protocols::peer_id peer, const byte_count& sent) noexcept;
 
-  /// It shuts down the sockets that have failed.
+  /// Checks each socket's path, and shuts down the sockets that have failed.
   findings tick();
 
 private:

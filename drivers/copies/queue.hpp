@@ -71,7 +71,8 @@ struct piece_outcome {
   std::optional<protocols::fault> failure = {}; ///< Its cause follows the node's name.
 };
 
-/// Moves pieces while its caller does something else.
+/// Moves pieces asynchronously. `poll` takes an empty list, and fills it with those that have
+/// ended.
 class copy_queue {
 public:
   virtual ~copy_queue() = default;

@@ -18,7 +18,7 @@ namespace {
 
 constexpr const char* entry_name = "troupe_make_gpu_runtime";
 
-/// Returns why not, if it has no device.
+/// Returns the runtime's GPUs, or else why it has none.
 std::variant<std::shared_ptr<gpu>, std::string> start_runtime(void* entry,
                                                               const std::string& owner) {
   std::shared_ptr<gpu_runtime> runtime{

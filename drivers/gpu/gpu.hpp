@@ -39,8 +39,8 @@ public:
   /// The GPUs of CUDA, or else of HIP, loaded on first use. Throws `errc::gpu_failed`.
   static const std::shared_ptr<gpu>& installed();
 
-  /// The bus address of the GPU that the `local_rank` of a machine probably uses: the current
-  /// device, or else each in turn. Empty without a GPU.
+  /// The bus address of the GPU that a machine's `local_rank` probably uses: the current device
+  /// unless that is 0, and otherwise the rank modulo the number of devices. Empty without a GPU.
   static std::string likely_bus_address(int local_rank) noexcept;
 
   /// False if there is a GPU, and a NIC could not get its memory as a dma-buf.
@@ -82,7 +82,8 @@ public:
                 std::span<std::byte> host, bool to_host);
 
 private:
-  /// Has `undo` called with `device` current, since a thread without one would get device 0.
+  /// A handle whose deleter calls `undo` with `device` current. A thread without a current device
+  /// would otherwise get a context on device 0.
   template <class Undo>
   handle own(void* made, int device, Undo undo) const;
 
@@ -94,7 +95,8 @@ private:
 
   using pool_key = std::tuple<int, bool, std::size_t>;
 
-  /// Blocks that nobody has borrowed. Those that are out may outlast the `gpu`.
+  /// The blocks that are not borrowed. A borrowed block shares this, since it may outlast the
+  /// `gpu`.
   struct pool {
     std::mutex mutex;
     std::multimap<pool_key, handle> idle;
@@ -109,8 +111,7 @@ private:
   std::shared_ptr<gpu_runtime> runtime_;
   int devices_;
   std::shared_ptr<pool> pool_ = std::make_shared<pool>();
-  std::mutex tasks_mutex_; ///< Guards the next two. Unlike `staging_mutex_`, nobody waits while
-                           ///< holding it.
+  std::mutex tasks_mutex_; ///< Guards the next two. No holder waits for a device.
   std::map<int, handle> own_streams_;
   std::list<kept_memory> kept_;
   std::mutex staging_mutex_;
@@ -120,7 +121,7 @@ private:
 /// `device_span`, for any runtime.
 detail::placement place_on(const std::shared_ptr<gpu>& owner, std::span<const std::byte> memory);
 
-/// `troupe::locate`, likewise.
+/// `troupe::locate`, for any runtime.
 detail::placement locate_on(const std::shared_ptr<gpu>& owner, const detail::placement& data);
 
 } // namespace troupe::drivers

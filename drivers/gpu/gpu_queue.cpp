@@ -53,7 +53,7 @@ public:
     });
   }
 
-  /// No descriptor tells of an event.
+  /// A GPU's event has no descriptor to sleep on, so it must be polled.
   std::optional<std::chrono::nanoseconds> patience() noexcept override {
     return std::chrono::microseconds{20};
   }

@@ -11,8 +11,8 @@
 namespace troupe::drivers {
 
 /// The device memory of other processes that a lane keeps mapped, since mapping takes milliseconds.
-/// A handle alone could name memory that has been freed and allocated again, so a mapping also goes
-/// by its owner's number for the allocation.
+/// A handle alone could name memory that has been freed and allocated again, so a mapping is also
+/// keyed by its owner's number for the allocation.
 class ipc_cache {
 public:
   using clock = std::chrono::steady_clock;

@@ -9,7 +9,7 @@ namespace {
 using either::check;
 using either::succeeded;
 
-/// Debian's HIP has no such type of its own that a kernel can convert.
+/// Debian's HIP has no bfloat16 type that a kernel can convert.
 struct bfloat16_word {
   bfloat16_word() = default;
 

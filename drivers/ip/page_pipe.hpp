@@ -9,11 +9,12 @@
 
 namespace troupe::drivers {
 
-/// Lends a socket the pages of a payload, so that the kernel need not copy them. It reads them
-/// until the other end has, so they must not change before that end says so.
+/// Lends a socket the pages of a payload, so that the kernel need not copy them. The kernel may
+/// read the pages until the receiver has read the bytes, so they must not change before the
+/// receiver confirms that.
 ///
-/// The pages pass through a pipe, which serves any number of sockets. What a full socket leaves
-/// there keeps the others out.
+/// The pages pass through a pipe, which serves any number of sockets. While it holds bytes that one
+/// full socket has not taken, the other sockets must copy.
 class page_pipe {
 public:
   /// As a `send` that does not wait and raises no signal. The next call for `socket` must go on

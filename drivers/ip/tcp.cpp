@@ -173,7 +173,8 @@ void limit_silence(const descriptor& socket, std::chrono::nanoseconds limit) noe
 
 void keep_probing(const descriptor& socket, std::chrono::nanoseconds timeout) noexcept {
   using std::chrono::milliseconds;
-  // It caps the back-off from Linux 6.15 on. An older one refuses it, and is watched for longer.
+  // TCP_RTO_MAX_MS caps the back-off from Linux 6.15 on. An older kernel refuses the option, so a
+  // dead path takes longer to show there.
   constexpr int tcp_rto_max_ms = 44;
   // The kernel gives up after 15 unanswered probes of a closed window, which must outlast the
   // timeout.

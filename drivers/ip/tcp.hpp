@@ -15,8 +15,8 @@ namespace troupe::drivers {
 /// On port 0, the system chooses one. The unspecified IPv6 address takes both families.
 descriptor listen_at(const ip_endpoint& where);
 
-/// Listens at all of `places` on one port: the first of `ports` that is free, or any if that is
-/// nothing. It passes over an address that cannot be bound yet.
+/// Listens at all of `places` on one port: the first of `ports` that is free, or any port without
+/// `ports`. It passes over an address that cannot be bound yet.
 std::vector<descriptor> listen_at(std::span<const ip_endpoint> places,
                                   const std::optional<protocols::port_range>& ports);
 

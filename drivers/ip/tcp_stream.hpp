@@ -84,7 +84,7 @@ private:
   std::size_t note_sent(ssize_t result) noexcept;
 
   int socket_;
-  byte_queue in_; ///< Records, so only under TLS.
+  byte_queue in_; ///< Received TLS records. Unused in the clear.
   byte_queue out_;
   std::optional<tls_session> tls_;
   std::uint64_t received_ = 0;

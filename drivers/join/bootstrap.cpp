@@ -19,7 +19,8 @@ descriptor try_to_host(const resolved_address& place, bool& is_taken) {
     try {
       if (!place.by_name)
         return listen_at(each);
-      // A host often knows its own name as a loopback address, which the others do not.
+      // The first call throws unless the address is this host's. The second takes all addresses,
+      // since a host often resolves its own name to loopback, where no other host can call.
       listen_at(each.with_port(0));
       return listen_at(each.everywhere());
     } catch (const std::system_error& failure) {

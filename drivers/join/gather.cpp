@@ -23,7 +23,7 @@ struct greeting {
   std::uint64_t machine;
   std::uint64_t host;
   std::uint64_t processors; ///< Identifies the set on which it may run.
-  protocols::peer_id first; ///< Rank 0's count, with the salt.
+  protocols::peer_id first; ///< Only rank 0's is used, as with `salt`.
   job_key salt;
 };
 

@@ -57,8 +57,8 @@ public:
   }
 
 private:
-  /// A file may be caught while it is being replaced, and each fault is reported once. Its absence
-  /// is one only if that has a `consequence`.
+  /// A file may be caught while it is being replaced, and each fault is reported once. A missing
+  /// file is a fault only if it has a `consequence`.
   std::optional<job_key> try_reading(const std::string& path, std::string_view consequence = {}) {
     try {
       std::error_code hidden;

@@ -67,7 +67,7 @@ private:
     return clock::now() < deadline_ && sockets.front().revents == 0;
   }
 
-  /// Returns whether it goes on.
+  /// Returns whether the attempt is still in progress.
   bool advance(attempt& each) {
     each.conn.serve();
     if (!each.conn.mismatch().empty())

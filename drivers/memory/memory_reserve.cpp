@@ -8,10 +8,10 @@
 namespace troupe::drivers::memory_reserve {
 namespace {
 
-/// They are never touched, so they take addresses but no memory.
+/// The parts are never touched, so they take addresses but no memory.
 constexpr std::size_t part_bytes = 2 << 20;
 
-// Allocation is the process's, and so is this.
+// These are global, since all nodes of a process share its address space.
 std::array<void*, part_count> parts;
 std::mutex changing_parts;
 

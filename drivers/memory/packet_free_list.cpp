@@ -61,7 +61,7 @@ struct packet_free_list::shared_state {
   std::array<cache, cache_count> caches;
 };
 
-/// Its bytes follow it.
+/// A packet's header. The payload follows it in the same allocation.
 struct packet_free_list::packet {
   void give_back() noexcept {
     shared_state::cache& into = home->caches[taker.value_or(own_cache())];

@@ -9,7 +9,7 @@
 namespace troupe::drivers {
 
 /// Registered buffers for the reads and writes whose own memory is not registered. A link holds at
-/// most a quarter of them, so that a silent peer leaves the others theirs.
+/// most a quarter of them, so that a silent peer cannot starve the other links.
 class bounce_pool {
 public:
   /// Registering so little would cost more than the copy.
@@ -30,7 +30,7 @@ public:
 
   const region* registered() const noexcept { return memory_.registered(); }
 
-  /// A buffer for a transfer of `bytes`, which may be shorter than that; empty if `link` must wait.
+  /// A buffer for a transfer of `bytes`; empty if `link` must wait. It may be shorter than `bytes`.
   std::span<std::byte> take(link_id link, std::uint64_t bytes) {
     size_class& from = class_of(bytes);
     if (from.free.empty() || from.held[link] == from.share)

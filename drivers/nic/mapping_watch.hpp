@@ -43,7 +43,7 @@ public:
   mapping_watch& operator=(const mapping_watch&) = delete;
   ~mapping_watch();
 
-  /// Returns false if it cannot.
+  /// Starts to report changes to `pages`. Returns false if the kernel refuses.
   bool watch(const page_range& pages);
   void unwatch(const page_range& pages) noexcept;
 

@@ -82,7 +82,7 @@ public:
     bool reaches_gpu = false; ///< Messages in device memory are worth a `register_device_memory`.
     /// No write lands once its registration has ended, not even one that had begun.
     bool fences_by_key = false;
-    bool batches = false;                             ///< It has `batch`.
+    bool batches = false;                             ///< The NIC implements `batch`.
     std::uint64_t largest_packet = ~std::uint64_t{0}; ///< If less than `largest_transfer`.
   };
 

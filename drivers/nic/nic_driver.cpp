@@ -223,7 +223,8 @@ private:
     registration_cache cache;
     remote_memory remote;
     packet_flow packets;
-    std::shared_ptr<endpoint_state> leaked; ///< Itself, if the NIC may still write its packets.
+    /// Points to itself if the NIC may still write its packets.
+    std::shared_ptr<endpoint_state> leaked;
   };
 
   std::uint64_t largest_payload() const noexcept {
@@ -394,13 +395,13 @@ private:
   bool expects_writes_ = settings_.rdv_protocol.starts_with("write");
   std::shared_ptr<mapping_watch> watch_;
   std::map<link_id, std::string> peers_; ///< The links that have not ended, with addresses.
-  std::set<link_id> unfenced_;           ///< Those that have, but whose peers may still be writing.
+  std::set<link_id> unfenced_;           ///< Ended links whose peers may still be writing.
   completions ended_;
   std::vector<driver_event> events_;
   std::list<std::string> failure_texts_; ///< Lent to events.
   bool has_sent_ = false;
   std::shared_ptr<endpoint_state> open_;
-  /// Of links whose endpoint has been closed. Their tracks may still hold its packets.
+  /// Keeps a closed endpoint's memory for each of its links, whose tracks may still hold packets.
   std::map<link_id, std::shared_ptr<endpoint_state>> orphaned_;
 };
 

@@ -13,7 +13,8 @@ using protocols::index_of;
 /// So that a slow peer leaves packets for the others.
 constexpr std::size_t fair_share = packet_pool::sends / 4;
 
-/// Far more than a NIC holds. A packet from beyond is dropped, which ends its link in time.
+/// Far more packets than a NIC holds. A packet that is further ahead is dropped, and the gap then
+/// fails its link.
 constexpr std::uint32_t most_early = 4096;
 
 constexpr link_id no_link{~0U};
@@ -229,7 +230,8 @@ void packet_flow::recycle() {
 void packet_flow::end_poll() {
   ++polls_;
   send_probes();
-  // It is the likeliest to send next, and can borrow its packet now, while nothing waits for that.
+  // The track that sent last is the likeliest to send next. Lending it a packet now takes that step
+  // out of its next message's latency.
   if (const auto track = std::exchange(last_sender_, std::nullopt);
       track && pool_.is_plentiful() && find(track->link()) != nullptr)
     events_.push_back({driver_event::type::writable, *track});

@@ -29,7 +29,7 @@ std::shared_ptr<const region> registration_cache::acquire(std::span<std::byte> m
     return kept;
   if (const auto lifetime = heap_ != nullptr ? heap_->lifetime_of(memory) : nullptr)
     return add_owned({memory.data(), memory.size()}, {{nullptr, use}, lifetime});
-  // Watched first, so that no change can fall between the two.
+  // The watch starts before the registration, so that no change can fall between the two.
   const page_range pages = page_range::around(memory);
   const bool watched = watch_ != nullptr && memory.size() <= max_bytes_ && watch_->watch(pages);
   std::shared_ptr<const region> made = register_or_evict({memory.data(), memory.size()}, use);

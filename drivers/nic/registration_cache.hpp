@@ -45,7 +45,8 @@ public:
       sweep();
   }
 
-  /// The same for the memory that no watch reports on. Until then it is only never served.
+  /// As `purge`, for the heap's and the GPUs' memory, which no watch covers. Until then a stale
+  /// registration stays, but `acquire` never returns it.
   void sweep() noexcept;
 
   void clear() noexcept;
@@ -56,7 +57,7 @@ private:
     memory_use use;
   };
 
-  /// Of memory whose owner tells whether it is still the same.
+  /// A registration of the heap's or a GPU's memory, whose owner tells whether it has been freed.
   struct owned_entry : entry {
     std::weak_ptr<const void> lifetime; ///< Of a heap's allocation, a `device_span`, or a runtime.
     std::uint64_t allocation = 0;       ///< With a runtime: its number for the memory.

@@ -62,7 +62,7 @@ private:
   struct exposure {
     link_id link;
     std::shared_ptr<const region> registered;
-    std::optional<std::uint64_t> awaited; ///< The token of a registered write.
+    std::optional<std::uint64_t> awaited; ///< The token to report when the peer's write arrives.
     std::optional<memory_use> region_use = {};
   };
 

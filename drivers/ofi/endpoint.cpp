@@ -35,7 +35,8 @@ struct ofi_region final : region {
   }
 
   owned<fid_mr> registration;
-  std::set<ofi_region*>* bound = nullptr; ///< Lists it, if it belongs to the endpoint.
+  /// The set that lists this region, if it is bound to the endpoint.
+  std::set<ofi_region*>* bound = nullptr;
 };
 
 constexpr std::uint64_t access_for(memory_use use) noexcept {

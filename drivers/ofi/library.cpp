@@ -12,8 +12,9 @@ namespace troupe::drivers::ofi {
 namespace {
 
 /// libfabric's cache of registrations keeps closed keys valid, and rewrites libc's `munmap` and
-/// `madvise` while other threads may be running them. Troupe has a cache of its own. Only a
-/// variable turns that one off, and the first query reads it. Returns whether it is off.
+/// `madvise` while other threads may be running them. Troupe has a cache of its own. Only an
+/// environment variable turns libfabric's off, and the first query reads that. Returns whether the
+/// cache is off.
 bool start_without_cache(const library& loaded) {
   constexpr const char* variable = "FI_MR_CACHE_MAX_COUNT";
   if (const char* const chosen = std::getenv(variable))

@@ -53,8 +53,8 @@ ofi::owned_info list_endpoints(bool with_gpus) {
   return ofi::owned_info{list};
 }
 
-/// The one that the setting names; or else the best for special hardware, and, if libfabric itself
-/// has been asked for, the best for TCP.
+/// The provider that the setting names; or else the best for special hardware, and, if libfabric
+/// itself has been asked for, the best for TCP.
 std::vector<std::string> choose_providers(const fi_info* list,
                                           const protocols::settings& settings) {
   std::vector<std::string> present;
@@ -112,7 +112,8 @@ bool has_address(const fi_info* list, const fi_info& like) {
   return false;
 }
 
-/// The entry of `list` for the same domain and address as `info`; or else that itself.
+/// The entry of `list` for the same domain and address as `info`; or `info` itself if there is
+/// none.
 const fi_info& twin_of(const fi_info& info, const fi_info* list) {
   for (; list != nullptr; list = list->next)
     if (name_of(*list) == name_of(info) && address_of(*list) == address_of(info) &&
@@ -159,7 +160,7 @@ rail_traits traits_of(const fi_info& info, const std::optional<ip_address>& addr
     traits.latency = verbs_latency_of(traits.device) + 500ns;
   if (uses_sockets(provider) || core_of(provider) == "udp" || provider == "sockets")
     traits.latency = 15us;
-  // It crashes if an endpoint closes while a read or an immediate is half received.
+  // This provider crashes if an endpoint closes while a read or an immediate is half received.
   if (provider == "tcp;ofi_rxm")
     traits.reads = traits.immediate = false;
   if (provider == "shm" || provider == "sm2")

@@ -14,10 +14,11 @@ using protocols::tcp_padding;
 
 constexpr std::size_t bytes_per_read = 128 << 10;
 
-/// What is read beyond the frame in hand while a chunk may come next. So much of that is copied.
+/// How far to read past the current frame while a chunk may come next. That much of a chunk takes
+/// an extra copy.
 constexpr std::size_t bytes_ahead = 2 << 10;
 
-/// The kernel takes 1,024, of which the padding and the next frames need two.
+/// The kernel takes 1,024 segments in one call, of which the padding and the next frames need two.
 constexpr std::size_t most_destination_segments = 1022;
 
 std::size_t length_of(const tcp_header& frame) noexcept {
@@ -152,7 +153,7 @@ void receiver::start_chunk(std::span<const std::byte> body) {
   padding_left_ = tcp_padding(chunk_.bytes);
 }
 
-/// It is looked up each time, since a peer that lies can have it concealed amid a chunk.
+/// The target is looked up each time, since a peer that lies can have it deregistered amid a chunk.
 receiver::write_target& receiver::chunk_target() {
   const auto found = targets_.find(chunk_.key);
   if (found == targets_.end())

@@ -57,7 +57,7 @@ private:
   link_id link_;
   std::vector<driver_event>& events_;
   byte_queue in_;
-  byte_queue staged_; ///< Only its room is used.
+  byte_queue staged_; ///< Scratch memory for chunks that are scattered. It never holds bytes.
   std::map<std::uint64_t, write_target> targets_;
   protocols::tcp_chunk chunk_{}; ///< Its `bytes` are those that have yet to come.
   std::size_t padding_left_ = 0;

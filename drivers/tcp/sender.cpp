@@ -25,14 +25,14 @@ constexpr std::size_t chunk_gathered = 64 << 10;
 /// From here on, the copy that lending saves takes longer than the round trip that it adds.
 constexpr std::size_t least_lent = 1 << 20;
 
-/// Less is copied. Where pages are larger, the chunks only end less neatly.
+/// A shorter chunk is copied and not lent. Larger pages only cost the chunks their alignment.
 constexpr std::size_t page_bytes = 4 << 10;
 
 constexpr std::size_t bytes_per_push = 1 << 20;
 constexpr std::size_t most_queued = 64 << 10;
 constexpr std::size_t least_window = 16 << 10;
 
-/// The kernel takes 1,024, of which the stream needs one.
+/// The kernel takes 1,024 segments in one call, of which the stream's queue needs one.
 constexpr std::size_t most_segments = 1023;
 
 constexpr std::array<std::byte, 8> zeros{};

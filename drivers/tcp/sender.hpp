@@ -51,7 +51,7 @@ private:
     std::uint64_t key;
     std::uint64_t token;
     protocols::tcp_ending ending;
-    bool is_lent; ///< The kernel may get its own pages.
+    bool is_lent; ///< The kernel may get the source's pages in place of a copy.
     std::uint64_t offset = 0;
   };
 

@@ -328,7 +328,7 @@ private:
     return take_events(events_, events);
   }
 
-  /// The sockets need no look: their descriptor stays readable for as long as one is ready.
+  /// The sockets need no check here: the epoll descriptor stays readable while any is ready.
   bool peek() override {
     return !events_.empty() || !due_.empty() ||
            std::ranges::any_of(starved_, [&](track_id track) { return can_lend(track); });

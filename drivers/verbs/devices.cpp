@@ -23,7 +23,7 @@ std::string interface_of(const ibv_gid_entry& entry) {
   return name.data();
 }
 
-/// Those of the interfaces that the setting names, if the port has any such.
+/// The port's GIDs. If the `interface` setting names the interfaces of some, only those.
 std::vector<ibv_gid_entry> gids_of(const port& where, const protocols::settings& settings) {
   std::vector<ibv_gid_entry> table;
   for (int index = 0; index < where.state.gid_tbl_len; ++index)
@@ -71,7 +71,7 @@ void take_partition(port& where, const protocols::settings& settings) {
   where.partition = table[*index] & default_partition;
 }
 
-/// A driver that knows the call refuses the descriptor, and any other refuses the call.
+/// Tries an invalid descriptor. A driver without dma-bufs refuses the call itself.
 bool takes_dma_bufs(const port& where) {
   const owned<ibv_pd> domain{::ibv_alloc_pd(where.context.get())};
   return domain != nullptr &&

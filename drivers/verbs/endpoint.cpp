@@ -410,9 +410,9 @@ private:
   owned<ibv_srq> receives_;
   std::shared_ptr<thread_domain> shared_threads_;
   std::vector<std::unique_ptr<queue_pair>> pairs_; ///< By slot.
-  std::size_t awaited_ = 0;                        ///< By all of them.
+  std::size_t awaited_ = 0;                        ///< Completions to come, over all pairs.
   std::array<ibv_wc, 32> entries_{};
-  int batches_ = 0;                  ///< That have begun and not ended.
+  int batches_ = 0;                  ///< The depth of nested batches.
   std::vector<std::size_t> to_ring_; ///< The slots that have gathered requests in a batch.
   std::vector<refill_request> refills_;
   std::uint32_t idle_polls_ = 0;

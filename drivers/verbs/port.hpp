@@ -21,8 +21,8 @@ struct port {
   std::uint8_t number;
   ibv_port_attr state;
   ibv_gid_entry gid;
-  bool
-      routed; ///< Packets carry the GID: always on RoCE, and on InfiniBand if it or a setting asks.
+  /// Packets carry the GID: always on RoCE, and on InfiniBand if the port or a setting asks.
+  bool routed;
   bool crosses_subnets = false;
   std::uint16_t partition_index = 0;
   std::uint16_t partition = default_partition; ///< Without the bit for full members.

@@ -33,8 +33,8 @@ private:
 /// A reliable connection of one link.
 ///
 /// A short packet is copied into its request and needs no completion, so only some requests ask for
-/// one. That completion frees the places of those before. Requests are gathered, and given to the
-/// NIC with one ring of its doorbell.
+/// one. That completion frees the send queue's entries of all earlier requests. Requests are
+/// gathered, and given to the NIC with one ring of its doorbell.
 class queue_pair {
 public:
   /// The low bits of a request's id. Above them is the pair's slot; a receive's id is its `work`.
@@ -69,7 +69,7 @@ public:
   /// Returns the peer's address, for people.
   std::string connect(const address& theirs);
 
-  /// Returns false if it has no place for `item`.
+  /// Returns false if the send queue is full.
   bool gather(work& item) noexcept;
   bool has_gathered() const noexcept { return !gathered_.empty(); }
 
@@ -94,7 +94,7 @@ private:
   };
 
   struct gathered_request {
-    work* item; ///< If it ends once it is posted.
+    work* item; ///< Null unless the work ends as soon as it is posted.
     ibv_sge memory;
     ibv_send_wr posted;
   };
