@@ -281,7 +281,6 @@ ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
   pair->srq = wanted->srq;
   ++static_cast<mock::completion_queue*>(pair->send_cq)->users;
   ++static_cast<mock::receive_queue*>(pair->srq)->users;
-  mock_verbs().pair_devices.push_back(mock::context_of(domain->context).port->name);
   return mock::live().pairs[pair->qp_num] = pair;
 }
 

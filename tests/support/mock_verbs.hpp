@@ -48,7 +48,6 @@ struct verbs_world {
   std::vector<int> queue_depths = {};
   std::vector<std::uint32_t> receive_depths = {};
   std::vector<ibv_qp_cap> pairs = {};
-  std::vector<std::string> pair_devices = {};
   std::vector<std::uint16_t> partition_indexes = {};
   std::vector<ibv_ah_attr> paths = {};
   std::vector<registration> registrations = {}; ///< Apart from dma-bufs.

@@ -5,8 +5,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <fstream>
-#include <sstream>
 #include <stdexcept>
 
 #include <absl/strings/str_split.h>

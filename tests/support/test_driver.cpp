@@ -237,7 +237,6 @@ private:
       record_.large_bytes += packet.size();
     }
     to.outbound().push_back(std::move(packet));
-    polls_since_send_ = 0;
     network_->wake_all();
   }
 
@@ -270,7 +269,6 @@ private:
       throw std::runtime_error{"as the test has asked"};
     check_period();
     ++record_.polls;
-    ++polls_since_send_;
     record_.polls_while_blocked += blocked_ ? 1 : 0;
     std::size_t count = 0;
     for (auto& [index, each] : tracks_) {
@@ -322,7 +320,6 @@ private:
     const auto inside = enter();
     require(can_.supports_wait_any, "arm without supports_wait_any");
     ++record_.arms;
-    record_.polls_before_arming = std::max(record_.polls_before_arming, polls_since_send_);
     return std::nullopt;
   }
 
@@ -357,7 +354,6 @@ private:
   std::deque<std::span<std::byte>> shared_buffers_;
   std::size_t buffers_ = 0;
   std::deque<std::chrono::steady_clock::time_point> polls_;
-  std::size_t polls_since_send_ = 0;
   bool blocked_ = false;
   std::set<std::size_t> blocked_on_;
 };

@@ -51,7 +51,6 @@ public:
     std::size_t recv_prefetches = 0;
     std::size_t device_pointers = 0;
     std::size_t polls = 0;
-    std::size_t polls_before_arming = 0; ///< The most since a send, before the next `arm`.
     std::size_t arms = 0;
     std::size_t recv_waits = 0;
     std::size_t send_waits = 0;
