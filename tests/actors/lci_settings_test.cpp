@@ -46,7 +46,7 @@ TEST_CASE("every attribute of LCI is a setting") {
 
 /// One lane on each rank, with settings that differ.
 struct unequal_lanes : wired_job {
-  unequal_lanes(const settings_map& first, const settings_map& second)
+  unequal_lanes(const setting_values& first, const setting_values& second)
       : wired_job{capabilities{}}, target{ranks.nodes[1], "side", {second}},
         from{ranks[0].on(lane{ranks.nodes[0], "side", {first}})}, to{ranks[1].on(target)} {}
 

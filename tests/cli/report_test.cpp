@@ -9,11 +9,8 @@ namespace troupe::test {
 namespace {
 
 TEST_CASE("info shows the topology, each driver's capabilities and where settings came from") {
-  std::string words;
-  std::istringstream printed{
-      shell("TROUPE_EAGER_LIMIT=4k TROUPE_CREDIT=1m TROUPE_DRIVERS=shm $troupe info").out};
-  for (std::string word; printed >> word;)
-    words += word + " ";
+  const std::string words = single_spaced(
+      shell("TROUPE_EAGER_LIMIT=4k TROUPE_CREDIT=1m TROUPE_DRIVERS=shm $troupe info").out);
   for (const char* part : {"Topology packages", "capabilities self shm ", " self yes no ",
                            "max_msg_size unlimited 32 KiB", "reentrance per_driver",
                            "eager_limit 4 KiB from TROUPE_EAGER_LIMIT", "stall_timeout 0 default",

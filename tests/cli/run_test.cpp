@@ -66,7 +66,7 @@ TEST_CASE("standard input goes to rank 0 alone") {
 }
 
 TEST_CASE("what is typed at a terminal reaches rank 0") {
-  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  NEEDS_TERMINAL();
   CHECK_HAS(shell("echo typed | script -qec '$troupe run -n 1 --label head -1' /dev/null").out,
             "[0] typed");
 }
@@ -199,7 +199,7 @@ TEST_CASE("a prompt or a progress bar is shown before its line ends, and other l
 }
 
 TEST_CASE("what is typed while a job runs, and no rank reads, is left for the shell") {
-  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  NEEDS_TERMINAL();
   CHECK_HAS(
       shell(
           R"(echo next | script -qec '$troupe run -n 2 sleep 0.3; read -r c; echo "got $c"' /dev/null)")
@@ -208,7 +208,7 @@ TEST_CASE("what is typed while a job runs, and no rank reads, is left for the sh
 }
 
 TEST_CASE("Ctrl-C at a terminal ends every rank, and reaches rank 0 once") {
-  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  NEEDS_TERMINAL();
   CHECK(lines_from(R"(
     echo 'trap "echo >> hit$TROUPE_LOCAL_RANK" INT; echo >> up; sleep 30; sleep 0.3' > rank
     { until [[ $(cat up 2> /dev/null | wc -l) == 2 ]]; do sleep 0.02; done; sleep 0.1; printf '\3'; await hit1 ''; } |

@@ -10,8 +10,7 @@ namespace {
 struct edge_file {
   outcome bfs(int ranks, const std::string& content, const std::string& source) const {
     folder.write("edges", content);
-    return shell(fmt::format("cd '{}' && $troupe run -n {} $bfs edges {}", folder.path().string(),
-                             ranks, source));
+    return shell(job_in(folder, ranks, "$bfs edges " + source));
   }
 
   scratch_folder folder;

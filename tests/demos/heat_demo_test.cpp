@@ -7,8 +7,7 @@ namespace {
 
 struct plate {
   std::string command(int ranks, const std::string& arguments) const {
-    return fmt::format("cd '{}' && $troupe run -n {} $heat {}", folder.path().string(), ranks,
-                       arguments);
+    return job_in(folder, ranks, "$heat " + arguments);
   }
 
   std::string checksum(int ranks, const std::string& arguments) const {
@@ -60,7 +59,7 @@ TEST_CASE_FIXTURE(plate, "on a GPU: the heat demo has the host's checksum") {
 }
 
 TEST_CASE_FIXTURE(plate, "the heat demo shows its progress on a terminal") {
-  SKIP_UNLESS(shell("script -qec true /dev/null").status == 0, "no terminal can be made");
+  NEEDS_TERMINAL();
   const std::string shown =
       shell("script -qec '$troupe run -n 2 $heat --size 9 --steps 4' /dev/null").out;
   CHECK_HAS(shown, "#                         ] 50%");

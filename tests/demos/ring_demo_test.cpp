@@ -5,9 +5,8 @@ namespace troupe::test {
 namespace {
 
 struct files {
-  outcome ring(int ranks, const char* arguments) const {
-    return shell(fmt::format("cd '{}' && $troupe run -n {} $ring {}", folder.path().string(), ranks,
-                             arguments));
+  outcome ring(int ranks, const std::string& arguments) const {
+    return shell(job_in(folder, ranks, "$ring " + arguments));
   }
 
   scratch_folder folder;

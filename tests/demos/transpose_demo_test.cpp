@@ -13,8 +13,7 @@ struct matrices {
   }
 
   outcome transpose(int ranks, const std::string& arguments) const {
-    return shell(fmt::format("cd '{}' && $troupe run -n {} $transpose {}", folder.path().string(),
-                             ranks, arguments));
+    return shell(job_in(folder, ranks, "$transpose " + arguments));
   }
 
   scratch_folder folder;

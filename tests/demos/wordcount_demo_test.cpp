@@ -7,8 +7,7 @@ namespace troupe::test {
 namespace {
 
 outcome wordcount(const scratch_folder& folder, int ranks, const std::string& arguments) {
-  return shell(fmt::format("cd '{}'; $troupe run -n {} $wordcount {}", folder.path().string(),
-                           ranks, arguments));
+  return shell(job_in(folder, ranks, "$wordcount " + arguments));
 }
 
 TEST_CASE("wordcount splits at ASCII white space, and sorts by count and then by byte") {

@@ -1,7 +1,5 @@
 // Registered memory on real NICs: libfabric's TCP, or under tests/soft-roce, RDMA.
 
-#include <map>
-
 #include "drivers/registry.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/pages.hpp"
@@ -10,9 +8,7 @@
 namespace troupe::test {
 namespace {
 
-using settings_map = std::map<std::string, std::string>;
-
-std::vector<settings_map> nics() {
+std::vector<setting_values> nics() {
   if (wants_rdma())
     return {{{"drivers", "verbs"}}, {{"drivers", "ofi"}, {"ofi_provider_name", "verbs"}}};
   if (fabric_profile() != nullptr)
@@ -23,7 +19,7 @@ std::vector<settings_map> nics() {
 /// Two drivers that are linked, with no engine above them.
 class bare_link {
 public:
-  explicit bare_link(const settings_map& given) {
+  explicit bare_link(const setting_values& given) {
     for (const auto& [name, value] : given)
       settings_.set(name, value, name);
     owner = make();
@@ -63,7 +59,7 @@ private:
 TEST_SUITE_BEGIN("drivers");
 
 TEST_CASE("memory that is mapped anew at the same address is transferred afresh") {
-  for (settings_map settings : nics()) {
+  for (setting_values settings : nics()) {
     for (const char* protocol : {"read", "writeimm"}) {
       settings["rdv_protocol"] = protocol;
       const job ranks{2, {settings}};

@@ -1,7 +1,5 @@
 // Jobs across network namespaces.
 
-#include <sstream>
-
 #include "protocols/profile.hpp"
 #include "tests/support/cluster.hpp"
 #include "tests/support/job.hpp"
@@ -9,19 +7,10 @@
 namespace troupe::test {
 namespace {
 
-/// With single spaces for all white space.
-std::string words_of(const std::string& text) {
-  std::string words;
-  std::istringstream in{text};
-  for (std::string word; in >> word;)
-    words += word + " ";
-  return words;
-}
-
 TEST_CASE("six ranks on three hosts use shared memory and the network in one job") {
   NEEDS_CLUSTER();
   CHECK(quietly(on_cluster(3, 1, "job 2 $rank exchange")).size() == 6);
-  const std::string links = words_of(shell(on_cluster(3, 1, "job 2 $troupe info")).out);
+  const std::string links = single_spaced(shell(on_cluster(3, 1, "job 2 $troupe info")).out);
   for (const char* part : {"rank 2 to rank 3 rail shm to shm", "up to 16 KiB eager on shm",
                            "not tcp:eth0 the peer is on this host",
                            "rank 2 to ranks 0, 1, 4, 5 rail tcp:eth0 to tcp:eth0, encrypted",
@@ -100,7 +89,7 @@ TEST_CASE("hosts with bridges at the same private addresses use the interface th
     job 1 $rank exchange && job 1 $troupe info)"));
   CHECK(result.status == 0);
   CHECK_HAS(result.out, "eager on tcp:eth0");
-  CHECK_HAS(words_of(result.out), "not tcp:docker0 no route leads from docker0");
+  CHECK_HAS(single_spaced(result.out), "not tcp:docker0 no route leads from docker0");
 }
 
 TEST_CASE("a job runs on IPv6 alone") {

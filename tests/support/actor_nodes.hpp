@@ -84,8 +84,6 @@ CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::test::local_only)
 
 namespace troupe::test {
 
-using settings_map = std::map<std::string, std::string>;
-
 inline adder::behavior_type add_to(std::int32_t base) {
   return {[=](caf::add_atom, std::int32_t more) { return base + more; }};
 }
@@ -117,7 +115,7 @@ struct actor_config : config {
 /// One system. Its members end in the order that a program's would.
 struct actor_node {
   actor_node() = default;
-  explicit actor_node(const settings_map& settings) {
+  explicit actor_node(const setting_values& settings) {
     node.emplace(system, node_options{settings});
   }
 
@@ -230,13 +228,13 @@ public:
 
   std::string path() const { return folder_.path() / "key"; }
 
-  settings_map client() const { return {{"key_file", path()}, {"drain_on_sigterm", "off"}}; }
-  settings_map first(const std::string& at = "127.0.0.1:0") const { return with("listen", at); }
-  settings_map joining(const actor_node& member) const { return with("join", member->address()); }
+  setting_values client() const { return {{"key_file", path()}, {"drain_on_sigterm", "off"}}; }
+  setting_values first(const std::string& at = "127.0.0.1:0") const { return with("listen", at); }
+  setting_values joining(const actor_node& member) const { return with("join", member->address()); }
 
 private:
-  settings_map with(const std::string& name, const std::string& value) const {
-    settings_map all = client();
+  setting_values with(const std::string& name, const std::string& value) const {
+    setting_values all = client();
     all[name] = value;
     return all;
   }

@@ -35,6 +35,11 @@ inline void check_has(const std::string& text, const std::string& part, const ch
   CHECK(text.find(part) != std::string::npos);
 }
 
+inline void check_error(const error& found, errc code, const std::string& part) {
+  CHECK_HAS(found.what(), part);
+  CHECK(found.code() == code);
+}
+
 /// The error that `action` throws. The test fails if it throws none.
 template <class Action>
 error thrown_by(Action&& action) {

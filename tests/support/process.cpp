@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <sstream>
 #include <stdexcept>
 
 #include <absl/strings/str_split.h>
@@ -88,6 +89,14 @@ outcome process::finish() {
 
 std::vector<std::string> lines_of(const std::string& text) {
   return absl::StrSplit(text, '\n', absl::SkipEmpty());
+}
+
+std::string single_spaced(const std::string& text) {
+  std::string words;
+  std::istringstream in{text};
+  for (std::string word; in >> word;)
+    words += word + " ";
+  return words;
 }
 
 bool ends(pid_t pid) {

@@ -49,6 +49,9 @@ inline outcome shell(const std::string& command) {
 
 std::vector<std::string> lines_of(const std::string& text);
 
+/// The words of `text`, each followed by one space, so that a check need not know a table's widths.
+std::string single_spaced(const std::string& text);
+
 /// Waits until the process `pid` has ended, and returns whether it did.
 bool ends(pid_t pid);
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -10,20 +9,18 @@
 
 namespace troupe::test {
 
-using settings_map = std::map<std::string, std::string>;
-
 /// Two ranks on test drivers, already connected. At its end no driver may have been misused.
 struct wired_job {
   using rails = std::vector<std::shared_ptr<test_network>>;
 
-  explicit wired_job(rails given, settings_map settings = {})
+  explicit wired_job(rails given, setting_values settings = {})
       : networks{std::move(given)}, network{networks.front()}, ranks{2, options_of(
                                                                             networks,
                                                                             std::move(settings))} {
     catch_up(ranks[0], ranks[1]);
   }
 
-  explicit wired_job(const capabilities& can, settings_map settings = {},
+  explicit wired_job(const capabilities& can, setting_values settings = {},
                      const rail_traits& traits = quickest_rail)
       : wired_job{rails{std::make_shared<test_network>(can, traits)}, std::move(settings)} {}
 
@@ -38,7 +35,7 @@ struct wired_job {
   }
 
   /// The rails are called `test:0`, `test:1` and so on, and there are no others.
-  static node_options options_of(const rails& networks, settings_map settings) {
+  static node_options options_of(const rails& networks, setting_values settings) {
     node_options options{std::move(settings)};
     options.settings.emplace("drivers", "test");
     for (const auto& each : networks)

@@ -239,7 +239,7 @@ TEST_CASE("seeds of two clusters are refused, and both are named") {
   const cluster_key key;
   const actor_node one{key.first()};
   const actor_node other{key.first()};
-  settings_map settings = key.first();
+  setting_values settings = key.first();
   settings["join"] = one->address() + "," + other->address();
   const error refused = thrown_by([&] { node{{settings}}; });
   CHECK(refused.code() == errc::cannot_join);

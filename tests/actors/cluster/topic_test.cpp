@@ -70,7 +70,7 @@ TEST_CASE_FIXTURE(two_members_and_client,
   const std::string address = (*server)->address();
   subscribe(client, cluster{*client.node, address});
   server.reset();
-  settings_map again = key.joining(first);
+  setting_values again = key.joining(first);
   again["listen"] = address;
   server.emplace(again);
   CHECK(client.receive<subscribed>().topic == "news");

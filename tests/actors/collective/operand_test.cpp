@@ -21,11 +21,8 @@ void check_allreduce_of(const members& ranks, const std::vector<T>& operands, co
 
 void check_all_refuse(const members& ranks, const std::function<request(const group&)>& start,
                       const std::string& reason) {
-  for (request& each : on_all(ranks, start)) {
-    const error refused = failure_of(each);
-    CHECK(refused.code() == errc::invalid_argument);
-    CHECK_HAS(refused.what(), reason);
-  }
+  for (request& each : on_all(ranks, start))
+    check_error(failure_of(each), errc::invalid_argument, reason);
   check_usable(ranks);
 }
 

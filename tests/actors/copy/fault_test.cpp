@@ -10,9 +10,7 @@ namespace {
 using numbers = std::vector<double>;
 
 void check_failure(request pending, errc code, const std::string& part) {
-  const error why = failure_of(pending);
-  CHECK_HAS(why.what(), part);
-  CHECK(why.code() == code);
+  check_error(failure_of(pending), code, part);
 }
 
 TEST_CASE("a copy with bad ends fails with the cause, and writes nothing") {

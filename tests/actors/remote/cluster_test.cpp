@@ -196,7 +196,7 @@ TEST_CASE("a wrong key, an open key file, a taken port and a bad address are eac
   const cluster_key key;
   const cluster_key other;
   actor_node server{key.first()};
-  const auto refusal = [](const settings_map& settings) {
+  const auto refusal = [](const setting_values& settings) {
     return std::string{thrown_by([&] { node{{settings}}; }).what()};
   };
   CHECK_HAS(refusal(other.joining(server)), "different keys");

@@ -20,12 +20,12 @@ struct key_folder {
     std::filesystem::permissions(folder.path() / name, perms::owner_read | perms::owner_write);
   }
 
-  settings_map holding(const std::string& name, settings_map more = {}) const {
+  setting_values holding(const std::string& name, setting_values more = {}) const {
     more.insert({{"key_file", folder.path() / name}, {"drain_on_sigterm", "off"}});
     return more;
   }
 
-  settings_map serving(settings_map more = {}) const {
+  setting_values serving(setting_values more = {}) const {
     more.insert({{"listen", "127.0.0.1:0"}, {"client_key_file", folder.path() / "clients"}});
     return holding("cluster", std::move(more));
   }
@@ -34,13 +34,13 @@ struct key_folder {
 };
 
 struct mirror_service : actor_node {
-  explicit mirror_service(const settings_map& settings) : actor_node{settings} {
+  explicit mirror_service(const setting_values& settings) : actor_node{settings} {
     node->publish(system.spawn(mirror), "mirror");
   }
 };
 
 struct mirror_client : actor_node {
-  mirror_client(const settings_map& settings, const std::string& address)
+  mirror_client(const setting_values& settings, const std::string& address)
       : actor_node{settings}, server{node->connect(address)}, remote{
                                                                   node->lookup(server, "mirror")} {}
 
@@ -146,7 +146,7 @@ TEST_CASE_FIXTURE(key_folder, "messages show on the wire only if both ends trust
 }
 
 TEST_CASE_FIXTURE(key_folder, "a changed or withheld byte ends that client's link, and no other") {
-  const settings_map quick{{"failure_timeout", "2s"}};
+  const setting_values quick{{"failure_timeout", "2s"}};
   mirror_service service{serving(quick)};
   mirror_client bystander{holding("clients"), service->address()};
   const auto change = [](std::string& bytes) { bytes.back() ^= 1; };

@@ -7,9 +7,7 @@ namespace {
 
 template <class Action>
 void check_fails(Action&& action, errc code, const std::string& words) {
-  const error why = thrown_by(action);
-  CHECK(why.code() == code);
-  CHECK_HAS(why.what(), words);
+  check_error(thrown_by(action), code, words);
 }
 
 TEST_CASE("a lookup waits for its name, and each rank of a job has names of its own") {

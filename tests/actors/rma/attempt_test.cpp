@@ -12,7 +12,7 @@ namespace {
 
 /// Two ranks whose network takes no more packets.
 struct blocked_job : wired_job {
-  explicit blocked_job(settings_map settings = {})
+  explicit blocked_job(setting_values settings = {})
       : wired_job{capabilities{}, std::move(settings)} {
     catch_up(ranks[1], ranks[0]);
     network->pause(true);
@@ -40,7 +40,7 @@ struct blocked_job : wired_job {
   }
 };
 
-settings_map patient(settings_map settings) {
+setting_values patient(setting_values settings) {
   settings.emplace("ofi_lock_mode", "0");
   return settings;
 }
@@ -55,7 +55,7 @@ TEST_CASE("net_max_sends and net_send_reserved_pct: that many tried sends wait, 
 }
 
 TEST_CASE("max_inject_size: a tried send that is longer waits in a packet, while there is one") {
-  const settings_map few{{"npackets", "3"}, {"max_inject_size", "100"}, {"net_max_sends", "8"}};
+  const setting_values few{{"npackets", "3"}, {"max_inject_size", "100"}, {"net_max_sends", "8"}};
   CHECK(blocked_job{patient(few)}.flood(100) == result{6, retry_reason::no_room});
   CHECK(blocked_job{patient(few)}.flood(101) == result{3, retry_reason::no_packet});
 }

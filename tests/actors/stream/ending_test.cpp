@@ -7,30 +7,25 @@
 namespace troupe::test {
 namespace {
 
-void check_refusal(const error& thrown, errc code, const std::string& part) {
-  CHECK(thrown.code() == code);
-  CHECK_HAS(thrown.what(), part);
-}
-
 TEST_CASE("a stream with bad options is refused") {
   const job ranks{1};
   const peer_map self = ranks_in(ranks, {0});
   const auto refusal = [&](const stream_options& options) {
     return thrown_by([&] { const stream made{ranks.nodes[0], "test", options}; });
   };
-  check_refusal(refusal({}), errc::invalid_argument, "neither writers nor readers");
-  check_refusal(refusal({.to = self, .block_size = 0}), errc::invalid_argument, "block size is 0");
-  check_refusal(refusal({.to = self, .block_size = max_block_size + 1}), errc::invalid_argument,
-                "1073741824");
-  check_refusal(refusal({.from = self, .open = true}), errc::invalid_argument, "cannot list");
-  check_refusal(refusal({.open = true, .settings = {{"stream_input_memory", "64k"}}}),
-                errc::invalid_argument, "less than one block");
-  check_refusal(refusal({.to = self, .settings = {{"stream_input_buffers", "0"}}}),
-                errc::invalid_setting, "stream_input_buffers");
-  check_refusal(refusal({.to = self, .settings = {{"credit", "0"}}}), errc::invalid_setting,
-                "a stream cannot have its own");
+  check_error(refusal({}), errc::invalid_argument, "neither writers nor readers");
+  check_error(refusal({.to = self, .block_size = 0}), errc::invalid_argument, "block size is 0");
+  check_error(refusal({.to = self, .block_size = max_block_size + 1}), errc::invalid_argument,
+              "1073741824");
+  check_error(refusal({.from = self, .open = true}), errc::invalid_argument, "cannot list");
+  check_error(refusal({.open = true, .settings = {{"stream_input_memory", "64k"}}}),
+              errc::invalid_argument, "less than one block");
+  check_error(refusal({.to = self, .settings = {{"stream_input_buffers", "0"}}}),
+              errc::invalid_setting, "stream_input_buffers");
+  check_error(refusal({.to = self, .settings = {{"credit", "0"}}}), errc::invalid_setting,
+              "a stream cannot have its own");
   const stream first = reader_at(ranks, 0, {0});
-  check_refusal(refusal({.open = true}), errc::name_taken, R"(reads a stream "test" already)");
+  check_error(refusal({.open = true}), errc::name_taken, R"(reads a stream "test" already)");
 }
 
 TEST_CASE("what a stream cannot take is an error, and spoils nothing") {
@@ -38,24 +33,24 @@ TEST_CASE("what a stream cannot take is an error, and spoils nothing") {
   const stream out = writer_at(ranks, 0, {1});
   const stream in = reader_at(ranks, 1, {0});
   out.append(1);
-  check_refusal(failure_of(out.write(bytes(65))), errc::invalid_argument,
-                "65 bytes, but the block size is 64");
-  check_refusal(thrown_by([&] { out.append(bytes(65)); }), errc::invalid_argument,
-                "a record of 65 bytes");
-  check_refusal(thrown_by([&] { out.commit(out.reserve().take(), 65); }), errc::invalid_argument,
-                "65 bytes");
-  check_refusal(thrown_by([&] { out.commit(draft{}, 0); }), errc::invalid_argument, "empty");
-  check_refusal(failure_of(out.borrow()), errc::invalid_argument, "without writers");
-  check_refusal(failure_of(in.write(bytes(1))), errc::invalid_argument, "without readers");
-  check_refusal(thrown_by([&] { in.append(1); }), errc::invalid_argument, "without readers");
+  check_error(failure_of(out.write(bytes(65))), errc::invalid_argument,
+              "65 bytes, but the block size is 64");
+  check_error(thrown_by([&] { out.append(bytes(65)); }), errc::invalid_argument,
+              "a record of 65 bytes");
+  check_error(thrown_by([&] { out.commit(out.reserve().take(), 65); }), errc::invalid_argument,
+              "65 bytes");
+  check_error(thrown_by([&] { out.commit(draft{}, 0); }), errc::invalid_argument, "empty");
+  check_error(failure_of(out.borrow()), errc::invalid_argument, "without writers");
+  check_error(failure_of(in.write(bytes(1))), errc::invalid_argument, "without readers");
+  check_error(thrown_by([&] { in.append(1); }), errc::invalid_argument, "without readers");
 
   draft late = out.reserve().take();
   request closed = out.close();
-  check_refusal(failure_of(out.write(bytes(1))), errc::closed,
-                R"(rank 0: write to the stream "test" failed: it has been closed)");
-  check_refusal(thrown_by([&] { out.append(1); }), errc::closed, "it has been closed");
-  check_refusal(thrown_by([&] { out.commit(std::move(late), 1); }), errc::closed,
-                "it has been closed");
+  check_error(failure_of(out.write(bytes(1))), errc::closed,
+              R"(rank 0: write to the stream "test" failed: it has been closed)");
+  check_error(thrown_by([&] { out.append(1); }), errc::closed, "it has been closed");
+  check_error(thrown_by([&] { out.commit(std::move(late), 1); }), errc::closed,
+              "it has been closed");
   CHECK(drain(in) == std::vector{1});
   finish(closed);
   finish(out.close());
@@ -66,11 +61,11 @@ TEST_CASE("unequal block sizes are an error at both ends") {
   const stream out = writer_at(ranks, 0, {1}, {.block_size = 100});
   const stream in = reader_at(ranks, 1, {0}, {.block_size = 200});
   for (int read = 0; read < 2; ++read)
-    check_refusal(failure_of(in.borrow()), errc::mismatch,
-                  "rank 0 writes blocks of 100 bytes, but these have 200");
+    check_error(failure_of(in.borrow()), errc::mismatch,
+                "rank 0 writes blocks of 100 bytes, but these have 200");
   converse(ranks, 0, 1);
-  check_refusal(failure_of(out.write(bytes(1))), errc::mismatch,
-                "rank 1 reads blocks of 200 bytes, but these have 100");
+  check_error(failure_of(out.write(bytes(1))), errc::mismatch,
+              "rank 1 reads blocks of 200 bytes, but these have 100");
   CHECK(failure_of(out.close()).code() == errc::mismatch);
 }
 
@@ -80,12 +75,12 @@ TEST_CASE("a writer that goes without closing is an error to its reader, after i
   const stream other = writer_at(ranks, 2, {0});
   writer_at(ranks, 1, {0}).append(1);
   CHECK(next_number(in) == 1);
-  check_refusal(failure_of(in.borrow()), errc::peer_lost,
-                "rank 1 has left the stream without closing it");
+  check_error(failure_of(in.borrow()), errc::peer_lost,
+              "rank 1 has left the stream without closing it");
   put(other, 2);
   CHECK(next_number(in) == 2);
   finish(other.close());
-  check_refusal(failure_of(in.borrow()), errc::peer_lost, "it has ended, but not cleanly: rank 1");
+  check_error(failure_of(in.borrow()), errc::peer_lost, "it has ended, but not cleanly: rank 1");
 }
 
 TEST_CASE("with survive_loss, a lost writer is a block, and the stream ends as usual") {
@@ -131,8 +126,8 @@ TEST_CASE("a reader that stops is reported with its unacknowledged blocks, and t
   converse(ranks, 0, 1);
   finish(quitter.close());
   CHECK(failure_of(quitter.borrow()).code() == errc::closed);
-  check_refusal((converse(ranks, 0, 1), failure_of(out.flush())), errc::peer_lost,
-                "rank 1 has stopped reading, with 3 blocks unacknowledged");
+  check_error((converse(ranks, 0, 1), failure_of(out.flush())), errc::peer_lost,
+              "rank 1 has stopped reading, with 3 blocks unacknowledged");
   const std::vector<lost_reader> lost = out.lost_readers();
   REQUIRE(lost.size() == 1);
   CHECK(lost[0].reader == ranks.nodes[1].id());
