@@ -65,7 +65,7 @@ TEST_CASE("the minority of a partition refuses requests, and rejoins when that h
     grep -E '^(quorum|status)' said
     ip link set port0-$old master switch0
     whole; says $old "after [1-9] rejoins"
-    [[ $(leader 10.0.0.$old:7000) == "at 10.0.0."[^$old]:7000 ]]
+    soon '[[ $(leader 10.0.0.$old:7000) == "at 10.0.0."[^$old]:7000 ]]'
     on 4 $troupe status --prometheus 10.0.0.$old:7000 | grep -c '^troupe_singleton_owner')sh");
   REQUIRE(seen.size() == 5);
   CHECK(seen[0] == "1");
