@@ -67,7 +67,9 @@ TEST_CASE("info and check say why a direct path is off, and what to do") {
 TEST_CASE("info says that gpu_aware keeps long collectives from their driver") {
   const std::string finding = "collectives above 256 KiB go to no collective driver";
   CHECK_HAS(shell("TROUPE_GPU_AWARE=on $troupe info").out, finding);
-  CHECK(shell("TROUPE_GPU_AWARE=off $troupe info").out.find(finding) == std::string::npos);
+  const outcome unaware = shell("TROUPE_GPU_AWARE=off $troupe info");
+  CHECK(unaware.status == 0);
+  CHECK(unaware.out.find(finding) == std::string::npos);
 }
 
 } // namespace

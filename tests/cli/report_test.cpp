@@ -29,10 +29,11 @@ TEST_CASE("calibrate starts its own two ranks, and keeps what the profile has on
   CHECK_HAS(folder.read("p"), "verbs:x");
   CHECK_HAS(shell(in_folder + "$troupe run -n 2 $troupe info").out, "GB/s, measured");
 
-  folder.write("p", R"({"version": 7, "rails": {}})");
+  const std::string too_new = R"({"version": 7, "rails": {}})";
+  folder.write("p", too_new);
   for (const char* command : {"$troupe calibrate", "$rank nothing"})
     CHECK_HAS(shell(in_folder + command).err, "cannot use the profile \"p\": it has version 7");
-  CHECK_HAS(folder.read("p"), "7");
+  CHECK(folder.read("p") == too_new);
   CHECK_HAS(shell("TROUPE_PROFILE=/no/such $rank nothing").err, "there is no such file");
 }
 

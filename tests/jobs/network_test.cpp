@@ -46,7 +46,8 @@ TEST_CASE("calibration finds a throttled rail, and later jobs give it less") {
   CHECK(result.err == "");
   const protocols::profile saved = protocols::parse_profile(folder.read("troupe/profile.json"));
   CHECK(saved.size() == 3);
-  CHECK(saved.at("memcpy").bandwidth > 30'000'000);
+  CHECK(saved.at("memcpy").bandwidth > saved.at("tcp:eth1").bandwidth);
+  // The throttle allows 25 MB/s, however quick the machine is.
   CHECK(saved.at("tcp:eth1").bandwidth < 30'000'000);
   CHECK_HAS(result.out, "GB/s, measured");
   CHECK(result.out.find("declared") == std::string::npos);

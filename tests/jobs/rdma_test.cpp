@@ -96,7 +96,9 @@ TEST_CASE("over verbs, survivors go on after SIGKILL or SIGSTOP at a random mome
 TEST_CASE("an idle rank sleeps on its completion channel") {
   NEEDS_RDMA();
   // Emulation makes each wake-up dear, so this only tells sleeping from polling.
-  for (const std::string& line : quietly("TROUPE_DRIVERS=verbs $troupe run -n 2 $rank idle 3"))
+  const auto usage = quietly("TROUPE_DRIVERS=verbs $troupe run -n 2 $rank idle 3");
+  REQUIRE(usage.size() == 2);
+  for (const std::string& line : usage)
     CHECK(std::stod(line) < 5);
 }
 

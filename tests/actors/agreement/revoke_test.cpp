@@ -172,7 +172,7 @@ TEST_CASE("an error on a subgroup names it, and the world's ranks") {
 
 TEST_CASE("every cause of a failure crosses the wire as it is") {
   for (auto code = static_cast<std::uint64_t>(errc::cancelled);
-       code <= static_cast<std::uint64_t>(errc::revoked); ++code)
+       code <= static_cast<std::uint64_t>(errc::no_quorum); ++code)
     CHECK(protocols::errc_from(code) == static_cast<errc>(code));
 }
 

@@ -230,7 +230,8 @@ TEST_CASE("try_update changes a mapped region in place, and no other") {
   CHECK(!ever_updates(unmapped));
   CHECK(allocated[99] == std::byte{0});
   // Through mailboxes no actor is ever asked to do something at once.
-  const bool is_direct = std::getenv("TROUPE_DELIVERY") == nullptr;
+  const char* const delivery = std::getenv("TROUPE_DELIVERY");
+  const bool is_direct = delivery == nullptr || std::string_view{delivery} != "mailbox";
   CHECK(ever_updates(mapped) == is_direct);
   CHECK(allocated[99] == std::byte(is_direct ? 100 : 0));
 }
