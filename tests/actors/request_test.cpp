@@ -191,7 +191,7 @@ TEST_CASE("a receive that is dropped takes no message, even if it owns its buffe
   CHECK(same(ranks[1].recv_new(0, 1, {.deadline = patience}).take(), pattern(8)));
 }
 
-TEST_CASE("an exception withdraws the sends that it unwinds past, but not a destructor's") {
+TEST_CASE("an exception withdraws the sends that it unwinds past, but not those made meanwhile") {
   const job ranks{2};
   const bytes data = pattern(large);
   auto received = ranks[1].recv_new(0, 2);

@@ -26,7 +26,7 @@ send_backlog(const wired_job& wired, const std::vector<std::pair<std::uint64_t, 
   return {order, wired.network->seen().small_packets.size() - before - 1};
 }
 
-TEST_CASE("a long message comes to move while both of its ends compute") {
+TEST_CASE("a long message can move while both of its ends compute") {
   const wired_job wired{capabilities{}, {{"takeover_time", "1s"}}, {.latency = 1us, .reads = true}};
   const job& ranks = wired.ranks;
   const bytes out(large, std::byte{1});

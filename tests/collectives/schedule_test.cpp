@@ -55,7 +55,7 @@ TEST_CASE("every schedule gives the reference's result, at 1 to 17 ranks and eve
       CHECK(check_every_root(*how, size, nullptr) > 0);
 }
 
-TEST_CASE("so do two levels, however the ranks lie on the hosts") {
+TEST_CASE("two levels give the reference's result, however the ranks lie on the hosts") {
   for (int size = 3; size <= (sanitized ? 9 : 17); ++size)
     for (const auto& [hosts, run] : {std::pair{17, 2}, {17, (size + 1) / 2}, {2, 1}, {3, 2}})
       CHECK(check_every_root(collectives::two_level, size,
@@ -145,7 +145,7 @@ TEST_CASE("at 4,096 ranks on 64 hosts, two levels send one message to each host"
 }
 
 // With 4,096 ranks, these would have tens of millions of steps.
-TEST_CASE("at 128 ranks, so do the schedules that have steps for every pair") {
+TEST_CASE("at 128 ranks, schedules with steps for every pair cost what theory gives") {
   SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   using namespace collectives;
   constexpr std::uint64_t n = 128;
@@ -157,7 +157,7 @@ TEST_CASE("at 128 ranks, so do the schedules that have steps for every pair") {
                    {dissemination, trial::alltoall, log, n * log, n * n / 2 * log}});
 }
 
-TEST_CASE("at 4,096 ranks, single ranks of those send what theory gives") {
+TEST_CASE("at 4,096 ranks, one rank of a ring or an alltoall sends what theory gives") {
   SKIP_UNLESS(!sanitized, "a sanitizer takes minutes to count them");
   using namespace collectives;
   constexpr std::uint64_t n = 4096;

@@ -34,7 +34,7 @@ TEST_CASE("two rails share the large messages, by every protocol") {
   }
 }
 
-TEST_CASE("calibration finds a throttled rail, and later jobs give it less") {
+TEST_CASE("calibration finds a throttled rail, and later jobs use its figures") {
   NEEDS_CLUSTER();
   const scratch_folder folder;
   const outcome result = shell(on_cluster(2, 2,

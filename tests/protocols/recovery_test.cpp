@@ -79,7 +79,7 @@ TEST_CASE("a silent peer is lost after a whole timeout, and a whole host of them
   CHECK(ring.tick() == 2);
 }
 
-TEST_CASE("gaps merge, and give the last call outside them") {
+TEST_CASE("ranges of failed collectives merge, and give the last call outside them") {
   gaps failed;
   failed.add(9, gaps::endless);
   failed.add(3, 4);

@@ -140,7 +140,7 @@ void revoke_and_agree(stage& run) {
     run.rules.later(spread, [=, &run] {
       const group ranks = run.nodes.world(rank).scope(scope);
       const auto unexpected = [&run](request& /*done*/) {
-        run.rules.require(false, "it cannot succeed");
+        run.rules.require(false, "a call on a revoked group has succeeded");
       };
       const judge::claim about{"a call on a revoked group", rank, run.everyone(), false, true};
       if (rank != revoker)

@@ -33,7 +33,7 @@ TEST_CASE("waitall holds only its root") {
   });
 }
 
-TEST_CASE("nor does a waitall wait behind another call, or for another rank that is late") {
+TEST_CASE("a waitall holds no rank but its root, even behind an unfinished call or a late rank") {
   with_and_without_driver(3, [](const members& ranks) {
     meet(ranks);
     request unfinished = ranks[1].barrier();

@@ -29,7 +29,7 @@ TEST_CASE("ranks that disagree on a size all fail, and the next collective works
                        [](auto& each) { return each.allreduce(ints(1), sum); }, "size", "4 bytes");
 }
 
-TEST_CASE("so do ranks that disagree on the type, the operator, the call or the algorithm") {
+TEST_CASE("ranks that disagree on the type, the operator, the call or the algorithm all fail") {
   const auto usual = [](const group& each) { return each.allreduce(ints(2), sum); };
   check_disagreement(
       usual, [](auto& each) { return each.allreduce(std::vector<float>(2), sum); }, "type",
@@ -79,7 +79,7 @@ TEST_CASE(
   });
 }
 
-TEST_CASE("they learn of it even if many calls follow in which they only give") {
+TEST_CASE("two roots of one broadcast are reported, even after many calls that only give") {
   const job ranks{2};
   const members both = members_of(ranks);
   finish_all(on_all(both, [](auto& each) { return each.broadcast(each.rank(), ints{1}); }));
@@ -88,7 +88,7 @@ TEST_CASE("they learn of it even if many calls follow in which they only give") 
   CHECK_HAS(failures_after(both, {}), "in an earlier call, ranks disagree on the root");
 }
 
-TEST_CASE("so do ranks that each take the other for the root of a waitall") {
+TEST_CASE("ranks that each take the other for the root of a waitall learn of it later") {
   const job ranks{2};
   const members both = members_of(ranks);
   for (int call = 0; call < 20; ++call)
@@ -98,7 +98,7 @@ TEST_CASE("so do ranks that each take the other for the root of a waitall") {
       "in an earlier call, ranks disagree on the root");
 }
 
-TEST_CASE("the difference is named even if the rank that gave has left") {
+TEST_CASE("a disagreement on a size is named, even if the rank that gave has left") {
   for (const char* driver : {"auto", "none"}) {
     job ranks{2, {{{"collective_driver", driver}}}};
     meet(members_of(ranks));

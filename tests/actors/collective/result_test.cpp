@@ -33,14 +33,14 @@ TEST_CASE("every algorithm gives the reference's result, at 1 to 17 ranks and ev
   });
 }
 
-TEST_CASE("so does the driver shm") {
+TEST_CASE("the driver shm gives the reference's result, at 1 to 17 ranks and every root") {
   at_every_size_and_root([](const members& ranks, const trial& call) {
     check_trial(ranks, call);
     REQUIRE(ranks[0].plan_for(call.kind, 8).take().by_driver == (call.size > 1));
   });
 }
 
-TEST_CASE("collectives of any length give it, in place or not") {
+TEST_CASE("collectives of any length give the reference's result, in place or not") {
   for (const int size : {2, 3, 5}) {
     with_and_without_driver(size, [&](const members& ranks) {
       int turn = 0;

@@ -173,7 +173,7 @@ TEST_CASE("what was sent before a close is delivered, whatever the window") {
     CHECK(same(job[1].receive<buffer>(), pattern(100'000)));
 }
 
-TEST_CASE("remote handles are released as fast as they are made") {
+TEST_CASE("actors whose remote handles are dropped at once do not pile up") {
   struct counted : caf::event_based_actor {
     counted(caf::actor_config& config, std::shared_ptr<int> token)
         : event_based_actor{config}, token{std::move(token)} {}
