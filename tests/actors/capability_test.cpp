@@ -22,7 +22,7 @@ record after_blocks(const capabilities& can) {
   return wired.network->seen();
 }
 
-/// What it sees of one that is contiguous, and expected.
+/// What a driver sees of one long, contiguous message whose receive is already posted.
 record after_write(const capabilities& can) {
   const wired_job wired{can, {}, writing_rail};
   check_transfer(wired.ranks[0], wired.ranks[1], large);

@@ -277,7 +277,7 @@ TEST_CASE("transfers finish while the application calls nothing") {
   for (const char* single_copy : {"on", "off"}) {
     const job ranks{2, {{{"shm_single_copy", single_copy}}}};
     bytes in(8 << 20);
-    // One byte too many, since `failure` is the one call that never runs the engine.
+    // One byte too many makes the receive fail, which `failure` sees without running the engine.
     request sent = ranks[0].send(1, 0, pattern(in.size() + 1));
     request received = ranks[1].recv(0, 0, in);
     const deadline limit{patience};

@@ -35,8 +35,8 @@ struct counter_message {
 class counter_service : public service_actor<start_operation, cancel, control_arrived, peer_down,
                                              drain, report_waits> {
 public:
-  static constexpr std::int64_t unanswered = -1; ///< Its peer ignores this amount.
-  static constexpr std::int64_t poison = -2;     ///< Its own node throws at this one.
+  static constexpr std::int64_t unanswered = -1; ///< The peer ignores this amount.
+  static constexpr std::int64_t poison = -2;     ///< The caller's counter throws at this amount.
   static constexpr std::int64_t cannot_drain =
       -4; ///< With this value, a counter throws at `drain`.
 

@@ -17,7 +17,7 @@ send_backlog(const wired_job& wired, const std::vector<std::pair<std::uint64_t, 
   ranks[0].scope("busy").send(1, 0, bytes{}).detach();
   for (int position = 0; const auto& [tag, priority] : messages)
     ranks[0].send(1, tag, std::vector{position++}, {.priority = priority}).detach();
-  // This passes through the same actors after them.
+  // This send follows them through the same actors, so once it has failed they are all queued.
   failure_of(ranks[0].send(1, 0, bytes(medium), {.deadline = 0s}));
   wired.network->pause(false);
   std::vector<int> order(messages.size());

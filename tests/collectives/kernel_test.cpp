@@ -39,7 +39,7 @@ void check_kernels(vector_width width) {
     REQUIRE((combine.function == nullptr) == (std::floating_point<T> && how >= bit_and));
     for (std::size_t count = 0; combine.function != nullptr && count < 300;
          count += 1 + count / 4) {
-      // The first and the last must stay; and the others then start off a vector's boundary.
+      // The first and last elements are guards, and they put the rest off a vector's boundary.
       std::vector<T> left = draw(count + 2);
       const std::vector<T> right = draw(count + 2);
       std::vector<T> expected = left;

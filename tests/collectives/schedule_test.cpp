@@ -33,7 +33,7 @@ bool check_simulated(const algorithm& how, const trial& call, const collectives:
   return true;
 }
 
-/// Returns how many of the calls it can do.
+/// Returns how many of the calls the algorithm can do.
 int check_every_root(const algorithm& how, int size, const collectives::levels* tiers) {
   int done = 0;
   for (const collective_kind kind : all_kinds()) {

@@ -95,7 +95,7 @@ TEST_CASE("packets built in one window may all be sent afterwards") {
 
 TEST_CASE("an old payload that looks like the next frame is not taken for one") {
   ring both;
-  // Its second slot holds the header that a frame there would have on the next lap.
+  // The payload's second slot holds the header that a frame there would have on the next lap.
   bytes forged(sizeof both.words / 2 - 8);
   const std::uint64_t header = ((sizeof both.words + 32) | 1) << 32;
   std::memcpy(&forged[24], &header, sizeof header);

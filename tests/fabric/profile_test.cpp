@@ -45,7 +45,7 @@ TEST_CASE("under a profile, the provider is the one for its hardware, with a rai
   const std::string_view profile = fabric_profile();
   const outcome shown = shell(
       "TEST_FABRIC_NICS=ww TROUPE_INTERFACE=all TROUPE_DRIVERS=ofi $troupe run -n 2 $troupe info");
-  // It claims any Ethernet card, and so must be named.
+  // psm3 claims any Ethernet card, so the driver takes it only when it is named.
   if (profile == "psm3")
     return CHECK_HAS(shown.err, "no provider suits; those here are: psm3");
   for (const char* nic : {"0", "1"})

@@ -12,7 +12,7 @@
 namespace troupe::fuzz {
 namespace {
 
-/// What a parser has accepted must come back the same from its own printing.
+/// What a parser has accepted must parse again once printed, and then print to the same length.
 template <class Data, class Parse, class Print>
 void check_round_trip(Data data, Parse parse, Print print) {
   decltype(print(parse(data))) printed;

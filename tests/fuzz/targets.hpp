@@ -12,7 +12,7 @@ namespace troupe::fuzz {
 
 using input = std::span<const std::byte>;
 
-/// Takes a value off the input. What that lacks is zero.
+/// Takes a value off the input. Bytes beyond the input's end are zero.
 template <class Value>
 Value take(input& data) {
   const auto value = protocols::read_body<Value>(data);

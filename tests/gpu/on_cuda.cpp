@@ -52,7 +52,7 @@ struct memories {
     return std::ranges::all_of(host, [&](char each) { return each == stamp; });
   }
 
-  /// The stream sets it, a while from now.
+  /// Has the stream fill `memory` after a delay, so that a call which fails to wait is caught.
   void set_later(void* memory, char stamp) const {
     check(cudaLaunchHostFunc(
         stream,

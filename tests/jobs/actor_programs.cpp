@@ -75,7 +75,7 @@ void calculator_server(const scene& at) {
 }
 
 /// Adds each number on its input to itself. It connects from inside an actor, holds its tasks while
-/// there is no server, and tries again those that a lost one had.
+/// there is no server, and repeats the tasks that a lost server had.
 class calculator_client : public caf::event_based_actor {
 public:
   calculator_client(caf::actor_config& config, std::shared_ptr<troupe::node> node,
@@ -250,7 +250,7 @@ void slow_server(const scene& at) {
   fmt::print("{}\n", at.node->address());
 }
 
-/// Its actor publishes a successor when it is told to exit.
+/// Publishes an actor that, when told to exit, publishes a successor.
 void succeeded_server(const scene& at) {
   const caf::actor successor = at.system.spawn([](caf::event_based_actor* self) {
     self->set_exit_handler([=](const caf::exit_msg&) { fmt::print("ended\n"), self->quit(); });

@@ -182,8 +182,8 @@ void leave_child(const scene& job) {
     std::this_thread::sleep_for(10ms);
 }
 
-/// Takes the kind of traffic, and third a seed for the victim and its moment. The others' traffic
-/// must end with one of `endings`.
+/// The victim runs `befall` amid traffic, which must end with one of `endings`. The first argument
+/// names the kind of traffic, and the third is a seed for the victim and its moment.
 void amid_traffic(const scene& job, const std::function<void()>& befall,
                   const std::set<errc>& endings) {
   const std::string& kind = job.given.at(0);
@@ -221,7 +221,7 @@ void amid_traffic(const scene& job, const std::function<void()>& befall,
   go_on_without(job.world);
 }
 
-/// The victim raises the signal that is given second.
+/// The victim raises the signal that the second argument names.
 void strike(const scene& job) {
   const auto die = [&] {
     ::kill(::getpid(), std::stoi(job.given.at(1)));
@@ -251,7 +251,7 @@ void starve() {
   ::setrlimit(RLIMIT_AS, &before);
 }
 
-/// The victim lives through the mishap that is given second, and then revokes the world.
+/// The victim lives through the mishap that the second argument names, and then revokes the world.
 void upset(const scene& job) {
   const std::string& mishap = job.given.at(1);
   const auto befall = [&] {
@@ -369,7 +369,7 @@ void thin_out(const scene& job) {
     fmt::print("{}\n", code == errc::peer_lost ? "lost" : code.message());
 }
 
-/// Each rank waits for something else. The last waits for its input to end, and lets them go.
+/// Ranks 0 and 1 get stuck in several calls, until the file that the argument names exists.
 void stick(const scene& job) {
   const group& world = job.world;
   world.barrier().wait();

@@ -18,7 +18,8 @@ namespace {
 
 using lines = std::vector<std::string>;
 
-/// On a host of its own, since it listens on every interface. MPI and PMIx leak by design.
+/// Runs mpirun on a host of its own, since it listens on every interface. MPI and PMIx leak by
+/// design.
 std::string mpirun(const std::string& arguments) {
   return on_cluster(1, 1,
                     "on 1 env ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_btl=self,tcp OMPI_MCA_pml=ob1 "

@@ -46,7 +46,7 @@ pid_t process_of(const group& world, int rank) {
   return world.broadcast(rank, std::vector{::getpid()}).take()[0];
 }
 
-/// A barrier that rank 1 leaves last. Its end would otherwise fail those who are still inside.
+/// A barrier that rank 1 leaves last. Rank 1's exit would otherwise fail the ranks still inside.
 void barrier_before_end(const group& world) {
   world.barrier().wait();
   if (world.rank() != 1)

@@ -199,7 +199,7 @@ void idle(const scene& job) {
 /// Rank 1 dies with requests of every kind pending on rank 0, which prints how each ended.
 void death(const scene& job) {
   std::signal(SIGTERM, SIG_IGN); // More time to report, on a loaded machine.
-  // Rank 2 may still be in it when rank 1 dies.
+  // Rank 2 may still be in this barrier when rank 1 dies.
   std::error_code ignored;
   job.world.barrier().wait(ignored);
   if (job.rank == 1) {
@@ -252,7 +252,8 @@ void exit_three(const scene& job) {
 }
 
 void abort_job(const scene& job) {
-  // After one, a rank may still be calling a peer, and would find it gone before it hears why.
+  // After one barrier, a rank may still be calling a peer, and would find it gone before it hears
+  // why.
   for (int round = 0; round < 2; ++round)
     job.world.barrier().wait();
   if (job.rank == 1)

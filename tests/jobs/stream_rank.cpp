@@ -53,7 +53,7 @@ void write_to(const node& self, const peer_map& readers, const arguments& given)
   out.close().wait();
 }
 
-/// Adds up the blocks. Rank 0 dies holding the one after those that its second argument counts.
+/// Adds up the blocks. With a second argument N, rank 0 reads N blocks and dies holding the next.
 void read(const node& self, const arguments& given) {
   const stream in{self,
                   "numbers",

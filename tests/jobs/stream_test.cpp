@@ -63,7 +63,7 @@ TEST_CASE(
       sorted(quietly(coupled(1, "close", "-n 2 --name analysis $streams read sim 2")));
   REQUIRE(said.size() == 2);
   CHECK_HAS(said[0], "failed: rank 0 of analysis ");
-  // It dies with block 5, and may have been sent 7 and 9.
+  // The reader dies with block 5, and may have been sent 7 and 9.
   const std::map<std::string, std::string> counts{
       {"total 811", "1 block un"}, {"total 804", "2 blocks un"}, {"total 795", "3 blocks un"}};
   REQUIRE(counts.contains(said[1]));

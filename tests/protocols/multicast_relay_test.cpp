@@ -13,7 +13,7 @@ struct stepped_relay {
   static constexpr peer parent{2};
   static constexpr peer child{3};
 
-  /// One of two segments, with one child.
+  /// Orders a multicast of two segments, for which this relay has one child.
   void order(std::uint64_t id, std::uint64_t bytes = 5000) {
     relay.order(root, {0, id, bytes, 2, 1, {2, 3}});
   }
@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(stepped_relay, "a relay passes segments on, and keeps them for
   }
   CHECK_FALSE(relay.tick());
   CHECK(relay.claim(10));
-  // Only now is there memory for the second.
+  // Only now is there memory for the second multicast.
   CHECK(step() == kinds{kind::deliver, kind::forget, kind::prepare});
   CHECK_FALSE(relay.claim(10));
 }

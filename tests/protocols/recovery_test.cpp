@@ -114,7 +114,7 @@ struct agreeing_ranks {
     }
   }
 
-  /// Its last messages may be lost.
+  /// The victim's last messages may be lost.
   void kill(int victim, std::mt19937_64& random) {
     if (victim >= std::ssize(all) || !dead.insert(victim).second)
       return;
@@ -138,7 +138,7 @@ struct agreeing_ranks {
   }
 
   std::vector<agreement> all;
-  /// Nothing stands for the sender's death.
+  /// An empty entry stands for the sender's death.
   std::map<std::pair<int, int>, std::deque<std::optional<agreement::message>>> wires;
   std::set<int> dead;
 };

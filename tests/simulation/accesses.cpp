@@ -40,7 +40,7 @@ void send_active(stage& run) {
   const auto& name = run.keep<std::string>(std::to_string(++run.serial));
   auto& next = run.keep<std::uint64_t>();
   run.nodes.world(to).on_active(name, [&, from, to](const active_message& message) {
-    // A loss can fail a long one, and spare a short one behind it.
+    // A loss can fail a long message, and spare a short one behind it.
     const std::uint64_t due = std::exchange(next, message.tag + 1);
     run.rules.require(
         (message.tag == due || (message.tag > due && run.rules.is_excused({{}, to, {from, to}}))) &&

@@ -57,7 +57,7 @@ private:
   bool shares_host(peer id) const override { return nodes_.members_.contains(id); }
   bool leads(peer id) const override { return rank_ < nodes_.members_.rank_of(id); }
 
-  /// Only one that is not in the job is called.
+  /// The engine calls only peers that are not in the job, so each call fails.
   void call(peer id) override {
     nodes_.time_.after(1us, [&own = nodes_.session_of(rank_), id] {
       own.report(id, loss{loss::kind::vanished, "was never known here"});
@@ -188,7 +188,7 @@ void cluster::poll_awake() {
     }
 }
 
-/// Deadlines and patrols are seen at the next round, in which every node polls.
+/// Deadlines and the watchdog's timers are seen at the next round, in which every node polls.
 bool cluster::run(const std::function<bool()>& done, duration patience) {
   for (const moment limit = time_.now() + patience; time_.now() < limit;) {
     for (int rank = 0; rank < size(); ++rank)

@@ -55,18 +55,18 @@ public:
   /// The next allocations inside an engine each fail once.
   void fail_allocations(std::uint64_t count) noexcept { failing_allocations_ += count; }
 
-  /// Whether the allocation that is being made now is such a one.
+  /// Whether the allocation that is being made now must fail.
   static bool fails_allocation() noexcept;
 
   bool is_dead(int rank) const { return session_of(rank).is_dead; }
   bool is_closed(int rank) const { return session_of(rank).closing.has_value(); }
 
-  /// Whether one has been told that the other is lost, or has hung up on it.
+  /// Whether either rank has been told that the other is lost, or has hung up on it.
   bool are_parted(int one, int other) const {
     return parted_.contains({one, other}) || parted_.contains({other, one});
   }
 
-  /// Closes every node, and returns the ranks that have not within `patience`.
+  /// Closes every node, and returns the ranks that are still open after `patience`.
   std::vector<int> close_all(duration patience);
 
   /// If set, it sees each packet that leaves.

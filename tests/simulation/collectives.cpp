@@ -9,8 +9,8 @@ using words = std::vector<std::uint64_t>;
 
 /// A group on which every rank makes calls until one fails, and then shrinks.
 struct series {
-  words lengths;                               ///< Of each call. The shrunk make just one.
-  std::map<int, std::uint64_t> succeeded = {}; ///< By rank: its last call that has.
+  words lengths;                               ///< Of each call before the shrink.
+  std::map<int, std::uint64_t> succeeded = {}; ///< By rank: its last successful call.
   std::map<int, std::pair<std::vector<int>, std::uint64_t>> decisions = {}; ///< By rank.
 };
 
@@ -22,7 +22,8 @@ std::vector<int> ranks_of(stage& run, const group& ranks) {
   return listed;
 }
 
-/// Each gives its rank plus one, and each kind of call has its own sum.
+/// Starts the collective that `length` picks, with the rank plus one in every word. The words of
+/// its result must add up to `expected`.
 owning_request<words> start_call(const group& ranks, std::uint64_t length,
                                  std::uint64_t& expected) {
   const auto size = static_cast<std::uint64_t>(ranks.size());
@@ -148,7 +149,7 @@ void revoke_and_agree(stage& run) {
       run.rules.follow(about,
                        ranks.send(run.any_rank(), 1, bytes(run.any_size()), {.synchronous = true}),
                        unexpected);
-      // It names the revoker, so it also ends if that is lost before it has told anybody.
+      // This receive names the revoker, so it also ends if that rank is lost before it revokes.
       run.rules.follow(about, ranks.recv(revoker, 2, bytes{}), unexpected, [=, &run] {
         if (run.rules.is_excused(about))
           ranks.revoke();

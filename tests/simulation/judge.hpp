@@ -16,7 +16,7 @@ public:
   struct claim {
     std::string what;
     int rank;
-    std::vector<int> involved; ///< It may fail only once two of these have parted.
+    std::vector<int> involved; ///< The request may fail only once two of these have parted.
     bool may_be_cancelled = false;
     bool may_be_revoked = false;
   };
@@ -43,10 +43,10 @@ public:
   bool is_excused(const claim& about) const;
   void require(bool holds, const std::string& violation);
 
-  /// Judges what has finished. Returns whether that is all.
+  /// Judges the requests that have finished. Returns whether nothing is left to wait for.
   bool review();
 
-  /// Names all that has not as a violation.
+  /// Records a violation for everything that has not finished.
   void report_unfinished();
 
   const std::vector<std::string>& violations() const noexcept { return violations_; }

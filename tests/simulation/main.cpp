@@ -130,7 +130,7 @@ int run_seeds(int argc, char** argv) {
       ->check(CLI::IsMember(scenarios));
   app.add_flag("--twice", twice, "Check that each seed repeats itself");
   CLI11_PARSE(app, argc, argv);
-  // Every node would load them anew.
+  // Every node would otherwise load hwloc's plugins anew.
   ::setenv("HWLOC_PLUGINS_PATH", "/dev/null", 1);
   for (const int number : {SIGABRT, SIGALRM, SIGSEGV})
     std::signal(number, name_seed);
@@ -155,7 +155,7 @@ int run_seeds(int argc, char** argv) {
 } // namespace
 } // namespace troupe::simulation
 
-// The rule of the standard's own, with the failures that a run has asked for.
+// Behaves as the standard library's, and also fails when a run has asked for that.
 void* operator new(std::size_t bytes) {
   for (;;) {
     if (!troupe::simulation::cluster::fails_allocation())

@@ -47,7 +47,7 @@ void read_on(stage& run, pouring& whole, int rank, const stream& in, int failure
         read_on(run, whole, rank, in, failures);
       },
       [&run, &whole, rank, &in, failures] {
-        // One for each writer, and then one in place of the end.
+        // A read fails once for each lost writer, and then once in place of the end.
         if (failures < 2)
           read_on(run, whole, rank, in, failures + 1);
       });

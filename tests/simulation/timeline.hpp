@@ -18,7 +18,7 @@ inline moment drifted(moment real, std::int64_t drift) noexcept {
   return real + real.time_since_epoch() * drift / 1200;
 }
 
-/// While one lives, its thread's steady clock and libsodium's random bytes come from it.
+/// While a timeline lives, its thread's steady clock and libsodium's random bytes come from it.
 class timeline {
 public:
   explicit timeline(std::uint64_t seed);

@@ -35,7 +35,7 @@ auto inspect(Inspector& inspector, order& x) {
                                 std::pair{"customer", &x.customer});
 }
 
-/// It is read as longer than it is written.
+/// Reads one field more than it writes, so that decoding fails.
 template <class Inspector>
 auto inspect(Inspector& inspector, garbled& x) {
   std::int32_t more = 0;
@@ -49,7 +49,7 @@ auto inspect(Inspector& inspector, garbled& x) {
                  : detail::inspect_fields(inspector, x, "garbled", std::pair{"value", &x.value});
 }
 
-/// One that cannot be sent at all.
+/// Floating-point numbers of each width, alone and in containers.
 struct measures {
   std::vector<float> singles;
   std::map<std::int32_t, double> doubles;
@@ -63,6 +63,7 @@ auto inspect(Inspector& inspector, measures& x) {
                                 std::pair{"extended", &x.extended});
 }
 
+/// A type that cannot be sent at all.
 struct local_only {};
 
 using adder = caf::typed_actor<signature<std::int32_t, caf::add_atom, std::int32_t>>;
@@ -112,7 +113,7 @@ struct actor_config : config {
   }
 };
 
-/// One system. Its members end in the order that a program's would.
+/// An actor system with its node. They are destroyed in the order that a program's would be.
 struct actor_node {
   actor_node() = default;
   explicit actor_node(const setting_values& settings) {
@@ -160,7 +161,7 @@ struct actor_node {
   caf::scoped_actor self{system};
 };
 
-/// A job whose ranks are such systems.
+/// A job with an `actor_node` for each rank.
 class actor_job : public std::deque<actor_node> {
 public:
   explicit actor_job(int size, const node_options& options = {})
@@ -220,7 +221,7 @@ private:
 /// A key file of the test's own, and the settings that use it.
 class cluster_key {
 public:
-  /// No two are alike, since a member goes on calling a port that another test may take.
+  /// No two keys are alike, since a member goes on calling a port that another test may take.
   cluster_key() {
     folder_.write("key", "the key of " + folder_.path().string());
     std::filesystem::permissions(path(), std::filesystem::perms::owner_read);

@@ -19,7 +19,7 @@ std::vector<T> counting(std::size_t count, T first = {}) {
   return values;
 }
 
-/// Where the elements of one end lie, counted in elements.
+/// Where the elements of a copy's source or destination lie, counted in elements.
 struct arrangement {
   /// The dimensions lie in any order, with gaps. No two elements meet, unless it `repeats`.
   arrangement(const std::vector<std::uint64_t>& counts, std::mt19937& random, bool repeats = false)
@@ -45,7 +45,7 @@ struct arrangement {
     size += first;
   }
 
-  /// Of each element, in order.
+  /// Each element's offset, in the order in which a copy visits them.
   std::vector<std::uint64_t> offsets() const {
     std::vector<std::uint64_t> all{first};
     for (const dimension& each : dimensions) {
@@ -70,7 +70,7 @@ struct arrangement {
   std::uint64_t first = 0;
   std::vector<dimension> dimensions;
   std::optional<std::vector<std::uint64_t>> indices;
-  std::uint64_t size = 0; ///< Of its memory.
+  std::uint64_t size = 0; ///< The elements that the memory behind it needs.
 };
 
 /// One to four counts whose product is about `elements`.
@@ -112,7 +112,7 @@ struct random_copy {
   words expected = destination;
 };
 
-/// Such as "memcpy copy, shm send".
+/// A plan's hops as text, such as "memcpy copy, shm send".
 inline std::string route_of(owning_request<copy_plan> planned) {
   std::vector<std::string> hops;
   for (const copy_hop& each : planned.take().hops)

@@ -111,7 +111,7 @@ void detail::thread_safe_actor_clock::schedule_message(time_point t, strong_acto
   next(this, t, std::move(receiver), std::move(content));
 }
 
-/// It sees the messages that an actor leaves unread at its end.
+/// CAF calls this for each message that an actor leaves unread at its end.
 void detail::sync_request_bouncer::operator()(const mailbox_element& e) const {
   ::__tsan_acquire(const_cast<mailbox_element*>(&e));
   (*this)(e.sender, e.mid);

@@ -16,7 +16,7 @@
     return;                                                                                        \
   }
 
-/// One that takes many seconds. CTest gives it the label `long`.
+/// A test that takes many seconds. CTest gives it the label `long`.
 #define LONG_TEST_CASE(name)                                                                       \
   TEST_CASE(name* doctest::test_suite("long")) // NOLINT(*-macro-parentheses)
 

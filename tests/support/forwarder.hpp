@@ -15,7 +15,7 @@ namespace troupe::test {
 /// A port forward on loopback, which can watch and meddle.
 class forwarder {
 public:
-  /// Sees what a caller sends, with the number of its connection. What it erases is lost.
+  /// Sees what a caller sends, with the number of its connection. Bytes that it erases are lost.
   using filter = std::function<void(std::size_t connection, std::string& bytes)>;
 
   explicit forwarder(const std::string& target)

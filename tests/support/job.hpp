@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 /// Longer than anything takes that is going to finish.
 inline constexpr auto patience = 60s;
 
-/// A size that is announced and streamed, and one that is copied once.
+/// Two sizes that go by rendezvous over shm: `medium` is streamed, and `large` is copied once.
 inline constexpr std::size_t medium = 40'000;
 inline constexpr std::size_t large = 1'500'001;
 

@@ -15,14 +15,14 @@ namespace troupe::test {
 /// A device with one port.
 struct mock_port {
   std::string name = "mock0";
-  int fabric = 0; ///< Ports reach only those on the same. Nothing that a port reports tells it.
+  int fabric = 0;       ///< Only ports on one fabric reach each other. No port reports its fabric.
   bool is_dead = false; ///< It is active, but carries nothing.
   std::uint8_t flags = 0;
   std::vector<std::uint16_t> partitions = {0xffff};
   ibv_port_state state = IBV_PORT_ACTIVE;
 };
 
-/// Hold `mock_verbs_mutex` while a node may be using it.
+/// How the mock behaves, and what it has been asked. While a node runs, hold `mock_verbs_mutex`.
 struct verbs_world {
   struct registration {
     std::uint64_t address;
@@ -31,7 +31,7 @@ struct verbs_world {
   };
 
   struct posted_request {
-    std::uint32_t pair; ///< Its number, from 1.
+    std::uint32_t pair; ///< The queue pair's number, from 1.
     ibv_wr_opcode opcode;
     bool is_inline;
   };

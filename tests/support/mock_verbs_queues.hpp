@@ -18,7 +18,7 @@ struct device_context : verbs_context {
 struct completion_queue : ibv_cq {
   struct entry {
     ibv_wc completion;
-    std::uint32_t places; ///< Of its queue pair's send queue, which polling it frees.
+    std::uint32_t places; ///< The places in the send queue that polling this entry frees.
   };
 
   std::deque<entry> entries;

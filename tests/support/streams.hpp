@@ -61,7 +61,7 @@ inline std::vector<int> drain(const stream& in) {
   return numbers;
 }
 
-/// Returns once each node has handled what the other has said, and the answer too.
+/// Returns once each of the two ranks has handled the other's messages, and the answers to its own.
 inline void converse(const job& ranks, int one, int other) {
   for (int round = 0; round < 2; ++round) {
     catch_up(ranks[one], ranks[other]);

@@ -13,8 +13,8 @@
 
 namespace troupe::test {
 
-/// The engine's GPUs on a `test_gpu_runtime`. At its end nothing may have been noted, or be left
-/// allocated.
+/// The engine's GPUs on a `test_gpu_runtime`. The destructor fails the test if the runtime has
+/// noted a violation, or if memory is still allocated.
 class test_runtime {
 public:
   using books = test_gpu_runtime::books;
@@ -39,7 +39,7 @@ public:
   void enqueue(gpu_stream stream, std::function<void()> work) const;
   void synchronize(gpu_stream stream) const;
 
-  /// A call that returns before its work is done, as cudaMemset does.
+  /// Stands for a call that returns before `work` is done, as cudaMemset does.
   void return_early_from(std::function<void()> work) const;
 
 private:

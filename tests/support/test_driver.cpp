@@ -256,7 +256,7 @@ private:
   void check_period() {
     const auto now = std::chrono::steady_clock::now();
     polls_.push_back(now);
-    // Two polls can be timed closer than they began, but ten cannot.
+    // A thread may stall before it reads the clock, so the check spans ten polls and not two.
     if (polls_.size() > 10) {
       require(now - polls_.front() >= 9 * can_.min_period, "polls closer than min_period");
       polls_.pop_front();

@@ -66,7 +66,7 @@ public:
   /// While paused, no packet leaves.
   void pause(bool paused);
 
-  /// From now on every poll throws; or else just the next `post_send`.
+  /// With `in_poll`, every poll throws from now on. Otherwise just the next `post_send` does.
   void make_throw(bool in_poll);
 
   /// Delivers `packet` at both ends of every link.

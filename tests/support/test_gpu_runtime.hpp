@@ -17,15 +17,16 @@
 namespace troupe::test {
 
 /// Stands in for a runtime with two GPUs. The host faults on their addresses, which are used again
-/// once freed. Work on a stream is done only once its event has been asked after a few times. What
-/// a real one would refuse or get wrong is noted. It needs nothing of the engine.
+/// once freed. Work on a stream is done only once its event has been queried a few times. Calls
+/// that a real runtime would refuse or get wrong go into `violations`. It does not link to the
+/// engine, so it can be preloaded.
 class test_gpu_runtime final : public drivers::gpu_runtime {
 public:
-  /// What has happened, and what is to.
+  /// Counts of what has happened, and switches with which a test causes faults.
   struct books {
     std::atomic<int> calls = 0;
     std::atomic<int> kernels = 0;
-    std::atomic<int> waits = 0; ///< That have blocked their thread.
+    std::atomic<int> waits = 0; ///< Calls that have blocked their thread.
     std::atomic<int> frees = 0;
     std::atomic<int> opens = 0;
     std::atomic<int> open_now = 0;
@@ -195,7 +196,7 @@ public:
     return made;
   }
 
-  /// It takes as long as others have measured for CUDA.
+  /// Opening a handle takes as long here as others have measured for CUDA.
   void* open(const ipc_handle& handle) noexcept override {
     std::this_thread::sleep_for(std::chrono::microseconds{1800});
     const auto lock = unsafe_call();

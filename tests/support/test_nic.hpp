@@ -26,19 +26,19 @@ struct test_wire {
   std::atomic<bool> refuses_all = false;
   std::atomic<bool> loses_next = false;
   std::atomic<const char*> failure = nullptr;
-  std::atomic<std::size_t> most_source_bytes = ~std::size_t{0}; ///< That can be registered.
+  std::atomic<std::size_t> most_source_bytes = ~std::size_t{0}; ///< More is not registered.
   std::uint64_t largest_transfer = 1 << 30;
-  std::atomic<std::size_t> silent_nic = 0; ///< Reads and writes to this one, from 1, wait.
-  std::atomic<std::size_t> unanswered = 0; ///< How many have.
+  std::atomic<std::size_t> silent_nic = 0; ///< Reads and writes to this NIC, counted from 1, wait.
+  std::atomic<std::size_t> unanswered = 0; ///< How many have waited for `silent_nic`.
 
   std::atomic<std::size_t> dials = 0; ///< Sends by a NIC that has neither sent nor received before.
   std::atomic<std::size_t> packets = 0;
   std::atomic<std::size_t> transfers = 0;
   std::atomic<std::size_t> enrolments = 0;
-  std::atomic<std::size_t> regions = 0; ///< Now.
+  std::atomic<std::size_t> regions = 0; ///< Registrations that are alive.
   std::atomic<std::size_t> endpoints = 0;
   std::atomic<std::size_t> most_receives = 0;
-  std::atomic<std::size_t> enrolments_in_turn = 0; ///< With `registering` held.
+  std::atomic<std::size_t> enrolments_in_turn = 0; ///< Registrations with `registering` held.
   std::shared_ptr<std::mutex> registering = std::make_shared<std::mutex>();
 
   std::mutex mutex;

@@ -21,7 +21,7 @@ inline std::uint64_t compose(std::uint64_t first, std::uint64_t second) {
   return ((first >> 32) * (second >> 32) << 32) | (((second >> 32) * first + second) & 0xffff'ffff);
 }
 
-/// Those that a user calls, up to the first that only makes a group.
+/// The collectives that move data or synchronise, and not those that only make a group.
 inline std::vector<collective_kind> all_kinds() {
   std::vector<collective_kind> kinds;
   while (kinds.size() < static_cast<std::size_t>(collective_kind::split))
@@ -50,7 +50,7 @@ struct trial {
   int root = 0;
   std::size_t count = 3;
   bool in_place = false;
-  bool is_odd = false; ///< It reduces with `compose`, and reduce_scatter has uneven blocks.
+  bool is_odd = false; ///< Reductions use `compose`, and reduce_scatter has uneven blocks.
 
   std::string name() const {
     return fmt::format("{} of {} words among {}, root {}{}{}", to_string(kind), count, size, root,

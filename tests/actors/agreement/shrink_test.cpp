@@ -16,7 +16,7 @@ TEST_CASE("survivors agree on a group, and on the last collective that all of th
   for (int call = 0; call < 2; ++call)
     wait_all(ranks[0].barrier(), ranks[1].barrier(), ranks[2].barrier(), ranks[3].barrier());
   ranks.nodes[0].close();
-  // It only gives, so its third call succeeds.
+  // Rank 3 is not the root and waits for nobody, so its third call succeeds.
   finish(ranks[3].waitall(1));
   std::array shrinks{ranks[3].shrink(), ranks[1].shrink(), ranks[2].shrink()};
   std::vector<owning_request<std::vector<int>>> sums;

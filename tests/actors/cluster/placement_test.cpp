@@ -30,8 +30,8 @@ struct census {
 };
 
 struct hosts {
-  /// Its actors count an `int64_t`, answer `get` with their member and view, and quit on `close`.
-  /// They count a `tick` too, and answer it slowly.
+  /// The factory's actors count an `int64_t`, answer `get` with their member and view, and quit on
+  /// `close`. They count a `tick` too, and answer it slowly.
   auto factory_at(actor_node& member) const {
     return [seen = seen, &system = member.system, id = member->id()](const activation& own) {
       seen->begin(own);

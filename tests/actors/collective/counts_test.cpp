@@ -71,7 +71,7 @@ private:
 constexpr std::array counted_kinds{collective_kind::scatterv, collective_kind::gatherv,
                                    collective_kind::allgatherv, collective_kind::alltoallv};
 
-/// Each rank starts all of them before the next rank starts any.
+/// Each rank starts all of `calls` before the next rank starts any.
 void run_together(const members& ranks, std::vector<counted_trial> calls) {
   std::vector<request> pending;
   for (const group& each : ranks)

@@ -156,7 +156,7 @@ TEST_CASE("a copy that is cancelled or late writes nothing more once it has fail
   for (const int initiator : {0, 1, 2}) {
     const watched_objects ends{ranks};
     request cancelled = ends.start(ranks[initiator]);
-    // It is too late only if the machine has stalled this thread.
+    // The cancel comes too late only if the machine has stalled this thread.
     const bool stopped = cancelled.cancel();
     const int read = ends.read;
     CHECK(stopped == (read < 3000));

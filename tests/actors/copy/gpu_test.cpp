@@ -13,7 +13,7 @@ namespace {
 using shared_gpu = std::shared_ptr<drivers::gpu>;
 using words64 = std::vector<std::uint64_t>;
 
-/// The job goes first, with all that it holds of the runtime.
+/// The job is destroyed before the runtime, which then checks that no memory is left.
 struct gpu_job {
   template <class T>
   device_array<T> upload(const std::vector<T>& values, int device = 0, bool pinned = false) const {
@@ -25,7 +25,7 @@ struct gpu_job {
   job ranks{2};
 };
 
-// These three run on the test device, and on a real one.
+// The next three checks run on the test device, and on a real GPU.
 
 void check_gpu_copies(const shared_gpu& gpus) {
   const job ranks{2};
@@ -120,7 +120,7 @@ void check_on(const shared_gpu& gpus) {
   check_gpu_messages(gpus);
 }
 
-/// Why there is no real one; empty if there is.
+/// Why this machine has no real GPU; empty if it has.
 std::string why_no_gpu() {
   try {
     return drivers::gpu::installed() != nullptr ? "" : "null";
@@ -251,7 +251,7 @@ TEST_CASE("a peer's device memory stays mapped, until it is allocated anew or ha
   {
     const job ranks{2, {{{"gpu_ipc_idle_time", "1h"}}}};
     for (const int round : {1, 2, 3}) {
-      // It gets the address, and so the handle, of the one before.
+      // Each round's array gets the address, and so the IPC handle, of the last round's.
       const device_array in{runtime.gpus(), words64(1'000'001, static_cast<std::uint64_t>(round))};
       for (int repeat = 0; repeat < 3; ++repeat)
         send(ranks, in);

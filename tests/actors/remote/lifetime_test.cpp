@@ -218,7 +218,7 @@ TEST_CASE("a request that was delegated many times fails with the node that has 
           [onward = job.share(next, at + 1, at)](caf::event_based_actor* self) -> caf::behavior {
             return {[=](std::int32_t question) { return self->delegate(onward, question); }};
           });
-    // The first node's link to the requester is open, and the later ones' have yet to be.
+    // Only the first node of the chain has a link to the requester yet.
     auto pending = job[0].self->request(job.share(next), patience, std::int32_t{1});
     CHECK(job[hops].receive<bool>());
     job[hops].node->close();

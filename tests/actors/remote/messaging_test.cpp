@@ -39,7 +39,7 @@ void check_round_trips(actor_job& job, const caf::actor& remote) {
   }
 }
 
-/// Messages that take different ways, inside a letter or beside it, must not overtake each other.
+/// Short buffers travel inside their actor message and long ones beside it, yet none may overtake.
 void check_order(actor_job& job) {
   const caf::actor sink = job.share(caf::actor_cast<caf::actor>(job[1].self));
   std::mt19937 random{1};

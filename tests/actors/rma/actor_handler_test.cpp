@@ -24,7 +24,7 @@ TEST_CASE("an actor gets active messages of any size, with their source and tag"
   }
 }
 
-/// Sends until one waits, and returns how many have left. All arrive once `take` makes room.
+/// Floods the handler `name`, and returns how many sends finish before `take` makes room.
 std::uint64_t send_until_held(const group& world, const char* name,
                               const std::function<std::uint64_t()>& take) {
   constexpr std::uint64_t flood = 5000;

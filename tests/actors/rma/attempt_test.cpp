@@ -23,7 +23,8 @@ struct blocked_job : wired_job {
   blocked_job& operator=(const blocked_job&) = delete;
   ~blocked_job() { network->pause(false); }
 
-  /// Sends until one is refused, and checks that exactly the others arrive.
+  /// Tries sends until one is refused, and checks that exactly the earlier ones arrive. Returns
+  /// their number, and the refusal's reason.
   std::pair<std::uint64_t, retry_reason> flood(std::size_t size) const {
     for (std::uint64_t taken = 0;; ++taken) {
       const bytes data = pattern(size, taken);

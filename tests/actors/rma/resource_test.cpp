@@ -193,7 +193,7 @@ TEST_CASE("a matcher compares rank, tag, both or neither, with either kind of qu
                                         policy,
                                         {{"matching_engine_type", type}}});
       };
-      // They come before the receiver has its matcher.
+      // These messages come before the receiver has its matcher.
       std::vector<request> sends;
       for (const int rank : {1, 2}) {
         for (const std::uint64_t tag : {7U, 8U})

@@ -16,7 +16,7 @@ public:
   /// `member` takes the place of the one before it on its host.
   void add(const member_model& member);
 
-  /// From now on no link may end, and no member rejoin, or they may again.
+  /// While losses are forbidden, a link that ends or a member that rejoins is a violation.
   void forbid_losses(bool forbids) noexcept { forbids_losses_ = forbids; }
 
   /// Checks what has a time limit. It must be called every `period`.
@@ -38,7 +38,7 @@ public:
   std::uint64_t links_made() const noexcept { return links_made_; }
 
 private:
-  /// The times leave out those in which its process was frozen.
+  /// One end of a link. Its times leave out those in which that end's process was frozen.
   struct link_record {
     bool is_up = false;
     duration setting_up{};

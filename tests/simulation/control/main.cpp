@@ -91,7 +91,7 @@ int run_seeds(std::vector<std::string_view> arguments) {
 } // namespace troupe::simulation
 
 int main(int argc, char** argv) try {
-  // Its first call draws random bytes, which must not come from the first seed.
+  // libsodium's first call draws random bytes, which must not come from the first seed.
   return ::sodium_init() < 0 ? 1 : troupe::simulation::run_seeds({argv + 1, argv + argc});
 } catch (const std::exception& failure) {
   std::fputs(failure.what(), stderr);

@@ -10,7 +10,7 @@ inline constexpr std::uint16_t member_port = 7000;
 
 class member_model;
 
-/// Hears what becomes of all members, too.
+/// Hears what becomes of all members, and of their links.
 class member_observer : public link_observer {
 public:
   /// The member has a new identity or a new view.

@@ -16,7 +16,7 @@ public:
   process(network& wires, std::size_t host, std::int64_t drift)
       : wires_{wires}, time_{wires.time()}, host_{host}, drift_{drift} {}
 
-  /// The one whose thread calls. Null outside all of them.
+  /// The process whose thread is calling. Null outside all simulated processes.
   static process* running() noexcept;
 
   network& wires() const noexcept { return wires_; }

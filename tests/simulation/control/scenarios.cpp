@@ -41,7 +41,7 @@ void strike(timeline& time, world& all) {
     cut_some(time, all, how_long);
 }
 
-/// Many strike while the cluster forms, or recovers from the one before.
+/// Many faults strike while the cluster forms, or while it recovers from the last fault.
 void suffer_faults(timeline& time, world& all) {
   time.one_in(3) ? all.run_for(time.up_to(2s)) : all.await_whole(failure_timeout);
   for (std::uint64_t faults = 1 + time.below(8); faults != 0; --faults) {

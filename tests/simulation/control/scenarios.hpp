@@ -14,7 +14,7 @@ struct scenario {
   void (*play)(timeline&, world&);
 };
 
-/// `random`, and one for each fault that it has found.
+/// The scenario `random`, and one for each bug that `random` has found.
 extern const std::map<std::string_view, scenario> scenarios;
 
 } // namespace troupe::simulation

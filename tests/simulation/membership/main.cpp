@@ -13,7 +13,7 @@ void require(bool holds, const char* promise) {
     throw std::runtime_error{promise};
 }
 
-/// Returns how long that has taken.
+/// Returns how long the cluster has taken to become whole.
 duration await_whole(timeline& time, world& all, duration limit) {
   const moment start = time.now();
   while (!all.is_whole()) {
