@@ -33,7 +33,7 @@ public:
   template <class Use>
   bool poll(Use use) {
     if (size_ < batch_)
-      home_->progress().serve_once();
+      home_->progress().poll_as_caller();
     return take(use);
   }
 

@@ -55,7 +55,7 @@ public:
 
   bool test() {
     if (running_)
-      home_->progress().serve_once();
+      home_->progress().poll_as_caller();
     return !running_;
   }
 
