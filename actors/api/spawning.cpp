@@ -84,10 +84,11 @@ group group::spawn(const std::vector<program>& programs, int root) const {
         ask_launcher(*state_->owner, {programs, listener.address().secret});
     return listener.accept([&, check = check_for(*this, {}, "the spawned ranks")] {
       std::array<char, PIPE_BUF> why{};
-      if (const ssize_t length = ::read(answers.get(), why.data(), why.size()); length >= 0)
+      if (const ssize_t length = ::read(answers.get(), why.data(), why.size()); length >= 0) {
+        const std::string_view said{why.data(), static_cast<std::size_t>(length)};
         throw error{errc::cannot_join,
-                    fmt::format("cannot spawn: {:.{}}",
-                                length != 0 ? why.data() : "troupe run has gone", why.size() - 1)};
+                    fmt::format("cannot spawn: {}", said.empty() ? "troupe run has gone" : said)};
+      }
       check();
     });
   });
