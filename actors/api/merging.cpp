@@ -10,9 +10,9 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <troupe/actors.hpp>
 
 #include "actors/api/posting.hpp"
+#include "actors/api/waiting.hpp"
 #include "drivers/control/control_plane.hpp"
 #include "protocols/codec.hpp"
 
@@ -219,7 +219,7 @@ std::optional<error> error_for(const damage_report& damage) {
 }
 
 group merge_groups(const group& own, int root, const root_exchange& swap, bool is_first) {
-  detail::require_may_block("merging with another job");
+  detail::require_may_wait("merging with another job", "call it from another thread");
   own.peer_of(root);
   const environment& known = *detail::access::state_of(own)->known;
   if (known.is_member || known.key != protocols::lane_key::main)

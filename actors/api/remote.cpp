@@ -4,7 +4,7 @@
 #include <troupe/actors.hpp>
 
 #include "actors/api/calls.hpp"
-#include "actors/runtime/blocking.hpp"
+#include "actors/api/waiting.hpp"
 #include "actors/services/cluster/name_service.hpp"
 #include "actors/services/remote/proxy.hpp"
 
@@ -58,9 +58,7 @@ std::shared_ptr<detail::caf_context> detail::lane_of(engine& owner) {
 }
 
 void detail::require_may_block(std::string_view call) {
-  if (actors::reasons_not_to_block != 0)
-    throw error{errc::would_deadlock,
-                fmt::format("{0} would block an event-based actor; use start_{0}", call)};
+  require_may_wait(call, fmt::format("use start_{}", call));
 }
 
 operation* detail::post_publish(engine& owner, caf::strong_actor_ptr actor,

@@ -3,9 +3,10 @@
 #include <exception>
 
 #include <fmt/format.h>
-#include <troupe/actors.hpp>
+#include <troupe/lane.hpp>
 
 #include "actors/api/engine.hpp"
+#include "actors/api/waiting.hpp"
 #include "actors/runtime/blocking.hpp"
 #include "actors/runtime/packets.hpp"
 
@@ -77,7 +78,7 @@ bool lane::progress_until(const std::function<bool()>& done, deadline limit) con
     return answered;
   };
   if (!over()) {
-    detail::require_may_block("progress_until");
+    detail::require_may_wait("progress_until", "use progress");
     engine_->progress().wait_until(over, limit.when());
   }
   if (thrown != nullptr)
