@@ -262,12 +262,12 @@ std::shared_ptr<engine> engine::renew(drivers::job_session place) const {
 }
 
 std::shared_ptr<engine> engine::current() {
-  std::shared_ptr<engine> now = known_.is_member && !is_parents() ? cluster_->current() : nullptr;
+  std::shared_ptr<engine> now = known_.is_member && !is_abandoned() ? cluster_->current() : nullptr;
   return now != nullptr ? now : shared_from_this();
 }
 
 std::shared_ptr<engine> engine::for_closing() {
-  if (!is_parents())
+  if (!is_abandoned())
     cluster_->settle();
   return current();
 }
@@ -283,8 +283,8 @@ void engine::retire() noexcept {
 }
 
 std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_options& options) {
-  if (is_parents())
-    throw error{errc::closed, "cannot make a lane: the node is the parent process's"};
+  if (is_abandoned())
+    throw error{errc::closed, fmt::format("cannot make a lane: {}", why_abandoned())};
   drivers::fill_standard_streams();
   drivers::require_threads(1);
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
@@ -351,7 +351,7 @@ void engine::claim_handler(std::uint64_t key, std::string_view name) {
 operation& engine::start_close(deadline limit) {
   operation& op = actors::make_operation(world(), {operation::type::close});
   op.edit_extras().deadline = limit.when();
-  if (is_parents()) {
+  if (is_abandoned()) {
     actors::finish(known_, op);
   } else if (known_.key == protocols::lane_key::main && !is_retired_) {
     cluster_->hand_over_then(limit, [this, &op, limit] { begin_close(op, limit); });
@@ -380,7 +380,8 @@ void engine::shut_down() noexcept {
   stop();
 }
 
-void engine::leave_to_parent() noexcept {
+void engine::abandon(const char* why) noexcept {
+  why_abandoned_ = why;
   kept_for_good_ = weak_from_this().lock();
   lane_.freeze();
 }
@@ -394,7 +395,7 @@ void engine::close_and_report(deadline limit) noexcept {
 }
 
 void engine::stop() noexcept {
-  if (is_parents())
+  if (is_abandoned())
     return;
   std::call_once(stopped_, [&] {
     if (known_.key == protocols::lane_key::main && !is_retired_)

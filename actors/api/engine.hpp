@@ -138,9 +138,12 @@ public:
   /// gives the peers only a moment.
   void shut_down() noexcept;
 
-  /// Called in a forked child, where it must neither act nor be destroyed.
-  void leave_to_parent() noexcept;
-  bool is_parents() const noexcept { return kept_for_good_ != nullptr; }
+  /// From now on the engine neither acts nor is destroyed: in a forked child, or in a process that
+  /// exits from inside it. `why` is a string literal, which ends the errors of later calls.
+  void abandon(const char* why) noexcept;
+  bool is_abandoned() const noexcept { return kept_for_good_ != nullptr; }
+  bool is_parents() const noexcept { return is_abandoned(); }
+  const char* why_abandoned() const noexcept { return why_abandoned_; }
 
   /// Ends the threads and the actors of a node that has closed.
   void stop() noexcept;
@@ -246,7 +249,8 @@ private:
   std::set<std::uint64_t> handler_keys_;
 
   int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
-  std::shared_ptr<engine> kept_for_good_;
+  std::shared_ptr<engine> kept_for_good_;       ///< This engine, once it has been abandoned.
+  const char* why_abandoned_ = nullptr;
   process_hooks hooks_{*this};
 };
 

@@ -42,7 +42,7 @@ void abandon_lanes(std::span<const std::shared_ptr<engine>> lanes) {
     actors::lane& home = each->known().home;
     if (!home.is_served())
       home.enter(lane_patience);
-    each->leave_to_parent();
+    each->abandon("the process is exiting");
   }
 }
 

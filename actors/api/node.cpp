@@ -125,7 +125,7 @@ request node::start_close() {
 void node::close(deadline limit) {
   detail::require_may_block("close");
   const std::shared_ptr<detail::engine> last = engine()->for_closing();
-  if (!last->is_parents())
+  if (!last->is_abandoned())
     last->cluster().hand_over(limit);
   request closing = start_close(limit);
   std::error_code code;
@@ -143,7 +143,7 @@ void node::abort(int code) const noexcept {
   if (code != 0 && code % 256 == 0)
     code = 1;
   std::fflush(nullptr);
-  if (engine_ != nullptr && !engine_->is_parents())
+  if (engine_ != nullptr && !engine_->is_abandoned())
     engine()->control().abort(code);
   std::_Exit(code);
 }

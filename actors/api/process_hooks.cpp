@@ -97,7 +97,7 @@ void install_hooks() {
                    [] {
                      this_process().mutex.unlock();
                      for (engine* const each : this_process().engines)
-                       each->leave_to_parent();
+                       each->abandon("the node is the parent process's");
                    });
 }
 
