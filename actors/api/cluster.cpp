@@ -6,7 +6,7 @@
 #include <troupe/actors.hpp>
 
 #include "actors/api/calls.hpp"
-#include "actors/api/posting.hpp"
+#include "actors/api/derived_groups.hpp"
 #include "actors/services/remote/actor_broker.hpp"
 
 namespace troupe {
@@ -31,25 +31,6 @@ cluster_state node::state() const {
 
 group node::make_group(std::vector<peer> peers, std::string_view name) const {
   return actors::group_of_peers(*engine(), std::move(peers), name);
-}
-
-group actors::group_of_peers(detail::engine& runner, std::vector<peer> peers,
-                             std::string_view name) {
-  const auto listed = std::make_shared<const protocols::peer_list>(std::move(peers));
-  if (listed->ranks.size() != listed->peers.size())
-    throw error{errc::invalid_argument, "a group cannot list a peer twice"};
-  const peer self = runner.known().self;
-  if (!listed->ranks.contains(self))
-    throw error{errc::invalid_argument,
-                fmt::format("a group must list the node that makes it, {}", to_string(self))};
-  runner.post(group_made{listed});
-  const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
-  const std::string_view identities{reinterpret_cast<const char*>(listed->peers.data()),
-                                    listed->peers.size() * sizeof(peer)};
-  const group whole = detail::access::make_group(std::make_shared<const detail::group_state>(
-      detail::group_state{runner.shared_from_this(), &runner.known(), members,
-                          members.rank_of(self), 1, runner.default_matching()}));
-  return whole.scope(identities).scope(name).named(fmt::format("the group {:?}", name));
 }
 
 owning_request<peer> node::start_connect(std::string_view address,

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/derived_groups.hpp"
 #include "actors/api/operands.hpp"
 #include "actors/api/posting.hpp"
 #include "actors/services/collective/operation.hpp"
@@ -115,12 +116,11 @@ group group_after_split(const collective_operation& op) {
   const std::string name =
       fmt::format("{} {} {}", static_cast<std::uint64_t>(parent.owner->known().key),
                   op.call.sequence, choices[parent.rank].color);
-  auto state = actors::subgroup_of(
-      parent, std::make_shared<const protocols::peer_list>(std::move(peers)),
-      protocols::name_hash(name, op.call.stream) & ~std::uint64_t{1},
+  detail::group_state state = actors::subgroup_of(
+      parent, std::move(peers), actors::context_within(op.call.stream, name),
       fmt::format("the group that was split with the color {}", choices[parent.rank].color));
-  state->lifetime = std::make_shared<char>();
-  return detail::access::make_group(std::move(state));
+  state.lifetime = std::make_shared<char>();
+  return actors::group_with_state(std::move(state));
 }
 
 collective_operation& make_question(const std::shared_ptr<const detail::group_state>& group,

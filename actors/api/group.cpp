@@ -1,3 +1,5 @@
+// A group's tagged sends and receives.
+
 #include <algorithm>
 
 #include <fmt/format.h>
@@ -6,7 +8,6 @@
 #include "actors/api/posting.hpp"
 #include "actors/transport/matcher.hpp"
 #include "protocols/cost_model.hpp"
-#include "protocols/name_hash.hpp"
 
 namespace troupe {
 
@@ -34,24 +35,6 @@ std::optional<actors::fault> actors::fault_among(std::vector<int> ranks, int siz
   if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end())
     return fault{errc::invalid_argument, fmt::format("rank {} is listed twice", *twice)};
   return std::nullopt;
-}
-
-std::shared_ptr<detail::group_state>
-actors::subgroup_of(const detail::group_state& parent,
-                    const std::shared_ptr<const protocols::peer_list>& listed,
-                    std::uint64_t context, std::string name) {
-  parent.owner->post(group_made{listed});
-  const protocols::membership members{{}, static_cast<int>(listed->peers.size()), listed};
-  return std::make_shared<detail::group_state>(
-      detail::group_state{parent.owner,
-                          parent.known,
-                          members,
-                          members.rank_of(parent.owner->known().self),
-                          context,
-                          parent.owner->default_matching(),
-                          {},
-                          parent.lifetime,
-                          std::move(name)});
 }
 
 namespace {
@@ -152,19 +135,6 @@ bool send_now(const detail::group_state& group, int destination, std::uint64_t t
   return submit_slowly(receive);
 }
 
-std::uint64_t context_within(std::uint64_t outer, std::string_view name) {
-  return protocols::name_hash(name, outer) & ~std::uint64_t{1};
-}
-
-/// Makes a group from `state`, after the lane has made the queues of its matcher, if it has one.
-group announced(detail::group_state state) {
-  const actors::environment& known = state.owner->known();
-  if (state.own_queues)
-    known.home.post_now(state.owner->matching(),
-                        actors::add_queues{state.context, *state.own_queues});
-  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
-}
-
 } // namespace
 
 group::group(std::shared_ptr<const detail::group_state> state) noexcept
@@ -175,65 +145,6 @@ peer group::peer_of(int rank) const {
   if (!state_->members.has_rank(rank))
     throw error{errc::invalid_rank, actors::no_such_rank(rank, size_).cause};
   return state_->members.peer_of(rank);
-}
-
-group group::scope(std::string_view name) const {
-  detail::group_state scoped = *state_;
-  scoped.context = context_within(scoped.context, name);
-  scoped.name =
-      fmt::format("the scope {:?}{}{}", name, state_->name.empty() ? "" : " of ", state_->name);
-  return announced(std::move(scoped));
-}
-
-group group::named(std::string text) const {
-  detail::group_state state = *state_;
-  state.name = std::move(text);
-  return group{std::make_shared<const detail::group_state>(std::move(state))};
-}
-
-group group::one_off() const {
-  detail::group_state state = *state_;
-  state.lifetime = std::make_shared<char>();
-  return group{std::make_shared<const detail::group_state>(std::move(state))};
-}
-
-group group::subgroup(const std::vector<int>& ranks, std::string_view name) const {
-  if (const auto why = actors::fault_among(ranks, size_))
-    throw error{why->code, why->cause};
-  std::vector<peer> peers(ranks.size());
-  std::ranges::transform(ranks, peers.begin(), std::bind_front(&group::peer_of, this));
-  const auto listed = std::make_shared<const protocols::peer_list>(std::move(peers));
-  if (std::ranges::count(ranks, rank_) == 0)
-    throw error{errc::invalid_argument,
-                fmt::format("a group must list the rank that makes it, {}", rank_)};
-  const std::string_view numbers{reinterpret_cast<const char*>(ranks.data()),
-                                 ranks.size() * sizeof(int)};
-  return detail::access::make_group(actors::subgroup_of(
-      *state_, listed, context_within(context_within(state_->context | 1, numbers), name),
-      name.empty() ? fmt::format("a subgroup of {}", ranks.size())
-                   : fmt::format("the subgroup {:?}", name)));
-}
-
-group group::on(const lane& home) const {
-  detail::group_state moved = *state_;
-  moved.owner = detail::access::engine_of(home);
-  moved.known = &moved.owner->known();
-  if (&moved.owner->control() != &state_->owner->control())
-    throw error{errc::invalid_argument, "a group can only be put on a lane of its own node"};
-  if (moved.members.listed != nullptr)
-    moved.owner->post(actors::group_made{moved.members.listed});
-  if (!moved.own_queues)
-    moved.by = moved.owner->default_matching();
-  return announced(std::move(moved));
-}
-
-group group::with(const matcher& matching) const {
-  // No receive can have been posted in this context, since no scope's name hashes to it.
-  detail::group_state own = *state_;
-  own.context = context_within(own.context | 1, matching.name_);
-  own.by = matching.by_;
-  own.own_queues = matching.linear_;
-  return announced(std::move(own));
 }
 
 // These are flattened, so that a message reaches the driver or the matcher without a call.

@@ -11,7 +11,7 @@
 
 #include <fmt/format.h>
 
-#include "actors/api/posting.hpp"
+#include "actors/api/derived_groups.hpp"
 #include "actors/api/waiting.hpp"
 #include "drivers/control/control_plane.hpp"
 #include "protocols/codec.hpp"

@@ -24,15 +24,6 @@ namespace troupe::actors {
 /// The fault of a list that has a rank twice, or one outside a group of `size`.
 std::optional<fault> fault_among(std::vector<int> ranks, int size);
 
-/// A group of the peers `listed`, which include this node, on the lane of `parent`.
-std::shared_ptr<detail::group_state>
-subgroup_of(const detail::group_state& parent,
-            const std::shared_ptr<const protocols::peer_list>& listed, std::uint64_t context,
-            std::string name);
-
-/// As `node::make_group`.
-group group_of_peers(detail::engine& runner, std::vector<peer> peers, std::string_view name);
-
 /// Checks a receive or a probe, and posts it.
 operation& submit_receive(operation& op, const recv_options& options);
 

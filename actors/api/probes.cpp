@@ -2,8 +2,8 @@
 
 #include <troupe/group.hpp>
 
+#include "actors/api/derived_groups.hpp"
 #include "actors/api/posting.hpp"
-#include "protocols/name_hash.hpp"
 
 namespace troupe {
 namespace {
@@ -18,7 +18,7 @@ operation& make_probe(const std::shared_ptr<const detail::group_state>& group, i
 
 /// A context that no peer sends in, and no other claim has.
 std::uint64_t context_for_claim(const detail::group_state& group) {
-  return protocols::name_hash("claimed", group.owner->next_claim()) & ~std::uint64_t{1};
+  return actors::context_within(group.owner->next_claim(), "claimed");
 }
 
 group holding_only(const detail::group_state& parent, std::uint64_t context) {
@@ -26,7 +26,7 @@ group holding_only(const detail::group_state& parent, std::uint64_t context) {
   state.context = context;
   state.by = match_by::rank_and_tag;
   state.own_queues.reset();
-  return detail::access::make_group(std::make_shared<const detail::group_state>(std::move(state)));
+  return actors::group_with_state(std::move(state));
 }
 
 std::optional<status> look_once(operation& op) {

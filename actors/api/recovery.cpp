@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "actors/api/derived_groups.hpp"
 #include "actors/api/posting.hpp"
 #include "actors/services/agreement/agreement_service.hpp"
 #include "actors/services/agreement/loss_watch.hpp"
-#include "protocols/name_hash.hpp"
 
 namespace troupe {
 namespace {
@@ -22,9 +22,8 @@ survivors survivors_of(const detail::group_state& parent,
   const std::string name = fmt::format(
       "shrink {} {}", static_cast<std::uint64_t>(parent.known->key), fmt::join(lost, " "));
   return {
-      detail::access::make_group(actors::subgroup_of(
-          parent, std::make_shared<const protocols::peer_list>(std::move(peers)),
-          protocols::name_hash(name, parent.context) & ~std::uint64_t{1},
+      actors::group_with_state(actors::subgroup_of(
+          parent, std::move(peers), actors::context_within(parent.context, name),
           fmt::format("a group that was shrunk to {}", parent.members.size - std::ssize(lost)))),
       std::move(lost), decision.failed.completed()};
 }
