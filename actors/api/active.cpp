@@ -56,7 +56,8 @@ rma_operation& make_message(const shared_group& group, rma_operation::action wha
   return actors::attach(actors::make_rma(group, what, destination, tag), std::move(data));
 }
 
-/// A departed peer's link is kept while a group's list has it, and a handler stays for good.
+/// A departed peer's link is kept while a group's list of peers is alive. A handler stays for good,
+/// so it gets a copy of the list, which the node does not track.
 shared_group with_own_list(detail::group_state group) {
   if (auto& listed = group.members.listed)
     listed = std::make_shared<const protocols::peer_list>(*listed);

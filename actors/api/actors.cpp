@@ -26,6 +26,7 @@ public:
     return true;
   }
 
+  /// The actor has read a message of this cost.
   void add(std::uint64_t cost) noexcept override {
     if ((unread_ -= static_cast<std::int64_t>(cost)) < limit_ / 2 && is_holding_.exchange(false))
       owner_->post(actors::room_made{});

@@ -14,18 +14,18 @@ public:
   explicit calls_of_session(std::shared_ptr<engine> first) noexcept : first_{std::move(first)} {}
 
   owning_request<peer> connect(const std::string& addresses) override {
-    return access::adopt<owning_request<peer>>(*actors::start_connect(*now(), addresses, {}));
+    return access::adopt<owning_request<peer>>(*actors::start_connect(*current(), addresses, {}));
   }
 
   void disconnect(peer server) override {
-    const std::shared_ptr<engine> runner = now();
+    const std::shared_ptr<engine> runner = current();
     if (runner->post_to<actors::actor_broker>(actors::end_visit{server}))
       runner->progress().nudge();
   }
 
   owning_request<caf::actor> find_placement(peer member) override {
     return access::adopt<owning_request<caf::actor>>(*actors::start_handle_call(
-        *now(),
+        *current(),
         std::make_shared<call>(call{call::type::lookup,
                                     "asking a member for its singletons and entities",
                                     member,
@@ -38,19 +38,19 @@ public:
     wanted_handle wanted = want<caf::actor>(*first_);
     wanted.interface = what.interface.value_or(wanted.interface);
     return access::adopt<owning_request<caf::actor>>(
-        *post_lookup(*now(), server ? std::optional<destination>{*server} : std::nullopt, what.name,
-                     std::move(wanted), {}));
+        *post_lookup(*current(), server ? std::optional<destination>{*server} : std::nullopt,
+                     what.name, std::move(wanted), {}));
   }
 
   std::optional<peer> home_of(const caf::strong_actor_ptr& actor) override {
-    const actors::proxy* const remote = actors::proxy::of(actor, now()->known());
+    const actors::proxy* const remote = actors::proxy::of(actor, current()->known());
     return remote != nullptr && remote->to.home == remote->to.through
                ? std::optional{remote->to.home}
                : std::nullopt;
   }
 
 private:
-  std::shared_ptr<engine> now() const { return first_->current(); }
+  std::shared_ptr<engine> current() const { return first_->current(); }
 
   std::shared_ptr<engine> first_;
 };

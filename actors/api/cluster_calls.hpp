@@ -6,7 +6,7 @@ namespace troupe::detail {
 
 class engine;
 
-/// They go to whichever engine the node of `first` has at the time.
+/// The calls that a directory makes. Each goes to the engine that the node of `first` has by then.
 std::shared_ptr<actors::cluster_calls> make_cluster_calls(std::shared_ptr<engine> first);
 
 } // namespace troupe::detail

@@ -31,14 +31,14 @@ cluster::cluster(const node& member) {
 }
 
 cluster::cluster(const node& client, std::string_view addresses) {
-  std::string same_for_all;
+  std::string canonical;
   try {
-    same_for_all = fmt::to_string(fmt::join(drivers::split_addresses(addresses), ","));
+    canonical = fmt::to_string(fmt::join(drivers::split_addresses(addresses), ","));
   } catch (const std::runtime_error& failure) {
     throw error{errc::invalid_argument,
                 fmt::format("the addresses are {:?}, but {}", addresses, failure.what())};
   }
-  directory_ = detail::access::engine_of(client)->cluster().visit(same_for_all);
+  directory_ = detail::access::engine_of(client)->cluster().client_directory(canonical);
 }
 
 caf::actor_system& cluster::system() const {

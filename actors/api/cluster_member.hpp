@@ -8,13 +8,14 @@
 
 namespace troupe::detail {
 
-/// The thread of a member's membership. It tells the node of each view and lease. A loss is final
-/// for a link, so whenever an identity has ended, it gives the node a new engine and joins again.
+/// Runs the membership protocol on a thread of its own, and tells the node of each view and lease.
+/// A loss is final for a link, so a member that has been removed gets a new identity and a new
+/// engine, and joins again.
 class cluster_member {
 public:
   using clock = std::chrono::steady_clock;
 
-  /// It has `place` pass it the calls that are about membership.
+  /// Sets up `place` to pass on the incoming connections that concern membership.
   cluster_member(cluster_session& session, drivers::job_session& place,
                  const protocols::settings& settings);
   ~cluster_member() { stop(); }
@@ -22,13 +23,13 @@ public:
   /// Starts the thread, and returns once the node serves. Throws `errc::cannot_join`.
   void join();
 
-  /// Returns once a view has this member as draining, or it does not serve.
+  /// Returns once a view has this member as draining, or the member stops serving, or at `limit`.
   void await_draining(deadline limit);
 
   /// Leaves for good, once its singletons and entities have stopped; or at `limit`.
   void leave(deadline limit);
 
-  /// Leaves, unless it has, and waits for the thread.
+  /// Leaves at once, if the member has not left yet, and waits for the thread.
   void stop() noexcept;
 
 private:
@@ -36,32 +37,32 @@ private:
   void run() noexcept;
   void give_up_lease(const std::string& why);
   bool renew();
-  clock::time_point observe(clusters::membership& life);
-  void log_standing(const clusters::view* current, bool is_serving) const;
-  void publish(const clusters::membership& life, clock::time_point now);
-  void watch_join(const clusters::membership& life, clock::time_point now);
-  clock::time_point leave_if_due(clusters::membership& life, clock::time_point now);
-  void complain(const std::string& why);
+  clock::time_point observe(clusters::membership& protocol);
+  void log_view(const clusters::view* current, bool is_serving) const;
+  void publish(const clusters::membership& protocol, clock::time_point now);
+  void watch_join(const clusters::membership& protocol, clock::time_point now);
+  clock::time_point leave_if_due(clusters::membership& protocol, clock::time_point now);
+  void warn_once(const std::string& why);
 
   cluster_session& session_;
   const protocols::settings settings_;
   const drivers::logger log_{settings_};
-  drivers::job_session pattern_; ///< What each identity starts from. It has the TCP listener.
+  drivers::job_session prototype_; ///< What each identity starts from. It has the TCP listener.
   drivers::membership_loop loop_;
 
   // Only the thread touches these.
   std::shared_ptr<engine> engine_;
   actors::membership_state::snapshot published_;
   clock::time_point join_by_;
-  std::set<std::string> complaints_;
+  std::set<std::string> warnings_;
   bool has_joined_ = false;
   bool has_left_ = false;
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<std::string> failure_; ///< Of the first join; empty once that has succeeded.
+  std::optional<std::string> join_failure_; ///< Set by the first join: empty if it succeeded.
   std::optional<clock::time_point> leave_by_;
-  std::mutex joining_; ///< Guards `thread_`.
+  std::mutex thread_mutex_; ///< Guards `thread_`.
   std::thread thread_;
 };
 

@@ -54,7 +54,7 @@ void cluster_session::start(const std::shared_ptr<engine>& first, bool reports_s
       own_directory_ = start_directory({});
     member_->join();
   } catch (...) {
-    const std::shared_ptr<engine> last = settle();
+    const std::shared_ptr<engine> last = pin_engine();
     last->close_and_report(std::chrono::milliseconds{200});
     last->stop();
     throw;
@@ -69,18 +69,19 @@ std::shared_ptr<engine> cluster_session::current() const {
 }
 
 bool cluster_session::replace(const std::shared_ptr<engine>& next) {
+  // Declared before the lock, so that the old engine is released outside it.
   std::shared_ptr<engine> before = next;
   const std::lock_guard lock{mutex_};
-  if (is_settled_)
+  if (is_pinned_)
     return false;
   current_ = next;
   renewed_.swap(before);
   return true;
 }
 
-std::shared_ptr<engine> cluster_session::settle() {
+std::shared_ptr<engine> cluster_session::pin_engine() {
   const std::lock_guard lock{mutex_};
-  is_settled_ = true;
+  is_pinned_ = true;
   return current_.lock();
 }
 
@@ -97,16 +98,17 @@ std::shared_ptr<directory> cluster_session::own_directory() const {
   return own_directory_;
 }
 
-std::shared_ptr<directory> cluster_session::visit(const std::string& addresses) {
+std::shared_ptr<directory> cluster_session::client_directory(const std::string& addresses) {
   std::unique_lock lock{mutex_};
-  if (const auto known = visited_.find(addresses); known != visited_.end())
+  if (const auto known = client_directories_.find(addresses); known != client_directories_.end())
     return known->second;
   lock.unlock();
   const std::shared_ptr<directory> made = start_directory(addresses);
   lock.lock();
   if (has_stopped_)
     throw error{errc::closed, "this node has been closed"};
-  std::shared_ptr<directory> first = visited_.emplace(addresses, made).first->second;
+  std::shared_ptr<directory> first = client_directories_.emplace(addresses, made).first->second;
+  // If another thread was quicker, `made` must be destroyed outside the lock.
   lock.unlock();
   return first;
 }
@@ -114,7 +116,7 @@ std::shared_ptr<directory> cluster_session::visit(const std::string& addresses) 
 std::vector<std::shared_ptr<directory>> cluster_session::directories() const {
   std::vector<std::shared_ptr<directory>> all;
   const std::lock_guard lock{mutex_};
-  for (const auto& [addresses, each] : visited_)
+  for (const auto& [addresses, each] : client_directories_)
     all.push_back(each);
   all.push_back(own_directory_);
   std::erase(all, nullptr);
@@ -125,7 +127,7 @@ void cluster_session::begin_draining() {
   if (member_ == nullptr)
     return;
   state_->is_draining = true;
-  state_->post([](clusters::membership& life, auto /*now*/) { life.drain(); });
+  state_->post([](clusters::membership& protocol, auto /*now*/) { protocol.drain(); });
   if (const std::shared_ptr<directory> own = own_directory())
     own->stop_hosting();
 }
@@ -135,7 +137,7 @@ void cluster_session::hand_over(deadline limit) {
   const bool has_duties = own != nullptr && own->needs_draining();
   if (has_duties) {
     begin_draining();
-    // Until the others have that view, they go on sending here.
+    // The other members go on sending here until a view has this one as draining.
     if (!own->roles().empty())
       member_->await_draining(limit);
     own->await_idle(false, limit.when());
@@ -144,7 +146,7 @@ void cluster_session::hand_over(deadline limit) {
   const auto until = std::min(limit.when(), deadline{std::chrono::seconds{5}}.when());
   for (const std::shared_ptr<directory>& each : directories())
     each->await_idle(true, until);
-  // The answers to the requests that it has passed on come back through this node.
+  // The answers to requests that have been forwarded come back through this node.
   if (const std::shared_ptr<engine> owner = has_duties ? current() : nullptr) {
     const auto soon = std::min(limit.when(), deadline{std::chrono::seconds{1}}.when());
     std::ignore = outcome_of(*actors::start_broker_call(*owner, std::nullopt, nullptr, soon));
@@ -172,7 +174,7 @@ void cluster_session::leave_after(operation& closing, deadline limit) {
 }
 
 void cluster_session::drain_and_exit() noexcept {
-  const std::shared_ptr<engine> owner = settle();
+  const std::shared_ptr<engine> owner = pin_engine();
   const deadline limit{owner->settings().close_timeout};
   const auto await = [](operation* step) {
     if (const auto failure = outcome_of(*step); failure && failure->code() != errc::closed)
@@ -183,7 +185,7 @@ void cluster_session::drain_and_exit() noexcept {
   await(actors::start_call(
       *owner, std::make_shared<call>(call{call::type::dismiss, "ending the published actors"}),
       limit));
-  // What those have sent still gets a moment, even if they have used up the time.
+  // What the actors have sent still gets a moment, even if ending them has used up the time.
   owner->close_and_report(std::max(limit.when(), deadline{std::chrono::seconds{1}}.when()));
   member_->stop();
   std::fflush(nullptr);
@@ -199,7 +201,7 @@ void cluster_session::find_server(engine& asker, std::shared_ptr<const call> ask
       const drivers::keyring keys = drivers::cluster_keys(owner->settings());
       const auto until = std::min(limit.when(), deadline{owner->settings().connect_timeout}.when());
       const drivers::server_record server =
-          drivers::inquire({address, keys, until, false, &stopping_}).server;
+          drivers::inquire({address, keys, until, false, &search_cancel_}).server;
       if (server.member.at.host != drivers::host_identity() || server.took_client_key)
         owner->reach_other_hosts();
       found.id = owner->control().visit(server, keys);
@@ -221,9 +223,9 @@ void cluster_session::end_searches() {
   std::unique_lock lock{mutex_};
   auto ended = std::exchange(threads_, {});
   lock.unlock();
-  stopping_.ring();
+  search_cancel_.ring();
   ended.clear();
-  stopping_.clear();
+  search_cancel_.clear();
 }
 
 void cluster_session::stop() noexcept {
@@ -232,15 +234,16 @@ void cluster_session::stop() noexcept {
   if (member_ != nullptr)
     member_->stop();
   std::unique_lock lock{mutex_};
-  has_stopped_ = is_settled_ = true;
+  has_stopped_ = is_pinned_ = true;
   lock.unlock();
   end_searches();
   for (const std::shared_ptr<directory>& each : directories())
     each->close();
   state_->close();
+  // Taken under the lock, and destroyed outside it.
   lock.lock();
   const auto directory = std::exchange(own_directory_, nullptr);
-  const auto visited = std::exchange(visited_, {});
+  const auto clients = std::exchange(client_directories_, {});
   const auto last = std::exchange(renewed_, nullptr);
   lock.unlock();
 }

@@ -45,7 +45,7 @@ using detail::operation;
     actors::note_fault(op, std::move(*why));
 }
 
-/// Every kind passes here. It is flattened, so that a call reaches its driver without another.
+/// Posts a collective of any kind. Flattened, so that it reaches its driver with no further call.
 [[gnu::flatten, gnu::noinline]] collective_operation*
 submit_collective(collective_operation& op, const collective_options& options) {
   if (options.stream) [[unlikely]]
@@ -55,7 +55,7 @@ submit_collective(collective_operation& op, const collective_options& options) {
   if (!options.algorithm.empty()) [[unlikely]]
     force_algorithm(op, options.algorithm);
   actors::set_deadline(op, options.deadline);
-  // A rank that only gives, or is the last to come, then finishes inside its call.
+  // One poll after the post lets a rank that only sends, or enters last, finish inside its call.
   actors::posting{}(actors::for_service<actors::collective_scheduler>(op), [&] {
     if (op.call.source == nullptr || op.has_extras)
       return;
@@ -65,8 +65,8 @@ submit_collective(collective_operation& op, const collective_options& options) {
   return &op;
 }
 
-/// As `submit_collective`, for a call whose operands are plain and right. Returns null if it has
-/// ended at once.
+/// As `submit_collective`, for a call whose operands are contiguous and valid. Returns null if the
+/// call has ended at once.
 [[gnu::always_inline]] inline collective_operation*
 run_collective(collective_operation& op, const collective_options& options) {
   constexpr std::uint64_t longest_at_once = 16 << 10;
@@ -86,6 +86,7 @@ run_collective(collective_operation& op, const collective_options& options) {
   return nullptr;
 }
 
+/// For operands that the fast path has declined, which may be wrong.
 [[gnu::noinline]] void take_slowly(collective_operation& op, const detail::plain_operands& plain) {
   const collective_kind kind = op.call.kind;
   detail::operands given{
@@ -123,6 +124,7 @@ group group_after_split(const collective_operation& op) {
   return actors::group_with_state(std::move(state));
 }
 
+/// An operation that asks how a collective would run, and runs none.
 collective_operation& make_question(const std::shared_ptr<const detail::group_state>& group,
                                     collective_kind kind, std::uint64_t bytes) {
   const bool exists = static_cast<std::size_t>(kind) < collectives::kind_count;

@@ -86,8 +86,8 @@ private:
   std::atomic<std::size_t> size_ = 0;
   std::mutex mutex_;
   std::deque<std::pair<event, std::uint64_t>> events_; ///< With what each adds to `unread_`.
-  std::uint64_t unread_ = 0;
-  std::set<std::shared_ptr<engine>> refused_;
+  std::uint64_t unread_ = 0;                  ///< The cost of the active messages in `events_`.
+  std::set<std::shared_ptr<engine>> refused_; ///< The lanes that hold events back for lack of room.
 };
 
 class counting_sink final : public detail::sink {

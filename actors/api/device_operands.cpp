@@ -36,7 +36,7 @@ bool can_run_on(const detail::backing& gpu, const collective_operation& op, cons
          suits(in, call.input_bytes) && suits(op.where, call.output_bytes);
 }
 
-/// The call starts once its input has come down.
+/// The call starts once its input has been copied to pinned memory.
 void stage_input(collective_operation& op, const std::shared_ptr<drivers::gpu_task>& task,
                  const placement& in, std::uint64_t offset, std::uint64_t bytes) {
   const detail::backing& gpu = *gpu_of(in);
@@ -48,7 +48,7 @@ void stage_input(collective_operation& op, const std::shared_ptr<drivers::gpu_ta
       std::make_shared<precondition>(precondition{nullptr, gpu.gpu, gpu.device, task->event()});
 }
 
-/// The result goes up once the call has succeeded.
+/// The result is copied to the device once the call has succeeded.
 void stage_output(collective_operation& op, const detail::backing& gpu, const placement& in) {
   collective_extras& more = op.add_details();
   std::shared_ptr<drivers::gpu_task>& first = op.edit_extras().on_gpu;

@@ -67,12 +67,12 @@ engine::engine(foundation on, drivers::job_session place, std::shared_ptr<std::m
       is_simulated_{simulated != nullptr}, settings_{std::move(on.settings)},
       heap_{std::move(on.heap)}, options_{.drivers = on.options.drivers,
                                           .collective_drivers = on.options.collective_drivers},
-      pass_{place.pass}, partitions_{pass_.universe(), place.programs},
-      memories_{std::make_shared<const drivers::memories>(pass_.self(), heap_)},
+      ticket_{place.pass}, partitions_{ticket_.universe(), place.programs},
+      memories_{std::make_shared<const drivers::memories>(ticket_.self(), heap_)},
       address_{place.service ? place.service->address() : ""}, crowded_{crowded(place)},
       has_spare_processor_{has_spare_processor(place)}, spans_hosts_{place.spans_hosts()},
-      host_{host_of(place)}, local_{place.local_rank, place.neighbours}, registering_{std::move(
-                                                                             registering)},
+      host_{host_of(place)}, local_{place.local_rank, place.neighbours},
+      registering_(std::move(registering)),
       control_(simulated
                    ? simulated(std::bind_front(&lane_table::hear, &lanes_))
                    : std::make_shared<drivers::socket_control_plane>(
@@ -86,8 +86,9 @@ engine::engine(foundation on, drivers::job_session place, std::shared_ptr<std::m
 
 engine::engine(const engine& main, protocols::lane_key key, protocols::settings settings,
                std::shared_ptr<packet_free_list> packets)
-    : cluster_{main.cluster_}, embedded_{main.embedded_}, is_simulated_{main.is_simulated_},
-      settings_{std::move(settings)}, heap_{main.heap_}, options_{main.options_}, pass_{main.pass_},
+    : cluster_{main.cluster_}, embedded_{main.embedded_},
+      is_simulated_{main.is_simulated_}, settings_{std::move(settings)}, heap_{main.heap_},
+      options_{main.options_}, ticket_{main.ticket_},
       partitions_{main.partitions_}, memories_{main.memories_}, crowded_{main.crowded_},
       has_spare_processor_{main.has_spare_processor_}, spans_hosts_{main.spans_hosts_},
       host_{main.host_}, local_{main.local_}, control_{main.control_},
@@ -107,8 +108,8 @@ actors::environment engine::make_environment(caf::actor_system& system, protocol
           progress_,
           *control_,
           settings_,
-          pass_.self(),
-          pass_.universe(),
+          ticket_.self(),
+          ticket_.universe(),
           partitions_,
           host_,
           !address_.empty(),
@@ -153,7 +154,7 @@ std::size_t engine::claim_slot() noexcept {
   return claimed++;
 }
 
-/// Passes over the rails that it has already.
+/// Skips the rails that the lane has already.
 void engine::add_drivers(drivers::driver_set made) {
   known_.unavailable = std::move(made.unavailable);
   for (auto& [end, for_this_host, instance, locks] : made.rails) {
@@ -185,7 +186,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   settings.check();
   drivers::check_driver_names(settings, options);
   settings.gpu_aware = settings.gpu_aware ? *settings.gpu_aware : drivers::has_gpu_code();
-  // Quick only while the process has one thread.
+  // Registering for these barriers is quick only while the process has one thread.
   drivers::enable_process_barrier();
   drivers::enable_host_barrier();
   drivers::job_session place = given ? std::move(*given) : drivers::open_session(settings, options);
@@ -195,7 +196,7 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
   if (!place.launcher && place.pass.rank == 0)
     for (const std::string& warning : warnings)
       drivers::logger{settings}.warning("{}", warning);
-  // Those of this engine, and those of a system of its own.
+  // The engine's threads, with those of its own actor system and of a member.
   if (simulated == nullptr)
     drivers::require_threads((host == nullptr ? 7 : 4) + (place.service ? 2 : 0));
   const auto cluster = std::make_shared<cluster_session>();
@@ -268,11 +269,11 @@ std::shared_ptr<engine> engine::current() {
 
 std::shared_ptr<engine> engine::for_closing() {
   if (!is_abandoned())
-    cluster_->settle();
+    cluster_->pin_engine();
   return current();
 }
 
-/// Its peers have given it up or are about to, so nothing that it has yet to send is waited for.
+/// The peers have given up this identity or are about to, so unsent messages are not waited for.
 void engine::retire() noexcept {
   is_retired_ = true;
   operation* const op = &start_close(std::chrono::milliseconds{20});
@@ -290,10 +291,10 @@ std::shared_ptr<engine> engine::add_lane(std::string_view name, const lane_optio
   protocols::settings own = settings_.specialised(protocols::resource::lane, options.settings);
   own.listen.clear();
   auto made = drivers::make_drivers({own, heap_, spans_hosts_, false, registering_,
-                                     !address_.empty(), spans_hosts_ && pass_.size > 1, local_},
+                                     !address_.empty(), spans_hosts_ && ticket_.size > 1, local_},
                                     options_);
   collective_choices chosen{own, options_, made};
-  auto trace = drivers::trace_file::open(own, pass_.universe().first);
+  auto trace = drivers::trace_file::open(own, ticket_.universe().first);
   return lanes_.add(name, [&](protocols::lane_key key) {
     control_->share();
     std::shared_ptr<engine> added{new engine{
@@ -332,7 +333,7 @@ std::shared_ptr<const group_state> engine::world() {
 
 std::shared_ptr<const group_state> engine::universe() {
   return std::make_shared<const group_state>(group_state{
-      shared_from_this(), &known_, pass_.universe(), pass_.rank, 0, default_matching()});
+      shared_from_this(), &known_, ticket_.universe(), ticket_.rank, 0, default_matching()});
 }
 
 std::optional<match_by> engine::default_matching() const noexcept {
@@ -374,7 +375,7 @@ void engine::begin_close(operation& op, deadline limit) {
 
 void engine::shut_down() noexcept {
   constexpr std::chrono::nanoseconds after_exception = std::chrono::milliseconds{500};
-  close_and_report(std::uncaught_exceptions() > exceptions_
+  close_and_report(std::uncaught_exceptions() > exceptions_at_start_
                        ? std::min(settings_.close_timeout, after_exception)
                        : settings_.close_timeout);
   stop();
@@ -402,7 +403,7 @@ void engine::stop() noexcept {
       cluster_->stop();
     if (known_.key == protocols::lane_key::main)
       control_->stop();
-    for (const std::shared_ptr<engine>& each : lanes_.all(true))
+    for (const std::shared_ptr<engine>& each : lanes_.seal())
       each->stop();
     progress_.stop();
     lane_.enter();

@@ -27,17 +27,18 @@ class supervisor;
 
 namespace troupe::detail {
 
-/// Builds a lane, its actors and its threads, and takes them down. That of a node's main lane owns
-/// the others. Handles keep it alive after `stop`, when all it does is refuse their posts.
+/// Builds a lane, its actors and its threads, and takes them down. The engine of a node's main
+/// lane owns the others. Handles keep it alive after `stop`, when all it does is refuse their
+/// posts.
 class engine : public std::enable_shared_from_this<engine> {
 public:
-  /// Makes a control plane in place of the sockets. An engine that has one starts no thread, and
+  /// Makes a control plane in place of the sockets. A simulated engine starts no thread, and
   /// runs only when it is polled.
   using simulation =
       std::function<std::shared_ptr<drivers::control_plane>(drivers::control_plane::reporter)>;
 
-  /// Lives in `host`, or in a system of its own if that is null. Without a `given` session, it
-  /// takes one once the settings have been accepted.
+  /// Lives in `host`, or in a system of its own if that is null. Without a `given` session, the
+  /// engine opens its own once the settings have been accepted.
   static std::shared_ptr<engine> start(caf::actor_system* host, const node_options& options,
                                        std::optional<drivers::job_session> given = {},
                                        const simulation& simulated = {});
@@ -45,7 +46,7 @@ public:
   /// The engine that its node has now: another one, if the node has had to join its cluster again.
   std::shared_ptr<engine> current();
 
-  /// Likewise, and the node keeps that one from now on.
+  /// As `current`, and the node keeps that engine from now on.
   std::shared_ptr<engine> for_closing();
 
   /// Makes the engine of the node's next identity.
@@ -93,7 +94,7 @@ public:
     return &made;
   }
 
-  /// Only a message may be sent to these, since they are gone once the engine has stopped.
+  /// These actors are gone once the engine has stopped, so use them only as addresses of messages.
   template <class Service>
   Service* service() const noexcept {
     return static_cast<Service*>(by_slot_[slot_of<Service>].first);
@@ -121,7 +122,7 @@ public:
   std::uint64_t host() const noexcept { return host_; }
   /// Not 0, and unlike that of any other lane of this process.
   std::uint32_t number() const noexcept { return hooks_.number(); }
-  const drivers::ticket& pass() const noexcept { return pass_; }
+  const drivers::ticket& ticket() const noexcept { return ticket_; }
   bool spans_hosts() const noexcept { return spans_hosts_; }
   bool embedded() const noexcept { return embedded_; }
 
@@ -134,8 +135,8 @@ public:
   /// Closes, and prints what could not be sent.
   void close_and_report(deadline limit) noexcept;
 
-  /// Closes likewise, and stops. While an exception unwinds past the node, it
-  /// gives the peers only a moment.
+  /// As `close_and_report`, and stops. While an exception unwinds past the node, the peers get only
+  /// a moment.
   void shut_down() noexcept;
 
   /// From now on the engine neither acts nor is destroyed: in a forked child, or in a process that
@@ -163,8 +164,8 @@ public:
   /// What `group_state::by` is for a group without a matcher of its own.
   std::optional<match_by> default_matching() const noexcept;
 
-  /// A client, or a job on one host, makes its network drivers only when it needs them. Those for
-  /// another job need not encrypt.
+  /// A client, or a job on one host, makes its network drivers only when it needs them. Drivers
+  /// that are made to reach another job need not encrypt.
   void reach_other_hosts(bool is_for_job = false);
 
 private:
@@ -211,8 +212,8 @@ private:
   bool is_simulated_;
   protocols::settings settings_;
   std::shared_ptr<drivers::shared_heap> heap_;
-  node_options options_; ///< Its makers of drivers.
-  drivers::ticket pass_;
+  node_options options_; ///< Only the makers of drivers are kept.
+  drivers::ticket ticket_;
   protocols::partition_table partitions_;
   std::shared_ptr<const drivers::memories> memories_;
   std::string address_;
@@ -238,7 +239,7 @@ private:
   actors::user_tasks tasks_{lane_};
   actors::progress_engine progress_{lane_,     users_,   tasks_,
                                     settings_, crowded_, has_spare_processor_};
-  std::once_flag networked_;
+  std::once_flag networked_; ///< Passed once the network drivers have been made.
   std::once_flag stopped_;
   bool is_retired_ = false;
 
@@ -248,8 +249,8 @@ private:
   std::mutex handlers_mutex_;
   std::set<std::uint64_t> handler_keys_;
 
-  int exceptions_ = std::uncaught_exceptions(); ///< That were in flight when it was made.
-  std::shared_ptr<engine> kept_for_good_;       ///< This engine, once it has been abandoned.
+  int exceptions_at_start_ = std::uncaught_exceptions();
+  std::shared_ptr<engine> kept_for_good_; ///< This engine, once it has been abandoned.
   const char* why_abandoned_ = nullptr;
   process_hooks hooks_{*this};
 };

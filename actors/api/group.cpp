@@ -99,7 +99,7 @@ operation* submit_receive(operation& op, const recv_options& options, Form&& for
                      posting{});
 }
 
-/// The driver `self` lends no memory, so it would only decline.
+/// False for the own rank, since the driver `self` lends no memory and would only decline.
 bool may_leave_at_once(const detail::group_state& group, int destination) noexcept {
   return group.members.has_rank(destination) && destination != group.rank;
 }

@@ -21,7 +21,7 @@ struct cluster_description {
 /// Asks every member of the cluster of `server`, a peer that `connect` has given.
 cluster_description describe_cluster(const node& client, peer server, deadline limit);
 
-/// Has `server` take the members with those identities or addresses for dead.
+/// Tells `server` that `members`, given by identity or address, are dead.
 void declare_dead(const node& client, peer server, std::set<std::string> members);
 
 } // namespace troupe::actors

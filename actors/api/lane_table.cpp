@@ -14,6 +14,7 @@ namespace {
 using drivers::control_plane;
 using protocols::lane_key;
 
+/// Nothing for a report that concerns every lane.
 std::optional<lane_key> addressee_of(const control_plane::news& what) {
   if (const auto* const endpoint = std::get_if<drivers::endpoint_address>(&what))
     return endpoint->lane;
@@ -51,7 +52,7 @@ std::shared_ptr<engine> lane_table::add(std::string_view name,
     return error{code, fmt::format("rank {}: cannot make the lane {:?}: {}", main_.world()->rank,
                                    name, why)};
   };
-  if (has_ended_)
+  if (is_sealed_)
     throw refusal(errc::closed, "this node has been closed");
   if (lanes_.contains(key))
     throw refusal(errc::name_taken, "there is one already");
@@ -65,14 +66,20 @@ std::shared_ptr<engine> lane_table::add(std::string_view name,
   return added;
 }
 
-std::vector<std::shared_ptr<engine>> lane_table::all(bool are_last) {
+std::vector<std::shared_ptr<engine>> lane_table::all() {
   const std::lock_guard lock{mutex_};
-  has_ended_ |= are_last;
   std::vector<std::shared_ptr<engine>> all;
   all.reserve(lanes_.size());
   for (const auto& each : lanes_)
     all.push_back(each.second);
   return all;
+}
+
+std::vector<std::shared_ptr<engine>> lane_table::seal() {
+  std::unique_lock lock{mutex_};
+  is_sealed_ = true;
+  lock.unlock();
+  return all();
 }
 
 void lane_table::hear(peer id, news what) {
@@ -135,9 +142,8 @@ std::vector<traffic_counter> lane_table::counters() {
   return sheet.rows(main_.known().self, main_.known().universe);
 }
 
-/// They close side by side with the main lane, which lets go of the control sockets after the last.
 void lane_table::close(deadline limit) {
-  for (const std::shared_ptr<engine>& each : all(true)) {
+  for (const std::shared_ptr<engine>& each : seal()) {
     main_.post(actors::lane_closing{});
     operation& op = each->start_close(limit);
     when_finished(op, [self = main_.shared_from_this(), &op] {

@@ -35,7 +35,7 @@ struct merge_side {
 
 /// What a root tells its own side.
 struct merge_terms {
-  std::vector<merge_side> sides = {}; ///< Its own, and the other; or none, for the reason below.
+  std::vector<merge_side> sides = {}; ///< Its own and the other; empty after a failure.
   errc code = errc::cannot_join;
   std::string why = {};
 

@@ -31,7 +31,8 @@ struct fan_out {
     add(actors::make_transfer(operation::type::send, {whole.group, rank}, context, tag,
                               std::move(data)));
   }
-  /// `places` starts with the root.
+
+  /// Sends down a tree of the ranks in `places`, of which the first is the root.
   void relay_through(const std::vector<int>& places, multicast_tree::shape form) const {
     const multicast_tree tree{form, places.size() - 1};
     const auto peer_at = [&](std::size_t place) {

@@ -59,7 +59,7 @@ public:
     call_.output = call_.output_bytes != 0 ? op_.where.base : nullptr;
     if (given_.has_input)
       check_overlap(used);
-    // The blocks that come may overwrite others than those which have left.
+    // In place, an incoming block may overwrite an outgoing one that has not left yet.
     if (call_.kind == collective_kind::alltoallv && call_.input == call_.output &&
         call_.input != nullptr)
       pack(used);

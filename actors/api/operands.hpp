@@ -15,7 +15,7 @@ namespace troupe::actors {
 /// Returns false if there is no such operator for the type.
 inline bool take_reduction(collective_call& call, element_type type, reduction how) noexcept {
   call.sign.how = static_cast<std::uint8_t>(static_cast<int>(how) + 1);
-  // A pooled operation has mostly had the same operator before, and the others wait meanwhile.
+  // Caches the kernel, since a pooled operation mostly has the same operator as the last time.
   if (const auto name = static_cast<std::uint64_t>(type.size) << 16 |
                         static_cast<unsigned>(type.kind) << 8 | call.sign.how;
       std::exchange(call.kernel_name, name) != name)
@@ -40,7 +40,7 @@ inline bool overlap_wrongly(std::span<const std::byte> in, std::span<const std::
   return from < to + out.size() && to < from + in.size() && (from != to || !may_coincide);
 }
 
-/// What one rank gives another in a call whose buffers have these sizes.
+/// The bytes that one rank sends to another in a call whose buffers have these sizes.
 template <collective_kind Kind>
 std::size_t plain_block(std::size_t in, std::size_t out, std::size_t ranks,
                         std::size_t element) noexcept {

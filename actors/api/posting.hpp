@@ -120,7 +120,8 @@ struct posting {
   }
 };
 
-/// The `try_` form of a post.
+/// The `try_` form of a post. If the settings have the lock mode `gives_up`, it answers `retry` in
+/// place of waiting for a busy lane.
 class trying {
 public:
   explicit trying(protocols::lock_mode gives_up = protocols::lock_mode::send) noexcept

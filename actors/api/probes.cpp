@@ -1,4 +1,4 @@
-// Looks at messages that leave their payloads where they are.
+// Probes and claims, which look at a waiting message and do not receive it.
 
 #include <troupe/group.hpp>
 

@@ -15,9 +15,9 @@
 namespace troupe::detail {
 namespace {
 
-/// It is never destroyed, since nodes in globals may end after it would.
+/// Never destroyed, since a node in a global variable may outlive any other static.
 struct process_state {
-  std::mutex mutex; ///< Nothing is allocated under it.
+  std::mutex mutex; ///< The new-handler takes it, so nothing may be allocated under it.
   std::list<engine*> engines;
   std::uint32_t last_number = 0;
   std::atomic<bool> is_exiting = false;
@@ -27,7 +27,7 @@ struct process_state {
 process_state& this_process();
 
 /// Lanes do not record their thread, so an application's allocation may get the reserve by chance.
-bool may_be_the_engines() noexcept {
+bool may_be_engine_allocation() noexcept {
   const std::lock_guard lock{this_process().mutex};
   return drivers::is_service_thread ||
          std::ranges::any_of(this_process().engines,
@@ -35,7 +35,7 @@ bool may_be_the_engines() noexcept {
 }
 
 void on_failed_allocation() {
-  if (may_be_the_engines() && drivers::memory_reserve::spend())
+  if (may_be_engine_allocation() && drivers::memory_reserve::spend())
     return;
   // An allocation too large for the reserve has just used all of it up.
   drivers::memory_reserve::refill();
@@ -67,7 +67,7 @@ std::vector<std::shared_ptr<engine>> open_lanes() {
 }
 
 /// It runs after the program's statics are destroyed, so a global node has closed by then.
-[[gnu::destructor]] void report_at_the_end() noexcept try {
+[[gnu::destructor]] void report_lost_sends_at_exit() noexcept try {
   report_unfinished_sends(open_lanes());
 } catch (const std::bad_alloc&) {
   drivers::logger::error("no memory is left to look for unfinished sends before the exit");

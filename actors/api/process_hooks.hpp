@@ -18,9 +18,10 @@ public:
   process_hooks& operator=(const process_hooks&) = delete;
   ~process_hooks();
 
+  /// Identifies the engine in this process, from 1 on.
   std::uint32_t number() const noexcept { return number_; }
 
-  /// Null if that engine has gone.
+  /// The engine with `number`, or null if it has gone.
   static std::shared_ptr<engine> find(std::uint32_t number);
 
 private:

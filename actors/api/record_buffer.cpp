@@ -13,12 +13,12 @@ namespace troupe::detail {
 
 using actors::stream_operation;
 
-class record_buffer::turn {
+class record_buffer::guard {
 public:
-  explicit turn(record_buffer& shared) noexcept : shared_{shared} { shared_.wait_for_lock(); }
-  turn(const turn&) = delete;
-  turn& operator=(const turn&) = delete;
-  ~turn() { shared_.unlock(); }
+  explicit guard(record_buffer& shared) noexcept : shared_{shared} { shared_.wait_for_lock(); }
+  guard(const guard&) = delete;
+  guard& operator=(const guard&) = delete;
+  ~guard() { shared_.unlock(); }
 
 private:
   record_buffer& shared_;
@@ -27,10 +27,10 @@ private:
 record_buffer::record_buffer(std::shared_ptr<engine> owner,
                              std::shared_ptr<const actors::stream_plan> plan,
                              std::chrono::nanoseconds record_age)
-    : is_keyed_{plan->writes() && plan->options.writing == balance::by_key}, owner_{std::move(
-                                                                                 owner)},
-      world_{owner_->world()}, plan_{std::move(plan)}, name_{plan_->name}, record_age_{record_age} {
-  pages_.resize(is_keyed_ ? plan_->options.to.partners().size() : 1);
+    : is_keyed_{plan->writes() && plan->options.writing == balance::by_key},
+      owner_(std::move(owner)), world_{owner_->world()}, plan_{std::move(plan)}, name_{plan_->name},
+      record_age_{record_age} {
+  blocks_.resize(is_keyed_ ? plan_->options.to.partners().size() : 1);
 }
 
 /// Spinning is enough, since nobody blocks while holding the lock.
@@ -99,7 +99,7 @@ void record_buffer::commit(draft& filled, std::size_t bytes, std::uint64_t key) 
                             "is {}",
                             world_->rank, bytes, plan_->name, filled.size())};
   seal();
-  const turn mine{*this};
+  const guard locked{*this};
   require_open("commit to");
   send(filled, bytes, key);
 }
@@ -109,23 +109,23 @@ void record_buffer::send(draft& filled, std::size_t bytes, std::uint64_t key) {
       actors::commit_draft{plan_->id, std::exchange(filled.loan_, {}).slot, bytes, key});
 }
 
-void record_buffer::seal(page& filled) {
+void record_buffer::seal(partial_block& filled) {
   if (!filled.is_open())
     return;
-  send(filled.block, filled.block.size() - filled.room, filled.key);
+  send(filled.reserved, filled.reserved.size() - filled.room, filled.key);
   filled = {};
-  --open_pages_;
+  --open_blocks_;
 }
 
 void record_buffer::seal() {
-  const turn mine{*this};
-  for (auto each = pages_.begin(); open_pages_ != 0; ++each)
+  const guard locked{*this};
+  for (auto each = blocks_.begin(); open_blocks_ != 0; ++each)
     seal(*each);
 }
 
 bool record_buffer::close() {
-  const turn mine{*this};
-  for (page& each : pages_)
+  const guard locked{*this};
+  for (partial_block& each : blocks_)
     seal(each);
   return !std::exchange(is_closed_, true);
 }
@@ -142,17 +142,17 @@ void record_buffer::stop_reading(bool is_orderly) {
   owner_->streams().release_name(plan_->name_key);
 }
 
-/// Sends the fullest page if open pages hold every output buffer, since another is needed.
+/// If part-filled blocks hold every output buffer, none would ever come free: sends the fullest.
 void record_buffer::make_room() {
-  if (open_pages_ < plan_->output_buffers)
+  if (open_blocks_ < plan_->output_buffers)
     return;
-  seal(*std::ranges::min_element(pages_, {}, [](const page& each) {
+  seal(*std::ranges::min_element(blocks_, {}, [](const partial_block& each) {
     return std::pair{!each.is_open(), each.room};
   }));
 }
 
 /// Returns an empty draft if no buffer is free and `waits` is false.
-draft record_buffer::reserve_page(std::uint64_t key, bool waits) const {
+draft record_buffer::reserve_block(std::uint64_t key, bool waits) const {
   operation& op = make_call(stream_operation::action::reserve);
   op.tag = key;
   op.mask = protocols::whole_tag;
@@ -182,24 +182,24 @@ bool record_buffer::append_slowly(std::span<const std::byte> record, std::uint64
                 fmt::format("rank {}: a record of {} bytes does not fit the stream {:?}, whose "
                             "block size is {}",
                             world_->rank, record.size(), plan_->name, plan_->options.block_size)};
-  page& its = page_for(key);
+  partial_block& target = block_for(key);
   {
-    const turn mine{*this};
-    if (record.size() <= its.room && its.is_open()) [[likely]] {
-      its.add(record);
+    const guard locked{*this};
+    if (record.size() <= target.room && target.is_open()) [[likely]] {
+      target.add(record);
       return true;
     }
     require_open("append to");
     if (record.empty())
       return true;
-    seal(its);
+    seal(target);
     make_room();
     ++reserving_;
   }
   draft fresh;
   std::exception_ptr failure;
   try {
-    fresh = reserve_page(key, waits);
+    fresh = reserve_block(key, waits);
   } catch (const error& why) {
     failure = why.code() != errc::would_deadlock
                   ? std::current_exception()
@@ -209,21 +209,21 @@ bool record_buffer::append_slowly(std::span<const std::byte> record, std::uint64
                                           "event-based actor; use try_append, and room().then",
                                           world_->rank, plan_->name)});
   }
-  const turn mine{*this};
+  const guard locked{*this};
   --reserving_;
   if (failure != nullptr)
     std::rethrow_exception(failure);
   if (fresh.data() == nullptr)
     return false;
   require_open("append to");
-  // Another thread may have been quicker.
-  if (record.size() > its.room) {
-    seal(its);
-    its = {fresh.data(), fresh.size(), std::move(fresh), key, clock::now()};
-    ++open_pages_;
-    start_timer(its.begun);
+  // Another thread may have opened a block for this key meanwhile.
+  if (record.size() > target.room) {
+    seal(target);
+    target = {fresh.data(), fresh.size(), std::move(fresh), key, clock::now()};
+    ++open_blocks_;
+    start_timer(target.begun);
   }
-  its.add(record);
+  target.add(record);
   if (reserving_ != 0)
     make_room();
   return true;
@@ -249,12 +249,12 @@ void record_buffer::seal_aged() noexcept {
   has_timer_ = false;
   const clock::time_point old = clock::now() - record_age_;
   clock::time_point oldest = clock::time_point::max();
-  for (page& each : pages_)
+  for (partial_block& each : blocks_)
     if (each.begun <= old)
       seal(each);
     else
       oldest = std::min(oldest, each.begun);
-  if (open_pages_ != 0)
+  if (open_blocks_ != 0)
     start_timer(oldest);
 }
 

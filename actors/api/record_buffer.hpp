@@ -29,16 +29,16 @@ public:
                                       deadline limit = {}) const;
   static operation& post(operation& op) noexcept;
 
-  /// Runs `pending` if it need not wait, and returns whether it did. Throws its failure.
+  /// Runs `pending` unless it would have to wait, and returns whether it has run. Throws its error.
   bool attempt(request& pending) const;
 
   /// Returns false if no buffer is free and `waits` is false.
   bool append(std::span<const std::byte> record, std::uint64_t key, bool waits) {
     const auto add = [&] {
-      page& its = page_for(key);
-      const bool fits = record.size() <= its.room;
+      partial_block& target = block_for(key);
+      const bool fits = record.size() <= target.room;
       if (fits) [[likely]]
-        its.add(record);
+        target.add(record);
       return fits;
     };
     // These sizes need no call of memcpy.
@@ -54,7 +54,7 @@ public:
   /// Sends the part-filled blocks, so that what follows cannot overtake them.
   void seal();
 
-  /// Seals, and refuses all further records and commits. Returns false if it had done so already.
+  /// Seals, and refuses all further records and commits. Returns false if it was closed already.
   bool close();
 
   /// Closes and flushes without waiting, for when no caller can close the stream any more.
@@ -66,11 +66,11 @@ public:
 private:
   using clock = std::chrono::steady_clock;
 
-  /// A block that is being filled with records.
-  struct page {
+  /// A reserved block that is being filled with records.
+  struct partial_block {
     std::byte* next = nullptr;
     std::size_t room = 0;
-    draft block = {};
+    draft reserved = {};
     std::uint64_t key = 0;
     clock::time_point begun = {};
 
@@ -80,21 +80,22 @@ private:
       std::byte* const at = std::exchange(next, next + record.size());
       room -= record.size();
       protocols::copy_bytes(at, record.data(), record.size());
-      // The buffer's lines are in the cache of whoever read its last block.
+      // The buffer's cache lines are still with the reader of its previous block.
       if (constexpr std::size_t ahead = 2048; room > ahead)
         drivers::prefetch_to_write(at[ahead]);
     }
   };
 
-  /// Holds the lock while it lives.
-  class turn;
+  /// Holds `lock_` while it lives.
+  class guard;
 
-  page& page_for(std::uint64_t key) noexcept {
-    return is_keyed_ ? pages_[key % pages_.size()] : pages_.front();
+  partial_block& block_for(std::uint64_t key) noexcept {
+    return is_keyed_ ? blocks_[key % blocks_.size()] : blocks_.front();
   }
 
   void wait_for_lock() noexcept;
 
+  /// If the timer has run out meanwhile, this first sends the blocks that are due.
   void unlock() noexcept {
     while (!lock_.try_unlock())
       [[unlikely]] seal_aged();
@@ -105,19 +106,19 @@ private:
   [[gnu::noinline]] bool step_out(drivers::biased_lock::lease* entered) noexcept;
   [[gnu::noinline]] bool retry(std::span<const std::byte> record, std::uint64_t key, bool waits,
                                drivers::biased_lock::lease* entered);
-  draft reserve_page(std::uint64_t key, bool waits) const;
+  draft reserve_block(std::uint64_t key, bool waits) const;
   void require_open(std::string_view call) const;
   void send(draft& filled, std::size_t bytes, std::uint64_t key);
-  void seal(page& filled);
+  void seal(partial_block& filled);
   void make_room();
   void start_timer(clock::time_point begun);
   [[gnu::noinline]] void seal_aged() noexcept;
 
   drivers::biased_lock lock_; ///< Guards this block of fields. Flagged when the timer has run out.
-  std::vector<page> pages_;   ///< One for each output if keyed.
+  std::vector<partial_block> blocks_; ///< One for each output if keyed.
   bool is_keyed_;
-  std::size_t open_pages_ = 0;
-  std::size_t reserving_ = 0; ///< Threads that wait for a buffer for a page.
+  std::size_t open_blocks_ = 0;
+  std::size_t reserving_ = 0; ///< Threads that wait for a buffer to append to.
   bool has_timer_ = false;
   bool is_closed_ = false;
 

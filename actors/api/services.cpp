@@ -25,7 +25,7 @@ collective_choices::collective_choices(const protocols::settings& settings,
       settings.collective_driver.empty() ? made.collective_driver : settings.collective_driver;
   try {
     if (!name.empty())
-      usual = drivers::find_collective_driver(name, options, settings);
+      default_driver = drivers::find_collective_driver(name, options, settings);
   } catch (const error& failure) {
     throw error{errc::invalid_setting,
                 fmt::format("{}: {}", settings.origin_of("collective_driver"), failure.what())};
@@ -36,7 +36,7 @@ void add_standard_services(engine& lane, collective_choices chosen,
                            actors::membership_state& membership) {
   using namespace actors;
   auto* const scheduler =
-      lane.add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.usual));
+      lane.add_service<collective_scheduler>(1, chosen.forced, std::move(chosen.default_driver));
   auto* const rma = lane.add_service<rma_service>(2);
   auto* const broker = lane.add_service<actor_broker>(3);
   lane.add_service<name_service>(4, broker, &membership);

@@ -15,7 +15,7 @@ struct collective_choices {
                      const drivers::driver_set& made);
 
   collectives::forced_algorithms forced;
-  drivers::collective_maker usual;
+  drivers::collective_maker default_driver;
 };
 
 void add_standard_services(engine& lane, collective_choices chosen,

@@ -31,6 +31,7 @@ drivers::wait_check check_for(const group& own, deadline limit, const char* awai
   };
 }
 
+/// A connection to a port, with the first message that has come over it.
 using accepted_call = std::pair<drivers::port_call, message>;
 
 group merge_with_caller(const group& own, int root, const std::function<accepted_call()>& accept) {
@@ -129,14 +130,14 @@ port node::open_port(const port_options& options) const try {
 }
 
 std::optional<group> node::join_parents() const {
-  const drivers::port_secret parents = engine()->pass().parents;
+  const drivers::port_secret parents = engine()->ticket().parents;
   if (parents.id == peer{})
     return std::nullopt;
   return merge_with_port(universe(), 0, {}, [&] { return drivers::port_address{parents}; });
 }
 
 bool node::outlives_losses() const {
-  return engine()->pass().ends_at_failure == 0;
+  return engine()->ticket().ends_at_failure == 0;
 }
 
 } // namespace troupe

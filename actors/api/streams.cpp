@@ -19,25 +19,25 @@ using detail::access;
 using detail::operation;
 using detail::record_buffer;
 
-constexpr std::size_t usual_output_buffers = 3;
+constexpr std::size_t default_output_buffers = 3;
 
 /// Ends a stream when its last handle goes. The record buffer may live on, for a timer.
-class stream_life {
+class stream_closer {
 public:
-  explicit stream_life(std::shared_ptr<record_buffer> shared) noexcept
-      : shared_{std::move(shared)} {}
-  stream_life(const stream_life&) = delete;
-  stream_life& operator=(const stream_life&) = delete;
+  explicit stream_closer(std::shared_ptr<record_buffer> records) noexcept
+      : records_{std::move(records)} {}
+  stream_closer(const stream_closer&) = delete;
+  stream_closer& operator=(const stream_closer&) = delete;
 
-  ~stream_life() {
-    shared_->abandon();
-    shared_->stop_reading(std::uncaught_exceptions() <= exceptions_);
-    shared_->owner().post_to<actors::stream_registry>(actors::drop_stream{shared_->plan().id});
-    shared_->owner().streams().remove(shared_->plan().id);
+  ~stream_closer() {
+    records_->abandon();
+    records_->stop_reading(std::uncaught_exceptions() <= exceptions_);
+    records_->owner().post_to<actors::stream_registry>(actors::drop_stream{records_->plan().id});
+    records_->owner().streams().remove(records_->plan().id);
   }
 
 private:
-  std::shared_ptr<record_buffer> shared_;
+  std::shared_ptr<record_buffer> records_;
   int exceptions_ = std::uncaught_exceptions();
 };
 
@@ -71,7 +71,7 @@ std::shared_ptr<actors::stream_plan> plan_for(detail::engine& owner, std::string
       number | streams::writer_bit, std::string{name}, protocols::name_hash(name), options,
       static_cast<std::size_t>(settings.stream_input_buffers), settings.stream_input_memory,
       settings.stream_output_buffers ? static_cast<std::size_t>(*settings.stream_output_buffers)
-                                     : usual_output_buffers + shares,
+                                     : default_output_buffers + shares,
       nullptr});
   try {
     if (plan->writes())
@@ -98,9 +98,9 @@ owning_request<Result> posted(operation& op) {
 }
 
 template <class Result>
-std::optional<Result> tried(const record_buffer& shared, operation& op) {
+std::optional<Result> tried(const record_buffer& records, operation& op) {
   owning_request<Result> pending = with_result<Result>(op);
-  return shared.attempt(pending) ? std::optional{pending.take()} : std::nullopt;
+  return records.attempt(pending) ? std::optional{pending.take()} : std::nullopt;
 }
 
 operation& with_memory(operation& op, detail::payload data) {
@@ -109,13 +109,13 @@ operation& with_memory(operation& op, detail::payload data) {
   return op;
 }
 
-operation& make_write(record_buffer& shared, detail::payload data, const write_options& options) {
-  shared.seal();
-  operation& op = with_memory(shared.make_call(stream_operation::action::write, options.deadline),
+operation& make_write(record_buffer& records, detail::payload data, const write_options& options) {
+  records.seal();
+  operation& op = with_memory(records.make_call(stream_operation::action::write, options.deadline),
                               std::move(data));
   op.tag = options.key;
   op.mask = protocols::whole_tag;
-  if (const std::size_t most = shared.plan().options.block_size; op.where.size > most)
+  if (const std::size_t most = records.plan().options.block_size; op.where.size > most)
     actors::reject(op,
                    {errc::invalid_argument,
                     fmt::format("it has {} bytes, but the block size is {}", op.where.size, most)});
@@ -154,7 +154,7 @@ stream::stream(const node& owner, std::string_view name, const stream_options& o
     throw error{errc::name_taken, fmt::format("this node reads a stream {:?} already", name)};
   }
   runner.post_to<actors::stream_registry>(actors::open_stream{plan->id, plan});
-  records_ = {std::make_shared<stream_life>(made), made.get()};
+  records_ = {std::make_shared<stream_closer>(made), made.get()};
 }
 
 std::size_t stream::block_size() const noexcept {
@@ -237,21 +237,21 @@ std::optional<block> stream::try_read(const layout& into) const {
                                              {detail::placement_of(into)}));
 }
 
-void detail::add_demand(const record_buffer& shared, caf::strong_actor_ptr actor,
+void detail::add_demand(const record_buffer& records, caf::strong_actor_ptr actor,
                         std::size_t blocks) {
-  if (actor == nullptr || !shared.plan().reads())
+  if (actor == nullptr || !records.plan().reads())
     throw error{errc::invalid_argument,
-                fmt::format("a demand on the stream {:?} failed: {}", shared.plan().name,
+                fmt::format("a demand on the stream {:?} failed: {}", records.plan().name,
                             actor == nullptr ? "its actor is null"
                                              : "it was made without writers, in the option from")};
-  system_of(shared.owner());
-  if (shared.has_stopped() ||
-      (blocks != 0 && !shared.owner().post_to<actors::stream_registry>(
-                          actors::add_demand{shared.plan().id, std::move(actor), blocks})))
+  system_of(records.owner());
+  if (records.has_stopped() ||
+      (blocks != 0 && !records.owner().post_to<actors::stream_registry>(
+                          actors::add_demand{records.plan().id, std::move(actor), blocks})))
     throw error{errc::closed, fmt::format("a demand on the stream {:?} failed: {}",
-                                          shared.plan().name, actors::stream_closed().cause)};
-  if (!shared.owner().known().home.is_served())
-    shared.owner().progress().nudge();
+                                          records.plan().name, actors::stream_closed().cause)};
+  if (!records.owner().known().home.is_served())
+    records.owner().progress().nudge();
 }
 
 owning_request<peer> node::start_find_stream(std::string_view name,
