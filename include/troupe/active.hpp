@@ -26,7 +26,7 @@ inline constexpr std::size_t max_rpc_header_bytes = 128;
 /// A view of a handler's name, with its hash. A constant one costs nothing to pass.
 class handler_name {
 public:
-  /// Names none.
+  /// An empty name, which no handler has.
   constexpr handler_name() noexcept = default;
 
   /// Views `text`, which must outlive the call that gets this.
@@ -41,7 +41,7 @@ public:
   /// The name itself.
   constexpr std::string_view text() const noexcept { return text_; }
 
-  /// What it is looked up by.
+  /// The hash by which the handler is looked up.
   constexpr std::uint64_t hash() const noexcept { return hash_; }
 
 private:
@@ -60,10 +60,11 @@ public:
   std::uint64_t tag = 0; ///< As the sender gave it.
   /// The size of `data`; or of the put or get that this signals, or of a remote call's body.
   std::uint64_t bytes = 0;
-  /// The payload, or a remote call's header. A short one is lent where it came, with no copy.
+  /// The payload, or a remote call's header. A short payload is read in its packet, with no copy.
   std::span<const std::byte> data;
 
-  /// `data`, to keep: with `zero_copy_am`, in a packet of the lane's pool if one is free.
+  /// `data` as a buffer that outlives the handler. With the setting `zero_copy_am`, it lies in a
+  /// packet of the lane's pool if one is free.
   buffer keep() const;
 
 protected:

@@ -33,7 +33,7 @@ struct config : caf::actor_system_config {
 /// The cause of an error that came from Troupe; nothing for any other error.
 std::optional<errc> code_of(const caf::error& error);
 
-/// The sentence of an error that came from Troupe; CAF's own text for any other error.
+/// The message of an error that came from Troupe; CAF's own text for any other error.
 std::string describe(const caf::error& error);
 
 namespace detail {
@@ -95,18 +95,20 @@ struct continuation<Request, void> {
   }
 };
 
-/// Where a call puts the handle that it gets, and the interface that this must have.
+/// Where a call puts the handle that it gets, and the interface that the actor must have.
 struct wanted_handle {
   std::unique_ptr<holder> slot;
   void (*fill)(holder& slot, caf::strong_actor_ptr actor);
   std::set<std::string> interface;
 };
 
-/// These throw unless the engine is embedded.
+/// Throws unless the engine is embedded.
 caf::actor_system& system_of(const engine& owner);
+
+/// Where pinned actors run.
 std::shared_ptr<caf_context> lane_of(engine& owner);
 
-/// Throws `errc::would_deadlock` in an event-based actor.
+/// Throws `errc::would_deadlock` in an event-based actor, and advises the `start_` form of `call`.
 void require_may_block(std::string_view call);
 
 operation* post_publish(engine& owner, caf::strong_actor_ptr actor, std::set<std::string> interface,

@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-/// What has become of a tried post.
+/// What has become of a `try_` call.
 enum class post_outcome : std::uint8_t {
   done,   ///< It has finished, and its buffer is free.
   posted, ///< Its request will finish.
@@ -16,9 +16,9 @@ enum class post_outcome : std::uint8_t {
 
 /// Why a post must be tried again.
 enum class retry_reason : std::uint8_t {
-  none,      ///< It need not.
+  none,      ///< The outcome is not `retry`.
   lock,      ///< Another thread is running the lane.
-  no_packet, ///< It would have to wait as a copy, and the lane's pool is empty.
+  no_packet, ///< The data would have to wait in a packet, and the lane's pool is empty.
   no_room,   ///< As many tried posts wait for the peer as `net_max_sends` allows.
   backlog,   ///< Ordinary posts wait for the peer.
 };

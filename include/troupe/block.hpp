@@ -35,7 +35,7 @@ enum class block_kind : std::uint8_t {
 /// What a read gives: data, or else an event.
 struct block {
   block_kind kind = block_kind::end;
-  peer writer{};           ///< Whom it comes from, or is about.
+  peer writer{};           ///< The writer of the data, or the one that the event is about.
   std::uint64_t key = 0;   ///< As its writer gave it.
   std::uint64_t bytes = 0; ///< The size of its data.
   /// The input buffer itself, unless `read` has copied it. The writer can fill it again once the
@@ -55,7 +55,7 @@ struct block {
             detail::count_records(data.size(), sizeof(Record))};
   }
 
-  /// The records would outlive their block.
+  /// Deleted, since the records would outlive a temporary block.
   template <class Record>
   void records() const&& = delete;
 };

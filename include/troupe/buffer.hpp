@@ -15,8 +15,8 @@ namespace detail {
 struct access;
 } // namespace detail
 
-/// Bytes that ride anywhere in an actor message, and cross to another node without being
-/// serialised. Copies share them, so nobody may write once one has been sent.
+/// Bytes that can be anywhere in an actor message, and cross to another node without being
+/// serialised. Copies share them, so nobody may write them once a copy has been sent.
 class buffer {
 public:
   using value_type = std::byte;

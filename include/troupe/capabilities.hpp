@@ -9,8 +9,8 @@ namespace troupe {
 
 /// How many threads may be inside a driver at once.
 enum class reentrance_level : std::uint8_t {
-  per_driver, ///< One.
-  per_track,  ///< One that sends on each track, and one for all other calls.
+  per_driver, ///< One thread.
+  per_track,  ///< One thread that sends on each track, and one for all other calls.
   concurrent, ///< Any number.
 };
 
@@ -35,14 +35,14 @@ struct capabilities {
   std::uint32_t max_pkt_sends = 0;     ///< Posted sends in flight per track; 0 for one.
   std::uint32_t max_pkt_recvs = 0;     ///< Posted receives per track; 0 for one.
   std::chrono::microseconds min_period{0}; ///< The least time between two polls.
-  bool trk_rdv = false;      ///< Sizes must be agreed first, so never the small track.
+  bool trk_rdv = false;      ///< Carries only the large track, whose sizes are agreed first.
   bool no_send_poll = false; ///< Needs no poll after each send.
   bool self = false;         ///< Reaches its own node only.
   reentrance_level reentrance = reentrance_level::per_driver; ///< Threads allowed inside.
   bool writes_layouts = false; ///< `admit` and `write` take scattered layouts.
   bool needs_socket = false;   ///< The node connects each link, through its own port.
   bool needs_probe = false;    ///< It opens only once a link chooses it, and must pass `probe`.
-  bool batches_posts = false;  ///< Posts that belong together cost less between two `batch` calls.
+  bool batches_posts = false;  ///< Posts between two `batch` calls can share a doorbell.
 };
 
 /// Replaces the zeros that stand for defaults, so that every limit can be used as it is.

@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-/// Which ends of an actor are followed by a restart, as in OTP.
+/// After which exits an actor is restarted, as in OTP.
 enum class restart : std::uint8_t {
   permanent, ///< All.
   transient, ///< Those with an error other than `user_shutdown`.
@@ -25,8 +25,9 @@ struct restart_policy {
 /// What a factory is told of the actor that it is to spawn.
 struct activation {
   std::string key = {}; ///< An entity's; empty for a singleton.
-  /// The view under which it starts. A later one on another member has a higher number, so a store
-  /// that refuses lower ones is safe from an old one that has been frozen.
+  /// The number of the view under which the actor starts. A later activation on another member has
+  /// a higher number, so this is a fencing token: a store that refuses lower numbers is safe from
+  /// an old activation that has been frozen.
   std::uint64_t view = 0;
 };
 
@@ -40,18 +41,18 @@ namespace detail {
 class directory;
 } // namespace detail
 
-/// A node's way to the singletons, entities, names and topics of one cluster. It is cheap to copy,
-/// any thread or actor may use it, and no call blocks. Names and keys have 1 to 1,024 bytes.
+/// A node's handle to the singletons, entities, names and topics of one cluster. It is cheap to
+/// copy, any thread or actor may use it, and no call blocks. Names and keys have 1 to 1,024 bytes.
 class cluster {
 public:
-  /// The cluster of which `member` is one. Throws `errc::invalid_argument` if it is in none.
+  /// The cluster that `member` belongs to. Throws `errc::invalid_argument` if it is in none.
   explicit cluster(const node& member);
 
-  /// The cluster at `addresses`, which commas divide. `client` connects to one of them when it
+  /// The cluster at `addresses`, separated by commas. `client` connects to one of them when it
   /// needs to, and to another when that fails.
   cluster(const node& client, std::string_view addresses);
 
-  /// Offers to run the singleton `name`, which runs on one of the members that have.
+  /// Offers to run the singleton `name`, which runs on one of the members that offer to.
   /// `spawn(activation)` returns an actor of this system, or throws.
   template <class Factory>
   void add_singleton(std::string_view name, Factory spawn,
@@ -89,8 +90,8 @@ public:
     return follow<caf::actor>(kind::topic, name, {});
   }
 
-  /// Keeps `subscriber` alive until it quits or unsubscribes. It is sent `subscribed` once every
-  /// member knows.
+  /// Sends `subscriber` the messages of `topic`, and keeps it alive until it quits or unsubscribes.
+  /// It is sent `subscribed` once every member knows of the subscription.
   template <class Handle>
   void subscribe(std::string_view topic, const Handle& subscriber,
                  const subscribe_options& options = {}) const {

@@ -10,8 +10,8 @@ namespace troupe {
 
 /// Where a node stands in its cluster.
 struct cluster_state {
-  peer self{};                   ///< It is a new one after each removal.
-  std::uint64_t view = 0;        ///< The number of the agreed members, which only rises. 0 outside.
+  peer self{};                   ///< The node's identity, which is new after each removal.
+  std::uint64_t view = 0;        ///< The current view's number, which only rises; 0 for none.
   bool is_serving = false;       ///< It is with the majority, and holds its lease.
   std::uint64_t members = 0;     ///< How many members that view has.
   std::uint64_t unreachable = 0; ///< How many of those this node cannot reach.
@@ -23,13 +23,13 @@ struct cluster_state {
 /// The state in Prometheus's text format.
 std::string to_prometheus(const cluster_state& state);
 
-/// To a subscriber: it gets what is published from now on. A client's subscriber gets this again
-/// after each reconnection, and has missed what came in between.
+/// Tells a subscriber that it gets what is published from now on. A client's subscriber gets this
+/// again after each reconnection, and has missed what came in between.
 struct subscribed {
   std::string topic = {};
 };
 
-/// To a subscriber: a queue was full, so messages are missing at this point.
+/// Tells a subscriber that a queue was full, so messages are missing at this point.
 struct messages_missed {
   std::string topic = {};
 };

@@ -109,9 +109,9 @@ private:
 
 /// How a group would run a collective.
 struct collective_plan {
-  bool by_driver = false;             ///< Its driver is available, and so takes the call.
+  bool by_driver = false;             ///< The group's collective driver takes the call.
   std::string algorithm = {};         ///< The schedule that runs otherwise.
-  std::chrono::nanoseconds cost = {}; ///< What the cost model predicts for that.
+  std::chrono::nanoseconds cost = {}; ///< What the cost model predicts for the schedule.
 };
 
 namespace detail {

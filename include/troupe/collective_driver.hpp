@@ -25,8 +25,8 @@ struct collective_topology {
     int package; ///< Counted over all hosts. Ranks that are not bound to one share a number.
   };
 
-  int rank;                  ///< This node's.
-  int hosts;                 ///< How many there are.
+  int rank;                  ///< This node's rank.
+  int hosts;                 ///< The number of hosts.
   std::vector<place> places; ///< By rank.
 
   int size() const noexcept { return static_cast<int>(places.size()); }
@@ -46,7 +46,7 @@ struct reducer {
 
   kernel function;                  ///< What the call operator calls.
   void* state;                      ///< For `function` alone.
-  element_type type;                ///< Of the operands.
+  element_type type;                ///< The type of the elements.
   std::optional<reduction> builtin; ///< Nothing for a user's function.
 };
 
@@ -57,18 +57,18 @@ struct collective_request {
   /// The size of one rank's block for scatter, gather, allgather and alltoall; else of the data.
   /// It is 0 for scatterv, gatherv and alltoallv, whose sizes not every rank knows.
   std::uint64_t bytes;
-  const std::byte* input; ///< Contiguous. In place, it lies in the output, or that in it.
+  const std::byte* input; ///< Contiguous. In place, one of the two buffers lies in the other.
   std::byte* output;      ///< Broadcast has only this. A rank that gets nothing has none.
   /// The call's number in its group. Calls that the driver does not get leave gaps.
   std::uint64_t sequence;
-  /// A hash of that number and all on which ranks must agree; compare them with `agree`.
+  /// A hash of `sequence` and of all that the ranks must agree on. Compare two with `agree`.
   std::uint64_t fingerprint;
   reducer combine;
   std::uint64_t input_bytes = 0;  ///< All that `input` has.
   std::uint64_t output_bytes = 0; ///< All that `output` has room for.
   /// If counts divide the input: where each rank's block starts, and then where the last one ends.
   std::span<const std::uint64_t> input_offsets = {};
-  std::span<const std::uint64_t> output_offsets = {}; ///< Likewise.
+  std::span<const std::uint64_t> output_offsets = {}; ///< As `input_offsets`, for the output.
 };
 
 /// Whether two fingerprints are of the same call. If not, just wait: the engine finds out why.
@@ -81,7 +81,7 @@ constexpr bool agree(std::uint64_t one, std::uint64_t other) noexcept {
 struct collective_outcome {
   const collective_request* request;
   std::optional<errc> failure = {};
-  std::string_view cause = {}; ///< The end of the error's sentence, valid until the next poll.
+  std::string_view cause = {}; ///< The end of the error's message, valid until the next poll.
   /// A schedule runs the call after all. Every rank must say so, and leave its input as it was.
   bool is_declined = false;
 };
@@ -89,8 +89,9 @@ struct collective_outcome {
 /// What one rank's session tells all the others.
 using collective_offer = std::array<std::byte, 64>;
 
-/// A driver's state for one group. Each step of its start follows the one before on all ranks. If
-/// one throws on any rank, the group does without the driver.
+/// A driver's state for one group. It starts with `offer`, `connect` and `confirm`, each of which
+/// comes once all ranks have done the step before. If a step throws on any rank, the group does
+/// without the driver.
 class collective_session {
 public:
   virtual ~collective_session() = default;
@@ -101,13 +102,14 @@ public:
   /// Takes every rank's offer.
   virtual void connect(std::span<const collective_offer> /*offers*/) {}
 
-  /// Comes when every rank has connected.
+  /// Called when every rank has connected.
   virtual void confirm() {}
 
-  /// Starts a request, which `poll` reports later. They come in order, and many may be in flight.
+  /// Starts a request, which `poll` reports later. Requests come in order, and many may be in
+  /// flight.
   virtual void start(const collective_request& request) noexcept = 0;
 
-  /// May come in place of `start` for a short call. It looks up to `looks` times whether the
+  /// May be called in place of `start` for a short call. It checks up to `looks` times whether the
   /// request has succeeded. If it returns true, `poll` does not report the request.
   virtual bool run(const collective_request& request, int /*looks*/) noexcept {
     start(request);
@@ -121,18 +123,19 @@ public:
   /// that a disagreement or a departure is an error and no hang.
   virtual std::optional<int> awaited(const collective_request& request) noexcept = 0;
 
-  /// Comes if the awaited `rank` can no longer be asked. Says how its call differs, if that shows.
+  /// Called if the awaited `rank` can no longer be asked. Returns how that rank's call differs, or
+  /// an empty string if the session cannot tell.
   virtual std::string difference(const collective_request& /*request*/, int /*rank*/) { return {}; }
 };
 
 /// One actor of a lane owns each instance, and makes one call at a time, to it or its sessions.
-/// None may block.
+/// No call may block.
 class collective_driver {
 public:
   virtual ~collective_driver() = default;
 
-  /// Whether it takes such a call; if not, a schedule does. Every rank must give the same answer,
-  /// each time. Decline the kinds that you do not know.
+  /// Whether the driver takes such a call; if not, a schedule does. Every rank must give the same
+  /// answer, each time. Decline the kinds that you do not know.
   virtual bool available(const collective_topology& topology, collective_kind kind,
                          std::uint64_t bytes) const noexcept = 0;
 
@@ -146,13 +149,13 @@ public:
   /// Adds the requests that have finished. Returns whether it did any work.
   virtual bool poll(std::vector<collective_outcome>& finished) noexcept = 0;
 
-  /// Comes before the lane sleeps with requests in flight, and again after a millisecond of sleep.
+  /// Called before the lane sleeps with requests in flight, and again after a millisecond of sleep.
   /// Returns how soon it needs a poll even if `descriptor()` stays quiet.
   virtual std::optional<std::chrono::nanoseconds> arm() noexcept {
     return std::chrono::milliseconds{1};
   }
 
-  /// Comes after each sleep, and clears the descriptor.
+  /// Called after each sleep, and clears the descriptor.
   virtual void disarm() noexcept {}
 
   /// What to sleep on, or -1. Asked once.

@@ -25,11 +25,12 @@ class graph_state;
 class event {
 public:
   status result = {};                ///< What `request::wait` would give.
-  std::optional<error> failure = {}; ///< What it would throw.
+  std::optional<error> failure = {}; ///< What `request::wait` would throw.
   std::uint64_t context = 0;         ///< As given to `request::signal`.
   buffer data = {};                  ///< The payload of an active message.
 
-  /// The container that the request owned. Throws `errc::invalid_argument` if it is no such.
+  /// The container that the request owned. Throws `errc::invalid_argument` if it owned none of
+  /// that type.
   template <class Container>
   Container take() {
     auto* const held = dynamic_cast<detail::holder_of<Container>*>(owned_.get());
@@ -44,7 +45,7 @@ private:
   std::shared_ptr<detail::holder> owned_;
 };
 
-/// Any of the four kinds that follow.
+/// A `synchronizer`, a `completion_queue`, a `counter` or a `handler`.
 class completion {
 protected:
   explicit completion(std::shared_ptr<detail::sink> sink) noexcept : sink_{std::move(sink)} {}
@@ -60,7 +61,7 @@ private:
 /// Yields its events `sync_threshold` at a time.
 class synchronizer : public completion {
 public:
-  /// Takes `sync_threshold`.
+  /// `settings` may have `sync_threshold`.
   explicit synchronizer(const lane& home, const setting_values& settings = {});
 
   /// Polls, and returns the next events if all are there.
@@ -74,7 +75,7 @@ public:
 /// further ones wait on their lane, and hold up their senders.
 class completion_queue : public completion {
 public:
-  /// Takes `cq_type` and `cq_default_length`.
+  /// `settings` may have `cq_type` and `cq_default_length`.
   explicit completion_queue(const lane& home, const setting_values& settings = {});
 
   /// The oldest event. If there is none, it polls and looks again.
@@ -96,12 +97,12 @@ public:
   /// The events so far, failures included.
   std::uint64_t count() const;
 
-  /// Waits until the count is at least `wanted`. Throws that failure, `errc::timed_out` or
+  /// Waits until the count is at least `wanted`. Throws the first failure, `errc::timed_out` or
   /// `errc::closed`.
   void wait(std::uint64_t wanted, deadline limit = {}) const;
 };
 
-/// Calls a function, on a thread that polls the event's lane. It must not block.
+/// Calls a function, on a thread that polls the event's lane. The function must not block.
 class handler : public completion {
 public:
   /// `function` gets each event.
@@ -123,16 +124,17 @@ public:
   ~graph();
 
   /// Adds a step, which has finished when the request that it returns has; that may be empty.
-  /// The action must not block. One that comes `after` others may run as a `handler` does.
+  /// The action must not block. If it comes `after` others, it may run as a `handler` does.
   step add(std::function<request()> action, const std::vector<step>& after = {});
 
   /// Runs the steps that wait for none. A graph that has finished can start again.
   void start();
 
-  /// Polls, and returns whether it has finished.
+  /// Polls, and returns whether the graph has finished.
   bool test() const;
 
-  /// Throws `errc::timed_out`, or what the first step to fail did. None starts after that one.
+  /// Blocks until the graph has finished. Throws `errc::timed_out`, or the error of the first step
+  /// that has failed, after which no step starts.
   void wait(deadline limit = {}) const;
 
 private:

@@ -21,12 +21,12 @@ inline constexpr std::size_t max_fill_bytes = 256;
 
 /// Options of `group::copy` and `group::fill`.
 struct copy_options {
-  /// One that is unfinished by then stops, and fails with `errc::timed_out`.
+  /// A copy that is unfinished by then stops, and fails with `errc::timed_out`.
   time_limit deadline = {};
-  /// It starts once this request has succeeded, and fails if that does. The request need not
-  /// outlive the call.
+  /// The copy starts once this request has succeeded, and fails if the request fails. The request
+  /// need not outlive the call.
   const request* after = nullptr;
-  /// It starts once the work that is now on this stream has finished.
+  /// The copy starts once the work that is now on this stream has finished.
   gpu_stream stream = {};
   /// Puts the copy on `stream`, so that later work there waits for it. It must be one hop on this
   /// node's GPU: within device and pinned memory.
@@ -39,7 +39,7 @@ enum class memory_kind : std::uint8_t {
   shared,     ///< From `node::allocate`, which peers on its host can map.
   registered, ///< Buffers of the engine's, whose registration a NIC keeps.
   pinned,     ///< Host memory that a GPU reaches.
-  gpu,        ///< A device's own.
+  gpu,        ///< A device's own memory.
   file,       ///< An open `file`.
 };
 

@@ -15,7 +15,7 @@ namespace troupe {
 enum class protocol_kind : std::uint8_t {
   eager,         ///< A tagged message that left before a receive had matched it.
   rendezvous,    ///< A tagged message whose payload waited for its receive.
-  actor,         ///< An actor's message without its buffers, or a note between two nodes' actors.
+  actor,         ///< An actor's message without its buffers, or a control message about actors.
   one_sided,     ///< An active message or an access that the target's engine handles, or an answer.
   direct_access, ///< An access through mapped memory or a NIC, which only its origin sees.
 };
@@ -33,9 +33,9 @@ struct amount {
 
 /// A node's traffic with one peer, over one driver and by one protocol.
 struct traffic_counter {
-  troupe::peer node{};          ///< The one that has counted.
+  troupe::peer node{};          ///< The node that has counted.
   troupe::peer peer{};          ///< The other end.
-  std::optional<int> rank = {}; ///< The peer's in the universe, if it has one.
+  std::optional<int> rank = {}; ///< The peer's rank in the universe, if it has one.
   std::string driver = {};      ///< The rail's name, such as `shm` or `ofi:eth0`.
   protocol_kind protocol{};
   amount sent = {};

@@ -34,7 +34,7 @@ basic_layout<Byte> locate(const basic_layout<Byte>& data) {
   return basic_layout<Byte>{detail::locate_anywhere(detail::placement_of(data))};
 }
 
-/// As for a range, of a `device_span`.
+/// As `strided` for a range, but of a `device_span`.
 template <class T>
 layout_of<T> strided(const layout_of<T>& span, const std::vector<dimension>& dimensions) {
   return layout_of<T>{detail::stride_on_device(detail::placement_of(span), sizeof(T), dimensions)};

@@ -60,7 +60,8 @@ struct remote_key {
   std::array<std::uint64_t, 3> words{};
 };
 
-/// Where one instance of a driver, a rail, leads and how fast. A calibration overrides the figures.
+/// Where a rail, which is one instance of a driver, leads and how fast it is. A calibration
+/// overrides the figures.
 struct rail_traits {
   std::chrono::nanoseconds latency{};      ///< Of a small packet, one way.
   std::uint64_t bandwidth = 1'000'000'000; ///< In bytes a second.
@@ -74,11 +75,11 @@ struct rail_traits {
   std::string address = {};
   std::string device = {}; ///< The system's name for its NIC, by which the nearest is found.
   bool encrypts = false;   ///< It keeps what it carries secret, so it needs no `trusted_network`.
-  std::string bus_address = {}; ///< Its NIC's on the PCI bus, as in `0000:3b:00.0`, if known.
+  std::string bus_address = {}; ///< Its NIC's PCI address, as in `0000:3b:00.0`, if known.
 };
 
-/// What a driver with `no_send_poll` may have called in place of its `send_lent`, to spare itself
-/// looking up the track.
+/// A function that the core may call in place of `send_lent`, which spares the driver looking up
+/// the track. Only for a driver with `no_send_poll`.
 struct send_shortcut {
   void (*send)(void* track, std::byte* packet, std::size_t bytes) noexcept = nullptr;
   void* track = nullptr;
@@ -144,8 +145,9 @@ public:
   /// Whether `poll` would have something to do.
   virtual bool peek() = 0;
 
-  /// For a driver that polls memory: the next packet of the link's small track, if one of so many
-  /// `looks` finds it. It may decline. It counts as a poll, but gives no event and takes nothing.
+  /// For a driver that polls memory: the next packet of the link's small track, if it arrives
+  /// within `looks` checks. It may decline. It counts as a poll, but gives no event and takes
+  /// nothing.
   virtual std::span<const std::byte> await_packet(link_id /*link*/, int /*looks*/) noexcept {
     return {};
   }
@@ -185,13 +187,13 @@ public:
 struct mapping_guard {
   std::atomic<std::uint32_t> is_revoked;
   std::atomic<std::uint32_t> is_writing;
-  /// The owner has the kernel fence the writer between those two steps, which spares each write
-  /// that.
+  /// If set, the owner has the kernel fence the writer between those two steps, so that a write
+  /// needs no fence of its own.
   std::atomic<std::uint32_t> is_fenced_by_owner;
 };
 
 /// Moves packets between nodes. One driver actor owns each instance, and makes one call at a time;
-/// only the two that block can overlap others, as far as `reentrance` allows.
+/// only `await_send` and `await_recv` can overlap others, as far as `reentrance` allows.
 /// If `offer` or `connect` throws, that link fails, as by a `failed` event. If any other call does,
 /// the driver has failed: it loses all its links, and gets no call but `disconnect` again.
 class driver {
@@ -201,7 +203,7 @@ public:
   /// What the driver can do. Asked once.
   virtual capabilities declare() const = 0;
 
-  /// Where it leads. Asked once.
+  /// Where the rail leads. Asked once.
   virtual rail_traits describe() const = 0;
 
   /// The completion side, which lives as long as the driver.
@@ -255,8 +257,8 @@ public:
   /// With `supports_recv_prefetch`: the same hint for memory that a payload may come to.
   virtual void prefetch_recv(std::span<std::byte> /*destination*/) {}
 
-  /// With `reads`: lets the peer `read` this payload, or declines. Here a layout is one block, and
-  /// so it is in `admit` and `write` unless the driver `writes_layouts`.
+  /// With `reads`: lets the peer `read` this payload, or declines. The layout is one block. So are
+  /// those of `admit` and `write`, unless the driver declares `writes_layouts`.
   virtual std::optional<remote_key> expose(link_id /*link*/, const const_layout& /*payload*/) {
     return std::nullopt;
   }
@@ -297,11 +299,11 @@ public:
     return nullptr;
   }
 
-  /// What the engine goes by when it writes to such memory, if the peer can take that back.
+  /// The guard of writes to the link's mapped regions, if the peer can take those back; or null.
   virtual std::shared_ptr<mapping_guard> guard_of(link_id /*link*/) { return nullptr; }
 
-  /// Starts to copy between `near` and such a region, from `offset` on; or declines. A `write_done`
-  /// or `read_done` event with `token` follows.
+  /// Starts to copy between `near` and a region that the peer has opened, from `offset` on; or
+  /// declines. A `write_done` or `read_done` event with `token` follows.
   virtual bool access_region(link_id /*link*/, const remote_key& /*key*/, std::uint64_t /*offset*/,
                              std::span<std::byte> /*near*/, bool /*writes*/,
                              std::uint64_t /*token*/) {

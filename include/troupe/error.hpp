@@ -54,14 +54,14 @@ struct error_details {
   std::optional<int> rank;           ///< The rank involved, in the operation's group.
   std::uint64_t message_bytes = 0;   ///< The size of the message, once known.
   std::uint64_t buffer_bytes = 0;    ///< The size of the caller's buffer.
-  std::optional<peer> identity = {}; ///< That of the rank.
-  std::uint64_t tag = 0;             ///< That of the message, once known.
+  std::optional<peer> identity = {}; ///< The identity of `rank`.
+  std::uint64_t tag = 0;             ///< The tag of the message, once known.
 };
 
 /// The one exception that Troupe throws. `what()` is a whole sentence for people.
 class error : public std::system_error {
 public:
-  /// Drivers throw these too.
+  /// Public, since drivers throw these errors too.
   error(errc code, const std::string& message, error_details details = {})
       : std::system_error{make_error_code(code)}, message_{message}, details_{details} {}
 

@@ -9,7 +9,7 @@ struct ihipStream_t; // NOLINT(readability-identifier-naming)
 
 namespace troupe {
 
-/// A stream of the CUDA or HIP runtime, whose default stream is one too. By default, none.
+/// A stream of the CUDA or HIP runtime, which may be its default stream. By default, no stream.
 class gpu_stream {
 public:
   gpu_stream() noexcept = default;

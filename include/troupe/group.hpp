@@ -65,7 +65,7 @@ public:
   /// each other's messages. Equal names give the same scope on every rank. It is not collective.
   group scope(std::string_view name) const;
 
-  /// The same group, which errors and reports of stalls call `text`.
+  /// The same group, named `text` in errors and in reports of stalls.
   group named(std::string text) const;
 
   /// The same group, whose state is freed once no handle or request is left, as a split's is. Call
@@ -147,8 +147,9 @@ public:
         post_multicast(recipients, tag, detail::payload_of(std::forward<Data>(data)), options)};
   }
 
-  // Collectives; see docs/collectives.md. Ranks start a group's in the same order. Blocks lie in
-  // the order of their ranks. A buffer that only the root uses may be empty elsewhere.
+  // Collectives; see docs/collectives.md. Ranks start a group's collectives in the same order.
+  // Blocks lie in the order of their ranks. A buffer that only the root uses may be empty
+  // elsewhere.
 
   /// Completes once every rank has entered.
   request barrier(const collective_options& options = {}) const;
@@ -209,7 +210,7 @@ public:
                                                options);
   }
 
-  /// As the other `allgather`, when each has its own block in `data` already.
+  /// As the other `allgather`, when each rank has its own block in `data` already.
   template <writable Data>
   request_for<Data> allgather(Data&& data, const collective_options& options = {}) const {
     return collect<collective_kind::allgather>({}, detail::in_place{}, std::forward<Data>(data),
@@ -351,24 +352,25 @@ public:
   /// every rank. Any one rank may call it, and it does not wait. See docs/failures.md.
   void revoke() const;
 
-  /// Has this group revoked on this rank once `parent` is, even if the rank that does it has never
-  /// made this one. It suits a library's own `scope` of its caller's group.
+  /// Revokes this group on this rank once `parent` is revoked, even by a rank that has never made
+  /// this group. It suits a library's own `scope` of its caller's group.
   void revoke_with(const group& parent) const;
 
   /// Agrees with the ranks that are left on the bitwise AND of their `flags`, even if more are lost
-  /// meanwhile. Each calls it in the same order. It works on a group that has been revoked.
+  /// meanwhile. Every rank makes its calls in the same order. It works on a group that has been
+  /// revoked.
   owning_request<consensus> agree(std::uint64_t flags, const wait_options& options = {}) const;
 
   /// Revokes this group, and agrees with the ranks that are left on a group of just them, even if
-  /// more are lost meanwhile. Each must call it.
+  /// more are lost meanwhile. Every rank that is left must call it.
   owning_request<survivors> shrink(const wait_options& options = {}) const;
 
-  /// What this node knows of the group's failures, once that is at least `least_lost` ranks or a
-  /// revocation. It is not collective, and dropping the request cancels it.
+  /// What this node knows of the group's failures. Completes once at least `least_lost` ranks are
+  /// lost, or the group is revoked. It is not collective, and dropping the request cancels it.
   owning_request<damage_report> damage(std::size_t least_lost = 0) const;
 
-  /// The group of `ranks`, in that order. Just they call it, with the same list and name, and none
-  /// waits. Throws `troupe::error`.
+  /// The group of `ranks`, in that order. Only those ranks call it, with the same list and name,
+  /// and none waits. Throws `troupe::error`.
   group subgroup(const std::vector<int>& ranks, std::string_view name = {}) const;
 
   // Other jobs; see docs/spawning.md. These are collective, block, and throw `troupe::error`. Only
@@ -384,13 +386,14 @@ public:
   /// Waits until the port with that name accepts this group, whose ranks then come last.
   group connect(std::string_view port_name, int root = 0, const wait_options& options = {}) const;
 
-  /// Joins two groups whose roots can talk already, through `swap`. Just one side `is_first`.
+  /// Joins two groups whose roots can talk already, through `swap`. Exactly one side passes
+  /// `is_first`, and its ranks come first.
   group merge(const root_exchange& swap, bool is_first, int root = 0) const;
 
   // Collective drivers; see docs/collective-drivers.md.
 
   /// Has the driver `name` serve this group from now on. It is collective, and waits for the calls
-  /// that the last driver has. If it fails, that one stays.
+  /// that the previous driver has. If loading fails, the previous driver stays.
   request load_driver(std::string_view name) const;
 
   /// Leaves the group without a driver. It is collective, as `load_driver` is.
@@ -405,13 +408,13 @@ public:
                                            const call_options& options = {}) const;
 
   // Active messages; see docs/one-sided.md. A handler stays until the node closes. It must not
-  // block. Registering takes `zero_copy_am`, and throws `errc::name_taken`.
+  // block. `settings` may have `zero_copy_am`. Registering a name twice throws `errc::name_taken`.
 
   /// Has `function` called, on a thread that polls the lane, with each message to `name`.
   void on_active(handler_name name, std::function<void(const active_message&)> function,
                  const setting_values& settings = {}) const;
 
-  /// Has `target` told of each message to `name`.
+  /// Signals `target` with each message to `name`.
   void on_active(handler_name name, const completion& target,
                  const setting_values& settings = {}) const;
 
@@ -433,7 +436,8 @@ public:
                                          detail::argument_of(std::forward<Data>(data)), options)};
   }
 
-  /// Calls a handler of `on_rpc` with a copy of `header`, and sends `body` to where that says.
+  /// Calls a handler of `on_rpc` with a copy of `header`, and sends `body` to the buffer that
+  /// the handler passes to `rpc::receive`.
   template <readable Data>
   request_for<Data> send_rpc(int destination, handler_name name, std::uint64_t tag,
                              const const_layout& header, Data&& body,
@@ -815,7 +819,7 @@ private:
 /// What `group::agree` gives. It is the same on all ranks that are left.
 struct consensus {
   std::uint64_t flags = 0;    ///< The bitwise AND of all that were given.
-  std::vector<int> lost = {}; ///< The ranks that have had no say.
+  std::vector<int> lost = {}; ///< The ranks that were lost before they could contribute.
 };
 
 /// What `group::damage` gives. Other ranks may know more, or less.
@@ -829,8 +833,8 @@ struct damage_report {
 struct survivors {
   group ranks;                ///< In their old order.
   std::vector<int> lost = {}; ///< The others, by their old ranks.
-  /// The last of the old group's collectives that has succeeded on all of `ranks`. Those without a
-  /// tag count, from 1; it is 0 if there is none.
+  /// The last of the old group's collectives that has succeeded on all of `ranks`, or 0.
+  /// Collectives without a tag are numbered from 1.
   std::uint64_t last_completed = 0;
 };
 

@@ -21,20 +21,20 @@ class engine;
 class packet_free_list;
 } // namespace detail
 
-/// Packets of one size, of which each thread keeps some at hand. A cheap handle.
+/// Packets of one size, of which each thread caches some. A cheap handle.
 class packet_pool {
 public:
-  /// Takes `packet_size`, `npackets` and `packet_return_threshold`.
+  /// `settings` may have `packet_size`, `npackets` and `packet_return_threshold`.
   explicit packet_pool(const node& owner, const setting_values& settings = {});
 
-  /// `bytes` of a packet, which returns with the buffer's last copy; nothing if all are out.
+  /// `bytes` of a free packet, or nothing if all are in use. The buffer's last copy returns it.
   /// Throws `errc::invalid_argument` if no packet is that long.
   std::optional<buffer> take(std::size_t bytes) const;
 
-  /// The packets that are not out.
+  /// The number of free packets.
   std::size_t available() const;
 
-  /// Those of them that this thread has at hand.
+  /// How many of the free packets are in this thread's cache.
   std::size_t cached() const;
 
 private:
@@ -49,29 +49,30 @@ private:
 struct lane_options {
   /// Values that override the node's.
   setting_values settings = {};
-  /// The pool to use, in place of one of its own.
+  /// The pool to use, in place of the lane's own.
   std::optional<packet_pool> pool = {};
 };
 
 /// The most lanes that a node may make.
 inline constexpr std::size_t max_lanes = 256;
 
-/// Drivers and engine actors of their own, so that threads on separate lanes never meet. A cheap
-/// handle; the lane lives until its node closes.
+/// A separate set of drivers and engine actors, so that threads on different lanes never contend. A
+/// cheap handle; the lane lives until its node closes.
 class lane {
 public:
-  /// It exchanges messages with the lanes of the same name on other nodes, and waits for those
-  /// that have yet to be made. Throws `errc::name_taken`.
+  /// Makes a lane. It exchanges messages with the lanes of the same name on other nodes, and waits
+  /// for those that have yet to be made. Throws `errc::name_taken`.
   lane(const node& owner, std::string_view name, const lane_options& options = {});
 
   /// Polls, and runs the handlers that are due. Returns whether there was work.
   bool progress() const noexcept;
 
-  /// Does so until `done`, or until `limit`, and returns whether it is done. It sleeps while there
-  /// is no work, so only this lane's handlers may bring `done` about. `done` must not block.
+  /// Calls `progress` until `done()` holds or until `limit`, and returns whether it holds. It
+  /// sleeps while there is no work, so only this lane's handlers may bring `done` about. `done`
+  /// must not block.
   bool progress_until(const std::function<bool()>& done, deadline limit = {}) const;
 
-  /// Nothing if `alloc_default_packet_pool` is off, and it was given none.
+  /// The lane's pool. Nothing if `alloc_default_packet_pool` is off and the lane was given none.
   std::optional<packet_pool> pool() const;
 
 private:
@@ -82,13 +83,13 @@ private:
   std::shared_ptr<detail::engine> engine_;
 };
 
-/// What a matcher compares. It takes the rest of a receive as a wildcard.
+/// What a matcher compares. The other fields of a receive count as wildcards.
 enum class match_by : std::uint8_t { rank_and_tag, rank, tag, neither };
 
 /// Describes queues of receives and messages; see `group::with`.
 class matcher {
 public:
-  /// Takes `matching_engine_type`. Ranks must agree on the name only.
+  /// `settings` may have `matching_engine_type`. Ranks must agree on the name only.
   matcher(const node& owner, std::string_view name, match_by by = match_by::rank_and_tag,
           const setting_values& settings = {});
 

@@ -60,13 +60,13 @@ concept plain_view = plain_range<Range> && std::ranges::borrowed_range<Range>;
 /// One dimension of a strided layout, counted in elements.
 struct dimension {
   std::uint64_t count;  ///< How many positions it has.
-  std::uint64_t stride; ///< From each to the next.
+  std::uint64_t stride; ///< The distance from one position to the next.
 };
 
 /// The most dimensions that a strided layout may have.
 inline constexpr std::size_t max_dimensions = 16;
 
-/// Whose addresses a layout has.
+/// The memory that a layout's addresses refer to.
 enum class address_space : std::uint8_t { host, cuda, hip };
 
 namespace detail {
@@ -136,7 +136,7 @@ public:
   /// Whether all bytes lie in one block of host memory.
   bool contiguous() const noexcept { return where_.form == nullptr; }
 
-  /// Whose addresses `block_at` gives.
+  /// The address space of what `block_at` gives.
   address_space memory() const noexcept { return where_.memory(); }
 
   /// The contiguous run that starts at byte `offset`, which must be below `size()`.
@@ -179,7 +179,7 @@ class layout_of : public std::conditional_t<std::is_const_v<T>, const_layout, la
 public:
   using untyped::untyped;
 
-  /// Says what `bytes` holds.
+  /// Declares that `bytes` holds values of `T`.
   explicit layout_of(untyped bytes) noexcept : untyped{std::move(bytes)} {}
 };
 

@@ -40,16 +40,16 @@ class engine;
 
 /// A job that the application has already, such as an MPI communicator.
 struct job_exchange {
-  int rank = 0; ///< This process's.
+  int rank = 0; ///< This process's rank.
   int size = 1; ///< The number of ranks.
-  /// Gives every rank the `mine` of all, in the order of their ranks. They are equally long.
+  /// Gives every rank the `mine` of all, in the order of their ranks. All are equally long.
   /// It is called twice, inside the node's constructor, and carries the job's key.
   std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather = {};
 };
 
 /// Options of one node.
 struct node_options {
-  /// They override `TROUPE_<NAME>` and CAF's options.
+  /// Settings, which override `TROUPE_<NAME>` and CAF's options.
   setting_values settings = {};
   /// Makers of further drivers, by name; see <troupe/driver.hpp>. `a:0` and `a:1` are rails of `a`.
   std::map<std::string, std::function<std::unique_ptr<driver>()>> drivers = {};
@@ -60,8 +60,8 @@ struct node_options {
       {};
 };
 
-/// This process's member of a job. The job is of one, unless a launcher started the process, or
-/// an option names another. Except under plain `troupe run`, joining waits for all ranks.
+/// This process's member of a job. The job has one rank, unless a launcher started the process, or
+/// an option names another job. Except under plain `troupe run`, joining waits for all ranks.
 ///
 /// With the setting `listen`, or `join` without `job_size`, it is a member of a cluster as well.
 class node {
@@ -122,7 +122,8 @@ public:
   /// `seed`. Throws `errc::mismatch` if a fixed map has unequal sizes.
   peer_map map(std::string_view partition, mapping how, std::uint64_t seed = 0) const;
 
-  /// This node's partners in `others`, for any two lists of ranks or members. `own` has this node.
+  /// This node's partners in `others`, for any two lists of ranks or members. `own` must include
+  /// this node.
   peer_map map(const std::vector<peer>& own, const std::vector<peer>& others, mapping how,
                std::uint64_t seed = 0) const;
 
@@ -136,8 +137,8 @@ public:
 
   // Other jobs; see docs/spawning.md.
 
-  /// If `group::spawn` has started this job, the group that that call returns. All ranks of the
-  /// universe call it, once. It blocks, and throws `troupe::error`.
+  /// If `group::spawn` has started this job, the merged group that `spawn` returns too. All ranks
+  /// of the universe call it, once. It blocks, and throws `troupe::error`.
   std::optional<group> join_parents() const;
 
   /// A port for `group::accept`. Throws `errc::cannot_join`.
@@ -155,7 +156,8 @@ public:
   /// This node's identity. A member that has been removed comes back with a new one.
   peer id() const;
 
-  /// Where others can join or connect, with the port that it really has. Empty if nowhere.
+  /// Where others can join or connect, with the port that is really in use. Empty if the node
+  /// does not listen.
   std::string address() const;
 
   /// The cluster as this node knows it now, itself included, in the order of their identities.
@@ -170,7 +172,7 @@ public:
   group make_group(std::vector<peer> peers, std::string_view name = {}) const;
 
   /// Connects to the service at `address` as a client, with the `key_file` setting, and returns the
-  /// peer that stands for this connection. Of several addresses, which commas divide, it takes one
+  /// peer that stands for this connection. Of several addresses, separated by commas, it takes one
   /// that serves. Throws `errc::cannot_join`.
   peer connect(std::string_view address, const call_options& options = {}) const;
 
@@ -182,7 +184,7 @@ public:
   void disconnect(peer server) const;
 
   // Actors; see docs/actors.md. These need <troupe/actors.hpp>, and a node that is embedded. Those
-  // that block throw `troupe::error`, and have a form for use inside an actor.
+  // that block throw `troupe::error`, and have a `start_` form for use inside an actor.
 
   /// Gives `actor` a name, which keeps it alive until it quits or is unpublished. In a cluster, no
   /// other member may have the name.
@@ -236,12 +238,12 @@ public:
   template <class Actor, class... Arguments>
   auto spawn_pinned(Arguments&&... arguments) const;
 
-  /// Completes when an eighth of the `actor_queue` setting can be sent to `receiver`.
+  /// Completes when the queue to `receiver` has room for an eighth of the `actor_queue` setting.
   template <class Handle>
   request room_for(const Handle& receiver, const wait_options& options = {}) const;
 
   /// Sends `watcher` a `member_joined` for each member, and then each change. It keeps `watcher`
-  /// alive until that quits.
+  /// alive until `watcher` quits.
   template <class Handle>
   void watch_members(const Handle& watcher) const;
 

@@ -18,7 +18,7 @@ namespace troupe {
 inline constexpr std::uint64_t max_object_bytes = std::uint64_t{1} << 30;
 
 /// How an object becomes bytes, and back. Both functions run inside the engine, so they must not
-/// block. One that throws fails its copy.
+/// block. If either throws, the copy fails.
 template <class T>
 struct serializer {
   std::function<void(const T& object, std::vector<std::byte>& bytes)> write; ///< `bytes` is empty.

@@ -12,7 +12,7 @@
 
 namespace troupe {
 
-/// Values by name, as in docs/settings.md.
+/// Values of settings by name, as in docs/settings.md.
 using setting_values = std::map<std::string, std::string>;
 
 /// Accepts a message from every rank. It is not -1, so that a rank computed wrongly is an error.
@@ -109,8 +109,8 @@ private:
 
 /// Options of the calls that have only a deadline, and by default wait for ever.
 struct wait_options {
-  /// One that still waits by then fails with `errc::timed_out`. A stream's has moved no block; an
-  /// active message, a remote call, an atomic or a flush has not started.
+  /// An operation that still waits by then fails with `errc::timed_out`. A stream's call has then
+  /// moved no block; an active message, a remote call, an atomic or a flush has not started.
   time_limit deadline = {};
 };
 
@@ -128,8 +128,8 @@ struct send_options {
   int priority = 0;
   /// Completes only once a receive has matched the message.
   bool synchronous = false;
-  /// It starts once the work that is now on this stream has finished, and later sends of the group
-  /// wait behind it. The stream is the current device's.
+  /// The send starts once the work that is now on this stream has finished, and later sends of the
+  /// group wait behind it. The stream must be the current device's.
   gpu_stream stream = {};
   /// Later work on that stream waits until it may overwrite the data.
   bool stream_waits = false;

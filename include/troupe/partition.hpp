@@ -28,16 +28,16 @@ class peer_map {
 public:
   peer_map() noexcept = default;
 
-  /// Exactly these, such as a group's `peers()`.
+  /// Exactly these partners, such as a group's `peers()`.
   peer_map(const std::vector<peer>& partners);
 
-  /// Just this one, such as a client's server.
+  /// One partner, such as a client's server.
   peer_map(peer partner) : partners_{partner} {}
 
-  /// Adds those of `more` that it lacks.
+  /// Adds the partners of `more` that this map lacks.
   peer_map& operator+=(const peer_map& more);
 
-  /// Each once, in the order of their maps and then of their ranks.
+  /// Each partner once, in the order of their maps and then of their ranks.
   const std::vector<peer>& partners() const noexcept { return partners_; }
 
 private:

@@ -34,7 +34,7 @@ struct member_joined {
 struct member_lost {
   peer id{};
   bool left = false;       ///< It closed its node, and did not fail.
-  std::string reason = {}; ///< A sentence for people.
+  std::string reason = {}; ///< Why, as a sentence for people.
 };
 
 } // namespace troupe

@@ -22,7 +22,7 @@ namespace troupe {
 /// The operators that come with Troupe. Integers wrap around; the bitwise ones need integers.
 enum class reduction : std::uint8_t { sum, product, min, max, bit_and, bit_or, bit_xor };
 
-/// Short names of the same.
+/// Short names of the built-in operators.
 inline constexpr reduction sum = reduction::sum;
 inline constexpr reduction product = reduction::product;
 inline constexpr reduction min = reduction::min;
@@ -31,7 +31,8 @@ inline constexpr reduction bit_and = reduction::bit_and;
 inline constexpr reduction bit_or = reduction::bit_or;
 inline constexpr reduction bit_xor = reduction::bit_xor;
 
-/// An element that they take: an integer or a floating-point number of up to 64 bits.
+/// An element that the built-in operators take: an integer or a floating-point number of up to 64
+/// bits.
 template <class T>
 concept reducible =
     (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) || std::same_as<T, float> ||
@@ -125,12 +126,12 @@ struct byte_operator {
                                     std::size_t bytes)>;
 
   element_type type;
-  reduction how = {}; ///< Unless it has a function.
+  reduction how = {}; ///< Used if `function` is empty.
   kernel function = {};
-  bool commutes = true; ///< Of the function.
+  bool commutes = true; ///< Whether the operands of `function` may be swapped.
 
-  /// Does that here. For `how`, the buffers must be aligned. Throws `errc::invalid_argument` if the
-  /// type has no such operator.
+  /// Applies the operator on this thread, as a `kernel` does. For `how`, the buffers must be
+  /// aligned. Throws `errc::invalid_argument` if the type has no such operator.
   void operator()(std::byte* out, const std::byte* left, const std::byte* right,
                   std::size_t bytes) const;
 };

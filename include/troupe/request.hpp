@@ -164,19 +164,19 @@ public:
   /// The error of an operation that has finished and failed.
   std::optional<error> failure() const;
 
-  /// Cancels the operation and waits for its buffer. Returns whether it ended unmatched, by this or
-  /// by its deadline; if not, the result is the ordinary one. A collective cannot be cancelled: it
-  /// returns at once.
+  /// Cancels the operation and waits for its buffer. Returns whether the operation has ended
+  /// unmatched, by this call or by its deadline; if not, its result is the ordinary one. A
+  /// collective cannot be cancelled, and for one this returns at once.
   bool cancel();
 
-  /// Like `cancel()`, but does not wait. The result says whether it worked.
+  /// Like `cancel()`, but does not wait. The operation's result says whether it was cancelled.
   void start_cancel() noexcept;
 
   /// Lets the operation finish unobserved, and empties this request. Its buffer must be owned or
   /// passed through `borrow`. A failure is reported on standard error.
   void detach();
 
-  /// Has `target` told when the operation finishes, and empties this request. The buffer must be
+  /// Signals `target` when the operation finishes, and empties this request. The buffer must be
   /// owned or passed through `borrow`.
   void signal(const completion& target, std::uint64_t context = 0) &&;
 
@@ -332,7 +332,7 @@ inline std::optional<std::size_t> wait_any(std::span<request* const> requests) {
 }
 
 /// Waits until a request finishes, and returns its index. Passes over those that are empty, waited
-/// for, or returned before; when only such are left, returns nothing.
+/// for, or returned before; returns nothing when no other is left.
 template <request_range Range>
 std::optional<std::size_t> wait_any(Range&& requests) {
   std::vector<request*> list;

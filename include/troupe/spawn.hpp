@@ -20,7 +20,7 @@ class port_listener;
 struct program {
   std::vector<std::string> command = {}; ///< A name without a slash is looked for in `PATH`.
   int ranks = 1;
-  std::string name = {};   ///< Of its partition; by default, that of its file.
+  std::string name = {};   ///< Its partition's name; by default, its file's name.
   std::string folder = {}; ///< Where it starts; by default, the caller's working folder.
   std::map<std::string, std::string> variables = {}; ///< Added to the launcher's environment.
 };
@@ -38,7 +38,7 @@ public:
   /// No port, which will do for the ranks other than the root.
   port() = default;
 
-  /// Fewer than 256 characters. It holds a secret: whoever knows it can connect.
+  /// For `group::connect`; under 256 characters. It holds a secret: whoever knows it can connect.
   const std::string& name() const noexcept { return name_; }
 
 private:
@@ -52,8 +52,8 @@ private:
   std::string name_;
 };
 
-/// Gives `mine` to the root of another group, and returns what that has given. The bytes hold the
-/// keys of the jobs, so their way must be private.
+/// Gives `mine` to the root of another group, and returns what that root has given. The bytes hold
+/// the keys of the jobs, so they must travel over a private channel.
 using root_exchange = std::function<std::vector<std::byte>(std::span<const std::byte> mine)>;
 
 } // namespace troupe

@@ -23,7 +23,7 @@ class node;
 
 /// How a writer chooses the reader of its next block, and a reader among writers that have one.
 enum class balance : std::uint8_t {
-  none,         ///< It stays with one: a writer until that is lost, a reader until that has none.
+  none,         ///< The same reader until it is lost; the same writer until it has no block.
   round_robin,  ///< In turn.
   random,       ///< By the seed.
   least_loaded, ///< The reader with the fewest unacknowledged blocks; the writer with most waiting.
@@ -41,8 +41,8 @@ struct stream_options {
   std::size_t block_size = std::size_t{1} << 20; ///< The same at both ends.
   balance writing = balance::round_robin;        ///< How this end chooses a reader.
   balance reading = balance::round_robin;        ///< How it chooses a writer.
-  std::uint64_t seed = 0;                        ///< Of `balance::random`.
-  setting_values settings = {};                  ///< Those that start with `stream_`.
+  std::uint64_t seed = 0;                        ///< For `balance::random`.
+  setting_values settings = {};                  ///< Any that start with `stream_`.
   /// A lost writer is no error, but a block of the kind `writer_lost`. The end follows as usual.
   bool survive_loss = false;
 };
@@ -56,7 +56,7 @@ struct write_options {
 /// A reader that has gone before its writer had closed.
 struct lost_reader {
   peer reader{};
-  std::uint64_t unacknowledged = 0; ///< Blocks for it that it may not have read.
+  std::uint64_t unacknowledged = 0; ///< Blocks that were sent to it, and may be unread.
   std::string reason = {};          ///< A sentence for people.
 };
 
@@ -64,8 +64,8 @@ struct lost_reader {
 /// stops reading. What it has written still leaves, but only after `close` do readers see an end.
 class stream {
 public:
-  /// Meets the ends called `name` on the nodes that `options` list. It does not wait for them.
-  /// Throws `errc::name_taken` if this node reads a stream of that name already.
+  /// Connects to the ends called `name` on the nodes that `options` list. It does not wait for
+  /// them. Throws `errc::name_taken` if this node reads a stream of that name already.
   stream(const node& owner, std::string_view name, const stream_options& options);
 
   /// The most bytes in one block.
@@ -91,8 +91,8 @@ public:
   /// Writes the first `bytes` of `filled` as a block, and empties it. It never waits.
   void commit(draft&& filled, std::size_t bytes, std::uint64_t key = 0) const;
 
-  /// Adds a value, or all of a range, as one record to a part-filled block. That leaves when it is
-  /// full, on `flush`, or after `stream_record_age`. Blocks while no buffer is free.
+  /// Adds a value, or all of a range, as one record to a part-filled block. The block leaves when
+  /// it is full, on `flush`, or after `stream_record_age`. Blocks while no buffer is free.
   template <class Record>
   void append(const Record& record, std::uint64_t key = 0) const {
     append_bytes(bytes_in(record), key, true);
@@ -121,15 +121,15 @@ public:
   // Reading. Unless the stream is open or has `survive_loss`, a writer's loss fails one read with
   // `errc::peer_lost`, and then every read that would give the end.
 
-  /// Lends the next block in its input buffer. Dropping the request cancels it; or, if it has its
-  /// block, drops that.
+  /// Lends the next block in its input buffer. Dropping the request cancels it, or drops the
+  /// block if that has arrived.
   owning_request<block> borrow(const wait_options& options = {}) const;
 
   /// As `borrow`, but gives nothing if no block is there now.
   [[nodiscard]] std::optional<block> try_borrow() const;
 
-  /// Copies the next block to `into`. One that does not fit fails it with `errc::truncated`, and
-  /// can still be read.
+  /// Copies the next block to `into`. A block that does not fit fails the read with
+  /// `errc::truncated`, and can still be read.
   template <writable Data>
   requires(!detail::owned_range<Data>) auto read(Data&& into,
                                                  const wait_options& options = {}) const {

@@ -15,8 +15,9 @@ namespace troupe {
 /// The deepest that type maps may be nested.
 inline constexpr int max_type_map_depth = 1024;
 
-/// Where a sequence of bytes lies relative to an address, as an MPI datatype says it. Its memory
-/// goes by its description, and not by its blocks. Cheap to copy, and any thread may use it.
+/// Where a sequence of bytes lies relative to an address, as an MPI datatype says it. The memory
+/// that it takes grows with its description, not with its number of blocks. Cheap to copy, and any
+/// thread may use it.
 class type_map {
 public:
   struct part;
@@ -57,7 +58,7 @@ public:
   /// Its description, from which `decode` makes it again in any process of the job.
   std::vector<std::byte> encode() const;
 
-  /// Throws `errc::undecodable`.
+  /// Makes a map from the result of `encode`. Throws `errc::undecodable`.
   static type_map decode(std::span<const std::byte> description);
 
 private:

@@ -44,7 +44,7 @@ concept holds_values =
 } // namespace detail
 
 /// An N-dimensional array of `T` in any memory of the cluster. A cheap handle. It starts as all of
-/// its memory, in one dimension. What is wrong with it fails the copy that uses it.
+/// its memory, in one dimension. An invalid view fails the copy that uses it.
 template <class T>
 class view {
 public:
