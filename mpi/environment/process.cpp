@@ -110,8 +110,8 @@ setting_values& chosen_settings() {
 void end_by_error(const std::string& sentence, int error_class) {
   say(sentence);
   // The launcher is ending the job, and an abort would take the blame from the rank that has
-  // failed.
-  if (error_class == MPIX_ERR_PROC_FAILED && !started.load()->outlives_losses)
+  // failed. If the loss came during `MPI_Init`, there is no process yet.
+  if (error_class == MPIX_ERR_PROC_FAILED && started != nullptr && !started.load()->outlives_losses)
     end_alone(error_class);
   end_job(error_class > 0 && error_class < 126 ? error_class : 1);
 }
