@@ -1,8 +1,11 @@
 #include "mpi/environment/error_handlers.hpp"
 
+#include <strings.h>
+
 #include "implementations.hpp"
 #include "mpi/environment/error_codes.hpp"
 #include "mpi/environment/process.hpp"
+#include "mpi/processes/starting.hpp"
 
 namespace troupe::mpi {
 namespace {
@@ -72,7 +75,7 @@ int tell(int handle, int code, const std::string& sentence = {}) {
   if (owner != nullptr)
     tell_owner(*owner, code, sentence);
   else
-    invoke(find<error_handler>(MPI_ERRORS_ARE_FATAL), 0, code, sentence);
+    invoke(initial_error_handler(), 0, code, sentence);
   return code;
 }
 
@@ -96,6 +99,12 @@ error_owner& file_or_default(MPI_File file) {
   if (found == nullptr)
     refuse_handle({0, MPI_ERR_FILE, "file"}, handle_of_file(file));
   return *found;
+}
+
+error_handler& initial_error_handler() {
+  const char* const asked = std::getenv(initial_handler_variable);
+  const bool returns = asked != nullptr && ::strcasecmp(asked, "mpi_errors_return") == 0;
+  return find<error_handler>(returns ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL);
 }
 
 void set_error_handler(error_owner& owner, error_handler& handler) {

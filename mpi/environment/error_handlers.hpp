@@ -48,6 +48,10 @@ inline int owner_of_file(MPI_File file) noexcept {
 /// For `MPI_FILE_NULL`, what files inherit their handler from.
 error_owner& file_or_default(MPI_File file);
 
+/// The handler that mpiexec or a spawn has asked for. The predefined communicators start with it,
+/// and it takes the errors that belong to no object while they do not exist.
+error_handler& initial_error_handler();
+
 void set_error_handler(error_owner& owner, error_handler& handler);
 void get_error_handler(error_owner& owner, MPI_Errhandler& handler);
 void call_error_handler(error_owner& owner, int code);

@@ -1,6 +1,5 @@
 // MPI_Init and MPI_Finalize, between which MPI_COMM_WORLD and MPI_COMM_SELF exist.
 
-#include <strings.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -31,9 +30,9 @@ void predefine_communicator(int handle, const char* name, std::vector<peer> memb
       communicator_plan{static_cast<std::uint64_t>(handle), make_group(std::move(members))}, name);
   made->name = name;
   predefine(made, handle);
-  if (const char* const asked = std::getenv(initial_handler_variable);
-      asked != nullptr && ::strcasecmp(asked, "mpi_errors_return") == 0)
-    set_error_handler(*made, find<error_handler>(MPI_ERRORS_RETURN));
+  // The default stays unset, since setting one on `MPI_COMM_SELF` diverts errors from the world's.
+  if (error_handler& initial = initial_error_handler(); initial.handle != MPI_ERRORS_ARE_FATAL)
+    set_error_handler(*made, initial);
 }
 
 hints describe_start() {
