@@ -20,7 +20,7 @@ target_include_directories(troupe_mpi_internal INTERFACE ${PROJECT_SOURCE_DIR} $
 target_include_directories(troupe_mpi_internal SYSTEM INTERFACE ${home}/include ${generated})
 target_compile_definitions(troupe_mpi_internal INTERFACE TROUPE_MPI_BUILD)
 target_compile_options(troupe_mpi_internal INTERFACE -fno-semantic-interposition -fno-plt)
-target_link_libraries(troupe_mpi_internal INTERFACE fmt::fmt)
+target_link_libraries(troupe_mpi_internal INTERFACE absl::cleanup fmt::fmt)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/mpi/(fortran|launch)/[^/]*$")

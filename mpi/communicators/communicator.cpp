@@ -57,12 +57,6 @@ int usable_processes() {
   return given != nullptr ? std::atoi(given) : 0;
 }
 
-communicator& require_inter(communicator& asked) {
-  if (!asked.is_inter())
-    refuse(MPI_ERR_COMM, "{} is not an intercommunicator", asked.label);
-  return asked;
-}
-
 } // namespace
 
 /// The finaliser of SplitMix64.
@@ -76,6 +70,12 @@ std::uint64_t mix(std::uint64_t id, std::uint64_t value) noexcept {
 std::uint64_t mix(std::uint64_t id, const process_group& members) noexcept {
   for (const peer each : members.members)
     id = mix(id, static_cast<std::uint64_t>(each));
+  return id;
+}
+
+std::uint64_t mix(std::uint64_t id, std::string_view text) noexcept {
+  for (const char letter : text)
+    id = mix(id, static_cast<unsigned char>(letter));
   return id;
 }
 
@@ -158,6 +158,12 @@ communicator& communicator::intra() {
   return *this;
 }
 
+communicator& communicator::inter() {
+  if (!is_inter())
+    refuse(MPI_ERR_COMM, "{} is not an intercommunicator", label);
+  return *this;
+}
+
 void communicator::refuse_rank(int named, int error_class) const {
   refuse(error_class, "there is no rank {}; {}{} has ranks 0 to {}", named,
          is_inter() ? "the remote side of " : "", label, peers - 1);
@@ -204,11 +210,11 @@ void comm_test_inter(communicator& asked, bool& flag) {
 }
 
 void comm_remote_size(communicator& asked, int& size) {
-  size = require_inter(asked).peers;
+  size = asked.inter().peers;
 }
 
 void comm_remote_group(communicator& asked, MPI_Group& made) {
-  made = hand_out(*require_inter(asked).remote);
+  made = hand_out(*asked.inter().remote);
 }
 
 void comm_compare(communicator& one, communicator& other, int& result) {

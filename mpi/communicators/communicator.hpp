@@ -31,6 +31,7 @@ struct communicator_plan {
 /// Mixes `value` into `id`, alike on every host.
 std::uint64_t mix(std::uint64_t id, std::uint64_t value) noexcept;
 std::uint64_t mix(std::uint64_t id, const process_group& members) noexcept;
+std::uint64_t mix(std::uint64_t id, std::string_view text) noexcept;
 
 /// The high bits of a tag in a communicator's `internal` scope.
 enum class internal_tag : std::uint8_t { exchange, leaders, partitioned };
@@ -55,6 +56,9 @@ struct communicator : attribute_holder, error_owner {
 
   /// Refuses an intercommunicator.
   communicator& intra();
+
+  /// Refuses an intracommunicator.
+  communicator& inter();
 
   /// The rank in `ranks` of one that a call names. Refuses it with `error_class`.
   int peer_at(int named, int error_class = MPI_ERR_RANK) const {

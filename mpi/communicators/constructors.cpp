@@ -1,11 +1,10 @@
 // Ranks name a new communicator by counting their calls on its parent, so most constructors send no
 // message, and none has to agree on a free context.
 
-#include <numeric>
-
 #include "implementations.hpp"
 #include "mpi/communicators/communicator.hpp"
 #include "mpi/environment/process.hpp"
+#include "mpi/point_to_point/messages.hpp"
 #include "mpi/point_to_point/request.hpp"
 
 namespace troupe::mpi {
@@ -41,10 +40,7 @@ MPI_Comm make_from_groups(std::string_view tag, communicator_plan plan, const hi
   static auto& counts = *new std::map<std::uint64_t, std::uint64_t>;
   if (plan.local->rank == MPI_UNDEFINED)
     refuse(MPI_ERR_GROUP, "the calling process is not in the group");
-  const std::uint64_t named =
-      std::accumulate(tag.begin(), tag.end(), std::uint64_t{}, [](std::uint64_t id, char letter) {
-        return mix(id, static_cast<unsigned char>(letter));
-      });
+  const std::uint64_t named = mix(0, tag);
   plan.id = count_call(counts, mix(named, *plan.local) +
                                    (plan.remote != nullptr ? mix(named, *plan.remote) : 0));
   const auto made = make<communicator>(plan, fmt::format("a communicator from {}", call));
@@ -66,10 +62,7 @@ std::vector<Value> swap_with_leader(std::span<const Value> mine, MPI_Comm bridge
                                     int tag) {
   const auto& over = find<communicator>(bridge);
   const int other = over.peer_at(leader);
-  if (tag < 0)
-    refuse(MPI_ERR_TAG, "the tag is {}", tag);
-  const std::uint64_t marked =
-      communicator::tag_for(internal_tag::leaders, static_cast<std::uint64_t>(tag));
+  const std::uint64_t marked = communicator::tag_for(internal_tag::leaders, sent_tag(tag));
   auto theirs = over.internal.recv_new<std::vector<Value>>(other, marked);
   over.internal.send(other, marked, mine).wait();
   return theirs.take();
@@ -133,15 +126,13 @@ void comm_create(communicator& parent, process_group& members, MPI_Comm& made) {
 }
 
 void comm_create_group(communicator& parent, process_group& members, int tag, MPI_Comm& made) {
-  if (tag < 0)
-    refuse(MPI_ERR_TAG, "the tag is {}", tag);
+  const std::uint64_t tagged = mix(~parent.id, sent_tag(tag));
   parent.intra().local->require_ranks_of(members, "communicator");
   made = MPI_COMM_NULL;
   parent.failures.require_unrevoked();
   if (members.rank == MPI_UNDEFINED)
     return;
-  const std::uint64_t id =
-      count_call(parent.counts, mix(mix(~parent.id, static_cast<std::uint64_t>(tag)), members));
+  const std::uint64_t id = count_call(parent.counts, mix(tagged, members));
   made = hand_out(parent.make_child({id, share(members)}, "MPI_Comm_create_group"));
 }
 
@@ -223,8 +214,7 @@ void intercomm_create_from_groups(process_group& local, int /*leader*/, process_
 }
 
 void intercomm_merge(communicator& parent, bool is_high, MPI_Comm& made) {
-  if (!parent.is_inter())
-    refuse(MPI_ERR_COMM, "{} is not an intercommunicator", parent.label);
+  parent.inter();
   made = MPI_COMM_NULL;
   const char mine = is_high ? 1 : 0;
   std::vector<char> all(static_cast<std::size_t>(parent.ranks.size()));

@@ -1,14 +1,12 @@
 // Versions, the host's name and the clock.
 
-#include <unistd.h>
-
-#include <chrono>
 #include <ctime>
 
 #include <troupe/version.hpp>
 
 #include "implementations.hpp"
 #include "mpi/objects/info.hpp"
+#include "mpi/processes/starting.hpp"
 
 namespace troupe::mpi {
 
@@ -39,9 +37,7 @@ void abi_get_fortran_info(MPI_Info& made) {
 }
 
 void get_processor_name(char* name, int& length) {
-  std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  length = write_text(host.data(), name, host.size());
+  length = write_text(own_host_name(), name, MPI_MAX_PROCESSOR_NAME);
 }
 
 /// Programs time single calls with it, and `steady_clock` would add a call and a division.

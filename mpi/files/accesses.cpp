@@ -18,8 +18,8 @@ public:
     through.ranks->failures.require_unrevoked();
     if (way == direction::read && (through.mode & MPI_MODE_WRONLY) != 0)
       refuse(MPI_ERR_ACCESS, "{:?} is open only for writing", through.path);
-    if (way != direction::read && (through.mode & MPI_MODE_RDONLY) != 0)
-      refuse(MPI_ERR_READ_ONLY, "{:?} is open only for reading", through.path);
+    if (way != direction::read)
+      through.require_writable();
     if (through.view.converts != nullptr && stored_bytes_ != 0)
       stored_bytes_ =
           product_of(buffer.count,

@@ -57,12 +57,17 @@ std::string path_in(std::string_view name) {
   return std::string{name};
 }
 
-void check_mode(int mode, const group& ranks) {
-  std::array range{mode, -mode};
+/// Collective. `what` names the ranks' values in the error.
+void require_same_on_all(std::int64_t own, const group& ranks, const char* what) {
+  std::array range{own, -own};
   ranks.allreduce(range, max).wait();
   if (range[0] != -range[1])
-    refuse(MPI_ERR_NOT_SAME, "the ranks have different modes, such as {} and {}", range[0],
+    refuse(MPI_ERR_NOT_SAME, "the ranks have different {}, such as {} and {}", what, range[0],
            -range[1]);
+}
+
+void check_mode(int mode, const group& ranks) {
+  require_same_on_all(mode, ranks, "modes");
   const auto has = [mode](int bits) { return (mode & bits) != 0; };
   if (!std::has_single_bit(
           static_cast<unsigned>(mode & (MPI_MODE_RDONLY | MPI_MODE_WRONLY | MPI_MODE_RDWR))))
@@ -103,13 +108,8 @@ void open_on_all(open_file& made, bool have_one_name) {
 void require_resizable(const open_file& changed, MPI_Offset size) {
   if (size < 0)
     refuse(MPI_ERR_ARG, "the size is {}", size);
-  if ((changed.mode & MPI_MODE_RDONLY) != 0)
-    refuse(MPI_ERR_READ_ONLY, "{:?} is open only for reading", changed.path);
-  std::array range{size, -size};
-  changed.ranks->ranks.allreduce(range, max).wait();
-  if (range[0] != -range[1])
-    refuse(MPI_ERR_NOT_SAME, "the ranks have different sizes, such as {} and {}", range[0],
-           -range[1]);
+  changed.require_writable();
+  require_same_on_all(size, changed.ranks->ranks, "sizes");
 }
 
 /// As far as this rank knows.
@@ -143,6 +143,11 @@ MPI_Offset open_file::size() const {
   if (end < 0)
     fail(errno, "measure");
   return end;
+}
+
+void open_file::require_writable() const {
+  if ((mode & MPI_MODE_RDONLY) != 0)
+    refuse(MPI_ERR_READ_ONLY, "{:?} is open only for reading", path);
 }
 
 void open_file::require_random_access() const {

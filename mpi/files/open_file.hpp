@@ -53,6 +53,7 @@ struct open_file : object, error_owner {
   void on_first_rank(const char* action, const std::function<int()>& work) const;
 
   MPI_Offset size() const;
+  void require_writable() const;
   void require_random_access() const;
 
   /// Adds to the shared file pointer, and returns where it was.

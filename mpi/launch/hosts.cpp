@@ -109,9 +109,8 @@ private:
   /// The ranks meet on the first host, at the port that its agent has picked.
   void start_ranks(const std::string& port) {
     std::string meeting = shares_.front().host.substr(shares_.front().host.find('@') + 1);
-    if (std::array<char, 256> own{};
-        is_local(meeting) && ::gethostname(own.data(), own.size() - 1) == 0)
-      meeting = own.data();
+    if (is_local(meeting))
+      meeting = own_host_name();
     const std::string key = fresh_key();
     for (auto agent = agents_.begin(); const host_share& share : shares_) {
       std::string& orders = agent->unsent;

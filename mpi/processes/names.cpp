@@ -5,8 +5,9 @@
 #include <sys/un.h>
 
 #include <csignal>
-#include <numeric>
 #include <thread>
+
+#include <absl/cleanup/cleanup.h>
 
 #include "implementations.hpp"
 #include "mpi/communicators/communicator.hpp"
@@ -25,12 +26,9 @@ std::array<std::string, 2> scopes() {
 /// Binds or connects a new socket. Gives none if that fails.
 template <class Attach>
 descriptor socket_for(const std::string& scope, std::string_view service, Attach attach) {
-  const std::uint64_t hash = std::accumulate(
-      service.begin(), service.end(), std::uint64_t{},
-      [](std::uint64_t sum, char letter) { return mix(sum, static_cast<unsigned char>(letter)); });
   sockaddr_un at{AF_UNIX, {}};
   fmt::format_to_n(&at.sun_path[1], sizeof at.sun_path - 1, "troupe-name-{}-{:016x}-{}",
-                   ::geteuid(), hash, scope);
+                   ::geteuid(), mix(0, service), scope);
   descriptor socket{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
   if (!socket)
     refuse(MPI_ERR_OTHER, "cannot create a socket: {}", std::generic_category().message(errno));
@@ -57,8 +55,7 @@ public:
     sigset_t old;
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_SETMASK, &all, &old);
-    const std::shared_ptr<void> restore{
-        nullptr, [&](void* /*none*/) { ::pthread_sigmask(SIG_SETMASK, &old, nullptr); }};
+    const absl::Cleanup restore = [&] { ::pthread_sigmask(SIG_SETMASK, &old, nullptr); };
     thread_ = std::jthread{[this] { answer(); }};
   }
 

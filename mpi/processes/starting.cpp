@@ -31,11 +31,15 @@ std::string locate(const std::string& name, const std::string& search_path,
   return name;
 }
 
+std::string own_host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 bool is_local(const std::string& host) {
-  std::array<char, 256> own{};
-  ::gethostname(own.data(), own.size() - 1);
   return host == "localhost" || host == "::1" || host.starts_with("127.") ||
-         ::strcasecmp(host.c_str(), own.data()) == 0;
+         ::strcasecmp(host.c_str(), own_host_name().c_str()) == 0;
 }
 
 } // namespace troupe::mpi

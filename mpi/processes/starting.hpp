@@ -13,7 +13,9 @@ inline constexpr const char* initial_handler_variable = "MPIEXEC_INITIAL_ERRHAND
 std::string locate(const std::string& name, const std::string& search_path,
                    const std::string& folder);
 
-/// Whether `host` is this one's name, or a loopback address. It asks no resolver.
+std::string own_host_name();
+
+/// Whether `host` is this host's name, or a loopback address. It asks no resolver.
 bool is_local(const std::string& host);
 
 } // namespace troupe::mpi
