@@ -3,12 +3,8 @@
 // command line, and no shell reads them. The end of that input ends the job.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "mpi/objects/descriptor.hpp"
 
 namespace troupe::mpi::launch {
 
@@ -32,31 +28,5 @@ std::string encode(order_kind kind, std::string_view text = {});
 
 /// Returns the exit status of its troupe run.
 int be_agent(const std::string& troupe);
-
-// Both ends use these.
-
-int checked(int result, const std::string& what);
-
-/// A descriptor that gets the signals which a launcher passes on, and SIGCHLD.
-descriptor take_signals();
-
-struct pipe_ends {
-  pipe_ends();
-
-  descriptor reading;
-  descriptor writing;
-};
-
-/// Starts `command` with these standard streams, where they are not negative.
-int spawn(const std::vector<std::string>& command, int input, int output = -1, int errors = -1);
-
-/// As a shell gives it.
-int status_in(int wait_status) noexcept;
-
-/// Appends what `from` has. Returns false at its end.
-bool read_some(int from, std::string& into);
-
-/// Writes what `to` takes now, and removes that. If it has no reader, all is dropped.
-void write_some(int to, std::string& bytes);
 
 } // namespace troupe::mpi::launch

@@ -2,20 +2,17 @@
 // They have one dash or two, some take two values, and a colon starts another program, so no parser
 // of ordinary options reads them.
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
+#include <algorithm>
 #include <functional>
-#include <sstream>
+#include <utility>
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 #include <troupe/version.hpp>
 
 #include "mpi/launch/job.hpp"
+#include "mpi/launch/parsing.hpp"
 
 namespace troupe::mpi::launch {
 namespace {
@@ -45,38 +42,6 @@ Runs an MPI program on Troupe, also one that was built for MPICH.
 Other hosts need this installation, and the program, at the same paths.
 Flags that tune MPICH or Open MPI, such as --oversubscribe and --mca, are accepted and ignored.
 )";
-
-int positive(const std::string& text, std::string_view what) {
-  int number = 0;
-  if (!absl::SimpleAtoi(text, &number) || number <= 0)
-    throw usage_error{fmt::format("{} must be a number from 1 on, and not {:?}", what, text)};
-  return number;
-}
-
-std::string text_of_file(const std::string& path) {
-  constexpr std::size_t longest = 16 << 20;
-  std::ifstream file{path};
-  std::string text(longest + 1, '\0');
-  errno = file ? EISDIR : errno;
-  text.resize(static_cast<std::size_t>(file.read(text.data(), std::ssize(text)).gcount()));
-  if (!file.eof())
-    throw usage_error{
-        fmt::format("cannot read {:?}: {}", path,
-                    text.size() > longest ? "it is longer than 16 MiB" : std::strerror(errno))};
-  return std::string{absl::StripPrefix(text, "\xef\xbb\xbf")};
-}
-
-std::vector<std::string> words_of(const std::string& text, const char* separators = " \t") {
-  return absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty{});
-}
-
-/// The lines of a file, without comments.
-std::vector<std::string> lines_of(std::string_view text) {
-  std::vector<std::string> lines = words_of(std::string{text}, "\r\n");
-  for (std::string& each : lines)
-    each.erase(std::min(each.find('#'), each.size()));
-  return lines;
-}
 
 class parser {
 public:
@@ -261,59 +226,7 @@ const std::vector<parser::flag>& parser::flags() {
   return all;
 }
 
-host parse_host(const std::string& word, std::string_view origin) {
-  // An IPv6 address has colons of its own, and so takes brackets before its slots.
-  const std::size_t end = word.starts_with('[') ? word.find(']') : 0;
-  const std::size_t colon = std::ranges::count(word, ':') == 1 || word.starts_with('[')
-                                ? word.find(':', std::min(end, word.size()))
-                                : std::string::npos;
-  host made{word.starts_with('[') ? word.substr(1, end - 1)
-                                  : absl::AsciiStrToLower(word.substr(0, colon))};
-  if (made.name.empty() || made.name.starts_with('-') || end == std::string::npos)
-    throw usage_error{fmt::format("{} has {:?}, which is no host", origin, word)};
-  if (colon != std::string::npos)
-    made.slots =
-        positive(word.substr(colon + 1), fmt::format("the slots of {} in {}", made.name, origin));
-  return made;
-}
-
-/// Joins `a : 4` and `slots = 4`.
-std::string without_inner_spaces(const std::string& line) {
-  std::string joined;
-  for (const std::string& word : words_of(line, " \t,;\"")) {
-    const bool continues = joined.empty() || joined.ends_with('=') || word.starts_with('=') ||
-                           (joined.ends_with(':') && !joined.ends_with("::")) ||
-                           (word.starts_with(':') && !word.starts_with("::"));
-    joined += (continues ? "" : " ") + word;
-  }
-  return joined;
-}
-
 } // namespace
-
-std::vector<host> parse_hosts(std::string_view text, std::string_view origin) {
-  std::vector<host> all;
-  for (const std::string& line : lines_of(text)) {
-    const std::size_t before = all.size();
-    const std::string lower = absl::AsciiStrToLower(without_inner_spaces(line));
-    if (all.empty() && (lower == "host slots" || lower == "hostname slots" || lower == "hostname" ||
-                        lower == "host"))
-      continue;
-    for (const std::string& word : words_of(without_inner_spaces(line))) {
-      const std::size_t equals = word.find('=');
-      const std::string key = absl::AsciiStrToLower(word.substr(0, equals));
-      const bool is_number = word.find_first_not_of("0123456789") == std::string::npos;
-      if (all.size() == before || (equals == std::string::npos && !is_number))
-        all.push_back(parse_host(word, origin));
-      else if (is_number || key == "slots" || key == "cpu" || key == "count")
-        all.back().slots = positive(word.substr(equals + 1),
-                                    fmt::format("the slots of {} in {}", all.back().name, origin));
-    }
-  }
-  if (all.empty())
-    throw usage_error{fmt::format("{} names no host", origin)};
-  return all;
-}
 
 job parse_command_line(std::span<char*> words) {
   return parser{words}.run();

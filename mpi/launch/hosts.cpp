@@ -9,6 +9,7 @@
 #include <chrono>
 #include <csignal>
 #include <filesystem>
+#include <optional>
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
@@ -16,6 +17,7 @@
 #include <sodium.h>
 
 #include "mpi/launch/agent.hpp"
+#include "mpi/launch/child_process.hpp"
 
 namespace troupe::mpi::launch {
 namespace {

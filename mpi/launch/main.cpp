@@ -14,6 +14,7 @@
 #include <fmt/format.h>
 
 #include "mpi/launch/agent.hpp"
+#include "mpi/launch/child_process.hpp"
 #include "mpi/launch/hosts.hpp"
 
 namespace troupe::mpi::launch {
@@ -81,13 +82,10 @@ int launch(std::span<char*> words) {
     limit_time(wanted.timeout);
   if (shares.size() > 1 || !is_local(shares.front().host))
     return run_on_hosts(wanted, shares, ranks, self);
-  std::vector<const char*> arguments{troupe.c_str(), "run"};
-  for (const auto* const list : {&std::as_const(wanted).run_options, &shares.front().arguments})
-    for (const std::string& each : *list)
-      arguments.push_back(each.c_str());
-  arguments.push_back(nullptr);
-  return checked(::execv(troupe.c_str(), const_cast<char**>(arguments.data())),
-                 fmt::format("cannot run {:?}", troupe));
+  std::vector<std::string> command{troupe, "run"};
+  std::ranges::copy(wanted.run_options, std::back_inserter(command));
+  std::ranges::copy(shares.front().arguments, std::back_inserter(command));
+  return checked(execute(command), fmt::format("cannot run {:?}", troupe));
 }
 
 } // namespace
