@@ -137,7 +137,7 @@ int MPIX_Delete_error_string(int code) {
   return PMPI_Remove_error_string(code);
 }
 
-// Programs ask these whether they may pass a GPU's memory.
+// Programs call these to ask whether they may pass a GPU's memory.
 
 int MPIX_Query_cuda_support() {
   return troupe::mpi::takes_device_pointers() ? 1 : 0;

@@ -12,7 +12,7 @@ namespace {
 
 constinit std::mutex tables_mutex;
 
-/// Both sides of an intercommunicator must order the two alike.
+/// Both sides of an intercommunicator must agree on which side comes first.
 bool is_local_side_first(const communicator_plan& plan) noexcept {
   return plan.remote == nullptr || plan.local->members.front() < plan.remote->members.front();
 }
@@ -51,7 +51,7 @@ int program_number() {
                           all.begin());
 }
 
-/// 0 if mpiexec has not been told. Any number of ranks can be spawned.
+/// `MPI_UNIVERSE_SIZE`, or 0 without mpiexec's `-usize`. Any number of ranks can be spawned.
 int usable_processes() {
   const char* const given = std::getenv("MPIEXEC_UNIVERSE_SIZE");
   return given != nullptr ? std::atoi(given) : 0;
@@ -91,7 +91,7 @@ communicator::communicator(const communicator_plan& plan, std::string text)
                   {"mpi_assert_no_any_source", "false"},
                   {"mpi_assert_exact_length", "false"},
                   {"mpi_assert_allow_overtaking", "false"}}} {
-  // No launcher ends this job when another one fails.
+  // No launcher ends this job when a rank of another job fails.
   const process& running = this_process();
   outlives_losses = running.outlives_losses || !running.has_all_of(local->members) ||
                     (is_inter() && !running.has_all_of(remote->members));
@@ -176,14 +176,15 @@ std::shared_ptr<communicator> communicator::fork(std::string text) {
 }
 
 communicator& communicator::nonblocking() {
-  std::call_once(has_for_requests, [&] {
+  std::call_once(nonblocking_once, [&] {
     // The ids of other children count from 1.
-    for_requests = make<communicator>(communicator_plan{mix(id, 0), local, remote}, label);
-    for_requests->shape = shape;
-    for_requests->ranks = for_requests->ranks.named("the non-blocking collectives of " + label);
-    for_requests->ranks.revoke_with(ranks);
+    nonblocking_duplicate = make<communicator>(communicator_plan{mix(id, 0), local, remote}, label);
+    nonblocking_duplicate->shape = shape;
+    nonblocking_duplicate->ranks =
+        nonblocking_duplicate->ranks.named("the non-blocking collectives of " + label);
+    nonblocking_duplicate->ranks.revoke_with(ranks);
   });
-  return *for_requests;
+  return *nonblocking_duplicate;
 }
 
 std::shared_ptr<communicator> communicator::make_child(const communicator_plan& plan,
@@ -222,7 +223,7 @@ void comm_compare(communicator& one, communicator& other, int& result) {
     result = &one == &other ? MPI_IDENT : MPI_UNEQUAL;
     return;
   }
-  // The results rise with the difference.
+  // `MPI_IDENT`, `MPI_CONGRUENT`, `MPI_SIMILAR` and `MPI_UNEQUAL` are in ascending order.
   result = std::max({MPI_CONGRUENT, compare(*one.local, *other.local),
                      one.is_inter() ? compare(*one.remote, *other.remote) : MPI_IDENT});
 }

@@ -22,7 +22,7 @@ struct topology;
 
 /// What all ranks of a new communicator agree on.
 struct communicator_plan {
-  /// With the members, it names the engine's group. No process may use the same two again.
+  /// The id and the members name the engine's group, so no process may use that pair twice.
   std::uint64_t id;
   std::shared_ptr<process_group> local;
   std::shared_ptr<process_group> remote = {}; ///< Only an intercommunicator has one.
@@ -39,12 +39,12 @@ enum class internal_tag : std::uint8_t { exchange, leaders, partitioned };
 struct communicator : attribute_holder, error_owner {
   static constexpr handle_kind kind{MPI_COMM_NULL, MPI_ERR_COMM, "communicator"};
 
-  /// Errors and reports of stalls call it `text`.
+  /// `text` is the communicator's name in errors and stall reports.
   communicator(const communicator_plan& plan, std::string text);
 
   ~communicator() override;
 
-  /// Takes its place in `tables`, if that is free.
+  /// Enters the communicator in `tables`, for the paths of quick.hpp, if its place there is free.
   void open_route();
 
   void note(failure& thrown) override { failures.note(thrown); }
@@ -60,7 +60,7 @@ struct communicator : attribute_holder, error_owner {
   /// Refuses an intracommunicator.
   communicator& inter();
 
-  /// The rank in `ranks` of one that a call names. Refuses it with `error_class`.
+  /// The rank in `ranks` of the peer that a call names. Refuses a wrong rank with `error_class`.
   int peer_at(int named, int error_class = MPI_ERR_RANK) const {
     if (static_cast<unsigned>(named) >= static_cast<unsigned>(peers)) [[unlikely]]
       refuse_rank(named, error_class);
@@ -69,7 +69,7 @@ struct communicator : attribute_holder, error_owner {
 
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_rank(int named, int error_class) const;
 
-  /// The id of the next communicator that all ranks make from this one.
+  /// The id of the next communicator that all ranks make from this communicator.
   std::uint64_t next_id() noexcept { return mix(id, ++children); }
 
   /// A duplicate for the library's own use, with no attributes. It counts as a collective call, but
@@ -80,7 +80,7 @@ struct communicator : attribute_holder, error_owner {
   /// programs rely on other MPIs letting ranks start the two kinds in different orders.
   communicator& nonblocking();
 
-  /// A communicator for the user, with this one's error handler.
+  /// A communicator for the user, which inherits the error handler.
   std::shared_ptr<communicator> make_child(const communicator_plan& plan, const char* call) const;
 
   static std::uint64_t tag_for(internal_tag use, std::uint64_t number) noexcept {
@@ -103,21 +103,22 @@ struct communicator : attribute_holder, error_owner {
   std::uint64_t children = 0;
   std::uint64_t exchanges = 0;
   std::uint64_t shrinks = 0;       ///< Apart from `children`, which a failure may leave unequal.
-  troupe::counts sent_counts = {}; ///< Only their memory outlasts a call.
+  troupe::counts sent_counts = {}; ///< Scratch space, which saves each call an allocation.
   troupe::counts received_counts = {};
 
   std::optional<std::size_t> place_in_tables;
-  std::once_flag has_for_requests;
-  std::shared_ptr<communicator> for_requests;
+  std::once_flag nonblocking_once;
+  std::shared_ptr<communicator> nonblocking_duplicate;
   failure_record failures{*this};
 
   // Under `objects_mutex`.
   hints assertions;
   std::shared_ptr<send_buffer> attached;
-  std::map<std::uint64_t, std::uint64_t> counts; ///< Of calls that only some ranks make, by a hash.
+  /// Counts `MPI_Comm_create_group` and partitioned requests, by a hash of their arguments.
+  std::map<std::uint64_t, std::uint64_t> counts;
 };
 
-/// The `color` and `key` of `MPI_Comm_split`. Null for `MPI_UNDEFINED`.
+/// Does what `MPI_Comm_split` does, on behalf of `call`. Null for the color `MPI_UNDEFINED`.
 std::shared_ptr<communicator> split(communicator& parent, int color, int key, const char* call);
 
 inline MPI_Comm hand_out(const std::shared_ptr<communicator>& made) {

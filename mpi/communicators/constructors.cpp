@@ -29,13 +29,13 @@ std::vector<peer> chosen_of(const process_group& side, std::span<const split_cho
   return members;
 }
 
-/// An id for calls that have `likeness` in common, and that their ranks make in the same order.
-std::uint64_t count_call(std::map<std::uint64_t, std::uint64_t>& counts, std::uint64_t likeness) {
+/// The id for the next call with `call_hash`. All ranks of such calls make them in the same order.
+std::uint64_t count_call(std::map<std::uint64_t, std::uint64_t>& counts, std::uint64_t call_hash) {
   const std::lock_guard lock{objects_mutex()};
-  return mix(likeness, ++counts[likeness]);
+  return mix(call_hash, ++counts[call_hash]);
 }
 
-MPI_Comm make_from_groups(std::string_view tag, communicator_plan plan, const hints& wishes,
+MPI_Comm make_from_groups(std::string_view tag, communicator_plan plan, const hints& given_hints,
                           error_handler& handler, const char* call) {
   static auto& counts = *new std::map<std::uint64_t, std::uint64_t>;
   if (plan.local->rank == MPI_UNDEFINED)
@@ -45,7 +45,7 @@ MPI_Comm make_from_groups(std::string_view tag, communicator_plan plan, const hi
                                    (plan.remote != nullptr ? mix(named, *plan.remote) : 0));
   const auto made = make<communicator>(plan, fmt::format("a communicator from {}", call));
   set_error_handler(*made, handler);
-  made->assertions.update(wishes);
+  made->assertions.update(given_hints);
   return hand_out(made);
 }
 
@@ -89,13 +89,13 @@ std::shared_ptr<communicator> split(communicator& parent, int color, int key, co
   return parent.is_inter() && plan.remote->size() == 0 ? nullptr : parent.make_child(plan, call);
 }
 
-void comm_dup_with_info(communicator& parent, const hints& wishes, MPI_Comm& made) {
+void comm_dup_with_info(communicator& parent, const hints& given_hints, MPI_Comm& made) {
   made = MPI_COMM_NULL;
   parent.failures.require_unrevoked();
   const auto copy =
       parent.make_child({parent.next_id(), parent.local, parent.remote}, "MPI_Comm_dup");
   copy->shape = parent.shape;
-  copy->assertions.update(wishes);
+  copy->assertions.update(given_hints);
   copy_attributes(parent, *copy);
   made = hand_out(copy);
 }
@@ -104,8 +104,8 @@ void comm_dup(communicator& parent, MPI_Comm& made) {
   comm_dup_with_info(parent, {}, made);
 }
 
-operation start_dup_with_info(communicator& parent, const hints& wishes, MPI_Comm& made) {
-  comm_dup_with_info(parent, wishes, made);
+operation start_dup_with_info(communicator& parent, const hints& given_hints, MPI_Comm& made) {
+  comm_dup_with_info(parent, given_hints, made);
   return {};
 }
 
@@ -136,10 +136,10 @@ void comm_create_group(communicator& parent, process_group& members, int tag, MP
   made = hand_out(parent.make_child({id, share(members)}, "MPI_Comm_create_group"));
 }
 
-void comm_create_from_group(process_group& members, std::string_view tag, const hints& wishes,
+void comm_create_from_group(process_group& members, std::string_view tag, const hints& given_hints,
                             error_handler& handler, MPI_Comm& made) {
   made = members.size() == 0 ? MPI_COMM_NULL
-                             : make_from_groups(tag, {0, share(members)}, wishes, handler,
+                             : make_from_groups(tag, {0, share(members)}, given_hints, handler,
                                                 "MPI_Comm_create_from_group");
 }
 
@@ -148,16 +148,18 @@ void comm_split(communicator& parent, int color, int key, MPI_Comm& made) {
   made = hand_out(split(parent, color, key, "MPI_Comm_split"));
 }
 
-void comm_split_type(communicator& parent, int type, int key, const hints& wishes, MPI_Comm& made) {
+void comm_split_type(communicator& parent, int type, int key, const hints& given_hints,
+                     MPI_Comm& made) {
   constexpr int last_type = MPI_COMM_TYPE_HW_UNGUIDED + 2; // MPICH has two more.
   if (type != MPI_UNDEFINED && (type < MPI_COMM_TYPE_SHARED || type > last_type))
     refuse(MPI_ERR_ARG, "there is no split type {}", type);
   const group host = parent.ranks.split_by_host().take();
-  const bool is_by_host = type == MPI_COMM_TYPE_SHARED ||
-                          (type == MPI_COMM_TYPE_HW_UNGUIDED
-                               ? host.size() < parent.ranks.size()
-                               : type != MPI_UNDEFINED && wishes.value_of("mpi_hw_resource_type") ==
-                                                              "mpi_shared_memory");
+  const bool is_by_host =
+      type == MPI_COMM_TYPE_SHARED ||
+      (type == MPI_COMM_TYPE_HW_UNGUIDED
+           ? host.size() < parent.ranks.size()
+           : type != MPI_UNDEFINED &&
+                 given_hints.value_of("mpi_hw_resource_type") == "mpi_shared_memory");
   const std::vector<peer> all = parent.ranks.peers();
   const auto first = static_cast<int>(std::ranges::find(all, host.peer_of(0)) - all.begin());
   made = hand_out(split(parent, is_by_host ? first : MPI_UNDEFINED, key, "MPI_Comm_split_type"));
@@ -203,13 +205,14 @@ void intercomm_create(communicator& local, int leader, MPI_Comm bridge, int remo
 
 /// Both sides know both groups, so the leaders have nothing to do.
 void intercomm_create_from_groups(process_group& local, int /*leader*/, process_group& remote,
-                                  int /*remote_leader*/, std::string_view tag, const hints& wishes,
-                                  error_handler& handler, MPI_Comm& made) {
+                                  int /*remote_leader*/, std::string_view tag,
+                                  const hints& given_hints, error_handler& handler,
+                                  MPI_Comm& made) {
   made = MPI_COMM_NULL;
   if (local.size() == 0 || remote.size() == 0)
     return;
   require_disjoint(local, remote);
-  made = make_from_groups(tag, {0, share(local), share(remote)}, wishes, handler,
+  made = make_from_groups(tag, {0, share(local), share(remote)}, given_hints, handler,
                           "MPI_Intercomm_create_from_groups");
 }
 

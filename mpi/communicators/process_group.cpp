@@ -18,10 +18,10 @@ std::size_t member_index(const process_group& within, std::int64_t rank) {
   return static_cast<std::size_t>(rank);
 }
 
-/// The members of `from` that `sieve` has, or else lacks.
-std::vector<peer> filtered(const process_group& from, const process_group& sieve, bool has) {
+/// The members of `from` that are in `other`; or without `has`, those that are not.
+std::vector<peer> filtered(const process_group& from, const process_group& other, bool has) {
   std::vector<peer> kept;
-  for (std::size_t index = 0; const int rank : sieve.ranks_of(from))
+  for (std::size_t index = 0; const int rank : other.ranks_of(from))
     if (const peer each = from.members[index++]; (rank != MPI_UNDEFINED) == has)
       kept.push_back(each);
   return kept;
@@ -55,7 +55,7 @@ std::vector<int> expand(const process_group& within, int count, const int* tripl
       refuse(MPI_ERR_ARG, "a stride of {} does not lead from {} to {}", stride, first, left[1]);
     for (std::int64_t step = 0; step <= distance / stride; ++step)
       ranks.push_back(static_cast<int>(member_index(within, first + step * stride)));
-    // One is listed twice by now, and `select` says which.
+    // Some rank is listed twice by now, and `select` says which.
     if (ranks.size() > within.members.size())
       break;
   }
@@ -161,7 +161,7 @@ void group_range_excl(process_group& from, int count, const int* triples, MPI_Gr
   made = select(from, expand(from, count, triples), false);
 }
 
-/// The empty one may be freed, since constructors return it.
+/// `MPI_GROUP_EMPTY` may be freed, since constructors return it.
 void group_free(MPI_Group& handle) {
   if (handle == MPI_GROUP_EMPTY)
     handle = MPI_GROUP_NULL;

@@ -17,7 +17,7 @@ struct process_group : object {
   /// The rank here of each member of `other`, or `MPI_UNDEFINED`.
   std::vector<int> ranks_of(const process_group& other) const;
 
-  /// Likewise, but refuses if one is not a member. `what` is this group's name.
+  /// As `ranks_of`, but refuses unless this group has all of `other`. `what` names this group.
   std::vector<int> require_ranks_of(const process_group& other, const char* what) const;
 
   std::vector<peer> members;

@@ -5,8 +5,8 @@
 namespace troupe::mpi {
 namespace {
 
-/// Joins blocks of items. As in MPICH, a part's bounds count like any other's, however it came by
-/// them.
+/// Joins blocks of items. As in MPICH, all parts' bounds count alike, whether they are natural or
+/// come from a resize or a marker.
 class block_list {
 public:
   /// `count` blocks of `length` items, each `stride` bytes after the last.
@@ -37,7 +37,7 @@ public:
     return {type_map{parts_}, lower_, sum_of(upper_, product_of(lower_, -1))};
   }
 
-  /// As one dimension of an array, which spans `items` of `type` whatever it has of them.
+  /// As one dimension of an array, with the extent of all `items` of `type`.
   typed_bytes spanning(MPI_Count items, const typed_bytes& type) const {
     return {type_map{parts_}, 0, product_of(items, type.extent)};
   }
@@ -96,7 +96,7 @@ typed_bytes struct_bytes(const recipe_reader& given, MPI_Aint alignment) {
   return made;
 }
 
-/// The dimension that varies at the `step`th quickest.
+/// The dimension at `step`, counting from the dimension that varies quickest.
 MPI_Count dimension_at(MPI_Count step, MPI_Count dimensions, MPI_Count order) {
   if (order != MPI_ORDER_C && order != MPI_ORDER_FORTRAN)
     refuse(MPI_ERR_ARG, "the order is {}, and not MPI_ORDER_C or MPI_ORDER_FORTRAN", order);
@@ -118,8 +118,8 @@ typed_bytes subarray_bytes(const recipe_reader& given) {
   return made;
 }
 
-/// How many elements a process gets at a time.
-MPI_Count dealt_at_once(MPI_Count how, MPI_Count wanted, MPI_Count size, MPI_Count processes) {
+/// The block size of a distribution: how many consecutive elements a process gets at a time.
+MPI_Count distribution_block(MPI_Count how, MPI_Count wanted, MPI_Count size, MPI_Count processes) {
   const MPI_Count even = std::max(size / processes + (size % processes != 0 ? 1 : 0), 1L);
   if (how == MPI_DISTRIBUTE_NONE)
     return even;
@@ -152,7 +152,7 @@ typed_bytes darray_bytes(const recipe_reader& given) {
     const MPI_Count place =
         given(1) / grid_strides[static_cast<std::size_t>(given(2) - 1 - dimension)] % processes;
     const MPI_Count block =
-        dealt_at_once(given(4, dimension), given(5, dimension), size, processes);
+        distribution_block(given(4, dimension), given(5, dimension), size, processes);
     const MPI_Count cycle = product_of(block, processes);
     const MPI_Count first = place * block;
     const MPI_Count whole = size - first >= block ? (size - first - block) / cycle + 1 : 0;
@@ -190,7 +190,7 @@ typed_bytes bytes_made_by(const recipe& call, MPI_Aint alignment) {
   case MPI_COMBINER_DARRAY:
     return darray_bytes(given);
   case MPI_COMBINER_RESIZED:
-    sum_of(given(0), given(1));
+    sum_of(given(0), given(1)); // Refuses an upper bound that overflows.
     return {given.type().map, given(0), given(1)};
   default:
     return given.type();

@@ -76,7 +76,7 @@ static constinit bool expects_device_pointers = false;
 
 void expect_device_pointers() noexcept {
   expects_device_pointers = true;
-  tables.plain_types = {1}; // No handle has the place that this number would.
+  tables.plain_types = {1}; // No type matches its place now; see `quick_tables::place_of`.
 }
 
 bool takes_device_pointers() noexcept {

@@ -35,7 +35,7 @@ struct typed_bytes {
 
 /// The call that has made a type, as `MPI_Type_get_contents` returns it.
 struct recipe {
-  /// Which array a value goes into. With large counts, all but `integer` go into that of those.
+  /// Which array a value goes into. With `is_large`, counts and addresses go into the large counts.
   enum class role : std::uint8_t { integer, count, address };
 
   struct argument {
@@ -69,10 +69,11 @@ struct datatype : attribute_holder, typed_bytes {
   bool is_committed = false;
 };
 
-/// Makes a type. It keeps `call`, whose arguments it checks.
+/// Checks the arguments in `call`, and makes a type, which keeps `call`.
 std::shared_ptr<datatype> build(recipe call);
 
-/// Sends every buffer the general way, which asks where it lies. Comes before any is used.
+/// Turns off the paths for plain buffers, so that every buffer is checked for being on a GPU. Call
+/// it before any buffer is used.
 void expect_device_pointers() noexcept;
 bool takes_device_pointers() noexcept;
 
@@ -98,7 +99,7 @@ struct data {
     return {address, static_cast<std::size_t>(count) * (static_cast<unsigned>(type) >> 8 & 0xff)};
   }
 
-  /// Checks all three.
+  /// Checks the buffer, the count and the datatype.
   layout memory() const { return is_plain() ? layout{bytes()} : any_memory(); }
 
   bool is_in_place() const noexcept { return reinterpret_cast<std::intptr_t>(address) == -1; }

@@ -18,8 +18,8 @@ void for_each_run(const datatype& type, MPI_Count items, Convert& convert) {
       for_each_run(*part, count, convert);
 }
 
-/// Calls `convert(family, native bytes, external bytes)` for each number, of which a complex one
-/// has two.
+/// Calls `convert(family, native bytes, external bytes)` for each number. A complex value counts
+/// as two numbers.
 template <class Convert>
 void for_each_number(const datatype& type, std::size_t native_bytes, Convert convert) {
   auto numbers = [&](const datatype& basic, MPI_Count count) {
@@ -42,7 +42,7 @@ void change_format(number_bytes& number) noexcept {
   std::memcpy(number.data(), &changed, sizeof changed);
 }
 
-/// The `bytes` of a packed buffer of `size` from `position` on, which then moves past them.
+/// The `bytes` of a packed buffer of `size` from `position` on. Moves `position` past them.
 layout take_room(const void* all, MPI_Count size, MPI_Count& position, MPI_Count bytes) {
   if (position < 0 || position > size || bytes > size - position)
     refuse(position < 0 ? MPI_ERR_ARG : MPI_ERR_TRUNCATE,

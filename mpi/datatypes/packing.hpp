@@ -9,7 +9,7 @@ namespace troupe::mpi {
 /// A copy of the bytes of `memory`, in their order.
 buffer packed(const const_layout& memory);
 
-/// Copies the first `bytes`, which both have, wherever either lies.
+/// Copies the first `bytes`, which both layouts must have. Either may be on a GPU.
 void copy_between(const const_layout& from, const layout& to, std::uint64_t bytes);
 
 /// Convert whole items of `type` between their packed bytes and external32.

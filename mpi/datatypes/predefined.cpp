@@ -15,7 +15,7 @@ struct basic_row {
   const char* name;
   family is;
   bool is_complex = false;
-  int external_size = 0; ///< If that is not its own.
+  int external_size = 0; ///< In external32; 0 if that is the native size.
 };
 
 struct pair_row {
@@ -149,7 +149,8 @@ datatype& predefine_type(MPI_Datatype handle, const char* name, family is) {
   }
 }
 
-/// The standard has these count as predefined, and asks for the same handle each time.
+/// A type of `MPI_Type_create_f90_*`. The standard counts those as predefined, and asks for the
+/// same handle each time.
 MPI_Datatype parameterised(int combiner, const std::vector<MPI_Count>& wanted, MPI_Datatype like) {
   static auto& known = *new std::map<std::pair<int, std::vector<MPI_Count>>, MPI_Datatype>;
   static constinit std::mutex making;

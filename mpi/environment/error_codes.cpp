@@ -8,8 +8,8 @@
 namespace troupe::mpi {
 namespace {
 
-// One of our codes has its class in the low bits, and a serial number above. Those that users add
-// lie above `MPI_ERR_LASTCODE`.
+// The library's codes have their class in the low bits, and a serial number above. Codes that users
+// add lie above `MPI_ERR_LASTCODE`.
 constexpr int class_limit = 128;
 constexpr int serial_limit = MPI_ERR_LASTCODE / class_limit;
 
@@ -22,9 +22,9 @@ struct code_table {
   std::map<int, known_code> added;
   int last_added = MPI_ERR_LASTCODE;
   int last_class = MPI_ERR_LASTCODE;
-  /// By serial number. An older code has only the text of its class.
+  /// Codes and their sentences, by serial number. An older code has only the text of its class.
   std::array<std::pair<int, std::string>, 256> recent;
-  std::map<int, std::pair<int, std::string>> latest; ///< Of the classes that are their own codes.
+  std::map<int, std::pair<int, std::string>> latest; ///< By class; see `is_its_own_code`.
   int serial = 0;
 };
 
@@ -63,7 +63,7 @@ std::optional<known_code> look_up(int code) {
   return known_code{its->number, kept == code && code != 0 ? sentence : std::string{its->text}};
 }
 
-known_code require_code(int code) {
+known_code look_up_or_unknown(int code) {
   return look_up(code).value_or(known_code{MPI_ERR_UNKNOWN, fmt::format("unknown error {}", code)});
 }
 
@@ -77,7 +77,7 @@ known_code& added_code(int code) {
 } // namespace
 
 int code_for(const failure& thrown, const char* call) {
-  if (thrown.is_users)
+  if (thrown.is_from_callback)
     return thrown.code;
   // The engine starts with the caller's rank in its group, which an MPI program knows.
   std::string_view sentence = thrown.what();
@@ -92,14 +92,14 @@ int code_for(const failure& thrown, const char* call) {
 }
 
 std::string describe_code(int code) {
-  const known_code found = require_code(code);
+  const known_code found = look_up_or_unknown(code);
   const error_class_text* const its = find_class(found.error_class);
   return its != nullptr ? fmt::format("{} ({})", found.text, its->name)
                         : fmt::format("{} (error class {})", found.text, found.error_class);
 }
 
 int class_of_code(int code) {
-  return require_code(code).error_class;
+  return look_up_or_unknown(code).error_class;
 }
 
 int& last_used_code() {
@@ -111,7 +111,7 @@ void error_class(int code, int& found) {
 }
 
 void error_string(int code, char* text, int& length) {
-  length = write_text(require_code(code).text, text, MPI_MAX_ERROR_STRING);
+  length = write_text(look_up_or_unknown(code).text, text, MPI_MAX_ERROR_STRING);
 }
 
 void add_error_class(int& made) {

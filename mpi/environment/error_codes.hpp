@@ -1,4 +1,4 @@
-// Error codes. Each that a call returns has a sentence of its own, for `MPI_Error_string`.
+// Error codes. A code that a call returns has its own sentence, for `MPI_Error_string`.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ int code_for(const failure& thrown, const char* call);
 /// The sentence of any code, followed by the name of its class.
 std::string describe_code(int code);
 
-/// The class of any code; `MPI_ERR_UNKNOWN` if it is none.
+/// The class of any code; `MPI_ERR_UNKNOWN` for a number that is no code.
 int class_of_code(int code);
 
 /// What `MPI_LASTUSEDCODE` points to.

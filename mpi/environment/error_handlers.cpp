@@ -10,7 +10,7 @@
 namespace troupe::mpi {
 namespace {
 
-/// That of MPICH's C++ bindings, which throw when a call returns an error.
+/// The handler of MPICH's C++ bindings, which throw when a call returns an error.
 constexpr MPI_Errhandler errors_throw = MPI_ERRORS_RETURN + 1;
 
 [[gnu::constructor]] void predefine_handlers() {
@@ -19,7 +19,7 @@ constexpr MPI_Errhandler errors_throw = MPI_ERRORS_RETURN + 1;
 }
 
 error_owner& default_file() {
-  static error_owner& owner = *new error_owner{no_file};
+  static error_owner& owner = *new error_owner{null_file_handle};
   return owner;
 }
 
@@ -31,11 +31,11 @@ std::shared_ptr<error_handler> handler_of(const error_owner& owner) {
   const std::lock_guard lock{objects_mutex()};
   if (owner.handler != nullptr)
     return owner.handler;
-  return share(find<error_handler>(owner.owner_kind == kind_in(no_file) ? MPI_ERRORS_RETURN
-                                                                        : MPI_ERRORS_ARE_FATAL));
+  return share(find<error_handler>(
+      owner.owner_kind == kind_in(null_file_handle) ? MPI_ERRORS_RETURN : MPI_ERRORS_ARE_FATAL));
 }
 
-/// MPI 3 has the world hear of errors that belong to no object, and MPI 4 has `MPI_COMM_SELF`.
+/// MPI 3 raises errors that belong to no object on `MPI_COMM_WORLD`, and MPI 4 on `MPI_COMM_SELF`.
 error_owner* owner_of_last_resort() {
   const std::lock_guard lock{objects_mutex()};
   error_owner* const self = owner_named(MPI_COMM_SELF);
@@ -46,7 +46,7 @@ error_owner* owner_of_last_resort() {
 void invoke(const error_handler& handler, int handle, int& code, const std::string& sentence = {}) {
   if (handler.handle == MPI_ERRORS_ARE_FATAL || handler.handle == MPI_ERRORS_ABORT)
     end_by_error(sentence.empty() ? describe_code(code) : sentence, class_of_code(code));
-  const bool is_file = handler.owner_kind == kind_in(no_file);
+  const bool is_file = handler.owner_kind == kind_in(null_file_handle);
   if (handler.through != nullptr) {
     const int holder = handler.owner_kind == kind_in(MPI_WIN_NULL) ? 2 : static_cast<int>(is_file);
     MPI_File wide = file_of_handle(handle);
@@ -59,21 +59,21 @@ void invoke(const error_handler& handler, int handle, int& code, const std::stri
   }
 }
 
-void tell_owner(error_owner& owner, int& code, const std::string& sentence = {}) {
+void raise_on_owner(error_owner& owner, int& code, const std::string& sentence = {}) {
   const auto* const named = dynamic_cast<const object*>(&owner);
   invoke(*handler_of(owner), named != nullptr ? named->handle : 0, code, sentence);
 }
 
-int tell(int handle, int code, const std::string& sentence = {}) {
+int raise_on_handle(int handle, int code, const std::string& sentence = {}) {
   if (const auto* const itself = try_find<error_handler>(handle)) {
     invoke(*itself, static_cast<int>(itself->owner_kind << index_bits), code, sentence);
     return code;
   }
   error_owner* owner = owner_named(handle);
   if (owner == nullptr)
-    owner = kind_in(handle) == kind_in(no_file) ? &default_file() : owner_of_last_resort();
+    owner = kind_in(handle) == kind_in(null_file_handle) ? &default_file() : owner_of_last_resort();
   if (owner != nullptr)
-    tell_owner(*owner, code, sentence);
+    raise_on_owner(*owner, code, sentence);
   else
     invoke(initial_error_handler(), 0, code, sentence);
   return code;
@@ -119,7 +119,7 @@ void get_error_handler(error_owner& owner, MPI_Errhandler& handler) {
 }
 
 void call_error_handler(error_owner& owner, int code) {
-  tell_owner(owner, code);
+  raise_on_owner(owner, code);
 }
 
 int noted_code(failure thrown, const char* call) {
@@ -132,14 +132,15 @@ int report(const std::exception& thrown, const char* call, int owner) {
   const failure own = failure_of(thrown, owner);
   const int code = noted_code(own, call);
   if (own.first_code == 0)
-    return tell(own.owner, code, own.is_users ? fmt::format("{}: {}", call, own.what()) : "");
-  tell(own.owner, own.first_code, fmt::format("{}: {}", call, own.what()));
+    return raise_on_handle(own.owner, code,
+                           own.is_from_callback ? fmt::format("{}: {}", call, own.what()) : "");
+  raise_on_handle(own.owner, own.first_code, fmt::format("{}: {}", call, own.what()));
   return code;
 }
 
 int report_unsupported(const char* call, int owner) {
-  return tell(owner, MPI_ERR_UNSUPPORTED_OPERATION,
-              fmt::format("{}: {}", call, describe_code(MPI_ERR_UNSUPPORTED_OPERATION)));
+  return raise_on_handle(owner, MPI_ERR_UNSUPPORTED_OPERATION,
+                         fmt::format("{}: {}", call, describe_code(MPI_ERR_UNSUPPORTED_OPERATION)));
 }
 
 void comm_create_errhandler(MPI_Comm_errhandler_function* function, MPI_Errhandler& made) {
@@ -151,14 +152,14 @@ void win_create_errhandler(MPI_Win_errhandler_function* function, MPI_Errhandler
 }
 
 void file_create_errhandler(MPI_File_errhandler_function* function, MPI_Errhandler& made) {
-  made = make_handler(no_file, function);
+  made = make_handler(null_file_handle, function);
 }
 
 void session_create_errhandler(MPI_Session_errhandler_function* function, MPI_Errhandler& made) {
   made = make_handler(MPI_SESSION_NULL, function);
 }
 
-/// A predefined one may be freed, since the calls that get a handler return those too.
+/// A predefined handler may be freed, since `MPI_Comm_get_errhandler` returns those too.
 void errhandler_free(MPI_Errhandler& handle) {
   if (find<error_handler>(handle).is_predefined)
     handle = MPI_ERRHANDLER_NULL;

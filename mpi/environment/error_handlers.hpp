@@ -10,7 +10,7 @@ struct error_handler : object {
   /// MPICH's C++ bindings call their handlers through this.
   using proxy = void(int holder, int* handle, int* code, void (*function)());
 
-  unsigned owner_kind = 0; ///< 0 for a predefined one, which suits all.
+  unsigned owner_kind = 0; ///< 0 for a predefined handler, which suits every kind of object.
   void (*function)() = nullptr;
   proxy* through = nullptr;
 };
@@ -20,7 +20,7 @@ struct error_owner {
   explicit error_owner(int null_handle) noexcept : owner_kind{kind_in(null_handle)} {}
   virtual ~error_owner() = default;
 
-  /// Is shown each failure before the user is, and may put a graver one in its place.
+  /// Sees each failure before the handler does, and may replace it, as a revocation does a loss.
   virtual void note(failure& /*thrown*/) {}
 
   /// Takes the handler of `parent`.
@@ -30,8 +30,8 @@ struct error_owner {
   std::shared_ptr<error_handler> handler; ///< Under `objects_mutex`. Null for the kind's default.
 };
 
-/// The kind of a file's handle. An `MPI_File` is that handle in the form of a pointer.
-inline constexpr int no_file = 0x10000000;
+/// Files have integer handles too. An `MPI_File` is such a handle cast to a pointer.
+inline constexpr int null_file_handle = 0x10000000;
 
 inline int handle_of_file(MPI_File file) noexcept {
   return static_cast<int>(reinterpret_cast<std::uintptr_t>(file));
@@ -42,10 +42,11 @@ inline MPI_File file_of_handle(int handle) noexcept {
 }
 
 inline int owner_of_file(MPI_File file) noexcept {
-  return kind_in(handle_of_file(file)) == kind_in(no_file) ? handle_of_file(file) : no_file;
+  return kind_in(handle_of_file(file)) == kind_in(null_file_handle) ? handle_of_file(file)
+                                                                    : null_file_handle;
 }
 
-/// For `MPI_FILE_NULL`, what files inherit their handler from.
+/// The open `file`; or for `MPI_FILE_NULL`, the owner of the handler that new files inherit.
 error_owner& file_or_default(MPI_File file);
 
 /// The handler that mpiexec or a spawn has asked for. The predefined communicators start with it,
@@ -59,8 +60,8 @@ void call_error_handler(error_owner& owner, int code);
 /// The code with which `call` fails, once the failure's owner has noted it.
 int noted_code(failure thrown, const char* call);
 
-/// Has a handler hear that `call` has failed, and returns the code. That is the handler of the
-/// object `owner`, or `owner` itself; or failing those, that of `MPI_COMM_SELF` or
+/// Raises the failure of `call`, and returns its code. `owner` is the handle of an object that has
+/// an error handler, or of a handler. Otherwise the error goes to `MPI_COMM_SELF` or
 /// `MPI_COMM_WORLD`.
 [[gnu::cold]] int report(const std::exception& thrown, const char* call, int owner);
 int report_unsupported(const char* call, int owner);

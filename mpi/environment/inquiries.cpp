@@ -20,7 +20,7 @@ void get_library_version(char* text, int& length) {
                       MPI_MAX_LIBRARY_VERSION_STRING);
 }
 
-/// This says that it is not MPI 5's standard ABI. mpi4py asks, to choose which module to load.
+/// -1 says that this is not MPI 5's standard ABI. mpi4py asks, to choose which module to load.
 void abi_get_version(int& major, int& minor) {
   major = minor = -1;
 }
@@ -31,7 +31,7 @@ void abi_get_info(MPI_Info& made) {
                          {"mpi_offset_size", std::to_string(sizeof(MPI_Offset))}}});
 }
 
-/// Null, since no program has set any.
+/// Null, since `MPI_Abi_set_fortran_info` is unsupported.
 void abi_get_fortran_info(MPI_Info& made) {
   made = MPI_INFO_NULL;
 }
@@ -53,7 +53,7 @@ double wtick() {
   return static_cast<double>(tick.tv_sec) + 1e-9 * static_cast<double>(tick.tv_nsec);
 }
 
-/// It is there for profilers to replace.
+/// `MPI_Pcontrol` exists for profilers to replace.
 void pcontrol(int /*level*/) {}
 
 } // namespace troupe::mpi

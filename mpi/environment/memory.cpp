@@ -13,15 +13,15 @@
 namespace troupe::mpi {
 namespace {
 
-std::size_t alignment_in(const hints& wishes) {
-  const std::string text = wishes.value_of("mpi_minimum_memory_alignment").value_or("");
+std::size_t alignment_in(const hints& given_hints) {
+  const std::string text = given_hints.value_of("mpi_minimum_memory_alignment").value_or("");
   std::size_t wanted = 0;
   std::from_chars(text.data(), text.data() + text.size(), wanted);
   return std::has_single_bit(wanted) ? std::max<std::size_t>(wanted, 64) : 64;
 }
 
-/// Hands out the node's memory, which peers on this host reach with no system call. That comes in
-/// whole pages, each piece in a mapping of its own, so short blocks share slabs.
+/// Hands out the node's memory, which peers on this host reach with no system call. The node gives
+/// whole pages, and a mapping for each request, so short blocks share slabs.
 ///
 /// Its lists are on the ordinary heap, since a forked child shares the slabs.
 class block_heap {
@@ -67,7 +67,7 @@ private:
   std::mutex mutex_;
   std::vector<shared_array<std::byte>> slabs_;
   std::map<std::size_t, std::vector<void*>> free_; ///< By size, which is a power of two.
-  /// Each has its own pages, or a list to go back to.
+  /// The blocks in use. Each has its own pages, or a free list to go back to.
   std::map<void*, std::variant<shared_array<std::byte>, std::vector<void*>*>> blocks_;
 };
 
@@ -78,11 +78,11 @@ block_heap& heap() {
 
 } // namespace
 
-void alloc_mem(MPI_Aint bytes, const hints& wishes, void* result) {
+void alloc_mem(MPI_Aint bytes, const hints& given_hints, void* result) {
   if (bytes < 0)
     refuse(MPI_ERR_ARG, "the size is {}", bytes);
   out(static_cast<char*>(result), "baseptr");
-  void* const address = heap().allocate(static_cast<std::size_t>(bytes), alignment_in(wishes));
+  void* const address = heap().allocate(static_cast<std::size_t>(bytes), alignment_in(given_hints));
   std::memcpy(result, &address, sizeof address);
 }
 

@@ -9,10 +9,10 @@
 namespace troupe::mpi {
 namespace {
 
-/// It is never destroyed, since other threads may still be in MPI when the process exits.
+/// The process is never destroyed, since other threads may still be in MPI when the process exits.
 constinit std::atomic<process*> started = nullptr;
 constinit std::atomic<bool> has_ended = false;
-constinit std::atomic<bool> is_kept = false;
+constinit std::atomic<bool> stays_until_exit = false;
 
 void close_own_node() {
   if (!has_ended.exchange(true) && started.load()->own)
@@ -38,7 +38,7 @@ void keep_freed_memory() {
   std::free(block);
 }
 
-void say(const std::string& sentence) {
+void print_error(const std::string& sentence) {
   const process* const running = started;
   fmt::print(stderr, "troupe: {}{}\n",
              running != nullptr ? fmt::format("rank {}: ", running->universe.rank()) : "",
@@ -83,18 +83,18 @@ process& this_process() {
 }
 
 void end_process() {
-  if (!is_kept)
+  if (!stays_until_exit)
     close_own_node();
 }
 
 void keep_process_until_exit() {
-  if (is_kept.exchange(true))
+  if (stays_until_exit.exchange(true))
     return;
   std::atexit([] {
     try {
       close_own_node();
     } catch (const error& failure) {
-      say(failure.what());
+      print_error(failure.what());
     }
   });
 }
@@ -108,7 +108,7 @@ setting_values& chosen_settings() {
 }
 
 void end_by_error(const std::string& sentence, int error_class) {
-  say(sentence);
+  print_error(sentence);
   // The launcher is ending the job, and an abort would take the blame from the rank that has
   // failed. If the loss came during `MPI_Init`, there is no process yet.
   if (error_class == MPIX_ERR_PROC_FAILED && started != nullptr && !started.load()->outlives_losses)
@@ -117,7 +117,7 @@ void end_by_error(const std::string& sentence, int error_class) {
 }
 
 void end_without_parents(const std::string& why) {
-  say("the spawn has failed, and so this rank ends: " + why);
+  print_error("the spawn has failed, and so this rank ends: " + why);
   end_alone(0);
 }
 

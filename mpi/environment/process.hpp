@@ -15,11 +15,11 @@ struct process {
   /// Whether none of `members` is of another job.
   bool has_all_of(std::span<const peer> members) const noexcept;
 
-  std::optional<node> own;
+  std::optional<node> own; ///< Empty if MPI runs on the application's node.
   node& host;
   group universe; ///< All ranks, in a scope of this library's.
   group self;
-  std::vector<peer> peers; ///< Of the universe. They rise.
+  std::vector<peer> peers; ///< Those of the universe, in ascending order.
   bool outlives_losses;
   std::atomic<std::uint64_t> last_tag = 0; ///< For messages that a rank asks for, or sends itself.
 };
@@ -33,9 +33,10 @@ process* started_process() noexcept;
 /// Refuses unless MPI or a session has been initialised.
 process& this_process();
 
-/// Leaves the job for good, unless it is the application's node. A process that has had a session
-/// may start another, and so leaves only when it exits.
+/// Closes the node for good, unless the application owns it or it is kept until exit.
 void end_process();
+
+/// A process that has had a session may start another, and so closes its node only when it exits.
 void keep_process_until_exit();
 
 /// Settings that tools have given before the node starts.

@@ -27,7 +27,7 @@ std::vector<peer> members_of_set(std::string_view name) {
 
 } // namespace
 
-void session_init(const hints& /*wishes*/, error_handler& handler, MPI_Session& made) {
+void session_init(const hints& /*given_hints*/, error_handler& handler, MPI_Session& made) {
   const auto opened = make<session>();
   set_error_handler(*opened, handler);
   start_process();
@@ -44,11 +44,11 @@ void session_get_info(session& /*asked*/, MPI_Info& made) {
   made = hand_out(hints{{{"thread_level", "MPI_THREAD_MULTIPLE"}}});
 }
 
-void session_get_num_psets(session& /*asked*/, const hints& /*wishes*/, int& count) {
+void session_get_num_psets(session& /*asked*/, const hints& /*given_hints*/, int& count) {
   count = process_sets.size();
 }
 
-void session_get_nth_pset(session& /*asked*/, const hints& /*wishes*/, int index, int& room,
+void session_get_nth_pset(session& /*asked*/, const hints& /*given_hints*/, int index, int& room,
                           char* name) {
   if (index < 0 || index >= std::ssize(process_sets))
     refuse(MPI_ERR_ARG, "there are {} process sets, and so none with the number {}",

@@ -55,7 +55,7 @@ hints describe_start() {
 /// A rank may still be the target of others' accesses, or owe them the decision of an agreement.
 void await_other_ranks(const communicator& world) {
   try {
-    // As one of the world's own collectives, this is an error for a rank that has made one more.
+    // The barrier is a collective of the world, so it fails if another rank is in a different call.
     if (!this_process().outlives_losses)
       return void(world.ranks.named("MPI_Finalize").barrier().wait());
   } catch (const error& thrown) {

@@ -1,5 +1,5 @@
-// ULFM's agreement, and its shrink. They have one order, apart from the communicator's collectives.
-// The engine's own shrink would not do: it revokes its group, and runs only once.
+// ULFM's agreement, and its shrink. They are ordered together, and apart from the communicator's
+// collectives. The engine's own shrink would not do: it revokes its group, and runs only once.
 
 #include <troupe/completion.hpp>
 
@@ -38,7 +38,7 @@ public:
 
   std::uint64_t flags = 0;
   std::vector<peer> lost;
-  bool has_surprised = false; ///< Some rank had not acknowledged one of `lost`.
+  bool has_unacknowledged = false; ///< Some rank had not acknowledged one of `lost`.
 
 private:
   void on_flags(event& done) {
@@ -55,7 +55,7 @@ private:
     second_round_.agree(had_known ? 1 : 0)
         .signal(handler{[self = shared_from_this()](event second) {
           self->failure_ = second.failure;
-          self->has_surprised = !second.failure && second.take<consensus>().flags == 0;
+          self->has_unacknowledged = !second.failure && second.take<consensus>().flags == 0;
           promise::fulfil(self->promise_);
         }});
   }
@@ -84,7 +84,7 @@ operation start_agreement(communicator& ranks, int& flag) {
       ranks, ~(cleared << own_half), ranks.failures.acknowledged(),
       [result_half, &flag](const agreement& result) {
         flag = static_cast<int>(result.flags >> result_half);
-        if (result.has_surprised)
+        if (result.has_unacknowledged)
           refuse(MPIX_ERR_PROC_FAILED,
                  "{} of the ranks had no say, and not all others had acknowledged their failure",
                  result.lost.size());

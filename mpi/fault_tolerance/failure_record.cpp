@@ -7,7 +7,7 @@
 namespace troupe::mpi {
 
 void failure_record::note(failure& thrown) {
-  if (thrown.is_users)
+  if (thrown.is_from_callback)
     return;
   if (thrown.code == MPIX_ERR_REVOKED)
     revoke();

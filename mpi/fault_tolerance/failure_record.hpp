@@ -18,12 +18,12 @@ class failure_record {
 public:
   explicit failure_record(communicator& ranks) noexcept : ranks_{ranks} {}
 
-  /// An error can name a rank before the engine lists that as lost. And a revocation comes before
-  /// any loss, since programs repeat a call until they hear of one.
+  /// Records the rank that `thrown` blames, which the engine may not list as lost yet. On a revoked
+  /// communicator a loss becomes `MPIX_ERR_REVOKED`, for which programs repeat their calls.
   void note(failure& thrown);
   void add_failed(peer lost);
 
-  /// Takes in what the engine knows by now. Returns a request that ends once that is more.
+  /// Takes in what the engine knows by now. The request ends when the engine learns more.
   [[nodiscard]] request learn_and_watch();
   void learn();
 
@@ -35,7 +35,7 @@ public:
   std::vector<peer> failed() const;
   std::vector<peer> acknowledged() const;
 
-  /// Acknowledges at least the first `count` of those, and returns how many are now.
+  /// Acknowledges at least the first `count` failed ranks. Returns how many are acknowledged.
   std::size_t acknowledge(std::size_t count);
 
   void revoke();

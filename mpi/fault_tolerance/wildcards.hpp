@@ -1,5 +1,5 @@
 // Receives and probes from any source. The engine's own fail once for each loss. ULFM's fail until
-// the loss is acknowledged, and one that has a request stays pending meanwhile.
+// the loss is acknowledged, and a non-blocking receive stays pending meanwhile.
 #pragma once
 
 #include "mpi/communicators/communicator.hpp"
@@ -12,7 +12,7 @@ bool needs_watching(const communicator& ranks);
 /// Waits until `pending` has finished, and returns true; or until a failure is unacknowledged.
 bool await_wildcard(request& pending, communicator& ranks);
 
-/// For a blocking call, which then takes `pending` back, and is refused.
+/// As `await_wildcard`, for a blocking call. On a failure it cancels `pending`, and throws.
 void await_or_withdraw(request& pending, communicator& ranks);
 
 [[noreturn]] void refuse_wildcard(int error_class, const communicator& ranks);

@@ -24,8 +24,9 @@ public:
       stored_bytes_ =
           product_of(buffer.count,
                      as_stored(find<datatype>(buffer.type), through.view.converts.get())->size());
-    if (stored_bytes_ % through.view.unit != 0)
-      refuse(MPI_ERR_IO, "{} bytes are no whole etypes of {}", stored_bytes_, through.view.unit);
+    if (stored_bytes_ % through.view.etype_bytes != 0)
+      refuse(MPI_ERR_IO, "{} bytes are no whole etypes of {}", stored_bytes_,
+             through.view.etype_bytes);
     if (stored_bytes_ != 0 && through.view.tile->size() == 0)
       refuse(MPI_ERR_IO, "the view has no bytes");
   }
@@ -33,7 +34,7 @@ public:
   operation at(MPI_Offset position) const {
     if (position < 0)
       refuse(MPI_ERR_ARG, "the offset is {}", position);
-    const std::int64_t first = product_of(position, file_.view.unit);
+    const std::int64_t first = product_of(position, file_.view.etype_bytes);
     const std::uint64_t bytes = way_ == direction::read ? read(first) : write(first);
     operation done;
     done.details().report = [bytes](MPI_Status& status) { set_bytes(status, bytes); };
@@ -63,7 +64,7 @@ public:
   }
 
 private:
-  MPI_Offset etypes() const noexcept { return stored_bytes_ / file_.view.unit; }
+  MPI_Offset etypes() const noexcept { return stored_bytes_ / file_.view.etype_bytes; }
 
   std::uint64_t read(std::int64_t first) const {
     if (file_.view.converts == nullptr || !file_.view.converts->read || stored_bytes_ == 0)

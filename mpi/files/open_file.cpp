@@ -112,7 +112,7 @@ void require_resizable(const open_file& changed, MPI_Offset size) {
   require_same_on_all(size, changed.ranks->ranks, "sizes");
 }
 
-/// As far as this rank knows.
+/// Whether all lower ranks have failed, as far as this rank knows.
 bool is_first_survivor(communicator& ranks) {
   ranks.failures.learn();
   const std::vector<peer> failed = ranks.failures.failed();
@@ -189,17 +189,17 @@ void end_split(open_file& through, const void* /*buffer*/, MPI_Status* status) {
   begun->conclude(status);
 }
 
-void file_open(communicator& ranks, std::string_view name, int mode, const hints& wishes,
+void file_open(communicator& ranks, std::string_view name, int mode, const hints& given_hints,
                MPI_File& handle) {
   handle = nullptr;
   const auto made = make<open_file>();
   made->inherit_handler(file_or_default(nullptr));
   made->path = path_in(name);
   const auto duplicate = ranks.intra().fork(fmt::format("the file {:?}", made->path));
-  // Opening is a collective of the parent's, whose revocation must end it.
+  // Opening is a collective of the parent communicator, so that revoking the parent ends it.
   made->ranks = share(ranks);
   made->mode = mode;
-  made->wishes = wishes;
+  made->given_hints = given_hints;
   const group own =
       ranks.ranks.named(fmt::format("MPI_File_open of {:?}, on {}", made->path, ranks.label));
   check_mode(mode, own);
@@ -225,7 +225,7 @@ void file_open(communicator& ranks, std::string_view name, int mode, const hints
   try {
     own.broadcast(0, value(start)).wait();
   } catch (const error&) {
-    // Other ranks may have the file by now, and would wait for this one.
+    // Other ranks may have the file by now, and would wait for this rank.
     duplicate->failures.revoke();
     throw;
   }
@@ -261,7 +261,7 @@ void file_close(MPI_File& handle) {
     });
 }
 
-void file_delete(std::string_view name, const hints& /*wishes*/) {
+void file_delete(std::string_view name, const hints& /*given_hints*/) {
   if (const std::string path = path_in(name); ::unlink(path.c_str()) != 0)
     refuse_errno(errno, "delete", path);
 }
@@ -291,11 +291,11 @@ void file_get_amode(open_file& asked, int& mode) {
 
 void file_set_info(open_file& changed, const hints& given) {
   for (const auto& [key, value] : given.entries)
-    changed.wishes.set(key, value);
+    changed.given_hints.set(key, value);
 }
 
 void file_get_info(open_file& asked, MPI_Info& made) {
-  made = hand_out(asked.wishes);
+  made = hand_out(asked.given_hints);
 }
 
 void file_set_atomicity(open_file& changed, bool flag) {

@@ -31,25 +31,25 @@ struct file_view {
   std::shared_ptr<datatype> etype;
   std::shared_ptr<datatype> filetype;
   std::string representation_name = "native";
-  std::shared_ptr<const representation> converts = {}; ///< Null if that is the native one.
-  std::int64_t unit = 1;                               ///< The bytes of an etype in the file.
+  std::shared_ptr<const representation> converts = {}; ///< Null for the native representation.
+  std::int64_t etype_bytes = 1;                        ///< In the file.
   std::shared_ptr<datatype> tile;                      ///< The filetype as it lies in the file.
 };
 
 struct open_file : object, error_owner {
-  static constexpr handle_kind kind{no_file, MPI_ERR_FILE, "file"};
+  static constexpr handle_kind kind{null_file_handle, MPI_ERR_FILE, "file"};
 
   open_file() noexcept : error_owner{kind.null} {}
 
   void note(failure& thrown) override { ranks->note(thrown); }
 
-  /// Refuses with the class and the text of the error `number` of the system's.
+  /// Refuses with the error class and the text for the errno `number`.
   [[noreturn]] void fail(int number, const char* action) const;
 
-  /// Collective. If any rank has an error of the system's, all refuse.
+  /// Collective. `number` is an errno, or 0. If any rank has an error, all refuse.
   void agree_on(int number, const char* action) const;
 
-  /// Has rank 0 do `work`, which returns such an error or 0, between two synchronisations.
+  /// Has rank 0 do `work`, which returns an errno or 0, between two synchronisations.
   void on_first_rank(const char* action, const std::function<int()>& work) const;
 
   MPI_Offset size() const;
@@ -59,14 +59,14 @@ struct open_file : object, error_owner {
   /// Adds to the shared file pointer, and returns where it was.
   MPI_Offset advance_shared(MPI_Offset distance) const;
 
-  /// Collective. Rank 0 moves it to where `place` says, given where it is.
+  /// Collective. Rank 0 moves the shared file pointer to `place(old)`. All return the old position.
   MPI_Offset move_shared(const std::function<MPI_Offset(MPI_Offset)>& place) const;
 
-  std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
+  std::shared_ptr<communicator> ranks; ///< The file's own duplicate.
   std::string path;
   int mode = 0;
   descriptor file;
-  hints wishes;
+  hints given_hints;
   file_view view;
   bool is_atomic = false;
   std::mutex atomic_mutex; ///< The system's locks do not keep out the threads of one rank.

@@ -10,7 +10,7 @@
 namespace troupe::mpi {
 namespace {
 
-/// Programs spell these in either case.
+/// Programs spell the names of representations in either case.
 struct by_letters {
   bool operator()(const std::string& one, const std::string& other) const noexcept {
     return ::strcasecmp(one.c_str(), other.c_str()) < 0;

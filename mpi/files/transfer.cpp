@@ -56,7 +56,7 @@ std::int64_t read_fully(const open_file& from, std::int64_t offset, std::byte* i
   return done;
 }
 
-/// How many of `extents` lie so close that one read of their span is quicker than one of each.
+/// How many of `extents` lie so close that reading their span is quicker than reading each.
 std::size_t close_together(std::span<const file_extent> extents) {
   constexpr std::int64_t widest_gap = 4096;
   std::size_t count = 1;

@@ -15,8 +15,8 @@ std::uint64_t read_stream(open_file& from, std::int64_t first, const layout& mem
 
 void write_stream(open_file& to, std::int64_t first, const layout& memory);
 
-/// The same, by all ranks. Where their bytes are finely interleaved, they first exchange them, so
-/// that each writes whole stripes.
+/// A collective `write_stream`. Where the ranks' bytes are finely interleaved, they first exchange
+/// them, so that each writes whole stripes.
 void write_stream_together(open_file& to, std::int64_t first, const layout& memory);
 
 } // namespace troupe::mpi

@@ -36,7 +36,7 @@ void check_seek(const open_file& through, int whence) {
     refuse(MPI_ERR_ARG, "whence is {}, and not MPI_SEEK_SET, _CUR or _END", whence);
 }
 
-/// The standard asks this of a view, and the search for the end of a file relies on it.
+/// The standard asks that a view's displacements never fall, and `end_position` relies on that.
 void require_rising(const type_map& map, bool may_overlap) {
   std::int64_t least = 0;
   map.for_each_block(0, map.size(), [&](std::int64_t offset, std::uint64_t bytes) {
@@ -79,14 +79,15 @@ std::vector<file_extent> file_view::extents(std::int64_t first, std::int64_t byt
 }
 
 MPI_Offset file_view::offset_of(MPI_Offset position) const {
-  return tile->size() != 0 ? extents(product_of(position, unit), 1).front().offset : displacement;
+  return tile->size() != 0 ? extents(product_of(position, etype_bytes), 1).front().offset
+                           : displacement;
 }
 
 void file_set_view(open_file& changed, MPI_Offset displacement, datatype& etype, datatype& filetype,
-                   std::string_view name, const hints& wishes) {
+                   std::string_view name, const hints& given_hints) {
   const bool is_sequential = (changed.mode & MPI_MODE_SEQUENTIAL) != 0;
   file_view view{displacement, share(etype), share(filetype), std::string{name}, {}, 1, {}};
-  // The other ranks must not wait for one whose view is wrong.
+  // The other ranks must not wait for a rank whose view is wrong.
   const MPI_Offset shared = changed.move_shared([](MPI_Offset /*old*/) { return 0; });
   if (is_sequential && displacement == MPI_DISPLACEMENT_CURRENT)
     view.displacement = changed.view.offset_of(shared);
@@ -95,20 +96,21 @@ void file_set_view(open_file& changed, MPI_Offset displacement, datatype& etype,
            "the displacement is {}; MPI_DISPLACEMENT_CURRENT is for sequential files, "
            "which take no other",
            displacement);
+  // These refuse a type that has not been committed.
   etype.items(1);
   filetype.items(1);
   view.converts = find_representation(name);
-  view.unit = as_stored(etype, view.converts.get())->size();
+  view.etype_bytes = as_stored(etype, view.converts.get())->size();
   view.tile = as_stored(filetype, view.converts.get());
-  if (view.unit == 0 ? view.tile->size() != 0 : view.tile->size() % view.unit != 0)
+  if (view.etype_bytes == 0 ? view.tile->size() != 0 : view.tile->size() % view.etype_bytes != 0)
     refuse(MPI_ERR_TYPE, "a filetype of {} bytes is not made of etypes of {}", view.tile->size(),
-           view.unit);
+           view.etype_bytes);
   for (const datatype* const each : {&etype, &filetype})
     require_rising(each->map, (changed.mode & MPI_MODE_RDONLY) != 0);
-  view.unit = std::max<std::int64_t>(view.unit, 1);
+  view.etype_bytes = std::max<std::int64_t>(view.etype_bytes, 1);
   changed.view = std::move(view);
   changed.position = 0;
-  file_set_info(changed, wishes);
+  file_set_info(changed, given_hints);
 }
 
 void file_get_view(open_file& asked, MPI_Offset& displacement, MPI_Datatype& etype,

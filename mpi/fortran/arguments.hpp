@@ -108,7 +108,7 @@ inline texts_in names_in(const char* first, std::size_t length, int count) {
   return names;
 }
 
-/// A program's arguments, which a blank one ends. Each lies `step` strings after the last.
+/// A program's arguments, which end at a blank string. Each lies `step` strings after the last.
 inline texts_in arguments_in(const char* first, std::size_t length, int step = 1) {
   texts_in words;
   while (first != &mpiprivc_[1] && words.add(first, length))
@@ -116,7 +116,7 @@ inline texts_in arguments_in(const char* first, std::size_t length, int step = 1
   return words;
 }
 
-/// Those of `count` programs, each in a row of a matrix.
+/// The arguments of `count` programs, each in a row of a matrix.
 class argument_lists_in {
 public:
   argument_lists_in(const char* first, std::size_t length, int count) {
@@ -152,7 +152,7 @@ private:
   std::string text_ = std::string(MPI_MAX_LIBRARY_VERSION_STRING, ' ');
 };
 
-/// A result of type `T` in C, which `back` turns into Fortran's integer.
+/// A result of type `T` in C, which `Back` turns into Fortran's integer.
 template <class T, T (*Forth)(MPI_Fint), MPI_Fint (*Back)(T)>
 class converted_out {
 public:

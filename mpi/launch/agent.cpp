@@ -42,7 +42,7 @@ public:
                                      {has_orders ? STDIN_FILENO : -1, wanted, 0},
                                      {input_.empty() ? -1 : to_rank_.get(), POLLOUT, 0}}};
       ::poll(awaited.data(), awaited.size(), -1);
-      if (const auto status = hear_signals())
+      if (const auto status = forward_signals())
         return *status;
       if (awaited[1].revents != 0 && !(has_orders = read_some(STDIN_FILENO, orders_))) {
         if (launcher_ == 0)
@@ -58,7 +58,7 @@ public:
   }
 
 private:
-  std::optional<int> hear_signals() const {
+  std::optional<int> forward_signals() const {
     for (signalfd_siginfo heard{}; ::read(signals_.get(), &heard, sizeof heard) > 0;)
       if (heard.ssi_signo != SIGCHLD && launcher_ != 0)
         ::kill(launcher_, static_cast<int>(heard.ssi_signo));
@@ -139,7 +139,7 @@ std::string encode(order_kind kind, std::string_view text) {
   return fmt::format("{}{}:{}", static_cast<char>(kind), text.size(), text);
 }
 
-int be_agent(const std::string& troupe) {
+int run_agent(const std::string& troupe) {
   return agent{troupe}.run();
 }
 

@@ -18,7 +18,7 @@ enum class order_kind : char {
   variable = 'v',
   argument = 'a', ///< Of troupe run.
   start = 'r',
-  input = 'i', ///< For rank 0. An empty one ends its input.
+  input = 'i', ///< For rank 0. An empty text ends its input.
   signal = 's',
 };
 
@@ -26,7 +26,7 @@ inline constexpr std::string_view port_prefix = "troupe-agent-port ";
 
 std::string encode(order_kind kind, std::string_view text = {});
 
-/// Returns the exit status of its troupe run.
-int be_agent(const std::string& troupe);
+/// Returns the exit status of the agent's troupe run.
+int run_agent(const std::string& troupe);
 
 } // namespace troupe::mpi::launch

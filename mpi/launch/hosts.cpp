@@ -55,7 +55,7 @@ std::string fresh_key() {
   return fmt::format("{:02x}", fmt::join(key, ""));
 }
 
-/// These describe the host or the login, and not the job.
+/// Whether `variable` describes the host or the login, and not the job.
 bool is_of_this_host(std::string_view variable) {
   return std::ranges::any_of(std::array{"HOSTNAME=", "HOST=", "SSH_", "DISPLAY=",
                                         "XDG_RUNTIME_DIR=", "XDG_SESSION_", "DBUS_SESSION_"},
@@ -108,11 +108,11 @@ private:
            {std::move(errors.reading), STDERR_FILENO}}}});
   }
 
-  /// The ranks meet on the first host, at the port that its agent has picked.
+  /// The ranks bootstrap on the first host, at the port that its agent has picked.
   void start_ranks(const std::string& port) {
-    std::string meeting = shares_.front().host.substr(shares_.front().host.find('@') + 1);
-    if (is_local(meeting))
-      meeting = own_host_name();
+    std::string first_host = shares_.front().host.substr(shares_.front().host.find('@') + 1);
+    if (is_local(first_host))
+      first_host = own_host_name();
     const std::string key = fresh_key();
     for (auto agent = agents_.begin(); const host_share& share : shares_) {
       std::string& orders = agent->unsent;
@@ -122,9 +122,9 @@ private:
         if (!is_of_this_host(*variable) && absl::StrContains(*variable, '='))
           orders += encode(order_kind::variable, *variable);
       const std::vector<std::string> joining{"--join",
-                                             absl::StrContains(meeting, ':')
-                                                 ? fmt::format("[{}]:{}", meeting, port)
-                                                 : fmt::format("{}:{}", meeting, port),
+                                             absl::StrContains(first_host, ':')
+                                                 ? fmt::format("[{}]:{}", first_host, port)
+                                                 : fmt::format("{}:{}", first_host, port),
                                              "--job-size",
                                              std::to_string(ranks_),
                                              "--first-rank",
@@ -138,7 +138,7 @@ private:
     has_started_ = true;
   }
 
-  /// A login script may print lines of its own before it.
+  /// A login script may print lines of its own before the port.
   void look_for_port(std::string& output) {
     const std::size_t start = output.find(port_prefix);
     const std::size_t end = start != std::string::npos ? output.find('\n', start) : start;
@@ -181,13 +181,13 @@ private:
           stream.forward(is_quiet);
       }
     }
-    hear_signals();
+    forward_signals();
     reap_agents();
     if (end_by_ && clock::now() >= *end_by_)
       end_all();
   }
 
-  void hear_signals() {
+  void forward_signals() {
     for (signalfd_siginfo heard{}; ::read(signals_.get(), &heard, sizeof heard) > 0;) {
       const auto number = static_cast<int>(heard.ssi_signo);
       if (number == SIGCHLD)

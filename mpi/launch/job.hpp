@@ -37,9 +37,9 @@ struct job {
   std::map<std::string, std::string> variables;
   std::vector<std::string> run_options; ///< For troupe run.
   std::vector<std::string> remote_shell{"ssh"};
-  int timeout = 0; ///< In seconds; 0 for none.
-  bool redirects = true;
-  std::string answer; ///< If it is not empty, it is printed, and nothing runs.
+  int timeout = 0;       ///< In seconds; 0 for none.
+  bool redirects = true; ///< Whether programs that were built for MPICH get Troupe's library.
+  std::string answer;    ///< The text of --help or --version, which is printed in place of a run.
 };
 
 /// `words` are the arguments of mpiexec.

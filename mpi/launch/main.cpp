@@ -27,8 +27,8 @@ void prepend(const char* variable, const std::string& first, char separator = ':
              1);
 }
 
-/// These two need more static thread-local storage than the loader has left once it has an auditor.
-/// The names of a program's libraries are near its start.
+/// The thread and leak sanitizers need more static thread-local storage than the loader has left
+/// once it has an auditor. The names of a program's libraries are near its start.
 bool links_large_sanitizer(const program& started) {
   std::string start(4 << 20, '\0');
   std::ifstream{std::filesystem::path{started.folder} / started.command.front()}.read(
@@ -36,7 +36,7 @@ bool links_large_sanitizer(const program& started) {
   return absl::StrContains(start, "libtsan.so") || absl::StrContains(start, "liblsan.so");
 }
 
-/// Has this process told to end after `seconds`. The watcher is a grandchild, since troupe run
+/// Has SIGTERM sent to this process after `seconds`. The watcher is a grandchild, since troupe run
 /// takes full charge of its descendants only if it starts with none.
 void limit_time(int seconds) {
   const descriptor self{
@@ -57,7 +57,7 @@ int launch(std::span<char*> words) {
   const std::filesystem::path home = self.parent_path().parent_path();
   const std::string troupe = home / "libexec/troupe";
   if (words.size() == 1 && words.front() == agent_flag)
-    return be_agent(troupe);
+    return run_agent(troupe);
   job wanted = parse_command_line(words);
   if (!wanted.answer.empty())
     return std::fputs(wanted.answer.c_str(), stdout) < 0 ? 1 : 0;

@@ -34,7 +34,7 @@ std::int64_t slots_of(const std::vector<host>& hosts) {
 
 /// Fills the hosts in turn, and goes round again for any more. The result is a host for each rank,
 /// with each host's together.
-std::vector<std::string> deal_ranks(const std::vector<host>& hosts, std::int64_t ranks) {
+std::vector<std::string> assign_hosts(const std::vector<host>& hosts, std::int64_t ranks) {
   if (ranks > most_ranks)
     throw usage_error{fmt::format("a job has up to {} ranks, and not {}", most_ranks, ranks)};
   std::vector<std::string> by_rank;
@@ -81,14 +81,14 @@ std::pair<std::vector<host_share>, int> place_ranks(const job& wanted) {
   std::int64_t shared = 0;
   for (const program& each : wanted.programs)
     shared += each.hosts.empty() ? ranks_of(each) : 0;
-  const std::vector<std::string> common = deal_ranks(hosts_in(wanted.hosts), shared);
+  const std::vector<std::string> common = assign_hosts(hosts_in(wanted.hosts), shared);
   auto next = common.begin();
   std::vector<host_share> shares;
   int rank = 0;
   for (std::size_t number = 0; const program& each : wanted.programs) {
     const std::vector<std::string> hosts = each.hosts.empty()
                                                ? std::vector(next, next + ranks_of(each))
-                                               : deal_ranks(hosts_in(each.hosts), ranks_of(each));
+                                               : assign_hosts(hosts_in(each.hosts), ranks_of(each));
     next += each.hosts.empty() ? std::ssize(hosts) : 0;
     for (auto first = hosts.begin(); first != hosts.end();) {
       const auto last =

@@ -32,7 +32,7 @@ bool is_same(const char* one, const char* other) {
 }
 
 std::array<char, 4096> own_path;
-char* own_name = nullptr; ///< Where the file's name starts in that.
+char* own_name = nullptr; ///< Where the file's name starts in `own_path`.
 
 const char* value_in(const char* entry, const char* prefix) {
   for (; *prefix != '\0'; ++prefix, ++entry)
@@ -42,7 +42,7 @@ const char* value_in(const char* entry, const char* prefix) {
 }
 
 /// The loader gives a library's constructor the arguments of `main`. mpiexec puts this library
-/// first in the variable.
+/// first in LD_AUDIT.
 [[gnu::constructor]] void find_own_folder(int /*count*/, char** /*arguments*/, char** environment) {
   constexpr std::size_t longest_name = 32;
   for (; *environment != nullptr; ++environment) {

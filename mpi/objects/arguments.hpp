@@ -11,6 +11,7 @@
 
 namespace troupe::mpi {
 
+/// Refuses a null pointer, which the error calls `name`.
 template <class T>
 T& out(T* result, const char* name) {
   if (result == nullptr) [[unlikely]]
@@ -102,7 +103,7 @@ inline MPI_Status* wanted_status(MPI_Status* status) {
   return is_ignored(status) ? nullptr : &out(status, "status");
 }
 
-/// Likewise. An empty vector's array is null, so that is no error.
+/// Null for `MPI_STATUSES_IGNORE`. A null array passes, since that of an empty vector is null.
 inline MPI_Status* wanted_statuses(MPI_Status* statuses) noexcept {
   return is_ignored(statuses) ? nullptr : statuses;
 }

@@ -32,7 +32,7 @@ std::optional<attribute> copy_of(attribute_holder& holder, const attribute_key& 
   return found != holder.attributes.end() ? std::optional{*found} : std::nullopt;
 }
 
-/// The callback may change the holder's attributes, and may still read this one.
+/// The callback may change the holder's attributes, and may still read `erased`.
 void erase_attribute(attribute_holder& holder, const attribute& erased) {
   const attribute_key& key = *erased.key;
   if (key.erase != nullptr)
@@ -46,7 +46,7 @@ void erase_attribute(attribute_holder& holder, const attribute& erased) {
     holder.attributes.erase(found);
 }
 
-/// Fortran's key is one more than C's, and it gets a value where C gets a pointer.
+/// Fortran's key is C's plus 1, and Fortran gets a value where C gets a pointer.
 void* read_predefined(attribute_holder& holder, int key, bool& is_set, value_form form) {
   const int in_c = key - (key + 1) % 2;
   if ((in_c >= MPI_WIN_BASE) != (kind_in(holder.handle) == kind_in(MPI_WIN_NULL)))
@@ -99,7 +99,7 @@ void get_attribute(attribute_holder& holder, int key, void* result, bool& is_set
     const std::lock_guard lock{objects_mutex()};
     const auto found = place_of(holder, wanted);
     is_set = found != holder.attributes.end();
-    // On a little-endian processor, the address of the word is that of an int in it too.
+    // On a little-endian processor, the word's address also points to the word as an int.
     static_assert(std::endian::native == std::endian::little);
     if (is_set)
       value = form == value_form::pointer && found->form != form ? &found->value : found->value;

@@ -9,8 +9,8 @@
 
 namespace troupe::mpi {
 
-/// How a value was set, or is wanted. C sees one of Fortran's through a pointer. The numbers are
-/// those of MPICH's own bindings for other languages.
+/// How an attribute's value was set, or is wanted. C reads a value that Fortran has set through a
+/// pointer. The numbers are those of MPICH's own bindings for other languages.
 enum class value_form { pointer = 0, address = 1, integer = 3 };
 
 struct attribute_key : object {
@@ -37,7 +37,7 @@ struct attribute {
 };
 
 struct attribute_holder : object {
-  /// The predefined attribute `key`, as C sees it. Null if this object has none such.
+  /// The predefined attribute `key`, as C sees it. Null if this object lacks it.
   virtual void* predefined_attribute(int /*key*/) { return nullptr; }
 
   // Under `objects_mutex`. C keeps pointers into the list.
@@ -51,7 +51,7 @@ void get_attribute(attribute_holder& holder, int key, void* result, bool& is_set
                    value_form form = value_form::pointer);
 void delete_attribute(attribute_holder& holder, int key);
 
-/// For a duplicate. If a callback fails, `to` is left with none.
+/// For a duplicate. If a callback fails, `to` is left with no attributes.
 void copy_attributes(attribute_holder& from, attribute_holder& to);
 
 /// Newest first, as `MPI_Finalize` must.
@@ -60,7 +60,7 @@ void delete_attributes(attribute_holder& holder);
 void set_name(attribute_holder& holder, std::string_view name);
 void get_name(attribute_holder& holder, char* name, int& length);
 
-/// Frees a user's handle, and with the last one the attributes.
+/// Frees a user's handle, and with the object's last handle its attributes.
 template <class T>
 void free_holder(int& handle) {
   T& freed = find<T>(handle);

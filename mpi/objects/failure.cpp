@@ -56,7 +56,7 @@ void check_callback(int code, const char* what) {
   if (code == MPI_SUCCESS)
     return;
   failure returned{code, fmt::format("the {} has returned the error {}", what, code)};
-  returned.is_users = true;
+  returned.is_from_callback = true;
   throw failure{returned};
 }
 

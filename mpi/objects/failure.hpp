@@ -18,21 +18,21 @@ public:
 
   int code;  ///< A class; or whatever a user's callback has returned, which passes on unchanged.
   int owner; ///< If not 0, the object whose handler is called, in place of the call's.
-  bool is_users = false;
-  std::optional<peer> blamed = {};
-  /// Of `MPI_ERR_IN_STATUS`: that of the first request that has failed, which the handler gets.
+  bool is_from_callback = false;
+  std::optional<peer> blamed = {}; ///< The lost peer, if the failure is a loss.
+  /// With `MPI_ERR_IN_STATUS`, the code of the first failed request, which the handler gets.
   int first_code = 0;
 };
 
-/// Whether it is a loss or a revocation, after which an object can still be freed.
+/// Whether `thrown` is a loss or a revocation, after which an object can still be freed.
 bool is_survivable(const std::exception& thrown);
 
-/// Anything that a call can throw, as a failure that the handler of `owner` hears of.
+/// Anything that a call can throw, as a failure. `owner` becomes its owner, unless it has one.
 failure failure_of(const std::exception& thrown, int owner);
 
 [[noreturn]] void throw_failure(int error_class, fmt::string_view text, fmt::format_args values);
 
-/// The values are copies, so that a caller's own can stay in registers.
+/// Throws a `failure`. It takes `values` by copy, so that the caller's can stay in registers.
 template <class... Values>
 [[noreturn, gnu::cold, gnu::noinline]] void
 refuse(int error_class, fmt::format_string<Values...> text, Values... values) {

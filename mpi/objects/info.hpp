@@ -14,7 +14,7 @@ struct hints {
   std::optional<std::string> value_of(std::string_view key) const;
   void set(std::string_view key, std::string_view value);
 
-  /// Takes from `given` the values of the keys that it has already.
+  /// Takes from `given` the values of the keys that are in `entries` already.
   void update(const hints& given);
 
   std::vector<std::pair<std::string, std::string>> entries;

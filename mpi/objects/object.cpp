@@ -7,13 +7,14 @@ namespace {
 
 /// The indices of one kind that can be given out.
 struct index_pool {
-  /// Those of predefined objects are lower, and the world and self have the routes 0 and 1.
+  /// Predefined objects have lower indices. The low byte is a place in `quick_tables`, where
+  /// `MPI_COMM_WORLD` and `MPI_COMM_SELF` have 0 and 1.
   unsigned next = 0x3002;
   /// The oldest is used first, so that a stale handle is most likely to be noticed.
   std::deque<unsigned> freed;
 };
 
-/// It has a mutex of its own, since an object may end under `objects_mutex`.
+/// The pools have their own mutex, since an object may be destroyed under `objects_mutex`.
 struct index_pools {
   std::mutex mutex;
   std::array<index_pool, handle_tables.size()> by_kind;
@@ -58,10 +59,10 @@ void refuse_handle(const handle_kind& kind, int handle) {
 }
 
 void assign_handle(object& made, const handle_kind& kind) {
-  constexpr std::size_t kept_apart = 64;
+  constexpr std::size_t reuse_delay = 64;
   const std::lock_guard lock{pools().mutex};
   index_pool& pool = pools().by_kind[kind_in(kind.null)];
-  const bool reuses = pool.freed.size() > kept_apart;
+  const bool reuses = pool.freed.size() > reuse_delay;
   if (!reuses && pool.next == 1U << index_bits)
     refuse(MPI_ERR_NO_MEM, "every handle for a {} is in use; free some", kind.noun);
   const auto handle = static_cast<int>(made_bit | kind_in(kind.null) << index_bits |

@@ -28,8 +28,8 @@ struct handle_kind {
   const char* noun;
 };
 
-/// It lives while a user has a handle of it, or another object uses it. Its handle names it for
-/// just as long.
+/// An object lives, and its handle stays valid, while the user holds that handle or another object
+/// uses the object.
 struct object : std::enable_shared_from_this<object> {
   object() = default;
   object(const object&) = delete;
@@ -39,7 +39,7 @@ struct object : std::enable_shared_from_this<object> {
   int handle = 0;
   bool is_predefined = false; ///< Users do not free it, and their handles are not counted.
   // Under `objects_mutex`.
-  int users = 0;
+  int users = 0;               ///< The handles that the user has not freed yet.
   std::shared_ptr<object> pin; ///< Itself, while it has users or is predefined.
 };
 
@@ -103,7 +103,7 @@ int hand_out(object& given);
 /// Counts a handle as freed, and makes it null. That may destroy `freed`.
 void take_back(object& freed, const handle_kind& kind, int& handle);
 
-/// Whether a user's handle of `held` is the last one. Refuses an object that they cannot free.
+/// Whether the user has just one handle of `held` left. Refuses a predefined or freed object.
 bool is_last_handle(const object& held, const handle_kind& kind);
 
 template <class T>

@@ -54,10 +54,10 @@ void comm_get_parent(MPI_Comm& found) {
   found = held != nullptr && held->users != 0 ? held->handle : MPI_COMM_NULL;
 }
 
-/// The links stay until one of the jobs ends. Failures do not keep it from freeing the handle.
+/// The links stay until one of the jobs ends. The handle is freed even after a rank's failure.
 void comm_disconnect(MPI_Comm& handle) {
   auto& ended = find<communicator>(handle);
-  is_last_handle(ended, communicator::kind);
+  is_last_handle(ended, communicator::kind); // Refuses a predefined or freed communicator.
   try {
     ended.ranks.barrier().wait();
   } catch (const error& thrown) {

@@ -17,13 +17,13 @@ namespace troupe::mpi {
 namespace {
 
 /// Two jobs may publish the same name. So each has a scope of its own, which is asked first, and
-/// the earlier one has the common scope too.
+/// the job that publishes first also gets the scope that all jobs share.
 std::array<std::string, 2> scopes() {
   const char* const job = std::getenv("MPIEXEC_JOB");
   return {job != nullptr ? job : to_string(this_process().peers.front()), "all"};
 }
 
-/// Binds or connects a new socket. Gives none if that fails.
+/// Binds or connects a new socket. The descriptor is empty if that fails.
 template <class Attach>
 descriptor socket_for(const std::string& scope, std::string_view service, Attach attach) {
   sockaddr_un at{AF_UNIX, {}};
@@ -38,16 +38,16 @@ descriptor socket_for(const std::string& scope, std::string_view service, Attach
 }
 
 /// An abstract socket has no permissions, and a port's name is a secret.
-bool is_own_users(const descriptor& socket) {
+bool is_from_same_user(const descriptor& socket) {
   ucred other{};
   socklen_t length = sizeof other;
   return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &other, &length) == 0 &&
          other.uid == ::geteuid();
 }
 
-class answerer {
+class name_server {
 public:
-  answerer(descriptor listener, std::string port)
+  name_server(descriptor listener, std::string port)
       : listener_{std::move(listener)}, port_{std::move(port)} {
     ::listen(listener_.get(), SOMAXCONN);
     // The thread inherits this mask, and so takes none of the program's signals.
@@ -59,9 +59,9 @@ public:
     thread_ = std::jthread{[this] { answer(); }};
   }
 
-  answerer(const answerer&) = delete;
-  answerer& operator=(const answerer&) = delete;
-  ~answerer() { ::shutdown(listener_.get(), SHUT_RDWR); }
+  name_server(const name_server&) = delete;
+  name_server& operator=(const name_server&) = delete;
+  ~name_server() { ::shutdown(listener_.get(), SHUT_RDWR); }
 
   const std::string& port() const noexcept { return port_; }
 
@@ -73,7 +73,7 @@ private:
         return;
       if (!asker)
         std::this_thread::sleep_for(std::chrono::milliseconds{20});
-      else if (is_own_users(asker))
+      else if (is_from_same_user(asker))
         ::send(asker.get(), port_.c_str(), port_.size() + 1, MSG_NOSIGNAL);
     }
   }
@@ -84,8 +84,8 @@ private:
 };
 
 /// Under `objects_mutex`. A name has an entry for each of its scopes.
-std::multimap<std::string, answerer, std::less<>>& published() {
-  static auto& all = *new std::multimap<std::string, answerer, std::less<>>;
+std::multimap<std::string, name_server, std::less<>>& published() {
+  static auto& all = *new std::multimap<std::string, name_server, std::less<>>;
   return all;
 }
 
@@ -118,7 +118,7 @@ void lookup_name(std::string_view service, const hints& /*given*/, char* port) {
   for (const std::string& scope : scopes()) {
     std::array<char, MPI_MAX_PORT_NAME + 1> answer{};
     const descriptor socket = socket_for(scope, service, ::connect);
-    if (socket && is_own_users(socket) &&
+    if (socket && is_from_same_user(socket) &&
         TEMP_FAILURE_RETRY(::recv(socket.get(), answer.data(), MPI_MAX_PORT_NAME, 0)) > 0)
       return void(write_text(answer.data(), port, MPI_MAX_PORT_NAME));
   }

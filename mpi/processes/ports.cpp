@@ -9,20 +9,20 @@
 namespace troupe::mpi {
 namespace {
 
-/// By their names, under `objects_mutex`.
+/// The open ports by name, under `objects_mutex`.
 std::map<std::string, port, std::less<>>& open_ports() {
   static auto& all = *new std::map<std::string, port, std::less<>>;
   return all;
 }
 
-/// The standard wants a limit, and this is MPICH's.
+/// The standard has `MPI_Comm_connect` time out, and this is MPICH's limit.
 constexpr std::chrono::seconds connect_time{180};
 
-/// Calls `meet(own, options)` with the root's key `timeout`, which counts seconds as in MPICH. The
-/// other ranks must hear of a wrong value, so that counts as 0 before it is refused.
-template <class Meet>
-MPI_Comm meet_within(MPI_Info given, wait_options usual, bool is_root, communicator& ranks,
-                     const char* call, Meet meet) {
+/// Calls `merge(own, options)` with the root's key `timeout`, which counts seconds as in MPICH. The
+/// other ranks must hear of a wrong value, so such a value counts as 0, and is refused afterwards.
+template <class Merge>
+MPI_Comm merge_with_timeout(MPI_Info given, wait_options usual, bool is_root, communicator& ranks,
+                            const char* call, Merge merge) {
   const auto text = is_root && try_find<info>(given) != nullptr
                         ? hints_of(given).value_of("timeout")
                         : std::nullopt;
@@ -33,7 +33,7 @@ MPI_Comm meet_within(MPI_Info given, wait_options usual, bool is_root, communica
     usual = {std::chrono::duration<double>{is_wrong ? 0 : seconds}};
   try {
     return hand_out(intercommunicator_from(ranks, MPI_ERR_PORT, call,
-                                           [&](const group& own) { return meet(own, usual); }));
+                                           [&](const group& own) { return merge(own, usual); }));
   } catch (const failure&) {
     if (is_wrong)
       refuse(MPI_ERR_INFO_VALUE, "the timeout is {:?}, and no number of seconds", *text);
@@ -41,7 +41,7 @@ MPI_Comm meet_within(MPI_Info given, wait_options usual, bool is_root, communica
   }
 }
 
-/// Moves all of `bytes` over the user's socket, which may not block.
+/// Moves all of `bytes` over the user's socket, which may be non-blocking.
 void transfer(int socket, std::span<std::byte> bytes, bool sends) {
   for (pollfd ready{socket, static_cast<short>(sends ? POLLOUT : POLLIN), 0}; !bytes.empty();) {
     const ssize_t moved = sends ? ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL)
@@ -87,7 +87,7 @@ void comm_accept(const char* name, MPI_Info given, int root, communicator& ranks
   if (const std::lock_guard lock{objects_mutex()};
       is_root && name != nullptr && open_ports().contains(name))
     at = open_ports().at(name);
-  made = meet_within(
+  made = merge_with_timeout(
       given, {}, is_root, ranks, "MPI_Comm_accept",
       [&](const group& own, const wait_options& options) { return own.accept(at, root, options); });
 }
@@ -95,10 +95,11 @@ void comm_accept(const char* name, MPI_Info given, int root, communicator& ranks
 void comm_connect(const char* name, MPI_Info given, int root, communicator& ranks, MPI_Comm& made) {
   made = MPI_COMM_NULL;
   const bool is_root = ranks.intra().peer_at(root, MPI_ERR_ROOT) == ranks.rank();
-  made = meet_within(given, {connect_time}, is_root, ranks, "MPI_Comm_connect",
-                     [&](const group& own, const wait_options& options) {
-                       return own.connect(is_root && name != nullptr ? name : "", root, options);
-                     });
+  made = merge_with_timeout(given, {connect_time}, is_root, ranks, "MPI_Comm_connect",
+                            [&](const group& own, const wait_options& options) {
+                              return own.connect(is_root && name != nullptr ? name : "", root,
+                                                 options);
+                            });
 }
 
 /// The socket carries only the names of two ports, and so neither job's key.
@@ -119,10 +120,10 @@ void comm_join(int socket, MPI_Comm& made) {
   if (mine.id == theirs.id)
     refuse(MPI_ERR_ARG, "both ends of the socket are in this process");
   // The other end may die before it connects, which a port cannot notice.
-  constexpr std::chrono::minutes patience{1};
+  constexpr std::chrono::minutes accept_time{1};
   made = hand_out(intercommunicator_from(
       find<communicator>(MPI_COMM_SELF), MPI_ERR_PORT, "MPI_Comm_join", [&](const group& own) {
-        return mine.id < theirs.id ? own.accept(own_port, 0, {patience})
+        return mine.id < theirs.id ? own.accept(own_port, 0, {accept_time})
                                    : own.connect(theirs.port_name.data());
       }));
 }

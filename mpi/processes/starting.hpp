@@ -5,7 +5,7 @@
 
 namespace troupe::mpi {
 
-/// The variable in which mpiexec and a spawn name the first handler of errors.
+/// The variable in which mpiexec and a spawn name the initial error handler.
 inline constexpr const char* initial_handler_variable = "MPIEXEC_INITIAL_ERRHANDLER";
 
 /// How to name a program that starts in `folder`, which may be empty. A bare name is looked for in

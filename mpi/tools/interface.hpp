@@ -11,12 +11,13 @@ namespace troupe::mpi {
 /// Refuses outside `MPI_T_init_thread` and its `MPI_T_finalize`.
 void require_tools();
 
-/// Refuses an index that `count` things lack.
+/// Refuses an `index` that is negative, or not below `count`.
 std::size_t tool_index(int index, std::size_t count);
 
 /// The index of `name` in `names`.
 int index_of_name(const std::vector<std::string>& names, std::string_view name);
 
+/// Writes what fits of `text`, and the length with its terminator. With no room, only the length.
 void give_label(label to, std::string_view text);
 
 /// A tool passes null for what it does not want to know.

@@ -42,15 +42,15 @@ void require_room_for(int nodes, const communicator& ranks) {
     refuse(MPI_ERR_ARG, "{} has {} ranks, and so no graph of {}", ranks.label, ranks.size(), nodes);
 }
 
-/// What an end of an edge is told of it.
+/// An edge, as it is sent to the rank at one of its ends.
 struct edge_end {
   int other;
   int weight;
   int is_incoming;
 };
 
-std::vector<edge_end> deal_edges(const std::vector<std::vector<edge_end>>& by_rank,
-                                 const group& ranks) {
+std::vector<edge_end> exchange_edges(const std::vector<std::vector<edge_end>>& by_rank,
+                                     const group& ranks) {
   std::vector<edge_end> sent;
   std::vector<std::int64_t> sent_counts;
   for (const auto& each : by_rank) {
@@ -108,7 +108,8 @@ void graph_neighbors(communicator& ranks, int rank, int room, int* neighbors) {
 void dist_graph_create_adjacent(communicator& parent, int source_count, const int* sources,
                                 const int* source_weights, int destination_count,
                                 const int* destinations, const int* destination_weights,
-                                const hints& /*wishes*/, bool /*may_reorder*/, MPI_Comm& made) {
+                                const hints& /*given_hints*/, bool /*may_reorder*/,
+                                MPI_Comm& made) {
   made = make_with_topology(
       parent, parent.size(),
       {.kind = MPI_DIST_GRAPH,
@@ -121,7 +122,7 @@ void dist_graph_create_adjacent(communicator& parent, int source_count, const in
 }
 
 void dist_graph_create(communicator& parent, int count, const int* sources, const int* degrees,
-                       const int* destinations, const int* weights, const hints& /*wishes*/,
+                       const int* destinations, const int* weights, const hints& /*given_hints*/,
                        bool /*may_reorder*/, MPI_Comm& made) {
   std::vector<int> from;
   for (const int* degree = array_of(degrees, count, "degrees").data();
@@ -136,7 +137,7 @@ void dist_graph_create(communicator& parent, int count, const int* sources, cons
     by_rank[static_cast<std::size_t>(to[edge])].push_back({from[edge], weight[edge], 1});
   }
   topology graph{.kind = MPI_DIST_GRAPH, .is_weighted = weights != MPI_UNWEIGHTED};
-  for (const edge_end& each : deal_edges(by_rank, parent.ranks)) {
+  for (const edge_end& each : exchange_edges(by_rank, parent.ranks)) {
     (each.is_incoming != 0 ? graph.sources : graph.destinations).push_back(each.other);
     (each.is_incoming != 0 ? graph.source_weights : graph.destination_weights)
         .push_back(each.weight);

@@ -12,12 +12,15 @@ struct topology {
   std::vector<int> sources = {};
   std::vector<int> destinations = {};
 
+  // Of `MPI_CART`.
   std::vector<int> dimensions = {};
   std::vector<int> periods = {};
 
+  // Of `MPI_GRAPH`.
   std::vector<int> index = {};
   std::vector<int> edges = {};
 
+  // Of `MPI_DIST_GRAPH`.
   bool is_weighted = false;
   std::vector<int> source_weights = {};
   std::vector<int> destination_weights = {};
