@@ -62,7 +62,7 @@ file(GLOB copy_sources CONFIGURE_DEPENDS actors/services/copy/*.cpp actors/api/c
 file(GLOB stream_sources CONFIGURE_DEPENDS actors/services/stream/*.cpp actors/api/streams.cpp
   actors/api/record_buffer.cpp protocols/streams/*.cpp actors/services/agreement/*.cpp actors/transport/stall_report.cpp)
 file(GLOB setup_sources CONFIGURE_DEPENDS actors/api/engine.cpp actors/api/lane_table.cpp actors/api/process_hooks.cpp
-  actors/api/graph.cpp actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
+  actors/api/derived_groups.cpp actors/api/graph.cpp actors/api/multicast.cpp actors/api/node.cpp actors/api/partitions.cpp actors/api/recovery.cpp
   actors/api/probes.cpp actors/api/settings.cpp actors/api/device_operands.cpp actors/api/gpu_streams.cpp actors/services/rma/atomics.cpp
   actors/transport/errors.cpp actors/transport/dependency_queue.cpp actors/transport/supervisor.cpp
   actors/transport/link_table.cpp actors/transport/deadline_keeper.cpp actors/transport/close_sequence.cpp

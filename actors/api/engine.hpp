@@ -143,7 +143,6 @@ public:
   /// exits from inside it. `why` is a string literal, which ends the errors of later calls.
   void abandon(const char* why) noexcept;
   bool is_abandoned() const noexcept { return kept_for_good_ != nullptr; }
-  bool is_parents() const noexcept { return is_abandoned(); }
   const char* why_abandoned() const noexcept { return why_abandoned_; }
 
   /// Ends the threads and the actors of a node that has closed.

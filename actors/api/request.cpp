@@ -28,8 +28,8 @@ bool may_block() noexcept {
                       op.group->rank)};
 }
 
-[[gnu::cold, gnu::noinline]] bool end_in_child(operation& op) noexcept {
-  actors::reject(op, {errc::closed, "the node is the parent process's"});
+[[gnu::cold, gnu::noinline]] bool end_abandoned(operation& op) noexcept {
+  actors::reject(op, {errc::closed, op.group->owner->why_abandoned()});
   return true;
 }
 
@@ -37,7 +37,7 @@ bool await(operation* op, deadline limit = {}) noexcept {
   if (op->is_done())
     return true;
   detail::engine& owner = *op->group->owner;
-  return owner.is_parents() ? end_in_child(*op) : owner.progress().wait({&op, 1}, limit.when());
+  return owner.is_abandoned() ? end_abandoned(*op) : owner.progress().wait({&op, 1}, limit.when());
 }
 
 [[gnu::cold, gnu::noinline]] void see_failure(operation& failed) noexcept {
@@ -104,7 +104,7 @@ void post_cancel(operation& op, errc why = errc::cancelled) noexcept {
 void let_go(operation& op) noexcept {
   if (follow(op, actors::follow_up::release))
     return;
-  if (!op.group->owner->is_parents())
+  if (!op.group->owner->is_abandoned())
     actors::report_unobserved(op);
   actors::release(op);
 }
@@ -228,8 +228,8 @@ bool request::wait_for(deadline limit) {
 bool request::test() noexcept {
   if (operation_ == nullptr || operation_->is_done())
     return true;
-  if (operation_->group->owner->is_parents()) [[unlikely]]
-    return end_in_child(*operation_);
+  if (operation_->group->owner->is_abandoned()) [[unlikely]]
+    return end_abandoned(*operation_);
   operation_->group->owner->progress().advance(*operation_);
   return operation_->is_done();
 }
@@ -391,7 +391,7 @@ std::optional<std::size_t> detail::wait_any(std::span<request* const> requests) 
     if (!may_block())
       throw deadlock_in(*pending[0]);
     // A thread can sleep on one node only, so requests of several take turns.
-    if (one_engine && !engine_of(pending[0])->is_parents())
+    if (one_engine && !engine_of(pending[0])->is_abandoned())
       engine_of(pending[0])->progress().wait(pending, deadline{}.when());
     else
       await(pending[turn % pending.size()], std::chrono::microseconds{200});
