@@ -100,8 +100,14 @@ shared_failure failure_tracker::hear_finished(const call_history::record& heard,
 void failure_tracker::lose(peer id, const protocols::loss& why, bool is_of_the_job) {
   if (why.how != protocols::loss::kind::left && is_of_the_job)
     vanished_.emplace_back(id, why);
-  if (why.how == protocols::loss::kind::crashed)
+  if (why.how == protocols::loss::kind::crashed) {
     crashed_.emplace_back(id, why);
+    ++crashes_;
+  }
+}
+
+void failure_tracker::forget(peer id) {
+  std::erase_if(crashed_, [&](const auto& each) { return each.first == id; });
 }
 
 std::optional<fault> failure_tracker::first_among(const losses& all,

@@ -51,7 +51,8 @@ public:
   /// Whether a call that starts needs nothing but `note`, if no member of its group has crashed.
   bool is_clear() const noexcept { return for_next_call_.empty() && !history_.expects_any(); }
 
-  std::size_t crashes() const noexcept { return crashed_.size(); }
+  /// How many peers have ever crashed.
+  std::size_t crashes() const noexcept { return crashes_; }
 
   void note(const protocols::call_id& id, const protocols::signature& sign, int rank) noexcept {
     history_.note(id, sign, rank);
@@ -84,6 +85,9 @@ public:
 
   void lose(peer id, const protocols::loss& why, bool is_of_the_job);
 
+  /// The peer is in no group any more. A service would otherwise keep every client that crashed.
+  void forget(peer id);
+
   /// A member that has crashed, which fails every call.
   std::optional<fault> crash_among(const protocols::membership& members) const;
 
@@ -110,6 +114,7 @@ private:
 
   call_history history_;
   absl::flat_hash_map<std::uint64_t, shared_failure> for_next_call_; ///< By stream.
+  std::size_t crashes_ = 0;
   losses crashed_;
   losses vanished_; ///< The job's ranks that have gone without closing.
 };

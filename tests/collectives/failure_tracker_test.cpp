@@ -75,5 +75,14 @@ TEST_CASE_FIXTURE(tracked_rank, "a rank that has closed is not blamed if a membe
   CHECK(failure_tracker::ranks_to_tell(3, 6) == std::vector{4, 5, 1});
 }
 
+TEST_CASE_FIXTURE(tracked_rank, "a crashed peer that is forgotten leaves only its count") {
+  for (const peer each : {peer{10}, peer{11}})
+    tracker.lose(each, {protocols::loss::kind::crashed, "was killed"}, false);
+  tracker.forget(peer{10});
+  CHECK_FALSE(tracker.crash_among({peer{10}, 1}));
+  CHECK(tracker.crash_among({peer{11}, 1}));
+  CHECK(tracker.crashes() == 2);
+}
+
 } // namespace
 } // namespace troupe::collectives

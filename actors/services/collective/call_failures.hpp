@@ -52,6 +52,7 @@ public:
   void on(partner_stranded partner);
   void on(transfer_done question);
   void on(const peer_down& peer);
+  void on(link_freed link) { tracker_.forget(link.id); }
   void on(const group_revoked& group);
 
 private:
