@@ -92,6 +92,26 @@ TEST_CASE("a writer's end follows its queued blocks, and settles by their acknow
   CHECK(writer.take_log().empty());
 }
 
+TEST_CASE("a reader that has read everything and gone does not hold up the end") {
+  const protocols::fault why{errc::peer_lost, "has closed its node"};
+  for (const bool send_ends_first : {true, false}) {
+    CAPTURE(send_ends_first);
+    logged_outputs writer{{peer{1}}};
+    writer.hear(peer{1}, logged_outputs::purpose::grant, 1);
+    writer.write();
+    writer.table.mark_clean();
+    CHECK_FALSE(writer.table.try_end());
+    writer.hear(peer{1}, logged_outputs::purpose::grant, 1, 1);
+    if (send_ends_first)
+      writer.table.finish_send(peer{1}, 0, &why);
+    writer.table.lose(peer{1}, why.cause, true);
+    if (!send_ends_first)
+      writer.table.finish_send(peer{1}, 0, &why);
+    CHECK(writer.table.try_end());
+    CHECK(writer.table.lost_readers().empty());
+  }
+}
+
 TEST_CASE("a failed send keeps its slot until the reader's loss, which is reported once") {
   logged_outputs writer{{peer{1}}};
   writer.hear(peer{1}, logged_outputs::purpose::grant, 1);
