@@ -252,10 +252,13 @@ public:
 
 private:
   /// Messages never own their type list, so each distinct one is kept for good, as CAF's are.
+  /// No program has a million entries in its lists, so only a peer that invents them is refused.
   static caf::type_id_list read_types(std::span<const std::byte>& bytes) {
     using list = std::vector<caf::type_id_t>;
     static auto& kept = *new std::set<list>;
     static std::mutex keeping;
+    static constinit std::size_t entries = 0;
+    constexpr std::size_t most_entries = 1 << 20;
     static constinit thread_local const list* latest = nullptr;
     auto ahead = bytes;
     const std::size_t count = take<std::uint16_t>(ahead);
@@ -268,6 +271,11 @@ private:
         if (caf::detail::global_meta_object_or_null(type) == nullptr)
           throw std::runtime_error{fmt::format("its type id {} is unknown to the receiver", type)};
       const std::lock_guard lock{keeping};
+      if (!kept.contains(types)) {
+        if (entries + types.size() > most_entries)
+          throw std::runtime_error{"the receiver has seen too many different lists of types"};
+        entries += types.size();
+      }
       latest = &*kept.insert(std::move(types)).first;
     }
     return caf::type_id_list{latest->data()};
