@@ -162,7 +162,7 @@ std::vector<int> distances_to(const std::vector<bus_device>& devices,
   return distances;
 }
 
-int own_package() noexcept {
+int own_package() noexcept try {
   const auto host = empty_topology();
   const bitmap own_processors = own_bitmap(hwloc_bitmap_alloc());
   // hwloc would otherwise move this thread to each processor in turn.
@@ -174,6 +174,8 @@ int own_package() noexcept {
        (each = hwloc_get_next_obj_by_type(host.get(), HWLOC_OBJ_PACKAGE, each)) != nullptr;)
     if (hwloc_bitmap_isincluded(own_processors.get(), each->cpuset) != 0)
       return static_cast<int>(each->logical_index);
+  return -1;
+} catch (const std::exception&) {
   return -1;
 }
 

@@ -167,7 +167,9 @@ int bench_cluster(const bench_options& options) {
   if (!options.member.empty())
     serve_as_member(system, options.member);
   std::string key = std::filesystem::temp_directory_path() / "troupe-key-XXXXXX";
-  ::close(::mkstemp(key.data()));
+  if (::close(::mkstemp(key.data())) != 0)
+    throw std::runtime_error{fmt::format("cannot make a key file in {:?}",
+                                         std::filesystem::temp_directory_path().string())};
   std::random_device source;
   std::ofstream{key} << source() << source() << source() << source();
   const std::unique_ptr<const char, int (*)(const char*)> removed{key.c_str(), ::unlink};

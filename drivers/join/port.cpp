@@ -177,7 +177,10 @@ void port_listener::take_calls() {
 /// A caller may give up until it has been told that it is its turn, and not afterwards.
 std::pair<port_call, std::vector<std::byte>> port_listener::accept(const wait_check& check) {
   for (;; check()) {
-    const std::lock_guard lock{mutex_};
+    // Another thread may be accepting too, and this one must still run its checks.
+    const std::unique_lock lock{mutex_, std::chrono::system_clock::now() + time_between_checks};
+    if (!lock)
+      continue;
     take_calls();
     const auto first = std::ranges::find_if(callers_, &connection::trusted);
     if (first == callers_.end()) {

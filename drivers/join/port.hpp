@@ -65,7 +65,7 @@ private:
   std::size_t max_strangers_;
   std::chrono::nanoseconds failure_timeout_;
   std::vector<descriptor> listeners_;
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
   std::list<connection> callers_;
 };
 
