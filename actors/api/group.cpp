@@ -240,4 +240,17 @@ operation& actors::submit_receive(operation& op, const recv_options& options) {
   return *troupe::submit_receive(op, options, posting{});
 }
 
+bool actors::submit_receive_now(operation& op) {
+  lane& home = op.group->known->home;
+  bool is_submitted = true;
+  troupe::submit_receive(op, {}, [&](post_receive message) {
+    if (home.visit(true, [&] { home.deliver_and_settle(op.group->owner->node(), message); }))
+      return;
+    is_submitted = home.is_served() || home.has_stopped();
+    if (is_submitted)
+      posting{}(message);
+  });
+  return is_submitted;
+}
+
 } // namespace troupe

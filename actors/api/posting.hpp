@@ -27,6 +27,10 @@ std::optional<fault> fault_among(std::vector<int> ranks, int size);
 /// Checks a receive or a probe, and posts it.
 operation& submit_receive(operation& op, const recv_options& options);
 
+/// As `submit_receive`, but the matcher has seen `op` on return. Returns false, and has done
+/// nothing, if a handler of another lane would have to wait for that.
+bool submit_receive_now(operation& op);
+
 inline bool has_memory(const operation& op) noexcept {
   return op.where.base != nullptr || op.where.size == 0 || op.where.form != nullptr;
 }

@@ -32,7 +32,12 @@ group holding_only(const detail::group_state& parent, std::uint64_t context) {
 std::optional<status> look_once(operation& op) {
   op.edit_extras().ends_unmatched = true;
   op.group->owner->progress().poll_as_caller();
-  const status found = detail::access::adopt(actors::submit_receive(op, {})).wait();
+  // An event-based actor cannot wait for a probe that has been left to another thread.
+  if (!actors::submit_receive_now(op)) {
+    actors::release(op);
+    return std::nullopt;
+  }
+  const status found = detail::access::adopt(op).wait();
   return found.source != any_source ? std::optional{found} : std::nullopt;
 }
 

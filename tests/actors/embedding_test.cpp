@@ -94,6 +94,21 @@ TEST_CASE_FIXTURE(application, "an event-based actor may not wait, nor lend a bu
   CHECK(errors[2].code() == errc::invalid_argument);
 }
 
+TEST_CASE_FIXTURE(application, "an actor's try_claim finds its message while the lane is busy") {
+  finish(world.send(0, 1, std::string{"hello"}));
+  finish(world.probe(0, 1));
+  std::promise<void> is_busy;
+  world.on_active("stay", [&](const active_message& /*message*/) {
+    is_busy.set_value();
+    std::this_thread::sleep_for(20ms);
+  });
+  const std::jthread holder{[&] { finish(world.send_active(0, "stay", 0, bytes{})); }};
+  is_busy.get_future().wait();
+  std::optional<claimed_message> found;
+  in_actor([&](caf::event_based_actor*) { found = world.try_claim(0, 1); });
+  CHECK((found && found->envelope.bytes == 5));
+}
+
 TEST_CASE_FIXTURE(application, "a blocking actor may wait") {
   system.spawn([&](caf::blocking_actor*,
                    int source) { log.push_back(world.recv_new<std::string>(source, 1).take()); },
