@@ -69,6 +69,9 @@ public:
       throw usage_error{"it needs a program to run"};
     if (needs_rank_count_ && current().ranks == 0)
       throw usage_error{"--map-by ppr counts ranks only for each node; give their number with -n"};
+    for (program& each : made_.programs)
+      if (each.folder.empty())
+        each.folder = common_folder_;
     return std::move(made_);
   }
 
@@ -155,6 +158,7 @@ private:
   std::vector<std::string> words_; ///< The next is at the back.
   job made_;
   bool has_read_file_ = false;
+  std::string common_folder_; ///< For the programs that name none.
   bool needs_rank_count_ = false;
 };
 
@@ -175,7 +179,8 @@ const std::vector<parser::flag>& parser::flags() {
        [](parser& p, given v) { p.made_.ranks_per_host = positive(v[0], "the ranks on a host"); }},
       {"pernode", 0, [](parser& p, given /*none*/) { p.made_.ranks_per_host = 1; }},
       {"map-by", 1, [](parser& p, given v) { p.map_by(absl::AsciiStrToLower(v[0])); }},
-      {"wdir wd gwdir", 1, [](parser& p, given v) { p.current().folder = v[0]; }},
+      {"wdir wd", 1, [](parser& p, given v) { p.current().folder = v[0]; }},
+      {"gwdir", 1, [](parser& p, given v) { p.common_folder_ = v[0]; }},
       {"path", 1, [](parser& p, given v) { p.current().search_path = v[0]; }},
       {"env", 1, [](parser& p, given v) { p.set_variable(p.current().variables, v[0]); }},
       {"genv", 1, [](parser& p, given v) { p.set_variable(p.made_.variables, v[0]); }},

@@ -62,6 +62,9 @@ void add_program(std::vector<std::string>& arguments, const job& whole, std::siz
                                        fmt::format("MPIEXEC_APPNUM={}", number)});
     for (const auto& [name, value] : wanted.variables)
       arguments.push_back(fmt::format("{}={}", name, value));
+    // env would take such a path for one more variable.
+    if (wanted.command.front().find('=') != std::string::npos)
+      arguments.insert(arguments.end(), {"sh", "-c", R"(exec "$0" "$@")"});
   }
   arguments.insert(arguments.end(), wanted.command.begin(), wanted.command.end());
 }
