@@ -164,15 +164,24 @@ MPI_Offset open_file::advance_shared(MPI_Offset distance) const {
 MPI_Offset open_file::move_shared(const std::function<MPI_Offset(MPI_Offset)>& place) const {
   ranks->ranks.barrier().wait();
   std::array<MPI_Offset, 2> from_and_to{};
+  // The other ranks wait for the broadcast, so a failure here must reach them through it.
+  std::exception_ptr thrown;
   if (ranks->rank() == 0) {
     from_and_to[0] = advance_shared(0);
-    from_and_to[1] = place(from_and_to[0]);
+    try {
+      from_and_to[1] = place(from_and_to[0]);
+    } catch (const failure&) {
+      thrown = std::current_exception();
+      from_and_to[1] = -1;
+    }
     if (from_and_to[1] >= 0)
       advance_shared(from_and_to[1] - from_and_to[0]);
   }
   ranks->ranks.broadcast(0, from_and_to).wait();
+  if (thrown != nullptr)
+    std::rethrow_exception(thrown);
   if (from_and_to[1] < 0)
-    refuse(MPI_ERR_ARG, "the shared pointer cannot move to {}", from_and_to[1]);
+    refuse(MPI_ERR_ARG, "the shared pointer would leave the range of offsets");
   return from_and_to[0];
 }
 
@@ -215,9 +224,13 @@ void file_open(communicator& ranks, std::string_view name, int mode, const hints
     region_key key;
     MPI_Offset position;
   } start{};
+  if ((mode & MPI_MODE_APPEND) != 0)
+    made->on_first_rank("append to", [&] {
+      start.position = ::lseek(made->file.get(), 0, SEEK_END);
+      return start.position < 0 ? errno : 0;
+    });
   if (own.rank() == 0) {
     made->shared_position = this_process().host.allocate<std::uint64_t>(1);
-    start.position = (mode & MPI_MODE_APPEND) != 0 ? made->size() : 0;
     made->shared_position[0] = static_cast<std::uint64_t>(start.position);
     made->exposed = duplicate->ranks.expose(made->shared_position);
     start.key = made->exposed.key();

@@ -86,6 +86,16 @@ TEST_CASE("a view whose displacements decrease is refused") {
   MPI_Type_free(&falling);
 }
 
+TEST_CASE("a shared seek that overflows fails on every rank, and moves nothing") {
+  const errors_returned guard;
+  const scratch_file file;
+  MPI_File_seek_shared(file.handle, 8, MPI_SEEK_SET);
+  CHECK(MPI_File_seek_shared(file.handle, INT64_MAX, MPI_SEEK_CUR) != MPI_SUCCESS);
+  MPI_Offset position = 0;
+  MPI_File_get_position_shared(file.handle, &position);
+  CHECK(position == 8);
+}
+
 TEST_CASE("opening a file that is missing fails on every rank, and names it") {
   const errors_returned guard;
   MPI_File file = MPI_FILE_NULL;
