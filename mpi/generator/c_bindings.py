@@ -99,7 +99,7 @@ def body(function: Function) -> str:
     if "unsupported" in function.flags:
         return f"  return report_unsupported({name}, {owner(function)});"
     start = "" if function.is_tool else f"  const int owner = {owner(function)};\n"
-    handled = "class_of(failure)" if function.is_tool else f"report(failure, {name}, owner)"
+    handled = "tool_class_of(failure)" if function.is_tool else f"report(failure, {name}, owner)"
     return (
         f"{start}  try {{\n  {call(function)};\n  return MPI_SUCCESS;\n"
         f"  }} catch (const std::exception& failure) {{\n  return {handled};\n  }}"

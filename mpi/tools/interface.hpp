@@ -43,4 +43,10 @@ void no_such_index(int index, const Arguments&... /*unused*/) {
   tool_index(index, 0);
 }
 
+/// What an `MPI_T` call returns for `thrown`. That interface has its own class for a bad argument.
+inline int tool_class_of(const std::exception& thrown) noexcept {
+  const int its_class = class_of(thrown);
+  return its_class == MPI_ERR_ARG ? MPI_T_ERR_INVALID : its_class;
+}
+
 } // namespace troupe::mpi

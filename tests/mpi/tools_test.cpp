@@ -11,6 +11,7 @@ TEST_CASE("MPI_T shows a setting as a control variable") {
   REQUIRE(MPI_T_cvar_get_index("profile", &index) == MPI_SUCCESS);
   MPI_T_cvar_handle setting = MPI_T_CVAR_HANDLE_NULL;
   int room = 0;
+  CHECK(MPI_T_cvar_handle_alloc(index, nullptr, nullptr, &room) == MPI_T_ERR_INVALID);
   MPI_T_cvar_handle_alloc(index, nullptr, &setting, &room);
   std::vector<char> text(static_cast<std::size_t>(room));
   MPI_T_cvar_read(setting, text.data());
