@@ -87,10 +87,10 @@ TEST_CASE("MPI_LXOR takes real numbers, as it does in MPICH") {
   const auto check = []<class T>(T seven, MPI_Datatype type) {
     std::vector<T> values{0, seven, rank() == 0 ? seven : 0};
     MPI_Allreduce(MPI_IN_PLACE, values.data(), 3, type, MPI_LXOR, world);
-    CHECK(values == std::vector<T>{0, static_cast<T>(ranks() % 2), 1});
+    // With one rank, nothing is combined.
+    CHECK(values == (ranks() == 1 ? std::vector<T>{0, seven, seven}
+                                  : std::vector<T>{0, static_cast<T>(ranks() % 2), 1}));
   };
-  if (ranks() == 1)
-    return;
   check(7.0F, MPI_FLOAT);
   check(7.0, MPI_DOUBLE);
   check(7.0L, MPI_LONG_DOUBLE);
