@@ -1,5 +1,7 @@
 // Regions, and accesses to them.
 
+#include <thread>
+
 #include <fmt/format.h>
 #include <sodium.h>
 #include <troupe/group.hpp>
@@ -103,19 +105,27 @@ template <class Access>
 
 /// The origin checks the access against the region. Here it is checked against the key, which may
 /// say less.
+template <class Access>
 [[gnu::always_inline]] inline bool access_at_once(const detail::group_state& group,
                                                   const region_key& key,
-                                                  const actors::bare_access& access) noexcept {
+                                                  const Access& access) noexcept {
   return group.members.contains(key.owner) &&
-         std::in_range<decltype(detail::early_result::bytes)>(access.data.size()) &&
-         (access.data.data() != nullptr || access.data.empty()) &&
          !protocols::check_access(key.bytes, key.terms, rma_operation::right_for(access.what),
                                   access.offset, access.bytes()) &&
          access_at_once(group, key.owner, access);
 }
 
+template <rma_operation::action What>
+[[gnu::always_inline]] inline bool copy_at_once(const detail::group_state& group,
+                                                const region_key& key, std::uint64_t offset,
+                                                std::span<const std::byte> data) noexcept {
+  return std::in_range<decltype(detail::early_result::bytes)>(data.size()) &&
+         (data.data() != nullptr || data.empty()) &&
+         access_at_once(group, key, actors::bare_copy<What>{key.secret, offset, data});
+}
+
 [[gnu::noinline]] operation* post_atomic(const shared_group& group, const region_key& key,
-                                         const actors::bare_access& access, time_limit limit) {
+                                         const actors::bare_atomic& access, time_limit limit) {
   return submit_access(
       make_atomic(group, access.what, access.operand, access.expected, access.word_bytes), key,
       access.offset, limit, actors::posting{});
@@ -176,12 +186,12 @@ region group::post_region(detail::payload&& memory, rights allowed, bool is_writ
 
 [[gnu::flatten]] bool group::put_at_once(const region_key& key, std::uint64_t offset,
                                          std::span<const std::byte> data) const noexcept {
-  return access_at_once(*state_, key, {rma_operation::action::put, key.secret, offset, data});
+  return copy_at_once<rma_operation::action::put>(*state_, key, offset, data);
 }
 
 [[gnu::flatten]] bool group::get_at_once(const region_key& key, std::uint64_t offset,
                                          std::span<const std::byte> data) const noexcept {
-  return access_at_once(*state_, key, {rma_operation::action::get, key.secret, offset, data});
+  return copy_at_once<rma_operation::action::get>(*state_, key, offset, data);
 }
 
 [[gnu::flatten]] bool group::update_at_once(const region_key& key,
@@ -215,8 +225,8 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
                                                  const wait_options& options) const {
   std::uint64_t found = 0;
   const auto access = [&] {
-    return actors::bare_access{
-        rma_operation::action::fetch_add, key.secret, offset, {}, amount, 0, &found};
+    return actors::bare_atomic{
+        rma_operation::action::fetch_add, key.secret, offset, amount, 0, &found};
   };
   return access_at_once(*state_, key, access())
              ? atomic_request{result_of(found, sizeof found)}
@@ -228,8 +238,8 @@ attempt group::attempt_access(bool writes, const region_key& key, std::uint64_t 
                                                     const wait_options& options) const {
   std::uint64_t found = 0;
   const auto access = [&] {
-    return actors::bare_access{
-        rma_operation::action::compare_swap, key.secret, offset, {}, desired, expected, &found};
+    return actors::bare_atomic{
+        rma_operation::action::compare_swap, key.secret, offset, desired, expected, &found};
   };
   return access_at_once(*state_, key, access())
              ? atomic_request{result_of(found, sizeof found)}
@@ -241,10 +251,9 @@ atomic_request group::post_typed(const region_key& key, std::uint64_t offset,
                                  const wait_options& options) const {
   using action = rma_operation::action;
   std::uint64_t found = 0;
-  const actors::bare_access access{what.expected ? action::compare_swap : action::fetch_add,
+  const actors::bare_atomic access{what.expected ? action::compare_swap : action::fetch_add,
                                    key.secret,
                                    offset,
-                                   {},
                                    what.operand,
                                    what.expected.value_or(actors::atomic_code(what.type, what.how)),
                                    &found,
@@ -284,7 +293,11 @@ basic_attempt<atomic_request> group::try_compare_swap(const region_key& key, std
 }
 
 operation* group::post_flush(int rank, const wait_options& options) const {
-  return &submit_flush(state_, rank, options, actors::posting{});
+  rma_operation& op = submit_flush(state_, rank, options, actors::posting{});
+  // Its caller may be polling for a write of a rank that waits for this processor.
+  if (op.is_done() && state_->known->progress.is_crowded())
+    std::this_thread::yield();
+  return &op;
 }
 
 attempt group::try_flush(int rank, const wait_options& options) const {

@@ -87,7 +87,7 @@ public:
     if (entered == nullptr || !lock_.still_holds(*entered) || has_mail() || !pass_on(to, message))
         [[unlikely]]
       return otherwise(entered);
-    if (deferred_work_due_) [[unlikely]]
+    if (is_work_due_after<Message>()) [[unlikely]]
       return leave_lease(*entered, done);
     entered->leave();
     return lock_.still_holds(*entered) ? done : leave_lease(*entered, done);
@@ -267,11 +267,17 @@ public:
       finish_and_leave();
   }
 
-  /// Sets what a thread does before it leaves, while `set_deferred_work_due` holds.
+  /// Sets what a thread does before it leaves, while the pollers are armed or there is a chore.
   void set_deferred_work(std::function<void()> deferred_work) {
     deferred_work_ = std::move(deferred_work);
   }
-  void set_deferred_work_due(bool due) noexcept { deferred_work_due_ = due; }
+  void set_deferred_work_due(bool is_armed, bool has_chore) noexcept {
+    deferred_work_due_ = is_armed || has_chore;
+    has_chore_ = has_chore;
+  }
+  void note_armed() noexcept { deferred_work_due_ = true; }
+
+  void note_chore() noexcept { deferred_work_due_ = has_chore_ = true; }
 
   /// Handles a message that has come through a CAF mailbox.
   void open_mail(const envelope& sealed) noexcept;
@@ -290,13 +296,24 @@ private:
       deliver(to, std::move(message));
   }
 
+  /// While a thread sleeps on the lane, whoever leaves it arms the pollers again. That is needless
+  /// after a message that sends nothing and starts nothing.
+  template <class Message>
+  bool is_work_due_after() const noexcept {
+    if constexpr (requires { requires Message::makes_no_work; })
+      return has_chore_;
+    else
+      return deferred_work_due_;
+  }
+
   /// A lane that is traced, or delivers by mailboxes, has no leases and is never idle.
   template <class Actor, class Message>
   [[gnu::noinline, gnu::flatten]] bool ask_unleased(Actor& to, Message message) noexcept {
     if (mailboxes_only_ || !try_enter())
       return false;
     const bool is_done = tracer_ == nullptr && !has_mail() && pass_on(to, message);
-    leave();
+    if (!queue_.empty() || is_work_due_after<Message>() || !lock_.try_unlock()) [[unlikely]]
+      finish_and_leave();
     return is_done;
   }
 
@@ -347,6 +364,7 @@ private:
   caf::actor_system& system_;
   bool mailboxes_only_;
   bool deferred_work_due_ = false;
+  bool has_chore_ = false;
   bool hosting_ = false;
   /// The operation that has arrived last, or null if any operation has finished since.
   detail::operation* starting_ = nullptr;

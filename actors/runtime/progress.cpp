@@ -139,7 +139,7 @@ void progress_engine::do_deferred_work() noexcept {
     if (has_watcher_)
       bell_.ring();
   }
-  home_.set_deferred_work_due(asleep_until_.has_value() || is_handed_over() || poll_due_);
+  home_.set_deferred_work_due(asleep_until_.has_value() || is_handed_over(), poll_due_);
 }
 
 /// Keeps the progress threads off the lane, since they would fight a caller that posts without a
@@ -418,7 +418,7 @@ void progress_engine::watch(condition over, clock::time_point limit) noexcept {
     watched_descriptors_.push_back({each->descriptor, POLLIN, 0});
   watched_descriptors_.push_back({bell_.get(), POLLIN, 0});
   asleep_until_ = until;
-  home_.set_deferred_work_due(true);
+  home_.note_armed();
   home_.leave();
 
   for (clock::duration nap = first_nap; !over(); nap = std::min<clock::duration>(32 * nap, 10s)) {
@@ -495,7 +495,7 @@ void progress_engine::begin_hand_over() noexcept {
   handed_over_at_ = clock::now();
   threads_due_ = never;
   threads_->standby().wake_by(handed_over_at_ + first_nap);
-  home_.set_deferred_work_due(true);
+  home_.note_armed();
 }
 
 void progress_engine::arm_for_threads() noexcept {

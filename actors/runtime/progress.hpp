@@ -150,6 +150,13 @@ public:
       poll_before_leaving();
   }
 
+  /// As `note_quick_post`, for an access to mapped memory. It needs no poll, so a lane that has
+  /// been handed over stays so.
+  void note_mapped_access() noexcept {
+    if (++quick_posts_ >= quick_posts_per_poll) [[unlikely]]
+      is_handed_over() ? void(quick_posts_ = 0) : poll_before_leaving();
+  }
+
   void wake_sleepers() noexcept { request(wake_due_); }
 
   /// A poller's answer to `arm`.
@@ -195,7 +202,7 @@ private:
 
   void request(bool& is_due) noexcept {
     is_due = true;
-    home_.set_deferred_work_due(true);
+    home_.note_chore();
   }
 
   void note_caller() noexcept {

@@ -105,7 +105,10 @@ template <class Actor> struct submit { Actor* owner; operation* op; static const
 template <class Actor, class Message> struct forward { Actor* to; Message message; };
 /// For `lane::ask_idle`: the node passes `what` on to its peer's small track, or else to `service`.
 template <class What, class Actor = void>
-struct at_once { std::uint64_t context; protocols::peer_id to; What what; Actor* service = nullptr; };
+struct at_once {
+  static constexpr bool makes_no_work = requires { requires What::makes_no_work; };
+  std::uint64_t context; protocols::peer_id to; What what; Actor* service = nullptr;
+};
 /// Likewise for a service's own message, which is about a whole group.
 template <class Actor, class Message>
 struct forward_now { std::uint64_t context; Actor* to; Message message; };

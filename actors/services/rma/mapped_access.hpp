@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -14,23 +15,43 @@
 
 namespace troupe::actors {
 
-struct bare_flush {};
+// What an origin does at once or not at all. None of them has a signal or a deadline.
 
-/// An access without a signal. An atomic leaves in `*found` what its word held.
-struct bare_access {
+struct bare_flush {
+  static constexpr bool makes_no_work = true;
+};
+
+/// A put, or a get, which fills `data`.
+template <rma_operation::action What>
+struct bare_copy {
+  static constexpr bool makes_no_work = true;
+  static constexpr rma_operation::action what = What;
+
+  std::uint64_t region;
+  std::uint64_t offset;
+  std::span<const std::byte> data;
+
+  std::uint64_t bytes() const noexcept { return data.size(); }
+};
+
+/// It leaves in `*found` what its word held.
+struct bare_atomic {
+  static constexpr bool makes_no_work = true;
+
   rma_operation::action what;
   std::uint64_t region = 0;
   std::uint64_t offset = 0;
-  std::span<const std::byte> data = {}; ///< A get fills it.
   std::uint64_t operand = 0;
   std::uint64_t expected = 0;
   std::uint64_t* found = nullptr;
   std::uint64_t word_bytes = sizeof *found;
 
-  std::uint64_t bytes() const noexcept { return found != nullptr ? word_bytes : data.size(); }
+  std::uint64_t bytes() const noexcept { return word_bytes; }
 };
 
 struct bare_update {
+  static constexpr bool makes_no_work = true;
+
   std::uint64_t region;
   detail::region_update change;
 };
@@ -41,26 +62,32 @@ class mapped_access {
 public:
   void use_guard(std::shared_ptr<mapping_guard> guard) noexcept { guard_ = std::move(guard); }
 
-  // These three return false if the owner has revoked the mappings, and the access does not count.
+  // These return false if the owner has revoked the mappings, and the access does not count.
 
-  [[gnu::always_inline]] bool apply(const bare_access& access, std::byte* place) noexcept {
-    using action = rma_operation::action;
+  template <rma_operation::action What>
+  [[gnu::always_inline]] bool apply(const bare_copy<What>& access, std::byte* place) noexcept {
     auto* const near = const_cast<std::byte*>(access.data.data());
-    return guarded(access.what, access.bytes(), [&] {
-      if (access.what == action::get)
-        protocols::copy_bytes(near, place, access.data.size());
-      else if (access.what == action::put)
-        protocols::copy_bytes(place, near, access.data.size());
+    return guarded(What, access.bytes(), [&] {
+      constexpr bool gets = What == rma_operation::action::get;
+      // `copy_bytes` is tuned for packets, whose lines the other core always holds.
+      if (access.bytes() <= 16)
+        protocols::copy_tiny(gets ? near : place, gets ? place : near, access.bytes());
       else
-        *access.found = apply_atomic(access.what == action::fetch_add, place, access.word_bytes,
-                                     access.operand, access.expected);
+        std::memmove(gets ? near : place, gets ? place : near, access.bytes());
+    });
+  }
+
+  [[gnu::always_inline]] bool apply(const bare_atomic& access, std::byte* place) noexcept {
+    return guarded(access.what, access.bytes(), [&] {
+      *access.found = apply_atomic(access.what == rma_operation::action::fetch_add, place,
+                                   access.word_bytes, access.operand, access.expected);
     });
   }
 
   bool apply(rma_operation& op, std::byte* place) {
     using action = rma_operation::action;
     if (op.what != action::get && op.what != action::put)
-      return apply({op.what, 0, 0, {}, op.operand, op.expected, &op.tag, op.bytes}, place);
+      return apply(bare_atomic{op.what, 0, 0, op.operand, op.expected, &op.tag, op.bytes}, place);
     return guarded(op.what, op.bytes, [&] {
       op.what == action::get ? protocols::unpack({place, op.where.size}, op.where)
                              : protocols::pack(op.where, place);

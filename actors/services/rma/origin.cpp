@@ -15,20 +15,6 @@ namespace troupe::actors {
 
 using protocols::rma_kind;
 
-/// Whatever it declines, errors included, comes again as an operation.
-bool rma_origin::on(const bare_access& access) noexcept {
-  if (!backlog_.empty()) [[unlikely]]
-    return false;
-  const open_region* const region = regions_.usable(access.region);
-  if (rail_ == nullptr || region == nullptr || region->mapped == nullptr ||
-      protocols::check_access(region->bytes, region->terms, rma_operation::right_for(access.what),
-                              access.offset, access.bytes()) ||
-      !mapped_.apply(access, region->mapped.get() + access.offset)) [[unlikely]]
-    return false;
-  known_.progress.note_quick_post();
-  return true;
-}
-
 bool rma_origin::on(const bare_update& update) noexcept {
   if (!backlog_.empty()) [[unlikely]]
     return false;
@@ -37,12 +23,15 @@ bool rma_origin::on(const bare_update& update) noexcept {
       (region->terms & protocols::region_terms::atomic) == 0 ||
       !mapped_.apply(update.change, {region->mapped.get(), region->bytes})) [[unlikely]]
     return false;
-  known_.progress.note_quick_post();
+  known_.progress.note_mapped_access();
   return true;
 }
 
 bool rma_origin::on(bare_flush /*request*/) noexcept {
   if (!backlog_.empty() || !started_.empty() || unflushed_) [[unlikely]]
+    return false;
+  // A loop that polls a peer's memory never waits, so the ordinary path must now and then yield.
+  if (known_.progress.is_crowded() && ++crowded_flushes_ == 0) [[unlikely]]
     return false;
   mapped_.flush();
   return true;

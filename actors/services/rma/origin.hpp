@@ -25,7 +25,11 @@ public:
              rma_target* target)
       : service_actor{config, transport}, to_{*to}, target_{target} {}
 
-  bool on(const bare_access& access) noexcept;
+  template <rma_operation::action What>
+  bool on(const bare_copy<What>& access) noexcept {
+    return apply_at_once(access);
+  }
+  bool on(const bare_atomic& access) noexcept { return apply_at_once(access); }
   bool on(const bare_update& update) noexcept;
   bool on(bare_flush request) noexcept;
   void on(start_operation request);
@@ -55,6 +59,21 @@ private:
     std::uint64_t tag;
     bool is_moving = false; ///< A track or the matcher has it, as the transfer of its payload.
   };
+
+  /// Whatever it declines, errors included, comes again as an operation.
+  template <class Access>
+  bool apply_at_once(const Access& access) noexcept {
+    if (!backlog_.empty()) [[unlikely]]
+      return false;
+    const open_region* const region = regions_.usable(access.region);
+    if (rail_ == nullptr || region == nullptr || region->mapped == nullptr ||
+        protocols::check_access(region->bytes, region->terms, rma_operation::right_for(access.what),
+                                access.offset, access.bytes()) ||
+        !mapped_.apply(access, region->mapped.get() + access.offset)) [[unlikely]]
+      return false;
+    known_.progress.note_mapped_access();
+    return true;
+  }
 
   // These return false if the one-sided operation must wait.
   bool start(rma_operation& op);
@@ -99,6 +118,7 @@ private:
   std::uint32_t recent_number_ = 0;
   protocols::open_regions regions_;
   mapped_access mapped_;
+  std::uint8_t crowded_flushes_ = 0;
   bool unflushed_ = false; ///< A put has gone as a message since the last flush.
   bool is_draining_ = false;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> handlers_; ///< Their numbers, by key.
