@@ -1,4 +1,4 @@
-// MPI_Alloc_mem.
+#include "mpi/environment/memory.hpp"
 
 #include <bit>
 #include <charconv>
@@ -54,6 +54,19 @@ public:
     return !freed.empty();
   }
 
+  bool holds(std::span<const std::byte> memory) {
+    const std::lock_guard lock{mutex_};
+    const auto has_it = [&](const shared_array<std::byte>& pages) {
+      return !std::less{}(memory.data(), pages.data()) &&
+             !std::less{}(pages.data() + pages.size(), memory.data() + memory.size());
+    };
+    const auto after = blocks_.upper_bound(const_cast<std::byte*>(memory.data()));
+    const auto* const pages = after != blocks_.begin()
+                                  ? std::get_if<shared_array<std::byte>>(&std::prev(after)->second)
+                                  : nullptr;
+    return pages != nullptr ? has_it(*pages) : std::ranges::any_of(slabs_, has_it);
+  }
+
 private:
   static constexpr std::size_t page = 4096;
 
@@ -77,6 +90,10 @@ block_heap& heap() {
 }
 
 } // namespace
+
+bool is_from_alloc_mem(std::span<const std::byte> memory) {
+  return heap().holds(memory);
+}
 
 void alloc_mem(MPI_Aint bytes, const hints& given_hints, void* result) {
   if (bytes < 0)

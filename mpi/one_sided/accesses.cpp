@@ -26,7 +26,8 @@ public:
         type_{find<datatype>(where.type)}, map_{type_.items(where.count)}, offset_{product_of(
                                                                                where.displacement,
                                                                                origin_.part.unit)} {
-    require_epoch();
+    if (!through.begin_access(origin_))
+      refuse(MPI_ERR_RMA_SYNC, "no fence, lock or start has opened an epoch for its target");
     if (where.displacement < 0)
       refuse(MPI_ERR_DISP, "the displacement is {}", where.displacement);
     if (!is_dynamic() && map_.size() != 0 &&
@@ -34,7 +35,6 @@ public:
       refuse(MPI_ERR_RMA_RANGE,
              "it reaches the bytes from {} to {}, but rank {} has {} in the window",
              offset_ + map_.lower(), offset_ + map_.upper(), where.rank, origin_.part.size);
-    through.touch(where.rank);
   }
 
   /// With `lends`, it may return the request that it would keep.
@@ -87,6 +87,8 @@ public:
       refuse(MPI_ERR_TYPE, "the origin has {} bytes, but the target {}", operand.size(),
              map_.size());
     const std::uint64_t bytes = has_operand ? operand.size() : map_.size();
+    if (bytes == 0)
+      return;
     if (window_.is_updated_by_origins)
       return begin_update().accumulate(map_, offset_, operand, combines ? &combine : nullptr, into,
                                        bytes);
@@ -121,14 +123,6 @@ private:
   }
 
   update begin_update() const { return {*window_.ranks, origin_.rank(), origin_.part}; }
-
-  void require_epoch() {
-    if (origin_.lock != 0 || origin_.is_started)
-      return;
-    if (!window_.is_fenced || window_.locks != 0 || window_.started)
-      refuse(MPI_ERR_RMA_SYNC, "no fence, lock or start has opened an epoch for its target");
-    window_.has_fenced_accesses = true;
-  }
 
   static void require_room(std::uint64_t bytes, std::uint64_t room) {
     if (bytes > room)
@@ -198,6 +192,12 @@ private:
   MPI_Aint offset_; ///< Of the type map, from the target's base.
 };
 
+template <class Access>
+bool under_mutex(window& through, Access access) {
+  const std::lock_guard lock{through.mutex};
+  return access();
+}
+
 bool has_target(const target_data& where) noexcept {
   return where.rank != MPI_PROC_NULL;
 }
@@ -228,24 +228,28 @@ bool has_target(const target_data& where) noexcept {
 } // namespace
 
 [[gnu::flatten]] void put(const data& from, const target_data& where, window& through) {
-  if (!plain::put(from, where, through)) [[unlikely]]
+  if (!under_mutex(through, [&] { return plain::put(from, where, through); })) [[unlikely]]
     put_any(from, where, through);
 }
 
 [[gnu::flatten]] void get(const data& into, const target_data& where, window& through) {
-  if (!plain::get(into, where, through)) [[unlikely]]
+  if (!under_mutex(through, [&] { return plain::get(into, where, through); })) [[unlikely]]
     get_any(into, where, through);
 }
 
 [[gnu::flatten]] void accumulate(const data& from, const target_data& where, reduce_op& how,
                                  window& through) {
-  if (!plain::accumulate(from, nullptr, where, how, through)) [[unlikely]]
+  if (!under_mutex(through, [&] {
+        return plain::accumulate(from, nullptr, where, how.handle, through);
+      })) [[unlikely]]
     accumulate_any(from, nullptr, where, how, through);
 }
 
 [[gnu::flatten]] void get_accumulate(const data& from, const data& result, const target_data& where,
                                      reduce_op& how, window& through) {
-  if (!plain::accumulate(from, &result, where, how, through)) [[unlikely]]
+  if (!under_mutex(through, [&] {
+        return plain::accumulate(from, &result, where, how.handle, through);
+      })) [[unlikely]]
     accumulate_any(from, &result, where, how, through);
 }
 
@@ -273,8 +277,8 @@ operation start_get_accumulate(const data& from, const data& result, const targe
   return {};
 }
 
-void fetch_and_op(const void* from, void* result, datatype& type, int rank, MPI_Aint displacement,
-                  reduce_op& how, window& through) {
+[[gnu::flatten]] void fetch_and_op(const void* from, void* result, datatype& type, int rank,
+                                   MPI_Aint displacement, reduce_op& how, window& through) {
   if (!type.is_predefined)
     refuse(MPI_ERR_TYPE, "it takes only a predefined type");
   get_accumulate({from, 1, type.handle}, {result, 1, type.handle},
@@ -288,8 +292,9 @@ void fetch_and_op(const void* from, void* result, datatype& type, int rank, MPI_
   const data from{desired, 1, type.handle};
   const data compared{expected, 1, type.handle};
   const data into{result, 1, type.handle};
-  if (!is_comparable(type) || !plain::compare_and_swap(from, compared, into, where, through))
-      [[unlikely]]
+  if (!is_comparable(type) || !under_mutex(through, [&] {
+        return plain::compare_and_swap(from, compared, into, where, through);
+      })) [[unlikely]]
     compare_and_swap_any(from, compared, into, where, through);
 }
 

@@ -4,7 +4,7 @@
 
 #include "implementations.hpp"
 #include "mpi/environment/process.hpp"
-#include "mpi/one_sided/window.hpp"
+#include "mpi/one_sided/plain_accesses.hpp"
 #include "mpi/point_to_point/operation.hpp"
 
 namespace troupe::mpi {
@@ -13,8 +13,6 @@ namespace {
 // Tags on the window's own communicator.
 constexpr std::uint64_t has_posted = 1;
 constexpr std::uint64_t has_completed = 2;
-
-constexpr unsigned flushes_per_pause = 256;
 
 void require_sync(bool holds, const char* why) {
   if (!holds) [[unlikely]]
@@ -28,7 +26,7 @@ void require_assertions(int given, int allowed) {
 
 /// A fence that no access has followed has opened no epoch.
 void require_no_access_epoch(const window& through, bool allows_locks = false) {
-  require_sync(!through.started && !through.has_locked_all && !through.has_fenced_accesses &&
+  require_sync(!through.is_started && !through.has_locked_all && !through.has_fenced_accesses &&
                    (allows_locks || through.locks == 0),
                "another epoch of accesses to this window is open");
 }
@@ -50,12 +48,6 @@ void for_all(window& through, std::span<const int> ranks, std::exception_ptr& th
   }
 }
 
-/// A loop of accesses that need no answer never waits. So it must be told of a revocation, and give
-/// way to the rank whose write it polls for.
-bool needs_pause(const window& through) noexcept {
-  return through.flushes >= flushes_per_pause || through.ranks->failures.is_known_revoked();
-}
-
 /// With `unlocks`, it also gives back the locks at `ranks`.
 [[gnu::noinline]] std::exception_ptr flush(window& through, std::span<const int> ranks,
                                            bool unlocks = false) {
@@ -67,10 +59,12 @@ bool needs_pause(const window& through) noexcept {
     each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
   });
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
-  if (needs_pause(through)) [[unlikely]] {
+  if (through.needs_pause()) [[unlikely]] {
     through.flushes = 0;
-    // It yields only where ranks share processors, so other programs do not get this one.
-    this_process().host.main_lane().progress();
+    // The engine sees none of these accesses, and so cannot yield to the rank that a loop polls
+    // for.
+    if (through.flavor == MPI_WIN_FLAVOR_SHARED)
+      this_process().host.main_lane().progress();
     for_all(through, ranks, thrown,
             [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
   }
@@ -78,11 +72,15 @@ bool needs_pause(const window& through) noexcept {
   return thrown;
 }
 
+std::span<const int> touched_of(const window& through) noexcept {
+  return std::span{through.touched}.first(through.touched_count);
+}
+
 std::exception_ptr flush_touched(window& through) {
-  std::exception_ptr thrown = flush(through, through.touched);
-  for (const int rank : through.touched)
+  std::exception_ptr thrown = flush(through, touched_of(through));
+  for (const int rank : touched_of(through))
     through.origin_for(rank).is_touched = false;
-  through.touched.clear();
+  through.touched_count = 0;
   return thrown;
 }
 
@@ -97,18 +95,34 @@ std::vector<int> all_ranks(const window& through) {
   return ranks;
 }
 
-std::vector<request> receive_from(const group& over, std::span<const int> ranks,
-                                  std::uint64_t tag) {
-  std::vector<request> all;
-  for (const int rank : ranks)
-    all.push_back(over.recv(rank, tag, std::span<std::byte>{}));
-  return all;
+void translate(const window& through, const process_group& given, epoch_group& others) {
+  if (given.members == others.members)
+    return;
+  others.ranks = through.ranks->local->require_ranks_of(given, "window");
+  others.members = given.members;
+}
+
+void expect_all(const group& over, epoch_group& others, std::uint64_t tag) {
+  others.awaited.clear();
+  for (const int rank : others.ranks)
+    others.awaited.push_back(over.recv(rank, tag, std::span<std::byte>{}));
+}
+
+/// Lets go of the window's mutex while it waits. The list is given back for its capacity.
+void await_all(epoch_group& others, std::unique_lock<call_mutex>& guard) {
+  std::vector<request> awaited = std::exchange(others.awaited, {});
+  guard.unlock();
+  wait_all(awaited);
+  awaited.clear();
+  guard.lock();
+  if (others.awaited.empty())
+    others.awaited = std::move(awaited);
 }
 
 /// Without credit a send waits for its receive, which a call that opens an epoch must not.
 void tell_all(const window& through, std::span<const int> ranks, std::uint64_t tag) {
   for (const int rank : ranks)
-    forget(through.ranks->ranks.send(rank, tag, buffer{}));
+    forget(through.ranks->ranks.send(rank, tag, borrow(std::span<const std::byte>{})));
 }
 
 /// The holder of the lock may have failed, which its target hears of from those who wait.
@@ -169,7 +183,8 @@ void win_fence(int assertions, window& through) {
   require_assertions(assertions,
                      MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED);
   std::unique_lock guard{through.mutex};
-  require_sync(through.locks == 0 && !through.has_locked_all && !through.started && !through.posted,
+  require_sync(through.locks == 0 && !through.has_locked_all && !through.is_started &&
+                   !through.is_posted,
                "an epoch that no fence has opened is still open");
   const std::exception_ptr thrown = flush_touched(through);
   through.has_fenced_accesses = false;
@@ -181,52 +196,48 @@ void win_fence(int assertions, window& through) {
 
 void win_post(process_group& origins, int assertions, window& through) {
   require_assertions(assertions, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
-  const std::vector<int> ranks = through.ranks->local->require_ranks_of(origins, "window");
   const std::lock_guard guard{through.mutex};
-  require_sync(!through.posted, "the window has been posted already");
+  require_sync(!through.is_posted, "the window has been posted already");
+  translate(through, origins, through.posted);
+  through.is_posted = true;
   fence_memory();
-  through.posted = receive_from(*through.for_completions, ranks, has_completed);
-  tell_all(through, ranks, has_posted);
+  tell_all(through, through.posted.ranks, has_posted);
+  expect_all(*through.for_completions, through.posted, has_completed);
 }
 
 void win_start(process_group& targets, int assertions, window& through) {
   require_assertions(assertions, MPI_MODE_NOCHECK);
-  const std::vector<int> ranks = through.ranks->local->require_ranks_of(targets, "window");
   std::unique_lock guard{through.mutex};
   require_no_access_epoch(through);
-  through.started = ranks;
+  translate(through, targets, through.started);
+  through.is_started = true;
   through.is_fenced = false;
-  for (const int rank : ranks)
+  for (const int rank : through.started.ranks)
     through.origin_for(rank).is_started = true;
-  guard.unlock();
-  wait_all(receive_from(*through.for_posts, ranks, has_posted));
+  expect_all(*through.for_posts, through.started, has_posted);
+  await_all(through.started, guard);
 }
 
 void win_complete(window& through) {
   const std::lock_guard guard{through.mutex};
-  require_sync(through.started.has_value(), "MPI_Win_start has not been called");
+  require_sync(std::exchange(through.is_started, false), "MPI_Win_start has not been called");
   const std::exception_ptr thrown = flush_touched(through);
-  const std::vector<int> ranks =
-      std::exchange(through.started, std::nullopt).value_or(std::vector<int>{});
-  for (const int rank : ranks)
+  for (const int rank : through.started.ranks)
     through.origin_for(rank).is_started = false;
-  tell_all(through, ranks, has_completed);
+  tell_all(through, through.started.ranks, has_completed);
   rethrow(thrown);
 }
 
 void win_wait(window& through) {
   std::unique_lock guard{through.mutex};
-  std::optional<std::vector<request>> completions = std::exchange(through.posted, std::nullopt);
-  guard.unlock();
-  if (!completions)
-    refuse(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
-  wait_all(*completions);
+  require_sync(std::exchange(through.is_posted, false), "MPI_Win_post has not been called");
+  await_all(through.posted, guard);
   fence_memory();
 }
 
 void win_test(window& through, bool& flag) {
   std::unique_lock guard{through.mutex};
-  flag = !through.posted || std::ranges::all_of(*through.posted, &request::test);
+  flag = !through.is_posted || std::ranges::all_of(through.posted.awaited, &request::test);
   guard.unlock();
   if (flag)
     win_wait(through);
@@ -275,14 +286,12 @@ void win_unlock_all(window& through) {
   rethrow(flush(through, all_ranks(through), true));
 }
 
-[[gnu::flatten]] void win_flush(int rank, window& through) {
+void win_flush(int rank, window& through) {
   if (rank == MPI_PROC_NULL)
     return;
   const std::lock_guard guard{through.mutex};
-  window_origin& origin = locked_origin(through, rank);
-  if (origin.mapped == nullptr && !needs_pause(through) && origin.try_flush()) [[likely]]
-    ++through.flushes;
-  else
+  locked_origin(through, rank);
+  if (!plain::flush(rank, through))
     rethrow(flush(through, {&rank, 1}));
 }
 
@@ -301,7 +310,7 @@ void win_flush_local(int rank, window& through) {
 void win_flush_local_all(window& through) {
   const std::lock_guard guard{through.mutex};
   require_any_lock(through);
-  for (const int rank : through.touched)
+  for (const int rank : touched_of(through))
     through.origin_for(rank).finish_locally();
 }
 

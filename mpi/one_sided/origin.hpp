@@ -9,6 +9,9 @@ namespace troupe::mpi {
 /// What each rank of a window tells the others.
 struct window_part {
   region_key key; ///< It has no bytes if only orders reach the memory.
+  /// Of a created window whose accumulates may be done by their origins. Otherwise it has no bytes.
+  region_key lock_key;
+  std::uint64_t phase; ///< The low bits of the memory's address, which tell what is aligned.
   MPI_Aint size;
   MPI_Aint unit;
   std::int64_t traffic_rank; ///< In `window_traffic`.
@@ -57,7 +60,8 @@ public:
     has_lent_ = false;
     if (!std::exchange(has_accesses_, false))
       return true;
-    request flushed = ranks_->ranks.flush(rank_);
+    static constexpr wait_options no_options;
+    request flushed = ranks_->ranks.flush(rank_, no_options);
     if (flushed.has_succeeded())
       return true;
     keep(std::move(flushed), 0);

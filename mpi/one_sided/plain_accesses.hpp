@@ -1,6 +1,6 @@
 // The commonest accesses, without layouts: a plain array, to or from the same in one of the
 // engine's regions. Each returns false for all else and for every mistake, and has then done
-// nothing.
+// nothing. The caller holds the window's mutex.
 #pragma once
 
 #include <array>
@@ -22,22 +22,22 @@ bool access(const data& near, const target_data& where, window& through, Start s
   if (!is_like(near, where) || near.count == 0 ||
       static_cast<unsigned>(where.rank) >= static_cast<unsigned>(through.ranks->peers))
     return false;
-  const std::lock_guard lock{through.mutex};
   window_origin& origin = through.origins[static_cast<std::size_t>(where.rank)];
   MPI_Aint offset = 0;
   if (origin.part.key.bytes == 0 ||
-      (origin.lock == 0 && !origin.is_started && !through.has_fenced_accesses) ||
       __builtin_mul_overflow(where.displacement, origin.part.unit, &offset) || offset < 0 ||
-      offset > origin.part.size - std::ssize(near.bytes()))
+      offset > origin.part.size - std::ssize(near.bytes()) || !through.begin_access(origin))
     return false;
-  through.touch(where.rank);
   return start(origin, offset);
 }
+
+// Unlike a default argument, this is not built anew for each call.
+inline constexpr access_options no_options;
 
 inline bool put(const data& from, const target_data& where, window& through) {
   return access(from, where, through, [&](window_origin& origin, MPI_Aint offset) {
     origin.add_access(through.ranks->ranks.put(origin.part.key, static_cast<std::uint64_t>(offset),
-                                               from.bytes()));
+                                               from.bytes(), no_options));
     return true;
   });
 }
@@ -45,7 +45,7 @@ inline bool put(const data& from, const target_data& where, window& through) {
 inline bool get(const data& into, const target_data& where, window& through) {
   return access(into, where, through, [&](window_origin& origin, MPI_Aint offset) {
     origin.add_access(through.ranks->ranks.get(origin.part.key, static_cast<std::uint64_t>(offset),
-                                               into.bytes()));
+                                               into.bytes(), no_options));
     return true;
   });
 }
@@ -55,7 +55,7 @@ inline bool get(const data& into, const target_data& where, window& through) {
 template <class Change>
 bool update_in_place(const data& near, const target_data& where, window& through,
                      std::size_t alignment, Change change) {
-  return through.is_updated_by_origins &&
+  return through.is_updated_by_origins && through.flavor == MPI_WIN_FLAVOR_ALLOCATE &&
          access(near, where, through, [&](window_origin& origin, MPI_Aint offset) {
            if ((static_cast<std::size_t>(offset) & (alignment - 1)) != 0 ||
                !try_update(*through.ranks, origin.part, offset, near.bytes().size(), change))
@@ -65,9 +65,9 @@ bool update_in_place(const data& near, const target_data& where, window& through
          });
 }
 
-inline bool accumulate(const data& from, const data* result, const target_data& where,
-                       const reduce_op& how, window& through) {
-  if (how.handle == MPI_NO_OP)
+inline bool accumulate(const data& from, const data* result, const target_data& where, MPI_Op how,
+                       window& through) {
+  if (how == MPI_NO_OP)
     return result != nullptr &&
            update_in_place(*result, where, through, 1, [&](std::byte* target) noexcept {
              std::memmove(result->address, target, result->bytes().size());
@@ -76,19 +76,16 @@ inline bool accumulate(const data& from, const data* result, const target_data& 
   if (!from.is_plain() ||
       (result != nullptr && (!is_like(*result, where) || result->address == from.address)))
     return false;
-  const std::span<const std::byte> operand = from.bytes();
-  const auto builtin = builtin_for(how.handle, find<datatype>(from.type));
+  const auto builtin = builtin_for(how, find<datatype>(from.type));
   const std::size_t alignment = builtin ? builtin->type.size : 1;
-  return (builtin || how.handle == MPI_REPLACE) &&
-         (reinterpret_cast<std::uintptr_t>(operand.data()) & (alignment - 1)) == 0 &&
-         update_in_place(from, where, through, alignment, [&](std::byte* target) noexcept {
-           if (result != nullptr)
-             std::memmove(result->address, target, operand.size());
-           if (builtin)
-             builtin->on_bytes()(target, operand.data(), target, operand.size());
-           else
-             std::memmove(target, operand.data(), operand.size());
-         });
+  std::byte* const old = result != nullptr ? result->address : nullptr;
+  const auto change = [builtin, old, operand = from.bytes()](std::byte* target) noexcept {
+    const byte_operator combine = builtin ? builtin->on_bytes() : byte_operator{};
+    change_in_place(target, operand.data(), builtin ? &combine : nullptr, old, operand.size());
+  };
+  return (builtin || how == MPI_REPLACE) &&
+         (reinterpret_cast<std::uintptr_t>(from.address) & (alignment - 1)) == 0 &&
+         update_in_place(from, where, through, alignment, change);
 }
 
 inline bool compare_and_swap(const data& desired, const data& expected, const data& result,
@@ -103,6 +100,17 @@ inline bool compare_and_swap(const data& desired, const data& expected, const da
              std::memmove(target, desired.address, bytes);
            std::memcpy(result.address, found.data(), bytes);
          });
+}
+
+/// A flush, if all that is left of it ends inside the call.
+inline bool flush(int rank, window& through) {
+  if (static_cast<unsigned>(rank) >= static_cast<unsigned>(through.ranks->peers))
+    return false;
+  window_origin& origin = through.origins[static_cast<std::size_t>(rank)];
+  if (origin.lock == 0 || origin.mapped != nullptr || through.needs_pause())
+    return false;
+  ++through.flushes;
+  return origin.try_flush();
 }
 
 } // namespace troupe::mpi::plain

@@ -7,17 +7,21 @@
 namespace troupe::mpi {
 namespace {
 
-std::uint64_t lock_of(const window_part& target) {
-  return static_cast<std::uint64_t>(update_lock_offset(target.size));
+request swap_lock(const group& ranks, const window_part& target, std::uint64_t expected,
+                  std::uint64_t desired) {
+  if (target.lock_key.bytes != 0)
+    return ranks.compare_swap(target.lock_key, 0, expected, desired);
+  return ranks.compare_swap(target.key, static_cast<std::uint64_t>(update_lock_offset(target.size)),
+                            expected, desired);
 }
 
 } // namespace
 
 /// The first access asks for the mapping, and a later one can find the lane busy.
-bool is_mapped(const group& ranks, const window_part& target) {
-  std::uint64_t word = 0;
+bool is_mapped(const group& ranks, const region_key& key) {
+  std::byte first{};
   for (int tries = 0; tries < 4; ++tries) {
-    request read = ranks.get(target.key, lock_of(target), std::span{&word, 1});
+    request read = ranks.get(key, 0, std::span{&first, 1});
     if (read.has_succeeded())
       return true;
     read.wait();
@@ -46,11 +50,11 @@ update::update(const communicator& ranks, int rank, const window_part& target)
 update::~update() {
   std::error_code ignored;
   ranks_.flush(rank_).wait(ignored);
-  ranks_.compare_swap(target_.key, lock_of(target_), own_mark_, 0).wait(ignored);
+  swap_lock(ranks_, target_, own_mark_, 0).wait(ignored);
 }
 
 std::uint64_t update::swap_holder(std::uint64_t expected, std::uint64_t desired) const {
-  return ranks_.compare_swap(target_.key, lock_of(target_), expected, desired).take();
+  return swap_lock(ranks_, target_, expected, desired).wait().tag;
 }
 
 void update::compare_and_swap(std::uint64_t start, std::span<const std::byte> desired,
@@ -81,8 +85,29 @@ void update::move(bool writes, const type_map& map, std::int64_t offset, std::ui
     map.for_each_block(first, near.size(), std::ref(move_block));
 }
 
+/// Spares blocks that are aligned and apart their copies. The lane is held meanwhile, as by a put.
+bool update::try_in_place(std::uint64_t start, const layout& operand, const byte_operator* how,
+                          const layout& old, std::uint64_t bytes) const {
+  const auto is_block = [](const layout& data) { return data.size() == 0 || data.contiguous(); };
+  if (!is_block(operand) || !is_block(old))
+    return false;
+  const std::byte* const given = operand.size() != 0 ? operand.block_at(0).data() : nullptr;
+  std::byte* const found = old.size() != 0 ? old.block_at(0).data() : nullptr;
+  const std::uint64_t alignment = how != nullptr && !how->function ? how->type.size : 1;
+  if (found == given ||
+      ((target_.phase + start) | reinterpret_cast<std::uintptr_t>(given)) % alignment != 0)
+    return false;
+  return ranks_.try_update(target_.key, [&](std::span<std::byte> memory) noexcept -> std::uint64_t {
+    change_in_place(memory.data() + start, given, how, found, bytes);
+    return bytes;
+  });
+}
+
 void update::accumulate(const type_map& map, std::int64_t offset, const layout& operand,
                         const byte_operator* how, const layout& old, std::uint64_t bytes) const {
+  if (bytes != 0 && map.contiguous() &&
+      try_in_place(static_cast<std::uint64_t>(offset + map.lower()), operand, how, old, bytes))
+    return;
   // A piece stays in the first cache between its get and its put.
   constexpr std::uint64_t piece_bytes = 8 << 10;
   // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): clearing them costs more than the update

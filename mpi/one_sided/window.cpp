@@ -5,6 +5,7 @@
 
 #include "implementations.hpp"
 #include "mpi/datatypes/datatype.hpp"
+#include "mpi/environment/memory.hpp"
 #include "mpi/environment/process.hpp"
 #include "mpi/one_sided/shared_memory.hpp"
 #include "mpi/one_sided/update.hpp"
@@ -12,8 +13,8 @@
 namespace troupe::mpi {
 namespace {
 
-std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, const hints& wishes,
-                                     communicator& parent) {
+std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit,
+                                     const hints& given_hints, communicator& parent) {
   if (size < 0)
     refuse(MPI_ERR_SIZE, "the size is {}", size);
   if (unit <= 0 || unit > INT_MAX)
@@ -37,12 +38,31 @@ std::shared_ptr<window> begin_window(int flavor, MPI_Aint size, MPI_Aint unit, c
                        {"same_size", "false"},
                        {"same_disp_unit", "false"},
                        {"alloc_shared_noncontig", "false"}}};
-  made->assertions.update(wishes);
+  made->assertions.update(given_hints);
   return made;
 }
 
 std::size_t allocated_bytes(MPI_Aint size) {
   return static_cast<std::size_t>(sum_of(update_lock_offset(size), update_lock_bytes));
+}
+
+/// Whether every rank has the memory of all others mapped. It is a collective of `makers`.
+bool can_update_in_place(const window& made, std::span<const window_part> all,
+                         const group& makers) {
+  const auto has_lock = [&](const window_part& each) {
+    return made.flavor == MPI_WIN_FLAVOR_ALLOCATE || each.lock_key.bytes != 0;
+  };
+  if (std::ranges::none_of(all, has_lock) ||
+      std::ranges::any_of(all, [&](const auto& each) { return each.size != 0 && !has_lock(each); }))
+    return false;
+  // If each rank maps the next that has memory, all share a host.
+  auto next = static_cast<std::size_t>(makers.rank());
+  do
+    next = (next + 1) % all.size();
+  while (!has_lock(all[next]));
+  int are_mapped = is_mapped(made.ranks->ranks, all[next].key) ? 1 : 0;
+  makers.allreduce(value(are_mapped), min).wait();
+  return are_mapped != 0;
 }
 
 /// Opens the window's memory to the other ranks, and learns of theirs. That is a collective of
@@ -56,17 +76,22 @@ MPI_Win open_window(window& made, const communicator& parent) try {
     made.exposed = ranks.expose(std::span{memory.data(), allocated_bytes(made.size)});
   else if (made.base != nullptr && made.size != 0 && made.flavor != MPI_WIN_FLAVOR_SHARED)
     made.exposed = ranks.expose(wherever(memory));
-  const window_part mine{made.exposed.key(), made.size, made.unit, traffic.rank()};
+  if (made.flavor == MPI_WIN_FLAVOR_CREATE && !memory.empty() && is_from_alloc_mem(memory)) {
+    made.lock_page = this_process().host.allocate(update_lock_bytes);
+    std::ranges::fill(made.lock_page, std::byte{});
+    made.exposed_lock = ranks.expose(made.lock_page);
+  }
+  const window_part mine{made.exposed.key(),
+                         made.exposed_lock.key(),
+                         reinterpret_cast<std::uintptr_t>(made.base) % 64,
+                         made.size,
+                         made.unit,
+                         traffic.rank()};
   std::vector<window_part> all(static_cast<std::size_t>(ranks.size()));
   const group makers = parent.ranks.named("the creation of " + made.ranks->label);
   makers.allgather(std::span{&mine, 1}, all).wait();
-  if (made.flavor == MPI_WIN_FLAVOR_ALLOCATE) {
-    // If each rank maps the next, all share a host.
-    int are_mapped =
-        is_mapped(ranks, all[(static_cast<std::size_t>(ranks.rank()) + 1) % all.size()]) ? 1 : 0;
-    makers.allreduce(value(are_mapped), min).wait();
-    made.is_updated_by_origins = are_mapped != 0;
-  }
+  made.is_updated_by_origins = can_update_in_place(made, all, makers);
+  made.touched.resize(all.size());
   auto* next =
       static_cast<std::byte*>(made.flavor == MPI_WIN_FLAVOR_SHARED ? made.memory.get() : nullptr);
   for (int rank = 0; const window_part& each : all) {
@@ -112,21 +137,16 @@ void* window::predefined_attribute(int key) {
   }
 }
 
-void window::touch_first(int rank) {
-  touched.push_back(rank);
-  origin_for(rank).is_touched = true;
-}
-
-void win_create(void* base, MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
-                MPI_Win& handle) {
-  const auto made = begin_window(MPI_WIN_FLAVOR_CREATE, size, unit, wishes, ranks);
+void win_create(void* base, MPI_Aint size, MPI_Aint unit, const hints& given_hints,
+                communicator& ranks, MPI_Win& handle) {
+  const auto made = begin_window(MPI_WIN_FLAVOR_CREATE, size, unit, given_hints, ranks);
   made->base = base;
   handle = open_window(*made, ranks);
 }
 
-void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
+void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& given_hints, communicator& ranks,
                   void* result, MPI_Win& handle) {
-  const auto made = begin_window(MPI_WIN_FLAVOR_ALLOCATE, size, unit, wishes, ranks);
+  const auto made = begin_window(MPI_WIN_FLAVOR_ALLOCATE, size, unit, given_hints, ranks);
   const auto pages = std::make_shared<shared_array<std::byte>>(
       this_process().host.allocate(allocated_bytes(size)));
   made->memory = pages;
@@ -135,9 +155,9 @@ void win_allocate(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicato
   handle = open_window(*made, ranks);
 }
 
-void win_allocate_shared(MPI_Aint size, MPI_Aint unit, const hints& wishes, communicator& ranks,
-                         void* result, MPI_Win& handle) {
-  const auto made = begin_window(MPI_WIN_FLAVOR_SHARED, size, unit, wishes, ranks);
+void win_allocate_shared(MPI_Aint size, MPI_Aint unit, const hints& given_hints,
+                         communicator& ranks, void* result, MPI_Win& handle) {
+  const auto made = begin_window(MPI_WIN_FLAVOR_SHARED, size, unit, given_hints, ranks);
   std::vector<MPI_Aint> sizes(static_cast<std::size_t>(ranks.size()));
   ranks.ranks.allgather(value(size), sizes).wait();
   MPI_Aint total = 0;
@@ -151,8 +171,8 @@ void win_allocate_shared(MPI_Aint size, MPI_Aint unit, const hints& wishes, comm
   handle = open_window(*made, ranks);
 }
 
-void win_create_dynamic(const hints& wishes, communicator& ranks, MPI_Win& handle) {
-  handle = open_window(*begin_window(MPI_WIN_FLAVOR_DYNAMIC, 0, 1, wishes, ranks), ranks);
+void win_create_dynamic(const hints& given_hints, communicator& ranks, MPI_Win& handle) {
+  handle = open_window(*begin_window(MPI_WIN_FLAVOR_DYNAMIC, 0, 1, given_hints, ranks), ranks);
 }
 
 void win_shared_query(window& asked, int rank, MPI_Aint& size, MPI_Aint& unit, void* result) {
@@ -185,7 +205,7 @@ void win_detach(window& changed, const void* first) {
 void win_free(MPI_Win& handle) {
   auto& freed = find<window>(handle);
   failure_record& failures = freed.ranks->failures;
-  if ((freed.locks != 0 || freed.has_locked_all || freed.started || freed.posted ||
+  if ((freed.locks != 0 || freed.has_locked_all || freed.is_started || freed.is_posted ||
        freed.has_fenced_accesses) &&
       !failures.is_revoked() && !failures.has_any())
     refuse(MPI_ERR_RMA_SYNC, "the window has an epoch that has not been ended");
@@ -201,6 +221,7 @@ void win_free(MPI_Win& handle) {
       each.abandon();
   }
   freed.exposed.release().wait();
+  freed.exposed_lock.release().wait();
   free_holder<window>(handle);
 }
 

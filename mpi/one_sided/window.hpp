@@ -17,6 +17,8 @@ struct target_data {
 /// Costs nothing in a program whose threads take turns in MPI.
 class call_mutex {
 public:
+  bool is_needed() const noexcept { return is_needed_; }
+
   void lock() {
     if (is_needed_)
       mutex_.lock();
@@ -29,6 +31,13 @@ public:
 private:
   std::mutex mutex_;
   bool is_needed_ = is_multithreaded;
+};
+
+/// The other side of a post or a start. Programs repeat one group, so its translation is kept.
+struct epoch_group {
+  std::vector<peer> members;
+  std::vector<int> ranks;
+  std::vector<request> awaited; ///< A message from each: that it has posted, or has completed.
 };
 
 struct window : attribute_holder, error_owner {
@@ -46,12 +55,23 @@ struct window : attribute_holder, error_owner {
     return origins[static_cast<std::size_t>(ranks->peer_at(rank))];
   }
 
-  void touch(int rank) {
-    if (!origins[static_cast<std::size_t>(rank)].is_touched) [[unlikely]]
-      touch_first(rank);
+  /// Notes an access to `target`. Returns false, and notes nothing, if no epoch allows one.
+  bool begin_access(window_origin& target) noexcept {
+    if (target.lock == 0 && !target.is_started) {
+      if (!is_fenced || locks != 0 || is_started)
+        return false;
+      has_fenced_accesses = true;
+    }
+    if (!std::exchange(target.is_touched, true))
+      touched[touched_count++] = target.rank();
+    return true;
   }
 
-  [[gnu::noinline]] void touch_first(int rank);
+  /// A loop of accesses that need no answer never waits, and yet must hear of a revocation.
+  bool needs_pause() const noexcept {
+    constexpr unsigned flushes_per_pause = 256;
+    return flushes >= flushes_per_pause || ranks->failures.is_known_revoked();
+  }
 
   std::shared_ptr<communicator> ranks; ///< A duplicate of its own.
   std::optional<group> traffic;
@@ -68,20 +88,25 @@ struct window : attribute_holder, error_owner {
   std::shared_ptr<void> memory; ///< If the window has allocated it.
   std::shared_ptr<window_target> target;
   region exposed;
+  shared_array<std::byte> lock_page; ///< Has the lock of updates, if that is not after the bytes.
+  region exposed_lock;
   bool is_updated_by_origins = false; ///< The same on all ranks; see update.hpp.
 
   /// Guards the rest. It is not held while a lock or another rank's call is awaited.
   call_mutex mutex;
   hints assertions;
   std::vector<window_origin> origins; ///< By rank.
-  std::vector<int> touched;           ///< The ranks that may have unflushed accesses.
+  std::vector<int> touched;           ///< Starts with the ranks that may have unflushed accesses.
+  std::size_t touched_count = 0;
   int locks = 0;
   unsigned flushes = 0;   ///< Since the last that has paused.
   bool is_fenced = false; ///< The last fence may have begun an epoch.
   bool has_fenced_accesses = false;
   bool has_locked_all = false;
-  std::optional<std::vector<int>> started;
-  std::optional<std::vector<request>> posted; ///< Each ends with an origin's `MPI_Win_complete`.
+  bool is_started = false; ///< Between `MPI_Win_start` and `MPI_Win_complete`.
+  bool is_posted = false;  ///< Between `MPI_Win_post` and `MPI_Win_wait`.
+  epoch_group started;
+  epoch_group posted;
 };
 
 } // namespace troupe::mpi

@@ -125,12 +125,12 @@ request_slot& partitioned(MPI_Request handle) {
 } // namespace
 
 void psend_init(const void* address, MPI_Count count, MPI_Count length, datatype& type, int rank,
-                int tag, communicator& ranks, const hints& /*wishes*/, MPI_Request& made) {
+                int tag, communicator& ranks, const hints& /*given_hints*/, MPI_Request& made) {
   made = make_partitioned(address, count, length, type, rank, tag, ranks, true);
 }
 
 void precv_init(void* address, MPI_Count count, MPI_Count length, datatype& type, int rank, int tag,
-                communicator& ranks, const hints& /*wishes*/, MPI_Request& made) {
+                communicator& ranks, const hints& /*given_hints*/, MPI_Request& made) {
   made = make_partitioned(address, count, length, type, rank, tag, ranks, false);
 }
 

@@ -124,16 +124,15 @@ TEST_CASE("exclusive locks and atomics lose no update") {
   }
 }
 
-TEST_CASE("long, strided and single accumulates of all ranks are atomic with each other") {
-  constexpr int count = 5001;
+constexpr int accumulated = 5001;
+
+/// All ranks add to the `accumulated` ints at `base` on rank 0.
+void check_accumulates_are_atomic(int* base, MPI_Win window) {
+  constexpr int count = accumulated;
   constexpr int rounds = 50;
   MPI_Datatype alternate = MPI_DATATYPE_NULL;
   MPI_Type_vector(count / 2 + 1, 1, 2, MPI_INT, &alternate);
   MPI_Type_commit(&alternate);
-  int* base = nullptr;
-  MPI_Win window = MPI_WIN_NULL;
-  MPI_Win_allocate(rank() == 0 ? count * sizeof(int) : 0, sizeof(int), MPI_INFO_NULL, world, &base,
-                   &window);
   std::fill_n(base, rank() == 0 ? count : 0, 0);
   const ints ones(count, 1);
   MPI_Win_fence(0, window);
@@ -156,6 +155,26 @@ TEST_CASE("long, strided and single accumulates of all ranks are atomic with eac
   }
   MPI_Win_free(&window);
   MPI_Type_free(&alternate);
+}
+
+TEST_CASE("long, strided and single accumulates of all ranks are atomic with each other") {
+  constexpr MPI_Aint bytes = accumulated * sizeof(int);
+  const MPI_Aint on_first = rank() == 0 ? bytes : 0;
+  int* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_allocate(on_first, sizeof(int), MPI_INFO_NULL, world, &base, &window);
+  check_accumulates_are_atomic(base, window);
+
+  MPI_Alloc_mem(bytes + 4, MPI_INFO_NULL, &base);
+  MPI_Win_create(base + 1, on_first, sizeof(int), MPI_INFO_NULL, world, &window);
+  check_accumulates_are_atomic(base + 1, window);
+
+  // Only rank 0's memory can be mapped.
+  ints ordinary(accumulated);
+  MPI_Win_create(rank() == 0 ? base : ordinary.data(), bytes, sizeof(int), MPI_INFO_NULL, world,
+                 &window);
+  check_accumulates_are_atomic(base, window);
+  MPI_Free_mem(base);
 }
 
 TEST_CASE("atomics take a target at any byte, and a result in their operand's own buffer") {
