@@ -238,4 +238,37 @@ int wait(MPI_Request* handle, MPI_Status* wanted) {
              : general(handle, wanted);
 }
 
+/// The engine's request, if `handle` is an ordinary one that has not finished.
+inline request* unfinished_plain(MPI_Request handle) noexcept {
+  request_slot* const slot = requests.find(handle);
+  return slot != nullptr && slot->work.more == nullptr && !slot->work.pending.has_finished()
+             ? &slot->work.pending
+             : nullptr;
+}
+
+// Programs test in their inner loops, and nearly always in vain. These two take that case.
+
+template <auto general, const char* const& call>
+int test(MPI_Request* handle, int* flag, MPI_Status* wanted) {
+  request* const pending = handle != nullptr ? unfinished_plain(*handle) : nullptr;
+  if (pending == nullptr || flag == nullptr || wanted == nullptr || pending->test())
+    return general(handle, flag, wanted);
+  *flag = 0;
+  return MPI_SUCCESS;
+}
+
+template <auto general, const char* const& call>
+int testany(int count, MPI_Request* handles, int* index, int* flag, MPI_Status* wanted) {
+  request* last = nullptr;
+  for (int next = 0; handles != nullptr && next < count; ++next)
+    if (handles[next] != MPI_REQUEST_NULL && (last = unfinished_plain(handles[next])) == nullptr)
+      break;
+  // If the poll finishes another than the last, the next call finds it.
+  if (last == nullptr || index == nullptr || flag == nullptr || wanted == nullptr || last->test())
+    return general(count, handles, index, flag, wanted);
+  *index = MPI_UNDEFINED;
+  *flag = 0;
+  return MPI_SUCCESS;
+}
+
 } // namespace troupe::mpi::quick
