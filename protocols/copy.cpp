@@ -59,8 +59,10 @@ void finish_streaming() noexcept {
 
 void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
 #ifdef __x86_64__
-  // AMD's string instruction is up to a sixth slower at lines that another core holds.
-  if (bytes <= max_packet_bytes && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
+  // At lines that another core holds, AMD's string instruction is up to a sixth slower than a loop
+  // on Zen 3. On Zen 5, which has AVX-512, it is a fifth quicker once it has got going.
+  const std::size_t longest_loop = __builtin_cpu_supports("avx512f") ? 6 << 10 : max_packet_bytes;
+  if (bytes <= longest_loop && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
     return copy_by_vectors(to, from, bytes);
 #endif
   std::memcpy(to, from, bytes);
