@@ -101,6 +101,11 @@ private:
   std::vector<char*> pointers_;
 };
 
+inline bool is_root(int root, MPI_Comm ranks) noexcept {
+  int own = MPI_UNDEFINED;
+  return PMPI_Comm_rank(ranks, &own) == MPI_SUCCESS && own == root;
+}
+
 inline texts_in names_in(const char* first, std::size_t length, int count) {
   texts_in names;
   for (int index = 0; index < count; ++index, first += length)
@@ -108,11 +113,12 @@ inline texts_in names_in(const char* first, std::size_t length, int count) {
   return names;
 }
 
-/// A program's arguments, which end at a blank string. Each lies `step` strings after the last.
-inline texts_in arguments_in(const char* first, std::size_t length, int step = 1) {
+/// A program's arguments, which end at a blank string. They are a row of a matrix that has one for
+/// each of `programs`.
+inline texts_in argument_list_in(const char* first, std::size_t length, int programs) {
   texts_in words;
-  while (first != &mpiprivc_[1] && words.add(first, length))
-    first += length * static_cast<std::size_t>(step);
+  while (programs > 0 && first != &mpiprivc_[1] && words.add(first, length))
+    first += length * static_cast<std::size_t>(programs);
   return words;
 }
 
@@ -121,7 +127,8 @@ class argument_lists_in {
 public:
   argument_lists_in(const char* first, std::size_t length, int count) {
     for (int row = 0; first != mpiprivc_.data() && row < count; ++row)
-      lists_.push_back(arguments_in(first + length * static_cast<std::size_t>(row), length, count));
+      lists_.push_back(
+          argument_list_in(first + length * static_cast<std::size_t>(row), length, count));
     pointers_.assign(lists_.begin(), lists_.end());
   }
 

@@ -44,6 +44,12 @@ def one(form: Form, cpp: str, argument: str = "{0}", owner: str = "") -> Kind:
     return Kind((form,), cpp, argument, owner)
 
 
+def texts_at_root(c: str, from_fortran: str, programs: str) -> Kind:
+    """Strings of a spawn. Only the root has to set them, so other ranks read no program's."""
+    count = f"is_root(*root, *comm) ? {programs} : 0"
+    return one(Form(c, TEXTS, from_fortran % count, "char*"), c)
+
+
 def array(element: str, fortran: str = INTEGERS, from_fortran: str = "{}") -> Kind:
     return one(Form(f"{element}*", fortran, from_fortran), f"{element}*")
 
@@ -127,11 +133,9 @@ KINDS: dict[str, Kind] = {
     "text": one(STRING, "std::string_view", 'text_of({0}, "{0}")'),
     "word": one(WORD, "std::string_view", 'text_of({0}, "{0}")'),
     "name": one(WORD, "const char*"),
-    "names": one(Form("char**", TEXTS, "names_in({0}, {0}_length, *count)", "char*"), "char**"),
-    "words": one(Form("char**", TEXTS, "arguments_in({0}, {0}_length)", "char*"), "char**"),
-    "words[]": one(
-        Form("char***", TEXTS, "argument_lists_in{{{0}, {0}_length, *count}}", "char*"), "char***"
-    ),
+    "names": texts_at_root("char**", "names_in({0}, {0}_length, %s)", "*count"),
+    "words": texts_at_root("char**", "argument_list_in({0}, {0}_length, %s)", "1"),
+    "words[]": texts_at_root("char***", "argument_lists_in{{{0}, {0}_length, %s}}", "*count"),
     "codes": array("int", from_fortran="codes_of({})"),
     "info[]": array("const MPI_Info"),
     "text*": one(Form("char*", TEXT, "text_out{{{0}, {0}_length}}"), "char*"),
