@@ -59,6 +59,8 @@ void schedule_actor::on(start_schedule start) {
       op_->call.sequence,
       {static_cast<std::uint64_t>(transport_.id), std::bit_cast<decltype(head_.body.bytes)>(said)}};
   stopped_ = false;
+  if (!given_up_.empty()) [[unlikely]]
+    given_up_.clear();
   try {
     prepare(start.places);
     run_.start(plan_);
@@ -261,8 +263,8 @@ void schedule_actor::on(transfer_done step) {
   known_.progress.note_demand();
   --unfinished_;
   const fault* const why = done.failure();
-  if (why != nullptr && why->code == errc::cancelled && give_up_cause_)
-    fail_with(*std::exchange(give_up_cause_, std::nullopt));
+  if (why != nullptr && why->code == errc::cancelled && given_up_.contains(done.rank))
+    fail_with(given_up_.at(done.rank));
   else if (why != nullptr && why->code != errc::truncated)
     fail_with({why->code, why->cause, why->rank.value_or(done.rank)});
   else if (done.bytes != done.where.size)
@@ -316,7 +318,8 @@ void schedule_actor::on(name_awaited request) {
 
 /// All that the rank has sent has matched by now, so only the other receives can be cancelled.
 void schedule_actor::on(give_up_on request) {
-  give_up_cause_ = std::move(request.why);
+  if (request.op == op_)
+    given_up_.try_emplace(request.rank, std::move(request.why));
   for (std::size_t index = 0; request.op == op_ && index < running_.size(); ++index)
     if (const step& each = plan_.steps[index]; running_[index] != nullptr &&
                                                each.peer == request.rank &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -72,7 +73,7 @@ private:
   std::vector<transfer*> running_; ///< By step; null unless the step's transfer is running.
   std::size_t unfinished_ = 0;
   bool stopped_ = false;
-  std::optional<fault> give_up_cause_; ///< Why `give_up_on` has cancelled a receive.
+  std::map<int, fault> given_up_; ///< By rank: why `give_up_on` has cancelled its receives.
 };
 
 } // namespace troupe::actors
