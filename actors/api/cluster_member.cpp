@@ -117,7 +117,7 @@ bool cluster_member::renew() {
     next->retire();
     return false;
   }
-  session_.end_searches();
+  session_.end_searches(next.get());
   std::exchange(engine_, std::move(next))->retire();
   published_.summary.rejoins += has_joined_ ? 1 : 0;
   return true;

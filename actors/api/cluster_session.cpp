@@ -160,10 +160,11 @@ void cluster_session::hand_over_then(deadline limit, const std::function<void()>
   begin_draining();
   const drivers::signals_blocked for_the_thread;
   const std::lock_guard lock{mutex_};
-  threads_.push_back(std::async(std::launch::async, [this, limit, then] {
+  auto thread = std::async(std::launch::async, [this, limit, then] {
     hand_over(limit);
     then();
-  }));
+  });
+  tasks_.push_back({nullptr, nullptr, std::move(thread)});
 }
 
 void cluster_session::leave_after(operation& closing, deadline limit) {
@@ -194,14 +195,14 @@ void cluster_session::drain_and_exit() noexcept {
 
 void cluster_session::find_server(engine& asker, std::shared_ptr<const call> asked,
                                   std::string address, deadline limit) {
-  const auto search = [this, owner = &asker, asked = std::move(asked), address = std::move(address),
-                       limit] {
+  const auto search = [owner = &asker, asked, address = std::move(address),
+                       limit](const drivers::doorbell* cancel) {
     actors::server_found found{asked, std::nullopt, {}};
     try {
       const drivers::keyring keys = drivers::cluster_keys(owner->settings());
       const auto until = std::min(limit.when(), deadline{owner->settings().connect_timeout}.when());
       const drivers::server_record server =
-          drivers::inquire({address, keys, until, false, &search_cancel_}).server;
+          drivers::inquire({address, keys, until, false, cancel}).server;
       if (server.member.at.host != drivers::host_identity() || server.took_client_key)
         owner->reach_other_hosts();
       found.id = owner->control().visit(server, keys);
@@ -210,22 +211,35 @@ void cluster_session::find_server(engine& asker, std::shared_ptr<const call> ask
     }
     owner->post_to<actors::name_service>(std::move(found));
   };
+  try {
+    start_search(asker, search);
+  } catch (const std::runtime_error& failure) { // No thread or descriptor is left.
+    asker.post_to<actors::name_service>(
+        actors::server_found{std::move(asked), std::nullopt, failure.what()});
+  }
+}
+
+void cluster_session::start_search(const engine& asker,
+                                   const std::function<void(const drivers::doorbell*)>& search) {
+  const auto cancel = std::make_shared<drivers::doorbell>();
   const std::lock_guard lock{mutex_};
-  std::erase_if(threads_, [](const std::future<void>& each) {
-    return each.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+  std::erase_if(tasks_, [](const task& each) {
+    return each.thread.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
   });
   const drivers::signals_blocked for_the_thread;
   if (!has_stopped_ && current_.lock().get() == &asker)
-    threads_.push_back(std::async(std::launch::async, search));
+    tasks_.push_back({&asker, cancel, std::async(std::launch::async, search, cancel.get())});
 }
 
-void cluster_session::end_searches() {
-  std::unique_lock lock{mutex_};
-  auto ended = std::exchange(threads_, {});
-  lock.unlock();
-  search_cancel_.ring();
-  ended.clear();
-  search_cancel_.clear();
+void cluster_session::end_searches(const engine* spared) {
+  // Declared before the lock, so that the threads are joined outside it.
+  std::vector<task> ended;
+  const std::lock_guard lock{mutex_};
+  for (task& each : std::exchange(tasks_, {}))
+    (spared != nullptr && each.asker == spared ? tasks_ : ended).push_back(std::move(each));
+  for (const task& each : ended)
+    if (each.cancel != nullptr)
+      each.cancel->ring();
 }
 
 void cluster_session::stop() noexcept {

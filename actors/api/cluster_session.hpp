@@ -54,7 +54,8 @@ public:
                    deadline limit);
 
   /// Cancels the searches of `find_server`, and waits for their threads, which use their askers.
-  void end_searches();
+  /// Those that `spared` has asked for go on.
+  void end_searches(const engine* spared = nullptr);
 
   /// Has other members take over what runs here, and waits for that and for the messages that
   /// wait for an actor to be found.
@@ -70,6 +71,15 @@ public:
   void stop() noexcept;
 
 private:
+  /// A search or a handover.
+  struct task {
+    const engine* asker = nullptr;
+    std::shared_ptr<drivers::doorbell> cancel; ///< Null for a handover.
+    std::future<void> thread;
+  };
+
+  void start_search(const engine& asker,
+                    const std::function<void(const drivers::doorbell*)>& search);
   std::shared_ptr<directory> start_directory(std::string addresses);
   std::vector<std::shared_ptr<directory>> directories() const;
   void begin_draining();
@@ -80,14 +90,13 @@ private:
   std::unique_ptr<cluster_member> member_;
   std::unique_ptr<drivers::signal_watch> termination_;
   std::unique_ptr<drivers::signal_watch> stall_signal_;
-  drivers::doorbell search_cancel_;
 
   mutable std::mutex mutex_;
   std::weak_ptr<engine> current_;
   std::shared_ptr<engine> renewed_; ///< Keeps a later engine alive; the node holds the first.
   std::shared_ptr<directory> own_directory_;
   std::map<std::string, std::shared_ptr<directory>> client_directories_;
-  std::vector<std::future<void>> threads_; ///< Of searches, and of a handover.
+  std::vector<task> tasks_;
   bool is_pinned_ = false;
   bool has_stopped_ = false;
 };
