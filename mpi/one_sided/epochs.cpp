@@ -54,19 +54,21 @@ void for_all(window& through, std::span<const int> ranks, std::exception_ptr& th
   std::exception_ptr thrown;
   if (through.flavor == MPI_WIN_FLAVOR_SHARED)
     fence_memory();
+  bool reaches_engine = false;
   for_all(through, ranks, thrown, [&](window_origin& each) {
+    reaches_engine |= each.has_accesses();
     each.lock = unlocks ? 0 : each.lock;
     each.begin_flush(unlocks && std::exchange(each.is_lock_granted, false));
   });
   for_all(through, ranks, thrown, std::mem_fn(&window_origin::end_flush));
   if (through.needs_pause()) [[unlikely]] {
     through.flushes = 0;
-    // The engine sees none of these accesses, and so cannot yield to the rank that a loop polls
-    // for.
-    if (through.flavor == MPI_WIN_FLAVOR_SHARED)
+    // A loop that the engine never sees could not yield to the rank that it polls for.
+    if (!reaches_engine)
       this_process().host.main_lane().progress();
-    for_all(through, ranks, thrown,
-            [&](window_origin& /*each*/) { through.ranks->failures.require_unrevoked(); });
+    // Once, since `ranks` is empty in a loop of `MPI_Win_flush_all` with no access.
+    for_all(through, std::array{through.ranks->rank()}, thrown,
+            [&](window_origin& /*own*/) { through.ranks->failures.require_unrevoked(); });
   }
   ++through.flushes;
   return thrown;

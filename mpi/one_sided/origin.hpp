@@ -33,6 +33,9 @@ public:
 
   int rank() const noexcept { return rank_; }
 
+  /// Whether the next flush has accesses of the engine's to wait for.
+  bool has_accesses() const noexcept { return has_accesses_; }
+
   /// Notes an access whose request the user holds.
   void note_lent_access() noexcept { has_accesses_ = has_lent_ = true; }
 

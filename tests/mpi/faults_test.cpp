@@ -311,6 +311,19 @@ TEST_CASE("a window's revocation ends a wait for a lock, for a post, and a loop 
   MPI_Group_free(&all);
 }
 
+TEST_CASE("a window's revocation ends a loop of flushes that have nothing to flush") {
+  ints memory = filled(1, 0);
+  MPI_Win window = window_of(memory);
+  MPI_Win_lock_all(0, window);
+  MPI_Barrier(world);
+  int code = rank() == 0 ? MPIX_Win_revoke(window) : MPI_SUCCESS;
+  while (code == MPI_SUCCESS)
+    code = rank() == 1 ? MPI_Win_flush(1, window) : MPI_Win_flush_all(window);
+  CHECK(code == MPIX_ERR_REVOKED);
+  MPI_Barrier(world);
+  CHECK(MPI_Win_free(&window) == MPI_SUCCESS);
+}
+
 TEST_CASE("a file that is to be deleted on closing is, though its first rank is lost") {
   int job = ::getpid();
   MPI_Bcast(&job, 1, MPI_INT, 0, world);
