@@ -80,22 +80,54 @@ TEST_CASE("blocks of MPI_Alloc_mem are aligned and apart, and each can be a wind
   }
 }
 
-TEST_CASE("a target that has posted sees the put once its wait ends") {
-  const int_window window{MPI_WIN_FLAVOR_CREATE};
-  std::array<MPI_Group, 3> groups{};
-  auto& [all, origin, target] = groups;
+TEST_CASE("a target that has posted sees the put once its epoch ends, as the groups change") {
+  MPI_Group all = MPI_GROUP_NULL;
   MPI_Comm_group(world, &all);
-  MPI_Group_incl(all, 1, ints{previous()}.data(), &origin);
-  MPI_Group_incl(all, 1, ints{next()}.data(), &target);
-  const int own = rank() + 1;
-  MPI_Win_post(origin, 0, window.handle);
-  MPI_Win_start(target, 0, window.handle);
-  MPI_Put(&own, 1, MPI_INT, next(), 3, 1, MPI_INT, window.handle);
-  MPI_Win_complete(window.handle);
-  MPI_Win_wait(window.handle);
-  CHECK(window.own() == ints{0, 0, 0, previous() + 1});
-  for (MPI_Group& each : groups)
-    MPI_Group_free(&each);
+  for (const int flavor : flavors) {
+    const int_window window{flavor};
+    for (int epoch = 0; epoch < 8; ++epoch) {
+      const bool is_clockwise = epoch % 4 < 2;
+      const int from = is_clockwise ? previous() : next();
+      const int to = is_clockwise ? next() : previous();
+      MPI_Group origin = MPI_GROUP_NULL;
+      MPI_Group target = MPI_GROUP_NULL;
+      MPI_Group_incl(all, 1, &from, &origin);
+      MPI_Group_incl(all, 1, &to, &target);
+      const int own = 100 * epoch + rank();
+      MPI_Win_post(origin, 0, window.handle);
+      MPI_Win_start(target, 0, window.handle);
+      MPI_Group_free(&origin);
+      MPI_Group_free(&target);
+      MPI_Put(&own, 1, MPI_INT, to, 3, 1, MPI_INT, window.handle);
+      MPI_Win_complete(window.handle);
+      if (epoch % 3 == 0)
+        MPI_Win_wait(window.handle);
+      else
+        for (int has_ended = 0; has_ended == 0;)
+          MPI_Win_test(window.handle, &has_ended);
+      CHECK(window.own() == ints{0, 0, 0, 100 * epoch + from});
+    }
+  }
+  MPI_Group_free(&all);
+}
+
+TEST_CASE("a local flush frees the origin's buffer, and a whole one places the value") {
+  for (const int flavor : flavors) {
+    const int_window window{flavor};
+    MPI_Win_lock_all(0, window.handle);
+    int value = 1;
+    MPI_Put(&value, 1, MPI_INT, next(), 0, 1, MPI_INT, window.handle);
+    MPI_Win_flush_local(next(), window.handle);
+    value = 2;
+    MPI_Accumulate(&value, 1, MPI_INT, previous(), 1, 1, MPI_INT, MPI_SUM, window.handle);
+    MPI_Win_flush_local_all(window.handle);
+    value = 3;
+    MPI_Win_flush_all(window.handle);
+    MPI_Barrier(world);
+    MPI_Win_sync(window.handle);
+    CHECK(window.own() == ints{1, 2, 0, 0});
+    MPI_Win_unlock_all(window.handle);
+  }
 }
 
 TEST_CASE("exclusive locks and atomics lose no update") {
