@@ -164,7 +164,7 @@ void cluster_session::hand_over_then(deadline limit, const std::function<void()>
     hand_over(limit);
     then();
   });
-  tasks_.push_back({nullptr, nullptr, std::move(thread)});
+  tasks_.push_back({nullptr, {}, std::move(thread)});
 }
 
 void cluster_session::leave_after(operation& closing, deadline limit) {
@@ -221,14 +221,20 @@ void cluster_session::find_server(engine& asker, std::shared_ptr<const call> ask
 
 void cluster_session::start_search(const engine& asker,
                                    const std::function<void(const drivers::doorbell*)>& search) {
-  const auto cancel = std::make_shared<drivers::doorbell>();
+  auto cancel = std::make_shared<drivers::doorbell>();
+  task started{&asker, cancel, {}};
   const std::lock_guard lock{mutex_};
   std::erase_if(tasks_, [](const task& each) {
     return each.thread.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
   });
   const drivers::signals_blocked for_the_thread;
-  if (!has_stopped_ && current_.lock().get() == &asker)
-    tasks_.push_back({&asker, cancel, std::async(std::launch::async, search, cancel.get())});
+  if (has_stopped_ || current_.lock().get() != &asker)
+    return;
+  // The future keeps this function, and would keep the descriptor with it.
+  started.thread = std::async(std::launch::async, [search, cancel = std::move(cancel)]() mutable {
+    search(std::exchange(cancel, nullptr).get());
+  });
+  tasks_.push_back(std::move(started));
 }
 
 void cluster_session::end_searches(const engine* spared) {
@@ -238,8 +244,8 @@ void cluster_session::end_searches(const engine* spared) {
   for (task& each : std::exchange(tasks_, {}))
     (spared != nullptr && each.asker == spared ? tasks_ : ended).push_back(std::move(each));
   for (const task& each : ended)
-    if (each.cancel != nullptr)
-      each.cancel->ring();
+    if (const auto cancel = each.cancel.lock())
+      cancel->ring();
 }
 
 void cluster_session::stop() noexcept {

@@ -74,7 +74,7 @@ private:
   /// A search or a handover.
   struct task {
     const engine* asker = nullptr;
-    std::shared_ptr<drivers::doorbell> cancel; ///< Null for a handover.
+    std::weak_ptr<drivers::doorbell> cancel; ///< A search owns it until it returns.
     std::future<void> thread;
   };
 
