@@ -252,7 +252,7 @@ public:
 
 private:
   /// Messages never own their type list, so each distinct one is kept for good, as CAF's are.
-  /// No program has a million entries in its lists, so only a peer that invents them is refused.
+  /// No program has a million entries in its lists: the limit bounds what a peer can invent.
   static caf::type_id_list read_types(std::span<const std::byte>& bytes) {
     using list = std::vector<caf::type_id_t>;
     static auto& kept = *new std::set<list>;

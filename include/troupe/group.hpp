@@ -129,7 +129,8 @@ public:
   /// Completes, with its status, when a message that fits is waiting. The message stays.
   request probe(int source, tag_pattern tag, const recv_options& options = {}) const;
 
-  /// The status of a message that fits and is waiting, after one poll. Throws `troupe::error`.
+  /// The status of a message that fits and is waiting, after one poll. A handler of another lane
+  /// gets nothing while this lane is busy. Throws `troupe::error`.
   std::optional<status> try_probe(int source, tag_pattern tag) const;
 
   /// As `probe`, but sets the message aside, so that no other thread's receive can take it.

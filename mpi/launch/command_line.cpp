@@ -26,7 +26,7 @@ Runs an MPI program on Troupe, also one that was built for MPICH.
   -hosts A,B:4            the hosts, each with its slots if they are to differ
   -f, -hostfile FILE      likewise, one to a line: a, a:4, or a slots=4
   -ppn, -N RANKS          the ranks on each host
-  -wdir FOLDER            where the program starts
+  -wdir, -gwdir FOLDER    where this program starts, or all
   -path FOLDERS           where else to look for it
   -env, -genv NAME VALUE  a variable for this program, or for all; also -x NAME[=VALUE]
   -l, --tag-output        start each line of output with its rank
