@@ -20,11 +20,11 @@ std::chrono::nanoseconds time_of(Write write) noexcept {
 }
 
 /// The reader pays for the detour too, so it must win clearly. But on AMD's processors the ratio is
-/// about 0.3 within a die and 1.2 between dies, where the detour gains a third.
+/// about 0.3 within a die and 0.7 to 1.2 between dies, where the detour gains a third or more.
 double telling_ratio() noexcept {
 #ifdef __x86_64__
   if (__builtin_cpu_is("amd"))
-    return 0.75;
+    return 0.5;
 #endif
   return 1.5;
 }
