@@ -78,7 +78,7 @@ file(GLOB membership_sources CONFIGURE_DEPENDS protocols/cluster/*.cpp drivers/c
 file(GLOB plan_sources CONFIGURE_DEPENDS protocols/copies/*.cpp drivers/copies/*.cpp drivers/gpu/*.cpp)
 file(GLOB segment_sources CONFIGURE_DEPENDS drivers/collective/*.cpp)
 file(GLOB nic_sources CONFIGURE_DEPENDS drivers/nic/*.cpp)
-file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/page_pipe.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
+file(GLOB tcp_sources CONFIGURE_DEPENDS drivers/tcp/*.cpp drivers/ip/tcp_stream.cpp drivers/ip/tls.cpp)
 
 # What the library's own code, the program and the tests need beyond the public headers.
 add_library(troupe_internal INTERFACE)

@@ -7,14 +7,13 @@
 namespace troupe::protocols {
 
 enum class tcp_frame : std::uint32_t {
-  small = 1,   ///< The body is a packet of the small track.
-  large = 2,   ///< The body is a packet of the large track.
-  chunk = 3,   ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
-  landed = 4,  ///< The body is the key of a write that has arrived whole; see `tcp_ending`.
-  bye = 5,     ///< The sender has ended the link, and its control socket says why.
-  nudge = 6,   ///< The sender waits for the rest of a TLS record, and asks for `filler`.
-  filler = 7,  ///< Completes a record whose length was changed on the way, so that it fails.
-  vouched = 8, ///< The body is the key of a write whose source was unchanged until it had landed.
+  small = 1,  ///< The body is a packet of the small track.
+  large = 2,  ///< The body is a packet of the large track.
+  chunk = 3,  ///< The body is a `tcp_chunk`. Its bytes follow the frame, padded likewise.
+  landed = 4, ///< The body is the key of a write that has arrived whole; see `tcp_ending`.
+  bye = 5,    ///< The sender has ended the link, and its control socket says why.
+  nudge = 6,  ///< The sender waits for the rest of a TLS record, and asks for `filler`.
+  filler = 7, ///< Completes a record whose length was changed on the way, so that it fails.
 };
 
 constexpr bool is_known(tcp_frame kind) noexcept {
@@ -26,7 +25,6 @@ constexpr bool is_known(tcp_frame kind) noexcept {
   case tcp_frame::bye:
   case tcp_frame::nudge:
   case tcp_frame::filler:
-  case tcp_frame::vouched:
     return true;
   }
   return false;
@@ -41,9 +39,6 @@ struct tcp_header {
 enum class tcp_ending : std::uint32_t {
   answer = 0, ///< It says `landed`.
   report = 1, ///< It reports the write.
-  /// It says `landed`, and reports the write when that is `vouched`. The kernel has read the
-  /// sender's own pages, which a sender that has given up the link may have reused meanwhile.
-  answer_then_report = 2,
 };
 
 /// The next part of a write. A write's chunks come in order, and packets may come between them.

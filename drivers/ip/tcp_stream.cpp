@@ -15,9 +15,9 @@ constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 constexpr std::size_t record_bytes_per_call = 128 << 10;
 
 // The C library's calls are points of cancellation, which takes two atomic instructions each.
-ssize_t send_now(int socket, std::span<const std::byte> bytes, int flags = 0) noexcept {
+ssize_t send_now(int socket, std::span<const std::byte> bytes) noexcept {
   race_token{}.release();
-  return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags | flags, nullptr, 0);
+  return ::syscall(SYS_sendto, socket, bytes.data(), bytes.size(), send_flags, nullptr, 0);
 }
 
 ssize_t receive_now(int socket, const iovec& into) noexcept {
@@ -141,17 +141,6 @@ std::size_t tcp_stream::flush_with(std::span<iovec> parts) noexcept {
   const std::size_t own = std::min(sent, out_.size());
   out_.drop(own);
   return sent - own;
-}
-
-std::optional<std::size_t> tcp_stream::flush_and_lend(page_pipe& pipe,
-                                                      std::span<const std::byte> bytes) noexcept {
-  if (!out_.empty())
-    out_.drop(note_sent(send_now(socket_, out_.bytes(), MSG_MORE)));
-  if (!out_.empty())
-    return 0;
-  race_token{}.release();
-  const std::optional<ssize_t> result = pipe.send(socket_, bytes);
-  return result ? std::optional{note_sent(*result)} : std::nullopt;
 }
 
 } // namespace troupe::drivers

@@ -6,7 +6,6 @@
 #include <span>
 #include <system_error>
 
-#include "drivers/ip/page_pipe.hpp"
 #include "drivers/ip/tls.hpp"
 
 namespace troupe::drivers {
@@ -63,11 +62,6 @@ public:
   /// Without TLS: sends the queue and then `parts`, whose first entry it overwrites for the queue.
   /// Returns how many bytes of the other parts have left.
   std::size_t flush_with(std::span<iovec> parts) noexcept;
-
-  /// As `flush_with`, but it lends the pages of `bytes` through `pipe`. Returns nothing if it
-  /// cannot.
-  std::optional<std::size_t> flush_and_lend(page_pipe& pipe,
-                                            std::span<const std::byte> bytes) noexcept;
 
   std::size_t queued() const noexcept { return out_.size(); }
 

@@ -127,8 +127,6 @@ void receiver::handle(tcp_frame kind, std::span<const std::byte> body) {
         !back_.hear_landed(protocols::read_body<std::uint64_t>(body)))
       throw std::runtime_error{"a write was confirmed that was never made"};
     return;
-  case tcp_frame::vouched:
-    return hear_vouched(body);
   case tcp_frame::bye:
     has_ended_ = true;
     return;
@@ -181,22 +179,9 @@ void receiver::note_chunk_bytes(std::size_t bytes) {
   if (target.filled != target.destination.size())
     return;
   if (chunk_.ending == protocols::tcp_ending::report)
-    return report_written(chunk_.key);
-  target.awaits_vouching = chunk_.ending == protocols::tcp_ending::answer_then_report;
-  back_.send(tcp_frame::landed, std::as_bytes(std::span{&chunk_.key, 1}));
-}
-
-void receiver::hear_vouched(std::span<const std::byte> body) {
-  const auto found = body.size() == sizeof(std::uint64_t)
-                         ? targets_.find(protocols::read_body<std::uint64_t>(body))
-                         : targets_.end();
-  if (found == targets_.end() || !std::exchange(found->second.awaits_vouching, false))
-    throw std::runtime_error{"a write was vouched for that has not landed"};
-  report_written(found->first);
-}
-
-void receiver::report_written(std::uint64_t key) {
-  events_.push_back({driver_event::type::written, {link_, track_kind::large}, {}, key});
+    events_.push_back({driver_event::type::written, {link_, track_kind::large}, {}, chunk_.key});
+  else
+    back_.send(tcp_frame::landed, std::as_bytes(std::span{&chunk_.key, 1}));
 }
 
 } // namespace troupe::drivers::tcp

@@ -37,7 +37,6 @@ private:
   struct write_target {
     layout destination;
     std::uint64_t filled = 0;
-    bool awaits_vouching = false;
   };
 
   std::size_t read();
@@ -49,8 +48,6 @@ private:
   write_target& chunk_target();
   void take_chunk_bytes();
   void note_chunk_bytes(std::size_t bytes);
-  void hear_vouched(std::span<const std::byte> body);
-  void report_written(std::uint64_t key);
 
   tcp_stream& stream_;
   sender& back_;

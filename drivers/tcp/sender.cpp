@@ -22,12 +22,6 @@ constexpr std::size_t first_chunk_encrypted = 112 << 10;
 constexpr std::size_t chunk_encrypted = 304 << 10;
 constexpr std::size_t chunk_gathered = 64 << 10;
 
-/// From here on, the copy that lending saves takes longer than the round trip that it adds.
-constexpr std::size_t least_lent = 1 << 20;
-
-/// A shorter chunk is copied and not lent. Larger pages only cost the chunks their alignment.
-constexpr std::size_t page_bytes = 4 << 10;
-
 constexpr std::size_t bytes_per_push = 1 << 20;
 constexpr std::size_t most_queued = 64 << 10;
 constexpr std::size_t least_window = 16 << 10;
@@ -90,12 +84,7 @@ void sender::send_frame(std::span<const std::byte> whole) {
 
 void sender::write(std::uint64_t key, const const_layout& source, bool immediate,
                    std::uint64_t token) {
-  const bool is_lent = !stream_.tls() && source.contiguous() && source.size() >= least_lent;
-  writes_.push_back({source, key, token,
-                     !immediate ? tcp_ending::answer
-                     : is_lent  ? tcp_ending::answer_then_report
-                                : tcp_ending::report,
-                     is_lent});
+  writes_.push_back({source, key, token, immediate ? tcp_ending::report : tcp_ending::answer});
   if (writes_.size() == 1)
     push();
 }
@@ -104,10 +93,8 @@ bool sender::hear_landed(std::uint64_t key) {
   const auto write = unconfirmed_.extract(key);
   if (write.empty())
     return false;
-  if (write.mapped().ending == tcp_ending::answer_then_report)
-    send(tcp_frame::vouched, std::as_bytes(std::span{&key, 1}));
   events_.push_back(
-      {driver_event::type::write_done, {link_, track_kind::large}, {}, write.mapped().token});
+      {driver_event::type::write_done, {link_, track_kind::large}, {}, write.mapped()});
   return true;
 }
 
@@ -131,13 +118,9 @@ std::size_t sender::start_chunk() {
     return std::min<std::uint64_t>(source.size - write.offset, most);
   };
   const bool is_encrypted = stream_.tls().has_value();
-  // The pipe counts pages, so a chunk that ends amid one would need another turn for that.
-  const std::size_t lead =
-      write.is_lent ? reinterpret_cast<std::uintptr_t>(source.base + write.offset) % page_bytes : 0;
-  chunk_left_ = is_encrypted
-                    ? 0
-                    : protocols::list_segments(source, write.offset, next(chunk_in_place - lead),
-                                               most_segments, segments_);
+  chunk_left_ = is_encrypted ? 0
+                             : protocols::list_segments(source, write.offset, next(chunk_in_place),
+                                                        most_segments, segments_);
   const std::size_t most_copied = !is_encrypted       ? chunk_gathered
                                   : write.offset == 0 ? first_chunk_encrypted
                                                       : chunk_encrypted;
@@ -165,30 +148,17 @@ std::size_t sender::start_chunk() {
 
 /// Returns whether the whole chunk has left.
 bool sender::send_in_place() {
-  if (!writes_.front().is_lent || chunk_bytes_ < page_bytes || !lend_chunk()) {
-    parts_.assign(1, {});
-    std::size_t gone = chunk_bytes_ - chunk_left_;
-    for (const std::span<const std::byte> each : segments_) {
-      if (gone < each.size())
-        parts_.push_back({const_cast<std::byte*>(each.data()) + gone, each.size() - gone});
-      gone -= std::min(gone, each.size());
-    }
-    chunk_left_ -= stream_.flush_with(parts_);
+  parts_.assign(1, {});
+  std::size_t gone = chunk_bytes_ - chunk_left_;
+  for (const std::span<const std::byte> each : segments_) {
+    if (gone < each.size())
+      parts_.push_back({const_cast<std::byte*>(each.data()) + gone, each.size() - gone});
+    gone -= std::min(gone, each.size());
   }
+  chunk_left_ -= stream_.flush_with(parts_);
   if (chunk_left_ == 0)
     end_chunk();
   return chunk_left_ == 0;
-}
-
-/// Goes on until the socket is full. Returns false if the rest must be copied.
-bool sender::lend_chunk() {
-  while (chunk_left_ != 0) {
-    const auto sent = stream_.flush_and_lend(pipe_, segments_.front().last(chunk_left_));
-    if (sent.value_or(0) == 0)
-      return sent.has_value();
-    chunk_left_ -= *sent;
-  }
-  return true;
 }
 
 void sender::end_chunk() {
@@ -201,7 +171,7 @@ void sender::end_chunk() {
     events_.push_back(
         {driver_event::type::write_done, {link_, track_kind::large}, {}, write.token});
   else
-    unconfirmed_.emplace(write.key, write);
+    unconfirmed_.emplace(write.key, write.token);
   writes_.pop_front();
 }
 

@@ -16,10 +16,9 @@ namespace troupe::drivers::tcp {
 /// user's memory, and packets overtake them between two chunks.
 class sender {
 public:
-  /// It adds the ends of writes to `events`. The longest go through `pipe`, without a copy.
-  sender(tcp_stream& stream, page_pipe& pipe, link_id link,
-         std::vector<driver_event>& events) noexcept
-      : stream_{stream}, pipe_{pipe}, link_{link}, events_{events} {}
+  /// It adds the ends of writes to `events`.
+  sender(tcp_stream& stream, link_id link, std::vector<driver_event>& events) noexcept
+      : stream_{stream}, link_{link}, events_{events} {}
 
   /// Whether the socket has taken enough of what came before for another packet to be built.
   bool has_room() const noexcept;
@@ -51,7 +50,6 @@ private:
     std::uint64_t key;
     std::uint64_t token;
     protocols::tcp_ending ending;
-    bool is_lent; ///< The kernel may get the source's pages in place of a copy.
     std::uint64_t offset = 0;
   };
 
@@ -63,19 +61,17 @@ private:
   void send_frame(std::span<const std::byte> whole);
   std::size_t start_chunk();
   bool send_in_place();
-  bool lend_chunk();
   void end_chunk();
 
   tcp_stream& stream_;
-  page_pipe& pipe_;
   link_id link_;
   std::vector<driver_event>& events_;
   std::array<window, 2> windows_;
   byte_queue held_; ///< Frames that wait for the handshake, or for the end of a chunk.
   std::deque<outgoing> writes_;
   std::size_t chunk_bytes_ = 0;
-  std::size_t chunk_left_ = 0;                    ///< Of a chunk that goes in place.
-  std::map<std::uint64_t, outgoing> unconfirmed_; ///< By key.
+  std::size_t chunk_left_ = 0;                         ///< Of a chunk that goes in place.
+  std::map<std::uint64_t, std::uint64_t> unconfirmed_; ///< The tokens of writes, by key.
   std::vector<std::span<const std::byte>> segments_;
   std::vector<iovec> parts_;
   byte_queue gathered_;

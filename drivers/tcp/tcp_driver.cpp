@@ -57,7 +57,7 @@ public:
       throw std::runtime_error{"the peer's offer is malformed"};
     if (!poller_)
       poller_ = drivers::descriptor{checked(::epoll_create1(EPOLL_CLOEXEC), "epoll_create")};
-    auto made = std::make_unique<link>(id, theirs.socket, pipe_, events_, traits_.latency);
+    auto made = std::make_unique<link>(id, theirs.socket, events_, traits_.latency);
     if (theirs.encrypts)
       start_tls(*made, protocols::read_body<secret_key>(theirs.bytes));
     offered_.erase(id);
@@ -139,9 +139,9 @@ private:
   static constexpr auto record_timeout = 1s;
 
   struct link {
-    link(link_id number, std::shared_ptr<const int> connected, page_pipe& pipe,
-         std::vector<driver_event>& events, std::chrono::nanoseconds latency)
-        : id{number}, socket{std::move(connected)}, stream{*socket}, out{stream, pipe, id, events},
+    link(link_id number, std::shared_ptr<const int> connected, std::vector<driver_event>& events,
+         std::chrono::nanoseconds latency)
+        : id{number}, socket{std::move(connected)}, stream{*socket}, out{stream, id, events},
           in{stream, out, id, events}, batch{latency} {}
 
     link_id id;
@@ -203,8 +203,7 @@ private:
   }
 
   void stop(link& its) noexcept {
-    if (std::exchange(its.is_alive, false))
-      pipe_.forget(*its.socket);
+    its.is_alive = false;
     if (std::exchange(its.listened, 0) != 0)
       ::epoll_ctl(poller_.get(), EPOLL_CTL_DEL, *its.socket, nullptr);
     if (std::exchange(its.is_due, false))
@@ -350,7 +349,6 @@ private:
   rail_traits traits_;
   std::chrono::nanoseconds handshake_time_;
   drivers::descriptor poller_;
-  page_pipe pipe_;
   std::map<link_id, secret_key> offered_;
   std::vector<driver_event> events_;
   absl::flat_hash_map<link_id, std::unique_ptr<link>> links_;

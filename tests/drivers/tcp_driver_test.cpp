@@ -177,26 +177,16 @@ TEST_CASE("nothing lands after a disconnect, and the other end takes that for no
   CHECK(link.from.failure == "");
 }
 
-TEST_CASE("a long write ends at neither end while the kernel may still read its source") {
-  for (const bool gives_up : {false, true}) {
-    tcp_pair link{false};
-    const bytes source = pattern((1 << 20) + 3);
-    bytes destination(source.size());
-    link.from.rail->write({}, link.to.rail->admit({}, destination, 7).value(), source, true, 8);
-    // A step would take the receiver's answer back too, so the bytes go one way only.
-    for (const deadline limit{patience}; !same(destination, source); link.from.poll()) {
-      REQUIRE(deadline::clock::now() < limit.when());
-      link.carry(link.from, link.to, 1 << 20);
-    }
-    CHECK(link.to.writes.empty());
-    CHECK(link.from.writes.empty());
-    if (gives_up)
-      CHECK(link.from.rail->disconnect({}));
-    for (int turn = 0; turn < 20; ++turn)
-      link.step();
-    CHECK(link.from.writes == std::vector<std::uint64_t>(gives_up ? 0 : 1, 8));
-    CHECK(link.to.writes == std::vector<std::uint64_t>(gives_up ? 0 : 1, 7));
-  }
+TEST_CASE("the source of a long write may be overwritten as soon as the write has ended") {
+  tcp_pair link{false};
+  const bytes sent = pattern((1 << 20) + 3);
+  bytes source = sent;
+  bytes destination(source.size());
+  link.from.rail->write({}, link.to.rail->admit({}, destination, 7).value(), source, true, 8);
+  link.run_until([&] { return !link.from.writes.empty(); });
+  std::ranges::fill(source, std::byte{});
+  link.run_until([&] { return !link.to.writes.empty(); });
+  CHECK(same(destination, sent));
 }
 
 TEST_CASE(
@@ -268,7 +258,6 @@ TEST_CASE("tcp ends a link that breaks the protocol, and no other") {
         {{tcp_frame::chunk, 8}, {}, "malformed"},
         {{tcp_frame::chunk, 16}, {1, 8, tcp_ending::report}, "not asked for"},
         {{tcp_frame::chunk, 16}, {0, 9, tcp_ending::report}, "does not fit"},
-        {{tcp_frame::vouched, 8}, {}, "has not landed"},
         {{tcp_frame::landed, 8}, {}, "never made"}}) {
     const link_id id{static_cast<std::uint32_t>(wires.size())};
     auto [socket, wire] = open_wire();
