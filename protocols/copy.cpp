@@ -40,6 +40,19 @@ void finish_streaming() noexcept {
 }
 
 #ifdef __x86_64__
+/// At lines that another core holds, AMD's string instruction is up to a sixth slower than a loop
+/// on Zen 3. On Zen 5, which has AVX-512, it writes them twice as fast, and reads them a fifth
+/// faster once it has got going.
+bool has_quick_strings() noexcept {
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
+}
+
+/// Whether memcpy takes this instruction on AMD's processors depends on the version of glibc.
+// NOLINTNEXTLINE(readability-non-const-parameter)
+void copy_by_string(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+}
+
 /// Needs a cache line or more. Both ends are copied apart, so that the loop's stores are aligned.
 [[gnu::target("avx2")]] void copy_by_vectors(std::byte* to, const std::byte* from,
                                              std::size_t bytes) noexcept {
@@ -59,13 +72,27 @@ void finish_streaming() noexcept {
 
 void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
 #ifdef __x86_64__
-  // At lines that another core holds, AMD's string instruction is up to a sixth slower than a loop
-  // on Zen 3. On Zen 5, which has AVX-512, it is a fifth quicker once it has got going.
-  const std::size_t longest_loop = __builtin_cpu_supports("avx512f") ? 6 << 10 : max_packet_bytes;
+  const std::size_t longest_loop = has_quick_strings() ? 6 << 10 : max_packet_bytes;
   if (bytes <= longest_loop && __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
     return copy_by_vectors(to, from, bytes);
 #endif
   std::memcpy(to, from, bytes);
+}
+
+bool overwrites_lines([[maybe_unused]] std::size_t bytes) noexcept {
+#ifdef __x86_64__
+  return bytes > longest_vector_copy && has_quick_strings();
+#else
+  return false;
+#endif
+}
+
+void copy_to_shared(std::byte* to, std::span<const std::byte> from) noexcept {
+#ifdef __x86_64__
+  if (overwrites_lines(from.size()))
+    return copy_by_string(to, from.data(), from.size());
+#endif
+  copy_bytes(to, from.data(), from.size());
 }
 
 void copy_uncached(std::byte* to, std::span<const std::byte> from) noexcept {

@@ -15,6 +15,13 @@ inline constexpr std::size_t longest_vector_copy = 2048;
 /// As memcpy, above `longest_vector_copy`. Tuned for packets that cross between cores' caches.
 void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) noexcept;
 
+/// Whether `copy_to_shared` overwrites the cache lines of so many bytes without first reading them
+/// from the core that has them. Claiming those lines ahead would then only add traffic.
+bool overwrites_lines(std::size_t bytes) noexcept;
+
+/// As `copy_bytes`, to memory that another core has read and will read.
+void copy_to_shared(std::byte* to, std::span<const std::byte> from) noexcept;
+
 /// Copies up to 16 bytes, as two blocks that may overlap.
 inline void copy_tiny(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
   if (bytes >= 8) [[likely]] {

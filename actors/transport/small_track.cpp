@@ -85,7 +85,7 @@ void small_track::fill_long(std::byte* body, std::span<const std::byte> payload)
   if (out_.prefers_uncached() && long_bytes_since_pause_ > longest_cached_burst)
     protocols::copy_uncached(body, payload);
   else
-    protocols::copy_long(body, payload.data(), payload.size());
+    protocols::copy_to_shared(body, payload);
 }
 
 bool small_track::on(const send_headed& send) noexcept {

@@ -101,13 +101,18 @@ public:
   }
 
   bool takes_detour(std::size_t bytes) const noexcept {
-    return bytes >= least_detoured && gauge_->far();
+    // Where stores need not read their lines first, only short pieces gain by it.
+    constexpr std::size_t least_overwritten = 8 << 10;
+    return bytes >= least_detoured && gauge_->far() &&
+           (bytes < least_overwritten || !protocols::overwrites_lines(bytes));
   }
 
   /// Copies to `to`, which `data` has returned.
   void write(std::byte* to, std::span<const std::byte> from) const noexcept {
     if (takes_detour(from.size()))
       protocols::copy_uncached(to, from);
+    else if (from.size() > protocols::longest_vector_copy)
+      protocols::copy_to_shared(to, from);
     else
       protocols::copy_bytes(to, from.data(), from.size());
   }
@@ -138,7 +143,7 @@ public:
   void look_ahead(const step& at, std::size_t bytes) const noexcept {
     constexpr std::size_t most = 4096;
     prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
-    if (!at.is_long || takes_detour(bytes))
+    if (!at.is_long || takes_detour(bytes) || protocols::overwrites_lines(bytes))
       return;
     for (std::size_t done = 0; done < std::min(bytes, most); done += sizeof(cell))
       prefetch_to_write(mine_->long_steps[(at.turn() + 1) % chunks][done]);

@@ -17,6 +17,8 @@
 
 #include <troupe/driver.hpp>
 
+#include "protocols/copy.hpp"
+
 namespace troupe::drivers {
 
 inline constexpr std::uint64_t cache_line = 64;
@@ -211,7 +213,13 @@ private:
   /// In a burst, the reader's prefetcher keeps taking the lines ahead. Claiming a few at once
   /// overlaps their misses; more would only be taken again.
   void claim_ahead(std::uint64_t frame) noexcept {
-    if (frame > 4 * cache_line || position_ - burst_end_ <= frame)
+    if (frame > 4 * cache_line) {
+      // A frame has headers beside the payload that is copied.
+      if (protocols::overwrites_lines(frame - 2 * cache_line))
+        burst_end_ = position_;
+      return;
+    }
+    if (position_ - burst_end_ <= frame)
       return;
     claimed_ = position_ + std::min(8 * cache_line, free_bytes());
     claim(next_line(), claimed_);

@@ -104,7 +104,7 @@ pooled_packet send_pool::commit(share& of, std::size_t bytes, std::uint64_t unti
   } else {
     of.holds_.push_back({lent.chunk, until});
   }
-  burst_ += bytes;
+  burst_ += protocols::overwrites_lines(bytes) ? 0 : bytes;
   return {first_chunk_at + lent.chunk * chunk_bytes + lent.start,
           static_cast<std::uint32_t>(bytes)};
 }
