@@ -47,9 +47,14 @@ bool has_quick_strings() noexcept {
   return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512f");
 }
 
-/// Whether memcpy takes this instruction on AMD's processors depends on the version of glibc.
-// NOLINTNEXTLINE(readability-non-const-parameter)
+/// Needs a cache line or more. Whether memcpy would take this instruction on AMD's processors
+/// depends on the version of glibc.
 void copy_by_string(std::byte* to, const std::byte* from, std::size_t bytes) noexcept {
+  const std::size_t head = to_line(to);
+  std::memcpy(to, from, head);
+  to += head;
+  from += head;
+  bytes -= head;
   asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
 }
 
