@@ -66,6 +66,15 @@ private:
   std::optional<error> failure_;
 };
 
+failure unacknowledged(std::size_t lost) {
+  failure made{
+      MPIX_ERR_PROC_FAILED,
+      fmt::format("{} of the ranks had no say, and not all others had acknowledged their failure",
+                  lost)};
+  made.is_agreed = true;
+  return made;
+}
+
 std::shared_ptr<process_group> without(const process_group& side, std::vector<peer> lost) {
   std::ranges::sort(lost);
   std::vector<peer> left = side.members;
@@ -80,15 +89,12 @@ operation start_agreement(communicator& ranks, int& flag) {
   const int own_half = ranks.first_peer != 0 ? 0 : 32;
   const int result_half = ranks.is_inter() ? 32 - own_half : own_half;
   const std::uint64_t cleared = ~static_cast<std::uint32_t>(flag);
-  return agreement::start(
-      ranks, ~(cleared << own_half), ranks.failures.acknowledged(),
-      [result_half, &flag](const agreement& result) {
-        flag = static_cast<int>(result.flags >> result_half);
-        if (result.has_unacknowledged)
-          refuse(MPIX_ERR_PROC_FAILED,
-                 "{} of the ranks had no say, and not all others had acknowledged their failure",
-                 result.lost.size());
-      });
+  return agreement::start(ranks, ~(cleared << own_half), ranks.failures.acknowledged(),
+                          [result_half, &flag](const agreement& result) {
+                            flag = static_cast<int>(result.flags >> result_half);
+                            if (result.has_unacknowledged)
+                              throw unacknowledged(result.lost.size());
+                          });
 }
 
 operation start_shrink(communicator& ranks, MPI_Comm& made) {

@@ -7,7 +7,7 @@
 namespace troupe::mpi {
 
 void failure_record::note(failure& thrown) {
-  if (thrown.is_from_callback)
+  if (thrown.is_from_callback || thrown.is_agreed)
     return;
   if (thrown.code == MPIX_ERR_REVOKED)
     revoke();

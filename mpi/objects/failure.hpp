@@ -19,6 +19,7 @@ public:
   int code;  ///< A class; or whatever a user's callback has returned, which passes on unchanged.
   int owner; ///< If not 0, the object whose handler is called, in place of the call's.
   bool is_from_callback = false;
+  bool is_agreed = false; ///< All ranks have it, so what only this one knows must not change it.
   std::optional<peer> blamed = {}; ///< The lost peer, if the failure is a loss.
   /// With `MPI_ERR_IN_STATUS`, the code of the first failed request, which the handler gets.
   int first_code = 0;

@@ -150,6 +150,21 @@ TEST_CASE("an agreement fails on every rank until every rank has acknowledged it
   CHECK(agree() == MPI_SUCCESS);
 }
 
+TEST_CASE(
+    "an agreement has the same error on every rank, whichever of them knows of a revocation") {
+  const errors_returned returned;
+  lose(victim);
+  if (rank() == 0)
+    MPIX_Comm_revoke(world);
+  int flag = 1;
+  CHECK(MPIX_Comm_agree(world, &flag) == MPIX_ERR_PROC_FAILED);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPIX_Comm_iagree(world, &flag, &request);
+  CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPIX_ERR_PROC_FAILED);
+  MPIX_Comm_failure_ack(world);
+  CHECK(MPIX_Comm_agree(world, &flag) == MPI_SUCCESS);
+}
+
 TEST_CASE("a shrink can be repeated, and leaves its communicator working") {
   const errors_returned returned;
   for (const int doomed : {victim, 0}) {
