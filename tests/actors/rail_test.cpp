@@ -101,6 +101,7 @@ TEST_CASE("ends with no driver in common say why each was passed over") {
   const std::string why = failure_of(ranks[0].recv_new(1, 0)).what();
   CHECK_HAS(why, "test:0: it cannot carry a small track");
   CHECK_HAS(why, "shm: the setting drivers does not name it");
+  CHECK_HAS(why, "unless TROUPE_DRIVERS names another at both");
 }
 
 } // namespace
