@@ -150,8 +150,7 @@ TEST_CASE("an agreement fails on every rank until every rank has acknowledged it
   CHECK(agree() == MPI_SUCCESS);
 }
 
-TEST_CASE(
-    "an agreement has the same error on every rank, whichever of them knows of a revocation") {
+TEST_CASE("a revocation does not change the error of an agreement") {
   const errors_returned returned;
   lose(victim);
   if (rank() == 0)
