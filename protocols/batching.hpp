@@ -10,7 +10,7 @@ namespace troupe::protocols {
 ///
 /// A socket sends inside the post, and takes as long for one message as for a hundred. So messages
 /// that closely follow a packet wait. While a caller posts burst after burst, the first message of
-/// each burst waits too, until a packet leaves with only one message.
+/// each burst waits too, until one has waited in vain.
 class batching {
 public:
   using clock = std::chrono::steady_clock;
@@ -27,12 +27,13 @@ public:
     if (!follows && (!is_bursting_ || now - sent_at_ >= latencies_between_bursts * latency_))
       return false;
     first_bytes_ = bytes;
+    is_second_ = follows;
     held_in_poll_ = polls;
     return true;
   }
 
   void note_packet(std::size_t bytes, std::uint64_t polls, clock::time_point now) noexcept {
-    is_bursting_ = first_bytes_ != 0 && bytes > first_bytes_;
+    is_bursting_ = first_bytes_ != 0 && (is_second_ || bytes > first_bytes_);
     first_bytes_ = 0;
     sent_in_poll_ = polls;
     sent_at_ = now;
@@ -46,6 +47,7 @@ private:
   std::uint64_t sent_in_poll_ = 0;
   std::uint64_t held_in_poll_ = 0;
   std::size_t first_bytes_ = 0; ///< Of the message that waits; 0 if none does.
+  bool is_second_ = false; ///< It follows a packet, as a flush does its put, so a burst has begun.
   bool is_bursting_ = false;
 };
 

@@ -37,7 +37,6 @@ TEST_CASE_FIXTURE(one_link, "a message leaves at once after a poll, or after a p
 }
 
 TEST_CASE_FIXTURE(one_link, "the first message of a burst waits only while bursts keep coming") {
-  burst(1);
   CHECK_FALSE(policy.is_bursting());
   burst(5);
   CHECK(holds_back());
@@ -45,6 +44,15 @@ TEST_CASE_FIXTURE(one_link, "the first message of a burst waits only while burst
   CHECK_FALSE(holds_back());
   burst(5);
   now += 1ms;
+  CHECK_FALSE(holds_back());
+}
+
+TEST_CASE_FIXTURE(one_link, "pairs of messages, such as a put and its flush, share a packet") {
+  for (int pair = 0; pair < 3; ++pair) {
+    burst(1);
+    CHECK(holds_back());
+  }
+  burst(0);
   CHECK_FALSE(holds_back());
 }
 
