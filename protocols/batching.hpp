@@ -33,7 +33,15 @@ public:
   }
 
   void note_packet(std::size_t bytes, std::uint64_t polls, clock::time_point now) noexcept {
-    is_bursting_ = first_bytes_ != 0 && (is_second_ || bytes > first_bytes_);
+    // Some pairs never merge, since their first message is waited for. Trying costs each a poll.
+    constexpr int pairs_between_tries = 32;
+    const bool has_waited = first_bytes_ != 0;
+    const bool is_alone = has_waited && bytes <= first_bytes_;
+    if (is_alone && !is_second_)
+      pairs_to_skip_ = pairs_between_tries;
+    else if (is_alone && pairs_to_skip_ != 0)
+      --pairs_to_skip_;
+    is_bursting_ = has_waited && (!is_alone || pairs_to_skip_ == 0);
     first_bytes_ = 0;
     sent_in_poll_ = polls;
     sent_at_ = now;
@@ -49,6 +57,7 @@ private:
   std::size_t first_bytes_ = 0; ///< Of the message that waits; 0 if none does.
   bool is_second_ = false; ///< It follows a packet, as a flush does its put, so a burst has begun.
   bool is_bursting_ = false;
+  int pairs_to_skip_ = 0;
 };
 
 } // namespace troupe::protocols

@@ -56,5 +56,15 @@ TEST_CASE_FIXTURE(one_link, "pairs of messages, such as a put and its flush, sha
   CHECK_FALSE(holds_back());
 }
 
+TEST_CASE_FIXTURE(one_link,
+                  "once a message has waited in vain, pairs are tried only now and then") {
+  burst(1);
+  burst(0);
+  int pairs = 0;
+  for (; pairs < 100 && !policy.is_bursting(); ++pairs)
+    burst(1);
+  CHECK(pairs == 32);
+}
+
 } // namespace
 } // namespace troupe::protocols
