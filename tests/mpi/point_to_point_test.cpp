@@ -130,21 +130,25 @@ TEST_CASE("a receive from MPI_PROC_NULL is empty, and one that nothing matches c
 TEST_CASE("a test of any request finds nothing early, each message once, and then no request") {
   ints got = filled(3, 0);
   std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL};
-  for (const int tag : {0, 2})
-    MPI_Irecv(&got[tag], 1, MPI_INT, previous(), tag, world, &requests.at(tag));
+  MPI_Irecv(&got.at(0), 1, MPI_INT, previous(), 0, world, &requests.at(0));
+  MPI_Irecv(&got.at(2), 1, MPI_INT, previous(), 2, world, &requests.at(2));
   int index = 0;
   int has_ended = 1;
   MPI_Status status{};
-  const auto test = [&] { MPI_Testany(3, requests.data(), &index, &has_ended, &status); };
+  const auto test = [&] {
+    MPI_Testany(3, requests.data(), &index, &has_ended, &status);
+    return has_ended != 0;
+  };
   test();
   CHECK((has_ended == 0 && index == MPI_UNDEFINED));
   for (const int tag : {2, 0}) {
     MPI_Barrier(world);
     const int sent = 10 + tag;
     MPI_Send(&sent, 1, MPI_INT, next(), tag, world);
-    for (has_ended = 0; has_ended == 0;)
-      test();
-    CHECK((index == tag && status.MPI_TAG == tag && requests.at(tag) == MPI_REQUEST_NULL));
+    while (!test()) {
+    }
+    CHECK((index == tag && status.MPI_TAG == tag));
+    CHECK(requests.at(static_cast<std::size_t>(tag)) == MPI_REQUEST_NULL);
   }
   test();
   CHECK((has_ended == 1 && index == MPI_UNDEFINED));
