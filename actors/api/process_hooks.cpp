@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <new>
 
@@ -45,7 +46,9 @@ void on_failed_allocation() {
 }
 
 process_state& this_process() {
-  static process_state& state = *new process_state;
+  // On the heap, it would leak each time that the library is unloaded.
+  alignas(process_state) static std::array<std::byte, sizeof(process_state)> room;
+  static process_state& state = *new (room.data()) process_state;
   return state;
 }
 
