@@ -317,9 +317,9 @@ void schedule_actor::on(name_awaited request) {
 }
 
 /// All that the rank has sent has matched by now, so only the other receives can be cancelled.
-void schedule_actor::on(give_up_on request) {
+void schedule_actor::on(const give_up_on& request) {
   if (request.op == op_)
-    given_up_.try_emplace(request.rank, std::move(request.why));
+    given_up_.try_emplace(request.rank, request.why);
   for (std::size_t index = 0; request.op == op_ && index < running_.size(); ++index)
     if (const step& each = plan_.steps[index]; running_[index] != nullptr &&
                                                each.peer == request.rank &&

@@ -28,7 +28,7 @@ public:
   [[gnu::noinline]] void on(gpu_finished task);
   void on(stop_call request);
   void on(name_awaited request);
-  void on(give_up_on request);
+  void on(const give_up_on& request);
 
 private:
   /// What `plan_` was made for.
