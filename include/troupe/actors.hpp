@@ -122,7 +122,7 @@ operation* post_room(engine& owner, const caf::strong_actor_ptr& receiver,
                      const wait_options& options);
 void watch_members(engine& owner, const caf::strong_actor_ptr& watcher);
 void watch_state(engine& owner, const caf::strong_actor_ptr& watcher);
-void add_demand(const record_buffer& shared, caf::strong_actor_ptr actor, std::size_t blocks);
+void add_demand(const record_buffer& records, caf::strong_actor_ptr actor, std::size_t blocks);
 peer peer_of(const engine& owner, const caf::strong_actor_ptr& actor);
 void send_active_to(const group& ranks, handler_name name, caf::strong_actor_ptr actor,
                     const setting_values& settings);

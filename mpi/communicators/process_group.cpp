@@ -18,10 +18,10 @@ std::size_t member_index(const process_group& within, std::int64_t rank) {
   return static_cast<std::size_t>(rank);
 }
 
-/// The members of `from` that are in `other`; or without `has`, those that are not.
-std::vector<peer> filtered(const process_group& from, const process_group& other, bool has) {
+/// The members of `from` that are in `sieve`; or without `has`, those that are not.
+std::vector<peer> filtered(const process_group& from, const process_group& sieve, bool has) {
   std::vector<peer> kept;
-  for (std::size_t index = 0; const int rank : other.ranks_of(from))
+  for (std::size_t index = 0; const int rank : sieve.ranks_of(from))
     if (const peer each = from.members[index++]; (rank != MPI_UNDEFINED) == has)
       kept.push_back(each);
   return kept;

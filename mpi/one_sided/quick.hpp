@@ -11,7 +11,7 @@ namespace troupe::mpi::quick {
 template <class Attempt, class General>
 int on_window(const char* call, MPI_Win handle, Attempt attempt, General general) {
   // Threads that share the window would need its mutex, and a register for that.
-  if (window* const through = try_find<window>(handle);
+  if (auto* const through = try_find<window>(handle);
       through != nullptr && !through->mutex.is_needed()) [[likely]] {
     try {
       if (attempt(*through)) [[likely]]
