@@ -78,17 +78,17 @@ TEST_CASE("a member owes nothing for a client's request that it has delegated ba
     kill $server && wait $server && kill $owner && wait $owner)") == lines{"1"});
 }
 
-LONG_TEST_CASE("troupe status lists the members that answer, and names one that is frozen") {
+LONG_TEST_CASE("troupe status names a frozen member and fails, until that member is removed") {
   const outcome result = run_script(R"(
-    export TROUPE_FAILURE_TIMEOUT=10s
+    export TROUPE_FAILURE_TIMEOUT=11s
     TROUPE_LISTEN=127.0.0.1:0 serve first $actors --program=bare_server; first=$address
     TROUPE_LISTEN=127.0.0.2:0 TROUPE_JOIN=$first serve second $actors --program=bare_server
     kill -STOP $server; disown $server
-    until $troupe status "$first" 2>&1 | grep -q unreachable; do ((SECONDS < 100)) || exit 99; done
-    $troupe status "$first"; echo $?; kill -KILL $server; kill $(jobs -p); wait)");
+    until $troupe status "$first" > last; do cat last; ((SECONDS < 100)) || exit 99; done
+    tail -n 1 last; kill -KILL $server; kill $(jobs -p); wait)");
   CHECK_HAS(result.out, "\nquorum: yes; 127.0.0.1:");
   CHECK_HAS(result.out, "\nunreachable: 127.0.0.2:");
-  CHECK(result.out.ends_with("\n1\n"));
+  CHECK(result.out.ends_with(" hears 1 of 1 members\n"));
   CHECK_HAS(result.err, "no answer from node ");
   CHECK_HAS(result.err, " at 127.0.0.2:");
 }

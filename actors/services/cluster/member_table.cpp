@@ -38,8 +38,9 @@ member_table::change member_table::install(const view_installed& news) {
     if (is_older)
       made.to_greet.push_back(each.id);
   }
-  for (const auto& [id, address] : std::exchange(addresses_, std::move(next)))
-    made.removed.push_back(id);
+  for (const auto& [id, address] : addresses_)
+    made.removed.emplace(id, name_of(id));
+  addresses_ = std::move(next);
   std::erase_if(unlinked_, [&](peer id) { return !addresses_.contains(id); });
   return made;
 }

@@ -21,8 +21,8 @@ class member_table : actor_part {
 public:
   struct change {
     std::vector<peer> joined;
-    std::vector<peer> to_greet; ///< The younger of two members opens their link.
-    std::vector<peer> removed;
+    std::vector<peer> to_greet;          ///< The younger of two members opens their link.
+    std::map<peer, std::string> removed; ///< Each with its `name_of` as a member.
   };
 
   member_table(const environment& known, membership_state& state) noexcept

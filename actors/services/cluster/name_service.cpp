@@ -119,11 +119,16 @@ void name_service::on(const view_installed& news) {
     ask_newcomer(each);
   for (const auto& [from, name] : std::exchange(early_claims_, {}))
     serve(from, {name_message_kind::claim, from.second, name}, {});
-  for (const peer each : made.removed) {
+  for (const auto& removed : made.removed) {
+    const peer each = removed.first;
     const std::string why = describe_departure(*news.current, each);
     const bool has_left = has_left_cleanly(*news.current, each);
     known_.control.dismiss(
         each, {has_left ? protocols::loss::kind::left : protocols::loss::kind::crashed, why});
+    for_each_call([&](pending_call& work) {
+      if (!has_left && work.asked->kind == call::type::describe && work.awaited.contains(each))
+        work.lost.insert(removed.second);
+    });
     stop_asking(each, {errc::peer_lost, fmt::format("{} {}", members_.name_of(each), why)});
   }
 }
@@ -252,6 +257,7 @@ void name_service::on_answer(pending_call& work, peer from, name_message answer)
              asked.kind == call::type::spawn || asked.kind == call::type::lookup) {
     return conclude(work, from, std::move(answer));
   } else if (asked.kind == call::type::describe) {
+    work.lost.merge(answer.interface);
     try {
       for (protocols::node_report& each : protocols::parse_reports(answer.text)) {
         each.is_asked = each.is_asked || from == known_.self;
@@ -270,6 +276,7 @@ void name_service::on_answer(pending_call& work, peer from, name_message answer)
 /// The client makes do with this if a member stays silent.
 void name_service::report_so_far(const pending_call& work) {
   name_message partial = refusal(errc::timed_out, protocols::format_reports(work.reports));
+  partial.interface = work.lost;
   for (const peer each : work.awaited)
     partial.interface.insert(members_.name_of(each));
   reply(work.client, std::move(partial));
@@ -284,8 +291,10 @@ void name_service::on_all_answered(pending_call& work) {
     answer.interface = work.other_names;
     return work.op == nullptr ? reply(work.client, std::move(answer)) : void();
   }
-  if (asked.kind == call::type::describe)
+  if (asked.kind == call::type::describe) {
     answer.text = protocols::format_reports(std::move(work.reports));
+    answer.interface = std::move(work.lost);
+  }
   if (asked.kind == call::type::publish) {
     answer = known_.serves() ? judge_claim({known_.self, work.number}, asked.question.text, false)
                              : refusal(errc::no_quorum, outside_majority(known_.self).cause);

@@ -56,6 +56,7 @@ private:
     std::set<peer> awaited = {};
     std::set<std::string> other_names = {};
     std::vector<protocols::node_report> reports = {};
+    std::set<std::string> lost = {}; ///< Members that were removed before they had reported.
     std::optional<name_message> so_far = {};
   };
 
