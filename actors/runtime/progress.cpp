@@ -19,9 +19,11 @@ constexpr auto never = progress_engine::clock::time_point::max();
 /// After this long without work, a thread asks whether another needs its processor.
 constexpr auto yields_after = 20us;
 
-/// How long a thread that shares its processor polls in vain, yielding in between. Sleeping at once
-/// would cost more, even under a quota.
+/// How long and how often, at least, a thread that shares its processor polls in vain, yielding in
+/// between. Sleeping at once would cost more, even under a quota. Time alone would count the other
+/// ranks' work, and a rank that sleeps through that holds up the next, until all of them sleep.
 constexpr auto shared_patience = 200us;
+constexpr int shared_turns = 256;
 
 /// When a sleeper first looks again, for events that came just as it armed the pollers.
 constexpr auto first_nap = 1ms;
@@ -288,9 +290,12 @@ bool progress_engine::may_spin() const noexcept {
   return !prefers_sleep_.load(std::memory_order_relaxed) && !stopping_ && settings_.spin_time != 0s;
 }
 
-/// Whether a caller that has been `idle` should poll on. It may yield first.
-bool progress_engine::keeps_spinning(clock::duration idle) const noexcept {
-  if (!may_spin() || idle >= settings_.spin_time || (crowded_ && idle >= shared_patience))
+/// Whether a caller should poll on, after a poll in vain at `now`. It may yield first.
+bool progress_engine::keeps_spinning(idle_spell& spell, clock::time_point now) const noexcept {
+  spell.since = std::min(spell.since, now);
+  const clock::duration idle = now - spell.since;
+  if (!may_spin() || idle >= settings_.spin_time ||
+      (crowded_ && ++spell.turns >= shared_turns && idle >= shared_patience))
     return false;
   if (crowded_ || idle >= yields_after)
     std::this_thread::yield();
@@ -315,11 +320,11 @@ bool progress_engine::wait(std::span<operation* const> awaited, clock::time_poin
 
 bool progress_engine::poll_briefly(condition over, condition is_all,
                                    clock::duration patience) noexcept {
-  for (const auto start = clock::now(); !over();) {
+  for (idle_spell spell{clock::now()}; !over();) {
     note_caller();
     poll_burst({}, true, &over);
-    if (const auto spent = clock::now() - start;
-        !over() && (spent >= patience || !keeps_spinning(spent)))
+    if (const auto now = clock::now();
+        !over() && (now - spell.since >= patience || !keeps_spinning(spell, now)))
       break;
   }
   // Another thread may hold the lane for as long as a user's handler takes.
@@ -332,7 +337,7 @@ bool progress_engine::poll_briefly(condition over, condition is_all,
 
 bool progress_engine::wait_until(condition over, clock::time_point limit) noexcept {
   is_waited_on_.store(true, std::memory_order_relaxed);
-  for (clock::time_point busy_at = never; !stopping_ && !over();) {
+  for (idle_spell spell; !stopping_ && !over();) {
     note_caller();
     const bool worked = poll_burst({}, crowded_, &over);
     if (over())
@@ -340,9 +345,9 @@ bool progress_engine::wait_until(condition over, clock::time_point limit) noexce
     const auto now = clock::now();
     if (now >= limit)
       break;
-    if (worked || busy_at == never)
-      busy_at = now;
-    if (!worked && !keeps_spinning(now - busy_at))
+    if (worked)
+      spell = {now};
+    else if (!keeps_spinning(spell, now))
       listen(over, limit);
   }
   is_waited_on_.store(false, std::memory_order_relaxed);
@@ -376,16 +381,16 @@ void progress_engine::announce() noexcept {
 /// `ends_when_idle`, after the first poll that finds no work.
 bool progress_engine::spin(std::span<operation* const> awaited, clock::time_point limit,
                            bool ends_when_idle) noexcept {
-  for (clock::time_point busy_at = never;;) {
+  for (idle_spell spell;;) {
     note_caller();
     const bool worked = poll_burst(awaited, crowded_ || ends_when_idle);
     if (any_done(awaited))
       return true;
     const auto now = clock::now();
-    if (worked || busy_at == never)
-      busy_at = now;
+    if (worked)
+      spell = {now};
     ends_when_idle = ends_when_idle && !worked;
-    if (now >= limit || (!worked && (ends_when_idle || !keeps_spinning(now - busy_at))))
+    if (now >= limit || (!worked && (ends_when_idle || !keeps_spinning(spell, now))))
       return false;
   }
 }

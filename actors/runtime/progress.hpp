@@ -191,6 +191,12 @@ public:
   clock::duration takeover_time() const noexcept;
 
 private:
+  /// A caller's polls since it last found work.
+  struct idle_spell {
+    clock::time_point since = clock::time_point::max();
+    int turns = 0;
+  };
+
   static constexpr std::uint32_t quick_posts_per_poll = 256;
   static constexpr int burst_rounds = 64; ///< The polls for which a thread keeps the lane.
 
@@ -226,7 +232,7 @@ private:
   [[gnu::noinline]] void check_unanswered() noexcept;
   [[gnu::noinline]] void note_return() noexcept;
   bool has_caller_stayed_away() const noexcept;
-  bool keeps_spinning(clock::duration idle) const noexcept;
+  bool keeps_spinning(idle_spell& spell, clock::time_point now) const noexcept;
   bool spin(std::span<operation* const> awaited, clock::time_point limit,
             bool ends_when_idle) noexcept;
   void listen(condition over, clock::time_point limit) noexcept;
