@@ -6,7 +6,6 @@
 #include <array>
 #include <cstring>
 
-#include "mpi/collectives/operators.hpp"
 #include "mpi/one_sided/update.hpp"
 #include "mpi/one_sided/window.hpp"
 
@@ -76,14 +75,13 @@ inline bool accumulate(const data& from, const data* result, const target_data& 
   if (!from.is_plain() ||
       (result != nullptr && (!is_like(*result, where) || result->address == from.address)))
     return false;
-  const auto builtin = builtin_for(how, find<datatype>(from.type));
-  const std::size_t alignment = builtin ? builtin->type.size : 1;
+  const byte_operator* const combine = through.operators.find(how, from.type);
+  const std::size_t alignment = combine != nullptr ? combine->type.size : 1;
   std::byte* const old = result != nullptr ? result->address : nullptr;
-  const auto change = [builtin, old, operand = from.bytes()](std::byte* target) noexcept {
-    const byte_operator combine = builtin ? builtin->on_bytes() : byte_operator{};
-    change_in_place(target, operand.data(), builtin ? &combine : nullptr, old, operand.size());
+  const auto change = [combine, old, operand = from.bytes()](std::byte* target) noexcept {
+    change_in_place(target, operand.data(), combine, old, operand.size());
   };
-  return (builtin || how == MPI_REPLACE) &&
+  return (combine != nullptr || how == MPI_REPLACE) &&
          (reinterpret_cast<std::uintptr_t>(from.address) & (alignment - 1)) == 0 &&
          update_in_place(from, where, through, alignment, change);
 }

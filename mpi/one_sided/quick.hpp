@@ -45,6 +45,30 @@ int get(void* into, Count count, MPI_Datatype type, int rank, MPI_Aint place, Co
       [=] { return general(into, count, type, rank, place, its_count, its_type, handle); });
 }
 
+template <auto general, const char* const& call, class Count>
+int accumulate(const void* from, Count count, MPI_Datatype type, int rank, MPI_Aint place,
+               Count its_count, MPI_Datatype its_type, MPI_Op how, MPI_Win handle) {
+  return on_window(
+      call, handle,
+      [=](window& through) {
+        return plain::accumulate({from, count, type}, nullptr, {rank, place, its_count, its_type},
+                                 how, through);
+      },
+      [=] { return general(from, count, type, rank, place, its_count, its_type, how, handle); });
+}
+
+template <auto general, const char* const& call>
+int fetch_and_op(const void* from, void* into, MPI_Datatype type, int rank, MPI_Aint place,
+                 MPI_Op how, MPI_Win handle) {
+  return on_window(
+      call, handle,
+      [=](window& through) {
+        const data result{into, 1, type};
+        return plain::accumulate({from, 1, type}, &result, {rank, place, 1, type}, how, through);
+      },
+      [=] { return general(from, into, type, rank, place, how, handle); });
+}
+
 template <auto general, const char* const& call>
 int flush(int rank, MPI_Win handle) {
   return on_window(

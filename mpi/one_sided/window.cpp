@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "implementations.hpp"
+#include "mpi/collectives/operators.hpp"
 #include "mpi/datatypes/datatype.hpp"
 #include "mpi/environment/memory.hpp"
 #include "mpi/environment/process.hpp"
@@ -116,6 +117,13 @@ window_target& dynamic_target(const window& changed) {
 }
 
 } // namespace
+
+void operator_memo::look_up(MPI_Op how, MPI_Datatype type) {
+  const auto builtin = builtin_for(how, mpi::find<datatype>(type));
+  found_ = builtin ? std::optional{builtin->on_bytes()} : std::nullopt;
+  how_ = how;
+  type_ = type;
+}
 
 window::~window() {
   if (target != nullptr)

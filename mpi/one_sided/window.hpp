@@ -40,6 +40,24 @@ struct epoch_group {
   std::vector<request> awaited; ///< A message from each: that it has posted, or has completed.
 };
 
+/// Programs repeat one operator on one type, so the engine's form of the last is kept.
+class operator_memo {
+public:
+  /// Null unless the engine has `how` for that predefined `type`.
+  const byte_operator* find(MPI_Op how, MPI_Datatype type) {
+    if (how != how_ || type != type_) [[unlikely]]
+      look_up(how, type);
+    return found_ ? &*found_ : nullptr;
+  }
+
+private:
+  [[gnu::noinline]] void look_up(MPI_Op how, MPI_Datatype type);
+
+  MPI_Op how_ = MPI_OP_NULL;
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+  std::optional<byte_operator> found_;
+};
+
 struct window : attribute_holder, error_owner {
   static constexpr handle_kind kind{MPI_WIN_NULL, MPI_ERR_WIN, "window"};
 
@@ -95,6 +113,7 @@ struct window : attribute_holder, error_owner {
   /// Guards the rest. It is not held while a lock or another rank's call is awaited.
   call_mutex mutex;
   hints assertions;
+  operator_memo operators;
   std::vector<window_origin> origins; ///< By rank.
   std::vector<int> touched;           ///< Starts with the ranks that may have unflushed accesses.
   std::size_t touched_count = 0;
