@@ -30,6 +30,8 @@ rank_layout::rank_layout(std::span<const rank_location> all, int rank)
     : topology{rank, 0, {}}, costs{worst_of(all, &rank_location::near)} {
   if (std::ranges::any_of(all, [](const rank_location& each) { return each.is_gpu_aware != 0; }))
     longest_for_driver = longest_staged;
+  topology.is_crowded =
+      std::ranges::any_of(all, [](const rank_location& each) { return each.is_crowded != 0; });
   std::map<std::uint64_t, int> hosts;
   std::map<std::pair<std::uint64_t, std::int64_t>, int> packages;
   for (const rank_location& each : all)

@@ -24,7 +24,8 @@ struct rank_location {
   rail near;            ///< Its quickest rail within the host.
   rail far;             ///< Its quickest rail to other hosts.
   std::uint64_t driver; ///< The hash of its collective driver's name.
-  std::uint64_t is_gpu_aware = 0;
+  std::uint32_t is_gpu_aware = 0;
+  std::uint32_t is_crowded = 0;
 };
 
 /// A collective with more bytes than this can run in a device's memory.

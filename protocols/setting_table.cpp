@@ -147,7 +147,8 @@ std::span<const setting> setting_table() {
       {"shm_single_copy_from", "1 MiB", size(&settings::shm_single_copy_from, 0, 1024 * gib),
        "The shortest message that the kernel copies between processes."},
       {"shm_detour", "auto", flag_or_auto(&settings::shm_detour),
-       "Whether large messages bypass the caches. With auto, they do while that is the quicker."},
+       "Whether large messages bypass the caches. With auto, they do while that is the quicker, "
+       "unless ranks share processors."},
       {"ofi_provider_name", "auto", text(&settings::ofi_provider_name, "auto, or a provider"),
        "The libfabric provider, such as `tcp`, `shm` or `verbs;ofi_rxm`."},
       {"ibv_gid_idx", "auto", number_or_auto(&settings::ibv_gid_idx, -1, 255),

@@ -220,6 +220,9 @@ std::shared_ptr<engine> engine::start(caf::actor_system* host, const node_option
 std::shared_ptr<engine> engine::assemble(foundation on, drivers::job_session place,
                                          const simulation& simulated) {
   protocols::settings& settings = on.settings;
+  // The detour copies twice, which pays only while sender and receiver run at the same time.
+  if (crowded(place))
+    settings.shm_detour = settings.shm_detour.value_or(false);
   auto registering = std::make_shared<std::mutex>();
   auto made = drivers::make_drivers({settings,
                                      on.heap,

@@ -40,15 +40,16 @@ std::size_t counted_call::table_bytes() const noexcept {
 }
 
 counted_call::stream counted_call::stream_of(std::uint64_t bytes) const noexcept {
-  return {bytes,
-          collectives::has_root(call_->kind) ? shared_segment::piece_of_flow(bytes)
-                                             : shared_segment::chunk_bytes,
-          bytes > shared_segment::cell_bytes - word_bytes};
+  const std::size_t piece = collectives::has_root(call_->kind)
+                                ? shared_segment::piece_of_flow(bytes)
+                                : shared_segment::chunk_bytes;
+  return {bytes, piece, bytes > shared_segment::cell_bytes - word_bytes,
+          bytes > piece ? (bytes - 1) / piece + 1 : 1};
 }
 
 /// A short stream follows its length in the cell.
 std::byte* counted_call::data_of(int rank, const stream& its, std::uint64_t step) const noexcept {
-  return segment_.data(rank, at(step, its.is_long)) + (its.is_long ? 0 : word_bytes);
+  return segment_.data(rank, at(step, its)) + (its.is_long ? 0 : word_bytes);
 }
 
 /// Each writer starts with the rank after itself, so that all readers have work from the start.
@@ -98,7 +99,7 @@ std::span<std::byte> counted_call::block_from(int rank) const noexcept {
       kept_ = own;
   }
   segment_.move_on_to(at(sources_.empty() ? shared_segment::max_steps : 0, false));
-  segment_.look_ahead(at(0, own_.is_long), steps_ == 1 ? own_.bytes : 0);
+  segment_.look_ahead(at(0, own_), steps_ == 1 ? own_.bytes : 0);
   if (hears_all_)
     segment_.prepare_audit();
 }
@@ -117,13 +118,14 @@ void counted_call::plan_stream() noexcept {
     // The other ranks do not hear from this one, so they could not follow it to a schedule.
     code_ = errc::limit_exceeded;
     steps_ = 0;
-  } else if (own_ = stream_of(bytes); bytes > own_.piece) {
-    steps_ = (bytes + own_.piece - 1) / own_.piece;
+  } else {
+    own_ = stream_of(bytes);
+    steps_ = own_.steps;
   }
 }
 
 bool counted_call::try_write() noexcept {
-  const shared_segment::step next = at(written_, own_.is_long);
+  const shared_segment::step next = at(written_, own_);
   if (written_ == steps_ || segment_.obstacle_to(next))
     return false;
   if (!is_declined_)
@@ -255,7 +257,7 @@ std::optional<int> counted_call::awaited() noexcept {
     return std::nullopt;
   const auto earliest = std::ranges::min_element(sources_, {}, &source::step);
   if (written_ != steps_ && (earliest == sources_.end() || written_ <= earliest->step))
-    return segment_.obstacle_to(at(written_, own_.is_long));
+    return segment_.obstacle_to(at(written_, own_));
   if (earliest == sources_.end() ||
       segment_.has_published(earliest->rank, at(earliest->step, false)))
     return std::nullopt;

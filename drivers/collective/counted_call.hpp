@@ -36,6 +36,7 @@ private:
     std::uint64_t bytes = 0;
     std::size_t piece = 1;
     bool is_long = false;
+    std::uint64_t steps = 1;
   };
 
   /// A rank whose stream this one has yet to read.
@@ -51,6 +52,9 @@ private:
 
   shared_segment::step at(std::uint64_t number, bool is_long) const noexcept {
     return {call_->sequence, call_->fingerprint, number, is_long};
+  }
+  shared_segment::step at(std::uint64_t number, const stream& its) const noexcept {
+    return {call_->sequence, call_->fingerprint, number, its.is_long, its.steps};
   }
   bool deals() const noexcept;
   std::size_t table_bytes() const noexcept;

@@ -27,14 +27,18 @@ void copy_unless_there(std::byte* to, const std::byte* from, std::size_t bytes) 
 
 } // namespace
 
-bool segment_call::fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept {
+bool segment_call::fits(collective_kind kind, std::uint64_t bytes,
+                        const collective_topology& topology) noexcept {
+  const int ranks = topology.size();
   // A step must have room for an element of 4 KiB for each rank, or else for whole blocks.
   if (const auto share = shared_segment::chunk_bytes / static_cast<std::size_t>(ranks) / 64 * 64;
       kind == collective_kind::reduce_scatter && share < 4 << 10)
     return block_of(kind, bytes, ranks) <= share;
-  // With a piece for each rank, steps are so many that messages do better.
+  // With a piece for each rank, steps are so many that messages do better. But the kernel's copy
+  // of a message is more work in all, which is what counts where ranks take turns.
+  const std::uint64_t longest_dealt = topology.is_crowded ? 4 << 20 : 128 << 10;
   if (deals(kind) && ranks > 2)
-    return block_of(kind, bytes, ranks) <= (ranks > 16 ? 4 << 10 : 128 << 10);
+    return block_of(kind, bytes, ranks) <= (ranks > 16 ? 4 << 10 : longest_dealt);
   // Such a step moves a chunk, so this leaves ample room.
   return bytes <= shared_segment::max_steps * 1024;
 }
@@ -50,7 +54,7 @@ void segment_call::begin(const collective_request& call) noexcept {
   if (piece_ >= least_detoured) [[unlikely]]
     segment_.gauge_distance();
   next_source_ = first_source_;
-  is_brief_ = (!gives_ || write_step(0)) && steps_ == 1;
+  is_brief_ = !is_chained_ && (!gives_ || write_step(0)) && steps_ == 1;
   segment_.move_on_to(at(only_gives() ? shared_segment::max_steps : 0));
   // A rank that only gives has its next cell read by the audit, unless it gives there again.
   if (repeats || !only_gives())
@@ -64,10 +68,20 @@ void segment_call::plan(const shape& wanted) noexcept {
   steps_ = 1;
   piece_ = block_ = block_of(wanted.kind, wanted.bytes, segment_.size());
   shares_out_ = false;
+  // The first rank of a chain has nothing to read, so its part is that of any scan.
+  is_chained_ = prefers_chain() && segment_.rank() != 0;
   choose_sources();
   is_long_ = block_ * pieces_in_a_step() > shared_segment::cell_bytes;
   if (is_long_)
     divide_into_steps();
+}
+
+/// A chain reduces each operand once, and not once for every later rank. But the last rank must
+/// wait for a hop through each of the others, which only long blocks make up for.
+bool segment_call::prefers_chain() const noexcept {
+  using enum collective_kind;
+  return (call_->kind == scan || call_->kind == exscan) && segment_.size() > 2 &&
+         (is_crowded_ || block_ >= shared_segment::chunk_bytes);
 }
 
 void segment_call::choose_sources() noexcept {
@@ -85,6 +99,10 @@ void segment_call::choose_sources() noexcept {
   } else if (kind == gather || kind == reduce) {
     gives_ = !is_root || (kind == reduce && call_->input == call_->output);
     last_source_ = is_root ? segment_.size() : 0;
+  } else if (is_chained_) {
+    gives_ = rank != segment_.size() - 1;
+    first_source_ = rank - 1;
+    last_source_ = rank;
   } else if (kind == scan) {
     gives_ = rank != segment_.size() - 1 || call_->input == call_->output;
     last_source_ = rank == 0 ? 0 : rank + 1;
@@ -111,14 +129,16 @@ std::size_t segment_call::pieces_in_a_step() const noexcept {
 void segment_call::divide_into_steps() noexcept {
   const auto ranks = static_cast<std::size_t>(segment_.size());
   std::size_t most = shared_segment::chunk_bytes / pieces_in_a_step() / 64 * 64;
-  if (collectives::has_root(call_->kind))
+  if (collectives::has_root(call_->kind) || (prefers_chain() && !is_crowded_))
     most = std::min(most, shared_segment::piece_of_flow(block_));
   if (collectives::is_reduction(call_->kind))
     most -= most % call_->combine.type.size;
   piece_ = std::min<std::uint64_t>(block_, most);
   steps_ = (block_ + piece_ - 1) / piece_;
   // It spares each rank the reading of every piece, at the price of a second step.
-  shares_out_ = call_->kind == collective_kind::allreduce && (ranks - 2) * block_ >= 8192;
+  // Where ranks take turns, a step costs each of them a switch of context.
+  shares_out_ = call_->kind == collective_kind::allreduce &&
+                (ranks - 2) * block_ >= (is_crowded_ ? 64U << 10 : 8U << 10);
   if (shares_out_)
     steps_ *= 2;
 }
@@ -196,12 +216,14 @@ std::optional<int> segment_call::missing_source() noexcept {
 }
 
 std::optional<int> segment_call::awaited() noexcept {
+  if (const std::optional<int> source = is_chained_ ? missing_source() : std::nullopt)
+    return source;
   return gives_ && written_ == read_ ? segment_.obstacle_to(at(written_)) : missing_source();
 }
 
 segment_outcome segment_call::advance() noexcept {
   if (!is_brief_)
-    return take_step();
+    return is_chained_ ? extend_chain() : take_step();
   if (missing_source())
     return segment_outcome::blocked;
   if (piece_ == 0 || only_gives())
@@ -224,6 +246,35 @@ segment_outcome segment_call::take_step() noexcept {
   next_source_ = first_source_;
   if (!only_gives())
     segment_.move_on_to(at(read_));
+  return segment_outcome::moved;
+}
+
+segment_outcome segment_call::extend_chain() noexcept {
+  if (awaited())
+    return segment_outcome::blocked;
+  const shared_segment::step next = at(read_);
+  const auto [offset, bytes] = piece_at(read_);
+  const std::byte* const before = piece_from(first_source_);
+  const std::byte* const own = call_->input + offset;
+  std::byte* const result = call_->output + offset;
+  std::byte* const passed = segment_.data(segment_.rank(), next);
+  if (call_->kind == collective_kind::scan) {
+    if (bytes != 0 && !call_->combine(result, before, own, bytes))
+      return segment_outcome::failed;
+    if (gives_)
+      segment_.write(passed, {result, bytes});
+  } else {
+    if (bytes != 0 && gives_ && !call_->combine(passed, before, own, bytes))
+      return segment_outcome::failed;
+    protocols::copy_bytes(result, before, bytes);
+  }
+  if (gives_)
+    segment_.publish(next, *call_, false);
+  written_ = ++read_;
+  if (read_ == steps_)
+    return segment_outcome::done;
+  next_source_ = first_source_;
+  segment_.move_on_to(at(read_));
   return segment_outcome::moved;
 }
 

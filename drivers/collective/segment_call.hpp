@@ -9,10 +9,13 @@ namespace troupe::drivers {
 /// ahead of its reads.
 class segment_call {
 public:
-  explicit segment_call(shared_segment& shared) noexcept : segment_{shared} {}
+  /// If the host `is_crowded`, it prefers less work in all to a shorter wait. Results are the same.
+  segment_call(shared_segment& shared, bool is_crowded) noexcept
+      : segment_{shared}, is_crowded_{is_crowded} {}
 
   /// Whether a call of `bytes` stays within `shared_segment::max_steps`.
-  static bool fits(collective_kind kind, std::uint64_t bytes, int ranks) noexcept;
+  static bool fits(collective_kind kind, std::uint64_t bytes,
+                   const collective_topology& topology) noexcept;
 
   /// Takes up `call`, and writes its first piece if there is room.
   void begin(const collective_request& call) noexcept;
@@ -47,15 +50,17 @@ private:
   };
 
   shared_segment::step at(std::uint64_t number) const noexcept {
-    return {call_->sequence, call_->fingerprint, number, is_long_};
+    return {call_->sequence, call_->fingerprint, number, is_long_, steps_};
   }
   span_of_bytes piece_at(std::uint64_t number) const noexcept;
   span_of_bytes share_of(int rank, std::size_t bytes) const noexcept;
   void plan(const shape& wanted) noexcept;
   void choose_sources() noexcept;
+  bool prefers_chain() const noexcept;
   bool is_own_operand_overwritten() const noexcept;
   std::size_t pieces_in_a_step() const noexcept;
   [[gnu::noinline]] segment_outcome take_step() noexcept;
+  [[gnu::noinline]] segment_outcome extend_chain() noexcept;
   [[gnu::noinline]] void divide_into_steps() noexcept;
   bool try_write() noexcept;
   bool write_step(std::uint64_t number) noexcept;
@@ -68,6 +73,7 @@ private:
   bool fold(std::uint64_t offset, span_of_bytes part) const noexcept;
 
   shared_segment& segment_;
+  bool is_crowded_;
   const collective_request* call_ = nullptr;
   shape planned_{0, -1, collective_kind::barrier, false}; ///< A repeated call keeps its plan.
   std::uint64_t steps_ = 0;
@@ -82,6 +88,8 @@ private:
   bool is_long_ = false;
   bool is_brief_ = false;   ///< All that is left is to read one step of each source.
   bool shares_out_ = false; ///< Each rank reduces a share of a piece; the next step spreads them.
+  /// In a scan, a rank reads the result of the rank before it, and writes its own for the next.
+  bool is_chained_ = false;
 };
 
 } // namespace troupe::drivers

@@ -18,7 +18,7 @@ public:
   bool available(const collective_topology& topology, collective_kind kind,
                  std::uint64_t bytes) const noexcept override {
     return (collectives::is_regular(kind) || collectives::has_counts(kind)) &&
-           segment_call::fits(kind, bytes, topology.size());
+           segment_call::fits(kind, bytes, topology);
   }
 
   bool takes_counts() const noexcept override { return true; }

@@ -84,7 +84,7 @@ private:
   mapping memory_;
   std::vector<std::uint64_t> bells_; ///< By rank.
   shared_segment segment_;
-  segment_call call_{segment_};
+  segment_call call_{segment_, topology_.is_crowded};
   counted_call counted_{segment_};
   const collective_request* current_ = nullptr;
   std::optional<collective_outcome>

@@ -65,10 +65,15 @@ public:
     std::uint64_t fingerprint;
     std::uint64_t number;
     bool is_long;
+    std::uint64_t count = 1; ///< Of the call's steps. Only the place of a long step depends on it.
 
     std::uint64_t position() const noexcept { return (sequence + 1) * max_steps + number; }
-    std::uint64_t turn() const noexcept { return sequence + number; }
     std::uint64_t stamp() const noexcept { return fingerprint + (number << 8); }
+
+    // A series of like calls shares no place until it has gone round all chunks, so that a rank can
+    // run ahead. The first step's cell follows from the call's number alone, for `audit`.
+    std::size_t cell_index() const noexcept { return (sequence + number * (chunks + 1)) % cells; }
+    std::size_t chunk_index() const noexcept { return (sequence * count + number) % chunks; }
   };
 
   /// The most that a step should carry of `bytes` that flow one way. With several steps, the
@@ -90,8 +95,8 @@ public:
   int rank() const noexcept { return rank_; }
 
   std::byte* data(int rank, const step& at) const noexcept {
-    return at.is_long ? all_[rank].long_steps[at.turn() % chunks].data()
-                      : all_[rank].short_steps[at.turn() % cells].data.data();
+    return at.is_long ? all_[rank].long_steps[at.chunk_index()].data()
+                      : all_[rank].short_steps[at.cell_index()].data.data();
   }
 
   /// Call before each collective whose pieces could take the detour.
@@ -126,31 +131,31 @@ public:
   }
 
   void publish(const step& at, const collective_request& call, bool is_write_only) noexcept {
-    cell& target = mine_->short_steps[at.turn() % cells];
+    cell& target = mine_->short_steps[at.cell_index()];
     target.bytes.store(call.bytes, std::memory_order_relaxed);
     target.label.store(label_of(call), std::memory_order_relaxed);
     // Release: whoever sees the stamp sees the data.
     target.stamp.store(at.stamp(), std::memory_order_release);
-    cell_uses_[at.turn() % cells] = at.position();
+    cell_uses_[at.cell_index()] = at.position();
     if (is_write_only && at.number == 0)
       unchecked_writes_.push_back(label_of(call));
     if (at.is_long)
-      chunk_uses_[at.turn() % chunks] = at.position();
+      chunk_uses_[at.chunk_index()] = at.position();
   }
 
   /// Takes the memory of a next call like this one back from its last readers, so that the stores
   /// of that call find it here. `bytes` is what a rank that gives writes at `at`.
   void look_ahead(const step& at, std::size_t bytes) const noexcept {
     constexpr std::size_t most = 4096;
-    prefetch_to_write(mine_->short_steps[(at.turn() + 1) % cells]);
+    prefetch_to_write(mine_->short_steps[(at.cell_index() + 1) % cells]);
     if (!at.is_long || takes_detour(bytes) || protocols::overwrites_lines(bytes))
       return;
     for (std::size_t done = 0; done < std::min(bytes, most); done += sizeof(cell))
-      prefetch_to_write(mine_->long_steps[(at.turn() + 1) % chunks][done]);
+      prefetch_to_write(mine_->long_steps[(at.chunk_index() + 1) % chunks][done]);
   }
 
   bool has_published(int rank, const step& at) const noexcept {
-    return agree(all_[rank].short_steps[at.turn() % cells].stamp.load(std::memory_order_acquire),
+    return agree(all_[rank].short_steps[at.cell_index()].stamp.load(std::memory_order_acquire),
                  at.stamp());
   }
 
@@ -237,8 +242,8 @@ private:
   /// Positions wrap round, so they are compared by their distances from the floor.
   bool is_free(const step& at) const noexcept {
     const std::uint64_t unsettled = at.position() - floor_;
-    return cell_uses_[at.turn() % cells] - floor_ >= unsettled &&
-           (!at.is_long || chunk_uses_[at.turn() % chunks] - floor_ >= unsettled);
+    return cell_uses_[at.cell_index()] - floor_ >= unsettled &&
+           (!at.is_long || chunk_uses_[at.chunk_index()] - floor_ >= unsettled);
   }
 
   /// Returns the other rank that is farthest behind.

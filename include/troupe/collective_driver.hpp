@@ -28,6 +28,7 @@ struct collective_topology {
   int rank;                  ///< This node's rank.
   int hosts;                 ///< The number of hosts.
   std::vector<place> places; ///< By rank.
+  bool is_crowded = false;   ///< Whether some host has fewer processors than ranks.
 
   int size() const noexcept { return static_cast<int>(places.size()); }
 };

@@ -32,7 +32,8 @@ void scribble(shared_segment::outbox& box, std::uint64_t sequence, input& data) 
   box.latest_waitall = near((sequence + 1) << 16);
   const auto steps = take<std::uint8_t>(data) % 8U;
   for (std::uint64_t number = 0; number < steps; ++number) {
-    shared_segment::cell& cell = box.short_steps.at((sequence + number) % shared_segment::cells);
+    shared_segment::cell& cell =
+        box.short_steps.at(shared_segment::step{sequence, 0, number, false}.cell_index());
     cell.stamp = near(number << 8);
     cell.label = near((sequence + 1) << 16);
     cell.bytes = near(0);
@@ -73,7 +74,7 @@ void collective_segment(input data) {
   static std::vector<shared_segment::outbox> boxes(3);
   shared_segment shared;
   shared.attach(boxes, 0, false);
-  drivers::segment_call regular{shared};
+  drivers::segment_call regular{shared, false};
   drivers::counted_call counted{shared};
   counted.reserve();
   for (std::uint64_t sequence = 0; !data.empty(); ++sequence) {

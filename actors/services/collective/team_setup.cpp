@@ -54,7 +54,8 @@ rank_location team_setup::own_location(const bootstrap& setup) {
           quickest(known_.drivers, std::mem_fn(&driver_entry::for_this_host)),
           quickest(known_.drivers, [](auto& each) { return !each.end.traits.host_only; }),
           protocols::name_hash(setup.wanted->name),
-          known_.settings.gpu_aware.value_or(false) ? 1U : 0U};
+          known_.settings.gpu_aware.value_or(false) ? 1U : 0U,
+          known_.progress.is_crowded() ? 1U : 0U};
 }
 
 void team_setup::start_round(team_state* group, bootstrap& setup, std::span<const std::byte> mine) {

@@ -1,6 +1,7 @@
 // The engine's results, against the plain reference.
 
 #include "collectives/signature.hpp"
+#include "drivers/collective/catalogue.hpp"
 #include "tests/collectives/simulation.hpp"
 #include "tests/support/collectives.hpp"
 
@@ -49,6 +50,55 @@ TEST_CASE("collectives of any length give the reference's result, in place or no
           for (const bool in_place : {false, true})
             check_trial(ranks, {kind, size, turn % size, count, in_place, ++turn % 3 == 0});
     });
+  }
+}
+
+/// The driver shm, as on a host that is crowded or not, whatever this one is.
+class shm_as_if final : public collective_driver {
+public:
+  explicit shm_as_if(bool is_crowded) : is_crowded_{is_crowded} {}
+
+  bool available(const collective_topology& /*topology*/, collective_kind kind,
+                 std::uint64_t bytes) const noexcept override {
+    return shm_->available(topology_, kind, bytes);
+  }
+
+  std::unique_ptr<collective_session> open(const collective_topology& topology) override {
+    topology_ = topology;
+    topology_.is_crowded = is_crowded_;
+    return shm_->open(topology_);
+  }
+
+  bool poll(std::vector<collective_outcome>& finished) noexcept override {
+    return shm_->poll(finished);
+  }
+
+private:
+  bool is_crowded_;
+  collective_topology topology_{};
+  std::unique_ptr<collective_driver> shm_ = drivers::make_segment_driver({});
+};
+
+TEST_CASE("the driver shm gives the reference's result, whether or not ranks share processors") {
+  using enum collective_kind;
+  for (const bool is_crowded : {false, true}) {
+    CAPTURE(is_crowded);
+    const job nodes{
+        4,
+        {.collective_drivers = {{"shm", [=] { return std::make_unique<shm_as_if>(is_crowded); }}}}};
+    const members ranks = members_of(nodes);
+    for (const std::size_t count : {0U, 1U, 7U, 1500U, 9000U, 140'003U})
+      for (const collective_kind kind : {scan, allreduce, scatter, alltoall, reduce_scatter})
+        for (const bool in_place : {false, true})
+          check_trial(ranks, {kind, 4, 0, count, in_place, count % 2 == 1});
+    for (const std::size_t count : {1U, 1500U, 140'003U}) {
+      const auto before = take_all(on_all(ranks, [&](const group& each) {
+        return each.exscan(std::vector(count, 1 << each.rank()), sum);
+      }));
+      for (std::size_t rank = 1; rank < before.size(); ++rank)
+        CHECK(before[rank] == std::vector(count, (1 << rank) - 1));
+    }
+    CHECK(ranks[0].plan_for(alltoall, 1 << 20).take().by_driver == is_crowded);
   }
 }
 
