@@ -14,6 +14,7 @@ enum class tcp_frame : std::uint32_t {
   bye = 5,    ///< The sender has ended the link, and its control socket says why.
   nudge = 6,  ///< The sender waits for the rest of a TLS record, and asks for `filler`.
   filler = 7, ///< Completes a record whose length was changed on the way, so that it fails.
+  put = 8,    ///< The body is a `tcp_put`. The chunks of that write come next, before any other's.
 };
 
 constexpr bool is_known(tcp_frame kind) noexcept {
@@ -25,6 +26,7 @@ constexpr bool is_known(tcp_frame kind) noexcept {
   case tcp_frame::bye:
   case tcp_frame::nudge:
   case tcp_frame::filler:
+  case tcp_frame::put:
     return true;
   }
   return false;
@@ -46,6 +48,17 @@ struct tcp_chunk {
   std::uint64_t key; ///< The key under which the receiver has registered the write.
   std::uint32_t bytes;
   tcp_ending ending;
+};
+
+/// Starts a write to a region that the receiver has opened, and so needs no CTS.
+struct tcp_put {
+  /// Marks the keys of such writes, which their sender picks, and those of regions.
+  static constexpr std::uint64_t mark = std::uint64_t{1} << 63;
+
+  std::uint64_t key;
+  std::uint64_t region;
+  std::uint64_t offset;
+  std::uint64_t bytes;
 };
 
 constexpr std::size_t tcp_padding(std::size_t bytes) noexcept {

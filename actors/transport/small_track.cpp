@@ -154,6 +154,19 @@ void small_track::expect_answer() {
     known_.progress.expect_answer(this);
 }
 
+/// A receiver that computes would not read its socket.
+void small_track::on(expect_reading writes) {
+  if (writes.are_under_way && out_.is_open())
+    known_.progress.note_long_transfer(traits());
+  // The peer has either just read, or has had no time yet.
+  if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
+    awaits_answer_ = false;
+  if (writes.are_under_way && !awaits_answer_) {
+    expect_answer();
+    awaits_only_reading_ = true;
+  }
+}
+
 void small_track::on(unanswered wait) {
   constexpr int latencies_of_patience = 8;
   is_check_due_ = false;

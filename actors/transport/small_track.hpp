@@ -18,7 +18,7 @@ class small_track
                         send_brief, send_control, send_cts, payload_exposed, piece_sent,
                         borrow_memory, packet_received, connected, window_lent, writable,
                         packet_sent, flush, stop_sending, peer_down, group_revoked, report_waits,
-                        collect_counters, unanswered, confirm_arrival> {
+                        collect_counters, unanswered, expect_reading, confirm_arrival> {
 public:
   small_track(caf::actor_config& config, const environment& known, const route* to);
 
@@ -55,6 +55,7 @@ public:
     reader_.read(packet.bytes);
   }
   void on(unanswered wait);
+  void on(expect_reading writes);
   void on(connected link);
   void on(window_lent answer);
   void on(writable event);

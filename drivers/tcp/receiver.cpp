@@ -31,6 +31,17 @@ void receiver::register_target(std::uint64_t key, const layout& destination) {
   targets_.insert_or_assign(key, write_target{destination});
 }
 
+std::uint64_t receiver::register_region(std::span<std::byte> memory) {
+  return regions_.emplace(protocols::tcp_put::mark | ++regions_opened_, memory).first->first;
+}
+
+void receiver::deregister(std::uint64_t key) noexcept {
+  if (regions_.erase(key) == 0)
+    targets_.erase(key);
+  else if (put_ && put_->region == key)
+    targets_.erase(put_->key);
+}
+
 bool receiver::receive(std::size_t most_events) {
   if (!std::exchange(is_cut_short_, false) && read() == 0)
     return false;
@@ -122,6 +133,8 @@ void receiver::handle(tcp_frame kind, std::span<const std::byte> body) {
     return events_.push_back({driver_event::type::received, {link_, track_kind::large}, body});
   case tcp_frame::chunk:
     return start_chunk(body);
+  case tcp_frame::put:
+    return start_put(body);
   case tcp_frame::landed:
     if (body.size() != sizeof(std::uint64_t) ||
         !back_.hear_landed(protocols::read_body<std::uint64_t>(body)))
@@ -139,6 +152,18 @@ void receiver::handle(tcp_frame kind, std::span<const std::byte> body) {
   case tcp_frame::filler:
     return;
   }
+}
+
+void receiver::start_put(std::span<const std::byte> body) {
+  if (body.size() != sizeof *put_ || put_)
+    throw std::runtime_error{"the start of a put is malformed"};
+  const auto put = protocols::read_body<protocols::tcp_put>(body);
+  const auto region = regions_.find(put.region);
+  if (region == regions_.end() || put.offset > region->second.size() ||
+      put.bytes > region->second.size() - put.offset || (put.key & protocols::tcp_put::mark) == 0)
+    throw std::runtime_error{"a put does not fit any region that is open"};
+  register_target(put.key, region->second.subspan(put.offset, put.bytes));
+  put_ = put;
 }
 
 void receiver::start_chunk(std::span<const std::byte> body) {
@@ -178,7 +203,12 @@ void receiver::note_chunk_bytes(std::size_t bytes) {
   target.filled += bytes;
   if (target.filled != target.destination.size())
     return;
-  if (chunk_.ending == protocols::tcp_ending::report)
+  const bool is_put = put_ && put_->key == chunk_.key;
+  if (is_put) {
+    targets_.erase(chunk_.key);
+    put_.reset();
+  }
+  if (!is_put && chunk_.ending == protocols::tcp_ending::report)
     events_.push_back({driver_event::type::written, {link_, track_kind::large}, {}, chunk_.key});
   else
     back_.send(tcp_frame::landed, std::as_bytes(std::span{&chunk_.key, 1}));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include <troupe/driver.hpp>
@@ -20,7 +21,12 @@ public:
       : stream_{stream}, back_{back}, link_{link}, events_{events} {}
 
   void register_target(std::uint64_t key, const layout& destination);
-  void deregister_target(std::uint64_t key) noexcept { targets_.erase(key); }
+
+  /// Lets the peer put to `memory`, and returns the key.
+  std::uint64_t register_region(std::span<std::byte> memory);
+
+  /// Takes the key of a target or of a region.
+  void deregister(std::uint64_t key) noexcept;
 
   /// Reads once, unless whole frames are left, and handles frames while there are fewer than
   /// `most_events`. The packets of the last call are gone. Returns whether anything has come.
@@ -44,6 +50,7 @@ private:
   std::size_t wanted() const noexcept;
   bool take_frame();
   void handle(protocols::tcp_frame kind, std::span<const std::byte> body);
+  void start_put(std::span<const std::byte> body);
   void start_chunk(std::span<const std::byte> body);
   write_target& chunk_target();
   void take_chunk_bytes();
@@ -56,7 +63,10 @@ private:
   byte_queue in_;
   byte_queue staged_; ///< Scratch memory for chunks that are scattered. It never holds bytes.
   std::map<std::uint64_t, write_target> targets_;
-  protocols::tcp_chunk chunk_{}; ///< Its `bytes` are those that have yet to come.
+  std::map<std::uint64_t, std::span<std::byte>> regions_;
+  std::uint64_t regions_opened_ = 0;
+  std::optional<protocols::tcp_put> put_; ///< It is among the targets until it has landed.
+  protocols::tcp_chunk chunk_{};          ///< Its `bytes` are those that have yet to come.
   std::size_t padding_left_ = 0;
   bool is_cut_short_ = false;
   bool has_ended_ = false;

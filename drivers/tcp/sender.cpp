@@ -84,7 +84,17 @@ void sender::send_frame(std::span<const std::byte> whole) {
 
 void sender::write(std::uint64_t key, const const_layout& source, bool immediate,
                    std::uint64_t token) {
-  writes_.push_back({source, key, token, immediate ? tcp_ending::report : tcp_ending::answer});
+  enqueue({source, key, token, immediate ? tcp_ending::report : tcp_ending::answer});
+}
+
+void sender::put(std::uint64_t region, std::uint64_t offset, std::span<const std::byte> source,
+                 std::uint64_t token) {
+  const protocols::tcp_put where{protocols::tcp_put::mark | ++puts_, region, offset, source.size()};
+  enqueue({source, where.key, token, tcp_ending::answer, where});
+}
+
+void sender::enqueue(outgoing write) {
+  writes_.push_back(std::move(write));
   if (writes_.size() == 1)
     push();
 }
@@ -125,6 +135,11 @@ std::size_t sender::start_chunk() {
                                   : write.offset == 0 ? first_chunk_encrypted
                                                       : chunk_encrypted;
   const std::size_t bytes = chunk_bytes_ = chunk_left_ != 0 ? chunk_left_ : next(most_copied);
+  if (write.put && write.offset == 0) {
+    const tcp_header header{tcp_frame::put, sizeof *write.put};
+    stream_.queue(std::as_bytes(std::span{&header, 1}));
+    stream_.queue(std::as_bytes(std::span{&*write.put, 1}));
+  }
   const struct {
     tcp_header header;
     protocols::tcp_chunk chunk;

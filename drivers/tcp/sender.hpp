@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include <troupe/driver.hpp>
@@ -38,6 +39,10 @@ public:
 
   void write(std::uint64_t key, const const_layout& source, bool immediate, std::uint64_t token);
 
+  /// As `write`, to the bytes from `offset` on of a region that the peer has opened.
+  void put(std::uint64_t region, std::uint64_t offset, std::span<const std::byte> source,
+           std::uint64_t token);
+
   /// Takes the answer to a write. Returns whether one was awaited.
   bool hear_landed(std::uint64_t key);
 
@@ -50,6 +55,7 @@ private:
     std::uint64_t key;
     std::uint64_t token;
     protocols::tcp_ending ending;
+    std::optional<protocols::tcp_put> put = {};
     std::uint64_t offset = 0;
   };
 
@@ -58,6 +64,7 @@ private:
     bool is_lent = false;
   };
 
+  void enqueue(outgoing write);
   void send_frame(std::span<const std::byte> whole);
   std::size_t start_chunk();
   bool send_in_place();
@@ -69,6 +76,7 @@ private:
   std::array<window, 2> windows_;
   byte_queue held_; ///< Frames that wait for the handshake, or for the end of a chunk.
   std::deque<outgoing> writes_;
+  std::uint64_t puts_ = 0;
   std::size_t chunk_bytes_ = 0;
   std::size_t chunk_left_ = 0;                         ///< Of a chunk that goes in place.
   std::map<std::uint64_t, std::uint64_t> unconfirmed_; ///< The tokens of writes, by key.

@@ -123,13 +123,29 @@ public:
 
   void conceal(link_id id, const remote_key& key) override {
     if (link* const its = find(id))
-      its->in.deregister_target(key.words[0]);
+      its->in.deregister(key.words[0]);
   }
 
   void write(link_id id, const remote_key& key, const const_layout& source, bool immediate,
              std::uint64_t token) override {
     if (link* const its = find(id); its != nullptr && its->is_alive)
       guard(*its, [&] { its->out.write(key.words[0], source, immediate, token); });
+  }
+
+  std::optional<remote_key> open_region(link_id id, const layout& memory, bool writable) override {
+    link* const its = find(id);
+    if (its == nullptr || !writable || !memory.contiguous() ||
+        memory.memory() != address_space::host)
+      return std::nullopt;
+    return remote_key{{its->in.register_region(memory.block_at(0))}};
+  }
+
+  /// A link that has failed takes the put, as it does a write, and its end fails both.
+  bool access_region(link_id id, const remote_key& key, std::uint64_t offset,
+                     std::span<std::byte> near, bool writes, std::uint64_t token) override {
+    if (link* const its = find(id); writes && its != nullptr && its->is_alive)
+      guard(*its, [&] { its->out.put(key.words[0], offset, near, token); });
+    return writes;
   }
 
 private:

@@ -141,6 +141,52 @@ TEST_CASE("tcp carries packets and scattered writes however the stream is cut up
   }
 }
 
+TEST_CASE("puts over tcp land in their parts of a region, however the stream is cut up") {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random{seed};
+    tcp_pair link{seed % 2 == 0};
+    bytes region(1'300'001);
+    bytes expected = region;
+    const remote_key key = link.to.rail->open_region({}, region, true).value();
+    std::array<bytes, 3> sources;
+    for (std::uint64_t token = 0; bytes & each : sources) {
+      each = pattern(1 + random() % region.size(), seed + token);
+      const std::size_t offset = random() % (region.size() - each.size() + 1);
+      std::ranges::copy(each, expected.data() + offset);
+      REQUIRE(link.from.rail->access_region({}, key, offset, each, true, token++));
+    }
+    for (const deadline limit{patience}; link.from.writes.size() < sources.size();
+         link.step(1 + random() % (2U << random() % 18)))
+      REQUIRE(deadline::clock::now() < limit.when());
+    CHECK(link.to.writes.empty());
+    CHECK(same(region, expected));
+  }
+}
+
+TEST_CASE("a put over tcp writes nothing outside an open region, and ends the link") {
+  bytes source = pattern(100'000);
+  for (const std::uint64_t offset : {1UL, 100'001UL, ~0UL}) {
+    tcp_pair link{false};
+    bytes region(source.size());
+    const remote_key key = link.to.rail->open_region({}, region, true).value();
+    link.from.rail->access_region({}, key, offset, source, true, 0);
+    link.run_until([&] { return !link.to.failure.empty(); });
+    CHECK_HAS(link.to.failure, "does not fit any region");
+    CHECK(same(region, bytes(region.size())));
+  }
+  tcp_pair link{false};
+  bytes region(source.size());
+  CHECK_FALSE(link.to.rail->open_region({}, region, false));
+  const remote_key key = link.to.rail->open_region({}, region, true).value();
+  link.from.rail->access_region({}, key, 0, source, true, 0);
+  link.step(4096);
+  link.to.rail->conceal({}, key);
+  const bytes when_closed = region;
+  link.run_until([&] { return !link.to.failure.empty(); });
+  CHECK(same(region, when_closed));
+}
+
 TEST_CASE("under TLS, a changed byte ends the link with the reason, and is never delivered") {
   const bytes message = pattern(16);
   // The record's type, its version, both bytes of its length, its content, and its tag.

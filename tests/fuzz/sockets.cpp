@@ -131,6 +131,7 @@ void tcp(input data) {
   rail->connect({}, {rail->offer({}).bytes, {}, std::make_shared<int>(near.get()), encrypts});
   rail->admit({}, whole, 0);
   rail->admit({}, strided(scattered, {{100, 3}}), 1);
+  rail->open_region({}, whole, true);
   rail->write({}, {}, whole, false, 0);
   std::array<driver_event, 4> events{};
   std::vector<std::byte> copy;

@@ -24,6 +24,14 @@ class encrypted_tcp final : public driver {
     return plain_->lend(track, bytes);
   }
   void conceal(link_id link, const remote_key& key) override { plain_->conceal(link, key); }
+  std::optional<remote_key> open_region(link_id link, const layout& memory,
+                                        bool writable) override {
+    return plain_->open_region(link, memory, writable);
+  }
+  bool access_region(link_id link, const remote_key& key, std::uint64_t offset,
+                     std::span<std::byte> near, bool writes, std::uint64_t token) override {
+    return plain_->access_region(link, key, offset, near, writes, token);
+  }
 
   void connect(link_id link, const driver_offer& theirs) override {
     plain_->connect(link, {theirs.bytes, {}, theirs.socket, true});

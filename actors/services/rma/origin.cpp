@@ -128,8 +128,12 @@ bool rma_origin::start_distant_access(rma_operation& op, const open_region& regi
     return false;
   const bool puts = op.what == action::put;
   const rail_traits& can = rail_->joint->traits;
-  if (region.key && op.where.form == nullptr && op.where.size != 0 &&
+  // On a socket a short put does better in a packet, where it shares a system call with others.
+  const bool is_socket = rail_->by->can.needs_socket;
+  if (region.key && op.where.form == nullptr && op.where.size > (is_socket ? most_held_ : 0) &&
       (puts ? can.writes : can.reads) && (!op.has_extras || may_expose(known_, op))) {
+    if (is_socket)
+      tell(to_.small, expect_reading{true});
     tell(rail_->by->actor,
          access_memory{
              to_.link, puts, *region.key, op.offset, {op.where.base, op.where.size}, track(op)});
@@ -236,6 +240,8 @@ void rma_origin::on(access_ended access) {
     return access_by_message(*found->op, access.id);
   mapped_.count(found->op->what, found->op->bytes);
   conclude(access.id);
+  if (rail_ != nullptr && rail_->by->can.needs_socket)
+    tell(to_.small, expect_reading{!started_.empty()});
   advance();
 }
 

@@ -64,5 +64,19 @@ TEST_CASE("a long message moves on while its receiver computes") {
   CHECK(same(in, out));
 }
 
+TEST_CASE("a long put over tcp lands while its target computes") {
+  const job ranks{2, {{{"takeover_time", "1s"}, {"drivers", "tcp"}, {"interface", "lo"}}}};
+  const bytes out = pattern(100'000);
+  bytes in(out.size());
+  const region exposed = ranks[1].expose(in);
+  const deadline limit{patience};
+  for (std::int32_t i = 0; i < rounds_without_takeover; ++i) {
+    ranks.lane_of(1).progress();
+    REQUIRE(ranks[0].put(exposed.key(), 0, out).wait_for(limit));
+  }
+  finish(ranks[0].flush(1));
+  CHECK(same(in, out));
+}
+
 } // namespace
 } // namespace troupe::test
