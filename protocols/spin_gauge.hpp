@@ -52,6 +52,8 @@ public:
 
   duration longest_spin() const noexcept { return std::max(earned_, least); }
 
+  bool has_earned_more() const noexcept { return earned_ > least; }
+
   void note_work(duration time) noexcept { earned_ = std::min(earned_ + time, most); }
   void note_spin(duration time) noexcept { earned_ -= std::clamp(time, {}, earned_); }
 
@@ -60,6 +62,29 @@ private:
   static constexpr duration most = std::chrono::milliseconds{1};
 
   duration earned_{};
+};
+
+/// Decides whether a spinning thread may yield. That lets a sender on the same processor go on at
+/// once. But a thread that computes would keep the processor for its whole time slice, while
+/// nobody polls. So long absences may take a hundredth of the time, beyond a first few.
+class yield_gauge {
+public:
+  using time_point = std::chrono::steady_clock::time_point;
+
+  bool allows(time_point now) const noexcept { return now >= resumes_at_; }
+
+  void note_yield(time_point left, time_point returned) noexcept {
+    constexpr std::chrono::milliseconds long_absence{1};
+    constexpr std::chrono::seconds most_saved{1};
+    constexpr int pause_per_absence = 100;
+    if (returned - left >= long_absence)
+      resumes_at_ = std::min(std::max(resumes_at_, returned - most_saved) +
+                                 pause_per_absence * (returned - left),
+                             returned + most_saved);
+  }
+
+private:
+  time_point resumes_at_;
 };
 
 } // namespace troupe::protocols

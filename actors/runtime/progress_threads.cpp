@@ -100,17 +100,29 @@ void progress_threads::serve() noexcept {
       return;
     if (stopping_ || engine_.caller_polls() != polls || engine_.is_waited_on())
       return give_way();
-    // It never yields, since a thread that computes would then keep it from an unarmed lane.
-    if (is_spinning && (!gauge_.pays() || !engine_.may_spin()))
+    if (is_spinning && !keeps_spinning(looked_at))
       break;
-    if (is_spinning && looked_at - idle_since_ >= allowance_.longest_spin()) {
-      gauge_.note_spin(false);
-      break;
-    }
   }
   // Cleared before the hand-over, or the other thread could wake and leave an event to this one.
   is_polling_ = false;
   engine_.hand_over();
+}
+
+/// Amid heavy traffic the kernel tends to put both ends on one processor, so there it yields.
+bool progress_threads::keeps_spinning(clock::time_point now) noexcept {
+  constexpr std::chrono::microseconds yields_after{3};
+  const bool may_yield = allowance_.has_earned_more() && yields_.allows(now);
+  if ((!gauge_.pays() && !may_yield) || !engine_.may_spin())
+    return false;
+  if (now - idle_since_ >= allowance_.longest_spin()) {
+    gauge_.note_spin(false);
+    return false;
+  }
+  if (may_yield && now - idle_since_ >= yields_after) {
+    std::this_thread::yield();
+    yields_.note_yield(now, clock::now());
+  }
+  return true;
 }
 
 /// Returns whether this thread polls on afterwards.

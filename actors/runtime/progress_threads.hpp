@@ -61,6 +61,7 @@ private:
   void run() noexcept;
   bool timer_finds_work() noexcept;
   void serve() noexcept;
+  bool keeps_spinning(clock::time_point now) noexcept;
   bool run_actors() noexcept;
   void give_way() noexcept;
 
@@ -76,6 +77,7 @@ private:
   // Only the thread that has set `is_polling_` touches these.
   protocols::spin_gauge gauge_;
   protocols::spin_allowance allowance_;
+  protocols::yield_gauge yields_;
   clock::time_point woke_at_;
   clock::time_point idle_since_;
 

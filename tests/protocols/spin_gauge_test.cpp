@@ -51,5 +51,33 @@ TEST_CASE("spins that keep finding work outlast a few that do not, and restore t
   CHECK(sleeps_until_it_spins(gauge) == 2);
 }
 
+TEST_CASE("beside a thread that computes, yields cost about a hundredth of the time") {
+  using namespace std::chrono_literals;
+  yield_gauge gauge;
+  const yield_gauge::time_point start{1h};
+  std::chrono::nanoseconds absent{};
+  for (auto now = start; now < start + 100s; now += 100us) {
+    if (!gauge.allows(now))
+      continue;
+    gauge.note_yield(now, now + 3ms);
+    now += 3ms;
+    absent += 3ms;
+  }
+  CHECK(absent > 900ms);
+  CHECK(absent < 1100ms);
+}
+
+TEST_CASE("yields go on after short absences, and after a pause of any length soon resume") {
+  using namespace std::chrono_literals;
+  yield_gauge gauge;
+  yield_gauge::time_point now{1h};
+  for (int i = 0; i < 10'000; ++i, now += 200us)
+    gauge.note_yield(now, now + 200us);
+  CHECK(gauge.allows(now));
+  gauge.note_yield(now, now + 1min);
+  CHECK_FALSE(gauge.allows(now + 1min));
+  CHECK(gauge.allows(now + 61s));
+}
+
 } // namespace
 } // namespace troupe::protocols
