@@ -98,7 +98,8 @@ public:
     // once gains that just once, but would be copied for each.
     const bool is_shared = is_under_way(payload);
     last_long_ = {link, payload.data()};
-    if (!to.gauge_distance(payload.size()) || is_shared)
+    const bool is_occasional = !detour_ && !continues_traffic(payload.size());
+    if (!to.gauge_distance(payload.size()) || is_shared || is_occasional)
       return to.helper().expose(payload);
     to.expect_detour(payload.size());
     return std::nullopt;
@@ -155,6 +156,16 @@ private:
     const auto [link, start] = last_long_;
     return start == payload.data() && links_[index_of(link)].link != nullptr &&
            link_of(link).has_long_sends();
+  }
+
+  /// Whether a long send follows the last one closely. After a pause of several times its own
+  /// length, other work has swept the caches, so that the detour would spare no miss.
+  bool continues_traffic(std::uint64_t bytes) noexcept {
+    constexpr std::uint64_t nanoseconds_per_byte = 1;
+    const auto now = std::chrono::steady_clock::now();
+    const bool continues = now < busy_until_;
+    busy_until_ = now + std::chrono::nanoseconds{bytes * nanoseconds_per_byte};
+    return continues;
   }
 
   void list(link_id link) noexcept {
@@ -224,6 +235,7 @@ private:
   ring_budget rings_;
   gauge_panel gauges_;
   std::pair<link_id, const std::byte*> last_long_{};
+  std::chrono::steady_clock::time_point busy_until_;
   std::optional<for_all_peers> shared_; ///< From the first offer on.
   std::map<link_id, drivers::descriptor> offered_;
   std::vector<link_state> links_;
