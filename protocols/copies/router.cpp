@@ -30,7 +30,7 @@ void router::add_link(peer id, const link_figures& figures, const capabilities& 
 }
 
 void router::forget(peer id, bool is_lost) {
-  atlas_.forget(id);
+  channels_.forget(id);
   if (is_lost)
     links_.erase(id);
   asked_.erase(id);
@@ -51,7 +51,7 @@ bool router::learn(peer from, paths_told answer) {
   figures.from_gpu = takes_gpu(from);
   figures.to_gpu = answer.takes_gpu;
   std::erase_if(answer.mine.buffers, [&](const memory_id& each) { return each.node != from; });
-  atlas_.learn(from, figures, std::move(answer.mine));
+  channels_.learn(from, figures, std::move(answer.mine));
   return true;
 }
 
@@ -71,14 +71,14 @@ std::optional<plan> router::choose(order& copy, bool shareable) {
   pattern unused = copy.from ? pattern{} : copy.to.form;
   pattern& from = copy.from ? copy.from->form : unused;
   arrange_for(copy.to.form, from, copy.to.form);
-  const plan* const first = atlas_.find(query_of(copy, shareable));
+  const plan* const first = channels_.find(query_of(copy, shareable));
   if (first == nullptr)
     return std::nullopt;
   plan route = *first;
   const std::pair before{from.dimensions, copy.to.form.dimensions};
   if (!arrange_for(from, from, copy.to.form))
     return route;
-  if (const plan* const second = atlas_.find(query_of(copy, shareable));
+  if (const plan* const second = channels_.find(query_of(copy, shareable));
       second != nullptr && second->cost < 0.9 * route.cost)
     return *second;
   std::tie(from.dimensions, copy.to.form.dimensions) = before;
@@ -88,7 +88,7 @@ std::optional<plan> router::choose(order& copy, bool shareable) {
 bool router::can_follow(const start& terms) const {
   const order& copy = terms.copy;
   const query asked = query_of(copy, false);
-  const advert& own = atlas_.own();
+  const advert& own = channels_.own();
   std::vector<stop> stops;
   for (const memory_id& each : terms.buffers)
     stops.push_back({each, true});

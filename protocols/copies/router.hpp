@@ -9,7 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <troupe/capabilities.hpp>
 
-#include "protocols/copies/atlas.hpp"
+#include "protocols/copies/channel_graph.hpp"
 #include "protocols/copies/control_message.hpp"
 #include "protocols/peer.hpp"
 
@@ -19,7 +19,7 @@ namespace troupe::copies {
 /// Knows the node's links, and which peers have been asked for their paths.
 class router {
 public:
-  void equip(const equipment& own) { atlas_.equip(own); }
+  void equip(const equipment& own) { channels_.equip(own); }
 
   /// The node has begun to use the GPUs of this runtime.
   void use_gpus(address_space runtime) noexcept { gpu_runtime_ = runtime; }
@@ -31,13 +31,13 @@ public:
   void forget(peer id, bool is_lost);
 
   /// Whether a copy to `memory` can be planned without asking its node for paths.
-  bool knows(const memory_id& memory) const noexcept { return atlas_.knows(memory); }
+  bool knows(const memory_id& memory) const noexcept { return channels_.knows(memory); }
 
   /// Returns whether `ask_paths` must be sent, which is so unless an answer is due already.
   bool ask(peer id) { return asked_.insert(id).second; }
 
   /// The answer to a peer's `ask_paths`.
-  paths_told paths_for(peer asker) const { return {atlas_.own(), takes_gpu(asker)}; }
+  paths_told paths_for(peer asker) const { return {channels_.own(), takes_gpu(asker)}; }
 
   /// Returns false, and ignores the answer, if the peer was not asked or has no link.
   bool learn(peer from, paths_told answer);
@@ -64,7 +64,7 @@ private:
 
   bool takes_gpu(peer id) const noexcept;
 
-  atlas atlas_;
+  channel_graph channels_;
   absl::flat_hash_map<peer, link_entry> links_;
   std::set<peer> asked_;
   std::optional<address_space> gpu_runtime_;

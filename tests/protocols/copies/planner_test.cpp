@@ -1,6 +1,6 @@
 #include <random>
 
-#include "protocols/copies/atlas.hpp"
+#include "protocols/copies/channel_graph.hpp"
 #include "tests/support/checks.hpp"
 
 namespace troupe::test {
@@ -178,7 +178,7 @@ TEST_CASE("the planner finds what an exhaustive search does") {
 }
 
 TEST_CASE("short rows are packed into registered buffers, and long ones sent as they lie") {
-  copies::atlas known;
+  copies::channel_graph known;
   known.equip({near, 1, 0, true, true, 8'000'000'000});
   known.learn(far, {2us, 12'000'000'000},
               advert_of(copies::equipment{far, 1, 0, true, true, 8'000'000'000}));

@@ -1,27 +1,27 @@
-#include "protocols/copies/atlas.hpp"
+#include "protocols/copies/channel_graph.hpp"
 
 #include <algorithm>
 
 namespace troupe::copies {
 
-void atlas::equip(const equipment& own) {
+void channel_graph::equip(const equipment& own) {
   if (std::exchange(equipment_, own) == own)
     return;
   own_ = advert_of(own);
   plans_.clear();
 }
 
-void atlas::learn(peer id, const link_figures& link, advert theirs) {
+void channel_graph::learn(peer id, const link_figures& link, advert theirs) {
   forget(id);
   neighbours_[id] = {link, std::move(theirs)};
 }
 
-void atlas::forget(peer id) {
+void channel_graph::forget(peer id) {
   if (neighbours_.erase(id) != 0)
     absl::erase_if(plans_, [&](const auto& each) { return each.first.to.node == id; });
 }
 
-bool atlas::knows(const memory_id& memory) const noexcept {
+bool channel_graph::knows(const memory_id& memory) const noexcept {
   if (memory.node == equipment_.node)
     return true;
   const auto found = neighbours_.find(memory.node);
@@ -30,7 +30,7 @@ bool atlas::knows(const memory_id& memory) const noexcept {
           std::ranges::count(found->second.theirs.buffers, memory) != 0);
 }
 
-const plan* atlas::find(const query& copy) {
+const plan* channel_graph::find(const query& copy) {
   auto found = plans_.find(copy);
   if (found == plans_.end()) {
     std::vector<const advert*> adverts{&own_};

@@ -10,7 +10,7 @@
 namespace troupe::copies {
 
 /// What one node knows of channels, its own and its peers', and the plans that it has made.
-class atlas {
+class channel_graph {
 public:
   static constexpr std::size_t most_plans = 4096;
 
