@@ -123,9 +123,18 @@ void input_table::land(std::uint64_t number, receive_handle handle) {
 }
 
 bool input_table::hear_end(peer from, const control_message& said) {
-  for (attach_request& each : arrivals_)
-    if (each.from == from && each.writer == said.writer)
-      each.end = writer_end::of(said);
+  const auto miscounted = [&] {
+    owner_.break_link(from, "it has miscounted a stream's blocks");
+    return false;
+  };
+  for (attach_request& each : arrivals_) {
+    if (each.from != from || each.writer != said.writer)
+      continue;
+    // It has had no grant, so blocks that it claims would be waited for in vain.
+    if (each.end || said.amount != 0)
+      return miscounted();
+    each.end = writer_end::of(said);
+  }
   const auto [first, last] = by_peer_.equal_range(from);
   const auto found = std::find_if(first, last, [&](const auto& each) {
     return inputs_.at(each.second).context == said.writer;
@@ -134,10 +143,8 @@ bool input_table::hear_end(peer from, const control_message& said) {
     return true;
   const auto at = inputs_.find(found->second);
   input& its = at->second;
-  if (its.end || said.amount > its.granted || said.amount < its.landed) {
-    owner_.break_link(from, "it has miscounted a stream's blocks");
-    return false;
-  }
+  if (its.end || said.amount > its.granted || said.amount < its.landed)
+    return miscounted();
   its.end = writer_end::of(said);
   for (std::uint64_t number = its.granted - its.posted.size(); const receive& each : its.posted)
     if (number++ >= said.amount)

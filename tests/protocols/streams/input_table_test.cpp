@@ -123,6 +123,15 @@ TEST_CASE("a reader ends the link to a writer that claims more blocks than were 
   CHECK(reader.log.back() == "it has miscounted a stream's blocks");
 }
 
+TEST_CASE("a writer that has yet to be admitted may end, but only with no blocks") {
+  logged_inputs reader;
+  for (const peer each : {peer{1}, peer{2}})
+    reader.table.attach({each, writer_bit, 64});
+  CHECK(reader.end(peer{1}, 0));
+  CHECK_FALSE(reader.end(peer{2}, 1));
+  CHECK(reader.take_log() == logged_inputs::lines{"it has miscounted a stream's blocks"});
+}
+
 TEST_CASE("a refused writer is told why, and so is the reader's caller") {
   logged_inputs reader;
   reader.attach(peer{1}, 32);
