@@ -135,12 +135,11 @@ std::optional<link_rails> rail_negotiation::advance() {
   std::ranges::copy_if(passed_over_, std::back_inserter(plan.passed_over),
                        [&](const auto& each) { return !plan.uses(each.name); });
   passed_over_ = plan.passed_over;
-  if (plan.rails.empty() && probes_.empty())
-    give_up(is_local_ ? "the two ends have no driver in common (on one host they use shm, unless "
-                        "TROUPE_DRIVERS names another at both)"
-                      : "the two ends have no driver in common");
-  if (plan.rails.empty())
-    give_up("no rail works");
+  if (plan.rails.empty()) {
+    const std::string hint =
+        is_local_ ? " (on one host they use shm, unless TROUPE_DRIVERS names another at both)" : "";
+    give_up(probes_.empty() ? "the two ends have no driver in common" + hint : "no rail works");
+  }
   return link_rails{
       std::move(plan), {}, theirs_->credit, brief_of(known_.settings).agreed_with(theirs_->brief)};
 }

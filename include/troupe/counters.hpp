@@ -17,7 +17,7 @@ enum class protocol_kind : std::uint8_t {
   rendezvous,    ///< A tagged message whose payload waited for its receive.
   actor,         ///< An actor's message without its buffers, or a control message about actors.
   one_sided,     ///< An active message or an access that the target's engine handles, or an answer.
-  direct_access, ///< An access through mapped memory or a NIC, which only its origin sees.
+  direct_access, ///< An access that is no message, so that only its origin counts it.
 };
 
 /// The enumerator's name.

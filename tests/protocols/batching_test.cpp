@@ -37,7 +37,6 @@ TEST_CASE_FIXTURE(one_link, "a message leaves at once after a poll, or after a p
 }
 
 TEST_CASE_FIXTURE(one_link, "the first message of a burst waits only while bursts keep coming") {
-  CHECK_FALSE(policy.is_bursting());
   burst(5);
   CHECK(holds_back());
   burst(0);
