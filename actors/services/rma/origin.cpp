@@ -378,6 +378,8 @@ void rma_origin::on(peer_down link) {
   started_.for_each([this](std::uint64_t id, const started& each) {
     if (each.is_moving)
       return;
+    // Its caller may have left it to the next flush to say whether it has landed.
+    unflushed_ = unflushed_ || each.op->what == action::put;
     note_fault(*each.op, fault_of(*lost_, each.op->rank));
     conclude(id);
   });

@@ -119,7 +119,7 @@ private:
   protocols::open_regions regions_;
   mapped_access mapped_;
   std::uint8_t crowded_flushes_ = 0;
-  bool unflushed_ = false; ///< A put has gone as a message since the last flush.
+  bool unflushed_ = false; ///< A put since the last flush is not known to have landed.
   bool is_draining_ = false;
   absl::flat_hash_map<std::uint64_t, std::uint32_t> handlers_; ///< Their numbers, by key.
   protocols::pending_calls<started> started_;
