@@ -35,8 +35,10 @@ bool segment_call::fits(collective_kind kind, std::uint64_t bytes,
       kind == collective_kind::reduce_scatter && share < 4 << 10)
     return block_of(kind, bytes, ranks) <= share;
   // With a piece for each rank, steps are so many that messages do better. But the kernel's copy
-  // of a message is more work in all, which is what counts where ranks take turns.
-  const std::uint64_t longest_dealt = topology.is_crowded ? 4 << 20 : 128 << 10;
+  // of a message is more work in all, which is what counts where ranks take turns. A schedule
+  // reduces in another order, though, and no result may depend on crowding.
+  const std::uint64_t longest_dealt =
+      topology.is_crowded && kind != collective_kind::reduce_scatter ? 4 << 20 : 128 << 10;
   if (deals(kind) && ranks > 2)
     return block_of(kind, bytes, ranks) <= (ranks > 16 ? 4 << 10 : longest_dealt);
   // Such a step moves a chunk, so this leaves ample room.

@@ -99,6 +99,7 @@ TEST_CASE("the driver shm gives the reference's result, whether or not ranks sha
         CHECK(before[rank] == std::vector(count, (1 << rank) - 1));
     }
     CHECK(ranks[0].plan_for(alltoall, 1 << 20).take().by_driver == is_crowded);
+    CHECK_FALSE(ranks[0].plan_for(reduce_scatter, 4 << 20).take().by_driver);
   }
 }
 
