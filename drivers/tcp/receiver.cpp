@@ -157,6 +157,8 @@ void receiver::handle(tcp_frame kind, std::span<const std::byte> body) {
 void receiver::start_put(std::span<const std::byte> body) {
   if (body.size() != sizeof *put_ || put_)
     throw std::runtime_error{"the start of a put is malformed"};
+  if (back_.is_flooded())
+    throw std::runtime_error{"the peer goes on with puts, but does not read the answers"};
   const auto put = protocols::read_body<protocols::tcp_put>(body);
   const auto region = regions_.find(put.region);
   if (region == regions_.end() || put.offset > region->second.size() ||

@@ -39,6 +39,11 @@ bool sender::has_room() const noexcept {
          stream_.queued() < most_queued + (writes_.empty() ? 0 : chunk_encrypted + least_window);
 }
 
+bool sender::is_flooded() const noexcept {
+  constexpr std::size_t most = 2 << 20;
+  return held_.size() + stream_.queued() > most;
+}
+
 bool sender::has_output() const noexcept {
   return !stream_.send_failure() &&
          (stream_.queued() != 0 || (stream_.is_open() && (!held_.empty() || !writes_.empty())));

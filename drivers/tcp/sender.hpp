@@ -24,6 +24,9 @@ public:
   /// Whether the socket has taken enough of what came before for another packet to be built.
   bool has_room() const noexcept;
 
+  /// Whether more is queued than the answers to an honest peer could make it.
+  bool is_flooded() const noexcept;
+
   /// Whether `push` would do something, once the socket has room.
   bool has_output() const noexcept;
 

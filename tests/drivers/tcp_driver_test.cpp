@@ -187,6 +187,27 @@ TEST_CASE("a put over tcp writes nothing outside an open region, and ends the li
   CHECK(same(region, when_closed));
 }
 
+TEST_CASE("tcp ends the link to a peer that puts without reading the answers") {
+  using protocols::tcp_frame;
+  tcp_pair link{false};
+  bytes region(8);
+  const std::uint64_t region_key = link.to.rail->open_region({}, region, true).value().words[0];
+  constexpr std::uint64_t key = protocols::tcp_put::mark;
+  struct whole_put {
+    protocols::tcp_header put_header{tcp_frame::put, sizeof(protocols::tcp_put)};
+    protocols::tcp_put put;
+    protocols::tcp_header chunk_header{tcp_frame::chunk, sizeof(protocols::tcp_chunk)};
+    protocols::tcp_chunk chunk{key, 8, protocols::tcp_ending::answer};
+    std::uint64_t data = 7;
+  };
+  const std::vector batch(20, whole_put{.put = {key, region_key, 0, 8}});
+  for (int sent = 0; link.to.failure.empty() && sent < 1'000'000; sent += 20) {
+    ::send(link.to.wire.get(), batch.data(), batch.size() * sizeof(whole_put), 0);
+    link.to.poll();
+  }
+  CHECK_HAS(link.to.failure, "does not read the answers");
+}
+
 TEST_CASE("under TLS, a changed byte ends the link with the reason, and is never delivered") {
   const bytes message = pattern(16);
   // The record's type, its version, both bytes of its length, its content, and its tag.
