@@ -294,7 +294,7 @@ byte_operator operator_on(reduce_op& how, datatype& type) {
     if (kernel* const own = kernel_for(how.handle, *type.element))
       return {packed_as(*type.element), {}, own};
   }
-  refuse(MPI_ERR_OP, "{} is not defined for {} here",
+  refuse(MPI_ERR_OP, "{} is not defined for {}",
          operator_names.at(static_cast<std::size_t>(how.handle - MPI_MAX)),
          type.element != nullptr ? type.element->name : "a mixture of types");
 }

@@ -75,8 +75,10 @@ public:
     const bool has_operand = how.handle != MPI_NO_OP;
     const layout operand = has_operand ? from.memory() : layout{};
     const layout into = result != nullptr ? result->memory() : layout{};
-    if (!how.is_predefined || (!has_operand && result == nullptr))
-      refuse(MPI_ERR_OP, "an accumulate cannot take this operator");
+    if (!how.is_predefined)
+      refuse(MPI_ERR_OP, "an accumulate takes only predefined operators");
+    if (!has_operand && result == nullptr)
+      refuse(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch a result");
     const bool combines = operand.size() != 0 && how.handle != MPI_REPLACE;
     const byte_operator combine = combines ? operator_on(how, type_) : byte_operator{};
     require_room(operand.size(), map_.size());

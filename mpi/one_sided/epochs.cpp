@@ -187,7 +187,7 @@ void win_fence(int assertions, window& through) {
   std::unique_lock guard{through.mutex};
   require_sync(through.locks == 0 && !through.has_locked_all && !through.is_started &&
                    !through.is_posted,
-               "an epoch that no fence has opened is still open");
+               "this rank still has a lock, or an epoch of MPI_Win_start or MPI_Win_post");
   const std::exception_ptr thrown = flush_touched(through);
   through.has_fenced_accesses = false;
   through.is_fenced = (assertions & MPI_MODE_NOSUCCEED) == 0;
