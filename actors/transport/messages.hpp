@@ -234,12 +234,9 @@ struct send_message { outgoing_message* message; };
 /// Returns a list of messages to their service, once they have left or the link has ended.
 struct messages_sent { outgoing_message* first; };
 struct send_brief { transfer* op; std::uint32_t handler; };
-struct discard { std::uint64_t context; }; /// A service has started writes that the peer must read from its socket, or they have ended.
-struct expect_reading {
-  bool are_under_way;
-};
-
-///< It passes this on to the matcher, after the packet.
+struct discard { std::uint64_t context; }; ///< It passes this on to the matcher, after the packet.
+/// A service has started writes that the peer must read from its socket, or they have ended.
+struct expect_reading { bool are_under_way; };
 /// The track keeps `pending` until its peer has read all that has left or waits for room, or is gone.
 struct confirm_arrival { std::shared_ptr<void> pending; };
 struct piece_sent { std::uint64_t id; };

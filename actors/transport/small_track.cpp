@@ -154,7 +154,7 @@ void small_track::expect_answer() {
     known_.progress.expect_answer(this);
 }
 
-/// A receiver that computes would not read its socket.
+/// Those writes make no packets, so nothing else would have a silent peer knocked at.
 void small_track::on(expect_reading writes) {
   if (writes.are_under_way && out_.is_open())
     known_.progress.note_long_transfer(traits());

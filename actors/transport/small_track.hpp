@@ -170,7 +170,7 @@ private:
 
   // When to knock at a peer that does not answer.
   bool awaits_answer_ = false; ///< The peer must act on what was sent, and has been silent since.
-  bool awaits_only_reading_ = false; ///< All that the peer must do is to read a long send.
+  bool awaits_only_reading_ = false; ///< All that the peer must do is to read long payloads.
   bool is_check_due_ = false;        ///< The track will be told `unanswered`.
   std::optional<timers::clock::time_point> silent_since_;
   timers::clock::time_point slow_at_; ///< When the peer last outlasted the least patience.

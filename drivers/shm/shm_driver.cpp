@@ -98,7 +98,7 @@ public:
     // once gains that just once, but would be copied for each.
     const bool is_shared = is_under_way(payload);
     last_long_ = {link, payload.data()};
-    const bool is_occasional = !detour_ && !continues_traffic(payload.size());
+    const bool is_occasional = !detour_ && !note_long_send(payload.size());
     if (!to.gauge_distance(payload.size()) || is_shared || is_occasional)
       return to.helper().expose(payload);
     to.expect_detour(payload.size());
@@ -158,9 +158,9 @@ private:
            link_of(link).has_long_sends();
   }
 
-  /// Whether a long send follows the last one closely. After a pause of several times its own
+  /// Returns whether it follows the last one closely. After a pause of several times its own
   /// length, other work has swept the caches, so that the detour would spare no miss.
-  bool continues_traffic(std::uint64_t bytes) noexcept {
+  bool note_long_send(std::uint64_t bytes) noexcept {
     constexpr std::uint64_t nanoseconds_per_byte = 1;
     const auto now = std::chrono::steady_clock::now();
     const bool continues = now < busy_until_;

@@ -287,7 +287,8 @@ public:
 
   // Regions. Whatever a driver declines goes as messages.
 
-  /// Lets the peer read `memory` any number of times, and write it if `writable`; or declines.
+  /// Lets the peer access `memory` any number of times, or declines. It may write only if
+  /// `writable`.
   virtual std::optional<remote_key> open_region(link_id /*link*/, const layout& /*memory*/,
                                                 bool /*writable*/) {
     return std::nullopt;
