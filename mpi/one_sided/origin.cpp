@@ -23,6 +23,7 @@ void window_origin::keep(request started, std::uint64_t bytes) {
 
 void window_origin::wait_for_pending() {
   pending_bytes_ = 0;
+  has_pending_get_ = false;
   if (pending_.empty())
     return;
   try {
@@ -48,6 +49,7 @@ void window_origin::send(window_order order, std::span<const std::byte> map,
   // The target takes orders in turn, so an answer confirms all before it.
   has_unconfirmed_orders_ = result == nullptr;
   may_have_failed_ = may_have_failed_ || may_fail;
+  has_pending_get_ = has_pending_get_ || order.what == window_order::action::get;
   request answer =
       result != nullptr ? request{ranks_->internal.recv(rank_, order.reply, *result)} : request{};
   const std::uint64_t bytes = message.size();
@@ -94,10 +96,12 @@ void window_origin::abandon() noexcept {
 
 void window_origin::begin_flush(bool unlocks) {
   has_lent_ = false;
-  if (std::exchange(has_accesses_, false))
+  const bool had_accesses = std::exchange(has_accesses_, false);
+  if (had_accesses)
     keep(ranks_->ranks.flush(rank_), 0);
-  // The lock must outlast every access, and the answer to a get is read while it travels.
-  if (unlocks)
+  // The lock must outlast every access, and the answer to a get is read while it travels. Other
+  // orders are done in their turn, so the unlock can share their packet.
+  if (unlocks && (had_accesses || has_pending_get_))
     wait_for_pending();
   const bool asks = has_unconfirmed_orders_ || std::exchange(may_have_failed_, false);
   if (!asks && !unlocks)

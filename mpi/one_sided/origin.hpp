@@ -96,6 +96,7 @@ private:
   std::unique_ptr<int> outcome_; ///< Of a flush, which the target answers. It must not move.
   bool has_accesses_ = false;    ///< Of the engine's, since the last flush.
   bool has_lent_ = false;
+  bool has_pending_get_ = false; ///< As an order.
   bool has_unconfirmed_orders_ = false;
   bool may_have_failed_ = false;
 };
