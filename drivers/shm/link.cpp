@@ -82,6 +82,8 @@ void shm_link::grow_if_needed(std::size_t bytes) noexcept {
        ring.traffic() + pooled_traffic_ >= laps_of_a_busy_ring * ring.size()) &&
       rings_.take(ring.next_size(), grown_)) {
     ring.grow();
+    if (constexpr std::size_t ring_that_will_fill = 32 << 10; ring.size() >= ring_that_will_fill)
+      take_pages(ring.memory());
     pooled_traffic_ = 0;
   }
 }

@@ -1,6 +1,7 @@
 #include "drivers/shm/memory_file.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <stdexcept>
 
@@ -22,6 +23,12 @@ descriptor create_memory_file(const char* label, std::size_t bytes) {
   checked(::ftruncate(file.get(), static_cast<off_t>(bytes)), failure);
   checked(::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), failure);
   return file;
+}
+
+void take_pages(std::span<std::byte> memory) noexcept {
+  const std::size_t lead =
+      reinterpret_cast<std::uintptr_t>(memory.data()) % static_cast<std::size_t>(::getpagesize());
+  ::madvise(memory.data() - lead, lead + memory.size(), MADV_POPULATE_WRITE);
 }
 
 std::size_t sealed_size(const descriptor& file) {

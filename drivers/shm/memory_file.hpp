@@ -35,6 +35,9 @@ private:
 /// Creates a file of zeros that can never shrink, so that its mappings never raise SIGBUS.
 descriptor create_memory_file(const char* label, std::size_t bytes);
 
+/// Takes the pages of mapped `memory` now, which costs less than a fault for each. It is a hint.
+void take_pages(std::span<std::byte> memory) noexcept;
+
 /// The size of a peer's memory file. Throws if the peer could shrink it.
 std::size_t sealed_size(const descriptor& file);
 

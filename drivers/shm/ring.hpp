@@ -159,6 +159,8 @@ public:
     start_ = free_until_ = burst_end_ = claimed_ = warmed_ = warm_until_ = position_;
   }
 
+  std::span<std::byte> memory() const noexcept { return {memory_, size()}; }
+
   /// How much has been sent in this ring.
   std::uint64_t traffic() const noexcept { return position_ - start_; }
 

@@ -58,6 +58,9 @@ bool send_pool::open_chunk() noexcept try {
   current_ = is_new ? static_cast<std::uint32_t>(opened_++) : free_.front();
   if (!is_new)
     free_.erase(free_.begin());
+  // Traffic that has filled one chunk will fill the next.
+  if (is_new && current_ != 0)
+    take_pages({chunks_[current_].memory, chunk_bytes});
   ++chunks_[current_].users;
   // Zen 3 copies several times slower to an address that is a few bytes further into its page than
   // the source. No buffer must meet that every time.
