@@ -52,8 +52,6 @@ public:
 
   duration longest_spin() const noexcept { return std::max(earned_, least); }
 
-  bool has_earned_more() const noexcept { return earned_ > least; }
-
   void note_work(duration time) noexcept { earned_ = std::min(earned_ + time, most); }
   void note_spin(duration time) noexcept { earned_ -= std::clamp(time, {}, earned_); }
 
@@ -71,7 +69,16 @@ class yield_gauge {
 public:
   using time_point = std::chrono::steady_clock::time_point;
 
-  bool allows(time_point now) const noexcept { return now >= resumes_at_; }
+  bool allows(time_point now) const noexcept { return now >= resumes_at_ && now < busy_until_; }
+
+  /// Only a thread that has lately had a long batch yields. One that trades single messages does
+  /// better to sleep, since its wake-up then moves it to a free processor.
+  void note_work(time_point began, time_point ended) noexcept {
+    constexpr std::chrono::microseconds long_batch{40};
+    constexpr std::chrono::microseconds lately{500};
+    if (ended - began >= long_batch)
+      busy_until_ = ended + lately;
+  }
 
   void note_yield(time_point left, time_point returned) noexcept {
     constexpr std::chrono::milliseconds long_absence{1};
@@ -85,6 +92,7 @@ public:
 
 private:
   time_point resumes_at_;
+  time_point busy_until_;
 };
 
 } // namespace troupe::protocols

@@ -92,6 +92,7 @@ void progress_threads::serve() noexcept {
       }
     } else if (!std::exchange(is_spinning, true)) {
       idle_since_ = clock::now();
+      yields_.note_work(looked_at, idle_since_);
       allowance_.note_work(idle_since_ - std::exchange(looked_at, idle_since_));
     } else {
       looked_at = clock::now();
@@ -111,7 +112,7 @@ void progress_threads::serve() noexcept {
 /// Amid heavy traffic the kernel tends to put both ends on one processor, so there it yields.
 bool progress_threads::keeps_spinning(clock::time_point now) noexcept {
   constexpr std::chrono::microseconds yields_after{3};
-  const bool may_yield = allowance_.has_earned_more() && yields_.allows(now);
+  const bool may_yield = yields_.allows(now);
   if ((!gauge_.pays() && !may_yield) || !engine_.may_spin())
     return false;
   if (now - idle_since_ >= allowance_.longest_spin()) {

@@ -57,6 +57,7 @@ TEST_CASE("beside a thread that computes, yields cost about a hundredth of the t
   const yield_gauge::time_point start{1h};
   std::chrono::nanoseconds absent{};
   for (auto now = start; now < start + 100s; now += 100us) {
+    gauge.note_work(now - 100us, now);
     if (!gauge.allows(now))
       continue;
     gauge.note_yield(now, now + 3ms);
@@ -73,10 +74,25 @@ TEST_CASE("yields go on after short absences, and after a pause of any length so
   yield_gauge::time_point now{1h};
   for (int i = 0; i < 10'000; ++i, now += 200us)
     gauge.note_yield(now, now + 200us);
-  CHECK(gauge.allows(now));
+  const auto allows_when_busy = [&](yield_gauge::time_point at) {
+    gauge.note_work(at - 100us, at);
+    return gauge.allows(at);
+  };
+  CHECK(allows_when_busy(now));
   gauge.note_yield(now, now + 1min);
-  CHECK_FALSE(gauge.allows(now + 1min));
-  CHECK(gauge.allows(now + 61s));
+  CHECK_FALSE(allows_when_busy(now + 1min));
+  CHECK(allows_when_busy(now + 61s));
+}
+
+TEST_CASE("a thread yields only soon after a long batch") {
+  using namespace std::chrono_literals;
+  yield_gauge gauge;
+  const yield_gauge::time_point now{1h};
+  gauge.note_work(now - 3us, now);
+  CHECK_FALSE(gauge.allows(now));
+  gauge.note_work(now - 100us, now);
+  CHECK(gauge.allows(now + 100us));
+  CHECK_FALSE(gauge.allows(now + 1ms));
 }
 
 } // namespace
