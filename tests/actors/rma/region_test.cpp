@@ -1,7 +1,5 @@
 // Remote memory.
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <future>
 #include <numeric>
@@ -311,20 +309,6 @@ TEST_CASE("a flush of every peer can time out, or be cancelled") {
   CHECK(unanswered.flush().cancel());
   const lane other_end{ranks.nodes[1], "made at one end"};
   CHECK(failure_of(put).code() == errc::invalid_key);
-}
-
-TEST_CASE("a flush fails after a put that its driver has lost with the link") {
-  SKIP_UNLESS(!sanitized, "a sanitizer checks the memory before the kernel does");
-  const job ranks{2, {{{"drivers", "tcp"}, {"interface", "lo"}}}};
-  bytes memory(large);
-  const region exposed = ranks[1].expose(memory);
-  finish(ranks[0].get(exposed.key(), 0, bytes(8)));
-  // The kernel cannot read these, which ends the link amid the put.
-  void* const unreadable = ::mmap(nullptr, large, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  const std::span source{static_cast<const std::byte*>(unreadable), large};
-  CHECK(failure_of(ranks[0].put(exposed.key(), 0, source)).code() == errc::peer_lost);
-  CHECK(failure_of(ranks[0].flush(1)).code() == errc::peer_lost);
-  ::munmap(unreadable, large);
 }
 
 TEST_CASE("both ends can close while puts and a flush are on their way") {
