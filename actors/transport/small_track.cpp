@@ -159,8 +159,7 @@ void small_track::on(expect_reading writes) {
   if (writes.are_under_way && out_.is_open())
     known_.progress.note_long_transfer(traits());
   // The peer has either just read, or has had no time yet.
-  if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
-    awaits_answer_ = false;
+  stop_awaiting_reading();
   if (writes.are_under_way && !awaits_answer_) {
     expect_answer();
     awaits_only_reading_ = true;

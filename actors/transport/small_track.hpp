@@ -47,8 +47,7 @@ public:
   void on(borrow_memory request) { rendezvous_.on(request); }
   void on(piece_sent piece) {
     rendezvous_.on(piece);
-    if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
-      awaits_answer_ = false;
+    stop_awaiting_reading();
   }
   void on(packet_received packet) {
     awaits_answer_ = false;
@@ -75,6 +74,12 @@ public:
   responsibility responsible_for() const noexcept override { return {.link = to_.id}; }
 
 private:
+  /// Expects nothing more of the peer, if it only had to read and no long send is left.
+  void stop_awaiting_reading() noexcept {
+    if (awaits_only_reading_ && rendezvous_.announced.size() == 0)
+      awaits_answer_ = false;
+  }
+
   /// Copies an eager payload into the packet.
   void fill(std::byte* body, std::span<const std::byte> payload) noexcept {
     if (payload.size() > protocols::longest_vector_copy) [[unlikely]]

@@ -243,6 +243,10 @@ segment_outcome segment_call::take_step() noexcept {
     return wrote ? segment_outcome::moved : segment_outcome::blocked;
   if (piece_ != 0 && !only_gives() && !read()) [[unlikely]]
     return segment_outcome::failed;
+  return end_step();
+}
+
+segment_outcome segment_call::end_step() noexcept {
   if (++read_ == steps_)
     return segment_outcome::done;
   next_source_ = first_source_;
@@ -272,12 +276,8 @@ segment_outcome segment_call::extend_chain() noexcept {
   }
   if (gives_)
     segment_.publish(next, *call_, false);
-  written_ = ++read_;
-  if (read_ == steps_)
-    return segment_outcome::done;
-  next_source_ = first_source_;
-  segment_.move_on_to(at(read_));
-  return segment_outcome::moved;
+  written_ = read_ + 1;
+  return end_step();
 }
 
 /// What `rank` has written for this one in the step that is read next.

@@ -62,6 +62,7 @@ private:
   [[gnu::noinline]] segment_outcome take_step() noexcept;
   [[gnu::noinline]] segment_outcome extend_chain() noexcept;
   [[gnu::noinline]] void divide_into_steps() noexcept;
+  segment_outcome end_step() noexcept;
   bool try_write() noexcept;
   bool write_step(std::uint64_t number) noexcept;
   void write(std::byte* to, std::uint64_t number) const noexcept;
